@@ -1,0 +1,50 @@
+#include "base/alloc.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void *checked(void *ptr)
+{
+	if (!ptr) {
+		fputs("lsprofd: out of memory; raise the process's memory limit\n", stderr);
+		_exit(1);
+	}
+	return ptr;
+}
+
+void *xcalloc(size_t count, size_t size)
+{
+	return checked(calloc(MAX(count, 1), MAX(size, 1)));
+}
+
+void *xreallocarray(void *ptr, size_t count, size_t size)
+{
+	return checked(reallocarray(ptr, MAX(count, 1), MAX(size, 1)));
+}
+
+void *xmemdup(const void *data, size_t size)
+{
+	void *copy = xreallocarray(NULL, 1, size);
+
+	return size ? memcpy(copy, data, size) : copy;
+}
+
+char *xstrdup(const char *text)
+{
+	return xmemdup(text, strlen(text) + 1);
+}
+
+char *xasprintf(const char *format, ...)
+{
+	va_list arguments;
+	char *text;
+
+	va_start(arguments, format);
+	if (vasprintf(&text, format, arguments) < 0)
+		text = NULL;
+	va_end(arguments);
+	return checked(text);
+}

@@ -1,0 +1,20 @@
+/*
+ * Allocation that cannot fail. Every large structure is capped by a budget before it grows, so a
+ * refusal from malloc means that the process cannot go on: it prints one line and exits.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "base/macros.h"
+
+#define _allocates_ __attribute__((returns_nonnull, warn_unused_result))
+
+_allocates_ void *xcalloc(size_t count, size_t size);
+_allocates_ void *xreallocarray(void *ptr, size_t count, size_t size);
+_allocates_ void *xmemdup(const void *data, size_t size);
+_allocates_ char *xstrdup(const char *text);
+_allocates_ _printf_(1) char *xasprintf(const char *format, ...);
+
+/* A zeroed object of @type. */
+#define NEW(type) ((type *)xcalloc(1, sizeof(type)))

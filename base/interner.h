@@ -1,0 +1,53 @@
+/*
+ * Gives each distinct byte string a dense number, counted from 0 in order of arrival. A zeroed
+ * interner is empty. Structs used as keys must have no padding.
+ */
+#pragma once
+
+#include "base/vector.h"
+
+struct interner_entry {
+	size_t offset;
+	uint32_t size;
+	uint32_t hash;
+};
+
+struct interner {
+	struct buffer bytes;
+	VECTOR(struct interner_entry) entries;
+	uint32_t *slots; /* id + 1, or 0 */
+	size_t slot_count;
+};
+
+#define INTERNER_MISSING UINT32_MAX
+
+void interner_deinit(struct interner *interner);
+
+/* @data must not point into this interner. */
+uint32_t interner_add(struct interner *interner, const void *data, size_t size);
+
+/* Returns INTERNER_MISSING for what was never added. */
+uint32_t interner_find(const struct interner *interner, const void *data, size_t size);
+
+size_t interner_memory(const struct interner *interner);
+
+static inline uint32_t interner_add_string(struct interner *interner, const char *text)
+{
+	return interner_add(interner, text, strlen(text));
+}
+
+static inline uint32_t interner_count(const struct interner *interner)
+{
+	return interner->entries.count;
+}
+
+/* Aligned to 8 bytes and followed by a zero byte. Valid until the next addition. */
+static inline const void *interner_get(const struct interner *interner, uint32_t id)
+{
+	return interner->bytes.items + interner->entries.items[id].offset;
+}
+
+static inline size_t interner_size(const struct interner *interner, uint32_t id)
+{
+	return interner->entries.items[id].size;
+}

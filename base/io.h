@@ -1,0 +1,28 @@
+/* Files and Unix sockets. Each function returns a negative errno on failure. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/vector.h"
+
+#define IO_MAX_FDS 2
+
+int io_write_all(int fd, const void *data, size_t size);
+
+/* Returns -EPIPE if the input ends early. */
+int io_read_all(int fd, void *data, size_t size);
+
+/* Replaces @out with a file's contents. Returns -EFBIG past @limit bytes. */
+int io_read_file(const char *path, size_t limit, struct buffer *out);
+
+/* Reads a file that holds one number, such as a sysctl. */
+int io_read_number(const char *path, int64_t *ret);
+
+/* Sends one small message with up to IO_MAX_FDS descriptors. */
+int io_send(int socket, const void *data, size_t size, const int *fds, size_t fd_count);
+
+/*
+ * Returns the number of bytes received, 0 at the end. Fills those of the @fd_count slots for which
+ * a descriptor came; the kernel discards any more.
+ */
+ssize_t io_receive(int socket, void *data, size_t size, int *fds, size_t fd_count);

@@ -1,0 +1,89 @@
+#include "base/text.h"
+
+#include <errno.h>
+
+#define REPLACEMENT "\xef\xbf\xbd"
+
+/* Returns the length of the character at @bytes, or 0 if it is not valid UTF-8. */
+static size_t decode(const uint8_t *bytes, uint32_t *ret)
+{
+	static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
+	size_t length;
+	uint32_t code;
+
+	if (bytes[0] < 0x80) {
+		*ret = bytes[0];
+		return 1;
+	}
+	if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
+		return 0;
+	length = 2 + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
+	code = bytes[0] & (0x7f >> length);
+	for (size_t i = 1; i < length; i++) {
+		if ((bytes[i] & 0xc0) != 0x80)
+			return 0;
+		code = code << 6 | (bytes[i] & 0x3f);
+	}
+	if (code < smallest[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
+		return 0;
+	*ret = code;
+	return length;
+}
+
+static bool is_control(uint32_t code)
+{
+	return code < 0x20 || (code >= 0x7f && code <= 0x9f) ||
+	       (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+}
+
+void text_append_inert(struct buffer *out, const char *text, size_t limit)
+{
+	while (*text) {
+		uint32_t code = 0;
+		size_t length = decode((const uint8_t *)text, &code);
+		bool keep = length && !is_control(code);
+		size_t size = keep ? length : strlen(REPLACEMENT);
+
+		if (size > limit)
+			return;
+		buffer_append(out, keep ? text : REPLACEMENT, size);
+		limit -= size;
+		text += length ? length : 1;
+	}
+}
+
+const char *text_after(const char *text, const char *prefix)
+{
+	size_t length = strlen(prefix);
+
+	return strncmp(text, prefix, length) == 0 ? text + length : NULL;
+}
+
+bool text_ends_with(const char *text, const char *suffix)
+{
+	size_t length = strlen(text), suffix_length = strlen(suffix);
+
+	return length >= suffix_length && text_equal(text + length - suffix_length, suffix);
+}
+
+const char *text_base_name(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
+}
+
+bool text_to_u64(const char *text, uint64_t *ret)
+{
+	uint64_t value;
+	char *end;
+
+	if (*text < '0' || *text > '9')
+		return false;
+	errno = 0;
+	value = strtoull(text, &end, 10);
+	if (errno || *end)
+		return false;
+	*ret = value;
+	return true;
+}

@@ -1,0 +1,143 @@
+/* What the kernel programs and the daemon exchange. Process ids are as the daemon sees them. */
+#pragma once
+
+#include "bpf/pages.h"
+
+#define MAX_USER_FRAMES 4096
+#define MAX_KERNEL_FRAMES 127
+#define COMM_SIZE 16
+
+/* The kernel's PID_MAX_LIMIT. */
+#define MAX_PIDS (4 * 1024 * 1024)
+
+/* A stack is copied in aligned chunks, leaving out those that are not in memory. */
+#define STACK_CHUNK_SIZE 4096
+#define MAX_STACK_CHUNKS 64
+
+#define MAX_CGROUP_DEPTH 32
+#define MAX_CGROUP_HIERARCHIES 16
+
+/* Stack copies closer together than this wake nobody: the daemon is polling by then. */
+#define COPY_WAKE_GAP_NS 10000000
+
+/* Set before the programs load. */
+struct sampler_config {
+	uint64_t ring_size;
+	uint32_t page_size;
+	uint32_t pid_namespace; /* its inode number, or 0 for the initial one */
+	uint8_t kernel_stacks;
+	uint8_t cgroup_v1;  /* there are hierarchies besides the unified one */
+	uint8_t by_process; /* processes are chosen in the pid bitmap */
+	uint8_t by_thread;  /* threads are chosen in the tid bitmap */
+	uint8_t by_cgroup;  /* processes are chosen by their cgroups */
+	uint8_t by_name;    /* processes are chosen by what only the daemon can judge */
+};
+
+/* One bit for each id, in words of which the pid bitmap has the first half. */
+#define CHOSEN_BLOCK_WORDS 512
+#define CHOSEN_BLOCKS (2 * MAX_PIDS / 64 / CHOSEN_BLOCK_WORDS)
+#define CHOSEN_THREAD(tid) (MAX_PIDS + (tid))
+
+/* A process's identity changes when its pid is reused and when it calls exec. */
+struct process_identity {
+	uint64_t start_time;
+	uint64_t exec_id;
+};
+
+union comm {
+	char text[COMM_SIZE];
+	uint64_t words[COMM_SIZE / 8];
+};
+
+/* What the daemon has published about a process, by pid. */
+struct process_entry {
+	struct process_identity identity;
+	uint64_t generation; /* of the mapping set; never reused, and never 0 */
+	uint32_t regions;    /* the mapping set's root page */
+	uint32_t ignored;    /* not selected, for as long as it has this name and these cgroups */
+	union comm comm;
+	uint64_t cgroups;
+};
+
+/* The daemon's judgement of a set of cgroups, by the key that samples carry. */
+enum cgroup_verdict {
+	CGROUP_UNJUDGED,
+	CGROUP_NEUTRAL,
+	CGROUP_CHOSEN,
+	CGROUP_EXCLUDED,
+};
+
+/* One cache line for each CPU. */
+struct cpu_counters {
+	uint64_t ticks;	  /* timer interrupts, idle ones too */
+	uint64_t samples; /* those that were selected */
+	uint64_t lost;	  /* those that found the ring full */
+	uint64_t time;	  /* nanoseconds spent on samples */
+	uint64_t frames;  /* user frames walked */
+	uint64_t misses;  /* those whose rule was not in the cache */
+	uint64_t padding[2];
+};
+
+/* A sample that stops at STOP_NEED_TABLE follows its registers and chunks from the same CPU. */
+enum record_type {
+	RECORD_SAMPLE,
+	RECORD_REGISTERS,
+	RECORD_CHUNK,
+	RECORD_CGROUP,
+};
+
+struct record_header {
+	uint32_t type;
+	uint32_t cpu;
+	uint64_t time; /* CLOCK_MONOTONIC; equal in all records of a sample */
+};
+
+enum sample_flag {
+	SAMPLE_IN_KERNEL = 1 << 0,
+	SAMPLE_KERNEL_THREAD = 1 << 1,
+	SAMPLE_IN_EXEC = 1 << 2, /* the identity may be that of the old program or the new one */
+	SAMPLE_COMPAT = 1 << 3,
+	SAMPLE_CHOSEN = 1 << 4, /* by one of the bitmaps */
+};
+
+/* Followed by the kernel frames and then the user frames, each from the leaf. */
+struct sample_record {
+	struct record_header header;
+	struct process_identity identity;
+	uint64_t generation; /* of the mapping set that the walk used, or 0 */
+	uint64_t cgroups;
+	union comm comm;
+	union comm thread_name;
+	uint32_t pid;
+	uint32_t tid;
+	uint16_t kernel_depth;
+	uint16_t user_depth;
+	uint16_t flags;
+	uint16_t stop;
+};
+
+/* Where a walk goes on; state.pc is not among the sample's frames yet. */
+struct registers_record {
+	struct record_header header;
+	struct unwind_state state;
+};
+
+/* Cut short after its last byte. */
+struct chunk_record {
+	struct record_header header;
+	uint64_t address;
+	uint8_t bytes[STACK_CHUNK_SIZE];
+};
+
+struct cgroup_level {
+	uint64_t inode;
+	char name[248];
+};
+
+/* A task's cgroup in one hierarchy, from the leaf up. Cut short after its last level. */
+struct cgroup_record {
+	struct record_header header;
+	uint64_t key;
+	uint64_t hierarchy;
+	struct cgroup_level levels[MAX_CGROUP_DEPTH];
+};

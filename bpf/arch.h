@@ -1,0 +1,21 @@
+/* Registers, by their DWARF numbers, and the signal frame of the architecture being built for. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The verifier of Linux 5.10 needs every function that takes a pointer to be inlined. */
+#define INLINE static inline __attribute__((always_inline))
+
+/* Hides a value's history from clang, so that the bound that follows stays where it is written. */
+#define OPAQUE(value) __asm__ volatile("" : "+r"(value))
+
+#if defined(__x86_64__) || defined(__TARGET_ARCH_x86_64)
+#define ARCH_X86_64 1
+#include "bpf/arch_x86_64.h"
+#elif defined(__aarch64__) || defined(__TARGET_ARCH_arm64)
+#define ARCH_ARM64 1
+#include "bpf/arch_arm64.h"
+#else
+#error "lsprofd runs on x86-64 and arm64"
+#endif

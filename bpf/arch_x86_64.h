@@ -1,0 +1,29 @@
+/* Include bpf/arch.h instead. */
+#pragma once
+
+#define ARCH_REGISTERS 16
+#define ARCH_SP 7
+#define ARCH_FP 6
+/* rbx, on which the dynamic loader's trampolines base their frames across calls. */
+#define ARCH_AUX 3
+/* r14, where Go code keeps the running goroutine. */
+#define ARCH_GO_G 14
+
+/* A call pushes its return address, so a frame record ends where the caller's stack begins. */
+#define ARCH_HAS_LINK_REGISTER 0
+
+/* Where the interrupted registers are, from the stack pointer at the signal trampoline. */
+#define ARCH_SIGNAL_PC 168
+
+INLINE uint64_t arch_signal_offset(uint32_t number)
+{
+	/* struct sigcontext, 40 bytes in: r8 to r15, rdi, rsi, rbp, rbx, rdx, rax, rcx, rsp. */
+	const uint64_t slot_by_number = 0x76543210fa89becd;
+
+	return 40 + 8 * (slot_by_number >> (4 * number) & 15);
+}
+
+INLINE uint64_t arch_code_address(uint64_t pointer)
+{
+	return pointer;
+}

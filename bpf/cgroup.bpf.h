@@ -1,0 +1,91 @@
+/*
+ * A sample names its task's cgroups by one key. The first sample with a key also sends their
+ * paths, since a short process is gone from /proc before the daemon could look.
+ */
+#pragma once
+
+#include "bpf/maps.bpf.h"
+
+/* Sends the path of a cgroup. Returns whether the ring had room. */
+GLOBAL int cgroup_send(uint32_t cpu, uint64_t cgroup_address)
+{
+	struct scratch *scratch = array_get(&scratches, cpu);
+	struct cgroup *cgroup = (void *)cgroup_address;
+	struct cgroup_record *record;
+	uint64_t depth;
+
+	if (!scratch)
+		return false;
+	record = &scratch->cgroup;
+	record->key = scratch->sample.cgroups;
+	record->hierarchy = BPF_CORE_READ(cgroup, root, hierarchy_id);
+	for (depth = 0; depth < MAX_CGROUP_DEPTH && cgroup; depth++) {
+		struct kernfs_node *node = BPF_CORE_READ(cgroup, kn);
+		struct cgroup_level *level = &record->levels[depth];
+
+		level->inode = BPF_CORE_READ(node, id);
+		bpf_probe_read_kernel_str(level->name, sizeof(level->name), BPF_CORE_READ(node, name));
+		cgroup = (void *)BPF_CORE_READ(cgroup, self.parent);
+	}
+	OPAQUE(depth);
+	if (depth > MAX_CGROUP_DEPTH)
+		return false;
+	return ring_send(scratch, &record->header, RECORD_CGROUP,
+			 offsetof(struct cgroup_record, levels) + depth * sizeof(record->levels[0]));
+}
+
+/* Visits a task's cgroup in each hierarchy, to send it or else to mix it into last_cgroups. */
+GLOBAL int cgroups_visit(uint32_t cpu, uint64_t css_set_address, uint32_t send)
+{
+	struct scratch *scratch = array_get(&scratches, cpu);
+	struct css_set *set = (void *)css_set_address;
+	struct list_head *head = (void *)set + bpf_core_field_offset(set->cgrp_links);
+	struct list_head *node = head;
+	uint64_t key = 0;
+
+	if (!scratch)
+		return false;
+	for (uint32_t i = 0; i < MAX_CGROUP_HIERARCHIES; i++) {
+		struct cgrp_cset_link *link = NULL;
+		struct cgroup *cgroup;
+
+		node = BPF_CORE_READ(node, next);
+		if (!node || node == head)
+			break;
+		link = (void *)node - bpf_core_field_offset(link->cgrp_link);
+		cgroup = BPF_CORE_READ(link, cgrp);
+		if (!send)
+			key = (key ^ key >> 29 ^ BPF_CORE_READ(cgroup, kn, id)) * 0x9e3779b97f4a7c15;
+		else if (!cgroup_send(cpu, (uint64_t)cgroup))
+			return false;
+	}
+	if (!send)
+		scratch->last_cgroups = key;
+	return true;
+}
+
+/* Sets the sample's cgroup key, and returns what the daemon has said of it. */
+INLINE enum cgroup_verdict cgroups_identify(struct scratch *scratch, struct task_struct *task)
+{
+	struct css_set *set = BPF_CORE_READ(task, cgroups);
+	struct sample_record *sample = &scratch->sample;
+	uint32_t *verdict, unjudged = CGROUP_UNJUDGED;
+
+	if (scratch->last_css_set != (uint64_t)set ||
+	    scratch->last_start_time != sample->identity.start_time) {
+		if (config.cgroup_v1)
+			cgroups_visit(scratch->cpu, (uint64_t)set, false);
+		else
+			scratch->last_cgroups = BPF_CORE_READ(set, dfl_cgrp, kn, id);
+		scratch->last_css_set = (uint64_t)set;
+		scratch->last_start_time = sample->identity.start_time;
+	}
+	sample->cgroups = scratch->last_cgroups;
+
+	verdict = bpf_map_lookup_elem(&verdicts, &sample->cgroups);
+	if (verdict)
+		return *verdict;
+	if (cgroups_visit(scratch->cpu, (uint64_t)set, true))
+		bpf_map_update_elem(&verdicts, &sample->cgroups, &unjudged, BPF_NOEXIST);
+	return CGROUP_UNJUDGED;
+}

@@ -1,0 +1,146 @@
+/*
+ * The kernel fields that the programs read, and each way in which they differ between kernels.
+ * CO-RE matches them by name when the programs load, so order and gaps do not matter.
+ */
+#pragma once
+
+#include <linux/bpf.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "bpf/abi.h"
+
+#define PF_EXITING 0x00000004
+#define PF_IO_WORKER 0x00000010
+#define PF_USER_WORKER 0x00004000
+#define PF_KTHREAD 0x00200000
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct list_head {
+	struct list_head *next;
+};
+
+struct ns_common {
+	unsigned int inum;
+};
+
+struct pid_namespace {
+	struct ns_common ns;
+};
+
+struct upid {
+	int nr;
+	struct pid_namespace *ns;
+};
+
+struct pid {
+	unsigned int level;
+	struct upid numbers[1];
+};
+
+struct mm_struct {
+	unsigned long start_stack;
+};
+
+struct vm_struct {
+	unsigned int nr_pages;
+};
+
+struct kernfs_node {
+	const char *name;
+	uint64_t id;
+};
+
+struct cgroup_subsys_state {
+	struct cgroup_subsys_state *parent;
+};
+
+struct cgroup_root {
+	int hierarchy_id;
+};
+
+/* The first member is @self, so a pointer to it is a pointer to the cgroup. */
+struct cgroup {
+	struct cgroup_subsys_state self;
+	struct kernfs_node *kn;
+	struct cgroup_root *root;
+};
+
+struct cgrp_cset_link {
+	struct cgroup *cgrp;
+	struct list_head cgrp_link;
+};
+
+struct css_set {
+	struct cgroup *dfl_cgrp;
+	struct list_head cgrp_links;
+};
+
+struct thread_info {
+	int preempt_count; /* arm64 */
+};
+
+struct thread_struct {
+	unsigned long fsbase; /* x86-64 */
+	struct {
+		unsigned long tp_value;
+	} uw; /* arm64 */
+};
+
+struct task_struct {
+	struct thread_info thread_info;
+	void *stack;
+	struct vm_struct *stack_vm_area; /* with CONFIG_VMAP_STACK */
+	unsigned int flags;
+	unsigned int in_execve : 1;
+	struct mm_struct *mm;
+	int pid;
+	int tgid;
+	struct task_struct *group_leader;
+	struct pid *thread_pid;
+	uint64_t start_time;
+	uint64_t self_exec_id;
+	char comm[COMM_SIZE];
+	unsigned long sas_ss_sp;
+	unsigned long sas_ss_size;
+	struct css_set *cgroups;
+	struct thread_struct thread;
+};
+
+/* Only its size is used. */
+struct pt_regs {
+	unsigned long sp;
+};
+
+/* Linux 6.4 added PF_USER_WORKER, on a bit that had another meaning, together with this field. */
+struct kernel_clone_args {
+	uint32_t user_worker : 1;
+};
+
+#pragma clang attribute pop
+
+/* Linux 5.15 added bpf_task_pt_regs(), whose argument comes from a helper of 5.11. */
+enum bpf_func_id___lsprofd {
+	BPF_FUNC_task_pt_regs___lsprofd = 175
+};
+
+INLINE bool kernel_has_task_pt_regs(void)
+{
+	return bpf_core_enum_value_exists(enum bpf_func_id___lsprofd,
+					  BPF_FUNC_task_pt_regs___lsprofd);
+}
+
+/* The flags of threads that belong to a process but never run its code: io_uring's and vhost's. */
+INLINE uint32_t kernel_worker_flags(void)
+{
+	struct kernel_clone_args *arguments = NULL;
+
+	return PF_IO_WORKER | (bpf_core_field_exists(arguments->user_worker) ? PF_USER_WORKER : 0);
+}
+
+/* The value of a perf_event program's context: the interrupted registers come first. */
+struct bpf_perf_event_data {
+	uint64_t words[34];
+};

@@ -1,0 +1,114 @@
+/* The maps and the configuration. The daemon sets each size that is 1 here before loading. */
+#pragma once
+
+#include "bpf/kernel.bpf.h"
+
+#define RULE_CACHE_SETS 512
+#define STACK_WINDOW_SIZE 1024
+
+const volatile struct sampler_config config;
+
+struct cached_rule {
+	uint64_t generation;
+	uint64_t pc;
+	struct unwind_rule rule;
+};
+
+/* Two ways, which fill one cache line. */
+struct rule_set {
+	struct cached_rule ways[2];
+};
+
+/* A CPU's working memory. The kernel never runs two perf_event programs at once on one CPU. */
+struct scratch {
+	struct registers_record walk;
+	uint32_t cpu;
+	uint32_t regions;
+	uint32_t depth; /* of both stacks together */
+	uint32_t misses;
+	volatile uint32_t chunks;
+	struct unwind_rule rule;
+
+	/* The cgroups of the last task seen, since finding them takes a list walk under v1. */
+	uint64_t last_css_set;
+	uint64_t last_start_time;
+	uint64_t last_cgroups;
+
+	uint64_t window_start;
+	uint64_t window_size;
+	uint8_t window[STACK_WINDOW_SIZE];
+
+	/* These two are sent as one record. */
+	struct sample_record sample;
+	uint64_t frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES];
+
+	union {
+		uint64_t pt_regs[36];
+		struct unwind_state first_state;
+		struct chunk_record chunk;
+		struct cgroup_record cgroup;
+	};
+
+	struct rule_set cache[RULE_CACHE_SETS] __attribute__((aligned(64)));
+};
+
+/* An array that the daemon can map, which also makes it start on a page boundary. */
+#define SHARED_ARRAY(name, value_type, count)             \
+	struct {                                          \
+		__uint(type, BPF_MAP_TYPE_ARRAY);         \
+		__uint(map_flags, BPF_F_MMAPABLE);        \
+		__uint(max_entries, count);               \
+		__uint(key_size, sizeof(uint32_t));       \
+		__uint(value_size, sizeof(value_type));   \
+	} name SEC(".maps")
+
+/* By CPU number: a value in a per-CPU map cannot exceed 32 KiB. */
+SHARED_ARRAY(scratches, struct scratch, 1);
+SHARED_ARRAY(counters, struct cpu_counters, 1);
+SHARED_ARRAY(pages, union page, 1);
+SHARED_ARRAY(rules, struct unwind_rule, MAX_RULES);
+SHARED_ARRAY(chosen, uint64_t[CHOSEN_BLOCK_WORDS], 1);
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__type(key, uint32_t);
+	__type(value, struct process_entry);
+} processes SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__type(key, uint64_t);
+	__type(value, uint32_t);
+} verdicts SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 1);
+} ring SEC(".maps");
+
+/*
+ * Functions that are not inlined are global, and take the CPU's number where they would take a
+ * pointer. The verifier checks such a function once, whatever the loops around its calls, and on
+ * Linux 5.10 it may only take scalars.
+ */
+#define GLOBAL __attribute__((noinline))
+
+INLINE void *array_get(void *map, uint32_t index)
+{
+	return bpf_map_lookup_elem(map, &index);
+}
+
+INLINE bool ring_send(struct scratch *scratch, struct record_header *header, enum record_type type,
+		      uint64_t size)
+{
+	*header = scratch->sample.header;
+	header->type = type;
+	return !bpf_ringbuf_output(&ring, header, size, BPF_RB_NO_WAKEUP);
+}
+
+INLINE uint64_t ring_used(void)
+{
+	return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
+}

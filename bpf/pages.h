@@ -1,0 +1,59 @@
+/*
+ * Unwind tables and mapping sets, as trees of equal pages in one array that the daemon writes and
+ * both sides read. A page is sorted, and filled to its end with copies of its last entry, so a
+ * search takes a fixed number of steps.
+ */
+#pragma once
+
+#include "bpf/rule.h"
+
+#define TABLE_PAGE_SIZE 1024
+
+/* Rules are shared by all tables. Rule 0 says that nothing is known. */
+#define MAX_RULES 65536
+
+/* From @delta past the page's first file offset up to the next row, @rule applies. */
+struct page_row {
+	uint16_t delta;
+	uint16_t rule;
+};
+
+struct page_link {
+	uint32_t offset;
+	uint32_t page;
+};
+
+/* A table's root page, and how many levels of links are above its rows. */
+struct table_root {
+	uint32_t page : 30;
+	uint32_t levels : 2;
+};
+
+enum region_kind {
+	REGION_TABLE,	  /* code with a table; its file offset is the address less @bias */
+	REGION_JIT,	  /* code that no file describes */
+	REGION_STOP,	  /* code in a file that gave no table, for the reason @stop */
+	REGION_DIRECTORY, /* @root.page holds the regions in this range */
+};
+
+struct page_region {
+	uint64_t start;
+	uint64_t end;
+	uint64_t bias;
+	struct table_root root;
+	uint16_t kind;
+	uint16_t stop;
+};
+
+#define PAGE_ROWS (TABLE_PAGE_SIZE / sizeof(struct page_row))
+#define PAGE_LINKS (TABLE_PAGE_SIZE / sizeof(struct page_link))
+#define PAGE_REGIONS (TABLE_PAGE_SIZE / sizeof(struct page_region))
+
+#define TABLE_MAX_LEVELS 3
+#define REGION_MAX_LEVELS 3
+
+union page {
+	struct page_row rows[PAGE_ROWS];
+	struct page_link links[PAGE_LINKS];
+	struct page_region regions[PAGE_REGIONS];
+};

@@ -1,0 +1,61 @@
+/* arm64's struct pt_regs, as words, and what else the sampler asks of the architecture. */
+#pragma once
+
+#include "bpf/kernel.bpf.h"
+
+enum {
+	PT_SP = 31,
+	PT_PC,
+	PT_PSTATE,
+	PT_ORIG_X0,
+	PT_SYSCALLNO,
+	PT_WORDS,
+};
+
+/* A program's context has only struct user_pt_regs. */
+#define PT_CONTEXT_WORDS PT_ORIG_X0
+#define PT_MODE PT_PSTATE
+
+#define PSTATE_LEVEL 0x0f
+#define PSTATE_32_BIT 0x10
+#define SOFTIRQ_OFFSET 0x100
+
+/* Go keeps a frame's saved frame pointer just below the stack pointer. */
+#define ARCH_RED_ZONE 16
+
+INLINE bool mode_is_user(uint64_t pstate)
+{
+	return !(pstate & PSTATE_LEVEL);
+}
+
+INLINE bool registers_are_user(const uint64_t *words)
+{
+	return mode_is_user(words[PT_PSTATE]) && words[PT_PC];
+}
+
+INLINE bool registers_are_compat(const uint64_t *words)
+{
+	return words[PT_PSTATE] & PSTATE_32_BIT;
+}
+
+INLINE void registers_load(struct unwind_state *state, const uint64_t *words, bool in_kernel)
+{
+	for (uint32_t number = 0; number < ARCH_REGISTERS; number++)
+		state->registers[number] = words[number];
+	state->pc = words[PT_PC];
+
+	/* In a system call, pc is past the instruction, which may be its function's last. */
+	if (in_kernel && (int32_t)words[PT_SYSCALLNO] >= 0)
+		state->pc--;
+}
+
+INLINE uint64_t task_thread_pointer(struct task_struct *task)
+{
+	return BPF_CORE_READ(task, thread.uw.tp_value);
+}
+
+INLINE bool task_in_softirq(struct bpf_perf_event_data *context, struct task_struct *task)
+{
+	(void)context;
+	return BPF_CORE_READ(task, thread_info.preempt_count) & SOFTIRQ_OFFSET;
+}

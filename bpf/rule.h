@@ -1,0 +1,63 @@
+/* An unwind rule: how to get from the registers of one frame to those of its caller. */
+#pragma once
+
+#include "bpf/arch.h"
+#include "bpf/stop.h"
+
+/* The CFA (canonical frame address) is the stack pointer's value in the caller. */
+enum rule_kind {
+	RULE_STOP,	    /* the stack ends here, and @offset is the enum stop */
+	RULE_CFA,	    /* CFA = base + offset */
+	RULE_CFA_LOAD,	    /* CFA = *(base + offset) + addend */
+	RULE_CFA_INDEXED,   /* CFA = *(base + 8 * index + offset) + addend */
+	RULE_SIGNAL,	    /* the kernel's signal frame is at the stack pointer */
+	RULE_FRAME_POINTER, /* nothing is known, so follow the frame pointer if it is plausible */
+	RULE_KINDS,
+};
+
+/* Where a register of the caller is: an enum place in the low 3 bits, and a signed number above. */
+enum place {
+	PLACE_SAME,	/* it has not changed */
+	PLACE_LOST,	/* it cannot be recovered */
+	PLACE_CFA,	/* in memory, that many words from the CFA */
+	PLACE_SP,	/* ... from the stack pointer */
+	PLACE_FP,	/* ... from the frame pointer */
+	PLACE_REGISTER, /* in the register with that number */
+	PLACE_KINDS,
+};
+
+#define PLACE(kind, number) ((int16_t)((number)*8 + (kind)))
+#define PLACE_KIND(place) ((place)&7)
+#define PLACE_BYTES(place) ((int64_t)(place) & ~7L)
+#define PLACE_NUMBER(place) ((place) >> 3)
+
+struct unwind_rule {
+	uint8_t kind;
+	uint8_t base;
+	uint8_t index;
+	uint8_t reserved;
+	int32_t offset;
+	int16_t addend;
+	int16_t return_address;
+	int16_t fp;
+	int16_t aux;
+} __attribute__((aligned(8)));
+
+#define RULE_STOPPING(why) ((struct unwind_rule){ .kind = RULE_STOP, .offset = (why) })
+
+/* A walk in progress. */
+struct unwind_state {
+	uint64_t registers[ARCH_REGISTERS];
+	/* An address inside the current instruction; in a caller that is the call. */
+	uint64_t pc;
+	/* A bit for each register that can be recovered. */
+	uint32_t known;
+	/* A bit for each that holds not its value but where that was saved: most are never read. */
+	uint32_t saved;
+	/* How often the walk has moved to a lower address, as it does between stacks. */
+	uint32_t switches;
+	/* The stack pointer is only a lower bound, after a frame pointer step on arm64. */
+	uint32_t sp_inexact;
+};
+
+#define ALL_REGISTERS ((uint32_t)((1UL << ARCH_REGISTERS) - 1))

@@ -1,0 +1,76 @@
+/* Reads a task's ids and user registers. */
+#pragma once
+
+#include "bpf/maps.bpf.h"
+
+#ifdef ARCH_X86_64
+#include "bpf/registers_x86_64.bpf.h"
+#else
+#include "bpf/registers_arm64.bpf.h"
+#endif
+
+#define MAX_PID_NAMESPACE_LEVEL 32
+#define USUAL_KERNEL_STACK_SIZE 16384
+
+/* Returns a task's id in the daemon's PID namespace, or 0 if it has none there. */
+GLOBAL int task_id(uint64_t task_address)
+{
+	struct task_struct *task = (void *)task_address;
+	struct pid *pid;
+	uint32_t deepest;
+
+	if (!config.pid_namespace)
+		return BPF_CORE_READ(task, pid);
+
+	pid = BPF_CORE_READ(task, thread_pid);
+	if (!pid)
+		return 0;
+	deepest = BPF_CORE_READ(pid, level);
+	for (uint32_t level = 1; level <= MAX_PID_NAMESPACE_LEVEL && level <= deepest; level++) {
+		struct upid *id = (void *)pid + bpf_core_field_offset(pid->numbers) +
+				  (uint64_t)level * bpf_core_type_size(struct upid);
+
+		if (BPF_CORE_READ(id, ns, ns.inum) == config.pid_namespace)
+			return BPF_CORE_READ(id, nr);
+	}
+	return 0;
+}
+
+/* The registers that the kernel saved on entry, at the top of the task's kernel stack. */
+INLINE const void *task_saved_registers(struct task_struct *task)
+{
+	uint64_t size = 0;
+
+	if (kernel_has_task_pt_regs())
+		return (const void *)bpf_task_pt_regs(bpf_get_current_task_btf());
+	if (bpf_core_field_exists(task->stack_vm_area))
+		size = (uint64_t)BPF_CORE_READ(task, stack_vm_area, nr_pages) * config.page_size;
+	return BPF_CORE_READ(task, stack) + (size ? size : USUAL_KERNEL_STACK_SIZE) -
+	       bpf_core_type_size(struct pt_regs);
+}
+
+/* Starts a walk at the current task's user registers. */
+INLINE enum stop task_load_registers(struct bpf_perf_event_data *context, struct task_struct *task,
+				     struct scratch *scratch, bool in_kernel)
+{
+	struct unwind_state *state = &scratch->walk.state;
+	uint64_t *words = scratch->pt_regs;
+
+	if (in_kernel) {
+		if (bpf_probe_read_kernel(words, PT_WORDS * sizeof(*words),
+					  task_saved_registers(task)) ||
+		    !registers_are_user(words))
+			return STOP_NO_REGISTERS;
+	} else {
+		/* The verifier wants each read of the context at a constant offset. */
+#pragma unroll
+		for (uint32_t i = 0; i < PT_CONTEXT_WORDS; i++)
+			words[i] = ((volatile uint64_t *)context->words)[i];
+	}
+	registers_load(state, words, in_kernel);
+	state->known = ALL_REGISTERS;
+	state->saved = 0;
+	state->switches = 0;
+	state->sp_inexact = 0;
+	return registers_are_compat(words) ? STOP_COMPAT : STOP_NONE;
+}

@@ -1,0 +1,212 @@
+/*
+ * The native unwinder, compiled both for BPF and for the host. The file that includes this one
+ * defines struct unwind_env and, for it:
+ *
+ *   enum stop unwind_read(struct unwind_env *env, uint64_t address, uint64_t *ret);
+ *
+ * which reads one word of the profiled program and returns STOP_NONE, or why it cannot.
+ */
+#pragma once
+
+#include "bpf/rule.h"
+
+#define UNWIND_MAX_SWITCHES 32
+
+/* The largest frame that a bare frame pointer is believed to span. */
+#define UNWIND_MAX_GUESSED_FRAME (1UL << 20)
+
+/* Nothing is mapped below this, so a lower return address is a small number and not a caller. */
+#define UNWIND_LOWEST_CODE 4096
+
+#define REGISTER_BIT(number) (1U << (number))
+
+INLINE enum stop unwind_register(struct unwind_env *env, struct unwind_state *state,
+				 uint64_t number, uint64_t *ret)
+{
+	OPAQUE(number);
+	number &= ARCH_REGISTERS - 1;
+	if (!(state->known & REGISTER_BIT(number)))
+		return STOP_REGISTER_LOST;
+	if (state->saved & REGISTER_BIT(number))
+		return unwind_read(env, state->registers[number], ret);
+	*ret = state->registers[number];
+	return STOP_NONE;
+}
+
+/* A register of the caller, in the form that struct unwind_state keeps. */
+struct unwind_value {
+	uint64_t content;
+	uint32_t known;
+	uint32_t saved;
+};
+
+INLINE struct unwind_value unwind_locate(struct unwind_env *env, struct unwind_state *state,
+					 int64_t place, uint64_t number, uint64_t cfa)
+{
+	struct unwind_value value = { .known = 1, .saved = 1 };
+	uint64_t base = cfa;
+
+	switch (PLACE_KIND(place)) {
+	case PLACE_CFA:
+		break;
+	case PLACE_SP:
+		base = state->registers[ARCH_SP];
+		break;
+	case PLACE_FP:
+		value.known = unwind_register(env, state, ARCH_FP, &base) == STOP_NONE;
+		break;
+	case PLACE_REGISTER:
+		number = PLACE_NUMBER(place);
+		OPAQUE(number);
+		number &= ARCH_REGISTERS - 1;
+		__attribute__((fallthrough));
+	case PLACE_SAME:
+		value.content = state->registers[number];
+		value.known = state->known >> number & 1;
+		value.saved = state->saved >> number & 1;
+		return value;
+	default:
+		value.known = 0;
+	}
+	value.content = base + PLACE_BYTES(place);
+	return value;
+}
+
+INLINE enum stop unwind_cfa(struct unwind_env *env, struct unwind_state *state,
+			    const struct unwind_rule *rule, uint64_t *ret)
+{
+	uint64_t address = state->registers[ARCH_SP], index = 0;
+	enum stop stop;
+
+	if (rule->base != ARCH_SP) {
+		stop = unwind_register(env, state, rule->base, &address);
+		if (stop)
+			return stop;
+	} else if (ARCH_HAS_LINK_REGISTER && state->sp_inexact) {
+		/* The frame pointer points at the place where this function saved its caller's. */
+		if (rule->kind != RULE_CFA || PLACE_KIND(rule->fp) != PLACE_CFA)
+			return STOP_REGISTER_LOST;
+		stop = unwind_register(env, state, ARCH_FP, &address);
+		*ret = address - PLACE_BYTES(rule->fp);
+		return stop;
+	}
+	address += rule->offset;
+	if (rule->kind == RULE_CFA) {
+		*ret = address;
+		return STOP_NONE;
+	}
+	if (rule->kind == RULE_CFA_INDEXED) {
+		stop = unwind_register(env, state, rule->index, &index);
+		if (stop)
+			return stop;
+	}
+	stop = unwind_read(env, address + 8 * index, &address);
+	*ret = address + rule->addend;
+	return stop;
+}
+
+/* Makes the caller the current frame. Registers that a call may change are forgotten. */
+INLINE enum stop unwind_return(struct unwind_state *state, uint64_t return_address, uint64_t sp,
+			       struct unwind_value fp, struct unwind_value aux)
+{
+	return_address = arch_code_address(return_address);
+	if (return_address < UNWIND_LOWEST_CODE || sp % 8)
+		return STOP_BAD_FRAME;
+	if (sp < state->registers[ARCH_SP] && ++state->switches > UNWIND_MAX_SWITCHES)
+		return STOP_BAD_FRAME;
+	if (sp == state->registers[ARCH_SP] && return_address - 1 == state->pc)
+		return STOP_BAD_FRAME;
+
+	state->pc = return_address - 1;
+	state->registers[ARCH_SP] = sp;
+	state->registers[ARCH_FP] = fp.content;
+	state->registers[ARCH_AUX] = aux.content;
+	state->known = REGISTER_BIT(ARCH_SP) | fp.known << ARCH_FP | aux.known << ARCH_AUX;
+	state->saved = fp.saved << ARCH_FP | aux.saved << ARCH_AUX;
+	state->sp_inexact = 0;
+	return STOP_NONE;
+}
+
+INLINE enum stop unwind_by_cfa(struct unwind_env *env, struct unwind_state *state,
+			       const struct unwind_rule *rule)
+{
+	struct unwind_value caller;
+	uint64_t cfa = 0, return_address;
+	enum stop stop = unwind_cfa(env, state, rule, &cfa);
+
+	if (stop)
+		return stop;
+	caller = unwind_locate(env, state, rule->return_address, ARCH_SP, cfa);
+	if (!caller.known)
+		return STOP_REGISTER_LOST;
+	return_address = caller.content;
+	if (caller.saved) {
+		stop = unwind_read(env, caller.content, &return_address);
+		if (stop)
+			return stop;
+	}
+	return unwind_return(state, return_address, cfa,
+			     unwind_locate(env, state, rule->fp, ARCH_FP, cfa),
+			     unwind_locate(env, state, rule->aux, ARCH_AUX, cfa));
+}
+
+INLINE enum stop unwind_by_frame_pointer(struct unwind_env *env, struct unwind_state *state)
+{
+	uint64_t fp = 0, return_address = 0;
+	enum stop stop;
+
+	if (unwind_register(env, state, ARCH_FP, &fp) || fp % 8 ||
+	    fp - state->registers[ARCH_SP] > UNWIND_MAX_GUESSED_FRAME)
+		return STOP_NO_FRAME_POINTER;
+	stop = unwind_read(env, fp + 8, &return_address);
+	if (stop)
+		return stop;
+	if (unwind_return(state, return_address, fp + 16, (struct unwind_value){ fp, 1, 1 },
+			  (struct unwind_value){}))
+		return STOP_NO_FRAME_POINTER;
+	state->sp_inexact = ARCH_HAS_LINK_REGISTER;
+	return STOP_NONE;
+}
+
+/* A signal interrupts at any instruction, so every register is recovered and pc is exact. */
+INLINE enum stop unwind_signal(struct unwind_env *env, struct unwind_state *state)
+{
+	uint64_t frame = state->registers[ARCH_SP], pc = 0, sp = 0;
+	enum stop stop;
+
+	if (state->sp_inexact)
+		return STOP_REGISTER_LOST;
+	stop = unwind_read(env, frame + arch_signal_offset(ARCH_SP), &sp);
+	if (!stop)
+		stop = unwind_read(env, frame + ARCH_SIGNAL_PC, &pc);
+	if (stop)
+		return stop;
+	if (sp <= frame && ++state->switches > UNWIND_MAX_SWITCHES)
+		return STOP_BAD_FRAME;
+
+	for (uint32_t number = 0; number < ARCH_REGISTERS; number++)
+		state->registers[number] = frame + arch_signal_offset(number);
+	state->registers[ARCH_SP] = sp;
+	state->pc = pc;
+	state->known = ALL_REGISTERS;
+	state->saved = ALL_REGISTERS & ~REGISTER_BIT(ARCH_SP);
+	return STOP_NONE;
+}
+
+/* Moves @state to the caller by @rule, the rule for state->pc. Returns STOP_NONE if it did. */
+INLINE enum stop unwind_step(struct unwind_env *env, struct unwind_state *state,
+			     const struct unwind_rule *rule)
+{
+	switch (rule->kind) {
+	case RULE_CFA:
+	case RULE_CFA_LOAD:
+	case RULE_CFA_INDEXED:
+		return unwind_by_cfa(env, state, rule);
+	case RULE_FRAME_POINTER:
+		return unwind_by_frame_pointer(env, state);
+	case RULE_SIGNAL:
+		return unwind_signal(env, state);
+	default:
+		return rule->offset ? (enum stop)rule->offset : STOP_NO_RULE;
+	}
+}

@@ -1,0 +1,177 @@
+/* Runs the unwinder in the kernel, over a window on the stack and a cache of rules. */
+#pragma once
+
+#include "bpf/maps.bpf.h"
+
+#define SMALLEST_PAGE_SIZE 4096UL
+#define FRAMES_PER_ROUND 64
+
+struct page_source;
+
+INLINE const union page *page_get(const struct page_source *source, uint32_t number)
+{
+	(void)source;
+	return array_get(&pages, number);
+}
+
+#include "bpf/lookup.h"
+
+/*
+ * Moves the window to @address. One read of 1 KiB costs little more than a read of one word. It
+ * stays inside a page, since the next one may be absent.
+ */
+GLOBAL int window_move(uint32_t cpu, uint64_t address)
+{
+	struct scratch *scratch = array_get(&scratches, cpu);
+	uint64_t start = address & ~63UL;
+	uint64_t size = SMALLEST_PAGE_SIZE - start % SMALLEST_PAGE_SIZE;
+
+	if (!scratch)
+		return false;
+	OPAQUE(size);
+	if (size > STACK_WINDOW_SIZE)
+		size = STACK_WINDOW_SIZE;
+	scratch->window_size = 0;
+	if (bpf_probe_read_user(scratch->window, size, (const void *)start))
+		return false;
+	scratch->window_start = start;
+	scratch->window_size = size;
+	return true;
+}
+
+/* The unwinder's environment is the scratch area. */
+struct unwind_env;
+
+INLINE enum stop unwind_read(struct unwind_env *env, uint64_t address, uint64_t *ret)
+{
+	struct scratch *scratch = (struct scratch *)env;
+	uint64_t offset = address - scratch->window_start;
+
+	if (address % 8)
+		return STOP_BAD_FRAME;
+	if (offset >= scratch->window_size) {
+		if (!window_move(scratch->cpu, address))
+			return STOP_UNREADABLE;
+		offset = address % 64;
+	}
+	OPAQUE(offset);
+	*ret = *(uint64_t *)&scratch->window[offset & (STACK_WINDOW_SIZE - 8)];
+	return STOP_NONE;
+}
+
+#include "bpf/unwind.h"
+
+/* Puts the rule for @pc in scratch->rule. Returns false if the daemon has not published one. */
+GLOBAL int rule_fetch(uint32_t cpu, uint64_t pc)
+{
+	struct scratch *scratch = array_get(&scratches, cpu);
+	const struct page_region *region;
+	const struct unwind_rule *rule;
+
+	if (!scratch)
+		return false;
+	scratch->misses++;
+	region = region_lookup(NULL, scratch->regions, pc);
+	if (!region)
+		return false;
+	if (region->kind == REGION_JIT) {
+		scratch->rule = (struct unwind_rule){ .kind = RULE_FRAME_POINTER };
+	} else if (region->kind == REGION_STOP) {
+		scratch->rule = RULE_STOPPING(region->stop);
+	} else {
+		rule = array_get(&rules, table_lookup(NULL, region->root, pc - region->bias));
+		if (!rule)
+			return false;
+		scratch->rule = *rule;
+	}
+	return true;
+}
+
+INLINE const struct unwind_rule *rule_find(struct scratch *scratch, uint64_t pc)
+{
+	uint64_t generation = scratch->sample.generation;
+	uint64_t index = (pc + generation) * 0x9e3779b97f4a7c15 >> 40;
+	struct cached_rule *ways;
+
+	OPAQUE(index);
+	ways = scratch->cache[index % RULE_CACHE_SETS].ways;
+	if (ways[0].pc == pc && ways[0].generation == generation)
+		return &ways[0].rule;
+	if (ways[1].pc == pc && ways[1].generation == generation)
+		return &ways[1].rule;
+	if (!rule_fetch(scratch->cpu, pc))
+		return NULL;
+
+	/* A leaf's address seldom comes again, so it must not push out a caller's. */
+	if (scratch->depth == scratch->sample.kernel_depth)
+		return &scratch->rule;
+	ways[1] = ways[0];
+	ways[0].generation = generation;
+	ways[0].pc = pc;
+	ways[0].rule = scratch->rule;
+	return &ways[0].rule;
+}
+
+INLINE void frame_record(struct scratch *scratch, uint64_t pc)
+{
+	uint64_t depth = scratch->depth;
+
+	OPAQUE(depth);
+	if (depth < MAX_KERNEL_FRAMES + MAX_USER_FRAMES) {
+		scratch->frames[depth] = pc;
+		scratch->depth = depth + 1;
+	}
+}
+
+/* Records the current frame and steps to its caller. Returns an enum stop. */
+GLOBAL int walk_frame(uint32_t cpu)
+{
+	struct scratch *scratch = array_get(&scratches, cpu);
+	const struct unwind_rule *rule;
+
+	if (!scratch)
+		return STOP_BUSY;
+	rule = rule_find(scratch, scratch->walk.state.pc);
+	if (!rule)
+		return STOP_NEED_TABLE;
+	frame_record(scratch, scratch->walk.state.pc);
+	return unwind_step((struct unwind_env *)scratch, &scratch->walk.state, rule);
+}
+
+/* Two nested loops of 64 verify as 128 calls, where one loop would be 4,096. */
+GLOBAL int walk_round(uint32_t cpu)
+{
+	int stop = STOP_NONE;
+
+	for (uint32_t i = 0; i < FRAMES_PER_ROUND && !stop; i++)
+		stop = walk_frame(cpu);
+	return stop;
+}
+
+GLOBAL int walk_stack(uint32_t cpu)
+{
+	int stop = STOP_NONE;
+
+	for (uint32_t i = 0; i < MAX_USER_FRAMES / FRAMES_PER_ROUND && !stop; i++)
+		stop = walk_round(cpu);
+	return stop ? stop : STOP_TOO_DEEP;
+}
+
+/* Replaces a saved register's address with its value, which a stack copy would not reach. */
+GLOBAL int walk_load_register(uint32_t cpu, uint64_t number)
+{
+	struct scratch *scratch = array_get(&scratches, cpu);
+	struct unwind_state *state;
+	uint64_t value = 0;
+
+	if (!scratch)
+		return 0;
+	state = &scratch->walk.state;
+	OPAQUE(number);
+	number &= ARCH_REGISTERS - 1;
+	if (unwind_register((struct unwind_env *)scratch, state, number, &value))
+		state->known &= ~REGISTER_BIT(number);
+	state->registers[number] = value;
+	state->saved &= ~REGISTER_BIT(number);
+	return 0;
+}
