@@ -48,3 +48,8 @@ char *xasprintf(const char *format, ...)
 	va_end(arguments);
 	return checked(text);
 }
+
+FILE *xopen_memstream(char **data, size_t *size)
+{
+	return checked(open_memstream(data, size));
+}

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdio.h>
 
 #include "base/macros.h"
 
@@ -14,6 +15,7 @@ _allocates_ void *xcalloc(size_t count, size_t size);
 _allocates_ void *xreallocarray(void *ptr, size_t count, size_t size);
 _allocates_ void *xmemdup(const void *data, size_t size);
 _allocates_ char *xstrdup(const char *text);
+_allocates_ FILE *xopen_memstream(char **data, size_t *size);
 _allocates_ _printf_(1) char *xasprintf(const char *format, ...);
 
 /* A zeroed object of @type. */

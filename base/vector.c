@@ -44,3 +44,27 @@ void u64_vector_sort_unique(struct u64_vector *vector)
 			vector->items[kept++] = *item;
 	vector->count = kept;
 }
+
+uint64_t *u64_vector_at(struct u64_vector *vector, size_t index)
+{
+	vector_reserve(vector, index + 1);
+	while (vector->count <= index)
+		vector->items[vector->count++] = 0;
+	return &vector->items[index];
+}
+
+static int weight_compare(const void *a, const void *b, void *weights)
+{
+	uint32_t first = *(const uint32_t *)a, second = *(const uint32_t *)b;
+	const uint64_t *items = weights;
+
+	return COMPARE(items[second], items[first]) ?: COMPARE(first, second);
+}
+
+void u64_vector_rank(const struct u64_vector *weights, struct u32_vector *order)
+{
+	vector_reserve(order, weights->count);
+	for (order->count = 0; order->count < weights->count; order->count++)
+		order->items[order->count] = order->count;
+	qsort_r(order->items, order->count, sizeof(uint32_t), weight_compare, weights->items);
+}

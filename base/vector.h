@@ -1,6 +1,7 @@
 /* Growable arrays. A zeroed vector is empty; growing one moves its items. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,7 +32,7 @@ __attribute__((returns_nonnull)) void *vector_grow(void *items, size_t *capacity
 #define vector_last(v) (&(v)->items[(v)->count - 1])
 
 #define vector_foreach(item, v) \
-	for (typeof((v)->items)(item) = (v)->items; (item) && (item) < (v)->items + (v)->count; (item)++)
+	for (typeof((v)->items + 0)(item) = (v)->items; (item) && (item) < (v)->items + (v)->count; (item)++)
 
 #define vector_sort(v, compare) \
 	((v)->count > 1 ? qsort((v)->items, (v)->count, vector_item_size(v), compare) : (void)0)
@@ -87,3 +88,9 @@ char *buffer_string(struct buffer *buffer);
 
 /* Sorts and drops repeats. */
 void u64_vector_sort_unique(struct u64_vector *vector);
+
+/* The item at @index, after growing the vector with zeros to hold it. */
+uint64_t *u64_vector_at(struct u64_vector *vector, size_t index);
+
+/* Replaces @order with the indices of @weights, from the heaviest. Ties keep their order. */
+void u64_vector_rank(const struct u64_vector *weights, struct u32_vector *order);

@@ -49,12 +49,18 @@ union comm {
 	uint64_t words[COMM_SIZE / 8];
 };
 
+enum ignored {
+	IGNORED_NOT,
+	IGNORED_UNLESS_CHOSEN, /* by one of the bitmaps */
+	IGNORED_ALWAYS,
+};
+
 /* What the daemon has published about a process, by pid. */
 struct process_entry {
 	struct process_identity identity;
 	uint64_t generation; /* of the mapping set; never reused, and never 0 */
 	uint32_t regions;    /* the mapping set's root page */
-	uint32_t ignored;    /* not selected, for as long as it has this name and these cgroups */
+	uint32_t ignored;    /* enum ignored, for as long as it has this name and these cgroups */
 	union comm comm;
 	uint64_t cgroups;
 };

@@ -9,6 +9,8 @@
 #define ARCH_AUX 19
 /* x28, where Go code keeps the running goroutine. */
 #define ARCH_GO_G 28
+/* x0, which holds a system call's result. */
+#define ARCH_RESULT 0
 
 /* A frame record may lie anywhere in its frame, so it does not give the caller's stack pointer. */
 #define ARCH_HAS_LINK_REGISTER 1

@@ -8,6 +8,10 @@
 #define ARCH_AUX 3
 /* r14, where Go code keeps the running goroutine. */
 #define ARCH_GO_G 14
+/* rax, which holds a system call's result. */
+#define ARCH_RESULT 0
+/* The column of the return address, which is no register. */
+#define ARCH_LR 16
 
 /* A call pushes its return address, so a frame record ends where the caller's stack begins. */
 #define ARCH_HAS_LINK_REGISTER 0

@@ -12,7 +12,19 @@ enum rule_kind {
 	RULE_CFA_INDEXED,   /* CFA = *(base + 8 * index + offset) + addend */
 	RULE_SIGNAL,	    /* the kernel's signal frame is at the stack pointer */
 	RULE_FRAME_POINTER, /* nothing is known, so follow the frame pointer if it is plausible */
+	RULE_GO_SYSTEM,	    /* CFA = the goroutine's saved sp + offset; m.curg is at @addend */
+	RULE_GO_GROW,	    /* the same, and the goroutine's saved pc is the caller */
+	RULE_GO_CALLS_C,    /* the goroutine is at sp + addend, its depth at sp + 8 * index */
 	RULE_KINDS,
+};
+
+enum rule_flag {
+	/* The function has saved no register but the two that a rule follows. */
+	RULE_KEEPS_REGISTERS = 1 << 0,
+	/* Just after clone: with a result of zero this is the new thread, which has no caller. */
+	RULE_AFTER_CLONE = 1 << 1,
+	/* Go's runtime faked the call, so the return address is where the caller was stopped. */
+	RULE_INJECTED = 1 << 2,
 };
 
 /* Where a register of the caller is: an enum place in the low 3 bits, and a signed number above. */
@@ -35,7 +47,7 @@ struct unwind_rule {
 	uint8_t kind;
 	uint8_t base;
 	uint8_t index;
-	uint8_t reserved;
+	uint8_t flags;
 	int32_t offset;
 	int16_t addend;
 	int16_t return_address;
@@ -60,4 +72,5 @@ struct unwind_state {
 	uint32_t sp_inexact;
 };
 
+#define REGISTER_BIT(number) (1U << (number))
 #define ALL_REGISTERS ((uint32_t)((1UL << ARCH_REGISTERS) - 1))

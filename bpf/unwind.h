@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "bpf/rule.h"
+#include "bpf/unwind_go.h"
 
 #define UNWIND_MAX_SWITCHES 32
 
@@ -17,8 +17,6 @@
 
 /* Nothing is mapped below this, so a lower return address is a small number and not a caller. */
 #define UNWIND_LOWEST_CODE 4096
-
-#define REGISTER_BIT(number) (1U << (number))
 
 INLINE enum stop unwind_register(struct unwind_env *env, struct unwind_state *state,
 				 uint64_t number, uint64_t *ret)
@@ -105,9 +103,16 @@ INLINE enum stop unwind_cfa(struct unwind_env *env, struct unwind_state *state,
 	return stop;
 }
 
-/* Makes the caller the current frame. Registers that a call may change are forgotten. */
+INLINE void unwind_assign(struct unwind_state *state, uint32_t number, struct unwind_value value)
+{
+	state->registers[number] = value.content;
+	state->known = (state->known & ~REGISTER_BIT(number)) | value.known << number;
+	state->saved = (state->saved & ~REGISTER_BIT(number)) | value.saved << number;
+}
+
+/* Makes the caller the current frame, and forgets each register that is not in @kept. */
 INLINE enum stop unwind_return(struct unwind_state *state, uint64_t return_address, uint64_t sp,
-			       struct unwind_value fp, struct unwind_value aux)
+			       uint32_t kept)
 {
 	return_address = arch_code_address(return_address);
 	if (return_address < UNWIND_LOWEST_CODE || sp % 8)
@@ -119,35 +124,39 @@ INLINE enum stop unwind_return(struct unwind_state *state, uint64_t return_addre
 
 	state->pc = return_address - 1;
 	state->registers[ARCH_SP] = sp;
-	state->registers[ARCH_FP] = fp.content;
-	state->registers[ARCH_AUX] = aux.content;
-	state->known = REGISTER_BIT(ARCH_SP) | fp.known << ARCH_FP | aux.known << ARCH_AUX;
-	state->saved = fp.saved << ARCH_FP | aux.saved << ARCH_AUX;
+	state->known &= (kept | REGISTER_BIT(ARCH_SP)) & ~REGISTER_BIT(ARCH_LR);
 	state->sp_inexact = 0;
 	return STOP_NONE;
 }
 
-INLINE enum stop unwind_by_cfa(struct unwind_env *env, struct unwind_state *state,
-			       const struct unwind_rule *rule)
+INLINE enum stop unwind_from_cfa(struct unwind_env *env, struct unwind_state *state,
+				 const struct unwind_rule *rule, uint64_t cfa)
 {
-	struct unwind_value caller;
-	uint64_t cfa = 0, return_address;
-	enum stop stop = unwind_cfa(env, state, rule, &cfa);
+	struct unwind_value caller = unwind_locate(env, state, rule->return_address, ARCH_SP, cfa);
+	struct unwind_value fp = unwind_locate(env, state, rule->fp, ARCH_FP, cfa);
+	struct unwind_value aux = unwind_locate(env, state, rule->aux, ARCH_AUX, cfa);
+	uint64_t return_address = caller.content;
+	enum stop stop = caller.known ? STOP_NONE : STOP_REGISTER_LOST;
 
+	if (!stop && caller.saved)
+		stop = unwind_read(env, caller.content, &return_address);
+	if (!stop)
+		stop = unwind_return(state, return_address, cfa,
+				     -(uint32_t)(rule->flags & RULE_KEEPS_REGISTERS));
 	if (stop)
 		return stop;
-	caller = unwind_locate(env, state, rule->return_address, ARCH_SP, cfa);
-	if (!caller.known)
-		return STOP_REGISTER_LOST;
-	return_address = caller.content;
-	if (caller.saved) {
-		stop = unwind_read(env, caller.content, &return_address);
-		if (stop)
-			return stop;
+	unwind_assign(state, ARCH_FP, fp);
+	unwind_assign(state, ARCH_AUX, aux);
+
+	if (rule->flags & RULE_INJECTED) {
+		state->pc++;
+#if ARCH_HAS_LINK_REGISTER
+		/* The runtime pushed the link register first. */
+		unwind_assign(state, ARCH_LR, (struct unwind_value){ cfa, 1, 1 });
+		state->registers[ARCH_SP] += 16;
+#endif
 	}
-	return unwind_return(state, return_address, cfa,
-			     unwind_locate(env, state, rule->fp, ARCH_FP, cfa),
-			     unwind_locate(env, state, rule->aux, ARCH_AUX, cfa));
+	return STOP_NONE;
 }
 
 INLINE enum stop unwind_by_frame_pointer(struct unwind_env *env, struct unwind_state *state)
@@ -161,9 +170,9 @@ INLINE enum stop unwind_by_frame_pointer(struct unwind_env *env, struct unwind_s
 	stop = unwind_read(env, fp + 8, &return_address);
 	if (stop)
 		return stop;
-	if (unwind_return(state, return_address, fp + 16, (struct unwind_value){ fp, 1, 1 },
-			  (struct unwind_value){}))
+	if (unwind_return(state, return_address, fp + 16, 0))
 		return STOP_NO_FRAME_POINTER;
+	unwind_assign(state, ARCH_FP, (struct unwind_value){ fp, 1, 1 });
 	state->sp_inexact = ARCH_HAS_LINK_REGISTER;
 	return STOP_NONE;
 }
@@ -193,15 +202,54 @@ INLINE enum stop unwind_signal(struct unwind_env *env, struct unwind_state *stat
 	return STOP_NONE;
 }
 
+/* The goroutine is in the prologue of the function that needs more stack. */
+INLINE enum stop unwind_go_grow(struct unwind_env *env, struct unwind_state *state,
+				const struct unwind_rule *rule)
+{
+	uint64_t goroutine = 0, sp = 0, pc = 0;
+	enum stop stop = go_served_goroutine(env, state, rule, &goroutine);
+
+	if (stop)
+		return stop;
+	/* The thread has given the goroutine up, and is in the scheduler for good. */
+	if (!goroutine)
+		return STOP_WHOLE;
+	stop = unwind_read(env, goroutine + GO_SAVED_SP, &sp);
+	if (!stop)
+		stop = unwind_read(env, goroutine + GO_SAVED_PC, &pc);
+	if (!stop)
+		stop = unwind_return(state, pc, sp, 0);
+#if ARCH_HAS_LINK_REGISTER
+	unwind_assign(state, ARCH_LR, (struct unwind_value){ goroutine + 8UL * rule->index, 1, 1 });
+#endif
+	return stop;
+}
+
 /* Moves @state to the caller by @rule, the rule for state->pc. Returns STOP_NONE if it did. */
 INLINE enum stop unwind_step(struct unwind_env *env, struct unwind_state *state,
 			     const struct unwind_rule *rule)
 {
+	uint64_t cfa = 0, result = 1;
+	enum stop stop;
+
+	if (rule->flags & RULE_AFTER_CLONE && !unwind_register(env, state, ARCH_RESULT, &result) &&
+	    !result)
+		return STOP_WHOLE;
+
 	switch (rule->kind) {
 	case RULE_CFA:
 	case RULE_CFA_LOAD:
 	case RULE_CFA_INDEXED:
-		return unwind_by_cfa(env, state, rule);
+		stop = unwind_cfa(env, state, rule, &cfa);
+		break;
+	case RULE_GO_SYSTEM:
+		stop = go_system_cfa(env, state, rule, &cfa);
+		break;
+	case RULE_GO_CALLS_C:
+		stop = go_calls_c_cfa(env, state, rule, &cfa);
+		break;
+	case RULE_GO_GROW:
+		return unwind_go_grow(env, state, rule);
 	case RULE_FRAME_POINTER:
 		return unwind_by_frame_pointer(env, state);
 	case RULE_SIGNAL:
@@ -209,4 +257,5 @@ INLINE enum stop unwind_step(struct unwind_env *env, struct unwind_state *state,
 	default:
 		return rule->offset ? (enum stop)rule->offset : STOP_NO_RULE;
 	}
+	return stop ? stop : unwind_from_cfa(env, state, rule, cfa);
 }

@@ -1,0 +1,81 @@
+# `make` builds build/lsprofd. README.md lists the other targets.
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+BUILD ?= build
+CLANG ?= clang
+PKG_CONFIG ?= pkg-config
+BPFTOOL ?= $(shell scripts/find-bpftool)
+PYTHON ?= /usr/bin/python3
+CFLAGS ?= -O2 -g -fstack-protector-strong -D_FORTIFY_SOURCE=2
+LDFLAGS ?= -Wl,-z,relro,-z,now
+JOBS ?= $(shell nproc)
+
+VERSION := 0.1.0
+ARCH := $(patsubst aarch64,arm64,$(firstword $(subst -, ,$(shell $(CC) -dumpmachine))))
+OTHER_ARCH := $(filter-out $(ARCH),x86_64 arm64)
+PACKAGES := libbpf libelf zlib libprotobuf-c libcurl libseccomp libcap
+
+WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wstrict-prototypes $(if $(WERROR),-Werror)
+BASE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DVERSION='"$(VERSION)"' -I. -isystem $(BUILD)/generated \
+	$(WARNINGS) $(PACKAGE_FLAGS) $(CPPFLAGS)
+PACKAGE_FLAGS := $(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null)
+LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) $(if $(filter x86_64,$(ARCH)),-lZydis) -pthread
+
+# Version 2 has no 32-bit jumps, whose bounds the verifier of Linux 5.10 follows poorly.
+BPF_FLAGS = -target bpf -mcpu=v2 -O2 -g -ffreestanding -D__TARGET_ARCH_$(ARCH) -I. $(WARNINGS) \
+	-idirafter /usr/include/$(shell cc -print-multiarch) -fdebug-prefix-map=$(CURDIR)=.
+
+SOURCES := $(filter-out %_$(OTHER_ARCH).c,$(shell find base symbolize proto daemon -name '*.c'))
+PROTOS := $(patsubst %.proto,$(BUILD)/generated/%.pb-c.c,$(wildcard proto/*.proto))
+GENERATED := $(PROTOS) $(BUILD)/generated/sampler.skel.h
+OBJECTS := $(SOURCES:%.c=$(BUILD)/objects/%.o) $(PROTOS:$(BUILD)/generated/%.c=$(BUILD)/objects/%.o)
+
+QUIET = $(if $(V),,@echo "  $(1) $@";)
+
+.PHONY: all install uninstall clean snapshot
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(BUILD)/lsprofd
+
+$(BUILD)/lsprofd: $(OBJECTS)
+	$(call QUIET,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(BUILD)/objects/%.o: %.c Makefile | $(GENERATED)
+	@mkdir -p $(@D)
+	$(call QUIET,CC) $(CC) $(BASE_FLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/objects/%.o: $(BUILD)/generated/%.c Makefile
+	@mkdir -p $(@D)
+	$(call QUIET,CC) $(CC) $(BASE_FLAGS) $(CFLAGS) -c -o $@ $<
+
+$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: %.proto
+	@mkdir -p $(@D)
+	$(call QUIET,PROTO) protoc-c --c_out=$(BUILD)/generated $<
+
+$(BUILD)/generated/sampler.full.o: bpf/sampler.bpf.c Makefile
+	@mkdir -p $(@D)
+	$(call QUIET,BPF) $(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
+
+# Linking keeps BTF and drops DWARF.
+$(BUILD)/generated/sampler.skel.h: $(BUILD)/generated/sampler.full.o
+	@$(BPFTOOL) gen object $(@D)/sampler.bpf.o $<
+	$(call QUIET,SKELETON) $(BPFTOOL) gen skeleton $(@D)/sampler.bpf.o name sampler_bpf > $@
+
+install: $(BUILD)/lsprofd
+	install -D -m 755 $< $(DESTDIR)$(BINDIR)/lsprofd
+
+uninstall:
+	rm -f $(DESTDIR)$(BINDIR)/lsprofd
+
+clean:
+	rm -rf $(BUILD)
+
+snapshot:
+	@scripts/install-packages build
+	@scripts/as-owner $(MAKE) -s -j$(JOBS) all >&2
+	@$(BUILD)/lsprofd --once $(ARGS)
+
+-include tests/tests.mk
+-include $(OBJECTS:.o=.d) $(BUILD)/generated/sampler.full.d

@@ -1,0 +1,29 @@
+/* How --memory-limit is shared out. Each part enforces its own share. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/macros.h"
+
+#define BUDGET_BASE (128 * MIB)
+#define BUDGET_PER_CPU (512 * KIB)
+#define BUDGET_SMALLEST_BASE (32 * MIB)
+
+struct budget {
+	size_t total;
+	size_t ring;
+	size_t perf_buffer; /* on each CPU */
+	size_t tables;
+	size_t waiting_samples;
+	size_t processes;
+	size_t names;
+	size_t window;
+	size_t push_queue;
+};
+
+/* The least that works with @cpus possible CPUs. */
+size_t budget_smallest(size_t cpus);
+
+/* A @limit of 0 picks one, within the memory limit of this process's cgroup. */
+struct budget budget_divide(size_t limit, size_t cpus);

@@ -1,0 +1,188 @@
+/* lsprofd --once */
+#include <poll.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "daemon/cli/command.h"
+#include "daemon/cli/option_table.h"
+#include "daemon/cli/output.h"
+#include "daemon/cli/setup.h"
+#include "daemon/log.h"
+
+#define DEFAULT_DURATION (10 * SECOND)
+#define PROGRESS_INTERVAL (SECOND / 4)
+#define NAMING_PATIENCE (40 * SECOND)
+#define PUSH_PATIENCE (15 * SECOND)
+
+/* A signal to lsprofd may have gone to the command as well, which then gets this long to end. */
+#define COMMAND_GRACE SECOND
+
+#define SHOWN_PROCESSES 5
+#define SHOWN_FUNCTIONS 10
+
+struct snapshot {
+	struct options *options;
+	struct profiler_settings settings;
+	struct account account;
+	struct output output;
+	struct signals signals;
+	struct command command;
+	struct counters counters;
+	struct profile *profile;
+};
+
+static void snapshot_deinit(struct snapshot *snapshot)
+{
+	profile_destroy(snapshot->profile);
+	command_deinit(&snapshot->command);
+	signals_deinit(&snapshot->signals);
+	output_deinit(&snapshot->output);
+	account_deinit(&snapshot->account);
+}
+
+static int command_prepare(struct snapshot *snapshot)
+{
+	struct options *options = snapshot->options;
+	int err = command_fork(&snapshot->command, options->command, &snapshot->account, &snapshot->signals,
+			       snapshot->output.is_standard);
+
+	if (err)
+		return fail(EXIT_FAILED, "cannot fork: %s; raise the limit on processes", error_text(err));
+	snapshot->settings.command = snapshot->command.pid;
+	if (!options->all && selection_is_everything(&options->selection))
+		vector_push(&options->selection.pids, snapshot->command.pid);
+	return 0;
+}
+
+static int prepare(struct snapshot *snapshot)
+{
+	struct options *options = snapshot->options;
+	int status;
+
+	if (account_find(options->user, &snapshot->account))
+		return fail(EXIT_USAGE, "no user is called %s; give --user a name or an id", options->user);
+	status = setup_profiler(options, &snapshot->settings) ?: setup_check(options) ?:
+		output_open(&snapshot->output, options->output, options->format, &snapshot->account);
+	if (status)
+		return status;
+	if (signals_init(&snapshot->signals))
+		return fail(EXIT_FAILED, "cannot open a signal descriptor; raise ulimit -n");
+	snapshot->settings.wake_fd = snapshot->signals.fd;
+	/* A snapshot has one window, and no queue of them. */
+	snapshot->settings.budget.window += snapshot->settings.budget.push_queue;
+	return options->command ? command_prepare(snapshot) : 0;
+}
+
+static void progress_show(const struct profiler *profiler, uint64_t elapsed, uint64_t duration)
+{
+	fprintf(stderr, "\r\033[Klsprofd: %lu of %.3g s, %lu samples (Ctrl-C ends it early)", elapsed / SECOND,
+		(double)duration / SECOND, profiler_counters(profiler)->samples);
+}
+
+static int sample(struct snapshot *snapshot)
+{
+	_cleanup_(profiler_destroyp) struct profiler *profiler = NULL;
+	const struct options *options = snapshot->options;
+	uint64_t duration = options->duration ?: options->command ? NEVER / 2 : DEFAULT_DURATION, start;
+	/* A command has the terminal to itself. */
+	bool shows_progress = !options->command && isatty(STDERR_FILENO);
+	int status = profiler_create(&snapshot->settings, &profiler);
+
+	start = clock_now();
+	if (!status && options->command)
+		status = command_start(&snapshot->command);
+	if (status)
+		return status;
+	for (uint64_t now = start; now - start < duration && !signals_poll(&snapshot->signals) &&
+				   !command_has_ended(&snapshot->command);
+	     now = clock_now()) {
+		if (shows_progress)
+			progress_show(profiler, now - start, duration);
+		profiler_turn(profiler, MIN(start + duration, shows_progress ? now + PROGRESS_INTERVAL : NEVER));
+	}
+	if (shows_progress)
+		fputs("\r\033[K", stderr);
+	profiler_stop(profiler, NAMING_PATIENCE);
+	snapshot->profile = profiler_take(profiler);
+	snapshot->counters = *profiler_counters(profiler);
+	return 0;
+}
+
+static int push(struct snapshot *snapshot)
+{
+	struct pusher_report report;
+	struct pusher *pusher;
+	int status;
+
+	options_set_label(snapshot->options, "mode", "snapshot");
+	status = setup_pusher(snapshot->options, &snapshot->settings.budget, &pusher);
+	if (status)
+		return status;
+	pusher_submit(pusher, TAKE_PTR(snapshot->profile));
+	report = pusher_finish(pusher, clock_now() + PUSH_PATIENCE);
+	return report.undelivered ? fail(EXIT_FAILED, "cannot push to %s: %s; check the URL and the server",
+					 snapshot->options->url, report.reason) :
+				    0;
+}
+
+static void summary_show(const struct snapshot *snapshot)
+{
+	const struct counters *counters = &snapshot->counters;
+	uint64_t nanoseconds = counters->samples * (SECOND / snapshot->settings.frequency);
+
+	if (snapshot->options->stats)
+		counters_write(counters, stderr);
+	log_line("%s: %lu samples, %.2f CPU seconds, %.1f%% whole stacks, %lu lost", snapshot->output.path,
+		 counters->samples, (double)nanoseconds / SECOND, counters_whole_share(counters),
+		 counters->samples_lost);
+}
+
+static int deliver(struct snapshot *snapshot)
+{
+	int status = output_write(&snapshot->output, snapshot->profile);
+
+	if (status)
+		return status;
+	if (snapshot->counters.samples &&
+	    !(snapshot->output.is_standard && snapshot->output.format->write == top_write)) {
+		top_write_head(snapshot->profile, stderr, SHOWN_PROCESSES, SHOWN_FUNCTIONS);
+		fputc('\n', stderr);
+	}
+	if (snapshot->counters.samples_merged)
+		log_line("%lu samples were merged to save memory; raise --memory-limit to keep them apart",
+			 snapshot->counters.samples_merged);
+	status = snapshot->options->url ? push(snapshot) : 0;
+	summary_show(snapshot);
+	return status;
+}
+
+/* Ctrl-C reaches the command too, so it is waited for, as a shell would. */
+static int command_outcome(struct snapshot *snapshot)
+{
+	struct signals *signals = &snapshot->signals;
+	uint64_t deadline = signals->received && !signals->from_terminal ? clock_now() + COMMAND_GRACE : NEVER;
+	int status;
+
+	while (!command_has_ended(&snapshot->command)) {
+		if (clock_now() >= deadline)
+			return -signals->received;
+		poll(&(struct pollfd){ .fd = signals->fd, .events = POLLIN }, 1, clock_timeout_ms(deadline));
+		if (signals_poll(signals) && deadline == NEVER)
+			deadline = clock_now() + COMMAND_GRACE;
+	}
+	status = snapshot->command.status;
+	return WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+int snapshot_run(struct options *options)
+{
+	_cleanup_(snapshot_deinit) struct snapshot snapshot = { .options = options, .signals.fd = -1 };
+	int status = prepare(&snapshot) ?: sample(&snapshot) ?: deliver(&snapshot), outcome;
+
+	if (!options->command || status == EXIT_CANNOT_RUN || status == EXIT_NOT_FOUND)
+		return status;
+	outcome = snapshot.command.pid > 0 && snapshot.command.socket < 0 && status != EXIT_OWN_FAILURE ?
+			  command_outcome(&snapshot) :
+			  0;
+	return status ? EXIT_OWN_FAILURE : outcome;
+}

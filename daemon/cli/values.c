@@ -1,0 +1,84 @@
+#include "daemon/cli/values.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "base/clock.h"
+#include "base/macros.h"
+
+#define DIGITS "0123456789"
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
+/* Sums of such values cannot overflow: in nanoseconds it is 36 years. */
+#define MAX_VALUE (1UL << 60)
+
+struct unit {
+	const char *name;
+	uint64_t factor;
+};
+
+/* Reads a decimal number and one of @units, whose last has no name, and adds their product. */
+static bool quantity_add(const char **text, const struct unit *units, uint64_t *sum)
+{
+	size_t whole = strspn(*text, DIGITS);
+	size_t fraction = (*text)[whole] == '.' ? strspn(*text + whole + 1, DIGITS) : 0;
+	const char *name = *text + whole + (fraction ? fraction + 1 : 0);
+	size_t length = strspn(name, LETTERS);
+	unsigned __int128 value = 0, divisor = 1;
+
+	if (!whole || whole > 19 || fraction > 9)
+		return false;
+	for (const char *digit = *text; digit < name; digit++)
+		if (*digit != '.')
+			value = 10 * value + (*digit - '0');
+	while (fraction--)
+		divisor *= 10;
+	for (; units->name; units++) {
+		if (strlen(units->name) != length || strncasecmp(name, units->name, length) != 0)
+			continue;
+		if (value / divisor > MAX_VALUE / units->factor)
+			return false;
+		*sum += (uint64_t)(value * units->factor / divisor);
+		*text = name + length;
+		return *sum <= MAX_VALUE && (length || !**text);
+	}
+	return false;
+}
+
+bool value_to_duration(const char *text, uint64_t *ret)
+{
+	static const struct unit units[] = {
+		{ "ms", MILLISECOND }, { "s", SECOND },		   { "m", MINUTE }, { "min", MINUTE },
+		{ "h", 60 * MINUTE },  { "d", 24 * (60 * MINUTE) }, { "", SECOND },  {},
+	};
+	uint64_t sum = 0;
+
+	do {
+		if (!quantity_add(&text, units, &sum))
+			return false;
+	} while (*text);
+	*ret = sum;
+	return true;
+}
+
+bool value_to_size(const char *text, uint64_t *ret)
+{
+	static const struct unit units[] = {
+		{ "", 1 },    { "B", 1 },    { "K", KIB },   { "KB", KIB }, { "KiB", KIB }, { "M", MIB },
+		{ "MB", MIB }, { "MiB", MIB }, { "G", GIB }, { "GB", GIB }, { "GiB", GIB }, {},
+	};
+	uint64_t sum = 0;
+
+	if (!quantity_add(&text, units, &sum) || *text)
+		return false;
+	*ret = sum;
+	return true;
+}
+
+bool value_is_label_name(const char *text)
+{
+	size_t length = strspn(text, LETTERS DIGITS "_");
+
+	return length && length <= 128 && !text[length] && !strchr(DIGITS, *text) &&
+	       strncmp(text, "__", 2) != 0;
+}

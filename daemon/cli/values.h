@@ -1,0 +1,14 @@
+/* Parses the values of options. Each returns whether all of @text was one. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* 500ms, 10s, 1.5m, 2h, 7d, 1m30s; a bare number is seconds. Gives nanoseconds. */
+bool value_to_duration(const char *text, uint64_t *ret);
+
+/* 512K, 128M, 1.5G, with or without B or iB, in powers of 1024; a bare number is bytes. */
+bool value_to_size(const char *text, uint64_t *ret);
+
+/* What every backend accepts as a label's name. */
+bool value_is_label_name(const char *text);

@@ -1,0 +1,65 @@
+/*
+ * Writes tables and mapping sets into the pages and rules that the kernel side reads. What is
+ * released may be reused at once, so no published process may still lead to it.
+ */
+#pragma once
+
+#include "base/hashmap.h"
+#include "bpf/pages.h"
+#include "symbolize/file_facts.h"
+
+struct page_source {
+	union page *pages;
+	uint32_t count;
+};
+
+static inline const union page *page_get(const struct page_source *source, uint32_t number)
+{
+	return number < source->count ? &source->pages[number] : NULL;
+}
+
+#include "bpf/lookup.h"
+
+/* Hands out numbers below a limit, the lowest new one only when none has come back. */
+struct pool {
+	uint32_t limit;
+	uint32_t next;
+	struct u32_vector returned;
+};
+
+struct arena {
+	struct page_source source;
+	struct unwind_rule *rules;
+	struct pool free_pages;
+	struct pool free_rules;
+	struct hashmap rule_users;
+};
+
+/* A tree in the arena; it has no pages while there is none. */
+struct tree {
+	struct table_root root;
+	struct u32_vector pages;
+	struct u32_vector rules;
+};
+
+struct region_vector {
+	VECTOR_FIELDS(struct page_region);
+};
+
+void arena_init(struct arena *arena, struct page_source source, struct unwind_rule *rules);
+void arena_deinit(struct arena *arena);
+
+/* Each returns -ENOSPC, and takes nothing, if there is no room. Regions ascend. */
+int arena_store_table(struct arena *arena, const struct unwind_table *table, struct tree *tree);
+int arena_store_regions(struct arena *arena, const struct region_vector *regions, struct tree *tree);
+
+void arena_release(struct arena *arena, struct tree *tree);
+
+/* How many more pages @table needs than are free for tables. An eighth is kept for mapping sets. */
+size_t arena_pages_lacking(const struct arena *arena, const struct unwind_table *table);
+
+/* No table with more rows can fit. */
+size_t arena_max_rows(const struct arena *arena);
+
+/* The rule for @pc, which is in @region. */
+struct unwind_rule arena_rule(const struct arena *arena, const struct page_region *region, uint64_t pc);

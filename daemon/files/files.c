@@ -1,0 +1,272 @@
+#include "daemon/files/files.h"
+
+#include <errno.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "daemon/log.h"
+#include "symbolize/helper/proc_maps.h"
+#include "symbolize/helper/reader.h"
+
+#define READER_THREADS 2
+#define MAX_OPEN_FILES 1024
+#define SPARE_DESCRIPTORS 48
+
+/* Files that no process maps are kept, since short commands run again. */
+#define MAX_UNMAPPED_FILES 1024
+#define UNMAPPED_FILE_LIFE (15 * MINUTE)
+
+#define MAX_SLOW_DEVICES 64
+#define SLOW_DEVICE_PAUSE (15 * SECOND)
+
+#define REPORTS_PER_MINUTE 10
+
+/* A twentieth of the time may go into reloading, and this much at once. */
+#define MAX_RELOAD_CREDIT ((int64_t)(5 * SECOND))
+
+struct close_job {
+	struct job job;
+	int fd;
+};
+
+static void close_run(struct job *job)
+{
+	close(((struct close_job *)job)->fd);
+}
+
+static void close_finish(struct job *job)
+{
+	free(job);
+}
+
+/* The last close of a deleted file, or of a lazily unmounted file system, does the deleting. */
+static void file_close(struct files *files, struct file *file)
+{
+	struct close_job *job;
+
+	if (file->fd < 0)
+		return;
+	job = NEW(struct close_job);
+	*job = (struct close_job){ { NULL, close_run, close_finish }, take_fd(&file->fd) };
+	worker_submit(files->opening, &job->job);
+	files->open_count--;
+}
+
+static void file_free(struct files *files, struct file *file)
+{
+	arena_release(&files->arena, &file->table);
+	name_list_deinit(&file->names);
+	closep(&file->fd);
+	free(file->path);
+	free(file);
+}
+
+int vdso_open(struct file_id *id)
+{
+	_cleanup_(fclosep) FILE *maps = fopen("/proc/self/maps", "re");
+	_cleanup_(closep) int fd = memfd_create("vdso", MFD_CLOEXEC);
+	char line[PATH_MAX + 128];
+	struct map_entry entry;
+
+	while (maps && fd >= 0 && fgets(line, sizeof(line), maps))
+		if (map_entry_parse(line, &entry) && entry.start == getauxval(AT_SYSINFO_EHDR))
+			return io_write_all(fd, (const void *)entry.start, entry.end - entry.start) ?:
+			       file_id_read(fd, id, NULL) ?: take_fd(&fd);
+	return -ENOENT;
+}
+
+static void vdso_add(struct files *files)
+{
+	struct file_id id;
+	int fd = vdso_open(&id);
+
+	if (fd >= 0)
+		files->vdso = file_hold(files_add(files, &id, "[vdso]", fd));
+}
+
+static size_t descriptors_available(void)
+{
+	size_t reserved = SPARE_DESCRIPTORS + sysconf(_SC_NPROCESSORS_CONF);
+	struct rlimit limit;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	limit.rlim_cur = MIN(limit.rlim_max, reserved + MAX_OPEN_FILES);
+	setrlimit(RLIMIT_NOFILE, &limit);
+	return limit.rlim_cur > reserved + 8 ? limit.rlim_cur - reserved : 8;
+}
+
+int files_init(struct files *files, uint64_t helper_memory_limit, int notify_fd)
+{
+	files->by_id = HASHMAP_INIT(struct file_id);
+	files->serials = FIRST_FILE_SERIAL;
+	files->opener = (struct opener){ &files->helper, -1 };
+	files->open_limit = descriptors_available();
+	files->reload_credit = MAX_RELOAD_CREDIT;
+	files->reports_left = REPORTS_PER_MINUTE;
+	files->tended_at = clock_now();
+	vdso_add(files);
+	return helper_start(&files->helper, helper_memory_limit) ?:
+	       worker_create("lsprofd-open", 1, notify_fd, &files->opening) ?:
+		       worker_create("lsprofd-read", READER_THREADS, notify_fd, &files->reading);
+}
+
+void files_cancel_jobs(struct files *files)
+{
+	files->helper.deadline = 0;
+	worker_destroy(TAKE_PTR(files->reading));
+	worker_destroy(TAKE_PTR(files->opening));
+}
+
+void files_deinit(struct files *files)
+{
+	struct file *file;
+
+	if (!files->opener.helper)
+		return;
+	opener_close(&files->opener);
+	helper_stop(&files->helper);
+	hashmap_foreach(file, &files->by_id)
+		file_free(files, file);
+	hashmap_deinit(&files->by_id);
+	arena_deinit(&files->arena);
+	vector_free(&files->slow_devices);
+}
+
+size_t files_finish_jobs(struct files *files)
+{
+	size_t count = worker_finish(files->opening);
+
+	return count + worker_finish(files->reading);
+}
+
+void files_adopt_fd(struct files *files, struct file *file, int fd)
+{
+	if (file->fd >= 0) {
+		close(fd);
+		return;
+	}
+	file->fd = fd;
+	files->open_count++;
+}
+
+struct file *files_add(struct files *files, const struct file_id *id, const char *path, int fd)
+{
+	struct file *file = hashmap_get(&files->by_id, id);
+
+	if (!file) {
+		file = NEW(struct file);
+		*file = (struct file){ .id = *id, .serial = files->serials++, .path = xstrdup(path), .fd = -1 };
+		hashmap_put(&files->by_id, file);
+	}
+	file->last_used = clock_now();
+	files_adopt_fd(files, file, fd);
+	return file_ref(file);
+}
+
+void files_close_idle(struct files *files, uint64_t time)
+{
+	struct file *file;
+
+	hashmap_foreach(file, &files->by_id)
+		if (!file->holds && file->last_used <= time)
+			file_close(files, file);
+}
+
+bool files_can_open(struct files *files)
+{
+	return files->open_count < files->open_limit;
+}
+
+static int age_compare(const void *a, const void *b)
+{
+	return COMPARE((*(struct file *const *)a)->last_used, (*(struct file *const *)b)->last_used);
+}
+
+void files_by_age(const struct files *files, struct file_vector *ret)
+{
+	struct file *file;
+
+	hashmap_foreach(file, &files->by_id)
+		vector_push(ret, file);
+	vector_sort(ret, age_compare);
+}
+
+void files_tend(struct files *files)
+{
+	_cleanup_(vector_freep) struct file_vector all = {};
+	size_t unmapped = 0, name_memory = 0;
+	uint64_t now = clock_now();
+
+	if (now / MINUTE != files->tended_at / MINUTE)
+		files->reports_left = REPORTS_PER_MINUTE;
+	files->reload_credit += (int64_t)(now - files->tended_at) / 20;
+	files->reload_credit = MIN(files->reload_credit, MAX_RELOAD_CREDIT);
+	files->tended_at = now;
+
+	files_by_age(files, &all);
+	for (size_t i = all.count; i--;) {
+		struct file *file = all.items[i];
+
+		if (!file->references &&
+		    (++unmapped > MAX_UNMAPPED_FILES || now - file->last_used > UNMAPPED_FILE_LIFE)) {
+			file_close(files, file);
+			file_free(files, hashmap_remove(&files->by_id, &file->id));
+			continue;
+		}
+		name_memory += name_list_memory(&file->names);
+		if (name_memory > files->budget->names)
+			name_list_deinit(&file->names);
+	}
+}
+
+static struct slow_device *slow_device_find(const struct files *files, uint64_t device)
+{
+	vector_foreach(slow, &files->slow_devices)
+		if (slow->device == device)
+			return slow;
+	return NULL;
+}
+
+/* One timeout may be the fault of a process and not of its file system, so it takes two. */
+void files_note_result(struct files *files, uint64_t device, int err)
+{
+	struct slow_device *slow = slow_device_find(files, device);
+
+	if (err != -ETIMEDOUT) {
+		if (slow && !err && clock_now() > slow->avoid_until + SLOW_DEVICE_PAUSE)
+			*slow = files->slow_devices.items[--files->slow_devices.count];
+		return;
+	}
+	if (slow) {
+		slow->timeouts++;
+		slow->avoid_until = clock_now() + (SLOW_DEVICE_PAUSE << MIN(slow->timeouts - 2, 8));
+		return;
+	}
+	if (files->slow_devices.count == MAX_SLOW_DEVICES)
+		files->slow_devices.count--;
+	vector_push(&files->slow_devices, (struct slow_device){ device, 1, clock_now() });
+}
+
+bool files_device_is_slow(const struct files *files, uint64_t device)
+{
+	const struct slow_device *slow = slow_device_find(files, device);
+
+	return slow && clock_now() < slow->avoid_until;
+}
+
+void files_report(struct files *files, struct file *file, int err)
+{
+	if (err == -ECANCELED)
+		return;
+	files->counters->file_failures++;
+	if (file->reported || !files->reports_left)
+		return;
+	file->reported = true;
+	files->reports_left--;
+	log_line("cannot read %s: %s", file->path, reader_explain(err));
+}

@@ -1,0 +1,140 @@
+/*
+ * The files that samples have touched, with their tables, names and descriptors. All of this
+ * folder belongs to the event loop; jobs on other threads read only what cannot change under them.
+ */
+#pragma once
+
+#include "base/worker.h"
+#include "daemon/budget.h"
+#include "daemon/counters.h"
+#include "daemon/files/arena.h"
+#include "symbolize/helper/opener.h"
+
+/* Frames in no file take the serial numbers below this. */
+#define FIRST_FILE_SERIAL 2
+
+struct file {
+	struct file_id id;
+	uint64_t serial; /* never reused */
+	char *path;	 /* as it was first mapped */
+	uint32_t references;
+	uint64_t last_used;
+
+	int fd;		/* O_PATH, or -1; open only from a sample until its window is named */
+	uint32_t holds; /* keep it open */
+	bool opening;
+	uint64_t reopen_at;
+
+	struct file_facts facts; /* zero until it has been read */
+	bool is_jit;
+	struct tree table;
+	bool loading;
+	bool was_evicted;
+	enum stop failure; /* why it has no table, until @retry_at */
+	uint64_t retry_at;
+	bool reported;
+
+	struct name_list names;
+	bool names_failed;
+};
+
+/* A file system that has not been answering. */
+struct slow_device {
+	uint64_t device;
+	uint32_t timeouts;
+	uint64_t avoid_until;
+};
+
+struct files {
+	struct hashmap by_id;
+	struct hashmap sources;
+	struct file *vdso;
+	uint64_t serials;
+	struct arena arena;
+	const struct budget *budget;
+	struct counters *counters;
+	size_t mapping_memory;
+
+	struct helper helper;
+	struct opener opener;
+	struct worker *opening;
+	struct worker *reading;
+	size_t open_count; /* descriptors, with those that jobs are about to bring */
+	size_t open_limit;
+	VECTOR(struct slow_device) slow_devices;
+
+	/* Time that may go into reading evicted tables again. */
+	int64_t reload_credit;
+	uint32_t reports_left;
+	uint64_t tended_at;
+
+	/* Called before tables are released, after each was marked was_evicted. */
+	void (*unpublish_evicted)(void *context);
+	void *context;
+};
+
+/* @files starts zeroed, but for budget and counters. Finished jobs signal the eventfd @notify_fd. */
+int files_init(struct files *files, uint64_t helper_memory_limit, int notify_fd);
+
+/* Ends the jobs that are left, which gives back what they hold. */
+void files_cancel_jobs(struct files *files);
+void files_deinit(struct files *files);
+
+/* Returns the number of jobs that it finished. */
+size_t files_finish_jobs(struct files *files);
+
+/* Takes @fd. Returns a new reference. */
+struct file *files_add(struct files *files, const struct file_id *id, const char *path, int fd);
+
+/* Gives @file the descriptor, unless it has one. */
+void files_adopt_fd(struct files *files, struct file *file, int fd);
+
+/* Closes the descriptors that nothing holds, of files not used since @time. */
+void files_close_idle(struct files *files, uint64_t time);
+
+/* Whether one more file may be opened now. */
+bool files_can_open(struct files *files);
+
+/* Keeps files and names within their budgets. Call it about once a second. */
+void files_tend(struct files *files);
+
+void files_note_result(struct files *files, uint64_t device, int err);
+bool files_device_is_slow(const struct files *files, uint64_t device);
+
+/* Counts a failure, and logs the first for each file, up to ten a minute. */
+void files_report(struct files *files, struct file *file, int err);
+
+/* Returns a copy of this process's vDSO, which every 64-bit process shares, as a file. */
+int vdso_open(struct file_id *id);
+
+struct file_vector {
+	VECTOR_FIELDS(struct file *);
+};
+
+/* Lists all files, from the least recently used. */
+void files_by_age(const struct files *files, struct file_vector *ret);
+
+static inline struct file *file_ref(struct file *file)
+{
+	file->references++;
+	return file;
+}
+
+/* A file without references stays cached until files_tend() drops it. */
+static inline void file_unref(struct file *file)
+{
+	if (file)
+		file->references--;
+}
+
+static inline struct file *file_hold(struct file *file)
+{
+	file->holds++;
+	return file_ref(file);
+}
+
+static inline void file_release(struct file *file)
+{
+	file->holds--;
+	file_unref(file);
+}

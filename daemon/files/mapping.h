@@ -1,0 +1,66 @@
+/* One executable mapping, shared by all processes that inherited it, and the way to its file. */
+#pragma once
+
+#include "daemon/files/files.h"
+#include "symbolize/helper/proc_maps.h"
+
+struct source_key {
+	uint64_t device;
+	uint64_t inode;
+	uint64_t path_hash;
+};
+
+/* What mapping records say of a file. It may stand for several files in turn. */
+struct source {
+	struct source_key key;
+	uint32_t references;
+	bool opening;
+	bool is_ambiguous; /* its device and inode may be those of several files at once */
+
+	/* Each mapping made between these times is of this file. */
+	struct file *file;
+	uint64_t valid_from;
+	uint64_t valid_until;
+
+	char path[];
+};
+
+struct mapping {
+	uint32_t references;
+	uint8_t failures;
+	bool opening;
+	bool replaces;	       /* other code was there before */
+	struct source *source; /* NULL for anonymous memory */
+	struct file *file;     /* NULL until a sample needs it */
+	uint64_t bias;	       /* an address less this is a file offset */
+	uint64_t time;
+	uint64_t retry_at; /* after a failure to open */
+	uint64_t born;	   /* no mapping set up to this generation knows it */
+};
+
+/* Through which thread and addresses a mapping can be opened. */
+struct mapping_route {
+	uint32_t tid;
+	uint32_t relatives[OPENER_RELATIVES];
+	uint64_t start;
+	uint64_t end;
+	uint64_t time; /* of the sample that asks */
+};
+
+struct mapping *mapping_create(struct files *files, const struct map_entry *entry, uint64_t time);
+void mapping_unref(struct files *files, struct mapping *mapping);
+
+/* Returns whether the mapping has its file, or has failed to get it. If not, a job is at it. */
+bool mapping_bind(struct files *files, struct mapping *mapping, const struct mapping_route *route);
+
+/* Starts to open the file of a bound mapping again, if it is closed. Returns false if it fails. */
+bool mapping_reopen(struct files *files, struct mapping *mapping, const struct mapping_route *route);
+
+/* Frees the sources that no mapping has. */
+void sources_sweep(struct files *files);
+
+static inline struct mapping *mapping_ref(struct mapping *mapping)
+{
+	mapping->references++;
+	return mapping;
+}

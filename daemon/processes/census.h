@@ -1,0 +1,13 @@
+/* Applies a selection to the processes that are running already. Later ones inherit it. */
+#pragma once
+
+#include "daemon/processes/processes.h"
+
+/* Sets the chosen pids and tids, and all descendants of the pids, in the kernel side's bitmaps. */
+void census_choose_ids(const struct selection *selection, uint64_t *chosen);
+
+/* Notes each process that a name chooses, and its descendants. */
+void census_choose_names(struct processes *processes);
+
+/* The process that a thread belongs to, or 0 if there is no such thread. */
+uint32_t census_process_of(uint32_t tid);

@@ -1,0 +1,69 @@
+/* The processes that records and samples have told of, as they were at the timeline's horizon. */
+#pragma once
+
+#include "daemon/processes/selection.h"
+#include "daemon/processes/space.h"
+#include "daemon/sampling/sampler.h"
+
+/* What the kernel side has been told of a process. */
+struct publication {
+	struct process_entry entry;
+	struct tree regions;
+	struct file_vector files; /* whose tables the regions lead to */
+	uint64_t expires;
+};
+
+struct process {
+	uint32_t pid;
+	uint32_t parent;
+	struct process_identity identity; /* zero until its first sample */
+	union comm comm;
+	uint64_t cgroups; /* at its last sample */
+	struct space *space;
+	uint64_t last_seen;
+	uint64_t rescan_at;
+	uint64_t exited; /* when its main thread did, or 0; others may go on */
+	bool inherited; /* an ancestor was chosen by name */
+	bool was_chosen; /* by its own name at the start, and it is still that program */
+	bool is_queued; /* for publishing */
+	struct publication *publication; /* or NULL */
+};
+
+struct processes {
+	struct hashmap by_pid;
+	struct files *files;
+	struct cgroups cgroups;
+	const struct selection *selection;
+	const struct shared_maps *maps;
+	struct timeline *timeline;
+	uint64_t generation; /* the last one given to a mapping set */
+	size_t published;
+	struct u32_vector queue;
+	uint64_t swept_at;
+};
+
+void processes_deinit(struct processes *processes);
+
+struct process *processes_find(const struct processes *processes, uint32_t pid);
+
+/* One that is new here is older than the records, and has its mappings read when they are needed. */
+struct process *processes_get(struct processes *processes, uint32_t pid, uint64_t time);
+
+/* Takes any event but a sample. */
+void processes_apply(struct processes *processes, const struct event *event);
+
+/* The process that a sample is of. If its records were missed, it starts anew. */
+struct process *processes_identify(struct processes *processes, const struct sample_record *record);
+
+/* A sample has found code that no record told of. The mappings are read again, though not often. */
+void processes_doubt(struct processes *processes, uint32_t pid, const struct origin *origin);
+
+/* Returns whether the origin is known, or could not be read for @record. If not, a job is at it. */
+bool processes_scan(struct processes *processes, struct origin *origin,
+		    const struct sample_record *record);
+
+void processes_list_ancestors(const struct processes *processes, uint32_t pid, uint32_t *pids,
+			      size_t count);
+
+/* Forgets those that have gone, and past the budget the idlest. Call it about once a second. */
+void processes_tend(struct processes *processes, uint64_t horizon);

@@ -1,0 +1,92 @@
+#include "daemon/processes/selection.h"
+
+#include <fnmatch.h>
+
+#include "base/text.h"
+
+static void criteria_deinit(struct criteria *criteria)
+{
+	vector_free(&criteria->comms);
+	vector_free(&criteria->executables);
+	vector_free(&criteria->services);
+	vector_free(&criteria->units);
+	cgroup_patterns_deinit(&criteria->cgroups);
+}
+
+void selection_deinit(struct selection *selection)
+{
+	vector_free(&selection->pids);
+	vector_free(&selection->tids);
+	criteria_deinit(&selection->wanted);
+	criteria_deinit(&selection->excluded);
+}
+
+void selection_configure(const struct selection *selection, struct sampler_config *config)
+{
+	const struct criteria *wanted = &selection->wanted;
+
+	config->by_process = selection->pids.count != 0;
+	config->by_thread = selection->tids.count != 0;
+	config->by_cgroup = wanted->cgroups.count || wanted->units.count;
+	config->by_name = wanted->comms.count || wanted->executables.count || wanted->services.count;
+}
+
+bool selection_is_everything(const struct selection *selection)
+{
+	struct sampler_config config;
+
+	selection_configure(selection, &config);
+	return !config.by_process && !config.by_thread && !config.by_cgroup && !config.by_name;
+}
+
+bool selection_needs_executable(const struct selection *selection)
+{
+	return selection->wanted.executables.count || selection->wanted.services.count ||
+	       selection->excluded.executables.count || selection->excluded.services.count;
+}
+
+static bool criteria_match_cgroups(const struct criteria *criteria, const struct cgroup_set *set)
+{
+	return cgroup_patterns_match(&criteria->cgroups, set) || cgroup_units_match(&criteria->units, set);
+}
+
+enum cgroup_verdict selection_judge_cgroups(const struct selection *selection,
+					    const struct cgroup_set *set)
+{
+	if (criteria_match_cgroups(&selection->excluded, set))
+		return CGROUP_EXCLUDED;
+	return criteria_match_cgroups(&selection->wanted, set) ? CGROUP_CHOSEN : CGROUP_NEUTRAL;
+}
+
+static bool any_matches(const struct string_vector *globs, const char *text)
+{
+	vector_foreach(glob, globs)
+		if (text && !fnmatch(*glob, text, 0))
+			return true;
+	return false;
+}
+
+/* The kernel cuts a name to 15 bytes, and users type it whole. */
+static bool comm_matches(const struct string_vector *globs, const char *comm)
+{
+	vector_foreach(glob, globs)
+		if (comm && strlen(comm) == COMM_SIZE - 1 && text_after(*glob, comm))
+			return true;
+	return any_matches(globs, comm);
+}
+
+bool criteria_match_names(const struct criteria *criteria, const struct subject *subject)
+{
+	return comm_matches(&criteria->comms, subject->comm) ||
+	       any_matches(&criteria->services, subject->service) ||
+	       any_matches(&criteria->executables, subject->executable) ||
+	       (subject->executable &&
+		any_matches(&criteria->executables, text_base_name(subject->executable)));
+}
+
+const char *service_name(const struct cgroup_set *set, const char *executable, const char *comm)
+{
+	if (set && set->service)
+		return set->service;
+	return executable ? text_base_name(executable) : comm;
+}

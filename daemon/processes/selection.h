@@ -1,0 +1,44 @@
+/* Which tasks the user asked for. Choices add up, and an exclusion wins. */
+#pragma once
+
+#include "daemon/processes/cgroup_match.h"
+
+struct criteria {
+	struct string_vector comms;
+	struct string_vector executables;
+	struct string_vector services;
+	struct string_vector units;
+	struct cgroup_patterns cgroups;
+};
+
+struct selection {
+	struct u32_vector pids;
+	struct u32_vector tids;
+	struct criteria wanted;
+	struct criteria excluded;
+};
+
+/* What is known of a process. Each may be NULL. */
+struct subject {
+	const char *comm;
+	const char *executable;
+	const char *service;
+};
+
+void selection_deinit(struct selection *selection);
+
+/* Sets the by_ flags. With none of them, everything is chosen. */
+void selection_configure(const struct selection *selection, struct sampler_config *config);
+
+bool selection_is_everything(const struct selection *selection);
+
+/* Whether a judgement takes the executable's path. */
+bool selection_needs_executable(const struct selection *selection);
+
+enum cgroup_verdict selection_judge_cgroups(const struct selection *selection,
+					    const struct cgroup_set *set);
+
+bool criteria_match_names(const struct criteria *criteria, const struct subject *subject);
+
+/* The service that a process belongs to. @set and @executable may be NULL. */
+const char *service_name(const struct cgroup_set *set, const char *executable, const char *comm);

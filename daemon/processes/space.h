@@ -1,0 +1,61 @@
+/*
+ * An address space at one moment: its executable mappings. Forks share it, and so do samples that
+ * wait for a table; whoever changes a shared one gets a copy.
+ */
+#pragma once
+
+#include "daemon/files/mapping.h"
+
+struct span {
+	uint64_t start;
+	uint64_t end;
+	struct mapping *mapping;
+};
+
+/* From the highest address down, since that is the order in which mmap hands them out. */
+struct span_vector {
+	VECTOR_FIELDS(struct span);
+};
+
+/* What a program began with, shared by all its forks. */
+struct origin {
+	uint32_t references;
+	uint32_t pid;	 /* of the eldest process that has it */
+	bool is_known;	 /* its exec was seen, or /proc has been read */
+	bool scanning;
+	uint64_t retry_at; /* after a scan has failed */
+	uint64_t born;
+	char *executable;	     /* or NULL */
+	struct span_vector baseline; /* mappings that are older than any record */
+};
+
+struct space {
+	uint32_t references;
+	struct origin *origin;
+	struct span_vector spans; /* over the baseline */
+};
+
+/* @generation is the last that a mapping set has been given. */
+struct space *space_create(struct files *files, uint32_t pid, bool is_known, uint64_t generation);
+void space_unref(struct files *files, struct space *space);
+void origin_unref(struct files *files, struct origin *origin);
+
+/* Adds a mapping. Returns whether it took the place of other code. */
+bool space_map(struct files *files, struct space **space, const struct map_entry *entry, uint64_t time,
+	       uint64_t generation);
+
+/* Gives the origin what opener_scan() has read, less what @space knows from records. */
+void space_set_baseline(struct files *files, const struct space *space, struct buffer *text,
+			uint64_t time);
+
+/* The span that holds @address, or NULL. */
+const struct span *space_find(const struct space *space, uint64_t address);
+
+/* Lists all spans, in ascending order and without overlaps. They are not new references. */
+void space_list(const struct space *space, struct span_vector *ret);
+
+static inline struct space *space_ref(struct space *space)
+{
+	space->references++;
+	return space;
+}

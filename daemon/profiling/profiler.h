@@ -1,0 +1,42 @@
+/* The event loop: from the kernel's records to named profiles. Nothing on it blocks. */
+#pragma once
+
+#include "daemon/budget.h"
+#include "daemon/counters.h"
+#include "daemon/processes/selection.h"
+#include "proto/series.h"
+
+struct profiler_settings {
+	uint64_t frequency;
+	bool kernel_stacks;
+	struct budget budget;
+	uint64_t helper_memory_limit;
+	const struct selection *selection;
+	const struct label_vector *labels;
+	uint32_t command; /* a child of ours, whose samples count from its exec; or 0 */
+	int wake_fd;	  /* ends a turn when it can be read */
+};
+
+struct profiler;
+
+/* Starts sampling. Returns 0, or logs why it cannot and returns an exit status. */
+int profiler_create(const struct profiler_settings *settings, struct profiler **ret);
+void profiler_destroy(struct profiler *profiler);
+DEFINE_CLEANUP(struct profiler, profiler_destroy)
+
+/* Waits for something to do, at most until @deadline, and does it. */
+void profiler_turn(struct profiler *profiler, uint64_t deadline);
+
+/* Whether the open window should end early, before it has to give up detail. */
+bool profiler_window_is_full(const struct profiler *profiler);
+
+/* Ends the open window and opens the next. Does nothing while too many wait for their names. */
+void profiler_close_window(struct profiler *profiler);
+
+/* Ends the open window for good. Within @patience, all windows are ready to be taken. */
+void profiler_stop(struct profiler *profiler, uint64_t patience);
+
+/* The oldest closed window, once it is named; or NULL. */
+struct profile *profiler_take(struct profiler *profiler);
+
+const struct counters *profiler_counters(const struct profiler *profiler);

@@ -1,0 +1,256 @@
+#include "daemon/profiling/walk.h"
+
+#include "base/clock.h"
+#include "daemon/files/tables.h"
+#include "daemon/processes/publish.h"
+#include "daemon/profiling/stack_copy.h"
+
+/* After an exec record, the executable's mapping follows within this time. */
+#define EXEC_PATIENCE (100 * MILLISECOND)
+
+/* Few processes are sampled for longer than this after their exit record. */
+#define EXIT_DURATION (50 * MILLISECOND)
+
+struct walk walk_begin(const struct walker *walker, struct sample *sample)
+{
+	struct process *process = processes_identify(walker->processes, &sample->record);
+
+	walker->processes->files->counters->samples_copied += sample->record.stop == STOP_NEED_TABLE;
+	return (struct walk){ .sample = sample,
+			      .space = space_ref(process->space),
+			      .inherited = process->inherited,
+			      .memory = sample_memory(sample) };
+}
+
+static void walk_free(const struct walker *walker, struct walk *walk)
+{
+	sample_destroy(walk->sample);
+	space_unref(walker->processes->files, walk->space);
+	vector_free(&walk->mappings);
+}
+
+/* The sample's process, if it is still the same program. */
+static struct process *process_of(const struct walker *walker, const struct walk *walk)
+{
+	struct process *process = processes_find(walker->processes, walk->sample->record.pid);
+
+	return process && process->space->origin == walk->space->origin ? process : NULL;
+}
+
+static struct cgroup_set *cgroups_of(const struct walker *walker, const struct walk *walk)
+{
+	struct cgroups *cgroups = &walker->processes->cgroups;
+	struct cgroup_set *set = cgroups_find(cgroups, walk->sample->record.cgroups);
+
+	if (set && !set->verdict)
+		cgroups_set_verdict(cgroups, set, selection_judge_cgroups(walker->processes->selection, set));
+	if (set)
+		set->last_used = MAX(set->last_used, walk->sample->record.header.time);
+	return set;
+}
+
+/* Returns false while more may yet be learnt of the program. */
+static bool origin_settle(const struct walker *walker, const struct walk *walk)
+{
+	const struct sample_record *record = &walk->sample->record;
+	struct origin *origin = walk->space->origin;
+
+	if (record->flags & SAMPLE_KERNEL_THREAD || origin->executable)
+		return true;
+	if (origin->is_known)
+		return walker->horizon > record->header.time + EXEC_PATIENCE;
+	return processes_scan(walker->processes, origin, record);
+}
+
+static enum ignored judge(const struct walker *walker, const struct walk *walk)
+{
+	const struct selection *selection = walker->processes->selection;
+	const struct sample_record *record = &walk->sample->record;
+	const struct cgroup_set *set = cgroups_of(walker, walk);
+	struct subject subject = { record->comm.text, walk->space->origin->executable, "kernel" };
+
+	if (!(record->flags & SAMPLE_KERNEL_THREAD))
+		subject.service = service_name(set, subject.executable, subject.comm);
+	if ((set && set->verdict == CGROUP_EXCLUDED) || criteria_match_names(&selection->excluded, &subject))
+		return IGNORED_ALWAYS;
+	if (selection_is_everything(selection) || record->flags & SAMPLE_CHOSEN || walk->inherited ||
+	    (set && set->verdict == CGROUP_CHOSEN) || criteria_match_names(&selection->wanted, &subject))
+		return IGNORED_NOT;
+	return IGNORED_UNLESS_CHOSEN;
+}
+
+/* Returns whether the sample is wanted. */
+static bool walk_judge(const struct walker *walker, struct walk *walk)
+{
+	const struct sample_record *record = &walk->sample->record;
+	struct process *process = process_of(walker, walk);
+	enum ignored ignored = judge(walker, walk);
+
+	/* A judgement without the executable's path is no reason to drop later samples. */
+	if (ignored && process && !(record->flags & SAMPLE_IN_EXEC) &&
+	    (walk->space->origin->executable || record->flags & SAMPLE_KERNEL_THREAD ||
+	     !selection_needs_executable(walker->processes->selection)))
+		process_ignore(walker->processes, process, record, ignored);
+	walk->is_judged = true;
+	return !ignored;
+}
+
+static struct mapping_route route_to(const struct walker *walker, const struct walk *walk,
+				     const struct span *span)
+{
+	const struct sample_record *record = &walk->sample->record;
+	struct mapping_route route = { .tid = record->tid,
+				       .start = span->start,
+				       .end = span->end,
+				       .time = record->header.time };
+
+	if (!span->mapping->file || span->mapping->file->fd < 0)
+		processes_list_ancestors(walker->processes, record->pid, route.relatives, OPENER_RELATIVES);
+	return route;
+}
+
+/* Keeps the frames that have been checked. */
+static void walk_cut(struct walk *walk, enum stop stop)
+{
+	walk->sample->frames.count = walk->sample->record.kernel_depth + walk->mappings.count;
+	walk->sample->record.stop = stop;
+}
+
+/* Only a leaf is sure to be code; a return address in no mapping may be any number. */
+static void walk_cut_at_unknown(struct walk *walk, uint64_t pc, enum stop stop)
+{
+	walk_cut(walk, stop);
+	if (walk->mappings.count)
+		return;
+	vector_push(&walk->sample->frames, pc);
+	vector_push(&walk->mappings, NULL);
+}
+
+static void unmapped_meet(const struct walker *walker, struct walk *walk, uint64_t pc)
+{
+	const struct origin *origin = walk->space->origin;
+
+	if (origin->is_known && !walk->mappings.count)
+		processes_doubt(walker->processes, walk->sample->record.pid, origin);
+	walk_cut_at_unknown(walk, pc, origin->is_known ? STOP_UNMAPPED : STOP_PROCESS_UNKNOWN);
+}
+
+/* Takes the frame where the walk stands, and then one step from it. */
+static void walk_step(const struct walker *walker, struct walk *walk, const struct mapping *mapping)
+{
+	struct sample *sample = walk->sample;
+	struct page_region region;
+	struct unwind_rule rule;
+	enum stop stop;
+
+	vector_push(&sample->frames, sample->state.pc);
+	mapping_region(mapping, &region);
+	rule = arena_rule(&walker->processes->files->arena, &region, sample->state.pc);
+	stop = stack_copy_step(sample, &rule);
+	if (!stop && walk->mappings.count == MAX_USER_FRAMES)
+		stop = STOP_TOO_DEEP;
+	if (stop)
+		sample->record.stop = stop;
+}
+
+static void publish_if_new(const struct walker *walker, const struct walk *walk, uint64_t pc)
+{
+	struct process *process = process_of(walker, walk);
+
+	/* One whose main thread has exited is gone, unless it has been sampled since. */
+	if (process && (!process->exited || process->last_seen > process->exited + EXIT_DURATION) &&
+	    !process_has_published(walker->processes, process, pc, pc + 1))
+		process_queue(walker->processes, process);
+}
+
+/* Returns false if it has to wait. */
+static bool frames_advance(const struct walker *walker, struct walk *walk)
+{
+	struct files *files = walker->processes->files;
+	struct sample *sample = walk->sample;
+	const struct span *span = NULL;
+
+	for (;;) {
+		size_t next = sample->record.kernel_depth + walk->mappings.count;
+		bool is_walked = next < sample->frames.count;
+		uint64_t pc = is_walked ? sample->frames.items[next] : sample->state.pc;
+		struct mapping_route route;
+
+		if (!is_walked && sample->record.stop != STOP_NEED_TABLE)
+			return true;
+		if (!span || pc < span->start || pc >= span->end) {
+			span = space_find(walk->space, pc);
+			if (!span) {
+				unmapped_meet(walker, walk, pc);
+				return true;
+			}
+			route = route_to(walker, walk, span);
+			if (!mapping_prepare(files, span->mapping, &route))
+				return false;
+			if (!is_walked || sample->record.stop == STOP_BUSY)
+				publish_if_new(walker, walk, pc);
+		}
+		if (span->mapping->file && span->mapping->file->fd < 0 &&
+		    window_lacks_name(walker->window, span->mapping, pc)) {
+			route = route_to(walker, walk, span);
+			if (mapping_reopen(files, span->mapping, &route) && !span->mapping->file->opening)
+				return false;
+		}
+		vector_push(&walk->mappings, span->mapping);
+		if (!is_walked)
+			walk_step(walker, walk, span->mapping);
+		else if (sample->record.generation && sample->record.generation <= span->mapping->born)
+			walk_cut(walk, STOP_REPLACED);
+	}
+}
+
+static void walk_deliver(const struct walker *walker, struct walk *walk)
+{
+	window_add(walker->window, &(struct finished_sample){ walk->sample, walk->mappings.items,
+							      cgroups_of(walker, walk),
+							      walk->space->origin->executable });
+}
+
+bool walk_advance(const struct walker *walker, struct walk *walk)
+{
+	/* A process that is not wanted has its mappings read only if the choice depends on them. */
+	if (!walk->is_judged) {
+		if (selection_needs_executable(walker->processes->selection) && !origin_settle(walker, walk))
+			return false;
+		if (!walk_judge(walker, walk)) {
+			walk_free(walker, walk);
+			return true;
+		}
+	}
+	if (!origin_settle(walker, walk) || !frames_advance(walker, walk))
+		return false;
+	walk_deliver(walker, walk);
+	walk_free(walker, walk);
+	return true;
+}
+
+void walk_drop_copy(struct walk *walk)
+{
+	struct sample *sample = walk->sample;
+
+	if (sample->record.stop != STOP_NEED_TABLE)
+		return;
+	vector_push(&sample->frames, sample->state.pc);
+	sample->record.stop = STOP_BUSY;
+	vector_free(&sample->chunks);
+	vector_free(&sample->copy);
+	walk->memory = sample_memory(sample);
+}
+
+void walk_abandon(const struct walker *walker, struct walk *walk)
+{
+	const struct sample *sample = walk->sample;
+	size_t next = sample->record.kernel_depth + walk->mappings.count;
+
+	if (walk->is_judged || walk_judge(walker, walk)) {
+		if (next < sample->frames.count || sample->record.stop == STOP_NEED_TABLE)
+			walk_cut_at_unknown(walk, 0, STOP_BUSY);
+		walk_deliver(walker, walk);
+	}
+	walk_free(walker, walk);
+}

@@ -1,0 +1,36 @@
+/*
+ * Takes a sample the rest of the way: judges it, checks the frames that the kernel side walked
+ * against the mappings of its moment, and walks on over its stack copy. Any step may have to wait
+ * for a file, so a walk can be put down and taken up again.
+ */
+#pragma once
+
+#include "daemon/processes/processes.h"
+#include "daemon/profiling/window.h"
+
+struct walk {
+	struct sample *sample;
+	struct space *space;
+	bool inherited;
+	bool is_judged;
+	size_t memory;
+	VECTOR(struct mapping *) mappings; /* of the user frames that have been checked */
+};
+
+struct walker {
+	struct processes *processes;
+	struct window *window;
+	uint64_t horizon;
+};
+
+/* Takes @sample, which is the timeline's current event. */
+struct walk walk_begin(const struct walker *walker, struct sample *sample);
+
+/* Returns true once the sample is in the window or dropped, and the walk is freed. */
+bool walk_advance(const struct walker *walker, struct walk *walk);
+
+/* Frees the stack copy. The stack will end at the frame where the walk stands. */
+void walk_drop_copy(struct walk *walk);
+
+/* Ends a walk that cannot wait any longer with what it has. */
+void walk_abandon(const struct walker *walker, struct walk *walk);

@@ -1,0 +1,159 @@
+#include "daemon/sampling/host.h"
+
+#include <errno.h>
+#include <sys/capability.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "bpf/abi.h"
+#include "daemon/log.h"
+#include "daemon/sampling/kernel_version.h"
+
+/* The kernel's PROC_PID_INIT_INO and PROC_USER_INIT_INO. */
+#define INITIAL_PID_NAMESPACE 0xeffffffc
+#define INITIAL_USER_NAMESPACE 0xeffffffd
+
+#define BTF_PATH "/sys/kernel/btf/vmlinux"
+
+/* The timer of a cpu-clock event cannot be set shorter than 10 microseconds. */
+#define TIMER_MAX_FREQUENCY 100000
+
+static bool has_capability(cap_value_t capability)
+{
+	cap_t set = cap_get_proc();
+	cap_flag_value_t value = CAP_CLEAR;
+
+	cap_get_flag(set, capability, CAP_EFFECTIVE, &value);
+	cap_free(set);
+	return value == CAP_SET;
+}
+
+static uint32_t namespace_unless(const char *path, uint32_t initial)
+{
+	struct stat status;
+
+	return stat(path, &status) || status.st_ino == initial ? 0 : status.st_ino;
+}
+
+static bool proc_is_ours(void)
+{
+	char link[32] = "";
+	uint64_t pid;
+
+	return readlink("/proc/self", link, sizeof(link) - 1) > 0 && text_to_u64(link, &pid) &&
+	       pid == (uint64_t)getpid();
+}
+
+static struct kernel_version running_kernel(void)
+{
+	_cleanup_(vector_freep) struct buffer signature = {};
+	struct utsname name;
+
+	uname(&name);
+	io_read_file("/proc/version_signature", 4 * KIB, &signature);
+	return kernel_version_parse(name.release, name.version, buffer_string(&signature));
+}
+
+char *host_obstacle(bool allow_unsafe_kernel)
+{
+	struct kernel_version kernel = running_kernel();
+
+	if (!has_capability(CAP_SYS_ADMIN) &&
+	    !(has_capability(CAP_BPF) && has_capability(CAP_PERFMON)))
+		return xstrdup("no privileges to profile; run it with sudo, or give it CAP_BPF and CAP_PERFMON");
+	if (namespace_unless("/proc/self/ns/user", INITIAL_USER_NAMESPACE))
+		return xstrdup("a user namespace has no privileges to profile; run it as the host's root");
+	if (kernel_is_too_old(kernel))
+		return xasprintf("Linux %u.%u is too old; boot Linux 5.10 or later", kernel.major,
+				 kernel.minor);
+	if (access(BTF_PATH, R_OK))
+		return xstrdup("no BTF at " BTF_PATH
+			       "; mount /sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF");
+	if (kernel_can_deadlock(kernel) && !allow_unsafe_kernel)
+		return xasprintf(
+			"Linux %u.%u.%u can deadlock when BPF reads user memory; upgrade to 6.1.36, 6.3.10 or later, or pass --allow-unsafe-kernel",
+			kernel.major, kernel.minor, kernel.patch);
+	if (!proc_is_ours())
+		return xstrdup("/proc does not show this PID namespace; mount it anew (unshare --mount-proc)");
+	return NULL;
+}
+
+const char *host_shortcoming(void)
+{
+	if (!has_capability(CAP_SYS_PTRACE))
+		return "without CAP_SYS_PTRACE, other users' running processes get no stacks; add it";
+	if (!has_capability(CAP_DAC_READ_SEARCH) && !has_capability(CAP_DAC_OVERRIDE))
+		return "without CAP_DAC_READ_SEARCH, stacks end in files that are not public; add it";
+	if (!has_capability(CAP_CHECKPOINT_RESTORE) && !has_capability(CAP_SYS_ADMIN))
+		return "without CAP_CHECKPOINT_RESTORE, stacks end in deleted files; add it";
+	return NULL;
+}
+
+char *host_explain(const char *step, int err)
+{
+	const char *fix = "set LSPROFD_DEBUG=1 for the kernel's reasons";
+	int64_t paranoid = 0;
+
+	io_read_number("/proc/sys/kernel/perf_event_paranoid", &paranoid);
+	if (err == -EACCES && paranoid > 2 && !has_capability(CAP_SYS_ADMIN))
+		fix = "add CAP_SYS_ADMIN, or lower the sysctl kernel.perf_event_paranoid to 2";
+	else if (err == -EPERM)
+		fix = "raise ulimit -l, and check that lockdown, seccomp and security modules allow bpf and perf_event_open";
+	else if (err == -ENOMEM)
+		fix = "lower --memory-limit";
+	else if (err == -EMFILE)
+		fix = "raise ulimit -n";
+	else if (err == -ENOSYS || err == -ENOENT)
+		fix = "boot a kernel built with CONFIG_BPF_EVENTS and CONFIG_PERF_EVENTS";
+	return xasprintf("cannot %s: %s; %s", step, error_text(err), fix);
+}
+
+uint32_t host_pid_namespace(void)
+{
+	return namespace_unless("/proc/self/ns/pid", INITIAL_PID_NAMESPACE);
+}
+
+int64_t host_clock_offset(void)
+{
+	_cleanup_(vector_freep) struct buffer text = {};
+	int64_t seconds;
+	char *rest;
+
+	io_read_file("/proc/self/timens_offsets", KIB, &text);
+	rest = (char *)text_after(buffer_string(&text), "monotonic");
+	if (!rest)
+		return 0;
+	seconds = strtoll(rest, &rest, 10);
+	return seconds * (int64_t)SECOND + strtoll(rest, NULL, 10);
+}
+
+static uint64_t sysctl_at_most(const char *path, uint64_t most)
+{
+	int64_t value;
+
+	return io_read_number(path, &value) || value < 1 ? most : MIN((uint64_t)value, most);
+}
+
+uint64_t host_max_frequency(void)
+{
+	return sysctl_at_most("/proc/sys/kernel/perf_event_max_sample_rate", TIMER_MAX_FREQUENCY);
+}
+
+uint32_t host_max_kernel_depth(void)
+{
+	return sysctl_at_most("/proc/sys/kernel/perf_event_max_stack", MAX_KERNEL_FRAMES);
+}
+
+/* The unified hierarchy's line comes last. */
+bool host_has_cgroup_v1(void)
+{
+	_cleanup_(vector_freep) struct buffer text = {};
+
+	return io_read_file("/proc/self/cgroup", 64 * KIB, &text) == 0 && text.count &&
+	       !text_after(buffer_string(&text), "0::");
+}

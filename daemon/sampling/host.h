@@ -1,0 +1,28 @@
+/* Whether this host can be profiled, and the facts about it that sampling needs. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Returns why this host cannot be profiled and what to do, to be freed; or NULL. */
+char *host_obstacle(bool allow_unsafe_kernel);
+
+/* The same for something that would only make profiles poorer. The text is static. */
+const char *host_shortcoming(void);
+
+/* The same for an error from loading the programs or opening the events. */
+char *host_explain(const char *step, int err);
+
+/* The inode number of this process's PID namespace, or 0 if that is the initial one. */
+uint32_t host_pid_namespace(void);
+
+/* What this process's time namespace adds to the kernel's CLOCK_MONOTONIC. */
+int64_t host_clock_offset(void);
+
+/* The highest sampling frequency that the kernel allows now. */
+uint64_t host_max_frequency(void);
+
+/* Kernel stacks are cut at this depth. */
+uint32_t host_max_kernel_depth(void);
+
+bool host_has_cgroup_v1(void);

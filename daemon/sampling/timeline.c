@@ -1,0 +1,68 @@
+#include "daemon/sampling/timeline.h"
+
+#include "base/alloc.h"
+
+void sample_destroy(struct sample *sample)
+{
+	if (!sample)
+		return;
+	vector_free(&sample->frames);
+	vector_free(&sample->chunks);
+	vector_free(&sample->copy);
+	free(sample);
+}
+
+size_t sample_memory(const struct sample *sample)
+{
+	return sizeof(*sample) + sample->frames.capacity * sizeof(uint64_t) + sample->copy.capacity;
+}
+
+struct event *timeline_add(struct timeline *timeline, enum event_type type, uint64_t time,
+			   const void *payload, size_t size)
+{
+	struct event *event = xcalloc(1, sizeof(*event) + size + 1);
+
+	event->time = time;
+	event->sequence = timeline->sequence++;
+	event->type = type;
+	event->size = size;
+	if (size)
+		memcpy(event->payload, payload, size);
+	vector_push(&timeline->events, event);
+	return event;
+}
+
+bool timeline_is_urgent(const struct timeline *timeline)
+{
+	vector_foreach(event, &timeline->events)
+		if ((*event)->type == EVENT_SCAN ||
+		    ((*event)->type == EVENT_SAMPLE && (*event)->sample->record.stop == STOP_NEED_TABLE))
+			return true;
+	return false;
+}
+
+static int event_compare(const void *a, const void *b)
+{
+	const struct event *first = *(struct event *const *)a, *second = *(struct event *const *)b;
+
+	return COMPARE(first->time, second->time) ?: COMPARE(first->sequence, second->sequence);
+}
+
+void timeline_advance(struct timeline *timeline, uint64_t horizon,
+		      void (*handle)(struct event *event, void *context), void *context)
+{
+	size_t done = 0, kept = 0;
+
+	vector_sort(&timeline->events, event_compare);
+	for (; done < timeline->events.count && timeline->events.items[done]->time <= horizon; done++) {
+		struct event *event = timeline->events.items[done];
+
+		handle(event, context);
+		if (event->type == EVENT_SAMPLE)
+			sample_destroy(event->sample);
+		free(event);
+	}
+	while (done < timeline->events.count)
+		timeline->events.items[kept++] = timeline->events.items[done++];
+	timeline->events.count = kept;
+}

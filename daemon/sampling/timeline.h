@@ -1,0 +1,73 @@
+/*
+ * Puts samples and process events from all CPUs in order of time, so that each sample meets the
+ * mappings of its own moment. Times are those of clock_now().
+ */
+#pragma once
+
+#include "base/vector.h"
+#include "bpf/abi.h"
+#include "symbolize/helper/proc_maps.h"
+
+struct stack_chunk {
+	uint64_t address;
+	uint32_t size;
+	uint32_t position; /* in the sample's copy */
+};
+
+struct sample {
+	struct sample_record record;
+	struct u64_vector frames; /* the kernel's and then the user's, each from the leaf */
+
+	/* While record.stop is STOP_NEED_TABLE: where the walk goes on, and over what. */
+	struct unwind_state state;
+	VECTOR(struct stack_chunk) chunks;
+	struct buffer copy;
+};
+
+enum event_type {
+	EVENT_SAMPLE,
+	EVENT_FORK,
+	EVENT_EXEC,
+	EVENT_RENAME,
+	EVENT_MAP,
+	EVENT_EXIT,
+	EVENT_GAP,	   /* records were lost just before or just after this */
+	EVENT_KERNEL_CODE, /* a BPF program or the like came or went */
+	EVENT_CGROUP,	   /* the payload is a cut struct cgroup_record */
+	EVENT_SCAN,	   /* /proc/PID/maps has been read */
+};
+
+struct event {
+	uint64_t time;
+	uint64_t sequence;
+	enum event_type type;
+	uint32_t pid;
+	union {
+		struct sample *sample; /* owned */
+		uint32_t parent;
+		union comm comm;
+		struct map_entry map; /* its path is the payload */
+		void *scan;
+	};
+	size_t size;
+	uint64_t payload[];
+};
+
+struct timeline {
+	VECTOR(struct event *) events;
+	uint64_t sequence;
+};
+
+void sample_destroy(struct sample *sample);
+size_t sample_memory(const struct sample *sample);
+
+/* The caller fills in the union. A copy of @payload is followed by a zero byte. */
+struct event *timeline_add(struct timeline *timeline, enum event_type type, uint64_t time,
+			   const void *payload, size_t size);
+
+/* Whether it holds a stack copy or a scan, which others wait for. */
+bool timeline_is_urgent(const struct timeline *timeline);
+
+/* Passes each event up to @horizon to @handle, which may take its sample, and frees it. */
+void timeline_advance(struct timeline *timeline, uint64_t horizon,
+		      void (*handle)(struct event *event, void *context), void *context);

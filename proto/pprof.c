@@ -1,0 +1,187 @@
+/*
+ * Writes gzipped pprof. Protobuf messages that follow each other read as one, so each element is
+ * packed on its own and the whole is never in memory twice.
+ */
+#include <zlib.h>
+
+#include "base/alloc.h"
+#include "proto/formats.h"
+#include "proto/pprof.pb-c.h"
+
+#define GZIP_WINDOW_BITS (15 + 16)
+#define FLUSH_SIZE (32 * KIB)
+
+struct encoder {
+	const struct profile *profile;
+	FILE *out;
+	z_stream stream;
+	struct buffer packed;
+};
+
+static void *zlib_allocate(void *opaque, unsigned int count, unsigned int size)
+{
+	(void)opaque;
+	return xreallocarray(NULL, count, size);
+}
+
+static void flush(struct encoder *encoder, int mode)
+{
+	z_stream *stream = &encoder->stream;
+	uint8_t block[16 * KIB];
+
+	stream->next_in = encoder->packed.items;
+	stream->avail_in = encoder->packed.count;
+	do {
+		stream->next_out = block;
+		stream->avail_out = sizeof(block);
+		deflate(stream, mode);
+		fwrite(block, 1, sizeof(block) - stream->avail_out, encoder->out);
+	} while (!stream->avail_out);
+	stream->next_out = NULL;
+	encoder->packed.count = 0;
+}
+
+static void put(struct encoder *encoder, const Pprof__Profile *part)
+{
+	struct buffer *packed = &encoder->packed;
+	size_t size = pprof__profile__get_packed_size(part);
+
+	vector_reserve(packed, packed->count + size);
+	packed->count += pprof__profile__pack(part, packed->items + packed->count);
+	if (packed->count >= FLUSH_SIZE)
+		flush(encoder, Z_NO_FLUSH);
+}
+
+#define PUT_ONE(encoder, field, element)                     \
+	do {                                                 \
+		Pprof__Profile part_ = PPROF__PROFILE__INIT; \
+		typeof(element) pointer_ = (element);        \
+		part_.n_##field = 1;                         \
+		part_.field = &pointer_;                     \
+		put(encoder, &part_);                        \
+	} while (0)
+
+/* The main mapping changes places with the first, as pprof takes that for the executable. */
+static uint32_t mapping_position(const struct profile *profile, uint32_t number)
+{
+	if (number == profile->main_mapping)
+		return 0;
+	return number ?: profile->main_mapping;
+}
+
+static Pprof__ValueType value_type(struct profile_type type)
+{
+	Pprof__ValueType message = PPROF__VALUE_TYPE__INIT;
+
+	message.type = type.name;
+	message.unit = type.unit;
+	return message;
+}
+
+static void header_put(struct encoder *encoder)
+{
+	const struct profile *profile = encoder->profile;
+	Pprof__ValueType period_type = value_type(profile->period_type);
+	Pprof__Profile header = PPROF__PROFILE__INIT;
+
+	for (size_t i = 0; i < profile->type_count; i++) {
+		Pprof__ValueType type = value_type(profile->types[i]);
+
+		PUT_ONE(encoder, sample_types, &type);
+	}
+	header.time_nanos = (int64_t)profile->time;
+	header.duration_nanos = (int64_t)profile->duration;
+	header.period_type = &period_type;
+	header.period = (int64_t)profile->period;
+	header.default_sample_type = profile->types[profile->default_type].name;
+	put(encoder, &header);
+}
+
+static void sample_put(struct encoder *encoder, struct profile_sample sample)
+{
+	_cleanup_(freep) uint64_t *locations = xcalloc(sample.depth, sizeof(uint64_t));
+	_cleanup_(freep) Pprof__Label *labels = xcalloc(sample.label_count, sizeof(Pprof__Label));
+	_cleanup_(freep) Pprof__Label **pointers = xcalloc(sample.label_count, sizeof(void *));
+	Pprof__Sample message = PPROF__SAMPLE__INIT;
+
+	for (size_t i = 0; i < sample.depth; i++)
+		locations[i] = sample.locations[i] + 1;
+	for (size_t i = 0; i < sample.label_count; i++) {
+		pointers[i] = &labels[i];
+		pprof__label__init(&labels[i]);
+		labels[i].key = sample.labels[i].key;
+		labels[i].text = sample.labels[i].text;
+		labels[i].number = sample.labels[i].number;
+	}
+	message.n_locations = sample.depth;
+	message.locations = locations;
+	message.n_values = encoder->profile->type_count;
+	message.values = (int64_t *)sample.values;
+	message.n_labels = sample.label_count;
+	message.labels = pointers;
+	PUT_ONE(encoder, samples, &message);
+}
+
+static void mapping_put(struct encoder *encoder, uint32_t position)
+{
+	const struct profile_mapping *mapping =
+		interner_get(&encoder->profile->mappings, mapping_position(encoder->profile, position));
+	Pprof__Mapping message = PPROF__MAPPING__INIT;
+
+	message.id = position + 1;
+	message.start = mapping->start;
+	message.limit = mapping->limit;
+	message.offset = mapping->offset;
+	message.path = mapping->path;
+	message.build_id = mapping->build_id;
+	message.has_functions = true;
+	PUT_ONE(encoder, mappings, &message);
+}
+
+static void location_put(struct encoder *encoder, uint32_t number)
+{
+	const struct profile_location *location = &encoder->profile->locations.items[number];
+	Pprof__Location message = PPROF__LOCATION__INIT;
+	Pprof__Line line = PPROF__LINE__INIT, *pointer = &line;
+
+	message.id = number + 1;
+	if (location->mapping != PROFILE_NONE)
+		message.mapping = mapping_position(encoder->profile, location->mapping) + 1;
+	message.address = location->address;
+	line.function = location->function + 1;
+	message.n_lines = 1;
+	message.lines = &pointer;
+	PUT_ONE(encoder, locations, &message);
+}
+
+static void function_put(struct encoder *encoder, uint32_t number)
+{
+	Pprof__Function message = PPROF__FUNCTION__INIT;
+
+	message.id = number + 1;
+	message.name = *(const uint32_t *)interner_get(&encoder->profile->functions, number);
+	message.system_name = message.name;
+	PUT_ONE(encoder, functions, &message);
+}
+
+void pprof_write(const struct profile *profile, FILE *out)
+{
+	struct encoder encoder = { .profile = profile, .out = out, .stream.zalloc = zlib_allocate };
+
+	deflateInit2(&encoder.stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, 8,
+		     Z_DEFAULT_STRATEGY);
+	header_put(&encoder);
+	for (uint32_t i = 0; i < profile_sample_count(profile); i++)
+		sample_put(&encoder, profile_sample(profile, i));
+	for (uint32_t i = 0; i < interner_count(&profile->mappings); i++)
+		mapping_put(&encoder, i);
+	for (uint32_t i = 0; i < profile->locations.count; i++)
+		location_put(&encoder, i);
+	for (uint32_t i = 0; i < interner_count(&profile->functions); i++)
+		function_put(&encoder, i);
+	for (uint32_t i = 0; i < interner_count(&profile->strings); i++)
+		PUT_ONE(&encoder, strings, (char *)profile_string(profile, i));
+	flush(&encoder, Z_FINISH);
+	deflateEnd(&encoder.stream);
+	vector_free(&encoder.packed);
+}

@@ -1,0 +1,138 @@
+#include "proto/profile.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+
+struct profile *profile_create(void)
+{
+	struct profile *profile = NEW(struct profile);
+
+	profile_add_string(profile, "");
+	return profile;
+}
+
+void profile_destroy(struct profile *profile)
+{
+	if (!profile)
+		return;
+	interner_deinit(&profile->strings);
+	interner_deinit(&profile->mappings);
+	interner_deinit(&profile->functions);
+	interner_deinit(&profile->label_sets);
+	interner_deinit(&profile->samples);
+	vector_free(&profile->locations);
+	vector_free(&profile->values);
+	vector_free(&profile->scratch);
+	free(profile);
+}
+
+uint32_t profile_add_string(struct profile *profile, const char *text)
+{
+	uint32_t number = interner_find(&profile->strings, text, strlen(text));
+
+	if (number != INTERNER_MISSING)
+		return number;
+	profile->scratch.count = 0;
+	text_append_inert(&profile->scratch, text, PROFILE_MAX_STRING);
+	return interner_add(&profile->strings, profile->scratch.items, profile->scratch.count);
+}
+
+uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping)
+{
+	return interner_add(&profile->mappings, mapping, sizeof(*mapping));
+}
+
+uint32_t profile_add_function(struct profile *profile, const char *name)
+{
+	uint32_t string = profile_add_string(profile, name);
+
+	return interner_add(&profile->functions, &string, sizeof(string));
+}
+
+uint32_t profile_add_labels(struct profile *profile, const struct profile_label *labels, size_t count)
+{
+	return interner_add(&profile->label_sets, labels, count * sizeof(*labels));
+}
+
+uint32_t profile_add_location(struct profile *profile, struct profile_location location)
+{
+	vector_push(&profile->locations, location);
+	return profile->locations.count - 1;
+}
+
+struct profile_type profile_type(struct profile *profile, const char *name, const char *unit)
+{
+	uint32_t first = profile_add_string(profile, name);
+
+	return (struct profile_type){ first, profile_add_string(profile, unit) };
+}
+
+void profile_add_sample(struct profile *profile, uint32_t labels, const uint32_t *locations,
+			size_t depth, const int64_t *values)
+{
+	size_t first;
+
+	profile->scratch.count = 0;
+	buffer_append(&profile->scratch, &labels, sizeof(labels));
+	buffer_append(&profile->scratch, locations, depth * sizeof(*locations));
+	first = profile->type_count *
+		interner_add(&profile->samples, profile->scratch.items, profile->scratch.count);
+	for (size_t i = 0; i < profile->type_count; i++) {
+		if (first + i >= profile->values.count)
+			vector_push(&profile->values, values[i]);
+		else
+			profile->values.items[first + i] += values[i];
+	}
+}
+
+struct profile_sample profile_sample(const struct profile *profile, uint32_t number)
+{
+	const uint32_t *words = interner_get(&profile->samples, number);
+
+	return (struct profile_sample){
+		.locations = words + 1,
+		.depth = interner_size(&profile->samples, number) / sizeof(*words) - 1,
+		.labels = interner_get(&profile->label_sets, words[0]),
+		.label_count =
+			interner_size(&profile->label_sets, words[0]) / sizeof(struct profile_label),
+		.values = profile->values.items + number * profile->type_count,
+	};
+}
+
+const struct profile_label *profile_label(const struct profile *profile,
+					  const struct profile_sample *sample, const char *key)
+{
+	for (size_t i = 0; i < sample->label_count; i++)
+		if (text_equal(profile_string(profile, sample->labels[i].key), key))
+			return &sample->labels[i];
+	return NULL;
+}
+
+const char *profile_label_text(const struct profile *profile, const struct profile_sample *sample,
+			       const char *key)
+{
+	const struct profile_label *label = profile_label(profile, sample, key);
+
+	return profile_string(profile, label ? label->text : 0);
+}
+
+const char *profile_function_name(const struct profile *profile, uint32_t function)
+{
+	return profile_string(profile, *(const uint32_t *)interner_get(&profile->functions, function));
+}
+
+const struct profile_mapping *profile_location_mapping(const struct profile *profile,
+						       uint32_t location)
+{
+	uint32_t mapping = profile->locations.items[location].mapping;
+
+	return mapping == PROFILE_NONE ? NULL : interner_get(&profile->mappings, mapping);
+}
+
+size_t profile_memory(const struct profile *profile)
+{
+	return interner_memory(&profile->strings) + interner_memory(&profile->mappings) +
+	       interner_memory(&profile->functions) + interner_memory(&profile->label_sets) +
+	       interner_memory(&profile->samples) + profile->values.count * sizeof(int64_t) +
+	       2 * profile->locations.count * sizeof(struct profile_location);
+}

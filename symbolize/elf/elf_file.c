@@ -1,0 +1,307 @@
+#include "symbolize/elf/elf_file.h"
+
+#include <errno.h>
+#include <zlib.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "bpf/arch.h"
+
+#ifdef ARCH_X86_64
+#define NATIVE_MACHINE EM_X86_64
+#define NATIVE_RELATIVE R_X86_64_RELATIVE
+#else
+#define NATIVE_MACHINE EM_AARCH64
+#define NATIVE_RELATIVE R_AARCH64_RELATIVE
+#endif
+
+/* As much of the range as the file holds. */
+static struct cursor file_range(const struct elf_file *file, uint64_t offset, uint64_t size)
+{
+	struct cursor cursor = cursor_at(file->image, offset);
+
+	return cursor_slice(&cursor, MIN(size, cursor_left(&cursor)));
+}
+
+static int segment_compare(const void *a, const void *b)
+{
+	return COMPARE(((const GElf_Phdr *)a)->p_vaddr, ((const GElf_Phdr *)b)->p_vaddr);
+}
+
+int elf_file_init(struct elf_file *file, const void *data, size_t size)
+{
+	*file = (struct elf_file){ .image = cursor_over(data, size) };
+	elf_version(EV_CURRENT);
+	file->elf = elf_memory((char *)data, size);
+	if (!gelf_getehdr(file->elf, &file->header) ||
+	    file->header.e_ident[EI_DATA] != ELFDATA2LSB)
+		return -ENOEXEC;
+
+	for (int i = 0; i < MIN(file->header.e_phnum, ELF_MAX_SEGMENTS); i++) {
+		GElf_Phdr segment;
+		struct cursor bytes;
+
+		if (!gelf_getphdr(file->elf, i, &segment))
+			break;
+		bytes = file_range(file, segment.p_offset, segment.p_filesz);
+		segment.p_filesz = cursor_left(&bytes);
+		if (segment.p_vaddr > INT64_MAX)
+			continue;
+		vector_push(&file->segments, segment);
+		if (segment.p_type == PT_LOAD && segment.p_flags & PF_X && segment.p_filesz)
+			vector_push(&file->code, segment);
+	}
+	vector_sort(&file->code, segment_compare);
+	return file->code.count ? 0 : -ENOEXEC;
+}
+
+void elf_file_deinit(struct elf_file *file)
+{
+	vector_foreach(data, &file->inflated)
+		free(*data);
+	vector_free(&file->inflated);
+	vector_free(&file->segments);
+	vector_free(&file->code);
+	elf_end(file->elf);
+}
+
+bool elf_is_native(const struct elf_file *file)
+{
+	return file->header.e_ident[EI_CLASS] == ELFCLASS64 &&
+	       file->header.e_machine == NATIVE_MACHINE;
+}
+
+const GElf_Phdr *elf_segment(const struct elf_file *file, uint32_t type)
+{
+	vector_foreach(segment, &file->segments)
+		if (segment->p_type == type)
+			return segment;
+	return NULL;
+}
+
+const GElf_Phdr *elf_code_segment(const struct elf_file *file, uint64_t address)
+{
+	vector_foreach(segment, &file->code)
+		if (address - segment->p_vaddr < segment->p_filesz)
+			return segment;
+	return NULL;
+}
+
+struct cursor elf_memory_at(const struct elf_file *file, uint64_t address)
+{
+	vector_foreach(segment, &file->segments)
+		if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_filesz)
+			return cursor_at(file_range(file, segment->p_offset, segment->p_filesz),
+					 address - segment->p_vaddr);
+	return cursor_over(NULL, 0);
+}
+
+static bool section_find(const struct elf_file *file, const char *name, GElf_Shdr *ret)
+{
+	size_t names;
+
+	if (elf_getshdrstrndx(file->elf, &names))
+		return false;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+		const char *found;
+
+		if (!gelf_getshdr(section, ret) || ret->sh_type == SHT_NOBITS)
+			continue;
+		found = elf_strptr(file->elf, names, ret->sh_name);
+		if (found && text_equal(found, name))
+			return true;
+	}
+	return false;
+}
+
+bool elf_has_section(const struct elf_file *file, const char *name)
+{
+	GElf_Shdr header;
+
+	return section_find(file, name, &header);
+}
+
+/* libelf would do this by writing to the section headers, which are mapped read-only. */
+static struct cursor section_inflate(struct elf_file *file, struct cursor data, uLongf size)
+{
+	uint8_t *bytes;
+
+	if (data.failed || size > ELF_MAX_INFLATED_SIZE)
+		return cursor_over(NULL, 0);
+	bytes = xreallocarray(NULL, 1, size);
+	vector_push(&file->inflated, bytes);
+	if (uncompress(bytes, &size, data.position, cursor_left(&data)) != Z_OK)
+		return cursor_over(NULL, 0);
+	return cursor_over(bytes, size);
+}
+
+struct elf_section elf_section(struct elf_file *file, const char *name)
+{
+	struct cursor data;
+	GElf_Shdr header;
+
+	if (!section_find(file, name, &header))
+		return (struct elf_section){ cursor_over(NULL, 0), 0 };
+	data = file_range(file, header.sh_offset, header.sh_size);
+	if (header.sh_flags & SHF_COMPRESSED) {
+		uint32_t type = cursor_u64(&data);
+		uint64_t size = cursor_u64(&data);
+
+		cursor_u64(&data);
+		if (type != ELFCOMPRESS_ZLIB)
+			cursor_fail(&data);
+		data = section_inflate(file, data, size);
+	} else if (text_after(name, ".zdebug_")) {
+		/* GNU's older form: "ZLIB", and the size in big-endian. */
+		uint64_t size;
+
+		cursor_u32(&data);
+		size = __builtin_bswap64(cursor_u64(&data));
+		data = section_inflate(file, data, size);
+	}
+	return (struct elf_section){ data, header.sh_addr };
+}
+
+uint64_t elf_dynamic(const struct elf_file *file, int64_t tag)
+{
+	const GElf_Phdr *segment = elf_segment(file, PT_DYNAMIC);
+	struct cursor entries;
+
+	if (!segment || !elf_is_native(file))
+		return 0;
+	entries = file_range(file, segment->p_offset, segment->p_filesz);
+	for (int64_t found; (found = cursor_int(&entries, 8)) != DT_NULL;) {
+		uint64_t value = cursor_u64(&entries);
+
+		if (found == tag)
+			return value;
+	}
+	return 0;
+}
+
+static struct cursor relocations(const struct elf_file *file)
+{
+	struct cursor data = elf_memory_at(file, elf_dynamic(file, DT_RELA));
+
+	return cursor_slice(&data, elf_dynamic(file, DT_RELASZ));
+}
+
+static bool relative_next(struct cursor *entries, Elf64_Rela *ret)
+{
+	for (const uint8_t *bytes; (bytes = cursor_bytes(entries, sizeof(*ret)));) {
+		memcpy(ret, bytes, sizeof(*ret));
+		if (ELF64_R_TYPE(ret->r_info) == NATIVE_RELATIVE)
+			return true;
+	}
+	return false;
+}
+
+/* Some linkers leave a pointer zero, and keep its value only in its relocation. */
+uint64_t elf_pointer_at(const struct elf_file *file, uint64_t address)
+{
+	struct cursor data = elf_memory_at(file, address), entries;
+	uint64_t value = cursor_u64(&data);
+	Elf64_Rela entry;
+
+	if (value)
+		return value;
+	for (entries = relocations(file); relative_next(&entries, &entry);)
+		if (entry.r_offset == address)
+			return entry.r_addend;
+	return 0;
+}
+
+uint64_t elf_find_pointer(const struct elf_file *file, uint64_t target, uint64_t from)
+{
+	uint64_t best = UINT64_MAX;
+	Elf64_Rela entry;
+
+	for (struct cursor entries = relocations(file); relative_next(&entries, &entry);)
+		if ((uint64_t)entry.r_addend == target && entry.r_offset >= from)
+			best = MIN(best, entry.r_offset);
+	vector_foreach(segment, &file->segments) {
+		uint64_t address = (MAX(from, segment->p_vaddr) + 7) & ~7UL;
+		struct cursor data = cursor_at(file_range(file, segment->p_offset, segment->p_filesz),
+					       address - segment->p_vaddr);
+
+		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W))
+			continue;
+		for (; !data.failed && address < best; address += 8)
+			if (cursor_u64(&data) == target)
+				best = address;
+	}
+	return best == UINT64_MAX ? 0 : best;
+}
+
+static struct cursor build_id_in(struct cursor notes, uint64_t alignment)
+{
+	const uint8_t *start = notes.position;
+
+	while (cursor_left(&notes)) {
+		uint32_t name_size = cursor_u32(&notes), size = cursor_u32(&notes);
+		uint32_t type = cursor_u32(&notes);
+		const uint8_t *name = cursor_bytes(&notes, name_size);
+		struct cursor content;
+
+		cursor_bytes(&notes, (start - notes.position) & (alignment - 1));
+		content = cursor_slice(&notes, size);
+		if (name && type == NT_GNU_BUILD_ID && name_size == 4 && !memcmp(name, "GNU", 4))
+			return content;
+		cursor_bytes(&notes, (start - notes.position) & (alignment - 1));
+	}
+	return cursor_over(NULL, 0);
+}
+
+struct cursor elf_build_id(const struct elf_file *file)
+{
+	GElf_Shdr header;
+
+	vector_foreach(segment, &file->segments) {
+		struct cursor id;
+
+		if (segment->p_type != PT_NOTE)
+			continue;
+		id = build_id_in(file_range(file, segment->p_offset, segment->p_filesz),
+				 segment->p_align == 8 ? 8 : 4);
+		if (!id.failed)
+			return id;
+	}
+	/* Go's linker leaves this note out of the note segment. */
+	if (section_find(file, ".note.gnu.build-id", &header))
+		return build_id_in(file_range(file, header.sh_offset, header.sh_size), 4);
+	return cursor_over(NULL, 0);
+}
+
+void elf_symbols_visit(const struct elf_file *file,
+		       void (*visit)(const struct elf_symbol *symbol, void *context), void *context)
+{
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+		GElf_Shdr header, strings_header;
+		struct cursor strings;
+		Elf_Data *data;
+		GElf_Sym entry;
+
+		if (!gelf_getshdr(section, &header) ||
+		    (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM) ||
+		    !gelf_getshdr(elf_getscn(file->elf, header.sh_link), &strings_header))
+			continue;
+		strings = file_range(file, strings_header.sh_offset, strings_header.sh_size);
+		while (cursor_left(&strings) && strings.end[-1])
+			strings.end--;
+
+		data = elf_getdata(section, NULL);
+		for (int i = 1; data && gelf_getsym(data, i, &entry); i++) {
+			int type = GELF_ST_TYPE(entry.st_info);
+			bool is_function = type == STT_FUNC || type == STT_GNU_IFUNC;
+
+			if ((!is_function && type != STT_NOTYPE) || entry.st_shndx == SHN_UNDEF ||
+			    !entry.st_name || entry.st_name >= cursor_left(&strings) ||
+			    !elf_code_segment(file, entry.st_value))
+				continue;
+			visit(&(struct elf_symbol){ (const char *)strings.position + entry.st_name,
+						    entry.st_value, MIN(entry.st_size, UINT32_MAX),
+						    GELF_ST_BIND(entry.st_info), is_function },
+			      context);
+		}
+	}
+}

@@ -1,0 +1,68 @@
+/* An untrusted ELF file in memory. Only the sandboxed reader, and tests, may use this. */
+#pragma once
+
+#include <gelf.h>
+
+#include "base/cursor.h"
+#include "base/vector.h"
+
+#define ELF_MAX_SEGMENTS 256
+#define ELF_MAX_INFLATED_SIZE (256UL << 20)
+
+struct elf_file {
+	Elf *elf;
+	struct cursor image;
+	GElf_Ehdr header;
+	VECTOR(GElf_Phdr) segments;
+	VECTOR(GElf_Phdr) code; /* the executable ones, cut to the file, in order of address */
+	VECTOR(void *) inflated;
+};
+
+struct elf_section {
+	struct cursor data; /* failed if there is no such section */
+	uint64_t address;
+};
+
+struct elf_symbol {
+	const char *name;
+	uint64_t address;
+	uint64_t size;
+	uint8_t binding;
+	bool is_function;
+};
+
+/* @data must outlive @file. Returns -ENOEXEC if it is not a program or a library. */
+int elf_file_init(struct elf_file *file, const void *data, size_t size);
+void elf_file_deinit(struct elf_file *file);
+
+/* Whether it holds 64-bit code for the architecture that lsprofd was built for. */
+bool elf_is_native(const struct elf_file *file);
+
+const GElf_Phdr *elf_segment(const struct elf_file *file, uint32_t type);
+
+/* The executable segment that holds @address, or NULL. */
+const GElf_Phdr *elf_code_segment(const struct elf_file *file, uint64_t address);
+
+/* From @address to the end of its segment. */
+struct cursor elf_memory_at(const struct elf_file *file, uint64_t address);
+
+/* Decompresses the section if need be. */
+struct elf_section elf_section(struct elf_file *file, const char *name);
+
+bool elf_has_section(const struct elf_file *file, const char *name);
+
+/* The value of an entry of the dynamic section, or 0. */
+uint64_t elf_dynamic(const struct elf_file *file, int64_t tag);
+
+/* The pointer at @address, as it is once the file is loaded at its own addresses. */
+uint64_t elf_pointer_at(const struct elf_file *file, uint64_t address);
+
+/* The address of a pointer to @target in writable data, at or after @from, or 0. */
+uint64_t elf_find_pointer(const struct elf_file *file, uint64_t target, uint64_t from);
+
+/* The GNU build ID; failed if there is none. */
+struct cursor elf_build_id(const struct elf_file *file);
+
+/* Visits each named symbol in executable memory, from .symtab and .dynsym. */
+void elf_symbols_visit(const struct elf_file *file,
+		       void (*visit)(const struct elf_symbol *symbol, void *context), void *context);

@@ -1,0 +1,47 @@
+#include <signal.h>
+#include <sys/prctl.h>
+
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "symbolize/helper/helper.h"
+#include "symbolize/helper/opener_child.h"
+#include "symbolize/helper/reader_child.h"
+
+static _Noreturn void child_run(const struct helper_request *request, const int *fds,
+				scmp_filter_ctx filter)
+{
+	close(STDIN_FILENO);
+	if (request->role == HELPER_OPENER)
+		_exit(opener_child_main(fds[0]));
+	_exit(reader_child_main(fds[0], fds[1], filter, request->memory_limit));
+}
+
+int helper_main(void)
+{
+	scmp_filter_ctx filter = sandbox_filter_create();
+	sigset_t none;
+
+	prctl(PR_SET_NAME, HELPER_NAME);
+	closefrom(STDERR_FILENO + 1);
+	if (!filter || chdir("/"))
+		return 1;
+	/* A service manager signals every process, and the last window still has to be named. */
+	signal(SIGTERM, SIG_IGN);
+	signal(SIGINT, SIG_IGN);
+	signal(SIGCHLD, SIG_IGN);
+	signal(SIGALRM, SIG_DFL);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+
+	for (;;) {
+		struct helper_request request;
+		int fds[2] = { -1, -1 };
+
+		if (io_receive(STDIN_FILENO, &request, sizeof(request), fds, 2) != sizeof(request))
+			return 0;
+		if (fork() == 0)
+			child_run(&request, fds, filter);
+		closep(&fds[0]);
+		closep(&fds[1]);
+	}
+}

@@ -1,0 +1,66 @@
+#include "symbolize/helper/sandbox.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <sys/capability.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/macros.h"
+
+#define NOBODY 65534
+
+scmp_filter_ctx sandbox_filter_create(void)
+{
+	/* qsort() asks sysinfo how much memory there is. */
+	static const int allowed[] = {
+		SCMP_SYS(read),	   SCMP_SYS(write),  SCMP_SYS(brk),	SCMP_SYS(mmap),
+		SCMP_SYS(munmap),  SCMP_SYS(mremap), SCMP_SYS(sysinfo), SCMP_SYS(exit_group),
+	};
+	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+
+	for (size_t i = 0; filter && i < ARRAY_SIZE(allowed); i++) {
+		if (seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed[i], 0)) {
+			seccomp_release(filter);
+			return NULL;
+		}
+	}
+	return filter;
+}
+
+static int limit_lower(int resource, rlim_t value)
+{
+	struct rlimit limit;
+
+	if (getrlimit(resource, &limit))
+		return -errno;
+	limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max, value);
+	return setrlimit(resource, &limit) ? -errno : 0;
+}
+
+/* Without CAP_SETUID the user stays, but the filter leaves no call that would use its rights. */
+static int privileges_drop(void)
+{
+	cap_t none = cap_init();
+	int err;
+
+	if (setgroups(0, NULL) == 0 && setresgid(NOBODY, NOBODY, NOBODY) == 0 &&
+	    setresuid(NOBODY, NOBODY, NOBODY) != 0 && errno != EPERM && errno != EINVAL)
+		return -errno;
+	err = cap_set_proc(none) ? -errno : 0;
+	cap_free(none);
+	return err;
+}
+
+int sandbox_enter(scmp_filter_ctx filter, uint64_t memory_limit)
+{
+	int err = limit_lower(RLIMIT_DATA, memory_limit);
+
+	err = err ?: limit_lower(RLIMIT_CORE, 0);
+	err = err ?: limit_lower(RLIMIT_CPU, SANDBOX_SECONDS);
+	err = err ?: privileges_drop();
+	if (!err && prctl(PR_SET_DUMPABLE, 0))
+		return -errno;
+	return err ?: seccomp_load(filter);
+}

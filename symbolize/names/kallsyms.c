@@ -1,0 +1,104 @@
+#include "symbolize/names/kallsyms.h"
+
+#include "base/cleanup.h"
+#include "base/macros.h"
+#include "base/text.h"
+
+#define RANK_END UINT8_MAX
+#define MAX_SYMBOLS (2 * 1024 * 1024)
+
+/* kallsyms gives no sizes. Outside the built-in kernel, nothing further than this is believed. */
+#define MAX_FUNCTION_SIZE (128 * KIB)
+
+void kallsyms_deinit(struct kallsyms *table)
+{
+	vector_free(&table->symbols);
+	vector_free(&table->names);
+	interner_deinit(&table->modules);
+	*table = (struct kallsyms){};
+}
+
+static int symbol_compare(const void *a, const void *b)
+{
+	const struct kernel_symbol *first = a, *second = b;
+
+	return COMPARE(first->address, second->address) ?:
+		       COMPARE(second->rank, first->rank) ?:
+							   COMPARE(first->name, second->name);
+}
+
+/* Labels of sections share their address with a function. */
+static bool is_section_label(const char *name)
+{
+	return text_ends_with(name, "_text_start") || text_ends_with(name, "_text_end") ||
+	       text_equal(name, "_text") || text_equal(name, "_stext");
+}
+
+/* A line is "ADDRESS TYPE NAME", and then a tab and "[MODULE]" for one that is not built in. */
+static void line_add(struct kallsyms *table, char *line)
+{
+	struct kernel_symbol symbol = { .name = table->names.count };
+	char *rest, *name, *module;
+	bool is_code;
+
+	symbol.address = strtoull(line, &rest, 16);
+	if (!symbol.address || strlen(rest) < 4)
+		return;
+	is_code = strchr("tTwW", rest[1]);
+	rest += 3;
+	name = strsep(&rest, "\t\n");
+	module = rest && *rest == '[' ? strtok_r(rest, "[]", &rest) : NULL;
+	if (text_equal(name, "_stext"))
+		table->text_start = symbol.address;
+	if (text_equal(name, "_etext"))
+		table->text_end = symbol.address;
+
+	/* The padding before a function has a symbol of its own, which would double the table. */
+	if (text_after(name, "__pfx_") || text_after(name, "__cfi_") || *name == '$' ||
+	    (!is_code && !module))
+		return;
+	if (module)
+		symbol.module = MIN(interner_add_string(&table->modules, module), UINT16_MAX);
+	if (!is_code || text_equal(name, "_etext") || text_equal(name, "_einittext")) {
+		symbol.rank = RANK_END;
+	} else {
+		symbol.rank = is_section_label(name);
+		buffer_append(&table->names, name, strlen(name) + 1);
+	}
+	vector_push(&table->symbols, symbol);
+}
+
+bool kallsyms_is_readable(void)
+{
+	_cleanup_(fclosep) FILE *file = fopen("/proc/kallsyms", "re");
+	char line[1024];
+
+	/* Per-CPU variables come first, and may lie at 0. */
+	while (file && fgets(line, sizeof(line), file))
+		if (strcasestr(line, " t "))
+			return strtoull(line, NULL, 16) != 0;
+	return false;
+}
+
+void kallsyms_load(struct kallsyms *table, FILE *file)
+{
+	char line[1024];
+
+	kallsyms_deinit(table);
+	interner_add_string(&table->modules, "kernel");
+	while (table->symbols.count < MAX_SYMBOLS && fgets(line, sizeof(line), file))
+		line_add(table, line);
+	vector_sort(&table->symbols, symbol_compare);
+}
+
+struct kernel_name kallsyms_find(const struct kallsyms *table, uint64_t address)
+{
+	size_t count = vector_upper_bound(&table->symbols, address, address);
+	const struct kernel_symbol *symbol = count ? &table->symbols.items[count - 1] : NULL;
+
+	if (!symbol || symbol->rank == RANK_END ||
+	    (!kallsyms_is_built_in(table, address) && address - symbol->address > MAX_FUNCTION_SIZE))
+		return (struct kernel_name){ NULL, "kernel" };
+	return (struct kernel_name){ (const char *)table->names.items + symbol->name,
+				     interner_get(&table->modules, symbol->module) };
+}

@@ -1,0 +1,41 @@
+/* The kernel's symbols. One thread at a time may use a table; loading takes about 0.1 s. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/interner.h"
+
+struct kernel_symbol {
+	uint64_t address;
+	uint32_t name;
+	uint16_t module;
+	uint8_t rank; /* among aliases, the lowest is shown; RANK_END only ends the symbol before */
+};
+
+struct kallsyms {
+	VECTOR(struct kernel_symbol) symbols;
+	struct buffer names;
+	struct interner modules; /* "kernel" first */
+	uint64_t text_start;
+	uint64_t text_end;
+};
+
+struct kernel_name {
+	const char *function; /* NULL if there is none */
+	const char *module;
+};
+
+/* Whether /proc/kallsyms shows this process the addresses. */
+bool kallsyms_is_readable(void);
+
+/* Replaces @table with the text of /proc/kallsyms. */
+void kallsyms_load(struct kallsyms *table, FILE *file);
+void kallsyms_deinit(struct kallsyms *table);
+
+struct kernel_name kallsyms_find(const struct kallsyms *table, uint64_t address);
+
+/* The built-in kernel's symbols never change; those of modules and BPF programs do. */
+static inline bool kallsyms_is_built_in(const struct kallsyms *table, uint64_t address)
+{
+	return address >= table->text_start && address < table->text_end;
+}

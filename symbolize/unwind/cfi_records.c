@@ -1,0 +1,270 @@
+#include "symbolize/unwind/cfi_records.h"
+
+#include <dwarf.h>
+
+#include "base/cleanup.h"
+#include "base/interner.h"
+#include "base/macros.h"
+
+#define UNREADABLE UINT32_MAX
+
+/* Each common entry is read once, however many functions point at it. */
+struct parser {
+	struct cfi_records *records;
+	const struct elf_file *file;
+	struct interner offsets;
+	struct u32_vector commons;
+};
+
+struct record {
+	struct cursor body;
+	bool is_common;
+	uint64_t common_offset;
+};
+
+static uint64_t read_number(struct cursor *cursor, uint8_t encoding)
+{
+	switch (encoding & 0x0f) {
+	case DW_EH_PE_absptr:
+	case DW_EH_PE_udata8:
+	case DW_EH_PE_sdata8:
+		return cursor_u64(cursor);
+	case DW_EH_PE_uleb128:
+		return cursor_uleb(cursor);
+	case DW_EH_PE_sleb128:
+		return cursor_sleb(cursor);
+	case DW_EH_PE_udata2:
+		return cursor_uint(cursor, 2);
+	case DW_EH_PE_sdata2:
+		return cursor_int(cursor, 2);
+	case DW_EH_PE_udata4:
+		return cursor_u32(cursor);
+	case DW_EH_PE_sdata4:
+		return cursor_int(cursor, 4);
+	default:
+		cursor_fail(cursor);
+		return 0;
+	}
+}
+
+uint64_t cfi_read_pointer(const struct elf_section *section, struct cursor *cursor,
+			  uint8_t encoding)
+{
+	uint64_t here = section->address + (cursor->position - section->data.position);
+
+	switch (encoding & 0x70) {
+	case DW_EH_PE_absptr:
+		return read_number(cursor, encoding);
+	case DW_EH_PE_pcrel:
+		return here + read_number(cursor, encoding);
+	case DW_EH_PE_datarel:
+		return section->address + read_number(cursor, encoding);
+	case DW_EH_PE_aligned:
+		cursor_bytes(cursor, -here % 8);
+		return cursor_u64(cursor);
+	default:
+		cursor_fail(cursor);
+		return 0;
+	}
+}
+
+/* A terminator has an empty body. */
+static struct record record_read(const struct cfi_records *records, struct cursor *cursor)
+{
+	uint64_t length = cursor_u32(cursor), here, id;
+	size_t id_size = 4;
+	struct record record;
+
+	if (length == UINT32_MAX) {
+		length = cursor_u64(cursor);
+		id_size = records->is_eh_frame ? 4 : 8;
+	}
+	here = cursor->position - records->section.data.position;
+	record.body = cursor_slice(cursor, length);
+	id = cursor_uint(&record.body, id_size);
+	record.is_common = id == (records->is_eh_frame ? 0 : UINT64_MAX >> (64 - 8 * id_size));
+	record.common_offset = records->is_eh_frame ? here - id : id;
+	return record;
+}
+
+static bool augmentation_read(const struct cfi_records *records, const char *letters,
+			      struct cursor data, struct cfi_common *common)
+{
+	for (; *letters; letters++) {
+		switch (*letters) {
+		case 'R':
+			common->pointer_encoding = cursor_u8(&data);
+			break;
+		case 'P':
+			cfi_read_pointer(&records->section, &data, cursor_u8(&data));
+			break;
+		case 'L':
+			cursor_u8(&data);
+			break;
+		case 'S':
+			common->is_signal_frame = true;
+			break;
+		case 'B': /* arm64: return addresses are signed with the B key */
+		case 'G': /* arm64: the stack is tagged */
+			break;
+		default:
+			return !data.failed && !strchr(letters, 'R');
+		}
+	}
+	return !data.failed;
+}
+
+static bool common_read(const struct cfi_records *records, uint64_t offset, struct cfi_common *ret)
+{
+	struct cursor at = cursor_at(records->section.data, offset), data;
+	struct record record = record_read(records, &at);
+	struct cursor *body = &record.body;
+	uint8_t version = cursor_u8(body);
+	const char *letters = cursor_string(body);
+
+	if (!record.is_common || (version != 1 && version != 3 && version != 4))
+		return false;
+	/* The sizes of an address and of a segment selector. */
+	if (version == 4 && cursor_uint(body, 2) != 8)
+		return false;
+	*ret = (struct cfi_common){ .pointer_encoding = DW_EH_PE_absptr };
+	ret->code_alignment = cursor_uleb(body);
+	ret->data_alignment = cursor_sleb(body);
+	ret->return_column = version == 1 ? cursor_u8(body) : cursor_uleb(body);
+	ret->has_augmentation_data = *letters == 'z';
+	if (!ret->has_augmentation_data && letters[strspn(letters, "SBG")])
+		return false;
+	data = cursor_slice(body, ret->has_augmentation_data ? cursor_uleb(body) : 0);
+	ret->program = *body;
+	return augmentation_read(records, letters + ret->has_augmentation_data, data, ret);
+}
+
+static uint32_t common_find(struct parser *parser, uint64_t offset)
+{
+	struct cfi_records *records = parser->records;
+	uint32_t id = interner_add(&parser->offsets, &offset, sizeof(offset));
+	struct cfi_common common;
+
+	if (id >= parser->commons.count) {
+		bool readable = common_read(records, offset, &common);
+
+		vector_push(&parser->commons, readable ? records->commons.count : UNREADABLE);
+		if (readable)
+			vector_push(&records->commons, common);
+		return *vector_last(&parser->commons);
+	}
+	return parser->commons.items[id];
+}
+
+static void function_read(struct parser *parser, struct record record)
+{
+	struct cfi_records *records = parser->records;
+	struct cfi_function function;
+	const struct cfi_common *common;
+	const GElf_Phdr *segment;
+	uint64_t size;
+
+	if (record.body.failed || record.is_common)
+		return;
+	function.common = common_find(parser, record.common_offset);
+	if (function.common == UNREADABLE || !records->commons.items)
+		return;
+	common = &records->commons.items[function.common];
+	function.start = cfi_read_pointer(&records->section, &record.body, common->pointer_encoding);
+	size = read_number(&record.body, common->pointer_encoding);
+	if (common->has_augmentation_data)
+		cursor_bytes(&record.body, cursor_uleb(&record.body));
+	function.program = record.body;
+
+	/* A linker leaves the record of a function that it dropped at address zero. */
+	segment = elf_code_segment(parser->file, function.start);
+	if (record.body.failed || !function.start || !size || !segment ||
+	    size > segment->p_vaddr + segment->p_filesz - function.start)
+		return;
+	function.end = function.start + size;
+	vector_push(&records->functions, function);
+}
+
+static int function_compare(const void *a, const void *b)
+{
+	const struct cfi_function *first = a, *second = b;
+
+	return first->start != second->start ?
+		       COMPARE(first->start, second->start) :
+		       COMPARE(first->program.position, second->program.position);
+}
+
+static void parser_finish(struct parser *parser)
+{
+	vector_sort(&parser->records->functions, function_compare);
+	interner_deinit(&parser->offsets);
+	vector_free(&parser->commons);
+}
+
+static void read_in_order(struct parser *parser, bool ends_at_terminator)
+{
+	for (struct cursor cursor = parser->records->section.data; cursor_left(&cursor);) {
+		struct record record = record_read(parser->records, &cursor);
+
+		if (record.body.failed && ends_at_terminator)
+			break;
+		function_read(parser, record);
+	}
+}
+
+/* Without section headers, the index that the loader uses leads to the records. */
+static void read_by_index(struct parser *parser, const GElf_Phdr *segment)
+{
+	struct elf_section index = { elf_memory_at(parser->file, segment->p_vaddr), segment->p_vaddr };
+	struct elf_section *section = &parser->records->section;
+	struct cursor cursor = index.data;
+	const uint8_t *head = cursor_bytes(&cursor, 4);
+	uint64_t count;
+
+	if (!head || head[0] != 1)
+		return;
+	section->address = cfi_read_pointer(&index, &cursor, head[1]);
+	section->data = elf_memory_at(parser->file, section->address);
+	count = cfi_read_pointer(&index, &cursor, head[2]);
+	if (cursor.failed)
+		read_in_order(parser, true);
+	for (; count && !cursor.failed; count--) {
+		struct cursor at;
+
+		cfi_read_pointer(&index, &cursor, head[3]);
+		at = cursor_at(section->data,
+			       cfi_read_pointer(&index, &cursor, head[3]) - section->address);
+		function_read(parser, record_read(parser->records, &at));
+	}
+}
+
+void cfi_records_from_eh_frame(struct cfi_records *records, struct elf_file *file)
+{
+	_cleanup_(parser_finish) struct parser parser = { .records = records, .file = file };
+	const GElf_Phdr *index = elf_segment(file, PT_GNU_EH_FRAME);
+
+	records->is_eh_frame = true;
+	records->section = elf_section(file, ".eh_frame");
+	read_in_order(&parser, false);
+	if (!records->functions.count && index) {
+		interner_deinit(&parser.offsets);
+		parser.commons.count = 0;
+		read_by_index(&parser, index);
+	}
+}
+
+void cfi_records_from_debug_frame(struct cfi_records *records, struct elf_file *file)
+{
+	_cleanup_(parser_finish) struct parser parser = { .records = records, .file = file };
+
+	records->section = elf_section(file, ".debug_frame");
+	if (records->section.data.failed)
+		records->section = elf_section(file, ".zdebug_frame");
+	read_in_order(&parser, false);
+}
+
+void cfi_records_deinit(struct cfi_records *records)
+{
+	vector_free(&records->commons);
+	vector_free(&records->functions);
+}

@@ -1,0 +1,40 @@
+/* The records of DWARF call frame information (CFI), in .eh_frame and in .debug_frame. */
+#pragma once
+
+#include "symbolize/elf/elf_file.h"
+
+/* A common information entry: what several functions share. */
+struct cfi_common {
+	struct cursor program;
+	uint64_t code_alignment;
+	int64_t data_alignment;
+	uint64_t return_column;
+	uint8_t pointer_encoding;
+	bool has_augmentation_data;
+	bool is_signal_frame;
+};
+
+/* A frame description entry. */
+struct cfi_function {
+	uint64_t start;
+	uint64_t end;
+	struct cursor program;
+	uint32_t common;
+};
+
+struct cfi_records {
+	struct elf_section section;
+	bool is_eh_frame;
+	VECTOR(struct cfi_common) commons;
+	VECTOR(struct cfi_function) functions; /* those in executable segments, by address */
+};
+
+/* Each skips the records that it cannot read. @records must start zeroed. */
+void cfi_records_from_eh_frame(struct cfi_records *records, struct elf_file *file);
+void cfi_records_from_debug_frame(struct cfi_records *records, struct elf_file *file);
+
+void cfi_records_deinit(struct cfi_records *records);
+
+/* Reads a DW_EH_PE-encoded pointer at @cursor, which lies in @section. */
+uint64_t cfi_read_pointer(const struct elf_section *section, struct cursor *cursor,
+			  uint8_t encoding);

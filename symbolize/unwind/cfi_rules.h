@@ -1,0 +1,8 @@
+/* Runs the CFI program of each function, and turns its rows into unwind rules. */
+#pragma once
+
+#include "symbolize/unwind/cfi_records.h"
+#include "symbolize/unwind/code_map.h"
+
+/* Fills gaps in @map. From an instruction that nobody knows, a function is STOP_UNSUPPORTED. */
+void cfi_rules_add(struct code_map *map, const struct cfi_records *records);

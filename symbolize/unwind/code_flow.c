@@ -1,0 +1,331 @@
+#include "symbolize/unwind/code_flow.h"
+
+#include "base/alloc.h"
+#include "symbolize/unwind/frame_state.h"
+
+/* About a second's work; musl takes a twentieth of it. */
+#define MAX_DECODED 3000000
+#define MAX_CALL_DEPTH 48
+
+enum verdict {
+	VERDICT_NONE,
+	VERDICT_PENDING,
+	VERDICT_RETURNS,
+	VERDICT_NEVER_RETURNS,
+	VERDICT_REJECTED,
+};
+
+/* What is known of one address. */
+struct site {
+	uint64_t address;
+	uint64_t function;
+	struct frame_state state;
+	uint32_t attempt; /* that reached it, or 0 */
+	uint8_t length;
+	bool is_start;
+	uint8_t verdict;
+};
+
+struct code_flow {
+	const struct elf_file *file;
+	struct code_map *map;
+	struct interner addresses;
+	VECTOR(struct site) sites;
+	uint32_t attempts;
+	size_t decoded;
+	size_t depth;
+};
+
+/* One try at a function, or at a block of it, which is kept whole or not at all. */
+struct attempt {
+	uint32_t number;
+	uint64_t function;
+	struct u32_vector reached;
+	struct u32_vector queue;
+	bool failed;
+	bool returns;
+	bool plausible;
+	bool has_record;
+	bool has_switch;
+	struct frame_state at_switch;
+};
+
+static enum verdict function_explore(struct code_flow *flow, uint64_t address, enum start_kind kind);
+
+static uint32_t site_number(struct code_flow *flow, uint64_t address)
+{
+	uint32_t number = interner_add(&flow->addresses, &address, sizeof(address));
+
+	if (number == flow->sites.count)
+		vector_push(&flow->sites, (struct site){ .address = address });
+	return number;
+}
+
+/* Valid until the next new address. */
+static struct site *site_at(struct code_flow *flow, uint64_t address)
+{
+	uint32_t number = site_number(flow, address);
+
+	return &flow->sites.items[number];
+}
+
+static bool in_gap(const struct code_flow *flow, uint64_t address)
+{
+	return elf_code_segment(flow->file, address) && !code_map_find(flow->map, address);
+}
+
+static bool decode(struct code_flow *flow, uint64_t address, struct instruction *ret)
+{
+	return ++flow->decoded <= MAX_DECODED &&
+	       instruction_decode(elf_memory_at(flow->file, address), address, ret);
+}
+
+static bool is_elsewhere(struct code_flow *flow, const struct attempt *attempt, uint64_t address)
+{
+	return !in_gap(flow, address) ||
+	       (address != attempt->function && site_at(flow, address)->is_start);
+}
+
+static bool states_differ(const struct frame_state *a, const struct frame_state *b)
+{
+	return a->sp != b->sp || a->fp != b->fp ||
+	       memcmp(a->places, b->places, sizeof(a->places)) != 0;
+}
+
+static void reach(struct code_flow *flow, struct attempt *attempt, uint64_t address,
+		  const struct frame_state *state)
+{
+	uint32_t number = site_number(flow, address);
+	struct site *site = &flow->sites.items[number];
+	struct frame_state joined = site->state;
+
+	if (!site->attempt) {
+		site->attempt = attempt->number;
+		site->function = attempt->function;
+		site->state = *state;
+		vector_push(&attempt->reached, number);
+		vector_push(&attempt->queue, number);
+	} else if (!frame_state_join(&joined, state)) {
+		attempt->failed = true;
+	} else if (site->attempt != attempt->number) {
+		/* Code that was accepted stays as it is, so its rule must hold on this path too. */
+		attempt->failed |= frame_state_rule(&joined).base != frame_state_rule(&site->state).base;
+		attempt->returns = attempt->plausible = true;
+	} else if (states_differ(&joined, &site->state)) {
+		site->state = joined;
+		vector_push(&attempt->queue, number);
+	}
+}
+
+static void jump(struct code_flow *flow, struct attempt *attempt, uint64_t target,
+		 const struct frame_state *state)
+{
+	if (!is_elsewhere(flow, attempt, target)) {
+		reach(flow, attempt, target, state);
+		return;
+	}
+	attempt->plausible |= frame_state_is_unwound(state);
+	attempt->returns |= !frame_state_is_unwound(state) ||
+			    function_explore(flow, target, START_CERTAIN) != VERDICT_NEVER_RETURNS;
+}
+
+static void follow(struct code_flow *flow, struct attempt *attempt, uint64_t address,
+		   const struct instruction *instruction, struct frame_state state)
+{
+	uint64_t next = address + instruction->length;
+	struct frame_state taken = state;
+
+	if (instruction_calls(instruction))
+		attempt->plausible |= frame_state_can_call(&state);
+	switch (instruction->flow) {
+	case FLOW_BRANCH:
+		if (state.role == ROLE_CLONING && instruction->when_zero) {
+			taken.role = instruction->when_zero > 0 ? ROLE_ROOT : ROLE_CALLED;
+			state.role = instruction->when_zero > 0 ? ROLE_CALLED : ROLE_ROOT;
+		}
+		jump(flow, attempt, instruction->target, &taken);
+		break;
+	case FLOW_JUMP:
+		jump(flow, attempt, instruction->target, &state);
+		return;
+	case FLOW_CALL:
+		if (function_explore(flow, instruction->target, START_CERTAIN) == VERDICT_NEVER_RETURNS)
+			return;
+		break;
+	case FLOW_JUMP_INDIRECT:
+		if (!frame_state_is_unwound(&state) && state.role == ROLE_CALLED) {
+			attempt->has_switch = true;
+			attempt->at_switch = state;
+		}
+		attempt->returns = attempt->plausible = true;
+		return;
+	case FLOW_RETURN:
+		attempt->failed |= state.role != ROLE_ROOT && state.sp != ENTRY_CFA_OFFSET &&
+				   state.sp != DEPTH_UNKNOWN;
+		attempt->returns = attempt->plausible = true;
+		return;
+	case FLOW_HALT:
+		return;
+	default:
+		break;
+	}
+	if (!is_elsewhere(flow, attempt, next))
+		reach(flow, attempt, next, &state);
+	else
+		attempt->returns |= frame_state_is_unwound(&state);
+}
+
+/* Returns whether the attempt was kept. */
+static bool attempt_run(struct code_flow *flow, struct attempt *attempt, uint64_t address,
+			struct frame_state state, enum start_kind kind)
+{
+	bool kept;
+
+	attempt->number = ++flow->attempts;
+	reach(flow, attempt, address, &state);
+	while (attempt->queue.count && !attempt->failed) {
+		struct site *site = &flow->sites.items[attempt->queue.items[--attempt->queue.count]];
+		struct instruction instruction;
+
+		attempt->failed = !decode(flow, site->address, &instruction);
+		if (attempt->failed)
+			break;
+		site->length = instruction.length;
+		state = site->state;
+		frame_state_step(&state, &instruction);
+		attempt->has_record |= frame_state_has_record(&state);
+		follow(flow, attempt, site->address, &instruction, state);
+	}
+	kept = !attempt->failed && (kind < START_GUESSED || attempt->plausible) &&
+	       (kind != START_IF_RECORD || attempt->has_record) &&
+	       (kind != START_CASE || attempt->returns);
+	if (!kept)
+		vector_foreach(number, &attempt->reached)
+			flow->sites.items[*number].attempt = 0;
+	vector_free(&attempt->reached);
+	vector_free(&attempt->queue);
+	return kept;
+}
+
+/*
+ * Moves *@address to the next instruction before @end that nothing has reached and that nothing
+ * runs on into. With @in_block, the instruction at *@address is known not to be such a one.
+ */
+static bool next_orphan(struct code_flow *flow, uint64_t *address, uint64_t end, bool in_block,
+			bool stop_at_function)
+{
+	while (*address < end && flow->decoded < MAX_DECODED) {
+		const struct site *site = site_at(flow, *address);
+		struct instruction instruction;
+
+		if (stop_at_function && !in_block && (site->is_start || !in_gap(flow, *address)))
+			return false;
+		if (site->attempt && site->length) {
+			*address += site->length;
+			in_block = false;
+		} else if (!decode(flow, *address, &instruction)) {
+			*address += instruction_set.alignment;
+		} else if (in_block || instruction.is_padding) {
+			*address += instruction.length;
+			in_block &= !instruction_ends_block(&instruction);
+		} else {
+			return true;
+		}
+	}
+	return false;
+}
+
+/* The cases of a switch are reached through a table. They are the blocks that fit its frame. */
+static void cases_explore(struct code_flow *flow, uint64_t function, struct frame_state state)
+{
+	for (uint64_t address = function; next_orphan(flow, &address, UINT64_MAX, true, true);) {
+		struct attempt attempt = { .function = function };
+
+		if (!attempt_run(flow, &attempt, address, state, START_CASE))
+			return;
+	}
+}
+
+static enum verdict function_explore(struct code_flow *flow, uint64_t address, enum start_kind kind)
+{
+	struct frame_state state = frame_state_at_entry();
+	struct attempt attempt = { .function = address };
+	struct site *site;
+	bool kept;
+
+	if (!in_gap(flow, address))
+		return VERDICT_NONE;
+	site = site_at(flow, address);
+	site->is_start |= kind < START_GUESSED;
+	if (site->verdict || site->attempt || flow->depth == MAX_CALL_DEPTH)
+		return site->verdict;
+	site->verdict = VERDICT_PENDING;
+	if (kind == START_ROOT)
+		state.role = ROLE_ROOT;
+
+	flow->depth++;
+	kept = attempt_run(flow, &attempt, address, state, kind);
+	if (kept && attempt.has_switch)
+		cases_explore(flow, address, attempt.at_switch);
+	flow->depth--;
+
+	site = site_at(flow, address);
+	site->is_start |= kept;
+	if (kept)
+		site->verdict = attempt.returns ? VERDICT_RETURNS : VERDICT_NEVER_RETURNS;
+	else
+		site->verdict = attempt.failed ? VERDICT_REJECTED : VERDICT_NONE;
+	return site->verdict;
+}
+
+struct code_flow *code_flow_create(const struct elf_file *file, struct code_map *map)
+{
+	struct code_flow *flow = NEW(struct code_flow);
+
+	flow->file = file;
+	flow->map = map;
+	vector_reserve(&flow->sites, 1);
+	return flow;
+}
+
+void code_flow_mark_start(struct code_flow *flow, uint64_t address)
+{
+	if (in_gap(flow, address))
+		site_at(flow, address)->is_start = true;
+}
+
+void code_flow_explore(struct code_flow *flow, uint64_t address, enum start_kind kind)
+{
+	function_explore(flow, address, kind);
+}
+
+void code_flow_sweep(struct code_flow *flow, uint64_t start, uint64_t end, enum start_kind kind)
+{
+	start += -start % instruction_set.alignment;
+	for (bool tried = false; next_orphan(flow, &start, end, tried, false); tried = true)
+		function_explore(flow, start, kind);
+}
+
+static int site_compare(const void *a, const void *b)
+{
+	return COMPARE(((const struct site *)a)->address, ((const struct site *)b)->address);
+}
+
+void code_flow_finish(struct code_flow *flow)
+{
+	struct code_layer layer = {};
+
+	vector_sort(&flow->sites, site_compare);
+	vector_foreach(site, &flow->sites)
+		if (site->attempt)
+			code_layer_add(flow->map, &layer,
+				       (struct code_range){ .start = site->address,
+							    .end = site->address + site->length,
+							    .function = site->function,
+							    .source = RULES_FROM_CODE },
+				       frame_state_rule(&site->state));
+	code_map_merge(flow->map, &layer, LAYER_BELOW);
+	interner_deinit(&flow->addresses);
+	vector_free(&flow->sites);
+	free(flow);
+}

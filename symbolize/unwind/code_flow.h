@@ -1,0 +1,34 @@
+/*
+ * Works out rules for code that has no CFI, by following its control flow from a function's start.
+ * What it finds must agree with itself (each return leaves the stack as it was found, and paths
+ * that meet have one frame), or the whole function is left without rules.
+ */
+#pragma once
+
+#include "symbolize/elf/elf_file.h"
+#include "symbolize/unwind/code_map.h"
+
+enum start_kind {
+	START_ROOT,	 /* a thread begins here */
+	START_CERTAIN,	 /* a function begins here */
+	START_GUESSED,	 /* one may; believe it if the code behaves like a function */
+	START_IF_RECORD, /* believe it only if it also sets up a frame pointer */
+	START_CASE,	 /* a case of a switch; believe it if it returns or rejoins its function */
+};
+
+struct code_flow;
+
+/* Only the gaps of @map are explored. */
+struct code_flow *code_flow_create(const struct elf_file *file, struct code_map *map);
+
+/* Puts what was found under the map, and frees @flow. */
+void code_flow_finish(struct code_flow *flow);
+
+/* Says that a function begins at @address, so that no other one runs on into it. */
+void code_flow_mark_start(struct code_flow *flow, uint64_t address);
+
+/* Explores a function and those that it calls. */
+void code_flow_explore(struct code_flow *flow, uint64_t address, enum start_kind kind);
+
+/* Tries each place in a range where a function may begin. */
+void code_flow_sweep(struct code_flow *flow, uint64_t start, uint64_t end, enum start_kind kind);

@@ -1,0 +1,101 @@
+#include "symbolize/unwind/code_map.h"
+
+#include "base/macros.h"
+
+static uint32_t rule_number(struct code_map *map, struct unwind_rule rule)
+{
+	uint32_t number;
+
+	if (interner_count(&map->rules) < MAX_FILE_RULES)
+		return interner_add(&map->rules, &rule, sizeof(rule));
+	number = interner_find(&map->rules, &rule, sizeof(rule));
+	return number == INTERNER_MISSING ? 1 : number;
+}
+
+void code_map_init(struct code_map *map, bool bounds_only)
+{
+	*map = (struct code_map){ .bounds_only = bounds_only };
+	rule_number(map, (struct unwind_rule){});
+	rule_number(map, RULE_STOPPING(STOP_UNSUPPORTED));
+}
+
+void code_map_deinit(struct code_map *map)
+{
+	vector_free(&map->ranges);
+	interner_deinit(&map->rules);
+}
+
+static void layer_append(struct code_layer *layer, struct code_range range)
+{
+	struct code_range *last = layer->count ? vector_last(layer) : NULL;
+
+	if (last)
+		range.start = MAX(range.start, last->end);
+	if (range.start >= range.end)
+		return;
+	if (last && last->end == range.start && last->function == range.function &&
+	    last->rule == range.rule && last->source == range.source)
+		last->end = range.end;
+	else if (layer->count < MAX_FILE_ROWS / 4)
+		vector_push(layer, range);
+}
+
+void code_layer_add(struct code_map *map, struct code_layer *layer, struct code_range range,
+		    struct unwind_rule rule)
+{
+	range.rule = rule_number(map, rule);
+	layer_append(layer, range);
+}
+
+void code_map_merge(struct code_map *map, struct code_layer *layer, enum layer_order order)
+{
+	const struct code_layer *top = order == LAYER_ABOVE ? layer : &map->ranges;
+	const struct code_layer *bottom = order == LAYER_ABOVE ? &map->ranges : layer;
+	struct code_layer merged = {};
+	size_t next = 0;
+
+	if (!layer->count)
+		return;
+	if (!map->ranges.count) {
+		vector_free(&map->ranges);
+		map->ranges = *layer;
+		*layer = merged;
+		return;
+	}
+	vector_reserve(&merged, top->count + bottom->count);
+	vector_foreach(range, top) {
+		for (; next < bottom->count && bottom->items[next].start < range->start; next++) {
+			struct code_range below = bottom->items[next];
+
+			below.end = MIN(below.end, range->start);
+			layer_append(&merged, below);
+			if (bottom->items[next].end > range->start)
+				break;
+		}
+		layer_append(&merged, *range);
+	}
+	for (; next < bottom->count; next++)
+		layer_append(&merged, bottom->items[next]);
+	vector_free(&map->ranges);
+	vector_free(layer);
+	map->ranges = merged;
+}
+
+const struct code_range *code_map_find(const struct code_map *map, uint64_t address)
+{
+	size_t count = vector_upper_bound(&map->ranges, start, address);
+
+	return count && address < map->ranges.items[count - 1].end ? &map->ranges.items[count - 1] :
+								     NULL;
+}
+
+uint64_t code_map_gap(const struct code_map *map, uint64_t *start, uint64_t limit)
+{
+	size_t next = vector_upper_bound(&map->ranges, start, *start);
+
+	if (next)
+		*start = MAX(*start, map->ranges.items[next - 1].end);
+	for (; next < map->ranges.count && map->ranges.items[next].start == *start; next++)
+		*start = map->ranges.items[next].end;
+	return next < map->ranges.count ? MIN(map->ranges.items[next].start, limit) : limit;
+}

@@ -1,0 +1,114 @@
+#include "symbolize/unwind/frame_state.h"
+
+#define MAX_FRAME_SIZE (1 << 30)
+
+struct frame_state frame_state_at_entry(void)
+{
+	return (struct frame_state){ .sp = ENTRY_CFA_OFFSET,
+				     .fp = DEPTH_UNKNOWN,
+				     .places[FOLLOWED_LR] = ARCH_HAS_LINK_REGISTER ?
+								    PLACE_SAME :
+								    ENTRY_RETURN_ADDRESS };
+}
+
+static int32_t depth_of(const struct frame_state *state, struct operand operand)
+{
+	int64_t depth = operand.base == BASE_SP ? state->sp : state->fp;
+
+	if ((operand.base != BASE_SP && operand.base != BASE_FP) || depth == DEPTH_UNKNOWN)
+		return DEPTH_UNKNOWN;
+	depth -= operand.offset;
+	return depth > -MAX_FRAME_SIZE && depth < MAX_FRAME_SIZE ? (int32_t)depth : DEPTH_UNKNOWN;
+}
+
+static int16_t place_of(const struct frame_state *state, struct operand operand)
+{
+	return place_at(PLACE_CFA, -(int64_t)depth_of(state, operand));
+}
+
+void frame_state_step(struct frame_state *state, const struct instruction *instruction)
+{
+	const struct frame_state before = *state;
+
+	for (size_t i = 0; i < FOLLOWED_COUNT; i++) {
+		int16_t *place = &state->places[i];
+		int16_t stored = place_of(&before, instruction->stored[i]);
+
+		if (*place == PLACE_SAME && stored != PLACE_LOST)
+			*place = stored;
+		else if (*place != PLACE_LOST && *place == place_of(&before, instruction->loaded[i]))
+			*place = PLACE_SAME;
+		else if (*place == PLACE_SAME && instruction->written[i])
+			*place = PLACE_LOST;
+	}
+	if (instruction->sp.base)
+		state->sp = depth_of(&before, instruction->sp);
+	if (instruction->written[FOLLOWED_FP])
+		state->fp = depth_of(&before, instruction->fp);
+
+	if (instruction->sets_syscall)
+		state->syscall = (int16_t)instruction->syscall;
+	if (instruction->flow == FLOW_SYSCALL) {
+		if (state->role == ROLE_CALLED && frame_state_is_unwound(state) &&
+		    (state->syscall == instruction_set.clone || state->syscall == SYSCALL_CLONE3))
+			state->role = ROLE_CLONING;
+		state->syscall = 0;
+	}
+}
+
+bool frame_state_join(struct frame_state *state, const struct frame_state *other)
+{
+	bool sp_contradicts = state->sp != other->sp && state->sp != DEPTH_UNKNOWN &&
+			      other->sp != DEPTH_UNKNOWN;
+
+	if (state->role == ROLE_ROOT || other->role == ROLE_ROOT)
+		return state->role == other->role;
+	if (state->sp != other->sp)
+		state->sp = DEPTH_UNKNOWN;
+	if (state->fp != other->fp)
+		state->fp = DEPTH_UNKNOWN;
+	for (size_t i = 0; i < FOLLOWED_COUNT; i++)
+		if (state->places[i] != other->places[i])
+			state->places[i] = PLACE_LOST;
+	return !sp_contradicts || state->fp != DEPTH_UNKNOWN;
+}
+
+bool frame_state_is_unwound(const struct frame_state *state)
+{
+	return state->sp == ENTRY_CFA_OFFSET &&
+	       (!ARCH_HAS_LINK_REGISTER || state->places[FOLLOWED_LR] == PLACE_SAME);
+}
+
+bool frame_state_can_call(const struct frame_state *state)
+{
+	return state->sp > 0 && state->sp % 16 == 0 &&
+	       PLACE_KIND(state->places[FOLLOWED_LR]) == PLACE_CFA;
+}
+
+bool frame_state_has_record(const struct frame_state *state)
+{
+	return state->fp >= 16 && state->places[FOLLOWED_FP] == place_at(PLACE_CFA, -state->fp) &&
+	       state->places[FOLLOWED_LR] == place_at(PLACE_CFA, 8 - state->fp);
+}
+
+struct unwind_rule frame_state_rule(const struct frame_state *state)
+{
+	bool by_fp = state->sp == DEPTH_UNKNOWN;
+	struct unwind_rule rule = {
+		.kind = RULE_CFA,
+		.base = by_fp ? ARCH_FP : ARCH_SP,
+		.flags = state->role == ROLE_CLONING ? RULE_AFTER_CLONE : 0,
+		.offset = by_fp ? state->fp : state->sp,
+		.return_address = state->places[FOLLOWED_LR],
+		.fp = state->places[FOLLOWED_FP],
+		.aux = state->places[FOLLOWED_AUX],
+	};
+
+	if (state->role == ROLE_ROOT)
+		return RULE_STOPPING(STOP_WHOLE);
+	if (rule.offset < ENTRY_CFA_OFFSET || rule.return_address == PLACE_LOST)
+		return RULE_STOPPING(STOP_NO_RULE);
+	if (rule.return_address == PLACE_SAME)
+		rule.return_address = ENTRY_RETURN_ADDRESS;
+	return rule;
+}

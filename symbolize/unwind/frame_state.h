@@ -1,0 +1,39 @@
+/* The shape of a function's frame at one instruction, as far as its code shows. */
+#pragma once
+
+#include "symbolize/unwind/code_map.h"
+#include "symbolize/unwind/instruction.h"
+
+#define DEPTH_UNKNOWN INT32_MIN
+
+enum frame_role {
+	ROLE_CALLED,
+	ROLE_CLONING, /* between a clone and the branch that tells the two threads apart */
+	ROLE_ROOT,
+};
+
+struct frame_state {
+	int32_t sp; /* how far below the CFA each is */
+	int32_t fp;
+	int16_t places[FOLLOWED_COUNT];
+	int16_t syscall; /* the last constant put where a system call takes its number */
+	enum frame_role role;
+};
+
+struct frame_state frame_state_at_entry(void);
+
+void frame_state_step(struct frame_state *state, const struct instruction *instruction);
+
+/* Reduces @state to what holds on both paths. Returns false if they contradict each other. */
+bool frame_state_join(struct frame_state *state, const struct frame_state *other);
+
+/* Whether the function could return, or jump to another one, from here. */
+bool frame_state_is_unwound(const struct frame_state *state);
+
+/* Whether it could call by the ABI from here. */
+bool frame_state_can_call(const struct frame_state *state);
+
+/* Whether the frame pointer points at the caller's, and the return address. */
+bool frame_state_has_record(const struct frame_state *state);
+
+struct unwind_rule frame_state_rule(const struct frame_state *state);

@@ -1,0 +1,244 @@
+#include "symbolize/unwind/go_rules.h"
+
+#include "base/macros.h"
+#include "base/text.h"
+#include "symbolize/unwind/gaps.h"
+#include "symbolize/unwind/instruction.h"
+
+/* The offsets that m.curg and g.sched.bp may have; the runtime's own code shows which. */
+#define CURG_LOWEST 128
+#define CURG_HIGHEST 512
+#define SAVED_FP_HIGHEST 104
+
+#define MAX_DECODED 1000000
+
+/* Where an assembly function stands with the stack that it was called on. */
+enum phase {
+	PHASE_HOME,
+	PHASE_AWAY,
+	PHASE_CALLED, /* away, and at or past its call */
+	PHASE_CLONING,
+	PHASE_NEW_THREAD,
+};
+
+/* The highest offsets that a function touches. */
+struct offsets {
+	int64_t curg;
+	int64_t saved_fp;
+	int64_t stack_slot;
+};
+
+struct converter {
+	struct code_map *map;
+	const struct elf_file *file;
+	const struct go_table *table;
+	struct code_layer layer;
+	struct go_function function;
+	struct offsets offsets;
+	int64_t curg;
+	enum phase phase;
+	int16_t return_address; /* on arm64, once there is a frame */
+	size_t decoded;
+};
+
+static bool is_named(const struct converter *converter, const char *name)
+{
+	return text_equal(converter->function.name, name);
+}
+
+static bool decode(struct converter *converter, uint64_t address, struct instruction *ret)
+{
+	return ++converter->decoded < MAX_DECODED &&
+	       instruction_decode(elf_memory_at(converter->file, address), address, ret);
+}
+
+static struct offsets offsets_find(struct converter *converter)
+{
+	struct offsets offsets = {};
+	struct instruction instruction;
+
+	for (uint64_t at = converter->function.start;
+	     at < converter->function.end && decode(converter, at, &instruction);
+	     at += instruction.length) {
+		int64_t offset = instruction.memory.offset;
+
+		if (instruction.memory.base == BASE_SP && instruction.stores && offset < 128 &&
+		    converter->phase == PHASE_AWAY)
+			offsets.stack_slot = MAX(offsets.stack_slot, offset);
+		if (instruction.memory.base == BASE_OTHER && offset >= CURG_LOWEST &&
+		    offset < CURG_HIGHEST)
+			offsets.curg = MAX(offsets.curg, offset);
+		if (instruction.memory.base == BASE_OTHER && instruction.stores &&
+		    offset <= SAVED_FP_HIGHEST)
+			offsets.saved_fp = MAX(offsets.saved_fp, offset);
+		/* Only the stores between leaving the stack and the call count as its slots. */
+		if (instruction.sp.base == BASE_OTHER && converter->phase == PHASE_HOME)
+			converter->phase = PHASE_AWAY;
+		if (instruction_calls(&instruction) && offsets.stack_slot)
+			converter->phase = PHASE_CALLED;
+	}
+	converter->phase = PHASE_HOME;
+	return offsets;
+}
+
+/* Go saves no register for its caller but the frame pointer. */
+static struct unwind_rule frame_rule(const struct converter *converter, int64_t size)
+{
+	struct unwind_rule rule = { .kind = RULE_CFA,
+				    .base = ARCH_SP,
+				    .offset = (int32_t)(size + ENTRY_CFA_OFFSET),
+				    .return_address = ENTRY_RETURN_ADDRESS,
+				    .aux = PLACE_LOST };
+
+	if (size < 0 || size > INT32_MAX / 2)
+		return RULE_STOPPING(STOP_UNSUPPORTED);
+	if (size && ARCH_HAS_LINK_REGISTER) {
+		rule.return_address = converter->return_address;
+		rule.fp = rule.return_address == PLACE(PLACE_SP, 0) ? PLACE(PLACE_SP, -1) : PLACE_LOST;
+	} else if (size) {
+		rule.fp = PLACE(PLACE_CFA, -2);
+	}
+	if (is_named(converter, "runtime.asyncPreempt"))
+		rule.flags = RULE_INJECTED;
+	return rule;
+}
+
+/* The rule while the stack pointer is on another stack than the function's own frame. */
+static struct unwind_rule away_rule(const struct converter *converter, int64_t size)
+{
+	struct unwind_rule rule = frame_rule(converter, size);
+	const struct offsets *offsets = &converter->offsets;
+
+	if (ARCH_HAS_LINK_REGISTER) {
+		rule.return_address = place_at(PLACE_CFA, -size);
+		rule.fp = place_at(PLACE_CFA, -size - 8);
+	}
+	if (is_named(converter, "runtime.mcall"))
+		return RULE_STOPPING(STOP_WHOLE);
+	if (is_named(converter, "runtime.morestack") && converter->curg)
+		return (struct unwind_rule){ .kind = RULE_GO_GROW,
+					     .addend = (int16_t)converter->curg,
+					     .index = offsets->saved_fp / 8 - 1 };
+	if (rule.kind == RULE_STOP)
+		return rule;
+	if (is_named(converter, "runtime.systemstack") && converter->curg) {
+		rule.kind = RULE_GO_SYSTEM;
+		rule.addend = (int16_t)converter->curg;
+	} else if (is_named(converter, "runtime.asmcgocall") && converter->phase == PHASE_AWAY) {
+		rule.base = instruction_set.go_old_sp;
+	} else if (is_named(converter, "runtime.asmcgocall") && offsets->stack_slot) {
+		/* The goroutine is in the higher slot on x86-64, and in the lower on arm64. */
+		rule.kind = RULE_GO_CALLS_C;
+		rule.addend = (int16_t)(offsets->stack_slot - (ARCH_HAS_LINK_REGISTER ? 8 : 0));
+		rule.index = offsets->stack_slot / 8 - !ARCH_HAS_LINK_REGISTER;
+	} else if (size) {
+		/* The calls into the vDSO, which leave the frame pointer alone. */
+		rule.base = ARCH_FP;
+		rule.offset = ARCH_HAS_LINK_REGISTER ? (int32_t)size + 8 : 16;
+	} else {
+		return RULE_STOPPING(STOP_UNSUPPORTED);
+	}
+	return rule;
+}
+
+static void add(struct converter *converter, uint64_t start, uint64_t end, struct unwind_rule rule)
+{
+	code_layer_add(converter->map, &converter->layer,
+		       (struct code_range){ start, end, converter->function.start, 0, RULES_FROM_GO },
+		       rule);
+}
+
+static struct unwind_rule phase_rule(const struct converter *converter, int64_t size)
+{
+	struct unwind_rule rule = frame_rule(converter, size);
+
+	if (converter->phase == PHASE_NEW_THREAD)
+		return RULE_STOPPING(STOP_WHOLE);
+	if (converter->phase == PHASE_CLONING)
+		rule.flags |= RULE_AFTER_CLONE;
+	else if (converter->phase != PHASE_HOME)
+		return away_rule(converter, size);
+	return rule;
+}
+
+/* @counted says that the table's frame size follows this instruction's change to sp. */
+static void phase_step(struct converter *converter, const struct instruction *instruction,
+		       bool counted)
+{
+	/* cgocallback builds a frame of the same size on the stack that it moves to. */
+	bool moves = instruction->sp.base && !counted && converter->function.flags & GO_WRITES_SP &&
+		     !is_named(converter, "runtime.cgocallback");
+
+	if (converter->phase == PHASE_CLONING && instruction->flow == FLOW_RETURN)
+		converter->phase = PHASE_NEW_THREAD;
+	else if (moves && converter->phase == PHASE_HOME)
+		converter->phase = PHASE_AWAY;
+	else if (moves && converter->phase == PHASE_CALLED)
+		converter->phase = PHASE_HOME;
+}
+
+static void assembly_stretch_add(struct converter *converter, const struct go_frame_size *stretch)
+{
+	struct instruction instruction;
+
+	for (uint64_t at = stretch->start; at < stretch->end && decode(converter, at, &instruction);
+	     at += instruction.length) {
+		const struct operand *saved = &instruction.stored[FOLLOWED_LR];
+
+		if (instruction.flow == FLOW_SYSCALL && converter->phase == PHASE_HOME &&
+		    is_named(converter, "runtime.clone"))
+			converter->phase = PHASE_CLONING;
+		if (instruction_calls(&instruction) && converter->phase == PHASE_AWAY)
+			converter->phase = PHASE_CALLED;
+		add(converter, at, at + instruction.length, phase_rule(converter, stretch->size));
+		phase_step(converter, &instruction, at + instruction.length == stretch->end);
+
+		/* Code that makes its own frame, for C's sake, keeps the link register anywhere. */
+		if (stretch->size && saved->base == BASE_SP && is_named(converter, "crosscall2"))
+			converter->return_address = place_at(PLACE_SP, saved->offset);
+	}
+}
+
+static void function_add(struct converter *converter)
+{
+	struct go_function *function = &converter->function;
+	bool is_c_entry = is_named(converter, "crosscall2");
+	struct go_frame_size stretch = {};
+
+	/* A signal handler is marked as a top frame too, but its trampoline leads on. */
+	if (converter->map->bounds_only ||
+	    (function->flags & GO_TOP_FRAME && !is_named(converter, "runtime.sigtramp"))) {
+		add(converter, function->start, function->end, RULE_STOPPING(STOP_WHOLE));
+		return;
+	}
+	converter->phase = PHASE_HOME;
+	converter->return_address = is_c_entry ? ENTRY_RETURN_ADDRESS : PLACE(PLACE_SP, 0);
+	if (function->flags & GO_WRITES_SP)
+		converter->offsets = offsets_find(converter);
+	if (text_after(function->name, "runtime.sigreturn"))
+		add(converter, function->start - 1, signal_trampoline_end(converter->file, function->start),
+		    (struct unwind_rule){ .kind = RULE_SIGNAL });
+
+	while (go_frame_size_next(converter->table, function, &stretch)) {
+		if (function->flags & GO_WRITES_SP || is_c_entry)
+			assembly_stretch_add(converter, &stretch);
+		else
+			add(converter, stretch.start, stretch.end, frame_rule(converter, stretch.size));
+	}
+}
+
+void go_rules_add(struct code_map *map, const struct elf_file *file, const struct go_table *table)
+{
+	struct converter converter = { .map = map, .file = file, .table = table };
+	struct go_function *function = &converter.function;
+
+	for (uint64_t i = 0; i < table->function_count && !converter.curg; i++)
+		if (go_table_function(table, i, function) && function->flags & GO_WRITES_SP &&
+		    is_named(&converter, "runtime.systemstack"))
+			converter.curg = offsets_find(&converter).curg;
+	for (uint64_t i = 0; i < table->function_count; i++)
+		if (go_table_function(table, i, function) && !function->frame_sizes.failed &&
+		    elf_code_segment(file, function->start))
+			function_add(&converter);
+	code_map_merge(map, &converter.layer, LAYER_BELOW);
+}

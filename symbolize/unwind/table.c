@@ -1,0 +1,108 @@
+#include "symbolize/unwind/table.h"
+
+#include "base/cleanup.h"
+#include "base/macros.h"
+#include "symbolize/unwind/cfi_rules.h"
+#include "symbolize/unwind/gaps.h"
+#include "symbolize/unwind/go_rules.h"
+
+static void cfi_add(struct code_map *map, struct elf_file *file,
+		    void (*read)(struct cfi_records *, struct elf_file *))
+{
+	_cleanup_(cfi_records_deinit) struct cfi_records records = {};
+
+	read(&records, file);
+	cfi_rules_add(map, &records);
+}
+
+void code_map_add_records(struct code_map *map, struct elf_file *file)
+{
+	struct go_table go;
+
+	cfi_add(map, file, cfi_records_from_eh_frame);
+	/* Go's .debug_frame repeats its table, less the switches between stacks. */
+	if (go_table_find(file, &go) == 0)
+		go_rules_add(map, file, &go);
+	else
+		cfi_add(map, file, cfi_records_from_debug_frame);
+}
+
+static int segment_compare(const void *a, const void *b)
+{
+	return COMPARE(((const struct code_segment *)a)->offset,
+		       ((const struct code_segment *)b)->offset);
+}
+
+static void facts_fill(struct elf_file *file, struct file_facts *facts)
+{
+	struct cursor id = elf_build_id(file);
+	struct go_table go;
+
+	facts->format = elf_is_native(file) ? FORMAT_NATIVE_ELF : FORMAT_FOREIGN_ELF;
+	facts->build_id_size = MIN(cursor_left(&id), MAX_BUILD_ID_SIZE);
+	if (facts->build_id_size)
+		memcpy(facts->build_id, id.position, facts->build_id_size);
+	facts->name_sources = (elf_has_section(file, ".symtab") ? NAMES_FROM_SYMTAB : 0) |
+			      (elf_has_section(file, ".dynsym") ? NAMES_FROM_DYNSYM : 0) |
+			      (go_table_find(file, &go) == 0 ? NAMES_FROM_GO : 0);
+	vector_foreach(segment, &file->code)
+		if (facts->segment_count < MAX_CODE_SEGMENTS)
+			facts->segments[facts->segment_count++] =
+				(struct code_segment){ segment->p_offset, segment->p_vaddr,
+						       segment->p_filesz };
+	qsort(facts->segments, facts->segment_count, sizeof(facts->segments[0]), segment_compare);
+}
+
+static void row_add(struct unwind_table *table, uint64_t offset, uint32_t rule)
+{
+	if (offset > UINT32_MAX || offset < vector_last(&table->rows)->offset)
+		return;
+	if (offset == vector_last(&table->rows)->offset)
+		table->rows.count--;
+	if (!table->rows.count || vector_last(&table->rows)->rule != rule)
+		vector_push(&table->rows, (struct table_row){ offset, rule });
+}
+
+static void segment_rows_add(const struct code_map *map, const struct code_segment *segment,
+			     struct file_facts *facts, struct unwind_table *table)
+{
+	uint64_t limit = segment->address + segment->size, last_end = segment->address;
+	uint64_t bias = segment->address - segment->offset;
+
+	for (size_t i = vector_upper_bound(&map->ranges, end, segment->address);
+	     i < map->ranges.count && map->ranges.items[i].start < limit; i++) {
+		const struct code_range *range = &map->ranges.items[i];
+		uint64_t start = MAX(range->start, segment->address), end = MIN(range->end, limit);
+		const struct unwind_rule *rule = code_map_rule(map, range);
+
+		/* Less than this is the padding between two functions. */
+		if (start - last_end >= 64 && last_end != segment->address)
+			facts->uncovered += start - last_end;
+		if (rule_stops(rule, STOP_UNSUPPORTED))
+			facts->unsupported += end - start;
+		else
+			facts->covered[range->source] += end - start;
+		row_add(table, start - bias, range->rule);
+		row_add(table, end - bias, 0);
+		last_end = end;
+	}
+	if (last_end == segment->address)
+		facts->uncovered += segment->size;
+}
+
+void unwind_table_build(struct elf_file *file, struct file_facts *facts, struct unwind_table *table)
+{
+	_cleanup_(code_map_deinit) struct code_map map;
+
+	code_map_init(&map, false);
+	facts_fill(file, facts);
+	if (elf_is_native(file)) {
+		code_map_add_records(&map, file);
+		gaps_fill(&map, file);
+	}
+	for (uint32_t i = 0; i < interner_count(&map.rules); i++)
+		vector_push(&table->rules, *(const struct unwind_rule *)interner_get(&map.rules, i));
+	vector_push(&table->rows, (struct table_row){});
+	for (uint32_t i = 0; i < facts->segment_count; i++)
+		segment_rows_add(&map, &facts->segments[i], facts, table);
+}
