@@ -64,6 +64,44 @@ GLOBAL int copy_range(uint32_t cpu, uint64_t address, uint64_t end, uint32_t lim
 	return true;
 }
 
+INLINE uint64_t user_word(uint64_t address)
+{
+	uint64_t word = 0;
+
+	bpf_probe_read_user(&word, sizeof(word), (const void *)address);
+	return word;
+}
+
+/*
+ * A Go thread on its system stack has its callers on a goroutine's. Nothing says yet that this is
+ * Go, but g and m point at each other as little else does.
+ */
+GLOBAL int copy_goroutine(uint32_t cpu, uint64_t g, uint64_t sp)
+{
+	uint64_t thread = user_word(g + GO_THREAD);
+
+	if (!thread || user_word(user_word(thread) + GO_THREAD) != thread)
+		return true;
+	if (!copy_range(cpu, g, g + GO_HEAD_SIZE, 2) ||
+	    !copy_range(cpu, thread, thread + GO_CURRENT_HIGHEST + 8, 2))
+		return false;
+	for (uint64_t offset = GO_CURRENT_LOWEST; offset <= GO_CURRENT_HIGHEST; offset += 8) {
+		uint64_t goroutine = user_word(thread + offset), low, high;
+
+		if (!goroutine || user_word(goroutine + GO_THREAD) != thread)
+			continue;
+		low = user_word(goroutine + GO_STACK_LOW);
+		high = user_word(goroutine + GO_STACK_HIGH);
+		if (sp - low < high - low)
+			return true;
+		if (high - low > 2 * UNKNOWN_STACK_SIZE)
+			low = high - 2 * UNKNOWN_STACK_SIZE;
+		return copy_range(cpu, goroutine, goroutine + GO_HEAD_SIZE, 2) &&
+		       copy_range(cpu, low, high, MAX_STACK_CHUNKS);
+	}
+	return true;
+}
+
 INLINE bool stack_holds(uint64_t top, uint64_t sp)
 {
 	return top - sp < MAX_STACK_SIZE;
@@ -103,5 +141,6 @@ GLOBAL int copy_stack(uint32_t cpu)
 	else
 		sent = copy_range(cpu, start, stack_holds(top, sp) ? top : sp + UNKNOWN_STACK_SIZE,
 				  MAX_STACK_CHUNKS);
+	sent = sent && copy_goroutine(cpu, scratch->walk.state.registers[ARCH_GO_G], sp);
 	return sent ? STOP_NEED_TABLE : STOP_BUSY;
 }

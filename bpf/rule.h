@@ -34,6 +34,7 @@ enum place {
 	PLACE_CFA,	/* in memory, that many words from the CFA */
 	PLACE_SP,	/* ... from the stack pointer */
 	PLACE_FP,	/* ... from the frame pointer */
+	PLACE_INDEX,	/* ... from the rule's index register */
 	PLACE_REGISTER, /* in the register with that number */
 	PLACE_KINDS,
 };

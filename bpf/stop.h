@@ -7,6 +7,7 @@
 	X(KERNEL_TOO_DEEP, "kernel_too_deep", "kernel stack too deep")   \
 	X(NO_RULE, "no_rule", "no unwind information")                   \
 	X(UNSUPPORTED, "unsupported_rule", "unsupported unwind rule")    \
+	X(LANDING, "exception_landing", "exception landing")            \
 	X(NO_FRAME_POINTER, "no_frame_pointer", "no frame pointer")      \
 	X(REGISTER_LOST, "register_lost", "register lost")               \
 	X(UNREADABLE, "stack_unreadable", "stack unreadable")            \

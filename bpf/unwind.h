@@ -39,7 +39,7 @@ struct unwind_value {
 };
 
 INLINE struct unwind_value unwind_locate(struct unwind_env *env, struct unwind_state *state,
-					 int64_t place, uint64_t number, uint64_t cfa)
+					 const struct unwind_rule *rule, int64_t place, uint64_t number, uint64_t cfa)
 {
 	struct unwind_value value = { .known = 1, .saved = 1 };
 	uint64_t base = cfa;
@@ -51,7 +51,9 @@ INLINE struct unwind_value unwind_locate(struct unwind_env *env, struct unwind_s
 		base = state->registers[ARCH_SP];
 		break;
 	case PLACE_FP:
-		value.known = unwind_register(env, state, ARCH_FP, &base) == STOP_NONE;
+	case PLACE_INDEX:
+		number = PLACE_KIND(place) == PLACE_FP ? ARCH_FP : rule->index;
+		value.known = unwind_register(env, state, number, &base) == STOP_NONE;
 		break;
 	case PLACE_REGISTER:
 		number = PLACE_NUMBER(place);
@@ -132,9 +134,9 @@ INLINE enum stop unwind_return(struct unwind_state *state, uint64_t return_addre
 INLINE enum stop unwind_from_cfa(struct unwind_env *env, struct unwind_state *state,
 				 const struct unwind_rule *rule, uint64_t cfa)
 {
-	struct unwind_value caller = unwind_locate(env, state, rule->return_address, ARCH_SP, cfa);
-	struct unwind_value fp = unwind_locate(env, state, rule->fp, ARCH_FP, cfa);
-	struct unwind_value aux = unwind_locate(env, state, rule->aux, ARCH_AUX, cfa);
+	struct unwind_value caller = unwind_locate(env, state, rule, rule->return_address, ARCH_SP, cfa);
+	struct unwind_value fp = unwind_locate(env, state, rule, rule->fp, ARCH_FP, cfa);
+	struct unwind_value aux = unwind_locate(env, state, rule, rule->aux, ARCH_AUX, cfa);
 	uint64_t return_address = caller.content;
 	enum stop stop = caller.known ? STOP_NONE : STOP_REGISTER_LOST;
 
@@ -244,6 +246,11 @@ INLINE enum stop unwind_step(struct unwind_env *env, struct unwind_state *state,
 		break;
 	case RULE_GO_SYSTEM:
 		stop = go_system_cfa(env, state, rule, &cfa);
+		/* The vDSO reuses g's register. Since Go 1.21 there is a frame pointer to go by. */
+		if (stop && !ARCH_HAS_LINK_REGISTER && rule->offset == 16) {
+			stop = unwind_register(env, state, ARCH_FP, &cfa);
+			cfa += 16;
+		}
 		break;
 	case RULE_GO_CALLS_C:
 		stop = go_calls_c_cfa(env, state, rule, &cfa);

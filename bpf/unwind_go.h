@@ -9,6 +9,11 @@
 #define GO_THREAD 48
 #define GO_SAVED_SP 56
 #define GO_SAVED_PC 64
+#define GO_HEAD_SIZE 128
+
+/* Where m.curg has been so far. Rules carry the true offset; a stack copy has to try each. */
+#define GO_CURRENT_LOWEST 176
+#define GO_CURRENT_HIGHEST 200
 
 /*
  * The goroutine that the system stack is working for, or 0. Rules do not follow the register that

@@ -58,7 +58,7 @@ static bool rule_is_valid(const struct unwind_rule *rule)
 {
 	if (rule->kind == RULE_STOP)
 		return !rule->offset || rule->offset == STOP_WHOLE || rule->offset == STOP_NO_RULE ||
-		       rule->offset == STOP_UNSUPPORTED;
+		       rule->offset == STOP_UNSUPPORTED || rule->offset == STOP_LANDING;
 	return rule->kind < RULE_KINDS && rule->base < ARCH_REGISTERS;
 }
 

@@ -6,6 +6,7 @@
 #include "symbolize/unwind/cfi_expression.h"
 
 #define MAX_REMEMBERED 64
+#define MAX_LANDERS 256
 
 /* A rule that depends on pc is worked out for each byte, in a PLT of up to this size. */
 #define MAX_PC_DEPENDENT_BYTES (4 * MIB)
@@ -62,6 +63,8 @@ static void place_set(struct interpreter *state, uint64_t number, int16_t place)
 {
 	enum column column = column_of(state, number);
 
+	if (number == ARCH_RESULT && PLACE_KIND(place) == PLACE_CFA && state->map->landers.count < MAX_LANDERS)
+		vector_push(&state->map->landers, state->function->start);
 	if (column != COLUMNS)
 		state->row.places[column] = place;
 	else if (number < ARCH_REGISTERS && place == PLACE_SAME)
@@ -123,7 +126,7 @@ static bool rule_set_cfa(struct unwind_rule *rule, struct term cfa)
 
 /*
  * longjmp and setcontext give the stack pointer a rule of its own, and make the CFA a buffer of
- * saved registers. A rule's CFA is the caller's stack pointer, so places are rebased or given up.
+ * saved registers. A rule's CFA is the caller's stack pointer, so places are rebased on the buffer.
  */
 static bool rule_move_cfa_to_sp(struct unwind_rule *rule, int16_t sp)
 {
@@ -133,9 +136,8 @@ static bool rule_move_cfa_to_sp(struct unwind_rule *rule, int16_t sp)
 		return false;
 	for (size_t i = 0; i < ARRAY_SIZE(places); i++)
 		if (PLACE_KIND(*places[i]) == PLACE_CFA)
-			*places[i] = rule->base == ARCH_SP ?
-					     place_at(PLACE_SP, rule->offset + PLACE_BYTES(*places[i])) :
-					     PLACE_LOST;
+			*places[i] = place_at(PLACE_INDEX, rule->offset + PLACE_BYTES(*places[i]));
+	rule->index = rule->base;
 	if (PLACE_KIND(sp) == PLACE_REGISTER)
 		return rule_set_cfa(rule, (struct term){ .base = PLACE_NUMBER(sp), .index = TERM_NONE });
 	return PLACE_KIND(sp) == PLACE_CFA &&

@@ -77,7 +77,7 @@ static bool in_gap(const struct code_flow *flow, uint64_t address)
 static bool decode(struct code_flow *flow, uint64_t address, struct instruction *ret)
 {
 	return ++flow->decoded <= MAX_DECODED &&
-	       instruction_decode(elf_memory_at(flow->file, address), address, ret);
+	       instruction_at(flow->file, address, ret);
 }
 
 static bool is_elsewhere(struct code_flow *flow, const struct attempt *attempt, uint64_t address)
@@ -153,7 +153,7 @@ static void follow(struct code_flow *flow, struct attempt *attempt, uint64_t add
 			return;
 		break;
 	case FLOW_JUMP_INDIRECT:
-		if (!frame_state_is_unwound(&state) && state.role == ROLE_CALLED) {
+		if (!frame_state_is_unwound(&state) && frame_state_rule(&state).kind == RULE_CFA) {
 			attempt->has_switch = true;
 			attempt->at_switch = state;
 		}
@@ -175,6 +175,11 @@ static void follow(struct code_flow *flow, struct attempt *attempt, uint64_t add
 		attempt->returns |= frame_state_is_unwound(&state);
 }
 
+static bool is_dead_end(const struct frame_state *state, const struct instruction *instruction)
+{
+	return instruction->flow == FLOW_SYSCALL && state->syscall == instruction_set.exit;
+}
+
 /* Returns whether the attempt was kept. */
 static bool attempt_run(struct code_flow *flow, struct attempt *attempt, uint64_t address,
 			struct frame_state state, enum start_kind kind)
@@ -192,7 +197,14 @@ static bool attempt_run(struct code_flow *flow, struct attempt *attempt, uint64_
 			break;
 		site->length = instruction.length;
 		state = site->state;
+		if (is_dead_end(&state, &instruction)) {
+			attempt->plausible = true;
+			continue;
+		}
 		frame_state_step(&state, &instruction);
+		/* The new thread is first seen inside the system call. */
+		if (state.role == ROLE_CLONING)
+			site->state.role = ROLE_CLONING;
 		attempt->has_record |= frame_state_has_record(&state);
 		follow(flow, attempt, site->address, &instruction, state);
 	}
@@ -292,6 +304,22 @@ void code_flow_mark_start(struct code_flow *flow, uint64_t address)
 {
 	if (in_gap(flow, address))
 		site_at(flow, address)->is_start = true;
+}
+
+/* On arm64, an address takes two instructions; but there a prologue shows by its first. */
+void code_flow_find_starts(struct code_flow *flow, uint64_t start, uint64_t end)
+{
+	struct instruction instruction;
+	bool after_call = false;
+
+	for (uint64_t at = start; at < end && flow->decoded < MAX_DECODED / 2; at += instruction.length) {
+		if (!decode(flow, at, &instruction))
+			instruction = (struct instruction){ .length = instruction_set.alignment };
+		code_flow_mark_start(flow, instruction.flow == FLOW_CALL ? instruction.target : instruction.reference);
+		if (after_call && instruction.sp.offset < 0 && instruction.stored[FOLLOWED_LR].base)
+			code_flow_mark_start(flow, at);
+		after_call = instruction_calls(&instruction) || (after_call && instruction.is_padding);
+	}
 }
 
 void code_flow_explore(struct code_flow *flow, uint64_t address, enum start_kind kind)

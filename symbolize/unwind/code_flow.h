@@ -27,6 +27,9 @@ void code_flow_finish(struct code_flow *flow);
 /* Says that a function begins at @address, so that no other one runs on into it. */
 void code_flow_mark_start(struct code_flow *flow, uint64_t address);
 
+/* Marks what the code in a range calls, or takes the address of. */
+void code_flow_find_starts(struct code_flow *flow, uint64_t start, uint64_t end);
+
 /* Explores a function and those that it calls. */
 void code_flow_explore(struct code_flow *flow, uint64_t address, enum start_kind kind);
 

@@ -22,6 +22,7 @@ void code_map_init(struct code_map *map, bool bounds_only)
 void code_map_deinit(struct code_map *map)
 {
 	vector_free(&map->ranges);
+	vector_free(&map->landers);
 	interner_deinit(&map->rules);
 }
 

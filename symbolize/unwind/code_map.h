@@ -20,6 +20,8 @@ struct code_layer {
 struct code_map {
 	struct code_layer ranges;
 	struct interner rules;
+	/* Functions whose CFI saves the result register, as those do that land an exception. */
+	struct u64_vector landers;
 	/* Only the bounds of functions are wanted, so a source may leave its rules out. */
 	bool bounds_only;
 };

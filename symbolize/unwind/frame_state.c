@@ -93,7 +93,8 @@ bool frame_state_has_record(const struct frame_state *state)
 
 struct unwind_rule frame_state_rule(const struct frame_state *state)
 {
-	bool by_fp = state->sp == DEPTH_UNKNOWN;
+	/* A frame pointer holds even where a callee pops its own arguments. */
+	bool by_fp = state->sp == DEPTH_UNKNOWN || frame_state_has_record(state);
 	struct unwind_rule rule = {
 		.kind = RULE_CFA,
 		.base = by_fp ? ARCH_FP : ARCH_SP,

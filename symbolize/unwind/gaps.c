@@ -3,6 +3,7 @@
 #include "base/macros.h"
 #include "base/text.h"
 #include "symbolize/unwind/code_flow.h"
+#include "symbolize/unwind/corrections.h"
 #include "symbolize/unwind/frame_state.h"
 
 /* In more code than this, small gaps are taken for padding: to look would read the whole file. */
@@ -15,7 +16,6 @@
 
 #define MAX_CONSTRUCTORS 64
 #define MAX_PLT_SIZE (4 * MIB)
-#define CLONE_TAIL_SIZE 32
 
 struct gap {
 	uint64_t start;
@@ -30,11 +30,6 @@ struct filler {
 	bool is_loader;
 	VECTOR(struct gap) gaps;
 };
-
-static bool decode(const struct elf_file *file, uint64_t address, struct instruction *ret)
-{
-	return instruction_decode(elf_memory_at(file, address), address, ret);
-}
 
 static void add(struct filler *filler, uint64_t start, uint64_t end, uint64_t function,
 		struct unwind_rule rule)
@@ -66,55 +61,6 @@ static uint64_t entry_point(const struct filler *filler)
 	return 0;
 }
 
-/* The kernel jumps to the entry point, whatever its CFI says. */
-static void entry_mark(struct filler *filler, uint64_t entry)
-{
-	const struct code_range *range = code_map_find(filler->map, entry);
-	uint64_t end = entry;
-
-	for (; range && range->function == entry; range = code_map_find(filler->map, end))
-		end = range->end;
-	add(filler, entry, end, entry, RULE_STOPPING(STOP_WHOLE));
-	code_map_merge(filler->map, &filler->layer, LAYER_ABOVE);
-}
-
-/*
- * glibc's clone comes just before the start of the new thread. Between the system call and the
- * branch to there, the two threads share code, whose CFI is missing or fits only the old one.
- */
-static void clone_tail_mark(struct filler *filler, uint64_t thread_start)
-{
-	for (uint64_t call = thread_start - CLONE_TAIL_SIZE; call < thread_start; call++) {
-		const struct code_range *before = code_map_find(filler->map, call - 1);
-		struct instruction instruction;
-		struct unwind_rule rule;
-		uint64_t at = call;
-
-		if (!before || !decode(filler->file, at, &instruction) ||
-		    instruction.flow != FLOW_SYSCALL)
-			continue;
-		do
-			at += instruction.length;
-		while (at < thread_start && decode(filler->file, at, &instruction) &&
-		       instruction.target != thread_start && !instruction.sp.base);
-		rule = *code_map_rule(filler->map, before);
-		if (instruction.target != thread_start || rule.kind != RULE_CFA)
-			continue;
-		rule.flags |= RULE_AFTER_CLONE;
-		add(filler, call, thread_start, before->function, rule);
-		return;
-	}
-}
-
-static void clones_mark(struct filler *filler)
-{
-	vector_foreach(range, &filler->map->ranges)
-		if (range->source == RULES_FROM_EH_FRAME &&
-		    rule_stops(code_map_rule(filler->map, range), STOP_WHOLE))
-			clone_tail_mark(filler, range->function);
-	code_map_merge(filler->map, &filler->layer, LAYER_ABOVE);
-}
-
 /* lld, and every linker on arm64, write no CFI for a PLT. Its stubs run straight to a jump. */
 static void plt_fill(struct filler *filler, const char *name)
 {
@@ -126,7 +72,7 @@ static void plt_fill(struct filler *filler, const char *name)
 
 	if (code_map_gap(filler->map, &first_gap, end) <= first_gap)
 		return;
-	for (uint64_t at = stub; at < end && decode(filler->file, at, &instruction);
+	for (uint64_t at = stub; at < end && instruction_at(filler->file, at, &instruction);
 	     at += instruction.length) {
 		/* On x86-64, the head of a lazy PLT is entered with a relocation's number pushed. */
 		if (!ARCH_HAS_LINK_REGISTER && at == section.address && instruction.sp.base)
@@ -162,9 +108,9 @@ uint64_t signal_trampoline_end(const struct elf_file *file, uint64_t address)
 {
 	struct instruction first, second;
 
-	if (!decode(file, address, &first) || !first.sets_syscall ||
+	if (!instruction_at(file, address, &first) || !first.sets_syscall ||
 	    first.syscall != instruction_set.sigreturn ||
-	    !decode(file, address + first.length, &second) || second.flow != FLOW_SYSCALL)
+	    !instruction_at(file, address + first.length, &second) || second.flow != FLOW_SYSCALL)
 		return 0;
 	return address + first.length + second.length;
 }
@@ -246,6 +192,9 @@ static void functions_fill(struct filler *filler, uint64_t entry)
 
 	vector_foreach(symbol, &filler->symbols)
 		code_flow_mark_start(flow, *symbol);
+	vector_foreach(gap, &filler->gaps)
+		if (compiled)
+			code_flow_find_starts(flow, gap->start, gap->end);
 	if (entry)
 		code_flow_explore(flow, entry, START_ROOT);
 	constructors_explore(filler, flow);
@@ -276,8 +225,7 @@ void gaps_fill(struct code_map *map, struct elf_file *file)
 	elf_symbols_visit(file, symbol_note, &filler);
 	u64_vector_sort_unique(&filler.symbols);
 	entry = entry_point(&filler);
-	entry_mark(&filler, entry);
-	clones_mark(&filler);
+	corrections_apply(map, file, entry);
 	for (size_t i = 0; i < ARRAY_SIZE(plts); i++)
 		plt_fill(&filler, plts[i]);
 	gaps_list(&filler);

@@ -1,4 +1,4 @@
-/* Rules for what toolchains leave without CFI, or describe wrongly. */
+/* Rules for what toolchains leave without CFI. */
 #pragma once
 
 #include "symbolize/elf/elf_file.h"

@@ -49,7 +49,7 @@ static bool is_named(const struct converter *converter, const char *name)
 static bool decode(struct converter *converter, uint64_t address, struct instruction *ret)
 {
 	return ++converter->decoded < MAX_DECODED &&
-	       instruction_decode(elf_memory_at(converter->file, address), address, ret);
+	       instruction_at(converter->file, address, ret);
 }
 
 static struct offsets offsets_find(struct converter *converter)

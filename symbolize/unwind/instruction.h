@@ -1,8 +1,8 @@
 /* What one machine instruction does to control flow and to the registers that rules follow. */
 #pragma once
 
-#include "base/cursor.h"
 #include "bpf/arch.h"
+#include "symbolize/elf/elf_file.h"
 
 enum flow {
 	FLOW_NEXT,
@@ -40,6 +40,7 @@ struct instruction {
 	uint8_t length;
 	enum flow flow;
 	uint64_t target;
+	uint64_t reference; /* an address that it only computes, or 0 */
 	bool is_padding;
 	int8_t when_zero; /* 1 if a branch is taken on zero or equal, -1 if on the opposite */
 
@@ -58,6 +59,7 @@ struct instruction_set {
 	uint8_t alignment;
 	int64_t clone;
 	int64_t sigreturn;
+	int64_t exit;
 	/* Where Go's asmcgocall keeps the goroutine's stack pointer until it calls. */
 	uint8_t go_old_sp;
 };
@@ -68,6 +70,11 @@ extern const struct instruction_set instruction_set;
 
 /* Decodes the instruction at the start of @code, which is at @address. */
 bool instruction_decode(struct cursor code, uint64_t address, struct instruction *ret);
+
+static inline bool instruction_at(const struct elf_file *file, uint64_t address, struct instruction *ret)
+{
+	return instruction_decode(elf_memory_at(file, address), address, ret);
+}
 
 static inline bool instruction_ends_block(const struct instruction *instruction)
 {

@@ -8,6 +8,7 @@ const struct instruction_set instruction_set = {
 	.alignment = 4,
 	.clone = 220,
 	.sigreturn = 139,
+	.exit = 93,
 	.go_old_sp = 2,
 };
 

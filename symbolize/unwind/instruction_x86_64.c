@@ -8,6 +8,7 @@ const struct instruction_set instruction_set = {
 	.alignment = 1,
 	.clone = 56,
 	.sigreturn = 15,
+	.exit = 60,
 	.go_old_sp = 1,
 };
 
@@ -181,6 +182,8 @@ bool instruction_decode(struct cursor code, uint64_t address, struct instruction
 		if (writes && followed_of(whole) != FOLLOWED_COUNT)
 			ret->written[followed_of(whole)] = true;
 	}
+	if (decoded.mnemonic == ZYDIS_MNEMONIC_LEA && operands[1].mem.base == ZYDIS_REGISTER_RIP)
+		ret->reference = address + decoded.length + operands[1].mem.disp.value;
 	decode_effect(&decoded, operands, ret);
 	decode_flow(&decoded, &operands[0], address, ret);
 	return true;

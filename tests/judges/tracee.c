@@ -1,0 +1,130 @@
+#include "tests/judges/tracee.h"
+
+#include <fcntl.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "daemon/files/files.h"
+#include "symbolize/names/elf_names.h"
+
+#define MAX_DEPTH 256
+
+struct unwind_env;
+
+static enum stop unwind_read(struct unwind_env *env, uint64_t address, uint64_t *ret)
+{
+	struct tracee *tracee = (struct tracee *)env;
+	uint64_t page = address - address % sizeof(tracee->page);
+
+	if (page != tracee->page_address &&
+	    pread(tracee->memory, tracee->page, sizeof(tracee->page), (off_t)page) != sizeof(tracee->page))
+		return STOP_UNREADABLE;
+	tracee->page_address = page;
+	*ret = tracee->page[(address - page) / 8];
+	return STOP_NONE;
+}
+
+#include "bpf/unwind.h"
+
+void tracee_init(struct tracee *tracee, pid_t pid)
+{
+	_cleanup_(freep) char *path = xasprintf("/proc/%d/mem", pid);
+
+	*tracee = (struct tracee){ .pid = pid, .memory = open(path, O_RDONLY), .arena = test_arena_create(8192) };
+}
+
+struct unwind_state tracee_state(pid_t tid)
+{
+	struct user_regs_struct r = {};
+
+	ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &(struct iovec){ &r, sizeof(r) });
+#ifdef ARCH_X86_64
+	return (struct unwind_state){ .registers = { r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8,
+						     r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15 },
+				      .pc = r.rip,
+				      .known = ALL_REGISTERS };
+#else
+	struct unwind_state state = { .registers[ARCH_SP] = r.sp, .pc = r.pc, .known = ALL_REGISTERS };
+
+	memcpy(state.registers, r.regs, sizeof(r.regs));
+	return state;
+#endif
+}
+
+uint64_t tracee_word(const struct tracee *tracee, uint64_t address)
+{
+	uint64_t word = 0;
+
+	return pread(tracee->memory, &word, sizeof(word), (off_t)address) > 0 ? word : 0;
+}
+
+static struct tracee_file *file_load(struct tracee *tracee, const struct map_entry *map)
+{
+	struct file_id id;
+	_cleanup_(closep) int fd = map->inode ? open(map->path, O_RDONLY) : vdso_open(&id);
+	struct tracee_file *file = NEW(struct tracee_file);
+
+	file->map = *map;
+	file->map.path = xstrdup(map->path);
+	if (!loaded_open(&file->loaded, tracee->arena, fd))
+		abort();
+	file->loaded.region.bias = map->start - map->offset;
+	vector_push(&tracee->files, file);
+	return file;
+}
+
+static struct tracee_file *file_at(struct tracee *tracee, uint64_t pc)
+{
+	_cleanup_(fclosep) FILE *maps = NULL;
+	struct map_entry map;
+	char line[PATH_MAX];
+
+	vector_foreach(file, &tracee->files)
+		if (pc >= (*file)->map.start && pc < (*file)->map.end)
+			return *file;
+	snprintf(line, sizeof(line), "/proc/%d/maps", tracee->pid);
+	maps = fopen(line, "re");
+	while (maps && fgets(line, sizeof(line), maps))
+		if (map_entry_parse(line, &map) && pc >= map.start && pc < map.end)
+			return file_load(tracee, &map);
+	return NULL;
+}
+
+enum stop tracee_walk(struct tracee *tracee, struct unwind_state state, struct u64_vector *callers)
+{
+	tracee->page_address = 1;
+	for (callers->count = 0; callers->count < MAX_DEPTH; vector_push(callers, state.pc)) {
+		const struct tracee_file *file = file_at(tracee, state.pc);
+		struct unwind_rule rule;
+		enum stop stop;
+
+		/* As in the product, an address in no mapping is not a frame. */
+		if (!file) {
+			callers->count -= callers->count != 0;
+			return STOP_UNMAPPED;
+		}
+		rule = arena_rule(tracee->arena, &file->loaded.region, state.pc);
+		stop = unwind_step((struct unwind_env *)tracee, &state, &rule);
+		if (stop)
+			return stop;
+	}
+	return STOP_TOO_DEEP;
+}
+
+void tracee_describe(struct tracee *tracee, uint64_t pc, char *text, size_t size)
+{
+	_cleanup_(name_list_deinit) struct name_list names = {};
+	struct tracee_file *file = file_at(tracee, pc);
+	uint64_t offset;
+
+	snprintf(text, size, "%#lx", pc);
+	if (!file)
+		return;
+	offset = pc - file->loaded.region.bias;
+	elf_names_find(&file->loaded.elf, &(struct u64_vector){ &offset, 1, 1 }, &names);
+	snprintf(text, size, "%s+%#lx %s", text_base_name(file->map.path), offset, buffer_string(&names.text));
+}

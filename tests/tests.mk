@@ -1,0 +1,99 @@
+# Tests, lint and benchmarks. Each of the plain targets first installs what it lacks.
+
+.PHONY: test test-vm lint bench survey format run-unit run-e2e run-vm run-lint judges
+
+PYTEST = $(PYTHON) -m pytest -p no:cacheprovider -ra $(PYTEST_ARGS)
+export PYTHONDONTWRITEBYTECODE := 1
+
+LIBRARY_OBJECTS := $(filter-out %/daemon/main.o,$(OBJECTS))
+JUDGES := $(BUILD)/judges/compare_cfi $(BUILD)/judges/single_step
+UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c tests/fuzz/fuzz_*.c))
+
+$(BUILD)/liblsprofd.a: $(LIBRARY_OBJECTS)
+	@rm -f $@
+	$(call QUIET,AR) $(AR) rcs $@ $^
+
+$(BUILD)/judges/single_step: $(BUILD)/objects/tests/judges/tracee.o
+$(BUILD)/judges/%: $(BUILD)/objects/tests/judges/%.o $(BUILD)/objects/tests/support/loaded.o \
+		$(BUILD)/liblsprofd.a
+	@mkdir -p $(@D)
+	$(call QUIET,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) \
+		$(LIBS) $(shell $(PKG_CONFIG) --libs libdw)
+
+judges: $(JUDGES)
+
+$(UNIT_TESTS): $(BUILD)/%: $(BUILD)/objects/tests/%.o $(BUILD)/objects/tests/support/loaded.o \
+		$(BUILD)/objects/tests/support/elf_writer.o $(BUILD)/liblsprofd.a
+	@mkdir -p $(@D)
+	$(call QUIET,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
+
+# The whole program under the sanitizers, which cannot run inside the sandbox.
+$(BUILD)/lsprofd-unconfined: $(filter-out %/sandbox.o,$(OBJECTS)) \
+		$(BUILD)/objects/tests/support/no_sandbox.o
+	$(call QUIET,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+SANITIZED = $(MAKE) -s -j$(JOBS) BUILD=$(BUILD)/sanitized \
+	CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
+
+run-unit: $(UNIT_TESTS) $(BUILD)/lsprofd-unconfined
+	@for test in $(UNIT_TESTS); do $$test || exit 1; done
+
+$(BUILD)/packages/servers:
+	scripts/unpack-packages $@ host nginx postgresql
+
+run-e2e: all judges $(BUILD)/packages/servers
+	$(PYTEST) tests/e2e
+
+test:
+	@scripts/install-packages build test
+	@scripts/as-owner $(SANITIZED) run-unit
+	@scripts/as-owner $(MAKE) -s -j$(JOBS) run-e2e
+
+run-vm: all judges
+	$(PYTEST) tests/vm
+
+test-vm:
+	@scripts/install-packages build test vm
+	@scripts/as-owner $(MAKE) -s -j$(JOBS) run-vm
+
+bench:
+	@scripts/install-packages build bench
+	@scripts/as-owner $(MAKE) -s -j$(JOBS) all
+	@scripts/as-owner $(PYTHON) tests/bench/bench.py $(ARGS)
+
+survey:
+	@scripts/install-packages build
+	@scripts/as-owner $(MAKE) -s -j$(JOBS) judges
+	@tests/judges/survey $(ARGS)
+
+C_FILES = $(shell find base bpf symbolize proto daemon tests -name '*.[ch]' -o -name '*.cc')
+SHELL_FILES = $(shell grep -lE '^\#!/bin/(ba)?sh' -r scripts tests .ci)
+TIDY_SOURCES = $(SOURCES) $(wildcard tests/*/*.c)
+RUFF = $(BUILD)/venv/bin/ruff
+
+$(RUFF):
+	$(PYTHON) -m venv $(BUILD)/venv
+	$(BUILD)/venv/bin/pip install --quiet ruff==0.17.8
+
+$(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) | $(GENERATED)
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $< -- $(if $(filter bpf/%,$<),$(BPF_FLAGS),$(BASE_FLAGS)) 2>/dev/null
+	@touch $@
+
+run-lint: $(RUFF) $(patsubst %.c,$(BUILD)/tidy/%.ok,$(sort $(TIDY_SOURCES) \
+		symbolize/unwind/instruction_arm64.c bpf/sampler.bpf.c))
+	clang-format --dry-run -Werror $(C_FILES)
+	shellcheck $(SHELL_FILES)
+	$(RUFF) check --no-cache --quiet tests
+	$(RUFF) format --no-cache --quiet --check tests
+	unformatted=$$(gofmt -l tests) && echo "$$unformatted" && test -z "$$unformatted"
+
+lint:
+	@scripts/install-packages build lint
+	@scripts/as-owner $(MAKE) -s -j$(JOBS) run-lint
+
+format: $(RUFF)
+	clang-format -i $(C_FILES)
+	$(RUFF) format --no-cache --quiet tests
+
+-include $(wildcard $(BUILD)/objects/tests/*/*.d)

@@ -1,0 +1,19 @@
+void calledBack(void);
+
+__attribute__((noinline)) void c_leaf(void)
+{
+	for (long i = 0; i < 1000000; i++)
+		__asm__ volatile("" : "+r"(i));
+}
+
+void c_outer(void)
+{
+	c_leaf();
+	__asm__ volatile("");
+}
+
+void c_calls_back(void)
+{
+	calledBack();
+	__asm__ volatile("");
+}
