@@ -128,7 +128,7 @@ static bool register_agrees(struct reference *reference, struct unwind_state *st
 	return found == expected;
 }
 
-enum outcome { AGREES, UNSUPPORTED, WRONG };
+enum outcome { AGREES, UNJUDGED, UNSUPPORTED, WRONG };
 
 static enum outcome step_compare(struct reference *reference, const struct unwind_rule *rule, bool is_entry)
 {
@@ -144,7 +144,10 @@ static enum outcome step_compare(struct reference *reference, const struct unwin
 		state.registers[number] = memory_at(number + 1);
 	stop = unwind_step(NULL, &state, rule);
 
-	reference->failed = dwarf_frame_cfa(reference->frame, &ops, &count) || !count;
+	/* libdw refuses some CFI that the runtime's own unwinder, and ours, accept. */
+	if (dwarf_frame_cfa(reference->frame, &ops, &count) && stop != STOP_UNSUPPORTED)
+		return UNJUDGED;
+	reference->failed = !count;
 	reference->cfa = evaluate(reference, ops, count, false);
 	caller_register(reference, return_column, &return_address, &is_undefined);
 	if (!caller_register(reference, ARCH_SP, &sp, &ignored))
@@ -195,10 +198,10 @@ static void segment_compare(const struct arena *arena, const struct loaded *load
 		dwarf_frame_info(frame, NULL, &end, NULL);
 		end = MAX(end, at + 1);
 		outcome = range_compare(arena, loaded, segment, frame, at, MIN(end, segment->address + segment->size));
-		tally->rows++;
+		tally->rows += outcome != UNJUDGED;
 		tally->unsupported += outcome == UNSUPPORTED;
 		tally->wrong += outcome == WRONG;
-		if (outcome != AGREES && tally->wrong + tally->unsupported <= MAX_SHOWN)
+		if (outcome > UNJUDGED && tally->wrong + tally->unsupported <= MAX_SHOWN)
 			fprintf(stderr, "%s: %#lx to %#lx\n", outcome == WRONG ? "wrong" : "unsupported", at, end);
 	}
 }

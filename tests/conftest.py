@@ -1,0 +1,53 @@
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support.builder import LSPROFD, Builder  # noqa: E402
+from support.harness import Harness  # noqa: E402
+
+# sudo must not change who runs the workloads, nor a proxy where profiles go.
+for name in list(os.environ):
+    if name.startswith("SUDO_") or name.lower().endswith("_proxy"):
+        del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def workspace():
+    """Unlike pytest's own, other users can reach it."""
+    path = Path(tempfile.mkdtemp(prefix="lsprofd-test-"))
+    path.chmod(0o755)
+    yield path
+    shutil.rmtree(path)
+
+
+@pytest.fixture(scope="session")
+def build(workspace):
+    return Builder(workspace / "built")
+
+
+@pytest.fixture(scope="session")
+def host_can_be_profiled():
+    done = subprocess.run([LSPROFD, "check"], capture_output=True, text=True)
+    if done.returncode:
+        pytest.exit(f"these tests load the real BPF programs: {done.stderr}", returncode=1)
+
+
+@pytest.fixture
+def harness(workspace, host_can_be_profiled):
+    directory = Path(tempfile.mkdtemp(dir=workspace))
+    directory.chmod(0o755)
+    harness = Harness(directory)
+    yield harness
+    harness.close()
+
+
+def pytest_sessionfinish(session):
+    """A test that did not run has not passed."""
+    if session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped"):
+        session.exitstatus = 1

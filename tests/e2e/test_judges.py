@@ -1,0 +1,45 @@
+"""The unwinder against libdw, and against the calls that a program is seen to make."""
+
+import re
+import subprocess
+
+import pytest
+
+from support.builder import BUILD
+
+JUDGES = BUILD / "judges"
+
+
+@pytest.mark.parametrize("name", [r"libc\.so", "ld-linux", r"libstdc\+\+", "libcrypto", "libLLVM"])
+def test_every_rule_agrees_with_libdw(name):
+    libraries = subprocess.check_output(["/sbin/ldconfig", "-p"], text=True)
+    path = re.search(rf"^\t{name}.*64.* => (.*)", libraries, re.M)[1]
+    done = subprocess.run([JUDGES / "compare_cfi", path], capture_output=True, text=True, check=True)
+    rows, unsupported, wrong = map(int, done.stdout.split()[:3])
+    assert rows > 1000
+    assert (unsupported, wrong) == (0, 0), done.stderr
+
+
+def step_through(harness, *command):
+    lines = harness.run(JUDGES / "single_step", *command).stdout.splitlines()
+    totals = {name: int(value) for name, value in re.findall(r"(\w+)=(-?\d+)", lines[-1])}
+    assert totals["status"] == 0
+    assert totals["wrong"] == 0, lines
+    return totals, lines
+
+
+@pytest.mark.parametrize("toolchain", [("g++",), ("clang++", "-fuse-ld=lld")])
+def test_true_callers_at_every_instruction(harness, build, toolchain):
+    program = build("lifecycle", "-static-libstdc++", *toolchain[1:], compiler=toolchain[0])
+    totals, lines = step_through(harness, program)
+    assert totals["steps"] > 100000
+    assert (totals["threads"], totals["signals"]) == (2, 1) and totals["unwinds"] >= 2
+    # The only stacks that are not whole are those in which libgcc has overwritten the callers.
+    assert totals["marked"] == totals["landing"] < 1500, lines
+
+
+def test_true_callers_in_musl_which_has_no_cfi(harness, build):
+    program = build("processes", compiler="musl-gcc")
+    totals, lines = step_through(harness, program, "two_threads", 0)
+    assert totals["steps"] > 20000
+    assert totals["marked"] <= 5, lines

@@ -1,0 +1,180 @@
+"""Debian's own stripped programs, counted from their first instruction. Run with -s for figures."""
+
+import http.client
+import os
+import signal
+import socket
+import subprocess
+import time
+
+import pytest
+
+from support.builder import BUILD, WORKLOADS
+from support.harness import children, free_port, wait_until
+
+SERVERS = BUILD / "packages" / "servers"
+PYTHON = """
+import json, re, time
+while time.process_time() < 3:
+    text = json.dumps([{"n": i, "s": str(i) * 3} for i in range(5000)])
+    sorted(re.findall(r"\\d+", text), key=int), json.loads(text)
+"""
+RUBY = """
+while Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) < 3
+  (1..5000).map { |i| "word#{i * i % 997}" }.group_by(&:length).values.map(&:sort).inspect.scan(/\\d+/)
+end
+"""
+SQL = """
+create table t as select i, md5(i::text) as s from generate_series(1, 300000) i;
+create index on t (s);
+select count(distinct substr(s, 1, 5)) from t;
+select count(*) from t a join t b on a.s = b.s;
+"""
+
+
+def judge(name, profile, least=0.995):
+    with_stack = profile.where(lambda sample: sample.user)
+    whole = with_stack.where(lambda sample: sample.is_whole)
+    print(
+        f"\n{name}: {100 * whole.total / with_stack.total:.2f}% of {with_stack.total} whole;",
+        f"{profile.total - with_stack.total} without a user stack",
+    )
+    assert with_stack.total >= 2000
+    assert whole.total >= least * with_stack.total, with_stack.where(lambda s: not s.is_whole).commonest()
+    assert profile.counters["stacks_whole"] == whole.total
+    # A program's stacks begin in few places: its own start, the loader's, and those of threads.
+    roots = {(sample.labels["comm"], sample.user[0]) for sample in whole}
+    assert len(roots) <= 5 * len({comm for comm, _ in roots}), roots
+
+
+def repeated(command):
+    """A shell that runs the command until three seconds of CPU time have gone into it."""
+    ticks = "$(cut -d ' ' -f 16 /proc/$$/stat)"
+    return ["sh", "-ec", f"while [ {ticks} -lt {3 * os.sysconf('SC_CLK_TCK')} ]; do {command}; done"]
+
+
+COMMANDS = {
+    "python3": ["/usr/bin/python3", "-c", PYTHON],
+    "ruby": ["ruby", "-e", RUBY],
+    "xz": repeated("xz -T2 --block-size=1MiB -c /usr/bin/python3 | xz -d >/dev/null"),
+    "g++": repeated(f"g++ -O2 -include regex -c {WORKLOADS}/lifecycle.cc -o /dev/null"),
+    "openssl": ["openssl", "speed", "-seconds", 1, "-bytes", 4096, "-evp", "aes-128-gcm"]
+    + ["sha256", "sha512", "rsa2048", "ecdhp256", "ecdhx25519"],
+}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_command(harness, name):
+    judge(name, harness.snapshot("--", *COMMANDS[name]))
+
+
+def test_rust(harness, build):
+    profile = harness.snapshot("--", build.rust(), 3)
+    judge("rust", profile)
+    profile.assert_share(lambda s: any("count_words" in name for name in s.user), 0.95)
+
+
+def test_go(harness, build):
+    judge("go", harness.snapshot("--", build.go("-ldflags=-s -w"), "mixed", 4))
+
+
+def test_node_by_frame_pointers(harness):
+    script = "const f = n => n < 2 ? n : f(n - 1) + f(n - 2); while (process.cpuUsage().user < 1e6) f(30)"
+    profile = harness.snapshot("--", "node", "-e", script)
+    profile.through("[jit]").assert_whole(0.95, 500)
+
+
+def test_millisecond_commands(harness, build):
+    loop = "for i in $(seq 1500); do /bin/true; ls / >/dev/null; done"
+    profile = harness.snapshot("--", build("measure"), "seconds", "bash", "-c", loop)
+    judge("short commands", profile, 0.99)
+    expected = float((harness.directory / "seconds").read_text())
+    print(f"CPU time is {profile.seconds / expected:.3f} of getrusage's")
+    assert profile.seconds == pytest.approx(expected, rel=0.05)
+    assert profile.where(comm="ls").through("__libc_start_main").total > 50
+    assert profile.counters["table_loads"] < 20
+
+
+def serve(harness, command, port, load, options=()):
+    """Profiles a server from its start until the load has cost it three seconds."""
+
+    def is_listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    def seconds_used(pid):
+        with open(f"/proc/{pid}/stat") as stat:
+            own = sum(map(int, stat.read().rsplit(")")[-1].split()[11:15])) / os.sysconf("SC_CLK_TCK")
+        return own + sum(map(seconds_used, children(pid)))
+
+    lsprofd = harness.start_snapshot(*options, "--", *command)
+    wait_until(is_listening)
+    server = children(lsprofd.pid)[0]
+    deadline = time.monotonic() + 60
+    while time.monotonic() < deadline:
+        load()
+        try:
+            if seconds_used(server) > 3:
+                break
+        except (FileNotFoundError, ProcessLookupError):
+            continue
+    os.kill(server, signal.SIGTERM)
+    return harness.finish_snapshot(lsprofd)
+
+
+def test_redis(harness):
+    port = free_port()
+    # Debian's redis-server is a link to this program, which goes by the name that it is called.
+    (harness.directory / "redis-server").symlink_to("/usr/bin/redis-check-rdb")
+    command = ["./redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
+    client = ["redis-benchmark", "-h", "127.0.0.1", "-p", port, "-q", "-n", 30000, "-P", 8]
+    client += ["-t", "set,get,lpush,lrange_100,sadd"]
+    judge("redis-server", serve(harness, command, port, lambda: harness.run(*client)))
+
+
+@pytest.fixture
+def servers(harness):
+    """A copy that the user nobody can reach, with the libraries that came with it."""
+    subprocess.run(["cp", "-a", SERVERS, harness.directory / "root"], check=True)
+    (harness.directory / "root").chmod(0o755)
+    libraries = ":".join(map(str, harness.directory.glob("root/usr/lib/*-linux-gnu")))
+    return harness.directory / "root", ["env", f"LD_LIBRARY_PATH={libraries}"]
+
+
+def test_nginx(harness, servers):
+    (root, environment), port = servers, free_port()
+    (harness.directory / "page.html").write_text(" ".join(str(i * i) for i in range(2000)))
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    (harness.directory / "nginx.conf").write_text(f"""
+        daemon off; worker_processes 2; pid nginx.pid; events {{}}
+        http {{
+            access_log off; gzip on; {" ".join(f"{kind}_temp_path temp;" for kind in kinds)}
+            server {{ listen 127.0.0.1:{port}; root .; }}
+        }}""")
+
+    def load():
+        connection = http.client.HTTPConnection("127.0.0.1", port)
+        for _ in range(500):
+            connection.request("GET", "/page.html", headers={"Accept-Encoding": "gzip"})
+            response = connection.getresponse()
+            assert response.read() and response.status == 200
+
+    command = [root / "usr/sbin/nginx", "-p", harness.directory, "-c", "nginx.conf", "-e", "stderr"]
+    judge("nginx", serve(harness, [*environment, *command], port, load))
+
+
+def test_postgresql(harness, servers):
+    (root, environment), port = servers, free_port()
+    (programs,) = root.glob("usr/lib/postgresql/*/bin")
+    data = harness.directory / "data"
+    data.mkdir()
+    os.chown(data, 65534, 65534)
+    done = harness.run(*environment, programs / "initdb", "-NA", "trust", "-U", "test", data, user=65534)
+    assert done.returncode == 0, done.stderr
+    command = [programs / "postgres", "-D", data, "-F", "-h", "127.0.0.1", "-p", port, "-k", ""]
+    client = [programs / "psql", "-h", "127.0.0.1", "-p", port, "-U", "test", "postgres"]
+
+    def load():
+        harness.run(*environment, *client, "-c", f"begin; {SQL} rollback")
+
+    judge("postgresql", serve(harness, [*environment, *command], port, load, ["--user", 65534]))

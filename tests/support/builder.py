@@ -1,0 +1,52 @@
+"""Compiles the workloads, each variant once."""
+
+import os
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build"
+LSPROFD = BUILD / "lsprofd"
+WORKLOADS = ROOT / "tests" / "workloads"
+SOURCES = {
+    "stacks": ["stacks.c", "assembly.S"],
+    "lifecycle": ["lifecycle.cc"],
+    "compat": ["compat.S"],
+}
+
+
+class Builder:
+    def __init__(self, directory, compiler=("gcc",)):
+        self.directory, self.compiler, self.built = directory, compiler, {}
+
+    def cached(self, name, key, command, **options):
+        if (name, key) not in self.built:
+            path = self.directory / str(len(self.built)) / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            done = subprocess.run(command(path), capture_output=True, text=True, **options)
+            assert done.returncode == 0, done.stderr
+            self.built[name, key] = path
+        return self.built[name, key]
+
+    def __call__(self, name, *flags, compiler=None):
+        compiler = (compiler,) if compiler else self.compiler
+        sources = [WORKLOADS / source for source in SOURCES.get(name, [f"{name}.c"])]
+        common = ["-O2", "-fomit-frame-pointer", "-D_GNU_SOURCE", "-pthread"]
+        return self.cached(
+            name, (compiler, flags), lambda out: [*compiler, *common, *sources, *flags, "-o", out]
+        )
+
+    def library(self, leaf, *flags):
+        return self("library", "-shared", "-fPIC", f"-DLEAF={leaf}", *flags)
+
+    def go(self, *flags, **environment):
+        return self.cached(
+            "workload",
+            (flags, tuple(environment.items())),
+            lambda out: ["go", "build", "-buildvcs=false", *flags, "-o", out, "."],
+            cwd=WORKLOADS / "go",
+            env={**os.environ, "CGO_ENABLED": "0", **environment},
+        )
+
+    def rust(self):
+        return self.cached("words", (), lambda out: ["rustc", "-O", WORKLOADS / "words.rs", "-o", out])

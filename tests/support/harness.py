@@ -1,0 +1,108 @@
+"""Runs lsprofd, and only ever on processes that the tests have started."""
+
+import contextlib
+import os
+import re
+import shlex
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+from support import profiles
+from support.builder import LSPROFD
+
+# In there, "the whole host" is the test's own processes, and they all end with the first.
+OWN_NAMESPACE = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
+
+
+def words(arguments):
+    return [word if isinstance(word, bytes) else str(word) for word in arguments]
+
+
+def shell(*arguments):
+    return shlex.join(words(arguments))
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return result
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def descriptors(pid):
+    found = []
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            found.append(os.readlink(link))
+    return found
+
+
+def children(pid):
+    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def wait_for_sampling(pid):
+    wait_until(lambda: "anon_inode:[perf_event]" in descriptors(pid))
+    time.sleep(0.3)
+
+
+def counters(text):
+    return {name: int(value) for name, value in re.findall(r"^(\w+) (\d+)$", text, re.M)}
+
+
+class Harness:
+    def __init__(self, directory):
+        self.directory, self.started, self.outputs = directory, [], 0
+
+    def start(self, *arguments, **options):
+        defaults = {"cwd": self.directory, "text": True, "stdin": subprocess.PIPE}
+        defaults |= {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        process = subprocess.Popen(words(arguments), start_new_session=True, **defaults | options)
+        self.started.append(process)
+        return process
+
+    def finish(self, process, seconds=120):
+        stdout, stderr = process.communicate(timeout=seconds)
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+    def run(self, *arguments, **options):
+        return self.finish(self.start(*arguments, **options))
+
+    def start_snapshot(self, *arguments, before=(), program=LSPROFD):
+        self.outputs += 1
+        path = self.directory / f"{self.outputs}.pb.gz"
+        process = self.start(*before, program, "--stats", "-o", path, *arguments)
+        process.output = path
+        return process
+
+    def finish_snapshot(self, process):
+        done = self.finish(process)
+        assert done.returncode == 0, done.stderr
+        profile = profiles.load(process.output)
+        profile.stdout, profile.stderr = done.stdout, done.stderr
+        profile.counters, profile.path = counters(done.stderr), process.output
+        return profile
+
+    def snapshot(self, *arguments, **options):
+        return self.finish_snapshot(self.start_snapshot(*arguments, **options))
+
+    def snapshot_in_namespace(self, setup, *arguments):
+        """Runs a shell script first, whose background jobs are the host that lsprofd meets."""
+        script = f'{setup}\nexec "$@"'
+        return self.snapshot(*arguments, before=[*OWN_NAMESPACE, "sh", "-ec", script, "sh"])
+
+    def close(self):
+        for process in self.started:
+            if process.returncode is None:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()

@@ -1,0 +1,84 @@
+#include <errno.h>
+
+#include "tests/support/loaded.h"
+#include "tests/support/unit.h"
+
+static void table_make(struct unwind_table *table, size_t rows, uint64_t *seed)
+{
+	uint32_t offset = 0;
+
+	for (int32_t i = 0; i < 50; i++)
+		vector_push(&table->rules, (struct unwind_rule){ .kind = RULE_CFA, .offset = i + (int32_t)rows });
+	while (table->rows.count < rows) {
+		vector_push(&table->rows, (struct table_row){ offset, random_below(seed, 50) });
+		offset += 1 + random_below(seed, random_below(seed, 500) ? 40 : 200000);
+	}
+}
+
+TEST(a_stored_table_gives_every_rows_rule)
+{
+	static const size_t sizes[] = { 1, 2, 256, 257, 5000, 70000 };
+	struct arena *arena = test_arena_create(1024);
+	uint64_t seed = 3;
+
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		_cleanup_(unwind_table_deinit) struct unwind_table table = {};
+		struct page_region region = { .bias = 0x7000 };
+		struct tree tree = {};
+
+		table_make(&table, sizes[i], &seed);
+		assert_int_equal(arena_store_table(arena, &table, &tree), 0);
+		region.root = tree.root;
+		vector_foreach(row, &table.rows) {
+			uint64_t last = row == vector_last(&table.rows) ? UINT32_MAX : row[1].offset - 1;
+
+			assert_int_equal(arena_rule(arena, &region, region.bias + row->offset).offset, row->rule + sizes[i]);
+			assert_int_equal(arena_rule(arena, &region, region.bias + last).offset, row->rule + sizes[i]);
+		}
+		arena_release(arena, &tree);
+		assert_int_equal(arena->free_pages.returned.count, arena->free_pages.next);
+		assert_int_equal(arena->rule_users.count, 1);
+	}
+	test_arena_destroy(arena);
+}
+
+TEST(a_table_that_does_not_fit_takes_nothing)
+{
+	_cleanup_(unwind_table_deinit) struct unwind_table table = {};
+	struct arena *arena = test_arena_create(16);
+	struct tree tree = {};
+	uint64_t seed = 4;
+
+	table_make(&table, 15 * PAGE_ROWS, &seed);
+	assert_int_equal(arena_store_table(arena, &table, &tree), -ENOSPC);
+	assert_int_equal(arena->free_pages.next, 0);
+	assert_int_equal(arena->rule_users.count, 1);
+	test_arena_destroy(arena);
+}
+
+TEST(stored_regions_are_found_and_holes_are_not)
+{
+	static const size_t sizes[] = { 1, 32, 33, 1024, 1025, 30000 };
+	struct arena *arena = test_arena_create(1024);
+
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++) {
+		_cleanup_(vector_freep) struct region_vector regions = {};
+		struct tree tree = {};
+
+		for (uint64_t n = 1; n <= sizes[i]; n++)
+			vector_push(&regions, (struct page_region){ .start = n << 16, .end = (n << 16) + 4096, .bias = n });
+		assert_int_equal(arena_store_regions(arena, &regions, &tree), 0);
+		vector_foreach(region, &regions) {
+			assert_null(region_lookup(&arena->source, tree.root.page, region->start - 1));
+			assert_memory_equal(region_lookup(&arena->source, tree.root.page, region->start), region, sizeof(*region));
+			assert_memory_equal(region_lookup(&arena->source, tree.root.page, region->end - 1), region, sizeof(*region));
+			assert_null(region_lookup(&arena->source, tree.root.page, region->end));
+		}
+		assert_null(region_lookup(&arena->source, tree.root.page, UINT64_MAX));
+		arena_release(arena, &tree);
+	}
+	test_arena_destroy(arena);
+}
+
+RUN_TESTS(T(a_stored_table_gives_every_rows_rule), T(a_table_that_does_not_fit_takes_nothing),
+	  T(stored_regions_are_found_and_holes_are_not))

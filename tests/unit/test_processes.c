@@ -1,0 +1,169 @@
+#include "daemon/processes/selection.h"
+#include "daemon/processes/space.h"
+#include "tests/support/unit.h"
+
+#define PAGES 64
+
+struct model {
+	struct space *space;
+	uint64_t inodes[PAGES];
+};
+
+static bool model_map(struct files *files, struct model *model, uint64_t first, uint64_t end, uint64_t inode)
+{
+	struct map_entry entry = { first * 4096, end * 4096, 0, 1, inode, "/lib" };
+
+	for (uint64_t page = first; page < end; page++)
+		model->inodes[page] = inode;
+	return space_map(files, &model->space, &entry, 0, inode);
+}
+
+static void model_check(const struct model *model)
+{
+	_cleanup_(vector_freep) struct span_vector spans = {};
+	uint64_t listed[PAGES] = {}, end = 0;
+
+	for (uint64_t page = 0; page < PAGES; page++) {
+		const struct span *span = space_find(model->space, page * 4096 + 4095);
+
+		assert_int_equal(span ? span->mapping->source->key.inode : 0, model->inodes[page]);
+	}
+	space_list(model->space, &spans);
+	vector_foreach(span, &spans) {
+		assert_true(span->start >= end);
+		for (end = span->start; end < span->end; end += 4096)
+			listed[end / 4096] = span->mapping->source->key.inode;
+	}
+	assert_memory_equal(listed, model->inodes, sizeof(listed));
+}
+
+static void baseline_set(struct files *files, struct model *model)
+{
+	_cleanup_(vector_freep) struct buffer text = {};
+	static const char scan[] = "/bin/old (deleted)\0"
+				   "2000-9000 r-xp 00000000 00:01 7  /bin/old (deleted)\n"
+				   "10000-20000 r-xp 00001000 00:01 8  /lib/with space\n";
+
+	buffer_append(&text, scan, sizeof(scan) - 1);
+	space_set_baseline(files, model->space, &text, 0);
+	for (uint64_t page = 2; page < 32; page++)
+		model->inodes[page] = model->inodes[page] ?: page < 9 ? 7 : page < 16 ? 0 : 8;
+}
+
+static void all_freed_check(struct files *files)
+{
+	sources_sweep(files);
+	assert_int_equal(files->mapping_memory, 0);
+}
+
+TEST(forked_spaces_keep_their_own_mappings)
+{
+	struct files files = {};
+	struct model models[4] = { { space_create(&files, 1, false, 0), {} } };
+	uint64_t seed = 5;
+
+	baseline_set(&files, &models[0]);
+	assert_string_equal(models[0].space->origin->executable, "/bin/old");
+	for (uint64_t step = 100; step < 3000; step++) {
+		struct model *model = &models[random_below(&seed, 4)];
+		uint64_t first = random_below(&seed, PAGES), length = 1 + random_below(&seed, 8);
+
+		if (model != models && (!model->space || !random_below(&seed, 10))) {
+			space_unref(&files, model->space);
+			*model = models[0];
+			space_ref(model->space);
+		}
+		model_map(&files, model, first, MIN(first + length, PAGES), step);
+		for (size_t i = 0; i < 4; i++)
+			if (models[i].space)
+				model_check(&models[i]);
+	}
+	for (size_t i = 0; i < 4; i++)
+		space_unref(&files, models[i].space);
+	all_freed_check(&files);
+}
+
+TEST(a_waiting_sample_does_not_meet_a_mapping_made_after_it)
+{
+	struct files files = {};
+	struct model now = { space_create(&files, 1, false, 0), {} };
+	struct space *earlier = space_ref(now.space);
+
+	model_map(&files, &now, 16, 32, 8);
+	baseline_set(&files, &now);
+	assert_null(space_find(earlier, 20 * 4096UL));
+	assert_non_null(space_find(earlier, 3 * 4096UL));
+	space_unref(&files, earlier);
+	space_unref(&files, now.space);
+	all_freed_check(&files);
+}
+
+TEST(only_code_that_was_published_counts_as_replaced)
+{
+	struct files files = {};
+	struct model model = { space_create(&files, 1, true, 0), {} };
+
+	assert_false(model_map(&files, &model, 1, 5, 10));
+	assert_false(model_map(&files, &model, 1, 5, 11));
+	space_find(model.space, 4096)->mapping->failures = 1;
+	assert_true(model_map(&files, &model, 1, 3, 12));
+	assert_int_equal(space_find(model.space, 4096)->mapping->born, 12);
+	space_unref(&files, model.space);
+	all_freed_check(&files);
+}
+
+static const struct cgroup_set *set_make(struct cgroups *cgroups, const char *path)
+{
+	_cleanup_(freep) struct cgroup_record *record = NEW(struct cgroup_record);
+	_cleanup_(freep) char *copy = xstrdup(path);
+	size_t depth = 0;
+
+	record->key = cgroups->sets.count;
+	for (char *slash; (slash = strrchr(copy, '/')); *slash = 0)
+		snprintf(record->levels[depth++].name, sizeof(record->levels[0].name), "%s", slash + 1);
+	record->levels[depth++].inode = 1;
+	cgroups_add(cgroups, record, offsetof(struct cgroup_record, levels) + depth * sizeof(record->levels[0]));
+	return cgroups_find(cgroups, record->key);
+}
+
+#define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+
+TEST(cgroup_paths_give_units_services_and_containers)
+{
+	static const char *const cases[][4] = {
+		{ "/system.slice/nginx.service", "nginx.service", "nginx", "" },
+		{ "/system.slice/system-api.slice/api@3.service/sub", "api@3.service", "api", "" },
+		{ "/user.slice/user@0.service/app.slice/term.scope", "term.scope", "program", "" },
+		{ "/system.slice/docker-" ID ".scope", "docker-" ID ".scope", "program", ID },
+		{ "/system.slice/containerd.service/pod:cri:" ID, "containerd.service", "program", ID },
+		{ "/machine.slice/libpod-conmon-" ID ".scope", "libpod-conmon-" ID ".scope", "program", "" },
+		{ "", "", "program", "" },
+	};
+	_cleanup_(cgroups_deinit) struct cgroups cgroups = { HASHMAP_INIT(uint64_t), -1 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		const struct cgroup_set *set = set_make(&cgroups, cases[i][0]);
+
+		assert_string_equal(set->unit ?: "", cases[i][1]);
+		assert_string_equal(service_name(set, "/bin/program", "comm"), cases[i][2]);
+		assert_string_equal(set->container_id, cases[i][3]);
+	}
+}
+
+TEST(a_cgroup_pattern_matches_whole_names_and_what_is_below)
+{
+	_cleanup_(cgroups_deinit) struct cgroups cgroups = { HASHMAP_INIT(uint64_t), -1 };
+	struct cgroup_pattern pattern = { 0, 1, "/jobs//one/" };
+	const struct cgroup_patterns patterns = { &pattern, 1, 1 };
+
+	assert_true(cgroup_patterns_match(&patterns, set_make(&cgroups, "/jobs/one")));
+	assert_true(cgroup_patterns_match(&patterns, set_make(&cgroups, "/jobs/one/deeper")));
+	assert_false(cgroup_patterns_match(&patterns, set_make(&cgroups, "/jobs")));
+	assert_false(cgroup_patterns_match(&patterns, set_make(&cgroups, "/jobs/on")));
+	assert_false(cgroup_patterns_match(&patterns, set_make(&cgroups, "/jobs/one2")));
+	assert_false(cgroup_patterns_match(&patterns, set_make(&cgroups, "/other/jobs/one")));
+}
+
+RUN_TESTS(T(forked_spaces_keep_their_own_mappings), T(a_waiting_sample_does_not_meet_a_mapping_made_after_it),
+	  T(only_code_that_was_published_counts_as_replaced), T(cgroup_paths_give_units_services_and_containers),
+	  T(a_cgroup_pattern_matches_whole_names_and_what_is_below))

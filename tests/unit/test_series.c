@@ -1,0 +1,106 @@
+#include "base/text.h"
+#include "proto/series.h"
+#include "tests/support/unit.h"
+
+struct totals {
+	struct interner identities; /* of labels and time together */
+	struct interner services;
+	int64_t sum, other;
+	size_t parts, deepest;
+};
+
+static struct profile *profile_make(uint32_t functions)
+{
+	struct profile *profile = profile_create();
+
+	profile->types[0] = profile->period_type = profile_type(profile, "cpu", "nanoseconds");
+	profile->type_count = 1;
+	for (uint32_t i = 0; i < functions; i++) {
+		_cleanup_(freep) char *name = xasprintf("f%u", i);
+
+		profile_add_location(profile, (struct profile_location){ i, PROFILE_NONE, profile_add_function(profile, name) });
+	}
+	return profile;
+}
+
+static void sample_add(struct profile *profile, int service, const uint32_t *stack, size_t depth, int64_t value)
+{
+	_cleanup_(freep) char *name = xasprintf("s%d", service);
+	struct profile_label label = { profile_add_string(profile, "service_name"), 0, 0 };
+
+	label.text = profile_add_string(profile, name);
+	profile_add_sample(profile, profile_add_labels(profile, &label, 1), stack, depth, &value);
+}
+
+static void part_count(const struct label_vector *labels, const struct profile *part, void *context)
+{
+	const char *service = label_vector_find(labels, "service_name");
+	_cleanup_(freep) char *identity = xasprintf("%s %lu", service, part->time / 1000000);
+	struct totals *totals = context;
+
+	assert_int_equal(interner_add_string(&totals->identities, identity), totals->parts++);
+	interner_add_string(&totals->services, service);
+	assert_in_range(profile_sample_count(part), 1, PART_MAX_SAMPLES);
+	assert_in_range(profile_memory(part), 0, MIB);
+	for (uint32_t i = 0; i < profile_sample_count(part); i++) {
+		struct profile_sample sample = profile_sample(part, i);
+
+		totals->sum += sample.values[0];
+		totals->other += text_equal(service, "other") ? sample.values[0] : 0;
+		totals->deepest = MAX(totals->deepest, sample.depth);
+		if (sample.depth < PART_MAX_DEPTH)
+			continue;
+		assert_string_equal(profile_location_name(part, sample.locations[0]), "f0");
+		assert_string_equal(profile_location_name(part, sample.locations[500]), FRAMES_LEFT_OUT);
+		assert_string_equal(profile_location_name(part, sample.locations[999]), "f2999");
+	}
+}
+
+static struct totals split(const struct profile *profile, size_t services)
+{
+	struct totals totals = {};
+
+	series_split(profile, &(struct series_plan){}, part_count, &totals);
+	assert_int_equal(interner_count(&totals.services), services);
+	interner_deinit(&totals.identities);
+	interner_deinit(&totals.services);
+	return totals;
+}
+
+TEST(a_large_series_is_split_with_nothing_lost)
+{
+	_cleanup_(profile_destroyp) struct profile *profile = profile_make(300);
+	struct totals totals;
+
+	for (uint32_t i = 0; i < 50000; i++)
+		sample_add(profile, 1, (uint32_t[]){ i % 300, i / 300 }, 2, 7);
+	totals = split(profile, 1);
+	assert_true(totals.parts >= 4);
+	assert_int_equal(totals.sum, 350000);
+}
+
+TEST(the_smallest_services_become_other)
+{
+	_cleanup_(profile_destroyp) struct profile *profile = profile_make(1);
+	struct totals totals;
+
+	for (int i = 1; i <= MAX_SERVICES + 10; i++)
+		sample_add(profile, i, &(uint32_t){ 0 }, 1, i);
+	totals = split(profile, MAX_SERVICES + 1);
+	assert_int_equal(totals.other, 55);
+	assert_int_equal(totals.sum, (MAX_SERVICES + 10) * (MAX_SERVICES + 11) / 2);
+}
+
+TEST(a_deep_stack_keeps_both_ends)
+{
+	_cleanup_(profile_destroyp) struct profile *profile = profile_make(3000);
+	uint32_t stack[3000];
+
+	for (uint32_t i = 0; i < 3000; i++)
+		stack[i] = i;
+	sample_add(profile, 1, stack, 3000, 1);
+	assert_int_equal(split(profile, 1).deepest, PART_MAX_DEPTH);
+}
+
+RUN_TESTS(T(a_large_series_is_split_with_nothing_lost), T(the_smallest_services_become_other),
+	  T(a_deep_stack_keeps_both_ends))

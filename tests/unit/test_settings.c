@@ -1,0 +1,94 @@
+#include "base/clock.h"
+#include "daemon/budget.h"
+#include "daemon/cli/values.h"
+#include "daemon/delivery/http.h"
+#include "daemon/sampling/kernel_version.h"
+#include "tests/support/unit.h"
+
+#define REFUSED UINT64_MAX
+
+static uint64_t parsed(bool (*parse)(const char *, uint64_t *), const char *text)
+{
+	uint64_t value = REFUSED;
+	bool is_taken = parse(text, &value);
+
+	assert_int_equal(is_taken, value != REFUSED);
+	return value;
+}
+
+TEST(times_and_sizes_are_parsed_whole_or_refused)
+{
+	static const char *const wrong[] = { "", "-1", "1x", "s", "1.", ".5", "1 s", "1e3", "99999999999999999999",
+					     "9999999999999999d", "9999999999999999G" };
+
+	assert_int_equal(parsed(value_to_duration, "10"), 10 * SECOND);
+	assert_int_equal(parsed(value_to_duration, "500ms"), SECOND / 2);
+	assert_int_equal(parsed(value_to_duration, "0.25"), SECOND / 4);
+	assert_int_equal(parsed(value_to_duration, "1m30s"), 90 * SECOND);
+	assert_int_equal(parsed(value_to_duration, "7d"), MINUTE * 7 * 24 * 60);
+	assert_int_equal(parsed(value_to_size, "128M"), 128 * MIB);
+	assert_int_equal(parsed(value_to_size, "1.5GiB"), 1536 * MIB);
+	for (size_t i = 0; i < ARRAY_SIZE(wrong); i++) {
+		assert_int_equal(parsed(value_to_duration, wrong[i]), REFUSED);
+		assert_int_equal(parsed(value_to_size, wrong[i]), REFUSED);
+	}
+}
+
+static bool deadlocks(const char *release, const char *version, const char *signature)
+{
+	return kernel_can_deadlock(kernel_version_parse(release, version, signature));
+}
+
+TEST(hazardous_kernels_are_known_by_their_true_version)
+{
+	static const char *const unsafe[] = { "5.19.0", "6.0.19", "6.1.35", "6.2.16-x", "6.3.9" };
+	static const char *const safe[] = { "5.10.0", "5.18.19", "6.1.36", "6.3.10", "6.4", "7.3.0-rc1" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(unsafe); i++)
+		assert_true(deadlocks(unsafe[i], "#1 SMP", ""));
+	for (size_t i = 0; i < ARRAY_SIZE(safe); i++)
+		assert_false(deadlocks(safe[i], "#1 SMP", ""));
+	assert_true(deadlocks("6.1.0-9-amd64", "#1 SMP PREEMPT_DYNAMIC Debian 6.1.27-1 (2023-05-08)", ""));
+	assert_false(deadlocks("6.1.0-10-amd64", "#1 SMP PREEMPT_DYNAMIC Debian 6.1.38-2 (2023-07-27)", ""));
+	assert_false(deadlocks("6.1.0-1020-oem", "#20-Ubuntu SMP", "Ubuntu 6.1.0-1020.20-oem 6.1.38\n"));
+	assert_true(kernel_is_too_old(kernel_version_parse("5.4.0-150-generic", "", "")));
+	assert_false(kernel_is_too_old(kernel_version_parse("5.10.0", "", "")));
+}
+
+TEST(urls_are_checked)
+{
+	static const char *const wrong[] = { "localhost:4040", "ftp://host", "http://", "http:///path", "http://a b",
+					     "http://host:99999", "http://user:secret@host", "http://host/?x=1" };
+
+	assert_null(http_check_url("http://localhost:4040"));
+	assert_null(http_check_url("https://[::1]/prefix/"));
+	for (size_t i = 0; i < ARRAY_SIZE(wrong); i++)
+		assert_non_null(http_check_url(wrong[i]));
+}
+
+TEST(statuses_have_their_retry_class)
+{
+	assert_int_equal(http_outcome_of_status(200), HTTP_ACCEPTED);
+	assert_int_equal(http_outcome_of_status(400), HTTP_REFUSED);
+	assert_int_equal(http_outcome_of_status(413), HTTP_REFUSED);
+	assert_int_equal(http_outcome_of_status(401), HTTP_MISDIRECTED);
+	assert_int_equal(http_outcome_of_status(404), HTTP_MISDIRECTED);
+	assert_int_equal(http_outcome_of_status(429), HTTP_TRY_AGAIN);
+	assert_int_equal(http_outcome_of_status(503), HTTP_TRY_AGAIN);
+}
+
+TEST(the_shares_of_a_budget_fit_in_it)
+{
+	for (size_t cpus = 1; cpus <= 1024; cpus *= 4) {
+		for (size_t limit = budget_smallest(cpus); limit < 64 * GIB; limit += limit / 3) {
+			struct budget b = budget_divide(limit, cpus);
+
+			assert_int_equal(b.ring & (b.ring - 1), 0);
+			assert_true(b.ring + cpus * b.perf_buffer + b.tables + b.waiting_samples + b.processes + b.names +
+					    b.window + b.push_queue < limit);
+		}
+	}
+}
+
+RUN_TESTS(T(times_and_sizes_are_parsed_whole_or_refused), T(hazardous_kernels_are_known_by_their_true_version),
+	  T(urls_are_checked), T(statuses_have_their_retry_class), T(the_shares_of_a_budget_fit_in_it))
