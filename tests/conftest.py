@@ -9,7 +9,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support.builder import LSPROFD, Builder  # noqa: E402
-from support.harness import Harness  # noqa: E402
+from support.harness import Harness, own_cgroup  # noqa: E402
 
 # sudo must not change who runs the workloads, nor a proxy where profiles go.
 for name in list(os.environ):
@@ -32,6 +32,21 @@ def build(workspace):
 
 
 @pytest.fixture(scope="session")
+def own_scope():
+    """Under a systemd service, every workload would be named after that service."""
+    own = own_cgroup("") or own_cgroup("name=systemd")
+    if not own or ".service" not in str(own):
+        yield
+        return
+    scope = own / f"lsprofd-test-{os.getpid()}.scope"
+    scope.mkdir()
+    (scope / "cgroup.procs").write_text(str(os.getpid()))
+    yield
+    (own / "cgroup.procs").write_text(str(os.getpid()))
+    scope.rmdir()
+
+
+@pytest.fixture(scope="session")
 def host_can_be_profiled():
     done = subprocess.run([LSPROFD, "check"], capture_output=True, text=True)
     if done.returncode:
@@ -39,7 +54,7 @@ def host_can_be_profiled():
 
 
 @pytest.fixture
-def harness(workspace, host_can_be_profiled):
+def harness(workspace, host_can_be_profiled, own_scope):
     directory = Path(tempfile.mkdtemp(dir=workspace))
     directory.chmod(0o755)
     harness = Harness(directory)

@@ -1,6 +1,6 @@
 # Tests, lint and benchmarks. Each of the plain targets first installs what it lacks.
 
-.PHONY: test test-vm lint bench survey format run-unit run-e2e run-vm run-lint judges
+.PHONY: test test-vm lint bench survey format run-unit run-e2e run-vm run-lint judges cross
 
 PYTEST = $(PYTHON) -m pytest -p no:cacheprovider -ra $(PYTEST_ARGS)
 export PYTHONDONTWRITEBYTECODE := 1
@@ -39,7 +39,7 @@ run-unit: $(UNIT_TESTS) $(BUILD)/lsprofd-unconfined
 	@for test in $(UNIT_TESTS); do $$test || exit 1; done
 
 $(BUILD)/packages/servers:
-	scripts/unpack-packages $@ host nginx postgresql
+	scripts/unpack-packages $@ host nginx '^postgresql-(client-)?[0-9]+$$'
 
 run-e2e: all judges $(BUILD)/packages/servers
 	$(PYTEST) tests/e2e
@@ -49,7 +49,39 @@ test:
 	@scripts/as-owner $(SANITIZED) run-unit
 	@scripts/as-owner $(MAKE) -s -j$(JOBS) run-e2e
 
-run-vm: all judges
+# The guests of the other architecture run a cross build, against Debian's libraries.
+DEBIAN_ARCH_x86_64 := amd64
+DEBIAN_ARCH_arm64 := arm64
+TRIPLE_x86_64 := x86_64-linux-gnu
+TRIPLE_arm64 := aarch64-linux-gnu
+KERNEL_5.10 := bullseye linux-image-cloud
+KERNEL_6.1 := bookworm linux-image-cloud
+KERNEL_6.12 := bookworm-security linux-image-6.12-cloud
+KERNELS := $(addprefix $(BUILD)/kernels/,5.10-x86_64 6.1-x86_64 6.12-x86_64 6.1-arm64)
+CROSS_ROOT := $(BUILD)/packages/root-$(OTHER_ARCH)
+
+$(BUILD)/kernels/%: kernel = $(KERNEL_$(firstword $(subst -, ,$(@F))))
+$(BUILD)/kernels/%: arch = $(DEBIAN_ARCH_$(lastword $(subst -, ,$(@F))))
+$(BUILD)/kernels/%:
+	scripts/unpack-packages $@.root $(firstword $(kernel))/$(arch) $(lastword $(kernel))-$(arch)
+	mv $@.root/boot/vmlinuz-* $@
+	rm -rf $@.root
+
+$(BUILD)/packages/busybox:
+	scripts/unpack-packages $@ host busybox-static
+
+$(CROSS_ROOT):
+	scripts/unpack-packages $@ bookworm/$(DEBIAN_ARCH_$(OTHER_ARCH)) busybox-static libc6-dev \
+		libstdc++-12-dev libbpf-dev libdw-dev libprotobuf-c-dev libseccomp-dev libcap-dev \
+		libcurl4-openssl-dev libzydis-dev
+
+cross: $(CROSS_ROOT)
+	PKG_CONFIG_SYSROOT_DIR=$(abspath $<) \
+	PKG_CONFIG_LIBDIR=$(abspath $<)/usr/lib/$(TRIPLE_$(OTHER_ARCH))/pkgconfig \
+	$(MAKE) BUILD=$(BUILD)/$(OTHER_ARCH) AR=llvm-ar LDFLAGS=-fuse-ld=lld all judges \
+		CC='$(CLANG) --target=$(TRIPLE_$(OTHER_ARCH)) --sysroot=$(abspath $<)'
+
+run-vm: all judges cross $(KERNELS) $(BUILD)/packages/busybox
 	$(PYTEST) tests/vm
 
 test-vm:

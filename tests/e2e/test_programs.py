@@ -165,7 +165,7 @@ def test_nginx(harness, servers):
 
 def test_postgresql(harness, servers):
     (root, environment), port = servers, free_port()
-    (programs,) = root.glob("usr/lib/postgresql/*/bin")
+    programs = max(root.glob("usr/lib/postgresql/*/bin"))
     data = harness.directory / "data"
     data.mkdir()
     os.chown(data, 65534, 65534)

@@ -56,6 +56,23 @@ def wait_for_sampling(pid):
     time.sleep(0.3)
 
 
+def cgroup_mount(controller):
+    """Where the hierarchy with this controller is mounted, if it is. "" is the unified one."""
+    for line in Path("/proc/self/mounts").read_text().splitlines():
+        _, path, kind, options, *_ = line.split()
+        if (kind == "cgroup" and controller in options.split(",")) or (kind == "cgroup2" and not controller):
+            return Path(path)
+    return None
+
+
+def own_cgroup(controller):
+    for line in Path("/proc/self/cgroup").read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controller in controllers.split(",") and cgroup_mount(controller):
+            return cgroup_mount(controller) / path.lstrip("/")
+    return None
+
+
 def counters(text):
     return {name: int(value) for name, value in re.findall(r"^(\w+) (\d+)$", text, re.M)}
 

@@ -154,12 +154,17 @@ FRAME void assembly(double seconds, char **arguments)
 FRAME void jit(double seconds, char **arguments)
 {
 	size_t size = jit_template_end - jit_template;
-	int fd = arguments[0] ? memfd_create("code", 0) : -1;
+	int fd = -1;
 	char *code;
 
-	CHECK(fd < 0 || ftruncate(fd, 65536) == 0);
+	/* In anonymous memory, in a memory file, or in a file of that name. */
+	if (arguments[0])
+		fd = strcmp(arguments[0], "memfd") == 0 ? memfd_create("code", 0) :
+							  open(arguments[0], O_RDWR | O_CREAT, 0600);
+	CHECK(fd < 0 || lseek(fd, 0, SEEK_END) > 0 || ftruncate(fd, 65536) == 0);
 	code = mmap(NULL, size, PROT_READ | PROT_WRITE, fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0);
-	memcpy(code, jit_template, size);
+	if (memcmp(code, jit_template, size) != 0)
+		memcpy(code, jit_template, size);
 	CHECK(mprotect(code, size, PROT_READ | PROT_EXEC) == 0);
 	__builtin___clear_cache(code, code + size);
 	FOR_CPU_SECONDS(seconds)

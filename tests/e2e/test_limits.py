@@ -1,0 +1,106 @@
+"""Memory, descriptors and time stay bounded, whatever the host runs."""
+
+import os
+import re
+import shutil
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from support.backend import Backend
+from support.builder import LSPROFD, ROOT, WORKLOADS
+from support.harness import OWN_NAMESPACE, counters, descriptors, shell, wait_for_sampling, wait_until
+
+SMALLEST_LIMIT = f"{32 + os.sysconf('SC_NPROCESSORS_CONF')}M"
+
+
+def kibibytes(pid, field):
+    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+
+
+def test_many_processes_and_programs_come_and_go(harness, build):
+    (harness.directory / "disk").mkdir()
+    half = shell(build("processes"), "run_many", 0.0005, "disk/p", 2000, 10000)
+    script = f"""mount -t tmpfs none disk
+        for i in $(seq 0 1999); do cp {build("spin")} disk/p$i; done
+        echo; read go; {half}; echo; read go; {half}; echo; read go
+        until umount disk 2>/dev/null; do sleep 0.1; done; echo unmounted"""
+    shell_process = harness.start("unshare", "--mount", "sh", "-ec", script)
+    shell_process.stdout.readline()
+    with Backend(harness.directory) as backend:
+        options = ["--url", backend.url, "--interval", 2, "-F", 997, "-p", shell_process.pid, "--stats"]
+        daemon = harness.start("prlimit", "--nofile=256", LSPROFD, *options)
+        wait_for_sampling(daemon.pid)
+        memory = []
+        for _ in range(2):
+            print(file=shell_process.stdin, flush=True)
+            shell_process.stdout.readline()
+            time.sleep(3)
+            memory.append(kibibytes(daemon.pid, "RssAnon"))
+        print(file=shell_process.stdin, flush=True)
+        assert harness.finish(shell_process, 15).stdout == "unmounted\n"
+        assert len(descriptors(daemon.pid)) < 40 + os.cpu_count()
+        assert memory[1] < memory[0] + 3000 and kibibytes(daemon.pid, "VmHWM") < 128 * 1024
+        daemon.terminate()
+        log = harness.finish(daemon).stderr
+    counted = counters(log)
+    assert counted["table_loads"] >= 2000 and counted["file_failures"] == 0
+    assert float(re.search(r"([\d.]+)% whole", log)[1]) >= 99, log
+
+
+@pytest.fixture
+def large_library(build):
+    """Of its table, the smallest budget holds two."""
+    return build.library("large", WORKLOADS / "many_rows.S")
+
+
+def test_the_least_recently_sampled_tables_go_and_come_back(harness, build, large_library):
+    for name in "abc":
+        shutil.copy(large_library, harness.directory / f"{name}.so")
+    turns = [shell(build("processes"), "swap_libraries", 1.2, f"./{name}.so", "-", 1) for name in "abcab"]
+    steady = f"{build('spin')} 60 0.2 & {'; '.join(turns)}; kill $!"
+    profile = harness.snapshot("--memory-limit", SMALLEST_LIMIT, "--", "sh", "-c", steady)
+    assert profile.counters["table_evictions"] >= 3
+    profile.assert_chain("swap_libraries", "use_first", "library_run", "large")
+    profile.assert_chain("main", "a", "b", "c")
+    assert profile.counters["table_loads"] <= len(profile.mappings) + 2 + profile.counters["table_evictions"]
+
+
+def test_a_window_that_outgrows_its_share_keeps_its_total(harness, build):
+    command = [build("measure"), "seconds", "sh", "-c"]
+    command.append(f"for i in $(seq 3000 4000); do {build('stacks')} recursion 0.004 $i; done")
+    profile = harness.snapshot("--memory-limit", SMALLEST_LIMIT, "--", *command)
+    assert "raise --memory-limit" in profile.stderr
+    assert profile.through("[truncated: memory limit]").total > 0
+    assert 0.95 < profile.seconds / float((harness.directory / "seconds").read_text()) < 1.05
+
+
+def test_a_file_that_shrinks_while_it_is_read(harness, build, large_library):
+    victim = shell(build("processes"), "swap_libraries", 5, "./victim.so", "-", 1)
+    turns = [f"rm -f victim.so; cp {large_library} victim.so; {victim} & sleep 0.0{i}; : >victim.so; wait" for i in range(1, 9)]
+    profile = harness.snapshot("--", "sh", "-c", f"ulimit -c 0; {'; '.join(turns)}; {build('spin')} 0.3")
+    assert profile.counters["file_failures"] > 0
+    profile.assert_chain("main", "a", "b", "c")
+
+
+def test_a_hung_mount_holds_up_nothing_else(harness, build):
+    (harness.directory / "hung").mkdir()
+    server = shell(sys.executable, ROOT / "tests/support/hanging_mount.py", "hung", build("spin", "-static", "-DLEAF=slow"))
+    with Backend(harness.directory) as backend:
+        script = f"""{server} & server=$!
+            until [ -e hung/program ]; do sleep 0.1; done
+            hung/program 60 & victim=$!
+            sleep 0.5; kill -USR1 $server
+            {build("spin")} 60 & healthy=$!
+            {LSPROFD} --url {backend.url} --interval 1 -F 199 -p $victim,$healthy & daemon=$!
+            read go; kill $daemon; wait $daemon; echo $?; kill -KILL $server"""
+        process = harness.start(*OWN_NAMESPACE, "sh", "-c", script)
+        wait_until(lambda: len(backend.bodies) >= 8)
+        started = time.monotonic()
+        print(file=process.stdin, flush=True)
+        assert process.stdout.readline() == "0\n" and time.monotonic() - started < 5
+        samples = [sample for profile in backend.series() for sample in profile]
+    stacks = {tuple(sample.user[:1] + sample.after("main")[:4]) for sample in samples}
+    assert ("_start", "main", "a", "b", "c") in stacks and ("[truncated: file unavailable]",) in stacks

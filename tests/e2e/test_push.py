@@ -1,0 +1,165 @@
+"""The daemon's windows, on their way to a backend that works and to ones that do not."""
+
+import shutil
+import socket
+import time
+
+import pytest
+
+from support.backend import STALL, Backend
+from support.builder import BUILD, LSPROFD
+from support.harness import counters, free_port, wait_for_sampling, wait_until
+
+FREQUENCY = 199
+
+
+@pytest.fixture
+def backend(harness):
+    with Backend(harness.directory) as backend:
+        yield backend
+
+
+def start_daemon(harness, url, *options, program=LSPROFD):
+    daemon = harness.start(program, "--url", url, "-F", FREQUENCY, "--stats", *options)
+    assert daemon.stderr.readline().startswith("lsprofd: sampling at")
+    return daemon
+
+
+def stop(harness, daemon):
+    started = time.monotonic()
+    daemon.terminate()
+    done = harness.finish(daemon)
+    assert done.returncode == 0, done.stderr
+    assert time.monotonic() - started < 5
+    return done.stderr
+
+
+def assert_all_arrived(backend, log):
+    series = backend.series()
+    pushed = sum(sample.values["cpu"] for profile in series for sample in profile)
+    assert pushed == counters(log)["samples"] * (10**9 // FREQUENCY) > 0
+    assert log.endswith(" 0 lost, 0 requests undelivered\n")
+    return series
+
+
+@pytest.mark.parametrize("program", [LSPROFD, BUILD / "sanitized/lsprofd-unconfined"], ids=["plain", "sanitized"])
+def test_one_series_for_each_service_in_each_window(harness, build, backend, program):
+    pids = [harness.start(shutil.copy(build("spin"), harness.directory / name), 60).pid for name in ("api", "api2", "db")]
+    options = ["--interval", 0.5, "-l", "env=prod", "--hostname", "node1", "--series-labels", ""]
+    daemon = start_daemon(harness, backend.url + "/prefix/", *options, "-p", ",".join(map(str, pids)), program=program)
+    wait_until(lambda: len(backend.bodies) >= 4)
+    series = assert_all_arrived(backend, stop(harness, daemon))
+    assert set(backend.requests) == {("/prefix/push.v1.PusherService/Push", "application/proto", 200)}
+
+    services = {profile.labels.pop("service_name") for profile in list(series)}
+    assert services == {"api", "api2", "db"}
+    for profile in series:
+        assert profile.labels == {"__name__": "process_cpu", "__delta__": "false", "host": "node1", "env": "prod"}
+        assert profile.types == [profile.period_type] == [("cpu", "nanoseconds")]
+        assert not any(sample.labels for sample in profile)
+    assert all(profile.through("c")[0].after("main")[:4] == ["main", "a", "b", "c"] for profile in series[:6])
+
+    # Each window begins where the last one ended.
+    windows = sorted({(profile.time, profile.duration) for profile in series})
+    for (start, duration), (following, _) in zip(windows, windows[1:], strict=False):
+        assert following - start == pytest.approx(duration, abs=50e6)
+
+
+def test_sampling_does_not_pause_between_windows(harness, build, backend):
+    command = harness.start("sh", "-c", f"read go; exec {build('measure')} seconds {build('spin')} 3")
+    daemon = start_daemon(harness, backend.url, "-p", command.pid, "--interval", "300ms")
+    print(file=command.stdin, flush=True)
+    command.wait()
+    series = assert_all_arrived(backend, stop(harness, daemon))
+    expected = float((harness.directory / "seconds").read_text())
+    assert sum(profile.seconds for profile in series) == pytest.approx(expected, rel=0.05)
+
+
+def test_sigterm_sends_the_open_window(harness, build, backend):
+    daemon = start_daemon(harness, backend.url, "-p", harness.start(build("spin"), 60).pid)
+    time.sleep(0.7)
+    assert not backend.requests
+    (profile,) = assert_all_arrived(backend, stop(harness, daemon))
+    assert profile.through("c") and profile.labels["host"] == socket.gethostname()
+
+
+def test_windows_wait_for_a_backend_that_is_down(harness, build):
+    port = free_port()
+    options = ["-p", harness.start(build("spin"), 60).pid, "--interval", 0.3]
+    daemon = start_daemon(harness, f"http://127.0.0.1:{port}", *options)
+    time.sleep(2)
+    came_up = time.time()
+    with Backend(harness.directory, port) as backend:
+        wait_until(lambda: len(backend.bodies) >= 3)
+        log = stop(harness, daemon)
+        series = assert_all_arrived(backend, log)
+    assert sum(profile.time < came_up * 1e9 for profile in series) >= 5
+    assert log.count("cannot push") == log.count("works again") == 1
+
+
+@pytest.mark.parametrize("status", [401, 429, 503])
+def test_windows_are_held_through_an_error(harness, build, backend, status):
+    backend.answer = status
+    daemon = start_daemon(harness, backend.url, "-p", harness.start(build("spin"), 60).pid, "--interval", 0.3)
+    wait_until(lambda: len(backend.requests) >= 3)
+    backend.answer = 200
+    log = stop(harness, daemon)
+    assert_all_arrived(backend, log)
+    assert log.count(f"HTTP {status} the reason\ufffd[2J;") == 1
+
+
+def test_a_refused_window_does_not_block_the_rest(harness, build, backend):
+    backend.answer = 400
+    daemon = start_daemon(harness, backend.url, "-p", harness.start(build("spin"), 60).pid, "--interval", 0.3)
+    wait_until(lambda: len(backend.requests) >= 3)
+    backend.answer = 200
+    wait_until(lambda: backend.bodies)
+    log = stop(harness, daemon)
+    refused = len(backend.requests) - len(backend.bodies)
+    assert log.count("HTTP 400") == 1 and log.endswith(f" {refused} requests undelivered\n")
+
+
+@pytest.mark.parametrize("recovers", [False, True])
+def test_a_backend_that_never_answers(harness, build, backend, recovers):
+    backend.answer = STALL
+    daemon = start_daemon(harness, backend.url, "-p", harness.start(build("spin"), 60).pid, "--interval", 0.3)
+    wait_until(lambda: backend.requests)
+    time.sleep(2)
+    backend.answer = 200 if recovers else STALL
+    log = stop(harness, daemon)
+    assert counters(log)["samples"] > FREQUENCY
+    if recovers:
+        assert_all_arrived(backend, log)
+    else:
+        assert not log.endswith(" 0 requests undelivered\n")
+
+
+def test_windows_past_their_age_are_dropped_and_counted(harness, build, backend):
+    backend.answer = 503
+    options = ["-p", harness.start(build("spin"), 60).pid, "--interval", 0.2, "--push-max-age", 0.5]
+    daemon = start_daemon(harness, backend.url, *options)
+    time.sleep(2)
+    backend.answer, recovered = 200, time.time()
+    log = stop(harness, daemon)
+    assert log.count("dropping the oldest") == 1 and not log.endswith(" 0 requests undelivered\n")
+    assert min(profile.time for profile in backend.series()) > (recovered - 1.5) * 1e9
+
+
+def test_a_snapshot_pushes_only_when_asked_and_says_so(harness, build, backend):
+    options = ["--url", backend.url, "--series-labels", "comm"]
+    kept = harness.snapshot(*options, "--", build("stacks"), "recursion", 0.3, 3000)
+    series = backend.series()
+    assert sum(profile.seconds for profile in series) == pytest.approx(kept.seconds)
+    (profile,) = [profile for profile in series if profile.labels["comm"] == "stacks"]
+    assert profile.labels["mode"] == "snapshot"
+    stack = max((sample.user for sample in profile if not sample.kernel), key=len)
+    assert (len(stack), stack[0], stack[499]) == (1000, "_start", "[frames left out]")
+
+
+def test_a_snapshot_that_cannot_push_keeps_its_file(harness, build):
+    pid = harness.start(build("spin"), 60).pid
+    lsprofd = harness.start_snapshot("--url", f"http://127.0.0.1:{free_port()}", "-p", pid, "-d", 1)
+    wait_for_sampling(lsprofd.pid)
+    done = harness.finish(lsprofd)
+    assert done.returncode == 1 and done.stderr.count("cannot push") == 1
+    assert lsprofd.output.stat().st_size > 0

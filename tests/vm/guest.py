@@ -1,0 +1,99 @@
+"""Boots one of Debian's kernels under QEMU, without a network, and brings back what init wrote."""
+
+import base64
+import io
+import platform
+import re
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+
+from support import profiles
+from support.builder import BUILD, Builder
+from support.harness import counters
+
+NATIVE = {"aarch64": "arm64"}.get(platform.machine(), platform.machine())
+TRIPLES = {"x86_64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
+MACHINES = {
+    "x86_64": (["qemu-system-x86_64", "-cpu", "qemu64"], "ttyS0"),
+    # This processor signs pointers, by an algorithm that is quick to emulate.
+    "arm64": (["qemu-system-aarch64", "-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off"], "ttyAMA0"),
+}
+
+
+def programs_for(arch, root, directory):
+    product = BUILD if arch == NATIVE else BUILD / arch
+    cross = [f"--target={TRIPLES[arch]}", f"--sysroot={root}", "-fuse-ld=lld"]
+    signing = ["-mbranch-protection=pac-ret+leaf"] if arch == "arm64" else []
+    compiler = ("gcc", *signing) if arch == NATIVE else ("clang", *cross, *signing)
+    build = Builder(directory, compiler)
+    go = {"GOARCH": arch.replace("x86_64", "amd64"), "CGO_ENABLED": "1", "CC": " ".join(compiler)}
+    busybox = BUILD / "packages/busybox" if arch == NATIVE else root
+    programs = {name: build(name) for name in ("spin", "stacks", "processes", "host")}
+    programs["spin-static"] = build("spin", "-static")
+    programs["go"] = build.go("-ldflags=-s -w", **go)
+    programs["lsprofd"] = product / "lsprofd"
+    programs["busybox"] = next(busybox.glob("**/bin/busybox"))
+    # The native ones run on the host.
+    if arch != NATIVE:
+        programs |= {name: product / "judges" / name for name in ("single_step", "compare_cfi")}
+        programs["lifecycle"] = build("lifecycle", "-l:libstdc++.a", "-lgcc_s", "-lm")
+    return programs
+
+
+def libraries_copy(program, root, arch, image):
+    text = subprocess.check_output(["llvm-readelf", "-d", "-l", program], text=True)
+    loaders = re.findall(r"program interpreter: /(.*)\]", text)
+    for path in loaders + [f"lib/{name}" for name in re.findall(r"NEEDED.*\[(.*)\]", text)]:
+        library_copy(path, root, arch, image)
+
+
+def library_copy(path, root, arch, image):
+    if not (image / path).exists():
+        (image / path).parent.mkdir(exist_ok=True)
+        places = (root / place / TRIPLES[arch] / Path(path).name for place in ("lib", "usr/lib"))
+        libraries_copy(shutil.copy(next(filter(Path.exists, places)), image / path), root, arch, image)
+
+
+def initramfs(arch, directory):
+    root = Path("/") if arch == NATIVE else BUILD / "packages" / f"root-{arch}"
+    image, archive = directory / "image", directory / "initramfs"
+    if archive.exists():
+        return archive
+    (image / "bin").mkdir(parents=True)
+    for name, program in programs_for(arch, root, directory).items():
+        libraries_copy(shutil.copy(program, image / "bin" / name), root, arch, image)
+    for name in ("libstdc++.so.6", "libcrypto.so.3"):
+        library_copy(f"lib/{name}", root, arch, image)
+    (image / "bin/sh").symlink_to("busybox")
+    shutil.copy(Path(__file__).with_name("init"), image)
+    subprocess.run(f"find . | cpio --quiet -o -H newc >{archive}", shell=True, cwd=image, check=True)
+    return archive
+
+
+class Guest:
+    def __init__(self, name, workspace):
+        self.version, self.arch = name.split("-")
+        machine, console = MACHINES[self.arch]
+        command = [*machine, "-accel", "tcg", "-smp", "2", "-m", "1024", "-nic", "none"]
+        command += ["-nographic", "-no-reboot", "-kernel", BUILD / "kernels" / name]
+        command += ["-initrd", initramfs(self.arch, workspace / self.arch)]
+        command += ["-append", f"console={console} quiet panic=-1 mitigations=off"]
+        output = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=600)
+        results = re.search(rb"BEGIN RESULTS(.*)END RESULTS", output.stdout, re.S)
+        assert results, (output.stdout[-4000:] + output.stderr).decode(errors="replace")
+        self.directory = BUILD / "guests" / name
+        shutil.rmtree(self.directory, ignore_errors=True)
+        with tarfile.open(fileobj=io.BytesIO(base64.b64decode(results[1]))) as archive:
+            archive.extractall(self.directory)
+
+    def text(self, name):
+        return (self.directory / name).read_text()
+
+    def profile(self, name):
+        log = self.text(f"{name}.log")
+        assert log.endswith("status 0\n"), log
+        profile = profiles.load(self.directory / f"{name}.pb.gz")
+        profile.log, profile.counters = log, counters(log)
+        return profile

@@ -1,0 +1,113 @@
+"""Real stacks on each supported kernel, and what only a whole host can show."""
+
+import re
+
+import pytest
+from guest import NATIVE, Guest
+
+CHAIN = ["main", "a", "b", "c"]
+GO_MAIN = ["runtime.goexit", "runtime.main", "main.main"]
+
+
+@pytest.fixture(scope="module", params=["5.10-x86_64", "6.1-x86_64", "6.12-x86_64", "6.1-arm64"])
+def guest(request, workspace):
+    return Guest(request.param, workspace)
+
+
+@pytest.fixture(scope="module")
+def stacks(guest):
+    return guest.profile("stacks")
+
+
+def test_the_kernel_is_that_version_and_has_no_complaint(guest):
+    assert guest.text("release").startswith(f"{guest.version}.")
+    assert not re.search(r"BUG:|Oops|Call [Tt]race", guest.text("dmesg"))
+
+
+def test_a_known_chain_is_walked_in_the_kernel(stacks):
+    for name in ("spin", "spin-static"):
+        stacks.where(comm=name).assert_chain(*CHAIN, at_least_samples=50)
+    assert stacks.counters["samples_copied"] < stacks.total * 0.7
+    assert stacks.counters["kernel_frames"] > 20 * 3000
+
+
+def test_samples_in_the_kernel_have_both_stacks(stacks):
+    in_kernel = stacks.where(lambda sample: sample.kernel)
+    in_kernel.assert_chain("main", "system_calls", "read", at_least_samples=30)
+    in_kernel.assert_chain("main", "page_faults", "touch", at_least_samples=10)
+    assert any("vfs_read" in sample.kernel for sample in in_kernel.through("read"))
+
+
+def test_hard_places(stacks):
+    for chain in [
+        ["main", "vdso"],
+        ["inner_handler", "leaf"],
+        ["main", "assembly", "frame_in_register"],
+        ["main", "assembly", "frame_in_memory"],
+        ["main", "jit", "[jit]"],
+        ["main", "forks", "forked_child", "leaf"],
+    ]:
+        stacks.assert_chain(*chain, at_least_samples=10)
+    stacks.through("inner_handler").assert_share(lambda s: "interrupted" in s.after("main"), 1, 30)
+    deep = stacks.through("descend").through("leaf")
+    deep.assert_chain("main", "recursion", *["descend"] * 3000, "leaf", least=0.9, at_least_samples=30)
+    stacks.where(lambda s: s.labels["pid"] != s.labels["tid"]).assert_whole(0.98, 10)
+
+
+def test_go(guest):
+    profile = guest.profile("go")
+    profile.where(lambda sample: not sample.frames[0].in_kernel, comm="go").assert_whole(0.95)
+    for function in ("main.mixed", "main.clock"):
+        profile.assert_chain(*GO_MAIN, function, at_least_samples=30)
+    into_c = ["main.callC", "main._Cfunc_c_outer", "runtime.cgocall", "runtime.asmcgocall", "c_outer"]
+    profile.assert_chain(*GO_MAIN, *into_c, least=0.9, at_least_samples=30)
+    profile.through("runtime.copystack").assert_share(lambda s: s.user[0] == "runtime.goexit", 0.9, 10)
+
+
+def test_kernel_threads_and_softirqs_are_kept_and_idle_is_not(guest):
+    profile = guest.profile("host")
+    kernel = profile.where(service_name="kernel")
+    assert not kernel.where(lambda sample: sample.user)
+    assert kernel.where(lambda s: s.labels["comm"].startswith("kworker") and "worker_thread" in s.kernel)
+    idle = kernel.where(lambda sample: sample.labels["comm"].startswith("swapper"))
+    assert idle.where(lambda sample: "net_rx_action" in sample.kernel)
+    idle.assert_share(lambda s: any("softirq" in name for name in s.kernel), 0.8, 5)
+    assert profile.seconds < 2 * profile.duration / 1e9 - 4
+
+
+def test_sampling_resumes_on_a_cpu_that_was_offline(guest):
+    profile = guest.profile("hotplug")
+    for name in ("spin", "spin-static"):
+        profile.where(comm=name).assert_chain(*CHAIN, at_least_samples=80)
+
+
+def test_hidden_kernel_addresses(guest):
+    profile = guest.profile("restricted")
+    assert profile.log.count("kptr_restrict") == 1
+    profile.assert_chain("main", "system_calls", "read", at_least_samples=50)
+    assert {tuple(sample.kernel) for sample in profile if sample.kernel} == {("[kernel]",)}
+
+
+@pytest.mark.parametrize("name", ["cgroup-v1", "cgroup-v2"])
+def test_one_kind_of_cgroup_inside_a_pid_namespace(guest, name):
+    profile = guest.profile(name)
+    profile.assert_chain(*CHAIN, at_least_samples=50)
+    assert profile.through("c").label_values("comm") == {"spin"}
+    assert profile.label_values("service_name") == {"api"}
+
+
+def test_debians_paranoid_setting_is_explained(guest):
+    log = guest.text("paranoid.log")
+    assert log == "lsprofd: cannot open perf events: Permission denied; add CAP_SYS_ADMIN, or lower the sysctl kernel.perf_event_paranoid to 2\nstatus 78\n"
+
+
+def test_the_judges_on_the_other_architecture(guest):
+    if guest.arch == NATIVE:
+        assert not (guest.directory / "steps.log").exists()
+        return
+    steps = guest.text("steps.log")
+    totals = dict(re.findall(r"(\w+)=(\d+)", steps))
+    assert (totals["wrong"], totals["status"], totals["threads"]) == ("0", "0", "2"), steps
+    assert totals["marked"] == totals["landing"], steps
+    files = re.findall(r"^(\d+) (\d+) (\d+) /", guest.text("cfi.log"), re.M)
+    assert len(files) == 4 and all(int(rows) > 500 and wrong == "0" for rows, _, wrong in files)
