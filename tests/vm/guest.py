@@ -81,10 +81,12 @@ class Guest:
         command += ["-initrd", initramfs(self.arch, workspace / self.arch)]
         command += ["-append", f"console={console} quiet panic=-1 mitigations=off"]
         output = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=600)
-        results = re.search(rb"BEGIN RESULTS(.*)END RESULTS", output.stdout, re.S)
-        assert results, (output.stdout[-4000:] + output.stderr).decode(errors="replace")
         self.directory = BUILD / "guests" / name
         shutil.rmtree(self.directory, ignore_errors=True)
+        self.directory.mkdir(parents=True)
+        (self.directory / "console").write_bytes(output.stdout)
+        results = re.search(rb"BEGIN RESULTS(.*)END RESULTS", output.stdout, re.S)
+        assert results, (output.stdout[-4000:] + output.stderr).decode(errors="replace")
         with tarfile.open(fileobj=io.BytesIO(base64.b64decode(results[1]))) as archive:
             archive.extractall(self.directory)
 
