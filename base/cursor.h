@@ -123,7 +123,8 @@ static inline int64_t cursor_sleb(struct cursor *cursor)
 /* A terminated string; "" on failure. */
 static inline const char *cursor_string(struct cursor *cursor)
 {
-	const uint8_t *end = cursor->failed ? NULL : memchr(cursor->position, 0, cursor_left(cursor));
+	const uint8_t *end =
+		cursor->failed ? NULL : memchr(cursor->position, 0, cursor_left(cursor));
 
 	if (!end) {
 		cursor_fail(cursor);

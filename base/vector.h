@@ -22,17 +22,20 @@ __attribute__((returns_nonnull)) void *vector_grow(void *items, size_t *capacity
 #define vector_item_size(v) sizeof(typeof(*(v)->items))
 
 /* Makes room for @wanted items in all. */
-#define vector_reserve(v, wanted)                                                                 \
-	((void)((!(v)->items || (wanted) > (v)->capacity) &&                                      \
-		((v)->items = vector_grow((v)->items, &(v)->capacity, wanted, vector_item_size(v)))))
+#define vector_reserve(v, wanted)                            \
+	((void)((!(v)->items || (wanted) > (v)->capacity) && \
+		((v)->items =                                \
+			 vector_grow((v)->items, &(v)->capacity, wanted, vector_item_size(v)))))
 
-#define vector_push(v, ...) \
-	((void)(vector_reserve(v, (v)->count + 1), (v)->items[(v)->count] = (__VA_ARGS__), (v)->count++))
+#define vector_push(v, ...)                                                                \
+	((void)(vector_reserve(v, (v)->count + 1), (v)->items[(v)->count] = (__VA_ARGS__), \
+		(v)->count++))
 
 #define vector_last(v) (&(v)->items[(v)->count - 1])
 
-#define vector_foreach(item, v) \
-	for (typeof((v)->items + 0)(item) = (v)->items; (item) && (item) < (v)->items + (v)->count; (item)++)
+#define vector_foreach(item, v)                         \
+	for (typeof((v)->items + 0)(item) = (v)->items; \
+	     (item) && (item) < (v)->items + (v)->count; (item)++)
 
 #define vector_sort(v, compare) \
 	((v)->count > 1 ? qsort((v)->items, (v)->count, vector_item_size(v), compare) : (void)0)
@@ -40,17 +43,17 @@ __attribute__((returns_nonnull)) void *vector_grow(void *items, size_t *capacity
 #define vector_free(v) ((void)(free((v)->items), (v)->items = NULL, (v)->count = (v)->capacity = 0))
 
 /* In a vector sorted by @field, the number of items whose field is at most @key. */
-#define vector_upper_bound(v, field, key)                            \
-	({                                                           \
-		size_t low_ = 0, high_ = (v)->count;                 \
-		while (low_ < high_) {                               \
-			size_t middle_ = low_ + (high_ - low_) / 2;  \
-			if ((v)->items[middle_].field <= (key))      \
-				low_ = middle_ + 1;                  \
-			else                                         \
-				high_ = middle_;                     \
-		}                                                    \
-		low_;                                                \
+#define vector_upper_bound(v, field, key)                           \
+	({                                                          \
+		size_t low_ = 0, high_ = (v)->count;                \
+		while (low_ < high_) {                              \
+			size_t middle_ = low_ + (high_ - low_) / 2; \
+			if ((v)->items[middle_].field <= (key))     \
+				low_ = middle_ + 1;                 \
+			else                                        \
+				high_ = middle_;                    \
+		}                                                   \
+		low_;                                               \
 	})
 
 /* The scope guard for any vector. */

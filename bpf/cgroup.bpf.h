@@ -24,14 +24,16 @@ GLOBAL int cgroup_send(uint32_t cpu, uint64_t cgroup_address)
 		struct cgroup_level *level = &record->levels[depth];
 
 		level->inode = BPF_CORE_READ(node, id);
-		bpf_probe_read_kernel_str(level->name, sizeof(level->name), BPF_CORE_READ(node, name));
+		bpf_probe_read_kernel_str(level->name, sizeof(level->name),
+					  BPF_CORE_READ(node, name));
 		cgroup = (void *)BPF_CORE_READ(cgroup, self.parent);
 	}
 	OPAQUE(depth);
 	if (depth > MAX_CGROUP_DEPTH)
 		return false;
 	return ring_send(scratch, &record->header, RECORD_CGROUP,
-			 offsetof(struct cgroup_record, levels) + depth * sizeof(record->levels[0]));
+			 offsetof(struct cgroup_record, levels) +
+				 depth * sizeof(record->levels[0]));
 }
 
 /* Visits a task's cgroup in each hierarchy, to send it or else to mix it into last_cgroups. */
@@ -55,7 +57,8 @@ GLOBAL int cgroups_visit(uint32_t cpu, uint64_t css_set_address, uint32_t send)
 		link = (void *)node - bpf_core_field_offset(link->cgrp_link);
 		cgroup = BPF_CORE_READ(link, cgrp);
 		if (!send)
-			key = (key ^ key >> 29 ^ BPF_CORE_READ(cgroup, kn, id)) * 0x9e3779b97f4a7c15;
+			key = (key ^ key >> 29 ^ BPF_CORE_READ(cgroup, kn, id)) *
+			      0x9e3779b97f4a7c15;
 		else if (!cgroup_send(cpu, (uint64_t)cgroup))
 			return false;
 	}

@@ -53,13 +53,13 @@ struct scratch {
 };
 
 /* An array that the daemon can map, which also makes it start on a page boundary. */
-#define SHARED_ARRAY(name, value_type, count)             \
-	struct {                                          \
-		__uint(type, BPF_MAP_TYPE_ARRAY);         \
-		__uint(map_flags, BPF_F_MMAPABLE);        \
-		__uint(max_entries, count);               \
-		__uint(key_size, sizeof(uint32_t));       \
-		__uint(value_size, sizeof(value_type));   \
+#define SHARED_ARRAY(name, value_type, count)           \
+	struct {                                        \
+		__uint(type, BPF_MAP_TYPE_ARRAY);       \
+		__uint(map_flags, BPF_F_MMAPABLE);      \
+		__uint(max_entries, count);             \
+		__uint(key_size, sizeof(uint32_t));     \
+		__uint(value_size, sizeof(value_type)); \
 	} name SEC(".maps")
 
 /* By CPU number: a value in a per-CPU map cannot exceed 32 KiB. */

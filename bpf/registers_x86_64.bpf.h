@@ -73,7 +73,8 @@ INLINE void registers_load(struct unwind_state *state, const uint64_t *words, bo
 	to[15] = words[PT_R15];
 	state->pc = words[PT_IP];
 
-	/* In a system call, ip and cx are past the instruction, which may be its function's last. */
+	/* In a system call, ip and cx are past the instruction, which may be its function's last.
+	 */
 	if (in_kernel && (int64_t)words[PT_ORIG_AX] >= 0 && words[PT_CX] == words[PT_IP])
 		state->pc--;
 }

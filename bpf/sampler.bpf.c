@@ -21,8 +21,8 @@ INLINE enum stop walk_published(struct scratch *scratch, const struct process_en
 	stop = walk_stack(scratch->cpu);
 
 	/*
-	 * The daemon changes a process's entry before it reuses any page that the entry leads to. So
-	 * if the entry is unchanged, all that the walk has read was valid.
+	 * The daemon changes a process's entry before it reuses any page that the entry leads to.
+	 * So if the entry is unchanged, all that the walk has read was valid.
 	 */
 	entry = process_entry_find(sample);
 	if (entry && entry->generation == sample->generation)

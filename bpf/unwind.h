@@ -39,7 +39,8 @@ struct unwind_value {
 };
 
 INLINE struct unwind_value unwind_locate(struct unwind_env *env, struct unwind_state *state,
-					 const struct unwind_rule *rule, int64_t place, uint64_t number, uint64_t cfa)
+					 const struct unwind_rule *rule, int64_t place,
+					 uint64_t number, uint64_t cfa)
 {
 	struct unwind_value value = { .known = 1, .saved = 1 };
 	uint64_t base = cfa;
@@ -134,7 +135,8 @@ INLINE enum stop unwind_return(struct unwind_state *state, uint64_t return_addre
 INLINE enum stop unwind_from_cfa(struct unwind_env *env, struct unwind_state *state,
 				 const struct unwind_rule *rule, uint64_t cfa)
 {
-	struct unwind_value caller = unwind_locate(env, state, rule, rule->return_address, ARCH_SP, cfa);
+	struct unwind_value caller =
+		unwind_locate(env, state, rule, rule->return_address, ARCH_SP, cfa);
 	struct unwind_value fp = unwind_locate(env, state, rule, rule->fp, ARCH_FP, cfa);
 	struct unwind_value aux = unwind_locate(env, state, rule, rule->aux, ARCH_AUX, cfa);
 	uint64_t return_address = caller.content;

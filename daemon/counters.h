@@ -6,21 +6,21 @@
 
 #include "bpf/stop.h"
 
-#define COUNTERS(X)                                                        \
-	X(samples)		/* in profiles, lost ones too */           \
-	X(samples_lost)		/* to a full ring */                       \
-	X(samples_copied)	/* finished from a stack copy */           \
-	X(samples_merged)	/* without pid and tid, to save memory */  \
-	X(kernel_samples)	/* taken by the BPF program */             \
-	X(kernel_nanoseconds)	/* that it spent on them */                \
-	X(kernel_frames)	/* that it walked */                       \
-	X(kernel_cache_misses)	/* frames whose rule it had to look up */  \
-	X(process_event_gaps)	/* times that perf records were lost */    \
-	X(maps_scans)		/* of /proc/PID/maps */                    \
-	X(file_opens)                                                      \
-	X(file_failures)                                                   \
-	X(table_loads)                                                     \
-	X(table_evictions)                                                 \
+#define COUNTERS(X)                                                      \
+	X(samples)	       /* in profiles, lost ones too */          \
+	X(samples_lost)	       /* to a full ring */                      \
+	X(samples_copied)      /* finished from a stack copy */          \
+	X(samples_merged)      /* without pid and tid, to save memory */ \
+	X(kernel_samples)      /* taken by the BPF program */            \
+	X(kernel_nanoseconds)  /* that it spent on them */               \
+	X(kernel_frames)       /* that it walked */                      \
+	X(kernel_cache_misses) /* frames whose rule it had to look up */ \
+	X(process_event_gaps)  /* times that perf records were lost */   \
+	X(maps_scans)	       /* of /proc/PID/maps */                   \
+	X(file_opens)                                                    \
+	X(file_failures)                                                 \
+	X(table_loads)                                                   \
+	X(table_evictions)                                               \
 	X(name_reads)
 
 #define COUNTER_FIELD(name) uint64_t name;

@@ -50,9 +50,11 @@ static int run(int count, char **arguments)
 	else if (options.mode == MODE_CHECK)
 		status = check_run(&options);
 	else
-		return options.mode == MODE_SNAPSHOT ? snapshot_run(&options) : daemon_run(&options);
+		return options.mode == MODE_SNAPSHOT ? snapshot_run(&options) :
+						       daemon_run(&options);
 	if (fflush(stdout) || ferror(stdout))
-		return fail(EXIT_FAILED, "cannot write standard output: %s; redirect it", error_text(-errno));
+		return fail(EXIT_FAILED, "cannot write standard output: %s; redirect it",
+			    error_text(-errno));
 	return status;
 }
 

@@ -59,10 +59,11 @@ void folded_write(const struct profile *profile, FILE *out)
 		struct profile_sample sample = profile_sample(profile, i);
 
 		line_make(profile, &sample, &line);
-		*u64_vector_at(&counts, interner_add(&lines, line.items, line.count * sizeof(uint32_t))) +=
+		*u64_vector_at(&counts,
+			       interner_add(&lines, line.items, line.count * sizeof(uint32_t))) +=
 			sample.values[0];
 	}
 	for (uint32_t i = 0; i < counts.count; i++)
-		line_write(profile, interner_get(&lines, i), interner_size(&lines, i) / sizeof(uint32_t),
-			   counts.items[i], out);
+		line_write(profile, interner_get(&lines, i),
+			   interner_size(&lines, i) / sizeof(uint32_t), counts.items[i], out);
 }

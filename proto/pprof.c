@@ -124,8 +124,8 @@ static void sample_put(struct encoder *encoder, struct profile_sample sample)
 
 static void mapping_put(struct encoder *encoder, uint32_t position)
 {
-	const struct profile_mapping *mapping =
-		interner_get(&encoder->profile->mappings, mapping_position(encoder->profile, position));
+	const struct profile_mapping *mapping = interner_get(
+		&encoder->profile->mappings, mapping_position(encoder->profile, position));
 	Pprof__Mapping message = PPROF__MAPPING__INIT;
 
 	message.id = position + 1;

@@ -49,7 +49,8 @@ uint32_t profile_add_function(struct profile *profile, const char *name)
 	return interner_add(&profile->functions, &string, sizeof(string));
 }
 
-uint32_t profile_add_labels(struct profile *profile, const struct profile_label *labels, size_t count)
+uint32_t profile_add_labels(struct profile *profile, const struct profile_label *labels,
+			    size_t count)
 {
 	return interner_add(&profile->label_sets, labels, count * sizeof(*labels));
 }
@@ -93,8 +94,8 @@ struct profile_sample profile_sample(const struct profile *profile, uint32_t num
 		.locations = words + 1,
 		.depth = interner_size(&profile->samples, number) / sizeof(*words) - 1,
 		.labels = interner_get(&profile->label_sets, words[0]),
-		.label_count =
-			interner_size(&profile->label_sets, words[0]) / sizeof(struct profile_label),
+		.label_count = interner_size(&profile->label_sets, words[0]) /
+			       sizeof(struct profile_label),
 		.values = profile->values.items + number * profile->type_count,
 	};
 }
@@ -118,7 +119,8 @@ const char *profile_label_text(const struct profile *profile, const struct profi
 
 const char *profile_function_name(const struct profile *profile, uint32_t function)
 {
-	return profile_string(profile, *(const uint32_t *)interner_get(&profile->functions, function));
+	return profile_string(profile,
+			      *(const uint32_t *)interner_get(&profile->functions, function));
 }
 
 const struct profile_mapping *profile_location_mapping(const struct profile *profile,

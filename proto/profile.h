@@ -79,7 +79,8 @@ DEFINE_CLEANUP(struct profile, profile_destroy)
 uint32_t profile_add_string(struct profile *profile, const char *text);
 uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping);
 uint32_t profile_add_function(struct profile *profile, const char *name);
-uint32_t profile_add_labels(struct profile *profile, const struct profile_label *labels, size_t count);
+uint32_t profile_add_labels(struct profile *profile, const struct profile_label *labels,
+			    size_t count);
 
 /* Always makes a new one. */
 uint32_t profile_add_location(struct profile *profile, struct profile_location location);

@@ -47,7 +47,8 @@ static void series_append(struct buffer *body, const struct label_vector *labels
 	body->count += pyroscope__request__pack(&request, body->items + body->count);
 }
 
-static void part_encode(const struct label_vector *labels, const struct profile *part, void *context)
+static void part_encode(const struct label_vector *labels, const struct profile *part,
+			void *context)
 {
 	struct encoder *encoder = context;
 	_cleanup_(freep) char *pprof = NULL;

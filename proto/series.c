@@ -70,7 +70,8 @@ static void members_list(struct splitter *splitter)
 			    (i || !text_equal(profile_string(profile, label->text), OTHER_SERVICE)))
 				key.values[i] = label->text;
 		}
-		vector_push(&splitter->members, (struct member){ key_number(splitter, &key), number });
+		vector_push(&splitter->members,
+			    (struct member){ key_number(splitter, &key), number });
 	}
 }
 
@@ -94,8 +95,8 @@ static void members_cap(struct splitter *splitter, size_t limit, size_t kept)
 		const uint32_t *values = interner_get(&splitter->keys, member->series);
 
 		if (!*u64_vector_at(&weights, kept ? member->series : values[0]))
-			member->series =
-				key_number(splitter, &(struct series_key){ { kept ? values[0] : 0 } });
+			member->series = key_number(
+				splitter, &(struct series_key){ { kept ? values[0] : 0 } });
 	}
 }
 
@@ -138,7 +139,8 @@ static void part_end(struct part *part)
 /* A backend drops the addresses of named frames, so all those of one function are one here. */
 static uint32_t part_frame(struct part *part, uint32_t mapping, const char *name)
 {
-	struct profile_location location = { 0, mapping, profile_add_function(part->profile, name) };
+	struct profile_location location = { 0, mapping,
+					     profile_add_function(part->profile, name) };
 	uint32_t number = interner_add(&part->frames, &location, sizeof(location));
 
 	if (number == part->profile->locations.count)
@@ -157,7 +159,8 @@ static uint32_t part_location(struct part *part, const struct profile *whole, ui
 		struct profile_mapping copy = *original;
 
 		copy.path = profile_add_string(part->profile, profile_string(whole, copy.path));
-		copy.build_id = profile_add_string(part->profile, profile_string(whole, copy.build_id));
+		copy.build_id =
+			profile_add_string(part->profile, profile_string(whole, copy.build_id));
 		mapping = profile_add_mapping(part->profile, &copy);
 	}
 	part->locations[location] =
@@ -178,11 +181,13 @@ static void part_add(struct part *part, const struct profile *whole, uint32_t nu
 		}
 		vector_push(&part->stack, part_location(part, whole, sample.locations[i]));
 	}
-	profile_add_sample(part->profile, profile_add_labels(part->profile, NULL, 0), part->stack.items,
-			   part->stack.count, &sample.values[whole->default_type]);
+	profile_add_sample(part->profile, profile_add_labels(part->profile, NULL, 0),
+			   part->stack.items, part->stack.count,
+			   &sample.values[whole->default_type]);
 }
 
-static void labels_make(const struct splitter *splitter, uint32_t series, struct label_vector *labels)
+static void labels_make(const struct splitter *splitter, uint32_t series,
+			struct label_vector *labels)
 {
 	const uint32_t *values = interner_get(&splitter->keys, series);
 
@@ -191,9 +196,10 @@ static void labels_make(const struct splitter *splitter, uint32_t series, struct
 		vector_push(labels, *label);
 	for (size_t i = 0; i < key_count(splitter); i++)
 		if ((values[i] || !i) && !label_vector_find(labels, key_name(splitter, i)))
-			vector_push(labels, (struct label){
-						    key_name(splitter, i),
-						    values[i] ? profile_string(splitter->profile, values[i]) :
+			vector_push(labels,
+				    (struct label){ key_name(splitter, i),
+						    values[i] ? profile_string(splitter->profile,
+									       values[i]) :
 								OTHER_SERVICE });
 }
 

@@ -27,7 +27,8 @@ static void process_count(struct process_table *table, const struct profile *pro
 			  const struct profile_sample *sample, uint64_t weight)
 {
 	const struct profile_label *pid = profile_label(profile, sample, "pid");
-	uint32_t row = interner_add_string(&table->names, profile_label_text(profile, sample, "comm"));
+	uint32_t row =
+		interner_add_string(&table->names, profile_label_text(profile, sample, "comm"));
 	uint64_t member[] = { row, pid ? pid->number : 0 };
 	uint32_t known = interner_count(&table->members);
 
@@ -96,8 +97,8 @@ static void functions_write(struct function_table *table, const struct profile *
 		shown.count = 0;
 		text_append_inert(&shown, name, limit == SIZE_MAX ? limit : MAX_SHOWN_NAME);
 		fprintf(out, "%6.1f%% %8.1f%%  %s%s", share(self, sum),
-			share(*u64_vector_at(&table->total, order.items[i]), sum), buffer_string(&shown),
-			shown.count < strlen(name) ? "..." : "");
+			share(*u64_vector_at(&table->total, order.items[i]), sum),
+			buffer_string(&shown), shown.count < strlen(name) ? "..." : "");
 		if (*file && !text_after(name, file))
 			fprintf(out, *file == '[' ? "  %s" : "  (%s)", file);
 		fputc('\n', out);

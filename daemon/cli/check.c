@@ -37,8 +37,8 @@ int check_run(struct options *options)
 	if (status)
 		return status;
 	uname(&name);
-	printf("This host can be profiled: Linux %s on %s, at up to %lu Hz.\n", name.release, name.machine,
-	       host_max_frequency());
+	printf("This host can be profiled: Linux %s on %s, at up to %lu Hz.\n", name.release,
+	       name.machine, host_max_frequency());
 	if (host_pid_namespace())
 		puts("Only this PID namespace, and those below it, are seen.");
 	if (!kallsyms_is_readable())

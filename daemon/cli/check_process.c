@@ -40,9 +40,11 @@ static double share_of(const struct file_facts *facts, uint64_t bytes)
 	return 100.0 * (double)bytes / (double)MAX(all, 1);
 }
 
-static void share_append(struct buffer *line, const struct file_facts *facts, const char *name, uint64_t bytes)
+static void share_append(struct buffer *line, const struct file_facts *facts, const char *name,
+			 uint64_t bytes)
 {
-	_cleanup_(freep) char *text = xasprintf("%s%s %.1f%%", line->count ? ", " : "", name, share_of(facts, bytes));
+	_cleanup_(freep) char *text =
+		xasprintf("%s%s %.1f%%", line->count ? ", " : "", name, share_of(facts, bytes));
 
 	if (bytes)
 		buffer_append_string(line, text);
@@ -69,10 +71,12 @@ static void rules_show(const struct file_facts *facts)
 static const char *names_source(const struct file_facts *facts)
 {
 	if (facts->name_sources & NAMES_FROM_GO)
-		return facts->name_sources & NAMES_FROM_SYMTAB ? "Go's function table, .symtab" : "Go's function table";
+		return facts->name_sources & NAMES_FROM_SYMTAB ? "Go's function table, .symtab" :
+								 "Go's function table";
 	if (facts->name_sources & NAMES_FROM_SYMTAB)
 		return ".symtab";
-	return facts->name_sources & NAMES_FROM_DYNSYM ? ".dynsym (exported functions only)" : "none";
+	return facts->name_sources & NAMES_FROM_DYNSYM ? ".dynsym (exported functions only)" :
+							 "none";
 }
 
 static void facts_show(const struct file_facts *facts, bool is_vdso)
@@ -86,16 +90,23 @@ static void facts_show(const struct file_facts *facts, bool is_vdso)
 	if (is_vdso)
 		return;
 	if (facts->format == FORMAT_FOREIGN_ELF)
-		field_show("improve", "stacks in 32-bit code have only their leaf; build it for 64 bits");
-	if (share_of(facts, facts->uncovered) >= NOTABLE_SHARE)
 		field_show("improve",
-			   "stacks end in code without rules; build it with -fasynchronous-unwind-tables, and give assembly .cfi directives");
+			   "stacks in 32-bit code have only their leaf; build it for 64 bits");
+	if (share_of(facts, facts->uncovered) >= NOTABLE_SHARE)
+		field_show(
+			"improve",
+			"stacks end in code without rules; build it with -fasynchronous-unwind-tables, and give assembly .cfi directives");
 	if (share_of(facts, facts->unsupported) >= NOTABLE_SHARE)
-		field_show("improve", "stacks end in code whose CFI is not supported; build it with -fno-omit-frame-pointer");
+		field_show(
+			"improve",
+			"stacks end in code whose CFI is not supported; build it with -fno-omit-frame-pointer");
 	if (!(facts->name_sources & (NAMES_FROM_SYMTAB | NAMES_FROM_GO)))
-		field_show("improve", "functions without a symbol show as FILE+0xSTART; run a build that is not stripped");
+		field_show(
+			"improve",
+			"functions without a symbol show as FILE+0xSTART; run a build that is not stripped");
 	if (!*build_id)
-		field_show("improve", "link it with --build-id, so that its debug information can be found");
+		field_show("improve",
+			   "link it with --build-id, so that its debug information can be found");
 }
 
 static int file_open(struct checker *checker, const struct map_entry *entry, struct file_id *id)
@@ -109,7 +120,8 @@ static int file_open(struct checker *checker, const struct map_entry *entry, str
 
 	if (text_equal(entry->path, "[vdso]"))
 		return entry->start > UINT32_MAX ? vdso_open(id) : -ENOEXEC;
-	snprintf(request.path, sizeof(request.path), "%.*s", map_path_length(entry->path), entry->path);
+	snprintf(request.path, sizeof(request.path), "%.*s", map_path_length(entry->path),
+		 entry->path);
 	return opener_open(&checker->opener, &request, id);
 }
 
@@ -119,7 +131,9 @@ static void file_show(struct checker *checker, const struct map_entry *entry)
 	struct file_facts facts = {};
 	struct file_id id;
 	_cleanup_(closep) int fd = file_open(checker, entry, &id);
-	int err = fd < 0 ? fd : reader_read_table(&checker->helper, fd, &id, MAX_FILE_ROWS, &facts, &table);
+	int err = fd < 0 ? fd :
+			   reader_read_table(&checker->helper, fd, &id, MAX_FILE_ROWS, &facts,
+					     &table);
 
 	field_show(NULL, entry->path);
 	if (!err && facts.format) {
@@ -144,7 +158,8 @@ static void mappings_show(struct checker *checker, char *rest)
 			continue;
 		if (map_entry_is_anonymous(&entry))
 			anonymous += entry.end - entry.start;
-		else if (interner_add(&seen, (uint64_t[]){ entry.device, entry.inode }, 2 * sizeof(uint64_t)) == known)
+		else if (interner_add(&seen, (uint64_t[]){ entry.device, entry.inode },
+				      2 * sizeof(uint64_t)) == known)
 			file_show(checker, &entry);
 	}
 	if (!anonymous)
@@ -152,7 +167,9 @@ static void mappings_show(struct checker *checker, char *rest)
 	printf("\n[jit] (%lu KiB of anonymous code)\n", anonymous / KIB);
 	field_show("unwind", "frame pointers");
 	field_show("names", "none");
-	field_show("improve", "have the runtime keep frame pointers, as java does with -XX:+PreserveFramePointer");
+	field_show(
+		"improve",
+		"have the runtime keep frame pointers, as java does with -XX:+PreserveFramePointer");
 }
 
 /* Once the main thread has exited, only the others show the mappings. */
@@ -163,7 +180,8 @@ static int threads_scan(struct checker *checker, uint32_t pid, struct buffer *te
 	int err = -ESRCH;
 	uint64_t tid;
 
-	for (const struct dirent *entry; err && err != -ETIMEDOUT && threads && (entry = readdir(threads));) {
+	for (const struct dirent *entry;
+	     err && err != -ETIMEDOUT && threads && (entry = readdir(threads));) {
 		if (!text_to_u64(entry->d_name, &tid))
 			continue;
 		checker->tid = tid;
@@ -176,11 +194,13 @@ int check_process(uint32_t pid, uint64_t helper_memory_limit)
 {
 	_cleanup_(vector_freep) struct buffer text = {};
 	struct checker checker = { .opener = { &checker.helper, -1 } };
-	int err = helper_start(&checker.helper, helper_memory_limit) ?: threads_scan(&checker, pid, &text);
+	int err = helper_start(&checker.helper, helper_memory_limit) ?:
+			  threads_scan(&checker, pid, &text);
 
 	if (!err) {
 		char *executable = buffer_string(&text);
-		_cleanup_(freep) char *title = xasprintf("Process %u runs %s, and maps:", pid, executable);
+		_cleanup_(freep) char *title =
+			xasprintf("Process %u runs %s, and maps:", pid, executable);
 
 		field_show(NULL, title);
 		mappings_show(&checker, executable + strlen(executable) + 1);
@@ -188,8 +208,12 @@ int check_process(uint32_t pid, uint64_t helper_memory_limit)
 	opener_close(&checker.opener);
 	helper_stop(&checker.helper);
 	if (err == -ENOENT || err == -ESRCH)
-		return fail(EXIT_FAILED, "process %u maps no files: it is a kernel thread or has exited; choose another", pid);
-	return err ? fail(EXIT_FAILED, "cannot read the mappings of process %u: %s; run lsprofd as root", pid,
+		return fail(
+			EXIT_FAILED,
+			"process %u maps no files: it is a kernel thread or has exited; choose another",
+			pid);
+	return err ? fail(EXIT_FAILED,
+			  "cannot read the mappings of process %u: %s; run lsprofd as root", pid,
 			  error_text(err)) :
 		     0;
 }

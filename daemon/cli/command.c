@@ -59,12 +59,15 @@ int command_start(struct command *command)
 		return 0;
 	waitpid(command->pid, NULL, 0);
 	if (!failure.is_exec)
-		return fail(EXIT_OWN_FAILURE, "cannot change to the command's user: %s; run lsprofd as root",
+		return fail(EXIT_OWN_FAILURE,
+			    "cannot change to the command's user: %s; run lsprofd as root",
 			    error_text(failure.err));
 	if (failure.err == -ENOENT)
-		return fail(EXIT_NOT_FOUND, "cannot run %s: not found; check its name, and the PATH that sudo sets",
+		return fail(EXIT_NOT_FOUND,
+			    "cannot run %s: not found; check its name, and the PATH that sudo sets",
 			    command->arguments[0]);
-	return fail(EXIT_CANNOT_RUN, "cannot run %s: %s; check that it is a program that the user may execute",
+	return fail(EXIT_CANNOT_RUN,
+		    "cannot run %s: %s; check that it is a program that the user may execute",
 		    command->arguments[0], error_text(failure.err));
 }
 

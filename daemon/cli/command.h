@@ -1,4 +1,5 @@
-/* The command after "--". It is forked first and held, so that sampling meets its first instruction. */
+/* The command after "--". It is forked first and held, so that sampling meets its first
+ * instruction. */
 #pragma once
 
 #include "daemon/cli/account.h"

@@ -14,8 +14,8 @@ static void windows_hand_over(struct profiler *profiler, struct pusher *pusher)
 		pusher_submit(pusher, profile);
 }
 
-static void windows_run(const struct options *options, struct profiler *profiler, struct pusher *pusher,
-			struct signals *signals)
+static void windows_run(const struct options *options, struct profiler *profiler,
+			struct pusher *pusher, struct signals *signals)
 {
 	uint64_t window_end = clock_now() + options->interval;
 
@@ -27,7 +27,8 @@ static void windows_run(const struct options *options, struct profiler *profiler
 		if (now >= window_end || profiler_window_is_full(profiler))
 			profiler_close_window(profiler);
 		if (now >= window_end)
-			window_end = now + options->interval - (now - window_end) % options->interval;
+			window_end =
+				now + options->interval - (now - window_end) % options->interval;
 		windows_hand_over(profiler, pusher);
 	}
 }
@@ -48,11 +49,12 @@ int daemon_run(struct options *options)
 	if (signals_init(&signals))
 		return fail(EXIT_FAILED, "cannot open a signal descriptor; raise ulimit -n");
 	settings.wake_fd = signals.fd;
-	status = profiler_create(&settings, &profiler) ?: setup_pusher(options, &settings.budget, &pusher);
+	status = profiler_create(&settings, &profiler) ?:
+			 setup_pusher(options, &settings.budget, &pusher);
 	if (status)
 		return status;
-	log_line("sampling at %lu Hz, and pushing to %s every %g s", settings.frequency, options->url,
-		 (double)options->interval / SECOND);
+	log_line("sampling at %lu Hz, and pushing to %s every %g s", settings.frequency,
+		 options->url, (double)options->interval / SECOND);
 
 	windows_run(options, profiler, pusher, &signals);
 
@@ -65,6 +67,7 @@ int daemon_run(struct options *options)
 	if (options->stats)
 		counters_write(&counters, stderr);
 	log_line("stopped: %lu samples, %.1f%% whole stacks, %lu lost, %zu requests undelivered",
-		 counters.samples, counters_whole_share(&counters), counters.samples_lost, report.undelivered);
+		 counters.samples, counters_whole_share(&counters), counters.samples_lost,
+		 report.undelivered);
 	return 0;
 }

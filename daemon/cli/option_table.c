@@ -32,9 +32,10 @@ void options_set_label(struct options *options, const char *key, const char *val
 }
 
 /* The signature is the table's, and not each function needs all of it. */
-#define TAKER(name)                                                                        \
-	static const char *name(__attribute__((unused)) struct options *options,           \
-				__attribute__((unused)) void *field, __attribute__((unused)) const char *text)
+#define TAKER(name)                                                              \
+	static const char *name(__attribute__((unused)) struct options *options, \
+				__attribute__((unused)) void *field,             \
+				__attribute__((unused)) const char *text)
 
 TAKER(take_switch)
 {
@@ -86,7 +87,8 @@ TAKER(take_memory_limit)
 
 TAKER(take_helper_memory)
 {
-	return value_to_size(text, field) && options->helper_memory_limit >= SMALLEST_HELPER_MEMORY ?
+	return value_to_size(text, field) &&
+			       options->helper_memory_limit >= SMALLEST_HELPER_MEMORY ?
 		       NULL :
 		       "give a size of at least 16M";
 }

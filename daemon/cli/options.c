@@ -30,7 +30,8 @@ static void parser_init(struct parser *parser)
 	buffer_append_string(&parser->letters, "+:");
 	for (const struct option_entry *entry = option_table; entry->name; entry++) {
 		vector_push(&parser->long_options,
-			    (struct option){ entry->name, entry->value ? required_argument : no_argument, NULL,
+			    (struct option){ entry->name,
+					     entry->value ? required_argument : no_argument, NULL,
 					     FIRST_LONG_OPTION + (int)(entry - option_table) });
 		if (entry->letter)
 			vector_push(&parser->letters, entry->letter);
@@ -43,7 +44,8 @@ static void parser_init(struct parser *parser)
 static const struct option_entry *entry_find(int code)
 {
 	for (const struct option_entry *entry = option_table; entry->name; entry++)
-		if (code && (entry->letter == code || FIRST_LONG_OPTION + entry - option_table == code))
+		if (code &&
+		    (entry->letter == code || FIRST_LONG_OPTION + entry - option_table == code))
 			return entry;
 	return NULL;
 }
@@ -56,16 +58,19 @@ static bool is_spelled_out(const struct option_entry *entry, const char *argumen
 	return rest && (!*rest || *rest == '=');
 }
 
-static int option_take(struct options *options, struct parser *parser, int code, const char *argument)
+static int option_take(struct options *options, struct parser *parser, int code,
+		       const char *argument)
 {
 	const struct option_entry *entry = entry_find(code == ':' || code == '?' ? optopt : code);
 	const char *expected;
 
 	/* What follows an equals sign may be a secret. */
 	if (!entry || (text_after(argument, "--") && !is_spelled_out(entry, argument)))
-		return fail(EXIT_USAGE, "unknown option %.*s; " SEE_HELP, (int)strcspn(argument, "="), argument);
+		return fail(EXIT_USAGE, "unknown option %.*s; " SEE_HELP,
+			    (int)strcspn(argument, "="), argument);
 	if (code == ':')
-		return fail(EXIT_USAGE, "--%s needs a value: --%s %s", entry->name, entry->name, entry->value);
+		return fail(EXIT_USAGE, "--%s needs a value: --%s %s", entry->name, entry->name,
+			    entry->value);
 	if (code == '?')
 		return fail(EXIT_USAGE, "--%s takes no value; leave it out", entry->name);
 	vector_push(&parser->given, entry);
@@ -73,21 +78,24 @@ static int option_take(struct options *options, struct parser *parser, int code,
 	if (!expected)
 		return 0;
 	if (text_equal(entry->name, "url"))
-		return fail(EXIT_USAGE, "bad --url: %s; give one like http://localhost:4040", expected);
+		return fail(EXIT_USAGE, "bad --url: %s; give one like http://localhost:4040",
+			    expected);
 	return fail(EXIT_USAGE, "bad --%s '%.100s': %s", entry->name, optarg, expected);
 }
 
 static int mode_settle(struct options *options, const struct parser *parser)
 {
 	if (!options->mode)
-		options->mode = options->once || options->duration || options->output || options->command ?
-					MODE_SNAPSHOT :
-					MODE_DAEMON;
+		options->mode =
+			options->once || options->duration || options->output || options->command ?
+				MODE_SNAPSHOT :
+				MODE_DAEMON;
 	vector_foreach(given, &parser->given) {
 		if ((*given)->modes & options->mode)
 			continue;
 		if (options->mode == MODE_DAEMON)
-			return fail(EXIT_USAGE, "--%s is for a snapshot; add --once", (*given)->name);
+			return fail(EXIT_USAGE, "--%s is for a snapshot; add --once",
+				    (*given)->name);
 		return fail(EXIT_USAGE, "--%s does not apply to %s; leave it out", (*given)->name,
 			    options->mode == MODE_CHECK ? "check" : "a snapshot");
 	}
@@ -96,7 +104,8 @@ static int mode_settle(struct options *options, const struct parser *parser)
 	if (options->all && !selection_is_everything(&options->selection))
 		return fail(EXIT_USAGE, "--all contradicts a selection; give one or the other");
 	if (options->mode == MODE_DAEMON && !options->url)
-		return fail(EXIT_USAGE, "nowhere to send profiles; give --url URL, or --once for a snapshot");
+		return fail(EXIT_USAGE,
+			    "nowhere to send profiles; give --url URL, or --once for a snapshot");
 	return 0;
 }
 
@@ -130,14 +139,16 @@ int options_parse(struct options *options, int count, char **arguments)
 	}
 	parser_init(&parser);
 	optind = opterr = 0;
-	for (int code; !status && (code = getopt_long(count, arguments, buffer_string(&parser.letters),
-						      parser.long_options.items, NULL)) != -1;
+	for (int code;
+	     !status && (code = getopt_long(count, arguments, buffer_string(&parser.letters),
+					    parser.long_options.items, NULL)) != -1;
 	     at = optind)
 		status = option_take(options, &parser, code, arguments[at]);
 	if (status || options->help || options->version)
 		return status;
 	if (at < count && !text_equal(arguments[at], "--"))
-		return fail(EXIT_USAGE, "unexpected argument '%.100s'; put -- before a command, or " SEE_HELP,
+		return fail(EXIT_USAGE,
+			    "unexpected argument '%.100s'; put -- before a command, or " SEE_HELP,
 			    arguments[at]);
 	if (at == count - 1)
 		return fail(EXIT_USAGE, "no command after --; give one, or leave -- out");

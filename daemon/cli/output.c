@@ -58,11 +58,13 @@ static int temporary_open(struct output *output, const char *target, const struc
 	if (output->fd < 0)
 		return -errno;
 	if (owner->is_other && fchown(output->fd, owner->uid, owner->gid))
-		log_line("%s will not belong to user %u: %s", output->path, owner->uid, error_text(-errno));
+		log_line("%s will not belong to user %u: %s", output->path, owner->uid,
+			 error_text(-errno));
 
 	/* A disk that is full already shows now. */
-	return io_write_all(output->fd, "", 1) ?:
-	       ftruncate(output->fd, 0) || lseek(output->fd, 0, SEEK_SET) ? -errno : 0;
+	return io_write_all(output->fd, "", 1)					  ?:
+		       ftruncate(output->fd, 0) || lseek(output->fd, 0, SEEK_SET) ? -errno :
+										    0;
 }
 
 /* The kernel follows a link by its own rules, which protect root from those of other users. */
@@ -88,8 +90,9 @@ static int file_open(struct output *output, const struct account *owner)
 static int write_failure(const struct output *output, int err)
 {
 	return fail(EXIT_FAILED, "cannot write %s: %s; %s", output->path, error_text(err),
-		    err == -ENOSPC || err == -EDQUOT ? "free some space, or choose another file with -o" :
-						       "choose another file with -o");
+		    err == -ENOSPC || err == -EDQUOT ?
+			    "free some space, or choose another file with -o" :
+			    "choose another file with -o");
 }
 
 int output_open(struct output *output, const char *path, const struct format *format,
@@ -111,8 +114,10 @@ int output_open(struct output *output, const char *path, const struct format *fo
 	if (err)
 		return write_failure(output, err);
 	if (format->is_binary && isatty(output->fd))
-		return fail(EXIT_USAGE, "%s is binary and would go to a terminal; redirect it, or add -f folded",
-			    format->name);
+		return fail(
+			EXIT_USAGE,
+			"%s is binary and would go to a terminal; redirect it, or add -f folded",
+			format->name);
 	return 0;
 }
 
@@ -142,7 +147,8 @@ static int file_commit(struct output *output)
 	}
 	/* Another snapshot may have taken a made-up name meanwhile. */
 	for (int i = 0; output->is_generated && i < MAX_NAME_ATTEMPTS; i++) {
-		if (linkat(output->directory, output->temporary, output->directory, output->name, 0) == 0)
+		if (linkat(output->directory, output->temporary, output->directory, output->name,
+			   0) == 0)
 			return 0;
 		if (errno != EEXIST)
 			break;
@@ -151,7 +157,9 @@ static int file_commit(struct output *output)
 		output->name = name_choose(output->format);
 		output->path = xstrdup(output->name);
 	}
-	return renameat(output->directory, output->temporary, output->directory, output->name) ? -errno : 0;
+	return renameat(output->directory, output->temporary, output->directory, output->name) ?
+		       -errno :
+		       0;
 }
 
 int output_write(struct output *output, const struct profile *profile)

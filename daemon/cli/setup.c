@@ -7,7 +7,8 @@
 #define DAEMON_FREQUENCY 19
 #define SNAPSHOT_FREQUENCY 97
 
-/* A command gets the highest of these that keeps the whole host within this many samples a second. */
+/* A command gets the highest of these that keeps the whole host within this many samples a second.
+ */
 #define COMMAND_SAMPLE_RATE 16000
 
 static int ids_check(struct u32_vector *ids, bool are_processes)
@@ -17,7 +18,8 @@ static int ids_check(struct u32_vector *ids, bool are_processes)
 
 		if (!process)
 			return fail(EXIT_FAILED, "no %s has the id %u; look it up with ps%s",
-				    are_processes ? "process" : "thread", *id, are_processes ? "" : " -eL");
+				    are_processes ? "process" : "thread", *id,
+				    are_processes ? "" : " -eL");
 		if (are_processes)
 			*id = process;
 	}
@@ -31,7 +33,8 @@ int setup_check(struct options *options)
 
 	if (obstacle)
 		return fail(EXIT_UNFIT_HOST, "%s", obstacle);
-	status = ids_check(&options->selection.pids, true) ?: ids_check(&options->selection.tids, false);
+	status = ids_check(&options->selection.pids, true) ?:
+			 ids_check(&options->selection.tids, false);
 	if (!status && host_shortcoming())
 		log_line("%s", host_shortcoming());
 	return status;
@@ -54,14 +57,18 @@ static uint64_t default_frequency(const struct options *options)
 
 int setup_profiler(const struct options *options, struct profiler_settings *ret)
 {
-	uint64_t wanted = options->frequency ?: default_frequency(options), most = host_max_frequency();
+	uint64_t wanted = options->frequency ?: default_frequency(options),
+		 most = host_max_frequency();
 	size_t cpus = sampler_possible_cpus();
 
 	if (options->memory_limit && options->memory_limit < budget_smallest(cpus))
-		return fail(EXIT_USAGE, "--memory-limit is too low for %zu CPUs; give at least %zuM", cpus,
+		return fail(EXIT_USAGE,
+			    "--memory-limit is too low for %zu CPUs; give at least %zuM", cpus,
 			    (budget_smallest(cpus) + MIB - 1) / MIB);
 	if (options->frequency > most)
-		log_line("sampling at %lu Hz, the most that kernel.perf_event_max_sample_rate allows", most);
+		log_line(
+			"sampling at %lu Hz, the most that kernel.perf_event_max_sample_rate allows",
+			most);
 	*ret = (struct profiler_settings){ .frequency = MIN(wanted, most),
 					   .kernel_stacks = !options->no_kernel,
 					   .budget = budget_divide(options->memory_limit, cpus),
@@ -80,6 +87,7 @@ int setup_pusher(const struct options *options, const struct budget *budget, str
 					    .is_quiet = options->mode == MODE_SNAPSHOT };
 	int err = pusher_create(&settings, ret);
 
-	return err ? fail(EXIT_FAILED, "cannot start a thread: %s; raise the limit on processes", error_text(err)) :
+	return err ? fail(EXIT_FAILED, "cannot start a thread: %s; raise the limit on processes",
+			  error_text(err)) :
 		     0;
 }

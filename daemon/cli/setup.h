@@ -1,4 +1,5 @@
-/* What the commands share. Each function returns 0, or logs a failure and returns an exit status. */
+/* What the commands share. Each function returns 0, or logs a failure and returns an exit status.
+ */
 #pragma once
 
 #include "daemon/cli/options.h"

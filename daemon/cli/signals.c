@@ -24,7 +24,9 @@ int signals_init(struct signals *signals)
 	if (hangup.sa_handler != SIG_IGN)
 		sigaddset(&taken, SIGHUP);
 	for (size_t i = 0; i < ARRAY_SIZE(changed); i++)
-		sigaction(changed[i], &(struct sigaction){ .sa_handler = changed[i] == SIGCHLD ? SIG_DFL : SIG_IGN },
+		sigaction(changed[i],
+			  &(struct sigaction){ .sa_handler =
+						       changed[i] == SIGCHLD ? SIG_DFL : SIG_IGN },
 			  &signals->old_actions[i]);
 	sigprocmask(SIG_BLOCK, &taken, &signals->old_mask);
 	signals->fd = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);

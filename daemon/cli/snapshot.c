@@ -43,11 +43,12 @@ static void snapshot_deinit(struct snapshot *snapshot)
 static int command_prepare(struct snapshot *snapshot)
 {
 	struct options *options = snapshot->options;
-	int err = command_fork(&snapshot->command, options->command, &snapshot->account, &snapshot->signals,
-			       snapshot->output.is_standard);
+	int err = command_fork(&snapshot->command, options->command, &snapshot->account,
+			       &snapshot->signals, snapshot->output.is_standard);
 
 	if (err)
-		return fail(EXIT_FAILED, "cannot fork: %s; raise the limit on processes", error_text(err));
+		return fail(EXIT_FAILED, "cannot fork: %s; raise the limit on processes",
+			    error_text(err));
 	snapshot->settings.command = snapshot->command.pid;
 	if (!options->all && selection_is_everything(&options->selection))
 		vector_push(&options->selection.pids, snapshot->command.pid);
@@ -60,9 +61,12 @@ static int prepare(struct snapshot *snapshot)
 	int status;
 
 	if (account_find(options->user, &snapshot->account))
-		return fail(EXIT_USAGE, "no user is called %s; give --user a name or an id", options->user);
-	status = setup_profiler(options, &snapshot->settings) ?: setup_check(options) ?:
-		output_open(&snapshot->output, options->output, options->format, &snapshot->account);
+		return fail(EXIT_USAGE, "no user is called %s; give --user a name or an id",
+			    options->user);
+	status = setup_profiler(options, &snapshot->settings) ?:
+			 setup_check(options)		      ?:
+			 output_open(&snapshot->output, options->output, options->format,
+				     &snapshot->account);
 	if (status)
 		return status;
 	if (signals_init(&snapshot->signals))
@@ -75,15 +79,18 @@ static int prepare(struct snapshot *snapshot)
 
 static void progress_show(const struct profiler *profiler, uint64_t elapsed, uint64_t duration)
 {
-	fprintf(stderr, "\r\033[Klsprofd: %lu of %.3g s, %lu samples (Ctrl-C ends it early)", elapsed / SECOND,
-		(double)duration / SECOND, profiler_counters(profiler)->samples);
+	fprintf(stderr, "\r\033[Klsprofd: %lu of %.3g s, %lu samples (Ctrl-C ends it early)",
+		elapsed / SECOND, (double)duration / SECOND, profiler_counters(profiler)->samples);
 }
 
 static int sample(struct snapshot *snapshot)
 {
 	_cleanup_(profiler_destroyp) struct profiler *profiler = NULL;
 	const struct options *options = snapshot->options;
-	uint64_t duration = options->duration ?: options->command ? NEVER / 2 : DEFAULT_DURATION, start;
+	uint64_t duration = options->duration	     ?:
+				    options->command ? NEVER / 2 :
+						       DEFAULT_DURATION,
+		 start;
 	/* A command has the terminal to itself. */
 	bool shows_progress = !options->command && isatty(STDERR_FILENO);
 	int status = profiler_create(&snapshot->settings, &profiler);
@@ -98,7 +105,8 @@ static int sample(struct snapshot *snapshot)
 	     now = clock_now()) {
 		if (shows_progress)
 			progress_show(profiler, now - start, duration);
-		profiler_turn(profiler, MIN(start + duration, shows_progress ? now + PROGRESS_INTERVAL : NEVER));
+		profiler_turn(profiler, MIN(start + duration,
+					    shows_progress ? now + PROGRESS_INTERVAL : NEVER));
 	}
 	if (shows_progress)
 		fputs("\r\033[K", stderr);
@@ -120,9 +128,10 @@ static int push(struct snapshot *snapshot)
 		return status;
 	pusher_submit(pusher, TAKE_PTR(snapshot->profile));
 	report = pusher_finish(pusher, clock_now() + PUSH_PATIENCE);
-	return report.undelivered ? fail(EXIT_FAILED, "cannot push to %s: %s; check the URL and the server",
-					 snapshot->options->url, report.reason) :
-				    0;
+	return report.undelivered ?
+		       fail(EXIT_FAILED, "cannot push to %s: %s; check the URL and the server",
+			    snapshot->options->url, report.reason) :
+		       0;
 }
 
 static void summary_show(const struct snapshot *snapshot)
@@ -132,9 +141,9 @@ static void summary_show(const struct snapshot *snapshot)
 
 	if (snapshot->options->stats)
 		counters_write(counters, stderr);
-	log_line("%s: %lu samples, %.2f CPU seconds, %.1f%% whole stacks, %lu lost", snapshot->output.path,
-		 counters->samples, (double)nanoseconds / SECOND, counters_whole_share(counters),
-		 counters->samples_lost);
+	log_line("%s: %lu samples, %.2f CPU seconds, %.1f%% whole stacks, %lu lost",
+		 snapshot->output.path, counters->samples, (double)nanoseconds / SECOND,
+		 counters_whole_share(counters), counters->samples_lost);
 }
 
 static int deliver(struct snapshot *snapshot)
@@ -149,8 +158,9 @@ static int deliver(struct snapshot *snapshot)
 		fputc('\n', stderr);
 	}
 	if (snapshot->counters.samples_merged)
-		log_line("%lu samples were merged to save memory; raise --memory-limit to keep them apart",
-			 snapshot->counters.samples_merged);
+		log_line(
+			"%lu samples were merged to save memory; raise --memory-limit to keep them apart",
+			snapshot->counters.samples_merged);
 	status = snapshot->options->url ? push(snapshot) : 0;
 	summary_show(snapshot);
 	return status;
@@ -160,13 +170,15 @@ static int deliver(struct snapshot *snapshot)
 static int command_outcome(struct snapshot *snapshot)
 {
 	struct signals *signals = &snapshot->signals;
-	uint64_t deadline = signals->received && !signals->from_terminal ? clock_now() + COMMAND_GRACE : NEVER;
+	uint64_t deadline =
+		signals->received && !signals->from_terminal ? clock_now() + COMMAND_GRACE : NEVER;
 	int status;
 
 	while (!command_has_ended(&snapshot->command)) {
 		if (clock_now() >= deadline)
 			return -signals->received;
-		poll(&(struct pollfd){ .fd = signals->fd, .events = POLLIN }, 1, clock_timeout_ms(deadline));
+		poll(&(struct pollfd){ .fd = signals->fd, .events = POLLIN }, 1,
+		     clock_timeout_ms(deadline));
 		if (signals_poll(signals) && deadline == NEVER)
 			deadline = clock_now() + COMMAND_GRACE;
 	}
@@ -176,12 +188,14 @@ static int command_outcome(struct snapshot *snapshot)
 
 int snapshot_run(struct options *options)
 {
-	_cleanup_(snapshot_deinit) struct snapshot snapshot = { .options = options, .signals.fd = -1 };
+	_cleanup_(snapshot_deinit) struct snapshot snapshot = { .options = options,
+								.signals.fd = -1 };
 	int status = prepare(&snapshot) ?: sample(&snapshot) ?: deliver(&snapshot), outcome;
 
 	if (!options->command || status == EXIT_CANNOT_RUN || status == EXIT_NOT_FOUND)
 		return status;
-	outcome = snapshot.command.pid > 0 && snapshot.command.socket < 0 && status != EXIT_OWN_FAILURE ?
+	outcome = snapshot.command.pid > 0 && snapshot.command.socket < 0 &&
+				  status != EXIT_OWN_FAILURE ?
 			  command_outcome(&snapshot) :
 			  0;
 	return status ? EXIT_OWN_FAILURE : outcome;

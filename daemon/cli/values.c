@@ -48,8 +48,10 @@ static bool quantity_add(const char **text, const struct unit *units, uint64_t *
 bool value_to_duration(const char *text, uint64_t *ret)
 {
 	static const struct unit units[] = {
-		{ "ms", MILLISECOND }, { "s", SECOND },		   { "m", MINUTE }, { "min", MINUTE },
-		{ "h", 60 * MINUTE },  { "d", 24 * (60 * MINUTE) }, { "", SECOND },  {},
+		{ "ms", MILLISECOND }, { "s", SECOND },
+		{ "m", MINUTE },       { "min", MINUTE },
+		{ "h", 60 * MINUTE },  { "d", 24 * (60 * MINUTE) },
+		{ "", SECOND },	       {},
 	};
 	uint64_t sum = 0;
 
@@ -64,8 +66,9 @@ bool value_to_duration(const char *text, uint64_t *ret)
 bool value_to_size(const char *text, uint64_t *ret)
 {
 	static const struct unit units[] = {
-		{ "", 1 },    { "B", 1 },    { "K", KIB },   { "KB", KIB }, { "KiB", KIB }, { "M", MIB },
-		{ "MB", MIB }, { "MiB", MIB }, { "G", GIB }, { "GB", GIB }, { "GiB", GIB }, {},
+		{ "", 1 },	{ "B", 1 },    { "K", KIB },   { "KB", KIB },
+		{ "KiB", KIB }, { "M", MIB },  { "MB", MIB },  { "MiB", MIB },
+		{ "G", GIB },	{ "GB", GIB }, { "GiB", GIB }, {},
 	};
 	uint64_t sum = 0;
 

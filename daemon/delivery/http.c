@@ -58,8 +58,8 @@ static size_t response_take(const char *data, size_t size, size_t count, void *c
 	return http->received > MAX_RESPONSE ? 0 : size;
 }
 
-static int progress_check(void *context, curl_off_t to_receive, curl_off_t received, curl_off_t to_send,
-			  curl_off_t sent)
+static int progress_check(void *context, curl_off_t to_receive, curl_off_t received,
+			  curl_off_t to_send, curl_off_t sent)
 {
 	const struct http *http = context;
 
@@ -77,7 +77,8 @@ struct http *http_create(const char *base_url, const char *route, const char *co
 
 	while (length && base_url[length - 1] == '/')
 		length--;
-	url = xasprintf("%.*s%s", (int)length, base_url, text_ends_with(base_url, route) ? "" : route);
+	url = xasprintf("%.*s%s", (int)length, base_url,
+			text_ends_with(base_url, route) ? "" : route);
 	curl_global_init(CURL_GLOBAL_DEFAULT);
 	http->curl = curl_easy_init();
 	http->should_abort = should_abort;
@@ -132,15 +133,17 @@ struct http_result http_post(struct http *http, const struct buffer *body)
 	code = curl_easy_perform(http->curl);
 	curl_easy_getinfo(http->curl, CURLINFO_RESPONSE_CODE, &status);
 	if (status < 200) {
-		/* Unlike the error buffer, this text has no times in it, so a repeat is known as one. */
+		/* Unlike the error buffer, this text has no times in it, so a repeat is known as
+		 * one. */
 		snprintf(result.reason, sizeof(result.reason), "%s",
-			 code == CURLE_PEER_FAILED_VERIFICATION ? http->error : curl_easy_strerror(code));
+			 code == CURLE_PEER_FAILED_VERIFICATION ? http->error :
+								  curl_easy_strerror(code));
 		return result;
 	}
 	while (http->response.count && strchr("\r\n", *vector_last(&http->response)))
 		http->response.count--;
 	result.outcome = http_outcome_of_status(status);
-	snprintf(result.reason, sizeof(result.reason), "HTTP %ld%s%s", status, http->response.count ? " " : "",
-		 buffer_string(&http->response));
+	snprintf(result.reason, sizeof(result.reason), "HTTP %ld%s%s", status,
+		 http->response.count ? " " : "", buffer_string(&http->response));
 	return result;
 }

@@ -7,9 +7,9 @@
 
 enum http_outcome {
 	HTTP_ACCEPTED,
-	HTTP_TRY_AGAIN,	 /* the network or the server has a passing fault */
+	HTTP_TRY_AGAIN,	  /* the network or the server has a passing fault */
 	HTTP_MISDIRECTED, /* the set-up is wrong and not the request: credentials, or the path */
-	HTTP_REFUSED,	 /* this request will never be accepted */
+	HTTP_REFUSED,	  /* this request will never be accepted */
 };
 
 struct http_result {

@@ -59,15 +59,16 @@ static bool should_abort(void *context)
 	const struct pusher *pusher = context;
 	uint64_t now = clock_now(), deadline = pusher->deadline;
 
-	return now > deadline ||
-	       (deadline != NEVER && !pusher->is_stopping && now - pusher->request_started > STALL_AT_STOP);
+	return now > deadline || (deadline != NEVER && !pusher->is_stopping &&
+				  now - pusher->request_started > STALL_AT_STOP);
 }
 
 static struct request queue_remove(struct pusher *pusher, size_t index)
 {
 	struct request *items = pusher->queue.items, request = items[index];
 
-	memmove(items + index, items + index + 1, (--pusher->queue.count - index) * sizeof(request));
+	memmove(items + index, items + index + 1,
+		(--pusher->queue.count - index) * sizeof(request));
 	pusher->queue_size -= request.body.capacity;
 	return request;
 }
@@ -93,12 +94,14 @@ static void queue_trim(struct pusher *pusher)
 			if (age_compare(request, oldest) < 0)
 				oldest = request;
 		if (clock_now() - oldest->created <= pusher->settings.max_age &&
-		    (pusher->queue_size <= pusher->settings.queue_limit || oldest->created == pusher->newest))
+		    (pusher->queue_size <= pusher->settings.queue_limit ||
+		     oldest->created == pusher->newest))
 			return;
 		free(queue_remove(pusher, oldest - pusher->queue.items).body.items);
 		pusher->dropped++;
 		if (!pusher->is_dropping)
-			log_line("dropping the oldest profiles, which %s has not taken in time", pusher->settings.url);
+			log_line("dropping the oldest profiles, which %s has not taken in time",
+				 pusher->settings.url);
 		pusher->is_dropping = true;
 	}
 }
@@ -132,8 +135,9 @@ static void outcome_log(struct pusher *pusher, const struct http_result *result)
 		return;
 	}
 	/* The status tells reasons apart; the text after it may differ every time. */
-	if (!pusher->settings.is_quiet && (strncmp(pusher->reason, result->reason, strlen("HTTP 000")) != 0 ||
-					   (!pusher->failures && result->outcome != HTTP_REFUSED)))
+	if (!pusher->settings.is_quiet &&
+	    (strncmp(pusher->reason, result->reason, strlen("HTTP 000")) != 0 ||
+	     (!pusher->failures && result->outcome != HTTP_REFUSED)))
 		log_line("cannot push to %s: %s; %s", pusher->settings.url, result->reason,
 			 sequels[result->outcome]);
 	memcpy(pusher->reason, result->reason, sizeof(pusher->reason));
@@ -145,12 +149,14 @@ static uint64_t pause_after_failure(const struct pusher *pusher)
 	uint64_t now = clock_now();
 	uint64_t pause = MIN(FIRST_PAUSE << MIN(pusher->failures - 1, 8), LONGEST_PAUSE);
 
-	return pusher->is_stopping ? FIRST_PAUSE / 2 : pause / 2 + hash_bytes(&now, sizeof(now)) % (pause / 2);
+	return pusher->is_stopping ? FIRST_PAUSE / 2 :
+				     pause / 2 + hash_bytes(&now, sizeof(now)) % (pause / 2);
 }
 
 static void attempt(struct pusher *pusher)
 {
-	struct request request = queue_remove(pusher, pusher->is_stopping ? pusher->queue.count - 1 : 0);
+	struct request request =
+		queue_remove(pusher, pusher->is_stopping ? pusher->queue.count - 1 : 0);
 	struct http_result result;
 
 	pusher->request_started = clock_now();
@@ -159,7 +165,8 @@ static void attempt(struct pusher *pusher)
 	if (result.outcome == HTTP_ACCEPTED || result.outcome == HTTP_REFUSED) {
 		pusher->dropped += result.outcome == HTTP_REFUSED;
 		pusher->failures = 0;
-		pusher->next_attempt = pusher->request_started + (pusher->is_stopping ? 0 : BACKLOG_PACE);
+		pusher->next_attempt =
+			pusher->request_started + (pusher->is_stopping ? 0 : BACKLOG_PACE);
 		vector_free(&request.body);
 		return;
 	}
@@ -185,8 +192,8 @@ static struct profile_vector work_wait(struct pusher *pusher)
 	pthread_mutex_lock(&pusher->lock);
 	while (!pusher->submitted.count && pusher->is_stopping == (pusher->deadline != NEVER) &&
 	       !(pusher->queue.count && clock_now() >= pusher->next_attempt)) {
-		struct timespec until =
-			clock_to_timespec(pusher->queue.count ? pusher->next_attempt : clock_now() + MINUTE);
+		struct timespec until = clock_to_timespec(
+			pusher->queue.count ? pusher->next_attempt : clock_now() + MINUTE);
 
 		pthread_cond_clockwait(&pusher->changed, &pusher->lock, CLOCK_MONOTONIC, &until);
 	}
@@ -214,8 +221,9 @@ static void *pusher_main(void *argument)
 		if (pusher->queue.count && clock_now() >= pusher->next_attempt)
 			attempt(pusher);
 		report_update(pusher);
-	} while (!pusher->is_stopping || (pusher->queue.count && pusher->failures < ATTEMPTS_AT_STOP &&
-					  pusher->next_attempt < pusher->deadline && clock_now() < pusher->deadline));
+	} while (!pusher->is_stopping ||
+		 (pusher->queue.count && pusher->failures < ATTEMPTS_AT_STOP &&
+		  pusher->next_attempt < pusher->deadline && clock_now() < pusher->deadline));
 	return NULL;
 }
 
@@ -237,7 +245,8 @@ int pusher_create(const struct pusher_settings *settings, struct pusher **ret)
 	pusher->deadline = NEVER;
 	pthread_mutex_init(&pusher->lock, NULL);
 	pthread_cond_init(&pusher->changed, NULL);
-	pusher->http = http_create(settings->url, PYROSCOPE_ROUTE, PYROSCOPE_CONTENT_TYPE, should_abort, pusher);
+	pusher->http = http_create(settings->url, PYROSCOPE_ROUTE, PYROSCOPE_CONTENT_TYPE,
+				   should_abort, pusher);
 	err = pthread_create(&pusher->thread, NULL, pusher_main, pusher);
 	if (err) {
 		pusher_free(pusher);

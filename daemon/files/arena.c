@@ -74,8 +74,8 @@ void arena_release(struct arena *arena, struct tree *tree)
 }
 
 /* Writes a page of @count entries, and copies of the last after them. */
-static uint32_t page_write(struct arena *arena, struct tree *tree, const void *entries, size_t count,
-			   size_t size)
+static uint32_t page_write(struct arena *arena, struct tree *tree, const void *entries,
+			   size_t count, size_t size)
 {
 	uint32_t number = pool_take(&arena->free_pages);
 	uint8_t *page = (uint8_t *)&arena->source.pages[number];
@@ -128,7 +128,8 @@ int arena_store_table(struct arena *arena, const struct unwind_table *table, str
 	_cleanup_(vector_freep) struct link_vector links = {};
 	uint32_t levels = 0;
 
-	if (arena_pages_lacking(arena, table) || table->rules.count > pool_available(&arena->free_rules))
+	if (arena_pages_lacking(arena, table) ||
+	    table->rules.count > pool_available(&arena->free_rules))
 		return -ENOSPC;
 	vector_reserve(&tree->rules, table->rules.count);
 	vector_foreach(rule, &table->rules)
@@ -142,17 +143,20 @@ int arena_store_table(struct arena *arena, const struct unwind_table *table, str
 		for (size_t i = 0; i < count; i++)
 			packed[i] = (struct page_row){ rows[i].offset - rows[0].offset,
 						       tree->rules.items[rows[i].rule] };
-		vector_push(&links, (struct page_link){ rows[0].offset, page_write(arena, tree, packed, count,
-										  sizeof(packed[0])) });
+		vector_push(&links, (struct page_link){ rows[0].offset,
+							page_write(arena, tree, packed, count,
+								   sizeof(packed[0])) });
 	}
 	for (; links.count > 1; levels++) {
 		size_t parents = 0;
 
 		for (size_t first = 0; first < links.count; first += PAGE_LINKS) {
 			uint32_t page = page_write(arena, tree, &links.items[first],
-						   MIN(links.count - first, PAGE_LINKS), sizeof(struct page_link));
+						   MIN(links.count - first, PAGE_LINKS),
+						   sizeof(struct page_link));
 
-			links.items[parents++] = (struct page_link){ links.items[first].offset, page };
+			links.items[parents++] =
+				(struct page_link){ links.items[first].offset, page };
 		}
 		links.count = parents;
 	}
@@ -163,7 +167,8 @@ int arena_store_table(struct arena *arena, const struct unwind_table *table, str
 int arena_store_regions(struct arena *arena, const struct region_vector *regions, struct tree *tree)
 {
 	size_t count = MIN(regions->count, PAGE_REGIONS * PAGE_REGIONS * PAGE_REGIONS);
-	_cleanup_(freep) struct page_region *level = xmemdup(regions->items, count * sizeof(*level));
+	_cleanup_(freep) struct page_region *level =
+		xmemdup(regions->items, count * sizeof(*level));
 
 	if (!count || tree_size((count + PAGE_REGIONS - 1) / PAGE_REGIONS, PAGE_REGIONS) >
 			      pool_available(&arena->free_pages))
@@ -173,7 +178,8 @@ int arena_store_regions(struct arena *arena, const struct region_vector *regions
 
 		for (size_t first = 0; first < count; first += PAGE_REGIONS) {
 			size_t size = MIN(count - first, PAGE_REGIONS);
-			uint32_t page = page_write(arena, tree, &level[first], size, sizeof(*level));
+			uint32_t page =
+				page_write(arena, tree, &level[first], size, sizeof(*level));
 
 			level[parents++] = (struct page_region){ .start = level[first].start,
 								 .end = level[first + size - 1].end,
@@ -186,7 +192,8 @@ int arena_store_regions(struct arena *arena, const struct region_vector *regions
 	return 0;
 }
 
-struct unwind_rule arena_rule(const struct arena *arena, const struct page_region *region, uint64_t pc)
+struct unwind_rule arena_rule(const struct arena *arena, const struct page_region *region,
+			      uint64_t pc)
 {
 	if (region->kind == REGION_JIT)
 		return (struct unwind_rule){ .kind = RULE_FRAME_POINTER };

@@ -51,7 +51,8 @@ void arena_deinit(struct arena *arena);
 
 /* Each returns -ENOSPC, and takes nothing, if there is no room. Regions ascend. */
 int arena_store_table(struct arena *arena, const struct unwind_table *table, struct tree *tree);
-int arena_store_regions(struct arena *arena, const struct region_vector *regions, struct tree *tree);
+int arena_store_regions(struct arena *arena, const struct region_vector *regions,
+			struct tree *tree);
 
 void arena_release(struct arena *arena, struct tree *tree);
 
@@ -62,4 +63,5 @@ size_t arena_pages_lacking(const struct arena *arena, const struct unwind_table 
 size_t arena_max_rows(const struct arena *arena);
 
 /* The rule for @pc, which is in @region. */
-struct unwind_rule arena_rule(const struct arena *arena, const struct page_region *region, uint64_t pc);
+struct unwind_rule arena_rule(const struct arena *arena, const struct page_region *region,
+			      uint64_t pc);

@@ -76,7 +76,8 @@ int vdso_open(struct file_id *id)
 	while (maps && fd >= 0 && fgets(line, sizeof(line), maps))
 		if (map_entry_parse(line, &entry) && entry.start == getauxval(AT_SYSINFO_EHDR))
 			return io_write_all(fd, (const void *)entry.start, entry.end - entry.start) ?:
-			       file_id_read(fd, id, NULL) ?: take_fd(&fd);
+				       file_id_read(fd, id, NULL) ?:
+								    take_fd(&fd);
 	return -ENOENT;
 }
 
@@ -110,8 +111,8 @@ int files_init(struct files *files, uint64_t helper_memory_limit, int notify_fd)
 	files->reports_left = REPORTS_PER_MINUTE;
 	files->tended_at = clock_now();
 	vdso_add(files);
-	return helper_start(&files->helper, helper_memory_limit) ?:
-	       worker_create("lsprofd-open", 1, notify_fd, &files->opening) ?:
+	return helper_start(&files->helper, helper_memory_limit)		    ?:
+		       worker_create("lsprofd-open", 1, notify_fd, &files->opening) ?:
 		       worker_create("lsprofd-read", READER_THREADS, notify_fd, &files->reading);
 }
 
@@ -160,7 +161,9 @@ struct file *files_add(struct files *files, const struct file_id *id, const char
 
 	if (!file) {
 		file = NEW(struct file);
-		*file = (struct file){ .id = *id, .serial = files->serials++, .path = xstrdup(path), .fd = -1 };
+		*file = (struct file){
+			.id = *id, .serial = files->serials++, .path = xstrdup(path), .fd = -1
+		};
 		hashmap_put(&files->by_id, file);
 	}
 	file->last_used = clock_now();
@@ -184,7 +187,8 @@ bool files_can_open(struct files *files)
 
 static int age_compare(const void *a, const void *b)
 {
-	return COMPARE((*(struct file *const *)a)->last_used, (*(struct file *const *)b)->last_used);
+	return COMPARE((*(struct file *const *)a)->last_used,
+		       (*(struct file *const *)b)->last_used);
 }
 
 void files_by_age(const struct files *files, struct file_vector *ret)
@@ -212,8 +216,8 @@ void files_tend(struct files *files)
 	for (size_t i = all.count; i--;) {
 		struct file *file = all.items[i];
 
-		if (!file->references &&
-		    (++unmapped > MAX_UNMAPPED_FILES || now - file->last_used > UNMAPPED_FILE_LIFE)) {
+		if (!file->references && (++unmapped > MAX_UNMAPPED_FILES ||
+					  now - file->last_used > UNMAPPED_FILE_LIFE)) {
 			file_close(files, file);
 			file_free(files, hashmap_remove(&files->by_id, &file->id));
 			continue;

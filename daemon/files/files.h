@@ -73,7 +73,8 @@ struct files {
 	void *context;
 };
 
-/* @files starts zeroed, but for budget and counters. Finished jobs signal the eventfd @notify_fd. */
+/* @files starts zeroed, but for budget and counters. Finished jobs signal the eventfd @notify_fd.
+ */
 int files_init(struct files *files, uint64_t helper_memory_limit, int notify_fd);
 
 /* Ends the jobs that are left, which gives back what they hold. */

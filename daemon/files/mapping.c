@@ -70,7 +70,9 @@ struct mapping *mapping_create(struct files *files, const struct map_entry *entr
 {
 	struct mapping *mapping = NEW(struct mapping);
 
-	*mapping = (struct mapping){ .references = 1, .bias = entry->start - entry->offset, .time = time };
+	*mapping = (struct mapping){ .references = 1,
+				     .bias = entry->start - entry->offset,
+				     .time = time };
 	files->mapping_memory += sizeof(*mapping);
 	if (text_equal(entry->path, "[vdso]")) {
 		mapping->source = source_get(files, entry);
@@ -113,14 +115,16 @@ static void source_learn(const struct open_job *job)
 	source->is_ambiguous = job->id.device != source->key.device;
 	file_unref(source->file);
 	source->file = file_ref(mapping->file);
-	/* A change in the future comes from a wrong clock. One before the boot precedes everything. */
+	/* A change in the future comes from a wrong clock. One before the boot precedes everything.
+	 */
 	source->valid_from = age < now ? MIN(now - age + FILE_TIME_STEP, mapping->time) : 0;
 	source->valid_until = job->started;
 }
 
 static void failure_note(struct mapping *mapping, int err)
 {
-	mapping->failures = err == -ETIMEDOUT ? MAX_FAILURES : MIN(mapping->failures + 1, MAX_FAILURES);
+	mapping->failures =
+		err == -ETIMEDOUT ? MAX_FAILURES : MIN(mapping->failures + 1, MAX_FAILURES);
 	mapping->retry_at = clock_now() + (FIRST_RETRY << (mapping->failures - 1));
 }
 
@@ -164,7 +168,8 @@ static void open_finish(struct job *base)
 	free(job);
 }
 
-static void open_submit(struct files *files, struct mapping *mapping, const struct mapping_route *route)
+static void open_submit(struct files *files, struct mapping *mapping,
+			const struct mapping_route *route)
 {
 	const struct source *source = mapping->source;
 	struct open_job *job = NEW(struct open_job);
@@ -220,7 +225,8 @@ bool mapping_reopen(struct files *files, struct mapping *mapping, const struct m
 
 	if (file->fd >= 0 || file->opening)
 		return true;
-	if (route->time < file->reopen_at || files_device_is_slow(files, mapping->source->key.device))
+	if (route->time < file->reopen_at ||
+	    files_device_is_slow(files, mapping->source->key.device))
 		return false;
 	if (files_can_open(files)) {
 		file->opening = true;

@@ -54,7 +54,8 @@ void mapping_unref(struct files *files, struct mapping *mapping);
 bool mapping_bind(struct files *files, struct mapping *mapping, const struct mapping_route *route);
 
 /* Starts to open the file of a bound mapping again, if it is closed. Returns false if it fails. */
-bool mapping_reopen(struct files *files, struct mapping *mapping, const struct mapping_route *route);
+bool mapping_reopen(struct files *files, struct mapping *mapping,
+		    const struct mapping_route *route);
 
 /* Frees the sources that no mapping has. */
 void sources_sweep(struct files *files);

@@ -39,7 +39,8 @@ static bool evict(struct files *files, size_t pages)
 	size_t count = 0, freed = 0;
 
 	files_by_age(files, &all);
-	while (freed < pages && count < all.count && now - all.items[count]->last_used > EVICTION_GRACE)
+	while (freed < pages && count < all.count &&
+	       now - all.items[count]->last_used > EVICTION_GRACE)
 		freed += all.items[count++]->table.pages.count;
 	if (freed < pages)
 		return false;
@@ -74,8 +75,8 @@ static void table_run(struct job *base)
 	struct table_job *job = (struct table_job *)base;
 	uint64_t start = clock_now();
 
-	job->result = reader_read_table(&job->files->helper, job->file->fd, &job->file->id, job->max_rows,
-					&job->facts, &job->table);
+	job->result = reader_read_table(&job->files->helper, job->file->fd, &job->file->id,
+					job->max_rows, &job->facts, &job->table);
 	job->duration = clock_now() - start;
 }
 
@@ -99,7 +100,8 @@ static void table_finish(struct job *base)
 	if (file->was_evicted)
 		files->reload_credit -= (int64_t)job->duration;
 	files_note_result(files, file->id.device, job->result);
-	file->is_jit = !file->facts.format && is_memory_file(file) && (err == -ENOEXEC || err == -ESTALE);
+	file->is_jit =
+		!file->facts.format && is_memory_file(file) && (err == -ENOEXEC || err == -ESTALE);
 
 	if (file->is_jit || err == -ENOEXEC || err == -EBADMSG)
 		failure_set(file, STOP_FILE_BAD, NEVER);
@@ -133,7 +135,8 @@ static void table_submit(struct files *files, struct file *file)
 	worker_submit(files->reading, &job->job);
 }
 
-bool mapping_prepare(struct files *files, struct mapping *mapping, const struct mapping_route *route)
+bool mapping_prepare(struct files *files, struct mapping *mapping,
+		     const struct mapping_route *route)
 {
 	struct file *file;
 
@@ -150,7 +153,8 @@ bool mapping_prepare(struct files *files, struct mapping *mapping, const struct 
 
 	if (file->was_evicted && files->reload_credit < 0)
 		failure_set(file, STOP_MEMORY, MEMORY_RETRY);
-	else if (files_device_is_slow(files, file->id.device) || !mapping_reopen(files, mapping, route))
+	else if (files_device_is_slow(files, file->id.device) ||
+		 !mapping_reopen(files, mapping, route))
 		failure_set(file, STOP_FILE_GONE, MEMORY_RETRY);
 	else if (file->fd >= 0)
 		table_submit(files, file);

@@ -4,7 +4,8 @@
 #include "daemon/files/mapping.h"
 
 /* Returns whether a walk can go through @mapping now, if only to stop. If not, a job is at it. */
-bool mapping_prepare(struct files *files, struct mapping *mapping, const struct mapping_route *route);
+bool mapping_prepare(struct files *files, struct mapping *mapping,
+		     const struct mapping_route *route);
 
 /*
  * Fills in all of @ret but its range. Returns 0 if the mapping is not prepared, and else the time

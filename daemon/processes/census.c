@@ -1,8 +1,8 @@
 #include "daemon/processes/census.h"
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
 

@@ -10,7 +10,8 @@
 #include "base/io.h"
 #include "base/text.h"
 
-/* A line of /proc/self/cgroup is ID:CONTROLLERS:PATH, and a mount's options name its controllers. */
+/* A line of /proc/self/cgroup is ID:CONTROLLERS:PATH, and a mount's options name its controllers.
+ */
 static uint64_t hierarchy_of(const struct mntent *mount)
 {
 	_cleanup_(vector_freep) struct buffer text = {};
@@ -27,14 +28,16 @@ static uint64_t hierarchy_of(const struct mntent *mount)
 	return UINT64_MAX;
 }
 
-static bool pattern_add(struct cgroup_patterns *patterns, const struct mntent *mount, const char *below)
+static bool pattern_add(struct cgroup_patterns *patterns, const struct mntent *mount,
+			const char *below)
 {
 	_cleanup_(freep) char *directory = xasprintf("%s/%s", mount->mnt_dir, below);
 	struct stat status;
 
 	if (stat(mount->mnt_dir, &status))
 		return false;
-	vector_push(patterns, (struct cgroup_pattern){ hierarchy_of(mount), status.st_ino, xstrdup(below) });
+	vector_push(patterns,
+		    (struct cgroup_pattern){ hierarchy_of(mount), status.st_ino, xstrdup(below) });
 	return stat(directory, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
@@ -92,7 +95,8 @@ bool cgroup_patterns_match(const struct cgroup_patterns *patterns, const struct 
 {
 	vector_foreach(pattern, patterns)
 		vector_foreach(path, &set->paths)
-			for (size_t i = 0; path->hierarchy == pattern->hierarchy && i < path->levels.count; i++)
+			for (size_t i = 0;
+			     path->hierarchy == pattern->hierarchy && i < path->levels.count; i++)
 				if (path->levels.items[i].inode == pattern->mount_inode &&
 				    continues_with(path, i + 1, pattern->below))
 					return true;
@@ -107,8 +111,9 @@ bool cgroup_units_match(const struct string_vector *globs, const struct cgroup_s
 		/* systemd spells odd characters with backslashes. */
 		vector_foreach(path, &set->paths)
 			vector_foreach(level, &path->levels)
-				if (strchr(level->text, '.') && (!fnmatch(*glob, level->text, FNM_NOESCAPE) ||
-								 !fnmatch(service, level->text, FNM_NOESCAPE)))
+				if (strchr(level->text, '.') &&
+				    (!fnmatch(*glob, level->text, FNM_NOESCAPE) ||
+				     !fnmatch(service, level->text, FNM_NOESCAPE)))
 					return true;
 	}
 	return false;

@@ -51,7 +51,8 @@ static void labels_derive(struct cgroup_set *set, const struct cgroup_path *path
 
 	vector_foreach(level, &path->levels) {
 		container_id_find(set, level->text);
-		if (text_ends_with(level->text, ".service") || text_ends_with(level->text, ".scope"))
+		if (text_ends_with(level->text, ".service") ||
+		    text_ends_with(level->text, ".scope"))
 			unit = level->text;
 	}
 	/* Under cgroup v1, some controllers' trees stop short of the innermost unit. */
@@ -63,7 +64,8 @@ static void labels_derive(struct cgroup_set *set, const struct cgroup_path *path
 	free(set->service);
 	set->service = NULL;
 	if (set->unit && !set->container_id[0] && text_ends_with(set->unit, ".service")) {
-		size_t length = MIN(strcspn(set->unit, "@"), strlen(set->unit) - strlen(".service"));
+		size_t length =
+			MIN(strcspn(set->unit, "@"), strlen(set->unit) - strlen(".service"));
 
 		set->service = length ? xasprintf("%.*s", (int)length, set->unit) : NULL;
 	}
@@ -91,8 +93,9 @@ void cgroups_add(struct cgroups *cgroups, const struct cgroup_record *record, si
 		const struct cgroup_level *level = &record->levels[depth];
 
 		vector_push(&path.levels,
-			    (struct cgroup_name){ level->inode, xasprintf("%.*s", (int)sizeof(level->name),
-									  level->name) });
+			    (struct cgroup_name){
+				    level->inode,
+				    xasprintf("%.*s", (int)sizeof(level->name), level->name) });
 	}
 	vector_push(&set->paths, path);
 	labels_derive(set, &path);

@@ -22,7 +22,7 @@ struct cgroup_path {
 struct cgroup_set {
 	uint64_t key;
 	VECTOR(struct cgroup_path) paths;
-	char *unit;    /* the innermost systemd service or scope, or NULL */
+	char *unit; /* the innermost systemd service or scope, or NULL */
 	size_t unit_depth;
 	char *service; /* its short name, if it is a service and holds no container */
 	char container_id[CONTAINER_ID_LENGTH + 1];

@@ -72,8 +72,9 @@ static void space_replace(struct processes *processes, struct process *process, 
 
 static void space_restart(struct processes *processes, struct process *process, bool is_known)
 {
-	space_replace(processes, process,
-		      space_create(processes->files, process->pid, is_known, processes->generation));
+	space_replace(
+		processes, process,
+		space_create(processes->files, process->pid, is_known, processes->generation));
 }
 
 struct process *processes_get(struct processes *processes, uint32_t pid, uint64_t time)
@@ -135,7 +136,8 @@ static void scan_apply(struct processes *processes, struct scan_job *job)
 	if (!job->result && process && process->space->origin == job->origin) {
 		space_set_baseline(processes->files, process->space, &job->text, job->time);
 	} else {
-		job->origin->retry_at = job->time + (job->result == -ETIMEDOUT ? STUCK_SCAN_PAUSE : 0);
+		job->origin->retry_at =
+			job->time + (job->result == -ETIMEDOUT ? STUCK_SCAN_PAUSE : 0);
 		job->origin->pid = 0;
 	}
 	scan_free(job);
@@ -255,12 +257,13 @@ bool processes_scan(struct processes *processes, struct origin *origin,
 
 	/* The eldest goes first: its forks may be gone already, or have unmapped what it keeps. */
 	job = NEW(struct scan_job);
-	*job = (struct scan_job){ .job = { NULL, scan_run, scan_finish },
-				  .processes = processes,
-				  .origin = origin,
-				  .pids = { origin->pid, record->pid },
-				  .tids = { eldest && eldest->space->origin == origin ? origin->pid : 0,
-					    record->tid } };
+	*job = (struct scan_job){
+		.job = { NULL, scan_run, scan_finish },
+		.processes = processes,
+		.origin = origin,
+		.pids = { origin->pid, record->pid },
+		.tids = { eldest && eldest->space->origin == origin ? origin->pid : 0, record->tid }
+	};
 	origin->references++;
 	origin->scanning = true;
 	processes->files->counters->maps_scans++;
@@ -274,7 +277,8 @@ void processes_list_ancestors(const struct processes *processes, uint32_t pid, u
 	const struct process *process = processes_find(processes, pid);
 
 	/* Those that have exited have no root to offer. */
-	for (size_t found = 0, steps = 0; process && process->parent && found < count && steps < 32; steps++) {
+	for (size_t found = 0, steps = 0; process && process->parent && found < count && steps < 32;
+	     steps++) {
 		pid = process->parent;
 		process = processes_find(processes, pid);
 		if (!process || !process->exited)
@@ -289,7 +293,8 @@ static bool process_expire(void *object, void *context)
 	bool is_quiet = process->last_seen + AFTERLIFE < sweep->horizon;
 
 	/* Whether a process inherited a choice cannot be found out again. */
-	if ((process->last_seen < sweep->forget_before && !process->inherited && !process->was_chosen) ||
+	if ((process->last_seen < sweep->forget_before && !process->inherited &&
+	     !process->was_chosen) ||
 	    (is_quiet && (process->exited || sweep->is_full) && process->pid &&
 	     kill((pid_t)process->pid, 0) && errno == ESRCH &&
 	     (process->exited || process->last_seen + FULL_SWEEP_INTERVAL < sweep->horizon))) {
@@ -316,12 +321,14 @@ static bool is_over_budget(const struct processes *processes)
 {
 	const struct files *files = processes->files;
 
-	return files->mapping_memory + processes->by_pid.count * PROCESS_COST > files->budget->processes;
+	return files->mapping_memory + processes->by_pid.count * PROCESS_COST >
+	       files->budget->processes;
 }
 
 void processes_tend(struct processes *processes, uint64_t horizon)
 {
-	struct sweep sweep = { processes, horizon, horizon - processes->swept_at > FULL_SWEEP_INTERVAL, 0 };
+	struct sweep sweep = { processes, horizon,
+			       horizon - processes->swept_at > FULL_SWEEP_INTERVAL, 0 };
 
 	if (sweep.is_full)
 		processes->swept_at = horizon;

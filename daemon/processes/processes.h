@@ -23,9 +23,9 @@ struct process {
 	uint64_t last_seen;
 	uint64_t rescan_at;
 	uint64_t exited; /* when its main thread did, or 0; others may go on */
-	bool inherited; /* an ancestor was chosen by name */
+	bool inherited;	 /* an ancestor was chosen by name */
 	bool was_chosen; /* by its own name at the start, and it is still that program */
-	bool is_queued; /* for publishing */
+	bool is_queued;	 /* for publishing */
 	struct publication *publication; /* or NULL */
 };
 
@@ -46,7 +46,8 @@ void processes_deinit(struct processes *processes);
 
 struct process *processes_find(const struct processes *processes, uint32_t pid);
 
-/* One that is new here is older than the records, and has its mappings read when they are needed. */
+/* One that is new here is older than the records, and has its mappings read when they are needed.
+ */
 struct process *processes_get(struct processes *processes, uint32_t pid, uint64_t time);
 
 /* Takes any event but a sample. */

@@ -45,8 +45,9 @@ void process_expire_publication(struct processes *processes, struct process *pro
 {
 	bool crowded = processes->published > processes->maps->max_processes / 4 * 3UL;
 
-	if (process->publication && (process->publication->expires < now ||
-				     process->last_seen + (crowded ? CROWDED_IDLE_LIFE : IDLE_LIFE) < now))
+	if (process->publication &&
+	    (process->publication->expires < now ||
+	     process->last_seen + (crowded ? CROWDED_IDLE_LIFE : IDLE_LIFE) < now))
 		process_unpublish(processes, process);
 }
 
@@ -65,8 +66,8 @@ static struct publication *publication_of(struct processes *processes, struct pr
 
 static void entry_store(struct processes *processes, struct process *process)
 {
-	if (bpf_map_update_elem(processes->maps->processes, &process->pid, &process->publication->entry,
-				BPF_ANY))
+	if (bpf_map_update_elem(processes->maps->processes, &process->pid,
+				&process->publication->entry, BPF_ANY))
 		process_unpublish(processes, process);
 }
 
@@ -100,10 +101,12 @@ static void regions_list(const struct space *space, struct publication *publicat
 		struct page_region region, *last = regions->count ? vector_last(regions) : NULL;
 		uint64_t until = mapping_region(mapping, &region);
 
-		if (until < now || (mapping->replaces && mapping->time + REPLACEMENT_QUARANTINE > now))
+		if (until < now ||
+		    (mapping->replaces && mapping->time + REPLACEMENT_QUARANTINE > now))
 			continue;
 		publication->expires = MIN(publication->expires, until);
-		if (last && last->end == span->start && last->kind == REGION_JIT && region.kind == REGION_JIT) {
+		if (last && last->end == span->start && last->kind == REGION_JIT &&
+		    region.kind == REGION_JIT) {
 			last->end = span->end;
 			continue;
 		}
@@ -156,12 +159,14 @@ bool process_has_published(const struct processes *processes, const struct proce
 	if (!publication || !publication->entry.generation)
 		return false;
 	if (end - start == 1)
-		return region_lookup(&processes->files->arena.source, publication->entry.regions, start);
+		return region_lookup(&processes->files->arena.source, publication->entry.regions,
+				     start);
 	vector_foreach(number, &publication->regions.pages) {
 		const struct page_region *regions = processes->maps->pages[*number].regions;
 
 		for (size_t i = 0; i < PAGE_REGIONS; i++)
-			if (regions[i].kind != REGION_DIRECTORY && regions[i].start < end && regions[i].end > start)
+			if (regions[i].kind != REGION_DIRECTORY && regions[i].start < end &&
+			    regions[i].end > start)
 				return true;
 	}
 	return false;

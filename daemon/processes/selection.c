@@ -28,7 +28,8 @@ void selection_configure(const struct selection *selection, struct sampler_confi
 	config->by_process = selection->pids.count != 0;
 	config->by_thread = selection->tids.count != 0;
 	config->by_cgroup = wanted->cgroups.count || wanted->units.count;
-	config->by_name = wanted->comms.count || wanted->executables.count || wanted->services.count;
+	config->by_name =
+		wanted->comms.count || wanted->executables.count || wanted->services.count;
 }
 
 bool selection_is_everything(const struct selection *selection)
@@ -47,7 +48,8 @@ bool selection_needs_executable(const struct selection *selection)
 
 static bool criteria_match_cgroups(const struct criteria *criteria, const struct cgroup_set *set)
 {
-	return cgroup_patterns_match(&criteria->cgroups, set) || cgroup_units_match(&criteria->units, set);
+	return cgroup_patterns_match(&criteria->cgroups, set) ||
+	       cgroup_units_match(&criteria->units, set);
 }
 
 enum cgroup_verdict selection_judge_cgroups(const struct selection *selection,

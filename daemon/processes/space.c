@@ -30,11 +30,13 @@ static size_t first_below(const struct span_vector *spans, uint64_t limit)
 }
 
 /* The highest span that overlaps the range, or NULL. */
-static const struct span *spans_overlap(const struct span_vector *spans, uint64_t start, uint64_t end)
+static const struct span *spans_overlap(const struct span_vector *spans, uint64_t start,
+					uint64_t end)
 {
 	size_t index = first_below(spans, end);
 
-	return index < spans->count && spans->items[index].end > start ? &spans->items[index] : NULL;
+	return index < spans->count && spans->items[index].end > start ? &spans->items[index] :
+									 NULL;
 }
 
 /* Puts @span, whose reference it takes, over what is there. With no mapping, it only clears. */
@@ -57,7 +59,8 @@ static void spans_put(struct files *files, struct span_vector *spans, struct spa
 
 	for (size_t i = first; i < last; i++)
 		mapping_unref(files, spans->items[i].mapping);
-	memmove(&spans->items[first + count], &spans->items[last], (spans->count - last) * sizeof(span));
+	memmove(&spans->items[first + count], &spans->items[last],
+		(spans->count - last) * sizeof(span));
 	memcpy(&spans->items[first], added, count * sizeof(span));
 	spans->count += count - (last - first);
 	files->mapping_memory += (count - (last - first)) * sizeof(span);
@@ -69,8 +72,9 @@ struct space *space_create(struct files *files, uint32_t pid, bool is_known, uin
 
 	space->references = 1;
 	space->origin = NEW(struct origin);
-	*space->origin =
-		(struct origin){ .references = 1, .pid = pid, .is_known = is_known, .born = generation };
+	*space->origin = (struct origin){
+		.references = 1, .pid = pid, .is_known = is_known, .born = generation
+	};
 	files->mapping_memory += sizeof(struct space) + sizeof(struct origin);
 	return space;
 }
@@ -107,7 +111,8 @@ static struct space *space_unshare(struct files *files, struct space *shared)
 	space->origin->references++;
 	vector_reserve(&space->spans, shared->spans.count + 2);
 	vector_foreach(span, &shared->spans)
-		vector_push(&space->spans, (struct span){ span->start, span->end, mapping_ref(span->mapping) });
+		vector_push(&space->spans,
+			    (struct span){ span->start, span->end, mapping_ref(span->mapping) });
 	files->mapping_memory += sizeof(*space) + space->spans.count * sizeof(struct span);
 	return space;
 }
@@ -121,8 +126,8 @@ static bool may_mislead(const struct mapping *old, const struct mapping *new)
 static void overlaps_note(const struct span_vector *spans, const struct map_entry *entry,
 			  struct mapping *mapping, uint64_t generation)
 {
-	for (size_t i = first_below(spans, entry->end); i < spans->count && spans->items[i].end > entry->start;
-	     i++) {
+	for (size_t i = first_below(spans, entry->end);
+	     i < spans->count && spans->items[i].end > entry->start; i++) {
 		const struct mapping *old = spans->items[i].mapping;
 
 		mapping->replaces |= may_mislead(old, mapping);
@@ -130,14 +135,15 @@ static void overlaps_note(const struct span_vector *spans, const struct map_entr
 	}
 }
 
-bool space_map(struct files *files, struct space **space, const struct map_entry *entry, uint64_t time,
-	       uint64_t generation)
+bool space_map(struct files *files, struct space **space, const struct map_entry *entry,
+	       uint64_t time, uint64_t generation)
 {
 	const struct span *old = space_find(*space, entry->start);
 	struct origin *origin = (*space)->origin;
 	struct mapping *mapping;
 
-	if (entry->start >= entry->end || entry->end > INT64_MAX || (*space)->spans.count >= MAX_SPANS)
+	if (entry->start >= entry->end || entry->end > INT64_MAX ||
+	    (*space)->spans.count >= MAX_SPANS)
 		return false;
 	mapping = mapping_create(files, entry, time);
 
@@ -181,8 +187,8 @@ void space_set_baseline(struct files *files, const struct space *space, struct b
 		if (!map_entry_parse(line, &entry) || entry.end > INT64_MAX ||
 		    (baseline->count && entry.start < vector_last(baseline)->end))
 			continue;
-		vector_push(baseline,
-			    (struct span){ entry.start, entry.end, mapping_create(files, &entry, time) });
+		vector_push(baseline, (struct span){ entry.start, entry.end,
+						     mapping_create(files, &entry, time) });
 		vector_last(baseline)->mapping->born = origin->born;
 	}
 	files->mapping_memory += baseline->count * sizeof(struct span);

@@ -20,8 +20,8 @@ struct span_vector {
 /* What a program began with, shared by all its forks. */
 struct origin {
 	uint32_t references;
-	uint32_t pid;	 /* of the eldest process that has it */
-	bool is_known;	 /* its exec was seen, or /proc has been read */
+	uint32_t pid;  /* of the eldest process that has it */
+	bool is_known; /* its exec was seen, or /proc has been read */
 	bool scanning;
 	uint64_t retry_at; /* after a scan has failed */
 	uint64_t born;
@@ -41,8 +41,8 @@ void space_unref(struct files *files, struct space *space);
 void origin_unref(struct files *files, struct origin *origin);
 
 /* Adds a mapping. Returns whether it took the place of other code. */
-bool space_map(struct files *files, struct space **space, const struct map_entry *entry, uint64_t time,
-	       uint64_t generation);
+bool space_map(struct files *files, struct space **space, const struct map_entry *entry,
+	       uint64_t time, uint64_t generation);
 
 /* Gives the origin what opener_scan() has read, less what @space knows from records. */
 void space_set_baseline(struct files *files, const struct space *space, struct buffer *text,

@@ -21,8 +21,8 @@ struct name_job {
 	int result;
 };
 
-static struct name_job *job_create(struct namer *namer, struct window *window, void (*run)(struct job *),
-				   void (*finish)(struct job *))
+static struct name_job *job_create(struct namer *namer, struct window *window,
+				   void (*run)(struct job *), void (*finish)(struct job *))
 {
 	struct name_job *job = NEW(struct name_job);
 
@@ -47,7 +47,8 @@ static void file_job_run(struct job *base)
 
 	vector_foreach(unnamed, &job->unnamed)
 		vector_push(&offsets, unnamed->offset);
-	job->result = reader_read_names(&job->namer->files->helper, file->fd, &file->id, &offsets, &job->names);
+	job->result = reader_read_names(&job->namer->files->helper, file->fd, &file->id, &offsets,
+					&job->names);
 }
 
 static void file_job_finish(struct job *base)
@@ -72,7 +73,8 @@ static int unnamed_compare(const void *a, const void *b)
 {
 	const struct unnamed *first = a, *second = b;
 
-	return COMPARE(first->file->serial, second->file->serial) ?: COMPARE(first->offset, second->offset);
+	return COMPARE(first->file->serial, second->file->serial) ?:
+		       COMPARE(first->offset, second->offset);
 }
 
 static void name_from_cache(struct window *window, const struct unnamed *unnamed)
@@ -93,11 +95,13 @@ void namer_name_files(struct namer *namer, struct window *window)
 
 		if (file->opening) {
 			window->unnamed.items[kept++] = *unnamed;
-		} else if (file->fd < 0 || file->names_failed || name_list_find(&file->names, unnamed->offset) ||
+		} else if (file->fd < 0 || file->names_failed ||
+			   name_list_find(&file->names, unnamed->offset) ||
 			   files_device_is_slow(namer->files, file->id.device)) {
 			name_from_cache(window, unnamed);
 		} else {
-			if (!job || job->unnamed.items[0].file != file || job->unnamed.count == MAX_NAMES_PER_JOB) {
+			if (!job || job->unnamed.items[0].file != file ||
+			    job->unnamed.count == MAX_NAMES_PER_JOB) {
 				job = job_create(namer, window, file_job_run, file_job_finish);
 				vector_push(&jobs, job);
 			}

@@ -93,7 +93,8 @@ static void event_handle(struct event *event, void *context)
 	if (event->type != EVENT_SAMPLE)
 		processes_apply(&profiler->processes, event);
 	else if (event->time <= profiler->stop_time &&
-		 (!profiler->settings.command || event->sample->record.pid != profiler->settings.command))
+		 (!profiler->settings.command ||
+		  event->sample->record.pid != profiler->settings.command))
 		sample_take(profiler, TAKE_PTR(event->sample));
 
 	/* The record of the exec may be among those that were lost. */
@@ -249,7 +250,8 @@ struct profile *profiler_take(struct profiler *profiler)
 
 	if (!window || !window_is_named(window))
 		return NULL;
-	memmove(profiler->closed.items, profiler->closed.items + 1, --profiler->closed.count * sizeof(void *));
+	memmove(profiler->closed.items, profiler->closed.items + 1,
+		--profiler->closed.count * sizeof(void *));
 	files_close_idle(&profiler->files, NEVER);
 	malloc_trim(0);
 	return window_finish(window);
@@ -274,13 +276,14 @@ static int loop_open(struct profiler *profiler)
 	profiler->files.counters = &profiler->counters;
 	profiler->files.unpublish_evicted = processes_unpublish_evicted;
 	profiler->files.context = &profiler->processes;
-	return files_init(&profiler->files, profiler->settings.helper_memory_limit, profiler->notify_fd);
+	return files_init(&profiler->files, profiler->settings.helper_memory_limit,
+			  profiler->notify_fd);
 }
 
 static int sampler_open(struct profiler *profiler, struct sampler_config config)
 {
-	struct sampler_settings settings = { profiler->window_settings.period, &profiler->settings.budget,
-					     config, profiler->epoll };
+	struct sampler_settings settings = { profiler->window_settings.period,
+					     &profiler->settings.budget, config, profiler->epoll };
 	_cleanup_(freep) char *reason = NULL;
 	const struct shared_maps *maps;
 	const char *step;
@@ -291,13 +294,15 @@ static int sampler_open(struct profiler *profiler, struct sampler_config config)
 		return fail(EXIT_UNFIT_HOST, "%s", reason);
 	}
 	maps = sampler_maps(profiler->sampler);
-	arena_init(&profiler->files.arena, (struct page_source){ maps->pages, maps->page_count }, maps->rules);
-	profiler->processes = (struct processes){ .by_pid = HASHMAP_INIT(uint32_t),
-						  .files = &profiler->files,
-						  .cgroups = { HASHMAP_INIT(uint64_t), maps->verdicts },
-						  .selection = profiler->settings.selection,
-						  .maps = maps,
-						  .timeline = &profiler->timeline };
+	arena_init(&profiler->files.arena, (struct page_source){ maps->pages, maps->page_count },
+		   maps->rules);
+	profiler->processes =
+		(struct processes){ .by_pid = HASHMAP_INIT(uint32_t),
+				    .files = &profiler->files,
+				    .cgroups = { HASHMAP_INIT(uint64_t), maps->verdicts },
+				    .selection = profiler->settings.selection,
+				    .maps = maps,
+				    .timeline = &profiler->timeline };
 	return 0;
 }
 
@@ -305,29 +310,33 @@ int profiler_create(const struct profiler_settings *settings, struct profiler **
 {
 	_cleanup_(profiler_destroyp) struct profiler *profiler = NEW(struct profiler);
 	bool kernel_is_hidden = settings->kernel_stacks && !kallsyms_is_readable();
-	struct sampler_config config = { .kernel_stacks = settings->kernel_stacks && !kernel_is_hidden };
+	struct sampler_config config = { .kernel_stacks =
+						 settings->kernel_stacks && !kernel_is_hidden };
 	int err;
 
 	profiler->settings = *settings;
-	profiler->window_settings = (struct window_settings){ SECOND / settings->frequency,
-							      settings->budget.window, kernel_is_hidden,
-							      settings->labels, &profiler->counters };
+	profiler->window_settings =
+		(struct window_settings){ SECOND / settings->frequency, settings->budget.window,
+					  kernel_is_hidden, settings->labels, &profiler->counters };
 	profiler->max_kernel_depth = host_max_kernel_depth();
 	profiler->namer = (struct namer){ .files = &profiler->files, .kernel_changed = true };
 	profiler->stop_time = NEVER;
 	err = loop_open(profiler);
 	if (err)
-		return fail(EXIT_FAILED, "cannot start helpers: %s; check the limits on files and processes",
+		return fail(EXIT_FAILED,
+			    "cannot start helpers: %s; check the limits on files and processes",
 			    error_text(err));
 	selection_configure(settings->selection, &config);
 	err = sampler_open(profiler, config);
 	if (err)
 		return err;
 	if (kernel_is_hidden)
-		log_line("/proc/kallsyms hides addresses, so kernel time is the one frame [kernel]; set kernel.kptr_restrict to 1 and allow CAP_SYSLOG");
+		log_line(
+			"/proc/kallsyms hides addresses, so kernel time is the one frame [kernel]; set kernel.kptr_restrict to 1 and allow CAP_SYSLOG");
 
 	census_choose_ids(settings->selection, sampler_maps(profiler->sampler)->chosen);
-	profiler->walker = (struct walker){ &profiler->processes, window_create(&profiler->window_settings), 0 };
+	profiler->walker = (struct walker){ &profiler->processes,
+					    window_create(&profiler->window_settings), 0 };
 	profiler->name_at = clock_now() + NAMING_INTERVAL;
 	sampler_start(profiler->sampler);
 	if (config.by_name)

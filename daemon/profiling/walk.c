@@ -15,7 +15,8 @@ struct walk walk_begin(const struct walker *walker, struct sample *sample)
 {
 	struct process *process = processes_identify(walker->processes, &sample->record);
 
-	walker->processes->files->counters->samples_copied += sample->record.stop == STOP_NEED_TABLE;
+	walker->processes->files->counters->samples_copied +=
+		sample->record.stop == STOP_NEED_TABLE;
 	return (struct walk){ .sample = sample,
 			      .space = space_ref(process->space),
 			      .inherited = process->inherited,
@@ -43,7 +44,8 @@ static struct cgroup_set *cgroups_of(const struct walker *walker, const struct w
 	struct cgroup_set *set = cgroups_find(cgroups, walk->sample->record.cgroups);
 
 	if (set && !set->verdict)
-		cgroups_set_verdict(cgroups, set, selection_judge_cgroups(walker->processes->selection, set));
+		cgroups_set_verdict(cgroups, set,
+				    selection_judge_cgroups(walker->processes->selection, set));
 	if (set)
 		set->last_used = MAX(set->last_used, walk->sample->record.header.time);
 	return set;
@@ -71,10 +73,12 @@ static enum ignored judge(const struct walker *walker, const struct walk *walk)
 
 	if (!(record->flags & SAMPLE_KERNEL_THREAD))
 		subject.service = service_name(set, subject.executable, subject.comm);
-	if ((set && set->verdict == CGROUP_EXCLUDED) || criteria_match_names(&selection->excluded, &subject))
+	if ((set && set->verdict == CGROUP_EXCLUDED) ||
+	    criteria_match_names(&selection->excluded, &subject))
 		return IGNORED_ALWAYS;
-	if (selection_is_everything(selection) || record->flags & SAMPLE_CHOSEN || walk->inherited ||
-	    (set && set->verdict == CGROUP_CHOSEN) || criteria_match_names(&selection->wanted, &subject))
+	if (selection_is_everything(selection) || record->flags & SAMPLE_CHOSEN ||
+	    walk->inherited || (set && set->verdict == CGROUP_CHOSEN) ||
+	    criteria_match_names(&selection->wanted, &subject))
 		return IGNORED_NOT;
 	return IGNORED_UNLESS_CHOSEN;
 }
@@ -105,7 +109,8 @@ static struct mapping_route route_to(const struct walker *walker, const struct w
 				       .time = record->header.time };
 
 	if (!span->mapping->file || span->mapping->file->fd < 0)
-		processes_list_ancestors(walker->processes, record->pid, route.relatives, OPENER_RELATIVES);
+		processes_list_ancestors(walker->processes, record->pid, route.relatives,
+					 OPENER_RELATIVES);
 	return route;
 }
 
@@ -193,13 +198,15 @@ static bool frames_advance(const struct walker *walker, struct walk *walk)
 		if (span->mapping->file && span->mapping->file->fd < 0 &&
 		    window_lacks_name(walker->window, span->mapping, pc)) {
 			route = route_to(walker, walk, span);
-			if (mapping_reopen(files, span->mapping, &route) && !span->mapping->file->opening)
+			if (mapping_reopen(files, span->mapping, &route) &&
+			    !span->mapping->file->opening)
 				return false;
 		}
 		vector_push(&walk->mappings, span->mapping);
 		if (!is_walked)
 			walk_step(walker, walk, span->mapping);
-		else if (sample->record.generation && sample->record.generation <= span->mapping->born)
+		else if (sample->record.generation &&
+			 sample->record.generation <= span->mapping->born)
 			walk_cut(walk, STOP_REPLACED);
 	}
 }
@@ -215,7 +222,8 @@ bool walk_advance(const struct walker *walker, struct walk *walk)
 {
 	/* A process that is not wanted has its mappings read only if the choice depends on them. */
 	if (!walk->is_judged) {
-		if (selection_needs_executable(walker->processes->selection) && !origin_settle(walker, walk))
+		if (selection_needs_executable(walker->processes->selection) &&
+		    !origin_settle(walker, walk))
 			return false;
 		if (!walk_judge(walker, walk)) {
 			walk_free(walker, walk);

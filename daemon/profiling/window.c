@@ -47,7 +47,8 @@ struct window *window_create(const struct window_settings *settings)
 	profile->period_type = profile->types[1];
 	profile->period = settings->period;
 	profile->time = clock_read(CLOCK_REALTIME);
-	*window = (struct window){ .settings = settings, .profile = profile, .started = clock_now() };
+	*window =
+		(struct window){ .settings = settings, .profile = profile, .started = clock_now() };
 	return window;
 }
 
@@ -77,13 +78,15 @@ static bool frame_add(struct window *window, struct frame_key key, uint32_t *loc
 	*location = interner_add(&window->frames, &key, sizeof(key));
 	if (*location < window->profile->locations.count)
 		return false;
-	profile_add_location(window->profile, (struct profile_location){ key.offset, PROFILE_NONE, 0 });
+	profile_add_location(window->profile,
+			     (struct profile_location){ key.offset, PROFILE_NONE, 0 });
 	return true;
 }
 
 static void function_set(struct window *window, uint32_t location, const char *name)
 {
-	window->profile->locations.items[location].function = profile_add_function(window->profile, name);
+	window->profile->locations.items[location].function =
+		profile_add_function(window->profile, name);
 }
 
 void window_name_kernel(struct window *window, uint32_t location, const char *function,
@@ -95,7 +98,8 @@ void window_name_kernel(struct window *window, uint32_t location, const char *fu
 					   .path = profile_add_string(window->profile, path),
 					   .is_kernel = true };
 
-	window->profile->locations.items[location].mapping = profile_add_mapping(window->profile, &mapping);
+	window->profile->locations.items[location].mapping =
+		profile_add_mapping(window->profile, &mapping);
 	function_set(window, location, function ?: path);
 }
 
@@ -113,18 +117,21 @@ static uint32_t marker_location(struct window *window, unsigned int marker)
 	if (marker == MARKER_KERNEL)
 		window_name_kernel(window, location, NULL, "kernel");
 	else
-		function_set(window, location, marker < STOP_COUNT ? text : names[marker - STOP_COUNT]);
+		function_set(window, location,
+			     marker < STOP_COUNT ? text : names[marker - STOP_COUNT]);
 	return location;
 }
 
-static void address_name(struct window *window, uint32_t location, const char *path, uint64_t address)
+static void address_name(struct window *window, uint32_t location, const char *path,
+			 uint64_t address)
 {
 	_cleanup_(freep) char *name = xasprintf("%s+0x%lx", text_base_name(path), address);
 
 	function_set(window, location, name);
 }
 
-void window_name(struct window *window, const struct unnamed *unnamed, const struct name_list *names)
+void window_name(struct window *window, const struct unnamed *unnamed,
+		 const struct name_list *names)
 {
 	const struct name_range *range = name_list_find(names, unnamed->offset);
 
@@ -137,7 +144,8 @@ void window_name(struct window *window, const struct unnamed *unnamed, const str
 				     window->profile->locations.items[unnamed->location].address);
 }
 
-/* A file's code is placed at the file's own addresses, so that all processes share its locations. */
+/* A file's code is placed at the file's own addresses, so that all processes share its locations.
+ */
 static void location_place(struct window *window, uint32_t number, const char *path,
 			   const struct file_facts *facts)
 {
@@ -209,19 +217,22 @@ static uint32_t kernel_location(struct window *window, uint64_t address)
 	uint32_t location;
 
 	if (frame_add(window, (struct frame_key){ SERIAL_KERNEL, address }, &location))
-		vector_push(&window->unnamed_in_kernel, (struct unnamed){ NULL, address, location });
+		vector_push(&window->unnamed_in_kernel,
+			    (struct unnamed){ NULL, address, location });
 	return location;
 }
 
 /* The main mapping is that of the executable whose code is the root of most stacks. */
-static void main_vote(struct window *window, const struct finished_sample *finished, size_t user_depth)
+static void main_vote(struct window *window, const struct finished_sample *finished,
+		      size_t user_depth)
 {
 	for (size_t i = 0; i < user_depth && finished->executable; i++) {
 		const struct mapping *mapping = finished->mappings[user_depth - 1 - i];
 		uint32_t location = window->stack.items[window->stack.count - 1 - i];
 		uint32_t number = window->profile->locations.items[location].mapping;
 
-		if (number != PROFILE_NONE && text_equal(mapping->source->path, finished->executable)) {
+		if (number != PROFILE_NONE &&
+		    text_equal(mapping->source->path, finished->executable)) {
 			++*u64_vector_at(&window->main_votes, number);
 			return;
 		}
@@ -239,10 +250,12 @@ static void stack_make(struct window *window, const struct finished_sample *fini
 		vector_push(&window->stack, marker_location(window, MARKER_KERNEL));
 	/* The kernel gives return addresses, which may lie past the end of the calling function. */
 	for (size_t i = 0; i < kernel_depth; i++)
-		vector_push(&window->stack, kernel_location(window, sample->frames.items[i] - (i > 0)));
+		vector_push(&window->stack,
+			    kernel_location(window, sample->frames.items[i] - (i > 0)));
 	for (size_t i = kernel_depth; i < sample->frames.count; i++)
-		vector_push(&window->stack, user_location(window, finished->mappings[i - kernel_depth],
-							  sample->frames.items[i]));
+		vector_push(&window->stack,
+			    user_location(window, finished->mappings[i - kernel_depth],
+					  sample->frames.items[i]));
 	main_vote(window, finished, sample->frames.count - kernel_depth);
 }
 
@@ -271,7 +284,8 @@ static void labels_begin(struct window *window, struct label_list *list)
 		label_add(window->profile, list, label->key, label->value, 0);
 }
 
-static uint32_t labels_make(struct window *window, const struct finished_sample *finished, bool with_ids)
+static uint32_t labels_make(struct window *window, const struct finished_sample *finished,
+			    bool with_ids)
 {
 	const struct sample_record *record = &finished->sample->record;
 	bool is_kernel = record->flags & SAMPLE_KERNEL_THREAD;
@@ -285,7 +299,9 @@ static uint32_t labels_make(struct window *window, const struct finished_sample 
 	label_add(profile, &list, "comm", record->comm.text, 0);
 	label_add(profile, &list, "thread_name", record->thread_name.text, 0);
 	label_add(profile, &list, "service_name",
-		  is_kernel ? "kernel" : service_name(cgroups, finished->executable, record->comm.text), 0);
+		  is_kernel ? "kernel" :
+			      service_name(cgroups, finished->executable, record->comm.text),
+		  0);
 	label_add(profile, &list, "unit", cgroups ? cgroups->unit : NULL, 0);
 	label_add(profile, &list, "container_id", cgroups ? cgroups->container_id : NULL, 0);
 	label_add(profile, &list, "compat", record->flags & SAMPLE_COMPAT ? "true" : NULL, 0);
@@ -293,7 +309,8 @@ static uint32_t labels_make(struct window *window, const struct finished_sample 
 }
 
 /* For samples that there is nothing to say about but @marker. */
-static void marker_add(struct window *window, unsigned int marker, const char *name, const int64_t *values)
+static void marker_add(struct window *window, unsigned int marker, const char *name,
+		       const int64_t *values)
 {
 	uint32_t location = marker_location(window, marker);
 	struct label_list list;
@@ -302,8 +319,9 @@ static void marker_add(struct window *window, unsigned int marker, const char *n
 	label_add(window->profile, &list, "comm", name, 0);
 	label_add(window->profile, &list, "thread_name", name, 0);
 	label_add(window->profile, &list, "service_name", "other", 0);
-	profile_add_sample(window->profile, profile_add_labels(window->profile, list.items, list.count),
-			   &location, 1, values);
+	profile_add_sample(window->profile,
+			   profile_add_labels(window->profile, list.items, list.count), &location,
+			   1, values);
 }
 
 void window_add_lost(struct window *window, uint64_t count)
@@ -314,11 +332,13 @@ void window_add_lost(struct window *window, uint64_t count)
 		return;
 	counters->samples += count;
 	counters->samples_lost += count;
-	marker_add(window, MARKER_LOST, "[lost]",
-		   (int64_t[]){ (int64_t)count, (int64_t)(count * window->settings->period), 0, 0 });
+	marker_add(
+		window, MARKER_LOST, "[lost]",
+		(int64_t[]){ (int64_t)count, (int64_t)(count * window->settings->period), 0, 0 });
 }
 
-/* As memory runs out, samples lose first their pid and tid, then their stacks, then their labels. */
+/* As memory runs out, samples lose first their pid and tid, then their stacks, then their labels.
+ */
 void window_add(struct window *window, const struct finished_sample *finished)
 {
 	const struct sample_record *record = &finished->sample->record;
@@ -344,6 +364,6 @@ void window_add(struct window *window, const struct finished_sample *finished)
 		vector_push(&window->stack, marker_location(window, stop));
 	else if (!window->stack.count)
 		vector_push(&window->stack, marker_location(window, MARKER_KERNEL));
-	profile_add_sample(window->profile, labels_make(window, finished, with_ids), window->stack.items,
-			   window->stack.count, values);
+	profile_add_sample(window->profile, labels_make(window, finished, with_ids),
+			   window->stack.items, window->stack.count, values);
 }

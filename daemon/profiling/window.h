@@ -20,7 +20,7 @@ struct unnamed_vector {
 struct window_settings {
 	uint64_t period;
 	size_t memory_limit;
-	bool kernel_is_hidden; /* it has no names, so its time is one frame */
+	bool kernel_is_hidden;		   /* it has no names, so its time is one frame */
 	const struct label_vector *labels; /* for every sample */
 	struct counters *counters;
 };
@@ -57,7 +57,8 @@ void window_add(struct window *window, const struct finished_sample *finished);
 void window_add_lost(struct window *window, uint64_t count);
 
 /* Names a location in a file from @names, which may lack it. */
-void window_name(struct window *window, const struct unnamed *unnamed, const struct name_list *names);
+void window_name(struct window *window, const struct unnamed *unnamed,
+		 const struct name_list *names);
 
 /* @function is NULL if there is none. */
 void window_name_kernel(struct window *window, uint32_t location, const char *function,

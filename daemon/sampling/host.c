@@ -65,9 +65,11 @@ char *host_obstacle(bool allow_unsafe_kernel)
 
 	if (!has_capability(CAP_SYS_ADMIN) &&
 	    !(has_capability(CAP_BPF) && has_capability(CAP_PERFMON)))
-		return xstrdup("no privileges to profile; run it with sudo, or give it CAP_BPF and CAP_PERFMON");
+		return xstrdup(
+			"no privileges to profile; run it with sudo, or give it CAP_BPF and CAP_PERFMON");
 	if (namespace_unless("/proc/self/ns/user", INITIAL_USER_NAMESPACE))
-		return xstrdup("a user namespace has no privileges to profile; run it as the host's root");
+		return xstrdup(
+			"a user namespace has no privileges to profile; run it as the host's root");
 	if (kernel_is_too_old(kernel))
 		return xasprintf("Linux %u.%u is too old; boot Linux 5.10 or later", kernel.major,
 				 kernel.minor);
@@ -79,7 +81,8 @@ char *host_obstacle(bool allow_unsafe_kernel)
 			"Linux %u.%u.%u can deadlock when BPF reads user memory; upgrade to 6.1.36, 6.3.10 or later, or pass --allow-unsafe-kernel",
 			kernel.major, kernel.minor, kernel.patch);
 	if (!proc_is_ours())
-		return xstrdup("/proc does not show this PID namespace; mount it anew (unshare --mount-proc)");
+		return xstrdup(
+			"/proc does not show this PID namespace; mount it anew (unshare --mount-proc)");
 	return NULL;
 }
 

@@ -100,12 +100,14 @@ static void record_add(const struct perf_event_header *header, uint64_t time, st
 		event = map_add(timeline, time, &body);
 	} else if (header->type == PERF_RECORD_COMM && pid == second) {
 		event = timeline_add(timeline,
-				     header->misc & PERF_RECORD_MISC_COMM_EXEC ? EVENT_EXEC : EVENT_RENAME,
+				     header->misc & PERF_RECORD_MISC_COMM_EXEC ? EVENT_EXEC :
+										 EVENT_RENAME,
 				     time, NULL, 0);
 		memccpy(event->comm.text, cursor_string(&body), 0, COMM_SIZE - 1);
 	} else if ((header->type == PERF_RECORD_FORK || header->type == PERF_RECORD_EXIT) &&
 		   cursor_u32(&body) == pid) {
-		event = timeline_add(timeline, header->type == PERF_RECORD_FORK ? EVENT_FORK : EVENT_EXIT,
+		event = timeline_add(timeline,
+				     header->type == PERF_RECORD_FORK ? EVENT_FORK : EVENT_EXIT,
 				     time, NULL, 0);
 		event->parent = second;
 	}
@@ -139,7 +141,8 @@ void perf_event_drain(struct perf_event *event, const struct perf_settings *sett
 
 		wrapped_copy(&header, data, page->data_size, tail, sizeof(header));
 		size = header.size - sizeof(header);
-		if (size >= sizeof(uint64_t) && size <= sizeof(body) && header.type != PERF_RECORD_SAMPLE) {
+		if (size >= sizeof(uint64_t) && size <= sizeof(body) &&
+		    header.type != PERF_RECORD_SAMPLE) {
 			wrapped_copy(body, data, page->data_size, tail + sizeof(header), size);
 			event->last_time = body[size / 8 - 1] + settings->clock_offset;
 			record_add(&header, event->last_time, cursor_over(body, size), timeline);
@@ -148,8 +151,8 @@ void perf_event_drain(struct perf_event *event, const struct perf_settings *sett
 	}
 
 	/*
-	 * The kernel reports a loss only with the next record that fits, too late for the samples in
-	 * between. A buffer that has been all but full tells it in time.
+	 * The kernel reports a loss only with the next record that fits, too late for the samples
+	 * in between. A buffer that has been all but full tells it in time.
 	 */
 	head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
 	if (head - page->data_tail > page->data_size - MAX_RECORD_SIZE) {

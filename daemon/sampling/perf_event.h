@@ -1,4 +1,5 @@
-/* One CPU's timer, which runs the BPF program, and its buffer of fork, exec, mmap and exit records. */
+/* One CPU's timer, which runs the BPF program, and its buffer of fork, exec, mmap and exit records.
+ */
 #pragma once
 
 #include "daemon/sampling/timeline.h"

@@ -34,7 +34,8 @@ static struct sample *partial_of(struct ring *ring, const struct record_header *
 static void chunk_add(struct sample *sample, const struct chunk_record *record, size_t size)
 {
 	size -= offsetof(struct chunk_record, bytes);
-	vector_push(&sample->chunks, (struct stack_chunk){ record->address, size, sample->copy.count });
+	vector_push(&sample->chunks,
+		    (struct stack_chunk){ record->address, size, sample->copy.count });
 	buffer_append(&sample->copy, record->bytes, size);
 }
 

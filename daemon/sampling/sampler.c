@@ -115,8 +115,7 @@ static int maps_connect(struct sampler *sampler, size_t ring_size)
 		if (!sampler->fork_link)
 			return -errno;
 	}
-	return ring_create(ring, ring_size, sampler_possible_cpus(), sampler->perf.clock_offset,
-			   &sampler->ring) ?:
+	return ring_create(ring, ring_size, sampler_possible_cpus(), sampler->perf.clock_offset, &sampler->ring) ?:
 		       watch(sampler, ring);
 }
 
@@ -195,7 +194,8 @@ uint64_t sampler_drain(struct sampler *sampler, struct timeline *timeline)
 void sampler_tend(struct sampler *sampler, struct timeline *timeline)
 {
 	vector_foreach(cpu, &sampler->cpus) {
-		uint64_t now = clock_now(), ticks = sampler->counters[cpu - sampler->cpus.items].ticks;
+		uint64_t now = clock_now(),
+			 ticks = sampler->counters[cpu - sampler->cpus.items].ticks;
 
 		if (ticks != cpu->ticks) {
 			cpu->ticks = ticks;

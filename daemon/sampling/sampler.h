@@ -28,7 +28,8 @@ struct shared_maps {
 struct sampler;
 
 /* Forks are followed from now on, but no sample is taken. On failure, *@step says what failed. */
-int sampler_create(const struct sampler_settings *settings, struct sampler **ret, const char **step);
+int sampler_create(const struct sampler_settings *settings, struct sampler **ret,
+		   const char **step);
 void sampler_destroy(struct sampler *sampler);
 
 const struct shared_maps *sampler_maps(const struct sampler *sampler);

@@ -36,7 +36,8 @@ bool timeline_is_urgent(const struct timeline *timeline)
 {
 	vector_foreach(event, &timeline->events)
 		if ((*event)->type == EVENT_SCAN ||
-		    ((*event)->type == EVENT_SAMPLE && (*event)->sample->record.stop == STOP_NEED_TABLE))
+		    ((*event)->type == EVENT_SAMPLE &&
+		     (*event)->sample->record.stop == STOP_NEED_TABLE))
 			return true;
 	return false;
 }
@@ -54,7 +55,8 @@ void timeline_advance(struct timeline *timeline, uint64_t horizon,
 	size_t done = 0, kept = 0;
 
 	vector_sort(&timeline->events, event_compare);
-	for (; done < timeline->events.count && timeline->events.items[done]->time <= horizon; done++) {
+	for (; done < timeline->events.count && timeline->events.items[done]->time <= horizon;
+	     done++) {
 		struct event *event = timeline->events.items[done];
 
 		handle(event, context);

@@ -33,8 +33,7 @@ int elf_file_init(struct elf_file *file, const void *data, size_t size)
 	*file = (struct elf_file){ .image = cursor_over(data, size) };
 	elf_version(EV_CURRENT);
 	file->elf = elf_memory((char *)data, size);
-	if (!gelf_getehdr(file->elf, &file->header) ||
-	    file->header.e_ident[EI_DATA] != ELFDATA2LSB)
+	if (!gelf_getehdr(file->elf, &file->header) || file->header.e_ident[EI_DATA] != ELFDATA2LSB)
 		return -ENOEXEC;
 
 	for (int i = 0; i < MIN(file->header.e_phnum, ELF_MAX_SEGMENTS); i++) {
@@ -221,8 +220,9 @@ uint64_t elf_find_pointer(const struct elf_file *file, uint64_t target, uint64_t
 			best = MIN(best, entry.r_offset);
 	vector_foreach(segment, &file->segments) {
 		uint64_t address = (MAX(from, segment->p_vaddr) + 7) & ~7UL;
-		struct cursor data = cursor_at(file_range(file, segment->p_offset, segment->p_filesz),
-					       address - segment->p_vaddr);
+		struct cursor data =
+			cursor_at(file_range(file, segment->p_offset, segment->p_filesz),
+				  address - segment->p_vaddr);
 
 		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W))
 			continue;

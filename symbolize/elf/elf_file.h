@@ -65,4 +65,5 @@ struct cursor elf_build_id(const struct elf_file *file);
 
 /* Visits each named symbol in executable memory, from .symtab and .dynsym. */
 void elf_symbols_visit(const struct elf_file *file,
-		       void (*visit)(const struct elf_symbol *symbol, void *context), void *context);
+		       void (*visit)(const struct elf_symbol *symbol, void *context),
+		       void *context);

@@ -114,7 +114,8 @@ bool go_table_function(const struct go_table *table, uint64_t index, struct go_f
 	ret->name = cursor_string(&name);
 	cursor_bytes(&record, 8);
 	frame_sizes = cursor_u32(&record);
-	ret->frame_sizes = frame_sizes ? cursor_at(table->values, frame_sizes) : cursor_over(NULL, 0);
+	ret->frame_sizes =
+		frame_sizes ? cursor_at(table->values, frame_sizes) : cursor_over(NULL, 0);
 	cursor_bytes(&record, table->has_start_line ? 21 : 17);
 	ret->flags = cursor_u8(&record);
 	return !entry.failed && !record.failed && ret->start < ret->end;

@@ -21,7 +21,8 @@ static int process_start(struct helper *helper)
 	char *const arguments[] = { HELPER_NAME, NULL };
 	/* The environment may hold secrets, and the loader's search path is all that it needs. */
 	const char *libraries = getenv("LD_LIBRARY_PATH");
-	_cleanup_(freep) char *search = libraries ? xasprintf("LD_LIBRARY_PATH=%s", libraries) : NULL;
+	_cleanup_(freep) char *search =
+		libraries ? xasprintf("LD_LIBRARY_PATH=%s", libraries) : NULL;
 	char *const environment[] = { search, NULL };
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;

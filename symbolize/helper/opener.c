@@ -19,12 +19,13 @@ int file_id_read(int fd, struct file_id *ret, uint64_t *born)
 {
 	struct statx status;
 
-	if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS | STATX_BTIME, &status))
+	if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS | STATX_BTIME,
+		  &status))
 		return -errno;
 	if (!S_ISREG(status.stx_mode))
 		return -EINVAL;
-	*ret = (struct file_id){ makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino,
-				 status.stx_size, nanoseconds(status.stx_mtime),
+	*ret = (struct file_id){ makedev(status.stx_dev_major, status.stx_dev_minor),
+				 status.stx_ino, status.stx_size, nanoseconds(status.stx_mtime),
 				 nanoseconds(status.stx_ctime) };
 	if (born)
 		*born = status.stx_mask & STATX_BTIME ? nanoseconds(status.stx_btime) : 0;
@@ -53,7 +54,8 @@ static int exchange(struct opener *opener, const struct opener_message *message,
 	if (!err && text) {
 		vector_reserve(text, reply->text_size);
 		text->count = reply->text_size;
-		err = helper_read(opener->helper, opener->socket, text->items, text->count, deadline);
+		err = helper_read(opener->helper, opener->socket, text->items, text->count,
+				  deadline);
 	}
 	/* A child that is stuck is left to its alarm. */
 	if (err)

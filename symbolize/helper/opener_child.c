@@ -57,7 +57,8 @@ static bool is_copied_up(const struct open_request *request, int fd, const char 
 {
 	char target[PATH_MAX] = "";
 
-	return readlink(link, target, sizeof(target) - 1) > 0 && text_ends_with(target, request->path) &&
+	return readlink(link, target, sizeof(target) - 1) > 0 &&
+	       text_ends_with(target, request->path) &&
 	       file_system_type(fd) == OVERLAYFS_SUPER_MAGIC;
 }
 
@@ -65,7 +66,8 @@ static bool is_copied_up(const struct open_request *request, int fd, const char 
 static int open_by_range(const struct open_request *request, uint64_t start, uint64_t end,
 			 struct file_id *id)
 {
-	_cleanup_(freep) char *link = xasprintf("/proc/%u/map_files/%lx-%lx", request->tid, start, end);
+	_cleanup_(freep) char *link =
+		xasprintf("/proc/%u/map_files/%lx-%lx", request->tid, start, end);
 	_cleanup_(closep) int fd = open(link, O_PATH | O_CLOEXEC);
 	uint64_t born;
 
@@ -75,7 +77,8 @@ static int open_by_range(const struct open_request *request, uint64_t start, uin
 	return take_fd(&fd);
 }
 
-static int open_by_path(const struct open_request *request, const char *root_path, struct file_id *id)
+static int open_by_path(const struct open_request *request, const char *root_path,
+			struct file_id *id)
 {
 	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
 				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS };
@@ -133,7 +136,8 @@ static int maps_scan(uint32_t tid, struct buffer *text)
 	if (!maps || readlink(link, line, PATH_MAX) < 0)
 		return -errno;
 	buffer_append(text, line, strlen(line) + 1);
-	for (bool at_start = true; text->count < MAX_SCAN_TEXT && fgets(line, sizeof(line), maps);) {
+	for (bool at_start = true;
+	     text->count < MAX_SCAN_TEXT && fgets(line, sizeof(line), maps);) {
 		bool ends = strchr(line, '\n');
 		struct map_entry entry;
 

@@ -30,7 +30,7 @@ static int receive(struct conversation *talk, void *data, size_t size)
 	return err == -EPIPE || err == -ETIMEDOUT ? -EBADMSG : err;
 }
 
-#define receive_vector(talk, v, wanted)                        \
+#define receive_vector(talk, v, wanted)                    \
 	(vector_reserve(v, wanted), (v)->count = (wanted), \
 	 receive(talk, (v)->items, (v)->count * vector_item_size(v)))
 
@@ -47,9 +47,9 @@ static int conversation_begin(struct conversation *talk, int file, const struct 
 	talk->deadline = clock_now() + SANDBOX_SECONDS * SECOND;
 	err = io_write_all(talk->socket, &request, sizeof(request));
 	err = err ?: io_write_all(talk->socket, offsets->items, offsets->count * sizeof(uint64_t));
-	err = err ?:
-		    helper_read(talk->helper, talk->socket, &status, sizeof(status),
-				clock_now() + FIRST_READ_TIMEOUT);
+	err = err   ?:
+		      helper_read(talk->helper, talk->socket, &status, sizeof(status),
+				  clock_now() + FIRST_READ_TIMEOUT);
 	err = err ?: status;
 	return err ?: receive(talk, &talk->reply, sizeof(talk->reply));
 }
@@ -57,8 +57,9 @@ static int conversation_begin(struct conversation *talk, int file, const struct 
 static bool rule_is_valid(const struct unwind_rule *rule)
 {
 	if (rule->kind == RULE_STOP)
-		return !rule->offset || rule->offset == STOP_WHOLE || rule->offset == STOP_NO_RULE ||
-		       rule->offset == STOP_UNSUPPORTED || rule->offset == STOP_LANDING;
+		return !rule->offset || rule->offset == STOP_WHOLE ||
+		       rule->offset == STOP_NO_RULE || rule->offset == STOP_UNSUPPORTED ||
+		       rule->offset == STOP_LANDING;
 	return rule->kind < RULE_KINDS && rule->base < ARCH_REGISTERS;
 }
 
@@ -101,7 +102,8 @@ int reader_read_table(struct helper *helper, int file, const struct file_id *id,
 
 	if (err)
 		return err;
-	if (reply->facts.format > FORMAT_NATIVE_ELF || reply->facts.build_id_size > MAX_BUILD_ID_SIZE ||
+	if (reply->facts.format > FORMAT_NATIVE_ELF ||
+	    reply->facts.build_id_size > MAX_BUILD_ID_SIZE ||
 	    reply->facts.segment_count > MAX_CODE_SEGMENTS || reply->counts[0] > MAX_FILE_RULES)
 		return -EBADMSG;
 	*facts = reply->facts;

@@ -74,7 +74,8 @@ int reader_child_main(int socket, int file, scmp_filter_ctx filter, uint64_t mem
 
 	prctl(PR_SET_NAME, "lsprofd-reader");
 	alarm(SANDBOX_SECONDS);
-	if (io_read_all(socket, &request, sizeof(request)) || request.offset_count > READER_MAX_OFFSETS)
+	if (io_read_all(socket, &request, sizeof(request)) ||
+	    request.offset_count > READER_MAX_OFFSETS)
 		return 1;
 	vector_reserve(&offsets, request.offset_count);
 	offsets.count = request.offset_count;

@@ -78,8 +78,8 @@ static void go_functions_offer(struct elf_file *file, struct queries *queries)
 	for (uint64_t i = 0; i < table.function_count; i++)
 		if (go_table_function(&table, i, &function) && !function.frame_sizes.failed)
 			symbol_offer(&(struct elf_symbol){ function.name, function.start,
-							   function.end - function.start, BINDING_GO,
-							   true },
+							   function.end - function.start,
+							   BINDING_GO, true },
 				     queries);
 }
 
@@ -98,7 +98,8 @@ static size_t functions_offer(const struct code_map *map, struct queries *querie
 			left++;
 			continue;
 		}
-		while (last + 1 < end && last[1].function == range->function && last[1].start == last->end)
+		while (last + 1 < end && last[1].function == range->function &&
+		       last[1].start == last->end)
 			last++;
 		while (range > map->ranges.items && range[-1].function == range->function &&
 		       range[-1].end == range->start)
@@ -174,7 +175,8 @@ static void queries_make(const struct elf_file *file, const struct u64_vector *o
 static void boundaries_spread(struct queries *queries)
 {
 	for (size_t i = 1; i < queries->count; i++) {
-		struct query *up = &queries->items[i], *down = &queries->items[queries->count - 1 - i];
+		struct query *up = &queries->items[i],
+			     *down = &queries->items[queries->count - 1 - i];
 
 		up->low = MAX(up->low, up[-1].low);
 		down->high = MIN(down->high, down[1].high);

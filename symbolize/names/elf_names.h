@@ -5,4 +5,5 @@
 #include "symbolize/file_facts.h"
 
 /* Gives @list, which starts zeroed, a range for each of the ascending file @offsets. */
-void elf_names_find(struct elf_file *file, const struct u64_vector *offsets, struct name_list *list);
+void elf_names_find(struct elf_file *file, const struct u64_vector *offsets,
+		    struct name_list *list);

@@ -22,9 +22,9 @@ static int symbol_compare(const void *a, const void *b)
 {
 	const struct kernel_symbol *first = a, *second = b;
 
-	return COMPARE(first->address, second->address) ?:
+	return COMPARE(first->address, second->address)	  ?:
 		       COMPARE(second->rank, first->rank) ?:
-							   COMPARE(first->name, second->name);
+							    COMPARE(first->name, second->name);
 }
 
 /* Labels of sections share their address with a function. */
@@ -97,7 +97,8 @@ struct kernel_name kallsyms_find(const struct kallsyms *table, uint64_t address)
 	const struct kernel_symbol *symbol = count ? &table->symbols.items[count - 1] : NULL;
 
 	if (!symbol || symbol->rank == RANK_END ||
-	    (!kallsyms_is_built_in(table, address) && address - symbol->address > MAX_FUNCTION_SIZE))
+	    (!kallsyms_is_built_in(table, address) &&
+	     address - symbol->address > MAX_FUNCTION_SIZE))
 		return (struct kernel_name){ NULL, "kernel" };
 	return (struct kernel_name){ (const char *)table->names.items + symbol->name,
 				     interner_get(&table->modules, symbol->module) };

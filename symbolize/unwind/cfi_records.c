@@ -170,7 +170,8 @@ static void function_read(struct parser *parser, struct record record)
 	if (function.common == UNREADABLE || !records->commons.items)
 		return;
 	common = &records->commons.items[function.common];
-	function.start = cfi_read_pointer(&records->section, &record.body, common->pointer_encoding);
+	function.start =
+		cfi_read_pointer(&records->section, &record.body, common->pointer_encoding);
 	size = read_number(&record.body, common->pointer_encoding);
 	if (common->has_augmentation_data)
 		cursor_bytes(&record.body, cursor_uleb(&record.body));
@@ -215,7 +216,8 @@ static void read_in_order(struct parser *parser, bool ends_at_terminator)
 /* Without section headers, the index that the loader uses leads to the records. */
 static void read_by_index(struct parser *parser, const GElf_Phdr *segment)
 {
-	struct elf_section index = { elf_memory_at(parser->file, segment->p_vaddr), segment->p_vaddr };
+	struct elf_section index = { elf_memory_at(parser->file, segment->p_vaddr),
+				     segment->p_vaddr };
 	struct elf_section *section = &parser->records->section;
 	struct cursor cursor = index.data;
 	const uint8_t *head = cursor_bytes(&cursor, 4);

@@ -63,7 +63,8 @@ static void place_set(struct interpreter *state, uint64_t number, int16_t place)
 {
 	enum column column = column_of(state, number);
 
-	if (number == ARCH_RESULT && PLACE_KIND(place) == PLACE_CFA && state->map->landers.count < MAX_LANDERS)
+	if (number == ARCH_RESULT && PLACE_KIND(place) == PLACE_CFA &&
+	    state->map->landers.count < MAX_LANDERS)
 		vector_push(&state->map->landers, state->function->start);
 	if (column != COLUMNS)
 		state->row.places[column] = place;
@@ -139,7 +140,8 @@ static bool rule_move_cfa_to_sp(struct unwind_rule *rule, int16_t sp)
 			*places[i] = place_at(PLACE_INDEX, rule->offset + PLACE_BYTES(*places[i]));
 	rule->index = rule->base;
 	if (PLACE_KIND(sp) == PLACE_REGISTER)
-		return rule_set_cfa(rule, (struct term){ .base = PLACE_NUMBER(sp), .index = TERM_NONE });
+		return rule_set_cfa(rule,
+				    (struct term){ .base = PLACE_NUMBER(sp), .index = TERM_NONE });
 	return PLACE_KIND(sp) == PLACE_CFA &&
 	       rule_set_cfa(rule, (struct term){ rule->base, TERM_NONE, true,
 						 rule->offset + PLACE_BYTES(sp), 0 });
@@ -280,7 +282,8 @@ static bool execute(struct interpreter *state, struct cursor *program)
 	case DW_CFA_advance_loc:
 		return advance_by(state, operand);
 	case DW_CFA_advance_loc1 ... DW_CFA_advance_loc4:
-		return advance_by(state, cursor_uint(program, 1UL << (opcode - DW_CFA_advance_loc1)));
+		return advance_by(state,
+				  cursor_uint(program, 1UL << (opcode - DW_CFA_advance_loc1)));
 	case DW_CFA_set_loc:
 		return advance_to(state, cfi_read_pointer(&state->records->section, program,
 							  state->common->pointer_encoding));

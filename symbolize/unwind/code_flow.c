@@ -50,7 +50,8 @@ struct attempt {
 	struct frame_state at_switch;
 };
 
-static enum verdict function_explore(struct code_flow *flow, uint64_t address, enum start_kind kind);
+static enum verdict function_explore(struct code_flow *flow, uint64_t address,
+				     enum start_kind kind);
 
 static uint32_t site_number(struct code_flow *flow, uint64_t address)
 {
@@ -76,8 +77,7 @@ static bool in_gap(const struct code_flow *flow, uint64_t address)
 
 static bool decode(struct code_flow *flow, uint64_t address, struct instruction *ret)
 {
-	return ++flow->decoded <= MAX_DECODED &&
-	       instruction_at(flow->file, address, ret);
+	return ++flow->decoded <= MAX_DECODED && instruction_at(flow->file, address, ret);
 }
 
 static bool is_elsewhere(struct code_flow *flow, const struct attempt *attempt, uint64_t address)
@@ -109,7 +109,8 @@ static void reach(struct code_flow *flow, struct attempt *attempt, uint64_t addr
 		attempt->failed = true;
 	} else if (site->attempt != attempt->number) {
 		/* Code that was accepted stays as it is, so its rule must hold on this path too. */
-		attempt->failed |= frame_state_rule(&joined).base != frame_state_rule(&site->state).base;
+		attempt->failed |=
+			frame_state_rule(&joined).base != frame_state_rule(&site->state).base;
 		attempt->returns = attempt->plausible = true;
 	} else if (states_differ(&joined, &site->state)) {
 		site->state = joined;
@@ -149,7 +150,8 @@ static void follow(struct code_flow *flow, struct attempt *attempt, uint64_t add
 		jump(flow, attempt, instruction->target, &state);
 		return;
 	case FLOW_CALL:
-		if (function_explore(flow, instruction->target, START_CERTAIN) == VERDICT_NEVER_RETURNS)
+		if (function_explore(flow, instruction->target, START_CERTAIN) ==
+		    VERDICT_NEVER_RETURNS)
 			return;
 		break;
 	case FLOW_JUMP_INDIRECT:
@@ -189,7 +191,8 @@ static bool attempt_run(struct code_flow *flow, struct attempt *attempt, uint64_
 	attempt->number = ++flow->attempts;
 	reach(flow, attempt, address, &state);
 	while (attempt->queue.count && !attempt->failed) {
-		struct site *site = &flow->sites.items[attempt->queue.items[--attempt->queue.count]];
+		struct site *site =
+			&flow->sites.items[attempt->queue.items[--attempt->queue.count]];
 		struct instruction instruction;
 
 		attempt->failed = !decode(flow, site->address, &instruction);
@@ -312,13 +315,16 @@ void code_flow_find_starts(struct code_flow *flow, uint64_t start, uint64_t end)
 	struct instruction instruction;
 	bool after_call = false;
 
-	for (uint64_t at = start; at < end && flow->decoded < MAX_DECODED / 2; at += instruction.length) {
+	for (uint64_t at = start; at < end && flow->decoded < MAX_DECODED / 2;
+	     at += instruction.length) {
 		if (!decode(flow, at, &instruction))
 			instruction = (struct instruction){ .length = instruction_set.alignment };
-		code_flow_mark_start(flow, instruction.flow == FLOW_CALL ? instruction.target : instruction.reference);
+		code_flow_mark_start(flow, instruction.flow == FLOW_CALL ? instruction.target :
+									   instruction.reference);
 		if (after_call && instruction.sp.offset < 0 && instruction.stored[FOLLOWED_LR].base)
 			code_flow_mark_start(flow, at);
-		after_call = instruction_calls(&instruction) || (after_call && instruction.is_padding);
+		after_call =
+			instruction_calls(&instruction) || (after_call && instruction.is_padding);
 	}
 }
 

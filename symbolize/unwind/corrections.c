@@ -24,7 +24,8 @@ static uint64_t function_end(const struct code_map *map, uint64_t function)
 {
 	uint64_t end = function;
 
-	for (const struct code_range *range; (range = code_map_find(map, end)) && range->function == function;)
+	for (const struct code_range *range;
+	     (range = code_map_find(map, end)) && range->function == function;)
 		end = range->end;
 	return end;
 }
@@ -69,7 +70,8 @@ static bool returns_at_once(const struct elf_file *file, uint64_t address)
 	return false;
 }
 
-/* The call that installs the catcher's registers comes just before one to an empty debugger hook. */
+/* The call that installs the catcher's registers comes just before one to an empty debugger hook.
+ */
 static uint64_t landing_start(const struct corrector *corrector, uint64_t function)
 {
 	uint64_t end = function_end(corrector->map, function), last_call = 0;
@@ -104,7 +106,8 @@ static void landing_mark(struct corrector *corrector, uint64_t function)
 	u64_vector_sort_unique(&path);
 	vector_foreach(at, &path)
 		if (instruction_at(corrector->file, *at, &instruction))
-			add(corrector, *at, *at + instruction.length, function, RULE_STOPPING(STOP_LANDING));
+			add(corrector, *at, *at + instruction.length, function,
+			    RULE_STOPPING(STOP_LANDING));
 }
 
 void corrections_apply(struct code_map *map, const struct elf_file *file, uint64_t entry)
@@ -112,7 +115,8 @@ void corrections_apply(struct code_map *map, const struct elf_file *file, uint64
 	struct corrector corrector = { .map = map, .file = file };
 
 	vector_foreach(range, &map->ranges)
-		if (range->source != RULES_FROM_GO && rule_stops(code_map_rule(map, range), STOP_WHOLE))
+		if (range->source != RULES_FROM_GO &&
+		    rule_stops(code_map_rule(map, range), STOP_WHOLE))
 			clone_tail_mark(&corrector, range->function);
 	code_map_merge(map, &corrector.layer, LAYER_ABOVE);
 

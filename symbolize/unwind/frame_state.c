@@ -36,7 +36,8 @@ void frame_state_step(struct frame_state *state, const struct instruction *instr
 
 		if (*place == PLACE_SAME && stored != PLACE_LOST)
 			*place = stored;
-		else if (*place != PLACE_LOST && *place == place_of(&before, instruction->loaded[i]))
+		else if (*place != PLACE_LOST &&
+			 *place == place_of(&before, instruction->loaded[i]))
 			*place = PLACE_SAME;
 		else if (*place == PLACE_SAME && instruction->written[i])
 			*place = PLACE_LOST;
@@ -58,8 +59,8 @@ void frame_state_step(struct frame_state *state, const struct instruction *instr
 
 bool frame_state_join(struct frame_state *state, const struct frame_state *other)
 {
-	bool sp_contradicts = state->sp != other->sp && state->sp != DEPTH_UNKNOWN &&
-			      other->sp != DEPTH_UNKNOWN;
+	bool sp_contradicts =
+		state->sp != other->sp && state->sp != DEPTH_UNKNOWN && other->sp != DEPTH_UNKNOWN;
 
 	if (state->role == ROLE_ROOT || other->role == ROLE_ROOT)
 		return state->role == other->role;

@@ -74,12 +74,14 @@ static void plt_fill(struct filler *filler, const char *name)
 		return;
 	for (uint64_t at = stub; at < end && instruction_at(filler->file, at, &instruction);
 	     at += instruction.length) {
-		/* On x86-64, the head of a lazy PLT is entered with a relocation's number pushed. */
+		/* On x86-64, the head of a lazy PLT is entered with a relocation's number pushed.
+		 */
 		if (!ARCH_HAS_LINK_REGISTER && at == section.address && instruction.sp.base)
 			state.sp += 8;
 		add(filler, at, at + instruction.length, stub, frame_state_rule(&state));
 		frame_state_step(&state, &instruction);
-		if (instruction_ends_block(&instruction) || (instruction.is_padding && at == stub)) {
+		if (instruction_ends_block(&instruction) ||
+		    (instruction.is_padding && at == stub)) {
 			state = frame_state_at_entry();
 			stub = at + instruction.length;
 		}
@@ -98,7 +100,8 @@ static void gaps_list(struct filler *filler)
 			start = text.address;
 			limit = MIN(limit, start + cursor_left(&text.data));
 		}
-		for (uint64_t end; (end = code_map_gap(filler->map, &start, limit)) > start; start = end)
+		for (uint64_t end; (end = code_map_gap(filler->map, &start, limit)) > start;
+		     start = end)
 			if (segment->p_filesz < LARGE_CODE || end - start >= SMALL_GAP)
 				vector_push(&filler->gaps, (struct gap){ start, end });
 	}
@@ -129,8 +132,8 @@ static void trampolines_fill(struct filler *filler)
 		const uint8_t *start = code.position, *found;
 
 		code = cursor_slice(&code, gap->end - gap->start);
-		while (!code.failed &&
-		       (found = memmem(code.position, cursor_left(&code), syscall, sizeof(syscall)))) {
+		while (!code.failed && (found = memmem(code.position, cursor_left(&code), syscall,
+						       sizeof(syscall)))) {
 			for (size_t i = 0; i < ARRAY_SIZE(distances); i++) {
 				uint64_t at = gap->start + (found - start) - distances[i];
 
@@ -153,9 +156,11 @@ static void constructors_explore(struct filler *filler, struct code_flow *flow)
 		struct elf_section list = elf_section(filler->file, lists[i]);
 		size_t count = MIN(cursor_left(&list.data) / 8, MAX_CONSTRUCTORS);
 
-		code_flow_explore(flow, elf_section(filler->file, sections[i]).address, START_CERTAIN);
+		code_flow_explore(flow, elf_section(filler->file, sections[i]).address,
+				  START_CERTAIN);
 		for (size_t slot = 0; slot < count; slot++)
-			code_flow_explore(flow, elf_pointer_at(filler->file, list.address + 8 * slot),
+			code_flow_explore(flow,
+					  elf_pointer_at(filler->file, list.address + 8 * slot),
 					  START_CERTAIN);
 	}
 }
@@ -203,8 +208,10 @@ static void functions_fill(struct filler *filler, uint64_t entry)
 	vector_foreach(gap, &filler->gaps) {
 		uint64_t start = gap->start;
 
-		for (uint64_t end; (end = code_map_gap(filler->map, &start, gap->end)) > start; start = end)
-			code_flow_sweep(flow, start, end, compiled ? START_GUESSED : START_IF_RECORD);
+		for (uint64_t end; (end = code_map_gap(filler->map, &start, gap->end)) > start;
+		     start = end)
+			code_flow_sweep(flow, start, end,
+					compiled ? START_GUESSED : START_IF_RECORD);
 	}
 	code_flow_finish(flow);
 

@@ -48,8 +48,7 @@ static bool is_named(const struct converter *converter, const char *name)
 
 static bool decode(struct converter *converter, uint64_t address, struct instruction *ret)
 {
-	return ++converter->decoded < MAX_DECODED &&
-	       instruction_at(converter->file, address, ret);
+	return ++converter->decoded < MAX_DECODED && instruction_at(converter->file, address, ret);
 }
 
 static struct offsets offsets_find(struct converter *converter)
@@ -94,7 +93,8 @@ static struct unwind_rule frame_rule(const struct converter *converter, int64_t 
 		return RULE_STOPPING(STOP_UNSUPPORTED);
 	if (size && ARCH_HAS_LINK_REGISTER) {
 		rule.return_address = converter->return_address;
-		rule.fp = rule.return_address == PLACE(PLACE_SP, 0) ? PLACE(PLACE_SP, -1) : PLACE_LOST;
+		rule.fp = rule.return_address == PLACE(PLACE_SP, 0) ? PLACE(PLACE_SP, -1) :
+								      PLACE_LOST;
 	} else if (size) {
 		rule.fp = PLACE(PLACE_CFA, -2);
 	}
@@ -143,9 +143,10 @@ static struct unwind_rule away_rule(const struct converter *converter, int64_t s
 
 static void add(struct converter *converter, uint64_t start, uint64_t end, struct unwind_rule rule)
 {
-	code_layer_add(converter->map, &converter->layer,
-		       (struct code_range){ start, end, converter->function.start, 0, RULES_FROM_GO },
-		       rule);
+	code_layer_add(
+		converter->map, &converter->layer,
+		(struct code_range){ start, end, converter->function.start, 0, RULES_FROM_GO },
+		rule);
 }
 
 static struct unwind_rule phase_rule(const struct converter *converter, int64_t size)
@@ -216,14 +217,16 @@ static void function_add(struct converter *converter)
 	if (function->flags & GO_WRITES_SP)
 		converter->offsets = offsets_find(converter);
 	if (text_after(function->name, "runtime.sigreturn"))
-		add(converter, function->start - 1, signal_trampoline_end(converter->file, function->start),
+		add(converter, function->start - 1,
+		    signal_trampoline_end(converter->file, function->start),
 		    (struct unwind_rule){ .kind = RULE_SIGNAL });
 
 	while (go_frame_size_next(converter->table, function, &stretch)) {
 		if (function->flags & GO_WRITES_SP || is_c_entry)
 			assembly_stretch_add(converter, &stretch);
 		else
-			add(converter, stretch.start, stretch.end, frame_rule(converter, stretch.size));
+			add(converter, stretch.start, stretch.end,
+			    frame_rule(converter, stretch.size));
 	}
 }
 

@@ -71,7 +71,8 @@ extern const struct instruction_set instruction_set;
 /* Decodes the instruction at the start of @code, which is at @address. */
 bool instruction_decode(struct cursor code, uint64_t address, struct instruction *ret);
 
-static inline bool instruction_at(const struct elf_file *file, uint64_t address, struct instruction *ret)
+static inline bool instruction_at(const struct elf_file *file, uint64_t address,
+				  struct instruction *ret)
 {
 	return instruction_decode(elf_memory_at(file, address), address, ret);
 }

@@ -108,9 +108,11 @@ static void decode_immediate(uint32_t word, struct instruction *ret)
 	if ((word & 0xbf800000) == 0x91000000) { /* add, sub */
 		int64_t amount = (int64_t)field(word, 10, 12) << 12 * field(word, 22, 1);
 
-		assign(ret, to, (struct operand){ base_of(field(word, 5, 5)),
-						  field(word, 30, 1) ? -amount : amount });
-	} else if ((word & 0x1f800000) == 0x12000000 && field(word, 29, 2) != 3) { /* and, orr, eor */
+		assign(ret, to,
+		       (struct operand){ base_of(field(word, 5, 5)),
+					 field(word, 30, 1) ? -amount : amount });
+	} else if ((word & 0x1f800000) == 0x12000000 &&
+		   field(word, 29, 2) != 3) { /* and, orr, eor */
 		assign(ret, to, (struct operand){ BASE_OTHER, 0 });
 	} else if ((word & 0x7fe0001f) == (0x52800000 | SYSCALL_REGISTER)) { /* movz */
 		ret->sets_syscall = true;
@@ -137,8 +139,8 @@ static void decode_control(uint32_t word, uint64_t address, struct instruction *
 		ret->target = address + 4 * signed_field(word, 5, 19);
 		ret->when_zero = (int8_t)((field(word, 0, 4) == 0) - (field(word, 0, 4) == 1));
 	} else if ((word & 0xfe000000) == 0xd6000000) { /* br, blr, ret, and their signed forms */
-		static const enum flow flows[] = { FLOW_JUMP_INDIRECT, FLOW_CALL_INDIRECT, FLOW_RETURN,
-						   FLOW_HALT };
+		static const enum flow flows[] = { FLOW_JUMP_INDIRECT, FLOW_CALL_INDIRECT,
+						   FLOW_RETURN, FLOW_HALT };
 
 		ret->flow = flows[field(word, 21, 2)];
 	} else if ((word & 0xff000000) == 0xd4000000) { /* svc, brk */

@@ -164,13 +164,14 @@ bool instruction_decode(struct cursor code, uint64_t address, struct instruction
 		return true;
 	}
 	ZydisDecoderInit(&decoder, MODE, ZYDIS_STACK_WIDTH_64);
-	if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code.position, cursor_left(&code), &decoded,
-					       operands)))
+	if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code.position, cursor_left(&code),
+					       &decoded, operands)))
 		return false;
 
 	*ret = (struct instruction){ .length = decoded.length };
 	for (size_t i = 0; i < decoded.operand_count; i++) {
-		ZydisRegister whole = ZydisRegisterGetLargestEnclosing(MODE, register_of(&operands[i]));
+		ZydisRegister whole =
+			ZydisRegisterGetLargestEnclosing(MODE, register_of(&operands[i]));
 		bool writes = operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
 
 		if (i < decoded.operand_count_visible && address_of(&operands[i]).base) {

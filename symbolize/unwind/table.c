@@ -101,7 +101,8 @@ void unwind_table_build(struct elf_file *file, struct file_facts *facts, struct 
 		gaps_fill(&map, file);
 	}
 	for (uint32_t i = 0; i < interner_count(&map.rules); i++)
-		vector_push(&table->rules, *(const struct unwind_rule *)interner_get(&map.rules, i));
+		vector_push(&table->rules,
+			    *(const struct unwind_rule *)interner_get(&map.rules, i));
 	vector_push(&table->rows, (struct table_row){});
 	for (uint32_t i = 0; i < facts->segment_count; i++)
 		segment_rows_add(&map, &facts->segments[i], facts, table);

@@ -8,4 +8,5 @@
 void code_map_add_records(struct code_map *map, struct elf_file *file);
 
 /* Fills in @facts and @table, which start zeroed. */
-void unwind_table_build(struct elf_file *file, struct file_facts *facts, struct unwind_table *table);
+void unwind_table_build(struct elf_file *file, struct file_facts *facts,
+			struct unwind_table *table);

@@ -61,7 +61,9 @@ def assert_refused(harness, done, status, *phrases, leaving=()):
     ],
 )
 def test_a_mistake(harness, arguments, status, phrase):
-    assert_refused(harness, harness.run(*OWN_NAMESPACE, LSPROFD, *arguments.split()), status, phrase)
+    assert_refused(
+        harness, harness.run(*OWN_NAMESPACE, LSPROFD, *arguments.split()), status, phrase
+    )
 
 
 def test_a_secret_in_an_argument_is_not_repeated(harness):
@@ -101,7 +103,9 @@ def test_on_a_kernel_that_can_deadlock(harness, build):
     disguise = [*OWN_NAMESPACE, "env", f"LD_PRELOAD={build('old_kernel', '-shared', '-fPIC')}"]
     done = harness.run(*disguise, LSPROFD, "--once")
     assert_refused(harness, done, 78, "Linux 6.1.27 can deadlock", "--allow-unsafe-kernel")
-    assert harness.snapshot("--allow-unsafe-kernel", "--", build("spin"), 0.1, before=disguise).total
+    assert harness.snapshot(
+        "--allow-unsafe-kernel", "--", build("spin"), 0.1, before=disguise
+    ).total
 
 
 def test_a_disk_that_fills_up_keeps_the_old_file(harness):
@@ -124,8 +128,15 @@ def bpf_objects(kind):
 def test_nothing_outlives_lsprofd(harness, build, number):
     lsprofd = harness.start_snapshot("-p", harness.start(build("spin"), 60).pid, "-d", "1h")
     wait_for_sampling(lsprofd.pid)
-    details = [line.split() for path in Path(f"/proc/{lsprofd.pid}/fdinfo").iterdir() for line in path.read_text().splitlines()]
-    ours = {kind: {int(words[1]) for words in details if words[0] == f"{kind}_id:"} for kind in ("prog", "map", "link")}
+    details = [
+        line.split()
+        for path in Path(f"/proc/{lsprofd.pid}/fdinfo").iterdir()
+        for line in path.read_text().splitlines()
+    ]
+    ours = {
+        kind: {int(words[1]) for words in details if words[0] == f"{kind}_id:"}
+        for kind in ("prog", "map", "link")
+    }
     (helper,) = children(lsprofd.pid)
     helpers = [helper, *children(helper)]
     assert all(ids and ids <= bpf_objects(kind) for kind, ids in ours.items())
@@ -162,7 +173,9 @@ def test_a_damaged_file_costs_only_its_own_frames(harness, build, damage):
     samples = profile.where(comm="damaged")
     assert samples.seconds == pytest.approx(0.3, rel=0.3)
     if damage == "eh_frame":
-        samples.through("c").assert_share(lambda s: not s.is_whole or s.after("main")[:4] == ["main", "a", "b", "c"], 1)
+        samples.through("c").assert_share(
+            lambda s: not s.is_whole or s.after("main")[:4] == ["main", "a", "b", "c"], 1
+        )
     else:
         samples.assert_whole()
 
@@ -172,7 +185,11 @@ def test_code_in_a_file_that_is_no_elf_is_reported_once(harness, build):
     profile = harness.snapshot("--", "sh", "-c", script)
     assert profile.stderr.count("lsprofd: cannot read") == profile.counters["file_failures"] == 1
     assert "/code: it is not a valid ELF program" in profile.stderr
-    assert profile.through("[truncated: file unreadable]").total == profile.counters["truncated_file_unreadable"] > 100
+    assert (
+        profile.through("[truncated: file unreadable]").total
+        == profile.counters["truncated_file_unreadable"]
+        > 100
+    )
 
 
 def test_a_reader_that_runs_out_of_memory_costs_one_file(harness, build):

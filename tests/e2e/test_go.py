@@ -31,7 +31,9 @@ def test_calls_into_c_and_back(harness, build):
     profile = harness.snapshot("--", program, "call_back", 1.5)
     profile.assert_chain("main.calledBack", *into_c, least=0.98)
     profile.assert_chain("main.calledBack", "main.goLeaf")
-    profile.through("main.calledBack").assert_share(lambda s: s.user[:4] == [*MAIN, "main.callBack"], 0.98)
+    profile.through("main.calledBack").assert_share(
+        lambda s: s.user[:4] == [*MAIN, "main.callBack"], 0.98
+    )
 
 
 def test_in_the_vdso(harness, build):

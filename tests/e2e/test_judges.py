@@ -14,7 +14,9 @@ JUDGES = BUILD / "judges"
 def test_every_rule_agrees_with_libdw(name):
     libraries = subprocess.check_output(["/sbin/ldconfig", "-p"], text=True)
     path = re.search(rf"^\t{name}.*64.* => (.*)", libraries, re.M)[1]
-    done = subprocess.run([JUDGES / "compare_cfi", path], capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [JUDGES / "compare_cfi", path], capture_output=True, text=True, check=True
+    )
     rows, unsupported, wrong = map(int, done.stdout.split()[:3])
     assert rows > 1000
     assert (unsupported, wrong) == (0, 0), done.stderr

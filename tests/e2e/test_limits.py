@@ -11,7 +11,14 @@ import pytest
 
 from support.backend import Backend
 from support.builder import LSPROFD, ROOT, WORKLOADS
-from support.harness import OWN_NAMESPACE, counters, descriptors, shell, wait_for_sampling, wait_until
+from support.harness import (
+    OWN_NAMESPACE,
+    counters,
+    descriptors,
+    shell,
+    wait_for_sampling,
+    wait_until,
+)
 
 SMALLEST_LIMIT = f"{32 + os.sysconf('SC_NPROCESSORS_CONF')}M"
 
@@ -30,7 +37,17 @@ def test_many_processes_and_programs_come_and_go(harness, build):
     shell_process = harness.start("unshare", "--mount", "sh", "-ec", script)
     shell_process.stdout.readline()
     with Backend(harness.directory) as backend:
-        options = ["--url", backend.url, "--interval", 2, "-F", 997, "-p", shell_process.pid, "--stats"]
+        options = [
+            "--url",
+            backend.url,
+            "--interval",
+            2,
+            "-F",
+            997,
+            "-p",
+            shell_process.pid,
+            "--stats",
+        ]
         daemon = harness.start("prlimit", "--nofile=256", LSPROFD, *options)
         wait_for_sampling(daemon.pid)
         memory = []
@@ -59,13 +76,18 @@ def large_library(build):
 def test_the_least_recently_sampled_tables_go_and_come_back(harness, build, large_library):
     for name in "abc":
         shutil.copy(large_library, harness.directory / f"{name}.so")
-    turns = [shell(build("processes"), "swap_libraries", 1.2, f"./{name}.so", "-", 1) for name in "abcab"]
+    turns = [
+        shell(build("processes"), "swap_libraries", 1.2, f"./{name}.so", "-", 1) for name in "abcab"
+    ]
     steady = f"{build('spin')} 60 0.2 & {'; '.join(turns)}; kill $!"
     profile = harness.snapshot("--memory-limit", SMALLEST_LIMIT, "--", "sh", "-c", steady)
     assert profile.counters["table_evictions"] >= 3
     profile.assert_chain("swap_libraries", "use_first", "library_run", "large")
     profile.assert_chain("main", "a", "b", "c")
-    assert profile.counters["table_loads"] <= len(profile.mappings) + 2 + profile.counters["table_evictions"]
+    assert (
+        profile.counters["table_loads"]
+        <= len(profile.mappings) + 2 + profile.counters["table_evictions"]
+    )
 
 
 def test_a_window_that_outgrows_its_share_keeps_its_total(harness, build):
@@ -79,15 +101,25 @@ def test_a_window_that_outgrows_its_share_keeps_its_total(harness, build):
 
 def test_a_file_that_shrinks_while_it_is_read(harness, build, large_library):
     victim = shell(build("processes"), "swap_libraries", 5, "./victim.so", "-", 1)
-    turns = [f"rm -f victim.so; cp {large_library} victim.so; {victim} & sleep 0.0{i}; : >victim.so; wait" for i in range(1, 9)]
-    profile = harness.snapshot("--", "sh", "-c", f"ulimit -c 0; {'; '.join(turns)}; {build('spin')} 0.3")
+    turns = [
+        f"rm -f victim.so; cp {large_library} victim.so; {victim} & sleep 0.0{i}; : >victim.so; wait"
+        for i in range(1, 9)
+    ]
+    profile = harness.snapshot(
+        "--", "sh", "-c", f"ulimit -c 0; {'; '.join(turns)}; {build('spin')} 0.3"
+    )
     assert profile.counters["file_failures"] > 0
     profile.assert_chain("main", "a", "b", "c")
 
 
 def test_a_hung_mount_holds_up_nothing_else(harness, build):
     (harness.directory / "hung").mkdir()
-    server = shell(sys.executable, ROOT / "tests/support/hanging_mount.py", "hung", build("spin", "-static", "-DLEAF=slow"))
+    server = shell(
+        sys.executable,
+        ROOT / "tests/support/hanging_mount.py",
+        "hung",
+        build("spin", "-static", "-DLEAF=slow"),
+    )
     with Backend(harness.directory) as backend:
         script = f"""{server} & server=$!
             until [ -e hung/program ]; do sleep 0.1; done
@@ -103,4 +135,6 @@ def test_a_hung_mount_holds_up_nothing_else(harness, build):
         assert process.stdout.readline() == "0\n" and time.monotonic() - started < 5
         samples = [sample for profile in backend.series() for sample in profile]
     stacks = {tuple(sample.user[:1] + sample.after("main")[:4]) for sample in samples}
-    assert ("_start", "main", "a", "b", "c") in stacks and ("[truncated: file unavailable]",) in stacks
+    assert ("_start", "main", "a", "b", "c") in stacks and (
+        "[truncated: file unavailable]",
+    ) in stacks

@@ -31,7 +31,9 @@ def test_cpu_time_at_a_quarter_duty(harness, build):
 
 def test_a_parallel_make(harness, build):
     targets = " ".join(f"t{i}" for i in range(600))
-    (harness.directory / "Makefile").write_text(f"all: {targets}\n{targets}:\n\t@{build('spin')} 0.004\n")
+    (harness.directory / "Makefile").write_text(
+        f"all: {targets}\n{targets}:\n\t@{build('spin')} 0.004\n"
+    )
     profile, expected = measured(harness, build, "env", "-u", "MAKEFLAGS", "make", "-j4")
     assert profile.seconds == pytest.approx(expected, rel=0.05)
     profile.assert_whole()
@@ -76,7 +78,9 @@ def test_workers_go_on_after_the_main_thread(harness, build):
 @pytest.mark.parametrize(("seconds", "turns", "least"), [(0.003, 400, 0.9), (1.2, 3, 0.4)])
 def test_another_library_at_the_same_address(harness, build, seconds, turns, least):
     libraries = build.library("first"), build.library("second", "-DPADDING=600")
-    profile = harness.snapshot("--", build("processes"), "swap_libraries", seconds, *libraries, turns)
+    profile = harness.snapshot(
+        "--", build("processes"), "swap_libraries", seconds, *libraries, turns
+    )
     assert len(set(profile.stdout.split())) == 1
     for name in ("first", "second"):
         samples = profile.through(name)
@@ -108,7 +112,10 @@ def test_a_program_in_a_memfd(harness, build):
 
 
 def test_a_program_overwritten_between_runs(harness, build):
-    runs = [shell("cp", build("spin", f"-DLEAF={leaf}"), "same") + "; ./same 0.3" for leaf in ("one", "two")]
+    runs = [
+        shell("cp", build("spin", f"-DLEAF={leaf}"), "same") + "; ./same 0.3"
+        for leaf in ("one", "two")
+    ]
     profile = harness.snapshot("--", "sh", "-c", "; sleep 0.1; ".join(runs))
     profile.assert_chain("main", "a", "b", "two")
     # The first program is gone before it is named, and must not take the second's names.
@@ -117,7 +124,10 @@ def test_a_program_overwritten_between_runs(harness, build):
 
 def test_nothing_crosses_over_when_a_pid_is_reused(harness, build):
     # In its own namespace, this setting is the test's own.
-    programs = {leaf: build("spin", f"-DLEAF={leaf}", "-no-pie", *flags) for leaf, flags in [("one", []), ("two", ["-O0"])]}
+    programs = {
+        leaf: build("spin", f"-DLEAF={leaf}", "-no-pie", *flags)
+        for leaf, flags in [("one", []), ("two", ["-O0"])]
+    }
     turn = "".join(
         f"echo 499 >/proc/sys/kernel/ns_last_pid; {shutil.copy(path, harness.directory / leaf)} 0.1;"
         for leaf, path in programs.items()
@@ -136,7 +146,9 @@ def test_two_containers_with_different_programs_at_one_path(harness, build, kind
     for leaf in ("one", "two"):
         for part in ("lower", "upper", "work", "root"):
             (harness.directory / leaf / part).mkdir(parents=True)
-        shutil.copy(build("spin", "-static", f"-DLEAF={leaf}"), harness.directory / leaf / "lower/app")
+        shutil.copy(
+            build("spin", "-static", f"-DLEAF={leaf}"), harness.directory / leaf / "lower/app"
+        )
         layers = "-t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay"
         inside = f"cd {leaf}; mount {layers if kind == 'overlay' else '--bind lower'} root; exec chroot root /app 0.5"
         script += shell("unshare", "--mount", "--pid", "--fork", "sh", "-ec", inside) + " & "
@@ -164,7 +176,9 @@ def test_a_large_program_without_a_build_id_is_read_once(harness, build):
 
 
 def test_stacks_recover_after_process_records_are_lost(harness, build):
-    process = harness.start("sh", "-c", f"read go; exec {build('processes')} many_mappings 60 30000")
+    process = harness.start(
+        "sh", "-c", f"read go; exec {build('processes')} many_mappings 60 30000"
+    )
     lsprofd = harness.start_snapshot("-p", process.pid, "-F", 997, "-d", 60)
     wait_for_sampling(lsprofd.pid)
     lsprofd.send_signal(signal.SIGSTOP)
@@ -188,7 +202,9 @@ def test_lost_samples_keep_their_weight(harness, build):
     profile = harness.finish_snapshot(lsprofd)
     lost = profile.where(lambda sample: sample.user == ["[lost]"])
     assert lost.total > 100 and f"{lost.total} lost" in profile.stderr.splitlines()[-1]
-    assert profile.seconds == pytest.approx(float((harness.directory / "seconds").read_text()), rel=0.05)
+    assert profile.seconds == pytest.approx(
+        float((harness.directory / "seconds").read_text()), rel=0.05
+    )
 
 
 def test_the_daemon_is_clean_under_the_sanitizers(harness, build):

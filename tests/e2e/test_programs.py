@@ -40,7 +40,9 @@ def judge(name, profile, least=0.995):
         f"{profile.total - with_stack.total} without a user stack",
     )
     assert with_stack.total >= 2000
-    assert whole.total >= least * with_stack.total, with_stack.where(lambda s: not s.is_whole).commonest()
+    assert whole.total >= least * with_stack.total, with_stack.where(
+        lambda s: not s.is_whole
+    ).commonest()
     assert profile.counters["stacks_whole"] == whole.total
     # A program's stacks begin in few places: its own start, the loader's, and those of threads.
     roots = {(sample.labels["comm"], sample.user[0]) for sample in whole}
@@ -50,7 +52,11 @@ def judge(name, profile, least=0.995):
 def repeated(command):
     """A shell that runs the command until three seconds of CPU time have gone into it."""
     ticks = "$(cut -d ' ' -f 16 /proc/$$/stat)"
-    return ["sh", "-ec", f"while [ {ticks} -lt {3 * os.sysconf('SC_CLK_TCK')} ]; do {command}; done"]
+    return [
+        "sh",
+        "-ec",
+        f"while [ {ticks} -lt {3 * os.sysconf('SC_CLK_TCK')} ]; do {command}; done",
+    ]
 
 
 COMMANDS = {
@@ -104,7 +110,9 @@ def serve(harness, command, port, load, options=()):
 
     def seconds_used(pid):
         with open(f"/proc/{pid}/stat") as stat:
-            own = sum(map(int, stat.read().rsplit(")")[-1].split()[11:15])) / os.sysconf("SC_CLK_TCK")
+            own = sum(map(int, stat.read().rsplit(")")[-1].split()[11:15])) / os.sysconf(
+                "SC_CLK_TCK"
+            )
         return own + sum(map(seconds_used, children(pid)))
 
     lsprofd = harness.start_snapshot(*options, "--", *command)
@@ -169,7 +177,9 @@ def test_postgresql(harness, servers):
     data = harness.directory / "data"
     data.mkdir()
     os.chown(data, 65534, 65534)
-    done = harness.run(*environment, programs / "initdb", "-NA", "trust", "-U", "test", data, user=65534)
+    done = harness.run(
+        *environment, programs / "initdb", "-NA", "trust", "-U", "test", data, user=65534
+    )
     assert done.returncode == 0, done.stderr
     command = [programs / "postgres", "-D", data, "-F", "-h", "127.0.0.1", "-p", port, "-k", ""]
     client = [programs / "psql", "-h", "127.0.0.1", "-p", port, "-U", "test", "postgres"]

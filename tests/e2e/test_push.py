@@ -42,22 +42,39 @@ def assert_all_arrived(backend, log):
     return series
 
 
-@pytest.mark.parametrize("program", [LSPROFD, BUILD / "sanitized/lsprofd-unconfined"], ids=["plain", "sanitized"])
+@pytest.mark.parametrize(
+    "program", [LSPROFD, BUILD / "sanitized/lsprofd-unconfined"], ids=["plain", "sanitized"]
+)
 def test_one_series_for_each_service_in_each_window(harness, build, backend, program):
-    pids = [harness.start(shutil.copy(build("spin"), harness.directory / name), 60).pid for name in ("api", "api2", "db")]
+    pids = [
+        harness.start(shutil.copy(build("spin"), harness.directory / name), 60).pid
+        for name in ("api", "api2", "db")
+    ]
     options = ["--interval", 0.5, "-l", "env=prod", "--hostname", "node1", "--series-labels", ""]
-    daemon = start_daemon(harness, backend.url + "/prefix/", *options, "-p", ",".join(map(str, pids)), program=program)
+    daemon = start_daemon(
+        harness, backend.url + "/prefix/", *options, "-p", ",".join(map(str, pids)), program=program
+    )
     wait_until(lambda: len(backend.bodies) >= 4)
     series = assert_all_arrived(backend, stop(harness, daemon))
-    assert set(backend.requests) == {("/prefix/push.v1.PusherService/Push", "application/proto", 200)}
+    assert set(backend.requests) == {
+        ("/prefix/push.v1.PusherService/Push", "application/proto", 200)
+    }
 
     services = {profile.labels.pop("service_name") for profile in list(series)}
     assert services == {"api", "api2", "db"}
     for profile in series:
-        assert profile.labels == {"__name__": "process_cpu", "__delta__": "false", "host": "node1", "env": "prod"}
+        assert profile.labels == {
+            "__name__": "process_cpu",
+            "__delta__": "false",
+            "host": "node1",
+            "env": "prod",
+        }
         assert profile.types == [profile.period_type] == [("cpu", "nanoseconds")]
         assert not any(sample.labels for sample in profile)
-    assert all(profile.through("c")[0].after("main")[:4] == ["main", "a", "b", "c"] for profile in series[:6])
+    assert all(
+        profile.through("c")[0].after("main")[:4] == ["main", "a", "b", "c"]
+        for profile in series[:6]
+    )
 
     # Each window begins where the last one ended.
     windows = sorted({(profile.time, profile.duration) for profile in series})
@@ -66,7 +83,9 @@ def test_one_series_for_each_service_in_each_window(harness, build, backend, pro
 
 
 def test_sampling_does_not_pause_between_windows(harness, build, backend):
-    command = harness.start("sh", "-c", f"read go; exec {build('measure')} seconds {build('spin')} 3")
+    command = harness.start(
+        "sh", "-c", f"read go; exec {build('measure')} seconds {build('spin')} 3"
+    )
     daemon = start_daemon(harness, backend.url, "-p", command.pid, "--interval", "300ms")
     print(file=command.stdin, flush=True)
     command.wait()
@@ -100,7 +119,9 @@ def test_windows_wait_for_a_backend_that_is_down(harness, build):
 @pytest.mark.parametrize("status", [401, 429, 503])
 def test_windows_are_held_through_an_error(harness, build, backend, status):
     backend.answer = status
-    daemon = start_daemon(harness, backend.url, "-p", harness.start(build("spin"), 60).pid, "--interval", 0.3)
+    daemon = start_daemon(
+        harness, backend.url, "-p", harness.start(build("spin"), 60).pid, "--interval", 0.3
+    )
     wait_until(lambda: len(backend.requests) >= 3)
     backend.answer = 200
     log = stop(harness, daemon)
@@ -110,7 +131,9 @@ def test_windows_are_held_through_an_error(harness, build, backend, status):
 
 def test_a_refused_window_does_not_block_the_rest(harness, build, backend):
     backend.answer = 400
-    daemon = start_daemon(harness, backend.url, "-p", harness.start(build("spin"), 60).pid, "--interval", 0.3)
+    daemon = start_daemon(
+        harness, backend.url, "-p", harness.start(build("spin"), 60).pid, "--interval", 0.3
+    )
     wait_until(lambda: len(backend.requests) >= 3)
     backend.answer = 200
     wait_until(lambda: backend.bodies)
@@ -122,7 +145,9 @@ def test_a_refused_window_does_not_block_the_rest(harness, build, backend):
 @pytest.mark.parametrize("recovers", [False, True])
 def test_a_backend_that_never_answers(harness, build, backend, recovers):
     backend.answer = STALL
-    daemon = start_daemon(harness, backend.url, "-p", harness.start(build("spin"), 60).pid, "--interval", 0.3)
+    daemon = start_daemon(
+        harness, backend.url, "-p", harness.start(build("spin"), 60).pid, "--interval", 0.3
+    )
     wait_until(lambda: backend.requests)
     time.sleep(2)
     backend.answer = 200 if recovers else STALL

@@ -60,11 +60,15 @@ def test_the_kernel_side_learns_to_skip_what_is_not_wanted(harness, programs):
 
 
 def test_choices_add_up(harness, programs):
-    profile = harness.snapshot_in_namespace("./wanted 60 & ./other 60 &", "-p", 2, "--comm", "other", *SAMPLING)
+    profile = harness.snapshot_in_namespace(
+        "./wanted 60 & ./other 60 &", "-p", 2, "--comm", "other", *SAMPLING
+    )
     assert busy(profile) == {"wanted", "other"}
 
 
-@pytest.mark.parametrize("selection", [["--pid", 2], ["--comm", "parent"], ["--exe", "parent"]], ids=str)
+@pytest.mark.parametrize(
+    "selection", [["--pid", 2], ["--comm", "parent"], ["--exe", "parent"]], ids=str
+)
 def test_children_present_and_future(harness, programs, selection):
     shutil.copy("/bin/dash", harness.directory / "parent")
     shutil.copy(harness.directory / "wanted", harness.directory / "later")
@@ -78,7 +82,10 @@ def test_by_process_and_by_thread(harness, build):
     harness.start(build("spin"), 60)
     process = harness.start(build("processes"), "two_threads", 60)
     worker = int(process.stdout.readline())
-    assert harness.snapshot("-p", process.pid, *SAMPLING).label_values("tid") == {process.pid, worker}
+    assert harness.snapshot("-p", process.pid, *SAMPLING).label_values("tid") == {
+        process.pid,
+        worker,
+    }
     profile = harness.snapshot("-t", worker, *SAMPLING)
     assert profile.label_values("tid") == {worker} and profile.label_values("pid") == {process.pid}
     assert profile.label_values("comm") == {"processes"}
@@ -92,7 +99,10 @@ def test_with_a_selection_the_command_is_only_the_timer(harness, programs):
     assert busy(profile) == {"wanted", "other"}
 
 
-@pytest.fixture(params=[name for name in ("", "pids") if own_cgroup(name)], ids=lambda name: "v1" if name else "v2")
+@pytest.fixture(
+    params=[name for name in ("", "pids") if own_cgroup(name)],
+    ids=lambda name: "v1" if name else "v2",
+)
 def cgroups(request, harness):
     """In each kind of hierarchy that this machine mounts. The guests have each kind alone."""
     mount = cgroup_mount(request.param)
@@ -107,7 +117,9 @@ def cgroups(request, harness):
 
 
 def in_cgroup(directory, command):
-    return shell("sh", "-ec", f"mkdir -p {directory}; echo $$ >{directory}/cgroup.procs; exec {command}")
+    return shell(
+        "sh", "-ec", f"mkdir -p {directory}; echo $$ >{directory}/cgroup.procs; exec {command}"
+    )
 
 
 @pytest.mark.parametrize(
@@ -146,9 +158,19 @@ def test_inside_a_container_with_its_own_cgroup_root_and_clock(harness, programs
     mount, top = cgroups
     kind = "cgroup2" if (mount / "cgroup.controllers").exists() else "cgroup -o pids"
     inside = f"mkdir view; mount -t {kind} none view; ./other 60 &"
-    inside += f"{in_cgroup('view/inner', './wanted 60')} & sleep 0.2; exec \"$@\""
+    inside += f'{in_cgroup("view/inner", "./wanted 60")} & sleep 0.2; exec "$@"'
     enter = ["sh", "-ec", f'echo $$ >{top}/cgroup.procs; exec "$@"', "sh"]
-    container = [*OWN_NAMESPACE, "--cgroup", "--time", "--monotonic", 86400, "sh", "-ec", inside, "sh"]
+    container = [
+        *OWN_NAMESPACE,
+        "--cgroup",
+        "--time",
+        "--monotonic",
+        86400,
+        "sh",
+        "-ec",
+        inside,
+        "sh",
+    ]
     started = time.monotonic()
     profile = harness.snapshot("--cgroup", "/inner", *SAMPLING, before=enter + container)
     assert busy(profile) == {"wanted"}

@@ -48,7 +48,12 @@ def test_names_and_addresses_agree_with_llvm_symbolizer(harness, build, flags):
     program = build("stacks", *flags)
     profile = harness.snapshot("--", program, "short_calls", 0.5)
     mapping = profile.mappings[0]
-    frames = {f.address: f.name for s in profile for f in s.frames if f.mapping == mapping and "+0x" not in f.name}
+    frames = {
+        f.address: f.name
+        for s in profile
+        for f in s.frames
+        if f.mapping == mapping and "+0x" not in f.name
+    }
     assert len(frames) > 8 and all(mapping.start <= address < mapping.limit for address in frames)
     command = ["llvm-symbolizer", "--no-inlines", "--obj", program, *map(hex, frames)]
     assert subprocess.check_output(command, text=True).splitlines()[::3] == list(frames.values())
@@ -76,7 +81,9 @@ def test_the_table_and_the_summary(harness, build):
     assert re.fullmatch(r"lsprofd-\d{8}-\d{6}\.pb\.gz", path.name)
     assert path.stat().st_mode & 0o777 == 0o600
     profile = profiles.load(path)
-    name, samples, seconds, whole, lost = re.fullmatch(SUMMARY, done.stderr.splitlines()[-1]).groups()
+    name, samples, seconds, whole, lost = re.fullmatch(
+        SUMMARY, done.stderr.splitlines()[-1]
+    ).groups()
     assert (name, int(samples), lost, done.stdout) == (path.name, profile.total, "0", "")
     assert float(seconds) == pytest.approx(profile.seconds, abs=0.006) and float(whole) > 98
     assert re.search(rf"100.0% .* spin \(pid {profile[0].labels['pid']}\)", done.stderr)
@@ -125,7 +132,9 @@ def test_a_sleeping_process_gives_a_valid_empty_profile(harness):
     assert profile.total == 0 and ": 0 samples" in profile.stderr
 
 
-@pytest.mark.parametrize(("script", "status"), [("exit 0", 0), ("exit 42", 42), ("kill -USR1 $$", -signal.SIGUSR1)])
+@pytest.mark.parametrize(
+    ("script", "status"), [("exit 0", 0), ("exit 42", 42), ("kill -USR1 $$", -signal.SIGUSR1)]
+)
 def test_the_commands_status_becomes_ours(harness, script, status):
     assert harness.run(LSPROFD, "-o", "out.pb.gz", "--", "sh", "-c", script).returncode == status
     profiles.load(harness.directory / "out.pb.gz")
@@ -144,7 +153,9 @@ def test_a_duration_ends_the_profile_and_not_the_command(harness, build):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_a_snapshot_early_and_keeps_it(harness, build, number):
-    lsprofd = harness.start_snapshot("-p", harness.start(build("spin"), 60).pid, "-F", 997, "-d", "1h")
+    lsprofd = harness.start_snapshot(
+        "-p", harness.start(build("spin"), 60).pid, "-F", 997, "-d", "1h"
+    )
     wait_for_sampling(lsprofd.pid)
     lsprofd.send_signal(number)
     harness.finish_snapshot(lsprofd).assert_chain("main", "a", "b", "c", at_least_samples=50)
@@ -161,9 +172,13 @@ def test_the_command_outlives_a_signal_to_us(harness, build):
     assert profiles.load(lsprofd.output).total > 50
 
 
-@pytest.mark.parametrize("how", [["env", "SUDO_UID=65534", "SUDO_GID=65534", LSPROFD], [LSPROFD, "--user", "nobody"]])
+@pytest.mark.parametrize(
+    "how", [["env", "SUDO_UID=65534", "SUDO_GID=65534", LSPROFD], [LSPROFD, "--user", "nobody"]]
+)
 def test_the_user_runs_the_command_and_owns_the_file(harness, how):
-    done = harness.run(*how, "-o", "out.pb.gz", "--", "sh", "-c", "id -u; id -G; grep CapEff /proc/self/status")
+    done = harness.run(
+        *how, "-o", "out.pb.gz", "--", "sh", "-c", "id -u; id -G; grep CapEff /proc/self/status"
+    )
     assert done.stdout.split() == ["65534", "65534", "CapEff:", "0" * 16]
     assert (harness.directory / "out.pb.gz").stat().st_uid == 65534
 

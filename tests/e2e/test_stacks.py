@@ -56,7 +56,9 @@ def test_deep_recursion_is_whole(harness, build, depth):
 def test_deeper_recursion_keeps_its_leaf_end(harness, build):
     profile = harness.snapshot("--", build("stacks"), "recursion", 0.4, 10000)
     expected = ["[truncated: too deep]", *["descend"] * 4095, "leaf"]
-    profile.where(lambda s: s.user[-1:] == ["leaf"]).assert_share(lambda s: s.user == expected, 0.99)
+    profile.where(lambda s: s.user[-1:] == ["leaf"]).assert_share(
+        lambda s: s.user == expected, 0.99
+    )
 
 
 @pytest.fixture(params=["gcc", "musl-gcc"])
@@ -78,7 +80,9 @@ def test_in_a_page_fault(harness, stacks):
 
 def test_in_the_vdso(harness, stacks):
     profile = harness.snapshot("--", stacks, "vdso", 0.5)
-    in_vdso = profile.where(lambda s: any(f.mapping and f.mapping.path == "[vdso]" for f in s.frames))
+    in_vdso = profile.where(
+        lambda s: any(f.mapping and f.mapping.path == "[vdso]" for f in s.frames)
+    )
     in_vdso.assert_share(lambda s: s.is_whole and s.after("main")[:2] == ["main", "vdso"], 0.99)
 
 
@@ -93,7 +97,9 @@ def test_in_prologues_epilogues_and_the_plt(harness, build, linker):
 def test_in_the_dynamic_loader(harness):
     loop = "for i in $(seq 30); do clang --version; done"
     profile = harness.snapshot("--", "sh", "-c", loop)
-    loading = profile.where(lambda s: any("/ld-linux" in f.mapping.path for f in s.frames if f.mapping))
+    loading = profile.where(
+        lambda s: any("/ld-linux" in f.mapping.path for f in s.frames if f.mapping)
+    )
     loading.assert_whole()
 
 
@@ -131,7 +137,9 @@ def test_generated_code_by_its_frame_pointer(harness, build, memory):
 
 
 def test_a_large_aligned_frame(harness, build):
-    harness.snapshot("--", build("stacks"), "big_frame", 0.3).assert_chain("main", "big_frame", "leaf")
+    harness.snapshot("--", build("stacks"), "big_frame", 0.3).assert_chain(
+        "main", "big_frame", "leaf"
+    )
 
 
 def test_threads_from_their_birth(harness, stacks):

@@ -23,18 +23,23 @@ static uint64_t setting(const char *name, uint64_t fallback)
 /* Most of a file is code, so most damage is aimed at its headers and tables. */
 static void damage(struct elf_file *whole, uint8_t *copy, size_t size, uint64_t *seed)
 {
-	static const char *const sections[] = { ".eh_frame", ".eh_frame", ".eh_frame_hdr", ".dynsym",	 ".dynamic",
-						".text",     ".plt",	  ".init_array",   ".gopclntab" };
+	static const char *const sections[] = { ".eh_frame", ".eh_frame",   ".eh_frame_hdr",
+						".dynsym",   ".dynamic",    ".text",
+						".plt",	     ".init_array", ".gopclntab" };
 	static const uint8_t edges[] = { 0, 1, 0x7f, 0x80, 0xff };
 
 	for (uint64_t count = 1 + random_below(seed, 12); count; count--) {
-		struct cursor part = elf_section(whole, sections[random_below(seed, ARRAY_SIZE(sections))]).data;
-		size_t at = random_below(seed, 2) ? random_below(seed, 1024) : size - 1 - random_below(seed, 2048);
+		struct cursor part =
+			elf_section(whole, sections[random_below(seed, ARRAY_SIZE(sections))]).data;
+		size_t at = random_below(seed, 2) ? random_below(seed, 1024) :
+						    size - 1 - random_below(seed, 2048);
 
 		if (cursor_left(&part) && random_below(seed, 4))
-			at = part.position - whole->image.position + random_below(seed, cursor_left(&part));
+			at = part.position - whole->image.position +
+			     random_below(seed, cursor_left(&part));
 		if (at < size)
-			copy[at] = random_below(seed, 2) ? random_below(seed, 256) : edges[random_below(seed, 5)];
+			copy[at] = random_below(seed, 2) ? random_below(seed, 256) :
+							   edges[random_below(seed, 5)];
 	}
 }
 
@@ -42,7 +47,8 @@ static void rules_walk(const struct unwind_table *table, uint64_t *seed)
 {
 	uint64_t stack[STACK_WORDS];
 	struct stack_chunk chunk = { STACK_ADDRESS, sizeof(stack), 0 };
-	struct sample sample = { .chunks = { &chunk, 1, 1 }, .copy = { (uint8_t *)stack, sizeof(stack), 0 } };
+	struct sample sample = { .chunks = { &chunk, 1, 1 },
+				 .copy = { (uint8_t *)stack, sizeof(stack), 0 } };
 
 	for (size_t i = 0; i < STACK_WORDS; i++)
 		stack[i] = STACK_ADDRESS + 8 * random_below(seed, STACK_WORDS + 8);
@@ -76,14 +82,16 @@ static bool copy_read(const uint8_t *copy, size_t size, uint64_t *seed)
 
 static void file_fuzz(const char *path)
 {
-	uint64_t seed = setting("FUZZ_SEED", 6), rounds = setting("FUZZ_ROUNDS", 1000), with_rules = 0;
+	uint64_t seed = setting("FUZZ_SEED", 6), rounds = setting("FUZZ_ROUNDS", 1000),
+		 with_rules = 0;
 	_cleanup_(elf_file_deinit) struct elf_file whole = {};
 	_cleanup_(vector_freep) struct buffer image = {};
 
 	assert_int_equal(io_read_file(path, 64 * MIB, &image), 0);
 	assert_int_equal(elf_file_init(&whole, image.items, image.count), 0);
 	for (uint64_t round = 0; round < rounds; round++) {
-		size_t size = random_below(&seed, 8) ? image.count : 1 + random_below(&seed, image.count);
+		size_t size =
+			random_below(&seed, 8) ? image.count : 1 + random_below(&seed, image.count);
 		_cleanup_(freep) uint8_t *copy = xmemdup(image.items, size);
 
 		damage(&whole, copy, size, &seed);

@@ -1,7 +1,8 @@
 /*
- * compare_cfi FILE...: for each address range that libdw finds CFI for, takes one step with our rule
- * and one with libdw's, from the same made-up registers and memory, and compares the callers.
- * Prints a line for each file: rows, those that we cannot express, those that disagree, and the path.
+ * compare_cfi FILE...: for each address range that libdw finds CFI for, takes one step with our
+ * rule and one with libdw's, from the same made-up registers and memory, and compares the callers.
+ * Prints a line for each file: rows, those that we cannot express, those that disagree, and the
+ * path.
  */
 #include <dwarf.h>
 #include <elfutils/libdw.h>
@@ -71,7 +72,8 @@ static uint64_t apply(struct reference *reference, uint8_t atom, uint64_t a, uin
 }
 
 /* With @is_location the result is an address to read, unless the expression says otherwise. */
-static uint64_t evaluate(struct reference *reference, const Dwarf_Op *ops, size_t count, bool is_location)
+static uint64_t evaluate(struct reference *reference, const Dwarf_Op *ops, size_t count,
+			 bool is_location)
 {
 	uint64_t stack[64] = {}, *top = stack + 2;
 
@@ -103,19 +105,22 @@ static uint64_t evaluate(struct reference *reference, const Dwarf_Op *ops, size_
 }
 
 /* Returns false if the register has no rule, or an undefined one. */
-static bool caller_register(struct reference *reference, int number, uint64_t *ret, bool *is_undefined)
+static bool caller_register(struct reference *reference, int number, uint64_t *ret,
+			    bool *is_undefined)
 {
 	Dwarf_Op space[3], *ops = NULL;
 	size_t count = 0;
 
-	reference->failed |= dwarf_frame_register(reference->frame, number, space, &ops, &count) != 0;
+	reference->failed |=
+		dwarf_frame_register(reference->frame, number, space, &ops, &count) != 0;
 	*is_undefined = !count && ops;
 	*ret = count ? evaluate(reference, ops, count, true) : memory_at(number + 1);
 	return count != 0;
 }
 
 /* libdw's own default for a register that CFI never mentions is not the ABI's in every version. */
-static bool register_agrees(struct reference *reference, struct unwind_state *state, int number, bool *lost)
+static bool register_agrees(struct reference *reference, struct unwind_state *state, int number,
+			    bool *lost)
 {
 	uint64_t expected, found = 0;
 	bool is_undefined;
@@ -128,9 +133,15 @@ static bool register_agrees(struct reference *reference, struct unwind_state *st
 	return found == expected;
 }
 
-enum outcome { AGREES, UNJUDGED, UNSUPPORTED, WRONG };
+enum outcome {
+	AGREES,
+	UNJUDGED,
+	UNSUPPORTED,
+	WRONG
+};
 
-static enum outcome step_compare(struct reference *reference, const struct unwind_rule *rule, bool is_entry)
+static enum outcome step_compare(struct reference *reference, const struct unwind_rule *rule,
+				 bool is_entry)
 {
 	struct unwind_state state = { .pc = reference->pc, .known = ALL_REGISTERS };
 	int return_column = dwarf_frame_info(reference->frame, NULL, NULL, NULL);
@@ -168,16 +179,18 @@ static enum outcome step_compare(struct reference *reference, const struct unwin
 
 /* The rule must hold at both ends of the range, and at each byte if it depends on pc. */
 static enum outcome range_compare(const struct arena *arena, const struct loaded *loaded,
-				  const struct code_segment *segment, Dwarf_Frame *frame, uint64_t start,
-				  uint64_t end)
+				  const struct code_segment *segment, Dwarf_Frame *frame,
+				  uint64_t start, uint64_t end)
 {
 	enum outcome worst = AGREES;
 
 	for (uint64_t pc = start; pc < end;) {
-		struct unwind_rule rule = arena_rule(arena, &loaded->region, pc - segment->address + segment->offset);
+		struct unwind_rule rule =
+			arena_rule(arena, &loaded->region, pc - segment->address + segment->offset);
 		struct reference reference = { .frame = frame, .pc = pc };
 		/* The function at the entry point is a root, whatever its CFI says. */
-		enum outcome outcome = step_compare(&reference, &rule, pc - loaded->elf.header.e_entry < 4096);
+		enum outcome outcome =
+			step_compare(&reference, &rule, pc - loaded->elf.header.e_entry < 4096);
 
 		worst = MAX(worst, outcome);
 		pc = reference.used_pc || pc == end - 1 ? pc + 1 : end - 1;
@@ -188,7 +201,8 @@ static enum outcome range_compare(const struct arena *arena, const struct loaded
 static void segment_compare(const struct arena *arena, const struct loaded *loaded,
 			    const struct code_segment *segment, Dwarf_CFI *cfi, struct tally *tally)
 {
-	for (Dwarf_Addr at = segment->address, end; at < segment->address + segment->size; at = end) {
+	for (Dwarf_Addr at = segment->address, end; at < segment->address + segment->size;
+	     at = end) {
 		_cleanup_(freep) Dwarf_Frame *frame = NULL;
 		enum outcome outcome;
 
@@ -197,12 +211,14 @@ static void segment_compare(const struct arena *arena, const struct loaded *load
 			continue;
 		dwarf_frame_info(frame, NULL, &end, NULL);
 		end = MAX(end, at + 1);
-		outcome = range_compare(arena, loaded, segment, frame, at, MIN(end, segment->address + segment->size));
+		outcome = range_compare(arena, loaded, segment, frame, at,
+					MIN(end, segment->address + segment->size));
 		tally->rows += outcome != UNJUDGED;
 		tally->unsupported += outcome == UNSUPPORTED;
 		tally->wrong += outcome == WRONG;
 		if (outcome > UNJUDGED && tally->wrong + tally->unsupported <= MAX_SHOWN)
-			fprintf(stderr, "%s: %#lx to %#lx\n", outcome == WRONG ? "wrong" : "unsupported", at, end);
+			fprintf(stderr, "%s: %#lx to %#lx\n",
+				outcome == WRONG ? "wrong" : "unsupported", at, end);
 	}
 }
 

@@ -57,7 +57,8 @@ static bool has_just_called(const struct judge *judge, const struct thread *thre
 	const struct unwind_state *last = &thread->last;
 	struct caller caller;
 
-	if (state->registers[ARCH_SP] + (ARCH_HAS_LINK_REGISTER ? 0 : 8) != last->registers[ARCH_SP])
+	if (state->registers[ARCH_SP] + (ARCH_HAS_LINK_REGISTER ? 0 : 8) !=
+	    last->registers[ARCH_SP])
 		return false;
 	caller = caller_on_entry(judge, state);
 #ifdef ARCH_X86_64
@@ -65,7 +66,8 @@ static bool has_just_called(const struct judge *judge, const struct thread *thre
 #else
 	uint32_t word = tracee_word(&judge->tracee, last->pc);
 
-	return caller.resume == last->pc + 4 && (word >> 26 == 0x25 || (word & 0xfeff0000) == 0xd63f0000);
+	return caller.resume == last->pc + 4 &&
+	       (word >> 26 == 0x25 || (word & 0xfeff0000) == 0xd63f0000);
 #endif
 }
 
@@ -80,14 +82,15 @@ static void report(struct judge *judge, const char *verdict, uint64_t pc)
 	printf("%s %s\n", verdict, text);
 }
 
-static void callers_update(struct judge *judge, struct thread *thread, const struct unwind_state *state)
+static void callers_update(struct judge *judge, struct thread *thread,
+			   const struct unwind_state *state)
 {
 	uint64_t sp = state->registers[ARCH_SP];
 	size_t depth = thread->callers.count;
 
 	if (thread->signalled) {
-		vector_push(&thread->callers,
-			    (struct caller){ thread->last.pc, thread->last.pc, thread->last.registers[ARCH_SP] });
+		vector_push(&thread->callers, (struct caller){ thread->last.pc, thread->last.pc,
+							       thread->last.registers[ARCH_SP] });
 		judge->signals++;
 	}
 	if (thread->signalled || has_just_called(judge, thread, state)) {
@@ -122,7 +125,8 @@ static void step_check(struct judge *judge, struct thread *thread)
 
 	stop = tracee_walk(&judge->tracee, state, &judge->found);
 	depth = thread->callers.count;
-	is_wrong = judge->found.count > depth || (stop == STOP_WHOLE && judge->found.count != depth);
+	is_wrong =
+		judge->found.count > depth || (stop == STOP_WHOLE && judge->found.count != depth);
 	for (size_t i = 0; !is_wrong && i < judge->found.count; i++)
 		is_wrong = judge->found.items[i] != thread->callers.items[depth - 1 - i].pc;
 	judge->steps++;
@@ -148,7 +152,8 @@ static struct thread *thread_get(struct judge *judge, pid_t tid)
 static void stop_handle(struct judge *judge, pid_t tid, int status)
 {
 	struct thread *thread = thread_get(judge, tid);
-	long signal = WSTOPSIG(status) == SIGTRAP || WSTOPSIG(status) == SIGSTOP ? 0 : WSTOPSIG(status);
+	long signal =
+		WSTOPSIG(status) == SIGTRAP || WSTOPSIG(status) == SIGSTOP ? 0 : WSTOPSIG(status);
 
 	/* An event stops a thread inside a system call. */
 	if (!(status >> 16))
@@ -184,7 +189,8 @@ int main(int count, char **arguments)
 		else if (tid == pid)
 			result = status;
 	}
-	printf("total steps=%lu marked=%lu wrong=%lu landing=%lu threads=%zu signals=%lu unwinds=%lu status=%d\n", judge.steps,
-	       judge.marked, judge.wrong, judge.landing, judge.threads.count, judge.signals, judge.unwinds, result);
+	printf("total steps=%lu marked=%lu wrong=%lu landing=%lu threads=%zu signals=%lu unwinds=%lu status=%d\n",
+	       judge.steps, judge.marked, judge.wrong, judge.landing, judge.threads.count,
+	       judge.signals, judge.unwinds, result);
 	return 0;
 }

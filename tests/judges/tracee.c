@@ -21,7 +21,8 @@ static enum stop unwind_read(struct unwind_env *env, uint64_t address, uint64_t 
 	uint64_t page = address - address % sizeof(tracee->page);
 
 	if (page != tracee->page_address &&
-	    pread(tracee->memory, tracee->page, sizeof(tracee->page), (off_t)page) != sizeof(tracee->page))
+	    pread(tracee->memory, tracee->page, sizeof(tracee->page), (off_t)page) !=
+		    sizeof(tracee->page))
 		return STOP_UNREADABLE;
 	tracee->page_address = page;
 	*ret = tracee->page[(address - page) / 8];
@@ -34,7 +35,9 @@ void tracee_init(struct tracee *tracee, pid_t pid)
 {
 	_cleanup_(freep) char *path = xasprintf("/proc/%d/mem", pid);
 
-	*tracee = (struct tracee){ .pid = pid, .memory = open(path, O_RDONLY), .arena = test_arena_create(8192) };
+	*tracee = (struct tracee){ .pid = pid,
+				   .memory = open(path, O_RDONLY),
+				   .arena = test_arena_create(8192) };
 }
 
 struct unwind_state tracee_state(pid_t tid)
@@ -43,12 +46,15 @@ struct unwind_state tracee_state(pid_t tid)
 
 	ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &(struct iovec){ &r, sizeof(r) });
 #ifdef ARCH_X86_64
-	return (struct unwind_state){ .registers = { r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8,
-						     r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15 },
+	return (struct unwind_state){ .registers = { r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi,
+						     r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12,
+						     r.r13, r.r14, r.r15 },
 				      .pc = r.rip,
 				      .known = ALL_REGISTERS };
 #else
-	struct unwind_state state = { .registers[ARCH_SP] = r.sp, .pc = r.pc, .known = ALL_REGISTERS };
+	struct unwind_state state = { .registers[ARCH_SP] = r.sp,
+				      .pc = r.pc,
+				      .known = ALL_REGISTERS };
 
 	memcpy(state.registers, r.regs, sizeof(r.regs));
 	return state;
@@ -126,5 +132,6 @@ void tracee_describe(struct tracee *tracee, uint64_t pc, char *text, size_t size
 		return;
 	offset = pc - file->loaded.region.bias;
 	elf_names_find(&file->loaded.elf, &(struct u64_vector){ &offset, 1, 1 }, &names);
-	snprintf(text, size, "%s+%#lx %s", text_base_name(file->map.path), offset, buffer_string(&names.text));
+	snprintf(text, size, "%s+%#lx %s", text_base_name(file->map.path), offset,
+		 buffer_string(&names.text));
 }

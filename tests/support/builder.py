@@ -49,4 +49,6 @@ class Builder:
         )
 
     def rust(self):
-        return self.cached("words", (), lambda out: ["rustc", "-O", WORKLOADS / "words.rs", "-o", out])
+        return self.cached(
+            "words", (), lambda out: ["rustc", "-O", WORKLOADS / "words.rs", "-o", out]
+        )

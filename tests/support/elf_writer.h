@@ -18,12 +18,13 @@ struct elf_writer {
 
 void elf_writer_deinit(struct elf_writer *writer);
 
-/* @start counts from the start of the code. The CIE says that the CFA is sp + 8, and the return address below it. */
+/* @start counts from the start of the code. The CIE says that the CFA is sp + 8, and the return
+ * address below it. */
 void elf_writer_add_function(struct elf_writer *writer, uint64_t start, uint64_t size,
 			     const uint8_t *program, size_t program_size);
 
-void elf_writer_add_symbol(struct elf_writer *writer, const char *name, uint64_t start, uint64_t size,
-			   int binding);
+void elf_writer_add_symbol(struct elf_writer *writer, const char *name, uint64_t start,
+			   uint64_t size, int binding);
 
 /* Fills in the image. */
 void elf_writer_finish(struct elf_writer *writer);

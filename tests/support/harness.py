@@ -60,7 +60,9 @@ def cgroup_mount(controller):
     """Where the hierarchy with this controller is mounted, if it is. "" is the unified one."""
     for line in Path("/proc/self/mounts").read_text().splitlines():
         _, path, kind, options, *_ = line.split()
-        if (kind == "cgroup" and controller in options.split(",")) or (kind == "cgroup2" and not controller):
+        if (kind == "cgroup" and controller in options.split(",")) or (
+            kind == "cgroup2" and not controller
+        ):
             return Path(path)
     return None
 

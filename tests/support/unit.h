@@ -13,11 +13,11 @@
 
 #define TEST(name) static void name(__attribute__((unused)) void **state)
 
-#define RUN_TESTS(...)                                           \
-	int main(void)                                           \
-	{                                                        \
+#define RUN_TESTS(...)                                             \
+	int main(void)                                             \
+	{                                                          \
 		const struct CMUnitTest tests[] = { __VA_ARGS__ }; \
-		return cmocka_run_group_tests(tests, NULL, NULL); \
+		return cmocka_run_group_tests(tests, NULL, NULL);  \
 	}
 
 #define T(name) cmocka_unit_test(name)

@@ -8,7 +8,8 @@ static void table_make(struct unwind_table *table, size_t rows, uint64_t *seed)
 	uint32_t offset = 0;
 
 	for (int32_t i = 0; i < 50; i++)
-		vector_push(&table->rules, (struct unwind_rule){ .kind = RULE_CFA, .offset = i + (int32_t)rows });
+		vector_push(&table->rules,
+			    (struct unwind_rule){ .kind = RULE_CFA, .offset = i + (int32_t)rows });
 	while (table->rows.count < rows) {
 		vector_push(&table->rows, (struct table_row){ offset, random_below(seed, 50) });
 		offset += 1 + random_below(seed, random_below(seed, 500) ? 40 : 200000);
@@ -30,10 +31,14 @@ TEST(a_stored_table_gives_every_rows_rule)
 		assert_int_equal(arena_store_table(arena, &table, &tree), 0);
 		region.root = tree.root;
 		vector_foreach(row, &table.rows) {
-			uint64_t last = row == vector_last(&table.rows) ? UINT32_MAX : row[1].offset - 1;
+			uint64_t last =
+				row == vector_last(&table.rows) ? UINT32_MAX : row[1].offset - 1;
 
-			assert_int_equal(arena_rule(arena, &region, region.bias + row->offset).offset, row->rule + sizes[i]);
-			assert_int_equal(arena_rule(arena, &region, region.bias + last).offset, row->rule + sizes[i]);
+			assert_int_equal(
+				arena_rule(arena, &region, region.bias + row->offset).offset,
+				row->rule + sizes[i]);
+			assert_int_equal(arena_rule(arena, &region, region.bias + last).offset,
+					 row->rule + sizes[i]);
 		}
 		arena_release(arena, &tree);
 		assert_int_equal(arena->free_pages.returned.count, arena->free_pages.next);
@@ -66,12 +71,19 @@ TEST(stored_regions_are_found_and_holes_are_not)
 		struct tree tree = {};
 
 		for (uint64_t n = 1; n <= sizes[i]; n++)
-			vector_push(&regions, (struct page_region){ .start = n << 16, .end = (n << 16) + 4096, .bias = n });
+			vector_push(&regions, (struct page_region){ .start = n << 16,
+								    .end = (n << 16) + 4096,
+								    .bias = n });
 		assert_int_equal(arena_store_regions(arena, &regions, &tree), 0);
 		vector_foreach(region, &regions) {
-			assert_null(region_lookup(&arena->source, tree.root.page, region->start - 1));
-			assert_memory_equal(region_lookup(&arena->source, tree.root.page, region->start), region, sizeof(*region));
-			assert_memory_equal(region_lookup(&arena->source, tree.root.page, region->end - 1), region, sizeof(*region));
+			assert_null(
+				region_lookup(&arena->source, tree.root.page, region->start - 1));
+			assert_memory_equal(
+				region_lookup(&arena->source, tree.root.page, region->start),
+				region, sizeof(*region));
+			assert_memory_equal(
+				region_lookup(&arena->source, tree.root.page, region->end - 1),
+				region, sizeof(*region));
 			assert_null(region_lookup(&arena->source, tree.root.page, region->end));
 		}
 		assert_null(region_lookup(&arena->source, tree.root.page, UINT64_MAX));

@@ -5,7 +5,7 @@
 #include "tests/support/elf_writer.h"
 #include "tests/support/unit.h"
 
-#define FUNCTION(writer, start, size, ...)                                              \
+#define FUNCTION(writer, start, size, ...)                                             \
 	elf_writer_add_function(writer, start, size, (const uint8_t[]){ __VA_ARGS__ }, \
 				sizeof((const uint8_t[]){ __VA_ARGS__ }))
 
@@ -22,7 +22,10 @@ static struct unwind_rule rule_at(struct elf_writer *writer, uint64_t position)
 	assert_int_equal(elf_file_init(&file, writer->image.items, writer->image.count), 0);
 	unwind_table_build(&file, &facts, &table);
 	assert_true(unwind_table_is_valid(&table));
-	return table.rules.items[table.rows.items[vector_upper_bound(&table.rows, offset, TEXT_OFFSET + position) - 1].rule];
+	return table.rules.items
+		[table.rows
+			 .items[vector_upper_bound(&table.rows, offset, TEXT_OFFSET + position) - 1]
+			 .rule];
 }
 
 static void cfa_check(struct unwind_rule rule, enum rule_kind kind, int base, int offset)
@@ -40,11 +43,13 @@ static void stop_check(struct unwind_rule rule, enum stop stop)
 TEST(rows_follow_the_program_in_either_section)
 {
 	for (int in_debug_frame = 0; in_debug_frame < 2; in_debug_frame++) {
-		_cleanup_(elf_writer_deinit) struct elf_writer writer = { .in_debug_frame = in_debug_frame };
+		_cleanup_(elf_writer_deinit) struct elf_writer writer = { .in_debug_frame =
+										  in_debug_frame };
 
-		FUNCTION(&writer, 16, 32, ADVANCE(4), DW_CFA_def_cfa_offset, 16, DW_CFA_offset | ARCH_FP, 2,
-			 ADVANCE(4), DW_CFA_remember_state, DW_CFA_def_cfa_register, ARCH_FP,
-			 DW_CFA_restore | ARCH_FP, ADVANCE(4), DW_CFA_restore_state);
+		FUNCTION(&writer, 16, 32, ADVANCE(4), DW_CFA_def_cfa_offset, 16,
+			 DW_CFA_offset | ARCH_FP, 2, ADVANCE(4), DW_CFA_remember_state,
+			 DW_CFA_def_cfa_register, ARCH_FP, DW_CFA_restore | ARCH_FP, ADVANCE(4),
+			 DW_CFA_restore_state);
 		stop_check(rule_at(&writer, 15), STOP_NONE);
 		cfa_check(rule_at(&writer, 19), RULE_CFA, ARCH_SP, 8);
 		cfa_check(rule_at(&writer, 20), RULE_CFA, ARCH_SP, 16);
@@ -85,13 +90,14 @@ TEST(expressions_become_rules)
 {
 	_cleanup_(elf_writer_deinit) struct elf_writer writer = {};
 
-	FUNCTION(&writer, 0, 16, DW_CFA_def_cfa_expression, 5, DW_OP_breg0 + ARCH_SP, 24, DW_OP_deref,
-		 DW_OP_plus_uconst, 8);
-	FUNCTION(&writer, 16, 16, DW_CFA_def_cfa_expression, 8, DW_OP_breg0 + ARCH_SP, 8, DW_OP_breg9, 0,
-		 DW_OP_lit8, DW_OP_mul, DW_OP_plus, DW_OP_deref);
+	FUNCTION(&writer, 0, 16, DW_CFA_def_cfa_expression, 5, DW_OP_breg0 + ARCH_SP, 24,
+		 DW_OP_deref, DW_OP_plus_uconst, 8);
+	FUNCTION(&writer, 16, 16, DW_CFA_def_cfa_expression, 8, DW_OP_breg0 + ARCH_SP, 8,
+		 DW_OP_breg9, 0, DW_OP_lit8, DW_OP_mul, DW_OP_plus, DW_OP_deref);
 	/* A PLT: 8 more from the eleventh byte of each 16. */
-	FUNCTION(&writer, 32, 32, DW_CFA_def_cfa_expression, 12, DW_OP_breg0 + ARCH_SP, 8, DW_OP_bregx,
-		 ARCH_REGISTERS, 0, DW_OP_lit15, DW_OP_and, DW_OP_lit11, DW_OP_ge, DW_OP_lit3, DW_OP_shl, DW_OP_plus);
+	FUNCTION(&writer, 32, 32, DW_CFA_def_cfa_expression, 12, DW_OP_breg0 + ARCH_SP, 8,
+		 DW_OP_bregx, ARCH_REGISTERS, 0, DW_OP_lit15, DW_OP_and, DW_OP_lit11, DW_OP_ge,
+		 DW_OP_lit3, DW_OP_shl, DW_OP_plus);
 	cfa_check(rule_at(&writer, 0), RULE_CFA_LOAD, ARCH_SP, 24);
 	assert_int_equal(rule_at(&writer, 0).addend, 8);
 	cfa_check(rule_at(&writer, 16), RULE_CFA_INDEXED, ARCH_SP, 8);
@@ -142,7 +148,8 @@ TEST(the_daemon_refuses_a_table_that_makes_no_sense)
 	assert_false(unwind_table_is_valid(&table));
 }
 
-RUN_TESTS(T(rows_follow_the_program_in_either_section), T(a_broken_program_costs_only_the_rest_of_its_function),
+RUN_TESTS(T(rows_follow_the_program_in_either_section),
+	  T(a_broken_program_costs_only_the_rest_of_its_function),
 	  T(an_undefined_return_address_is_the_root), T(expressions_become_rules),
 	  T(code_without_cfi_needs_a_frame_pointer_and_a_balanced_stack),
 	  T(the_daemon_refuses_a_table_that_makes_no_sense))

@@ -27,8 +27,10 @@ static void name_check(const struct name_list *list, uint64_t position)
 		uint64_t end;
 		const char *name;
 		uint64_t function;
-	} expected[] = { { 32, "read", 0 },   { 64, "", 32 },		{ 80, "outer", 64 }, { 96, "nested", 80 },
-			 { 128, "outer", 64 }, { 144, "sizeless", 128 }, { 160, "", 144 },    { 999, "", -TEXT_ADDRESS } };
+	} expected[] = { { 32, "read", 0 },    { 64, "", 32 },
+			 { 80, "outer", 64 },  { 96, "nested", 80 },
+			 { 128, "outer", 64 }, { 144, "sizeless", 128 },
+			 { 160, "", 144 },     { 999, "", -TEXT_ADDRESS } };
 	const struct name_range *range = name_list_find(list, TEXT_OFFSET + position);
 	size_t i = 0;
 

@@ -9,7 +9,8 @@ struct model {
 	uint64_t inodes[PAGES];
 };
 
-static bool model_map(struct files *files, struct model *model, uint64_t first, uint64_t end, uint64_t inode)
+static bool model_map(struct files *files, struct model *model, uint64_t first, uint64_t end,
+		      uint64_t inode)
 {
 	struct map_entry entry = { first * 4096, end * 4096, 0, 1, inode, "/lib" };
 
@@ -120,9 +121,11 @@ static const struct cgroup_set *set_make(struct cgroups *cgroups, const char *pa
 
 	record->key = cgroups->sets.count;
 	for (char *slash; (slash = strrchr(copy, '/')); *slash = 0)
-		snprintf(record->levels[depth++].name, sizeof(record->levels[0].name), "%s", slash + 1);
+		snprintf(record->levels[depth++].name, sizeof(record->levels[0].name), "%s",
+			 slash + 1);
 	record->levels[depth++].inode = 1;
-	cgroups_add(cgroups, record, offsetof(struct cgroup_record, levels) + depth * sizeof(record->levels[0]));
+	cgroups_add(cgroups, record,
+		    offsetof(struct cgroup_record, levels) + depth * sizeof(record->levels[0]));
 	return cgroups_find(cgroups, record->key);
 }
 
@@ -135,8 +138,10 @@ TEST(cgroup_paths_give_units_services_and_containers)
 		{ "/system.slice/system-api.slice/api@3.service/sub", "api@3.service", "api", "" },
 		{ "/user.slice/user@0.service/app.slice/term.scope", "term.scope", "program", "" },
 		{ "/system.slice/docker-" ID ".scope", "docker-" ID ".scope", "program", ID },
-		{ "/system.slice/containerd.service/pod:cri:" ID, "containerd.service", "program", ID },
-		{ "/machine.slice/libpod-conmon-" ID ".scope", "libpod-conmon-" ID ".scope", "program", "" },
+		{ "/system.slice/containerd.service/pod:cri:" ID, "containerd.service", "program",
+		  ID },
+		{ "/machine.slice/libpod-conmon-" ID ".scope", "libpod-conmon-" ID ".scope",
+		  "program", "" },
 		{ "", "", "program", "" },
 	};
 	_cleanup_(cgroups_deinit) struct cgroups cgroups = { HASHMAP_INIT(uint64_t), -1 };
@@ -164,6 +169,8 @@ TEST(a_cgroup_pattern_matches_whole_names_and_what_is_below)
 	assert_false(cgroup_patterns_match(&patterns, set_make(&cgroups, "/other/jobs/one")));
 }
 
-RUN_TESTS(T(forked_spaces_keep_their_own_mappings), T(a_waiting_sample_does_not_meet_a_mapping_made_after_it),
-	  T(only_code_that_was_published_counts_as_replaced), T(cgroup_paths_give_units_services_and_containers),
+RUN_TESTS(T(forked_spaces_keep_their_own_mappings),
+	  T(a_waiting_sample_does_not_meet_a_mapping_made_after_it),
+	  T(only_code_that_was_published_counts_as_replaced),
+	  T(cgroup_paths_give_units_services_and_containers),
 	  T(a_cgroup_pattern_matches_whole_names_and_what_is_below))

@@ -16,7 +16,8 @@ static uint64_t data_size(void)
 	_cleanup_(vector_freep) struct buffer status = {};
 
 	io_read_file("/proc/self/status", 64 * KIB, &status);
-	return strtoull(strstr(buffer_string(&status), "VmData:") + strlen("VmData:"), NULL, 10) * KIB;
+	return strtoull(strstr(buffer_string(&status), "VmData:") + strlen("VmData:"), NULL, 10) *
+	       KIB;
 }
 
 /* It reports what each call gave, and waits to be looked at. */
@@ -27,7 +28,10 @@ static _Noreturn void confined_run(int socket)
 	errors[1] = open("/dev/null", O_RDONLY) < 0 ? errno : 0;
 	errors[2] = syscall(SYS_socket, AF_UNIX, SOCK_STREAM, 0) < 0 ? errno : 0;
 	errors[3] = kill(getpid(), 0) < 0 ? errno : 0;
-	errors[4] = mmap(NULL, 128 * MIB, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED ? errno : 0;
+	errors[4] = mmap(NULL, 128 * MIB, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) ==
+				    MAP_FAILED ?
+			    errno :
+			    0;
 	io_write_all(socket, errors, sizeof(errors));
 	io_read_all(socket, errors, 1);
 	for (;;)

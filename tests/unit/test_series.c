@@ -18,12 +18,15 @@ static struct profile *profile_make(uint32_t functions)
 	for (uint32_t i = 0; i < functions; i++) {
 		_cleanup_(freep) char *name = xasprintf("f%u", i);
 
-		profile_add_location(profile, (struct profile_location){ i, PROFILE_NONE, profile_add_function(profile, name) });
+		profile_add_location(
+			profile, (struct profile_location){ i, PROFILE_NONE,
+							    profile_add_function(profile, name) });
 	}
 	return profile;
 }
 
-static void sample_add(struct profile *profile, int service, const uint32_t *stack, size_t depth, int64_t value)
+static void sample_add(struct profile *profile, int service, const uint32_t *stack, size_t depth,
+		       int64_t value)
 {
 	_cleanup_(freep) char *name = xasprintf("s%d", service);
 	struct profile_label label = { profile_add_string(profile, "service_name"), 0, 0 };
@@ -51,7 +54,8 @@ static void part_count(const struct label_vector *labels, const struct profile *
 		if (sample.depth < PART_MAX_DEPTH)
 			continue;
 		assert_string_equal(profile_location_name(part, sample.locations[0]), "f0");
-		assert_string_equal(profile_location_name(part, sample.locations[500]), FRAMES_LEFT_OUT);
+		assert_string_equal(profile_location_name(part, sample.locations[500]),
+				    FRAMES_LEFT_OUT);
 		assert_string_equal(profile_location_name(part, sample.locations[999]), "f2999");
 	}
 }

@@ -18,8 +18,17 @@ static uint64_t parsed(bool (*parse)(const char *, uint64_t *), const char *text
 
 TEST(times_and_sizes_are_parsed_whole_or_refused)
 {
-	static const char *const wrong[] = { "", "-1", "1x", "s", "1.", ".5", "1 s", "1e3", "99999999999999999999",
-					     "9999999999999999d", "9999999999999999G" };
+	static const char *const wrong[] = { "",
+					     "-1",
+					     "1x",
+					     "s",
+					     "1.",
+					     ".5",
+					     "1 s",
+					     "1e3",
+					     "99999999999999999999",
+					     "9999999999999999d",
+					     "9999999999999999G" };
 
 	assert_int_equal(parsed(value_to_duration, "10"), 10 * SECOND);
 	assert_int_equal(parsed(value_to_duration, "500ms"), SECOND / 2);
@@ -42,23 +51,33 @@ static bool deadlocks(const char *release, const char *version, const char *sign
 TEST(hazardous_kernels_are_known_by_their_true_version)
 {
 	static const char *const unsafe[] = { "5.19.0", "6.0.19", "6.1.35", "6.2.16-x", "6.3.9" };
-	static const char *const safe[] = { "5.10.0", "5.18.19", "6.1.36", "6.3.10", "6.4", "7.3.0-rc1" };
+	static const char *const safe[] = { "5.10.0", "5.18.19", "6.1.36",
+					    "6.3.10", "6.4",	 "7.3.0-rc1" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(unsafe); i++)
 		assert_true(deadlocks(unsafe[i], "#1 SMP", ""));
 	for (size_t i = 0; i < ARRAY_SIZE(safe); i++)
 		assert_false(deadlocks(safe[i], "#1 SMP", ""));
-	assert_true(deadlocks("6.1.0-9-amd64", "#1 SMP PREEMPT_DYNAMIC Debian 6.1.27-1 (2023-05-08)", ""));
-	assert_false(deadlocks("6.1.0-10-amd64", "#1 SMP PREEMPT_DYNAMIC Debian 6.1.38-2 (2023-07-27)", ""));
-	assert_false(deadlocks("6.1.0-1020-oem", "#20-Ubuntu SMP", "Ubuntu 6.1.0-1020.20-oem 6.1.38\n"));
+	assert_true(deadlocks("6.1.0-9-amd64",
+			      "#1 SMP PREEMPT_DYNAMIC Debian 6.1.27-1 (2023-05-08)", ""));
+	assert_false(deadlocks("6.1.0-10-amd64",
+			       "#1 SMP PREEMPT_DYNAMIC Debian 6.1.38-2 (2023-07-27)", ""));
+	assert_false(
+		deadlocks("6.1.0-1020-oem", "#20-Ubuntu SMP", "Ubuntu 6.1.0-1020.20-oem 6.1.38\n"));
 	assert_true(kernel_is_too_old(kernel_version_parse("5.4.0-150-generic", "", "")));
 	assert_false(kernel_is_too_old(kernel_version_parse("5.10.0", "", "")));
 }
 
 TEST(urls_are_checked)
 {
-	static const char *const wrong[] = { "localhost:4040", "ftp://host", "http://", "http:///path", "http://a b",
-					     "http://host:99999", "http://user:secret@host", "http://host/?x=1" };
+	static const char *const wrong[] = { "localhost:4040",
+					     "ftp://host",
+					     "http://",
+					     "http:///path",
+					     "http://a b",
+					     "http://host:99999",
+					     "http://user:secret@host",
+					     "http://host/?x=1" };
 
 	assert_null(http_check_url("http://localhost:4040"));
 	assert_null(http_check_url("https://[::1]/prefix/"));
@@ -84,11 +103,13 @@ TEST(the_shares_of_a_budget_fit_in_it)
 			struct budget b = budget_divide(limit, cpus);
 
 			assert_int_equal(b.ring & (b.ring - 1), 0);
-			assert_true(b.ring + cpus * b.perf_buffer + b.tables + b.waiting_samples + b.processes + b.names +
-					    b.window + b.push_queue < limit);
+			assert_true(b.ring + cpus * b.perf_buffer + b.tables + b.waiting_samples +
+					    b.processes + b.names + b.window + b.push_queue <
+				    limit);
 		}
 	}
 }
 
-RUN_TESTS(T(times_and_sizes_are_parsed_whole_or_refused), T(hazardous_kernels_are_known_by_their_true_version),
-	  T(urls_are_checked), T(statuses_have_their_retry_class), T(the_shares_of_a_budget_fit_in_it))
+RUN_TESTS(T(times_and_sizes_are_parsed_whole_or_refused),
+	  T(hazardous_kernels_are_known_by_their_true_version), T(urls_are_checked),
+	  T(statuses_have_their_retry_class), T(the_shares_of_a_budget_fit_in_it))

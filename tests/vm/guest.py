@@ -18,7 +18,10 @@ TRIPLES = {"x86_64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
 MACHINES = {
     "x86_64": (["qemu-system-x86_64", "-cpu", "qemu64"], "ttyS0"),
     # This processor signs pointers, by an algorithm that is quick to emulate.
-    "arm64": (["qemu-system-aarch64", "-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off"], "ttyAMA0"),
+    "arm64": (
+        ["qemu-system-aarch64", "-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off"],
+        "ttyAMA0",
+    ),
 }
 
 
@@ -53,7 +56,9 @@ def library_copy(path, root, arch, image):
     if not (image / path).exists():
         (image / path).parent.mkdir(exist_ok=True)
         places = (root / place / TRIPLES[arch] / Path(path).name for place in ("lib", "usr/lib"))
-        libraries_copy(shutil.copy(next(filter(Path.exists, places)), image / path), root, arch, image)
+        libraries_copy(
+            shutil.copy(next(filter(Path.exists, places)), image / path), root, arch, image
+        )
 
 
 def initramfs(arch, directory):
@@ -68,7 +73,9 @@ def initramfs(arch, directory):
         library_copy(f"lib/{name}", root, arch, image)
     (image / "bin/sh").symlink_to("busybox")
     shutil.copy(Path(__file__).with_name("init"), image)
-    subprocess.run(f"find . | cpio --quiet -o -H newc >{archive}", shell=True, cwd=image, check=True)
+    subprocess.run(
+        f"find . | cpio --quiet -o -H newc >{archive}", shell=True, cwd=image, check=True
+    )
     return archive
 
 

@@ -50,7 +50,9 @@ def test_hard_places(stacks):
         stacks.assert_chain(*chain, at_least_samples=10)
     stacks.through("inner_handler").assert_share(lambda s: "interrupted" in s.after("main"), 1, 30)
     deep = stacks.through("descend").through("leaf")
-    deep.assert_chain("main", "recursion", *["descend"] * 3000, "leaf", least=0.9, at_least_samples=30)
+    deep.assert_chain(
+        "main", "recursion", *["descend"] * 3000, "leaf", least=0.9, at_least_samples=30
+    )
     stacks.where(lambda s: s.labels["pid"] != s.labels["tid"]).assert_whole(0.98, 10)
 
 
@@ -59,16 +61,26 @@ def test_go(guest):
     profile.where(lambda sample: not sample.frames[0].in_kernel, comm="go").assert_whole(0.95)
     for function in ("main.mixed", "main.clock"):
         profile.assert_chain(*GO_MAIN, function, at_least_samples=30)
-    into_c = ["main.callC", "main._Cfunc_c_outer", "runtime.cgocall", "runtime.asmcgocall", "c_outer"]
+    into_c = [
+        "main.callC",
+        "main._Cfunc_c_outer",
+        "runtime.cgocall",
+        "runtime.asmcgocall",
+        "c_outer",
+    ]
     profile.assert_chain(*GO_MAIN, *into_c, least=0.9, at_least_samples=30)
-    profile.through("runtime.copystack").assert_share(lambda s: s.user[0] == "runtime.goexit", 0.9, 10)
+    profile.through("runtime.copystack").assert_share(
+        lambda s: s.user[0] == "runtime.goexit", 0.9, 10
+    )
 
 
 def test_kernel_threads_and_softirqs_are_kept_and_idle_is_not(guest):
     profile = guest.profile("host")
     kernel = profile.where(service_name="kernel")
     assert not kernel.where(lambda sample: sample.user)
-    assert kernel.where(lambda s: s.labels["comm"].startswith("kworker") and "worker_thread" in s.kernel)
+    assert kernel.where(
+        lambda s: s.labels["comm"].startswith("kworker") and "worker_thread" in s.kernel
+    )
     idle = kernel.where(lambda sample: sample.labels["comm"].startswith("swapper"))
     assert idle.where(lambda sample: "net_rx_action" in sample.kernel)
     idle.assert_share(lambda s: any("softirq" in name for name in s.kernel), 0.8, 5)
@@ -98,7 +110,10 @@ def test_one_kind_of_cgroup_inside_a_pid_namespace(guest, name):
 
 def test_debians_paranoid_setting_is_explained(guest):
     log = guest.text("paranoid.log")
-    assert log == "lsprofd: cannot open perf events: Permission denied; add CAP_SYS_ADMIN, or lower the sysctl kernel.perf_event_paranoid to 2\nstatus 78\n"
+    assert (
+        log
+        == "lsprofd: cannot open perf events: Permission denied; add CAP_SYS_ADMIN, or lower the sysctl kernel.perf_event_paranoid to 2\nstatus 78\n"
+    )
 
 
 def test_the_judges_on_the_other_architecture(guest):

@@ -22,7 +22,7 @@ ALWAYS_INLINE double seconds_on(clockid_t clock)
 	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-#define FOR_CPU_SECONDS(seconds)                                                  \
+#define FOR_CPU_SECONDS(seconds)                                            \
 	for (double end_ = seconds_on(CLOCK_THREAD_CPUTIME_ID) + (seconds); \
 	     seconds_on(CLOCK_THREAD_CPUTIME_ID) < end_;)
 
@@ -31,10 +31,10 @@ ALWAYS_INLINE void burn(double seconds)
 	unsigned long state = 1;
 
 	FOR_CPU_SECONDS(seconds)
-		for (int i = 0; i < 1000000; i++) {
-			state = state * 3 + 1;
-			__asm__ volatile("" : "+r"(state));
-		}
+	for (int i = 0; i < 1000000; i++) {
+		state = state * 3 + 1;
+		__asm__ volatile("" : "+r"(state));
+	}
 }
 
 struct mode {

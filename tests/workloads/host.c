@@ -14,7 +14,7 @@ FRAME void packets(double seconds, char **arguments)
 
 	(void)arguments;
 	FOR_CPU_SECONDS(seconds)
-		sendto(fd, "x", 1, 0, (struct sockaddr *)&to, sizeof(to));
+	sendto(fd, "x", 1, 0, (struct sockaddr *)&to, sizeof(to));
 }
 
 /* Kernel threads take each one apart. */
@@ -22,7 +22,7 @@ FRAME void namespaces(double seconds, char **arguments)
 {
 	(void)arguments;
 	FOR_CPU_SECONDS(seconds)
-		CHECK(unshare(CLONE_NEWNET) == 0);
+	CHECK(unshare(CLONE_NEWNET) == 0);
 }
 
 static void without_admin(double seconds, char **arguments)

@@ -6,6 +6,7 @@ int uname(struct utsname *name)
 	*name = (struct utsname){ .sysname = "Linux",
 				  .nodename = "test",
 				  .release = "6.1.0-9-amd64",
-				  .version = "#1 SMP PREEMPT_DYNAMIC Debian 6.1.27-1 (2023-05-08)" };
+				  .version =
+					  "#1 SMP PREEMPT_DYNAMIC Debian 6.1.27-1 (2023-05-08)" };
 	return 0;
 }

@@ -144,7 +144,8 @@ FRAME void many_mappings(double seconds, char **arguments)
 	int self = open("/proc/self/exe", O_RDONLY);
 
 	for (long count = strtol(arguments[0], NULL, 10); count; count--)
-		CHECK(mmap(NULL, 4096, PROT_READ | (count % 2 ? PROT_EXEC : 0), MAP_PRIVATE, self, 0) != MAP_FAILED);
+		CHECK(mmap(NULL, 4096, PROT_READ | (count % 2 ? PROT_EXEC : 0), MAP_PRIVATE, self,
+			   0) != MAP_FAILED);
 	say(0);
 	leaf(seconds);
 	KEEP_FRAME();

@@ -1,4 +1,5 @@
-/* spin SECONDS [DUTY]: main -> a -> b -> c, for that much CPU time, busy for that share of the time. */
+/* spin SECONDS [DUTY]: main -> a -> b -> c, for that much CPU time, busy for that share of the
+ * time. */
 #include "burn.h"
 
 #ifndef LEAF
@@ -33,7 +34,8 @@ int main(int count, char **arguments)
 		double start = seconds_on(CLOCK_THREAD_CPUTIME_ID);
 
 		a(0.003);
-		usleep((useconds_t)((seconds_on(CLOCK_THREAD_CPUTIME_ID) - start) * (1 / duty - 1) * 1e6));
+		usleep((useconds_t)((seconds_on(CLOCK_THREAD_CPUTIME_ID) - start) * (1 / duty - 1) *
+				    1e6));
 	}
 	KEEP_FRAME();
 	return 0;

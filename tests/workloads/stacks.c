@@ -45,8 +45,8 @@ FRAME void system_calls(double seconds, char **arguments)
 
 	(void)arguments;
 	FOR_CPU_SECONDS(seconds)
-		for (int i = 0; i < 100; i++)
-			CHECK(read(zero, buffer, sizeof(buffer)) > 0);
+	for (int i = 0; i < 100; i++)
+		CHECK(read(zero, buffer, sizeof(buffer)) > 0);
 }
 
 FRAME void touch(volatile char *memory, size_t size)
@@ -60,8 +60,10 @@ FRAME void page_faults(double seconds, char **arguments)
 	const size_t size = 1 << 20;
 
 	(void)arguments;
-	FOR_CPU_SECONDS(seconds) {
-		char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	FOR_CPU_SECONDS(seconds)
+	{
+		char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+				    -1, 0);
 
 		touch(memory, size);
 		munmap(memory, size);
@@ -72,8 +74,8 @@ FRAME void vdso(double seconds, char **arguments)
 {
 	(void)arguments;
 	FOR_CPU_SECONDS(seconds)
-		for (int i = 0; i < 10000; i++)
-			seconds_on(CLOCK_MONOTONIC);
+	for (int i = 0; i < 10000; i++)
+		seconds_on(CLOCK_MONOTONIC);
 }
 
 /* These two are all prologue and epilogue, and the call between them goes through the PLT. */
@@ -95,8 +97,8 @@ FRAME void short_calls(double seconds, char **arguments)
 {
 	(void)arguments;
 	FOR_CPU_SECONDS(seconds)
-		for (volatile long i = 0; i < 100000; i = i + 1 + (outer(i, i + 1, i + 2) == -1))
-			;
+	for (volatile long i = 0; i < 100000; i = i + 1 + (outer(i, i + 1, i + 2) == -1))
+		;
 }
 
 FRAME void inner_handler(int number)
@@ -126,8 +128,10 @@ FRAME void signals(double seconds, char **arguments)
 
 	handler_seconds = seconds;
 	sigaltstack(&(stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) }, NULL);
-	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = outer_handler, .sa_flags = flags }, NULL);
-	sigaction(SIGUSR2, &(struct sigaction){ .sa_handler = inner_handler, .sa_flags = flags }, NULL);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = outer_handler, .sa_flags = flags },
+		  NULL);
+	sigaction(SIGUSR2, &(struct sigaction){ .sa_handler = inner_handler, .sa_flags = flags },
+		  NULL);
 	interrupted();
 	KEEP_FRAME();
 }
@@ -143,7 +147,8 @@ FRAME void assembly(double seconds, char **arguments)
 	const long count = 4000000;
 
 	(void)arguments;
-	FOR_CPU_SECONDS(seconds) {
+	FOR_CPU_SECONDS(seconds)
+	{
 		without_cfi(count);
 		with_unknown_opcode(count);
 		frame_in_register(count, callback);
@@ -159,16 +164,18 @@ FRAME void jit(double seconds, char **arguments)
 
 	/* In anonymous memory, in a memory file, or in a file of that name. */
 	if (arguments[0])
-		fd = strcmp(arguments[0], "memfd") == 0 ? memfd_create("code", 0) :
-							  open(arguments[0], O_RDWR | O_CREAT, 0600);
+		fd = strcmp(arguments[0], "memfd") == 0 ?
+			     memfd_create("code", 0) :
+			     open(arguments[0], O_RDWR | O_CREAT, 0600);
 	CHECK(fd < 0 || lseek(fd, 0, SEEK_END) > 0 || ftruncate(fd, 65536) == 0);
-	code = mmap(NULL, size, PROT_READ | PROT_WRITE, fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0);
+	code = mmap(NULL, size, PROT_READ | PROT_WRITE,
+		    fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0);
 	if (memcmp(code, jit_template, size) != 0)
 		memcpy(code, jit_template, size);
 	CHECK(mprotect(code, size, PROT_READ | PROT_EXEC) == 0);
 	__builtin___clear_cache(code, code + size);
 	FOR_CPU_SECONDS(seconds)
-		((void (*)(long, void (*)(void)))code)(4000000, callback);
+	((void (*)(long, void (*)(void)))code)(4000000, callback);
 }
 
 /* Its frame is aligned and of no fixed size, and most of it is never touched. */
@@ -209,26 +216,20 @@ FRAME void long_jumps(double seconds, char **arguments)
 {
 	(void)arguments;
 	FOR_CPU_SECONDS(seconds)
-		for (volatile int i = 0; i < 10000; i = i + 1)
-			if (!setjmp(jump))
-				jumper();
+	for (volatile int i = 0; i < 10000; i = i + 1)
+		if (!setjmp(jump))
+			jumper();
 }
 
 int main(int count, char **arguments)
 {
 	static const struct mode modes[] = {
-		{ "recursion", recursion },
-		{ "system_calls", system_calls },
-		{ "page_faults", page_faults },
-		{ "vdso", vdso },
-		{ "short_calls", short_calls },
-		{ "signals", signals },
-		{ "assembly", assembly },
-		{ "jit", jit },
-		{ "big_frame", big_frame },
-		{ "short_threads", short_threads },
-		{ "long_jumps", long_jumps },
-		{},
+		{ "recursion", recursion },	{ "system_calls", system_calls },
+		{ "page_faults", page_faults }, { "vdso", vdso },
+		{ "short_calls", short_calls }, { "signals", signals },
+		{ "assembly", assembly },	{ "jit", jit },
+		{ "big_frame", big_frame },	{ "short_threads", short_threads },
+		{ "long_jumps", long_jumps },	{},
 	};
 
 	return mode_run(modes, count, arguments);
