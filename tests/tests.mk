@@ -64,7 +64,9 @@ $(BUILD)/kernels/%: kernel = $(KERNEL_$(firstword $(subst -, ,$(@F))))
 $(BUILD)/kernels/%: arch = $(DEBIAN_ARCH_$(lastword $(subst -, ,$(@F))))
 $(BUILD)/kernels/%:
 	scripts/unpack-packages $@.root $(firstword $(kernel))/$(arch) $(lastword $(kernel))-$(arch)
-	mv $@.root/boot/vmlinuz-* $@
+	find $@.root -name 'fuse.ko*' -exec cp {} $@.root/boot \; -o -name 'brd.ko*' -exec cp {} $@.root/boot \;
+	find $@.root/boot -name '*.xz' -exec unxz {} +
+	mv $@.root/boot $@
 	rm -rf $@.root
 
 $(BUILD)/packages/busybox:

@@ -112,29 +112,3 @@ def test_a_file_that_shrinks_while_it_is_read(harness, build, large_library):
     profile.assert_chain("main", "a", "b", "c")
 
 
-def test_a_hung_mount_holds_up_nothing_else(harness, build):
-    (harness.directory / "hung").mkdir()
-    server = shell(
-        sys.executable,
-        ROOT / "tests/support/hanging_mount.py",
-        "hung",
-        build("spin", "-static", "-DLEAF=slow"),
-    )
-    with Backend(harness.directory) as backend:
-        script = f"""{server} & server=$!
-            until [ -e hung/program ]; do sleep 0.1; done
-            hung/program 60 & victim=$!
-            sleep 0.5; kill -USR1 $server
-            {build("spin")} 60 & healthy=$!
-            {LSPROFD} --url {backend.url} --interval 1 -F 199 -p $victim,$healthy & daemon=$!
-            read go; kill $daemon; wait $daemon; echo $?; kill -KILL $server"""
-        process = harness.start(*OWN_NAMESPACE, "sh", "-c", script)
-        wait_until(lambda: len(backend.bodies) >= 8)
-        started = time.monotonic()
-        print(file=process.stdin, flush=True)
-        assert process.stdout.readline() == "0\n" and time.monotonic() - started < 5
-        samples = [sample for profile in backend.series() for sample in profile]
-    stacks = {tuple(sample.user[:1] + sample.after("main")[:4]) for sample in samples}
-    assert ("_start", "main", "a", "b", "c") in stacks and (
-        "[truncated: file unavailable]",
-    ) in stacks

@@ -1,6 +1,7 @@
 """Boots one of Debian's kernels under QEMU, without a network, and brings back what init wrote."""
 
 import base64
+import functools
 import io
 import platform
 import re
@@ -28,14 +29,15 @@ MACHINES = {
 def programs_for(arch, root, directory):
     product = BUILD if arch == NATIVE else BUILD / arch
     cross = [f"--target={TRIPLES[arch]}", f"--sysroot={root}", "-fuse-ld=lld"]
+    cross.append("-Wno-unused-command-line-argument")
     signing = ["-mbranch-protection=pac-ret+leaf"] if arch == "arm64" else []
     compiler = ("gcc", *signing) if arch == NATIVE else ("clang", *cross, *signing)
     build = Builder(directory, compiler)
     go = {"GOARCH": arch.replace("x86_64", "amd64"), "CGO_ENABLED": "1", "CC": " ".join(compiler)}
     busybox = BUILD / "packages/busybox" if arch == NATIVE else root
-    programs = {name: build(name) for name in ("spin", "stacks", "processes", "host")}
+    programs = {name: build(name) for name in ("spin", "stacks", "processes", "host", "hanging_mount")}
     programs["spin-static"] = build("spin", "-static")
-    programs["go"] = build.go("-ldflags=-s -w", **go)
+    programs["go"] = build.go(**go)
     programs["lsprofd"] = product / "lsprofd"
     programs["busybox"] = next(busybox.glob("**/bin/busybox"))
     # The native ones run on the host.
@@ -61,11 +63,15 @@ def library_copy(path, root, arch, image):
         )
 
 
-def initramfs(arch, directory):
+def archive_of(directory):
+    command = "find . | cpio --quiet -o -H newc"
+    return subprocess.check_output(command, shell=True, cwd=directory)
+
+
+@functools.cache
+def programs_archive(arch, directory):
     root = Path("/") if arch == NATIVE else BUILD / "packages" / f"root-{arch}"
-    image, archive = directory / "image", directory / "initramfs"
-    if archive.exists():
-        return archive
+    image = directory / "image"
     (image / "bin").mkdir(parents=True)
     for name, program in programs_for(arch, root, directory).items():
         libraries_copy(shutil.copy(program, image / "bin" / name), root, arch, image)
@@ -73,10 +79,17 @@ def initramfs(arch, directory):
         library_copy(f"lib/{name}", root, arch, image)
     (image / "bin/sh").symlink_to("busybox")
     shutil.copy(Path(__file__).with_name("init"), image)
-    subprocess.run(
-        f"find . | cpio --quiet -o -H newc >{archive}", shell=True, cwd=image, check=True
-    )
-    return archive
+    return archive_of(image)
+
+
+def initramfs(name, arch, workspace):
+    """The kernel unpacks one archive after the other. The second has its modules."""
+    modules, path = workspace / name, workspace / f"{name}.cpio"
+    modules.mkdir()
+    for module in (BUILD / "kernels" / name).glob("*.ko"):
+        shutil.copy(module, modules)
+    path.write_bytes(programs_archive(arch, workspace / arch) + archive_of(modules))
+    return path
 
 
 class Guest:
@@ -84,8 +97,8 @@ class Guest:
         self.version, self.arch = name.split("-")
         machine, console = MACHINES[self.arch]
         command = [*machine, "-accel", "tcg", "-smp", "2", "-m", "1024", "-nic", "none"]
-        command += ["-nographic", "-no-reboot", "-kernel", BUILD / "kernels" / name]
-        command += ["-initrd", initramfs(self.arch, workspace / self.arch)]
+        command += ["-nographic", "-no-reboot", "-kernel", *(BUILD / "kernels" / name).glob("vmlinuz*")]
+        command += ["-initrd", initramfs(name, self.arch, workspace)]
         command += ["-append", f"console={console} quiet panic=-1 mitigations=off"]
         output = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=600)
         self.directory = BUILD / "guests" / name

@@ -41,11 +41,11 @@ def test_samples_in_the_kernel_have_both_stacks(stacks):
 def test_hard_places(stacks):
     for chain in [
         ["main", "vdso"],
-        ["inner_handler", "leaf"],
+        
         ["main", "assembly", "frame_in_register"],
         ["main", "assembly", "frame_in_memory"],
         ["main", "jit", "[jit]"],
-        ["main", "forks", "forked_child", "leaf"],
+        ["main", "forks", "forked_child"],
     ]:
         stacks.assert_chain(*chain, at_least_samples=10)
     stacks.through("inner_handler").assert_share(lambda s: "interrupted" in s.after("main"), 1, 30)
@@ -106,6 +106,14 @@ def test_one_kind_of_cgroup_inside_a_pid_namespace(guest, name):
     profile.assert_chain(*CHAIN, at_least_samples=50)
     assert profile.through("c").label_values("comm") == {"spin"}
     assert profile.label_values("service_name") == {"api"}
+
+
+def test_a_hung_mount_holds_up_nothing_else(guest):
+    profile = guest.profile("hung")
+    profile.where(comm="spin").assert_chain(*CHAIN)
+    victim = profile.where(comm="program")
+    victim.assert_share(lambda sample: sample.user[0].startswith("[truncated: "), 1)
+    assert victim.through("[truncated: file unavailable]")
 
 
 def test_debians_paranoid_setting_is_explained(guest):

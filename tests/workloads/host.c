@@ -13,8 +13,11 @@ FRAME void packets(double seconds, char **arguments)
 	int fd = socket(AF_INET, SOCK_DGRAM, 0);
 
 	(void)arguments;
-	FOR_CPU_SECONDS(seconds)
-	sendto(fd, "x", 1, 0, (struct sockaddr *)&to, sizeof(to));
+	FOR_CPU_SECONDS(seconds) {
+		sendto(fd, "x", 1, 0, (struct sockaddr *)&to, sizeof(to));
+		/* Without a rest, the work would pass to a kernel thread. */
+		usleep(500);
+	}
 }
 
 /* Kernel threads take each one apart. */
