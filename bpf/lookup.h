@@ -13,10 +13,10 @@
 #include "bpf/pages.h"
 
 /* The verifier of Linux 5.10 loses a number's bounds in an "or", and finds them again in a mask. */
-#define PAGE_ENTRY(entries, count, index) \
-	({ \
-		uint64_t index_ = (index); \
-		OPAQUE(index_); \
+#define PAGE_ENTRY(entries, count, index)     \
+	({                                    \
+		uint64_t index_ = (index);    \
+		OPAQUE(index_);               \
 		&(entries)[index_ % (count)]; \
 	})
 
@@ -24,15 +24,16 @@
  * The last of @count entries whose @field is at most @key, or the first. It has no branches: a
  * processor cannot predict them, and the verifier would follow each. Keys are below 2^63.
  */
-#define PAGE_SEARCH(entries, count, field, key) \
-	({ \
-		uint64_t at_ = 0; \
-		for (uint64_t step_ = (count) / 2; step_; step_ /= 2) { \
-			uint64_t sign_ = PAGE_ENTRY(entries, count, at_ + step_)->field - 1UL - (key); \
-			OPAQUE(sign_); \
-			at_ += (sign_ >> 63) * step_; \
-		} \
-		PAGE_ENTRY(entries, count, at_); \
+#define PAGE_SEARCH(entries, count, field, key)                                               \
+	({                                                                                    \
+		uint64_t at_ = 0;                                                             \
+		for (uint64_t step_ = (count) / 2; step_; step_ /= 2) {                       \
+			uint64_t sign_ =                                                      \
+				PAGE_ENTRY(entries, count, at_ + step_)->field - 1UL - (key); \
+			OPAQUE(sign_);                                                        \
+			at_ += (sign_ >> 63) * step_;                                         \
+		}                                                                             \
+		PAGE_ENTRY(entries, count, at_);                                              \
 	})
 
 /* Returns the number of the rule at file offset @offset. Every table has a row at offset 0. */

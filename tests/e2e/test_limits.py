@@ -110,5 +110,3 @@ def test_a_file_that_shrinks_while_it_is_read(harness, build, large_library):
     )
     assert profile.counters["file_failures"] > 0
     profile.assert_chain("main", "a", "b", "c")
-
-

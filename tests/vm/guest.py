@@ -35,7 +35,9 @@ def programs_for(arch, root, directory):
     build = Builder(directory, compiler)
     go = {"GOARCH": arch.replace("x86_64", "amd64"), "CGO_ENABLED": "1", "CC": " ".join(compiler)}
     busybox = BUILD / "packages/busybox" if arch == NATIVE else root
-    programs = {name: build(name) for name in ("spin", "stacks", "processes", "host", "hanging_mount")}
+    programs = {
+        name: build(name) for name in ("spin", "stacks", "processes", "host", "hanging_mount")
+    }
     programs["spin-static"] = build("spin", "-static")
     programs["go"] = build.go(**go)
     programs["lsprofd"] = product / "lsprofd"
@@ -97,7 +99,12 @@ class Guest:
         self.version, self.arch = name.split("-")
         machine, console = MACHINES[self.arch]
         command = [*machine, "-accel", "tcg", "-smp", "2", "-m", "1024", "-nic", "none"]
-        command += ["-nographic", "-no-reboot", "-kernel", *(BUILD / "kernels" / name).glob("vmlinuz*")]
+        command += [
+            "-nographic",
+            "-no-reboot",
+            "-kernel",
+            *(BUILD / "kernels" / name).glob("vmlinuz*"),
+        ]
         command += ["-initrd", initramfs(name, self.arch, workspace)]
         command += ["-append", f"console={console} quiet panic=-1 mitigations=off"]
         output = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=600)

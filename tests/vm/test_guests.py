@@ -41,7 +41,6 @@ def test_samples_in_the_kernel_have_both_stacks(stacks):
 def test_hard_places(stacks):
     for chain in [
         ["main", "vdso"],
-        
         ["main", "assembly", "frame_in_register"],
         ["main", "assembly", "frame_in_memory"],
         ["main", "jit", "[jit]"],

@@ -31,10 +31,10 @@ ALWAYS_INLINE void burn(double seconds)
 	unsigned long state = 1;
 
 	FOR_CPU_SECONDS(seconds)
-	for (int i = 0; i < 1000000; i++) {
-		state = state * 3 + 1;
-		__asm__ volatile("" : "+r"(state));
-	}
+		for (int i = 0; i < 1000000; i++) {
+			state = state * 3 + 1;
+			__asm__ volatile("" : "+r"(state));
+		}
 }
 
 struct mode {

@@ -27,7 +27,8 @@ static void answer(int device, const struct fuse_in_header *request, int error, 
 {
 	struct fuse_out_header header = { sizeof(header) + size, -error, request->unique };
 
-	CHECK(writev(device, (struct iovec[]){ { &header, sizeof(header) }, { body, size } }, 2) > 0 ||
+	CHECK(writev(device, (struct iovec[]){ { &header, sizeof(header) }, { body, size } }, 2) >
+		      0 ||
 	      errno == ENOENT);
 }
 
@@ -55,9 +56,11 @@ static void serve(int device, int file, const struct fuse_in_header *request)
 	case FUSE_GETATTR:
 		return answer(device, request, 0, &status, sizeof(status));
 	case FUSE_OPEN:
-		return answer(device, request, 0, &(struct fuse_open_out){}, sizeof(struct fuse_open_out));
+		return answer(device, request, 0, &(struct fuse_open_out){},
+			      sizeof(struct fuse_open_out));
 	case FUSE_READ:
-		return answer(device, request, 0, data, pread(file, data, range->size, (off_t)range->offset));
+		return answer(device, request, 0, data,
+			      pread(file, data, range->size, (off_t)range->offset));
 	case FUSE_FORGET:
 	case FUSE_BATCH_FORGET:
 	case FUSE_INTERRUPT:
@@ -75,7 +78,8 @@ int main(int count, char **arguments)
 
 	CHECK(count == 3);
 	file = open(arguments[2], O_RDONLY);
-	snprintf(options, sizeof(options), "fd=%d,rootmode=40000,user_id=0,group_id=0,max_read=%d", device, MAX_READ);
+	snprintf(options, sizeof(options), "fd=%d,rootmode=40000,user_id=0,group_id=0,max_read=%d",
+		 device, MAX_READ);
 	CHECK(mount("none", arguments[1], "fuse", 0, options) == 0);
 	signal(SIGUSR1, hang);
 	while (read(device, request, sizeof(request)) > 0)

@@ -25,7 +25,7 @@ FRAME void namespaces(double seconds, char **arguments)
 {
 	(void)arguments;
 	FOR_CPU_SECONDS(seconds)
-	CHECK(unshare(CLONE_NEWNET) == 0);
+		CHECK(unshare(CLONE_NEWNET) == 0);
 }
 
 static void without_admin(double seconds, char **arguments)

@@ -45,8 +45,8 @@ FRAME void system_calls(double seconds, char **arguments)
 
 	(void)arguments;
 	FOR_CPU_SECONDS(seconds)
-	for (int i = 0; i < 100; i++)
-		CHECK(read(zero, buffer, sizeof(buffer)) > 0);
+		for (int i = 0; i < 100; i++)
+			CHECK(read(zero, buffer, sizeof(buffer)) > 0);
 }
 
 FRAME void touch(volatile char *memory, size_t size)
@@ -60,8 +60,7 @@ FRAME void page_faults(double seconds, char **arguments)
 	const size_t size = 1 << 20;
 
 	(void)arguments;
-	FOR_CPU_SECONDS(seconds)
-	{
+	FOR_CPU_SECONDS(seconds) {
 		char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
 				    -1, 0);
 
@@ -74,8 +73,8 @@ FRAME void vdso(double seconds, char **arguments)
 {
 	(void)arguments;
 	FOR_CPU_SECONDS(seconds)
-	for (int i = 0; i < 10000; i++)
-		seconds_on(CLOCK_MONOTONIC);
+		for (int i = 0; i < 10000; i++)
+			seconds_on(CLOCK_MONOTONIC);
 }
 
 /* These two are all prologue and epilogue, and the call between them goes through the PLT. */
@@ -97,8 +96,8 @@ FRAME void short_calls(double seconds, char **arguments)
 {
 	(void)arguments;
 	FOR_CPU_SECONDS(seconds)
-	for (volatile long i = 0; i < 100000; i = i + 1 + (outer(i, i + 1, i + 2) == -1))
-		;
+		for (volatile long i = 0; i < 100000; i = i + 1 + (outer(i, i + 1, i + 2) == -1))
+			;
 }
 
 FRAME void inner_handler(int number)
@@ -147,8 +146,7 @@ FRAME void assembly(double seconds, char **arguments)
 	const long count = 4000000;
 
 	(void)arguments;
-	FOR_CPU_SECONDS(seconds)
-	{
+	FOR_CPU_SECONDS(seconds) {
 		without_cfi(count);
 		with_unknown_opcode(count);
 		frame_in_register(count, callback);
@@ -175,7 +173,7 @@ FRAME void jit(double seconds, char **arguments)
 	CHECK(mprotect(code, size, PROT_READ | PROT_EXEC) == 0);
 	__builtin___clear_cache(code, code + size);
 	FOR_CPU_SECONDS(seconds)
-	((void (*)(long, void (*)(void)))code)(4000000, callback);
+		((void (*)(long, void (*)(void)))code)(4000000, callback);
 }
 
 /* Its frame is aligned and of no fixed size, and most of it is never touched. */
@@ -216,9 +214,9 @@ FRAME void long_jumps(double seconds, char **arguments)
 {
 	(void)arguments;
 	FOR_CPU_SECONDS(seconds)
-	for (volatile int i = 0; i < 10000; i = i + 1)
-		if (!setjmp(jump))
-			jumper();
+		for (volatile int i = 0; i < 10000; i = i + 1)
+			if (!setjmp(jump))
+				jumper();
 }
 
 int main(int count, char **arguments)
