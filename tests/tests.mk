@@ -93,7 +93,7 @@ test-vm:
 bench:
 	@scripts/install-packages build bench
 	@scripts/as-owner $(MAKE) -s -j$(JOBS) all
-	@scripts/as-owner $(PYTHON) tests/bench/bench.py $(ARGS)
+	@cd tests && $(PYTHON) -m bench $(ARGS)
 
 survey:
 	@scripts/install-packages build

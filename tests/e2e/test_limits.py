@@ -15,16 +15,13 @@ from support.harness import (
     OWN_NAMESPACE,
     counters,
     descriptors,
+    kibibytes,
     shell,
     wait_for_sampling,
     wait_until,
 )
 
 SMALLEST_LIMIT = f"{32 + os.sysconf('SC_NPROCESSORS_CONF')}M"
-
-
-def kibibytes(pid, field):
-    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
 def test_many_processes_and_programs_come_and_go(harness, build):

@@ -9,21 +9,11 @@ import time
 
 import pytest
 
+from support import scripts
 from support.builder import BUILD, WORKLOADS
 from support.harness import children, free_port, wait_until
 
 SERVERS = BUILD / "packages" / "servers"
-PYTHON = """
-import json, re, time
-while time.process_time() < 3:
-    text = json.dumps([{"n": i, "s": str(i) * 3} for i in range(5000)])
-    sorted(re.findall(r"\\d+", text), key=int), json.loads(text)
-"""
-RUBY = """
-while Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) < 3
-  (1..5000).map { |i| "word#{i * i % 997}" }.group_by(&:length).values.map(&:sort).inspect.scan(/\\d+/)
-end
-"""
 SQL = """
 create table t as select i, md5(i::text) as s from generate_series(1, 300000) i;
 create index on t (s);
@@ -60,8 +50,8 @@ def repeated(command):
 
 
 COMMANDS = {
-    "python3": ["/usr/bin/python3", "-c", PYTHON],
-    "ruby": ["ruby", "-e", RUBY],
+    "python3": scripts.python(3),
+    "ruby": scripts.ruby(3),
     "xz": repeated("xz -T2 --block-size=1MiB -c /usr/bin/python3 | xz -d >/dev/null"),
     "g++": repeated(f"g++ -O2 -include regex -c {WORKLOADS}/lifecycle.cc -o /dev/null"),
     "openssl": ["openssl", "speed", "-seconds", 1, "-bytes", 4096, "-evp", "aes-128-gcm"]
@@ -85,8 +75,7 @@ def test_go(harness, build):
 
 
 def test_node_by_frame_pointers(harness):
-    script = "const f = n => n < 2 ? n : f(n - 1) + f(n - 2); while (process.cpuUsage().user < 1e6) f(30)"
-    profile = harness.snapshot("--", "node", "-e", script)
+    profile = harness.snapshot("--", *scripts.node(1))
     profile.through("[jit]").assert_whole(0.95, 500)
 
 

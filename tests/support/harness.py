@@ -48,7 +48,18 @@ def descriptors(pid):
 
 
 def children(pid):
-    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+    threads = Path(f"/proc/{pid}/task").glob("*/children")
+    return [int(word) for path in threads for word in path.read_text().split()]
+
+
+def family(pid):
+    return [pid, *(member for child in children(pid) for member in family(child))]
+
+
+def kibibytes(pid, field):
+    """0 for a process that is exiting."""
+    found = re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) if found else 0
 
 
 def wait_for_sampling(pid):

@@ -1,0 +1,34 @@
+"""Runs the benchmarks that are named, or all. docs/performance.md explains each column."""
+
+import argparse
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+from bench import sampling
+from support.builder import Builder
+from support.harness import Harness
+
+BENCHMARKS = {"cost": sampling.cost, "pauses": sampling.pauses}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="|".join(BENCHMARKS))
+    parser.add_argument("--seconds", type=float, default=10, help="length of each run")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(BENCHMARKS):
+        parser.error(f"there is no benchmark called {unknown.pop()}")
+    print(f"Linux {platform.release()} on {platform.machine()}, {os.cpu_count()} CPUs")
+    with tempfile.TemporaryDirectory(prefix="lsprofd-bench-") as directory:
+        harness, build = Harness(Path(directory)), Builder(Path(directory) / "built")
+        try:
+            for name in options.names or BENCHMARKS:
+                print()
+                BENCHMARKS[name](harness, build, options.seconds)
+        finally:
+            harness.close()
+
+
+main()

@@ -1,0 +1,84 @@
+"""What sampling costs, beside perf record."""
+
+import bisect
+import os
+import statistics
+import time
+
+from bench.meter import MIB, measure, row
+from support import scripts
+from support.builder import LSPROFD
+from support.harness import counters
+
+RATES = (997, 97, 19)
+PERF_WALKS = ("fp", "dwarf")
+
+
+def perf_record(rate, walk):
+    options = ["-q", "--no-buildid-cache", "-e", "cpu-clock", "-o", "perf.data"]
+    return ["perf", "record", *options, "-F", rate, "--call-graph", walk]
+
+
+def lsprofd_cost(harness, pid, rate, seconds):
+    options = ["--stats", "-o", "out.pb.gz", "-F", rate, "-p", pid, "-d", seconds]
+    used = measure(harness, LSPROFD, *options)
+    counted = counters(used.stderr)
+    microseconds = counted["kernel_nanoseconds"] / counted["kernel_samples"] / 1e3
+    size = (harness.directory / "out.pb.gz").stat().st_size
+    return f"{microseconds:.1f}", used.cpu_seconds, used.resident, f"{used.maps:.0f}", size
+
+
+def perf_cost(harness, pid, rate, seconds, walk):
+    """perf unwinds and names only when it reports."""
+    record = measure(harness, *perf_record(rate, walk), "-p", pid, "--", "sleep", seconds)
+    report = measure(harness, "perf", "report", "--stdio", "--no-inline")
+    size = (harness.directory / "perf.data").stat().st_size
+    resident = max(record.resident, report.resident)
+    return "-", record.cpu_seconds + report.cpu_seconds, resident, "-", size
+
+
+def cost(harness, build, seconds):
+    row(f"{seconds:g} s of", "BPF us/sample", "CPU ms", "peak RSS MiB", "maps MiB", "file MiB")
+    for name, command in {"python3": scripts.python(1e6), "ruby": scripts.ruby(1e6)}.items():
+        workload = harness.start(*command)
+        time.sleep(1)
+        for rate in RATES:
+            results = {"lsprofd": lsprofd_cost(harness, workload.pid, rate, seconds)}
+            for walk in PERF_WALKS:
+                results[f"perf {walk}"] = perf_cost(harness, workload.pid, rate, seconds, walk)
+            for tool, (each, cpu, resident, maps, size) in results.items():
+                cells = each, f"{cpu * 1e3:.0f}", f"{resident:.0f}", maps, f"{size / MIB:.2f}"
+                row(f"{name}, {rate} Hz, {tool}", *cells)
+        workload.kill()
+        workload.wait()
+
+
+def median_pause(path, rate):
+    """A sample's pause comes again a whole number of periods later. A timer tick's does not."""
+    starts, lengths = zip(*(map(int, line.split()) for line in path.open()), strict=True)
+    period, tolerance = 10**9 // rate, 30_000
+    lag = next(n * period for n in range(1, 1000) if 200_000 < n * period % 10**6 < 800_000)
+
+    def has_pause(time):
+        return bisect.bisect(starts, time - tolerance) < bisect.bisect(starts, time + tolerance)
+
+    return statistics.median(
+        length
+        for start, length in zip(starts, lengths, strict=True)
+        if all(has_pause(start + steps * lag) for steps in (-2, -1, 1, 2))
+    )
+
+
+def pauses(harness, build, seconds):
+    program = build("pauses", "-fno-omit-frame-pointer")
+    command = ["--", "taskset", "-c", max(os.sched_getaffinity(0)), program, seconds, "pauses"]
+    row("pause per sample, in us", "lsprofd", *(f"perf {walk}" for walk in PERF_WALKS))
+    for rate in RATES:
+        tools = [[LSPROFD, "-o", "out.pb.gz", "-F", rate]]
+        tools += [perf_record(rate, walk) for walk in PERF_WALKS]
+        medians = []
+        for tool in tools:
+            done = harness.run(*tool, *command)
+            assert done.returncode == 0, done.stderr
+            medians.append(f"{median_pause(harness.directory / 'pauses', rate) / 1e3:.1f}")
+        row(f"60 calls deep, {rate} Hz", *medians)
