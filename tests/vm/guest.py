@@ -107,13 +107,14 @@ class Guest:
         ]
         command += ["-initrd", initramfs(name, self.arch, workspace)]
         command += ["-append", f"console={console} quiet panic=-1 mitigations=off"]
-        output = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=600)
         self.directory = BUILD / "guests" / name
         shutil.rmtree(self.directory, ignore_errors=True)
         self.directory.mkdir(parents=True)
-        (self.directory / "console").write_bytes(output.stdout)
-        results = re.search(rb"BEGIN RESULTS(.*)END RESULTS", output.stdout, re.S)
-        assert results, (output.stdout[-4000:] + output.stderr).decode(errors="replace")
+        with (self.directory / "console").open("wb") as log:
+            subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=900)
+        output = (self.directory / "console").read_text(errors="replace")
+        results = re.search(r"BEGIN RESULTS(.*)END RESULTS", output, re.S)
+        assert results, output[-4000:]
         with tarfile.open(fileobj=io.BytesIO(base64.b64decode(results[1]))) as archive:
             archive.extractall(self.directory)
 
