@@ -1,9 +1,11 @@
 #include "symbolize/unwind/corrections.h"
 
 #include "base/cleanup.h"
+#include "symbolize/unwind/coarse_cfi.h"
 #include "symbolize/unwind/instruction.h"
 
 #define CLONE_TAIL_SIZE 32
+#define PLT_FRAME_SIZE 16
 #define MAX_LANDER_SIZE 4096
 #define MAX_LANDING_INSTRUCTIONS 64
 
@@ -110,10 +112,58 @@ static void landing_mark(struct corrector *corrector, uint64_t function)
 			    RULE_STOPPING(STOP_LANDING));
 }
 
+static void place_lower(int16_t *place)
+{
+	if (PLACE_KIND(*place) == PLACE_CFA)
+		*place = place_at(PLACE_CFA, PLACE_BYTES(*place) - PLT_FRAME_SIZE);
+}
+
+/*
+ * On arm64 the PLT pushes the return address before it jumps to the loader, whose CFI finds that
+ * above its CFA and so leaves the caller's stack pointer too low.
+ */
+static void lazy_binding_mend(struct corrector *corrector, uint64_t function)
+{
+	const struct code_range *range;
+
+	for (uint64_t at = function;
+	     (range = code_map_find(corrector->map, at)) && range->function == function;
+	     at = range->end) {
+		struct unwind_rule rule = *code_map_rule(corrector->map, range);
+
+		if (rule.kind != RULE_CFA)
+			continue;
+		rule.offset += PLT_FRAME_SIZE;
+		place_lower(&rule.return_address);
+		place_lower(&rule.fp);
+		place_lower(&rule.aux);
+		add(corrector, range->start, range->end, function, rule);
+	}
+}
+
+static void lazy_bindings_mend(struct corrector *corrector)
+{
+	uint64_t last = 0;
+
+	vector_foreach(range, &corrector->map->ranges) {
+		const struct unwind_rule *rule = code_map_rule(corrector->map, range);
+
+		if (ARCH_HAS_LINK_REGISTER && range->source == RULES_FROM_EH_FRAME &&
+		    range->function != last && rule->kind == RULE_CFA && rule->base == ARCH_SP &&
+		    rule->return_address == PLACE(PLACE_CFA, 1)) {
+			last = range->function;
+			lazy_binding_mend(corrector, last);
+		}
+	}
+	code_map_merge(corrector->map, &corrector->layer, LAYER_ABOVE);
+}
+
 void corrections_apply(struct code_map *map, const struct elf_file *file, uint64_t entry)
 {
 	struct corrector corrector = { .map = map, .file = file };
 
+	lazy_bindings_mend(&corrector);
+	coarse_cfi_refine(map, file);
 	vector_foreach(range, &map->ranges)
 		if (range->source != RULES_FROM_GO &&
 		    rule_stops(code_map_rule(map, range), STOP_WHOLE))

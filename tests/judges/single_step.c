@@ -1,7 +1,7 @@
 /*
  * single_step PROGRAM [ARGUMENT...]: steps every thread of a program from its first instruction to
  * its last. The true callers come from watching calls, returns and signals happen; at each
- * instruction, the unwinder must give the same. Prints each address at which it does not, as
+ * instruction, the unwinder must give the same. Prints each address whose caller it misses, as
  * "marked" or "wrong", and then the totals.
  */
 #include <sched.h>
@@ -115,7 +115,7 @@ static void step_check(struct judge *judge, struct thread *thread)
 {
 	struct unwind_state state = tracee_state(thread->tid);
 	enum stop stop;
-	size_t depth;
+	size_t depth, right = 0;
 	bool is_wrong;
 
 	if (thread->last.pc)
@@ -125,16 +125,16 @@ static void step_check(struct judge *judge, struct thread *thread)
 
 	stop = tracee_walk(&judge->tracee, state, &judge->found);
 	depth = thread->callers.count;
-	is_wrong =
-		judge->found.count > depth || (stop == STOP_WHOLE && judge->found.count != depth);
-	for (size_t i = 0; !is_wrong && i < judge->found.count; i++)
-		is_wrong = judge->found.items[i] != thread->callers.items[depth - 1 - i].pc;
+	while (right < MIN(judge->found.count, depth) &&
+	       judge->found.items[right] == thread->callers.items[depth - 1 - right].pc)
+		right++;
+	is_wrong = right < judge->found.count || (stop == STOP_WHOLE && right < depth);
 	judge->steps++;
 	judge->wrong += is_wrong;
 	judge->marked += !is_wrong && stop != STOP_WHOLE;
 	judge->landing += !is_wrong && stop == STOP_LANDING;
 	if (is_wrong || (stop != STOP_WHOLE && stop != STOP_LANDING))
-		report(judge, is_wrong ? "wrong" : "marked", state.pc);
+		report(judge, is_wrong ? "wrong" : "marked", right ? judge->found.items[right - 1] : state.pc);
 }
 
 static struct thread *thread_get(struct judge *judge, pid_t tid)
@@ -157,6 +157,8 @@ static void stop_handle(struct judge *judge, pid_t tid, int status)
 
 	/* An event stops a thread inside a system call. */
 	if (!(status >> 16))
+		step_check(judge, thread);
+	if (!signal && tracee_finish_exclusive(&judge->tracee, tid))
 		step_check(judge, thread);
 	thread->signalled = signal != 0;
 	ptrace(PTRACE_SINGLESTEP, tid, NULL, signal);

@@ -36,7 +36,7 @@ void tracee_init(struct tracee *tracee, pid_t pid)
 	_cleanup_(freep) char *path = xasprintf("/proc/%d/mem", pid);
 
 	*tracee = (struct tracee){ .pid = pid,
-				   .memory = open(path, O_RDONLY),
+				   .memory = open(path, O_RDWR),
 				   .arena = test_arena_create(8192) };
 }
 
@@ -58,6 +58,29 @@ struct unwind_state tracee_state(pid_t tid)
 
 	memcpy(state.registers, r.regs, sizeof(r.regs));
 	return state;
+#endif
+}
+
+bool tracee_finish_exclusive(const struct tracee *tracee, pid_t tid)
+{
+#ifdef ARCH_ARM64
+	struct user_regs_struct r = {};
+	struct iovec all = { &r, sizeof(r) };
+	uint64_t value;
+	uint32_t word;
+
+	ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &all);
+	word = tracee_word(tracee, r.pc);
+	if ((word & 0x3fe07c00) != 0x08007c00)
+		return false;
+	value = word % 32 == 31 ? 0 : r.regs[word % 32];
+	r.regs[(word >> 16) % 32] =
+		pwrite(tracee->memory, &value, 1 << (word >> 30), (off_t)r.regs[(word >> 5) % 32]) < 0;
+	r.pc += 4;
+	return ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &all) == 0;
+#else
+	(void)tracee, (void)tid;
+	return false;
 #endif
 }
 

@@ -25,6 +25,9 @@ void tracee_init(struct tracee *tracee, pid_t pid);
 /* The registers of a stopped thread. */
 struct unwind_state tracee_state(pid_t tid);
 
+/* arm64's exclusive store fails whenever it is stepped. If one is next, this does it instead. */
+bool tracee_finish_exclusive(const struct tracee *tracee, pid_t tid);
+
 uint64_t tracee_word(const struct tracee *tracee, uint64_t address);
 
 /* Lists the pc of each caller. */
