@@ -61,7 +61,8 @@ $(BUILD)/generated/sampler.full.o: bpf/sampler.bpf.c Makefile
 # Linking keeps BTF and drops DWARF.
 $(BUILD)/generated/sampler.skel.h: $(BUILD)/generated/sampler.full.o
 	@$(BPFTOOL) gen object $(@D)/sampler.bpf.o $<
-	$(call QUIET,SKELETON) $(BPFTOOL) gen skeleton $(@D)/sampler.bpf.o name sampler_bpf > $@
+	$(call QUIET,SKELETON) (echo '// NOLINTBEGIN' && \
+		$(BPFTOOL) gen skeleton $(@D)/sampler.bpf.o name sampler_bpf && echo '// NOLINTEND') > $@
 
 install: $(BUILD)/lsprofd
 	install -D -m 755 $< $(DESTDIR)$(BINDIR)/lsprofd

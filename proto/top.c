@@ -86,7 +86,7 @@ static void functions_write(struct function_table *table, const struct profile *
 
 	u64_vector_rank(&table->self, &order);
 	fprintf(out, "%7s %9s  %s\n", "SELF", "TOTAL", "FUNCTION");
-	for (size_t i = 0; i < MIN(order.count, limit); i++) {
+	for (size_t i = 0; i < MIN(order.count, limit) && interner_count(&table->keys); i++) {
 		const uint32_t *key = interner_get(&table->keys, order.items[i]);
 		const char *name = profile_function_name(profile, key[0]);
 		const char *file = text_base_name(profile_string(profile, key[1]));

@@ -5,7 +5,7 @@
 #include "base/text.h"
 
 #define RANK_END UINT8_MAX
-#define MAX_SYMBOLS (2 * 1024 * 1024)
+#define MAX_SYMBOLS (2UL << 20)
 
 /* kallsyms gives no sizes. Outside the built-in kernel, nothing further than this is believed. */
 #define MAX_FUNCTION_SIZE (128 * KIB)

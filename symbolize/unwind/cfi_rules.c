@@ -87,7 +87,7 @@ static void place_restore(struct interpreter *state, uint64_t number)
 
 static int16_t place_in_register(uint64_t number)
 {
-	return number < ARCH_REGISTERS ? PLACE(PLACE_REGISTER, number) : PLACE_LOST;
+	return (int16_t)(number < ARCH_REGISTERS ? PLACE(PLACE_REGISTER, number) : PLACE_LOST);
 }
 
 static int16_t place_of_expression(struct cursor expression, bool gives_value)
@@ -149,7 +149,7 @@ static bool rule_move_cfa_to_sp(struct unwind_rule *rule, int16_t sp)
 
 static int16_t defined(int16_t place)
 {
-	return place == PLACE_UNDEFINED ? PLACE_LOST : place;
+	return (int16_t)(place == PLACE_UNDEFINED ? PLACE_LOST : place);
 }
 
 static struct unwind_rule row_rule(const struct interpreter *state,

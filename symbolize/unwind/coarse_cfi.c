@@ -61,7 +61,8 @@ static void paths_follow(struct refiner *refiner, struct visit first)
 {
 	block_follow(refiner, first);
 	while (refiner->branches.count || refiner->returns.count) {
-		struct visits *next = refiner->branches.count ? &refiner->branches : &refiner->returns;
+		struct visits *next =
+			refiner->branches.count ? &refiner->branches : &refiner->returns;
 
 		block_follow(refiner, next->items[--next->count]);
 	}
@@ -96,8 +97,8 @@ static void function_refine(struct refiner *refiner, uint64_t start, uint64_t en
 		if (range && contradicts(&visit->state, code_map_rule(refiner->map, range)))
 			code_layer_add(refiner->map, &refiner->layer,
 				       (struct code_range){ visit->address,
-							    visit->address + INSTRUCTION_SIZE, start,
-							    0, range->source },
+							    visit->address + INSTRUCTION_SIZE,
+							    start, 0, RULES_FROM_CODE },
 				       frame_state_rule(&visit->state));
 	}
 }
@@ -107,8 +108,7 @@ void coarse_cfi_refine(struct code_map *map, const struct elf_file *file)
 	struct refiner refiner = { .map = map, .file = file };
 	const struct code_range *ranges = map->ranges.items;
 
-	for (size_t first = 0, next = 1; ARCH_HAS_LINK_REGISTER && first < map->ranges.count;
-	     first = next++) {
+	for (size_t first = 0, next = 1; first < map->ranges.count; first = next++) {
 		bool has_frame = false, has_epilogue = false;
 
 		for (; next < map->ranges.count && ranges[next].function == ranges[first].function;

@@ -61,8 +61,9 @@ static inline bool rule_stops(const struct unwind_rule *rule, enum stop stop)
 /* A place in memory at @bytes from a base, or PLACE_LOST if a rule cannot hold that. */
 static inline int16_t place_at(enum place base, int64_t bytes)
 {
-	return bytes % 8 || bytes < INT16_MIN || bytes > INT16_MAX ? PLACE_LOST :
-								     PLACE(base, bytes / 8);
+	if (bytes % 8 || bytes < INT16_MIN || bytes > INT16_MAX)
+		return PLACE_LOST;
+	return PLACE(base, bytes / 8);
 }
 
 /* Where a function that has just been called finds its return address, and its CFA from sp. */

@@ -148,8 +148,8 @@ static void lazy_bindings_mend(struct corrector *corrector)
 	vector_foreach(range, &corrector->map->ranges) {
 		const struct unwind_rule *rule = code_map_rule(corrector->map, range);
 
-		if (ARCH_HAS_LINK_REGISTER && range->source == RULES_FROM_EH_FRAME &&
-		    range->function != last && rule->kind == RULE_CFA && rule->base == ARCH_SP &&
+		if (range->source == RULES_FROM_EH_FRAME && range->function != last &&
+		    rule->kind == RULE_CFA && rule->base == ARCH_SP &&
 		    rule->return_address == PLACE(PLACE_CFA, 1)) {
 			last = range->function;
 			lazy_binding_mend(corrector, last);
@@ -162,8 +162,10 @@ void corrections_apply(struct code_map *map, const struct elf_file *file, uint64
 {
 	struct corrector corrector = { .map = map, .file = file };
 
-	lazy_bindings_mend(&corrector);
-	coarse_cfi_refine(map, file);
+	if (ARCH_HAS_LINK_REGISTER) {
+		lazy_bindings_mend(&corrector);
+		coarse_cfi_refine(map, file);
+	}
 	vector_foreach(range, &map->ranges)
 		if (range->source != RULES_FROM_GO &&
 		    rule_stops(code_map_rule(map, range), STOP_WHOLE))

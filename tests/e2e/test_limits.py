@@ -3,22 +3,18 @@
 import os
 import re
 import shutil
-import sys
 import time
-from pathlib import Path
 
 import pytest
 
 from support.backend import Backend
-from support.builder import LSPROFD, ROOT, WORKLOADS
+from support.builder import LSPROFD, WORKLOADS
 from support.harness import (
-    OWN_NAMESPACE,
     counters,
     descriptors,
     kibibytes,
     shell,
     wait_for_sampling,
-    wait_until,
 )
 
 SMALLEST_LIMIT = f"{32 + os.sysconf('SC_NPROCESSORS_CONF')}M"
@@ -99,7 +95,8 @@ def test_a_window_that_outgrows_its_share_keeps_its_total(harness, build):
 def test_a_file_that_shrinks_while_it_is_read(harness, build, large_library):
     victim = shell(build("processes"), "swap_libraries", 5, "./victim.so", "-", 1)
     turns = [
-        f"rm -f victim.so; cp {large_library} victim.so; {victim} & sleep 0.0{i}; : >victim.so; wait"
+        f"rm -f victim.so; cp {large_library} victim.so; "
+        f"{victim} & sleep 0.0{i}; : >victim.so; wait"
         for i in range(1, 9)
     ]
     profile = harness.snapshot(

@@ -129,7 +129,8 @@ def test_nothing_crosses_over_when_a_pid_is_reused(harness, build):
         for leaf, flags in [("one", []), ("two", ["-O0"])]
     }
     turn = "".join(
-        f"echo 499 >/proc/sys/kernel/ns_last_pid; {shutil.copy(path, harness.directory / leaf)} 0.1;"
+        f"echo 499 >/proc/sys/kernel/ns_last_pid; "
+        f"{shutil.copy(path, harness.directory / leaf)} 0.1;"
         for leaf, path in programs.items()
     )
     profile = harness.snapshot("--", "sh", "-ec", turn * 5, before=OWN_NAMESPACE)
@@ -150,7 +151,8 @@ def test_two_containers_with_different_programs_at_one_path(harness, build, kind
             build("spin", "-static", f"-DLEAF={leaf}"), harness.directory / leaf / "lower/app"
         )
         layers = "-t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay"
-        inside = f"cd {leaf}; mount {layers if kind == 'overlay' else '--bind lower'} root; exec chroot root /app 0.5"
+        source = layers if kind == "overlay" else "--bind lower"
+        inside = f"cd {leaf}; mount {source} root; exec chroot root /app 0.5"
         script += shell("unshare", "--mount", "--pid", "--fork", "sh", "-ec", inside) + " & "
     profile = harness.snapshot("--", "sh", "-c", script + "wait")
     for leaf in ("one", "two"):

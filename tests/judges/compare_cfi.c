@@ -10,6 +10,8 @@
 
 #include "base/cleanup.h"
 #include "base/macros.h"
+#include "symbolize/unwind/corrections.h"
+#include "symbolize/unwind/table.h"
 #include "tests/support/loaded.h"
 
 #define MAX_SHOWN 10
@@ -179,6 +181,7 @@ static enum outcome step_compare(struct reference *reference, const struct unwin
 
 /* The rule must hold at both ends of the range, and at each byte if it depends on pc. */
 static enum outcome range_compare(const struct arena *arena, const struct loaded *loaded,
+				  const struct code_map *corrected,
 				  const struct code_segment *segment, Dwarf_Frame *frame,
 				  uint64_t start, uint64_t end)
 {
@@ -191,15 +194,18 @@ static enum outcome range_compare(const struct arena *arena, const struct loaded
 		/* The function at the entry point is a root, whatever its CFI says. */
 		enum outcome outcome =
 			step_compare(&reference, &rule, pc - loaded->elf.header.e_entry < 4096);
+		const struct code_range *range = code_map_find(corrected, pc);
 
-		worst = MAX(worst, outcome);
+		if (outcome != WRONG || !range || range->source != RULES_FROM_CODE)
+			worst = MAX(worst, outcome);
 		pc = reference.used_pc || pc == end - 1 ? pc + 1 : end - 1;
 	}
 	return worst;
 }
 
 static void segment_compare(const struct arena *arena, const struct loaded *loaded,
-			    const struct code_segment *segment, Dwarf_CFI *cfi, struct tally *tally)
+			    const struct code_map *corrected, const struct code_segment *segment,
+			    Dwarf_CFI *cfi, struct tally *tally)
 {
 	for (Dwarf_Addr at = segment->address, end; at < segment->address + segment->size;
 	     at = end) {
@@ -211,7 +217,7 @@ static void segment_compare(const struct arena *arena, const struct loaded *load
 			continue;
 		dwarf_frame_info(frame, NULL, &end, NULL);
 		end = MAX(end, at + 1);
-		outcome = range_compare(arena, loaded, segment, frame, at,
+		outcome = range_compare(arena, loaded, corrected, segment, frame, at,
 					MIN(end, segment->address + segment->size));
 		tally->rows += outcome != UNJUDGED;
 		tally->unsupported += outcome == UNSUPPORTED;
@@ -231,9 +237,18 @@ static void file_compare(struct arena *arena, const char *path)
 	if (loaded_open(&loaded, arena, fd)) {
 		Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
 		Dwarf_CFI *cfi = dwarf_getcfi_elf(elf);
+		_cleanup_(code_map_deinit) struct code_map corrected;
 
+		/* On arm64 some CFI is wrong, and rules differ on purpose. single_step judges
+		 * those. */
+		code_map_init(&corrected, false);
+		if (ARCH_HAS_LINK_REGISTER) {
+			code_map_add_records(&corrected, &loaded.elf);
+			corrections_apply(&corrected, &loaded.elf, 0);
+		}
 		for (uint32_t i = 0; cfi && i < loaded.facts.segment_count; i++)
-			segment_compare(arena, &loaded, &loaded.facts.segments[i], cfi, &tally);
+			segment_compare(arena, &loaded, &corrected, &loaded.facts.segments[i], cfi,
+					&tally);
 		printf("%lu %lu %lu %s\n", tally.rows, tally.unsupported, tally.wrong, path);
 		fflush(stdout);
 		dwarf_cfi_end(cfi);

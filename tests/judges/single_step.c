@@ -134,7 +134,8 @@ static void step_check(struct judge *judge, struct thread *thread)
 	judge->marked += !is_wrong && stop != STOP_WHOLE;
 	judge->landing += !is_wrong && stop == STOP_LANDING;
 	if (is_wrong || (stop != STOP_WHOLE && stop != STOP_LANDING))
-		report(judge, is_wrong ? "wrong" : "marked", right ? judge->found.items[right - 1] : state.pc);
+		report(judge, is_wrong ? "wrong" : "marked",
+		       right ? judge->found.items[right - 1] : state.pc);
 }
 
 static struct thread *thread_get(struct judge *judge, pid_t tid)

@@ -74,8 +74,8 @@ bool tracee_finish_exclusive(const struct tracee *tracee, pid_t tid)
 	if ((word & 0x3fe07c00) != 0x08007c00)
 		return false;
 	value = word % 32 == 31 ? 0 : r.regs[word % 32];
-	r.regs[(word >> 16) % 32] =
-		pwrite(tracee->memory, &value, 1 << (word >> 30), (off_t)r.regs[(word >> 5) % 32]) < 0;
+	r.regs[(word >> 16) % 32] = pwrite(tracee->memory, &value, 1 << (word >> 30),
+					   (off_t)r.regs[(word >> 5) % 32]) < 0;
 	r.pc += 4;
 	return ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &all) == 0;
 #else

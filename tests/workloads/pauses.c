@@ -1,6 +1,6 @@
 /*
- * pauses SECONDS FILE: reads the clock without rest, 60 calls deep, and writes when and for how long
- * it was kept from doing so, in nanoseconds.
+ * pauses SECONDS FILE: reads the clock without rest, 60 calls deep, and writes when and for how
+ * long it was kept from doing so, in nanoseconds.
  */
 #include "burn.h"
 

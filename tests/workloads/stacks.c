@@ -160,6 +160,11 @@ FRAME void jit(double seconds, char **arguments)
 	int fd = -1;
 	char *code;
 
+#ifdef __aarch64__
+	/* There a callee's frame record does not give the stack pointer, so its caller needs one.
+	 */
+	__asm__ volatile("" ::"r"(__builtin_frame_address(0)));
+#endif
 	/* In anonymous memory, in a memory file, or in a file of that name. */
 	if (arguments[0])
 		fd = strcmp(arguments[0], "memfd") == 0 ?
