@@ -3,6 +3,7 @@
 import argparse
 import os
 import platform
+import signal
 import tempfile
 from pathlib import Path
 
@@ -20,6 +21,7 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.names) - set(BENCHMARKS):
         parser.error(f"there is no benchmark called {unknown.pop()}")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that workloads are ended
     print(f"Linux {platform.release()} on {platform.machine()}, {os.cpu_count()} CPUs")
     with tempfile.TemporaryDirectory(prefix="lsprofd-bench-") as directory:
         harness, build = Harness(Path(directory)), Builder(Path(directory) / "built")

@@ -31,7 +31,7 @@ def lsprofd_cost(harness, pid, rate, seconds):
 def perf_cost(harness, pid, rate, seconds, walk):
     """perf unwinds and names only when it reports."""
     record = measure(harness, *perf_record(rate, walk), "-p", pid, "--", "sleep", seconds)
-    report = measure(harness, "perf", "report", "--stdio", "--no-inline")
+    report = measure(harness, "perf", "report", "-i", "perf.data", "--stdio", "--no-inline")
     size = (harness.directory / "perf.data").stat().st_size
     resident = max(record.resident, report.resident)
     return "-", record.cpu_seconds + report.cpu_seconds, resident, "-", size
