@@ -1,4 +1,4 @@
-"""Runs the benchmarks that are named, or all. docs/performance.md explains each column."""
+"""Runs the benchmarks that are named, or all. docs/measurements.md explains each column."""
 
 import argparse
 import os

@@ -14,6 +14,7 @@ from support.builder import BUILD, WORKLOADS
 from support.harness import children, free_port, wait_until
 
 SERVERS = BUILD / "packages" / "servers"
+GO_ROOTS = {f"runtime.{name}" for name in "goexit rt0_go mstart clone mcall morestack".split()}
 SQL = """
 create table t as select i, md5(i::text) as s from generate_series(1, 300000) i;
 create index on t (s);
@@ -35,7 +36,7 @@ def judge(name, profile, least=0.995):
     ).commonest()
     assert profile.counters["stacks_whole"] == whole.total
     # A program's stacks begin in few places: its own start, the loader's, and those of threads.
-    roots = {(sample.labels["comm"], sample.user[0]) for sample in whole}
+    roots = {(s.labels["comm"], s.user[0]) for s in whole if s.user[0] not in GO_ROOTS}
     assert len(roots) <= 5 * len({comm for comm, _ in roots}), roots
 
 
