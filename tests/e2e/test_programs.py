@@ -14,7 +14,7 @@ from support.builder import BUILD, WORKLOADS
 from support.harness import children, free_port, wait_until
 
 SERVERS = BUILD / "packages" / "servers"
-GO_ROOTS = {f"runtime.{name}" for name in "goexit rt0_go mstart clone mcall morestack".split()}
+GO_ROOTS = {f"runtime.{n}" for n in ("goexit", "rt0_go", "mstart", "clone", "mcall", "morestack")}
 SQL = """
 create table t as select i, md5(i::text) as s from generate_series(1, 300000) i;
 create index on t (s);
