@@ -63,7 +63,8 @@ def test_short_forks_of_a_process_older_than_the_profiler(harness, build):
     parent = harness.start(build("processes"), "forks", 0.002, 100000)
     profile = harness.snapshot("-p", parent.pid, "-F", 997, "-d", 1)
     profile.assert_chain("main", "forks", "forked_child", "leaf")
-    assert profile.counters["maps_scans"] == 1
+    # The parent, and a child that was already running when sampling began.
+    assert profile.counters["maps_scans"] in (1, 2)
 
 
 def test_workers_go_on_after_the_main_thread(harness, build):
