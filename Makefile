@@ -14,13 +14,14 @@ JOBS ?= $(shell nproc)
 VERSION := 0.1.0
 ARCH := $(patsubst aarch64,arm64,$(firstword $(subst -, ,$(shell $(CC) -dumpmachine))))
 OTHER_ARCH := $(filter-out $(ARCH),x86_64 arm64)
-PACKAGES := libbpf libelf zlib libprotobuf-c libcurl libseccomp libcap
+PACKAGES := libbpf libelf libdw zlib liblzma libzstd libprotobuf-c libcurl libseccomp libcap
 
 WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wstrict-prototypes $(if $(WERROR),-Werror)
 BASE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DVERSION='"$(VERSION)"' -I. -isystem $(BUILD)/generated \
 	$(WARNINGS) $(PACKAGE_FLAGS) $(CPPFLAGS)
 PACKAGE_FLAGS := $(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null)
-LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) $(if $(filter x86_64,$(ARCH)),-lZydis) -pthread
+LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) $(if $(filter x86_64,$(ARCH)),-lZydis) \
+	-liberty -pthread
 
 # Version 2 has no 32-bit jumps, whose bounds the verifier of Linux 5.10 follows poorly.
 BPF_FLAGS = -target bpf -mcpu=v2 -O2 -g -ffreestanding -D__TARGET_ARCH_$(ARCH) -I. $(WARNINGS) \

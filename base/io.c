@@ -73,44 +73,63 @@ int io_read_number(const char *path, int64_t *ret)
 	return 0;
 }
 
+/* The message starts with a bit for each slot that has a descriptor. */
 int io_send(int socket, const void *data, size_t size, const int *fds, size_t fd_count)
 {
-	struct iovec part = { (void *)data, size };
-	struct msghdr message = { .msg_iov = &part, .msg_iovlen = 1 };
+	uint32_t slots = 0;
+	struct iovec parts[] = { { &slots, sizeof(slots) }, { (void *)data, size } };
+	struct msghdr message = { .msg_iov = parts, .msg_iovlen = 2 };
 	union control control = { .bytes = {} };
+	size_t used = 0;
 	ssize_t count;
 
-	if (fd_count) {
+	for (size_t i = 0; i < fd_count; i++) {
+		if (fds[i] < 0)
+			continue;
+		slots |= 1U << i;
+		memcpy(control.bytes + CMSG_LEN(used++ * sizeof(int)), &fds[i], sizeof(int));
+	}
+	if (used) {
 		message.msg_control = &control;
-		message.msg_controllen = CMSG_SPACE(fd_count * sizeof(int));
+		message.msg_controllen = CMSG_SPACE(used * sizeof(int));
 		control.header.cmsg_level = SOL_SOCKET;
 		control.header.cmsg_type = SCM_RIGHTS;
-		control.header.cmsg_len = CMSG_LEN(fd_count * sizeof(int));
-		memcpy(CMSG_DATA(&control.header), fds, fd_count * sizeof(int));
+		control.header.cmsg_len = CMSG_LEN(used * sizeof(int));
 	}
 	count = TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL));
 	if (count < 0)
 		return -errno;
-	return (size_t)count == size ? 0 : -EIO;
+	return (size_t)count == sizeof(slots) + size ? 0 : -EIO;
 }
 
-ssize_t io_receive(int socket, void *data, size_t size, int *fds, size_t fd_count)
+int io_receive(int socket, void *data, size_t size, int *fds, size_t fd_count)
 {
-	struct iovec part = { data, size };
-	struct msghdr message = { .msg_iov = &part, .msg_iovlen = 1 };
+	uint32_t slots = 0;
+	struct iovec parts[] = { { &slots, sizeof(slots) }, { data, size } };
 	union control control;
-	struct cmsghdr *header;
-	ssize_t count;
+	struct msghdr message = { .msg_iov = parts,
+				  .msg_iovlen = 2,
+				  .msg_control = &control,
+				  .msg_controllen = CMSG_LEN(fd_count * sizeof(int)) };
+	ssize_t count =
+		TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC | MSG_WAITALL));
+	const struct cmsghdr *header = count > 0 ? CMSG_FIRSTHDR(&message) : NULL;
+	size_t length = header && header->cmsg_type == SCM_RIGHTS ? header->cmsg_len : 0, used = 0;
 
-	if (fd_count) {
-		message.msg_control = &control;
-		message.msg_controllen = CMSG_LEN(fd_count * sizeof(int));
+	for (size_t i = 0; i < fd_count; i++) {
+		fds[i] = -1;
+		if (slots & 1U << i && CMSG_LEN(used * sizeof(int)) < length)
+			memcpy(&fds[i], control.bytes + CMSG_LEN(used++ * sizeof(int)),
+			       sizeof(int));
 	}
-	count = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
-	if (count < 0)
-		return -errno;
-	header = CMSG_FIRSTHDR(&message);
-	if (header && header->cmsg_level == SOL_SOCKET && header->cmsg_type == SCM_RIGHTS)
-		memcpy(fds, CMSG_DATA(header), header->cmsg_len - CMSG_LEN(0));
-	return count;
+	if (count == (ssize_t)(sizeof(slots) + size))
+		return 0;
+	io_close_all(fds, fd_count);
+	return -EPIPE;
+}
+
+void io_close_all(int *fds, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		closep(&fds[i]);
 }

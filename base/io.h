@@ -5,7 +5,7 @@
 
 #include "base/vector.h"
 
-#define IO_MAX_FDS 2
+#define IO_MAX_FDS 8
 
 int io_write_all(int fd, const void *data, size_t size);
 
@@ -18,11 +18,11 @@ int io_read_file(const char *path, size_t limit, struct buffer *out);
 /* Reads a file that holds one number, such as a sysctl. */
 int io_read_number(const char *path, int64_t *ret);
 
-/* Sends one small message with up to IO_MAX_FDS descriptors. */
+/* Sends one small message with up to IO_MAX_FDS slots, each a descriptor or -1. */
 int io_send(int socket, const void *data, size_t size, const int *fds, size_t fd_count);
 
-/*
- * Returns the number of bytes received, 0 at the end. Fills those of the @fd_count slots for which
- * a descriptor came; the kernel discards any more.
- */
-ssize_t io_receive(int socket, void *data, size_t size, int *fds, size_t fd_count);
+/* Sets every slot; to -1 also where no descriptor was free. Returns -EPIPE without a message. */
+int io_receive(int socket, void *data, size_t size, int *fds, size_t fd_count);
+
+/* Closes each slot that is not -1, and sets it to that. */
+void io_close_all(int *fds, size_t count);

@@ -67,7 +67,8 @@ struct budget budget_divide(size_t limit, size_t cpus)
 	budget.tables = MIN(base / 5, GIB);
 	budget.waiting_samples = base / 8;
 	budget.processes = base / 8;
-	budget.names = base / 32;
+	budget.names = base / 20;
+	budget.jit_names = base / 64;
 	budget.window = base / 4;
 	budget.push_queue = base / 16;
 	return budget;

@@ -18,6 +18,7 @@ struct budget {
 	size_t waiting_samples;
 	size_t processes;
 	size_t names;
+	size_t jit_names;
 	size_t window;
 	size_t push_queue;
 };

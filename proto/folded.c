@@ -19,17 +19,18 @@ static uint32_t label_string(const struct profile *profile, const struct profile
 }
 
 static void line_make(const struct profile *profile, const struct profile_sample *sample,
-		      struct u32_vector *line)
+		      struct profile_frames *frames, struct u32_vector *line)
 {
+	profile_sample_frames(profile, sample, frames);
 	line->count = 0;
 	vector_push(line, label_string(profile, sample, "comm"));
 	vector_push(line, label_string(profile, sample, "thread_name"));
-	for (size_t i = sample->depth; i--;) {
-		const struct profile_mapping *mapping =
-			profile_location_mapping(profile, sample->locations[i]);
+	for (size_t i = frames->count; i--;) {
+		const struct profile_frame *frame = &frames->items[i];
 
-		vector_push(line, profile->locations.items[sample->locations[i]].function |
-					  (mapping && mapping->is_kernel ? IN_KERNEL : 0));
+		vector_push(line,
+			    frame->name |
+				    (frame->mapping && frame->mapping->is_kernel ? IN_KERNEL : 0));
 	}
 }
 
@@ -39,10 +40,8 @@ static void line_write(const struct profile *profile, const uint32_t *line, size
 	for (size_t i = 0; i < length; i++) {
 		if (i)
 			fputc(';', out);
-		if (i < 2)
-			name_write(line[i] ? profile_string(profile, line[i]) : "[unnamed]", out);
-		else
-			name_write(profile_function_name(profile, line[i] & ~IN_KERNEL), out);
+		name_write(line[i] ? profile_string(profile, line[i] & ~IN_KERNEL) : "[unnamed]",
+			   out);
 		if (line[i] & IN_KERNEL)
 			fputs("_[k]", out);
 	}
@@ -52,13 +51,14 @@ static void line_write(const struct profile *profile, const uint32_t *line, size
 void folded_write(const struct profile *profile, FILE *out)
 {
 	_cleanup_(vector_freep) struct u32_vector line = {};
+	_cleanup_(vector_freep) struct profile_frames frames = {};
 	_cleanup_(vector_freep) struct u64_vector counts = {};
 	_cleanup_(interner_deinit) struct interner lines = {};
 
 	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
 		struct profile_sample sample = profile_sample(profile, i);
 
-		line_make(profile, &sample, &line);
+		line_make(profile, &sample, &frames, &line);
 		*u64_vector_at(&counts,
 			       interner_add(&lines, line.items, line.count * sizeof(uint32_t))) +=
 			sample.values[0];

@@ -16,6 +16,9 @@ struct encoder {
 	FILE *out;
 	z_stream stream;
 	struct buffer packed;
+	struct u64_vector function_ids; /* by number; 0 for one that no location shows */
+	struct u32_vector functions;	/* by id, less 1 */
+	struct u64_vector has_lines;	/* by mapping */
 };
 
 static void *zlib_allocate(void *opaque, unsigned int count, unsigned int size)
@@ -124,8 +127,8 @@ static void sample_put(struct encoder *encoder, struct profile_sample sample)
 
 static void mapping_put(struct encoder *encoder, uint32_t position)
 {
-	const struct profile_mapping *mapping = interner_get(
-		&encoder->profile->mappings, mapping_position(encoder->profile, position));
+	uint32_t number = mapping_position(encoder->profile, position);
+	const struct profile_mapping *mapping = interner_get(&encoder->profile->mappings, number);
 	Pprof__Mapping message = PPROF__MAPPING__INIT;
 
 	message.id = position + 1;
@@ -134,33 +137,61 @@ static void mapping_put(struct encoder *encoder, uint32_t position)
 	message.offset = mapping->offset;
 	message.path = mapping->path;
 	message.build_id = mapping->build_id;
-	message.has_functions = true;
+	message.has_functions = !mapping->is_unnamed;
+	message.has_filenames = message.has_line_numbers = message.has_inline_frames =
+		*u64_vector_at(&encoder->has_lines, number) != 0;
 	PUT_ONE(encoder, mappings, &message);
+}
+
+static uint64_t function_id(struct encoder *encoder, uint32_t number)
+{
+	uint64_t *id = u64_vector_at(&encoder->function_ids, number);
+
+	if (!*id) {
+		vector_push(&encoder->functions, number);
+		*id = encoder->functions.count;
+	}
+	return *id;
 }
 
 static void location_put(struct encoder *encoder, uint32_t number)
 {
-	const struct profile_location *location = &encoder->profile->locations.items[number];
+	const struct profile *profile = encoder->profile;
+	const struct profile_location *location = &profile->locations.items[number];
+	const struct profile_mapping *mapping = profile_location_mapping(profile, number);
+	struct profile_lines lines = profile_location_lines(profile, number);
+	_cleanup_(freep) Pprof__Line *messages = xcalloc(lines.count, sizeof(Pprof__Line));
+	_cleanup_(freep) Pprof__Line **pointers = xcalloc(lines.count, sizeof(void *));
 	Pprof__Location message = PPROF__LOCATION__INIT;
-	Pprof__Line line = PPROF__LINE__INIT, *pointer = &line;
 
 	message.id = number + 1;
-	if (location->mapping != PROFILE_NONE)
-		message.mapping = mapping_position(encoder->profile, location->mapping) + 1;
 	message.address = location->address;
-	line.function = location->function + 1;
-	message.n_lines = 1;
-	message.lines = &pointer;
+	message.n_lines = mapping && mapping->is_unnamed ? 0 : lines.count;
+	message.lines = pointers;
+	for (size_t i = 0; i < message.n_lines; i++) {
+		pointers[i] = &messages[i];
+		pprof__line__init(&messages[i]);
+		messages[i].function = function_id(encoder, lines.items[i].function);
+		messages[i].line = lines.items[i].line;
+	}
+	if (mapping) {
+		message.mapping = mapping_position(profile, location->mapping) + 1;
+		*u64_vector_at(&encoder->has_lines, location->mapping) |= lines.items[0].line;
+	}
 	PUT_ONE(encoder, locations, &message);
 }
 
-static void function_put(struct encoder *encoder, uint32_t number)
+static void function_put(struct encoder *encoder, uint32_t index)
 {
+	const struct profile_function *function =
+		profile_function(encoder->profile, encoder->functions.items[index]);
 	Pprof__Function message = PPROF__FUNCTION__INIT;
 
-	message.id = number + 1;
-	message.name = *(const uint32_t *)interner_get(&encoder->profile->functions, number);
-	message.system_name = message.name;
+	message.id = index + 1;
+	message.name = function->name;
+	message.system_name = function->symbol;
+	message.filename = function->file;
+	message.start_line = function->start_line;
 	PUT_ONE(encoder, functions, &message);
 }
 
@@ -173,15 +204,18 @@ void pprof_write(const struct profile *profile, FILE *out)
 	header_put(&encoder);
 	for (uint32_t i = 0; i < profile_sample_count(profile); i++)
 		sample_put(&encoder, profile_sample(profile, i));
-	for (uint32_t i = 0; i < interner_count(&profile->mappings); i++)
-		mapping_put(&encoder, i);
 	for (uint32_t i = 0; i < profile->locations.count; i++)
 		location_put(&encoder, i);
-	for (uint32_t i = 0; i < interner_count(&profile->functions); i++)
+	for (uint32_t i = 0; i < interner_count(&profile->mappings); i++)
+		mapping_put(&encoder, i);
+	for (uint32_t i = 0; i < encoder.functions.count; i++)
 		function_put(&encoder, i);
 	for (uint32_t i = 0; i < interner_count(&profile->strings); i++)
 		PUT_ONE(&encoder, strings, (char *)profile_string(profile, i));
 	flush(&encoder, Z_FINISH);
 	deflateEnd(&encoder.stream);
 	vector_free(&encoder.packed);
+	vector_free(&encoder.function_ids);
+	vector_free(&encoder.functions);
+	vector_free(&encoder.has_lines);
 }

@@ -18,6 +18,7 @@ void profile_destroy(struct profile *profile)
 	interner_deinit(&profile->strings);
 	interner_deinit(&profile->mappings);
 	interner_deinit(&profile->functions);
+	interner_deinit(&profile->line_sets);
 	interner_deinit(&profile->label_sets);
 	interner_deinit(&profile->samples);
 	vector_free(&profile->locations);
@@ -42,11 +43,28 @@ uint32_t profile_add_mapping(struct profile *profile, const struct profile_mappi
 	return interner_add(&profile->mappings, mapping, sizeof(*mapping));
 }
 
-uint32_t profile_add_function(struct profile *profile, const char *name)
+uint32_t profile_add_function(struct profile *profile, const char *name, const char *symbol,
+			      const char *file, uint32_t start_line)
 {
-	uint32_t string = profile_add_string(profile, name);
+	struct profile_function function = { .start_line = start_line };
 
-	return interner_add(&profile->functions, &string, sizeof(string));
+	function.name = profile_add_string(profile, name);
+	function.symbol = profile_add_string(profile, symbol);
+	function.file = profile_add_string(profile, file);
+	return interner_add(&profile->functions, &function, sizeof(function));
+}
+
+uint32_t profile_add_lines(struct profile *profile, const struct profile_line *lines, size_t count)
+{
+	profile->line_count += count;
+	return interner_add(&profile->line_sets, lines, count * sizeof(*lines));
+}
+
+uint32_t profile_add_name(struct profile *profile, const char *name)
+{
+	struct profile_line line = { profile_add_function(profile, name, name, "", 0), 0 };
+
+	return profile_add_lines(profile, &line, 1);
 }
 
 uint32_t profile_add_labels(struct profile *profile, const struct profile_label *labels,
@@ -117,10 +135,29 @@ const char *profile_label_text(const struct profile *profile, const struct profi
 	return profile_string(profile, label ? label->text : 0);
 }
 
-const char *profile_function_name(const struct profile *profile, uint32_t function)
+struct profile_lines profile_location_lines(const struct profile *profile, uint32_t location)
 {
-	return profile_string(profile,
-			      *(const uint32_t *)interner_get(&profile->functions, function));
+	uint32_t set = profile->locations.items[location].lines;
+
+	return (struct profile_lines){ interner_get(&profile->line_sets, set),
+				       interner_size(&profile->line_sets, set) /
+					       sizeof(struct profile_line) };
+}
+
+void profile_sample_frames(const struct profile *profile, const struct profile_sample *sample,
+			   struct profile_frames *frames)
+{
+	frames->count = 0;
+	for (size_t i = 0; i < sample->depth; i++) {
+		struct profile_lines lines = profile_location_lines(profile, sample->locations[i]);
+		const struct profile_mapping *mapping =
+			profile_location_mapping(profile, sample->locations[i]);
+
+		vector_foreach(line, &lines)
+			vector_push(frames, (struct profile_frame){
+						    profile_function(profile, line->function)->name,
+						    mapping });
+	}
 }
 
 const struct profile_mapping *profile_location_mapping(const struct profile *profile,
@@ -134,7 +171,9 @@ const struct profile_mapping *profile_location_mapping(const struct profile *pro
 size_t profile_memory(const struct profile *profile)
 {
 	return interner_memory(&profile->strings) + interner_memory(&profile->mappings) +
-	       interner_memory(&profile->functions) + interner_memory(&profile->label_sets) +
-	       interner_memory(&profile->samples) + profile->values.count * sizeof(int64_t) +
+	       interner_memory(&profile->functions) + interner_memory(&profile->line_sets) +
+	       2 * profile->line_count * sizeof(struct profile_line) +
+	       interner_memory(&profile->label_sets) + interner_memory(&profile->samples) +
+	       profile->values.count * sizeof(int64_t) +
 	       2 * profile->locations.count * sizeof(struct profile_location);
 }

@@ -25,13 +25,44 @@ struct profile_mapping {
 	uint64_t offset;
 	uint32_t path;
 	uint32_t build_id;
-	uint64_t is_kernel;
+	uint32_t is_kernel;
+	uint32_t
+		is_unnamed; /* its names are made up, and left out where a viewer can find better */
+};
+
+/* Its texts are numbers of strings. */
+struct profile_function {
+	uint32_t name;
+	uint32_t symbol;
+	uint32_t file;
+	uint32_t start_line;
+};
+
+struct profile_line {
+	uint32_t function;
+	uint32_t line;
 };
 
 struct profile_location {
 	uint64_t address;
-	uint32_t mapping;  /* or PROFILE_NONE */
-	uint32_t function; /* set before the profile is written */
+	uint32_t mapping; /* or PROFILE_NONE */
+	uint32_t lines;	  /* set before the profile is written */
+};
+
+/* A view of a location's lines, at least one, from the innermost inlined call. */
+struct profile_lines {
+	const struct profile_line *items;
+	size_t count;
+};
+
+/* A function on a stack, inlined or not. */
+struct profile_frame {
+	uint32_t name;
+	const struct profile_mapping *mapping; /* or NULL */
+};
+
+struct profile_frames {
+	VECTOR_FIELDS(struct profile_frame);
 };
 
 /* It is a number if @text is 0. */
@@ -61,7 +92,9 @@ struct profile {
 
 	struct interner strings;
 	struct interner mappings;
-	struct interner functions; /* of the strings that name them */
+	struct interner functions;
+	struct interner line_sets;
+	size_t line_count; /* repeats included */
 	VECTOR(struct profile_location) locations;
 	struct interner label_sets;
 	struct interner samples; /* a label set's number, then locations */
@@ -78,7 +111,12 @@ DEFINE_CLEANUP(struct profile, profile_destroy)
 /* Each returns the number of what it added, or of its equal. @text may be any bytes. */
 uint32_t profile_add_string(struct profile *profile, const char *text);
 uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping);
-uint32_t profile_add_function(struct profile *profile, const char *name);
+uint32_t profile_add_function(struct profile *profile, const char *name, const char *symbol,
+			      const char *file, uint32_t start_line);
+uint32_t profile_add_lines(struct profile *profile, const struct profile_line *lines, size_t count);
+
+/* The lines of a location that has only a name. */
+uint32_t profile_add_name(struct profile *profile, const char *name);
 uint32_t profile_add_labels(struct profile *profile, const struct profile_label *labels,
 			    size_t count);
 
@@ -101,7 +139,11 @@ const struct profile_label *profile_label(const struct profile *profile,
 const char *profile_label_text(const struct profile *profile, const struct profile_sample *sample,
 			       const char *key);
 
-const char *profile_function_name(const struct profile *profile, uint32_t function);
+struct profile_lines profile_location_lines(const struct profile *profile, uint32_t location);
+
+/* Replaces @frames with those of the sample, from the leaf. */
+void profile_sample_frames(const struct profile *profile, const struct profile_sample *sample,
+			   struct profile_frames *frames);
 
 /* NULL for a location in no mapping. */
 const struct profile_mapping *profile_location_mapping(const struct profile *profile,
@@ -115,9 +157,10 @@ static inline const char *profile_string(const struct profile *profile, uint32_t
 	return interner_get(&profile->strings, number);
 }
 
-static inline const char *profile_location_name(const struct profile *profile, uint32_t location)
+static inline const struct profile_function *profile_function(const struct profile *profile,
+							      uint32_t number)
 {
-	return profile_function_name(profile, profile->locations.items[location].function);
+	return interner_get(&profile->functions, number);
 }
 
 static inline uint32_t profile_sample_count(const struct profile *profile)

@@ -136,16 +136,32 @@ static void part_end(struct part *part)
 	vector_free(&part->stack);
 }
 
-/* A backend drops the addresses of named frames, so all those of one function are one here. */
-static uint32_t part_frame(struct part *part, uint32_t mapping, const char *name)
+/* A backend drops the addresses of named frames, so all those of one line are one here. */
+static uint32_t part_frame(struct part *part, uint32_t mapping, uint32_t lines)
 {
-	struct profile_location location = { 0, mapping,
-					     profile_add_function(part->profile, name) };
+	struct profile_location location = { 0, mapping, lines };
 	uint32_t number = interner_add(&part->frames, &location, sizeof(location));
 
 	if (number == part->profile->locations.count)
 		profile_add_location(part->profile, location);
 	return number;
+}
+
+static uint32_t lines_copy(struct profile *to, const struct profile *from, uint32_t location)
+{
+	struct profile_lines lines = profile_location_lines(from, location);
+	_cleanup_(vector_freep) VECTOR(struct profile_line) copies = {};
+
+	vector_foreach(line, &lines) {
+		const struct profile_function *function = profile_function(from, line->function);
+		uint32_t copy = profile_add_function(to, profile_string(from, function->name),
+						     profile_string(from, function->symbol),
+						     profile_string(from, function->file),
+						     function->start_line);
+
+		vector_push(&copies, (struct profile_line){ copy, line->line });
+	}
+	return profile_add_lines(to, copies.items, copies.count);
 }
 
 static uint32_t part_location(struct part *part, const struct profile *whole, uint32_t location)
@@ -158,13 +174,15 @@ static uint32_t part_location(struct part *part, const struct profile *whole, ui
 	if (original) {
 		struct profile_mapping copy = *original;
 
+		/* A backend shows no frame for a location without a name. */
+		copy.is_unnamed = false;
 		copy.path = profile_add_string(part->profile, profile_string(whole, copy.path));
 		copy.build_id =
 			profile_add_string(part->profile, profile_string(whole, copy.build_id));
 		mapping = profile_add_mapping(part->profile, &copy);
 	}
 	part->locations[location] =
-		part_frame(part, mapping, profile_location_name(whole, location)) + 1;
+		part_frame(part, mapping, lines_copy(part->profile, whole, location)) + 1;
 	return part->locations[location] - 1;
 }
 
@@ -175,7 +193,9 @@ static void part_add(struct part *part, const struct profile *whole, uint32_t nu
 	part->stack.count = 0;
 	for (size_t i = 0; i < sample.depth; i++) {
 		if (sample.depth > PART_MAX_DEPTH && i == PART_MAX_DEPTH / 2) {
-			vector_push(&part->stack, part_frame(part, PROFILE_NONE, FRAMES_LEFT_OUT));
+			vector_push(&part->stack,
+				    part_frame(part, PROFILE_NONE,
+					       profile_add_name(part->profile, FRAMES_LEFT_OUT)));
 			i = sample.depth - PART_MAX_DEPTH / 2;
 			continue;
 		}

@@ -16,6 +16,7 @@ struct process_table {
 struct function_table {
 	struct interner keys;
 	struct u64_vector self, total, last_sample;
+	struct profile_frames frames;
 };
 
 static double share(uint64_t part, uint64_t whole)
@@ -43,11 +44,10 @@ static void functions_count(struct function_table *table, const struct profile *
 {
 	struct profile_sample sample = profile_sample(profile, number);
 
-	for (size_t i = 0; i < sample.depth; i++) {
-		const struct profile_mapping *mapping =
-			profile_location_mapping(profile, sample.locations[i]);
-		uint32_t key[] = { profile->locations.items[sample.locations[i]].function,
-				   mapping ? mapping->path : 0 };
+	profile_sample_frames(profile, &sample, &table->frames);
+	for (size_t i = 0; i < table->frames.count; i++) {
+		const struct profile_frame *frame = &table->frames.items[i];
+		uint32_t key[] = { frame->name, frame->mapping ? frame->mapping->path : 0 };
 		uint32_t row = interner_add(&table->keys, key, sizeof(key));
 		uint64_t *last = u64_vector_at(&table->last_sample, row);
 
@@ -88,7 +88,7 @@ static void functions_write(struct function_table *table, const struct profile *
 	fprintf(out, "%7s %9s  %s\n", "SELF", "TOTAL", "FUNCTION");
 	for (size_t i = 0; i < MIN(order.count, limit) && interner_count(&table->keys); i++) {
 		const uint32_t *key = interner_get(&table->keys, order.items[i]);
-		const char *name = profile_function_name(profile, key[0]);
+		const char *name = profile_string(profile, key[0]);
 		const char *file = text_base_name(profile_string(profile, key[1]));
 		uint64_t self = *u64_vector_at(&table->self, order.items[i]);
 
@@ -133,6 +133,7 @@ void top_write_head(const struct profile *profile, FILE *out, size_t process_lim
 	vector_free(&functions.self);
 	vector_free(&functions.total);
 	vector_free(&functions.last_sample);
+	vector_free(&functions.frames);
 }
 
 void top_write(const struct profile *profile, FILE *out)

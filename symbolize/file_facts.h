@@ -5,13 +5,15 @@
 #include "bpf/rule.h"
 
 #define MAX_BUILD_ID_SIZE 64
+#define BUILD_ID_TEXT_SIZE (2 * MAX_BUILD_ID_SIZE + 1)
+#define MAX_LINK_SIZE 256
 #define MAX_CODE_SEGMENTS 16
 
 /* The most that real files have is a few thousand rules and a few million rows. */
 #define MAX_FILE_RULES 16384
 #define MAX_FILE_ROWS (16UL << 20)
 
-#define MAX_NAME_LENGTH 4096
+#define MAX_FILE_SIZE (64UL << 30)
 
 /* Which file this is. A path never says that, and a build ID can be forged. */
 struct file_id {
@@ -20,6 +22,13 @@ struct file_id {
 	uint64_t size;
 	uint64_t modified;
 	uint64_t changed;
+	uint64_t owner;
+};
+
+/* A descriptor that may be O_PATH, or -1, and what it stood for when it was opened. */
+struct open_file {
+	int fd;
+	struct file_id id;
 };
 
 enum rule_source {
@@ -35,6 +44,8 @@ enum name_source {
 	NAMES_FROM_SYMTAB = 1 << 0,
 	NAMES_FROM_DYNSYM = 1 << 1,
 	NAMES_FROM_GO = 1 << 2,
+	NAMES_FROM_MINI_DEBUG = 1 << 3,
+	NAMES_FROM_DWARF = 1 << 4,
 };
 
 enum file_format {
@@ -49,12 +60,25 @@ struct code_segment {
 	uint64_t size;
 };
 
+struct build_id {
+	uint32_t size;			  /* 0 if there is none */
+	uint8_t bytes[MAX_BUILD_ID_SIZE]; /* zeros after the size */
+};
+
+/* How a file refers to one that holds its debug information. */
+struct debug_link {
+	struct build_id build_id;
+	uint32_t checksum; /* CRC-32 of the whole file; only from .gnu_debuglink */
+	char path[MAX_LINK_SIZE];
+};
+
 struct file_facts {
 	uint32_t format;
 	uint32_t name_sources;
-	uint32_t build_id_size;
 	uint32_t segment_count;
-	uint8_t build_id[MAX_BUILD_ID_SIZE];
+	struct build_id build_id;
+	struct debug_link debug_file;
+	struct debug_link shared_file; /* what dwz has moved out of this file's DWARF */
 	struct code_segment segments[MAX_CODE_SEGMENTS];
 
 	/* In bytes of code. */
@@ -75,39 +99,13 @@ struct unwind_table {
 	VECTOR(struct table_row) rows;
 };
 
-/* File offsets from @start to @end all have this name. */
-struct name_range {
-	uint64_t start;
-	uint64_t end;
-	uint64_t function; /* its first address, or 0 if no record gives one */
-	uint64_t name;	   /* where in the text it starts; empty without a symbol */
-};
-
-/* Ranges ascend and do not overlap. */
-struct name_list {
-	VECTOR(struct name_range) ranges;
-	struct buffer text;
-};
-
 void unwind_table_deinit(struct unwind_table *table);
-void name_list_deinit(struct name_list *list);
 
 /* The segment that holds file offset @offset, or NULL. */
 const struct code_segment *file_facts_segment(const struct file_facts *facts, uint64_t offset);
 
 /* Writes the build ID in hex. */
-void file_facts_build_id(const struct file_facts *facts, char text[2 * MAX_BUILD_ID_SIZE + 1]);
+void build_id_format(const struct build_id *id, char text[BUILD_ID_TEXT_SIZE]);
 
-/* The range that holds file offset @offset, or NULL. */
-const struct name_range *name_list_find(const struct name_list *list, uint64_t offset);
-
-static inline const char *name_list_text(const struct name_list *list,
-					 const struct name_range *range)
-{
-	return (const char *)list->text.items + range->name;
-}
-
-/* Adds the ranges of @more that overlap none in @list. */
-void name_list_merge(struct name_list *list, const struct name_list *more);
-
-size_t name_list_memory(const struct name_list *list);
+/* Makes a reader's answer safe to use. Returns false if it makes no sense. */
+bool file_facts_check(struct file_facts *facts);

@@ -32,6 +32,9 @@ static int sampler_try(const struct options *options)
 int check_run(struct options *options)
 {
 	int status = setup_check(options) ?: sampler_try(options);
+	_cleanup_(freep) char *cache = setup_cache_path(options),
+			      *downloads = realpath(cache, NULL);
+	struct debug_places places = { options->debug_folders, downloads };
 	struct utsname name;
 
 	if (status)
@@ -44,6 +47,6 @@ int check_run(struct options *options)
 	if (!kallsyms_is_readable())
 		puts("Kernel frames have no names: set kernel.kptr_restrict to 1, and allow CAP_SYSLOG.");
 	vector_foreach(pid, &options->selection.pids)
-		status = check_process(*pid, options->helper_memory_limit) ?: status;
+		status = check_process(*pid, options->helper_memory_limit, &places) ?: status;
 	return status;
 }

@@ -7,8 +7,8 @@
 #include "base/clock.h"
 #include "base/interner.h"
 #include "base/text.h"
-#include "daemon/files/mapping.h"
 #include "daemon/log.h"
+#include "daemon/processes/jits.h"
 #include "symbolize/helper/reader.h"
 
 /* A share of the code, in percent, below which a gap is not worth a user's time. */
@@ -17,7 +17,9 @@
 struct checker {
 	struct helper helper;
 	struct opener opener;
+	const struct debug_places *places;
 	uint32_t tid;
+	struct jit_request jit;
 };
 
 static void field_show(const char *name, const char *text)
@@ -68,25 +70,66 @@ static void rules_show(const struct file_facts *facts)
 	field_show("unwind", line.count ? buffer_string(&line) : "none");
 }
 
-static const char *names_source(const struct file_facts *facts)
+static void names_show(const struct file_facts *facts, const struct debug_choice *choice)
 {
-	if (facts->name_sources & NAMES_FROM_GO)
-		return facts->name_sources & NAMES_FROM_SYMTAB ? "Go's function table, .symtab" :
-								 "Go's function table";
-	if (facts->name_sources & NAMES_FROM_SYMTAB)
-		return ".symtab";
-	return facts->name_sources & NAMES_FROM_DYNSYM ? ".dynsym (exported functions only)" :
-							 "none";
+	static const struct {
+		enum name_source source;
+		const char *text;
+	} sources[] = { { NAMES_FROM_GO, "Go's function table" },
+			{ NAMES_FROM_DWARF, "DWARF" },
+			{ NAMES_FROM_SYMTAB, ".symtab" },
+			{ NAMES_FROM_MINI_DEBUG, "MiniDebugInfo" } };
+	uint32_t found = facts->name_sources | choice->name_sources;
+	_cleanup_(vector_freep) struct buffer line = {};
+
+	for (size_t i = 0; i < ARRAY_SIZE(sources); i++) {
+		if (!(found & sources[i].source))
+			continue;
+		buffer_append_string(&line, line.count ? ", " : "");
+		buffer_append_string(&line, sources[i].text);
+	}
+	field_show("names", line.count		      ? buffer_string(&line) :
+			    found & NAMES_FROM_DYNSYM ? ".dynsym (exported functions only)" :
+							"none");
+	if (choice->path)
+		field_show("debug", choice->path);
+	if (choice->refused) {
+		_cleanup_(freep) char *text =
+			xasprintf("%s is from another build, and is not used", choice->refused);
+
+		field_show("problem", text);
+	}
 }
 
-static void facts_show(const struct file_facts *facts, bool is_vdso)
+static void names_advise(const struct file_facts *facts, const struct debug_choice *choice)
 {
-	char build_id[2 * MAX_BUILD_ID_SIZE + 1];
+	uint32_t found = facts->name_sources | choice->name_sources;
 
-	file_facts_build_id(facts, build_id);
+	if (!(found & (NAMES_FROM_SYMTAB | NAMES_FROM_GO | NAMES_FROM_MINI_DEBUG)))
+		field_show(
+			"improve",
+			"functions without a symbol show as FILE+0xSTART; run a build that is not stripped");
+	if (!(found & (NAMES_FROM_DWARF | NAMES_FROM_GO)))
+		field_show(
+			"improve",
+			"for lines and inlined calls, install its debug package, build it with -g, or give --debug-dir or --debuginfod");
+	if (choice->lacks_shared)
+		field_show("improve",
+			   "for inlined calls, install the dwz file that its DWARF refers to");
+	if (!facts->build_id.size)
+		field_show("improve",
+			   "link it with --build-id, so that its debug information can be found");
+}
+
+static void facts_show(const struct file_facts *facts, const struct debug_choice *choice,
+		       bool is_vdso)
+{
+	char build_id[BUILD_ID_TEXT_SIZE];
+
+	build_id_format(&facts->build_id, build_id);
 	field_show("build ID", *build_id ? build_id : "none");
 	rules_show(facts);
-	field_show("names", names_source(facts));
+	names_show(facts, choice);
 	if (is_vdso)
 		return;
 	if (facts->format == FORMAT_FOREIGN_ELF)
@@ -100,53 +143,89 @@ static void facts_show(const struct file_facts *facts, bool is_vdso)
 		field_show(
 			"improve",
 			"stacks end in code whose CFI is not supported; build it with -fno-omit-frame-pointer");
-	if (!(facts->name_sources & (NAMES_FROM_SYMTAB | NAMES_FROM_GO)))
-		field_show(
-			"improve",
-			"functions without a symbol show as FILE+0xSTART; run a build that is not stripped");
-	if (!*build_id)
-		field_show("improve",
-			   "link it with --build-id, so that its debug information can be found");
+	names_advise(facts, choice);
 }
 
-static int file_open(struct checker *checker, const struct map_entry *entry, struct file_id *id)
+static void request_make(const struct checker *checker, const struct map_entry *entry,
+			 struct open_request *ret)
 {
-	struct open_request request = { .tid = checker->tid,
-					.start = entry->start,
-					.end = entry->end,
-					.device = entry->device,
-					.inode = entry->inode,
-					.mapped_at = clock_read(CLOCK_REALTIME) };
-
-	if (text_equal(entry->path, "[vdso]"))
-		return entry->start > UINT32_MAX ? vdso_open(id) : -ENOEXEC;
-	snprintf(request.path, sizeof(request.path), "%.*s", map_path_length(entry->path),
-		 entry->path);
-	return opener_open(&checker->opener, &request, id);
+	*ret = (struct open_request){ .root.tid = checker->tid,
+				      .start = entry->start,
+				      .end = entry->end,
+				      .device = entry->device,
+				      .inode = entry->inode,
+				      .mapped_at = clock_read(CLOCK_REALTIME) };
+	snprintf(ret->path, sizeof(ret->path), "%.*s", map_path_length(entry->path), entry->path);
 }
 
 static void file_show(struct checker *checker, const struct map_entry *entry)
 {
+	_cleanup_(debug_choice_deinit) struct debug_choice choice = DEBUG_CHOICE_INIT;
+	_cleanup_(vector_freep) struct debug_verdicts verdicts = {};
 	_cleanup_(unwind_table_deinit) struct unwind_table table = {};
 	struct file_facts facts = {};
-	struct file_id id;
-	_cleanup_(closep) int fd = file_open(checker, entry, &id);
-	int err = fd < 0 ? fd :
-			   reader_read_table(&checker->helper, fd, &id, MAX_FILE_ROWS, &facts,
-					     &table);
+	struct open_request request;
+	struct open_file file = {};
+	int err;
 
+	request_make(checker, entry, &request);
+	if (text_equal(entry->path, "[vdso]"))
+		file.fd = entry->start > UINT32_MAX ? vdso_open(&file.id) : -ENOEXEC;
+	else
+		file.fd = opener_open(&checker->opener, &request, &file.id);
+	err = MIN(file.fd, 0) ?:
+		      reader_read_table(&checker->helper, &file, MAX_FILE_ROWS, &facts, &table);
+	closep(&file.fd);
 	field_show(NULL, entry->path);
-	if (!err && facts.format) {
-		facts_show(&facts, !entry->inode);
+	if (err || !facts.format) {
+		field_show("unwind", "none");
+		field_show("names", "none");
+		field_show("problem", reader_explain(err ?: -ENOEXEC));
 		return;
 	}
-	field_show("unwind", "none");
-	field_show("names", "none");
-	field_show("problem", reader_explain(err ?: -ENOEXEC));
+	debug_search(&checker->opener, checker->places,
+		     &(struct debug_subject){ request.path, &file.id, &facts, request.root },
+		     &verdicts, &choice);
+	facts_show(&facts, &choice, !entry->inode);
 }
 
-static void mappings_show(struct checker *checker, char *rest)
+static void jit_show(struct checker *checker, const char *executable, uint64_t size)
 {
+	static const struct {
+		const char *runtime;
+		const char *advice;
+	} flags[] = {
+		{ "node", "run node with --perf-basic-prof --interpreted-frames-native-stack" },
+		{ "java",
+		  "run java with -XX:+PreserveFramePointer, and then jcmd PID Compiler.perfmap; or add -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit" },
+		{ "dotnet", "run dotnet with DOTNET_PerfMapEnabled=1" },
+		{ "beam", "run erl with +JPperf true" },
+		{ "",
+		  "have the runtime keep frame pointers, and write a perf map or a jitdump file" },
+	};
+	struct jit_place none = { .directory = -1, .log.fd = -1 }, place = none;
+	int err = opener_find_jit(&checker->opener, &checker->jit, &none, &place);
+	_cleanup_(freep) char *map = xasprintf("/tmp/perf-%u.map", place.owner.pid);
+	size_t i = 0;
+
+	printf("\n[jit] (%lu KiB of anonymous code)\n", size / KIB);
+	field_show("unwind", "frame pointers");
+	field_show("names", place.log.fd < 0	     ? "none" :
+			    place.format == JIT_DUMP ? checker->jit.dump.path :
+						       map);
+	if (err == -EKEYREJECTED)
+		field_show("problem", JIT_REFUSED);
+	while (!text_after(text_base_name(executable), flags[i].runtime))
+		i++;
+	if (place.log.fd < 0)
+		field_show("improve", flags[i].advice);
+	closep(&place.log.fd);
+	closep(&place.directory);
+}
+
+static void mappings_show(struct checker *checker, char *executable)
+{
+	char *rest = executable + strlen(executable) + 1;
 	_cleanup_(interner_deinit) struct interner seen = {};
 	uint64_t anonymous = 0;
 	struct map_entry entry;
@@ -158,18 +237,15 @@ static void mappings_show(struct checker *checker, char *rest)
 			continue;
 		if (map_entry_is_anonymous(&entry))
 			anonymous += entry.end - entry.start;
+		else if (jit_path_is_dump(entry.path))
+			request_make(checker, &entry, &checker->jit.dump);
 		else if (interner_add(&seen, (uint64_t[]){ entry.device, entry.inode },
 				      2 * sizeof(uint64_t)) == known)
 			file_show(checker, &entry);
 	}
-	if (!anonymous)
-		return;
-	printf("\n[jit] (%lu KiB of anonymous code)\n", anonymous / KIB);
-	field_show("unwind", "frame pointers");
-	field_show("names", "none");
-	field_show(
-		"improve",
-		"have the runtime keep frame pointers, as java does with -XX:+PreserveFramePointer");
+	checker->jit.dump.root.tid = checker->tid;
+	if (anonymous)
+		jit_show(checker, executable, anonymous);
 }
 
 /* Once the main thread has exited, only the others show the mappings. */
@@ -190,10 +266,12 @@ static int threads_scan(struct checker *checker, uint32_t pid, struct buffer *te
 	return err;
 }
 
-int check_process(uint32_t pid, uint64_t helper_memory_limit)
+int check_process(uint32_t pid, uint64_t helper_memory_limit, const struct debug_places *places)
 {
 	_cleanup_(vector_freep) struct buffer text = {};
-	struct checker checker = { .opener = { &checker.helper, -1 } };
+	struct checker checker = { .opener = { &checker.helper, -1 },
+				   .places = places,
+				   .jit.pid = pid };
 	int err = helper_start(&checker.helper, helper_memory_limit) ?:
 			  threads_scan(&checker, pid, &text);
 
@@ -203,7 +281,7 @@ int check_process(uint32_t pid, uint64_t helper_memory_limit)
 			xasprintf("Process %u runs %s, and maps:", pid, executable);
 
 		field_show(NULL, title);
-		mappings_show(&checker, executable + strlen(executable) + 1);
+		mappings_show(&checker, executable);
 	}
 	opener_close(&checker.opener);
 	helper_stop(&checker.helper);

@@ -49,7 +49,8 @@ int daemon_run(struct options *options)
 	if (signals_init(&signals))
 		return fail(EXIT_FAILED, "cannot open a signal descriptor; raise ulimit -n");
 	settings.wake_fd = signals.fd;
-	status = profiler_create(&settings, &profiler) ?:
+	status = setup_names(options, &settings.names)	       ?:
+			 profiler_create(&settings, &profiler) ?:
 			 setup_pusher(options, &settings.budget, &pusher);
 	if (status)
 		return status;

@@ -1,13 +1,17 @@
 #include "daemon/cli/option_table.h"
 
+#include <sys/stat.h>
+
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/cli/values.h"
 #include "daemon/delivery/http.h"
+#include "symbolize/debug/debug_paths.h"
 
 #define MAX_USER_LABELS 16
 #define MAX_SERIES_KEYS 8
+#define MAX_DEBUGINFOD_URLS 8
 #define SMALLEST_HELPER_MEMORY (16 * MIB)
 
 char *options_own(struct options *options, char *text)
@@ -127,6 +131,45 @@ TAKER(take_url)
 	return http_check_url(text);
 }
 
+TAKER(take_demangling)
+{
+	static const char *const names[] = {
+		[DEMANGLE_SHORT] = "short", [DEMANGLE_FULL] = "full", [DEMANGLE_NONE] = "none"
+	};
+
+	for (options->demangling = 0; options->demangling < ARRAY_SIZE(names);
+	     options->demangling++)
+		if (text_equal(text, names[options->demangling]))
+			return NULL;
+	return "give short, full or none";
+}
+
+/* Helpers have another working directory. */
+TAKER(take_debug_folder)
+{
+	char *path = options_own(options, realpath(text, NULL));
+	struct stat status;
+
+	if (!path || stat(path, &status) || !S_ISDIR(status.st_mode))
+		return "there is no such folder; make it first";
+	vector_push(&options->debug_folders, path);
+	return options->debug_folders.count > MAX_DEBUG_FOLDERS ? "there may be at most 16" : NULL;
+}
+
+TAKER(take_debuginfod)
+{
+	vector_push(&options->debuginfod_urls, text);
+	return options->debuginfod_urls.count > MAX_DEBUGINFOD_URLS ? "there may be at most 8" :
+								      http_check_url(text);
+}
+
+TAKER(take_cache_size)
+{
+	return value_to_size(text, field) && options->cache_size >= MIB ?
+		       NULL :
+		       "give a size of at least 1M";
+}
+
 TAKER(take_label)
 {
 	char *value = options_own(options, xstrdup(text));
@@ -209,6 +252,19 @@ const struct option_entry option_table[] = {
 	  "... by cgroup", NULL },
 	{ "all", 'a', NULL, BOTH, take_switch, AT(all),
 	  "the whole host; with this or a selection, CMD is only the timer", NULL },
+
+	{ "no-symbolize", 0, NULL, BOTH, take_switch, AT(no_symbolize),
+	  "keep only build IDs and addresses, for pprof to name later", "Names" },
+	{ "demangle", 0, "STYLE", BOTH, take_demangling, 0,
+	  "short, full (with parameters and template arguments) or none (short)", NULL },
+	{ "debug-dir", 0, "DIR", ALL, take_debug_folder, 0,
+	  "look for debug files here too; repeatable", NULL },
+	{ "debuginfod", 0, "URL", BOTH, take_debuginfod, 0,
+	  "download debug files from this server; repeatable", NULL },
+	{ "state-dir", 0, "DIR", ALL, take_text, AT(state_dir),
+	  "where names and downloads are cached (daemon: /var/lib/lsprofd)", NULL },
+	{ "cache-size", 0, "SIZE", BOTH, take_cache_size, AT(cache_size),
+	  "for that cache (512M)", NULL },
 
 	{ "output", 'o', "FILE", ONCE, take_text, AT(output),
 	  "- is standard output (lsprofd-DATE-TIME.pb.gz)", "Output" },

@@ -115,6 +115,7 @@ static void defaults_fill(struct options *options)
 	struct utsname name;
 
 	options->helper_memory_limit = options->helper_memory_limit ?: 512 * MIB;
+	options->cache_size = options->cache_size ?: 512 * MIB;
 	options->interval = options->interval ?: 15 * SECOND;
 	options->push_max_age = options->push_max_age ?: 55 * MINUTE;
 	for (size_t i = 0; !options->has_series_labels && i < ARRAY_SIZE(series_labels); i++)
@@ -162,6 +163,8 @@ void options_deinit(struct options *options)
 	selection_deinit(&options->selection);
 	vector_free(&options->labels);
 	vector_free(&options->series_labels);
+	vector_free(&options->debug_folders);
+	vector_free(&options->debuginfod_urls);
 	vector_foreach(text, &options->owned)
 		free(*text);
 	vector_free(&options->owned);

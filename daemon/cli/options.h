@@ -4,6 +4,7 @@
 #include "daemon/processes/selection.h"
 #include "proto/formats.h"
 #include "proto/series.h"
+#include "symbolize/name_list.h"
 
 enum mode {
 	MODE_DAEMON = 1 << 0,
@@ -28,6 +29,13 @@ struct options {
 	uint64_t memory_limit;
 	uint64_t helper_memory_limit;
 	bool allow_unsafe_kernel;
+
+	bool no_symbolize;
+	enum demangling demangling;
+	struct string_vector debug_folders;
+	struct string_vector debuginfod_urls;
+	const char *state_dir;
+	uint64_t cache_size;
 
 	const char *output;
 	const struct format *format;

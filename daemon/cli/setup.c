@@ -1,8 +1,16 @@
 #include "daemon/cli/setup.h"
 
+#include <curl/curl.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
 #include "daemon/log.h"
 #include "daemon/processes/census.h"
 #include "daemon/sampling/host.h"
+
+#define DEFAULT_STATE_DIR "/var/lib/lsprofd"
+#define MAX_SEARCH_INTERVAL (30 * SECOND)
+#define DOWNLOAD_PATIENCE (5 * SECOND)
 
 #define DAEMON_FREQUENCY 19
 #define SNAPSHOT_FREQUENCY 97
@@ -76,6 +84,37 @@ int setup_profiler(const struct options *options, struct profiler_settings *ret)
 					   .selection = &options->selection,
 					   .labels = &options->labels };
 	return 0;
+}
+
+char *setup_cache_path(const struct options *options)
+{
+	return xasprintf("%s/cache", options->state_dir ?: DEFAULT_STATE_DIR);
+}
+
+/* Without a cache, names only cost more, so that alone is no reason to stop. */
+int setup_names(const struct options *options, struct name_settings *ret)
+{
+	_cleanup_(freep) char *path = setup_cache_path(options);
+	bool is_daemon = options->mode == MODE_DAEMON, downloads = options->debuginfod_urls.count;
+	int err = 0;
+
+	*ret = (struct name_settings){
+		.addresses_only = options->no_symbolize,
+		.style = options->demangling,
+		.debug_folders = options->debug_folders,
+		.debuginfod_urls = options->debuginfod_urls,
+		.search_interval = MIN(2 * options->interval, MAX_SEARCH_INTERVAL),
+		.download_patience = is_daemon ? 0 : DOWNLOAD_PATIENCE,
+	};
+	if (is_daemon || options->state_dir || downloads)
+		err = cache_folder_create(path, options->cache_size, &ret->cache);
+	if (err)
+		log_line(
+			"cannot use %s%s: %s; give --state-dir a folder that only this user can write to",
+			path, downloads ? "" : ", so names are not kept", error_text(err));
+	if (downloads && !err)
+		curl_global_init(CURL_GLOBAL_DEFAULT);
+	return err && downloads ? EXIT_FAILED : 0;
 }
 
 int setup_pusher(const struct options *options, const struct budget *budget, struct pusher **ret)

@@ -12,6 +12,12 @@ int setup_check(struct options *options);
 /* Fills in all but the command and the descriptor. */
 int setup_profiler(const struct options *options, struct profiler_settings *ret);
 
+/* Opens the cache too. Call it just before profiler_create(), which takes that. */
+int setup_names(const struct options *options, struct name_settings *ret);
+
+/* Free it. */
+char *setup_cache_path(const struct options *options);
+
 int setup_pusher(const struct options *options, const struct budget *budget, struct pusher **ret);
 
 /* The commands. A snapshot returns the negated signal if its command died by one. */

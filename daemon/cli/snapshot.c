@@ -93,7 +93,8 @@ static int sample(struct snapshot *snapshot)
 		 start;
 	/* A command has the terminal to itself. */
 	bool shows_progress = !options->command && isatty(STDERR_FILENO);
-	int status = profiler_create(&snapshot->settings, &profiler);
+	int status = setup_names(options, &snapshot->settings.names) ?:
+			     profiler_create(&snapshot->settings, &profiler);
 
 	start = clock_now();
 	if (!status && options->command)

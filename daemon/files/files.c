@@ -14,8 +14,9 @@
 #include "symbolize/helper/reader.h"
 
 #define READER_THREADS 2
+#define NAMING_THREADS 2
 #define MAX_OPEN_FILES 1024
-#define SPARE_DESCRIPTORS 48
+#define SPARE_DESCRIPTORS 64
 
 /* Files that no process maps are kept, since short commands run again. */
 #define MAX_UNMAPPED_FILES 1024
@@ -45,22 +46,38 @@ static void close_finish(struct job *job)
 }
 
 /* The last close of a deleted file, or of a lazily unmounted file system, does the deleting. */
-static void file_close(struct files *files, struct file *file)
+void files_close_fd(struct files *files, int *fd)
 {
 	struct close_job *job;
 
-	if (file->fd < 0)
+	if (*fd < 0)
 		return;
-	job = NEW(struct close_job);
-	*job = (struct close_job){ { NULL, close_run, close_finish }, take_fd(&file->fd) };
-	worker_submit(files->opening, &job->job);
 	files->open_count--;
+	if (!files->opening) {
+		closep(fd);
+		return;
+	}
+	job = NEW(struct close_job);
+	*job = (struct close_job){ { NULL, close_run, close_finish }, take_fd(fd) };
+	worker_submit(files->opening, &job->job);
+}
+
+static void file_close(struct files *files, struct file *file)
+{
+	struct debug_choice *choice = &file->debug.choice;
+
+	file->debug.needs_reopening |= choice->debug.fd >= 0 || choice->shared.fd >= 0;
+	files_close_fd(files, &file->fd);
+	files_close_fd(files, &choice->debug.fd);
+	files_close_fd(files, &choice->shared.fd);
 }
 
 static void file_free(struct files *files, struct file *file)
 {
 	arena_release(&files->arena, &file->table);
 	name_list_deinit(&file->names);
+	debug_choice_deinit(&file->debug.choice);
+	vector_free(&file->debug.verdicts);
 	closep(&file->fd);
 	free(file->path);
 	free(file);
@@ -101,24 +118,46 @@ static size_t descriptors_available(void)
 	return limit.rlim_cur > reserved + 8 ? limit.rlim_cur - reserved : 8;
 }
 
+static int downloads_prepare(struct files *files, int notify_fd)
+{
+	const struct name_settings *settings = files->settings;
+
+	files->debug_places.folders = settings->debug_folders;
+	if (!settings->debuginfod_urls.count || !settings->cache)
+		return 0;
+	files->debuginfod.urls = settings->debuginfod_urls;
+	files->debuginfod.cache = settings->cache;
+	files->debug_places.downloads = settings->cache->path;
+	return worker_create("lsprofd-fetch", 1, notify_fd, &files->downloading);
+}
+
 int files_init(struct files *files, uint64_t helper_memory_limit, int notify_fd)
 {
+	int err;
+
 	files->by_id = HASHMAP_INIT(struct file_id);
 	files->serials = FIRST_FILE_SERIAL;
-	files->opener = (struct opener){ &files->helper, -1 };
+	files->opener = files->finder = (struct opener){ &files->helper, -1 };
 	files->open_limit = descriptors_available();
 	files->reload_credit = MAX_RELOAD_CREDIT;
 	files->reports_left = REPORTS_PER_MINUTE;
 	files->tended_at = clock_now();
 	vdso_add(files);
-	return helper_start(&files->helper, helper_memory_limit)		    ?:
-		       worker_create("lsprofd-open", 1, notify_fd, &files->opening) ?:
-		       worker_create("lsprofd-read", READER_THREADS, notify_fd, &files->reading);
+	err = helper_start(&files->helper, helper_memory_limit);
+	err = err ?: worker_create("lsprofd-open", 1, notify_fd, &files->opening);
+	err = err ?: worker_create("lsprofd-read", READER_THREADS, notify_fd, &files->reading);
+	err = err ?: worker_create("lsprofd-name", NAMING_THREADS, notify_fd, &files->naming);
+	err = err ?: worker_create("lsprofd-find", 1, notify_fd, &files->searching);
+	return err ?: downloads_prepare(files, notify_fd);
 }
 
 void files_cancel_jobs(struct files *files)
 {
 	files->helper.deadline = 0;
+	files->debuginfod.is_stopping = true;
+	worker_destroy(TAKE_PTR(files->downloading));
+	worker_destroy(TAKE_PTR(files->searching));
+	worker_destroy(TAKE_PTR(files->naming));
 	worker_destroy(TAKE_PTR(files->reading));
 	worker_destroy(TAKE_PTR(files->opening));
 }
@@ -130,6 +169,7 @@ void files_deinit(struct files *files)
 	if (!files->opener.helper)
 		return;
 	opener_close(&files->opener);
+	opener_close(&files->finder);
 	helper_stop(&files->helper);
 	hashmap_foreach(file, &files->by_id)
 		file_free(files, file);
@@ -140,9 +180,13 @@ void files_deinit(struct files *files)
 
 size_t files_finish_jobs(struct files *files)
 {
-	size_t count = worker_finish(files->opening);
+	struct worker *workers[] = { files->opening, files->reading, files->naming,
+				     files->searching, files->downloading };
+	size_t count = 0;
 
-	return count + worker_finish(files->reading);
+	for (size_t i = 0; i < ARRAY_SIZE(workers); i++)
+		count += workers[i] ? worker_finish(workers[i]) : 0;
+	return count;
 }
 
 void files_adopt_fd(struct files *files, struct file *file, int fd)
@@ -161,9 +205,11 @@ struct file *files_add(struct files *files, const struct file_id *id, const char
 
 	if (!file) {
 		file = NEW(struct file);
-		*file = (struct file){
-			.id = *id, .serial = files->serials++, .path = xstrdup(path), .fd = -1
-		};
+		*file = (struct file){ .id = *id,
+				       .serial = files->serials++,
+				       .path = xstrdup(path),
+				       .fd = -1,
+				       .debug.choice = DEBUG_CHOICE_INIT };
 		hashmap_put(&files->by_id, file);
 	}
 	file->last_used = clock_now();
@@ -222,9 +268,9 @@ void files_tend(struct files *files)
 			file_free(files, hashmap_remove(&files->by_id, &file->id));
 			continue;
 		}
-		name_memory += name_list_memory(&file->names);
-		if (name_memory > files->budget->names)
+		if (name_memory + name_list_memory(&file->names) > files->budget->names)
 			name_list_deinit(&file->names);
+		name_memory += name_list_memory(&file->names);
 	}
 }
 
@@ -263,14 +309,21 @@ bool files_device_is_slow(const struct files *files, uint64_t device)
 	return slow && clock_now() < slow->avoid_until;
 }
 
+bool files_may_log(struct files *files)
+{
+	if (!files->reports_left)
+		return false;
+	files->reports_left--;
+	return true;
+}
+
 void files_report(struct files *files, struct file *file, int err)
 {
 	if (err == -ECANCELED)
 		return;
 	files->counters->file_failures++;
-	if (file->reported || !files->reports_left)
+	if (file->reported || !files_may_log(files))
 		return;
 	file->reported = true;
-	files->reports_left--;
 	log_line("cannot read %s: %s", file->path, reader_explain(err));
 }

@@ -8,10 +8,25 @@
 #include "daemon/budget.h"
 #include "daemon/counters.h"
 #include "daemon/files/arena.h"
-#include "symbolize/helper/opener.h"
+#include "daemon/files/name_settings.h"
+#include "symbolize/debug/debug_search.h"
+#include "symbolize/debug/debuginfod.h"
 
 /* Frames in no file take the serial numbers below this. */
 #define FIRST_FILE_SERIAL 2
+
+/* A file's search for its debug files. */
+struct debug_state {
+	struct debug_choice choice; /* its descriptors are open only while the file's is */
+	struct debug_verdicts verdicts;
+	struct root_route root; /* of a recent sample */
+	uint64_t search_at;
+	uint64_t searching_since;   /* or 0 */
+	struct build_id downloaded; /* what was last asked for */
+	uint64_t download_at;
+	bool needs_reopening;
+	bool reported;
+};
 
 struct file {
 	struct file_id id;
@@ -34,8 +49,12 @@ struct file {
 	uint64_t retry_at;
 	bool reported;
 
+	struct debug_state debug;
 	struct name_list names;
+	uint64_t names_stamp; /* of the debug files that they are from */
+	uint32_t name_jobs;   /* they use all of the descriptors */
 	bool names_failed;
+	bool dwarf_failed;
 };
 
 /* A file system that has not been answering. */
@@ -52,6 +71,7 @@ struct files {
 	uint64_t serials;
 	struct arena arena;
 	const struct budget *budget;
+	const struct name_settings *settings;
 	struct counters *counters;
 	size_t mapping_memory;
 
@@ -59,6 +79,12 @@ struct files {
 	struct opener opener;
 	struct worker *opening;
 	struct worker *reading;
+	struct worker *naming; /* apart, since DWARF may take seconds and samples wait for tables */
+	struct opener finder;
+	struct worker *searching;
+	struct worker *downloading; /* or NULL */
+	struct debuginfod debuginfod;
+	struct debug_places debug_places;
 	size_t open_count; /* descriptors, with those that jobs are about to bring */
 	size_t open_limit;
 	VECTOR(struct slow_device) slow_devices;
@@ -73,7 +99,8 @@ struct files {
 	void *context;
 };
 
-/* @files starts zeroed, but for budget and counters. Finished jobs signal the eventfd @notify_fd.
+/* @files starts zeroed, but for budget, settings and counters. Finished jobs signal the eventfd
+ * @notify_fd.
  */
 int files_init(struct files *files, uint64_t helper_memory_limit, int notify_fd);
 
@@ -90,6 +117,9 @@ struct file *files_add(struct files *files, const struct file_id *id, const char
 /* Gives @file the descriptor, unless it has one. */
 void files_adopt_fd(struct files *files, struct file *file, int fd);
 
+/* Closes a counted descriptor, if it is not -1, off the loop. */
+void files_close_fd(struct files *files, int *fd);
+
 /* Closes the descriptors that nothing holds, of files not used since @time. */
 void files_close_idle(struct files *files, uint64_t time);
 
@@ -104,6 +134,9 @@ bool files_device_is_slow(const struct files *files, uint64_t device);
 
 /* Counts a failure, and logs the first for each file, up to ten a minute. */
 void files_report(struct files *files, struct file *file, int err);
+
+/* Whether one more line about a file may be logged this minute. */
+bool files_may_log(struct files *files);
 
 /* Returns a copy of this process's vDSO, which every 64-bit process shares, as a file. */
 int vdso_open(struct file_id *id);

@@ -168,25 +168,31 @@ static void open_finish(struct job *base)
 	free(job);
 }
 
-static void open_submit(struct files *files, struct mapping *mapping,
-			const struct mapping_route *route)
+void mapping_request(const struct mapping *mapping, const struct mapping_route *route,
+		     struct open_request *ret)
 {
 	const struct source *source = mapping->source;
-	struct open_job *job = NEW(struct open_job);
 
-	job->job = (struct job){ NULL, open_run, open_finish };
-	job->files = files;
-	job->mapping = mapping_ref(mapping);
-	job->request = (struct open_request){
-		.tid = route->tid,
+	*ret = (struct open_request){
+		.root = route->root,
 		.start = route->start,
 		.end = route->end,
 		.device = source->key.device,
 		.inode = source->key.inode,
 		.mapped_at = clock_read(CLOCK_REALTIME) - (clock_now() - mapping->time),
 	};
-	memcpy(job->request.relatives, route->relatives, sizeof(route->relatives));
-	snprintf(job->request.path, sizeof(job->request.path), "%s", source->path);
+	snprintf(ret->path, sizeof(ret->path), "%s", source->path);
+}
+
+static void open_submit(struct files *files, struct mapping *mapping,
+			const struct mapping_route *route)
+{
+	struct open_job *job = NEW(struct open_job);
+
+	job->job = (struct job){ NULL, open_run, open_finish };
+	job->files = files;
+	job->mapping = mapping_ref(mapping);
+	mapping_request(mapping, route, &job->request);
 	files->open_count++;
 	files->counters->file_opens++;
 	worker_submit(files->opening, &job->job);

@@ -40,8 +40,7 @@ struct mapping {
 
 /* Through which thread and addresses a mapping can be opened. */
 struct mapping_route {
-	uint32_t tid;
-	uint32_t relatives[OPENER_RELATIVES];
+	struct root_route root;
 	uint64_t start;
 	uint64_t end;
 	uint64_t time; /* of the sample that asks */
@@ -56,6 +55,10 @@ bool mapping_bind(struct files *files, struct mapping *mapping, const struct map
 /* Starts to open the file of a bound mapping again, if it is closed. Returns false if it fails. */
 bool mapping_reopen(struct files *files, struct mapping *mapping,
 		    const struct mapping_route *route);
+
+/* What the opener is asked for a mapping that has a source. */
+void mapping_request(const struct mapping *mapping, const struct mapping_route *route,
+		     struct open_request *ret);
 
 /* Frees the sources that no mapping has. */
 void sources_sweep(struct files *files);

@@ -75,7 +75,8 @@ static void table_run(struct job *base)
 	struct table_job *job = (struct table_job *)base;
 	uint64_t start = clock_now();
 
-	job->result = reader_read_table(&job->files->helper, job->file->fd, &job->file->id,
+	job->result = reader_read_table(&job->files->helper,
+					&(struct open_file){ job->file->fd, job->file->id },
 					job->max_rows, &job->facts, &job->table);
 	job->duration = clock_now() - start;
 }

@@ -1,24 +1,38 @@
-/* Gets the names that a window lacks: from files through the sandbox, and from kallsyms. */
+/* Gets the names that a window lacks. There is a source file for each of the three kinds of code.
+ */
 #pragma once
 
-#include "daemon/profiling/window.h"
+#include "daemon/profiling/locations.h"
 #include "symbolize/names/kallsyms.h"
 
 struct namer {
 	struct files *files;
+	struct jits *jits;
+	struct kernel_code *kernel_code;
+
+	/* Time that may go into reading DWARF. */
+	_Atomic int64_t dwarf_credit;
+	uint64_t tended_at;
+	bool has_cache_failed;
+
 	bool kernel_busy; /* a job has what follows */
 	struct kallsyms kallsyms;
 	uint64_t modules_hash;
-	bool kernel_changed;
 };
 
-/* Starts jobs for the window's unnamed locations in files, except those that are being opened. */
-void namer_name_files(struct namer *namer, struct window *window);
+/* Call it about once a second. */
+void namer_tend(struct namer *namer);
 
-/* The same for those in the kernel, unless a job is at the kernel's symbols already. */
+/* Each starts jobs for those of the window's unnamed locations that need not wait for another. */
+void namer_name_files(struct namer *namer, struct window *window);
+void namer_name_jits(struct namer *namer, struct window *window);
 void namer_name_kernel(struct namer *namer, struct window *window);
+
+/* Names the locations in kernel code that has just gone, which kallsyms no longer lists. */
+void namer_name_departed(struct window *window, const struct event *event);
 
 static inline bool window_is_named(const struct window *window)
 {
-	return !window->jobs && !window->unnamed.count && !window->unnamed_in_kernel.count;
+	return !window->jobs && !window->unnamed.count && !window->unnamed_in_kernel.count &&
+	       !window->unnamed_in_jits.count;
 }

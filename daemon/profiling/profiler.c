@@ -38,6 +38,8 @@ struct profiler {
 	struct timeline timeline;
 	struct files files;
 	struct processes processes;
+	struct jits jits;
+	struct kernel_code kernel_code;
 	struct namer namer;
 
 	struct walker walker; /* has the open window */
@@ -83,14 +85,22 @@ static void sample_take(struct profiler *profiler, struct sample *sample)
 	vector_push(&profiler->waiting, walk);
 }
 
+static void kernel_code_change(struct profiler *profiler, const struct event *event)
+{
+	if (profiler->walker.window)
+		namer_name_departed(profiler->walker.window, event);
+	kernel_code_apply(&profiler->kernel_code, event, profiler->files.serials++);
+}
+
 static void event_handle(struct event *event, void *context)
 {
 	struct profiler *profiler = context;
 
 	if (event->type == EVENT_EXEC && event->pid == profiler->settings.command)
 		profiler->settings.command = 0;
-	profiler->namer.kernel_changed |= event->type == EVENT_KERNEL_CODE;
-	if (event->type != EVENT_SAMPLE)
+	if (event->type == EVENT_KERNEL_CODE)
+		kernel_code_change(profiler, event);
+	else if (event->type != EVENT_SAMPLE)
 		processes_apply(&profiler->processes, event);
 	else if (event->time <= profiler->stop_time &&
 		 (!profiler->settings.command ||
@@ -98,8 +108,10 @@ static void event_handle(struct event *event, void *context)
 		sample_take(profiler, TAKE_PTR(event->sample));
 
 	/* The record of the exec may be among those that were lost. */
-	if (event->type == EVENT_GAP)
+	if (event->type == EVENT_GAP) {
 		profiler->settings.command = 0;
+		kernel_code_forget(&profiler->kernel_code);
+	}
 }
 
 /* Takes up each waiting walk, and gives up those from before @oldest. */
@@ -139,7 +151,13 @@ static void tend(struct profiler *profiler, uint64_t now)
 	sampler_tend(profiler->sampler, &profiler->timeline);
 	processes_tend(&profiler->processes, profiler->walker.horizon);
 	files_tend(&profiler->files);
+	jits_tend(&profiler->jits);
+	namer_tend(&profiler->namer);
+	/* A module may not be there for long. */
+	if (profiler->kernel_code.was_sampled_outside)
+		namer_name_kernel(&profiler->namer, profiler->walker.window);
 	if (now >= profiler->name_at) {
+		namer_name_jits(&profiler->namer, profiler->walker.window);
 		namer_name_files(&profiler->namer, profiler->walker.window);
 		profiler->name_at = now + NAMING_INTERVAL;
 	}
@@ -151,6 +169,7 @@ static void naming_advance(struct profiler *profiler)
 	vector_foreach(window, &profiler->closed) {
 		namer_name_kernel(&profiler->namer, *window);
 		namer_name_files(&profiler->namer, *window);
+		namer_name_jits(&profiler->namer, *window);
 	}
 	if (!files_can_open(&profiler->files)) {
 		files_close_idle(&profiler->files, NEVER);
@@ -205,6 +224,7 @@ static void window_close(struct profiler *profiler, uint64_t time)
 	struct window *window = profiler->walker.window;
 
 	window->profile->duration = time - window->started;
+	window->closed = clock_now();
 	vector_push(&profiler->closed, window);
 	profiler->walker.window = window_create(&profiler->window_settings);
 	profiler->name_at = clock_now() + 2 * NAMING_INTERVAL;
@@ -226,6 +246,15 @@ static bool all_are_named(const struct profiler *profiler)
 	return true;
 }
 
+static void downloads_await(struct profiler *profiler, uint64_t deadline)
+{
+	const struct files *files = &profiler->files;
+
+	while (files->downloading && clock_now() < deadline &&
+	       (worker_backlog(files->downloading) || worker_backlog(files->searching)))
+		profiler_turn(profiler, deadline);
+}
+
 /* The records go on meanwhile: a scan of a process's mappings is checked against them. */
 void profiler_stop(struct profiler *profiler, uint64_t patience)
 {
@@ -233,10 +262,12 @@ void profiler_stop(struct profiler *profiler, uint64_t patience)
 
 	lost_collect(profiler);
 	profiler->stop_time = now;
+	profiler->files.helper.hurry_at = now + patience / 3 * 2;
 	profiler->files.helper.deadline = now + patience;
 	while ((profiler->walker.horizon < now || profiler->waiting.count) && clock_now() < halfway)
 		profiler_turn(profiler, clock_now() + ORDERING_WAIT);
 	waiting_advance(profiler, NEVER);
+	downloads_await(profiler, now + profiler->settings.names.download_patience);
 	window_close(profiler, now);
 
 	/* Past the helper's deadline, every job ends at once. */
@@ -273,6 +304,7 @@ static int loop_open(struct profiler *profiler)
 	    epoll_ctl(profiler->epoll, EPOLL_CTL_ADD, profiler->settings.wake_fd, &event))
 		return -errno;
 	profiler->files.budget = &profiler->settings.budget;
+	profiler->files.settings = &profiler->settings.names;
 	profiler->files.counters = &profiler->counters;
 	profiler->files.unpublish_evicted = processes_unpublish_evicted;
 	profiler->files.context = &profiler->processes;
@@ -315,11 +347,19 @@ int profiler_create(const struct profiler_settings *settings, struct profiler **
 	int err;
 
 	profiler->settings = *settings;
-	profiler->window_settings =
-		(struct window_settings){ SECOND / settings->frequency, settings->budget.window,
-					  kernel_is_hidden, settings->labels, &profiler->counters };
+	profiler->window_settings = (struct window_settings){ SECOND / settings->frequency,
+							      settings->budget.window,
+							      kernel_is_hidden,
+							      settings->labels,
+							      &profiler->counters,
+							      &profiler->files,
+							      &profiler->kernel_code };
 	profiler->max_kernel_depth = host_max_kernel_depth();
-	profiler->namer = (struct namer){ .files = &profiler->files, .kernel_changed = true };
+	profiler->jits = (struct jits){ HASHMAP_INIT(struct jit_key), &profiler->files };
+	profiler->kernel_code.needs_reload = true;
+	profiler->namer = (struct namer){ &profiler->files, &profiler->jits,
+					  .kernel_code = &profiler->kernel_code };
+	namer_tend(&profiler->namer);
 	profiler->stop_time = NEVER;
 	err = loop_open(profiler);
 	if (err)
@@ -335,7 +375,7 @@ int profiler_create(const struct profiler_settings *settings, struct profiler **
 			"/proc/kallsyms hides addresses, so kernel time is the one frame [kernel]; set kernel.kptr_restrict to 1 and allow CAP_SYSLOG");
 
 	census_choose_ids(settings->selection, sampler_maps(profiler->sampler)->chosen);
-	profiler->walker = (struct walker){ &profiler->processes,
+	profiler->walker = (struct walker){ &profiler->processes, &profiler->jits,
 					    window_create(&profiler->window_settings), 0 };
 	profiler->name_at = clock_now() + NAMING_INTERVAL;
 	sampler_start(profiler->sampler);
@@ -362,9 +402,12 @@ void profiler_destroy(struct profiler *profiler)
 	vector_free(&profiler->closed);
 	vector_free(&profiler->timeline.events);
 	processes_deinit(&profiler->processes);
+	jits_deinit(&profiler->jits);
+	kernel_code_deinit(&profiler->kernel_code);
 	sources_sweep(&profiler->files);
 	files_deinit(&profiler->files);
 	kallsyms_deinit(&profiler->namer.kallsyms);
+	cache_folder_destroy(profiler->settings.names.cache);
 	sampler_destroy(profiler->sampler);
 	closep(&profiler->notify_fd);
 	closep(&profiler->epoll);

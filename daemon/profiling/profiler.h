@@ -3,6 +3,7 @@
 
 #include "daemon/budget.h"
 #include "daemon/counters.h"
+#include "daemon/files/name_settings.h"
 #include "daemon/processes/selection.h"
 #include "proto/series.h"
 
@@ -11,6 +12,7 @@ struct profiler_settings {
 	bool kernel_stacks;
 	struct budget budget;
 	uint64_t helper_memory_limit;
+	struct name_settings names; /* the profiler takes its cache */
 	const struct selection *selection;
 	const struct label_vector *labels;
 	uint32_t command; /* a child of ours, whose samples count from its exec; or 0 */

@@ -1,8 +1,10 @@
 #include "daemon/profiling/walk.h"
 
 #include "base/clock.h"
+#include "daemon/files/debug.h"
 #include "daemon/files/tables.h"
 #include "daemon/processes/publish.h"
+#include "daemon/profiling/locations.h"
 #include "daemon/profiling/stack_copy.h"
 
 /* After an exec record, the executable's mapping follows within this time. */
@@ -103,13 +105,14 @@ static struct mapping_route route_to(const struct walker *walker, const struct w
 				     const struct span *span)
 {
 	const struct sample_record *record = &walk->sample->record;
-	struct mapping_route route = { .tid = record->tid,
+	const struct file *file = span->mapping->file;
+	struct mapping_route route = { .root.tid = record->tid,
 				       .start = span->start,
 				       .end = span->end,
 				       .time = record->header.time };
 
-	if (!span->mapping->file || span->mapping->file->fd < 0)
-		processes_list_ancestors(walker->processes, record->pid, route.relatives,
+	if (!file || file->fd < 0 || debug_is_due(walker->processes->files, file, route.time))
+		processes_list_ancestors(walker->processes, record->pid, route.root.relatives,
 					 OPENER_RELATIVES);
 	return route;
 }
@@ -168,6 +171,19 @@ static void publish_if_new(const struct walker *walker, const struct walk *walk,
 		process_queue(walker->processes, process);
 }
 
+/* What will name a frame has to be found while its process lives. Returns false to wait. */
+static bool names_prepare(const struct walker *walker, const struct walk *walk,
+			  const struct mapping *mapping, const struct mapping_route *route)
+{
+	struct files *files = walker->processes->files;
+
+	if (mapping_is_jit(mapping))
+		return jits_prepare(walker->jits, &walk->sample->record, walk->space);
+	if (mapping->file && debug_is_due(files, mapping->file, route->time))
+		debug_search_start(files, mapping->file, &route->root);
+	return true;
+}
+
 /* Returns false if it has to wait. */
 static bool frames_advance(const struct walker *walker, struct walk *walk)
 {
@@ -190,13 +206,14 @@ static bool frames_advance(const struct walker *walker, struct walk *walk)
 				return true;
 			}
 			route = route_to(walker, walk, span);
-			if (!mapping_prepare(files, span->mapping, &route))
+			if (!mapping_prepare(files, span->mapping, &route) ||
+			    !names_prepare(walker, walk, span->mapping, &route))
 				return false;
 			if (!is_walked || sample->record.stop == STOP_BUSY)
 				publish_if_new(walker, walk, pc);
 		}
 		if (span->mapping->file && span->mapping->file->fd < 0 &&
-		    window_lacks_name(walker->window, span->mapping, pc)) {
+		    location_needs_file(walker->window, span->mapping, pc)) {
 			route = route_to(walker, walk, span);
 			if (mapping_reopen(files, span->mapping, &route) &&
 			    !span->mapping->file->opening)
@@ -213,9 +230,11 @@ static bool frames_advance(const struct walker *walker, struct walk *walk)
 
 static void walk_deliver(const struct walker *walker, struct walk *walk)
 {
-	window_add(walker->window, &(struct finished_sample){ walk->sample, walk->mappings.items,
-							      cgroups_of(walker, walk),
-							      walk->space->origin->executable });
+	window_add(walker->window,
+		   &(struct finished_sample){ walk->sample, walk->mappings.items,
+					      cgroups_of(walker, walk),
+					      walk->space->origin->executable,
+					      jits_find(walker->jits, &walk->sample->record) });
 }
 
 bool walk_advance(const struct walker *walker, struct walk *walk)

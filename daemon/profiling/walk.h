@@ -19,6 +19,7 @@ struct walk {
 
 struct walker {
 	struct processes *processes;
+	struct jits *jits;
 	struct window *window;
 	uint64_t horizon;
 };

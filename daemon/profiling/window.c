@@ -3,30 +3,10 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/files/tables.h"
 #include "daemon/processes/selection.h"
-
-#define SERIAL_MARKER 0
-#define SERIAL_KERNEL 1
-#define SERIAL_UNOPENED (1UL << 63)
+#include "daemon/profiling/locations.h"
 
 #define MAX_SAMPLE_LABELS (MAX_SERIES_LABELS + 8)
-
-/* The upper half of the address space. */
-#define KERNEL_START (1UL << 63)
-
-/* Beside the values of enum stop. */
-enum marker {
-	MARKER_JIT = STOP_COUNT,
-	MARKER_UNKNOWN,
-	MARKER_KERNEL,
-	MARKER_LOST,
-};
-
-struct frame_key {
-	uint64_t serial;
-	uint64_t offset;
-};
 
 struct label_list {
 	struct profile_label items[MAX_SAMPLE_LABELS];
@@ -61,6 +41,7 @@ struct profile *window_finish(struct window *window)
 	interner_deinit(&window->frames);
 	vector_free(&window->unnamed);
 	vector_free(&window->unnamed_in_kernel);
+	vector_free(&window->unnamed_in_jits);
 	vector_free(&window->stack);
 	vector_free(&window->main_votes);
 	free(window);
@@ -72,156 +53,6 @@ size_t window_memory(const struct window *window)
 	return profile_memory(window->profile) + interner_memory(&window->frames);
 }
 
-/* Returns whether the frame is new, and so has a blank location. */
-static bool frame_add(struct window *window, struct frame_key key, uint32_t *location)
-{
-	*location = interner_add(&window->frames, &key, sizeof(key));
-	if (*location < window->profile->locations.count)
-		return false;
-	profile_add_location(window->profile,
-			     (struct profile_location){ key.offset, PROFILE_NONE, 0 });
-	return true;
-}
-
-static void function_set(struct window *window, uint32_t location, const char *name)
-{
-	window->profile->locations.items[location].function =
-		profile_add_function(window->profile, name);
-}
-
-void window_name_kernel(struct window *window, uint32_t location, const char *function,
-			const char *module)
-{
-	_cleanup_(freep) char *path = xasprintf("[%s]", module);
-	struct profile_mapping mapping = { .start = KERNEL_START,
-					   .limit = UINT64_MAX,
-					   .path = profile_add_string(window->profile, path),
-					   .is_kernel = true };
-
-	window->profile->locations.items[location].mapping =
-		profile_add_mapping(window->profile, &mapping);
-	function_set(window, location, function ?: path);
-}
-
-static uint32_t marker_location(struct window *window, unsigned int marker)
-{
-	static const char *const names[] = { "[jit]", "[unknown]", "[kernel]", "[lost]" };
-	uint32_t location;
-	char text[64];
-
-	if (!frame_add(window, (struct frame_key){ SERIAL_MARKER, marker }, &location))
-		return location;
-	window->profile->locations.items[location].address = 0;
-	if (marker < STOP_COUNT)
-		snprintf(text, sizeof(text), PROFILE_TRUNCATED "%s]", stop_text(marker));
-	if (marker == MARKER_KERNEL)
-		window_name_kernel(window, location, NULL, "kernel");
-	else
-		function_set(window, location,
-			     marker < STOP_COUNT ? text : names[marker - STOP_COUNT]);
-	return location;
-}
-
-static void address_name(struct window *window, uint32_t location, const char *path,
-			 uint64_t address)
-{
-	_cleanup_(freep) char *name = xasprintf("%s+0x%lx", text_base_name(path), address);
-
-	function_set(window, location, name);
-}
-
-void window_name(struct window *window, const struct unnamed *unnamed,
-		 const struct name_list *names)
-{
-	const struct name_range *range = name_list_find(names, unnamed->offset);
-
-	if (range && *name_list_text(names, range))
-		function_set(window, unnamed->location, name_list_text(names, range));
-	else
-		address_name(window, unnamed->location, unnamed->file->path,
-			     range && range->function ?
-				     range->function :
-				     window->profile->locations.items[unnamed->location].address);
-}
-
-/* A file's code is placed at the file's own addresses, so that all processes share its locations.
- */
-static void location_place(struct window *window, uint32_t number, const char *path,
-			   const struct file_facts *facts)
-{
-	struct profile_location *location = &window->profile->locations.items[number];
-	const struct code_segment *segment = file_facts_segment(facts, location->address);
-	struct profile_mapping mapping = { .limit = INT64_MAX };
-	char build_id[2 * MAX_BUILD_ID_SIZE + 1];
-
-	if (segment) {
-		uint64_t slack = MIN(segment->offset % 4096, segment->address);
-
-		mapping.start = segment->address - slack;
-		mapping.limit = segment->address + segment->size;
-		mapping.offset = segment->offset - slack;
-		location->address += segment->address - segment->offset;
-	}
-	file_facts_build_id(facts, build_id);
-	mapping.path = profile_add_string(window->profile, path);
-	mapping.build_id = profile_add_string(window->profile, build_id);
-	location->mapping = profile_add_mapping(window->profile, &mapping);
-}
-
-static struct frame_key frame_key(const struct mapping *mapping, uint64_t pc)
-{
-	return (struct frame_key){ mapping->file ? mapping->file->serial :
-						   SERIAL_UNOPENED | mapping->source->key.path_hash,
-				   pc - mapping->bias };
-}
-
-bool window_lacks_name(const struct window *window, const struct mapping *mapping, uint64_t pc)
-{
-	struct frame_key key;
-
-	if (!mapping->file || !mapping->file->facts.format)
-		return false;
-	key = frame_key(mapping, pc);
-	return interner_find(&window->frames, &key, sizeof(key)) == INTERNER_MISSING &&
-	       !name_list_find(&mapping->file->names, key.offset);
-}
-
-static uint32_t user_location(struct window *window, const struct mapping *mapping, uint64_t pc)
-{
-	static const struct file_facts no_facts;
-	struct unnamed unnamed;
-
-	if (!mapping || mapping_is_jit(mapping))
-		return marker_location(window, mapping ? MARKER_JIT : MARKER_UNKNOWN);
-	unnamed = (struct unnamed){ .file = mapping->file, .offset = pc - mapping->bias };
-	if (!frame_add(window, frame_key(mapping, pc), &unnamed.location))
-		return unnamed.location;
-
-	if (!unnamed.file) {
-		location_place(window, unnamed.location, mapping->source->path, &no_facts);
-		address_name(window, unnamed.location, mapping->source->path, unnamed.offset);
-		return unnamed.location;
-	}
-	location_place(window, unnamed.location, unnamed.file->path, &unnamed.file->facts);
-	if (!unnamed.file->facts.format || name_list_find(&unnamed.file->names, unnamed.offset)) {
-		window_name(window, &unnamed, &unnamed.file->names);
-	} else {
-		file_hold(unnamed.file);
-		vector_push(&window->unnamed, unnamed);
-	}
-	return unnamed.location;
-}
-
-static uint32_t kernel_location(struct window *window, uint64_t address)
-{
-	uint32_t location;
-
-	if (frame_add(window, (struct frame_key){ SERIAL_KERNEL, address }, &location))
-		vector_push(&window->unnamed_in_kernel,
-			    (struct unnamed){ NULL, address, location });
-	return location;
-}
-
 /* The main mapping is that of the executable whose code is the root of most stacks. */
 static void main_vote(struct window *window, const struct finished_sample *finished,
 		      size_t user_depth)
@@ -231,7 +62,7 @@ static void main_vote(struct window *window, const struct finished_sample *finis
 		uint32_t location = window->stack.items[window->stack.count - 1 - i];
 		uint32_t number = window->profile->locations.items[location].mapping;
 
-		if (number != PROFILE_NONE &&
+		if (number != PROFILE_NONE && mapping->source &&
 		    text_equal(mapping->source->path, finished->executable)) {
 			++*u64_vector_at(&window->main_votes, number);
 			return;
@@ -247,15 +78,16 @@ static void stack_make(struct window *window, const struct finished_sample *fini
 	size_t kernel_depth = sample->record.kernel_depth;
 
 	if (window->settings->kernel_is_hidden && sample->record.flags & SAMPLE_IN_KERNEL)
-		vector_push(&window->stack, marker_location(window, MARKER_KERNEL));
+		vector_push(&window->stack, location_of_marker(window, MARKER_KERNEL));
 	/* The kernel gives return addresses, which may lie past the end of the calling function. */
 	for (size_t i = 0; i < kernel_depth; i++)
 		vector_push(&window->stack,
-			    kernel_location(window, sample->frames.items[i] - (i > 0)));
+			    location_in_kernel(window, sample->frames.items[i] - (i > 0)));
 	for (size_t i = kernel_depth; i < sample->frames.count; i++)
 		vector_push(&window->stack,
-			    user_location(window, finished->mappings[i - kernel_depth],
-					  sample->frames.items[i]));
+			    location_in_process(window, finished,
+						finished->mappings[i - kernel_depth],
+						sample->frames.items[i]));
 	main_vote(window, finished, sample->frames.count - kernel_depth);
 }
 
@@ -312,7 +144,7 @@ static uint32_t labels_make(struct window *window, const struct finished_sample 
 static void marker_add(struct window *window, unsigned int marker, const char *name,
 		       const int64_t *values)
 {
-	uint32_t location = marker_location(window, marker);
+	uint32_t location = location_of_marker(window, marker);
 	struct label_list list;
 
 	labels_begin(window, &list);
@@ -361,9 +193,9 @@ void window_add(struct window *window, const struct finished_sample *finished)
 	if (memory < limit)
 		stack_make(window, finished);
 	if (stop >= STOP_FIRST_TRUNCATED)
-		vector_push(&window->stack, marker_location(window, stop));
+		vector_push(&window->stack, location_of_marker(window, stop));
 	else if (!window->stack.count)
-		vector_push(&window->stack, marker_location(window, MARKER_KERNEL));
+		vector_push(&window->stack, location_of_marker(window, MARKER_KERNEL));
 	profile_add_sample(window->profile, labels_make(window, finished, with_ids),
 			   window->stack.items, window->stack.count, values);
 }

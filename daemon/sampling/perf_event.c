@@ -84,6 +84,18 @@ static struct event *map_add(struct timeline *timeline, uint64_t time, struct cu
 	return event;
 }
 
+static void kernel_code_add(struct timeline *timeline, uint64_t time, struct cursor body)
+{
+	struct kernel_code_change code = { .start = cursor_u64(&body) };
+	const char *name;
+
+	code.end = code.start + cursor_u32(&body);
+	code.is_bpf = cursor_uint(&body, 2) == PERF_RECORD_KSYMBOL_TYPE_BPF;
+	code.is_gone = cursor_uint(&body, 2) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
+	name = cursor_string(&body);
+	timeline_add(timeline, EVENT_KERNEL_CODE, time, name, strlen(name))->code = code;
+}
+
 /* A task outside this PID namespace has the pid 0. */
 static void record_add(const struct perf_event_header *header, uint64_t time, struct cursor body,
 		       struct timeline *timeline)
@@ -92,8 +104,6 @@ static void record_add(const struct perf_event_header *header, uint64_t time, st
 	uint32_t pid = cursor_u32(&body), second = cursor_u32(&body);
 	struct event *event = NULL;
 
-	if (header->type == PERF_RECORD_KSYMBOL)
-		timeline_add(timeline, EVENT_KERNEL_CODE, time, NULL, 0);
 	if (!pid)
 		return;
 	if (header->type == PERF_RECORD_MMAP2) {
@@ -145,7 +155,12 @@ void perf_event_drain(struct perf_event *event, const struct perf_settings *sett
 		    header.type != PERF_RECORD_SAMPLE) {
 			wrapped_copy(body, data, page->data_size, tail + sizeof(header), size);
 			event->last_time = body[size / 8 - 1] + settings->clock_offset;
-			record_add(&header, event->last_time, cursor_over(body, size), timeline);
+			if (header.type == PERF_RECORD_KSYMBOL)
+				kernel_code_add(timeline, event->last_time,
+						cursor_over(body, size));
+			else
+				record_add(&header, event->last_time, cursor_over(body, size),
+					   timeline);
 		}
 		tail += MAX(header.size, sizeof(header));
 	}

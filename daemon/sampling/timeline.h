@@ -32,9 +32,16 @@ enum event_type {
 	EVENT_MAP,
 	EVENT_EXIT,
 	EVENT_GAP,	   /* records were lost just before or just after this */
-	EVENT_KERNEL_CODE, /* a BPF program or the like came or went */
+	EVENT_KERNEL_CODE, /* a BPF program or the like came or went; the payload is its name */
 	EVENT_CGROUP,	   /* the payload is a cut struct cgroup_record */
 	EVENT_SCAN,	   /* /proc/PID/maps has been read */
+};
+
+struct kernel_code_change {
+	uint64_t start;
+	uint64_t end;
+	bool is_bpf;
+	bool is_gone;
 };
 
 struct event {
@@ -47,6 +54,7 @@ struct event {
 		uint32_t parent;
 		union comm comm;
 		struct map_entry map; /* its path is the payload */
+		struct kernel_code_change code;
 		void *scan;
 	};
 	size_t size;

@@ -1,11 +1,11 @@
 #include "symbolize/elf/elf_file.h"
 
 #include <errno.h>
-#include <zlib.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
 #include "bpf/arch.h"
+#include "symbolize/elf/decompress.h"
 
 #ifdef ARCH_X86_64
 #define NATIVE_MACHINE EM_X86_64
@@ -15,8 +15,7 @@
 #define NATIVE_RELATIVE R_AARCH64_RELATIVE
 #endif
 
-/* As much of the range as the file holds. */
-static struct cursor file_range(const struct elf_file *file, uint64_t offset, uint64_t size)
+struct cursor elf_range(const struct elf_file *file, uint64_t offset, uint64_t size)
 {
 	struct cursor cursor = cursor_at(file->image, offset);
 
@@ -28,7 +27,7 @@ static int segment_compare(const void *a, const void *b)
 	return COMPARE(((const GElf_Phdr *)a)->p_vaddr, ((const GElf_Phdr *)b)->p_vaddr);
 }
 
-int elf_file_init(struct elf_file *file, const void *data, size_t size)
+int elf_file_init_any(struct elf_file *file, const void *data, size_t size)
 {
 	*file = (struct elf_file){ .image = cursor_over(data, size) };
 	elf_version(EV_CURRENT);
@@ -42,7 +41,7 @@ int elf_file_init(struct elf_file *file, const void *data, size_t size)
 
 		if (!gelf_getphdr(file->elf, i, &segment))
 			break;
-		bytes = file_range(file, segment.p_offset, segment.p_filesz);
+		bytes = elf_range(file, segment.p_offset, segment.p_filesz);
 		segment.p_filesz = cursor_left(&bytes);
 		if (segment.p_vaddr > INT64_MAX)
 			continue;
@@ -51,7 +50,12 @@ int elf_file_init(struct elf_file *file, const void *data, size_t size)
 			vector_push(&file->code, segment);
 	}
 	vector_sort(&file->code, segment_compare);
-	return file->code.count ? 0 : -ENOEXEC;
+	return 0;
+}
+
+int elf_file_init(struct elf_file *file, const void *data, size_t size)
+{
+	return elf_file_init_any(file, data, size) ?: file->code.count ? 0 : -ENOEXEC;
 }
 
 void elf_file_deinit(struct elf_file *file)
@@ -90,7 +94,7 @@ struct cursor elf_memory_at(const struct elf_file *file, uint64_t address)
 {
 	vector_foreach(segment, &file->segments)
 		if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_filesz)
-			return cursor_at(file_range(file, segment->p_offset, segment->p_filesz),
+			return cursor_at(elf_range(file, segment->p_offset, segment->p_filesz),
 					 address - segment->p_vaddr);
 	return cursor_over(NULL, 0);
 }
@@ -121,44 +125,43 @@ bool elf_has_section(const struct elf_file *file, const char *name)
 }
 
 /* libelf would do this by writing to the section headers, which are mapped read-only. */
-static struct cursor section_inflate(struct elf_file *file, struct cursor data, uLongf size)
+static struct cursor section_inflate(struct elf_file *file, enum compression compression,
+				     struct cursor data, uint64_t size)
 {
-	uint8_t *bytes;
+	uint8_t *bytes = decompress(compression, data, &size);
 
-	if (data.failed || size > ELF_MAX_INFLATED_SIZE)
-		return cursor_over(NULL, 0);
-	bytes = xreallocarray(NULL, 1, size);
-	vector_push(&file->inflated, bytes);
-	if (uncompress(bytes, &size, data.position, cursor_left(&data)) != Z_OK)
-		return cursor_over(NULL, 0);
+	if (bytes)
+		vector_push(&file->inflated, bytes);
+	file->was_too_large |= !bytes && errno == ENOMEM;
 	return cursor_over(bytes, size);
 }
 
 struct elf_section elf_section(struct elf_file *file, const char *name)
 {
+	size_t word = file->header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
 	struct cursor data;
 	GElf_Shdr header;
 
 	if (!section_find(file, name, &header))
-		return (struct elf_section){ cursor_over(NULL, 0), 0 };
-	data = file_range(file, header.sh_offset, header.sh_size);
+		return (struct elf_section){ cursor_over(NULL, 0), 0, 0 };
+	data = elf_range(file, header.sh_offset, header.sh_size);
 	if (header.sh_flags & SHF_COMPRESSED) {
-		uint32_t type = cursor_u64(&data);
-		uint64_t size = cursor_u64(&data);
+		uint32_t type = cursor_uint(&data, word);
+		uint64_t size = cursor_uint(&data, word);
 
-		cursor_u64(&data);
-		if (type != ELFCOMPRESS_ZLIB)
-			cursor_fail(&data);
-		data = section_inflate(file, data, size);
+		cursor_uint(&data, word);
+		data = section_inflate(file, type, data, size);
 	} else if (text_after(name, ".zdebug_")) {
 		/* GNU's older form: "ZLIB", and the size in big-endian. */
 		uint64_t size;
 
 		cursor_u32(&data);
 		size = __builtin_bswap64(cursor_u64(&data));
-		data = section_inflate(file, data, size);
+		data = section_inflate(file, COMPRESSION_ZLIB, data, size);
+	} else if (text_equal(name, ".gnu_debugdata")) {
+		data = section_inflate(file, COMPRESSION_XZ, data, 0);
 	}
-	return (struct elf_section){ data, header.sh_addr };
+	return (struct elf_section){ data, header.sh_addr, header.sh_entsize };
 }
 
 uint64_t elf_dynamic(const struct elf_file *file, int64_t tag)
@@ -168,7 +171,7 @@ uint64_t elf_dynamic(const struct elf_file *file, int64_t tag)
 
 	if (!segment || !elf_is_native(file))
 		return 0;
-	entries = file_range(file, segment->p_offset, segment->p_filesz);
+	entries = elf_range(file, segment->p_offset, segment->p_filesz);
 	for (int64_t found; (found = cursor_int(&entries, 8)) != DT_NULL;) {
 		uint64_t value = cursor_u64(&entries);
 
@@ -221,7 +224,7 @@ uint64_t elf_find_pointer(const struct elf_file *file, uint64_t target, uint64_t
 	vector_foreach(segment, &file->segments) {
 		uint64_t address = (MAX(from, segment->p_vaddr) + 7) & ~7UL;
 		struct cursor data =
-			cursor_at(file_range(file, segment->p_offset, segment->p_filesz),
+			cursor_at(elf_range(file, segment->p_offset, segment->p_filesz),
 				  address - segment->p_vaddr);
 
 		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W))
@@ -233,46 +236,7 @@ uint64_t elf_find_pointer(const struct elf_file *file, uint64_t target, uint64_t
 	return best == UINT64_MAX ? 0 : best;
 }
 
-static struct cursor build_id_in(struct cursor notes, uint64_t alignment)
-{
-	const uint8_t *start = notes.position;
-
-	while (cursor_left(&notes)) {
-		uint32_t name_size = cursor_u32(&notes), size = cursor_u32(&notes);
-		uint32_t type = cursor_u32(&notes);
-		const uint8_t *name = cursor_bytes(&notes, name_size);
-		struct cursor content;
-
-		cursor_bytes(&notes, (start - notes.position) & (alignment - 1));
-		content = cursor_slice(&notes, size);
-		if (name && type == NT_GNU_BUILD_ID && name_size == 4 && !memcmp(name, "GNU", 4))
-			return content;
-		cursor_bytes(&notes, (start - notes.position) & (alignment - 1));
-	}
-	return cursor_over(NULL, 0);
-}
-
-struct cursor elf_build_id(const struct elf_file *file)
-{
-	GElf_Shdr header;
-
-	vector_foreach(segment, &file->segments) {
-		struct cursor id;
-
-		if (segment->p_type != PT_NOTE)
-			continue;
-		id = build_id_in(file_range(file, segment->p_offset, segment->p_filesz),
-				 segment->p_align == 8 ? 8 : 4);
-		if (!id.failed)
-			return id;
-	}
-	/* Go's linker leaves this note out of the note segment. */
-	if (section_find(file, ".note.gnu.build-id", &header))
-		return build_id_in(file_range(file, header.sh_offset, header.sh_size), 4);
-	return cursor_over(NULL, 0);
-}
-
-void elf_symbols_visit(const struct elf_file *file,
+void elf_symbols_visit(const struct elf_file *file, const struct elf_file *program,
 		       void (*visit)(const struct elf_symbol *symbol, void *context), void *context)
 {
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
@@ -285,7 +249,7 @@ void elf_symbols_visit(const struct elf_file *file,
 		    (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM) ||
 		    !gelf_getshdr(elf_getscn(file->elf, header.sh_link), &strings_header))
 			continue;
-		strings = file_range(file, strings_header.sh_offset, strings_header.sh_size);
+		strings = elf_range(file, strings_header.sh_offset, strings_header.sh_size);
 		while (cursor_left(&strings) && strings.end[-1])
 			strings.end--;
 
@@ -296,7 +260,7 @@ void elf_symbols_visit(const struct elf_file *file,
 
 			if ((!is_function && type != STT_NOTYPE) || entry.st_shndx == SHN_UNDEF ||
 			    !entry.st_name || entry.st_name >= cursor_left(&strings) ||
-			    !elf_code_segment(file, entry.st_value))
+			    !elf_code_segment(program, entry.st_value))
 				continue;
 			visit(&(struct elf_symbol){ (const char *)strings.position + entry.st_name,
 						    entry.st_value, MIN(entry.st_size, UINT32_MAX),

@@ -7,7 +7,6 @@
 #include "base/vector.h"
 
 #define ELF_MAX_SEGMENTS 256
-#define ELF_MAX_INFLATED_SIZE (256UL << 20)
 
 struct elf_file {
 	Elf *elf;
@@ -16,11 +15,13 @@ struct elf_file {
 	VECTOR(GElf_Phdr) segments;
 	VECTOR(GElf_Phdr) code; /* the executable ones, cut to the file, in order of address */
 	VECTOR(void *) inflated;
+	bool was_too_large; /* a section did not fit in memory */
 };
 
 struct elf_section {
 	struct cursor data; /* failed if there is no such section */
 	uint64_t address;
+	uint64_t entry_size;
 };
 
 struct elf_symbol {
@@ -33,7 +34,13 @@ struct elf_symbol {
 
 /* @data must outlive @file. Returns -ENOEXEC if it is not a program or a library. */
 int elf_file_init(struct elf_file *file, const void *data, size_t size);
+
+/* The same for a file that need hold no code, such as a debug file. */
+int elf_file_init_any(struct elf_file *file, const void *data, size_t size);
 void elf_file_deinit(struct elf_file *file);
+
+/* As much of the range as the file holds. */
+struct cursor elf_range(const struct elf_file *file, uint64_t offset, uint64_t size);
 
 /* Whether it holds 64-bit code for the architecture that lsprofd was built for. */
 bool elf_is_native(const struct elf_file *file);
@@ -60,10 +67,7 @@ uint64_t elf_pointer_at(const struct elf_file *file, uint64_t address);
 /* The address of a pointer to @target in writable data, at or after @from, or 0. */
 uint64_t elf_find_pointer(const struct elf_file *file, uint64_t target, uint64_t from);
 
-/* The GNU build ID; failed if there is none. */
-struct cursor elf_build_id(const struct elf_file *file);
-
-/* Visits each named symbol in executable memory, from .symtab and .dynsym. */
-void elf_symbols_visit(const struct elf_file *file,
+/* Visits each named symbol of @file's .symtab and .dynsym that lies in the code of @program. */
+void elf_symbols_visit(const struct elf_file *file, const struct elf_file *program,
 		       void (*visit)(const struct elf_symbol *symbol, void *context),
 		       void *context);

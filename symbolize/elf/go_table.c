@@ -13,17 +13,20 @@
 
 #define MAX_CANDIDATES 16
 
-/* Go 1.26 dropped the start of the text from the header. Every version has it in its module. */
-static uint64_t module_text(const struct elf_file *file, uint64_t header, uint64_t names)
+/* In runtime._func: the tables of values by address, and of other data, that inlining has. */
+#define VALUES_INLINED 2
+#define DATA_CALLS 3
+
+uint64_t go_module_find(const struct elf_file *file, const struct go_table *table)
 {
 	uint64_t module = 0;
+	uint64_t names = table->address +
+			 (table->names.position - elf_memory_at(file, table->address).position);
 
 	for (int i = 0; i < MAX_CANDIDATES; i++) {
-		module = elf_find_pointer(file, header, module + 1);
-		if (!module)
-			break;
-		if (elf_pointer_at(file, module + MODULE_NAMES) == names)
-			return elf_pointer_at(file, module + MODULE_TEXT);
+		module = elf_find_pointer(file, table->address, module + 1);
+		if (!module || elf_pointer_at(file, module + MODULE_NAMES) == names)
+			return module;
 	}
 	return 0;
 }
@@ -32,8 +35,7 @@ static bool header_read(const struct elf_file *file, uint64_t address, struct go
 {
 	struct cursor start = elf_memory_at(file, address), header = start;
 	uint32_t magic = cursor_u32(&header), padding = cursor_uint(&header, 2);
-	struct go_table table = { .has_start_line = magic == MAGIC_1_20 };
-	uint64_t names;
+	struct go_table table = { .address = address, .has_start_line = magic == MAGIC_1_20 };
 
 	table.quantum = cursor_u8(&header);
 	if ((magic != MAGIC_1_18 && magic != MAGIC_1_20) || padding ||
@@ -42,16 +44,18 @@ static bool header_read(const struct elf_file *file, uint64_t address, struct go
 	table.function_count = cursor_u64(&header);
 	cursor_u64(&header); /* the number of files */
 	table.text = cursor_u64(&header);
-	names = cursor_u64(&header);
-	table.names = cursor_at(start, names);
-	cursor_bytes(&header, 16); /* compilation units and files */
+	table.names = cursor_at(start, cursor_u64(&header));
+	table.units = cursor_at(start, cursor_u64(&header));
+	table.files = cursor_at(start, cursor_u64(&header));
 	table.values = cursor_at(start, cursor_u64(&header));
 	table.functions = cursor_at(start, cursor_u64(&header));
 	if (header.failed || table.names.failed || table.values.failed ||
 	    table.function_count >= cursor_left(&table.functions) / 8)
 		return false;
+	/* Go 1.26 dropped the start of the text from the header. Every version has it in its
+	 * module. */
 	if (!table.text)
-		table.text = module_text(file, address, address + names);
+		table.text = elf_pointer_at(file, go_module_find(file, &table) + MODULE_TEXT);
 	if (!elf_code_segment(file, table.text))
 		return false;
 	*ret = table;
@@ -99,40 +103,65 @@ int go_table_find(struct elf_file *file, struct go_table *ret)
 	return -ENOENT;
 }
 
+static struct cursor values_at(const struct go_table *table, uint32_t offset)
+{
+	return offset ? cursor_at(table->values, offset) : cursor_over(NULL, 0);
+}
+
+static uint32_t array_item(struct cursor array, uint32_t count, uint32_t index, uint32_t none)
+{
+	uint32_t item;
+
+	cursor_bytes(&array, 4UL * index);
+	item = cursor_u32(&array);
+	return index < count && !array.failed ? item : none;
+}
+
 bool go_table_function(const struct go_table *table, uint64_t index, struct go_function *ret)
 {
 	struct cursor entry = cursor_at(table->functions, 8 * index), record, name;
-	uint32_t frame_sizes;
+	uint32_t value_count, data_count;
 
 	ret->start = table->text + cursor_u32(&entry);
 	record = cursor_at(table->functions, cursor_u32(&entry));
 	ret->end = table->text + cursor_u32(&entry);
 
-	/* runtime._func: entry, name, args, deferreturn, pcsp, pcfile, pcln, npcdata, cuOffset. */
+	/*
+	 * runtime._func: entry, name, args, deferreturn, pcsp, pcfile, pcln, npcdata, cuOffset,
+	 * startLine, funcID, flag, padding and nfuncdata; then its two arrays.
+	 */
 	cursor_u32(&record);
 	name = cursor_at(table->names, cursor_u32(&record));
 	ret->name = cursor_string(&name);
 	cursor_bytes(&record, 8);
-	frame_sizes = cursor_u32(&record);
-	ret->frame_sizes =
-		frame_sizes ? cursor_at(table->values, frame_sizes) : cursor_over(NULL, 0);
-	cursor_bytes(&record, table->has_start_line ? 21 : 17);
+	ret->frame_sizes = values_at(table, cursor_u32(&record));
+	ret->files = values_at(table, cursor_u32(&record));
+	ret->lines = values_at(table, cursor_u32(&record));
+	value_count = cursor_u32(&record);
+	ret->unit = cursor_u32(&record);
+	ret->start_line = table->has_start_line ? cursor_u32(&record) : 0;
+	cursor_u8(&record);
 	ret->flags = cursor_u8(&record);
+	cursor_u8(&record);
+	data_count = cursor_u8(&record);
+	ret->inlined = values_at(table, array_item(record, value_count, VALUES_INLINED, 0));
+	ret->calls = array_item(cursor_at(record, 4UL * value_count), data_count, DATA_CALLS,
+				UINT32_MAX);
 	return !entry.failed && !record.failed && ret->start < ret->end;
 }
 
-bool go_frame_size_next(const struct go_table *table, struct go_function *function,
-			struct go_frame_size *stretch)
+bool go_stretch_next(const struct go_table *table, const struct go_function *function,
+		     struct cursor *values, struct go_stretch *stretch)
 {
-	uint32_t zigzag = cursor_uleb(&function->frame_sizes), length;
+	uint32_t zigzag = cursor_uleb(values), length;
 
 	if (!stretch->end)
-		*stretch = (struct go_frame_size){ .end = function->start, .size = -1 };
+		*stretch = (struct go_stretch){ .end = function->start, .value = -1 };
 	else if (!zigzag)
 		return false;
-	length = cursor_uleb(&function->frame_sizes);
-	stretch->size += zigzag & 1 ? ~(int64_t)(zigzag >> 1) : zigzag >> 1;
+	length = cursor_uleb(values);
+	stretch->value += zigzag & 1 ? ~(int64_t)(zigzag >> 1) : zigzag >> 1;
 	stretch->start = stretch->end;
 	stretch->end = MIN(stretch->start + (uint64_t)length * table->quantum, function->end);
-	return !function->frame_sizes.failed && stretch->start < function->end;
+	return !values->failed && stretch->start < function->end;
 }

@@ -4,7 +4,10 @@
 #include "symbolize/elf/elf_file.h"
 
 struct go_table {
+	uint64_t address;
 	struct cursor names;
+	struct cursor units; /* for each file of each package, its place in @files */
+	struct cursor files;
 	struct cursor values;
 	struct cursor functions;
 	uint64_t function_count;
@@ -24,13 +27,19 @@ struct go_function {
 	uint64_t end;
 	uint8_t flags;
 	struct cursor frame_sizes; /* failed for code that Go did not compile */
+	struct cursor files;
+	struct cursor lines;
+	struct cursor inlined; /* the number of the inlined call, or -1 */
+	uint32_t calls;	       /* where those are in the data of all functions, or UINT32_MAX */
+	uint32_t unit;
+	uint32_t start_line;
 };
 
-/* A stretch of a function in which the stack pointer is @size below where it was on entry. */
-struct go_frame_size {
+/* A stretch of a function in which one of its tables has one value. */
+struct go_stretch {
 	uint64_t start;
 	uint64_t end;
-	int64_t size;
+	int64_t value;
 };
 
 /* Returns -ENOENT if @file has no such table. */
@@ -39,6 +48,9 @@ int go_table_find(struct elf_file *file, struct go_table *ret);
 /* Functions are in order of address. */
 bool go_table_function(const struct go_table *table, uint64_t index, struct go_function *ret);
 
-/* Steps @stretch, which starts zeroed, through @function. Returns false at the end. */
-bool go_frame_size_next(const struct go_table *table, struct go_function *function,
-			struct go_frame_size *stretch);
+/* Steps @stretch, which starts zeroed, through the table @values. Returns false at the end. */
+bool go_stretch_next(const struct go_table *table, const struct go_function *function,
+		     struct cursor *values, struct go_stretch *stretch);
+
+/* The address of the runtime's description of this file, runtime.moduledata, or 0. */
+uint64_t go_module_find(const struct elf_file *file, const struct go_table *table);

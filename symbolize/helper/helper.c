@@ -54,6 +54,7 @@ int helper_start(struct helper *helper, uint64_t memory_limit)
 	*helper = (struct helper){ .lock = PTHREAD_MUTEX_INITIALIZER,
 				   .socket = -1,
 				   .memory_limit = memory_limit,
+				   .hurry_at = NEVER,
 				   .deadline = NEVER };
 	return process_start(helper);
 }
@@ -63,21 +64,24 @@ void helper_stop(struct helper *helper)
 	if (helper->socket < 0)
 		return;
 	closep(&helper->socket);
-	kill(helper->pid, SIGKILL);
+	/* Its process group: a reader whose answer nobody waits for may still be at work. */
+	kill(-helper->pid, SIGKILL);
 	waitpid(helper->pid, NULL, 0);
 }
 
-int helper_spawn(struct helper *helper, enum helper_role role, int file)
+int helper_spawn(struct helper *helper, enum helper_role role, const int *files, size_t count)
 {
 	struct helper_request request = { role, helper->memory_limit };
-	int pair[2], err = 0;
+	int pair[2], fds[1 + HELPER_MAX_FILES], err = 0;
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair))
 		return -errno;
+	fds[0] = pair[1];
+	for (size_t i = 0; i < count; i++)
+		fds[1 + i] = files[i];
 	pthread_mutex_lock(&helper->lock);
 	for (int attempt = 0; attempt < 2; attempt++) {
-		err = io_send(helper->socket, &request, sizeof(request), (int[]){ pair[1], file },
-			      file < 0 ? 1 : 2);
+		err = io_send(helper->socket, &request, sizeof(request), fds, 1 + count);
 		if (err != -EPIPE && err != -ECONNRESET && helper->socket >= 0)
 			break;
 		/* Someone has killed it. */

@@ -13,6 +13,8 @@
 /* The helper's argv[0]. */
 #define HELPER_NAME "lsprofd-helper"
 
+#define HELPER_MAX_FILES 3
+
 enum helper_role {
 	HELPER_OPENER,
 	HELPER_READER,
@@ -29,14 +31,15 @@ struct helper {
 	int socket;
 	pid_t pid;
 	uint64_t memory_limit;
+	_Atomic uint64_t hurry_at; /* past it, nobody waits for DWARF */
 	_Atomic uint64_t deadline; /* past it, every wait fails */
 };
 
 int helper_start(struct helper *helper, uint64_t memory_limit);
 void helper_stop(struct helper *helper);
 
-/* Starts a child that gets @file, unless that is -1. Returns a socket to it. */
-int helper_spawn(struct helper *helper, enum helper_role role, int file);
+/* Starts a child that gets @files, of which any may be -1. Returns a socket to it. */
+int helper_spawn(struct helper *helper, enum helper_role role, const int *files, size_t count);
 
 /* Waits until @socket can be read. Returns -ETIMEDOUT, or -ECANCELED past the helper's deadline. */
 int helper_wait(struct helper *helper, int socket, uint64_t deadline);

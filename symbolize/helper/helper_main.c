@@ -3,17 +3,18 @@
 
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "base/macros.h"
 #include "symbolize/helper/helper.h"
 #include "symbolize/helper/opener_child.h"
 #include "symbolize/helper/reader_child.h"
 
-static _Noreturn void child_run(const struct helper_request *request, const int *fds,
+static _Noreturn void child_run(const struct helper_request *request, int *fds,
 				scmp_filter_ctx filter)
 {
 	close(STDIN_FILENO);
 	if (request->role == HELPER_OPENER)
 		_exit(opener_child_main(fds[0]));
-	_exit(reader_child_main(fds[0], fds[1], filter, request->memory_limit));
+	_exit(reader_child_main(fds[0], fds + 1, filter, request->memory_limit));
 }
 
 int helper_main(void)
@@ -35,13 +36,12 @@ int helper_main(void)
 
 	for (;;) {
 		struct helper_request request;
-		int fds[2] = { -1, -1 };
+		int fds[1 + HELPER_MAX_FILES];
 
-		if (io_receive(STDIN_FILENO, &request, sizeof(request), fds, 2) != sizeof(request))
+		if (io_receive(STDIN_FILENO, &request, sizeof(request), fds, ARRAY_SIZE(fds)))
 			return 0;
 		if (fork() == 0)
 			child_run(&request, fds, filter);
-		closep(&fds[0]);
-		closep(&fds[1]);
+		io_close_all(fds, ARRAY_SIZE(fds));
 	}
 }

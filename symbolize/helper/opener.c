@@ -25,8 +25,11 @@ int file_id_read(int fd, struct file_id *ret, uint64_t *born)
 	if (!S_ISREG(status.stx_mode))
 		return -EINVAL;
 	*ret = (struct file_id){ makedev(status.stx_dev_major, status.stx_dev_minor),
-				 status.stx_ino, status.stx_size, nanoseconds(status.stx_mtime),
-				 nanoseconds(status.stx_ctime) };
+				 status.stx_ino,
+				 status.stx_size,
+				 nanoseconds(status.stx_mtime),
+				 nanoseconds(status.stx_ctime),
+				 status.stx_uid };
 	if (born)
 		*born = status.stx_mask & STATX_BTIME ? nanoseconds(status.stx_btime) : 0;
 	return 0;
@@ -37,23 +40,35 @@ void opener_close(struct opener *opener)
 	closep(&opener->socket);
 }
 
-static int exchange(struct opener *opener, const struct opener_message *message,
-		    struct opener_reply *reply, int *fd, struct buffer *text)
+struct exchange {
+	struct opener_message message;
+	int sent[JIT_SLOTS];
+	size_t sent_count;
+	struct opener_reply reply;
+	int fds[OPENER_MAX_FOUND];
+	size_t fd_count;
+	struct buffer *text;
+};
+
+static int exchange_try(struct opener *opener, struct exchange *exchange)
 {
 	uint64_t deadline = clock_now() + OPENER_SECONDS * SECOND;
+	struct buffer *text = exchange->text;
 	int err;
 
 	if (opener->socket < 0)
-		opener->socket = helper_spawn(opener->helper, HELPER_OPENER, -1);
+		opener->socket = helper_spawn(opener->helper, HELPER_OPENER, NULL, 0);
 	if (opener->socket < 0)
 		return opener->socket;
-	err = io_send(opener->socket, message, sizeof(*message), NULL, 0);
+	err = io_send(opener->socket, &exchange->message, sizeof(exchange->message), exchange->sent,
+		      exchange->sent_count);
 	err = err ?: helper_wait(opener->helper, opener->socket, deadline);
-	if (!err && io_receive(opener->socket, reply, sizeof(*reply), fd, 1) != sizeof(*reply))
-		err = -EPIPE;
+	if (!err)
+		err = io_receive(opener->socket, &exchange->reply, sizeof(exchange->reply),
+				 exchange->fds, exchange->fd_count);
 	if (!err && text) {
-		vector_reserve(text, reply->text_size);
-		text->count = reply->text_size;
+		vector_reserve(text, exchange->reply.text_size);
+		text->count = exchange->reply.text_size;
 		err = helper_read(opener->helper, opener->socket, text->items, text->count,
 				  deadline);
 	}
@@ -63,32 +78,60 @@ static int exchange(struct opener *opener, const struct opener_message *message,
 	return err;
 }
 
-static int ask(struct opener *opener, const struct opener_message *message,
-	       struct opener_reply *reply, int *fd, struct buffer *text)
+static int ask(struct opener *opener, struct exchange *exchange)
 {
-	int err = exchange(opener, message, reply, fd, text);
+	int err = exchange_try(opener, exchange);
 
 	if (err == -EPIPE || err == -ECONNRESET)
-		err = exchange(opener, message, reply, fd, text);
-	return err ?: (int)reply->error;
+		err = exchange_try(opener, exchange);
+	return err ?: (int)exchange->reply.error;
 }
 
 int opener_open(struct opener *opener, const struct open_request *request, struct file_id *ret)
 {
-	struct opener_reply reply = {};
-	int fd = -1;
-	int err = ask(opener, &(struct opener_message){ false, *request }, &reply, &fd, NULL);
+	struct exchange exchange = { { OPEN_MAPPING, .open = *request }, .fd_count = 1 };
+	int err = ask(opener, &exchange);
 
 	if (err)
 		return err;
-	*ret = reply.id;
-	return fd < 0 ? -EMFILE : fd;
+	*ret = exchange.reply.ids[0];
+	return exchange.fds[0] < 0 ? -EMFILE : exchange.fds[0];
+}
+
+int opener_find(struct opener *opener, const struct find_request *request,
+		struct found_file found[OPENER_MAX_FOUND])
+{
+	struct exchange exchange = { { FIND_FILES, .find = *request },
+				     .fd_count = OPENER_MAX_FOUND };
+	int err = ask(opener, &exchange), count = 0;
+
+	for (; !err && count < OPENER_MAX_FOUND && exchange.fds[count] >= 0; count++)
+		found[count] =
+			(struct found_file){ { exchange.fds[count], exchange.reply.ids[count] },
+					     request->paths + exchange.reply.paths[count] };
+	return err ?: count;
+}
+
+int opener_find_jit(struct opener *opener, const struct jit_request *request,
+		    const struct jit_place *known, struct jit_place *ret)
+{
+	struct exchange exchange = {
+		{ FIND_JIT, known->format, .jit = *request },
+		.sent = { [SLOT_LOG] = known->log.fd, [SLOT_DIRECTORY] = known->directory },
+		.sent_count = JIT_SLOTS,
+		.fd_count = JIT_SLOTS,
+	};
+	int err = ask(opener, &exchange);
+
+	if (!err || err == -EKEYREJECTED)
+		*ret = (struct jit_place){ exchange.reply.owner,
+					   exchange.reply.format,
+					   exchange.fds[SLOT_DIRECTORY],
+					   { exchange.fds[SLOT_LOG], exchange.reply.ids[0] } };
+	return err;
 }
 
 int opener_scan(struct opener *opener, uint32_t tid, struct buffer *text)
 {
-	_cleanup_(closep) int none = -1;
-	struct opener_reply reply = {};
-
-	return ask(opener, &(struct opener_message){ true, { .tid = tid } }, &reply, &none, text);
+	return ask(opener, &(struct exchange){ { SCAN_MAPS, .open.root.tid = tid }, .text = text });
 }

@@ -1,7 +1,7 @@
 /*
- * Finds the file behind a mapping, and reads /proc/PID/maps. Either can hang, so a child of the
- * helper does it. These functions block for at most OPENER_SECONDS, and then return -ETIMEDOUT.
- * One thread at a time may use an opener.
+ * Finds the file behind a mapping, debug files and JIT logs, and reads /proc/PID/maps. Each can
+ * hang, so a child of the helper does it. These functions block for at most OPENER_SECONDS, and
+ * then return -ETIMEDOUT. One thread at a time may use an opener.
  */
 #pragma once
 
@@ -12,15 +12,22 @@
 
 #define OPENER_SECONDS 2
 #define OPENER_RELATIVES 4
+#define OPENER_MAX_FOUND 8
+#define OPENER_MAX_PATHS 16384 /* bytes */
 
 struct opener {
 	struct helper *helper;
 	int socket; /* -1 until it is needed */
 };
 
-struct open_request {
+/* Whose root a path is looked up in. */
+struct root_route {
 	uint32_t tid;
 	uint32_t relatives[OPENER_RELATIVES]; /* processes that may have the same root, or 0 */
+};
+
+struct open_request {
+	struct root_route root;
 	uint64_t start;
 	uint64_t end;
 	uint64_t device;
@@ -29,8 +36,58 @@ struct open_request {
 	char path[PATH_MAX];
 };
 
+/* The byte before each path of a search. */
+enum path_kind {
+	PATH_ANYWHERE = 'a', /* in the process's root and the host's; root's file, or the owner's */
+	PATH_TRUSTED = 't',  /* on the host, whoever owns it */
+};
+
+struct find_request {
+	struct root_route root;
+	struct file_id program;	      /* gives the owner, and is itself not wanted */
+	char paths[OPENER_MAX_PATHS]; /* each ends with a zero byte, and so does the list */
+};
+
+struct found_file {
+	struct open_file file;
+	const char *path; /* in the request */
+};
+
+/* What outlasts a process of what is needed to find its perf map. */
+struct jit_owner {
+	uint32_t pid; /* in its own PID namespace; 0 until it is known */
+	uint32_t users[4];
+};
+
+struct jit_request {
+	struct open_request
+		dump; /* has the thread, or 0 once it may be gone; the rest if it maps one */
+	uint32_t pid;
+	struct jit_owner owner;
+	uint64_t started; /* by CLOCK_REALTIME; an older file is another process's */
+};
+
+/* Its descriptors are O_PATH, or -1. */
+struct jit_place {
+	struct jit_owner owner;
+	uint32_t format;
+	int directory;
+	struct open_file log;
+};
+
 /* Returns an O_PATH descriptor of a regular file. */
 int opener_open(struct opener *opener, const struct open_request *request, struct file_id *ret);
+
+/* Opens the regular files that exist among the paths, each once. Returns their number. */
+int opener_find(struct opener *opener, const struct find_request *request,
+		struct found_file found[OPENER_MAX_FOUND]);
+
+/*
+ * Gives new descriptors for what a process has now, or else for what @known has. Returns
+ * -EKEYREJECTED, with *@ret set as well, if its perf map is not to be trusted.
+ */
+int opener_find_jit(struct opener *opener, const struct jit_request *request,
+		    const struct jit_place *known, struct jit_place *ret);
 
 /* Gives the executable's path, a zero byte, and the executable lines of the thread's maps. */
 int opener_scan(struct opener *opener, uint32_t tid, struct buffer *text);

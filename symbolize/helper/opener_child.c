@@ -39,6 +39,34 @@ static long file_system_type(int fd)
 	return fstatfs(fd, &system) ? 0 : system.f_type;
 }
 
+bool file_system_is_plain(int fd)
+{
+	static const long special[] = { PROC_SUPER_MAGIC, SYSFS_MAGIC,	      DEBUGFS_MAGIC,
+					TRACEFS_MAGIC,	  SECURITYFS_MAGIC,   CGROUP_SUPER_MAGIC,
+					EFIVARFS_MAGIC,	  CGROUP2_SUPER_MAGIC };
+	long type = file_system_type(fd);
+
+	for (size_t i = 0; i < ARRAY_SIZE(special); i++)
+		if (type == special[i])
+			return false;
+	return true;
+}
+
+int root_open(uint32_t tid)
+{
+	_cleanup_(freep) char *path = xasprintf("/proc/%u/root", tid);
+
+	return open(tid ? path : "/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+int open_in_root(int root, const char *path, int flags, uint64_t resolve)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC | flags,
+				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS | resolve };
+
+	return root < 0 ? -1 : (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+}
+
 /* Layers and subvolumes report devices of their own, and layers mark an inode's high bits. */
 static bool is_mapped_inode(const struct open_request *request, int fd, const struct file_id *id)
 {
@@ -67,7 +95,7 @@ static int open_by_range(const struct open_request *request, uint64_t start, uin
 			 struct file_id *id)
 {
 	_cleanup_(freep) char *link =
-		xasprintf("/proc/%u/map_files/%lx-%lx", request->tid, start, end);
+		xasprintf("/proc/%u/map_files/%lx-%lx", request->root.tid, start, end);
 	_cleanup_(closep) int fd = open(link, O_PATH | O_CLOEXEC);
 	uint64_t born;
 
@@ -77,14 +105,10 @@ static int open_by_range(const struct open_request *request, uint64_t start, uin
 	return take_fd(&fd);
 }
 
-static int open_by_path(const struct open_request *request, const char *root_path,
-			struct file_id *id)
+static int open_under(const struct open_request *request, uint32_t tid, struct file_id *id)
 {
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
-				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS };
-	_cleanup_(closep) int root = open(root_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	_cleanup_(closep) int fd =
-		root < 0 ? -1 : (int)syscall(SYS_openat2, root, request->path, &how, sizeof(how));
+	_cleanup_(closep) int root = root_open(tid);
+	_cleanup_(closep) int fd = open_in_root(root, request->path, 0, RESOLVE_NO_SYMLINKS);
 
 	if (fd < 0 || file_id_read(fd, id, NULL) || !is_mapped_inode(request, fd, id) ||
 	    came_after_mapping(request, id->changed))
@@ -92,17 +116,10 @@ static int open_by_path(const struct open_request *request, const char *root_pat
 	return take_fd(&fd);
 }
 
-static int open_under(const struct open_request *request, uint32_t pid, struct file_id *id)
-{
-	_cleanup_(freep) char *root = xasprintf("/proc/%u/root", pid);
-
-	return open_by_path(request, root, id);
-}
-
 /* mprotect and munmap change a mapping's range with no record. */
 static int open_by_search(const struct open_request *request, struct file_id *id)
 {
-	_cleanup_(fclosep) FILE *maps = maps_open(request->tid);
+	_cleanup_(fclosep) FILE *maps = maps_open(request->root.tid);
 	char line[PATH_MAX + 128];
 	struct map_entry entry;
 
@@ -113,16 +130,16 @@ static int open_by_search(const struct open_request *request, struct file_id *id
 	return -ENOENT;
 }
 
-static int file_open(const struct open_request *request, struct file_id *id)
+int mapped_file_open(const struct open_request *request, struct file_id *id)
 {
 	int fd = open_by_range(request, request->start, request->end, id);
 
 	if (fd < 0)
-		fd = open_under(request, request->tid, id);
-	for (size_t i = 0; fd < 0 && i < OPENER_RELATIVES && request->relatives[i]; i++)
-		fd = open_under(request, request->relatives[i], id);
+		fd = open_under(request, request->root.tid, id);
+	for (size_t i = 0; fd < 0 && i < OPENER_RELATIVES && request->root.relatives[i]; i++)
+		fd = open_under(request, request->root.relatives[i], id);
 	if (fd < 0)
-		fd = open_by_path(request, "/", id);
+		fd = open_under(request, 0, id);
 	return fd < 0 ? open_by_search(request, id) : fd;
 }
 
@@ -153,28 +170,39 @@ static int maps_scan(uint32_t tid, struct buffer *text)
 	return lines && readlink(link, line, PATH_MAX) >= 0 ? 0 : -ESRCH;
 }
 
+static void task_do(const struct opener_message *message, struct opener_reply *reply, int *fds,
+		    struct buffer *text)
+{
+	if (message->task == SCAN_MAPS) {
+		reply->error = maps_scan(message->open.root.tid, text);
+		reply->text_size = text->count;
+	} else if (message->task == FIND_FILES) {
+		files_find(&message->find, reply, fds);
+	} else if (message->task == FIND_JIT) {
+		jit_find(message, reply, fds);
+	} else {
+		fds[0] = mapped_file_open(&message->open, &reply->ids[0]);
+		reply->error = MIN(fds[0], 0);
+	}
+}
+
 int opener_child_main(int socket)
 {
 	struct opener_message message;
+	int fds[OPENER_MAX_FOUND];
 
 	prctl(PR_SET_NAME, "lsprofd-opener");
-	while (io_read_all(socket, &message, sizeof(message)) == 0) {
+	while (io_receive(socket, &message, sizeof(message), fds, ARRAY_SIZE(fds)) == 0) {
 		_cleanup_(vector_freep) struct buffer text = {};
-		_cleanup_(closep) int fd = -1;
 		struct opener_reply reply = {};
 
 		alarm(2 * OPENER_SECONDS);
-		if (message.is_scan) {
-			reply.error = maps_scan(message.request.tid, &text);
-			reply.text_size = text.count;
-		} else {
-			fd = file_open(&message.request, &reply.id);
-			reply.error = MIN(fd, 0);
-		}
+		task_do(&message, &reply, fds, &text);
 		alarm(0);
-		if (io_send(socket, &reply, sizeof(reply), &fd, fd >= 0) ||
+		if (io_send(socket, &reply, sizeof(reply), fds, ARRAY_SIZE(fds)) ||
 		    io_write_all(socket, text.items, text.count))
 			return 1;
+		io_close_all(fds, ARRAY_SIZE(fds));
 	}
 	return 0;
 }

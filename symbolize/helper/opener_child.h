@@ -3,16 +3,55 @@
 
 #include "symbolize/helper/opener.h"
 
-struct opener_message {
-	uint64_t is_scan;
-	struct open_request request;
+enum opener_task {
+	OPEN_MAPPING,
+	SCAN_MAPS,
+	FIND_FILES,
+	FIND_JIT,
 };
 
-/* Comes with a descriptor, or is followed by text. */
+/* The slots for descriptors that FIND_JIT has, both ways. */
+enum jit_slot {
+	SLOT_LOG,
+	SLOT_DIRECTORY,
+	JIT_SLOTS,
+};
+
+struct opener_message {
+	uint32_t task;
+	uint32_t format;
+	union {
+		struct open_request open;
+		struct find_request find;
+		struct jit_request jit;
+	};
+};
+
+/* It comes with a descriptor for each id, or is followed by text. */
 struct opener_reply {
 	int64_t error;
-	struct file_id id;
+	struct file_id ids[OPENER_MAX_FOUND];
+	uint32_t paths[OPENER_MAX_FOUND];
+	struct jit_owner owner;
+	uint32_t format;
 	uint64_t text_size;
 };
 
 int opener_child_main(int socket);
+
+/* Returns an O_PATH descriptor of the file behind a mapping. */
+int mapped_file_open(const struct open_request *request, struct file_id *id);
+
+/* Returns an O_PATH descriptor of the thread's root directory, or for 0 the host's; or -1. */
+int root_open(uint32_t tid);
+
+/* Returns an O_PATH descriptor, or -1. The path cannot lead out of @root. */
+int open_in_root(int root, const char *path, int flags, uint64_t resolve);
+
+/* Whether reading a file there has no effect, unlike in /proc and /sys. */
+bool file_system_is_plain(int fd);
+
+void files_find(const struct find_request *request, struct opener_reply *reply, int *fds);
+
+/* @fds holds what was known, and gets what is found. */
+void jit_find(const struct opener_message *message, struct opener_reply *reply, int *fds);

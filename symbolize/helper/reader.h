@@ -7,17 +7,40 @@
 
 #include "symbolize/file_facts.h"
 #include "symbolize/helper/helper.h"
+#include "symbolize/jit/jit_log.h"
 
-/* A file that is no ELF program gives FORMAT_UNKNOWN. Returns -EFBIG past @max_rows. */
-int reader_read_table(struct helper *helper, int file, const struct file_id *id, size_t max_rows,
+/* So many addresses are asked for at once. Their names may take 2 KiB each. */
+#define READER_MAX_OFFSETS 16384
+
+struct name_request {
+	struct open_file program;
+	struct open_file debug;
+	struct open_file shared;
+	enum demangling style;
+	bool with_dwarf;
+};
+
+/*
+ * A file that is no ELF program gives FORMAT_UNKNOWN. Returns -EFBIG past @max_rows. @facts may be
+ * set despite an error.
+ */
+int reader_read_table(struct helper *helper, const struct open_file *file, size_t max_rows,
 		      struct file_facts *facts, struct unwind_table *table);
 
-/* @offsets ascend. */
-int reader_read_names(struct helper *helper, int file, const struct file_id *id,
-		      const struct u64_vector *offsets, struct name_list *list);
+/* Returns -EKEYREJECTED unless @file is the one that @link asks for. */
+int reader_read_debug(struct helper *helper, const struct open_file *file,
+		      const struct debug_link *link, struct file_facts *facts);
+
+/* If only the DWARF fails, it returns 0 with the other names, and the error in *@dwarf_error. */
+int reader_read_names(struct helper *helper, const struct name_request *request,
+		      const struct u64_vector *offsets, struct name_list *list, int *dwarf_error);
+
+/* See jit_log_scan(). */
+int reader_read_jit(struct helper *helper, const struct open_file *log,
+		    struct jit_progress *progress, struct jit_queries *queries,
+		    struct name_list *names);
 
 bool unwind_table_is_valid(const struct unwind_table *table);
-bool name_list_is_valid(const struct name_list *list);
 
 /* Says what an error from here means, for a log. */
 const char *reader_explain(int err);

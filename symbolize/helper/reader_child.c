@@ -6,90 +6,200 @@
 #include <sys/prctl.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/io.h"
+#include "base/macros.h"
+#include "symbolize/elf/identity.h"
 #include "symbolize/helper/opener.h"
 #include "symbolize/names/elf_names.h"
 #include "symbolize/unwind/table.h"
 
-static int file_map(int file, const struct file_id *id, const void **ret)
+struct reader {
+	int socket;
+	struct reader_request request;
+	struct buffer payload;
+	uint64_t now;
+	int log; /* a JIT's, which is not mapped */
+	const void *images[HELPER_MAX_FILES];
+	struct elf_file elves[HELPER_MAX_FILES];
+};
+
+/* A file system that does not answer shows here, while the daemon allows little time. */
+static int file_reopen(int file)
 {
 	/* O_NONBLOCK, since a lease on the file would make the open wait. */
 	const int flags = O_RDONLY | O_NOCTTY | O_NONBLOCK;
 	_cleanup_(closep) int fd = -1;
-	struct file_id now;
 	char path[32], first;
 
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
 	fd = open(path, flags | O_NOATIME);
 	if (fd < 0 && errno == EPERM)
 		fd = open(path, flags);
-	if (fd < 0 || read(fd, &first, 1) < 0)
-		return -errno;
+	return fd < 0 || read(fd, &first, 1) < 0 ? -errno : take_fd(&fd);
+}
+
+static int file_map(int file, const struct file_id *id, const void **ret)
+{
+	_cleanup_(closep) int fd = id->size > MAX_FILE_SIZE ? -EOVERFLOW : file_reopen(file);
+	struct file_id now;
+
+	if (fd < 0)
+		return fd;
 	if (file_id_read(fd, &now, NULL) || !file_id_same_content(id, &now))
 		return -ESTALE;
 	*ret = mmap(NULL, id->size, PROT_READ, MAP_PRIVATE, fd, 0);
 	return *ret == MAP_FAILED ? -errno : 0;
 }
 
-static int reply_send(int socket, const struct reader_reply *reply, const void *first,
-		      size_t first_size, const void *second, size_t second_size)
+static int files_open(struct reader *reader, const int *files)
 {
-	int err = io_write_all(socket, reply, sizeof(*reply));
+	int err = files[0] < 0 ? -EMFILE : 0;
 
-	err = err ?: io_write_all(socket, first, reply->counts[0] * first_size);
-	return err ?: io_write_all(socket, second, reply->counts[1] * second_size);
+	if (reader->request.kind == READ_JIT) {
+		reader->log = err ?: file_reopen(files[0]);
+		return MIN(reader->log, 0);
+	}
+	for (size_t i = 0; i < HELPER_MAX_FILES && !err; i++)
+		if (files[i] >= 0)
+			err = file_map(files[i], &reader->request.ids[i], &reader->images[i]);
+	return err;
 }
 
-static int table_send(int socket, struct elf_file *elf)
+/* NULL if there is no such file, or it is no ELF file. */
+static struct elf_file *elf_get(struct reader *reader, size_t index, bool needs_code)
+{
+	struct elf_file *elf = &reader->elves[index];
+
+	if (!reader->images[index] ||
+	    (needs_code ? elf_file_init : elf_file_init_any)(elf, reader->images[index],
+							     reader->request.ids[index].size))
+		return NULL;
+	return elf;
+}
+
+static int error_send(const struct reader *reader, int64_t err)
+{
+	return io_write_all(reader->socket, &err, sizeof(err));
+}
+
+static int part_send(const struct reader *reader, const void *data, size_t size)
+{
+	return io_write_all(reader->socket, &(int64_t){ (int64_t)size }, sizeof(int64_t)) ?:
+		       io_write_all(reader->socket, data, size);
+}
+
+#define vector_send(reader, v) part_send(reader, (v)->items, (v)->count *vector_item_size(v))
+
+static int list_send(const struct reader *reader, struct name_list *list)
+{
+	_cleanup_(vector_freep) struct buffer bytes = {};
+
+	name_list_encode(list, &bytes);
+	name_list_deinit(list);
+	return vector_send(reader, &bytes);
+}
+
+static int table_send(struct reader *reader)
 {
 	_cleanup_(unwind_table_deinit) struct unwind_table table = {};
-	struct reader_reply reply = {};
+	struct elf_file *elf = elf_get(reader, 0, true);
+	struct file_facts first = {}, facts = {};
 
-	unwind_table_build(elf, &reply.facts, &table);
-	reply.counts[0] = table.rules.count;
-	reply.counts[1] = table.rows.count;
-	return reply_send(socket, &reply, table.rules.items, sizeof(struct unwind_rule),
-			  table.rows.items, sizeof(struct table_row));
+	/* With these, the file has names even if its table is too much for the reader. */
+	if (elf)
+		elf_identify(elf, &first);
+	if (part_send(reader, &first, sizeof(first)) || !elf)
+		return 0;
+	unwind_table_build(elf, &facts, &table);
+	return part_send(reader, &facts, sizeof(facts))	 ?:
+		       vector_send(reader, &table.rules) ?:
+							   vector_send(reader, &table.rows);
 }
 
-static int names_send(int socket, struct elf_file *elf, const struct u64_vector *offsets)
+static int debug_facts_send(struct reader *reader)
 {
+	struct elf_file *elf = elf_get(reader, 0, false);
+	struct file_facts facts = {};
+
+	if (elf)
+		elf_identify(elf, &facts);
+	if (!elf || !elf_matches_link(elf, &facts, &reader->request.link))
+		return error_send(reader, -EKEYREJECTED);
+	return part_send(reader, &facts, sizeof(facts));
+}
+
+/* The first list goes out before DWARF is touched, so it stands whatever happens then. */
+static int names_send(struct reader *reader)
+{
+	struct name_sources sources = { elf_get(reader, 0, true), elf_get(reader, 1, false),
+					elf_get(reader, 2, false), reader->request.style };
+	struct u64_vector offsets = { (uint64_t *)reader->payload.items,
+				      reader->payload.count / sizeof(uint64_t), 0 };
+	_cleanup_(elf_names_deinit) struct elf_names names = {};
+	struct name_list list = {};
+	int err;
+
+	if (!sources.program)
+		return error_send(reader, -ENOEXEC);
+	elf_names_init(&names, &sources, &offsets);
+	elf_names_list(&names, &list);
+	err = list_send(reader, &list);
+	if (err || !reader->request.with_dwarf)
+		return err;
+	err = elf_names_add_dwarf(&names);
+	if (err)
+		return error_send(reader, err);
+	elf_names_list(&names, &list);
+	return list_send(reader, &list);
+}
+
+static int jit_names_send(struct reader *reader)
+{
+	struct jit_queries queries = { (struct jit_query *)reader->payload.items,
+				       reader->payload.count / sizeof(struct jit_query), 0 };
+	struct jit_progress *progress = &reader->request.progress;
 	_cleanup_(name_list_deinit) struct name_list list = {};
-	struct reader_reply reply = {};
 
-	elf_names_find(elf, offsets, &list);
-	reply.counts[0] = list.ranges.count;
-	reply.counts[1] = list.text.count;
-	return reply_send(socket, &reply, list.ranges.items, sizeof(struct name_range),
-			  list.text.items, 1);
+	jit_log_scan(reader->log, reader->request.ids[0].size, reader->now, progress, &queries,
+		     &list);
+	return part_send(reader, progress, sizeof(*progress)) ?:
+		       vector_send(reader, &queries)	      ?:
+								list_send(reader, &list);
 }
 
-int reader_child_main(int socket, int file, scmp_filter_ctx filter, uint64_t memory_limit)
+static void reader_deinit(struct reader *reader)
 {
-	_cleanup_(vector_freep) struct u64_vector offsets = {};
-	_cleanup_(elf_file_deinit) struct elf_file elf = {};
-	struct reader_request request;
-	const void *image = NULL;
+	vector_free(&reader->payload);
+	for (size_t i = 0; i < HELPER_MAX_FILES; i++)
+		elf_file_deinit(&reader->elves[i]);
+}
+
+int reader_child_main(int socket, int *files, scmp_filter_ctx filter, uint64_t memory_limit)
+{
+	static int (*const answers[])(struct reader *) = { [READ_TABLE] = table_send,
+							   [READ_DEBUG] = debug_facts_send,
+							   [READ_NAMES] = names_send,
+							   [READ_JIT] = jit_names_send };
+	_cleanup_(reader_deinit) struct reader reader = { .socket = socket, .now = clock_now() };
+	const struct reader_request *request = &reader.request;
 	int32_t err;
 
 	prctl(PR_SET_NAME, "lsprofd-reader");
 	alarm(SANDBOX_SECONDS);
-	if (io_read_all(socket, &request, sizeof(request)) ||
-	    request.offset_count > READER_MAX_OFFSETS)
+	if (io_read_all(socket, &reader.request, sizeof(reader.request)) ||
+	    request->kind >= ARRAY_SIZE(answers) || request->payload_size > READER_MAX_PAYLOAD)
 		return 1;
-	vector_reserve(&offsets, request.offset_count);
-	offsets.count = request.offset_count;
-	if (io_read_all(socket, offsets.items, offsets.count * sizeof(uint64_t)))
+	vector_reserve(&reader.payload, request->payload_size);
+	reader.payload.count = request->payload_size;
+	if (io_read_all(socket, reader.payload.items, reader.payload.count))
 		return 1;
 
-	err = file_map(file, &request.id, &image);
-	close(file);
+	err = files_open(&reader, files);
+	io_close_all(files, HELPER_MAX_FILES);
 	if (!err && sandbox_enter(filter, memory_limit))
 		err = -ENOSYS;
 	if (io_write_all(socket, &err, sizeof(err)) || err)
 		return 1;
-
-	if (elf_file_init(&elf, image, request.id.size))
-		return reply_send(socket, &(struct reader_reply){}, NULL, 0, NULL, 0) != 0;
-	return (offsets.count ? names_send(socket, &elf, &offsets) : table_send(socket, &elf)) != 0;
+	return answers[request->kind](&reader) != 0;
 }

@@ -2,24 +2,33 @@
 #pragma once
 
 #include "symbolize/file_facts.h"
+#include "symbolize/helper/helper.h"
 #include "symbolize/helper/sandbox.h"
+#include "symbolize/jit/jit_log.h"
 
-#define READER_MAX_OFFSETS (1UL << 20)
-
-/* With no offsets after it, it asks for the table; else for their names. */
-struct reader_request {
-	struct file_id id;
-	uint64_t offset_count;
-};
+#define READER_MAX_PAYLOAD (64UL << 20)
 
 /*
- * The child first sends an int32_t: 0 once it has read from the file and is in its sandbox, or an
- * errno. Then come this, and two arrays: rules and rows, or ranges and text.
+ * The child first sends an int32_t: 0 once it has read from its files and is in its sandbox, or an
+ * errno. Then come the parts that each kind lists, each after its size or an errno as an int64_t.
  */
-struct reader_reply {
-	struct file_facts facts;
-	uint64_t counts[2];
+enum reader_kind {
+	READ_TABLE, /* facts; for a program then facts with the coverage, rules and rows */
+	READ_DEBUG, /* facts, or -EKEYREJECTED if it does not match the link */
+	READ_NAMES, /* from offsets: a list without DWARF, and one with it if that is wanted */
+	READ_JIT,   /* from queries: the progress, the queries and a list */
 };
 
-/* @file may be an O_PATH descriptor. Returns the exit status. */
-int reader_child_main(int socket, int file, scmp_filter_ctx filter, uint64_t memory_limit);
+/* The payload follows it. */
+struct reader_request {
+	uint32_t kind;
+	uint32_t style;
+	uint64_t with_dwarf;
+	struct file_id ids[HELPER_MAX_FILES];
+	struct debug_link link;
+	struct jit_progress progress;
+	uint64_t payload_size;
+};
+
+/* @files may be O_PATH descriptors. Returns the exit status. */
+int reader_child_main(int socket, int *files, scmp_filter_ctx filter, uint64_t memory_limit);

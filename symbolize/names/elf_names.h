@@ -1,9 +1,31 @@
-/* Names the few addresses that were sampled, in one pass and with no index of the symbols. */
+/* Names the few addresses of a file that were sampled, from all that can say something of them. */
 #pragma once
 
-#include "symbolize/elf/elf_file.h"
-#include "symbolize/file_facts.h"
+#include "symbolize/names/query.h"
 
-/* Gives @list, which starts zeroed, a range for each of the ascending file @offsets. */
-void elf_names_find(struct elf_file *file, const struct u64_vector *offsets,
-		    struct name_list *list);
+struct name_sources {
+	struct elf_file *program;
+	struct elf_file *debug;	 /* or NULL */
+	struct elf_file *shared; /* or NULL; dwz's file for whichever has the DWARF */
+	enum demangling style;
+};
+
+struct elf_names {
+	struct name_sources sources;
+	struct elf_file mini;	    /* MiniDebugInfo */
+	struct elf_file *tables[3]; /* the files that have symbols */
+	size_t table_count;
+	struct queries queries;
+	struct u64_vector names; /* by the number of a symbol: that of its name */
+};
+
+/* Uses all sources but DWARF, which may take long. @offsets are in the file, and distinct. */
+void elf_names_init(struct elf_names *names, const struct name_sources *sources,
+		    const struct u64_vector *offsets);
+void elf_names_deinit(struct elf_names *names);
+
+/* Returns -ENOENT if DWARF has nothing to add, or an error of dwarf_names_resolve(). */
+int elf_names_add_dwarf(struct elf_names *names);
+
+/* Gives @list, which starts zeroed, a range for each offset. */
+void elf_names_list(struct elf_names *names, struct name_list *list);

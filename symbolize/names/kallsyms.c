@@ -80,7 +80,7 @@ bool kallsyms_is_readable(void)
 	return false;
 }
 
-void kallsyms_load(struct kallsyms *table, FILE *file)
+void kallsyms_load(struct kallsyms *table, FILE *file, const struct u64_vector *ends)
 {
 	char line[1024];
 
@@ -88,7 +88,17 @@ void kallsyms_load(struct kallsyms *table, FILE *file)
 	interner_add_string(&table->modules, "kernel");
 	while (table->symbols.count < MAX_SYMBOLS && fgets(line, sizeof(line), file))
 		line_add(table, line);
+	vector_foreach(end, ends)
+		vector_push(&table->symbols,
+			    (struct kernel_symbol){ .address = *end, .rank = RANK_END });
 	vector_sort(&table->symbols, symbol_compare);
+}
+
+void kallsyms_remove(struct kallsyms *table, uint64_t address)
+{
+	for (size_t count = vector_upper_bound(&table->symbols, address, address);
+	     count && table->symbols.items[count - 1].address == address; count--)
+		table->symbols.items[count - 1].rank = RANK_END;
 }
 
 struct kernel_name kallsyms_find(const struct kallsyms *table, uint64_t address)

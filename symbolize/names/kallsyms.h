@@ -28,9 +28,12 @@ struct kernel_name {
 /* Whether /proc/kallsyms shows this process the addresses. */
 bool kallsyms_is_readable(void);
 
-/* Replaces @table with the text of /proc/kallsyms. */
-void kallsyms_load(struct kallsyms *table, FILE *file);
+/* Replaces @table with the text of /proc/kallsyms. That has no sizes, but code stops at @ends. */
+void kallsyms_load(struct kallsyms *table, FILE *file, const struct u64_vector *ends);
 void kallsyms_deinit(struct kallsyms *table);
+
+/* The code that started at @address is gone. */
+void kallsyms_remove(struct kallsyms *table, uint64_t address);
 
 struct kernel_name kallsyms_find(const struct kallsyms *table, uint64_t address);
 

@@ -217,7 +217,7 @@ static void read_in_order(struct parser *parser, bool ends_at_terminator)
 static void read_by_index(struct parser *parser, const GElf_Phdr *segment)
 {
 	struct elf_section index = { elf_memory_at(parser->file, segment->p_vaddr),
-				     segment->p_vaddr };
+				     segment->p_vaddr, 0 };
 	struct elf_section *section = &parser->records->section;
 	struct cursor cursor = index.data;
 	const uint8_t *head = cursor_bytes(&cursor, 4);

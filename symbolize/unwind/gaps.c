@@ -229,7 +229,7 @@ void gaps_fill(struct code_map *map, struct elf_file *file)
 	struct filler filler = { .map = map, .file = file };
 	uint64_t entry;
 
-	elf_symbols_visit(file, symbol_note, &filler);
+	elf_symbols_visit(file, file, symbol_note, &filler);
 	u64_vector_sort_unique(&filler.symbols);
 	entry = entry_point(&filler);
 	corrections_apply(map, file, entry);

@@ -178,7 +178,7 @@ static void phase_step(struct converter *converter, const struct instruction *in
 		converter->phase = PHASE_HOME;
 }
 
-static void assembly_stretch_add(struct converter *converter, const struct go_frame_size *stretch)
+static void assembly_stretch_add(struct converter *converter, const struct go_stretch *stretch)
 {
 	struct instruction instruction;
 
@@ -191,11 +191,11 @@ static void assembly_stretch_add(struct converter *converter, const struct go_fr
 			converter->phase = PHASE_CLONING;
 		if (instruction_calls(&instruction) && converter->phase == PHASE_AWAY)
 			converter->phase = PHASE_CALLED;
-		add(converter, at, at + instruction.length, phase_rule(converter, stretch->size));
+		add(converter, at, at + instruction.length, phase_rule(converter, stretch->value));
 		phase_step(converter, &instruction, at + instruction.length == stretch->end);
 
 		/* Code that makes its own frame, for C's sake, keeps the link register anywhere. */
-		if (stretch->size && saved->base == BASE_SP && is_named(converter, "crosscall2"))
+		if (stretch->value && saved->base == BASE_SP && is_named(converter, "crosscall2"))
 			converter->return_address = place_at(PLACE_SP, saved->offset);
 	}
 }
@@ -204,7 +204,7 @@ static void function_add(struct converter *converter)
 {
 	struct go_function *function = &converter->function;
 	bool is_c_entry = is_named(converter, "crosscall2");
-	struct go_frame_size stretch = {};
+	struct go_stretch stretch = {};
 
 	/* A signal handler is marked as a top frame too, but its trampoline leads on. */
 	if (converter->map->bounds_only ||
@@ -221,12 +221,12 @@ static void function_add(struct converter *converter)
 		    signal_trampoline_end(converter->file, function->start),
 		    (struct unwind_rule){ .kind = RULE_SIGNAL });
 
-	while (go_frame_size_next(converter->table, function, &stretch)) {
+	while (go_stretch_next(converter->table, function, &function->frame_sizes, &stretch)) {
 		if (function->flags & GO_WRITES_SP || is_c_entry)
 			assembly_stretch_add(converter, &stretch);
 		else
 			add(converter, stretch.start, stretch.end,
-			    frame_rule(converter, stretch.size));
+			    frame_rule(converter, stretch.value));
 	}
 }
 

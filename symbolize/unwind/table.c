@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/macros.h"
+#include "symbolize/elf/identity.h"
 #include "symbolize/unwind/cfi_rules.h"
 #include "symbolize/unwind/gaps.h"
 #include "symbolize/unwind/go_rules.h"
@@ -25,32 +26,6 @@ void code_map_add_records(struct code_map *map, struct elf_file *file)
 		go_rules_add(map, file, &go);
 	else
 		cfi_add(map, file, cfi_records_from_debug_frame);
-}
-
-static int segment_compare(const void *a, const void *b)
-{
-	return COMPARE(((const struct code_segment *)a)->offset,
-		       ((const struct code_segment *)b)->offset);
-}
-
-static void facts_fill(struct elf_file *file, struct file_facts *facts)
-{
-	struct cursor id = elf_build_id(file);
-	struct go_table go;
-
-	facts->format = elf_is_native(file) ? FORMAT_NATIVE_ELF : FORMAT_FOREIGN_ELF;
-	facts->build_id_size = MIN(cursor_left(&id), MAX_BUILD_ID_SIZE);
-	if (facts->build_id_size)
-		memcpy(facts->build_id, id.position, facts->build_id_size);
-	facts->name_sources = (elf_has_section(file, ".symtab") ? NAMES_FROM_SYMTAB : 0) |
-			      (elf_has_section(file, ".dynsym") ? NAMES_FROM_DYNSYM : 0) |
-			      (go_table_find(file, &go) == 0 ? NAMES_FROM_GO : 0);
-	vector_foreach(segment, &file->code)
-		if (facts->segment_count < MAX_CODE_SEGMENTS)
-			facts->segments[facts->segment_count++] =
-				(struct code_segment){ segment->p_offset, segment->p_vaddr,
-						       segment->p_filesz };
-	qsort(facts->segments, facts->segment_count, sizeof(facts->segments[0]), segment_compare);
 }
 
 static void row_add(struct unwind_table *table, uint64_t offset, uint32_t rule)
@@ -95,7 +70,7 @@ void unwind_table_build(struct elf_file *file, struct file_facts *facts, struct 
 	_cleanup_(code_map_deinit) struct code_map map;
 
 	code_map_init(&map, false);
-	facts_fill(file, facts);
+	elf_identify(file, facts);
 	if (elf_is_native(file)) {
 		code_map_add_records(&map, file);
 		gaps_fill(&map, file);

@@ -1,0 +1,15 @@
+/* How code gets its names. */
+#pragma once
+
+#include "symbolize/cache/cache_folder.h"
+#include "symbolize/name_list.h"
+
+struct name_settings {
+	bool addresses_only;
+	enum demangling style;
+	struct string_vector debug_folders;
+	struct string_vector debuginfod_urls; /* they need the cache */
+	struct cache_folder *cache;	      /* or NULL */
+	uint64_t search_interval;	      /* for debug files, while a file is being sampled */
+	uint64_t download_patience;	      /* when sampling ends */
+};

@@ -1,0 +1,61 @@
+/* The processes whose generated code has been sampled, and their perf maps or jitdump files. */
+#pragma once
+
+#include "daemon/processes/space.h"
+#include "daemon/sampling/timeline.h"
+#include "symbolize/jit/jit_cache.h"
+
+struct jit_key {
+	uint64_t pid;
+	struct process_identity identity;
+};
+
+struct jit {
+	struct jit_key key;
+	uint32_t holds;
+	uint64_t last_used;
+	/* Changes whenever an address may have come to mean other code. */
+	uint64_t serial;
+	uint64_t serial_since;
+
+	struct jit_place place;
+	uint64_t checked_at; /* the place is at least as new as this */
+	uint64_t check_at;   /* without a log, or after a failure: when to look again */
+	bool is_checking;
+	bool is_stuck;
+	bool has_failed; /* to be read */
+	bool reported;
+
+	bool is_naming; /* a job has what follows */
+	struct jit_cache cache;
+	struct file_id cached_id;
+};
+
+struct jits {
+	struct hashmap by_key;
+	struct files *files;
+};
+
+/* NULL if there is none. */
+struct jit *jits_find(const struct jits *jits, const struct sample_record *record);
+
+/* Returns whether the process's log has been looked at since the sample. If not, a job is at it. */
+bool jits_prepare(struct jits *jits, const struct sample_record *record, const struct space *space);
+
+/* The same for @time, for a process that may be gone. */
+bool jit_refresh(struct jits *jits, struct jit *jit, uint64_t time);
+
+/* Which of the log's entries came before a sample that has just been prepared. */
+uint64_t jit_moment(const struct jit *jit, uint64_t time);
+
+/* Logs the first problem of each process. */
+void jit_report(struct jits *jits, struct jit *jit, const char *reason);
+
+/* Forgets those that are gone or idle, and names past the budget. Call it about once a second. */
+void jits_tend(struct jits *jits);
+void jits_deinit(struct jits *jits);
+
+/* Whether @path is that of a jitdump file, which a runtime maps so that profilers find it. */
+bool jit_path_is_dump(const char *path);
+
+#define JIT_REFUSED "its perf map is a link, is no regular file, or belongs to another user"

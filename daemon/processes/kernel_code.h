@@ -1,0 +1,43 @@
+/*
+ * The code that has come to the kernel since sampling began, BPF programs above all, as of the
+ * timeline's horizon. A program may be gone, and another in its place, before kallsyms is read.
+ */
+#pragma once
+
+#include "daemon/sampling/timeline.h"
+
+struct kernel_program {
+	uint64_t start;
+	uint64_t end;
+	uint64_t serial;
+	const char *module;
+	char *name;
+};
+
+struct kernel_code {
+	VECTOR(struct kernel_program) programs; /* in order of address */
+	uint64_t serial;			/* of all other code; changes when that does */
+	uint64_t text_start;			/* of the built-in code, once it is known */
+	uint64_t text_end;
+	bool was_sampled_outside; /* of that and of the programs */
+
+	/* What kallsyms has yet to be told. */
+	struct u64_vector removed;
+	bool needs_reload;
+};
+
+void kernel_code_deinit(struct kernel_code *code);
+
+/* Takes an EVENT_KERNEL_CODE. @serial is a new one. */
+void kernel_code_apply(struct kernel_code *code, const struct event *event, uint64_t serial);
+
+/* Records were lost. */
+void kernel_code_forget(struct kernel_code *code);
+
+/* NULL if @address is in none. */
+const struct kernel_program *kernel_code_find(const struct kernel_code *code, uint64_t address);
+
+static inline const char *kernel_code_module(const struct kernel_code_change *change)
+{
+	return change->is_bpf ? "bpf" : "kernel";
+}

@@ -1,0 +1,240 @@
+#include "daemon/profiling/locations.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "daemon/files/tables.h"
+#include "symbolize/names/demangle.h"
+
+#define SERIAL_MARKER 0
+#define SERIAL_KERNEL 1
+#define SERIAL_UNOPENED (1UL << 63)
+
+/* The upper half of the address space. */
+#define KERNEL_START (1UL << 63)
+
+#define JIT_NAME "[jit]"
+
+struct frame_key {
+	uint64_t serial;
+	uint64_t offset;
+};
+
+/* Returns whether the frame is new, and so has a blank location. */
+static bool frame_add(struct window *window, struct frame_key key, uint32_t *location)
+{
+	*location = interner_add(&window->frames, &key, sizeof(key));
+	if (*location < window->profile->locations.count)
+		return false;
+	profile_add_location(window->profile,
+			     (struct profile_location){ key.offset, PROFILE_NONE, 0 });
+	return true;
+}
+
+static void name_set(struct window *window, uint32_t location, const char *name)
+{
+	window->profile->locations.items[location].lines = profile_add_name(window->profile, name);
+}
+
+static void mapping_set(struct window *window, uint32_t location, const char *path,
+			struct profile_mapping mapping)
+{
+	mapping.path = profile_add_string(window->profile, path);
+	window->profile->locations.items[location].mapping =
+		profile_add_mapping(window->profile, &mapping);
+}
+
+/* Names come after their samples were counted against the limit, so they get some more. */
+static bool has_room_for_names(const struct window *window)
+{
+	return window_memory(window) < window->settings->memory_limit / 4 * 5;
+}
+
+void location_name_kernel(struct window *window, uint32_t location, const char *name,
+			  const char *module)
+{
+	_cleanup_(freep) char *path = xasprintf("[%s]", module);
+	_cleanup_(vector_freep) struct buffer shown = {};
+	struct profile_line line = {};
+
+	mapping_set(window, location, path,
+		    (struct profile_mapping){
+			    .start = KERNEL_START, .limit = UINT64_MAX, .is_kernel = true });
+	/* Parts of the kernel are in Rust. A C function keeps the suffix that other tools show. */
+	name = name ?: path;
+	demangle(name,
+		 text_after(name, "_R") ? window->settings->files->settings->style : DEMANGLE_NONE,
+		 &shown);
+	line.function = profile_add_function(window->profile, buffer_string(&shown), name, "", 0);
+	window->profile->locations.items[location].lines =
+		profile_add_lines(window->profile, &line, 1);
+}
+
+void location_name_jit(struct window *window, uint32_t location, const char *name)
+{
+	mapping_set(window, location, JIT_NAME, (struct profile_mapping){ .limit = INT64_MAX });
+	name_set(window, location, name && has_room_for_names(window) ? name : JIT_NAME);
+}
+
+uint32_t location_of_marker(struct window *window, unsigned int marker)
+{
+	static const char *const names[] = { JIT_NAME, "[unknown]", "[kernel]", "[lost]" };
+	uint32_t location;
+	char text[64];
+
+	if (!frame_add(window, (struct frame_key){ SERIAL_MARKER, marker }, &location))
+		return location;
+	window->profile->locations.items[location].address = 0;
+	if (marker < STOP_COUNT)
+		snprintf(text, sizeof(text), PROFILE_TRUNCATED "%s]", stop_text(marker));
+	if (marker == MARKER_KERNEL)
+		location_name_kernel(window, location, NULL, "kernel");
+	else
+		name_set(window, location, marker < STOP_COUNT ? text : names[marker - STOP_COUNT]);
+	return location;
+}
+
+static char *address_name(const char *path, uint64_t address)
+{
+	return xasprintf("%s+0x%lx", text_base_name(path), address);
+}
+
+void location_name(struct window *window, const struct unnamed *unnamed,
+		   const struct name_list *names)
+{
+	const struct name_range *range = name_list_find(names, unnamed->offset);
+	struct profile_location *location = &window->profile->locations.items[unnamed->location];
+	_cleanup_(freep) char *made_up =
+		address_name(unnamed->file->path,
+			     range && range->function ? range->function : location->address);
+	struct profile_line lines[MAX_INLINE_DEPTH];
+
+	if (!range || !range->depth || !has_room_for_names(window)) {
+		name_set(window, unnamed->location, made_up);
+		return;
+	}
+	for (size_t i = 0; i < range->depth; i++) {
+		struct source_frame frame = name_list_frame(names, range, i);
+
+		lines[i].function = profile_add_function(
+			window->profile, *frame.name ? frame.name : made_up,
+			*frame.name ? frame.symbol : made_up, frame.file, frame.start_line);
+		lines[i].line = frame.line;
+	}
+	location->lines = profile_add_lines(window->profile, lines, range->depth);
+}
+
+/* No viewer has the vDSO, so it is always named. */
+static bool is_left_unnamed(const struct window *window, const struct file *file)
+{
+	const struct files *files = window->settings->files;
+
+	return !file->facts.format || (files->settings->addresses_only && file != files->vdso);
+}
+
+/* Code is placed at its file's own addresses, so that all processes share its locations. */
+static void location_place(struct window *window, uint32_t number, const struct file *file)
+{
+	struct profile_location *location = &window->profile->locations.items[number];
+	const struct code_segment *segment = file_facts_segment(&file->facts, location->address);
+	struct profile_mapping mapping = { .limit = INT64_MAX };
+	char build_id[BUILD_ID_TEXT_SIZE];
+
+	if (segment) {
+		uint64_t slack = MIN(segment->offset % 4096, segment->address);
+
+		mapping.start = segment->address - slack;
+		mapping.limit = segment->address + segment->size;
+		mapping.offset = segment->offset - slack;
+		mapping.is_unnamed = is_left_unnamed(window, file);
+		location->address += segment->address - segment->offset;
+	}
+	build_id_format(&file->facts.build_id, build_id);
+	mapping.build_id = profile_add_string(window->profile, build_id);
+	mapping_set(window, number, file->path, mapping);
+}
+
+static struct frame_key frame_key(const struct mapping *mapping, uint64_t pc)
+{
+	return (struct frame_key){ mapping->file ? mapping->file->serial :
+						   SERIAL_UNOPENED | mapping->source->key.path_hash,
+				   pc - mapping->bias };
+}
+
+bool location_needs_file(const struct window *window, const struct mapping *mapping, uint64_t pc)
+{
+	struct frame_key key;
+
+	if (!mapping->file || is_left_unnamed(window, mapping->file))
+		return false;
+	key = frame_key(mapping, pc);
+	return interner_find(&window->frames, &key, sizeof(key)) == INTERNER_MISSING &&
+	       !name_list_find(&mapping->file->names, key.offset);
+}
+
+static uint32_t location_in_jit(struct window *window, const struct finished_sample *finished,
+				uint64_t pc)
+{
+	struct unnamed unnamed = { .jit = finished->jit, .offset = pc };
+
+	if (!unnamed.jit)
+		return location_of_marker(window, MARKER_JIT);
+	if (frame_add(window, (struct frame_key){ unnamed.jit->serial, pc }, &unnamed.location)) {
+		unnamed.moment = jit_moment(unnamed.jit, finished->sample->record.header.time);
+		unnamed.jit->holds++;
+		vector_push(&window->unnamed_in_jits, unnamed);
+	}
+	return unnamed.location;
+}
+
+uint32_t location_in_process(struct window *window, const struct finished_sample *finished,
+			     const struct mapping *mapping, uint64_t pc)
+{
+	struct unnamed unnamed;
+
+	if (!mapping)
+		return location_of_marker(window, MARKER_UNKNOWN);
+	if (mapping_is_jit(mapping))
+		return location_in_jit(window, finished, pc);
+	unnamed = (struct unnamed){ .file = mapping->file, .offset = pc - mapping->bias };
+	if (!frame_add(window, frame_key(mapping, pc), &unnamed.location))
+		return unnamed.location;
+
+	if (!unnamed.file) {
+		_cleanup_(freep) char *name = address_name(mapping->source->path, unnamed.offset);
+
+		mapping_set(window, unnamed.location, mapping->source->path,
+			    (struct profile_mapping){ .limit = INT64_MAX });
+		name_set(window, unnamed.location, name);
+		return unnamed.location;
+	}
+	location_place(window, unnamed.location, unnamed.file);
+	if (is_left_unnamed(window, unnamed.file) ||
+	    name_list_find(&unnamed.file->names, unnamed.offset)) {
+		location_name(window, &unnamed, &unnamed.file->names);
+	} else {
+		file_hold(unnamed.file);
+		vector_push(&window->unnamed, unnamed);
+	}
+	return unnamed.location;
+}
+
+uint32_t location_in_kernel(struct window *window, uint64_t address)
+{
+	struct kernel_code *code = window->settings->kernel_code;
+	bool is_built_in = address >= code->text_start && address < code->text_end;
+	const struct kernel_program *program = is_built_in ? NULL : kernel_code_find(code, address);
+	uint64_t serial = program		       ? program->serial :
+			  is_built_in || !code->serial ? SERIAL_KERNEL :
+							 code->serial;
+	uint32_t location;
+
+	code->was_sampled_outside |= !is_built_in && !program;
+	if (!frame_add(window, (struct frame_key){ serial, address }, &location))
+		return location;
+	if (program)
+		location_name_kernel(window, location, program->name, program->module);
+	else
+		vector_push(&window->unnamed_in_kernel,
+			    (struct unnamed){ .offset = address, .location = location });
+	return location;
+}

@@ -1,0 +1,31 @@
+/* Gives each distinct frame of a window its location, and later its name. */
+#pragma once
+
+#include "daemon/profiling/window.h"
+
+/* Beside the values of enum stop. */
+enum marker {
+	MARKER_JIT = STOP_COUNT,
+	MARKER_UNKNOWN,
+	MARKER_KERNEL,
+	MARKER_LOST,
+};
+
+uint32_t location_of_marker(struct window *window, unsigned int marker);
+
+/* A new location is named at once if it can be, and is otherwise listed as unnamed. */
+uint32_t location_in_kernel(struct window *window, uint64_t address);
+uint32_t location_in_process(struct window *window, const struct finished_sample *finished,
+			     const struct mapping *mapping, uint64_t pc);
+
+/* Whether a frame at @pc in @mapping would have to be named from the file. */
+bool location_needs_file(const struct window *window, const struct mapping *mapping, uint64_t pc);
+
+/* Names a location in a file from @names, which may lack it. */
+void location_name(struct window *window, const struct unnamed *unnamed,
+		   const struct name_list *names);
+
+/* @name is NULL if there is none. */
+void location_name_kernel(struct window *window, uint32_t location, const char *name,
+			  const char *module);
+void location_name_jit(struct window *window, uint32_t location, const char *name);

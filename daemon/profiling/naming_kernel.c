@@ -1,0 +1,144 @@
+/* Names locations in the kernel from kallsyms, which is read again when its modules change. */
+#include <bpf/bpf.h>
+
+#include "base/alloc.h"
+#include "base/hash.h"
+#include "base/io.h"
+#include "daemon/profiling/naming.h"
+
+#define MAX_SUBPROGRAMS 256
+
+struct kernel_job {
+	struct job job;
+	struct namer *namer;
+	struct window *window;
+	struct unnamed_vector unnamed;
+	struct u64_vector removed;
+	bool looks_outside;
+	bool needs_reload;
+	bool has_reloaded;
+};
+
+/* No record tells of a module. Each line of /proc/modules ends with its address. */
+static bool modules_have_changed(struct namer *namer)
+{
+	_cleanup_(vector_freep) struct buffer text = {}, layout = {};
+	uint64_t before = namer->modules_hash;
+
+	io_read_file("/proc/modules", 4 * MIB, &text);
+	for (char *rest = buffer_string(&text), *line; (line = strsep(&rest, "\n"));) {
+		buffer_append(&layout, line, strcspn(line, " "));
+		buffer_append_string(&layout, strstr(line, " 0x") ?: "");
+	}
+	namer->modules_hash = hash_bytes(layout.items, layout.count);
+	return namer->modules_hash != before;
+}
+
+/* Seccomp and socket filters lie among the BPF programs, and have no symbols to end those. */
+static void program_ends_list(struct u64_vector *ends)
+{
+	for (uint32_t id = 0; bpf_prog_get_next_id(id, &id) == 0;) {
+		_cleanup_(closep) int fd = bpf_prog_get_fd_by_id(id);
+		uint64_t starts[MAX_SUBPROGRAMS] = {};
+		uint32_t sizes[MAX_SUBPROGRAMS] = {}, size = sizeof(struct bpf_prog_info);
+		struct bpf_prog_info info = { .nr_jited_ksyms = MAX_SUBPROGRAMS,
+					      .nr_jited_func_lens = MAX_SUBPROGRAMS,
+					      .jited_ksyms = (uintptr_t)starts,
+					      .jited_func_lens = (uintptr_t)sizes };
+
+		if (fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &size))
+			continue;
+		for (size_t i = 0; i < MAX_SUBPROGRAMS && starts[i] && sizes[i]; i++)
+			vector_push(ends, starts[i] + sizes[i]);
+	}
+}
+
+static void table_load(struct kallsyms *table)
+{
+	_cleanup_(fclosep) FILE *file = fopen("/proc/kallsyms", "re");
+	_cleanup_(vector_freep) struct u64_vector ends = {};
+
+	program_ends_list(&ends);
+	if (file)
+		kallsyms_load(table, file, &ends);
+}
+
+static void job_run(struct job *base)
+{
+	struct kernel_job *job = (struct kernel_job *)base;
+
+	vector_foreach(address, &job->removed)
+		kallsyms_remove(&job->namer->kallsyms, *address);
+	vector_foreach(unnamed, &job->unnamed)
+		job->looks_outside |= !kallsyms_is_built_in(&job->namer->kallsyms, unnamed->offset);
+	job->has_reloaded =
+		job->looks_outside && (modules_have_changed(job->namer) || job->needs_reload);
+	if (job->has_reloaded)
+		table_load(&job->namer->kallsyms);
+}
+
+static void job_finish(struct job *base)
+{
+	struct kernel_job *job = (struct kernel_job *)base;
+	struct namer *namer = job->namer;
+	struct kernel_code *code = namer->kernel_code;
+
+	namer->kernel_busy = false;
+	code->needs_reload |= job->needs_reload && !job->has_reloaded;
+	if (job->has_reloaded) {
+		code->serial = namer->files->serials++;
+		code->text_start = namer->kallsyms.text_start;
+		code->text_end = namer->kallsyms.text_end;
+	}
+	vector_foreach(unnamed, &job->unnamed) {
+		struct kernel_name name = kallsyms_find(&namer->kallsyms, unnamed->offset);
+
+		location_name_kernel(job->window, unnamed->location, name.function, name.module);
+	}
+	job->window->jobs--;
+	vector_free(&job->unnamed);
+	vector_free(&job->removed);
+	free(job);
+}
+
+void namer_name_kernel(struct namer *namer, struct window *window)
+{
+	struct kernel_code *code = namer->kernel_code;
+	struct kernel_job *job;
+
+	if (namer->kernel_busy ||
+	    (!window->unnamed_in_kernel.count && (window->closed || !code->was_sampled_outside)))
+		return;
+	job = NEW(struct kernel_job);
+	*job = (struct kernel_job){ { NULL, job_run, job_finish },
+				    namer,
+				    window,
+				    window->unnamed_in_kernel,
+				    code->removed,
+				    code->was_sampled_outside,
+				    code->needs_reload,
+				    false };
+	window->unnamed_in_kernel = (struct unnamed_vector){};
+	window->jobs++;
+	code->removed = (struct u64_vector){};
+	code->was_sampled_outside = code->needs_reload = false;
+	namer->kernel_busy = true;
+	worker_submit(namer->files->reading, &job->job);
+}
+
+void namer_name_departed(struct window *window, const struct event *event)
+{
+	const struct kernel_code_change *change = &event->code;
+	size_t kept = 0;
+
+	vector_foreach(unnamed, &window->unnamed_in_kernel) {
+		if (change->is_gone && unnamed->offset >= change->start &&
+		    unnamed->offset < change->end)
+			location_name_kernel(window, unnamed->location,
+					     (const char *)event->payload,
+					     kernel_code_module(change));
+		else
+			window->unnamed_in_kernel.items[kept++] = *unnamed;
+	}
+	window->unnamed_in_kernel.count = kept;
+}

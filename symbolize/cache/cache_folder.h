@@ -1,0 +1,26 @@
+/* A folder of files that can be made again, kept within a size. Any thread may use it; it blocks.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct cache_folder {
+	int fd;
+	char *path; /* absolute */
+	uint64_t limit;
+	pthread_mutex_t lock;
+	uint64_t used; /* at most */
+	bool is_counted;
+};
+
+/* Makes @path, and its parent. Returns -EPERM if anyone else may write to it. */
+int cache_folder_create(const char *path, uint64_t limit, struct cache_folder **ret);
+void cache_folder_destroy(struct cache_folder *folder);
+
+/* Returns a descriptor. A file that is opened counts as used. */
+int cache_folder_open(struct cache_folder *folder, const char *name, int flags);
+
+/* Accounts for @size more bytes, for which the least recently used files go. */
+bool cache_folder_make_room(struct cache_folder *folder, uint64_t size);

@@ -1,0 +1,135 @@
+#include "symbolize/cache/name_store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <zlib.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/io.h"
+
+/* Another release may name the same code better. The number is that of this layout. */
+#define MAGIC "lsprofd names 1 " VERSION
+
+struct record_header {
+	char magic[32];
+	struct name_key key;
+	uint32_t size;
+	uint32_t checksum;
+};
+
+static int store_open(struct cache_folder *folder, const struct name_key *key, int flags)
+{
+	_cleanup_(freep) char *name =
+		xasprintf("%lx-%lx-%08lx.names", key->id.device, key->id.inode,
+			  crc32(0, (const void *)key, sizeof(*key)));
+	_cleanup_(closep) int fd = cache_folder_open(folder, name, O_RDWR | O_APPEND | flags);
+
+	/* It may be in use by another thread, or by a snapshot that has been stopped. */
+	for (int tries = 0; fd >= 0 && flock(fd, LOCK_EX | LOCK_NB); tries++) {
+		if (tries == 100)
+			return -EWOULDBLOCK;
+		usleep(2000);
+	}
+	return take_fd(&fd);
+}
+
+static struct record_header header_make(const struct name_key *key, const uint8_t *body,
+					size_t size)
+{
+	return (struct record_header){ MAGIC, *key, size, crc32(0, body, size) };
+}
+
+/* Returns the record's size, or 0. */
+static size_t record_read(int fd, const struct name_key *key, struct name_list *list)
+{
+	_cleanup_(vector_freep) struct buffer body = {};
+	struct record_header header, right;
+
+	if (io_read_all(fd, &header, sizeof(header)) || header.size > NAME_STORE_MAX_SIZE)
+		return 0;
+	vector_reserve(&body, header.size);
+	if (io_read_all(fd, body.items, header.size))
+		return 0;
+	right = header_make(key, body.items, header.size);
+	if (memcmp(&header, &right, sizeof(header)) != 0 ||
+	    !name_list_decode(cursor_over(body.items, header.size), list))
+		return 0;
+	return sizeof(header) + header.size;
+}
+
+static void ranges_pick(const struct name_list *list, struct u64_vector *offsets,
+			struct name_list *found)
+{
+	_cleanup_(name_list_deinit) struct name_list picked = {};
+	const struct name_range *last = NULL;
+	size_t kept = 0;
+
+	vector_foreach(offset, offsets) {
+		const struct name_range *range = name_list_find(list, *offset);
+
+		if (!range)
+			offsets->items[kept++] = *offset;
+		else if (range != last)
+			name_list_copy_range(&picked, list, last = range);
+	}
+	offsets->count = kept;
+	if (picked.ranges.count)
+		name_list_merge(found, &picked);
+}
+
+int name_records_read(int fd, const struct name_key *key, struct u64_vector *offsets,
+		      struct name_list *found)
+{
+	for (size_t position = 0; offsets->count && position < NAME_STORE_MAX_SIZE;) {
+		_cleanup_(name_list_deinit) struct name_list list = {};
+		size_t size = record_read(fd, key, &list);
+
+		if (!size)
+			return lseek(fd, 0, SEEK_END) > (off_t)position &&
+					       ftruncate(fd, (off_t)position) ?
+				       -errno :
+				       0;
+		ranges_pick(&list, offsets, found);
+		position += size;
+	}
+	return 0;
+}
+
+void name_record_make(const struct name_key *key, const struct name_list *list, struct buffer *out)
+{
+	_cleanup_(vector_freep) struct buffer body = {};
+	struct record_header header;
+
+	name_list_encode(list, &body);
+	header = header_make(key, body.items, body.count);
+	buffer_append(out, &header, sizeof(header));
+	buffer_append(out, body.items, body.count);
+}
+
+void name_store_load(struct cache_folder *folder, const struct name_key *key,
+		     struct u64_vector *offsets, struct name_list *found)
+{
+	_cleanup_(closep) int fd = store_open(folder, key, 0);
+
+	if (fd >= 0)
+		name_records_read(fd, key, offsets, found);
+}
+
+int name_store_append(struct cache_folder *folder, const struct name_key *key,
+		      const struct name_list *list)
+{
+	_cleanup_(vector_freep) struct buffer record = {};
+	_cleanup_(closep) int fd = -1;
+
+	name_record_make(key, list, &record);
+	if (record.count > NAME_STORE_MAX_SIZE || !cache_folder_make_room(folder, record.count))
+		return 0;
+	fd = store_open(folder, key, O_CREAT);
+	if (fd < 0)
+		return fd == -EWOULDBLOCK ? 0 : fd;
+	if (lseek(fd, 0, SEEK_END) + record.count > NAME_STORE_MAX_SIZE && ftruncate(fd, 0))
+		return -errno;
+	return io_write_all(fd, record.items, record.count);
+}

@@ -1,0 +1,33 @@
+/*
+ * The names of one file on disk. Each batch of new names is appended as a record with its own key
+ * and checksum, so little is written, and a torn or damaged record costs only those from it on.
+ */
+#pragma once
+
+#include "symbolize/cache/cache_folder.h"
+#include "symbolize/file_facts.h"
+#include "symbolize/name_list.h"
+
+/* A file that would outgrow this starts anew. */
+#define NAME_STORE_MAX_SIZE (8UL << 20)
+
+/* All that the names depend on. It has no padding. */
+struct name_key {
+	struct file_id id;
+	uint64_t debug_stamp;
+	struct build_id build_id;
+	uint16_t style;
+	uint16_t with_dwarf;
+};
+
+/* Moves to @found the stored ranges of @offsets, which ascend, and leaves the other offsets. */
+void name_store_load(struct cache_folder *folder, const struct name_key *key,
+		     struct u64_vector *offsets, struct name_list *found);
+
+int name_store_append(struct cache_folder *folder, const struct name_key *key,
+		      const struct name_list *list);
+
+/* What those two do with an open file. The first cuts it off at a record that is not valid. */
+int name_records_read(int fd, const struct name_key *key, struct u64_vector *offsets,
+		      struct name_list *found);
+void name_record_make(const struct name_key *key, const struct name_list *list, struct buffer *out);

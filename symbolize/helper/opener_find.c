@@ -1,0 +1,52 @@
+/* The opener's search for debug files. */
+#include "base/cleanup.h"
+#include "symbolize/helper/opener_child.h"
+
+struct search {
+	const struct find_request *request;
+	struct opener_reply *reply;
+	int *fds;
+	size_t count;
+};
+
+static bool is_known(const struct search *search, const struct file_id *id)
+{
+	for (size_t i = 0; i < search->count; i++)
+		if (file_id_same_content(id, &search->reply->ids[i]))
+			return true;
+	return file_id_same_content(id, &search->request->program);
+}
+
+/*
+ * Anyone can copy a build ID, and in a user namespace make a root of their own. Their file must not
+ * name code that belongs to somebody else.
+ */
+static void path_try(struct search *search, int root, const char *entry)
+{
+	_cleanup_(closep) int fd = open_in_root(root, entry + 1, 0, 0);
+	struct file_id id;
+
+	if (fd < 0 || search->count == OPENER_MAX_FOUND || file_id_read(fd, &id, NULL) ||
+	    !id.size ||
+	    (*entry != PATH_TRUSTED && id.owner && id.owner != search->request->program.owner) ||
+	    is_known(search, &id) || !file_system_is_plain(fd))
+		return;
+	search->reply->ids[search->count] = id;
+	search->reply->paths[search->count] = entry + 1 - search->request->paths;
+	search->fds[search->count++] = take_fd(&fd);
+}
+
+void files_find(const struct find_request *request, struct opener_reply *reply, int *fds)
+{
+	const struct root_route *route = &request->root;
+	_cleanup_(closep) int host = root_open(0), own = route->tid ? root_open(route->tid) : -1;
+	struct search search = { request, reply, fds, 0 };
+
+	for (size_t i = 0; own < 0 && i < OPENER_RELATIVES && route->relatives[i]; i++)
+		own = root_open(route->relatives[i]);
+	for (const char *entry = request->paths; *entry; entry += strlen(entry) + 1) {
+		path_try(&search, host, entry);
+		if (*entry != PATH_TRUSTED)
+			path_try(&search, own, entry);
+	}
+}

@@ -1,0 +1,105 @@
+#include <unistd.h>
+#include <zlib.h>
+
+#include "base/alloc.h"
+#include "symbolize/jit/jit_scan.h"
+
+#define CHECKED_SIZE 4096
+
+/* The file is read and not mapped, since its writer may truncate it. */
+struct cursor jit_scan_bytes(struct jit_scan *scan, uint64_t position, size_t wanted)
+{
+	uint64_t left = scan->size - MIN(position, scan->size);
+
+	if (position < scan->buffer_start ||
+	    position + MIN(wanted, left) > scan->buffer_start + scan->buffer_size) {
+		ssize_t count =
+			pread(scan->fd, scan->buffer, MIN(left, JIT_BUFFER_SIZE), (off_t)position);
+
+		scan->buffer_start = position;
+		scan->buffer_size = MAX(count, 0);
+	}
+	return cursor_at(cursor_over(scan->buffer, scan->buffer_size),
+			 position - scan->buffer_start);
+}
+
+/* A perf map's writer may lag, so code with no entry by its moment takes the first that follows. */
+void jit_scan_offer(struct jit_scan *scan, const struct jit_entry *entry)
+{
+	struct jit_queries *queries = scan->queries;
+	size_t end;
+
+	if (!entry->size || entry->start + entry->size < entry->start)
+		return;
+	scan->progress->latest = MAX(scan->progress->latest, entry->moment);
+	end = boundary_note(queries, entry->start + entry->size);
+	for (size_t i = boundary_note(queries, entry->start); i < end; i++) {
+		struct jit_query *query = &queries->items[i];
+		bool is_first = !query->is_named && !scan->found[i].position;
+
+		query->is_stale = entry->moment > query->moment &&
+				  !(is_first && scan->progress->format == JIT_PERF_MAP);
+		if (query->is_stale)
+			continue;
+		query->is_named = false;
+		scan->found[i] = entry->name;
+	}
+}
+
+static uint32_t checksum_before(struct jit_scan *scan, uint64_t position)
+{
+	size_t size = MIN(position, CHECKED_SIZE);
+	struct cursor data = jit_scan_bytes(scan, position - size, size);
+	const uint8_t *bytes = cursor_bytes(&data, size);
+
+	return bytes ? crc32(0, bytes, size) : 0;
+}
+
+static void restart(struct jit_scan *scan)
+{
+	*scan->progress = (struct jit_progress){ .format = scan->progress->format };
+	vector_foreach(query, scan->queries)
+		*query = (struct jit_query){
+			{ query->spot.address, 0, UINT64_MAX }, query->moment, false, false
+		};
+}
+
+static void name_add(struct jit_scan *scan, size_t index, struct name_list *names)
+{
+	const struct jit_name *found = &scan->found[index];
+	char name[MAX_NAME_LENGTH + 1] = "";
+
+	if (!found->position ||
+	    pread(scan->fd, name, MIN(found->length, MAX_NAME_LENGTH), (off_t)found->position) <=
+		    0 ||
+	    !*name)
+		return;
+	name_list_add_range(names, index, index + 1, 0);
+	name_list_add_frame(names, &(struct source_frame){ .name = name, .symbol = name });
+}
+
+void jit_log_scan(int fd, uint64_t size, uint64_t now, struct jit_progress *progress,
+		  struct jit_queries *queries, struct name_list *names)
+{
+	struct jit_scan scan = { .fd = fd,
+				 .size = size,
+				 .now = now,
+				 .buffer = xreallocarray(NULL, 1, JIT_BUFFER_SIZE),
+				 .progress = progress,
+				 .queries = queries,
+				 .found = xcalloc(queries->count, sizeof(struct jit_name)) };
+
+	if (!progress->position || progress->position > size ||
+	    progress->checksum != checksum_before(&scan, progress->position))
+		restart(&scan);
+	if (progress->format == JIT_DUMP)
+		jitdump_scan(&scan);
+	else
+		perf_map_scan(&scan);
+	progress->checksum = checksum_before(&scan, progress->position);
+	boundaries_spread(queries);
+	for (size_t i = 0; i < queries->count; i++)
+		name_add(&scan, i, names);
+	free(scan.buffer);
+	free(scan.found);
+}

@@ -1,0 +1,99 @@
+/* A header, and records that each start with their kind, size and time. */
+#include "base/cleanup.h"
+#include "base/macros.h"
+#include "symbolize/jit/jit_scan.h"
+
+#define MAGIC 0x4a695444
+#define HEADER_SIZE 40
+#define FLAG_PROCESSOR_CLOCK 1
+
+#define RECORD_LOAD 0
+#define RECORD_MOVE 1
+#define PREFIX_SIZE 16
+#define LOAD_SIZE 56
+#define MOVE_SIZE 64
+
+struct record {
+	uint32_t kind;
+	uint32_t size;
+	uint64_t index;
+	struct jit_entry entry;
+};
+
+/* A query whose code was moved, and so has the name of an earlier record. */
+struct move {
+	uint64_t index;
+	size_t query;
+};
+
+/* Returns false if it is not whole yet, or the file makes no sense from here on. */
+static bool record_read(struct jit_scan *scan, uint64_t position, struct record *ret)
+{
+	struct cursor data = jit_scan_bytes(scan, position, MOVE_SIZE);
+	struct record record = {};
+
+	record.kind = cursor_u32(&data);
+	record.size = cursor_u32(&data);
+	record.entry.moment = cursor_u64(&data);
+	if (data.failed || record.size < PREFIX_SIZE || record.size > scan->size - position)
+		return false;
+	if ((record.kind == RECORD_LOAD && record.size > LOAD_SIZE) ||
+	    (record.kind == RECORD_MOVE && record.size >= MOVE_SIZE)) {
+		/* The pid, the tid and the virtual address; and where it was moved from. */
+		cursor_bytes(&data, record.kind == RECORD_LOAD ? 16 : 24);
+		record.entry.start = cursor_u64(&data);
+		record.entry.size = cursor_u64(&data);
+		record.index = cursor_u64(&data);
+		if (record.kind == RECORD_LOAD)
+			record.entry.name = (struct jit_name){ position + LOAD_SIZE,
+							       record.size - LOAD_SIZE, 0 };
+		else
+			record.entry.name.moved = record.index + 1;
+	}
+	*ret = record;
+	return true;
+}
+
+static int move_compare(const void *a, const void *b)
+{
+	return COMPARE(((const struct move *)a)->index, ((const struct move *)b)->index);
+}
+
+static void moves_resolve(struct jit_scan *scan, uint64_t position)
+{
+	_cleanup_(vector_freep) VECTOR(struct move) moves = {};
+	struct record record;
+
+	for (size_t i = 0; i < scan->queries->count; i++)
+		if (scan->found[i].moved)
+			vector_push(&moves, (struct move){ scan->found[i].moved - 1, i });
+	vector_sort(&moves, move_compare);
+	for (; moves.count && record_read(scan, position, &record); position += record.size)
+		for (size_t i = vector_upper_bound(&moves, index, record.index);
+		     record.entry.name.position && i && moves.items[i - 1].index == record.index;
+		     i--)
+			scan->found[moves.items[i - 1].query] = record.entry.name;
+}
+
+void jitdump_scan(struct jit_scan *scan)
+{
+	struct cursor header = jit_scan_bytes(scan, 0, HEADER_SIZE);
+	uint64_t *position = &scan->progress->position, flags;
+	uint32_t magic = cursor_u32(&header), first;
+	struct record record;
+
+	cursor_u32(&header); /* the version */
+	first = cursor_u32(&header);
+	cursor_bytes(&header, 20); /* the machine, padding, the pid and the time */
+	flags = cursor_u64(&header);
+	if (header.failed || magic != MAGIC || first < HEADER_SIZE || first > scan->size)
+		return;
+	for (*position = MAX(*position, first); record_read(scan, *position, &record);
+	     *position += record.size) {
+		/* By any clock but that of the samples, the newest entry wins. */
+		if (flags & FLAG_PROCESSOR_CLOCK || record.entry.moment > scan->now)
+			record.entry.moment = 0;
+		jit_scan_offer(scan, &record.entry);
+	}
+	moves_resolve(scan, first);
+}

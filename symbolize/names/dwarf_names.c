@@ -1,0 +1,299 @@
+/* Walks only the units that hold a query, and in them only the scopes that do. */
+#include "symbolize/names/dwarf_names.h"
+
+#include <dwarf.h>
+#include <errno.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "symbolize/elf/dwarf_view.h"
+
+#define MAX_SCOPE_DEPTH 1024
+
+/* libdw frees nothing until it ends, so it is begun anew after this many rows of line tables. */
+#define ROWS_PER_SESSION 400000
+
+struct session {
+	struct dwarf_view views[2];
+	Dwarf *dwarf;
+	Dwarf *shared;
+	size_t rows;
+};
+
+struct unit {
+	const struct elf_file *program;
+	struct queries *queries;
+	Dwarf_Die die;
+	uint64_t offset;
+	const char *directory;
+	Dwarf_Files *files;
+	struct u32_vector claimed;
+	size_t homeless;       /* claimed queries that are in no function yet */
+	uint64_t discarded_to; /* see range_is_live() */
+	bool is_thorough;
+};
+
+/*
+ * A linker leaves the DWARF of a function that it discards, at address 0. Its lines are then mixed
+ * with those of any real code that lies below its size.
+ */
+static bool range_is_live(struct unit *unit, uint64_t start, uint64_t end)
+{
+	if (!start)
+		unit->discarded_to = MAX(unit->discarded_to, end);
+	return start >= sizeof(Elf32_Ehdr) && start < end && elf_code_segment(unit->program, start);
+}
+
+static uint32_t path_add(struct unit *unit, const char *path)
+{
+	_cleanup_(freep) char *joined = NULL;
+	const char *rest;
+
+	if (!path || text_equal(path, "???"))
+		return 0;
+	rest = unit->directory ? text_after(path, unit->directory) : "/";
+	if (*path != '/' && (!rest || *rest != '/'))
+		path = joined = xasprintf("%s/%s", unit->directory, path);
+	return queries_add_string(unit->queries, path);
+}
+
+static const char *inherited_string(Dwarf_Die *die, unsigned int name)
+{
+	Dwarf_Attribute attribute;
+
+	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static uint64_t own_number(Dwarf_Die *die, unsigned int name, uint64_t none)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word value;
+
+	return dwarf_formudata(dwarf_attr(die, name, &attribute), &value) ? none : value;
+}
+
+/* The frame's file and line are those of the call. */
+static struct name_frame frame_read(struct unit *unit, Dwarf_Die *die)
+{
+	const char *symbol = inherited_string(die, DW_AT_linkage_name)		    ?:
+				     inherited_string(die, DW_AT_MIPS_linkage_name) ?:
+				     inherited_string(die, DW_AT_name);
+	struct name_frame frame = { .line = own_number(die, DW_AT_call_line, 0) };
+	int start_line = 0;
+
+	dwarf_decl_line(die, &start_line);
+	frame.start_line = start_line;
+	frame.symbol = queries_add_string(unit->queries, symbol);
+	frame.file = path_add(unit, dwarf_filesrc(unit->files,
+						  own_number(die, DW_AT_call_file, UINT32_MAX),
+						  NULL, NULL));
+	return frame;
+}
+
+static void frame_push(struct unit *unit, struct query *query, const struct name_frame *frame)
+{
+	if (query->frames.count) {
+		vector_last(&query->frames)->file = frame->file;
+		vector_last(&query->frames)->line = frame->line;
+		query->is_cut = !frame->symbol || query->frames.count == MAX_INLINE_DEPTH;
+	} else {
+		unit->homeless--;
+	}
+	if (!query->is_cut)
+		vector_push(&query->frames, (struct name_frame){ .symbol = frame->symbol,
+								 .start_line = frame->start_line });
+}
+
+/* Gives a frame to each query in @die that has @depth so far. Returns whether there was one. */
+static bool function_enter(struct unit *unit, Dwarf_Die *die, size_t depth)
+{
+	struct queries *queries = unit->queries;
+	Dwarf_Addr base, start, end;
+	struct name_frame frame;
+	bool is_entered = false;
+
+	for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;) {
+		size_t last;
+
+		if (!range_is_live(unit, start, end))
+			continue;
+		last = boundary_note(queries, end);
+		for (size_t i = boundary_note(queries, start); i < last; i++) {
+			struct query *query = &queries->items[i];
+
+			if (query->unit != unit->offset)
+				continue;
+			/* Of functions folded into one, the last has the last word on its lines. */
+			if (!depth && query->frames.count && !unit->is_thorough) {
+				query->frames.count = query->is_cut = 0;
+				unit->homeless++;
+			}
+			if (query->frames.count != depth || query->is_cut)
+				continue;
+			if (!is_entered)
+				frame = frame_read(unit, die);
+			is_entered = true;
+			frame_push(unit, query, &frame);
+			query->best.address = query->best.address ?: start;
+		}
+	}
+	return is_entered;
+}
+
+static bool holds_code(int tag)
+{
+	return tag == DW_TAG_namespace || tag == DW_TAG_module || tag == DW_TAG_lexical_block ||
+	       tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
+}
+
+/* @depth is the number of frames that @scope is inside of. */
+static void scope_walk(struct unit *unit, Dwarf_Die *scope, size_t depth, size_t nesting)
+{
+	Dwarf_Die die;
+
+	if (nesting > MAX_SCOPE_DEPTH || dwarf_child(scope, &die))
+		return;
+	do {
+		int tag = dwarf_tag(&die);
+		bool is_function = tag == (depth ? DW_TAG_inlined_subroutine : DW_TAG_subprogram);
+
+		if (is_function && function_enter(unit, &die, depth))
+			scope_walk(unit, &die, depth + 1, nesting + 1);
+		else if (holds_code(tag) || (unit->is_thorough && !depth))
+			scope_walk(unit, &die, depth, nesting + 1);
+	} while ((depth || unit->homeless || !unit->is_thorough) &&
+		 dwarf_siblingof(&die, &die) == 0);
+}
+
+static uint64_t row_address(Dwarf_Lines *lines, size_t index)
+{
+	Dwarf_Addr address = UINT64_MAX;
+
+	dwarf_lineaddr(dwarf_onesrcline(lines, index), &address);
+	return address;
+}
+
+static void line_find(struct unit *unit, Dwarf_Lines *lines, size_t count, struct query *query)
+{
+	size_t low = 0, high = count;
+	bool is_end = true;
+	Dwarf_Line *row;
+	int line = 0;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (row_address(lines, middle) <= query->spot.address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	spot_narrow(&query->spot, row_address(lines, low - 1), row_address(lines, low));
+	row = dwarf_onesrcline(lines, low - 1);
+	dwarf_lineendsequence(row, &is_end);
+	if (is_end || query->is_cut || query->spot.low < unit->discarded_to)
+		return;
+	if (!query->frames.count)
+		vector_push(&query->frames, (struct name_frame){});
+	dwarf_lineno(row, &line);
+	vector_last(&query->frames)->line = line;
+	vector_last(&query->frames)->file = path_add(unit, dwarf_linesrc(row, NULL, NULL));
+}
+
+static void queries_claim(struct unit *unit)
+{
+	struct queries *queries = unit->queries;
+	Dwarf_Addr base, start, end;
+
+	for (ptrdiff_t next = 0;
+	     (next = dwarf_ranges(&unit->die, next, &base, &start, &end)) > 0;) {
+		size_t last;
+
+		if (!range_is_live(unit, start, end))
+			continue;
+		last = boundary_note(queries, end);
+		for (size_t i = boundary_note(queries, start); i < last; i++) {
+			if (queries->items[i].unit || query_is_final(&queries->items[i]))
+				continue;
+			queries->items[i].unit = unit->offset;
+			vector_push(&unit->claimed, i);
+		}
+	}
+}
+
+static int unit_resolve(struct unit *unit, struct session *session)
+{
+	Dwarf_Lines *lines = NULL;
+	size_t count = 0;
+
+	queries_claim(unit);
+	unit->homeless = unit->claimed.count;
+	if (!unit->claimed.count)
+		return 0;
+	errno = 0;
+	if (dwarf_getsrclines(&unit->die, &lines, &count) && errno == ENOMEM)
+		return -ENOMEM;
+	session->rows += count;
+	dwarf_getsrcfiles(&unit->die, &unit->files, NULL);
+	unit->directory = inherited_string(&unit->die, DW_AT_comp_dir);
+
+	scope_walk(unit, &unit->die, 0, 0);
+	/* Lambdas and methods may be defined inside a type or another function. */
+	unit->is_thorough = true;
+	if (unit->homeless)
+		scope_walk(unit, &unit->die, 0, 0);
+	vector_foreach(index, &unit->claimed)
+		line_find(unit, lines, count, &unit->queries->items[*index]);
+	return 0;
+}
+
+static void session_end(struct session *session)
+{
+	dwarf_end(TAKE_PTR(session->dwarf));
+	dwarf_end(TAKE_PTR(session->shared));
+}
+
+static int session_begin(struct session *session)
+{
+	session_end(session);
+	session->rows = 0;
+	session->dwarf = dwarf_view_begin(&session->views[0]);
+	session->shared = dwarf_view_begin(&session->views[1]);
+	if (session->dwarf && session->shared)
+		dwarf_setalt(session->dwarf, session->shared);
+	return session->dwarf ? 0 : -ENOEXEC;
+}
+
+static void session_deinit(struct session *session)
+{
+	session_end(session);
+	dwarf_view_deinit(&session->views[0]);
+	dwarf_view_deinit(&session->views[1]);
+}
+
+int dwarf_names_resolve(const struct elf_file *program, struct elf_file *debug,
+			struct elf_file *shared, struct queries *queries)
+{
+	_cleanup_(session_deinit) struct session session = {};
+	int err = dwarf_view_init(&session.views[0], debug);
+	Dwarf_Off offset = 0, next;
+	size_t header_size;
+
+	if (!err && shared)
+		err = dwarf_view_init(&session.views[1], shared);
+	err = err ?: session_begin(&session);
+	while (!err &&
+	       dwarf_nextcu(session.dwarf, offset, &next, &header_size, NULL, NULL, NULL) == 0) {
+		struct unit unit = { program, queries, .offset = offset + header_size };
+
+		if (dwarf_offdie(session.dwarf, unit.offset, &unit.die))
+			err = unit_resolve(&unit, &session);
+		vector_free(&unit.claimed);
+		if (!err && session.rows > ROWS_PER_SESSION)
+			err = session_begin(&session);
+		offset = next;
+	}
+	boundaries_spread(queries);
+	return err ?: offset ? 0 : -ENOEXEC;
+}

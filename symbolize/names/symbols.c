@@ -1,0 +1,155 @@
+#include "symbolize/names/symbols.h"
+
+#include "base/cleanup.h"
+#include "base/macros.h"
+#include "base/text.h"
+#include "symbolize/names/stubs.h"
+#include "symbolize/unwind/gaps.h"
+#include "symbolize/unwind/table.h"
+
+static int binding_rank(uint8_t binding)
+{
+	return binding == STB_LOCAL ? 2 : binding == STB_WEAK;
+}
+
+/* The innermost symbol wins, and among aliases the one that a programmer would write. */
+static bool is_better(const struct elf_symbol *a, const struct elf_symbol *b)
+{
+	int order;
+
+	if (!b->name)
+		return true;
+	order = COMPARE(b->binding == BINDING_GO, a->binding == BINDING_GO);
+	order = order ?: COMPARE(b->address, a->address);
+	order = order ?: COMPARE(b->is_function, a->is_function);
+	order = order ?: COMPARE(strspn(a->name, "_"), strspn(b->name, "_"));
+	order = order ?: COMPARE(binding_rank(a->binding), binding_rank(b->binding));
+	order = order ?: COMPARE(strcspn(a->name, "@"), strcspn(b->name, "@"));
+	return (order ?: strcmp(a->name, b->name)) < 0;
+}
+
+static void symbol_offer(const struct elf_symbol *symbol, void *context)
+{
+	struct queries *queries = context;
+	size_t end;
+
+	if (!symbol->size)
+		return;
+	end = boundary_note(queries, symbol->address + symbol->size);
+	for (size_t i = boundary_note(queries, symbol->address); i < end; i++)
+		if (is_better(symbol, &queries->items[i].best))
+			queries->items[i].best = *symbol;
+}
+
+/* Returns how many queries are left with neither a symbol nor a function. */
+static size_t functions_offer(const struct code_map *map, struct queries *queries)
+{
+	size_t left = 0;
+
+	vector_foreach(query, queries) {
+		const struct code_range *range = code_map_find(map, query->spot.address),
+					*last = range;
+
+		if (query->best.name || query->best.address)
+			continue;
+		if (!range || !range->function) {
+			left++;
+			continue;
+		}
+		while (last < vector_last(&map->ranges) && last[1].function == range->function &&
+		       last[1].start == last->end)
+			last++;
+		while (range > map->ranges.items && range[-1].function == range->function &&
+		       range[-1].end == range->start)
+			range--;
+		query->best.address = range->function;
+		spot_narrow(&query->spot, range->start, last->end);
+	}
+	return left;
+}
+
+/* A symbol with no size names only a function that is known to start exactly there. */
+static void label_offer(const struct elf_symbol *symbol, void *context)
+{
+	struct queries *queries = context;
+
+	if (symbol->size || symbol->name[0] == '$' || symbol->name[0] == '.')
+		return;
+	for (size_t i = vector_upper_bound(queries, spot.address, symbol->address - 2);
+	     i < queries->count && queries->items[i].best.address == symbol->address; i++)
+		if (!queries->items[i].best.size && is_better(symbol, &queries->items[i].best))
+			queries->items[i].best = *symbol;
+}
+
+static void functions_find(struct elf_file *file, struct queries *queries)
+{
+	_cleanup_(code_map_deinit) struct code_map map;
+
+	code_map_init(&map, true);
+	if (!elf_is_native(file) || !functions_offer(&map, queries))
+		return;
+	code_map_add_records(&map, file);
+	if (functions_offer(&map, queries)) {
+		/* Filling gaps takes the real rules. */
+		code_map_deinit(&map);
+		code_map_init(&map, false);
+		code_map_add_records(&map, file);
+		gaps_fill(&map, file);
+		functions_offer(&map, queries);
+	}
+}
+
+static void tables_visit(struct elf_file *const *files, size_t count,
+			 void (*visit)(const struct elf_symbol *, void *), struct queries *queries)
+{
+	for (size_t i = 0; i < count; i++)
+		elf_symbols_visit(files[i], files[0], visit, queries);
+}
+
+void symbols_resolve(struct elf_file *const *files, size_t count, struct queries *queries)
+{
+	bool has_unnamed = false;
+
+	tables_visit(files, count, symbol_offer, queries);
+	boundaries_spread(queries);
+	stubs_resolve(files[0], queries);
+	vector_foreach(query, queries)
+		has_unnamed |= !query->best.name;
+	if (!has_unnamed)
+		return;
+	functions_find(files[0], queries);
+	tables_visit(files, count, label_offer, queries);
+	vdso_bodies_resolve(files[0], queries);
+}
+
+/* The aliases of a C function are only spellings, and DWARF's is seldom the one that users know. */
+static const char *rival_symbol(const struct queries *queries, const struct query *query)
+{
+	const char *symbol = interner_get(&queries->strings,
+					  query->frames.count ? query->frames.items[0].symbol : 0);
+
+	return query->best.name && (text_after(symbol, "_Z") || text_after(symbol, "_R")) &&
+			       !text_after(query->best.name, symbol) ?
+		       symbol :
+		       NULL;
+}
+
+static void rival_offer(const struct elf_symbol *symbol, void *context)
+{
+	struct queries *queries = context;
+
+	for (size_t i = vector_upper_bound(queries, spot.address, symbol->address - 1);
+	     i < queries->count && queries->items[i].best.address == symbol->address; i++)
+		if (text_equal(symbol->name, rival_symbol(queries, &queries->items[i]) ?: ""))
+			queries->items[i].best.name = symbol->name;
+}
+
+void symbols_follow_dwarf(struct elf_file *const *files, size_t count, struct queries *queries)
+{
+	bool has_rival = false;
+
+	vector_foreach(query, queries)
+		has_rival |= rival_symbol(queries, query) != NULL;
+	if (has_rival)
+		tables_visit(files, count, rival_offer, queries);
+}
