@@ -8,6 +8,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support.backend import Backend  # noqa: E402
 from support.builder import LSPROFD, Builder  # noqa: E402
 from support.harness import Harness, own_cgroup  # noqa: E402
 
@@ -60,6 +61,12 @@ def harness(workspace, host_can_be_profiled, own_scope):
     harness = Harness(directory)
     yield harness
     harness.close()
+
+
+@pytest.fixture
+def backend(harness):
+    with Backend(harness.directory) as backend:
+        yield backend
 
 
 def pytest_sessionfinish(session):

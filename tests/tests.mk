@@ -1,12 +1,12 @@
 # Tests, lint and benchmarks. Each of the plain targets first installs what it lacks.
 
-.PHONY: test test-vm lint bench survey format run-unit run-e2e run-vm run-lint judges cross
+.PHONY: test test-vm fuzz lint bench survey format run-unit run-e2e run-vm run-lint judges cross
 
 PYTEST = $(PYTHON) -m pytest -p no:cacheprovider -ra $(PYTEST_ARGS)
 export PYTHONDONTWRITEBYTECODE := 1
 
 LIBRARY_OBJECTS := $(filter-out %/daemon/main.o,$(OBJECTS))
-JUDGES := $(BUILD)/judges/compare_cfi $(BUILD)/judges/single_step
+JUDGES := $(addprefix $(BUILD)/judges/,compare_cfi single_step name_addresses)
 UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c tests/fuzz/fuzz_*.c))
 
 $(BUILD)/liblsprofd.a: $(LIBRARY_OBJECTS)
@@ -17,8 +17,7 @@ $(BUILD)/judges/single_step: $(BUILD)/objects/tests/judges/tracee.o
 $(BUILD)/judges/%: $(BUILD)/objects/tests/judges/%.o $(BUILD)/objects/tests/support/loaded.o \
 		$(BUILD)/liblsprofd.a
 	@mkdir -p $(@D)
-	$(call QUIET,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) \
-		$(LIBS) $(shell $(PKG_CONFIG) --libs libdw)
+	$(call QUIET,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LIBS)
 
 judges: $(JUDGES)
 
@@ -38,15 +37,42 @@ SANITIZED = $(MAKE) -s -j$(JOBS) BUILD=$(BUILD)/sanitized \
 run-unit: $(UNIT_TESTS) $(BUILD)/lsprofd-unconfined
 	@for test in $(UNIT_TESTS); do $$test || exit 1; done
 
+# Each libFuzzer target takes a fixed number of seeded inputs, unless FUZZ says otherwise.
+FUZZ ?= -seed=1 -runs=4000
+FUZZ_TARGETS := $(patsubst tests/fuzz/target_%.c,%,$(wildcard tests/fuzz/target_*.c))
+FUZZED = $(MAKE) -s -j$(JOBS) BUILD=$(BUILD)/fuzzed CC=$(CLANG) \
+	CFLAGS='-O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all'
+
+$(BUILD)/target_%: $(BUILD)/objects/tests/fuzz/target_%.o $(BUILD)/liblsprofd.a
+	$(call QUIET,LINK) $(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(BUILD)/seeds/go-program: tests/fuzz/seeds.py
+	PYTHONPATH=tests $(PYTHON) $< $(@D)
+
+fuzz-%: $(BUILD)/target_% $(BUILD)/seeds/go-program
+	@rm -rf $(BUILD)/found/$* && mkdir -p $(BUILD)/found/$*
+	@FUZZ_GO=$(BUILD)/seeds/go-program $< $(FUZZ) -timeout=20 -malloc_limit_mb=2048 \
+		-artifact_prefix=$(BUILD)/$*- $(BUILD)/found/$* $(BUILD)/seeds/$* \
+		>$(BUILD)/$*.log 2>&1 || { tail -n 60 $(BUILD)/$*.log; exit 1; }
+	@echo "$*: $$(tail -n 1 $(BUILD)/$*.log)"
+
+fuzz:
+	@scripts/install-packages build test
+	@scripts/as-owner $(FUZZED) $(addprefix fuzz-,$(FUZZ_TARGETS))
+
 $(BUILD)/packages/servers:
 	scripts/unpack-packages $@ host nginx '^postgresql-(client-)?[0-9]+$$'
 
-run-e2e: all judges $(BUILD)/packages/servers
+$(BUILD)/packages/old-go:
+	scripts/unpack-packages $@ bookworm/$(DEBIAN_ARCH_$(ARCH)) golang-1.19-go
+
+run-e2e: all judges $(BUILD)/packages/servers $(BUILD)/packages/old-go
 	$(PYTEST) tests/e2e
 
 test:
 	@scripts/install-packages build test
 	@scripts/as-owner $(SANITIZED) run-unit
+	@scripts/as-owner $(FUZZED) $(addprefix fuzz-,$(FUZZ_TARGETS))
 	@scripts/as-owner $(MAKE) -s -j$(JOBS) run-e2e
 
 # The guests of the other architecture run a cross build, against Debian's libraries.
@@ -75,7 +101,7 @@ $(BUILD)/packages/busybox:
 $(CROSS_ROOT):
 	scripts/unpack-packages $@ bookworm/$(DEBIAN_ARCH_$(OTHER_ARCH)) busybox-static libc6-dev \
 		libstdc++-12-dev libbpf-dev libdw-dev libprotobuf-c-dev libseccomp-dev libcap-dev \
-		libcurl4-openssl-dev libzydis-dev
+		libcurl4-openssl-dev libzydis-dev libiberty-dev liblzma-dev libzstd-dev
 
 cross: $(CROSS_ROOT)
 	PKG_CONFIG_SYSROOT_DIR=$(abspath $<) \
@@ -91,8 +117,8 @@ test-vm:
 	@scripts/as-owner $(MAKE) -s -j$(JOBS) run-vm
 
 bench:
-	@scripts/install-packages build bench
-	@scripts/as-owner $(MAKE) -s -j$(JOBS) all
+	@scripts/install-packages build test bench
+	@scripts/as-owner $(MAKE) -s -j$(JOBS) all judges
 	@cd tests && $(PYTHON) -m bench $(ARGS)
 
 survey:
@@ -115,7 +141,7 @@ $(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) | $(GENERATED)
 	@touch $@
 
 run-lint: $(RUFF) $(patsubst %.c,$(BUILD)/tidy/%.ok,$(sort $(TIDY_SOURCES) \
-		symbolize/unwind/instruction_arm64.c bpf/sampler.bpf.c))
+		$(wildcard symbolize/*/*_arm64.c) bpf/sampler.bpf.c))
 	clang-format --dry-run -Werror $(C_FILES)
 	shellcheck $(SHELL_FILES)
 	$(RUFF) check --no-cache --quiet tests

@@ -7,11 +7,17 @@ import signal
 import tempfile
 from pathlib import Path
 
-from bench import sampling
+from bench import naming, sampling
 from support.builder import Builder
 from support.harness import Harness
 
-BENCHMARKS = {"cost": sampling.cost, "pauses": sampling.pauses}
+BENCHMARKS = {
+    "cost": sampling.cost,
+    "pauses": sampling.pauses,
+    "names": naming.names,
+    "windows": naming.windows,
+    "budgets": naming.budgets,
+}
 
 
 def main():

@@ -31,6 +31,8 @@ def test_many_processes_and_programs_come_and_go(harness, build):
     shell_process.stdout.readline()
     with Backend(harness.directory) as backend:
         options = [
+            "--state-dir",
+            harness.directory,
             "--url",
             backend.url,
             "--interval",

@@ -8,30 +8,8 @@ import pytest
 
 from support.backend import STALL, Backend
 from support.builder import BUILD, LSPROFD
+from support.daemon import FREQUENCY, start_daemon, stop
 from support.harness import counters, free_port, wait_for_sampling, wait_until
-
-FREQUENCY = 199
-
-
-@pytest.fixture
-def backend(harness):
-    with Backend(harness.directory) as backend:
-        yield backend
-
-
-def start_daemon(harness, url, *options, program=LSPROFD):
-    daemon = harness.start(program, "--url", url, "-F", FREQUENCY, "--stats", *options)
-    assert daemon.stderr.readline().startswith("lsprofd: sampling at")
-    return daemon
-
-
-def stop(harness, daemon):
-    started = time.monotonic()
-    daemon.terminate()
-    done = harness.finish(daemon)
-    assert done.returncode == 0, done.stderr
-    assert time.monotonic() - started < 5
-    return done.stderr
 
 
 def assert_all_arrived(backend, log):

@@ -8,6 +8,7 @@
 #include "symbolize/helper/reader.h"
 #include "symbolize/names/elf_names.h"
 #include "symbolize/unwind/table.h"
+#include "tests/support/names.h"
 #include "tests/support/unit.h"
 
 #define STACK_ADDRESS 0x10000
@@ -63,7 +64,8 @@ static bool copy_read(const uint8_t *copy, size_t size, uint64_t *seed)
 {
 	_cleanup_(unwind_table_deinit) struct unwind_table table = {};
 	_cleanup_(vector_freep) struct u64_vector offsets = {};
-	_cleanup_(name_list_deinit) struct name_list names = {};
+	_cleanup_(name_list_deinit) struct name_list list = {};
+	_cleanup_(elf_names_deinit) struct elf_names names = {};
 	_cleanup_(elf_file_deinit) struct elf_file file = {};
 	struct file_facts facts = {};
 
@@ -75,8 +77,9 @@ static bool copy_read(const uint8_t *copy, size_t size, uint64_t *seed)
 	for (int i = 0; i < 20; i++)
 		vector_push(&offsets, random_below(seed, size));
 	u64_vector_sort_unique(&offsets);
-	elf_names_find(&file, &offsets, &names);
-	assert_true(name_list_is_valid(&names));
+	elf_names_init(&names, &(struct name_sources){ .program = &file }, &offsets);
+	elf_names_list(&names, &list);
+	assert_true(name_list_survives_encoding(&list));
 	return table.rows.count > 1;
 }
 

@@ -146,7 +146,7 @@ enum stop tracee_walk(struct tracee *tracee, struct unwind_state state, struct u
 
 void tracee_describe(struct tracee *tracee, uint64_t pc, char *text, size_t size)
 {
-	_cleanup_(name_list_deinit) struct name_list names = {};
+	_cleanup_(elf_names_deinit) struct elf_names names = {};
 	struct tracee_file *file = file_at(tracee, pc);
 	uint64_t offset;
 
@@ -154,7 +154,8 @@ void tracee_describe(struct tracee *tracee, uint64_t pc, char *text, size_t size
 	if (!file)
 		return;
 	offset = pc - file->loaded.region.bias;
-	elf_names_find(&file->loaded.elf, &(struct u64_vector){ &offset, 1, 1 }, &names);
+	elf_names_init(&names, &(struct name_sources){ .program = &file->loaded.elf },
+		       &(struct u64_vector){ &offset, 1, 1 });
 	snprintf(text, size, "%s+%#lx %s", text_base_name(file->map.path), offset,
-		 buffer_string(&names.text));
+		 names.queries.items[0].best.name ?: "");
 }

@@ -12,6 +12,9 @@ SOURCES = {
     "stacks": ["stacks.c", "assembly.S"],
     "lifecycle": ["lifecycle.cc"],
     "compat": ["compat.S"],
+    "library_user": ["library_user.cc"],
+    "templates": ["templates.cc"],
+    "jit": ["jit.c", "assembly.S"],
 }
 
 
@@ -39,16 +42,17 @@ class Builder:
     def library(self, leaf, *flags):
         return self("library", "-shared", "-fPIC", f"-DLEAF={leaf}", *flags)
 
-    def go(self, *flags, **environment):
+    def go(self, *flags, tool="go", folder="go", **environment):
+        own = {name: value for name, value in os.environ.items() if name != "GOROOT"}
         return self.cached(
             "workload",
-            (flags, tuple(environment.items())),
-            lambda out: ["go", "build", "-buildvcs=false", *flags, "-o", out, "."],
-            cwd=WORKLOADS / "go",
-            env={**os.environ, "CGO_ENABLED": "0", **environment},
+            (flags, tool, folder, tuple(environment.items())),
+            lambda out: [tool, "build", "-buildvcs=false", *flags, "-o", out, "."],
+            cwd=WORKLOADS / folder,
+            env={**own, "CGO_ENABLED": "0", **environment},
         )
 
-    def rust(self):
+    def rust(self, *flags):
         return self.cached(
-            "words", (), lambda out: ["rustc", "-O", WORKLOADS / "words.rs", "-o", out]
+            "words", flags, lambda out: ["rustc", "-O", *flags, WORKLOADS / "words.rs", "-o", out]
         )

@@ -54,6 +54,8 @@ class Mapping:
     start: int
     limit: int
     offset: int
+    has_functions: bool
+    has_lines: bool
 
 
 @dataclass
@@ -61,6 +63,10 @@ class Frame:
     name: str
     address: int
     mapping: Mapping | None
+    symbol: str = ""
+    file: str = ""
+    line: int = 0
+    start_line: int = 0
 
     @property
     def in_kernel(self):
@@ -108,6 +114,9 @@ class Samples(list):
     @property
     def seconds(self):
         return sum(sample.values["cpu"] for sample in self) / 1e9
+
+    def frames(self, name):
+        return [frame for sample in self for frame in sample.frames if frame.name == name]
 
     def label_values(self, key):
         return {sample.labels.get(key) for sample in self}
@@ -161,20 +170,27 @@ class Profile(Samples):
         self.default_type = strings[last(message, 14)]
         self.period_type = value_type(message[11][0])
         self.time, self.duration, self.period = (last(message, number) for number in (9, 10, 12))
-        mappings = by_id(
-            3,
-            lambda m: Mapping(
-                strings[last(m, 5)], strings[last(m, 6)], last(m, 2), last(m, 3), last(m, 4)
-            ),
-        )
-        names = by_id(5, lambda function: strings[last(function, 2)])
-        frames = by_id(
-            4, lambda m: Frame(names[last(fields(m[4][-1]), 1)], last(m, 3), mappings[last(m, 2)])
-        )
-        self.mappings = mappings[1:]
+
+        def mapping(item):
+            path, build_id = (strings[last(item, number)] for number in (5, 6))
+            flags = (bool(last(item, number)) for number in (7, 9))
+            return Mapping(path, build_id, *(last(item, number) for number in (2, 3, 4)), *flags)
+
+        def location(item):
+            """Its frames, from the outermost."""
+            place = last(item, 3), mappings[last(item, 2)]
+            found = []
+            for line in map(fields, reversed(item[4])):
+                function = functions[last(line, 1)]
+                name, symbol, file = (strings[last(function, number)] for number in (2, 3, 4))
+                found.append(Frame(name, *place, symbol, file, last(line, 2), last(function, 5)))
+            return found or [Frame("", *place)]
+
+        mappings, functions = by_id(3, mapping), by_id(5, lambda function: function)
+        self.mappings, self.locations = mappings[1:], by_id(4, location)[1:]
         super().__init__(
             Sample(
-                [frames[number] for number in reversed(numbers(sample[1]))],
+                [f for n in reversed(numbers(sample[1])) for f in self.locations[n - 1]],
                 dict(map(label, sample[3])),
                 {name: v for (name, _), v in zip(self.types, numbers(sample[2]), strict=True)},
             )

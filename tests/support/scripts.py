@@ -1,5 +1,9 @@
 """Commands that keep an interpreter busy for that many CPU seconds."""
 
+import shlex
+
+from support.builder import WORKLOADS
+
 PYTHON = """
 import json, re, sys, time
 while time.process_time() < float(sys.argv[1]):
@@ -28,3 +32,17 @@ def ruby(seconds):
 
 def node(seconds, *options):
     return ["node", *options, "-e", NODE, seconds]
+
+
+def compilers(directory):
+    """A shell script that runs node, rustc and clang at once, and leaves nothing behind."""
+    runtime = shlex.join(map(str, node(3, "--perf-basic-prof", "--no-logfile-per-isolate")))
+    return f"""
+        cd {directory}
+        {runtime} & runtime=$!
+        rustc -O -g {WORKLOADS}/words.rs -o words &
+        clang++ -O2 -g -std=c++17 -c {WORKLOADS}/library_user.cc
+        wait
+        sleep 0.5
+        rm /tmp/perf-$runtime.map
+    """

@@ -1,6 +1,6 @@
 #include <dwarf.h>
 
-#include "symbolize/helper/reader.h"
+#include "symbolize/names/demangle.h"
 #include "symbolize/names/elf_names.h"
 #include "symbolize/names/kallsyms.h"
 #include "tests/support/elf_writer.h"
@@ -37,7 +37,8 @@ static void name_check(const struct name_list *list, uint64_t position)
 	while (position >= expected[i].end)
 		i++;
 	assert_non_null(range);
-	assert_string_equal(name_list_text(list, range), expected[i].name);
+	assert_string_equal(range->depth ? name_list_frame(list, range, 0).name : "",
+			    expected[i].name);
 	assert_int_equal(range->function, TEXT_ADDRESS + expected[i].function);
 }
 
@@ -56,12 +57,14 @@ TEST(no_address_borrows_a_neighbours_name)
 		for (int batch = 0; batch < 4; batch++) {
 			_cleanup_(vector_freep) struct u64_vector offsets = {};
 			_cleanup_(name_list_deinit) struct name_list found = {};
+			_cleanup_(elf_names_deinit) struct elf_names names = {};
 
 			for (int i = 0; i < 3; i++)
 				vector_push(&offsets, TEXT_OFFSET + random_below(&seed, 180));
 			u64_vector_sort_unique(&offsets);
-			elf_names_find(&file, &offsets, &found);
-			assert_true(name_list_is_valid(&found));
+			elf_names_init(&names, &(struct name_sources){ .program = &file },
+				       &offsets);
+			elf_names_list(&names, &found);
 			name_list_merge(&cache, &found);
 			vector_foreach(offset, &offsets)
 				name_check(&cache, *offset - TEXT_OFFSET);
@@ -96,7 +99,8 @@ TEST(kallsyms_names_the_kernel_and_its_modules)
 	_cleanup_(fclosep) FILE *file = fmemopen(text, sizeof(text) - 1, "r");
 	_cleanup_(kallsyms_deinit) struct kallsyms table = {};
 
-	kallsyms_load(&table, file);
+	kallsyms_load(&table, file,
+		      &(struct u64_vector){ (uint64_t[]){ 0xffffffffc0002100 }, 1, 1 });
 	kernel_name_check(&table, 0x1000, "none", "kernel");
 	kernel_name_check(&table, 0xffffffff81000000, "startup", "kernel");
 	kernel_name_check(&table, 0xffffffff81300000, "schedule", "kernel");
@@ -104,7 +108,84 @@ TEST(kallsyms_names_the_kernel_and_its_modules)
 	kernel_name_check(&table, 0xffffffffc0000010, "fuse_read", "fuse");
 	kernel_name_check(&table, 0xffffffffc0001010, "none", "kernel");
 	kernel_name_check(&table, 0xffffffffc0002010, "bpf_prog_1", "bpf");
+	kernel_name_check(&table, 0xffffffffc0002110, "none", "kernel");
 	kernel_name_check(&table, 0xffffffffc1000000, "none", "kernel");
+	kallsyms_remove(&table, 0xffffffffc0002000);
+	kernel_name_check(&table, 0xffffffffc0002010, "none", "kernel");
 }
 
-RUN_TESTS(T(no_address_borrows_a_neighbours_name), T(kallsyms_names_the_kernel_and_its_modules))
+static void demangling_check(const char *symbol, enum demangling style, const char *name)
+{
+	_cleanup_(vector_freep) struct buffer out = {};
+
+	demangle(symbol, style, &out);
+	assert_string_equal(buffer_string(&out), name);
+}
+
+TEST(short_names_keep_what_tells_functions_apart)
+{
+	static const char *const cases[][2] = {
+		{ "_ZNSt6vectorIiSaIiEE9push_backERKi", "std::vector::push_back" },
+		{ "_Z3maxIiET_S0_S0_", "max" },
+		{ "_ZN1AlsIiEEvT_", "A::operator<<" },
+		{ "_ZN1AltIiEEbT_", "A::operator<" },
+		{ "_ZN1AgtERKS_", "A::operator>" },
+		{ "_ZN1AplIiEEvT_", "A::operator+" },
+		{ "_ZN1AixIiEEvT_", "A::operator[]" },
+		{ "_ZNK1AIiEptEv", "A::operator->" },
+		{ "_ZNK1AIiEclEv", "A::operator()" },
+		{ "_ZNK1Acv1BIiEEv", "A::operator B" },
+		{ "_Znwm", "operator new" },
+		{ "_Znam", "operator new[]" },
+		{ "_ZN1AIXgtLi2ELi1EEE1fEv", "A::f" },
+		{ "_ZN1AIPFviEE1fB5cxx11Ev", "A::f" },
+		{ "_ZZNK1A1fEiENKUliE0_clEi", "A::f::{lambda#2}::operator()" },
+		{ "_ZN12_GLOBAL__N_11fEv", "(anonymous namespace)::f" },
+		{ "_Z1fv.isra.0.cold", "f" },
+		{ "_ZThn8_N1A1fEi", "non-virtual thunk to A::f" },
+		{ "_ZN4core3ptr13drop_in_place17h0123456789abcdefE", "core::ptr::drop_in_place" },
+		{ "_ZN3app4main17h0123456789abcdefE.llvm.1234", "app::main" },
+		{ "_ZN3app4main28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE",
+		  "app::main::{{closure}}" },
+		{ "_ZN47_$LT$app..List$LT$T$GT$$u20$as$u20$app..Run$GT$3run17h0123456789abcdefE",
+		  "<app::List as app::Run>::run" },
+		{ "_RINvCs1234_3app4workmEB2_", "app::work" },
+		{ "_RNCNvCs1234_3app4main0B3_", "app::main::{closure#0}" },
+		{ "parse.constprop.0.isra.0", "parse" },
+		{ "parse.partial", "parse.partial" },
+		{ "insert<std::pair<int, int> >", "insert" },
+		{ "_Zunreadable", "_Zunreadable" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		demangling_check(cases[i][0], DEMANGLE_SHORT, cases[i][1]);
+	demangling_check("_Z3maxIiET_S0_S0_", DEMANGLE_FULL, "int max<int>(int, int)");
+	demangling_check("_RINvCs1234_3app4workmEB2_", DEMANGLE_FULL, "app::work::<u32>");
+	demangling_check("parse.cold", DEMANGLE_FULL, "parse.cold");
+	demangling_check("_Z1fv", DEMANGLE_NONE, "_Z1fv");
+}
+
+TEST(a_long_symbol_is_demangled_and_an_endless_one_is_not)
+{
+	_cleanup_(vector_freep) struct buffer symbol = {};
+
+	buffer_append_string(&symbol, "_Z1fI");
+	for (int i = 0; i < 200; i++)
+		buffer_append_string(&symbol, "20ARatherLongTypeName0");
+	buffer_append_string(&symbol, "Evv");
+	demangling_check(buffer_string(&symbol), DEMANGLE_SHORT, "f");
+
+	/* Each parameter is a pair of the one before. */
+	symbol.count = 0;
+	buffer_append_string(&symbol, "_Z1f1AIiiE");
+	for (const char *digit = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"; *digit; digit++) {
+		_cleanup_(freep) char *pair = xasprintf("S_IS%c_S%c_E", *digit, *digit);
+
+		buffer_append_string(&symbol, pair);
+	}
+	demangling_check(buffer_string(&symbol), DEMANGLE_FULL, buffer_string(&symbol));
+}
+
+RUN_TESTS(T(no_address_borrows_a_neighbours_name), T(kallsyms_names_the_kernel_and_its_modules),
+	  T(short_names_keep_what_tells_functions_apart),
+	  T(a_long_symbol_is_demangled_and_an_endless_one_is_not))

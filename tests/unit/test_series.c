@@ -18,9 +18,9 @@ static struct profile *profile_make(uint32_t functions)
 	for (uint32_t i = 0; i < functions; i++) {
 		_cleanup_(freep) char *name = xasprintf("f%u", i);
 
-		profile_add_location(
-			profile, (struct profile_location){ i, PROFILE_NONE,
-							    profile_add_function(profile, name) });
+		profile_add_location(profile,
+				     (struct profile_location){ i, PROFILE_NONE,
+								profile_add_name(profile, name) });
 	}
 	return profile;
 }
@@ -33,6 +33,13 @@ static void sample_add(struct profile *profile, int service, const uint32_t *sta
 
 	label.text = profile_add_string(profile, name);
 	profile_add_sample(profile, profile_add_labels(profile, &label, 1), stack, depth, &value);
+}
+
+static const char *location_name(const struct profile *profile, uint32_t location)
+{
+	uint32_t function = profile_location_lines(profile, location).items[0].function;
+
+	return profile_string(profile, profile_function(profile, function)->name);
 }
 
 static void part_count(const struct label_vector *labels, const struct profile *part, void *context)
@@ -53,10 +60,9 @@ static void part_count(const struct label_vector *labels, const struct profile *
 		totals->deepest = MAX(totals->deepest, sample.depth);
 		if (sample.depth < PART_MAX_DEPTH)
 			continue;
-		assert_string_equal(profile_location_name(part, sample.locations[0]), "f0");
-		assert_string_equal(profile_location_name(part, sample.locations[500]),
-				    FRAMES_LEFT_OUT);
-		assert_string_equal(profile_location_name(part, sample.locations[999]), "f2999");
+		assert_string_equal(location_name(part, sample.locations[0]), "f0");
+		assert_string_equal(location_name(part, sample.locations[500]), FRAMES_LEFT_OUT);
+		assert_string_equal(location_name(part, sample.locations[999]), "f2999");
 	}
 }
 

@@ -38,6 +38,8 @@ def programs_for(arch, root, directory):
     programs = {
         name: build(name) for name in ("spin", "stacks", "processes", "host", "hanging_mount")
     }
+    programs["inlined"] = build("inlined", "-g")
+    programs["bpf_programs"] = build("bpf_programs")
     programs["spin-static"] = build("spin", "-static")
     programs["go"] = build.go(**go)
     programs["lsprofd"] = product / "lsprofd"

@@ -5,6 +5,8 @@ import re
 import pytest
 from guest import NATIVE, Guest
 
+from support.inlined import assert_lines
+
 CHAIN = ["main", "a", "b", "c"]
 GO_MAIN = ["runtime.goexit", "runtime.main", "main.main"]
 
@@ -53,6 +55,24 @@ def test_hard_places(stacks):
         "main", "recursion", *["descend"] * 3000, "leaf", least=0.9, at_least_samples=30
     )
     stacks.where(lambda s: s.labels["pid"] != s.labels["tid"]).assert_whole(0.98, 10)
+
+
+def test_names_from_dwarf_the_plt_and_the_vdso(stacks):
+    assert_lines(stacks.where(comm="inlined"))
+    assert any(name.endswith("@plt") for sample in stacks for name in sample.user)
+    in_vdso = [f for s in stacks.through("vdso") for f in s.frames if f.mapping.path == "[vdso]"]
+    assert any("clock_gettime" in frame.name for frame in in_vdso)
+
+
+def test_a_module_and_bpf_programs_that_come_and_go(guest):
+    profile = guest.profile("kernel_code")
+    frames = [frame for sample in profile for frame in sample.frames if frame.mapping]
+    in_module = {frame.name for frame in frames if frame.mapping.path == "[brd]"}
+    assert any(name.startswith("brd_") for name in in_module)
+    for phase in ("early", "late"):
+        leaves = {sample.frames[-1].name for sample in profile.through(f"run_{phase}")}
+        (name,) = [name for name in leaves if name.startswith("bpf_prog_") and "test" not in name]
+        assert name.endswith(phase)
 
 
 def test_go(guest):

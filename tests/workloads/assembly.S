@@ -1,4 +1,4 @@
-/* Hand-written functions for stacks.c. */
+/* Hand-written functions for stacks.c and jit.c. */
 #define BEGIN(name) .globl name; .type name, %function; .balign 16; name:
 #define END(name) .size name, . - name
 

@@ -1,0 +1,165 @@
+"""The cache of names, and what a file that is hard to read can cost."""
+
+import contextlib
+import os
+import re
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from support.builder import BUILD, WORKLOADS
+from support.daemon import start_daemon, stop, wait_for_windows
+from support.harness import counters, family, wait_for_sampling, wait_until
+from support.inlined import assert_lines
+from support.symbolizers import output
+
+CHAIN = ["main", "a", "b", "c"]
+
+
+@pytest.fixture
+def steady(harness, build):
+    """The options that choose a process whose samples soon fall on no new address."""
+    return ["--no-kernel", "-p", harness.start(build("steady", "-g")).pid]
+
+
+def test_a_window_with_no_new_address_reads_no_file(harness, backend, steady):
+    reads = []
+    for windows in (2, 12):
+        shutil.rmtree(harness.directory / "state", ignore_errors=True)
+        daemon = start_daemon(harness, backend.url, "--interval", 0.3, *steady)
+        wait_for_windows(backend, windows)
+        counted = counters(stop(harness, daemon))
+        reads.append([counted[name] for name in ("name_reads", "file_opens", "table_loads")])
+    assert reads[0] == reads[1] and all(reads[0])
+
+
+def cached_run(harness, steady, *options):
+    profile = harness.snapshot("--state-dir", "state", "-d", 0.3, *options, *steady)
+    assert profile.frames("main")[0].line == 5
+    return profile.counters
+
+
+def test_names_outlast_a_restart(harness, steady):
+    assert cached_run(harness, steady)["name_reads"] > 0
+    again = cached_run(harness, steady)
+    assert again["name_reads"] == 0 and again["names_from_disk"] > 0
+    assert cached_run(harness, steady, "--demangle", "full")["names_from_disk"] == 0
+    assert (harness.directory / "state/cache").stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: data[:-3],
+        lambda data: data.replace(b"main", b"evil"),
+        lambda data: data.replace(b"lsprofd names 1", b"lsprofd names 0"),
+        lambda data: b"",
+    ],
+    ids=["torn", "changed", "other version", "empty"],
+)
+def test_a_bad_cache_file_is_rebuilt(harness, steady, damage):
+    cached_run(harness, steady)
+    for path in harness.directory.glob("state/cache/*.names"):
+        path.write_bytes(damage(path.read_bytes()))
+    assert cached_run(harness, steady)["name_reads"] > 0
+    assert cached_run(harness, steady)["name_reads"] == 0
+
+
+def test_a_new_build_at_the_same_path_gets_its_own_names(harness, build):
+    for leaf in ("old_leaf", "new_leaf"):
+        program = harness.directory / "spin"
+        shutil.copy(build("spin", f"-DLEAF={leaf}", "-Wl,--build-id=0xabcd"), program)
+        harness.snapshot("--state-dir", "state", "--", program, 0.2).assert_chain("b", leaf)
+
+
+def test_the_cache_keeps_to_its_size(harness, steady):
+    cached_run(harness, steady)
+    folder = harness.directory / "state/cache"
+    for number in range(50):
+        (folder / f"{number}.names").write_bytes(bytes(100_000))
+        os.utime(folder / f"{number}.names", (number, number))
+    cached_run(harness, steady, "--cache-size", "1M", "--demangle", "none")
+    assert sum(path.stat().st_size for path in folder.iterdir()) < 1 << 20
+    assert (folder / "49.names").exists() and cached_run(harness, steady)["name_reads"] == 0
+
+
+@pytest.mark.parametrize("fault", ["a file", "open to all", "full"])
+def test_a_cache_that_cannot_be_used_costs_one_line(harness, build, fault):
+    script = {
+        "a file": "touch state",
+        "open to all": "mkdir -p state/cache; chmod 777 state/cache",
+        "full": "mkdir state; mount -t tmpfs -o size=4k none state; echo >state/filler",
+    }[fault]
+    before = ["unshare", "--mount", "sh", "-ec", f'{script}; exec "$@"', "sh"]
+    command = ["--state-dir", "state", "--", build("inlined", "-g"), 0.2]
+    profile = harness.snapshot(*command, before=before)
+    assert_lines(profile)
+    assert profile.stderr.count("state/cache") == 1
+
+
+def test_under_the_sanitizers(harness, build):
+    program = BUILD / "sanitized/lsprofd-unconfined"
+    for _ in range(2):
+        command = ["--state-dir", "state", "--", build("inlined", "-g"), 0.2]
+        assert_lines(harness.snapshot(*command, program=program))
+
+
+def busy_reader(pid):
+    for member in family(pid):
+        with contextlib.suppress(OSError):
+            name, rest = Path(f"/proc/{member}/stat").read_text().split(") ")
+            if name.endswith("lsprofd-reader") and int(rest.split()[11]) > 30:
+                return member
+    return None
+
+
+def assert_only_its_dwarf_is_lost(profile, program):
+    profile.where(comm="spin").assert_chain(*CHAIN)
+    assert_lines(profile)
+    assert len(re.findall(rf"cannot read the debug information of {program}:", profile.stderr)) == 1
+    assert profile.counters["file_failures"] == 1
+
+
+@pytest.fixture
+def slow(build):
+    return build("spin", WORKLOADS / "slow_dwarf.S")
+
+
+@pytest.mark.parametrize("fault", ["hang", "crash"])
+def test_a_reader_that_fails_costs_the_dwarf_of_one_file(harness, build, slow, fault):
+    script = f"{slow} 0.2; {slow} 0.2; {build('inlined', '-g')} 0.2"
+    snapshot = harness.start_snapshot("--", "sh", "-c", script)
+    reader = wait_until(lambda: busy_reader(snapshot.pid))
+    status = Path(f"/proc/{reader}/status").read_text()
+    assert re.search(r"Uid:\t65534.*CapPrm:\t0+\n.*Seccomp:\t2", status, re.S)
+    assert all(
+        os.readlink(fd).startswith(("socket:", "/dev/null"))
+        for fd in Path(f"/proc/{reader}/fd").iterdir()
+    )
+    if fault == "crash":
+        os.kill(reader, signal.SIGSEGV)
+    assert_only_its_dwarf_is_lost(harness.finish_snapshot(snapshot), slow)
+
+
+def test_dwarf_that_outgrows_the_helper(harness, build):
+    program, padding = harness.directory / "spin", harness.directory / "padding"
+    padding.write_bytes(b"".join(b"%d\0" % (n // 50) for n in range(6_000_000)))
+    output("objcopy", f"--update-section=.debug_str={padding}", build("spin", "-g"), program)
+    output("objcopy", "--compress-debug-sections", program)
+    script = f"{program} 0.2; {build('inlined', '-g')} 0.2"
+    profile = harness.snapshot("--helper-memory-limit", "32M", "--", "sh", "-c", script)
+    assert_only_its_dwarf_is_lost(profile, program)
+
+
+def test_the_daemon_stops_in_time_with_names_however_slow_the_dwarf(harness, backend, slow):
+    daemon = start_daemon(harness, backend.url, "-p", harness.start(slow, 60).pid)
+    wait_for_sampling(daemon.pid)
+    time.sleep(0.5)
+    daemon.terminate()
+    reader = wait_until(lambda: busy_reader(daemon.pid))
+    assert counters(stop(harness, daemon))["names_without_dwarf"] > 0
+    assert backend.series()[0].through("c")
+    wait_until(lambda: not Path(f"/proc/{reader}/exe").exists(), 2)

@@ -1,0 +1,110 @@
+"""Names against those of llvm-symbolizer, objdump and the Go runtime. Run with -s for figures."""
+
+import os
+import re
+
+import pytest
+
+from support import symbolizers
+from support.builder import BUILD
+from support.subjects import SUBJECTS, cpp
+from support.symbolizers import output
+
+# Go 1.20 changed the tables. GO_TOOLS lists the go commands of further releases.
+GO_TOOLS = ["go", str(BUILD / "packages/old-go/usr/lib/go-1.19/bin/go")]
+GO_TOOLS += os.environ.get("GO_TOOLS", "").split()
+
+
+@pytest.mark.parametrize("name", SUBJECTS)
+def test_function_file_line_and_inlined_calls(build, name):
+    path, symbols = SUBJECTS[name](build)
+    addresses = symbolizers.seeded_addresses(symbols)
+    wrong = symbolizers.disagreements(path, symbols, addresses)
+    answers = symbolizers.ours(path, addresses)
+    inlined = sum(len(answer.frames) > 1 for answer in answers)
+    print(f"\n{name}: {len(wrong)} of {len(addresses)} differ; {inlined} are in inlined code")
+    assert len(wrong) <= len(addresses) / 1000, wrong[:3]
+    assert inlined > 1000
+
+
+@pytest.mark.parametrize("name", SUBJECTS)
+def test_a_name_holds_for_all_the_range_that_is_cached(build, name):
+    path, symbols = SUBJECTS[name](build)
+    answers = symbolizers.ours(path, symbolizers.seeded_addresses(symbols, 500))
+    assert sum(answer.end - answer.start for answer in answers) > 4 * len(answers)
+    for ends in ([a.start for a in answers], [a.end - 1 for a in answers]):
+        assert [a.frames for a in symbolizers.ours(path, ends)] == [a.frames for a in answers]
+
+
+def test_the_lines_of_discarded_functions_are_not_lent(build, harness):
+    source = harness.directory / "discarded.c"
+    source.write_text("volatile int x;\nvoid unused(void) {\n" + "x++;\n" * 3000 + "}\n")
+    source.write_text(source.read_text() + "int main(void) {\n" + "x--;\n" * 50 + "}\n")
+    output("gcc", "-g", "-ffunction-sections", "-Wl,--gc-sections", source, "-o", f"{source}.out")
+    ((start, size),) = [k for k, v in symbolizers.functions(f"{source}.out").items() if "main" in v]
+    for answer in symbolizers.ours(f"{source}.out", range(start, start + size)):
+        (frame,) = answer.frames
+        assert frame.name == "main" and (frame.line == 0 or frame.line > 3003)
+
+
+def test_folded_functions_have_the_name_that_goes_with_their_lines(harness):
+    source, path = harness.directory / "folded.cc", harness.directory / "folded"
+    source.write_text("""int zebra(int x) { return x * 7; }
+        int ant(int) __attribute__((alias("_Z5zebrai")));
+        int main(int n, char **) { return ant(n); }""")
+    output("g++", "-g", source, "-o", path)
+    (start,) = [start for (start, _), n in symbolizers.functions(path).items() if len(n) == 2]
+    (frame,) = symbolizers.ours(path, [start], "short")[0].frames
+    assert (frame.name, frame.line) == ("zebra", 1)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [(), ("-fuse-ld=lld",), ("-fuse-ld=gold",), ("-Wl,-z,now", "-no-pie"), ("-Wl,-z,ibtplt",)],
+    ids=str,
+)
+def test_plt_stubs(build, flags):
+    path = cpp(build, "g++", "-g0", "-O0", *flags)
+    stubs = re.findall(r"^(\w+) <([^*]+@plt)>:$", output("objdump", "-d", path), re.M)
+    addresses = [int(address, 16) + inside for address, _ in stubs for inside in (0, 4)]
+    names = [answer.frames[0].name for answer in symbolizers.ours(path, addresses)]
+    assert len(stubs) > 50 and names == [name for _, name in stubs for _ in (0, 4)]
+    assert "operator new@plt" in [
+        answer.frames[0].name for answer in symbolizers.ours(path, addresses, "short")
+    ]
+
+
+@pytest.mark.parametrize("name", ["C++ by gcc", "C++ by clang, DWARF 4"])
+def test_full_names_are_those_of_cxxfilt_and_short_ones_are_plain(build, name):
+    path, _ = SUBJECTS[name](build)
+    addresses = symbolizers.seeded_addresses(path, 1000)
+    full = {f.symbol: f.name for a in symbolizers.ours(path, addresses, "full") for f in a.frames}
+    assert output("c++filt", "--no-verbose", "--no-recurse-limit", *full).splitlines() == list(
+        full.values()
+    )
+    for short in {f.name for a in symbolizers.ours(path, addresses, "short") for f in a.frames}:
+        plain = re.sub(r"operator(\(\)|->|[<>=]+)|\(anonymous namespace\)", "", short)
+        assert not re.search(r"^_Z|[<>()]", plain), short
+
+
+@pytest.mark.parametrize("tool", GO_TOOLS)
+@pytest.mark.parametrize("mode", ["exe", "pie", "external"])
+def test_stripped_go_agrees_with_its_runtime(build, tool, mode):
+    external = mode == "external"
+    flags = ["-buildmode=pie"] * (mode != "exe") + ["-ldflags=-linkmode=external"] * external
+    whole = build.go(*flags, tool=tool, folder="go_names", CGO_ENABLED=str(int(external)), CC="gcc")
+    (origin,) = [
+        start for (start, _), n in symbolizers.functions(whole).items() if "main.main" in n
+    ]
+    output("strip", "-o", f"{whole}-stripped", whole)
+    rows = [line.split("\t") for line in output(f"{whole}-stripped").splitlines()]
+    answers = symbolizers.ours(f"{whole}-stripped", [origin + int(r[0]) for r in rows], "short")
+    chains = 0
+    for (_, is_chain, *theirs), answer in zip(rows, answers, strict=True):
+        ours = [text for f in answer.frames for text in (f.name, f.file, str(f.line))]
+        # The runtime leaves out the wrappers that the compiler has generated.
+        if is_chain == "true" and "<autogenerated>" not in ours:
+            assert ours == theirs
+            chains += len(answer.frames) > 1
+        assert ours[:3] == theirs[:3]
+    assert len(rows) > 8000 and chains >= 5

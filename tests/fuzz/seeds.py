@@ -1,0 +1,60 @@
+"""Writes a folder of first inputs for each libFuzzer target, and the Go program that one changes."""
+
+import shutil
+import struct
+import sys
+from pathlib import Path
+
+from support.builder import Builder
+from support.symbolizers import output
+
+SMALL = ["-Wl,-z,noseparate-code,-z,max-page-size=16,-z,norelro"]
+
+
+def jitdump():
+    def record(kind, time, layout, *values):
+        body = struct.pack(f"<8x{layout}", *values)
+        return struct.pack("<IIQ", kind, 16 + len(body), time) + body
+
+    return (
+        struct.pack("<III28x", 0x4A695444, 1, 40)
+        + record(0, 10, "4Q8s", 0x400, 0x400, 0x500, 1, b"first")
+        + record(2, 20, "Q", 0)
+        + record(1, 900, "5Q", 0x1000, 0x400, 0x1000, 0x500, 1)
+    )
+
+
+def names():
+    ranges = [struct.pack("<3Q6I", n, n + 8, n, 1, 0, 1, 2, 7, 5) for n in (16, 64)]
+    return struct.pack("<HBQ", 20, 1, 2) + b"".join(ranges) + b"name\0symbol\0file\0"
+
+
+def main(folder):
+    build = Builder(folder / "built")
+    inlined, linked = build("inlined", "-g", *SMALL), folder / "built" / "linked"
+    (folder / "built" / "alt").write_bytes(b"../shared\0" + bytes(range(20)))
+    links = [
+        f"--add-gnu-debuglink={inlined}",
+        f"--add-section=.gnu_debugaltlink={folder}/built/alt",
+    ]
+    output("objcopy", "--strip-all", *links, inlined, linked)
+    without_cfi = build("spin", "-g", "-fno-asynchronous-unwind-tables", "-gz", *SMALL)
+    seeds = {
+        "cfi": [linked, without_cfi, build("stacks", "-s", *SMALL)],
+        "notes": [linked],
+        "names": [inlined, without_cfi, build("inlined", "-gdwarf-4", *SMALL, compiler="clang")],
+        "go": [bytes(4)],
+        "perf_map": [b"400 500 first\n0x800 0x10 second one\r\n1000 8"],
+        "jitdump": [jitdump()],
+        "cache": [names()],
+        "short_names": [b"<b>::operator<< <c[abi:d]>(e) const::{lambda(f)#1}::<impl g>.isra.0"],
+    }
+    for target, inputs in seeds.items():
+        (folder / target).mkdir(exist_ok=True)
+        for number, seed in enumerate(inputs):
+            data = seed if isinstance(seed, bytes) else seed.read_bytes()
+            (folder / target / str(number)).write_bytes(data)
+    shutil.copy(build.go("-ldflags=-s -w"), folder / "go-program")
+
+
+main(Path(sys.argv[1]).resolve())

@@ -1,0 +1,9 @@
+/* What the libFuzzer targets share. tests/fuzz/run gives each its seeds. */
+#pragma once
+
+#include "base/alloc.h"
+#include "tests/support/names.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+#define REQUIRE(condition) ((condition) ? (void)0 : abort())

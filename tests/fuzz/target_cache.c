@@ -1,0 +1,42 @@
+/* Cache files. The input is a list of names, and then damage to the file that is made of it. */
+#include "symbolize/cache/name_store.h"
+#include "tests/fuzz/target.h"
+
+static void file_read(const void *data, size_t size, const struct name_list *right)
+{
+	_cleanup_(vector_freep) struct u64_vector offsets = {};
+	_cleanup_(name_list_deinit) struct name_list found = {};
+	_cleanup_(closep) int fd = memory_file(data, size);
+
+	vector_foreach(range, &right->ranges)
+		vector_push(&offsets, range->start);
+	vector_push(&offsets, UINT64_MAX);
+	name_records_read(fd, &(struct name_key){}, &offsets, &found);
+	REQUIRE(name_list_survives_encoding(&found));
+	vector_foreach(range, &found.ranges)
+		REQUIRE(strcmp(name_at(&found, range->start), name_at(right, range->start)) == 0);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	_cleanup_(name_list_deinit) struct name_list list = {}, merged = {};
+	_cleanup_(vector_freep) struct buffer file = {};
+	struct cursor input = cursor_over(data, size);
+	uint32_t at = cursor_uint(&input, 2), flipped = cursor_u8(&input);
+
+	file_read(data, size, &list);
+	if (!name_list_decode(input, &list))
+		return 0;
+	name_list_add_range(&merged, at, at + flipped + 1, 0);
+	name_list_merge(&merged, &list);
+	REQUIRE(name_list_survives_encoding(&merged));
+	vector_foreach(range, &list.ranges)
+		REQUIRE(name_list_find(&merged, range->start) &&
+			name_list_find(&merged, range->end - 1));
+
+	name_record_make(&(struct name_key){}, &list, &file);
+	name_record_make(&(struct name_key){}, &list, &file);
+	file.items[at % file.count] ^= flipped;
+	file_read(file.items, file.count, &list);
+	return 0;
+}

@@ -1,0 +1,98 @@
+/*
+ * Usage: name_addresses FILE [short|full|none] <ADDRESSES
+ * Names a file's own addresses the way that the daemon does, debug files and sandbox included. For
+ * each it prints the address and the range that its names hold for, and then a line for each frame.
+ */
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "base/cleanup.h"
+#include "base/macros.h"
+#include "base/text.h"
+#include "symbolize/debug/debug_search.h"
+#include "symbolize/elf/identity.h"
+#include "symbolize/helper/reader.h"
+
+static uint64_t offset_of(const struct file_facts *facts, uint64_t address)
+{
+	for (size_t i = 0; i < facts->segment_count; i++)
+		if (address - facts->segments[i].address < facts->segments[i].size)
+			return address - facts->segments[i].address + facts->segments[i].offset;
+	return 0;
+}
+
+static void names_print(const struct file_facts *facts, const struct u64_vector *addresses,
+			const struct name_list *list)
+{
+	vector_foreach(address, addresses) {
+		const struct name_range *range = name_list_find(list, offset_of(facts, *address));
+
+		printf("%#lx\t%#lx\t%#lx\n", *address,
+		       range ? *address - (offset_of(facts, *address) - range->start) : 0,
+		       range ? *address + (range->end - offset_of(facts, *address)) : 0);
+		for (size_t i = 0; range && i < range->depth; i++) {
+			struct source_frame frame = name_list_frame(list, range, i);
+
+			printf("%s\t%s\t%s\t%u\n", frame.name, frame.symbol, frame.file,
+			       frame.line);
+		}
+		putchar('\n');
+	}
+}
+
+static int file_name(struct helper *helper, const char *path, struct name_request *request)
+{
+	_cleanup_(debug_choice_deinit) struct debug_choice choice = DEBUG_CHOICE_INIT;
+	_cleanup_(vector_freep) struct u64_vector addresses = {}, offsets = {};
+	_cleanup_(vector_freep) struct debug_verdicts verdicts = {};
+	_cleanup_(name_list_deinit) struct name_list list = {};
+	_cleanup_(elf_file_deinit) struct elf_file elf = {};
+	const struct file_id *id = &request->program.id;
+	struct opener opener = { helper, -1 };
+	struct file_facts facts = {};
+	int err, dwarf_error = 0;
+	char line[64];
+
+	err = elf_file_init(&elf,
+			    mmap(NULL, id->size, PROT_READ, MAP_PRIVATE, request->program.fd, 0),
+			    id->size);
+	if (err)
+		return err;
+	elf_identify(&elf, &facts);
+	while (fgets(line, sizeof(line), stdin)) {
+		vector_push(&addresses, strtoull(line, NULL, 16));
+		vector_push(&offsets, offset_of(&facts, *vector_last(&addresses)));
+	}
+	u64_vector_sort_unique(&offsets);
+	err = debug_search(&opener, &(struct debug_places){},
+			   &(struct debug_subject){ path, id, &facts, {} }, &verdicts, &choice);
+	request->debug = choice.debug;
+	request->shared = choice.shared;
+	err = err ?: reader_read_names(helper, request, &offsets, &list, &dwarf_error);
+	names_print(&facts, &addresses, &list);
+	return err ?: dwarf_error;
+}
+
+int main(int count, char **arguments)
+{
+	struct name_request request = { .with_dwarf = true };
+	struct helper helper;
+	int err;
+
+	if (text_equal(arguments[0], HELPER_NAME))
+		return helper_main();
+	if (count < 2)
+		return 2;
+	if (count > 2 && !text_equal(arguments[2], "short"))
+		request.style = text_equal(arguments[2], "full") ? DEMANGLE_FULL : DEMANGLE_NONE;
+	request.program.fd = open(arguments[1], O_RDONLY | O_CLOEXEC);
+	err = file_id_read(request.program.fd, &request.program.id, NULL) ?:
+		      helper_start(&helper, 512 * MIB);
+	if (!err) {
+		err = file_name(&helper, arguments[1], &request);
+		helper_stop(&helper);
+	}
+	if (err)
+		fprintf(stderr, "%s: %s\n", arguments[1], reader_explain(err));
+	return err != 0;
+}
