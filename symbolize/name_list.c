@@ -1,9 +1,11 @@
 #include "symbolize/name_list.h"
 
+#include "base/cleanup.h"
 #include "base/macros.h"
+#include "base/text.h"
 
 /* The texts of all frames, repeats included. It bounds the time that using a list takes. */
-#define MAX_FRAME_TEXT (256 * MIB)
+#define MAX_LIST_TEXT (256 * MIB)
 
 void name_list_deinit(struct name_list *list)
 {
@@ -18,25 +20,38 @@ void name_list_add_range(struct name_list *list, uint64_t start, uint64_t end, u
 		    (struct name_range){ start, end, function, list->frames.count, 0 });
 }
 
+/* Texts are made inert once, here, so that a profile finds each again at the cost of a hash. */
 static uint32_t string_add(struct name_list *list, const char *text)
 {
-	return interner_add(&list->strings, text ?: "", text ? strnlen(text, MAX_NAME_LENGTH) : 0);
+	_cleanup_(vector_freep) struct buffer inert = {};
+	uint32_t number = interner_find(&list->strings, text, strlen(text));
+
+	if (number != INTERNER_MISSING)
+		return number;
+	text_append_inert(&inert, text, MAX_NAME_LENGTH);
+	return interner_add(&list->strings, inert.items, inert.count);
 }
 
-static void frame_append(struct name_list *list, const struct source_frame *frame)
+static void frame_add(struct name_list *list, const struct source_frame *frame,
+		      uint32_t (*add)(struct name_list *, const char *))
 {
 	struct name_frame added = { .line = frame->line, .start_line = frame->start_line };
 
-	added.name = string_add(list, frame->name);
-	added.symbol = string_add(list, frame->symbol);
-	added.file = string_add(list, frame->file);
+	added.name = add(list, frame->name);
+	added.symbol = add(list, frame->symbol);
+	added.file = add(list, frame->file ?: "");
 	vector_push(&list->frames, added);
+	vector_last(&list->ranges)->depth++;
 }
 
 void name_list_add_frame(struct name_list *list, const struct source_frame *frame)
 {
-	frame_append(list, frame);
-	vector_last(&list->ranges)->depth++;
+	frame_add(list, frame, string_add);
+}
+
+static uint32_t string_copy(struct name_list *list, const char *text)
+{
+	return interner_add_string(&list->strings, text);
 }
 
 void name_list_copy_range(struct name_list *list, const struct name_list *from,
@@ -46,7 +61,7 @@ void name_list_copy_range(struct name_list *list, const struct name_list *from,
 	for (size_t i = 0; i < range->depth; i++) {
 		struct source_frame frame = name_list_frame(from, range, i);
 
-		name_list_add_frame(list, &frame);
+		frame_add(list, &frame, string_copy);
 	}
 }
 
@@ -136,25 +151,42 @@ static bool range_decode(struct cursor *data, struct name_list *list)
 	return true;
 }
 
+/* The size of its frames' texts, or SIZE_MAX if one is missing. */
+static size_t range_text_size(const struct name_list *list, const struct name_range *range)
+{
+	size_t size = 0;
+
+	for (size_t i = 0; i < range->depth; i++) {
+		const struct name_frame *frame = &list->frames.items[range->first + i];
+
+		if (MAX(frame->name, MAX(frame->symbol, frame->file)) >=
+		    interner_count(&list->strings))
+			return SIZE_MAX;
+		size += interner_size(&list->strings, frame->name) +
+			interner_size(&list->strings, frame->symbol) +
+			interner_size(&list->strings, frame->file);
+	}
+	return size;
+}
+
 static bool list_decode(struct cursor *data, struct name_list *list)
 {
-	uint32_t strings = 0;
 	size_t text = 0;
 
 	for (uint64_t left = cursor_u64(data); left; left--)
 		if (!range_decode(data, list))
 			return false;
-	while (cursor_left(data))
-		if (string_add(list, cursor_string(data)) != strings++)
+	for (uint32_t number = 0; cursor_left(data); number++)
+		if (string_add(list, cursor_string(data)) != number)
 			return false;
-	vector_foreach(frame, &list->frames) {
-		if (frame->name >= strings || frame->symbol >= strings || frame->file >= strings)
+	vector_foreach(range, &list->ranges) {
+		size_t size = range_text_size(list, range);
+
+		if (size > MAX_RANGE_TEXT)
 			return false;
-		text += interner_size(&list->strings, frame->name) +
-			interner_size(&list->strings, frame->symbol) +
-			interner_size(&list->strings, frame->file);
+		text += size;
 	}
-	return !data->failed && text <= MAX_FRAME_TEXT;
+	return !data->failed && text <= MAX_LIST_TEXT;
 }
 
 bool name_list_decode(struct cursor data, struct name_list *list)

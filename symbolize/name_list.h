@@ -6,6 +6,7 @@
 
 #define MAX_NAME_LENGTH 4096
 #define MAX_INLINE_DEPTH 256
+#define MAX_RANGE_TEXT (256UL << 10) /* in all the frames of a range */
 
 enum demangling {
 	DEMANGLE_SHORT, /* without parameters, template arguments, hashes and clone suffixes */
@@ -52,7 +53,7 @@ void name_list_deinit(struct name_list *list);
 /* Adds a range past all the others. It gets the frames that are added next. */
 void name_list_add_range(struct name_list *list, uint64_t start, uint64_t end, uint64_t function);
 
-/* Cuts its texts to MAX_NAME_LENGTH. They must not point into @list. */
+/* Makes its texts inert, and cuts them to MAX_NAME_LENGTH. They must not point into @list. */
 void name_list_add_frame(struct name_list *list, const struct source_frame *frame);
 
 /* Adds a copy of a range of @from, which must lie past all the others. */

@@ -237,7 +237,7 @@ static void mappings_show(struct checker *checker, char *executable)
 			continue;
 		if (map_entry_is_anonymous(&entry))
 			anonymous += entry.end - entry.start;
-		else if (jit_path_is_dump(entry.path))
+		else if (jit_dump_pid(entry.path))
 			request_make(checker, &entry, &checker->jit.dump);
 		else if (interner_add(&seen, (uint64_t[]){ entry.device, entry.inode },
 				      2 * sizeof(uint64_t)) == known)

@@ -16,6 +16,7 @@
 #define FAILED_DOWNLOAD_PAUSE MINUTE
 #define DOWNLOAD_PAUSE (60 * MINUTE)
 #define MAX_WAITING_DOWNLOADS 64
+#define MAX_MISSES 4
 
 struct debug_job {
 	struct job job;
@@ -98,6 +99,9 @@ static void search_run(struct job *base)
 
 	job->result = debug_search(&job->files->finder, &job->files->debug_places, &subject,
 				   &job->verdicts, &job->choice);
+	/* A download that is damaged is made again. */
+	if (downloads && job->choice.refused && text_after(job->choice.refused, downloads))
+		unlinkat(job->files->debuginfod.cache->fd, text_base_name(job->choice.refused), 0);
 	/* Opening a download keeps it in the cache. */
 	if (downloads && job->choice.path && text_after(job->choice.path, downloads))
 		closep(&(int){ cache_folder_open(job->files->debuginfod.cache,
@@ -110,14 +114,17 @@ static void choice_close(struct files *files, struct debug_choice *choice)
 	files_close_fd(files, &choice->shared.fd);
 }
 
-/* Finding nothing may mean only that the process has gone, so it costs no names that there are. */
+/* Finding nothing may mean only that the process has gone, so that is not believed at once. */
 static void choice_adopt(struct files *files, struct file *file, struct debug_choice *choice)
 {
 	struct debug_choice old = file->debug.choice;
 	uint64_t stamp = debug_choice_stamp(choice);
+	bool is_open = old.debug.fd >= 0 || old.shared.fd >= 0;
 
-	if (!stamp ||
-	    (stamp == debug_choice_stamp(&old) && (old.debug.fd >= 0 || old.shared.fd >= 0)))
+	file->debug.misses = stamp ? 0 : file->debug.misses + 1;
+	if (stamp ? !files_can_spare(files) : file->debug.misses < MAX_MISSES)
+		return;
+	if (stamp == debug_choice_stamp(&old) && (is_open || !stamp))
 		return;
 	if (file->name_jobs) {
 		file->debug.search_at = 0;
@@ -126,11 +133,11 @@ static void choice_adopt(struct files *files, struct file *file, struct debug_ch
 	if (stamp != file->names_stamp) {
 		name_list_deinit(&file->names);
 		file->names_stamp = stamp;
-		file->dwarf_failed = false;
+		file->dwarf_failed = file->debug.has_failed = false;
 	}
 	file->debug.choice = *choice;
 	*choice = old;
-	file->debug.needs_reopening = file->fd < 0;
+	file->debug.needs_reopening = stamp && file->fd < 0;
 	if (file->fd < 0)
 		choice_close(files, &file->debug.choice);
 }
@@ -189,7 +196,7 @@ void debug_search_start(struct files *files, struct file *file, const struct roo
 
 bool debug_is_ready(struct files *files, struct file *file)
 {
-	if (!file->name_jobs && debug_is_due(files, file, 0))
+	if (debug_is_due(files, file, 0))
 		debug_search_start(files, file, &file->debug.root);
 	return !file->debug.searching_since ||
 	       clock_now() > file->debug.searching_since + SEARCH_PATIENCE;

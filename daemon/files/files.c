@@ -231,6 +231,11 @@ bool files_can_open(struct files *files)
 	return files->open_count < files->open_limit;
 }
 
+bool files_can_spare(const struct files *files)
+{
+	return files->open_count < files->open_limit + SPARE_DESCRIPTORS / 4;
+}
+
 static int age_compare(const void *a, const void *b)
 {
 	return COMPARE((*(struct file *const *)a)->last_used,

@@ -24,7 +24,9 @@ struct debug_state {
 	uint64_t searching_since;   /* or 0 */
 	struct build_id downloaded; /* what was last asked for */
 	uint64_t download_at;
+	uint32_t misses; /* searches in a row that found nothing */
 	bool needs_reopening;
+	bool has_failed; /* the reader did, even without DWARF */
 	bool reported;
 };
 
@@ -125,6 +127,9 @@ void files_close_idle(struct files *files, uint64_t time);
 
 /* Whether one more file may be opened now. */
 bool files_can_open(struct files *files);
+
+/* Whether a descriptor that is only for better names may be kept. */
+bool files_can_spare(const struct files *files);
 
 /* Keeps files and names within their budgets. Call it about once a second. */
 void files_tend(struct files *files);

@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/text.h"
+
 #include "daemon/log.h"
 
 #define LOOK_INTERVAL (2 * SECOND)
@@ -31,11 +31,6 @@ struct sweep {
 	uint64_t now;
 	size_t memory;
 };
-
-bool jit_path_is_dump(const char *path)
-{
-	return text_after(text_base_name(path), "jit-") && text_ends_with(path, ".dump");
-}
 
 struct jit *jits_find(const struct jits *jits, const struct sample_record *record)
 {
@@ -120,17 +115,23 @@ static struct check_job *check_create(struct jits *jits, struct jit *jit)
 	return job;
 }
 
-static void dump_find(const struct space *space, struct open_request *request)
+/* A fork has its parent's too. The opener checks the choice, once it knows the process's own pid.
+ */
+static void dump_find(const struct space *space, struct jit_request *request)
 {
 	const struct span_vector *layers[] = { &space->origin->baseline, &space->spans };
+	struct open_request *dump = &request->dump;
+	uint32_t pid = request->owner.pid ?: request->pid;
 
-	for (size_t i = 0; i < ARRAY_SIZE(layers); i++)
-		vector_foreach(span, layers[i])
-			if (span->mapping->source && jit_path_is_dump(span->mapping->source->path))
-				mapping_request(span->mapping,
-						&(struct mapping_route){ request->root, span->start,
-									 span->end, 0 },
-						request);
+	for (size_t i = 0; i < ARRAY_SIZE(layers); i++) {
+		vector_foreach(span, layers[i]) {
+			const struct source *source = span->mapping->source;
+			struct mapping_route route = { dump->root, span->start, span->end, 0 };
+
+			if (source && jit_dump_pid(source->path) && jit_dump_pid(dump->path) != pid)
+				mapping_request(span->mapping, &route, dump);
+		}
+	}
 }
 
 static struct jit *jit_create(struct jits *jits, const struct sample_record *record)
@@ -151,7 +152,8 @@ bool jits_prepare(struct jits *jits, const struct sample_record *record, const s
 	struct check_job *job;
 
 	/* Each takes two descriptors. */
-	if (!jit && jits->by_key.count >= jits->files->open_limit / 4)
+	if (!jit &&
+	    (jits->by_key.count >= jits->files->open_limit / 4 || !files_can_spare(jits->files)))
 		return true;
 	jit = jit ?: jit_create(jits, record);
 	jit->last_used = clock_now();
@@ -162,7 +164,7 @@ bool jits_prepare(struct jits *jits, const struct sample_record *record, const s
 	job = check_create(jits, jit);
 	job->request.dump.root.tid = record->tid;
 	if (jit->place.log.fd < 0)
-		dump_find(space, &job->request.dump);
+		dump_find(space, &job->request);
 	worker_submit(jits->files->opening, &job->job);
 	return false;
 }

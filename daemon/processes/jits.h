@@ -23,8 +23,8 @@ struct jit {
 	uint64_t check_at;   /* without a log, or after a failure: when to look again */
 	bool is_checking;
 	bool is_stuck;
-	bool has_failed; /* to be read */
 	bool reported;
+	uint64_t paid_at; /* when the time that has gone into reading its log is earned back */
 
 	bool is_naming; /* a job has what follows */
 	struct jit_cache cache;
@@ -54,8 +54,5 @@ void jit_report(struct jits *jits, struct jit *jit, const char *reason);
 /* Forgets those that are gone or idle, and names past the budget. Call it about once a second. */
 void jits_tend(struct jits *jits);
 void jits_deinit(struct jits *jits);
-
-/* Whether @path is that of a jitdump file, which a runtime maps so that profilers find it. */
-bool jit_path_is_dump(const char *path);
 
 #define JIT_REFUSED "its perf map is a link, is no regular file, or belongs to another user"

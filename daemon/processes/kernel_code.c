@@ -43,7 +43,10 @@ void kernel_code_apply(struct kernel_code *code, const struct event *event, uint
 	code->programs.count += added - (last - first);
 	if (added)
 		code->programs.items[first] =
-			(struct kernel_program){ change->start, change->end, serial,
+			(struct kernel_program){ change->start,
+						 change->end,
+						 serial,
+						 event->time,
 						 kernel_code_module(change),
 						 xstrdup((const char *)event->payload) };
 }

@@ -10,6 +10,7 @@ struct kernel_program {
 	uint64_t start;
 	uint64_t end;
 	uint64_t serial;
+	uint64_t loaded_at;
 	const char *module;
 	char *name;
 };

@@ -218,7 +218,7 @@ uint32_t location_in_process(struct window *window, const struct finished_sample
 	return unnamed.location;
 }
 
-uint32_t location_in_kernel(struct window *window, uint64_t address)
+uint32_t location_in_kernel(struct window *window, uint64_t address, uint64_t time)
 {
 	struct kernel_code *code = window->settings->kernel_code;
 	bool is_built_in = address >= code->text_start && address < code->text_end;
@@ -228,6 +228,9 @@ uint32_t location_in_kernel(struct window *window, uint64_t address)
 							 code->serial;
 	uint32_t location;
 
+	/* The sample has waited for a file, and its code has been replaced meanwhile. */
+	if (program && program->loaded_at > time)
+		return location_of_marker(window, MARKER_KERNEL);
 	code->was_sampled_outside |= !is_built_in && !program;
 	if (!frame_add(window, (struct frame_key){ serial, address }, &location))
 		return location;

@@ -14,7 +14,7 @@ enum marker {
 uint32_t location_of_marker(struct window *window, unsigned int marker);
 
 /* A new location is named at once if it can be, and is otherwise listed as unnamed. */
-uint32_t location_in_kernel(struct window *window, uint64_t address);
+uint32_t location_in_kernel(struct window *window, uint64_t address, uint64_t time);
 uint32_t location_in_process(struct window *window, const struct finished_sample *finished,
 			     const struct mapping *mapping, uint64_t pc);
 

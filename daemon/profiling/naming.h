@@ -18,6 +18,7 @@ struct namer {
 	bool kernel_busy; /* a job has what follows */
 	struct kallsyms kallsyms;
 	uint64_t modules_hash;
+	bool knows_bpf_sizes;
 };
 
 /* Call it about once a second. */

@@ -26,6 +26,7 @@ struct name_job {
 	struct name_list fresh;
 	size_t asked; /* of the reader */
 	size_t loaded;
+	bool has_debug_failed;
 	bool is_complete; /* the fresh names are all that the key promises */
 	int result;
 	int dwarf_error;
@@ -65,6 +66,7 @@ static void names_read(struct name_job *job, const struct u64_vector *offsets)
 		job->result = reader_read_names(helper, &request, offsets, &job->fresh,
 						&job->dwarf_error);
 		job->dwarf_error = first;
+		job->has_debug_failed = !job->result && (first == -EBADMSG || first == -ETIMEDOUT);
 	}
 }
 
@@ -82,7 +84,7 @@ static void job_run(struct job *base)
 	job->asked = job->request.program.fd < 0 ? 0 : offsets.count;
 	if (job->asked)
 		names_read(job, &offsets);
-	if (cache && job->is_complete)
+	if (cache && job->is_complete && !job->has_debug_failed)
 		job->store_error = name_store_append(cache, &job->key, &job->fresh);
 }
 
@@ -97,7 +99,9 @@ static void problems_note(struct name_job *job)
 	if (job->result)
 		files_report(files, file, job->result);
 	file->names_failed |= job->result == -EBADMSG;
-	if ((err == -EBADMSG || err == -ENOMEM || err == -ENOEXEC) && !file->dwarf_failed) {
+	file->debug.has_failed |= job->has_debug_failed;
+	if ((err == -EBADMSG || err == -ENOMEM || err == -ENOEXEC || job->has_debug_failed) &&
+	    !file->dwarf_failed) {
 		file->dwarf_failed = true;
 		files->counters->file_failures++;
 		if (files_may_log(files))
@@ -166,6 +170,9 @@ static struct name_job *job_create(struct namer *namer, struct window *window, s
 	job->key = (struct name_key){ file->id, has_debug ? debug_choice_stamp(choice) : 0,
 				      file->facts.build_id, job->request.style,
 				      job->request.with_dwarf };
+	job->has_debug_failed = file->debug.has_failed;
+	if (job->has_debug_failed)
+		job->request.debug.fd = job->request.shared.fd = -1;
 	file->name_jobs++;
 	window->jobs++;
 	return job;
@@ -188,14 +195,17 @@ void namer_name_files(struct namer *namer, struct window *window)
 	vector_sort(&window->unnamed, unnamed_compare);
 	vector_foreach(unnamed, &window->unnamed) {
 		struct file *file = unnamed->file;
+		bool joins = job && job->file == file && job->unnamed.count < READER_MAX_OFFSETS;
 
-		if (file->opening || !debug_is_ready(namer->files, file)) {
+		/* What one job reads, the next for that file need not. */
+		if (!joins &&
+		    (file->opening || file->name_jobs || !debug_is_ready(namer->files, file))) {
 			window->unnamed.items[kept++] = *unnamed;
 		} else if (name_list_find(&file->names, unnamed->offset)) {
 			location_name(window, unnamed, &file->names);
 			file_release(file);
 		} else {
-			if (!job || job->file != file || job->unnamed.count == READER_MAX_OFFSETS) {
+			if (!joins) {
 				job = job_create(namer, window, file);
 				vector_push(&jobs, job);
 			}

@@ -9,6 +9,13 @@
 
 #define MAX_QUERIES 65536
 
+/* Each job holds a descriptor. */
+#define MAX_WAITING_JOBS 8
+
+/* A fiftieth of the time may go into reading a process's log, and ten seconds at once. */
+#define TIME_SHARE 50
+#define MAX_DEBT (10 * SECOND * TIME_SHARE)
+
 struct jit_job {
 	struct job job;
 	struct namer *namer;
@@ -19,6 +26,7 @@ struct jit_job {
 	struct unnamed_vector unnamed;
 	struct name_list answers;
 	size_t reads;
+	uint64_t duration;
 	int result;
 };
 
@@ -26,9 +34,12 @@ static int log_scan(struct jit_progress *progress, struct jit_queries *queries,
 		    struct name_list *names, void *context)
 {
 	struct jit_job *job = context;
+	uint64_t start = clock_now();
+	int err = reader_read_jit(&job->namer->files->helper, &job->log, progress, queries, names);
 
 	job->reads++;
-	return reader_read_jit(&job->namer->files->helper, &job->log, progress, queries, names);
+	job->duration += clock_now() - start;
+	return err;
 }
 
 static void job_run(struct job *base)
@@ -57,7 +68,7 @@ static void job_finish(struct job *base)
 	files_close_fd(job->namer->files, &job->log.fd);
 	if (job->result && job->result != -ECANCELED)
 		jit_report(job->namer->jits, job->jit, reader_explain(job->result));
-	job->jit->has_failed = job->result == -EBADMSG || job->result == -ETIMEDOUT;
+	job->jit->paid_at = MAX(job->jit->paid_at, clock_now()) + job->duration * TIME_SHARE;
 	for (size_t i = 0; i < job->unnamed.count; i++) {
 		const struct name_range *range = name_list_find(&job->answers, i);
 
@@ -98,16 +109,19 @@ void namer_name_jits(struct namer *namer, struct window *window)
 {
 	VECTOR(struct jit_job *) jobs = {};
 	struct jit_job *job = NULL;
+	uint64_t now = clock_now();
 	size_t kept = 0;
 
 	vector_sort(&window->unnamed_in_jits, unnamed_compare);
 	vector_foreach(unnamed, &window->unnamed_in_jits) {
 		struct jit *jit = unnamed->jit;
-		bool has_log = jit->place.log.fd >= 0 && !jit->has_failed;
+		bool has_log = jit->place.log.fd >= 0 && jit->paid_at < now + MAX_DEBT;
+		bool is_crowded =
+			jobs.count + worker_backlog(namer->files->naming) >= MAX_WAITING_JOBS;
 
 		if (job && job->jit == jit && job->unnamed.count < MAX_QUERIES) {
 			vector_push(&job->unnamed, *unnamed);
-		} else if (jit->is_naming || (!has_log && !window->closed) ||
+		} else if (jit->is_naming || (has_log ? is_crowded : !window->closed) ||
 			   !jit_refresh(namer->jits, jit, window->closed)) {
 			window->unnamed_in_jits.items[kept++] = *unnamed;
 		} else if (!has_log) {

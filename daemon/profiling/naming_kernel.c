@@ -1,9 +1,11 @@
 /* Names locations in the kernel from kallsyms, which is read again when its modules change. */
 #include <bpf/bpf.h>
+#include <errno.h>
 
 #include "base/alloc.h"
 #include "base/hash.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "daemon/profiling/naming.h"
 
 #define MAX_SUBPROGRAMS 256
@@ -34,8 +36,9 @@ static bool modules_have_changed(struct namer *namer)
 	return namer->modules_hash != before;
 }
 
-/* Seccomp and socket filters lie among the BPF programs, and have no symbols to end those. */
-static void program_ends_list(struct u64_vector *ends)
+/* Seccomp and socket filters lie among the BPF programs, and have no symbols to end those. Returns
+ * false without CAP_SYS_ADMIN. */
+static bool program_ends_list(struct u64_vector *ends)
 {
 	for (uint32_t id = 0; bpf_prog_get_next_id(id, &id) == 0;) {
 		_cleanup_(closep) int fd = bpf_prog_get_fd_by_id(id);
@@ -51,16 +54,17 @@ static void program_ends_list(struct u64_vector *ends)
 		for (size_t i = 0; i < MAX_SUBPROGRAMS && starts[i] && sizes[i]; i++)
 			vector_push(ends, starts[i] + sizes[i]);
 	}
+	return errno != EPERM;
 }
 
-static void table_load(struct kallsyms *table)
+static void table_load(struct namer *namer)
 {
 	_cleanup_(fclosep) FILE *file = fopen("/proc/kallsyms", "re");
 	_cleanup_(vector_freep) struct u64_vector ends = {};
 
-	program_ends_list(&ends);
+	namer->knows_bpf_sizes = program_ends_list(&ends);
 	if (file)
-		kallsyms_load(table, file, &ends);
+		kallsyms_load(&namer->kallsyms, file, &ends);
 }
 
 static void job_run(struct job *base)
@@ -74,7 +78,7 @@ static void job_run(struct job *base)
 	job->has_reloaded =
 		job->looks_outside && (modules_have_changed(job->namer) || job->needs_reload);
 	if (job->has_reloaded)
-		table_load(&job->namer->kallsyms);
+		table_load(job->namer);
 }
 
 static void job_finish(struct job *base)
@@ -93,6 +97,8 @@ static void job_finish(struct job *base)
 	vector_foreach(unnamed, &job->unnamed) {
 		struct kernel_name name = kallsyms_find(&namer->kallsyms, unnamed->offset);
 
+		if (!namer->knows_bpf_sizes && text_equal(name.module, "bpf"))
+			name.function = NULL;
 		location_name_kernel(job->window, unnamed->location, name.function, name.module);
 	}
 	job->window->jobs--;

@@ -171,11 +171,17 @@ static void naming_advance(struct profiler *profiler)
 		namer_name_files(&profiler->namer, *window);
 		namer_name_jits(&profiler->namer, *window);
 	}
-	if (!files_can_open(&profiler->files)) {
-		files_close_idle(&profiler->files, NEVER);
-		if (profiler->walker.window && !profiler->walker.window->jobs)
-			namer_name_files(&profiler->namer, profiler->walker.window);
-	}
+}
+
+/* It comes after the waiting walks have had their turn, so a file that has just opened is held. */
+static void descriptors_reclaim(struct profiler *profiler)
+{
+	if (files_can_open(&profiler->files))
+		return;
+	files_close_idle(&profiler->files, NEVER);
+	/* A job or two may be long at some large file, and must not keep all the others open. */
+	if (worker_backlog(profiler->files.naming) <= 2)
+		namer_name_files(&profiler->namer, profiler->walker.window);
 }
 
 static void events_wait(struct profiler *profiler, uint64_t deadline)
@@ -209,6 +215,7 @@ void profiler_turn(struct profiler *profiler, uint64_t deadline)
 	profiler->walker.horizon = MAX(profiler->walker.horizon, horizon);
 	timeline_advance(&profiler->timeline, profiler->walker.horizon, event_handle, profiler);
 	waiting_advance(profiler, now - MIN(now, MAX_WAIT));
+	descriptors_reclaim(profiler);
 	processes_publish(&profiler->processes);
 	if (now >= profiler->tend_at)
 		tend(profiler, now);
@@ -268,6 +275,7 @@ void profiler_stop(struct profiler *profiler, uint64_t patience)
 		profiler_turn(profiler, clock_now() + ORDERING_WAIT);
 	waiting_advance(profiler, NEVER);
 	downloads_await(profiler, now + profiler->settings.names.download_patience);
+	profiler->files.debuginfod.is_stopping = true;
 	window_close(profiler, now);
 
 	/* Past the helper's deadline, every job ends at once. */

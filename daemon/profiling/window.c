@@ -82,7 +82,8 @@ static void stack_make(struct window *window, const struct finished_sample *fini
 	/* The kernel gives return addresses, which may lie past the end of the calling function. */
 	for (size_t i = 0; i < kernel_depth; i++)
 		vector_push(&window->stack,
-			    location_in_kernel(window, sample->frames.items[i] - (i > 0)));
+			    location_in_kernel(window, sample->frames.items[i] - (i > 0),
+					       sample->record.header.time));
 	for (size_t i = kernel_depth; i < sample->frames.count; i++)
 		vector_push(&window->stack,
 			    location_in_process(window, finished,

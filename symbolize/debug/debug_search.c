@@ -32,11 +32,14 @@ bool debug_is_wanted(const struct file_facts *facts)
 static struct debug_verdict judge(struct searcher *searcher, const struct open_file *file,
 				  const struct debug_link *link)
 {
-	struct debug_verdict verdict = { .id = file->id, .result = -EAGAIN };
+	struct debug_verdict verdict = { .id = file->id,
+					 .wanted = link->build_id,
+					 .result = -EAGAIN };
 	struct file_facts facts = {};
 
 	vector_foreach(known, searcher->before)
-		if (file_id_same_content(&known->id, &file->id))
+		if (file_id_same_content(&known->id, &file->id) &&
+		    memcmp(&known->wanted, &link->build_id, sizeof(known->wanted)) == 0)
 			verdict = *known;
 	if (verdict.result && verdict.result != -EKEYREJECTED && verdict.result != -EBADMSG) {
 		verdict.result = reader_read_debug(searcher->opener->helper, file, link, &facts);
@@ -66,8 +69,10 @@ static int link_follow(struct searcher *searcher, const char *path, const struct
 		verdict = judge(searcher, &found[i].file, link);
 		if (verdict.result == -ETIMEDOUT || verdict.result == -ECANCELED)
 			err = verdict.result;
-		if (verdict.result == -EKEYREJECTED && !searcher->refused)
+		if (verdict.result == -EKEYREJECTED) {
+			free(searcher->refused);
 			searcher->refused = xstrdup(found[i].path);
+		}
 		if (verdict.result || (pick->path && !(verdict.name_sources & NAMES_FROM_DWARF)))
 			continue;
 		closep(&pick->file.fd);

@@ -13,6 +13,7 @@ struct debug_subject {
 /* What the reader has said of a candidate, so that it need not be asked again. */
 struct debug_verdict {
 	struct file_id id;
+	struct build_id wanted;
 	int result;
 	uint32_t name_sources;
 	struct debug_link shared_file;

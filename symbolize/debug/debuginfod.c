@@ -39,6 +39,9 @@ static size_t body_take(const char *data, size_t size, size_t count, void *conte
 		download->room += more;
 		if (download->size > cache->limit / 2 || !cache_folder_make_room(cache, more))
 			download->error = -EFBIG;
+		/* A little at a time, so that no wait for the disk holds up a shutdown. */
+		else if (fdatasync(download->fd))
+			download->error = -errno;
 	}
 	download->error = download->error ?: io_write_all(download->fd, data, size);
 	return download->error ? 0 : size;
@@ -74,6 +77,10 @@ static CURLcode transfer(struct download *download, const char *url, long *statu
 	curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, progress_check);
 	curl_easy_setopt(curl, CURLOPT_XFERINFODATA, download->client);
 	curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+	/* Otherwise an abort waits for a name lookup to end. */
+	curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);
+#endif
 	code = curl_easy_perform(curl);
 	curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, status);
 	return code;

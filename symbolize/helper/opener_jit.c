@@ -90,7 +90,8 @@ void jit_find(const struct opener_message *message, struct opener_reply *reply, 
 		closep(&fds[SLOT_LOG]);
 		fds[SLOT_LOG] = take_fd(&fd);
 		reply->format = JIT_PERF_MAP;
-	} else if (fds[SLOT_LOG] < 0 && request->dump.inode) {
+	} else if (fds[SLOT_LOG] < 0 && reply->owner.pid &&
+		   jit_dump_pid(request->dump.path) == reply->owner.pid) {
 		/* The process has mapped it, and so can read it. */
 		fds[SLOT_LOG] = mapped_file_open(&request->dump, &reply->ids[0]);
 		reply->format = JIT_DUMP;

@@ -11,6 +11,7 @@
 #define FIRST_READ_TIMEOUT (3 * SECOND)
 #define HURRY_CHECK_INTERVAL (50 * MILLISECOND)
 #define MAX_LIST_SIZE (2 * KIB * READER_MAX_OFFSETS)
+#define MAX_JIT_LIST_SIZE (8 * MIB)
 #define MAX_ERRNO 4095
 
 struct conversation {
@@ -100,10 +101,10 @@ static int receive_facts(struct conversation *talk, struct file_facts *ret)
 	return 0;
 }
 
-static int receive_list(struct conversation *talk, struct name_list *list)
+static int receive_list(struct conversation *talk, size_t limit, struct name_list *list)
 {
 	_cleanup_(vector_freep) struct buffer bytes = {};
-	int err = receive_vector(talk, &bytes, MAX_LIST_SIZE);
+	int err = receive_vector(talk, &bytes, limit);
 
 	if (err)
 		return err == -EFBIG ? -EBADMSG : err;
@@ -170,7 +171,7 @@ static int receive_dwarf_list(struct conversation *talk, struct name_list *list)
 					  clock_now() + HURRY_CHECK_INTERVAL);
 	while (err == -ETIMEDOUT && clock_now() < talk->deadline);
 	if (err != -ECANCELED)
-		err = receive_list(talk, &better);
+		err = receive_list(talk, MAX_LIST_SIZE, &better);
 	if (err)
 		return err == -ENOENT ? 0 : err;
 	name_list_deinit(list);
@@ -190,7 +191,7 @@ int reader_read_names(struct helper *helper, const struct name_request *request,
 					  .payload_size = offsets->count * sizeof(uint64_t) };
 	int err = conversation_begin(&talk, &message, files, ARRAY_SIZE(files), offsets->items);
 
-	err = err ?: receive_list(&talk, list);
+	err = err ?: receive_list(&talk, MAX_LIST_SIZE, list);
 	*dwarf_error = err || !request->with_dwarf ? 0 : receive_dwarf_list(&talk, list);
 	return err;
 }
@@ -209,7 +210,11 @@ int reader_read_jit(struct helper *helper, const struct open_file *log,
 	err = err ?: receive_exactly(&talk, progress, sizeof(*progress));
 	err = err ?: receive_exactly(&talk, queries->items, request.payload_size);
 	progress->format = request.progress.format;
-	return err ?: receive_list(&talk, names);
+	err = err ?: receive_list(&talk, MAX_JIT_LIST_SIZE, names);
+	vector_foreach(range, &names->ranges)
+		if (range->depth > 1 || range->end != range->start + 1)
+			return -EBADMSG;
+	return err;
 }
 
 const char *reader_explain(int err)

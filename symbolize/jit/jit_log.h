@@ -43,3 +43,6 @@ struct jit_queries {
  */
 void jit_log_scan(int fd, uint64_t size, uint64_t now, struct jit_progress *progress,
 		  struct jit_queries *queries, struct name_list *names);
+
+/* A runtime maps its jit-PID.dump, so that profilers find it. Returns 0 for any other path. */
+uint64_t jit_dump_pid(const char *path);

@@ -1,6 +1,7 @@
 /* A header, and records that each start with their kind, size and time. */
 #include "base/cleanup.h"
 #include "base/macros.h"
+#include "base/text.h"
 #include "symbolize/jit/jit_scan.h"
 
 #define MAGIC 0x4a695444
@@ -96,4 +97,13 @@ void jitdump_scan(struct jit_scan *scan)
 		jit_scan_offer(scan, &record.entry);
 	}
 	moves_resolve(scan, first);
+}
+
+uint64_t jit_dump_pid(const char *path)
+{
+	const char *number = text_after(text_base_name(path), "jit-");
+	char *rest = NULL;
+	uint64_t pid = number ? strtoull(number, &rest, 10) : 0;
+
+	return rest && text_equal(rest, ".dump") ? pid : 0;
 }

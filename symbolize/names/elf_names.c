@@ -140,6 +140,25 @@ static void frame_add(struct elf_names *names, const struct query *query, struct
 							  frame.start_line });
 }
 
+/* Made inert, a byte may become three. The outermost frame may be of any size. */
+static size_t depth_that_fits(struct elf_names *names, const struct query *query)
+{
+	size_t size = 3UL * MAX_NAME_LENGTH, depth = 1;
+
+	for (; depth < query->frames.count; depth++) {
+		const struct name_frame *frame = &query->frames.items[depth];
+		uint32_t texts[] = { name_of(names, frame->symbol, query->best.binding),
+				     frame->symbol, frame->file };
+
+		for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+			size += MIN(3 * interner_size(&names->queries.strings, texts[i]),
+				    MAX_NAME_LENGTH);
+		if (size > MAX_RANGE_TEXT)
+			break;
+	}
+	return depth;
+}
+
 static void range_add(struct elf_names *names, const struct query *query, struct name_list *list)
 {
 	uint64_t taken = list->ranges.count ? vector_last(&list->ranges)->end : 0;
@@ -155,7 +174,7 @@ static void range_add(struct elf_names *names, const struct query *query, struct
 		end = query->offset + (spot->high - spot->address);
 	}
 	name_list_add_range(list, start, end, query->best.address);
-	for (size_t i = query->frames.count; i > 1; i--)
+	for (size_t i = depth_that_fits(names, query); i > 1; i--)
 		frame_add(names, query, query->frames.items[i - 1], list);
 	outer.symbol = outer_symbol(names, query);
 	if (outer.symbol || query->frames.count)

@@ -25,7 +25,7 @@ def test_each_mapped_file_is_explained(harness, build):
         assert f"build ID  {re.search('Build ID: (.*)', notes)[1]}\n" in files[path]
         assert "unwind    .eh_frame " in files[path]
     assert "names     .symtab" in files[str(build("stacks"))]
-    assert "names     .dynsym" in files[libc] and "not stripped" in files[libc]
+    assert "names     DWARF, .symtab\n  debug     /usr/lib/debug/" in files[libc]
     assert "[vdso]" in files and any(name.startswith("[jit]") for name in files)
 
 
@@ -33,7 +33,7 @@ def test_what_would_improve_a_bare_program(harness, build):
     flags = ["-s", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-Wl,--build-id=none"]
     path = shutil.copy(build("stacks", *flags), harness.directory / "bare\x1b[2J")
     text = check(harness, path, "vdso", 60)[str(path).replace("\x1b", "\ufffd")]
-    for advice in ("-fasynchronous-unwind-tables", "not stripped", "--build-id"):
+    for advice in ("-fasynchronous-unwind-tables", "not stripped", "--build-id", ".dynsym"):
         assert advice in text
 
 

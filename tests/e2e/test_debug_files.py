@@ -121,16 +121,20 @@ def test_the_debug_package_of_libc(harness, build):
     assert frame.file.endswith("libc_start_call_main.h") and frame.line
 
 
-def test_one_that_is_installed_later(harness, parts, backend):
+def test_one_that_is_installed_later_and_removed(harness, parts, backend):
     program, debug = parts
     pid = harness.start(program, 60).pid
     daemon = start_daemon(harness, backend.url, "--interval", 0.5, "-p", pid)
     wait_for_windows(backend, 2)
     put(debug, harness.directory / "inlined.debug")
     wait_for_windows(backend, 6)
+    installed = len(backend.bodies) - 1
+    (harness.directory / "inlined.debug").unlink()
+    wait_for_windows(backend, 16)
     stop(harness, daemon)
     series = backend.series()
-    assert not series[0].through("outer") and series[-2].through("inner")
+    assert not series[0].through("outer") and series[installed].through("inner")
+    assert not series[-2].through("outer")
 
 
 def test_check_says_where_names_come_from(harness, parts):
@@ -224,3 +228,4 @@ def test_a_download_that_fails_costs_one_line(harness, parts, server, fault, phr
     assert_no_names(profile)
     (line,) = [line for line in profile.stderr.splitlines() if str(parts[0]) in line]
     assert phrase in line
+    assert not list(harness.directory.glob("state/cache/*.debug*"))

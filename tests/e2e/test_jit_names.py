@@ -14,6 +14,11 @@ from support.harness import OWN_NAMESPACE, children, counters, kibibytes, wait_f
 from support.symbolizers import output
 
 NOBODY = 65534
+DUMP_HEADER = struct.pack("<IIIIIIQQ", 0x4A695444, 1, 40, 0, 0, 1, 0, 0)
+
+
+def record(kind, body):
+    return struct.pack("<IIQ", kind, 16 + len(body), time.monotonic_ns()) + body
 
 
 class Runtime:
@@ -32,6 +37,10 @@ class Runtime:
 
     def line(self, name):
         return f"{self.address:x} {self.size:x} {name}\n"
+
+    def load(self, address, index, name):
+        numbers = struct.pack("<IIQQQQ", 1, 1, address, address, self.size, index)
+        return record(0, numbers + name + bytes(1 + self.size))
 
     def append(self, text):
         with self.map.open("a", errors="surrogateescape") as file:
@@ -134,15 +143,9 @@ def test_a_map_that_is_not_to_be_trusted_is_not_read(runtime, kind):
 
 
 def test_a_jitdump_file_with_code_that_moves(runtime):
-    def record(kind, body):
-        return struct.pack("<IIQ", kind, 16 + len(body), time.monotonic_ns()) + body
-
-    def load(address, index, name):
-        numbers = struct.pack("<IIQQQQ", 1, 1, address, address, runtime.size, index)
-        return record(0, numbers + name + bytes(1 + runtime.size))
-
     dump = runtime.map.with_name("jit-1.dump")
-    dump.write_bytes(struct.pack("<IIIIIIQQ", 0x4A695444, 1, 40, 0, 0, 1, 0, 0))
+    dump.write_bytes(DUMP_HEADER)
+    load = runtime.load
     runtime.watch()
     runtime.do("map", "/tmp/jit-1.dump")
     held_back = load(runtime.address, 1, b"old") + load(0x1000, 2, b"moved") + record(9, b"other")
@@ -156,6 +159,17 @@ def test_a_jitdump_file_with_code_that_moves(runtime):
     profile = runtime.finish()
     assert_named(profile, "first", "old")
     assert_named(profile, "second", "moved")
+
+
+def test_the_jitdump_file_of_another_process_is_not_read(runtime):
+    """A fork inherits that of its parent."""
+    runtime.map.with_name("jit-7.dump").write_bytes(
+        DUMP_HEADER + runtime.load(runtime.address, 1, b"theirs")
+    )
+    runtime.do("map", "/tmp/jit-7.dump")
+    runtime.watch()
+    runtime.do("first", 0.2)
+    assert_named(runtime.finish(), "first", "[jit]")
 
 
 def test_check_gives_the_map_or_the_flags(harness, runtime):

@@ -108,3 +108,18 @@ def test_stripped_go_agrees_with_its_runtime(build, tool, mode):
             chains += len(answer.frames) > 1
         assert ours[:3] == theirs[:3]
     assert len(rows) > 8000 and chains >= 5
+
+
+def test_a_chain_of_huge_names_keeps_its_outer_end(harness):
+    names = [f"f{number}_" + "x" * 4000 for number in range(100)]
+    source, path = harness.directory / "deep.c", harness.directory / "deep"
+    inline = "static inline __attribute__((always_inline)) void"
+    calls = [f"{inline} {a}(void) {{ {b}(); }}" for a, b in zip(names[1:], names, strict=False)]
+    first = f"volatile int x; {inline} {names[0]}(void) {{ x++; }}"
+    source.write_text("\n".join([first, *calls, f"int main(void) {{ {names[-1]}(); }}"]))
+    output("gcc", "-O1", "-g", source, "-o", path)
+    (start,) = [start for (start, _), n in symbolizers.functions(path).items() if "main" in n]
+    frames = symbolizers.ours(path, [start])[0].frames[::-1]
+    assert 20 < len(frames) < 40
+    expected = zip(["main", *names[::-1]], range(101, 0, -1), strict=True)
+    assert [(frame.name, frame.line) for frame in frames] == list(expected)[: len(frames)]

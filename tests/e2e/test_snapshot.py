@@ -52,7 +52,7 @@ def test_names_and_addresses_agree_with_llvm_symbolizer(harness, build, flags):
         f.address: f.name
         for s in profile
         for f in s.frames
-        if f.mapping == mapping and "+0x" not in f.name
+        if f.mapping == mapping and "+0x" not in f.name and not f.name.endswith("@plt")
     }
     assert len(frames) > 8 and all(mapping.start <= address < mapping.limit for address in frames)
     command = ["llvm-symbolizer", "--no-inlines", "--obj", program, *map(hex, frames)]
