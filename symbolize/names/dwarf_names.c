@@ -54,8 +54,8 @@ static uint32_t path_add(struct unit *unit, const char *path)
 		return 0;
 	rest = unit->directory ? text_after(path, unit->directory) : "/";
 	if (*path != '/' && (!rest || *rest != '/'))
-		path = joined = xasprintf("%s/%s", unit->directory, path);
-	return queries_add_string(unit->queries, path);
+		joined = xasprintf("%s/%s", unit->directory, path);
+	return queries_add_string(unit->queries, joined ?: path);
 }
 
 static const char *inherited_string(Dwarf_Die *die, unsigned int name)

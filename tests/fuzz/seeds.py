@@ -1,4 +1,4 @@
-"""Writes a folder of first inputs for each libFuzzer target, and the Go program that one changes."""
+"""Writes a folder of first inputs for each libFuzzer target, and the Go program for one."""
 
 import shutil
 import struct
