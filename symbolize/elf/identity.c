@@ -67,6 +67,24 @@ static void links_read(struct elf_file *file, struct file_facts *facts)
 	facts->shared_file.build_id = build_id_take(data);
 }
 
+/* DWARF 5's own form of dwz's link has a checksum, which serves as the shared file's build ID. */
+static void supplement_read(struct elf_file *file, struct file_facts *facts)
+{
+	struct cursor data = cursor_at(elf_section(file, ".debug_sup").data, 2), checksum;
+	bool is_shared_file = cursor_u8(&data);
+	const char *path = cursor_string(&data);
+
+	checksum = cursor_slice(&data, cursor_uleb(&data));
+	if (checksum.failed)
+		return;
+	if (is_shared_file) {
+		facts->build_id = facts->debug_file.build_id = build_id_take(checksum);
+		return;
+	}
+	facts->shared_file = (struct debug_link){ .build_id = build_id_take(checksum) };
+	path_set(&facts->shared_file, path);
+}
+
 static uint32_t name_sources(struct elf_file *file)
 {
 	static const struct {
@@ -98,6 +116,7 @@ void elf_identify(struct elf_file *file, struct file_facts *facts)
 	facts->build_id = build_id_read(file);
 	facts->name_sources = name_sources(file);
 	links_read(file, facts);
+	supplement_read(file, facts);
 	vector_foreach(segment, &file->code)
 		if (facts->segment_count < MAX_CODE_SEGMENTS)
 			facts->segments[facts->segment_count++] =

@@ -10,6 +10,7 @@
 #include "symbolize/elf/dwarf_view.h"
 
 #define MAX_SCOPE_DEPTH 1024
+#define MAX_ORIGINS 16
 
 /* libdw frees nothing until it ends, so it is begun anew after this many rows of line tables. */
 #define ROWS_PER_SESSION 400000
@@ -58,11 +59,37 @@ static uint32_t path_add(struct unit *unit, const char *path)
 	return queries_add_string(unit->queries, joined ?: path);
 }
 
+/* libdw 0.188 would look for DWARF 5's references to a shared file in the file that has them. */
+static Dwarf_Die *reference_follow(Dwarf_Attribute *reference, Dwarf_Die *ret)
+{
+	Dwarf_Off offset = 0;
+
+	if (!reference ||
+	    (reference->form != DW_FORM_ref_sup4 && reference->form != DW_FORM_ref_sup8))
+		return dwarf_formref_die(reference, ret);
+	memcpy(&offset, reference->valp, reference->form == DW_FORM_ref_sup4 ? 4 : 8);
+	return dwarf_offdie(dwarf_getalt(dwarf_cu_getdwarf(reference->cu)), offset, ret);
+}
+
+static Dwarf_Attribute *inherited(Dwarf_Die *die, unsigned int name, Dwarf_Attribute *ret)
+{
+	Dwarf_Die origin;
+
+	for (int i = 0; die && i < MAX_ORIGINS; i++) {
+		if (dwarf_attr(die, name, ret))
+			return ret;
+		die = reference_follow(dwarf_attr(die, DW_AT_abstract_origin, ret) ?:
+					       dwarf_attr(die, DW_AT_specification, ret),
+				       &origin);
+	}
+	return NULL;
+}
+
 static const char *inherited_string(Dwarf_Die *die, unsigned int name)
 {
 	Dwarf_Attribute attribute;
 
-	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+	return dwarf_formstring(inherited(die, name, &attribute));
 }
 
 static uint64_t own_number(Dwarf_Die *die, unsigned int name, uint64_t none)
@@ -80,9 +107,10 @@ static struct name_frame frame_read(struct unit *unit, Dwarf_Die *die)
 				     inherited_string(die, DW_AT_MIPS_linkage_name) ?:
 				     inherited_string(die, DW_AT_name);
 	struct name_frame frame = { .line = own_number(die, DW_AT_call_line, 0) };
-	int start_line = 0;
+	Dwarf_Attribute attribute;
+	Dwarf_Word start_line = 0;
 
-	dwarf_decl_line(die, &start_line);
+	dwarf_formudata(inherited(die, DW_AT_decl_line, &attribute), &start_line);
 	frame.start_line = start_line;
 	frame.symbol = queries_add_string(unit->queries, symbol);
 	frame.file = path_add(unit, dwarf_filesrc(unit->files,

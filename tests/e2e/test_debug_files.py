@@ -87,14 +87,16 @@ def test_in_the_root_of_the_process_or_the_host(harness, parts, where):
     assert_lines(harness.snapshot("--", *command, before=with_folder(host)))
 
 
-@pytest.mark.parametrize("way", ["absolute", "relative", "build ID", "missing"])
+@pytest.mark.parametrize("way", ["absolute", "relative", "build ID", "DWARF 5", "missing"])
 def test_shared_through_dwz(harness, build, way):
     whole, twin, shared = (harness.directory / name for name in ("whole", "twin", "aside/shared"))
     for path in (whole, twin):
         put(build("inlined", "-g"), path)
     shared.parent.mkdir()
-    name = {"absolute": shared, "relative": "../aside/shared"}.get(way, "/nowhere")
-    output("dwz", "-m", shared, "-M", name, whole, twin)
+    name = {"absolute": shared, "DWARF 5": shared, "relative": "../aside/shared"}.get(
+        way, "/nowhere"
+    )
+    output("dwz", *["--dwarf-5"] * (way == "DWARF 5"), "-m", shared, "-M", name, whole, twin)
     program, debug = split(whole, harness.directory)
     put(debug, harness.directory / ".debug/inlined.debug")
     if way == "build ID":
