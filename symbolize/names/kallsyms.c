@@ -9,6 +9,7 @@
 
 /* kallsyms gives no sizes. Outside the built-in kernel, nothing further than this is believed. */
 #define MAX_FUNCTION_SIZE (128 * KIB)
+#define SMALLEST_PAGE 4096
 
 void kallsyms_deinit(struct kallsyms *table)
 {
@@ -101,14 +102,28 @@ void kallsyms_remove(struct kallsyms *table, uint64_t address)
 		table->symbols.items[count - 1].rank = RANK_END;
 }
 
+/*
+ * Past a module's last function may lie code that kallsyms has dropped, such as its initialization.
+ * A guard page comes between, so the page after the function's first is still safe.
+ */
+static uint64_t symbol_limit(const struct kallsyms *table, const struct kernel_symbol *symbol)
+{
+	const struct kernel_symbol *next =
+		symbol < vector_last(&table->symbols) ? symbol + 1 : NULL;
+
+	if (text_equal(interner_get(&table->modules, symbol->module), "bpf") ||
+	    (next && next->module == symbol->module && next->rank != RANK_END))
+		return symbol->address + MAX_FUNCTION_SIZE;
+	return (symbol->address / SMALLEST_PAGE + 2) * SMALLEST_PAGE;
+}
+
 struct kernel_name kallsyms_find(const struct kallsyms *table, uint64_t address)
 {
 	size_t count = vector_upper_bound(&table->symbols, address, address);
 	const struct kernel_symbol *symbol = count ? &table->symbols.items[count - 1] : NULL;
 
 	if (!symbol || symbol->rank == RANK_END ||
-	    (!kallsyms_is_built_in(table, address) &&
-	     address - symbol->address > MAX_FUNCTION_SIZE))
+	    (!kallsyms_is_built_in(table, address) && address >= symbol_limit(table, symbol)))
 		return (struct kernel_name){ NULL, "kernel" };
 	return (struct kernel_name){ (const char *)table->names.items + symbol->name,
 				     interner_get(&table->modules, symbol->module) };

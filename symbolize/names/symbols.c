@@ -28,11 +28,26 @@ static bool is_better(const struct elf_symbol *a, const struct elf_symbol *b)
 	return (order ?: strcmp(a->name, b->name)) < 0;
 }
 
+#define BINDING_NOP 0xfd
+
+static bool is_trampoline(const struct elf_symbol *symbol)
+{
+	return symbol->binding != BINDING_NOP && symbol->name[0] == '_' &&
+	       (text_equal(symbol->name, "__restore_rt") ||
+		text_equal(symbol->name, "__kernel_rt_sigreturn"));
+}
+
 static void symbol_offer(const struct elf_symbol *symbol, void *context)
 {
 	struct queries *queries = context;
 	size_t end;
 
+	/* A signal handler returns to its trampoline's start, and a frame lies a byte before that.
+	 */
+	if (is_trampoline(symbol))
+		symbol_offer(&(struct elf_symbol){ symbol->name, symbol->address - 1, 1,
+						   BINDING_NOP, false },
+			     queries);
 	if (!symbol->size)
 		return;
 	end = boundary_note(queries, symbol->address + symbol->size);

@@ -75,6 +75,12 @@ def test_the_vdso(harness, build):
     in_vdso.assert_share(lambda sample: "clock_gettime" in sample.user[-1], 0.99)
 
 
+def test_the_trampoline_of_a_signal(harness, build):
+    profile = harness.snapshot("--", build("stacks"), "signals", 0.3, "own")
+    callers = {s.user[s.user.index("inner_handler") - 1] for s in profile.through("inner_handler")}
+    assert callers in ({"__restore_rt"}, {"__kernel_rt_sigreturn"})
+
+
 def test_a_plt_stub(harness, build):
     profile = harness.snapshot("-F", 4999, "--", build("stacks"), "short_calls", 1)
     profile.assert_chain("outer", "inner", "getpagesize@plt", at_least_samples=5)

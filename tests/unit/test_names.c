@@ -95,6 +95,7 @@ TEST(kallsyms_names_the_kernel_and_its_modules)
 			     "ffffffffc0002000 t bpf_prog_1\t[bpf]\n"
 			     "ffffffffc0000000 t fuse_read\t[fuse]\n"
 			     "ffffffffc0001000 d fuse_data\t[fuse]\n"
+			     "ffffffffc0100100 t cleanup_module\t[brd]\n"
 			     "junk\n";
 	_cleanup_(fclosep) FILE *file = fmemopen(text, sizeof(text) - 1, "r");
 	_cleanup_(kallsyms_deinit) struct kallsyms table = {};
@@ -109,6 +110,8 @@ TEST(kallsyms_names_the_kernel_and_its_modules)
 	kernel_name_check(&table, 0xffffffffc0001010, "none", "kernel");
 	kernel_name_check(&table, 0xffffffffc0002010, "bpf_prog_1", "bpf");
 	kernel_name_check(&table, 0xffffffffc0002110, "none", "kernel");
+	kernel_name_check(&table, 0xffffffffc0101010, "cleanup_module", "brd");
+	kernel_name_check(&table, 0xffffffffc0106010, "none", "kernel");
 	kernel_name_check(&table, 0xffffffffc1000000, "none", "kernel");
 	kallsyms_remove(&table, 0xffffffffc0002000);
 	kernel_name_check(&table, 0xffffffffc0002010, "none", "kernel");

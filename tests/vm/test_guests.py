@@ -61,7 +61,7 @@ def test_names_from_dwarf_the_plt_and_the_vdso(stacks):
     assert_lines(stacks.where(comm="inlined"))
     assert any(name.endswith("@plt") for sample in stacks for name in sample.user)
     in_vdso = [f for s in stacks.through("vdso") for f in s.frames if f.mapping.path == "[vdso]"]
-    assert any("clock_gettime" in frame.name for frame in in_vdso)
+    assert sum("clock_gettime" in frame.name for frame in in_vdso) > len(in_vdso) / 2
 
 
 def test_a_module_and_bpf_programs_that_come_and_go(guest):
@@ -69,6 +69,7 @@ def test_a_module_and_bpf_programs_that_come_and_go(guest):
     frames = [frame for sample in profile for frame in sample.frames if frame.mapping]
     in_module = {frame.name for frame in frames if frame.mapping.path == "[brd]"}
     assert any(name.startswith("brd_") for name in in_module)
+    assert not profile.where(lambda s: "cleanup_module" in s.kernel, comm="insmod")
     for phase in ("early", "late"):
         leaves = {sample.frames[-1].name for sample in profile.through(f"run_{phase}")}
         (name,) = [name for name in leaves if name.startswith("bpf_prog_") and "test" not in name]
