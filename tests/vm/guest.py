@@ -83,6 +83,7 @@ def programs_archive(arch, directory):
         library_copy(f"lib/{name}", root, arch, image)
     (image / "bin/sh").symlink_to("busybox")
     shutil.copy(Path(__file__).with_name("init"), image)
+    shutil.copy(Path(__file__).with_name("settle"), image / "bin")
     return archive_of(image)
 
 
@@ -97,7 +98,7 @@ def initramfs(name, arch, workspace):
 
 
 class Guest:
-    def __init__(self, name, workspace):
+    def __init__(self, name, situations, workspace):
         self.version, self.arch = name.split("-")
         machine, console = MACHINES[self.arch]
         command = [*machine, "-accel", "tcg", "-smp", "2", "-m", "1024", "-nic", "none"]
@@ -108,19 +109,23 @@ class Guest:
             *(BUILD / "kernels" / name).glob("vmlinuz*"),
         ]
         command += ["-initrd", initramfs(name, self.arch, workspace)]
-        command += ["-append", f"console={console} quiet panic=-1 mitigations=off"]
+        options = f"console={console} quiet panic=-1 mitigations=off"
+        command += ["-append", " ".join([options, "--", *situations])]
         self.directory = BUILD / "guests" / name
         shutil.rmtree(self.directory, ignore_errors=True)
         self.directory.mkdir(parents=True)
         with (self.directory / "console").open("wb") as log:
-            subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=900)
-        output = (self.directory / "console").read_text(errors="replace")
-        results = re.search(r"BEGIN RESULTS(.*)END RESULTS", output, re.S)
-        assert results, output[-4000:]
-        with tarfile.open(fileobj=io.BytesIO(base64.b64decode(results[1]))) as archive:
-            archive.extractall(self.directory)
+            command = ["timeout", "--foreground", "900", *command]
+            subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        self.console = (self.directory / "console").read_text(errors="replace")
+        results = re.search(r"BEGIN RESULTS(.*)END RESULTS", self.console, re.S)
+        self.has_finished = bool(results)
+        if results:
+            with tarfile.open(fileobj=io.BytesIO(base64.b64decode(results[1]))) as archive:
+                archive.extractall(self.directory)
 
     def text(self, name):
+        assert self.has_finished, self.console[-4000:]
         return (self.directory / name).read_text()
 
     def profile(self, name):

@@ -1,5 +1,6 @@
 """Real stacks on each supported kernel, and what only a whole host can show."""
 
+import functools
 import re
 
 import pytest
@@ -10,22 +11,46 @@ from support.inlined import assert_lines
 CHAIN = ["main", "a", "b", "c"]
 GO_MAIN = ["runtime.goexit", "runtime.main", "main.main"]
 
+# Emulation is slow, so the whole host is staged on the oldest and the newest kernel.
+EVERYWHERE = ["stacks", "go", "paranoid"]
+WHOLE_HOST = ["host", "kernel_code", "hotplug", "restricted", "cgroup_v2", "cgroup_v1"]
+SITUATIONS = {
+    "5.10-x86_64": [*WHOLE_HOST, "hung", *EVERYWHERE],
+    "6.1-x86_64": [*EVERYWHERE],
+    "6.12-x86_64": [*WHOLE_HOST, *EVERYWHERE],
+    "6.1-arm64": ["host", "kernel_code", *EVERYWHERE],
+}
+# The native judges run on the host.
+SITUATIONS["6.1-arm64" if NATIVE == "x86_64" else "6.1-x86_64"].append("judges")
 
-@pytest.fixture(scope="module", params=["5.10-x86_64", "6.1-x86_64", "6.12-x86_64", "6.1-arm64"])
+
+@functools.cache
+def boot(name, workspace):
+    return Guest(name, SITUATIONS[name], workspace)
+
+
+@pytest.fixture
 def guest(request, workspace):
-    return Guest(request.param, workspace)
+    return boot(request.param, workspace)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def stacks(guest):
     return guest.profile("stacks")
 
 
+def staged(situation):
+    names = [name for name, situations in SITUATIONS.items() if situation in situations]
+    return pytest.mark.parametrize("guest", names, indirect=True)
+
+
+@staged("stacks")
 def test_the_kernel_is_that_version_and_has_no_complaint(guest):
     assert guest.text("release").startswith(f"{guest.version}.")
     assert not re.search(r"BUG:|Oops|Call [Tt]race", guest.text("kernel.log"))
 
 
+@staged("stacks")
 def test_a_known_chain_is_walked_in_the_kernel(stacks):
     for name in ("spin", "spin-static"):
         stacks.where(comm=name).assert_chain(*CHAIN, at_least_samples=50)
@@ -33,6 +58,7 @@ def test_a_known_chain_is_walked_in_the_kernel(stacks):
     assert stacks.counters["kernel_frames"] > 20 * 3000
 
 
+@staged("stacks")
 def test_samples_in_the_kernel_have_both_stacks(stacks):
     in_kernel = stacks.where(lambda sample: sample.kernel)
     in_kernel.assert_chain("main", "system_calls", "read", at_least_samples=30)
@@ -40,6 +66,7 @@ def test_samples_in_the_kernel_have_both_stacks(stacks):
     assert any("vfs_read" in sample.kernel for sample in in_kernel.through("read"))
 
 
+@staged("stacks")
 def test_hard_places(stacks):
     for chain in [
         ["main", "vdso"],
@@ -57,6 +84,7 @@ def test_hard_places(stacks):
     stacks.where(lambda s: s.labels["pid"] != s.labels["tid"]).assert_whole(0.98, 10)
 
 
+@staged("stacks")
 def test_names_from_dwarf_the_plt_and_the_vdso(stacks):
     assert_lines(stacks.where(comm="inlined"))
     assert any(name.endswith("@plt") for sample in stacks for name in sample.user)
@@ -64,6 +92,7 @@ def test_names_from_dwarf_the_plt_and_the_vdso(stacks):
     assert sum("clock_gettime" in frame.name for frame in in_vdso) > len(in_vdso) / 2
 
 
+@staged("kernel_code")
 def test_a_module_and_bpf_programs_that_come_and_go(guest):
     profile = guest.profile("kernel_code")
     frames = [frame for sample in profile for frame in sample.frames if frame.mapping]
@@ -76,6 +105,7 @@ def test_a_module_and_bpf_programs_that_come_and_go(guest):
         assert name.endswith(phase)
 
 
+@staged("go")
 def test_go(guest):
     profile = guest.profile("go")
     profile.where(lambda sample: not sample.frames[0].in_kernel, comm="go").assert_whole(0.95)
@@ -94,6 +124,7 @@ def test_go(guest):
     )
 
 
+@staged("host")
 def test_kernel_threads_and_softirqs_are_kept_and_idle_is_not(guest):
     profile = guest.profile("host")
     kernel = profile.where(service_name="kernel")
@@ -102,16 +133,18 @@ def test_kernel_threads_and_softirqs_are_kept_and_idle_is_not(guest):
         lambda s: s.labels["comm"].startswith("kworker") and "worker_thread" in s.kernel
     )
     idle = kernel.where(lambda sample: sample.labels["comm"].startswith("swapper"))
-    idle.assert_share(lambda s: any("softirq" in name for name in s.kernel), 0.8, 5)
+    idle.assert_share(lambda s: any("softirq" in name for name in s.kernel), 0.8, 20)
     assert profile.seconds < 2 * profile.duration / 1e9 - 4
 
 
+@staged("hotplug")
 def test_sampling_resumes_on_a_cpu_that_was_offline(guest):
     profile = guest.profile("hotplug")
     for name in ("spin", "spin-static"):
         profile.where(comm=name).assert_chain(*CHAIN, at_least_samples=80)
 
 
+@staged("restricted")
 def test_hidden_kernel_addresses(guest):
     profile = guest.profile("restricted")
     assert profile.log.count("kptr_restrict") == 1
@@ -119,7 +152,8 @@ def test_hidden_kernel_addresses(guest):
     assert {tuple(sample.kernel) for sample in profile if sample.kernel} == {("[kernel]",)}
 
 
-@pytest.mark.parametrize("name", ["cgroup-v1", "cgroup-v2"])
+@staged("cgroup_v1")
+@pytest.mark.parametrize("name", ["cgroup_v1", "cgroup_v2"])
 def test_one_kind_of_cgroup_inside_a_pid_namespace(guest, name):
     profile = guest.profile(name)
     profile.assert_chain(*CHAIN, at_least_samples=50)
@@ -127,6 +161,7 @@ def test_one_kind_of_cgroup_inside_a_pid_namespace(guest, name):
     assert profile.label_values("service_name") == {"api"}
 
 
+@staged("hung")
 def test_a_hung_mount_holds_up_nothing_else(guest):
     profile = guest.profile("hung")
     profile.where(comm="spin").assert_chain(*CHAIN)
@@ -135,6 +170,7 @@ def test_a_hung_mount_holds_up_nothing_else(guest):
     assert victim.through("[truncated: file unavailable]")
 
 
+@staged("paranoid")
 def test_debians_paranoid_setting_is_explained(guest):
     log = guest.text("paranoid.log")
     assert (
@@ -143,10 +179,8 @@ def test_debians_paranoid_setting_is_explained(guest):
     )
 
 
+@staged("judges")
 def test_the_judges_on_the_other_architecture(guest):
-    if guest.arch == NATIVE:
-        assert not (guest.directory / "steps.log").exists()
-        return
     steps = guest.text("steps.log")
     totals = dict(re.findall(r"(\w+)=(\d+)", steps))
     assert (totals["wrong"], totals["status"], totals["threads"]) == ("0", "0", "2"), steps

@@ -3,6 +3,7 @@
  * then another, which is likely to take its place. They are attached to nothing.
  */
 #include <linux/bpf.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "burn.h"
@@ -16,13 +17,16 @@ static int program_load(const char *name)
 				   .insn_cnt = LENGTH,
 				   .insns = (unsigned long)code,
 				   .license = (unsigned long)"MIT" };
+	int fd;
 
 	for (int i = 0; i < LENGTH; i++)
 		code[i] =
-			(struct bpf_insn){ BPF_ALU64 | BPF_K | (i ? BPF_MUL : BPF_MOV), .imm = 3 };
+			(struct bpf_insn){ BPF_ALU64 | BPF_K | (i ? BPF_DIV : BPF_MOV), .imm = 3 };
 	code[LENGTH - 1] = (struct bpf_insn){ .code = BPF_JMP | BPF_EXIT };
 	snprintf(request.prog_name, sizeof(request.prog_name), "%s", name);
-	return (int)syscall(SYS_bpf, BPF_PROG_LOAD, &request, sizeof(request));
+	fd = (int)syscall(SYS_bpf, BPF_PROG_LOAD, &request, sizeof(request));
+	CHECK(fd >= 0);
+	return fd;
 }
 
 ALWAYS_INLINE void program_run(int fd, double seconds)
@@ -53,8 +57,11 @@ FRAME void run_late(int fd, double seconds)
 int main(int count, char **arguments)
 {
 	double seconds = count > 1 ? strtod(arguments[1], NULL) : 1;
-	int fd = program_load("early");
+	int fd;
 
+	/* Before Linux 5.11, all of the user's programs and maps count as locked memory. */
+	setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ RLIM_INFINITY, RLIM_INFINITY });
+	fd = program_load("early");
 	if (count > 2)
 		CHECK(puts("loaded") >= 0 && fflush(stdout) == 0 && getchar() != EOF);
 	run_early(fd, seconds);

@@ -14,7 +14,8 @@ FRAME void packets(double seconds, char **arguments)
 
 	(void)arguments;
 	FOR_CPU_SECONDS(seconds) {
-		sendto(fd, "x", 1, 0, (struct sockaddr *)&to, sizeof(to));
+		for (int i = 0; i < 8; i++)
+			sendto(fd, "x", 1, 0, (struct sockaddr *)&to, sizeof(to));
 		/* Without a rest, the work would pass to a kernel thread. */
 		usleep(500);
 	}
