@@ -48,7 +48,8 @@ INLINE enum stop capture_user_stack(struct bpf_perf_event_data *context, struct 
 		sample->flags |= SAMPLE_IN_EXEC;
 		return STOP_NO_USER_STACK;
 	}
-	if (flags & kernel_worker_flags() || (flags & PF_EXITING && !BPF_CORE_READ(task, mm)))
+	/* An exiting thread wakes the one that joins it, which may free or reuse its stack. */
+	if (flags & (kernel_worker_flags() | PF_EXITING))
 		return STOP_NO_USER_STACK;
 
 	stop = task_load_registers(context, task, scratch, sample->flags & SAMPLE_IN_KERNEL);

@@ -145,6 +145,7 @@ def test_a_large_aligned_frame(harness, build):
 def test_threads_from_their_birth(harness, stacks):
     profile = harness.snapshot("--", stacks, "short_threads", 1)
     profile.assert_whole(0.98)
+    assert not profile.where(lambda sample: "exit_mm" in sample.kernel and sample.user)
     assert not profile.through("main").where(lambda s: s.labels["tid"] != s.labels["pid"])
 
 
