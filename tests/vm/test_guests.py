@@ -13,9 +13,9 @@ GO_MAIN = ["runtime.goexit", "runtime.main", "main.main"]
 
 # Emulation is slow, so the whole host is staged on the oldest and the newest kernel.
 EVERYWHERE = ["stacks", "go", "paranoid"]
-WHOLE_HOST = ["host", "kernel_code", "hotplug", "restricted", "cgroup_v2", "cgroup_v1"]
+WHOLE_HOST = ["host", "kernel_code", "hotplug", "restricted", "cgroup_v2", "cgroup_v1", "hung"]
 SITUATIONS = {
-    "5.10-x86_64": [*WHOLE_HOST, "hung", *EVERYWHERE],
+    "5.10-x86_64": [*WHOLE_HOST, *EVERYWHERE],
     "6.1-x86_64": [*EVERYWHERE],
     "6.12-x86_64": [*WHOLE_HOST, *EVERYWHERE],
     "6.1-arm64": ["host", "kernel_code", *EVERYWHERE],
