@@ -29,12 +29,12 @@ def boot(name, workspace):
     return Guest(name, SITUATIONS[name], workspace)
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def guest(request, workspace):
     return boot(request.param, workspace)
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def stacks(guest):
     return guest.profile("stacks")
 
