@@ -14,7 +14,8 @@ JOBS ?= $(shell nproc)
 VERSION := 0.1.0
 ARCH := $(patsubst aarch64,arm64,$(firstword $(subst -, ,$(shell $(CC) -dumpmachine))))
 OTHER_ARCH := $(filter-out $(ARCH),x86_64 arm64)
-PACKAGES := libbpf libelf libdw zlib liblzma libzstd libprotobuf-c libcurl libseccomp libcap
+PACKAGES := libbpf libelf libdw zlib liblzma libzstd libprotobuf-c libcurl libseccomp libcap \
+	libmicrohttpd jansson
 
 WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wstrict-prototypes $(if $(WERROR),-Werror)
 BASE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DVERSION='"$(VERSION)"' -I. -isystem $(BUILD)/generated \

@@ -37,16 +37,22 @@ char *xstrdup(const char *text)
 	return xmemdup(text, strlen(text) + 1);
 }
 
+char *xvasprintf(const char *format, va_list arguments)
+{
+	char *text;
+
+	return checked(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+}
+
 char *xasprintf(const char *format, ...)
 {
 	va_list arguments;
 	char *text;
 
 	va_start(arguments, format);
-	if (vasprintf(&text, format, arguments) < 0)
-		text = NULL;
+	text = xvasprintf(format, arguments);
 	va_end(arguments);
-	return checked(text);
+	return text;
 }
 
 FILE *xopen_memstream(char **data, size_t *size)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <stdarg.h>
 #include <stddef.h>
 #include <stdio.h>
 
@@ -17,6 +18,8 @@ _allocates_ void *xmemdup(const void *data, size_t size);
 _allocates_ char *xstrdup(const char *text);
 _allocates_ FILE *xopen_memstream(char **data, size_t *size);
 _allocates_ _printf_(1) char *xasprintf(const char *format, ...);
+_allocates_ __attribute__((format(printf, 1, 0))) char *xvasprintf(const char *format,
+								   va_list arguments);
 
 /* A zeroed object of @type. */
 #define NEW(type) ((type *)xcalloc(1, sizeof(type)))

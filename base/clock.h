@@ -7,6 +7,7 @@
 #define MILLISECOND 1000000UL
 #define SECOND (1000 * MILLISECOND)
 #define MINUTE (60 * SECOND)
+#define HOUR (60 * MINUTE)
 #define NEVER UINT64_MAX
 
 static inline uint64_t clock_read(clockid_t clock)

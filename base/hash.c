@@ -4,6 +4,8 @@
 #include <sys/auxv.h>
 #include <sys/random.h>
 
+#include "base/clock.h"
+
 /* Written once, before main. */
 static uint64_t secret[2];
 
@@ -34,4 +36,11 @@ uint64_t hash_bytes(const void *data, size_t size)
 	if (size)
 		memcpy(words, bytes, size);
 	return fold(fold(words[0] ^ secret[1], words[1] ^ hash), 0x9e3779b97f4a7c15);
+}
+
+uint64_t hash_jitter(uint64_t limit)
+{
+	uint64_t now = clock_now();
+
+	return limit ? hash_bytes(&now, sizeof(now)) % limit : 0;
 }

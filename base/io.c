@@ -4,7 +4,9 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 
 union control {
@@ -43,8 +45,11 @@ int io_read_file(const char *path, size_t limit, struct buffer *out)
 {
 	_cleanup_(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
 
-	if (fd < 0)
-		return -errno;
+	return fd < 0 ? -errno : io_read_rest(fd, limit, out);
+}
+
+int io_read_rest(int fd, size_t limit, struct buffer *out)
+{
 	for (out->count = 0; out->count <= limit;) {
 		ssize_t count;
 
@@ -55,6 +60,33 @@ int io_read_file(const char *path, size_t limit, struct buffer *out)
 		out->count += count;
 	}
 	return -EFBIG;
+}
+
+static int folder_make(const char *path, mode_t mode)
+{
+	_cleanup_(freep) char *parent = xstrdup(path);
+	char *slash = strrchr(parent, '/');
+
+	if (mkdir(path, mode) == 0 || errno == EEXIST)
+		return 0;
+	if (errno != ENOENT || !slash || slash == parent)
+		return -errno;
+	*slash = 0;
+	return folder_make(parent, 0755) ?: mkdir(path, mode) && errno != EEXIST ? -errno : 0;
+}
+
+int io_open_own_folder(const char *path, mode_t mode)
+{
+	_cleanup_(closep) int fd = -1;
+	struct stat status;
+	int err = folder_make(path, mode);
+
+	if (err)
+		return err;
+	fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (fd < 0 || fstat(fd, &status))
+		return -errno;
+	return status.st_uid != geteuid() || status.st_mode & 022 ? -EPERM : take_fd(&fd);
 }
 
 int io_read_number(const char *path, int64_t *ret)

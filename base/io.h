@@ -15,6 +15,15 @@ int io_read_all(int fd, void *data, size_t size);
 /* Replaces @out with a file's contents. Returns -EFBIG past @limit bytes. */
 int io_read_file(const char *path, size_t limit, struct buffer *out);
 
+/* The same for what is left of an open file. */
+int io_read_rest(int fd, size_t limit, struct buffer *out);
+
+/*
+ * Makes a folder with @mode, and its parents. Returns a descriptor that can list it, or -EPERM if
+ * it is another user's or others may write to it.
+ */
+int io_open_own_folder(const char *path, mode_t mode);
+
 /* Reads a file that holds one number, such as a sysctl. */
 int io_read_number(const char *path, int64_t *ret);
 

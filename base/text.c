@@ -66,6 +66,27 @@ bool text_ends_with(const char *text, const char *suffix)
 	return length >= suffix_length && text_equal(text + length - suffix_length, suffix);
 }
 
+char *text_trim(char *text)
+{
+	static const char *const spaces[] = {
+		" ", "\t", "\r", "\n", "\f", "\v", "\u00a0", "\ufeff"
+	};
+	char *end = text + strlen(text);
+
+	for (size_t i = 0; i < ARRAY_SIZE(spaces);) {
+		size_t length = strlen(spaces[i]);
+
+		if ((size_t)(end - text) >= length && text_equal(end - length, spaces[i]))
+			*(end -= length) = 0;
+		else if (text_after(text, spaces[i]))
+			text += length;
+		else
+			length = 0;
+		i = length ? 0 : i + 1;
+	}
+	return text;
+}
+
 const char *text_base_name(const char *path)
 {
 	const char *slash = strrchr(path, '/');
@@ -86,4 +107,11 @@ bool text_to_u64(const char *text, uint64_t *ret)
 		return false;
 	*ret = value;
 	return true;
+}
+
+uint64_t text_number_after(const char *text, const char *field)
+{
+	const char *found = strstr(text, field);
+
+	return found ? strtoull(found + strlen(field), NULL, 10) : 0;
 }

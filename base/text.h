@@ -17,6 +17,9 @@ const char *text_after(const char *text, const char *prefix);
 
 bool text_ends_with(const char *text, const char *suffix);
 
+/* Cuts off the white space at both ends, no-break spaces included, and returns the new start. */
+char *text_trim(char *text);
+
 /* What follows the last slash. */
 const char *text_base_name(const char *path);
 
@@ -27,3 +30,6 @@ static inline bool text_equal(const char *a, const char *b)
 
 /* Parses all of @text as a decimal number with no sign. */
 bool text_to_u64(const char *text, uint64_t *ret);
+
+/* The number after @field, as in the files of /proc; or 0. */
+uint64_t text_number_after(const char *text, const char *field);

@@ -22,6 +22,26 @@ void buffer_append_string(struct buffer *buffer, const char *text)
 	buffer_append(buffer, text, strlen(text));
 }
 
+void buffer_printf(struct buffer *buffer, const char *format, ...)
+{
+	va_list arguments;
+	char *text;
+
+	va_start(arguments, format);
+	text = xvasprintf(format, arguments);
+	va_end(arguments);
+	buffer_append_string(buffer, text);
+	free(text);
+}
+
+bool string_vector_has(const struct string_vector *vector, const char *text)
+{
+	vector_foreach(item, vector)
+		if (strcmp(*item, text) == 0)
+			return true;
+	return false;
+}
+
 char *buffer_string(struct buffer *buffer)
 {
 	vector_push(buffer, 0);

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/macros.h"
+
 #define VECTOR_FIELDS(type)  \
 	typeof(type) *items; \
 	size_t count;        \
@@ -30,6 +32,12 @@ __attribute__((returns_nonnull)) void *vector_grow(void *items, size_t *capacity
 #define vector_push(v, ...)                                                                \
 	((void)(vector_reserve(v, (v)->count + 1), (v)->items[(v)->count] = (__VA_ARGS__), \
 		(v)->count++))
+
+/* Closes the gap, so the order stays. */
+#define vector_remove(v, index, number)                                           \
+	((void)(memmove((v)->items + (index), (v)->items + (index) + (number),    \
+			((v)->count - (index) - (number)) * vector_item_size(v)), \
+		(v)->count -= (number)))
 
 #define vector_last(v) (&(v)->items[(v)->count - 1])
 
@@ -86,8 +94,12 @@ void buffer_append(struct buffer *buffer, const void *data, size_t size);
 /* Appends @text without its terminator. */
 void buffer_append_string(struct buffer *buffer, const char *text);
 
+_printf_(2) void buffer_printf(struct buffer *buffer, const char *format, ...);
+
 /* The contents with a terminator after them, valid until the buffer changes. */
 char *buffer_string(struct buffer *buffer);
+
+bool string_vector_has(const struct string_vector *vector, const char *text);
 
 /* Sorts and drops repeats. */
 void u64_vector_sort_unique(struct u64_vector *vector);

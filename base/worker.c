@@ -50,7 +50,8 @@ static void *worker_main(void *argument)
 		pthread_mutex_lock(&worker->lock);
 		list_append(&worker->done, job);
 		pthread_mutex_unlock(&worker->lock);
-		eventfd_write(worker->notify_fd, 1);
+		if (worker->notify_fd >= 0)
+			eventfd_write(worker->notify_fd, 1);
 	}
 }
 

@@ -16,7 +16,8 @@ struct job {
 
 struct worker;
 
-/* Adds 1 to the eventfd @notify_fd for each job that is ready to finish. One thread keeps order. */
+/* Adds 1 to the eventfd @notify_fd, if not -1, for each job that has run. One thread keeps order.
+ */
 int worker_create(const char *name, size_t thread_count, int notify_fd, struct worker **ret);
 
 /* Runs and finishes the jobs that are left. */

@@ -70,6 +70,6 @@ struct budget budget_divide(size_t limit, size_t cpus)
 	budget.names = base / 20;
 	budget.jit_names = base / 64;
 	budget.window = base / 4;
-	budget.push_queue = base / 16;
+	budget.unwritten_windows = base / 16;
 	return budget;
 }

@@ -20,7 +20,7 @@ struct budget {
 	size_t names;
 	size_t jit_names;
 	size_t window;
-	size_t push_queue;
+	size_t unwritten_windows;
 };
 
 /* The least that works with @cpus possible CPUs. */

@@ -4,6 +4,7 @@
 #define STOP_WRITE(name, counter, text) \
 	fprintf(out, "truncated_%s %lu\n", counter, counters->stops[STOP_##name]);
 #define COUNTER_WRITE(name) fprintf(out, "%s %lu\n", #name, counters->name);
+#define COUNTER_ADD(name) sum->name += more->name;
 
 const char *stop_text(enum stop stop)
 {
@@ -31,4 +32,11 @@ void counters_write(const struct counters *counters, FILE *out)
 	fprintf(out, "stacks_whole %lu\n", counters->stops[STOP_WHOLE]);
 	fprintf(out, "stacks_kernel_only %lu\n", counters->stops[STOP_NO_USER_STACK]);
 	TRUNCATION_REASONS(STOP_WRITE)
+}
+
+void counters_add(struct counters *sum, const struct counters *more)
+{
+	COUNTERS(COUNTER_ADD)
+	for (int stop = 0; stop < STOP_COUNT; stop++)
+		sum->stops[stop] += more->stops[stop];
 }

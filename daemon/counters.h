@@ -43,3 +43,5 @@ double counters_whole_share(const struct counters *counters);
 
 /* One "NAME VALUE" line for each. */
 void counters_write(const struct counters *counters, FILE *out);
+
+void counters_add(struct counters *sum, const struct counters *more);

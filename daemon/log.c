@@ -1,14 +1,31 @@
 #include "daemon/log.h"
 
 #include <stdarg.h>
+#include <sys/stat.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/hash.h"
 #include "base/io.h"
 #include "base/text.h"
 
 #define MAX_LINE 4096
+#define TOPIC_LIFE (10 * MINUTE)
 
-void log_line(const char *format, ...)
+/* The variable is inherited, so it says which stream is the journal's. */
+static bool is_journal(void)
+{
+	const char *stream = getenv("JOURNAL_STREAM");
+	struct stat status;
+	char ours[48];
+
+	if (!stream || fstat(STDERR_FILENO, &status))
+		return false;
+	snprintf(ours, sizeof(ours), "%lu:%lu", status.st_dev, status.st_ino);
+	return text_equal(stream, ours);
+}
+
+void log_at(enum log_level level, const char *format, ...)
 {
 	_cleanup_(vector_freep) struct buffer line = {};
 	char text[MAX_LINE];
@@ -18,11 +35,30 @@ void log_line(const char *format, ...)
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
 
-	/* On a terminal, a progress line may stand here. */
-	buffer_append_string(&line, isatty(STDERR_FILENO) ? "\r\033[Klsprofd: " : "lsprofd: ");
+	if (is_journal())
+		buffer_printf(&line, "<%d>", level);
+	else /* On a terminal, a progress line may stand here. */
+		buffer_append_string(&line,
+				     isatty(STDERR_FILENO) ? "\r\033[Klsprofd: " : "lsprofd: ");
 	text_append_inert(&line, text, MAX_LINE);
 	vector_push(&line, '\n');
 	io_write_all(STDERR_FILENO, line.items, line.count);
+}
+
+bool log_gate_opens(struct log_gate *gate, const char *topic)
+{
+	uint64_t hash = hash_bytes(topic, strlen(topic)), now = clock_now();
+	size_t slot = 0;
+	bool opens;
+
+	for (size_t i = 1; i < ARRAY_SIZE(gate->recent) && gate->recent[slot].topic != hash; i++)
+		if (gate->recent[i].topic == hash ||
+		    gate->recent[i].met_at < gate->recent[slot].met_at)
+			slot = i;
+	opens = gate->recent[slot].topic != hash || now - gate->recent[slot].met_at > TOPIC_LIFE;
+	gate->recent[slot].topic = hash;
+	gate->recent[slot].met_at = now;
+	return opens;
 }
 
 const char *error_text(int err)

@@ -1,6 +1,9 @@
 /* Messages to standard error: always one line, and inert whatever the arguments hold. */
 #pragma once
 
+#include <stdbool.h>
+#include <stdint.h>
+
 #include "base/macros.h"
 
 enum exit_status {
@@ -13,10 +16,31 @@ enum exit_status {
 	EXIT_NOT_FOUND = 127,
 };
 
-_printf_(1) void log_line(const char *format, ...);
+/* As in syslog. The journal gets them; elsewhere, all lines look alike. */
+enum log_level {
+	LEVEL_ERROR = 3,
+	LEVEL_WARNING = 4,
+	LEVEL_INFO = 6,
+};
+
+_printf_(2) void log_at(enum log_level level, const char *format, ...);
+
+#define log_line(...) log_at(LEVEL_WARNING, __VA_ARGS__)
+#define log_info(...) log_at(LEVEL_INFO, __VA_ARGS__)
 
 /* Logs the cause and the fix, and yields @status. */
-#define fail(status, ...) (log_line(__VA_ARGS__), (int)(status))
+#define fail(status, ...) (log_at(LEVEL_ERROR, __VA_ARGS__), (int)(status))
+
+/* Remembers the topics of recent lines. A zeroed one knows none. */
+struct log_gate {
+	struct {
+		uint64_t topic;
+		uint64_t met_at;
+	} recent[16];
+};
+
+/* Whether @topic has not come up for ten minutes, so that trouble that lasts is logged once. */
+bool log_gate_opens(struct log_gate *gate, const char *topic);
 
 /* The text of a negative errno. */
 const char *error_text(int err);

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 
 #include "base/text.h"
+#include "daemon/cli/command_line.h"
 #include "daemon/cli/setup.h"
 #include "daemon/cli/signals.h"
 #include "daemon/log.h"
@@ -40,18 +41,23 @@ static int run(int count, char **arguments)
 	_cleanup_(options_deinit) struct options options = {};
 	int status = options_parse(&options, count, arguments);
 
-	/* Any other status could be taken for the command's own. */
-	if (status)
-		return has_command(count, arguments) ? EXIT_OWN_FAILURE : status;
+	/* check reports a bad configuration among its findings. */
+	if (status && !(options.mode == MODE_CHECK && options.mistake_is_in_file)) {
+		/* Any other status could be taken for the command's own. */
+		return fail(has_command(count, arguments) ? EXIT_OWN_FAILURE : status, "%s",
+			    options.mistake);
+	}
 	if (options.help)
-		options_write_help(stdout);
+		command_line_write_help(stdout);
 	else if (options.version)
 		puts("lsprofd " VERSION);
 	else if (options.mode == MODE_CHECK)
 		status = check_run(&options);
+	else if (options.mode == MODE_STATUS)
+		status = status_run(&options);
 	else
 		return options.mode == MODE_SNAPSHOT ? snapshot_run(&options) :
-						       daemon_run(&options);
+						       daemon_run(&options, count, arguments);
 	if (fflush(stdout) || ferror(stdout))
 		return fail(EXIT_FAILED, "cannot write standard output: %s; redirect it",
 			    error_text(-errno));

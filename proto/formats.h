@@ -21,5 +21,8 @@ void pprof_write(const struct profile *profile, FILE *out);
 void folded_write(const struct profile *profile, FILE *out);
 void top_write(const struct profile *profile, FILE *out);
 
+/* Gzipped pprof to be read back or pushed: code that was left unnamed keeps its made-up names. */
+struct buffer pprof_encode(const struct profile *profile);
+
 /* The tables of top_write(), with only this many processes and functions. */
 void top_write_head(const struct profile *profile, FILE *out, size_t processes, size_t functions);

@@ -14,6 +14,7 @@
 struct encoder {
 	const struct profile *profile;
 	FILE *out;
+	bool keeps_made_up_names;
 	z_stream stream;
 	struct buffer packed;
 	struct u64_vector function_ids; /* by number; 0 for one that no location shows */
@@ -92,6 +93,13 @@ static void header_put(struct encoder *encoder)
 
 		PUT_ONE(encoder, sample_types, &type);
 	}
+	vector_foreach(comment, &profile->comments) {
+		Pprof__Profile part = PPROF__PROFILE__INIT;
+
+		part.n_comments = 1;
+		part.comments = &(int64_t){ *comment };
+		put(encoder, &part);
+	}
 	header.time_nanos = (int64_t)profile->time;
 	header.duration_nanos = (int64_t)profile->duration;
 	header.period_type = &period_type;
@@ -166,7 +174,8 @@ static void location_put(struct encoder *encoder, uint32_t number)
 
 	message.id = number + 1;
 	message.address = location->address;
-	message.n_lines = mapping && mapping->is_unnamed ? 0 : lines.count;
+	message.n_lines =
+		mapping && mapping->is_unnamed && !encoder->keeps_made_up_names ? 0 : lines.count;
 	message.lines = pointers;
 	for (size_t i = 0; i < message.n_lines; i++) {
 		pointers[i] = &messages[i];
@@ -195,9 +204,10 @@ static void function_put(struct encoder *encoder, uint32_t index)
 	PUT_ONE(encoder, functions, &message);
 }
 
-void pprof_write(const struct profile *profile, FILE *out)
+static void profile_put(const struct profile *profile, FILE *out, bool keeps_made_up_names)
 {
-	struct encoder encoder = { .profile = profile, .out = out, .stream.zalloc = zlib_allocate };
+	struct encoder encoder = { profile, out, keeps_made_up_names,
+				   .stream.zalloc = zlib_allocate };
 
 	deflateInit2(&encoder.stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, 8,
 		     Z_DEFAULT_STRATEGY);
@@ -218,4 +228,20 @@ void pprof_write(const struct profile *profile, FILE *out)
 	vector_free(&encoder.function_ids);
 	vector_free(&encoder.functions);
 	vector_free(&encoder.has_lines);
+}
+
+void pprof_write(const struct profile *profile, FILE *out)
+{
+	profile_put(profile, out, false);
+}
+
+struct buffer pprof_encode(const struct profile *profile)
+{
+	char *bytes = NULL;
+	size_t size = 0;
+	FILE *memory = xopen_memstream(&bytes, &size);
+
+	profile_put(profile, memory, true);
+	fclose(memory);
+	return (struct buffer){ (uint8_t *)bytes, size, size };
 }

@@ -23,6 +23,7 @@ void profile_destroy(struct profile *profile)
 	interner_deinit(&profile->samples);
 	vector_free(&profile->locations);
 	vector_free(&profile->values);
+	vector_free(&profile->comments);
 	vector_free(&profile->scratch);
 	free(profile);
 }

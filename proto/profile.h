@@ -100,6 +100,7 @@ struct profile {
 	struct interner samples; /* a label set's number, then locations */
 	VECTOR(int64_t) values;
 	uint32_t main_mapping;
+	struct u32_vector comments; /* strings */
 
 	struct buffer scratch;
 };

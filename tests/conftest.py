@@ -16,6 +16,10 @@ from support.harness import Harness, own_cgroup  # noqa: E402
 for name in list(os.environ):
     if name.startswith("SUDO_") or name.lower().endswith("_proxy"):
         del os.environ[name]
+# Nor may the configuration or the manager of an lsprofd that is installed here have any say.
+os.environ["LSPROFD_CONFIG"] = "/nonexistent/lsprofd.conf"
+for name in ("NOTIFY_SOCKET", "JOURNAL_STREAM", "CREDENTIALS_DIRECTORY"):
+    os.environ.pop(name, None)
 
 
 @pytest.fixture(scope="session")

@@ -20,17 +20,25 @@ struct checker {
 	const struct debug_places *places;
 	uint32_t tid;
 	struct jit_request jit;
+	json_t *files;
 };
 
-static void field_show(const char *name, const char *text)
+/* A file may have several of the last two. */
+static void field_show(json_t *fields, const char *name, const char *text)
 {
-	_cleanup_(vector_freep) struct buffer inert = {};
+	if (!text_equal(name, "problem") && !text_equal(name, "improve"))
+		return (void)json_object_set_new(fields, name, json_inert(text));
+	if (!json_object_get(fields, name))
+		json_object_set_new(fields, name, json_array());
+	json_array_append_new(json_object_get(fields, name), json_inert(text));
+}
 
-	text_append_inert(&inert, text, PATH_MAX);
-	if (name)
-		printf("  %-9s %s\n", name, buffer_string(&inert));
-	else
-		printf("\n%s\n", buffer_string(&inert));
+static json_t *file_add(const struct checker *checker, const char *path)
+{
+	json_t *fields = json_pack("{so}", "path", json_inert(path));
+
+	json_array_append_new(checker->files, fields);
+	return fields;
 }
 
 static double share_of(const struct file_facts *facts, uint64_t bytes)
@@ -52,7 +60,7 @@ static void share_append(struct buffer *line, const struct file_facts *facts, co
 		buffer_append_string(line, text);
 }
 
-static void rules_show(const struct file_facts *facts)
+static void rules_show(json_t *fields, const struct file_facts *facts)
 {
 	static const char *const sources[RULE_SOURCES] = {
 		[RULES_FROM_EH_FRAME] = ".eh_frame",
@@ -67,10 +75,11 @@ static void rules_show(const struct file_facts *facts)
 		share_append(&line, facts, sources[i], facts->covered[i]);
 	share_append(&line, facts, "unsupported", facts->unsupported);
 	share_append(&line, facts, "none", facts->uncovered);
-	field_show("unwind", line.count ? buffer_string(&line) : "none");
+	field_show(fields, "unwind", line.count ? buffer_string(&line) : "none");
 }
 
-static void names_show(const struct file_facts *facts, const struct debug_choice *choice)
+static void names_show(json_t *fields, const struct file_facts *facts,
+		       const struct debug_choice *choice)
 {
 	static const struct {
 		enum name_source source;
@@ -88,62 +97,64 @@ static void names_show(const struct file_facts *facts, const struct debug_choice
 		buffer_append_string(&line, line.count ? ", " : "");
 		buffer_append_string(&line, sources[i].text);
 	}
-	field_show("names", line.count		      ? buffer_string(&line) :
-			    found & NAMES_FROM_DYNSYM ? ".dynsym (exported functions only)" :
-							"none");
+	field_show(fields, "names",
+		   line.count		     ? buffer_string(&line) :
+		   found & NAMES_FROM_DYNSYM ? ".dynsym (exported functions only)" :
+					       "none");
 	if (choice->path)
-		field_show("debug", choice->path);
+		field_show(fields, "debug", choice->path);
 	if (choice->refused) {
 		_cleanup_(freep) char *text =
 			xasprintf("%s is from another build, and is not used", choice->refused);
 
-		field_show("problem", text);
+		field_show(fields, "problem", text);
 	}
 }
 
-static void names_advise(const struct file_facts *facts, const struct debug_choice *choice)
+static void names_advise(json_t *fields, const struct file_facts *facts,
+			 const struct debug_choice *choice)
 {
 	uint32_t found = facts->name_sources | choice->name_sources;
 
 	if (!(found & (NAMES_FROM_SYMTAB | NAMES_FROM_GO | NAMES_FROM_MINI_DEBUG)))
 		field_show(
-			"improve",
+			fields, "improve",
 			"functions without a symbol show as FILE+0xSTART; run a build that is not stripped");
 	if (!(found & (NAMES_FROM_DWARF | NAMES_FROM_GO)))
 		field_show(
-			"improve",
+			fields, "improve",
 			"for lines and inlined calls, install its debug package, build it with -g, or give --debug-dir or --debuginfod");
 	if (choice->lacks_shared)
-		field_show("improve",
+		field_show(fields, "improve",
 			   "for inlined calls, install the dwz file that its DWARF refers to");
 	if (!facts->build_id.size)
-		field_show("improve",
+		field_show(fields, "improve",
 			   "link it with --build-id, so that its debug information can be found");
 }
 
-static void facts_show(const struct file_facts *facts, const struct debug_choice *choice,
-		       bool is_vdso)
+static void facts_show(json_t *fields, const struct file_facts *facts,
+		       const struct debug_choice *choice, bool is_vdso)
 {
 	char build_id[BUILD_ID_TEXT_SIZE];
 
 	build_id_format(&facts->build_id, build_id);
-	field_show("build ID", *build_id ? build_id : "none");
-	rules_show(facts);
-	names_show(facts, choice);
+	field_show(fields, "build_id", *build_id ? build_id : "none");
+	rules_show(fields, facts);
+	names_show(fields, facts, choice);
 	if (is_vdso)
 		return;
 	if (facts->format == FORMAT_FOREIGN_ELF)
-		field_show("improve",
+		field_show(fields, "improve",
 			   "stacks in 32-bit code have only their leaf; build it for 64 bits");
 	if (share_of(facts, facts->uncovered) >= NOTABLE_SHARE)
 		field_show(
-			"improve",
+			fields, "improve",
 			"stacks end in code without rules; build it with -fasynchronous-unwind-tables, and give assembly .cfi directives");
 	if (share_of(facts, facts->unsupported) >= NOTABLE_SHARE)
 		field_show(
-			"improve",
+			fields, "improve",
 			"stacks end in code whose CFI is not supported; build it with -fno-omit-frame-pointer");
-	names_advise(facts, choice);
+	names_advise(fields, facts, choice);
 }
 
 static void request_make(const struct checker *checker, const struct map_entry *entry,
@@ -166,6 +177,7 @@ static void file_show(struct checker *checker, const struct map_entry *entry)
 	struct file_facts facts = {};
 	struct open_request request;
 	struct open_file file = {};
+	json_t *fields;
 	int err;
 
 	request_make(checker, entry, &request);
@@ -176,17 +188,17 @@ static void file_show(struct checker *checker, const struct map_entry *entry)
 	err = MIN(file.fd, 0) ?:
 		      reader_read_table(&checker->helper, &file, MAX_FILE_ROWS, &facts, &table);
 	closep(&file.fd);
-	field_show(NULL, entry->path);
+	fields = file_add(checker, entry->path);
 	if (err || !facts.format) {
-		field_show("unwind", "none");
-		field_show("names", "none");
-		field_show("problem", reader_explain(err ?: -ENOEXEC));
+		field_show(fields, "unwind", "none");
+		field_show(fields, "names", "none");
+		field_show(fields, "problem", reader_explain(err ?: -ENOEXEC));
 		return;
 	}
 	debug_search(&checker->opener, checker->places,
 		     &(struct debug_subject){ request.path, &file.id, &facts, request.root },
 		     &verdicts, &choice);
-	facts_show(&facts, &choice, !entry->inode);
+	facts_show(fields, &facts, &choice, !entry->inode);
 }
 
 static void jit_show(struct checker *checker, const char *executable, uint64_t size)
@@ -206,19 +218,21 @@ static void jit_show(struct checker *checker, const char *executable, uint64_t s
 	struct jit_place none = { .directory = -1, .log.fd = -1 }, place = none;
 	int err = opener_find_jit(&checker->opener, &checker->jit, &none, &place);
 	_cleanup_(freep) char *map = xasprintf("/tmp/perf-%u.map", place.owner.pid);
+	_cleanup_(freep) char *title = xasprintf("[jit] (%lu KiB of anonymous code)", size / KIB);
+	json_t *fields = file_add(checker, title);
 	size_t i = 0;
 
-	printf("\n[jit] (%lu KiB of anonymous code)\n", size / KIB);
-	field_show("unwind", "frame pointers");
-	field_show("names", place.log.fd < 0	     ? "none" :
-			    place.format == JIT_DUMP ? checker->jit.dump.path :
-						       map);
+	field_show(fields, "unwind", "frame pointers");
+	field_show(fields, "names",
+		   place.log.fd < 0	    ? "none" :
+		   place.format == JIT_DUMP ? checker->jit.dump.path :
+					      map);
 	if (err == -EKEYREJECTED)
-		field_show("problem", JIT_REFUSED);
+		field_show(fields, "problem", JIT_REFUSED);
 	while (!text_after(text_base_name(executable), flags[i].runtime))
 		i++;
 	if (place.log.fd < 0)
-		field_show("improve", flags[i].advice);
+		field_show(fields, "improve", flags[i].advice);
 	closep(&place.log.fd);
 	closep(&place.directory);
 }
@@ -266,7 +280,8 @@ static int threads_scan(struct checker *checker, uint32_t pid, struct buffer *te
 	return err;
 }
 
-int check_process(uint32_t pid, uint64_t helper_memory_limit, const struct debug_places *places)
+int check_process(uint32_t pid, uint64_t helper_memory_limit, const struct debug_places *places,
+		  json_t *processes)
 {
 	_cleanup_(vector_freep) struct buffer text = {};
 	struct checker checker = { .opener = { &checker.helper, -1 },
@@ -277,10 +292,11 @@ int check_process(uint32_t pid, uint64_t helper_memory_limit, const struct debug
 
 	if (!err) {
 		char *executable = buffer_string(&text);
-		_cleanup_(freep) char *title =
-			xasprintf("Process %u runs %s, and maps:", pid, executable);
 
-		field_show(NULL, title);
+		checker.files = json_array();
+		json_array_append_new(processes,
+				      json_pack("{sI,so,so}", "pid", (json_int_t)pid, "executable",
+						json_inert(executable), "files", checker.files));
 		mappings_show(&checker, executable);
 	}
 	opener_close(&checker.opener);
@@ -294,4 +310,30 @@ int check_process(uint32_t pid, uint64_t helper_memory_limit, const struct debug
 			  "cannot read the mappings of process %u: %s; run lsprofd as root", pid,
 			  error_text(err)) :
 		     0;
+}
+
+static void fields_print(json_t *fields)
+{
+	const char *name;
+	json_t *value;
+
+	json_object_foreach(fields, name, value) {
+		if (text_equal(name, "path"))
+			printf("\n%s\n", json_string_value(value));
+		else if (json_is_string(value))
+			printf("  %-9s %s\n", text_equal(name, "build_id") ? "build ID" : name,
+			       json_string_value(value));
+		for (size_t i = 0; i < json_array_size(value); i++)
+			printf("  %-9s %s\n", name, json_string_value(json_array_get(value, i)));
+	}
+}
+
+void check_process_print(const json_t *process)
+{
+	const json_t *files = json_object_get(process, "files");
+
+	printf("\nProcess %.0f runs %s, and maps:\n", json_number_at(process, "pid"),
+	       json_text_at(process, "executable"));
+	for (size_t i = 0; i < json_array_size(files); i++)
+		fields_print(json_array_get(files, i));
 }

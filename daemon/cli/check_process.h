@@ -1,7 +1,12 @@
-/* Explains, for each file that a process maps, where its unwind rules and names come from. */
+/* lsprofd check --pid: where the unwind rules and names of each mapped file come from. */
 #pragma once
 
-#include "symbolize/debug/debug_paths.h"
+#include "daemon/json.h"
+#include "symbolize/debug/debug_search.h"
 
-/* Writes to standard output. Returns 0, or logs a failure and returns an exit status. */
-int check_process(uint32_t pid, uint64_t helper_memory_limit, const struct debug_places *places);
+/* Appends what it finds to the array @processes. Returns 0, or logs and returns an exit status. */
+int check_process(uint32_t pid, uint64_t helper_memory_limit, const struct debug_places *places,
+		  json_t *processes);
+
+/* Prints an element of that array. */
+void check_process_print(const json_t *process);

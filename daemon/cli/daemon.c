@@ -1,74 +1,222 @@
-/* lsprofd --url URL */
-#include "base/clock.h"
-#include "daemon/cli/setup.h"
-#include "daemon/cli/signals.h"
-#include "daemon/log.h"
+/* lsprofd, with no command: its start, its loop and its stop. */
+#include "daemon/cli/daemon.h"
 
-/* A service manager is promised an exit within five seconds of its signal. */
-#define NAMING_PATIENCE (2 * SECOND)
+#include <errno.h>
+#include <sys/time.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/hash.h"
+#include "daemon/sampling/timer_keeper.h"
+
 #define STOP_PATIENCE (4 * SECOND)
 
-static void windows_hand_over(struct profiler *profiler, struct pusher *pusher)
+/* For a thread that hangs on a disk. */
+#define LAST_MOMENT_MICROSECONDS 4700000
+
+static void daemon_deinit(struct daemon *daemon)
 {
-	for (struct profile *profile; (profile = profiler_take(profiler));)
-		pusher_submit(pusher, profile);
+	struct push_report report;
+
+	profiler_destroy(daemon->profiler);
+	server_destroy(daemon->listener);
+	archiver_destroy(daemon->archiver);
+	if (!daemon->monitor.pusher ||
+	    pusher_finish(daemon->monitor.pusher, clock_now() + SECOND / 10, &report))
+		store_destroy(daemon->monitor.store);
+	closep(&daemon->timer_keeper);
+	notifier_deinit(&daemon->notifier);
+	signals_deinit(&daemon->signals);
+	if (daemon->sampled_by != daemon->options) {
+		options_deinit(daemon->sampled_by);
+		free(daemon->sampled_by);
+	}
+	options_deinit(daemon->options);
+	free(daemon->options);
+	free(daemon->state_dir);
 }
 
-static void windows_run(const struct options *options, struct profiler *profiler,
-			struct pusher *pusher, struct signals *signals)
+/* A disk that is full or read-only may mend, and with a URL the windows have another way out. */
+static int store_open(struct daemon *daemon, char **why)
 {
-	uint64_t window_end = clock_now() + options->interval;
+	int err;
 
-	while (!signals_poll(signals)) {
-		uint64_t now;
+	daemon->monitor.store = store_create(daemon->state_dir, daemon_retention(daemon));
+	err = store_claim(daemon->monitor.store);
+	if (!err || err == -ENOSPC || err == -EDQUOT || err == -EROFS ||
+	    (options_url(daemon->options) && err != -EBUSY && err != -EPROTO))
+		return 0;
+	*why = store_explain(daemon->state_dir, err);
+	return err == -EBUSY ? EXIT_FAILED : EXIT_USAGE;
+}
 
-		profiler_turn(profiler, window_end);
-		now = clock_now();
-		if (now >= window_end || profiler_window_is_full(profiler))
-			profiler_close_window(profiler);
-		if (now >= window_end)
-			window_end =
-				now + options->interval - (now - window_end) % options->interval;
-		windows_hand_over(profiler, pusher);
+static int threads_start(struct daemon *daemon, char **why)
+{
+	struct pusher_settings settings = daemon_pusher_settings(daemon);
+	int err;
+
+	store_set_retention(daemon->monitor.store, daemon_retention(daemon));
+	err = pusher_create(&settings, daemon->monitor.store, &daemon->monitor.pusher) ?:
+		      archiver_create(&daemon->monitor, &daemon->archiver);
+	if (err)
+		*why = xasprintf("cannot start a thread: %s; raise the limit on processes",
+				 error_text(err));
+	return err ? EXIT_FAILED : 0;
+}
+
+static void news_update(struct daemon *daemon, uint64_t now)
+{
+	struct loop_news *news = &daemon->news;
+	struct counters before = news->counters;
+	uint64_t lost;
+
+	news->turned_at = now;
+	news->sampler = profiler_health(daemon->profiler);
+	news->counters = daemon->retired;
+	counters_add(&news->counters, profiler_counters(daemon->profiler));
+	lost = news->counters.samples_lost - before.samples_lost;
+	if (news->counters.samples - before.samples > lost)
+		news->losing_since = 0;
+	else if (lost && !news->losing_since)
+		news->losing_since = now;
+	news->lost_at = lost ? now : news->lost_at;
+	if (lost && log_gate_opens(&daemon->gate, "lost"))
+		log_line(
+			"samples are being lost, and count as [lost]; lower --frequency, raise --memory-limit, or give lsprofd more CPU");
+	monitor_publish(&daemon->monitor, news);
+}
+
+static int daemon_start(struct daemon *daemon)
+{
+	const struct options *options = daemon->options;
+	_cleanup_(freep) char *why = NULL;
+	int status = setup_check(options);
+
+	if (status)
+		return status;
+	if (signals_init(&daemon->signals))
+		return fail(EXIT_FAILED, "cannot open a signal descriptor; raise ulimit -n");
+	daemon->timer_keeper = timer_keeper_start();
+	notifier_init(&daemon->notifier);
+	http_prepare();
+	status = store_open(daemon, &why) ?:
+			 daemon_start_profiler(daemon, daemon->options, &daemon->profiler, &why);
+	if (status)
+		return fail(status, "%s", why);
+	daemon->news.started = clock_read(CLOCK_REALTIME);
+	daemon->news.window_at = clock_now();
+	daemon->news.protocol = options->endpoint.protocol->name;
+	news_update(daemon, clock_now());
+	status = threads_start(daemon, &why) ?:
+			 daemon_listen(daemon, options->listen, &daemon->listener, &why);
+	if (status)
+		return fail(status, "%s", why);
+
+	/* The first window is cut short at random, so that hosts started together push apart. */
+	daemon->window_end =
+		clock_now() + options->interval - hash_jitter(options->interval / 4 * 3);
+	daemon_announce(daemon, "");
+	return 0;
+}
+
+/* A watchdog that is not fed has the daemon restarted. */
+static void health_tell(struct daemon *daemon, uint64_t now)
+{
+	_cleanup_(freep) char *trouble = sampling_trouble(&daemon->news, now);
+
+	if (!trouble)
+		notifier_feed(&daemon->notifier, now);
+	if (trouble && log_gate_opens(&daemon->gate, trouble)) {
+		log_at(LEVEL_ERROR, "sampling is broken: %s; run lsprofd check", trouble);
+		daemon->is_troubled = true;
+	} else if (!trouble && daemon->is_troubled) {
+		log_info("sampling works again");
+		daemon->is_troubled = false;
 	}
 }
 
-int daemon_run(struct options *options)
+static void daemon_turn(struct daemon *daemon)
 {
-	_cleanup_(signals_deinit) struct signals signals = { .fd = -1 };
-	_cleanup_(profiler_destroyp) struct profiler *profiler = NULL;
-	struct profiler_settings settings;
-	struct pusher_report report;
-	struct counters counters;
-	struct pusher *pusher;
-	uint64_t deadline;
-	int status = setup_profiler(options, &settings) ?: setup_check(options);
+	uint64_t now, interval = daemon->options->interval;
+	struct profile *profile;
 
+	profiler_turn(daemon->profiler, daemon->window_end);
+	now = clock_now();
+	if (now >= daemon->window_end || profiler_window_is_full(daemon->profiler))
+		profiler_close_window(daemon->profiler);
+	if (now >= daemon->window_end)
+		daemon->window_end = now + interval - (now - daemon->window_end) % interval;
+	while (archiver_has_room(daemon->archiver) && (profile = profiler_take(daemon->profiler))) {
+		archiver_submit(daemon->archiver, profile);
+		daemon->news.window_at = now;
+	}
+	news_update(daemon, now);
+	health_tell(daemon, now);
+}
+
+static void last_moment_come(int number)
+{
+	(void)number;
+	_exit(0);
+}
+
+static void daemon_stop(struct daemon *daemon)
+{
+	const struct counters *counters = &daemon->retired;
+	uint64_t now = clock_now();
+	struct push_report report;
+	_cleanup_(freep) char *delivery = NULL;
+
+	notifier_send(&daemon->notifier, "STOPPING=1");
+	signal(SIGALRM, last_moment_come);
+	setitimer(ITIMER_REAL,
+		  &(struct itimerval){ .it_value = { LAST_MOMENT_MICROSECONDS / 1000000,
+						     LAST_MOMENT_MICROSECONDS % 1000000 } },
+		  NULL);
+	daemon_retire_profiler(daemon, TAKE_PTR(daemon->profiler), now);
+	server_destroy(TAKE_PTR(daemon->listener));
+	archiver_destroy(TAKE_PTR(daemon->archiver));
+	if (!pusher_finish(TAKE_PTR(daemon->monitor.pusher), now + STOP_PATIENCE, &report))
+		daemon->monitor.store = NULL;
+
+	if (daemon->options->stats)
+		counters_write(counters, stderr);
+	delivery = xasprintf("; %lu windows pushed, %lu waiting, %lu given up",
+			     report.fates[FATE_DELIVERED], report.waiting,
+			     push_report_given_up(&report));
+	log_info("stopped: %lu samples, %.1f%% whole stacks, %lu lost%s", counters->samples,
+		 counters_whole_share(counters), counters->samples_lost,
+		 options_url(daemon->options) ? delivery : "");
+}
+
+int daemon_run(struct options *options, int count, char **arguments)
+{
+	_cleanup_(daemon_deinit) struct daemon daemon = {
+		count,
+		arguments,
+		xmemdup(options, sizeof(*options)),
+		.state_dir = xstrdup(options->state_dir),
+		.signals = { .fd = -1, .hangup_reloads = true },
+		.notifier.socket = -1,
+		.timer_keeper = -1,
+		.monitor.lock = PTHREAD_MUTEX_INITIALIZER,
+	};
+	int status;
+
+	*options = (struct options){};
+	daemon.sampled_by = daemon.options;
+	daemon.monitor.state_dir = daemon.state_dir;
+	status = daemon_start(&daemon);
 	if (status)
 		return status;
-	if (signals_init(&signals))
-		return fail(EXIT_FAILED, "cannot open a signal descriptor; raise ulimit -n");
-	settings.wake_fd = signals.fd;
-	status = setup_names(options, &settings.names)	       ?:
-			 profiler_create(&settings, &profiler) ?:
-			 setup_pusher(options, &settings.budget, &pusher);
-	if (status)
-		return status;
-	log_line("sampling at %lu Hz, and pushing to %s every %g s", settings.frequency,
-		 options->url, (double)options->interval / SECOND);
-
-	windows_run(options, profiler, pusher, &signals);
-
-	deadline = clock_now() + STOP_PATIENCE;
-	profiler_stop(profiler, NAMING_PATIENCE);
-	windows_hand_over(profiler, pusher);
-	counters = *profiler_counters(profiler);
-	profiler_destroy(TAKE_PTR(profiler));
-	report = pusher_finish(pusher, deadline);
-	if (options->stats)
-		counters_write(&counters, stderr);
-	log_line("stopped: %lu samples, %.1f%% whole stacks, %lu lost, %zu requests undelivered",
-		 counters.samples, counters_whole_share(&counters), counters.samples_lost,
-		 report.undelivered);
+	while (!signals_poll(&daemon.signals)) {
+		if (daemon.signals.wants_reload) {
+			daemon.signals.wants_reload = false;
+			daemon_reload(&daemon);
+		} else {
+			daemon_turn(&daemon);
+		}
+	}
+	daemon_stop(&daemon);
 	return 0;
 }

@@ -6,7 +6,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/cli/values.h"
-#include "daemon/delivery/http.h"
+#include "daemon/log.h"
+#include "daemon/service/address.h"
 #include "symbolize/debug/debug_paths.h"
 
 #define MAX_USER_LABELS 16
@@ -25,14 +26,47 @@ void options_set_label(struct options *options, const char *key, const char *val
 	struct buffer inert = {};
 
 	text_append_inert(&inert, value, MAX_LABEL_VALUE);
-	value = options_own(options, buffer_string(&inert));
-	vector_foreach(label, &options->labels) {
-		if (text_equal(label->key, key)) {
-			label->value = value;
-			return;
-		}
-	}
-	vector_push(&options->labels, (struct label){ key, value });
+	label_vector_set(&options->labels, key, options_own(options, buffer_string(&inert)));
+}
+
+int options_refuse(struct options *options, const char *place, const char *format, ...)
+{
+	_cleanup_(freep) char *text = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+	text = xvasprintf(format, arguments);
+	va_end(arguments);
+	if (!options->mistake)
+		options->mistake = options_own(options, place ? xasprintf("%s: %s", place, text) :
+								TAKE_PTR(text));
+	return EXIT_USAGE;
+}
+
+const char *options_find_credential(struct options *options, const char *name)
+{
+	const char *folder = getenv("CREDENTIALS_DIRECTORY");
+	char *path = folder && *name != '/' ?
+			     options_own(options, xasprintf("%s/%s", folder, name)) :
+			     NULL;
+
+	return path && access(path, F_OK) == 0 ? path : NULL;
+}
+
+const struct option_entry *option_by_name(const char *name)
+{
+	for (const struct option_entry *entry = option_table; entry->name; entry++)
+		if (text_equal(entry->name, name))
+			return entry;
+	return NULL;
+}
+
+const struct setting *settings_find(const struct settings *settings, const char *name)
+{
+	for (size_t i = settings->count; i--;)
+		if (text_equal(settings->items[i].entry->name, name))
+			return &settings->items[i];
+	return NULL;
 }
 
 /* The signature is the table's, and not each function needs all of it. */
@@ -44,7 +78,19 @@ void options_set_label(struct options *options, const char *key, const char *val
 TAKER(take_switch)
 {
 	*(bool *)field = true;
+	return !text || value_to_bool(text, field) ? NULL : "give true or false";
+}
+
+/* For those that are acted on before the others are taken. */
+TAKER(take_nothing)
+{
 	return NULL;
+}
+
+TAKER(take_file)
+{
+	*(const char **)field = options_find_credential(options, text) ?: text;
+	return *text ? NULL : "it must not be empty";
 }
 
 TAKER(take_text)
@@ -84,7 +130,8 @@ TAKER(take_frequency)
 TAKER(take_memory_limit)
 {
 	options->memory_limit = 0;
-	return text_equal(text, "auto") || (value_to_size(text, field) && options->memory_limit) ?
+	return strcasecmp(text, "auto") == 0 ||
+			       (value_to_size(text, field) && options->memory_limit) ?
 		       NULL :
 		       "give auto, or a size such as 256M";
 }
@@ -112,7 +159,9 @@ TAKER(take_ids)
 
 TAKER(take_cgroup)
 {
-	bool may_be_missing = field == &options->selection.excluded.cgroups;
+	/* At boot, the daemon may start before the cgroup is made. */
+	bool may_be_missing =
+		options->is_from_file || field == &options->selection.excluded.cgroups;
 
 	return *text && (cgroup_patterns_add(field, text) || may_be_missing) ?
 		       NULL :
@@ -127,8 +176,51 @@ TAKER(take_format)
 
 TAKER(take_url)
 {
-	options->url = text;
-	return http_check_url(text);
+	*(const char **)field = text;
+	return endpoint_check_url(text, true);
+}
+
+TAKER(take_proxy)
+{
+	*(const char **)field = text;
+	return endpoint_check_proxy(text);
+}
+
+TAKER(take_tenant)
+{
+	*(const char **)field = text;
+	return endpoint_check_tenant(text);
+}
+
+TAKER(take_username)
+{
+	*(const char **)field = text;
+	return *text && !strchr(text, ':') ?
+		       NULL :
+		       "give the name alone, and the password in --password-file";
+}
+
+TAKER(take_protocol)
+{
+	options->endpoint.protocol = protocol_by_name(text);
+	return options->endpoint.protocol ? NULL : "give pyroscope, ingest, parca or pprof";
+}
+
+TAKER(take_listen)
+{
+	struct address address;
+
+	options->listen = text;
+	return address_parse(text, &address) ?
+		       NULL :
+		       "give an IP address and a port, such as 127.0.0.1:7480 or [::1]:7480";
+}
+
+TAKER(take_retention_size)
+{
+	return value_to_size(text, field) && options->retention_size >= 4 * KIB ?
+		       NULL :
+		       "give a size of at least 4K, such as 1G";
 }
 
 TAKER(take_demangling)
@@ -139,7 +231,7 @@ TAKER(take_demangling)
 
 	for (options->demangling = 0; options->demangling < ARRAY_SIZE(names);
 	     options->demangling++)
-		if (text_equal(text, names[options->demangling]))
+		if (strcasecmp(text, names[options->demangling]) == 0)
 			return NULL;
 	return "give short, full or none";
 }
@@ -159,8 +251,9 @@ TAKER(take_debug_folder)
 TAKER(take_debuginfod)
 {
 	vector_push(&options->debuginfod_urls, text);
-	return options->debuginfod_urls.count > MAX_DEBUGINFOD_URLS ? "there may be at most 8" :
-								      http_check_url(text);
+	return options->debuginfod_urls.count > MAX_DEBUGINFOD_URLS ?
+		       "there may be at most 8" :
+		       endpoint_check_url(text, false);
 }
 
 TAKER(take_cache_size)
@@ -175,12 +268,11 @@ TAKER(take_label)
 	char *value = options_own(options, xstrdup(text));
 	const char *key = strsep(&value, "=");
 
-	if (!value || !*value || !value_is_label_name(key))
+	if (!value || !*value || !label_name_is_valid(key))
 		return "give KEY=VALUE, with a KEY of letters, digits and _ that starts with a letter";
 	if (strlen(value) > MAX_LABEL_VALUE)
 		return "a value may have at most 2048 bytes";
-	if (text_equal(key, "pid") || text_equal(key, "tid") || text_equal(key, "comm") ||
-	    text_equal(key, "thread_name"))
+	if (label_is_per_thread(key))
 		return "every sample has that label already; choose another key";
 	options_set_label(options, key, value);
 	return options->labels.count > MAX_USER_LABELS ? "there may be at most 16 labels" : NULL;
@@ -193,7 +285,7 @@ TAKER(take_series_labels)
 	options->has_series_labels = true;
 	options->series_labels.count = 0;
 	for (const char *key; (key = strsep(&rest, ","));) {
-		if (!value_is_label_name(key) || text_equal(key, "pid") || text_equal(key, "tid") ||
+		if (!label_name_is_valid(key) || text_equal(key, "pid") || text_equal(key, "tid") ||
 		    options->series_labels.count == MAX_SERIES_KEYS)
 			return "give up to 8 labels that hold text, such as unit,comm";
 		vector_push(&options->series_labels, key);
@@ -201,91 +293,135 @@ TAKER(take_series_labels)
 	return NULL;
 }
 
-#define ONCE MODE_SNAPSHOT
-#define BOTH (MODE_SNAPSHOT | MODE_DAEMON)
-#define ALL (BOTH | MODE_CHECK)
+#define ONCE (MODE_SNAPSHOT | NOT_IN_FILES)
+#define DAEMON (MODE_DAEMON | MODE_CHECK)
+#define BOTH (DAEMON | MODE_SNAPSHOT)
+#define ANY (BOTH | MODE_STATUS | NOT_IN_FILES)
+#define SAMPLES (BOTH | FOR_SAMPLING)
+#define CHOOSES (SAMPLES | FOR_SELECTION)
+#define SHARED (SAMPLES | FOR_SNAPSHOTS_TOO)
+#define CONNECTS (BOTH | FOR_BACKEND)
 #define AT(field) offsetof(struct options, field)
+#define PART(name) AT(endpoint.parts[ENDPOINT_##name])
 
 /* clang-format off */
 const struct option_entry option_table[] = {
-	{ "once", 0, NULL, ONCE, take_switch, AT(once),
+	{ "once", 0, NULL, ONCE, take_nothing, 0,
 	  "take one snapshot; -d, -o and -- CMD imply it", "Sampling" },
 	{ "duration", 'd', "TIME", ONCE, take_time, AT(duration),
 	  "length of a snapshot (10s, or until CMD exits)", NULL },
-	{ "frequency", 'F', "HZ", BOTH, take_frequency, AT(frequency),
+	{ "frequency", 'F', "HZ", SAMPLES, take_frequency, AT(frequency),
 	  "samples per second per CPU (daemon 19, snapshot 97, CMD 997)", NULL },
-	{ "no-kernel", 0, NULL, BOTH, take_switch, AT(no_kernel),
+	{ "no-kernel", 0, NULL, SAMPLES, take_switch, AT(no_kernel),
 	  "leave kernel frames out", NULL },
 	{ "user", 0, "NAME", ONCE, take_text, AT(user),
 	  "who runs CMD and owns the output (whoever called sudo)", NULL },
-	{ "memory-limit", 0, "SIZE", BOTH, take_memory_limit, AT(memory_limit),
+	{ "memory-limit", 0, "SIZE", SAMPLES, take_memory_limit, AT(memory_limit),
 	  "for lsprofd with its BPF maps (auto: 128M, and 512K per CPU)", NULL },
-	{ "helper-memory-limit", 0, "SIZE", ALL, take_helper_memory, AT(helper_memory_limit),
+	{ "helper-memory-limit", 0, "SIZE", SAMPLES, take_helper_memory, AT(helper_memory_limit),
 	  "for the process that reads a file (512M)", NULL },
-	{ "allow-unsafe-kernel", 0, NULL, ALL, take_switch, AT(allow_unsafe_kernel),
-	  "start despite a known kernel bug", NULL },
+	{ "allow-unsafe-kernel", 0, NULL, BOTH | FOR_SNAPSHOTS_TOO, take_switch,
+	  AT(allow_unsafe_kernel), "start despite a known kernel bug", NULL },
 
-	{ "pid", 'p', "PID,...", ALL, take_ids, AT(selection.pids),
+	{ "pid", 'p', "PID,...", CHOOSES, take_ids, AT(selection.pids),
 	  "these processes, with their threads and children",
 	  "Selection (repeatable; choices add up, and an exclusion wins)" },
-	{ "tid", 't', "TID,...", BOTH, take_ids, AT(selection.tids),
+	{ "tid", 't', "TID,...", CHOOSES, take_ids, AT(selection.tids),
 	  "these threads", NULL },
-	{ "comm", 0, "GLOB", BOTH, take_glob, AT(selection.wanted.comms),
+	{ "comm", 0, "GLOB", CHOOSES, take_glob, AT(selection.wanted.comms),
 	  "processes by name, with their children", NULL },
-	{ "exe", 0, "GLOB", BOTH, take_glob, AT(selection.wanted.executables),
+	{ "exe", 0, "GLOB", CHOOSES, take_glob, AT(selection.wanted.executables),
 	  "... by the executable's path or base name", NULL },
-	{ "service", 0, "GLOB", BOTH, take_glob, AT(selection.wanted.services),
+	{ "service", 0, "GLOB", CHOOSES, take_glob, AT(selection.wanted.services),
 	  "... by their service_name label", NULL },
-	{ "unit", 0, "NAME", BOTH, take_glob, AT(selection.wanted.units),
+	{ "unit", 0, "NAME", CHOOSES, take_glob, AT(selection.wanted.units),
 	  "a systemd unit", NULL },
-	{ "cgroup", 0, "PATH", BOTH, take_cgroup, AT(selection.wanted.cgroups),
+	{ "cgroup", 0, "PATH", CHOOSES, take_cgroup, AT(selection.wanted.cgroups),
 	  "a cgroup and those below it", NULL },
-	{ "exclude-comm", 0, "GLOB", BOTH, take_glob, AT(selection.excluded.comms),
+	{ "exclude-comm", 0, "GLOB", SHARED, take_glob, AT(selection.excluded.comms),
 	  "never these, by name", NULL },
-	{ "exclude-exe", 0, "GLOB", BOTH, take_glob, AT(selection.excluded.executables),
+	{ "exclude-exe", 0, "GLOB", SHARED, take_glob, AT(selection.excluded.executables),
 	  "... by executable", NULL },
-	{ "exclude-service", 0, "GLOB", BOTH, take_glob, AT(selection.excluded.services),
+	{ "exclude-service", 0, "GLOB", SHARED, take_glob, AT(selection.excluded.services),
 	  "... by service", NULL },
-	{ "exclude-unit", 0, "NAME", BOTH, take_glob, AT(selection.excluded.units),
+	{ "exclude-unit", 0, "NAME", SHARED, take_glob, AT(selection.excluded.units),
 	  "... by unit", NULL },
-	{ "exclude-cgroup", 0, "PATH", BOTH, take_cgroup, AT(selection.excluded.cgroups),
+	{ "exclude-cgroup", 0, "PATH", SHARED, take_cgroup, AT(selection.excluded.cgroups),
 	  "... by cgroup", NULL },
-	{ "all", 'a', NULL, BOTH, take_switch, AT(all),
+	{ "all", 'a', NULL, SAMPLES | FOR_SELECTION, take_switch, AT(all),
 	  "the whole host; with this or a selection, CMD is only the timer", NULL },
 
-	{ "no-symbolize", 0, NULL, BOTH, take_switch, AT(no_symbolize),
+	{ "no-symbolize", 0, NULL, SAMPLES, take_switch, AT(no_symbolize),
 	  "keep only build IDs and addresses, for pprof to name later", "Names" },
-	{ "demangle", 0, "STYLE", BOTH, take_demangling, 0,
+	{ "demangle", 0, "STYLE", SHARED, take_demangling, 0,
 	  "short, full (with parameters and template arguments) or none (short)", NULL },
-	{ "debug-dir", 0, "DIR", ALL, take_debug_folder, 0,
+	{ "debug-dir", 0, "DIR", SHARED, take_debug_folder, 0,
 	  "look for debug files here too; repeatable", NULL },
-	{ "debuginfod", 0, "URL", BOTH, take_debuginfod, 0,
+	{ "debuginfod", 0, "URL", SAMPLES, take_debuginfod, 0,
 	  "download debug files from this server; repeatable", NULL },
-	{ "state-dir", 0, "DIR", ALL, take_text, AT(state_dir),
-	  "where names and downloads are cached (daemon: /var/lib/lsprofd)", NULL },
-	{ "cache-size", 0, "SIZE", BOTH, take_cache_size, AT(cache_size),
-	  "for that cache (512M)", NULL },
+	{ "cache-size", 0, "SIZE", SAMPLES, take_cache_size, AT(cache_size),
+	  "for names and downloads in the state folder (512M)", NULL },
 
 	{ "output", 'o', "FILE", ONCE, take_text, AT(output),
 	  "- is standard output (lsprofd-DATE-TIME.pb.gz)", "Output" },
 	{ "format", 'f', "FORMAT", ONCE, take_format, 0,
 	  "pprof, folded or top (by extension: .pb.gz, .folded, .txt)", NULL },
-	{ "url", 0, "URL", BOTH, take_url, 0,
-	  "the Pyroscope to push to, such as http://localhost:4040", NULL },
-	{ "interval", 0, "TIME", MODE_DAEMON, take_interval, AT(interval),
-	  "length of the daemon's windows (15s)", NULL },
-	{ "push-max-age", 0, "TIME", MODE_DAEMON, take_time, AT(push_max_age),
-	  "age past which a window is no longer sent (55m)", NULL },
-	{ "label", 'l', "KEY=VALUE", BOTH, take_label, 0,
+	{ "label", 'l', "KEY=VALUE", SHARED, take_label, 0,
 	  "added to every profile; repeatable", NULL },
-	{ "hostname", 0, "NAME", BOTH, take_text, AT(hostname),
+	{ "hostname", 0, "NAME", SHARED, take_text, AT(hostname),
 	  "the host label (the node's name)", NULL },
-	{ "series-labels", 0, "KEY,...", BOTH, take_series_labels, 0,
-	  "sample labels that become series (namespace,pod,container,unit)", NULL },
 	{ "stats", 0, NULL, BOTH, take_switch, AT(stats),
 	  "print all counters at the end", NULL },
-	{ "help", 'h', NULL, ALL, take_switch, AT(help), "print this", NULL },
-	{ "version", 'V', NULL, ALL, take_switch, AT(version), "print the version", NULL },
+
+	{ "url", 0, "URL", BOTH, take_url, PART(URL),
+	  "where to push, such as http://localhost:4040", "Pushing" },
+	{ "protocol", 0, "NAME", CONNECTS, take_protocol, 0,
+	  "pyroscope, ingest, parca or pprof (pyroscope)", NULL },
+	{ "series-labels", 0, "KEY,...", SHARED | MAY_BE_EMPTY, take_series_labels, 0,
+	  "sample labels that become series (namespace,pod,container,unit)", NULL },
+	{ "push-max-age", 0, "TIME", DAEMON, take_time, AT(push_max_age),
+	  "age past which a window is no longer sent (55m)", NULL },
+	{ "tenant", 0, "ID", CONNECTS, take_tenant, PART(TENANT),
+	  "sent as X-Scope-OrgID", NULL },
+	{ "username", 0, "NAME", CONNECTS | MAY_BE_SECRET, take_username, PART(USERNAME),
+	  "for basic authentication", NULL },
+	{ "password-file", 0, "FILE", CONNECTS, take_file, PART(PASSWORD_FILE),
+	  "holds its password", NULL },
+	{ "bearer-token-file", 0, "FILE", CONNECTS, take_file, PART(TOKEN_FILE),
+	  "holds a token", NULL },
+	{ "header-file", 0, "FILE", CONNECTS, take_file, PART(HEADER_FILE),
+	  "holds more headers, one NAME: VALUE a line", NULL },
+	{ "ca-file", 0, "FILE", CONNECTS, take_file, PART(CA_FILE),
+	  "trust these authorities, and not the system's", NULL },
+	{ "cert-file", 0, "FILE", CONNECTS, take_file, PART(CERT_FILE),
+	  "a client certificate", NULL },
+	{ "key-file", 0, "FILE", CONNECTS, take_file, PART(KEY_FILE),
+	  "its key, if that is apart", NULL },
+	{ "insecure", 0, NULL, CONNECTS, take_switch, AT(endpoint.is_insecure),
+	  "do not verify the server's certificate", NULL },
+	{ "proxy", 0, "URL", CONNECTS, take_proxy, PART(PROXY),
+	  "push through this HTTP or SOCKS5 proxy", NULL },
+
+	{ "interval", 0, "TIME", DAEMON, take_interval, AT(interval),
+	  "length of its windows (15s)", "The daemon" },
+	{ "state-dir", 0, "DIR", BOTH | MODE_STATUS, take_text, AT(state_dir),
+	  "history, delivery position and caches (/var/lib/lsprofd)", NULL },
+	{ "retention-time", 0, "TIME", DAEMON, take_time, AT(retention_time),
+	  "age past which a window leaves history (24h)", NULL },
+	{ "retention-size", 0, "SIZE", DAEMON, take_retention_size, AT(retention_size),
+	  "size past which the oldest leave (1G)", NULL },
+	{ "listen", 0, "ADDR:PORT", DAEMON, take_listen, 0,
+	  "serve /metrics and /healthz", NULL },
+
+	{ "config", 'c', "FILE", ANY, take_nothing, 0,
+	  "the configuration (/etc/lsprofd/lsprofd.conf and conf.d/*.conf)", "Other" },
+	{ "no-config", 0, NULL, ANY, take_nothing, 0, "read no configuration", NULL },
+	{ "config-only", 0, NULL, MODE_CHECK | NOT_IN_FILES, take_switch, AT(config_only),
+	  "check only the configuration, which needs no privileges", NULL },
+	{ "json", 0, NULL, MODE_CHECK | MODE_STATUS | NOT_IN_FILES, take_switch, AT(json),
+	  "check and status print JSON", NULL },
+	{ "help", 'h', NULL, ANY, take_nothing, 0, "print this", NULL },
+	{ "version", 'V', NULL, ANY, take_nothing, 0, "print the version", NULL },
 	{},
 };
 /* clang-format on */

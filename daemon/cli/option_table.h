@@ -3,16 +3,38 @@
 
 #include "daemon/cli/options.h"
 
+/* Beside the modes that take it on their command line. */
+enum option_flag {
+	NOT_IN_FILES = 1 << 4,
+	MAY_BE_EMPTY = 1 << 5, /* else an empty value in a file brings back the default */
+	MAY_BE_SECRET = 1 << 6,
+	FOR_SAMPLING = 1 << 7, /* a change starts a new profiler */
+	FOR_SELECTION = 1 << 8,
+	FOR_BACKEND = 1 << 9,
+	FOR_SNAPSHOTS_TOO = 1 << 10, /* from the configuration */
+};
+
 struct option_entry {
 	const char *name;
 	char letter;
 	const char *value; /* what the help calls it; NULL for a switch */
-	unsigned int modes;
+	unsigned int flags;
 	/* Returns NULL, or what the value should have been. @field is at @offset in the options. */
 	const char *(*take)(struct options *options, void *field, const char *text);
 	size_t offset;
 	const char *help;
 	const char *heading; /* in the help, before this entry */
+};
+
+/* An option as it was given. */
+struct setting {
+	const struct option_entry *entry;
+	const char *text;  /* NULL for a bare switch */
+	const char *place; /* FILE:LINE, or NULL on the command line */
+};
+
+struct settings {
+	VECTOR_FIELDS(struct setting);
 };
 
 /* The last has no name. */
@@ -23,3 +45,13 @@ void options_set_label(struct options *options, const char *key, const char *val
 
 /* Gives @text, which was allocated, to the options. */
 char *options_own(struct options *options, char *text);
+
+/* Notes a mistake, unless there was an earlier one, and returns an exit status. */
+_printf_(3) int options_refuse(struct options *options, const char *place, const char *format, ...);
+
+/* The path of the systemd credential with this name, or NULL. */
+const char *options_find_credential(struct options *options, const char *name);
+
+/* Each returns NULL if there is none. Of several settings, the last is found. */
+const struct option_entry *option_by_name(const char *name);
+const struct setting *settings_find(const struct settings *settings, const char *name);

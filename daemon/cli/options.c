@@ -1,192 +1,247 @@
 #include "daemon/cli/options.h"
 
-#include <getopt.h>
 #include <sys/utsname.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/cli/option_table.h"
+#include "daemon/budget.h"
+#include "daemon/cli/command_line.h"
+#include "daemon/cli/config.h"
 #include "daemon/log.h"
+#include "daemon/sampling/sampler.h"
 
-#define FIRST_LONG_OPTION 256
-#define SEE_HELP "see lsprofd --help"
+#define DEFAULT_STATE_DIR "/var/lib/lsprofd"
 
-struct parser {
-	VECTOR(struct option) long_options;
-	struct buffer letters;
-	VECTOR(const struct option_entry *) given;
-};
-
-static void parser_deinit(struct parser *parser)
+static bool setting_is_reset(const struct setting *setting)
 {
-	vector_free(&parser->long_options);
-	vector_free(&parser->letters);
-	vector_free(&parser->given);
+	return setting->place && setting->text && !*setting->text &&
+	       !(setting->entry->flags & MAY_BE_EMPTY);
 }
 
-static void parser_init(struct parser *parser)
+/* The configuration's credentials are for its own backend, and a snapshot may push to another. */
+static bool backend_is_shared(const struct settings *filed, const struct settings *typed)
 {
-	buffer_append_string(&parser->letters, "+:");
-	for (const struct option_entry *entry = option_table; entry->name; entry++) {
-		vector_push(&parser->long_options,
-			    (struct option){ entry->name,
-					     entry->value ? required_argument : no_argument, NULL,
-					     FIRST_LONG_OPTION + (int)(entry - option_table) });
-		if (entry->letter)
-			vector_push(&parser->letters, entry->letter);
-		if (entry->letter && entry->value)
-			vector_push(&parser->letters, ':');
+	const struct setting *theirs = settings_find(filed, "url"),
+			     *ours = settings_find(typed, "url");
+	size_t length;
+
+	if (!ours || !theirs || !*theirs->text)
+		return ours;
+	length = strlen(theirs->text) - text_ends_with(theirs->text, "/");
+	return strncmp(ours->text, theirs->text, length) == 0 &&
+	       (!ours->text[length] || text_equal(ours->text + length, "/"));
+}
+
+static bool mode_takes(const struct options *options, const struct option_entry *entry,
+		       bool shares_backend)
+{
+	if (options->mode == MODE_SNAPSHOT)
+		return entry->flags & FOR_SNAPSHOTS_TOO ||
+		       (entry->flags & FOR_BACKEND && shares_backend);
+	return entry->flags & options->mode &&
+	       !(entry->flags & FOR_SELECTION && options->has_own_selection);
+}
+
+/* What counts of the files' settings, and then the command line's, which so wins. */
+static void settings_merge(const struct options *options, const struct settings *filed,
+			   const struct settings *typed, struct settings *ret)
+{
+	bool shares_backend = backend_is_shared(filed, typed);
+
+	vector_foreach(setting, filed) {
+		size_t kept = 0;
+
+		for (size_t i = 0; setting_is_reset(setting) && i < ret->count; i++)
+			if (ret->items[i].entry != setting->entry)
+				ret->items[kept++] = ret->items[i];
+		if (setting_is_reset(setting))
+			ret->count = kept;
+		else if (mode_takes(options, setting->entry, shares_backend))
+			vector_push(ret, *setting);
 	}
-	vector_push(&parser->long_options, (struct option){});
+	vector_foreach(setting, typed)
+		vector_push(ret, *setting);
 }
 
-static const struct option_entry *entry_find(int code)
+static void setting_refuse(struct options *options, const struct setting *setting,
+			   const char *expected)
 {
-	for (const struct option_entry *entry = option_table; entry->name; entry++)
-		if (code &&
-		    (entry->letter == code || FIRST_LONG_OPTION + entry - option_table == code))
-			return entry;
-	return NULL;
+	const struct option_entry *entry = setting->entry;
+	const char *dashes = setting->place ? "" : "--";
+
+	options->mistake_is_in_file |= setting->place && !options->mistake;
+	if (entry->flags & MAY_BE_SECRET || text_equal(entry->value ?: "", "URL"))
+		options_refuse(
+			options, setting->place, "bad %s%s: %s%s", dashes, entry->name, expected,
+			text_equal(entry->name, "url") ? "; give one like http://localhost:4040" :
+							 "");
+	else
+		options_refuse(options, setting->place, "bad %s%s '%.100s': %s", dashes,
+			       entry->name, setting->text ?: "", expected);
 }
 
-/* An abbreviation would stop working as soon as another option shared it. */
-static bool is_spelled_out(const struct option_entry *entry, const char *argument)
+static void settings_take(struct options *options, const struct settings *settings)
 {
-	const char *rest = text_after(argument + 2, entry->name);
+	vector_foreach(setting, settings) {
+		const struct option_entry *entry = setting->entry;
+		const char *expected;
 
-	return rest && (!*rest || *rest == '=');
-}
-
-static int option_take(struct options *options, struct parser *parser, int code,
-		       const char *argument)
-{
-	const struct option_entry *entry = entry_find(code == ':' || code == '?' ? optopt : code);
-	const char *expected;
-
-	/* What follows an equals sign may be a secret. */
-	if (!entry || (text_after(argument, "--") && !is_spelled_out(entry, argument)))
-		return fail(EXIT_USAGE, "unknown option %.*s; " SEE_HELP,
-			    (int)strcspn(argument, "="), argument);
-	if (code == ':')
-		return fail(EXIT_USAGE, "--%s needs a value: --%s %s", entry->name, entry->name,
-			    entry->value);
-	if (code == '?')
-		return fail(EXIT_USAGE, "--%s takes no value; leave it out", entry->name);
-	vector_push(&parser->given, entry);
-	expected = entry->take(options, (char *)options + entry->offset, optarg);
-	if (!expected)
-		return 0;
-	if (text_equal(entry->name, "url"))
-		return fail(EXIT_USAGE, "bad --url: %s; give one like http://localhost:4040",
-			    expected);
-	return fail(EXIT_USAGE, "bad --%s '%.100s': %s", entry->name, optarg, expected);
-}
-
-static int mode_settle(struct options *options, const struct parser *parser)
-{
-	if (!options->mode)
-		options->mode =
-			options->once || options->duration || options->output || options->command ?
-				MODE_SNAPSHOT :
-				MODE_DAEMON;
-	vector_foreach(given, &parser->given) {
-		if ((*given)->modes & options->mode)
-			continue;
-		if (options->mode == MODE_DAEMON)
-			return fail(EXIT_USAGE, "--%s is for a snapshot; add --once",
-				    (*given)->name);
-		return fail(EXIT_USAGE, "--%s does not apply to %s; leave it out", (*given)->name,
-			    options->mode == MODE_CHECK ? "check" : "a snapshot");
+		options->is_from_file = setting->place;
+		expected = entry->take(options, (char *)options + entry->offset, setting->text);
+		if (expected)
+			setting_refuse(options, setting, expected);
+		if (entry->flags & FOR_SAMPLING)
+			buffer_printf(&options->sampling_text, "%s=%s\n", entry->name,
+				      setting->text ?: "");
 	}
-	if (options->mode == MODE_CHECK && options->command)
-		return fail(EXIT_USAGE, "check runs no command; give it --pid PID");
-	if (options->all && !selection_is_everything(&options->selection))
-		return fail(EXIT_USAGE, "--all contradicts a selection; give one or the other");
-	if (options->mode == MODE_DAEMON && !options->url)
-		return fail(EXIT_USAGE,
-			    "nowhere to send profiles; give --url URL, or --once for a snapshot");
-	return 0;
 }
 
-static void defaults_fill(struct options *options)
+static void defaults_fill(struct options *options, const struct settings *settings)
 {
 	static const char *const series_labels[] = { "namespace", "pod", "container", "unit" };
+	const struct setting *hostname = settings_find(settings, "hostname");
+	bool host_is_typed = false;
 	struct utsname name;
 
 	options->helper_memory_limit = options->helper_memory_limit ?: 512 * MIB;
 	options->cache_size = options->cache_size ?: 512 * MIB;
 	options->interval = options->interval ?: 15 * SECOND;
 	options->push_max_age = options->push_max_age ?: 55 * MINUTE;
+	options->retention_time = options->retention_time ?: 24 * HOUR;
+	options->retention_size = options->retention_size ?: GIB;
+	options->has_state_dir = options->state_dir;
+	options->state_dir = options->state_dir ?: DEFAULT_STATE_DIR;
+	options->endpoint.protocol = options->endpoint.protocol ?: protocols;
 	for (size_t i = 0; !options->has_series_labels && i < ARRAY_SIZE(series_labels); i++)
 		vector_push(&options->series_labels, series_labels[i]);
 	if (options->output && !options->format)
 		options->format = format_by_extension(options->output);
 	options->format = options->format ?: formats;
+
+	vector_foreach(setting, settings)
+		host_is_typed |= !setting->place && text_equal(setting->entry->name, "label") &&
+				 text_after(setting->text, "host=");
 	uname(&name);
-	if (options->hostname || !label_vector_find(&options->labels, "host"))
+	if ((hostname && !(hostname->place && host_is_typed)) ||
+	    !label_vector_find(&options->labels, "host"))
 		options_set_label(options, "host", options->hostname ?: name.nodename);
+	buffer_printf(&options->sampling_text, "%s\n", label_vector_find(&options->labels, "host"));
+	if (options->mode != MODE_DAEMON && options_url(options))
+		options_set_label(options, "mode",
+				  options->mode == MODE_CHECK ? "check" : "snapshot");
+}
+
+static void series_keys_list(struct options *options)
+{
+	struct string_vector *keys = &options->series_keys;
+
+	vector_push(keys, SERVICE_KEY);
+	vector_foreach(label, &options->labels)
+		if (!string_vector_has(keys, label->key))
+			vector_push(keys, label->key);
+	vector_foreach(key, &options->series_labels)
+		if (!string_vector_has(keys, *key))
+			vector_push(keys, *key);
+	rules_list_keys(&options->rules, keys);
+	if (keys->count > MAX_SERIES_LABELS)
+		options_refuse(
+			options, NULL,
+			"a series would have %zu labels, and may have %d; give fewer labels, series-labels or rules that add one",
+			keys->count, MAX_SERIES_LABELS);
+}
+
+/* If the option @name is given, it is refused unless @condition holds. */
+static void require(struct options *options, const struct settings *settings, const char *name,
+		    bool condition, const char *expected)
+{
+	const struct setting *setting = settings_find(settings, name);
+
+	if (setting && !condition)
+		setting_refuse(options, setting, expected);
+}
+
+static void combination_check(struct options *options, const struct settings *settings)
+{
+	const char *const *parts = options->endpoint.parts;
+	size_t cpus = sampler_possible_cpus();
+	_cleanup_(freep) char *too_low = xasprintf("it is too low for %zu CPUs; give at least %zuM",
+						   cpus, (budget_smallest(cpus) + MIB - 1) / MIB);
+
+	if (options->all && !selection_is_everything(&options->selection))
+		options_refuse(options, settings_find(settings, "all")->place,
+			       "--all contradicts a selection; give one or the other");
+	require(options, settings, "memory-limit",
+		!options->memory_limit || options->memory_limit >= budget_smallest(cpus), too_low);
+	require(options, settings, "url",
+		!options->endpoint.protocol->route || !strchr(parts[ENDPOINT_URL] ?: "", '?'),
+		"only the protocol pprof takes a query");
+	require(options, settings, "username", parts[ENDPOINT_PASSWORD_FILE],
+		"it needs a password-file too");
+	require(options, settings, "password-file", parts[ENDPOINT_USERNAME],
+		"it needs a username too");
+	require(options, settings, "bearer-token-file", !parts[ENDPOINT_PASSWORD_FILE],
+		"give a token or a password, not both");
+	require(options, settings, "key-file", parts[ENDPOINT_CERT_FILE],
+		"it needs a cert-file too");
+}
+
+static void credentials_check(struct options *options)
+{
+	_cleanup_(credentials_deinit) struct credentials credentials = {};
+	_cleanup_(freep) char *mistake = credentials_load(&credentials, &options->endpoint);
+
+	if (mistake)
+		options_refuse(options, NULL, "%s", mistake);
 }
 
 int options_parse(struct options *options, int count, char **arguments)
 {
-	_cleanup_(parser_deinit) struct parser parser = {};
-	int status = 0, at = 1;
+	_cleanup_(vector_freep) struct settings typed = {}, filed = {}, all = {};
+	const struct setting *path;
+	int status = command_line_read(options, count, arguments, &typed);
 
-	if (count > 1 && text_equal(arguments[1], "check")) {
-		options->mode = MODE_CHECK;
-		count--;
-		arguments++;
-	}
-	parser_init(&parser);
-	optind = opterr = 0;
-	for (int code;
-	     !status && (code = getopt_long(count, arguments, buffer_string(&parser.letters),
-					    parser.long_options.items, NULL)) != -1;
-	     at = optind)
-		status = option_take(options, &parser, code, arguments[at]);
 	if (status || options->help || options->version)
 		return status;
-	if (at < count && !text_equal(arguments[at], "--"))
-		return fail(EXIT_USAGE,
-			    "unexpected argument '%.100s'; put -- before a command, or " SEE_HELP,
-			    arguments[at]);
-	if (at == count - 1)
-		return fail(EXIT_USAGE, "no command after --; give one, or leave -- out");
-	options->command = at < count ? arguments + at + 1 : NULL;
-	defaults_fill(options);
-	return mode_settle(options, &parser);
+	path = settings_find(&typed, "config");
+	if (path && settings_find(&typed, "no-config"))
+		return options_refuse(options, NULL,
+				      "--no-config contradicts --config; give one or the other");
+	if (!settings_find(&typed, "no-config"))
+		config_read(options, path ? path->text : NULL, &filed);
+	/* A bad edit must not hide a daemon that runs with the file as it was. */
+	if (options->mode == MODE_STATUS && (options->config_files.count || !path))
+		options->mistake = NULL;
+	options->mistake_is_in_file = options->mistake;
+
+	vector_foreach(setting, &typed)
+		options->has_own_selection |= (setting->entry->flags & FOR_SELECTION) != 0;
+	settings_merge(options, &filed, &typed, &all);
+	settings_take(options, &all);
+	defaults_fill(options, &all);
+	if (!options->mistake)
+		combination_check(options, &all);
+	if (options->mistake)
+		return EXIT_USAGE;
+	series_keys_list(options);
+	if (options_url(options))
+		credentials_check(options);
+	options->mistake_is_in_file = options->mistake;
+	return options->mistake ? EXIT_USAGE : 0;
 }
 
 void options_deinit(struct options *options)
 {
 	selection_deinit(&options->selection);
+	rules_deinit(&options->rules);
 	vector_free(&options->labels);
 	vector_free(&options->series_labels);
+	vector_free(&options->series_keys);
 	vector_free(&options->debug_folders);
 	vector_free(&options->debuginfod_urls);
+	vector_free(&options->config_files);
+	vector_free(&options->sampling_text);
 	vector_foreach(text, &options->owned)
 		free(*text);
 	vector_free(&options->owned);
-}
-
-void options_write_help(FILE *out)
-{
-	fputs("Usage: lsprofd --url URL [OPTIONS]            profile this host and push, until stopped\n"
-	      "       lsprofd --once [OPTIONS] [-- CMD ...]  take a snapshot of the host, or of CMD\n"
-	      "       lsprofd check [--pid PID]              can this host, or process, be profiled\n",
-	      out);
-	for (const struct option_entry *entry = option_table; entry->name; entry++) {
-		_cleanup_(freep) char *name = xasprintf("--%s %s", entry->name, entry->value ?: "");
-
-		if (entry->heading)
-			fprintf(out, "\n%s:\n", entry->heading);
-		if (entry->letter)
-			fprintf(out, "  -%c, %-27s %s\n", entry->letter, name, entry->help);
-		else
-			fprintf(out, "      %-27s %s\n", name, entry->help);
-	}
-	fputs("\nExit status: 0 done, 1 failed, 2 wrong usage, 78 this host cannot be profiled.\n"
-	      "With CMD it is CMD's own; 125 if lsprofd failed; 126 or 127 if CMD cannot start.\n",
-	      out);
 }

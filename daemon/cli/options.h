@@ -1,6 +1,8 @@
-/* The command line. One table gives the parser and the help. */
+/* What the command line and the configuration ask for. */
 #pragma once
 
+#include "daemon/delivery/endpoint.h"
+#include "daemon/labels/rules.h"
 #include "daemon/processes/selection.h"
 #include "proto/formats.h"
 #include "proto/series.h"
@@ -10,12 +12,12 @@ enum mode {
 	MODE_DAEMON = 1 << 0,
 	MODE_SNAPSHOT = 1 << 1,
 	MODE_CHECK = 1 << 2,
+	MODE_STATUS = 1 << 3,
 };
 
 /* A number that is 0, or a pointer that is NULL, was not given. */
 struct options {
 	enum mode mode;
-	bool once;
 	bool help;
 	bool version;
 	char **command;
@@ -39,20 +41,39 @@ struct options {
 
 	const char *output;
 	const struct format *format;
-	const char *url;
+	struct endpoint endpoint;
 	uint64_t interval;
 	uint64_t push_max_age;
 	const char *hostname;
 	struct label_vector labels; /* with host */
 	struct string_vector series_labels;
 	bool has_series_labels;
+	struct rules rules;
+	struct string_vector series_keys; /* all labels that tell series apart */
 	bool stats;
 
+	uint64_t retention_time;
+	uint64_t retention_size;
+	const char *listen;
+
+	bool has_state_dir;
+	bool json;
+	bool config_only;
+	struct string_vector config_files; /* that were read */
+	bool has_own_selection;		   /* from the command line */
+	struct buffer sampling_text;	   /* equal for options that sample alike */
+
+	char *mistake; /* the first, with its fix */
+	bool mistake_is_in_file;
+	bool is_from_file; /* the value that is being taken */
 	VECTOR(char *) owned;
 };
 
-/* @options starts zeroed. Returns 0, or logs the mistake and returns an exit status. */
+/* @options starts zeroed. Returns 0, or an exit status with @mistake set. */
 int options_parse(struct options *options, int count, char **arguments);
 void options_deinit(struct options *options);
 
-void options_write_help(FILE *out);
+static inline const char *options_url(const struct options *options)
+{
+	return options->endpoint.parts[ENDPOINT_URL];
+}

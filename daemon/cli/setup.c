@@ -1,16 +1,18 @@
 #include "daemon/cli/setup.h"
 
-#include <curl/curl.h>
+#include <errno.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "daemon/log.h"
 #include "daemon/processes/census.h"
 #include "daemon/sampling/host.h"
+#include "symbolize/names/kallsyms.h"
 
-#define DEFAULT_STATE_DIR "/var/lib/lsprofd"
 #define MAX_SEARCH_INTERVAL (30 * SECOND)
 #define DOWNLOAD_PATIENCE (5 * SECOND)
+
+#define CACHE_ADVICE "give --state-dir a folder that only this user can write to"
 
 #define DAEMON_FREQUENCY 19
 #define SNAPSHOT_FREQUENCY 97
@@ -19,32 +21,31 @@
  */
 #define COMMAND_SAMPLE_RATE 16000
 
-static int ids_check(struct u32_vector *ids, bool are_processes)
+static int ids_check(const struct u32_vector *ids, bool are_processes)
 {
-	vector_foreach(id, ids) {
-		uint32_t process = census_process_of(*id);
-
-		if (!process)
+	vector_foreach(id, ids)
+		if (!census_process_of(*id))
 			return fail(EXIT_FAILED, "no %s has the id %u; look it up with ps%s",
 				    are_processes ? "process" : "thread", *id,
 				    are_processes ? "" : " -eL");
-		if (are_processes)
-			*id = process;
-	}
 	return 0;
 }
 
-int setup_check(struct options *options)
+int setup_check_ids(const struct options *options)
+{
+	return ids_check(&options->selection.pids, true) ?:
+							   ids_check(&options->selection.tids, false);
+}
+
+int setup_check(const struct options *options)
 {
 	_cleanup_(freep) char *obstacle = host_obstacle(options->allow_unsafe_kernel);
-	int status;
+	int status = obstacle ? fail(EXIT_UNFIT_HOST, "%s", obstacle) : setup_check_ids(options);
 
-	if (obstacle)
-		return fail(EXIT_UNFIT_HOST, "%s", obstacle);
-	status = ids_check(&options->selection.pids, true) ?:
-			 ids_check(&options->selection.tids, false);
 	if (!status && host_shortcoming())
 		log_line("%s", host_shortcoming());
+	if (!status && !options->no_kernel && !kallsyms_is_readable())
+		log_line(HIDDEN_KERNEL_ADVICE);
 	return status;
 }
 
@@ -63,36 +64,36 @@ static uint64_t default_frequency(const struct options *options)
 	return SNAPSHOT_FREQUENCY;
 }
 
-int setup_profiler(const struct options *options, struct profiler_settings *ret)
+struct profiler_settings setup_profiler(struct options *options)
 {
 	uint64_t wanted = options->frequency ?: default_frequency(options),
 		 most = host_max_frequency();
-	size_t cpus = sampler_possible_cpus();
 
-	if (options->memory_limit && options->memory_limit < budget_smallest(cpus))
-		return fail(EXIT_USAGE,
-			    "--memory-limit is too low for %zu CPUs; give at least %zuM", cpus,
-			    (budget_smallest(cpus) + MIB - 1) / MIB);
+	vector_foreach(pid, &options->selection.pids)
+		*pid = census_process_of(*pid) ?: *pid;
 	if (options->frequency > most)
 		log_line(
 			"sampling at %lu Hz, the most that kernel.perf_event_max_sample_rate allows",
 			most);
-	*ret = (struct profiler_settings){ .frequency = MIN(wanted, most),
+	return (struct profiler_settings){ .frequency = MIN(wanted, most),
 					   .kernel_stacks = !options->no_kernel,
-					   .budget = budget_divide(options->memory_limit, cpus),
+					   .budget = budget_divide(options->memory_limit,
+								   sampler_possible_cpus()),
 					   .helper_memory_limit = options->helper_memory_limit,
 					   .selection = &options->selection,
-					   .labels = &options->labels };
-	return 0;
+					   .labels = &options->labels,
+					   .rules = &options->rules,
+					   .series_keys = &options->series_keys,
+					   .timer_keeper = -1 };
 }
 
 char *setup_cache_path(const struct options *options)
 {
-	return xasprintf("%s/cache", options->state_dir ?: DEFAULT_STATE_DIR);
+	return xasprintf("%s/cache", options->state_dir);
 }
 
 /* Without a cache, names only cost more, so that alone is no reason to stop. */
-int setup_names(const struct options *options, struct name_settings *ret)
+static int names_prepare(const struct options *options, struct name_settings *ret, char **why)
 {
 	_cleanup_(freep) char *path = setup_cache_path(options);
 	bool is_daemon = options->mode == MODE_DAEMON, downloads = options->debuginfod_urls.count;
@@ -106,27 +107,23 @@ int setup_names(const struct options *options, struct name_settings *ret)
 		.search_interval = MIN(2 * options->interval, MAX_SEARCH_INTERVAL),
 		.download_patience = is_daemon ? 0 : DOWNLOAD_PATIENCE,
 	};
-	if (is_daemon || options->state_dir || downloads)
+	if (is_daemon || options->has_state_dir || downloads)
 		err = cache_folder_create(path, options->cache_size, &ret->cache);
-	if (err)
-		log_line(
-			"cannot use %s%s: %s; give --state-dir a folder that only this user can write to",
-			path, downloads ? "" : ", so names are not kept", error_text(err));
-	if (downloads && !err)
-		curl_global_init(CURL_GLOBAL_DEFAULT);
-	return err && downloads ? EXIT_FAILED : 0;
+	if (err && downloads) {
+		*why = xasprintf("cannot use %s: %s; " CACHE_ADVICE, path, error_text(err));
+		return EXIT_FAILED;
+	}
+	/* On a disk that takes nothing, the daemon says so for its history. */
+	if (err && !(is_daemon && (err == -ENOSPC || err == -EROFS)))
+		log_line("cannot use %s, so names are not kept: %s; " CACHE_ADVICE, path,
+			 error_text(err));
+	if (downloads)
+		http_prepare();
+	return 0;
 }
 
-int setup_pusher(const struct options *options, const struct budget *budget, struct pusher **ret)
+int setup_start(const struct options *options, struct profiler_settings *settings,
+		struct profiler **ret, char **why)
 {
-	struct pusher_settings settings = { .url = options->url,
-					    .plan = { options->labels, options->series_labels },
-					    .queue_limit = budget->push_queue,
-					    .max_age = options->push_max_age,
-					    .is_quiet = options->mode == MODE_SNAPSHOT };
-	int err = pusher_create(&settings, ret);
-
-	return err ? fail(EXIT_FAILED, "cannot start a thread: %s; raise the limit on processes",
-			  error_text(err)) :
-		     0;
+	return names_prepare(options, &settings->names, why) ?: profiler_create(settings, ret, why);
 }

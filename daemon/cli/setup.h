@@ -1,26 +1,29 @@
-/* What the commands share. Each function returns 0, or logs a failure and returns an exit status.
- */
+/* What the commands share. */
 #pragma once
 
 #include "daemon/cli/options.h"
 #include "daemon/delivery/pusher.h"
 #include "daemon/profiling/profiler.h"
 
-/* Checks the host, and that the chosen ids exist. A thread given as a pid becomes its process. */
-int setup_check(struct options *options);
+/* Checks the host, and that the chosen ids exist. Returns 0, or logs and returns an exit status. */
+int setup_check(const struct options *options);
+int setup_check_ids(const struct options *options);
 
-/* Fills in all but the command and the descriptor. */
-int setup_profiler(const struct options *options, struct profiler_settings *ret);
+/* All but the names, the command and the descriptors. A thread given as a pid becomes its process.
+ */
+struct profiler_settings setup_profiler(struct options *options);
 
-/* Opens the cache too. Call it just before profiler_create(), which takes that. */
-int setup_names(const struct options *options, struct name_settings *ret);
+/* Opens the cache, and returns as profiler_create() does. */
+int setup_start(const struct options *options, struct profiler_settings *settings,
+		struct profiler **ret, char **why);
 
 /* Free it. */
 char *setup_cache_path(const struct options *options);
 
-int setup_pusher(const struct options *options, const struct budget *budget, struct pusher **ret);
-
 /* The commands. A snapshot returns the negated signal if its command died by one. */
 int snapshot_run(struct options *options);
-int daemon_run(struct options *options);
 int check_run(struct options *options);
+int status_run(const struct options *options);
+
+/* It empties @options, and parses the arguments again at each reload. */
+int daemon_run(struct options *options, int count, char **arguments);

@@ -21,7 +21,7 @@ int signals_init(struct signals *signals)
 	sigaddset(&taken, SIGCHLD);
 	/* Under nohup it stays ignored. */
 	sigaction(SIGHUP, NULL, &hangup);
-	if (hangup.sa_handler != SIG_IGN)
+	if (hangup.sa_handler != SIG_IGN || signals->hangup_reloads)
 		sigaddset(&taken, SIGHUP);
 	for (size_t i = 0; i < ARRAY_SIZE(changed); i++)
 		sigaction(changed[i],
@@ -51,7 +51,10 @@ bool signals_poll(struct signals *signals)
 	bool stop = false;
 
 	while (read(signals->fd, &info, sizeof(info)) == sizeof(info)) {
-		if (info.ssi_signo == SIGCHLD)
+		bool reloads = info.ssi_signo == SIGHUP && signals->hangup_reloads;
+
+		signals->wants_reload |= reloads;
+		if (info.ssi_signo == SIGCHLD || reloads)
 			continue;
 		stop = true;
 		signals->received = (int)info.ssi_signo;

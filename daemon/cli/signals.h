@@ -10,6 +10,8 @@ struct signals {
 	struct sigaction old_actions[3];
 	int received; /* the last that asked to stop, or 0 */
 	bool from_terminal;
+	bool hangup_reloads; /* set before signals_init() */
+	bool wants_reload;
 };
 
 /* Call it before there are threads. */

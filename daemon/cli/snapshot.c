@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "daemon/cli/command.h"
-#include "daemon/cli/option_table.h"
 #include "daemon/cli/output.h"
 #include "daemon/cli/setup.h"
 #include "daemon/log.h"
@@ -12,7 +11,6 @@
 #define DEFAULT_DURATION (10 * SECOND)
 #define PROGRESS_INTERVAL (SECOND / 4)
 #define NAMING_PATIENCE (40 * SECOND)
-#define PUSH_PATIENCE (15 * SECOND)
 
 /* A signal to lsprofd may have gone to the command as well, which then gets this long to end. */
 #define COMMAND_GRACE SECOND
@@ -63,17 +61,17 @@ static int prepare(struct snapshot *snapshot)
 	if (account_find(options->user, &snapshot->account))
 		return fail(EXIT_USAGE, "no user is called %s; give --user a name or an id",
 			    options->user);
-	status = setup_profiler(options, &snapshot->settings) ?:
-			 setup_check(options)		      ?:
+	status = setup_check(options) ?:
 			 output_open(&snapshot->output, options->output, options->format,
 				     &snapshot->account);
 	if (status)
 		return status;
 	if (signals_init(&snapshot->signals))
 		return fail(EXIT_FAILED, "cannot open a signal descriptor; raise ulimit -n");
+	snapshot->settings = setup_profiler(options);
 	snapshot->settings.wake_fd = snapshot->signals.fd;
 	/* A snapshot has one window, and no queue of them. */
-	snapshot->settings.budget.window += snapshot->settings.budget.push_queue;
+	snapshot->settings.budget.window += snapshot->settings.budget.unwritten_windows;
 	return options->command ? command_prepare(snapshot) : 0;
 }
 
@@ -93,12 +91,13 @@ static int sample(struct snapshot *snapshot)
 		 start;
 	/* A command has the terminal to itself. */
 	bool shows_progress = !options->command && isatty(STDERR_FILENO);
-	int status = setup_names(options, &snapshot->settings.names) ?:
-			     profiler_create(&snapshot->settings, &profiler);
+	_cleanup_(freep) char *why = NULL;
+	int status = setup_start(options, &snapshot->settings, &profiler, &why);
 
+	if (status)
+		return fail(status, "%s", why);
 	start = clock_now();
-	if (!status && options->command)
-		status = command_start(&snapshot->command);
+	status = options->command ? command_start(&snapshot->command) : 0;
 	if (status)
 		return status;
 	for (uint64_t now = start; now - start < duration && !signals_poll(&snapshot->signals) &&
@@ -111,28 +110,17 @@ static int sample(struct snapshot *snapshot)
 	}
 	if (shows_progress)
 		fputs("\r\033[K", stderr);
-	profiler_stop(profiler, NAMING_PATIENCE);
+	profiler_stop(profiler, clock_now(), NAMING_PATIENCE);
 	snapshot->profile = profiler_take(profiler);
 	snapshot->counters = *profiler_counters(profiler);
 	return 0;
 }
 
-static int push(struct snapshot *snapshot)
+static int push(const struct snapshot *snapshot)
 {
-	struct pusher_report report;
-	struct pusher *pusher;
-	int status;
+	_cleanup_(freep) char *why = push_once(&snapshot->options->endpoint, snapshot->profile);
 
-	options_set_label(snapshot->options, "mode", "snapshot");
-	status = setup_pusher(snapshot->options, &snapshot->settings.budget, &pusher);
-	if (status)
-		return status;
-	pusher_submit(pusher, TAKE_PTR(snapshot->profile));
-	report = pusher_finish(pusher, clock_now() + PUSH_PATIENCE);
-	return report.undelivered ?
-		       fail(EXIT_FAILED, "cannot push to %s: %s; check the URL and the server",
-			    snapshot->options->url, report.reason) :
-		       0;
+	return why ? fail(EXIT_FAILED, "%s", why) : 0;
 }
 
 static void summary_show(const struct snapshot *snapshot)
@@ -142,7 +130,7 @@ static void summary_show(const struct snapshot *snapshot)
 
 	if (snapshot->options->stats)
 		counters_write(counters, stderr);
-	log_line("%s: %lu samples, %.2f CPU seconds, %.1f%% whole stacks, %lu lost",
+	log_info("%s: %lu samples, %.2f CPU seconds, %.1f%% whole stacks, %lu lost",
 		 snapshot->output.path, counters->samples, (double)nanoseconds / SECOND,
 		 counters_whole_share(counters), counters->samples_lost);
 }
@@ -162,7 +150,7 @@ static int deliver(struct snapshot *snapshot)
 		log_line(
 			"%lu samples were merged to save memory; raise --memory-limit to keep them apart",
 			snapshot->counters.samples_merged);
-	status = snapshot->options->url ? push(snapshot) : 0;
+	status = options_url(snapshot->options) ? push(snapshot) : 0;
 	summary_show(snapshot);
 	return status;
 }

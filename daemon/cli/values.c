@@ -78,10 +78,15 @@ bool value_to_size(const char *text, uint64_t *ret)
 	return true;
 }
 
-bool value_is_label_name(const char *text)
+bool value_to_bool(const char *text, bool *ret)
 {
-	size_t length = strspn(text, LETTERS DIGITS "_");
+	static const char *const words[] = { "false", "true", "no", "yes", "off", "on", "0", "1" };
 
-	return length && length <= 128 && !text[length] && !strchr(DIGITS, *text) &&
-	       strncmp(text, "__", 2) != 0;
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+		if (strcasecmp(text, words[i]) == 0) {
+			*ret = i % 2;
+			return true;
+		}
+	}
+	return false;
 }

@@ -10,5 +10,5 @@ bool value_to_duration(const char *text, uint64_t *ret);
 /* 512K, 128M, 1.5G, with or without B or iB, in powers of 1024; a bare number is bytes. */
 bool value_to_size(const char *text, uint64_t *ret);
 
-/* What every backend accepts as a label's name. */
-bool value_is_label_name(const char *text);
+/* true, yes, on and 1, and their opposites. */
+bool value_to_bool(const char *text, bool *ret);

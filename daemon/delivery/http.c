@@ -3,147 +3,271 @@
 #include <curl/curl.h>
 
 #include "base/alloc.h"
-#include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/text.h"
 
 #define CONNECT_TIMEOUT_SECONDS 5L
-#define MAX_REASON 256
+#define MAX_RETRY_AFTER (5 * MINUTE)
+
+/* A server's reason may come after the labels of the series, and after a secret. */
+#define KEPT_RESPONSE (128 * KIB)
 #define MAX_RESPONSE MIB
 
-struct http {
+/* So that a load balancer can move hosts, and a new certificate is used in time. */
+#define CONNECTION_LIFE (10 * MINUTE)
+
+struct transfer {
 	CURL *curl;
-	struct curl_slist *headers;
-	struct buffer response;
+	void *tag;
+	uint64_t started;
+	bool expects_api;
+	struct credentials secrets;
+	struct curl_slist *headers, *proxy_headers;
+	struct buffer body, response;
 	size_t received;
-	bool (*should_abort)(void *context);
-	void *context;
 	char error[CURL_ERROR_SIZE];
 };
 
-DEFINE_CLEANUP(CURLU, curl_url_cleanup)
+struct http {
+	CURLM *multi;
+	uint64_t renew_at;
+	VECTOR(struct transfer *) transfers; /* from the oldest */
+};
 
-static bool has_part(CURLU *url, CURLUPart part)
+void http_prepare(void)
 {
-	char *text = NULL;
-	bool found = curl_url_get(url, part, &text, 0) == CURLUE_OK;
-
-	curl_free(text);
-	return found;
-}
-
-const char *http_check_url(const char *text)
-{
-	_cleanup_(curl_url_cleanupp) CURLU *url = curl_url();
-	const char *host = text_after(text, "http://") ?: text_after(text, "https://");
-
-	if (!host)
-		return "it must start with http:// or https://";
-	if (*host == '/' || curl_url_set(url, CURLUPART_URL, text, 0) != CURLUE_OK)
-		return "its host or port is malformed";
-	if (has_part(url, CURLUPART_USER) || has_part(url, CURLUPART_PASSWORD))
-		return "it must not hold credentials, which every user could read";
-	if (strpbrk(text, "?#"))
-		return "it must have no query or fragment";
-	return NULL;
-}
-
-/* Keeps the start of the body, where a server gives its reason. */
-static size_t response_take(const char *data, size_t size, size_t count, void *context)
-{
-	struct http *http = context;
-
-	size *= count;
-	buffer_append(&http->response, data, MIN(size, MAX_REASON - http->response.count));
-	http->received += size;
-	return http->received > MAX_RESPONSE ? 0 : size;
-}
-
-static int progress_check(void *context, curl_off_t to_receive, curl_off_t received,
-			  curl_off_t to_send, curl_off_t sent)
-{
-	const struct http *http = context;
-
-	(void)to_receive, (void)received, (void)to_send, (void)sent;
-	return http->should_abort(http->context);
-}
-
-struct http *http_create(const char *base_url, const char *route, const char *content_type,
-			 bool (*should_abort)(void *context), void *context)
-{
-	_cleanup_(freep) char *type = xasprintf("Content-Type: %s", content_type);
-	_cleanup_(freep) char *url = NULL;
-	struct http *http = NEW(struct http);
-	size_t length = strlen(base_url);
-
-	while (length && base_url[length - 1] == '/')
-		length--;
-	url = xasprintf("%.*s%s", (int)length, base_url,
-			text_ends_with(base_url, route) ? "" : route);
 	curl_global_init(CURL_GLOBAL_DEFAULT);
-	http->curl = curl_easy_init();
-	http->should_abort = should_abort;
-	http->context = context;
-	http->headers = curl_slist_append(curl_slist_append(NULL, type), "Expect:");
-	curl_easy_setopt(http->curl, CURLOPT_URL, url);
-	curl_easy_setopt(http->curl, CURLOPT_HTTPHEADER, http->headers);
-	curl_easy_setopt(http->curl, CURLOPT_USERAGENT, "lsprofd/" VERSION);
-	curl_easy_setopt(http->curl, CURLOPT_NOSIGNAL, 1L);
-	curl_easy_setopt(http->curl, CURLOPT_TIMEOUT, (long)HTTP_TIMEOUT_SECONDS);
-	curl_easy_setopt(http->curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_SECONDS);
-	curl_easy_setopt(http->curl, CURLOPT_ERRORBUFFER, http->error);
-	curl_easy_setopt(http->curl, CURLOPT_WRITEFUNCTION, response_take);
-	curl_easy_setopt(http->curl, CURLOPT_WRITEDATA, http);
-	curl_easy_setopt(http->curl, CURLOPT_XFERINFOFUNCTION, progress_check);
-	curl_easy_setopt(http->curl, CURLOPT_XFERINFODATA, http);
-	curl_easy_setopt(http->curl, CURLOPT_NOPROGRESS, 0L);
+}
+
+static void multi_renew(struct http *http)
+{
+	if (http->multi)
+		curl_multi_cleanup(http->multi);
+	http->multi = curl_multi_init();
+	http->renew_at = clock_now() + CONNECTION_LIFE;
+	curl_multi_setopt(http->multi, CURLMOPT_MAXCONNECTS, (long)HTTP_MAX_REQUESTS);
+}
+
+struct http *http_create(void)
+{
+	struct http *http = NEW(struct http);
+
+	multi_renew(http);
 	return http;
+}
+
+static void transfer_end(struct http *http, size_t index)
+{
+	struct transfer *transfer = http->transfers.items[index];
+
+	vector_remove(&http->transfers, index, 1);
+	curl_multi_remove_handle(http->multi, transfer->curl);
+	curl_easy_cleanup(transfer->curl);
+	curl_slist_free_all(transfer->headers);
+	curl_slist_free_all(transfer->proxy_headers);
+	credentials_deinit(&transfer->secrets);
+	vector_free(&transfer->body);
+	vector_free(&transfer->response);
+	free(transfer);
 }
 
 void http_destroy(struct http *http)
 {
 	if (!http)
 		return;
-	curl_easy_cleanup(http->curl);
-	curl_slist_free_all(http->headers);
-	vector_free(&http->response);
+	while (http->transfers.count)
+		transfer_end(http, 0);
+	vector_free(&http->transfers);
+	curl_multi_cleanup(http->multi);
 	free(http);
-	curl_global_cleanup();
 }
 
-enum http_outcome http_outcome_of_status(long status)
+static size_t response_take(const char *data, size_t size, size_t count, void *context)
 {
-	if (status / 100 == 2)
-		return HTTP_ACCEPTED;
-	if (status / 100 == 3 || status == 401 || status == 403 || status == 404 || status == 405 ||
-	    status == 407)
-		return HTTP_MISDIRECTED;
-	return status / 100 == 4 && status != 408 && status != 429 ? HTTP_REFUSED : HTTP_TRY_AGAIN;
+	struct transfer *transfer = context;
+
+	size *= count;
+	buffer_append(&transfer->response, data,
+		      MIN(size, KEPT_RESPONSE - transfer->response.count));
+	transfer->received += size;
+	return transfer->received > MAX_RESPONSE ? 0 : size;
 }
 
-struct http_result http_post(struct http *http, const struct buffer *body)
+static bool header_is(const char *header, const char *name)
 {
-	struct http_result result = { .outcome = HTTP_TRY_AGAIN };
-	long status = 0;
-	CURLcode code;
+	return strncasecmp(header, name, strlen(name)) == 0 && header[strlen(name)] == ':';
+}
 
-	http->response.count = http->received = 0;
-	http->error[0] = 0;
-	curl_easy_setopt(http->curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body->count);
-	curl_easy_setopt(http->curl, CURLOPT_POSTFIELDS, body->items);
-	code = curl_easy_perform(http->curl);
-	curl_easy_getinfo(http->curl, CURLINFO_RESPONSE_CODE, &status);
-	if (status < 200) {
-		/* Unlike the error buffer, this text has no times in it, so a repeat is known as
-		 * one. */
-		snprintf(result.reason, sizeof(result.reason), "%s",
-			 code == CURLE_PEER_FAILED_VERIFICATION ? http->error :
-								  curl_easy_strerror(code));
-		return result;
+/* The user's header of that name wins. */
+static void header_suggest(struct transfer *transfer, const char *name, const char *value)
+{
+	_cleanup_(freep) char *header = xasprintf("%s: %s", name, value);
+
+	vector_foreach(given, &transfer->secrets.headers)
+		if (header_is(*given, name))
+			return;
+	transfer->headers = curl_slist_append(transfer->headers, header);
+}
+
+/* The files may change while the request is out, and its answer may repeat what it was sent. */
+static void headers_set(struct transfer *transfer, const struct endpoint *endpoint,
+			const struct credentials *credentials)
+{
+	transfer->secrets.password = credentials->password ? xstrdup(credentials->password) : NULL;
+	transfer->headers = curl_slist_append(NULL, "Expect:");
+	vector_foreach(header, &credentials->headers) {
+		struct curl_slist **list = header_is(*header, "Proxy-Authorization") ?
+						   &transfer->proxy_headers :
+						   &transfer->headers;
+
+		vector_push(&transfer->secrets.headers, xstrdup(*header));
+		*list = curl_slist_append(*list, *header);
 	}
-	while (http->response.count && strchr("\r\n", *vector_last(&http->response)))
-		http->response.count--;
-	result.outcome = http_outcome_of_status(status);
-	snprintf(result.reason, sizeof(result.reason), "HTTP %ld%s%s", status,
-		 http->response.count ? " " : "", buffer_string(&http->response));
-	return result;
+	header_suggest(transfer, "Content-Type", endpoint->protocol->content_type);
+	if (endpoint->parts[ENDPOINT_TENANT])
+		header_suggest(transfer, "X-Scope-OrgID", endpoint->parts[ENDPOINT_TENANT]);
+	curl_easy_setopt(transfer->curl, CURLOPT_HTTPHEADER, transfer->headers);
+	curl_easy_setopt(transfer->curl, CURLOPT_PROXYHEADER, transfer->proxy_headers);
+	curl_easy_setopt(transfer->curl, CURLOPT_USERAGENT, "lsprofd/" VERSION);
+	if (credentials->password) {
+		curl_easy_setopt(transfer->curl, CURLOPT_USERNAME,
+				 endpoint->parts[ENDPOINT_USERNAME]);
+		curl_easy_setopt(transfer->curl, CURLOPT_PASSWORD, credentials->password);
+	}
+}
+
+static void route_set(CURL *curl, const struct endpoint *endpoint)
+{
+	const char *const *parts = endpoint->parts;
+
+	if (parts[ENDPOINT_PROXY]) {
+		curl_easy_setopt(curl, CURLOPT_PROXY, parts[ENDPOINT_PROXY]);
+		curl_easy_setopt(curl, CURLOPT_NOPROXY, "");
+	}
+	/* The system's folder of authorities would be trusted beside the file. */
+	if (parts[ENDPOINT_CA_FILE]) {
+		curl_easy_setopt(curl, CURLOPT_CAINFO, parts[ENDPOINT_CA_FILE]);
+		curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+		curl_easy_setopt(curl, CURLOPT_PROXY_CAINFO, parts[ENDPOINT_CA_FILE]);
+	}
+	curl_easy_setopt(curl, CURLOPT_SSLCERT, parts[ENDPOINT_CERT_FILE]);
+	curl_easy_setopt(curl, CURLOPT_SSLKEY, parts[ENDPOINT_KEY_FILE]);
+	/* Without it, OpenSSL would ask the terminal about an encrypted key. */
+	curl_easy_setopt(curl, CURLOPT_KEYPASSWD, "");
+	curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+	curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, endpoint->is_insecure ? 0L : 1L);
+	curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, endpoint->is_insecure ? 0L : 2L);
+}
+
+void http_start(struct http *http, const struct endpoint *endpoint,
+		const struct credentials *credentials, struct message *message, void *tag)
+{
+	_cleanup_(vector_freep) struct buffer url = {};
+	struct transfer *transfer = NEW(struct transfer);
+	CURL *curl = curl_easy_init();
+
+	if (!http->transfers.count && clock_now() >= http->renew_at)
+		multi_renew(http);
+	*transfer = (struct transfer){ curl, tag, clock_now(), endpoint->protocol->route != NULL,
+				       .body = message->body };
+	message->body = (struct buffer){};
+	endpoint_url_make(endpoint, &message->query, &url);
+	headers_set(transfer, endpoint, credentials);
+	route_set(curl, endpoint);
+	curl_easy_setopt(curl, CURLOPT_URL, buffer_string(&url));
+	curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)transfer->body.count);
+	curl_easy_setopt(curl, CURLOPT_POSTFIELDS, transfer->body.items);
+	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+	curl_easy_setopt(curl, CURLOPT_TIMEOUT, (long)HTTP_TIMEOUT_SECONDS);
+	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_SECONDS);
+	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer->error);
+	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, response_take);
+	curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
+	curl_multi_add_handle(http->multi, curl);
+	vector_push(&http->transfers, transfer);
+}
+
+void http_wait(struct http *http, int wake_fd, uint64_t deadline)
+{
+	int running;
+
+	curl_multi_poll(http->multi, &(struct curl_waitfd){ wake_fd, CURL_WAIT_POLLIN, 0 }, 1,
+			clock_timeout_ms(deadline), NULL);
+	curl_multi_perform(http->multi, &running);
+}
+
+static void failure_explain(const struct transfer *transfer, CURLcode code, struct http_result *ret)
+{
+	bool is_tls = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CERTPROBLEM ||
+		      code == CURLE_SSL_CACERT_BADFILE;
+	/* These say more than their code, and have no times in them that would differ each time. */
+	bool has_detail = is_tls || code == CURLE_SSL_CONNECT_ERROR || code == CURLE_RECV_ERROR ||
+			  code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_BAD_FUNCTION_ARGUMENT;
+
+	ret->outcome = is_tls ? OUTCOME_MISDIRECTED : OUTCOME_TRY_AGAIN;
+	ret->code = -(long)code;
+	snprintf(ret->reason, sizeof(ret->reason), "%s",
+		 has_detail && *transfer->error ? transfer->error : curl_easy_strerror(code));
+}
+
+static void answer_explain(struct transfer *transfer, long status, struct http_result *ret)
+{
+	char *text = buffer_string(&transfer->response), *type = NULL;
+	curl_off_t seconds = 0;
+
+	curl_easy_getinfo(transfer->curl, CURLINFO_CONTENT_TYPE, &type);
+	curl_easy_getinfo(transfer->curl, CURLINFO_RETRY_AFTER, &seconds);
+	ret->retry_after = MIN((uint64_t)MAX(seconds, 0), MAX_RETRY_AFTER / SECOND) * SECOND;
+	ret->outcome = outcome_of_answer(status, text);
+	ret->code = status;
+	credentials_hide(&transfer->secrets, text);
+	for (char *at = text; (at = strpbrk(at, "\r\n\t"));)
+		*at = ' ';
+	text = text_trim(text);
+
+	/* Login pages and web interfaces answer any path with 200, and store nothing. */
+	if (ret->outcome == OUTCOME_ACCEPTED && transfer->expects_api && *text == '<' && type &&
+	    strcasestr(type, "text/html")) {
+		ret->outcome = OUTCOME_MISDIRECTED;
+		text = "with a web page";
+	}
+	snprintf(ret->reason, sizeof(ret->reason), "HTTP %ld%s%s", status, *text ? " " : "", text);
+}
+
+bool http_take_result(struct http *http, uint64_t impatience, struct http_result *ret)
+{
+	int left;
+	const CURLMsg *message = curl_multi_info_read(http->multi, &left);
+
+	for (size_t i = 0; i < http->transfers.count; i++) {
+		struct transfer *transfer = http->transfers.items[i];
+		long status = 0, tunnel_status = 0;
+
+		if (message ? message->easy_handle != transfer->curl :
+			      transfer->started >= impatience)
+			continue;
+		*ret = (struct http_result){ .tag = transfer->tag };
+		curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &status);
+		curl_easy_getinfo(transfer->curl, CURLINFO_HTTP_CONNECTCODE, &tunnel_status);
+		if (status >= 200)
+			answer_explain(transfer, status, ret);
+		else
+			failure_explain(transfer,
+					message ? message->data.result : CURLE_OPERATION_TIMEDOUT,
+					ret);
+		if (tunnel_status >= 300) {
+			ret->outcome =
+				tunnel_status < 500 ? OUTCOME_MISDIRECTED : OUTCOME_TRY_AGAIN;
+			snprintf(ret->reason, sizeof(ret->reason), "HTTP %ld from the proxy",
+				 tunnel_status);
+		}
+		transfer_end(http, i);
+		return true;
+	}
+	return false;
+}
+
+void http_reconnect(struct http *http)
+{
+	http->renew_at = 0;
 }

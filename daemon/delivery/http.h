@@ -1,32 +1,40 @@
-/* Posts to one URL over a kept connection. It blocks, and one thread at a time may use it. */
+/* Posts several requests at once, over kept connections. It belongs to one thread. */
 #pragma once
 
-#include "base/vector.h"
+#include "daemon/delivery/endpoint.h"
+#include "daemon/delivery/outcome.h"
 
 #define HTTP_TIMEOUT_SECONDS 15
-
-enum http_outcome {
-	HTTP_ACCEPTED,
-	HTTP_TRY_AGAIN,	  /* the network or the server has a passing fault */
-	HTTP_MISDIRECTED, /* the set-up is wrong and not the request: credentials, or the path */
-	HTTP_REFUSED,	  /* this request will never be accepted */
-};
+#define HTTP_MAX_REQUESTS 32
+#define HTTP_REASON_SIZE 400
 
 struct http_result {
-	enum http_outcome outcome;
-	char reason[320];
+	void *tag;
+	enum outcome outcome;
+	long code;	      /* the status, or a negated code of libcurl's */
+	uint64_t retry_after; /* or 0 */
+	char reason[HTTP_REASON_SIZE];
 };
 
 struct http;
 
-/* Returns NULL, or what is wrong with @url as the base of a backend. */
-const char *http_check_url(const char *url);
+/* Call it once, before there are threads. */
+void http_prepare(void);
 
-/* A request ends early once @should_abort returns true. Call this before there are threads. */
-struct http *http_create(const char *base_url, const char *route, const char *content_type,
-			 bool (*should_abort)(void *context), void *context);
+struct http *http_create(void);
+
+/* Requests that are out are abandoned. */
 void http_destroy(struct http *http);
 
-struct http_result http_post(struct http *http, const struct buffer *body);
+/* Takes the body of @message, which is left empty. */
+void http_start(struct http *http, const struct endpoint *endpoint,
+		const struct credentials *credentials, struct message *message, void *tag);
 
-enum http_outcome http_outcome_of_status(long status);
+/* Returns when a request has news, @wake_fd can be read, or at @deadline. */
+void http_wait(struct http *http, int wake_fd, uint64_t deadline);
+
+/* Gives a request that has ended, or that began before @impatience; or returns false. */
+bool http_take_result(struct http *http, uint64_t impatience, struct http_result *ret);
+
+/* Once no request is out, closes the connections, so that new ones read certificates again. */
+void http_reconnect(struct http *http);

@@ -1,254 +1,159 @@
 #include "daemon/delivery/pusher.h"
 
-#include <pthread.h>
+#include <errno.h>
 #include <stdatomic.h>
+#include <sys/eventfd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/hash.h"
-#include "daemon/delivery/http.h"
-#include "daemon/log.h"
-#include "proto/pyroscope.h"
+#include "base/lock.h"
 
-#define FIRST_PAUSE (500 * MILLISECOND)
-#define LONGEST_PAUSE (30 * SECOND)
+/* Windows expire without any event. */
+#define LONGEST_REST (15 * SECOND)
 
-/* Requests of up to 1 MiB this far apart stay within Pyroscope's default 4 MiB a second. */
-#define BACKLOG_PACE (250 * MILLISECOND)
-
-/* When the time to stop has come, a request that has been out this long makes way. */
+/* When the time to stop has come, a request from before then makes way after this long. */
 #define STALL_AT_STOP SECOND
+#define FAILURES_AT_STOP 3
 
-#define ATTEMPTS_AT_STOP 3
+/* The thread ends this long before it would be left behind. */
+#define STOP_MARGIN (100 * MILLISECOND)
 
-struct request {
-	struct buffer body;
-	uint64_t created;
-};
-
-struct profile_vector {
-	VECTOR_FIELDS(struct profile *);
-};
+#define ONCE_PATIENCE (HTTP_TIMEOUT_SECONDS * SECOND)
 
 struct pusher {
-	struct pusher_settings settings;
 	pthread_t thread;
-
-	/* These are shared, under the lock. */
-	pthread_mutex_t lock;
-	pthread_cond_t changed;
-	struct profile_vector submitted;
-	struct pusher_report report; /* as if the thread ended now */
+	int wake_fd;
 	_Atomic uint64_t deadline;
 
-	struct http *http;
-	VECTOR(struct request) queue;
-	size_t queue_size;
-	size_t dropped;
-	uint64_t newest;
-	uint64_t next_attempt;
-	uint64_t request_started;
-	bool is_stopping;
-	unsigned int failures; /* in a row */
-	bool is_dropping;
-	char reason[sizeof(((struct pusher_report *)0)->reason)];
+	pthread_mutex_t lock;
+	struct pusher_settings settings; /* its endpoint is taken by the thread */
+	bool has_new_settings;
+	struct push_report report;
+
+	struct sender sender;
+	uint64_t max_age;
+	uint64_t stop_began;
+	struct log_gate gate;
 };
 
-static bool should_abort(void *context)
+static void settings_take(struct pusher *pusher)
 {
-	const struct pusher *pusher = context;
-	uint64_t now = clock_now(), deadline = pusher->deadline;
-
-	return now > deadline || (deadline != NEVER && !pusher->is_stopping &&
-				  now - pusher->request_started > STALL_AT_STOP);
+	LOCK_SCOPE(&pusher->lock);
+	if (!pusher->has_new_settings)
+		return;
+	sender_redirect(&pusher->sender, pusher->settings.endpoint);
+	pusher->settings.endpoint = (struct endpoint){};
+	pusher->max_age = pusher->settings.max_age;
+	pusher->has_new_settings = false;
 }
 
-static struct request queue_remove(struct pusher *pusher, size_t index)
+static void report_update(struct pusher *pusher, bool is_resting)
 {
-	struct request *items = pusher->queue.items, request = items[index];
-
-	memmove(items + index, items + index + 1,
-		(--pusher->queue.count - index) * sizeof(request));
-	pusher->queue_size -= request.body.capacity;
-	return request;
-}
-
-static void queue_add(struct pusher *pusher, struct request request)
-{
-	pusher->queue_size += request.body.capacity;
-	vector_push(&pusher->queue, request);
-}
-
-static int age_compare(const void *a, const void *b)
-{
-	return COMPARE(((const struct request *)a)->created, ((const struct request *)b)->created);
-}
-
-/* The newest window stays, whatever its size. */
-static void queue_trim(struct pusher *pusher)
-{
-	while (pusher->queue.count) {
-		const struct request *oldest = pusher->queue.items;
-
-		vector_foreach(request, &pusher->queue)
-			if (age_compare(request, oldest) < 0)
-				oldest = request;
-		if (clock_now() - oldest->created <= pusher->settings.max_age &&
-		    (pusher->queue_size <= pusher->settings.queue_limit ||
-		     oldest->created == pusher->newest))
-			return;
-		free(queue_remove(pusher, oldest - pusher->queue.items).body.items);
-		pusher->dropped++;
-		if (!pusher->is_dropping)
-			log_line("dropping the oldest profiles, which %s has not taken in time",
-				 pusher->settings.url);
-		pusher->is_dropping = true;
-	}
-}
-
-static void profiles_encode(struct pusher *pusher, struct profile_vector *profiles)
-{
-	vector_foreach(profile, profiles) {
-		_cleanup_(vector_freep) struct body_vector bodies = {};
-
-		pyroscope_encode(*profile, &pusher->settings.plan, &bodies);
-		pusher->newest = clock_now();
-		vector_foreach(body, &bodies)
-			queue_add(pusher, (struct request){ *body, pusher->newest });
-		profile_destroy(*profile);
-	}
-	vector_free(profiles);
-}
-
-static void outcome_log(struct pusher *pusher, const struct http_result *result)
-{
-	static const char *const sequels[] = {
-		[HTTP_TRY_AGAIN] = "profiles are kept and sent again",
-		[HTTP_MISDIRECTED] = "check the URL; profiles are kept and sent again",
-		[HTTP_REFUSED] = "that part of the profile is dropped",
+	static const char *const causes[FATE_COUNT] = {
+		[FATE_EXPIRED] =
+			"that the backend has not taken within --push-max-age; they stay in history",
+		[FATE_EVICTED] =
+			"that left history before they were sent; check the disk, --retention-size and --retention-time",
+		[FATE_UNREADABLE] = "whose files in history are damaged; check the disk",
 	};
+	const struct backlog *backlog = &pusher->sender.backlog;
 
-	if (result->outcome == HTTP_ACCEPTED) {
-		if (pusher->failures && !pusher->settings.is_quiet)
-			log_line("pushing to %s works again", pusher->settings.url);
-		pusher->is_dropping = false;
-		return;
-	}
-	/* The status tells reasons apart; the text after it may differ every time. */
-	if (!pusher->settings.is_quiet &&
-	    (strncmp(pusher->reason, result->reason, strlen("HTTP 000")) != 0 ||
-	     (!pusher->failures && result->outcome != HTTP_REFUSED)))
-		log_line("cannot push to %s: %s; %s", pusher->settings.url, result->reason,
-			 sequels[result->outcome]);
-	memcpy(pusher->reason, result->reason, sizeof(pusher->reason));
+	for (size_t fate = 0; fate < FATE_COUNT; fate++)
+		if (causes[fate] && backlog->fates[fate] > pusher->report.fates[fate] &&
+		    log_gate_opens(&pusher->gate, causes[fate]))
+			log_line("giving up on windows %s", causes[fate]);
+	LOCK_SCOPE(&pusher->lock);
+	pusher->report = pusher->sender.report;
+	pusher->report.waiting = is_resting ? 0 : backlog->windows.count;
+	memcpy(pusher->report.fates, backlog->fates, sizeof(backlog->fates));
 }
 
-/* Hosts that lost their backend together must not all come back at the same moment. */
-static uint64_t pause_after_failure(const struct pusher *pusher)
+static bool stop_is_due(const struct pusher *pusher, uint64_t again_at)
 {
-	uint64_t now = clock_now();
-	uint64_t pause = MIN(FIRST_PAUSE << MIN(pusher->failures - 1, 8), LONGEST_PAUSE);
+	const struct sender *sender = &pusher->sender;
+	uint64_t end = pusher->deadline - STOP_MARGIN;
 
-	return pusher->is_stopping ? FIRST_PAUSE / 2 :
-				     pause / 2 + hash_bytes(&now, sizeof(now)) % (pause / 2);
+	return sender->pacing.is_stopping &&
+	       (clock_now() >= end ||
+		(!sender->traffic.requests &&
+		 (again_at >= end || sender->pacing.failures >= FAILURES_AT_STOP)));
 }
 
-static void attempt(struct pusher *pusher)
+/* Returns the time of the next turn. */
+static uint64_t turn(struct pusher *pusher)
 {
-	struct request request =
-		queue_remove(pusher, pusher->is_stopping ? pusher->queue.count - 1 : 0);
-	struct http_result result;
+	struct sender *sender = &pusher->sender;
+	uint64_t again_at = NEVER, impatience = 0;
+	bool is_resting;
 
-	pusher->request_started = clock_now();
-	result = http_post(pusher->http, &request.body);
-	outcome_log(pusher, &result);
-	if (result.outcome == HTTP_ACCEPTED || result.outcome == HTTP_REFUSED) {
-		pusher->dropped += result.outcome == HTTP_REFUSED;
-		pusher->failures = 0;
-		pusher->next_attempt =
-			pusher->request_started + (pusher->is_stopping ? 0 : BACKLOG_PACE);
-		vector_free(&request.body);
-		return;
+	/* What was appended before the stop is in the store by now. */
+	if (pusher->deadline != NEVER && !sender->pacing.is_stopping) {
+		sender->pacing.is_stopping = true;
+		pusher->stop_began = clock_now();
+		pacing_forgive(&sender->pacing, &sender->backlog);
 	}
-	/* It goes to the back, since the fault may be its own. */
-	queue_add(pusher, request);
-	pusher->failures++;
-	pusher->next_attempt = clock_now() + pause_after_failure(pusher);
-}
+	if (sender->pacing.is_stopping && clock_now() >= pusher->stop_began + STALL_AT_STOP)
+		impatience = pusher->stop_began;
+	settings_take(pusher);
+	sender_finish(sender, impatience);
+	is_resting = !sender->endpoint.parts[ENDPOINT_URL];
+	if (!is_resting)
+		backlog_refresh(&sender->backlog, pusher->max_age);
 
-static void report_update(struct pusher *pusher)
-{
-	pthread_mutex_lock(&pusher->lock);
-	pusher->report.undelivered = pusher->queue.count + pusher->dropped;
-	memcpy(pusher->report.reason, pusher->reason, sizeof(pusher->reason));
-	pthread_mutex_unlock(&pusher->lock);
-}
-
-/* Returns once there are profiles, it is time for an attempt, or the pusher is told to stop. */
-static struct profile_vector work_wait(struct pusher *pusher)
-{
-	struct profile_vector profiles;
-
-	pthread_mutex_lock(&pusher->lock);
-	while (!pusher->submitted.count && pusher->is_stopping == (pusher->deadline != NEVER) &&
-	       !(pusher->queue.count && clock_now() >= pusher->next_attempt)) {
-		struct timespec until = clock_to_timespec(
-			pusher->queue.count ? pusher->next_attempt : clock_now() + MINUTE);
-
-		pthread_cond_clockwait(&pusher->changed, &pusher->lock, CLOCK_MONOTONIC, &until);
-	}
-	profiles = pusher->submitted;
-	pusher->submitted = (struct profile_vector){};
-	if (!pusher->is_stopping && pusher->deadline != NEVER) {
-		pusher->is_stopping = true;
-		vector_sort(&pusher->queue, age_compare);
-		pusher->next_attempt = pusher->failures = 0;
-	}
-	pthread_mutex_unlock(&pusher->lock);
-	return profiles;
+	/* An answer is on disk before the next request leaves, so a crash repeats only what was
+	 * out. */
+	backlog_save(&sender->backlog);
+	if (is_resting)
+		store_protect(sender->backlog.store, UINT64_MAX);
+	else if (!sender->pacing.is_stopping || sender->pacing.failures < FAILURES_AT_STOP)
+		again_at = sender_start(sender);
+	backlog_save(&sender->backlog);
+	report_update(pusher, is_resting);
+	return again_at;
 }
 
 static void *pusher_main(void *argument)
 {
 	struct pusher *pusher = argument;
 
-	do {
-		struct profile_vector profiles = work_wait(pusher);
+	for (uint64_t again_at; !stop_is_due(pusher, again_at = turn(pusher));) {
+		uint64_t rest = pusher->sender.pacing.is_stopping ? STOP_MARGIN / 2 : LONGEST_REST;
+		eventfd_t count;
 
-		profiles_encode(pusher, &profiles);
-		queue_trim(pusher);
-		report_update(pusher);
-		if (pusher->queue.count && clock_now() >= pusher->next_attempt)
-			attempt(pusher);
-		report_update(pusher);
-	} while (!pusher->is_stopping ||
-		 (pusher->queue.count && pusher->failures < ATTEMPTS_AT_STOP &&
-		  pusher->next_attempt < pusher->deadline && clock_now() < pusher->deadline));
+		http_wait(pusher->sender.http, pusher->wake_fd, MIN(again_at, clock_now() + rest));
+		eventfd_read(pusher->wake_fd, &count);
+	}
+	/* Abandoning a request waits for its name lookup, which nothing can interrupt. */
+	sender_deinit(&pusher->sender);
 	return NULL;
 }
 
 static void pusher_free(struct pusher *pusher)
 {
-	vector_foreach(request, &pusher->queue)
-		vector_free(&request->body);
-	vector_free(&pusher->queue);
-	http_destroy(pusher->http);
+	endpoint_deinit(&pusher->settings.endpoint);
+	closep(&pusher->wake_fd);
 	free(pusher);
 }
 
-int pusher_create(const struct pusher_settings *settings, struct pusher **ret)
+int pusher_create(const struct pusher_settings *settings, struct store *store, struct pusher **ret)
 {
 	struct pusher *pusher = NEW(struct pusher);
 	int err;
 
-	pusher->settings = *settings;
 	pusher->deadline = NEVER;
 	pthread_mutex_init(&pusher->lock, NULL);
-	pthread_cond_init(&pusher->changed, NULL);
-	pusher->http = http_create(settings->url, PYROSCOPE_ROUTE, PYROSCOPE_CONTENT_TYPE,
-				   should_abort, pusher);
-	err = pthread_create(&pusher->thread, NULL, pusher_main, pusher);
+	pusher->sender =
+		(struct sender){ .read_limit = settings->read_limit,
+				 .is_quiet = settings->is_quiet,
+				 .http = http_create(),
+				 .backlog.store = store,
+				 .pacing.catch_up_at = clock_now() + settings->catch_up_delay };
+	pusher->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	err = pusher->wake_fd < 0 ? errno : 0;
+	pusher_configure(pusher, settings);
+	err = err ?: pthread_create(&pusher->thread, NULL, pusher_main, pusher);
 	if (err) {
+		sender_deinit(&pusher->sender);
 		pusher_free(pusher);
 		return -err;
 	}
@@ -257,34 +162,71 @@ int pusher_create(const struct pusher_settings *settings, struct pusher **ret)
 	return 0;
 }
 
-void pusher_submit(struct pusher *pusher, struct profile *profile)
+void pusher_configure(struct pusher *pusher, const struct pusher_settings *settings)
 {
-	pthread_mutex_lock(&pusher->lock);
-	vector_push(&pusher->submitted, profile);
-	pthread_mutex_unlock(&pusher->lock);
-	pthread_cond_signal(&pusher->changed);
+	LOCK_SCOPE(&pusher->lock);
+	endpoint_deinit(&pusher->settings.endpoint);
+	pusher->settings = *settings;
+	pusher->settings.endpoint = endpoint_copy(&settings->endpoint);
+	pusher->has_new_settings = true;
+	pusher_wake(pusher);
 }
 
-struct pusher_report pusher_finish(struct pusher *pusher, uint64_t deadline)
+void pusher_wake(struct pusher *pusher)
+{
+	eventfd_write(pusher->wake_fd, 1);
+}
+
+struct push_report pusher_report(struct pusher *pusher)
+{
+	LOCK_SCOPE(&pusher->lock);
+	return pusher->report;
+}
+
+bool pusher_finish(struct pusher *pusher, uint64_t deadline, struct push_report *ret)
 {
 	struct timespec until = clock_to_timespec(deadline);
-	struct pusher_report report;
 	bool has_ended;
 
-	pthread_mutex_lock(&pusher->lock);
 	pusher->deadline = deadline;
-	pthread_mutex_unlock(&pusher->lock);
-	pthread_cond_signal(&pusher->changed);
-
-	/* Nothing can interrupt a name lookup, so a thread that is in one is left behind. */
+	pusher_wake(pusher);
 	has_ended = pthread_clockjoin_np(pusher->thread, NULL, CLOCK_MONOTONIC, &until) == 0;
-	pthread_mutex_lock(&pusher->lock);
-	report = pusher->report;
-	report.undelivered += pusher->submitted.count;
-	pthread_mutex_unlock(&pusher->lock);
+	*ret = pusher_report(pusher);
 	if (has_ended)
 		pusher_free(pusher);
-	else
-		snprintf(report.reason, sizeof(report.reason), "it did not answer in time");
-	return report;
+	return has_ended;
+}
+
+uint64_t push_report_given_up(const struct push_report *report)
+{
+	uint64_t sum = 0;
+
+	for (size_t fate = 0; fate < FATE_COUNT; fate++)
+		sum += fate == FATE_DELIVERED ? 0 : report->fates[fate];
+	return sum;
+}
+
+char *push_once(const struct endpoint *endpoint, const struct profile *profile)
+{
+	struct pusher_settings settings = { *endpoint, HOUR, 0, 4 * profile_memory(profile) + MIB,
+					    true };
+	struct store *store = store_create(NULL, (struct retention){ .age = HOUR });
+	const char *url = endpoint->parts[ENDPOINT_URL];
+	struct push_report report;
+	struct pusher *pusher;
+	int err;
+
+	http_prepare();
+	store_append(store, profile);
+	err = pusher_create(&settings, store, &pusher);
+	if (err || pusher_finish(pusher, clock_now() + ONCE_PATIENCE, &report))
+		store_destroy(store);
+	if (err)
+		return xasprintf("cannot start a thread: %s; raise the limit on processes",
+				 error_text(err));
+	if (report.fates[FATE_DELIVERED])
+		return NULL;
+	return xasprintf("cannot push to %.*s: %s; %s", endpoint_shown_length(url), url,
+			 report.last_failure ? report.reason : "it did not answer in time",
+			 outcome_advice(report.last_failure ? report.outcome : OUTCOME_TRY_AGAIN));
 }

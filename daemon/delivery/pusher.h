@@ -1,28 +1,37 @@
-/* Encodes and sends profiles on a thread of its own, so that a backend never holds up sampling. */
+/* Follows a store on a thread of its own, so that a backend never holds up sampling. */
 #pragma once
 
-#include "proto/series.h"
+#include "daemon/delivery/sender.h"
 
 struct pusher_settings {
-	const char *url;
-	struct series_plan plan;
-	size_t queue_limit; /* in bytes; past it, the oldest requests are dropped */
+	struct endpoint endpoint; /* without a URL, the pusher rests */
 	uint64_t max_age;
-	bool is_quiet; /* the caller reports a failure */
-};
-
-struct pusher_report {
-	size_t undelivered; /* requests */
-	char reason[320];   /* of the last failure */
+	uint64_t catch_up_delay; /* before the windows of earlier runs */
+	size_t read_limit;	 /* for one window in memory */
+	bool is_quiet;
 };
 
 struct pusher;
 
-/* What @settings points to must outlive the pusher. */
-int pusher_create(const struct pusher_settings *settings, struct pusher **ret);
+/* It copies the settings. */
+int pusher_create(const struct pusher_settings *settings, struct store *store, struct pusher **ret);
 
-/* Takes @profile. */
-void pusher_submit(struct pusher *pusher, struct profile *profile);
+/* Any thread may call the next three. This one takes the endpoint and the age. */
+void pusher_configure(struct pusher *pusher, const struct pusher_settings *settings);
 
-/* Sends what is left, the newest first, until @deadline; then frees the pusher. */
-struct pusher_report pusher_finish(struct pusher *pusher, uint64_t deadline);
+/* The store has a new window. */
+void pusher_wake(struct pusher *pusher);
+
+struct push_report pusher_report(struct pusher *pusher);
+
+/*
+ * Sends what is left, the newest first, until @deadline; then frees the pusher. Returns false if
+ * its thread is stuck, which leaves the store in use for good.
+ */
+bool pusher_finish(struct pusher *pusher, uint64_t deadline, struct push_report *ret);
+
+/* The windows that will never arrive, or not all of them. */
+uint64_t push_report_given_up(const struct push_report *report);
+
+/* Pushes one profile, and waits for that. Returns NULL, or the cause and the fix, to be freed. */
+char *push_once(const struct endpoint *endpoint, const struct profile *profile);

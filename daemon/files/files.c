@@ -113,9 +113,10 @@ static size_t descriptors_available(void)
 	struct rlimit limit;
 
 	getrlimit(RLIMIT_NOFILE, &limit);
-	limit.rlim_cur = MIN(limit.rlim_max, reserved + MAX_OPEN_FILES);
+	/* Beside these there are connections, and for a moment of a reload a second profiler. */
+	limit.rlim_cur = MIN(limit.rlim_max, 3 * (reserved + MAX_OPEN_FILES));
 	setrlimit(RLIMIT_NOFILE, &limit);
-	return limit.rlim_cur > reserved + 8 ? limit.rlim_cur - reserved : 8;
+	return limit.rlim_cur > reserved + 8 ? MIN(limit.rlim_cur - reserved, MAX_OPEN_FILES) : 8;
 }
 
 static int downloads_prepare(struct files *files, int notify_fd)

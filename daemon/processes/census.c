@@ -28,18 +28,13 @@ static int proc_read(uint32_t pid, const char *name, struct buffer *text)
 	return io_read_file(path, 64 * KIB, text);
 }
 
-static uint32_t status_number(struct buffer *status, const char *field)
-{
-	const char *found = strstr(buffer_string(status), field);
-
-	return found ? strtoul(found + strlen(field), NULL, 10) : 0;
-}
-
 uint32_t census_process_of(uint32_t tid)
 {
 	_cleanup_(vector_freep) struct buffer status = {};
 
-	return proc_read(tid, "status", &status) ? 0 : status_number(&status, "\nTgid:");
+	return proc_read(tid, "status", &status) ?
+		       0 :
+		       text_number_after(buffer_string(&status), "\nTgid:");
 }
 
 /* /proc lists them in order. Unlike stat, status and comm wait for no lock that exec holds. */
@@ -55,7 +50,7 @@ static void residents_list(struct residents *residents)
 		if (!text_to_u64(entry->d_name, &pid) || proc_read(pid, "status", &text))
 			continue;
 		resident.pid = pid;
-		resident.parent = status_number(&text, "\nPPid:");
+		resident.parent = text_number_after(buffer_string(&text), "\nPPid:");
 		if (proc_read(pid, "comm", &text) == 0 && text.count)
 			memcpy(resident.comm.text, text.items, MIN(text.count, COMM_SIZE) - 1);
 		vector_push(residents, resident);
@@ -117,16 +112,26 @@ void census_choose_ids(const struct selection *selection, uint64_t *chosen)
 			break;
 }
 
-/* A process that a unit holds is of that service, whatever its executable is called. */
-static bool is_in_service(uint32_t pid)
+/* A unit, a container and a rule each name a service, whatever its executable is called. */
+static bool may_be_named_otherwise(const struct processes *processes, uint32_t pid)
 {
+	_cleanup_(container_deinit) struct container container = {};
 	_cleanup_(vector_freep) struct buffer text = {};
+	_cleanup_(closep) int root = -1;
+	char id[CONTAINER_ID_LENGTH + 1];
 
-	return proc_read(pid, "cgroup", &text) == 0 && strstr(buffer_string(&text), ".service\n");
+	proc_read(pid, "cgroup", &text);
+	if (rules_name_services(processes->rules) || strstr(buffer_string(&text), ".service\n"))
+		return true;
+	if (!container_id_find(buffer_string(&text), id))
+		return false;
+	root = container_root_open();
+	return container_look_up(root, id, &container);
 }
 
-static bool name_chooses(const struct criteria *wanted, const struct resident *resident)
+static bool name_chooses(const struct processes *processes, const struct resident *resident)
 {
+	const struct criteria *wanted = &processes->selection->wanted;
 	_cleanup_(freep) char *link = xasprintf("/proc/%u/exe", resident->pid);
 	struct subject subject = { .comm = resident->comm.text };
 	char path[PATH_MAX] = "";
@@ -134,7 +139,8 @@ static bool name_chooses(const struct criteria *wanted, const struct resident *r
 	if (readlink(link, path, sizeof(path) - 1) > 0) {
 		path[map_path_length(path)] = 0;
 		subject.executable = path;
-		if (wanted->services.count && !is_in_service(resident->pid))
+		if (fact_matches(FACT_SERVICE, text_base_name(path), &wanted->services) &&
+		    !may_be_named_otherwise(processes, resident->pid))
 			subject.service = service_name(NULL, path, NULL);
 	}
 	return criteria_match_names(wanted, &subject);
@@ -146,7 +152,7 @@ void census_choose_names(struct processes *processes)
 
 	residents_list(&residents);
 	vector_foreach(resident, &residents)
-		resident->is_chosen = name_chooses(&processes->selection->wanted, resident);
+		resident->is_chosen = name_chooses(processes, resident);
 	vector_foreach(resident, &residents) {
 		bool inherited = has_chosen_ancestor(&residents, resident);
 		struct process *process;

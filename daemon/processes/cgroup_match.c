@@ -1,6 +1,5 @@
 #include "daemon/processes/cgroup_match.h"
 
-#include <fnmatch.h>
 #include <limits.h>
 #include <mntent.h>
 #include <sys/stat.h>
@@ -9,6 +8,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "daemon/labels/facts.h"
 
 /* A line of /proc/self/cgroup is ID:CONTROLLERS:PATH, and a mount's options name its controllers.
  */
@@ -105,16 +105,9 @@ bool cgroup_patterns_match(const struct cgroup_patterns *patterns, const struct 
 
 bool cgroup_units_match(const struct string_vector *globs, const struct cgroup_set *set)
 {
-	vector_foreach(glob, globs) {
-		_cleanup_(freep) char *service = xasprintf("%s.service", *glob);
-
-		/* systemd spells odd characters with backslashes. */
-		vector_foreach(path, &set->paths)
-			vector_foreach(level, &path->levels)
-				if (strchr(level->text, '.') &&
-				    (!fnmatch(*glob, level->text, FNM_NOESCAPE) ||
-				     !fnmatch(service, level->text, FNM_NOESCAPE)))
-					return true;
-	}
+	vector_foreach(path, &set->paths)
+		vector_foreach(level, &path->levels)
+			if (strchr(level->text, '.') && fact_matches(FACT_UNIT, level->text, globs))
+				return true;
 	return false;
 }

@@ -3,12 +3,27 @@
 #include <bpf/bpf.h>
 
 #include "base/alloc.h"
+#include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/sampling/sampler.h"
 
 #define SET_LIFE (5 * MINUTE)
 #define CROWDED_SET_LIFE (2 * SECOND)
+
+/* Some of a runtime's files appear after its container has started. The pauses double. */
+#define MAX_LOOKUPS 6
+#define FIRST_LOOKUP_PAUSE (500 * MILLISECOND)
+#define LOOKUP_PATIENCE (2 * SECOND)
+#define MAX_WAITING_LOOKUPS 1024
+
+struct lookup_job {
+	struct job job;
+	struct cgroups *cgroups;
+	uint64_t key;
+	char id[CONTAINER_ID_LENGTH + 1];
+	struct container container;
+};
 
 static void set_free(struct cgroup_set *set)
 {
@@ -18,8 +33,11 @@ static void set_free(struct cgroup_set *set)
 		vector_free(&path->levels);
 	}
 	vector_free(&set->paths);
+	free(set->path);
 	free(set->unit);
+	free(set->instance);
 	free(set->service);
+	container_deinit(&set->container);
 	free(set);
 }
 
@@ -27,48 +45,54 @@ void cgroups_deinit(struct cgroups *cgroups)
 {
 	struct cgroup_set *set;
 
+	worker_destroy(TAKE_PTR(cgroups->looking_up));
 	hashmap_foreach(set, &cgroups->sets)
 		set_free(set);
 	hashmap_deinit(&cgroups->sets);
 }
 
-/* Every runtime names a container's cgroup by its id: docker-ID.scope, crio-ID.scope, ID. */
-static void container_id_find(struct cgroup_set *set, const char *name)
+static void unit_take(struct cgroup_set *set, const char *unit, bool is_service)
 {
-	/* A container's monitor runs outside it. */
-	if (strstr(name, "conmon"))
-		return;
-	for (size_t length; *name; name += length ?: 1) {
-		length = strspn(name, "0123456789abcdef");
-		if (length == CONTAINER_ID_LENGTH)
-			memcpy(set->container_id, name, length);
-	}
+	int length = (int)(strrchr(unit, '.') - unit),
+	    name_length = MIN((int)strcspn(unit, "@"), length);
+
+	free(set->unit);
+	free(set->instance);
+	free(set->service);
+	set->unit = xstrdup(unit);
+	set->instance = name_length < length ? xasprintf("%.*s", length - name_length - 1,
+							 unit + name_length + 1) :
+					       NULL;
+	set->service = is_service && name_length ? xasprintf("%.*s", name_length, unit) : NULL;
 }
 
 static void labels_derive(struct cgroup_set *set, const struct cgroup_path *path)
 {
+	_cleanup_(vector_freep) struct buffer text = {};
 	const char *unit = NULL;
+	size_t rank;
 
 	vector_foreach(level, &path->levels) {
-		container_id_find(set, level->text);
+		container_id_find(level->text, set->container_id);
 		if (text_ends_with(level->text, ".service") ||
 		    text_ends_with(level->text, ".scope"))
 			unit = level->text;
+		if (level != path->levels.items)
+			buffer_printf(&text, "/%s", level->text);
 	}
 	/* Under cgroup v1, some controllers' trees stop short of the innermost unit. */
-	if (unit && path->levels.count > set->unit_depth) {
-		free(set->unit);
-		set->unit = xstrdup(unit);
-		set->unit_depth = path->levels.count;
+	rank = path->levels.count + (unit ? MAX_CGROUP_DEPTH : 0);
+	if (rank > set->path_rank) {
+		free(set->path);
+		set->path = xstrdup(text.count ? buffer_string(&text) : "/");
+		set->path_rank = rank;
+		if (unit)
+			unit_take(set, unit, text_ends_with(unit, ".service"));
 	}
-	free(set->service);
-	set->service = NULL;
-	if (set->unit && !set->container_id[0] && text_ends_with(set->unit, ".service")) {
-		size_t length =
-			MIN(strcspn(set->unit, "@"), strlen(set->unit) - strlen(".service"));
-
-		set->service = length ? xasprintf("%.*s", (int)length, set->unit) : NULL;
-	}
+	/* A service with containers below it is their runtime, unless Podman runs one as a service.
+	 */
+	if (set->container_id[0] && !strstr(set->path ?: "", ".service/libpod-payload-"))
+		free(TAKE_PTR(set->service));
 }
 
 void cgroups_add(struct cgroups *cgroups, const struct cgroup_record *record, size_t size)
@@ -99,11 +123,62 @@ void cgroups_add(struct cgroups *cgroups, const struct cgroup_record *record, si
 	}
 	vector_push(&set->paths, path);
 	labels_derive(set, &path);
+	set->version = ++cgroups->versions;
 }
 
 struct cgroup_set *cgroups_find(const struct cgroups *cgroups, uint64_t key)
 {
 	return hashmap_get(&cgroups->sets, &key);
+}
+
+static void lookup_run(struct job *base)
+{
+	struct lookup_job *job = (struct lookup_job *)base;
+	_cleanup_(closep) int root = container_root_open();
+
+	container_look_up(root, job->id, &job->container);
+}
+
+static void lookup_finish(struct job *base)
+{
+	struct lookup_job *job = (struct lookup_job *)base;
+	struct cgroup_set *set = cgroups_find(job->cgroups, job->key);
+
+	if (set) {
+		struct container old = set->container;
+
+		set->container = job->container;
+		job->container = old;
+		set->version = ++job->cgroups->versions;
+		set->looking_since = 0;
+		set->look_up_at = clock_now() + (FIRST_LOOKUP_PAUSE << set->lookups++);
+	}
+	container_deinit(&job->container);
+	free(job);
+}
+
+bool cgroup_set_may_get_named(const struct cgroup_set *set)
+{
+	return set->container_id[0] && !set->container.name && set->lookups < MAX_LOOKUPS;
+}
+
+bool cgroups_name_container(struct cgroups *cgroups, struct cgroup_set *set)
+{
+	struct lookup_job *job;
+
+	if (!cgroup_set_may_get_named(set))
+		return true;
+	if (set->looking_since)
+		return clock_now() - set->looking_since > LOOKUP_PATIENCE;
+	if (clock_now() < set->look_up_at ||
+	    worker_backlog(cgroups->looking_up) >= MAX_WAITING_LOOKUPS)
+		return true;
+	job = NEW(struct lookup_job);
+	*job = (struct lookup_job){ { NULL, lookup_run, lookup_finish }, cgroups, .key = set->key };
+	memcpy(job->id, set->container_id, sizeof(job->id));
+	set->looking_since = clock_now();
+	worker_submit(cgroups->looking_up, &job->job);
+	return false;
 }
 
 void cgroups_set_verdict(const struct cgroups *cgroups, struct cgroup_set *set,

@@ -3,9 +3,9 @@
 
 #include "base/hashmap.h"
 #include "base/vector.h"
+#include "base/worker.h"
 #include "bpf/abi.h"
-
-#define CONTAINER_ID_LENGTH 64
+#include "daemon/labels/containers.h"
 
 struct cgroup_name {
 	uint64_t inode;
@@ -22,10 +22,17 @@ struct cgroup_path {
 struct cgroup_set {
 	uint64_t key;
 	VECTOR(struct cgroup_path) paths;
-	char *unit; /* the innermost systemd service or scope, or NULL */
-	size_t unit_depth;
-	char *service; /* its short name, if it is a service and holds no container */
+	uint64_t version; /* changes with any of the texts, and is never reused */
+	char *path;	  /* the one with the unit, or else the deepest */
+	size_t path_rank;
+	char *unit;	/* the innermost systemd service or scope, or NULL */
+	char *instance; /* what follows its @, or NULL */
+	char *service;	/* its short name, if it is a service and no runtime's; or NULL */
 	char container_id[CONTAINER_ID_LENGTH + 1];
+	struct container container;
+	unsigned int lookups; /* of the container, that have ended */
+	uint64_t look_up_at;
+	uint64_t looking_since; /* or 0 */
 	enum cgroup_verdict verdict;
 	uint64_t last_used;
 	bool retired; /* the kernel side has forgotten it */
@@ -34,6 +41,8 @@ struct cgroup_set {
 struct cgroups {
 	struct hashmap sets;
 	int verdicts; /* the BPF map */
+	struct worker *looking_up;
+	uint64_t versions;
 };
 
 void cgroups_deinit(struct cgroups *cgroups);
@@ -42,6 +51,12 @@ void cgroups_add(struct cgroups *cgroups, const struct cgroup_record *record, si
 
 /* NULL if it is unknown. Valid until cgroups_tend(). */
 struct cgroup_set *cgroups_find(const struct cgroups *cgroups, uint64_t key);
+
+/* Looks for the container's name if it is time. Returns false while that is worth waiting for. */
+bool cgroups_name_container(struct cgroups *cgroups, struct cgroup_set *set);
+
+/* Whether it is a container's, whose name is still being looked for. */
+bool cgroup_set_may_get_named(const struct cgroup_set *set);
 
 /* Records a verdict, and tells the kernel side. */
 void cgroups_set_verdict(const struct cgroups *cgroups, struct cgroup_set *set,

@@ -6,7 +6,9 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "daemon/processes/program_labels.h"
 #include "daemon/processes/publish.h"
+#include "daemon/processes/scans.h"
 
 /* A task goes on being sampled for a while after its exit record. */
 #define AFTERLIFE SECOND
@@ -15,22 +17,9 @@
 #define FULL_SWEEP_INTERVAL MINUTE
 
 #define RESCAN_PAUSE (10 * SECOND)
-#define STUCK_SCAN_PAUSE (30 * SECOND)
 
 /* With what the allocator and the executable's path add. */
 #define PROCESS_COST (sizeof(struct process) + 128)
-
-struct scan_job {
-	struct job job;
-	struct processes *processes;
-	struct origin *origin;
-	uint32_t pids[2];
-	uint32_t tids[2];
-	size_t chosen;
-	int result;
-	uint64_t time;
-	struct buffer text;
-};
 
 struct sweep {
 	struct processes *processes;
@@ -91,14 +80,18 @@ struct process *processes_get(struct processes *processes, uint32_t pid, uint64_
 	return process;
 }
 
-/* A service is judged only with the cgroups known, since they go before the executable's name. */
+/* A service is judged only with all known that goes before the executable's name. */
 static bool passes_choice_on(const struct processes *processes, const struct process *process)
 {
 	const struct cgroup_set *set = cgroups_find(&processes->cgroups, process->cgroups);
-	const char *executable = process->space->origin->executable;
-	struct subject subject = { process->comm.text[0] ? process->comm.text : NULL, executable,
-				   set ? service_name(set, executable, NULL) : NULL };
+	struct origin *origin = process->space->origin;
+	struct subject subject = { process->comm.text[0] ? process->comm.text : NULL,
+				   origin->executable, NULL };
 
+	if (set && processes->selection->wanted.services.count &&
+	    program_labels_are_final(processes, origin, set))
+		subject.service =
+			program_labels(processes, origin, set, process->comm, false)->service;
 	return process->inherited || process->was_chosen ||
 	       criteria_match_names(&processes->selection->wanted, &subject);
 }
@@ -118,29 +111,6 @@ static void fork_apply(struct processes *processes, const struct event *event)
 	child->comm = parent->comm;
 	child->cgroups = parent->cgroups;
 	child->inherited = passes_choice_on(processes, parent);
-}
-
-static void scan_free(struct scan_job *job)
-{
-	job->origin->scanning = false;
-	origin_unref(job->processes->files, job->origin);
-	vector_free(&job->text);
-	free(job);
-}
-
-/* By now the records up to the scan have shown whether the process was still that program. */
-static void scan_apply(struct processes *processes, struct scan_job *job)
-{
-	const struct process *process = processes_find(processes, job->pids[job->chosen]);
-
-	if (!job->result && process && process->space->origin == job->origin) {
-		space_set_baseline(processes->files, process->space, &job->text, job->time);
-	} else {
-		job->origin->retry_at =
-			job->time + (job->result == -ETIMEDOUT ? STUCK_SCAN_PAUSE : 0);
-		job->origin->pid = 0;
-	}
-	scan_free(job);
 }
 
 static void gap_apply(struct processes *processes)
@@ -189,7 +159,7 @@ void processes_apply(struct processes *processes, const struct event *event)
 		cgroups_add(&processes->cgroups, (const void *)event->payload, event->size);
 		break;
 	case EVENT_SCAN:
-		scan_apply(processes, event->scan);
+		scans_apply(processes, event->scan);
 		break;
 	default:
 		break;
@@ -222,53 +192,6 @@ void processes_doubt(struct processes *processes, uint32_t pid, const struct ori
 		return;
 	process->rescan_at = now + RESCAN_PAUSE;
 	space_restart(processes, process, false);
-}
-
-static void scan_run(struct job *base)
-{
-	struct scan_job *job = (struct scan_job *)base;
-	struct opener *opener = &job->processes->files->opener;
-
-	job->result = job->tids[0] ? opener_scan(opener, job->tids[0], &job->text) : -ESRCH;
-	if (job->result && job->result != -ETIMEDOUT && job->tids[1] != job->tids[0]) {
-		job->chosen = 1;
-		job->result = opener_scan(opener, job->tids[1], &job->text);
-	}
-	job->time = clock_now();
-}
-
-static void scan_finish(struct job *base)
-{
-	struct scan_job *job = (struct scan_job *)base;
-
-	timeline_add(job->processes->timeline, EVENT_SCAN, job->time, NULL, 0)->scan = job;
-}
-
-bool processes_scan(struct processes *processes, struct origin *origin,
-		    const struct sample_record *record)
-{
-	const struct process *eldest = processes_find(processes, origin->pid);
-	struct scan_job *job;
-
-	if (origin->is_known || record->header.time <= origin->retry_at)
-		return true;
-	if (origin->scanning)
-		return false;
-
-	/* The eldest goes first: its forks may be gone already, or have unmapped what it keeps. */
-	job = NEW(struct scan_job);
-	*job = (struct scan_job){
-		.job = { NULL, scan_run, scan_finish },
-		.processes = processes,
-		.origin = origin,
-		.pids = { origin->pid, record->pid },
-		.tids = { eldest && eldest->space->origin == origin ? origin->pid : 0, record->tid }
-	};
-	origin->references++;
-	origin->scanning = true;
-	processes->files->counters->maps_scans++;
-	worker_submit(processes->files->opening, &job->job);
-	return false;
 }
 
 void processes_list_ancestors(const struct processes *processes, uint32_t pid, uint32_t *pids,

@@ -34,6 +34,9 @@ struct processes {
 	struct files *files;
 	struct cgroups cgroups;
 	const struct selection *selection;
+	const struct rules *rules;
+	const struct label_vector *fixed_labels;
+	bool needs_commands;
 	const struct shared_maps *maps;
 	struct timeline *timeline;
 	uint64_t generation; /* the last one given to a mapping set */
@@ -58,10 +61,6 @@ struct process *processes_identify(struct processes *processes, const struct sam
 
 /* A sample has found code that no record told of. The mappings are read again, though not often. */
 void processes_doubt(struct processes *processes, uint32_t pid, const struct origin *origin);
-
-/* Returns whether the origin is known, or could not be read for @record. If not, a job is at it. */
-bool processes_scan(struct processes *processes, struct origin *origin,
-		    const struct sample_record *record);
 
 void processes_list_ancestors(const struct processes *processes, uint32_t pid, uint32_t *pids,
 			      size_t count);

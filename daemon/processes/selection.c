@@ -1,8 +1,7 @@
 #include "daemon/processes/selection.h"
 
-#include <fnmatch.h>
-
 #include "base/text.h"
+#include "daemon/labels/facts.h"
 
 static void criteria_deinit(struct criteria *criteria)
 {
@@ -40,10 +39,15 @@ bool selection_is_everything(const struct selection *selection)
 	return !config.by_process && !config.by_thread && !config.by_cgroup && !config.by_name;
 }
 
+bool selection_needs_service(const struct selection *selection)
+{
+	return selection->wanted.services.count || selection->excluded.services.count;
+}
+
 bool selection_needs_executable(const struct selection *selection)
 {
-	return selection->wanted.executables.count || selection->wanted.services.count ||
-	       selection->excluded.executables.count || selection->excluded.services.count;
+	return selection->wanted.executables.count || selection->excluded.executables.count ||
+	       selection_needs_service(selection);
 }
 
 static bool criteria_match_cgroups(const struct criteria *criteria, const struct cgroup_set *set)
@@ -60,35 +64,16 @@ enum cgroup_verdict selection_judge_cgroups(const struct selection *selection,
 	return criteria_match_cgroups(&selection->wanted, set) ? CGROUP_CHOSEN : CGROUP_NEUTRAL;
 }
 
-static bool any_matches(const struct string_vector *globs, const char *text)
-{
-	vector_foreach(glob, globs)
-		if (text && !fnmatch(*glob, text, 0))
-			return true;
-	return false;
-}
-
-/* The kernel cuts a name to 15 bytes, and users type it whole. */
-static bool comm_matches(const struct string_vector *globs, const char *comm)
-{
-	vector_foreach(glob, globs)
-		if (comm && strlen(comm) == COMM_SIZE - 1 && text_after(*glob, comm))
-			return true;
-	return any_matches(globs, comm);
-}
-
 bool criteria_match_names(const struct criteria *criteria, const struct subject *subject)
 {
-	return comm_matches(&criteria->comms, subject->comm) ||
-	       any_matches(&criteria->services, subject->service) ||
-	       any_matches(&criteria->executables, subject->executable) ||
-	       (subject->executable &&
-		any_matches(&criteria->executables, text_base_name(subject->executable)));
+	return fact_matches(FACT_COMM, subject->comm, &criteria->comms) ||
+	       fact_matches(FACT_SERVICE, subject->service, &criteria->services) ||
+	       fact_matches(FACT_EXE, subject->executable, &criteria->executables);
 }
 
 const char *service_name(const struct cgroup_set *set, const char *executable, const char *comm)
 {
-	if (set && set->service)
-		return set->service;
+	if (set && (set->container.service || set->service))
+		return set->container.service ?: set->service;
 	return executable ? text_base_name(executable) : comm;
 }

@@ -32,7 +32,8 @@ void selection_configure(const struct selection *selection, struct sampler_confi
 
 bool selection_is_everything(const struct selection *selection);
 
-/* Whether a judgement takes the executable's path. */
+/* Whether a judgement takes the executable's path, and the service. */
+bool selection_needs_service(const struct selection *selection);
 bool selection_needs_executable(const struct selection *selection);
 
 enum cgroup_verdict selection_judge_cgroups(const struct selection *selection,
@@ -40,5 +41,6 @@ enum cgroup_verdict selection_judge_cgroups(const struct selection *selection,
 
 bool criteria_match_names(const struct criteria *criteria, const struct subject *subject);
 
-/* The service that a process belongs to. @set and @executable may be NULL. */
+/* The service that a process belongs to, unless a rule says otherwise. @set and @executable may be
+ * NULL. */
 const char *service_name(const struct cgroup_set *set, const char *executable, const char *comm);

@@ -85,6 +85,11 @@ void origin_unref(struct files *files, struct origin *origin)
 		return;
 	spans_free(files, &origin->baseline);
 	files->mapping_memory -= sizeof(*origin);
+	if (origin->labels) {
+		labelling_deinit(&origin->labels->labelling);
+		files->mapping_memory -= KEPT_LABELS_COST;
+	}
+	free(origin->labels);
 	free(origin->executable);
 	free(origin);
 }

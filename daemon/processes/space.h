@@ -4,7 +4,12 @@
  */
 #pragma once
 
+#include "bpf/abi.h"
 #include "daemon/files/mapping.h"
+#include "daemon/labels/rules.h"
+
+/* With what its vectors and texts take. */
+#define KEPT_LABELS_COST 512
 
 struct span {
 	uint64_t start;
@@ -17,6 +22,28 @@ struct span_vector {
 	VECTOR_FIELDS(struct span);
 };
 
+struct origin_command {
+	struct command_matches matches;
+	uint64_t retry_at;
+	uint8_t failures;
+	bool is_being_read;
+	bool is_known; /* or given up on */
+};
+
+/* It has no padding. */
+struct label_sources {
+	uint64_t cgroups; /* the set's version */
+	union comm comm;
+	uint16_t has_executable;
+	uint16_t has_command;
+	uint32_t is_kernel;
+};
+
+struct kept_labels {
+	struct label_sources sources;
+	struct labelling labelling;
+};
+
 /* What a program began with, shared by all its forks. */
 struct origin {
 	uint32_t references;
@@ -27,6 +54,8 @@ struct origin {
 	uint64_t born;
 	char *executable;	     /* or NULL */
 	struct span_vector baseline; /* mappings that are older than any record */
+	struct origin_command command;
+	struct kept_labels *labels; /* or NULL */
 };
 
 struct space {

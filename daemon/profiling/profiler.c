@@ -29,6 +29,7 @@
 struct profiler {
 	struct profiler_settings settings;
 	struct window_settings window_settings;
+	struct labelling other_labels;
 	struct counters counters;
 	int epoll;
 	int notify_fd;
@@ -51,6 +52,7 @@ struct profiler {
 	uint64_t last_copy_time;
 	uint64_t tend_at;
 	uint64_t name_at;
+	uint64_t start_time;
 	uint64_t stop_time;
 };
 
@@ -209,6 +211,7 @@ void profiler_turn(struct profiler *profiler, uint64_t deadline)
 
 	events_wait(profiler, MIN(deadline, next_drain(profiler, now)));
 	files_finish_jobs(&profiler->files);
+	worker_finish(profiler->processes.cgroups.looking_up);
 	naming_advance(profiler);
 	now = clock_now();
 	horizon = sampler_drain(profiler->sampler, &profiler->timeline);
@@ -232,6 +235,9 @@ static void window_close(struct profiler *profiler, uint64_t time)
 
 	window->profile->duration = time - window->started;
 	window->closed = clock_now();
+	/* If the clock has stepped meanwhile, its new time is the better one. */
+	window->profile->time = clock_read(CLOCK_REALTIME) - (window->closed - window->started);
+	series_keys_note(window->profile, profiler->settings.series_keys);
 	vector_push(&profiler->closed, window);
 	profiler->walker.window = window_create(&profiler->window_settings);
 	profiler->name_at = clock_now() + 2 * NAMING_INTERVAL;
@@ -263,12 +269,12 @@ static void downloads_await(struct profiler *profiler, uint64_t deadline)
 }
 
 /* The records go on meanwhile: a scan of a process's mappings is checked against them. */
-void profiler_stop(struct profiler *profiler, uint64_t patience)
+void profiler_stop(struct profiler *profiler, uint64_t time, uint64_t patience)
 {
 	uint64_t now = clock_now(), halfway = now + patience / 2;
 
 	lost_collect(profiler);
-	profiler->stop_time = now;
+	profiler->stop_time = time;
 	profiler->files.helper.hurry_at = now + patience / 3 * 2;
 	profiler->files.helper.deadline = now + patience;
 	while ((profiler->walker.horizon < now || profiler->waiting.count) && clock_now() < halfway)
@@ -276,7 +282,7 @@ void profiler_stop(struct profiler *profiler, uint64_t patience)
 	waiting_advance(profiler, NEVER);
 	downloads_await(profiler, now + profiler->settings.names.download_patience);
 	profiler->files.debuginfod.is_stopping = true;
-	window_close(profiler, now);
+	window_close(profiler, time);
 
 	/* Past the helper's deadline, every job ends at once. */
 	while (!all_are_named(profiler))
@@ -289,8 +295,7 @@ struct profile *profiler_take(struct profiler *profiler)
 
 	if (!window || !window_is_named(window))
 		return NULL;
-	memmove(profiler->closed.items, profiler->closed.items + 1,
-		--profiler->closed.count * sizeof(void *));
+	vector_remove(&profiler->closed, 0, 1);
 	files_close_idle(&profiler->files, NEVER);
 	malloc_trim(0);
 	return window_finish(window);
@@ -299,6 +304,16 @@ struct profile *profiler_take(struct profiler *profiler)
 const struct counters *profiler_counters(const struct profiler *profiler)
 {
 	return &profiler->counters;
+}
+
+uint64_t profiler_start_time(const struct profiler *profiler)
+{
+	return profiler->start_time;
+}
+
+struct sampler_health profiler_health(const struct profiler *profiler)
+{
+	return sampler_health(profiler->sampler);
 }
 
 static int loop_open(struct profiler *profiler)
@@ -316,22 +331,24 @@ static int loop_open(struct profiler *profiler)
 	profiler->files.counters = &profiler->counters;
 	profiler->files.unpublish_evicted = processes_unpublish_evicted;
 	profiler->files.context = &profiler->processes;
-	return files_init(&profiler->files, profiler->settings.helper_memory_limit,
-			  profiler->notify_fd);
+	return files_init(&profiler->files, profiler->settings.helper_memory_limit, profiler->notify_fd) ?:
+		       worker_create("lsprofd-labels", 1, profiler->notify_fd,
+				     &profiler->processes.cgroups.looking_up);
 }
 
-static int sampler_open(struct profiler *profiler, struct sampler_config config)
+static int sampler_open(struct profiler *profiler, struct sampler_config config, char **why)
 {
 	struct sampler_settings settings = { profiler->window_settings.period,
-					     &profiler->settings.budget, config, profiler->epoll };
-	_cleanup_(freep) char *reason = NULL;
+					     &profiler->settings.budget, config, profiler->epoll,
+					     profiler->settings.timer_keeper };
+	struct worker *looking_up = profiler->processes.cgroups.looking_up;
 	const struct shared_maps *maps;
 	const char *step;
 	int err = sampler_create(&settings, &profiler->sampler, &step);
 
 	if (err) {
-		reason = host_explain(step, err);
-		return fail(EXIT_UNFIT_HOST, "%s", reason);
+		*why = host_explain(step, err);
+		return EXIT_UNFIT_HOST;
 	}
 	maps = sampler_maps(profiler->sampler);
 	arena_init(&profiler->files.arena, (struct page_source){ maps->pages, maps->page_count },
@@ -339,14 +356,18 @@ static int sampler_open(struct profiler *profiler, struct sampler_config config)
 	profiler->processes =
 		(struct processes){ .by_pid = HASHMAP_INIT(uint32_t),
 				    .files = &profiler->files,
-				    .cgroups = { HASHMAP_INIT(uint64_t), maps->verdicts },
+				    .cgroups = { HASHMAP_INIT(uint64_t), maps->verdicts,
+						 .looking_up = looking_up },
 				    .selection = profiler->settings.selection,
+				    .rules = profiler->settings.rules,
+				    .fixed_labels = profiler->settings.labels,
+				    .needs_commands = rules_need_commands(profiler->settings.rules),
 				    .maps = maps,
 				    .timeline = &profiler->timeline };
 	return 0;
 }
 
-int profiler_create(const struct profiler_settings *settings, struct profiler **ret)
+int profiler_create(const struct profiler_settings *settings, struct profiler **ret, char **why)
 {
 	_cleanup_(profiler_destroyp) struct profiler *profiler = NEW(struct profiler);
 	bool kernel_is_hidden = settings->kernel_stacks && !kallsyms_is_readable();
@@ -355,13 +376,15 @@ int profiler_create(const struct profiler_settings *settings, struct profiler **
 	int err;
 
 	profiler->settings = *settings;
-	profiler->window_settings = (struct window_settings){ SECOND / settings->frequency,
-							      settings->budget.window,
-							      kernel_is_hidden,
-							      settings->labels,
-							      &profiler->counters,
-							      &profiler->files,
-							      &profiler->kernel_code };
+	profiler->epoll = profiler->notify_fd = -1;
+	labelling_make(settings->rules, settings->labels,
+		       (struct facts){ { [FACT_SERVICE] = OTHER_SERVICE } },
+		       &(struct command_matches){}, &profiler->other_labels);
+	profiler->window_settings = (struct window_settings){
+		SECOND / settings->frequency,	settings->budget.window, kernel_is_hidden,
+		&profiler->other_labels.labels, &profiler->counters,	 &profiler->files,
+		&profiler->kernel_code
+	};
 	profiler->max_kernel_depth = host_max_kernel_depth();
 	profiler->jits = (struct jits){ HASHMAP_INIT(struct jit_key), &profiler->files };
 	profiler->kernel_code.needs_reload = true;
@@ -370,22 +393,22 @@ int profiler_create(const struct profiler_settings *settings, struct profiler **
 	namer_tend(&profiler->namer);
 	profiler->stop_time = NEVER;
 	err = loop_open(profiler);
-	if (err)
-		return fail(EXIT_FAILED,
-			    "cannot start helpers: %s; check the limits on files and processes",
-			    error_text(err));
+	if (err) {
+		*why = xasprintf(
+			"cannot start helpers: %s; check the limits on files and processes",
+			error_text(err));
+		return EXIT_FAILED;
+	}
 	selection_configure(settings->selection, &config);
-	err = sampler_open(profiler, config);
+	err = sampler_open(profiler, config, why);
 	if (err)
 		return err;
-	if (kernel_is_hidden)
-		log_line(
-			"/proc/kallsyms hides addresses, so kernel time is the one frame [kernel]; set kernel.kptr_restrict to 1 and allow CAP_SYSLOG");
 
 	census_choose_ids(settings->selection, sampler_maps(profiler->sampler)->chosen);
 	profiler->walker = (struct walker){ &profiler->processes, &profiler->jits,
 					    window_create(&profiler->window_settings), 0 };
 	profiler->name_at = clock_now() + NAMING_INTERVAL;
+	profiler->start_time = profiler->walker.window->started;
 	sampler_start(profiler->sampler);
 	if (config.by_name)
 		census_choose_names(&profiler->processes);
@@ -410,6 +433,7 @@ void profiler_destroy(struct profiler *profiler)
 	vector_free(&profiler->closed);
 	vector_free(&profiler->timeline.events);
 	processes_deinit(&profiler->processes);
+	labelling_deinit(&profiler->other_labels);
 	jits_deinit(&profiler->jits);
 	kernel_code_deinit(&profiler->kernel_code);
 	sources_sweep(&profiler->files);

@@ -4,7 +4,9 @@
 #include "daemon/budget.h"
 #include "daemon/counters.h"
 #include "daemon/files/name_settings.h"
+#include "daemon/labels/rules.h"
 #include "daemon/processes/selection.h"
+#include "daemon/sampling/sampler.h"
 #include "proto/series.h"
 
 struct profiler_settings {
@@ -15,14 +17,18 @@ struct profiler_settings {
 	struct name_settings names; /* the profiler takes its cache */
 	const struct selection *selection;
 	const struct label_vector *labels;
+	const struct rules *rules;
+	const struct string_vector *series_keys;
+	int timer_keeper; /* or -1 */
 	uint32_t command; /* a child of ours, whose samples count from its exec; or 0 */
 	int wake_fd;	  /* ends a turn when it can be read */
 };
 
 struct profiler;
 
-/* Starts sampling. Returns 0, or logs why it cannot and returns an exit status. */
-int profiler_create(const struct profiler_settings *settings, struct profiler **ret);
+/* Starts sampling. Returns 0, or an exit status with the cause and the fix in *@why, to be freed.
+ */
+int profiler_create(const struct profiler_settings *settings, struct profiler **ret, char **why);
 void profiler_destroy(struct profiler *profiler);
 DEFINE_CLEANUP(struct profiler, profiler_destroy)
 
@@ -35,10 +41,15 @@ bool profiler_window_is_full(const struct profiler *profiler);
 /* Ends the open window and opens the next. Does nothing while too many wait for their names. */
 void profiler_close_window(struct profiler *profiler);
 
-/* Ends the open window for good. Within @patience, all windows are ready to be taken. */
-void profiler_stop(struct profiler *profiler, uint64_t patience);
+/* Ends the open window for good, at @time. Within @patience, all windows are ready to be taken. */
+void profiler_stop(struct profiler *profiler, uint64_t time, uint64_t patience);
+
+/* When its first window began. */
+uint64_t profiler_start_time(const struct profiler *profiler);
 
 /* The oldest closed window, once it is named; or NULL. */
 struct profile *profiler_take(struct profiler *profiler);
 
 const struct counters *profiler_counters(const struct profiler *profiler);
+
+struct sampler_health profiler_health(const struct profiler *profiler);

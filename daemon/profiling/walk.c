@@ -3,7 +3,9 @@
 #include "base/clock.h"
 #include "daemon/files/debug.h"
 #include "daemon/files/tables.h"
+#include "daemon/processes/program_labels.h"
 #include "daemon/processes/publish.h"
+#include "daemon/processes/scans.h"
 #include "daemon/profiling/locations.h"
 #include "daemon/profiling/stack_copy.h"
 
@@ -63,7 +65,21 @@ static bool origin_settle(const struct walker *walker, const struct walk *walk)
 		return true;
 	if (origin->is_known)
 		return walker->horizon > record->header.time + EXEC_PATIENCE;
-	return processes_scan(walker->processes, origin, record);
+	return scans_read_maps(walker->processes, origin, record);
+}
+
+static const struct labelling *labels_of(const struct walker *walker, const struct walk *walk)
+{
+	const struct sample_record *record = &walk->sample->record;
+
+	return program_labels(walker->processes, walk->space->origin, cgroups_of(walker, walk),
+			      record->comm, record->flags & SAMPLE_KERNEL_THREAD);
+}
+
+static bool labels_prepare(const struct walker *walker, const struct walk *walk)
+{
+	return program_labels_prepare(walker->processes, walk->space->origin,
+				      cgroups_of(walker, walk), &walk->sample->record);
 }
 
 static enum ignored judge(const struct walker *walker, const struct walk *walk)
@@ -71,10 +87,10 @@ static enum ignored judge(const struct walker *walker, const struct walk *walk)
 	const struct selection *selection = walker->processes->selection;
 	const struct sample_record *record = &walk->sample->record;
 	const struct cgroup_set *set = cgroups_of(walker, walk);
-	struct subject subject = { record->comm.text, walk->space->origin->executable, "kernel" };
+	struct subject subject = { record->comm.text, walk->space->origin->executable, NULL };
 
-	if (!(record->flags & SAMPLE_KERNEL_THREAD))
-		subject.service = service_name(set, subject.executable, subject.comm);
+	if (selection_needs_service(selection))
+		subject.service = labels_of(walker, walk)->service;
 	if ((set && set->verdict == CGROUP_EXCLUDED) ||
 	    criteria_match_names(&selection->excluded, &subject))
 		return IGNORED_ALWAYS;
@@ -85,6 +101,20 @@ static enum ignored judge(const struct walker *walker, const struct walk *walk)
 	return IGNORED_UNLESS_CHOSEN;
 }
 
+static bool judgement_is_final(const struct walker *walker, const struct walk *walk)
+{
+	const struct selection *selection = walker->processes->selection;
+	const struct origin *origin = walk->space->origin;
+
+	if (walk->sample->record.flags & SAMPLE_KERNEL_THREAD ||
+	    !selection_needs_executable(selection))
+		return true;
+	return selection_needs_service(selection) ?
+		       program_labels_are_final(walker->processes, origin,
+						cgroups_of(walker, walk)) :
+		       origin->executable != NULL;
+}
+
 /* Returns whether the sample is wanted. */
 static bool walk_judge(const struct walker *walker, struct walk *walk)
 {
@@ -92,10 +122,8 @@ static bool walk_judge(const struct walker *walker, struct walk *walk)
 	struct process *process = process_of(walker, walk);
 	enum ignored ignored = judge(walker, walk);
 
-	/* A judgement without the executable's path is no reason to drop later samples. */
 	if (ignored && process && !(record->flags & SAMPLE_IN_EXEC) &&
-	    (walk->space->origin->executable || record->flags & SAMPLE_KERNEL_THREAD ||
-	     !selection_needs_executable(walker->processes->selection)))
+	    judgement_is_final(walker, walk))
 		process_ignore(walker->processes, process, record, ignored);
 	walk->is_judged = true;
 	return !ignored;
@@ -232,24 +260,30 @@ static void walk_deliver(const struct walker *walker, struct walk *walk)
 {
 	window_add(walker->window,
 		   &(struct finished_sample){ walk->sample, walk->mappings.items,
-					      cgroups_of(walker, walk),
+					      &labels_of(walker, walk)->labels,
 					      walk->space->origin->executable,
 					      jits_find(walker->jits, &walk->sample->record) });
 }
 
 bool walk_advance(const struct walker *walker, struct walk *walk)
 {
+	const struct selection *selection = walker->processes->selection;
+	bool has_labels;
+
 	/* A process that is not wanted has its mappings read only if the choice depends on them. */
 	if (!walk->is_judged) {
-		if (selection_needs_executable(walker->processes->selection) &&
-		    !origin_settle(walker, walk))
+		has_labels = !selection_needs_service(selection) || labels_prepare(walker, walk);
+		if ((selection_needs_executable(selection) && !origin_settle(walker, walk)) ||
+		    !has_labels)
 			return false;
 		if (!walk_judge(walker, walk)) {
 			walk_free(walker, walk);
 			return true;
 		}
 	}
-	if (!origin_settle(walker, walk) || !frames_advance(walker, walk))
+	/* Both start at once, since the process may not live long. */
+	has_labels = labels_prepare(walker, walk);
+	if (!origin_settle(walker, walk) || !frames_advance(walker, walk) || !has_labels)
 		return false;
 	walk_deliver(walker, walk);
 	walk_free(walker, walk);

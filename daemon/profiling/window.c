@@ -3,10 +3,9 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/processes/selection.h"
 #include "daemon/profiling/locations.h"
 
-#define MAX_SAMPLE_LABELS (MAX_SERIES_LABELS + 8)
+#define MAX_SAMPLE_LABELS (MAX_SERIES_LABELS + 12)
 
 struct label_list {
 	struct profile_label items[MAX_SAMPLE_LABELS];
@@ -26,7 +25,6 @@ struct window *window_create(const struct window_settings *settings)
 	profile->default_type = 1;
 	profile->period_type = profile->types[1];
 	profile->period = settings->period;
-	profile->time = clock_read(CLOCK_REALTIME);
 	*window =
 		(struct window){ .settings = settings, .profile = profile, .started = clock_now() };
 	return window;
@@ -110,10 +108,11 @@ static void label_add(struct profile *profile, struct label_list *list, const ch
 		list->items[list->count++] = label;
 }
 
-static void labels_begin(struct window *window, struct label_list *list)
+static void labels_begin(struct window *window, struct label_list *list,
+			 const struct label_vector *labels)
 {
 	list->count = 0;
-	vector_foreach(label, window->settings->labels)
+	vector_foreach(label, labels)
 		label_add(window->profile, list, label->key, label->value, 0);
 }
 
@@ -121,22 +120,14 @@ static uint32_t labels_make(struct window *window, const struct finished_sample 
 			    bool with_ids)
 {
 	const struct sample_record *record = &finished->sample->record;
-	bool is_kernel = record->flags & SAMPLE_KERNEL_THREAD;
-	const struct cgroup_set *cgroups = is_kernel ? NULL : finished->cgroups;
 	struct profile *profile = window->profile;
 	struct label_list list;
 
-	labels_begin(window, &list);
+	labels_begin(window, &list, finished->labels);
 	label_add(profile, &list, "pid", NULL, with_ids ? record->pid : 0);
 	label_add(profile, &list, "tid", NULL, with_ids ? record->tid : 0);
 	label_add(profile, &list, "comm", record->comm.text, 0);
 	label_add(profile, &list, "thread_name", record->thread_name.text, 0);
-	label_add(profile, &list, "service_name",
-		  is_kernel ? "kernel" :
-			      service_name(cgroups, finished->executable, record->comm.text),
-		  0);
-	label_add(profile, &list, "unit", cgroups ? cgroups->unit : NULL, 0);
-	label_add(profile, &list, "container_id", cgroups ? cgroups->container_id : NULL, 0);
 	label_add(profile, &list, "compat", record->flags & SAMPLE_COMPAT ? "true" : NULL, 0);
 	return profile_add_labels(profile, list.items, list.count);
 }
@@ -148,10 +139,9 @@ static void marker_add(struct window *window, unsigned int marker, const char *n
 	uint32_t location = location_of_marker(window, marker);
 	struct label_list list;
 
-	labels_begin(window, &list);
+	labels_begin(window, &list, window->settings->other_labels);
 	label_add(window->profile, &list, "comm", name, 0);
 	label_add(window->profile, &list, "thread_name", name, 0);
-	label_add(window->profile, &list, "service_name", "other", 0);
 	profile_add_sample(window->profile,
 			   profile_add_labels(window->profile, list.items, list.count), &location,
 			   1, values);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "daemon/files/mapping.h"
-#include "daemon/processes/cgroups.h"
 #include "daemon/processes/jits.h"
 #include "daemon/processes/kernel_code.h"
 #include "proto/series.h"
@@ -25,8 +24,8 @@ struct unnamed_vector {
 struct window_settings {
 	uint64_t period;
 	size_t memory_limit;
-	bool kernel_is_hidden;		   /* it has no names, so its time is one frame */
-	const struct label_vector *labels; /* for every sample */
+	bool kernel_is_hidden;			 /* it has no names, so its time is one frame */
+	const struct label_vector *other_labels; /* for samples of no known process */
 	struct counters *counters;
 	const struct files *files;
 	struct kernel_code *kernel_code;
@@ -50,7 +49,7 @@ struct window {
 struct finished_sample {
 	const struct sample *sample;
 	struct mapping *const *mappings; /* for each user frame; NULL for a leaf in unknown code */
-	const struct cgroup_set *cgroups;
+	const struct label_vector *labels; /* of its process */
 	const char *executable;
 	struct jit *jit; /* or NULL */
 };

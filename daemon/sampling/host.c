@@ -18,8 +18,6 @@
 #define INITIAL_PID_NAMESPACE 0xeffffffc
 #define INITIAL_USER_NAMESPACE 0xeffffffd
 
-#define BTF_PATH "/sys/kernel/btf/vmlinux"
-
 /* The timer of a cpu-clock event cannot be set shorter than 10 microseconds. */
 #define TIMER_MAX_FREQUENCY 100000
 
@@ -59,10 +57,8 @@ static struct kernel_version running_kernel(void)
 	return kernel_version_parse(name.release, name.version, buffer_string(&signature));
 }
 
-char *host_obstacle(bool allow_unsafe_kernel)
+char *host_privilege_obstacle(void)
 {
-	struct kernel_version kernel = running_kernel();
-
 	if (!has_capability(CAP_SYS_ADMIN) &&
 	    !(has_capability(CAP_BPF) && has_capability(CAP_PERFMON)))
 		return xstrdup(
@@ -70,20 +66,39 @@ char *host_obstacle(bool allow_unsafe_kernel)
 	if (namespace_unless("/proc/self/ns/user", INITIAL_USER_NAMESPACE))
 		return xstrdup(
 			"a user namespace has no privileges to profile; run it as the host's root");
-	if (kernel_is_too_old(kernel))
-		return xasprintf("Linux %u.%u is too old; boot Linux 5.10 or later", kernel.major,
-				 kernel.minor);
-	if (access(BTF_PATH, R_OK))
-		return xstrdup("no BTF at " BTF_PATH
-			       "; mount /sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF");
-	if (kernel_can_deadlock(kernel) && !allow_unsafe_kernel)
-		return xasprintf(
-			"Linux %u.%u.%u can deadlock when BPF reads user memory; upgrade to 6.1.36, 6.3.10 or later, or pass --allow-unsafe-kernel",
-			kernel.major, kernel.minor, kernel.patch);
 	if (!proc_is_ours())
 		return xstrdup(
 			"/proc does not show this PID namespace; mount it anew (unshare --mount-proc)");
 	return NULL;
+}
+
+char *host_kernel_obstacle(bool allow_unsafe_kernel)
+{
+	struct kernel_version kernel = running_kernel();
+
+	if (kernel_is_too_old(kernel))
+		return xasprintf("Linux %u.%u is too old; boot Linux 5.10 or later", kernel.major,
+				 kernel.minor);
+	if (kernel_can_deadlock(kernel) && !allow_unsafe_kernel)
+		return xasprintf(
+			"Linux %u.%u.%u can deadlock when BPF reads user memory; upgrade to 6.1.36, 6.3.10 or later, or pass --allow-unsafe-kernel",
+			kernel.major, kernel.minor, kernel.patch);
+	return NULL;
+}
+
+char *host_btf_obstacle(void)
+{
+	return access(BTF_PATH, R_OK) ?
+		       xstrdup("no BTF at " BTF_PATH
+			       "; mount /sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF") :
+		       NULL;
+}
+
+char *host_obstacle(bool allow_unsafe_kernel)
+{
+	return host_privilege_obstacle()			 ?:
+		       host_kernel_obstacle(allow_unsafe_kernel) ?:
+								   host_btf_obstacle();
 }
 
 const char *host_shortcoming(void)
@@ -97,13 +112,25 @@ const char *host_shortcoming(void)
 	return NULL;
 }
 
+bool host_is_paranoid(void)
+{
+	int64_t level = 0;
+
+	io_read_number("/proc/sys/kernel/perf_event_paranoid", &level);
+	return level > 2;
+}
+
+bool host_can_spare_admin(void)
+{
+	return geteuid() && has_capability(CAP_SYS_ADMIN) && has_capability(CAP_BPF) &&
+	       has_capability(CAP_PERFMON) && has_capability(CAP_CHECKPOINT_RESTORE);
+}
+
 char *host_explain(const char *step, int err)
 {
 	const char *fix = "set LSPROFD_DEBUG=1 for the kernel's reasons";
-	int64_t paranoid = 0;
 
-	io_read_number("/proc/sys/kernel/perf_event_paranoid", &paranoid);
-	if (err == -EACCES && paranoid > 2 && !has_capability(CAP_SYS_ADMIN))
+	if (err == -EACCES && host_is_paranoid() && !has_capability(CAP_SYS_ADMIN))
 		fix = "add CAP_SYS_ADMIN, or lower the sysctl kernel.perf_event_paranoid to 2";
 	else if (err == -EPERM)
 		fix = "raise ulimit -l, and check that lockdown, seccomp and security modules allow bpf and perf_event_open";

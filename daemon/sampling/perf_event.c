@@ -12,17 +12,18 @@
 #include "base/clock.h"
 #include "base/cursor.h"
 #include "base/macros.h"
+#include "daemon/sampling/timer_keeper.h"
 
 /* An mmap record with the longest path. */
 #define MAX_RECORD_SIZE (PATH_MAX + 128)
 
-int perf_event_open(struct perf_event *event, int cpu, const struct perf_settings *settings)
+int perf_timer_create(const struct timer_request *request)
 {
 	struct perf_event_attr attributes = {
 		.type = PERF_TYPE_SOFTWARE,
 		.size = sizeof(attributes),
 		.config = PERF_COUNT_SW_CPU_CLOCK,
-		.sample_period = settings->period,
+		.sample_period = request->period,
 		.sample_type = PERF_SAMPLE_TIME,
 		.disabled = 1,
 		.mmap = 1,
@@ -35,14 +36,26 @@ int perf_event_open(struct perf_event *event, int cpu, const struct perf_setting
 		.use_clockid = 1,
 		.clockid = CLOCK_MONOTONIC,
 		.watermark = 1,
-		.wakeup_watermark = settings->buffer_size / 4,
+		.wakeup_watermark = request->buffer_size / 4,
 	};
+	long fd = syscall(SYS_perf_event_open, &attributes, -1, (int)request->cpu, -1,
+			  PERF_FLAG_FD_CLOEXEC);
+
+	return fd < 0 ? -errno : (int)fd;
+}
+
+int perf_event_open(struct perf_event *event, int cpu, const struct perf_settings *settings)
+{
+	struct timer_request request = { cpu, settings->period, settings->buffer_size };
+	_cleanup_(closep) int fd = settings->keeper < 0 ?
+					   perf_timer_create(&request) :
+					   timer_keeper_ask(settings->keeper, &request);
 	size_t size = getpagesize() + settings->buffer_size;
-	_cleanup_(closep) int fd =
-		(int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 	void *memory;
 
-	if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, settings->program))
+	if (fd < 0)
+		return fd;
+	if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, settings->program))
 		return -errno;
 	memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (memory == MAP_FAILED)

@@ -9,6 +9,13 @@ struct perf_settings {
 	size_t buffer_size;
 	int program;
 	int64_t clock_offset;
+	int keeper; /* opens the timers, unless it is -1 */
+};
+
+struct timer_request {
+	int64_t cpu;
+	uint64_t period;
+	uint64_t buffer_size;
 };
 
 struct perf_event {
@@ -17,6 +24,9 @@ struct perf_event {
 	size_t size;
 	uint64_t last_time;
 };
+
+/* The one step that may need CAP_SYS_ADMIN. Returns a descriptor. */
+int perf_timer_create(const struct timer_request *request);
 
 /* It starts disabled. Returns -ENODEV for a CPU that is offline. */
 int perf_event_open(struct perf_event *event, int cpu, const struct perf_settings *settings);

@@ -7,6 +7,8 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/io.h"
+#include "base/text.h"
 #include "daemon/sampling/host.h"
 #include "daemon/sampling/perf_event.h"
 #include "daemon/sampling/ring.h"
@@ -36,6 +38,7 @@ struct sampler {
 	struct perf_settings perf;
 	int epoll;
 	VECTOR(struct cpu) cpus;
+	struct sampler_health health;
 };
 
 DEFINE_CLEANUP(struct sampler, sampler_destroy)
@@ -119,6 +122,25 @@ static int maps_connect(struct sampler *sampler, size_t ring_size)
 		       watch(sampler, ring);
 }
 
+/* Older kernels leave a ring's pages out of what they report. */
+static uint64_t maps_measure(const struct bpf_object *object, size_t ring_size)
+{
+	_cleanup_(vector_freep) struct buffer text = {};
+	struct bpf_map *map;
+	uint64_t sum = 0;
+
+	bpf_object__for_each_map(map, object)
+	{
+		_cleanup_(freep) char *path = xasprintf("/proc/self/fdinfo/%d", bpf_map__fd(map));
+
+		if (bpf_map__type(map) == BPF_MAP_TYPE_RINGBUF)
+			sum += ring_size;
+		else if (io_read_file(path, 4 * KIB, &text) == 0)
+			sum += text_number_after(buffer_string(&text), "\nmemlock:");
+	}
+	return sum;
+}
+
 static int cpu_open(struct sampler *sampler, struct cpu *cpu)
 {
 	return perf_event_open(&cpu->event, (int)(cpu - sampler->cpus.items), &sampler->perf) ?:
@@ -133,12 +155,14 @@ int sampler_create(const struct sampler_settings *settings, struct sampler **ret
 	sampler->epoll = settings->epoll;
 	sampler->perf = (struct perf_settings){ .period = settings->period,
 						.buffer_size = settings->budget->perf_buffer,
-						.clock_offset = host_clock_offset() };
+						.clock_offset = host_clock_offset(),
+						.keeper = settings->keeper };
 	*step = "load the BPF programs";
 	err = programs_load(sampler, settings) ?: maps_connect(sampler, settings->budget->ring);
 	if (err)
 		return err;
 
+	sampler->health.map_bytes = maps_measure(sampler->skeleton->obj, settings->budget->ring);
 	*step = "open perf events";
 	sampler->perf.program = bpf_program__fd(sampler->skeleton->progs.lsprofd_sample);
 	while (sampler->cpus.count < sampler_possible_cpus()) {
@@ -176,7 +200,7 @@ void sampler_start(struct sampler *sampler)
 {
 	vector_foreach(cpu, &sampler->cpus) {
 		perf_event_enable(&cpu->event);
-		cpu->ticked_at = clock_now();
+		cpu->ticked_at = sampler->health.ticked_at = clock_now();
 	}
 }
 
@@ -193,19 +217,24 @@ uint64_t sampler_drain(struct sampler *sampler, struct timeline *timeline)
 /* The kernel stops a CPU's events for good when it goes offline, and tells nobody. */
 void sampler_tend(struct sampler *sampler, struct timeline *timeline)
 {
+	sampler->health.error = 0;
 	vector_foreach(cpu, &sampler->cpus) {
 		uint64_t now = clock_now(),
 			 ticks = sampler->counters[cpu - sampler->cpus.items].ticks;
+		int err;
 
 		if (ticks != cpu->ticks) {
 			cpu->ticks = ticks;
-			cpu->ticked_at = now;
+			cpu->ticked_at = sampler->health.ticked_at = now;
 		}
 		if (now - cpu->ticked_at < SECOND / 2 + 2 * sampler->perf.period)
 			continue;
 		perf_event_drain(&cpu->event, &sampler->perf, timeline);
 		perf_event_close(&cpu->event);
-		if (cpu_open(sampler, cpu))
+		err = cpu_open(sampler, cpu);
+		if (err && err != -ENODEV)
+			sampler->health.error = err;
+		if (err)
 			continue;
 		perf_event_enable(&cpu->event);
 		cpu->ticked_at = clock_now();
@@ -229,4 +258,15 @@ uint64_t sampler_count(const struct sampler *sampler, struct counters *counters)
 	counters->kernel_frames = sum.frames;
 	counters->kernel_cache_misses = sum.misses;
 	return sum.lost;
+}
+
+struct sampler_health sampler_health(const struct sampler *sampler)
+{
+	struct sampler_health health = sampler->health;
+
+	vector_foreach(cpu, &sampler->cpus) {
+		health.cpus += cpu->event.fd >= 0;
+		health.buffer_bytes += cpu->event.fd >= 0 ? cpu->event.size : 0;
+	}
+	return health;
 }

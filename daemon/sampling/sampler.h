@@ -12,6 +12,15 @@ struct sampler_settings {
 	const struct budget *budget;
 	struct sampler_config config; /* the caller sets kernel_stacks and the by_ flags */
 	int epoll;		      /* gets each descriptor that says when to drain */
+	int keeper;		      /* of timers, or -1 */
+};
+
+struct sampler_health {
+	uint32_t cpus;	    /* with a timer */
+	int error;	    /* of a CPU that is online and has none, or 0 */
+	uint64_t ticked_at; /* when a timer was last seen to fire */
+	uint64_t map_bytes;
+	uint64_t buffer_bytes;
 };
 
 /* The maps that the daemon writes. */
@@ -44,5 +53,7 @@ void sampler_tend(struct sampler *sampler, struct timeline *timeline);
 
 /* Updates the kernel_ counters, and returns the number of samples that were ever lost. */
 uint64_t sampler_count(const struct sampler *sampler, struct counters *counters);
+
+struct sampler_health sampler_health(const struct sampler *sampler);
 
 size_t sampler_possible_cpus(void);

@@ -34,7 +34,7 @@ enum event_type {
 	EVENT_GAP,	   /* records were lost just before or just after this */
 	EVENT_KERNEL_CODE, /* a BPF program or the like came or went; the payload is its name */
 	EVENT_CGROUP,	   /* the payload is a cut struct cgroup_record */
-	EVENT_SCAN,	   /* /proc/PID/maps has been read */
+	EVENT_SCAN,	   /* a process's maps or command line has been read */
 };
 
 struct kernel_code_change {

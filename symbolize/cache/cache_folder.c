@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/vector.h"
+#include "base/io.h"
 
 #define BLOCK_SIZE 4096
 
@@ -17,39 +17,21 @@ struct entry {
 	char *name;
 };
 
-static int folder_make(const char *path, mode_t mode)
-{
-	_cleanup_(freep) char *parent = xstrdup(path);
-	char *slash = strrchr(parent, '/');
-
-	if (mkdir(path, mode) == 0 || errno == EEXIST)
-		return 0;
-	if (errno != ENOENT || !slash || slash == parent)
-		return -errno;
-	*slash = 0;
-	return folder_make(parent, 0755) ?: mkdir(path, mode) && errno != EEXIST ? -errno : 0;
-}
-
 int cache_folder_create(const char *path, uint64_t limit, struct cache_folder **ret)
 {
-	_cleanup_(freep) char *absolute = NULL;
-	struct stat status;
-	int err = folder_make(path, 0700);
+	_cleanup_(closep) int fd = io_open_own_folder(path, 0700);
+	char *absolute;
 
-	if (err)
-		return err;
+	if (fd < 0)
+		return fd;
 	absolute = realpath(path, NULL);
-	if (!absolute || lstat(path, &status))
+	if (!absolute)
 		return -errno;
-	if (!S_ISDIR(status.st_mode))
-		return -ENOTDIR;
-	if (status.st_uid != geteuid() || status.st_mode & 022)
-		return -EPERM;
 	*ret = NEW(struct cache_folder);
-	**ret = (struct cache_folder){ .fd = open(absolute, O_PATH | O_NOFOLLOW | O_CLOEXEC),
+	**ret = (struct cache_folder){ .fd = take_fd(&fd),
+				       .path = absolute,
 				       .limit = limit,
 				       .lock = PTHREAD_MUTEX_INITIALIZER };
-	(*ret)->path = TAKE_PTR(absolute);
 	return 0;
 }
 

@@ -1,5 +1,8 @@
+#include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 
 #include "base/cleanup.h"
 #include "base/io.h"
@@ -8,12 +11,33 @@
 #include "symbolize/helper/opener_child.h"
 #include "symbolize/helper/reader_child.h"
 
+/* Were they ignored, their CPU time would be counted nowhere. */
+static void children_reap(int number)
+{
+	int saved = errno;
+
+	(void)number;
+	while (waitpid(-1, NULL, WNOHANG) > 0) // NOLINT(bugprone-signal-handler,cert-sig30-c)
+		;
+	errno = saved;
+}
+
+/* If a cgroup or the host runs out of memory, a reader is the process to go. */
+static void oom_volunteer(void)
+{
+	_cleanup_(closep) int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+
+	if (fd >= 0)
+		io_write_all(fd, "1000", strlen("1000"));
+}
+
 static _Noreturn void child_run(const struct helper_request *request, int *fds,
 				scmp_filter_ctx filter)
 {
 	close(STDIN_FILENO);
 	if (request->role == HELPER_OPENER)
 		_exit(opener_child_main(fds[0]));
+	oom_volunteer();
 	_exit(reader_child_main(fds[0], fds + 1, filter, request->memory_limit));
 }
 
@@ -29,7 +53,8 @@ int helper_main(void)
 	/* A service manager signals every process, and the last window still has to be named. */
 	signal(SIGTERM, SIG_IGN);
 	signal(SIGINT, SIG_IGN);
-	signal(SIGCHLD, SIG_IGN);
+	signal(SIGHUP, SIG_IGN);
+	signal(SIGCHLD, children_reap);
 	signal(SIGALRM, SIG_DFL);
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);

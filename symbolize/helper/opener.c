@@ -135,3 +135,9 @@ int opener_scan(struct opener *opener, uint32_t tid, struct buffer *text)
 {
 	return ask(opener, &(struct exchange){ { SCAN_MAPS, .open.root.tid = tid }, .text = text });
 }
+
+int opener_read_command(struct opener *opener, uint32_t tid, struct buffer *text)
+{
+	return ask(opener,
+		   &(struct exchange){ { READ_COMMAND, .open.root.tid = tid }, .text = text });
+}

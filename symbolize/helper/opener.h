@@ -14,6 +14,7 @@
 #define OPENER_RELATIVES 4
 #define OPENER_MAX_FOUND 8
 #define OPENER_MAX_PATHS 16384 /* bytes */
+#define OPENER_MAX_COMMAND 32768
 
 struct opener {
 	struct helper *helper;
@@ -91,6 +92,9 @@ int opener_find_jit(struct opener *opener, const struct jit_request *request,
 
 /* Gives the executable's path, a zero byte, and the executable lines of the thread's maps. */
 int opener_scan(struct opener *opener, uint32_t tid, struct buffer *text);
+
+/* Gives the first OPENER_MAX_COMMAND bytes of the thread's arguments, joined by spaces. */
+int opener_read_command(struct opener *opener, uint32_t tid, struct buffer *text);
 
 void opener_close(struct opener *opener);
 

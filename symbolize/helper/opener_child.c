@@ -170,12 +170,27 @@ static int maps_scan(uint32_t tid, struct buffer *text)
 	return lines && readlink(link, line, PATH_MAX) >= 0 ? 0 : -ESRCH;
 }
 
+/* It is empty while a process is in exec, and after it has exited. */
+static int command_read(uint32_t tid, struct buffer *text)
+{
+	_cleanup_(freep) char *path = xasprintf("/proc/%u/cmdline", tid);
+
+	io_read_file(path, OPENER_MAX_COMMAND, text);
+	text->count = MIN(text->count, OPENER_MAX_COMMAND);
+	while (text->count && !*vector_last(text))
+		text->count--;
+	vector_foreach(byte, text)
+		*byte = *byte ?: ' ';
+	return text->count ? 0 : -ESRCH;
+}
+
 static void task_do(const struct opener_message *message, struct opener_reply *reply, int *fds,
 		    struct buffer *text)
 {
 	if (message->task == SCAN_MAPS) {
 		reply->error = maps_scan(message->open.root.tid, text);
-		reply->text_size = text->count;
+	} else if (message->task == READ_COMMAND) {
+		reply->error = command_read(message->open.root.tid, text);
 	} else if (message->task == FIND_FILES) {
 		files_find(&message->find, reply, fds);
 	} else if (message->task == FIND_JIT) {
@@ -184,6 +199,7 @@ static void task_do(const struct opener_message *message, struct opener_reply *r
 		fds[0] = mapped_file_open(&message->open, &reply->ids[0]);
 		reply->error = MIN(fds[0], 0);
 	}
+	reply->text_size = text->count;
 }
 
 int opener_child_main(int socket)

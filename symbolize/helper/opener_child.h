@@ -6,6 +6,7 @@
 enum opener_task {
 	OPEN_MAPPING,
 	SCAN_MAPS,
+	READ_COMMAND,
 	FIND_FILES,
 	FIND_JIT,
 };

@@ -44,7 +44,28 @@ def assert_refused(harness, done, status, *phrases, leaving=()):
         ("--once -a -p 1", 2, "contradicts"),
         ("--once ls", 2, "put -- before a command"),
         ("--once --", 2, "no command"),
-        ("", 2, "give --url URL, or --once"),
+        ("--json", 2, "is for check"),
+        ("status -F 1", 2, "does not apply to status"),
+        ("--protocol otlp", 2, "give pyroscope, ingest, parca or pprof"),
+        ("--url http://127.0.0.1:1?a=b", 2, "only the protocol pprof takes a query"),
+        ("--listen 7480", 2, "such as 127.0.0.1:7480"),
+        ("--listen example.org:80", 2, "give an IP address"),
+        ("--retention-size 1", 2, "at least 4K"),
+        ("--tenant a/b", 2, "up to 150 letters"),
+        ("--username me", 2, "needs a password-file"),
+        ("--key-file key", 2, "needs a cert-file"),
+        (
+            "--url http://127.0.0.1:1 --bearer-token-file none",
+            2,
+            "cannot read the bearer-token-file none",
+        ),
+        ("--url http://127.0.0.1:1 --bearer-token-file /etc/passwd", 2, "on one line"),
+        ("--url http://127.0.0.1:1 --header-file /dev/zero", 2, "must be a regular file"),
+        ("-c none", 2, "cannot read none: No such file"),
+        ("-c /dev/zero", 2, "larger than 256K"),
+        ("-c none --no-config", 2, "contradicts"),
+        ("--state-dir /proc/state", 2, "cannot keep history in /proc/state/history"),
+        ("status --state-dir none", 1, "no daemon answers in none"),
         ("--url localhost:4040", 2, "must start with http://"),
         ("--url http://[", 2, "malformed"),
         ("--once -p 4194304", 1, "no process has the id 4194304"),
@@ -67,7 +88,12 @@ def test_a_mistake(harness, arguments, status, phrase):
 
 
 def test_a_secret_in_an_argument_is_not_repeated(harness):
-    for argument in ("--url=http://me:hunter2@127.0.0.1:1", "--password=hunter2"):
+    for argument in (
+        "--url=http://me:hunter2@127.0.0.1:1",
+        "--password=hunter2",
+        "--proxy=http://me:hunter2@127.0.0.1:1",
+        "--username=me:hunter2",
+    ):
         done = harness.run(*OWN_NAMESPACE, LSPROFD, argument)
         assert done.returncode == 2 and "hunter2" not in done.stderr
 

@@ -10,13 +10,14 @@ from support.backend import STALL, Backend
 from support.builder import BUILD, LSPROFD
 from support.daemon import FREQUENCY, start_daemon, stop
 from support.harness import counters, free_port, wait_for_sampling, wait_until
+from support.profiles import Samples
 
 
 def assert_all_arrived(backend, log):
     series = backend.series()
     pushed = sum(sample.values["cpu"] for profile in series for sample in profile)
     assert pushed == counters(log)["samples"] * (10**9 // FREQUENCY) > 0
-    assert log.endswith(" 0 lost, 0 requests undelivered\n")
+    assert " 0 lost; " in log and log.endswith(" 0 waiting, 0 given up\n")
     return series
 
 
@@ -32,9 +33,9 @@ def test_one_series_for_each_service_in_each_window(harness, build, backend, pro
     daemon = start_daemon(
         harness, backend.url + "/prefix/", *options, "-p", ",".join(map(str, pids)), program=program
     )
-    wait_until(lambda: len(backend.bodies) >= 4)
+    wait_until(lambda: len(backend.bodies) >= 12)
     series = assert_all_arrived(backend, stop(harness, daemon))
-    assert set(backend.requests) == {
+    assert {(r.path, r.headers["Content-Type"], r.status) for r in backend.requests} == {
         ("/prefix/push.v1.PusherService/Push", "application/proto", 200)
     }
 
@@ -49,10 +50,7 @@ def test_one_series_for_each_service_in_each_window(harness, build, backend, pro
         }
         assert profile.types == [profile.period_type] == [("cpu", "nanoseconds")]
         assert not any(sample.labels for sample in profile)
-    assert all(
-        profile.through("c")[0].after("main")[:4] == ["main", "a", "b", "c"]
-        for profile in series[:6]
-    )
+    Samples(sample for profile in series for sample in profile).assert_chain("main", "a", "b", "c")
 
     # Each window begins where the last one ended.
     windows = sorted({(profile.time, profile.duration) for profile in series})
@@ -117,7 +115,7 @@ def test_a_refused_window_does_not_block_the_rest(harness, build, backend):
     wait_until(lambda: backend.bodies)
     log = stop(harness, daemon)
     refused = len(backend.requests) - len(backend.bodies)
-    assert log.count("HTTP 400") == 1 and log.endswith(f" {refused} requests undelivered\n")
+    assert log.count("HTTP 400") == 1 and log.endswith(f" 0 waiting, {refused} given up\n")
 
 
 @pytest.mark.parametrize("recovers", [False, True])
@@ -134,7 +132,7 @@ def test_a_backend_that_never_answers(harness, build, backend, recovers):
     if recovers:
         assert_all_arrived(backend, log)
     else:
-        assert not log.endswith(" 0 requests undelivered\n")
+        assert " 0 waiting" not in log and log.endswith(" 0 given up\n")
 
 
 def test_windows_past_their_age_are_dropped_and_counted(harness, build, backend):
@@ -144,7 +142,7 @@ def test_windows_past_their_age_are_dropped_and_counted(harness, build, backend)
     time.sleep(2)
     backend.answer, recovered = 200, time.time()
     log = stop(harness, daemon)
-    assert log.count("dropping the oldest") == 1 and not log.endswith(" 0 requests undelivered\n")
+    assert log.count("giving up on windows") == 1 and not log.endswith(" 0 given up\n")
     assert min(profile.time for profile in backend.series()) > (recovered - 1.5) * 1e9
 
 

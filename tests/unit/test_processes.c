@@ -142,9 +142,11 @@ TEST(cgroup_paths_give_units_services_and_containers)
 		  ID },
 		{ "/machine.slice/libpod-conmon-" ID ".scope", "libpod-conmon-" ID ".scope",
 		  "program", "" },
+		{ "/system.slice/web.service/libpod-payload-" ID, "web.service", "web", ID },
 		{ "", "", "program", "" },
 	};
-	_cleanup_(cgroups_deinit) struct cgroups cgroups = { HASHMAP_INIT(uint64_t), -1 };
+	_cleanup_(cgroups_deinit) struct cgroups cgroups = { HASHMAP_INIT(uint64_t),
+							     .verdicts = -1 };
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		const struct cgroup_set *set = set_make(&cgroups, cases[i][0]);
@@ -157,7 +159,8 @@ TEST(cgroup_paths_give_units_services_and_containers)
 
 TEST(a_cgroup_pattern_matches_whole_names_and_what_is_below)
 {
-	_cleanup_(cgroups_deinit) struct cgroups cgroups = { HASHMAP_INIT(uint64_t), -1 };
+	_cleanup_(cgroups_deinit) struct cgroups cgroups = { HASHMAP_INIT(uint64_t),
+							     .verdicts = -1 };
 	struct cgroup_pattern pattern = { 0, 1, "/jobs//one/" };
 	const struct cgroup_patterns patterns = { &pattern, 1, 1 };
 

@@ -7,6 +7,8 @@ struct totals {
 	struct interner services;
 	int64_t sum, other;
 	size_t parts, deepest;
+	struct ranges done;
+	uint64_t seed; /* if not 0, about half the parts do not arrive */
 };
 
 static struct profile *profile_make(uint32_t functions)
@@ -42,12 +44,17 @@ static const char *location_name(const struct profile *profile, uint32_t locatio
 	return profile_string(profile, profile_function(profile, function)->name);
 }
 
-static void part_count(const struct label_vector *labels, const struct profile *part, void *context)
+static void part_count(const struct label_vector *labels, const struct profile *part,
+		       struct range range, void *context)
 {
 	const char *service = label_vector_find(labels, "service_name");
 	_cleanup_(freep) char *identity = xasprintf("%s %lu", service, part->time / 1000000);
 	struct totals *totals = context;
 
+	if (totals->seed && random_below(&totals->seed, 2))
+		return;
+	assert_int_equal(ranges_overlap(&totals->done, range), 0);
+	ranges_add(&totals->done, range);
 	assert_int_equal(interner_add_string(&totals->identities, identity), totals->parts++);
 	interner_add_string(&totals->services, service);
 	assert_in_range(profile_sample_count(part), 1, PART_MAX_SAMPLES);
@@ -66,15 +73,43 @@ static void part_count(const struct label_vector *labels, const struct profile *
 	}
 }
 
+static void totals_end(struct totals *totals, size_t services)
+{
+	assert_int_equal(interner_count(&totals->services), services);
+	interner_deinit(&totals->identities);
+	interner_deinit(&totals->services);
+	vector_free(&totals->done);
+}
+
 static struct totals split(const struct profile *profile, size_t services)
 {
 	struct totals totals = {};
 
-	series_split(profile, &(struct series_plan){}, part_count, &totals);
-	assert_int_equal(interner_count(&totals.services), services);
-	interner_deinit(&totals.identities);
-	interner_deinit(&totals.services);
+	series_split(profile, &(struct series_plan){ .part_size = PART_MAX_SIZE }, part_count,
+		     &totals);
+	totals_end(&totals, services);
 	return totals;
+}
+
+TEST(tries_with_any_limits_send_each_sample_once_and_no_time_twice)
+{
+	_cleanup_(profile_destroyp) struct profile *profile = profile_make(100);
+	struct totals totals = { .seed = 1 };
+
+	for (uint32_t i = 0; i < 3000; i++)
+		sample_add(profile, (int)(i % 3), (uint32_t[]){ i % 100, i / 100 }, 2, i + 1);
+	for (int try = 0; ranges_overlap(&totals.done, (struct range){ 0, 3000 }) < 3000; try++) {
+		struct series_plan plan = { .part_size = 1 + random_below(&totals.seed, 30 * KIB) };
+
+		assert_in_range(try, 0, 100);
+		vector_foreach(range, &totals.done)
+			ranges_add(&plan.done, *range);
+		series_split(profile, &plan, part_count, &totals);
+		vector_free(&plan.done);
+	}
+	assert_int_equal(totals.sum, 3000 * 3001 / 2);
+	assert_true(totals.parts > 10);
+	totals_end(&totals, 3);
 }
 
 TEST(a_large_series_is_split_with_nothing_lost)
@@ -112,5 +147,6 @@ TEST(a_deep_stack_keeps_both_ends)
 	assert_int_equal(split(profile, 1).deepest, PART_MAX_DEPTH);
 }
 
-RUN_TESTS(T(a_large_series_is_split_with_nothing_lost), T(the_smallest_services_become_other),
+RUN_TESTS(T(tries_with_any_limits_send_each_sample_once_and_no_time_twice),
+	  T(a_large_series_is_split_with_nothing_lost), T(the_smallest_services_become_other),
 	  T(a_deep_stack_keeps_both_ends))

@@ -1,7 +1,8 @@
 #include "base/clock.h"
 #include "daemon/budget.h"
 #include "daemon/cli/values.h"
-#include "daemon/delivery/http.h"
+#include "daemon/delivery/endpoint.h"
+#include "daemon/delivery/outcome.h"
 #include "daemon/sampling/kernel_version.h"
 #include "tests/support/unit.h"
 
@@ -79,21 +80,39 @@ TEST(urls_are_checked)
 					     "http://user:secret@host",
 					     "http://host/?x=1" };
 
-	assert_null(http_check_url("http://localhost:4040"));
-	assert_null(http_check_url("https://[::1]/prefix/"));
+	assert_null(endpoint_check_url("http://localhost:4040", false));
+	assert_null(endpoint_check_url("https://[::1]/prefix/", false));
 	for (size_t i = 0; i < ARRAY_SIZE(wrong); i++)
-		assert_non_null(http_check_url(wrong[i]));
+		assert_non_null(endpoint_check_url(wrong[i], false));
 }
 
 TEST(statuses_have_their_retry_class)
 {
-	assert_int_equal(http_outcome_of_status(200), HTTP_ACCEPTED);
-	assert_int_equal(http_outcome_of_status(400), HTTP_REFUSED);
-	assert_int_equal(http_outcome_of_status(413), HTTP_REFUSED);
-	assert_int_equal(http_outcome_of_status(401), HTTP_MISDIRECTED);
-	assert_int_equal(http_outcome_of_status(404), HTTP_MISDIRECTED);
-	assert_int_equal(http_outcome_of_status(429), HTTP_TRY_AGAIN);
-	assert_int_equal(http_outcome_of_status(503), HTTP_TRY_AGAIN);
+	static const struct {
+		long status;
+		const char *text;
+		enum outcome outcome;
+	} cases[] = {
+		{ 200, "", OUTCOME_ACCEPTED },
+		{ 302, "", OUTCOME_MISDIRECTED },
+		{ 400, "is outside of ingestion window", OUTCOME_REFUSED },
+		{ 400, "exceeds the samples count limit", OUTCOME_TOO_LARGE },
+		{ 400, "payload size exceeds limit of 10 kB", OUTCOME_TOO_LARGE },
+		{ 401, "too large", OUTCOME_MISDIRECTED },
+		{ 404, "", OUTCOME_MISDIRECTED },
+		{ 408, "", OUTCOME_TRY_AGAIN },
+		{ 413, "", OUTCOME_TOO_LARGE },
+		{ 415, "", OUTCOME_REFUSED },
+		{ 422, "invalid_argument: invalid labels", OUTCOME_REFUSED },
+		{ 422, "unavailable", OUTCOME_TRY_AGAIN },
+		{ 429, "rate limit exceeded, for this size", OUTCOME_THROTTLED },
+		{ 429, "message size 9 is larger than configured max 8", OUTCOME_TOO_LARGE },
+		{ 503, "", OUTCOME_TRY_AGAIN },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		assert_int_equal(outcome_of_answer(cases[i].status, cases[i].text),
+				 cases[i].outcome);
 }
 
 TEST(the_shares_of_a_budget_fit_in_it)
@@ -104,7 +123,7 @@ TEST(the_shares_of_a_budget_fit_in_it)
 
 			assert_int_equal(b.ring & (b.ring - 1), 0);
 			assert_true(b.ring + cpus * b.perf_buffer + b.tables + b.waiting_samples +
-					    b.processes + b.names + b.window + b.push_queue <
+					    b.processes + b.names + b.window + b.unwritten_windows <
 				    limit);
 		}
 	}

@@ -173,8 +173,8 @@ def test_a_hung_mount_holds_up_nothing_else(guest):
 @staged("paranoid")
 def test_debians_paranoid_setting_is_explained(guest):
     log = guest.text("paranoid.log")
-    assert (
-        log == "lsprofd: cannot open perf events: Permission denied; add CAP_SYS_ADMIN, "
+    assert log.startswith("This host cannot be profiled") and log.endswith(
+        "lsprofd: cannot open perf events: Permission denied; add CAP_SYS_ADMIN, "
         "or lower the sysctl kernel.perf_event_paranoid to 2\nstatus 78\n"
     )
 

@@ -1,0 +1,209 @@
+#include "daemon/cli/config.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <libgen.h>
+
+#include "base/alloc.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "daemon/cli/ini.h"
+#include "daemon/cli/rule_keys.h"
+#include "daemon/log.h"
+
+#define MAX_FILE_SIZE (256 * KIB)
+#define MAX_FILES 256
+
+/* A longer one may be a secret that was pasted. */
+#define LONGEST_SHOWN_KEY 24
+
+struct reader {
+	struct options *options;
+	struct settings *settings;
+	const char *folder;
+	const char *place;
+	const char *rule_place; /* NULL outside a rule */
+};
+
+static void rule_end(struct reader *reader)
+{
+	if (reader->rule_place && rule_does_nothing(vector_last(&reader->options->rules)))
+		options_refuse(reader->options, reader->rule_place,
+			       "this rule does nothing; give it a service, a label or a rename");
+	reader->rule_place = NULL;
+}
+
+static void section_take(struct reader *reader, const char *name)
+{
+	struct options *options = reader->options;
+
+	rule_end(reader);
+	if (strcasecmp(name, "lsprofd") == 0)
+		return;
+	if (strncasecmp(name, "rule", strlen("rule")) != 0 ||
+	    isalpha((unsigned char)name[strlen("rule")])) {
+		options_refuse(options, reader->place,
+			       "unknown section [%.40s]; give [rule NAME] or [lsprofd]", name);
+	} else if (options->rules.count == MAX_NAMING_RULES) {
+		options_refuse(options, reader->place, "there may be at most %d rules",
+			       MAX_NAMING_RULES);
+	} else {
+		vector_push(&options->rules, (struct rule){});
+		buffer_printf(&options->sampling_text, "[rule]\n");
+		reader->rule_place = reader->place;
+	}
+}
+
+static void key_refuse(const struct reader *reader, const char *key,
+		       const struct option_entry *entry)
+{
+	struct guess guess = { .typed = key };
+	const char *fix = NULL;
+
+	if (entry && entry->flags & NOT_IN_FILES)
+		fix = "is only for the command line; remove it";
+	else if (entry)
+		fix = "is not for a rule; move it above the first rule, or put [lsprofd] before it";
+	else if (rule_has_key(key))
+		fix = "is for a rule; put [rule NAME] before it";
+	if (fix)
+		return (void)options_refuse(reader->options, reader->place, "%s %s", key, fix);
+
+	if (reader->rule_place)
+		rule_offer_keys(&guess);
+	for (entry = option_table; !reader->rule_place && entry->name; entry++)
+		if (!(entry->flags & NOT_IN_FILES))
+			guess_offer(&guess, entry->name);
+	options_refuse(reader->options, reader->place, "unknown key '%s'; the nearest is %s",
+		       strlen(key) > LONGEST_SHOWN_KEY ? "..." : key, guess.best);
+}
+
+/* Between two digits a space stays, and is refused. */
+static char *spaces_drop(char *text, bool only_at_commas)
+{
+	char *out = text;
+
+	for (const char *in = text; *in; in++) {
+		char next = in[strspn(in, " ")], last = (char)(out > text ? out[-1] : ',');
+
+		if (*in != ' ' ||
+		    (only_at_commas ? last != ',' && next != ',' : isdigit(last) && isdigit(next)))
+			*out++ = *in;
+	}
+	*out = 0;
+	return text;
+}
+
+/* Brings a value to the form that it has on the command line. */
+static const char *value_normalize(const struct reader *reader, const struct option_entry *entry,
+				   char *value)
+{
+	const char *kind = entry->value, *second;
+
+	if (!value || !*value || !kind)
+		return value;
+	if (text_equal(kind, "TIME") || text_equal(kind, "SIZE") || text_ends_with(kind, ",..."))
+		return spaces_drop(value, text_ends_with(kind, ",..."));
+	if (text_equal(kind, "KEY=VALUE") && (second = ini_split_pair(&value)))
+		return options_own(reader->options, xasprintf("%s=%s", value, second));
+	if (text_equal(kind, "FILE") && (second = options_find_credential(reader->options, value)))
+		return second;
+	if ((text_equal(kind, "FILE") || text_equal(kind, "DIR")) && *value != '/')
+		return options_own(reader->options, xasprintf("%s/%s", reader->folder, value));
+	return value;
+}
+
+static void key_take(struct reader *reader, const struct ini_line *line)
+{
+	const struct option_entry *entry = option_by_name(line->key);
+	struct options *options = reader->options;
+	const char *expected;
+
+	if (reader->rule_place && rule_has_key(line->key)) {
+		buffer_printf(&options->sampling_text, "%s=%s\n", line->key, line->value ?: "");
+		expected = rule_take(vector_last(&options->rules), line->key, line->value);
+		if (expected)
+			options_refuse(options, reader->place, "bad %s: %s", line->key, expected);
+	} else if (reader->rule_place || !entry || entry->flags & NOT_IN_FILES) {
+		key_refuse(reader, line->key, entry);
+	} else if (entry->value && !line->value) {
+		options_refuse(options, reader->place, "%s needs a value: %s = %s", entry->name,
+			       entry->name, entry->value);
+	} else {
+		vector_push(reader->settings,
+			    (struct setting){ entry, value_normalize(reader, entry, line->value),
+					      reader->place });
+	}
+}
+
+/* The default files count only for those who may read them. */
+static void unreadable_meet(struct options *options, const char *path, int err, bool is_needed)
+{
+	if (is_needed || (err != -ENOENT && err != -ENOTDIR && err != -EACCES))
+		options_refuse(options, NULL, "cannot read %s: %s; mend that, or give --no-config",
+			       path, err == -EFBIG ? "it is larger than 256K" : error_text(err));
+	else if (err == -EACCES && options->mode & (MODE_DAEMON | MODE_CHECK))
+		log_line("going on without %s: %s; let this user read it", path, error_text(err));
+}
+
+static void file_read(struct options *options, const char *path, bool is_needed,
+		      struct settings *settings)
+{
+	_cleanup_(vector_freep) struct ini_lines lines = {};
+	_cleanup_(freep) char *copy = xstrdup(path);
+	struct reader reader = { options, settings, .folder = dirname(copy) };
+	struct buffer bytes = {};
+	int err = io_read_file(path, MAX_FILE_SIZE, &bytes);
+	unsigned int bad_line = 0;
+	const char *mistake = err ? NULL : ini_parse(&bytes, &lines, &bad_line);
+
+	options_own(options, (char *)bytes.items);
+	if (err)
+		unreadable_meet(options, path, err, is_needed);
+	else
+		vector_push(&options->config_files, options_own(options, xstrdup(path)));
+	vector_foreach(line, &lines) {
+		if (mistake && line->number > bad_line)
+			options_refuse(options,
+				       options_own(options, xasprintf("%s:%u", path, bad_line)),
+				       "%s", TAKE_PTR(mistake));
+		reader.place = options_own(options, xasprintf("%s:%u", path, line->number));
+		if (line->section)
+			section_take(&reader, line->section);
+		else
+			key_take(&reader, line);
+	}
+	if (mistake)
+		options_refuse(options, options_own(options, xasprintf("%s:%u", path, bad_line)),
+			       "%s", mistake);
+	rule_end(&reader);
+}
+
+static int drop_in_filter(const struct dirent *entry)
+{
+	return entry->d_name[0] != '.' && text_ends_with(entry->d_name, ".conf");
+}
+
+void config_read(struct options *options, const char *path, struct settings *settings)
+{
+	const char *first = path ?: getenv("LSPROFD_CONFIG") ?: DEFAULT_CONFIG;
+	_cleanup_(freep) char *copy = xstrdup(first),
+			      *folder = xasprintf("%s/conf.d", dirname(copy));
+	_cleanup_(freep) struct dirent **entries = NULL;
+	int count;
+
+	file_read(options, first, path, settings);
+	count = path ? 0 : scandir(folder, &entries, drop_in_filter, alphasort);
+	if (count > MAX_FILES)
+		options_refuse(options, NULL, "%s has more than %d files; join some", folder,
+			       MAX_FILES);
+	if (count < 0)
+		unreadable_meet(options, folder, -errno, false);
+	for (int i = 0; i < count; i++) {
+		_cleanup_(freep) char *name = xasprintf("%s/%s", folder, entries[i]->d_name);
+
+		if (count <= MAX_FILES)
+			file_read(options, name, false, settings);
+		free(entries[i]);
+	}
+}

@@ -1,0 +1,12 @@
+/* The configuration files. */
+#pragma once
+
+#include "daemon/cli/option_table.h"
+
+#define DEFAULT_CONFIG "/etc/lsprofd/lsprofd.conf"
+
+/*
+ * Appends the settings of @path, or with NULL of the default files, and gives @options their rules
+ * and texts. It goes on past a mistake, which it notes with options_refuse().
+ */
+void config_read(struct options *options, const char *path, struct settings *settings);

@@ -1,0 +1,51 @@
+/* What the daemon's loop and its reloads share. */
+#pragma once
+
+#include "daemon/cli/setup.h"
+#include "daemon/cli/signals.h"
+#include "daemon/service/archiver.h"
+#include "daemon/service/notify.h"
+#include "daemon/service/server.h"
+
+/* A service manager is promised an exit within five seconds of its signal. */
+#define NAMING_PATIENCE (2 * SECOND)
+
+struct daemon {
+	int argument_count;
+	char **arguments;
+	struct options *options;
+	struct options *sampled_by; /* the profiler points into these, which may be older */
+	char *state_dir;
+
+	struct signals signals;
+	struct notifier notifier;
+	int timer_keeper;
+	struct profiler *profiler;
+	struct budget budget;
+	struct counters retired; /* of earlier profilers */
+	uint64_t window_end;
+
+	struct archiver *archiver;
+	struct server *listener;
+	struct monitor monitor; /* has the store and the pusher */
+	struct loop_news news;
+	struct log_gate gate;
+	bool is_troubled;
+};
+
+/* Each returns 0, or an exit status with the cause and the fix in *@why. */
+int daemon_start_profiler(struct daemon *daemon, struct options *options, struct profiler **ret,
+			  char **why);
+int daemon_listen(struct daemon *daemon, const char *address, struct server **ret, char **why);
+
+/* Stops a profiler at @time, stores its windows, and destroys it. */
+void daemon_retire_profiler(struct daemon *daemon, struct profiler *profiler, uint64_t time);
+
+struct pusher_settings daemon_pusher_settings(const struct daemon *daemon);
+struct retention daemon_retention(const struct daemon *daemon);
+
+/* Logs what the daemon does now, after @prefix, and tells the service manager that it is ready. */
+void daemon_announce(struct daemon *daemon, const char *prefix);
+
+/* Reads the configuration again. Unless all of it can be applied, none is. */
+void daemon_reload(struct daemon *daemon);

@@ -1,0 +1,214 @@
+/* lsprofd status */
+#include <curl/curl.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/un.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "daemon/cli/setup.h"
+#include "daemon/json.h"
+#include "daemon/service/address.h"
+#include "daemon/service/server.h"
+#include "daemon/store/folder.h"
+
+#define PATIENCE_SECONDS 5L
+#define MAX_ANSWER (64 * KIB)
+
+DEFINE_CLEANUP(CURL, curl_easy_cleanup)
+
+struct phrase {
+	char text[48];
+};
+
+static size_t answer_take(const char *data, size_t size, size_t count, void *context)
+{
+	struct buffer *answer = context;
+
+	buffer_append(answer, data, size * count);
+	return answer->count > MAX_ANSWER ? 0 : size * count;
+}
+
+/* Returns a negative errno. */
+static int status_fetch(const char *path, json_t **ret)
+{
+	_cleanup_(closep) int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	struct address address = address_in_folder(folder, HISTORY_SOCKET);
+	_cleanup_(vector_freep) struct buffer answer = {};
+	_cleanup_(curl_easy_cleanupp) CURL *curl = NULL;
+	CURLcode code;
+
+	if (folder < 0 || faccessat(folder, HISTORY_SOCKET, W_OK, AT_EACCESS))
+		return -errno;
+	curl = curl_easy_init();
+	curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH,
+			 ((struct sockaddr_un *)&address.storage)->sun_path);
+	curl_easy_setopt(curl, CURLOPT_URL, "http://localhost" STATUS_ROUTE);
+	curl_easy_setopt(curl, CURLOPT_PROXY, "");
+	curl_easy_setopt(curl, CURLOPT_TIMEOUT, PATIENCE_SECONDS);
+	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, answer_take);
+	curl_easy_setopt(curl, CURLOPT_WRITEDATA, &answer);
+	code = curl_easy_perform(curl);
+	if (code)
+		return code == CURLE_COULDNT_CONNECT	? -ENOENT :
+		       code == CURLE_OPERATION_TIMEDOUT ? -ETIMEDOUT :
+							  -EBADMSG;
+	*ret = json_loadb(buffer_string(&answer), answer.count, 0, NULL);
+	return json_is_object(*ret) ? 0 : -EBADMSG;
+}
+
+static double seconds_since(double time)
+{
+	return MAX((double)clock_read(CLOCK_REALTIME) / SECOND - time, 0);
+}
+
+static struct phrase age(double time)
+{
+	uint64_t seconds = (uint64_t)seconds_since(time), minutes = seconds / 60,
+		 hours = minutes / 60;
+	struct phrase phrase;
+
+	if (hours >= 24)
+		snprintf(phrase.text, sizeof(phrase.text), "%lud%luh", hours / 24, hours % 24);
+	else if (hours)
+		snprintf(phrase.text, sizeof(phrase.text), "%luh%lum", hours, minutes % 60);
+	else if (minutes)
+		snprintf(phrase.text, sizeof(phrase.text), "%lum%lus", minutes, seconds % 60);
+	else
+		snprintf(phrase.text, sizeof(phrase.text), "%lus", seconds);
+	return phrase;
+}
+
+static _printf_(2) void row(const char *title, const char *format, ...)
+{
+	_cleanup_(vector_freep) struct buffer inert = {};
+	_cleanup_(freep) char *text = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+	text = xvasprintf(format, arguments);
+	va_end(arguments);
+	text_append_inert(&inert, text, 4 * KIB);
+	printf("  %-9s %s\n", title, buffer_string(&inert));
+}
+
+/* Lists the counts that are not 0, if there are any. */
+static void counts_row(const char *title, json_t *counts)
+{
+	_cleanup_(vector_freep) struct buffer list = {};
+	const char *name;
+	json_t *count;
+
+	json_object_foreach(counts, name, count)
+		if (json_integer_value(count))
+			buffer_printf(&list, "%s%lld %s", list.count ? ", " : "",
+				      json_integer_value(count), name);
+	if (list.count)
+		row("", "%s: %s", title, buffer_string(&list));
+}
+
+static void history_show(const json_t *history)
+{
+	double oldest = json_number_at(history, "oldest");
+
+	row("history", "%.0f windows in %s, %.1f MiB%s%s", json_number_at(history, "windows"),
+	    json_text_at(history, "state_dir"), json_number_at(history, "bytes") / MIB,
+	    oldest ? ", over the last " : "", oldest ? age(oldest).text : "");
+	if (*json_text_at(history, "error"))
+		row("", "%s", json_text_at(history, "error"));
+	if (json_number_at(history, "windows_in_memory") || json_number_at(history, "windows_lost"))
+		row("", "%.0f windows are only in memory, and %.0f were never written",
+		    json_number_at(history, "windows_in_memory"),
+		    json_number_at(history, "windows_lost"));
+}
+
+static void push_show(const json_t *push)
+{
+	double success = json_number_at(push, "last_success"),
+	       failure = json_number_at(push, "last_failure");
+
+	if (!*json_text_at(push, "url"))
+		return row("push", "no url is set");
+	row("push", "to %s, by the protocol %s", json_text_at(push, "url"),
+	    json_text_at(push, "protocol"));
+	row("", "%.0f windows delivered, %.0f waiting; last success %s%s",
+	    json_number_at(push, "delivered"), json_number_at(push, "waiting"),
+	    success ? age(success).text : "never", success ? " ago" : "");
+	counts_row("given up", json_at(push, "lost"));
+	if (failure)
+		row("", "last failure %s ago: %s", age(failure).text,
+		    json_text_at(push, "last_error"));
+}
+
+static void cost_show(const json_t *cost, double uptime)
+{
+	double daemon = json_number_at(cost, "cpu_seconds.daemon"),
+	       helpers = json_number_at(cost, "cpu_seconds.helpers"),
+	       bpf = json_number_at(cost, "cpu_seconds.bpf");
+	double own = json_number_at(cost, "memory_bytes.daemon") / MIB,
+	       kernel = (json_number_at(cost, "memory_bytes.bpf_maps") +
+			 json_number_at(cost, "memory_bytes.perf_buffers")) /
+			MIB;
+
+	row("cpu", "%.2f%% of one CPU: daemon %.1f s, helpers %.1f s, BPF %.1f s",
+	    100 * (daemon + helpers + bpf) / MAX(uptime, 1), daemon, helpers, bpf);
+	row("memory", "%.0f MiB of %.0f, with %.0f in BPF maps and perf buffers; helpers %.0f MiB",
+	    own + kernel, json_number_at(cost, "memory_limit_bytes") / MIB, kernel,
+	    json_number_at(cost, "memory_bytes.helpers") / MIB);
+}
+
+static void status_show(const json_t *status)
+{
+	const json_t *sampling = json_at(status, "sampling");
+	bool is_healthy = json_is_true(json_at(status, "healthy"));
+
+	printf("lsprofd is %s, as process %.0f for %s.\n", is_healthy ? "healthy" : "NOT healthy",
+	       json_number_at(status, "pid"), age(json_number_at(status, "started")).text);
+	if (!is_healthy)
+		row("trouble", "%s", json_text_at(status, "trouble"));
+	if (*json_text_at(status, "reload_error"))
+		row("reload", "refused: %s", json_text_at(status, "reload_error"));
+	row("sampling", "%.0f Hz on %.0f CPUs, in windows of %g s",
+	    json_number_at(sampling, "frequency_hz"), json_number_at(sampling, "cpus"),
+	    json_number_at(sampling, "interval_seconds"));
+	row("", "%.0f samples, %.1f%% whole stacks, %.0f lost", json_number_at(sampling, "samples"),
+	    100 * json_number_at(sampling, "whole_ratio"), json_number_at(sampling, "lost"));
+	counts_row("truncated", json_at(sampling, "truncated"));
+	history_show(json_at(status, "history"));
+	push_show(json_at(status, "push"));
+	cost_show(json_at(status, "cost"), seconds_since(json_number_at(status, "started")));
+}
+
+static char *failure_explain(const char *state_dir, int err)
+{
+	if (err == -ENOENT)
+		return xasprintf("no daemon answers in %s; start it, or give its --state-dir",
+				 state_dir);
+	return xasprintf("cannot ask the daemon in %s: %s; %s", state_dir, error_text(err),
+			 err == -EACCES ? "run this as root, or in the daemon's group" :
+					  "look at its log");
+}
+
+int status_run(const struct options *options)
+{
+	_cleanup_(freep) char *path = xasprintf("%s/" HISTORY_FOLDER, options->state_dir),
+			      *why = NULL;
+	json_auto_t *status = NULL;
+	int err = status_fetch(path, &status);
+
+	if (err) {
+		why = failure_explain(options->state_dir, err);
+		json_decref(status);
+		status = json_pack("{so,sb,so}", "running",
+				   err == -ENOENT ? json_false() : json_null(), "healthy", false,
+				   "trouble", json_inert(why));
+	}
+	if (options->json)
+		json_print(status);
+	else if (!err)
+		status_show(status);
+	if (err)
+		return fail(EXIT_FAILED, "%s", why);
+	return json_is_true(json_at(status, "healthy")) ? 0 : EXIT_FAILED;
+}

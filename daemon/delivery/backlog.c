@@ -1,0 +1,133 @@
+#include "daemon/delivery/backlog.h"
+
+#include "base/clock.h"
+
+void backlog_deinit(struct backlog *backlog)
+{
+	vector_foreach(window, &backlog->windows)
+		vector_free(&window->done);
+	vector_free(&backlog->windows);
+}
+
+struct owed *backlog_find(const struct backlog *backlog, uint64_t sequence)
+{
+	size_t count = vector_upper_bound(&backlog->windows, sequence, sequence);
+
+	return count && backlog->windows.items[count - 1].sequence == sequence ?
+		       &backlog->windows.items[count - 1] :
+		       NULL;
+}
+
+static int owed_compare(const void *a, const void *b)
+{
+	return COMPARE(((const struct owed *)a)->sequence, ((const struct owed *)b)->sequence);
+}
+
+/* Takes up the windows of earlier runs. */
+static void position_adopt(struct backlog *backlog, struct position *position)
+{
+	_cleanup_(vector_freep) struct stored_windows stored = {};
+	uint64_t missing = ranges_overlap(&position->owed, (struct range){ 0, position->next });
+	struct backlog known = *backlog;
+
+	store_list(backlog->store, 0, &stored);
+	vector_foreach(window, &stored) {
+		bool is_listed = window->sequence < position->next &&
+				 ranges_overlap(&position->owed, range_of_one(window->sequence));
+
+		if (!window->is_inherited)
+			continue;
+		missing -= is_listed && missing;
+		known.windows.items = backlog->windows.items;
+		if ((is_listed || window->sequence >= position->next) &&
+		    !backlog_find(&known, window->sequence))
+			vector_push(&backlog->windows,
+				    (struct owed){ window->sequence, .ended = window->ended });
+		backlog->next = MAX(backlog->next, window->sequence + 1);
+	}
+	vector_sort(&backlog->windows, owed_compare);
+	vector_foreach(progress, &position->begun) {
+		struct owed *window = backlog_find(backlog, progress->sequence);
+
+		vector_foreach(range, &progress->done)
+			if (window)
+				ranges_add(&window->done, *range);
+	}
+	backlog->fates[FATE_EVICTED] += missing;
+	backlog->is_new = !position->next;
+	backlog->next = MAX(backlog->next, position->next) ?: 1;
+	backlog->has_changed = true;
+}
+
+static void windows_add(struct backlog *backlog)
+{
+	_cleanup_(vector_freep) struct stored_windows stored = {};
+
+	store_list(backlog->store, backlog->next, &stored);
+	vector_foreach(window, &stored) {
+		/* The position that goes with it is still to be taken. */
+		if (window->is_inherited)
+			continue;
+		if (backlog->windows.count)
+			vector_last(&backlog->windows)->is_fresh = false;
+		vector_push(&backlog->windows,
+			    (struct owed){ window->sequence, window->ended, .is_fresh = true });
+		backlog->next = window->sequence + 1;
+		backlog->has_changed = true;
+	}
+}
+
+void backlog_refresh(struct backlog *backlog, uint64_t max_age)
+{
+	_cleanup_(position_deinit) struct position position = {};
+	int64_t too_old = (int64_t)clock_read(CLOCK_BOOTTIME) - (int64_t)max_age;
+	uint64_t first;
+	size_t kept = 0;
+
+	if (store_take_position(backlog->store, &position))
+		position_adopt(backlog, &position);
+	windows_add(backlog);
+	first = store_first(backlog->store);
+	vector_foreach(window, &backlog->windows) {
+		if (window->is_active || (window->ended >= too_old && window->sequence >= first)) {
+			backlog->windows.items[kept++] = *window;
+			continue;
+		}
+		backlog->fates[window->ended < too_old ? FATE_EXPIRED : FATE_EVICTED] +=
+			!backlog->is_new;
+		backlog->has_changed = true;
+		vector_free(&window->done);
+	}
+	backlog->windows.count = kept;
+	backlog->is_new = false;
+}
+
+void backlog_settle(struct backlog *backlog, struct owed *window, enum fate fate)
+{
+	size_t index = window - backlog->windows.items;
+
+	backlog->fates[fate]++;
+	backlog->has_changed = true;
+	vector_free(&window->done);
+	vector_remove(&backlog->windows, index, 1);
+}
+
+void backlog_save(struct backlog *backlog)
+{
+	struct position position = { .next = backlog->next };
+
+	if (!backlog->has_changed)
+		return;
+	vector_foreach(window, &backlog->windows) {
+		ranges_add(&position.owed, range_of_one(window->sequence));
+		if (window->done.count)
+			vector_push(&position.begun,
+				    (struct progress){ window->sequence, window->done });
+	}
+	store_protect(backlog->store,
+		      position.owed.count ? position.owed.items[0].first : backlog->next);
+	store_save_position(backlog->store, &position);
+	backlog->has_changed = false;
+	vector_free(&position.owed);
+	vector_free(&position.begun);
+}

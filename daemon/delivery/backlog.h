@@ -1,0 +1,56 @@
+/* The windows of a store that the backend is owed. It belongs to the pusher's thread. */
+#pragma once
+
+#include "daemon/store/store.h"
+
+/* How a window leaves the backlog. */
+#define FATES(X)                                                              \
+	X(DELIVERED, "delivered")                                             \
+	X(EXPIRED, "expired")	    /* past --push-max-age */                 \
+	X(REFUSED, "refused")	    /* by the backend, in whole or in part */ \
+	X(EVICTED, "evicted")	    /* from the store, before it was sent */  \
+	X(UNREADABLE, "unreadable") /* its file is damaged */
+
+#define FATE_ENUMERATOR(name, text) FATE_##name,
+
+enum fate {
+	FATES(FATE_ENUMERATOR) FATE_COUNT
+};
+
+struct owed {
+	uint64_t sequence;
+	int64_t ended;
+	struct ranges done;
+	bool is_fresh; /* it is the newest, and has not failed */
+	bool is_active;
+	bool was_refused;
+
+	uint64_t tried_at;
+	uint64_t resume; /* the next try starts after the part that failed */
+	bool has_failed;
+	uint64_t accepted_before; /* by the backend in all, when this one last failed */
+	unsigned int strikes;	  /* failures that seem to be its own fault */
+	uint64_t not_before;
+};
+
+struct backlog {
+	struct store *store;
+	VECTOR(struct owed) windows; /* by sequence */
+	uint64_t next;
+	bool has_changed; /* since it was saved */
+	bool is_new;	  /* no position says that older windows were ever owed */
+	uint64_t fates[FATE_COUNT];
+};
+
+void backlog_deinit(struct backlog *backlog);
+
+/* Takes up the store's new windows, and gives up those that are too old or have gone. */
+void backlog_refresh(struct backlog *backlog, uint64_t max_age);
+
+/* NULL if it is not owed. Valid until the backlog changes. */
+struct owed *backlog_find(const struct backlog *backlog, uint64_t sequence);
+
+void backlog_settle(struct backlog *backlog, struct owed *window, enum fate fate);
+
+/* Does nothing if nothing has changed. */
+void backlog_save(struct backlog *backlog);

@@ -1,0 +1,236 @@
+#include "daemon/delivery/endpoint.h"
+
+#include <ctype.h>
+#include <curl/curl.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "daemon/log.h"
+
+#define MAX_SECRET_FILE (64 * KIB)
+#define MAX_HEADERS 32
+#define MAX_TENANT 150
+
+/* Shorter words are in any text by chance. */
+#define SHORTEST_SECRET 4
+
+DEFINE_CLEANUP(CURLU, curl_url_cleanup)
+
+struct endpoint endpoint_copy(const struct endpoint *endpoint)
+{
+	struct endpoint copy = *endpoint;
+
+	for (size_t i = 0; i < ENDPOINT_PARTS; i++)
+		copy.parts[i] = copy.parts[i] ? xstrdup(copy.parts[i]) : NULL;
+	return copy;
+}
+
+void endpoint_deinit(struct endpoint *endpoint)
+{
+	for (size_t i = 0; i < ENDPOINT_PARTS; i++)
+		free((char *)TAKE_PTR(endpoint->parts[i]));
+}
+
+static bool has_part(CURLU *url, CURLUPart part)
+{
+	char *text = NULL;
+	bool found = curl_url_get(url, part, &text, 0) == CURLUE_OK;
+
+	curl_free(text);
+	return found;
+}
+
+static bool has_scheme(const char *text, const char *scheme)
+{
+	return strncasecmp(text, scheme, strlen(scheme)) == 0;
+}
+
+static const char *address_check(const char *text)
+{
+	_cleanup_(curl_url_cleanupp) CURLU *url = curl_url();
+
+	if (strstr(text, "://")[3] == '/' ||
+	    curl_url_set(url, CURLUPART_URL, text, CURLU_NON_SUPPORT_SCHEME) != CURLUE_OK)
+		return "its host or port is malformed";
+	if (has_part(url, CURLUPART_USER) || has_part(url, CURLUPART_PASSWORD))
+		return "it must not hold credentials, which every user could read";
+	return NULL;
+}
+
+const char *endpoint_check_url(const char *url, bool may_have_query)
+{
+	if (!has_scheme(url, "http://") && !has_scheme(url, "https://"))
+		return "it must start with http:// or https://";
+	if (strpbrk(url, may_have_query ? "#" : "?#"))
+		return address_check(url) ?: "it must have no query or fragment";
+	return address_check(url);
+}
+
+const char *endpoint_check_proxy(const char *url)
+{
+	if (has_scheme(url, "socks5://") || has_scheme(url, "socks5h://"))
+		return address_check(url);
+	return endpoint_check_url(url, false);
+}
+
+const char *endpoint_check_tenant(const char *tenant)
+{
+	size_t length = 0;
+
+	while (tenant[length] &&
+	       (isalnum((unsigned char)tenant[length]) || strchr("!-_.*'()", tenant[length])))
+		length++;
+	return tenant[length] || length > MAX_TENANT || strspn(tenant, ".") == length ?
+		       "give up to 150 letters, digits and !-_.*'()" :
+		       NULL;
+}
+
+int endpoint_shown_length(const char *url)
+{
+	return (int)strcspn(url, "?");
+}
+
+void endpoint_url_make(const struct endpoint *endpoint, const struct buffer *query,
+		       struct buffer *ret)
+{
+	const char *route = endpoint->protocol->route;
+
+	buffer_append_string(ret, endpoint->parts[ENDPOINT_URL]);
+	while (route && *vector_last(ret) == '/')
+		ret->count--;
+	if (route && !text_ends_with(buffer_string(ret), route))
+		buffer_append_string(ret, route);
+	if (query->count)
+		vector_push(ret, '?');
+	buffer_append(ret, query->items, query->count);
+}
+
+void credentials_deinit(struct credentials *credentials)
+{
+	free(TAKE_PTR(credentials->password));
+	vector_foreach(header, &credentials->headers)
+		free((char *)*header);
+	vector_free(&credentials->headers);
+}
+
+static bool is_one_line(const char *text)
+{
+	for (; *text; text++)
+		if (iscntrl((unsigned char)*text) && *text != '\t')
+			return false;
+	return true;
+}
+
+static const char *password_take(struct credentials *credentials, char *text)
+{
+	size_t length = strcspn(text, "\r\n");
+
+	/* Spaces may belong to it. */
+	credentials->password = xasprintf("%.*s", (int)length, text);
+	return length && !*text_trim(text + length) ? NULL :
+						      "it must hold the password, on one line";
+}
+
+static const char *token_take(struct credentials *credentials, char *text)
+{
+	text = text_trim(text);
+	text = has_scheme(text, "Bearer ") ? text_trim(text + strlen("Bearer ")) : text;
+	if (!*text || !is_one_line(text))
+		return "it must hold the token, on one line";
+	vector_push(&credentials->headers, xasprintf("Authorization: Bearer %s", text));
+	return NULL;
+}
+
+static const char *headers_take(struct credentials *credentials, char *text)
+{
+	for (char *line; (line = strsep(&text, "\r\n"));) {
+		char *value = text_trim(line);
+		const char *name;
+
+		if (!*value || *value == '#')
+			continue;
+		name = text_trim(strsep(&value, ":"));
+		if (!value || !*name || !is_one_line(name) || strpbrk(name, " \t") ||
+		    !is_one_line(value) || !*(value = text_trim(value)))
+			return "each line must be NAME: VALUE";
+		if (credentials->headers.count >= MAX_HEADERS)
+			return "there may be at most 32 headers";
+		vector_push(&credentials->headers, xasprintf("%s: %s", name, value));
+	}
+	return NULL;
+}
+
+/* libcurl reads the files of TLS itself, but says little when it cannot. */
+static const struct {
+	const char *option;
+	const char *(*take)(struct credentials *credentials, char *text);
+} files[ENDPOINT_PARTS] = {
+	[ENDPOINT_PASSWORD_FILE] = { "password-file", password_take },
+	[ENDPOINT_TOKEN_FILE] = { "bearer-token-file", token_take },
+	[ENDPOINT_HEADER_FILE] = { "header-file", headers_take },
+	[ENDPOINT_CA_FILE] = { "ca-file", NULL },
+	[ENDPOINT_CERT_FILE] = { "cert-file", NULL },
+	[ENDPOINT_KEY_FILE] = { "key-file", NULL },
+};
+
+static char *file_load(struct credentials *credentials, enum endpoint_part part, const char *path)
+{
+	_cleanup_(closep) int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	_cleanup_(vector_freep) struct buffer bytes = {};
+	const char *mistake = NULL;
+	struct stat status;
+	int err = fd < 0 || fstat(fd, &status) ? -errno : 0;
+
+	if (fd >= 0 && !err && !S_ISREG(status.st_mode))
+		mistake = "it must be a regular file, since it is read again for each window";
+	else if (!err && files[part].take)
+		err = io_read_rest(fd, MAX_SECRET_FILE, &bytes);
+	if (err)
+		return xasprintf("cannot read the %s %s: %s; check its path and who may read it",
+				 files[part].option, path, error_text(err));
+	if (!mistake && files[part].take) {
+		char *text = buffer_string(&bytes);
+
+		mistake = strlen(text) < bytes.count ?
+				  "it must be text in UTF-8" :
+				  files[part].take(credentials,
+						   (char *)text_after(text, "\ufeff") ?: text);
+	}
+	return mistake ? xasprintf("bad %s %s: %s", files[part].option, path, mistake) : NULL;
+}
+
+char *credentials_load(struct credentials *credentials, const struct endpoint *endpoint)
+{
+	char *mistake = NULL;
+
+	credentials_deinit(credentials);
+	for (enum endpoint_part part = 0; !mistake && part < ENDPOINT_PARTS; part++)
+		if (files[part].option && endpoint->parts[part])
+			mistake = file_load(credentials, part, endpoint->parts[part]);
+	return mistake;
+}
+
+static void secret_hide(const char *secret, char *text)
+{
+	size_t length = strlen(secret);
+
+	while (length >= SHORTEST_SECRET && (text = strstr(text, secret)))
+		text = (char *)memset(text, '*', length) + length;
+}
+
+void credentials_hide(const struct credentials *credentials, char *text)
+{
+	if (credentials->password)
+		secret_hide(credentials->password, text);
+	vector_foreach(header, &credentials->headers)
+		secret_hide(strrchr(*header, ' ') + 1, text);
+	/* A password goes out in base64. */
+	for (char *at = text; credentials->password && (at = strcasestr(at, "Basic "));) {
+		at += strlen("Basic ");
+		memset(at, '*', strcspn(at, " \"'\r\n"));
+	}
+}

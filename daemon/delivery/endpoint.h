@@ -1,0 +1,53 @@
+/* Where a backend is, and what lets a request in. */
+#pragma once
+
+#include "proto/protocols.h"
+
+enum endpoint_part {
+	ENDPOINT_URL,
+	ENDPOINT_PROXY,
+	ENDPOINT_TENANT,
+	ENDPOINT_USERNAME,
+	ENDPOINT_PASSWORD_FILE,
+	ENDPOINT_TOKEN_FILE,
+	ENDPOINT_HEADER_FILE,
+	ENDPOINT_CA_FILE,
+	ENDPOINT_CERT_FILE,
+	ENDPOINT_KEY_FILE,
+	ENDPOINT_PARTS,
+};
+
+struct endpoint {
+	const char *parts[ENDPOINT_PARTS]; /* each may be NULL */
+	const struct protocol *protocol;
+	bool is_insecure;
+};
+
+/* What an endpoint's files hold just now. A zeroed one is empty. */
+struct credentials {
+	char *password;
+	struct string_vector headers; /* owned, as "NAME: VALUE" */
+};
+
+/* A copy owns its texts, and endpoint_deinit() is only for copies. */
+struct endpoint endpoint_copy(const struct endpoint *endpoint);
+void endpoint_deinit(struct endpoint *endpoint);
+
+/* Each returns NULL, or what is wrong. None repeats the text, which may hold a secret. */
+const char *endpoint_check_url(const char *url, bool may_have_query);
+const char *endpoint_check_proxy(const char *url);
+const char *endpoint_check_tenant(const char *tenant);
+
+/* How long the URL is without its query, which stays out of logs. */
+int endpoint_shown_length(const char *url);
+
+/* Appends the URL of a request. */
+void endpoint_url_make(const struct endpoint *endpoint, const struct buffer *query,
+		       struct buffer *ret);
+
+/* Reads the files anew, which blocks. Returns NULL, or the cause and the fix, to be freed. */
+char *credentials_load(struct credentials *credentials, const struct endpoint *endpoint);
+void credentials_deinit(struct credentials *credentials);
+
+/* Overwrites each secret that a server has repeated in @text. */
+void credentials_hide(const struct credentials *credentials, char *text);

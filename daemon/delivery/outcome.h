@@ -1,0 +1,19 @@
+/* What an answer means for the request that got it. */
+#pragma once
+
+#define OUTCOMES(X)                                                                       \
+	X(ACCEPTED, "accepted")                                                           \
+	X(TRY_AGAIN, "failed")	      /* the network or the server has a passing fault */ \
+	X(THROTTLED, "throttled")     /* the server wants less */                         \
+	X(MISDIRECTED, "misdirected") /* the set-up is wrong: credentials, or the path */ \
+	X(TOO_LARGE, "too_large")     /* smaller requests may be accepted */              \
+	X(REFUSED, "refused")	      /* these samples will never be accepted */
+
+#define OUTCOME_ENUMERATOR(name, text) OUTCOME_##name,
+
+enum outcome {
+	OUTCOMES(OUTCOME_ENUMERATOR) OUTCOME_COUNT
+};
+
+/* @text is the body of the answer. */
+enum outcome outcome_of_answer(long status, const char *text);

@@ -1,0 +1,142 @@
+#include "daemon/delivery/pacing.h"
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "proto/series.h"
+
+#define FIRST_PAUSE (500 * MILLISECOND)
+#define LONGEST_PAUSE (30 * SECOND)
+
+/* The rest of the places are for fresh windows. */
+#define MAX_WINDOWS 4
+#define MAX_OLD_WINDOWS 2
+#define CATCH_UP_PACE (250 * MILLISECOND)
+
+/* Within Pyroscope's default rate and burst. A weight is well above the size that it counts. */
+#define WEIGHT_PER_SECOND (4 * MIB)
+#define MAX_WEIGHT_OUT MIB
+#define SMALLEST_WEIGHT (8 * KIB)
+
+/* A quick backend needs few connections. A slow one gets another request this often. */
+#define FEW_REQUESTS 2
+#define RAMP_PAUSE (10 * MILLISECOND)
+
+/* After this, full parts are tried again, since the backend's limit may have been raised. */
+#define SHRUNK_LIFE (10 * MINUTE)
+
+/* The oldest is the nearest to expiring. While nothing gets through, each has its turn. */
+static bool goes_before(const struct pacing *pacing, const struct owed *later,
+			const struct owed *earlier)
+{
+	return pacing->is_stopping || later->is_fresh ||
+	       (pacing->failures && later->tried_at < earlier->tried_at);
+}
+
+struct owed *pacing_choose(struct pacing *pacing, const struct backlog *backlog,
+			   const struct traffic *traffic, uint64_t now, uint64_t *again_at)
+{
+	uint64_t paused_until = MAX(pacing->paused_until, pacing->told_to_wait_until);
+	struct owed *best = NULL;
+
+	*again_at = NEVER;
+	if (traffic->windows >= (pacing->failures ? 1 : MAX_WINDOWS))
+		return NULL;
+	vector_foreach(window, &backlog->windows) {
+		bool is_paced = !window->is_fresh && !pacing->is_stopping;
+		uint64_t due = MAX(paused_until, window->not_before);
+
+		if (window->is_active || (is_paced && traffic->old_windows >= MAX_OLD_WINDOWS))
+			continue;
+		due = MAX(due, is_paced ? pacing->catch_up_at : 0);
+		if (due > now)
+			*again_at = MIN(*again_at, due);
+		else if (!best || goes_before(pacing, window, best))
+			best = window;
+	}
+	if (best) {
+		best->tried_at = now;
+		pacing->catch_up_at = best->is_fresh ? pacing->catch_up_at : now + CATCH_UP_PACE;
+	}
+	return best;
+}
+
+uint64_t pacing_start_time(const struct pacing *pacing, const struct traffic *traffic,
+			   size_t weight)
+{
+	uint64_t time = MAX(pacing->paid_until, pacing->told_to_wait_until);
+
+	if (traffic->requests && (pacing->failures || traffic->requests >= HTTP_MAX_REQUESTS ||
+				  traffic->weight + weight > MAX_WEIGHT_OUT))
+		return NEVER;
+	return traffic->requests < FEW_REQUESTS ? time : MAX(time, pacing->last_start + RAMP_PAUSE);
+}
+
+void pacing_note_start(struct pacing *pacing, size_t weight, uint64_t now)
+{
+	uint64_t credit = MIN(now, MAX_WEIGHT_OUT * SECOND / WEIGHT_PER_SECOND);
+
+	pacing->last_start = now;
+	pacing->paid_until = MAX(pacing->paid_until, now - credit) +
+			     MAX(weight, SMALLEST_WEIGHT) * SECOND / WEIGHT_PER_SECOND;
+}
+
+void pacing_note_success(struct pacing *pacing, struct owed *window)
+{
+	pacing->accepted++;
+	pacing->failures = 0;
+	pacing->paused_until = 0;
+	window->not_before = 0;
+}
+
+/* Hosts that lost their backend together must not all come back at the same moment. */
+static uint64_t pause_after(const struct pacing *pacing, unsigned int failures)
+{
+	uint64_t pause = MIN(FIRST_PAUSE << MIN(failures - 1, 8), LONGEST_PAUSE);
+
+	return pacing->is_stopping ? FIRST_PAUSE / 2 : pause / 2 + hash_jitter(pause / 2);
+}
+
+/* A window that fails again after others got through waits alone, and holds up nothing. */
+void pacing_note_failure(struct pacing *pacing, struct owed *window,
+			 const struct http_result *result, uint64_t now)
+{
+	bool is_own_fault = result->outcome == OUTCOME_TRY_AGAIN && !pacing->is_stopping &&
+			    (window->strikes ||
+			     (window->has_failed && window->accepted_before < pacing->accepted));
+
+	window->is_fresh = false;
+	window->has_failed = true;
+	window->accepted_before = pacing->accepted;
+	if (result->retry_after)
+		pacing->told_to_wait_until =
+			now + result->retry_after + hash_jitter(result->retry_after / 4);
+	if (is_own_fault) {
+		window->not_before = now + pause_after(pacing, ++window->strikes);
+	} else if (window->tried_at >= pacing->failed_at) {
+		/* Windows that were out together count as one failure. */
+		pacing->failed_at = now;
+		pacing->paused_until = now + pause_after(pacing, ++pacing->failures);
+	}
+}
+
+size_t pacing_part_size(const struct pacing *pacing, uint64_t now)
+{
+	return pacing->part_size && now - pacing->shrunk_at < SHRUNK_LIFE ? pacing->part_size :
+									    PART_MAX_SIZE;
+}
+
+void pacing_shrink(struct pacing *pacing, size_t weight, uint64_t now)
+{
+	pacing->part_size = MIN(pacing_part_size(pacing, now), weight / 4 * 3 + 1);
+	pacing->shrunk_at = now;
+}
+
+void pacing_forgive(struct pacing *pacing, struct backlog *backlog)
+{
+	pacing->failures = 0;
+	pacing->paused_until = 0;
+	vector_foreach(window, &backlog->windows) {
+		window->strikes = 0;
+		window->not_before = 0;
+	}
+}

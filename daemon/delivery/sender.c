@@ -1,0 +1,300 @@
+#include "daemon/delivery/sender.h"
+
+#include <errno.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "proto/series.h"
+
+/* A part may be above the backend's burst, which gives 429 for ever. One below this is not. */
+#define SMALLEST_THROTTLED (32 * KIB)
+
+/* A backend that finds this too large would refuse each stack, one by one. */
+#define TINY_PART (4 * KIB)
+
+/* An outage that was not logged, for its like was, is logged if it lasts this long. */
+#define LASTING_FAILURE MINUTE
+
+struct request {
+	struct shipment *shipment;
+	struct message message;
+	struct range range;
+	size_t weight;
+	size_t size;
+};
+
+/* One try at a window. */
+struct shipment {
+	uint64_t sequence;
+	bool is_old;
+	const struct protocol *protocol;
+	VECTOR(struct request) requests;
+	size_t first;
+	size_t started;
+	size_t out;
+	size_t settled;
+	bool is_halted; /* no more of its requests start */
+	bool has_failed;
+	bool is_hopeless;
+};
+
+static void shipment_destroy(struct shipment *shipment)
+{
+	vector_foreach(request, &shipment->requests)
+		message_deinit(&request->message);
+	vector_free(&shipment->requests);
+	free(shipment);
+}
+
+void sender_deinit(struct sender *sender)
+{
+	http_destroy(sender->http);
+	vector_foreach(shipment, &sender->shipments)
+		shipment_destroy(*shipment);
+	vector_free(&sender->shipments);
+	credentials_deinit(&sender->credentials);
+	backlog_deinit(&sender->backlog);
+	endpoint_deinit(&sender->endpoint);
+}
+
+const char *outcome_advice(enum outcome outcome)
+{
+	if (outcome == OUTCOME_MISDIRECTED)
+		return "check the URL, the protocol, the certificates and the credentials";
+	return outcome == OUTCOME_TRY_AGAIN ? "check the URL and the server" :
+					      "check the server's limits";
+}
+
+static void failure_log(struct sender *sender, const struct http_result *result, uint64_t now)
+{
+	const char *url = sender->endpoint.parts[ENDPOINT_URL];
+	bool is_kept = result->outcome != OUTCOME_REFUSED && result->outcome != OUTCOME_TOO_LARGE;
+	char topic[48];
+
+	/* The status tells reasons apart; the text after it may differ every time. */
+	snprintf(topic, sizeof(topic), "%d %ld", result->outcome, result->code);
+	if (is_kept && !sender->failing_since)
+		sender->failing_since = now;
+	if (sender->is_quiet || !url ||
+	    !(log_gate_opens(&sender->gate, topic) ||
+	      (is_kept && !sender->has_complained &&
+	       now - sender->failing_since > LASTING_FAILURE)))
+		return;
+	sender->has_complained |= is_kept;
+	if (result->outcome == OUTCOME_TOO_LARGE)
+		log_info("sending smaller requests to %.*s: %s", endpoint_shown_length(url), url,
+			 result->reason);
+	else
+		log_line("cannot push to %.*s: %s; %s. %s", endpoint_shown_length(url), url,
+			 result->reason, outcome_advice(result->outcome),
+			 is_kept ? "Windows are kept and sent again" :
+				   "What it refuses stays in history");
+}
+
+static void result_note(struct sender *sender, const struct http_result *result, uint64_t now)
+{
+	struct push_report *report = &sender->report;
+
+	report->requests[result->outcome]++;
+	if (result->outcome != OUTCOME_ACCEPTED) {
+		report->last_failure = clock_read(CLOCK_REALTIME);
+		report->outcome = result->outcome;
+		memcpy(report->reason, result->reason, sizeof(report->reason));
+		failure_log(sender, result, now);
+		return;
+	}
+	report->last_success = clock_read(CLOCK_REALTIME);
+	if (sender->has_complained)
+		log_info("pushing works again, with %zu windows waiting",
+			 sender->backlog.windows.count - 1);
+	sender->has_complained = false;
+	sender->failing_since = 0;
+}
+
+static void part_encode(const struct label_vector *labels, const struct profile *part,
+			struct range range, void *context)
+{
+	struct shipment *shipment = context;
+	struct request request = { shipment, .range = range, .weight = profile_memory(part) };
+
+	shipment->protocol->encode(labels, part, &request.message);
+	request.size = request.message.body.count;
+	vector_push(&shipment->requests, request);
+}
+
+/* For a window that could not even be sent. */
+static void window_postpone(struct sender *sender, struct owed *window, enum outcome outcome,
+			    const char *reason, uint64_t now)
+{
+	struct http_result result = { .outcome = outcome };
+
+	snprintf(result.reason, sizeof(result.reason), "%s", reason);
+	result_note(sender, &result, now);
+	pacing_note_failure(&sender->pacing, window, &result, now);
+}
+
+static void shipment_begin(struct sender *sender, struct owed *window, uint64_t now)
+{
+	_cleanup_(freep) char *mistake = credentials_load(&sender->credentials, &sender->endpoint);
+	_cleanup_(profile_destroyp) struct profile *profile = NULL;
+	const struct protocol *protocol = sender->endpoint.protocol;
+	struct series_plan plan = { pacing_part_size(&sender->pacing, now), window->done,
+				    protocol->merges, protocol->goes_on_samples };
+	struct shipment *shipment;
+	int err;
+
+	if (mistake)
+		return window_postpone(sender, window, OUTCOME_MISDIRECTED, mistake, now);
+	err = store_read(sender->backlog.store, window->sequence, sender->read_limit, &profile);
+	if (err == -ENOENT || err == -EBADMSG || err == -EFBIG || err == -ENOTSUP)
+		return backlog_settle(&sender->backlog, window,
+				      err == -ENOENT ? FATE_EVICTED : FATE_UNREADABLE);
+	if (err) {
+		mistake = xasprintf("a window cannot be read from history (%s)", error_text(err));
+		return window_postpone(sender, window, OUTCOME_TRY_AGAIN, mistake, now);
+	}
+	shipment = NEW(struct shipment);
+	*shipment = (struct shipment){ window->sequence, !window->is_fresh, .protocol = protocol };
+	series_split(profile, &plan, part_encode, shipment);
+	shipment->first = window->resume ? vector_upper_bound(&shipment->requests, range.first,
+							      window->resume - 1) :
+					   0;
+	window->is_active = true;
+	sender->traffic.windows++;
+	sender->traffic.old_windows += shipment->is_old;
+	vector_push(&sender->shipments, shipment);
+}
+
+static bool shipment_has_more(const struct shipment *shipment)
+{
+	return !shipment->is_halted && shipment->started < shipment->requests.count;
+}
+
+static void shipments_sweep(struct sender *sender)
+{
+	for (size_t i = sender->shipments.count; i--;) {
+		struct shipment *shipment = sender->shipments.items[i];
+		struct owed *window = backlog_find(&sender->backlog, shipment->sequence);
+
+		if (shipment->out || shipment_has_more(shipment))
+			continue;
+		window->is_active = false;
+		if (shipment->settled == shipment->requests.count || shipment->is_hopeless)
+			backlog_settle(&sender->backlog, window,
+				       window->was_refused ? FATE_REFUSED : FATE_DELIVERED);
+		sender->traffic.windows--;
+		sender->traffic.old_windows -= shipment->is_old;
+		shipment_destroy(shipment);
+		vector_remove(&sender->shipments, i, 1);
+	}
+}
+
+/* Returns the time at which its next request may start. */
+static uint64_t shipment_advance(struct sender *sender, struct shipment *shipment, uint64_t now)
+{
+	while (shipment_has_more(shipment)) {
+		struct request *request =
+			&shipment->requests.items[(shipment->first + shipment->started) %
+						  shipment->requests.count];
+		uint64_t time =
+			pacing_start_time(&sender->pacing, &sender->traffic, request->weight);
+
+		if (time > now)
+			return time;
+		pacing_note_start(&sender->pacing, request->weight, now);
+		http_start(sender->http, &sender->endpoint, &sender->credentials, &request->message,
+			   request);
+		shipment->started++;
+		shipment->out++;
+		sender->traffic.requests++;
+		sender->traffic.weight += request->weight;
+	}
+	return NEVER;
+}
+
+/* Fresh windows go first. */
+static int shipment_compare(const void *a, const void *b)
+{
+	const struct shipment *first = *(struct shipment *const *)a,
+			      *second = *(struct shipment *const *)b;
+
+	return COMPARE(first->is_old, second->is_old) ?: COMPARE(second->sequence, first->sequence);
+}
+
+uint64_t sender_start(struct sender *sender)
+{
+	uint64_t again_at;
+
+	for (struct owed *window;
+	     (window = pacing_choose(&sender->pacing, &sender->backlog, &sender->traffic,
+				     clock_now(), &again_at));) {
+		shipment_begin(sender, window, clock_now());
+		shipments_sweep(sender);
+	}
+	vector_sort(&sender->shipments, shipment_compare);
+	vector_foreach(shipment, &sender->shipments) {
+		uint64_t time = shipment_advance(sender, *shipment, clock_now());
+
+		if (shipment_has_more(*shipment))
+			return MIN(again_at, time);
+	}
+	return again_at;
+}
+
+static void request_finish(struct sender *sender, struct http_result *result, uint64_t now)
+{
+	struct request *request = result->tag;
+	struct shipment *shipment = request->shipment;
+	struct owed *window = backlog_find(&sender->backlog, shipment->sequence);
+
+	shipment->out--;
+	sender->traffic.requests--;
+	sender->traffic.weight -= request->weight;
+	if (result->outcome == OUTCOME_TOO_LARGE && range_length(request->range) == 1) {
+		result->outcome = OUTCOME_REFUSED;
+		shipment->is_hopeless |= request->weight < TINY_PART;
+		shipment->is_halted |= shipment->is_hopeless;
+	}
+	result_note(sender, result, now);
+
+	if (result->outcome == OUTCOME_ACCEPTED || result->outcome == OUTCOME_REFUSED) {
+		pacing_note_success(&sender->pacing, window);
+		window->was_refused |= result->outcome == OUTCOME_REFUSED;
+		sender->report.bytes += result->outcome == OUTCOME_ACCEPTED ? request->size : 0;
+		ranges_add(&window->done, request->range);
+		sender->backlog.has_changed = true;
+		shipment->settled++;
+		return;
+	}
+	shipment->is_halted = true;
+	if (result->outcome == OUTCOME_TOO_LARGE ||
+	    (result->outcome == OUTCOME_THROTTLED && request->weight > SMALLEST_THROTTLED))
+		pacing_shrink(&sender->pacing, request->weight, now);
+	if (result->outcome == OUTCOME_TOO_LARGE || shipment->has_failed)
+		return;
+	shipment->has_failed = true;
+	window->resume = request->range.end;
+	pacing_note_failure(&sender->pacing, window, result, now);
+	if (result->outcome == OUTCOME_MISDIRECTED || result->code < 0)
+		http_reconnect(sender->http);
+}
+
+void sender_finish(struct sender *sender, uint64_t impatience)
+{
+	for (struct http_result result; http_take_result(sender->http, impatience, &result);)
+		request_finish(sender, &result, clock_now());
+	shipments_sweep(sender);
+}
+
+void sender_redirect(struct sender *sender, struct endpoint endpoint)
+{
+	endpoint_deinit(&sender->endpoint);
+	sender->endpoint = endpoint;
+	sender->gate = (struct log_gate){};
+	sender->pacing.part_size = sender->pacing.told_to_wait_until = 0;
+	pacing_forgive(&sender->pacing, &sender->backlog);
+	http_reconnect(sender->http);
+	vector_foreach(shipment, &sender->shipments)
+		(*shipment)->is_halted = true;
+	shipments_sweep(sender);
+}

@@ -1,0 +1,51 @@
+/* Turns owed windows into requests, and answers into progress. It belongs to the pusher's thread.
+ */
+#pragma once
+
+#include "daemon/delivery/pacing.h"
+#include "daemon/log.h"
+
+struct push_report {
+	uint64_t waiting; /* windows */
+	uint64_t fates[FATE_COUNT];
+	uint64_t requests[OUTCOME_COUNT];
+	uint64_t bytes;		       /* that were accepted */
+	uint64_t last_success;	       /* by CLOCK_REALTIME; or 0 */
+	uint64_t last_failure;	       /* likewise */
+	enum outcome outcome;	       /* of that failure */
+	char reason[HTTP_REASON_SIZE]; /* likewise */
+};
+
+struct shipment;
+
+struct sender {
+	struct endpoint endpoint;
+	size_t read_limit;
+	bool is_quiet; /* the caller reports failures */
+
+	struct http *http;
+	struct backlog backlog;
+	struct pacing pacing;
+	struct credentials credentials;
+	VECTOR(struct shipment *) shipments;
+	struct traffic traffic;
+	struct push_report report; /* but for what the backlog counts */
+
+	struct log_gate gate;
+	uint64_t failing_since; /* or 0 */
+	bool has_complained;
+};
+
+void sender_deinit(struct sender *sender);
+
+/* Starts what may start. Returns the time at which more may. */
+uint64_t sender_start(struct sender *sender);
+
+/* Takes the answers that have come, and gives up on requests from before @impatience. */
+void sender_finish(struct sender *sender, uint64_t impatience);
+
+/* Takes @endpoint. Requests that are out go on; the others are made anew. */
+void sender_redirect(struct sender *sender, struct endpoint endpoint);
+
+/* What to do about a failure, as the end of a line. */
+const char *outcome_advice(enum outcome outcome);

@@ -1,0 +1,16 @@
+/*
+ * Reads a program's mappings or its command line from /proc, off the loop. What was read counts
+ * only once the records up to that moment have shown that the process was still that program.
+ */
+#pragma once
+
+#include "daemon/processes/processes.h"
+
+/* Each returns whether it is known, or could not be read for @record. If not, a job is at it. */
+bool scans_read_maps(struct processes *processes, struct origin *origin,
+		     const struct sample_record *record);
+bool scans_read_command(struct processes *processes, struct origin *origin,
+			const struct sample_record *record);
+
+/* Takes the job of an EVENT_SCAN. */
+void scans_apply(struct processes *processes, void *job);

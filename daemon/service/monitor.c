@@ -1,0 +1,54 @@
+#include "daemon/service/monitor.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/lock.h"
+
+/* The loop turns twice a second, and the slowest timer fires once a second. */
+#define LONGEST_SILENCE (10 * SECOND)
+
+/* Far more than the readers of a window's files are given. */
+#define LONGEST_NAMING (3 * MINUTE)
+
+void monitor_publish(struct monitor *monitor, const struct loop_news *news)
+{
+	LOCK_SCOPE(&monitor->lock);
+	monitor->news = *news;
+}
+
+char *sampling_trouble(const struct loop_news *news, uint64_t now)
+{
+	if (now > news->turned_at + LONGEST_SILENCE)
+		return xstrdup("the event loop is stuck");
+	if (news->sampler.error)
+		return xasprintf("a CPU's timer cannot be opened: %s",
+				 error_text(news->sampler.error));
+	if (news->turned_at > news->sampler.ticked_at + LONGEST_SILENCE)
+		return xstrdup("no CPU's timer fires");
+	if (news->losing_since && news->lost_at > news->losing_since + LONGEST_SILENCE &&
+	    now < news->lost_at + LONGEST_SILENCE)
+		return xstrdup("every sample is lost");
+	if (news->turned_at > news->window_at + 2 * news->interval + LONGEST_NAMING)
+		return xstrdup("no window gets finished");
+	return NULL;
+}
+
+void monitor_read(struct monitor *monitor, bool with_cost, struct overview *ret)
+{
+	_cleanup_(freep) char *trouble = NULL;
+
+	*ret = (struct overview){ .store = store_report(monitor->store),
+				  .push = pusher_report(monitor->pusher),
+				  .cost = with_cost ? own_cost_measure() : (struct own_cost){},
+				  .state_dir = monitor->state_dir };
+	LOCK_SCOPE(&monitor->lock);
+	ret->loop = monitor->news;
+	/* A helper that ends while /proc is read is missed once, and a counter must not go back. */
+	ret->cost.helper_cpu = monitor->helper_cpu = MAX(monitor->helper_cpu, ret->cost.helper_cpu);
+
+	trouble = sampling_trouble(&ret->loop, clock_now());
+	if (!trouble && ret->store.error && !*ret->loop.url)
+		trouble = xasprintf("there is no URL, and history cannot be written: %s",
+				    error_text(ret->store.error));
+	snprintf(ret->trouble, sizeof(ret->trouble), "%s", trouble ?: "");
+}

@@ -1,0 +1,57 @@
+/* Where the event loop leaves its news, for the threads that answer questions about the daemon. */
+#pragma once
+
+#include "daemon/delivery/pusher.h"
+#include "daemon/sampling/sampler.h"
+#include "daemon/service/own_cost.h"
+
+#define MONITOR_TEXT_SIZE 512
+
+struct loop_news {
+	uint64_t started; /* by CLOCK_REALTIME */
+	uint64_t turned_at;
+	uint64_t window_at; /* when the last was stored, or sampling began */
+	uint64_t frequency;
+	uint64_t interval;
+	uint64_t memory_limit;
+	struct counters counters;
+	struct sampler_health sampler;
+	uint64_t losing_since; /* with no sample kept; or 0 */
+	uint64_t lost_at;
+	uint64_t reloads;
+	uint64_t failed_reloads;
+	const char *protocol;
+	char url[MONITOR_TEXT_SIZE];
+	char reload_mistake[MONITOR_TEXT_SIZE]; /* of the last reload, or "" */
+};
+
+struct overview {
+	struct loop_news loop;
+	struct store_report store;
+	struct push_report push;
+	struct own_cost cost;
+	const char *state_dir;
+	char trouble[MONITOR_TEXT_SIZE]; /* why it is not healthy, or "" */
+};
+
+struct monitor {
+	struct store *store;
+	struct pusher *pusher;
+	const char *state_dir;
+	pthread_mutex_t lock;
+	struct loop_news news;
+	uint64_t helper_cpu;
+};
+
+void monitor_publish(struct monitor *monitor, const struct loop_news *news);
+
+/* It reads /proc only @with_cost. */
+void monitor_read(struct monitor *monitor, bool with_cost, struct overview *ret);
+
+/* Why sampling is broken, to be freed; or NULL. An idle host and a failing backend are no reason.
+ */
+char *sampling_trouble(const struct loop_news *news, uint64_t now);
+
+/* Each appends one way to show it. */
+void overview_write_metrics(const struct overview *overview, struct buffer *out);
+void overview_write_json(const struct overview *overview, struct buffer *out);

@@ -1,0 +1,23 @@
+/* Tells a service manager how the daemon is, by systemd's protocol. It never blocks. */
+#pragma once
+
+#include "base/macros.h"
+#include "daemon/service/address.h"
+
+#include <stdint.h>
+
+struct notifier {
+	int socket; /* -1 without a manager */
+	struct address address;
+	uint64_t feed_interval; /* or 0 */
+	uint64_t feed_at;
+};
+
+void notifier_init(struct notifier *notifier);
+void notifier_deinit(struct notifier *notifier);
+
+/* Sends lines of NAME=VALUE. */
+_printf_(2) void notifier_send(const struct notifier *notifier, const char *format, ...);
+
+/* Tells the watchdog that all is well, if it is time to. */
+void notifier_feed(struct notifier *notifier, uint64_t now);

@@ -1,0 +1,76 @@
+#include "daemon/service/own_cost.h"
+
+#include <sys/resource.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/text.h"
+
+/* In /proc/PID/stat, after the name: utime, stime, cutime and cstime. */
+#define FIRST_TIME_FIELD 12
+#define TIME_FIELDS 4
+
+#define GENERATIONS 2
+
+static const char *proc_text(struct buffer *text, uint64_t pid, const char *name)
+{
+	_cleanup_(freep) char *path = xasprintf("/proc/%lu/%s", pid, name);
+
+	return io_read_file(path, 64 * KIB, text) ? "" : buffer_string(text);
+}
+
+static void helper_add(struct own_cost *cost, uint64_t pid)
+{
+	_cleanup_(vector_freep) struct buffer text = {};
+	const char *field = strrchr(proc_text(&text, pid, "stat"), ')');
+
+	for (int i = 1; field && i < FIRST_TIME_FIELD + TIME_FIELDS; i++) {
+		field = strchr(field + 1, ' ');
+		if (field && i >= FIRST_TIME_FIELD)
+			cost->helper_cpu +=
+				strtoull(field, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK));
+	}
+	cost->helper_anonymous +=
+		text_number_after(proc_text(&text, pid, "status"), "\nRssAnon:") * KIB;
+}
+
+/* Any thread may have started a child. */
+static void descendants_add(struct own_cost *cost, uint64_t pid, int generations)
+{
+	_cleanup_(freep) char *path = xasprintf("/proc/%lu/task", pid);
+	_cleanup_(closedirp) DIR *threads = generations ? opendir(path) : NULL;
+	_cleanup_(vector_freep) struct buffer text = {};
+
+	for (const struct dirent *entry; threads && (entry = readdir(threads));) {
+		_cleanup_(freep) char *name = xasprintf("task/%s/children", entry->d_name);
+		char *rest = (char *)proc_text(&text, pid, name);
+
+		for (uint64_t child; (child = strtoull(rest, &rest, 10));) {
+			helper_add(cost, child);
+			descendants_add(cost, child, generations - 1);
+		}
+	}
+}
+
+static uint64_t cpu_time(int whose)
+{
+	struct rusage usage = {};
+
+	getrusage(whose, &usage);
+	return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * SECOND +
+	       (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000;
+}
+
+struct own_cost own_cost_measure(void)
+{
+	_cleanup_(vector_freep) struct buffer text = {};
+	const char *status = proc_text(&text, getpid(), "status");
+	struct own_cost cost = { cpu_time(RUSAGE_SELF), cpu_time(RUSAGE_CHILDREN),
+				 text_number_after(status, "\nVmRSS:") * KIB,
+				 text_number_after(status, "\nRssAnon:") * KIB, 0 };
+
+	descendants_add(&cost, getpid(), GENERATIONS);
+	return cost;
+}

@@ -1,0 +1,116 @@
+/* What lsprofd status --json prints. Keys may be added, and none is renamed. */
+#include "base/clock.h"
+#include "daemon/json.h"
+#include "daemon/service/monitor.h"
+
+static void count_set(json_t *object, const char *key, uint64_t count)
+{
+	json_object_set_new(object, key, json_integer((json_int_t)count));
+}
+
+static void seconds_set(json_t *object, const char *key, uint64_t nanoseconds)
+{
+	json_object_set_new(object, key, json_real((double)nanoseconds / SECOND));
+}
+
+static void time_set(json_t *object, const char *key, uint64_t time)
+{
+	json_object_set_new(object, key, time ? json_real((double)time / SECOND) : json_null());
+}
+
+static void text_set(json_t *object, const char *key, const char *text)
+{
+	json_object_set_new(object, key, json_inert(*text ? text : NULL));
+}
+
+static json_t *section_add(json_t *object, const char *key)
+{
+	json_t *section = json_object();
+
+	json_object_set_new(object, key, section);
+	return section;
+}
+
+#define STOP_SET(name, counter, text) count_set(truncated, counter, counters->stops[STOP_##name]);
+#define LOSS_SET(name, text)               \
+	if (FATE_##name != FATE_DELIVERED) \
+		count_set(lost, text, report->fates[FATE_##name]);
+
+static void sampling_fill(json_t *sampling, const struct loop_news *loop)
+{
+	const struct counters *counters = &loop->counters;
+	json_t *truncated;
+
+	count_set(sampling, "frequency_hz", loop->frequency);
+	count_set(sampling, "cpus", loop->sampler.cpus);
+	seconds_set(sampling, "interval_seconds", loop->interval);
+	count_set(sampling, "samples", counters->samples);
+	count_set(sampling, "lost", counters->samples_lost);
+	json_object_set_new(sampling, "whole_ratio",
+			    json_real(counters_whole_share(counters) / 100));
+	truncated = section_add(sampling, "truncated");
+	TRUNCATION_REASONS(STOP_SET)
+}
+
+static void history_fill(json_t *history, const struct store_report *report, const char *state_dir)
+{
+	_cleanup_(freep) char *error =
+		report->error ? store_explain(state_dir, report->error) : NULL;
+
+	text_set(history, "state_dir", state_dir);
+	count_set(history, "windows", report->windows);
+	count_set(history, "bytes", report->bytes);
+	time_set(history, "oldest", report->oldest);
+	count_set(history, "windows_in_memory", report->windows_in_memory);
+	count_set(history, "windows_lost", report->never_written);
+	text_set(history, "error", error ?: "");
+}
+
+static void push_fill(json_t *push, const struct push_report *report, const struct loop_news *loop)
+{
+	json_t *lost;
+
+	text_set(push, "url", loop->url);
+	text_set(push, "protocol", loop->protocol);
+	count_set(push, "waiting", report->waiting);
+	count_set(push, "delivered", report->fates[FATE_DELIVERED]);
+	lost = section_add(push, "lost");
+	FATES(LOSS_SET)
+	count_set(push, "bytes", report->bytes);
+	time_set(push, "last_success", report->last_success);
+	time_set(push, "last_failure", report->last_failure);
+	text_set(push, "last_error", report->reason);
+}
+
+static void cost_fill(json_t *section, const struct own_cost *cost, const struct loop_news *loop)
+{
+	json_t *cpu = section_add(section, "cpu_seconds"),
+	       *memory = section_add(section, "memory_bytes");
+
+	seconds_set(cpu, "daemon", cost->cpu);
+	seconds_set(cpu, "helpers", cost->helper_cpu);
+	seconds_set(cpu, "bpf", loop->counters.kernel_nanoseconds);
+	count_set(memory, "daemon", cost->anonymous);
+	count_set(memory, "helpers", cost->helper_anonymous);
+	count_set(memory, "bpf_maps", loop->sampler.map_bytes);
+	count_set(memory, "perf_buffers", loop->sampler.buffer_bytes);
+	count_set(section, "memory_limit_bytes", loop->memory_limit);
+}
+
+void overview_write_json(const struct overview *overview, struct buffer *out)
+{
+	json_auto_t *root = json_pack("{sb,sb}", "running", true, "healthy", !*overview->trouble);
+	_cleanup_(freep) char *text = NULL;
+
+	text_set(root, "trouble", overview->trouble);
+	text_set(root, "version", VERSION);
+	count_set(root, "pid", getpid());
+	time_set(root, "started", overview->loop.started);
+	text_set(root, "reload_error", overview->loop.reload_mistake);
+	sampling_fill(section_add(root, "sampling"), &overview->loop);
+	history_fill(section_add(root, "history"), &overview->store, overview->state_dir);
+	push_fill(section_add(root, "push"), &overview->push, &overview->loop);
+	cost_fill(section_add(root, "cost"), &overview->cost, &overview->loop);
+	text = json_dumps(root, JSON_COMPACT);
+	buffer_append_string(out, text ?: "");
+}

@@ -1,0 +1,175 @@
+#include "daemon/store/folder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/text.h"
+
+#define FORMAT_NAME "format"
+#define FORMAT_TEXT "lsprofd history 1\n"
+#define LOCK_NAME "lock"
+#define WINDOW_SUFFIX "ms.cpu.pb.gz"
+#define TEMPORARY_SUFFIX ".partial"
+
+#define FOLDER_MODE 0750
+#define FILE_MODE 0640
+#define SAFE_OPEN (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
+
+/* A twentieth of the file system stays free, or this much. */
+#define MAX_RESERVE (256 * MIB)
+
+/* No signal interrupts a write within one page. */
+#define SMALLEST_PAGE 4096
+
+/* A daemon that was killed keeps its lock until its last thread has gone. */
+#define LOCK_PATIENCE SECOND
+
+struct window_name window_file_name(const struct window_file *file)
+{
+	time_t seconds = (time_t)(file->time / SECOND);
+	struct window_name name;
+	struct tm utc;
+	char date[20];
+
+	strftime(date, sizeof(date), "%Y%m%dT%H%M%S", gmtime_r(&seconds, &utc));
+	snprintf(name.text, sizeof(name.text), "%013lu-%s.%03luZ-%lu" WINDOW_SUFFIX, file->sequence,
+		 date, file->time % SECOND / MILLISECOND, file->duration / MILLISECOND);
+	return name;
+}
+
+/* Only a name that would be written just so is a window's. */
+static bool name_parse(const char *name, struct window_file *file)
+{
+	struct tm utc = {};
+	char *rest;
+
+	file->sequence = strtoull(name, &rest, 10);
+	rest = strptime(rest, "-%Y%m%dT%H%M%S.", &utc);
+	if (!rest)
+		return false;
+	file->time = timegm(&utc) * SECOND + strtoull(rest, &rest, 10) * MILLISECOND;
+	file->duration = text_after(rest, "Z-") ? strtoull(rest + 2, NULL, 10) * MILLISECOND : 0;
+	return file->sequence < 1UL << 60 && text_equal(window_file_name(file).text, name);
+}
+
+/* A read-only file system still has locks. */
+static int lock_take(const char *path, int flags)
+{
+	_cleanup_(freep) char *name = xasprintf("%s/" LOCK_NAME, path);
+	_cleanup_(closep) int fd = open(name, flags | O_RDWR | SAFE_OPEN, 0600);
+	uint64_t deadline = clock_now() + LOCK_PATIENCE;
+
+	if (fd < 0 && errno == EROFS && (fd = open(name, O_RDONLY | SAFE_OPEN)) < 0)
+		return -EROFS;
+	if (fd < 0)
+		return -errno;
+	while (flock(fd, LOCK_EX | LOCK_NB)) {
+		if (errno != EWOULDBLOCK || clock_now() > deadline)
+			return errno == EWOULDBLOCK ? -EBUSY : -errno;
+		usleep(10000);
+	}
+	return take_fd(&fd);
+}
+
+static int format_settle(int folder)
+{
+	_cleanup_(vector_freep) struct buffer text = {};
+	int err = folder_read(folder, FORMAT_NAME, KIB, &text);
+
+	if (err != -ENOENT)
+		return err ?: text_equal(buffer_string(&text), FORMAT_TEXT) ? 0 : -EPROTO;
+	buffer_append_string(&text, FORMAT_TEXT);
+	return folder_write(folder, FORMAT_NAME, &text);
+}
+
+int folder_claim(const char *state_dir, int *lock)
+{
+	_cleanup_(freep) char *path = xasprintf("%s/" HISTORY_FOLDER, state_dir);
+	_cleanup_(closep) int folder = io_open_own_folder(path, FOLDER_MODE);
+	/* If it is another user's, that a daemon runs there is the first thing to say. */
+	_cleanup_(closep) int held = lock_take(path, folder < 0 ? 0 : O_CREAT);
+	int err;
+
+	if (folder < 0 || held < 0)
+		return folder >= 0 || held == -EBUSY ? held : folder;
+	err = format_settle(folder);
+	if (err)
+		return err;
+	fchmod(folder, FOLDER_MODE);
+	*lock = take_fd(&held);
+	return take_fd(&folder);
+}
+
+void folder_list(int folder, struct window_files *ret)
+{
+	int fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	_cleanup_(closedirp) DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+
+	for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+		struct window_file file;
+		struct stat status;
+
+		if (!name_parse(entry->d_name, &file) ||
+		    fstatat(fd, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) ||
+		    !S_ISREG(status.st_mode))
+			continue;
+		file.size = status.st_size;
+		vector_push(ret, file);
+	}
+}
+
+int folder_read(int folder, const char *name, size_t limit, struct buffer *out)
+{
+	_cleanup_(closep) int fd = openat(folder, name, O_RDONLY | SAFE_OPEN);
+
+	return fd < 0 ? -errno : io_read_rest(fd, limit, out);
+}
+
+/* All windows share one temporary name, so that a crash leaves at most one behind. */
+int folder_write(int folder, const char *name, const struct buffer *bytes)
+{
+	_cleanup_(freep) char *temporary = xasprintf(
+		".%s" TEMPORARY_SUFFIX, text_ends_with(name, WINDOW_SUFFIX) ? "window" : name);
+	_cleanup_(closep) int fd =
+		openat(folder, temporary, O_WRONLY | O_CREAT | O_TRUNC | SAFE_OPEN, FILE_MODE);
+	int err;
+
+	if (fd < 0)
+		return -errno;
+	fchmod(fd, FILE_MODE);
+	err = io_write_all(fd, bytes->items, bytes->count);
+	if (!err && (fdatasync(fd) || renameat(folder, temporary, folder, name)))
+		err = -errno;
+	if (err)
+		unlinkat(folder, temporary, 0);
+	return err;
+}
+
+int folder_update(int folder, const char *name, const struct buffer *bytes)
+{
+	_cleanup_(closep) int fd = openat(folder, name, O_WRONLY | SAFE_OPEN);
+
+	if (fd < 0 || bytes->count > SMALLEST_PAGE)
+		return folder_write(folder, name, bytes);
+	return io_write_all(fd, bytes->items, bytes->count) ?:
+		       ftruncate(fd, (off_t)bytes->count)   ? -errno :
+							      0;
+}
+
+bool folder_has_room(int folder, uint64_t size)
+{
+	struct statvfs system;
+
+	/* Some file systems have no size. */
+	if (fstatvfs(folder, &system) || !system.f_blocks)
+		return true;
+	return system.f_bavail * system.f_frsize >=
+	       size + MIN(system.f_blocks * system.f_frsize / 20, MAX_RESERVE);
+}

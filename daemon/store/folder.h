@@ -1,0 +1,48 @@
+/* The history folder on disk, as docs/history.md lays it out. Everything here blocks. */
+#pragma once
+
+#include "base/vector.h"
+
+#define HISTORY_FOLDER "history"
+#define HISTORY_POSITION "position"
+#define HISTORY_SOCKET "status"
+
+/* What a window's file name says, and its size. */
+struct window_file {
+	uint64_t sequence;
+	uint64_t time; /* of its start, by CLOCK_REALTIME, in whole milliseconds like the next */
+	uint64_t duration;
+	uint64_t size;
+};
+
+struct window_files {
+	VECTOR_FIELDS(struct window_file);
+};
+
+struct window_name {
+	char text[96];
+};
+
+struct window_name window_file_name(const struct window_file *file);
+
+/*
+ * Makes the folder if need be, and returns a descriptor. *@lock is to be closed last. Returns
+ * -EBUSY if another daemon has it, -EPROTO for another version of the format, and -EPERM if it is
+ * not this user's alone.
+ */
+int folder_claim(const char *state_dir, int *lock);
+
+/* Lists the windows, in no order. */
+void folder_list(int folder, struct window_files *ret);
+
+int folder_read(int folder, const char *name, size_t limit, struct buffer *out);
+
+/* The file appears whole or not at all, even if the power fails. One thread at a time for a name.
+ */
+int folder_write(int folder, const char *name, const struct buffer *bytes);
+
+/* The same for a file that says where it ends. It needs no space, and waits for no disk. */
+int folder_update(int folder, const char *name, const struct buffer *bytes);
+
+/* Whether @size more bytes leave the file system the space that other programs need. */
+bool folder_has_room(int folder, uint64_t size);

@@ -1,0 +1,435 @@
+#include "daemon/store/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/lock.h"
+#include "daemon/log.h"
+#include "daemon/store/folder.h"
+#include "proto/formats.h"
+#include "proto/pprof_read.h"
+
+#define BLOCK_SIZE 4096
+#define MAX_POSITION_SIZE (16 * MIB)
+
+struct entry {
+	struct window_file file;
+	int64_t ended;
+	uint8_t *bytes; /* while it is not on disk */
+	bool is_inherited;
+};
+
+struct store {
+	char *state_dir;
+	uint64_t next;
+	int lock_fd;
+	struct log_gate write_gate;
+	bool has_complained;
+	struct log_gate position_gate;
+	_Atomic uint64_t protected;
+
+	/* Only the appender changes the first three, so it may read them without the lock. */
+	pthread_mutex_t lock;
+	int folder;
+	VECTOR(struct entry) entries;
+	struct store_report report;
+	uint64_t published; /* a window is not listed while it is being written */
+	struct retention retention;
+	struct position position;
+	bool has_position;
+};
+
+struct store *store_create(const char *state_dir, struct retention retention)
+{
+	struct store *store = NEW(struct store);
+
+	store->state_dir = state_dir ? xstrdup(state_dir) : NULL;
+	store->folder = store->lock_fd = -1;
+	store->protected = UINT64_MAX;
+	store->retention = retention;
+	pthread_mutex_init(&store->lock, NULL);
+	return store;
+}
+
+void store_destroy(struct store *store)
+{
+	if (!store)
+		return;
+	vector_foreach(entry, &store->entries)
+		free(entry->bytes);
+	vector_free(&store->entries);
+	position_deinit(&store->position);
+	closep(&store->folder);
+	closep(&store->lock_fd);
+	free(store->state_dir);
+	free(store);
+}
+
+static uint64_t disk_usage(const struct entry *entry)
+{
+	return (entry->file.size + BLOCK_SIZE - 1) / BLOCK_SIZE * BLOCK_SIZE;
+}
+
+/* @sign is 1 or -1. */
+static void entry_count(struct store *store, const struct entry *entry, int sign)
+{
+	struct store_report *report = &store->report;
+
+	if (entry->bytes) {
+		report->windows_in_memory += sign;
+		report->bytes_in_memory += sign * (entry->file.size + sizeof(*entry));
+	} else {
+		report->windows += sign;
+		report->bytes += sign * disk_usage(entry);
+	}
+}
+
+static int entry_compare(const void *a, const void *b)
+{
+	return COMPARE(((const struct entry *)a)->file.sequence,
+		       ((const struct entry *)b)->file.sequence);
+}
+
+/* The files replace what was known of the disk. */
+static void entries_inherit(struct store *store, const struct window_files *files)
+{
+	uint64_t real = clock_read(CLOCK_REALTIME), boot = clock_read(CLOCK_BOOTTIME);
+	size_t kept = 0;
+
+	vector_foreach(entry, &store->entries)
+		if (entry->bytes)
+			store->entries.items[kept++] = *entry;
+	store->entries.count = kept;
+	store->report.windows = store->report.bytes = 0;
+	vector_foreach(file, files) {
+		uint64_t age = real - MIN(real, file->time + file->duration);
+
+		vector_push(&store->entries,
+			    (struct entry){ *file, (int64_t)(boot - age), NULL, true });
+		entry_count(store, vector_last(&store->entries), 1);
+		store->next = MAX(store->next, file->sequence + 1);
+	}
+	vector_sort(&store->entries, entry_compare);
+}
+
+static struct position position_load(const struct store *store, int folder)
+{
+	_cleanup_(vector_freep) struct buffer text = {};
+	int err = folder_read(folder, HISTORY_POSITION, MAX_POSITION_SIZE, &text);
+	struct position position = {};
+
+	if (err != -ENOENT && (err || !position_parse(buffer_string(&text), &position)))
+		log_line("%s/" HISTORY_FOLDER "/" HISTORY_POSITION
+			 " is damaged, so recent windows are sent again",
+			 store->state_dir);
+	return position;
+}
+
+static int claim(struct store *store)
+{
+	_cleanup_(vector_freep) struct window_files files = {};
+	struct position position;
+	int folder;
+
+	closep(&store->lock_fd);
+	folder = folder_claim(store->state_dir, &store->lock_fd);
+	if (folder < 0)
+		return folder;
+	folder_list(folder, &files);
+	position = position_load(store, folder);
+
+	LOCK_SCOPE(&store->lock);
+	closep(&store->folder);
+	store->folder = folder;
+	entries_inherit(store, &files);
+	store->next = MAX(store->next, position.next) ?: 1;
+	position_deinit(&store->position);
+	store->position = position;
+	store->has_position = true;
+	store->report.claims++;
+	return 0;
+}
+
+char *store_explain(const char *state_dir, int err)
+{
+	const char *cause = error_text(err),
+		   *fix = "give --state-dir a folder that this user can write to";
+
+	if (err == -EBUSY) {
+		cause = "another lsprofd is using it";
+		fix = "stop that one, or give this one another --state-dir";
+	} else if (err == -EPROTO) {
+		cause = "its format is not version 1";
+		fix = "upgrade lsprofd, or move the folder away";
+	} else if (err == -EPERM) {
+		cause = "it is another user's, or others may write to it";
+		fix = "run as its owner, or give another --state-dir";
+	} else if (err == -ENOSPC || err == -EDQUOT) {
+		fix = "free some space";
+	}
+	return xasprintf("cannot keep history in %s/" HISTORY_FOLDER ": %s; %s", state_dir, cause,
+			 fix);
+}
+
+static void error_note(struct store *store, int err)
+{
+	if (err && log_gate_opens(&store->write_gate, "")) {
+		_cleanup_(freep) char *text = store_explain(store->state_dir, err);
+
+		log_line("%s. Meanwhile, the newest windows stay in memory", text);
+		store->has_complained = true;
+	} else if (!err && store->has_complained) {
+		log_info("history is being written again");
+		store->has_complained = false;
+	}
+	LOCK_SCOPE(&store->lock);
+	store->report.error = err;
+}
+
+int store_claim(struct store *store)
+{
+	int err = claim(store);
+
+	LOCK_SCOPE(&store->lock);
+	store->report.error = err;
+	return err;
+}
+
+void store_set_retention(struct store *store, struct retention retention)
+{
+	LOCK_SCOPE(&store->lock);
+	store->retention = retention;
+}
+
+/* The file of an entry that is dropped goes after the lock is released. */
+static void entry_drop(struct store *store, const struct entry *entry, struct window_files *doomed)
+{
+	entry_count(store, entry, -1);
+	store->report.never_written += entry->bytes != NULL;
+	if (entry->bytes)
+		free(entry->bytes);
+	else
+		vector_push(doomed, entry->file);
+}
+
+/* Drops what is past the caps, and @extra more bytes of what is not protected. */
+static void entries_trim(struct store *store, uint64_t extra, struct window_files *doomed)
+{
+	int64_t too_old, now = (int64_t)clock_read(CLOCK_BOOTTIME);
+	const struct store_report *report = &store->report;
+	uint64_t wanted;
+	size_t kept = 0;
+
+	LOCK_SCOPE(&store->lock);
+	too_old = now - (int64_t)store->retention.age;
+	wanted = report->bytes - MIN(report->bytes, extra);
+	vector_foreach(entry, &store->entries) {
+		bool is_over = entry->bytes ? report->bytes_in_memory > store->retention.memory :
+					      report->bytes > store->retention.size ||
+						      report->windows > STORE_MAX_WINDOWS ||
+						      (report->bytes > wanted &&
+						       entry->file.sequence < store->protected);
+
+		if (entry != vector_last(&store->entries) && (is_over || entry->ended < too_old))
+			entry_drop(store, entry, doomed);
+		else
+			store->entries.items[kept++] = *entry;
+	}
+	store->entries.count = kept;
+}
+
+static void trim(struct store *store, uint64_t extra)
+{
+	_cleanup_(vector_freep) struct window_files doomed = {};
+
+	entries_trim(store, extra, &doomed);
+	vector_foreach(file, &doomed)
+		unlinkat(store->folder, window_file_name(file).text, 0);
+}
+
+static int entry_write(struct store *store, struct entry *entry)
+{
+	int err =
+		folder_write(store->folder, window_file_name(&entry->file).text,
+			     &(struct buffer){ entry->bytes, entry->file.size, entry->file.size });
+
+	if (err)
+		return err;
+	LOCK_SCOPE(&store->lock);
+	entry_count(store, entry, -1);
+	free(TAKE_PTR(entry->bytes));
+	entry_count(store, entry, 1);
+	return 0;
+}
+
+static bool folder_is_gone(const struct store *store)
+{
+	struct stat status;
+
+	return store->lock_fd < 0 || fstat(store->lock_fd, &status) || !status.st_nlink;
+}
+
+/* On a disk that is all but full, history stops growing: a new window takes the place of old ones.
+ */
+static int memory_flush(struct store *store)
+{
+	int err = folder_is_gone(store) ? claim(store) : 0;
+	uint64_t needed = 0, before = store->report.bytes;
+
+	if (err)
+		return err;
+	vector_foreach(entry, &store->entries)
+		needed += entry->bytes ? disk_usage(entry) : 0;
+	if (!folder_has_room(store->folder, needed)) {
+		needed = disk_usage(vector_last(&store->entries));
+		trim(store, needed);
+		if (before - store->report.bytes < needed &&
+		    !folder_has_room(store->folder, needed))
+			return -ENOSPC;
+		return entry_write(store, vector_last(&store->entries)) ?:
+			       store->report.windows_in_memory		? -ENOSPC :
+									  0;
+	}
+	vector_foreach(entry, &store->entries)
+		if (!err && entry->bytes)
+			err = entry_write(store, entry);
+	return err;
+}
+
+void store_append(struct store *store, const struct profile *profile)
+{
+	struct buffer bytes = pprof_encode(profile);
+	uint64_t real = clock_read(CLOCK_REALTIME);
+	struct entry entry = { { 0, profile->time / MILLISECOND * MILLISECOND,
+				 profile->duration / MILLISECOND * MILLISECOND, bytes.count },
+			       (int64_t)clock_read(CLOCK_BOOTTIME),
+			       bytes.items,
+			       false };
+
+	/* A folder that opens only later may hold windows, and these must come after them. */
+	store->next = store->next ?: real / MILLISECOND + 1;
+	entry.file.sequence = store->next++;
+	pthread_mutex_lock(&store->lock);
+	vector_push(&store->entries, entry);
+	entry_count(store, &entry, 1);
+	pthread_mutex_unlock(&store->lock);
+
+	if (store->state_dir)
+		error_note(store, memory_flush(store));
+	trim(store, 0);
+	LOCK_SCOPE(&store->lock);
+	store->published = store->next;
+	store->report.appended++;
+}
+
+void store_list(struct store *store, uint64_t sequence, struct stored_windows *ret)
+{
+	LOCK_SCOPE(&store->lock);
+	for (size_t i = sequence ?
+				vector_upper_bound(&store->entries, file.sequence, sequence - 1) :
+				0;
+	     i < store->entries.count; i++) {
+		const struct entry *entry = &store->entries.items[i];
+
+		if (entry->is_inherited || entry->file.sequence < store->published)
+			vector_push(ret, (struct stored_window){ entry->file.sequence, entry->ended,
+								 entry->is_inherited });
+	}
+}
+
+uint64_t store_first(struct store *store)
+{
+	LOCK_SCOPE(&store->lock);
+	return store->entries.count ? store->entries.items[0].file.sequence : UINT64_MAX;
+}
+
+/* Copies a window that is in memory, or else gives the name of its file. */
+static bool entry_find(struct store *store, uint64_t sequence, struct buffer *bytes,
+		       struct window_name *name)
+{
+	const struct entry *entry;
+	size_t count;
+
+	LOCK_SCOPE(&store->lock);
+	count = vector_upper_bound(&store->entries, file.sequence, sequence);
+	entry = count ? &store->entries.items[count - 1] : NULL;
+	if (!entry || entry->file.sequence != sequence)
+		return false;
+	if (entry->bytes)
+		buffer_append(bytes, entry->bytes, entry->file.size);
+	*name = window_file_name(&entry->file);
+	return true;
+}
+
+int store_read(struct store *store, uint64_t sequence, size_t limit, struct profile **ret)
+{
+	_cleanup_(vector_freep) struct buffer bytes = {};
+	_cleanup_(closep) int folder = -1;
+	struct window_name name;
+	int err = 0;
+
+	if (!entry_find(store, sequence, &bytes, &name))
+		return -ENOENT;
+	if (!bytes.count) {
+		folder = store_open_folder(store);
+		err = folder < 0 ? -EMFILE : folder_read(folder, name.text, limit, &bytes);
+	}
+	return err ?: pprof_read(&bytes, limit, ret);
+}
+
+bool store_take_position(struct store *store, struct position *ret)
+{
+	LOCK_SCOPE(&store->lock);
+	if (!store->has_position)
+		return false;
+	*ret = store->position;
+	store->position = (struct position){};
+	store->has_position = false;
+	return true;
+}
+
+void store_save_position(struct store *store, const struct position *position)
+{
+	_cleanup_(vector_freep) struct buffer text = {};
+	_cleanup_(closep) int folder = store_open_folder(store);
+	int err;
+
+	if (folder < 0)
+		return;
+	position_format(position, &text);
+	err = folder_update(folder, HISTORY_POSITION, &text);
+	/* If windows cannot be written either, that has been said. */
+	if (err && err != -ENOENT && !store_report(store).error && store_report(store).appended &&
+	    log_gate_opens(&store->position_gate, ""))
+		log_line(
+			"cannot save how far delivery has come: %s; a restart would send some windows again",
+			error_text(err));
+}
+
+void store_protect(struct store *store, uint64_t sequence)
+{
+	store->protected = sequence;
+}
+
+int store_open_folder(struct store *store)
+{
+	LOCK_SCOPE(&store->lock);
+	return store->folder < 0 ? -1 : fcntl(store->folder, F_DUPFD_CLOEXEC, 0);
+}
+
+struct store_report store_report(struct store *store)
+{
+	struct store_report report;
+
+	LOCK_SCOPE(&store->lock);
+	report = store->report;
+	for (size_t i = 0; i < store->entries.count && !report.oldest; i++)
+		if (!store->entries.items[i].bytes)
+			report.oldest = store->entries.items[i].file.time;
+	return report;
+}

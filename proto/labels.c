@@ -1,0 +1,42 @@
+#include "proto/labels.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+
+const char *label_vector_find(const struct label_vector *labels, const char *key)
+{
+	vector_foreach(label, labels)
+		if (text_equal(label->key, key))
+			return label->value;
+	return NULL;
+}
+
+void label_vector_set(struct label_vector *labels, const char *key, const char *value)
+{
+	for (size_t i = 0; i < labels->count; i++) {
+		if (!text_equal(labels->items[i].key, key))
+			continue;
+		labels->items[i].value = value;
+		if (!value)
+			vector_remove(labels, i, 1);
+		return;
+	}
+	if (value)
+		vector_push(labels, (struct label){ key, value });
+}
+
+bool label_name_is_valid(const char *text)
+{
+	for (const char *at = text; *at; at++)
+		if (!isalnum((unsigned char)*at) && *at != '_')
+			return false;
+	return *text && strlen(text) <= MAX_LABEL_NAME && !isdigit((unsigned char)*text) &&
+	       !text_after(text, "__");
+}
+
+bool label_is_per_thread(const char *key)
+{
+	return text_equal(key, "pid") || text_equal(key, "tid") || text_equal(key, "comm") ||
+	       text_equal(key, "thread_name");
+}

@@ -1,0 +1,31 @@
+/* Lists of labels. They do not own their texts. */
+#pragma once
+
+#include "base/vector.h"
+
+#define SERVICE_KEY "service_name"
+#define OTHER_SERVICE "other"
+
+#define MAX_LABEL_NAME 128
+#define MAX_LABEL_VALUE 2048
+
+struct label {
+	const char *key;
+	const char *value;
+};
+
+struct label_vector {
+	VECTOR_FIELDS(struct label);
+};
+
+/* The value for @key, or NULL. */
+const char *label_vector_find(const struct label_vector *labels, const char *key);
+
+/* Adds a label, or replaces the one with this key. A NULL @value removes it. */
+void label_vector_set(struct label_vector *labels, const char *key, const char *value);
+
+/* Whether every backend accepts @text as a label's name. */
+bool label_name_is_valid(const char *text);
+
+/* Whether lsprofd gives this label to each sample by its thread, so that users cannot. */
+bool label_is_per_thread(const char *key);

@@ -1,0 +1,26 @@
+/* Copies samples of a profile into a smaller one, in the shape that backends store. */
+#pragma once
+
+#include "proto/labels.h"
+#include "proto/profile.h"
+
+/* Pyroscope's default. It would cut off the leaf end of a deeper stack. */
+#define PART_MAX_DEPTH 1000
+#define FRAMES_LEFT_OUT "[frames left out]"
+
+struct part {
+	struct profile *profile; /* has the default type alone */
+	struct interner frames;
+	uint32_t *locations; /* by the whole profile's numbers: the part's, plus 1 */
+	struct u32_vector stack;
+	uint32_t labels;
+};
+
+/* The part's time is @delay after that of the whole. */
+void part_begin(struct part *part, const struct profile *whole, uint64_t delay);
+void part_end(struct part *part);
+
+/* The samples that are added from now on have these labels, and none of their own. */
+void part_set_labels(struct part *part, const struct label_vector *labels);
+
+void part_add(struct part *part, const struct profile *whole, uint32_t sample);
