@@ -1,6 +1,7 @@
 /* Files and Unix sockets. Each function returns a negative errno on failure. */
 #pragma once
 
+#include <errno.h>
 #include <sys/types.h>
 
 #include "base/vector.h"
@@ -35,3 +36,9 @@ int io_receive(int socket, void *data, size_t size, int *fds, size_t fd_count);
 
 /* Closes each slot that is not -1, and sets it to that. */
 void io_close_all(int *fds, size_t count);
+
+/* Whether an error says that the disk takes nothing, which may pass. */
+static inline bool io_disk_is_unwritable(int err)
+{
+	return err == -ENOSPC || err == -EDQUOT || err == -EROFS;
+}

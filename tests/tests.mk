@@ -1,6 +1,6 @@
 # Tests, lint and benchmarks. Each of the plain targets first installs what it lacks.
 
-.PHONY: test test-vm fuzz lint bench survey format run-unit run-e2e run-vm run-lint judges cross
+.PHONY: test test-vm test-interop fuzz lint bench survey format run-unit run-e2e run-vm run-lint judges cross
 
 PYTEST = $(PYTHON) -m pytest -p no:cacheprovider -ra $(PYTEST_ARGS)
 export PYTHONDONTWRITEBYTECODE := 1
@@ -68,6 +68,7 @@ $(BUILD)/packages/old-go:
 
 run-e2e: all judges $(BUILD)/packages/servers $(BUILD)/packages/old-go
 	$(PYTEST) tests/e2e
+	$(PYTEST) -n 6 tests/service
 
 test:
 	@scripts/install-packages build test
@@ -116,6 +117,15 @@ run-vm: all judges cross $(KERNELS) $(BUILD)/packages/busybox
 test-vm:
 	@scripts/install-packages build test vm
 	@scripts/as-owner $(MAKE) -s -j$(JOBS) run-vm
+
+# In a network namespace of their own, the servers can reach nothing and nobody them.
+test-interop:
+	@test -x '$(PYROSCOPE)' -a -x '$(PARCA)' || \
+		{ echo 'Give the servers: make test-interop PYROSCOPE=PATH PARCA=PATH' >&2; exit 2; }
+	@scripts/install-packages build test
+	@scripts/as-owner $(MAKE) -s -j$(JOBS) all
+	PYROSCOPE='$(abspath $(PYROSCOPE))' PARCA='$(abspath $(PARCA))' \
+		unshare --net sh -ec 'ip link set lo up; exec "$$@"' sh $(PYTEST) tests/interop
 
 bench:
 	@scripts/install-packages build test bench

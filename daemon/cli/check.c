@@ -1,5 +1,6 @@
 /* lsprofd check */
 #include <sys/eventfd.h>
+#include <sys/prctl.h>
 #include <sys/utsname.h>
 
 #include "base/alloc.h"
@@ -121,12 +122,15 @@ static char *sample_take(struct check *check, struct counters *ret)
 	settings.names.search_interval = MINUTE;
 	if (profiler_create(&settings, &profiler, &why))
 		return why;
+	/* Else its own helper would need CAP_SYS_PTRACE. It holds no stack but its own. */
+	prctl(PR_SET_DUMPABLE, 1);
 	deadline = clock_now() + TEST_PATIENCE;
 	while (profiler_counters(profiler)->samples < TEST_SAMPLES && clock_now() < deadline) {
 		test_work();
 		profiler_turn(profiler, 0);
 	}
 	profiler_stop(profiler, clock_now(), 2 * TEST_PATIENCE);
+	prctl(PR_SET_DUMPABLE, 0);
 	check->sample = profiler_take(profiler);
 	*ret = *profiler_counters(profiler);
 	if (!ret->samples)

@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/io.h"
 #include "daemon/sampling/timer_keeper.h"
 
 #define STOP_PATIENCE (4 * SECOND)
@@ -43,7 +44,7 @@ static int store_open(struct daemon *daemon, char **why)
 
 	daemon->monitor.store = store_create(daemon->state_dir, daemon_retention(daemon));
 	err = store_claim(daemon->monitor.store);
-	if (!err || err == -ENOSPC || err == -EDQUOT || err == -EROFS ||
+	if (!err || io_disk_is_unwritable(err) ||
 	    (options_url(daemon->options) && err != -EBUSY && err != -EPROTO))
 		return 0;
 	*why = store_explain(daemon->state_dir, err);

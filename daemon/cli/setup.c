@@ -1,9 +1,8 @@
 #include "daemon/cli/setup.h"
 
-#include <errno.h>
-
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/io.h"
 #include "daemon/log.h"
 #include "daemon/processes/census.h"
 #include "daemon/sampling/host.h"
@@ -104,6 +103,7 @@ static int names_prepare(const struct options *options, struct name_settings *re
 		.style = options->demangling,
 		.debug_folders = options->debug_folders,
 		.debuginfod_urls = options->debuginfod_urls,
+		.shares_disk = is_daemon,
 		.search_interval = MIN(2 * options->interval, MAX_SEARCH_INTERVAL),
 		.download_patience = is_daemon ? 0 : DOWNLOAD_PATIENCE,
 	};
@@ -113,8 +113,7 @@ static int names_prepare(const struct options *options, struct name_settings *re
 		*why = xasprintf("cannot use %s: %s; " CACHE_ADVICE, path, error_text(err));
 		return EXIT_FAILED;
 	}
-	/* On a disk that takes nothing, the daemon says so for its history. */
-	if (err && !(is_daemon && (err == -ENOSPC || err == -EROFS)))
+	if (err && !(ret->shares_disk && io_disk_is_unwritable(err)))
 		log_line("cannot use %s, so names are not kept: %s; " CACHE_ADVICE, path,
 			 error_text(err));
 	if (downloads)

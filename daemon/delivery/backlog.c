@@ -54,7 +54,7 @@ static void position_adopt(struct backlog *backlog, struct position *position)
 				ranges_add(&window->done, *range);
 	}
 	backlog->fates[FATE_EVICTED] += missing;
-	backlog->is_new = !position->next;
+	backlog->is_new = !position->next && !backlog->next;
 	backlog->next = MAX(backlog->next, position->next) ?: 1;
 	backlog->has_changed = true;
 }
@@ -68,6 +68,10 @@ static void windows_add(struct backlog *backlog)
 		/* The position that goes with it is still to be taken. */
 		if (window->is_inherited)
 			continue;
+		/* Those between left memory before they were seen here. */
+		if (backlog->has_seen_own && !backlog->is_new)
+			backlog->fates[FATE_EVICTED] += window->sequence - backlog->next;
+		backlog->has_seen_own = true;
 		if (backlog->windows.count)
 			vector_last(&backlog->windows)->is_fresh = false;
 		vector_push(&backlog->windows,

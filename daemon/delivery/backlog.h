@@ -37,8 +37,9 @@ struct backlog {
 	struct store *store;
 	VECTOR(struct owed) windows; /* by sequence */
 	uint64_t next;
-	bool has_changed; /* since it was saved */
-	bool is_new;	  /* no position says that older windows were ever owed */
+	bool has_seen_own; /* a window of this run, after which sequences have no gaps */
+	bool has_changed;  /* since it was saved */
+	bool is_new;	   /* no position says that older windows were ever owed */
 	uint64_t fates[FATE_COUNT];
 };
 

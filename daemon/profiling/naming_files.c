@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/io.h"
 #include "daemon/files/debug.h"
 #include "daemon/log.h"
 #include "daemon/profiling/naming.h"
@@ -111,6 +112,8 @@ static void problems_note(struct name_job *job)
 	} else if (!job->result && !job->is_complete) {
 		files->counters->names_without_dwarf += job->asked;
 	}
+	if (files->settings->shares_disk && io_disk_is_unwritable(job->store_error))
+		return;
 	if (job->store_error && !job->namer->has_cache_failed)
 		log_line("cannot keep names in %s: %s; they are read again after a restart",
 			 files->settings->cache->path, error_text(job->store_error));

@@ -59,15 +59,12 @@ static bool name_parse(const char *name, struct window_file *file)
 	return file->sequence < 1UL << 60 && text_equal(window_file_name(file).text, name);
 }
 
-/* A read-only file system still has locks. */
-static int lock_take(const char *path, int flags)
+static int lock_try(const char *path, int flags)
 {
 	_cleanup_(freep) char *name = xasprintf("%s/" LOCK_NAME, path);
-	_cleanup_(closep) int fd = open(name, flags | O_RDWR | SAFE_OPEN, 0600);
+	_cleanup_(closep) int fd = open(name, flags | SAFE_OPEN, 0600);
 	uint64_t deadline = clock_now() + LOCK_PATIENCE;
 
-	if (fd < 0 && errno == EROFS && (fd = open(name, O_RDONLY | SAFE_OPEN)) < 0)
-		return -EROFS;
 	if (fd < 0)
 		return -errno;
 	while (flock(fd, LOCK_EX | LOCK_NB)) {
@@ -76,6 +73,14 @@ static int lock_take(const char *path, int flags)
 		usleep(10000);
 	}
 	return take_fd(&fd);
+}
+
+/* A file that is open for writing keeps its file system from going read-only, but NFS needs it. */
+static int lock_take(const char *path, int flags)
+{
+	int fd = lock_try(path, flags | O_RDONLY);
+
+	return fd == -EBADF ? lock_try(path, flags | O_RDWR) : fd;
 }
 
 static int format_settle(int folder)

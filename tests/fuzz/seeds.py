@@ -1,5 +1,6 @@
 """Writes a folder of first inputs for each libFuzzer target, and the Go program for one."""
 
+import gzip
 import shutil
 import struct
 import sys
@@ -29,6 +30,34 @@ def names():
     return struct.pack("<HBQ", 20, 1, 2) + b"".join(ranges) + b"name\0symbol\0file\0"
 
 
+def pprof():
+    def field(number, value):
+        if isinstance(value, int):
+            return bytes([number << 3, value])
+        return bytes([number << 3 | 2, len(value)]) + value
+
+    def message(number, *values):
+        return field(number, b"".join(field(n, value) for n, value in enumerate(values, 1)))
+
+    strings = [b"", b"cpu", b"main", b"service_name", b"#series service_name main"]
+    parts = [message(1, 1, 1), message(3, 1, 0, 9, 0, 2), message(5, 1, 2, 2), field(13, 4)]
+    parts += [message(4, 1, 1, 5, field(1, 1)), message(4, 2, 1, 6)]
+    parts += [message(2, b"\1\2", b"\7", field(1, key) + field(2, 2)) for key in (2, 3)]
+    return b"".join(parts + [field(6, text) for text in strings])
+
+
+CONFIGURATION = b"""url = "http://127.0.0.1:1" # here
+label = a = 'b'
+interval: 1 m
+listen = [::1]:1
+[rule x]
+match-cmdline = *a*
+service = {exe}-{host}
+label = k={service}
+rename = host=node
+"""
+
+
 def main(folder):
     build = Builder(folder / "built")
     inlined, linked = build("inlined", "-g", *SMALL), folder / "built" / "linked"
@@ -47,6 +76,9 @@ def main(folder):
         "perf_map": [b"400 500 first\n0x800 0x10 second one\r\n1000 8"],
         "jitdump": [jitdump()],
         "cache": [names()],
+        "pprof": [pprof(), gzip.compress(pprof(), mtime=0)],
+        "position": [b"next 9\nowed 1-2 5-5\nbegun 2 0-3 7-8\n"],
+        "configuration": [CONFIGURATION],
         "short_names": [b"<b>::operator<< <c[abi:d]>(e) const::{lambda(f)#1}::<impl g>.isra.0"],
     }
     for target, inputs in seeds.items():

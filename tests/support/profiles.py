@@ -78,10 +78,11 @@ class Sample:
     frames: list[Frame]  # from the root
     labels: dict
     values: dict
+    period: int
 
     @property
     def count(self):
-        return self.values["samples"]
+        return self.values.get("samples") or self.values["cpu"] // self.period
 
     @functools.cached_property
     def user(self):
@@ -193,6 +194,7 @@ class Profile(Samples):
                 [f for n in reversed(numbers(sample[1])) for f in self.locations[n - 1]],
                 dict(map(label, sample[3])),
                 {name: v for (name, _), v in zip(self.types, numbers(sample[2]), strict=True)},
+                self.period,
             )
             for sample in map(fields, message[2])
         )

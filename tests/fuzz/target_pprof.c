@@ -1,0 +1,34 @@
+/* Whatever is read must survive being written and read again, and being split and encoded. */
+#include "proto/formats.h"
+#include "proto/pprof_read.h"
+#include "proto/protocols.h"
+#include "proto/series.h"
+#include "tests/fuzz/target.h"
+
+static void part_encode(const struct label_vector *labels, const struct profile *part,
+			struct range range, void *context)
+{
+	*(uint64_t *)context += range_length(range);
+	for (const struct protocol *protocol = protocols; protocol->name; protocol++) {
+		_cleanup_(message_deinit) struct message message = {};
+
+		protocol->encode(labels, part, &message);
+		REQUIRE(message.body.count);
+	}
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	_cleanup_(profile_destroyp) struct profile *profile = NULL, *again = NULL;
+	_cleanup_(vector_freep) struct buffer written = {};
+	uint64_t sent = 0;
+
+	if (pprof_read(&(struct buffer){ (uint8_t *)data, size, size }, MIB, &profile))
+		return 0;
+	written = pprof_encode(profile);
+	REQUIRE(pprof_read(&written, 16 * MIB, &again) == 0);
+	REQUIRE(profile_sample_count(again) == profile_sample_count(profile));
+	series_split(profile, &(struct series_plan){ .part_size = 2 * KIB }, part_encode, &sent);
+	REQUIRE(sent == profile_sample_count(profile));
+	return 0;
+}

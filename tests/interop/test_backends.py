@@ -1,0 +1,172 @@
+"""Real backends must give back the stacks and the totals that history holds."""
+
+import contextlib
+import shutil
+import time
+from collections import Counter
+
+import pytest
+from servers import Parca, Pyroscope
+
+from support.builder import LSPROFD
+from support.harness import wait_until
+from support.service import Service
+
+ODD_NAME, ODD_LABEL = "caf\u00e9 (x)", "a,b} c"
+LEFT_OUT = "[frames left out]"
+
+
+@pytest.fixture
+def programs(harness, build):
+    def start(name, workload, *arguments):
+        return harness.start(
+            shutil.copy(build(*workload), harness.directory / name), *arguments
+        ).pid
+
+    pids = [
+        start("api", ["spin"], 3600),
+        start(ODD_NAME, ["inlined", "-g"], 3600),
+        start("deep", ["stacks"], "recursion", 3600, 1500),
+    ]
+    return "-p", ",".join(map(str, pids))
+
+
+def pushed_stack(sample):
+    """No frame of a deep stack here is inlined, so its frames are its locations."""
+    names = [frame.name for frame in sample.frames]
+    return tuple(names if len(names) <= 1000 else [*names[:499], LEFT_OUT, *names[-500:]])
+
+
+def assert_it_has(server, windows, services, **labels):
+    """It is asked for two halves of the time, so that a wrong timestamp shows."""
+    middle = len(windows) // 2
+    bounds = [window.time // 10**6 / 1000 - 0.002 for window in (windows[0], windows[middle])] + [
+        time.time()
+    ]
+    for service in services:
+        for half, start, end in ((windows[:middle], *bounds[:2]), (windows[middle:], *bounds[1:])):
+            expected, found = Counter(), Counter()
+            for sample in (s for window in half for s in window.where(service_name=service)):
+                expected[pushed_stack(sample)] += sample.values["cpu"]
+
+            def has_arrived(
+                found=found,
+                expected=expected,
+                query=(labels | {"service_name": service}, start, end),
+            ):
+                found.clear()
+                for stack, value in server.query(*query):
+                    found[tuple(stack)] += value
+                return found == expected or time.sleep(0.5)
+
+            with contextlib.suppress(AssertionError):
+                wait_until(has_arrived, 15)
+            assert found.total() == expected.total() > 0
+            assert found == expected
+
+
+def run(harness, server, *options, windows=4):
+    service = Service(harness, "--url", server.url, "--interval", 1, *options)
+    service.wait_for_windows(windows)
+    service.wait_until_caught_up()
+    return service
+
+
+def finish(service):
+    assert service.stop().endswith(" 0 waiting, 0 given up\n"), service.log
+    return service.windows()
+
+
+@pytest.mark.parametrize("protocol", ["pyroscope", "ingest"])
+@pytest.mark.parametrize("storage", ["v1", "v2"])
+def test_pyroscope(harness, programs, storage, protocol):
+    server = Pyroscope(harness, storage).start()
+    service = run(harness, server, *programs, "--protocol", protocol, "-l", f"odd={ODD_LABEL}")
+    assert_it_has(server, finish(service), ["api", ODD_NAME, "deep"], odd=ODD_LABEL)
+    assert "cannot" not in service.log
+
+
+def test_parca(harness, programs):
+    server = Parca(harness).start()
+    service = run(harness, server, *programs, "--protocol", "parca", "-l", f"odd={ODD_LABEL}")
+    assert_it_has(server, finish(service), ["api", ODD_NAME, "deep"], odd=ODD_LABEL)
+    assert "cannot" not in service.log
+
+
+def test_a_plain_post_to_pyroscope(harness, build):
+    """The service in the URL wins there; the other labels are the samples' own."""
+    server = Pyroscope(harness, "v2").start()
+    options = [
+        "--url",
+        f"{server.url}/ingest?format=pprof&name=spin",
+        "--protocol",
+        "pprof",
+        "-l",
+        "env=prod",
+    ]
+    service = run(harness, server, *options, "-p", harness.start(build("spin"), 3600).pid)
+    assert_it_has(server, finish(service), ["spin"], env="prod")
+
+
+def test_an_outage_with_a_kill_and_a_wrong_tenant(harness, programs):
+    server = Pyroscope(harness, "v2", "-auth.multitenancy-enabled=true")
+    first = Service(harness, "--url", server.url, "--interval", 1, *programs)
+    first.wait_for_windows(3)
+    server.start()
+    first.wait_for_log("HTTP 401")
+    first.kill()
+    server.headers = {"X-Scope-OrgID": "team-a"}
+    assert_it_has(
+        server, finish(run(harness, server, *programs, "--tenant", "team-a")), ["api", "deep"]
+    )
+
+
+@pytest.mark.parametrize("protocol", ["pyroscope", "ingest"])
+@pytest.mark.parametrize(
+    "limit",
+    [
+        "-validation.max-profile-stacktrace-samples=200",
+        "-validation.max-profile-size-bytes=8000",
+        "-distributor.ingestion-body-limit-mb=0.005",
+        "-distributor.ingestion-burst-size-mb=0.02",
+    ],
+)
+def test_pyroscopes_lowered_limits(harness, build, limit, protocol):
+    server = Pyroscope(harness, "v2", limit).start()
+    pid = harness.start(build("many_stacks"), 3).pid
+    service = run(harness, server, "-p", pid, "-F", 1999, "--protocol", protocol, "--interval", 1.5)
+    assert (
+        service.metrics()["push_requests_total:too_large"]
+        + service.metrics()["push_requests_total:throttled"]
+    )
+    assert_it_has(server, list(filter(None, finish(service))), ["many_stacks"])
+
+
+def test_windows_above_pyroscopes_default_limits(harness, build):
+    server = Pyroscope(harness, "v2").start()
+    options = ["-p", harness.start(build("many_stacks"), 6).pid, "-F", 9973, "--interval", 4]
+    service = run(harness, server, *options, "--memory-limit", "512M", windows=3)
+    windows = list(filter(None, finish(service)))
+    assert max(map(len, windows)) > 16000 and "smaller" not in service.log
+    assert_it_has(server, windows, ["many_stacks"])
+
+
+@pytest.mark.parametrize("protocol", ["pyroscope", "ingest"])
+def test_what_pyroscope_refuses_is_not_sent_again(harness, programs, protocol):
+    server = Pyroscope(harness, "v2", "-validation.max-length-label-value=50").start()
+    service = run(
+        harness, server, *programs, "--protocol", protocol, "-l", f"long={'x' * 60}", windows=2
+    )
+    assert service.metrics()["push_windows_lost_total:refused"] >= 2
+    assert service.stop().count("label value too long") <= service.log.count("cannot push") == 1
+
+
+def test_check_tells_the_protocols_apart(harness):
+    for server, right in (
+        (Parca(harness), {"parca"}),
+        (Pyroscope(harness, "v2"), {"pyroscope", "ingest"}),
+    ):
+        server.start()
+        for protocol in ("pyroscope", "ingest", "parca"):
+            done = harness.run(LSPROFD, "check", "--url", server.url, "--protocol", protocol)
+            assert done.returncode == (protocol not in right), done.stderr
