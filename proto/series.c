@@ -28,6 +28,7 @@ struct splitter {
 	struct interner keys;
 	VECTOR(struct member) members;
 	struct label_vector labels;
+	size_t part_size; /* of the series that is being split */
 };
 
 void series_keys_note(struct profile *profile, const struct string_vector *keys)
@@ -156,7 +157,7 @@ static bool part_try(struct splitter *splitter, struct range range, uint64_t del
 		part_add(&part, splitter->profile, members[i].sample);
 		if (range_length(range) > 1 &&
 		    (profile_sample_count(part.profile) > PART_MAX_SAMPLES ||
-		     profile_memory(part.profile) > splitter->plan->part_size))
+		     profile_memory(part.profile) > splitter->part_size))
 			return false;
 	}
 	splitter->handle(labels_list(splitter, members[range.first].series, false), part.profile,
@@ -199,6 +200,12 @@ void series_split(const struct profile *profile, const struct series_plan *plan,
 		while (range.end < splitter.members.count &&
 		       (plan->merges || members[range.end].series == members[range.first].series))
 			range.end++;
+		splitter.part_size =
+			plan->part_size ?
+				plan->part_size(
+					labels_list(&splitter, members[range.first].series, false),
+					context) :
+				PART_MAX_SIZE;
 		range_split(&splitter, range, 0, MILLISECOND);
 	}
 	free(splitter.comment);

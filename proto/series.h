@@ -19,7 +19,8 @@
 #define PART_MAX_SIZE (768 * KIB)
 
 struct series_plan {
-	size_t part_size;   /* by profile_memory(); a part with one sample may be larger */
+	/* By profile_memory(); a part with one sample may be larger. NULL gives PART_MAX_SIZE. */
+	size_t (*part_size)(const struct label_vector *labels, void *context);
 	struct ranges done; /* left out */
 	bool merges;	    /* all series share their parts, with their labels on the samples */
 	bool (*goes_on_samples)(const struct label *label); /* or NULL */

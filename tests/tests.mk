@@ -53,7 +53,7 @@ fuzz-%: $(BUILD)/target_% $(BUILD)/seeds/go-program
 	@rm -rf $(BUILD)/found/$* && mkdir -p $(BUILD)/found/$*
 	@FUZZ_GO=$(BUILD)/seeds/go-program $< $(FUZZ) -timeout=20 -malloc_limit_mb=2048 \
 		-artifact_prefix=$(BUILD)/$*- $(BUILD)/found/$* $(BUILD)/seeds/$* \
-		>$(BUILD)/$*.log 2>&1 || { tail -n 60 $(BUILD)/$*.log; exit 1; }
+		>$(BUILD)/$*.log 2>&1 || { tail -n 80 $(BUILD)/$*.log; exit 1; }
 	@echo "$*: $$(tail -n 1 $(BUILD)/$*.log)"
 
 fuzz:

@@ -113,13 +113,44 @@ static const char *value_normalize(const struct reader *reader, const struct opt
 	return value;
 }
 
+/* A list would be taken for one odd value, and an exclusion would then exclude nothing. */
+static const char *list_check(const struct ini_line *line, const char *kind)
+{
+	const char *value = line->value, *second = value ? strchr(value, '=') : NULL;
+	bool is_label = text_equal(kind, "KEY=VALUE");
+
+	if (!value || line->is_quoted ||
+	    !(is_label || text_equal(kind, "GLOB") || text_equal(kind, "UNIT") ||
+	      text_equal(kind, "PATH")))
+		return NULL;
+	if (!*value && line->has_comment)
+		return "its value is a comment; put it in quotes, or give \"\" to take back the earlier lines";
+	if (is_label && second)
+		second = strpbrk(second + 1 + strspn(second + 1, " "), ", ");
+	return (is_label ? second && strchr(second, '=') : strpbrk(value, ", ") != NULL) ?
+		       "it looks like a list; give one value on each line, or put it in quotes" :
+		       NULL;
+}
+
+static const char *rule_kind(const char *key)
+{
+	if (text_equal(key, "label") || text_equal(key, "rename"))
+		return "KEY=VALUE";
+	return text_after(key, "match-") && !text_equal(key, "match-cmdline") ? "GLOB" : "";
+}
+
 static void key_take(struct reader *reader, const struct ini_line *line)
 {
 	const struct option_entry *entry = option_by_name(line->key);
 	struct options *options = reader->options;
-	const char *expected;
+	bool is_for_rule = reader->rule_place && rule_has_key(line->key);
+	const char *expected = list_check(line, is_for_rule	      ? rule_kind(line->key) :
+						entry && entry->value ? entry->value :
+									"");
 
-	if (reader->rule_place && rule_has_key(line->key)) {
+	if (expected) {
+		options_refuse(options, reader->place, "bad %s: %s", line->key, expected);
+	} else if (is_for_rule) {
 		buffer_printf(&options->sampling_text, "%s=%s\n", line->key, line->value ?: "");
 		expected = rule_take(vector_last(&options->rules), line->key, line->value);
 		if (expected)
@@ -136,10 +167,12 @@ static void key_take(struct reader *reader, const struct ini_line *line)
 	}
 }
 
-/* The default files count only for those who may read them. */
+/* The default files count only for those who may read them. A reload must not drop one by chance.
+ */
 static void unreadable_meet(struct options *options, const char *path, int err, bool is_needed)
 {
-	if (is_needed || (err != -ENOENT && err != -ENOTDIR && err != -EACCES))
+	if (is_needed ||
+	    (err != -ENOENT && err != -ENOTDIR && (err != -EACCES || options->is_reload)))
 		options_refuse(options, NULL, "cannot read %s: %s; mend that, or give --no-config",
 			       path, err == -EFBIG ? "it is larger than 256K" : error_text(err));
 	else if (err == -EACCES && options->mode & (MODE_DAEMON | MODE_CHECK))
@@ -192,7 +225,8 @@ void config_read(struct options *options, const char *path, struct settings *set
 	_cleanup_(freep) struct dirent **entries = NULL;
 	int count;
 
-	file_read(options, first, path, settings);
+	file_read(options, first, path || options->has_main_config, settings);
+	options->has_main_config = options->config_files.count;
 	count = path ? 0 : scandir(folder, &entries, drop_in_filter, alphasort);
 	if (count > MAX_FILES)
 		options_refuse(options, NULL, "%s has more than %d files; join some", folder,

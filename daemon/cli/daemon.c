@@ -108,8 +108,7 @@ static int daemon_start(struct daemon *daemon)
 	daemon->news.window_at = clock_now();
 	daemon->news.protocol = options->endpoint.protocol->name;
 	news_update(daemon, clock_now());
-	status = threads_start(daemon, &why) ?:
-			 daemon_listen(daemon, options->listen, &daemon->listener, &why);
+	status = threads_start(daemon, &why) ?: daemon_listen(daemon, options->listen, &why);
 	if (status)
 		return fail(status, "%s", why);
 

@@ -36,7 +36,7 @@ struct daemon {
 /* Each returns 0, or an exit status with the cause and the fix in *@why. */
 int daemon_start_profiler(struct daemon *daemon, struct options *options, struct profiler **ret,
 			  char **why);
-int daemon_listen(struct daemon *daemon, const char *address, struct server **ret, char **why);
+int daemon_listen(struct daemon *daemon, const char *address, char **why);
 
 /* Stops a profiler at @time, stores its windows, and destroys it. */
 void daemon_retire_profiler(struct daemon *daemon, struct profiler *profiler, uint64_t time);

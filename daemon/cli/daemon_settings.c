@@ -36,20 +36,21 @@ void daemon_retire_profiler(struct daemon *daemon, struct profiler *profiler, ui
 	profiler_destroy(profiler);
 }
 
-int daemon_listen(struct daemon *daemon, const char *text, struct server **ret, char **why)
+int daemon_listen(struct daemon *daemon, const char *text, char **why)
 {
 	_cleanup_(freep) char *bound = NULL;
 	struct address address;
 	int socket;
 
+	server_destroy(TAKE_PTR(daemon->listener));
 	if (!text)
 		return 0;
 	socket = address_parse(text, &address) ? address_listen(&address) : -EINVAL;
 	if (socket >= 0) {
 		bound = address_of_socket(socket);
-		*ret = server_create(socket, &daemon->monitor, false);
+		daemon->listener = server_create(socket, &daemon->monitor, false);
 	}
-	if (!*ret) {
+	if (!daemon->listener) {
 		*why = xasprintf("cannot listen on %s: %s; give --listen another address", text,
 				 error_text(socket < 0 ? socket : -EMFILE));
 		return EXIT_FAILED;
@@ -118,7 +119,7 @@ static void profiler_replace(struct daemon *daemon, struct profiler *profiler)
 /* Returns NULL, or why nothing has changed, to be freed. */
 static char *options_apply(struct daemon *daemon, struct options *options)
 {
-	_cleanup_(server_destroyp) struct server *listener = NULL;
+
 	struct options *old = daemon->options;
 	bool moves = !text_equal(options->listen ?: "", old->listen ?: ""),
 	     was_sampled_by = old == daemon->sampled_by;
@@ -128,19 +129,22 @@ static char *options_apply(struct daemon *daemon, struct options *options)
 
 	if (!text_equal(options->state_dir, old->state_dir))
 		return xstrdup("state-dir cannot change while lsprofd runs; restart it");
-	if (moves && daemon_listen(daemon, options->listen, &listener, &why))
+	/* The old address is given up first, since the new one may overlap it. */
+	if ((moves && daemon_listen(daemon, options->listen, &why)) ||
+	    (!text_equal(buffer_string(&options->sampling_text),
+			 buffer_string(&old->sampling_text)) &&
+	     daemon_start_profiler(daemon, options, &profiler, &why))) {
+		_cleanup_(freep) char *worse = NULL;
+
+		if (moves && daemon_listen(daemon, old->listen, &worse))
+			log_line("%s", worse);
 		return why;
-	if (!text_equal(buffer_string(&options->sampling_text),
-			buffer_string(&old->sampling_text)) &&
-	    daemon_start_profiler(daemon, options, &profiler, &why))
-		return why;
+	}
 
 	daemon->options = options;
 	daemon->window_end = MIN(daemon->window_end, clock_now() + options->interval);
-	if (moves) {
-		server_destroy(daemon->listener);
-		daemon->listener = TAKE_PTR(listener);
-	}
+	if (options->interval != old->interval)
+		daemon->news.window_at = clock_now();
 	settings = daemon_pusher_settings(daemon);
 	pusher_configure(daemon->monitor.pusher, &settings);
 	store_set_retention(daemon->monitor.store, daemon_retention(daemon));
@@ -157,6 +161,8 @@ void daemon_reload(struct daemon *daemon)
 	struct loop_news *news = &daemon->news;
 	_cleanup_(freep) char *why = NULL;
 
+	options->is_reload = true;
+	options->has_main_config = daemon->options->has_main_config;
 	notifier_send(&daemon->notifier, "RELOADING=1\nMONOTONIC_USEC=%lu", clock_now() / 1000);
 	why = options_parse(options, daemon->argument_count, daemon->arguments) ?
 		      xstrdup(options->mistake) :

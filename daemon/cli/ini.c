@@ -42,7 +42,7 @@ char *ini_split_pair(char **text)
 }
 
 /* A comment starts a line or follows a space. A quote opens only where a value may start. */
-static const char *comment_cut(char *line)
+static const char *comment_cut(char *line, struct ini_line *ret)
 {
 	bool may_open = true;
 
@@ -53,8 +53,13 @@ static const char *comment_cut(char *line)
 			at = strstr(at + strlen(closer), closer);
 			if (!at)
 				return "a quote is not closed; close it, or put the value in the other kind of quotes";
+			at += strlen(closer) - 1;
+			if (!strchr("=:#;", at[1 + strspn(at + 1, " ")]))
+				return "text follows a closing quote; give one value on each line, and quote all of it";
+			ret->is_quoted = true;
 		} else if ((*at == '#' || *at == ';') && (at == line || at[-1] == ' ')) {
 			*at = 0;
+			ret->has_comment = true;
 			return NULL;
 		}
 		may_open = *at == '=' || *at == ':' || (may_open && *at == ' ');
@@ -95,7 +100,7 @@ static const char *line_parse(char *text, struct ini_line *line)
 	const char *mistake;
 
 	spaces_unify(text);
-	mistake = comment_cut(text = text_trim(text));
+	mistake = comment_cut(text = text_trim(text), line);
 	text = text_trim(text);
 	text_append_inert(&inert, text, SIZE_MAX);
 	if (mistake || !*text)

@@ -9,6 +9,8 @@ struct ini_line {
 	char *section;
 	char *key; /* in lower case, with - between its words */
 	char *value;
+	bool is_quoted; /* in whole or in part */
+	bool has_comment;
 };
 
 struct ini_lines {

@@ -213,7 +213,7 @@ TAKER(take_listen)
 	options->listen = text;
 	return address_parse(text, &address) ?
 		       NULL :
-		       "give an IP address and a port, such as 127.0.0.1:7480 or [::1]:7480";
+		       "give an IP address and a port, such as 127.0.0.1:9474 or [::1]:9474";
 }
 
 TAKER(take_retention_size)
@@ -242,7 +242,10 @@ TAKER(take_debug_folder)
 	char *path = options_own(options, realpath(text, NULL));
 	struct stat status;
 
-	if (!path || stat(path, &status) || !S_ISDIR(status.st_mode))
+	/* One in a file may be on a disk that is mounted later. */
+	if (!path && options->is_from_file && *text == '/')
+		path = (char *)text;
+	else if (!path || stat(path, &status) || !S_ISDIR(status.st_mode))
 		return "there is no such folder; make it first";
 	vector_push(&options->debug_folders, path);
 	return options->debug_folders.count > MAX_DEBUG_FOLDERS ? "there may be at most 16" : NULL;
@@ -334,7 +337,7 @@ const struct option_entry option_table[] = {
 	  "... by the executable's path or base name", NULL },
 	{ "service", 0, "GLOB", CHOOSES, take_glob, AT(selection.wanted.services),
 	  "... by their service_name label", NULL },
-	{ "unit", 0, "NAME", CHOOSES, take_glob, AT(selection.wanted.units),
+	{ "unit", 0, "UNIT", CHOOSES, take_glob, AT(selection.wanted.units),
 	  "a systemd unit", NULL },
 	{ "cgroup", 0, "PATH", CHOOSES, take_cgroup, AT(selection.wanted.cgroups),
 	  "a cgroup and those below it", NULL },
@@ -344,7 +347,7 @@ const struct option_entry option_table[] = {
 	  "... by executable", NULL },
 	{ "exclude-service", 0, "GLOB", SHARED, take_glob, AT(selection.excluded.services),
 	  "... by service", NULL },
-	{ "exclude-unit", 0, "NAME", SHARED, take_glob, AT(selection.excluded.units),
+	{ "exclude-unit", 0, "UNIT", SHARED, take_glob, AT(selection.excluded.units),
 	  "... by unit", NULL },
 	{ "exclude-cgroup", 0, "PATH", SHARED, take_cgroup, AT(selection.excluded.cgroups),
 	  "... by cgroup", NULL },

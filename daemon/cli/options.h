@@ -56,6 +56,8 @@ struct options {
 	uint64_t retention_size;
 	const char *listen;
 
+	bool is_reload; /* set before it is parsed, as the next may be */
+	bool has_main_config;
 	bool has_state_dir;
 	bool json;
 	bool config_only;

@@ -3,9 +3,8 @@
 
 #include "daemon/store/store.h"
 
-/* How a window leaves the backlog. */
-#define FATES(X)                                                              \
-	X(DELIVERED, "delivered")                                             \
+/* Why a window is given up on. */
+#define LOSSES(X)                                                             \
 	X(EXPIRED, "expired")	    /* past --push-max-age */                 \
 	X(REFUSED, "refused")	    /* by the backend, in whole or in part */ \
 	X(EVICTED, "evicted")	    /* from the store, before it was sent */  \
@@ -13,9 +12,14 @@
 
 #define FATE_ENUMERATOR(name, text) FATE_##name,
 
+/* How a window leaves the backlog. */
 enum fate {
-	FATES(FATE_ENUMERATOR) FATE_COUNT
+	FATE_DELIVERED,
+	FATE_EMPTY,
+	LOSSES(FATE_ENUMERATOR) FATE_COUNT
 };
+
+#define FATE_FIRST_LOSS (FATE_EMPTY + 1)
 
 struct owed {
 	uint64_t sequence;

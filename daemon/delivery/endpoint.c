@@ -14,6 +14,7 @@
 #define MAX_SECRET_FILE (64 * KIB)
 #define MAX_HEADERS 32
 #define MAX_TENANT 150
+#define LONGEST_SHOWN_NAME 16
 
 /* Shorter words are in any text by chance. */
 #define SHORTEST_SECRET 4
@@ -109,8 +110,21 @@ void endpoint_url_make(const struct endpoint *endpoint, const struct buffer *que
 	buffer_append(ret, query->items, query->count);
 }
 
+struct credentials credentials_copy(const struct credentials *credentials)
+{
+	struct credentials copy = {
+		.password = credentials->password ? xstrdup(credentials->password) : NULL,
+		.query = credentials->query ? xstrdup(credentials->query) : NULL
+	};
+
+	vector_foreach(header, &credentials->headers)
+		vector_push(&copy.headers, xstrdup(*header));
+	return copy;
+}
+
 void credentials_deinit(struct credentials *credentials)
 {
+	free(TAKE_PTR(credentials->query));
 	free(TAKE_PTR(credentials->password));
 	vector_foreach(header, &credentials->headers)
 		free((char *)*header);
@@ -177,6 +191,12 @@ static const struct {
 	[ENDPOINT_KEY_FILE] = { "key-file", NULL },
 };
 
+/* People put the token where its file belongs. */
+static bool may_be_secret(const char *path, int err)
+{
+	return err != -EACCES && strlen(text_base_name(path)) > LONGEST_SHOWN_NAME;
+}
+
 static char *file_load(struct credentials *credentials, enum endpoint_part part, const char *path)
 {
 	_cleanup_(closep) int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
@@ -190,8 +210,11 @@ static char *file_load(struct credentials *credentials, enum endpoint_part part,
 	else if (!err && files[part].take)
 		err = io_read_rest(fd, MAX_SECRET_FILE, &bytes);
 	if (err)
-		return xasprintf("cannot read the %s %s: %s; check its path and who may read it",
-				 files[part].option, path, error_text(err));
+		return xasprintf(
+			"cannot read the %s %.*s%s: %s; check its path and who may read it",
+			files[part].option,
+			(int)(may_be_secret(path, err) ? text_base_name(path) - path : PATH_MAX),
+			path, may_be_secret(path, err) ? "..." : "", error_text(err));
 	if (!mistake && files[part].take) {
 		char *text = buffer_string(&bytes);
 
@@ -207,7 +230,7 @@ char *credentials_load(struct credentials *credentials, const struct endpoint *e
 {
 	char *mistake = NULL;
 
-	credentials_deinit(credentials);
+	credentials->query = xstrdup(strchrnul(endpoint->parts[ENDPOINT_URL], '?'));
 	for (enum endpoint_part part = 0; !mistake && part < ENDPOINT_PARTS; part++)
 		if (files[part].option && endpoint->parts[part])
 			mistake = file_load(credentials, part, endpoint->parts[part]);
@@ -222,12 +245,23 @@ static void secret_hide(const char *secret, char *text)
 		text = (char *)memset(text, '*', length) + length;
 }
 
+/* A server may repeat any one cookie, parameter or word. */
+static void pieces_hide(const char *secrets, char *text)
+{
+	_cleanup_(freep) char *copy = xstrdup(secrets);
+
+	for (char *rest = copy, *piece; (piece = strsep(&rest, " \t;,=&?\""));)
+		if (strcasecmp(piece, "Bearer") != 0 && strcasecmp(piece, "Basic") != 0)
+			secret_hide(piece, text);
+}
+
 void credentials_hide(const struct credentials *credentials, char *text)
 {
 	if (credentials->password)
 		secret_hide(credentials->password, text);
 	vector_foreach(header, &credentials->headers)
-		secret_hide(strrchr(*header, ' ') + 1, text);
+		pieces_hide(strchr(*header, ' '), text);
+	pieces_hide(credentials->query ?: "", text);
 	/* A password goes out in base64. */
 	for (char *at = text; credentials->password && (at = strcasestr(at, "Basic "));) {
 		at += strlen("Basic ");

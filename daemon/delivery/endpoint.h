@@ -26,6 +26,7 @@ struct endpoint {
 /* What an endpoint's files hold just now. A zeroed one is empty. */
 struct credentials {
 	char *password;
+	char *query;		      /* of the URL */
 	struct string_vector headers; /* owned, as "NAME: VALUE" */
 };
 
@@ -45,8 +46,9 @@ int endpoint_shown_length(const char *url);
 void endpoint_url_make(const struct endpoint *endpoint, const struct buffer *query,
 		       struct buffer *ret);
 
-/* Reads the files anew, which blocks. Returns NULL, or the cause and the fix, to be freed. */
+/* Reads the files, which blocks. Returns NULL, or the cause and the fix, to be freed. */
 char *credentials_load(struct credentials *credentials, const struct endpoint *endpoint);
+struct credentials credentials_copy(const struct credentials *credentials);
 void credentials_deinit(struct credentials *credentials);
 
 /* Overwrites each secret that a server has repeated in @text. */

@@ -109,18 +109,17 @@ static void header_suggest(struct transfer *transfer, const char *name, const ch
 	transfer->headers = curl_slist_append(transfer->headers, header);
 }
 
-/* The files may change while the request is out, and its answer may repeat what it was sent. */
+/* The answer may repeat the secrets that were sent. */
 static void headers_set(struct transfer *transfer, const struct endpoint *endpoint,
 			const struct credentials *credentials)
 {
-	transfer->secrets.password = credentials->password ? xstrdup(credentials->password) : NULL;
+	transfer->secrets = credentials_copy(credentials);
 	transfer->headers = curl_slist_append(NULL, "Expect:");
 	vector_foreach(header, &credentials->headers) {
 		struct curl_slist **list = header_is(*header, "Proxy-Authorization") ?
 						   &transfer->proxy_headers :
 						   &transfer->headers;
 
-		vector_push(&transfer->secrets.headers, xstrdup(*header));
 		*list = curl_slist_append(*list, *header);
 	}
 	header_suggest(transfer, "Content-Type", endpoint->protocol->content_type);

@@ -2,10 +2,10 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "proto/series.h"
 
 #define FIRST_PAUSE (500 * MILLISECOND)
 #define LONGEST_PAUSE (30 * SECOND)
+#define LONGEST_OWN_PAUSE (5 * MINUTE)
 
 /* The rest of the places are for fresh windows. */
 #define MAX_WINDOWS 4
@@ -21,14 +21,14 @@
 #define FEW_REQUESTS 2
 #define RAMP_PAUSE (10 * MILLISECOND)
 
-/* After this, full parts are tried again, since the backend's limit may have been raised. */
-#define SHRUNK_LIFE (10 * MINUTE)
+/* A stop does not wait for a request that has been out this long, or four times the usual. */
+#define STALL_AT_STOP (3 * SECOND)
 
 /* The oldest is the nearest to expiring. While nothing gets through, each has its turn. */
 static bool goes_before(const struct pacing *pacing, const struct owed *later,
 			const struct owed *earlier)
 {
-	return pacing->is_stopping || later->is_fresh ||
+	return pacing->stop_at || later->is_fresh ||
 	       (pacing->failures && later->tried_at < earlier->tried_at);
 }
 
@@ -39,10 +39,10 @@ struct owed *pacing_choose(struct pacing *pacing, const struct backlog *backlog,
 	struct owed *best = NULL;
 
 	*again_at = NEVER;
-	if (traffic->windows >= (pacing->failures ? 1 : MAX_WINDOWS))
+	if (traffic->windows >= (pacing->failures ? 1U : MAX_WINDOWS + !!pacing->stop_at))
 		return NULL;
 	vector_foreach(window, &backlog->windows) {
-		bool is_paced = !window->is_fresh && !pacing->is_stopping;
+		bool is_paced = !window->is_fresh && !pacing->stop_at;
 		uint64_t due = MAX(paused_until, window->not_before);
 
 		if (window->is_active || (is_paced && traffic->old_windows >= MAX_OLD_WINDOWS))
@@ -61,10 +61,13 @@ struct owed *pacing_choose(struct pacing *pacing, const struct backlog *backlog,
 }
 
 uint64_t pacing_start_time(const struct pacing *pacing, const struct traffic *traffic,
-			   size_t weight)
+			   size_t weight, uint64_t now)
 {
 	uint64_t time = MAX(pacing->paid_until, pacing->told_to_wait_until);
 
+	/* A request that the stop cuts off may be stored, and would be sent again. */
+	if (pacing->stop_at && MAX(time, now) + pacing->reply_time / 2 * 3 >= pacing->stop_at)
+		return NEVER;
 	if (traffic->requests && (pacing->failures || traffic->requests >= HTTP_MAX_REQUESTS ||
 				  traffic->weight + weight > MAX_WEIGHT_OUT))
 		return NEVER;
@@ -80,27 +83,36 @@ void pacing_note_start(struct pacing *pacing, size_t weight, uint64_t now)
 			     MAX(weight, SMALLEST_WEIGHT) * SECOND / WEIGHT_PER_SECOND;
 }
 
-void pacing_note_success(struct pacing *pacing, struct owed *window)
+void pacing_note_success(struct pacing *pacing, struct owed *window, uint64_t started, uint64_t now)
 {
 	pacing->accepted++;
+	pacing->reply_time = MAX(now - started, pacing->reply_time / 8 * 7);
+	window->not_before = 0;
+	/* One that was out beside the failure says nothing of the time since. */
+	if (started < pacing->failed_at)
+		return;
 	pacing->failures = 0;
 	pacing->paused_until = 0;
-	window->not_before = 0;
+}
+
+uint64_t pacing_impatience(const struct pacing *pacing, uint64_t now)
+{
+	return now - MIN(now, MAX(STALL_AT_STOP, 4 * pacing->reply_time));
 }
 
 /* Hosts that lost their backend together must not all come back at the same moment. */
-static uint64_t pause_after(const struct pacing *pacing, unsigned int failures)
+static uint64_t pause_after(const struct pacing *pacing, unsigned int failures, uint64_t longest)
 {
-	uint64_t pause = MIN(FIRST_PAUSE << MIN(failures - 1, 8), LONGEST_PAUSE);
+	uint64_t pause = MIN(FIRST_PAUSE << MIN(failures - 1, 16), longest);
 
-	return pacing->is_stopping ? FIRST_PAUSE / 2 : pause / 2 + hash_jitter(pause / 2);
+	return pacing->stop_at ? FIRST_PAUSE / 2 : pause / 2 + hash_jitter(pause / 2);
 }
 
 /* A window that fails again after others got through waits alone, and holds up nothing. */
 void pacing_note_failure(struct pacing *pacing, struct owed *window,
 			 const struct http_result *result, uint64_t now)
 {
-	bool is_own_fault = result->outcome == OUTCOME_TRY_AGAIN && !pacing->is_stopping &&
+	bool is_own_fault = result->outcome == OUTCOME_TRY_AGAIN && !pacing->stop_at &&
 			    (window->strikes ||
 			     (window->has_failed && window->accepted_before < pacing->accepted));
 
@@ -111,24 +123,13 @@ void pacing_note_failure(struct pacing *pacing, struct owed *window,
 		pacing->told_to_wait_until =
 			now + result->retry_after + hash_jitter(result->retry_after / 4);
 	if (is_own_fault) {
-		window->not_before = now + pause_after(pacing, ++window->strikes);
+		window->not_before =
+			now + pause_after(pacing, ++window->strikes, LONGEST_OWN_PAUSE);
 	} else if (window->tried_at >= pacing->failed_at) {
 		/* Windows that were out together count as one failure. */
 		pacing->failed_at = now;
-		pacing->paused_until = now + pause_after(pacing, ++pacing->failures);
+		pacing->paused_until = now + pause_after(pacing, ++pacing->failures, LONGEST_PAUSE);
 	}
-}
-
-size_t pacing_part_size(const struct pacing *pacing, uint64_t now)
-{
-	return pacing->part_size && now - pacing->shrunk_at < SHRUNK_LIFE ? pacing->part_size :
-									    PART_MAX_SIZE;
-}
-
-void pacing_shrink(struct pacing *pacing, size_t weight, uint64_t now)
-{
-	pacing->part_size = MIN(pacing_part_size(pacing, now), weight / 4 * 3 + 1);
-	pacing->shrunk_at = now;
 }
 
 void pacing_forgive(struct pacing *pacing, struct backlog *backlog)

@@ -1,11 +1,11 @@
-/* When to send, what, and in what size, after what the backend has answered. It does no I/O. */
+/* When to send, and what, after what the backend has answered. It does no I/O. */
 #pragma once
 
 #include "daemon/delivery/backlog.h"
 #include "daemon/delivery/http.h"
 
 struct pacing {
-	bool is_stopping;
+	uint64_t stop_at;      /* or 0 */
 	uint64_t accepted;     /* requests, ever */
 	unsigned int failures; /* of the backend, in a row */
 	uint64_t failed_at;
@@ -14,8 +14,7 @@ struct pacing {
 	uint64_t catch_up_at;
 	uint64_t last_start;
 	uint64_t paid_until; /* by the bytes that were sent */
-	size_t part_size;    /* or 0 */
-	uint64_t shrunk_at;
+	uint64_t reply_time; /* of recent requests, nearer the longest */
 };
 
 /* What is on its way. */
@@ -30,20 +29,21 @@ struct traffic {
 struct owed *pacing_choose(struct pacing *pacing, const struct backlog *backlog,
 			   const struct traffic *traffic, uint64_t now, uint64_t *again_at);
 
-/* When a request of this @weight may start. NEVER means after another has ended. */
+/* When a request of this @weight may start. NEVER means after another has ended, or too late. */
 uint64_t pacing_start_time(const struct pacing *pacing, const struct traffic *traffic,
-			   size_t weight);
+			   size_t weight, uint64_t now);
 void pacing_note_start(struct pacing *pacing, size_t weight, uint64_t now);
 
-void pacing_note_success(struct pacing *pacing, struct owed *window);
+/* For a request that has settled its samples. */
+void pacing_note_success(struct pacing *pacing, struct owed *window, uint64_t started,
+			 uint64_t now);
+
+/* Requests from before the time that it returns are better sent again than waited for. */
+uint64_t pacing_impatience(const struct pacing *pacing, uint64_t now);
 
 /* For a window that stays owed. Call it once for each try. */
 void pacing_note_failure(struct pacing *pacing, struct owed *window,
 			 const struct http_result *result, uint64_t now);
-
-/* Parts are smaller than @weight for a while. */
-void pacing_shrink(struct pacing *pacing, size_t weight, uint64_t now);
-size_t pacing_part_size(const struct pacing *pacing, uint64_t now);
 
 /* Forgets the failures, since the settings have changed or the daemon is stopping. */
 void pacing_forgive(struct pacing *pacing, struct backlog *backlog);

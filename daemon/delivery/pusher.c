@@ -11,8 +11,6 @@
 /* Windows expire without any event. */
 #define LONGEST_REST (15 * SECOND)
 
-/* When the time to stop has come, a request from before then makes way after this long. */
-#define STALL_AT_STOP SECOND
 #define FAILURES_AT_STOP 3
 
 /* The thread ends this long before it would be left behind. */
@@ -32,7 +30,7 @@ struct pusher {
 
 	struct sender sender;
 	uint64_t max_age;
-	uint64_t stop_began;
+
 	struct log_gate gate;
 };
 
@@ -44,6 +42,7 @@ static void settings_take(struct pusher *pusher)
 	sender_redirect(&pusher->sender, pusher->settings.endpoint);
 	pusher->settings.endpoint = (struct endpoint){};
 	pusher->max_age = pusher->settings.max_age;
+	pusher->sender.read_limit = pusher->settings.read_limit;
 	pusher->has_new_settings = false;
 }
 
@@ -71,9 +70,9 @@ static void report_update(struct pusher *pusher, bool is_resting)
 static bool stop_is_due(const struct pusher *pusher, uint64_t again_at)
 {
 	const struct sender *sender = &pusher->sender;
-	uint64_t end = pusher->deadline - STOP_MARGIN;
+	uint64_t end = sender->pacing.stop_at;
 
-	return sender->pacing.is_stopping &&
+	return sender->pacing.stop_at &&
 	       (clock_now() >= end ||
 		(!sender->traffic.requests &&
 		 (again_at >= end || sender->pacing.failures >= FAILURES_AT_STOP)));
@@ -87,13 +86,13 @@ static uint64_t turn(struct pusher *pusher)
 	bool is_resting;
 
 	/* What was appended before the stop is in the store by now. */
-	if (pusher->deadline != NEVER && !sender->pacing.is_stopping) {
-		sender->pacing.is_stopping = true;
-		pusher->stop_began = clock_now();
+	if (pusher->deadline != NEVER && !sender->pacing.stop_at) {
+		sender->pacing.stop_at = pusher->deadline - STOP_MARGIN;
 		pacing_forgive(&sender->pacing, &sender->backlog);
 	}
-	if (sender->pacing.is_stopping && clock_now() >= pusher->stop_began + STALL_AT_STOP)
-		impatience = pusher->stop_began;
+	/* A single profile has time to wait, and no next start. */
+	if (sender->pacing.stop_at && !sender->is_quiet)
+		impatience = pacing_impatience(&sender->pacing, clock_now());
 	settings_take(pusher);
 	sender_finish(sender, impatience);
 	is_resting = !sender->endpoint.parts[ENDPOINT_URL];
@@ -105,7 +104,7 @@ static uint64_t turn(struct pusher *pusher)
 	backlog_save(&sender->backlog);
 	if (is_resting)
 		store_protect(sender->backlog.store, UINT64_MAX);
-	else if (!sender->pacing.is_stopping || sender->pacing.failures < FAILURES_AT_STOP)
+	else if (!sender->pacing.stop_at || sender->pacing.failures < FAILURES_AT_STOP)
 		again_at = sender_start(sender);
 	backlog_save(&sender->backlog);
 	report_update(pusher, is_resting);
@@ -117,7 +116,7 @@ static void *pusher_main(void *argument)
 	struct pusher *pusher = argument;
 
 	for (uint64_t again_at; !stop_is_due(pusher, again_at = turn(pusher));) {
-		uint64_t rest = pusher->sender.pacing.is_stopping ? STOP_MARGIN / 2 : LONGEST_REST;
+		uint64_t rest = pusher->sender.pacing.stop_at ? STOP_MARGIN / 2 : LONGEST_REST;
 		eventfd_t count;
 
 		http_wait(pusher->sender.http, pusher->wake_fd, MIN(again_at, clock_now() + rest));
@@ -143,8 +142,7 @@ int pusher_create(const struct pusher_settings *settings, struct store *store, s
 	pusher->deadline = NEVER;
 	pthread_mutex_init(&pusher->lock, NULL);
 	pusher->sender =
-		(struct sender){ .read_limit = settings->read_limit,
-				 .is_quiet = settings->is_quiet,
+		(struct sender){ .is_quiet = settings->is_quiet,
 				 .http = http_create(),
 				 .backlog.store = store,
 				 .pacing.catch_up_at = clock_now() + settings->catch_up_delay };
@@ -201,8 +199,8 @@ uint64_t push_report_given_up(const struct push_report *report)
 {
 	uint64_t sum = 0;
 
-	for (size_t fate = 0; fate < FATE_COUNT; fate++)
-		sum += fate == FATE_DELIVERED ? 0 : report->fates[fate];
+	for (size_t fate = FATE_FIRST_LOSS; fate < FATE_COUNT; fate++)
+		sum += report->fates[fate];
 	return sum;
 }
 
@@ -224,7 +222,7 @@ char *push_once(const struct endpoint *endpoint, const struct profile *profile)
 	if (err)
 		return xasprintf("cannot start a thread: %s; raise the limit on processes",
 				 error_text(err));
-	if (report.fates[FATE_DELIVERED])
+	if (report.fates[FATE_DELIVERED] || report.fates[FATE_EMPTY])
 		return NULL;
 	return xasprintf("cannot push to %.*s: %s; %s", endpoint_shown_length(url), url,
 			 report.last_failure ? report.reason : "it did not answer in time",

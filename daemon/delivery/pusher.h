@@ -16,7 +16,7 @@ struct pusher;
 /* It copies the settings. */
 int pusher_create(const struct pusher_settings *settings, struct store *store, struct pusher **ret);
 
-/* Any thread may call the next three. This one takes the endpoint and the age. */
+/* Any thread may call the next three. This one takes the endpoint and the limits. */
 void pusher_configure(struct pusher *pusher, const struct pusher_settings *settings);
 
 /* The store has a new window. */

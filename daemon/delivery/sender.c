@@ -18,7 +18,11 @@
 struct request {
 	struct shipment *shipment;
 	struct message message;
+	uint64_t series;
 	struct range range;
+	uint64_t failed_at; /* its series did */
+	bool had_its_turn;  /* in the last try at its window */
+	uint64_t started;
 	size_t weight;
 	size_t size;
 };
@@ -27,15 +31,15 @@ struct request {
 struct shipment {
 	uint64_t sequence;
 	bool is_old;
-	const struct protocol *protocol;
+	struct sender *sender;
+	uint64_t resume;
+	struct credentials credentials;
 	VECTOR(struct request) requests;
-	size_t first;
 	size_t started;
 	size_t out;
 	size_t settled;
 	bool is_halted; /* no more of its requests start */
 	bool has_failed;
-	bool is_hopeless;
 };
 
 static void shipment_destroy(struct shipment *shipment)
@@ -43,6 +47,7 @@ static void shipment_destroy(struct shipment *shipment)
 	vector_foreach(request, &shipment->requests)
 		message_deinit(&request->message);
 	vector_free(&shipment->requests);
+	credentials_deinit(&shipment->credentials);
 	free(shipment);
 }
 
@@ -52,7 +57,7 @@ void sender_deinit(struct sender *sender)
 	vector_foreach(shipment, &sender->shipments)
 		shipment_destroy(*shipment);
 	vector_free(&sender->shipments);
-	credentials_deinit(&sender->credentials);
+	series_notes_deinit(&sender->notes);
 	backlog_deinit(&sender->backlog);
 	endpoint_deinit(&sender->endpoint);
 }
@@ -111,15 +116,35 @@ static void result_note(struct sender *sender, const struct http_result *result,
 	sender->failing_since = 0;
 }
 
+static size_t part_size_find(const struct label_vector *labels, void *context)
+{
+	const struct shipment *shipment = context;
+
+	return series_part_size(&shipment->sender->notes, series_identify(labels), clock_now());
+}
+
 static void part_encode(const struct label_vector *labels, const struct profile *part,
 			struct range range, void *context)
 {
 	struct shipment *shipment = context;
-	struct request request = { shipment, .range = range, .weight = profile_memory(part) };
+	struct request request = { shipment, .series = series_identify(labels), range,
+				   .weight = profile_memory(part) };
 
-	shipment->protocol->encode(labels, part, &request.message);
+	request.failed_at = series_failure_time(&shipment->sender->notes, request.series);
+	request.had_its_turn = range.first < shipment->resume;
+	shipment->sender->endpoint.protocol->encode(labels, part, &request.message);
 	request.size = request.message.body.count;
 	vector_push(&shipment->requests, request);
+}
+
+/* A failure ends a try, so what has failed most recently goes last. */
+static int request_compare(const void *a, const void *b)
+{
+	const struct request *first = a, *second = b;
+
+	return COMPARE(first->failed_at, second->failed_at)		  ?:
+		       COMPARE(first->had_its_turn, second->had_its_turn) ?:
+		       COMPARE(first->range.first, second->range.first);
 }
 
 /* For a window that could not even be sent. */
@@ -135,11 +160,12 @@ static void window_postpone(struct sender *sender, struct owed *window, enum out
 
 static void shipment_begin(struct sender *sender, struct owed *window, uint64_t now)
 {
-	_cleanup_(freep) char *mistake = credentials_load(&sender->credentials, &sender->endpoint);
+	_cleanup_(credentials_deinit) struct credentials credentials = {};
+	_cleanup_(freep) char *mistake = credentials_load(&credentials, &sender->endpoint);
 	_cleanup_(profile_destroyp) struct profile *profile = NULL;
 	const struct protocol *protocol = sender->endpoint.protocol;
-	struct series_plan plan = { pacing_part_size(&sender->pacing, now), window->done,
-				    protocol->merges, protocol->goes_on_samples };
+	struct series_plan plan = { part_size_find, window->done, protocol->merges,
+				    protocol->goes_on_samples };
 	struct shipment *shipment;
 	int err;
 
@@ -153,12 +179,14 @@ static void shipment_begin(struct sender *sender, struct owed *window, uint64_t 
 		mistake = xasprintf("a window cannot be read from history (%s)", error_text(err));
 		return window_postpone(sender, window, OUTCOME_TRY_AGAIN, mistake, now);
 	}
+	if (!profile_sample_count(profile))
+		return backlog_settle(&sender->backlog, window, FATE_EMPTY);
 	shipment = NEW(struct shipment);
-	*shipment = (struct shipment){ window->sequence, !window->is_fresh, .protocol = protocol };
+	*shipment = (struct shipment){ window->sequence, !window->is_fresh, sender, window->resume,
+				       .credentials = credentials };
+	credentials = (struct credentials){};
 	series_split(profile, &plan, part_encode, shipment);
-	shipment->first = window->resume ? vector_upper_bound(&shipment->requests, range.first,
-							      window->resume - 1) :
-					   0;
+	vector_sort(&shipment->requests, request_compare);
 	window->is_active = true;
 	sender->traffic.windows++;
 	sender->traffic.old_windows += shipment->is_old;
@@ -179,7 +207,7 @@ static void shipments_sweep(struct sender *sender)
 		if (shipment->out || shipment_has_more(shipment))
 			continue;
 		window->is_active = false;
-		if (shipment->settled == shipment->requests.count || shipment->is_hopeless)
+		if (shipment->settled == shipment->requests.count)
 			backlog_settle(&sender->backlog, window,
 				       window->was_refused ? FATE_REFUSED : FATE_DELIVERED);
 		sender->traffic.windows--;
@@ -193,17 +221,16 @@ static void shipments_sweep(struct sender *sender)
 static uint64_t shipment_advance(struct sender *sender, struct shipment *shipment, uint64_t now)
 {
 	while (shipment_has_more(shipment)) {
-		struct request *request =
-			&shipment->requests.items[(shipment->first + shipment->started) %
-						  shipment->requests.count];
+		struct request *request = &shipment->requests.items[shipment->started];
 		uint64_t time =
-			pacing_start_time(&sender->pacing, &sender->traffic, request->weight);
+			pacing_start_time(&sender->pacing, &sender->traffic, request->weight, now);
 
 		if (time > now)
 			return time;
 		pacing_note_start(&sender->pacing, request->weight, now);
-		http_start(sender->http, &sender->endpoint, &sender->credentials, &request->message,
-			   request);
+		http_start(sender->http, &sender->endpoint, &shipment->credentials,
+			   &request->message, request);
+		request->started = now;
 		shipment->started++;
 		shipment->out++;
 		sender->traffic.requests++;
@@ -241,9 +268,39 @@ uint64_t sender_start(struct sender *sender)
 	return again_at;
 }
 
+/* Settles the parts of a series that have not started. Those that are out stay where they are. */
+static void series_give_up(struct shipment *shipment, struct owed *window, uint64_t series)
+{
+	size_t kept = shipment->started;
+
+	for (size_t i = kept; i < shipment->requests.count; i++) {
+		struct request *request = &shipment->requests.items[i];
+
+		if (request->series != series) {
+			shipment->requests.items[kept++] = *request;
+			continue;
+		}
+		ranges_add(&window->done, request->range);
+		message_deinit(&request->message);
+	}
+	shipment->requests.count = kept;
+}
+
+static void request_settle(struct sender *sender, struct owed *window,
+			   const struct request *request, bool is_accepted, uint64_t now)
+{
+	pacing_note_success(&sender->pacing, window, request->started, now);
+	series_note_failure(&sender->notes, request->series, 0);
+	window->was_refused |= !is_accepted;
+	sender->report.bytes += is_accepted ? request->size : 0;
+	ranges_add(&window->done, request->range);
+	sender->backlog.has_changed = true;
+	request->shipment->settled++;
+}
+
 static void request_finish(struct sender *sender, struct http_result *result, uint64_t now)
 {
-	struct request *request = result->tag;
+	const struct request *request = result->tag;
 	struct shipment *shipment = request->shipment;
 	struct owed *window = backlog_find(&sender->backlog, shipment->sequence);
 
@@ -252,24 +309,19 @@ static void request_finish(struct sender *sender, struct http_result *result, ui
 	sender->traffic.weight -= request->weight;
 	if (result->outcome == OUTCOME_TOO_LARGE && range_length(request->range) == 1) {
 		result->outcome = OUTCOME_REFUSED;
-		shipment->is_hopeless |= request->weight < TINY_PART;
-		shipment->is_halted |= shipment->is_hopeless;
+		if (request->weight < TINY_PART)
+			series_give_up(shipment, window, request->series);
 	}
 	result_note(sender, result, now);
+	if (result->outcome == OUTCOME_ACCEPTED || result->outcome == OUTCOME_REFUSED)
+		return request_settle(sender, window, request, result->outcome == OUTCOME_ACCEPTED,
+				      now);
 
-	if (result->outcome == OUTCOME_ACCEPTED || result->outcome == OUTCOME_REFUSED) {
-		pacing_note_success(&sender->pacing, window);
-		window->was_refused |= result->outcome == OUTCOME_REFUSED;
-		sender->report.bytes += result->outcome == OUTCOME_ACCEPTED ? request->size : 0;
-		ranges_add(&window->done, request->range);
-		sender->backlog.has_changed = true;
-		shipment->settled++;
-		return;
-	}
 	shipment->is_halted = true;
+	series_note_failure(&sender->notes, request->series, now);
 	if (result->outcome == OUTCOME_TOO_LARGE ||
 	    (result->outcome == OUTCOME_THROTTLED && request->weight > SMALLEST_THROTTLED))
-		pacing_shrink(&sender->pacing, request->weight, now);
+		series_shrink(&sender->notes, request->series, request->weight, now);
 	if (result->outcome == OUTCOME_TOO_LARGE || shipment->has_failed)
 		return;
 	shipment->has_failed = true;
@@ -291,7 +343,8 @@ void sender_redirect(struct sender *sender, struct endpoint endpoint)
 	endpoint_deinit(&sender->endpoint);
 	sender->endpoint = endpoint;
 	sender->gate = (struct log_gate){};
-	sender->pacing.part_size = sender->pacing.told_to_wait_until = 0;
+	sender->pacing.told_to_wait_until = 0;
+	series_notes_deinit(&sender->notes);
 	pacing_forgive(&sender->pacing, &sender->backlog);
 	http_reconnect(sender->http);
 	vector_foreach(shipment, &sender->shipments)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/delivery/pacing.h"
+#include "daemon/delivery/series_notes.h"
 #include "daemon/log.h"
 
 struct push_report {
@@ -26,7 +27,7 @@ struct sender {
 	struct http *http;
 	struct backlog backlog;
 	struct pacing pacing;
-	struct credentials credentials;
+	struct series_notes notes;
 	VECTOR(struct shipment *) shipments;
 	struct traffic traffic;
 	struct push_report report; /* but for what the backlog counts */

@@ -18,6 +18,9 @@
 /* What Docker and CRI-O call the container that holds a pod's namespaces. */
 #define SANDBOX_NAME "POD"
 
+/* Of CRI-O and Podman. */
+static const char *const storage_drivers[] = { "overlay", "btrfs", "zfs", "vfs" };
+
 void container_deinit(struct container *container)
 {
 	free(container->name);
@@ -160,10 +163,13 @@ static void containerd_look_up(int root, const char *id, struct container *ret)
 
 static void crio_look_up(int root, const char *id, struct container *ret)
 {
-	json_auto_t *bundle = json_read(
-		root, "/run/containers/storage/overlay-containers/%s/userdata/config.json", id);
+	for (size_t i = 0; i < ARRAY_SIZE(storage_drivers) && !ret->name; i++) {
+		json_auto_t *bundle = json_read(
+			root, "/run/containers/storage/%s-containers/%s/userdata/config.json",
+			storage_drivers[i], id);
 
-	annotations_take(json_object_get(bundle, "annotations"), ret);
+		annotations_take(json_object_get(bundle, "annotations"), ret);
+	}
 }
 
 /* The kubelet names a link POD_NAMESPACE_CONTAINER-ID.log, whatever the runtime. */
@@ -189,26 +195,31 @@ static void kubelet_look_up(int root, const char *id, struct container *ret)
 	}
 }
 
+static void podman_list_search(int root, const char *driver, const char *kind, const char *id,
+			       struct container *ret)
+{
+	json_auto_t *list =
+		json_read(root, "/var/lib/containers/storage/%s-containers/%s.json", driver, kind);
+
+	for (size_t i = 0; i < json_array_size(list); i++) {
+		const json_t *item = json_array_get(list, i);
+		json_auto_t *metadata = NULL;
+
+		if (!text_equal(member(item, "id") ?: "", id))
+			continue;
+		metadata = json_loads(member(item, "metadata") ?: "", 0, NULL);
+		field_fill(&ret->name,
+			   json_string_value(json_array_get(json_object_get(item, "names"), 0)));
+		field_fill(&ret->image, member(metadata, "image-name"));
+	}
+}
+
 /* Containers that are removed when they end are listed apart. */
 static void podman_look_up(int root, const char *id, struct container *ret)
 {
-	static const char *const lists[] = { "containers.json", "volatile-containers.json" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(lists) && !ret->name; i++) {
-		json_auto_t *list = json_read(
-			root, "/var/lib/containers/storage/overlay-containers/%s", lists[i]);
-
-		for (size_t n = 0; n < json_array_size(list); n++) {
-			const json_t *item = json_array_get(list, n);
-			json_auto_t *metadata = NULL;
-
-			if (!text_equal(member(item, "id") ?: "", id))
-				continue;
-			metadata = json_loads(member(item, "metadata") ?: "", 0, NULL);
-			field_fill(&ret->name, json_string_value(json_array_get(
-						       json_object_get(item, "names"), 0)));
-			field_fill(&ret->image, member(metadata, "image-name"));
-		}
+	for (size_t i = 0; i < ARRAY_SIZE(storage_drivers) && !ret->name; i++) {
+		podman_list_search(root, storage_drivers[i], "containers", id, ret);
+		podman_list_search(root, storage_drivers[i], "volatile-containers", id, ret);
 	}
 }
 

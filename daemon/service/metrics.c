@@ -38,9 +38,7 @@ static void single(struct sheet *sheet, const char *name, double number, const c
 	member(sheet, counter, (double)counters->stops[STOP_##name]);
 #define EVENT_MEMBER(name) member(sheet, #name, (double)counters->name);
 #define OUTCOME_MEMBER(name, text) member(sheet, text, (double)push->requests[OUTCOME_##name]);
-#define LOSS_MEMBER(name, text)            \
-	if (FATE_##name != FATE_DELIVERED) \
-		member(sheet, text, (double)push->fates[FATE_##name]);
+#define LOSS_MEMBER(name, text) member(sheet, text, (double)push->fates[FATE_##name]);
 
 static void sampling_write(struct sheet *sheet, const struct loop_news *loop)
 {
@@ -91,7 +89,7 @@ static void push_write(struct sheet *sheet, const struct push_report *push, bool
 	      "Windows that it took whole.");
 	family(sheet, "lsprofd_push_windows_lost_total", "reason",
 	       "Windows that were given up on.");
-	FATES(LOSS_MEMBER)
+	LOSSES(LOSS_MEMBER)
 	family(sheet, "lsprofd_push_requests_total", "outcome", "Requests to the backend.");
 	OUTCOMES(OUTCOME_MEMBER)
 	COUNT(sheet, "lsprofd_push_bytes_total", push->bytes, "Bodies of accepted requests.");

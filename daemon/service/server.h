@@ -10,4 +10,3 @@ struct server;
 /* Takes the listening @socket. Only a server that @is_private tells the status. NULL on failure. */
 struct server *server_create(int socket, struct monitor *monitor, bool is_private);
 void server_destroy(struct server *server);
-DEFINE_CLEANUP(struct server, server_destroy)

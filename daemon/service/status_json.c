@@ -32,9 +32,7 @@ static json_t *section_add(json_t *object, const char *key)
 }
 
 #define STOP_SET(name, counter, text) count_set(truncated, counter, counters->stops[STOP_##name]);
-#define LOSS_SET(name, text)               \
-	if (FATE_##name != FATE_DELIVERED) \
-		count_set(lost, text, report->fates[FATE_##name]);
+#define LOSS_SET(name, text) count_set(lost, text, report->fates[FATE_##name]);
 
 static void sampling_fill(json_t *sampling, const struct loop_news *loop)
 {
@@ -75,7 +73,7 @@ static void push_fill(json_t *push, const struct push_report *report, const stru
 	count_set(push, "waiting", report->waiting);
 	count_set(push, "delivered", report->fates[FATE_DELIVERED]);
 	lost = section_add(push, "lost");
-	FATES(LOSS_SET)
+	LOSSES(LOSS_SET)
 	count_set(push, "bytes", report->bytes);
 	time_set(push, "last_success", report->last_success);
 	time_set(push, "last_failure", report->last_failure);

@@ -276,28 +276,40 @@ static bool folder_is_gone(const struct store *store)
 
 /* On a disk that is all but full, history stops growing: a new window takes the place of old ones.
  */
+static bool room_make(struct store *store, uint64_t needed)
+{
+	uint64_t before = store->report.bytes;
+
+	if (folder_has_room(store->folder, needed))
+		return true;
+	trim(store, needed);
+	if (before - store->report.bytes < needed)
+		return false;
+	if (log_gate_opens(&store->write_gate, ""))
+		log_line(
+			"cannot keep more history in %s: its disk is all but full; free some space. Meanwhile, new windows replace the oldest",
+			store->state_dir);
+	return true;
+}
+
+/* The oldest goes first, so that the disk has no gap. */
+static struct entry *unwritten_find(const struct store *store)
+{
+	vector_foreach(entry, &store->entries)
+		if (entry->bytes)
+			return entry;
+	return NULL;
+}
+
 static int memory_flush(struct store *store)
 {
 	int err = folder_is_gone(store) ? claim(store) : 0;
-	uint64_t needed = 0, before = store->report.bytes;
 
-	if (err)
-		return err;
-	vector_foreach(entry, &store->entries)
-		needed += entry->bytes ? disk_usage(entry) : 0;
-	if (!folder_has_room(store->folder, needed)) {
-		needed = disk_usage(vector_last(&store->entries));
-		trim(store, needed);
-		if (before - store->report.bytes < needed &&
-		    !folder_has_room(store->folder, needed))
-			return -ENOSPC;
-		return entry_write(store, vector_last(&store->entries)) ?:
-			       store->report.windows_in_memory		? -ENOSPC :
-									  0;
-	}
-	vector_foreach(entry, &store->entries)
-		if (!err && entry->bytes)
-			err = entry_write(store, entry);
+	/* Making room moves the entries. */
+	for (struct entry *entry; !err && (entry = unwritten_find(store));)
+		err = room_make(store, disk_usage(entry)) && (entry = unwritten_find(store)) ?
+			      entry_write(store, entry) :
+			      -ENOSPC;
 	return err;
 }
 

@@ -48,7 +48,7 @@ def assert_refused(harness, done, status, *phrases, leaving=()):
         ("status -F 1", 2, "does not apply to status"),
         ("--protocol otlp", 2, "give pyroscope, ingest, parca or pprof"),
         ("--url http://127.0.0.1:1?a=b", 2, "only the protocol pprof takes a query"),
-        ("--listen 7480", 2, "such as 127.0.0.1:7480"),
+        ("--listen 9474", 2, "such as 127.0.0.1:9474"),
         ("--listen example.org:80", 2, "give an IP address"),
         ("--retention-size 1", 2, "at least 4K"),
         ("--tenant a/b", 2, "up to 150 letters"),
@@ -91,10 +91,11 @@ def test_a_secret_in_an_argument_is_not_repeated(harness):
     for argument in (
         "--url=http://me:hunter2@127.0.0.1:1",
         "--password=hunter2",
+        "--url=http://127.0.0.1:1 --bearer-token-file=hunter2hunter2hunter2",
         "--proxy=http://me:hunter2@127.0.0.1:1",
         "--username=me:hunter2",
     ):
-        done = harness.run(*OWN_NAMESPACE, LSPROFD, argument)
+        done = harness.run(*OWN_NAMESPACE, LSPROFD, *argument.split())
         assert done.returncode == 2 and "hunter2" not in done.stderr
 
 

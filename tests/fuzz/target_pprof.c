@@ -17,6 +17,12 @@ static void part_encode(const struct label_vector *labels, const struct profile 
 	}
 }
 
+static size_t small_size(const struct label_vector *labels, void *context)
+{
+	(void)labels, (void)context;
+	return 2 * KIB;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	_cleanup_(profile_destroyp) struct profile *profile = NULL, *again = NULL;
@@ -28,7 +34,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	written = pprof_encode(profile);
 	REQUIRE(pprof_read(&written, 16 * MIB, &again) == 0);
 	REQUIRE(profile_sample_count(again) == profile_sample_count(profile));
-	series_split(profile, &(struct series_plan){ .part_size = 2 * KIB }, part_encode, &sent);
+	series_split(profile, &(struct series_plan){ .part_size = small_size }, part_encode, &sent);
 	REQUIRE(sent == profile_sample_count(profile));
 	return 0;
 }

@@ -99,6 +99,12 @@ def test_a_file_reads_the_same_however_it_is_saved(harness, backend, form):
         ('label = "a=b', "a quote is not closed"),
         ("label = a=caf\xe9", "save the file as UTF-8"),
         ("label = a=b\0", "zero byte"),
+        ("exclude-comm = a, b", "one value on each line"),
+        ("exclude-unit = a b", "one value on each line"),
+        ('exclude-comm = "a", "b"', "text follows a closing quote"),
+        ("exclude-comm = #a", "its value is a comment"),
+        ("label = a=1, b=2", "one value on each line"),
+        ("[rule]\nservice = a\nmatch-comm = a,b", "one value on each line"),
         ("[push]", "unknown section [push]"),
         ("[rule", "must end with ]"),
         ("match-exe = a", "put [rule NAME] before it"),
@@ -303,6 +309,7 @@ def test_a_reload_moves_the_listener_but_not_the_state(harness, backend, busy, c
     assert list(map(answers, ports)) == [True, False]
     assert "reloaded" in reload(f"listen = 127.0.0.1:{ports[1]}")
     assert list(map(answers, ports)) == [False, True]
+    assert "reloaded" in reload(f"listen = localhost:{ports[1]}") and answers(ports[1])
     daemon.terminate()
     assert harness.finish(daemon).returncode == 0
 
@@ -319,3 +326,15 @@ def test_check_reports_a_bad_file_beside_the_host(harness):
         "fix": "the nearest is url",
     }
     assert [check["result"] for check in report["checks"][1:]] == ["ok"] * 4 + ["skipped"] * 2
+
+
+def test_a_reload_does_not_drop_a_file_that_it_cannot_read(harness, busy):
+    before = default_files(harness, "label = a=1", **{"x.conf": "exclude-comm = private"})
+    limited = ["setpriv", "--bounding-set=-dac_override,-dac_read_search", "--inh-caps=-all"]
+    service = Service(harness, *busy("api"), before=[*limited, *before])
+    (harness.directory / "etc/conf.d/x.conf").chmod(0)
+    assert not service.reload() and "x.conf: Permission denied" in service.log
+    (harness.directory / "etc/conf.d/x.conf").unlink()
+    assert service.reload()
+    (harness.directory / "etc/lsprofd.conf").unlink()
+    assert not service.reload() and "lsprofd.conf: No such file" in service.log

@@ -63,7 +63,7 @@ def test_each_protocol_carries_the_same_stacks_and_labels(harness, backend, busy
 
 
 def test_a_plain_post_keeps_its_query_out_of_the_log(harness, backend, busy):
-    backend.answer = 503
+    backend.answer = lambda request: Answer(404, f"Cannot POST {request.path}".encode())
     service = Service(
         harness, "--url", f"{backend.url}/up?key=hunter2", "--protocol", "pprof", *busy("api")
     )
@@ -76,7 +76,7 @@ def test_a_password_a_tenant_and_headers_that_rotate(harness, pushing, backend):
     credentials = harness.directory / "credentials"
     credentials.mkdir()
     (credentials / "password").write_text("first pass \n")
-    (credentials / "headers").write_text("# ours\r\nX-Key : key-one\r\n\r\nx-other:a: b\r\n")
+    (credentials / "headers").write_text("# ours\r\nX-Key : key-one; b=c\r\n\r\nx-other:a: b\r\n")
     options = [
         "--username",
         "me",
@@ -96,7 +96,7 @@ def test_a_password_a_tenant_and_headers_that_rotate(harness, pushing, backend):
         basic = base64.b64decode(headers["Authorization"].removeprefix("Basic ")).decode()
         return basic, headers["X-Key"], headers["X-Other"], headers["X-Scope-OrgID"]
 
-    assert last_sent() == ("me:first pass ", "key-one", "a: b", "team-a")
+    assert last_sent() == ("me:first pass ", "key-one; b=c", "a: b", "team-a")
     backend.answer = lambda r: Answer(403, " ".join([str(r.headers), last_sent()[0]]).encode())
     service.wait_for_log("HTTP 403")
     for name, text in (("password", "second"), ("headers", "X-Key: key-two\nX-Scope-OrgID: b")):

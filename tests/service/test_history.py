@@ -4,6 +4,7 @@ import gzip
 import shutil
 import stat
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -56,13 +57,15 @@ def test_the_oldest_go_past_a_cap_and_nothing_else_does(harness, busy, cap):
     strangers = [harness.directory / "state/history" / name for name in ("notes", "1-x.cpu.pb")]
     for path in strangers:
         path.write_text("mine")
-    service = Service(harness, *busy("api"), *cap)
-    service.wait_for_windows(15)
+    service = Service(harness, *busy("api"), *cap, "--no-kernel")
+    service.wait_for_windows(5)
+    time.sleep(1)
+    service.wait_for_windows(10)
     log = service.stop()
     sequences = [window.sequence for window in service.windows()]
     assert sequences == list(range(sequences[0], sequences[-1] + 1)) and sequences[-1] > 15
-    assert 1 <= len(sequences) <= 7 and all(path.exists() for path in strangers)
-    assert len(sequences) >= 3 or "time" in cap[0]
+    assert len(sequences) == 5 if "size" in cap[0] else sequences[0] > 2
+    assert all(path.exists() for path in strangers)
     assert "giving up" not in log
 
 
@@ -203,18 +206,23 @@ def test_pushing_goes_on_while_the_disk_fails(harness, pushing, backend, how, fr
     delivered = service.metrics()["push_windows_delivered_total"]
     service.wait_for_metric("push_windows_delivered_total", lambda count: count > delivered + 8)
     metrics = service.metrics()
-    assert (metrics["store_writable"], metrics["healthy"]) == (0, 1)
+    # On a disk that others have filled, there may be room where its own windows were.
+    assert metrics["healthy"] and (
+        not metrics["store_writable"] or (how, from_the_start) == ("full", False)
+    )
     disk.mend()
-    service.wait_for_log("history is being written again")
+    service.wait_for_windows(2)
+    assert metrics["store_writable"] or "history is being written again" in service.log
     service.state = disk.outer
     assert service.metrics()["store_windows:memory"] <= 1 and service.status()[0] == 0
     service.wait_until_caught_up()
     log = service.stop()
-    assert log.count("cannot ") == log.count("cannot keep history") == 1, log
+    assert log.count("cannot ") == log.count("cannot keep ") == 1, log
     assert sum(r.profile.total for r in backend.accepted) == service.counters["samples"]
     # Those that waited in memory are on disk now.
     sequences = [window.sequence for window in service.windows()]
-    assert sequences == list(range(sequences[0], sequences[-1] + 1)) and len(sequences) > 8
+    assert sequences == list(range(sequences[0], sequences[-1] + 1))
+    assert len(sequences) > metrics["store_windows:memory"] + metrics["store_windows:disk"]
 
 
 def test_history_stops_growing_before_the_disk_is_full(harness, busy):
@@ -223,7 +231,7 @@ def test_history_stops_growing_before_the_disk_is_full(harness, busy):
     service = Service(harness, *busy("api"), "--interval", 0.1, "--no-kernel", before=disk.enter)
     service.wait_for_windows(40)
     assert service.get("/healthz")[0] == 200
-    service.stop()
+    assert service.stop().count("all but full") == 1
     windows = history.read_windows(disk.outer)
     assert 5 < len(windows) < 25 and windows[-1].sequence > 40
     assert shutil.disk_usage(disk.outer).free >= (1 << 20) / 20 - 16384

@@ -5,9 +5,9 @@ import threading
 import time
 
 from support import history
-from support.service import Service, assert_each_arrived_once
+from support.service import FULL_LENGTH, Service, assert_each_arrived_once
 
-KILLS = 200
+KILLS = 200 if FULL_LENGTH else 60
 MOST_REQUESTS_OUT = 32
 
 
@@ -30,23 +30,25 @@ def test_no_closed_window_is_lost_or_damaged(harness, backend, busy):
         "-F",
         499,
     ]
-    run_of, seen, settled_after, run = {}, {}, [], 0
+    seen, settled_after = {}, []
 
-    def answer(request):
-        run_of[id(request)] = run
+    def run_of(request):
+        return int(request.headers["X-Scope-OrgID"])
+
+    def answer(_):
         request_came.set()
         return 503 if answers.random() < 0.05 else 200
 
     backend.answer, backend.delay = answer, 0.003
-    warm = Service(harness, *options)
+    warm = Service(harness, *options, "--tenant", 0)
     warm.wait_for_windows(2)
     warm.stop()
-    for run in range(1, KILLS + 1):  # noqa: B007
+    for run in range(1, KILLS + 1):
         kind, delay = (
             moments.choice(["start", "any", "any", "write", "request", "request"]),
             moments.random(),
         )
-        service = Service(harness, *options, waits=kind != "start")
+        service = Service(harness, *options, "--tenant", run, waits=kind != "start")
         request_came.clear()
         if kind == "write":
             wait_for_a_write(service.state, 0.5)
@@ -64,10 +66,9 @@ def test_no_closed_window_is_lost_or_damaged(harness, backend, busy):
             {w.time for w in seen.values() if w.sequence < following and w.sequence not in owed}
         )
 
-    run += 1
-    last = Service(harness, *options)
+    last = Service(harness, *options, "--tenant", KILLS + 1)
     last.wait_for_windows(1)
-    last.wait_until_caught_up(180)
+    last.wait_until_caught_up()
     backend.answer = 200
     assert last.stop().endswith(" 0 waiting, 0 given up\n")
     windows = last.windows()
@@ -76,11 +77,11 @@ def test_no_closed_window_is_lost_or_damaged(harness, backend, busy):
 
     # A request comes again only after a kill, unchanged, and if its answer was not yet saved.
     firsts, repeats = {}, []
-    for request in backend.accepted:
-        its_run = run_of.get(id(request), run)
+    for request in sorted(backend.accepted, key=run_of):
+        its_run = run_of(request)
         earlier = firsts.setdefault(request.identity, request)
         if earlier is not request:
-            repeats.append(run_of[id(earlier)])
+            repeats.append(run_of(earlier))
             assert request.body == earlier.body and its_run > repeats[-1] > 0
             assert request.profile.time not in settled_after[its_run - 2]
     assert_each_arrived_once(windows, list(firsts.values()))

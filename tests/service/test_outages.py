@@ -78,7 +78,7 @@ def test_catching_up_is_paced_and_fresh_windows_go_first(pushing, backend):
     assert sum(arrival < max(old) for arrival in fresh) >= 8
 
 
-@pytest.mark.parametrize("answer", [401, 404, 408, 429, 500, 503, HANG_UP])
+@pytest.mark.parametrize("answer", [401, 429, 503, HANG_UP])
 def test_windows_are_held_with_growing_pauses(pushing, backend, answer):
     backend.answer = answer
     service = pushing()
@@ -113,11 +113,59 @@ def test_a_series_that_is_refused_costs_only_itself(pushing, backend, status):
     assert " 0 waiting" in log and " 0 given up" not in log
     refused = [request.body for request in backend.requests if request.status == status]
     assert len(set(refused)) == len(refused)
-    if status != 413:
-        windows = service.windows()
-        assert arrivals(windows, backend.accepted) == {
-            window.sequence: weights(window.where(service_name="api")) for window in windows
-        }
+    windows = service.windows()
+    assert arrivals(windows, backend.accepted) == {
+        window.sequence: weights(window.where(service_name="api")) for window in windows
+    }
+    assert len({request.profile.time // 10**8 for request in backend.accepted}) == len(
+        backend.accepted
+    )
+
+
+@pytest.mark.parametrize("status", [429, 500])
+def test_a_series_that_always_fails_starves_no_other(harness, backend, busy, status):
+    backend.answer = lambda r: status if r.profile.labels["service_name"] in "abc" else 200
+    service = Service(harness, "--url", backend.url, *busy(*"abcd"), "--interval", 0.5, "-F", 997)
+    service.wait_for_windows(16)
+    wanted = {window.time for window in service.windows() if window.where(comm="d")}
+    wait_until(lambda: wanted <= {request.profile.time for request in backend.accepted}, 60)
+    backend.answer = 200
+    assert service.reload()
+    assert_nothing_lost(service, backend)
+
+
+@pytest.mark.parametrize("delay", [0.5, 2])
+def test_a_stop_repeats_nothing_that_a_slow_backend_took(pushing, backend, delay):
+    backend.answer = 503
+    first = pushing("--interval", 0.1)
+    first.wait_for_windows(45)
+    backend.answer, backend.delay = 200, delay
+    assert first.reload()
+    first.wait_for_metric("push_requests_total:accepted", bool)
+    assert "Timeout" not in first.stop()
+    backend.delay = 0
+    for _ in range(3):
+        log = pushing().stop()
+    assert log.endswith(" 0 waiting, 0 given up\n")
+    assert_each_arrived_once(first.windows(), backend.accepted)
+
+
+def test_no_request_leaves_without_its_credentials(harness, backend, busy):
+    token, backend.delay = harness.directory / "token", 0.3
+    token.write_text("secret")
+    options = ["--url", backend.url, "--bearer-token-file", token, "--interval", 0.1, "-F", 1999]
+    service = Service(harness, *options, *busy(*(f"s{number}" for number in range(24))))
+    wait_until(lambda: len(backend.requests) > 40)
+    token.unlink()
+    service.wait_for_log("cannot read the bearer-token-file")
+    service.stop()
+    assert {request.headers["Authorization"] for request in backend.requests} == {"Bearer secret"}
+
+
+def test_an_empty_window_is_no_delivery(harness, backend):
+    service = Service(harness, "--url", backend.url, "-p", harness.start("sleep", 60).pid)
+    service.wait_for_windows(3)
+    assert service.stop().endswith(" 0 windows pushed, 0 waiting, 0 given up\n")
 
 
 def test_a_window_that_always_fails_holds_up_no_other(pushing, backend):

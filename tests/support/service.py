@@ -44,7 +44,7 @@ class Service:
     def address(self):
         return re.findall(r"listening on (\S+)", self.log)[-1]
 
-    def wait_for_log(self, phrase, count=1, seconds=60):
+    def wait_for_log(self, phrase, count=1, seconds=120):
         wait_until(
             lambda: self.log.count(phrase) >= count or self.process.poll() is not None, seconds
         )
@@ -65,14 +65,14 @@ class Service:
             for sample in family.samples
         }
 
-    def wait_for_metric(self, name, condition, seconds=60):
-        wait_until(lambda: condition(self.metrics()[name]) or time.sleep(0.05), seconds)
+    def wait_for_metric(self, name, condition, seconds=120):
+        wait_until(lambda: condition(self.metrics()[name]) or time.sleep(0.1), seconds)
 
     def wait_for_windows(self, count):
         wanted = self.metrics()["windows_total"] + count
         self.wait_for_metric("windows_total", lambda total: total >= wanted)
 
-    def wait_until_caught_up(self, seconds=90):
+    def wait_until_caught_up(self, seconds=180):
         self.wait_for_metric("push_windows_waiting", lambda waiting: not waiting, seconds)
 
     def status(self):

@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "daemon/delivery/pacing.h"
+#include "daemon/delivery/series_notes.h"
 #include "proto/series.h"
 #include "tests/support/unit.h"
 
@@ -86,25 +87,30 @@ TEST(requests_keep_within_the_backends_rate)
 	uint64_t now = START;
 
 	for (int i = 0; i < 81; i++) {
-		now = MAX(now, pacing_start_time(&pacing, &(struct traffic){}, MIB / 2));
+		now = MAX(now, pacing_start_time(&pacing, &(struct traffic){}, MIB / 2, now));
 		pacing_note_start(&pacing, MIB / 2, now);
 	}
 	assert_in_range(now - START, 9 * SECOND, 10 * SECOND);
-	assert_int_equal(
-		pacing_start_time(&pacing, &(struct traffic){ .requests = 1, .weight = MIB }, 1),
-		NEVER);
+	assert_int_equal(pacing_start_time(&pacing,
+					   &(struct traffic){ .requests = 1, .weight = MIB }, 1,
+					   now),
+			 NEVER);
 }
 
-TEST(full_parts_are_tried_again_after_a_while)
+TEST(parts_are_small_for_one_series_and_for_a_while)
 {
-	struct pacing pacing = {};
+	_cleanup_(series_notes_deinit) struct series_notes notes = {};
 
-	pacing_shrink(&pacing, 100 * KIB, START);
-	pacing_shrink(&pacing, 200 * KIB, START);
-	assert_in_range(pacing_part_size(&pacing, START + MINUTE), 50 * KIB, 99 * KIB);
-	assert_int_equal(pacing_part_size(&pacing, START + HOUR), PART_MAX_SIZE);
+	series_shrink(&notes, 1, 100 * KIB, START);
+	series_shrink(&notes, 1, 200 * KIB, START);
+	assert_in_range(series_part_size(&notes, 1, START + MINUTE), 50 * KIB, 99 * KIB);
+	assert_int_equal(series_part_size(&notes, 2, START + MINUTE), PART_MAX_SIZE);
+	assert_int_equal(series_part_size(&notes, 1, START + HOUR), PART_MAX_SIZE);
+	for (uint64_t series = 0; series < 100000; series++)
+		series_note_failure(&notes, series, START);
+	assert_in_range(notes.by_series.count, 1, 4 * MAX_SERIES);
 }
 
 RUN_TESTS(T(ranges_agree_with_a_bitmap), T(windows_that_memory_cannot_hold_are_counted),
 	  T(pauses_double_up_to_a_limit_and_differ), T(requests_keep_within_the_backends_rate),
-	  T(full_parts_are_tried_again_after_a_while))
+	  T(parts_are_small_for_one_series_and_for_a_while))

@@ -85,10 +85,15 @@ static struct totals split(const struct profile *profile, size_t services)
 {
 	struct totals totals = {};
 
-	series_split(profile, &(struct series_plan){ .part_size = PART_MAX_SIZE }, part_count,
-		     &totals);
+	series_split(profile, &(struct series_plan){}, part_count, &totals);
 	totals_end(&totals, services);
 	return totals;
+}
+
+static size_t any_size(const struct label_vector *labels, void *totals)
+{
+	(void)labels;
+	return random_below(&((struct totals *)totals)->seed, 30 * KIB);
 }
 
 TEST(tries_with_any_limits_send_each_sample_once_and_no_time_twice)
@@ -99,7 +104,7 @@ TEST(tries_with_any_limits_send_each_sample_once_and_no_time_twice)
 	for (uint32_t i = 0; i < 3000; i++)
 		sample_add(profile, (int)(i % 3), (uint32_t[]){ i % 100, i / 100 }, 2, i + 1);
 	for (int try = 0; ranges_overlap(&totals.done, (struct range){ 0, 3000 }) < 3000; try++) {
-		struct series_plan plan = { .part_size = 1 + random_below(&totals.seed, 30 * KIB) };
+		struct series_plan plan = { .part_size = any_size };
 
 		assert_in_range(try, 0, 100);
 		vector_foreach(range, &totals.done)

@@ -98,6 +98,8 @@ TEST(statuses_have_their_retry_class)
 		{ 400, "is outside of ingestion window", OUTCOME_REFUSED },
 		{ 400, "exceeds the samples count limit", OUTCOME_TOO_LARGE },
 		{ 400, "payload size exceeds limit of 10 kB", OUTCOME_TOO_LARGE },
+		{ 400, "Client sent an HTTP request to an HTTPS server.", OUTCOME_MISDIRECTED },
+		{ 400, "<html>The SSL certificate error", OUTCOME_MISDIRECTED },
 		{ 401, "too large", OUTCOME_MISDIRECTED },
 		{ 404, "", OUTCOME_MISDIRECTED },
 		{ 408, "", OUTCOME_TRY_AGAIN },
