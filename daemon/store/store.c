@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/lock.h"
 #include "daemon/log.h"
 #include "daemon/store/folder.h"
@@ -415,8 +416,8 @@ void store_save_position(struct store *store, const struct position *position)
 		return;
 	position_format(position, &text);
 	err = folder_update(folder, HISTORY_POSITION, &text);
-	/* If windows cannot be written either, that has been said. */
-	if (err && err != -ENOENT && !store_report(store).error && store_report(store).appended &&
+	/* The next window meets those faults too, and says so. */
+	if (err && err != -ENOENT && !io_disk_is_unwritable(err) &&
 	    log_gate_opens(&store->position_gate, ""))
 		log_line(
 			"cannot save how far delivery has come: %s; a restart would send some windows again",
