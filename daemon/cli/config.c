@@ -14,6 +14,9 @@
 #define MAX_FILE_SIZE (256 * KIB)
 #define MAX_FILES 256
 
+/* So that a check from a shell finds what the service was given. */
+#define UNIT_CREDENTIALS "/run/credentials/lsprofd.service"
+
 /* A longer one may be a secret that was pasted. */
 #define LONGEST_SHOWN_KEY 24
 
@@ -106,7 +109,8 @@ static const char *value_normalize(const struct reader *reader, const struct opt
 		return spaces_drop(value, text_ends_with(kind, ",..."));
 	if (text_equal(kind, "KEY=VALUE") && (second = ini_split_pair(&value)))
 		return options_own(reader->options, xasprintf("%s=%s", value, second));
-	if (text_equal(kind, "FILE") && (second = options_find_credential(reader->options, value)))
+	if (text_equal(kind, "FILE") &&
+	    (second = options_find_credential(reader->options, value, UNIT_CREDENTIALS)))
 		return second;
 	if ((text_equal(kind, "FILE") || text_equal(kind, "DIR")) && *value != '/')
 		return options_own(reader->options, xasprintf("%s/%s", reader->folder, value));

@@ -75,7 +75,7 @@ static void spaces_unify(char *line)
 		bool is_wide = text_after(in, NO_BREAK_SPACE);
 
 		in += is_wide;
-		*out++ = is_wide || *in == '\t' ? ' ' : *in;
+		*out++ = (char)(is_wide || *in == '\t' ? ' ' : *in);
 	}
 	*out = 0;
 }

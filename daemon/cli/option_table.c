@@ -43,9 +43,9 @@ int options_refuse(struct options *options, const char *place, const char *forma
 	return EXIT_USAGE;
 }
 
-const char *options_find_credential(struct options *options, const char *name)
+const char *options_find_credential(struct options *options, const char *name, const char *fallback)
 {
-	const char *folder = getenv("CREDENTIALS_DIRECTORY");
+	const char *folder = getenv("CREDENTIALS_DIRECTORY") ?: fallback;
 	char *path = folder && *name != '/' ?
 			     options_own(options, xasprintf("%s/%s", folder, name)) :
 			     NULL;
@@ -89,7 +89,7 @@ TAKER(take_nothing)
 
 TAKER(take_file)
 {
-	*(const char **)field = options_find_credential(options, text) ?: text;
+	*(const char **)field = options_find_credential(options, text, NULL) ?: text;
 	return *text ? NULL : "it must not be empty";
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "proto/series.h"
 
 #define FIRST_PAUSE (500 * MILLISECOND)
 #define LONGEST_PAUSE (30 * SECOND)
@@ -14,7 +15,7 @@
 
 /* Within Pyroscope's default rate and burst. A weight is well above the size that it counts. */
 #define WEIGHT_PER_SECOND (4 * MIB)
-#define MAX_WEIGHT_OUT MIB
+#define MAX_WEIGHT_OUT (2 * PART_MAX_SIZE + 256 * KIB)
 #define SMALLEST_WEIGHT (8 * KIB)
 
 /* A quick backend needs few connections. A slow one gets another request this often. */

@@ -210,8 +210,8 @@ char *push_once(const struct endpoint *endpoint, const struct profile *profile)
 					    true };
 	struct store *store = store_create(NULL, (struct retention){ .age = HOUR });
 	const char *url = endpoint->parts[ENDPOINT_URL];
-	struct push_report report;
-	struct pusher *pusher;
+	struct push_report report = {};
+	struct pusher *pusher = NULL;
 	int err;
 
 	http_prepare();

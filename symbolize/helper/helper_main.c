@@ -17,7 +17,7 @@ static void children_reap(int number)
 	int saved = errno;
 
 	(void)number;
-	while (waitpid(-1, NULL, WNOHANG) > 0) // NOLINT(bugprone-signal-handler,cert-sig30-c)
+	while (waitpid(-1, NULL, WNOHANG) > 0)
 		;
 	errno = saved;
 }
@@ -54,7 +54,8 @@ int helper_main(void)
 	signal(SIGTERM, SIG_IGN);
 	signal(SIGINT, SIG_IGN);
 	signal(SIGHUP, SIG_IGN);
-	signal(SIGCHLD, children_reap);
+	sigaction(SIGCHLD,
+		  &(struct sigaction){ .sa_handler = children_reap, .sa_flags = SA_RESTART }, NULL);
 	signal(SIGALRM, SIG_DFL);
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);

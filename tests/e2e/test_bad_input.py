@@ -12,6 +12,7 @@ import pytest
 
 from support.builder import LSPROFD, ROOT
 from support.harness import OWN_NAMESPACE, children, wait_for_sampling, wait_until
+from support.service import FULL_LENGTH
 
 
 def assert_refused(harness, done, status, *phrases, leaving=()):
@@ -208,7 +209,9 @@ def test_a_damaged_file_costs_only_its_own_frames(harness, build, damage):
 
 
 def test_code_in_a_file_that_is_no_elf_is_reported_once(harness, build):
-    script = f"for i in $(seq 100); do {build('stacks')} jit 0.004 code; done"
+    script = (
+        f"for i in $(seq {1000 if FULL_LENGTH else 100}); do {build('stacks')} jit 0.004 code; done"
+    )
     profile = harness.snapshot("--", "sh", "-c", script)
     assert profile.stderr.count("lsprofd: cannot read") == profile.counters["file_failures"] == 1
     assert "/code: it is not a valid ELF program" in profile.stderr

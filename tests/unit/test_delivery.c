@@ -92,7 +92,7 @@ TEST(requests_keep_within_the_backends_rate)
 	}
 	assert_in_range(now - START, 9 * SECOND, 10 * SECOND);
 	assert_int_equal(pacing_start_time(&pacing,
-					   &(struct traffic){ .requests = 1, .weight = MIB }, 1,
+					   &(struct traffic){ .requests = 1, .weight = 2 * MIB }, 1,
 					   now),
 			 NEVER);
 }
