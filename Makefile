@@ -66,11 +66,7 @@ $(BUILD)/generated/sampler.skel.h: $(BUILD)/generated/sampler.full.o
 	$(call QUIET,SKELETON) (echo '// NOLINTBEGIN' && \
 		$(BPFTOOL) gen skeleton $(@D)/sampler.bpf.o name sampler_bpf && echo '// NOLINTEND') > $@
 
-install: $(BUILD)/lsprofd
-	install -D -m 755 $< $(DESTDIR)$(BINDIR)/lsprofd
-
-uninstall:
-	rm -f $(DESTDIR)$(BINDIR)/lsprofd
+include packaging/packaging.mk
 
 clean:
 	rm -rf $(BUILD)
