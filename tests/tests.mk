@@ -117,6 +117,9 @@ run-vm: all judges cross $(KERNELS) $(BUILD)/packages/busybox
 test-vm:
 	@scripts/install-packages build test vm
 	@scripts/as-owner $(MAKE) -s -j$(JOBS) run-vm
+	@$(MAKE) -s test-packaging
+
+include tests/packaging/tests.mk
 
 # In a network namespace of their own, the servers can reach nothing and nobody them.
 test-interop:
@@ -138,7 +141,8 @@ survey:
 	@tests/judges/survey $(ARGS)
 
 C_FILES = $(shell find base bpf symbolize proto daemon tests -name '*.[ch]' -o -name '*.cc')
-SHELL_FILES = $(shell grep -lE '^\#!/bin/(ba)?sh' -r scripts tests .ci)
+SHELL_FILES = $(shell grep -lE '^\#!/bin/(ba)?sh' -r scripts tests .ci packaging) \
+	packaging/completions/lsprofd.bash
 TIDY_SOURCES = $(SOURCES) $(wildcard tests/*/*.c)
 RUFF = $(BUILD)/venv/bin/ruff
 

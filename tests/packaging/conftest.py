@@ -1,0 +1,53 @@
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from support.builder import BUILD, LSPROFD, ROOT
+
+
+@pytest.fixture(scope="session")
+def version():
+    return subprocess.check_output([LSPROFD, "--version"], text=True).split()[1]
+
+
+@pytest.fixture(scope="session")
+def deb(version):
+    (path,) = BUILD.glob(f"lsprofd_{version}_*.deb")
+    return path
+
+
+@pytest.fixture(scope="session")
+def options():
+    """Every long option with its letter, if it has one, read apart from the packaging's reader."""
+    text = subprocess.check_output([LSPROFD, "--help"], text=True)
+    found = {name: letter for letter, name in re.findall(r"^ +(?:(-\w), )?(--[\w-]+)", text, re.M)}
+    assert len(found) > 35 and found["--frequency"] == "-F"
+    return found
+
+
+@pytest.fixture(scope="session")
+def make():
+    """As typed by hand, with nothing of the make that runs the tests."""
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("MAKE", "MFLAGS"))}
+
+    def run(directory, *arguments):
+        command = ["make", "-s", f"-j{os.cpu_count()}", "-C", directory, *arguments]
+        subprocess.run(command, env=environment, check=True)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def prefix(workspace, make):
+    """What `make install` leaves of a fresh checkout that is gone."""
+    checkout, prefix = workspace / "checkout", workspace / "prefix"
+    left_out = {"build", ".git"}
+    shutil.copytree(
+        ROOT, checkout, ignore=lambda folder, _: left_out if folder == str(ROOT) else ()
+    )
+    make(checkout, "install", f"PREFIX={prefix}")
+    shutil.rmtree(checkout)
+    return prefix

@@ -1,0 +1,14 @@
+.PHONY: test-packaging run-packaging
+
+# The oldest kernel asks the most of the unit: it charges BPF maps to RLIMIT_MEMLOCK.
+export PACKAGE_KERNEL ?= $(if $(filter x86_64,$(ARCH)),5.10,6.1)-$(ARCH)
+
+$(BUILD)/packages/system/wanted: $(DEB) tests/packaging/make-root
+	tests/packaging/make-root $(@D) "$$(dpkg-deb --field $< Depends)"
+
+run-packaging: all $(BUILD)/packages/system/wanted $(BUILD)/kernels/$(PACKAGE_KERNEL)
+	$(PYTEST) tests/packaging
+
+test-packaging:
+	@scripts/install-packages build test vm package package-test
+	@scripts/as-owner $(MAKE) -s -j$(JOBS) run-packaging
