@@ -1,6 +1,7 @@
 # Tests, lint and benchmarks. Each of the plain targets first installs what it lacks.
 
-.PHONY: test test-vm test-interop fuzz lint bench survey format run-unit run-e2e run-vm run-lint judges cross
+.PHONY: test test-vm test-interop fuzz lint bench survey format run-unit run-e2e run-vm run-lint judges cross \
+	guest-parts
 
 PYTEST = $(PYTHON) -m pytest -p no:cacheprovider -ra $(PYTEST_ARGS)
 export PYTHONDONTWRITEBYTECODE := 1
@@ -110,6 +111,9 @@ cross: $(CROSS_ROOT)
 	PKG_CONFIG_LIBDIR=$(abspath $<)/usr/lib/$(TRIPLE_$(OTHER_ARCH))/pkgconfig \
 	$(MAKE) BUILD=$(BUILD)/$(OTHER_ARCH) AR=llvm-ar LDFLAGS=-fuse-ld=lld all judges \
 		CC='$(CLANG) --target=$(TRIPLE_$(OTHER_ARCH)) --sysroot=$(abspath $<)'
+
+# What the guests need and other tests do not, so it can be made while those run.
+guest-parts: cross $(KERNELS) $(BUILD)/packages/busybox $(BUILD)/packages/system/wanted
 
 run-vm: all judges cross $(KERNELS) $(BUILD)/packages/busybox
 	$(PYTEST) tests/vm
