@@ -16,8 +16,7 @@ struct job {
 
 struct worker;
 
-/* Adds 1 to the eventfd @notify_fd, if not -1, for each job that has run. One thread keeps order.
- */
+/* Each job that has run adds 1 to the eventfd @notify_fd, or -1. One thread keeps order. */
 int worker_create(const char *name, size_t thread_count, int notify_fd, struct worker **ret);
 
 /* Runs and finishes the jobs that are left. */

@@ -89,8 +89,7 @@ static void members_list(struct splitter *splitter)
 	}
 }
 
-/* Keeps the @limit heaviest services, or series. The rest keep @kept values, and the common ones.
- */
+/* Keeps the @limit heaviest services, or series. The rest keep @kept values and common ones. */
 static void members_cap(struct splitter *splitter, size_t limit, size_t kept)
 {
 	const struct profile *profile = splitter->profile;

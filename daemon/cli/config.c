@@ -171,8 +171,7 @@ static void key_take(struct reader *reader, const struct ini_line *line)
 	}
 }
 
-/* The default files count only for those who may read them. A reload must not drop one by chance.
- */
+/* The default files count only for those who may read them. A reload must drop none. */
 static void unreadable_meet(struct options *options, const char *path, int err, bool is_needed)
 {
 	if (is_needed ||

@@ -49,8 +49,7 @@ char *options_own(struct options *options, char *text);
 /* Notes a mistake, unless there was an earlier one, and returns an exit status. */
 _printf_(3) int options_refuse(struct options *options, const char *place, const char *format, ...);
 
-/* The path of the systemd credential with this name, or NULL. Outside a unit, @fallback has them.
- */
+/* The path of a systemd credential, or NULL. Outside a unit, @fallback has them. */
 const char *options_find_credential(struct options *options, const char *name,
 				    const char *fallback);
 

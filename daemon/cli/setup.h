@@ -9,8 +9,7 @@
 int setup_check(const struct options *options);
 int setup_check_ids(const struct options *options);
 
-/* All but the names, the command and the descriptors. A thread given as a pid becomes its process.
- */
+/* All but names, command and descriptors. A thread given as a pid becomes its process. */
 struct profiler_settings setup_profiler(struct options *options);
 
 /* Opens the cache, and returns as profiler_create() does. */

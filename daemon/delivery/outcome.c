@@ -26,8 +26,7 @@ enum outcome outcome_of_answer(long status, const char *text)
 	if (status / 100 == 3 || status == 401 || status == 403 || status == 404 || status == 405 ||
 	    status == 407)
 		return OUTCOME_MISDIRECTED;
-	/* Web servers say so of plain HTTP at a TLS port, and of a client's certificate or headers.
-	 */
+	/* So web servers refuse plain HTTP at a TLS port, or a client's certificate. */
 	if (status == 400 && MENTIONS(text, "<html", "certificate", "HTTPS server", "HTTPS port"))
 		return OUTCOME_MISDIRECTED;
 	if (status / 100 != 4 || status == 408)

@@ -99,8 +99,7 @@ static uint64_t turn(struct pusher *pusher)
 	if (!is_resting)
 		backlog_refresh(&sender->backlog, pusher->max_age);
 
-	/* An answer is on disk before the next request leaves, so a crash repeats only what was
-	 * out. */
+	/* Answers are saved before more requests leave: a crash repeats only what was out. */
 	backlog_save(&sender->backlog);
 	if (is_resting)
 		store_protect(sender->backlog.store, UINT64_MAX);

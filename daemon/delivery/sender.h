@@ -1,5 +1,4 @@
-/* Turns owed windows into requests, and answers into progress. It belongs to the pusher's thread.
- */
+/* Turns owed windows into requests, and answers into progress, on the pusher's thread. */
 #pragma once
 
 #include "daemon/delivery/pacing.h"

@@ -1,5 +1,4 @@
-/* What the backend has made of each series, so that the trouble of one is not that of the others.
- */
+/* What the backend has made of each series, so that the trouble of one spares the others. */
 #pragma once
 
 #include "base/hashmap.h"

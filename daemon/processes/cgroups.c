@@ -89,8 +89,7 @@ static void labels_derive(struct cgroup_set *set, const struct cgroup_path *path
 		if (unit)
 			unit_take(set, unit, text_ends_with(unit, ".service"));
 	}
-	/* A service with containers below it is their runtime, unless Podman runs one as a service.
-	 */
+	/* A service with containers below it is their runtime, unless Podman runs it. */
 	if (set->container_id[0] && !strstr(set->path ?: "", ".service/libpod-payload-"))
 		free(TAKE_PTR(set->service));
 }

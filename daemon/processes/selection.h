@@ -41,6 +41,5 @@ enum cgroup_verdict selection_judge_cgroups(const struct selection *selection,
 
 bool criteria_match_names(const struct criteria *criteria, const struct subject *subject);
 
-/* The service that a process belongs to, unless a rule says otherwise. @set and @executable may be
- * NULL. */
+/* A process's service, unless a rule says otherwise. @set and @executable may be NULL. */
 const char *service_name(const struct cgroup_set *set, const char *executable, const char *comm);

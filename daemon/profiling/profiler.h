@@ -26,8 +26,7 @@ struct profiler_settings {
 
 struct profiler;
 
-/* Starts sampling. Returns 0, or an exit status with the cause and the fix in *@why, to be freed.
- */
+/* Starts sampling. Returns 0, or an exit status with its reason in *@why, to be freed. */
 int profiler_create(const struct profiler_settings *settings, struct profiler **ret, char **why);
 void profiler_destroy(struct profiler *profiler);
 DEFINE_CLEANUP(struct profiler, profiler_destroy)

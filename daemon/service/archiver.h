@@ -15,8 +15,7 @@ int archiver_create(struct monitor *monitor, struct archiver **ret);
 /* This one waits for the windows that are left. */
 void archiver_destroy(struct archiver *archiver);
 
-/* While the disk hangs, windows had better stay with the profiler, which knows how to save memory.
- */
+/* While the disk hangs, windows stay with the profiler, which knows how to save memory. */
 bool archiver_has_room(struct archiver *archiver);
 
 /* Takes @profile. */

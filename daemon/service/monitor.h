@@ -48,8 +48,7 @@ void monitor_publish(struct monitor *monitor, const struct loop_news *news);
 /* It reads /proc only @with_cost. */
 void monitor_read(struct monitor *monitor, bool with_cost, struct overview *ret);
 
-/* Why sampling is broken, to be freed; or NULL. An idle host and a failing backend are no reason.
- */
+/* Why sampling is broken, to be freed; or NULL. An idle host or a dead backend is no reason. */
 char *sampling_trouble(const struct loop_news *news, uint64_t now);
 
 /* Each appends one way to show it. */

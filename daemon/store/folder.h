@@ -37,8 +37,7 @@ void folder_list(int folder, struct window_files *ret);
 
 int folder_read(int folder, const char *name, size_t limit, struct buffer *out);
 
-/* The file appears whole or not at all, even if the power fails. One thread at a time for a name.
- */
+/* The file appears whole or not at all, even if the power fails. A name has one writer. */
 int folder_write(int folder, const char *name, const struct buffer *bytes);
 
 /* The same for a file that says where it ends. It needs no space, and waits for no disk. */

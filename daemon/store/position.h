@@ -1,5 +1,4 @@
-/* How far delivery has come, and the text in which that is saved. docs/history.md has the format.
- */
+/* How far delivery has come, and the text that saves it. docs/history.md has the format. */
 #pragma once
 
 #include "base/ranges.h"

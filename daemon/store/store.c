@@ -275,8 +275,7 @@ static bool folder_is_gone(const struct store *store)
 	return store->lock_fd < 0 || fstat(store->lock_fd, &status) || !status.st_nlink;
 }
 
-/* On a disk that is all but full, history stops growing: a new window takes the place of old ones.
- */
+/* On a disk that is all but full, a new window takes the place of old ones. */
 static bool room_make(struct store *store, uint64_t needed)
 {
 	uint64_t before = store->report.bytes;
