@@ -119,7 +119,6 @@ static void profiler_replace(struct daemon *daemon, struct profiler *profiler)
 /* Returns NULL, or why nothing has changed, to be freed. */
 static char *options_apply(struct daemon *daemon, struct options *options)
 {
-
 	struct options *old = daemon->options;
 	bool moves = !text_equal(options->listen ?: "", old->listen ?: ""),
 	     was_sampled_by = old == daemon->sampled_by;

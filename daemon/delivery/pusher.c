@@ -216,11 +216,13 @@ char *push_once(const struct endpoint *endpoint, const struct profile *profile)
 	http_prepare();
 	store_append(store, profile);
 	err = pusher_create(&settings, store, &pusher);
-	if (err || pusher_finish(pusher, clock_now() + ONCE_PATIENCE, &report))
+	if (!pusher) {
 		store_destroy(store);
-	if (err)
 		return xasprintf("cannot start a thread: %s; raise the limit on processes",
 				 error_text(err));
+	}
+	if (pusher_finish(pusher, clock_now() + ONCE_PATIENCE, &report))
+		store_destroy(store);
 	if (report.fates[FATE_DELIVERED] || report.fates[FATE_EMPTY])
 		return NULL;
 	return xasprintf("cannot push to %.*s: %s; %s", endpoint_shown_length(url), url,
