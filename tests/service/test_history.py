@@ -169,7 +169,7 @@ class Disk:
     def __init__(self, harness):
         path = harness.directory / "state"
         path.mkdir()
-        script = f"{shell('mount', '-t', 'tmpfs', '-o', 'size=1m,mode=755', 'none', path)}; echo; exec sleep 600"
+        script = f"mount -t tmpfs -o size=1m,mode=755 none {shell(path)}; echo; exec sleep 600"
         holder = harness.start("unshare", "--mount", "sh", "-ec", script)
         holder.stdout.readline()
         self.enter = ["nsenter", "--mount", "--target", str(holder.pid)]

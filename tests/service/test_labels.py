@@ -246,7 +246,8 @@ def test_python_services_are_told_apart_and_their_arguments_go_nowhere(harness, 
     for name in ("billing", "search", "private", "rest"):
         (harness.directory / f"{name}.py").write_text("import os\nos.nice(10)\nwhile True: pass")
     python = "KEY=hunter2 /usr/bin/python3"
-    script = f"{python} ./billing.py & {python} private.py & read go; {python} search.py --token=hunter2 & {python} rest.py; :"
+    script = f"""{python} ./billing.py & {python} private.py & read go
+        {python} search.py --token=hunter2 & {python} rest.py; :"""
     parent = harness.start("sh", "-c", script)
     (harness.directory / "c").write_text(PYTHON_RULES)
     service = Service(

@@ -240,7 +240,8 @@ def test_status_is_for_the_daemons_group(harness, busy):
 
 
 def test_an_unprivileged_daemon_gives_up_sys_admin(harness, busy):
-    wanted = "+sys_admin,+bpf,+perfmon,+checkpoint_restore,+sys_ptrace,+dac_read_search,+syslog,+ipc_lock"
+    wanted = "+sys_admin,+bpf,+perfmon,+checkpoint_restore,+sys_ptrace,+dac_read_search,+syslog"
+    wanted += ",+ipc_lock"
     before = [
         "setpriv",
         "--reuid=4242",
