@@ -44,6 +44,7 @@ def programs_for(arch, root, directory):
     programs["go"] = build.go(**go)
     programs["lsprofd"] = product / "lsprofd"
     programs["busybox"] = next(busybox.glob("**/bin/busybox"))
+    programs["dash"] = next(filter(Path.exists, (root / "bin/dash", root / "usr/bin/dash")))
     # The native ones run on the host.
     if arch != NATIVE:
         programs |= {name: product / "judges" / name for name in ("single_step", "compare_cfi")}
@@ -87,9 +88,9 @@ def programs_archive(arch, directory):
     return archive_of(image)
 
 
-def initramfs(name, arch, workspace):
+def initramfs(name, arch, path, workspace):
     """The kernel unpacks one archive after the other. The second has its modules."""
-    modules, path = workspace / name, workspace / f"{name}.cpio"
+    modules = path.with_suffix(".modules")
     modules.mkdir()
     for module in (BUILD / "kernels" / name).glob("*.ko"):
         shutil.copy(module, modules)
@@ -98,31 +99,34 @@ def initramfs(name, arch, workspace):
 
 
 class Guest:
-    def __init__(self, name, situations, workspace):
+    def __init__(self, name, situations, workspace, in_background=False):
+        """One in the background has one CPU, and gets only the time that others leave."""
         self.version, self.arch = name.split("-")
+        label = f"{name}-background" if in_background else name
         machine, console = MACHINES[self.arch]
-        command = [*machine, "-accel", "tcg", "-smp", "2", "-m", "1024", "-nic", "none"]
-        command += [
-            "-nographic",
-            "-no-reboot",
-            "-kernel",
-            *(BUILD / "kernels" / name).glob("vmlinuz*"),
-        ]
-        command += ["-initrd", initramfs(name, self.arch, workspace)]
+        command = [*machine, "-accel", "tcg", "-smp", "1" if in_background else "2", "-m", "1024"]
+        command += ["-nic", "none", "-nographic", "-no-reboot"]
+        command += ["-kernel", *(BUILD / "kernels" / name).glob("vmlinuz*")]
+        command += ["-initrd", initramfs(name, self.arch, workspace / f"{label}.cpio", workspace)]
         options = f"console={console} quiet panic=-1 mitigations=off"
         command += ["-append", " ".join([options, "--", *situations])]
-        self.directory = BUILD / "guests" / name
+        command = [*["chrt", "--idle", "0"] * in_background, *command]
+        self.directory = BUILD / "guests" / label
         shutil.rmtree(self.directory, ignore_errors=True)
         self.directory.mkdir(parents=True)
         with (self.directory / "console").open("wb") as log:
             command = ["timeout", "--foreground", "900", *command]
-            subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+    def finish(self):
+        self.process.wait()
         self.console = (self.directory / "console").read_text(errors="replace")
         results = re.search(r"BEGIN RESULTS(.*)END RESULTS", self.console, re.S)
         self.has_finished = bool(results)
         if results:
             with tarfile.open(fileobj=io.BytesIO(base64.b64decode(results[1]))) as archive:
                 archive.extractall(self.directory)
+        return self
 
     def text(self, name):
         assert self.has_finished, self.console[-4000:]

@@ -21,12 +21,23 @@ SITUATIONS = {
     "6.1-arm64": ["host", "kernel_code", *EVERYWHERE],
 }
 # The native judges run on the host.
-SITUATIONS["6.1-arm64" if NATIVE == "x86_64" else "6.1-x86_64"].append("judges")
+JUDGED = "6.1-arm64" if NATIVE == "x86_64" else "6.1-x86_64"
 
 
 @functools.cache
 def boot(name, workspace):
-    return Guest(name, SITUATIONS[name], workspace)
+    return Guest(name, SITUATIONS[name], workspace).finish()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def judges(request, workspace):
+    """They take minutes and mind no delay, so they run beside the other guests."""
+    if not any("judges" in item.name for item in request.session.items):
+        yield None
+        return
+    guest = Guest(JUDGED, ["judges"], workspace, in_background=True)
+    yield guest
+    guest.process.terminate()
 
 
 @pytest.fixture(scope="module")
@@ -179,8 +190,8 @@ def test_debians_paranoid_setting_is_explained(guest):
     )
 
 
-@staged("judges")
-def test_the_judges_on_the_other_architecture(guest):
+def test_the_judges_on_the_other_architecture(judges):
+    guest = judges.finish()
     steps = guest.text("steps.log")
     totals = dict(re.findall(r"(\w+)=(\d+)", steps))
     assert (totals["wrong"], totals["status"], totals["threads"]) == ("0", "0", "2"), steps
