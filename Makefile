@@ -48,6 +48,10 @@ $(BUILD)/objects/%.o: %.c Makefile | $(GENERATED)
 	@mkdir -p $(@D)
 	$(call QUIET,CC) $(CC) $(BASE_FLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
+# What they embed.
+$(BUILD)/objects/proto/flamegraph.o: $(wildcard proto/web/*)
+$(BUILD)/objects/daemon/service/routes.o: $(wildcard daemon/service/web/*)
+
 $(BUILD)/objects/%.o: $(BUILD)/generated/%.c Makefile
 	@mkdir -p $(@D)
 	$(call QUIET,CC) $(CC) $(BASE_FLAGS) $(CFLAGS) -c -o $@ $<

@@ -59,3 +59,8 @@ FILE *xopen_memstream(char **data, size_t *size)
 {
 	return checked(open_memstream(data, size));
 }
+
+FILE *xfopencookie(void *cookie, const char *mode, cookie_io_functions_t functions)
+{
+	return checked(fopencookie(cookie, mode, functions));
+}

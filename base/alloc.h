@@ -17,6 +17,7 @@ _allocates_ void *xreallocarray(void *ptr, size_t count, size_t size);
 _allocates_ void *xmemdup(const void *data, size_t size);
 _allocates_ char *xstrdup(const char *text);
 _allocates_ FILE *xopen_memstream(char **data, size_t *size);
+_allocates_ FILE *xfopencookie(void *cookie, const char *mode, cookie_io_functions_t functions);
 _allocates_ _printf_(1) char *xasprintf(const char *format, ...);
 _allocates_ __attribute__((format(printf, 1, 0))) char *xvasprintf(const char *format,
 								   va_list arguments);

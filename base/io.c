@@ -62,6 +62,13 @@ int io_read_rest(int fd, size_t limit, struct buffer *out)
 	return -EFBIG;
 }
 
+bool io_is_regular_file(const char *path)
+{
+	struct stat status;
+
+	return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
 static int folder_make(const char *path, mode_t mode)
 {
 	_cleanup_(freep) char *parent = xstrdup(path);

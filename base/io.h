@@ -25,6 +25,8 @@ int io_read_rest(int fd, size_t limit, struct buffer *out);
  */
 int io_open_own_folder(const char *path, mode_t mode);
 
+bool io_is_regular_file(const char *path);
+
 /* Reads a file that holds one number, such as a sysctl. */
 int io_read_number(const char *path, int64_t *ret);
 

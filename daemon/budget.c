@@ -70,6 +70,7 @@ struct budget budget_divide(size_t limit, size_t cpus)
 	budget.names = base / 20;
 	budget.jit_names = base / 64;
 	budget.window = base / 4;
+	budget.extra_window = base / 20;
 	budget.unwritten_windows = base / 16;
 	return budget;
 }

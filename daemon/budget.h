@@ -10,6 +10,9 @@
 #define BUDGET_PER_CPU (512 * KIB)
 #define BUDGET_SMALLEST_BASE (32 * MIB)
 
+/* Windows beside the daemon's own, for clients of its HTTP server. */
+#define MAX_EXTRA_WINDOWS 2
+
 struct budget {
 	size_t total;
 	size_t ring;
@@ -20,6 +23,7 @@ struct budget {
 	size_t names;
 	size_t jit_names;
 	size_t window;
+	size_t extra_window; /* each */
 	size_t unwritten_windows;
 };
 

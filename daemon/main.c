@@ -8,6 +8,7 @@
 #include "daemon/cli/setup.h"
 #include "daemon/cli/signals.h"
 #include "daemon/log.h"
+#include "daemon/report/question.h"
 #include "symbolize/helper/helper.h"
 
 /* As shells report a death by signal. */
@@ -30,7 +31,7 @@ static void process_prepare(void)
 
 static bool has_command(int count, char **arguments)
 {
-	for (int i = 1; i < count - 1; i++)
+	for (int i = 1; i < count - 1 && !text_equal(arguments[1], "report"); i++)
 		if (text_equal(arguments[i], "--"))
 			return true;
 	return false;
@@ -53,6 +54,8 @@ static int run(int count, char **arguments)
 		puts("lsprofd " VERSION);
 	else if (options.mode == MODE_CHECK)
 		status = check_run(&options);
+	else if (options.mode == MODE_REPORT)
+		status = report_run(&options);
 	else if (options.mode == MODE_STATUS)
 		status = status_run(&options);
 	else
@@ -70,6 +73,8 @@ int main(int count, char **arguments)
 
 	if (count == 1 && text_equal(arguments[0], HELPER_NAME))
 		return helper_main();
+	if (count && text_equal(arguments[0], QUESTION_NAME))
+		return question_main(count, arguments);
 	process_prepare();
 	status = run(count, arguments);
 	if (status >= 0)

@@ -1,13 +1,44 @@
 /* The formats in which a profile can be written. Write errors show in ferror(). */
 #pragma once
 
-#include "proto/profile.h"
+#include "proto/merge.h"
+#include "proto/terminal.h"
+
+/* How a profile is to be shown. Formats take what applies to them; zero is each default. */
+struct view {
+	const char *title;
+	const char *base_title;
+	bool has_chosen_type; /* else a format may prefer the count of samples to the default type */
+	bool is_gzipped;
+	struct terminal terminal;
+
+	bool sorts_by_total;
+	uint64_t rows;
+
+	const struct string_vector *source_folders;
+	uint64_t context; /* the lines to show around one that has samples, plus 1 */
+
+	char *note; /* what the format has to tell the user, or NULL; the caller frees it */
+};
+
+enum format_flag {
+	FORMAT_IS_BINARY = 1 << 0,
+	FORMAT_IS_FOR_BROWSERS = 1 << 1,
+	FORMAT_KEEPS_MOMENTS = 1 << 2,
+	FORMAT_NEEDS_MOMENTS = 1 << 3,
+	FORMAT_SHOWS_DIFFERENCES = 1 << 4,
+	FORMAT_READS_SOURCES = 1 << 5,
+	FORMAT_PREFERS_COUNTS = 1 << 6,
+};
 
 struct format {
 	const char *name;
-	const char *extension;
-	bool is_binary;
-	void (*write)(const struct profile *profile, FILE *out);
+	const char *extensions[2]; /* the first is that of a name that lsprofd makes up */
+	unsigned int flags;
+	enum detail detail;
+	void (*write)(const struct profile *profile, struct view *view, FILE *out);
+	/* NULL, or a function that returns NULL, or why the profile cannot be written. */
+	const char *(*refuse)(const struct profile *profile, const struct view *view);
 };
 
 /* The first is the default, and the last has no name. */
@@ -17,12 +48,27 @@ extern const struct format formats[];
 const struct format *format_by_name(const char *name);
 const struct format *format_by_extension(const char *path);
 
-void pprof_write(const struct profile *profile, FILE *out);
-void folded_write(const struct profile *profile, FILE *out);
-void top_write(const struct profile *profile, FILE *out);
+/* The type for a format that shows counts where it can. */
+size_t view_count_type(const struct view *view, const struct profile *profile);
 
-/* Gzipped pprof to be read back or pushed: code that was left unnamed keeps its made-up names. */
+void pprof_write(const struct profile *profile, struct view *view, FILE *out);
+void folded_write(const struct profile *profile, struct view *view, FILE *out);
+void top_write(const struct profile *profile, struct view *view, FILE *out);
+void flamegraph_write(const struct profile *profile, struct view *view, FILE *out);
+void firefox_write(const struct profile *profile, struct view *view, FILE *out);
+void annotate_write(const struct profile *profile, struct view *view, FILE *out);
+
+const char *firefox_refuse(const struct profile *profile, const struct view *view);
+
+/* Gzipped pprof to be read back or pushed: with made-up names, and without moments. */
 struct buffer pprof_encode(const struct profile *profile);
 
-/* The tables of top_write(), with only this many processes and functions. */
-void top_write_head(const struct profile *profile, FILE *out, size_t processes, size_t functions);
+/* The head of top's tables of processes and functions. */
+void top_write_summary(const struct profile *profile, struct terminal terminal, FILE *out);
+
+/* The JSON that a flame graph's page shows. */
+void flamegraph_write_data(const struct profile *profile, struct view *view, FILE *out);
+
+/* The page up to its last script, which has to call the viewer; and what follows that script. */
+void flamegraph_write_head(FILE *out);
+void flamegraph_write_tail(FILE *out);

@@ -2,58 +2,29 @@
  * Writes gzipped pprof. Protobuf messages that follow each other read as one, so each element is
  * packed on its own and the whole is never in memory twice.
  */
-#include <zlib.h>
-
 #include "base/alloc.h"
+#include "base/text.h"
 #include "proto/formats.h"
+#include "proto/gzip.h"
 #include "proto/pprof.pb-c.h"
-
-#define GZIP_WINDOW_BITS (15 + 16)
-#define FLUSH_SIZE (32 * KIB)
 
 struct encoder {
 	const struct profile *profile;
 	FILE *out;
-	bool keeps_made_up_names;
-	z_stream stream;
+	bool is_for_users;
 	struct buffer packed;
 	struct u64_vector function_ids; /* by number; 0 for one that no location shows */
 	struct u32_vector functions;	/* by id, less 1 */
 	struct u64_vector has_lines;	/* by mapping */
 };
 
-static void *zlib_allocate(void *opaque, unsigned int count, unsigned int size)
-{
-	(void)opaque;
-	return xreallocarray(NULL, count, size);
-}
-
-static void flush(struct encoder *encoder, int mode)
-{
-	z_stream *stream = &encoder->stream;
-	uint8_t block[16 * KIB];
-
-	stream->next_in = encoder->packed.items;
-	stream->avail_in = encoder->packed.count;
-	do {
-		stream->next_out = block;
-		stream->avail_out = sizeof(block);
-		deflate(stream, mode);
-		fwrite(block, 1, sizeof(block) - stream->avail_out, encoder->out);
-	} while (!stream->avail_out);
-	stream->next_out = NULL;
-	encoder->packed.count = 0;
-}
-
 static void put(struct encoder *encoder, const Pprof__Profile *part)
 {
 	struct buffer *packed = &encoder->packed;
 	size_t size = pprof__profile__get_packed_size(part);
 
-	vector_reserve(packed, packed->count + size);
-	packed->count += pprof__profile__pack(part, packed->items + packed->count);
-	if (packed->count >= FLUSH_SIZE)
-		flush(encoder, Z_NO_FLUSH);
+	vector_reserve(packed, size);
+	fwrite_unlocked(packed->items, 1, pprof__profile__pack(part, packed->items), encoder->out);
 }
 
 #define PUT_ONE(encoder, field, element)                     \
@@ -108,29 +79,61 @@ static void header_put(struct encoder *encoder)
 	put(encoder, &header);
 }
 
-static void sample_put(struct encoder *encoder, struct profile_sample sample)
+/* @time may be 0. */
+static void sample_put(struct encoder *encoder, uint32_t number, const int64_t *values,
+		       uint64_t time)
 {
+	struct profile_sample sample = profile_sample(encoder->profile, number);
+	size_t label_count = sample.label_count + (time != 0);
 	_cleanup_(freep) uint64_t *locations = xcalloc(sample.depth, sizeof(uint64_t));
-	_cleanup_(freep) Pprof__Label *labels = xcalloc(sample.label_count, sizeof(Pprof__Label));
-	_cleanup_(freep) Pprof__Label **pointers = xcalloc(sample.label_count, sizeof(void *));
+	_cleanup_(freep) Pprof__Label *labels = xcalloc(label_count, sizeof(Pprof__Label));
+	_cleanup_(freep) Pprof__Label **pointers = xcalloc(label_count, sizeof(void *));
 	Pprof__Sample message = PPROF__SAMPLE__INIT;
 
 	for (size_t i = 0; i < sample.depth; i++)
 		locations[i] = sample.locations[i] + 1;
-	for (size_t i = 0; i < sample.label_count; i++) {
+	for (size_t i = 0; i < label_count; i++) {
 		pointers[i] = &labels[i];
 		pprof__label__init(&labels[i]);
-		labels[i].key = sample.labels[i].key;
-		labels[i].text = sample.labels[i].text;
-		labels[i].number = sample.labels[i].number;
+		if (i < sample.label_count) {
+			labels[i].key = sample.labels[i].key;
+			labels[i].text = sample.labels[i].text;
+			labels[i].number = sample.labels[i].number;
+		} else {
+			/* These two strings follow the profile's own. */
+			labels[i].key = interner_count(&encoder->profile->strings);
+			labels[i].unit = labels[i].key + 1;
+			labels[i].number = (int64_t)time;
+		}
 	}
 	message.n_locations = sample.depth;
 	message.locations = locations;
 	message.n_values = encoder->profile->type_count;
-	message.values = (int64_t *)sample.values;
-	message.n_labels = sample.label_count;
+	message.values = (int64_t *)values;
+	message.n_labels = label_count;
 	message.labels = pointers;
 	PUT_ONE(encoder, samples, &message);
+}
+
+/* Each moment is a sample of its own. */
+static void timed_samples_put(struct encoder *encoder)
+{
+	static const int64_t nothing[PROFILE_MAX_TYPES];
+	const struct profile *profile = encoder->profile;
+	_cleanup_(freep) int64_t *rest = profile_untimed_values(profile);
+
+	vector_foreach(moment, &profile->moments) {
+		const struct profile_share *share = profile_share(profile, moment);
+
+		sample_put(encoder, moment->sample, share->values,
+			   share->spread ? 0 : moment->time);
+	}
+	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
+		const int64_t *values = rest + i * profile->type_count;
+
+		if (memcmp(values, nothing, profile->type_count * sizeof(*values)) != 0)
+			sample_put(encoder, i, values, 0);
+	}
 }
 
 static void mapping_put(struct encoder *encoder, uint32_t position)
@@ -162,6 +165,20 @@ static uint64_t function_id(struct encoder *encoder, uint32_t number)
 	return *id;
 }
 
+/* Other profilers leave a mapping's flags unset, and name its code all the same. */
+static bool name_is_made_up(const struct profile *profile, uint32_t location)
+{
+	const struct profile_mapping *mapping = profile_location_mapping(profile, location);
+	uint32_t function = profile_location_lines(profile, location).items[0].function;
+	const char *rest;
+
+	if (!mapping || !mapping->is_unnamed)
+		return false;
+	rest = text_after(profile_string(profile, profile_function(profile, function)->name),
+			  text_base_name(profile_string(profile, mapping->path)));
+	return rest && text_after(rest, "+0x");
+}
+
 static void location_put(struct encoder *encoder, uint32_t number)
 {
 	const struct profile *profile = encoder->profile;
@@ -175,7 +192,7 @@ static void location_put(struct encoder *encoder, uint32_t number)
 	message.id = number + 1;
 	message.address = location->address;
 	message.n_lines =
-		mapping && mapping->is_unnamed && !encoder->keeps_made_up_names ? 0 : lines.count;
+		encoder->is_for_users && name_is_made_up(profile, number) ? 0 : lines.count;
 	message.lines = pointers;
 	for (size_t i = 0; i < message.n_lines; i++) {
 		pointers[i] = &messages[i];
@@ -204,16 +221,16 @@ static void function_put(struct encoder *encoder, uint32_t index)
 	PUT_ONE(encoder, functions, &message);
 }
 
-static void profile_put(const struct profile *profile, FILE *out, bool keeps_made_up_names)
+static void profile_put(const struct profile *profile, FILE *out, bool is_for_users)
 {
-	struct encoder encoder = { profile, out, keeps_made_up_names,
-				   .stream.zalloc = zlib_allocate };
+	struct encoder encoder = { profile, gzip_open(out), .is_for_users = is_for_users };
+	bool is_timed = is_for_users && profile->moments.count;
 
-	deflateInit2(&encoder.stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, 8,
-		     Z_DEFAULT_STRATEGY);
 	header_put(&encoder);
-	for (uint32_t i = 0; i < profile_sample_count(profile); i++)
-		sample_put(&encoder, profile_sample(profile, i));
+	if (is_timed)
+		timed_samples_put(&encoder);
+	for (uint32_t i = 0; !is_timed && i < profile_sample_count(profile); i++)
+		sample_put(&encoder, i, profile_sample(profile, i).values, 0);
 	for (uint32_t i = 0; i < profile->locations.count; i++)
 		location_put(&encoder, i);
 	for (uint32_t i = 0; i < interner_count(&profile->mappings); i++)
@@ -222,17 +239,21 @@ static void profile_put(const struct profile *profile, FILE *out, bool keeps_mad
 		function_put(&encoder, i);
 	for (uint32_t i = 0; i < interner_count(&profile->strings); i++)
 		PUT_ONE(&encoder, strings, (char *)profile_string(profile, i));
-	flush(&encoder, Z_FINISH);
-	deflateEnd(&encoder.stream);
+	if (is_timed) {
+		PUT_ONE(&encoder, strings, (char *)PROFILE_TIME_KEY);
+		PUT_ONE(&encoder, strings, (char *)"nanoseconds");
+	}
+	fclose(encoder.out);
 	vector_free(&encoder.packed);
 	vector_free(&encoder.function_ids);
 	vector_free(&encoder.functions);
 	vector_free(&encoder.has_lines);
 }
 
-void pprof_write(const struct profile *profile, FILE *out)
+void pprof_write(const struct profile *profile, struct view *view, FILE *out)
 {
-	profile_put(profile, out, false);
+	(void)view;
+	profile_put(profile, out, true);
 }
 
 struct buffer pprof_encode(const struct profile *profile)
@@ -241,7 +262,7 @@ struct buffer pprof_encode(const struct profile *profile)
 	size_t size = 0;
 	FILE *memory = xopen_memstream(&bytes, &size);
 
-	profile_put(profile, memory, true);
+	profile_put(profile, memory, false);
 	fclose(memory);
 	return (struct buffer){ (uint8_t *)bytes, size, size };
 }

@@ -1,47 +1,67 @@
-/* Elements are unpacked one at a time: all at once, they would take many times the file's size. */
-#include "proto/pprof_read.h"
-
+/* The field numbers are those of pprof.proto. */
 #include <errno.h>
-#include <zlib.h>
 
 #include "base/alloc.h"
-#include "base/cursor.h"
 #include "base/text.h"
-#include "proto/pprof.pb-c.h"
+#include "proto/gzip.h"
+#include "proto/read.h"
+#include "proto/wire.h"
 
-#define GZIP_WINDOW_BITS (15 + 16)
-#define MAX_ELEMENT_SIZE (256 * KIB)
+/* Of a sample or a location. The deepest stack that is allowed fits. */
+#define MAX_ELEMENT_SIZE MIB
 
-enum field {
-	FIELD_HEADER, /* any but these */
-	FIELD_SAMPLES = 2,
-	FIELD_MAPPINGS,
-	FIELD_LOCATIONS,
-	FIELD_FUNCTIONS,
-	FIELD_STRINGS,
+enum {
+	PART_HEADER, /* any but the next five */
+	PROFILE_TYPES = 1,
+	PROFILE_SAMPLES,
+	PROFILE_MAPPINGS,
+	PROFILE_LOCATIONS,
+	PROFILE_FUNCTIONS,
+	PROFILE_STRINGS,
+	PART_COUNT,
+	PROFILE_TIME = 9,
+	PROFILE_DURATION,
+	PROFILE_PERIOD_TYPE,
+	PROFILE_PERIOD,
+	PROFILE_COMMENTS,
+	PROFILE_DEFAULT_TYPE,
 };
 
-enum wire_type {
-	WIRE_VARINT = 0,
-	WIRE_64_BITS = 1,
-	WIRE_BYTES = 2,
-	WIRE_32_BITS = 5,
-};
+/* clang-format off */
+enum { TYPE_NAME = 1, TYPE_UNIT, TYPE_FIELDS };
+enum { SAMPLE_LOCATIONS = 1, SAMPLE_VALUES, SAMPLE_LABELS };
+enum { LABEL_KEY = 1, LABEL_TEXT, LABEL_NUMBER, LABEL_UNIT, LABEL_FIELDS };
+enum { MAPPING_ID = 1, MAPPING_START, MAPPING_LIMIT, MAPPING_OFFSET, MAPPING_PATH, MAPPING_BUILD_ID,
+       MAPPING_HAS_FUNCTIONS, MAPPING_FIELDS };
+enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINES };
+enum { LINE_FUNCTION = 1, LINE_NUMBER, LINE_FIELDS };
+enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_SYMBOL, FUNCTION_FILE, FUNCTION_START,
+       FUNCTION_FIELDS };
+/* clang-format on */
 
-/* From the file's ids to the profile's numbers. */
+/* From the file's ids to the profile's numbers. While those are 1, 2, 3..., @ids stays empty. */
 struct id_table {
 	struct interner ids;
 	struct u32_vector numbers;
 };
 
 struct reader {
-	struct cursor bytes;
+	struct cursor parts[PART_COUNT]; /* from the first field of each kind to its last */
 	size_t limit;
 	struct profile *profile;
 	struct u32_vector strings;
 	struct id_table functions, mappings, locations;
+	struct u32_vector depths; /* by location */
 	uint32_t default_type;
+	uint32_t time_key, time_unit;
+	uint64_t sums[PROFILE_MAX_TYPES];
 	int error;
+
+	/* Of the element that is being read. */
+	struct u64_vector ids, values;
+	struct u32_vector stack;
+	VECTOR(struct profile_line) lines;
+	VECTOR(struct profile_label) labels;
 };
 
 static void id_table_deinit(struct id_table *table)
@@ -57,94 +77,138 @@ static void reader_deinit(struct reader *reader)
 	id_table_deinit(&reader->functions);
 	id_table_deinit(&reader->mappings);
 	id_table_deinit(&reader->locations);
+	vector_free(&reader->depths);
+	vector_free(&reader->ids);
+	vector_free(&reader->values);
+	vector_free(&reader->stack);
+	vector_free(&reader->lines);
+	vector_free(&reader->labels);
+}
+
+static bool require_else(struct reader *reader, bool condition, int error)
+{
+	if (!condition && !reader->error)
+		reader->error = error;
+	return condition;
 }
 
 static bool require(struct reader *reader, bool condition)
 {
-	if (!condition && !reader->error)
-		reader->error = -EBADMSG;
-	return condition;
+	return require_else(reader, condition, -EBADMSG);
 }
 
 static void id_add(struct reader *reader, struct id_table *table, uint64_t id, uint32_t number)
 {
-	if (require(reader,
-		    id && interner_add(&table->ids, &id, sizeof(id)) == table->numbers.count))
-		vector_push(&table->numbers, number);
+	size_t count = table->numbers.count;
+
+	if (interner_count(&table->ids) || id != count + 1) {
+		for (uint64_t earlier = interner_count(&table->ids) + 1; earlier <= count; earlier++)
+			interner_add(&table->ids, &earlier, sizeof(earlier));
+		if (!require(reader, id && interner_add(&table->ids, &id, sizeof(id)) == count))
+			return;
+	}
+	vector_push(&table->numbers, number);
 }
 
 static uint32_t id_find(const struct id_table *table, uint64_t id)
 {
-	uint32_t index = interner_find(&table->ids, &id, sizeof(id));
+	uint64_t index =
+		interner_count(&table->ids) ? interner_find(&table->ids, &id, sizeof(id)) : id - 1;
 
 	return index < table->numbers.count ? table->numbers.items[index] : PROFILE_NONE;
 }
 
-static uint32_t string_find(struct reader *reader, int64_t index)
+static uint32_t string_find(struct reader *reader, uint64_t index)
 {
-	return require(reader, (uint64_t)index < reader->strings.count) ?
-		       reader->strings.items[index] :
-		       0;
+	return require(reader, index < reader->strings.count) ? reader->strings.items[index] : 0;
 }
 
-static void string_take(struct reader *reader, const Pprof__Profile *part)
+static void string_take(struct reader *reader, struct wire_field field)
 {
-	if (require(reader, reader->strings.count || !*part->strings[0]))
+	size_t size = cursor_left(&field.bytes);
+
+	if (require(reader, !field.bytes.failed && (reader->strings.count || !size)))
 		vector_push(&reader->strings,
-			    profile_add_string(reader->profile, part->strings[0]));
+			    profile_add_bytes(reader->profile, field.bytes.position, size));
 }
 
-static struct profile_type type_find(struct reader *reader, const Pprof__ValueType *type)
+static struct profile_type type_read(struct reader *reader, struct cursor message)
 {
-	return (struct profile_type){ string_find(reader, type->type),
-				      string_find(reader, type->unit) };
+	uint64_t type[TYPE_FIELDS];
+
+	require(reader, wire_numbers(message, type, ARRAY_SIZE(type)));
+	return (struct profile_type){ string_find(reader, type[TYPE_NAME]),
+				      string_find(reader, type[TYPE_UNIT]) };
 }
 
-static void header_take(struct reader *reader, const Pprof__Profile *part)
+static void type_take(struct reader *reader, struct wire_field field)
 {
 	struct profile *profile = reader->profile;
 
-	if (part->n_sample_types && profile->type_count == PROFILE_MAX_TYPES)
-		reader->error = -ENOTSUP;
-	else if (part->n_sample_types)
-		profile->types[profile->type_count++] = type_find(reader, part->sample_types[0]);
-	if (part->period_type)
-		profile->period_type = type_find(reader, part->period_type);
-	for (size_t i = 0; i < part->n_comments; i++)
-		vector_push(&profile->comments, string_find(reader, part->comments[i]));
-	profile->time = part->time_nanos ? (uint64_t)part->time_nanos : profile->time;
-	profile->duration =
-		part->duration_nanos ? (uint64_t)part->duration_nanos : profile->duration;
-	profile->period = part->period ? (uint64_t)part->period : profile->period;
-	reader->default_type =
-		string_find(reader, part->default_sample_type) ?: reader->default_type;
+	if (require_else(reader, profile->type_count < PROFILE_MAX_TYPES, -ENOTSUP))
+		profile->types[profile->type_count++] = type_read(reader, field.bytes);
 }
 
-static void function_take(struct reader *reader, const Pprof__Profile *part)
+static void header_take(struct reader *reader, struct wire_field field)
 {
-	const Pprof__Function *message = part->functions[0];
-	struct profile_function function = { string_find(reader, message->name),
-					     string_find(reader, message->system_name),
-					     string_find(reader, message->filename),
-					     message->start_line };
+	struct profile *profile = reader->profile;
+	uint64_t positive = field.value > READ_MAX_SUM ? 0 : field.value;
 
-	function.name = function.name ?: function.symbol;
-	id_add(reader, &reader->functions, message->id,
+	reader->ids.count = 0;
+	if (field.number == PROFILE_TIME)
+		profile->time = positive;
+	else if (field.number == PROFILE_DURATION)
+		profile->duration = positive;
+	else if (field.number == PROFILE_PERIOD)
+		profile->period = positive;
+	else if (field.number == PROFILE_PERIOD_TYPE)
+		profile->period_type = type_read(reader, field.bytes);
+	else if (field.number == PROFILE_DEFAULT_TYPE)
+		reader->default_type = string_find(reader, field.value);
+	else if (field.number == PROFILE_COMMENTS)
+		require(reader, wire_repeated(field, &reader->ids));
+	vector_foreach(index, &reader->ids)
+		vector_push(&profile->comments, string_find(reader, *index));
+}
+
+static uint32_t line_number(uint64_t number)
+{
+	return number > INT32_MAX ? 0 : number;
+}
+
+static void function_take(struct reader *reader, struct wire_field field)
+{
+	uint64_t fields[FUNCTION_FIELDS];
+	struct profile_function function;
+
+	require(reader, wire_numbers(field.bytes, fields, ARRAY_SIZE(fields)));
+	function = (struct profile_function){ string_find(reader, fields[FUNCTION_NAME]),
+					      string_find(reader, fields[FUNCTION_SYMBOL]),
+					      string_find(reader, fields[FUNCTION_FILE]),
+					      line_number(fields[FUNCTION_START]) };
+	function.name = function.name	?:
+			function.symbol ?:
+					  profile_add_string(reader->profile, "[unknown]");
+	id_add(reader, &reader->functions, fields[FUNCTION_ID],
 	       interner_add(&reader->profile->functions, &function, sizeof(function)));
 }
 
-static void mapping_take(struct reader *reader, const Pprof__Profile *part)
+static void mapping_take(struct reader *reader, struct wire_field field)
 {
-	const Pprof__Mapping *message = part->mappings[0];
-	struct profile_mapping mapping = { message->start,
-					   message->limit,
-					   message->offset,
-					   string_find(reader, message->path),
-					   string_find(reader, message->build_id),
-					   message->start > INT64_MAX,
-					   !message->has_functions };
+	uint64_t fields[MAPPING_FIELDS];
+	struct profile_mapping mapping;
+	const char *path;
 
-	id_add(reader, &reader->mappings, message->id,
+	require(reader, wire_numbers(field.bytes, fields, ARRAY_SIZE(fields)));
+	mapping = (struct profile_mapping){ fields[MAPPING_START],
+					    fields[MAPPING_LIMIT],
+					    fields[MAPPING_OFFSET],
+					    string_find(reader, fields[MAPPING_PATH]),
+					    string_find(reader, fields[MAPPING_BUILD_ID]),
+					    .is_unnamed = !fields[MAPPING_HAS_FUNCTIONS] };
+	path = profile_string(reader->profile, mapping.path);
+	mapping.is_kernel = mapping.start >= PROFILE_KERNEL_START || text_after(path, "[kernel");
+	id_add(reader, &reader->mappings, fields[MAPPING_ID],
 	       profile_add_mapping(reader->profile, &mapping));
 }
 
@@ -161,112 +225,162 @@ static uint32_t address_name(struct profile *profile, const struct profile_locat
 	return profile_add_name(profile, name);
 }
 
-static void location_take(struct reader *reader, const Pprof__Profile *part)
+static void line_take(struct reader *reader, struct cursor message)
 {
-	_cleanup_(vector_freep) VECTOR(struct profile_line) lines = {};
-	const Pprof__Location *message = part->locations[0];
-	struct profile_location location = { message->address,
-					     id_find(&reader->mappings, message->mapping), 0 };
+	uint64_t fields[LINE_FIELDS];
+	struct profile_line line;
 
-	for (size_t i = 0; i < message->n_lines; i++) {
-		uint32_t function = id_find(&reader->functions, message->lines[i]->function);
-
-		require(reader, function != PROFILE_NONE);
-		vector_push(&lines, (struct profile_line){ function, message->lines[i]->line });
-	}
-	location.lines = lines.count ?
-				 profile_add_lines(reader->profile, lines.items, lines.count) :
-				 address_name(reader->profile, &location);
-	id_add(reader, &reader->locations, message->id,
-	       profile_add_location(reader->profile, location));
+	require(reader, wire_numbers(message, fields, ARRAY_SIZE(fields)));
+	line = (struct profile_line){ id_find(&reader->functions, fields[LINE_FUNCTION]),
+				      line_number(fields[LINE_NUMBER]) };
+	require(reader, line.function != PROFILE_NONE);
+	vector_push(&reader->lines, line);
 }
 
-static void sample_take(struct reader *reader, const Pprof__Profile *part)
+static void location_take(struct reader *reader, struct wire_field element)
 {
-	_cleanup_(vector_freep) VECTOR(struct profile_label) labels = {};
-	_cleanup_(vector_freep) struct u32_vector stack = {};
-	const Pprof__Sample *message = part->samples[0];
+	struct profile_location location = { .mapping = PROFILE_NONE };
+	uint64_t id = 0;
 
-	for (size_t i = 0; i < message->n_locations; i++) {
-		vector_push(&stack, id_find(&reader->locations, message->locations[i]));
-		require(reader, *vector_last(&stack) != PROFILE_NONE);
+	reader->lines.count = 0;
+	for (struct wire_field field; wire_next(&element.bytes, &field);) {
+		if (field.number == LOCATION_ID)
+			id = field.value;
+		else if (field.number == LOCATION_MAPPING)
+			location.mapping = id_find(&reader->mappings, field.value);
+		else if (field.number == LOCATION_ADDRESS)
+			location.address = field.value;
+		else if (field.number == LOCATION_LINES)
+			line_take(reader, field.bytes);
 	}
-	for (size_t i = 0; i < message->n_labels; i++) {
-		const Pprof__Label *label = message->labels[i];
-
-		vector_push(&labels, (struct profile_label){ string_find(reader, label->key),
-							     string_find(reader, label->text),
-							     label->number });
-	}
-	if (require(reader, message->n_values == reader->profile->type_count))
-		profile_add_sample(reader->profile,
-				   profile_add_labels(reader->profile, labels.items, labels.count),
-				   stack.items, stack.count, message->values);
+	require(reader, !element.bytes.failed);
+	location.lines = reader->lines.count ? profile_add_lines(reader->profile,
+								 reader->lines.items,
+								 reader->lines.count) :
+					       address_name(reader->profile, &location);
+	vector_push(&reader->depths, reader->lines.count ?: 1);
+	id_add(reader, &reader->locations, id, profile_add_location(reader->profile, location));
 }
 
-/* Passes over one field of the top message. */
-static enum field field_skip(struct cursor *cursor)
+/* Returns the sample's time, if this label is that. */
+static uint64_t label_take(struct reader *reader, struct cursor message)
 {
-	uint64_t key = cursor_uleb(cursor), number = key >> 3, type = key & 7;
+	uint64_t fields[LABEL_FIELDS];
+	struct profile_label label;
 
-	if (type == WIRE_VARINT)
-		cursor_uleb(cursor);
-	else if (type == WIRE_BYTES)
-		cursor_bytes(cursor, cursor_uleb(cursor));
-	else if (type == WIRE_64_BITS || type == WIRE_32_BITS)
-		cursor_bytes(cursor, type == WIRE_64_BITS ? 8 : 4);
-	else
-		cursor_fail(cursor);
-	return number >= FIELD_SAMPLES && number <= FIELD_STRINGS ? number : FIELD_HEADER;
+	require(reader, wire_numbers(message, fields, ARRAY_SIZE(fields)));
+	label = (struct profile_label){ string_find(reader, fields[LABEL_KEY]),
+					string_find(reader, fields[LABEL_TEXT]),
+					(int64_t)fields[LABEL_NUMBER] };
+	if (label.key == reader->time_key && label.number > 0 &&
+	    fields[LABEL_NUMBER] <= READ_MAX_SUM &&
+	    string_find(reader, fields[LABEL_UNIT]) == reader->time_unit)
+		return label.number;
+	vector_push(&reader->labels, label);
+	return 0;
+}
+
+static void stack_find(struct reader *reader)
+{
+	size_t depth = 0;
+
+	vector_reserve(&reader->stack, reader->ids.count);
+	reader->stack.count = 0;
+	vector_foreach(id, &reader->ids) {
+		uint32_t location = id_find(&reader->locations, *id);
+
+		if (!require(reader, location < reader->depths.count))
+			return;
+		reader->stack.items[reader->stack.count++] = location;
+		depth += reader->depths.items[location];
+	}
+	require_else(reader, depth <= READ_MAX_DEPTH, -ELOOP);
+}
+
+static void sample_take(struct reader *reader, struct wire_field element)
+{
+	struct profile *profile = reader->profile;
+	const int64_t *values;
+	uint32_t labels, number;
+	uint64_t time = 0;
+
+	reader->ids.count = reader->values.count = reader->labels.count = 0;
+	for (struct wire_field field; wire_next(&element.bytes, &field);) {
+		if (field.number == SAMPLE_LOCATIONS)
+			require(reader, wire_repeated(field, &reader->ids));
+		else if (field.number == SAMPLE_VALUES)
+			require(reader, wire_repeated(field, &reader->values));
+		else if (field.number == SAMPLE_LABELS)
+			time = label_take(reader, field.bytes) ?: time;
+	}
+	require(reader, !element.bytes.failed && reader->values.count == profile->type_count);
+	stack_find(reader);
+	values = (const int64_t *)reader->values.items;
+	for (size_t i = 0; !reader->error && i < reader->values.count; i++)
+		require_else(reader, read_sum_add(&reader->sums[i], values[i]), -EOVERFLOW);
+	if (reader->error)
+		return;
+	labels = profile_add_labels(profile, reader->labels.items, reader->labels.count);
+	number = profile_add_sample(profile, labels, reader->stack.items, reader->stack.count,
+				    values);
+	if (time)
+		profile_add_moment(profile, number, time, 0, values);
+}
+
+static size_t part_of(const struct wire_field *field)
+{
+	return field->number < PART_COUNT ? field->number : PART_HEADER;
+}
+
+static void parts_find(struct reader *reader, struct cursor file)
+{
+	const uint8_t *start = file.position;
+
+	for (struct wire_field field; wire_next(&file, &field); start = file.position) {
+		struct cursor *part = &reader->parts[part_of(&field)];
+
+		part->position = part->position ?: start;
+		part->end = file.position;
+	}
+	require(reader, !file.failed);
 }
 
 static size_t reader_memory(const struct reader *reader)
 {
+	size_t numbers = reader->strings.count + reader->functions.numbers.count +
+			 reader->mappings.numbers.count + 2 * reader->locations.numbers.count +
+			 reader->profile->comments.count;
+
 	return profile_memory(reader->profile) + interner_memory(&reader->functions.ids) +
 	       interner_memory(&reader->mappings.ids) + interner_memory(&reader->locations.ids) +
-	       (reader->strings.count + reader->profile->comments.count) * sizeof(uint32_t);
+	       numbers * sizeof(uint32_t);
 }
 
-/* Gives @take each field of one kind, as a profile that has only that. */
-static void fields_read(struct reader *reader, enum field wanted,
-			void (*take)(struct reader *reader, const Pprof__Profile *part))
+static void part_read(struct reader *reader, size_t wanted,
+		      void (*take)(struct reader *reader, struct wire_field field))
 {
-	for (struct cursor cursor = reader->bytes; !reader->error && cursor_left(&cursor);) {
-		const uint8_t *start = cursor.position;
-		enum field field = field_skip(&cursor);
-		size_t size = cursor.position - start;
-		Pprof__Profile *part;
+	struct cursor *part = &reader->parts[wanted];
+	size_t unchecked = 0;
 
-		if (!require(reader, !cursor.failed) || field != wanted)
+	for (struct wire_field field; !reader->error && wire_next(part, &field);) {
+		size_t size = cursor_left(&field.bytes);
+
+		if (part_of(&field) != wanted ||
+		    !require_else(reader, size <= MAX_ELEMENT_SIZE || wanted == PROFILE_STRINGS,
+				  wanted == PROFILE_SAMPLES ? -ELOOP : -EBADMSG))
 			continue;
-		if (size > MAX_ELEMENT_SIZE || reader_memory(reader) > reader->limit) {
-			reader->error = -EFBIG;
-			return;
+		take(reader, field);
+		unchecked += size + 16;
+		if (unchecked > KIB) {
+			require_else(reader, reader_memory(reader) <= reader->limit, -EFBIG);
+			unchecked = 0;
 		}
-		part = pprof__profile__unpack(NULL, size, start);
-		if (!require(reader, part))
-			return;
-		take(reader, part);
-		pprof__profile__free_unpacked(part, NULL);
 	}
 }
 
-static int gunzip(const struct buffer *file, size_t limit, struct buffer *out)
+static uint32_t known_string(const struct profile *profile, const char *text)
 {
-	z_stream stream = { .next_in = file->items, .avail_in = file->count };
-	int result = inflateInit2(&stream, GZIP_WINDOW_BITS);
-
-	while (result == Z_OK && out->count <= limit) {
-		vector_reserve(out, out->count + 64 * KIB);
-		stream.next_out = out->items + out->count;
-		stream.avail_out = 64 * KIB;
-		result = inflate(&stream, Z_NO_FLUSH);
-		out->count = stream.total_out;
-	}
-	inflateEnd(&stream);
-	if (out->count > limit)
-		return -EFBIG;
-	return result == Z_STREAM_END && !stream.avail_in ? 0 : -EBADMSG;
+	return interner_find(&profile->strings, text, strlen(text));
 }
 
 int pprof_read(const struct buffer *file, size_t limit, struct profile **ret)
@@ -276,20 +390,25 @@ int pprof_read(const struct buffer *file, size_t limit, struct profile **ret)
 	_cleanup_(vector_freep) struct buffer plain = {};
 	struct profile *profile = reader.profile;
 
-	if (file->count > MIN(limit, UINT32_MAX))
+	if (file->count > limit)
 		return -EFBIG;
-	if (file->count > 2 && memcmp(file->items, "\x1f\x8b", 2) == 0) {
-		reader.error = gunzip(file, limit, &plain);
+	if (gzip_is(file)) {
+		reader.error = gzip_read(file, limit, &plain);
 		file = &plain;
 	}
-	reader.bytes = cursor_over(file->items, file->count);
-	fields_read(&reader, FIELD_STRINGS, string_take);
-	fields_read(&reader, FIELD_HEADER, header_take);
-	require(&reader, profile->type_count);
-	fields_read(&reader, FIELD_FUNCTIONS, function_take);
-	fields_read(&reader, FIELD_MAPPINGS, mapping_take);
-	fields_read(&reader, FIELD_LOCATIONS, location_take);
-	fields_read(&reader, FIELD_SAMPLES, sample_take);
+	if (reader.error)
+		return reader.error;
+	parts_find(&reader, cursor_over(file->items, file->count));
+	require(&reader, reader.parts[PROFILE_TYPES].position);
+	part_read(&reader, PROFILE_STRINGS, string_take);
+	reader.time_key = known_string(profile, PROFILE_TIME_KEY);
+	reader.time_unit = known_string(profile, "nanoseconds");
+	part_read(&reader, PROFILE_TYPES, type_take);
+	part_read(&reader, PART_HEADER, header_take);
+	part_read(&reader, PROFILE_FUNCTIONS, function_take);
+	part_read(&reader, PROFILE_MAPPINGS, mapping_take);
+	part_read(&reader, PROFILE_LOCATIONS, location_take);
+	part_read(&reader, PROFILE_SAMPLES, sample_take);
 	if (reader.error)
 		return reader.error;
 

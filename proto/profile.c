@@ -23,20 +23,41 @@ void profile_destroy(struct profile *profile)
 	interner_deinit(&profile->samples);
 	vector_free(&profile->locations);
 	vector_free(&profile->values);
+	vector_free(&profile->moments);
+	interner_deinit(&profile->shares);
 	vector_free(&profile->comments);
 	vector_free(&profile->scratch);
 	free(profile);
 }
 
+static bool is_plain(const uint8_t *bytes, size_t size)
+{
+	uint8_t odd = 0;
+
+	for (size_t i = 0; i < size; i++)
+		odd |= bytes[i] < ' ' || bytes[i] > '~';
+	return !odd;
+}
+
+uint32_t profile_add_bytes(struct profile *profile, const void *text, size_t size)
+{
+	/* With room for the rest of a character that begins at the limit. */
+	uint8_t copy[PROFILE_MAX_STRING + 4];
+
+	size = MIN(size, sizeof(copy) - 1);
+	if (is_plain(text, size))
+		return interner_add(&profile->strings, text, MIN(size, PROFILE_MAX_STRING));
+	for (size_t i = 0; i < size; i++)
+		copy[i] = ((const uint8_t *)text)[i] ?: UINT8_MAX;
+	copy[size] = 0;
+	profile->scratch.count = 0;
+	text_append_inert(&profile->scratch, (const char *)copy, PROFILE_MAX_STRING);
+	return interner_add(&profile->strings, profile->scratch.items, profile->scratch.count);
+}
+
 uint32_t profile_add_string(struct profile *profile, const char *text)
 {
-	uint32_t number = interner_find(&profile->strings, text, strlen(text));
-
-	if (number != INTERNER_MISSING)
-		return number;
-	profile->scratch.count = 0;
-	text_append_inert(&profile->scratch, text, PROFILE_MAX_STRING);
-	return interner_add(&profile->strings, profile->scratch.items, profile->scratch.count);
+	return profile_add_bytes(profile, text, strlen(text));
 }
 
 uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping)
@@ -87,22 +108,64 @@ struct profile_type profile_type(struct profile *profile, const char *name, cons
 	return (struct profile_type){ first, profile_add_string(profile, unit) };
 }
 
-void profile_add_sample(struct profile *profile, uint32_t labels, const uint32_t *locations,
-			size_t depth, const int64_t *values)
+uint32_t profile_add_sample(struct profile *profile, uint32_t labels, const uint32_t *locations,
+			    size_t depth, const int64_t *values)
 {
+	uint32_t number;
 	size_t first;
 
 	profile->scratch.count = 0;
 	buffer_append(&profile->scratch, &labels, sizeof(labels));
 	buffer_append(&profile->scratch, locations, depth * sizeof(*locations));
-	first = profile->type_count *
-		interner_add(&profile->samples, profile->scratch.items, profile->scratch.count);
+	number = interner_add(&profile->samples, profile->scratch.items, profile->scratch.count);
+	first = profile->type_count * number;
 	for (size_t i = 0; i < profile->type_count; i++) {
 		if (first + i >= profile->values.count)
 			vector_push(&profile->values, values[i]);
 		else
 			profile->values.items[first + i] += values[i];
 	}
+	return number;
+}
+
+void profile_add_moment(struct profile *profile, uint32_t sample, uint64_t time, uint64_t spread,
+			const int64_t *values)
+{
+	struct profile_moment moment = { time, sample, 0 };
+
+	profile->scratch.count = 0;
+	buffer_append(&profile->scratch, &spread, sizeof(spread));
+	buffer_append(&profile->scratch, values, profile->type_count * sizeof(*values));
+	moment.share =
+		interner_add(&profile->shares, profile->scratch.items, profile->scratch.count);
+	vector_push(&profile->moments, moment);
+}
+
+int64_t *profile_untimed_values(const struct profile *profile)
+{
+	int64_t *values = xmemdup(profile->values.items, profile->values.count * sizeof(*values));
+
+	vector_foreach(moment, &profile->moments)
+		for (size_t i = 0; i < profile->type_count; i++)
+			values[moment->sample * profile->type_count + i] -=
+				profile_share(profile, moment)->values[i];
+	return values;
+}
+
+uint32_t profile_find_type(const struct profile *profile, const char *name)
+{
+	for (uint32_t i = 0; i < profile->type_count; i++)
+		if (text_equal(profile_string(profile, profile->types[i].name), name))
+			return i;
+	return PROFILE_NONE;
+}
+
+bool profile_is_difference(const struct profile *profile)
+{
+	vector_foreach(value, &profile->values)
+		if (*value < 0)
+			return true;
+	return false;
 }
 
 struct profile_sample profile_sample(const struct profile *profile, uint32_t number)
@@ -115,6 +178,7 @@ struct profile_sample profile_sample(const struct profile *profile, uint32_t num
 		.labels = interner_get(&profile->label_sets, words[0]),
 		.label_count = interner_size(&profile->label_sets, words[0]) /
 			       sizeof(struct profile_label),
+		.label_set = words[0],
 		.values = profile->values.items + number * profile->type_count,
 	};
 }
@@ -126,6 +190,14 @@ const struct profile_label *profile_label(const struct profile *profile,
 		if (text_equal(profile_string(profile, sample->labels[i].key), key))
 			return &sample->labels[i];
 	return NULL;
+}
+
+int64_t profile_label_number(const struct profile *profile, const struct profile_sample *sample,
+			     const char *key)
+{
+	const struct profile_label *label = profile_label(profile, sample, key);
+
+	return label ? label->number : 0;
 }
 
 const char *profile_label_text(const struct profile *profile, const struct profile_sample *sample,
@@ -175,6 +247,7 @@ size_t profile_memory(const struct profile *profile)
 	       interner_memory(&profile->functions) + interner_memory(&profile->line_sets) +
 	       2 * profile->line_count * sizeof(struct profile_line) +
 	       interner_memory(&profile->label_sets) + interner_memory(&profile->samples) +
-	       profile->values.count * sizeof(int64_t) +
+	       profile->values.count * sizeof(int64_t) + interner_memory(&profile->shares) +
+	       profile->moments.count * sizeof(struct profile_moment) +
 	       2 * profile->locations.count * sizeof(struct profile_location);
 }

@@ -7,12 +7,21 @@
 #include "base/cleanup.h"
 #include "base/interner.h"
 
-#define PROFILE_MAX_TYPES 4
+#define PROFILE_MAX_TYPES 32
 #define PROFILE_MAX_STRING 4096
 #define PROFILE_NONE UINT32_MAX
 
 /* The root frames of stacks that are not whole begin like this. */
 #define PROFILE_TRUNCATED "[truncated: "
+
+/* In pprof, the label of a sample that was taken at a known time, in nanoseconds since 1970. */
+#define PROFILE_TIME_KEY "timestamp"
+
+/* As in Go's pprof, the base of a difference has this label, and its values are negated. */
+#define PROFILE_BASE_KEY "pprof::base"
+
+/* The upper half of the address space. */
+#define PROFILE_KERNEL_START (1UL << 63)
 
 struct profile_type {
 	uint32_t name;
@@ -26,8 +35,7 @@ struct profile_mapping {
 	uint32_t path;
 	uint32_t build_id;
 	uint32_t is_kernel;
-	uint32_t
-		is_unnamed; /* its names are made up, and left out where a viewer can find better */
+	uint32_t is_unnamed; /* made-up names are left out where a viewer can find better */
 };
 
 /* Its texts are numbers of strings. */
@@ -78,7 +86,20 @@ struct profile_sample {
 	size_t depth;
 	const struct profile_label *labels;
 	size_t label_count;
+	uint32_t label_set;
 	const int64_t *values;
+};
+
+/* When a part of a sample's values came about. The parts need not add up to the whole. */
+struct profile_moment {
+	uint64_t time; /* by CLOCK_REALTIME */
+	uint32_t sample;
+	uint32_t share;
+};
+
+struct profile_share {
+	uint64_t spread; /* it came about at most this long after the moment's time */
+	int64_t values[];
 };
 
 struct profile {
@@ -89,6 +110,7 @@ struct profile {
 	uint64_t period;
 	uint64_t time; /* of its start, by CLOCK_REALTIME */
 	uint64_t duration;
+	uint64_t end; /* 0, unless it is made of several, whose durations were added */
 
 	struct interner strings;
 	struct interner mappings;
@@ -99,6 +121,8 @@ struct profile {
 	struct interner label_sets;
 	struct interner samples; /* a label set's number, then locations */
 	VECTOR(int64_t) values;
+	VECTOR(struct profile_moment) moments;
+	struct interner shares;
 	uint32_t main_mapping;
 	struct u32_vector comments; /* strings */
 
@@ -111,6 +135,7 @@ DEFINE_CLEANUP(struct profile, profile_destroy)
 
 /* Each returns the number of what it added, or of its equal. @text may be any bytes. */
 uint32_t profile_add_string(struct profile *profile, const char *text);
+uint32_t profile_add_bytes(struct profile *profile, const void *text, size_t size);
 uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping);
 uint32_t profile_add_function(struct profile *profile, const char *name, const char *symbol,
 			      const char *file, uint32_t start_line);
@@ -127,14 +152,31 @@ uint32_t profile_add_location(struct profile *profile, struct profile_location l
 struct profile_type profile_type(struct profile *profile, const char *name, const char *unit);
 
 /* Adds @values, one for each type, to the sample with these labels and this stack. */
-void profile_add_sample(struct profile *profile, uint32_t labels, const uint32_t *locations,
-			size_t depth, const int64_t *values);
+uint32_t profile_add_sample(struct profile *profile, uint32_t labels, const uint32_t *locations,
+			    size_t depth, const int64_t *values);
+
+/* Says when @values, which the sample has already, came about. */
+void profile_add_moment(struct profile *profile, uint32_t sample, uint64_t time, uint64_t spread,
+			const int64_t *values);
+
+/* What is left of each sample's values without its moments, in their order. Free it. */
+int64_t *profile_untimed_values(const struct profile *profile);
+
+/* The number of the first sample type with this name, or PROFILE_NONE. */
+uint32_t profile_find_type(const struct profile *profile, const char *name);
+
+/* Whether any value is below zero, and so belongs to a base. */
+bool profile_is_difference(const struct profile *profile);
 
 struct profile_sample profile_sample(const struct profile *profile, uint32_t number);
 
 /* The sample's label with this key, or NULL. */
 const struct profile_label *profile_label(const struct profile *profile,
 					  const struct profile_sample *sample, const char *key);
+
+/* Its number, or 0. */
+int64_t profile_label_number(const struct profile *profile, const struct profile_sample *sample,
+			     const char *key);
 
 /* Its text, or "". */
 const char *profile_label_text(const struct profile *profile, const struct profile_sample *sample,
@@ -167,4 +209,15 @@ static inline const struct profile_function *profile_function(const struct profi
 static inline uint32_t profile_sample_count(const struct profile *profile)
 {
 	return interner_count(&profile->samples);
+}
+
+static inline const struct profile_share *profile_share(const struct profile *profile,
+							const struct profile_moment *moment)
+{
+	return interner_get(&profile->shares, moment->share);
+}
+
+static inline uint64_t profile_end(const struct profile *profile)
+{
+	return profile->end ?: profile->time + profile->duration;
 }

@@ -1,142 +1,281 @@
-/* Writes tables of the hottest processes and functions. */
+/* Writes tables of the hottest services, processes and functions. */
 #include "base/alloc.h"
 #include "base/text.h"
 #include "proto/formats.h"
+#include "proto/quantity.h"
+#include "proto/ranking.h"
 
-#define MAX_SHOWN_NAME 90
+#define SUMMARY_PROCESSES 5
+#define SUMMARY_FUNCTIONS 10
+#define SUMMARY_NAME_SIZE 120
 
-/* Processes of one name are one row, so that a thousand short commands show as what they cost. */
-struct process_table {
-	struct interner names;
-	struct interner members;
-	struct u64_vector weights, counts, pids;
+#define MAX_CELLS 4
+#define NARROWEST_NAME 24
+#define FEWEST_FUNCTIONS 5
+
+struct top {
+	const struct profile *profile;
+	struct terminal terminal;
+	struct ranking ranking;
+	struct scale scale;
+	bool is_difference;
+	uint64_t whole; /* of which shares are taken */
+	bool is_summary;
+	FILE *out;
+
+	/* Widths. On a narrow terminal, the bar goes first, and then the values. */
+	int value_width, share_width;
+	size_t bar_width;
 };
 
-/* A function in a file. */
-struct function_table {
-	struct interner keys;
-	struct u64_vector self, total, last_sample;
-	struct profile_frames frames;
+struct cell {
+	struct phrase phrase;
+	bool is_share;
 };
 
-static double share(uint64_t part, uint64_t whole)
+static void top_deinit(struct top *top)
 {
-	return 100.0 * (double)part / (double)MAX(whole, 1);
+	ranking_deinit(&top->ranking);
 }
 
-static void process_count(struct process_table *table, const struct profile *profile,
-			  const struct profile_sample *sample, uint64_t weight)
+static void top_init(struct top *top, bool by_total)
 {
-	const struct profile_label *pid = profile_label(profile, sample, "pid");
-	uint32_t row =
-		interner_add_string(&table->names, profile_label_text(profile, sample, "comm"));
-	uint64_t member[] = { row, pid ? pid->number : 0 };
-	uint32_t known = interner_count(&table->members);
+	const struct profile *profile = top->profile;
+	const uint64_t *sums = top->ranking.sums;
+	size_t columns = top->terminal.columns, numbers;
+	uint64_t largest;
 
-	*u64_vector_at(&table->weights, row) += weight;
-	*u64_vector_at(&table->counts, row) +=
-		interner_add(&table->members, member, sizeof(member)) == known;
-	*u64_vector_at(&table->pids, row) = member[1];
+	ranking_make(&top->ranking, profile, by_total);
+	largest = MAX(sums[SIDE_NOW], sums[SIDE_BASE]);
+	top->is_difference |= sums[SIDE_BASE] != 0;
+	top->whole = sums[top->is_difference ? SIDE_BASE : SIDE_NOW];
+	top->scale = scale_choose(
+		profile_string(profile, profile->types[profile->default_type].unit), largest);
+	top->value_width = (int)strlen(scale_format(top->scale, (int64_t)largest, top->is_difference).text);
+	top->value_width = MAX(top->value_width, (int)strlen("CHANGE"));
+	top->share_width = (int)strlen(share_format((int64_t)largest, top->whole, top->is_difference).text);
+	top->share_width = MAX(top->share_width, (int)strlen("TOTAL%"));
+
+	numbers = 2 * (size_t)(top->value_width + top->share_width + 2);
+	if (columns && columns < numbers + NARROWEST_NAME)
+		top->value_width = 0;
+	else if (columns >= numbers + NARROWEST_NAME + 12)
+		top->bar_width = MIN((columns - numbers) / 5, 20);
 }
 
-static void functions_count(struct function_table *table, const struct profile *profile,
-			    uint32_t number, uint64_t weight)
+/* Returns how many columns they took. */
+static size_t cells_write(const struct top *top, const struct cell *cells, size_t count)
 {
-	struct profile_sample sample = profile_sample(profile, number);
+	int used = 0;
 
-	profile_sample_frames(profile, &sample, &table->frames);
-	for (size_t i = 0; i < table->frames.count; i++) {
-		const struct profile_frame *frame = &table->frames.items[i];
-		uint32_t key[] = { frame->name, frame->mapping ? frame->mapping->path : 0 };
-		uint32_t row = interner_add(&table->keys, key, sizeof(key));
-		uint64_t *last = u64_vector_at(&table->last_sample, row);
+	for (const struct cell *cell = cells; cell < cells + count; cell++)
+		if (cell->is_share || top->value_width)
+			used += fprintf(top->out, "%*s ",
+					cell->is_share ? top->share_width : top->value_width,
+					cell->phrase.text);
+	return used + fprintf(top->out, " ");
+}
 
-		*u64_vector_at(&table->self, row) += i ? 0 : weight;
-		/* A recursive function counts once in a sample. */
-		*u64_vector_at(&table->total, row) += *last == number + 1 ? 0 : weight;
-		*last = number + 1;
+static size_t columns_left(const struct top *top, size_t used)
+{
+	return top->terminal.columns - MIN(top->terminal.columns, used);
+}
+
+static void heading_write(const struct top *top, const char *title, bool is_for_functions)
+{
+	static const struct cell functions[] = {
+		{ { "SELF" }, false }, { { "SELF%" }, true }, { { "TOTAL" }, false }, { { "TOTAL%" }, true }
+	};
+	static const struct cell changes[] = {
+		{ { "CHANGE" }, false }, { { "SHARE" }, true }, { { "BASE" }, false }, { { "NOW" }, false }
+	};
+	size_t used;
+
+	terminal_ink(&top->terminal, INK_BOLD, top->out);
+	used = is_for_functions	  ? cells_write(top, functions, MAX_CELLS) :
+	       top->is_difference ? cells_write(top, changes, MAX_CELLS) :
+				    cells_write(top, functions + 2, 2);
+	if (top->bar_width)
+		used += fprintf(top->out, "%*s ", (int)top->bar_width, "");
+	terminal_put_start(&top->terminal, title, columns_left(top, used), top->out);
+	terminal_ink(&top->terminal, INK_PLAIN, top->out);
+	fputc('\n', top->out);
+}
+
+static void change_cells(const struct top *top, const uint64_t *sides, struct cell *cells)
+{
+	int64_t change = rank_change(sides);
+
+	cells[0] = (struct cell){ scale_format(top->scale, change, top->is_difference), false };
+	cells[1] = (struct cell){ share_format(change, top->whole, top->is_difference), true };
+}
+
+/* A @full bar is the largest value that the table shows. */
+static size_t bar_write(const struct top *top, const struct rank *rank, uint64_t full)
+{
+	int64_t self = rank_change(rank->self), total = rank_change(rank->total);
+	enum ink ink = !top->is_difference ? INK_YELLOW : (self ?: total) > 0 ? INK_RED : INK_BLUE;
+
+	if (!top->bar_width)
+		return 0;
+	terminal_ink(&top->terminal, ink, top->out);
+	terminal_bar(&top->terminal, top->bar_width, (double)magnitude(self) / (double)(full ?: 1),
+		     (double)magnitude(total) / (double)(full ?: 1), top->out);
+	terminal_ink(&top->terminal, INK_PLAIN, top->out);
+	fputc(' ', top->out);
+	return top->bar_width + 1;
+}
+
+/* The remark gets what the name leaves, and at least a third. */
+static void name_write(const struct top *top, const struct rank *rank, size_t columns)
+{
+	const struct terminal *terminal = &top->terminal;
+	size_t kept = rank->remark && terminal->columns ? terminal_width(rank->remark) + 2 : 0;
+	_cleanup_(vector_freep) struct buffer name = {};
+
+	text_append_inert(&name, rank->name,
+			  top->is_summary && !terminal->columns ? SUMMARY_NAME_SIZE : SIZE_MAX);
+	if (name.count < strlen(rank->name))
+		buffer_append_string(&name, "...");
+	columns -= terminal_put(terminal, buffer_string(&name), columns - MIN(kept, columns / 3),
+				top->out);
+	if (rank->remark && (!terminal->columns || columns >= MIN(kept, 8))) {
+		fputs("  ", top->out);
+		terminal_ink(terminal, INK_FAINT, top->out);
+		terminal_put_start(terminal, rank->remark, columns - MIN(columns, 2), top->out);
+		terminal_ink(terminal, INK_PLAIN, top->out);
 	}
+	fputc('\n', top->out);
 }
 
-static void processes_write(struct process_table *table, uint64_t sum, size_t limit, FILE *out)
+static void row_write(const struct top *top, const struct rank *rank, bool is_function,
+		      uint64_t full)
 {
-	_cleanup_(vector_freep) struct u32_vector order = {};
+	struct cell cells[MAX_CELLS];
+	size_t used;
 
-	u64_vector_rank(&table->weights, &order);
-	fprintf(out, "%7s %9s  %s\n", "SHARE", "SECONDS", "PROCESS");
-	for (size_t i = 0; i < MIN(order.count, limit); i++) {
-		uint32_t row = order.items[i];
-		uint64_t weight = *u64_vector_at(&table->weights, row);
-
-		fprintf(out, "%6.1f%% %9.2f  %s", share(weight, sum), (double)weight / 1e9,
-			(const char *)interner_get(&table->names, row));
-		if (*u64_vector_at(&table->counts, row) > 1)
-			fprintf(out, " (%lu processes)", *u64_vector_at(&table->counts, row));
-		else if (*u64_vector_at(&table->pids, row))
-			fprintf(out, " (pid %lu)", *u64_vector_at(&table->pids, row));
-		fputc('\n', out);
+	change_cells(top, rank->self, cells);
+	change_cells(top, rank->total, cells + 2);
+	if (!is_function) {
+		cells[2].phrase = scale_format(top->scale, (int64_t)rank->self[SIDE_BASE], false);
+		cells[3] = (struct cell){
+			scale_format(top->scale, (int64_t)rank->self[SIDE_NOW], false), false
+		};
 	}
+	used = cells_write(top, cells, is_function || top->is_difference ? MAX_CELLS : 2);
+	used += bar_write(top, rank, full);
+	name_write(top, rank, columns_left(top, used));
 }
 
-static void functions_write(struct function_table *table, const struct profile *profile,
-			    uint64_t sum, size_t limit, FILE *out)
+static void line_write(const struct top *top, enum ink ink, const char *text)
 {
-	_cleanup_(vector_freep) struct u32_vector order = {};
-	_cleanup_(vector_freep) struct buffer shown = {};
+	_cleanup_(vector_freep) struct buffer inert = {};
 
-	u64_vector_rank(&table->self, &order);
-	fprintf(out, "%7s %9s  %s\n", "SELF", "TOTAL", "FUNCTION");
-	for (size_t i = 0; i < MIN(order.count, limit) && interner_count(&table->keys); i++) {
-		const uint32_t *key = interner_get(&table->keys, order.items[i]);
-		const char *name = profile_string(profile, key[0]);
-		const char *file = text_base_name(profile_string(profile, key[1]));
-		uint64_t self = *u64_vector_at(&table->self, order.items[i]);
+	text_append_inert(&inert, text, PROFILE_MAX_STRING);
+	terminal_ink(&top->terminal, ink, top->out);
+	terminal_put(&top->terminal, buffer_string(&inert), top->terminal.columns, top->out);
+	terminal_ink(&top->terminal, INK_PLAIN, top->out);
+	fputc('\n', top->out);
+}
 
-		if (!self && limit != SIZE_MAX)
-			break;
-		shown.count = 0;
-		text_append_inert(&shown, name, limit == SIZE_MAX ? limit : MAX_SHOWN_NAME);
-		fprintf(out, "%6.1f%% %8.1f%%  %s%s", share(self, sum),
-			share(*u64_vector_at(&table->total, order.items[i]), sum),
-			buffer_string(&shown), shown.count < strlen(name) ? "..." : "");
-		if (*file && !text_after(name, file))
-			fprintf(out, *file == '[' ? "  %s" : "  (%s)", file);
-		fputc('\n', out);
+/* Returns how many lines it took. */
+static size_t table_write(const struct top *top, const struct ranks *ranks, const char *title,
+			  size_t limit)
+{
+	bool is_functions = ranks == &top->ranking.functions;
+	size_t count = MIN(ranks->count, limit);
+	uint64_t full = 0;
+	_cleanup_(freep) char *rest = NULL;
+
+	while (top->is_summary && count && !ranks->items[count - 1].self[SIDE_NOW])
+		count--;
+	if (!count)
+		return 0;
+	for (size_t i = 0; i < count; i++) {
+		full = MAX(full, magnitude(rank_change(ranks->items[i].self)));
+		full = MAX(full, magnitude(rank_change(ranks->items[i].total)));
 	}
-}
-
-void top_write_head(const struct profile *profile, FILE *out, size_t process_limit,
-		    size_t function_limit)
-{
-	struct function_table functions = {};
-	struct process_table processes = {};
-	uint64_t sum = 0;
-
-	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
-		struct profile_sample sample = profile_sample(profile, i);
-		uint64_t weight = sample.values[profile->default_type];
-
-		sum += weight;
-		process_count(&processes, profile, &sample, weight);
-		functions_count(&functions, profile, i, weight);
+	if (!top->is_summary)
+		fputc('\n', top->out);
+	heading_write(top, title, is_functions);
+	for (size_t i = 0; i < count; i++)
+		row_write(top, &ranks->items[i], is_functions, full);
+	if (top->is_summary) {
+		fputc('\n', top->out);
+	} else if (count < ranks->count) {
+		rest = xasprintf("and %zu more%s", ranks->count - count,
+				 is_functions ? "; --rows shows them" : "");
+		line_write(top, INK_FAINT, rest);
 	}
-	processes_write(&processes, sum, process_limit, out);
-	fputc('\n', out);
-	functions_write(&functions, profile, sum, function_limit, out);
-
-	interner_deinit(&processes.names);
-	interner_deinit(&processes.members);
-	vector_free(&processes.weights);
-	vector_free(&processes.counts);
-	vector_free(&processes.pids);
-	interner_deinit(&functions.keys);
-	vector_free(&functions.self);
-	vector_free(&functions.total);
-	vector_free(&functions.last_sample);
-	vector_free(&functions.frames);
+	return 2 + count + (rest != NULL);
 }
 
-void top_write(const struct profile *profile, FILE *out)
+static void total_append(const struct top *top, struct buffer *line)
 {
-	top_write_head(profile, out, SIZE_MAX, SIZE_MAX);
+	const struct profile *profile = top->profile;
+	struct profile_type type = profile->types[profile->default_type];
+	const char *name = profile_string(profile, type.name);
+	const uint64_t *sums = top->ranking.sums;
+	uint32_t counted = profile_find_type(profile, "samples");
+	int64_t samples = 0;
+
+	buffer_printf(line, "Total %s: %s", name,
+		      scale_format(top->scale, (int64_t)sums[SIDE_NOW], false).text);
+	if (top->is_difference) {
+		buffer_printf(line, ", against %s in the base: %s (%s)",
+			      scale_format(top->scale, (int64_t)sums[SIDE_BASE], false).text,
+			      scale_format(top->scale, rank_change(sums), true).text,
+			      share_format(rank_change(sums), top->whole, true).text);
+		return;
+	}
+	if (profile->duration && text_after(name, "cpu") &&
+	    text_equal(profile_string(profile, type.unit), "nanoseconds"))
+		buffer_printf(line, ", or %.2f cores for %.1fs",
+			      (double)sums[SIDE_NOW] / (double)profile->duration,
+			      (double)profile->duration / 1e9);
+	if (counted == PROFILE_NONE || counted == profile->default_type)
+		return;
+	for (size_t i = counted; i < profile->values.count; i += profile->type_count)
+		samples += profile->values.items[i];
+	buffer_printf(line, "; %ld samples in all", samples);
+}
+
+static size_t header_write(const struct top *top, const struct view *view)
+{
+	_cleanup_(vector_freep) struct buffer total = {};
+	_cleanup_(freep) char *base = xasprintf("Base: %s", view->base_title ?: "");
+
+	if (view->title)
+		line_write(top, INK_PLAIN, view->title);
+	if (view->base_title)
+		line_write(top, INK_PLAIN, base);
+	total_append(top, &total);
+	line_write(top, INK_BOLD, buffer_string(&total));
+	return 1 + (view->title != NULL) + (view->base_title != NULL);
+}
+
+void top_write(const struct profile *profile, struct view *view, FILE *out)
+{
+	_cleanup_(top_deinit) struct top top = { profile, view->terminal,
+						 .is_difference = view->base_title, .out = out };
+	size_t height = view->rows ? 0 : view->terminal.rows, limit = view->rows ?: SIZE_MAX, used;
+
+	top_init(&top, view->sorts_by_total);
+	limit = height ? MAX(height / 8, 2) : limit;
+	used = header_write(&top, view);
+	used += table_write(&top, &top.ranking.services, "SERVICE", limit);
+	used += table_write(&top, &top.ranking.processes, "PROCESS", limit);
+	/* A blank line, the heading, the last line and the shell's prompt. */
+	used += 4;
+	limit = height ? MAX(height - MIN(height, used), FEWEST_FUNCTIONS) : limit;
+	table_write(&top, &top.ranking.functions, "FUNCTION", limit);
+}
+
+void top_write_summary(const struct profile *profile, struct terminal terminal, FILE *out)
+{
+	_cleanup_(top_deinit) struct top top = { profile, terminal, .is_summary = true, .out = out };
+
+	top_init(&top, false);
+	table_write(&top, &top.ranking.processes, "PROCESS", SUMMARY_PROCESSES);
+	table_write(&top, &top.ranking.functions, "FUNCTION", SUMMARY_FUNCTIONS);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <grp.h>
 #include <pwd.h>
+#include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -43,13 +44,18 @@ void account_deinit(struct account *account)
 	free(account->home);
 }
 
+static int groups_take(const struct account *account)
+{
+	return account->name ? initgroups(account->name, account->gid) : setgroups(0, NULL);
+}
+
 int account_become(const struct account *account)
 {
 	/* Capabilities that were handed to lsprofd are not the command's. */
 	prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
 	if (!account->is_other)
 		return 0;
-	if ((account->name ? initgroups(account->name, account->gid) : setgroups(0, NULL)) ||
+	if (groups_take(account) ||
 	    setresgid(account->gid, account->gid, account->gid) ||
 	    setresuid(account->uid, account->uid, account->uid))
 		return -errno;
@@ -59,4 +65,24 @@ int account_become(const struct account *account)
 		setenv("HOME", account->home, true);
 	}
 	return 0;
+}
+
+int account_borrow(const struct account *account)
+{
+	if (!account->is_other)
+		return 0;
+	if (groups_take(account))
+		return -errno;
+	/* These return the old id whether they work or not. */
+	setfsgid(account->gid);
+	setfsuid(account->uid);
+	return (uid_t)setfsuid(-1) == account->uid ? 0 : -EPERM;
+}
+
+void account_return(const struct account *account)
+{
+	if (!account->is_other)
+		return;
+	setfsuid(geteuid());
+	setfsgid(getegid());
 }

@@ -18,3 +18,7 @@ void account_deinit(struct account *account);
 
 /* Takes on the account's ids, groups and environment for good. */
 int account_become(const struct account *account);
+
+/* Until it is returned, this thread opens files as the account would. Its groups stay. */
+int account_borrow(const struct account *account);
+void account_return(const struct account *account);

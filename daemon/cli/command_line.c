@@ -19,9 +19,17 @@ static void parser_deinit(struct parser *parser)
 	vector_free(&parser->letters);
 }
 
-static void parser_init(struct parser *parser)
+static const struct {
+	const char *word;
+	enum mode mode;
+} commands[] = { { "report", MODE_REPORT }, { "check", MODE_CHECK }, { "status", MODE_STATUS } };
+
+/* With @takes_files, getopt gives each as the value of this option. */
+#define FILE_CODE 1
+
+static void parser_init(struct parser *parser, bool takes_files)
 {
-	buffer_append_string(&parser->letters, "+:");
+	buffer_append_string(&parser->letters, takes_files ? "-:" : "+:");
 	for (const struct option_entry *entry = option_table; entry->name; entry++) {
 		vector_push(&parser->long_options,
 			    (struct option){ entry->name,
@@ -57,6 +65,10 @@ static int option_note(struct options *options, int code, const char *argument,
 {
 	const struct option_entry *entry = entry_find(code == ':' || code == '?' ? optopt : code);
 
+	if (code == FILE_CODE) {
+		vector_push(&options->query.main.files, optarg);
+		return 0;
+	}
 	/* What follows an equals sign may be a secret. */
 	if (!entry || (text_after(argument, "--") && !is_spelled_out(entry, argument)))
 		return options_refuse(options, NULL, "unknown option %.*s; " SEE_HELP,
@@ -74,7 +86,7 @@ static int option_note(struct options *options, int code, const char *argument,
 static int mode_settle(struct options *options, const struct settings *settings)
 {
 	static const char *const names[] = {
-		[MODE_SNAPSHOT] = "a snapshot", [MODE_CHECK] = "check", [MODE_STATUS] = "status"
+		[MODE_SNAPSHOT] = "a snapshot", [MODE_CHECK] = "check", [MODE_STATUS] = "status", [MODE_REPORT] = "report"
 	};
 
 	if (!options->mode)
@@ -94,6 +106,7 @@ static int mode_settle(struct options *options, const struct settings *settings)
 					      entry->name, names[options->mode]);
 		return options_refuse(options, NULL, "--%s is for %s", entry->name,
 				      entry->flags & MODE_SNAPSHOT ? "a snapshot; add --once" :
+				      entry->flags & MODE_REPORT   ? "report; put report first" :
 								     "check; put check first");
 	}
 	if (options->mode != MODE_SNAPSHOT && options->command)
@@ -108,13 +121,14 @@ int command_line_read(struct options *options, int count, char **arguments, stru
 	_cleanup_(parser_deinit) struct parser parser = {};
 	int status = 0, at = 1;
 
-	if (count > 1 &&
-	    (text_equal(arguments[1], "check") || text_equal(arguments[1], "status"))) {
-		options->mode = text_equal(arguments[1], "check") ? MODE_CHECK : MODE_STATUS;
+	for (size_t i = 0; count > 1 && i < ARRAY_SIZE(commands); i++)
+		if (text_equal(arguments[1], commands[i].word))
+			options->mode = commands[i].mode;
+	if (options->mode) {
 		count--;
 		arguments++;
 	}
-	parser_init(&parser);
+	parser_init(&parser, options->mode == MODE_REPORT);
 	optind = opterr = 0;
 	for (int code;
 	     !status && (code = getopt_long(count, arguments, buffer_string(&parser.letters),
@@ -125,6 +139,11 @@ int command_line_read(struct options *options, int count, char **arguments, stru
 	options->version = settings_find(ret, "version");
 	if (status || options->help || options->version)
 		return status;
+	if (options->mode == MODE_REPORT) {
+		while (++at < count)
+			vector_push(&options->query.main.files, arguments[at]);
+		return mode_settle(options, ret);
+	}
 	if (at < count && !text_equal(arguments[at], "--"))
 		return options_refuse(
 			options, NULL,
@@ -141,6 +160,7 @@ void command_line_write_help(FILE *out)
 {
 	fputs("Usage: lsprofd [OPTIONS]                      profile this host until stopped; push if --url is set\n"
 	      "       lsprofd --once [OPTIONS] [-- CMD ...]  take a snapshot of the host, or of CMD\n"
+	      "       lsprofd report [OPTIONS] [FILE ...]    show or convert saved profiles, or the history\n"
 	      "       lsprofd check [--pid PID] [--json]     can this host be profiled, and the backend reached\n"
 	      "       lsprofd status [--json]                what the running daemon collects, loses and costs\n",
 	      out);

@@ -108,7 +108,7 @@ static int daemon_start(struct daemon *daemon)
 	daemon->news.window_at = clock_now();
 	daemon->news.protocol = options->endpoint.protocol->name;
 	news_update(daemon, clock_now());
-	status = threads_start(daemon, &why) ?: daemon_listen(daemon, options->listen, &why);
+	status = threads_start(daemon, &why) ?: daemon_listen(daemon, options, &why);
 	if (status)
 		return fail(status, "%s", why);
 
@@ -140,7 +140,10 @@ static void daemon_turn(struct daemon *daemon)
 	uint64_t now, interval = daemon->options->interval;
 	struct profile *profile;
 
-	profiler_turn(daemon->profiler, daemon->window_end);
+	profiler_turn(daemon->profiler, MIN(daemon->window_end, daemon->scrape_end));
+	daemon->scrape_end = scrapes_tend(&daemon->monitor.scrapes, daemon->profiler);
+	if (daemon->listener)
+		server_tend(daemon->listener);
 	now = clock_now();
 	if (now >= daemon->window_end || profiler_window_is_full(daemon->profiler))
 		profiler_close_window(daemon->profiler);
@@ -200,6 +203,7 @@ int daemon_run(struct options *options, int count, char **arguments)
 		.notifier.socket = -1,
 		.timer_keeper = -1,
 		.monitor.lock = PTHREAD_MUTEX_INITIALIZER,
+		.monitor.scrapes.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	int status;
 

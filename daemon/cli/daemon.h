@@ -24,6 +24,7 @@ struct daemon {
 	struct budget budget;
 	struct counters retired; /* of earlier profilers */
 	uint64_t window_end;
+	uint64_t scrape_end;
 
 	struct archiver *archiver;
 	struct server *listener;
@@ -36,7 +37,7 @@ struct daemon {
 /* Each returns 0, or an exit status with the cause and the fix in *@why. */
 int daemon_start_profiler(struct daemon *daemon, struct options *options, struct profiler **ret,
 			  char **why);
-int daemon_listen(struct daemon *daemon, const char *address, char **why);
+int daemon_listen(struct daemon *daemon, const struct options *options, char **why);
 
 /* Stops a profiler at @time, stores its windows, and destroys it. */
 void daemon_retire_profiler(struct daemon *daemon, struct profiler *profiler, uint64_t time);

@@ -23,6 +23,7 @@ int daemon_start_profiler(struct daemon *daemon, struct options *options, struct
 		return status;
 	daemon->budget = settings.budget;
 	daemon->news.frequency = settings.frequency;
+	daemon->news.helper_memory_limit = settings.helper_memory_limit;
 	daemon->news.memory_limit = settings.budget.total;
 	return 0;
 }
@@ -32,12 +33,14 @@ void daemon_retire_profiler(struct daemon *daemon, struct profiler *profiler, ui
 	profiler_stop(profiler, time, NAMING_PATIENCE);
 	for (struct profile *profile; (profile = profiler_take(profiler));)
 		archiver_submit(daemon->archiver, profile);
+	scrapes_settle(&daemon->monitor.scrapes, profiler);
 	counters_add(&daemon->retired, profiler_counters(profiler));
 	profiler_destroy(profiler);
 }
 
-int daemon_listen(struct daemon *daemon, const char *text, char **why)
+int daemon_listen(struct daemon *daemon, const struct options *options, char **why)
 {
+	const char *text = options->listen;
 	_cleanup_(freep) char *bound = NULL;
 	struct address address;
 	int socket;
@@ -55,6 +58,7 @@ int daemon_listen(struct daemon *daemon, const char *text, char **why)
 				 error_text(socket < 0 ? socket : -EMFILE));
 		return EXIT_FAILED;
 	}
+	server_set_access(daemon->listener, &options->access);
 	/* The kernel has chosen the port. */
 	if (text_ends_with(text, ":0"))
 		log_info("listening on %s", bound);
@@ -129,18 +133,20 @@ static char *options_apply(struct daemon *daemon, struct options *options)
 	if (!text_equal(options->state_dir, old->state_dir))
 		return xstrdup("state-dir cannot change while lsprofd runs; restart it");
 	/* The old address is given up first, since the new one may overlap it. */
-	if ((moves && daemon_listen(daemon, options->listen, &why)) ||
+	if ((moves && daemon_listen(daemon, options, &why)) ||
 	    (!text_equal(buffer_string(&options->sampling_text),
 			 buffer_string(&old->sampling_text)) &&
 	     daemon_start_profiler(daemon, options, &profiler, &why))) {
 		_cleanup_(freep) char *worse = NULL;
 
-		if (moves && daemon_listen(daemon, old->listen, &worse))
+		if (moves && daemon_listen(daemon, old, &worse))
 			log_line("%s", worse);
 		return why;
 	}
 
 	daemon->options = options;
+	if (daemon->listener)
+		server_set_access(daemon->listener, &options->access);
 	daemon->window_end = MIN(daemon->window_end, clock_now() + options->interval);
 	if (options->interval != old->interval)
 		daemon->news.window_at = clock_now();

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "daemon/cli/times.h"
 #include "daemon/cli/values.h"
 #include "daemon/log.h"
 #include "daemon/service/address.h"
@@ -13,6 +14,7 @@
 #define MAX_USER_LABELS 16
 #define MAX_SERIES_KEYS 8
 #define MAX_DEBUGINFOD_URLS 8
+#define MAX_SOURCE_FOLDERS 16
 #define SMALLEST_HELPER_MEMORY (16 * MIB)
 
 char *options_own(struct options *options, char *text)
@@ -171,7 +173,65 @@ TAKER(take_cgroup)
 TAKER(take_format)
 {
 	options->format = format_by_name(text);
-	return options->format ? NULL : "give pprof, folded or top";
+	return options->format ? NULL : "give pprof, folded, flamegraph, firefox, top or annotate";
+}
+
+TAKER(take_moment)
+{
+	uint64_t time;
+
+	*(const char **)field = text;
+	return time_parse(text, clock_read(CLOCK_REALTIME), 0, &time) ?
+		       NULL :
+		       "give an age such as 10m, a time such as 03:00, or '2026-01-31 03:00'";
+}
+
+TAKER(take_selector)
+{
+	return selector_add(field, text);
+}
+
+TAKER(take_sorting)
+{
+	*(bool *)field = text_equal(text, "total");
+	return *(bool *)field || text_equal(text, "self") ? NULL : "give self or total";
+}
+
+TAKER(take_rows)
+{
+	*(uint64_t *)field = UINT64_MAX;
+	return text_equal(text, "all") || (text_to_u64(text, field) && *(uint64_t *)field) ?
+		       NULL :
+		       "give a number above zero, or all";
+}
+
+TAKER(take_context)
+{
+	uint64_t lines = UINT32_MAX;
+
+	if (!text_equal(text, "all") && !text_to_u64(text, &lines))
+		return "give a number of lines, or all";
+	*(uint64_t *)field = MIN(lines, UINT32_MAX) + 1;
+	return NULL;
+}
+
+TAKER(take_source_folder)
+{
+	char *path = options_own(options, realpath(text, NULL));
+	struct stat status;
+
+	if (!path || stat(path, &status) || !S_ISDIR(status.st_mode))
+		return "there is no such folder; give the top of the source";
+	vector_push(&options->source_folders, path);
+	options->view.source_folders = &options->source_folders;
+	return options->source_folders.count > MAX_SOURCE_FOLDERS ? "there may be at most 16" : NULL;
+}
+
+TAKER(take_host)
+{
+	vector_push(&options->access.hosts, text);
+	return *text && !strpbrk(text, ":/*, ") ? NULL :
+						  "give one name without a port, such as web1.example.com";
 }
 
 TAKER(take_url)
@@ -299,7 +359,9 @@ TAKER(take_series_labels)
 #define ONCE (MODE_SNAPSHOT | NOT_IN_FILES)
 #define DAEMON (MODE_DAEMON | MODE_CHECK)
 #define BOTH (DAEMON | MODE_SNAPSHOT)
-#define ANY (BOTH | MODE_STATUS | NOT_IN_FILES)
+#define REPORT (MODE_REPORT | NOT_IN_FILES)
+#define SHOWS (ONCE | REPORT)
+#define ANY (BOTH | MODE_STATUS | REPORT)
 #define SAMPLES (BOTH | FOR_SAMPLING)
 #define CHOOSES (SAMPLES | FOR_SELECTION)
 #define SHARED (SAMPLES | FOR_SNAPSHOTS_TOO)
@@ -319,8 +381,8 @@ const struct option_entry option_table[] = {
 	  "leave kernel frames out", NULL },
 	{ "user", 0, "NAME", ONCE, take_text, AT(user),
 	  "who runs CMD and owns the output (whoever called sudo)", NULL },
-	{ "memory-limit", 0, "SIZE", SAMPLES, take_memory_limit, AT(memory_limit),
-	  "for lsprofd with its BPF maps (auto: 128M, and 512K per CPU)", NULL },
+	{ "memory-limit", 0, "SIZE", SAMPLES | MODE_REPORT, take_memory_limit, AT(memory_limit),
+	  "for lsprofd with its BPF maps (auto: 128M, and 512K per CPU; report 1G)", NULL },
 	{ "helper-memory-limit", 0, "SIZE", SAMPLES, take_helper_memory, AT(helper_memory_limit),
 	  "for the process that reads a file (512M)", NULL },
 	{ "allow-unsafe-kernel", 0, NULL, BOTH | FOR_SNAPSHOTS_TOO, take_switch,
@@ -365,16 +427,43 @@ const struct option_entry option_table[] = {
 	{ "cache-size", 0, "SIZE", SAMPLES, take_cache_size, AT(cache_size),
 	  "for names and downloads in the state folder (512M)", NULL },
 
-	{ "output", 'o', "FILE", ONCE, take_text, AT(output),
-	  "- is standard output (lsprofd-DATE-TIME.pb.gz)", "Output" },
-	{ "format", 'f', "FORMAT", ONCE, take_format, 0,
-	  "pprof, folded or top (by extension: .pb.gz, .folded, .txt)", NULL },
+	{ "output", 'o', "FILE", SHOWS, take_text, AT(output),
+	  "- is standard output (lsprofd-DATE-TIME.pb.gz; report: -)", "Output" },
+	{ "format", 'f', "FORMAT", SHOWS, take_format, 0,
+	  "pprof, folded, flamegraph, firefox, top or annotate (by extension; report: top)", NULL },
+	{ "timestamps", 0, NULL, ONCE, take_switch, AT(timestamps),
+	  "keep each sample's time in pprof, for a timeline later", NULL },
+	{ "sort", 0, "BY", SHOWS, take_sorting, AT(view.sorts_by_total),
+	  "order of top's functions: self or total (self)", NULL },
+	{ "rows", 0, "N", SHOWS, take_rows, AT(view.rows),
+	  "of each of top's tables (what fits the terminal, else all)", NULL },
+	{ "source-dir", 0, "DIR", SHOWS, take_source_folder, 0,
+	  "where annotate looks for source files; repeatable", NULL },
+	{ "context", 0, "N", SHOWS, take_context, AT(view.context),
+	  "lines that annotate shows around sampled ones (5, or a short file whole)", NULL },
 	{ "label", 'l', "KEY=VALUE", SHARED, take_label, 0,
 	  "added to every profile; repeatable", NULL },
 	{ "hostname", 0, "NAME", SHARED, take_text, AT(hostname),
 	  "the host label (the node's name)", NULL },
 	{ "stats", 0, NULL, BOTH, take_switch, AT(stats),
 	  "print all counters at the end", NULL },
+
+	{ "since", 0, "WHEN", REPORT, take_moment, AT(since),
+	  "history from 10m (ago), 03:00, or a date and time (its start)", "Reports" },
+	{ "until", 0, "WHEN", REPORT, take_moment, AT(until),
+	  "... and up to then (now)", NULL },
+	{ "select", 0, "KEY=VALUE", REPORT, take_selector, AT(query.selector),
+	  "only samples with this label; also !=, =~REGEX and !~REGEX; repeatable", NULL },
+	{ "sample-type", 0, "NAME", REPORT, take_text, AT(query.sample_type),
+	  "what to show, such as cpu_system (the profile's default)", NULL },
+	{ "base", 0, "FILE", REPORT, take_glob, AT(query.base.files),
+	  "show the difference from this profile; repeatable", NULL },
+	{ "base-since", 0, "WHEN", REPORT, take_moment, AT(base_since),
+	  "... or from the history since then", NULL },
+	{ "base-until", 0, "WHEN", REPORT, take_moment, AT(base_until),
+	  "... and up to then (as long as the other range)", NULL },
+	{ "normalize", 0, NULL, REPORT, take_switch, AT(query.normalizes),
+	  "scale the base to the same total", NULL },
 
 	{ "url", 0, "URL", BOTH, take_url, PART(URL),
 	  "where to push, such as http://localhost:4040", "Pushing" },
@@ -407,7 +496,7 @@ const struct option_entry option_table[] = {
 
 	{ "interval", 0, "TIME", DAEMON, take_interval, AT(interval),
 	  "length of its windows (15s)", "The daemon" },
-	{ "state-dir", 0, "DIR", BOTH | MODE_STATUS, take_text, AT(state_dir),
+	{ "state-dir", 0, "DIR", BOTH | MODE_STATUS | MODE_REPORT, take_text, AT(state_dir),
 	  "history, delivery position and caches (/var/lib/lsprofd)", NULL },
 	{ "retention-time", 0, "TIME", DAEMON, take_time, AT(retention_time),
 	  "age past which a window leaves history (24h)", NULL },
@@ -415,6 +504,12 @@ const struct option_entry option_table[] = {
 	  "size past which the oldest leave (1G)", NULL },
 	{ "listen", 0, "ADDR:PORT", DAEMON, take_listen, 0,
 	  "serve /metrics and /healthz", NULL },
+	{ "listen-token-file", 0, "FILE", DAEMON, take_file, AT(access.token_file),
+	  "also serve / and /debug/pprof/profile, to those with this token", NULL },
+	{ "listen-open", 0, NULL, DAEMON, take_switch, AT(access.is_open),
+	  "... or to anyone who can connect", NULL },
+	{ "listen-host", 0, "NAME", DAEMON, take_host, 0,
+	  "... under this name too, beside addresses and the node's; repeatable", NULL },
 
 	{ "config", 'c', "FILE", ANY, take_nothing, 0,
 	  "the configuration (/etc/lsprofd/lsprofd.conf and conf.d/*.conf)", "Other" },

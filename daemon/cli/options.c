@@ -39,6 +39,8 @@ static bool mode_takes(const struct options *options, const struct option_entry 
 	if (options->mode == MODE_SNAPSHOT)
 		return entry->flags & FOR_SNAPSHOTS_TOO ||
 		       (entry->flags & FOR_BACKEND && shares_backend);
+	if (options->mode == MODE_REPORT)
+		return entry->flags & MODE_STATUS;
 	return entry->flags & options->mode &&
 	       !(entry->flags & FOR_SELECTION && options->has_own_selection);
 }
@@ -117,7 +119,8 @@ static void defaults_fill(struct options *options, const struct settings *settin
 		vector_push(&options->series_labels, series_labels[i]);
 	if (options->output && !options->format)
 		options->format = format_by_extension(options->output);
-	options->format = options->format ?: formats;
+	options->format = options->format ?: options->mode == MODE_REPORT ? format_by_name("top") : formats;
+	options->timestamps |= (options->format->flags & FORMAT_NEEDS_MOMENTS) != 0;
 
 	vector_foreach(setting, settings)
 		host_is_typed |= !setting->place && text_equal(setting->entry->name, "label") &&
@@ -172,7 +175,9 @@ static void combination_check(struct options *options, const struct settings *se
 		options_refuse(options, settings_find(settings, "all")->place,
 			       "--all contradicts a selection; give one or the other");
 	require(options, settings, "memory-limit",
-		!options->memory_limit || options->memory_limit >= budget_smallest(cpus), too_low);
+		!options->memory_limit || options->memory_limit >= budget_smallest(cpus) ||
+			options->mode == MODE_REPORT,
+		too_low);
 	require(options, settings, "url",
 		!options->endpoint.protocol->route || !strchr(parts[ENDPOINT_URL] ?: "", '?'),
 		"only the protocol pprof takes a query");
@@ -184,6 +189,52 @@ static void combination_check(struct options *options, const struct settings *se
 		"give a token or a password, not both");
 	require(options, settings, "key-file", parts[ENDPOINT_CERT_FILE],
 		"it needs a cert-file too");
+	require(options, settings, "listen-token-file", !options->access.is_open,
+		"listen-open would let anyone in; give one or the other");
+}
+
+static void format_check(struct options *options, const struct settings *settings)
+{
+	static const struct {
+		const char *option;
+		const char *formats;
+	} uses[] = {
+		{ "sort", "top" },		{ "rows", "top" },
+		{ "context", "annotate" },	{ "source-dir", "annotate" },
+		{ "timestamps", "pprof or firefox" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(uses); i++)
+		if (settings_find(settings, uses[i].option) && !strstr(uses[i].formats, options->format->name))
+			options_refuse(options, NULL, "--%s is for the format %s; give that with -f",
+				       uses[i].option, uses[i].formats);
+}
+
+static void report_check(struct options *options)
+{
+	const struct query *query = &options->query;
+	bool has_base_range = options->base_since || options->base_until;
+	bool has_base = has_base_range || query->base.files.count;
+	const char *mistake = NULL;
+
+	if (query->main.files.count && (options->since || options->until))
+		mistake = "--since and --until are for the history; leave them or the files out";
+	else if (has_base_range && query->base.files.count)
+		mistake = "--base contradicts --base-since and --base-until; give a file or a time";
+	else if (query->normalizes && !has_base)
+		mistake = "--normalize needs a base; give --base or --base-since";
+	else if (has_base && !(options->format->flags & FORMAT_SHOWS_DIFFERENCES))
+		mistake = "that format shows no differences; give -f top or -f flamegraph";
+	if (mistake)
+		options_refuse(options, NULL, "%s", mistake);
+}
+
+static void token_check(struct options *options)
+{
+	_cleanup_(freep) char *why = NULL, *token = access_read_token(options->access.token_file, &why);
+
+	if (!token)
+		options_refuse(options, NULL, "%s", why);
 }
 
 static void credentials_check(struct options *options)
@@ -209,8 +260,8 @@ int options_parse(struct options *options, int count, char **arguments)
 				      "--no-config contradicts --config; give one or the other");
 	if (!settings_find(&typed, "no-config"))
 		config_read(options, path ? path->text : NULL, &filed);
-	/* A bad edit must not hide a daemon that runs with the file as it was. */
-	if (options->mode == MODE_STATUS && (options->config_files.count || !path))
+	/* A bad edit must not hide a daemon that runs with the file as it was, or its history. */
+	if (options->mode & (MODE_STATUS | MODE_REPORT) && (options->config_files.count || !path))
 		options->mistake = NULL;
 	options->mistake_is_in_file = options->mistake;
 
@@ -221,11 +272,15 @@ int options_parse(struct options *options, int count, char **arguments)
 	defaults_fill(options, &all);
 	if (!options->mistake)
 		combination_check(options, &all);
+	format_check(options, &all);
+	report_check(options);
 	if (options->mistake)
 		return EXIT_USAGE;
 	series_keys_list(options);
 	if (options_url(options))
 		credentials_check(options);
+	if (options->listen && options->access.token_file)
+		token_check(options);
 	options->mistake_is_in_file = options->mistake;
 	return options->mistake ? EXIT_USAGE : 0;
 }
@@ -239,6 +294,9 @@ void options_deinit(struct options *options)
 	vector_free(&options->series_keys);
 	vector_free(&options->debug_folders);
 	vector_free(&options->debuginfod_urls);
+	vector_free(&options->source_folders);
+	vector_free(&options->access.hosts);
+	query_deinit(&options->query);
 	vector_free(&options->config_files);
 	vector_free(&options->sampling_text);
 	vector_foreach(text, &options->owned)

@@ -4,7 +4,8 @@
 #include "daemon/delivery/endpoint.h"
 #include "daemon/labels/rules.h"
 #include "daemon/processes/selection.h"
-#include "proto/formats.h"
+#include "daemon/report/query.h"
+#include "daemon/service/access.h"
 #include "proto/series.h"
 #include "symbolize/name_list.h"
 
@@ -13,6 +14,7 @@ enum mode {
 	MODE_SNAPSHOT = 1 << 1,
 	MODE_CHECK = 1 << 2,
 	MODE_STATUS = 1 << 3,
+	MODE_REPORT = 1 << 4,
 };
 
 /* A number that is 0, or a pointer that is NULL, was not given. */
@@ -41,6 +43,9 @@ struct options {
 
 	const char *output;
 	const struct format *format;
+	struct view view;
+	struct string_vector source_folders;
+	bool timestamps;
 	struct endpoint endpoint;
 	uint64_t interval;
 	uint64_t push_max_age;
@@ -55,6 +60,10 @@ struct options {
 	uint64_t retention_time;
 	uint64_t retention_size;
 	const char *listen;
+	struct access access;
+
+	struct query query;
+	const char *since, *until, *base_since, *base_until;
 
 	bool is_reload; /* set before it is parsed, as the next may be */
 	bool has_main_config;

@@ -23,10 +23,10 @@ static char *name_choose(const struct format *format)
 	char stamp[32], *name;
 
 	strftime(stamp, sizeof(stamp), "%Y%m%d-%H%M%S", localtime_r(&now, &local));
-	name = xasprintf("lsprofd-%s%s", stamp, format->extension);
+	name = xasprintf("lsprofd-%s%s", stamp, format->extensions[0]);
 	for (int i = 2; i < MAX_NAME_ATTEMPTS && access(name, F_OK) == 0; i++) {
 		free(name);
-		name = xasprintf("lsprofd-%s-%d%s", stamp, i, format->extension);
+		name = xasprintf("lsprofd-%s-%d%s", stamp, i, format->extensions[0]);
 	}
 	return name;
 }
@@ -100,7 +100,7 @@ int output_open(struct output *output, const char *path, const struct format *fo
 {
 	int err;
 
-	*output = (struct output){ .format = format, .fd = -1, .directory = -1 };
+	*output = (struct output){ format, owner, .fd = -1, .directory = -1 };
 	output->is_standard = path && (text_equal(path, "-") || text_equal(path, "/dev/stdout"));
 	output->is_generated = !path;
 	if (output->is_standard) {
@@ -113,7 +113,10 @@ int output_open(struct output *output, const char *path, const struct format *fo
 	}
 	if (err)
 		return write_failure(output, err);
-	if (format->is_binary && isatty(output->fd))
+	if (format->flags & FORMAT_IS_FOR_BROWSERS && isatty(output->fd))
+		return fail(EXIT_USAGE, "%s is for a browser and would go to a terminal; add -o profile%s",
+			    format->name, format->extensions[0]);
+	if (format->flags & FORMAT_IS_BINARY && isatty(output->fd))
 		return fail(
 			EXIT_USAGE,
 			"%s is binary and would go to a terminal; redirect it, or add -f folded",
@@ -121,16 +124,22 @@ int output_open(struct output *output, const char *path, const struct format *fo
 	return 0;
 }
 
-static int stream_write(struct output *output, const struct profile *profile)
+static int stream_write(struct output *output, const struct profile *profile, struct view *view)
 {
 	FILE *stream = fdopen(dup(output->fd), "w");
+	bool reads_sources = output->format->flags & FORMAT_READS_SOURCES;
 	int err;
 
 	if (!stream)
 		return -errno;
+	/* Whoever gets the output must not get files through it that they could not read. */
+	err = reads_sources ? account_borrow(output->owner) : 0;
 	errno = 0;
-	output->format->write(profile, stream);
-	err = ferror(stream) ? -(errno ?: EIO) : 0;
+	if (!err)
+		output->format->write(profile, view, stream);
+	err = err ?: fflush(stream) || ferror(stream) ? -(errno ?: EIO) : 0;
+	if (reads_sources)
+		account_return(output->owner);
 	return fclose(stream) && !err ? -errno : err;
 }
 
@@ -162,10 +171,19 @@ static int file_commit(struct output *output)
 		       0;
 }
 
-int output_write(struct output *output, const struct profile *profile)
+int output_write(struct output *output, const struct profile *profile, struct view view)
 {
-	int err = stream_write(output, profile);
+	const char *refusal = output->format->refuse ? output->format->refuse(profile, &view) : NULL;
+	int err;
 
+	if (refusal)
+		return fail(EXIT_FAILED, "%s", refusal);
+	view.terminal = terminal_of(output->fd);
+	view.is_gzipped = text_ends_with(output->path, ".gz");
+	err = stream_write(output, profile, &view);
+	if (view.note)
+		log_line("%s", view.note);
+	free(view.note);
 	if (!err && output->directory >= 0)
 		err = file_commit(output);
 	return err ? write_failure(output, err) : 0;

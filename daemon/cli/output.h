@@ -1,4 +1,4 @@
-/* Where a snapshot goes. A file appears whole or not at all, and only its owner may read it. */
+/* Where a profile goes. A file appears whole or not at all, and only its owner may read it. */
 #pragma once
 
 #include "daemon/cli/account.h"
@@ -6,6 +6,7 @@
 
 struct output {
 	const struct format *format;
+	const struct account *owner;
 	char *path;
 	int fd;
 	int directory;	 /* -1 if @fd is written in place */
@@ -21,7 +22,7 @@ struct output {
  */
 int output_open(struct output *output, const char *path, const struct format *format,
 		const struct account *owner);
-int output_write(struct output *output, const struct profile *profile);
+int output_write(struct output *output, const struct profile *profile, struct view view);
 
 /* Leaves nothing behind of a file that was not written. */
 void output_deinit(struct output *output);

@@ -76,6 +76,7 @@ struct profiler_settings setup_profiler(struct options *options)
 			most);
 	return (struct profiler_settings){ .frequency = MIN(wanted, most),
 					   .kernel_stacks = !options->no_kernel,
+					   .keeps_moments = options->timestamps,
 					   .budget = budget_divide(options->memory_limit,
 								   sampler_possible_cpus()),
 					   .helper_memory_limit = options->helper_memory_limit,

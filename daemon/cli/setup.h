@@ -21,6 +21,7 @@ char *setup_cache_path(const struct options *options);
 
 /* The commands. A snapshot returns the negated signal if its command died by one. */
 int snapshot_run(struct options *options);
+int report_run(struct options *options);
 int check_run(struct options *options);
 int status_run(const struct options *options);
 

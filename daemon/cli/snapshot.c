@@ -2,11 +2,14 @@
 #include <poll.h>
 #include <sys/wait.h>
 
+#include "base/alloc.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "daemon/cli/command.h"
 #include "daemon/cli/output.h"
 #include "daemon/cli/setup.h"
 #include "daemon/log.h"
+#include "proto/quantity.h"
 
 #define DEFAULT_DURATION (10 * SECOND)
 #define PROGRESS_INTERVAL (SECOND / 4)
@@ -14,9 +17,6 @@
 
 /* A signal to lsprofd may have gone to the command as well, which then gets this long to end. */
 #define COMMAND_GRACE SECOND
-
-#define SHOWN_PROCESSES 5
-#define SHOWN_FUNCTIONS 10
 
 struct snapshot {
 	struct options *options;
@@ -135,17 +135,43 @@ static void summary_show(const struct snapshot *snapshot)
 		 counters_whole_share(counters), counters->samples_lost);
 }
 
+static int profile_write(struct snapshot *snapshot)
+{
+	const struct options *options = snapshot->options;
+	const struct profile *profile = snapshot->profile;
+	const char *host = label_vector_find(&options->labels, "host");
+	bool is_of_command = options->command && options->selection.pids.count == 1 &&
+			     options->selection.pids.items[0] == (uint32_t)snapshot->command.pid;
+	_cleanup_(freep) char *title = xasprintf(
+		"%s%s%s, %s", is_of_command ? text_base_name(options->command[0]) : "",
+		is_of_command ? " on " : "", host, dates_format(profile->time, profile_end(profile)).text);
+	struct view view = options->view;
+
+	view.title = title;
+	return output_write(&snapshot->output, profile, view);
+}
+
+static void untimed_warn(const struct profile *profile)
+{
+	_cleanup_(freep) int64_t *rest = profile_untimed_values(profile);
+	int64_t count = 0;
+
+	for (size_t i = 0; i < profile->values.count; i += profile->type_count)
+		count += rest[i];
+	if (count)
+		log_line("%ld samples have no timestamp, to save memory; raise --memory-limit", count);
+}
+
 static int deliver(struct snapshot *snapshot)
 {
-	int status = output_write(&snapshot->output, snapshot->profile);
+	int status = profile_write(snapshot);
 
 	if (status)
 		return status;
-	if (snapshot->counters.samples &&
-	    !(snapshot->output.is_standard && snapshot->output.format->write == top_write)) {
-		top_write_head(snapshot->profile, stderr, SHOWN_PROCESSES, SHOWN_FUNCTIONS);
-		fputc('\n', stderr);
-	}
+	if (!(snapshot->output.is_standard && snapshot->output.format->write == top_write))
+		top_write_summary(snapshot->profile, terminal_of(STDERR_FILENO), stderr);
+	if (snapshot->options->timestamps)
+		untimed_warn(snapshot->profile);
 	if (snapshot->counters.samples_merged)
 		log_line(
 			"%lu samples were merged to save memory; raise --memory-limit to keep them apart",

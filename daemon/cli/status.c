@@ -12,15 +12,12 @@
 #include "daemon/service/address.h"
 #include "daemon/service/server.h"
 #include "daemon/store/folder.h"
+#include "proto/quantity.h"
 
 #define PATIENCE_SECONDS 5L
 #define MAX_ANSWER (64 * KIB)
 
 DEFINE_CLEANUP(CURL, curl_easy_cleanup)
-
-struct phrase {
-	char text[48];
-};
 
 static size_t answer_take(const char *data, size_t size, size_t count, void *context)
 {

@@ -9,9 +9,6 @@
 #define SERIAL_KERNEL 1
 #define SERIAL_UNOPENED (1UL << 63)
 
-/* The upper half of the address space. */
-#define KERNEL_START (1UL << 63)
-
 #define JIT_NAME "[jit]"
 
 struct frame_key {
@@ -58,7 +55,7 @@ void location_name_kernel(struct window *window, uint32_t location, const char *
 
 	mapping_set(window, location, path,
 		    (struct profile_mapping){
-			    .start = KERNEL_START, .limit = UINT64_MAX, .is_kernel = true });
+			    .start = PROFILE_KERNEL_START, .limit = UINT64_MAX, .is_kernel = true });
 	/* Parts of the kernel are in Rust. A C function keeps the suffix that other tools show. */
 	name = name ?: path;
 	demangle(name,

@@ -28,9 +28,9 @@
 
 struct profiler {
 	struct profiler_settings settings;
-	struct window_settings window_settings;
+	struct window_settings window_settings, extra_settings;
 	struct labelling other_labels;
-	struct counters counters;
+	struct counters counters, extra_counters;
 	int epoll;
 	int notify_fd;
 	uint32_t max_kernel_depth;
@@ -55,6 +55,11 @@ struct profiler {
 	uint64_t start_time;
 	uint64_t stop_time;
 };
+
+#define extra_foreach(extra, profiler)                                                  \
+	for (struct window **extra = (profiler)->walker.extras;                         \
+	     extra < (profiler)->walker.extras + MAX_EXTRA_WINDOWS; extra++)            \
+		if (*extra)
 
 /* Without the middle of the stack, the user frames would seem to have called the last frame. */
 static void kernel_depth_check(const struct profiler *profiler, struct sample *sample)
@@ -91,6 +96,8 @@ static void kernel_code_change(struct profiler *profiler, const struct event *ev
 {
 	if (profiler->walker.window)
 		namer_name_departed(profiler->walker.window, event);
+	extra_foreach(extra, profiler)
+		namer_name_departed(*extra, event);
 	kernel_code_apply(&profiler->kernel_code, event, profiler->files.serials++);
 }
 
@@ -143,7 +150,19 @@ static void lost_collect(struct profiler *profiler)
 
 	if (profiler->stop_time == NEVER)
 		window_add_lost(profiler->walker.window, lost - profiler->lost);
+	extra_foreach(extra, profiler)
+		if (window_is_open(*extra))
+			window_add_lost(*extra, lost - profiler->lost);
 	profiler->lost = lost;
+}
+
+/* Files are closed once their locations are named. */
+static void extras_name_files(struct profiler *profiler)
+{
+	extra_foreach(extra, profiler) {
+		namer_name_jits(&profiler->namer, *extra);
+		namer_name_files(&profiler->namer, *extra);
+	}
 }
 
 static void tend(struct profiler *profiler, uint64_t now)
@@ -156,22 +175,36 @@ static void tend(struct profiler *profiler, uint64_t now)
 	jits_tend(&profiler->jits);
 	namer_tend(&profiler->namer);
 	/* A module may not be there for long. */
+	extra_foreach(extra, profiler)
+		(*extra)->kernel_is_due |= profiler->kernel_code.was_sampled_outside;
 	if (profiler->kernel_code.was_sampled_outside)
 		namer_name_kernel(&profiler->namer, profiler->walker.window);
 	if (now >= profiler->name_at) {
 		namer_name_jits(&profiler->namer, profiler->walker.window);
 		namer_name_files(&profiler->namer, profiler->walker.window);
+		extras_name_files(profiler);
 		profiler->name_at = now + NAMING_INTERVAL;
 	}
 	files_close_idle(&profiler->files, now - MIN(now, NAMING_INTERVAL));
 }
 
+static void closed_name(struct profiler *profiler, struct window *window)
+{
+	namer_name_kernel(&profiler->namer, window);
+	namer_name_files(&profiler->namer, window);
+	namer_name_jits(&profiler->namer, window);
+}
+
 static void naming_advance(struct profiler *profiler)
 {
-	vector_foreach(window, &profiler->closed) {
-		namer_name_kernel(&profiler->namer, *window);
-		namer_name_files(&profiler->namer, *window);
-		namer_name_jits(&profiler->namer, *window);
+	vector_foreach(window, &profiler->closed)
+		closed_name(profiler, *window);
+	extra_foreach(extra, profiler) {
+		if ((*extra)->closed)
+			closed_name(profiler, *extra);
+		else if ((*extra)->kernel_is_due && (*extra)->unnamed_in_kernel.count)
+			namer_name_kernel(&profiler->namer, *extra);
+		(*extra)->kernel_is_due &= (*extra)->unnamed_in_kernel.count != 0;
 	}
 }
 
@@ -182,8 +215,10 @@ static void descriptors_reclaim(struct profiler *profiler)
 		return;
 	files_close_idle(&profiler->files, NEVER);
 	/* A job or two may be long at some large file, and must not keep all the others open. */
-	if (worker_backlog(profiler->files.naming) <= 2)
+	if (worker_backlog(profiler->files.naming) <= 2) {
 		namer_name_files(&profiler->namer, profiler->walker.window);
+		extras_name_files(profiler);
+	}
 }
 
 static void events_wait(struct profiler *profiler, uint64_t deadline)
@@ -229,30 +264,31 @@ bool profiler_window_is_full(const struct profiler *profiler)
 	return window_memory(profiler->walker.window) > profiler->window_settings.memory_limit / 4;
 }
 
-static void window_close(struct profiler *profiler, uint64_t time)
+static void window_replace(struct profiler *profiler, uint64_t time)
 {
 	struct window *window = profiler->walker.window;
 
-	window->profile->duration = time - window->started;
-	window->closed = clock_now();
-	/* If the clock has stepped meanwhile, its new time is the better one. */
-	window->profile->time = clock_read(CLOCK_REALTIME) - (window->closed - window->started);
+	window_close(window, time);
 	series_keys_note(window->profile, profiler->settings.series_keys);
 	vector_push(&profiler->closed, window);
 	profiler->walker.window = window_create(&profiler->window_settings);
 	profiler->name_at = clock_now() + 2 * NAMING_INTERVAL;
 	naming_advance(profiler);
+	extras_name_files(profiler);
 }
 
 void profiler_close_window(struct profiler *profiler)
 {
 	lost_collect(profiler);
 	if (profiler->closed.count < MAX_CLOSED_WINDOWS)
-		window_close(profiler, clock_now());
+		window_replace(profiler, clock_now());
 }
 
-static bool all_are_named(const struct profiler *profiler)
+static bool all_are_named(struct profiler *profiler)
 {
+	extra_foreach(extra, profiler)
+		if (!window_is_named(*extra))
+			return false;
 	vector_foreach(window, &profiler->closed)
 		if (!window_is_named(*window))
 			return false;
@@ -282,7 +318,10 @@ void profiler_stop(struct profiler *profiler, uint64_t time, uint64_t patience)
 	waiting_advance(profiler, NEVER);
 	downloads_await(profiler, now + profiler->settings.names.download_patience);
 	profiler->files.debuginfod.is_stopping = true;
-	window_close(profiler, time);
+	extra_foreach(extra, profiler)
+		if (window_is_open(*extra))
+			window_close(*extra, time);
+	window_replace(profiler, time);
 
 	/* Past the helper's deadline, every job ends at once. */
 	while (!all_are_named(profiler))
@@ -299,6 +338,28 @@ struct profile *profiler_take(struct profiler *profiler)
 	files_close_idle(&profiler->files, NEVER);
 	malloc_trim(0);
 	return window_finish(window);
+}
+
+void profiler_open_extra(struct profiler *profiler, size_t slot)
+{
+	lost_collect(profiler);
+	profiler->walker.extras[slot] = window_create(&profiler->extra_settings);
+}
+
+void profiler_close_extra(struct profiler *profiler, size_t slot)
+{
+	lost_collect(profiler);
+	window_close(profiler->walker.extras[slot], clock_now());
+	naming_advance(profiler);
+}
+
+struct profile *profiler_take_extra(struct profiler *profiler, size_t slot)
+{
+	struct window **extra = &profiler->walker.extras[slot];
+
+	if (!*extra || window_is_open(*extra) || !window_is_named(*extra))
+		return NULL;
+	return window_finish(TAKE_PTR(*extra));
 }
 
 const struct counters *profiler_counters(const struct profiler *profiler)
@@ -383,8 +444,11 @@ int profiler_create(const struct profiler_settings *settings, struct profiler **
 	profiler->window_settings = (struct window_settings){
 		SECOND / settings->frequency,	settings->budget.window, kernel_is_hidden,
 		&profiler->other_labels.labels, &profiler->counters,	 &profiler->files,
-		&profiler->kernel_code
+		&profiler->kernel_code,		settings->keeps_moments
 	};
+	profiler->extra_settings = profiler->window_settings;
+	profiler->extra_settings.memory_limit = settings->budget.extra_window;
+	profiler->extra_settings.counters = &profiler->extra_counters;
 	profiler->max_kernel_depth = host_max_kernel_depth();
 	profiler->jits = (struct jits){ HASHMAP_INIT(struct jit_key), &profiler->files };
 	profiler->kernel_code.needs_reload = true;
@@ -406,7 +470,7 @@ int profiler_create(const struct profiler_settings *settings, struct profiler **
 
 	census_choose_ids(settings->selection, sampler_maps(profiler->sampler)->chosen);
 	profiler->walker = (struct walker){ &profiler->processes, &profiler->jits,
-					    window_create(&profiler->window_settings), 0 };
+					    .window = window_create(&profiler->window_settings) };
 	profiler->name_at = clock_now() + NAMING_INTERVAL;
 	profiler->start_time = profiler->walker.window->started;
 	sampler_start(profiler->sampler);
@@ -427,6 +491,8 @@ void profiler_destroy(struct profiler *profiler)
 		vector_push(&profiler->closed, profiler->walker.window);
 	vector_foreach(walk, &profiler->waiting)
 		walk_abandon(&profiler->walker, walk);
+	extra_foreach(extra, profiler)
+		vector_push(&profiler->closed, *extra);
 	vector_foreach(window, &profiler->closed)
 		profile_destroy(window_finish(*window));
 	vector_free(&profiler->waiting);

@@ -12,6 +12,7 @@
 struct profiler_settings {
 	uint64_t frequency;
 	bool kernel_stacks;
+	bool keeps_moments;
 	struct budget budget;
 	uint64_t helper_memory_limit;
 	struct name_settings names; /* the profiler takes its cache */
@@ -48,6 +49,14 @@ uint64_t profiler_start_time(const struct profiler *profiler);
 
 /* The oldest closed window, once it is named; or NULL. */
 struct profile *profiler_take(struct profiler *profiler);
+
+/*
+ * An extra window gets a copy of each sample while it is open, and counts nowhere. @slot is below
+ * MAX_EXTRA_WINDOWS. Taking gives NULL until it is closed and named; profiler_stop() closes it too.
+ */
+void profiler_open_extra(struct profiler *profiler, size_t slot);
+void profiler_close_extra(struct profiler *profiler, size_t slot);
+struct profile *profiler_take_extra(struct profiler *profiler, size_t slot);
 
 const struct counters *profiler_counters(const struct profiler *profiler);
 

@@ -212,6 +212,14 @@ static bool names_prepare(const struct walker *walker, const struct walk *walk,
 	return true;
 }
 
+static bool windows_need_file(const struct walker *walker, const struct mapping *mapping, uint64_t pc)
+{
+	for (size_t i = 0; i < MAX_EXTRA_WINDOWS; i++)
+		if (window_is_open(walker->extras[i]) && location_needs_file(walker->extras[i], mapping, pc))
+			return true;
+	return location_needs_file(walker->window, mapping, pc);
+}
+
 /* Returns false if it has to wait. */
 static bool frames_advance(const struct walker *walker, struct walk *walk)
 {
@@ -241,7 +249,7 @@ static bool frames_advance(const struct walker *walker, struct walk *walk)
 				publish_if_new(walker, walk, pc);
 		}
 		if (span->mapping->file && span->mapping->file->fd < 0 &&
-		    location_needs_file(walker->window, span->mapping, pc)) {
+		    windows_need_file(walker, span->mapping, pc)) {
 			route = route_to(walker, walk, span);
 			if (mapping_reopen(files, span->mapping, &route) &&
 			    !span->mapping->file->opening)
@@ -258,11 +266,16 @@ static bool frames_advance(const struct walker *walker, struct walk *walk)
 
 static void walk_deliver(const struct walker *walker, struct walk *walk)
 {
-	window_add(walker->window,
-		   &(struct finished_sample){ walk->sample, walk->mappings.items,
-					      &labels_of(walker, walk)->labels,
-					      walk->space->origin->executable,
-					      jits_find(walker->jits, &walk->sample->record) });
+	const struct finished_sample finished = { walk->sample, walk->mappings.items,
+						  &labels_of(walker, walk)->labels,
+						  walk->space->origin->executable,
+						  jits_find(walker->jits, &walk->sample->record) };
+
+	window_add(walker->window, &finished);
+	for (size_t i = 0; i < MAX_EXTRA_WINDOWS; i++)
+		if (window_is_open(walker->extras[i]) &&
+		    walk->sample->record.header.time >= walker->extras[i]->started)
+			window_add(walker->extras[i], &finished);
 }
 
 bool walk_advance(const struct walker *walker, struct walk *walk)

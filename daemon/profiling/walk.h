@@ -22,6 +22,7 @@ struct walker {
 	struct jits *jits;
 	struct window *window;
 	uint64_t horizon;
+	struct window *extras[MAX_EXTRA_WINDOWS]; /* those that are open get each sample too */
 };
 
 /* Takes @sample, which is the timeline's current event. */

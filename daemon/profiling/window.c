@@ -30,6 +30,18 @@ struct window *window_create(const struct window_settings *settings)
 	return window;
 }
 
+void window_close(struct window *window, uint64_t time)
+{
+	struct profile *profile = window->profile;
+
+	profile->duration = time - MIN(time, window->started);
+	window->closed = clock_now();
+	/* If the clock has stepped meanwhile, its new time is the better one. */
+	profile->time = clock_read(CLOCK_REALTIME) - (window->closed - window->started);
+	vector_foreach(moment, &profile->moments)
+		moment->time += profile->time - window->started;
+}
+
 struct profile *window_finish(struct window *window)
 {
 	struct profile *profile = window->profile;
@@ -132,6 +144,17 @@ static uint32_t labels_make(struct window *window, const struct finished_sample 
 	return profile_add_labels(profile, list.items, list.count);
 }
 
+/* Until the window closes, moments are by CLOCK_MONOTONIC. */
+static void sample_add(struct window *window, uint32_t labels, const uint32_t *locations,
+		       size_t depth, const int64_t *values, uint64_t time)
+{
+	const struct window_settings *settings = window->settings;
+	uint32_t number = profile_add_sample(window->profile, labels, locations, depth, values);
+
+	if (settings->keeps_moments && window_memory(window) < settings->memory_limit / 3 * 2)
+		profile_add_moment(window->profile, number, time, 0, values);
+}
+
 /* For samples that there is nothing to say about but @marker. */
 static void marker_add(struct window *window, unsigned int marker, const char *name,
 		       const int64_t *values)
@@ -142,9 +165,8 @@ static void marker_add(struct window *window, unsigned int marker, const char *n
 	labels_begin(window, &list, window->settings->other_labels);
 	label_add(window->profile, &list, "comm", name, 0);
 	label_add(window->profile, &list, "thread_name", name, 0);
-	profile_add_sample(window->profile,
-			   profile_add_labels(window->profile, list.items, list.count), &location,
-			   1, values);
+	sample_add(window, profile_add_labels(window->profile, list.items, list.count), &location, 1,
+		   values, clock_now());
 }
 
 void window_add_lost(struct window *window, uint64_t count)
@@ -160,8 +182,7 @@ void window_add_lost(struct window *window, uint64_t count)
 		(int64_t[]){ (int64_t)count, (int64_t)(count * window->settings->period), 0, 0 });
 }
 
-/* As memory runs out, samples lose first their pid and tid, then their stacks, then their labels.
- */
+/* As memory runs out, samples lose their time, their pid and tid, their stacks and their labels. */
 void window_add(struct window *window, const struct finished_sample *finished)
 {
 	const struct sample_record *record = &finished->sample->record;
@@ -187,6 +208,6 @@ void window_add(struct window *window, const struct finished_sample *finished)
 		vector_push(&window->stack, location_of_marker(window, stop));
 	else if (!window->stack.count)
 		vector_push(&window->stack, location_of_marker(window, MARKER_KERNEL));
-	profile_add_sample(window->profile, labels_make(window, finished, with_ids),
-			   window->stack.items, window->stack.count, values);
+	sample_add(window, labels_make(window, finished, with_ids), window->stack.items,
+		   window->stack.count, values, record->header.time);
 }

@@ -29,6 +29,7 @@ struct window_settings {
 	struct counters *counters;
 	const struct files *files;
 	struct kernel_code *kernel_code;
+	bool keeps_moments;
 };
 
 struct window {
@@ -41,6 +42,7 @@ struct window {
 	struct unnamed_vector unnamed_in_kernel;
 	struct unnamed_vector unnamed_in_jits;
 	size_t jobs; /* that are naming its locations */
+	bool kernel_is_due; /* its kernel locations are not to wait until it closes */
 	struct u32_vector stack;
 	struct u64_vector main_votes; /* by mapping */
 };
@@ -56,6 +58,9 @@ struct finished_sample {
 
 struct window *window_create(const struct window_settings *settings);
 
+/* Ends it at @time. */
+void window_close(struct window *window, uint64_t time);
+
 /* Frees the window, whose locations must all be named, and returns its profile. */
 struct profile *window_finish(struct window *window);
 
@@ -63,3 +68,9 @@ void window_add(struct window *window, const struct finished_sample *finished);
 void window_add_lost(struct window *window, uint64_t count);
 
 size_t window_memory(const struct window *window);
+
+/* @window may be NULL. */
+static inline bool window_is_open(const struct window *window)
+{
+	return window && !window->closed;
+}

@@ -16,6 +16,12 @@ void monitor_publish(struct monitor *monitor, const struct loop_news *news)
 	monitor->news = *news;
 }
 
+uint64_t monitor_helper_memory(struct monitor *monitor)
+{
+	LOCK_SCOPE(&monitor->lock);
+	return monitor->news.helper_memory_limit;
+}
+
 char *sampling_trouble(const struct loop_news *news, uint64_t now)
 {
 	if (now > news->turned_at + LONGEST_SILENCE)

@@ -4,6 +4,7 @@
 #include "daemon/delivery/pusher.h"
 #include "daemon/sampling/sampler.h"
 #include "daemon/service/own_cost.h"
+#include "daemon/service/scrapes.h"
 
 #define MONITOR_TEXT_SIZE 512
 
@@ -14,6 +15,7 @@ struct loop_news {
 	uint64_t frequency;
 	uint64_t interval;
 	uint64_t memory_limit;
+	uint64_t helper_memory_limit;
 	struct counters counters;
 	struct sampler_health sampler;
 	uint64_t losing_since; /* with no sample kept; or 0 */
@@ -41,9 +43,12 @@ struct monitor {
 	pthread_mutex_t lock;
 	struct loop_news news;
 	uint64_t helper_cpu;
+	struct scrapes scrapes;
 };
 
 void monitor_publish(struct monitor *monitor, const struct loop_news *news);
+
+uint64_t monitor_helper_memory(struct monitor *monitor);
 
 /* It reads /proc only @with_cost. */
 void monitor_read(struct monitor *monitor, bool with_cost, struct overview *ret);

@@ -1,6 +1,7 @@
-/* Answers HTTP on a thread of its own. It changes nothing, and cannot delay sampling. */
+/* Answers HTTP, on a thread for each connection. It changes nothing, and cannot delay sampling. */
 #pragma once
 
+#include "daemon/service/access.h"
 #include "daemon/service/monitor.h"
 
 #define STATUS_ROUTE "/status"
@@ -10,3 +11,9 @@ struct server;
 /* Takes the listening @socket. Only a server that @is_private tells the status. NULL on failure. */
 struct server *server_create(int socket, struct monitor *monitor, bool is_private);
 void server_destroy(struct server *server);
+
+/* Until this is called, nobody may see profiles. It copies @access. */
+void server_set_access(struct server *server, const struct access *access);
+
+/* Cuts off clients that have taken too long. Call it about once a second; it does not block. */
+void server_tend(struct server *server);

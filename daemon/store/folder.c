@@ -83,15 +83,21 @@ static int lock_take(const char *path, int flags)
 	return fd == -EBADF ? lock_try(path, flags | O_RDWR) : fd;
 }
 
-static int format_settle(int folder)
+int folder_check_format(int folder)
 {
 	_cleanup_(vector_freep) struct buffer text = {};
 	int err = folder_read(folder, FORMAT_NAME, KIB, &text);
 
-	if (err != -ENOENT)
-		return err ?: text_equal(buffer_string(&text), FORMAT_TEXT) ? 0 : -EPROTO;
+	return err ?: text_equal(buffer_string(&text), FORMAT_TEXT) ? 0 : -EPROTO;
+}
+
+static int format_settle(int folder)
+{
+	_cleanup_(vector_freep) struct buffer text = {};
+	int err = folder_check_format(folder);
+
 	buffer_append_string(&text, FORMAT_TEXT);
-	return folder_write(folder, FORMAT_NAME, &text);
+	return err == -ENOENT ? folder_write(folder, FORMAT_NAME, &text) : err;
 }
 
 int folder_claim(const char *state_dir, int *lock)
@@ -130,11 +136,18 @@ void folder_list(int folder, struct window_files *ret)
 	}
 }
 
+int folder_open(int folder, const char *name)
+{
+	int fd = openat(folder, name, O_RDONLY | SAFE_OPEN);
+
+	return fd < 0 ? -errno : fd;
+}
+
 int folder_read(int folder, const char *name, size_t limit, struct buffer *out)
 {
-	_cleanup_(closep) int fd = openat(folder, name, O_RDONLY | SAFE_OPEN);
+	_cleanup_(closep) int fd = folder_open(folder, name);
 
-	return fd < 0 ? -errno : io_read_rest(fd, limit, out);
+	return fd < 0 ? fd : io_read_rest(fd, limit, out);
 }
 
 /* All windows share one temporary name, so that a crash leaves at most one behind. */

@@ -35,6 +35,10 @@ int folder_claim(const char *state_dir, int *lock);
 /* Lists the windows, in no order. */
 void folder_list(int folder, struct window_files *ret);
 
+/* Returns -ENOENT if it does not say its version, and -EPROTO for another. */
+int folder_check_format(int folder);
+
+int folder_open(int folder, const char *name);
 int folder_read(int folder, const char *name, size_t limit, struct buffer *out);
 
 /* The file appears whole or not at all, even if the power fails. A name has one writer. */

@@ -13,7 +13,9 @@
 #include "daemon/log.h"
 #include "daemon/store/folder.h"
 #include "proto/formats.h"
-#include "proto/pprof_read.h"
+#include "proto/gzip.h"
+#include "proto/read.h"
+#include "proto/summary.h"
 
 #define BLOCK_SIZE 4096
 #define MAX_POSITION_SIZE (16 * MIB)
@@ -313,9 +315,20 @@ static int memory_flush(struct store *store)
 	return err;
 }
 
+/* The summary lets a chart of a whole day read only the first bytes of each window. */
+static struct buffer window_encode(const struct profile *profile)
+{
+	_cleanup_(vector_freep) struct buffer summary = {};
+	struct buffer bytes = pprof_encode(profile);
+
+	summary_make(profile, GZIP_MAX_NOTE, &summary);
+	gzip_add_note(&bytes, &summary);
+	return bytes;
+}
+
 void store_append(struct store *store, const struct profile *profile)
 {
-	struct buffer bytes = pprof_encode(profile);
+	struct buffer bytes = window_encode(profile);
 	uint64_t real = clock_read(CLOCK_REALTIME);
 	struct entry entry = { { 0, profile->time / MILLISECOND * MILLISECOND,
 				 profile->duration / MILLISECOND * MILLISECOND, bytes.count },

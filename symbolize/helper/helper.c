@@ -8,24 +8,18 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/macros.h"
+#include "base/self.h"
 
 #define CANCEL_CHECK_INTERVAL (100 * MILLISECOND)
 
 static int process_start(struct helper *helper)
 {
 	char *const arguments[] = { HELPER_NAME, NULL };
-	/* The environment may hold secrets, and the loader's search path is all that it needs. */
-	const char *libraries = getenv("LD_LIBRARY_PATH");
-	_cleanup_(freep) char *search =
-		libraries ? xasprintf("LD_LIBRARY_PATH=%s", libraries) : NULL;
-	char *const environment[] = { search, NULL };
 	posix_spawn_file_actions_t actions;
-	posix_spawnattr_t attributes;
 	int pair[2], err;
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
@@ -35,18 +29,13 @@ static int process_start(struct helper *helper)
 	/* A child stuck on a mount must not keep a pipe from lsprofd open. */
 	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
 	posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-
-	err = posix_spawn(&helper->pid, "/proc/self/exe", &actions, &attributes, arguments,
-			  environment);
-	posix_spawnattr_destroy(&attributes);
+	err = self_spawn(arguments, &actions, &helper->pid);
 	posix_spawn_file_actions_destroy(&actions);
 	close(pair[1]);
 	helper->socket = pair[0];
 	if (err)
 		closep(&helper->socket);
-	return -err;
+	return err;
 }
 
 int helper_start(struct helper *helper, uint64_t memory_limit)

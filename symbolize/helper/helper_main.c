@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -7,6 +6,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/macros.h"
+#include "base/self.h"
 #include "symbolize/helper/helper.h"
 #include "symbolize/helper/opener_child.h"
 #include "symbolize/helper/reader_child.h"
@@ -22,22 +22,13 @@ static void children_reap(int number)
 	errno = saved;
 }
 
-/* If a cgroup or the host runs out of memory, a reader is the process to go. */
-static void oom_volunteer(void)
-{
-	_cleanup_(closep) int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-
-	if (fd >= 0)
-		io_write_all(fd, "1000", strlen("1000"));
-}
-
 static _Noreturn void child_run(const struct helper_request *request, int *fds,
 				scmp_filter_ctx filter)
 {
 	close(STDIN_FILENO);
 	if (request->role == HELPER_OPENER)
 		_exit(opener_child_main(fds[0]));
-	oom_volunteer();
+	self_volunteer_for_oom();
 	_exit(reader_child_main(fds[0], fds + 1, filter, request->memory_limit));
 }
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/macros.h"
+#include "base/self.h"
 
 #define NOBODY 65534
 
@@ -30,16 +31,6 @@ scmp_filter_ctx sandbox_filter_create(void)
 	return filter;
 }
 
-static int limit_lower(int resource, rlim_t value)
-{
-	struct rlimit limit;
-
-	if (getrlimit(resource, &limit))
-		return -errno;
-	limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max, value);
-	return setrlimit(resource, &limit) ? -errno : 0;
-}
-
 /* Without CAP_SETUID the user stays, but the filter leaves no call that would use its rights. */
 static int privileges_drop(void)
 {
@@ -56,10 +47,10 @@ static int privileges_drop(void)
 
 int sandbox_enter(scmp_filter_ctx filter, uint64_t memory_limit)
 {
-	int err = limit_lower(RLIMIT_DATA, memory_limit);
+	int err = self_limit(RLIMIT_DATA, memory_limit);
 
-	err = err ?: limit_lower(RLIMIT_CORE, 0);
-	err = err ?: limit_lower(RLIMIT_CPU, SANDBOX_SECONDS);
+	err = err ?: self_limit(RLIMIT_CORE, 0);
+	err = err ?: self_limit(RLIMIT_CPU, SANDBOX_SECONDS);
 	err = err ?: privileges_drop();
 	if (!err && prctl(PR_SET_DUMPABLE, 0))
 		return -errno;

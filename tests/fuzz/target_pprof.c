@@ -1,6 +1,6 @@
 /* Whatever is read must survive being written and read again, and being split and encoded. */
 #include "proto/formats.h"
-#include "proto/pprof_read.h"
+#include "proto/read.h"
 #include "proto/protocols.h"
 #include "proto/series.h"
 #include "tests/fuzz/target.h"

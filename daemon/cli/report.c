@@ -1,0 +1,120 @@
+/* lsprofd report */
+#include <errno.h>
+#include <signal.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "daemon/cli/output.h"
+#include "daemon/cli/setup.h"
+#include "daemon/cli/times.h"
+#include "daemon/log.h"
+
+#define DEFAULT_MEMORY_LIMIT GIB
+
+struct report {
+	struct options *options;
+	struct account account;
+	struct output output;
+	int folder;
+	struct query_result result;
+};
+
+static void report_deinit(struct report *report)
+{
+	query_result_deinit(&report->result);
+	closep(&report->folder);
+	output_deinit(&report->output);
+	account_deinit(&report->account);
+}
+
+/* The texts have been checked. An end that is not given lies @length from the other, if that is. */
+static struct time_range range_make(const char *since, const char *until, uint64_t now,
+				    uint64_t length)
+{
+	struct time_range range = { 0, NEVER };
+
+	if (since)
+		time_parse(since, now, 0, &range.since);
+	if (until)
+		time_parse(until, now, range.since, &range.until);
+	if (length && since && !until)
+		range.until = range.since + length;
+	if (length && until && !since)
+		range.since = range.until - MIN(length, range.until);
+	return range;
+}
+
+static int ranges_settle(struct options *options)
+{
+	struct time_range *main = &options->query.main.range, *base = &options->query.base.range;
+	uint64_t now = clock_read(CLOCK_REALTIME), end;
+
+	*main = range_make(options->since, options->until, now, 0);
+	if (main->since >= main->until)
+		return fail(EXIT_USAGE, "--until is not after --since; swap them");
+	if (!options->base_since && !options->base_until)
+		return 0;
+	end = MIN(main->until, now);
+	*base = range_make(options->base_since, options->base_until, now,
+			   main->since ? end - MIN(end, main->since) : 0);
+	if (base->since >= base->until)
+		return fail(EXIT_USAGE, "--base-until is not after --base-since; swap them");
+	return 0;
+}
+
+static int folder_find(struct report *report)
+{
+	const char *state_dir = report->options->state_dir;
+	int err = report->folder = history_open(state_dir);
+
+	if (err >= 0)
+		return 0;
+	if (err == -EPROTO)
+		return fail(EXIT_FAILED, "the history in %s is not of version 1; upgrade lsprofd",
+			    state_dir);
+	if (err == -ENOENT)
+		return fail(EXIT_FAILED,
+			    "there is no history in %s; start the daemon, or give its --state-dir, or a file",
+			    state_dir);
+	return fail(EXIT_FAILED, "cannot read the history in %s: %s; run as root, or join the group lsprofd",
+		    state_dir, error_text(err));
+}
+
+static int report_write(struct report *report)
+{
+	const struct options *options = report->options;
+	struct query_result *result = &report->result;
+	struct view view = options->view;
+	int failure = query_run(&options->query, report->folder, options->format, result);
+
+	if (failure)
+		return fail(failure == QUERY_IS_WRONG ? EXIT_USAGE : EXIT_FAILED, "%s", result->why);
+	vector_foreach(warning, &result->warnings)
+		log_line("%s", *warning);
+	if (!(options->format->flags & FORMAT_SHOWS_DIFFERENCES) && profile_is_difference(result->profile))
+		return fail(EXIT_USAGE, "the format %s shows no differences; give -f top or -f flamegraph",
+			    options->format->name);
+	view.title = result->title;
+	view.base_title = result->base_title;
+	view.has_chosen_type = options->query.sample_type;
+	failure = output_write(&report->output, result->profile, view);
+	if (!failure && !report->output.is_standard)
+		log_info("%s: %s of %s", report->output.path, options->format->name, result->title);
+	return failure;
+}
+
+int report_run(struct options *options)
+{
+	_cleanup_(report_deinit) struct report report = { options, .folder = -1 };
+	int status = ranges_settle(options);
+
+	options->query.memory_limit = options->memory_limit ?: DEFAULT_MEMORY_LIMIT;
+	query_tune_allocator();
+	signal(SIGXFSZ, SIG_IGN);
+	account_find(NULL, &report.account);
+	status = status ?: output_open(&report.output, options->output ?: "-", options->format,
+				       &report.account);
+	if (!status && query_reads_history(&options->query))
+		status = folder_find(&report);
+	return status ?: report_write(&report);
+}

@@ -1,0 +1,118 @@
+#include "daemon/cli/times.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "daemon/cli/values.h"
+
+/* The year 2200 */
+#define LATEST_SECONDS 7258118400
+
+struct reading {
+	struct tm parts;
+	uint64_t fraction;
+	bool has_zone;
+	long offset; /* east of UTC, in seconds */
+};
+
+static const char *fraction_read(const char *text, uint64_t *ret)
+{
+	if (*text != '.' || !isdigit((unsigned char)text[1]))
+		return text;
+	text++;
+	for (uint64_t unit = SECOND / 10; isdigit((unsigned char)*text); unit /= 10)
+		*ret += unit * (*text++ - '0');
+	return text;
+}
+
+/* Reads the rest of @text. */
+static bool clock_parse(const char *text, struct reading *reading)
+{
+	const char *rest = strptime(text, "%H:%M", &reading->parts);
+	struct tm zone = {};
+
+	if (rest && *rest == ':' && (rest = strptime(rest, ":%S", &reading->parts)))
+		rest = fraction_read(rest, &reading->fraction);
+	if (!rest || !*rest)
+		return rest;
+	rest += strspn(rest, " ");
+	reading->has_zone = true;
+	if (strcasecmp(rest, "UTC") == 0 || strcasecmp(rest, "Z") == 0)
+		return true;
+	rest = strptime(rest, "%z", &zone);
+	reading->offset = zone.tm_gmtoff;
+	return rest && !*rest;
+}
+
+/* Returns false for a day that its month lacks, unless @days moves it. */
+static bool reading_resolve(struct reading reading, int days, uint64_t *ret)
+{
+	int day = reading.parts.tm_mday += days;
+	time_t seconds;
+
+	reading.parts.tm_isdst = -1;
+	seconds = reading.has_zone ? timegm(&reading.parts) - reading.offset : mktime(&reading.parts);
+	if (seconds <= 0 || seconds > LATEST_SECONDS || (!days && reading.parts.tm_mday != day))
+		return false;
+	*ret = seconds * SECOND + reading.fraction;
+	return true;
+}
+
+static bool date_parse(const char *text, uint64_t *ret)
+{
+	struct reading reading = {};
+	const char *rest = strptime(text, "%Y-%m-%d", &reading.parts);
+
+	if (!rest || (*rest && (!strchr(" Tt", *rest) || !clock_parse(rest + 1, &reading))))
+		return false;
+	return reading_resolve(reading, 0, ret);
+}
+
+static bool time_of_day_parse(const char *text, uint64_t now, uint64_t after, uint64_t *ret)
+{
+	time_t seconds = (time_t)((after ?: now) / SECOND);
+	struct reading reading = {};
+	int way = after ? 1 : -1;
+
+	localtime_r(&seconds, &reading.parts);
+	reading.parts.tm_sec = 0;
+	if (!clock_parse(text, &reading))
+		return false;
+	/* In another zone, today may be another day. */
+	for (int days = -2 * way; days != 3 * way; days += way)
+		if (reading_resolve(reading, days, ret) && (after ? *ret > after : *ret <= now))
+			return true;
+	return false;
+}
+
+static bool epoch_parse(const char *text, uint64_t *ret)
+{
+	char *rest;
+	uint64_t seconds = strtoull(text, &rest, 10);
+
+	*ret = seconds * SECOND;
+	return isdigit((unsigned char)*text) && seconds && seconds <= LATEST_SECONDS &&
+	       !*fraction_read(rest, ret);
+}
+
+bool time_parse(const char *text, uint64_t now, uint64_t after, uint64_t *ret)
+{
+	_cleanup_(freep) char *copy = xstrdup(text);
+	char *word = text_trim(copy);
+	uint64_t age = 0;
+
+	if (*word == '@')
+		return epoch_parse(word + 1, ret);
+	if (date_parse(word, ret) || time_of_day_parse(word, now, after, ret))
+		return true;
+	if (text_ends_with(word, " ago"))
+		word[strlen(word) - strlen(" ago")] = 0;
+	if (strcasecmp(word, "now") != 0 && !value_to_duration(word + (*word == '-'), &age))
+		return false;
+	*ret = now - MIN(age, now - 1);
+	return true;
+}

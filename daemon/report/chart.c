@@ -1,0 +1,142 @@
+#include "daemon/report/chart.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "proto/json_text.h"
+#include "proto/labels.h"
+#include "proto/summary.h"
+
+#define STEPS 600
+
+/* As many as there are colours that can be told apart. The rest share a row. */
+#define SHOWN_SERVICES 9
+
+struct entry {
+	uint32_t window;
+	uint32_t service;
+	uint64_t value;
+};
+
+struct chart {
+	struct window_files windows;
+	struct interner services;
+	struct u64_vector totals;
+	VECTOR(struct entry) entries;
+	uint64_t start, step;
+	double covered[STEPS]; /* the time for which there is a window */
+	double values[SHOWN_SERVICES + 1][STEPS];
+};
+
+static void chart_destroy(struct chart *chart)
+{
+	vector_free(&chart->windows);
+	interner_deinit(&chart->services);
+	vector_free(&chart->totals);
+	vector_free(&chart->entries);
+	free(chart);
+}
+
+DEFINE_CLEANUP(struct chart, chart_destroy)
+
+/* Shares @value out among the steps that the window overlaps. */
+static void spread(const struct chart *chart, const struct window_file *file, double value,
+		   double *steps)
+{
+	uint64_t length = file->duration ?: 1, end = file->time + length;
+
+	for (size_t i = (file->time - MIN(file->time, chart->start)) / chart->step; i < STEPS; i++) {
+		uint64_t from = chart->start + i * chart->step;
+
+		if (from >= end)
+			return;
+		steps[i] += value * (double)(MIN(end, from + chart->step) - MAX(file->time, from)) /
+			    (double)length;
+	}
+}
+
+static void summaries_read(struct chart *chart, int folder, size_t limit)
+{
+	_cleanup_(vector_freep) struct buffer text = {}, service = {};
+
+	for (uint32_t i = 0; i < chart->windows.count; i++) {
+		const struct window_file *file = &chart->windows.items[i];
+		struct entry entry = { .window = i };
+		struct cursor lines;
+
+		if (history_summary(folder, file, limit, &text))
+			continue;
+		spread(chart, file, (double)file->duration, chart->covered);
+		lines = cursor_over(text.items, text.count);
+		while (summary_next(&lines, &entry.value, &service)) {
+			entry.service = interner_add_string(&chart->services, buffer_string(&service));
+			if (!text_equal(buffer_string(&service), OTHER_SERVICE))
+				*u64_vector_at(&chart->totals, entry.service) += entry.value;
+			vector_push(&chart->entries, entry);
+		}
+	}
+}
+
+/* In microseconds. */
+static void steps_write(const double *steps, FILE *out)
+{
+	fputc('[', out);
+	for (size_t i = 0; i < STEPS; i++)
+		json_put_number(i, (int64_t)MIN(steps[i] / 1000 + 0.5, 1e18), out);
+	fputc(']', out);
+}
+
+static void services_write(struct chart *chart, FILE *out)
+{
+	_cleanup_(vector_freep) struct u32_vector order = {};
+	size_t shown = 0;
+
+	u64_vector_rank(&chart->totals, &order);
+	while (shown < MIN(order.count, SHOWN_SERVICES) &&
+	       *u64_vector_at(&chart->totals, order.items[shown]))
+		shown++;
+	vector_foreach(entry, &chart->entries) {
+		size_t row = 0;
+
+		while (row < shown && order.items[row] != entry->service)
+			row++;
+		spread(chart, &chart->windows.items[entry->window], (double)entry->value,
+		       chart->values[row]);
+	}
+	for (size_t row = 0; row <= shown; row++) {
+		fputs(row ? ",\n{\"name\":" : "\n{\"name\":", out);
+		if (row < shown)
+			json_put_string(interner_get(&chart->services, order.items[row]), out);
+		else
+			fputs("null", out);
+		fputs(",\"values\":", out);
+		steps_write(chart->values[row], out);
+		fputc('}', out);
+	}
+}
+
+void chart_write(int folder, struct time_range range, size_t limit, FILE *out)
+{
+	_cleanup_(chart_destroyp) struct chart *chart = NEW(struct chart);
+	_cleanup_(vector_freep) struct window_files all = {};
+	struct time_range extent;
+
+	folder_list(folder, &all);
+	extent = history_extent(&all);
+	range = (struct time_range){ MAX(range.since, extent.since), MIN(range.until, extent.until) };
+	range.until = MAX(range.until, range.since);
+	vector_foreach(file, &all)
+		if (file->time < range.until && file->time + file->duration > range.since)
+			vector_push(&chart->windows, *file);
+	chart->start = range.since;
+	chart->step = (range.until - range.since) / STEPS + 1;
+	summaries_read(chart, folder, limit);
+
+	fprintf(out, "{\"oldest\":%lu,\"newest\":%lu,\"since\":%lu,\"until\":%lu,\"covered\":",
+		extent.since / MILLISECOND, extent.until / MILLISECOND, range.since / MILLISECOND,
+		range.until / MILLISECOND);
+	steps_write(chart->covered, out);
+	fputs(",\"services\":[", out);
+	services_write(chart, out);
+	fputs("]}\n", out);
+}

@@ -1,0 +1,323 @@
+#include "daemon/report/query.h"
+
+#include <malloc.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "daemon/log.h"
+#include "proto/quantity.h"
+#include "proto/read.h"
+
+#define MAX_HINTS 12
+
+struct run {
+	const struct query *query;
+	struct query_result *result;
+	struct merge merge;
+	int folder;
+	struct window_files windows;
+	bool has_listed;
+};
+
+static void run_deinit(struct run *run)
+{
+	merge_deinit(&run->merge);
+	vector_free(&run->windows);
+}
+
+static _printf_(3) int refuse(struct run *run, enum query_failure failure, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	run->result->why = xvasprintf(format, arguments);
+	va_end(arguments);
+	return failure;
+}
+
+static const char *types_list(const struct profile *profile, uint32_t left_out, struct buffer *out)
+{
+	for (size_t i = 0; i < profile->type_count; i++)
+		if (!(left_out >> i & 1))
+			buffer_printf(out, "%s%s", out->count ? ", " : "",
+				      profile_string(profile, profile->types[i].name));
+	return buffer_string(out);
+}
+
+static int merge_refuse(struct run *run, int err, const char *name)
+{
+	if (err == -EFBIG)
+		return refuse(run, QUERY_IS_TOO_LARGE,
+			      "with %s, the report takes more than %zu MiB; select less, or raise --memory-limit",
+			      name, run->query->memory_limit / MIB);
+	if (err == -EDOM)
+		return refuse(run, QUERY_FAILED,
+			      "%s shares no sample type with the profiles before it; report on it alone",
+			      name);
+	if (err == -EOVERFLOW)
+		return refuse(run, QUERY_FAILED,
+			      "with %s, the values add up to more than 2^62; leave it out", name);
+	return refuse(run, QUERY_FAILED, "cannot read %s: %s; run as root, or join the group lsprofd",
+		      name, error_text(err));
+}
+
+static const char *file_name(const char *path)
+{
+	return text_equal(path, "-") ? "standard input" : path;
+}
+
+static int file_load(struct run *run, const char *path, struct profile **ret)
+{
+	_cleanup_(vector_freep) struct buffer bytes = {};
+	_cleanup_(freep) char *why = NULL;
+	size_t limit = run->query->memory_limit;
+	int err = text_equal(path, "-") ? io_read_rest(STDIN_FILENO, limit / 2, &bytes) :
+					  io_read_file(path, limit / 2, &bytes);
+
+	if (err == -EFBIG)
+		return refuse(run, QUERY_IS_TOO_LARGE,
+			      "cannot read %s: it is larger than %zu MiB; raise --memory-limit",
+			      file_name(path), limit / 2 / MIB);
+	if (err)
+		return refuse(run, QUERY_FAILED, "cannot read %s: %s; %s", file_name(path),
+			      error_text(err),
+			      err == -EISDIR ? "give the files in it, or --state-dir for a history" :
+					       "check its path and who may read it");
+	if (profile_read(&bytes, limit, ret, &why))
+		return refuse(run, QUERY_FAILED, "cannot read %s: %s", file_name(path), why);
+	return 0;
+}
+
+static int files_add(struct run *run, const struct string_vector *paths, bool is_base)
+{
+	vector_foreach(path, paths) {
+		_cleanup_(profile_destroyp) struct profile *profile = NULL;
+		int failure = file_load(run, *path, &profile), err;
+
+		if (failure)
+			return failure;
+		err = merge_add(&run->merge, profile, is_base);
+		if (err)
+			return merge_refuse(run, err, file_name(*path));
+	}
+	return 0;
+}
+
+static int range_refuse(struct run *run, struct time_range range, bool is_base)
+{
+	struct time_range extent = history_extent(&run->windows);
+	uint64_t now = clock_read(CLOCK_REALTIME);
+
+	if (!run->windows.count)
+		return refuse(run, QUERY_IS_EMPTY,
+			      "the history has no window yet; the daemon adds one at the end of each --interval");
+	return refuse(run, QUERY_IS_EMPTY, "the history has nothing %s%s %s; it covers %s",
+		      is_base ? "for the base " : "",
+		      !range.since ? "before" : range.until == NEVER ? "after" : "from",
+		      !range.since	   ? date_format(MIN(range.until, now)).text :
+		      range.until == NEVER ? date_format(range.since).text :
+					     dates_format(range.since, range.until).text,
+		      dates_format(extent.since, extent.until).text);
+}
+
+static int range_add(struct run *run, struct time_range range, bool is_base)
+{
+	_cleanup_(vector_freep) struct window_files chosen = {};
+	size_t damaged = 0;
+	int err;
+
+	if (!run->has_listed)
+		folder_list(run->folder, &run->windows);
+	run->has_listed = true;
+	history_choose(&run->windows, range, &chosen);
+	if (!chosen.count)
+		return range_refuse(run, range, is_base);
+	err = history_merge(run->folder, &chosen, &run->merge, is_base, &damaged);
+	if (err)
+		return merge_refuse(run, err, "the history");
+	if (damaged == chosen.count || !run->merge.profile)
+		return refuse(run, QUERY_FAILED,
+			      "the windows of that time are damaged or gone; try another time");
+	if (damaged)
+		vector_push(&run->result->warnings,
+			    xasprintf("%zu of %zu windows are damaged, and left out", damaged,
+				      chosen.count));
+	return 0;
+}
+
+static int source_add(struct run *run, const struct query_source *source, bool is_base)
+{
+	return source->files.count ? files_add(run, &source->files, is_base) :
+				     range_add(run, source->range, is_base);
+}
+
+/* Without the selector, the last profile shows what could have been selected. */
+static struct profile *example_load(struct run *run)
+{
+	const struct query_source *source = &run->query->main;
+	_cleanup_(vector_freep) struct window_files chosen = {};
+	_cleanup_(merge_deinit) struct merge merge = { .settings.limit = run->query->memory_limit };
+	struct profile *profile = NULL;
+	size_t damaged = 0;
+
+	if (source->files.count) {
+		/* A pipe is empty by now. */
+		if (!io_is_regular_file(*vector_last(&source->files)) ||
+		    file_load(run, *vector_last(&source->files), &profile))
+			free(TAKE_PTR(run->result->why));
+		return profile;
+	}
+	history_choose(&run->windows, source->range, &chosen);
+	vector_remove(&chosen, 0, chosen.count - MIN(chosen.count, MAX_HINTS));
+	history_merge(run->folder, &chosen, &merge, false, &damaged);
+	return merge.profile ? merge_finish(&merge) : NULL;
+}
+
+/* Lists the values that @key has, or with NULL the keys. */
+static void hints_list(const struct profile *profile, const char *key, struct buffer *out)
+{
+	_cleanup_(interner_deinit) struct interner seen = {};
+
+	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
+		struct profile_sample sample = profile_sample(profile, i);
+
+		for (size_t j = 0; j < sample.label_count; j++) {
+			const struct profile_label *label = &sample.labels[j];
+			const char *text = profile_string(profile, label->key);
+			uint32_t count = interner_count(&seen);
+			char digits[24];
+
+			if (key && !text_equal(text, key))
+				continue;
+			snprintf(digits, sizeof(digits), "%ld", label->number);
+			text = !key ? text : label->text ? profile_string(profile, label->text) : digits;
+			if (interner_add_string(&seen, text) < count)
+				continue;
+			buffer_printf(out, "%s%.60s", count ? ", " : "", count < MAX_HINTS ? text : "...");
+			if (count == MAX_HINTS)
+				return;
+		}
+	}
+}
+
+static int selection_refuse(struct run *run)
+{
+	_cleanup_(profile_destroyp) struct profile *example = example_load(run);
+	_cleanup_(vector_freep) struct buffer hints = {};
+	const char *key = run->query->selector.items[0].key;
+
+	if (example)
+		hints_list(example, key, &hints);
+	if (hints.count)
+		return refuse(run, QUERY_IS_EMPTY, "no sample matches the selection; %s has values such as %s",
+			      key, buffer_string(&hints));
+	if (example)
+		hints_list(example, NULL, &hints);
+	return refuse(run, QUERY_IS_EMPTY, "no sample matches the selection; %s%s",
+		      hints.count ? "there are the labels " : "select less narrowly",
+		      buffer_string(&hints));
+}
+
+static char *title_make(const struct run *run, const struct query_source *source, uint64_t start,
+			uint64_t end)
+{
+	const struct string_vector *files = &source->files;
+	struct buffer title = {};
+
+	buffer_append_string(&title, files->count ? text_base_name(file_name(files->items[0])) : "History");
+	if (files->count > 1)
+		buffer_printf(&title, " and %zu more", files->count - 1);
+	if (start)
+		buffer_printf(&title, ", %s", dates_format(start, end).text);
+	vector_foreach(term, &run->query->selector)
+		buffer_printf(&title, ", %s%s%s", term->key,
+			      term->pattern ? term->is_negated ? "!~" : "=~" :
+			      term->is_negated ? "!=" : "=",
+			      term->value);
+	if (source == &run->query->base && run->query->normalizes)
+		buffer_append_string(&title, ", normalized");
+	return buffer_string(&title);
+}
+
+static int type_choose(struct run *run, struct profile *profile)
+{
+	_cleanup_(vector_freep) struct buffer names = {};
+	const char *wanted = run->query->sample_type;
+
+	if (!wanted)
+		return 0;
+	profile->default_type = profile_find_type(profile, wanted);
+	if (profile->default_type != PROFILE_NONE)
+		return 0;
+	return refuse(run, QUERY_IS_WRONG, "there is no sample type '%.100s'; give one of %s", wanted,
+		      types_list(profile, 0, &names));
+}
+
+static void warnings_add(struct run *run, const struct format *format)
+{
+	_cleanup_(vector_freep) struct buffer names = {};
+	const struct merge *merge = &run->merge;
+
+	if (merge->lost_types >> merge->profile->default_type & 1 && !run->query->sample_type)
+		vector_push(&run->result->warnings,
+			    xasprintf("the profiles have only these sample types in common: %s",
+				      types_list(merge->profile, merge->lost_types, &names)));
+	if (merge->has_mixed_periods && format->flags & FORMAT_PREFERS_COUNTS && !run->query->sample_type)
+		vector_push(&run->result->warnings,
+			    xstrdup("the profiles have different rates, so their samples weigh differently; --sample-type cpu gives time"));
+}
+
+int query_run(const struct query *query, int folder, const struct format *format,
+	      struct query_result *result)
+{
+	_cleanup_(run_deinit) struct run run = {
+		query, result,
+		.merge.settings = { &query->selector, format->detail,
+				    format->flags & FORMAT_KEEPS_MOMENTS,
+				    format->flags & FORMAT_NEEDS_MOMENTS, query->memory_limit },
+		.folder = folder
+	};
+	int failure = source_add(&run, &query->main, false);
+	struct merge *merge = &run.merge;
+
+	if (!failure && query_has_base(query))
+		failure = source_add(&run, &query->base, true);
+	if (failure)
+		return failure;
+	if (query->selector.count && !profile_sample_count(merge->profile))
+		return selection_refuse(&run);
+	if (query->normalizes)
+		merge_normalize(merge);
+	warnings_add(&run, format);
+	result->profile = merge_finish(merge);
+	result->title = title_make(&run, &query->main, result->profile->time, profile_end(result->profile));
+	if (query_has_base(query))
+		result->base_title = title_make(&run, &query->base, merge->base_time, merge->base_end);
+	return type_choose(&run, result->profile);
+}
+
+void query_tune_allocator(void)
+{
+	mallopt(M_MMAP_THRESHOLD, 8 * MIB);
+	mallopt(M_TRIM_THRESHOLD, 32 * MIB);
+}
+
+void query_deinit(struct query *query)
+{
+	vector_free(&query->main.files);
+	vector_free(&query->base.files);
+	selector_deinit(&query->selector);
+}
+
+void query_result_deinit(struct query_result *result)
+{
+	profile_destroy(result->profile);
+	free(result->title);
+	free(result->base_title);
+	vector_foreach(warning, &result->warnings)
+		free(*warning);
+	vector_free(&result->warnings);
+	free(result->why);
+}

@@ -1,0 +1,55 @@
+/* Makes the one profile that a report shows, of files or of the history. */
+#pragma once
+
+#include "daemon/store/history.h"
+#include "proto/formats.h"
+
+/* Files, or else a range of the history. */
+struct query_source {
+	struct string_vector files; /* "-" is standard input */
+	struct time_range range;
+};
+
+struct query {
+	struct query_source main;
+	struct query_source base; /* none without files or an end */
+	struct selector selector;
+	const char *sample_type; /* or NULL */
+	bool normalizes;
+	size_t memory_limit;
+};
+
+enum query_failure {
+	QUERY_FAILED = 1,
+	QUERY_IS_WRONG,
+	QUERY_IS_EMPTY,
+	QUERY_IS_TOO_LARGE,
+};
+
+struct query_result {
+	struct profile *profile;
+	char *title;
+	char *base_title; /* or NULL */
+	VECTOR(char *) warnings;
+	char *why; /* the cause and the fix of a failure */
+};
+
+static inline bool query_has_base(const struct query *query)
+{
+	return query->base.files.count || query->base.range.until;
+}
+
+static inline bool query_reads_history(const struct query *query)
+{
+	return !query->main.files.count || (query_has_base(query) && !query->base.files.count);
+}
+
+/* @folder is the history's, if that is read. Returns 0 or a query_failure. @result starts zeroed. */
+int query_run(const struct query *query, int folder, const struct format *format,
+	      struct query_result *result);
+
+/* For a process that does nothing else: it keeps the memory that each window needs anew. */
+void query_tune_allocator(void);
+
+void query_deinit(struct query *query);
+void query_result_deinit(struct query_result *result);

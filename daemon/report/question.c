@@ -1,0 +1,118 @@
+#include "daemon/report/question.h"
+
+#include <signal.h>
+#include <sys/capability.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/self.h"
+#include "base/text.h"
+#include "daemon/report/chart.h"
+#include "proto/gzip.h"
+
+#define MAX_ANSWER (64 * MIB)
+#define FIXED_ARGUMENTS 4
+#define LOWEST_PRIORITY 19
+
+/* Threads merge apart and then together, and a view of the result takes as much again. */
+#define MEMORY_DIVISOR 3
+
+static int refuse(enum query_failure failure, const char *key, const char *why)
+{
+	if (key)
+		fprintf(stderr, QUESTION_PREFIX "bad %.40s: %s", key, why);
+	else
+		fprintf(stderr, QUESTION_PREFIX "%s", why);
+	return failure;
+}
+
+static int confine(uint64_t memory_limit)
+{
+	cap_t none = cap_init();
+	sigset_t empty;
+	int err;
+
+	prctl(PR_SET_NAME, QUESTION_NAME);
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	closefrom(STDERR_FILENO + 1);
+	sigemptyset(&empty);
+	sigprocmask(SIG_SETMASK, &empty, NULL);
+	alarm(QUESTION_SECONDS + 1);
+	self_volunteer_for_oom();
+	setpriority(PRIO_PROCESS, 0, LOWEST_PRIORITY);
+	err = cap_set_proc(none) || prctl(PR_SET_DUMPABLE, 0) || self_limit(RLIMIT_FSIZE, MAX_ANSWER);
+	cap_free(none);
+#ifdef __SANITIZE_ADDRESS__
+	memory_limit = RLIM_INFINITY;
+#endif
+	return err ?: self_limit(RLIMIT_DATA, memory_limit);
+}
+
+/* Times are milliseconds since 1970. Returns NULL, or what the value should have been. */
+static const char *argument_take(struct query *query, const char *key, const char *value)
+{
+	const char *plain_key = text_after(key, "base-") ?: key;
+	struct time_range *range = plain_key == key ? &query->main.range : &query->base.range;
+	uint64_t time;
+
+	if (text_equal(key, "select"))
+		return selector_add(&query->selector, value);
+	if (text_equal(key, "normalize")) {
+		query->normalizes = true;
+		return NULL;
+	}
+	/* go tool pprof adds it. */
+	if (text_equal(key, "seconds"))
+		return NULL;
+	if (!text_equal(plain_key, "since") && !text_equal(plain_key, "until"))
+		return "there are since, until, base-since, base-until, normalize and select";
+	if (!text_to_u64(value, &time) || time > INT64_MAX / MILLISECOND)
+		return "give milliseconds since 1970";
+	range->until = range->until ?: NEVER;
+	*(text_equal(plain_key, "since") ? &range->since : &range->until) = time * MILLISECOND ?: 1;
+	return NULL;
+}
+
+static int profile_answer(const struct query *query, bool is_pprof, FILE *out)
+{
+	_cleanup_(query_result_deinit) struct query_result result = {};
+	int failure = query_run(query, STDIN_FILENO, format_by_name(is_pprof ? "pprof" : "flamegraph"), &result);
+	struct view view = { result.title, .base_title = result.base_title };
+
+	if (failure)
+		return refuse(failure, NULL, result.why);
+	view.note = result.warnings.count ? xstrdup(result.warnings.items[0]) : NULL;
+	(is_pprof ? pprof_write : flamegraph_write_data)(result.profile, &view, out);
+	free(view.note);
+	return 0;
+}
+
+int question_main(int count, char **arguments)
+{
+	_cleanup_(query_deinit) struct query query = { .main.range.until = NEVER };
+	uint64_t memory_limit;
+	FILE *out;
+	int failure = 0;
+
+	if (count < FIXED_ARGUMENTS || !text_to_u64(arguments[2], &memory_limit) || confine(memory_limit))
+		return refuse(QUERY_FAILED, NULL, "cannot set the limits of a process");
+	query_tune_allocator();
+	query.memory_limit = memory_limit / MEMORY_DIVISOR;
+	for (int i = FIXED_ARGUMENTS; i < count; i++) {
+		char *value = arguments[i];
+		const char *key = strsep(&value, "="), *expected = argument_take(&query, key, value ?: "");
+
+		if (expected)
+			return refuse(QUERY_IS_WRONG, key, expected);
+	}
+	out = text_equal(arguments[3], "gzip") ? gzip_open(stdout) : stdout;
+	if (text_equal(arguments[1], QUESTION_CHART))
+		chart_write(STDIN_FILENO, query.main.range, query.memory_limit, out);
+	else
+		failure = profile_answer(&query, text_equal(arguments[1], QUESTION_PPROF), out);
+	if (out != stdout)
+		fclose(out);
+	return failure ?: fflush(stdout) || ferror(stdout) ? QUERY_IS_TOO_LARGE : 0;
+}

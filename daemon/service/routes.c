@@ -1,0 +1,200 @@
+/* The routes that show profiles. */
+#include <errno.h>
+#include <fcntl.h>
+#include <microhttpd.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/embed.h"
+#include "base/io.h"
+#include "base/self.h"
+#include "base/text.h"
+#include "daemon/report/question.h"
+#include "daemon/service/exchange.h"
+
+#define DEFAULT_SCRAPE_SECONDS 30
+#define MAX_SCRAPE_SECONDS 300
+
+/* Past a scrape's own length. A large debug file may have to be read. */
+#define NAMING_ALLOWANCE MINUTE
+
+#define TURN_PATIENCE (10 * SECOND)
+
+#define BINARY "application/octet-stream"
+
+EMBED(history_markup, "daemon/service/web/history.html");
+EMBED(chart_script, "daemon/service/web/chart.js");
+EMBED(history_script, "daemon/service/web/history.js");
+
+static void body_take(struct exchange *exchange, char *bytes, size_t size, const char *type)
+{
+	exchange->body = (struct buffer){ (uint8_t *)bytes, size, size };
+	exchange->content_type = type;
+}
+
+void route_home(struct exchange *exchange)
+{
+	char *bytes = NULL;
+	size_t size = 0;
+	FILE *out = xopen_memstream(&bytes, &size);
+
+	flamegraph_write_head(out);
+	fprintf(out, "</script>\n%s<script>\n%s%s", history_markup, chart_script, history_script);
+	flamegraph_write_tail(out);
+	fclose(out);
+	body_take(exchange, bytes, size, "text/html; charset=utf-8");
+}
+
+static void scrape_send(struct exchange *exchange, const struct profile *profile)
+{
+	char *bytes = NULL;
+	size_t size = 0;
+	FILE *out = xopen_memstream(&bytes, &size);
+
+	pprof_write(profile, NULL, out);
+	fclose(out);
+	body_take(exchange, bytes, size, BINARY);
+	exchange->file_name = "profile.pb.gz";
+}
+
+void route_scrape(struct exchange *exchange)
+{
+	const char *text = label_vector_find(&exchange->arguments, "seconds");
+	struct scrapes *scrapes = &exchange->monitor->scrapes;
+	_cleanup_(profile_destroyp) struct profile *profile = NULL;
+	_cleanup_(closep) int done = eventfd(0, EFD_CLOEXEC);
+	uint64_t seconds = DEFAULT_SCRAPE_SECONDS;
+	int slot;
+
+	if (text && (!text_to_u64(text, &seconds) || !seconds || seconds > MAX_SCRAPE_SECONDS))
+		return exchange_refuse(exchange, MHD_HTTP_BAD_REQUEST,
+				       "bad seconds: give a whole number from 1 to %d", MAX_SCRAPE_SECONDS);
+	slot = done < 0 ? -EMFILE : scrapes_ask(scrapes, seconds * SECOND, done);
+	if (slot < 0)
+		return exchange_refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
+				       "%d profiles are being taken already; try again later", MAX_EXTRA_WINDOWS);
+	exchange_wait(exchange, done, clock_now() + seconds * SECOND + NAMING_ALLOWANCE);
+	profile = scrapes_collect(scrapes, slot);
+	if (profile)
+		scrape_send(exchange, profile);
+	else
+		exchange_refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
+				"the profile was not finished; try again");
+}
+
+/* The far end of @lifeline closes when the process ends. */
+static int question_spawn(const struct exchange *exchange, const char *kind, int folder,
+			  int lifeline, pid_t *ret)
+{
+	_cleanup_(vector_freep) VECTOR(char *) arguments = {};
+	posix_spawn_file_actions_t actions;
+	int err;
+
+	vector_push(&arguments, xstrdup(QUESTION_NAME));
+	vector_push(&arguments, xstrdup(kind));
+	vector_push(&arguments, xasprintf("%lu", monitor_helper_memory(exchange->monitor) / MAX_QUESTIONS));
+	vector_push(&arguments, xstrdup(exchange->is_gzipped ? "gzip" : "plain"));
+	vector_foreach(argument, &exchange->arguments)
+		vector_push(&arguments, xasprintf("%s=%s", argument->key, argument->value));
+	vector_push(&arguments, NULL);
+
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, folder, STDIN_FILENO);
+	posix_spawn_file_actions_adddup2(&actions, exchange->body_fd, STDOUT_FILENO);
+	posix_spawn_file_actions_adddup2(&actions, lifeline, STDERR_FILENO);
+	err = self_spawn(arguments.items, &actions, ret);
+	posix_spawn_file_actions_destroy(&actions);
+	vector_foreach(argument, &arguments)
+		free(*argument);
+	return err;
+}
+
+static void question_refuse(struct exchange *exchange, int status, const char *said)
+{
+	static const unsigned int statuses[] = {
+		[QUERY_FAILED] = MHD_HTTP_INTERNAL_SERVER_ERROR,
+		[QUERY_IS_WRONG] = MHD_HTTP_BAD_REQUEST,
+		[QUERY_IS_EMPTY] = MHD_HTTP_NOT_FOUND,
+	};
+
+	if (WIFEXITED(status) && (size_t)WEXITSTATUS(status) < ARRAY_SIZE(statuses) &&
+	    text_after(said, QUESTION_PREFIX))
+		exchange_refuse(exchange, statuses[WEXITSTATUS(status)], "%s",
+				text_after(said, QUESTION_PREFIX));
+	else
+		exchange_refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
+				"the answer takes too much time or memory; choose a shorter range or one service, or use lsprofd report");
+}
+
+/* A process of its own answers, so that neither its memory nor its time can be the daemon's. */
+static void question_ask(struct exchange *exchange, const char *kind, int folder)
+{
+	_cleanup_(vector_freep) struct buffer said = {};
+	int pair[2] = { -1, -1 }, status = 0, err;
+	pid_t pid = 0;
+
+	exchange->body_fd = memfd_create("answer", MFD_CLOEXEC);
+	err = exchange->body_fd < 0 || pipe2(pair, O_CLOEXEC) ?
+		      -errno :
+		      question_spawn(exchange, kind, folder, pair[1], &pid);
+	closep(&pair[1]);
+	if (err || pid <= 0) {
+		closep(&pair[0]);
+		return exchange_refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
+				       "cannot start a process: %s; try again later", error_text(err));
+	}
+	/* It speaks only as it ends. */
+	if (exchange_wait(exchange, pair[0], clock_now() + QUESTION_SECONDS * SECOND))
+		kill(pid, SIGKILL);
+	else
+		io_read_rest(pair[0], 4 * KIB, &said);
+	closep(&pair[0]);
+	waitpid(pid, &status, 0);
+	if (status)
+		question_refuse(exchange, status, buffer_string(&said));
+}
+
+static void history_ask(struct exchange *exchange, const char *kind)
+{
+	_cleanup_(closep) int folder = store_open_folder(exchange->monitor->store);
+	uint64_t deadline = clock_now() + TURN_PATIENCE;
+	eventfd_t one;
+
+	if (folder < 0)
+		return exchange_refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
+				       "there is no history on disk; lsprofd status says why");
+	while (!(exchange->has_turn = eventfd_read(exchange->turns_fd, &one) == 0))
+		if (exchange_wait(exchange, exchange->turns_fd, deadline))
+			return exchange_refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
+					       "other requests are reading the history; try again later");
+	question_ask(exchange, kind, folder);
+}
+
+static void json_ask(struct exchange *exchange, const char *kind)
+{
+	exchange->content_type = "application/json";
+	exchange->is_gzipped = exchange->takes_gzip;
+	history_ask(exchange, kind);
+}
+
+void route_chart(struct exchange *exchange)
+{
+	json_ask(exchange, QUESTION_CHART);
+}
+
+void route_stacks(struct exchange *exchange)
+{
+	json_ask(exchange, QUESTION_STACKS);
+}
+
+void route_download(struct exchange *exchange)
+{
+	exchange->content_type = BINARY;
+	exchange->file_name = "history.pb.gz";
+	history_ask(exchange, QUESTION_PPROF);
+}

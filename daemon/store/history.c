@@ -1,0 +1,164 @@
+#include "daemon/store/history.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+
+#include "base/alloc.h"
+#include "base/io.h"
+#include "proto/gzip.h"
+#include "proto/read.h"
+#include "proto/summary.h"
+
+/* A host's windows grow with its CPUs, so this many keep the wait about the same. */
+#define MAX_THREADS 8
+#define WINDOWS_PER_THREAD 16
+
+/* One thread's run of windows. */
+struct stretch {
+	int folder;
+	const struct window_file *files;
+	size_t count;
+	size_t window_limit;
+	atomic_int *error; /* of any thread */
+	struct merge merge;
+	size_t damaged;
+	pthread_t thread;
+	bool has_thread;
+};
+
+int history_open(const char *state_dir)
+{
+	_cleanup_(freep) char *path = xasprintf("%s/" HISTORY_FOLDER, state_dir);
+	_cleanup_(closep) int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int err = folder < 0 ? -errno : folder_check_format(folder);
+
+	/* Windows that were copied from another host may come alone. */
+	return err && (folder < 0 || err != -ENOENT) ? err : take_fd(&folder);
+}
+
+static int sequence_compare(const void *a, const void *b)
+{
+	return COMPARE(((const struct window_file *)a)->sequence,
+		       ((const struct window_file *)b)->sequence);
+}
+
+void history_choose(const struct window_files *all, struct time_range range,
+		    struct window_files *ret)
+{
+	vector_foreach(file, all) {
+		uint64_t middle = file->time + file->duration / 2;
+
+		if (middle >= range.since && middle < range.until)
+			vector_push(ret, *file);
+	}
+	if (!ret->count)
+		vector_foreach(file, all)
+			if (file->time < range.until && file->time + file->duration > range.since)
+				vector_push(ret, *file);
+	vector_sort(ret, sequence_compare);
+}
+
+struct time_range history_extent(const struct window_files *files)
+{
+	struct time_range extent = { files->count ? UINT64_MAX : 0, 0 };
+
+	vector_foreach(file, files) {
+		extent.since = MIN(extent.since, file->time);
+		extent.until = MAX(extent.until, file->time + file->duration);
+	}
+	return extent;
+}
+
+static int window_read(int folder, const struct window_file *file, size_t limit,
+		       struct profile **ret)
+{
+	_cleanup_(vector_freep) struct buffer bytes = {};
+
+	vector_reserve(&bytes, MIN(file->size, limit) + 4096);
+	return folder_read(folder, window_file_name(file).text, limit, &bytes) ?:
+		       pprof_read(&bytes, limit, ret);
+}
+
+static void *stretch_read(void *context)
+{
+	struct stretch *stretch = context;
+
+	for (size_t i = 0; i < stretch->count && !*stretch->error; i++) {
+		_cleanup_(profile_destroyp) struct profile *profile = NULL;
+		int err = window_read(stretch->folder, &stretch->files[i], stretch->window_limit,
+				      &profile);
+
+		/* The daemon may have removed it since it was listed. */
+		if (err && err != -EACCES && err != -EFBIG)
+			stretch->damaged += err != -ENOENT;
+		else if ((err = err ?: merge_add(&stretch->merge, profile, false)))
+			*stretch->error = err;
+	}
+	return NULL;
+}
+
+static size_t thread_count(size_t windows)
+{
+	cpu_set_t allowed;
+	size_t cpus = sched_getaffinity(0, sizeof(allowed), &allowed) ? MAX_THREADS :
+									 CPU_COUNT(&allowed);
+
+	return MAX(MIN(MIN(cpus, MAX_THREADS), windows / WINDOWS_PER_THREAD), 1);
+}
+
+int history_merge(int folder, const struct window_files *files, struct merge *merge, bool is_base,
+		  size_t *damaged)
+{
+	struct stretch stretches[MAX_THREADS];
+	size_t count = thread_count(files->count);
+	atomic_int error = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		size_t first = files->count * i / count, end = files->count * (i + 1) / count;
+		struct stretch *stretch = &stretches[i];
+
+		*stretch = (struct stretch){ folder, files->items + first, end - first,
+					     merge->settings.limit, &error,
+					     .merge.settings = merge->settings };
+		stretch->merge.settings.limit /= count;
+		stretch->has_thread =
+			i && pthread_create(&stretch->thread, NULL, stretch_read, stretch) == 0;
+	}
+	for (struct stretch *stretch = stretches; stretch < stretches + count; stretch++) {
+		if (stretch->has_thread)
+			pthread_join(stretch->thread, NULL);
+		else
+			stretch_read(stretch);
+		if (!error) {
+			int err = merge_join(merge, &stretch->merge, is_base);
+
+			if (err)
+				error = err;
+		}
+		merge_deinit(&stretch->merge);
+		*damaged += stretch->damaged;
+	}
+	return error;
+}
+
+int history_summary(int folder, const struct window_file *file, size_t limit, struct buffer *out)
+{
+	_cleanup_(profile_destroyp) struct profile *profile = NULL;
+	_cleanup_(closep) int fd = folder_open(folder, window_file_name(file).text);
+	uint8_t head[GZIP_HEAD_SIZE];
+	ssize_t size = fd < 0 ? 0 : read(fd, head, sizeof(head));
+	struct cursor note = gzip_find_note(head, MAX(size, 0));
+	int err;
+
+	out->count = 0;
+	if (!note.failed) {
+		buffer_append(out, note.position, cursor_left(&note));
+		return 0;
+	}
+	err = window_read(folder, file, limit, &profile);
+	if (!err)
+		summary_make(profile, GZIP_MAX_NOTE, out);
+	return err;
+}

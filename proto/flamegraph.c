@@ -1,0 +1,247 @@
+/* Writes a page that needs nothing else. web/model.js describes its data. */
+#include "base/alloc.h"
+#include "base/embed.h"
+#include "base/text.h"
+#include "proto/formats.h"
+#include "proto/functions.h"
+#include "proto/json_text.h"
+#include "proto/labels.h"
+
+/* A browser takes some seconds over this many. Stacks that need more keep only their leaf. */
+#define MAX_NODES (4 * MIB)
+
+EMBED(page_head, "proto/web/head.html");
+EMBED(page_style, "proto/web/page.css");
+EMBED(page_body, "proto/web/body.html");
+EMBED(format_script, "proto/web/format.js");
+EMBED(model_script, "proto/web/model.js");
+EMBED(trees_script, "proto/web/trees.js");
+EMBED(graph_script, "proto/web/graph.js");
+EMBED(table_script, "proto/web/table.js");
+EMBED(filters_script, "proto/web/filters.js");
+EMBED(viewer_script, "proto/web/viewer.js");
+EMBED(file_script, "proto/web/file.js");
+
+static const char frames_left_out[] = "[frames left out]";
+
+/* Node 0 is the root, and those in the interner count from 1. */
+struct node {
+	uint32_t parent;
+	uint32_t function;
+};
+
+struct thread {
+	const char *service, *process, *name;
+	int64_t pid, tid;
+};
+
+/* All that one thread spent in one node, on one side of a difference. */
+struct leaf {
+	uint32_t node;
+	uint32_t thread;
+};
+
+struct flames {
+	const struct profile *profile;
+	struct function_table functions;
+	struct interner nodes, threads, leaves;
+	struct u64_vector values; /* by leaf: of each type, and then of each in the base */
+	struct u64_vector threads_by_labels;
+	struct u32_vector stack;
+	bool is_cut;
+};
+
+static void flames_deinit(struct flames *flames)
+{
+	function_table_deinit(&flames->functions);
+	interner_deinit(&flames->nodes);
+	interner_deinit(&flames->threads);
+	interner_deinit(&flames->leaves);
+	vector_free(&flames->values);
+	vector_free(&flames->threads_by_labels);
+	vector_free(&flames->stack);
+}
+
+static uint32_t thread_find(struct flames *flames, const struct profile_sample *sample)
+{
+	const struct profile *profile = flames->profile;
+	uint64_t *known = u64_vector_at(&flames->threads_by_labels, sample->label_set);
+	struct thread thread;
+
+	if (*known)
+		return *known - 1;
+	thread = (struct thread){ profile_label_text(profile, sample, SERVICE_KEY),
+				  profile_label_text(profile, sample, "comm"),
+				  profile_label_text(profile, sample, "thread_name"),
+				  profile_label_number(profile, sample, "pid"),
+				  profile_label_number(profile, sample, "tid") };
+	*known = 1 + interner_add(&flames->threads, &thread, sizeof(thread));
+	return *known - 1;
+}
+
+static uint32_t node_add(struct flames *flames, uint32_t parent, uint32_t function)
+{
+	return 1 + interner_add(&flames->nodes, &(struct node){ parent, function },
+				sizeof(struct node));
+}
+
+static uint32_t stack_add(struct flames *flames, uint32_t node)
+{
+	const struct u32_vector *stack = &flames->stack;
+
+	if (interner_count(&flames->nodes) > MAX_NODES && stack->count > 1) {
+		flames->is_cut = true;
+		node = node_add(flames, node,
+				function_table_add(&flames->functions, frames_left_out, KIND_GAP));
+		return node_add(flames, node, stack->items[0]);
+	}
+	for (size_t i = stack->count; i--;)
+		node = node_add(flames, node, stack->items[i]);
+	return node;
+}
+
+static void sample_add(struct flames *flames, struct profile_sample sample)
+{
+	size_t types = flames->profile->type_count, first;
+	struct leaf leaf = { 0, thread_find(flames, &sample) };
+	const char *process = ((const struct thread *)interner_get(&flames->threads, leaf.thread))->process;
+
+	if (*process)
+		leaf.node = node_add(flames, 0,
+				     function_table_add(&flames->functions, process, KIND_PROCESS));
+	function_table_stack(&flames->functions, &sample, &flames->stack);
+	leaf.node = stack_add(flames, leaf.node);
+	first = 2 * types * interner_add(&flames->leaves, &leaf, sizeof(leaf));
+	u64_vector_at(&flames->values, first + 2 * types - 1);
+	for (size_t i = 0; i < types; i++) {
+		int64_t value = sample.values[i];
+
+		flames->values.items[first + (value < 0 ? types : 0) + i] += value < 0 ? -value : value;
+	}
+}
+
+static void types_write(const struct profile *profile, FILE *out)
+{
+	fprintf(out, ",\"shown\":%zu,\"types\":[", profile->default_type);
+	for (size_t i = 0; i < profile->type_count; i++) {
+		json_put_comma(i, out);
+		fputs("{\"name\":", out);
+		json_put_string(profile_string(profile, profile->types[i].name), out);
+		fputs(",\"unit\":", out);
+		json_put_string(profile_string(profile, profile->types[i].unit), out);
+		fputc('}', out);
+	}
+	fputc(']', out);
+}
+
+static void functions_write(const struct function_table *table, FILE *out)
+{
+#define KIND_NAME(name, text, category) text,
+	static const char *const kinds[] = { FRAME_KINDS(KIND_NAME) };
+	_cleanup_(vector_freep) struct buffer modules = {};
+
+	fputs(",\n\"functions\":[", out);
+	vector_foreach(row, &table->rows) {
+		modules.count = 0;
+		function_row_modules(row, &modules);
+		fputs(row == table->rows.items ? "[" : ",\n[", out);
+		json_put_string(row->name, out);
+		fprintf(out, ",\"%s\",", kinds[row->kind]);
+		json_put_string(buffer_string(&modules), out);
+		fputc(',', out);
+		json_put_string(*row->second_module ? "" : row->file, out);
+		fputc(']', out);
+	}
+	fputc(']', out);
+}
+
+static void threads_write(const struct interner *threads, FILE *out)
+{
+	fputs(",\n\"threads\":[", out);
+	for (uint32_t i = 0; i < interner_count(threads); i++) {
+		const struct thread *thread = interner_get(threads, i);
+
+		fputs(i ? ",\n[" : "[", out);
+		json_put_string(thread->service, out);
+		fputc(',', out);
+		json_put_string(thread->process, out);
+		fprintf(out, ",%ld,", thread->pid);
+		json_put_string(thread->name, out);
+		fprintf(out, ",%ld]", thread->tid);
+	}
+	fputc(']', out);
+}
+
+static void nodes_write(const struct interner *nodes, FILE *out)
+{
+	fputs(",\n\"nodes\":[", out);
+	for (uint32_t i = 0; i < interner_count(nodes); i++) {
+		const struct node *node = interner_get(nodes, i);
+
+		json_put_number(i, i + 1 - node->parent, out);
+		json_put_number(1, node->function, out);
+	}
+	fputc(']', out);
+}
+
+static void leaves_write(const struct flames *flames, bool has_base, FILE *out)
+{
+	size_t types = flames->profile->type_count;
+
+	fprintf(out, ",\"hasBase\":%s,\n\"leaves\":[", has_base ? "true" : "false");
+	for (uint32_t i = 0; i < interner_count(&flames->leaves); i++) {
+		const struct leaf *leaf = interner_get(&flames->leaves, i);
+
+		json_put_number(i, leaf->node, out);
+		json_put_number(1, leaf->thread, out);
+		for (size_t j = 0; j < (has_base ? 2 * types : types); j++)
+			json_put_number(1, (int64_t)flames->values.items[2 * types * i + j], out);
+	}
+	fputc(']', out);
+}
+
+void flamegraph_write_data(const struct profile *profile, struct view *view, FILE *out)
+{
+	_cleanup_(flames_deinit) struct flames flames = { .profile = profile };
+
+	function_table_init(&flames.functions, profile, BY_KIND);
+	for (uint32_t i = 0; i < profile_sample_count(profile); i++)
+		sample_add(&flames, profile_sample(profile, i));
+	if (flames.is_cut && !view->note)
+		view->note = xstrdup(
+			"there are too many stacks for a page, so some have only their leaf; select fewer");
+	fputs("{\"title\":", out);
+	json_put_string(view->title ?: "", out);
+	fputs(",\"baseTitle\":", out);
+	json_put_string(view->base_title ?: "", out);
+	fputs(",\"note\":", out);
+	json_put_string(view->note ?: "", out);
+	fprintf(out, ",\"duration\":%lu", profile->duration);
+	types_write(profile, out);
+	functions_write(&flames.functions, out);
+	threads_write(&flames.threads, out);
+	nodes_write(&flames.nodes, out);
+	leaves_write(&flames, view->base_title || profile_is_difference(profile), out);
+	fputs("}\n", out);
+}
+
+void flamegraph_write_head(FILE *out)
+{
+	fprintf(out, "%s<style>\n%s</style>\n%s<script>\n", page_head, page_style, page_body);
+	fprintf(out, "%s%s%s%s", format_script, model_script, trees_script, graph_script);
+	fprintf(out, "%s%s%s", table_script, filters_script, viewer_script);
+}
+
+void flamegraph_write_tail(FILE *out)
+{
+	fputs("</script>\n</html>\n", out);
+}
+
+void flamegraph_write(const struct profile *profile, struct view *view, FILE *out)
+{
+	flamegraph_write_head(out);
+	fputs("</script>\n<script type=\"application/json\" id=\"profile\">", out);
+	flamegraph_write_data(profile, view, out);
+	fprintf(out, "</script>\n<script>\n%s", file_script);
+	flamegraph_write_tail(out);
+}

@@ -1,0 +1,129 @@
+#include "proto/gzip.h"
+
+#include <errno.h>
+#include <zlib.h>
+
+#include "base/alloc.h"
+
+#define WINDOW_BITS (15 + 16)
+#define STEP (64 * KIB)
+
+/* RFC 1952 */
+#define FLAGS_OFFSET 3
+#define FLAG_EXTRA 4
+#define HEADER_SIZE 10
+#define NOTE_ID ('L' | 'S' << 8)
+
+struct compressor {
+	z_stream stream;
+	FILE *out;
+};
+
+static void *zlib_allocate(void *opaque, unsigned int count, unsigned int size)
+{
+	(void)opaque;
+	return xreallocarray(NULL, count, size);
+}
+
+static void compress_some(struct compressor *compressor, const char *data, size_t size, int mode)
+{
+	z_stream *stream = &compressor->stream;
+	uint8_t block[16 * KIB];
+
+	stream->next_in = (uint8_t *)data;
+	stream->avail_in = size;
+	do {
+		stream->next_out = block;
+		stream->avail_out = sizeof(block);
+		deflate(stream, mode);
+		fwrite(block, 1, sizeof(block) - stream->avail_out, compressor->out);
+	} while (!stream->avail_out);
+	stream->next_out = NULL;
+}
+
+static ssize_t compressor_write(void *cookie, const char *data, size_t size)
+{
+	compress_some(cookie, data, size, Z_NO_FLUSH);
+	return (ssize_t)size;
+}
+
+static int compressor_close(void *cookie)
+{
+	struct compressor *compressor = cookie;
+
+	compress_some(compressor, NULL, 0, Z_FINISH);
+	deflateEnd(&compressor->stream);
+	free(compressor);
+	return 0;
+}
+
+FILE *gzip_open(FILE *out)
+{
+	struct compressor *compressor = NEW(struct compressor);
+
+	*compressor = (struct compressor){ .stream.zalloc = zlib_allocate, .out = out };
+	deflateInit2(&compressor->stream, Z_BEST_SPEED, Z_DEFLATED, WINDOW_BITS, 8,
+		     Z_DEFAULT_STRATEGY);
+	return xfopencookie(
+		compressor, "w",
+		(cookie_io_functions_t){ .write = compressor_write, .close = compressor_close });
+}
+
+bool gzip_is(const struct buffer *file)
+{
+	return file->count > 2 && memcmp(file->items, "\x1f\x8b", 2) == 0;
+}
+
+int gzip_read(const struct buffer *file, size_t limit, struct buffer *out)
+{
+	z_stream stream = { .next_in = file->items,
+			    .avail_in = file->count,
+			    .zalloc = zlib_allocate };
+	int result;
+
+	if (file->count > UINT32_MAX)
+		return -EFBIG;
+	result = inflateInit2(&stream, WINDOW_BITS);
+	while (result == Z_OK && out->count <= limit) {
+		vector_reserve(out, out->count + STEP);
+		stream.next_out = out->items + out->count;
+		stream.avail_out = STEP;
+		result = inflate(&stream, Z_NO_FLUSH);
+		out->count += STEP - stream.avail_out;
+		if (result == Z_STREAM_END && stream.avail_in)
+			result = inflateReset(&stream);
+	}
+	inflateEnd(&stream);
+	if (out->count > limit)
+		return -EFBIG;
+	return result == Z_STREAM_END ? 0 : -EBADMSG;
+}
+
+void gzip_add_note(struct buffer *file, const struct buffer *note)
+{
+	const uint16_t head[] = { note->count + 2 * sizeof(uint16_t), NOTE_ID, note->count };
+	size_t size = sizeof(head) + note->count;
+	uint8_t *place;
+
+	vector_reserve(file, file->count + size);
+	place = file->items + HEADER_SIZE;
+	memmove(place + size, place, file->count - HEADER_SIZE);
+	memcpy(place, head, sizeof(head));
+	if (note->count)
+		memcpy(place + sizeof(head), note->items, note->count);
+	file->items[FLAGS_OFFSET] |= FLAG_EXTRA;
+	file->count += size;
+}
+
+struct cursor gzip_find_note(const void *head, size_t size)
+{
+	struct cursor file = cursor_over(head, size), extra;
+	const uint8_t *header = cursor_bytes(&file, HEADER_SIZE);
+
+	if (!header || memcmp(header, "\x1f\x8b", 2) != 0 || !(header[FLAGS_OFFSET] & FLAG_EXTRA))
+		return cursor_over(NULL, 0);
+	extra = cursor_slice(&file, cursor_uint(&file, 2));
+	if (cursor_uint(&extra, 2) != NOTE_ID)
+		return cursor_over(NULL, 0);
+	return cursor_slice(&extra, cursor_uint(&extra, 2));
+}

@@ -1,0 +1,25 @@
+/* gzip streams. What is read is untrusted. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/cursor.h"
+#include "base/vector.h"
+
+/* With the fixed header and the field's own, a note ends within this many bytes of its file. */
+#define GZIP_MAX_NOTE (16 * KIB - 16)
+#define GZIP_HEAD_SIZE (16 * KIB)
+
+/* A stream that compresses into @out. Closing it leaves @out open, with any error in ferror(). */
+FILE *gzip_open(FILE *out);
+
+bool gzip_is(const struct buffer *file);
+
+/* Appends all members to @out. Returns -EFBIG past @limit bytes, and else -EBADMSG on failure. */
+int gzip_read(const struct buffer *file, size_t limit, struct buffer *out);
+
+/* Puts @note in the extra field of a file that gzip_open() wrote. Other readers pass over it. */
+void gzip_add_note(struct buffer *file, const struct buffer *note);
+
+/* The note, from the start of a file. The cursor has failed if there is none. */
+struct cursor gzip_find_note(const void *head, size_t size);

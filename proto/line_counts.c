@@ -1,0 +1,103 @@
+#include "proto/line_counts.h"
+
+#include "proto/quantity.h"
+
+struct place {
+	uint32_t file;
+	uint32_t line;
+};
+
+struct counter {
+	struct line_counts *counts;
+	const struct profile *profile;
+	struct interner files;
+	struct interner places;
+	struct u32_vector indices; /* by place: where it is among its file's lines */
+};
+
+static void counter_deinit(struct counter *counter)
+{
+	interner_deinit(&counter->files);
+	interner_deinit(&counter->places);
+	vector_free(&counter->indices);
+}
+
+static void tally_add(struct tally *tally, uint32_t sample, uint64_t value, bool is_leaf)
+{
+	tally->self += is_leaf ? value : 0;
+	tally->total += tally->last_sample == sample + 1 ? 0 : value;
+	tally->last_sample = sample + 1;
+}
+
+static void frame_count(struct counter *counter, const struct profile_line *line, uint32_t sample,
+			uint64_t value, bool is_leaf)
+{
+	const struct profile *profile = counter->profile;
+	const struct profile_function *function = profile_function(profile, line->function);
+	struct line_counts *counts = counter->counts;
+	struct place place = { .line = line->line };
+	struct file_count *file;
+	uint32_t number;
+
+	if (!function->file || !line->line) {
+		counts->without_line += is_leaf ? value : 0;
+		return;
+	}
+	place.file = interner_add(&counter->files, &function->file, sizeof(function->file));
+	if (place.file >= counts->files.count)
+		vector_push(&counts->files,
+			    (struct file_count){ .path = profile_string(profile, function->file) });
+	file = &counts->files.items[place.file];
+	number = interner_add(&counter->places, &place, sizeof(place));
+	if (number >= counter->indices.count) {
+		vector_push(&counter->indices, file->lines.count);
+		vector_push(&file->lines,
+			    (struct line_count){ .line = line->line,
+						 .function = profile_string(profile, function->name) });
+	}
+	tally_add(&file->tally, sample, value, is_leaf);
+	tally_add(&file->lines.items[counter->indices.items[number]].tally, sample, value, is_leaf);
+}
+
+static int line_compare(const void *a, const void *b)
+{
+	return COMPARE(((const struct line_count *)a)->line, ((const struct line_count *)b)->line);
+}
+
+static int file_compare(const void *first, const void *second)
+{
+	const struct file_count *a = first, *b = second;
+	int order = COMPARE(b->tally.self, a->tally.self) ?: COMPARE(b->tally.total, a->tally.total);
+
+	return order ?: strcmp(a->path, b->path);
+}
+
+void line_counts_make(struct line_counts *counts, const struct profile *profile, size_t type)
+{
+	_cleanup_(counter_deinit) struct counter counter = { counts, .profile = profile };
+
+	*counts = (struct line_counts){};
+	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
+		struct profile_sample sample = profile_sample(profile, i);
+		uint64_t value = magnitude(sample.values[type]);
+
+		counts->sum += value;
+		counts->without_line += sample.depth ? 0 : value;
+		for (size_t j = 0; value && j < sample.depth; j++) {
+			struct profile_lines lines = profile_location_lines(profile, sample.locations[j]);
+
+			for (size_t k = 0; k < lines.count; k++)
+				frame_count(&counter, &lines.items[k], i, value, !j && !k);
+		}
+	}
+	vector_foreach(file, &counts->files)
+		vector_sort(&file->lines, line_compare);
+	vector_sort(&counts->files, file_compare);
+}
+
+void line_counts_deinit(struct line_counts *counts)
+{
+	vector_foreach(file, &counts->files)
+		vector_free(&file->lines);
+	vector_free(&counts->files);
+}

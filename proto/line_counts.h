@@ -1,0 +1,32 @@
+/* A profile's values by source file and line. What recurs in a stack counts once. */
+#pragma once
+
+#include "proto/profile.h"
+
+struct tally {
+	uint64_t self;
+	uint64_t total;
+	uint32_t last_sample; /* plus 1 */
+};
+
+struct line_count {
+	struct tally tally;
+	uint32_t line;
+	const char *function; /* the first that was met there */
+};
+
+/* Its texts are the profile's. */
+struct file_count {
+	struct tally tally;
+	const char *path;
+	VECTOR(struct line_count) lines; /* in order */
+};
+
+struct line_counts {
+	VECTOR(struct file_count) files; /* from the hottest */
+	uint64_t sum;
+	uint64_t without_line; /* where the leaf has none */
+};
+
+void line_counts_make(struct line_counts *counts, const struct profile *profile, size_t type);
+void line_counts_deinit(struct line_counts *counts);

@@ -1,0 +1,449 @@
+#include "proto/merge.h"
+
+#include <errno.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "proto/quantity.h"
+#include "proto/read.h"
+
+/* In the table of label sets, for one that the selector turns down. */
+#define NOT_CHOSEN UINT32_MAX
+
+/* What a view takes for each frame of a distinct stack, at the most. */
+#define FRAME_SIZE 4
+
+/* One profile on its way in. Its things are copied on first use, so only what is chosen stays. */
+struct import {
+	struct merge *merge;
+	struct profile *to;
+	const struct profile *from;
+	bool is_base;
+
+	/* By the numbers of @from: those of @to plus 1, or 0. */
+	uint32_t *strings, *mappings, *functions, *line_sets, *locations, *label_sets, *samples;
+	uint32_t types[PROFILE_MAX_TYPES]; /* by the numbers of @to: those of @from */
+	int64_t factors[PROFILE_MAX_TYPES];
+
+	struct u32_vector stack;
+	VECTOR(struct profile_line) lines;
+	VECTOR(struct profile_label) labels;
+};
+
+static void import_init(struct import *import)
+{
+	const struct profile *from = import->from;
+
+	import->strings = xcalloc(interner_count(&from->strings), sizeof(uint32_t));
+	import->mappings = xcalloc(interner_count(&from->mappings), sizeof(uint32_t));
+	import->functions = xcalloc(interner_count(&from->functions), sizeof(uint32_t));
+	import->line_sets = xcalloc(interner_count(&from->line_sets), sizeof(uint32_t));
+	import->locations = xcalloc(from->locations.count, sizeof(uint32_t));
+	import->label_sets = xcalloc(interner_count(&from->label_sets), sizeof(uint32_t));
+	import->samples = xcalloc(profile_sample_count(from), sizeof(uint32_t));
+}
+
+static void import_deinit(struct import *import)
+{
+	free(import->strings);
+	free(import->mappings);
+	free(import->functions);
+	free(import->line_sets);
+	free(import->locations);
+	free(import->label_sets);
+	free(import->samples);
+	vector_free(&import->stack);
+	vector_free(&import->lines);
+	vector_free(&import->labels);
+}
+
+static uint32_t string_copy(struct import *import, uint32_t number)
+{
+	const struct interner *strings = &import->from->strings;
+
+	if (!import->strings[number])
+		import->strings[number] = 1 + interner_add(&import->to->strings,
+							   interner_get(strings, number),
+							   interner_size(strings, number));
+	return import->strings[number] - 1;
+}
+
+static uint32_t mapping_copy(struct import *import, uint32_t number)
+{
+	struct profile_mapping mapping;
+
+	if (number == PROFILE_NONE || import->mappings[number])
+		return number == PROFILE_NONE ? number : import->mappings[number] - 1;
+	mapping = *(const struct profile_mapping *)interner_get(&import->from->mappings, number);
+	if (import->merge->settings.detail < DETAIL_ADDRESSES)
+		mapping = (struct profile_mapping){ .path = mapping.path,
+						    .is_kernel = mapping.is_kernel };
+	mapping.path = string_copy(import, mapping.path);
+	mapping.build_id = string_copy(import, mapping.build_id);
+	import->mappings[number] = 1 + profile_add_mapping(import->to, &mapping);
+	return import->mappings[number] - 1;
+}
+
+static uint32_t function_copy(struct import *import, uint32_t number)
+{
+	struct profile_function function = *profile_function(import->from, number);
+
+	if (import->functions[number])
+		return import->functions[number] - 1;
+	if (import->merge->settings.detail < DETAIL_ADDRESSES)
+		function.symbol = function.start_line = 0;
+	function.name = string_copy(import, function.name);
+	function.symbol = string_copy(import, function.symbol);
+	function.file = string_copy(import, function.file);
+	import->functions[number] =
+		1 + interner_add(&import->to->functions, &function, sizeof(function));
+	return import->functions[number] - 1;
+}
+
+static uint32_t lines_copy(struct import *import, uint32_t location)
+{
+	uint32_t *copy = &import->line_sets[import->from->locations.items[location].lines];
+	struct profile_lines lines;
+
+	if (*copy)
+		return *copy - 1;
+	lines = profile_location_lines(import->from, location);
+	import->lines.count = 0;
+	vector_foreach(line, &lines)
+		vector_push(&import->lines,
+			    (struct profile_line){
+				    function_copy(import, line->function),
+				    import->merge->settings.detail >= DETAIL_LINES ? line->line : 0 });
+	/* profile_add_lines() would count them anew for each profile. */
+	*copy = 1 + interner_add(&import->to->line_sets, import->lines.items,
+				 lines.count * sizeof(*lines.items));
+	return *copy - 1;
+}
+
+static uint32_t location_copy(struct import *import, uint32_t number)
+{
+	struct profile_location location = import->from->locations.items[number];
+	uint32_t copy;
+
+	if (import->merge->settings.detail < DETAIL_ADDRESSES)
+		location.address = 0;
+	location.mapping = mapping_copy(import, location.mapping);
+	location.lines = lines_copy(import, number);
+	copy = interner_add(&import->merge->locations, &location, sizeof(location));
+	if (copy == import->to->locations.count)
+		profile_add_location(import->to, location);
+	import->locations[number] = copy + 1;
+	return copy;
+}
+
+static uint32_t labels_copy(struct import *import, const struct profile_sample *sample)
+{
+	const struct selector *selector = import->merge->settings.selector;
+	struct profile *to = import->to;
+
+	if (selector && !selector_matches(selector, import->from, sample))
+		return NOT_CHOSEN;
+	import->labels.count = 0;
+	for (const struct profile_label *label = sample->labels;
+	     label < sample->labels + sample->label_count; label++) {
+		uint32_t key = string_copy(import, label->key);
+
+		vector_push(&import->labels,
+			    (struct profile_label){ key, string_copy(import, label->text),
+						    label->number });
+	}
+	if (import->is_base) {
+		uint32_t key = profile_add_string(to, PROFILE_BASE_KEY);
+
+		vector_push(&import->labels,
+			    (struct profile_label){ key, profile_add_string(to, "true"), 0 });
+	}
+	return 1 + profile_add_labels(to, import->labels.items, import->labels.count);
+}
+
+/* Returns false if one overflows. */
+static bool values_convert(const struct import *import, const int64_t *values, int64_t *ret)
+{
+	for (size_t i = 0; i < import->to->type_count; i++)
+		if (__builtin_mul_overflow(values[import->types[i]], import->factors[i], &ret[i]))
+			return false;
+	return true;
+}
+
+static size_t merge_memory(const struct merge *merge)
+{
+	return profile_memory(merge->profile) + interner_memory(&merge->locations) +
+	       merge->frames * FRAME_SIZE;
+}
+
+static int sample_copy(struct import *import, uint32_t number)
+{
+	struct profile_sample sample = profile_sample(import->from, number);
+	uint32_t *labels = &import->label_sets[sample.label_set], *stack;
+	uint32_t known = profile_sample_count(import->to);
+	struct merge *merge = import->merge;
+	int64_t values[PROFILE_MAX_TYPES] = {};
+
+	*labels = *labels ?: labels_copy(import, &sample);
+	if (*labels == NOT_CHOSEN)
+		return 0;
+	if (!values_convert(import, sample.values, values))
+		return -EOVERFLOW;
+	for (size_t i = 0; i < import->to->type_count; i++)
+		if (!read_sum_add(&merge->sums[i], values[i]))
+			return -EOVERFLOW;
+	vector_reserve(&import->stack, sample.depth);
+	stack = import->stack.items;
+	for (size_t i = 0; i < sample.depth; i++)
+		stack[i] = import->locations[sample.locations[i]] ?
+				   import->locations[sample.locations[i]] - 1 :
+				   location_copy(import, sample.locations[i]);
+	import->samples[number] =
+		1 + profile_add_sample(import->to, *labels - 1, stack, sample.depth, values);
+	if (import->samples[number] <= known)
+		return 0;
+	for (size_t i = 0; i < sample.depth; i++)
+		merge->frames += profile_location_lines(import->to, stack[i]).count;
+	return merge_memory(merge) > merge->settings.limit ? -EFBIG : 0;
+}
+
+static int moment_copy(struct import *import, uint32_t sample, uint64_t time, uint64_t spread,
+		       const int64_t *original)
+{
+	int64_t values[PROFILE_MAX_TYPES] = {};
+	bool has_any = false;
+
+	if (!import->samples[sample])
+		return 0;
+	if (!values_convert(import, original, values))
+		return -EOVERFLOW;
+	for (size_t i = 0; i < import->to->type_count; i++)
+		has_any |= values[i] != 0;
+	if (has_any)
+		profile_add_moment(import->to, import->samples[sample] - 1, time, spread, values);
+	return merge_memory(import->merge) > import->merge->settings.limit ? -EFBIG : 0;
+}
+
+static int moments_copy(struct import *import)
+{
+	const struct profile *from = import->from;
+	_cleanup_(freep) int64_t *rest = NULL;
+	int err = 0;
+
+	for (size_t i = 0; !err && i < from->moments.count; i++) {
+		const struct profile_moment *moment = &from->moments.items[i];
+		const struct profile_share *share = profile_share(from, moment);
+
+		err = moment_copy(import, moment->sample, moment->time, share->spread, share->values);
+	}
+	if (!import->merge->settings.spreads || !from->time || !from->duration)
+		return err;
+	rest = profile_untimed_values(from);
+	for (uint32_t i = 0; !err && i < profile_sample_count(from); i++)
+		err = moment_copy(import, i, from->time, profile_end(from) - from->time,
+				  rest + i * from->type_count);
+	return err;
+}
+
+static int64_t type_factor(const struct profile *profile, struct profile_type type)
+{
+	return (int64_t)unit_nanoseconds(profile_string(profile, type.unit)) ?: 1;
+}
+
+static struct profile_type type_copy(struct profile *to, const struct profile *from,
+				     struct profile_type type)
+{
+	const char *unit = profile_string(from, type.unit);
+
+	return profile_type(to, profile_string(from, type.name),
+			    unit_nanoseconds(unit) ? "nanoseconds" : unit);
+}
+
+static bool type_equal(struct profile_type a, struct profile_type b)
+{
+	return a.name == b.name && a.unit == b.unit;
+}
+
+static void merge_begin(struct merge *merge, const struct profile *first)
+{
+	struct profile *profile = merge->profile = profile_create();
+
+	for (size_t i = 0; i < first->type_count; i++)
+		profile->types[profile->type_count++] = type_copy(profile, first, first->types[i]);
+	profile->default_type = first->default_type;
+}
+
+static int types_match(struct import *import)
+{
+	const struct profile *from = import->from;
+	struct profile *to = import->to;
+	uint32_t taken = 0;
+
+	for (size_t i = 0; i < to->type_count; i++) {
+		for (size_t j = 0; j < from->type_count && !import->factors[i]; j++) {
+			if (taken >> j & 1 ||
+			    !type_equal(to->types[i], type_copy(to, from, from->types[j])))
+				continue;
+			taken |= 1U << j;
+			import->types[i] = j;
+			import->factors[i] =
+				type_factor(from, from->types[j]) * (import->is_base ? -1 : 1);
+		}
+		import->merge->lost_types |= (uint32_t)!import->factors[i] << i;
+	}
+	return (size_t)__builtin_popcount(import->merge->lost_types) < to->type_count ? 0 : -EDOM;
+}
+
+/* Of several periods the shortest stays, since it can count out the others. */
+static void period_merge(struct merge *merge, const struct profile *from)
+{
+	struct profile *to = merge->profile;
+	uint64_t period;
+
+	if (__builtin_mul_overflow(from->period, type_factor(from, from->period_type), &period) ||
+	    !period || period > READ_MAX_SUM)
+		return;
+	merge->has_mixed_periods |= to->period && to->period != period;
+	if (!to->period)
+		to->period_type = type_copy(to, from, from->period_type);
+	if (type_equal(to->period_type, type_copy(to, from, from->period_type)))
+		to->period = MIN(to->period ?: period, period);
+}
+
+static void span_widen(uint64_t *start, uint64_t *end, const struct profile *from)
+{
+	if (!from->time)
+		return;
+	*start = MIN(*start ?: from->time, from->time);
+	*end = MAX(*end, profile_end(from));
+}
+
+static void header_copy(struct import *import)
+{
+	const struct profile *from = import->from;
+	struct merge *merge = import->merge;
+	struct profile *to = import->to;
+
+	period_merge(merge, from);
+	if (import->is_base) {
+		span_widen(&merge->base_time, &merge->base_end, from);
+	} else {
+		span_widen(&to->time, &to->end, from);
+		to->duration = MIN(to->duration + from->duration, READ_MAX_SUM);
+	}
+	/* Only the first says which program is the main one, and has its comments kept. */
+	if (interner_count(&to->mappings) || profile_sample_count(to) || to->comments.count)
+		return;
+	if (from->main_mapping < interner_count(&from->mappings))
+		mapping_copy(import, from->main_mapping);
+	vector_foreach(comment, &from->comments)
+		vector_push(&to->comments, string_copy(import, *comment));
+}
+
+int merge_add(struct merge *merge, const struct profile *profile, bool is_base)
+{
+	_cleanup_(import_deinit) struct import import = { merge, .from = profile,
+							  .is_base = is_base };
+	int err;
+
+	if (!merge->profile)
+		merge_begin(merge, profile);
+	import.to = merge->profile;
+	err = types_match(&import);
+	if (err)
+		return err;
+	import_init(&import);
+	header_copy(&import);
+	for (uint32_t i = 0; !err && i < profile_sample_count(profile); i++)
+		err = sample_copy(&import, i);
+	return err || !merge->settings.keeps_moments || is_base ? err : moments_copy(&import);
+}
+
+int merge_join(struct merge *merge, struct merge *other, bool is_base)
+{
+	_cleanup_(profile_destroyp) struct profile *profile = NULL;
+	struct merge_settings settings = merge->settings;
+
+	if (!other->profile)
+		return 0;
+	if (!merge->profile && !is_base) {
+		*merge = *other;
+		merge->settings = settings;
+		*other = (struct merge){};
+		return 0;
+	}
+	merge->has_mixed_periods |= other->has_mixed_periods;
+	profile = merge_finish(other);
+	return merge_add(merge, profile, is_base);
+}
+
+/* What rounding takes from one sample goes to the next, so the totals are equal. */
+void merge_normalize(struct merge *merge)
+{
+	struct profile *profile = merge->profile;
+
+	for (size_t type = 0; type < profile->type_count; type++) {
+		uint64_t sums[2] = {}, seen = 0, given = 0;
+
+		for (size_t i = type; i < profile->values.count; i += profile->type_count)
+			sums[profile->values.items[i] < 0] += magnitude(profile->values.items[i]);
+		for (size_t i = type; sums[1] && i < profile->values.count; i += profile->type_count) {
+			int64_t *value = &profile->values.items[i];
+			uint64_t due;
+
+			if (*value >= 0)
+				continue;
+			seen += magnitude(*value);
+			due = (uint64_t)((unsigned __int128)seen * sums[0] / sums[1]);
+			*value = -(int64_t)(due - given);
+			given = due;
+		}
+	}
+}
+
+/* Returns how many of the @count values are left. */
+static size_t values_drop_lost(const struct merge *merge, int64_t *values, size_t count)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < count; i++)
+		if (!(merge->lost_types >> i % merge->profile->type_count & 1))
+			values[kept++] = values[i];
+	return kept;
+}
+
+static void lost_types_drop(struct merge *merge)
+{
+	struct profile *profile = merge->profile;
+	size_t kept = 0, wanted = profile->default_type;
+
+	profile->values.count = values_drop_lost(merge, profile->values.items, profile->values.count);
+	/* Nothing is looked up among the shares again, so they may change in place. */
+	for (uint32_t i = 0; i < interner_count(&profile->shares); i++)
+		values_drop_lost(merge,
+				 ((struct profile_share *)interner_get(&profile->shares, i))->values,
+				 profile->type_count);
+	profile->default_type = 0;
+	for (size_t i = 0; i < profile->type_count; i++) {
+		if (merge->lost_types >> i & 1)
+			continue;
+		if (i <= wanted)
+			profile->default_type = kept;
+		profile->types[kept++] = profile->types[i];
+	}
+	profile->type_count = kept;
+}
+
+struct profile *merge_finish(struct merge *merge)
+{
+	if (merge->lost_types)
+		lost_types_drop(merge);
+	interner_deinit(&merge->locations);
+	return TAKE_PTR(merge->profile);
+}
+
+void merge_deinit(struct merge *merge)
+{
+	profile_destroy(TAKE_PTR(merge->profile));
+	interner_deinit(&merge->locations);
+}

@@ -1,0 +1,47 @@
+/* Makes one profile of many, or the difference between two sets of them. */
+#pragma once
+
+#include "proto/selector.h"
+
+/* How finely frames are told apart. The less, the smaller the result. */
+enum detail {
+	DETAIL_FUNCTIONS,
+	DETAIL_LINES,
+	DETAIL_ADDRESSES,
+};
+
+struct merge_settings {
+	const struct selector *selector; /* or NULL */
+	enum detail detail;
+	bool keeps_moments;
+	bool spreads; /* what has no moment gets that of its whole profile */
+	size_t limit; /* on memory; inlined calls count as frames */
+};
+
+struct merge {
+	struct merge_settings settings;
+	struct profile *profile; /* NULL until the first is added */
+	struct interner locations;
+	uint32_t lost_types; /* a bit for each that some profile lacked */
+	uint64_t sums[PROFILE_MAX_TYPES];
+	size_t frames;
+	bool has_mixed_periods;
+	uint64_t base_time, base_end;
+};
+
+/*
+ * Only the sample types that all profiles share are kept, and times become nanoseconds. A base goes
+ * in last, with its values negated. Returns -EDOM if no type is left, -EFBIG past the limit, and
+ * -EOVERFLOW as the readers do; the merge is then of no use.
+ */
+int merge_add(struct merge *merge, const struct profile *profile, bool is_base);
+
+/* Adds what @other has, which was made with the same settings of profiles that are no base. */
+int merge_join(struct merge *merge, struct merge *other, bool is_base);
+
+/* Scales the base, type by type, to the total of the rest. */
+void merge_normalize(struct merge *merge);
+
+/* Returns the profile, which must have been begun. */
+struct profile *merge_finish(struct merge *merge);
+void merge_deinit(struct merge *merge);

@@ -1,0 +1,80 @@
+#include "proto/read.h"
+
+#include <errno.h>
+
+#include "base/alloc.h"
+#include "proto/gzip.h"
+
+#define GIVE_EITHER "; give pprof or folded stacks"
+
+static bool starts_with(const struct buffer *file, const char *magic)
+{
+	return file->count >= strlen(magic) && memcmp(file->items, magic, strlen(magic)) == 0;
+}
+
+/* What people take for a profile that can be read. */
+static const char *stranger_name(const struct buffer *file)
+{
+	static const struct {
+		const char *magic;
+		const char *name;
+	} strangers[] = {
+		{ "PERFILE2", "perf's own format" }, { "\177ELF", "a program" },
+		{ "\xff\xfe", "text in UTF-16" },    { "\xfe\xff", "text in UTF-16" },
+		{ "<!", "a web page" },		     { "<?xml", "XML" },
+		{ "{\"", "JSON" },		     { "FLR", "a Java flight recording" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(strangers); i++)
+		if (starts_with(file, strangers[i].magic))
+			return strangers[i].name;
+	return NULL;
+}
+
+static char *failure_explain(const struct buffer *file, int err, size_t bad_line)
+{
+	if (err == -EFBIG)
+		return xstrdup("it takes too much memory; raise --memory-limit if you trust it");
+	if (err == -ENOTSUP)
+		return xasprintf("it has more than %d sample types; make it with fewer",
+				 PROFILE_MAX_TYPES);
+	if (err == -ELOOP)
+		return xasprintf("a stack has more than %d frames; it is likely corrupt",
+				 READ_MAX_DEPTH);
+	if (err == -EOVERFLOW)
+		return xstrdup("its values add up to more than 2^62; it is likely corrupt");
+	if (stranger_name(file))
+		return xasprintf("it is %s" GIVE_EITHER, stranger_name(file));
+	if (bad_line)
+		return xasprintf("line %zu does not end in a whole number" GIVE_EITHER, bad_line);
+	return xstrdup("it is corrupt, cut short, or no profile" GIVE_EITHER);
+}
+
+int profile_read(const struct buffer *file, size_t limit, struct profile **ret, char **why)
+{
+	_cleanup_(vector_freep) struct buffer plain = {};
+	size_t bad_line = 0;
+	int err = 0;
+
+	/* The smaller this is, the sooner a gzip bomb is refused. */
+	if (gzip_is(file)) {
+		err = gzip_read(file, limit / 4, &plain);
+		file = &plain;
+	}
+	if (err == -EBADMSG) {
+		*why = xstrdup("its gzip stream is corrupt or cut short; copy it again");
+		return err;
+	}
+	if (!err && !file->count) {
+		*why = xstrdup("it is empty" GIVE_EITHER);
+		return -EBADMSG;
+	}
+	/* The first string of pprof is empty, so it always has a zero byte. */
+	if (!err)
+		err = gzip_is(file)			  ? -EBADMSG :
+		      memchr(file->items, 0, file->count) ? pprof_read(file, limit, ret) :
+							    folded_read(file, limit, ret, &bad_line);
+	if (err)
+		*why = failure_explain(file, err, bad_line);
+	return err;
+}

@@ -1,0 +1,28 @@
+/* Chooses samples by their labels, as Prometheus chooses series. */
+#pragma once
+
+#include <regex.h>
+
+#include "proto/profile.h"
+
+#define SELECTOR_MAX_TERMS 32
+
+struct selector_term {
+	char *key; /* the value lies in the same allocation */
+	const char *value;
+	regex_t *pattern; /* or NULL */
+	bool is_negated;
+};
+
+/* A zeroed one chooses everything. */
+struct selector {
+	VECTOR_FIELDS(struct selector_term);
+};
+
+/* Adds KEY=VALUE, KEY!=VALUE, KEY=~REGEX or KEY!~REGEX. Returns NULL, or what it should have been. */
+const char *selector_add(struct selector *selector, const char *text);
+void selector_deinit(struct selector *selector);
+
+/* Whether all terms hold. A missing label is "", a number is its digits, and a regex must match whole. */
+bool selector_matches(const struct selector *selector, const struct profile *profile,
+		      const struct profile_sample *sample);

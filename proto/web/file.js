@@ -1,0 +1,4 @@
+// Shows the profile that a saved page carries.
+"use strict";
+
+viewer.load(JSON.parse(byId("profile", HTMLScriptElement).text));
