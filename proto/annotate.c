@@ -38,7 +38,8 @@ static void annotator_deinit(struct annotator *annotator)
 
 static struct phrase value_format(const struct annotator *annotator, uint64_t value)
 {
-	return value ? scale_format(annotator->scale, (int64_t)value, false) : (struct phrase){ "." };
+	return value ? scale_format(annotator->scale, (int64_t)value, false) :
+		       (struct phrase){ "." };
 }
 
 /* Returns how many columns it took. */
@@ -83,8 +84,9 @@ static void hottest_write(const struct annotator *annotator)
 	heading_write(annotator, " HOTTEST LINES");
 	for (size_t i = 0; i < MIN(lines.count, HOTTEST_LINES); i++) {
 		const struct hot_line *hot = &lines.items[order.items[i]];
-		_cleanup_(freep) char *text = xasprintf(" %s:%u  %s", text_base_name(hot->file->path),
-							hot->line->line, hot->line->function);
+		_cleanup_(freep) char *text =
+			xasprintf(" %s:%u  %s", text_base_name(hot->file->path), hot->line->line,
+				  hot->line->function);
 		size_t columns = annotator->view->terminal.columns;
 
 		columns -= MIN(columns, 2 * (size_t)annotator->width + 2);
@@ -163,7 +165,10 @@ static void line_write(struct annotator *annotator, size_t number, struct tally 
 	size_t used;
 
 	text_prepare(&annotator->line, text);
-	terminal_ink(terminal, is_hot ? INK_RED : tally.total ? INK_YELLOW : INK_FAINT,
+	terminal_ink(terminal,
+		     is_hot	 ? INK_RED :
+		     tally.total ? INK_YELLOW :
+				   INK_FAINT,
 		     annotator->out);
 	used = tally_write(annotator, tally);
 	used += fprintf(annotator->out, "%5zu%s", number, annotator->line.count ? "  " : "");
@@ -185,14 +190,16 @@ static void lines_write(struct annotator *annotator, const struct file_count *fi
 	context = context ? context - 1 : count > LONGEST_WHOLE_FILE ? DEFAULT_CONTEXT : count;
 	rest = (char *)text_after(rest, "\ufeff") ?: rest;
 	for (size_t number = 1; number <= count && rest; number++) {
-		const struct line_count *coming = next < file->lines.count ? &file->lines.items[next] : NULL;
+		const struct line_count *coming =
+			next < file->lines.count ? &file->lines.items[next] : NULL;
 		bool is_shown = (coming && coming->line - number <= context) ||
 				(last && number - last <= context);
 		bool is_counted = coming && coming->line == number;
 		char *text = strsep(&rest, "\n");
 
 		if (is_shown)
-			line_write(annotator, number, is_counted ? coming->tally : (struct tally){}, text);
+			line_write(annotator, number, is_counted ? coming->tally : (struct tally){},
+				   text);
 		else if (was_shown)
 			fprintf(annotator->out, "%*s\n", 2 * annotator->width + 7, "...");
 		was_shown = is_shown;
@@ -274,7 +281,8 @@ void annotate_write(const struct profile *profile, struct view *view, FILE *out)
 	const char *first_skipped = NULL;
 
 	line_counts_make(&annotator.counts, profile, type);
-	annotator.scale = scale_choose(profile_string(profile, profile->types[type].unit), counts->sum);
+	annotator.scale =
+		scale_choose(profile_string(profile, profile->types[type].unit), counts->sum);
 	annotator.width = (int)strlen(value_format(&annotator, counts->sum).text);
 	annotator.width = MAX(annotator.width, (int)strlen("TOTAL"));
 	header_write(&annotator, type);
@@ -290,9 +298,9 @@ void annotate_write(const struct profile *profile, struct view *view, FILE *out)
 	if (skipped)
 		skipped_write(&annotator, &reasons);
 	if (skipped && !view->note)
-		view->note = xasprintf("skipped %s%s; give the folder of the source with --source-dir",
-				       first_skipped,
-				       skipped > 1 ? " and the other files under SKIPPED" : "");
+		view->note = xasprintf(
+			"skipped %s%s; give the folder of the source with --source-dir",
+			first_skipped, skipped > 1 ? " and the other files under SKIPPED" : "");
 	else if (counts->sum && !counts->files.count && !view->note)
 		view->note = xstrdup("no frame has a line number; build the program with -g");
 }

@@ -25,7 +25,7 @@ static const struct {
 	const char *name;
 	const char *colour;
 } categories[] = {
-	{ "Other", "grey" },  { "Kernel", "orange" }, { "Native", "blue" },
+	{ "Other", "grey" },   { "Kernel", "orange" }, { "Native", "blue" },
 	{ "Python", "green" }, { "Ruby", "red" },
 };
 
@@ -86,7 +86,8 @@ static struct writer writer_begin(const struct profile *profile, const struct vi
 		writer.type = view_count_type(view, profile);
 	if (is_time(profile, profile->types[writer.type]))
 		writer.unit = writer.interval;
-	writer.is_cpu = has_period && text_equal(profile_string(profile, profile->period_type.name), "cpu");
+	writer.is_cpu =
+		has_period && text_equal(profile_string(profile, profile->period_type.name), "cpu");
 	return writer;
 }
 
@@ -171,15 +172,17 @@ static void ticks_collect(struct writer *writer)
 	length = length ?: (sum / writer->unit + 1) * MIN(writer->interval, MINUTE);
 	for (uint32_t i = 0; i < threads.count; i++)
 		ticks_add(writer, i, threads.items[i], 0, length,
-			  value_count(writer, untimed[i * profile->type_count + writer->type], &rest));
+			  value_count(writer, untimed[i * profile->type_count + writer->type],
+				      &rest));
 }
 
 static int tick_compare(const void *first, const void *second)
 {
 	const struct tick *a = first, *b = second;
 
-	return COMPARE(a->thread, b->thread) ?: COMPARE(a->time, b->time) ?:
-									   COMPARE(a->sample, b->sample);
+	return COMPARE(a->thread, b->thread)	 ?:
+		       COMPARE(a->time, b->time) ?:
+						   COMPARE(a->sample, b->sample);
 }
 
 static void ticks_spread(struct writer *writer)
@@ -191,10 +194,10 @@ static void ticks_spread(struct writer *writer)
 		if (number == tick->time)
 			continue;
 		key = interner_get(&writer->spreads, number);
-		tick->time = key->start +
-			     (uint64_t)((unsigned __int128)(key->end - key->start) *
-					(*u64_vector_at(&writer->spread_seen, number))++ /
-					*u64_vector_at(&writer->spread_counts, number));
+		tick->time =
+			key->start + (uint64_t)((unsigned __int128)(key->end - key->start) *
+						(*u64_vector_at(&writer->spread_seen, number))++ /
+						*u64_vector_at(&writer->spread_counts, number));
 	}
 	vector_sort(&writer->ticks, tick_compare);
 }
@@ -216,7 +219,8 @@ static void meta_write(const struct writer *writer, const struct view *view)
 	fputs(",\"product\":", out);
 	json_put_string(product, out);
 	if (writer->is_cpu)
-		fputs(",\"sampleUnits\":{\"time\":\"ms\",\"eventDelay\":\"ms\",\"threadCPUDelta\":\"ns\"}", out);
+		fputs(",\"sampleUnits\":{\"time\":\"ms\",\"eventDelay\":\"ms\",\"threadCPUDelta\":\"ns\"}",
+		      out);
 	fputs(",\"shutdownTime\":null,\"processType\":0,\"stackwalk\":1,\"debug\":0,\"gcpoison\":0,"
 	      "\"asyncstack\":0,\"presymbolicated\":true,\"markerSchema\":[],\"categories\":[",
 	      out);
@@ -314,7 +318,8 @@ static void frames_write(const struct writer *writer, const struct tables *table
 	      out);
 	for (uint32_t i = 0; i < interner_count(&tables->frames); i++)
 		fprintf(out, "%s[%u,false,0,null,null,null,null,%zu,0]", i ? "," : "", i + 1,
-			category_of(rows[*(const uint32_t *)interner_get(&tables->frames, i)].kind));
+			category_of(
+				rows[*(const uint32_t *)interner_get(&tables->frames, i)].kind));
 	fputs("]},\n\"stringTable\":[\"" SPREAD_NAME "\"", out);
 	for (uint32_t i = 0; i < interner_count(&tables->frames); i++) {
 		fputc(',', out);
@@ -332,7 +337,8 @@ static int spread_compare(const void *first, const void *second)
 
 /* Returns the first of the sorted spreads that is another thread's. */
 static const struct spread_key *markers_write(const struct spread_key *spread,
-					      const struct spread_key *end, uint32_t thread, FILE *out)
+					      const struct spread_key *end, uint32_t thread,
+					      FILE *out)
 {
 	fputs(",\n\"markers\":{\"schema\":{\"name\":0,\"startTime\":1,\"endTime\":2,\"phase\":3,"
 	      "\"category\":4,\"data\":5},\"data\":[",
@@ -369,7 +375,8 @@ static const struct tick *thread_write(struct writer *writer, const struct tick 
 		fprintf(out, "%s[%u,", tick > first ? "," : "",
 			stack_find(writer, &tables, tick->sample));
 		milliseconds_put(tick->time, out);
-		/* Without its CPU time, a thread would be drawn as busy from one sample to the next. */
+		/* Without its CPU time, a thread would be drawn as busy from one sample to the
+		 * next. */
 		fputs(",0", out);
 		if (writer->is_cpu)
 			json_put_number(1, (int64_t)writer->interval, out);
@@ -388,7 +395,8 @@ static void threads_write(struct writer *writer)
 
 	vector_reserve(&spreads, 1);
 	for (uint32_t i = 0; i < interner_count(&writer->spreads); i++)
-		vector_push(&spreads, *(const struct spread_key *)interner_get(&writer->spreads, i));
+		vector_push(&spreads,
+			    *(const struct spread_key *)interner_get(&writer->spreads, i));
 	vector_sort(&spreads, spread_compare);
 	spread = spreads.items;
 	for (size_t i = 0; i < writer->ticks.count;) {

@@ -104,7 +104,8 @@ static void sample_add(struct flames *flames, struct profile_sample sample)
 {
 	size_t types = flames->profile->type_count, first;
 	struct leaf leaf = { 0, thread_find(flames, &sample) };
-	const char *process = ((const struct thread *)interner_get(&flames->threads, leaf.thread))->process;
+	const char *process =
+		((const struct thread *)interner_get(&flames->threads, leaf.thread))->process;
 
 	if (*process)
 		leaf.node = node_add(flames, 0,
@@ -116,7 +117,8 @@ static void sample_add(struct flames *flames, struct profile_sample sample)
 	for (size_t i = 0; i < types; i++) {
 		int64_t value = sample.values[i];
 
-		flames->values.items[first + (value < 0 ? types : 0) + i] += value < 0 ? -value : value;
+		flames->values.items[first + (value < 0 ? types : 0) + i] +=
+			value < 0 ? -value : value;
 	}
 }
 

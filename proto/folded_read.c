@@ -82,8 +82,9 @@ static bool is_remark(struct span line)
 {
 	int64_t count;
 
-	return !span_size(line) || (*line.start == '#' && !(memchr(line.start, ';', span_size(line)) &&
-							    count_take(&line, &count)));
+	return !span_size(line) ||
+	       (*line.start == '#' &&
+		!(memchr(line.start, ';', span_size(line)) && count_take(&line, &count)));
 }
 
 static bool has_two_counts(struct span text)
@@ -131,9 +132,10 @@ static int stack_read(struct reader *reader, struct span line)
 		separator = memrchr(line.start, ';', span_size(line));
 		if (reader->stack.count == READ_MAX_DEPTH)
 			return -ELOOP;
-		vector_push(&reader->stack,
-			    location_find(reader, (struct span){ separator ? separator + 1 : line.start,
-								 line.end }));
+		vector_push(
+			&reader->stack,
+			location_find(reader, (struct span){ separator ? separator + 1 : line.start,
+							     line.end }));
 	}
 	return 0;
 }

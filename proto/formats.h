@@ -8,7 +8,8 @@
 struct view {
 	const char *title;
 	const char *base_title;
-	bool has_chosen_type; /* else a format may prefer the count of samples to the default type */
+	bool has_chosen_type; /* else a format may prefer the count of samples to the default type
+			       */
 	bool is_gzipped;
 	struct terminal terminal;
 

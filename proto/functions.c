@@ -141,5 +141,6 @@ void function_row_modules(const struct function_row *row, struct buffer *out)
 {
 	buffer_append_string(out, row->module);
 	if (*row->second_module)
-		buffer_printf(out, ", %s%s", row->second_module, row->has_more_modules ? ", ..." : "");
+		buffer_printf(out, ", %s%s", row->second_module,
+			      row->has_more_modules ? ", ..." : "");
 }

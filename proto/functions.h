@@ -17,7 +17,9 @@
 
 #define KIND_ENUMERATE(name, ...) KIND_##name,
 
-enum frame_kind { FRAME_KINDS(KIND_ENUMERATE) KIND_COUNT };
+enum frame_kind {
+	FRAME_KINDS(KIND_ENUMERATE) KIND_COUNT
+};
 
 /* Beside their name, what tells two functions apart. */
 enum function_key {
@@ -49,7 +51,8 @@ void function_table_init(struct function_table *table, const struct profile *pro
 			 enum function_key key);
 void function_table_deinit(struct function_table *table);
 
-/* The row for something that is no code. @name must last, and its address is what tells it apart. */
+/* The row for something that is no code. @name must last, and its address is what tells it apart.
+ */
 uint32_t function_table_add(struct function_table *table, const char *name, enum frame_kind kind);
 
 /* Replaces @stack with the sample's rows, from the leaf. There is at least one. */

@@ -51,9 +51,9 @@ static void frame_count(struct counter *counter, const struct profile_line *line
 	number = interner_add(&counter->places, &place, sizeof(place));
 	if (number >= counter->indices.count) {
 		vector_push(&counter->indices, file->lines.count);
-		vector_push(&file->lines,
-			    (struct line_count){ .line = line->line,
-						 .function = profile_string(profile, function->name) });
+		vector_push(&file->lines, (struct line_count){ .line = line->line,
+							       .function = profile_string(
+								       profile, function->name) });
 	}
 	tally_add(&file->tally, sample, value, is_leaf);
 	tally_add(&file->lines.items[counter->indices.items[number]].tally, sample, value, is_leaf);
@@ -67,7 +67,8 @@ static int line_compare(const void *a, const void *b)
 static int file_compare(const void *first, const void *second)
 {
 	const struct file_count *a = first, *b = second;
-	int order = COMPARE(b->tally.self, a->tally.self) ?: COMPARE(b->tally.total, a->tally.total);
+	int order =
+		COMPARE(b->tally.self, a->tally.self) ?: COMPARE(b->tally.total, a->tally.total);
 
 	return order ?: strcmp(a->path, b->path);
 }
@@ -84,7 +85,8 @@ void line_counts_make(struct line_counts *counts, const struct profile *profile,
 		counts->sum += value;
 		counts->without_line += sample.depth ? 0 : value;
 		for (size_t j = 0; value && j < sample.depth; j++) {
-			struct profile_lines lines = profile_location_lines(profile, sample.locations[j]);
+			struct profile_lines lines =
+				profile_location_lines(profile, sample.locations[j]);
 
 			for (size_t k = 0; k < lines.count; k++)
 				frame_count(&counter, &lines.items[k], i, value, !j && !k);

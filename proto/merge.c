@@ -62,9 +62,9 @@ static uint32_t string_copy(struct import *import, uint32_t number)
 	const struct interner *strings = &import->from->strings;
 
 	if (!import->strings[number])
-		import->strings[number] = 1 + interner_add(&import->to->strings,
-							   interner_get(strings, number),
-							   interner_size(strings, number));
+		import->strings[number] =
+			1 + interner_add(&import->to->strings, interner_get(strings, number),
+					 interner_size(strings, number));
 	return import->strings[number] - 1;
 }
 
@@ -111,9 +111,10 @@ static uint32_t lines_copy(struct import *import, uint32_t location)
 	import->lines.count = 0;
 	vector_foreach(line, &lines)
 		vector_push(&import->lines,
-			    (struct profile_line){
-				    function_copy(import, line->function),
-				    import->merge->settings.detail >= DETAIL_LINES ? line->line : 0 });
+			    (struct profile_line){ function_copy(import, line->function),
+						   import->merge->settings.detail >= DETAIL_LINES ?
+							   line->line :
+							   0 });
 	/* profile_add_lines() would count them anew for each profile. */
 	*copy = 1 + interner_add(&import->to->line_sets, import->lines.items,
 				 lines.count * sizeof(*lines.items));
@@ -234,7 +235,8 @@ static int moments_copy(struct import *import)
 		const struct profile_moment *moment = &from->moments.items[i];
 		const struct profile_share *share = profile_share(from, moment);
 
-		err = moment_copy(import, moment->sample, moment->time, share->spread, share->values);
+		err = moment_copy(import, moment->sample, moment->time, share->spread,
+				  share->values);
 	}
 	if (!import->merge->settings.spreads || !from->time || !from->duration)
 		return err;
@@ -387,7 +389,8 @@ void merge_normalize(struct merge *merge)
 
 		for (size_t i = type; i < profile->values.count; i += profile->type_count)
 			sums[profile->values.items[i] < 0] += magnitude(profile->values.items[i]);
-		for (size_t i = type; sums[1] && i < profile->values.count; i += profile->type_count) {
+		for (size_t i = type; sums[1] && i < profile->values.count;
+		     i += profile->type_count) {
 			int64_t *value = &profile->values.items[i];
 			uint64_t due;
 
@@ -417,12 +420,13 @@ static void lost_types_drop(struct merge *merge)
 	struct profile *profile = merge->profile;
 	size_t kept = 0, wanted = profile->default_type;
 
-	profile->values.count = values_drop_lost(merge, profile->values.items, profile->values.count);
+	profile->values.count =
+		values_drop_lost(merge, profile->values.items, profile->values.count);
 	/* Nothing is looked up among the shares again, so they may change in place. */
 	for (uint32_t i = 0; i < interner_count(&profile->shares); i++)
-		values_drop_lost(merge,
-				 ((struct profile_share *)interner_get(&profile->shares, i))->values,
-				 profile->type_count);
+		values_drop_lost(
+			merge, ((struct profile_share *)interner_get(&profile->shares, i))->values,
+			profile->type_count);
 	profile->default_type = 0;
 	for (size_t i = 0; i < profile->type_count; i++) {
 		if (merge->lost_types >> i & 1)

@@ -102,7 +102,8 @@ static void id_add(struct reader *reader, struct id_table *table, uint64_t id, u
 	size_t count = table->numbers.count;
 
 	if (interner_count(&table->ids) || id != count + 1) {
-		for (uint64_t earlier = interner_count(&table->ids) + 1; earlier <= count; earlier++)
+		for (uint64_t earlier = interner_count(&table->ids) + 1; earlier <= count;
+		     earlier++)
 			interner_add(&table->ids, &earlier, sizeof(earlier));
 		if (!require(reader, id && interner_add(&table->ids, &id, sizeof(id)) == count))
 			return;
@@ -186,9 +187,9 @@ static void function_take(struct reader *reader, struct wire_field field)
 					      string_find(reader, fields[FUNCTION_SYMBOL]),
 					      string_find(reader, fields[FUNCTION_FILE]),
 					      line_number(fields[FUNCTION_START]) };
-	function.name = function.name	?:
-			function.symbol ?:
-					  profile_add_string(reader->profile, "[unknown]");
+	function.name = function.name		?:
+				function.symbol ?:
+						  profile_add_string(reader->profile, "[unknown]");
 	id_add(reader, &reader->functions, fields[FUNCTION_ID],
 	       interner_add(&reader->profile->functions, &function, sizeof(function)));
 }
@@ -254,10 +255,10 @@ static void location_take(struct reader *reader, struct wire_field element)
 			line_take(reader, field.bytes);
 	}
 	require(reader, !element.bytes.failed);
-	location.lines = reader->lines.count ? profile_add_lines(reader->profile,
-								 reader->lines.items,
-								 reader->lines.count) :
-					       address_name(reader->profile, &location);
+	location.lines = reader->lines.count ?
+				 profile_add_lines(reader->profile, reader->lines.items,
+						   reader->lines.count) :
+				 address_name(reader->profile, &location);
 	vector_push(&reader->depths, reader->lines.count ?: 1);
 	id_add(reader, &reader->locations, id, profile_add_location(reader->profile, location));
 }

@@ -28,12 +28,15 @@ uint64_t unit_nanoseconds(const char *unit)
 
 struct scale scale_choose(const char *unit, uint64_t largest)
 {
-	static const struct scale times[] = {
-		{ 1e13, "s", 1 }, { 1e9, "s", 3 }, { 1e6, "ms", 2 }, { 1e3, "us", 2 }, { 1, "ns", 0 }
-	};
-	static const struct scale sizes[] = {
-		{ 100 * GIB, "GiB", 2 }, { 10 * MIB, "MiB", 2 }, { 10 * KIB, "KiB", 2 }, { 1, "B", 0 }
-	};
+	static const struct scale times[] = { { 1e13, "s", 1 },
+					      { 1e9, "s", 3 },
+					      { 1e6, "ms", 2 },
+					      { 1e3, "us", 2 },
+					      { 1, "ns", 0 } };
+	static const struct scale sizes[] = { { 100 * GIB, "GiB", 2 },
+					      { 10 * MIB, "MiB", 2 },
+					      { 10 * KIB, "KiB", 2 },
+					      { 1, "B", 0 } };
 	double nanoseconds = (double)unit_nanoseconds(unit);
 	const struct scale *from = nanoseconds ? times : sizes;
 
@@ -78,7 +81,8 @@ static struct phrase local_format(uint64_t time, bool with_zone)
 	struct tm local;
 
 	if (localtime_r(&seconds, &local))
-		strftime(phrase.text, sizeof(phrase.text), with_zone ? "%F %T %Z" : "%F %T", &local);
+		strftime(phrase.text, sizeof(phrase.text), with_zone ? "%F %T %Z" : "%F %T",
+			 &local);
 	return phrase;
 }
 

@@ -102,7 +102,8 @@ static void functions_count(struct ranks *ranks, const struct profile *profile)
 			continue;
 		function_table_stack(&table, &sample, &stack);
 		while (ranks->count < table.rows.count) {
-			vector_push(ranks, (struct rank){ .name = table.rows.items[ranks->count].name });
+			vector_push(ranks,
+				    (struct rank){ .name = table.rows.items[ranks->count].name });
 			vector_push(&last_samples, PROFILE_NONE);
 		}
 		vector_foreach(row, &stack) {
@@ -127,8 +128,9 @@ static int self_compare(const void *first, const void *second)
 {
 	const struct rank *a = first, *b = second;
 
-	return change_compare(a->self, b->self) ?: change_compare(a->total, b->total) ?:
-										       strcmp(a->name, b->name);
+	return change_compare(a->self, b->self)		  ?:
+		       change_compare(a->total, b->total) ?:
+							    strcmp(a->name, b->name);
 }
 
 static int total_compare(const void *first, const void *second)
@@ -140,7 +142,8 @@ static int total_compare(const void *first, const void *second)
 
 void ranking_make(struct ranking *ranking, const struct profile *profile, bool by_total)
 {
-	_cleanup_(owners_deinit) struct owners services = { SERVICE_KEY, .ranks = &ranking->services };
+	_cleanup_(owners_deinit) struct owners services = { SERVICE_KEY,
+							    .ranks = &ranking->services };
 	_cleanup_(owners_deinit) struct owners processes = { "comm", .ranks = &ranking->processes };
 
 	*ranking = (struct ranking){};

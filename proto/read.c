@@ -19,10 +19,14 @@ static const char *stranger_name(const struct buffer *file)
 		const char *magic;
 		const char *name;
 	} strangers[] = {
-		{ "PERFILE2", "perf's own format" }, { "\177ELF", "a program" },
-		{ "\xff\xfe", "text in UTF-16" },    { "\xfe\xff", "text in UTF-16" },
-		{ "<!", "a web page" },		     { "<?xml", "XML" },
-		{ "{\"", "JSON" },		     { "FLR", "a Java flight recording" },
+		{ "PERFILE2", "perf's own format" },
+		{ "\177ELF", "a program" },
+		{ "\xff\xfe", "text in UTF-16" },
+		{ "\xfe\xff", "text in UTF-16" },
+		{ "<!", "a web page" },
+		{ "<?xml", "XML" },
+		{ "{\"", "JSON" },
+		{ "FLR", "a Java flight recording" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(strangers); i++)
@@ -71,9 +75,10 @@ int profile_read(const struct buffer *file, size_t limit, struct profile **ret, 
 	}
 	/* The first string of pprof is empty, so it always has a zero byte. */
 	if (!err)
-		err = gzip_is(file)			  ? -EBADMSG :
-		      memchr(file->items, 0, file->count) ? pprof_read(file, limit, ret) :
-							    folded_read(file, limit, ret, &bad_line);
+		err = gzip_is(file) ? -EBADMSG :
+		      memchr(file->items, 0, file->count) ?
+				      pprof_read(file, limit, ret) :
+				      folded_read(file, limit, ret, &bad_line);
 	if (err)
 		*why = failure_explain(file, err, bad_line);
 	return err;

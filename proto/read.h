@@ -11,8 +11,8 @@
 
 /*
  * Each returns -EFBIG if the profile takes more than @limit bytes, decompressed or in memory;
- * -ENOTSUP for more than PROFILE_MAX_TYPES sample types; -ELOOP past READ_MAX_DEPTH; -EOVERFLOW past
- * READ_MAX_SUM; and else -EBADMSG if it is not valid.
+ * -ENOTSUP for more than PROFILE_MAX_TYPES sample types; -ELOOP past READ_MAX_DEPTH; -EOVERFLOW
+ * past READ_MAX_SUM; and else -EBADMSG if it is not valid.
  */
 
 /* Gzipped or not. */

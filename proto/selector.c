@@ -77,7 +77,8 @@ static bool text_matches(const struct selector_term *term, const char *text)
 	if (!term->pattern)
 		return text_equal(text, term->value);
 	/* POSIX finds the longest of the leftmost matches. */
-	return regexec(term->pattern, text, 1, &match, 0) == 0 && !match.rm_so && !text[match.rm_eo];
+	return regexec(term->pattern, text, 1, &match, 0) == 0 && !match.rm_so &&
+	       !text[match.rm_eo];
 }
 
 /* In other profilers' files, a key may come more than once. */

@@ -20,8 +20,8 @@ void summary_make(const struct profile *profile, size_t limit, struct buffer *ou
 		uint64_t *row = u64_vector_at(&rows, sample.label_set);
 
 		if (!*row)
-			*row = 1 + interner_add_string(&names,
-						       profile_label_text(profile, &sample, SERVICE_KEY));
+			*row = 1 + interner_add_string(&names, profile_label_text(profile, &sample,
+										  SERVICE_KEY));
 		*u64_vector_at(&weights, *row - 1) += MAX(sample.values[profile->default_type], 0);
 	}
 	u64_vector_rank(&weights, &order);
@@ -29,7 +29,8 @@ void summary_make(const struct profile *profile, size_t limit, struct buffer *ou
 		const char *name = interner_get(&names, *row);
 		uint64_t weight = *u64_vector_at(&weights, *row);
 
-		if (!*name || text_equal(name, OTHER_SERVICE) || out->count + strlen(name) + SPARE > limit)
+		if (!*name || text_equal(name, OTHER_SERVICE) ||
+		    out->count + strlen(name) + SPARE > limit)
 			rest += weight;
 		else
 			buffer_printf(out, "%lu %s\n", weight, name);
@@ -40,13 +41,15 @@ void summary_make(const struct profile *profile, size_t limit, struct buffer *ou
 
 bool summary_next(struct cursor *text, uint64_t *value, struct buffer *service)
 {
-	const uint8_t *end = cursor_left(text) ? memchr(text->position, '\n', cursor_left(text)) : NULL;
+	const uint8_t *end =
+		cursor_left(text) ? memchr(text->position, '\n', cursor_left(text)) : NULL;
 	size_t digits = 0;
 	uint8_t byte;
 
 	if (!cursor_left(text))
 		return false;
-	for (*value = 0; (byte = cursor_u8(text)) >= '0' && byte <= '9' && digits < MAX_DIGITS; digits++)
+	for (*value = 0; (byte = cursor_u8(text)) >= '0' && byte <= '9' && digits < MAX_DIGITS;
+	     digits++)
 		*value = 10 * *value + (byte - '0');
 	if (!end || !digits || byte != ' ') {
 		cursor_fail(text);

@@ -1,4 +1,5 @@
-/* A profile's default type by service, as text: a line of "VALUE SERVICE" for each, from the largest. */
+/* A profile's default type by service, as text: a line of "VALUE SERVICE" for each, from the
+ * largest. */
 #pragma once
 
 #include "base/cursor.h"

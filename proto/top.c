@@ -51,9 +51,11 @@ static void top_init(struct top *top, bool by_total)
 	top->whole = sums[top->is_difference ? SIDE_BASE : SIDE_NOW];
 	top->scale = scale_choose(
 		profile_string(profile, profile->types[profile->default_type].unit), largest);
-	top->value_width = (int)strlen(scale_format(top->scale, (int64_t)largest, top->is_difference).text);
+	top->value_width =
+		(int)strlen(scale_format(top->scale, (int64_t)largest, top->is_difference).text);
 	top->value_width = MAX(top->value_width, (int)strlen("CHANGE"));
-	top->share_width = (int)strlen(share_format((int64_t)largest, top->whole, top->is_difference).text);
+	top->share_width =
+		(int)strlen(share_format((int64_t)largest, top->whole, top->is_difference).text);
 	top->share_width = MAX(top->share_width, (int)strlen("TOTAL%"));
 
 	numbers = 2 * (size_t)(top->value_width + top->share_width + 2);
@@ -83,12 +85,14 @@ static size_t columns_left(const struct top *top, size_t used)
 
 static void heading_write(const struct top *top, const char *title, bool is_for_functions)
 {
-	static const struct cell functions[] = {
-		{ { "SELF" }, false }, { { "SELF%" }, true }, { { "TOTAL" }, false }, { { "TOTAL%" }, true }
-	};
-	static const struct cell changes[] = {
-		{ { "CHANGE" }, false }, { { "SHARE" }, true }, { { "BASE" }, false }, { { "NOW" }, false }
-	};
+	static const struct cell functions[] = { { { "SELF" }, false },
+						 { { "SELF%" }, true },
+						 { { "TOTAL" }, false },
+						 { { "TOTAL%" }, true } };
+	static const struct cell changes[] = { { { "CHANGE" }, false },
+					       { { "SHARE" }, true },
+					       { { "BASE" }, false },
+					       { { "NOW" }, false } };
 	size_t used;
 
 	terminal_ink(&top->terminal, INK_BOLD, top->out);
@@ -273,7 +277,8 @@ void top_write(const struct profile *profile, struct view *view, FILE *out)
 
 void top_write_summary(const struct profile *profile, struct terminal terminal, FILE *out)
 {
-	_cleanup_(top_deinit) struct top top = { profile, terminal, .is_summary = true, .out = out };
+	_cleanup_(top_deinit) struct top top = { profile, terminal, .is_summary = true,
+						 .out = out };
 
 	top_init(&top, false);
 	table_write(&top, &top.ranking.processes, "PROCESS", SUMMARY_PROCESSES);

@@ -54,7 +54,8 @@ static inline bool wire_next(struct cursor *message, struct wire_field *field)
 	return !message->failed;
 }
 
-/* Sets each of @count @values, from 1, to the field with that number. Returns whether all is well. */
+/* Sets each of @count @values, from 1, to the field with that number. Returns whether all is well.
+ */
 static inline bool wire_numbers(struct cursor message, uint64_t *values, size_t count)
 {
 	memset(values, 0, count * sizeof(*values));

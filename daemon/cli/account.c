@@ -55,8 +55,7 @@ int account_become(const struct account *account)
 	prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
 	if (!account->is_other)
 		return 0;
-	if (groups_take(account) ||
-	    setresgid(account->gid, account->gid, account->gid) ||
+	if (groups_take(account) || setresgid(account->gid, account->gid, account->gid) ||
 	    setresuid(account->uid, account->uid, account->uid))
 		return -errno;
 	if (account->name) {

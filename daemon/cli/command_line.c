@@ -85,9 +85,10 @@ static int option_note(struct options *options, int code, const char *argument,
 
 static int mode_settle(struct options *options, const struct settings *settings)
 {
-	static const char *const names[] = {
-		[MODE_SNAPSHOT] = "a snapshot", [MODE_CHECK] = "check", [MODE_STATUS] = "status", [MODE_REPORT] = "report"
-	};
+	static const char *const names[] = { [MODE_SNAPSHOT] = "a snapshot",
+					     [MODE_CHECK] = "check",
+					     [MODE_STATUS] = "status",
+					     [MODE_REPORT] = "report" };
 
 	if (!options->mode)
 		options->mode = options->command || settings_find(settings, "once") ||

@@ -224,14 +224,16 @@ TAKER(take_source_folder)
 		return "there is no such folder; give the top of the source";
 	vector_push(&options->source_folders, path);
 	options->view.source_folders = &options->source_folders;
-	return options->source_folders.count > MAX_SOURCE_FOLDERS ? "there may be at most 16" : NULL;
+	return options->source_folders.count > MAX_SOURCE_FOLDERS ? "there may be at most 16" :
+								    NULL;
 }
 
 TAKER(take_host)
 {
 	vector_push(&options->access.hosts, text);
-	return *text && !strpbrk(text, ":/*, ") ? NULL :
-						  "give one name without a port, such as web1.example.com";
+	return *text && !strpbrk(text, ":/*, ") ?
+		       NULL :
+		       "give one name without a port, such as web1.example.com";
 }
 
 TAKER(take_url)

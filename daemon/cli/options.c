@@ -119,7 +119,9 @@ static void defaults_fill(struct options *options, const struct settings *settin
 		vector_push(&options->series_labels, series_labels[i]);
 	if (options->output && !options->format)
 		options->format = format_by_extension(options->output);
-	options->format = options->format ?: options->mode == MODE_REPORT ? format_by_name("top") : formats;
+	options->format = options->format		       ?:
+				  options->mode == MODE_REPORT ? format_by_name("top") :
+								 formats;
 	options->timestamps |= (options->format->flags & FORMAT_NEEDS_MOMENTS) != 0;
 
 	vector_foreach(setting, settings)
@@ -199,14 +201,18 @@ static void format_check(struct options *options, const struct settings *setting
 		const char *option;
 		const char *formats;
 	} uses[] = {
-		{ "sort", "top" },		{ "rows", "top" },
-		{ "context", "annotate" },	{ "source-dir", "annotate" },
+		{ "sort", "top" },
+		{ "rows", "top" },
+		{ "context", "annotate" },
+		{ "source-dir", "annotate" },
 		{ "timestamps", "pprof or firefox" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(uses); i++)
-		if (settings_find(settings, uses[i].option) && !strstr(uses[i].formats, options->format->name))
-			options_refuse(options, NULL, "--%s is for the format %s; give that with -f",
+		if (settings_find(settings, uses[i].option) &&
+		    !strstr(uses[i].formats, options->format->name))
+			options_refuse(options, NULL,
+				       "--%s is for the format %s; give that with -f",
 				       uses[i].option, uses[i].formats);
 }
 
@@ -231,7 +237,8 @@ static void report_check(struct options *options)
 
 static void token_check(struct options *options)
 {
-	_cleanup_(freep) char *why = NULL, *token = access_read_token(options->access.token_file, &why);
+	_cleanup_(freep) char *why = NULL,
+			      *token = access_read_token(options->access.token_file, &why);
 
 	if (!token)
 		options_refuse(options, NULL, "%s", why);

@@ -114,7 +114,8 @@ int output_open(struct output *output, const char *path, const struct format *fo
 	if (err)
 		return write_failure(output, err);
 	if (format->flags & FORMAT_IS_FOR_BROWSERS && isatty(output->fd))
-		return fail(EXIT_USAGE, "%s is for a browser and would go to a terminal; add -o profile%s",
+		return fail(EXIT_USAGE,
+			    "%s is for a browser and would go to a terminal; add -o profile%s",
 			    format->name, format->extensions[0]);
 	if (format->flags & FORMAT_IS_BINARY && isatty(output->fd))
 		return fail(
@@ -173,7 +174,8 @@ static int file_commit(struct output *output)
 
 int output_write(struct output *output, const struct profile *profile, struct view view)
 {
-	const char *refusal = output->format->refuse ? output->format->refuse(profile, &view) : NULL;
+	const char *refusal =
+		output->format->refuse ? output->format->refuse(profile, &view) : NULL;
 	int err;
 
 	if (refusal)

@@ -73,10 +73,12 @@ static int folder_find(struct report *report)
 		return fail(EXIT_FAILED, "the history in %s is not of version 1; upgrade lsprofd",
 			    state_dir);
 	if (err == -ENOENT)
-		return fail(EXIT_FAILED,
-			    "there is no history in %s; start the daemon, or give its --state-dir, or a file",
-			    state_dir);
-	return fail(EXIT_FAILED, "cannot read the history in %s: %s; run as root, or join the group lsprofd",
+		return fail(
+			EXIT_FAILED,
+			"there is no history in %s; start the daemon, or give its --state-dir, or a file",
+			state_dir);
+	return fail(EXIT_FAILED,
+		    "cannot read the history in %s: %s; run as root, or join the group lsprofd",
 		    state_dir, error_text(err));
 }
 
@@ -88,11 +90,14 @@ static int report_write(struct report *report)
 	int failure = query_run(&options->query, report->folder, options->format, result);
 
 	if (failure)
-		return fail(failure == QUERY_IS_WRONG ? EXIT_USAGE : EXIT_FAILED, "%s", result->why);
+		return fail(failure == QUERY_IS_WRONG ? EXIT_USAGE : EXIT_FAILED, "%s",
+			    result->why);
 	vector_foreach(warning, &result->warnings)
 		log_line("%s", *warning);
-	if (!(options->format->flags & FORMAT_SHOWS_DIFFERENCES) && profile_is_difference(result->profile))
-		return fail(EXIT_USAGE, "the format %s shows no differences; give -f top or -f flamegraph",
+	if (!(options->format->flags & FORMAT_SHOWS_DIFFERENCES) &&
+	    profile_is_difference(result->profile))
+		return fail(EXIT_USAGE,
+			    "the format %s shows no differences; give -f top or -f flamegraph",
 			    options->format->name);
 	view.title = result->title;
 	view.base_title = result->base_title;
@@ -112,8 +117,9 @@ int report_run(struct options *options)
 	query_tune_allocator();
 	signal(SIGXFSZ, SIG_IGN);
 	account_find(NULL, &report.account);
-	status = status ?: output_open(&report.output, options->output ?: "-", options->format,
-				       &report.account);
+	status = status ?:
+			  output_open(&report.output, options->output ?: "-", options->format,
+				      &report.account);
 	if (!status && query_reads_history(&options->query))
 		status = folder_find(&report);
 	return status ?: report_write(&report);

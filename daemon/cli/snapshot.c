@@ -142,9 +142,10 @@ static int profile_write(struct snapshot *snapshot)
 	const char *host = label_vector_find(&options->labels, "host");
 	bool is_of_command = options->command && options->selection.pids.count == 1 &&
 			     options->selection.pids.items[0] == (uint32_t)snapshot->command.pid;
-	_cleanup_(freep) char *title = xasprintf(
-		"%s%s%s, %s", is_of_command ? text_base_name(options->command[0]) : "",
-		is_of_command ? " on " : "", host, dates_format(profile->time, profile_end(profile)).text);
+	_cleanup_(freep) char *title =
+		xasprintf("%s%s%s, %s", is_of_command ? text_base_name(options->command[0]) : "",
+			  is_of_command ? " on " : "", host,
+			  dates_format(profile->time, profile_end(profile)).text);
 	struct view view = options->view;
 
 	view.title = title;
@@ -159,7 +160,8 @@ static void untimed_warn(const struct profile *profile)
 	for (size_t i = 0; i < profile->values.count; i += profile->type_count)
 		count += rest[i];
 	if (count)
-		log_line("%ld samples have no timestamp, to save memory; raise --memory-limit", count);
+		log_line("%ld samples have no timestamp, to save memory; raise --memory-limit",
+			 count);
 }
 
 static int deliver(struct snapshot *snapshot)

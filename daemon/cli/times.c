@@ -55,7 +55,8 @@ static bool reading_resolve(struct reading reading, int days, uint64_t *ret)
 	time_t seconds;
 
 	reading.parts.tm_isdst = -1;
-	seconds = reading.has_zone ? timegm(&reading.parts) - reading.offset : mktime(&reading.parts);
+	seconds =
+		reading.has_zone ? timegm(&reading.parts) - reading.offset : mktime(&reading.parts);
 	if (seconds <= 0 || seconds > LATEST_SECONDS || (!days && reading.parts.tm_mday != day))
 		return false;
 	*ret = seconds * SECOND + reading.fraction;

@@ -54,8 +54,9 @@ void location_name_kernel(struct window *window, uint32_t location, const char *
 	struct profile_line line = {};
 
 	mapping_set(window, location, path,
-		    (struct profile_mapping){
-			    .start = PROFILE_KERNEL_START, .limit = UINT64_MAX, .is_kernel = true });
+		    (struct profile_mapping){ .start = PROFILE_KERNEL_START,
+					      .limit = UINT64_MAX,
+					      .is_kernel = true });
 	/* Parts of the kernel are in Rust. A C function keeps the suffix that other tools show. */
 	name = name ?: path;
 	demangle(name,

@@ -212,10 +212,12 @@ static bool names_prepare(const struct walker *walker, const struct walk *walk,
 	return true;
 }
 
-static bool windows_need_file(const struct walker *walker, const struct mapping *mapping, uint64_t pc)
+static bool windows_need_file(const struct walker *walker, const struct mapping *mapping,
+			      uint64_t pc)
 {
 	for (size_t i = 0; i < MAX_EXTRA_WINDOWS; i++)
-		if (window_is_open(walker->extras[i]) && location_needs_file(walker->extras[i], mapping, pc))
+		if (window_is_open(walker->extras[i]) &&
+		    location_needs_file(walker->extras[i], mapping, pc))
 			return true;
 	return location_needs_file(walker->window, mapping, pc);
 }

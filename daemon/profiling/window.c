@@ -165,8 +165,8 @@ static void marker_add(struct window *window, unsigned int marker, const char *n
 	labels_begin(window, &list, window->settings->other_labels);
 	label_add(window->profile, &list, "comm", name, 0);
 	label_add(window->profile, &list, "thread_name", name, 0);
-	sample_add(window, profile_add_labels(window->profile, list.items, list.count), &location, 1,
-		   values, clock_now());
+	sample_add(window, profile_add_labels(window->profile, list.items, list.count), &location,
+		   1, values, clock_now());
 }
 
 void window_add_lost(struct window *window, uint64_t count)

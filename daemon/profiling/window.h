@@ -41,7 +41,7 @@ struct window {
 	struct unnamed_vector unnamed;
 	struct unnamed_vector unnamed_in_kernel;
 	struct unnamed_vector unnamed_in_jits;
-	size_t jobs; /* that are naming its locations */
+	size_t jobs;	    /* that are naming its locations */
 	bool kernel_is_due; /* its kernel locations are not to wait until it closes */
 	struct u32_vector stack;
 	struct u64_vector main_votes; /* by mapping */

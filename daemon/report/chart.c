@@ -45,7 +45,8 @@ static void spread(const struct chart *chart, const struct window_file *file, do
 {
 	uint64_t length = file->duration ?: 1, end = file->time + length;
 
-	for (size_t i = (file->time - MIN(file->time, chart->start)) / chart->step; i < STEPS; i++) {
+	for (size_t i = (file->time - MIN(file->time, chart->start)) / chart->step; i < STEPS;
+	     i++) {
 		uint64_t from = chart->start + i * chart->step;
 
 		if (from >= end)
@@ -69,7 +70,8 @@ static void summaries_read(struct chart *chart, int folder, size_t limit)
 		spread(chart, file, (double)file->duration, chart->covered);
 		lines = cursor_over(text.items, text.count);
 		while (summary_next(&lines, &entry.value, &service)) {
-			entry.service = interner_add_string(&chart->services, buffer_string(&service));
+			entry.service =
+				interner_add_string(&chart->services, buffer_string(&service));
 			if (!text_equal(buffer_string(&service), OTHER_SERVICE))
 				*u64_vector_at(&chart->totals, entry.service) += entry.value;
 			vector_push(&chart->entries, entry);
@@ -123,7 +125,8 @@ void chart_write(int folder, struct time_range range, size_t limit, FILE *out)
 
 	folder_list(folder, &all);
 	extent = history_extent(&all);
-	range = (struct time_range){ MAX(range.since, extent.since), MIN(range.until, extent.until) };
+	range = (struct time_range){ MAX(range.since, extent.since),
+				     MIN(range.until, extent.until) };
 	range.until = MAX(range.until, range.since);
 	vector_foreach(file, &all)
 		if (file->time < range.until && file->time + file->duration > range.since)

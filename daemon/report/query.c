@@ -49,18 +49,21 @@ static const char *types_list(const struct profile *profile, uint32_t left_out, 
 static int merge_refuse(struct run *run, int err, const char *name)
 {
 	if (err == -EFBIG)
-		return refuse(run, QUERY_IS_TOO_LARGE,
-			      "with %s, the report takes more than %zu MiB; select less, or raise --memory-limit",
-			      name, run->query->memory_limit / MIB);
+		return refuse(
+			run, QUERY_IS_TOO_LARGE,
+			"with %s, the report takes more than %zu MiB; select less, or raise --memory-limit",
+			name, run->query->memory_limit / MIB);
 	if (err == -EDOM)
-		return refuse(run, QUERY_FAILED,
-			      "%s shares no sample type with the profiles before it; report on it alone",
-			      name);
+		return refuse(
+			run, QUERY_FAILED,
+			"%s shares no sample type with the profiles before it; report on it alone",
+			name);
 	if (err == -EOVERFLOW)
 		return refuse(run, QUERY_FAILED,
 			      "with %s, the values add up to more than 2^62; leave it out", name);
-	return refuse(run, QUERY_FAILED, "cannot read %s: %s; run as root, or join the group lsprofd",
-		      name, error_text(err));
+	return refuse(run, QUERY_FAILED,
+		      "cannot read %s: %s; run as root, or join the group lsprofd", name,
+		      error_text(err));
 }
 
 static const char *file_name(const char *path)
@@ -83,8 +86,9 @@ static int file_load(struct run *run, const char *path, struct profile **ret)
 	if (err)
 		return refuse(run, QUERY_FAILED, "cannot read %s: %s; %s", file_name(path),
 			      error_text(err),
-			      err == -EISDIR ? "give the files in it, or --state-dir for a history" :
-					       "check its path and who may read it");
+			      err == -EISDIR ?
+				      "give the files in it, or --state-dir for a history" :
+				      "check its path and who may read it");
 	if (profile_read(&bytes, limit, ret, &why))
 		return refuse(run, QUERY_FAILED, "cannot read %s: %s", file_name(path), why);
 	return 0;
@@ -111,11 +115,14 @@ static int range_refuse(struct run *run, struct time_range range, bool is_base)
 	uint64_t now = clock_read(CLOCK_REALTIME);
 
 	if (!run->windows.count)
-		return refuse(run, QUERY_IS_EMPTY,
-			      "the history has no window yet; the daemon adds one at the end of each --interval");
+		return refuse(
+			run, QUERY_IS_EMPTY,
+			"the history has no window yet; the daemon adds one at the end of each --interval");
 	return refuse(run, QUERY_IS_EMPTY, "the history has nothing %s%s %s; it covers %s",
 		      is_base ? "for the base " : "",
-		      !range.since ? "before" : range.until == NEVER ? "after" : "from",
+		      !range.since	   ? "before" :
+		      range.until == NEVER ? "after" :
+					     "from",
 		      !range.since	   ? date_format(MIN(range.until, now)).text :
 		      range.until == NEVER ? date_format(range.since).text :
 					     dates_format(range.since, range.until).text,
@@ -192,10 +199,13 @@ static void hints_list(const struct profile *profile, const char *key, struct bu
 			if (key && !text_equal(text, key))
 				continue;
 			snprintf(digits, sizeof(digits), "%ld", label->number);
-			text = !key ? text : label->text ? profile_string(profile, label->text) : digits;
+			text = !key	   ? text :
+			       label->text ? profile_string(profile, label->text) :
+					     digits;
 			if (interner_add_string(&seen, text) < count)
 				continue;
-			buffer_printf(out, "%s%.60s", count ? ", " : "", count < MAX_HINTS ? text : "...");
+			buffer_printf(out, "%s%.60s", count ? ", " : "",
+				      count < MAX_HINTS ? text : "...");
 			if (count == MAX_HINTS)
 				return;
 		}
@@ -211,8 +221,9 @@ static int selection_refuse(struct run *run)
 	if (example)
 		hints_list(example, key, &hints);
 	if (hints.count)
-		return refuse(run, QUERY_IS_EMPTY, "no sample matches the selection; %s has values such as %s",
-			      key, buffer_string(&hints));
+		return refuse(run, QUERY_IS_EMPTY,
+			      "no sample matches the selection; %s has values such as %s", key,
+			      buffer_string(&hints));
 	if (example)
 		hints_list(example, NULL, &hints);
 	return refuse(run, QUERY_IS_EMPTY, "no sample matches the selection; %s%s",
@@ -226,15 +237,17 @@ static char *title_make(const struct run *run, const struct query_source *source
 	const struct string_vector *files = &source->files;
 	struct buffer title = {};
 
-	buffer_append_string(&title, files->count ? text_base_name(file_name(files->items[0])) : "History");
+	buffer_append_string(&title,
+			     files->count ? text_base_name(file_name(files->items[0])) : "History");
 	if (files->count > 1)
 		buffer_printf(&title, " and %zu more", files->count - 1);
 	if (start)
 		buffer_printf(&title, ", %s", dates_format(start, end).text);
 	vector_foreach(term, &run->query->selector)
 		buffer_printf(&title, ", %s%s%s", term->key,
-			      term->pattern ? term->is_negated ? "!~" : "=~" :
-			      term->is_negated ? "!=" : "=",
+			      term->pattern    ? term->is_negated ? "!~" : "=~" :
+			      term->is_negated ? "!=" :
+						 "=",
 			      term->value);
 	if (source == &run->query->base && run->query->normalizes)
 		buffer_append_string(&title, ", normalized");
@@ -251,8 +264,8 @@ static int type_choose(struct run *run, struct profile *profile)
 	profile->default_type = profile_find_type(profile, wanted);
 	if (profile->default_type != PROFILE_NONE)
 		return 0;
-	return refuse(run, QUERY_IS_WRONG, "there is no sample type '%.100s'; give one of %s", wanted,
-		      types_list(profile, 0, &names));
+	return refuse(run, QUERY_IS_WRONG, "there is no sample type '%.100s'; give one of %s",
+		      wanted, types_list(profile, 0, &names));
 }
 
 static void warnings_add(struct run *run, const struct format *format)
@@ -264,9 +277,11 @@ static void warnings_add(struct run *run, const struct format *format)
 		vector_push(&run->result->warnings,
 			    xasprintf("the profiles have only these sample types in common: %s",
 				      types_list(merge->profile, merge->lost_types, &names)));
-	if (merge->has_mixed_periods && format->flags & FORMAT_PREFERS_COUNTS && !run->query->sample_type)
-		vector_push(&run->result->warnings,
-			    xstrdup("the profiles have different rates, so their samples weigh differently; --sample-type cpu gives time"));
+	if (merge->has_mixed_periods && format->flags & FORMAT_PREFERS_COUNTS &&
+	    !run->query->sample_type)
+		vector_push(
+			&run->result->warnings,
+			xstrdup("the profiles have different rates, so their samples weigh differently; --sample-type cpu gives time"));
 }
 
 int query_run(const struct query *query, int folder, const struct format *format,
@@ -292,9 +307,11 @@ int query_run(const struct query *query, int folder, const struct format *format
 		merge_normalize(merge);
 	warnings_add(&run, format);
 	result->profile = merge_finish(merge);
-	result->title = title_make(&run, &query->main, result->profile->time, profile_end(result->profile));
+	result->title =
+		title_make(&run, &query->main, result->profile->time, profile_end(result->profile));
 	if (query_has_base(query))
-		result->base_title = title_make(&run, &query->base, merge->base_time, merge->base_end);
+		result->base_title =
+			title_make(&run, &query->base, merge->base_time, merge->base_end);
 	return type_choose(&run, result->profile);
 }
 

@@ -44,7 +44,8 @@ static inline bool query_reads_history(const struct query *query)
 	return !query->main.files.count || (query_has_base(query) && !query->base.files.count);
 }
 
-/* @folder is the history's, if that is read. Returns 0 or a query_failure. @result starts zeroed. */
+/* @folder is the history's, if that is read. Returns 0 or a query_failure. @result starts zeroed.
+ */
 int query_run(const struct query *query, int folder, const struct format *format,
 	      struct query_result *result);
 

@@ -42,7 +42,8 @@ static int confine(uint64_t memory_limit)
 	alarm(QUESTION_SECONDS + 1);
 	self_volunteer_for_oom();
 	setpriority(PRIO_PROCESS, 0, LOWEST_PRIORITY);
-	err = cap_set_proc(none) || prctl(PR_SET_DUMPABLE, 0) || self_limit(RLIMIT_FSIZE, MAX_ANSWER);
+	err = cap_set_proc(none) || prctl(PR_SET_DUMPABLE, 0) ||
+	      self_limit(RLIMIT_FSIZE, MAX_ANSWER);
 	cap_free(none);
 #ifdef __SANITIZE_ADDRESS__
 	memory_limit = RLIM_INFINITY;
@@ -78,7 +79,8 @@ static const char *argument_take(struct query *query, const char *key, const cha
 static int profile_answer(const struct query *query, bool is_pprof, FILE *out)
 {
 	_cleanup_(query_result_deinit) struct query_result result = {};
-	int failure = query_run(query, STDIN_FILENO, format_by_name(is_pprof ? "pprof" : "flamegraph"), &result);
+	int failure = query_run(query, STDIN_FILENO,
+				format_by_name(is_pprof ? "pprof" : "flamegraph"), &result);
 	struct view view = { result.title, .base_title = result.base_title };
 
 	if (failure)
@@ -96,13 +98,15 @@ int question_main(int count, char **arguments)
 	FILE *out;
 	int failure = 0;
 
-	if (count < FIXED_ARGUMENTS || !text_to_u64(arguments[2], &memory_limit) || confine(memory_limit))
+	if (count < FIXED_ARGUMENTS || !text_to_u64(arguments[2], &memory_limit) ||
+	    confine(memory_limit))
 		return refuse(QUERY_FAILED, NULL, "cannot set the limits of a process");
 	query_tune_allocator();
 	query.memory_limit = memory_limit / MEMORY_DIVISOR;
 	for (int i = FIXED_ARGUMENTS; i < count; i++) {
 		char *value = arguments[i];
-		const char *key = strsep(&value, "="), *expected = argument_take(&query, key, value ?: "");
+		const char *key = strsep(&value, "="),
+			   *expected = argument_take(&query, key, value ?: "");
 
 		if (expected)
 			return refuse(QUERY_IS_WRONG, key, expected);

@@ -1,7 +1,8 @@
 /*
- * The process that answers one question of the HTTP page from the history. Its arguments are a kind,
- * a limit on memory, gzip or plain, and the request's KEY=VALUE. It has the folder for standard
- * input. It writes the answer, or else exits with a query_failure and says why on standard error.
+ * The process that answers one question of the HTTP page from the history. Its arguments are a
+ * kind, a limit on memory, gzip or plain, and the request's KEY=VALUE. It has the folder for
+ * standard input. It writes the answer, or else exits with a query_failure and says why on standard
+ * error.
  */
 #pragma once
 

@@ -35,19 +35,23 @@ char *access_read_token(const char *path, char **why)
 {
 	_cleanup_(vector_freep) struct buffer bytes = {};
 	int err = access(path, R_OK) && errno == ENOENT ? -ENOENT :
-		  io_is_regular_file(path)		? io_read_file(path, MAX_TOKEN_FILE, &bytes) :
-							  -EINVAL;
+		  io_is_regular_file(path) ? io_read_file(path, MAX_TOKEN_FILE, &bytes) :
+					     -EINVAL;
 	const char *token;
 
 	if (err) {
-		*why = xasprintf("cannot read the listen-token-file: %s; check its path and who may read it",
-				 err == -EINVAL ? "it is no regular file, or out of reach" : error_text(err));
+		*why = xasprintf(
+			"cannot read the listen-token-file: %s; check its path and who may read it",
+			err == -EINVAL ? "it is no regular file, or out of reach" :
+					 error_text(err));
 		return NULL;
 	}
-	token = strlen(buffer_string(&bytes)) == bytes.count ? text_trim(buffer_string(&bytes)) : "";
+	token = strlen(buffer_string(&bytes)) == bytes.count ? text_trim(buffer_string(&bytes)) :
+							       "";
 	if (*token && !strpbrk(token, "\r\n"))
 		return xstrdup(token);
-	*why = xstrdup("bad listen-token-file: it must hold the token, on one line; make one with openssl rand -hex 16");
+	*why = xstrdup(
+		"bad listen-token-file: it must hold the token, on one line; make one with openssl rand -hex 16");
 	return NULL;
 }
 

@@ -10,8 +10,8 @@ struct exchange {
 	struct label_vector arguments; /* of the query, in order; a key may repeat */
 	bool takes_gzip;
 	int socket;
-	int stop_fd;  /* can be read once the server is stopping */
-	int turns_fd; /* a semaphore for questions to the history */
+	int stop_fd;   /* can be read once the server is stopping */
+	int turns_fd;  /* a semaphore for questions to the history */
 	bool has_turn; /* the server gives it back when the answer has gone out */
 
 	unsigned int status;
@@ -23,7 +23,8 @@ struct exchange {
 };
 
 /* Makes the answer one line of text. */
-_printf_(3) void exchange_refuse(struct exchange *exchange, unsigned int status, const char *format, ...);
+_printf_(3) void exchange_refuse(struct exchange *exchange, unsigned int status, const char *format,
+				 ...);
 
 /* Waits until @fd can be read. Returns -ETIMEDOUT, or -ECANCELED if nobody waits for the answer. */
 int exchange_wait(const struct exchange *exchange, int fd, uint64_t deadline);

@@ -73,11 +73,13 @@ void route_scrape(struct exchange *exchange)
 
 	if (text && (!text_to_u64(text, &seconds) || !seconds || seconds > MAX_SCRAPE_SECONDS))
 		return exchange_refuse(exchange, MHD_HTTP_BAD_REQUEST,
-				       "bad seconds: give a whole number from 1 to %d", MAX_SCRAPE_SECONDS);
+				       "bad seconds: give a whole number from 1 to %d",
+				       MAX_SCRAPE_SECONDS);
 	slot = done < 0 ? -EMFILE : scrapes_ask(scrapes, seconds * SECOND, done);
 	if (slot < 0)
 		return exchange_refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
-				       "%d profiles are being taken already; try again later", MAX_EXTRA_WINDOWS);
+				       "%d profiles are being taken already; try again later",
+				       MAX_EXTRA_WINDOWS);
 	exchange_wait(exchange, done, clock_now() + seconds * SECOND + NAMING_ALLOWANCE);
 	profile = scrapes_collect(scrapes, slot);
 	if (profile)
@@ -97,7 +99,8 @@ static int question_spawn(const struct exchange *exchange, const char *kind, int
 
 	vector_push(&arguments, xstrdup(QUESTION_NAME));
 	vector_push(&arguments, xstrdup(kind));
-	vector_push(&arguments, xasprintf("%lu", monitor_helper_memory(exchange->monitor) / MAX_QUESTIONS));
+	vector_push(&arguments,
+		    xasprintf("%lu", monitor_helper_memory(exchange->monitor) / MAX_QUESTIONS));
 	vector_push(&arguments, xstrdup(exchange->is_gzipped ? "gzip" : "plain"));
 	vector_foreach(argument, &exchange->arguments)
 		vector_push(&arguments, xasprintf("%s=%s", argument->key, argument->value));
@@ -127,8 +130,9 @@ static void question_refuse(struct exchange *exchange, int status, const char *s
 		exchange_refuse(exchange, statuses[WEXITSTATUS(status)], "%s",
 				text_after(said, QUESTION_PREFIX));
 	else
-		exchange_refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
-				"the answer takes too much time or memory; choose a shorter range or one service, or use lsprofd report");
+		exchange_refuse(
+			exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
+			"the answer takes too much time or memory; choose a shorter range or one service, or use lsprofd report");
 }
 
 /* A process of its own answers, so that neither its memory nor its time can be the daemon's. */
@@ -146,7 +150,8 @@ static void question_ask(struct exchange *exchange, const char *kind, int folder
 	if (err || pid <= 0) {
 		closep(&pair[0]);
 		return exchange_refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
-				       "cannot start a process: %s; try again later", error_text(err));
+				       "cannot start a process: %s; try again later",
+				       error_text(err));
 	}
 	/* It speaks only as it ends. */
 	if (exchange_wait(exchange, pair[0], clock_now() + QUESTION_SECONDS * SECOND))
@@ -170,8 +175,9 @@ static void history_ask(struct exchange *exchange, const char *kind)
 				       "there is no history on disk; lsprofd status says why");
 	while (!(exchange->has_turn = eventfd_read(exchange->turns_fd, &one) == 0))
 		if (exchange_wait(exchange, exchange->turns_fd, deadline))
-			return exchange_refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
-					       "other requests are reading the history; try again later");
+			return exchange_refuse(
+				exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
+				"other requests are reading the history; try again later");
 	question_ask(exchange, kind, folder);
 }
 

@@ -11,7 +11,8 @@ int scrapes_ask(struct scrapes *scrapes, uint64_t duration, int done_fd)
 	LOCK_SCOPE(&scrapes->lock);
 	for (int i = 0; i < MAX_EXTRA_WINDOWS; i++) {
 		if (scrapes->slots[i].state == SCRAPE_FREE) {
-			scrapes->slots[i] = (struct scrape){ SCRAPE_ASKED, duration, .done_fd = done_fd };
+			scrapes->slots[i] =
+				(struct scrape){ SCRAPE_ASKED, duration, .done_fd = done_fd };
 			return i;
 		}
 	}
@@ -56,7 +57,8 @@ uint64_t scrapes_tend(struct scrapes *scrapes, struct profiler *profiler)
 			scrape->end = clock_now() + scrape->duration;
 			scrape->state = SCRAPE_SAMPLING;
 		}
-		if (scrape->state == SCRAPE_SAMPLING && (now >= scrape->end || scrape->done_fd < 0)) {
+		if (scrape->state == SCRAPE_SAMPLING &&
+		    (now >= scrape->end || scrape->done_fd < 0)) {
 			profiler_close_extra(profiler, i);
 			scrape->state = SCRAPE_NAMING;
 		}

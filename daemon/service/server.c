@@ -24,9 +24,9 @@
 #define REQUEST_PATIENCE (15 * SECOND)
 #define ANSWER_PATIENCE MINUTE
 
-#define PAGE_POLICY                                                                       \
-	"default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "     \
-	"img-src data:; connect-src 'self'; base-uri 'none'; form-action 'none'; "        \
+#define PAGE_POLICY                                                                   \
+	"default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; " \
+	"img-src data:; connect-src 'self'; base-uri 'none'; form-action 'none'; "    \
 	"frame-ancestors 'none'"
 
 struct client {
@@ -165,21 +165,25 @@ static void route_run(struct server *server, struct MHD_Connection *connection, 
 
 	while (route < routes + ARRAY_SIZE(routes) && !text_equal(path, route->path))
 		route++;
-	if (route == routes + ARRAY_SIZE(routes) || (route->audience == FOR_THE_GROUP && !server->is_private))
+	if (route == routes + ARRAY_SIZE(routes) ||
+	    (route->audience == FOR_THE_GROUP && !server->is_private))
 		return exchange_refuse(exchange, MHD_HTTP_NOT_FOUND,
 				       "there are /, /debug/pprof/profile, /metrics and /healthz");
 	if (route->audience == FOR_THE_TRUSTED && !is_trusted(server, connection, exchange))
 		return;
-	MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, argument_note, &exchange->arguments);
+	MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, argument_note,
+				  &exchange->arguments);
 	if (exchange->arguments.count > MAX_ARGUMENTS)
-		return exchange_refuse(exchange, MHD_HTTP_BAD_REQUEST, "give at most %d arguments", MAX_ARGUMENTS);
+		return exchange_refuse(exchange, MHD_HTTP_BAD_REQUEST, "give at most %d arguments",
+				       MAX_ARGUMENTS);
 	exchange->takes_gzip = strstr(header_find(connection, "Accept-Encoding") ?: "", "gzip");
 	route->answer(exchange);
 }
 
 static void headers_add(struct MHD_Response *response, const struct exchange *exchange)
 {
-	_cleanup_(freep) char *disposition = xasprintf("attachment; filename=%s", exchange->file_name ?: "");
+	_cleanup_(freep) char *disposition =
+		xasprintf("attachment; filename=%s", exchange->file_name ?: "");
 
 	MHD_add_response_header(response, "Content-Type", exchange->content_type);
 	MHD_add_response_header(response, "Cache-Control", "no-store");
@@ -193,7 +197,8 @@ static void headers_add(struct MHD_Response *response, const struct exchange *ex
 	if (exchange->status == MHD_HTTP_METHOD_NOT_ALLOWED)
 		MHD_add_response_header(response, "Allow", "GET, HEAD");
 	if (exchange->status == MHD_HTTP_UNAUTHORIZED)
-		MHD_add_response_header(response, "WWW-Authenticate", "Basic realm=\"lsprofd\", charset=\"UTF-8\"");
+		MHD_add_response_header(response, "WWW-Authenticate",
+					"Basic realm=\"lsprofd\", charset=\"UTF-8\"");
 	/* With it, go tool pprof shows the text of an error. */
 	if (exchange->status != MHD_HTTP_OK)
 		MHD_add_response_header(response, "X-Go-Pprof", "1");
@@ -206,8 +211,8 @@ static enum MHD_Result respond(struct MHD_Connection *connection, struct exchang
 	struct stat status;
 
 	if (exchange->body_fd < 0)
-		response = MHD_create_response_from_buffer(exchange->body.count, exchange->body.items,
-							   MHD_RESPMEM_MUST_COPY);
+		response = MHD_create_response_from_buffer(
+			exchange->body.count, exchange->body.items, MHD_RESPMEM_MUST_COPY);
 	else if (fstat(exchange->body_fd, &status))
 		response = NULL;
 	else if ((response = MHD_create_response_from_fd(status.st_size, exchange->body_fd)))
@@ -229,7 +234,8 @@ static void exchange_deinit(struct exchange *exchange)
 
 static struct client *client_of(struct MHD_Connection *connection)
 {
-	return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+	return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
+		->socket_context;
 }
 
 static enum MHD_Result request_handle(void *context, struct MHD_Connection *connection,
@@ -238,16 +244,18 @@ static enum MHD_Result request_handle(void *context, struct MHD_Connection *conn
 {
 	struct server *server = context;
 	struct client *client = client_of(connection);
-	_cleanup_(exchange_deinit) struct exchange exchange = {
-		server->monitor,	 .socket = client->socket,
-		.stop_fd = server->stop_fd, .turns_fd = server->turns_fd,
-		.status = MHD_HTTP_OK,	 .content_type = PLAIN_TEXT,
-		.body_fd = -1
-	};
+	_cleanup_(exchange_deinit) struct exchange exchange = { server->monitor,
+								.socket = client->socket,
+								.stop_fd = server->stop_fd,
+								.turns_fd = server->turns_fd,
+								.status = MHD_HTTP_OK,
+								.content_type = PLAIN_TEXT,
+								.body_fd = -1 };
 
 	(void)version, (void)upload;
 	if (!text_equal(method, "GET") && !text_equal(method, "HEAD")) {
-		exchange_refuse(&exchange, MHD_HTTP_METHOD_NOT_ALLOWED, "only GET and HEAD are served");
+		exchange_refuse(&exchange, MHD_HTTP_METHOD_NOT_ALLOWED,
+				"only GET and HEAD are served");
 		return respond(connection, &exchange);
 	}
 	if (*upload_size)
@@ -294,7 +302,9 @@ static void connection_note(void *context, struct MHD_Connection *connection, vo
 	LOCK_SCOPE(&server->lock);
 	if (event == MHD_CONNECTION_NOTIFY_STARTED) {
 		*slot = client = NEW(struct client);
-		client->socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+		client->socket =
+			MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)
+				->connect_fd;
 		client->deadline = clock_now() + REQUEST_PATIENCE;
 		vector_push(&server->clients, client);
 		return;
@@ -330,21 +340,22 @@ struct server *server_create(int socket, struct monitor *monitor, bool is_privat
 	*server = (struct server){ .monitor = monitor,
 				   .is_private = is_private,
 				   .stop_fd = eventfd(0, EFD_CLOEXEC),
-				   .turns_fd = eventfd(MAX_QUESTIONS, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE),
+				   .turns_fd = eventfd(MAX_QUESTIONS,
+						       EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE),
 				   .lock = PTHREAD_MUTEX_INITIALIZER };
 	if (server->stop_fd < 0 || server->turns_fd < 0)
 		close(socket);
 	else
 		server->daemon = MHD_start_daemon(
-			MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0,
-			NULL, NULL, request_handle, server, MHD_OPTION_LISTEN_SOCKET, socket,
+			MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC,
+			0, NULL, NULL, request_handle, server, MHD_OPTION_LISTEN_SOCKET, socket,
 			MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
-			MHD_OPTION_PER_IP_CONNECTION_LIMIT, is_private ? 0 : MAX_CONNECTIONS_PER_CLIENT,
-			MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
-			MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
-			MHD_OPTION_THREAD_STACK_SIZE, STACK_SIZE,
-			MHD_OPTION_NOTIFY_CONNECTION, connection_note, server,
-			MHD_OPTION_NOTIFY_COMPLETED, request_end, server, MHD_OPTION_END);
+			MHD_OPTION_PER_IP_CONNECTION_LIMIT,
+			is_private ? 0 : MAX_CONNECTIONS_PER_CLIENT, MHD_OPTION_CONNECTION_TIMEOUT,
+			IDLE_SECONDS, MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
+			MHD_OPTION_THREAD_STACK_SIZE, STACK_SIZE, MHD_OPTION_NOTIFY_CONNECTION,
+			connection_note, server, MHD_OPTION_NOTIFY_COMPLETED, request_end, server,
+			MHD_OPTION_END);
 	if (!server->daemon)
 		server_destroy(TAKE_PTR(server));
 	return server;

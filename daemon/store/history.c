@@ -102,8 +102,8 @@ static void *stretch_read(void *context)
 static size_t thread_count(size_t windows)
 {
 	cpu_set_t allowed;
-	size_t cpus = sched_getaffinity(0, sizeof(allowed), &allowed) ? MAX_THREADS :
-									 CPU_COUNT(&allowed);
+	size_t cpus =
+		sched_getaffinity(0, sizeof(allowed), &allowed) ? MAX_THREADS : CPU_COUNT(&allowed);
 
 	return MAX(MIN(MIN(cpus, MAX_THREADS), windows / WINDOWS_PER_THREAD), 1);
 }
@@ -119,9 +119,9 @@ int history_merge(int folder, const struct window_files *files, struct merge *me
 		size_t first = files->count * i / count, end = files->count * (i + 1) / count;
 		struct stretch *stretch = &stretches[i];
 
-		*stretch = (struct stretch){ folder, files->items + first, end - first,
-					     merge->settings.limit, &error,
-					     .merge.settings = merge->settings };
+		*stretch = (struct stretch){ folder,	  files->items + first,
+					     end - first, merge->settings.limit,
+					     &error,	  .merge.settings = merge->settings };
 		stretch->merge.settings.limit /= count;
 		stretch->has_thread =
 			i && pthread_create(&stretch->thread, NULL, stretch_read, stretch) == 0;

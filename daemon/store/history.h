@@ -1,4 +1,5 @@
-/* Reads the history folder from outside the daemon, which may be at work on it. All of it blocks. */
+/* Reads the history folder from outside the daemon, which may be at work on it. All of it blocks.
+ */
 #pragma once
 
 #include "daemon/store/folder.h"
@@ -10,7 +11,8 @@ struct time_range {
 	uint64_t until;
 };
 
-/* Returns a descriptor; -ENOENT if no daemon has made the folder; or -EPROTO for another version. */
+/* Returns a descriptor; -ENOENT if no daemon has made the folder; or -EPROTO for another version.
+ */
 int history_open(const char *state_dir);
 
 /*
@@ -23,9 +25,11 @@ void history_choose(const struct window_files *all, struct time_range range,
 /* From the earliest start to the latest end. */
 struct time_range history_extent(const struct window_files *files);
 
-/* Adds the windows, and counts those that cannot be read in *@damaged. Fails as merge_add() does. */
+/* Adds the windows, and counts those that cannot be read in *@damaged. Fails as merge_add() does.
+ */
 int history_merge(int folder, const struct window_files *files, struct merge *merge, bool is_base,
 		  size_t *damaged);
 
-/* Replaces @out with what summary_make() gives for the window, normally from its first bytes alone. */
+/* Replaces @out with what summary_make() gives for the window, normally from its first bytes alone.
+ */
 int history_summary(int folder, const struct window_file *file, size_t limit, struct buffer *out);

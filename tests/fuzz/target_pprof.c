@@ -1,7 +1,7 @@
 /* Whatever is read must survive being written and read again, and being split and encoded. */
 #include "proto/formats.h"
-#include "proto/read.h"
 #include "proto/protocols.h"
+#include "proto/read.h"
 #include "proto/series.h"
 #include "tests/fuzz/target.h"
 

@@ -116,7 +116,9 @@ class Guest:
         self.directory.mkdir(parents=True)
         with (self.directory / "console").open("wb") as log:
             command = ["timeout", "--foreground", "900", *command]
-            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
 
     def finish(self):
         self.process.wait()
