@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <errno.h>
+#include <iconv.h>
 
 #define REPLACEMENT "\xef\xbf\xbd"
 
@@ -50,6 +51,25 @@ void text_append_inert(struct buffer *out, const char *text, size_t limit)
 		limit -= size;
 		text += length ? length : 1;
 	}
+}
+
+bool text_from_utf16(const struct buffer *bytes, struct buffer *out)
+{
+	size_t left = bytes->count, room = left / 2 * 3;
+	char *in = (char *)bytes->items, *end;
+	iconv_t converter;
+
+	if (left < 2 || (memcmp(in, "\xff\xfe", 2) != 0 && memcmp(in, "\xfe\xff", 2) != 0))
+		return false;
+	converter = iconv_open("UTF-8", "UTF-16");
+	if ((intptr_t)converter == -1)
+		return false;
+	vector_reserve(out, room);
+	end = (char *)out->items;
+	iconv(converter, &in, &left, &end, &room);
+	iconv_close(converter);
+	out->count = end - (char *)out->items;
+	return !left;
 }
 
 const char *text_after(const char *text, const char *prefix)

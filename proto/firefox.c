@@ -53,6 +53,7 @@ struct writer {
 	bool is_cpu;
 	struct function_table functions;
 	struct interner threads;
+	struct u32_vector order; /* of those; ticks and spreads have a thread's place in it */
 	VECTOR(struct tick) ticks;
 	struct interner spreads;
 	struct u64_vector spread_counts, spread_seen;
@@ -64,6 +65,7 @@ static void writer_deinit(struct writer *writer)
 {
 	function_table_deinit(&writer->functions);
 	interner_deinit(&writer->threads);
+	vector_free(&writer->order);
 	vector_free(&writer->ticks);
 	interner_deinit(&writer->spreads);
 	vector_free(&writer->spread_counts);
@@ -121,6 +123,31 @@ static uint32_t thread_find(struct writer *writer, uint32_t number)
 	return interner_add(&writer->threads, &key, sizeof(key));
 }
 
+/*
+ * Gives the place of each sample's thread, and returns the total. The heaviest come first, since
+ * the viewer names a process after its first thread, and a shell that runs exec has two names.
+ */
+static uint64_t threads_rank(struct writer *writer, struct u32_vector *ret)
+{
+	_cleanup_(vector_freep) struct u64_vector weights = {}, places = {};
+	uint64_t sum = 0;
+
+	for (uint32_t i = 0; i < profile_sample_count(writer->profile); i++) {
+		uint64_t value = magnitude(profile_sample(writer->profile, i).values[writer->type]);
+		uint32_t thread = thread_find(writer, i);
+
+		vector_push(ret, thread);
+		*u64_vector_at(&weights, thread) += value;
+		sum += value;
+	}
+	u64_vector_rank(&weights, &writer->order);
+	vector_foreach(thread, &writer->order)
+		*u64_vector_at(&places, *thread) = thread - writer->order.items;
+	vector_foreach(thread, ret)
+		*thread = *u64_vector_at(&places, *thread);
+	return sum;
+}
+
 /* Until ticks_spread(), the time of a tick that has none of its own is its spread's number. */
 #define IS_SPREAD (1UL << 63)
 
@@ -155,12 +182,9 @@ static void ticks_collect(struct writer *writer)
 	const struct profile *profile = writer->profile;
 	_cleanup_(freep) int64_t *untimed = profile_untimed_values(profile);
 	_cleanup_(vector_freep) struct u32_vector threads = {};
-	uint64_t rest = writer->unit / 2, length = profile_end(profile) - profile->time, sum = 0;
+	uint64_t rest = writer->unit / 2, length = profile_end(profile) - profile->time;
+	uint64_t sum = threads_rank(writer, &threads);
 
-	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
-		vector_push(&threads, thread_find(writer, i));
-		sum += magnitude(profile_sample(profile, i).values[writer->type]);
-	}
 	vector_foreach(moment, &profile->moments) {
 		const struct profile_share *share = profile_share(profile, moment);
 
@@ -357,7 +381,7 @@ static const struct spread_key *markers_write(const struct spread_key *spread,
 /* Returns the first tick of the next thread. The caller closes the object. */
 static const struct tick *thread_write(struct writer *writer, const struct tick *first)
 {
-	const struct thread_key *thread = interner_get(&writer->threads, first->thread);
+	const struct thread_key *thread = interner_get(&writer->threads, writer->order.items[first->thread]);
 	const struct tick *tick = first, *end = writer->ticks.items + writer->ticks.count;
 	_cleanup_(tables_deinit) struct tables tables = {};
 	FILE *out = writer->out;

@@ -44,9 +44,9 @@ static void span_trim_end(struct span *span)
 }
 
 /* Takes the next line off @text. */
-static struct span line_take(struct span *text)
+static struct span line_take(struct span *text, char line_end)
 {
-	const char *newline = memchr(text->start, '\n', span_size(*text));
+	const char *newline = memchr(text->start, line_end, span_size(*text));
 	struct span line = { text->start, newline ?: text->end };
 
 	text->start = newline ? newline + 1 : text->end;
@@ -87,10 +87,10 @@ static bool is_remark(struct span line)
 		!(memchr(line.start, ';', span_size(line)) && count_take(&line, &count)));
 }
 
-static bool has_two_counts(struct span text)
+static bool has_two_counts(struct span text, char line_end)
 {
 	while (span_size(text)) {
-		struct span line = line_take(&text);
+		struct span line = line_take(&text, line_end);
 		int64_t count;
 
 		if (!is_remark(line) && !(count_take(&line, &count) && count_take(&line, &count)))
@@ -174,15 +174,16 @@ int folded_read(const struct buffer *file, size_t limit, struct profile **ret, s
 	const char *start = file->items ? (const char *)file->items : "";
 	struct span text = { start, start + file->count };
 	struct profile *profile = reader.profile;
+	char line_end = memchr(start, '\n', file->count) ? '\n' : '\r';
 	bool has_base;
 
 	if (span_size(text) >= strlen("\ufeff") && memcmp(start, "\ufeff", strlen("\ufeff")) == 0)
 		text.start += strlen("\ufeff");
-	has_base = has_two_counts(text);
+	has_base = has_two_counts(text, line_end);
 	profile->types[profile->type_count++] = profile_type(profile, "samples", "count");
 	reader.no_labels = profile_add_labels(profile, NULL, 0);
 	for (size_t number = 1; span_size(text); number++) {
-		struct span line = line_take(&text);
+		struct span line = line_take(&text, line_end);
 		int err;
 
 		if (is_remark(line))

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "proto/gzip.h"
 
 #define GIVE_EITHER "; give pprof or folded stacks"
@@ -21,8 +22,8 @@ static const char *stranger_name(const struct buffer *file)
 	} strangers[] = {
 		{ "PERFILE2", "perf's own format" },
 		{ "\177ELF", "a program" },
-		{ "\xff\xfe", "text in UTF-16" },
-		{ "\xfe\xff", "text in UTF-16" },
+		{ "\xff\xfe", "bad UTF-16" },
+		{ "\xfe\xff", "bad UTF-16" },
 		{ "<!", "a web page" },
 		{ "<?xml", "XML" },
 		{ "{\"", "JSON" },
@@ -56,7 +57,7 @@ static char *failure_explain(const struct buffer *file, int err, size_t bad_line
 
 int profile_read(const struct buffer *file, size_t limit, struct profile **ret, char **why)
 {
-	_cleanup_(vector_freep) struct buffer plain = {};
+	_cleanup_(vector_freep) struct buffer plain = {}, converted = {};
 	size_t bad_line = 0;
 	int err = 0;
 
@@ -69,6 +70,8 @@ int profile_read(const struct buffer *file, size_t limit, struct profile **ret, 
 		*why = xstrdup("its gzip stream is corrupt or cut short; copy it again");
 		return err;
 	}
+	if (!err && file->count <= limit / 4 && text_from_utf16(file, &converted))
+		file = &converted;
 	if (!err && !file->count) {
 		*why = xstrdup("it is empty" GIVE_EITHER);
 		return -EBADMSG;

@@ -67,9 +67,16 @@ $(BUILD)/packages/servers:
 $(BUILD)/packages/old-go:
 	scripts/unpack-packages $@ bookworm/$(DEBIAN_ARCH_$(ARCH)) golang-1.19-go
 
-run-e2e: all judges $(BUILD)/packages/servers $(BUILD)/packages/old-go
+NPM_loader := @firefox-devtools/profiler-cli@0.10.0
+NPM_linters := @biomejs/biome@2.6.11 typescript@7.1.2
+
+$(BUILD)/npm/%/package.json:
+	npm install --prefix $(@D) --silent --no-audit --no-fund --ignore-scripts $(NPM_$*)
+
+run-e2e: all judges $(BUILD)/packages/servers $(BUILD)/packages/old-go $(BUILD)/npm/loader/package.json
 	$(PYTEST) tests/e2e
 	$(PYTEST) -n 6 tests/service
+	$(PYTEST) -n 3 tests/reports
 
 test:
 	@scripts/install-packages build test

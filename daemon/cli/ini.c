@@ -2,7 +2,6 @@
 #include "daemon/cli/ini.h"
 
 #include <ctype.h>
-#include <iconv.h>
 
 #include "base/cleanup.h"
 #include "base/text.h"
@@ -119,38 +118,18 @@ static const char *line_parse(char *text, struct ini_line *line)
 	return NULL;
 }
 
-/* PowerShell's redirections write UTF-16, with a byte order mark. */
-static void utf16_convert(struct buffer *bytes)
-{
-	struct buffer converted = {};
-	size_t left = bytes->count, room = 2 * left;
-	char *in = (char *)bytes->items, *out;
-	iconv_t converter;
-
-	if (left < 2 || (memcmp(in, "\xff\xfe", 2) != 0 && memcmp(in, "\xfe\xff", 2) != 0))
-		return;
-	converter = iconv_open("UTF-8", "UTF-16");
-	if ((intptr_t)converter == -1)
-		return;
-	vector_reserve(&converted, room);
-	out = (char *)converted.items;
-	iconv(converter, &in, &left, &out, &room);
-	iconv_close(converter);
-	if (!left) {
-		bytes->count = 0;
-		buffer_append(bytes, converted.items, out - (char *)converted.items);
-	}
-	vector_free(&converted);
-}
-
 const char *ini_parse(struct buffer *bytes, struct ini_lines *ret, unsigned int *bad_line)
 {
+	_cleanup_(vector_freep) struct buffer converted = {};
 	const char *first_mistake = NULL;
 	unsigned int number = 0;
 	bool has_zero;
 	char *rest;
 
-	utf16_convert(bytes);
+	if (text_from_utf16(bytes, &converted)) {
+		bytes->count = 0;
+		buffer_append(bytes, converted.items, converted.count);
+	}
 	rest = buffer_string(bytes);
 	has_zero = strlen(rest) < bytes->count;
 	while (rest) {

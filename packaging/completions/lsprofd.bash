@@ -38,6 +38,9 @@ _lsprofd() {
 		mapfile -t candidates < <(compgen -W "${!options[*]}" -- --)
 		if [[ $cword == 1 && $cur != -* ]]; then
 			candidates=("${commands[@]}")
+		elif [[ ${words[1]} == report && $cur != -* ]]; then
+			_filedir
+			return
 		fi
 		;;
 	esac

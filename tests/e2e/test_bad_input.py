@@ -35,7 +35,7 @@ def assert_refused(harness, done, status, *phrases, leaving=()):
         ("-d 0", 2, "above zero"),
         ("--once -F 0", 2, "whole number"),
         ("--once -p 1,x", 2, "give ids"),
-        ("--once -f svg", 2, "pprof, folded or top"),
+        ("--once -f svg", 2, "pprof, folded, flamegraph"),
         ("--once -l novalue", 2, "KEY=VALUE"),
         ("--once -l __name__=x", 2, "KEY=VALUE"),
         ("--once --cgroup /no/such/group", 2, "no such cgroup"),

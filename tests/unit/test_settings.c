@@ -125,7 +125,7 @@ TEST(the_shares_of_a_budget_fit_in_it)
 
 			assert_int_equal(b.ring & (b.ring - 1), 0);
 			assert_true(b.ring + cpus * b.perf_buffer + b.tables + b.waiting_samples +
-					    b.processes + b.names + b.window + b.unwritten_windows <
+					    b.processes + b.names + b.jit_names + b.window + b.unwritten_windows + MAX_EXTRA_WINDOWS * b.extra_window <
 				    limit);
 		}
 	}

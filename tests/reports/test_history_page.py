@@ -1,0 +1,109 @@
+"""The daemon's page, in a real browser, on a history that is known."""
+
+import os
+import time
+import urllib.request
+
+import pytest
+from selenium.webdriver.common.keys import Keys
+
+from support import made, profiles
+from support.harness import wait_until
+from support.hostile import NAMES
+from support.made import cpu, owner
+from support.service import Service
+
+AXIS = 64
+CALM = [cpu("main;serve", 1500, **owner("api", 1)), cpu("main;tick", 600, **owner(NAMES[0], 2))]
+BURST = [*CALM, cpu("main;compress", 6000, **owner("backup", 3))]
+
+# Of an hour, minutes 20 to 29 have the burst, and minutes 40 to 44 nothing.
+MINUTES = [CALM] * 20 + [BURST] * 10 + [CALM] * 10 + [None] * 5 + [CALM] * 15
+
+
+@pytest.fixture
+def service(harness):
+    made.write_history(harness.directory / "state", int(time.time()) - 3700, MINUTES, 60)
+    (harness.directory / "token").write_text("secret")
+    return Service(harness, "-p", os.getpid(), "--interval", "30m", "--listen-token-file", "token")
+
+
+@pytest.fixture
+def page(browser, service):
+    browser.open(f"http://any:secret@{service.address}/")
+    browser.wait_until_shown()
+    yield browser
+    assert browser.console() == []
+    assert {url.split("/")[2].split("@")[-1] for url in browser.requests()} == {service.address}
+
+
+def place(page, minute):
+    box = page.find("#chart").rect
+    return box["x"] + AXIS + (box["width"] - AXIS) * minute / 60, box["y"] + 60
+
+
+def drag(page, first, last, **options):
+    page.pointer(place(page, first), place(page, last), **options)
+    page.wait_until_shown()
+
+
+def test_it_opens_with_the_services_and_the_last_minutes(page):
+    assert page.text("#services") == f"apibackup{NAMES[0]}"
+    assert page.text("#summary") == "Total cpu: 1.75 min · 0.35 cores for 5.00 min"
+    page.pointer(place(page, 25), presses=False)
+    assert "1.00 cores · backup0.25 cores · api" in page.text("#tooltip")
+    assert page.script("return window.pwned") is None
+
+
+def test_dragging_shows_the_flame_graph_of_a_range(page, service):
+    assert not page.frame("compress")
+    drag(page, 30, 15)
+    assert page.table()["compress"][0] == "10.0 min" and page.search("compress") == "65.6% matched"
+    page.click_frame("compress")
+    assert page.frame("compress")["share"] == 1 and not page.frame("serve")
+
+    link = urllib.request.Request(page.find("#download").get_attribute("href"))
+    link.add_header("Authorization", "Bearer secret")
+    with urllib.request.urlopen(link) as answer:
+        assert profiles.Profile(answer.read()).total == 15 * 2100 + 10 * 6000
+
+    # Its address can be passed on.
+    summary = page.text("#summary")
+    page.open(page.driver.current_url)
+    page.wait_until_shown()
+    assert page.text("#summary") == summary
+    page.find("#services button").click()
+    assert list(page.table()) == ["serve", "main"]
+
+
+def test_comparing_two_ranges(page):
+    drag(page, 20, 30)
+    page.find("#compare").click()
+    page.wait_until_shown()
+    assert page.table()["compress"][0] == "+10.0 min" and page.table()["serve"][0] == "0"
+    drag(page, 50, 55, holding=Keys.SHIFT)
+    assert page.table()["serve"][0] == "+1.25 min"
+    red = page.colour("compress")
+    assert red[0] > red[2] + 50
+
+
+def test_a_gap_the_keyboard_and_a_shorter_span(page):
+    drag(page, 41, 44)
+    assert page.text("#note").startswith("Nothing was recorded from") and not page.table()
+    page.press(*[Keys.LEFT] * 15)
+    page.wait_until_shown()
+    assert page.table()["compress"][0] == "3.00 min" and not page.text("#note")
+    page.find("#spans button").click()
+    wait_until(lambda: "backup" not in page.text("#services"))
+
+
+def test_a_new_daemon_says_that_it_has_nothing_yet_and_then_shows_it(harness, build, browser):
+    pid = harness.start(build("spin"), 600).pid
+    (harness.directory / "conf").write_text("listen-open\ninterval = 30m\nfrequency = 199\n")
+    service = Service(harness, "-c", "conf", "-p", pid)
+    browser.open(f"http://{service.address}/")
+    wait_until(lambda: "no window yet" in browser.text("#note"))
+    (harness.directory / "conf").write_text("listen-open\ninterval = 1s\nfrequency = 199\n")
+    assert service.reload()
+    wait_until(lambda: "c" in browser.table(), 90)
+    assert browser.console() == []
