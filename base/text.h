@@ -13,8 +13,8 @@
 void text_append_inert(struct buffer *out, const char *text, size_t limit);
 
 /*
- * If @bytes are UTF-16 with a byte order mark, as PowerShell's redirections write it, puts them into
- * the empty @out as UTF-8 and returns true.
+ * If @bytes are UTF-16 with a byte order mark, as PowerShell's redirections write it, puts them
+ * into the empty @out as UTF-8 and returns true.
  */
 bool text_from_utf16(const struct buffer *bytes, struct buffer *out);
 

@@ -381,7 +381,8 @@ static const struct spread_key *markers_write(const struct spread_key *spread,
 /* Returns the first tick of the next thread. The caller closes the object. */
 static const struct tick *thread_write(struct writer *writer, const struct tick *first)
 {
-	const struct thread_key *thread = interner_get(&writer->threads, writer->order.items[first->thread]);
+	const struct thread_key *thread =
+		interner_get(&writer->threads, writer->order.items[first->thread]);
 	const struct tick *tick = first, *end = writer->ticks.items + writer->ticks.count;
 	_cleanup_(tables_deinit) struct tables tables = {};
 	FILE *out = writer->out;

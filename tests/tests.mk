@@ -156,6 +156,9 @@ SHELL_FILES = $(shell grep -lE '^\#!/bin/(ba)?sh' -r scripts tests .ci packaging
 	packaging/completions/lsprofd.bash
 TIDY_SOURCES = $(SOURCES) $(wildcard tests/*/*.c)
 RUFF = $(BUILD)/venv/bin/ruff
+NPM_LINTERS = $(BUILD)/npm/linters/package.json
+NPM_BIN = $(BUILD)/npm/linters/node_modules/.bin
+WEB = proto/web daemon/service/web
 
 $(RUFF):
 	$(PYTHON) -m venv $(BUILD)/venv
@@ -166,10 +169,13 @@ $(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) | $(GENERATED)
 	@clang-tidy --quiet $< -- $(if $(filter bpf/%,$<),$(BPF_FLAGS),$(BASE_FLAGS)) 2>/dev/null
 	@touch $@
 
-run-lint: $(RUFF) $(patsubst %.c,$(BUILD)/tidy/%.ok,$(sort $(TIDY_SOURCES) \
+run-lint: $(RUFF) $(NPM_LINTERS) $(patsubst %.c,$(BUILD)/tidy/%.ok,$(sort $(TIDY_SOURCES) \
 		$(wildcard symbolize/*/*_arm64.c) bpf/sampler.bpf.c))
 	clang-format --dry-run -Werror $(C_FILES)
 	shellcheck $(SHELL_FILES)
+	$(NPM_BIN)/biome check --error-on-warnings $(WEB)
+	$(NPM_BIN)/tsc --allowJs --checkJs --noEmit --strict --target es2022 --lib es2022,dom \
+		$(wildcard $(WEB:=/*.js))
 	$(RUFF) check --no-cache --quiet tests
 	$(RUFF) format --no-cache --quiet --check tests
 	unformatted=$$(gofmt -l tests) && echo "$$unformatted" && test -z "$$unformatted"
@@ -178,7 +184,8 @@ lint:
 	@scripts/install-packages build lint
 	@scripts/as-owner $(MAKE) -s -j$(JOBS) run-lint
 
-format: $(RUFF)
+format: $(RUFF) $(NPM_LINTERS)
+	$(NPM_BIN)/biome format --write $(WEB)
 	clang-format -i $(C_FILES)
 	$(RUFF) format --no-cache --quiet tests
 

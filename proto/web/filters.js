@@ -67,10 +67,16 @@ function filtersApply(threads, weights) {
     const list = byId(level.id, HTMLSelectElement);
     const wanted = list.value;
     const whole = left.reduce((sum, i) => sum + weights[i], 0);
-    const choices = choicesOf(level, left.map((i) => threads[i]), left.map((i) => weights[i]));
+    const choices = choicesOf(
+      level,
+      left.map((i) => threads[i]),
+      left.map((i) => weights[i]),
+    );
     list.replaceChildren(
       new Option(level.all, ""),
-      ...choices.map(({ key, label, weight }) => new Option(`${label} · ${formatShare(weight, whole)}`, key)),
+      ...choices.map(
+        ({ key, label, weight }) => new Option(`${label} · ${formatShare(weight, whole)}`, key),
+      ),
     );
     list.value = choices.some(({ key }) => key === wanted) ? wanted : "";
     list.hidden = !threads.some((thread) => level.of(thread).some(Boolean));

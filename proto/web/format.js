@@ -35,8 +35,27 @@ function swatch(colour) {
 
 /** @type {Map<string, [number, string][]>} */
 const UNITS = new Map([
-  ["nanoseconds", [[3600e9, "h"], [60e9, "min"], [1e9, "s"], [1e6, "ms"], [1e3, "µs"], [1, "ns"]]],
-  ["bytes", [[2 ** 40, "TiB"], [2 ** 30, "GiB"], [2 ** 20, "MiB"], [2 ** 10, "KiB"], [1, "B"]]],
+  [
+    "nanoseconds",
+    [
+      [3600e9, "h"],
+      [60e9, "min"],
+      [1e9, "s"],
+      [1e6, "ms"],
+      [1e3, "µs"],
+      [1, "ns"],
+    ],
+  ],
+  [
+    "bytes",
+    [
+      [2 ** 40, "TiB"],
+      [2 ** 30, "GiB"],
+      [2 ** 20, "MiB"],
+      [2 ** 10, "KiB"],
+      [1, "B"],
+    ],
+  ],
 ]);
 
 /**

@@ -154,7 +154,9 @@ class Graph {
     for (let depth = Math.floor(top / ROW_HEIGHT); data && depth < end; depth++) {
       const y = depth * ROW_HEIGHT - top;
       for (const { frame, x, width } of this.rows[depth]) {
-        const isDim = this.matches ? !frame || !this.matches[frame.fn] : depth < (this.focus?.depth ?? 0);
+        const isDim = this.matches
+          ? !frame || !this.matches[frame.fn]
+          : depth < (this.focus?.depth ?? 0);
         const drawn = width > 3 ? width - 1 : width * 0.8;
         pen.globalAlpha = isDim ? 0.4 : 1;
         pen.fillStyle = frame ? this.colourOf(frame, data) : faint;
@@ -165,7 +167,11 @@ class Graph {
           const name = data.functions[frame.fn]?.[0] ?? "all";
           pen.fillText(Graph.fit(pen, name, width - 7), x + 4, y + ROW_HEIGHT / 2);
         }
-        if (frame === this.cursor && frame && (frame !== this.focus || this.canvas.matches(":focus-visible"))) {
+        if (
+          frame === this.cursor &&
+          frame &&
+          (frame !== this.focus || this.canvas.matches(":focus-visible"))
+        ) {
           pen.globalAlpha = 1;
           pen.lineWidth = 2;
           pen.strokeRect(x + 1, y + 1, Math.max(drawn - 2, 1), ROW_HEIGHT - 3);
@@ -177,7 +183,9 @@ class Graph {
   /** @param {MouseEvent} event */
   frameAt(event) {
     const row = this.rows[Math.floor((event.offsetY + this.pane.scrollTop) / ROW_HEIGHT)];
-    return row?.find(({ x, width }) => event.offsetX >= x && event.offsetX < x + width)?.frame ?? null;
+    return (
+      row?.find(({ x, width }) => event.offsetX >= x && event.offsetX < x + width)?.frame ?? null
+    );
   }
 
   /**
@@ -218,7 +226,8 @@ class Graph {
       .flatMap((_, depth) => this.framesAt(depth))
       .filter((frame) => this.matches?.[frame.fn])
       .sort((a, b) => frameSize(b) - frameSize(a));
-    this.point(found[(found.findIndex((frame) => frame === this.cursor) + 1) % found.length]);
+    const at = this.cursor ? found.indexOf(this.cursor) : -1;
+    this.point(found[(at + 1) % found.length]);
   }
 
   /** @param {KeyboardEvent} event */

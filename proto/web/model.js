@@ -78,7 +78,8 @@ class Model {
     const { leaves, types, hasBase, threads } = this.data;
     const weights = new Float64Array(threads.length);
     for (let at = 0; at < leaves.length; at += this.stride)
-      weights[leaves[at + 1]] += leaves[at + 2 + type] + (hasBase ? leaves[at + 2 + types.length + type] : 0);
+      weights[leaves[at + 1]] +=
+        leaves[at + 2 + type] + (hasBase ? leaves[at + 2 + types.length + type] : 0);
     return weights;
   }
 
@@ -140,7 +141,9 @@ class Model {
       Number(
         whole
           ? name === whole
-          : name.toLowerCase().includes(lower) || modules.toLowerCase() === lower || pattern?.test(name) === true,
+          : name.toLowerCase().includes(lower) ||
+              modules.toLowerCase() === lower ||
+              pattern?.test(name) === true,
       ),
     );
   }

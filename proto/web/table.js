@@ -42,7 +42,8 @@ class FunctionTable {
     this.isAscending = false;
     this.headings = COLUMNS.map((column) => {
       const button = element("button", "", column.title);
-      if (column.shows === "share") button.setAttribute("aria-label", column.isTotal ? "Total share" : "Self share");
+      if (column.shows === "share")
+        button.setAttribute("aria-label", column.isTotal ? "Total share" : "Self share");
       button.addEventListener("click", () => {
         this.isAscending = column === this.column ? !this.isAscending : column.shows === "name";
         this.column = column;
@@ -76,9 +77,15 @@ class FunctionTable {
     /** @type {(a: number, b: number) => number} */
     const byName = (a, b) => (names[a][0] < names[b][0] ? -1 : Number(names[a][0] > names[b][0]));
     const order = [...names.keys()]
-      .filter((fn) => names[fn][1] !== "process" && (weights.total.now[fn] || weights.total.base[fn]))
+      .filter(
+        (fn) => names[fn][1] !== "process" && (weights.total.now[fn] || weights.total.base[fn]),
+      )
       .filter((fn) => !matches || matches[fn])
-      .sort(shows === "name" ? byName : (a, b) => first[a] - first[b] || second[a] - second[b] || byName(b, a));
+      .sort(
+        shows === "name"
+          ? byName
+          : (a, b) => first[a] - first[b] || second[a] - second[b] || byName(b, a),
+      );
     return this.isAscending ? order : order.reverse();
   }
 
@@ -104,7 +111,11 @@ class FunctionTable {
     if (column.shows === "name") {
       const button = element("button", "", name);
       const where = name.startsWith(`${modules}+0x`) ? "" : modules;
-      const cell = element("td", "name", element("div", "", swatch(kindColour(kind, "")), button, element("span", "faint", where)));
+      const cell = element(
+        "td",
+        "name",
+        element("div", "", swatch(kindColour(kind, "")), button, element("span", "faint", where)),
+      );
       button.addEventListener("click", () => this.onChoose(name));
       cell.title = `${name}\n${modules}`;
       return cell;
@@ -122,7 +133,8 @@ class FunctionTable {
     const { content } = this;
     const body = this.table.tBodies[0];
     for (const fn of this.order.slice(body.rows.length, 2 * body.rows.length || TABLE_PAGE))
-      if (content) body.append(element("tr", "", ...COLUMNS.map((column) => this.cell(content, column, fn))));
+      if (content)
+        body.append(element("tr", "", ...COLUMNS.map((column) => this.cell(content, column, fn))));
     this.more.hidden = body.rows.length === this.order.length;
     this.more.textContent = `Show more of ${this.order.length.toLocaleString("en-US")}`;
   }

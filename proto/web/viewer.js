@@ -21,7 +21,9 @@ class Viewer {
     this.search.addEventListener("keydown", (event) => {
       if (event.key === "Enter") this.graph.pointAtNextMatch();
     });
-    byId("reset", HTMLElement).addEventListener("click", () => this.graph.zoom(this.graph.tree?.root ?? null));
+    byId("reset", HTMLElement).addEventListener("click", () =>
+      this.graph.zoom(this.graph.tree?.root ?? null),
+    );
     Viewer.toggle("invert", () => this.plant());
     Viewer.toggle("show-table", (isOn) => {
       byId("table-pane", HTMLElement).hidden = !isOn;
@@ -71,7 +73,11 @@ class Viewer {
   /** @param {KeyboardEvent} event */
   press(event) {
     const isTyping = event.target === this.search || event.target instanceof HTMLSelectElement;
-    const button = new Map([["i", "invert"], ["t", "show-table"], ["d", "theme"]]).get(event.key);
+    const button = new Map([
+      ["i", "invert"],
+      ["t", "show-table"],
+      ["d", "theme"],
+    ]).get(event.key);
     if (event.ctrlKey || event.altKey || event.metaKey) return;
     if (event.key === "Escape" && this.search.value) {
       this.search.value = "";
@@ -115,9 +121,16 @@ class Viewer {
     const type = this.type.selectedIndex;
     this.weights = null;
     if (model) {
-      const nodes = model.weighNodes(type, filtersApply(model.data.threads, model.weighThreads(type)));
+      const nodes = model.weighNodes(
+        type,
+        filtersApply(model.data.threads, model.weighThreads(type)),
+      );
       this.weights = { nodes, functions: model.weighFunctions(nodes) };
-      Viewer.note(nodes.total.now[0] || nodes.total.base[0] ? model.data.note : "There are no samples to show.");
+      Viewer.note(
+        nodes.total.now[0] || nodes.total.base[0]
+          ? model.data.note
+          : "There are no samples to show.",
+      );
     }
     this.summarize();
     this.find(true);
@@ -144,13 +157,16 @@ class Viewer {
     this.graph.matches = matches;
     this.graph.draw();
     if (narrowsTable)
-      this.table.show(model && weights && { data: model.data, weights: weights.functions, whole, unit, matches });
+      this.table.show(
+        model && weights && { data: model.data, weights: weights.functions, whole, unit, matches },
+      );
   }
 
   /** @param {{now: number, base: number}} sides */
   amount({ now, base }) {
     const { unit } = this;
-    if (!this.model?.data.hasBase) return `${formatValue(now, unit)} (${formatShare(now, this.whole)})`;
+    if (!this.model?.data.hasBase)
+      return `${formatValue(now, unit)} (${formatShare(now, this.whole)})`;
     const change = now - base;
     const relative = base ? signed(change, formatShare(change, base)) : "new";
     const by = change ? `${signed(change, formatValue(change, unit))}, ${relative}` : "no change";
@@ -176,8 +192,14 @@ class Viewer {
     const data = this.model?.data;
     const present = new Set(data?.functions.map((fn) => fn[1]));
     const entries = data?.hasBase
-      ? [[changeColour(0, 1), "Less than in the base"], [changeColour(1, 1), "The same"], [changeColour(1, 0), "More"]]
-      : [...KINDS].filter(([kind]) => present.has(kind)).map(([kind, { label }]) => [kindColour(kind, ""), label]);
+      ? [
+          [changeColour(0, 1), "Less than in the base"],
+          [changeColour(1, 1), "The same"],
+          [changeColour(1, 0), "More"],
+        ]
+      : [...KINDS]
+          .filter(([kind]) => present.has(kind))
+          .map(([kind, { label }]) => [kindColour(kind, ""), label]);
     byId("legend", HTMLElement).replaceChildren(
       ...entries.map(([colour, label]) => element("li", "", swatch(colour), label)),
     );

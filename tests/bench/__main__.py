@@ -7,7 +7,7 @@ import signal
 import tempfile
 from pathlib import Path
 
-from bench import naming, sampling
+from bench import naming, reports, sampling
 from support.builder import Builder
 from support.harness import Harness
 
@@ -17,6 +17,9 @@ BENCHMARKS = {
     "names": naming.names,
     "windows": naming.windows,
     "budgets": naming.budgets,
+    "reports": reports.reports,
+    "history": reports.history,
+    "browser": reports.browser,
 }
 
 

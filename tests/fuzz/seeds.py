@@ -6,7 +6,9 @@ import struct
 import sys
 from pathlib import Path
 
+from support import made
 from support.builder import Builder
+from support.made import field, message
 from support.symbolizers import output
 
 SMALL = ["-Wl,-z,noseparate-code,-z,max-page-size=16,-z,norelro"]
@@ -31,20 +33,20 @@ def names():
 
 
 def pprof():
-    def field(number, value):
-        if isinstance(value, int):
-            return bytes([number << 3, value])
-        return bytes([number << 3 | 2, len(value)]) + value
-
-    def message(number, *values):
-        return field(number, b"".join(field(n, value) for n, value in enumerate(values, 1)))
-
     strings = [b"", b"cpu", b"main", b"service_name", b"#series service_name main"]
     parts = [message(1, 1, 1), message(3, 1, 0, 9, 0, 2), message(5, 1, 2, 2), field(13, 4)]
     parts += [message(4, 1, 1, 5, field(1, 1)), message(4, 2, 1, 6)]
     parts += [message(2, b"\1\2", b"\7", field(1, key) + field(2, 2)) for key in (2, 3)]
     return b"".join(parts + [field(6, text) for text in strings])
 
+
+def timed_pprof():
+    stack = ["main", made.Call("f", "[python]", __file__, 3), made.Call("read", made.KERNEL)]
+    samples = [made.cpu(stack, 2, **made.owner("a", 1), timestamp=20), made.cpu("main", 3)]
+    return made.encode(samples, time=10, duration=100)
+
+
+FOLDED = [b"# x\nmain;a b;c_[k] 12\r\nmain;f (a.py:3) 1.0\n", b"a;b 1 2\na 0 3"]
 
 CONFIGURATION = b"""url = "http://127.0.0.1:1" # here
 label = a = 'b'
@@ -77,6 +79,9 @@ def main(folder):
         "jitdump": [jitdump()],
         "cache": [names()],
         "pprof": [pprof(), gzip.compress(pprof(), mtime=0)],
+        "folded": FOLDED,
+        "report": [timed_pprof(), *FOLDED, FOLDED[0].decode().encode("utf-16")],
+        "summary": [b"\x1f\x8b\x08\x04" + bytes(6) + b"\x12\0LS\x0e\00012 api\n3 a db\n"],
         "position": [b"next 9\nowed 1-2 5-5\nbegun 2 0-3 7-8\n"],
         "configuration": [CONFIGURATION],
         "short_names": [b"<b>::operator<< <c[abi:d]>(e) const::{lambda(f)#1}::<impl g>.isra.0"],

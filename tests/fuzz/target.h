@@ -1,4 +1,4 @@
-/* What the libFuzzer targets share. tests/fuzz/run gives each its seeds. */
+/* What the libFuzzer targets share. seeds.py gives each its seeds. */
 #pragma once
 
 #include "base/alloc.h"

@@ -52,7 +52,11 @@ def test_a_source_folder_takes_the_longest_end_of_the_path(report, tmp_path):
         (tmp_path / place).write_text(SOURCE.replace("work", place).replace("\n", "\r\n"))
     path = report.made("p", [cpu(at("/build/src/lib/walk.c", 5), 1)])
     text = report("-f", "annotate", "--source-dir", "other", "--source-dir", "tree", path)
-    assert annotated(text)["/build/src/lib/walk.c"][5] == (1, 1, "        return tree/lib/walk.c();")
+    assert annotated(text)["/build/src/lib/walk.c"][5] == (
+        1,
+        1,
+        "        return tree/lib/walk.c();",
+    )
 
 
 def test_a_long_file_is_shown_around_its_samples(report, tmp_path):

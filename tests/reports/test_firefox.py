@@ -60,7 +60,7 @@ def test_the_loader_takes_hostile_names_and_a_profile_without_times(report, load
 @pytest.mark.parametrize("by_way_of_pprof", [False, True])
 def test_samples_have_their_real_times(report, harness, build, by_way_of_pprof):
     path = harness.directory / ("out.pb.gz" if by_way_of_pprof else "out.json.gz")
-    script = "date +%s%N; \"$0\" 0.2; date +%s%N; sleep 0.5; date +%s%N; \"$1\" 0.2; date +%s%N"
+    script = 'date +%s%N; "$0" 0.2; date +%s%N; sleep 0.5; date +%s%N; "$1" 0.2; date +%s%N'
     options = ["-o", path, *["--timestamps"] * by_way_of_pprof]
     done = harness.run(LSPROFD, *options, "--", "sh", "-c", script, build("spin"), build("inlined"))
     marks = list(map(int, done.stdout.split()))

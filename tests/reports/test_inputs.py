@@ -32,7 +32,9 @@ def test_ours_and_gos_and_folded_text_merge(report, recording):
 def test_gos_profile_converts_to_every_format(report, recording):
     expected = pprof_top("-sample_index=samples", recording.go_path)
     total = sum(self for self, _ in expected.values())
-    assert pprof_top("-sample_index=samples", report.write("o.pb.gz", recording.go_path)) == expected
+    assert (
+        pprof_top("-sample_index=samples", report.write("o.pb.gz", recording.go_path)) == expected
+    )
     assert len(views.firefox_samples(report.write("o.json", recording.go_path))) == total
     assert views.folded(report("-f", "folded", recording.go_path)).total() == total
     assert "func mixed() {" in report("-f", "annotate", recording.go_path)

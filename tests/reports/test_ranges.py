@@ -98,7 +98,11 @@ def test_a_timeline_has_each_window_in_its_place(report, state):
     ("arguments", "status", "phrase"),
     [
         ("--since 5m", 1, "nothing after"),
-        ("--until 2020-01-01", 1, "nothing before 2020-01-01 00:00:00 EST; it covers 2024-03-04 22"),
+        (
+            "--until 2020-01-01",
+            1,
+            "nothing before 2020-01-01 00:00:00 EST; it covers 2024-03-04 22",
+        ),
         ("--since 2024-03-04T22:52 --until 22:55", 1, "nothing from 2024-03-04 22:52:00 to 22:55"),
         ("--base-since 5m", 1, "nothing for the base after"),
         ("--select comm=web", 1, "such as api, db"),
@@ -134,7 +138,9 @@ def test_the_folder_comes_from_the_configuration_even_with_a_mistake(report, sta
 def test_a_later_format_and_a_stranger_are_refused(report, workspace):
     state = made.write_history(workspace / "private", START, minutes(1))
     program = shutil.copy(report.run("--version").args[0], workspace)
-    line = report.refusal(1, "--state-dir", state, program=program, user=65534, group=65534, cwd="/")
+    line = report.refusal(
+        1, "--state-dir", state, program=program, user=65534, group=65534, cwd="/"
+    )
     assert "join the group lsprofd" in line
     (state / "history/format").write_text("lsprofd history 2\n")
     assert "upgrade lsprofd" in report.refusal(1, "--state-dir", state)

@@ -60,7 +60,9 @@ def test_recursion_counts_once_and_the_order_is_as_asked(report):
 
 def test_processes_of_one_name_are_one_row(report):
     samples = [cpu("main", 1, **owner("cc1", pid, service="ci")) for pid in range(1, 8)]
-    top = counted(report, report.made("p", [*samples, cpu("main", 2, **owner("ld", 9, service="ci"))]))
+    top = counted(
+        report, report.made("p", [*samples, cpu("main", 2, **owner("ld", 9, service="ci"))])
+    )
     assert (top.services, top.processes) == ({"ci": (9,)}, {"cc1": (7,), "ld": (2,)})
     assert (top.remarks["cc1"], top.remarks["ld"]) == ("(7 processes)", "(pid 9)")
 
@@ -133,5 +135,7 @@ def test_other_units(report):
     path = report.made("heap", [("main;new", (3, 48 << 20), {})], types=types)
     assert "Total space: 48.00MiB\n" in report(path)
     assert "give one of objects, space" in report.refusal(2, "--sample-type", "cpu", path)
-    slow = report.made("ms", [("main", (1, 2500), {})], types=[made.CPU[0], ("cpu", "milliseconds")])
+    slow = report.made(
+        "ms", [("main", (1, 2500), {})], types=[made.CPU[0], ("cpu", "milliseconds")]
+    )
     assert Top(report(slow, report.made("ns", [cpu("main", 50)]))).total == 3 * made.SECOND

@@ -166,7 +166,9 @@ def test_health_fails_when_timers_stop_and_not_when_the_host_is_idle(harness, bu
 def test_the_server_tells_nothing_else_and_outlasts_bad_clients(harness, busy):
     service = Service(harness, *busy("api"), program=SANITIZED)
     host, port = service.address.split(":")
-    assert [service.get(path)[0] for path in ("/index.html", "/status", "/metrics/../status")] == [404] * 3
+    assert [service.get(path)[0] for path in ("/index.html", "/status", "/metrics/../status")] == [
+        404
+    ] * 3
     for request, status in [
         (b"POST /metrics HTTP/1.1\r\nHost: a\r\nContent-Length: 999999999\r\n\r\n", b"405"),
         (b"GET /" + b"a" * 20000 + b"<script> HTTP/1.0\r\n\r\n", b"4"),

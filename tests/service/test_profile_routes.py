@@ -67,7 +67,10 @@ def test_the_token(harness, busy):
     assert service.get("/metrics")[0] == service.get("/healthz")[0] == 200
 
     file.write_text("rotated")
-    assert [ask(service, "/", Authorization=basic(t)).status for t in (TOKEN, "rotated")] == [401, 200]
+    assert [ask(service, "/", Authorization=basic(t)).status for t in (TOKEN, "rotated")] == [
+        401,
+        200,
+    ]
     file.write_text("\n")
     assert statuses(service, Authorization=basic("")) == {503}
     assert TOKEN not in service.stop()
@@ -94,7 +97,15 @@ def test_the_host_header_and_a_reload(harness, busy):
     file.write_text("listen-open = yes\nlisten-host = profiles.example\n")
     service = Service(harness, "-c", file, *busy("api"), program=SANITIZED)
     ours = ["localhost:80", "LOCALHOST.", "[::1]:9", "10.1.2.3", "Profiles.example:1"]
-    others = ["evil.example", "localhost.evil.example", "127.0.0.1.evil.example", "", "[", "[a]", ":"]
+    others = [
+        "evil.example",
+        "localhost.evil.example",
+        "127.0.0.1.evil.example",
+        "",
+        "[",
+        "[a]",
+        ":",
+    ]
     assert {ask(service, "/", Host=host).status for host in [*ours, socket.gethostname()]} == {200}
     assert {ask(service, "/", Host=host).status for host in others} == {403}
     assert ask(service, "/metrics", Host=others[0]).status == 200
@@ -138,7 +149,9 @@ def test_scrapes_are_bounded_and_end_with_their_clients_or_the_daemon(harness, b
     def fill():
         """Of three, one is refused."""
         waiting = [send(service, f"{SCRAPE}?seconds=300") for _ in range(3)]
-        (refused,) = wait_until(lambda: [c for c in waiting if select.select([c.sock], [], [], 0)[0]])
+        (refused,) = wait_until(
+            lambda: [c for c in waiting if select.select([c.sock], [], [], 0)[0]]
+        )
         assert refused.getresponse().status == 503
         return [connection for connection in waiting if connection is not refused]
 
@@ -196,7 +209,9 @@ def large_history(harness):
     samples = [made.cpu([f"f{n}-{depth}" for depth in range(30)], 1) for n in range(4000)]
     first = made.write(harness.directory / "window", samples)
     for number in range(200):
-        os.link(first, made.window_path(harness.directory / "state", number + 1, time.time() - 3600))
+        os.link(
+            first, made.window_path(harness.directory / "state", number + 1, time.time() - 3600)
+        )
 
 
 def test_an_answer_that_takes_too_much_memory_costs_only_itself(harness, busy, large_history):
@@ -242,4 +257,6 @@ def test_many_questions_and_slow_clients_do_not_delay_sampling(harness, busy, la
     send(service, "/history/stacks")
     service.stop()
     ours = [path for path in (service.state / "history").glob("*ms.*") if path.stat().st_nlink == 1]
-    assert not service.counters["samples_lost"] and len(ours) > (time.monotonic() - started) / 0.2 / 2
+    assert (
+        not service.counters["samples_lost"] and len(ours) > (time.monotonic() - started) / 0.2 / 2
+    )

@@ -136,4 +136,4 @@ class Browser:
         self.pointer((place["x"], place["y"]), **options)
 
     def wait_until_shown(self):
-        wait_until(lambda: self.find("#main").get_attribute("aria-busy") == "false", 90)
+        wait_until(lambda: self.find("#main").get_attribute("aria-busy") == "false", 60)

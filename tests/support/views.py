@@ -85,7 +85,9 @@ def firefox_samples(path):
             step = thread["stringTable"][row[0]], categories[row[column]]
             stacks.append([*(stacks[prefix] if prefix is not None else []), step])
         for stack, time, *_ in thread["samples"]["data"]:
-            found.append((thread, round((profile["meta"]["startTime"] + time) * 1e6), stacks[stack]))
+            found.append(
+                (thread, round((profile["meta"]["startTime"] + time) * 1e6), stacks[stack])
+            )
     return found
 
 

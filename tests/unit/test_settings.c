@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "daemon/budget.h"
+#include "daemon/cli/times.h"
 #include "daemon/cli/values.h"
 #include "daemon/delivery/endpoint.h"
 #include "daemon/delivery/outcome.h"
@@ -42,6 +43,40 @@ TEST(times_and_sizes_are_parsed_whole_or_refused)
 		assert_int_equal(parsed(value_to_duration, wrong[i]), REFUSED);
 		assert_int_equal(parsed(value_to_size, wrong[i]), REFUSED);
 	}
+}
+
+/* In seconds since 1970, in central Europe. */
+static uint64_t moment(const char *text, uint64_t now, uint64_t after)
+{
+	uint64_t time;
+
+	setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3", true);
+	tzset();
+	return time_parse(text, now * SECOND, after * SECOND, &time) ? time / SECOND : REFUSED;
+}
+
+TEST(a_time_of_day_is_the_last_one_or_the_first_after_the_start)
+{
+	/* 2024-03-31 03:10 CEST, ten minutes after the clocks went forward. */
+	const uint64_t now = 1711847400, hour = 3600;
+	static const char *const wrong[] = { "",	  "3pm",  "24:00",	"03:60",
+					     "03:00 PST", "+10m", "2024-02-30", "2024-13-01",
+					     "@",	  "@-1",  "--10m",	"9999-01-01",
+					     "1969-01-01" };
+
+	assert_int_equal(moment("now", now, 0), now);
+	assert_int_equal(moment("03:00", now, 0), now - 600);
+	assert_int_equal(moment("1:50:30", now, 0), now - 1200 + 30);
+	assert_int_equal(moment("03:11", now, 0), now + 60 - 23 * hour);
+	assert_int_equal(moment("23:10", now, 0), now - 3 * hour);
+	assert_int_equal(moment("00:10", now, now - 3 * hour), now - 2 * hour);
+	assert_int_equal(moment("01:00Z", now, 0), now - 600);
+	assert_int_equal(moment("20:00 -0500", now, 0), now - 600);
+	assert_int_equal(moment("2024-03-31", now, 0), now - 2 * hour - 600);
+	assert_int_equal(moment("2024-03-31T03:10:00+02:00", 1, 0), now);
+	assert_int_equal(moment("1h30m", now, 0), now - hour - 1800);
+	for (size_t i = 0; i < ARRAY_SIZE(wrong); i++)
+		assert_int_equal(moment(wrong[i], now, 0), REFUSED);
 }
 
 static bool deadlocks(const char *release, const char *version, const char *signature)
@@ -125,12 +160,15 @@ TEST(the_shares_of_a_budget_fit_in_it)
 
 			assert_int_equal(b.ring & (b.ring - 1), 0);
 			assert_true(b.ring + cpus * b.perf_buffer + b.tables + b.waiting_samples +
-					    b.processes + b.names + b.jit_names + b.window + b.unwritten_windows + MAX_EXTRA_WINDOWS * b.extra_window <
+					    b.processes + b.names + b.jit_names + b.window +
+					    b.unwritten_windows +
+					    MAX_EXTRA_WINDOWS * b.extra_window <
 				    limit);
 		}
 	}
 }
 
 RUN_TESTS(T(times_and_sizes_are_parsed_whole_or_refused),
+	  T(a_time_of_day_is_the_last_one_or_the_first_after_the_start),
 	  T(hazardous_kernels_are_known_by_their_true_version), T(urls_are_checked),
 	  T(statuses_have_their_retry_class), T(the_shares_of_a_budget_fit_in_it))

@@ -13,14 +13,27 @@
 
 /** @typedef {{since: number, until: number}} TimeRange */
 
-const SERVICE_COLOURS = ["#f0923b", "#4c8be0", "#4fb477", "#d95c6a", "#9a77d6", "#35b5c1", "#d9b93a", "#d67fc0", "#9c7a5b"];
+const SERVICE_COLOURS = [
+  "#f0923b",
+  "#4c8be0",
+  "#4fb477",
+  "#d95c6a",
+  "#9a77d6",
+  "#35b5c1",
+  "#d9b93a",
+  "#d67fc0",
+  "#9c7a5b",
+];
 const REST_COLOUR = "#9aa4b5";
 const AXIS_WIDTH = 64;
 const AXIS_HEIGHT = 20;
 const CHART_TOP = 8;
 const SHORTEST_DRAG = 3;
 const DAY = 86400e3;
-const TICK_SECONDS = [1, 2, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400, 172800, 604800];
+const TICK_SECONDS = [
+  1, 2, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400, 172800,
+  604800,
+];
 
 /** In the browser's time zone: the date, and the time of day. @param {number} time */
 function timeParts(time) {
@@ -99,7 +112,9 @@ class Chart {
     if (!data || until <= data.oldest || since >= data.newest) return true;
     if (since < data.since || until > data.until) return false;
     const step = (data.until - data.since) / data.covered.length;
-    return !data.covered.slice(Math.floor((since - data.since) / step), Math.ceil((until - data.since) / step)).some(Boolean);
+    return !data.covered
+      .slice(Math.floor((since - data.since) / step), Math.ceil((until - data.since) / step))
+      .some(Boolean);
   }
 
   /** A click takes a sliver around the pointer. @param {number} x */
@@ -121,7 +136,9 @@ class Chart {
     const way = Number(event.key === "ArrowRight") - Number(event.key === "ArrowLeft");
     if (!data || !range || !way || event.altKey || event.ctrlKey || event.metaKey) return;
     const step = Math.ceil((data.until - data.since) / 50);
-    const lowest = event.shiftKey ? Math.min(range.since + step - range.until, 0) : data.since - range.since;
+    const lowest = event.shiftKey
+      ? Math.min(range.since + step - range.until, 0)
+      : data.since - range.since;
     const by = Math.max(Math.min(way * step, data.until - range.until), lowest);
     this.chosen.range = { since: range.since + (event.shiftKey ? 0 : by), until: range.until + by };
     event.preventDefault();
@@ -133,15 +150,27 @@ class Chart {
   describe(x) {
     const { data } = this;
     if (!data || x < AXIS_WIDTH) return [];
-    const step = Math.min(Math.floor(this.placeOf(x) * data.covered.length), data.covered.length - 1);
-    const time = element("p", "first", timeParts(data.since + this.placeOf(x) * (data.until - data.since)).join(" "));
+    const step = Math.min(
+      Math.floor(this.placeOf(x) * data.covered.length),
+      data.covered.length - 1,
+    );
+    const time = element(
+      "p",
+      "first",
+      timeParts(data.since + this.placeOf(x) * (data.until - data.since)).join(" "),
+    );
     if (!data.covered[step]) return [time, element("p", "faint", "Nothing was recorded")];
     const lines = data.services
       .map((service, row) => ({ service, row, cores: service.values[step] / data.covered[step] }))
       .filter(({ cores }) => cores)
       .sort((a, b) => b.cores - a.cores)
       .map(({ service, row, cores }) =>
-        element("p", "", swatch(Chart.colour(service, row)), `${cores.toFixed(2)} cores · ${service.name ?? "the rest"}`),
+        element(
+          "p",
+          "",
+          swatch(Chart.colour(service, row)),
+          `${cores.toFixed(2)} cores · ${service.name ?? "the rest"}`,
+        ),
       );
     return [time, ...lines];
   }
@@ -155,7 +184,9 @@ class Chart {
   drawAxes(pen, data, bottom) {
     const peak = Math.max(
       0.01,
-      ...data.covered.map((time, step) => (time ? data.services.reduce((sum, { values }) => sum + values[step], 0) / time : 0)),
+      ...data.covered.map((time, step) =>
+        time ? data.services.reduce((sum, { values }) => sum + values[step], 0) / time : 0,
+      ),
     );
     const power = 10 ** Math.floor(Math.log10(peak / 4));
     const unit = power * ([1, 2, 5].find((factor) => 4 * factor * power >= peak) ?? 10);
@@ -167,15 +198,28 @@ class Chart {
       pen.fillStyle = themeColour("--line");
       pen.fillRect(AXIS_WIDTH, y, this.plotWidth, 1);
       pen.fillStyle = themeColour("--faint");
-      pen.fillText(line ? `${cores} ${cores === 1 ? "core" : "cores"}` : "0", AXIS_WIDTH - 6, y, AXIS_WIDTH - 6);
+      pen.fillText(
+        line ? `${cores} ${cores === 1 ? "core" : "cores"}` : "0",
+        AXIS_WIDTH - 6,
+        y,
+        AXIS_WIDTH - 6,
+      );
     }
     const closest = ((data.until - data.since) * 90) / this.plotWidth;
-    const tick = 1000 * (TICK_SECONDS.find((seconds) => seconds * 1000 >= closest) ?? Math.ceil(closest / DAY) * 86400);
+    const tick =
+      1000 *
+      (TICK_SECONDS.find((seconds) => seconds * 1000 >= closest) ??
+        Math.ceil(closest / DAY) * 86400);
     const zone = new Date(data.until).getTimezoneOffset() * 60e3;
     pen.textAlign = "center";
-    for (let time = Math.ceil((data.since - zone) / tick) * tick + zone; time < data.until; time += tick) {
+    for (
+      let time = Math.ceil((data.since - zone) / tick) * tick + zone;
+      time < data.until;
+      time += tick
+    ) {
       const [date, clock] = timeParts(time);
-      const label = clock === "00:00:00" || tick >= DAY ? date : clock.slice(0, tick < 60e3 ? 8 : 5);
+      const label =
+        clock === "00:00:00" || tick >= DAY ? date : clock.slice(0, tick < 60e3 ? 8 : 5);
       const x = Math.round(this.xOf(data, time));
       pen.fillRect(x, bottom, 1, 4);
       if (x < this.pane.clientWidth - 30) pen.fillText(label, x, bottom + AXIS_HEIGHT / 2 + 3);
@@ -216,7 +260,10 @@ class Chart {
   drawRange(pen, data, range, colour, label) {
     if (!range || range.until < data.since || range.since > data.until) return;
     const left = Math.round(this.xOf(data, Math.max(range.since, data.since)));
-    const width = Math.max(Math.round(this.xOf(data, Math.min(range.until, data.until))) - left - 1, 1);
+    const width = Math.max(
+      Math.round(this.xOf(data, Math.min(range.until, data.until))) - left - 1,
+      1,
+    );
     const height = this.pane.clientHeight - AXIS_HEIGHT;
     pen.fillStyle = pen.strokeStyle = themeColour(colour);
     pen.globalAlpha = 0.12;

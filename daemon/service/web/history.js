@@ -2,7 +2,13 @@
 "use strict";
 
 /** @type {[label: string, length: number][]} */
-const SPANS = [["15 min", 900e3], ["1 h", 3600e3], ["6 h", 21600e3], ["24 h", 86400e3], ["All", Infinity]];
+const SPANS = [
+  ["15 min", 900e3],
+  ["1 h", 3600e3],
+  ["6 h", 21600e3],
+  ["24 h", 86400e3],
+  ["All", Infinity],
+];
 const FIRST_RANGE = 300e3;
 const EMPTY_RETRY = 3000;
 
@@ -18,18 +24,26 @@ class HistoryPage {
     this.spans = SPANS.map(([label, length]) => {
       const button = element("button", "", label);
       button.addEventListener("click", () =>
-        this.plot(length === Infinity ? {} : { since: (this.chart.data?.newest || Date.now()) - length }, button),
+        this.plot(
+          length === Infinity ? {} : { since: (this.chart.data?.newest || Date.now()) - length },
+          button,
+        ),
       );
       return button;
     });
     byId("header", HTMLElement).after(byId("history", HTMLElement));
     byId("spans", HTMLElement).append(...this.spans);
-    byId("magnify", HTMLElement).addEventListener("click", () => this.plot(this.chart.chosen.range ?? {}, null));
+    byId("magnify", HTMLElement).addEventListener("click", () =>
+      this.plot(this.chart.chosen.range ?? {}, null),
+    );
     Viewer.toggle("normalize", () => this.choose());
     Viewer.toggle("compare", (isOn) => {
       const { chosen } = this.chart;
       const { range } = chosen;
-      chosen.base = isOn && range ? { since: Math.max(2 * range.since - range.until, 1), until: range.since } : null;
+      chosen.base =
+        isOn && range
+          ? { since: Math.max(2 * range.since - range.until, 1), until: range.since }
+          : null;
       this.chart.draw();
       this.choose();
     });
@@ -59,7 +73,8 @@ class HistoryPage {
       if (!answer.ok) throw new Error(await answer.text());
       return await answer.json();
     } catch (error) {
-      if (!request.signal.aborted) this.fail(`No answer: ${error instanceof Error ? error.message : error}`);
+      if (!request.signal.aborted)
+        this.fail(`No answer: ${error instanceof Error ? error.message : error}`);
       return null;
     }
   }
@@ -76,18 +91,24 @@ class HistoryPage {
    * @param {HTMLElement | null} pressed
    */
   async plot(range, pressed) {
-    const query = new URLSearchParams(Object.entries(range).map(([key, time]) => [key, String(time)]));
+    const query = new URLSearchParams(
+      Object.entries(range).map(([key, time]) => [key, String(time)]),
+    );
     /** @type {ChartData | null} */
     const data = await this.ask("chart", query);
     if (!data) return;
-    for (const button of this.spans) button.setAttribute("aria-pressed", String(button === pressed));
+    for (const button of this.spans)
+      button.setAttribute("aria-pressed", String(button === pressed));
     this.chart.data = data;
     this.listServices(data);
     if (!data.newest) {
       this.fail("The history has no window yet. The first comes within one interval.");
       setTimeout(() => this.plot(range, pressed), EMPTY_RETRY);
     } else if (!viewer.model) {
-      this.chart.chosen.range ??= { since: Math.max(data.newest - FIRST_RANGE, data.oldest), until: data.newest };
+      this.chart.chosen.range ??= {
+        since: Math.max(data.newest - FIRST_RANGE, data.oldest),
+        until: data.newest,
+      };
       this.choose();
     }
     this.chart.draw();
@@ -107,7 +128,9 @@ class HistoryPage {
       });
       return element("li", "", button);
     });
-    byId("services", HTMLElement).replaceChildren(...items.filter((_, row) => data.services[row].values.some(Boolean)));
+    byId("services", HTMLElement).replaceChildren(
+      ...items.filter((_, row) => data.services[row].values.some(Boolean)),
+    );
   }
 
   choose() {
@@ -135,9 +158,11 @@ class HistoryPage {
    * @param {URLSearchParams} query
    */
   async show(range, base, query) {
-    history.replaceState(null, "", `${location.href.split("#")[0]}#${query}`);
+    // history.replaceState() refuses an address that has credentials.
+    location.replace(`#${query}`);
     for (const wanted of [range, base])
-      if (wanted && this.chart.isEmpty(wanted)) return this.fail(`Nothing was recorded from ${formatRange(wanted)}.`);
+      if (wanted && this.chart.isEmpty(wanted))
+        return this.fail(`Nothing was recorded from ${formatRange(wanted)}.`);
     /** @type {ProfileData | null} */
     const data = await this.ask("stacks", query);
     if (!data) return;
@@ -151,7 +176,9 @@ class HistoryPage {
   start() {
     const query = new URLSearchParams(location.hash.slice(1));
     const [range, base] = ["", "base-"].map((prefix) => {
-      const [since, until] = ["since", "until"].map((end) => Math.round(Number(query.get(prefix + end))));
+      const [since, until] = ["since", "until"].map((end) =>
+        Math.round(Number(query.get(prefix + end))),
+      );
       return since > 0 && until > since && until < 2 ** 43 ? { since, until } : null;
     });
     this.chart.chosen = { range, base };

@@ -1,0 +1,161 @@
+"""What reports cost, beside go tool pprof, and how quickly the page answers."""
+
+import itertools
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import time
+import urllib.request
+from collections import Counter
+
+from bench.meter import row
+from support import made, profiles
+from support.browser import Browser
+from support.builder import LSPROFD
+from support.harness import words
+from support.service import Service
+
+ROUNDS = 5
+FORMATS = ["top", "flamegraph", "folded", "firefox", "pprof"]
+FUNCTIONS = 20_000
+WINDOWS_IN_AN_HOUR = 240
+
+# The time until the browser has drawn what an action changed.
+TIMED = """
+const done = arguments[0], started = performance.now();
+%s;
+requestAnimationFrame(() => setTimeout(() => done(performance.now() - started)));
+"""
+CHOOSE = "list.selectedIndex = Number(!list.selectedIndex); list.dispatchEvent(new Event('change'))"
+ACTIONS = {
+    "zoom in or out": "const g = viewer.graph; g.zoom(g.focus.parent ? g.tree.root : g.framesAt(4)[0])",
+    "scroll": "viewer.graph.pane.scrollTop = viewer.graph.pane.scrollTop ? 0 : 99; viewer.graph.draw()",
+    "search": "viewer.search.value = `method${Math.floor(Math.random() * 9)}`; viewer.find(true)",
+    "invert": "document.getElementById('invert').click()",
+    "filter": f"const list = document.getElementById('service'); {CHOOSE}",
+    "sort the table": "document.querySelector('th button').click()",
+}
+
+
+def distinct_samples(count, seed=1):
+    """Each stack begins as an earlier one does, and goes its own way for up to 12 calls."""
+    chance = random.Random(seed)
+    calls = [
+        made.Call(
+            f"space{n % 97}::Class{n % 1009}::method{n}", f"lib{n % 20}.so", f"{n % 999}.cc", n
+        )
+        for n in range(FUNCTIONS)
+    ]
+    stacks, seen = [(0,)], set()
+    while len(seen) < count:
+        start = chance.choice(stacks)
+        start = start[: min(chance.randint(len(start) * 2 // 3, len(start)), 50)]
+        stack = start + tuple(chance.choices(range(FUNCTIONS), k=chance.randint(1, 12)))
+        if stack not in seen:
+            seen.add(stack)
+            stacks.append(stack)
+    owners = [made.owner(f"service{n % 10}", n + 1) for n in range(50)]
+    return [
+        made.cpu([calls[n] for n in stack], chance.randint(1, 3), **chance.choice(owners))
+        for stack in stacks[1:]
+    ]
+
+
+def timed(*command):
+    """The median wall time in milliseconds, and the peak memory in MiB."""
+    times = []
+    for _ in range(ROUNDS):
+        started = time.monotonic()
+        # A direct child of this large process would count that memory as its own.
+        done = subprocess.run(
+            words(["time", "-f%M", *command]),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            check=True,
+        )
+        times.append(time.monotonic() - started)
+    return f"{statistics.median(times) * 1e3:.0f}", int(done.stderr.split()[-1]) // 1024
+
+
+def reports(harness, _build, _seconds):
+    paths = [
+        made.write(harness.directory / f"{count}.pb.gz", distinct_samples(count))
+        for count in (10_000, 100_000, 1_000_000)
+    ]
+    row(
+        "distinct stacks",
+        *(f"{name} {unit}" for name in ("10k", "100k", "1M") for unit in ("ms", "MiB")),
+    )
+    commands = {name: [LSPROFD, "report", "-f", name] for name in FORMATS}
+    commands["go tool pprof -top"] = [profiles.pprof_tool(), "-top", "-symbolize=none"]
+    for name, command in commands.items():
+        row(name, *(cell for path in paths for cell in timed(*command, path)))
+
+
+def history_make(state, cpus, hours):
+    """Each CPU is always busy at 19 Hz, and its samples come from 100,000 stacks by Zipf's law."""
+    chance, start = random.Random(1), int(time.time()) - hours * 3600
+    stacks, earlier = distinct_samples(100_000), []
+    weights = list(itertools.accumulate(1 / rank for rank in range(1, len(stacks) + 1)))
+    for number in range(hours * WINDOWS_IN_AN_HOUR):
+        path = made.window_path(state, number + 1, start + 15 * number)
+        if number >= WINDOWS_IN_AN_HOUR:
+            shutil.copy(earlier[number % WINDOWS_IN_AN_HOUR], path)
+            continue
+        counts = Counter(chance.choices(range(len(stacks)), cum_weights=weights, k=cpus * 19 * 15))
+        samples = [made.cpu(stacks[n][0], count, **stacks[n][2]) for n, count in counts.items()]
+        made.write(
+            path, samples, time=(start + 15 * number) * made.SECOND, duration=15 * made.SECOND
+        )
+        earlier.append(path)
+    return state
+
+
+def fetched(service, path):
+    request = urllib.request.Request(f"http://{service.address}{path}")
+    request.add_header("Accept-Encoding", "gzip")
+    times = []
+    for _ in range(ROUNDS):
+        started = time.monotonic()
+        with urllib.request.urlopen(request) as answer:
+            answer.read()
+        times.append(time.monotonic() - started)
+    return f"{statistics.median(times) * 1e3:.0f}"
+
+
+def history(harness, _build, _seconds):
+    row("history", "MiB on disk", "top ms", "MiB", "flames ms", "MiB", "HTTP ms")
+    for cpus, hours in [(2, 1), (2, 10), (8, 1), (20, 1)]:
+        state = history_make(harness.directory / "state", cpus, hours)
+        size = sum(path.stat().st_size for path in state.glob("history/*.pb.gz")) >> 20
+        command = [LSPROFD, "report", "--state-dir", state, "-f"]
+        cells = [*timed(*command, "top"), *timed(*command, "flamegraph")]
+        service = Service(harness, "-p", os.getpid(), "--interval", "30m", "--listen-open")
+        row(f"{hours} h of {cpus} busy CPUs", size, *cells, fetched(service, "/history/stacks"))
+        service.stop()
+        shutil.rmtree(state)
+
+
+def browser(harness, _build, _seconds):
+    path = made.write(harness.directory / "in.pb.gz", distinct_samples(100_000))
+    page = harness.directory / "page.html"
+    assert harness.run(LSPROFD, "report", "-o", page, path).returncode == 0
+    row("100,000 stacks in Chromium", "median ms", "slowest ms")
+    with Browser() as chromium:
+        times = []
+        for _ in range(ROUNDS):
+            chromium.open(page.as_uri())
+            times.append(
+                chromium.script("return performance.getEntriesByType('navigation')[0].duration")
+            )
+        row(
+            f"load {page.stat().st_size >> 20} MiB",
+            f"{statistics.median(times):.0f}",
+            f"{max(times):.0f}",
+        )
+        for name, action in ACTIONS.items():
+            times = [chromium.driver.execute_async_script(TIMED % action) for _ in range(20)]
+            row(name, f"{statistics.median(times):.0f}", f"{max(times):.0f}")
+        assert chromium.console() == []
