@@ -3,6 +3,8 @@
 #include "base/alloc.h"
 #include "base/hash.h"
 
+#define STRIDE ((size_t)8)
+
 void interner_deinit(struct interner *interner)
 {
 	vector_free(&interner->bytes);
@@ -41,10 +43,9 @@ static void grow_slots(struct interner *interner)
 	}
 }
 
-uint32_t interner_add(struct interner *interner, const void *data, size_t size)
+static uint32_t add_hashed(struct interner *interner, const void *data, size_t size, uint32_t hash)
 {
 	static const uint8_t padding[8];
-	uint32_t hash = hash_bytes(data, size);
 	uint32_t *slot;
 
 	if (interner->entries.count * 2 >= interner->slot_count)
@@ -58,6 +59,52 @@ uint32_t interner_add(struct interner *interner, const void *data, size_t size)
 		*slot = interner_count(interner);
 	}
 	return *slot - 1;
+}
+
+uint32_t interner_add(struct interner *interner, const void *data, size_t size)
+{
+	return add_hashed(interner, data, size, hash_bytes(data, size));
+}
+
+void interner_batch_deinit(struct interner_batch *batch)
+{
+	vector_free(&batch->bytes);
+	vector_free(&batch->entries);
+}
+
+void interner_batch_push(struct interner_batch *batch, const void *data, size_t size)
+{
+	vector_push(&batch->entries,
+		    (struct interner_entry){ batch->bytes.count, size, hash_bytes(data, size) });
+	buffer_append(&batch->bytes, data, size);
+}
+
+static const uint32_t *first_slot(const struct interner *interner, uint32_t hash)
+{
+	return &interner->slots[hash & (interner->slot_count - 1)];
+}
+
+/* A lookup goes from a slot to an entry to its bytes. Each step is begun STRIDE keys earlier. */
+void interner_add_batch(struct interner *interner, struct interner_batch *batch, uint32_t *ret)
+{
+	const struct interner_entry *keys = batch->entries.items;
+	size_t count = batch->entries.count;
+
+	vector_reserve(&batch->bytes, 1);
+	for (size_t i = 0; i < count; i++) {
+		uint32_t id;
+
+		ret[i] = add_hashed(interner, batch->bytes.items + keys[i].offset, keys[i].size,
+				    keys[i].hash);
+		if (i + 3 * STRIDE >= count)
+			continue;
+		__builtin_prefetch(first_slot(interner, keys[i + 3 * STRIDE].hash));
+		if ((id = *first_slot(interner, keys[i + 2 * STRIDE].hash)))
+			__builtin_prefetch(&interner->entries.items[id - 1]);
+		if ((id = *first_slot(interner, keys[i + STRIDE].hash)))
+			__builtin_prefetch(interner_get(interner, id - 1));
+	}
+	batch->bytes.count = batch->entries.count = 0;
 }
 
 uint32_t interner_find(const struct interner *interner, const void *data, size_t size)

@@ -19,12 +19,27 @@ struct interner {
 	size_t slot_count;
 };
 
+/* Byte strings that are added together. A zeroed batch is empty. */
+struct interner_batch {
+	struct buffer bytes;
+	VECTOR(struct interner_entry) entries;
+};
+
 #define INTERNER_MISSING UINT32_MAX
 
 void interner_deinit(struct interner *interner);
 
 /* @data must not point into this interner. */
 uint32_t interner_add(struct interner *interner, const void *data, size_t size);
+
+void interner_batch_deinit(struct interner_batch *batch);
+void interner_batch_push(struct interner_batch *batch, const void *data, size_t size);
+
+/*
+ * Does as interner_add() for each, and empties @batch. In a table that is larger than the caches,
+ * it is several times quicker, because the waits for memory overlap.
+ */
+void interner_add_batch(struct interner *interner, struct interner_batch *batch, uint32_t *ret);
 
 /* Returns INTERNER_MISSING for what was never added. */
 uint32_t interner_find(const struct interner *interner, const void *data, size_t size);

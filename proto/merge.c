@@ -13,20 +13,20 @@
 /* What a view takes for each frame of a distinct stack, at the most. */
 #define FRAME_SIZE 4
 
-/* One profile on its way in. Its things are copied on first use, so only what is chosen stays. */
+/* One profile on its way in. Only what the chosen samples use is copied. */
 struct import {
 	struct merge *merge;
 	struct profile *to;
 	const struct profile *from;
 	bool is_base;
+	struct frame_copy frames;
 
 	/* By the numbers of @from: those of @to plus 1, or 0. */
-	uint32_t *strings, *mappings, *functions, *line_sets, *locations, *label_sets, *samples;
+	uint32_t *label_sets, *samples;
 	uint32_t types[PROFILE_MAX_TYPES]; /* by the numbers of @to: those of @from */
 	int64_t factors[PROFILE_MAX_TYPES];
 
 	struct u32_vector stack;
-	VECTOR(struct profile_line) lines;
 	VECTOR(struct profile_label) labels;
 };
 
@@ -34,107 +34,20 @@ static void import_init(struct import *import)
 {
 	const struct profile *from = import->from;
 
-	import->strings = xcalloc(interner_count(&from->strings), sizeof(uint32_t));
-	import->mappings = xcalloc(interner_count(&from->mappings), sizeof(uint32_t));
-	import->functions = xcalloc(interner_count(&from->functions), sizeof(uint32_t));
-	import->line_sets = xcalloc(interner_count(&from->line_sets), sizeof(uint32_t));
-	import->locations = xcalloc(from->locations.count, sizeof(uint32_t));
+	import->frames = (struct frame_copy){ from, import->to, &import->merge->locations,
+					      .detail = import->merge->settings.detail };
+	frame_copy_init(&import->frames);
 	import->label_sets = xcalloc(interner_count(&from->label_sets), sizeof(uint32_t));
 	import->samples = xcalloc(profile_sample_count(from), sizeof(uint32_t));
 }
 
 static void import_deinit(struct import *import)
 {
-	free(import->strings);
-	free(import->mappings);
-	free(import->functions);
-	free(import->line_sets);
-	free(import->locations);
+	frame_copy_deinit(&import->frames);
 	free(import->label_sets);
 	free(import->samples);
 	vector_free(&import->stack);
-	vector_free(&import->lines);
 	vector_free(&import->labels);
-}
-
-static uint32_t string_copy(struct import *import, uint32_t number)
-{
-	const struct interner *strings = &import->from->strings;
-
-	if (!import->strings[number])
-		import->strings[number] =
-			1 + interner_add(&import->to->strings, interner_get(strings, number),
-					 interner_size(strings, number));
-	return import->strings[number] - 1;
-}
-
-static uint32_t mapping_copy(struct import *import, uint32_t number)
-{
-	struct profile_mapping mapping;
-
-	if (number == PROFILE_NONE || import->mappings[number])
-		return number == PROFILE_NONE ? number : import->mappings[number] - 1;
-	mapping = *(const struct profile_mapping *)interner_get(&import->from->mappings, number);
-	if (import->merge->settings.detail < DETAIL_ADDRESSES)
-		mapping = (struct profile_mapping){ .path = mapping.path,
-						    .is_kernel = mapping.is_kernel };
-	mapping.path = string_copy(import, mapping.path);
-	mapping.build_id = string_copy(import, mapping.build_id);
-	import->mappings[number] = 1 + profile_add_mapping(import->to, &mapping);
-	return import->mappings[number] - 1;
-}
-
-static uint32_t function_copy(struct import *import, uint32_t number)
-{
-	struct profile_function function = *profile_function(import->from, number);
-
-	if (import->functions[number])
-		return import->functions[number] - 1;
-	if (import->merge->settings.detail < DETAIL_ADDRESSES)
-		function.symbol = function.start_line = 0;
-	function.name = string_copy(import, function.name);
-	function.symbol = string_copy(import, function.symbol);
-	function.file = string_copy(import, function.file);
-	import->functions[number] =
-		1 + interner_add(&import->to->functions, &function, sizeof(function));
-	return import->functions[number] - 1;
-}
-
-static uint32_t lines_copy(struct import *import, uint32_t location)
-{
-	uint32_t *copy = &import->line_sets[import->from->locations.items[location].lines];
-	struct profile_lines lines;
-
-	if (*copy)
-		return *copy - 1;
-	lines = profile_location_lines(import->from, location);
-	import->lines.count = 0;
-	vector_foreach(line, &lines)
-		vector_push(&import->lines,
-			    (struct profile_line){ function_copy(import, line->function),
-						   import->merge->settings.detail >= DETAIL_LINES ?
-							   line->line :
-							   0 });
-	/* profile_add_lines() would count them anew for each profile. */
-	*copy = 1 + interner_add(&import->to->line_sets, import->lines.items,
-				 lines.count * sizeof(*lines.items));
-	return *copy - 1;
-}
-
-static uint32_t location_copy(struct import *import, uint32_t number)
-{
-	struct profile_location location = import->from->locations.items[number];
-	uint32_t copy;
-
-	if (import->merge->settings.detail < DETAIL_ADDRESSES)
-		location.address = 0;
-	location.mapping = mapping_copy(import, location.mapping);
-	location.lines = lines_copy(import, number);
-	copy = interner_add(&import->merge->locations, &location, sizeof(location));
-	if (copy == import->to->locations.count)
-		profile_add_location(import->to, location);
-	import->locations[number] = copy + 1;
-	return copy;
 }
 
 static uint32_t labels_copy(struct import *import, const struct profile_sample *sample)
@@ -147,10 +60,11 @@ static uint32_t labels_copy(struct import *import, const struct profile_sample *
 	import->labels.count = 0;
 	for (const struct profile_label *label = sample->labels;
 	     label < sample->labels + sample->label_count; label++) {
-		uint32_t key = string_copy(import, label->key);
+		uint32_t key = frame_copy_string(&import->frames, label->key);
 
 		vector_push(&import->labels,
-			    (struct profile_label){ key, string_copy(import, label->text),
+			    (struct profile_label){ key,
+						    frame_copy_string(&import->frames, label->text),
 						    label->number });
 	}
 	if (import->is_base) {
@@ -177,16 +91,28 @@ static size_t merge_memory(const struct merge *merge)
 	       merge->frames * FRAME_SIZE;
 }
 
+static void samples_choose(struct import *import)
+{
+	for (uint32_t i = 0; i < profile_sample_count(import->from); i++) {
+		struct profile_sample sample = profile_sample(import->from, i);
+		uint32_t *labels = &import->label_sets[sample.label_set];
+
+		*labels = *labels ?: labels_copy(import, &sample);
+		if (*labels != NOT_CHOSEN)
+			frame_copy_want(&import->frames, sample.locations, sample.depth);
+	}
+	frame_copy_run(&import->frames);
+}
+
 static int sample_copy(struct import *import, uint32_t number)
 {
 	struct profile_sample sample = profile_sample(import->from, number);
-	uint32_t *labels = &import->label_sets[sample.label_set], *stack;
+	uint32_t labels = import->label_sets[sample.label_set], *stack;
 	uint32_t known = profile_sample_count(import->to);
 	struct merge *merge = import->merge;
 	int64_t values[PROFILE_MAX_TYPES] = {};
 
-	*labels = *labels ?: labels_copy(import, &sample);
-	if (*labels == NOT_CHOSEN)
+	if (labels == NOT_CHOSEN)
 		return 0;
 	if (!values_convert(import, sample.values, values))
 		return -EOVERFLOW;
@@ -196,11 +122,9 @@ static int sample_copy(struct import *import, uint32_t number)
 	vector_reserve(&import->stack, sample.depth);
 	stack = import->stack.items;
 	for (size_t i = 0; i < sample.depth; i++)
-		stack[i] = import->locations[sample.locations[i]] ?
-				   import->locations[sample.locations[i]] - 1 :
-				   location_copy(import, sample.locations[i]);
+		stack[i] = import->frames.locations.numbers[sample.locations[i]];
 	import->samples[number] =
-		1 + profile_add_sample(import->to, *labels - 1, stack, sample.depth, values);
+		1 + profile_add_sample(import->to, labels - 1, stack, sample.depth, values);
 	if (import->samples[number] <= known)
 		return 0;
 	for (size_t i = 0; i < sample.depth; i++)
@@ -337,9 +261,9 @@ static void header_copy(struct import *import)
 	if (interner_count(&to->mappings) || profile_sample_count(to) || to->comments.count)
 		return;
 	if (from->main_mapping < interner_count(&from->mappings))
-		mapping_copy(import, from->main_mapping);
+		frame_copy_mapping(&import->frames, from->main_mapping);
 	vector_foreach(comment, &from->comments)
-		vector_push(&to->comments, string_copy(import, *comment));
+		vector_push(&to->comments, frame_copy_string(&import->frames, *comment));
 }
 
 int merge_add(struct merge *merge, const struct profile *profile, bool is_base)
@@ -356,6 +280,7 @@ int merge_add(struct merge *merge, const struct profile *profile, bool is_base)
 		return err;
 	import_init(&import);
 	header_copy(&import);
+	samples_choose(&import);
 	for (uint32_t i = 0; !err && i < profile_sample_count(profile); i++)
 		err = sample_copy(&import, i);
 	return err || !merge->settings.keeps_moments || is_base ? err : moments_copy(&import);

@@ -1,14 +1,8 @@
 /* Makes one profile of many, or the difference between two sets of them. */
 #pragma once
 
+#include "proto/frame_copy.h"
 #include "proto/selector.h"
-
-/* How finely frames are told apart. The less, the smaller the result. */
-enum detail {
-	DETAIL_FUNCTIONS,
-	DETAIL_LINES,
-	DETAIL_ADDRESSES,
-};
 
 struct merge_settings {
 	const struct selector *selector; /* or NULL */

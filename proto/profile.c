@@ -208,13 +208,16 @@ const char *profile_label_text(const struct profile *profile, const struct profi
 	return profile_string(profile, label ? label->text : 0);
 }
 
-struct profile_lines profile_location_lines(const struct profile *profile, uint32_t location)
+struct profile_lines profile_line_set(const struct profile *profile, uint32_t set)
 {
-	uint32_t set = profile->locations.items[location].lines;
-
 	return (struct profile_lines){ interner_get(&profile->line_sets, set),
 				       interner_size(&profile->line_sets, set) /
 					       sizeof(struct profile_line) };
+}
+
+struct profile_lines profile_location_lines(const struct profile *profile, uint32_t location)
+{
+	return profile_line_set(profile, profile->locations.items[location].lines);
 }
 
 void profile_sample_frames(const struct profile *profile, const struct profile_sample *sample,

@@ -182,6 +182,7 @@ int64_t profile_label_number(const struct profile *profile, const struct profile
 const char *profile_label_text(const struct profile *profile, const struct profile_sample *sample,
 			       const char *key);
 
+struct profile_lines profile_line_set(const struct profile *profile, uint32_t set);
 struct profile_lines profile_location_lines(const struct profile *profile, uint32_t location);
 
 /* Replaces @frames with those of the sample, from the leaf. */

@@ -18,6 +18,7 @@ from support.harness import words
 from support.service import Service
 
 ROUNDS = 5
+ENOUGH_SECONDS = 15
 FORMATS = ["top", "flamegraph", "folded", "firefox", "pprof"]
 FUNCTIONS = 20_000
 WINDOWS_IN_AN_HOUR = 240
@@ -66,7 +67,7 @@ def distinct_samples(count, seed=1):
 def timed(*command):
     """The median wall time in milliseconds, and the peak memory in MiB."""
     times = []
-    for _ in range(ROUNDS):
+    while len(times) < ROUNDS and sum(times) < ENOUGH_SECONDS:
         started = time.monotonic()
         # A direct child of this large process would count that memory as its own.
         done = subprocess.run(

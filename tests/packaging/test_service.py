@@ -7,6 +7,7 @@ import time
 import pytest
 from machine import Machine
 
+from support import profiles
 from support.backend import Request
 from support.builder import ROOT
 
@@ -32,7 +33,9 @@ echo 'interval = 2s
 frequency = 49
 exclude-unit = obey
 exclude-unit = receiver
-bearer-token-file = token' >/etc/lsprofd/conf.d/base.conf
+bearer-token-file = token
+listen = 127.0.0.1:9474
+listen-token-file = token' >/etc/lsprofd/conf.d/base.conf
 (umask 077; echo open-sesame >/root/token)
 printf '[Service]\\nLoadCredential=token:/root/token\\n' >{DROP_INS}/token.conf
 systemctl daemon-reload
@@ -58,6 +61,15 @@ class Host(Machine):
             do cat /proc/$pid/status 2>/dev/null || continue; echo; done""")
         found = [dict(re.findall(r"^(\w+):\s*(.*)", part, re.M)) for part in text.split("\n\n")]
         return {status["Name"]: status for status in found}
+
+    def get(self, path, token="open-sesame"):
+        """The status and the body of an answer from the daemon's server."""
+        _, answer = self.attempt(f"""perl -MIO::Socket::INET -e '
+            $server = IO::Socket::INET->new("127.0.0.1:9474");
+            print $server "GET {path} HTTP/1.0\\r\\nHost: localhost\\r\\n";
+            print $server "Authorization: Bearer {token}\\r\\n\\r\\n";
+            print <$server>'""")
+        return int(answer.split()[1]), answer.split(b"\r\n\r\n", 1)[1]
 
     def pushes(self):
         """The series that have arrived since the last call."""
@@ -181,8 +193,21 @@ def test_status_and_history_are_for_the_group(host):
     stranger = "setpriv --reuid nobody --regid nogroup --clear-groups"
     assert "127.0.0.1:4040" in host.run(f"{member} lsprofd status")
     assert host.attempt(f"{stranger} lsprofd status")[0] != 0
+    table = host.run(f"{member} lsprofd report --select service_name=billing")
+    assert re.search(r"100\S*% +billing$", table, re.M), table
+    status, said = host.attempt(f"{stranger} lsprofd report")
+    assert status == 1 and b"join the group lsprofd" in said
     modes = host.run("cd /var/lib/lsprofd; stat -c '%a %U:%G' . history/*.pb.gz").splitlines()
     assert (modes[0], set(modes[1:])) == ("750 lsprofd:lsprofd", {"640 lsprofd:lsprofd"})
+
+
+def test_profiles_are_served_from_inside_the_sandbox(host):
+    host.pushed(has_chain, service_name="billing")
+    assert host.get("/", token="guess")[0] == 401
+    for path in ("/history/profile", "/debug/pprof/profile?seconds=3"):
+        status, body = host.get(path)
+        assert status == 200, body
+        assert profiles.Profile(body).where(has_chain, service_name="billing")
 
 
 def test_the_watchdog_is_fed(host):
