@@ -54,6 +54,26 @@ TEST(interner_numbers_strings_in_order_of_arrival)
 	assert_int_equal(interner_add(&interner, NULL, 0), 1000);
 }
 
+TEST(a_batch_is_numbered_as_single_strings_are)
+{
+	_cleanup_(interner_deinit) struct interner single = {}, batched = {};
+	_cleanup_(interner_batch_deinit) struct interner_batch batch = {};
+	uint32_t expected[KEYS], numbers[KEYS];
+	uint64_t seed = 1;
+
+	for (size_t count = 0; count < KEYS; count += 7) {
+		for (size_t i = 0; i < count; i++) {
+			uint64_t key = random_below(&seed, 5000);
+			size_t size = key % (sizeof(key) + 1);
+
+			expected[i] = interner_add(&single, &key, size);
+			interner_batch_push(&batch, &key, size);
+		}
+		interner_add_batch(&batched, &batch, numbers);
+		assert_memory_equal(numbers, expected, count * sizeof(*numbers));
+	}
+}
+
 TEST(cursor_reads_leb128_and_fails_for_good)
 {
 	static const uint8_t bytes[] = { 0xe5, 0x8e, 0x26, 0xc0, 0xbb, 0x78, 0xfe, 0xff, 'a' };
@@ -135,5 +155,5 @@ TEST(worker_runs_and_finishes_every_job)
 }
 
 RUN_TESTS(T(hashmap_behaves_as_an_array_of_flags), T(interner_numbers_strings_in_order_of_arrival),
-	  T(cursor_reads_leb128_and_fails_for_good), T(text_becomes_inert),
+	  T(a_batch_is_numbered_as_single_strings_are), T(cursor_reads_leb128_and_fails_for_good), T(text_becomes_inert),
 	  T(ranking_is_by_weight_then_position), T(worker_runs_and_finishes_every_job))
