@@ -345,13 +345,20 @@ static int site_compare(const void *a, const void *b)
 	return COMPARE(((const struct site *)a)->address, ((const struct site *)b)->address);
 }
 
+/* It has moved its return address. If its runtime keeps frame pointers, they know where to. */
+static bool is_left_to_frame_pointer(const struct frame_state *state)
+{
+	return state->role != ROLE_ROOT && state->places[FOLLOWED_LR] == PLACE_LOST &&
+	       frame_state_has_link(state);
+}
+
 void code_flow_finish(struct code_flow *flow)
 {
 	struct code_layer layer = {};
 
 	vector_sort(&flow->sites, site_compare);
 	vector_foreach(site, &flow->sites)
-		if (site->attempt)
+		if (site->attempt && !is_left_to_frame_pointer(&site->state))
 			code_layer_add(flow->map, &layer,
 				       (struct code_range){ .start = site->address,
 							    .end = site->address + site->length,

@@ -46,6 +46,9 @@ void frame_state_step(struct frame_state *state, const struct instruction *instr
 		state->sp = depth_of(&before, instruction->sp);
 	if (instruction->written[FOLLOWED_FP])
 		state->fp = depth_of(&before, instruction->fp);
+	/* Once a call's return address is popped, anything may be pushed in its place. */
+	if (!ARCH_HAS_LINK_REGISTER && state->sp != DEPTH_UNKNOWN && state->sp < ENTRY_CFA_OFFSET)
+		state->places[FOLLOWED_LR] = PLACE_LOST;
 
 	if (instruction->sets_syscall)
 		state->syscall = (int16_t)instruction->syscall;
@@ -86,9 +89,14 @@ bool frame_state_can_call(const struct frame_state *state)
 	       PLACE_KIND(state->places[FOLLOWED_LR]) == PLACE_CFA;
 }
 
+bool frame_state_has_link(const struct frame_state *state)
+{
+	return state->fp >= 16 && state->places[FOLLOWED_FP] == place_at(PLACE_CFA, -state->fp);
+}
+
 bool frame_state_has_record(const struct frame_state *state)
 {
-	return state->fp >= 16 && state->places[FOLLOWED_FP] == place_at(PLACE_CFA, -state->fp) &&
+	return frame_state_has_link(state) &&
 	       state->places[FOLLOWED_LR] == place_at(PLACE_CFA, 8 - state->fp);
 }
 

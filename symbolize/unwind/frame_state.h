@@ -33,7 +33,8 @@ bool frame_state_is_unwound(const struct frame_state *state);
 /* Whether it could call by the ABI from here. */
 bool frame_state_can_call(const struct frame_state *state);
 
-/* Whether the frame pointer points at the caller's, and the return address. */
+/* Whether the frame pointer points at the caller's; for a record, at the return address too. */
+bool frame_state_has_link(const struct frame_state *state);
 bool frame_state_has_record(const struct frame_state *state);
 
 struct unwind_rule frame_state_rule(const struct frame_state *state);

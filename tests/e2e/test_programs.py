@@ -80,6 +80,12 @@ def test_node_by_frame_pointers(harness):
     profile.through("[jit]").assert_whole(0.95, 500)
 
 
+def test_node_through_its_calls_into_native_code(harness):
+    script = """const hash = require("crypto").createHash("sha512"), bytes = Buffer.alloc(1e5);
+        while (process.cpuUsage().user < 1e6) hash.update(bytes);"""
+    harness.snapshot("--", "node", "-e", script).assert_whole(0.95, 500)
+
+
 def test_millisecond_commands(harness, build):
     loop = "for i in $(seq 1500); do /bin/true; ls / >/dev/null; done"
     profile = harness.snapshot("--", build("measure"), "seconds", "bash", "-c", loop)

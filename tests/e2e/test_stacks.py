@@ -123,6 +123,7 @@ def test_hand_written_assembly(harness, build):
     profile.through("callback").assert_whole(at_least_samples=30)
     for function, reason in [
         ("without_cfi", "no unwind information"),
+        ("moves_its_return", "no unwind information"),
         ("with_unknown_opcode", "unsupported unwind rule"),
     ]:
         marked = [f"[truncated: {reason}]", function]

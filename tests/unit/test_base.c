@@ -155,5 +155,6 @@ TEST(worker_runs_and_finishes_every_job)
 }
 
 RUN_TESTS(T(hashmap_behaves_as_an_array_of_flags), T(interner_numbers_strings_in_order_of_arrival),
-	  T(a_batch_is_numbered_as_single_strings_are), T(cursor_reads_leb128_and_fails_for_good), T(text_becomes_inert),
-	  T(ranking_is_by_weight_then_position), T(worker_runs_and_finishes_every_job))
+	  T(a_batch_is_numbered_as_single_strings_are), T(cursor_reads_leb128_and_fails_for_good),
+	  T(text_becomes_inert), T(ranking_is_by_weight_then_position),
+	  T(worker_runs_and_finishes_every_job))

@@ -15,6 +15,31 @@ BEGIN(without_cfi)
 	ret
 END(without_cfi)
 
+/* Its frame record makes it believed, and with it what it calls. */
+BEGIN(calls_the_mover)
+	push %rbp
+	mov %rsp, %rbp
+	call 1f
+	pop %rbp
+	ret
+END(calls_the_mover)
+
+/* As some of V8's builtins do. What takes the return address's place would pass for one. */
+BEGIN(moves_its_return)
+1:	pop %rax
+	lea without_cfi+1(%rip), %rcx
+	push %rcx
+	push %rax
+	push %rbp
+	mov %rsp, %rbp
+	COUNT_DOWN
+	pop %rbp
+	pop %rax
+	pop %rcx
+	push %rax
+	ret
+END(moves_its_return)
+
 BEGIN(with_unknown_opcode)
 	.cfi_startproc
 	push %rbx
@@ -82,6 +107,24 @@ BEGIN(without_cfi)
 	add sp, sp, #16
 	ret
 END(without_cfi)
+
+BEGIN(calls_the_mover)
+	stp x29, x30, [sp, #-16]!
+	mov x29, sp
+	bl 1f
+	ldp x29, x30, [sp], #16
+	ret
+END(calls_the_mover)
+
+BEGIN(moves_its_return)
+1:	mov x9, x30
+	adr x30, without_cfi + 4
+	stp x29, x30, [sp, #-16]!
+	mov x29, sp
+	COUNT_DOWN
+	ldp x29, x30, [sp], #16
+	ret x9
+END(moves_its_return)
 
 BEGIN(with_unknown_opcode)
 	.cfi_startproc

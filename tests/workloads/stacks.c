@@ -9,6 +9,7 @@
 
 /* Each counts down from its argument; the last two then call their second. */
 void without_cfi(long count);
+void calls_the_mover(long count);
 void with_unknown_opcode(long count);
 void frame_in_register(long count, void (*callback)(void));
 void frame_in_memory(long count, void (*callback)(void));
@@ -148,6 +149,7 @@ FRAME void assembly(double seconds, char **arguments)
 	(void)arguments;
 	FOR_CPU_SECONDS(seconds) {
 		without_cfi(count);
+		calls_the_mover(count);
 		with_unknown_opcode(count);
 		frame_in_register(count, callback);
 		frame_in_memory(count, callback);
