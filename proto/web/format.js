@@ -107,7 +107,7 @@ const KINDS = new Map([
   ["python", { label: "Python", hue: 136, saturation: 46 }],
   ["ruby", { label: "Ruby", hue: 344, saturation: 76 }],
   ["jit", { label: "Generated code", hue: 72, saturation: 52 }],
-  ["gap", { label: "Missing", hue: 0, saturation: 0 }],
+  ["gap", { label: "Missing", hue: 288, saturation: 44 }],
 ]);
 
 /**
