@@ -16,6 +16,8 @@
 #define MAX_LINE_SIZE KIB
 #define HOTTEST_LINES 10
 #define TAB_WIDTH 8
+#define MAX_FUNCTIONS_TRIED 10
+#define MAX_WORDS 8
 
 /* A line is highlighted from this share of the whole on. */
 #define HOT_DIVISOR 20
@@ -105,32 +107,64 @@ static size_t lines_count(const struct buffer *text)
 	return count;
 }
 
-static bool is_identifier(const char *name)
+static bool is_in_word(char c)
 {
-	for (const char *at = name; *at; at++)
-		if (!isalnum((unsigned char)*at) && *at != '_')
-			return false;
-	return true;
+	return isalnum((unsigned char)c) || c == '_';
 }
 
-/* Many projects have a util.c. Only plain names are sure to stand in their source. */
-static bool is_another_file(const struct file_count *file, struct source *source)
+static bool has_word(const struct buffer *text, const char *word, size_t size)
 {
+	const char *start = (const char *)text->items, *end = start + text->count;
+
+	for (const char *at = start; (at = memmem(at, end - at, word, size)); at += size)
+		if ((at == start || !is_in_word(at[-1])) &&
+		    (at + size == end || !is_in_word(at[size])))
+			return true;
+	return false;
+}
+
+/* The path of a Go package does not count, since its users name it too. */
+static bool is_mentioned(const char *function, const struct buffer *text)
+{
+	const char *slash = strrchr(function, '/');
+	const char *name = slash ? slash + strcspn(slash, ".") : function;
+
+	for (size_t words = 0; *name && words < MAX_WORDS;) {
+		size_t size = 0;
+
+		while (is_in_word(name[size]))
+			size++;
+		if (size && has_word(text, name, size))
+			return true;
+		words += size != 0;
+		name += size ?: 1;
+	}
+	return false;
+}
+
+/* Many projects have a util.c. Names such as <module> and [unknown] stand in no source. */
+static bool is_another_file(const struct file_count *file, const struct source *source)
+{
+	const char *last = NULL;
 	size_t tried = 0;
 
 	vector_foreach(line, &file->lines) {
-		if (!is_identifier(line->function))
+		if (line->function == last || !is_in_word(*line->function) ||
+		    strchr(line->function, ' '))
 			continue;
-		if (strstr(buffer_string(&source->text), line->function))
+		last = line->function;
+		if (is_mentioned(last, &source->text))
 			return false;
-		if (++tried == HOTTEST_LINES)
+		if (++tried == MAX_FUNCTIONS_TRIED)
 			break;
 	}
 	return tried;
 }
 
-static const char *source_check(const struct file_count *file, struct source *source)
+static const char *source_check(struct source *source, const void *context)
 {
+	const struct file_count *file = context;
+
 	if (lines_count(&source->text) < vector_last(&file->lines)->line)
 		return "the file that was found is too short";
 	if (source->is_guess && is_another_file(file, source))
@@ -215,10 +249,11 @@ static const char *file_write(struct annotator *annotator, const struct file_cou
 	const struct view *view = annotator->view;
 	uint64_t sum = annotator->counts.sum, recorded = profile_end(annotator->profile);
 	_cleanup_(source_deinit) struct source source;
-	const char *why = source_find(file->path, view->source_folders ?: &no_folders, &source);
+	const struct source_search search = { file->path, view->source_folders ?: &no_folders,
+					      source_check, file };
+	const char *why = source_find(&search, &source);
 	FILE *out = annotator->out;
 
-	why = why ?: source_check(file, &source);
 	if (why)
 		return why;
 	fputc('\n', out);

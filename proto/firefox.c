@@ -97,15 +97,20 @@ const char *firefox_refuse(const struct profile *profile, const struct view *vie
 {
 	struct writer writer = writer_begin(profile, view);
 	struct profile_type type = profile->types[writer.type];
+	_cleanup_(freep) int64_t *untimed = profile_untimed_values(profile);
+	bool has_negative = false;
 	uint64_t sum = 0;
 
 	if (!is_time(profile, type) && !text_equal(profile_string(profile, type.unit), "count"))
 		return "the format firefox shows only time and counts; give another --sample-type or format";
-	for (size_t i = writer.type; i < profile->values.count; i += profile->type_count)
+	for (size_t i = writer.type; i < profile->values.count; i += profile->type_count) {
 		sum += magnitude(profile->values.items[i]);
+		has_negative |= untimed[i] < 0;
+	}
 	vector_foreach(moment, &profile->moments)
-		if (profile_share(profile, moment)->values[writer.type] < 0)
-			return "the format firefox shows no differences; give -f flamegraph";
+		has_negative |= profile_share(profile, moment)->values[writer.type] < 0;
+	if (has_negative)
+		return "the format firefox shows no differences; give -f flamegraph";
 	return sum / writer.unit > MAX_SAMPLES ?
 		       "the format firefox takes at most 10,000,000 samples; select fewer, or give -f flamegraph" :
 		       NULL;

@@ -80,7 +80,7 @@ void folded_write(const struct profile *profile, struct view *view, FILE *out)
 	for (uint32_t i = 0; i < interner_count(&lines); i++) {
 		stack_write(profile, interner_get(&lines, i),
 			    interner_size(&lines, i) / sizeof(uint32_t), out);
-		if (base_counts.count)
+		if (base_counts.count || view->base_title)
 			fprintf(out, " %lu", *u64_vector_at(&base_counts, i));
 		fprintf(out, " %lu\n", *u64_vector_at(&counts, i));
 	}

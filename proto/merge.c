@@ -85,7 +85,7 @@ static bool values_convert(const struct import *import, const int64_t *values, i
 	return true;
 }
 
-static size_t merge_memory(const struct merge *merge)
+size_t merge_memory(const struct merge *merge)
 {
 	return profile_memory(merge->profile) + interner_memory(&merge->locations) +
 	       merge->frames * FRAME_SIZE;
@@ -253,6 +253,7 @@ static void header_copy(struct import *import)
 	period_merge(merge, from);
 	if (import->is_base) {
 		span_widen(&merge->base_time, &merge->base_end, from);
+		merge->base_duration = MIN(merge->base_duration + from->duration, READ_MAX_SUM);
 	} else {
 		span_widen(&to->time, &to->end, from);
 		to->duration = MIN(to->duration + from->duration, READ_MAX_SUM);
@@ -289,19 +290,17 @@ int merge_add(struct merge *merge, const struct profile *profile, bool is_base)
 int merge_join(struct merge *merge, struct merge *other, bool is_base)
 {
 	_cleanup_(profile_destroyp) struct profile *profile = NULL;
-	struct merge_settings settings = merge->settings;
 
 	if (!other->profile)
 		return 0;
 	if (!merge->profile && !is_base) {
 		*merge = *other;
-		merge->settings = settings;
-		*other = (struct merge){};
-		return 0;
+	} else {
+		merge->has_mixed_periods |= other->has_mixed_periods;
+		profile = merge_finish(other);
 	}
-	merge->has_mixed_periods |= other->has_mixed_periods;
-	profile = merge_finish(other);
-	return merge_add(merge, profile, is_base);
+	*other = (struct merge){ .settings = merge->settings };
+	return profile ? merge_add(merge, profile, is_base) : 0;
 }
 
 /* What rounding takes from one sample goes to the next, so the totals are equal. */
@@ -314,7 +313,7 @@ void merge_normalize(struct merge *merge)
 
 		for (size_t i = type; i < profile->values.count; i += profile->type_count)
 			sums[profile->values.items[i] < 0] += magnitude(profile->values.items[i]);
-		for (size_t i = type; sums[1] && i < profile->values.count;
+		for (size_t i = type; sums[0] && sums[1] && i < profile->values.count;
 		     i += profile->type_count) {
 			int64_t *value = &profile->values.items[i];
 			uint64_t due;

@@ -20,7 +20,7 @@ struct merge {
 	uint64_t sums[PROFILE_MAX_TYPES];
 	size_t frames;
 	bool has_mixed_periods;
-	uint64_t base_time, base_end;
+	uint64_t base_time, base_end, base_duration;
 };
 
 /*
@@ -30,10 +30,13 @@ struct merge {
  */
 int merge_add(struct merge *merge, const struct profile *profile, bool is_base);
 
-/* Adds what @other has, which was made with the same settings of profiles that are no base. */
+/* Empties @other into @merge. It was made with the same settings, of profiles that are no base. */
 int merge_join(struct merge *merge, struct merge *other, bool is_base);
 
-/* Scales the base, type by type, to the total of the rest. */
+/* What counts against the limit. A profile must have been added. */
+size_t merge_memory(const struct merge *merge);
+
+/* Scales the base, type by type, to the total of the rest, unless that is 0. */
 void merge_normalize(struct merge *merge);
 
 /* Returns the profile, which must have been begun. */

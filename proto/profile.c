@@ -160,10 +160,18 @@ uint32_t profile_find_type(const struct profile *profile, const char *name)
 	return PROFILE_NONE;
 }
 
+bool profile_has_negative(const struct profile *profile, size_t type)
+{
+	for (size_t i = type; i < profile->values.count; i += profile->type_count)
+		if (profile->values.items[i] < 0)
+			return true;
+	return false;
+}
+
 bool profile_is_difference(const struct profile *profile)
 {
-	vector_foreach(value, &profile->values)
-		if (*value < 0)
+	for (size_t type = 0; type < profile->type_count; type++)
+		if (profile_has_negative(profile, type))
 			return true;
 	return false;
 }

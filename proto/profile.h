@@ -167,6 +167,7 @@ uint32_t profile_find_type(const struct profile *profile, const char *name);
 
 /* Whether any value is below zero, and so belongs to a base. */
 bool profile_is_difference(const struct profile *profile);
+bool profile_has_negative(const struct profile *profile, size_t type);
 
 struct profile_sample profile_sample(const struct profile *profile, uint32_t number);
 

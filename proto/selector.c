@@ -15,11 +15,10 @@ static char *quotes_drop(char *text)
 	return text + 1;
 }
 
-/* POSIX would take \d for the letter. */
-static bool has_digit_class(const char *pattern)
+static bool has_escape(const char *pattern, const char *letters)
 {
 	for (; (pattern = strchr(pattern, '\\')) && pattern[1]; pattern += 2)
-		if (pattern[1] == 'd' || pattern[1] == 'D')
+		if (strchr(letters, pattern[1]))
 			return true;
 	return false;
 }
@@ -28,8 +27,11 @@ static const char *pattern_compile(struct selector_term *term)
 {
 	_cleanup_(freep) regex_t *pattern = NEW(regex_t);
 
-	if (has_digit_class(term->value))
+	/* POSIX would take \d for the letter, and glibc can recurse without end on \1. */
+	if (has_escape(term->value, "dD"))
 		return "write [0-9] for a digit";
+	if (has_escape(term->value, "123456789"))
+		return "leave out the back-reference";
 	if (regcomp(pattern, term->value, REG_EXTENDED))
 		return "give a POSIX extended regular expression, such as 'comm=~nginx|php.*'";
 	term->pattern = TAKE_PTR(pattern);
@@ -95,9 +97,10 @@ static bool term_matches(const struct selector_term *term, const struct profile 
 			continue;
 		has_key = true;
 		snprintf(digits, sizeof(digits), "%ld", label->number);
-		if (text_matches(term, label->text || !label->number ?
-					       profile_string(profile, label->text) :
-					       digits))
+		/* pprof cannot tell the number 0 from an empty text. */
+		if ((!label->text && text_matches(term, digits)) ||
+		    ((label->text || !label->number) &&
+		     text_matches(term, profile_string(profile, label->text))))
 			return true;
 	}
 	return !has_key && text_matches(term, "");

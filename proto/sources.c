@@ -26,6 +26,33 @@ static bool is_within(const char *path, const struct string_vector *folders)
 	return false;
 }
 
+static bool is_named_as_code(const char *path)
+{
+	static const char extensions[] =
+		" c h cc cpp cxx c++ hh hpp hxx h++ tcc ipp inl inc def cu y l s S asm go rs zig d nim"
+		" swift m mm ml hs f f90 adb pas java kt scala cs js mjs cjs ts py pyx rb lua ";
+	const char *dot = strrchr(text_base_name(path), '.');
+	_cleanup_(freep) char *word = xasprintf(" %s ", dot ? dot + 1 : "");
+
+	return strstr(extensions, word);
+}
+
+/* A home folder is often closed, and holds code beside secrets that rely on it. */
+static bool is_private(const char *real, mode_t mode)
+{
+	_cleanup_(freep) char *folder = xstrdup(real);
+	struct stat status;
+
+	if (!(mode & S_IROTH))
+		return true;
+	for (char *slash; (slash = strrchr(folder, '/')) && slash > folder;) {
+		*slash = 0;
+		if (stat(folder, &status) || !(status.st_mode & S_IXOTH))
+			return !is_named_as_code(real);
+	}
+	return false;
+}
+
 /* Reading such a file can block, or take away what it gives. */
 static bool is_made_by_kernel(int fd)
 {
@@ -55,7 +82,7 @@ static const char *candidate_read(const char *path, const struct string_vector *
 		return "not a source file";
 	link = xasprintf("/proc/self/fd/%d", fd);
 	real = realpath(link, NULL);
-	if (!real || !(status.st_mode & S_IROTH || is_within(real, folders)))
+	if (!real || (!is_within(real, folders) && is_private(real, status.st_mode)))
 		return "private, and not under --source-dir";
 	if ((size_t)status.st_size > SOURCE_MAX_SIZE)
 		return "larger than 16 MiB";
@@ -68,42 +95,49 @@ static const char *candidate_read(const char *path, const struct string_vector *
 	return NULL;
 }
 
-static const char *folders_search(const char *path, const struct string_vector *folders,
-				  struct source *source)
+/* Returns whether it is the file. @why keeps the first reason that says more than "not found". */
+static bool candidate_try(const struct source_search *search, const char *path,
+			  struct source *source, const char **why)
 {
-	const char *why = not_found, *rest = path;
+	const char *trouble = candidate_read(path, search->folders, source);
 
-	for (size_t i = 0; rest && i < MAX_COMPONENTS; i++, rest = strchr(rest, '/')) {
-		rest += strspn(rest, "/");
-		vector_foreach(folder, folders) {
-			_cleanup_(freep) char *candidate = xasprintf("%s/%s", *folder, rest);
-			const char *trouble = candidate_read(candidate, folders, source);
-
-			if (!trouble) {
-				source->is_guess = !text_equal(source->path, path);
-				return NULL;
-			}
-			why = why == not_found ? trouble : why;
-		}
+	if (!trouble) {
+		source->is_guess = *path != '/' || (path != search->path &&
+						    !text_equal(source->path, search->path));
+		trouble = search->check(source, search->context);
 	}
-	return why;
+	if (!trouble)
+		return true;
+	source_deinit(source);
+	*source = (struct source){};
+	*why = *why == not_found ? trouble : *why;
+	return false;
 }
 
-const char *source_find(const char *path, const struct string_vector *folders, struct source *ret)
+const char *source_find(const struct source_search *search, struct source *ret)
 {
+	const char *path = search->path, *rest = path, *why = not_found;
 	/* A project's file may be called as one of the system's headers is. */
 	bool is_system = text_after(path, "/usr/include/") || text_after(path, "/usr/lib/");
-	const char *there = not_found, *elsewhere;
+	bool has_tried_path = false;
 
 	*ret = (struct source){};
-	if (is_system && !(there = candidate_read(path, folders, ret)))
-		return NULL;
-	elsewhere = folders_search(path, folders, ret);
-	if (elsewhere && !is_system) {
-		there = candidate_read(path, folders, ret);
-		ret->is_guess = *path != '/';
+	for (size_t i = 0; rest && i < MAX_COMPONENTS; i++, rest = strchr(rest, '/')) {
+		rest += strspn(rest, "/");
+		/* A base name alone says less than the file in its own place. */
+		if (!has_tried_path && *path == '/' && (is_system || !strchr(rest, '/'))) {
+			has_tried_path = true;
+			if (candidate_try(search, path, ret, &why))
+				return NULL;
+		}
+		vector_foreach(folder, search->folders) {
+			_cleanup_(freep) char *candidate = xasprintf("%s/%s", *folder, rest);
+
+			if (candidate_try(search, candidate, ret, &why))
+				return NULL;
+		}
 	}
-	return !elsewhere || !there ? NULL : elsewhere == not_found ? there : elsewhere;
+	return !has_tried_path && candidate_try(search, path, ret, &why) ? NULL : why;
 }
 
 void source_deinit(struct source *source)

@@ -12,10 +12,18 @@ struct source {
 	bool is_guess; /* only the end of its path is as in the profile */
 };
 
+struct source_search {
+	const char *path;
+	const struct string_vector *folders; /* real paths */
+
+	/* Returns NULL, or why this is not the file. */
+	const char *(*check)(struct source *source, const void *context);
+	const void *context;
+};
+
 /*
- * Tries each of @folders, which are real paths, with less and less of @path; and @path itself.
- * Outside those folders, only a file that everybody may read is taken. Returns NULL, or why there
- * is none.
+ * Tries each of the folders with less and less of the path; and the path itself. Outside those
+ * folders, a private file is not taken. Returns NULL, or why there is none.
  */
-const char *source_find(const char *path, const struct string_vector *folders, struct source *ret);
+const char *source_find(const struct source_search *search, struct source *ret);
 void source_deinit(struct source *source);

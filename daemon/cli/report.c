@@ -27,9 +27,8 @@ static void report_deinit(struct report *report)
 	account_deinit(&report->account);
 }
 
-/* The texts have been checked. An end that is not given lies @length from the other, if that is. */
-static struct time_range range_make(const char *since, const char *until, uint64_t now,
-				    uint64_t length)
+/* The texts have been checked. */
+static struct time_range range_make(const char *since, const char *until, uint64_t now)
 {
 	struct time_range range = { 0, NEVER };
 
@@ -37,26 +36,20 @@ static struct time_range range_make(const char *since, const char *until, uint64
 		time_parse(since, now, 0, &range.since);
 	if (until)
 		time_parse(until, now, range.since, &range.until);
-	if (length && since && !until)
-		range.until = range.since + length;
-	if (length && until && !since)
-		range.since = range.until - MIN(length, range.until);
 	return range;
 }
 
 static int ranges_settle(struct options *options)
 {
 	struct time_range *main = &options->query.main.range, *base = &options->query.base.range;
-	uint64_t now = clock_read(CLOCK_REALTIME), end;
+	uint64_t now = clock_read(CLOCK_REALTIME);
 
-	*main = range_make(options->since, options->until, now, 0);
+	*main = range_make(options->since, options->until, now);
 	if (main->since >= main->until)
 		return fail(EXIT_USAGE, "--until is not after --since; swap them");
 	if (!options->base_since && !options->base_until)
 		return 0;
-	end = MIN(main->until, now);
-	*base = range_make(options->base_since, options->base_until, now,
-			   main->since ? end - MIN(end, main->since) : 0);
+	*base = range_make(options->base_since, options->base_until, now);
 	if (base->since >= base->until)
 		return fail(EXIT_USAGE, "--base-until is not after --base-since; swap them");
 	return 0;
@@ -94,14 +87,14 @@ static int report_write(struct report *report)
 			    result->why);
 	vector_foreach(warning, &result->warnings)
 		log_line("%s", *warning);
+	view.has_chosen_type = options->query.sample_type;
 	if (!(options->format->flags & FORMAT_SHOWS_DIFFERENCES) &&
-	    profile_is_difference(result->profile))
+	    profile_has_negative(result->profile, view_count_type(&view, result->profile)))
 		return fail(EXIT_USAGE,
 			    "the format %s shows no differences; give -f top or -f flamegraph",
 			    options->format->name);
 	view.title = result->title;
 	view.base_title = result->base_title;
-	view.has_chosen_type = options->query.sample_type;
 	failure = output_write(&report->output, result->profile, view);
 	if (!failure && !report->output.is_standard)
 		log_info("%s: %s of %s", report->output.path, options->format->name, result->title);

@@ -12,6 +12,9 @@
 
 #define MAX_HINTS 12
 
+/* Sides whose lengths differ by more than this part get a warning. */
+#define UNEQUAL_DIVISOR 50
+
 struct run {
 	const struct query *query;
 	struct query_result *result;
@@ -154,10 +157,26 @@ static int range_add(struct run *run, struct time_range range, bool is_base)
 	return 0;
 }
 
+/* With one end open, the base is as long as what has been read, which may be less than was asked.
+ */
+static struct time_range base_range(const struct run *run)
+{
+	const struct profile *main = run->merge.profile;
+	uint64_t length = MIN(main->duration, profile_end(main) - main->time);
+	struct time_range range = run->query->base.range;
+
+	if (length && range.until == NEVER)
+		range.until = range.since + length;
+	else if (length && !range.since)
+		range.since = range.until - MIN(length, range.until);
+	return range;
+}
+
 static int source_add(struct run *run, const struct query_source *source, bool is_base)
 {
-	return source->files.count ? files_add(run, &source->files, is_base) :
-				     range_add(run, source->range, is_base);
+	return source->files.count ?
+		       files_add(run, &source->files, is_base) :
+		       range_add(run, is_base ? base_range(run) : source->range, is_base);
 }
 
 /* Without the selector, the last profile shows what could have been selected. */
@@ -212,20 +231,37 @@ static void hints_list(const struct profile *profile, const char *key, struct bu
 	}
 }
 
+static bool matches_any(const struct profile *profile, struct selector_term *term)
+{
+	const struct selector alone = { term, 1, 1 };
+
+	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
+		struct profile_sample sample = profile_sample(profile, i);
+
+		if (selector_matches(&alone, profile, &sample))
+			return true;
+	}
+	return false;
+}
+
 static int selection_refuse(struct run *run)
 {
 	_cleanup_(profile_destroyp) struct profile *example = example_load(run);
 	_cleanup_(vector_freep) struct buffer hints = {};
-	const char *key = run->query->selector.items[0].key;
+	const char *key = NULL;
 
-	if (example)
-		hints_list(example, key, &hints);
+	vector_foreach(term, &run->query->selector)
+		if (!key && example && !matches_any(example, term))
+			key = term->key;
+	if (!key)
+		return refuse(run, QUERY_IS_EMPTY,
+			      "no sample matches the selection; select less narrowly");
+	hints_list(example, key, &hints);
 	if (hints.count)
 		return refuse(run, QUERY_IS_EMPTY,
 			      "no sample matches the selection; %s has values such as %s", key,
 			      buffer_string(&hints));
-	if (example)
-		hints_list(example, NULL, &hints);
+	hints_list(example, NULL, &hints);
 	return refuse(run, QUERY_IS_EMPTY, "no sample matches the selection; %s%s",
 		      hints.count ? "there are the labels " : "select less narrowly",
 		      buffer_string(&hints));
@@ -272,7 +308,17 @@ static void warnings_add(struct run *run, const struct format *format)
 {
 	_cleanup_(vector_freep) struct buffer names = {};
 	const struct merge *merge = &run->merge;
+	uint64_t shorter = MIN(merge->base_duration, merge->profile->duration);
+	uint64_t longer = MAX(merge->base_duration, merge->profile->duration);
 
+	if (query_reads_history(run->query) && !run->query->normalizes && shorter &&
+	    longer - shorter > longer / UNEQUAL_DIVISOR)
+		vector_push(
+			&run->result->warnings,
+			xasprintf(
+				"the base covers %.0fs and the other side %.0fs; normalize to compare their shares",
+				(double)merge->base_duration / 1e9,
+				(double)merge->profile->duration / 1e9));
 	if (merge->lost_types >> merge->profile->default_type & 1 && !run->query->sample_type)
 		vector_push(&run->result->warnings,
 			    xasprintf("the profiles have only these sample types in common: %s",

@@ -132,7 +132,7 @@ static void question_refuse(struct exchange *exchange, int status, const char *s
 	else
 		exchange_refuse(
 			exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
-			"the answer takes too much time or memory; choose a shorter range or one service, or use lsprofd report");
+			"the answer takes too much time or memory; choose a shorter range, or use lsprofd report");
 }
 
 /* A process of its own answers, so that neither its memory nor its time can be the daemon's. */

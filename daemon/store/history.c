@@ -15,13 +15,21 @@
 #define MAX_THREADS 8
 #define WINDOWS_PER_THREAD 16
 
+/* What the threads share. */
+struct reading {
+	int folder;
+	bool is_base;
+	size_t share; /* of memory, past which a thread hands over what it has */
+	atomic_int error;
+	pthread_mutex_t lock;
+	struct merge *merge;
+};
+
 /* One thread's run of windows. */
 struct stretch {
-	int folder;
+	struct reading *reading;
 	const struct window_file *files;
 	size_t count;
-	size_t window_limit;
-	atomic_int *error; /* of any thread */
 	struct merge merge;
 	size_t damaged;
 	pthread_t thread;
@@ -81,20 +89,35 @@ static int window_read(int folder, const struct window_file *file, size_t limit,
 		       pprof_read(&bytes, limit, ret);
 }
 
+static void stretch_hand_over(struct stretch *stretch)
+{
+	struct reading *reading = stretch->reading;
+	int err;
+
+	pthread_mutex_lock(&reading->lock);
+	err = reading->error ?: merge_join(reading->merge, &stretch->merge, reading->is_base);
+	if (err)
+		reading->error = err;
+	pthread_mutex_unlock(&reading->lock);
+}
+
 static void *stretch_read(void *context)
 {
 	struct stretch *stretch = context;
+	struct reading *reading = stretch->reading;
 
-	for (size_t i = 0; i < stretch->count && !*stretch->error; i++) {
+	for (size_t i = 0; i < stretch->count && !reading->error; i++) {
 		_cleanup_(profile_destroyp) struct profile *profile = NULL;
-		int err = window_read(stretch->folder, &stretch->files[i], stretch->window_limit,
-				      &profile);
+		int err = window_read(reading->folder, &stretch->files[i],
+				      stretch->merge.settings.limit, &profile);
 
 		/* The daemon may have removed it since it was listed. */
 		if (err && err != -EACCES && err != -EFBIG)
 			stretch->damaged += err != -ENOENT;
 		else if ((err = err ?: merge_add(&stretch->merge, profile, false)))
-			*stretch->error = err;
+			reading->error = err;
+		else if (merge_memory(&stretch->merge) > reading->share)
+			stretch_hand_over(stretch);
 	}
 	return NULL;
 }
@@ -113,16 +136,16 @@ int history_merge(int folder, const struct window_files *files, struct merge *me
 {
 	struct stretch stretches[MAX_THREADS];
 	size_t count = thread_count(files->count);
-	atomic_int error = 0;
+	struct reading reading = { folder, is_base, merge->settings.limit / count,
+				   .lock = PTHREAD_MUTEX_INITIALIZER, .merge = merge };
+	const struct merge_settings settings = merge->settings;
 
 	for (size_t i = 0; i < count; i++) {
 		size_t first = files->count * i / count, end = files->count * (i + 1) / count;
 		struct stretch *stretch = &stretches[i];
 
-		*stretch = (struct stretch){ folder,	  files->items + first,
-					     end - first, merge->settings.limit,
-					     &error,	  .merge.settings = merge->settings };
-		stretch->merge.settings.limit /= count;
+		*stretch = (struct stretch){ &reading, files->items + first, end - first,
+					     .merge.settings = settings };
 		stretch->has_thread =
 			i && pthread_create(&stretch->thread, NULL, stretch_read, stretch) == 0;
 	}
@@ -131,16 +154,11 @@ int history_merge(int folder, const struct window_files *files, struct merge *me
 			pthread_join(stretch->thread, NULL);
 		else
 			stretch_read(stretch);
-		if (!error) {
-			int err = merge_join(merge, &stretch->merge, is_base);
-
-			if (err)
-				error = err;
-		}
+		stretch_hand_over(stretch);
 		merge_deinit(&stretch->merge);
 		*damaged += stretch->damaged;
 	}
-	return error;
+	return reading.error;
 }
 
 int history_summary(int folder, const struct window_file *file, size_t limit, struct buffer *out)

@@ -59,6 +59,20 @@ def test_a_source_folder_takes_the_longest_end_of_the_path(report, tmp_path):
     )
 
 
+def test_a_namesake_in_a_source_folder_is_not_taken(report, tmp_path):
+    files = {"lib/walk.c": SOURCE, "tree/walk.c": "walk\n" * 9, "tree/lib/walk.c": "short"}
+    files["tree/server.go"] = 'import "net/http"\nfunc server() {}\n'
+    for place, text in files.items():
+        (tmp_path / place).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / place).write_text(text)
+    source = tmp_path / "lib/walk.c"
+    serve = Call("net/http.(*conn).serve", file="/go/net/http/server.go", line=2)
+    path = report.made("p", [cpu(at(source, 5), 1), cpu([serve], 1)])
+    text = report("-f", "annotate", "--source-dir", "tree", path)
+    assert annotated(text)[str(source)][5][2].strip() == "return work();"
+    assert text.endswith("server.go: the file that was found has other functions\n")
+
+
 def test_a_long_file_is_shown_around_its_samples(report, tmp_path):
     source = tmp_path / "long.c"
     source.write_text("walk\n" * 1000)
@@ -87,6 +101,7 @@ def test_source_text_stays_inert_and_a_newer_file_is_pointed_out(report, tmp_pat
         ("/proc/self/environ", "not a source file"),
         ("pipe", "not a source file"),
         ("secret.c", "private, and not under --source-dir"),
+        ("closed/credentials", "private, and not under --source-dir"),
         ("tree/link.c", "private, and not under --source-dir"),
         ("tree/../secret.c", "private, and not under --source-dir"),
         ("binary.c", "not text"),
@@ -97,6 +112,8 @@ def test_source_text_stays_inert_and_a_newer_file_is_pointed_out(report, tmp_pat
 )
 def test_a_profile_cannot_make_it_show_or_wait_for_other_files(report, tmp_path, name, why):
     (tmp_path / "tree").mkdir()
+    (tmp_path / "closed").mkdir(0o700)
+    (tmp_path / "closed/credentials").write_text(SOURCE)
     os.mkfifo(tmp_path / "pipe")
     contents = {"secret.c": SOURCE, "binary.c": SOURCE + "\0", "huge.c": SOURCE, "short.c": "walk"}
     for file, text in (contents | {"tree/util.c": "other\n" * 9}).items():

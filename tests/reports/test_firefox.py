@@ -108,3 +108,8 @@ def test_categories_modules_and_truncation(report):
 
 def test_too_many_samples_are_refused_at_once(report):
     assert "10,000,000 samples" in report.refusal(1, "-f", "firefox", "-", input="a 99999999999")
+
+
+def test_values_that_cancel_do_not_pass_the_limit(report):
+    path = report.made("p", [cpu("main", 10**9, timestamp=10**18), cpu("main", -(10**9))])
+    assert "shows no differences" in report.refusal(1, "-f", "firefox", path, timeout=20)

@@ -68,12 +68,15 @@ def test_dragging_shows_the_flame_graph_of_a_range(page, service):
         assert profiles.Profile(answer.read()).total == 15 * 2100 + 10 * 6000
 
     # Its address can be passed on.
-    summary = page.text("#summary")
+    everything, summary = page.driver.current_url, page.text("#summary")
+    page.search("")
+    page.find("#services button").click()
     page.open(page.driver.current_url)
     page.wait_until_shown()
-    assert page.text("#summary") == summary
-    page.find("#services button").click()
     assert list(page.table()) == ["serve", "main"]
+    assert "select=service_name%3Dapi" in page.find("#download").get_attribute("href")
+    page.script("location.href = arguments[0]", everything[everything.index("#") :])
+    wait_until(lambda: page.text("#summary") == summary)
 
 
 def test_comparing_two_ranges(page):

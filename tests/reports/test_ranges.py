@@ -85,6 +85,31 @@ def test_a_base_range_is_as_long_as_the_other(report, state):
     assert Top(report(*state, *now, "--base", file)).functions["f11"] == (6, 6)
 
 
+def test_a_steady_load_does_not_differ_from_itself(report, tmp_path):
+    """The newest window ended long ago, so less is there than is asked for."""
+    windows, now = [[cpu("main", 1)]] * 20, int(time.time())
+    state = "--state-dir", made.write_history(tmp_path / "state", now - 12700, windows, 600)
+    for options in (
+        "--since 30m",
+        "--until 3h",
+        report.made("p", windows[0], duration=600 * 10**9, time=1),
+    ):
+        text = report(*state, *str(options).split(), "--base-since", "100m", "-f", "folded")
+        assert text in ("main 2 2\n", "main 3 3\n", "main 1 1\n") and not report.stderr
+    report(*state, "--since", "2h", "--base-since", "30m")
+    assert "the base covers 1200s and the other side 6600s; normalize" in report.stderr
+
+
+def test_threads_do_not_divide_the_memory_limit(report, tmp_path):
+    window = [cpu([f"f{n}", *["deep"] * 99], 1) for n in range(2000)]
+    first = made.write(made.window_path(tmp_path, 1, START), window)
+    for number in range(2, 41):
+        shutil.copy(first, made.window_path(tmp_path, number, START + 15 * number))
+    options = "--state-dir", tmp_path, "-f", "folded", "--memory-limit"
+    assert set(views.folded(report(*options, "3M")).values()) == {40}
+    assert "takes more than 1 MiB" in report.refusal(1, *options, "1M")
+
+
 def test_a_timeline_has_each_window_in_its_place(report, state):
     ticks = views.firefox_samples(report.write("out.json", *state, "--until", f"@{START + 300}"))
     places = {(stack[-1][0], (time // 10**9 - START) // 60 + 1) for _, time, stack in ticks}
@@ -106,6 +131,9 @@ def test_a_timeline_has_each_window_in_its_place(report, state):
         ("--since 2024-03-04T22:52 --until 22:55", 1, "nothing from 2024-03-04 22:52:00 to 22:55"),
         ("--base-since 5m", 1, "nothing for the base after"),
         ("--select comm=web", 1, "such as api, db"),
+        ("--select comm=api --select pid=7", 1, "pid has values such as 1, 2"),
+        ("--select comm=api --select pid=2", 1, "select less narrowly"),
+        (r"--select comm=~(|)(\1\1)*", 2, "leave out the back-reference"),
         ("--since 1h --until 2h", 2, "swap them"),
         ("--base-since 1h --base-until 2h", 2, "swap them"),
         ("--since yesterday", 2, "bad --since"),

@@ -139,3 +139,16 @@ def test_other_units(report):
         "ms", [("main", (1, 2500), {})], types=[made.CPU[0], ("cpu", "milliseconds")]
     )
     assert Top(report(slow, report.made("ns", [cpu("main", 50)]))).total == 3 * made.SECOND
+
+
+def test_a_difference_with_an_empty_side(report):
+    some, none = report.made("some", [cpu("main", 3, shard=0)]), report.made("none", [])
+    assert report("-f", "folded", some, "--base", none, "--select", "shard=0") == "main 0 3\n"
+    assert report("-f", "folded", none, "--base", some, "--normalize") == "main 3 0\n"
+
+
+def test_only_the_type_that_is_shown_makes_a_difference(report):
+    types = [("alloc_space", "bytes"), ("inuse_space", "bytes")]
+    path = report.made("delta", [("main", (100, -50), {})], types=types)
+    assert "100B" in report("-f", "annotate", "--sample-type", "alloc_space", path)
+    assert "shows no differences" in report.refusal(2, "-f", "annotate", path)

@@ -11,6 +11,7 @@ const SPANS = [
 ];
 const FIRST_RANGE = 300e3;
 const EMPTY_RETRY = 3000;
+const SERVICE_TERM = "service_name=";
 
 // A held key asks only once it rests.
 const ASKING_DELAY = 120;
@@ -21,6 +22,11 @@ class HistoryPage {
     /** @type {Map<string, AbortController>} by route */
     this.requests = new Map();
     this.timer = 0;
+    this.query = new URLSearchParams();
+    this.hash = "";
+    this.services = byId("service", HTMLSelectElement);
+    this.services.addEventListener("change", () => this.remember());
+    window.addEventListener("hashchange", () => location.hash === this.hash || this.start());
     this.spans = SPANS.map(([label, length]) => {
       const button = element("button", "", label);
       button.addEventListener("click", () =>
@@ -47,7 +53,6 @@ class HistoryPage {
       this.chart.draw();
       this.choose();
     });
-    viewer.load(null);
   }
 
   /**
@@ -116,7 +121,7 @@ class HistoryPage {
 
   /** @param {ChartData} data */
   listServices(data) {
-    const list = byId("service", HTMLSelectElement);
+    const list = this.services;
     const items = data.services.map((service, row) => {
       const mark = swatch(Chart.colour(service, row));
       const { name } = service;
@@ -124,7 +129,7 @@ class HistoryPage {
       const button = element("button", "", mark, name);
       button.addEventListener("click", () => {
         list.value = list.value === choiceKey(name, 0) ? "" : choiceKey(name, 0);
-        viewer.weigh();
+        list.dispatchEvent(new Event("change"));
       });
       return element("li", "", button);
     });
@@ -144,8 +149,6 @@ class HistoryPage {
     }
     byId("compare", HTMLElement).setAttribute("aria-pressed", String(base !== null));
     byId("normalize", HTMLElement).hidden = !base;
-    byId("download", HTMLAnchorElement).href = HistoryPage.address("profile", query);
-    byId("download", HTMLElement).hidden = false;
     byId("main", HTMLElement).setAttribute("aria-busy", "true");
     this.requests.get("stacks")?.abort();
     clearTimeout(this.timer);
@@ -158,8 +161,8 @@ class HistoryPage {
    * @param {URLSearchParams} query
    */
   async show(range, base, query) {
-    // history.replaceState() refuses an address that has credentials.
-    location.replace(`#${query}`);
+    this.query = query;
+    this.remember();
     for (const wanted of [range, base])
       if (wanted && this.chart.isEmpty(wanted))
         return this.fail(`Nothing was recorded from ${formatRange(wanted)}.`);
@@ -169,12 +172,30 @@ class HistoryPage {
     data.title = `${location.hostname}, ${formatRange(range)}`;
     data.baseTitle = base ? formatRange(base) + (query.has("normalize") ? ", normalized" : "") : "";
     viewer.load(data);
+    this.remember();
     byId("main", HTMLElement).setAttribute("aria-busy", "false");
   }
 
   /** The address says what was chosen, so that it can be passed on. */
+  remember() {
+    const query = new URLSearchParams(this.query);
+    const key = this.services.value;
+    if (key) query.set("select", SERVICE_TERM + key.slice(choiceKey("", 0).length));
+    byId("download", HTMLAnchorElement).href = HistoryPage.address("profile", query);
+    byId("download", HTMLElement).hidden = false;
+    this.hash = `#${query}`;
+    // history.replaceState() refuses an address that has credentials.
+    location.replace(this.hash);
+  }
+
   start() {
     const query = new URLSearchParams(location.hash.slice(1));
+    const term = query.get("select") ?? "";
+    const service = term.startsWith(SERVICE_TERM) ? term.slice(SERVICE_TERM.length) : null;
+    viewer.load(null);
+    this.services.replaceChildren(
+      new Option(service ?? LEVELS[0].all, service === null ? "" : choiceKey(service, 0)),
+    );
     const [range, base] = ["", "base-"].map((prefix) => {
       const [since, until] = ["since", "until"].map((end) =>
         Math.round(Number(query.get(prefix + end))),
