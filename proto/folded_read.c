@@ -91,9 +91,9 @@ static bool has_two_counts(struct span text, char line_end)
 {
 	while (span_size(text)) {
 		struct span line = line_take(&text, line_end);
-		int64_t count;
+		int64_t count, base;
 
-		if (!is_remark(line) && !(count_take(&line, &count) && count_take(&line, &count)))
+		if (!is_remark(line) && !(count_take(&line, &count) && count_take(&line, &base)))
 			return false;
 	}
 	return true;

@@ -94,6 +94,7 @@ static void functions_count(struct ranks *ranks, const struct profile *profile)
 	_cleanup_(vector_freep) struct u32_vector stack = {}, last_samples = {};
 
 	function_table_init(&table, profile, BY_NAME);
+	vector_reserve(&last_samples, 1);
 	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
 		struct profile_sample sample = profile_sample(profile, i);
 		int64_t value = sample.values[profile->default_type];

@@ -109,7 +109,6 @@ static bool candidate_try(const struct source_search *search, const char *path,
 	if (!trouble)
 		return true;
 	source_deinit(source);
-	*source = (struct source){};
 	*why = *why == not_found ? trouble : *why;
 	return false;
 }
@@ -122,7 +121,7 @@ const char *source_find(const struct source_search *search, struct source *ret)
 	bool has_tried_path = false;
 
 	*ret = (struct source){};
-	for (size_t i = 0; rest && i < MAX_COMPONENTS; i++, rest = strchr(rest, '/')) {
+	for (size_t i = 0; i < MAX_COMPONENTS && (!i || (rest = strchr(rest, '/'))); i++) {
 		rest += strspn(rest, "/");
 		/* A base name alone says less than the file in its own place. */
 		if (!has_tried_path && *path == '/' && (is_system || !strchr(rest, '/'))) {
@@ -143,5 +142,6 @@ const char *source_find(const struct source_search *search, struct source *ret)
 void source_deinit(struct source *source)
 {
 	free(source->path);
-	vector_free(&source->text);
+	free(source->text.items);
+	memset(source, 0, sizeof(*source));
 }

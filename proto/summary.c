@@ -24,6 +24,8 @@ void summary_make(const struct profile *profile, size_t limit, struct buffer *ou
 										  SERVICE_KEY));
 		*u64_vector_at(&weights, *row - 1) += MAX(sample.values[profile->default_type], 0);
 	}
+	if (!interner_count(&names))
+		return;
 	u64_vector_rank(&weights, &order);
 	vector_foreach(row, &order) {
 		const char *name = interner_get(&names, *row);

@@ -56,10 +56,10 @@ struct profiler {
 	uint64_t stop_time;
 };
 
-#define extra_foreach(extra, profiler)                                       \
-	for (struct window **extra = (profiler)->walker.extras;              \
-	     extra < (profiler)->walker.extras + MAX_EXTRA_WINDOWS; extra++) \
-		if (*extra)
+#define extra_foreach(extra, profiler)                                           \
+	for (struct window * *(extra) = (profiler)->walker.extras;               \
+	     (extra) < (profiler)->walker.extras + MAX_EXTRA_WINDOWS; (extra)++) \
+		if (*(extra))
 
 /* Without the middle of the stack, the user frames would seem to have called the last frame. */
 static void kernel_depth_check(const struct profiler *profiler, struct sample *sample)

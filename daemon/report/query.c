@@ -30,15 +30,7 @@ static void run_deinit(struct run *run)
 	vector_free(&run->windows);
 }
 
-static _printf_(3) int refuse(struct run *run, enum query_failure failure, const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	run->result->why = xvasprintf(format, arguments);
-	va_end(arguments);
-	return failure;
-}
+#define refuse(run, failure, ...) ((run)->result->why = xasprintf(__VA_ARGS__), (failure))
 
 static const char *types_list(const struct profile *profile, uint32_t left_out, struct buffer *out)
 {
@@ -109,7 +101,7 @@ static int files_add(struct run *run, const struct string_vector *paths, bool is
 		if (err)
 			return merge_refuse(run, err, file_name(*path));
 	}
-	return 0;
+	return run->merge.profile ? 0 : refuse(run, QUERY_IS_WRONG, "give a file");
 }
 
 static int range_refuse(struct run *run, struct time_range range, bool is_base)

@@ -25,14 +25,14 @@ WINDOWS_IN_AN_HOUR = 240
 
 # The time until the browser has drawn what an action changed.
 TIMED = """
-const done = arguments[0], started = performance.now();
+const done = arguments[0], graph = viewer.graph, started = performance.now();
 %s;
 requestAnimationFrame(() => setTimeout(() => done(performance.now() - started)));
 """
 CHOOSE = "list.selectedIndex = Number(!list.selectedIndex); list.dispatchEvent(new Event('change'))"
 ACTIONS = {
-    "zoom in or out": "const g = viewer.graph; g.zoom(g.focus.parent ? g.tree.root : g.framesAt(4)[0])",
-    "scroll": "viewer.graph.pane.scrollTop = viewer.graph.pane.scrollTop ? 0 : 99; viewer.graph.draw()",
+    "zoom in or out": "graph.zoom(graph.focus.parent ? graph.tree.root : graph.framesAt(4)[0])",
+    "scroll": "graph.pane.scrollTop = graph.pane.scrollTop ? 0 : 99; graph.draw()",
     "search": "viewer.search.value = `method${Math.floor(Math.random() * 9)}`; viewer.find(true)",
     "invert": "document.getElementById('invert').click()",
     "filter": f"const list = document.getElementById('service'); {CHOOSE}",

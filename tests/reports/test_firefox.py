@@ -2,13 +2,13 @@
 
 import json
 import os
-import subprocess
 import time
 
 import pytest
 
 from support import views
 from support.builder import BUILD, LSPROFD
+from support.harness import wait_until
 from support.hostile import NAMES, hostile_samples
 from support.made import KERNEL, Call, cpu, owner
 
@@ -16,23 +16,30 @@ LOADER = BUILD / "npm/loader/node_modules/.bin/profiler-cli"
 
 
 @pytest.fixture
-def loader(tmp_path_factory):
-    """Its daemon listens on a socket in that folder, and is told to ask for no symbols."""
-    folder = str(tmp_path_factory.mktemp("s"))
-    own = {"PROFILER_CLI_SESSION_DIR": folder, "PROFILER_CLI_NO_SYMBOLICATE": "1"}
+def load(harness):
+    """Gives a function that asks about the file. `profiler-cli load` would allow its daemon only
+    half a second to start. That listens on a socket in the folder, and asks for no symbols."""
+    own = {"PROFILER_CLI_SESSION_DIR": str(harness.directory), "PROFILER_CLI_NO_SYMBOLICATE": "1"}
+    session = "--session", "test"
+
+    def attempt(*words):
+        return harness.run(LOADER, *words, *session, env=os.environ | own)
 
     def ask(*words):
-        command = [LOADER, *map(str, words)]
-        done = subprocess.run(command, env=os.environ | own, capture_output=True, text=True)
+        done = attempt(*words)
         assert done.returncode == 0, done
         return json.loads(done.stdout) if "--json" in words else done.stdout
 
-    yield ask
-    ask("stop", "--all")
+    def start(path):
+        daemon = harness.start(LOADER, "--daemon", path, *session, env=os.environ | own)
+        wait_until(lambda: daemon.poll() is not None or not attempt("thread", "list").returncode)
+        return ask
+
+    return start
 
 
-def test_the_loader_finds_each_thread_and_its_samples(report, recording, loader):
-    loader("load", report.write("out.json.gz", recording.path))
+def test_the_loader_finds_each_thread_and_its_samples(report, recording, load):
+    loader = load(report.write("out.json.gz", recording.path))
     threads = loader("thread", "list", "--json")["threads"]
     found = {(int(t["pid"]), t["tid"], t["processName"], t["name"]): t for t in threads}
     keys = "pid", "tid", "comm", "thread_name"
@@ -50,8 +57,8 @@ def test_the_loader_finds_each_thread_and_its_samples(report, recording, loader)
     assert [p["name"] for p in processes if p["pid"] == thread["pid"]] == ["stacks"]
 
 
-def test_the_loader_takes_hostile_names_and_a_profile_without_times(report, loader):
-    loader("load", report.write("out.json", report.made("p", hostile_samples())))
+def test_the_loader_takes_hostile_names_and_a_profile_without_times(report, load):
+    loader = load(report.write("out.json", report.made("p", hostile_samples())))
     threads = loader("thread", "list", "--json")["threads"]
     assert len(threads) == len(NAMES) and NAMES[0] in {thread["name"] for thread in threads}
     assert "spread evenly" in loader("thread", "markers") and "no timestamp" in report.stderr

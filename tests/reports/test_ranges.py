@@ -129,7 +129,7 @@ def test_a_timeline_has_each_window_in_its_place(report, state):
             "nothing before 2020-01-01 00:00:00 EST; it covers 2024-03-04 22",
         ),
         ("--since 2024-03-04T22:52 --until 22:55", 1, "nothing from 2024-03-04 22:52:00 to 22:55"),
-        ("--base-since 5m", 1, "nothing for the base after"),
+        ("--base-since 5m", 1, "nothing for the base from"),
         ("--select comm=web", 1, "such as api, db"),
         ("--select comm=api --select pid=7", 1, "pid has values such as 1, 2"),
         ("--select comm=api --select pid=2", 1, "select less narrowly"),

@@ -29,7 +29,8 @@ FLAGS = [
 # Where the widest frame of a function is drawn, in the window.
 FIND_FRAME = """
 const { graph, model } = viewer;
-const boxes = graph.rows.flat().filter(({frame}) => model.data.functions[frame?.fn]?.[0] === arguments[0]);
+const isWanted = ({ frame }) => model.data.functions[frame?.fn]?.[0] === arguments[0];
+const boxes = graph.rows.flat().filter(isWanted);
 const box = boxes.sort((a, b) => b.width - a.width)[0];
 if (!box) return null;
 graph.reveal(box.frame);
@@ -106,7 +107,8 @@ class Browser:
     def table(self):
         """Each row's four numbers by its function, in their order."""
         rows = self.script("""return [...document.querySelectorAll("#functions tbody tr")].map(
-            row => [row.querySelector("button"), ...[...row.cells].slice(1)].map(c => c.textContent))""")
+            row => [row.querySelector("button"), ...[...row.cells].slice(1)]
+            ).map(cells => cells.map(cell => cell.textContent))""")
         return {name: cells for name, *cells in rows}
 
     def frame(self, name):
