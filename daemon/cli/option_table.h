@@ -1,7 +1,7 @@
 /* Every option: its names, its help, and how its value is taken. */
 #pragma once
 
-#include "daemon/cli/options.h"
+#include "daemon/cli/option_takers.h"
 
 /* Beside the modes that take it on their command line. */
 enum option_flag {
@@ -19,9 +19,8 @@ struct option_entry {
 	char letter;
 	const char *value; /* what the help calls it; NULL for a switch */
 	unsigned int flags;
-	/* Returns NULL, or what the value should have been. @field is at @offset in the options. */
-	const char *(*take)(struct options *options, void *field, const char *text);
-	size_t offset;
+	option_taker *take;
+	size_t offset; /* of its field in the options */
 	const char *help;
 	const char *heading; /* in the help, before this entry */
 };
