@@ -89,10 +89,11 @@ def reports(harness, _build, _seconds):
         "distinct stacks",
         *(f"{name} {unit}" for name in ("10k", "100k", "1M") for unit in ("ms", "MiB")),
     )
-    commands = {name: [LSPROFD, "report", "-f", name] for name in FORMATS}
-    commands["go tool pprof -top"] = [profiles.pprof_tool(), "-top", "-symbolize=none"]
-    for name, command in commands.items():
-        row(name, *(cell for path in paths for cell in timed(*command, path)))
+    for name in FORMATS:
+        row(name, *(cell for path in paths for cell in timed(LSPROFD, "report", "-f", name, path)))
+    # It takes minutes for the largest.
+    pprof = profiles.pprof_tool(), "-top", "-symbolize=none"
+    row("go tool pprof -top", *(cell for path in paths[:2] for cell in timed(*pprof, path)))
 
 
 def history_make(state, cpus, hours):
@@ -118,7 +119,7 @@ def fetched(service, path):
     request = urllib.request.Request(f"http://{service.address}{path}")
     request.add_header("Accept-Encoding", "gzip")
     times = []
-    for _ in range(ROUNDS):
+    while len(times) < ROUNDS and sum(times) < ENOUGH_SECONDS:
         started = time.monotonic()
         with urllib.request.urlopen(request) as answer:
             answer.read()
@@ -128,7 +129,7 @@ def fetched(service, path):
 
 def history(harness, _build, _seconds):
     row("history", "MiB on disk", "top ms", "MiB", "flames ms", "MiB", "HTTP ms")
-    for cpus, hours in [(2, 1), (2, 10), (8, 1), (20, 1)]:
+    for cpus, hours in [(2, 1), (2, 10), (8, 1)]:
         state = history_make(harness.directory / "state", cpus, hours)
         size = sum(path.stat().st_size for path in state.glob("history/*.pb.gz")) >> 20
         command = [LSPROFD, "report", "--state-dir", state, "-f"]

@@ -16,15 +16,17 @@ from support.harness import (
     shell,
     wait_for_sampling,
 )
+from support.service import FULL_LENGTH
 
 SMALLEST_LIMIT = f"{32 + os.sysconf('SC_NPROCESSORS_CONF')}M"
 
 
 def test_many_processes_and_programs_come_and_go(harness, build):
     (harness.directory / "disk").mkdir()
-    half = shell(build("processes"), "run_many", 0.0005, "disk/p", 2000, 10000)
+    programs = 2000 if FULL_LENGTH else 700
+    half = shell(build("processes"), "run_many", 0.0005, "disk/p", programs, 5 * programs)
     script = f"""mount -t tmpfs none disk
-        for i in $(seq 0 1999); do cp {build("spin")} disk/p$i; done
+        for i in $(seq 0 {programs - 1}); do cp {build("spin")} disk/p$i; done
         echo; read go; {half}; echo; read go; {half}; echo; read go
         until umount disk 2>/dev/null; do sleep 0.1; done; echo unmounted"""
     shell_process = harness.start("unshare", "--mount", "sh", "-ec", script)
@@ -61,7 +63,7 @@ def test_many_processes_and_programs_come_and_go(harness, build):
         daemon.terminate()
         log = harness.finish(daemon).stderr
     counted = counters(log)
-    assert counted["table_loads"] >= 2000 and counted["file_failures"] == 0
+    assert counted["table_loads"] >= programs and counted["file_failures"] == 0
     assert float(re.search(r"([\d.]+)% whole", log)[1]) >= 99, log
 
 

@@ -81,7 +81,7 @@ def test_the_default_configuration_sets_nothing_and_its_examples_are_valid(harne
     assert examples.startswith("url = ")
     secret, path = harness.directory / "password", harness.directory / "examples.conf"
     secret.write_text("secret\n")
-    path.write_text(examples.replace("/etc/lsprofd/password", str(secret)))
+    path.write_text(re.sub("/etc/lsprofd/(password|token)", str(secret), examples))
     check_configuration(harness, path)
 
 

@@ -32,6 +32,8 @@ def load(harness):
 
     def start(path):
         daemon = harness.start(LOADER, "--daemon", path, *session, env=os.environ | own)
+        # A client that comes before this file may take the session for a dead one, and remove it.
+        wait_until((harness.directory / "current.txt").exists)
         wait_until(lambda: daemon.poll() is not None or not attempt("thread", "list").returncode)
         return ask
 
