@@ -72,6 +72,19 @@ bool text_from_utf16(const struct buffer *bytes, struct buffer *out)
 	return !left;
 }
 
+void text_append_point(struct buffer *out, uint32_t point)
+{
+	unsigned int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+
+	if (!point || point > 0x10ffff || (point >= 0xd800 && point <= 0xdfff)) {
+		buffer_append_string(out, REPLACEMENT);
+		return;
+	}
+	vector_push(out, (more ? 0xff80 >> more : 0) | point >> 6 * more);
+	while (more--)
+		vector_push(out, 0x80 | (point >> 6 * more & 0x3f));
+}
+
 const char *text_after(const char *text, const char *prefix)
 {
 	size_t length = strlen(prefix);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/pages.h"
+#include "bpf/runtimes/runtime.h"
 
 #define MAX_USER_FRAMES 4096
 #define MAX_KERNEL_FRAMES 127
@@ -20,9 +21,20 @@
 /* Stack copies closer together than this wake nobody: the daemon is polling by then. */
 #define COPY_WAKE_GAP_NS 10000000
 
+/* Distinct builds of interpreters, numbered from 1, and the executables that run them. */
+#define MAX_RUNTIMES 512
+#define MAX_EXECUTABLES 1024
+
+/* The keys of the functions that have been defined. The daemon clears them to have all again. */
+#define KEY_WAYS 4
+#define KEY_SETS 16384
+
+#define FRAMES_PER_RECORD 256
+
 /* Set before the programs load. */
 struct sampler_config {
 	uint64_t ring_size;
+	uint64_t seed; /* of keys, so that no program can choose one */
 	uint32_t page_size;
 	uint32_t pid_namespace; /* its inode number, or 0 for the initial one */
 	uint8_t kernel_stacks;
@@ -63,6 +75,15 @@ struct process_entry {
 	uint32_t ignored;    /* enum ignored, for as long as it has this name and these cgroups */
 	union comm comm;
 	uint64_t cgroups;
+	uint64_t runtime_base;
+	uint64_t runtime; /* its number, or 0 */
+};
+
+/* How the processes of one executable have their interpreter. Addresses are that file's own. */
+struct program_entry {
+	uint64_t runtime;
+	uint64_t code_start;
+	uint64_t loader_slot; /* the value of DT_DEBUG, if the interpreter is a library; or 0 */
 };
 
 /* The daemon's judgement of a set of cgroups, by the key that samples carry. */
@@ -84,12 +105,15 @@ struct cpu_counters {
 	uint64_t padding[2];
 };
 
-/* A sample that stops at STOP_NEED_TABLE follows its registers and chunks from the same CPU. */
+/* All that belongs to a sample comes before it, from the same CPU. */
 enum record_type {
 	RECORD_SAMPLE,
 	RECORD_REGISTERS,
 	RECORD_CHUNK,
 	RECORD_CGROUP,
+	RECORD_INTERPRETED,
+	RECORD_STACK_POINTERS,
+	RECORD_PIECE,
 };
 
 struct record_header {
@@ -112,6 +136,7 @@ struct sample_record {
 	struct process_identity identity;
 	uint64_t generation; /* of the mapping set that the walk used, or 0 */
 	uint64_t cgroups;
+	uint64_t program; /* the key of its executable, if that was looked up; or 0 */
 	union comm comm;
 	union comm thread_name;
 	uint32_t pid;
@@ -133,6 +158,25 @@ struct chunk_record {
 	struct record_header header;
 	uint64_t address;
 	uint8_t bytes[STACK_CHUNK_SIZE];
+};
+
+/* Frames from the leaf, cut short after the last. Only the final record has a stop. */
+struct interpreted_record {
+	struct record_header header;
+	struct interpreted_end end;
+	struct interpreted_frame frames[FRAMES_PER_RECORD];
+};
+
+/* The low half of each user frame's stack pointer, by which runs are placed. Cut short too. */
+struct stack_pointers_record {
+	struct record_header header;
+	uint32_t halves[MAX_USER_FRAMES];
+};
+
+/* Cut short after its last byte. */
+struct piece_record {
+	struct record_header header;
+	struct function_piece piece;
 };
 
 struct cgroup_level {

@@ -13,6 +13,9 @@
 /* A large array that was never touched is a run of absent chunks; each costs a fault. */
 #define MAX_ABSENT_CHUNKS 80
 
+/* Of a longer stack the root is copied too. Ruby's threads have a frame of 1 MiB just before it. */
+#define ROOT_CHUNKS 4UL
+
 enum chunk_result {
 	CHUNK_SENT,
 	CHUNK_ABSENT,
@@ -141,6 +144,9 @@ GLOBAL int copy_stack(uint32_t cpu)
 	else
 		sent = copy_range(cpu, start, stack_holds(top, sp) ? top : sp + UNKNOWN_STACK_SIZE,
 				  MAX_STACK_CHUNKS);
+	if (sent && stack_holds(top, sp) &&
+	    top - sp > (uint64_t)MAX_STACK_CHUNKS * STACK_CHUNK_SIZE)
+		sent = copy_range(cpu, top - ROOT_CHUNKS * STACK_CHUNK_SIZE, top, ROOT_CHUNKS + 1);
 	sent = sent && copy_goroutine(cpu, scratch->walk.state.registers[ARCH_GO_G], sp);
 	return sent ? STOP_NEED_TABLE : STOP_BUSY;
 }

@@ -40,7 +40,23 @@ struct pid {
 	struct upid numbers[1];
 };
 
+struct super_block {
+	uint32_t s_dev;
+};
+
+struct inode {
+	struct super_block *i_sb;
+	unsigned long i_ino;
+	long long i_size;
+};
+
+struct file {
+	struct inode *f_inode;
+};
+
 struct mm_struct {
+	struct file *exe_file;
+	unsigned long start_code;
 	unsigned long start_stack;
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/kernel.bpf.h"
+#include "bpf/runtimes/state.h"
 
 #define RULE_CACHE_SETS 512
 #define STACK_WINDOW_SIZE 1024
@@ -28,6 +29,7 @@ struct scratch {
 	uint32_t misses;
 	volatile uint32_t chunks;
 	struct unwind_rule rule;
+	uint64_t first_stack_pointer;
 
 	/* The cgroups of the last task seen, since finding them takes a list walk under v1. */
 	uint64_t last_css_set;
@@ -41,6 +43,8 @@ struct scratch {
 	/* These two are sent as one record. */
 	struct sample_record sample;
 	uint64_t frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES];
+
+	struct stack_pointers_record stack_pointers;
 
 	union {
 		uint64_t pt_regs[36];
@@ -68,6 +72,16 @@ SHARED_ARRAY(counters, struct cpu_counters, 1);
 SHARED_ARRAY(pages, union page, 1);
 SHARED_ARRAY(rules, struct unwind_rule, MAX_RULES);
 SHARED_ARRAY(chosen, uint64_t[CHOSEN_BLOCK_WORDS], 1);
+SHARED_ARRAY(runtime_walks, struct runtime_walk, 1);
+SHARED_ARRAY(runtimes, struct runtime, MAX_RUNTIMES);
+SHARED_ARRAY(defined, uint64_t[KEY_WAYS], KEY_SETS);
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, MAX_EXECUTABLES);
+	__type(key, uint64_t);
+	__type(value, struct program_entry);
+} programs SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);

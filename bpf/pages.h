@@ -31,7 +31,7 @@ struct table_root {
 
 enum region_kind {
 	REGION_TABLE,	  /* code with a table; its file offset is the address less @bias */
-	REGION_JIT,	  /* code that no file describes */
+	REGION_JIT,	  /* code that no file describes; see region_jit_rule() */
 	REGION_STOP,	  /* code in a file that gave no table, for the reason @stop */
 	REGION_DIRECTORY, /* @root.page holds the regions in this range */
 };
@@ -42,8 +42,23 @@ struct page_region {
 	uint64_t bias;
 	struct table_root root;
 	uint16_t kind;
-	uint16_t stop;
+	union {
+		uint16_t stop;
+		uint16_t caller_pages;
+	};
 };
+
+/*
+ * If a runtime compiles frames of one size, @root.page has that size in words, and the code that
+ * calls them is the @caller_pages from @bias.
+ */
+INLINE struct unwind_rule region_jit_rule(const struct page_region *region)
+{
+	return (struct unwind_rule){ .kind = RULE_FRAME_POINTER,
+				     .index = region->root.page,
+				     .offset = (int32_t)(region->bias / CALLER_PAGE_SIZE),
+				     .addend = (int16_t)region->caller_pages };
+}
 
 #define PAGE_ROWS (TABLE_PAGE_SIZE / sizeof(struct page_row))
 #define PAGE_LINKS (TABLE_PAGE_SIZE / sizeof(struct page_link))

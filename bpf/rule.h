@@ -18,6 +18,12 @@ enum rule_kind {
 	RULE_KINDS,
 };
 
+/*
+ * A RULE_FRAME_POINTER with an @index first tries a frame of that many words. It is one if it
+ * returns into the @addend pages of this size from page @offset.
+ */
+#define CALLER_PAGE_SIZE 4096
+
 enum rule_flag {
 	/* The function has saved no register but the two that a rule follows. */
 	RULE_KEEPS_REGISTERS = 1 << 0,

@@ -1,5 +1,6 @@
 /* The programs: one takes a sample at each timer interrupt, and one follows forks. */
 #include "bpf/copy.bpf.h"
+#include "bpf/runtimes/sample.bpf.h"
 #include "bpf/select.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -37,7 +38,8 @@ INLINE enum stop capture_user_stack(struct bpf_perf_event_data *context, struct 
 				    struct scratch *scratch, const struct process_entry *entry)
 {
 	struct sample_record *sample = &scratch->sample;
-	uint32_t flags = BPF_CORE_READ(task, flags);
+	uint32_t flags = BPF_CORE_READ(task, flags), runtime = entry ? entry->runtime : 0;
+	uint64_t runtime_base = entry ? entry->runtime_base : 0;
 	enum stop stop;
 
 	if (flags & PF_KTHREAD || !sample->pid) {
@@ -62,7 +64,11 @@ INLINE enum stop capture_user_stack(struct bpf_perf_event_data *context, struct 
 	}
 
 	scratch->window_size = 0;
+	scratch->first_stack_pointer = scratch->walk.state.registers[ARCH_SP];
 	stop = walk_published(scratch, entry);
+	/* A process with an interpreter is published with it, once a stack has led into it. */
+	if (runtime || stop == STOP_NEED_TABLE)
+		runtime_sample(scratch->cpu, runtime, runtime_base);
 	if (stop != STOP_NEED_TABLE)
 		return stop;
 	stop = copy_stack(scratch->cpu);
@@ -125,6 +131,7 @@ int lsprofd_sample(struct bpf_perf_event_data *context)
 	}
 	sample->kernel_depth = size > 0 ? (uint64_t)size / sizeof(uint64_t) : 0;
 	sample->generation = 0;
+	sample->program = 0;
 	scratch->depth = sample->kernel_depth;
 	scratch->misses = 0;
 	sample->stop = capture_user_stack(context, task, scratch, entry);

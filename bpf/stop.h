@@ -2,25 +2,26 @@
 #pragma once
 
 /* docs/stacks.md has a row for each. */
-#define TRUNCATION_REASONS(X)                                          \
-	X(TOO_DEEP, "too_deep", "too deep")                            \
-	X(KERNEL_TOO_DEEP, "kernel_too_deep", "kernel stack too deep") \
-	X(NO_RULE, "no_rule", "no unwind information")                 \
-	X(UNSUPPORTED, "unsupported_rule", "unsupported unwind rule")  \
-	X(LANDING, "exception_landing", "exception landing")           \
-	X(NO_FRAME_POINTER, "no_frame_pointer", "no frame pointer")    \
-	X(REGISTER_LOST, "register_lost", "register lost")             \
-	X(UNREADABLE, "stack_unreadable", "stack unreadable")          \
-	X(BAD_FRAME, "bad_frame", "corrupt frame")                     \
-	X(UNMAPPED, "unmapped", "unknown code address")                \
-	X(COPY_SHORT, "copy_short", "stack copy too short")            \
-	X(REPLACED, "code_replaced", "code replaced")                  \
-	X(PROCESS_UNKNOWN, "process_unknown", "mappings unknown")      \
-	X(FILE_GONE, "file_unavailable", "file unavailable")           \
-	X(FILE_BAD, "file_unreadable", "file unreadable")              \
-	X(MEMORY, "memory_limit", "memory limit")                      \
-	X(BUSY, "busy", "profiler busy")                               \
-	X(COMPAT, "compat", "32-bit process")                          \
+#define TRUNCATION_REASONS(X)                                               \
+	X(TOO_DEEP, "too_deep", "too deep")                                 \
+	X(KERNEL_TOO_DEEP, "kernel_too_deep", "kernel stack too deep")      \
+	X(NO_RULE, "no_rule", "no unwind information")                      \
+	X(UNSUPPORTED, "unsupported_rule", "unsupported unwind rule")       \
+	X(LANDING, "exception_landing", "exception landing")                \
+	X(NO_FRAME_POINTER, "no_frame_pointer", "no frame pointer")         \
+	X(REGISTER_LOST, "register_lost", "register lost")                  \
+	X(UNREADABLE, "stack_unreadable", "stack unreadable")               \
+	X(BAD_FRAME, "bad_frame", "corrupt frame")                          \
+	X(UNMAPPED, "unmapped", "unknown code address")                     \
+	X(COPY_SHORT, "copy_short", "stack copy too short")                 \
+	X(REPLACED, "code_replaced", "code replaced")                       \
+	X(PROCESS_UNKNOWN, "process_unknown", "mappings unknown")           \
+	X(FILE_GONE, "file_unavailable", "file unavailable")                \
+	X(FILE_BAD, "file_unreadable", "file unreadable")                   \
+	X(MEMORY, "memory_limit", "memory limit")                           \
+	X(BUSY, "busy", "profiler busy")                                    \
+	X(INTERPRETER, "interpreter_state", "interpreter state unreadable") \
+	X(COMPAT, "compat", "32-bit process")                               \
 	X(NO_REGISTERS, "no_registers", "no user registers")
 
 #define STOP_ENUMERATOR(name, counter, text) STOP_##name,

@@ -181,6 +181,17 @@ INLINE enum stop unwind_by_frame_pointer(struct unwind_env *env, struct unwind_s
 	return STOP_NONE;
 }
 
+INLINE enum stop unwind_compiled(struct unwind_env *env, struct unwind_state *state,
+				 const struct unwind_rule *rule)
+{
+	uint64_t cfa = state->registers[ARCH_SP] + 8UL * rule->index, return_address = 0;
+
+	if (!ARCH_HAS_LINK_REGISTER && rule->index && !unwind_read(env, cfa - 8, &return_address) &&
+	    (uint32_t)(return_address / CALLER_PAGE_SIZE - rule->offset) < (uint32_t)rule->addend)
+		return unwind_return(state, return_address, cfa, REGISTER_BIT(ARCH_FP));
+	return unwind_by_frame_pointer(env, state);
+}
+
 /* A signal interrupts at any instruction, so every register is recovered and pc is exact. */
 INLINE enum stop unwind_signal(struct unwind_env *env, struct unwind_state *state)
 {
@@ -260,7 +271,7 @@ INLINE enum stop unwind_step(struct unwind_env *env, struct unwind_state *state,
 	case RULE_GO_GROW:
 		return unwind_go_grow(env, state, rule);
 	case RULE_FRAME_POINTER:
-		return unwind_by_frame_pointer(env, state);
+		return unwind_compiled(env, state, rule);
 	case RULE_SIGNAL:
 		return unwind_signal(env, state);
 	default:

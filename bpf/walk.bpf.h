@@ -75,7 +75,7 @@ GLOBAL int rule_fetch(uint32_t cpu, uint64_t pc)
 	if (!region)
 		return false;
 	if (region->kind == REGION_JIT) {
-		scratch->rule = (struct unwind_rule){ .kind = RULE_FRAME_POINTER };
+		scratch->rule = region_jit_rule(region);
 	} else if (region->kind == REGION_STOP) {
 		scratch->rule = RULE_STOPPING(region->stop);
 	} else {
@@ -114,8 +114,11 @@ INLINE const struct unwind_rule *rule_find(struct scratch *scratch, uint64_t pc)
 
 INLINE void frame_record(struct scratch *scratch, uint64_t pc)
 {
-	uint64_t depth = scratch->depth;
+	uint64_t depth = scratch->depth, user_depth = depth - scratch->sample.kernel_depth;
 
+	OPAQUE(user_depth);
+	scratch->stack_pointers.halves[user_depth % MAX_USER_FRAMES] =
+		scratch->walk.state.registers[ARCH_SP];
 	OPAQUE(depth);
 	if (depth < MAX_KERNEL_FRAMES + MAX_USER_FRAMES) {
 		scratch->frames[depth] = pc;

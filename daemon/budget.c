@@ -65,10 +65,11 @@ struct budget budget_divide(size_t limit, size_t cpus)
 	while (2 * budget.ring <= MIN(base / 16 + cpus * 128 * KIB, GIB))
 		budget.ring *= 2;
 	budget.tables = MIN(base / 5, GIB);
-	budget.waiting_samples = base / 8;
-	budget.processes = base / 8;
+	budget.waiting_samples = base / 10;
+	budget.processes = base / 10;
 	budget.names = base / 20;
 	budget.jit_names = base / 64;
+	budget.definitions = base / 20;
 	budget.window = base / 4;
 	budget.extra_window = base / 20;
 	budget.unwritten_windows = base / 16;

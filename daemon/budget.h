@@ -22,6 +22,7 @@ struct budget {
 	size_t processes;
 	size_t names;
 	size_t jit_names;
+	size_t definitions; /* of interpreted functions */
 	size_t window;
 	size_t extra_window; /* each */
 	size_t unwritten_windows;

@@ -6,26 +6,30 @@
 
 #include "bpf/stop.h"
 
-#define COUNTERS(X)                                                                   \
-	X(samples)	       /* in profiles, lost ones too */                       \
-	X(samples_lost)	       /* to a full ring */                                   \
-	X(samples_copied)      /* finished from a stack copy */                       \
-	X(samples_merged)      /* without pid and tid, to save memory */              \
-	X(kernel_samples)      /* taken by the BPF program */                         \
-	X(kernel_nanoseconds)  /* that it spent on them */                            \
-	X(kernel_frames)       /* that it walked */                                   \
-	X(kernel_cache_misses) /* frames whose rule it had to look up */              \
-	X(process_event_gaps)  /* times that perf records were lost */                \
-	X(maps_scans)	       /* of /proc/PID/maps */                                \
-	X(file_opens)                                                                 \
-	X(file_failures)                                                              \
-	X(table_loads)                                                                \
-	X(table_evictions)                                                            \
-	X(name_reads)	       /* of a file, for new addresses */                     \
-	X(names_from_disk)     /* addresses that the cache had */                     \
-	X(names_without_dwarf) /* addresses for which there was no time to read it */ \
-	X(jit_reads)	       /* of a perf map or jitdump file */                    \
-	X(debug_searches)                                                             \
+#define COUNTERS(X)                                                                      \
+	X(samples)	       /* in profiles, lost ones too */                          \
+	X(samples_lost)	       /* to a full ring */                                      \
+	X(samples_copied)      /* finished from a stack copy */                          \
+	X(samples_merged)      /* without pid and tid, to save memory */                 \
+	X(kernel_samples)      /* taken by the BPF program */                            \
+	X(kernel_nanoseconds)  /* that it spent on them */                               \
+	X(kernel_frames)       /* that it walked */                                      \
+	X(kernel_cache_misses) /* frames whose rule it had to look up */                 \
+	X(process_event_gaps)  /* times that perf records were lost */                   \
+	X(maps_scans)	       /* of /proc/PID/maps */                                   \
+	X(file_opens)                                                                    \
+	X(file_failures)                                                                 \
+	X(table_loads)                                                                   \
+	X(table_evictions)                                                               \
+	X(name_reads)	       /* of a file, for new addresses */                        \
+	X(names_from_disk)     /* addresses that the cache had */                        \
+	X(names_without_dwarf) /* addresses for which there was no time to read it */    \
+	X(jit_reads)	       /* of a perf map or jitdump file */                       \
+	X(samples_interpreted) /* with an interpreter's frames */                        \
+	X(definitions)	       /* of interpreted functions, that the kernel side sent */ \
+	X(definition_resets)   /* times that they filled their memory */                 \
+	X(runtimes_unknown)    /* files with an interpreter that cannot be walked */     \
+	X(debug_searches)                                                                \
 	X(debug_downloads)
 
 #define COUNTER_FIELD(name) uint64_t name;

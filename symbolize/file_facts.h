@@ -3,6 +3,7 @@
 
 #include "base/vector.h"
 #include "bpf/rule.h"
+#include "symbolize/runtimes/runtime_facts.h"
 
 #define MAX_BUILD_ID_SIZE 64
 #define BUILD_ID_TEXT_SIZE (2 * MAX_BUILD_ID_SIZE + 1)
@@ -80,6 +81,8 @@ struct file_facts {
 	struct debug_link debug_file;
 	struct debug_link shared_file; /* what dwz has moved out of this file's DWARF */
 	struct code_segment segments[MAX_CODE_SEGMENTS];
+	uint64_t loader_slot; /* the address of DT_DEBUG's value, or 0 */
+	struct runtime_facts interpreter;
 
 	/* In bytes of code. */
 	uint64_t covered[RULE_SOURCES];

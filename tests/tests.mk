@@ -1,7 +1,7 @@
 # Tests, lint and benchmarks. Each of the plain targets first installs what it lacks.
 
 .PHONY: test test-vm test-interop fuzz lint bench survey format run-unit run-e2e run-vm run-lint judges cross \
-	guest-parts
+	guest-parts runtimes run-runtimes test-runtimes
 
 PYTEST = $(PYTHON) -m pytest -p no:cacheprovider -ra $(PYTEST_ARGS)
 export PYTHONDONTWRITEBYTECODE := 1
@@ -73,8 +73,43 @@ NPM_linters := @biomejs/biome@2.6.11 typescript@7.1.2
 $(BUILD)/npm/%/package.json:
 	npm install --prefix $(@D) --silent --no-audit --no-fund --ignore-scripts $(NPM_$*)
 
-run-e2e: all judges $(BUILD)/packages/servers $(BUILD)/packages/old-go $(BUILD)/npm/loader/package.json
+# Interpreters beside Debian's. `make test` has the newest, if there is a micromamba to install them.
+NEWEST_RUNTIMES := python-3.14t ruby-4.0 python-3.14
+ALL_RUNTIMES := $(addprefix python-,3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t) \
+	$(addprefix ruby-,3.1 3.2 3.3 3.4 4.0)
+export RUNTIMES ?= $(if $(shell command -v micromamba),$(NEWEST_RUNTIMES))
+CONDA_INSTALL = micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
+
+$(BUILD)/runtimes/python-%t/bin/python:
+	$(CONDA_INSTALL) $(abspath $(@D)/..) python=$* python-freethreading
+
+$(BUILD)/runtimes/python-%/bin/python:
+	$(CONDA_INSTALL) $(abspath $(@D)/..) python=$* $(if $(filter 3.9 3.10 3.11 3.12,$*),,python-gil)
+
+$(BUILD)/runtimes/ruby-%/bin/ruby:
+	$(CONDA_INSTALL) $(abspath $(@D)/..) ruby=$*
+
+$(BUILD)/runtimes/peers/bin/rbspy:
+	$(CONDA_INSTALL) $(abspath $(@D)/..) py-spy rbspy
+
+# One at a time, since they share a cache.
+runtimes:
+	@test -n '$(RUNTIMES)' || echo "WARNING: without micromamba, only Debian's Python and Ruby are tested" >&2
+	@for name in $(RUNTIMES); do $(MAKE) -s $(BUILD)/runtimes/$$name/bin/$${name%-*} || exit 1; done
+
+test-runtimes:
+	@command -v micromamba >/dev/null || { echo 'This needs micromamba on the PATH.' >&2; exit 2; }
+	@scripts/install-packages build test
+	@scripts/as-owner $(MAKE) -s $(BUILD)/runtimes/peers/bin/rbspy
+	@scripts/as-owner $(MAKE) -s -j$(JOBS) run-runtimes RUNTIMES='$(ALL_RUNTIMES)' \
+		PEERS=$(abspath $(BUILD))/runtimes/peers/bin
+
+run-runtimes: all runtimes
+	$(PYTEST) -n 2 tests/runtimes
+
+run-e2e: runtimes all judges $(BUILD)/packages/servers $(BUILD)/packages/old-go $(BUILD)/npm/loader/package.json
 	$(PYTEST) tests/e2e
+	$(PYTEST) -n 2 tests/runtimes
 	$(PYTEST) -n 6 tests/service
 	$(PYTEST) -n 3 tests/reports
 
@@ -111,7 +146,7 @@ $(CROSS_ROOT):
 	scripts/unpack-packages $@ bookworm/$(DEBIAN_ARCH_$(OTHER_ARCH)) busybox-static libc6-dev \
 		libstdc++-12-dev libbpf-dev libdw-dev libprotobuf-c-dev libseccomp-dev libcap-dev \
 		libcurl4-openssl-dev libzydis-dev libiberty-dev liblzma-dev libzstd-dev \
-		libmicrohttpd-dev libjansson-dev dash
+		libmicrohttpd-dev libjansson-dev dash python3-minimal libpython3-stdlib ruby
 
 cross: $(CROSS_ROOT)
 	PKG_CONFIG_SYSROOT_DIR=$(abspath $<) \
@@ -143,7 +178,7 @@ test-interop:
 
 bench:
 	@scripts/install-packages build test bench
-	@scripts/as-owner $(MAKE) -s -j$(JOBS) all judges
+	@scripts/as-owner $(MAKE) -s -j$(JOBS) all judges runtimes
 	@cd tests && $(PYTHON) -m bench $(ARGS)
 
 survey:
@@ -151,7 +186,7 @@ survey:
 	@scripts/as-owner $(MAKE) -s -j$(JOBS) judges
 	@tests/judges/survey $(ARGS)
 
-C_FILES = $(shell find base bpf symbolize proto daemon tests -name '*.[ch]' -o -name '*.cc')
+C_FILES = $(shell find base bpf symbolize proto daemon scripts tests -name '*.[ch]' -o -name '*.cc')
 SHELL_FILES = $(shell grep -lE '^\#!/bin/(ba)?sh' -r scripts tests .ci packaging) \
 	packaging/completions/lsprofd.bash
 TIDY_SOURCES = $(SOURCES) $(wildcard tests/*/*.c)

@@ -132,6 +132,20 @@ static void names_advise(json_t *fields, const struct file_facts *facts,
 			   "link it with --build-id, so that its debug information can be found");
 }
 
+static void interpreter_show(json_t *fields, const struct runtime_facts *facts)
+{
+	_cleanup_(freep) char *text = NULL;
+
+	if (!facts->runtime.kind)
+		return;
+	text = xasprintf("%s %s", runtime_title(facts->runtime.kind), facts->version);
+	field_show(fields, "runtime", text);
+	if (!facts->is_known)
+		field_show(
+			fields, "problem",
+			"lsprofd does not know this version or build, so stacks have native frames only");
+}
+
 static void facts_show(json_t *fields, const struct file_facts *facts,
 		       const struct debug_choice *choice, bool is_vdso)
 {
@@ -141,6 +155,7 @@ static void facts_show(json_t *fields, const struct file_facts *facts,
 	field_show(fields, "build_id", *build_id ? build_id : "none");
 	rules_show(fields, facts);
 	names_show(fields, facts, choice);
+	interpreter_show(fields, &facts->interpreter);
 	if (is_vdso)
 		return;
 	if (facts->format == FORMAT_FOREIGN_ELF)

@@ -196,7 +196,7 @@ struct unwind_rule arena_rule(const struct arena *arena, const struct page_regio
 			      uint64_t pc)
 {
 	if (region->kind == REGION_JIT)
-		return (struct unwind_rule){ .kind = RULE_FRAME_POINTER };
+		return region_jit_rule(region);
 	if (region->kind == REGION_STOP)
 		return RULE_STOPPING(region->stop);
 	return arena->rules[table_lookup(&arena->source, region->root, pc - region->bias)];

@@ -43,6 +43,7 @@ struct file {
 	uint64_t reopen_at;
 
 	struct file_facts facts; /* zero until it has been read */
+	uint32_t runtime;	 /* what daemon/runtimes has made of its interpreter, or 0 */
 	bool is_jit;
 	struct tree table;
 	bool loading;

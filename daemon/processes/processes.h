@@ -3,6 +3,7 @@
 
 #include "daemon/processes/selection.h"
 #include "daemon/processes/space.h"
+#include "daemon/runtimes/runtimes.h"
 #include "daemon/sampling/sampler.h"
 
 /* What the kernel side has been told of a process. */
@@ -32,6 +33,7 @@ struct process {
 struct processes {
 	struct hashmap by_pid;
 	struct files *files;
+	struct runtimes *runtimes;
 	struct cgroups cgroups;
 	const struct selection *selection;
 	const struct rules *rules;

@@ -89,13 +89,29 @@ void process_ignore(struct processes *processes, struct process *process,
 	entry_store(processes, process);
 }
 
-static void regions_list(const struct space *space, struct publication *publication,
-			 struct region_vector *regions)
+struct attachment spans_attach(struct runtimes *runtimes, const struct span_vector *spans)
+{
+	vector_foreach(span, spans) {
+		struct attachment found =
+			runtimes_attach(runtimes, span->mapping, span->start, span->end);
+
+		if (found.number)
+			return found;
+	}
+	return (struct attachment){};
+}
+
+static void regions_list(struct processes *processes, const struct space *space,
+			 struct publication *publication, struct region_vector *regions)
 {
 	_cleanup_(vector_freep) struct span_vector spans = {};
+	struct attachment attachment;
 	uint64_t now = clock_now();
 
 	space_list(space, &spans);
+	attachment = spans_attach(processes->runtimes, &spans);
+	publication->entry.runtime = attachment.number;
+	publication->entry.runtime_base = attachment.base;
 	vector_foreach(span, &spans) {
 		const struct mapping *mapping = span->mapping;
 		struct page_region region, *last = regions->count ? vector_last(regions) : NULL;
@@ -110,6 +126,7 @@ static void regions_list(const struct space *space, struct publication *publicat
 			last->end = span->end;
 			continue;
 		}
+		attachment_describe_jit(&attachment, &region);
 		region.start = span->start;
 		region.end = span->end;
 		vector_push(regions, region);
@@ -127,7 +144,7 @@ static void process_publish(struct processes *processes, struct process *process
 		return;
 	old = *publication;
 	*publication = (struct publication){ .entry = old.entry, .expires = NEVER };
-	regions_list(process->space, publication, &regions);
+	regions_list(processes, process->space, publication, &regions);
 	if (arena_store_regions(&processes->files->arena, &regions, &publication->regions) == 0) {
 		publication->entry.generation = ++processes->generation;
 		publication->entry.regions = publication->regions.root.page;

@@ -8,6 +8,9 @@ void process_queue(struct processes *processes, struct process *process);
 
 void processes_publish(struct processes *processes);
 
+/* The runtime that is walked in a process with these spans. Of several, it is the lowest. */
+struct attachment spans_attach(struct runtimes *runtimes, const struct span_vector *spans);
+
 /* Has the kernel side drop samples like @record. */
 void process_ignore(struct processes *processes, struct process *process,
 		    const struct sample_record *record, enum ignored why);

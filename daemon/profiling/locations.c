@@ -7,6 +7,8 @@
 
 #define SERIAL_MARKER 0
 #define SERIAL_KERNEL 1
+#define SERIAL_INTERPRETED (1UL << 62)
+#define SERIAL_UNDEFINED (1UL << 61)
 #define SERIAL_UNOPENED (1UL << 63)
 
 #define JIT_NAME "[jit]"
@@ -214,6 +216,39 @@ uint32_t location_in_process(struct window *window, const struct finished_sample
 		vector_push(&window->unnamed, unnamed);
 	}
 	return unnamed.location;
+}
+
+uint32_t location_in_runtime(struct window *window, const struct finished_sample *finished,
+			     struct woven_frame frame)
+{
+	const struct interpreted_frame *found = &finished->sample->interpreted.items[frame.index];
+	struct interpreted_place place = { .name = "", .file = "" };
+	struct frame_key key = { SERIAL_UNDEFINED | finished->runtime, 0 };
+	struct profile_line line;
+	uint32_t location;
+	char module[32];
+
+	if (found->key == KEY_GARBAGE_COLLECTION) {
+		key.offset = KEY_GARBAGE_COLLECTION;
+		place.name = "[garbage collection]";
+	} else if (definitions_find(finished->definitions, found->key,
+				    frame.is_position_stale ? POSITION_UNKNOWN : found->position,
+				    &place)) {
+		key = (struct frame_key){ SERIAL_INTERPRETED | place.serial, place.line };
+	}
+	if (!frame_add(window, key, &location))
+		return location;
+
+	snprintf(module, sizeof(module), "[%s]", runtime_name(finished->runtime));
+	mapping_set(window, location, module, (struct profile_mapping){ .limit = INT64_MAX });
+	place.name = *place.name ? place.name : module;
+	line = (struct profile_line){ profile_add_function(window->profile, place.name, place.name,
+							   place.file, place.first_line),
+				      place.line };
+	window->profile->locations.items[location].address = 0;
+	window->profile->locations.items[location].lines =
+		profile_add_lines(window->profile, &line, 1);
+	return location;
 }
 
 uint32_t location_in_kernel(struct window *window, uint64_t address, uint64_t time)

@@ -18,6 +18,9 @@ uint32_t location_in_kernel(struct window *window, uint64_t address, uint64_t ti
 uint32_t location_in_process(struct window *window, const struct finished_sample *finished,
 			     const struct mapping *mapping, uint64_t pc);
 
+uint32_t location_in_runtime(struct window *window, const struct finished_sample *finished,
+			     struct woven_frame frame);
+
 /* Whether a frame at @pc in @mapping would have to be named from the file. */
 bool location_needs_file(const struct window *window, const struct mapping *mapping, uint64_t pc);
 

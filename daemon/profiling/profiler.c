@@ -39,6 +39,7 @@ struct profiler {
 	struct timeline timeline;
 	struct files files;
 	struct processes processes;
+	struct runtimes runtimes;
 	struct jits jits;
 	struct kernel_code kernel_code;
 	struct namer namer;
@@ -68,6 +69,7 @@ static void kernel_depth_check(const struct profiler *profiler, struct sample *s
 		return;
 	sample->frames.count = sample->record.kernel_depth;
 	sample->record.stop = STOP_KERNEL_TOO_DEEP;
+	sample->interpreted_end.stop = STOP_NONE;
 }
 
 static void sample_take(struct profiler *profiler, struct sample *sample)
@@ -397,11 +399,19 @@ static int loop_open(struct profiler *profiler)
 				     &profiler->processes.cgroups.looking_up);
 }
 
+static void piece_take(void *context, uint32_t cpu, const struct function_piece *piece)
+{
+	definitions_take(context, cpu, piece);
+}
+
 static int sampler_open(struct profiler *profiler, struct sampler_config config, char **why)
 {
 	struct sampler_settings settings = { profiler->window_settings.period,
-					     &profiler->settings.budget, config, profiler->epoll,
-					     profiler->settings.timer_keeper };
+					     &profiler->settings.budget,
+					     config,
+					     profiler->epoll,
+					     profiler->settings.timer_keeper,
+					     { piece_take, &profiler->runtimes.definitions } };
 	struct worker *looking_up = profiler->processes.cgroups.looking_up;
 	const struct shared_maps *maps;
 	const char *step;
@@ -414,9 +424,17 @@ static int sampler_open(struct profiler *profiler, struct sampler_config config,
 	maps = sampler_maps(profiler->sampler);
 	arena_init(&profiler->files.arena, (struct page_source){ maps->pages, maps->page_count },
 		   maps->rules);
+	profiler->runtimes =
+		(struct runtimes){ .definitions = { .memory_limit =
+							    profiler->settings.budget.definitions,
+						    .counters = &profiler->counters,
+						    .defined = maps->defined },
+				   .files = &profiler->files,
+				   .maps = maps };
 	profiler->processes =
 		(struct processes){ .by_pid = HASHMAP_INIT(uint32_t),
 				    .files = &profiler->files,
+				    .runtimes = &profiler->runtimes,
 				    .cgroups = { HASHMAP_INIT(uint64_t), maps->verdicts,
 						 .looking_up = looking_up },
 				    .selection = profiler->settings.selection,
@@ -499,6 +517,7 @@ void profiler_destroy(struct profiler *profiler)
 	vector_free(&profiler->closed);
 	vector_free(&profiler->timeline.events);
 	processes_deinit(&profiler->processes);
+	runtimes_deinit(&profiler->runtimes);
 	labelling_deinit(&profiler->other_labels);
 	jits_deinit(&profiler->jits);
 	kernel_code_deinit(&profiler->kernel_code);

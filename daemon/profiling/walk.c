@@ -6,6 +6,7 @@
 #include "daemon/processes/program_labels.h"
 #include "daemon/processes/publish.h"
 #include "daemon/processes/scans.h"
+#include "daemon/profiling/interpreted.h"
 #include "daemon/profiling/locations.h"
 #include "daemon/profiling/stack_copy.h"
 
@@ -179,8 +180,11 @@ static void walk_step(const struct walker *walker, struct walk *walk, const stru
 	struct unwind_rule rule;
 	enum stop stop;
 
+	if (walk->attachment.number && sample->stack_pointers.count + 1 == walk->mappings.count)
+		vector_push(&sample->stack_pointers, sample->state.registers[ARCH_SP]);
 	vector_push(&sample->frames, sample->state.pc);
 	mapping_region(mapping, &region);
+	attachment_describe_jit(&walk->attachment, &region);
 	rule = arena_rule(&walker->processes->files->arena, &region, sample->state.pc);
 	stop = stack_copy_step(sample, &rule);
 	if (!stop && walk->mappings.count == MAX_USER_FRAMES)
@@ -266,13 +270,37 @@ static bool frames_advance(const struct walker *walker, struct walk *walk)
 	}
 }
 
+/* Returns false if it has to wait. */
+static bool runtime_settle(const struct walker *walker, struct walk *walk)
+{
+	const struct span *span = walk->is_runtime_checked ? NULL : interpreted_span(walker, walk);
+	struct mapping_route route;
+
+	if (span) {
+		route = route_to(walker, walk, span);
+		if (!mapping_prepare(walker->processes->files, span->mapping, &route))
+			return false;
+	}
+	interpreted_check(walker, walk, span);
+	return true;
+}
+
 static void walk_deliver(const struct walker *walker, struct walk *walk)
 {
-	const struct finished_sample finished = { walk->sample, walk->mappings.items,
-						  &labels_of(walker, walk)->labels,
-						  walk->space->origin->executable,
-						  jits_find(walker->jits, &walk->sample->record) };
+	_cleanup_(vector_freep) struct woven_stack woven = {};
+	const struct finished_sample finished = {
+		walk->sample,
+		walk->mappings.items,
+		&labels_of(walker, walk)->labels,
+		walk->space->origin->executable,
+		jits_find(walker->jits, &walk->sample->record),
+		interpreted_weave(walk, &woven) ? &woven : NULL,
+		&walker->processes->runtimes->definitions,
+		walk->attachment.number ? walk->attachment.file->facts.interpreter.runtime.kind :
+					  RUNTIME_NONE
+	};
 
+	interpreted_learn(walker, walk);
 	window_add(walker->window, &finished);
 	for (size_t i = 0; i < MAX_EXTRA_WINDOWS; i++)
 		if (window_is_open(walker->extras[i]) &&
@@ -298,7 +326,8 @@ bool walk_advance(const struct walker *walker, struct walk *walk)
 	}
 	/* Both start at once, since the process may not live long. */
 	has_labels = labels_prepare(walker, walk);
-	if (!origin_settle(walker, walk) || !frames_advance(walker, walk) || !has_labels)
+	if (!origin_settle(walker, walk) || !runtime_settle(walker, walk) ||
+	    !frames_advance(walker, walk) || !has_labels)
 		return false;
 	walk_deliver(walker, walk);
 	walk_free(walker, walk);

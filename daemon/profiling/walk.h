@@ -13,6 +13,8 @@ struct walk {
 	struct space *space;
 	bool inherited;
 	bool is_judged;
+	bool is_runtime_checked;
+	struct attachment attachment; /* if its interpreted frames can be believed */
 	size_t memory;
 	VECTOR(struct mapping *) mappings; /* of the user frames that have been checked */
 };

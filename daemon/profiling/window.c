@@ -63,16 +63,24 @@ size_t window_memory(const struct window *window)
 	return profile_memory(window->profile) + interner_memory(&window->frames);
 }
 
+static struct woven_frame user_frame(const struct finished_sample *finished, size_t index)
+{
+	return finished->woven ? finished->woven->items[index] :
+				 (struct woven_frame){ .index = index };
+}
+
 /* The main mapping is that of the executable whose code is the root of most stacks. */
 static void main_vote(struct window *window, const struct finished_sample *finished,
 		      size_t user_depth)
 {
 	for (size_t i = 0; i < user_depth && finished->executable; i++) {
-		const struct mapping *mapping = finished->mappings[user_depth - 1 - i];
+		struct woven_frame frame = user_frame(finished, user_depth - 1 - i);
+		const struct mapping *mapping =
+			frame.is_interpreted ? NULL : finished->mappings[frame.index];
 		uint32_t location = window->stack.items[window->stack.count - 1 - i];
 		uint32_t number = window->profile->locations.items[location].mapping;
 
-		if (number != PROFILE_NONE && mapping->source &&
+		if (number != PROFILE_NONE && mapping && mapping->source &&
 		    text_equal(mapping->source->path, finished->executable)) {
 			++*u64_vector_at(&window->main_votes, number);
 			return;
@@ -86,6 +94,8 @@ static void stack_make(struct window *window, const struct finished_sample *fini
 {
 	const struct sample *sample = finished->sample;
 	size_t kernel_depth = sample->record.kernel_depth;
+	size_t user_depth =
+		finished->woven ? finished->woven->count : sample->frames.count - kernel_depth;
 
 	if (window->settings->kernel_is_hidden && sample->record.flags & SAMPLE_IN_KERNEL)
 		vector_push(&window->stack, location_of_marker(window, MARKER_KERNEL));
@@ -94,12 +104,18 @@ static void stack_make(struct window *window, const struct finished_sample *fini
 		vector_push(&window->stack,
 			    location_in_kernel(window, sample->frames.items[i] - (i > 0),
 					       sample->record.header.time));
-	for (size_t i = kernel_depth; i < sample->frames.count; i++)
-		vector_push(&window->stack,
-			    location_in_process(window, finished,
-						finished->mappings[i - kernel_depth],
-						sample->frames.items[i]));
-	main_vote(window, finished, sample->frames.count - kernel_depth);
+	for (size_t i = 0; i < user_depth; i++) {
+		struct woven_frame frame = user_frame(finished, i);
+		uint32_t location =
+			frame.is_interpreted ?
+				location_in_runtime(window, finished, frame) :
+				location_in_process(
+					window, finished, finished->mappings[frame.index],
+					sample->frames.items[kernel_depth + frame.index]);
+
+		vector_push(&window->stack, location);
+	}
+	main_vote(window, finished, user_depth);
 }
 
 /* The first label with a key wins, so the user's go first. */
@@ -191,11 +207,14 @@ void window_add(struct window *window, const struct finished_sample *finished)
 	int64_t period = (int64_t)window->settings->period;
 	int64_t system = record->flags & SAMPLE_IN_KERNEL ? period : 0;
 	const int64_t values[] = { 1, period, period - system, system };
-	enum stop stop = memory < limit ? record->stop : STOP_MEMORY;
+	enum stop stop = memory >= limit ? STOP_MEMORY :
+			 finished->woven ? finished->woven->stop :
+					   record->stop;
 	bool with_ids = memory < limit / 4 * 3;
 
 	counters->samples++;
 	counters->samples_merged += !with_ids;
+	counters->samples_interpreted += finished->woven && finished->sample->interpreted_end.depth;
 	counters->stops[stop]++;
 	if (memory > limit + limit / 8) {
 		marker_add(window, STOP_MEMORY, "[other]", values);

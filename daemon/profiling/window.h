@@ -4,6 +4,8 @@
 #include "daemon/files/mapping.h"
 #include "daemon/processes/jits.h"
 #include "daemon/processes/kernel_code.h"
+#include "daemon/runtimes/definitions.h"
+#include "daemon/runtimes/weave.h"
 #include "proto/series.h"
 
 /* A location that waits for its name. It holds its file or its JIT; the kernel's have neither. */
@@ -54,6 +56,10 @@ struct finished_sample {
 	const struct label_vector *labels; /* of its process */
 	const char *executable;
 	struct jit *jit; /* or NULL */
+
+	const struct woven_stack *woven; /* or NULL, if it has only native frames */
+	const struct definitions *definitions;
+	enum runtime_kind runtime;
 };
 
 struct window *window_create(const struct window_settings *settings);

@@ -11,7 +11,8 @@ struct ring {
 	size_t size;
 	int64_t clock_offset;
 	size_t cpus;
-	struct sample **partial; /* by CPU: registers and chunks whose sample is still to come */
+	struct piece_taker taker;
+	struct sample **partial; /* by CPU: the parts of a sample that is still to come */
 
 	struct timeline *timeline;
 	size_t taken;
@@ -37,6 +38,29 @@ static void chunk_add(struct sample *sample, const struct chunk_record *record, 
 	vector_push(&sample->chunks,
 		    (struct stack_chunk){ record->address, size, sample->copy.count });
 	buffer_append(&sample->copy, record->bytes, size);
+}
+
+static void interpreted_add(struct sample *sample, const struct interpreted_record *record,
+			    size_t size)
+{
+	size_t count =
+		(size - offsetof(struct interpreted_record, frames)) / sizeof(*record->frames);
+
+	vector_reserve(&sample->interpreted, sample->interpreted.count + count);
+	for (size_t i = 0; i < count; i++)
+		vector_push(&sample->interpreted, record->frames[i]);
+	sample->interpreted_end = record->end;
+	sample->interpreted_end.depth = MIN(record->end.depth, sample->interpreted.count);
+}
+
+static void stack_pointers_add(struct sample *sample, const struct stack_pointers_record *record,
+			       size_t size)
+{
+	size_t count = (size - offsetof(struct stack_pointers_record, halves)) / sizeof(uint32_t);
+
+	vector_reserve(&sample->stack_pointers, count);
+	memcpy(sample->stack_pointers.items, record->halves, count * sizeof(uint32_t));
+	sample->stack_pointers.count = count;
 }
 
 static void sample_complete(struct ring *ring, const struct sample_record *record, size_t size)
@@ -66,17 +90,27 @@ static int record_take(void *context, void *data, size_t size)
 		partial_of(ring, header)->state = ((const struct registers_record *)data)->state;
 	else if (header->type == RECORD_CHUNK)
 		chunk_add(partial_of(ring, header), data, size);
+	else if (header->type == RECORD_INTERPRETED)
+		interpreted_add(partial_of(ring, header), data, size);
+	else if (header->type == RECORD_STACK_POINTERS)
+		stack_pointers_add(partial_of(ring, header), data, size);
+	else if (header->type == RECORD_PIECE)
+		ring->taker.take(ring->taker.context, header->cpu,
+				 &((const struct piece_record *)data)->piece);
 	else
 		timeline_add(ring->timeline, EVENT_CGROUP, ring->last_time, data, size);
 	ring->taken += size;
 	return ring->taken > ring->size ? -EAGAIN : 0;
 }
 
-int ring_create(int map, size_t size, size_t cpus, int64_t clock_offset, struct ring **ret)
+int ring_create(int map, size_t size, size_t cpus, int64_t clock_offset, struct piece_taker taker,
+		struct ring **ret)
 {
 	struct ring *ring = NEW(struct ring);
 
-	*ring = (struct ring){ .size = size, .clock_offset = clock_offset, .cpus = cpus };
+	*ring = (struct ring){
+		.size = size, .clock_offset = clock_offset, .cpus = cpus, .taker = taker
+	};
 	ring->partial = xcalloc(cpus, sizeof(void *));
 	ring->buffer = ring_buffer__new(map, record_take, ring, NULL);
 	if (!ring->buffer) {

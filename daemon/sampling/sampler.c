@@ -7,11 +7,11 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "daemon/sampling/host.h"
 #include "daemon/sampling/perf_event.h"
-#include "daemon/sampling/ring.h"
 #include "sampler.skel.h"
 
 /* A record's time is taken a little before the record can be read. */
@@ -62,6 +62,7 @@ static int programs_load(struct sampler *sampler, const struct sampler_settings 
 	if (!skeleton)
 		return -errno;
 	config.ring_size = settings->budget->ring;
+	config.seed = hash_jitter(UINT64_MAX);
 	config.page_size = getpagesize();
 	config.pid_namespace = host_pid_namespace();
 	config.cgroup_v1 = host_has_cgroup_v1();
@@ -70,6 +71,7 @@ static int programs_load(struct sampler *sampler, const struct sampler_settings 
 	sampler->maps.page_count = settings->budget->tables / TABLE_PAGE_SIZE;
 	sampler->maps.max_processes = sampler->maps.page_count / 8;
 	bpf_map__set_max_entries(skeleton->maps.scratches, sampler_possible_cpus());
+	bpf_map__set_max_entries(skeleton->maps.runtime_walks, sampler_possible_cpus());
 	bpf_map__set_max_entries(skeleton->maps.counters, sampler_possible_cpus());
 	bpf_map__set_max_entries(skeleton->maps.pages, sampler->maps.page_count);
 	bpf_map__set_max_entries(skeleton->maps.chosen, by_id ? CHOSEN_BLOCKS : 1);
@@ -99,7 +101,7 @@ static int watch(const struct sampler *sampler, int fd)
 	return epoll_ctl(sampler->epoll, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
 }
 
-static int maps_connect(struct sampler *sampler, size_t ring_size)
+static int maps_connect(struct sampler *sampler, const struct sampler_settings *settings)
 {
 	struct sampler_bpf *skeleton = sampler->skeleton;
 	struct shared_maps *maps = &sampler->maps;
@@ -107,18 +109,22 @@ static int maps_connect(struct sampler *sampler, size_t ring_size)
 
 	maps->processes = bpf_map__fd(skeleton->maps.processes);
 	maps->verdicts = bpf_map__fd(skeleton->maps.verdicts);
+	maps->programs = bpf_map__fd(skeleton->maps.programs);
+	maps->runtimes = map_share(sampler, skeleton->maps.runtimes);
+	maps->defined = map_share(sampler, skeleton->maps.defined);
 	maps->pages = map_share(sampler, skeleton->maps.pages);
 	maps->rules = map_share(sampler, skeleton->maps.rules);
 	maps->chosen = map_share(sampler, skeleton->maps.chosen);
 	sampler->counters = map_share(sampler, skeleton->maps.counters);
-	if (!maps->pages || !maps->rules || !maps->chosen || !sampler->counters)
+	if (!maps->pages || !maps->rules || !maps->chosen || !maps->runtimes || !maps->defined ||
+	    !sampler->counters)
 		return -errno;
 	if (bpf_program__autoload(skeleton->progs.lsprofd_fork)) {
 		sampler->fork_link = bpf_program__attach(skeleton->progs.lsprofd_fork);
 		if (!sampler->fork_link)
 			return -errno;
 	}
-	return ring_create(ring, ring_size, sampler_possible_cpus(), sampler->perf.clock_offset, &sampler->ring) ?:
+	return ring_create(ring, settings->budget->ring, sampler_possible_cpus(), sampler->perf.clock_offset, settings->piece_taker, &sampler->ring) ?:
 		       watch(sampler, ring);
 }
 
@@ -158,7 +164,7 @@ int sampler_create(const struct sampler_settings *settings, struct sampler **ret
 						.clock_offset = host_clock_offset(),
 						.keeper = settings->keeper };
 	*step = "load the BPF programs";
-	err = programs_load(sampler, settings) ?: maps_connect(sampler, settings->budget->ring);
+	err = programs_load(sampler, settings) ?: maps_connect(sampler, settings);
 	if (err)
 		return err;
 

@@ -3,7 +3,7 @@
 
 #include "daemon/budget.h"
 #include "daemon/counters.h"
-#include "daemon/sampling/timeline.h"
+#include "daemon/sampling/ring.h"
 
 #define MAX_CGROUP_SETS 8192
 
@@ -13,6 +13,7 @@ struct sampler_settings {
 	struct sampler_config config; /* the caller sets kernel_stacks and the by_ flags */
 	int epoll;		      /* gets each descriptor that says when to drain */
 	int keeper;		      /* of timers, or -1 */
+	struct piece_taker piece_taker;
 };
 
 struct sampler_health {
@@ -32,6 +33,9 @@ struct shared_maps {
 	uint32_t max_processes;
 	int verdicts;
 	uint64_t *chosen; /* the bitmaps */
+	struct runtime *runtimes;
+	uint64_t *defined;
+	int programs;
 };
 
 struct sampler;

@@ -18,6 +18,11 @@ struct sample {
 	struct sample_record record;
 	struct u64_vector frames; /* the kernel's and then the user's, each from the leaf */
 
+	/* If an interpreter was walked, its end has a stop. */
+	struct interpreted_end interpreted_end;
+	VECTOR(struct interpreted_frame) interpreted;
+	struct u32_vector stack_pointers; /* of the user frames */
+
 	/* While record.stop is STOP_NEED_TABLE: where the walk goes on, and over what. */
 	struct unwind_state state;
 	VECTOR(struct stack_chunk) chunks;

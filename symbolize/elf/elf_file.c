@@ -164,7 +164,8 @@ struct elf_section elf_section(struct elf_file *file, const char *name)
 	return (struct elf_section){ data, header.sh_addr, header.sh_entsize };
 }
 
-uint64_t elf_dynamic(const struct elf_file *file, int64_t tag)
+/* Sets *@address to that of the entry's value, if there is one. */
+static uint64_t dynamic_find(const struct elf_file *file, int64_t tag, uint64_t *address)
 {
 	const GElf_Phdr *segment = elf_segment(file, PT_DYNAMIC);
 	struct cursor entries;
@@ -172,13 +173,26 @@ uint64_t elf_dynamic(const struct elf_file *file, int64_t tag)
 	if (!segment || !elf_is_native(file))
 		return 0;
 	entries = elf_range(file, segment->p_offset, segment->p_filesz);
-	for (int64_t found; (found = cursor_int(&entries, 8)) != DT_NULL;) {
-		uint64_t value = cursor_u64(&entries);
-
-		if (found == tag)
-			return value;
+	for (int64_t found; (found = cursor_int(&entries, 8)) != DT_NULL; cursor_u64(&entries)) {
+		if (found != tag)
+			continue;
+		*address = segment->p_vaddr + segment->p_filesz - cursor_left(&entries);
+		return cursor_u64(&entries);
 	}
 	return 0;
+}
+
+uint64_t elf_dynamic(const struct elf_file *file, int64_t tag)
+{
+	return dynamic_find(file, tag, &(uint64_t){ 0 });
+}
+
+uint64_t elf_dynamic_address(const struct elf_file *file, int64_t tag)
+{
+	uint64_t address = 0;
+
+	dynamic_find(file, tag, &address);
+	return address;
 }
 
 static struct cursor relocations(const struct elf_file *file)
@@ -236,36 +250,112 @@ uint64_t elf_find_pointer(const struct elf_file *file, uint64_t target, uint64_t
 	return best == UINT64_MAX ? 0 : best;
 }
 
+void elf_list_code_pointers(const struct elf_file *file, struct u64_vector *ret)
+{
+	size_t words_left = cursor_left(&file->image) / 8;
+	Elf64_Rela entry;
+
+	for (struct cursor entries = relocations(file); relative_next(&entries, &entry);)
+		if (elf_code_segment(file, entry.r_addend))
+			vector_push(ret, entry.r_addend);
+	vector_foreach(segment, &file->segments) {
+		struct cursor data =
+			cursor_at(elf_range(file, segment->p_offset, segment->p_filesz),
+				  -segment->p_vaddr % 8);
+
+		/* In a file that can be loaded anywhere, constant data has no pointers. */
+		if (segment->p_type != PT_LOAD ||
+		    (file->header.e_type != ET_EXEC && !(segment->p_flags & PF_W)))
+			continue;
+		for (; words_left && cursor_left(&data) >= 8; words_left--) {
+			uint64_t word = cursor_u64(&data);
+
+			if (elf_code_segment(file, word))
+				vector_push(ret, word);
+		}
+	}
+	u64_vector_sort_unique(ret);
+}
+
+/* A place in the defined and named symbols of .symtab and .dynsym. It starts zeroed. */
+struct symbol_walk {
+	Elf_Scn *section;
+	Elf_Data *data;
+	struct cursor strings;
+	int index;
+	GElf_Sym entry;
+};
+
+static bool symbol_table_next(const struct elf_file *file, struct symbol_walk *walk)
+{
+	while ((walk->section = elf_nextscn(file->elf, walk->section))) {
+		GElf_Shdr header, strings;
+
+		if (!gelf_getshdr(walk->section, &header) ||
+		    (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM) ||
+		    !gelf_getshdr(elf_getscn(file->elf, header.sh_link), &strings))
+			continue;
+		walk->strings = elf_range(file, strings.sh_offset, strings.sh_size);
+		while (cursor_left(&walk->strings) && walk->strings.end[-1])
+			walk->strings.end--;
+		walk->data = elf_getdata(walk->section, NULL);
+		walk->index = 0;
+		return true;
+	}
+	return false;
+}
+
+static bool symbol_next(const struct elf_file *file, struct symbol_walk *walk,
+			struct elf_symbol *ret)
+{
+	const GElf_Sym *entry = &walk->entry;
+
+	do {
+		while (walk->data && gelf_getsym(walk->data, ++walk->index, &walk->entry)) {
+			int type = GELF_ST_TYPE(entry->st_info);
+
+			if (entry->st_shndx == SHN_UNDEF || !entry->st_name ||
+			    entry->st_name >= cursor_left(&walk->strings))
+				continue;
+			*ret = (struct elf_symbol){ (const char *)walk->strings.position +
+							    entry->st_name,
+						    entry->st_value,
+						    MIN(entry->st_size, UINT32_MAX),
+						    GELF_ST_BIND(entry->st_info),
+						    type == STT_FUNC || type == STT_GNU_IFUNC };
+			return true;
+		}
+	} while (symbol_table_next(file, walk));
+	return false;
+}
+
 void elf_symbols_visit(const struct elf_file *file, const struct elf_file *program,
 		       void (*visit)(const struct elf_symbol *symbol, void *context), void *context)
 {
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
-		GElf_Shdr header, strings_header;
-		struct cursor strings;
-		Elf_Data *data;
-		GElf_Sym entry;
+	struct elf_symbol symbol;
 
-		if (!gelf_getshdr(section, &header) ||
-		    (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM) ||
-		    !gelf_getshdr(elf_getscn(file->elf, header.sh_link), &strings_header))
-			continue;
-		strings = elf_range(file, strings_header.sh_offset, strings_header.sh_size);
-		while (cursor_left(&strings) && strings.end[-1])
-			strings.end--;
+	for (struct symbol_walk walk = {}; symbol_next(file, &walk, &symbol);)
+		if ((symbol.is_function || GELF_ST_TYPE(walk.entry.st_info) == STT_NOTYPE) &&
+		    elf_code_segment(program, symbol.address))
+			visit(&symbol, context);
+}
 
-		data = elf_getdata(section, NULL);
-		for (int i = 1; data && gelf_getsym(data, i, &entry); i++) {
-			int type = GELF_ST_TYPE(entry.st_info);
-			bool is_function = type == STT_FUNC || type == STT_GNU_IFUNC;
+static struct elf_symbol symbol_find(const struct elf_file *file, const char *name, int type)
+{
+	struct elf_symbol symbol;
 
-			if ((!is_function && type != STT_NOTYPE) || entry.st_shndx == SHN_UNDEF ||
-			    !entry.st_name || entry.st_name >= cursor_left(&strings) ||
-			    !elf_code_segment(program, entry.st_value))
-				continue;
-			visit(&(struct elf_symbol){ (const char *)strings.position + entry.st_name,
-						    entry.st_value, MIN(entry.st_size, UINT32_MAX),
-						    GELF_ST_BIND(entry.st_info), is_function },
-			      context);
-		}
-	}
+	for (struct symbol_walk walk = {}; symbol_next(file, &walk, &symbol);)
+		if (GELF_ST_TYPE(walk.entry.st_info) == type && text_equal(symbol.name, name))
+			return symbol;
+	return (struct elf_symbol){};
+}
+
+struct elf_symbol elf_variable(const struct elf_file *file, const char *name)
+{
+	return symbol_find(file, name, STT_OBJECT);
+}
+
+struct elf_symbol elf_function(const struct elf_file *file, const char *name)
+{
+	return symbol_find(file, name, STT_FUNC);
 }

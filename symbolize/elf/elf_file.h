@@ -58,14 +58,22 @@ struct elf_section elf_section(struct elf_file *file, const char *name);
 
 bool elf_has_section(const struct elf_file *file, const char *name);
 
-/* The value of an entry of the dynamic section, or 0. */
+/* The value of an entry of the dynamic section, and the address of that value; or 0. */
 uint64_t elf_dynamic(const struct elf_file *file, int64_t tag);
+uint64_t elf_dynamic_address(const struct elf_file *file, int64_t tag);
 
 /* The pointer at @address, as it is once the file is loaded at its own addresses. */
 uint64_t elf_pointer_at(const struct elf_file *file, uint64_t address);
 
 /* The address of a pointer to @target in writable data, at or after @from, or 0. */
 uint64_t elf_find_pointer(const struct elf_file *file, uint64_t target, uint64_t from);
+
+/* Lists, in order and once each, the addresses in its code that its data points at. */
+void elf_list_code_pointers(const struct elf_file *file, struct u64_vector *ret);
+
+/* The symbol that the file defines with this name. Its address is 0 if there is none. */
+struct elf_symbol elf_variable(const struct elf_file *file, const char *name);
+struct elf_symbol elf_function(const struct elf_file *file, const char *name);
 
 /* Visits each named symbol of @file's .symtab and .dynsym that lies in the code of @program. */
 void elf_symbols_visit(const struct elf_file *file, const struct elf_file *program,

@@ -12,6 +12,7 @@
 #include "symbolize/elf/identity.h"
 #include "symbolize/helper/opener.h"
 #include "symbolize/names/elf_names.h"
+#include "symbolize/runtimes/recognise.h"
 #include "symbolize/unwind/table.h"
 
 struct reader {
@@ -112,6 +113,8 @@ static int table_send(struct reader *reader)
 	if (part_send(reader, &first, sizeof(first)) || !elf)
 		return 0;
 	unwind_table_build(elf, &facts, &table);
+	facts.loader_slot = elf_dynamic_address(elf, DT_DEBUG);
+	runtime_recognise(elf, &facts.interpreter);
 	return part_send(reader, &facts, sizeof(facts))	 ?:
 		       vector_send(reader, &table.rules) ?:
 							   vector_send(reader, &table.rows);

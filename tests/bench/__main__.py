@@ -7,13 +7,14 @@ import signal
 import tempfile
 from pathlib import Path
 
-from bench import naming, reports, sampling
+from bench import interpreters, naming, reports, sampling
 from support.builder import Builder
 from support.harness import Harness
 
 BENCHMARKS = {
     "cost": sampling.cost,
     "pauses": sampling.pauses,
+    "interpreters": interpreters.interpreters,
     "names": naming.names,
     "windows": naming.windows,
     "budgets": naming.budgets,

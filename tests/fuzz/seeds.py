@@ -46,6 +46,17 @@ def timed_pprof():
     return made.encode(samples, time=10, duration=100)
 
 
+def function(number):
+    """Each part has a detail and a size: name, base name, owner, file, lines and their index."""
+    lines = b"\xd0\1\1\xe9\x43\2\xf8" + bytes(range(29))
+    parts = [(1, b"block in f"), (1, b"f"), (0, b"A"), (2, b"a\0\x80\xdc"), (0, lines)]
+    parts.append((127, b"\1\1" + bytes(62) + b"\5" + bytes(63)))
+    encoded = (
+        bytes([detail, len(data) & 127 | 128, len(data) >> 7]) + data for detail, data in parts
+    )
+    return bytes([number, 9, 0, 0, 0]) + b"".join(encoded)
+
+
 FOLDED = [b"# x\nmain;a b;c_[k] 12\r\nmain;f (a.py:3) 1.0\n", b"a;b 1 2\na 0 3"]
 
 CONFIGURATION = b"""url = "http://127.0.0.1:1" # here
@@ -74,6 +85,11 @@ def main(folder):
         "cfi": [linked, without_cfi, build("stacks", "-s", *SMALL)],
         "notes": [linked],
         "names": [inlined, without_cfi, build("inlined", "-gdwarf-4", *SMALL, compiler="clang")],
+        "runtimes": [
+            build("lookalike", "-shared", "-fPIC", "-nostdlib", *SMALL, *kind)
+            for kind in ([], ["-DRUBY"])
+        ],
+        "functions": [function(number) for number in range(4)],
         "go": [bytes(4)],
         "perf_map": [b"400 500 first\n0x800 0x10 second one\r\n1000 8"],
         "jitdump": [jitdump()],

@@ -1,17 +1,20 @@
 """Boots one of Debian's kernels under QEMU, without a network, and brings back what init wrote."""
 
 import base64
+import compileall
 import functools
 import io
 import platform
+import py_compile
 import re
 import shutil
 import subprocess
+import sys
 import tarfile
 from pathlib import Path
 
 from support import profiles
-from support.builder import BUILD, Builder
+from support.builder import BUILD, WORKLOADS, Builder
 from support.harness import counters
 
 NATIVE = {"aarch64": "arm64"}.get(platform.machine(), platform.machine())
@@ -45,6 +48,7 @@ def programs_for(arch, root, directory):
     programs["lsprofd"] = product / "lsprofd"
     programs["busybox"] = next(busybox.glob("**/bin/busybox"))
     programs["dash"] = next(filter(Path.exists, (root / "bin/dash", root / "usr/bin/dash")))
+    programs |= {name: root / "usr/bin" / name for name in ("python3", "ruby")}
     # The native ones run on the host.
     if arch != NATIVE:
         programs |= {name: product / "judges" / name for name in ("single_step", "compare_cfi")}
@@ -68,6 +72,21 @@ def library_copy(path, root, arch, image):
         )
 
 
+def python_library_copy(root, image):
+    """The modules that frames.py imports, compiled if this Python is of the same version."""
+    library = max(root.glob("usr/lib/python3.*/os.py")).parent
+    script = "import sys, os, traceback; print(*{name.split('.')[0] for name in sys.modules})"
+    target = image / "usr/lib" / library.name
+    (target / "lib-dynload").mkdir(parents=True)
+    for name in subprocess.check_output([sys.executable, "-S", "-c", script], text=True).split():
+        if (library / name / "__init__.py").exists():
+            shutil.copytree(library / name, target / name, ignore=lambda *_: ["__pycache__"])
+        elif (library / f"{name}.py").exists():
+            shutil.copy(library / f"{name}.py", target)
+    mode = py_compile.PycInvalidationMode.UNCHECKED_HASH
+    compileall.compile_dir(target, quiet=2, invalidation_mode=mode, rx=re.compile("/(cp|mac|iso)"))
+
+
 def archive_of(directory):
     command = "find . | cpio --quiet -o -H newc"
     return subprocess.check_output(command, shell=True, cwd=directory)
@@ -82,6 +101,9 @@ def programs_archive(arch, directory):
         libraries_copy(shutil.copy(program, image / "bin" / name), root, arch, image)
     for name in ("libstdc++.so.6", "libcrypto.so.3"):
         library_copy(f"lib/{name}", root, arch, image)
+    python_library_copy(root, image)
+    for name in ("frames.py", "frames.rb"):
+        shutil.copy(WORKLOADS / name, image)
     (image / "bin/sh").symlink_to("busybox")
     shutil.copy(Path(__file__).with_name("init"), image)
     shutil.copy(Path(__file__).with_name("settle"), image / "bin")

@@ -7,12 +7,13 @@ import pytest
 from guest import NATIVE, Guest
 
 from support.inlined import assert_lines
+from support.interpreters import Backtraces, names
 
 CHAIN = ["main", "a", "b", "c"]
 GO_MAIN = ["runtime.goexit", "runtime.main", "main.main"]
 
 # Emulation is slow, so the whole host is staged on the oldest and the newest kernel.
-EVERYWHERE = ["stacks", "go", "paranoid"]
+EVERYWHERE = ["stacks", "go", "interpreters", "paranoid"]
 WHOLE_HOST = ["host", "kernel_code", "hotplug", "restricted", "cgroup_v2", "cgroup_v1", "hung"]
 SITUATIONS = {
     "5.10-x86_64": [*WHOLE_HOST, *EVERYWHERE],
@@ -133,6 +134,17 @@ def test_go(guest):
     profile.through("runtime.copystack").assert_share(
         lambda s: s.user[0] == "runtime.goexit", 0.9, 10
     )
+
+
+@staged("interpreters")
+@pytest.mark.parametrize("language", ["python", "ruby"])
+def test_interpreters(guest, language):
+    backtraces = Backtraces(guest.text(f"{language}.txt"), language)
+    profile = guest.profile("interpreters")
+    pids = profile.where(lambda s: s.labels["tid"] in backtraces.by_thread).label_values("pid")
+    backtraces.judge(profile.where(pid=pids.pop()), least_seen=0.5, least_burning=0.3)
+    if language == "ruby":
+        assert {"Shop::Till.open", "Kernel#catch"} <= {n for s in profile for n in names(s)}
 
 
 @staged("host")

@@ -1,0 +1,350 @@
+/* Walks CPython's frames. Include bpf/runtimes/walkers.h instead. */
+#pragma once
+
+#include "bpf/runtimes/walk.h"
+
+/* A search among this many threads is as quick as a look at an earlier finding. */
+#define PYTHON_FEW_THREADS 4
+
+/* pthread_self() is the thread pointer on x86-64, and less than this below it on arm64. */
+#define PYTHON_THREAD_BLOCK_SIZE 4096
+
+#define PYTHON_FRAME_SIZE 128
+
+/* From 3.14, the low bits of a frame's reference to its code are tags. */
+#define PYTHON_REFERENCE_TAGS 7UL
+
+enum python_search {
+	PYTHON_SEARCHING,
+	PYTHON_FOUND,
+	PYTHON_NOT_FOUND,
+};
+
+/* Sets the first frame, if the thread state is the running thread's and has one. */
+WALKER int python_thread_take(walk_handle handle, uint64_t thread)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	const struct python_layout *layout;
+	struct python_walk *python;
+
+	if (!walk)
+		return false;
+	layout = &walk->runtime.python;
+	python = &walk->python;
+	python->thread = 0;
+	if (!object_read(handle, thread, OBJECT_SIZE))
+		return false;
+	python->thread = object_word(walk, layout->thread_next);
+	if (walk->thread_pointer - object_word(walk, layout->thread_id) >= PYTHON_THREAD_BLOCK_SIZE)
+		return false;
+	walk->address = thread;
+	python->c_frame = object_word(walk, layout->thread_c_frame);
+	python->frame = layout->thread_c_frame ?
+				word_at(walk, python->c_frame + layout->c_frame_frame) :
+				object_word(walk, layout->thread_frame);
+	return python->frame != 0;
+}
+
+WALKER int python_search_step(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	struct python_walk *python;
+
+	if (!walk)
+		return PYTHON_NOT_FOUND;
+	python = &walk->python;
+	if (python->thread) {
+		python->searched++;
+		return python_thread_take(handle, python->thread) ? PYTHON_FOUND : PYTHON_SEARCHING;
+	}
+	if (!python->interpreter)
+		return PYTHON_NOT_FOUND;
+	python->thread =
+		word_at(walk, python->interpreter + walk->runtime.python.interpreter_threads);
+	python->interpreter =
+		word_at(walk, python->interpreter + walk->runtime.python.interpreter_next);
+	return PYTHON_SEARCHING;
+}
+
+DEFINE_REPETITION(python_search, python_search_step)
+
+/*
+ * The lists of threads say nothing of the GIL, and need no knowledge of the C library. The newest
+ * interpreter is first, so a thread that is in several is found in the innermost.
+ */
+INLINE bool python_thread_find(walk_handle handle, struct runtime_walk *walk)
+{
+	uint64_t key = key_mix(walk->seed, walk->tid);
+	struct finding *finding = finding_of(walk, key);
+	struct python_walk *python = &walk->python;
+
+	if (finding->key == key && python_thread_take(handle, finding->value))
+		return true;
+	python->thread = 0;
+	python->searched = 0;
+	python->interpreter = word_at(walk, walk->end.base + walk->runtime.root +
+						    walk->runtime.python.runtime_interpreters);
+	if (python_search(handle) != PYTHON_FOUND)
+		return false;
+	if (python->searched > PYTHON_FEW_THREADS)
+		*finding = (struct finding){ key, walk->address };
+	return true;
+}
+
+/* Sets the address and size of a string's text. Returns the size of a character, or 0. */
+WALKER int python_string_read(walk_handle handle, uint64_t string)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	const struct python_layout *layout;
+	uint64_t state, width, length;
+
+	if (!walk || !object_read(handle, string, OBJECT_SIZE))
+		return 0;
+	layout = &walk->runtime.python;
+	state = object_half(walk, layout->string_state) >> (layout->string_kind_shift & 31);
+	length = object_word(walk, layout->string_length);
+	width = state & 7;
+	if (length > MAX_BELIEVED_LENGTH || width > 4 || width == 3)
+		return 0;
+	walk->size = length * width;
+	if (state & 8)
+		walk->address = string + (state & 16 ? layout->string_ascii_data :
+						       layout->string_compact_data);
+	else
+		walk->address = object_word(walk, layout->string_compact_data);
+	return (int)width;
+}
+
+WALKER int python_string_mix(walk_handle handle, uint64_t string)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	uint64_t start, size;
+
+	if (!walk || !python_string_read(handle, string))
+		return false;
+	start = walk->address - string;
+	size = walk->size;
+	walk->key = key_mix(walk->key, size);
+	if (start > OBJECT_SIZE || start + size > OBJECT_SIZE)
+		return text_mix(handle, walk->address, size);
+	object_mix(handle, start, start + size);
+	return true;
+}
+
+WALKER int python_string_add(walk_handle handle, uint64_t part, uint64_t string)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	int width = python_string_read(handle, string);
+
+	return walk && width && part_add(handle, part, width, walk->address, walk->size);
+}
+
+/* Where code objects have no serial number, a new one may have all the addresses of an old one. */
+WALKER int python_contents_mix(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	struct python_walk *python;
+	uint64_t key, start, size;
+
+	if (!walk)
+		return false;
+	python = &walk->python;
+	if (python->file != python->last_file) {
+		key = walk->key;
+		walk->key = walk->seed;
+		if (!python_string_mix(handle, python->file))
+			return false;
+		python->last_file = python->file;
+		python->last_file_key = walk->key;
+		walk->key = key;
+	}
+	walk->key = key_mix(walk->key, python->last_file_key);
+	if (object_read(handle, python->lines, OBJECT_SIZE)) {
+		start = walk->runtime.python.bytes_data;
+		size = object_word(walk, walk->runtime.python.object_size);
+		walk->key = key_mix(walk->key, size);
+		object_mix(handle, start, size < OBJECT_SIZE - start ? start + size : OBJECT_SIZE);
+	}
+	return python_string_mix(handle, python->name);
+}
+
+/* The lines of a frozen module may be on a page of the file that was never touched. */
+WALKER int python_define(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	const struct python_layout *layout;
+	uint64_t size;
+
+	if (!walk || !python_string_add(handle, PART_NAME, walk->python.name) ||
+	    !python_string_add(handle, PART_FILE, walk->python.file))
+		return false;
+	layout = &walk->runtime.python;
+	size = word_at(walk, walk->python.lines + layout->object_size);
+	if (size > MAX_BELIEVED_LENGTH)
+		return false;
+	if (walk->is_definition_whole || size)
+		part_add(handle, PART_LINES, 0, walk->python.lines + layout->bytes_data, size);
+	definition_end(handle, walk->python.first_line);
+	return true;
+}
+
+/*
+ * A program may have a copy of its own of the type, so it is told by its name. That is read only if
+ * its address is unknown: a fork has no page of a file until it has touched it.
+ */
+INLINE bool python_is_code_type(struct runtime_walk *walk, uint64_t type)
+{
+	const uint64_t code_and_terminator = 0x0065646f63;
+	uint64_t address, name = 0;
+
+	if (type && type == walk->python.code_type)
+		return true;
+	address = word_at(walk, type + walk->runtime.python.type_name);
+	if (walk->runtime.mark ? address != walk->end.base + walk->runtime.mark :
+				 !target_read(&name, 5, address) || name != code_and_terminator)
+		return false;
+	walk->python.code_type = type;
+	return true;
+}
+
+/* Begins the key. Returns false if @code is no code object. */
+WALKER int python_code_read(walk_handle handle, uint64_t code)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	const struct python_layout *layout;
+	struct python_walk *python;
+
+	if (!walk || !object_read(handle, code, OBJECT_SIZE))
+		return false;
+	layout = &walk->runtime.python;
+	python = &walk->python;
+	if (!python_is_code_type(walk, object_word(walk, layout->object_type)))
+		return false;
+	python->code = code;
+	python->name = object_word(walk, layout->code_name);
+	python->file = object_word(walk, layout->code_file);
+	python->lines = object_word(walk, layout->code_lines);
+	python->first_line = object_half(walk, layout->code_first_line);
+	python->version = layout->code_version ? object_half(walk, layout->code_version) : 0;
+	python->code_size = 2 * object_word(walk, layout->object_size);
+	python->first_traceable = 2UL * object_half(walk, layout->code_first_traceable);
+	python->bytecodes = object_word(walk, layout->code_bytecodes);
+
+	walk->key = key_mix(key_mix(walk->seed, code), python->version << 32 | python->first_line);
+	walk->key = key_mix(key_mix(key_mix(walk->key, python->name), python->file), python->lines);
+	return true;
+}
+
+/* Makes @code the last code object, whose key is the walk's, and has it defined. */
+INLINE bool python_code_take(walk_handle handle, const struct runtime_walk *walk, uint64_t code)
+{
+	return python_code_read(handle, code) &&
+	       (walk->python.version || python_contents_mix(handle)) &&
+	       (key_is_defined(handle) || python_define(handle));
+}
+
+/* Like a traceback, it leaves out a frame that has not reached its first line. */
+WALKER int python_frame_add(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	const struct python_layout *layout;
+	const struct python_walk *python;
+	uint64_t instruction, position;
+
+	if (!walk)
+		return STOP_BUSY;
+	layout = &walk->runtime.python;
+	python = &walk->python;
+	instruction = python->instruction;
+	if (layout->frames == PYTHON_FRAME_OBJECTS)
+		return frame_add(handle, walk->key,
+				 (int32_t)instruction < 0 ?
+					 0 :
+					 (uint32_t)instruction * layout->frame_instruction_unit);
+	position =
+		instruction - (python->bytecode_index ?
+				       word_at(walk, python->bytecodes + layout->bytecodes_entries +
+							     8 * python->bytecode_index) :
+				       python->code + layout->code_bytecode);
+	if (position + 2 < python->first_traceable + 2)
+		return STOP_NONE;
+	return frame_add(handle, walk->key,
+			 position < python->code_size ? position : POSITION_UNKNOWN);
+}
+
+INLINE void python_c_frame_enter(struct runtime_walk *walk, uint64_t c_frame)
+{
+	const struct python_layout *layout = &walk->runtime.python;
+	struct python_walk *python = &walk->python;
+
+	python->c_frame = c_frame;
+	python->outer_c_frame = c_frame ? word_at(walk, c_frame + layout->c_frame_previous) : 0;
+	python->outer_frame = python->outer_c_frame ?
+				      word_at(walk, python->outer_c_frame + layout->c_frame_frame) :
+				      0;
+}
+
+/* Returns an enum stop. */
+WALKER int python_step(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	uint64_t frame, code;
+	const struct python_layout *layout;
+	struct python_walk *python;
+	int stop;
+
+	if (!walk)
+		return STOP_BUSY;
+	layout = &walk->runtime.python;
+	python = &walk->python;
+	frame = python->frame;
+	if (chain_repeats(walk, frame) || !object_read(handle, frame, PYTHON_FRAME_SIZE))
+		return STOP_INTERPRETER;
+	python->frame = object_word(walk, layout->frame_previous);
+	if (layout->frames == PYTHON_ENTRY_FRAMES &&
+	    object_byte(walk, layout->frame_owner) >= layout->first_native_owner) {
+		run_end(walk, frame);
+		return python->frame ? STOP_NONE : STOP_WHOLE;
+	}
+
+	code = object_word(walk, layout->frame_code) & ~PYTHON_REFERENCE_TAGS;
+	python->instruction = layout->frames == PYTHON_FRAME_OBJECTS ?
+				      object_half(walk, layout->frame_instruction) :
+				      object_word(walk, layout->frame_instruction);
+	python->bytecode_index =
+		layout->frame_bytecode_index ? object_half(walk, layout->frame_bytecode_index) : 0;
+	if (!code || (code != python->code && !python_code_take(handle, walk, code)))
+		return STOP_INTERPRETER;
+	stop = python_frame_add(handle);
+	if (stop)
+		return stop;
+
+	if (layout->frames == PYTHON_FRAME_OBJECTS) {
+		run_end(walk, 0);
+	} else if (layout->frames == PYTHON_C_FRAMES && python->frame == python->outer_frame) {
+		run_end(walk, python->c_frame);
+		python_c_frame_enter(walk, python->outer_c_frame);
+	}
+	return python->frame ? STOP_NONE : STOP_WHOLE;
+}
+
+DEFINE_REPETITION(python_steps, python_step)
+
+/* Returns an enum stop. */
+WALKER int python_begin(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	struct python_walk *python;
+
+	if (!walk || !python_thread_find(handle, walk))
+		return STOP_WHOLE;
+	python = &walk->python;
+	python->code = python->last_file = python->code_type = 0;
+	if (walk->runtime.python.frames == PYTHON_C_FRAMES) {
+		python_c_frame_enter(walk, python->c_frame);
+		/* A call that is beginning or returning has no frame of its own. */
+		if (python->frame == python->outer_frame)
+			python_c_frame_enter(walk, python->outer_c_frame);
+	}
+	return STOP_NONE;
+}

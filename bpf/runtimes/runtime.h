@@ -1,0 +1,99 @@
+/* What a walk of an interpreter's frames is told, and what it yields. */
+#pragma once
+
+#include "bpf/runtimes/python_layout.h"
+#include "bpf/runtimes/ruby_layout.h"
+
+/* Each has a file of its name in bpf/runtimes, symbolize/runtimes and daemon/runtimes. */
+#define RUNTIMES(X)                  \
+	X(PYTHON, python, "CPython") \
+	X(RUBY, ruby, "CRuby")
+
+#define RUNTIME_ENUMERATOR(kind, name, title) RUNTIME_##kind,
+
+enum runtime_kind {
+	RUNTIME_NONE,
+	RUNTIMES(RUNTIME_ENUMERATOR) RUNTIME_KINDS,
+};
+
+#define RUNTIME_VERSION(major, minor) ((major) << 8 | (minor))
+
+/* One build of an interpreter. Addresses are the file's own. Padding is zero. */
+struct runtime {
+	uint16_t kind;
+	uint16_t compiled_frame_words; /* if its JIT's frames have one size, and no frame pointer */
+	uint32_t version;
+	uint64_t root; /* the variable that a walk starts from */
+	uint64_t mark; /* a constant that tells the objects which hold bytecode, or 0 */
+	uint64_t
+		dynamic; /* its dynamic section, by which it is found among a process's libraries */
+	uint64_t code;	 /* some of its code, by which its mapping is found */
+	union {
+		struct python_layout python;
+		struct ruby_layout ruby;
+	};
+};
+
+#define MAX_INTERPRETED_FRAMES 4096
+
+#define POSITION_UNKNOWN 0x7fffffffU
+
+/* The keys below FIRST_FUNCTION_KEY stand for no function. */
+enum function_key {
+	KEY_NONE,
+	KEY_GARBAGE_COLLECTION,
+	FIRST_FUNCTION_KEY,
+};
+
+/*
+ * A run is the frames that one native call of the interpreter executes. An anchor is the low half
+ * of an address, or 0. At the end of a run it is in that call's native frame; elsewhere it is the
+ * start of the native function that the frame stands for.
+ */
+struct interpreted_frame {
+	uint64_t key;		/* of its function; never the same for another */
+	uint32_t position : 31; /* in the function's bytecode */
+	uint32_t ends_run : 1;
+	uint32_t anchor;
+};
+
+/* A function is defined once, by what the interpreter's memory says of it, in pieces. */
+enum function_part {
+	PART_NAME,
+	PART_BASE_NAME, /* the end of the name that its owner qualifies */
+	PART_OWNER,
+	PART_FILE,
+	PART_LINES,
+	PART_LINE_INDEX,
+	PART_END, /* it has no bytes, and its detail is the first line */
+	FUNCTION_PARTS = PART_END,
+};
+
+#define PIECE_SIZE 4096
+#define MAX_PART_PIECES 64
+
+/* Names are cut after the first, in characters. What claims more than the second is corrupt. */
+#define MAX_PART_CHARACTERS 1024
+#define MAX_BELIEVED_LENGTH (1UL << 26)
+
+struct function_piece {
+	uint64_t key;
+	uint16_t part;
+	uint16_t kind;
+	uint32_t version;
+	uint32_t detail; /* the part's, such as the size of a character */
+	uint32_t size;
+	uint8_t bytes[PIECE_SIZE];
+};
+
+/* The detail of PART_OWNER. */
+#define OWNER_IS_SINGLETON 1
+
+/* How a walk ended. */
+struct interpreted_end {
+	uint64_t base;	      /* the runtime's addresses in the process, less those in its file */
+	uint64_t stack_start; /* where the native stack of the thread or fiber begins, or 0 */
+	uint32_t runtime;     /* its number */
+	uint16_t depth;	      /* the frames that stand */
+	uint16_t stop;
+};

@@ -1,0 +1,144 @@
+/* Finds the sampled process's interpreter, and runs its walker in the kernel. */
+#pragma once
+
+#include "bpf/task.bpf.h"
+
+#define MAX_LIBRARIES 256
+
+/* Of the dynamic loader's public struct r_debug and struct link_map. */
+#define LOADER_FIRST_LIBRARY 8
+
+struct loaded_library {
+	uint64_t base;
+	uint64_t name;
+	uint64_t dynamic;
+	uint64_t next;
+};
+
+#define WALKER GLOBAL
+
+typedef uint32_t walk_handle;
+
+INLINE struct runtime_walk *walk_of(walk_handle cpu)
+{
+	return array_get(&runtime_walks, cpu);
+}
+
+INLINE bool target_read(void *to, uint64_t size, uint64_t address)
+{
+	return !bpf_probe_read_user(to, size, (const void *)address);
+}
+
+/* The other half of the ring is kept for samples. */
+INLINE bool piece_send(walk_handle cpu, struct runtime_walk *walk, uint64_t size)
+{
+	struct scratch *scratch = array_get(&scratches, cpu);
+
+	OPAQUE(size);
+	return scratch && size <= PIECE_SIZE && ring_used() <= config.ring_size / 2 &&
+	       ring_send(scratch, &walk->piece.header, RECORD_PIECE,
+			 offsetof(struct piece_record, piece.bytes) + size);
+}
+
+INLINE bool frames_send(walk_handle cpu, struct runtime_walk *walk, uint64_t count)
+{
+	struct scratch *scratch = array_get(&scratches, cpu);
+
+	OPAQUE(count);
+	return scratch && count <= FRAMES_PER_RECORD &&
+	       ring_send(scratch, &walk->frames.header, RECORD_INTERPRETED,
+			 offsetof(struct interpreted_record, frames) +
+				 count * sizeof(struct interpreted_frame));
+}
+
+INLINE uint64_t *defined_keys(uint64_t key)
+{
+	return array_get(&defined, (key >> 32) % KEY_SETS);
+}
+
+#include "bpf/runtimes/walkers.h"
+
+/* Sets the walk's base to that of the library whose dynamic section is where the runtime's is. */
+GLOBAL int runtime_library_find(uint32_t cpu, uint64_t link)
+{
+	struct runtime_walk *walk = walk_of(cpu);
+	struct loaded_library library = {};
+
+	for (uint32_t i = 0; walk && i < MAX_LIBRARIES && link; i++, link = library.next) {
+		if (!target_read(&library, sizeof(library), link))
+			break;
+		walk->end.base = library.base;
+		if (library.dynamic - library.base == walk->runtime.dynamic)
+			return true;
+	}
+	return false;
+}
+
+INLINE bool runtime_load(struct runtime_walk *walk, uint32_t number)
+{
+	const struct runtime *runtime = array_get(&runtimes, number);
+
+	if (!runtime)
+		return false;
+	walk->runtime = *runtime;
+	walk->end.runtime = number;
+	return true;
+}
+
+/* For a process that the daemon has not told of yet: what others of its executable have run. */
+GLOBAL int runtime_guess(uint32_t cpu)
+{
+	struct scratch *scratch = array_get(&scratches, cpu);
+	struct runtime_walk *walk = walk_of(cpu);
+	struct task_struct *task = (void *)bpf_get_current_task();
+	struct mm_struct *memory = BPF_CORE_READ(task, mm);
+	struct inode *inode = BPF_CORE_READ(memory, exe_file, f_inode);
+	const struct program_entry *entry;
+	uint64_t key = key_mix(config.seed, BPF_CORE_READ(inode, i_ino)), base;
+
+	key = key_mix(key_mix(key, BPF_CORE_READ(inode, i_sb, s_dev)),
+		      BPF_CORE_READ(inode, i_size));
+	if (!scratch || !walk)
+		return false;
+	scratch->sample.program = key;
+	entry = bpf_map_lookup_elem(&programs, &key);
+	if (!entry || !runtime_load(walk, entry->runtime))
+		return false;
+	base = BPF_CORE_READ(memory, start_code) - entry->code_start;
+	walk->end.base = base;
+	return !entry->loader_slot ||
+	       runtime_library_find(scratch->cpu,
+				    word_at(walk, word_at(walk, base + entry->loader_slot) +
+							  LOADER_FIRST_LIBRARY));
+}
+
+/* It follows the native walk. @number is of the runtime that was published, or 0. */
+GLOBAL int runtime_sample(uint32_t cpu, uint32_t number, uint64_t base)
+{
+	struct scratch *scratch = array_get(&scratches, cpu);
+	struct runtime_walk *walk = walk_of(cpu);
+	const struct sample_record *sample;
+	uint64_t depth;
+
+	if (!scratch || !walk)
+		return 0;
+	walk->end.base = base;
+	if (number ? !runtime_load(walk, number) : !runtime_guess(cpu))
+		return 0;
+	sample = &scratch->sample;
+	walk->seed = key_mix(key_mix(config.seed, sample->pid), sample->identity.start_time);
+	walk->seed = key_mix(key_mix(walk->seed, sample->identity.exec_id), walk->end.runtime);
+	walk->tid = sample->tid;
+	walk->thread_pointer = task_thread_pointer((void *)bpf_get_current_task());
+	walk->stack_pointer = scratch->first_stack_pointer;
+	if (!walk->thread_pointer || !runtime_walk(cpu, walk))
+		return 0;
+
+	depth = scratch->depth - sample->kernel_depth;
+	OPAQUE(depth);
+	if (depth <= MAX_USER_FRAMES)
+		ring_send(scratch, &scratch->stack_pointers.header, RECORD_STACK_POINTERS,
+			  offsetof(struct stack_pointers_record, halves) +
+				  depth * sizeof(uint32_t));
+	return 0;
+}

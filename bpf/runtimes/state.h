@@ -1,0 +1,114 @@
+/* The working memory of a walk of an interpreter's frames. There is one for each CPU. */
+#pragma once
+
+#include "bpf/abi.h"
+
+#define OBJECT_SIZE 256
+#define FINDINGS 128
+
+struct finding {
+	uint64_t key;
+	uint64_t value;
+};
+
+struct python_walk {
+	uint64_t interpreter;
+	uint64_t thread;
+	uint64_t searched; /* threads */
+	uint64_t frame;
+	uint64_t c_frame;
+	uint64_t outer_c_frame;
+	uint64_t outer_frame; /* the first that is not of this run */
+	uint64_t code_type;
+
+	/* Of the last code object. While its frame lives, its address and its file's are its own.
+	 */
+	uint64_t code;
+	uint64_t code_size;
+	uint64_t first_traceable;
+	uint64_t bytecodes;
+	uint64_t name;
+	uint64_t lines;
+	uint64_t first_line;
+	uint64_t version;
+	uint64_t file;
+	uint64_t last_file;
+	uint64_t last_file_key;
+
+	/* Of the frame that is being added. */
+	uint64_t instruction;
+	uint64_t bytecode_index;
+};
+
+struct ruby_walk {
+	uint64_t slot; /* of thread-local storage, in a search */
+	uint64_t vm;
+	uint64_t frame;
+	uint64_t last_frame;
+	uint64_t scope;
+	uint64_t method;
+	uint64_t owner;
+	uint64_t definition;
+	uint64_t function; /* if that is of one in C */
+	uint64_t last_path;
+	uint64_t last_path_key;
+
+	/* Of the function whose frame is being added. */
+	uint64_t path;
+	uint64_t instructions;
+	uint64_t label;
+	uint64_t base_label;
+	uint64_t local_code;
+	uint64_t lines;
+	uint64_t line_count;
+	uint64_t line_index;
+	uint64_t size;
+	uint64_t first_line;
+
+	/* Of a search among a class's instance variables. */
+	uint64_t variables;
+	uint64_t shapes;
+	uint64_t next;
+	uint64_t wanted;
+};
+
+struct runtime_walk {
+	/* The caller sets these. */
+	struct runtime runtime;
+	struct interpreted_end end; /* its base and its runtime */
+	uint64_t seed;		    /* secret, and another for each process */
+	uint64_t tid;
+	uint64_t thread_pointer;
+	uint64_t stack_pointer;
+
+	uint64_t depth;
+	uint64_t sent;
+	uint64_t links;
+	uint64_t landmark;
+	uint64_t depth_at_landmark;
+
+	uint64_t key;
+	int64_t read_credit;
+	int64_t piece_credit;
+	uint32_t is_definition_whole;
+	uint32_t is_definition_lost;
+
+	/* Results. */
+	uint64_t word;
+	uint64_t address;
+	uint64_t size;
+
+	union {
+		struct python_walk python;
+		struct ruby_walk ruby;
+	};
+
+	union {
+		uint8_t object[OBJECT_SIZE];
+		uint32_t object_halves[OBJECT_SIZE / 4];
+		uint64_t object_words[OBJECT_SIZE / 8];
+	};
+	struct finding findings[FINDINGS];
+	struct interpreted_record frames;
+	struct piece_record piece;
+};

@@ -1,0 +1,273 @@
+/*
+ * What the walkers of interpreters share. Like them it compiles both for BPF and for the host. The
+ * file that includes bpf/runtimes/walkers.h defines WALKER, which marks a function that is not
+ * inlined, the scalar type walk_handle, and:
+ *
+ *   struct runtime_walk *walk_of(walk_handle handle);
+ *   bool target_read(void *to, uint64_t size, uint64_t address);
+ *   bool piece_send(walk_handle handle, struct runtime_walk *walk, uint64_t size);
+ *   bool frames_send(walk_handle handle, struct runtime_walk *walk, uint64_t count);
+ *   uint64_t *defined_keys(uint64_t key);   the KEY_WAYS places where @key may be kept
+ *
+ * A WALKER returns an int, so one that finds an address leaves it in the walk. The kernel allows 8
+ * nested calls with 512 bytes of stack between them. A runtime's step is the fourth.
+ */
+#pragma once
+
+#include "bpf/runtimes/state.h"
+
+#define TARGET_PAGE_SIZE 4096UL
+
+/* The objects and stretches of text that one walk may read. It bounds the time in the interrupt. */
+#define READ_CREDIT (12L * MAX_INTERPRETED_FRAMES)
+
+/* Each piece costs one, and one more for every 512 bytes. */
+#define PIECE_CREDIT 2048
+
+/* Defines name(), which repeats @step until it returns other than 0, or 4,096 times. */
+#define DEFINE_REPETITION(name, step)                        \
+	WALKER int name##_round(walk_handle handle)          \
+	{                                                    \
+		int result = 0;                              \
+		for (uint32_t i = 0; i < 64 && !result; i++) \
+			result = step(handle);               \
+		return result;                               \
+	}                                                    \
+	INLINE int name(walk_handle handle)                  \
+	{                                                    \
+		int result = 0;                              \
+		for (uint32_t i = 0; i < 64 && !result; i++) \
+			result = name##_round(handle);       \
+		return result;                               \
+	}
+
+/* A page may be absent for a moment, as when a fork copies it. No definition rests on that. */
+INLINE bool walk_read(struct runtime_walk *walk, void *to, uint64_t size, uint64_t address)
+{
+	if (target_read(to, size, address))
+		return true;
+	walk->is_definition_whole &= address < TARGET_PAGE_SIZE;
+	return false;
+}
+
+/* 0 if it cannot be read. */
+INLINE uint64_t word_at(struct runtime_walk *walk, uint64_t address)
+{
+	return walk_read(walk, &walk->word, sizeof(walk->word), address) ? walk->word : 0;
+}
+
+/* Reads an object whose size is not known yet, so the part on a next page may be missing. */
+WALKER int object_read(walk_handle handle, uint64_t address, uint64_t size)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	uint64_t on_page = TARGET_PAGE_SIZE - address % TARGET_PAGE_SIZE;
+
+	OPAQUE(size);
+	if (!walk || address % 8 || address < TARGET_PAGE_SIZE || size > OBJECT_SIZE ||
+	    --walk->read_credit < 0)
+		return false;
+	if (walk_read(walk, walk->object, size, address))
+		return true;
+	OPAQUE(on_page);
+	return on_page <= OBJECT_SIZE && target_read(walk->object, on_page, address);
+}
+
+#define OBJECT_FIELD(items, offset)                                 \
+	({                                                          \
+		uint64_t index_ = (offset) / sizeof(*(items));      \
+		OPAQUE(index_);                                     \
+		(items)[index_ % (OBJECT_SIZE / sizeof(*(items)))]; \
+	})
+
+#define object_word(walk, offset) OBJECT_FIELD((walk)->object_words, offset)
+#define object_half(walk, offset) OBJECT_FIELD((walk)->object_halves, offset)
+#define object_byte(walk, offset) OBJECT_FIELD((walk)->object, offset)
+
+INLINE uint64_t key_mix(uint64_t key, uint64_t word)
+{
+	key = (key ^ word) * 0x9e3779b97f4a7c15;
+	return key ^ key >> 29;
+}
+
+/* Mixes the object's bytes from @start, a multiple of 8, up to @end into the walk's key. */
+WALKER int object_mix(walk_handle handle, uint64_t start, uint64_t end)
+{
+	struct runtime_walk *walk = walk_of(handle);
+
+	if (!walk)
+		return 0;
+	for (uint32_t i = 0; i < OBJECT_SIZE / 8 && start < end; i++, start += 8) {
+		uint64_t word = object_word(walk, start);
+
+		if (end - start < 8) {
+			walk->key = key_mix(walk->key, word << (64 - 8 * (end - start)));
+			break;
+		}
+		walk->key = key_mix(walk->key, word);
+	}
+	return 0;
+}
+
+/* Mixes in as much of a text as any name can show. Returns false if it cannot be read. */
+WALKER int text_mix(walk_handle handle, uint64_t address, uint64_t size)
+{
+	struct runtime_walk *walk = walk_of(handle);
+
+	for (uint64_t done = 0; walk && done < 4UL * MAX_PART_CHARACTERS && done < size;
+	     done += OBJECT_SIZE) {
+		uint64_t taken = size - done;
+
+		walk->read_credit--;
+		OPAQUE(taken);
+		if (taken > OBJECT_SIZE)
+			taken = OBJECT_SIZE;
+		if (!target_read(walk->object, taken, address + done))
+			return false;
+		object_mix(handle, 0, taken);
+	}
+	return true;
+}
+
+/* Ends the making of walk->key. Returns whether the daemon has the function's definition. */
+WALKER int key_is_defined(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	const uint64_t *ways;
+
+	if (!walk)
+		return false;
+	walk->key |= FIRST_FUNCTION_KEY;
+	ways = defined_keys(walk->key);
+	for (uint32_t i = 0; ways && i < KEY_WAYS; i++)
+		if (ways[i] == walk->key)
+			return true;
+	walk->is_definition_whole = true;
+	walk->is_definition_lost = false;
+	return false;
+}
+
+/* Returns false if the bytes cannot be read. */
+WALKER int piece_add(walk_handle handle, uint64_t address, uint64_t size)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	struct function_piece *piece;
+
+	if (!walk || walk->is_definition_lost)
+		return true;
+	piece = &walk->piece.piece;
+	OPAQUE(size);
+	if (size > PIECE_SIZE)
+		size = PIECE_SIZE;
+	if (!walk_read(walk, piece->bytes, size, address))
+		return false;
+	piece->key = walk->key;
+	piece->size = size;
+	walk->piece_credit -= 1 + (int64_t)(size / 512);
+	walk->is_definition_lost = walk->piece_credit < 0 || !piece_send(handle, walk, size);
+	return true;
+}
+
+/* Sends as much of a part as its limit allows. Returns false if it cannot be read. */
+WALKER int part_add(walk_handle handle, uint64_t part, uint64_t detail, uint64_t address,
+		    uint64_t size)
+{
+	uint64_t limit = MAX_PART_CHARACTERS * (detail == 2 || detail == 4 ? detail : 1);
+	struct runtime_walk *walk = walk_of(handle);
+
+	if (!walk)
+		return false;
+	walk->piece.piece.part = part;
+	walk->piece.piece.detail = detail;
+	if (part < PART_LINES && size > limit)
+		size = limit;
+	for (uint64_t done = 0; done < (uint64_t)MAX_PART_PIECES * PIECE_SIZE; done += PIECE_SIZE) {
+		if (!piece_add(handle, address + done, size - done))
+			return false;
+		if (size - done <= PIECE_SIZE)
+			break;
+	}
+	return true;
+}
+
+/* What is not whole, or found no room, is sent again when it is next met. */
+WALKER int definition_end(walk_handle handle, uint64_t first_line)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	uint64_t *ways;
+
+	if (!walk)
+		return 0;
+	part_add(handle, PART_END, first_line, 0, 0);
+	ways = defined_keys(walk->key);
+	if (!ways || walk->is_definition_lost || !walk->is_definition_whole)
+		return 0;
+	for (uint32_t i = KEY_WAYS - 1; i; i--)
+		ways[i] = ways[i - 1];
+	ways[0] = walk->key;
+	return 0;
+}
+
+/* Returns an enum stop. */
+WALKER int frame_add(walk_handle handle, uint64_t key, uint64_t position)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	uint64_t index;
+
+	if (!walk)
+		return STOP_BUSY;
+	index = walk->depth;
+	if (index >= MAX_INTERPRETED_FRAMES)
+		return STOP_TOO_DEEP;
+	if (index - walk->sent == FRAMES_PER_RECORD) {
+		if (!frames_send(handle, walk, FRAMES_PER_RECORD))
+			return STOP_BUSY;
+		walk->sent = index;
+	}
+	walk->depth = index + 1;
+	OPAQUE(index);
+	walk->frames.frames[index % FRAMES_PER_RECORD] = (struct interpreted_frame){
+		key, position < POSITION_UNKNOWN ? position : POSITION_UNKNOWN, false, 0
+	};
+	return STOP_NONE;
+}
+
+INLINE struct interpreted_frame *last_frame(struct runtime_walk *walk)
+{
+	uint64_t index = walk->depth - 1;
+
+	OPAQUE(index);
+	return &walk->frames.frames[index % FRAMES_PER_RECORD];
+}
+
+/* The last frame is the first that its native call executed. A run without frames is none. */
+INLINE void run_end(struct runtime_walk *walk, uint64_t anchor)
+{
+	struct interpreted_frame *frame = last_frame(walk);
+
+	if (!walk->depth || frame->ends_run)
+		return;
+	frame->ends_run = true;
+	frame->anchor = anchor;
+}
+
+/* Brent's method. Of the frames that were added, as many as the cycle is long are no repeats. */
+INLINE bool chain_repeats(struct runtime_walk *walk, uint64_t link)
+{
+	if (link == walk->landmark) {
+		walk->end.depth = walk->depth - walk->depth_at_landmark;
+		return true;
+	}
+	if (!(walk->links & (walk->links + 1))) {
+		walk->landmark = link;
+		walk->depth_at_landmark = walk->depth;
+	}
+	walk->links++;
+	return false;
+}
+
+/* What an earlier sample's search found, under a key that says for which thread or process. */
+INLINE struct finding *finding_of(struct runtime_walk *walk, uint64_t key)
+{
+	OPAQUE(key);
+	return &walk->findings[key % FINDINGS];
+}

@@ -1,0 +1,37 @@
+/* Walks the frames of any runtime. bpf/runtimes/walk.h says what must be defined first. */
+#pragma once
+
+#include "bpf/runtimes/python.h"
+#include "bpf/runtimes/ruby.h"
+
+/* A runtime has a function that begins a walk, and one that repeats its step. */
+#define RUNTIME_WALK(runtime_kind, name, title)           \
+	if (walk->runtime.kind == RUNTIME_##runtime_kind) \
+		stop = name##_begin(handle) ?: name##_steps(handle);
+
+/* Sends the frames, if there is anything to say. Returns whether it did. */
+INLINE bool runtime_walk(walk_handle handle, struct runtime_walk *walk)
+{
+	int stop = STOP_WHOLE;
+
+	walk->depth = walk->sent = walk->links = walk->landmark = 0;
+	walk->read_credit = READ_CREDIT;
+	walk->piece_credit = PIECE_CREDIT;
+	walk->piece.piece.kind = walk->runtime.kind;
+	walk->piece.piece.version = walk->runtime.version;
+	walk->end.stack_start = 0;
+	walk->end.depth = MAX_INTERPRETED_FRAMES;
+	RUNTIMES(RUNTIME_WALK)
+	if (stop == STOP_INTERPRETER)
+		finding_of(walk, key_mix(walk->seed, walk->tid))->key = 0;
+	if (stop == STOP_WHOLE && !walk->depth && !walk->end.stack_start)
+		return false;
+
+	if (walk->end.depth > walk->depth)
+		walk->end.depth = walk->depth;
+	walk->end.stop = stop && walk->read_credit >= 0 ? stop : STOP_TOO_DEEP;
+	walk->frames.end = walk->end;
+	stop = frames_send(handle, walk, walk->depth - walk->sent);
+	walk->frames.end.stop = STOP_NONE;
+	return stop;
+}

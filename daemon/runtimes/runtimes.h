@@ -1,0 +1,41 @@
+/* The interpreters that have been met, and how the kernel side finds them in a process. */
+#pragma once
+
+#include "daemon/files/mapping.h"
+#include "daemon/runtimes/definitions.h"
+#include "daemon/sampling/sampler.h"
+
+/* All but the last two start zeroed. */
+struct runtimes {
+	struct interner builds; /* each a struct runtime, numbered from 1 for the kernel side */
+	struct interner unknown_versions;
+	struct definitions definitions;
+	struct files *files;
+	const struct shared_maps *maps;
+};
+
+/* A runtime in one process. */
+struct attachment {
+	uint32_t number; /* or 0 */
+	uint64_t base;
+	const struct file *file;
+};
+
+void runtimes_deinit(struct runtimes *runtimes);
+
+/*
+ * The runtime whose code is in the range from @start to @end, which has @mapping. It has no number
+ * if there is none, or if it cannot be walked, which is logged once.
+ */
+struct attachment runtimes_attach(struct runtimes *runtimes, const struct mapping *mapping,
+				  uint64_t start, uint64_t end);
+
+/* Where a process has some of the runtime's code, if a walk's word for it is true. */
+uint64_t runtimes_code_address(const struct runtimes *runtimes, const struct interpreted_end *end);
+
+/* Has new processes of @executable walked from their first sample. @key is the samples' for it. */
+void runtimes_expect(struct runtimes *runtimes, uint64_t key, const struct file *executable,
+		     const struct attachment *attachment);
+
+/* Lets a region of generated code be unwound as what the runtime compiles. */
+void attachment_describe_jit(const struct attachment *attachment, struct page_region *region);

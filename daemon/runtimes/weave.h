@@ -1,0 +1,33 @@
+/* Puts each run of interpreted frames where its call of the interpreter is in the native stack. */
+#pragma once
+
+#include "base/vector.h"
+#include "bpf/stop.h"
+#include "symbolize/runtimes/runtime_facts.h"
+
+/* Both stacks are from the leaf. */
+struct strands {
+	const uint8_t *roles; /* an enum code_role for each native frame */
+	const uint64_t *addresses;
+	size_t depth;
+	const uint32_t *stack_pointers; /* low halves, of as many frames as they are known for */
+	size_t stack_pointer_count;
+	enum stop stop;
+
+	const struct interpreted_frame *frames;
+	struct interpreted_end end;
+};
+
+struct woven_frame {
+	uint32_t index : 30;
+	uint32_t is_interpreted : 1;
+	uint32_t is_position_stale : 1;
+};
+
+struct woven_stack {
+	VECTOR_FIELDS(struct woven_frame);
+	enum stop stop;
+};
+
+/* Replaces the contents of @stack, with at most MAX_USER_FRAMES frames. */
+void weave(const struct strands *strands, struct woven_stack *stack);

@@ -1,0 +1,139 @@
+#include <stdio.h>
+
+#include "base/cleanup.h"
+#include "symbolize/runtimes/recognise.h"
+#include "symbolize/runtimes/roles.h"
+
+/* From 3.13, _PyRuntime begins with a table of offsets for debuggers. */
+#define TABLE_COOKIE "xdebugpy"
+#define TABLE_VERSION 8
+#define TABLE_IS_FREE_THREADED 16
+#define FIRST_WITH_TABLE RUNTIME_VERSION(3, 13)
+
+/* In place of an offset: where that table has it. */
+#define LISTED_FLAG 0x8000
+#define LISTED(position) (LISTED_FLAG | (position))
+
+/* In a version's number, after the major, minor and micro bytes. */
+#define FINAL_RELEASE 0xf0
+
+static const struct python_version {
+	uint32_t version;
+	bool is_free_threaded;
+	/* The offsets that the table lacks hold only for code objects of this size. */
+	struct {
+		uint16_t position;
+		uint16_t expected;
+	} code_size;
+	struct python_layout layout;
+} versions[] = {
+#include "symbolize/runtimes/python_layouts.h"
+};
+
+static uint64_t table_word(struct cursor table, uint64_t position)
+{
+	table = cursor_at(table, position);
+	return cursor_u64(&table);
+}
+
+/* Failed if the file has none. */
+static struct cursor table_find(const struct elf_file *file, uint64_t root)
+{
+	struct cursor table = elf_memory_at(file, root);
+
+	if (cursor_left(&table) < 8 || memcmp(table.position, TABLE_COOKIE, 8) != 0)
+		cursor_fail(&table);
+	return table;
+}
+
+/* Before 3.11 no variable holds the number, so the functions that each version added tell it. */
+static uint32_t version_find(const struct elf_file *file, struct cursor table,
+			     struct runtime_facts *facts)
+{
+	struct cursor number = elf_memory_at(file, elf_variable(file, "Py_Version").address);
+	uint32_t hex, minor;
+
+	if (!table.failed || elf_variable(file, "Py_Version").address) {
+		hex = table.failed ? cursor_u32(&number) : table_word(table, TABLE_VERSION);
+		snprintf(facts->version, sizeof(facts->version), "%u.%u.%u%s", hex >> 24,
+			 hex >> 16 & 0xff, hex >> 8 & 0xff,
+			 (hex & 0xff) == FINAL_RELEASE ? "" : " preview");
+		return (hex & 0xff) == FINAL_RELEASE ? hex >> 16 : 0;
+	}
+	minor = elf_function(file, "Py_NewRef").address	      ? 10 :
+		elf_function(file, "PyFrame_GetBack").address ? 9 :
+								0;
+	snprintf(facts->version, sizeof(facts->version), minor ? "3.%u" : "before 3.9", minor);
+	return RUNTIME_VERSION(3, minor);
+}
+
+static bool offset_settle(struct cursor table, uint16_t *offset)
+{
+	uint64_t listed;
+
+	if (!(*offset & LISTED_FLAG))
+		return true;
+	listed = table_word(table, *offset & ~LISTED_FLAG);
+	*offset = listed;
+	return listed < LISTED_FLAG;
+}
+
+#define OFFSET_SETTLE(name) is_valid &= offset_settle(table, &layout->name);
+
+static bool layout_find(uint32_t version, struct cursor table, struct python_layout *layout)
+{
+	bool is_valid = table.failed == (version < FIRST_WITH_TABLE);
+
+	for (const struct python_version *row = versions; row < versions + ARRAY_SIZE(versions);
+	     row++) {
+		if (row->version != version ||
+		    row->is_free_threaded != (table_word(table, TABLE_IS_FREE_THREADED) != 0))
+			continue;
+		*layout = row->layout;
+		PYTHON_LAYOUT(OFFSET_SETTLE)
+		return is_valid &&
+		       table_word(table, row->code_size.position) == row->code_size.expected;
+	}
+	return false;
+}
+
+/* From 3.11 the runs are placed by their addresses, so this only tidies the stacks. */
+static void evaluator_find(struct elf_file *file, struct runtime_facts *facts)
+{
+	_cleanup_(cfi_records_deinit) struct cfi_records records = {};
+	struct elf_symbol symbol = elf_function(file, "_PyEval_EvalFrameDefault");
+	struct cfi_function whole = { .start = symbol.address,
+				      .end = symbol.address + symbol.size };
+
+	cfi_records_from_eh_frame(&records, file);
+	if (symbol.address)
+		role_give(facts, file, &records, function_at(&records, symbol.address) ?: &whole,
+			  ROLE_CALL);
+}
+
+bool python_recognise(struct elf_file *file, struct runtime_facts *facts)
+{
+	struct runtime *runtime = &facts->runtime;
+	uint64_t section = elf_section(file, ".PyRuntime").address;
+	uint64_t code_type = elf_variable(file, "PyCode_Type").address;
+	struct cursor table = table_find(file, section);
+
+	/* A program that links the library may have a copy of a variable, but none of a function.
+	 */
+	if (table.failed && !(code_type && elf_function(file, "PyEval_EvalCode").address))
+		return false;
+	runtime->root = elf_variable(file, "_PyRuntime").address ?: section;
+	table = table_find(file, runtime->root);
+	runtime->version = version_find(file, table, facts);
+	/* Before 3.13, a build that traces references has larger objects. */
+	if (!runtime->root || (table.failed && elf_function(file, "_Py_ForgetReference").address) ||
+	    !layout_find(runtime->version, table, &runtime->python))
+		return true;
+	if (code_type)
+		runtime->mark = elf_pointer_at(file, code_type + runtime->python.type_name);
+	evaluator_find(file, facts);
+	runtime->code = elf_function(file, "_PyEval_EvalFrameDefault").address ?:
+				file->code.items[0].p_vaddr;
+	facts->is_known = facts->range_count || runtime->python.frames != PYTHON_FRAME_OBJECTS;
+	return true;
+}

@@ -1,0 +1,42 @@
+/* What the sandboxed reader says about a file that holds an interpreter. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "bpf/runtimes/runtime.h"
+
+#define MAX_ROLE_RANGES 16
+
+/* What a native frame is to a runtime. A file's facts give the last two. */
+enum code_role {
+	ROLE_FOREIGN,
+	ROLE_OWN,      /* in the runtime's file */
+	ROLE_COMPILED, /* in no file, so perhaps the runtime's JIT made it */
+	ROLE_LOOP,     /* it executes bytecode for the call that it is in */
+	ROLE_CALL,     /* there is one such frame for each run of interpreted frames */
+};
+
+/* In file offsets. */
+struct role_range {
+	uint32_t start;
+	uint32_t end;
+	uint32_t role;
+};
+
+struct runtime_facts {
+	struct runtime runtime; /* of no kind, in most files */
+	uint32_t is_known;	/* if not, there is only its kind and its version's text */
+	char version[24];
+	uint32_t range_count;
+	struct role_range ranges[MAX_ROLE_RANGES];
+};
+
+/* Makes a reader's answer safe to use. Returns false if it makes no sense. */
+bool runtime_facts_check(struct runtime_facts *facts);
+
+/* The role of the code at a file offset. */
+enum code_role runtime_facts_role(const struct runtime_facts *facts, uint64_t offset);
+
+/* Such as "python" and "CPython". */
+const char *runtime_name(enum runtime_kind kind);
+const char *runtime_title(enum runtime_kind kind);

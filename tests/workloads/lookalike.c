@@ -1,0 +1,52 @@
+/* A small library that has what an interpreter is recognised by: Python, or with -DRUBY, Ruby. */
+// NOLINTBEGIN
+#ifdef RUBY
+const char ruby_version[] = "3.4.1", rb_vm_insn_len_info[3] = { 1 };
+const int ruby_api_version[3] = { 3, 4 }, ruby_patchlevel = 0;
+long symbols[4] = { 246 };
+
+struct heap {
+	long unused;
+	unsigned int others : 5, is_collecting : 1;
+} * *heaps;
+
+int rb_during_gc(void)
+{
+	return heaps[9]->is_collecting;
+}
+
+__attribute__((noinline)) static long loop(const char *code)
+{
+	static const void *const labels[] = { &&add, &&twice, &&leave };
+	long value = 0;
+
+add:
+	value++;
+	goto *labels[(int)*code++];
+twice:
+	value *= 2;
+	goto *labels[(int)*code++];
+leave:
+	return value;
+}
+
+long ruby_run_node(const char *code)
+{
+	return loop(code) + 1;
+}
+#else
+const unsigned long Py_Version = 0x030e00f0;
+const void *PyCode_Type[4] = { [3] = "code" };
+unsigned long _PyRuntime[90] = { 0x7970677562656478, 0x030e00f0, [39] = 216 };
+
+int _PyEval_EvalFrameDefault(int frame)
+{
+	return frame + 1;
+}
+
+int PyEval_EvalCode(void)
+{
+	return 0;
+}
+#endif
+// NOLINTEND
