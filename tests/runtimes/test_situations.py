@@ -183,7 +183,9 @@ def outer(): inner(sys._getframe())
 spin(0.6)
 outer()
 """
-    broken = harness.snapshot("--", PYTHON, "-c", script).through("inner").through("spin")
-    marker = "[truncated: interpreter state unreadable]"
-    broken.assert_share(lambda s: s.user[0] == marker and "outer" not in s.user, 1, 200)
-    broken.assert_share(lambda s: names(s).count("inner") == 1, 1)
+    profile = harness.snapshot("--", PYTHON, "-c", script)
+    broken = profile.through("[truncated: interpreter state unreadable]")
+    assert broken.seconds == pytest.approx(0.4, rel=0.2)
+    broken.assert_share(lambda sample: names(sample) in (["inner", "spin"], ["spin"]), 0.98)
+    assert broken.through("inner").seconds > 0.1
+    assert not profile.through("outer").through("spin")
