@@ -59,6 +59,7 @@ WALKER int python_search_step(walk_handle handle)
 	}
 	if (!python->interpreter)
 		return PYTHON_NOT_FOUND;
+	python->interpreters++;
 	python->thread =
 		word_at(walk, python->interpreter + walk->runtime.python.interpreter_threads);
 	python->interpreter =
@@ -74,19 +75,19 @@ DEFINE_REPETITION(python_search, python_search_step)
  */
 INLINE bool python_thread_find(walk_handle handle, struct runtime_walk *walk)
 {
-	uint64_t key = key_mix(walk->seed, walk->tid);
+	uint64_t newest = word_at(walk, walk->end.base + walk->runtime.root +
+						walk->runtime.python.runtime_interpreters);
+	uint64_t key = key_mix(key_mix(walk->seed, walk->tid), newest);
 	struct finding *finding = finding_of(walk, key);
 	struct python_walk *python = &walk->python;
 
 	if (finding->key == key && python_thread_take(handle, finding->value))
 		return true;
-	python->thread = 0;
-	python->searched = 0;
-	python->interpreter = word_at(walk, walk->end.base + walk->runtime.root +
-						    walk->runtime.python.runtime_interpreters);
+	python->thread = python->searched = python->interpreters = 0;
+	python->interpreter = newest;
 	if (python_search(handle) != PYTHON_FOUND)
 		return false;
-	if (python->searched > PYTHON_FEW_THREADS)
+	if (python->searched > PYTHON_FEW_THREADS && python->interpreters == 1)
 		*finding = (struct finding){ key, walk->address };
 	return true;
 }

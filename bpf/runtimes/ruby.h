@@ -1,70 +1,17 @@
 /* Walks CRuby's frames. Include bpf/runtimes/walkers.h instead. */
 #pragma once
 
+#include "bpf/runtimes/ruby_context.h"
 #include "bpf/runtimes/ruby_objects.h"
 
-/* How far from the thread pointer the variable for the running context is looked for. */
-#define CRUBY_STORAGE_SIZE 8192
-#define CRUBY_STORAGE_STEP 128
-
-/* The main thread's stack may be somewhat larger than Ruby allows itself. */
-#define CRUBY_STACK_SLACK (64UL << 10)
-
-#define CRUBY_MAX_STACK_WORDS (1UL << 28)
 #define CRUBY_MAX_SCOPES 64
+#define CRUBY_MAX_CLAUSES 16
 
 /*
- * A context, which is a fiber's state, is the running one if its thread points back at it. That is
- * true of the thread too, but it has a pointer where a context has its stack's size.
+ * From this version, a backtrace shows a rescue or ensure clause in place of its method or block,
+ * and names both those and evaluated code after the code around them.
  */
-INLINE bool ruby_is_running_context(struct runtime_walk *walk, uint64_t context)
-{
-	const struct ruby_layout *layout = &walk->runtime.ruby;
-	uint64_t thread;
-
-	if (context % 8 || context < TARGET_PAGE_SIZE || context >> 56)
-		return false;
-	thread = word_at(walk, context + layout->context_thread);
-	return thread >= TARGET_PAGE_SIZE &&
-	       word_at(walk, thread + layout->thread_context) == context &&
-	       word_at(walk, context + layout->context_stack_size) < CRUBY_MAX_STACK_WORDS &&
-	       word_at(walk, context + layout->context_frame) -
-			       word_at(walk, context + layout->context_stack) - 1 <
-		       8 * word_at(walk, context + layout->context_stack_size);
-}
-
-WALKER int ruby_storage_search(walk_handle handle, uint64_t start)
-{
-	struct runtime_walk *walk = walk_of(handle);
-
-	if (!walk || !object_read(handle, start, CRUBY_STORAGE_STEP))
-		return false;
-	for (uint64_t offset = 0; offset < CRUBY_STORAGE_STEP; offset += 8) {
-		walk->ruby.slot = start + offset;
-		if (ruby_is_running_context(walk, object_word(walk, offset)))
-			return true;
-	}
-	return false;
-}
-
-/*
- * Since 3.3 no symbol says where the thread-local variable is. That of a library that was there
- * from the start is at one distance from every thread's pointer: below it on x86-64, and above it
- * on arm64.
- */
-INLINE uint64_t ruby_context_find(walk_handle handle, struct runtime_walk *walk)
-{
-	struct finding *finding = finding_of(walk, walk->seed);
-	uint64_t pointer = walk->thread_pointer;
-
-	for (uint64_t done = 0; done < CRUBY_STORAGE_SIZE && finding->key != walk->seed;
-	     done += CRUBY_STORAGE_STEP)
-		if (ruby_storage_search(handle, ARCH_HAS_LINK_REGISTER ?
-							pointer + done :
-							pointer - done - CRUBY_STORAGE_STEP))
-			*finding = (struct finding){ walk->seed, walk->ruby.slot - pointer };
-	return finding->key == walk->seed ? word_at(walk, pointer + finding->value) : 0;
-}
+#define CRUBY_MERGES_RESCUES RUNTIME_VERSION(3, 4)
 
 /* Takes the method entry that a scope's word is or leads to. Returns whether there is one. */
 WALKER int ruby_method_take(walk_handle handle, uint64_t entry)
@@ -161,6 +108,28 @@ INLINE uint64_t ruby_line_index_size(uint64_t words)
 		       CRUBY_INDEX_BLOCK_WORDS * CRUBY_INDEX_BLOCK_SIZE;
 }
 
+/* Takes the labels of the code around a clause. Returns whether the body was one's. */
+WALKER int ruby_clause_leave(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	const struct ruby_layout *layout;
+	struct ruby_walk *ruby;
+	uint64_t type, parent;
+
+	if (!walk || walk->runtime.version < CRUBY_MERGES_RESCUES)
+		return false;
+	layout = &walk->runtime.ruby;
+	ruby = &walk->ruby;
+	type = (uint8_t)word_at(walk, ruby->body + layout->body_type);
+	parent = word_at(walk, ruby->body + layout->body_local_code - CRUBY_PARENT_BEFORE_LOCAL);
+	if (type < CRUBY_CODE_RESCUE || type > CRUBY_CODE_EVAL || !parent)
+		return false;
+	ruby->body = word_at(walk, parent + layout->code_body);
+	ruby->label = word_at(walk, ruby->body + layout->body_label);
+	ruby->base_label = word_at(walk, ruby->body + layout->body_base_label);
+	return true;
+}
+
 WALKER int ruby_code_define(walk_handle handle)
 {
 	struct runtime_walk *walk = walk_of(handle);
@@ -171,6 +140,8 @@ WALKER int ruby_code_define(walk_handle handle)
 		return CRUBY_CORRUPT;
 	layout = &walk->runtime.ruby;
 	ruby = &walk->ruby;
+	for (uint32_t i = 0; i < CRUBY_MAX_CLAUSES && ruby_clause_leave(handle); i++)
+		;
 	if (ruby->line_count > MAX_BELIEVED_LENGTH || !ruby_string_read(handle, ruby->label) ||
 	    !part_add(handle, PART_NAME, 1, walk->address, walk->size) ||
 	    !ruby_path_read(handle, walk, ruby->path) ||
@@ -225,8 +196,10 @@ WALKER int ruby_code_take(walk_handle handle, uint64_t code, uint64_t kind)
 	layout = &walk->runtime.ruby;
 	ruby = &walk->ruby;
 	if (!object_read(handle, code, CRUBY_SLOT_SIZE) ||
-	    !ruby_is_memo(object_word(walk, 0), CRUBY_MEMO_CODE) ||
-	    !object_read(handle, object_word(walk, layout->code_body), OBJECT_SIZE))
+	    !ruby_is_memo(object_word(walk, 0), CRUBY_MEMO_CODE))
+		return false;
+	ruby->body = object_word(walk, layout->code_body);
+	if (!object_read(handle, ruby->body, OBJECT_SIZE))
 		return false;
 	ruby->path = object_word(walk, layout->body_path);
 	ruby->instructions = object_word(walk, layout->body_instructions);
@@ -298,7 +271,10 @@ WALKER int ruby_step(walk_handle handle)
 	/* A top frame without an instruction stands for an extension that is being loaded. */
 	if (kind != CRUBY_FRAME_C_BLOCK && kind != CRUBY_FRAME_DUMMY &&
 	    (kind != CRUBY_FRAME_TOP || instruction)) {
-		stop = ruby_frame_add(handle, walk, kind, code, instruction);
+		if (!ruby->is_frame_told)
+			stop = ruby_frame_add(handle, walk, kind, code, instruction);
+		ruby->is_frame_told =
+			kind == CRUBY_FRAME_RESCUE && walk->runtime.version >= CRUBY_MERGES_RESCUES;
 		if (!stop && flags & CRUBY_FRAME_FINISH)
 			run_end(walk, 0);
 	}
@@ -307,65 +283,3 @@ WALKER int ruby_step(walk_handle handle)
 }
 
 DEFINE_REPETITION(ruby_steps, ruby_step)
-
-/*
- * While one thread collects, others may be running without the global lock. Such a thread has a
- * pointer into its own native stack, which a patch release has moved by a word.
- */
-WALKER int ruby_is_collecting(walk_handle handle, uint64_t thread)
-{
-	struct runtime_walk *walk = walk_of(handle);
-	const struct ruby_layout *layout;
-	uint64_t flags;
-
-	if (!walk || !walk->runtime.ruby.vm_heap)
-		return false;
-	layout = &walk->runtime.ruby;
-	flags = word_at(walk, word_at(walk, walk->ruby.vm + layout->vm_heap) + layout->heap_flags);
-	if (!(flags >> (layout->collecting_bit & 63) & 1) ||
-	    !object_read(handle, thread + layout->thread_unlocked - 8, 24))
-		return false;
-	for (uint64_t offset = 0; offset < 24; offset += 8)
-		if (object_word(walk, offset) - walk->stack_pointer <
-		    walk->end.stack_start - walk->stack_pointer)
-			return false;
-	return true;
-}
-
-/* Returns an enum stop. */
-WALKER int ruby_begin(walk_handle handle)
-{
-	struct runtime_walk *walk = walk_of(handle);
-	uint64_t context, thread, stack, end, native;
-	const struct ruby_layout *layout;
-	struct ruby_walk *ruby;
-
-	if (!walk)
-		return STOP_BUSY;
-	layout = &walk->runtime.ruby;
-	ruby = &walk->ruby;
-	context = ruby_context_find(handle, walk);
-	if (!object_read(handle, context, OBJECT_SIZE))
-		return STOP_WHOLE;
-	thread = object_word(walk, layout->context_thread);
-	stack = object_word(walk, layout->context_stack);
-	end = stack + 8 * object_word(walk, layout->context_stack_size);
-	native = object_word(walk, layout->context_native_start);
-	ruby->frame = object_word(walk, layout->context_frame);
-	ruby->last_frame = end - layout->frame_size; /* a dummy */
-	ruby->vm = word_at(walk, thread + layout->thread_vm);
-	ruby->last_path = 0;
-
-	/* In a switch between fibers, the context changes before the native stack does. */
-	if (native - walk->stack_pointer >
-	    object_word(walk, layout->context_native_size) + CRUBY_STACK_SLACK)
-		return STOP_WHOLE;
-	walk->end.stack_start = native;
-	if (!stack || !ruby->frame || ruby->frame == ruby->last_frame || ruby->frame == end)
-		return STOP_WHOLE;
-	if (ruby->frame < stack || ruby->frame > end || (end - ruby->frame) % layout->frame_size)
-		return STOP_INTERPRETER;
-	if (ruby_is_collecting(handle, thread))
-		frame_add(handle, KEY_GARBAGE_COLLECTION, POSITION_UNKNOWN);
-	return STOP_NONE;
-}

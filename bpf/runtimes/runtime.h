@@ -21,7 +21,8 @@ enum runtime_kind {
 /* One build of an interpreter. Addresses are the file's own. Padding is zero. */
 struct runtime {
 	uint16_t kind;
-	uint16_t compiled_frame_words; /* if its JIT's frames have one size, and no frame pointer */
+	uint8_t has_jit;	      /* whose native frames its own replace */
+	uint8_t compiled_frame_words; /* if its JIT's frames have one size, and no frame pointer */
 	uint32_t version;
 	uint64_t root; /* the variable that a walk starts from */
 	uint64_t mark; /* a constant that tells the objects which hold bytecode, or 0 */

@@ -14,7 +14,8 @@ struct finding {
 struct python_walk {
 	uint64_t interpreter;
 	uint64_t thread;
-	uint64_t searched; /* threads */
+	uint32_t searched; /* threads */
+	uint32_t interpreters;
 	uint64_t frame;
 	uint64_t c_frame;
 	uint64_t outer_c_frame;
@@ -45,6 +46,7 @@ struct ruby_walk {
 	uint64_t vm;
 	uint64_t frame;
 	uint64_t last_frame;
+	uint64_t is_frame_told; /* by that of its rescue or ensure clause */
 	uint64_t scope;
 	uint64_t method;
 	uint64_t owner;
@@ -54,6 +56,7 @@ struct ruby_walk {
 	uint64_t last_path_key;
 
 	/* Of the function whose frame is being added. */
+	uint64_t body;
 	uint64_t path;
 	uint64_t instructions;
 	uint64_t label;
@@ -86,6 +89,8 @@ struct runtime_walk {
 	uint64_t links;
 	uint64_t landmark;
 	uint64_t depth_at_landmark;
+
+	uint64_t finding_key; /* the last that was asked for */
 
 	uint64_t key;
 	int64_t read_credit;

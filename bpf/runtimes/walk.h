@@ -18,8 +18,9 @@
 
 #define TARGET_PAGE_SIZE 4096UL
 
-/* The objects and stretches of text that one walk may read. It bounds the time in the interrupt. */
-#define READ_CREDIT (12L * MAX_INTERPRETED_FRAMES)
+/* Each read costs one, and one that faults costs more. It bounds the time in the interrupt. */
+#define READ_CREDIT (16L * MAX_INTERPRETED_FRAMES)
+#define FAULT_COST 15
 
 /* Each piece costs one, and one more for every 512 bytes. */
 #define PIECE_CREDIT 2048
@@ -44,8 +45,9 @@
 /* A page may be absent for a moment, as when a fork copies it. No definition rests on that. */
 INLINE bool walk_read(struct runtime_walk *walk, void *to, uint64_t size, uint64_t address)
 {
-	if (target_read(to, size, address))
+	if (--walk->read_credit >= 0 && target_read(to, size, address))
 		return true;
+	walk->read_credit -= FAULT_COST;
 	walk->is_definition_whole &= address < TARGET_PAGE_SIZE;
 	return false;
 }
@@ -63,13 +65,12 @@ WALKER int object_read(walk_handle handle, uint64_t address, uint64_t size)
 	uint64_t on_page = TARGET_PAGE_SIZE - address % TARGET_PAGE_SIZE;
 
 	OPAQUE(size);
-	if (!walk || address % 8 || address < TARGET_PAGE_SIZE || size > OBJECT_SIZE ||
-	    --walk->read_credit < 0)
+	if (!walk || address % 8 || address < TARGET_PAGE_SIZE || size > OBJECT_SIZE)
 		return false;
 	if (walk_read(walk, walk->object, size, address))
 		return true;
 	OPAQUE(on_page);
-	return on_page <= OBJECT_SIZE && target_read(walk->object, on_page, address);
+	return on_page <= OBJECT_SIZE && walk_read(walk, walk->object, on_page, address);
 }
 
 #define OBJECT_FIELD(items, offset)                                 \
@@ -117,11 +118,10 @@ WALKER int text_mix(walk_handle handle, uint64_t address, uint64_t size)
 	     done += OBJECT_SIZE) {
 		uint64_t taken = size - done;
 
-		walk->read_credit--;
 		OPAQUE(taken);
 		if (taken > OBJECT_SIZE)
 			taken = OBJECT_SIZE;
-		if (!target_read(walk->object, taken, address + done))
+		if (!walk_read(walk, walk->object, taken, address + done))
 			return false;
 		object_mix(handle, 0, taken);
 	}
@@ -268,6 +268,7 @@ INLINE bool chain_repeats(struct runtime_walk *walk, uint64_t link)
 /* What an earlier sample's search found, under a key that says for which thread or process. */
 INLINE struct finding *finding_of(struct runtime_walk *walk, uint64_t key)
 {
+	walk->finding_key = key;
 	OPAQUE(key);
 	return &walk->findings[key % FINDINGS];
 }

@@ -23,7 +23,7 @@ INLINE bool runtime_walk(walk_handle handle, struct runtime_walk *walk)
 	walk->end.depth = MAX_INTERPRETED_FRAMES;
 	RUNTIMES(RUNTIME_WALK)
 	if (stop == STOP_INTERPRETER)
-		finding_of(walk, key_mix(walk->seed, walk->tid))->key = 0;
+		finding_of(walk, walk->finding_key)->key = 0;
 	if (stop == STOP_WHOLE && !walk->depth && !walk->end.stack_start)
 		return false;
 

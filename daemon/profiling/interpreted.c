@@ -32,7 +32,8 @@ static enum code_role role_of(const struct walk *walk, size_t index)
 	uint64_t pc = walk->sample->frames.items[walk->sample->record.kernel_depth + index];
 
 	if (mapping && mapping_is_jit(mapping))
-		return ROLE_COMPILED;
+		return walk->attachment.file->facts.interpreter.runtime.has_jit ? ROLE_COMPILED :
+										  ROLE_FOREIGN;
 	if (!mapping || mapping->file != walk->attachment.file)
 		return ROLE_FOREIGN;
 	return runtime_facts_role(&mapping->file->facts.interpreter, pc - mapping->bias);

@@ -255,6 +255,7 @@ void profiler_turn(struct profiler *profiler, uint64_t deadline)
 	profiler->walker.horizon = MAX(profiler->walker.horizon, horizon);
 	timeline_advance(&profiler->timeline, profiler->walker.horizon, event_handle, profiler);
 	waiting_advance(profiler, now - MIN(now, MAX_WAIT));
+	profiler->runtimes.definitions.has_rotated = false;
 	descriptors_reclaim(profiler);
 	processes_publish(&profiler->processes);
 	if (now >= profiler->tend_at)

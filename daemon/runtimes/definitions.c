@@ -5,6 +5,8 @@
 /* A larger buffer is not kept between definitions. */
 #define KEPT_BUFFER_SIZE (8 * KIB)
 
+#define MAX_LINE_ROWS 16384
+
 #define RUNTIME_ROW(kind, name, title) [RUNTIME_##kind] = name##_describe,
 
 static void (*const describers[RUNTIME_KINDS])(const struct function_parts *,
@@ -46,11 +48,6 @@ void definitions_deinit(struct definitions *definitions)
 	vector_free(&definitions->scratch);
 }
 
-size_t definitions_memory(const struct definitions *definitions)
-{
-	return set_memory(&definitions->newer) + set_memory(&definitions->older);
-}
-
 static void sets_rotate(struct definitions *definitions)
 {
 	struct definition_set *older = &definitions->older;
@@ -62,6 +59,7 @@ static void sets_rotate(struct definitions *definitions)
 	/* The kernel side is at work on these, and must not see half of a word change. */
 	for (size_t i = 0; i < (size_t)KEY_SETS * KEY_WAYS; i++)
 		__atomic_store_n(&definitions->defined[i], 0, __ATOMIC_RELAXED);
+	definitions->has_rotated = true;
 	definitions->counters->definition_resets++;
 }
 
@@ -92,6 +90,11 @@ static void definition_end(struct definitions *definitions,
 					.first_line = (int32_t)end->detail };
 	struct function_text *text = &definitions->text;
 
+	if (set_memory(&definitions->newer) > definitions->memory_limit / 2) {
+		if (definitions->has_rotated)
+			return;
+		sets_rotate(definitions);
+	}
 	for (size_t i = 0; i < FUNCTION_PARTS; i++) {
 		parts.bytes[i] =
 			cursor_over(unfinished->parts[i].is_there ?
@@ -102,8 +105,10 @@ static void definition_end(struct definitions *definitions,
 	}
 	text->name.count = text->file.count = text->lines.count = 0;
 	describers[end->kind](&parts, text);
-	if (set_memory(&definitions->newer) > definitions->memory_limit / 2)
-		sets_rotate(definitions);
+	if (text->lines.count > MAX_LINE_ROWS) {
+		text->lines.count = MAX_LINE_ROWS;
+		vector_last(&text->lines)->line = 0;
+	}
 	function_keep(definitions, end);
 	definitions->counters->definitions++;
 }

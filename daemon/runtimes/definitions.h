@@ -39,6 +39,8 @@ struct definitions {
 	/* When the newer has half the memory, the older goes, and all that is in use comes again.
 	 */
 	struct definition_set newer, older;
+	/* Its owner clears it once it has named the samples that came meanwhile. */
+	bool has_rotated;
 	struct function_text text;
 	struct buffer scratch;
 };
@@ -60,5 +62,3 @@ void definitions_take(struct definitions *definitions, uint32_t cpu,
 /* Returns false if the key has no definition. */
 bool definitions_find(const struct definitions *definitions, uint64_t key, uint32_t position,
 		      struct interpreted_place *ret);
-
-size_t definitions_memory(const struct definitions *definitions);

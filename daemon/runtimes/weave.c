@@ -65,6 +65,20 @@ static size_t run_end(const struct strands *in, size_t start)
 	return start;
 }
 
+/* A library such as greenlet, called by the outermost call, may have begun a new chain of frames.
+ */
+static bool may_be_nested(const struct strands *in)
+{
+	size_t calls = 0;
+	bool has_foreign = false;
+
+	for (size_t i = in->depth; i-- > 0 && calls < 2;) {
+		calls += in->roles[i] == ROLE_CALL;
+		has_foreign |= calls == 1 && in->roles[i] == ROLE_FOREIGN;
+	}
+	return has_foreign;
+}
+
 /*
  * Where runs have no addresses, they are matched to calls in order. The two stacks change at
  * slightly different moments, so at the leaf either may have one more.
@@ -88,7 +102,7 @@ static void counts_align(struct loom *loom)
 	loom->counts_compiled = has_compiled && calls < runs;
 	if (in->end.stop != STOP_WHOLE)
 		return;
-	if (calls == runs + 1 && first_call <= IDLE_CALL_DEPTH)
+	if (calls == runs + 1 && first_call <= IDLE_CALL_DEPTH && !may_be_nested(in))
 		loom->idle_calls = 1;
 	if (runs == calls + 1 && in->stop == STOP_WHOLE && first_run == 1 &&
 	    (!has_compiled || !in->frames[0].position)) {

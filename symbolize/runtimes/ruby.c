@@ -190,6 +190,7 @@ bool ruby_recognise(struct elf_file *file, struct runtime_facts *facts)
 		if (row->version != runtime->version)
 			continue;
 		runtime->ruby = row->layout;
+		runtime->has_jit = true;
 		runtime->compiled_frame_words = ARCH_HAS_LINK_REGISTER ? 0 : YJIT_FRAME_WORDS;
 		runtime->root = symbols_find(file, row->layout.first_symbols_word);
 		collecting_bit_find(file, &runtime->ruby);

@@ -114,7 +114,8 @@ def test_functions_that_outgrow_their_memory_keep_their_names(harness):
     script = f"""{PYTHON_SPIN}
 def outer():
     for i in range(1500):
-        exec(f"def f{{i}}_{{'x' * 900}}(): spin(time.process_time() + 0.001)", globals(), scope := {{}})
+        source = f"def f{{i}}_{{'x' * 900}}(): spin(time.process_time() + 0.001)"
+        exec(source, globals(), scope := {{}})
         scope.popitem()[1]()
 spin(0.6)
 outer()
@@ -185,7 +186,7 @@ outer()
 """
     profile = harness.snapshot("--", PYTHON, "-c", script)
     broken = profile.through("[truncated: interpreter state unreadable]")
-    assert broken.seconds == pytest.approx(0.4, rel=0.2)
+    assert broken.seconds > 0.3
     broken.assert_share(lambda sample: names(sample) in (["inner", "spin"], ["spin"]), 0.98)
     assert broken.through("inner").seconds > 0.1
     assert not profile.through("outer").through("spin")

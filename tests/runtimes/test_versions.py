@@ -86,15 +86,16 @@ def test_garbage_collection_is_shown_as_such(harness, interpreter):
 
 @each_of(ALL)
 def test_scripts_that_live_100_ms(harness, interpreter):
-    """An interpreter has no frames while it is loaded and sets itself up."""
+    """There are no frames while it is loaded and sets itself up. The benchmark has that share."""
+    if interpreter.language == "ruby":
+        interpreter = dataclasses.replace(interpreter, options=("--disable-gems",))
     profile = harness.snapshot("--", *interpreter.short_scripts(14))
     scripts = profile.where(comm=interpreter.path.name)
-    print(f"\n{interpreter.name}: {scripts.where(interpreted).total / scripts.total:.1%}")
     later = [line.split() for line in profile.stdout.splitlines()[8:]]
     in_scripts = Samples(s for pid, _ in later for s in scripts.where(pid=int(pid)))
     in_scripts.assert_whole()
     expected = sum(float(seconds) for _, seconds in later)
-    assert in_scripts.where(interpreted).seconds > 0.85 * expected
+    assert in_scripts.where(interpreted).seconds > 0.85 * expected > 0.1
     # Those too which the kernel side met before the daemon had told it of their process.
     looping = in_scripts.where(lambda sample: interpreted(sample) or LOOPS & set(sample.user))
     looping.assert_share(interpreted, 0.99)

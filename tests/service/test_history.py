@@ -212,9 +212,11 @@ def test_pushing_goes_on_while_the_disk_fails(harness, pushing, backend, how, fr
     )
     disk.mend()
     service.wait_for_windows(2)
-    assert metrics["store_writable"] or "history is being written again" in service.log
+    if not metrics["store_writable"]:
+        service.wait_for_log("history is being written again")
     service.state = disk.outer
-    assert service.metrics()["store_windows:memory"] <= 1 and service.status()[0] == 0
+    service.wait_for_metric("store_windows:memory", lambda count: count <= 1)
+    assert service.status()[0] == 0
     service.wait_until_caught_up()
     log = service.stop()
     assert log.count("cannot ") == log.count("cannot keep ") == 1, log

@@ -290,6 +290,5 @@ def test_python_services_are_told_apart_and_their_arguments_go_nowhere(harness, 
     sent = [request.body + gzip.decompress(request.parts[1]) for request in backend.requests]
     stored = [gzip.decompress(window.path.read_bytes()) for window in service.windows()]
     assert not any(
-        b"hunter2" in data or b"search.py" in data
-        for data in [*sent, *stored, service.log.encode()]
+        b"hunter2" in data or b"--token" in data for data in [*sent, *stored, service.log.encode()]
     )

@@ -11,7 +11,7 @@ from support.builder import BUILD, WORKLOADS
 SHARED_SCENARIOS = ["methods", "callbacks", "recursion", "lines", "reuse", "forks", "threads"]
 SCENARIOS = {
     "python": ["generators", "coroutines", *SHARED_SCENARIOS],
-    "ruby": ["fibers", *SHARED_SCENARIOS],
+    "ruby": ["fibers", "indirect", *SHARED_SCENARIOS],
 }
 SHORT_SCRIPTS = {
     "python": [

@@ -6,9 +6,6 @@
 #define THREAD_POINTER 0x7f0000001000UL
 #define WILD 0xdead0000UL
 
-/* A walk of the deepest stack that is allowed makes fewer. */
-#define MANY_READS 100000
-
 /* From the leaf. */
 struct places {
 	uint64_t thread;
@@ -175,7 +172,7 @@ static void assert_walk(struct target *target, enum stop stop, size_t depth)
 {
 	assert_int_equal(target_walk(target), stop);
 	assert_int_equal(target->end.depth, depth);
-	assert_true(target->reads < MANY_READS);
+	assert_true(target->reads <= READ_CREDIT);
 	for (size_t i = 0; i < depth; i++) {
 		const struct interpreted_frame *frame = &target->frames.items[i];
 		struct interpreted_place place;
@@ -312,6 +309,29 @@ TEST(what_could_not_be_read_is_defined_again)
 	}
 }
 
+TEST(a_flood_of_definitions_spares_those_that_samples_wait_for)
+{
+	struct places at;
+	struct target *target = python_create(11, &at);
+	struct interpreted_place place;
+	uint64_t key;
+
+	assert_walk(target, STOP_WHOLE, DEPTH);
+	key = target->frames.items[0].key;
+	target->definitions.memory_limit = 4 * KIB;
+	for (size_t i = 0; i < 1000; i++) {
+		target->walk.seed++;
+		target_walk(target);
+	}
+	assert_true(definitions_find(&target->definitions, key, 0, &place));
+	assert_true(interner_count(&target->definitions.newer.keys) < 100);
+	target->definitions.has_rotated = false;
+	target->walk.seed++;
+	assert_walk(target, STOP_WHOLE, DEPTH);
+	assert_int_equal(target->counters.definition_resets, 2);
+	target_destroy(target);
+}
+
 TEST(corrupt_ruby_ends_one_stack)
 {
 	for (uint32_t version = 0; version < RUBY_VERSIONS; version++) {
@@ -366,7 +386,7 @@ TEST(frames_that_are_each_costly_end_the_walk_early)
 	put(target, at.thread + layout->context_stack_size, size / 8 + 1);
 	put(target, at.thread + layout->context_frame, stack);
 	assert_int_equal(target_walk(target), STOP_TOO_DEEP);
-	assert_true(target->reads < MANY_READS);
+	assert_true(target->reads <= READ_CREDIT);
 	target_destroy(target);
 }
 
@@ -387,7 +407,7 @@ TEST(random_damage_never_makes_a_walk_long)
 			put(target, TARGET_START + 8 * random_below(&seed, words),
 			    choices[random_below(&seed, ARRAY_SIZE(choices))]);
 			target_walk(target);
-			assert_true(target->reads < MANY_READS);
+			assert_true(target->reads <= READ_CREDIT);
 			assert_true(target->end.depth <= target->frames.count);
 		}
 		target_destroy(target);
@@ -398,6 +418,7 @@ RUN_TESTS(T(corrupt_python_ends_one_stack), T(no_frame_of_a_cycle_is_shown_twice
 	  T(a_cycle_of_threads_ends_the_search),
 	  T(a_new_function_at_an_old_address_has_its_own_name),
 	  T(a_definition_that_found_no_room_comes_again),
-	  T(what_could_not_be_read_is_defined_again), T(corrupt_ruby_ends_one_stack),
-	  T(frames_that_are_each_costly_end_the_walk_early),
+	  T(what_could_not_be_read_is_defined_again),
+	  T(a_flood_of_definitions_spares_those_that_samples_wait_for),
+	  T(corrupt_ruby_ends_one_stack), T(frames_that_are_each_costly_end_the_walk_early),
 	  T(random_damage_never_makes_a_walk_long))

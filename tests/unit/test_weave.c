@@ -101,6 +101,7 @@ TEST(other_runs_are_matched_in_order)
 {
 	CHECK(WOVEN(".lCo.lCo.", "fFF", ".01o.2o."),
 	      WOVEN("CoolCo.", "fF", "Coo01o."),   /* its frame is gone already */
+	      WOVEN("CoC.oCo.", "FF", "0o1.oCo."), /* a greenlet */
 	      WOVEN("oolCo.", "FfF", "oo12o."),	   /* it is not called yet */
 	      WOVEN("ojCojlC.", "fFF", "o01o2."),  /* compiled code is unwound */
 	      WOVEN("ojoojo.", "fFF", "o01oo2o."), /* its frame pointer hides the calls */

@@ -50,6 +50,36 @@ def methods_(seconds)
   anonymous.new.plain(seconds / 4)
 end
 
+module Logged
+  def save(seconds) = super
+end
+
+class Record
+  prepend Logged
+
+  def save(seconds)
+    [1].each do
+      raise KeyError
+    rescue KeyError
+      burn(seconds)
+    end
+    raise KeyError
+  ensure
+    burn(seconds)
+  end
+  alias store save
+
+  def method_missing(_name, seconds) = eval("\nburn(seconds)", binding, "evaluated.rb")
+end
+
+def indirect(seconds)
+  Record.new.absent(seconds / 4)
+  Record.new.instance_eval { burn(seconds / 4) }
+  Record.new.store(seconds / 4)
+rescue KeyError
+  burn(seconds / 4)
+end
+
 def fibers(seconds)
   Fiber.new { burn(seconds / 2) }.resume
   Enumerator.new { |out| out << burn(seconds / 2) }.next
