@@ -115,7 +115,9 @@ class Backtraces:
         """Returns the share of the samples in burners that are whole and as Python or Ruby says."""
         judged = profile.where(lambda sample: sample.user, comm="judged")
         # The native stack ends at the stub from which YJIT's compiler is called.
-        judged.assert_share(lambda s: (s.is_whole or is_compiled) and interpreted(s), 0.99)
+        judged.assert_whole(0.8 if is_compiled else 0.99)
+        # A thread that is starting or ending is outside the interpreter.
+        judged.assert_share(lambda s: interpreted(s) or not LOOPS & set(s.user), 0.99)
 
         def is_burning(sample):
             called = [ruby_label(name) for name in names(sample)]
