@@ -67,14 +67,6 @@ GLOBAL int copy_range(uint32_t cpu, uint64_t address, uint64_t end, uint32_t lim
 	return true;
 }
 
-INLINE uint64_t user_word(uint64_t address)
-{
-	uint64_t word = 0;
-
-	bpf_probe_read_user(&word, sizeof(word), (const void *)address);
-	return word;
-}
-
 /*
  * A Go thread on its system stack has its callers on a goroutine's. Nothing says yet that this is
  * Go, but g and m point at each other as little else does.

@@ -1,4 +1,4 @@
-/* Reads a task's ids and user registers. */
+/* Reads a task's ids, user registers and memory. */
 #pragma once
 
 #include "bpf/maps.bpf.h"
@@ -11,6 +11,15 @@
 
 #define MAX_PID_NAMESPACE_LEVEL 32
 #define USUAL_KERNEL_STACK_SIZE 16384
+
+/* 0 if it cannot be read. */
+INLINE uint64_t user_word(uint64_t address)
+{
+	uint64_t word = 0;
+
+	bpf_probe_read_user(&word, sizeof(word), (const void *)address);
+	return word;
+}
 
 /* Returns a task's id in the daemon's PID namespace, or 0 if it has none there. */
 GLOBAL int task_id(uint64_t task_address)

@@ -107,9 +107,8 @@ GLOBAL int runtime_guess(uint32_t cpu)
 	base = BPF_CORE_READ(memory, start_code) - entry->code_start;
 	walk->end.base = base;
 	return !entry->loader_slot ||
-	       runtime_library_find(scratch->cpu,
-				    word_at(walk, word_at(walk, base + entry->loader_slot) +
-							  LOADER_FIRST_LIBRARY));
+	       runtime_library_find(scratch->cpu, user_word(user_word(base + entry->loader_slot) +
+							    LOADER_FIRST_LIBRARY));
 }
 
 /* It follows the native walk. @number is of the runtime that was published, or 0. */

@@ -47,7 +47,6 @@ struct ruby_walk {
 	uint64_t frame;
 	uint64_t last_frame;
 	uint64_t is_frame_told; /* by that of its rescue or ensure clause */
-	uint64_t scope;
 	uint64_t method;
 	uint64_t owner;
 	uint64_t definition;

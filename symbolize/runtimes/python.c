@@ -50,10 +50,11 @@ static struct cursor table_find(const struct elf_file *file, uint64_t root)
 static uint32_t version_find(const struct elf_file *file, struct cursor table,
 			     struct runtime_facts *facts)
 {
-	struct cursor number = elf_memory_at(file, elf_variable(file, "Py_Version").address);
+	uint64_t variable = elf_variable(file, "Py_Version").address;
+	struct cursor number = elf_memory_at(file, variable);
 	uint32_t hex, minor;
 
-	if (!table.failed || elf_variable(file, "Py_Version").address) {
+	if (!table.failed || variable) {
 		hex = table.failed ? cursor_u32(&number) : table_word(table, TABLE_VERSION);
 		snprintf(facts->version, sizeof(facts->version), "%u.%u.%u%s", hex >> 24,
 			 hex >> 16 & 0xff, hex >> 8 & 0xff,
@@ -97,7 +98,7 @@ static bool layout_find(uint32_t version, struct cursor table, struct python_lay
 	return false;
 }
 
-/* From 3.11 the runs are placed by their addresses, so this only tidies the stacks. */
+/* From 3.11 the runs are placed by their addresses, so its role only tidies the stacks. */
 static void evaluator_find(struct elf_file *file, struct runtime_facts *facts)
 {
 	_cleanup_(cfi_records_deinit) struct cfi_records records = {};
@@ -105,6 +106,7 @@ static void evaluator_find(struct elf_file *file, struct runtime_facts *facts)
 	struct cfi_function whole = { .start = symbol.address,
 				      .end = symbol.address + symbol.size };
 
+	facts->runtime.code = symbol.address ?: file->code.items[0].p_vaddr;
 	cfi_records_from_eh_frame(&records, file);
 	if (symbol.address)
 		role_give(facts, file, &records, function_at(&records, symbol.address) ?: &whole,
@@ -132,8 +134,6 @@ bool python_recognise(struct elf_file *file, struct runtime_facts *facts)
 	if (code_type)
 		runtime->mark = elf_pointer_at(file, code_type + runtime->python.type_name);
 	evaluator_find(file, facts);
-	runtime->code = elf_function(file, "_PyEval_EvalFrameDefault").address ?:
-				file->code.items[0].p_vaddr;
 	facts->is_known = facts->range_count || runtime->python.frames != PYTHON_FRAME_OBJECTS;
 	return true;
 }
