@@ -12,6 +12,7 @@ LDFLAGS ?= -Wl,-z,relro,-z,now
 JOBS ?= $(shell nproc)
 
 VERSION := 0.1.0
+HEAP_LIBRARY := liblsprofd-heap.so
 ARCH := $(patsubst aarch64,arm64,$(firstword $(subst -, ,$(shell $(CC) -dumpmachine))))
 OTHER_ARCH := $(filter-out $(ARCH),x86_64 arm64)
 PACKAGES := libbpf libelf libdw zlib liblzma libzstd libprotobuf-c libcurl libseccomp libcap \
@@ -39,7 +40,14 @@ QUIET = $(if $(V),,@echo "  $(1) $@";)
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(BUILD)/lsprofd
+all: $(BUILD)/lsprofd $(BUILD)/$(HEAP_LIBRARY)
+
+# It runs inside other programs, so it takes no sanitizer, and needs nothing but their libc.
+$(BUILD)/$(HEAP_LIBRARY): $(wildcard preload/*) bpf/heap_notice.h Makefile
+	@mkdir -p $(@D)
+	$(call QUIET,LINK) $(CC) -std=gnu11 -D_GNU_SOURCE -I. $(WARNINGS) $(CPPFLAGS) \
+		$(filter-out -fsanitize% -fno-sanitize%,$(CFLAGS)) -O2 -fPIC -fvisibility=hidden \
+		-fno-builtin -fno-plt -shared $(LDFLAGS) -Wl,-z,now,-z,nodelete -o $@ $(filter %.c,$^) -ldl
 
 $(BUILD)/lsprofd: $(OBJECTS)
 	$(call QUIET,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)

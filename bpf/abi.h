@@ -1,6 +1,8 @@
 /* What the kernel programs and the daemon exchange. Process ids are as the daemon sees them. */
 #pragma once
 
+#include "bpf/heap_notice.h"
+#include "bpf/label_source.h"
 #include "bpf/pages.h"
 #include "bpf/runtimes/runtime.h"
 
@@ -31,12 +33,20 @@
 
 #define FRAMES_PER_RECORD 256
 
+/* In bytes or objects, of one notice. What claims more is false. */
+#define MAX_HEAP_AMOUNT (1UL << 42)
+
 /* Set before the programs load. */
 struct sampler_config {
 	uint64_t ring_size;
 	uint64_t seed; /* of keys, so that no program can choose one */
+	uint64_t period;
+	uint32_t wait_rate; /* the most waits that a CPU samples in a second */
+	uint32_t cpus;
 	uint32_t page_size;
 	uint32_t pid_namespace; /* its inode number, or 0 for the initial one */
+	uint8_t is_wall;
+	uint8_t is_heap;
 	uint8_t kernel_stacks;
 	uint8_t cgroup_v1;  /* there are hierarchies besides the unified one */
 	uint8_t by_process; /* processes are chosen in the pid bitmap */
@@ -77,6 +87,7 @@ struct process_entry {
 	uint64_t cgroups;
 	uint64_t runtime_base;
 	uint64_t runtime; /* its number, or 0 */
+	struct label_source labels;
 };
 
 /* How the processes of one executable have their interpreter. Addresses are that file's own. */
@@ -94,18 +105,65 @@ enum cgroup_verdict {
 	CGROUP_EXCLUDED,
 };
 
-/* One cache line for each CPU. */
-struct cpu_counters {
-	uint64_t ticks;	  /* timer interrupts, idle ones too */
-	uint64_t samples; /* those that were selected */
-	uint64_t lost;	  /* those that found the ring full */
-	uint64_t time;	  /* nanoseconds spent on samples */
-	uint64_t frames;  /* user frames walked */
-	uint64_t misses;  /* those whose rule was not in the cache */
-	uint64_t padding[2];
+/* Samples that found the ring full. */
+struct lost_samples {
+	uint64_t samples;
+	uint64_t weight;
+	uint64_t part; /* the weight of the waits among them, or their objects */
 };
 
-/* All that belongs to a sample comes before it, from the same CPU. */
+/* One cache line for each slot. */
+struct slot_counters {
+	uint64_t ticks;	  /* timer interrupts, idle ones too */
+	uint64_t samples; /* those that were selected */
+	struct lost_samples lost;
+	uint64_t time;	 /* nanoseconds spent on samples */
+	uint64_t frames; /* user frames walked */
+	uint64_t misses; /* those whose rule was not in the cache */
+};
+
+enum thread_state {
+	THREAD_RUNNING,
+	THREAD_QUEUED, /* it waits for a CPU */
+	THREAD_ASLEEP,
+};
+
+struct thread_clock {
+	uint64_t since; /* when its wait began; or up to when @busy counts */
+	uint64_t woken;
+	uint64_t busy;	   /* since the timer last met it */
+	int64_t countdown; /* to the next sample among its short waits */
+	uint64_t rest_of_period;
+	uint32_t state;
+	uint32_t was_sampled;
+};
+
+struct holding_key {
+	uint64_t process; /* another after exec */
+	uint64_t serial;  /* of an allocation; 0 stands for all that have no entry */
+};
+
+enum heap_ending {
+	ENDING_NONE,
+	ENDING_EXIT,	/* or exec; what is left has leaked */
+	ENDING_SILENCE, /* nothing is known of what is left */
+};
+
+struct holding_entry {
+	struct heap_amount amount;
+	uint64_t time;	 /* when it was made, or its process ended */
+	uint64_t ending; /* of a process's own entry */
+};
+
+/* Counts of processes. All but the first are of those that may be selected. */
+struct heap_news {
+	uint64_t endings;
+	uint64_t started;
+	uint64_t bypassed;
+	uint64_t sandboxed;
+};
+
+/* All that belongs to a sample comes before it, from the same slot. */
 enum record_type {
 	RECORD_SAMPLE,
 	RECORD_REGISTERS,
@@ -114,11 +172,12 @@ enum record_type {
 	RECORD_INTERPRETED,
 	RECORD_STACK_POINTERS,
 	RECORD_PIECE,
+	RECORD_LABELS,
 };
 
 struct record_header {
 	uint32_t type;
-	uint32_t cpu;
+	uint32_t slot;
 	uint64_t time; /* CLOCK_MONOTONIC; equal in all records of a sample */
 };
 
@@ -127,7 +186,8 @@ enum sample_flag {
 	SAMPLE_KERNEL_THREAD = 1 << 1,
 	SAMPLE_IN_EXEC = 1 << 2, /* the identity may be that of the old program or the new one */
 	SAMPLE_COMPAT = 1 << 3,
-	SAMPLE_CHOSEN = 1 << 4, /* by one of the bitmaps */
+	SAMPLE_CHOSEN = 1 << 4,	   /* by one of the bitmaps */
+	SAMPLE_UNTRACKED = 1 << 5, /* its allocation has no entry */
 };
 
 /* Followed by the kernel frames and then the user frames, each from the leaf. */
@@ -137,6 +197,17 @@ struct sample_record {
 	uint64_t generation; /* of the mapping set that the walk used, or 0 */
 	uint64_t cgroups;
 	uint64_t program; /* the key of its executable, if that was looked up; or 0 */
+	uint64_t weight;  /* the nanoseconds or bytes that it stands for */
+	union {
+		struct {
+			uint64_t length; /* up to the sample's time; 0 if the thread runs */
+			uint64_t queued; /* the end of that, in which it waited for a CPU */
+		} wait;
+		struct {
+			struct holding_key key;
+			uint64_t objects;
+		} allocation;
+	};
 	union comm comm;
 	union comm thread_name;
 	uint32_t pid;
@@ -151,6 +222,37 @@ struct sample_record {
 struct registers_record {
 	struct record_header header;
 	struct unwind_state state;
+};
+
+/* Where a thread's stacks are. */
+struct stack_place {
+	uint64_t sp;
+	uint64_t go_g; /* the register in which Go keeps its g */
+	uint64_t is_main;
+	uint64_t main_top;
+	uint64_t signal_stack;
+	uint64_t signal_size;
+	uint64_t thread_pointer;
+};
+
+/* A thread in the middle of a wait. Its sample follows, with no user frames if it has a stack. */
+struct sleeper_record {
+	uint64_t task; /* the key of its clock */
+	uint64_t since;
+	struct unwind_state state;
+	struct stack_place place;
+};
+
+/* Cut short after its last label. */
+struct labels_record {
+	struct record_header header;
+	struct found_labels found;
+};
+
+enum chunk_result {
+	CHUNK_SENT,
+	CHUNK_ABSENT,
+	CHUNK_NO_ROOM,
 };
 
 /* Cut short after its last byte. */

@@ -29,3 +29,10 @@ INLINE uint64_t arch_code_address(uint64_t pointer)
 {
 	return pointer & ((1UL << 48) - 1);
 }
+
+/* Go keeps a frame's saved frame pointer just below the stack pointer. */
+#define ARCH_RED_ZONE 16
+
+/* From the thread pointer to the pointer to its modules' thread-local blocks. */
+#define ARCH_GLIBC_TLS_VECTOR 0
+#define ARCH_MUSL_TLS_VECTOR (-8)

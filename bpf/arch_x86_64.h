@@ -31,3 +31,10 @@ INLINE uint64_t arch_code_address(uint64_t pointer)
 {
 	return pointer;
 }
+
+/* The System V ABI lets a function use this much below its stack pointer. */
+#define ARCH_RED_ZONE 128
+
+/* From the thread pointer to the pointer to its modules' thread-local blocks. */
+#define ARCH_GLIBC_TLS_VECTOR 8
+#define ARCH_MUSL_TLS_VECTOR 8

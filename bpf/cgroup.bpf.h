@@ -7,9 +7,9 @@
 #include "bpf/maps.bpf.h"
 
 /* Sends the path of a cgroup. Returns whether the ring had room. */
-GLOBAL int cgroup_send(uint32_t cpu, uint64_t cgroup_address)
+GLOBAL int cgroup_send(uint32_t slot, uint64_t cgroup_address)
 {
-	struct scratch *scratch = array_get(&scratches, cpu);
+	struct scratch *scratch = array_get(&scratches, slot);
 	struct cgroup *cgroup = (void *)cgroup_address;
 	struct cgroup_record *record;
 	uint64_t depth;
@@ -37,9 +37,9 @@ GLOBAL int cgroup_send(uint32_t cpu, uint64_t cgroup_address)
 }
 
 /* Visits a task's cgroup in each hierarchy, to send it or else to mix it into last_cgroups. */
-GLOBAL int cgroups_visit(uint32_t cpu, uint64_t css_set_address, uint32_t send)
+GLOBAL int cgroups_visit(uint32_t slot, uint64_t css_set_address, uint32_t send)
 {
-	struct scratch *scratch = array_get(&scratches, cpu);
+	struct scratch *scratch = array_get(&scratches, slot);
 	struct css_set *set = (void *)css_set_address;
 	struct list_head *head = (void *)set + bpf_core_field_offset(set->cgrp_links);
 	struct list_head *node = head;
@@ -59,7 +59,7 @@ GLOBAL int cgroups_visit(uint32_t cpu, uint64_t css_set_address, uint32_t send)
 		if (!send)
 			key = (key ^ key >> 29 ^ BPF_CORE_READ(cgroup, kn, id)) *
 			      0x9e3779b97f4a7c15;
-		else if (!cgroup_send(cpu, (uint64_t)cgroup))
+		else if (!cgroup_send(slot, (uint64_t)cgroup))
 			return false;
 	}
 	if (!send)
@@ -77,7 +77,7 @@ INLINE enum cgroup_verdict cgroups_identify(struct scratch *scratch, struct task
 	if (scratch->last_css_set != (uint64_t)set ||
 	    scratch->last_start_time != sample->identity.start_time) {
 		if (config.cgroup_v1)
-			cgroups_visit(scratch->cpu, (uint64_t)set, false);
+			cgroups_visit(scratch->slot, (uint64_t)set, false);
 		else
 			scratch->last_cgroups = BPF_CORE_READ(set, dfl_cgrp, kn, id);
 		scratch->last_css_set = (uint64_t)set;
@@ -88,7 +88,7 @@ INLINE enum cgroup_verdict cgroups_identify(struct scratch *scratch, struct task
 	verdict = bpf_map_lookup_elem(&verdicts, &sample->cgroups);
 	if (verdict)
 		return *verdict;
-	if (cgroups_visit(scratch->cpu, (uint64_t)set, true))
+	if (cgroups_visit(scratch->slot, (uint64_t)set, true))
 		bpf_map_update_elem(&verdicts, &sample->cgroups, &unjudged, BPF_NOEXIST);
 	return CGROUP_UNJUDGED;
 }

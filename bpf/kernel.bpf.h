@@ -11,6 +11,11 @@
 
 #include "bpf/abi.h"
 
+#define E2BIG 7
+
+#define TASK_RUNNING 0
+#define TASK_DEAD 0x80
+
 #define PF_EXITING 0x00000004
 #define PF_IO_WORKER 0x00000010
 #define PF_USER_WORKER 0x00004000
@@ -105,7 +110,17 @@ struct thread_struct {
 	} uw; /* arm64 */
 };
 
+struct signal_struct {
+	struct {
+		int counter;
+	} live;
+};
+
 struct task_struct {
+	unsigned int __state;
+	int on_cpu; /* a byte in later kernels */
+	int exit_state;
+	struct signal_struct *signal;
 	struct thread_info thread_info;
 	void *stack;
 	struct vm_struct *stack_vm_area; /* with CONFIG_VMAP_STACK */
@@ -123,6 +138,20 @@ struct task_struct {
 	unsigned long sas_ss_size;
 	struct css_set *cgroups;
 	struct thread_struct thread;
+};
+
+/* Linux 5.14 renamed it. */
+struct task_struct___old {
+	long state;
+};
+
+struct bpf_iter_meta {
+	struct seq_file *seq;
+};
+
+struct bpf_iter__task {
+	struct bpf_iter_meta *meta;
+	struct task_struct *task;
 };
 
 /* Only its size is used. */
@@ -146,6 +175,14 @@ INLINE bool kernel_has_task_pt_regs(void)
 {
 	return bpf_core_enum_value_exists(enum bpf_func_id___lsprofd,
 					  BPF_FUNC_task_pt_regs___lsprofd);
+}
+
+/* @typed is from a program's context, so it is read without a helper. */
+INLINE uint32_t task_state(struct task_struct *typed)
+{
+	if (bpf_core_field_exists(typed->__state))
+		return typed->__state;
+	return ((struct task_struct___old *)typed)->state;
 }
 
 /* The flags of threads that belong to a process but never run its code: io_uring's and vhost's. */

@@ -6,6 +6,7 @@
 
 #define RULE_CACHE_SETS 512
 #define STACK_WINDOW_SIZE 1024
+#define KERNEL_STACK_SIZE (MAX_KERNEL_FRAMES * sizeof(uint64_t))
 
 const volatile struct sampler_config config;
 
@@ -20,10 +21,27 @@ struct rule_set {
 	struct cached_rule ways[2];
 };
 
-/* A CPU's working memory. The kernel never runs two perf_event programs at once on one CPU. */
+struct wait_pace {
+	uint64_t epoch;
+	uint32_t samples;
+	uint32_t thinning; /* how often the period has doubled */
+};
+
+/*
+ * A slot's working memory. Each CPU has a slot, which the kernel lets one program use at a time.
+ * For wall time each has a second, in which waits are sampled, and the list of sleepers has the
+ * last.
+ */
 struct scratch {
+	uint64_t waiter; /* the task whose sample waits for the bell, or 0 */
+	struct wait_pace pace;
+	uint64_t since;
+	struct heap_notice notice;
+
 	struct registers_record walk;
-	uint32_t cpu;
+	struct stack_place place;
+	struct label_source label_source;
+	uint32_t slot;
 	uint32_t regions;
 	uint32_t depth; /* of both stacks together */
 	uint32_t misses;
@@ -51,6 +69,8 @@ struct scratch {
 		struct unwind_state first_state;
 		struct chunk_record chunk;
 		struct cgroup_record cgroup;
+		struct labels_record labels;
+		struct sleeper_record sleeper;
 	};
 
 	struct rule_set cache[RULE_CACHE_SETS] __attribute__((aligned(64)));
@@ -66,9 +86,9 @@ struct scratch {
 		__uint(value_size, sizeof(value_type)); \
 	} name SEC(".maps")
 
-/* By CPU number: a value in a per-CPU map cannot exceed 32 KiB. */
+/* By slot: a value in a per-CPU map cannot exceed 32 KiB. */
 SHARED_ARRAY(scratches, struct scratch, 1);
-SHARED_ARRAY(counters, struct cpu_counters, 1);
+SHARED_ARRAY(counters, struct slot_counters, 1);
 SHARED_ARRAY(pages, union page, 1);
 SHARED_ARRAY(rules, struct unwind_rule, MAX_RULES);
 SHARED_ARRAY(chosen, uint64_t[CHOSEN_BLOCK_WORDS], 1);
@@ -103,7 +123,7 @@ struct {
 } ring SEC(".maps");
 
 /*
- * Functions that are not inlined are global, and take the CPU's number where they would take a
+ * Functions that are not inlined are global, and take the slot's number where they would take a
  * pointer. The verifier checks such a function once, whatever the loops around its calls, and on
  * Linux 5.10 it may only take scalars.
  */

@@ -15,13 +15,15 @@ enum {
 /* A program's context has only struct user_pt_regs. */
 #define PT_CONTEXT_WORDS PT_ORIG_X0
 #define PT_MODE PT_PSTATE
+#define PT_FIRST_ARGUMENT PT_ORIG_X0
+#define PT_FOURTH_ARGUMENT 3
+
+/* Among others, the interrupt by which a CPU does the work that it has put off. */
+#define ARCH_BELL_TRACEPOINT "ipi_entry"
 
 #define PSTATE_LEVEL 0x0f
 #define PSTATE_32_BIT 0x10
 #define SOFTIRQ_OFFSET 0x100
-
-/* Go keeps a frame's saved frame pointer just below the stack pointer. */
-#define ARCH_RED_ZONE 16
 
 INLINE bool mode_is_user(uint64_t pstate)
 {

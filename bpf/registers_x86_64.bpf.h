@@ -20,7 +20,7 @@ enum {
 	PT_SI,
 	PT_DI,
 	PT_ORIG_AX,
-	PT_IP,
+	PT_PC,
 	PT_CS,
 	PT_FLAGS,
 	PT_SP,
@@ -30,11 +30,13 @@ enum {
 
 #define PT_CONTEXT_WORDS PT_WORDS
 #define PT_MODE PT_CS
+#define PT_FIRST_ARGUMENT PT_DI
+#define PT_FOURTH_ARGUMENT PT_R10
+
+/* The interrupt by which a CPU does the work that it has put off. */
+#define ARCH_BELL_TRACEPOINT "irq_work_entry"
 
 #define USER32_CS 0x23
-
-/* The System V ABI lets a function use this much below its stack pointer. */
-#define ARCH_RED_ZONE 128
 
 INLINE bool mode_is_user(uint64_t cs)
 {
@@ -71,11 +73,11 @@ INLINE void registers_load(struct unwind_state *state, const uint64_t *words, bo
 	to[13] = words[PT_R13];
 	to[14] = words[PT_R14];
 	to[15] = words[PT_R15];
-	state->pc = words[PT_IP];
+	state->pc = words[PT_PC];
 
 	/* In a system call, ip and cx are past the instruction, which may be its function's last.
 	 */
-	if (in_kernel && (int64_t)words[PT_ORIG_AX] >= 0 && words[PT_CX] == words[PT_IP])
+	if (in_kernel && (int64_t)words[PT_ORIG_AX] >= 0 && words[PT_CX] == words[PT_PC])
 		state->pc--;
 }
 

@@ -21,6 +21,7 @@
 	X(MEMORY, "memory_limit", "memory limit")                           \
 	X(BUSY, "busy", "profiler busy")                                    \
 	X(INTERPRETER, "interpreter_state", "interpreter state unreadable") \
+	X(MOVED_ON, "moved_on", "thread moved on")                          \
 	X(COMPAT, "compat", "32-bit process")                               \
 	X(NO_REGISTERS, "no_registers", "no user registers")
 

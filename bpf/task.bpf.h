@@ -1,7 +1,7 @@
 /* Reads a task's ids, user registers and memory. */
 #pragma once
 
-#include "bpf/maps.bpf.h"
+#include "bpf/target.bpf.h"
 
 #ifdef ARCH_X86_64
 #include "bpf/registers_x86_64.bpf.h"
@@ -11,15 +11,6 @@
 
 #define MAX_PID_NAMESPACE_LEVEL 32
 #define USUAL_KERNEL_STACK_SIZE 16384
-
-/* 0 if it cannot be read. */
-INLINE uint64_t user_word(uint64_t address)
-{
-	uint64_t word = 0;
-
-	bpf_probe_read_user(&word, sizeof(word), (const void *)address);
-	return word;
-}
 
 /* Returns a task's id in the daemon's PID namespace, or 0 if it has none there. */
 GLOBAL int task_id(uint64_t task_address)
@@ -45,29 +36,32 @@ GLOBAL int task_id(uint64_t task_address)
 	return 0;
 }
 
-/* The registers that the kernel saved on entry, at the top of the task's kernel stack. */
-INLINE const void *task_saved_registers(struct task_struct *task)
+/*
+ * The registers that the kernel saved on entry, at the top of the task's kernel stack. @typed is
+ * the task as a program's context has it, or NULL for the current one.
+ */
+INLINE const void *task_saved_registers(struct task_struct *task, struct task_struct *typed)
 {
 	uint64_t size = 0;
 
 	if (kernel_has_task_pt_regs())
-		return (const void *)bpf_task_pt_regs(bpf_get_current_task_btf());
+		return (const void *)bpf_task_pt_regs(typed ?: bpf_get_current_task_btf());
 	if (bpf_core_field_exists(task->stack_vm_area))
 		size = (uint64_t)BPF_CORE_READ(task, stack_vm_area, nr_pages) * config.page_size;
 	return BPF_CORE_READ(task, stack) + (size ? size : USUAL_KERNEL_STACK_SIZE) -
 	       bpf_core_type_size(struct pt_regs);
 }
 
-/* Starts a walk at the current task's user registers. */
+/* Starts a walk at the user registers, which @context has unless it is NULL. */
 INLINE enum stop task_load_registers(struct bpf_perf_event_data *context, struct task_struct *task,
-				     struct scratch *scratch, bool in_kernel)
+				     struct task_struct *typed, struct scratch *scratch)
 {
 	struct unwind_state *state = &scratch->walk.state;
 	uint64_t *words = scratch->pt_regs;
 
-	if (in_kernel) {
+	if (!context) {
 		if (bpf_probe_read_kernel(words, PT_WORDS * sizeof(*words),
-					  task_saved_registers(task)) ||
+					  task_saved_registers(task, typed)) ||
 		    !registers_are_user(words))
 			return STOP_NO_REGISTERS;
 	} else {
@@ -76,10 +70,21 @@ INLINE enum stop task_load_registers(struct bpf_perf_event_data *context, struct
 		for (uint32_t i = 0; i < PT_CONTEXT_WORDS; i++)
 			words[i] = ((volatile uint64_t *)context->words)[i];
 	}
-	registers_load(state, words, in_kernel);
+	registers_load(state, words, !context);
 	state->known = ALL_REGISTERS;
 	state->saved = 0;
 	state->switches = 0;
 	state->sp_inexact = 0;
 	return registers_are_compat(words) ? STOP_COMPAT : STOP_NONE;
+}
+
+/* Whether the current task last entered the kernel where a walk has begun. */
+INLINE bool task_is_at(struct task_struct *task, struct scratch *scratch)
+{
+	uint64_t *words = scratch->pt_regs;
+
+	return !bpf_probe_read_kernel(words, PT_WORDS * sizeof(*words),
+				      task_saved_registers(task, NULL)) &&
+	       words[PT_SP] == scratch->walk.state.registers[ARCH_SP] &&
+	       words[PT_PC] - scratch->walk.state.pc <= 1;
 }

@@ -1,19 +1,8 @@
 /* Finds a goroutine's stack from its thread's system stack. Include bpf/unwind.h instead. */
 #pragma once
 
+#include "bpf/go_layout.h"
 #include "bpf/rule.h"
-
-/* Fields of runtime.g and runtime.m that Go's assembly and C code pin in place. */
-#define GO_STACK_LOW 0
-#define GO_STACK_HIGH 8
-#define GO_THREAD 48
-#define GO_SAVED_SP 56
-#define GO_SAVED_PC 64
-#define GO_HEAD_SIZE 128
-
-/* Where m.curg has been so far. Rules carry the true offset; a stack copy has to try each. */
-#define GO_CURRENT_LOWEST 176
-#define GO_CURRENT_HIGHEST 200
 
 /*
  * The goroutine that the system stack is working for, or 0. Rules do not follow the register that

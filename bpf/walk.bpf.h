@@ -20,9 +20,9 @@ INLINE const union page *page_get(const struct page_source *source, uint32_t num
  * Moves the window to @address. One read of 1 KiB costs little more than a read of one word. It
  * stays inside a page, since the next one may be absent.
  */
-GLOBAL int window_move(uint32_t cpu, uint64_t address)
+GLOBAL int window_move(uint32_t slot, uint64_t address)
 {
-	struct scratch *scratch = array_get(&scratches, cpu);
+	struct scratch *scratch = array_get(&scratches, slot);
 	uint64_t start = address & ~63UL;
 	uint64_t size = SMALLEST_PAGE_SIZE - start % SMALLEST_PAGE_SIZE;
 
@@ -50,7 +50,7 @@ INLINE enum stop unwind_read(struct unwind_env *env, uint64_t address, uint64_t 
 	if (address % 8)
 		return STOP_BAD_FRAME;
 	if (offset >= scratch->window_size) {
-		if (!window_move(scratch->cpu, address))
+		if (!window_move(scratch->slot, address))
 			return STOP_UNREADABLE;
 		offset = address % 64;
 	}
@@ -62,9 +62,9 @@ INLINE enum stop unwind_read(struct unwind_env *env, uint64_t address, uint64_t 
 #include "bpf/unwind.h"
 
 /* Puts the rule for @pc in scratch->rule. Returns false if the daemon has not published one. */
-GLOBAL int rule_fetch(uint32_t cpu, uint64_t pc)
+GLOBAL int rule_fetch(uint32_t slot, uint64_t pc)
 {
-	struct scratch *scratch = array_get(&scratches, cpu);
+	struct scratch *scratch = array_get(&scratches, slot);
 	const struct page_region *region;
 	const struct unwind_rule *rule;
 
@@ -99,7 +99,7 @@ INLINE const struct unwind_rule *rule_find(struct scratch *scratch, uint64_t pc)
 		return &ways[0].rule;
 	if (ways[1].pc == pc && ways[1].generation == generation)
 		return &ways[1].rule;
-	if (!rule_fetch(scratch->cpu, pc))
+	if (!rule_fetch(scratch->slot, pc))
 		return NULL;
 
 	/* A leaf's address seldom comes again, so it must not push out a caller's. */
@@ -127,9 +127,9 @@ INLINE void frame_record(struct scratch *scratch, uint64_t pc)
 }
 
 /* Records the current frame and steps to its caller. Returns an enum stop. */
-GLOBAL int walk_frame(uint32_t cpu)
+GLOBAL int walk_frame(uint32_t slot)
 {
-	struct scratch *scratch = array_get(&scratches, cpu);
+	struct scratch *scratch = array_get(&scratches, slot);
 	const struct unwind_rule *rule;
 
 	if (!scratch)
@@ -142,28 +142,28 @@ GLOBAL int walk_frame(uint32_t cpu)
 }
 
 /* Two nested loops of 64 verify as 128 calls, where one loop would be 4,096. */
-GLOBAL int walk_round(uint32_t cpu)
+GLOBAL int walk_round(uint32_t slot)
 {
 	int stop = STOP_NONE;
 
 	for (uint32_t i = 0; i < FRAMES_PER_ROUND && !stop; i++)
-		stop = walk_frame(cpu);
+		stop = walk_frame(slot);
 	return stop;
 }
 
-GLOBAL int walk_stack(uint32_t cpu)
+GLOBAL int walk_stack(uint32_t slot)
 {
 	int stop = STOP_NONE;
 
 	for (uint32_t i = 0; i < MAX_USER_FRAMES / FRAMES_PER_ROUND && !stop; i++)
-		stop = walk_round(cpu);
+		stop = walk_round(slot);
 	return stop ? stop : STOP_TOO_DEEP;
 }
 
 /* Replaces a saved register's address with its value, which a stack copy would not reach. */
-GLOBAL int walk_load_register(uint32_t cpu, uint64_t number)
+GLOBAL int walk_load_register(uint32_t slot, uint64_t number)
 {
-	struct scratch *scratch = array_get(&scratches, cpu);
+	struct scratch *scratch = array_get(&scratches, slot);
 	struct unwind_state *state;
 	uint64_t value = 0;
 

@@ -43,24 +43,46 @@ static size_t cgroup_limit(void)
 	return limit;
 }
 
-size_t budget_smallest(size_t cpus)
+/* Wall time has a second working area on each CPU, and a bell. */
+static size_t per_cpu(enum kind kind)
 {
-	return BUDGET_SMALLEST_BASE + cpus * BUDGET_PER_CPU;
+	return kind == KIND_WALL ? BUDGET_PER_CPU + BUDGET_PER_CPU / 4 : BUDGET_PER_CPU;
 }
 
-struct budget budget_divide(size_t limit, size_t cpus)
+size_t budget_smallest(size_t cpus, unsigned int kinds_taken)
 {
-	struct budget budget = { .total = limit, .perf_buffer = 256 * KIB, .ring = 2 * MIB };
-	size_t base;
+	size_t sum = 0;
 
+	for (enum kind kind = 0; kind < KIND_COUNT; kind++)
+		if (kinds_taken & KIND_BIT(kind))
+			sum += BUDGET_SMALLEST_BASE + cpus * per_cpu(kind);
+	return sum;
+}
+
+/* What a kind gets above the least, if no limit is given. */
+static size_t usual_surplus(unsigned int kinds_taken, enum kind kind)
+{
+	if (!(kinds_taken & KIND_BIT(kind)))
+		return 0;
+	return (kind == KIND_CPU ? BUDGET_BASE : BUDGET_FURTHER_BASE) - BUDGET_SMALLEST_BASE;
+}
+
+struct budget budget_divide(size_t limit, size_t cpus, unsigned int kinds_taken, enum kind kind)
+{
+	struct budget budget = { .perf_buffer = 256 * KIB, .ring = 2 * MIB };
+	size_t smallest = budget_smallest(cpus, kinds_taken), usual = 0, base;
+
+	for (enum kind other = 0; other < KIND_COUNT; other++)
+		usual += usual_surplus(kinds_taken, other);
 	if (!limit) {
 		/* The readers of files live in the same cgroup. */
 		size_t allowed = cgroup_limit() / 4 * 3;
 
-		budget.total = MIN(BUDGET_BASE + cpus * BUDGET_PER_CPU, allowed);
+		limit = MIN(smallest + usual, allowed);
 	}
-	budget.total = MAX(budget.total, budget_smallest(cpus));
-	base = budget.total - cpus * BUDGET_PER_CPU;
+	base = BUDGET_SMALLEST_BASE + (size_t)((unsigned __int128)(limit - MIN(limit, smallest)) *
+					       usual_surplus(kinds_taken, kind) / MAX(usual, 1));
+	budget.total = base + cpus * per_cpu(kind);
 
 	while (2 * budget.ring <= MIN(base / 16 + cpus * 128 * KIB, GIB))
 		budget.ring *= 2;
@@ -71,7 +93,8 @@ struct budget budget_divide(size_t limit, size_t cpus)
 	budget.jit_names = base / 64;
 	budget.definitions = base / 20;
 	budget.window = base / 4;
-	budget.extra_window = base / 20;
+	budget.extra_window = kind == KIND_CPU ? base / 20 : 0;
+	budget.tracked = kind == KIND_CPU ? 0 : MIN(base / 16, 64 * MIB);
 	budget.unwritten_windows = base / 16;
 	return budget;
 }

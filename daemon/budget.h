@@ -4,9 +4,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "base/macros.h"
+#include "proto/kinds.h"
 
 #define BUDGET_BASE (128 * MIB)
+#define BUDGET_FURTHER_BASE (64 * MIB) /* of wall time, and of heaps */
 #define BUDGET_PER_CPU (512 * KIB)
 #define BUDGET_SMALLEST_BASE (32 * MIB)
 
@@ -25,11 +26,12 @@ struct budget {
 	size_t definitions; /* of interpreted functions */
 	size_t window;
 	size_t extra_window; /* each */
+	size_t tracked;	     /* threads or allocations, in the place of the extra windows */
 	size_t unwritten_windows;
 };
 
-/* The least that works with @cpus possible CPUs. */
-size_t budget_smallest(size_t cpus);
+/* The least that works with @cpus possible CPUs, for the kinds that have a bit in @kinds_taken. */
+size_t budget_smallest(size_t cpus, unsigned int kinds_taken);
 
-/* A @limit of 0 picks one, within the memory limit of this process's cgroup. */
-struct budget budget_divide(size_t limit, size_t cpus);
+/* That of @kind. A @limit of 0 picks one, within the memory limit of this process's cgroup. */
+struct budget budget_divide(size_t limit, size_t cpus, unsigned int kinds_taken, enum kind kind);

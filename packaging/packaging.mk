@@ -13,6 +13,8 @@ ZSHDIR ?= $(DATADIR)/zsh/site-functions
 HELP_COMMAND ?= $(BUILD)/lsprofd --help
 
 TO_PROGRAM = $(DESTDIR)$(BINDIR)/lsprofd
+# The program finds it from its own place.
+TO_LIBRARY = $(DESTDIR)$(dir $(BINDIR:/=))lib/lsprofd/$(HEAP_LIBRARY)
 TO_CONFIG = $(DESTDIR)$(SYSCONFDIR)/lsprofd
 TO_UNIT = $(DESTDIR)$(UNITDIR)/lsprofd.service
 TO_SYSUSERS = $(DESTDIR)$(SYSUSERSDIR)/lsprofd.conf
@@ -27,8 +29,9 @@ from_help = $(HELP_COMMAND) | awk -v language=$(1) -f packaging/from-help.awk - 
 with_paths = sed -e 's|/usr/bin/lsprofd|$(BINDIR)/lsprofd|' \
 	-e 's|=/etc/lsprofd/|=$(SYSCONFDIR)/lsprofd/|' packaging/$(1)
 
-install: $(BUILD)/lsprofd
+install: $(BUILD)/lsprofd $(BUILD)/$(HEAP_LIBRARY)
 	install -D -m 755 $< "$(TO_PROGRAM)"
+	install -D -m 644 $(BUILD)/$(HEAP_LIBRARY) "$(TO_LIBRARY)"
 	install -D -m 644 packaging/lsprofd.sysusers "$(TO_SYSUSERS)"
 	@$(call install_text,$(call with_paths,lsprofd.service),$(TO_UNIT))
 	@$(call install_text,$(call from_help,roff,lsprofd.8.in),$(TO_MANUAL))
@@ -43,13 +46,13 @@ install: $(BUILD)/lsprofd
 # A configuration that was changed stays, as do the history and the user.
 uninstall:
 	rm -f "$(TO_PROGRAM)" "$(TO_UNIT)" "$(TO_SYSUSERS)" "$(TO_MANUAL)" "$(TO_BASH)" "$(TO_ZSH)" \
-		"$(TO_FISH)"
+		"$(TO_FISH)" "$(TO_LIBRARY)"
 	@! cmp -s packaging/lsprofd.conf "$(TO_CONFIG)/lsprofd.conf" || rm "$(TO_CONFIG)/lsprofd.conf"
-	@rmdir "$(TO_CONFIG)/conf.d" "$(TO_CONFIG)" 2>/dev/null || true
+	@rmdir "$(dir $(TO_LIBRARY))" "$(TO_CONFIG)/conf.d" "$(TO_CONFIG)" 2>/dev/null || true
 
 DEB = $(BUILD)/lsprofd_$(VERSION)_$(ARCH:x86_64=amd64).deb
 DEB_TREE = $(BUILD)/deb/lsprofd-$(VERSION)
-DEB_SOURCES := Makefile LICENSE README.md base bpf daemon docs packaging proto scripts symbolize
+DEB_SOURCES := Makefile LICENSE README.md base bpf daemon docs packaging preload proto scripts symbolize
 
 # Debian's tools want debian/ at the top of a tree that they may clean, so they get a copy.
 $(DEB): $(shell find $(wildcard $(DEB_SOURCES)))

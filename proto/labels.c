@@ -35,6 +35,18 @@ bool label_name_is_valid(const char *text)
 	       !text_after(text, "__");
 }
 
+static char byte_mend(char byte)
+{
+	return (char)(!byte || isalnum((unsigned char)byte) ? byte : '_');
+}
+
+bool label_names_match(const char *a, const char *b)
+{
+	for (; *a && byte_mend(*a) == byte_mend(*b); a++)
+		b++;
+	return !*a && !*b;
+}
+
 bool label_is_per_thread(const char *key)
 {
 	return text_equal(key, "pid") || text_equal(key, "tid") || text_equal(key, "comm") ||

@@ -5,6 +5,9 @@
 
 #define SERVICE_KEY "service_name"
 #define OTHER_SERVICE "other"
+#define THREAD_STATE_KEY "thread_state"
+#define TRACE_KEY "trace_id"
+#define SPAN_KEY "span_id"
 
 #define MAX_LABEL_NAME 128
 #define MAX_LABEL_VALUE 2048
@@ -26,6 +29,9 @@ void label_vector_set(struct label_vector *labels, const char *key, const char *
 
 /* Whether every backend accepts @text as a label's name. */
 bool label_name_is_valid(const char *text);
+
+/* A program's keys may have bytes that backends refuse, and in a series each of those is a _. */
+bool label_names_match(const char *a, const char *b);
 
 /* Whether lsprofd gives this label to each sample by its thread, so that users cannot. */
 bool label_is_per_thread(const char *key);

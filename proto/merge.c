@@ -91,12 +91,22 @@ size_t merge_memory(const struct merge *merge)
 	       merge->frames * FRAME_SIZE;
 }
 
+static bool is_dropped(const struct import *import, const struct profile_sample *sample)
+{
+	for (size_t i = 0; import->merge->settings.drops_empty && i < import->from->type_count; i++)
+		if (sample->values[i])
+			return false;
+	return import->merge->settings.drops_empty;
+}
+
 static void samples_choose(struct import *import)
 {
 	for (uint32_t i = 0; i < profile_sample_count(import->from); i++) {
 		struct profile_sample sample = profile_sample(import->from, i);
 		uint32_t *labels = &import->label_sets[sample.label_set];
 
+		if (is_dropped(import, &sample))
+			continue;
 		*labels = *labels ?: labels_copy(import, &sample);
 		if (*labels != NOT_CHOSEN)
 			frame_copy_want(&import->frames, sample.locations, sample.depth);
@@ -112,7 +122,7 @@ static int sample_copy(struct import *import, uint32_t number)
 	struct merge *merge = import->merge;
 	int64_t values[PROFILE_MAX_TYPES] = {};
 
-	if (labels == NOT_CHOSEN)
+	if (labels == NOT_CHOSEN || is_dropped(import, &sample))
 		return 0;
 	if (!values_convert(import, sample.values, values))
 		return -EOVERFLOW;

@@ -8,8 +8,9 @@ struct merge_settings {
 	const struct selector *selector; /* or NULL */
 	enum detail detail;
 	bool keeps_moments;
-	bool spreads; /* what has no moment gets that of its whole profile */
-	size_t limit; /* on memory; inlined calls count as frames */
+	bool spreads;	  /* what has no moment gets that of its whole profile */
+	size_t limit;	  /* on memory; inlined calls count as frames */
+	bool drops_empty; /* samples whose values are all zero */
 };
 
 struct merge {

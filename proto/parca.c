@@ -30,7 +30,9 @@ void parca_encode(const struct label_vector *labels, const struct profile *part,
 		  struct message *ret)
 {
 	_cleanup_(vector_freep) struct buffer pprof = pprof_encode(part), encoded = {};
-	json_t *list = json_pack("[{ss,ss}]", "name", "__name__", "value", PUSHED_NAME), *request;
+	json_t *list = json_pack("[{ss,ss}]", "name", "__name__", "value",
+				 kinds[profile_kind(part)].pushed_name),
+	       *request;
 
 	vector_foreach(label, labels)
 		json_array_append_new(

@@ -1,6 +1,7 @@
 #include "proto/part.h"
 
 #include "base/alloc.h"
+#include "proto/kinds.h"
 
 static struct profile_type type_copy(struct profile *to, const struct profile *from,
 				     struct profile_type type)
@@ -10,15 +11,20 @@ static struct profile_type type_copy(struct profile *to, const struct profile *f
 
 void part_begin(struct part *part, const struct profile *whole, uint64_t delay)
 {
+	bool has_all = kinds[profile_kind(whole)].pushes_all_types;
+	size_t first = has_all ? 0 : whole->default_type;
 	struct profile *profile = profile_create();
 
-	profile->types[0] = type_copy(profile, whole, whole->types[whole->default_type]);
-	profile->type_count = 1;
+	profile->type_count = has_all ? whole->type_count : 1;
+	profile->default_type = whole->default_type - first;
+	for (size_t i = 0; i < profile->type_count; i++)
+		profile->types[i] = type_copy(profile, whole, whole->types[first + i]);
 	profile->period_type = type_copy(profile, whole, whole->period_type);
 	profile->period = whole->period;
 	profile->time = whole->time + delay;
 	profile->duration = whole->duration;
 	*part = (struct part){ .profile = profile,
+			       .first_type = first,
 			       .locations = xcalloc(whole->locations.count, sizeof(uint32_t)) };
 }
 
@@ -28,6 +34,7 @@ void part_end(struct part *part)
 	interner_deinit(&part->frames);
 	free(part->locations);
 	vector_free(&part->stack);
+	vector_free(&part->labels);
 }
 
 /* A backend drops the addresses of named frames, so all those of one line are one here. */
@@ -80,17 +87,44 @@ static uint32_t part_location(struct part *part, const struct profile *whole, ui
 	return part->locations[location] - 1;
 }
 
+static void label_push(struct part *part, const char *key, const char *value)
+{
+	struct profile_label label = { .key = profile_add_string(part->profile, key) };
+
+	label.text = profile_add_string(part->profile, value);
+	vector_push(&part->labels, label);
+}
+
 void part_set_labels(struct part *part, const struct label_vector *labels)
 {
-	_cleanup_(vector_freep) VECTOR(struct profile_label) copies = {};
+	part->labels.count = 0;
+	vector_foreach(label, labels)
+		label_push(part, label->key, label->value);
+	part->label_set = profile_add_labels(part->profile, part->labels.items, part->labels.count);
+}
 
-	vector_foreach(label, labels) {
-		uint32_t key = profile_add_string(part->profile, label->key);
-		uint32_t text = profile_add_string(part->profile, label->value);
+/* Pyroscope keeps these on the sample, and makes no series of them. */
+static uint32_t spans_add(struct part *part, const struct profile *whole,
+			  const struct profile_sample *sample)
+{
+	static const struct {
+		const char *key;
+		size_t digits;
+	} ids[] = { { SPAN_KEY, 16 }, { TRACE_KEY, 32 } };
+	size_t count = part->labels.count;
+	uint32_t set = part->label_set;
 
-		vector_push(&copies, (struct profile_label){ key, text, 0 });
+	for (size_t i = 0; part->keeps_spans && i < ARRAY_SIZE(ids); i++) {
+		const char *id = profile_label_text(whole, sample, ids[i].key);
+
+		if (strlen(id) == ids[i].digits &&
+		    strspn(id, "0123456789abcdefABCDEF") == strlen(id))
+			label_push(part, ids[i].key, id);
 	}
-	part->labels = profile_add_labels(part->profile, copies.items, copies.count);
+	if (part->labels.count > count)
+		set = profile_add_labels(part->profile, part->labels.items, part->labels.count);
+	part->labels.count = count;
+	return set;
 }
 
 void part_add(struct part *part, const struct profile *whole, uint32_t number)
@@ -108,6 +142,6 @@ void part_add(struct part *part, const struct profile *whole, uint32_t number)
 		}
 		vector_push(&part->stack, part_location(part, whole, sample.locations[i]));
 	}
-	profile_add_sample(part->profile, part->labels, part->stack.items, part->stack.count,
-			   &sample.values[whole->default_type]);
+	profile_add_sample(part->profile, spans_add(part, whole, &sample), part->stack.items,
+			   part->stack.count, &sample.values[part->first_type]);
 }

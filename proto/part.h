@@ -9,18 +9,21 @@
 #define FRAMES_LEFT_OUT "[frames left out]"
 
 struct part {
-	struct profile *profile; /* has the default type alone */
+	struct profile *profile; /* has the types that its kind pushes */
+	size_t first_type;
+	bool keeps_spans;
 	struct interner frames;
 	uint32_t *locations; /* by the whole profile's numbers: the part's, plus 1 */
 	struct u32_vector stack;
-	uint32_t labels;
+	VECTOR(struct profile_label) labels;
+	uint32_t label_set;
 };
 
 /* The part's time is @delay after that of the whole. */
 void part_begin(struct part *part, const struct profile *whole, uint64_t delay);
 void part_end(struct part *part);
 
-/* The samples that are added from now on have these labels, and none of their own. */
+/* The samples that are added from now on have these labels, and of their own only spans. */
 void part_set_labels(struct part *part, const struct label_vector *labels);
 
 void part_add(struct part *part, const struct profile *whole, uint32_t sample);

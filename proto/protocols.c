@@ -13,11 +13,11 @@ static void plain_encode(const struct label_vector *labels, const struct profile
 
 const struct protocol protocols[] = {
 	{ "pyroscope", "/push.v1.PusherService/Push", "application/proto", pyroscope_encode, false,
-	  NULL },
+	  NULL, true },
 	{ "ingest", "/ingest", "application/octet-stream", ingest_encode, false,
-	  ingest_cannot_spell },
-	{ "parca", "/api/profiles/writeraw", "application/json", parca_encode, false, NULL },
-	{ "pprof", NULL, "application/octet-stream", plain_encode, true, NULL },
+	  ingest_cannot_spell, true },
+	{ "parca", "/api/profiles/writeraw", "application/json", parca_encode, false, NULL, false },
+	{ "pprof", NULL, "application/octet-stream", plain_encode, true, NULL, true },
 	{},
 };
 

@@ -1,11 +1,8 @@
 /* The ways in which a profile can be pushed. Each request holds one part of one window. */
 #pragma once
 
+#include "proto/kinds.h"
 #include "proto/labels.h"
-#include "proto/profile.h"
-
-/* With the types of a pushed profile, this makes the name that Grafana and Parca know. */
-#define PUSHED_NAME "process_cpu"
 
 struct message {
 	struct buffer query; /* for the URL, without its question mark */
@@ -20,6 +17,7 @@ struct protocol {
 		       struct message *ret);
 	bool merges;					    /* as in a series_plan */
 	bool (*goes_on_samples)(const struct label *label); /* likewise */
+	bool keeps_spans;				    /* likewise */
 };
 
 /* The first is the default, and the last has no name. */

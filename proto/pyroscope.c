@@ -21,7 +21,7 @@ void pyroscope_encode(const struct label_vector *labels, const struct profile *p
 	Pyroscope__Request request = PYROSCOPE__REQUEST__INIT;
 	size_t size;
 
-	label_set(&items[series.n_labels++], "__name__", PUSHED_NAME);
+	label_set(&items[series.n_labels++], "__name__", kinds[profile_kind(part)].pushed_name);
 	label_set(&items[series.n_labels++], "__delta__", "false");
 	vector_foreach(label, labels)
 		if (series.n_labels < ARRAY_SIZE(items))

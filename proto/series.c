@@ -65,6 +65,15 @@ static uint32_t key_number(struct splitter *splitter, const struct series_key *k
 	return interner_add(&splitter->keys, key, splitter->names.count * sizeof(uint32_t));
 }
 
+static const struct profile_label *label_find(const struct profile *profile,
+					      const struct profile_sample *sample, const char *name)
+{
+	for (size_t i = 0; i < sample->label_count; i++)
+		if (label_names_match(profile_string(profile, sample->labels[i].key), name))
+			return &sample->labels[i];
+	return NULL;
+}
+
 static void members_list(struct splitter *splitter)
 {
 	const struct profile *profile = splitter->profile;
@@ -76,7 +85,7 @@ static void members_list(struct splitter *splitter)
 
 		for (size_t i = 0; i < splitter->names.count; i++) {
 			const struct profile_label *label =
-				profile_label(profile, &sample, splitter->names.items[i]);
+				label_find(profile, &sample, splitter->names.items[i]);
 
 			if (label &&
 			    (i || !text_equal(profile_string(profile, label->text), OTHER_SERVICE)))
@@ -150,6 +159,9 @@ static bool part_try(struct splitter *splitter, struct range range, uint64_t del
 	_cleanup_(part_end) struct part part;
 
 	part_begin(&part, splitter->profile, delay);
+	part.keeps_spans = splitter->plan->keeps_spans &&
+			   !string_vector_has(&splitter->names, SPAN_KEY) &&
+			   !string_vector_has(&splitter->names, TRACE_KEY);
 	for (uint64_t i = range.first; i < range.end; i++) {
 		if (i == range.first || members[i].series != members[i - 1].series)
 			part_set_labels(&part, labels_list(splitter, members[i].series, true));

@@ -24,6 +24,7 @@ struct series_plan {
 	struct ranges done; /* left out */
 	bool merges;	    /* all series share their parts, with their labels on the samples */
 	bool (*goes_on_samples)(const struct label *label); /* or NULL */
+	bool keeps_spans;				    /* on their samples */
 };
 
 /* Records in the profile which sample labels, beside service_name, tell its series apart. */

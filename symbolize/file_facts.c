@@ -34,5 +34,6 @@ bool file_facts_check(struct file_facts *facts)
 	return facts->format <= FORMAT_NATIVE_ELF && facts->build_id.size <= MAX_BUILD_ID_SIZE &&
 	       facts->segment_count <= MAX_CODE_SEGMENTS && link_check(&facts->debug_file) &&
 	       link_check(&facts->shared_file) && runtime_facts_check(&facts->interpreter) &&
+	       facts->labels.kind < LABEL_KINDS && facts->labels.access < TLS_ACCESSES &&
 	       !strchr(facts->debug_file.path, '/');
 }

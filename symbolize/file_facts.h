@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/vector.h"
+#include "bpf/label_source.h"
 #include "bpf/rule.h"
 #include "symbolize/runtimes/runtime_facts.h"
 
@@ -83,6 +84,7 @@ struct file_facts {
 	struct code_segment segments[MAX_CODE_SEGMENTS];
 	uint64_t loader_slot; /* the address of DT_DEBUG's value, or 0 */
 	struct runtime_facts interpreter;
+	struct label_source labels;
 
 	/* In bytes of code. */
 	uint64_t covered[RULE_SOURCES];

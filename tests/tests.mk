@@ -110,6 +110,7 @@ run-runtimes: all runtimes
 run-e2e: runtimes all judges $(BUILD)/packages/servers $(BUILD)/packages/old-go $(BUILD)/npm/loader/package.json
 	$(PYTEST) tests/e2e
 	$(PYTEST) -n 2 tests/runtimes
+	$(PYTEST) -n 2 tests/kinds
 	$(PYTEST) -n 6 tests/service
 	$(PYTEST) -n 3 tests/reports
 
@@ -186,10 +187,10 @@ survey:
 	@scripts/as-owner $(MAKE) -s -j$(JOBS) judges
 	@tests/judges/survey $(ARGS)
 
-C_FILES = $(shell find base bpf symbolize proto daemon scripts tests -name '*.[ch]' -o -name '*.cc')
+C_FILES = $(shell find base bpf symbolize proto daemon preload scripts tests -name '*.[ch]' -o -name '*.cc')
 SHELL_FILES = $(shell grep -lE '^\#!/bin/(ba)?sh' -r scripts tests .ci packaging) \
 	packaging/completions/lsprofd.bash
-TIDY_SOURCES = $(SOURCES) $(wildcard tests/*/*.c)
+TIDY_SOURCES = $(SOURCES) $(wildcard preload/*.c tests/*/*.c)
 RUFF = $(BUILD)/venv/bin/ruff
 NPM_LINTERS = $(BUILD)/npm/linters/package.json
 NPM_BIN = $(BUILD)/npm/linters/node_modules/.bin

@@ -15,24 +15,15 @@ struct loaded_library {
 	uint64_t next;
 };
 
-#define WALKER GLOBAL
-
-typedef uint32_t walk_handle;
-
-INLINE struct runtime_walk *walk_of(walk_handle cpu)
+INLINE struct runtime_walk *walk_of(walk_handle slot)
 {
-	return array_get(&runtime_walks, cpu);
-}
-
-INLINE bool target_read(void *to, uint64_t size, uint64_t address)
-{
-	return !bpf_probe_read_user(to, size, (const void *)address);
+	return array_get(&runtime_walks, slot);
 }
 
 /* The other half of the ring is kept for samples. */
-INLINE bool piece_send(walk_handle cpu, struct runtime_walk *walk, uint64_t size)
+INLINE bool piece_send(walk_handle slot, struct runtime_walk *walk, uint64_t size)
 {
-	struct scratch *scratch = array_get(&scratches, cpu);
+	struct scratch *scratch = array_get(&scratches, slot);
 
 	OPAQUE(size);
 	return scratch && size <= PIECE_SIZE && ring_used() <= config.ring_size / 2 &&
@@ -40,9 +31,9 @@ INLINE bool piece_send(walk_handle cpu, struct runtime_walk *walk, uint64_t size
 			 offsetof(struct piece_record, piece.bytes) + size);
 }
 
-INLINE bool frames_send(walk_handle cpu, struct runtime_walk *walk, uint64_t count)
+INLINE bool frames_send(walk_handle slot, struct runtime_walk *walk, uint64_t count)
 {
-	struct scratch *scratch = array_get(&scratches, cpu);
+	struct scratch *scratch = array_get(&scratches, slot);
 
 	OPAQUE(count);
 	return scratch && count <= FRAMES_PER_RECORD &&
@@ -59,9 +50,9 @@ INLINE uint64_t *defined_keys(uint64_t key)
 #include "bpf/runtimes/walkers.h"
 
 /* Sets the walk's base to that of the library whose dynamic section is where the runtime's is. */
-GLOBAL int runtime_library_find(uint32_t cpu, uint64_t link)
+GLOBAL int runtime_library_find(uint32_t slot, uint64_t link)
 {
-	struct runtime_walk *walk = walk_of(cpu);
+	struct runtime_walk *walk = walk_of(slot);
 	struct loaded_library library = {};
 
 	for (uint32_t i = 0; walk && i < MAX_LIBRARIES && link; i++, link = library.next) {
@@ -86,10 +77,10 @@ INLINE bool runtime_load(struct runtime_walk *walk, uint32_t number)
 }
 
 /* For a process that the daemon has not told of yet: what others of its executable have run. */
-GLOBAL int runtime_guess(uint32_t cpu)
+GLOBAL int runtime_guess(uint32_t slot)
 {
-	struct scratch *scratch = array_get(&scratches, cpu);
-	struct runtime_walk *walk = walk_of(cpu);
+	struct scratch *scratch = array_get(&scratches, slot);
+	struct runtime_walk *walk = walk_of(slot);
 	struct task_struct *task = (void *)bpf_get_current_task();
 	struct mm_struct *memory = BPF_CORE_READ(task, mm);
 	struct inode *inode = BPF_CORE_READ(memory, exe_file, f_inode);
@@ -107,22 +98,23 @@ GLOBAL int runtime_guess(uint32_t cpu)
 	base = BPF_CORE_READ(memory, start_code) - entry->code_start;
 	walk->end.base = base;
 	return !entry->loader_slot ||
-	       runtime_library_find(scratch->cpu, user_word(user_word(base + entry->loader_slot) +
-							    LOADER_FIRST_LIBRARY));
+	       runtime_library_find(
+		       scratch->slot,
+		       target_word(target_word(base + entry->loader_slot) + LOADER_FIRST_LIBRARY));
 }
 
 /* It follows the native walk. @number is of the runtime that was published, or 0. */
-GLOBAL int runtime_sample(uint32_t cpu, uint32_t number, uint64_t base)
+GLOBAL int runtime_sample(uint32_t slot, uint32_t number, uint64_t base)
 {
-	struct scratch *scratch = array_get(&scratches, cpu);
-	struct runtime_walk *walk = walk_of(cpu);
+	struct scratch *scratch = array_get(&scratches, slot);
+	struct runtime_walk *walk = walk_of(slot);
 	const struct sample_record *sample;
 	uint64_t depth;
 
 	if (!scratch || !walk)
 		return 0;
 	walk->end.base = base;
-	if (number ? !runtime_load(walk, number) : !runtime_guess(cpu))
+	if (number ? !runtime_load(walk, number) : !runtime_guess(slot))
 		return 0;
 	sample = &scratch->sample;
 	walk->seed = key_mix(key_mix(config.seed, sample->pid), sample->identity.start_time);
@@ -130,7 +122,7 @@ GLOBAL int runtime_sample(uint32_t cpu, uint32_t number, uint64_t base)
 	walk->tid = sample->tid;
 	walk->thread_pointer = task_thread_pointer((void *)bpf_get_current_task());
 	walk->stack_pointer = scratch->first_stack_pointer;
-	if (!walk->thread_pointer || !runtime_walk(cpu, walk))
+	if (!walk->thread_pointer || !runtime_walk(slot, walk))
 		return 0;
 
 	depth = scratch->depth - sample->kernel_depth;

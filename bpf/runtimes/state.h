@@ -1,4 +1,4 @@
-/* The working memory of a walk of an interpreter's frames. There is one for each CPU. */
+/* The working memory of a walk of an interpreter's frames. There is one for each slot. */
 #pragma once
 
 #include "bpf/abi.h"

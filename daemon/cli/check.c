@@ -112,10 +112,13 @@ static char *sample_take(struct check *check, struct counters *ret)
 {
 	_cleanup_(profiler_destroyp) struct profiler *profiler = NULL;
 	_cleanup_(closep) int wake_fd = eventfd(0, EFD_CLOEXEC);
-	struct profiler_settings settings = setup_profiler(check->options);
+	struct profiler_settings settings =
+		setup_profiler(check->options, options_first_kind(check->options));
 	uint64_t deadline;
 	char *why = NULL;
 
+	settings.kind = KIND_CPU;
+	settings.kernel_stacks = !check->options->no_kernel;
 	settings.frequency = MIN(TEST_FREQUENCY, host_max_frequency());
 	settings.selection = &(struct selection){ .tids = { &(uint32_t){ getpid() }, 1, 1 } };
 	settings.wake_fd = wake_fd;

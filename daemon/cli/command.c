@@ -1,6 +1,8 @@
 #include "daemon/cli/command.h"
 
 #include <errno.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -32,8 +34,8 @@ static _Noreturn void child_run(int socket, char **arguments, const struct accou
 	_exit(EXIT_OWN_FAILURE);
 }
 
-int command_fork(struct command *command, char **arguments, const struct account *account,
-		 const struct signals *signals, bool redirect)
+int command_fork(struct command *command, char **arguments, char *settings,
+		 const struct account *account, const struct signals *signals, bool redirect)
 {
 	int pair[2], err;
 
@@ -43,6 +45,8 @@ int command_fork(struct command *command, char **arguments, const struct account
 	err = command->pid < 0 ? -errno : 0;
 	if (command->pid == 0) {
 		close(pair[0]);
+		for (; *settings; settings += strlen(settings) + 1)
+			putenv(settings);
 		child_run(pair[1], arguments, account, signals, redirect);
 	}
 	close(pair[1]);

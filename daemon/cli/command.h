@@ -13,9 +13,12 @@ struct command {
 	int status; /* as waitpid() gives it */
 };
 
-/* Call it before there are threads. With @redirect, its standard output goes to standard error. */
-int command_fork(struct command *command, char **arguments, const struct account *account,
-		 const struct signals *signals, bool redirect);
+/*
+ * Call it before there are threads. @settings are NAME=VALUE for its environment, each ended by a
+ * zero byte, and the list by another. With @redirect, its standard output goes to standard error.
+ */
+int command_fork(struct command *command, char **arguments, char *settings,
+		 const struct account *account, const struct signals *signals, bool redirect);
 
 /* Lets it go. Returns 0 once it runs, or logs why it cannot and returns an exit status. */
 int command_start(struct command *command);

@@ -2,6 +2,7 @@
 #include "daemon/cli/daemon.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/time.h>
 
 #include "base/alloc.h"
@@ -19,7 +20,11 @@ static void daemon_deinit(struct daemon *daemon)
 {
 	struct push_report report;
 
-	profiler_destroy(daemon->profiler);
+	running_foreach(running, daemon)
+	{
+		profiler_destroy(TAKE_PTR(running->profiler));
+		daemon_release_options(daemon, running->options);
+	}
 	server_destroy(daemon->listener);
 	archiver_destroy(daemon->archiver);
 	if (!daemon->monitor.pusher ||
@@ -28,10 +33,6 @@ static void daemon_deinit(struct daemon *daemon)
 	closep(&daemon->timer_keeper);
 	notifier_deinit(&daemon->notifier);
 	signals_deinit(&daemon->signals);
-	if (daemon->sampled_by != daemon->options) {
-		options_deinit(daemon->sampled_by);
-		free(daemon->sampled_by);
-	}
 	options_deinit(daemon->options);
 	free(daemon->options);
 	free(daemon->state_dir);
@@ -65,6 +66,15 @@ static int threads_start(struct daemon *daemon, char **why)
 	return err ? EXIT_FAILED : 0;
 }
 
+static void health_add(struct sampler_health *sum, struct sampler_health more)
+{
+	sum->cpus = MAX(sum->cpus, more.cpus);
+	sum->error = sum->error ?: more.error;
+	sum->ticked_at = MIN(sum->ticked_at, more.ticked_at);
+	sum->map_bytes += more.map_bytes;
+	sum->buffer_bytes += more.buffer_bytes;
+}
+
 static void news_update(struct daemon *daemon, uint64_t now)
 {
 	struct loop_news *news = &daemon->news;
@@ -72,9 +82,13 @@ static void news_update(struct daemon *daemon, uint64_t now)
 	uint64_t lost;
 
 	news->turned_at = now;
-	news->sampler = profiler_health(daemon->profiler);
+	news->sampler = (struct sampler_health){ .ticked_at = NEVER };
 	news->counters = daemon->retired;
-	counters_add(&news->counters, profiler_counters(daemon->profiler));
+	running_foreach(running, daemon)
+	{
+		health_add(&news->sampler, profiler_health(running->profiler));
+		counters_add(&news->counters, profiler_counters(running->profiler));
+	}
 	lost = news->counters.samples_lost - before.samples_lost;
 	if (news->counters.samples - before.samples > lost)
 		news->losing_since = 0;
@@ -100,8 +114,7 @@ static int daemon_start(struct daemon *daemon)
 	daemon->timer_keeper = timer_keeper_start();
 	notifier_init(&daemon->notifier);
 	http_prepare();
-	status = store_open(daemon, &why) ?:
-			 daemon_start_profiler(daemon, daemon->options, &daemon->profiler, &why);
+	status = store_open(daemon, &why) ?: daemon_start_profilers(daemon, &why);
 	if (status)
 		return fail(status, "%s", why);
 	daemon->news.started = clock_read(CLOCK_REALTIME);
@@ -135,24 +148,48 @@ static void health_tell(struct daemon *daemon, uint64_t now)
 	}
 }
 
-static void daemon_turn(struct daemon *daemon)
+static void profilers_turn(struct daemon *daemon, uint64_t deadline)
 {
-	uint64_t now, interval = daemon->options->interval;
+	struct pollfd waits[KIND_COUNT];
+	uint64_t first = deadline;
+	size_t count = 0;
+
+	running_foreach(running, daemon)
+	{
+		waits[count++] =
+			(struct pollfd){ profiler_descriptor(running->profiler), POLLIN, 0 };
+		first = MIN(first, profiler_next_turn(running->profiler));
+	}
+	if (count > 1)
+		poll(waits, count, clock_timeout_ms(first));
+	running_foreach(running, daemon) profiler_turn(running->profiler, count > 1 ? 0 : deadline);
+}
+
+static void windows_pass_on(struct daemon *daemon, struct profiler *profiler, uint64_t now)
+{
 	struct profile *profile;
 
-	profiler_turn(daemon->profiler, MIN(daemon->window_end, daemon->scrape_end));
-	daemon->scrape_end = scrapes_tend(&daemon->monitor.scrapes, daemon->profiler);
-	if (daemon->listener)
-		server_tend(daemon->listener);
-	now = clock_now();
-	if (now >= daemon->window_end || profiler_window_is_full(daemon->profiler))
-		profiler_close_window(daemon->profiler);
-	if (now >= daemon->window_end)
-		daemon->window_end = now + interval - (now - daemon->window_end) % interval;
-	while (archiver_has_room(daemon->archiver) && (profile = profiler_take(daemon->profiler))) {
+	if (now >= daemon->window_end || profiler_window_is_full(profiler))
+		profiler_close_window(profiler);
+	while (archiver_has_room(daemon->archiver) && (profile = profiler_take(profiler))) {
 		archiver_submit(daemon->archiver, profile);
 		daemon->news.window_at = now;
 	}
+}
+
+static void daemon_turn(struct daemon *daemon)
+{
+	uint64_t now, interval = daemon->options->interval;
+
+	profilers_turn(daemon, MIN(daemon->window_end, daemon->scrape_end));
+	daemon->scrape_end =
+		scrapes_tend(&daemon->monitor.scrapes, daemon->by_kind[KIND_CPU].profiler);
+	if (daemon->listener)
+		server_tend(daemon->listener);
+	now = clock_now();
+	running_foreach(running, daemon) windows_pass_on(daemon, running->profiler, now);
+	if (now >= daemon->window_end)
+		daemon->window_end = now + interval - (now - daemon->window_end) % interval;
 	news_update(daemon, now);
 	health_tell(daemon, now);
 }
@@ -176,7 +213,7 @@ static void daemon_stop(struct daemon *daemon)
 		  &(struct itimerval){ .it_value = { LAST_MOMENT_MICROSECONDS / 1000000,
 						     LAST_MOMENT_MICROSECONDS % 1000000 } },
 		  NULL);
-	daemon_retire_profiler(daemon, TAKE_PTR(daemon->profiler), now);
+	daemon_retire_profilers(daemon, now);
 	server_destroy(TAKE_PTR(daemon->listener));
 	archiver_destroy(TAKE_PTR(daemon->archiver));
 	if (!pusher_finish(TAKE_PTR(daemon->monitor.pusher), now + STOP_PATIENCE, &report))
@@ -208,7 +245,6 @@ int daemon_run(struct options *options, int count, char **arguments)
 	int status;
 
 	*options = (struct options){};
-	daemon.sampled_by = daemon.options;
 	daemon.monitor.state_dir = daemon.state_dir;
 	status = daemon_start(&daemon);
 	if (status)

@@ -10,18 +10,29 @@
 /* A service manager is promised an exit within five seconds of its signal. */
 #define NAMING_PATIENCE (2 * SECOND)
 
+/* The profiler of one kind. */
+struct running {
+	struct profiler *profiler; /* NULL while the kind is off */
+	struct options *options;   /* it points into these, which may be older than the daemon's */
+	struct budget budget;
+	uint64_t frequency;
+};
+
+#define running_foreach(running, daemon)                                  \
+	for (typeof (&(daemon)->by_kind[0])(running) = (daemon)->by_kind; \
+	     (running) < (daemon)->by_kind + KIND_COUNT; (running)++)     \
+		if ((running)->profiler)
+
 struct daemon {
 	int argument_count;
 	char **arguments;
 	struct options *options;
-	struct options *sampled_by; /* the profiler points into these, which may be older */
 	char *state_dir;
 
 	struct signals signals;
 	struct notifier notifier;
 	int timer_keeper;
-	struct profiler *profiler;
-	struct budget budget;
+	struct running by_kind[KIND_COUNT];
 	struct counters retired; /* of earlier profilers */
 	uint64_t window_end;
 	uint64_t scrape_end;
@@ -35,12 +46,14 @@ struct daemon {
 };
 
 /* Each returns 0, or an exit status with the cause and the fix in *@why. */
-int daemon_start_profiler(struct daemon *daemon, struct options *options, struct profiler **ret,
-			  char **why);
+int daemon_start_profilers(struct daemon *daemon, char **why);
 int daemon_listen(struct daemon *daemon, const struct options *options, char **why);
 
-/* Stops a profiler at @time, stores its windows, and destroys it. */
-void daemon_retire_profiler(struct daemon *daemon, struct profiler *profiler, uint64_t time);
+/* Stops the profilers at @time, stores their windows, and destroys them. */
+void daemon_retire_profilers(struct daemon *daemon, uint64_t time);
+
+/* Frees options, unless the daemon or one of its profilers still has them. */
+void daemon_release_options(const struct daemon *daemon, struct options *options);
 
 struct pusher_settings daemon_pusher_settings(const struct daemon *daemon);
 struct retention daemon_retention(const struct daemon *daemon);

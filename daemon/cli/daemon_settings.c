@@ -6,36 +6,123 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "daemon/cli/daemon.h"
+#include "daemon/cli/preload.h"
 
 /* Hosts that start together begin to catch up within this time. */
 #define CATCH_UP_SPREAD (5 * SECOND)
 
-int daemon_start_profiler(struct daemon *daemon, struct options *options, struct profiler **ret,
-			  char **why)
+void daemon_release_options(const struct daemon *daemon, struct options *options)
 {
-	struct profiler_settings settings = setup_profiler(options);
-	int status;
-
-	settings.wake_fd = daemon->signals.fd;
-	settings.timer_keeper = daemon->timer_keeper;
-	status = setup_start(options, &settings, ret, why);
-	if (status)
-		return status;
-	daemon->budget = settings.budget;
-	daemon->news.frequency = settings.frequency;
-	daemon->news.helper_memory_limit = settings.helper_memory_limit;
-	daemon->news.memory_limit = settings.budget.total;
-	return 0;
+	running_foreach(running, daemon) if (running->options == options) return;
+	if (options == daemon->options)
+		return;
+	options_deinit(options);
+	free(options);
 }
 
-void daemon_retire_profiler(struct daemon *daemon, struct profiler *profiler, uint64_t time)
+/* A profiler that goes on keeps what it knows, such as the stacks of all that is in use. */
+static bool samples_alike(struct options *options, enum kind kind, const struct running *running)
 {
-	profiler_stop(profiler, time, NAMING_PATIENCE);
+	struct options *old = running->options;
+
+	return running->profiler &&
+	       text_equal(buffer_string(&options->sampling_text),
+			  buffer_string(&old->sampling_text)) &&
+	       text_equal(buffer_string(&options->kind_texts[kind]),
+			  buffer_string(&old->kind_texts[kind])) &&
+	       (options->kinds == old->kinds ||
+		budget_divide(options->memory_limit, sampler_possible_cpus(), options->kinds, kind)
+				.total == running->budget.total);
+}
+
+/* Starts those that @options need and the daemon lacks. On failure, none is left. */
+static int profilers_start(struct daemon *daemon, struct options *options,
+			   struct running started[KIND_COUNT], char **why)
+{
+	int status = 0;
+
+	for (enum kind kind = 0; !status && kind < KIND_COUNT; kind++) {
+		struct profiler_settings settings;
+
+		if (!options_take_kind(options, kind) ||
+		    samples_alike(options, kind, &daemon->by_kind[kind]))
+			continue;
+		settings = setup_profiler(options, kind);
+		settings.wake_fd = daemon->signals.fd;
+		settings.timer_keeper = daemon->timer_keeper;
+		started[kind] =
+			(struct running){ NULL, options, settings.budget, settings.frequency };
+		status = setup_start(options, &settings, &started[kind].profiler, why);
+		if (!status && kind == KIND_HEAP)
+			preload_remind();
+	}
+	for (enum kind kind = 0; status && kind < KIND_COUNT; kind++)
+		profiler_destroy(TAKE_PTR(started[kind].profiler));
+	return status;
+}
+
+static void profiler_retire(struct daemon *daemon, enum kind kind, uint64_t time, uint64_t patience)
+{
+	struct running *running = &daemon->by_kind[kind];
+	struct profiler *profiler = TAKE_PTR(running->profiler);
+
+	profiler_stop(profiler, time, patience);
 	for (struct profile *profile; (profile = profiler_take(profiler));)
 		archiver_submit(daemon->archiver, profile);
-	scrapes_settle(&daemon->monitor.scrapes, profiler);
+	if (kind == KIND_CPU)
+		scrapes_settle(&daemon->monitor.scrapes, profiler);
 	counters_add(&daemon->retired, profiler_counters(profiler));
 	profiler_destroy(profiler);
+	daemon_release_options(daemon, running->options);
+}
+
+/* Each with a time stops then. The heap goes first, since it has only the present to go by. */
+static void profilers_retire(struct daemon *daemon, const uint64_t times[KIND_COUNT])
+{
+	uint64_t deadline = clock_now() + NAMING_PATIENCE;
+	size_t count = 0;
+
+	running_foreach(running, daemon) count += times[running - daemon->by_kind] != 0;
+	for (size_t kind = KIND_COUNT; count && kind--;)
+		if (times[kind] && daemon->by_kind[kind].profiler)
+			profiler_retire(daemon, kind, times[kind],
+					(deadline - MIN(deadline, clock_now())) / count--);
+}
+
+void daemon_retire_profilers(struct daemon *daemon, uint64_t time)
+{
+	profilers_retire(daemon, (uint64_t[KIND_COUNT]){ time, time, time });
+}
+
+/* A new profiler takes over at the moment when the old one stops, so no sample is missed. */
+static void profilers_replace(struct daemon *daemon, const struct running started[KIND_COUNT])
+{
+	struct loop_news *news = &daemon->news;
+	uint64_t times[KIND_COUNT];
+
+	for (enum kind kind = 0; kind < KIND_COUNT; kind++)
+		times[kind] = started[kind].profiler ? profiler_start_time(started[kind].profiler) :
+			      options_take_kind(daemon->options, kind) ? 0 :
+									 clock_now();
+	profilers_retire(daemon, times);
+	for (enum kind kind = 0; kind < KIND_COUNT; kind++)
+		if (started[kind].profiler)
+			daemon->by_kind[kind] = started[kind];
+	news->kinds = daemon->options->kinds;
+	news->frequency = daemon->by_kind[options_first_kind(daemon->options)].frequency;
+	news->helper_memory_limit = daemon->options->helper_memory_limit;
+	news->memory_limit = 0;
+	running_foreach(running, daemon) news->memory_limit += running->budget.total;
+}
+
+int daemon_start_profilers(struct daemon *daemon, char **why)
+{
+	struct running started[KIND_COUNT] = {};
+	int status = profilers_start(daemon, daemon->options, started, why);
+
+	if (!status)
+		profilers_replace(daemon, started);
+	return status;
 }
 
 int daemon_listen(struct daemon *daemon, const struct options *options, char **why)
@@ -72,13 +159,16 @@ struct pusher_settings daemon_pusher_settings(const struct daemon *daemon)
 	/* A window from an earlier run may have had a larger budget. */
 	return (struct pusher_settings){ options->endpoint, options->push_max_age,
 					 hash_jitter(MIN(options->interval, CATCH_UP_SPREAD)),
-					 MAX(daemon->budget.total, BUDGET_BASE) / 2, false };
+					 MAX(daemon->news.memory_limit, BUDGET_BASE) / 2, false };
 }
 
 struct retention daemon_retention(const struct daemon *daemon)
 {
-	return (struct retention){ daemon->options->retention_time, daemon->options->retention_size,
-				   daemon->budget.unwritten_windows };
+	struct retention retention = { daemon->options->retention_time,
+				       daemon->options->retention_size, 0 };
+
+	running_foreach(running, daemon) retention.memory += running->budget.unwritten_windows;
+	return retention;
 }
 
 void daemon_announce(struct daemon *daemon, const char *prefix)
@@ -92,41 +182,20 @@ void daemon_announce(struct daemon *daemon, const char *prefix)
 	news->protocol = options->endpoint.protocol->name;
 	snprintf(news->url, sizeof(news->url), "%.*s", endpoint_shown_length(url), url);
 	monitor_publish(&daemon->monitor, news);
-	text = xasprintf(
-		*url ? "sampling at %lu Hz, and pushing to %s every %g s" :
-		       "sampling at %lu Hz, and keeping a window in %s every %g s; no url is set",
-		news->frequency, *url ? news->url : options->state_dir,
-		(double)options->interval / SECOND);
+	text = xasprintf(*url ? "sampling %s, and pushing to %s every %g s" :
+				"sampling %s, and keeping a window in %s every %g s; no url is set",
+			 news_describe_sampling(news).text, *url ? news->url : options->state_dir,
+			 (double)options->interval / SECOND);
 	log_info("%s%s", prefix, text);
 	notifier_send(&daemon->notifier, "READY=1\nSTATUS=%.*s", (int)strcspn(text, "\n"), text);
-}
-
-static void options_release(const struct daemon *daemon, struct options *options)
-{
-	if (options == daemon->options || options == daemon->sampled_by)
-		return;
-	options_deinit(options);
-	free(options);
-}
-
-/* The new profiler takes over at the moment when the old one stops, so no sample is missed. */
-static void profiler_replace(struct daemon *daemon, struct profiler *profiler)
-{
-	struct options *old = daemon->sampled_by;
-
-	daemon_retire_profiler(daemon, daemon->profiler, profiler_start_time(profiler));
-	daemon->profiler = profiler;
-	daemon->sampled_by = daemon->options;
-	options_release(daemon, old);
 }
 
 /* Returns NULL, or why nothing has changed, to be freed. */
 static char *options_apply(struct daemon *daemon, struct options *options)
 {
 	struct options *old = daemon->options;
-	bool moves = !text_equal(options->listen ?: "", old->listen ?: ""),
-	     was_sampled_by = old == daemon->sampled_by;
-	struct profiler *profiler = NULL;
+	bool moves = !text_equal(options->listen ?: "", old->listen ?: "");
+	struct running started[KIND_COUNT] = {};
 	struct pusher_settings settings;
 	char *why = NULL;
 
@@ -134,9 +203,7 @@ static char *options_apply(struct daemon *daemon, struct options *options)
 		return xstrdup("state-dir cannot change while lsprofd runs; restart it");
 	/* The old address is given up first, since the new one may overlap it. */
 	if ((moves && daemon_listen(daemon, options, &why)) ||
-	    (!text_equal(buffer_string(&options->sampling_text),
-			 buffer_string(&old->sampling_text)) &&
-	     daemon_start_profiler(daemon, options, &profiler, &why))) {
+	    profilers_start(daemon, options, started, &why)) {
 		_cleanup_(freep) char *worse = NULL;
 
 		if (moves && daemon_listen(daemon, old, &worse))
@@ -152,11 +219,9 @@ static char *options_apply(struct daemon *daemon, struct options *options)
 		daemon->news.window_at = clock_now();
 	settings = daemon_pusher_settings(daemon);
 	pusher_configure(daemon->monitor.pusher, &settings);
+	daemon_release_options(daemon, old);
+	profilers_replace(daemon, started);
 	store_set_retention(daemon->monitor.store, daemon_retention(daemon));
-	if (profiler)
-		profiler_replace(daemon, profiler);
-	if (!was_sampled_by)
-		options_release(daemon, old);
 	return NULL;
 }
 
@@ -172,7 +237,7 @@ void daemon_reload(struct daemon *daemon)
 	why = options_parse(options, daemon->argument_count, daemon->arguments) ?
 		      xstrdup(options->mistake) :
 		      options_apply(daemon, options);
-	options_release(daemon, options);
+	daemon_release_options(daemon, options);
 	snprintf(news->reload_mistake, sizeof(news->reload_mistake), "%s", why ?: "");
 	news->reloads += !why;
 	news->failed_reloads += why != NULL;

@@ -295,11 +295,55 @@ TAKER(take_series_labels)
 
 	options->has_series_labels = true;
 	options->series_labels.count = 0;
-	for (const char *key; (key = strsep(&rest, ","));) {
+	for (char *key; (key = strsep(&rest, ","));) {
+		/* As in OpenTelemetry's http.route. */
+		for (char *dot; (dot = strchr(key, '.'));)
+			*dot = '_';
 		if (!label_name_is_valid(key) || text_equal(key, "pid") || text_equal(key, "tid") ||
 		    options->series_labels.count == MAX_SERIES_KEYS)
 			return "give up to 8 labels that hold text, such as unit,comm";
 		vector_push(&options->series_labels, key);
 	}
 	return NULL;
+}
+
+TAKER(take_kinds)
+{
+	char *rest = options_own(options, xstrdup(text));
+
+	options->kinds = 0;
+	for (const char *name; (name = strsep(&rest, ","));) {
+		if (kind_by_name(name) == KIND_COUNT)
+			return "give cpu, wall or heap, or for the daemon a list such as cpu,wall";
+		options->kinds |= KIND_BIT(kind_by_name(name));
+	}
+	return options->mode & (MODE_SNAPSHOT | MODE_REPORT) &&
+			       __builtin_popcount(options->kinds) > 1 ?
+		       "only the daemon takes several kinds; give one" :
+		       NULL;
+}
+
+TAKER(take_heap_interval)
+{
+	return value_to_size(text, field) && options->heap_interval &&
+			       options->heap_interval <= HEAP_MAX_INTERVAL ?
+		       NULL :
+		       "give a size from 1 byte to 1G, such as 64K";
+}
+
+/* The key is one of the options that choose, and is taken into the kind's own selection. */
+TAKER(take_kind_choice)
+{
+	char *value = options_own(options, xstrdup(text)), *key = strsep(&value, "=");
+	size_t kind = (struct selection *)field - options->kind_selections;
+	const struct option_entry *entry = option_table;
+
+	while (entry->name && strcasecmp(entry->name, key) != 0)
+		entry++;
+	if (!value || !(entry->flags & FOR_SELECTION) || !entry->value)
+		return "give KEY=VALUE, with a KEY of pid, tid, comm, exe, service, unit or cgroup";
+	buffer_printf(&options->kind_texts[kind], "%s=%s\n", entry->name, value);
+	return entry->take(options,
+			   (char *)field + entry->offset - offsetof(struct options, selection),
+			   value);
 }

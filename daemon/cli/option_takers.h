@@ -11,4 +11,4 @@ option_taker take_switch, take_nothing, take_file, take_text, take_glob, take_ti
 	take_moment, take_selector, take_sorting, take_rows, take_context, take_source_folder,
 	take_host, take_url, take_proxy, take_tenant, take_username, take_protocol, take_listen,
 	take_retention_size, take_demangling, take_debug_folder, take_debuginfod, take_cache_size,
-	take_label, take_series_labels;
+	take_label, take_series_labels, take_kinds, take_heap_interval, take_kind_choice;

@@ -106,6 +106,13 @@ static void defaults_fill(struct options *options, const struct settings *settin
 	bool host_is_typed = false;
 	struct utsname name;
 
+	if (!options->kinds && options->query.sample_type &&
+	    kind_by_type(options->query.sample_type) < KIND_COUNT)
+		options->kinds = KIND_BIT(kind_by_type(options->query.sample_type));
+	options->kinds = options->kinds ?: KIND_BIT(KIND_CPU);
+	options->query.kind = options_first_kind(options);
+	for (enum kind kind = 0; kind < KIND_COUNT; kind++)
+		options->kind_selections[kind].excluded = options->selection.excluded;
 	options->helper_memory_limit = options->helper_memory_limit ?: 512 * MIB;
 	options->cache_size = options->cache_size ?: 512 * MIB;
 	options->interval = options->interval ?: 15 * SECOND;
@@ -149,6 +156,9 @@ static void series_keys_list(struct options *options)
 		if (!string_vector_has(keys, *key))
 			vector_push(keys, *key);
 	rules_list_keys(&options->rules, keys);
+	vector_foreach(label, &options->labels)
+		vector_push(&options->reserved_keys, label->key);
+	rules_list_keys(&options->rules, &options->reserved_keys);
 	if (keys->count > MAX_SERIES_LABELS)
 		options_refuse(
 			options, NULL,
@@ -169,15 +179,15 @@ static void require(struct options *options, const struct settings *settings, co
 static void combination_check(struct options *options, const struct settings *settings)
 {
 	const char *const *parts = options->endpoint.parts;
-	size_t cpus = sampler_possible_cpus();
+	size_t cpus = sampler_possible_cpus(), smallest = budget_smallest(cpus, options->kinds);
 	_cleanup_(freep) char *too_low = xasprintf("it is too low for %zu CPUs; give at least %zuM",
-						   cpus, (budget_smallest(cpus) + MIB - 1) / MIB);
+						   cpus, (smallest + MIB - 1) / MIB);
 
 	if (options->all && !selection_is_everything(&options->selection))
 		options_refuse(options, settings_find(settings, "all")->place,
 			       "--all contradicts a selection; give one or the other");
 	require(options, settings, "memory-limit",
-		!options->memory_limit || options->memory_limit >= budget_smallest(cpus) ||
+		!options->memory_limit || options->memory_limit >= smallest ||
 			options->mode == MODE_REPORT,
 		too_low);
 	require(options, settings, "url",
@@ -193,6 +203,29 @@ static void combination_check(struct options *options, const struct settings *se
 		"it needs a cert-file too");
 	require(options, settings, "listen-token-file", !options->access.is_open,
 		"listen-open would let anyone in; give one or the other");
+}
+
+static void kinds_check(struct options *options, const struct settings *settings)
+{
+	require(options, settings, "heap-interval",
+		options->command && options_take_kind(options, KIND_HEAP),
+		"it is for --profile heap -- CMD; a running program has " HEAP_INTERVAL_VARIABLE);
+	if (options->mode == MODE_SNAPSHOT)
+		require(options, settings, "frequency", !options_take_kind(options, KIND_HEAP),
+			"a heap is sampled by bytes; see --heap-interval");
+	for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
+		_cleanup_(freep) char *name = xasprintf("%s-select", kinds[kind].name);
+		_cleanup_(freep) char *fix =
+			xasprintf("that kind is off; add %s to profile", kinds[kind].name);
+		const struct setting *list = settings_find(settings, "profile"),
+				     *choice = settings_find(settings, name);
+
+		/* The command line may turn off a kind of the files'. */
+		require(options, settings, name,
+			options_take_kind(options, kind) ||
+				(list && !list->place && choice && choice->place),
+			fix);
+	}
 }
 
 static void format_check(struct options *options, const struct settings *settings)
@@ -279,6 +312,7 @@ int options_parse(struct options *options, int count, char **arguments)
 	defaults_fill(options, &all);
 	if (!options->mistake)
 		combination_check(options, &all);
+	kinds_check(options, &all);
 	format_check(options, &all);
 	report_check(options);
 	if (options->mistake)
@@ -295,6 +329,12 @@ int options_parse(struct options *options, int count, char **arguments)
 void options_deinit(struct options *options)
 {
 	selection_deinit(&options->selection);
+	for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
+		options->kind_selections[kind].excluded = (struct criteria){};
+		selection_deinit(&options->kind_selections[kind]);
+		vector_free(&options->kind_texts[kind]);
+	}
+	vector_free(&options->reserved_keys);
 	rules_deinit(&options->rules);
 	vector_free(&options->labels);
 	vector_free(&options->series_labels);

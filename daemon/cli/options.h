@@ -6,6 +6,7 @@
 #include "daemon/processes/selection.h"
 #include "daemon/report/query.h"
 #include "daemon/service/access.h"
+#include "proto/kinds.h"
 #include "proto/series.h"
 #include "symbolize/name_list.h"
 
@@ -25,8 +26,12 @@ struct options {
 	char **command;
 
 	uint64_t duration;
+	unsigned int kinds; /* a bit for each */
 	uint64_t frequency;
+	uint64_t heap_interval;
+	bool no_program_labels;
 	struct selection selection;
+	struct selection kind_selections[KIND_COUNT]; /* they borrow its exclusions */
 	bool all;
 	const char *user;
 	bool no_kernel;
@@ -54,7 +59,8 @@ struct options {
 	struct string_vector series_labels;
 	bool has_series_labels;
 	struct rules rules;
-	struct string_vector series_keys; /* all labels that tell series apart */
+	struct string_vector series_keys;   /* all labels that tell series apart */
+	struct string_vector reserved_keys; /* those of them that no program may set */
 	bool stats;
 
 	uint64_t retention_time;
@@ -70,9 +76,10 @@ struct options {
 	bool has_state_dir;
 	bool json;
 	bool config_only;
-	struct string_vector config_files; /* that were read */
-	bool has_own_selection;		   /* from the command line */
-	struct buffer sampling_text;	   /* equal for options that sample alike */
+	struct string_vector config_files;    /* that were read */
+	bool has_own_selection;		      /* from the command line */
+	struct buffer sampling_text;	      /* equal for options that sample alike */
+	struct buffer kind_texts[KIND_COUNT]; /* and their own selections */
 
 	char *mistake; /* the first, with its fix */
 	bool mistake_is_in_file;
@@ -83,6 +90,24 @@ struct options {
 /* @options starts zeroed. Returns 0, or an exit status with @mistake set. */
 int options_parse(struct options *options, int count, char **arguments);
 void options_deinit(struct options *options);
+
+static inline bool options_take_kind(const struct options *options, enum kind kind)
+{
+	return options->kinds & KIND_BIT(kind);
+}
+
+/* That of a snapshot or a report. */
+static inline enum kind options_first_kind(const struct options *options)
+{
+	return __builtin_ctz(options->kinds);
+}
+
+static inline struct selection *options_selection(struct options *options, enum kind kind)
+{
+	return selection_is_everything(&options->kind_selections[kind]) ?
+		       &options->selection :
+		       &options->kind_selections[kind];
+}
 
 static inline const char *options_url(const struct options *options)
 {

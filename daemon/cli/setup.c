@@ -16,6 +16,9 @@
 #define DAEMON_FREQUENCY 19
 #define SNAPSHOT_FREQUENCY 97
 
+/* Its timers only show that each CPU's records still come. */
+#define HEAP_TICK_FREQUENCY 1
+
 /* A command gets the highest of these that keeps the whole host within this many samples a second.
  */
 #define COMMAND_SAMPLE_RATE 16000
@@ -30,10 +33,18 @@ static int ids_check(const struct u32_vector *ids, bool are_processes)
 	return 0;
 }
 
+static int selection_check(const struct selection *selection)
+{
+	return ids_check(&selection->pids, true) ?: ids_check(&selection->tids, false);
+}
+
 int setup_check_ids(const struct options *options)
 {
-	return ids_check(&options->selection.pids, true) ?:
-							   ids_check(&options->selection.tids, false);
+	int status = selection_check(&options->selection);
+
+	for (enum kind kind = 0; kind < KIND_COUNT; kind++)
+		status = status ?: selection_check(&options->kind_selections[kind]);
+	return status;
 }
 
 int setup_check(const struct options *options)
@@ -63,28 +74,39 @@ static uint64_t default_frequency(const struct options *options)
 	return SNAPSHOT_FREQUENCY;
 }
 
-struct profiler_settings setup_profiler(struct options *options)
+struct profiler_settings setup_profiler(struct options *options, enum kind kind)
 {
+	struct selection *selection = options_selection(options, kind);
 	uint64_t wanted = options->frequency ?: default_frequency(options),
 		 most = host_max_frequency();
+	size_t cpus = sampler_possible_cpus(), limit = options->memory_limit;
 
-	vector_foreach(pid, &options->selection.pids)
+	/* A snapshot has one kind, and as much for any. */
+	if (!limit && options->mode == MODE_SNAPSHOT)
+		limit = budget_divide(0, cpus, KIND_BIT(KIND_CPU), KIND_CPU).total;
+	vector_foreach(pid, &selection->pids)
 		*pid = census_process_of(*pid) ?: *pid;
-	if (options->frequency > most)
+	if (options->frequency > most && kind == options_first_kind(options))
 		log_line(
 			"sampling at %lu Hz, the most that kernel.perf_event_max_sample_rate allows",
 			most);
-	return (struct profiler_settings){ .frequency = MIN(wanted, most),
-					   .kernel_stacks = !options->no_kernel,
-					   .keeps_moments = options->timestamps,
-					   .budget = budget_divide(options->memory_limit,
-								   sampler_possible_cpus()),
-					   .helper_memory_limit = options->helper_memory_limit,
-					   .selection = &options->selection,
-					   .labels = &options->labels,
-					   .rules = &options->rules,
-					   .series_keys = &options->series_keys,
-					   .timer_keeper = -1 };
+	return (struct profiler_settings){
+		.kind = kind,
+		.frequency = kind == KIND_HEAP ? HEAP_TICK_FREQUENCY : MIN(wanted, most),
+		.heap_interval = options->heap_interval ?: HEAP_DEFAULT_INTERVAL,
+		.keeps_leaks = options->mode == MODE_SNAPSHOT,
+		.reads_labels = !options->no_program_labels,
+		.reserved_keys = &options->reserved_keys,
+		.kernel_stacks = !options->no_kernel && kind != KIND_HEAP,
+		.keeps_moments = options->timestamps,
+		.budget = budget_divide(limit, cpus, options->kinds, kind),
+		.helper_memory_limit = options->helper_memory_limit,
+		.selection = selection,
+		.labels = &options->labels,
+		.rules = &options->rules,
+		.series_keys = &options->series_keys,
+		.timer_keeper = -1
+	};
 }
 
 char *setup_cache_path(const struct options *options)

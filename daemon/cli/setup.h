@@ -10,7 +10,7 @@ int setup_check(const struct options *options);
 int setup_check_ids(const struct options *options);
 
 /* All but names, command and descriptors. A thread given as a pid becomes its process. */
-struct profiler_settings setup_profiler(struct options *options);
+struct profiler_settings setup_profiler(struct options *options, enum kind kind);
 
 /* Opens the cache, and returns as profiler_create() does. */
 int setup_start(const struct options *options, struct profiler_settings *settings,

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "daemon/cli/command.h"
 #include "daemon/cli/output.h"
+#include "daemon/cli/preload.h"
 #include "daemon/cli/setup.h"
 #include "daemon/log.h"
 #include "proto/quantity.h"
@@ -27,6 +28,7 @@ struct snapshot {
 	struct command command;
 	struct counters counters;
 	struct profile *profile;
+	bool has_preloaded;
 };
 
 static void snapshot_deinit(struct snapshot *snapshot)
@@ -41,14 +43,20 @@ static void snapshot_deinit(struct snapshot *snapshot)
 static int command_prepare(struct snapshot *snapshot)
 {
 	struct options *options = snapshot->options;
-	int err = command_fork(&snapshot->command, options->command, &snapshot->account,
-			       &snapshot->signals, snapshot->output.is_standard);
+	_cleanup_(vector_freep) struct buffer settings = {};
+	bool is_subject = !options->all && selection_is_everything(&options->selection);
+	int err;
 
+	snapshot->has_preloaded = is_subject && options_take_kind(options, KIND_HEAP);
+	if (snapshot->has_preloaded && preload_settings_make(options->heap_interval, &settings))
+		return EXIT_FAILED;
+	err = command_fork(&snapshot->command, options->command, buffer_string(&settings),
+			   &snapshot->account, &snapshot->signals, snapshot->output.is_standard);
 	if (err)
 		return fail(EXIT_FAILED, "cannot fork: %s; raise the limit on processes",
 			    error_text(err));
 	snapshot->settings.command = snapshot->command.pid;
-	if (!options->all && selection_is_everything(&options->selection))
+	if (is_subject)
 		vector_push(&options->selection.pids, snapshot->command.pid);
 	return 0;
 }
@@ -66,9 +74,12 @@ static int prepare(struct snapshot *snapshot)
 				     &snapshot->account);
 	if (status)
 		return status;
+	if (options_take_kind(options, KIND_HEAP) && preload_is_missing(&options->selection))
+		return fail(EXIT_FAILED, "that process has not loaded the heap library; %s",
+			    preload_advice().text);
 	if (signals_init(&snapshot->signals))
 		return fail(EXIT_FAILED, "cannot open a signal descriptor; raise ulimit -n");
-	snapshot->settings = setup_profiler(options);
+	snapshot->settings = setup_profiler(options, options_first_kind(options));
 	snapshot->settings.wake_fd = snapshot->signals.fd;
 	/* A snapshot has one window, and no queue of them. */
 	snapshot->settings.budget.window += snapshot->settings.budget.unwritten_windows;
@@ -123,15 +134,58 @@ static int push(const struct snapshot *snapshot)
 	return why ? fail(EXIT_FAILED, "%s", why) : 0;
 }
 
+static struct phrase total_describe(const struct profile *profile)
+{
+	int64_t totals[KIND_MAX_TYPES] = {};
+	enum kind kind = profile_kind(profile);
+	struct phrase phrase;
+
+	for (size_t i = 0; i < profile->values.count; i++)
+		totals[i % profile->type_count] += profile->values.items[i];
+	if (kind == KIND_HEAP) {
+		snprintf(phrase.text, sizeof(phrase.text), "%.20s allocated, %.20s in use",
+			 scale_format(scale_choose("bytes", totals[HEAP_ALLOCATED_BYTES]),
+				      totals[HEAP_ALLOCATED_BYTES], false)
+				 .text,
+			 scale_format(scale_choose("bytes", totals[HEAP_IN_USE_BYTES]),
+				      totals[HEAP_IN_USE_BYTES], false)
+				 .text);
+	} else if (kind == KIND_WALL) {
+		snprintf(phrase.text, sizeof(phrase.text), "%.2f seconds busy, %.2f idle",
+			 (double)totals[WALL_BUSY] / SECOND, (double)totals[WALL_IDLE] / SECOND);
+	} else {
+		snprintf(phrase.text, sizeof(phrase.text), "%.2f CPU seconds",
+			 (double)totals[profile->default_type] / SECOND);
+	}
+	return phrase;
+}
+
+/* Where a program may simply have been idle, it is only said. */
+static int heap_check(const struct snapshot *snapshot)
+{
+	const struct counters *counters = &snapshot->counters;
+
+	if (snapshot->settings.kind != KIND_HEAP || counters->samples)
+		return 0;
+	if (snapshot->has_preloaded && !counters->heaps_started)
+		return fail(
+			EXIT_FAILED,
+			"%s has not loaded the heap library; it must be linked dynamically against glibc, not set-user-ID, and able to read %s",
+			snapshot->options->command[0], preload_path().text);
+	if (!snapshot->has_preloaded)
+		log_line("no allocation was sampled; if the program lacks the heap library, %s",
+			 preload_advice().text);
+	return 0;
+}
+
 static void summary_show(const struct snapshot *snapshot)
 {
 	const struct counters *counters = &snapshot->counters;
-	uint64_t nanoseconds = counters->samples * (SECOND / snapshot->settings.frequency);
 
 	if (snapshot->options->stats)
 		counters_write(counters, stderr);
-	log_info("%s: %lu samples, %.2f CPU seconds, %.1f%% whole stacks, %lu lost",
-		 snapshot->output.path, counters->samples, (double)nanoseconds / SECOND,
+	log_info("%s: %lu samples, %s, %.1f%% whole stacks, %lu lost", snapshot->output.path,
+		 counters->samples, total_describe(snapshot->profile).text,
 		 counters_whole_share(counters), counters->samples_lost);
 }
 
@@ -159,7 +213,9 @@ static void untimed_warn(const struct profile *profile)
 
 	for (size_t i = 0; i < profile->values.count; i += profile->type_count)
 		count += rest[i];
-	if (count)
+	if (count && profile_kind(profile) != KIND_CPU)
+		log_line("some samples have no timestamp, to save memory; raise --memory-limit");
+	else if (count)
 		log_line("%ld samples have no timestamp, to save memory; raise --memory-limit",
 			 count);
 }
@@ -178,7 +234,7 @@ static int deliver(struct snapshot *snapshot)
 		log_line(
 			"%lu samples were merged to save memory; raise --memory-limit to keep them apart",
 			snapshot->counters.samples_merged);
-	status = options_url(snapshot->options) ? push(snapshot) : 0;
+	status = heap_check(snapshot) ?: options_url(snapshot->options) ? push(snapshot) : 0;
 	summary_show(snapshot);
 	return status;
 }

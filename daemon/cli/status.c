@@ -155,6 +155,16 @@ static void cost_show(const json_t *cost, double uptime)
 	    json_number_at(cost, "memory_bytes.helpers") / MIB);
 }
 
+static void kinds_show(const json_t *list)
+{
+	_cleanup_(vector_freep) struct buffer text = {};
+
+	for (size_t i = 0; i < json_array_size(list); i++)
+		buffer_printf(&text, "%s%s", i ? ", " : "",
+			      json_string_value(json_array_get(list, i)) ?: "");
+	row("profiles", "%s", text.count ? buffer_string(&text) : "cpu");
+}
+
 static void status_show(const json_t *status)
 {
 	const json_t *sampling = json_at(status, "sampling");
@@ -166,6 +176,7 @@ static void status_show(const json_t *status)
 		row("trouble", "%s", json_text_at(status, "trouble"));
 	if (*json_text_at(status, "reload_error"))
 		row("reload", "refused: %s", json_text_at(status, "reload_error"));
+	kinds_show(json_object_get(sampling, "profiles"));
 	row("sampling", "%.0f Hz on %.0f CPUs, in windows of %g s",
 	    json_number_at(sampling, "frequency_hz"), json_number_at(sampling, "cpus"),
 	    json_number_at(sampling, "interval_seconds"));

@@ -65,6 +65,8 @@ static void windows_add(struct backlog *backlog)
 
 	store_list(backlog->store, backlog->next, &stored);
 	vector_foreach(window, &stored) {
+		struct owed *older;
+
 		/* The position that goes with it is still to be taken. */
 		if (window->is_inherited)
 			continue;
@@ -72,8 +74,10 @@ static void windows_add(struct backlog *backlog)
 		if (backlog->has_seen_own && !backlog->is_new)
 			backlog->fates[FATE_EVICTED] += window->sequence - backlog->next;
 		backlog->has_seen_own = true;
-		if (backlog->windows.count)
-			vector_last(&backlog->windows)->is_fresh = false;
+		older = backlog_find(backlog, backlog->newest[window->kind]);
+		if (older)
+			older->is_fresh = false;
+		backlog->newest[window->kind] = window->sequence;
 		vector_push(&backlog->windows,
 			    (struct owed){ window->sequence, window->ended, .is_fresh = true });
 		backlog->next = window->sequence + 1;

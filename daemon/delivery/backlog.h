@@ -25,7 +25,7 @@ struct owed {
 	uint64_t sequence;
 	int64_t ended;
 	struct ranges done;
-	bool is_fresh; /* it is the newest, and has not failed */
+	bool is_fresh; /* it is the newest of its kind, and has not failed */
 	bool is_active;
 	bool was_refused;
 
@@ -41,6 +41,7 @@ struct backlog {
 	struct store *store;
 	VECTOR(struct owed) windows; /* by sequence */
 	uint64_t next;
+	uint64_t newest[KIND_COUNT];
 	bool has_seen_own; /* a window of this run, after which sequences have no gaps */
 	bool has_changed;  /* since it was saved */
 	bool is_new;	   /* no position says that older windows were ever owed */

@@ -165,7 +165,7 @@ static void shipment_begin(struct sender *sender, struct owed *window, uint64_t 
 	_cleanup_(profile_destroyp) struct profile *profile = NULL;
 	const struct protocol *protocol = sender->endpoint.protocol;
 	struct series_plan plan = { part_size_find, window->done, protocol->merges,
-				    protocol->goes_on_samples };
+				    protocol->goes_on_samples, protocol->keeps_spans };
 	struct shipment *shipment;
 	int err;
 

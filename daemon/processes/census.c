@@ -112,6 +112,25 @@ void census_choose_ids(const struct selection *selection, uint64_t *chosen)
 			break;
 }
 
+void census_list_ids(const struct selection *selection, struct u32_vector *ret)
+{
+	_cleanup_(vector_freep) struct residents residents = {};
+
+	vector_foreach(tid, &selection->tids)
+		vector_push(ret, *tid);
+	residents_list(&residents);
+	vector_foreach(pid, &selection->pids) {
+		uint32_t process = census_process_of(*pid);
+
+		vector_push(ret, *pid);
+		vector_foreach(resident, &residents)
+			resident->is_chosen |= resident->pid == process;
+	}
+	vector_foreach(resident, &residents)
+		if (!resident->is_chosen && has_chosen_ancestor(&residents, resident))
+			vector_push(ret, resident->pid);
+}
+
 /* A unit, a container and a rule each name a service, whatever its executable is called. */
 static bool may_be_named_otherwise(const struct processes *processes, uint32_t pid)
 {

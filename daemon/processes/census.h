@@ -9,5 +9,8 @@ void census_choose_ids(const struct selection *selection, uint64_t *chosen);
 /* Notes each process that a name chooses, and its descendants. */
 void census_choose_names(struct processes *processes);
 
+/* Appends the processes of the chosen pids and tids, and the descendants of the pids. */
+void census_list_ids(const struct selection *selection, struct u32_vector *ret);
+
 /* The process that a thread belongs to, or 0 if there is no such thread. */
 uint32_t census_process_of(uint32_t tid);

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "daemon/processes/contexts.h"
 #include "daemon/processes/program_labels.h"
 #include "daemon/processes/publish.h"
 #include "daemon/processes/scans.h"
@@ -32,6 +33,7 @@ static void process_free(struct processes *processes, struct process *process)
 {
 	process_unpublish(processes, process);
 	space_unref(processes->files, process->space);
+	context_destroy(processes, process->context);
 	free(process);
 }
 
@@ -55,6 +57,8 @@ static void space_replace(struct processes *processes, struct process *process, 
 {
 	process_unpublish(processes, process);
 	space_unref(processes->files, process->space);
+	context_destroy(processes, TAKE_PTR(process->context));
+	process->samples = process->next_look = 0;
 	process->space = space;
 	process->identity = (struct process_identity){};
 }

@@ -28,6 +28,9 @@ struct process {
 	bool was_chosen; /* by its own name at the start, and it is still that program */
 	bool is_queued;	 /* for publishing */
 	struct publication *publication; /* or NULL */
+	struct process_context *context; /* or NULL */
+	uint64_t samples;
+	uint64_t next_look; /* for a context, in samples */
 };
 
 struct processes {
@@ -39,6 +42,7 @@ struct processes {
 	const struct rules *rules;
 	const struct label_vector *fixed_labels;
 	bool needs_commands;
+	bool reads_labels; /* of threads, from their programs */
 	const struct shared_maps *maps;
 	struct timeline *timeline;
 	uint64_t generation; /* the last one given to a mapping set */

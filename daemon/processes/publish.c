@@ -6,6 +6,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "daemon/files/tables.h"
+#include "daemon/processes/contexts.h"
 
 #define IDLE_LIFE (10 * MINUTE)
 #define CROWDED_IDLE_LIFE (2 * SECOND)
@@ -112,6 +113,8 @@ static void regions_list(struct processes *processes, const struct space *space,
 	attachment = spans_attach(processes->runtimes, &spans);
 	publication->entry.runtime = attachment.number;
 	publication->entry.runtime_base = attachment.base;
+	if (processes->reads_labels)
+		publication->entry.labels = spans_label_source(&spans);
 	vector_foreach(span, &spans) {
 		const struct mapping *mapping = span->mapping;
 		struct page_region region, *last = regions->count ? vector_last(regions) : NULL;

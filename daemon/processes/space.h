@@ -50,8 +50,10 @@ struct origin {
 	uint32_t pid;  /* of the eldest process that has it */
 	bool is_known; /* its exec was seen, or /proc has been read */
 	bool scanning;
-	bool is_expected;  /* the kernel side has been told of its executable's interpreter */
-	uint64_t retry_at; /* after a scan has failed */
+	bool is_expected;     /* the kernel side has been told of its executable's interpreter */
+	uint64_t retry_at;    /* after a scan has failed */
+	uint64_t stuck_until; /* after a read of its memory has hung; only the opening thread has it
+			       */
 	uint64_t born;
 	char *executable;	     /* or NULL */
 	struct span_vector baseline; /* mappings that are older than any record */

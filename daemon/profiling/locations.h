@@ -9,6 +9,8 @@ enum marker {
 	MARKER_UNKNOWN,
 	MARKER_KERNEL,
 	MARKER_LOST,
+	MARKER_QUEUED,
+	MARKER_UNTRACKED,
 };
 
 uint32_t location_of_marker(struct window *window, unsigned int marker);

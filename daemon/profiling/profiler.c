@@ -1,66 +1,23 @@
-#include "daemon/profiling/profiler.h"
-
-#include <errno.h>
+/* A profiler's loop: its turns, and the life of its windows. */
 #include <malloc.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
-#include "base/alloc.h"
-#include "base/clock.h"
 #include "daemon/log.h"
-#include "daemon/processes/census.h"
 #include "daemon/processes/publish.h"
-#include "daemon/profiling/naming.h"
-#include "daemon/profiling/walk.h"
-#include "daemon/sampling/host.h"
+#include "daemon/profiling/profiler_state.h"
 
 #define IDLE_DRAIN_INTERVAL (500 * MILLISECOND)
 #define ORDERING_WAIT (3 * MILLISECOND)
 #define TEND_INTERVAL SECOND
-
-/* Descriptors are closed this often, so that a long snapshot keeps no file system busy. */
-#define NAMING_INTERVAL (15 * SECOND)
 
 /* A reader is given up before this, so it is only a backstop. */
 #define MAX_WAIT (30 * SECOND)
 
 #define MAX_CLOSED_WINDOWS 4
 
-struct profiler {
-	struct profiler_settings settings;
-	struct window_settings window_settings, extra_settings;
-	struct labelling other_labels;
-	struct counters counters, extra_counters;
-	int epoll;
-	int notify_fd;
-	uint32_t max_kernel_depth;
-
-	struct sampler *sampler;
-	struct timeline timeline;
-	struct files files;
-	struct processes processes;
-	struct runtimes runtimes;
-	struct jits jits;
-	struct kernel_code kernel_code;
-	struct namer namer;
-
-	struct walker walker; /* has the open window */
-	VECTOR(struct walk) waiting;
-	size_t waiting_memory;
-	VECTOR(struct window *) closed;
-
-	uint64_t lost;
-	uint64_t last_copy_time;
-	uint64_t tend_at;
-	uint64_t name_at;
-	uint64_t start_time;
-	uint64_t stop_time;
-};
-
-#define extra_foreach(extra, profiler)                                           \
-	for (struct window * *(extra) = (profiler)->walker.extras;               \
-	     (extra) < (profiler)->walker.extras + MAX_EXTRA_WINDOWS; (extra)++) \
-		if (*(extra))
+/* A wait that has lasted less than this part of a window is left to the next. */
+#define SHORTEST_SLEEP_DIVISOR 100
 
 /* Without the middle of the stack, the user frames would seem to have called the last frame. */
 static void kernel_depth_check(const struct profiler *profiler, struct sample *sample)
@@ -103,7 +60,16 @@ static void kernel_code_change(struct profiler *profiler, const struct event *ev
 	kernel_code_apply(&profiler->kernel_code, event, profiler->files.serials++);
 }
 
-static void event_handle(struct event *event, void *context)
+static bool sample_counts(struct profiler *profiler, struct sample *sample)
+{
+	if (profiler->settings.command && sample->record.pid == profiler->settings.command)
+		return false;
+	if (profiler->settings.kind == KIND_WALL && profiler->stop_time)
+		return wall_take(&profiler->wall, sample);
+	return sample->record.header.time <= profiler->stop_time;
+}
+
+void profiler_handle_event(struct event *event, void *context)
 {
 	struct profiler *profiler = context;
 
@@ -113,9 +79,7 @@ static void event_handle(struct event *event, void *context)
 		kernel_code_change(profiler, event);
 	else if (event->type != EVENT_SAMPLE)
 		processes_apply(&profiler->processes, event);
-	else if (event->time <= profiler->stop_time &&
-		 (!profiler->settings.command ||
-		  event->sample->record.pid != profiler->settings.command))
+	else if (sample_counts(profiler, event->sample))
 		sample_take(profiler, TAKE_PTR(event->sample));
 
 	/* The record of the exec may be among those that were lost. */
@@ -148,14 +112,17 @@ static void waiting_advance(struct profiler *profiler, uint64_t oldest)
 
 static void lost_collect(struct profiler *profiler)
 {
-	uint64_t lost = sampler_count(profiler->sampler, &profiler->counters);
+	struct lost_samples all = sampler_count(profiler->sampler, &profiler->counters);
+	struct lost_samples lost = { all.samples - profiler->lost.samples,
+				     all.weight - profiler->lost.weight,
+				     all.part - profiler->lost.part };
 
 	if (profiler->stop_time == NEVER)
-		window_add_lost(profiler->walker.window, lost - profiler->lost);
+		window_add_lost(profiler->walker.window, lost);
 	extra_foreach(extra, profiler)
 		if (window_is_open(*extra))
-			window_add_lost(*extra, lost - profiler->lost);
-	profiler->lost = lost;
+			window_add_lost(*extra, lost);
+	profiler->lost = all;
 }
 
 /* Files are closed once their locations are named. */
@@ -167,8 +134,34 @@ static void extras_name_files(struct profiler *profiler)
 	}
 }
 
+/* Up to this time, every sample is in its window. */
+static uint64_t settled_time(const struct profiler *profiler)
+{
+	uint64_t time = profiler->walker.horizon;
+
+	vector_foreach(walk, &profiler->waiting)
+		time = MIN(time, walk->sample->record.header.time - 1);
+	return time;
+}
+
+static void tables_watch(struct profiler *profiler)
+{
+	const struct counters *counters = &profiler->counters;
+
+	if (profiler->has_warned || !(counters->waits_untracked || counters->allocations_untracked))
+		return;
+	profiler->has_warned = true;
+	log_line(
+		counters->waits_untracked ?
+			"there are too many threads, so some have no idle time; raise --memory-limit" :
+			"too many sampled allocations are in use, so some count as [not tracked] or not at all; raise --memory-limit or " HEAP_INTERVAL_VARIABLE);
+}
+
 static void tend(struct profiler *profiler, uint64_t now)
 {
+	if (profiler->settings.kind == KIND_HEAP && profiler->stop_time == NEVER)
+		heap_tend(&profiler->heap, profiler->walker.window, settled_time(profiler));
+	tables_watch(profiler);
 	profiler->tend_at = now + TEND_INTERVAL;
 	lost_collect(profiler);
 	sampler_tend(profiler->sampler, &profiler->timeline);
@@ -237,29 +230,48 @@ static uint64_t next_drain(const struct profiler *profiler, uint64_t now)
 {
 	if (now - profiler->last_copy_time < 2UL * COPY_WAKE_GAP_NS)
 		return now + COPY_WAKE_GAP_NS;
-	if (timeline_is_urgent(&profiler->timeline))
+	if (timeline_is_urgent(&profiler->timeline) ||
+	    (profiler->walker.closing &&
+	     profiler->walker.horizon < profiler->walker.closing->closed))
 		return now + ORDERING_WAIT;
 	return now + (profiler->waiting.count ? IDLE_DRAIN_INTERVAL / 10 : IDLE_DRAIN_INTERVAL);
 }
 
 void profiler_turn(struct profiler *profiler, uint64_t deadline)
 {
-	uint64_t now = clock_now(), horizon;
+	struct window *closing = profiler->walker.closing;
+	uint64_t now, horizon;
 
-	events_wait(profiler, MIN(deadline, next_drain(profiler, now)));
+	events_wait(profiler, MIN(deadline, profiler->drain_at));
 	files_finish_jobs(&profiler->files);
 	worker_finish(profiler->processes.cgroups.looking_up);
 	naming_advance(profiler);
 	now = clock_now();
 	horizon = sampler_drain(profiler->sampler, &profiler->timeline);
 	profiler->walker.horizon = MAX(profiler->walker.horizon, horizon);
-	timeline_advance(&profiler->timeline, profiler->walker.horizon, event_handle, profiler);
+	timeline_advance(&profiler->timeline, profiler->walker.horizon, profiler_handle_event,
+			 profiler);
 	waiting_advance(profiler, now - MIN(now, MAX_WAIT));
 	profiler->runtimes.definitions.has_rotated = false;
 	descriptors_reclaim(profiler);
 	processes_publish(&profiler->processes);
 	if (now >= profiler->tend_at)
 		tend(profiler, now);
+	if (closing && settled_time(profiler) >= closing->closed) {
+		profiler->walker.closing = NULL;
+		closed_name(profiler, closing);
+	}
+	profiler->drain_at = next_drain(profiler, clock_now());
+}
+
+int profiler_descriptor(const struct profiler *profiler)
+{
+	return profiler->epoll;
+}
+
+uint64_t profiler_next_turn(const struct profiler *profiler)
+{
+	return profiler->drain_at;
 }
 
 bool profiler_window_is_full(const struct profiler *profiler)
@@ -280,11 +292,33 @@ static void window_replace(struct profiler *profiler, uint64_t time)
 	extras_name_files(profiler);
 }
 
+/* Takes note of what outlasts the open window: waits, or allocations. */
+static void lasting_note(struct profiler *profiler, uint64_t time, uint64_t shortest_sleep)
+{
+	if (profiler->settings.kind == KIND_HEAP)
+		heap_close(&profiler->heap, profiler->walker.window, time);
+	if (profiler->settings.kind == KIND_WALL)
+		wall_list_sleepers(&profiler->wall, shortest_sleep, &profiler->timeline);
+}
+
+/* A sample of CPU time may as well go into the next window. The others belong with what was noted.
+ */
 void profiler_close_window(struct profiler *profiler)
 {
+	struct window *window = profiler->walker.window;
+	uint64_t now = clock_now();
+
 	lost_collect(profiler);
-	if (profiler->closed.count < MAX_CLOSED_WINDOWS)
-		window_replace(profiler, clock_now());
+	if (profiler->closed.count >= MAX_CLOSED_WINDOWS || profiler->walker.closing)
+		return;
+	lasting_note(profiler, now,
+		     MAX(profiler->window_settings.period,
+			 (now - window->started) / SHORTEST_SLEEP_DIVISOR));
+	window_replace(profiler, clock_now());
+	if (profiler->settings.kind == KIND_CPU)
+		return;
+	profiler->walker.closing = window;
+	profiler->drain_at = now + ORDERING_WAIT;
 }
 
 static bool all_are_named(struct profiler *profiler)
@@ -308,17 +342,32 @@ static void downloads_await(struct profiler *profiler, uint64_t deadline)
 }
 
 /* The records go on meanwhile: a scan of a process's mappings is checked against them. */
+static void samples_await(struct profiler *profiler, uint64_t deadline)
+{
+	uint64_t now = clock_now();
+
+	while ((profiler->walker.horizon < now || profiler->waiting.count) &&
+	       clock_now() < deadline)
+		profiler_turn(profiler, clock_now() + ORDERING_WAIT);
+}
+
 void profiler_stop(struct profiler *profiler, uint64_t time, uint64_t patience)
 {
 	uint64_t now = clock_now(), halfway = now + patience / 2;
 
 	lost_collect(profiler);
-	profiler->stop_time = time;
+	profiler->stop_time = profiler->wall.stop = time;
+	lasting_note(profiler, time, 0);
 	profiler->files.helper.hurry_at = now + patience / 3 * 2;
 	profiler->files.helper.deadline = now + patience;
-	while ((profiler->walker.horizon < now || profiler->waiting.count) && clock_now() < halfway)
-		profiler_turn(profiler, clock_now() + ORDERING_WAIT);
+	samples_await(profiler, halfway);
+	/* A sleeper that woke before it was read has sent a sample since. */
+	if (profiler->settings.kind == KIND_WALL)
+		samples_await(profiler, halfway);
 	waiting_advance(profiler, NEVER);
+	profiler->walker.closing = NULL;
+	profiler->wall.stop = 0;
+	tables_watch(profiler);
 	downloads_await(profiler, now + profiler->settings.names.download_patience);
 	profiler->files.debuginfod.is_stopping = true;
 	extra_foreach(extra, profiler)
@@ -335,12 +384,15 @@ struct profile *profiler_take(struct profiler *profiler)
 {
 	struct window *window = profiler->closed.count ? profiler->closed.items[0] : NULL;
 
-	if (!window || !window_is_named(window))
+	if (!window || window == profiler->walker.closing || !window_is_named(window))
 		return NULL;
 	vector_remove(&profiler->closed, 0, 1);
 	files_close_idle(&profiler->files, NEVER);
 	malloc_trim(0);
-	return window_finish(window);
+	if (profiler->settings.kind == KIND_WALL)
+		wall_even_out(window);
+	return profiler->settings.kind == KIND_HEAP ? heap_finish(&profiler->heap, window) :
+						      window_finish(window);
 }
 
 void profiler_open_extra(struct profiler *profiler, size_t slot)
@@ -378,156 +430,4 @@ uint64_t profiler_start_time(const struct profiler *profiler)
 struct sampler_health profiler_health(const struct profiler *profiler)
 {
 	return sampler_health(profiler->sampler);
-}
-
-static int loop_open(struct profiler *profiler)
-{
-	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
-
-	profiler->epoll = epoll_create1(EPOLL_CLOEXEC);
-	profiler->notify_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (profiler->epoll < 0 || profiler->notify_fd < 0 ||
-	    epoll_ctl(profiler->epoll, EPOLL_CTL_ADD, profiler->notify_fd, &event) ||
-	    epoll_ctl(profiler->epoll, EPOLL_CTL_ADD, profiler->settings.wake_fd, &event))
-		return -errno;
-	profiler->files.budget = &profiler->settings.budget;
-	profiler->files.settings = &profiler->settings.names;
-	profiler->files.counters = &profiler->counters;
-	profiler->files.unpublish_evicted = processes_unpublish_evicted;
-	profiler->files.context = &profiler->processes;
-	return files_init(&profiler->files, profiler->settings.helper_memory_limit, profiler->notify_fd) ?:
-		       worker_create("lsprofd-labels", 1, profiler->notify_fd,
-				     &profiler->processes.cgroups.looking_up);
-}
-
-static void piece_take(void *context, uint32_t cpu, const struct function_piece *piece)
-{
-	definitions_take(context, cpu, piece);
-}
-
-static int sampler_open(struct profiler *profiler, struct sampler_config config, char **why)
-{
-	struct sampler_settings settings = { profiler->window_settings.period,
-					     &profiler->settings.budget,
-					     config,
-					     profiler->epoll,
-					     profiler->settings.timer_keeper,
-					     { piece_take, &profiler->runtimes.definitions } };
-	struct worker *looking_up = profiler->processes.cgroups.looking_up;
-	const struct shared_maps *maps;
-	const char *step;
-	int err = sampler_create(&settings, &profiler->sampler, &step);
-
-	if (err) {
-		*why = host_explain(step, err);
-		return EXIT_UNFIT_HOST;
-	}
-	maps = sampler_maps(profiler->sampler);
-	arena_init(&profiler->files.arena, (struct page_source){ maps->pages, maps->page_count },
-		   maps->rules);
-	profiler->runtimes =
-		(struct runtimes){ .definitions = { .memory_limit =
-							    profiler->settings.budget.definitions,
-						    .counters = &profiler->counters,
-						    .defined = maps->defined },
-				   .files = &profiler->files,
-				   .maps = maps };
-	profiler->processes =
-		(struct processes){ .by_pid = HASHMAP_INIT(uint32_t),
-				    .files = &profiler->files,
-				    .runtimes = &profiler->runtimes,
-				    .cgroups = { HASHMAP_INIT(uint64_t), maps->verdicts,
-						 .looking_up = looking_up },
-				    .selection = profiler->settings.selection,
-				    .rules = profiler->settings.rules,
-				    .fixed_labels = profiler->settings.labels,
-				    .needs_commands = rules_need_commands(profiler->settings.rules),
-				    .maps = maps,
-				    .timeline = &profiler->timeline };
-	return 0;
-}
-
-int profiler_create(const struct profiler_settings *settings, struct profiler **ret, char **why)
-{
-	_cleanup_(profiler_destroyp) struct profiler *profiler = NEW(struct profiler);
-	bool kernel_is_hidden = settings->kernel_stacks && !kallsyms_is_readable();
-	struct sampler_config config = { .kernel_stacks =
-						 settings->kernel_stacks && !kernel_is_hidden };
-	int err;
-
-	profiler->settings = *settings;
-	profiler->epoll = profiler->notify_fd = -1;
-	labelling_make(settings->rules, settings->labels,
-		       (struct facts){ { [FACT_SERVICE] = OTHER_SERVICE } },
-		       &(struct command_matches){}, &profiler->other_labels);
-	profiler->window_settings = (struct window_settings){
-		SECOND / settings->frequency,	settings->budget.window, kernel_is_hidden,
-		&profiler->other_labels.labels, &profiler->counters,	 &profiler->files,
-		&profiler->kernel_code,		settings->keeps_moments
-	};
-	profiler->extra_settings = profiler->window_settings;
-	profiler->extra_settings.memory_limit = settings->budget.extra_window;
-	profiler->extra_settings.counters = &profiler->extra_counters;
-	profiler->max_kernel_depth = host_max_kernel_depth();
-	profiler->jits = (struct jits){ HASHMAP_INIT(struct jit_key), &profiler->files };
-	profiler->kernel_code.needs_reload = true;
-	profiler->namer = (struct namer){ &profiler->files, &profiler->jits,
-					  .kernel_code = &profiler->kernel_code };
-	namer_tend(&profiler->namer);
-	profiler->stop_time = NEVER;
-	err = loop_open(profiler);
-	if (err) {
-		*why = xasprintf(
-			"cannot start helpers: %s; check the limits on files and processes",
-			error_text(err));
-		return EXIT_FAILED;
-	}
-	selection_configure(settings->selection, &config);
-	err = sampler_open(profiler, config, why);
-	if (err)
-		return err;
-
-	census_choose_ids(settings->selection, sampler_maps(profiler->sampler)->chosen);
-	profiler->walker = (struct walker){ &profiler->processes, &profiler->jits,
-					    .window = window_create(&profiler->window_settings) };
-	profiler->name_at = clock_now() + NAMING_INTERVAL;
-	profiler->start_time = profiler->walker.window->started;
-	sampler_start(profiler->sampler);
-	if (config.by_name)
-		census_choose_names(&profiler->processes);
-	*ret = TAKE_PTR(profiler);
-	return 0;
-}
-
-void profiler_destroy(struct profiler *profiler)
-{
-	if (!profiler)
-		return;
-	profiler->stop_time = 0;
-	files_cancel_jobs(&profiler->files);
-	timeline_advance(&profiler->timeline, NEVER, event_handle, profiler);
-	if (profiler->walker.window)
-		vector_push(&profiler->closed, profiler->walker.window);
-	vector_foreach(walk, &profiler->waiting)
-		walk_abandon(&profiler->walker, walk);
-	extra_foreach(extra, profiler)
-		vector_push(&profiler->closed, *extra);
-	vector_foreach(window, &profiler->closed)
-		profile_destroy(window_finish(*window));
-	vector_free(&profiler->waiting);
-	vector_free(&profiler->closed);
-	vector_free(&profiler->timeline.events);
-	processes_deinit(&profiler->processes);
-	runtimes_deinit(&profiler->runtimes);
-	labelling_deinit(&profiler->other_labels);
-	jits_deinit(&profiler->jits);
-	kernel_code_deinit(&profiler->kernel_code);
-	sources_sweep(&profiler->files);
-	files_deinit(&profiler->files);
-	kallsyms_deinit(&profiler->namer.kallsyms);
-	cache_folder_destroy(profiler->settings.names.cache);
-	sampler_destroy(profiler->sampler);
-	closep(&profiler->notify_fd);
-	closep(&profiler->epoll);
-	free(profiler);
 }

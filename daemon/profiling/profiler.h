@@ -1,4 +1,4 @@
-/* The event loop: from the kernel's records to named profiles. Nothing on it blocks. */
+/* The event loop of one kind: from the kernel's records to named profiles. Nothing on it blocks. */
 #pragma once
 
 #include "daemon/budget.h"
@@ -7,10 +7,16 @@
 #include "daemon/labels/rules.h"
 #include "daemon/processes/selection.h"
 #include "daemon/sampling/sampler.h"
+#include "proto/kinds.h"
 #include "proto/series.h"
 
 struct profiler_settings {
+	enum kind kind;
 	uint64_t frequency;
+	uint64_t heap_interval;
+	bool keeps_leaks; /* of processes that have ended, as in use */
+	bool reads_labels;
+	const struct string_vector *reserved_keys; /* which no program may set */
 	bool kernel_stacks;
 	bool keeps_moments;
 	struct budget budget;
@@ -34,6 +40,10 @@ DEFINE_CLEANUP(struct profiler, profiler_destroy)
 
 /* Waits for something to do, at most until @deadline, and does it. */
 void profiler_turn(struct profiler *profiler, uint64_t deadline);
+
+/* For a loop with several: a turn has work when this can be read, or at that time. */
+int profiler_descriptor(const struct profiler *profiler);
+uint64_t profiler_next_turn(const struct profiler *profiler);
 
 /* Whether the open window should end early, before it has to give up detail. */
 bool profiler_window_is_full(const struct profiler *profiler);

@@ -3,11 +3,13 @@
 #include "base/clock.h"
 #include "daemon/files/debug.h"
 #include "daemon/files/tables.h"
+#include "daemon/processes/contexts.h"
 #include "daemon/processes/program_labels.h"
 #include "daemon/processes/publish.h"
 #include "daemon/processes/scans.h"
 #include "daemon/profiling/interpreted.h"
 #include "daemon/profiling/locations.h"
+#include "daemon/profiling/peek.h"
 #include "daemon/profiling/stack_copy.h"
 
 /* After an exec record, the executable's mapping follows within this time. */
@@ -25,11 +27,13 @@ struct walk walk_begin(const struct walker *walker, struct sample *sample)
 	return (struct walk){ .sample = sample,
 			      .space = space_ref(process->space),
 			      .inherited = process->inherited,
+			      .is_runtime_checked = sample->is_sleeper,
 			      .memory = sample_memory(sample) };
 }
 
-static void walk_free(const struct walker *walker, struct walk *walk)
+static void walk_free(struct walker *walker, struct walk *walk)
 {
+	peek_release(walker, walk);
 	sample_destroy(walk->sample);
 	space_unref(walker->processes->files, walk->space);
 	vector_free(&walk->mappings);
@@ -180,7 +184,8 @@ static void walk_step(const struct walker *walker, struct walk *walk, const stru
 	struct unwind_rule rule;
 	enum stop stop;
 
-	if (walk->attachment.number && sample->stack_pointers.count + 1 == walk->mappings.count)
+	if ((walk->attachment.number || sample->is_sleeper) &&
+	    sample->stack_pointers.count + 1 == walk->mappings.count)
 		vector_push(&sample->stack_pointers, sample->state.registers[ARCH_SP]);
 	vector_push(&sample->frames, sample->state.pc);
 	mapping_region(mapping, &region);
@@ -216,14 +221,21 @@ static bool names_prepare(const struct walker *walker, const struct walk *walk,
 	return true;
 }
 
-static bool windows_need_file(const struct walker *walker, const struct mapping *mapping,
-			      uint64_t pc)
+static struct window *window_of(const struct walker *walker, const struct walk *walk)
+{
+	return walker->closing && walk->sample->record.header.time <= walker->closing->closed ?
+		       walker->closing :
+		       walker->window;
+}
+
+static bool windows_need_file(const struct walker *walker, const struct walk *walk,
+			      const struct mapping *mapping, uint64_t pc)
 {
 	for (size_t i = 0; i < MAX_EXTRA_WINDOWS; i++)
 		if (window_is_open(walker->extras[i]) &&
 		    location_needs_file(walker->extras[i], mapping, pc))
 			return true;
-	return location_needs_file(walker->window, mapping, pc);
+	return location_needs_file(window_of(walker, walk), mapping, pc);
 }
 
 /* Returns false if it has to wait. */
@@ -255,7 +267,7 @@ static bool frames_advance(const struct walker *walker, struct walk *walk)
 				publish_if_new(walker, walk, pc);
 		}
 		if (span->mapping->file && span->mapping->file->fd < 0 &&
-		    windows_need_file(walker, span->mapping, pc)) {
+		    windows_need_file(walker, walk, span->mapping, pc)) {
 			route = route_to(walker, walk, span);
 			if (mapping_reopen(files, span->mapping, &route) &&
 			    !span->mapping->file->opening)
@@ -285,13 +297,37 @@ static bool runtime_settle(const struct walker *walker, struct walk *walk)
 	return true;
 }
 
+/* Returns false while the names of its attributes are being read. */
+static bool context_settle(const struct walker *walker, struct walk *walk)
+{
+	const struct sample *sample = walk->sample;
+	struct process *process = process_of(walker, walk);
+
+	if (!process || !walker->processes->reads_labels || !walk->mappings.count)
+		return true;
+	if (!walk->has_looked)
+		context_look(walker->processes, process, &sample->record);
+	walk->has_looked = true;
+	return context_need_keys(walker->processes, process, &sample->record,
+				 thread_labels_keys_needed(&sample->labels));
+}
+
+static const char *attribute_name(const void *context, size_t index)
+{
+	return context_key(context, index);
+}
+
 static void walk_deliver(const struct walker *walker, struct walk *walk)
 {
+	_cleanup_(thread_labels_deinit) struct thread_labels thread_labels = {};
+	const struct process *process =
+		walk->sample->labels.count ? process_of(walker, walk) : NULL;
 	_cleanup_(vector_freep) struct woven_stack woven = {};
 	const struct finished_sample finished = {
 		walk->sample,
 		walk->mappings.items,
 		&labels_of(walker, walk)->labels,
+		&thread_labels,
 		walk->space->origin->executable,
 		jits_find(walker->jits, &walk->sample->record),
 		interpreted_weave(walk, &woven) ? &woven : NULL,
@@ -301,14 +337,23 @@ static void walk_deliver(const struct walker *walker, struct walk *walk)
 	};
 
 	interpreted_learn(walker, walk);
-	window_add(walker->window, &finished);
+	if (walk->sample->is_sleeper && !walk->is_confirmed)
+		wall_confirm(walker->wall, walk->sample);
+	if (walk->sample->is_sleeper && !walk->sample->asleep && !walk->sample->queued)
+		return;
+	if (walk->sample->labels.count)
+		thread_labels_make(&walk->sample->labels,
+				   (struct attribute_names){ attribute_name,
+							     process ? process->context : NULL },
+				   walker->reserved_keys, &thread_labels);
+	window_add(window_of(walker, walk), &finished);
 	for (size_t i = 0; i < MAX_EXTRA_WINDOWS; i++)
 		if (window_is_open(walker->extras[i]) &&
 		    walk->sample->record.header.time >= walker->extras[i]->started)
 			window_add(walker->extras[i], &finished);
 }
 
-bool walk_advance(const struct walker *walker, struct walk *walk)
+bool walk_advance(struct walker *walker, struct walk *walk)
 {
 	const struct selection *selection = walker->processes->selection;
 	bool has_labels;
@@ -327,7 +372,8 @@ bool walk_advance(const struct walker *walker, struct walk *walk)
 	/* Both start at once, since the process may not live long. */
 	has_labels = labels_prepare(walker, walk);
 	if (!origin_settle(walker, walk) || !runtime_settle(walker, walk) ||
-	    !frames_advance(walker, walk) || !has_labels)
+	    !peek_advance(walker, walk) || !frames_advance(walker, walk) ||
+	    !peek_advance(walker, walk) || !context_settle(walker, walk) || !has_labels)
 		return false;
 	walk_deliver(walker, walk);
 	walk_free(walker, walk);
@@ -347,7 +393,7 @@ void walk_drop_copy(struct walk *walk)
 	walk->memory = sample_memory(sample);
 }
 
-void walk_abandon(const struct walker *walker, struct walk *walk)
+void walk_abandon(struct walker *walker, struct walk *walk)
 {
 	const struct sample *sample = walk->sample;
 	size_t next = sample->record.kernel_depth + walk->mappings.count;

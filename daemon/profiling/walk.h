@@ -6,7 +6,7 @@
 #pragma once
 
 #include "daemon/processes/processes.h"
-#include "daemon/profiling/window.h"
+#include "daemon/profiling/wall.h"
 
 struct walk {
 	struct sample *sample;
@@ -14,6 +14,9 @@ struct walk {
 	bool inherited;
 	bool is_judged;
 	bool is_runtime_checked;
+	bool has_looked;	      /* for its process's context */
+	bool is_confirmed;	      /* as a sleeper, or found to have run */
+	struct peek *peek;	      /* or NULL */
 	struct attachment attachment; /* if its interpreted frames can be believed */
 	size_t memory;
 	VECTOR(struct mapping *) mappings; /* of the user frames that have been checked */
@@ -25,16 +28,24 @@ struct walker {
 	struct window *window;
 	uint64_t horizon;
 	struct window *extras[MAX_EXTRA_WINDOWS]; /* those that are open get each sample too */
+	struct window *closing; /* or NULL; it gets the samples from before it closed */
+	const struct string_vector *reserved_keys;
+
+	/* For sleepers. */
+	struct wall *wall;
+	struct piece_taker piece_taker;
+	uint64_t seed;
+	size_t peeks;
 };
 
 /* Takes @sample, which is the timeline's current event. */
 struct walk walk_begin(const struct walker *walker, struct sample *sample);
 
 /* Returns true once the sample is in the window or dropped, and the walk is freed. */
-bool walk_advance(const struct walker *walker, struct walk *walk);
+bool walk_advance(struct walker *walker, struct walk *walk);
 
 /* Frees the stack copy. The stack will end at the frame where the walk stands. */
 void walk_drop_copy(struct walk *walk);
 
 /* Ends a walk that cannot wait any longer with what it has. */
-void walk_abandon(const struct walker *walker, struct walk *walk);
+void walk_abandon(struct walker *walker, struct walk *walk);

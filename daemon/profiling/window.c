@@ -5,7 +5,8 @@
 #include "base/text.h"
 #include "daemon/profiling/locations.h"
 
-#define MAX_SAMPLE_LABELS (MAX_SERIES_LABELS + 12)
+#define MAX_SAMPLE_LABELS (MAX_SERIES_LABELS + MAX_CONTEXT_LABELS + 16)
+#define MAX_CLAIMED (1UL << 60)
 
 struct label_list {
 	struct profile_label items[MAX_SAMPLE_LABELS];
@@ -15,16 +16,8 @@ struct label_list {
 struct window *window_create(const struct window_settings *settings)
 {
 	struct window *window = NEW(struct window);
-	struct profile *profile = profile_create();
+	struct profile *profile = profile_create_of_kind(settings->kind, settings->period);
 
-	profile->types[0] = profile_type(profile, "samples", "count");
-	profile->types[1] = profile_type(profile, "cpu", "nanoseconds");
-	profile->types[2] = profile_type(profile, "cpu_user", "nanoseconds");
-	profile->types[3] = profile_type(profile, "cpu_system", "nanoseconds");
-	profile->type_count = 4;
-	profile->default_type = 1;
-	profile->period_type = profile->types[1];
-	profile->period = settings->period;
 	*window =
 		(struct window){ .settings = settings, .profile = profile, .started = clock_now() };
 	return window;
@@ -54,13 +47,17 @@ struct profile *window_finish(struct window *window)
 	vector_free(&window->unnamed_in_jits);
 	vector_free(&window->stack);
 	vector_free(&window->main_votes);
+	vector_free(&window->ticks);
+	vector_free(&window->holdings);
+	vector_free(&window->levels);
 	free(window);
 	return profile;
 }
 
 size_t window_memory(const struct window *window)
 {
-	return profile_memory(window->profile) + interner_memory(&window->frames);
+	return profile_memory(window->profile) + interner_memory(&window->frames) +
+	       window->ticks.capacity * sizeof(uint64_t);
 }
 
 static struct woven_frame user_frame(const struct finished_sample *finished, size_t index)
@@ -71,9 +68,9 @@ static struct woven_frame user_frame(const struct finished_sample *finished, siz
 
 /* The main mapping is that of the executable whose code is the root of most stacks. */
 static void main_vote(struct window *window, const struct finished_sample *finished,
-		      size_t user_depth)
+		      size_t user_depth, size_t shown)
 {
-	for (size_t i = 0; i < user_depth && finished->executable; i++) {
+	for (size_t i = 0; i < shown && finished->executable; i++) {
 		struct woven_frame frame = user_frame(finished, user_depth - 1 - i);
 		const struct mapping *mapping =
 			frame.is_interpreted ? NULL : finished->mappings[frame.index];
@@ -90,12 +87,29 @@ static void main_vote(struct window *window, const struct finished_sample *finis
 	}
 }
 
+/* An allocation's leaf is the caller of malloc, so the preloaded library's frames are left out. */
+static size_t own_frames_count(const struct window *window, const struct finished_sample *finished,
+			       size_t user_depth)
+{
+	size_t count = 0;
+
+	for (; window->settings->kind == KIND_HEAP && count < user_depth; count++) {
+		struct woven_frame frame = user_frame(finished, count);
+
+		if (frame.is_interpreted ||
+		    finished->mappings[frame.index] != finished->mappings[0])
+			break;
+	}
+	return count < user_depth ? count : 0;
+}
+
 static void stack_make(struct window *window, const struct finished_sample *finished)
 {
 	const struct sample *sample = finished->sample;
 	size_t kernel_depth = sample->record.kernel_depth;
 	size_t user_depth =
 		finished->woven ? finished->woven->count : sample->frames.count - kernel_depth;
+	size_t skipped = own_frames_count(window, finished, user_depth);
 
 	if (window->settings->kernel_is_hidden && sample->record.flags & SAMPLE_IN_KERNEL)
 		vector_push(&window->stack, location_of_marker(window, MARKER_KERNEL));
@@ -104,7 +118,7 @@ static void stack_make(struct window *window, const struct finished_sample *fini
 		vector_push(&window->stack,
 			    location_in_kernel(window, sample->frames.items[i] - (i > 0),
 					       sample->record.header.time));
-	for (size_t i = 0; i < user_depth; i++) {
+	for (size_t i = skipped; i < user_depth; i++) {
 		struct woven_frame frame = user_frame(finished, i);
 		uint32_t location =
 			frame.is_interpreted ?
@@ -115,7 +129,7 @@ static void stack_make(struct window *window, const struct finished_sample *fini
 
 		vector_push(&window->stack, location);
 	}
-	main_vote(window, finished, user_depth);
+	main_vote(window, finished, user_depth, user_depth - skipped);
 }
 
 /* The first label with a key wins, so the user's go first. */
@@ -144,89 +158,221 @@ static void labels_begin(struct window *window, struct label_list *list,
 		label_add(window->profile, list, label->key, label->value, 0);
 }
 
-static uint32_t labels_make(struct window *window, const struct finished_sample *finished,
-			    bool with_ids)
-{
-	const struct sample_record *record = &finished->sample->record;
-	struct profile *profile = window->profile;
-	struct label_list list;
+/* What a sample keeps. As memory runs out, it loses these in turn. */
+enum keeping {
+	KEEPS_NOTHING,
+	KEEPS_NAMES,
+	KEEPS_STACK,
+	KEEPS_IDS,
+	KEEPS_THREAD_LABELS,
+};
 
-	labels_begin(window, &list, finished->labels);
-	label_add(profile, &list, "pid", NULL, with_ids ? record->pid : 0);
-	label_add(profile, &list, "tid", NULL, with_ids ? record->tid : 0);
-	label_add(profile, &list, "comm", record->comm.text, 0);
-	label_add(profile, &list, "thread_name", record->thread_name.text, 0);
-	label_add(profile, &list, "compat", record->flags & SAMPLE_COMPAT ? "true" : NULL, 0);
-	return profile_add_labels(profile, list.items, list.count);
+/* A sample on its way in. Its stack is the window's. */
+struct entry {
+	const struct finished_sample *finished;
+	enum keeping keeping;
+};
+
+static enum keeping keeping_choose(const struct window *window)
+{
+	size_t memory = window_memory(window), limit = window->settings->memory_limit;
+
+	return memory < limit / 16 * 11 ? KEEPS_THREAD_LABELS :
+	       memory < limit / 4 * 3	? KEEPS_IDS :
+	       memory < limit		? KEEPS_STACK :
+	       memory <= limit / 8 * 9	? KEEPS_NAMES :
+					  KEEPS_NOTHING;
 }
 
-/* Until the window closes, moments are by CLOCK_MONOTONIC. */
-static void sample_add(struct window *window, uint32_t labels, const uint32_t *locations,
-		       size_t depth, const int64_t *values, uint64_t time)
+/* For samples of no known process. */
+static uint32_t other_labels_make(struct window *window, const char *name, const char *state)
 {
-	const struct window_settings *settings = window->settings;
-	uint32_t number = profile_add_sample(window->profile, labels, locations, depth, values);
-
-	if (settings->keeps_moments && window_memory(window) < settings->memory_limit / 3 * 2)
-		profile_add_moment(window->profile, number, time, 0, values);
-}
-
-/* For samples that there is nothing to say about but @marker. */
-static void marker_add(struct window *window, unsigned int marker, const char *name,
-		       const int64_t *values)
-{
-	uint32_t location = location_of_marker(window, marker);
 	struct label_list list;
 
 	labels_begin(window, &list, window->settings->other_labels);
 	label_add(window->profile, &list, "comm", name, 0);
 	label_add(window->profile, &list, "thread_name", name, 0);
-	sample_add(window, profile_add_labels(window->profile, list.items, list.count), &location,
-		   1, values, clock_now());
+	label_add(window->profile, &list, THREAD_STATE_KEY, state, 0);
+	return profile_add_labels(window->profile, list.items, list.count);
 }
 
-void window_add_lost(struct window *window, uint64_t count)
+/* @state may be NULL. */
+static uint32_t labels_make(struct window *window, struct entry entry, bool of_thread,
+			    const char *state)
 {
-	struct counters *counters = window->settings->counters;
+	const struct sample_record *record = &entry.finished->sample->record;
+	bool with_ids = entry.keeping >= KEEPS_IDS;
+	struct profile *profile = window->profile;
+	struct label_list list;
 
-	if (!count)
-		return;
-	counters->samples += count;
-	counters->samples_lost += count;
-	marker_add(
-		window, MARKER_LOST, "[lost]",
-		(int64_t[]){ (int64_t)count, (int64_t)(count * window->settings->period), 0, 0 });
+	if (entry.keeping == KEEPS_NOTHING)
+		return other_labels_make(window, "[other]", state);
+	labels_begin(window, &list, entry.finished->labels);
+	label_add(profile, &list, "pid", NULL, with_ids ? record->pid : 0);
+	label_add(profile, &list, "tid", NULL, with_ids && of_thread ? record->tid : 0);
+	label_add(profile, &list, "comm", record->comm.text, 0);
+	label_add(profile, &list, "thread_name", of_thread ? record->thread_name.text : NULL, 0);
+	label_add(profile, &list, "compat", record->flags & SAMPLE_COMPAT ? "true" : NULL, 0);
+	label_add(profile, &list, THREAD_STATE_KEY, state, 0);
+	if (of_thread && entry.keeping == KEEPS_THREAD_LABELS)
+		vector_foreach(label, &entry.finished->thread_labels->labels)
+			label_add(profile, &list, label->key, label->value, 0);
+	return profile_add_labels(profile, list.items, list.count);
 }
 
-/* As memory runs out, samples lose their time, their pid and tid, their stacks and their labels. */
+static bool keeps_moment(const struct window *window)
+{
+	const struct window_settings *settings = window->settings;
+
+	return settings->keeps_moments && window_memory(window) < settings->memory_limit / 3 * 2;
+}
+
+/* Until the window closes, moments are by CLOCK_MONOTONIC. A @time of 0 gives none. */
+static uint32_t sample_add(struct window *window, uint32_t labels, const int64_t *values,
+			   uint64_t time)
+{
+	uint32_t number = profile_add_sample(window->profile, labels, window->stack.items,
+					     window->stack.count, values);
+
+	if (time && keeps_moment(window))
+		profile_add_moment(window->profile, number, time, 0, values);
+	return number;
+}
+
+static void cpu_add(struct window *window, struct entry entry)
+{
+	const struct sample_record *record = &entry.finished->sample->record;
+	int64_t time = (int64_t)record->weight,
+		system = record->flags & SAMPLE_IN_KERNEL ? time : 0;
+
+	sample_add(window, labels_make(window, entry, true, NULL),
+		   (int64_t[]){ 1, time, time - system, system }, record->header.time);
+}
+
+/* On a timeline, a wait has a moment for each period. */
+static void idle_add(struct window *window, struct entry entry, const char *state, int64_t length,
+		     uint64_t end)
+{
+	uint64_t time = MAX(end - MIN(end, (uint64_t)length), window->started);
+	uint32_t number = sample_add(window, labels_make(window, entry, true, state),
+				     (int64_t[]){ length, 0, length }, 0);
+
+	for (int64_t part; length && keeps_moment(window); length -= part, time += part) {
+		part = MIN(length, (int64_t)window->settings->period);
+		profile_add_moment(window->profile, number, time, 0, (int64_t[]){ part, 0, part });
+	}
+}
+
+static void wall_add(struct window *window, struct entry entry)
+{
+	const struct sample *sample = entry.finished->sample;
+	const struct sample_record *record = &sample->record;
+	int64_t time = (int64_t)record->weight;
+
+	if (!record->wait.length)
+		++*u64_vector_at(&window->ticks,
+				 sample_add(window, labels_make(window, entry, true, "running"),
+					    (int64_t[]){ time, time, 0 }, record->header.time));
+	if (sample->asleep)
+		idle_add(window, entry, "sleeping", sample->asleep,
+			 record->header.time - record->wait.queued);
+	if (!sample->queued)
+		return;
+	vector_push(&window->stack, 0);
+	memmove(window->stack.items + 1, window->stack.items,
+		(window->stack.count - 1) * sizeof(uint32_t));
+	window->stack.items[0] = location_of_marker(window, MARKER_QUEUED);
+	idle_add(window, entry, "runnable", sample->queued, record->header.time);
+}
+
+bool window_admits(struct window *window, struct heap_amount amount)
+{
+	window->claimed += MIN((uint64_t)MAX(amount.bytes, 0), MAX_CLAIMED);
+	window->claimed += MIN((uint64_t)MAX(amount.objects, 0), MAX_CLAIMED);
+	window->claimed = MIN(window->claimed, MAX_CLAIMED);
+	return window->claimed < MAX_CLAIMED;
+}
+
+static void stack_mark(struct window *window, unsigned int marker)
+{
+	window->stack.count = 0;
+	vector_push(&window->stack, location_of_marker(window, marker));
+}
+
+static void heap_add(struct window *window, struct entry entry)
+{
+	const struct sample_record *record = &entry.finished->sample->record;
+	struct heap_amount amount = { (int64_t)record->weight,
+				      (int64_t)record->allocation.objects };
+	struct holding holding = { .key = record->allocation.key };
+	bool follows_its_like = window->holdings.count &&
+				vector_last(&window->holdings)->key.process == holding.key.process;
+
+	if (!window_admits(window, amount))
+		return;
+	holding.sample =
+		sample_add(window, labels_make(window, entry, true, NULL),
+			   (int64_t[]){ amount.objects, amount.bytes, 0, 0 }, record->header.time);
+	if (record->flags & SAMPLE_UNTRACKED)
+		window->settings->counters->allocations_untracked++;
+	else
+		vector_push(&window->holdings, holding);
+	if (follows_its_like)
+		return;
+	stack_mark(window, MARKER_UNTRACKED);
+	holding.key.serial = 0;
+	holding.sample =
+		profile_add_sample(window->profile, labels_make(window, entry, false, NULL),
+				   window->stack.items, 1, (int64_t[KIND_MAX_TYPES]){});
+	vector_push(&window->holdings, holding);
+}
+
+void window_add_lost(struct window *window, struct lost_samples lost)
+{
+	const struct window_settings *settings = window->settings;
+	int64_t weight = (int64_t)lost.weight, part = (int64_t)lost.part;
+	const int64_t values[KIND_COUNT][KIND_MAX_TYPES] = {
+		[KIND_CPU] = { (int64_t)lost.samples, (int64_t)(lost.samples * settings->period) },
+		[KIND_WALL] = { weight, weight - part, part },
+		[KIND_HEAP] = { part, weight },
+	};
+
+	if (!lost.samples)
+		return;
+	settings->counters->samples += lost.samples;
+	settings->counters->samples_lost += lost.samples;
+	if (settings->kind == KIND_HEAP &&
+	    (weight < 0 || part < 0 ||
+	     !window_admits(window, (struct heap_amount){ weight, part })))
+		return;
+	stack_mark(window, MARKER_LOST);
+	sample_add(window, other_labels_make(window, "[lost]", NULL), values[settings->kind],
+		   clock_now());
+}
+
 void window_add(struct window *window, const struct finished_sample *finished)
 {
-	const struct sample_record *record = &finished->sample->record;
-	size_t memory = window_memory(window), limit = window->settings->memory_limit;
+	static void (*const adders[KIND_COUNT])(struct window *,
+						struct entry) = { cpu_add, wall_add, heap_add };
+	const struct thread_labels *thread_labels = finished->thread_labels;
+	struct entry entry = { finished, keeping_choose(window) };
 	struct counters *counters = window->settings->counters;
-	int64_t period = (int64_t)window->settings->period;
-	int64_t system = record->flags & SAMPLE_IN_KERNEL ? period : 0;
-	const int64_t values[] = { 1, period, period - system, system };
-	enum stop stop = memory >= limit ? STOP_MEMORY :
-			 finished->woven ? finished->woven->stop :
-					   record->stop;
-	bool with_ids = memory < limit / 4 * 3;
+	enum stop stop = entry.keeping < KEEPS_STACK ? STOP_MEMORY :
+			 finished->woven	     ? finished->woven->stop :
+						       finished->sample->record.stop;
 
 	counters->samples++;
-	counters->samples_merged += !with_ids;
+	counters->samples_merged += entry.keeping < KEEPS_IDS;
 	counters->samples_interpreted += finished->woven && finished->sample->interpreted_end.depth;
+	counters->labels_cut += thread_labels->is_cut || (thread_labels->labels.count &&
+							  entry.keeping < KEEPS_THREAD_LABELS);
 	counters->stops[stop]++;
-	if (memory > limit + limit / 8) {
-		marker_add(window, STOP_MEMORY, "[other]", values);
-		return;
-	}
 	window->stack.count = 0;
-	if (memory < limit)
+	if (entry.keeping >= KEEPS_STACK)
 		stack_make(window, finished);
 	if (stop >= STOP_FIRST_TRUNCATED)
 		vector_push(&window->stack, location_of_marker(window, stop));
 	else if (!window->stack.count)
 		vector_push(&window->stack, location_of_marker(window, MARKER_KERNEL));
-	sample_add(window, labels_make(window, finished, with_ids), window->stack.items,
-		   window->stack.count, values, record->header.time);
+	adders[window->settings->kind](window, entry);
 }

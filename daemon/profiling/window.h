@@ -2,10 +2,12 @@
 #pragma once
 
 #include "daemon/files/mapping.h"
+#include "daemon/labels/thread_labels.h"
 #include "daemon/processes/jits.h"
 #include "daemon/processes/kernel_code.h"
 #include "daemon/runtimes/definitions.h"
 #include "daemon/runtimes/weave.h"
+#include "proto/kinds.h"
 #include "proto/series.h"
 
 /* A location that waits for its name. It holds its file or its JIT; the kernel's have neither. */
@@ -23,7 +25,31 @@ struct unnamed_vector {
 	VECTOR_FIELDS(struct unnamed);
 };
 
+/* The sample of an allocation that may still be in use, or of what its process holds beside those.
+ */
+struct holding {
+	struct holding_key key;
+	uint32_t sample;
+};
+
+struct holdings {
+	VECTOR_FIELDS(struct holding);
+};
+
+/* What the kernel side has said of a holding. */
+struct level {
+	struct holding_key key;
+	struct heap_amount amount;
+	uint64_t time;
+	enum heap_ending ending;
+};
+
+struct levels {
+	VECTOR_FIELDS(struct level);
+};
+
 struct window_settings {
+	enum kind kind;
 	uint64_t period;
 	size_t memory_limit;
 	bool kernel_is_hidden;			 /* it has no names, so its time is one frame */
@@ -47,6 +73,11 @@ struct window {
 	bool kernel_is_due; /* its kernel locations are not to wait until it closes */
 	struct u32_vector stack;
 	struct u64_vector main_votes; /* by mapping */
+
+	struct u64_vector ticks; /* of wall time: by sample, how often the timer found it busy */
+	struct holdings holdings;
+	struct levels levels; /* when it closed */
+	uint64_t claimed;     /* by programs, in bytes and objects together */
 };
 
 /* A sample whose walk has ended. */
@@ -54,6 +85,7 @@ struct finished_sample {
 	const struct sample *sample;
 	struct mapping *const *mappings; /* for each user frame; NULL for a leaf in unknown code */
 	const struct label_vector *labels; /* of its process */
+	const struct thread_labels *thread_labels;
 	const char *executable;
 	struct jit *jit; /* or NULL */
 
@@ -71,7 +103,10 @@ void window_close(struct window *window, uint64_t time);
 struct profile *window_finish(struct window *window);
 
 void window_add(struct window *window, const struct finished_sample *finished);
-void window_add_lost(struct window *window, uint64_t count);
+void window_add_lost(struct window *window, struct lost_samples lost);
+
+/* Whether its sums have room for @amount. A program may claim anything. */
+bool window_admits(struct window *window, struct heap_amount amount);
 
 size_t window_memory(const struct window *window);
 

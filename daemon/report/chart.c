@@ -123,7 +123,7 @@ void chart_write(int folder, struct time_range range, size_t limit, FILE *out)
 	_cleanup_(vector_freep) struct window_files all = {};
 	struct time_range extent;
 
-	folder_list(folder, &all);
+	folder_list_kind(folder, KIND_CPU, &all);
 	extent = history_extent(&all);
 	range = (struct time_range){ MAX(range.since, extent.since),
 				     MIN(range.until, extent.until) };

@@ -104,11 +104,24 @@ static int files_add(struct run *run, const struct string_vector *paths, bool is
 	return run->merge.profile ? 0 : refuse(run, QUERY_IS_WRONG, "give a file");
 }
 
+static bool has_any_window(const struct run *run)
+{
+	_cleanup_(vector_freep) struct window_files all = {};
+
+	folder_list(run->folder, &all);
+	return all.count;
+}
+
 static int range_refuse(struct run *run, struct time_range range, bool is_base)
 {
 	struct time_range extent = history_extent(&run->windows);
 	uint64_t now = clock_read(CLOCK_REALTIME);
 
+	if (!run->windows.count && (run->query->kind != KIND_CPU || has_any_window(run)))
+		return refuse(
+			run, QUERY_IS_EMPTY,
+			"the history has no %s window; choose a kind that it has, or add this one to the daemon's --profile",
+			kinds[run->query->kind].name);
 	if (!run->windows.count)
 		return refuse(
 			run, QUERY_IS_EMPTY,
@@ -131,7 +144,7 @@ static int range_add(struct run *run, struct time_range range, bool is_base)
 	int err;
 
 	if (!run->has_listed)
-		folder_list(run->folder, &run->windows);
+		folder_list_kind(run->folder, run->query->kind, &run->windows);
 	run->has_listed = true;
 	history_choose(&run->windows, range, &chosen);
 	if (!chosen.count)
@@ -329,7 +342,8 @@ int query_run(const struct query *query, int folder, const struct format *format
 		query, result,
 		.merge.settings = { &query->selector, format->detail,
 				    format->flags & FORMAT_KEEPS_MOMENTS,
-				    format->flags & FORMAT_NEEDS_MOMENTS, query->memory_limit },
+				    format->flags & FORMAT_NEEDS_MOMENTS, query->memory_limit,
+				    query->kind == KIND_HEAP },
 		.folder = folder
 	};
 	int failure = source_add(&run, &query->main, false);

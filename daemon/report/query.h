@@ -15,6 +15,7 @@ struct query {
 	struct query_source base; /* none without files or an end */
 	struct selector selector;
 	const char *sample_type; /* or NULL */
+	enum kind kind;		 /* of the history's windows */
 	bool normalizes;
 	size_t memory_limit;
 };

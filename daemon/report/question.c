@@ -64,11 +64,15 @@ static const char *argument_take(struct query *query, const char *key, const cha
 		query->normalizes = true;
 		return NULL;
 	}
+	if (text_equal(key, "profile")) {
+		query->kind = kind_by_name(value);
+		return query->kind < KIND_COUNT ? NULL : "give cpu, wall or heap";
+	}
 	/* go tool pprof adds it. */
 	if (text_equal(key, "seconds"))
 		return NULL;
 	if (!text_equal(plain_key, "since") && !text_equal(plain_key, "until"))
-		return "there are since, until, base-since, base-until, normalize and select";
+		return "there are since, until, base-since, base-until, normalize, profile and select";
 	if (!text_to_u64(value, &time) || time > INT64_MAX / MILLISECOND)
 		return "give milliseconds since 1970";
 	range->until = range->until ?: NEVER;

@@ -1,5 +1,6 @@
 #include "daemon/sampling/perf_event.h"
 
+#include <bpf/bpf.h>
 #include <errno.h>
 #include <limits.h>
 #include <linux/perf_event.h>
@@ -17,8 +18,18 @@
 /* An mmap record with the longest path. */
 #define MAX_RECORD_SIZE (PATH_MAX + 128)
 
+#define BELL_SIZE (2UL * getpagesize())
+
 int perf_timer_create(const struct timer_request *request)
 {
+	struct perf_event_attr bell = {
+		.type = PERF_TYPE_SOFTWARE,
+		.size = sizeof(bell),
+		.config = PERF_COUNT_SW_BPF_OUTPUT,
+		.sample_period = 1,
+		.sample_type = PERF_SAMPLE_RAW,
+		.wakeup_events = 1,
+	};
 	struct perf_event_attr attributes = {
 		.type = PERF_TYPE_SOFTWARE,
 		.size = sizeof(attributes),
@@ -38,20 +49,43 @@ int perf_timer_create(const struct timer_request *request)
 		.watermark = 1,
 		.wakeup_watermark = request->buffer_size / 4,
 	};
-	long fd = syscall(SYS_perf_event_open, &attributes, -1, (int)request->cpu, -1,
-			  PERF_FLAG_FD_CLOEXEC);
+	long fd = syscall(SYS_perf_event_open, request->period ? &attributes : &bell, -1,
+			  (int)request->cpu, -1, PERF_FLAG_FD_CLOEXEC);
 
 	return fd < 0 ? -errno : (int)fd;
 }
 
+static int event_get(const struct perf_settings *settings, struct timer_request request)
+{
+	return settings->keeper < 0 ? perf_timer_create(&request) :
+				      timer_keeper_ask(settings->keeper, &request);
+}
+
+/* A buffer that is mapped read-only is overwritten, so it never fills. */
+static int bell_open(struct perf_event *event, int cpu, const struct perf_settings *settings)
+{
+	_cleanup_(closep) int fd = event_get(settings, (struct timer_request){ .cpu = cpu });
+	void *memory;
+
+	if (fd < 0)
+		return fd;
+	if (bpf_map_update_elem(settings->bells, &cpu, &fd, BPF_ANY))
+		return -errno;
+	memory = mmap(NULL, BELL_SIZE, PROT_READ, MAP_SHARED, fd, 0);
+	if (memory == MAP_FAILED)
+		return -errno;
+	event->bell = take_fd(&fd);
+	event->bell_memory = memory;
+	return 0;
+}
+
 int perf_event_open(struct perf_event *event, int cpu, const struct perf_settings *settings)
 {
-	struct timer_request request = { cpu, settings->period, settings->buffer_size };
-	_cleanup_(closep) int fd = settings->keeper < 0 ?
-					   perf_timer_create(&request) :
-					   timer_keeper_ask(settings->keeper, &request);
+	_cleanup_(closep) int fd = event_get(
+		settings, (struct timer_request){ cpu, settings->period, settings->buffer_size });
 	size_t size = getpagesize() + settings->buffer_size;
 	void *memory;
+	int err;
 
 	if (fd < 0)
 		return fd;
@@ -60,14 +94,21 @@ int perf_event_open(struct perf_event *event, int cpu, const struct perf_setting
 	memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (memory == MAP_FAILED)
 		return -errno;
-	*event = (struct perf_event){ take_fd(&fd), memory, size, clock_now() };
-	return 0;
+	*event = (struct perf_event){ take_fd(&fd), memory, size, clock_now(), -1, NULL };
+	err = settings->bells < 0 ? 0 : bell_open(event, cpu, settings);
+	if (err)
+		perf_event_close(event);
+	return err;
 }
 
 void perf_event_close(struct perf_event *event)
 {
-	if (event->fd >= 0)
-		munmap(event->memory, event->size);
+	if (event->fd < 0)
+		return;
+	if (event->bell >= 0)
+		munmap(event->bell_memory, BELL_SIZE);
+	munmap(event->memory, event->size);
+	closep(&event->bell);
 	closep(&event->fd);
 }
 

@@ -5,13 +5,7 @@
 
 struct ring;
 
-/* It gets each piece as it is drained, since another CPU's sample that needs it may be older. */
-struct piece_taker {
-	void (*take)(void *context, uint32_t cpu, const struct function_piece *piece);
-	void *context;
-};
-
-int ring_create(int map, size_t size, size_t cpus, int64_t clock_offset, struct piece_taker taker,
+int ring_create(int map, size_t size, size_t slots, int64_t clock_offset, struct piece_taker taker,
 		struct ring **ret);
 void ring_destroy(struct ring *ring);
 

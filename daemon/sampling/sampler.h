@@ -1,16 +1,13 @@
-/* The kernel side: the BPF programs, their maps, and a timer on each CPU. Nothing is pinned. */
+/* The kernel side at work: the programs, a timer on each CPU, and the buffers that they fill. */
 #pragma once
 
-#include "daemon/budget.h"
 #include "daemon/counters.h"
+#include "daemon/sampling/programs.h"
 #include "daemon/sampling/ring.h"
 
-#define MAX_CGROUP_SETS 8192
-
 struct sampler_settings {
-	uint64_t period;
 	const struct budget *budget;
-	struct sampler_config config; /* the caller sets kernel_stacks and the by_ flags */
+	struct sampler_config config; /* as for programs_create() */
 	int epoll;		      /* gets each descriptor that says when to drain */
 	int keeper;		      /* of timers, or -1 */
 	struct piece_taker piece_taker;
@@ -24,20 +21,6 @@ struct sampler_health {
 	uint64_t buffer_bytes;
 };
 
-/* The maps that the daemon writes. */
-struct shared_maps {
-	union page *pages;
-	uint32_t page_count;
-	struct unwind_rule *rules;
-	int processes;
-	uint32_t max_processes;
-	int verdicts;
-	uint64_t *chosen; /* the bitmaps */
-	struct runtime *runtimes;
-	uint64_t *defined;
-	int programs;
-};
-
 struct sampler;
 
 /* Forks are followed from now on, but no sample is taken. On failure, *@step says what failed. */
@@ -47,7 +30,7 @@ void sampler_destroy(struct sampler *sampler);
 
 const struct shared_maps *sampler_maps(const struct sampler *sampler);
 
-void sampler_start(struct sampler *sampler);
+int sampler_start(struct sampler *sampler);
 
 /* Moves what the kernel has into @timeline. Returns the time up to which that is complete. */
 uint64_t sampler_drain(struct sampler *sampler, struct timeline *timeline);
@@ -55,9 +38,7 @@ uint64_t sampler_drain(struct sampler *sampler, struct timeline *timeline);
 /* Restarts the timers of CPUs that have been offline. Call it about once a second. */
 void sampler_tend(struct sampler *sampler, struct timeline *timeline);
 
-/* Updates the kernel_ counters, and returns the number of samples that were ever lost. */
-uint64_t sampler_count(const struct sampler *sampler, struct counters *counters);
+/* Updates the counters that the kernel side keeps, and returns all that was ever lost. */
+struct lost_samples sampler_count(const struct sampler *sampler, struct counters *counters);
 
 struct sampler_health sampler_health(const struct sampler *sampler);
-
-size_t sampler_possible_cpus(void);

@@ -2,26 +2,6 @@
 
 #include "base/alloc.h"
 
-void sample_destroy(struct sample *sample)
-{
-	if (!sample)
-		return;
-	vector_free(&sample->frames);
-	vector_free(&sample->interpreted);
-	vector_free(&sample->stack_pointers);
-	vector_free(&sample->chunks);
-	vector_free(&sample->copy);
-	free(sample);
-}
-
-size_t sample_memory(const struct sample *sample)
-{
-	return sizeof(*sample) + sample->frames.capacity * sizeof(uint64_t) +
-	       sample->copy.capacity +
-	       sample->interpreted.capacity * sizeof(struct interpreted_frame) +
-	       sample->stack_pointers.capacity * sizeof(uint32_t);
-}
-
 struct event *timeline_add(struct timeline *timeline, enum event_type type, uint64_t time,
 			   const void *payload, size_t size)
 {

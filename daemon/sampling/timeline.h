@@ -4,30 +4,8 @@
  */
 #pragma once
 
-#include "base/vector.h"
-#include "bpf/abi.h"
+#include "daemon/sampling/sample.h"
 #include "symbolize/helper/proc_maps.h"
-
-struct stack_chunk {
-	uint64_t address;
-	uint32_t size;
-	uint32_t position; /* in the sample's copy */
-};
-
-struct sample {
-	struct sample_record record;
-	struct u64_vector frames; /* the kernel's and then the user's, each from the leaf */
-
-	/* If an interpreter was walked, its end has a stop. */
-	struct interpreted_end interpreted_end;
-	VECTOR(struct interpreted_frame) interpreted;
-	struct u32_vector stack_pointers; /* of the user frames */
-
-	/* While record.stop is STOP_NEED_TABLE: where the walk goes on, and over what. */
-	struct unwind_state state;
-	VECTOR(struct stack_chunk) chunks;
-	struct buffer copy;
-};
 
 enum event_type {
 	EVENT_SAMPLE,
@@ -70,9 +48,6 @@ struct timeline {
 	VECTOR(struct event *) events;
 	uint64_t sequence;
 };
-
-void sample_destroy(struct sample *sample);
-size_t sample_memory(const struct sample *sample);
 
 /* The caller fills in the union. A copy of @payload is followed by a zero byte. */
 struct event *timeline_add(struct timeline *timeline, enum event_type type, uint64_t time,

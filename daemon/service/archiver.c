@@ -9,7 +9,7 @@
 #include "daemon/service/server.h"
 #include "daemon/store/folder.h"
 
-#define MAX_WAITING_WINDOWS 2
+#define MAX_WAITING_WINDOWS KIND_COUNT
 
 struct archiver {
 	struct monitor *monitor;

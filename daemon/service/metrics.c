@@ -44,6 +44,9 @@ static void sampling_write(struct sheet *sheet, const struct loop_news *loop)
 {
 	const struct counters *counters = &loop->counters;
 
+	family(sheet, "lsprofd_profile_enabled", "kind", "Whether that kind of profile is taken.");
+	for (enum kind kind = 0; kind < KIND_COUNT; kind++)
+		member(sheet, kinds[kind].name, loop->kinds >> kind & 1);
 	COUNT(sheet, "lsprofd_sampling_frequency_hertz", loop->frequency,
 	      "Samples per second per CPU.");
 	COUNT(sheet, "lsprofd_sampled_cpus", loop->sampler.cpus, "CPUs that have a timer.");

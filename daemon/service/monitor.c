@@ -22,6 +22,20 @@ uint64_t monitor_helper_memory(struct monitor *monitor)
 	return monitor->news.helper_memory_limit;
 }
 
+struct phrase news_describe_sampling(const struct loop_news *news)
+{
+	_cleanup_(vector_freep) struct buffer list = {};
+	struct phrase phrase = { "at allocations (heap)" };
+
+	for (enum kind kind = 0; news->kinds != KIND_BIT(KIND_CPU) && kind < KIND_COUNT; kind++)
+		if (news->kinds & KIND_BIT(kind))
+			buffer_printf(&list, "%s%s", list.count ? ", " : " (", kinds[kind].name);
+	if (news->kinds != KIND_BIT(KIND_HEAP))
+		snprintf(phrase.text, sizeof(phrase.text), "at %lu Hz%s%s", news->frequency,
+			 buffer_string(&list), list.count ? ")" : "");
+	return phrase;
+}
+
 char *sampling_trouble(const struct loop_news *news, uint64_t now)
 {
 	if (now > news->turned_at + LONGEST_SILENCE)

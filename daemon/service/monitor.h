@@ -5,6 +5,7 @@
 #include "daemon/sampling/sampler.h"
 #include "daemon/service/own_cost.h"
 #include "daemon/service/scrapes.h"
+#include "proto/quantity.h"
 
 #define MONITOR_TEXT_SIZE 512
 
@@ -12,6 +13,7 @@ struct loop_news {
 	uint64_t started; /* by CLOCK_REALTIME */
 	uint64_t turned_at;
 	uint64_t window_at; /* when the last was stored, or sampling began */
+	unsigned int kinds; /* a bit for each */
 	uint64_t frequency;
 	uint64_t interval;
 	uint64_t memory_limit;
@@ -52,6 +54,9 @@ uint64_t monitor_helper_memory(struct monitor *monitor);
 
 /* It reads /proc only @with_cost. */
 void monitor_read(struct monitor *monitor, bool with_cost, struct overview *ret);
+
+/* Such as "at 19 Hz", or "at 19 Hz (cpu, heap)". */
+struct phrase news_describe_sampling(const struct loop_news *news);
 
 /* Why sampling is broken, to be freed; or NULL. An idle host or a dead backend is no reason. */
 char *sampling_trouble(const struct loop_news *news, uint64_t now);

@@ -76,6 +76,10 @@ void route_scrape(struct exchange *exchange)
 				       "bad seconds: give a whole number from 1 to %d",
 				       MAX_SCRAPE_SECONDS);
 	slot = done < 0 ? -EMFILE : scrapes_ask(scrapes, seconds * SECOND, done);
+	if (slot == -ENOENT)
+		return exchange_refuse(
+			exchange, MHD_HTTP_NOT_FOUND,
+			"CPU time is not sampled; add cpu to the daemon's --profile");
 	if (slot < 0)
 		return exchange_refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
 				       "%d profiles are being taken already; try again later",

@@ -9,6 +9,8 @@
 int scrapes_ask(struct scrapes *scrapes, uint64_t duration, int done_fd)
 {
 	LOCK_SCOPE(&scrapes->lock);
+	if (scrapes->is_off)
+		return -ENOENT;
 	for (int i = 0; i < MAX_EXTRA_WINDOWS; i++) {
 		if (scrapes->slots[i].state == SCRAPE_FREE) {
 			scrapes->slots[i] =
@@ -49,7 +51,8 @@ uint64_t scrapes_tend(struct scrapes *scrapes, struct profiler *profiler)
 	uint64_t now = clock_now(), again_at = NEVER;
 
 	LOCK_SCOPE(&scrapes->lock);
-	for (size_t i = 0; i < MAX_EXTRA_WINDOWS; i++) {
+	scrapes->is_off = !profiler;
+	for (size_t i = 0; profiler && i < MAX_EXTRA_WINDOWS; i++) {
 		struct scrape *scrape = &scrapes->slots[i];
 
 		if (scrape->state == SCRAPE_ASKED) {

@@ -23,16 +23,19 @@ struct scrape {
 
 struct scrapes {
 	pthread_mutex_t lock;
+	bool is_off;
 	struct scrape slots[MAX_EXTRA_WINDOWS];
 };
 
-/* Returns a slot, or -EBUSY. The eventfd @done_fd is written when the profile is there. */
+/* Returns a slot, -EBUSY, or -ENOENT if CPU time is not sampled. The eventfd @done_fd is written
+ * when the profile is there. */
 int scrapes_ask(struct scrapes *scrapes, uint64_t duration, int done_fd);
 
 /* Gives the slot back. Returns its profile, or NULL if that is not there yet. */
 struct profile *scrapes_collect(struct scrapes *scrapes, int slot);
 
-/* The loop's. Returns when it has to be called again, at the latest. */
+/* The loop's, with the CPU's profiler or NULL. Returns when it has to be called again, at the
+ * latest. */
 uint64_t scrapes_tend(struct scrapes *scrapes, struct profiler *profiler);
 
 /* Takes what there is from a profiler that has stopped. */

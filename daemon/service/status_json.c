@@ -34,11 +34,22 @@ static json_t *section_add(json_t *object, const char *key)
 #define STOP_SET(name, counter, text) count_set(truncated, counter, counters->stops[STOP_##name]);
 #define LOSS_SET(name, text) count_set(lost, text, report->fates[FATE_##name]);
 
+static json_t *kinds_list(unsigned int taken)
+{
+	json_t *list = json_array();
+
+	for (enum kind kind = 0; kind < KIND_COUNT; kind++)
+		if (taken & KIND_BIT(kind))
+			json_array_append_new(list, json_string(kinds[kind].name));
+	return list;
+}
+
 static void sampling_fill(json_t *sampling, const struct loop_news *loop)
 {
 	const struct counters *counters = &loop->counters;
 	json_t *truncated;
 
+	json_object_set_new(sampling, "profiles", kinds_list(loop->kinds));
 	count_set(sampling, "frequency_hz", loop->frequency);
 	count_set(sampling, "cpus", loop->sampler.cpus);
 	seconds_set(sampling, "interval_seconds", loop->interval);

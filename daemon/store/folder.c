@@ -15,7 +15,7 @@
 #define FORMAT_NAME "format"
 #define FORMAT_TEXT "lsprofd history 1\n"
 #define LOCK_NAME "lock"
-#define WINDOW_SUFFIX "ms.cpu.pb.gz"
+#define WINDOW_SUFFIX ".pb.gz"
 #define TEMPORARY_SUFFIX ".partial"
 
 #define FOLDER_MODE 0750
@@ -39,8 +39,9 @@ struct window_name window_file_name(const struct window_file *file)
 	char date[20];
 
 	strftime(date, sizeof(date), "%Y%m%dT%H%M%S", gmtime_r(&seconds, &utc));
-	snprintf(name.text, sizeof(name.text), "%013lu-%s.%03luZ-%lu" WINDOW_SUFFIX, file->sequence,
-		 date, file->time % SECOND / MILLISECOND, file->duration / MILLISECOND);
+	snprintf(name.text, sizeof(name.text), "%013lu-%s.%03luZ-%lums.%s" WINDOW_SUFFIX,
+		 file->sequence, date, file->time % SECOND / MILLISECOND,
+		 file->duration / MILLISECOND, kinds[file->kind].name);
 	return name;
 }
 
@@ -56,7 +57,10 @@ static bool name_parse(const char *name, struct window_file *file)
 		return false;
 	file->time = timegm(&utc) * SECOND + strtoull(rest, &rest, 10) * MILLISECOND;
 	file->duration = text_after(rest, "Z-") ? strtoull(rest + 2, NULL, 10) * MILLISECOND : 0;
-	return file->sequence < 1UL << 60 && text_equal(window_file_name(file).text, name);
+	for (file->kind = 0; file->sequence < 1UL << 60 && file->kind < KIND_COUNT; file->kind++)
+		if (text_equal(window_file_name(file).text, name))
+			return true;
+	return false;
 }
 
 static int lock_try(const char *path, int flags)
@@ -134,6 +138,17 @@ void folder_list(int folder, struct window_files *ret)
 		file.size = status.st_size;
 		vector_push(ret, file);
 	}
+}
+
+void folder_list_kind(int folder, enum kind kind, struct window_files *ret)
+{
+	size_t kept = 0;
+
+	folder_list(folder, ret);
+	vector_foreach(file, ret)
+		if (file->kind == kind)
+			ret->items[kept++] = *file;
+	ret->count = kept;
 }
 
 int folder_open(int folder, const char *name)

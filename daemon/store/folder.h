@@ -1,7 +1,7 @@
 /* The history folder on disk, as docs/history.md lays it out. Everything here blocks. */
 #pragma once
 
-#include "base/vector.h"
+#include "proto/kinds.h"
 
 #define HISTORY_FOLDER "history"
 #define HISTORY_POSITION "position"
@@ -13,6 +13,7 @@ struct window_file {
 	uint64_t time; /* of its start, by CLOCK_REALTIME, in whole milliseconds like the next */
 	uint64_t duration;
 	uint64_t size;
+	enum kind kind;
 };
 
 struct window_files {
@@ -34,6 +35,7 @@ int folder_claim(const char *state_dir, int *lock);
 
 /* Lists the windows, in no order. */
 void folder_list(int folder, struct window_files *ret);
+void folder_list_kind(int folder, enum kind kind, struct window_files *ret);
 
 /* Returns -ENOENT if it does not say its version, and -EPROTO for another. */
 int folder_check_format(int folder);

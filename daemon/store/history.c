@@ -19,7 +19,8 @@
 struct reading {
 	int folder;
 	bool is_base;
-	size_t share; /* of memory, past which a thread hands over what it has */
+	uint64_t last; /* a sequence */
+	size_t share;  /* of memory, past which a thread hands over what it has */
 	atomic_int error;
 	pthread_mutex_t lock;
 	struct merge *merge;
@@ -111,6 +112,8 @@ static void *stretch_read(void *context)
 		int err = window_read(reading->folder, &stretch->files[i],
 				      stretch->merge.settings.limit, &profile);
 
+		if (!err && stretch->files[i].sequence != reading->last)
+			profile_forget_levels(profile);
 		/* The daemon may have removed it since it was listed. */
 		if (err && err != -EACCES && err != -EFBIG)
 			stretch->damaged += err != -ENOENT;
@@ -136,8 +139,12 @@ int history_merge(int folder, const struct window_files *files, struct merge *me
 {
 	struct stretch stretches[MAX_THREADS];
 	size_t count = thread_count(files->count);
-	struct reading reading = { folder, is_base, merge->settings.limit / count,
-				   .lock = PTHREAD_MUTEX_INITIALIZER, .merge = merge };
+	struct reading reading = { folder,
+				   is_base,
+				   files->count ? vector_last(files)->sequence : 0,
+				   merge->settings.limit / count,
+				   .lock = PTHREAD_MUTEX_INITIALIZER,
+				   .merge = merge };
 	const struct merge_settings settings = merge->settings;
 
 	for (size_t i = 0; i < count; i++) {

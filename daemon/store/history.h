@@ -25,7 +25,9 @@ void history_choose(const struct window_files *all, struct time_range range,
 /* From the earliest start to the latest end. */
 struct time_range history_extent(const struct window_files *files);
 
-/* Adds the windows, and counts those that cannot be read in *@damaged. Fails as merge_add() does.
+/*
+ * Adds the windows, and counts those that cannot be read in *@damaged. Only the last says what is
+ * in use. Fails as merge_add() does.
  */
 int history_merge(int folder, const struct window_files *files, struct merge *merge, bool is_base,
 		  size_t *damaged);

@@ -331,7 +331,8 @@ void store_append(struct store *store, const struct profile *profile)
 	struct buffer bytes = window_encode(profile);
 	uint64_t real = clock_read(CLOCK_REALTIME);
 	struct entry entry = { { 0, profile->time / MILLISECOND * MILLISECOND,
-				 profile->duration / MILLISECOND * MILLISECOND, bytes.count },
+				 profile->duration / MILLISECOND * MILLISECOND, bytes.count,
+				 profile_kind(profile) },
 			       (int64_t)clock_read(CLOCK_BOOTTIME),
 			       bytes.items,
 			       false };
@@ -363,7 +364,8 @@ void store_list(struct store *store, uint64_t sequence, struct stored_windows *r
 
 		if (entry->is_inherited || entry->file.sequence < store->published)
 			vector_push(ret, (struct stored_window){ entry->file.sequence, entry->ended,
-								 entry->is_inherited });
+								 entry->is_inherited,
+								 entry->file.kind });
 	}
 }
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/store/position.h"
-#include "proto/profile.h"
+#include "proto/kinds.h"
 
 /* 45 days of default windows. Past it the oldest go, as they do past the other caps. */
 #define STORE_MAX_WINDOWS 262144
@@ -20,6 +20,7 @@ struct stored_window {
 	uint64_t sequence;
 	int64_t ended; /* by CLOCK_BOOTTIME, so that a step of the clock ages nothing */
 	bool is_inherited;
+	enum kind kind;
 };
 
 struct stored_windows {

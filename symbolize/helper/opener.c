@@ -141,3 +141,20 @@ int opener_read_command(struct opener *opener, uint32_t tid, struct buffer *text
 	return ask(opener,
 		   &(struct exchange){ { READ_COMMAND, .open.root.tid = tid }, .text = text });
 }
+
+int opener_peek(struct opener *opener, const struct peek_request *request, struct buffer *records)
+{
+	return ask(opener, &(struct exchange){ { PEEK, .peek = *request }, .text = records });
+}
+
+int opener_read_context(struct opener *opener, uint32_t tid, uint64_t *address,
+			struct buffer *message)
+{
+	struct exchange exchange = {
+		{ READ_CONTEXT, .open = { .root.tid = tid, .start = *address } }, .text = message
+	};
+	int err = ask(opener, &exchange);
+
+	*address = exchange.reply.address;
+	return err;
+}

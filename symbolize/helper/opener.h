@@ -1,5 +1,5 @@
 /*
- * Finds the file behind a mapping, debug files and JIT logs, and reads /proc/PID/maps. Each can
+ * Finds the file behind a mapping, debug files and JIT logs, and reads from /proc/PID. Each can
  * hang, so a child of the helper does it. These functions block for at most OPENER_SECONDS, and
  * then return -ETIMEDOUT. One thread at a time may use an opener.
  */
@@ -7,6 +7,7 @@
 
 #include <limits.h>
 
+#include "bpf/abi.h"
 #include "symbolize/file_facts.h"
 #include "symbolize/helper/helper.h"
 
@@ -15,6 +16,7 @@
 #define OPENER_MAX_FOUND 8
 #define OPENER_MAX_PATHS 16384 /* bytes */
 #define OPENER_MAX_COMMAND 32768
+#define OPENER_MAX_CONTEXT (256 * KIB)
 
 struct opener {
 	struct helper *helper;
@@ -76,6 +78,18 @@ struct jit_place {
 	struct open_file log;
 };
 
+/* What to read of a thread that is not running. Each of the three may be left out. */
+struct peek_request {
+	uint32_t tid;
+	bool copies_stack;
+	struct stack_place place;
+	struct label_source labels;
+	uint32_t runtime_number;
+	uint64_t runtime_base;
+	uint64_t seed;
+	struct runtime runtime;
+};
+
 /* Returns an O_PATH descriptor of a regular file. */
 int opener_open(struct opener *opener, const struct open_request *request, struct file_id *ret);
 
@@ -95,6 +109,13 @@ int opener_scan(struct opener *opener, uint32_t tid, struct buffer *text);
 
 /* Gives the first OPENER_MAX_COMMAND bytes of the thread's arguments, joined by spaces. */
 int opener_read_command(struct opener *opener, uint32_t tid, struct buffer *text);
+
+/* Gives records like the kernel side's. Each follows its size, and is padded to 8 bytes. */
+int opener_peek(struct opener *opener, const struct peek_request *request, struct buffer *records);
+
+/* Gives OpenTelemetry's ProcessContext message. *@address is its mapping's, or 0 to look for it. */
+int opener_read_context(struct opener *opener, uint32_t tid, uint64_t *address,
+			struct buffer *message);
 
 void opener_close(struct opener *opener);
 

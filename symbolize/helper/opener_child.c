@@ -20,7 +20,7 @@
 /* A later time than now plus this comes from a wrong clock, and says nothing. */
 #define CLOCK_SLACK SECOND
 
-static FILE *maps_open(uint32_t tid)
+FILE *maps_open(uint32_t tid)
 {
 	_cleanup_(freep) char *path = xasprintf("/proc/%u/maps", tid);
 
@@ -191,6 +191,11 @@ static void task_do(const struct opener_message *message, struct opener_reply *r
 		reply->error = maps_scan(message->open.root.tid, text);
 	} else if (message->task == READ_COMMAND) {
 		reply->error = command_read(message->open.root.tid, text);
+	} else if (message->task == PEEK) {
+		reply->error = thread_peek(&message->peek, text);
+	} else if (message->task == READ_CONTEXT) {
+		reply->address = message->open.start;
+		reply->error = context_payload_read(message->open.root.tid, &reply->address, text);
 	} else if (message->task == FIND_FILES) {
 		files_find(&message->find, reply, fds);
 	} else if (message->task == FIND_JIT) {

@@ -1,6 +1,8 @@
 /* The privileged side of opener.h, and the messages between the two. It parses no file. */
 #pragma once
 
+#include <stdio.h>
+
 #include "symbolize/helper/opener.h"
 
 enum opener_task {
@@ -9,6 +11,8 @@ enum opener_task {
 	READ_COMMAND,
 	FIND_FILES,
 	FIND_JIT,
+	PEEK,
+	READ_CONTEXT,
 };
 
 /* The slots for descriptors that FIND_JIT has, both ways. */
@@ -25,6 +29,7 @@ struct opener_message {
 		struct open_request open;
 		struct find_request find;
 		struct jit_request jit;
+		struct peek_request peek;
 	};
 };
 
@@ -35,6 +40,7 @@ struct opener_reply {
 	uint32_t paths[OPENER_MAX_FOUND];
 	struct jit_owner owner;
 	uint32_t format;
+	uint64_t address;
 	uint64_t text_size;
 };
 
@@ -51,6 +57,16 @@ int open_in_root(int root, const char *path, int flags, uint64_t resolve);
 
 /* Whether reading a file there has no effect, unlike in /proc and /sys. */
 bool file_system_is_plain(int fd);
+
+/* They fail as fopen() and open() do. */
+FILE *maps_open(uint32_t tid);
+int memory_open(uint32_t tid);
+
+/* As in BPF, what cannot be read whole is zeroed. */
+bool memory_read(int memory, void *to, uint64_t size, uint64_t address);
+
+int thread_peek(const struct peek_request *request, struct buffer *out);
+int context_payload_read(uint32_t tid, uint64_t *address, struct buffer *out);
 
 void files_find(const struct find_request *request, struct opener_reply *reply, int *fds);
 

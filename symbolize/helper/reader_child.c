@@ -12,6 +12,7 @@
 #include "symbolize/elf/identity.h"
 #include "symbolize/helper/opener.h"
 #include "symbolize/names/elf_names.h"
+#include "symbolize/runtimes/labels.h"
 #include "symbolize/runtimes/recognise.h"
 #include "symbolize/unwind/table.h"
 
@@ -115,6 +116,7 @@ static int table_send(struct reader *reader)
 	unwind_table_build(elf, &facts, &table);
 	facts.loader_slot = elf_dynamic_address(elf, DT_DEBUG);
 	runtime_recognise(elf, &facts.interpreter);
+	facts.labels = label_source_find(elf);
 	return part_send(reader, &facts, sizeof(facts))	 ?:
 		       vector_send(reader, &table.rules) ?:
 							   vector_send(reader, &table.rows);

@@ -230,15 +230,39 @@ static void function_add(struct converter *converter)
 	}
 }
 
+/* The highest offset in a g or an m that the function with this name and these flags touches. */
+static int64_t field_find(struct converter *converter, const char *name, uint8_t flags)
+{
+	int64_t offset = 0;
+
+	for (uint64_t i = 0; i < converter->table->function_count && !offset; i++)
+		if (go_table_function(converter->table, i, &converter->function) &&
+		    (converter->function.flags & flags) == flags && is_named(converter, name))
+			offset = offsets_find(converter).curg;
+	return offset;
+}
+
+static int64_t curg_find(struct converter *converter)
+{
+	return field_find(converter, "runtime.systemstack", GO_WRITES_SP);
+}
+
+bool go_label_offsets(const struct elf_file *file, const struct go_table *table, uint16_t *curg,
+		      uint16_t *labels)
+{
+	struct converter converter = { .file = file, .table = table };
+
+	*labels = field_find(&converter, "runtime/pprof.runtime_setProfLabel", 0);
+	*curg = *labels ? curg_find(&converter) : 0;
+	return *curg;
+}
+
 void go_rules_add(struct code_map *map, const struct elf_file *file, const struct go_table *table)
 {
 	struct converter converter = { .map = map, .file = file, .table = table };
 	struct go_function *function = &converter.function;
 
-	for (uint64_t i = 0; i < table->function_count && !converter.curg; i++)
-		if (go_table_function(table, i, function) && function->flags & GO_WRITES_SP &&
-		    is_named(&converter, "runtime.systemstack"))
-			converter.curg = offsets_find(&converter).curg;
+	converter.curg = curg_find(&converter);
 	for (uint64_t i = 0; i < table->function_count; i++)
 		if (go_table_function(table, i, function) && !function->frame_sizes.failed &&
 		    elf_code_segment(file, function->start))

@@ -7,7 +7,7 @@ import signal
 import tempfile
 from pathlib import Path
 
-from bench import interpreters, naming, reports, sampling
+from bench import interpreters, kinds, naming, reports, sampling
 from support.builder import Builder
 from support.harness import Harness
 
@@ -15,6 +15,8 @@ BENCHMARKS = {
     "cost": sampling.cost,
     "pauses": sampling.pauses,
     "interpreters": interpreters.interpreters,
+    "wall": kinds.wall,
+    "heap": kinds.heap,
     "names": naming.names,
     "windows": naming.windows,
     "budgets": naming.budgets,

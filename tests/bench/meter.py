@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import statistics
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,6 +47,12 @@ def measure(harness, *command):
     assert process.returncode == 0, log.read_text()
     milliseconds = float(re.search(r"^([\d.]+),msec", times.read_text(), re.M)[1])
     return Usage(milliseconds / 1e3, resident / 1024, helpers / 1024, maps / MIB, log.read_text())
+
+
+def spread(values, digits=1):
+    """The median, and the quartiles on either side of it."""
+    low, middle, high = statistics.quantiles(list(values), method="inclusive")
+    return f"{middle:.{digits}f}", f"{low:.{digits}f} to {high:.{digits}f}"
 
 
 def row(*cells):

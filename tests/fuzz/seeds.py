@@ -88,6 +88,12 @@ def main(folder):
         "runtimes": [
             build("lookalike", "-shared", "-fPIC", "-nostdlib", *SMALL, *kind)
             for kind in ([], ["-DRUBY"])
+        ]
+        + [build("context", "-shared", "-fPIC", "-nostdlib", *SMALL)],
+        "labels": [
+            b"\1" + bytes(7) + bytes(range(28)) + b"\0\2ab\1\1c\2\0\4\1d",
+            b"\3" + bytes(7) + b"\3\xff" + b"pid".ljust(254, b"x"),
+            b"\x12\x28\n\x1dthreadlocal.attribute_key_map\x12\x07\x2a\x05\n\x03\n\x01a",
         ],
         "functions": [function(number) for number in range(4)],
         "go": [bytes(4)],

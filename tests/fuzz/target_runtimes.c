@@ -1,4 +1,5 @@
-/* Files that claim to hold an interpreter. */
+/* Files that claim to hold an interpreter, or the labels of threads. */
+#include "symbolize/runtimes/labels.h"
 #include "symbolize/runtimes/recognise.h"
 #include "tests/fuzz/target.h"
 
@@ -11,5 +12,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return 0;
 	runtime_recognise(&file, &facts);
 	REQUIRE(runtime_facts_check(&facts));
+	REQUIRE(label_source_find(&file).access < TLS_ACCESSES);
 	return 0;
 }

@@ -101,6 +101,13 @@ class Pyroscope(Server):
             *flags,
         ]
 
+    def total(self, method, profile_type, labels, **more):
+        body = {"profileTypeID": profile_type, "labelSelector": selector(labels), **more}
+        body |= {"start": int(time.time() - 600) * 1000, "end": int(time.time() + 1) * 1000}
+        path, headers = f"/querier.v1.QuerierService/{method}", {"Content-Type": "application/json"}
+        found = json.loads(self.ask(path, json.dumps(body).encode(), headers))
+        return int(found.get("flamegraph", {}).get("total", 0))
+
     def query(self, labels, start, end):
         body = {"profileTypeID": CPU, "labelSelector": selector(labels), "maxNodes": -1}
         body |= {"start": int(start * 1000), "end": int(end * 1000)}

@@ -1,15 +1,17 @@
 """Real backends must give back the stacks and the totals that history holds."""
 
 import contextlib
+import os
 import shutil
 import time
 from collections import Counter
 
 import pytest
-from servers import Parca, Pyroscope
+from servers import CPU, Parca, Pyroscope
 
-from support.builder import LSPROFD
+from support.builder import LSPROFD, WORKLOADS
 from support.harness import wait_until
+from support.kinds import HEAP_LIBRARY, SPANS
 from support.service import Service
 
 ODD_NAME, ODD_LABEL = "caf\u00e9 (x)", "a,b} c"
@@ -84,6 +86,43 @@ def test_pyroscope(harness, programs, storage, protocol):
     service = run(harness, server, *programs, "--protocol", protocol, "-l", f"odd={ODD_LABEL}")
     assert_it_has(server, finish(service), ["api", ODD_NAME, "deep"], odd=ODD_LABEL)
     assert "cannot" not in service.log
+
+
+@pytest.mark.parametrize("protocol", ["pyroscope", "ingest"])
+@pytest.mark.parametrize("storage", ["v1", "v2"])
+def test_wall_time_memory_and_one_span(harness, build, storage, protocol):
+    server = Pyroscope(harness, storage).start()
+    pool = harness.start(build("requests", str(WORKLOADS / "context.c"), "-rdynamic"), "pool", 3600)
+    script = f"while :; do {build('allocations', '-rdynamic', compiler='g++')} growing turn; done"
+    preloaded = os.environ | {"LD_PRELOAD": str(HEAP_LIBRARY)}
+    heaps = harness.start("sh", "-c", f"(while sleep 0.7; do echo; done) | {script}", env=preloaded)
+    options = ["--profile", "cpu,wall,heap", "-p", pool.pid, "--heap-select", f"pid={heaps.pid}"]
+    windows = finish(run(harness, server, *options, "--protocol", protocol, windows=15))
+
+    def assert_total(method, profile_type, service, labels=(), **more):
+        name = profile_type.split(":")[1]
+        own = [window for window in windows if name in dict(window.types)]
+        expected = sum(w.where(service_name=service, **dict(labels)).sum(name) for w in own)
+        query = method, profile_type, {"service_name": service}
+        with contextlib.suppress(AssertionError):
+            wait_until(lambda: server.total(*query, **more) == expected or time.sleep(0.5), 15)
+        assert server.total(*query, **more) == expected > 0, profile_type
+
+    wall = "wall:wall:nanoseconds:wall:nanoseconds"
+    assert_total("SelectMergeStacktraces", wall, "requests")
+    for name in ("alloc", "inuse"):
+        for measure in ("space:bytes", "objects:count"):
+            profile_type = f"memory:{name}_{measure}:space:bytes"
+            assert_total("SelectMergeStacktraces", profile_type, "allocations")
+    for profile_type in (CPU, wall):
+        span = SPANS["/cart"]
+        assert_total(
+            "SelectMergeSpanProfile",
+            profile_type,
+            "requests",
+            {"span_id": span},
+            spanSelector=[span],
+        )
 
 
 def test_parca(harness, programs):

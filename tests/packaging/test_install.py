@@ -33,6 +33,13 @@ def test_the_installed_program_does_the_main_job(prefix, harness, backend, build
     assert any(s.is_whole and s.after("main") == ["main", "a", "b", "c"] for s in samples)
 
 
+def test_the_installed_program_finds_its_heap_library(prefix, harness):
+    command = ["--profile", "heap", "--", "sh", "-c", "echo $LD_PRELOAD"]
+    profile = harness.snapshot(*command, program=prefix / "bin/lsprofd")
+    assert profile.stdout == f"{prefix}/lib/lsprofd/liblsprofd-heap.so\n"
+    assert profile.counters["heaps_started"] == 1
+
+
 def test_the_unit_names_what_was_installed(prefix):
     unit = (prefix / "lib/systemd/system/lsprofd.service").read_text()
     assert f"\nExecStart={prefix}/bin/lsprofd\n" in unit
@@ -51,6 +58,7 @@ def test_a_staged_install_comes_and_goes_whole(make, tmp_path):
     assert files_under(stage) == {
         CONFIGURATION,
         "usr/local/bin/lsprofd",
+        "usr/local/lib/lsprofd/liblsprofd-heap.so",
         "usr/local/lib/systemd/system/lsprofd.service",
         "usr/local/lib/sysusers.d/lsprofd.conf",
         "usr/local/share/man/man8/lsprofd.8",

@@ -37,7 +37,11 @@ def libruby():
 def test_a_library_that_a_program_loads_as_it_runs(harness, build):
     profile = harness.snapshot("--", build("embedder"), LIBPYTHON.name, *FRAMES)
     Backtraces(profile.stdout, "python").judge(profile)
-    profile.through("burn").assert_share(lambda s: s.after("main")[1] == "Py_BytesMain", 1)
+    burning = profile.through("burn")
+    burning.assert_whole()
+    # A fork that is sampled while it copies a page is rightly marked, and has no main.
+    whole = burning.where(lambda sample: sample.is_whole)
+    whole.assert_share(lambda sample: sample.after("main")[1] == "Py_BytesMain", 1)
 
 
 def test_a_renamed_copy_that_only_its_container_has(harness):

@@ -11,6 +11,7 @@ WORKLOADS = ROOT / "tests" / "workloads"
 SOURCES = {
     "stacks": ["stacks.c", "assembly.S"],
     "lifecycle": ["lifecycle.cc"],
+    "allocations": ["allocations.cc"],
     "compat": ["compat.S"],
     "library_user": ["library_user.cc"],
     "templates": ["templates.cc"],

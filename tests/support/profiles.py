@@ -82,7 +82,9 @@ class Sample:
 
     @property
     def count(self):
-        return self.values.get("samples") or self.values["cpu"] // self.period
+        """Of wall time, it is in periods."""
+        time = self.values.get("cpu", self.values.get("wall"))
+        return self.values.get("samples") or time // self.period
 
     @functools.cached_property
     def user(self):
@@ -115,6 +117,9 @@ class Samples(list):
     @property
     def seconds(self):
         return sum(sample.values["cpu"] for sample in self) / 1e9
+
+    def sum(self, name):
+        return sum(sample.values[name] for sample in self)
 
     def frames(self, name):
         return [frame for sample in self for frame in sample.frames if frame.name == name]
@@ -212,7 +217,8 @@ def pprof(*arguments):
 def load(path):
     """Go's pprof must open the file too, and find the same total."""
     profile = Profile(path.read_bytes())
-    report = pprof("-top", "-sample_index=cpu", "-unit=ns", "-nodecount=1", path)
-    total = sum(sample.values["cpu"] for sample in profile)
-    assert f" of {total}ns total" in report or (not total and " of 0 total" in report), report
+    unit = "B" if profile.default_type == "inuse_space" else "ns"
+    report = pprof("-top", f"-unit={unit}", "-nodecount=1", path)
+    total = profile.sum(profile.default_type)
+    assert f" of {total}{unit} total" in report or (not total and " of 0 total" in report), report
     return profile

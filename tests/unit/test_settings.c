@@ -152,19 +152,34 @@ TEST(statuses_have_their_retry_class)
 				 cases[i].outcome);
 }
 
+/* Returns the sum of the kinds' totals. */
+static size_t shares_check(size_t limit, size_t cpus, unsigned int taken)
+{
+	size_t sum = 0;
+
+	for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
+		struct budget b = budget_divide(limit, cpus, taken, kind);
+
+		if (!(taken & KIND_BIT(kind)))
+			continue;
+		assert_int_equal(b.ring & (b.ring - 1), 0);
+		assert_true(b.ring + cpus * b.perf_buffer + b.tables + b.waiting_samples +
+				    b.processes + b.names + b.jit_names + b.window + b.tracked +
+				    b.unwritten_windows + MAX_EXTRA_WINDOWS * b.extra_window <
+			    b.total);
+		sum += b.total;
+	}
+	return sum;
+}
+
 TEST(the_shares_of_a_budget_fit_in_it)
 {
 	for (size_t cpus = 1; cpus <= 1024; cpus *= 4) {
-		for (size_t limit = budget_smallest(cpus); limit < 64 * GIB; limit += limit / 3) {
-			struct budget b = budget_divide(limit, cpus);
-
-			assert_int_equal(b.ring & (b.ring - 1), 0);
-			assert_true(b.ring + cpus * b.perf_buffer + b.tables + b.waiting_samples +
-					    b.processes + b.names + b.jit_names + b.window +
-					    b.unwritten_windows +
-					    MAX_EXTRA_WINDOWS * b.extra_window <
-				    limit);
-		}
+		for (unsigned int taken = 1; taken < KIND_BIT(KIND_COUNT); taken++)
+			for (size_t limit = budget_smallest(cpus, taken); limit < 64 * GIB;
+			     limit += limit / 3)
+				assert_in_range(limit - shares_check(limit, cpus, taken), 0,
+						KIND_COUNT);
 	}
 }
 

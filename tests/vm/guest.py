@@ -16,6 +16,7 @@ from pathlib import Path
 from support import profiles
 from support.builder import BUILD, WORKLOADS, Builder
 from support.harness import counters
+from support.kinds import HEAP_LIBRARY
 
 NATIVE = {"aarch64": "arm64"}.get(platform.machine(), platform.machine())
 TRIPLES = {"x86_64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
@@ -27,6 +28,7 @@ MACHINES = {
         "ttyAMA0",
     ),
 }
+CXX_LIBRARIES = ["-l:libstdc++.a", "-lgcc_s", "-lm"]
 
 
 def programs_for(arch, root, directory):
@@ -43,6 +45,12 @@ def programs_for(arch, root, directory):
     }
     programs["inlined"] = build("inlined", "-g")
     programs["bpf_programs"] = build("bpf_programs")
+    programs["waits"] = build("waits")
+    programs["allocations"] = build("allocations", "-rdynamic", *CXX_LIBRARIES)
+    programs["requests"] = build("requests")
+    programs["context.so"] = build("context", "-shared", "-fPIC", "-DLARGE")
+    programs["go_requests"] = build.go(folder="go_requests", **go)
+    programs[HEAP_LIBRARY.name] = product / HEAP_LIBRARY.name
     programs["spin-static"] = build("spin", "-static")
     programs["go"] = build.go(**go)
     programs["lsprofd"] = product / "lsprofd"
@@ -52,7 +60,7 @@ def programs_for(arch, root, directory):
     # The native ones run on the host.
     if arch != NATIVE:
         programs |= {name: product / "judges" / name for name in ("single_step", "compare_cfi")}
-        programs["lifecycle"] = build("lifecycle", "-l:libstdc++.a", "-lgcc_s", "-lm")
+        programs["lifecycle"] = build("lifecycle", *CXX_LIBRARIES)
     return programs
 
 

@@ -8,18 +8,19 @@ from guest import NATIVE, Guest
 
 from support.inlined import assert_lines
 from support.interpreters import Backtraces, names
+from support.kinds import assert_heap, assert_request_shares, seconds, told
 
 CHAIN = ["main", "a", "b", "c"]
 GO_MAIN = ["runtime.goexit", "runtime.main", "main.main"]
 
 # Emulation is slow, so the whole host is staged on the oldest and the newest kernel.
-EVERYWHERE = ["stacks", "go", "interpreters", "paranoid"]
+EVERYWHERE = ["stacks", "go", "interpreters", "wall", "heap", "paranoid"]
 WHOLE_HOST = ["host", "kernel_code", "hotplug", "restricted", "cgroup_v2", "cgroup_v1", "hung"]
 SITUATIONS = {
-    "5.10-x86_64": [*WHOLE_HOST, *EVERYWHERE],
+    "5.10-x86_64": [*WHOLE_HOST, "labels", *EVERYWHERE],
     "6.1-x86_64": [*EVERYWHERE],
     "6.12-x86_64": [*WHOLE_HOST, *EVERYWHERE],
-    "6.1-arm64": ["host", "kernel_code", *EVERYWHERE],
+    "6.1-arm64": ["host", "kernel_code", "labels", *EVERYWHERE],
 }
 # The native judges run on the host.
 JUDGED = "6.1-arm64" if NATIVE == "x86_64" else "6.1-x86_64"
@@ -210,3 +211,28 @@ def test_the_judges_on_the_other_architecture(judges):
     assert totals["marked"] == totals["landing"], steps
     files = re.findall(r"^(\d+) (\d+) (\d+) /", guest.text("cfi.log"), re.M)
     assert len(files) == 4 and all(int(rows) > 500 and wrong == "0" for rows, _, wrong in files)
+
+
+@staged("wall")
+def test_wall_time(guest):
+    profile = guest.profile("wall")
+    for name, (elapsed, _) in told(guest.text("wall.txt")).items():
+        thread = profile.where(thread_name=name)
+        assert seconds(thread) == pytest.approx(elapsed, rel=0.1)
+        waits = thread.where(thread_state="sleeping")
+        assert seconds(waits.through(name).where(lambda s: s.is_whole)) > 0.9 * seconds(waits) > 0
+    (locker,) = profile.through("locker")
+    assert locker.is_whole and any("futex" in name for name in locker.kernel)
+    assert locker.values["wall"] == pytest.approx(profile.duration, rel=0.02)
+
+
+@staged("heap")
+def test_heap(guest):
+    assert_heap(guest.profile("heap"), guest.text("heap.txt"))
+
+
+@staged("labels")
+def test_labels_from_programs(guest):
+    for name, leaf in (("requests", "serve"), ("go_requests", "main.serve")):
+        own = guest.profile("labels").where(comm=name)
+        assert_request_shares(own, guest.text(f"{name}.txt"), leaf, 50)

@@ -1,0 +1,187 @@
+/* Takes the user stack and the labels of a sample, of whatever kind, and sends it. */
+#pragma once
+
+#include "bpf/copy.bpf.h"
+#include "bpf/runtimes/sample.bpf.h"
+#include "bpf/select.bpf.h"
+
+/* When any CPU last sent a stack copy. A lost update costs one wake-up. */
+uint64_t last_copy_time;
+
+INLINE struct found_labels *labels_of(walk_handle slot)
+{
+	struct scratch *scratch = array_get(&scratches, slot);
+
+	return scratch ? &scratch->labels.found : NULL;
+}
+
+#include "bpf/labels.h"
+
+/* It comes before the walk, which changes the registers. */
+GLOBAL int labels_send(uint32_t slot)
+{
+	struct scratch *scratch = array_get(&scratches, slot);
+	uint64_t size;
+
+	if (!scratch)
+		return 0;
+	size = labels_read(slot, &scratch->labels.found, &scratch->label_source,
+			   task_thread_pointer((void *)bpf_get_current_task()),
+			   scratch->walk.state.registers[ARCH_GO_G]);
+	OPAQUE(size);
+	if (size && size <= sizeof(struct found_labels))
+		ring_send(scratch, &scratch->labels.header, RECORD_LABELS,
+			  offsetof(struct labels_record, found) + size);
+	return 0;
+}
+
+/* Walks from the published tables, and returns STOP_NEED_TABLE where they do not reach. */
+INLINE enum stop walk_published(struct scratch *scratch, const struct process_entry *entry)
+{
+	struct sample_record *sample = &scratch->sample;
+	enum stop stop;
+
+	if (!entry || !entry->generation)
+		return STOP_NEED_TABLE;
+	sample->generation = entry->generation;
+	scratch->regions = entry->regions;
+	scratch->first_state = scratch->walk.state;
+	stop = walk_stack(scratch->slot);
+
+	/*
+	 * The daemon changes a process's entry before it reuses any page that the entry leads to.
+	 * So if the entry is unchanged, all that the walk has read was valid.
+	 */
+	entry = process_entry_find(sample);
+	if (entry && entry->generation == sample->generation)
+		return stop;
+	scratch->walk.state = scratch->first_state;
+	scratch->depth = sample->kernel_depth;
+	sample->generation = 0;
+	return STOP_NEED_TABLE;
+}
+
+/* Returns whether the daemon may want the task's sample. Set its time first. */
+INLINE bool sample_begin(struct scratch *scratch, uint32_t slot, struct task_struct *task)
+{
+	struct sample_record *sample = &scratch->sample;
+	const struct process_entry *entry;
+
+	scratch->slot = sample->header.slot = slot;
+	sample->header.type = RECORD_SAMPLE;
+	if (!select_task(scratch, task))
+		return false;
+	entry = process_entry_find(sample);
+	if (entry && process_entry_ignores(entry, sample))
+		return false;
+	sample->generation = sample->program = 0;
+	scratch->depth = sample->kernel_depth = 0;
+	scratch->misses = 0;
+	return true;
+}
+
+/* @size is what the helper that filled in the frames has returned. */
+INLINE void sample_note_kernel_stack(struct scratch *scratch, long size)
+{
+	scratch->depth = scratch->sample.kernel_depth =
+		size > 0 ? (uint64_t)size / sizeof(uint64_t) : 0;
+}
+
+/*
+ * Returns STOP_NONE if there is a user stack to walk. @context is the timer's, if that has
+ * interrupted user code; @typed is as in task_saved_registers().
+ */
+INLINE enum stop user_stack_find(struct bpf_perf_event_data *context, struct task_struct *task,
+				 struct task_struct *typed, struct scratch *scratch)
+{
+	struct sample_record *sample = &scratch->sample;
+	uint32_t flags = BPF_CORE_READ(task, flags);
+	enum stop stop;
+
+	if (flags & PF_KTHREAD || !sample->pid) {
+		sample->flags |= SAMPLE_KERNEL_THREAD;
+		return STOP_NO_USER_STACK;
+	}
+	if (BPF_CORE_READ_BITFIELD_PROBED(task, in_execve)) {
+		sample->flags |= SAMPLE_IN_EXEC;
+		return STOP_NO_USER_STACK;
+	}
+	/* An exiting thread wakes the one that joins it, which may free or reuse its stack. */
+	if (flags & (kernel_worker_flags() | PF_EXITING))
+		return STOP_NO_USER_STACK;
+
+	stop = task_load_registers(context, task, typed, scratch);
+	if (stop == STOP_COMPAT) {
+		sample->flags |= SAMPLE_COMPAT;
+		frame_record(scratch, scratch->walk.state.pc);
+	}
+	return stop;
+}
+
+/* The sample's task must be the current one. */
+INLINE enum stop user_stack_walk(struct scratch *scratch)
+{
+	const struct process_entry *entry = process_entry_find(&scratch->sample);
+	uint32_t runtime = entry ? entry->runtime : 0;
+	uint64_t runtime_base = entry ? entry->runtime_base : 0;
+	enum stop stop;
+
+	if (entry && entry->labels.kind) {
+		scratch->label_source = entry->labels;
+		labels_send(scratch->slot);
+	}
+	scratch->window_size = 0;
+	scratch->first_stack_pointer = scratch->walk.state.registers[ARCH_SP];
+	stop = walk_published(scratch, entry);
+	/* A process with an interpreter is published with it, once a stack has led into it. */
+	if (runtime || stop == STOP_NEED_TABLE)
+		runtime_sample(scratch->slot, runtime, runtime_base);
+	if (stop != STOP_NEED_TABLE)
+		return stop;
+	stop = copy_stack(scratch->slot);
+	if (stop != STOP_NEED_TABLE)
+		frame_record(scratch, scratch->walk.state.pc);
+	return stop;
+}
+
+/* The daemon drains in batches, unless the ring is filling or it has files to open. */
+INLINE bool sample_output(struct scratch *scratch)
+{
+	struct sample_record *sample = &scratch->sample;
+	bool wake = ring_used() > config.ring_size / 4;
+	uint64_t depth = scratch->depth;
+
+	if (sample->stop == STOP_NEED_TABLE) {
+		wake |= sample->header.time - last_copy_time > COPY_WAKE_GAP_NS;
+		last_copy_time = sample->header.time;
+	}
+	sample->user_depth = depth - sample->kernel_depth;
+	OPAQUE(depth);
+	if (depth > MAX_KERNEL_FRAMES + MAX_USER_FRAMES)
+		return false;
+	return !bpf_ringbuf_output(&ring, sample, sizeof(*sample) + depth * sizeof(uint64_t),
+				   wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+}
+
+/* Returns whether the ring had room. If not, its weight is kept. */
+INLINE bool sample_send(struct scratch *scratch)
+{
+	struct slot_counters *counts = array_get(&counters, scratch->slot);
+	const struct sample_record *sample = &scratch->sample;
+	bool is_sent = sample_output(scratch);
+
+	if (!counts)
+		return is_sent;
+	if (!is_sent) {
+		counts->lost.samples++;
+		counts->lost.weight += sample->weight;
+		counts->lost.part += config.is_heap	 ? sample->allocation.objects :
+				     sample->wait.length ? sample->weight :
+							   0;
+	}
+	counts->samples++;
+	counts->frames += sample->user_depth;
+	counts->misses += scratch->misses;
+	counts->time += bpf_ktime_get_ns() - sample->header.time;
+	return is_sent;
+}

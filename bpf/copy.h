@@ -1,0 +1,104 @@
+/*
+ * Chooses what to copy of a thread's stacks. It compiles both for BPF and for the host. The file
+ * that includes it defines what bpf/target.bpf.h does, and:
+ *
+ *   int copy_chunk(walk_handle handle, uint64_t address, uint64_t end);   an enum chunk_result
+ *   volatile uint32_t *chunk_count_of(walk_handle handle);
+ */
+#pragma once
+
+#include "bpf/abi.h"
+#include "bpf/go.h"
+
+/* A thread's stack is taken to be at most this long. */
+#define MAX_STACK_SIZE (64UL << 20)
+
+/* How much is copied of a stack whose end is unknown, such as a coroutine's. */
+#define UNKNOWN_STACK_SIZE (8UL * STACK_CHUNK_SIZE)
+
+/* A large array that was never touched is a run of absent chunks; each costs a fault. */
+#define MAX_ABSENT_CHUNKS 80
+
+/* Of a longer stack the root is copied too. Ruby's threads have a frame of 1 MiB just before it. */
+#define ROOT_CHUNKS 4UL
+
+/* Sends up to @limit chunks between two addresses. Returns whether the ring had room. */
+WALKER int copy_range(walk_handle handle, uint64_t address, uint64_t end, uint32_t limit)
+{
+	/* Counted in memory that the verifier does not follow, or it would try each sum. */
+	volatile uint32_t *chunks = chunk_count_of(handle);
+
+	if (!chunks)
+		return false;
+	*chunks = 0;
+	for (uint32_t i = 0; i < MAX_STACK_CHUNKS + MAX_ABSENT_CHUNKS; i++) {
+		int result;
+
+		if (address >= end || *chunks >= limit)
+			break;
+		result = copy_chunk(handle, address, end);
+		if (result == CHUNK_NO_ROOM)
+			return false;
+		*chunks += result == CHUNK_SENT;
+		address = (address | (STACK_CHUNK_SIZE - 1)) + 1;
+	}
+	return true;
+}
+
+/* A Go thread on its system stack has its callers on a goroutine's. */
+WALKER int copy_goroutine(walk_handle handle, uint64_t g, uint64_t sp)
+{
+	uint64_t thread = go_thread(g);
+
+	if (!thread)
+		return true;
+	if (!copy_range(handle, g, g + GO_HEAD_SIZE, 2) ||
+	    !copy_range(handle, thread, thread + GO_CURRENT_HIGHEST + 8, 2))
+		return false;
+	for (uint64_t offset = GO_CURRENT_LOWEST; offset <= GO_CURRENT_HIGHEST; offset += 8) {
+		uint64_t goroutine = target_word(thread + offset), low, high;
+
+		if (!goroutine || target_word(goroutine + GO_THREAD) != thread)
+			continue;
+		low = target_word(goroutine + GO_STACK_LOW);
+		high = target_word(goroutine + GO_STACK_HIGH);
+		if (sp - low < high - low)
+			return true;
+		if (high - low > 2 * UNKNOWN_STACK_SIZE)
+			low = high - 2 * UNKNOWN_STACK_SIZE;
+		return copy_range(handle, goroutine, goroutine + GO_HEAD_SIZE, 2) &&
+		       copy_range(handle, low, high, MAX_STACK_CHUNKS);
+	}
+	return true;
+}
+
+INLINE bool stack_holds(uint64_t top, uint64_t sp)
+{
+	return top - sp < MAX_STACK_SIZE;
+}
+
+/* Returns whether there was room. */
+INLINE bool copy_stacks(walk_handle handle, const struct stack_place *place)
+{
+	uint64_t sp = place->sp, start = (sp - ARCH_RED_ZONE) & ~7UL;
+	/* glibc and musl put a thread's control block just above its stack. */
+	uint64_t top = place->is_main || stack_holds(place->main_top, sp) ? place->main_top :
+									    place->thread_pointer;
+	bool sent;
+
+	if (sp - place->signal_stack < place->signal_size)
+		/* What the signal interrupted is most likely near the top of the usual stack. */
+		sent = copy_range(handle, start, place->signal_stack + place->signal_size,
+				  MAX_STACK_CHUNKS / 2) &&
+		       copy_range(handle, top - MAX_STACK_CHUNKS / 4UL * STACK_CHUNK_SIZE, top,
+				  MAX_STACK_CHUNKS / 2);
+	else
+		sent = copy_range(handle, start,
+				  stack_holds(top, sp) ? top : sp + UNKNOWN_STACK_SIZE,
+				  MAX_STACK_CHUNKS);
+	if (sent && stack_holds(top, sp) &&
+	    top - sp > (uint64_t)MAX_STACK_CHUNKS * STACK_CHUNK_SIZE)
+		sent = copy_range(handle, top - ROOT_CHUNKS * STACK_CHUNK_SIZE, top,
+				  ROOT_CHUNKS + 1);
+	return sent && copy_goroutine(handle, place->go_g, sp);
+}

@@ -1,0 +1,12 @@
+/* Finds Go's record of a thread. The file that includes it defines what bpf/target.bpf.h does. */
+#pragma once
+
+#include "bpf/go_layout.h"
+
+/* The m of @g, or 0. @g may be any number: the two point at each other as little else does. */
+INLINE uint64_t go_thread(uint64_t g)
+{
+	uint64_t thread = g ? target_word(g + GO_THREAD) : 0;
+
+	return thread && target_word(target_word(thread) + GO_THREAD) == thread ? thread : 0;
+}

@@ -1,0 +1,14 @@
+/* What is known of Go's runtime without its file. */
+#pragma once
+
+/* Fields of runtime.g and runtime.m that Go's assembly and C code pin in place. */
+#define GO_STACK_LOW 0
+#define GO_STACK_HIGH 8
+#define GO_THREAD 48
+#define GO_SAVED_SP 56
+#define GO_SAVED_PC 64
+#define GO_HEAD_SIZE 128
+
+/* Where m.curg has been so far. Rules carry the true offset; a stack copy has to try each. */
+#define GO_CURRENT_LOWEST 176
+#define GO_CURRENT_HIGHEST 200

@@ -1,0 +1,37 @@
+/*
+ * What the preloaded library tells the kernel side. It calls wait4() for a pid that cannot exist,
+ * with a notice in the place of the resource usage. The call fails at once, but passes a tracepoint
+ * that little else does. A running program may have an older library, so none of this may change.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#define HEAP_LIBRARY "liblsprofd-heap.so"
+#define HEAP_INTERVAL_VARIABLE "LSPROFD_HEAP_INTERVAL"
+
+#define HEAP_DEFAULT_INTERVAL (512UL << 10)
+#define HEAP_MAX_INTERVAL (1UL << 30)
+
+/* The pid is this plus the notice's type. */
+#define HEAP_NOTICE_PID 0x7f6c7300
+
+enum heap_notice_type {
+	HEAP_ALLOCATED,
+	HEAP_FREED,
+	HEAP_STARTED,
+	HEAP_BYPASSED,	/* the program's malloc does not come through the library */
+	HEAP_SANDBOXED, /* the last notice: a filter of system calls may not allow more */
+};
+
+/* What a sample stands for, or several together. */
+struct heap_amount {
+	int64_t bytes;
+	int64_t objects;
+};
+
+struct heap_notice {
+	uint64_t serial; /* of the allocation; 0 if the library will not notice its free */
+	struct heap_amount amount;
+	struct heap_amount in_use; /* of all samples before this one */
+};

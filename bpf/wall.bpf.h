@@ -1,0 +1,308 @@
+/*
+ * The programs of wall time. Each switch only updates two threads' clocks. A wait is sampled as it
+ * ends, when its length is known and the thread's stack is still that of the wait.
+ */
+#pragma once
+
+#include "bpf/capture.bpf.h"
+
+/* A CPU's rate of samples is judged over 2^27 ns, about an eighth of a second. */
+#define EPOCH_BITS 27
+#define MAX_THINNING 14
+
+/* Countdowns have this many bits below a nanosecond, so that thinning rounds nothing away. */
+#define COUNTDOWN_BITS 8
+
+/* The daemon sets it before it runs lsprofd_sleepers. */
+uint64_t shortest_sleep;
+
+/* Threads that found no room among the clocks. */
+uint64_t clocks_refused;
+
+/* By the address of the task, which takes no read to know. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__type(key, uint64_t);
+	__type(value, struct thread_clock);
+} clocks SEC(".maps");
+
+/* Output to a CPU's event makes it interrupt itself. Nobody reads it. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+	__uint(key_size, sizeof(uint32_t));
+	__uint(value_size, sizeof(uint32_t));
+} bells SEC(".maps");
+
+/* A point is picked at random in each period of a thread's short waits. */
+INLINE void countdown_extend(struct thread_clock *clock)
+{
+	uint64_t point = (uint64_t)bpf_get_prandom_u32() * config.period >> (32 - COUNTDOWN_BITS);
+
+	clock->countdown += (int64_t)(clock->rest_of_period + point);
+	clock->rest_of_period = (config.period << COUNTDOWN_BITS) - point;
+}
+
+INLINE void clock_create(uint64_t task, uint64_t now, enum thread_state state, uint64_t flags)
+{
+	struct thread_clock clock = { .since = now, .woken = now, .state = state };
+
+	countdown_extend(&clock);
+	if (bpf_map_update_elem(&clocks, &task, &clock, flags) == -E2BIG)
+		clocks_refused++;
+}
+
+/*
+ * The time that a thread has run since the timer last met it. What it runs after its last sample is
+ * in none, and a period for the first makes up for that on average.
+ */
+INLINE uint64_t busy_time_take(uint64_t task, uint64_t now)
+{
+	struct thread_clock *clock = bpf_map_lookup_elem(&clocks, &task);
+	uint64_t busy;
+
+	if (!clock) {
+		clock_create(task, now, THREAD_RUNNING, BPF_NOEXIST);
+		return config.period;
+	}
+	busy = clock->was_sampled && now > clock->since ? clock->busy + now - clock->since :
+							  config.period;
+	*clock = (struct thread_clock){
+		now, now, 0, clock->countdown, clock->rest_of_period, THREAD_RUNNING, true
+	};
+	return busy;
+}
+
+/* A wait of a period or more stands for itself. A shorter one stands for a period, or is left out.
+ */
+INLINE uint64_t wait_weigh(struct thread_clock *clock, uint64_t length, uint32_t thinning)
+{
+	uint64_t period = config.period << thinning, weight = 0;
+
+	if (length >= period)
+		return length;
+	clock->countdown -= (int64_t)(length << COUNTDOWN_BITS >> thinning);
+	for (uint32_t i = 0; i < 2 && clock->countdown < 0; i++) {
+		countdown_extend(clock);
+		weight += period;
+	}
+	return weight;
+}
+
+/* While a CPU takes too many samples its period doubles, and it halves again when they are few. */
+INLINE void pace_tend(struct wait_pace *pace, uint64_t now)
+{
+	uint64_t epoch = now >> EPOCH_BITS, most = (uint64_t)config.wait_rate << EPOCH_BITS >> 30;
+
+	if (pace->samples > most) {
+		pace->thinning += pace->thinning < MAX_THINNING;
+		pace->samples = most / 2;
+	}
+	if (epoch == pace->epoch)
+		return;
+	if (pace->samples < most / 3 || epoch - pace->epoch > 1)
+		pace->thinning -=
+			epoch - pace->epoch < pace->thinning ? epoch - pace->epoch : pace->thinning;
+	pace->epoch = epoch;
+	pace->samples = 0;
+}
+
+INLINE void wait_describe(struct sample_record *sample, const struct thread_clock *clock)
+{
+	uint64_t now = sample->header.time;
+
+	sample->wait.length = now - clock->since;
+	sample->wait.queued =
+		clock->state == THREAD_QUEUED && now > clock->woken ? now - clock->woken : 0;
+}
+
+/* The verifier lets a global function take a task's address only if it has forgotten the type. */
+INLINE struct task_struct *task_untyped(struct task_struct *typed)
+{
+	struct task_struct *task = NULL;
+
+	bpf_probe_read_kernel(&task, sizeof(uint64_t), &typed);
+	return task;
+}
+
+/* Takes all that can be had of a task that is not the current one. */
+INLINE void waiter_capture(struct scratch *scratch, struct task_struct *task,
+			   struct task_struct *typed)
+{
+	scratch->sample.flags |= SAMPLE_IN_KERNEL;
+	if (config.kernel_stacks)
+		sample_note_kernel_stack(
+			scratch, bpf_get_task_stack(typed, scratch->frames, KERNEL_STACK_SIZE, 0));
+	scratch->sample.stop = user_stack_find(NULL, task, typed, scratch);
+}
+
+/* For a sample whose thread got away before its stack was read. */
+GLOBAL int waiter_give_up(uint32_t slot)
+{
+	struct scratch *scratch = array_get(&scratches, slot);
+
+	if (!scratch)
+		return 0;
+	scratch->waiter = 0;
+	frame_record(scratch, scratch->walk.state.pc);
+	scratch->sample.stop = STOP_MOVED_ON;
+	return sample_send(scratch);
+}
+
+INLINE void thread_leave(struct task_struct *task, bool is_preempted, uint64_t now)
+{
+	uint32_t state = is_preempted ? TASK_RUNNING : task_state(task);
+	uint64_t key = (uint64_t)task;
+	struct thread_clock *clock;
+
+	if (state & TASK_DEAD) {
+		bpf_map_delete_elem(&clocks, &key);
+		return;
+	}
+	clock = bpf_map_lookup_elem(&clocks, &key);
+	if (!clock) {
+		clock_create(key, now, state ? THREAD_ASLEEP : THREAD_QUEUED, BPF_ANY);
+		return;
+	}
+	clock->busy += now - clock->since;
+	clock->since = clock->woken = now;
+	clock->state = state ? THREAD_ASLEEP : THREAD_QUEUED;
+}
+
+/*
+ * It runs as the task that leaves, so it cannot read the memory of the one that comes. It rings a
+ * bell instead, which that one answers as soon as it allows interrupts.
+ */
+SEC("tp_btf/sched_switch")
+int lsprofd_switch(uint64_t *context)
+{
+	struct task_struct *prev = (void *)context[1], *next = (void *)context[2], *task;
+	uint32_t slot = config.cpus + bpf_get_smp_processor_id(), nothing = 0;
+	struct scratch *scratch = array_get(&scratches, slot);
+	uint64_t now = bpf_ktime_get_ns(), key = (uint64_t)next;
+	struct thread_clock *clock;
+
+	if (!scratch)
+		return 0;
+	if (scratch->waiter)
+		waiter_give_up(slot);
+	if (prev->pid)
+		thread_leave(prev, (uint8_t)context[0], now);
+	if (!next->pid)
+		return 0;
+	clock = bpf_map_lookup_elem(&clocks, &key);
+	if (!clock) {
+		clock_create(key, now, THREAD_RUNNING, BPF_ANY);
+		return 0;
+	}
+	pace_tend(&scratch->pace, now);
+	scratch->sample.header.time = now;
+	scratch->sample.weight = clock->state == THREAD_RUNNING || now < clock->since ?
+					 0 :
+					 wait_weigh(clock, now - clock->since,
+						    scratch->pace.thinning % (MAX_THINNING + 1));
+	wait_describe(&scratch->sample, clock);
+	clock->state = THREAD_RUNNING;
+	clock->since = now;
+	if (!scratch->sample.weight)
+		return 0;
+
+	task = task_untyped(next);
+	if (!sample_begin(scratch, slot, task))
+		return 0;
+	scratch->pace.samples++;
+	waiter_capture(scratch, task, next);
+	if (scratch->sample.stop) {
+		sample_send(scratch);
+		return 0;
+	}
+	scratch->waiter = key;
+	bpf_perf_event_output(context, &bells, BPF_F_CURRENT_CPU, &nothing, sizeof(nothing));
+	return 0;
+}
+
+SEC("raw_tp/" ARCH_BELL_TRACEPOINT)
+int lsprofd_bell(void)
+{
+	uint32_t slot = config.cpus + bpf_get_smp_processor_id();
+	struct scratch *scratch = array_get(&scratches, slot);
+	struct task_struct *task = (void *)bpf_get_current_task();
+
+	if (!scratch || !scratch->waiter)
+		return 0;
+	if (scratch->waiter != (uint64_t)task || !task_is_at(task, scratch))
+		return waiter_give_up(slot);
+	scratch->waiter = 0;
+	scratch->sample.stop = user_stack_walk(scratch);
+	sample_send(scratch);
+	return 0;
+}
+
+SEC("raw_tp/sched_wakeup")
+int lsprofd_wakeup(struct bpf_raw_tracepoint_args *context)
+{
+	uint64_t key = context->args[0];
+	struct thread_clock *clock = bpf_map_lookup_elem(&clocks, &key);
+
+	if (clock && clock->state == THREAD_ASLEEP) {
+		clock->woken = bpf_ktime_get_ns();
+		clock->state = THREAD_QUEUED;
+	}
+	return 0;
+}
+
+SEC("raw_tp/sched_wakeup_new")
+int lsprofd_birth(struct bpf_raw_tracepoint_args *context)
+{
+	clock_create(context->args[0], bpf_ktime_get_ns(), THREAD_QUEUED, BPF_ANY);
+	return 0;
+}
+
+/* Lists the threads that are in a long wait, and starts the clocks of those that have none. */
+SEC("iter/task")
+int lsprofd_sleepers(struct bpf_iter__task *context)
+{
+	struct task_struct *typed = context->task, *task;
+	uint32_t slot = 2 * config.cpus;
+	struct scratch *scratch = array_get(&scratches, slot);
+	struct sleeper_record *sleeper;
+	const struct thread_clock *clock;
+	uint64_t key = (uint64_t)typed, depth;
+
+	if (!typed || !scratch || typed->exit_state)
+		return 0;
+	task = task_untyped(typed);
+	if (!bpf_map_lookup_elem(&clocks, &key))
+		clock_create(key, bpf_ktime_get_ns(),
+			     BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ? THREAD_RUNNING :
+			     task_state(typed)				 ? THREAD_ASLEEP :
+									   THREAD_QUEUED,
+			     BPF_NOEXIST);
+	clock = bpf_map_lookup_elem(&clocks, &key);
+	if (!clock)
+		return 0;
+	scratch->since = clock->since;
+	scratch->sample.header.time = bpf_ktime_get_ns();
+	if (clock->state == THREAD_RUNNING ||
+	    scratch->sample.header.time < scratch->since + shortest_sleep ||
+	    !sample_begin(scratch, slot, task))
+		return 0;
+	wait_describe(&scratch->sample, clock);
+	scratch->sample.weight = scratch->sample.wait.length;
+	waiter_capture(scratch, task, typed);
+
+	sleeper = &scratch->sleeper;
+	sleeper->task = key;
+	sleeper->since = scratch->since;
+	sleeper->state = scratch->walk.state;
+	stack_place_find(&sleeper->place, scratch, task);
+	depth = scratch->depth;
+	scratch->sample.user_depth = depth - scratch->sample.kernel_depth;
+	OPAQUE(depth);
+	if (depth > MAX_KERNEL_FRAMES + 1)
+		return 0;
+	bpf_seq_write(context->meta->seq, sleeper, sizeof(*sleeper));
+	bpf_seq_write(context->meta->seq, &scratch->sample,
+		      sizeof(scratch->sample) + depth * sizeof(uint64_t));
+	return 0;
+}

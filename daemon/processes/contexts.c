@@ -1,0 +1,203 @@
+#include "daemon/processes/contexts.h"
+
+#include <errno.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "daemon/files/tables.h"
+#include "daemon/processes/publish.h"
+#include "proto/process_context.h"
+
+/* A look reads /proc/PID/maps, so it comes after 8 samples, and then after 16 times as many. */
+#define FIRST_LOOK 8
+#define LOOK_FACTOR 16
+
+#define FIRST_PAUSE (10 * MILLISECOND)
+#define MAX_MISSES 13
+
+struct context_job {
+	struct job job;
+	struct processes *processes;
+	struct origin *origin;
+	uint32_t pid;
+	uint32_t tid;
+	uint64_t address;
+	int result;
+	struct buffer payload;
+};
+
+static size_t context_memory(const struct process_context *context)
+{
+	return sizeof(*context) + context->keys.capacity +
+	       context->key_starts.capacity * sizeof(uint32_t);
+}
+
+void context_destroy(struct processes *processes, struct process_context *context)
+{
+	if (!context)
+		return;
+	processes->files->mapping_memory -= context_memory(context);
+	vector_free(&context->keys);
+	vector_free(&context->key_starts);
+	free(context);
+}
+
+/* One more byte than a label may have is kept, which shows that it was cut. */
+static void keys_keep(struct process_context *context, const struct attribute_keys *keys)
+{
+	context->keys.count = context->key_starts.count = 0;
+	vector_foreach(key, keys) {
+		vector_push(&context->key_starts, context->keys.count);
+		buffer_append(&context->keys, key->position,
+			      MIN(cursor_left(key), MAX_CONTEXT_KEY + 1));
+		vector_push(&context->keys, 0);
+	}
+}
+
+static void context_update(const struct context_job *job, struct process_context *context)
+{
+	_cleanup_(vector_freep) struct attribute_keys keys = {};
+	size_t *memory = &job->processes->files->mapping_memory;
+	bool has_threads =
+		!job->result &&
+		process_context_read(cursor_over(job->payload.items, job->payload.count), &keys);
+
+	context->is_being_read = false;
+	context->address = job->address;
+	context->needs_search = has_threads;
+	context->misses = job->result == -ETIMEDOUT ? MAX_MISSES :
+			  keys.count > context->key_starts.count ?
+						      0 :
+						      MIN(context->misses + 1, MAX_MISSES);
+	context->retry_at = clock_now() + (context->misses ? FIRST_PAUSE << context->misses : 0);
+	if (!has_threads)
+		return;
+	*memory -= context_memory(context);
+	keys_keep(context, &keys);
+	*memory += context_memory(context);
+}
+
+static void read_run(struct job *base)
+{
+	struct context_job *job = (struct context_job *)base;
+
+	job->result = opener_read_context(&job->processes->files->opener, job->tid, &job->address,
+					  &job->payload);
+}
+
+static void read_finish(struct job *base)
+{
+	struct context_job *job = (struct context_job *)base;
+	struct process *process = processes_find(job->processes, job->pid);
+
+	if (process && process->space->origin == job->origin && process->context)
+		context_update(job, process->context);
+	origin_unref(job->processes->files, job->origin);
+	vector_free(&job->payload);
+	free(job);
+}
+
+static void read_start(struct processes *processes, struct process *process, uint32_t tid)
+{
+	struct context_job *job;
+
+	if (!process->context) {
+		process->context = NEW(struct process_context);
+		processes->files->mapping_memory += context_memory(process->context);
+	}
+	if (process->context->is_being_read)
+		return;
+	process->context->is_being_read = true;
+	job = NEW(struct context_job);
+	*job = (struct context_job){ { NULL, read_run, read_finish },
+				     processes,
+				     process->space->origin,
+				     process->pid,
+				     tid,
+				     .address = process->context->address };
+	job->origin->references++;
+	processes->files->counters->context_reads++;
+	worker_submit(processes->files->opening, &job->job);
+}
+
+/* The library with the variable may be on no stack, so all are read. Returns whether they are. */
+static bool libraries_read(struct processes *processes, struct process *process,
+			   const struct sample_record *record)
+{
+	_cleanup_(vector_freep) struct span_vector spans = {};
+	bool are_read = true;
+
+	if (process->publication && process->publication->entry.labels.kind)
+		return true;
+	space_list(process->space, &spans);
+	if (spans_label_source(&spans).kind) {
+		process_queue(processes, process);
+		return true;
+	}
+	vector_foreach(span, &spans) {
+		struct mapping_route route = { .root.tid = record->tid,
+					       .start = span->start,
+					       .end = span->end,
+					       .time = record->header.time };
+
+		are_read &= mapping_prepare(processes->files, span->mapping, &route);
+	}
+	if (are_read && spans_label_source(&spans).kind)
+		process_queue(processes, process);
+	return are_read;
+}
+
+void context_look(struct processes *processes, struct process *process,
+		  const struct sample_record *record)
+{
+	struct process_context *context = process->context;
+
+	if (context && context->needs_search)
+		context->needs_search = !libraries_read(processes, process, record);
+	if (++process->samples < (process->next_look ?: FIRST_LOOK) ||
+	    (process->publication && process->publication->entry.labels.kind) ||
+	    (context && context->misses == MAX_MISSES && clock_now() < context->retry_at))
+		return;
+	process->next_look = process->samples * LOOK_FACTOR;
+	read_start(processes, process, record->tid);
+}
+
+bool context_need_keys(struct processes *processes, struct process *process,
+		       const struct sample_record *record, size_t count)
+{
+	const struct process_context *context = process->context;
+
+	if (!count || (context && (count <= context->key_starts.count ||
+				   record->header.time <= context->retry_at)))
+		return true;
+	read_start(processes, process, record->tid);
+	return false;
+}
+
+const char *context_key(const struct process_context *context, size_t index)
+{
+	return context && index < context->key_starts.count ?
+		       (const char *)context->keys.items + context->key_starts.items[index] :
+		       NULL;
+}
+
+struct label_source spans_label_source(const struct span_vector *spans)
+{
+	vector_foreach(span, spans) {
+		const struct file *file = span->mapping->file;
+		uint64_t bias = span->mapping->bias;
+		const struct code_segment *segment;
+		struct label_source source;
+
+		if (!file || !file->facts.labels.kind)
+			continue;
+		source = file->facts.labels;
+		segment = file_facts_segment(&file->facts, span->start - bias);
+		/* A mapping begins on a page, and a segment need not. */
+		segment = segment ?: file->facts.segments;
+		if (source.access > TLS_FIXED)
+			source.place += bias + segment->offset - segment->address;
+		return source;
+	}
+	return (struct label_source){};
+}

@@ -1,0 +1,13 @@
+/* The step of a walk in which a sleeper's memory is read from outside, by the opener. */
+#pragma once
+
+#include "daemon/profiling/walk.h"
+
+/*
+ * Gets its stack, and its interpreter's frames and labels as far as its files are known. Call it
+ * before the walk and after, which may have met new ones. Returns false to wait.
+ */
+bool peek_advance(struct walker *walker, struct walk *walk);
+
+/* For a walk that ends, however far it has come. */
+void peek_release(struct walker *walker, struct walk *walk);

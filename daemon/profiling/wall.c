@@ -1,0 +1,152 @@
+#include "daemon/profiling/wall.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "daemon/sampling/sleepers.h"
+
+/* A sample is taken from the timeline long before this. */
+#define CREDIT_AFTERLIFE MINUTE
+
+struct credit {
+	uint64_t tid;
+	uint64_t until;
+};
+
+void wall_deinit(struct wall *wall)
+{
+	hashmap_deinit_free(&wall->credits);
+}
+
+int wall_start(struct wall *wall, struct timeline *timeline)
+{
+	int err = sleepers_list(wall->maps, 0, timeline);
+
+	wall->credits = HASHMAP_INIT(uint64_t);
+	wall->rehearsed_at = wall->listed_at = clock_now();
+	return err;
+}
+
+static bool credit_expire(void *object, void *context)
+{
+	bool is_over = ((struct credit *)object)->until + CREDIT_AFTERLIFE < *(uint64_t *)context;
+
+	if (is_over)
+		free(object);
+	return is_over;
+}
+
+/* A wait that goes on is listed each time, so a credit from before the last list is of no use. */
+void wall_list_sleepers(struct wall *wall, uint64_t shortest, struct timeline *timeline)
+{
+	hashmap_sweep(&wall->credits, credit_expire, &wall->listed_at);
+	wall->listed_at = clock_now();
+	sleepers_list(wall->maps, shortest, timeline);
+}
+
+static int64_t share_of(const struct sample_record *record, uint64_t start, uint64_t end)
+{
+	return start < end ? (int64_t)((unsigned __int128)record->weight * (end - start) /
+				       record->wait.length) :
+			     0;
+}
+
+static void wait_weigh(const struct wall *wall, struct sample *sample)
+{
+	const struct sample_record *record = &sample->record;
+	const struct credit *credit = hashmap_get(&wall->credits, &(uint64_t){ record->tid });
+	uint64_t time = record->header.time, woken = time - MIN(time, record->wait.queued);
+	uint64_t start = MAX(time - MIN(time, record->wait.length), wall->start);
+	uint64_t end = MIN(time, wall->stop);
+
+	start = MAX(start, credit ? credit->until : 0);
+	sample->asleep = share_of(record, start, MIN(woken, end));
+	sample->queued = share_of(record, MAX(woken, start), end);
+}
+
+bool wall_take(struct wall *wall, struct sample *sample)
+{
+	const struct sample_record *record = &sample->record;
+	uint32_t last_pid = wall->rehearsed_pid;
+
+	if (sample->is_sleeper && record->header.time <= wall->rehearsed_at) {
+		wall->rehearsed_pid = record->pid;
+		return record->pid != last_pid && record->stop == STOP_NEED_TABLE;
+	}
+	if (sample->is_sleeper)
+		return record->wait.length;
+	if (!record->wait.length)
+		return record->header.time <= wall->stop;
+	wait_weigh(wall, sample);
+	return sample->asleep || sample->queued;
+}
+
+bool wall_confirm(struct wall *wall, struct sample *sample)
+{
+	const struct sample_record *record = &sample->record;
+	struct credit *credit;
+
+	if (!sleeper_is_still(wall->maps, sample))
+		return false;
+	if (record->header.time <= wall->rehearsed_at || sample->asleep || sample->queued)
+		return true;
+	wait_weigh(wall, sample);
+	credit = hashmap_get(&wall->credits, &(uint64_t){ record->tid });
+	if (!credit) {
+		credit = NEW(struct credit);
+		credit->tid = record->tid;
+		hashmap_put(&wall->credits, credit);
+	}
+	credit->until = MAX(credit->until, record->header.time);
+	return true;
+}
+
+/* Returns the time of one tick, by the number of the sample. Free it. */
+static int64_t *tick_times_find(const struct window *window)
+{
+	const struct profile *profile = window->profile;
+	_cleanup_(interner_deinit) struct interner tids = {};
+	_cleanup_(vector_freep) struct u64_vector times = {}, ticks = {};
+	int64_t *result = xcalloc(profile_sample_count(profile), sizeof(*result));
+
+	for (uint32_t i = 0; i < window->ticks.count; i++) {
+		struct profile_sample sample = profile_sample(profile, i);
+		int64_t tid = profile_label_number(profile, &sample, "tid");
+
+		if (!window->ticks.items[i])
+			continue;
+		result[i] = interner_add(&tids, &tid, sizeof(tid));
+		*u64_vector_at(&times, result[i]) += sample.values[WALL_BUSY];
+		*u64_vector_at(&ticks, result[i]) += window->ticks.items[i];
+	}
+	for (uint32_t i = 0; i < window->ticks.count; i++)
+		if (window->ticks.items[i])
+			result[i] = (int64_t)(*u64_vector_at(&times, result[i]) /
+					      *u64_vector_at(&ticks, result[i]));
+	return result;
+}
+
+void wall_even_out(struct window *window)
+{
+	struct profile *profile = window->profile;
+	_cleanup_(freep) int64_t *times = tick_times_find(window);
+	size_t count = profile->moments.count;
+
+	for (size_t i = 0; i < window->ticks.count; i++) {
+		int64_t *values = profile->values.items + i * profile->type_count;
+
+		if (window->ticks.items[i])
+			values[WALL_ALL] = values[WALL_BUSY] =
+				times[i] * (int64_t)window->ticks.items[i];
+	}
+	/* Each is added anew, at the end, and takes its old place. */
+	for (size_t i = 0; i < count; i++) {
+		struct profile_moment moment = profile->moments.items[i];
+		int64_t time = times[moment.sample];
+
+		if (!time)
+			continue;
+		profile_add_moment(profile, moment.sample, moment.time, 0,
+				   (int64_t[]){ time, time, 0 });
+		profile->moments.items[i] = profile->moments.items[--profile->moments.count];
+	}
+}

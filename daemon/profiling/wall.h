@@ -1,0 +1,43 @@
+/*
+ * Accounts for wall time. A wait comes in a sample as it ends. One that outlasts a window comes
+ * before that too, as a sleeper, and no moment of it may count twice.
+ */
+#pragma once
+
+#include "daemon/profiling/window.h"
+#include "daemon/sampling/sampler.h"
+
+/* All but the first three start zeroed. */
+struct wall {
+	const struct shared_maps *maps;
+	uint64_t start; /* nothing before it counts, */
+	uint64_t stop;	/* nor after this */
+
+	struct hashmap credits; /* by tid: up to when its wait has counted */
+	uint64_t listed_at;	/* when sleepers last were */
+	uint64_t rehearsed_at;
+	uint32_t rehearsed_pid;
+};
+
+void wall_deinit(struct wall *wall);
+
+/*
+ * Starts every thread's clock. The sleepers that it adds have no weight: they get their processes'
+ * files read before a long wait ends.
+ */
+int wall_start(struct wall *wall, struct timeline *timeline);
+
+/* Adds the sleepers that have waited for @shortest or longer. */
+void wall_list_sleepers(struct wall *wall, uint64_t shortest, struct timeline *timeline);
+
+/* Call it for each sample, in order of time. Returns whether it is of any use. */
+bool wall_take(struct wall *wall, struct sample *sample);
+
+/* Gives a sleeper its weight, unless its thread has run: then the end of its wait brings that. */
+bool wall_confirm(struct wall *wall, struct sample *sample);
+
+/*
+ * A busy sample brings all that its thread has run since the last. That is exact in sum, but
+ * favours some code, so each thread's sum is shared out evenly among its samples.
+ */
+void wall_even_out(struct window *window);

@@ -1,0 +1,232 @@
+#include "daemon/sampling/programs.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "daemon/sampling/host.h"
+#include "sampler.skel.h"
+
+/* An entry of a hash map, with its share of the buckets. */
+#define TRACKED_ENTRY_SIZE 136
+
+/* On each CPU, waits are sampled up to so many times the frequency, within these rates. */
+#define WAITS_PER_TICK 20
+#define LOWEST_WAIT_RATE 400
+#define HIGHEST_WAIT_RATE 2000
+
+struct mapped {
+	void *memory;
+	size_t size;
+};
+
+struct programs {
+	struct sampler_bpf *skeleton;
+	struct sampler_config config;
+	struct shared_maps maps;
+	VECTOR(struct mapped) mapped;
+	VECTOR(struct bpf_program *) hooks;
+	VECTOR(struct bpf_link *) links;
+};
+
+DEFINE_CLEANUP(struct programs, programs_destroy)
+
+size_t sampler_possible_cpus(void)
+{
+	int count = libbpf_num_possible_cpus();
+
+	return MAX(count, 1);
+}
+
+static void config_complete(struct sampler_config *config, const struct budget *budget)
+{
+	uint64_t rate = WAITS_PER_TICK * SECOND / config->period;
+
+	config->wait_rate = MIN(MAX(rate, LOWEST_WAIT_RATE), HIGHEST_WAIT_RATE);
+	config->cpus = sampler_possible_cpus();
+	config->ring_size = budget->ring;
+	config->seed = hash_jitter(UINT64_MAX);
+	config->page_size = getpagesize();
+	config->pid_namespace = host_pid_namespace();
+	config->cgroup_v1 = host_has_cgroup_v1();
+}
+
+static void maps_size(struct programs *programs, const struct budget *budget)
+{
+	const struct sampler_config *config = &programs->config;
+	struct sampler_bpf *skeleton = programs->skeleton;
+	struct shared_maps *maps = &programs->maps;
+	uint32_t tracked = budget->tracked / TRACKED_ENTRY_SIZE;
+
+	maps->slots = config->is_wall ? 2UL * config->cpus + 1 : config->cpus;
+	maps->page_count = budget->tables / TABLE_PAGE_SIZE;
+	maps->max_processes = maps->page_count / 8;
+	bpf_map__set_max_entries(skeleton->maps.scratches, maps->slots);
+	bpf_map__set_max_entries(skeleton->maps.runtime_walks, maps->slots);
+	bpf_map__set_max_entries(skeleton->maps.counters, maps->slots);
+	bpf_map__set_max_entries(skeleton->maps.pages, maps->page_count);
+	bpf_map__set_max_entries(skeleton->maps.chosen,
+				 config->by_process || config->by_thread ? CHOSEN_BLOCKS : 1);
+	bpf_map__set_max_entries(skeleton->maps.processes, maps->max_processes);
+	bpf_map__set_max_entries(skeleton->maps.verdicts, MAX_CGROUP_SETS);
+	bpf_map__set_max_entries(skeleton->maps.ring, config->ring_size);
+	bpf_map__set_max_entries(skeleton->maps.bells, config->is_wall ? config->cpus : 1);
+	bpf_map__set_max_entries(skeleton->maps.clocks, config->is_wall ? tracked : 1);
+	bpf_map__set_max_entries(skeleton->maps.holdings, config->is_heap ? tracked : 1);
+}
+
+/* Hooks are attached in this order, so that no wait or allocation is seen to begin and not to end.
+ */
+static void programs_choose(struct programs *programs)
+{
+	const struct sampler_config *config = &programs->config;
+	typeof(programs->skeleton->progs) *all = &programs->skeleton->progs;
+	struct bpf_program *const wall[] = { all->lsprofd_bell, all->lsprofd_wakeup,
+					     all->lsprofd_switch, all->lsprofd_birth,
+					     all->lsprofd_sleepers };
+	struct bpf_program *const heap[] = { all->lsprofd_exit, all->lsprofd_exec,
+					     all->lsprofd_free, all->lsprofd_malloc };
+	struct bpf_program *program;
+
+	for (size_t i = 0; config->is_wall && i < ARRAY_SIZE(wall); i++)
+		vector_push(&programs->hooks, wall[i]);
+	for (size_t i = 0; config->is_heap && i < ARRAY_SIZE(heap); i++)
+		vector_push(&programs->hooks, heap[i]);
+	bpf_object__for_each_program(program, programs->skeleton->obj)
+		bpf_program__set_autoload(program, false);
+	vector_foreach(hook, &programs->hooks)
+		bpf_program__set_autoload(*hook, true);
+	bpf_program__set_autoload(config->is_heap ? all->lsprofd_tick : all->lsprofd_sample, true);
+	bpf_program__set_autoload(all->lsprofd_fork, config->by_process || config->by_thread);
+}
+
+static void *map_share(struct programs *programs, const struct bpf_map *map)
+{
+	size_t size = (size_t)bpf_map__max_entries(map) * bpf_map__value_size(map);
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+
+	if (memory == MAP_FAILED)
+		return NULL;
+	vector_push(&programs->mapped, (struct mapped){ memory, size });
+	return memory;
+}
+
+static int maps_connect(struct programs *programs)
+{
+	struct sampler_bpf *skeleton = programs->skeleton;
+	struct shared_maps *maps = &programs->maps;
+
+	maps->timer_program =
+		bpf_program__fd(programs->config.is_heap ? skeleton->progs.lsprofd_tick :
+							   skeleton->progs.lsprofd_sample);
+	maps->clock_offset = host_clock_offset();
+	maps->ring = bpf_map__fd(skeleton->maps.ring);
+	maps->processes = bpf_map__fd(skeleton->maps.processes);
+	maps->verdicts = bpf_map__fd(skeleton->maps.verdicts);
+	maps->programs = bpf_map__fd(skeleton->maps.programs);
+	maps->bells = bpf_map__fd(skeleton->maps.bells);
+	maps->clocks = bpf_map__fd(skeleton->maps.clocks);
+	maps->holdings = bpf_map__fd(skeleton->maps.holdings);
+	maps->shortest_sleep = &skeleton->bss->shortest_sleep;
+	maps->clocks_refused = &skeleton->bss->clocks_refused;
+	maps->heap_news = &skeleton->bss->heap_news;
+	maps->runtimes = map_share(programs, skeleton->maps.runtimes);
+	maps->defined = map_share(programs, skeleton->maps.defined);
+	maps->pages = map_share(programs, skeleton->maps.pages);
+	maps->rules = map_share(programs, skeleton->maps.rules);
+	maps->chosen = map_share(programs, skeleton->maps.chosen);
+	maps->counters = map_share(programs, skeleton->maps.counters);
+	return maps->pages && maps->rules && maps->chosen && maps->runtimes && maps->defined &&
+			       maps->counters ?
+		       0 :
+		       -errno;
+}
+
+static int hook_attach(struct programs *programs, const struct bpf_program *program)
+{
+	struct bpf_link *link = bpf_program__attach(program);
+
+	if (!link)
+		return -errno;
+	vector_push(&programs->links, link);
+	if (program == programs->skeleton->progs.lsprofd_sleepers)
+		programs->maps.sleepers = bpf_link__fd(link);
+	return 0;
+}
+
+int programs_create(struct sampler_config config, const struct budget *budget,
+		    struct programs **ret)
+{
+	_cleanup_(programs_destroyp) struct programs *programs = NEW(struct programs);
+	struct sampler_bpf *skeleton;
+	int err;
+
+	if (!getenv("LSPROFD_DEBUG"))
+		libbpf_set_print(NULL);
+	skeleton = programs->skeleton = sampler_bpf__open();
+	if (!skeleton)
+		return -errno;
+	config_complete(&config, budget);
+	skeleton->rodata->config = programs->config = config;
+	maps_size(programs, budget);
+	programs_choose(programs);
+	err = sampler_bpf__load(skeleton) ?: maps_connect(programs);
+	if (!err && bpf_program__autoload(skeleton->progs.lsprofd_fork))
+		err = hook_attach(programs, skeleton->progs.lsprofd_fork);
+	if (!err)
+		*ret = TAKE_PTR(programs);
+	return err;
+}
+
+void programs_destroy(struct programs *programs)
+{
+	if (!programs)
+		return;
+	vector_foreach(link, &programs->links)
+		bpf_link__destroy(*link);
+	vector_foreach(mapped, &programs->mapped)
+		munmap(mapped->memory, mapped->size);
+	vector_free(&programs->links);
+	vector_free(&programs->hooks);
+	vector_free(&programs->mapped);
+	sampler_bpf__destroy(programs->skeleton);
+	free(programs);
+}
+
+const struct shared_maps *programs_maps(const struct programs *programs)
+{
+	return &programs->maps;
+}
+
+int programs_attach(struct programs *programs)
+{
+	int err = 0;
+
+	vector_foreach(hook, &programs->hooks)
+		err = err ?: hook_attach(programs, *hook);
+	return err;
+}
+
+/* Older kernels leave a ring's pages out of what they report. */
+uint64_t programs_measure(const struct programs *programs)
+{
+	_cleanup_(vector_freep) struct buffer text = {};
+	struct bpf_map *map;
+	uint64_t sum = 0;
+
+	bpf_object__for_each_map(map, programs->skeleton->obj)
+	{
+		_cleanup_(freep) char *path = xasprintf("/proc/self/fdinfo/%d", bpf_map__fd(map));
+
+		if (bpf_map__type(map) == BPF_MAP_TYPE_RINGBUF)
+			sum += programs->config.ring_size;
+		else if (io_read_file(path, 4 * KIB, &text) == 0)
+			sum += text_number_after(buffer_string(&text), "\nmemlock:");
+	}
+	return sum;
+}

@@ -1,0 +1,54 @@
+/* Loads the BPF programs of one kind of profile, and connects their maps. Nothing is pinned. */
+#pragma once
+
+#include "daemon/budget.h"
+#include "daemon/sampling/sample.h"
+
+#define MAX_CGROUP_SETS 8192
+
+/* What the daemon shares with the programs. Each int is a descriptor. */
+struct shared_maps {
+	union page *pages;
+	uint32_t page_count;
+	struct unwind_rule *rules;
+	int processes;
+	uint32_t max_processes;
+	int verdicts;
+	uint64_t *chosen; /* the bitmaps */
+	struct runtime *runtimes;
+	uint64_t *defined;
+	int programs;
+
+	int ring;
+	int timer_program;
+	size_t slots;
+	const volatile struct slot_counters *counters;
+	int64_t clock_offset; /* from the kernel's times to those of clock_now() */
+
+	int bells;
+	int clocks;
+	int sleepers; /* the link that lists them */
+	volatile uint64_t *shortest_sleep;
+	const volatile uint64_t *clocks_refused;
+
+	int holdings;
+	const volatile struct heap_news *heap_news;
+};
+
+struct programs;
+
+/* The caller sets the period, the kind, kernel_stacks and the by_ flags. Forks are followed at
+ * once. */
+int programs_create(struct sampler_config config, const struct budget *budget,
+		    struct programs **ret);
+void programs_destroy(struct programs *programs);
+
+const struct shared_maps *programs_maps(const struct programs *programs);
+
+/* Attaches those that follow waits or allocations. */
+int programs_attach(struct programs *programs);
+
+/* The bytes that the maps take. */
+uint64_t programs_measure(const struct programs *programs);
+
+size_t sampler_possible_cpus(void);

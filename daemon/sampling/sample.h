@@ -1,0 +1,55 @@
+/* A sample as the kernel side has sent it, put together from its records. */
+#pragma once
+
+#include "base/vector.h"
+#include "bpf/abi.h"
+
+struct stack_chunk {
+	uint64_t address;
+	uint32_t size;
+	uint32_t position; /* in the sample's copy */
+};
+
+struct sample {
+	struct sample_record record;
+	struct u64_vector frames; /* the kernel's and then the user's, each from the leaf */
+
+	/* If an interpreter was walked, its end has a stop. */
+	struct interpreted_end interpreted_end;
+	VECTOR(struct interpreted_frame) interpreted;
+	struct u32_vector stack_pointers; /* of the user frames */
+
+	/* While record.stop is STOP_NEED_TABLE: where the walk goes on, and over what. */
+	struct unwind_state state;
+	VECTOR(struct stack_chunk) chunks;
+	struct buffer copy;
+
+	struct buffer labels; /* a struct found_labels that is cut short, or nothing */
+
+	/* Of a wait: the shares of its weight that count. */
+	int64_t asleep;
+	int64_t queued;
+
+	/* If its thread is still waiting, the daemon has to copy its stack. */
+	bool is_sleeper;
+	uint64_t task;
+	uint64_t since;
+	struct stack_place place;
+};
+
+/* It gets each piece at once, since another CPU's sample that needs it may be older. */
+struct piece_taker {
+	void (*take)(void *context, uint32_t slot, const struct function_piece *piece);
+	void *context;
+};
+
+void sample_destroy(struct sample *sample);
+size_t sample_memory(const struct sample *sample);
+
+/* Takes any record that comes before a sample's own, except a cgroup's. */
+void sample_add_part(struct sample *sample, const struct record_header *header, size_t size,
+		     struct piece_taker taker);
+
+/* Takes its own record, which the frames follow. */
+void sample_complete(struct sample *sample, const struct sample_record *record, size_t size,
+		     int64_t clock_offset);

@@ -1,0 +1,86 @@
+/*
+ * jemalloc's own functions, which take and give the same blocks as malloc. A program that finds
+ * them here may take jemalloc to be present, so each works without it too.
+ */
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "preload/next.h"
+
+#define ALIGNMENT_BITS 0x3f
+#define ZEROED 0x40
+
+EXPORTED void *mallocx(size_t size, int flags);
+EXPORTED void *rallocx(void *block, size_t size, int flags);
+EXPORTED void dallocx(void *block, int flags);
+EXPORTED void sdallocx(void *block, size_t size, int flags);
+
+static void *note(void *block, size_t size)
+{
+	return !block || sampler_passes(size) ? block : sampler_note(block, sampler_weigh(size));
+}
+
+static void note_free(const void *block)
+{
+	if (sampler_may_know(block))
+		sampler_note_free(sampler_forget(block));
+}
+
+void *mallocx(size_t size, int flags)
+{
+	typeof(&mallocx) real = NEXT(mallocx);
+	void *block;
+
+	if (real)
+		return note(real(size, flags), size);
+	block = memalign(1UL << (flags & ALIGNMENT_BITS), size);
+	return block && flags & ZEROED ? memset(block, 0, malloc_usable_size(block)) : block;
+}
+
+void *rallocx(void *block, size_t size, int flags)
+{
+	typeof(&rallocx) real = NEXT(rallocx);
+	struct remembered old;
+	void *moved;
+
+	if (!real) {
+		size_t kept = malloc_usable_size(block);
+
+		moved = mallocx(size, flags);
+		if (moved) {
+			memcpy(moved, block, kept < size ? kept : size);
+			free(block);
+		}
+		return moved;
+	}
+	old = sampler_may_know(block) ? sampler_forget(block) : (struct remembered){};
+	moved = real(block, size, flags);
+	if (moved)
+		sampler_note_free(old);
+	else
+		sampler_remember(block, old);
+	return note(moved, size);
+}
+
+void dallocx(void *block, int flags)
+{
+	typeof(&dallocx) real = NEXT(dallocx);
+
+	note_free(block);
+	if (real)
+		real(block, flags);
+	else
+		free(block);
+}
+
+void sdallocx(void *block, size_t size, int flags)
+{
+	typeof(&sdallocx) real = NEXT(sdallocx);
+
+	note_free(block);
+	if (real)
+		real(block, size, flags);
+	else
+		free(block);
+}

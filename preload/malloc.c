@@ -1,0 +1,147 @@
+/* The malloc family. Each function goes straight on to the next one, unless a sample is near. */
+#include <errno.h>
+#include <malloc.h>
+#include <stdlib.h>
+
+#include "preload/next.h"
+
+/* Of C23. */
+EXPORTED void free_sized(void *block, size_t size);
+EXPORTED void free_aligned_sized(void *block, size_t alignment, size_t size);
+
+static struct heap_amount weigh(size_t size)
+{
+	return sampler_passes(size) ? (struct heap_amount){} : sampler_weigh(size);
+}
+
+static RARE void *malloc_near(size_t size)
+{
+	return sampler_note(next.malloc(size), sampler_weigh(size));
+}
+
+EXPORTED void *malloc(size_t size)
+{
+	return sampler_passes(size) ? next.malloc(size) : malloc_near(size);
+}
+
+static RARE void *calloc_near(size_t count, size_t size)
+{
+	return sampler_note(next.calloc(count, size), sampler_weigh(count * size));
+}
+
+/* If the product overflows, the call fails and is no sample. */
+EXPORTED void *calloc(size_t count, size_t size)
+{
+	return sampler_passes(count * size) ? next.calloc(count, size) : calloc_near(count, size);
+}
+
+static RARE void free_near(void *block)
+{
+	sampler_note_free(sampler_forget(block));
+	next.free(block);
+}
+
+EXPORTED void free(void *block)
+{
+	if (sampler_may_know(block))
+		free_near(block);
+	else
+		next.free(block);
+}
+
+void free_sized(void *block, size_t size)
+{
+	(void)size;
+	free(block);
+}
+
+void free_aligned_sized(void *block, size_t alignment, size_t size)
+{
+	(void)alignment;
+	(void)size;
+	free(block);
+}
+
+/* It counts as a free, and an allocation of the whole new size. If it fails, the old block stays.
+ */
+static RARE void *realloc_near(void *block, size_t size)
+{
+	struct remembered old = sampler_forget(block);
+	void *moved = next.realloc(block, size);
+
+	if (!moved && size) {
+		sampler_remember(block, old);
+		return NULL;
+	}
+	sampler_note_free(old);
+	return sampler_note(moved, weigh(size));
+}
+
+EXPORTED void *realloc(void *block, size_t size)
+{
+	return !sampler_may_know(block) && sampler_passes(size) ? next.realloc(block, size) :
+								  realloc_near(block, size);
+}
+
+EXPORTED void *reallocarray(void *block, size_t count, size_t size)
+{
+	size_t product;
+
+	if (!__builtin_mul_overflow(count, size, &product))
+		return realloc(block, product);
+	errno = ENOMEM;
+	return NULL;
+}
+
+EXPORTED int posix_memalign(void **ret, size_t alignment, size_t size)
+{
+	int err = NEXT(posix_memalign)(ret, alignment, size);
+
+	if (!err)
+		sampler_note(*ret, weigh(size));
+	return err;
+}
+
+EXPORTED void *aligned_alloc(size_t alignment, size_t size)
+{
+	void *block = NEXT(aligned_alloc)(alignment, size);
+
+	return sampler_note(block, weigh(size));
+}
+
+EXPORTED void *memalign(size_t alignment, size_t size)
+{
+	void *block = NEXT(memalign)(alignment, size);
+
+	return sampler_note(block, weigh(size));
+}
+
+EXPORTED void *valloc(size_t size)
+{
+	void *block = NEXT(valloc)(size);
+
+	return sampler_note(block, weigh(size));
+}
+
+EXPORTED void *pvalloc(size_t size)
+{
+	void *block = NEXT(pvalloc)(size);
+
+	return sampler_note(block, weigh(size));
+}
+
+/* These calls go through the loader, so they reach a malloc that comes before this one. */
+__attribute__((constructor)) static void start(void)
+{
+	void *(*volatile allocate)(size_t) = malloc;
+	int saved = errno;
+	void *block;
+	bool is_in_use;
+
+	free_bytes = SIZE_MAX;
+	block = allocate(1);
+	is_in_use = free_bytes != SIZE_MAX;
+	free(block);
+	sampler_start(is_in_use);
+	errno = saved;
+}

@@ -1,0 +1,52 @@
+/* The allocator that the program would have had without this library. */
+#pragma once
+
+#include "preload/sampler.h"
+
+#pragma GCC visibility push(hidden)
+
+/* Until they are looked up, the first four do that. */
+struct allocator {
+	void *(*malloc)(size_t size);
+	void *(*calloc)(size_t count, size_t size);
+	void *(*realloc)(void *block, size_t size);
+	void (*free)(void *block);
+};
+
+extern struct allocator next;
+
+#define FURTHER_FUNCTIONS(X)                                                               \
+	X(posix_memalign)                                                                  \
+	X(aligned_alloc) X(memalign) X(valloc) X(pvalloc) X(mallocx) X(rallocx) X(dallocx) \
+		X(sdallocx) X(prctl) X(syscall)
+
+#define FURTHER_FIELD(name) void *name;
+
+/* Each is NULL until it is looked up, and NEXT_MISSING if there is none. */
+struct further {
+	FURTHER_FUNCTIONS(FURTHER_FIELD)
+};
+
+#define NEXT_MISSING ((void *)1)
+
+extern struct further further;
+
+/* The next definition of @name, or NULL. */
+void *next_look_up(const char *name);
+
+static inline void *next_cached(void **cache, const char *name)
+{
+	void *function = __atomic_load_n(cache, __ATOMIC_RELAXED);
+
+	if (!LIKELY(function))
+		__atomic_store_n(cache, function = next_look_up(name) ?: NEXT_MISSING,
+				 __ATOMIC_RELAXED);
+	return function == NEXT_MISSING ? NULL : function;
+}
+
+/* Whether @function is in the same library as the next malloc. */
+bool next_is_allocators(const void *function);
+
+#define NEXT(name) ((typeof(&(name)))next_cached(&further.name, #name))
+
+#pragma GCC visibility pop

@@ -1,0 +1,237 @@
+#include "preload/sampler.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "preload/table.h"
+
+/* A signal handler may be the one that waits, for its own thread. */
+#define MAX_SPINS (1UL << 24)
+
+#define BAD_INTERVAL \
+	HEAP_LIBRARY ": bad " HEAP_INTERVAL_VARIABLE ", so it is 512K; give a size from 1 to 1G\n"
+
+/*
+ * One byte is picked at random from each interval of those that a thread allocates. That gives
+ * every byte the same chance, like a Poisson process, but the total varies by no more than one
+ * interval.
+ */
+struct picker {
+	uint64_t random;   /* 0 before its first use */
+	uint64_t distance; /* to the next pick, beyond free_bytes */
+	uint64_t rest;	   /* of the interval, after that */
+};
+
+__thread size_t free_bytes;
+static __thread struct picker picker __attribute__((tls_model("initial-exec")));
+
+static struct {
+	uint64_t interval;
+	uint64_t seeds;
+	uint64_t serial;
+	uint64_t inherited; /* serials up to this are the parent's */
+	struct heap_amount in_use;
+	uint64_t speakers;
+	bool has_interval;
+	bool is_silent;
+} process = { .interval = HEAP_DEFAULT_INTERVAL };
+
+#define ADD(counter, value) __atomic_add_fetch(&(counter), value, __ATOMIC_SEQ_CST)
+
+/* SplitMix64. */
+static uint64_t random_below(uint64_t limit)
+{
+	uint64_t bits = picker.random += 0x9e3779b97f4a7c15;
+
+	bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+	bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+	return (unsigned __int128)(bits ^ bits >> 31) * limit >> 64;
+}
+
+static void pick(void)
+{
+	uint64_t point = random_below(process.interval);
+
+	picker.distance = picker.rest + point;
+	picker.rest = process.interval - 1 - point;
+}
+
+static uint64_t interval_parse(const char *text)
+{
+	static const char units[] = "kmg";
+	char *rest;
+	uint64_t number = strtoull(text, &rest, 10);
+	const char *unit = *rest ? strchr(units, *rest | 0x20) : NULL;
+
+	if (number > HEAP_MAX_INTERVAL || rest[unit != NULL])
+		return 0;
+	number <<= unit ? 10 * (unit - units + 1) : 0;
+	return number <= HEAP_MAX_INTERVAL ? number : 0;
+}
+
+/* Other libraries may allocate before this one starts, and the loader before there is an environment. */
+static void interval_settle(void)
+{
+	const char *text = getenv(HEAP_INTERVAL_VARIABLE);
+	int saved = errno;
+
+	process.has_interval = environ != NULL;
+	if (text && *text && interval_parse(text))
+		process.interval = interval_parse(text);
+	else if (text && *text)
+		(void)!write(STDERR_FILENO, BAD_INTERVAL, strlen(BAD_INTERVAL));
+	errno = saved;
+}
+
+/* The kernel's random bytes also make the stack's canary, so only their mix is kept. */
+static void picker_seed(void)
+{
+	uint64_t words[2];
+
+	if (!process.has_interval)
+		interval_settle();
+	memcpy(words, (const void *)getauxval(AT_RANDOM), sizeof(words));
+	picker = (struct picker){ .random = words[0] + words[1] +
+					    ADD(process.seeds, 1) * 0xd1342543de82ef95 };
+	free_bytes = 0;
+	pick();
+}
+
+/* An allocation of an interval or more stands for itself. A smaller one has an interval for each
+ * pick. */
+struct heap_amount sampler_weigh(size_t size)
+{
+	uint64_t bytes = 0, left = size;
+
+	if (!picker.random)
+		picker_seed();
+	if (size >= process.interval)
+		return (struct heap_amount){ (int64_t)size, 1 };
+	picker.distance += free_bytes;
+	for (; left > picker.distance; pick()) {
+		left -= picker.distance + 1;
+		bytes += process.interval;
+	}
+	picker.distance -= left;
+	free_bytes = picker.distance < process.interval ? picker.distance : process.interval - 1;
+	picker.distance -= free_bytes;
+	return (struct heap_amount){ (int64_t)bytes,
+				     bytes ? (int64_t)((bytes + random_below(size)) / size) : 0 };
+}
+
+/* Not through libc, which would set errno, and be the leaf of every stack. */
+static void notice_send(enum heap_notice_type type, struct remembered about)
+{
+	struct heap_notice notice = { about.serial,
+				      about.amount,
+				      { __atomic_load_n(&process.in_use.bytes, __ATOMIC_RELAXED),
+					__atomic_load_n(&process.in_use.objects,
+							__ATOMIC_RELAXED) } };
+
+	ADD(process.speakers, 1);
+	if (!__atomic_load_n(&process.is_silent, __ATOMIC_SEQ_CST)) {
+#ifdef __x86_64__
+		register void *fourth __asm__("r10") = &notice;
+		long number = SYS_wait4;
+
+		__asm__ volatile("syscall"
+				 : "+a"(number)
+				 : "D"(HEAP_NOTICE_PID + (long)type), "S"(0L), "d"((long)WNOHANG),
+				   "r"(fourth)
+				 : "rcx", "r11", "memory");
+#else
+		register long first __asm__("x0") = HEAP_NOTICE_PID + (long)type;
+		register long second __asm__("x1") = 0;
+		register long third __asm__("x2") = WNOHANG;
+		register void *fourth __asm__("x3") = &notice;
+		register long number __asm__("x8") = SYS_wait4;
+
+		__asm__ volatile("svc 0"
+				 : "+r"(first)
+				 : "r"(second), "r"(third), "r"(fourth), "r"(number)
+				 : "memory");
+#endif
+	}
+	ADD(process.speakers, -1);
+}
+
+static void in_use_add(struct heap_amount amount, int64_t sign)
+{
+	ADD(process.in_use.bytes, sign * amount.bytes);
+	ADD(process.in_use.objects, sign * amount.objects);
+}
+
+void *sampler_note(void *block, struct heap_amount amount)
+{
+	struct remembered remembered = { 0, amount };
+
+	if (!block || !amount.bytes)
+		return block;
+	/* It may have been freed in a way that does not come through here. */
+	if (sampler_may_know(block))
+		sampler_note_free(sampler_forget(block));
+	remembered.serial = ADD(process.serial, 1);
+	if (!table_add(block, remembered))
+		remembered.serial = 0;
+	notice_send(HEAP_ALLOCATED, remembered);
+	if (remembered.serial)
+		in_use_add(amount, 1);
+	return block;
+}
+
+struct remembered sampler_forget(const void *block)
+{
+	return table_remove(block);
+}
+
+void sampler_remember(const void *block, struct remembered remembered)
+{
+	if (remembered.serial && !table_add(block, remembered))
+		sampler_note_free(remembered);
+}
+
+void sampler_note_free(struct remembered remembered)
+{
+	if (remembered.serial <= process.inherited)
+		return;
+	in_use_add(remembered.amount, -1);
+	notice_send(HEAP_FREED, remembered);
+}
+
+static void fork_prepare(void)
+{
+	ADD(process.seeds, 1UL << 32);
+}
+
+/* What a child inherits stays its parent's. */
+static void fork_follow(void)
+{
+	process.inherited = process.serial;
+	process.in_use = (struct heap_amount){};
+	process.speakers = 0;
+	picker_seed();
+}
+
+void sampler_start(bool is_in_use)
+{
+	picker_seed();
+	pthread_atfork(fork_prepare, NULL, fork_follow);
+	notice_send(HEAP_STARTED, (struct remembered){});
+	if (!is_in_use)
+		notice_send(HEAP_BYPASSED, (struct remembered){});
+}
+
+void sampler_fall_silent(void)
+{
+	notice_send(HEAP_SANDBOXED, (struct remembered){});
+	__atomic_store_n(&process.is_silent, true, __ATOMIC_SEQ_CST);
+	for (size_t i = 0; i < MAX_SPINS && __atomic_load_n(&process.speakers, __ATOMIC_SEQ_CST);
+	     i++)
+		;
+}

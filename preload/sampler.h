@@ -1,0 +1,66 @@
+/*
+ * Chooses allocations and remembers them. An allocator's functions have no argument for state, so
+ * this library, unlike the daemon, has globals. Nothing here locks or allocates.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "bpf/heap_notice.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+#define RARE __attribute__((noinline))
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+
+/* Neighbours share a mark, so that a busy stretch of the heap costs few cache lines. */
+#define MARK_BITS 10
+#define MARKS (1UL << 19)
+
+#pragma GCC visibility push(hidden)
+
+/* The bytes that this thread may still allocate without a thought. */
+extern __thread size_t free_bytes __attribute__((tls_model("initial-exec")));
+
+/* How many remembered allocations have each mark. */
+extern uint16_t marks[MARKS];
+
+struct remembered {
+	uint64_t serial; /* 0 if there is none */
+	struct heap_amount amount;
+};
+
+/* Returns false if sampler_weigh() has to see this allocation. */
+static inline bool sampler_passes(size_t size)
+{
+	return LIKELY(size <= free_bytes) && (free_bytes -= size, true);
+}
+
+static inline uint16_t *mark_of(const void *block)
+{
+	return &marks[((uintptr_t)block >> MARK_BITS) % MARKS];
+}
+
+static inline bool sampler_may_know(const void *block)
+{
+	return !LIKELY(!__atomic_load_n(mark_of(block), __ATOMIC_RELAXED));
+}
+
+/* What an allocation stands for. It has no bytes if it is not chosen. */
+struct heap_amount sampler_weigh(size_t size);
+
+/* Tells of a block, unless that is NULL or was not chosen. Returns @block. */
+void *sampler_note(void *block, struct heap_amount amount);
+
+/* A block is forgotten before it is freed, since another thread may get its address at once. */
+struct remembered sampler_forget(const void *block);
+void sampler_remember(const void *block, struct remembered remembered);
+void sampler_note_free(struct remembered remembered);
+
+/* Call it once. @is_in_use says whether the program's malloc comes through here. */
+void sampler_start(bool is_in_use);
+
+/* After this, the library makes no system call. */
+void sampler_fall_silent(void);
+
+#pragma GCC visibility pop

@@ -1,0 +1,72 @@
+#include "proto/kinds.h"
+
+#include <strings.h>
+
+#include "base/text.h"
+
+#define TIME "nanoseconds"
+
+/* clang-format off */
+const struct kind_entry kinds[KIND_COUNT] = {
+	[KIND_CPU] = { "cpu", "process_cpu",
+		{ { "samples", "count" }, { "cpu", TIME }, { "cpu_user", TIME }, { "cpu_system", TIME } },
+		4, 1, { "cpu", TIME }, false },
+	[KIND_WALL] = { "wall", "wall",
+		{ { "wall", TIME }, { "wall_busy", TIME }, { "wall_idle", TIME } },
+		3, WALL_ALL, { "wall", TIME }, false },
+	[KIND_HEAP] = { "heap", "memory",
+		{ { "alloc_objects", "count" }, { "alloc_space", "bytes" },
+		  { "inuse_objects", "count" }, { "inuse_space", "bytes" } },
+		4, HEAP_IN_USE_BYTES, { "space", "bytes" }, true },
+};
+/* clang-format on */
+
+enum kind kind_by_name(const char *name)
+{
+	enum kind kind = 0;
+
+	while (kind < KIND_COUNT && strcasecmp(kinds[kind].name, name) != 0)
+		kind++;
+	return kind;
+}
+
+enum kind kind_by_type(const char *name)
+{
+	for (enum kind kind = 0; kind < KIND_COUNT; kind++)
+		for (size_t i = 0; i < kinds[kind].type_count; i++)
+			if (text_equal(kinds[kind].types[i].name, name))
+				return kind;
+	return KIND_COUNT;
+}
+
+enum kind profile_kind(const struct profile *profile)
+{
+	enum kind kind =
+		kind_by_type(profile_string(profile, profile->types[profile->default_type].name));
+
+	return kind < KIND_COUNT ? kind : KIND_CPU;
+}
+
+struct profile *profile_create_of_kind(enum kind kind, uint64_t period)
+{
+	const struct kind_entry *entry = &kinds[kind];
+	struct profile *profile = profile_create();
+
+	for (size_t i = 0; i < entry->type_count; i++)
+		profile->types[i] =
+			profile_type(profile, entry->types[i].name, entry->types[i].unit);
+	profile->type_count = entry->type_count;
+	profile->default_type = entry->default_type;
+	profile->period_type =
+		profile_type(profile, entry->period_type.name, entry->period_type.unit);
+	profile->period = period;
+	return profile;
+}
+
+void profile_forget_levels(struct profile *profile)
+{
+	for (size_t type = 0; type < profile->type_count; type++)
+		if (text_after(profile_string(profile, profile->types[type].name), "inuse_"))
+			for (size_t i = type; i < profile->values.count; i += profile->type_count)
+				profile->values.items[i] = 0;
+}

@@ -1,0 +1,56 @@
+/* The kinds of profile that lsprofd takes, and what each holds. */
+#pragma once
+
+#include "proto/profile.h"
+
+enum kind {
+	KIND_CPU,
+	KIND_WALL,
+	KIND_HEAP,
+	KIND_COUNT,
+};
+
+#define KIND_BIT(kind) (1U << (kind))
+#define KIND_MAX_TYPES 4
+
+enum {
+	WALL_ALL,
+	WALL_BUSY,
+	WALL_IDLE,
+};
+
+enum {
+	HEAP_ALLOCATED_OBJECTS,
+	HEAP_ALLOCATED_BYTES,
+	HEAP_IN_USE_OBJECTS,
+	HEAP_IN_USE_BYTES,
+};
+
+struct type_name {
+	const char *name;
+	const char *unit;
+};
+
+struct kind_entry {
+	const char *name;
+	const char *pushed_name; /* with the types, it makes the name that Grafana and Parca know */
+	struct type_name types[KIND_MAX_TYPES];
+	size_t type_count;
+	size_t default_type;
+	struct type_name period_type;
+	bool pushes_all_types; /* else only the default, since each type is a series */
+};
+
+extern const struct kind_entry kinds[KIND_COUNT];
+
+/* Each returns KIND_COUNT if there is none. */
+enum kind kind_by_name(const char *name);
+enum kind kind_by_type(const char *name);
+
+/* By its default type. Any other profiler's counts as CPU. */
+enum kind profile_kind(const struct profile *profile);
+
+struct profile *profile_create_of_kind(enum kind kind, uint64_t period);
+
+/* Zeroes what a heap profile has in use: that is a level, which does not add up over time. */
+void profile_forget_levels(struct profile *profile);

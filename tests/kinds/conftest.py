@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def allocations(build):
+    return build("allocations", "-rdynamic", compiler="g++")

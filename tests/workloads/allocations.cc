@@ -1,0 +1,261 @@
+/*
+ * Allocates, frees and leaks in known ways. For each function it prints the bytes and the objects
+ * that it has allocated, and the bytes that it has left.
+ *
+ * Usage: allocations WAY...
+ */
+#include <dlfcn.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <malloc.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+#include <thread>
+
+#define WAY extern "C" __attribute__((noinline, used)) void
+
+namespace
+{
+constexpr size_t MIB = 1 << 20;
+void *volatile kept;
+void *blocks[16384];
+
+struct tally {
+	const char *name;
+	size_t bytes = 0, objects = 0, left = 0;
+
+	/* Nothing is written to it, so most of a leak takes no memory. */
+	void *note(void *block, size_t size, bool leaks)
+	{
+		if (!block)
+			abort();
+		bytes += size;
+		objects++;
+		left += leaks ? size : 0;
+		return kept = block;
+	}
+
+	~tally()
+	{
+		printf("%s %zu %zu %zu\n", name, bytes, objects, left);
+		fflush(stdout);
+	}
+};
+
+struct alignas(256) wide {
+	char bytes[16384];
+};
+
+void turn_await()
+{
+	if (getchar() == EOF)
+		exit(0);
+}
+} // namespace
+
+WAY small_churn()
+{
+	tally sum{ __func__ };
+
+	for (size_t i = 0; i < 4000000; i++)
+		free(sum.note(malloc(16 + i % 200), 16 + i % 200, false));
+}
+
+/* The two sizes add up to a divisor of the interval, which a fixed stride would always cut alike.
+ */
+WAY every_other()
+{
+	tally sum{ __func__ };
+
+	for (size_t i = 0; i < 16384; i++) {
+		free(sum.note(malloc(16384), 16384, false));
+		sum.note(malloc(49152), 49152, true);
+	}
+}
+
+WAY large_blocks()
+{
+	tally sum{ __func__ };
+
+	sum.note(malloc(3 * MIB + 1), 3 * MIB + 1, true);
+	sum.note(calloc(600, 1000), 600000, true);
+	free(sum.note(malloc(7 * MIB), 7 * MIB, false));
+}
+
+WAY growing()
+{
+	tally sum{ __func__ };
+
+	for (size_t i = 0; i < 2000; i++) {
+		void *block = nullptr;
+
+		for (size_t size = 2000; size <= 64000; size *= 2)
+			block = sum.note(realloc(block, size), size, size == 64000);
+	}
+}
+
+WAY failing()
+{
+	tally sum{ __func__ };
+	void *block = sum.note(malloc(MIB), MIB, true);
+	volatile size_t huge = 1UL << 60;
+
+	if (realloc(block, huge) || malloc(huge) || calloc(huge, huge) || errno != ENOMEM ||
+	    reallocarray(nullptr, huge, huge) || new (std::nothrow) char[huge])
+		abort();
+	try {
+		kept = new char[huge];
+		abort();
+	} catch (const std::bad_alloc &) {
+		/* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI) */
+		kept = realloc(sum.note(malloc(2 * MIB), 2 * MIB, false), 0);
+	}
+}
+
+WAY aligned()
+{
+	tally sum{ __func__ };
+	void *block = nullptr;
+
+	for (size_t i = 0; i < 2000; i++) {
+		sum.note(posix_memalign(&block, 64, 20000) ? nullptr : block, 20000, true);
+		sum.note(aligned_alloc(64, 20480), 20480, true);
+		free(sum.note(memalign(128, 20000), 20000, false));
+		free(sum.note(valloc(20000), 20000, false));
+	}
+}
+
+WAY with_new()
+{
+	tally sum{ __func__ };
+
+	for (size_t i = 0; i < 4000; i++) {
+		sum.note(operator new(20000), 20000, true);
+		sum.note(new (std::nothrow) char[10000], 10000, true);
+		delete[] static_cast<char *>(sum.note(new char[30000], 30000, false));
+		delete static_cast<wide *>(sum.note(new wide, sizeof(wide), false));
+	}
+}
+
+/* With the library they are there whatever the allocator. */
+WAY with_mallocx()
+{
+	auto mallocx = (void *(*)(size_t, int))dlsym(RTLD_DEFAULT, "mallocx");
+	auto rallocx = (void *(*)(void *, size_t, int))dlsym(RTLD_DEFAULT, "rallocx");
+	auto sdallocx = (void (*)(void *, size_t, int))dlsym(RTLD_DEFAULT, "sdallocx");
+	tally sum{ __func__ };
+
+	for (size_t i = 0; i < 4000; i++) {
+		sdallocx(sum.note(malloc(30000), 30000, false), 30000, 0);
+		sum.note(rallocx(sum.note(mallocx(10000, 0), 10000, false), 20000, 0), 20000, true);
+	}
+}
+
+WAY handed_over()
+{
+	tally sum{ __func__ };
+
+	for (size_t i = 0; i < 16384; i++)
+		blocks[i] = sum.note(malloc(20000), 20000, i % 2);
+	std::thread([] {
+		for (size_t i = 0; i < 16384; i += 2)
+			free(blocks[i]);
+	}).join();
+}
+
+WAY in_child()
+{
+	tally sum{ __func__ };
+
+	for (size_t i = 0; i < 8192; i++) {
+		free(blocks[i]);
+		sum.note(malloc(10000), 10000, true);
+	}
+}
+
+/* The child frees its copy of what the parent keeps, and ends by exec. */
+WAY forking()
+{
+	tally sum{ __func__ };
+
+	for (size_t i = 0; i < 8192; i++)
+		blocks[i] = sum.note(malloc(20000), 20000, true);
+	if (fork() == 0) {
+		in_child();
+		execl("/bin/sh", "sh", "-c", "", nullptr);
+		_exit(1);
+	}
+	wait(nullptr);
+}
+
+WAY early()
+{
+	tally sum{ __func__ };
+
+	for (size_t i = 0; i < 100; i++)
+		blocks[i] = sum.note(malloc(MIB), MIB, true);
+}
+
+WAY late()
+{
+	tally sum{ __func__ };
+
+	for (size_t i = 100; i < 140; i++)
+		blocks[i] = sum.note(malloc(MIB), MIB, true);
+}
+
+WAY halving()
+{
+	tally sum{ __func__ };
+
+	for (size_t i = 0; i < 140; i += 2)
+		free(blocks[i]);
+}
+
+WAY multitude()
+{
+	tally sum{ __func__ };
+
+	for (size_t i = 0; i < 20000; i++) {
+		sum.note(malloc(4096), 4096, true);
+		if (i % 100 == 0)
+			usleep(2000);
+	}
+}
+
+/* It is killed for any call of wait4. */
+WAY sandbox()
+{
+	sock_filter rules[] = { BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+				BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_wait4, 0, 1),
+				BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+				BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW) };
+	sock_fprog filter = { 4, rules };
+
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+	    syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter))
+		abort();
+}
+
+int main(int count, char **arguments)
+{
+	for (int i = 1; i < count; i++) {
+		auto way = (void (*)())dlsym(RTLD_DEFAULT, arguments[i]);
+
+		if (strcmp(arguments[i], "turn") == 0)
+			turn_await();
+		else if (way)
+			way();
+		else
+			return 2;
+	}
+	return 0;
+}
