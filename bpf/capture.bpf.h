@@ -28,10 +28,12 @@ GLOBAL int labels_send(uint32_t slot)
 	size = labels_read(slot, &scratch->labels.found, &scratch->label_source,
 			   task_thread_pointer((void *)bpf_get_current_task()),
 			   scratch->walk.state.registers[ARCH_GO_G]);
+	if (!size)
+		return 0;
+	size += offsetof(struct labels_record, found);
 	OPAQUE(size);
-	if (size && size <= sizeof(struct found_labels))
-		ring_send(scratch, &scratch->labels.header, RECORD_LABELS,
-			  offsetof(struct labels_record, found) + size);
+	if (size <= sizeof(struct labels_record))
+		ring_send(scratch, &scratch->labels.header, RECORD_LABELS, size);
 	return 0;
 }
 
