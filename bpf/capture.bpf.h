@@ -8,6 +8,9 @@
 /* When any CPU last sent a stack copy. A lost update costs one wake-up. */
 uint64_t last_copy_time;
 
+/* A wait that was this long at that time has counted up to then. The daemon sets the first. */
+uint64_t shortest_sleep, sleepers_listed_at;
+
 INLINE struct found_labels *labels_of(walk_handle slot)
 {
 	struct scratch *scratch = array_get(&scratches, slot);
@@ -165,7 +168,22 @@ INLINE bool sample_output(struct scratch *scratch)
 				   wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
-/* Returns whether the ring had room. If not, its weight is kept. */
+/* Keeps the weight of a sample that is not sent. */
+INLINE void sample_lose(struct slot_counters *counts, const struct sample_record *sample)
+{
+	uint64_t weight = sample->weight, uncounted = sample->header.time - sleepers_listed_at;
+
+	if (config.is_wall && sample->wait.length > uncounted + shortest_sleep &&
+	    weight > uncounted)
+		weight = uncounted;
+	counts->lost.samples++;
+	counts->lost.weight += weight;
+	counts->lost.part += config.is_heap	 ? sample->allocation.objects :
+			     sample->wait.length ? weight :
+						   0;
+}
+
+/* Returns whether the ring had room. */
 INLINE bool sample_send(struct scratch *scratch)
 {
 	struct slot_counters *counts = array_get(&counters, scratch->slot);
@@ -174,13 +192,8 @@ INLINE bool sample_send(struct scratch *scratch)
 
 	if (!counts)
 		return is_sent;
-	if (!is_sent) {
-		counts->lost.samples++;
-		counts->lost.weight += sample->weight;
-		counts->lost.part += config.is_heap	 ? sample->allocation.objects :
-				     sample->wait.length ? sample->weight :
-							   0;
-	}
+	if (!is_sent)
+		sample_lose(counts, sample);
 	counts->samples++;
 	counts->frames += sample->user_depth;
 	counts->misses += scratch->misses;

@@ -6,6 +6,9 @@
 
 #include "bpf/capture.bpf.h"
 
+/* Further samples count as lost. The library stays far below this, unless it is told otherwise. */
+#define MAX_SAMPLES_PER_EPOCH 8192
+
 struct heap_news heap_news;
 
 struct {
@@ -88,7 +91,7 @@ GLOBAL int allocation_hold(uint32_t slot)
 		if (amount_is_possible(scratch->notice.in_use))
 			entry.amount = scratch->notice.in_use;
 		/* Without its process's entry, nothing would ever remove an allocation's. */
-		if (bpf_map_update_elem(&holdings, &key, &entry, BPF_NOEXIST) == -E2BIG)
+		if (map_is_full(bpf_map_update_elem(&holdings, &key, &entry, BPF_NOEXIST)))
 			return false;
 	}
 	key.serial = scratch->notice.serial;
@@ -106,6 +109,21 @@ GLOBAL int allocation_release(uint32_t slot, uint32_t is_held)
 		bpf_map_delete_elem(&holdings, &scratch->sample.allocation.key);
 	rest_add(scratch->sample.allocation.key.process, scratch->notice.amount, 1);
 	return 0;
+}
+
+GLOBAL int allocation_is_too_many(uint32_t slot)
+{
+	struct scratch *scratch = array_get(&scratches, slot);
+	struct slot_counters *counts = array_get(&counters, slot);
+
+	if (!scratch || !counts)
+		return true;
+	if (scratch->pace.epoch != scratch->sample.header.time >> EPOCH_BITS)
+		scratch->pace = (struct pace){ .epoch = scratch->sample.header.time >> EPOCH_BITS };
+	if (++scratch->pace.samples <= MAX_SAMPLES_PER_EPOCH)
+		return false;
+	sample_lose(counts, &scratch->sample);
+	return true;
 }
 
 SEC("raw_tp/sched_process_wait")
@@ -139,6 +157,8 @@ int lsprofd_malloc(void)
 		return allocation_release(cpu, false);
 	sample->weight = scratch->notice.amount.bytes;
 	sample->allocation.objects = scratch->notice.amount.objects;
+	if (allocation_is_too_many(cpu))
+		return allocation_release(cpu, false);
 	is_held = allocation_hold(cpu);
 	if (!is_held)
 		sample->flags |= SAMPLE_UNTRACKED;
@@ -170,8 +190,11 @@ int lsprofd_exit(void)
 {
 	struct task_struct *task = (void *)bpf_get_current_task();
 
-	if (!BPF_CORE_READ(task, signal, live.counter))
-		heap_end(heap_key(task, 0), ENDING_EXIT);
+	if (BPF_CORE_READ(task, signal, live.counter))
+		return 0;
+	heap_end(heap_key(task, 0), ENDING_EXIT);
+	/* An exec that fails late ends the process without passing its own tracepoint. */
+	heap_end(heap_key(task, 1), ENDING_EXIT);
 	return 0;
 }
 

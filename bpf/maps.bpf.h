@@ -21,7 +21,10 @@ struct rule_set {
 	struct cached_rule ways[2];
 };
 
-struct wait_pace {
+/* A CPU's rate of samples is judged over 2^27 ns, about an eighth of a second. */
+#define EPOCH_BITS 27
+
+struct pace {
 	uint64_t epoch;
 	uint32_t samples;
 	uint32_t thinning; /* how often the period has doubled */
@@ -34,7 +37,7 @@ struct wait_pace {
  */
 struct scratch {
 	uint64_t waiter; /* the task whose sample waits for the bell, or 0 */
-	struct wait_pace pace;
+	struct pace pace;
 	uint64_t since;
 	struct heap_notice notice;
 
@@ -132,6 +135,12 @@ struct {
 INLINE void *array_get(void *map, uint32_t index)
 {
 	return bpf_map_lookup_elem(map, &index);
+}
+
+/* Before Linux 6.4, only the low half of what an update returns is set. */
+INLINE bool map_is_full(long result)
+{
+	return (int)result == -E2BIG;
 }
 
 INLINE bool ring_send(struct scratch *scratch, struct record_header *header, enum record_type type,

@@ -6,15 +6,10 @@
 
 #include "bpf/capture.bpf.h"
 
-/* A CPU's rate of samples is judged over 2^27 ns, about an eighth of a second. */
-#define EPOCH_BITS 27
 #define MAX_THINNING 14
 
 /* Countdowns have this many bits below a nanosecond, so that thinning rounds nothing away. */
 #define COUNTDOWN_BITS 8
-
-/* The daemon sets it before it runs lsprofd_sleepers. */
-uint64_t shortest_sleep;
 
 /* Threads that found no room among the clocks. */
 uint64_t clocks_refused;
@@ -48,7 +43,7 @@ INLINE void clock_create(uint64_t task, uint64_t now, enum thread_state state, u
 	struct thread_clock clock = { .since = now, .woken = now, .state = state };
 
 	countdown_extend(&clock);
-	if (bpf_map_update_elem(&clocks, &task, &clock, flags) == -E2BIG)
+	if (map_is_full(bpf_map_update_elem(&clocks, &task, &clock, flags)))
 		clocks_refused++;
 }
 
@@ -90,7 +85,7 @@ INLINE uint64_t wait_weigh(struct thread_clock *clock, uint64_t length, uint32_t
 }
 
 /* While a CPU takes too many samples its period doubles, and it halves again when they are few. */
-INLINE void pace_tend(struct wait_pace *pace, uint64_t now)
+INLINE void pace_tend(struct pace *pace, uint64_t now)
 {
 	uint64_t epoch = now >> EPOCH_BITS, most = (uint64_t)config.wait_rate << EPOCH_BITS >> 30;
 
@@ -272,6 +267,7 @@ int lsprofd_sleepers(struct bpf_iter__task *context)
 	if (!typed || !scratch || typed->exit_state)
 		return 0;
 	task = task_untyped(typed);
+	sleepers_listed_at = bpf_ktime_get_ns();
 	if (!bpf_map_lookup_elem(&clocks, &key))
 		clock_create(key, bpf_ktime_get_ns(),
 			     BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ? THREAD_RUNNING :

@@ -95,6 +95,7 @@ struct budget budget_divide(size_t limit, size_t cpus, unsigned int kinds_taken,
 	budget.window = base / 4;
 	budget.extra_window = kind == KIND_CPU ? base / 20 : 0;
 	budget.tracked = kind == KIND_CPU ? 0 : MIN(base / 16, 64 * MIB);
+	budget.sleepers = kind == KIND_WALL ? base / 28 : 0;
 	budget.unwritten_windows = base / 16;
 	return budget;
 }

@@ -26,7 +26,8 @@ struct budget {
 	size_t definitions; /* of interpreted functions */
 	size_t window;
 	size_t extra_window; /* each */
-	size_t tracked;	     /* threads or allocations, in the place of the extra windows */
+	size_t tracked;	     /* threads or allocations, in the place of extra windows */
+	size_t sleepers;     /* their stacks, likewise */
 	size_t unwritten_windows;
 };
 

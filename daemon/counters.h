@@ -32,6 +32,7 @@
 	X(sleepers_read)	 /* threads in the middle of a wait, from outside */       \
 	X(waits_untracked)	 /* times that a thread found no room for its clock */     \
 	X(allocations_untracked) /* samples that found no room among those in use */       \
+	X(allocations_refused)	 /* samples that claim more than can be true */            \
 	X(heaps_started)	 /* programs that have loaded the library */               \
 	X(heaps_bypassed)	 /* those whose malloc does not come through it */         \
 	X(heaps_sandboxed)	 /* those that have begun to filter system calls */        \

@@ -13,6 +13,9 @@
 
 EXPORTED void *mallocx(size_t size, int flags);
 EXPORTED void *rallocx(void *block, size_t size, int flags);
+EXPORTED size_t xallocx(void *block, size_t size, size_t extra, int flags);
+EXPORTED size_t sallocx(const void *block, int flags);
+EXPORTED size_t nallocx(size_t size, int flags);
 EXPORTED void dallocx(void *block, int flags);
 EXPORTED void sdallocx(void *block, size_t size, int flags);
 
@@ -61,6 +64,22 @@ void *rallocx(void *block, size_t size, int flags)
 	else
 		sampler_remember(block, old);
 	return note(moved, size);
+}
+
+/* These three count nothing. A jemalloc that is loaded late must not get the stand-ins' blocks. */
+size_t xallocx(void *block, size_t size, size_t extra, int flags)
+{
+	return NEXT(xallocx) ? NEXT(xallocx)(block, size, extra, flags) : malloc_usable_size(block);
+}
+
+size_t sallocx(const void *block, int flags)
+{
+	return NEXT(sallocx) ? NEXT(sallocx)(block, flags) : malloc_usable_size((void *)block);
+}
+
+size_t nallocx(size_t size, int flags)
+{
+	return NEXT(nallocx) ? NEXT(nallocx)(size, flags) : size;
 }
 
 void dallocx(void *block, int flags)

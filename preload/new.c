@@ -3,6 +3,7 @@
  * still in their registers. An exception passes through these frames, and needs nothing undone.
  */
 #include <dlfcn.h>
+#include <link.h>
 #include <malloc.h>
 #include <stdlib.h>
 
@@ -22,6 +23,7 @@ struct new_form {
 	size_t counted; /* all ones if it does not call malloc, which would count the bytes */
 	const char *symbol;
 	new_function *stand_in;
+	void *trial; /* a block that is kept, since only its own form of delete may free it */
 };
 
 /*
@@ -31,16 +33,19 @@ struct new_form {
 EXPORTED new_function new_plain __asm__("_Znwm"), new_aligned __asm__("_Znwm" ALIGNED);
 EXPORTED delete_function delete_plain __asm__("_ZdlPv"), delete_aligned __asm__("_ZdlPv" ALIGNED);
 
-/* Only the runtime can call the program's handler, and throw. */
+/* Only a runtime can call the program's handler, and throw. Any loaded library may hold it. */
 static void *runtime_new(const char *symbol, size_t size, size_t alignment)
 {
-	void *runtime = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_NOLOAD) ?:
-				dlopen("libc++abi.so.1", RTLD_LAZY | RTLD_NOLOAD);
-	new_function *function = runtime ? dlsym(runtime, symbol) : NULL;
+	void *own = dlsym(RTLD_DEFAULT, symbol);
 
-	if (!function)
-		abort();
-	return function(size, alignment, 0);
+	for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next) {
+		void *library = dlopen(map->l_name, RTLD_LAZY | RTLD_NOLOAD);
+		new_function *function = library ? dlsym(library, symbol) : NULL;
+
+		if (function && function != own)
+			return function(size, alignment, 0);
+	}
+	abort();
 }
 
 static void *try_plain(size_t size, size_t second, size_t third)
@@ -80,7 +85,7 @@ static void release_sized_aligned(void *block, size_t size, size_t alignment)
 }
 
 /* Even an allocator's own new may call its malloc through the loader, so it is tried. */
-static bool calls_malloc(new_function *function)
+static bool calls_malloc(struct new_form *form, new_function *function)
 {
 	size_t saved = free_bytes;
 	bool has_called;
@@ -88,7 +93,7 @@ static bool calls_malloc(new_function *function)
 	if (!next_is_allocators(function))
 		return true;
 	free_bytes = SIZE_MAX;
-	next.free(function(sizeof(max_align_t), _Alignof(max_align_t), 0));
+	form->trial = function(sizeof(max_align_t), _Alignof(max_align_t), 0);
 	has_called = free_bytes != SIZE_MAX;
 	free_bytes = saved;
 	return has_called;
@@ -98,7 +103,7 @@ static new_function *new_look_up(struct new_form *form)
 {
 	new_function *function = next_look_up(form->symbol);
 
-	__atomic_store_n(&form->counted, function && !calls_malloc(function) ? SIZE_MAX : 0,
+	__atomic_store_n(&form->counted, function && !calls_malloc(form, function) ? SIZE_MAX : 0,
 			 __ATOMIC_RELAXED);
 	__atomic_store_n(&form->next, function ?: form->stand_in, __ATOMIC_RELEASE);
 	return function ?: form->stand_in;

@@ -7,12 +7,21 @@
 #include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
+#include "preload/system.h"
 #include "preload/table.h"
 
 /* A signal handler may be the one that waits, for its own thread. */
 #define MAX_SPINS (1UL << 24)
+
+/* A process may send 4,000 samples a second, and four seconds' worth at once. In nanoseconds. */
+#define SAMPLE_COST 250000L
+#define CREDIT 4000000000L
+#define DEBT_PER_HALVING 50000000L
+#define MAX_HALVINGS 16
+#define MAX_THINNED_BYTES (1L << 36)
 
 #define BAD_INTERVAL \
 	HEAP_LIBRARY ": bad " HEAP_INTERVAL_VARIABLE ", so it is 512K; give a size from 1 to 1G\n"
@@ -37,6 +46,7 @@ static struct {
 	uint64_t serial;
 	uint64_t inherited; /* serials up to this are the parent's */
 	struct heap_amount in_use;
+	int64_t paid_until;
 	uint64_t speakers;
 	bool has_interval;
 	bool is_silent;
@@ -75,7 +85,8 @@ static uint64_t interval_parse(const char *text)
 	return number <= HEAP_MAX_INTERVAL ? number : 0;
 }
 
-/* Other libraries may allocate before this one starts, and the loader before there is an environment. */
+/* Other libraries may allocate before this one starts, and the loader before there is an
+ * environment. */
 static void interval_settle(void)
 {
 	const char *text = getenv(HEAP_INTERVAL_VARIABLE);
@@ -125,7 +136,6 @@ struct heap_amount sampler_weigh(size_t size)
 				     bytes ? (int64_t)((bytes + random_below(size)) / size) : 0 };
 }
 
-/* Not through libc, which would set errno, and be the leaf of every stack. */
 static void notice_send(enum heap_notice_type type, struct remembered about)
 {
 	struct heap_notice notice = { about.serial,
@@ -135,29 +145,9 @@ static void notice_send(enum heap_notice_type type, struct remembered about)
 							__ATOMIC_RELAXED) } };
 
 	ADD(process.speakers, 1);
-	if (!__atomic_load_n(&process.is_silent, __ATOMIC_SEQ_CST)) {
-#ifdef __x86_64__
-		register void *fourth __asm__("r10") = &notice;
-		long number = SYS_wait4;
-
-		__asm__ volatile("syscall"
-				 : "+a"(number)
-				 : "D"(HEAP_NOTICE_PID + (long)type), "S"(0L), "d"((long)WNOHANG),
-				   "r"(fourth)
-				 : "rcx", "r11", "memory");
-#else
-		register long first __asm__("x0") = HEAP_NOTICE_PID + (long)type;
-		register long second __asm__("x1") = 0;
-		register long third __asm__("x2") = WNOHANG;
-		register void *fourth __asm__("x3") = &notice;
-		register long number __asm__("x8") = SYS_wait4;
-
-		__asm__ volatile("svc 0"
-				 : "+r"(first)
-				 : "r"(second), "r"(third), "r"(fourth), "r"(number)
-				 : "memory");
-#endif
-	}
+	if (!__atomic_load_n(&process.is_silent, __ATOMIC_SEQ_CST))
+		system_call(SYS_wait4, HEAP_NOTICE_PID + (long)type, 0, WNOHANG, (long)&notice, 0,
+			    0);
 	ADD(process.speakers, -1);
 }
 
@@ -167,11 +157,35 @@ static void in_use_add(struct heap_amount amount, int64_t sign)
 	ADD(process.in_use.objects, sign * amount.objects);
 }
 
+/* In a storm, such as a large buffer that grows by small steps, few samples stand for many. */
+static struct heap_amount thin(struct heap_amount amount)
+{
+	int64_t debt, now, halvings = 0;
+	struct timespec time;
+
+	if (process.interval < HEAP_DEFAULT_INTERVAL ||
+	    clock_gettime(CLOCK_MONOTONIC_COARSE, &time))
+		return amount;
+	now = time.tv_sec * 1000000000L + time.tv_nsec;
+	debt = __atomic_load_n(&process.paid_until, __ATOMIC_RELAXED) - now;
+	while (halvings < MAX_HALVINGS && debt > CREDIT + halvings * DEBT_PER_HALVING &&
+	       amount.bytes < MAX_THINNED_BYTES >> halvings)
+		halvings++;
+	if (random_below(1UL << halvings))
+		return (struct heap_amount){};
+	__atomic_store_n(&process.paid_until, now + (debt > 0 ? debt : 0) + SAMPLE_COST,
+			 __ATOMIC_RELAXED);
+	return (struct heap_amount){ amount.bytes << halvings, amount.objects << halvings };
+}
+
 void *sampler_note(void *block, struct heap_amount amount)
 {
-	struct remembered remembered = { 0, amount };
+	struct remembered remembered = {};
 
-	if (!block || !amount.bytes)
+	if (!block || !amount.bytes || __atomic_load_n(&process.is_silent, __ATOMIC_RELAXED))
+		return block;
+	remembered.amount = amount = thin(amount);
+	if (!amount.bytes)
 		return block;
 	/* It may have been freed in a way that does not come through here. */
 	if (sampler_may_know(block))

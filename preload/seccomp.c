@@ -2,11 +2,17 @@
  * A program that filters its own system calls may be killed for one of this library's. So the two
  * functions by which a filter is installed pass through here first.
  */
+#include <errno.h>
 #include <linux/prctl.h>
 #include <linux/seccomp.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 
 #include "preload/next.h"
+#include "preload/system.h"
+
+#define HIGHEST_ERRNO 4095
 
 /* Both are variadic in libc, and take their arguments in the same places as these. */
 EXPORTED int prctl(int option, long second, long third, long fourth, long fifth);
@@ -26,17 +32,39 @@ static bool seccomp_installs(unsigned int operation, unsigned int flags, long fi
 		       operation == SECCOMP_SET_MODE_FILTER && filter;
 }
 
+/* A filter outlasts exec. The list is changed in place, since other threads may be reading it. */
+static void fall_silent(void)
+{
+	char *list = getenv("LD_PRELOAD"), *name = list ? strstr(list, HEAP_LIBRARY) : NULL;
+
+	for (char *at = name ? name + strlen(HEAP_LIBRARY) : list;
+	     at > list && at[-1] != ' ' && at[-1] != ':';)
+		*--at = ' ';
+	sampler_fall_silent();
+}
+
+static long result_of(long result)
+{
+	if ((unsigned long)result < -(unsigned long)HIGHEST_ERRNO)
+		return result;
+	errno = (int)-result;
+	return -1;
+}
+
+/* jemalloc calls these as it starts, under a lock, and looking up the next may allocate. */
 int prctl(int option, long second, long third, long fourth, long fifth)
 {
 	if (prctl_installs(option, second, third))
-		sampler_fall_silent();
-	return NEXT(prctl)(option, second, third, fourth, fifth);
+		fall_silent();
+	return (int)result_of(system_call(SYS_prctl, option, second, third, fourth, fifth, 0));
 }
 
 long syscall(long number, long first, long second, long third, long fourth, long fifth, long sixth)
 {
 	if ((number == SYS_prctl && prctl_installs(first, second, third)) ||
 	    (number == SYS_seccomp && seccomp_installs(first, second, third)))
-		sampler_fall_silent();
-	return NEXT(syscall)(number, first, second, third, fourth, fifth, sixth);
+		fall_silent();
+	if (further.syscall)
+		return NEXT(syscall)(number, first, second, third, fourth, fifth, sixth);
+	return result_of(system_call(number, first, second, third, fourth, fifth, sixth));
 }

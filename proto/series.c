@@ -107,9 +107,12 @@ static void members_cap(struct splitter *splitter, size_t limit, size_t kept)
 
 	vector_foreach(member, &splitter->members) {
 		const uint32_t *values = interner_get(&splitter->keys, member->series);
-
-		*u64_vector_at(&weights, kept ? member->series : values[0]) +=
+		int64_t value =
 			profile_sample(profile, member->sample).values[profile->default_type];
+
+		/* A heap's sample may have nothing in use, and 0 stands for those past the limit.
+		 */
+		*u64_vector_at(&weights, kept ? member->series : values[0]) += MAX(value, 1);
 	}
 	u64_vector_rank(&weights, &order);
 	for (size_t i = limit; i < order.count; i++)

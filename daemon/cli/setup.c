@@ -67,7 +67,9 @@ static uint64_t default_frequency(const struct options *options)
 
 	if (options->mode == MODE_DAEMON)
 		return DAEMON_FREQUENCY;
-	if (options->command && !options->all && selection_is_everything(&options->selection))
+	/* Wall time has a sample for each period of each thread's short waits too. */
+	if (options->command && !options_take_kind(options, KIND_WALL) && !options->all &&
+	    selection_is_everything(&options->selection))
 		for (size_t i = 0; i < ARRAY_SIZE(for_commands); i++)
 			if (for_commands[i] * cpus <= COMMAND_SAMPLE_RATE)
 				return for_commands[i];

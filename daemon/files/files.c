@@ -138,7 +138,7 @@ int files_init(struct files *files, uint64_t helper_memory_limit, int notify_fd)
 
 	files->by_id = HASHMAP_INIT(struct file_id);
 	files->serials = FIRST_FILE_SERIAL;
-	files->opener = files->finder = (struct opener){ &files->helper, -1 };
+	files->opener = files->finder = files->peeker = (struct opener){ &files->helper, -1 };
 	files->open_limit = descriptors_available();
 	files->reload_credit = MAX_RELOAD_CREDIT;
 	files->reports_left = REPORTS_PER_MINUTE;
@@ -148,6 +148,7 @@ int files_init(struct files *files, uint64_t helper_memory_limit, int notify_fd)
 	err = err ?: worker_create("lsprofd-open", 1, notify_fd, &files->opening);
 	err = err ?: worker_create("lsprofd-read", READER_THREADS, notify_fd, &files->reading);
 	err = err ?: worker_create("lsprofd-name", NAMING_THREADS, notify_fd, &files->naming);
+	err = err ?: worker_create("lsprofd-peek", 1, notify_fd, &files->peeking);
 	err = err ?: worker_create("lsprofd-find", 1, notify_fd, &files->searching);
 	return err ?: downloads_prepare(files, notify_fd);
 }
@@ -158,6 +159,7 @@ void files_cancel_jobs(struct files *files)
 	files->debuginfod.is_stopping = true;
 	worker_destroy(TAKE_PTR(files->downloading));
 	worker_destroy(TAKE_PTR(files->searching));
+	worker_destroy(TAKE_PTR(files->peeking));
 	worker_destroy(TAKE_PTR(files->naming));
 	worker_destroy(TAKE_PTR(files->reading));
 	worker_destroy(TAKE_PTR(files->opening));
@@ -171,6 +173,7 @@ void files_deinit(struct files *files)
 		return;
 	opener_close(&files->opener);
 	opener_close(&files->finder);
+	opener_close(&files->peeker);
 	helper_stop(&files->helper);
 	hashmap_foreach(file, &files->by_id)
 		file_free(files, file);
@@ -181,8 +184,8 @@ void files_deinit(struct files *files)
 
 size_t files_finish_jobs(struct files *files)
 {
-	struct worker *workers[] = { files->opening, files->reading, files->naming,
-				     files->searching, files->downloading };
+	struct worker *workers[] = { files->opening,   files->reading,	   files->naming,
+				     files->searching, files->downloading, files->peeking };
 	size_t count = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(workers); i++)

@@ -85,6 +85,8 @@ struct files {
 	struct worker *naming; /* apart, since DWARF may take seconds and samples wait for tables */
 	struct opener finder;
 	struct worker *searching;
+	struct worker *peeking;	    /* into processes, whose owners can make that slow */
+	struct opener peeker;	    /* is its own */
 	struct worker *downloading; /* or NULL */
 	struct debuginfod debuginfod;
 	struct debug_places debug_places;

@@ -81,7 +81,7 @@ static void read_run(struct job *base)
 {
 	struct context_job *job = (struct context_job *)base;
 
-	job->result = opener_read_context(&job->processes->files->opener, job->tid, &job->address,
+	job->result = opener_read_context(&job->processes->files->peeker, job->tid, &job->address,
 					  &job->payload);
 }
 
@@ -117,7 +117,7 @@ static void read_start(struct processes *processes, struct process *process, uin
 				     .address = process->context->address };
 	job->origin->references++;
 	processes->files->counters->context_reads++;
-	worker_submit(processes->files->opening, &job->job);
+	worker_submit(processes->files->peeking, &job->job);
 }
 
 /* The library with the variable may be on no stack, so all are read. Returns whether they are. */

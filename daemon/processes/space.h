@@ -52,7 +52,7 @@ struct origin {
 	bool scanning;
 	bool is_expected;     /* the kernel side has been told of its executable's interpreter */
 	uint64_t retry_at;    /* after a scan has failed */
-	uint64_t stuck_until; /* after a read of its memory has hung; only the opening thread has it
+	uint64_t stuck_until; /* after a read of its memory has hung; only the peeking thread has it
 			       */
 	uint64_t born;
 	char *executable;	     /* or NULL */

@@ -42,7 +42,7 @@ static void peek_run(struct job *job)
 	peek->records.count = 0;
 	peek->result = clock_now() < peek->origin->stuck_until ?
 			       -EBUSY :
-			       opener_peek(&peek->files->opener, &peek->request, &peek->records);
+			       opener_peek(&peek->files->peeker, &peek->request, &peek->records);
 	if (peek->result == -ETIMEDOUT)
 		peek->origin->stuck_until = clock_now() + STUCK_PAUSE;
 }
@@ -150,7 +150,7 @@ bool peek_advance(struct walker *walker, struct walk *walk)
 	    !request_make(walker, walk, peek))
 		return true;
 	peek->is_running = true;
-	worker_submit(peek->files->opening, &peek->job);
+	worker_submit(peek->files->peeking, &peek->job);
 	return false;
 }
 

@@ -231,8 +231,7 @@ static uint64_t next_drain(const struct profiler *profiler, uint64_t now)
 	if (now - profiler->last_copy_time < 2UL * COPY_WAKE_GAP_NS)
 		return now + COPY_WAKE_GAP_NS;
 	if (timeline_is_urgent(&profiler->timeline) ||
-	    (profiler->walker.closing &&
-	     profiler->walker.horizon < profiler->walker.closing->closed))
+	    (profiler->walker.closing && profiler->walker.horizon < profiler->walker.closing_time))
 		return now + ORDERING_WAIT;
 	return now + (profiler->waiting.count ? IDLE_DRAIN_INTERVAL / 10 : IDLE_DRAIN_INTERVAL);
 }
@@ -257,7 +256,7 @@ void profiler_turn(struct profiler *profiler, uint64_t deadline)
 	processes_publish(&profiler->processes);
 	if (now >= profiler->tend_at)
 		tend(profiler, now);
-	if (closing && settled_time(profiler) >= closing->closed) {
+	if (closing && settled_time(profiler) >= profiler->walker.closing_time) {
 		profiler->walker.closing = NULL;
 		closed_name(profiler, closing);
 	}
@@ -318,6 +317,7 @@ void profiler_close_window(struct profiler *profiler)
 	if (profiler->settings.kind == KIND_CPU)
 		return;
 	profiler->walker.closing = window;
+	profiler->walker.closing_time = profiler->settings.kind == KIND_HEAP ? now : window->closed;
 	profiler->drain_at = now + ORDERING_WAIT;
 }
 

@@ -27,7 +27,8 @@ struct walk walk_begin(const struct walker *walker, struct sample *sample)
 	return (struct walk){ .sample = sample,
 			      .space = space_ref(process->space),
 			      .inherited = process->inherited,
-			      .is_runtime_checked = sample->is_sleeper,
+			      .is_runtime_checked =
+				      sample->is_sleeper && !sample->interpreted_end.stop,
 			      .memory = sample_memory(sample) };
 }
 
@@ -223,7 +224,7 @@ static bool names_prepare(const struct walker *walker, const struct walk *walk,
 
 static struct window *window_of(const struct walker *walker, const struct walk *walk)
 {
-	return walker->closing && walk->sample->record.header.time <= walker->closing->closed ?
+	return walker->closing && walk->sample->record.header.time <= walker->closing_time ?
 		       walker->closing :
 		       walker->window;
 }
@@ -339,6 +340,8 @@ static void walk_deliver(const struct walker *walker, struct walk *walk)
 	interpreted_learn(walker, walk);
 	if (walk->sample->is_sleeper && !walk->is_confirmed)
 		wall_confirm(walker->wall, walk->sample);
+	if (walk->peek)
+		wall_keep(walker->wall, walk->sample);
 	if (walk->sample->is_sleeper && !walk->sample->asleep && !walk->sample->queued)
 		return;
 	if (walk->sample->labels.count)

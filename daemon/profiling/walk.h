@@ -28,7 +28,8 @@ struct walker {
 	struct window *window;
 	uint64_t horizon;
 	struct window *extras[MAX_EXTRA_WINDOWS]; /* those that are open get each sample too */
-	struct window *closing; /* or NULL; it gets the samples from before it closed */
+	struct window *closing;			  /* or NULL */
+	uint64_t closing_time;			  /* it gets the samples up to this */
 	const struct string_vector *reserved_keys;
 
 	/* For sleepers. */

@@ -10,11 +10,33 @@
 struct credit {
 	uint64_t tid;
 	uint64_t until;
+	struct sample *kept;	    /* or NULL */
+	uint64_t definition_resets; /* by then; another may take its functions away */
 };
+
+static void kept_drop(struct wall *wall, struct credit *credit)
+{
+	wall->memory -= credit->kept ? sample_memory(credit->kept) : 0;
+	sample_destroy(TAKE_PTR(credit->kept));
+}
+
+static bool credit_expire(void *object, void *context)
+{
+	struct credit *credit = object;
+	struct wall *wall = context;
+
+	if (credit->until + CREDIT_AFTERLIFE >= wall->listed_at)
+		return false;
+	kept_drop(wall, credit);
+	free(credit);
+	return true;
+}
 
 void wall_deinit(struct wall *wall)
 {
-	hashmap_deinit_free(&wall->credits);
+	wall->listed_at = NEVER;
+	hashmap_sweep(&wall->credits, credit_expire, wall);
+	hashmap_deinit(&wall->credits);
 }
 
 int wall_start(struct wall *wall, struct timeline *timeline)
@@ -26,19 +48,10 @@ int wall_start(struct wall *wall, struct timeline *timeline)
 	return err;
 }
 
-static bool credit_expire(void *object, void *context)
-{
-	bool is_over = ((struct credit *)object)->until + CREDIT_AFTERLIFE < *(uint64_t *)context;
-
-	if (is_over)
-		free(object);
-	return is_over;
-}
-
 /* A wait that goes on is listed each time, so a credit from before the last list is of no use. */
 void wall_list_sleepers(struct wall *wall, uint64_t shortest, struct timeline *timeline)
 {
-	hashmap_sweep(&wall->credits, credit_expire, &wall->listed_at);
+	hashmap_sweep(&wall->credits, credit_expire, wall);
 	wall->listed_at = clock_now();
 	sleepers_list(wall->maps, shortest, timeline);
 }
@@ -63,6 +76,35 @@ static void wait_weigh(const struct wall *wall, struct sample *sample)
 	sample->queued = share_of(record, MAX(woken, start), end);
 }
 
+static void kept_reuse(struct wall *wall, struct sample *sample)
+{
+	struct credit *credit = hashmap_get(&wall->credits, &(uint64_t){ sample->record.tid });
+
+	if (!credit || !credit->kept)
+		return;
+	if (credit->kept->task == sample->task && credit->kept->since == sample->since &&
+	    credit->definition_resets == wall->counters->definition_resets &&
+	    sample->record.stop == STOP_NEED_TABLE)
+		sample_take_over(sample, credit->kept);
+	else
+		kept_drop(wall, credit);
+}
+
+void wall_keep(struct wall *wall, const struct sample *sample)
+{
+	struct credit *credit = hashmap_get(&wall->credits, &(uint64_t){ sample->record.tid });
+
+	if (!credit || sample->record.stop != STOP_WHOLE || wall->memory >= wall->memory_limit)
+		return;
+	kept_drop(wall, credit);
+	credit->kept = NEW(struct sample);
+	credit->kept->task = sample->task;
+	credit->kept->since = sample->since;
+	credit->definition_resets = wall->counters->definition_resets;
+	sample_take_over(credit->kept, sample);
+	wall->memory += sample_memory(credit->kept);
+}
+
 bool wall_take(struct wall *wall, struct sample *sample)
 {
 	const struct sample_record *record = &sample->record;
@@ -72,8 +114,10 @@ bool wall_take(struct wall *wall, struct sample *sample)
 		wall->rehearsed_pid = record->pid;
 		return record->pid != last_pid && record->stop == STOP_NEED_TABLE;
 	}
-	if (sample->is_sleeper)
+	if (sample->is_sleeper) {
+		kept_reuse(wall, sample);
 		return record->wait.length;
+	}
 	if (!record->wait.length)
 		return record->header.time <= wall->stop;
 	wait_weigh(wall, sample);

@@ -7,14 +7,17 @@
 #include "daemon/profiling/window.h"
 #include "daemon/sampling/sampler.h"
 
-/* All but the first three start zeroed. */
+/* All but the first five start zeroed. */
 struct wall {
 	const struct shared_maps *maps;
-	uint64_t start; /* nothing before it counts, */
-	uint64_t stop;	/* nor after this */
+	const struct counters *counters;
+	size_t memory_limit; /* for the stacks of sleepers */
+	uint64_t start;	     /* nothing before it counts, */
+	uint64_t stop;	     /* nor after this */
 
 	struct hashmap credits; /* by tid: up to when its wait has counted */
-	uint64_t listed_at;	/* when sleepers last were */
+	size_t memory;
+	uint64_t listed_at; /* when sleepers last were */
 	uint64_t rehearsed_at;
 	uint32_t rehearsed_pid;
 };
@@ -35,6 +38,9 @@ bool wall_take(struct wall *wall, struct sample *sample);
 
 /* Gives a sleeper its weight, unless its thread has run: then the end of its wait brings that. */
 bool wall_confirm(struct wall *wall, struct sample *sample);
+
+/* Keeps a sleeper's finished stack, so that its memory is read once however long it waits. */
+void wall_keep(struct wall *wall, const struct sample *sample);
 
 /*
  * A busy sample brings all that its thread has run since the last. That is exact in sum, but

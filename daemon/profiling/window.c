@@ -6,6 +6,10 @@
 #include "daemon/profiling/locations.h"
 
 #define MAX_SAMPLE_LABELS (MAX_SERIES_LABELS + MAX_CONTEXT_LABELS + 16)
+
+/* One program's false claims leave room for the samples of the others, and for sums over a day. */
+#define MODEST_CLAIM (4 * GIB)
+#define MAX_CLAIMED_IMMODESTLY (1UL << 48)
 #define MAX_CLAIMED (1UL << 60)
 
 struct label_list {
@@ -287,10 +291,13 @@ static void wall_add(struct window *window, struct entry entry)
 
 bool window_admits(struct window *window, struct heap_amount amount)
 {
-	window->claimed += MIN((uint64_t)MAX(amount.bytes, 0), MAX_CLAIMED);
-	window->claimed += MIN((uint64_t)MAX(amount.objects, 0), MAX_CLAIMED);
-	window->claimed = MIN(window->claimed, MAX_CLAIMED);
-	return window->claimed < MAX_CLAIMED;
+	uint64_t claim = (uint64_t)MAX(amount.bytes, 0) + (uint64_t)MAX(amount.objects, 0);
+	uint64_t room = claim <= MODEST_CLAIM ? MAX_CLAIMED : MAX_CLAIMED_IMMODESTLY;
+	bool fits = claim <= room - MIN(room, window->claimed);
+
+	window->claimed += fits ? claim : 0;
+	window->settings->counters->allocations_refused += !fits;
+	return fits;
 }
 
 static void stack_mark(struct window *window, unsigned int marker)

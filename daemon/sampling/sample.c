@@ -94,3 +94,17 @@ void sample_complete(struct sample *sample, const struct sample_record *record, 
 	sample->frames.items = xmemdup(record + 1, size);
 	sample->frames.count = sample->frames.capacity = size / sizeof(uint64_t);
 }
+
+void sample_take_over(struct sample *to, const struct sample *from)
+{
+	for (size_t i = from->record.kernel_depth; i < from->frames.count; i++)
+		vector_push(&to->frames, from->frames.items[i]);
+	vector_foreach(frame, &from->interpreted)
+		vector_push(&to->interpreted, *frame);
+	vector_foreach(half, &from->stack_pointers)
+		vector_push(&to->stack_pointers, *half);
+	if (from->labels.count)
+		buffer_append(&to->labels, from->labels.items, from->labels.count);
+	to->interpreted_end = from->interpreted_end;
+	to->record.stop = from->record.stop;
+}

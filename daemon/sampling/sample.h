@@ -46,6 +46,9 @@ struct piece_taker {
 void sample_destroy(struct sample *sample);
 size_t sample_memory(const struct sample *sample);
 
+/* Gives @to, which has only its kernel frames, the finished user stack and the labels of @from. */
+void sample_take_over(struct sample *to, const struct sample *from);
+
 /* Takes any record that comes before a sample's own, except a cgroup's. */
 void sample_add_part(struct sample *sample, const struct record_header *header, size_t size,
 		     struct piece_taker taker);

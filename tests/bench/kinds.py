@@ -50,7 +50,7 @@ def ping_pong(harness, program, work, length, tool=None):
 
 
 def wall(harness, build, seconds):
-    program, length, work = build("waits"), seconds / 10, 10000
+    program, length, work = build("waits"), seconds / 10, 2 / SWITCHES
 
     def lsprofd(rate):
         def start(pid):
@@ -66,7 +66,7 @@ def wall(harness, build, seconds):
         return process
 
     for _ in range(4):
-        work = int(work * ping_pong(harness, program, work, 0.3) / SWITCHES)
+        work += 2 / SWITCHES - 2 / ping_pong(harness, program, work, 0.3)
     tools = {f"lsprofd, {rate} Hz": lsprofd(rate) for rate in (19, 97, 997)}
     tools |= {"offcputime": offcputime} if OFFCPUTIME else {}
     slowdowns, rates = {name: [] for name in tools}, []

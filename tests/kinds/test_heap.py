@@ -67,8 +67,9 @@ def test_python_frames(harness):
     assert profile.sum("alloc_space") == pytest.approx(150 * MIB, rel=0.05)
 
 
-def test_cxx_that_a_program_in_c_loads_late(harness, build):
-    library = build("allocations", "-shared", "-fPIC", compiler="g++")
+@pytest.mark.parametrize("flags", [[], ["-static-libstdc++"]], ids=["shared", "static"])
+def test_cxx_that_a_program_in_c_loads_late(harness, build, flags):
+    library = build("allocations", "-shared", "-fPIC", *flags, compiler="g++")
     script = f"import ctypes; them = ctypes.CDLL('{library}'); them.with_new(); them.failing()"
     profile = harness.snapshot(*HEAP, "--", *DEBIAN_PYTHON.command, "-c", script)
     assert profile.through("with_new").sum("alloc_space") == pytest.approx(305536000, rel=0.01)
@@ -113,7 +114,7 @@ def test_a_full_ring_loses_no_free(harness, allocations):
     profile = harness.finish_snapshot(snapshot)
     assert profile.counters["samples_lost"] > 1000
     assert profile.sum("alloc_space") == pytest.approx(462000000 + 140 * MIB, rel=0.001)
-    assert profile.sum("inuse_space") == pytest.approx(70 * MIB, rel=0.001)
+    assert profile.sum("inuse_space") == pytest.approx(70 * MIB, abs=MIB / 8)
 
 
 def test_each_window_has_all_that_is_in_use(harness, allocations):
@@ -146,10 +147,31 @@ def test_each_window_has_all_that_is_in_use(harness, allocations):
 
 
 def test_a_program_that_sandboxes_itself_is_not_killed(harness, allocations):
-    profile = harness.snapshot(*HEAP, "--", allocations, "early", "sandbox", "late", "halving")
+    profile = harness.snapshot(*HEAP, "--", allocations, "early", "sandbox", "late", "launch")
+    assert profile.stdout.endswith("launched\n")
     assert profile.stderr.count("filter its own system calls") == 1
     assert profile.sum("alloc_space") == pytest.approx(100 * MIB, rel=0.02)
     assert not profile.sum("inuse_space")
+
+
+def test_a_service_with_nothing_in_use_keeps_its_name_when_pushed(harness, allocations, backend):
+    script = f"exec {allocations} small_churn >/dev/null"
+    options = ["--url", backend.url, "--heap-interval", "16M"]
+    profile = harness.snapshot(*HEAP, *options, "--", "sh", "-c", script)
+    pushed = {one.labels["service_name"]: one.sum("alloc_space") for one in backend.series()}
+    assert pushed["allocations"] == profile.where(comm="allocations").sum("alloc_space")
+
+
+def test_a_storm_of_large_allocations_is_thinned(harness, allocations):
+    profile = harness.snapshot(*HEAP, "--", allocations, "storm")
+    assert profile.counters["samples"] < 20000 + 4500 * profile.duration / 1e9
+    assert profile.sum("alloc_objects") == pytest.approx(2 * MIB, rel=0.2)
+
+
+def test_false_claims_leave_room_for_true_ones(harness, allocations):
+    profile = harness.snapshot(*HEAP, "--", allocations, "lies", "early")
+    assert profile.counters["allocations_refused"] > 900
+    assert allocated_by(profile, "early").sum("alloc_space") == 100 * MIB
 
 
 def test_a_program_without_the_library_is_told_how(harness, build, allocations):

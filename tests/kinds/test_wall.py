@@ -68,7 +68,7 @@ def test_code_just_after_a_wait_gets_its_share(harness, build):
 
 def test_waiting_for_a_cpu_is_not_sleeping(harness, build):
     names = ["rival", "rival2"]
-    profile = harness.snapshot(*WALL, "--", build("waits"), 1.5, *names)
+    profile = harness.snapshot(*WALL, "-F", 997, "--", build("waits"), 1.5, *names)
     assert_thread_times(profile, profile.stdout, names, 0.03)
     for name in names:
         thread = profile.where(thread_name=name)
@@ -177,8 +177,40 @@ def test_windows_share_out_each_wait_and_count_it_once(harness, build):
     assert total == sum(window.sum("wall") for window in windows)
 
 
+@pytest.mark.parametrize("interpreter", DEBIAN, ids=lambda interpreter: interpreter.name)
+def test_a_thread_that_sleeps_on_is_read_once(harness, interpreter):
+    process = harness.start(*interpreter.command, *SLEEPERS[interpreter.language])
+    process.stdout.readline()
+    service = Service(harness, *WALL, "-t", process.pid)
+    service.wait_for_windows(10)
+    service.stop()
+    assert service.counters["sleepers_read"] <= 5
+    for window in service.windows()[:-1]:
+        assert through_end(window, "nap").sum("wall") == window.sum("wall")
+    assert through_end(window, "nap")
+
+
+def test_a_long_wait_that_ends_in_a_full_ring_counts_once(harness, build):
+    shell = harness.start(
+        "sh", "-c", f"{build('stacks')} recursion 600 3000 & read line; read line"
+    )
+    service = Service(harness, *WALL, "-F", 997, "-p", shell.pid)
+    time.sleep(3)
+    service.process.send_signal(signal.SIGSTOP)
+    time.sleep(1.5)
+    shell.stdin.write("\n")
+    shell.stdin.flush()
+    time.sleep(0.1)
+    service.process.send_signal(signal.SIGCONT)
+    service.stop()
+    windows = service.windows()
+    assert service.counters["samples_lost"]
+    total, elapsed = sum(w.sum("wall") for w in windows), sum(w.duration for w in windows)
+    assert total == pytest.approx(2 * elapsed, rel=0.1)
+
+
 def test_timestamps_add_up(harness, build):
-    profile = harness.snapshot(*WALL, "--timestamps", "--", build("waits"), 1, "duty")
+    profile = harness.snapshot(*WALL, "-F", 997, "--timestamps", "--", build("waits"), 1, "duty")
     assert all("timestamp" in sample.labels for sample in profile)
     assert_thread_times(profile, profile.stdout, ["duty"], 0.03)
     for name in ("firefox", "flamegraph", "annotate", "top"):

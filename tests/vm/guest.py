@@ -46,7 +46,7 @@ def programs_for(arch, root, directory):
     programs["inlined"] = build("inlined", "-g")
     programs["bpf_programs"] = build("bpf_programs")
     programs["waits"] = build("waits")
-    programs["allocations"] = build("allocations", "-rdynamic", *CXX_LIBRARIES)
+    programs["allocations"] = build("allocations", "-rdynamic", "-fno-builtin", *CXX_LIBRARIES)
     programs["requests"] = build("requests")
     programs["context.so"] = build("context", "-shared", "-fPIC", "-DLARGE")
     programs["go_requests"] = build.go(folder="go_requests", **go)

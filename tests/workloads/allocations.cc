@@ -109,7 +109,7 @@ WAY failing()
 	volatile size_t huge = 1UL << 60;
 
 	if (realloc(block, huge) || malloc(huge) || calloc(huge, huge) || errno != ENOMEM ||
-	    reallocarray(nullptr, huge, huge) || new (std::nothrow) char[huge])
+	    reallocarray(nullptr, huge, huge) || (kept = new (std::nothrow) char[huge]))
 		abort();
 	try {
 		kept = new char[huge];
@@ -227,8 +227,32 @@ WAY multitude()
 	for (size_t i = 0; i < 20000; i++) {
 		sum.note(malloc(4096), 4096, true);
 		if (i % 100 == 0)
-			usleep(2000);
+			usleep(4000);
 	}
+}
+
+WAY storm()
+{
+	tally sum{ __func__ };
+	void *block = nullptr;
+
+	for (size_t size = MIB; size < 3 * MIB; size++)
+		block = sum.note(realloc(block, size), size, false);
+	free(block);
+}
+
+/* What any program can send, without the library. */
+WAY lies()
+{
+	long notice[] = { 0, 1L << 42, 1L << 42, 0, 0 };
+
+	for (size_t i = 0; i < 1000; i++)
+		syscall(SYS_wait4, 0x7f6c7300, 0, WNOHANG, notice);
+}
+
+WAY launch()
+{
+	execl("/bin/sh", "sh", "-c", "echo launched", nullptr);
 }
 
 /* It is killed for any call of wait4. */

@@ -132,17 +132,20 @@ static FRAME void mixed(void)
 	printf("short_naps %f 0\n", naps);
 }
 
+/* Its work in a round is WORK seconds by the clock, which a noisy processor does not stretch. */
 static FRAME void ping(void)
 {
+	double work = strtod(getenv("WORK") ?: "0", NULL), time;
 	long rounds = 0;
 	char byte = 0;
 
 	cpu_choose(0);
-	for (; now() < end && write(pings[1], "", 1) == 1 && read(pongs[0], &byte, 1) == 1;
-	     rounds++)
-		for (volatile int i = 0, work = (int)strtol(getenv("WORK") ?: "0", NULL, 10);
-		     i < work; i++)
+	for (; (time = now()) < end; rounds++) {
+		while (now() < time + work)
 			;
+		if (write(pings[1], "", 1) != 1 || read(pongs[0], &byte, 1) != 1)
+			break;
+	}
 	close(pings[1]);
 	printf("rounds %ld 0\n", rounds);
 }
