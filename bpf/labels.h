@@ -41,8 +41,8 @@ INLINE uint64_t tls_in_module(const struct label_source *source, uint64_t thread
 			      uint64_t slot, bool has_generation)
 {
 	uint64_t module = target_word(slot), block;
-	uint64_t vector = target_word(
-		thread_pointer + (source->is_musl ? ARCH_MUSL_TLS_VECTOR : ARCH_GLIBC_TLS_VECTOR));
+	const int64_t glibc = ARCH_GLIBC_TLS_VECTOR, musl = ARCH_MUSL_TLS_VECTOR;
+	uint64_t vector = target_word(thread_pointer + (source->is_musl ? musl : glibc));
 
 	if (!module || module > target_word(source->is_musl ? vector : vector - 16))
 		return 0;

@@ -23,7 +23,7 @@ extern struct allocator next;
 	X(pvalloc) X(mallocx) X(rallocx) X(dallocx) X(sdallocx) X(xallocx) X(sallocx) X(nallocx) \
 		X(syscall)
 
-#define FURTHER_FIELD(name) void *name;
+#define FURTHER_FIELD(name) void *(name);
 
 /* Each is NULL until it is looked up, and NEXT_MISSING if there is none. */
 struct further {
