@@ -36,7 +36,10 @@
 		PAGE_ENTRY(entries, count, at_);                                              \
 	})
 
-/* Returns the number of the rule at file offset @offset. Every table has a row at offset 0. */
+/*
+ * Returns the number of the rule at file offset @offset, or MAX_RULES if a page is missing. Every
+ * table has a row at offset 0.
+ */
 INLINE uint32_t table_lookup(const struct page_source *source, struct table_root root,
 			     uint64_t offset)
 {
@@ -51,7 +54,7 @@ INLINE uint32_t table_lookup(const struct page_source *source, struct table_root
 		first = link->offset;
 		page = page_get(source, link->page);
 	}
-	return page ? PAGE_SEARCH(page->rows, PAGE_ROWS, delta, offset - first)->rule : 0;
+	return page ? PAGE_SEARCH(page->rows, PAGE_ROWS, delta, offset - first)->rule : MAX_RULES;
 }
 
 /* Returns the region that holds @address in the mapping set at page @number, or NULL. */

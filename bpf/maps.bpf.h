@@ -92,12 +92,20 @@ struct scratch {
 /* By slot: a value in a per-CPU map cannot exceed 32 KiB. */
 SHARED_ARRAY(scratches, struct scratch, 1);
 SHARED_ARRAY(counters, struct slot_counters, 1);
-SHARED_ARRAY(pages, union page, 1);
+SHARED_ARRAY(pages, union page, SLAB_PAGES);
 SHARED_ARRAY(rules, struct unwind_rule, MAX_RULES);
 SHARED_ARRAY(chosen, uint64_t[CHOSEN_BLOCK_WORDS], 1);
 SHARED_ARRAY(runtime_walks, struct runtime_walk, 1);
 SHARED_ARRAY(runtimes, struct runtime, MAX_RUNTIMES);
 SHARED_ARRAY(defined, uint64_t[KEY_WAYS], KEY_SETS);
+
+/* The slabs after the first, by their number. None is ever taken out or replaced. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(uint32_t));
+	__uint(value_size, sizeof(uint32_t));
+} slabs SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);

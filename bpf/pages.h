@@ -1,5 +1,5 @@
 /*
- * Unwind tables and mapping sets, as trees of equal pages in one array that the daemon writes and
+ * Unwind tables and mapping sets, as trees of equal pages that the daemon writes and
  * both sides read. A page is sorted, and filled to its end with copies of its last entry, so a
  * search takes a fixed number of steps.
  */
@@ -8,6 +8,10 @@
 #include "bpf/rule.h"
 
 #define TABLE_PAGE_SIZE 1024
+
+/* Pages come in arrays of this many. The kernel backs an array whole, so they are added as needed.
+ */
+#define SLAB_PAGES 4096U
 
 /* Rules are shared by all tables. Rule 0 says that nothing is known. */
 #define MAX_RULES 65536

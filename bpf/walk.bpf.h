@@ -10,8 +10,13 @@ struct page_source;
 
 INLINE const union page *page_get(const struct page_source *source, uint32_t number)
 {
+	void *slab;
+
 	(void)source;
-	return array_get(&pages, number);
+	if (number < SLAB_PAGES)
+		return array_get(&pages, number);
+	slab = array_get(&slabs, number / SLAB_PAGES);
+	return slab ? array_get(slab, number % SLAB_PAGES) : NULL;
 }
 
 #include "bpf/lookup.h"

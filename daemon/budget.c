@@ -5,6 +5,11 @@
 #include "base/io.h"
 #include "base/text.h"
 
+#define SMALLEST_RING (2 * MIB)
+
+/* With this much for each sample of a second, half of the ring holds their stack copies. */
+#define RING_PER_SAMPLE (16 * KIB)
+
 /* The tightest limit from a cgroup up to the root. */
 static size_t limit_along(const char *mount, char *path, const char *file)
 {
@@ -69,7 +74,7 @@ static size_t usual_surplus(unsigned int kinds_taken, enum kind kind)
 
 struct budget budget_divide(size_t limit, size_t cpus, unsigned int kinds_taken, enum kind kind)
 {
-	struct budget budget = { .perf_buffer = 256 * KIB, .ring = 2 * MIB };
+	struct budget budget = { .perf_buffer = 256 * KIB, .ring = SMALLEST_RING };
 	size_t smallest = budget_smallest(cpus, kinds_taken), usual = 0, base;
 
 	for (enum kind other = 0; other < KIND_COUNT; other++)
@@ -98,4 +103,10 @@ struct budget budget_divide(size_t limit, size_t cpus, unsigned int kinds_taken,
 	budget.sleepers = kind == KIND_WALL ? base / 28 : 0;
 	budget.unwritten_windows = base / 16;
 	return budget;
+}
+
+void budget_fit_ring(struct budget *budget, uint64_t rate)
+{
+	while (budget->ring > SMALLEST_RING && budget->ring / 2 >= rate * RING_PER_SAMPLE)
+		budget->ring /= 2;
 }

@@ -34,5 +34,8 @@ struct budget {
 /* The least that works with @cpus possible CPUs, for the kinds that have a bit in @kinds_taken. */
 size_t budget_smallest(size_t cpus, unsigned int kinds_taken);
 
+/* Leaves the ring no larger than @rate samples a second need. */
+void budget_fit_ring(struct budget *budget, uint64_t rate);
+
 /* That of @kind. A @limit of 0 picks one, within the memory limit of this process's cgroup. */
 struct budget budget_divide(size_t limit, size_t cpus, unsigned int kinds_taken, enum kind kind);

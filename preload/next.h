@@ -15,13 +15,13 @@ struct allocator {
 
 extern struct allocator next;
 
-#define FURTHER_FUNCTIONS(X)                                                                     \
-	X(posix_memalign)                                                                        \
-	X(aligned_alloc)                                                                         \
-	X(memalign)                                                                              \
-	X(valloc)                                                                                \
-	X(pvalloc) X(mallocx) X(rallocx) X(dallocx) X(sdallocx) X(xallocx) X(sallocx) X(nallocx) \
-		X(syscall)
+#define FURTHER_FUNCTIONS(X) \
+	X(posix_memalign)    \
+	X(aligned_alloc)     \
+	X(memalign)          \
+	X(valloc)            \
+	X(pvalloc)           \
+	X(mallocx) X(rallocx) X(dallocx) X(sdallocx) X(xallocx) X(sallocx) X(nallocx) X(syscall)
 
 #define FURTHER_FIELD(name) void *(name);
 

@@ -44,6 +44,7 @@ void arena_init(struct arena *arena, struct page_source source, struct unwind_ru
 {
 	*arena = (struct arena){ .source = source,
 				 .rules = rules,
+				 .backed = source.count,
 				 .free_pages.limit = source.count,
 				 .free_rules.limit = MAX_RULES,
 				 .rule_users = HASHMAP_INIT(struct unwind_rule) };
@@ -108,13 +109,36 @@ static size_t rows_in_page(const struct unwind_table *table, size_t first)
 	return count;
 }
 
-size_t arena_pages_lacking(const struct arena *arena, const struct unwind_table *table)
+/* Returns whether @count more pages can be taken. If the kernel gives no more, that is the limit.
+ */
+static bool pages_prepare(struct arena *arena, size_t count)
 {
-	size_t leaves = 0, wanted, available = pool_available(&arena->free_pages);
+	struct pool *pool = &arena->free_pages;
+
+	while (count <= pool_available(pool) &&
+	       pool->next + count > arena->backed + pool->returned.count) {
+		if (arena->grow(arena->context, arena->backed / SLAB_PAGES))
+			arena->backed += SLAB_PAGES;
+		else
+			pool->limit = arena->source.count = arena->backed;
+	}
+	return count <= pool_available(pool);
+}
+
+static size_t table_size(const struct unwind_table *table)
+{
+	size_t leaves = 0;
 
 	for (size_t row = 0; row < table->rows.count; row += rows_in_page(table, row))
 		leaves++;
-	wanted = tree_size(leaves, PAGE_LINKS) + arena->source.count / 8;
+	return tree_size(leaves, PAGE_LINKS);
+}
+
+size_t arena_pages_lacking(const struct arena *arena, const struct unwind_table *table)
+{
+	size_t wanted = table_size(table) + arena->source.count / 8;
+	size_t available = pool_available(&arena->free_pages);
+
 	return wanted > available ? wanted - available : 0;
 }
 
@@ -129,7 +153,8 @@ int arena_store_table(struct arena *arena, const struct unwind_table *table, str
 	uint32_t levels = 0;
 
 	if (arena_pages_lacking(arena, table) ||
-	    table->rules.count > pool_available(&arena->free_rules))
+	    table->rules.count > pool_available(&arena->free_rules) ||
+	    !pages_prepare(arena, table_size(table)))
 		return -ENOSPC;
 	vector_reserve(&tree->rules, table->rules.count);
 	vector_foreach(rule, &table->rules)
@@ -170,8 +195,8 @@ int arena_store_regions(struct arena *arena, const struct region_vector *regions
 	_cleanup_(freep) struct page_region *level =
 		xmemdup(regions->items, count * sizeof(*level));
 
-	if (!count || tree_size((count + PAGE_REGIONS - 1) / PAGE_REGIONS, PAGE_REGIONS) >
-			      pool_available(&arena->free_pages))
+	if (!count || !pages_prepare(arena, tree_size((count + PAGE_REGIONS - 1) / PAGE_REGIONS,
+						      PAGE_REGIONS)))
 		return -ENOSPC;
 	do {
 		size_t parents = 0;

@@ -33,6 +33,11 @@ struct arena {
 	struct pool free_pages;
 	struct pool free_rules;
 	struct hashmap rule_users;
+
+	/* All pages are backed, unless the caller lowers this and gives a way to add SLAB_PAGES. */
+	uint32_t backed;
+	bool (*grow)(void *context, uint32_t slab);
+	void *context;
 };
 
 /* A tree in the arena; it has no pages while there is none. */

@@ -429,5 +429,8 @@ uint64_t profiler_start_time(const struct profiler *profiler)
 
 struct sampler_health profiler_health(const struct profiler *profiler)
 {
-	return sampler_health(profiler->sampler);
+	struct sampler_health health = sampler_health(profiler->sampler);
+
+	health.map_bytes += (uint64_t)(profiler->files.arena.backed - SLAB_PAGES) * TABLE_PAGE_SIZE;
+	return health;
 }

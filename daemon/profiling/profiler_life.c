@@ -1,4 +1,5 @@
 /* Makes a profiler and its parts, and takes them down. */
+#include <bpf/bpf.h>
 #include <errno.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -36,6 +37,43 @@ static void piece_take(void *context, uint32_t slot, const struct function_piece
 	definitions_take(context, slot, piece);
 }
 
+struct slab_job {
+	struct job job;
+	int slabs;
+	uint32_t number;
+	int slab;
+};
+
+static void slab_publish(struct job *base)
+{
+	struct slab_job *job = (struct slab_job *)base;
+
+	bpf_map_update_elem(job->slabs, &job->number, &job->slab, BPF_ANY);
+	close(job->slab);
+}
+
+static void slab_finish(struct job *job)
+{
+	free(job);
+}
+
+/* Until the job has run, a walk that needs the slab sends a copy of its stack. */
+static bool slab_add(void *context, uint32_t number)
+{
+	struct profiler *profiler = context;
+	const struct shared_maps *maps = sampler_maps(profiler->sampler);
+	/* There is no worker while the last jobs are finished. */
+	int slab = profiler->files.searching ? programs_make_slab(maps, number) : -ECANCELED;
+	struct slab_job *job;
+
+	if (slab < 0)
+		return false;
+	job = NEW(struct slab_job);
+	*job = (struct slab_job){ { NULL, slab_publish, slab_finish }, maps->slabs, number, slab };
+	worker_submit(profiler->files.searching, &job->job);
+	return true;
+}
+
 static int sampler_open(struct profiler *profiler, struct sampler_config config, char **why)
 {
 	struct sampler_settings settings = { &profiler->settings.budget,
@@ -55,6 +93,9 @@ static int sampler_open(struct profiler *profiler, struct sampler_config config,
 	maps = sampler_maps(profiler->sampler);
 	arena_init(&profiler->files.arena, (struct page_source){ maps->pages, maps->page_count },
 		   maps->rules);
+	profiler->files.arena.backed = SLAB_PAGES;
+	profiler->files.arena.grow = slab_add;
+	profiler->files.arena.context = profiler;
 	profiler->runtimes =
 		(struct runtimes){ .definitions = { .memory_limit =
 							    profiler->settings.budget.definitions,
@@ -119,6 +160,9 @@ int profiler_create(const struct profiler_settings *settings, struct profiler **
 	int err;
 
 	profiler->settings = *settings;
+	if (settings->kind == KIND_CPU)
+		budget_fit_ring(&profiler->settings.budget,
+				settings->frequency * sampler_possible_cpus());
 	profiler->epoll = profiler->notify_fd = -1;
 	labelling_make(settings->rules, settings->labels,
 		       (struct facts){ { [FACT_SERVICE] = OTHER_SERVICE } },

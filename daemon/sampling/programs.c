@@ -1,5 +1,6 @@
 #include "daemon/sampling/programs.h"
 
+#include <bpf/bpf.h>
 #include <errno.h>
 #include <sys/mman.h>
 
@@ -19,6 +20,8 @@
 #define WAITS_PER_TICK 20
 #define LOWEST_WAIT_RATE 400
 #define HIGHEST_WAIT_RATE 2000
+
+#define SLAB_SIZE ((size_t)SLAB_PAGES * TABLE_PAGE_SIZE)
 
 struct mapped {
 	void *memory;
@@ -64,12 +67,12 @@ static void maps_size(struct programs *programs, const struct budget *budget)
 	uint32_t tracked = budget->tracked / TRACKED_ENTRY_SIZE;
 
 	maps->slots = config->is_wall ? 2UL * config->cpus + 1 : config->cpus;
-	maps->page_count = budget->tables / TABLE_PAGE_SIZE;
+	maps->page_count = MAX(budget->tables / SLAB_SIZE, 1) * SLAB_PAGES;
 	maps->max_processes = maps->page_count / 8;
 	bpf_map__set_max_entries(skeleton->maps.scratches, maps->slots);
 	bpf_map__set_max_entries(skeleton->maps.runtime_walks, maps->slots);
 	bpf_map__set_max_entries(skeleton->maps.counters, maps->slots);
-	bpf_map__set_max_entries(skeleton->maps.pages, maps->page_count);
+	bpf_map__set_max_entries(skeleton->maps.slabs, maps->page_count / SLAB_PAGES);
 	bpf_map__set_max_entries(skeleton->maps.chosen,
 				 config->by_process || config->by_thread ? CHOSEN_BLOCKS : 1);
 	bpf_map__set_max_entries(skeleton->maps.processes, maps->max_processes);
@@ -116,6 +119,52 @@ static void *map_share(struct programs *programs, const struct bpf_map *map)
 	return memory;
 }
 
+static int slab_create(void)
+{
+	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE);
+
+	return bpf_map_create(BPF_MAP_TYPE_ARRAY, "slab", sizeof(uint32_t), TABLE_PAGE_SIZE,
+			      SLAB_PAGES, &options);
+}
+
+static bool slab_map(union page *pages, int slab)
+{
+	return mmap(pages, SLAB_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, slab, 0) !=
+	       MAP_FAILED;
+}
+
+int programs_make_slab(const struct shared_maps *maps, uint32_t number)
+{
+	_cleanup_(closep) int slab = slab_create();
+
+	if (slab < 0)
+		return slab;
+	return slab_map(maps->pages + (size_t)number * SLAB_PAGES, slab) ? take_fd(&slab) : -errno;
+}
+
+/* The daemon sees all slabs as one array. */
+static union page *pages_reserve(struct programs *programs)
+{
+	size_t size = (size_t)programs->maps.page_count * TABLE_PAGE_SIZE;
+	void *memory = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (memory == MAP_FAILED)
+		return NULL;
+	vector_push(&programs->mapped, (struct mapped){ memory, size });
+	return slab_map(memory, bpf_map__fd(programs->skeleton->maps.pages)) ? memory : NULL;
+}
+
+/* The map of slabs is made after the pattern of one. libbpf closes that. */
+static int programs_load(struct sampler_bpf *skeleton)
+{
+	int pattern = slab_create();
+
+	if (pattern < 0)
+		return pattern;
+	return bpf_map__set_inner_map_fd(skeleton->maps.slabs, pattern) ?:
+									  sampler_bpf__load(skeleton);
+}
+
 static int maps_connect(struct programs *programs)
 {
 	struct sampler_bpf *skeleton = programs->skeleton;
@@ -137,7 +186,8 @@ static int maps_connect(struct programs *programs)
 	maps->heap_news = &skeleton->bss->heap_news;
 	maps->runtimes = map_share(programs, skeleton->maps.runtimes);
 	maps->defined = map_share(programs, skeleton->maps.defined);
-	maps->pages = map_share(programs, skeleton->maps.pages);
+	maps->slabs = bpf_map__fd(skeleton->maps.slabs);
+	maps->pages = pages_reserve(programs);
 	maps->rules = map_share(programs, skeleton->maps.rules);
 	maps->chosen = map_share(programs, skeleton->maps.chosen);
 	maps->counters = map_share(programs, skeleton->maps.counters);
@@ -175,7 +225,7 @@ int programs_create(struct sampler_config config, const struct budget *budget,
 	skeleton->rodata->config = programs->config = config;
 	maps_size(programs, budget);
 	programs_choose(programs);
-	err = sampler_bpf__load(skeleton) ?: maps_connect(programs);
+	err = programs_load(skeleton) ?: maps_connect(programs);
 	if (!err && bpf_program__autoload(skeleton->progs.lsprofd_fork))
 		err = hook_attach(programs, skeleton->progs.lsprofd_fork);
 	if (!err)

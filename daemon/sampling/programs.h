@@ -8,8 +8,9 @@
 
 /* What the daemon shares with the programs. Each int is a descriptor. */
 struct shared_maps {
-	union page *pages;
+	union page *pages; /* only the first slab is there from the start */
 	uint32_t page_count;
+	int slabs;
 	struct unwind_rule *rules;
 	int processes;
 	uint32_t max_processes;
@@ -48,7 +49,13 @@ const struct shared_maps *programs_maps(const struct programs *programs);
 /* Attaches those that follow waits or allocations. */
 int programs_attach(struct programs *programs);
 
-/* The bytes that the maps take. */
+/*
+ * Backs the pages of slab @number, and returns its descriptor. The programs see it once it is in
+ * the map of slabs, and putting it there waits for an RCU grace period.
+ */
+int programs_make_slab(const struct shared_maps *maps, uint32_t number);
+
+/* The bytes that the maps take, without further slabs. */
 uint64_t programs_measure(const struct programs *programs);
 
 size_t sampler_possible_cpus(void);

@@ -4,16 +4,18 @@ import argparse
 import os
 import platform
 import signal
+import sys
 import tempfile
 from pathlib import Path
 
-from bench import interpreters, kinds, naming, reports, sampling
+from bench import compare, interpreters, kinds, naming, reports, sampling
 from support.builder import Builder
-from support.harness import Harness
+from support.harness import OWN_NAMESPACE, Harness
 
 BENCHMARKS = {
     "cost": sampling.cost,
-    "pauses": sampling.pauses,
+    "compare": compare.compare,
+    "kernel": compare.kernel_time,
     "interpreters": interpreters.interpreters,
     "wall": kinds.wall,
     "heap": kinds.heap,
@@ -25,6 +27,17 @@ BENCHMARKS = {
     "browser": reports.browser,
 }
 
+# In there, profilers see only the benchmark's processes, and can reach only its servers.
+# The peers want tracefs in both of its places.
+CONFINE = """
+    ip link set lo up
+    mount -t tmpfs none /sys/kernel/debug
+    mkdir /sys/kernel/debug/tracing
+    mount -t tracefs none /sys/kernel/debug/tracing
+    mount --bind /sys/kernel/debug/tracing /sys/kernel/tracing
+    BENCH_IS_CONFINED=1 "$@" & wait $!
+"""
+
 
 def main():
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
@@ -33,6 +46,9 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.names) - set(BENCHMARKS):
         parser.error(f"there is no benchmark called {unknown.pop()}")
+    if not os.environ.get("BENCH_IS_CONFINED"):
+        command = ["sh", "-ec", CONFINE, "sh", sys.executable, "-m", "bench", *sys.argv[1:]]
+        os.execvp(OWN_NAMESPACE[0], [*OWN_NAMESPACE, "--net", *command])
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that workloads are ended
     print(f"Linux {platform.release()} on {platform.machine()}, {os.cpu_count()} CPUs")
     with tempfile.TemporaryDirectory(prefix="lsprofd-bench-") as directory:

@@ -18,17 +18,18 @@ JEMALLOC = "libjemalloc.so.2"
 PERL = """
     while (<STDIN>) {
         my %counts;
-        for my $i (1 .. 60000) {
+        for my $i (1 .. 8000) {
             push @{$counts{$_}}, "$i $_" for split ' ', "a$i b" . $i % 977 . " c d" . $i % 31;
         }
         syswrite STDOUT, "\\n";
     }
 """
+JQ = "[range(10000) | {a: tostring, b: [., 1]}] | tojson | fromjson | length"
 PYTHON = """
 import ast, argparse, sys
 source = open(argparse.__file__).read()
 for _ in sys.stdin:
-    for _ in range(5): ast.dump(ast.parse(source))
+    ast.dump(ast.parse(source))
     print(flush=True)
 """
 
@@ -90,11 +91,12 @@ def step_time(process):
 def heap(harness, _, seconds):
     """Copies with and without the library take short steps in turn, so that noise meets both."""
     programs = {"perl": ["perl", "-e", PERL], "python3": ["/usr/bin/python3", "-c", PYTHON]}
+    programs["jq"] = ["jq", "--unbuffered", "--raw-input", JQ]
     row("heap sampling", "slowdown %", "quartiles", "MiB/s", "M calls/s")
     for name, command in programs.items():
         for allocator in ("", JEMALLOC):
             slowdowns, totals = [], []
-            for _ in range(5):
+            for _ in range(8):
                 plain, sampled = (
                     harness.start(
                         *["taskset", "-c", max(os.sched_getaffinity(0)), *command],
@@ -107,7 +109,7 @@ def heap(harness, _, seconds):
                 snapshot = harness.start_snapshot(*options, program=LSPROFD)
                 wait_for_sampling(snapshot.pid)
                 busy = step_time(sampled)
-                while busy < seconds / 4:
+                while busy < seconds / 10:
                     without, within = step_time(plain), step_time(sampled)
                     slowdowns.append(100 * (within / without - 1))
                     busy += within

@@ -1,13 +1,15 @@
 """Measures a program together with all that it starts."""
 
 import contextlib
+import os
 import re
+import signal
 import statistics
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from support.harness import children, family, kibibytes
+from support.harness import children, descriptors, family, kibibytes
 
 MIB = 1 << 20
 
@@ -49,11 +51,67 @@ def measure(harness, *command):
     return Usage(milliseconds / 1e3, resident / 1024, helpers / 1024, maps / MIB, log.read_text())
 
 
+def held_bytes(pid):
+    """Proportional set sizes, which have perf's buffers, and BPF maps. A mapped map counts once."""
+    total = bpf_map_bytes(pid)
+    for member in family(pid):
+        with contextlib.suppress(OSError):
+            for mapping in re.split(r"\n(?=[0-9a-f]+-)", Path(f"/proc/{member}/smaps").read_text()):
+                field = "Size" if "[perf_event]" in mapping else "Pss"
+                found = re.search(rf"^{field}:\s+(\d+)", mapping, re.M)
+                total += 1024 * int(found[1]) if found and "bpf-map" not in mapping else 0
+    return total
+
+
+class Watch:
+    """Starts a profiler that runs until it is interrupted, and waits until it has its timers."""
+
+    def __init__(self, harness, command):
+        self.times, self.log, self.peak = harness.directory / "times", harness.directory / "log", 0
+        counter = ["perf", "stat", "-x,", "-e", "task-clock", "-I", 100, "-o", self.times, "--"]
+        with self.log.open("w") as log:
+            self.process = harness.start(*counter, *command, stdout=log, stderr=log)
+        while not children(self.process.pid):
+            time.sleep(0.001)
+        (self.pid,) = children(self.process.pid)
+        while b"task-clock" in Path(f"/proc/{self.pid}/cmdline").read_bytes():
+            time.sleep(0.001)
+        started = time.monotonic()
+        while not self.has_timers():
+            assert self.process.poll() is None, self.log.read_text()
+            time.sleep(0.005)
+        self.start_seconds = time.monotonic() - started
+
+    def has_timers(self):
+        with contextlib.suppress(OSError):
+            return descriptors(self.pid).count("anon_inode:[perf_event]") >= os.cpu_count()
+
+    def follow(self, seconds):
+        """Returns the median of what it holds meanwhile."""
+        sizes, end = [], time.monotonic() + seconds
+        while time.monotonic() < end:
+            assert self.process.poll() is None, self.log.read_text()
+            with contextlib.suppress(OSError):
+                sizes.append(held_bytes(self.pid))
+            time.sleep(min(0.25, max(end - time.monotonic(), 0)))
+        self.peak = max(self.peak, *sizes)
+        return statistics.median(sizes)
+
+    def cpu_seconds(self):
+        return sum(map(float, re.findall(r",([\d.]+),msec", self.times.read_text()))) / 1e3
+
+    def stop(self):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.pid, signal.SIGINT)
+        self.process.wait()
+
+
 def spread(values, digits=1):
     """The median, and the quartiles on either side of it."""
-    low, middle, high = statistics.quantiles(list(values), method="inclusive")
+    values = list(values)
+    low, middle, high = statistics.quantiles(values * (1 + (len(values) < 2)), method="inclusive")
     return f"{middle:.{digits}f}", f"{low:.{digits}f} to {high:.{digits}f}"
 
 
-def row(*cells):
-    print(f"{cells[0]:<28}" + "".join(f"{cell:>13}" for cell in cells[1:]), flush=True)
+def row(*cells, width=13):
+    print(f"{cells[0]:<28}" + "".join(f"{cell:>{width}}" for cell in cells[1:]), flush=True)

@@ -1,7 +1,6 @@
 """What sampling costs, beside perf record."""
 
 import bisect
-import os
 import statistics
 import time
 
@@ -53,7 +52,7 @@ def cost(harness, build, seconds):
         workload.wait()
 
 
-def median_pause(path, rate):
+def median_pause(path, rate, skipped):
     """A sample's pause comes again a whole number of periods later. A timer tick's does not."""
     starts, lengths = zip(*(map(int, line.split()) for line in path.open()), strict=True)
     period, tolerance = 10**9 // rate, 30_000
@@ -65,20 +64,6 @@ def median_pause(path, rate):
     return statistics.median(
         length
         for start, length in zip(starts, lengths, strict=True)
-        if all(has_pause(start + steps * lag) for steps in (-2, -1, 1, 2))
+        if start > starts[0] + skipped * 10**9
+        and all(has_pause(start + steps * lag) for steps in (-2, -1, 1, 2))
     )
-
-
-def pauses(harness, build, seconds):
-    program = build("pauses", "-fno-omit-frame-pointer")
-    command = ["--", "taskset", "-c", max(os.sched_getaffinity(0)), program, seconds, "pauses"]
-    row("pause per sample, in us", "lsprofd", *(f"perf {walk}" for walk in PERF_WALKS))
-    for rate in RATES:
-        tools = [[LSPROFD, "-o", "out.pb.gz", "-F", rate]]
-        tools += [perf_record(rate, walk) for walk in PERF_WALKS]
-        medians = []
-        for tool in tools:
-            done = harness.run(*tool, *command)
-            assert done.returncode == 0, done.stderr
-            medians.append(f"{median_pause(harness.directory / 'pauses', rate) / 1e3:.1f}")
-        row(f"60 calls deep, {rate} Hz", *medians)

@@ -1,0 +1,71 @@
+"""The profilers that are compared, each as a command that samples the benchmark's PID namespace."""
+
+import contextlib
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from support.backend import Backend
+from support.builder import LSPROFD
+
+# The peers' own default.
+WINDOW_SECONDS = 5
+
+
+@dataclass
+class Places:
+    http: str
+    grpc: str
+    pids: str = ""  # perf has no mode for a namespace, so it follows these and their children
+
+
+def lsprofd(rate, places):
+    options = ["--no-config", "--state-dir", "state", "--interval", WINDOW_SECONDS]
+    return [LSPROFD, "-F", rate, "--url", places.http, *options]
+
+
+def opentelemetry(rate, places):
+    options = [f"-collection-agent={places.grpc}", "-disable-tls", f"-samples-per-second={rate}"]
+    return [os.environ["OTEL_PROFILER"], *options]
+
+
+def lightswitch(rate, places):
+    options = ["--sender", "remote", "--server-url", places.http, "--profile-format", "pprof"]
+    return [os.environ["LIGHTSWITCH"], "--sample-freq", rate, "--cache-dir-base", ".", *options]
+
+
+def perf(walk):
+    def command(rate, places):
+        options = ["-q", "--no-buildid-cache", "-e", "cpu-clock", "-o", "perf.data"]
+        return ["perf", "record", *options, "-F", rate, "--call-graph", walk, "-p", places.pids]
+
+    return command
+
+
+def available():
+    found = {"lsprofd": lsprofd, "perf fp": perf("fp"), "perf dwarf": perf("dwarf")}
+    for variable, command in (("OTEL_PROFILER", opentelemetry), ("LIGHTSWITCH", lightswitch)):
+        if os.environ.get(variable):
+            found[command.__name__] = command
+        else:
+            print(f"{command.__name__} is left out; {variable} gives its path")
+    return found
+
+
+@contextlib.contextmanager
+def receivers(directory):
+    """Servers on loopback that take whatever they are sent."""
+    import grpc
+
+    class Anything(grpc.GenericRpcHandler):
+        def service(self, _):
+            return grpc.unary_unary_rpc_method_handler(lambda *_: b"")
+
+    server = grpc.server(ThreadPoolExecutor(2), handlers=[Anything()])
+    port = server.add_insecure_port("127.0.0.1:0")
+    server.start()
+    try:
+        with Backend(directory) as backend:
+            yield Places(backend.url, f"127.0.0.1:{port}")
+    finally:
+        server.stop(None)
