@@ -23,7 +23,7 @@ BASE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DVERSION='"$(VERSION)"' -I. -isystem $(BU
 	$(WARNINGS) $(PACKAGE_FLAGS) $(CPPFLAGS)
 PACKAGE_FLAGS := $(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null)
 LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) $(if $(filter x86_64,$(ARCH)),-lZydis) \
-	-liberty -pthread
+	-liberty -ldeflate -pthread
 
 # Version 2 has no 32-bit jumps, whose bounds the verifier of Linux 5.10 follows poorly.
 BPF_FLAGS = -target bpf -mcpu=v2 -O2 -g -ffreestanding -D__TARGET_ARCH_$(ARCH) -I. $(WARNINGS) \

@@ -119,12 +119,12 @@ static void *map_share(struct programs *programs, const struct bpf_map *map)
 	return memory;
 }
 
-static int slab_create(void)
+static int slab_create(uint32_t pages)
 {
-	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE);
+	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE | BPF_F_INNER_MAP);
 
-	return bpf_map_create(BPF_MAP_TYPE_ARRAY, "slab", sizeof(uint32_t), TABLE_PAGE_SIZE,
-			      SLAB_PAGES, &options);
+	return bpf_map_create(BPF_MAP_TYPE_ARRAY, "slab", sizeof(uint32_t), TABLE_PAGE_SIZE, pages,
+			      &options);
 }
 
 static bool slab_map(union page *pages, int slab)
@@ -135,7 +135,7 @@ static bool slab_map(union page *pages, int slab)
 
 int programs_make_slab(const struct shared_maps *maps, uint32_t number)
 {
-	_cleanup_(closep) int slab = slab_create();
+	_cleanup_(closep) int slab = slab_create(SLAB_PAGES);
 
 	if (slab < 0)
 		return slab;
@@ -157,7 +157,7 @@ static union page *pages_reserve(struct programs *programs)
 /* The map of slabs is made after the pattern of one. libbpf closes that. */
 static int programs_load(struct sampler_bpf *skeleton)
 {
-	int pattern = slab_create();
+	int pattern = slab_create(1);
 
 	if (pattern < 0)
 		return pattern;

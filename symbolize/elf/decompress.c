@@ -1,8 +1,8 @@
 #include "symbolize/elf/decompress.h"
 
 #include <errno.h>
+#include <libdeflate.h>
 #include <lzma.h>
-#include <zlib.h>
 #include <zstd.h>
 
 #include "base/macros.h"
@@ -39,9 +39,20 @@ static uint8_t *xz_decompress(struct cursor data, uint64_t *size)
 	return result == LZMA_STREAM_END ? out.items : refuse(out.items, EINVAL);
 }
 
+/* Most of the time for a batch of names goes here, so it is not left to zlib. */
+static bool inflate_whole(struct cursor data, uint8_t *bytes, size_t size)
+{
+	struct libdeflate_decompressor *state = libdeflate_alloc_decompressor();
+	bool is_done = state && libdeflate_zlib_decompress(state, data.position, cursor_left(&data),
+							   bytes, size, NULL) == LIBDEFLATE_SUCCESS;
+
+	libdeflate_free_decompressor(state);
+	return is_done;
+}
+
 uint8_t *decompress(enum compression compression, struct cursor data, uint64_t *size)
 {
-	uLongf made = *size;
+	size_t made = *size;
 	uint8_t *bytes;
 
 	if (data.failed || *size / MAX_RATIO > cursor_left(&data))
@@ -53,8 +64,7 @@ uint8_t *decompress(enum compression compression, struct cursor data, uint64_t *
 		return refuse(NULL, ENOMEM);
 	if (compression == COMPRESSION_ZSTD)
 		made = ZSTD_decompress(bytes, *size, data.position, cursor_left(&data));
-	else if (compression != COMPRESSION_ZLIB ||
-		 uncompress(bytes, &made, data.position, cursor_left(&data)) != Z_OK)
+	else if (compression != COMPRESSION_ZLIB || !inflate_whole(data, bytes, *size))
 		return refuse(bytes, EINVAL);
 	return made == *size ? bytes : refuse(bytes, EINVAL);
 }
