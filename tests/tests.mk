@@ -1,7 +1,7 @@
 # Tests, lint and benchmarks. Each of the plain targets first installs what it lacks.
 
 .PHONY: test test-vm test-interop fuzz lint bench survey format run-unit run-e2e run-vm run-lint judges cross \
-	guest-parts runtimes run-runtimes test-runtimes
+	guest-parts runtimes run-runtimes test-runtimes soak
 
 PYTEST = $(PYTHON) -m pytest -p no:cacheprovider -ra $(PYTEST_ARGS)
 export PYTHONDONTWRITEBYTECODE := 1
@@ -181,6 +181,15 @@ bench:
 	@scripts/install-packages build test bench
 	@scripts/as-owner $(MAKE) -s -j$(JOBS) all judges runtimes
 	@cd tests && $(PYTHON) -m bench $(ARGS)
+
+# SANITIZER may be address or thread.
+soak:
+	@scripts/install-packages build test
+	@scripts/as-owner $(MAKE) -s -j$(JOBS) all
+	@test -z '$(SANITIZER)' || scripts/as-owner $(MAKE) -s -j$(JOBS) BUILD=$(BUILD)/$(SANITIZER) \
+		CFLAGS='-O1 -g -fsanitize=$(SANITIZER)' $(BUILD)/$(SANITIZER)/lsprofd-unconfined
+	$(if $(SANITIZER),SOAK_PROGRAM=$(abspath $(BUILD))/$(SANITIZER)/lsprofd-unconfined) \
+		$(PYTEST) -s tests/soak
 
 survey:
 	@scripts/install-packages build

@@ -180,14 +180,28 @@ struct push_report pusher_report(struct pusher *pusher)
 	return pusher->report;
 }
 
+/* gcc's ThreadSanitizer knows only the join that goes by the wall clock, which may step. */
+static bool thread_join(pthread_t thread, uint64_t deadline)
+{
+#ifdef __SANITIZE_THREAD__
+	struct timespec until =
+		clock_to_timespec(clock_read(CLOCK_REALTIME) + deadline - clock_now());
+
+	return pthread_timedjoin_np(thread, NULL, &until) == 0;
+#else
+	struct timespec until = clock_to_timespec(deadline);
+
+	return pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &until) == 0;
+#endif
+}
+
 bool pusher_finish(struct pusher *pusher, uint64_t deadline, struct push_report *ret)
 {
-	struct timespec until = clock_to_timespec(deadline);
 	bool has_ended;
 
 	pusher->deadline = deadline;
 	pusher_wake(pusher);
-	has_ended = pthread_clockjoin_np(pusher->thread, NULL, CLOCK_MONOTONIC, &until) == 0;
+	has_ended = thread_join(pusher->thread, deadline);
 	*ret = pusher_report(pusher);
 	if (has_ended)
 		pusher_free(pusher);

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import compare, interpreters, kinds, naming, reports, sampling
+from bench import compare, interpreters, kinds, naming, reports, sampling, scale
 from support.builder import Builder
 from support.harness import OWN_NAMESPACE, Harness
 
@@ -16,6 +16,8 @@ BENCHMARKS = {
     "cost": sampling.cost,
     "compare": compare.compare,
     "kernel": compare.kernel_time,
+    "scale": scale.scale,
+    "throughput": scale.throughput,
     "interpreters": interpreters.interpreters,
     "wall": kinds.wall,
     "heap": kinds.heap,

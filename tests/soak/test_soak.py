@@ -1,0 +1,110 @@
+"""Half an hour of one-second windows of every kind, with churn, library swaps and backend faults."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import time
+from collections import Counter
+from pathlib import Path
+
+from support import history, profiles, scripts
+from support.backend import HANG_UP, STALL
+from support.builder import LSPROFD, ROOT
+from support.harness import descriptors, kibibytes, shell
+from support.kinds import HEAP_LIBRARY
+from support.service import Service
+
+SECONDS = 60 * float(os.environ.get("SOAK_MINUTES", 30))
+PROGRAM = os.environ.get("SOAK_PROGRAM", LSPROFD)
+PROGRAMS = 200
+FAULTS = [503, HANG_UP, 429, STALL, 401]
+PUSHED = ["cpu", "wall", "alloc_space", "inuse_space"]
+CONFIGURATION = """
+profile = cpu,wall,heap
+frequency = 97
+interval = 1s
+[rule churn]
+service = soak
+"""
+
+# A sanitizer's own stock of freed memory has to level off within the warm-up too.
+ENVIRONMENT = os.environ | {"ASAN_OPTIONS": "quarantine_size_mb=8", "TSAN_OPTIONS": "exitcode=66"}
+
+
+def churn(harness, build):
+    for number in range(PROGRAMS):
+        shutil.copy(build("spin"), harness.directory / f"p{number}")
+    processes, allocations = build("processes"), build("allocations", "-rdynamic", compiler="g++")
+    steps = [
+        shell(processes, "run_many", 0.002, "./p", PROGRAMS, PROGRAMS),
+        shell(processes, "swap_libraries", 0.01, build.library("one"), build.library("other"), 20),
+        shell(processes, "forks", 0.01, 10),
+        shell(*scripts.python(0.2)),
+        shell(build("waits"), 1, "duty", "sleeper", "locker"),
+        f"sleep 2 | LD_PRELOAD={HEAP_LIBRARY} {allocations} early forking turn",
+    ]
+    script = f"while :; do {'; '.join(steps)}; done >/dev/null"
+    return harness.start("nice", "sh", "-ec", script)
+
+
+def hashed_entries(pid):
+    """Arrays cannot fill."""
+    tool = subprocess.check_output([ROOT / "scripts/find-bpftool"], text=True).strip()
+    texts = []
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        try:
+            texts.append(path.read_text())
+        except OSError:
+            continue
+    maps = {re.search(r"map_id:\s+(\d+)", text)[1] for text in texts if "map_type:\t1\n" in text}
+    dumps = (subprocess.check_output([tool, "-j", "map", "dump", "id", one]) for one in maps)
+    return sum(len(json.loads(dump)) for dump in dumps)
+
+
+def totals(windows):
+    found = Counter()
+    for window in windows:
+        found.update({name: window.sum(name) for name, _ in window.types if name in PUSHED})
+    return found
+
+
+def test_soak(harness, build, backend):
+    workload, path = churn(harness, build), harness.directory / "lsprofd.conf"
+    path.write_text(CONFIGURATION)
+    options = ["-c", path, "-p", workload.pid, "--url", backend.url]
+    service = Service(harness, *options, program=PROGRAM, env=ENVIRONMENT)
+    started, levels = time.monotonic(), []
+    while (elapsed := time.monotonic() - started) < SECONDS:
+        backend.answer = FAULTS[int(elapsed) // 60 % len(FAULTS)] if 20 < elapsed % 60 < 25 else 200
+        assert workload.poll() is None and service.metrics()["healthy"], service.log
+        levels.append(
+            {
+                "KiB": kibibytes(service.pid, "RssAnon"),
+                "descriptors": sum("socket:" not in name for name in descriptors(service.pid)),
+                "map entries": hashed_entries(service.pid),
+                "map bytes": service.metrics()["memory_bytes:bpf_maps"],
+            }
+        )
+        time.sleep(2)
+    backend.answer = 200
+    service.wait_until_caught_up()
+    log = service.stop()
+    assert "Sanitizer" not in log and "runtime error" not in log, log
+    assert log.endswith(" 0 waiting, 0 given up\n") and not service.counters["samples_lost"], log
+
+    third = len(levels) // 3
+    for name in levels[0]:
+        middle, last = (
+            sorted(level[name] for level in part)[len(part) // 2]
+            for part in (levels[third : 2 * third], levels[2 * third :])
+        )
+        print(f"{name}: {middle} in the middle third, {last} in the last")
+        assert last <= 1.1 * middle + 50, name
+
+    paths = history.window_paths(service.state)
+    stored = totals(map(history.read_window, paths))
+    print(f"{len(paths)} windows, {service.counters['samples']} samples:", log.splitlines()[-1])
+    assert len(paths) > 2.9 * SECONDS and all(stored[name] for name in PUSHED)
+    assert totals(profiles.Profile(request.parts[1]) for request in backend.accepted) == stored
