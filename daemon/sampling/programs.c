@@ -154,10 +154,10 @@ static union page *pages_reserve(struct programs *programs)
 	return slab_map(memory, bpf_map__fd(programs->skeleton->maps.pages)) ? memory : NULL;
 }
 
-/* The map of slabs is made after the pattern of one. libbpf closes that. */
+/* The map of slabs is made after the pattern of one. */
 static int programs_load(struct sampler_bpf *skeleton)
 {
-	int pattern = slab_create(1);
+	_cleanup_(closep) int pattern = slab_create(1);
 
 	if (pattern < 0)
 		return pattern;

@@ -66,10 +66,11 @@ def test_no_closed_window_is_lost_or_damaged(harness, backend, busy):
             {w.time for w in seen.values() if w.sequence < following and w.sequence not in owed}
         )
 
+    # At ten windows a second, the pauses after faults can outrun the pace of catching up.
+    backend.answer = 200
     last = Service(harness, *options, "--tenant", KILLS + 1)
     last.wait_for_windows(1)
     last.wait_until_caught_up()
-    backend.answer = 200
     assert last.stop().endswith(" 0 waiting, 0 given up\n")
     windows = last.windows()
     assert windows[: len(seen)] == list(seen.values()) and len(seen) > KILLS / 4
