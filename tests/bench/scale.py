@@ -49,7 +49,9 @@ def scale(harness, build, _):
     for count in (500, 5000):
         each = f"({shell(build('spin'), 0.002)}; exec sleep 600) & sleep 0.001"
         script = f"for i in $(seq {count}); do {each}; done; sleep 1; trap '' TERM; kill 0"
-        row(f"{count} processes", *daemon_run(harness, 997, until_done(harness, "sh", "-c", script)))
+        row(
+            f"{count} processes", *daemon_run(harness, 997, until_done(harness, "sh", "-c", script))
+        )
     for count in (200, 2000):
         command = build("processes"), "run_many", 0.005, "./p", count, count
         row(f"{count} binaries", *daemon_run(harness, 997, until_done(harness, *command)))
