@@ -118,7 +118,7 @@ static bool pages_prepare(struct arena *arena, size_t count)
 	while (count <= pool_available(pool) &&
 	       pool->next + count > arena->backed + pool->returned.count) {
 		if (arena->grow(arena->context, arena->backed / SLAB_PAGES))
-			arena->backed += SLAB_PAGES;
+			arena->backed = MIN(arena->backed + SLAB_PAGES, pool->limit);
 		else
 			pool->limit = arena->source.count = arena->backed;
 	}

@@ -34,7 +34,7 @@ struct arena {
 	struct pool free_rules;
 	struct hashmap rule_users;
 
-	/* All pages are backed, unless the caller lowers this and gives a way to add SLAB_PAGES. */
+	/* All pages are backed, unless the caller lowers this and gives a way to add a slab. */
 	uint32_t backed;
 	bool (*grow)(void *context, uint32_t slab);
 	void *context;

@@ -21,8 +21,6 @@
 #define LOWEST_WAIT_RATE 400
 #define HIGHEST_WAIT_RATE 2000
 
-#define SLAB_SIZE ((size_t)SLAB_PAGES * TABLE_PAGE_SIZE)
-
 struct mapped {
 	void *memory;
 	size_t size;
@@ -67,12 +65,12 @@ static void maps_size(struct programs *programs, const struct budget *budget)
 	uint32_t tracked = budget->tracked / TRACKED_ENTRY_SIZE;
 
 	maps->slots = config->is_wall ? 2UL * config->cpus + 1 : config->cpus;
-	maps->page_count = MAX(budget->tables / SLAB_SIZE, 1) * SLAB_PAGES;
+	maps->page_count = MAX(budget->tables / TABLE_PAGE_SIZE, SLAB_PAGES);
 	maps->max_processes = maps->page_count / 8;
 	bpf_map__set_max_entries(skeleton->maps.scratches, maps->slots);
 	bpf_map__set_max_entries(skeleton->maps.runtime_walks, maps->slots);
 	bpf_map__set_max_entries(skeleton->maps.counters, maps->slots);
-	bpf_map__set_max_entries(skeleton->maps.slabs, maps->page_count / SLAB_PAGES);
+	bpf_map__set_max_entries(skeleton->maps.slabs, maps->page_count / SLAB_PAGES + 1);
 	bpf_map__set_max_entries(skeleton->maps.chosen,
 				 config->by_process || config->by_thread ? CHOSEN_BLOCKS : 1);
 	bpf_map__set_max_entries(skeleton->maps.processes, maps->max_processes);
@@ -127,19 +125,20 @@ static int slab_create(uint32_t pages)
 			      &options);
 }
 
-static bool slab_map(union page *pages, int slab)
+static bool slab_map(union page *pages, size_t count, int slab)
 {
-	return mmap(pages, SLAB_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, slab, 0) !=
-	       MAP_FAILED;
+	return mmap(pages, count * TABLE_PAGE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+		    slab, 0) != MAP_FAILED;
 }
 
 int programs_make_slab(const struct shared_maps *maps, uint32_t number)
 {
-	_cleanup_(closep) int slab = slab_create(SLAB_PAGES);
+	uint32_t first = number * SLAB_PAGES, count = MIN(maps->page_count - first, SLAB_PAGES);
+	_cleanup_(closep) int slab = slab_create(count);
 
 	if (slab < 0)
 		return slab;
-	return slab_map(maps->pages + (size_t)number * SLAB_PAGES, slab) ? take_fd(&slab) : -errno;
+	return slab_map(maps->pages + first, count, slab) ? take_fd(&slab) : -errno;
 }
 
 /* The daemon sees all slabs as one array. */
@@ -151,7 +150,8 @@ static union page *pages_reserve(struct programs *programs)
 	if (memory == MAP_FAILED)
 		return NULL;
 	vector_push(&programs->mapped, (struct mapped){ memory, size });
-	return slab_map(memory, bpf_map__fd(programs->skeleton->maps.pages)) ? memory : NULL;
+	return slab_map(memory, SLAB_PAGES, bpf_map__fd(programs->skeleton->maps.pages)) ? memory :
+											   NULL;
 }
 
 /* The map of slabs is made after the pattern of one. */
