@@ -94,17 +94,18 @@ def test_soak(harness, build, backend):
     assert "Sanitizer" not in log and "runtime error" not in log, log
     assert log.endswith(" 0 waiting, 0 given up\n") and not service.counters["samples_lost"], log
 
-    third = len(levels) // 3
+    third, grown = len(levels) // 3, []
     for name in levels[0]:
         middle, last = (
             sorted(level[name] for level in part)[len(part) // 2]
             for part in (levels[third : 2 * third], levels[2 * third :])
         )
         print(f"{name}: {middle} in the middle third, {last} in the last")
-        assert last <= 1.1 * middle + 50, name
+        grown += [name] * (last > 1.1 * middle + 50)
 
     paths = history.window_paths(service.state)
     stored = totals(map(history.read_window, paths))
     print(f"{len(paths)} windows, {service.counters['samples']} samples:", log.splitlines()[-1])
     assert len(paths) > 2.9 * SECONDS and all(stored[name] for name in PUSHED)
     assert totals(profiles.Profile(request.parts[1]) for request in backend.accepted) == stored
+    assert not grown
