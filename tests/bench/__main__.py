@@ -1,9 +1,10 @@
-"""Runs the benchmarks that are named, or all. docs/measurements.md explains each column."""
+"""Runs the benchmarks that are named, or all. docs/performance.md and measurements.md explain them."""
 
 import argparse
 import os
 import platform
 import signal
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -29,7 +30,10 @@ BENCHMARKS = {
     "browser": reports.browser,
 }
 
-# In there, profilers see only the benchmark's processes, and can reach only its servers.
+# These sample a whole "host": a namespace, from which only their own servers can be reached. The
+# others stay outside, where offcputime takes a pid for what it is.
+CONFINED = {"compare", "kernel", "scale", "throughput"}
+
 # The peers want tracefs in both of its places.
 CONFINE = """
     ip link set lo up
@@ -41,6 +45,11 @@ CONFINE = """
 """
 
 
+def run_confined(name, seconds):
+    command = [sys.executable, "-m", "bench", name, "--seconds", str(seconds)]
+    subprocess.run([*OWN_NAMESPACE, "--net", "sh", "-ec", CONFINE, "sh", *command], check=True)
+
+
 def main():
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="|".join(BENCHMARKS))
@@ -48,15 +57,18 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.names) - set(BENCHMARKS):
         parser.error(f"there is no benchmark called {unknown.pop()}")
-    if not os.environ.get("BENCH_IS_CONFINED"):
-        command = ["sh", "-ec", CONFINE, "sh", sys.executable, "-m", "bench", *sys.argv[1:]]
-        os.execvp(OWN_NAMESPACE[0], [*OWN_NAMESPACE, "--net", *command])
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that workloads are ended
-    print(f"Linux {platform.release()} on {platform.machine()}, {os.cpu_count()} CPUs")
+    if not os.environ.get("BENCH_IS_CONFINED"):
+        print(
+            f"Linux {platform.release()}, {platform.machine()}, {os.cpu_count()} CPUs", flush=True
+        )
     with tempfile.TemporaryDirectory(prefix="lsprofd-bench-") as directory:
         harness, build = Harness(Path(directory)), Builder(Path(directory) / "built")
         try:
             for name in options.names or BENCHMARKS:
+                if name in CONFINED and not os.environ.get("BENCH_IS_CONFINED"):
+                    run_confined(name, options.seconds)
+                    continue
                 print()
                 BENCHMARKS[name](harness, build, options.seconds)
         finally:

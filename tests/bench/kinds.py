@@ -11,7 +11,7 @@ from support.builder import LSPROFD
 from support.harness import wait_for_sampling
 from support.kinds import HEAP_LIBRARY, told
 
-ROUNDS = 15
+ROUNDS = 21
 SWITCHES = 100_000
 OFFCPUTIME = shutil.which("offcputime", path="/usr/sbin:/usr/bin")
 JEMALLOC = "libjemalloc.so.2"

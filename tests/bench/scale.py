@@ -75,5 +75,5 @@ def throughput(harness, _, seconds):
 
     with running(harness, [scripts.python(1e6), scripts.ruby(1e6)]):
         cells = daemon_run(harness, LARGE_HOST_RATE // 2, work)
-    row("", "samples", "CPU s", "peak MiB", "whole %", "lost", "merged", "loop's core %")
+    row("", "samples", "CPU s", "peak MiB", "whole %", "lost", "merged", "loop %")
     row(f"{LARGE_HOST_RATE:,} samples a second", *cells, f"{100 * loop['share']:.0f}")
