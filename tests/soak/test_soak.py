@@ -1,4 +1,4 @@
-"""Half an hour of one-second windows of every kind, with churn, library swaps and backend faults."""
+"""Half an hour of one-second windows of every kind, with churn and backend faults."""
 
 import json
 import os
