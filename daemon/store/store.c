@@ -33,6 +33,7 @@ struct store {
 	int lock_fd;
 	struct log_gate write_gate;
 	bool has_complained;
+	bool has_warned_of_room; /* which stands for the complaint that it holds back */
 	struct log_gate position_gate;
 	_Atomic uint64_t protected;
 
@@ -186,6 +187,9 @@ static void error_note(struct store *store, int err)
 
 		log_line("%s. Meanwhile, the newest windows stay in memory", text);
 		store->has_complained = true;
+	} else if (err && store->has_warned_of_room) {
+		store->has_warned_of_room = false;
+		store->has_complained = true;
 	} else if (!err && store->has_complained) {
 		log_info("history is being written again");
 		store->has_complained = false;
@@ -287,10 +291,12 @@ static bool room_make(struct store *store, uint64_t needed)
 	trim(store, needed);
 	if (before - store->report.bytes < needed)
 		return false;
-	if (log_gate_opens(&store->write_gate, ""))
-		log_line(
-			"cannot keep more history in %s: its disk is all but full; free some space. Meanwhile, new windows replace the oldest",
-			store->state_dir);
+	if (!log_gate_opens(&store->write_gate, ""))
+		return true;
+	log_line(
+		"cannot keep more history in %s: its disk is all but full; free some space. Meanwhile, new windows replace the oldest",
+		store->state_dir);
+	store->has_warned_of_room = true;
 	return true;
 }
 
