@@ -130,12 +130,16 @@ enum thread_state {
 
 struct thread_clock {
 	uint64_t since; /* when its wait began; or up to when @busy counts */
-	uint64_t woken;
+	union {
+		uint64_t woken;
+		uint64_t charged; /* while it runs: its CPU time less the time of its arrival, or 0 */
+	};
 	uint64_t busy;	   /* since the timer last met it */
 	int64_t countdown; /* to the next sample among its short waits */
 	uint64_t rest_of_period;
-	uint32_t state;
-	uint32_t was_sampled;
+	uint32_t lead; /* by how much its wait began after it left */
+	uint16_t state;
+	uint16_t was_sampled;
 };
 
 struct holding_key {

@@ -116,10 +116,15 @@ struct signal_struct {
 	} live;
 };
 
+struct sched_entity {
+	uint64_t sum_exec_runtime;
+};
+
 struct task_struct {
 	unsigned int __state;
 	int on_cpu; /* a byte in later kernels */
 	int exit_state;
+	struct sched_entity se;
 	struct signal_struct *signal;
 	struct thread_info thread_info;
 	void *stack;

@@ -8,6 +8,10 @@
 
 #define MAX_THINNING 14
 
+/* In nanoseconds: how far a run may end after its switch, and before. Past that is stolen time. */
+#define MAX_LEAD 1000000
+#define MAX_LAG 50000
+
 /* Countdowns have this many bits below a nanosecond, so that thinning rounds nothing away. */
 #define COUNTDOWN_BITS 8
 
@@ -40,7 +44,9 @@ INLINE void countdown_extend(struct thread_clock *clock)
 
 INLINE void clock_create(uint64_t task, uint64_t now, enum thread_state state, uint64_t flags)
 {
-	struct thread_clock clock = { .since = now, .woken = now, .state = state };
+	struct thread_clock clock = { .since = now,
+				      .woken = state == THREAD_RUNNING ? 0 : now,
+				      .state = state };
 
 	countdown_extend(&clock);
 	if (map_is_full(bpf_map_update_elem(&clocks, &task, &clock, flags)))
@@ -62,9 +68,12 @@ INLINE uint64_t busy_time_take(uint64_t task, uint64_t now)
 	}
 	busy = clock->was_sampled && now > clock->since ? clock->busy + now - clock->since :
 							  config.period;
-	*clock = (struct thread_clock){
-		now, now, 0, clock->countdown, clock->rest_of_period, THREAD_RUNNING, true
-	};
+	if (clock->state != THREAD_RUNNING)
+		clock->charged = 0;
+	clock->since = now;
+	clock->busy = 0;
+	clock->state = THREAD_RUNNING;
+	clock->was_sampled = true;
 	return busy;
 }
 
@@ -144,10 +153,25 @@ GLOBAL int waiter_give_up(uint32_t slot)
 	return sample_send(scratch);
 }
 
+/*
+ * The kernel moves CPU time from one thread to the next at the wake-up that causes a switch, some
+ * microseconds before it. So a run is as long as the kernel says, and the next wait has the rest.
+ */
+INLINE uint64_t run_end_find(const struct thread_clock *clock, struct task_struct *task,
+			     uint64_t now)
+{
+	uint64_t end = task->se.sum_exec_runtime - clock->charged;
+
+	if (clock->state != THREAD_RUNNING || !clock->charged || end > now + MAX_LEAD)
+		end = now;
+	end = end > now - MAX_LAG ? end : now - MAX_LAG;
+	return end > clock->since ? end : clock->since;
+}
+
 INLINE void thread_leave(struct task_struct *task, bool is_preempted, uint64_t now)
 {
 	uint32_t state = is_preempted ? TASK_RUNNING : task_state(task);
-	uint64_t key = (uint64_t)task;
+	uint64_t key = (uint64_t)task, end;
 	struct thread_clock *clock;
 
 	if (state & TASK_DEAD) {
@@ -159,8 +183,10 @@ INLINE void thread_leave(struct task_struct *task, bool is_preempted, uint64_t n
 		clock_create(key, now, state ? THREAD_ASLEEP : THREAD_QUEUED, BPF_ANY);
 		return;
 	}
-	clock->busy += now - clock->since;
-	clock->since = clock->woken = now;
+	end = run_end_find(clock, task, now);
+	clock->busy += end - clock->since;
+	clock->lead = end > now ? end - now : 0;
+	clock->since = clock->woken = end;
 	clock->state = state ? THREAD_ASLEEP : THREAD_QUEUED;
 }
 
@@ -199,6 +225,7 @@ int lsprofd_switch(uint64_t *context)
 	wait_describe(&scratch->sample, clock);
 	clock->state = THREAD_RUNNING;
 	clock->since = now;
+	clock->charged = next->se.sum_exec_runtime - now;
 	if (!scratch->sample.weight)
 		return 0;
 
@@ -240,7 +267,7 @@ int lsprofd_wakeup(struct bpf_raw_tracepoint_args *context)
 	struct thread_clock *clock = bpf_map_lookup_elem(&clocks, &key);
 
 	if (clock && clock->state == THREAD_ASLEEP) {
-		clock->woken = bpf_ktime_get_ns();
+		clock->woken = bpf_ktime_get_ns() + clock->lead;
 		clock->state = THREAD_QUEUED;
 	}
 	return 0;

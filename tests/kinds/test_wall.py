@@ -86,6 +86,12 @@ def test_short_waits_are_sampled_and_long_ones_are_not_missed(harness, build):
     assert profile.counters["samples"] < 3.5 * 199
 
 
+@pytest.mark.parametrize("names", [["mixed"], ["ping", "pong"]], ids=" ".join)
+def test_runs_of_microseconds_are_as_long_as_the_kernel_says(harness, build, names):
+    profile = harness.snapshot(*WALL, "-F", 1999, "--", build("waits"), 2.5, *names)
+    assert_thread_times(profile, profile.stdout, names, 0.02)
+
+
 def test_a_storm_of_switches_takes_few_samples(harness, build):
     profile = harness.snapshot(*WALL, "-F", 97, "--", build("waits"), 1.5, "ping", "pong")
     assert told(profile.stdout)["rounds"][0] > 10000
