@@ -177,9 +177,14 @@ test-interop:
 	PYROSCOPE='$(abspath $(PYROSCOPE))' PARCA='$(abspath $(PARCA))' \
 		unshare --net sh -ec 'ip link set lo up; exec "$$@"' sh $(PYTEST) tests/interop
 
+$(BUILD)/bench/timers: tests/bench/timers.c tests/bench/timers.bpf.c tests/bench/timers.h
+	@mkdir -p $(@D)
+	$(call QUIET,BPF) $(CLANG) $(BPF_FLAGS) -c -o $@.bpf.o $(<:.c=.bpf.c)
+	$(call QUIET,LINK) $(CC) $(BASE_FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $< -lbpf
+
 bench:
 	@scripts/install-packages build test bench
-	@scripts/as-owner $(MAKE) -s -j$(JOBS) all judges runtimes
+	@scripts/as-owner $(MAKE) -s -j$(JOBS) all judges runtimes $(BUILD)/bench/timers
 	@cd tests && $(PYTHON) -m bench $(ARGS)
 
 # SANITIZER may be address or thread.
@@ -211,7 +216,7 @@ $(RUFF):
 
 $(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) | $(GENERATED)
 	@mkdir -p $(@D)
-	@clang-tidy --quiet $< -- $(if $(filter bpf/%,$<),$(BPF_FLAGS),$(BASE_FLAGS)) 2>/dev/null
+	@clang-tidy --quiet $< -- $(if $(filter %.bpf.c,$<),$(BPF_FLAGS),$(BASE_FLAGS)) 2>/dev/null
 	@touch $@
 
 run-lint: $(RUFF) $(NPM_LINTERS) $(patsubst %.c,$(BUILD)/tidy/%.ok,$(sort $(TIDY_SOURCES) \

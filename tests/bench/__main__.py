@@ -16,6 +16,7 @@ from support.harness import OWN_NAMESPACE, Harness
 BENCHMARKS = {
     "cost": sampling.cost,
     "compare": compare.compare,
+    "warm": compare.warm,
     "kernel": compare.kernel_time,
     "scale": scale.scale,
     "throughput": scale.throughput,
@@ -32,7 +33,7 @@ BENCHMARKS = {
 
 # These sample a whole "host": a namespace, from which only their own servers can be reached. The
 # others stay outside, where offcputime takes a pid for what it is.
-CONFINED = {"compare", "kernel", "scale", "throughput"}
+CONFINED = {"compare", "warm", "kernel", "scale", "throughput"}
 
 # The peers want tracefs in both of its places.
 CONFINE = """

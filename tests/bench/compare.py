@@ -1,44 +1,19 @@
 """lsprofd beside its peers: the same workloads under each profiler in turn."""
 
-import contextlib
 import os
 import re
 import shutil
-import signal
-import statistics
 import time
 from collections import defaultdict
 from pathlib import Path
 
-from bench import rivals
-from bench.meter import MIB, Watch, measure, row, spread
-from bench.sampling import RATES, median_pause
-from support import history, scripts
-from support.builder import WORKLOADS
-from support.harness import shell
+from bench import loads, outputs, rivals
+from bench.meter import MIB, TIMERS, Timers, Watch, measure, row, spread
+from bench.sampling import RATES
 
-RATE = 97
+RATE = int(os.environ.get("RATE", 97))
 ROUNDS = int(os.environ.get("ROUNDS", 3))
 WARM_UP_SECONDS = 1.2 * rivals.WINDOW_SECONDS
-UNNAMED = re.compile(r"\+0x[0-9a-f]+$|^\[(jit|unknown|kernel|python|ruby)\]$")
-
-
-def forever(script):
-    return ["sh", "-c", f"while :; do {script}; done"]
-
-
-COMPILE = forever(f"g++ -O2 -c {WORKLOADS}/lifecycle.cc -o /dev/null")
-REDIS = "--port 0 --unixsocket redis.socket --save ''"
-LOADS = {
-    "services": [
-        ["sh", "-c", f"cp /usr/bin/redis-check-rdb redis-server; exec ./redis-server {REDIS}"],
-        forever("redis-benchmark -s redis.socket -q -P 16 -l -t set,get,lrange_100 || sleep 0.1"),
-    ],
-    "build": [COMPILE, COMPILE],
-    "commands": [forever("/bin/true; ls /")] * 2,
-    "interpreters": [scripts.python(1e6), scripts.ruby(1e6)],
-    "idle": [["sh", "-c", f"for i in $(seq 500); do {shell('sleep', 10**6)} & done; wait"]],
-}
 
 
 def loopback_bytes():
@@ -51,114 +26,123 @@ def busy_seconds():
     return (user + nice + system + hard + soft) / os.sysconf("SC_CLK_TCK")
 
 
-@contextlib.contextmanager
-def running(harness, commands):
-    with open(os.devnull, "w") as nowhere:
-        processes = [harness.start(*c, stdout=nowhere, stderr=nowhere) for c in commands]
-    try:
-        yield processes
-    finally:
-        for process in processes:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+def machine_share(cpu_seconds, seconds):
+    return 100 * cpu_seconds / seconds / os.cpu_count()
 
 
-def quality(state, busy):
-    """Only lsprofd's own files are read. Its first window began with its start."""
-    windows = history.read_windows(state)
-    samples = [sample for window in windows for sample in window]
-    with_stack = [sample for sample in samples if sample.user]
-    frames = [(frame.name, sample.count) for sample in samples for frame in sample.frames]
-    if sum(sample.count for sample in with_stack) < 100:
-        return {}
-    return {
-        "CPU time counted %": 100 * sum(window.seconds for window in windows) / busy,
-        "whole stacks %": 100
-        * sum(sample.count for sample in with_stack if sample.is_whole)
-        / sum(sample.count for sample in with_stack),
-        "named frames %": 100
-        * sum(count for name, count in frames if not UNNAMED.search(name))
-        / sum(count for _, count in frames),
+def stretch(watch, timers, seconds):
+    """Nothing is polled meanwhile, so that an idle host is idle."""
+
+    def counts():
+        return watch.cpu_seconds(), *timers.read(), loopback_bytes(), busy_seconds()
+
+    before = counts()
+    time.sleep(seconds)
+    cpu, ticks, in_kernel, pushed, busy = (b - a for a, b in zip(before, counts(), strict=True))
+    figures = {"us per sample": 1e6 * in_kernel / ticks} if ticks > 20 else {}
+    return busy / seconds, figures | {
+        "user CPU % of machine": machine_share(cpu, seconds),
+        "all CPU % of machine": machine_share(cpu + in_kernel, seconds),
+        "steady MiB": watch.follow(0.1) / MIB,
+        "peak MiB": watch.peak / MIB,
+        "ms to start": 1e3 * watch.start_seconds,
+        "KiB/s pushed": pushed / 1024 / seconds,
     }
 
 
-def run_once(harness, name, command, seconds):
-    shutil.rmtree(harness.directory / "state", ignore_errors=True)
-    watch = Watch(harness, command)
-    busy = busy_seconds()
+def perf_report(harness, figures, seconds):
+    """perf unwinds and names only afterwards."""
+    command = "perf script -i perf.data --no-inline -F ip,sym > script"
+    used = measure(harness, "sh", "-c", f"exec {command}")
+    for name in ("user CPU % of machine", "all CPU % of machine"):
+        figures[name] += machine_share(used.cpu_seconds, seconds)
+    figures["peak MiB"] = max(figures["peak MiB"], used.resident)
+    del figures["KiB/s pushed"]
+    return list(outputs.of_perf_script((harness.directory / "script").read_text())), seconds
+
+
+def run_once(harness, timers, places, name, command, seconds):
+    """Returns the figures, and when they were taken. Caches on disk last from run to run."""
+    shutil.rmtree(harness.directory / "state/history", ignore_errors=True)
+    watch, launched = Watch(harness, command(RATE, places)), time.time()
     watch.follow(WARM_UP_SECONDS)
-    cpu, pushed = watch.cpu_seconds(), loopback_bytes()
-    steady = watch.follow(seconds)
-    cpu, pushed, busy = watch.cpu_seconds() - cpu, loopback_bytes() - pushed, busy_seconds() - busy
+    started = time.time()
+    busy, figures = stretch(watch, timers, seconds)
+    ended = time.time()
     watch.stop()
-    figures = {"steady MiB": steady / MIB, "peak MiB": watch.peak / MIB}
     if name.startswith("perf"):
-        script = measure(harness, "perf", "script", "-i", "perf.data", "--no-inline")
-        cpu += script.cpu_seconds * seconds / (seconds + WARM_UP_SECONDS)
-        figures["peak MiB"] = max(figures["peak MiB"], script.resident)
+        stacks, covered = perf_report(harness, figures, ended - launched)
+    elif name == "lsprofd":
+        stacks, covered = outputs.of_history(harness.directory / "state", launched + 1)
     else:
-        figures["KiB/s pushed"] = pushed / 1024 / seconds
-    figures |= {"CPU % of machine": 100 * cpu / seconds / os.cpu_count()}
-    figures |= {"ms to start": 1e3 * watch.start_seconds}
-    return figures | (quality(harness.directory / "state", busy) if name == "lsprofd" else {})
+        stacks, covered = places.received(name, launched, ended)
+    return figures | outputs.quality(stacks, busy * RATE * covered), (started, ended)
 
 
 def table_show(title, results):
     """`results` has lists of figures, by their name and by profiler."""
     tools = list(dict.fromkeys(tool for figures in results.values() for tool in figures))
-    row(title, *tools, width=24)
+    row(title, *tools, width=27)
     for figure, by_tool in results.items():
-        digits = 2 if "%" in figure else 1
+        digits = 3 if "machine" in figure else 1
         cells = (
             "{} ({})".format(*spread(by_tool[t], digits)) if by_tool[t] else "-" for t in tools
         )
-        row(figure, *cells, width=24)
+        row(figure, *cells, width=27)
 
 
 def compare(harness, _, seconds):
-    tools = rivals.available()
-    chosen = os.environ.get("LOADS", " ".join(LOADS)).split()
+    tools, timers = rivals.available(), Timers(harness)
     with rivals.receivers(harness.directory) as places:
-        for load in chosen:
+        for title, commands in loads.chosen().items():
             results = defaultdict(lambda: defaultdict(list))
-            with running(harness, LOADS[load]) as processes:
-                places.pids = ",".join(str(process.pid) for process in processes)
-                time.sleep(1)
+            with loads.Load(harness, commands) as load:
+                places.pids = load.pids
                 for _ in range(ROUNDS):
+                    time.sleep(seconds / 2)
+                    alone = load.pace(time.time() - seconds / 2, time.time())
                     for name, command in tools.items():
-                        figures = run_once(harness, name, command(RATE, places), seconds)
+                        figures, times = run_once(harness, timers, places, name, command, seconds)
+                        if alone and load.pace(*times):
+                            figures["slowdown %"] = 100 * (alone / load.pace(*times) - 1)
                         for figure, value in figures.items():
                             results[figure][name].append(value)
-            table_show(f"{load}, {RATE} Hz", results)
+            table_show(f"{title}, {RATE} Hz", results)
+
+
+def warm(harness, _, seconds):
+    """lsprofd alone, with its usual windows, once it has met most of the code that runs."""
+    results, timers = defaultdict(lambda: defaultdict(list)), Timers(harness)
+    with rivals.receivers(harness.directory) as places:
+        for title, commands in loads.chosen().items():
+            with loads.Load(harness, commands):
+                watch = Watch(harness, rivals.lsprofd(RATE, places, window=15))
+                watch.follow(4.5 * seconds)
+                for _ in range(ROUNDS):
+                    for figure, value in stretch(watch, timers, 15)[1].items():
+                        results[figure][title].append(value)
+                watch.stop()
+    table_show(f"warm, {RATE} Hz", results)
 
 
 def kernel_time(harness, build, seconds):
-    """What a sample takes from the program, less what a timer that samples nothing does."""
-    program, tools = build("pauses", "-fno-omit-frame-pointer"), rivals.available()
-    cpu, results = max(os.sched_getaffinity(0)), defaultdict(lambda: defaultdict(list))
+    """The time in the timer's handler. With its seven other frames, the chain has 64."""
+    chain = [build("stacks", "-fno-omit-frame-pointer"), "recursion", 1e6, 57]
+    tools = rivals.available() | {"the timer alone": lambda rate, _: [TIMERS, rate]}
+    timers, results = Timers(harness), defaultdict(lambda: defaultdict(list))
 
-    def pause(rate, command):
-        length = 2 + max(seconds / 5, 60 / rate)
-        script = ["sh", "-c", 'read line; exec "$@"', "sh", "taskset", "-c", cpu, program]
-        workload = harness.start(*script, length, "pauses")
-        places.pids = str(workload.pid)
-        watch = Watch(harness, command(rate, places))
-        workload.communicate("\n")
+    def sample_time(command, rate):
+        watch = Watch(harness, command)
+        time.sleep(1.5)
+        before = timers.read()
+        time.sleep(max(seconds / 10, 3 * seconds / rate))
+        ticks, in_kernel = (b - a for a, b in zip(before, timers.read(), strict=True))
         watch.stop()
-        return median_pause(harness.directory / "pauses", rate, skipped=2) / 1e3
+        return 1e6 * in_kernel / ticks
 
-    def timer_alone(rate, places):
-        return [*rivals.lsprofd(rate, places), "--tid", 1]
-
-    with rivals.receivers(harness.directory) as places:
-        for rate in RATES:
-            alone = []
-            for _ in range(ROUNDS):
-                alone.append(pause(rate, timer_alone))
-                for name, command in tools.items():
-                    results[f"{rate} Hz"][name].append(pause(rate, command))
-            for values in results[f"{rate} Hz"].values():
-                values[:] = [value - statistics.median(alone) for value in values]
-            results[f"{rate} Hz"]["the timer alone"] = alone
+    with rivals.receivers(harness.directory) as places, loads.Load(harness, [chain] * 2) as load:
+        places.pids = load.pids
+        for rate in (rate for rate in RATES for _ in range(ROUNDS)):
+            for name, command in tools.items():
+                results[f"{rate} Hz"][name].append(sample_time(command(rate, places), rate))
     table_show("us per sample, 64 frames", results)

@@ -9,9 +9,11 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from support.builder import BUILD
 from support.harness import children, descriptors, family, kibibytes
 
 MIB = 1 << 20
+TIMERS = BUILD / "bench/timers"
 
 
 @dataclass
@@ -63,23 +65,38 @@ def held_bytes(pid):
     return total
 
 
+class Timers:
+    """Times whatever a profiler does in the kernel when its timer fires."""
+
+    def __init__(self, harness):
+        handler = re.search(r"(\w+) t perf_swevent_hrtimer\n", Path("/proc/kallsyms").read_text())
+        self.process = harness.start(TIMERS, f"{TIMERS}.bpf.o", handler[1])
+
+    def read(self):
+        """Ticks and seconds so far."""
+        print(file=self.process.stdin, flush=True)
+        ticks, nanoseconds = map(int, self.process.stdout.readline().split())
+        return ticks, nanoseconds / 1e9
+
+
+def cpu_seconds(pid):
+    """With the children that it has waited for."""
+    waited = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[13:15]
+    own_clock = ~pid << 3 | 2
+    return time.clock_gettime(own_clock) + sum(map(int, waited)) / os.sysconf("SC_CLK_TCK")
+
+
 class Watch:
     """Starts a profiler that runs until it is interrupted, and waits until it has its timers."""
 
     def __init__(self, harness, command):
-        self.times, self.log, self.peak = harness.directory / "times", harness.directory / "log", 0
-        counter = ["perf", "stat", "-x,", "-e", "task-clock", "-I", 100, "-o", self.times, "--"]
+        self.log, self.peak = harness.directory / "log", 0
         with self.log.open("w") as log:
-            self.process = harness.start(*counter, *command, stdout=log, stderr=log)
-        while not children(self.process.pid):
-            time.sleep(0.001)
-        (self.pid,) = children(self.process.pid)
-        while b"task-clock" in Path(f"/proc/{self.pid}/cmdline").read_bytes():
-            time.sleep(0.001)
-        started = time.monotonic()
+            self.process = harness.start(*command, stdout=log, stderr=log)
+        self.pid, started = self.process.pid, time.monotonic()
         while not self.has_timers():
             assert self.process.poll() is None, self.log.read_text()
-            time.sleep(0.005)
+            time.sleep(0.002)
         self.start_seconds = time.monotonic() - started
 
     def has_timers(self):
@@ -89,21 +106,25 @@ class Watch:
     def follow(self, seconds):
         """Returns the median of what it holds meanwhile."""
         sizes, end = [], time.monotonic() + seconds
-        while time.monotonic() < end:
+        while time.monotonic() < end or not sizes:
             assert self.process.poll() is None, self.log.read_text()
             with contextlib.suppress(OSError):
                 sizes.append(held_bytes(self.pid))
             time.sleep(min(0.25, max(end - time.monotonic(), 0)))
-        self.peak = max(self.peak, *sizes)
+        self.peak = max([self.peak, *sizes])
         return statistics.median(sizes)
 
     def cpu_seconds(self):
-        return sum(map(float, re.findall(r",([\d.]+),msec", self.times.read_text()))) / 1e3
+        while True:
+            with contextlib.suppress(OSError):
+                return sum(map(cpu_seconds, family(self.pid)))
+            assert self.process.poll() is None, self.log.read_text()
 
     def stop(self):
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(self.pid, signal.SIGINT)
-        self.process.wait()
+        """Returns all the CPU time that it has used."""
+        self.process.send_signal(signal.SIGINT)
+        _, self.process.returncode, usage = os.wait4(self.pid, 0)
+        return usage.ru_utime + usage.ru_stime
 
 
 def spread(values, digits=1):

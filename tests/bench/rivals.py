@@ -2,9 +2,12 @@
 
 import contextlib
 import os
+import re
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+from bench import outputs
 from support.backend import Backend
 from support.builder import LSPROFD
 
@@ -16,11 +19,20 @@ WINDOW_SECONDS = 5
 class Places:
     http: str
     grpc: str
+    posts: list
+    calls: list
     pids: str = ""  # perf has no mode for a namespace, so it follows these and their children
 
+    def received(self, name, start, end):
+        if name == "lightswitch":
+            read, requests = outputs.of_plain_pprof, [(r.time, r.body) for r in self.posts]
+        else:
+            read, requests = outputs.of_otlp, self.calls
+        return outputs.of_requests(read, [one for one in requests if start < one[0] < end])
 
-def lsprofd(rate, places):
-    options = ["--no-config", "--state-dir", "state", "--interval", WINDOW_SECONDS]
+
+def lsprofd(rate, places, window=WINDOW_SECONDS):
+    options = ["--no-config", "--state-dir", "state", "--interval", window]
     return [LSPROFD, "-F", rate, "--url", places.http, *options]
 
 
@@ -49,7 +61,7 @@ def available():
             found[command.__name__] = command
         else:
             print(f"{command.__name__} is left out; {variable} gives its path")
-    return found
+    return {name: found[name] for name in found if re.search(os.environ.get("TOOLS", ""), name)}
 
 
 @contextlib.contextmanager
@@ -57,15 +69,21 @@ def receivers(directory):
     """Servers on loopback that take whatever they are sent."""
     import grpc
 
+    calls = []
+
+    def take(body, _):
+        calls.append((time.time(), body))
+        return b""
+
     class Anything(grpc.GenericRpcHandler):
         def service(self, _):
-            return grpc.unary_unary_rpc_method_handler(lambda *_: b"")
+            return grpc.unary_unary_rpc_method_handler(take)
 
     server = grpc.server(ThreadPoolExecutor(2), handlers=[Anything()])
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()
     try:
         with Backend(directory) as backend:
-            yield Places(backend.url, f"127.0.0.1:{port}")
+            yield Places(backend.url, f"127.0.0.1:{port}", backend.requests, calls)
     finally:
         server.stop(None)

@@ -1,7 +1,5 @@
 """What sampling costs, beside perf record."""
 
-import bisect
-import statistics
 import time
 
 from bench.meter import MIB, measure, row
@@ -50,20 +48,3 @@ def cost(harness, build, seconds):
                 row(f"{name}, {rate} Hz, {tool}", *cells)
         workload.kill()
         workload.wait()
-
-
-def median_pause(path, rate, skipped):
-    """A sample's pause comes again a whole number of periods later. A timer tick's does not."""
-    starts, lengths = zip(*(map(int, line.split()) for line in path.open()), strict=True)
-    period, tolerance = 10**9 // rate, 30_000
-    lag = next(n * period for n in range(1, 1000) if 200_000 < n * period % 10**6 < 800_000)
-
-    def has_pause(time):
-        return bisect.bisect(starts, time - tolerance) < bisect.bisect(starts, time + tolerance)
-
-    return statistics.median(
-        length
-        for start, length in zip(starts, lengths, strict=True)
-        if start > starts[0] + skipped * 10**9
-        and all(has_pause(start + steps * lag) for steps in (-2, -1, 1, 2))
-    )

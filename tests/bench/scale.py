@@ -5,7 +5,7 @@ import shutil
 import time
 from pathlib import Path
 
-from bench.compare import running
+from bench.loads import Load
 from bench.meter import MIB, Watch, row
 from support import scripts
 from support.builder import LSPROFD
@@ -19,12 +19,12 @@ def daemon_run(harness, rate, work):
     shutil.rmtree(harness.directory / "state", ignore_errors=True)
     watch = Watch(harness, [LSPROFD, "--no-config", "--stats", "--state-dir", "state", "-F", rate])
     work(watch)
-    watch.stop()
+    cpu_seconds = watch.stop()
     log = watch.log.read_text()
     counted, whole = counters(log), re.search(r"([\d.]+)% whole", log)[1]
     return (
         counted["samples"],
-        f"{watch.cpu_seconds():.2f}",
+        f"{cpu_seconds:.2f}",
         f"{watch.peak / MIB:.0f}",
         whole,
         counted["samples_lost"],
@@ -73,7 +73,7 @@ def throughput(harness, _, seconds):
         watch.follow(seconds)
         loop["share"] = (loop_seconds(watch.pid) - before) / (time.monotonic() - started)
 
-    with running(harness, [scripts.python(1e6), scripts.ruby(1e6)]):
+    with Load(harness, [scripts.python(1e6), scripts.ruby(1e6)]):
         cells = daemon_run(harness, LARGE_HOST_RATE // 2, work)
     row("", "samples", "CPU s", "peak MiB", "whole %", "lost", "merged", "loop %")
     row(f"{LARGE_HOST_RATE:,} samples a second", *cells, f"{100 * loop['share']:.0f}")

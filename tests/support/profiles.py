@@ -22,8 +22,8 @@ def fields(data):
     found, at = defaultdict(list), 0
     while at < len(data):
         key, at = varint(data, at)
-        value, at = varint(data, at)
-        assert key & 7 in (0, 2)
+        assert key & 7 in (0, 1, 2)
+        value, at = (data[at : at + 8], at + 8) if key & 7 == 1 else varint(data, at)
         if key & 7 == 2:
             value, at = data[at : at + value], at + value
         found[key >> 3].append(value)
