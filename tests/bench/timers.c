@@ -7,6 +7,7 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <linux/perf_event.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -24,6 +25,8 @@ static void bare_timers_run(unsigned long rate)
 
 	for (int cpu = 0; cpu < sysconf(_SC_NPROCESSORS_ONLN); cpu++)
 		CHECK(syscall(SYS_perf_event_open, &timer, -1, cpu, -1, 0) >= 0);
+	/* A shell starts its background jobs with this ignored. */
+	signal(SIGINT, SIG_DFL);
 	pause();
 }
 
