@@ -20,9 +20,6 @@
 #define MAX_CGROUP_DEPTH 32
 #define MAX_CGROUP_HIERARCHIES 16
 
-/* Stack copies closer together than this wake nobody: the daemon is polling by then. */
-#define COPY_WAKE_GAP_NS 10000000
-
 /* Distinct builds of interpreters, numbered from 1, and the executables that run them. */
 #define MAX_RUNTIMES 512
 #define MAX_EXECUTABLES 1024

@@ -10,6 +10,13 @@
 /* Hides a value's history from clang, so that the bound that follows stays where it is written. */
 #define OPAQUE(value) __asm__ volatile("" : "+r"(value))
 
+#define CACHE_LINE 64
+
+/* BPF has no prefetch. Loads that nothing waits for miss the cache together, not in turn. */
+#define TOUCH(address, size)                                              \
+	_Pragma("unroll") for (uint32_t at_ = 0; at_ < (size); at_ += CACHE_LINE) \
+		(void)((const volatile uint8_t *)(address))[at_]
+
 #if defined(__x86_64__) || defined(__TARGET_ARCH_x86_64)
 #define ARCH_X86_64 1
 #include "bpf/arch_x86_64.h"

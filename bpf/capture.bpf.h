@@ -8,6 +8,9 @@
 /* When any CPU last sent a stack copy. A lost update costs one wake-up. */
 uint64_t last_copy_time;
 
+/* Copies closer together than this wake nobody: the daemon is polling by then. It sets this. */
+uint64_t copy_wake_gap;
+
 /* A wait that was this long at that time has counted up to then. The daemon sets the first. */
 uint64_t shortest_sleep, sleepers_listed_at;
 
@@ -135,6 +138,8 @@ INLINE enum stop user_stack_walk(struct scratch *scratch)
 		scratch->label_source = entry->labels;
 		labels_send(scratch->slot);
 	}
+	if (runtime)
+		runtime_touch(scratch->slot, runtime);
 	scratch->window_size = 0;
 	scratch->first_stack_pointer = scratch->walk.state.registers[ARCH_SP];
 	stop = walk_published(scratch, entry);
@@ -157,7 +162,7 @@ INLINE bool sample_output(struct scratch *scratch)
 	uint64_t depth = scratch->depth;
 
 	if (sample->stop == STOP_NEED_TABLE) {
-		wake |= sample->header.time - last_copy_time > COPY_WAKE_GAP_NS;
+		wake |= sample->header.time - last_copy_time > copy_wake_gap;
 		last_copy_time = sample->header.time;
 	}
 	sample->user_depth = depth - sample->kernel_depth;

@@ -6,6 +6,9 @@
 
 #include "bpf/maps.bpf.h"
 
+/* In nanoseconds. The daemon keeps a set for longer than this after it has taken its verdict out. */
+#define VERDICT_LIFE 500000000
+
 /* Sends the path of a cgroup. Returns whether the ring had room. */
 GLOBAL int cgroup_send(uint32_t slot, uint64_t cgroup_address)
 {
@@ -81,13 +84,20 @@ INLINE enum cgroup_verdict cgroups_identify(struct scratch *scratch, struct task
 		else
 			scratch->last_cgroups = BPF_CORE_READ(set, dfl_cgrp, kn, id);
 		scratch->last_css_set = (uint64_t)set;
+		if (scratch->last_cgroups != sample->cgroups)
+			scratch->verdict_until = 0;
 		scratch->last_start_time = sample->identity.start_time;
 	}
 	sample->cgroups = scratch->last_cgroups;
+	if (sample->header.time < scratch->verdict_until)
+		return scratch->last_verdict;
 
 	verdict = bpf_map_lookup_elem(&verdicts, &sample->cgroups);
-	if (verdict)
-		return *verdict;
+	if (verdict) {
+		scratch->last_verdict = *verdict;
+		scratch->verdict_until = scratch->last_verdict ? sample->header.time + VERDICT_LIFE : 0;
+		return scratch->last_verdict;
+	}
 	if (cgroups_visit(scratch->slot, (uint64_t)set, true))
 		bpf_map_update_elem(&verdicts, &sample->cgroups, &unjudged, BPF_NOEXIST);
 	return CGROUP_UNJUDGED;

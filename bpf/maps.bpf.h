@@ -5,6 +5,7 @@
 #include "bpf/runtimes/state.h"
 
 #define RULE_CACHE_SETS 512
+#define RECENT_SETS 32
 #define STACK_WINDOW_SIZE 1024
 #define KERNEL_STACK_SIZE (MAX_KERNEL_FRAMES * sizeof(uint64_t))
 
@@ -56,6 +57,14 @@ struct scratch {
 	uint64_t last_css_set;
 	uint64_t last_start_time;
 	uint64_t last_cgroups;
+	uint64_t verdict_until;
+	uint32_t last_verdict;
+
+	uint16_t recent_sets[RECENT_SETS]; /* of the cache, by depth */
+	union {
+		uint64_t pt_regs[36];
+		struct unwind_state first_state;
+	};
 
 	uint64_t window_start;
 	uint64_t window_size;
@@ -68,15 +77,13 @@ struct scratch {
 	struct stack_pointers_record stack_pointers;
 
 	union {
-		uint64_t pt_regs[36];
-		struct unwind_state first_state;
 		struct chunk_record chunk;
 		struct cgroup_record cgroup;
 		struct labels_record labels;
 		struct sleeper_record sleeper;
 	};
 
-	struct rule_set cache[RULE_CACHE_SETS] __attribute__((aligned(64)));
+	struct rule_set cache[RULE_CACHE_SETS] __attribute__((aligned(CACHE_LINE)));
 };
 
 /* An array that the daemon can map, which also makes it start on a page boundary. */

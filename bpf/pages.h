@@ -11,7 +11,7 @@
 
 /* Pages come in arrays of this many. The kernel backs an array whole, so they are added as needed.
  */
-#define SLAB_PAGES 4096U
+#define SLAB_PAGES 2048U
 
 /* Rules are shared by all tables. Rule 0 says that nothing is known. */
 #define MAX_RULES 65536

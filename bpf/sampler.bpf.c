@@ -32,6 +32,7 @@ int lsprofd_sample(struct bpf_perf_event_data *context)
 		return 0;
 
 	sample = &scratch->sample;
+	TOUCH(scratch, offsetof(struct scratch, frames));
 	sample->header.time = bpf_ktime_get_ns();
 	sample->weight = config.is_wall ? busy_time_take((uint64_t)task, sample->header.time) :
 					  config.period;

@@ -240,9 +240,8 @@ INLINE enum stop unwind_go_grow(struct unwind_env *env, struct unwind_state *sta
 	return stop;
 }
 
-/* Moves @state to the caller by @rule, the rule for state->pc. Returns STOP_NONE if it did. */
-INLINE enum stop unwind_step(struct unwind_env *env, struct unwind_state *state,
-			     const struct unwind_rule *rule)
+INLINE enum stop unwind_step_any(struct unwind_env *env, struct unwind_state *state,
+				 const struct unwind_rule *rule)
 {
 	uint64_t cfa = 0, result = 1;
 	enum stop stop;
@@ -278,4 +277,48 @@ INLINE enum stop unwind_step(struct unwind_env *env, struct unwind_state *state,
 		return rule->offset ? (enum stop)rule->offset : STOP_NO_RULE;
 	}
 	return stop ? stop : unwind_from_cfa(env, state, rule, cfa);
+}
+
+/* Nearly every frame has its CFA in sp or fp, and what it has saved at a distance from that. */
+INLINE bool unwind_is_plain(const struct unwind_state *state, const struct unwind_rule *rule)
+{
+	return rule->kind == RULE_CFA && (rule->base == ARCH_SP || rule->base == ARCH_FP) &&
+	       PLACE_KIND(rule->return_address) == PLACE_CFA &&
+	       !(rule->flags & ~RULE_KEEPS_REGISTERS) &&
+	       !(PLACE_KIND(rule->fp | rule->aux) & ~PLACE_CFA) &&
+	       !(ARCH_HAS_LINK_REGISTER && state->sp_inexact);
+}
+
+/* Does the same as unwind_step_any(), in far fewer instructions. */
+INLINE enum stop unwind_step_plain(struct unwind_env *env, struct unwind_state *state,
+				   const struct unwind_rule *rule)
+{
+	const uint32_t followed = REGISTER_BIT(ARCH_FP) | REGISTER_BIT(ARCH_AUX);
+	uint64_t cfa = state->registers[ARCH_SP], return_address = 0;
+	enum stop stop =
+		rule->base == ARCH_FP ? unwind_register(env, state, ARCH_FP, &cfa) : STOP_NONE;
+
+	cfa += rule->offset;
+	if (!stop)
+		stop = unwind_read(env, cfa + PLACE_BYTES(rule->return_address), &return_address);
+	if (!stop)
+		stop = unwind_return(state, return_address, cfa,
+				     followed | -(uint32_t)(rule->flags & RULE_KEEPS_REGISTERS));
+	if (stop)
+		return stop;
+	if (PLACE_KIND(rule->fp))
+		unwind_assign(state, ARCH_FP,
+			      (struct unwind_value){ cfa + PLACE_BYTES(rule->fp), 1, 1 });
+	if (PLACE_KIND(rule->aux))
+		unwind_assign(state, ARCH_AUX,
+			      (struct unwind_value){ cfa + PLACE_BYTES(rule->aux), 1, 1 });
+	return STOP_NONE;
+}
+
+/* Moves @state to the caller by @rule, the rule for state->pc. Returns STOP_NONE if it did. */
+INLINE enum stop unwind_step(struct unwind_env *env, struct unwind_state *state,
+			     const struct unwind_rule *rule)
+{
+	return unwind_is_plain(state, rule) ? unwind_step_plain(env, state, rule) :
+					      unwind_step_any(env, state, rule);
 }

@@ -8,15 +8,23 @@
 
 struct page_source;
 
+/* Each step of a search would wait for memory, so the whole page is asked for at once. */
 INLINE const union page *page_get(const struct page_source *source, uint32_t number)
 {
+	const union page *page;
 	void *slab;
 
 	(void)source;
-	if (number < SLAB_PAGES)
-		return array_get(&pages, number);
-	slab = array_get(&slabs, number / SLAB_PAGES);
-	return slab ? array_get(slab, number % SLAB_PAGES) : NULL;
+	if (number < SLAB_PAGES) {
+		page = array_get(&pages, number);
+	} else {
+		slab = array_get(&slabs, number / SLAB_PAGES);
+		page = slab ? array_get(slab, number % SLAB_PAGES) : NULL;
+	}
+	if (!page)
+		return NULL;
+	TOUCH(page, sizeof(*page));
+	return page;
 }
 
 #include "bpf/lookup.h"
@@ -95,10 +103,12 @@ GLOBAL int rule_fetch(uint32_t slot, uint64_t pc)
 INLINE const struct unwind_rule *rule_find(struct scratch *scratch, uint64_t pc)
 {
 	uint64_t generation = scratch->sample.generation;
-	uint64_t index = (pc + generation) * 0x9e3779b97f4a7c15 >> 40;
+	uint64_t index = (pc + generation) * 0x9e3779b97f4a7c15 >> 40, depth = scratch->depth;
 	struct cached_rule *ways;
 
 	OPAQUE(index);
+	OPAQUE(depth);
+	scratch->recent_sets[depth % RECENT_SETS] = index;
 	ways = scratch->cache[index % RULE_CACHE_SETS].ways;
 	if (ways[0].pc == pc && ways[0].generation == generation)
 		return &ways[0].rule;
@@ -131,6 +141,16 @@ INLINE void frame_record(struct scratch *scratch, uint64_t pc)
 	}
 }
 
+/* Apart, so that the usual frame runs through few lines of code. */
+GLOBAL int walk_unusual_frame(uint32_t slot)
+{
+	struct scratch *scratch = array_get(&scratches, slot);
+
+	if (!scratch)
+		return STOP_BUSY;
+	return unwind_step_any((struct unwind_env *)scratch, &scratch->walk.state, &scratch->rule);
+}
+
 /* Records the current frame and steps to its caller. Returns an enum stop. */
 GLOBAL int walk_frame(uint32_t slot)
 {
@@ -143,7 +163,10 @@ GLOBAL int walk_frame(uint32_t slot)
 	if (!rule)
 		return STOP_NEED_TABLE;
 	frame_record(scratch, scratch->walk.state.pc);
-	return unwind_step((struct unwind_env *)scratch, &scratch->walk.state, rule);
+	if (unwind_is_plain(&scratch->walk.state, rule))
+		return unwind_step_plain((struct unwind_env *)scratch, &scratch->walk.state, rule);
+	scratch->rule = *rule;
+	return walk_unusual_frame(slot);
 }
 
 /* Two nested loops of 64 verify as 128 calls, where one loop would be 4,096. */
@@ -156,10 +179,25 @@ GLOBAL int walk_round(uint32_t slot)
 	return stop;
 }
 
+/* Between samples the cache leaves the processor's. The last stack has most of this one's rules. */
+GLOBAL int rules_touch(uint32_t slot)
+{
+	const struct scratch *scratch = array_get(&scratches, slot);
+
+	for (uint32_t i = 0; scratch && i < RECENT_SETS; i++) {
+		uint64_t index = scratch->recent_sets[i];
+
+		OPAQUE(index);
+		TOUCH(&scratch->cache[index % RULE_CACHE_SETS], 1);
+	}
+	return 0;
+}
+
 GLOBAL int walk_stack(uint32_t slot)
 {
 	int stop = STOP_NONE;
 
+	rules_touch(slot);
 	for (uint32_t i = 0; i < MAX_USER_FRAMES / FRAMES_PER_ROUND && !stop; i++)
 		stop = walk_round(slot);
 	return stop ? stop : STOP_TOO_DEEP;

@@ -8,7 +8,7 @@
 #define SMALLEST_RING (2 * MIB)
 
 /* With this much for each sample of a second, half of the ring holds their stack copies. */
-#define RING_PER_SAMPLE (16 * KIB)
+#define RING_PER_SAMPLE (8 * KIB)
 
 /* The tightest limit from a cgroup up to the root. */
 static size_t limit_along(const char *mount, char *path, const char *file)

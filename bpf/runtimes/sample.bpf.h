@@ -103,6 +103,19 @@ GLOBAL int runtime_guess(uint32_t slot)
 		       target_word(target_word(base + entry->loader_slot) + LOADER_FIRST_LIBRARY));
 }
 
+/* What runtime_sample() will read. */
+GLOBAL int runtime_touch(uint32_t slot, uint32_t number)
+{
+	const struct runtime *runtime = array_get(&runtimes, number);
+	const struct runtime_walk *walk = walk_of(slot);
+
+	if (!runtime || !walk)
+		return 0;
+	TOUCH(runtime, sizeof(*runtime));
+	TOUCH(walk, offsetof(struct runtime_walk, findings));
+	return 0;
+}
+
 /* It follows the native walk. @number is of the runtime that was published, or 0. */
 GLOBAL int runtime_sample(uint32_t slot, uint32_t number, uint64_t base)
 {

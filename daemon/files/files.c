@@ -215,6 +215,7 @@ struct file *files_add(struct files *files, const struct file_id *id, const char
 				       .fd = -1,
 				       .debug.choice = DEBUG_CHOICE_INIT };
 		hashmap_put(&files->by_id, file);
+		files->surprised_at = clock_now();
 	}
 	file->last_used = clock_now();
 	files_adopt_fd(files, file, fd);

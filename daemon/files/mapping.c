@@ -135,6 +135,7 @@ static void bind_finish(struct open_job *job)
 	mapping->opening = mapping->source->opening = false;
 	if (job->result < 0) {
 		failure_note(mapping, job->result);
+		job->files->surprised_at = clock_now();
 		return;
 	}
 	mapping->file = files_add(job->files, &job->id, mapping->source->path, job->result);

@@ -10,6 +10,9 @@
 #define IDLE_DRAIN_INTERVAL (500 * MILLISECOND)
 #define ORDERING_WAIT (3 * MILLISECOND)
 #define TEND_INTERVAL SECOND
+#define COPY_GAP (10 * MILLISECOND)
+#define CALM_COPY_GAP (50 * MILLISECOND)
+#define CALM_AFTER (3 * SECOND)
 
 /* A reader is given up before this, so it is only a backstop. */
 #define MAX_WAIT (30 * SECOND)
@@ -225,11 +228,19 @@ static void events_wait(struct profiler *profiler, uint64_t deadline)
 	eventfd_read(profiler->notify_fd, &count);
 }
 
-/* The kernel side wakes nobody for a copy that closely follows another. */
+/*
+ * The kernel side wakes nobody for a copy that closely follows another. A file that is new may not
+ * be there for long; while only old ones run, one look at each serves many processes.
+ */
 static uint64_t next_drain(const struct profiler *profiler, uint64_t now)
 {
-	if (now - profiler->last_copy_time < 2UL * COPY_WAKE_GAP_NS)
-		return now + COPY_WAKE_GAP_NS;
+	uint64_t gap = now - profiler->files.surprised_at < CALM_AFTER ? COPY_GAP : CALM_COPY_GAP;
+	volatile uint64_t *told = sampler_maps(profiler->sampler)->copy_wake_gap;
+	bool is_polled = now - profiler->last_copy_time < 2 * MAX(gap, *told);
+
+	*told = gap;
+	if (is_polled)
+		return now + (timeline_is_urgent(&profiler->timeline) ? COPY_GAP : gap);
 	if (timeline_is_urgent(&profiler->timeline) ||
 	    (profiler->walker.closing && profiler->walker.horizon < profiler->walker.closing_time))
 		return now + ORDERING_WAIT;

@@ -181,6 +181,7 @@ static int maps_connect(struct programs *programs)
 	maps->bells = bpf_map__fd(skeleton->maps.bells);
 	maps->clocks = bpf_map__fd(skeleton->maps.clocks);
 	maps->holdings = bpf_map__fd(skeleton->maps.holdings);
+	maps->copy_wake_gap = &skeleton->bss->copy_wake_gap;
 	maps->shortest_sleep = &skeleton->bss->shortest_sleep;
 	maps->clocks_refused = &skeleton->bss->clocks_refused;
 	maps->heap_news = &skeleton->bss->heap_news;

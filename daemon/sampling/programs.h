@@ -21,6 +21,7 @@ struct shared_maps {
 	int programs;
 
 	int ring;
+	volatile uint64_t *copy_wake_gap;
 	int timer_program;
 	size_t slots;
 	const volatile struct slot_counters *counters;
