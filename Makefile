@@ -15,15 +15,15 @@ VERSION := 0.1.0
 HEAP_LIBRARY := liblsprofd-heap.so
 ARCH := $(patsubst aarch64,arm64,$(firstword $(subst -, ,$(shell $(CC) -dumpmachine))))
 OTHER_ARCH := $(filter-out $(ARCH),x86_64 arm64)
-PACKAGES := libbpf libelf libdw zlib liblzma libzstd libprotobuf-c libcurl libseccomp libcap \
-	libmicrohttpd jansson
+PACKAGES := libbpf libelf libdw zlib liblzma libzstd libprotobuf-c libseccomp libcap jansson
+LOADED_LATER := libcurl libmicrohttpd
 
 WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wstrict-prototypes $(if $(WERROR),-Werror)
 BASE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DVERSION='"$(VERSION)"' -I. -isystem $(BUILD)/generated \
 	$(WARNINGS) $(PACKAGE_FLAGS) $(CPPFLAGS)
-PACKAGE_FLAGS := $(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null)
+PACKAGE_FLAGS := $(shell $(PKG_CONFIG) --cflags $(PACKAGES) $(LOADED_LATER) 2>/dev/null)
 LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) $(if $(filter x86_64,$(ARCH)),-lZydis) \
-	-liberty -ldeflate -pthread
+	-liberty -ldeflate -ldl -pthread
 
 # Version 2 has no 32-bit jumps, whose bounds the verifier of Linux 5.10 follows poorly.
 BPF_FLAGS = -target bpf -mcpu=v2 -O2 -g -ffreestanding -D__TARGET_ARCH_$(ARCH) -I. $(WARNINGS) \

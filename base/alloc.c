@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static void *checked(void *ptr)
+void *xchecked(void *ptr)
 {
 	if (!ptr) {
 		fputs("lsprofd: out of memory; raise the process's memory limit\n", stderr);
@@ -17,12 +17,12 @@ static void *checked(void *ptr)
 
 void *xcalloc(size_t count, size_t size)
 {
-	return checked(calloc(MAX(count, 1), MAX(size, 1)));
+	return xchecked(calloc(MAX(count, 1), MAX(size, 1)));
 }
 
 void *xreallocarray(void *ptr, size_t count, size_t size)
 {
-	return checked(reallocarray(ptr, MAX(count, 1), MAX(size, 1)));
+	return xchecked(reallocarray(ptr, MAX(count, 1), MAX(size, 1)));
 }
 
 void *xmemdup(const void *data, size_t size)
@@ -41,7 +41,7 @@ char *xvasprintf(const char *format, va_list arguments)
 {
 	char *text;
 
-	return checked(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+	return xchecked(vasprintf(&text, format, arguments) < 0 ? NULL : text);
 }
 
 char *xasprintf(const char *format, ...)
@@ -57,10 +57,10 @@ char *xasprintf(const char *format, ...)
 
 FILE *xopen_memstream(char **data, size_t *size)
 {
-	return checked(open_memstream(data, size));
+	return xchecked(open_memstream(data, size));
 }
 
 FILE *xfopencookie(void *cookie, const char *mode, cookie_io_functions_t functions)
 {
-	return checked(fopencookie(cookie, mode, functions));
+	return xchecked(fopencookie(cookie, mode, functions));
 }

@@ -12,6 +12,9 @@
 
 #define _allocates_ __attribute__((returns_nonnull, warn_unused_result))
 
+/* For what a library has allocated. */
+_allocates_ void *xchecked(void *ptr);
+
 _allocates_ void *xcalloc(size_t count, size_t size);
 _allocates_ void *xreallocarray(void *ptr, size_t count, size_t size);
 _allocates_ void *xmemdup(const void *data, size_t size);

@@ -19,11 +19,6 @@ EXPORTED size_t nallocx(size_t size, int flags);
 EXPORTED void dallocx(void *block, int flags);
 EXPORTED void sdallocx(void *block, size_t size, int flags);
 
-static void *note(void *block, size_t size)
-{
-	return !block || sampler_passes(size) ? block : sampler_note(block, sampler_weigh(size));
-}
-
 static void note_free(const void *block)
 {
 	if (sampler_may_know(block))
@@ -35,8 +30,10 @@ void *mallocx(size_t size, int flags)
 	typeof(&mallocx) real = NEXT(mallocx);
 	void *block;
 
-	if (real)
-		return note(real(size, flags), size);
+	if (real) {
+		block = real(size, flags);
+		return sampler_note(block, sampler_count(size));
+	}
 	block = memalign(1UL << (flags & ALIGNMENT_BITS), size);
 	return block && flags & ZEROED ? memset(block, 0, malloc_usable_size(block)) : block;
 }
@@ -57,13 +54,8 @@ void *rallocx(void *block, size_t size, int flags)
 		}
 		return moved;
 	}
-	old = sampler_may_know(block) ? sampler_forget(block) : (struct remembered){};
-	moved = real(block, size, flags);
-	if (moved)
-		sampler_note_free(old);
-	else
-		sampler_remember(block, old);
-	return note(moved, size);
+	old = sampler_forget(block);
+	return sampler_note_move(block, old, real(block, size, flags), size);
 }
 
 /* These three count nothing. A jemalloc that is loaded late must not get the stand-ins' blocks. */

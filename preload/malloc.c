@@ -9,11 +9,6 @@
 EXPORTED void free_sized(void *block, size_t size);
 EXPORTED void free_aligned_sized(void *block, size_t alignment, size_t size);
 
-static struct heap_amount weigh(size_t size)
-{
-	return sampler_passes(size) ? (struct heap_amount){} : sampler_weigh(size);
-}
-
 static RARE void *malloc_near(size_t size)
 {
 	return sampler_note(next.malloc(size), sampler_weigh(size));
@@ -62,19 +57,11 @@ void free_aligned_sized(void *block, size_t alignment, size_t size)
 	free(block);
 }
 
-/* It counts as a free, and an allocation of the whole new size. If it fails, the old block stays.
- */
 static RARE void *realloc_near(void *block, size_t size)
 {
 	struct remembered old = sampler_forget(block);
-	void *moved = next.realloc(block, size);
 
-	if (!moved && size) {
-		sampler_remember(block, old);
-		return NULL;
-	}
-	sampler_note_free(old);
-	return sampler_note(moved, weigh(size));
+	return sampler_note_move(block, old, next.realloc(block, size), size);
 }
 
 EXPORTED void *realloc(void *block, size_t size)
@@ -98,7 +85,7 @@ EXPORTED int posix_memalign(void **ret, size_t alignment, size_t size)
 	int err = NEXT(posix_memalign)(ret, alignment, size);
 
 	if (!err)
-		sampler_note(*ret, weigh(size));
+		sampler_note(*ret, sampler_count(size));
 	return err;
 }
 
@@ -106,28 +93,28 @@ EXPORTED void *aligned_alloc(size_t alignment, size_t size)
 {
 	void *block = NEXT(aligned_alloc)(alignment, size);
 
-	return sampler_note(block, weigh(size));
+	return sampler_note(block, sampler_count(size));
 }
 
 EXPORTED void *memalign(size_t alignment, size_t size)
 {
 	void *block = NEXT(memalign)(alignment, size);
 
-	return sampler_note(block, weigh(size));
+	return sampler_note(block, sampler_count(size));
 }
 
 EXPORTED void *valloc(size_t size)
 {
 	void *block = NEXT(valloc)(size);
 
-	return sampler_note(block, weigh(size));
+	return sampler_note(block, sampler_count(size));
 }
 
 EXPORTED void *pvalloc(size_t size)
 {
 	void *block = NEXT(pvalloc)(size);
 
-	return sampler_note(block, weigh(size));
+	return sampler_note(block, sampler_count(size));
 }
 
 /* These calls go through the loader, so they reach a malloc that comes before this one. */

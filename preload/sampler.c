@@ -188,8 +188,7 @@ void *sampler_note(void *block, struct heap_amount amount)
 	if (!amount.bytes)
 		return block;
 	/* It may have been freed in a way that does not come through here. */
-	if (sampler_may_know(block))
-		sampler_note_free(sampler_forget(block));
+	sampler_note_free(sampler_forget(block));
 	remembered.serial = ADD(process.serial, 1);
 	if (!table_add(block, remembered))
 		remembered.serial = 0;
@@ -201,13 +200,16 @@ void *sampler_note(void *block, struct heap_amount amount)
 
 struct remembered sampler_forget(const void *block)
 {
-	return table_remove(block);
+	return sampler_may_know(block) ? table_remove(block) : (struct remembered){};
 }
 
-void sampler_remember(const void *block, struct remembered remembered)
+void *sampler_note_move(const void *block, struct remembered old, void *moved, size_t size)
 {
-	if (remembered.serial && !table_add(block, remembered))
-		sampler_note_free(remembered);
+	bool has_failed = !moved && size;
+
+	if (!has_failed || (old.serial && !table_add(block, old)))
+		sampler_note_free(old);
+	return has_failed ? NULL : sampler_note(moved, sampler_count(size));
 }
 
 void sampler_note_free(struct remembered remembered)

@@ -49,13 +49,20 @@ static inline bool sampler_may_know(const void *block)
 /* What an allocation stands for. It has no bytes if it is not chosen. */
 struct heap_amount sampler_weigh(size_t size);
 
+static inline struct heap_amount sampler_count(size_t size)
+{
+	return sampler_passes(size) ? (struct heap_amount){} : sampler_weigh(size);
+}
+
 /* Tells of a block, unless that is NULL or was not chosen. Returns @block. */
 void *sampler_note(void *block, struct heap_amount amount);
 
 /* A block is forgotten before it is freed, since another thread may get its address at once. */
 struct remembered sampler_forget(const void *block);
-void sampler_remember(const void *block, struct remembered remembered);
 void sampler_note_free(struct remembered remembered);
+
+/* Counts a free and an allocation of the whole @size; or, if that has failed, keeps @block. */
+void *sampler_note_move(const void *block, struct remembered old, void *moved, size_t size);
 
 /* Call it once. @is_in_use says whether the program's malloc comes through here. */
 void sampler_start(bool is_in_use);

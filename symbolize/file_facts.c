@@ -18,9 +18,9 @@ const struct code_segment *file_facts_segment(const struct file_facts *facts, ui
 
 void build_id_format(const struct build_id *id, char text[BUILD_ID_TEXT_SIZE])
 {
-	text[0] = 0;
-	for (size_t i = 0; i < id->size; i++)
-		snprintf(text + 2 * i, 3, "%02x", id->bytes[i]);
+	for (size_t i = 0; i < 2UL * id->size; i++)
+		*text++ = "0123456789abcdef"[id->bytes[i / 2] >> (i % 2 ? 0 : 4) & 15];
+	*text = 0;
 }
 
 static bool link_check(struct debug_link *link)

@@ -1,7 +1,7 @@
 # Tests, lint and benchmarks. Each of the plain targets first installs what it lacks.
 
 .PHONY: test test-vm test-interop fuzz lint bench survey format run-unit run-e2e run-vm run-lint judges cross \
-	guest-parts runtimes run-runtimes test-runtimes soak
+	guest-parts runtimes run-runtimes test-runtimes soak bench-parts
 
 PYTEST = $(PYTHON) -m pytest -p no:cacheprovider -ra $(PYTEST_ARGS)
 export PYTHONDONTWRITEBYTECODE := 1
@@ -182,9 +182,18 @@ $(BUILD)/bench/timers: tests/bench/timers.c tests/bench/timers.bpf.c tests/bench
 	$(call QUIET,BPF) $(CLANG) $(BPF_FLAGS) -c -o $@.bpf.o $(<:.c=.bpf.c)
 	$(call QUIET,LINK) $(CC) $(BASE_FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $< -lbpf
 
+$(BUILD)/bench/table: $(BUILD)/objects/tests/support/loaded.o $(BUILD)/liblsprofd.a
+$(BUILD)/bench/replay: $(OBJECTS)
+$(BUILD)/bench/replay: WRAPPED := -Wl,--wrap=ring_buffer__new,--wrap=ring_buffer__consume
+$(BUILD)/bench/%: $(BUILD)/objects/tests/bench/%.o
+	@mkdir -p $(@D)
+	$(call QUIET,LINK) $(CC) $(CFLAGS) $(LDFLAGS) $(WRAPPED) -o $@ $^ $(LIBS)
+
+bench-parts: $(addprefix $(BUILD)/bench/,timers table replay)
+
 bench:
 	@scripts/install-packages build test bench
-	@scripts/as-owner $(MAKE) -s -j$(JOBS) all judges runtimes $(BUILD)/bench/timers
+	@scripts/as-owner $(MAKE) -s -j$(JOBS) all judges runtimes bench-parts
 	@cd tests && $(PYTHON) -m bench $(ARGS)
 
 # SANITIZER may be address or thread.

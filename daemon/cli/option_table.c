@@ -80,7 +80,7 @@ const struct option_entry option_table[] = {
 	{ "duration", 'd', "TIME", ONCE, take_time, AT(duration),
 	  "length of a snapshot (10s, or until CMD exits)", NULL },
 	{ "frequency", 'F', "HZ", SAMPLES, take_frequency, AT(frequency),
-	  "samples per second per CPU (daemon 19, snapshot 97, CMD 997)", NULL },
+	  "samples per second per CPU (daemon 19, snapshot 97, CMD 997, or 97 for wall)", NULL },
 	{ "profile", 0, "KIND,...", BOTH | MODE_REPORT, take_kinds, 0,
 	  "cpu, wall or heap; the daemon takes several (cpu)", NULL },
 	{ "heap-interval", 0, "SIZE", ONCE, take_heap_interval, AT(heap_interval),

@@ -1,5 +1,4 @@
 /* lsprofd status */
-#include <curl/curl.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/un.h>
@@ -13,11 +12,10 @@
 #include "daemon/service/server.h"
 #include "daemon/store/folder.h"
 #include "proto/quantity.h"
+#include "symbolize/debug/libcurl.h"
 
 #define PATIENCE_SECONDS 5L
 #define MAX_ANSWER (64 * KIB)
-
-DEFINE_CLEANUP(CURL, curl_easy_cleanup)
 
 static size_t answer_take(const char *data, size_t size, size_t count, void *context)
 {
@@ -33,20 +31,20 @@ static int status_fetch(const char *path, json_t **ret)
 	_cleanup_(closep) int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	struct address address = address_in_folder(folder, HISTORY_SOCKET);
 	_cleanup_(vector_freep) struct buffer answer = {};
-	_cleanup_(curl_easy_cleanupp) CURL *curl = NULL;
+	_cleanup_(libcurl_easy_cleanupp) CURL *curl = NULL;
 	CURLcode code;
 
 	if (folder < 0 || faccessat(folder, HISTORY_SOCKET, W_OK, AT_EACCESS))
 		return -errno;
-	curl = curl_easy_init();
-	curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH,
+	curl = libcurl()->easy_init();
+	libcurl()->easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH,
 			 ((struct sockaddr_un *)&address.storage)->sun_path);
-	curl_easy_setopt(curl, CURLOPT_URL, "http://localhost" STATUS_ROUTE);
-	curl_easy_setopt(curl, CURLOPT_PROXY, "");
-	curl_easy_setopt(curl, CURLOPT_TIMEOUT, PATIENCE_SECONDS);
-	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, answer_take);
-	curl_easy_setopt(curl, CURLOPT_WRITEDATA, &answer);
-	code = curl_easy_perform(curl);
+	libcurl()->easy_setopt(curl, CURLOPT_URL, "http://localhost" STATUS_ROUTE);
+	libcurl()->easy_setopt(curl, CURLOPT_PROXY, "");
+	libcurl()->easy_setopt(curl, CURLOPT_TIMEOUT, PATIENCE_SECONDS);
+	libcurl()->easy_setopt(curl, CURLOPT_WRITEFUNCTION, answer_take);
+	libcurl()->easy_setopt(curl, CURLOPT_WRITEDATA, &answer);
+	code = libcurl()->easy_perform(curl);
 	if (code)
 		return code == CURLE_COULDNT_CONNECT	? -ENOENT :
 		       code == CURLE_OPERATION_TIMEDOUT ? -ETIMEDOUT :

@@ -1,7 +1,6 @@
 #include "daemon/delivery/endpoint.h"
 
 #include <ctype.h>
-#include <curl/curl.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -10,6 +9,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "daemon/log.h"
+#include "symbolize/debug/libcurl.h"
 
 #define MAX_SECRET_FILE (64 * KIB)
 #define MAX_HEADERS 32
@@ -18,8 +18,6 @@
 
 /* Shorter words are in any text by chance. */
 #define SHORTEST_SECRET 4
-
-DEFINE_CLEANUP(CURLU, curl_url_cleanup)
 
 struct endpoint endpoint_copy(const struct endpoint *endpoint)
 {
@@ -39,9 +37,9 @@ void endpoint_deinit(struct endpoint *endpoint)
 static bool has_part(CURLU *url, CURLUPart part)
 {
 	char *text = NULL;
-	bool found = curl_url_get(url, part, &text, 0) == CURLUE_OK;
+	bool found = libcurl()->url_get(url, part, &text, 0) == CURLUE_OK;
 
-	curl_free(text);
+	libcurl()->free(text);
 	return found;
 }
 
@@ -52,10 +50,10 @@ static bool has_scheme(const char *text, const char *scheme)
 
 static const char *address_check(const char *text)
 {
-	_cleanup_(curl_url_cleanupp) CURLU *url = curl_url();
+	_cleanup_(libcurl_url_cleanupp) CURLU *url = libcurl()->url();
 
 	if (strstr(text, "://")[3] == '/' ||
-	    curl_url_set(url, CURLUPART_URL, text, CURLU_NON_SUPPORT_SCHEME) != CURLUE_OK)
+	    libcurl()->url_set(url, CURLUPART_URL, text, CURLU_NON_SUPPORT_SCHEME) != CURLUE_OK)
 		return "its host or port is malformed";
 	if (has_part(url, CURLUPART_USER) || has_part(url, CURLUPART_PASSWORD))
 		return "it must not hold credentials, which every user could read";

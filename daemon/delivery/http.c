@@ -1,10 +1,9 @@
 #include "daemon/delivery/http.h"
 
-#include <curl/curl.h>
-
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "symbolize/debug/libcurl.h"
 
 #define CONNECT_TIMEOUT_SECONDS 5L
 #define MAX_RETRY_AFTER (5 * MINUTE)
@@ -36,16 +35,16 @@ struct http {
 
 void http_prepare(void)
 {
-	curl_global_init(CURL_GLOBAL_DEFAULT);
+	libcurl()->global_init(CURL_GLOBAL_DEFAULT);
 }
 
 static void multi_renew(struct http *http)
 {
 	if (http->multi)
-		curl_multi_cleanup(http->multi);
-	http->multi = curl_multi_init();
+		libcurl()->multi_cleanup(http->multi);
+	http->multi = libcurl()->multi_init();
 	http->renew_at = clock_now() + CONNECTION_LIFE;
-	curl_multi_setopt(http->multi, CURLMOPT_MAXCONNECTS, (long)HTTP_MAX_REQUESTS);
+	libcurl()->multi_setopt(http->multi, CURLMOPT_MAXCONNECTS, (long)HTTP_MAX_REQUESTS);
 }
 
 struct http *http_create(void)
@@ -61,10 +60,10 @@ static void transfer_end(struct http *http, size_t index)
 	struct transfer *transfer = http->transfers.items[index];
 
 	vector_remove(&http->transfers, index, 1);
-	curl_multi_remove_handle(http->multi, transfer->curl);
-	curl_easy_cleanup(transfer->curl);
-	curl_slist_free_all(transfer->headers);
-	curl_slist_free_all(transfer->proxy_headers);
+	libcurl()->multi_remove_handle(http->multi, transfer->curl);
+	libcurl()->easy_cleanup(transfer->curl);
+	libcurl()->slist_free_all(transfer->headers);
+	libcurl()->slist_free_all(transfer->proxy_headers);
 	credentials_deinit(&transfer->secrets);
 	vector_free(&transfer->body);
 	vector_free(&transfer->response);
@@ -78,7 +77,7 @@ void http_destroy(struct http *http)
 	while (http->transfers.count)
 		transfer_end(http, 0);
 	vector_free(&http->transfers);
-	curl_multi_cleanup(http->multi);
+	libcurl()->multi_cleanup(http->multi);
 	free(http);
 }
 
@@ -106,7 +105,7 @@ static void header_suggest(struct transfer *transfer, const char *name, const ch
 	vector_foreach(given, &transfer->secrets.headers)
 		if (header_is(*given, name))
 			return;
-	transfer->headers = curl_slist_append(transfer->headers, header);
+	transfer->headers = libcurl()->slist_append(transfer->headers, header);
 }
 
 /* The answer may repeat the secrets that were sent. */
@@ -114,24 +113,24 @@ static void headers_set(struct transfer *transfer, const struct endpoint *endpoi
 			const struct credentials *credentials)
 {
 	transfer->secrets = credentials_copy(credentials);
-	transfer->headers = curl_slist_append(NULL, "Expect:");
+	transfer->headers = libcurl()->slist_append(NULL, "Expect:");
 	vector_foreach(header, &credentials->headers) {
 		struct curl_slist **list = header_is(*header, "Proxy-Authorization") ?
 						   &transfer->proxy_headers :
 						   &transfer->headers;
 
-		*list = curl_slist_append(*list, *header);
+		*list = libcurl()->slist_append(*list, *header);
 	}
 	header_suggest(transfer, "Content-Type", endpoint->protocol->content_type);
 	if (endpoint->parts[ENDPOINT_TENANT])
 		header_suggest(transfer, "X-Scope-OrgID", endpoint->parts[ENDPOINT_TENANT]);
-	curl_easy_setopt(transfer->curl, CURLOPT_HTTPHEADER, transfer->headers);
-	curl_easy_setopt(transfer->curl, CURLOPT_PROXYHEADER, transfer->proxy_headers);
-	curl_easy_setopt(transfer->curl, CURLOPT_USERAGENT, "lsprofd/" VERSION);
+	libcurl()->easy_setopt(transfer->curl, CURLOPT_HTTPHEADER, transfer->headers);
+	libcurl()->easy_setopt(transfer->curl, CURLOPT_PROXYHEADER, transfer->proxy_headers);
+	libcurl()->easy_setopt(transfer->curl, CURLOPT_USERAGENT, "lsprofd/" VERSION);
 	if (credentials->password) {
-		curl_easy_setopt(transfer->curl, CURLOPT_USERNAME,
+		libcurl()->easy_setopt(transfer->curl, CURLOPT_USERNAME,
 				 endpoint->parts[ENDPOINT_USERNAME]);
-		curl_easy_setopt(transfer->curl, CURLOPT_PASSWORD, credentials->password);
+		libcurl()->easy_setopt(transfer->curl, CURLOPT_PASSWORD, credentials->password);
 	}
 }
 
@@ -140,22 +139,22 @@ static void route_set(CURL *curl, const struct endpoint *endpoint)
 	const char *const *parts = endpoint->parts;
 
 	if (parts[ENDPOINT_PROXY]) {
-		curl_easy_setopt(curl, CURLOPT_PROXY, parts[ENDPOINT_PROXY]);
-		curl_easy_setopt(curl, CURLOPT_NOPROXY, "");
+		libcurl()->easy_setopt(curl, CURLOPT_PROXY, parts[ENDPOINT_PROXY]);
+		libcurl()->easy_setopt(curl, CURLOPT_NOPROXY, "");
 	}
 	/* The system's folder of authorities would be trusted beside the file. */
 	if (parts[ENDPOINT_CA_FILE]) {
-		curl_easy_setopt(curl, CURLOPT_CAINFO, parts[ENDPOINT_CA_FILE]);
-		curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
-		curl_easy_setopt(curl, CURLOPT_PROXY_CAINFO, parts[ENDPOINT_CA_FILE]);
+		libcurl()->easy_setopt(curl, CURLOPT_CAINFO, parts[ENDPOINT_CA_FILE]);
+		libcurl()->easy_setopt(curl, CURLOPT_CAPATH, NULL);
+		libcurl()->easy_setopt(curl, CURLOPT_PROXY_CAINFO, parts[ENDPOINT_CA_FILE]);
 	}
-	curl_easy_setopt(curl, CURLOPT_SSLCERT, parts[ENDPOINT_CERT_FILE]);
-	curl_easy_setopt(curl, CURLOPT_SSLKEY, parts[ENDPOINT_KEY_FILE]);
+	libcurl()->easy_setopt(curl, CURLOPT_SSLCERT, parts[ENDPOINT_CERT_FILE]);
+	libcurl()->easy_setopt(curl, CURLOPT_SSLKEY, parts[ENDPOINT_KEY_FILE]);
 	/* Without it, OpenSSL would ask the terminal about an encrypted key. */
-	curl_easy_setopt(curl, CURLOPT_KEYPASSWD, "");
-	curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
-	curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, endpoint->is_insecure ? 0L : 1L);
-	curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, endpoint->is_insecure ? 0L : 2L);
+	libcurl()->easy_setopt(curl, CURLOPT_KEYPASSWD, "");
+	libcurl()->easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+	libcurl()->easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, endpoint->is_insecure ? 0L : 1L);
+	libcurl()->easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, endpoint->is_insecure ? 0L : 2L);
 }
 
 void http_start(struct http *http, const struct endpoint *endpoint,
@@ -163,7 +162,7 @@ void http_start(struct http *http, const struct endpoint *endpoint,
 {
 	_cleanup_(vector_freep) struct buffer url = {};
 	struct transfer *transfer = NEW(struct transfer);
-	CURL *curl = curl_easy_init();
+	CURL *curl = libcurl()->easy_init();
 
 	if (!http->transfers.count && clock_now() >= http->renew_at)
 		multi_renew(http);
@@ -173,16 +172,16 @@ void http_start(struct http *http, const struct endpoint *endpoint,
 	endpoint_url_make(endpoint, &message->query, &url);
 	headers_set(transfer, endpoint, credentials);
 	route_set(curl, endpoint);
-	curl_easy_setopt(curl, CURLOPT_URL, buffer_string(&url));
-	curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)transfer->body.count);
-	curl_easy_setopt(curl, CURLOPT_POSTFIELDS, transfer->body.items);
-	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-	curl_easy_setopt(curl, CURLOPT_TIMEOUT, (long)HTTP_TIMEOUT_SECONDS);
-	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_SECONDS);
-	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer->error);
-	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, response_take);
-	curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
-	curl_multi_add_handle(http->multi, curl);
+	libcurl()->easy_setopt(curl, CURLOPT_URL, buffer_string(&url));
+	libcurl()->easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)transfer->body.count);
+	libcurl()->easy_setopt(curl, CURLOPT_POSTFIELDS, transfer->body.items);
+	libcurl()->easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+	libcurl()->easy_setopt(curl, CURLOPT_TIMEOUT, (long)HTTP_TIMEOUT_SECONDS);
+	libcurl()->easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_SECONDS);
+	libcurl()->easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer->error);
+	libcurl()->easy_setopt(curl, CURLOPT_WRITEFUNCTION, response_take);
+	libcurl()->easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
+	libcurl()->multi_add_handle(http->multi, curl);
 	vector_push(&http->transfers, transfer);
 }
 
@@ -190,9 +189,9 @@ void http_wait(struct http *http, int wake_fd, uint64_t deadline)
 {
 	int running;
 
-	curl_multi_poll(http->multi, &(struct curl_waitfd){ wake_fd, CURL_WAIT_POLLIN, 0 }, 1,
+	libcurl()->multi_poll(http->multi, &(struct curl_waitfd){ wake_fd, CURL_WAIT_POLLIN, 0 }, 1,
 			clock_timeout_ms(deadline), NULL);
-	curl_multi_perform(http->multi, &running);
+	libcurl()->multi_perform(http->multi, &running);
 }
 
 static void failure_explain(const struct transfer *transfer, CURLcode code, struct http_result *ret)
@@ -206,7 +205,7 @@ static void failure_explain(const struct transfer *transfer, CURLcode code, stru
 	ret->outcome = is_tls ? OUTCOME_MISDIRECTED : OUTCOME_TRY_AGAIN;
 	ret->code = -(long)code;
 	snprintf(ret->reason, sizeof(ret->reason), "%s",
-		 has_detail && *transfer->error ? transfer->error : curl_easy_strerror(code));
+		 has_detail && *transfer->error ? transfer->error : libcurl()->easy_strerror(code));
 }
 
 static void answer_explain(struct transfer *transfer, long status, struct http_result *ret)
@@ -214,8 +213,8 @@ static void answer_explain(struct transfer *transfer, long status, struct http_r
 	char *text = buffer_string(&transfer->response), *type = NULL;
 	curl_off_t seconds = 0;
 
-	curl_easy_getinfo(transfer->curl, CURLINFO_CONTENT_TYPE, &type);
-	curl_easy_getinfo(transfer->curl, CURLINFO_RETRY_AFTER, &seconds);
+	libcurl()->easy_getinfo(transfer->curl, CURLINFO_CONTENT_TYPE, &type);
+	libcurl()->easy_getinfo(transfer->curl, CURLINFO_RETRY_AFTER, &seconds);
 	ret->retry_after = MIN((uint64_t)MAX(seconds, 0), MAX_RETRY_AFTER / SECOND) * SECOND;
 	ret->outcome = outcome_of_answer(status, text);
 	ret->code = status;
@@ -236,7 +235,7 @@ static void answer_explain(struct transfer *transfer, long status, struct http_r
 bool http_take_result(struct http *http, uint64_t impatience, struct http_result *ret)
 {
 	int left;
-	const CURLMsg *message = curl_multi_info_read(http->multi, &left);
+	const CURLMsg *message = libcurl()->multi_info_read(http->multi, &left);
 
 	for (size_t i = 0; i < http->transfers.count; i++) {
 		struct transfer *transfer = http->transfers.items[i];
@@ -246,8 +245,8 @@ bool http_take_result(struct http *http, uint64_t impatience, struct http_result
 			      transfer->started >= impatience)
 			continue;
 		*ret = (struct http_result){ .tag = transfer->tag };
-		curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &status);
-		curl_easy_getinfo(transfer->curl, CURLINFO_HTTP_CONNECTCODE, &tunnel_status);
+		libcurl()->easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &status);
+		libcurl()->easy_getinfo(transfer->curl, CURLINFO_HTTP_CONNECTCODE, &tunnel_status);
 		if (status >= 200)
 			answer_explain(transfer, status, ret);
 		else

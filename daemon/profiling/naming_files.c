@@ -27,6 +27,8 @@ struct name_job {
 	struct name_list fresh;
 	size_t asked; /* of the reader */
 	size_t loaded;
+	bool had_names;
+	bool has_stored;
 	bool has_debug_failed;
 	bool is_complete; /* the fresh names are all that the key promises */
 	int result;
@@ -79,8 +81,8 @@ static void job_run(struct job *base)
 
 	vector_foreach(unnamed, &job->unnamed)
 		vector_push(&offsets, unnamed->offset);
-	if (cache)
-		name_store_load(cache, &job->key, &offsets, &job->stored);
+	if (cache && job->has_stored)
+		job->has_stored = name_store_load(cache, &job->key, &offsets, &job->stored);
 	job->loaded = job->unnamed.count - offsets.count;
 	job->asked = job->request.program.fd < 0 ? 0 : offsets.count;
 	if (job->asked)
@@ -129,6 +131,8 @@ static void job_finish(struct job *base)
 	counters->name_reads += job->asked != 0;
 	counters->names_from_disk += job->loaded;
 	problems_note(job);
+	/* The names here may have been dropped while it ran. */
+	file->has_stored_names = job->has_stored || (job->had_names && !file->names.ranges.count);
 	if (job->key.debug_stamp == file->names_stamp) {
 		name_list_merge(&file->names, &job->stored);
 		if (job->is_complete || file->dwarf_failed)
@@ -154,6 +158,13 @@ static bool file_can_be_read(const struct files *files, const struct file *file)
 	       !files_device_is_slow(files, file->id.device);
 }
 
+/* A file that is read twice will be read again. Go's lines are too many to guess at. */
+static bool is_worth_reading_ahead(const struct files *files, const struct file *file)
+{
+	return file->names.ranges.count && !(file->facts.name_sources & NAMES_FROM_GO) &&
+	       name_list_memory(&file->names) < files->budget->names / 4;
+}
+
 static struct name_job *job_create(struct namer *namer, struct window *window, struct file *file)
 {
 	const struct debug_choice *choice = &file->debug.choice;
@@ -169,10 +180,12 @@ static struct name_job *job_create(struct namer *namer, struct window *window, s
 					      !file->dwarf_failed &&
 						      ((file->facts.name_sources |
 							(has_debug ? choice->name_sources : 0)) &
-						       NAMES_FROM_DWARF) };
+						       NAMES_FROM_DWARF), is_worth_reading_ahead(namer->files, file) };
 	job->key = (struct name_key){ file->id, has_debug ? debug_choice_stamp(choice) : 0,
 				      file->facts.build_id, job->request.style,
 				      job->request.with_dwarf };
+	job->had_names = file->names.ranges.count;
+	job->has_stored = file->has_stored_names || !job->had_names || !can_read;
 	job->has_debug_failed = file->debug.has_failed;
 	if (job->has_debug_failed)
 		job->request.debug.fd = job->request.shared.fd = -1;

@@ -67,10 +67,16 @@ static void table_load(struct namer *namer)
 		kallsyms_load(&namer->kallsyms, file, &ends);
 }
 
+static int address_compare(const void *a, const void *b)
+{
+	return COMPARE(((const struct unnamed *)a)->offset, ((const struct unnamed *)b)->offset);
+}
+
 static void job_run(struct job *base)
 {
 	struct kernel_job *job = (struct kernel_job *)base;
 
+	vector_sort(&job->unnamed, address_compare);
 	vector_foreach(address, &job->removed)
 		kallsyms_remove(&job->namer->kallsyms, *address);
 	vector_foreach(unnamed, &job->unnamed)

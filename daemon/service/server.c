@@ -1,6 +1,5 @@
 #include "daemon/service/server.h"
 
-#include <microhttpd.h>
 #include <stdatomic.h>
 #include <strings.h>
 #include <sys/eventfd.h>
@@ -12,6 +11,7 @@
 #include "base/text.h"
 #include "daemon/report/question.h"
 #include "daemon/service/exchange.h"
+#include "daemon/service/libmhd.h"
 
 #define MAX_CONNECTIONS 64U
 #define MAX_CONNECTIONS_PER_CLIENT 32U
@@ -101,7 +101,7 @@ static const struct route routes[] = {
 
 static const char *header_find(struct MHD_Connection *connection, const char *name)
 {
-	return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
+	return libmhd()->lookup_connection_value(connection, MHD_HEADER_KIND, name);
 }
 
 /* A bearer's token, or the password of any user, which is what a browser can ask for. Free it. */
@@ -112,9 +112,9 @@ static char *token_find(struct MHD_Connection *connection)
 
 	if (header && strncasecmp(header, "Bearer ", strlen("Bearer ")) == 0)
 		return xstrdup(header + strlen("Bearer") + strspn(header + strlen("Bearer"), " "));
-	MHD_free(MHD_basic_auth_get_username_password(connection, &password));
+	libmhd()->free(libmhd()->basic_auth_get_username_password(connection, &password));
 	token = password ? xstrdup(password) : NULL;
-	MHD_free(password);
+	libmhd()->free(password);
 	return token;
 }
 
@@ -171,7 +171,7 @@ static void route_run(struct server *server, struct MHD_Connection *connection, 
 				       "there are /, /debug/pprof/profile, /metrics and /healthz");
 	if (route->audience == FOR_THE_TRUSTED && !is_trusted(server, connection, exchange))
 		return;
-	MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, argument_note,
+	libmhd()->get_connection_values(connection, MHD_GET_ARGUMENT_KIND, argument_note,
 				  &exchange->arguments);
 	if (exchange->arguments.count > MAX_ARGUMENTS)
 		return exchange_refuse(exchange, MHD_HTTP_BAD_REQUEST, "give at most %d arguments",
@@ -185,23 +185,23 @@ static void headers_add(struct MHD_Response *response, const struct exchange *ex
 	_cleanup_(freep) char *disposition =
 		xasprintf("attachment; filename=%s", exchange->file_name ?: "");
 
-	MHD_add_response_header(response, "Content-Type", exchange->content_type);
-	MHD_add_response_header(response, "Cache-Control", "no-store");
-	MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
-	MHD_add_response_header(response, "Content-Security-Policy", PAGE_POLICY);
-	MHD_add_response_header(response, "Cross-Origin-Resource-Policy", "same-origin");
+	libmhd()->add_response_header(response, "Content-Type", exchange->content_type);
+	libmhd()->add_response_header(response, "Cache-Control", "no-store");
+	libmhd()->add_response_header(response, "X-Content-Type-Options", "nosniff");
+	libmhd()->add_response_header(response, "Content-Security-Policy", PAGE_POLICY);
+	libmhd()->add_response_header(response, "Cross-Origin-Resource-Policy", "same-origin");
 	if (exchange->is_gzipped)
-		MHD_add_response_header(response, "Content-Encoding", "gzip");
+		libmhd()->add_response_header(response, "Content-Encoding", "gzip");
 	if (exchange->file_name)
-		MHD_add_response_header(response, "Content-Disposition", disposition);
+		libmhd()->add_response_header(response, "Content-Disposition", disposition);
 	if (exchange->status == MHD_HTTP_METHOD_NOT_ALLOWED)
-		MHD_add_response_header(response, "Allow", "GET, HEAD");
+		libmhd()->add_response_header(response, "Allow", "GET, HEAD");
 	if (exchange->status == MHD_HTTP_UNAUTHORIZED)
-		MHD_add_response_header(response, "WWW-Authenticate",
+		libmhd()->add_response_header(response, "WWW-Authenticate",
 					"Basic realm=\"lsprofd\", charset=\"UTF-8\"");
 	/* With it, go tool pprof shows the text of an error. */
 	if (exchange->status != MHD_HTTP_OK)
-		MHD_add_response_header(response, "X-Go-Pprof", "1");
+		libmhd()->add_response_header(response, "X-Go-Pprof", "1");
 }
 
 static enum MHD_Result respond(struct MHD_Connection *connection, struct exchange *exchange)
@@ -211,17 +211,17 @@ static enum MHD_Result respond(struct MHD_Connection *connection, struct exchang
 	struct stat status;
 
 	if (exchange->body_fd < 0)
-		response = MHD_create_response_from_buffer(
+		response = libmhd()->create_response_from_buffer(
 			exchange->body.count, exchange->body.items, MHD_RESPMEM_MUST_COPY);
 	else if (fstat(exchange->body_fd, &status))
 		response = NULL;
-	else if ((response = MHD_create_response_from_fd(status.st_size, exchange->body_fd)))
+	else if ((response = libmhd()->create_response_from_fd(status.st_size, exchange->body_fd)))
 		take_fd(&exchange->body_fd);
 	if (!response)
 		return MHD_NO;
 	headers_add(response, exchange);
-	result = MHD_queue_response(connection, exchange->status, response);
-	MHD_destroy_response(response);
+	result = libmhd()->queue_response(connection, exchange->status, response);
+	libmhd()->destroy_response(response);
 	return result;
 }
 
@@ -234,7 +234,7 @@ static void exchange_deinit(struct exchange *exchange)
 
 static struct client *client_of(struct MHD_Connection *connection)
 {
-	return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
+	return libmhd()->get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
 		->socket_context;
 }
 
@@ -267,9 +267,9 @@ static enum MHD_Result request_handle(void *context, struct MHD_Connection *conn
 	}
 	/* Each route keeps to its own time. Setting the timeout starts it anew. */
 	client->deadline = NEVER;
-	MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+	libmhd()->set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
 	route_run(server, connection, path, &exchange);
-	MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, IDLE_SECONDS);
+	libmhd()->set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, IDLE_SECONDS);
 	client->deadline = clock_now() + ANSWER_PATIENCE;
 	client->has_turn = exchange.has_turn;
 	return respond(connection, &exchange);
@@ -303,7 +303,7 @@ static void connection_note(void *context, struct MHD_Connection *connection, vo
 	if (event == MHD_CONNECTION_NOTIFY_STARTED) {
 		*slot = client = NEW(struct client);
 		client->socket =
-			MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)
+			libmhd()->get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)
 				->connect_fd;
 		client->deadline = clock_now() + REQUEST_PATIENCE;
 		vector_push(&server->clients, client);
@@ -346,7 +346,7 @@ struct server *server_create(int socket, struct monitor *monitor, bool is_privat
 	if (server->stop_fd < 0 || server->turns_fd < 0)
 		close(socket);
 	else
-		server->daemon = MHD_start_daemon(
+		server->daemon = libmhd()->start_daemon(
 			MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC,
 			0, NULL, NULL, request_handle, server, MHD_OPTION_LISTEN_SOCKET, socket,
 			MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
@@ -367,7 +367,7 @@ void server_destroy(struct server *server)
 		return;
 	eventfd_write(server->stop_fd, 1);
 	if (server->daemon)
-		MHD_stop_daemon(server->daemon);
+		libmhd()->stop_daemon(server->daemon);
 	closep(&server->stop_fd);
 	closep(&server->turns_fd);
 	access_deinit(&server->access);

@@ -12,6 +12,9 @@
 /* Another release may name the same code better. The number is that of this layout. */
 #define MAGIC "lsprofd names 1 " VERSION
 
+/* Those on each side of one that is asked for are likely to be next. */
+#define NEARBY_RANGES 64
+
 struct record_header {
 	char magic[32];
 	struct name_key key;
@@ -63,16 +66,19 @@ static void ranges_pick(const struct name_list *list, struct u64_vector *offsets
 			struct name_list *found)
 {
 	_cleanup_(name_list_deinit) struct name_list picked = {};
-	const struct name_range *last = NULL;
+	const struct name_range *next = list->ranges.items;
 	size_t kept = 0;
 
 	vector_foreach(offset, offsets) {
 		const struct name_range *range = name_list_find(list, *offset);
 
-		if (!range)
+		if (!range) {
 			offsets->items[kept++] = *offset;
-		else if (range != last)
-			name_list_copy_range(&picked, list, last = range);
+			continue;
+		}
+		for (next = MAX(next, range - MIN(range - list->ranges.items, NEARBY_RANGES));
+		     next <= vector_last(&list->ranges) && next - range <= NEARBY_RANGES; next++)
+			name_list_copy_range(&picked, list, next);
 	}
 	offsets->count = kept;
 	if (picked.ranges.count)
@@ -108,13 +114,14 @@ void name_record_make(const struct name_key *key, const struct name_list *list, 
 	buffer_append(out, body.items, body.count);
 }
 
-void name_store_load(struct cache_folder *folder, const struct name_key *key,
+bool name_store_load(struct cache_folder *folder, const struct name_key *key,
 		     struct u64_vector *offsets, struct name_list *found)
 {
 	_cleanup_(closep) int fd = store_open(folder, key, 0);
 
 	if (fd >= 0)
 		name_records_read(fd, key, offsets, found);
+	return fd != -ENOENT;
 }
 
 int name_store_append(struct cache_folder *folder, const struct name_key *key,

@@ -20,8 +20,9 @@ struct name_key {
 	uint16_t with_dwarf;
 };
 
-/* Moves to @found the stored ranges of @offsets, which ascend, and leaves the other offsets. */
-void name_store_load(struct cache_folder *folder, const struct name_key *key,
+/* Gives @found the stored ranges at and near @offsets, which ascend, and leaves the others.
+ * Returns whether anything is stored under @key. */
+bool name_store_load(struct cache_folder *folder, const struct name_key *key,
 		     struct u64_vector *offsets, struct name_list *found);
 
 int name_store_append(struct cache_folder *folder, const struct name_key *key,

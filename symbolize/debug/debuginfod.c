@@ -1,6 +1,5 @@
 #include "symbolize/debug/debuginfod.h"
 
-#include <curl/curl.h>
 #include <errno.h>
 #include <fcntl.h>
 
@@ -9,6 +8,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "symbolize/debug/debug_paths.h"
+#include "symbolize/debug/libcurl.h"
 
 #define CONNECT_SECONDS 10L
 #define MAX_SECONDS 1800L
@@ -23,8 +23,6 @@ struct download {
 	uint64_t size;
 	uint64_t room;
 };
-
-DEFINE_CLEANUP(CURL, curl_easy_cleanup)
 
 static size_t body_take(const char *data, size_t size, size_t count, void *context)
 {
@@ -56,33 +54,33 @@ static int progress_check(void *context, curl_off_t to_receive, curl_off_t recei
 
 static CURLcode transfer(struct download *download, const char *url, long *status)
 {
-	_cleanup_(curl_easy_cleanupp) CURL *curl = curl_easy_init();
+	_cleanup_(libcurl_easy_cleanupp) CURL *curl = libcurl()->easy_init();
 	CURLcode code;
 
-	curl_easy_setopt(curl, CURLOPT_URL, url);
-	curl_easy_setopt(curl, CURLOPT_USERAGENT, "lsprofd/" VERSION);
-	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-	curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
-	curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
-	curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 4L);
-	curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "");
-	curl_easy_setopt(curl, CURLOPT_TIMEOUT, MAX_SECONDS);
-	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
-	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1024L);
-	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, STALL_SECONDS);
-	curl_easy_setopt(curl, CURLOPT_MAXFILESIZE_LARGE,
+	libcurl()->easy_setopt(curl, CURLOPT_URL, url);
+	libcurl()->easy_setopt(curl, CURLOPT_USERAGENT, "lsprofd/" VERSION);
+	libcurl()->easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+	libcurl()->easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
+	libcurl()->easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
+	libcurl()->easy_setopt(curl, CURLOPT_MAXREDIRS, 4L);
+	libcurl()->easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "");
+	libcurl()->easy_setopt(curl, CURLOPT_TIMEOUT, MAX_SECONDS);
+	libcurl()->easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
+	libcurl()->easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1024L);
+	libcurl()->easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, STALL_SECONDS);
+	libcurl()->easy_setopt(curl, CURLOPT_MAXFILESIZE_LARGE,
 			 (curl_off_t)(download->client->cache->limit / 2));
-	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, body_take);
-	curl_easy_setopt(curl, CURLOPT_WRITEDATA, download);
-	curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, progress_check);
-	curl_easy_setopt(curl, CURLOPT_XFERINFODATA, download->client);
-	curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+	libcurl()->easy_setopt(curl, CURLOPT_WRITEFUNCTION, body_take);
+	libcurl()->easy_setopt(curl, CURLOPT_WRITEDATA, download);
+	libcurl()->easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, progress_check);
+	libcurl()->easy_setopt(curl, CURLOPT_XFERINFODATA, download->client);
+	libcurl()->easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
 	/* Otherwise an abort waits for a name lookup to end. */
-	curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);
+	libcurl()->easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);
 #endif
-	code = curl_easy_perform(curl);
-	curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, status);
+	code = libcurl()->easy_perform(curl);
+	libcurl()->easy_getinfo(curl, CURLINFO_RESPONSE_CODE, status);
 	return code;
 }
 
@@ -112,7 +110,7 @@ static int server_ask(struct debuginfod *client, const char *server, const char 
 		snprintf(reason, DEBUGINFOD_REASON_SIZE, "%s: HTTP %ld", server, status);
 	else
 		snprintf(reason, DEBUGINFOD_REASON_SIZE, "%s: %s", server,
-			 curl_easy_strerror(code));
+			 libcurl()->easy_strerror(code));
 	return -EIO;
 }
 

@@ -188,6 +188,7 @@ int reader_read_names(struct helper *helper, const struct name_request *request,
 					  .style = request->style,
 					  .with_dwarf = request->with_dwarf &&
 							clock_now() < helper->hurry_at,
+					  .reads_ahead = request->reads_ahead,
 					  .payload_size = offsets->count * sizeof(uint64_t) };
 	int err = conversation_begin(&talk, &message, files, ARRAY_SIZE(files), offsets->items);
 

@@ -18,6 +18,7 @@ struct name_request {
 	struct open_file shared;
 	enum demangling style;
 	bool with_dwarf;
+	bool reads_ahead;
 };
 
 /*

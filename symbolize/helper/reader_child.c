@@ -138,7 +138,8 @@ static int debug_facts_send(struct reader *reader)
 static int names_send(struct reader *reader)
 {
 	struct name_sources sources = { elf_get(reader, 0, true), elf_get(reader, 1, false),
-					elf_get(reader, 2, false), reader->request.style };
+					elf_get(reader, 2, false), reader->request.style,
+					reader->request.reads_ahead };
 	struct u64_vector offsets = { (uint64_t *)reader->payload.items,
 				      reader->payload.count / sizeof(uint64_t), 0 };
 	_cleanup_(elf_names_deinit) struct elf_names names = {};

@@ -23,7 +23,8 @@ enum reader_kind {
 struct reader_request {
 	uint32_t kind;
 	uint32_t style;
-	uint64_t with_dwarf;
+	uint32_t with_dwarf;
+	uint32_t reads_ahead;
 	struct file_id ids[HELPER_MAX_FILES];
 	struct debug_link link;
 	struct jit_progress progress;

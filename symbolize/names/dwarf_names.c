@@ -6,11 +6,13 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/macros.h"
 #include "base/text.h"
 #include "symbolize/elf/dwarf_view.h"
 
 #define MAX_SCOPE_DEPTH 1024
 #define MAX_ORIGINS 16
+#define NEARBY_ROWS 512
 
 /* libdw frees nothing until it ends, so it is begun anew after this many rows of line tables. */
 #define ROWS_PER_SESSION 400000
@@ -20,6 +22,8 @@ struct session {
 	Dwarf *dwarf;
 	Dwarf *shared;
 	size_t rows;
+	struct queries further; /* which join the others at the end */
+	size_t further_left;
 };
 
 struct unit {
@@ -29,6 +33,8 @@ struct unit {
 	uint64_t offset;
 	const char *directory;
 	Dwarf_Files *files;
+	Dwarf_Lines *lines;
+	size_t rows;
 	struct u32_vector claimed;
 	size_t homeless;       /* claimed queries that are in no function yet */
 	uint64_t discarded_to; /* see range_is_live() */
@@ -194,31 +200,38 @@ static void scope_walk(struct unit *unit, Dwarf_Die *scope, size_t depth, size_t
 		 dwarf_siblingof(&die, &die) == 0);
 }
 
-static uint64_t row_address(Dwarf_Lines *lines, size_t index)
+static uint64_t row_address(const struct unit *unit, size_t index)
 {
 	Dwarf_Addr address = UINT64_MAX;
 
-	dwarf_lineaddr(dwarf_onesrcline(lines, index), &address);
+	dwarf_lineaddr(dwarf_onesrcline(unit->lines, index), &address);
 	return address;
 }
 
-static void line_find(struct unit *unit, Dwarf_Lines *lines, size_t count, struct query *query)
+/* The first row past @address. */
+static size_t row_after(const struct unit *unit, uint64_t address)
 {
-	size_t low = 0, high = count;
-	bool is_end = true;
-	Dwarf_Line *row;
-	int line = 0;
+	size_t low = 0, high = unit->rows;
 
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
 
-		if (row_address(lines, middle) <= query->spot.address)
+		if (row_address(unit, middle) <= address)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	spot_narrow(&query->spot, row_address(lines, low - 1), row_address(lines, low));
-	row = dwarf_onesrcline(lines, low - 1);
+	return low;
+}
+
+static void line_find(struct unit *unit, struct query *query)
+{
+	size_t next = row_after(unit, query->spot.address);
+	Dwarf_Line *row = dwarf_onesrcline(unit->lines, next - 1);
+	bool is_end = true;
+	int line = 0;
+
+	spot_narrow(&query->spot, row_address(unit, next - 1), row_address(unit, next));
 	dwarf_lineendsequence(row, &is_end);
 	if (is_end || query->is_cut || query->spot.low < unit->discarded_to)
 		return;
@@ -250,29 +263,80 @@ static void queries_claim(struct unit *unit)
 	}
 }
 
-static int unit_resolve(struct unit *unit, struct session *session)
+static void claimed_resolve(struct unit *unit)
 {
-	Dwarf_Lines *lines = NULL;
-	size_t count = 0;
-
-	queries_claim(unit);
 	unit->homeless = unit->claimed.count;
-	if (!unit->claimed.count)
-		return 0;
-	errno = 0;
-	if (dwarf_getsrclines(&unit->die, &lines, &count) && errno == ENOMEM)
-		return -ENOMEM;
-	session->rows += count;
-	dwarf_getsrcfiles(&unit->die, &unit->files, NULL);
-	unit->directory = inherited_string(&unit->die, DW_AT_comp_dir);
-
+	unit->is_thorough = false;
 	scope_walk(unit, &unit->die, 0, 0);
 	/* Lambdas and methods may be defined inside a type or another function. */
 	unit->is_thorough = true;
 	if (unit->homeless)
 		scope_walk(unit, &unit->die, 0, 0);
 	vector_foreach(index, &unit->claimed)
-		line_find(unit, lines, count, &unit->queries->items[*index]);
+		line_find(unit, &unit->queries->items[*index]);
+}
+
+/* The lines around each claimed query, as far as its symbol and its unit go. */
+static void further_list(const struct unit *unit, size_t most, struct queries *further)
+{
+	uint64_t done = 0;
+
+	boundaries_spread(unit->queries);
+	vector_foreach(query, unit->queries) {
+		size_t middle = query->unit == unit->offset && query->best.address ?
+					row_after(unit, query->spot.address) :
+					0;
+
+		for (size_t row = middle - MIN(middle, NEARBY_ROWS);
+		     middle && row < middle + NEARBY_ROWS && further->count < most; row++) {
+			uint64_t address = row_address(unit, row);
+
+			if (address <= done || address < query->spot.low ||
+			    address >= query->spot.high)
+				continue;
+			vector_push(further, *query);
+			vector_last(further)->spot.address = done = address;
+			vector_last(further)->offset += address - query->spot.address;
+		}
+	}
+}
+
+static void further_resolve(struct unit *unit, struct queries *further, struct session *session)
+{
+	struct queries *asked = unit->queries;
+
+	further->strings = asked->strings;
+	unit->queries = further;
+	unit->claimed.count = 0;
+	for (size_t i = 0; i < further->count; i++)
+		vector_push(&unit->claimed, i);
+	claimed_resolve(unit);
+	boundaries_spread(further);
+	asked->strings = further->strings;
+	vector_foreach(query, further)
+		vector_push(&session->further, *query);
+	session->further_left -= further->count;
+}
+
+static int unit_resolve(struct unit *unit, struct session *session)
+{
+	_cleanup_(vector_freep) struct queries further = {};
+
+	queries_claim(unit);
+	if (!unit->claimed.count)
+		return 0;
+	errno = 0;
+	if (dwarf_getsrclines(&unit->die, &unit->lines, &unit->rows) && errno == ENOMEM)
+		return -ENOMEM;
+	session->rows += unit->rows;
+	dwarf_getsrcfiles(&unit->die, &unit->files, NULL);
+	unit->directory = inherited_string(&unit->die, DW_AT_comp_dir);
+
+	if (session->further_left)
+		further_list(unit, session->further_left, &further);
+	claimed_resolve(unit);
+	if (further.count)
+		further_resolve(unit, &further, session);
 	return 0;
 }
 
@@ -296,14 +360,15 @@ static int session_begin(struct session *session)
 static void session_deinit(struct session *session)
 {
 	session_end(session);
+	vector_free(&session->further);
 	dwarf_view_deinit(&session->views[0]);
 	dwarf_view_deinit(&session->views[1]);
 }
 
 int dwarf_names_resolve(const struct elf_file *program, struct elf_file *debug,
-			struct elf_file *shared, struct queries *queries)
+			struct elf_file *shared, size_t further, struct queries *queries)
 {
-	_cleanup_(session_deinit) struct session session = {};
+	_cleanup_(session_deinit) struct session session = { .further_left = further };
 	int err = dwarf_view_init(&session.views[0], debug);
 	Dwarf_Off offset = 0, next;
 	size_t header_size;
@@ -323,5 +388,7 @@ int dwarf_names_resolve(const struct elf_file *program, struct elf_file *debug,
 		offset = next;
 	}
 	boundaries_spread(queries);
+	vector_foreach(query, &session.further)
+		vector_push(queries, *query);
 	return err ?: offset ? 0 : -ENOEXEC;
 }

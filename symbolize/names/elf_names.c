@@ -10,6 +10,12 @@
 #include "symbolize/names/go_names.h"
 #include "symbolize/names/symbols.h"
 
+/* What one read adds to the offsets that it was asked for. */
+#define MAX_FURTHER_LINES 4096
+#define MAX_NEIGHBOURS 32768
+#define NEIGHBOURHOOD 8192
+#define FUNCTION_ALIGNMENT 16
+
 static int address_compare(const void *a, const void *b)
 {
 	return COMPARE(((const struct query *)a)->spot.address,
@@ -21,21 +27,46 @@ static int offset_compare(const void *a, const void *b)
 	return COMPARE(((const struct query *)a)->offset, ((const struct query *)b)->offset);
 }
 
-static void queries_make(const struct elf_file *file, const struct u64_vector *offsets,
+static bool has_dwarf(const struct elf_file *file)
+{
+	return file &&
+	       (elf_has_section(file, ".debug_info") || elf_has_section(file, ".zdebug_info"));
+}
+
+static void query_add(const struct elf_file *file, struct query query, struct queries *queries)
+{
+	vector_foreach(segment, &file->code)
+		if (query.offset - segment->p_offset < segment->p_filesz)
+			query.spot = (struct spot){ query.offset - segment->p_offset + segment->p_vaddr,
+						    segment->p_vaddr,
+						    segment->p_vaddr + segment->p_filesz };
+	if (query.spot.high || !query.is_guess)
+		vector_push(queries, query);
+}
+
+/* Functions that run together lie together. */
+static void neighbours_add(const struct elf_file *file, const struct u64_vector *offsets,
+			   struct queries *queries)
+{
+	uint64_t next = 0, left = MAX_NEIGHBOURS;
+
+	vector_foreach(offset, offsets) {
+		next = MAX(next, *offset / NEIGHBOURHOOD * NEIGHBOURHOOD);
+		for (; left && next / NEIGHBOURHOOD == *offset / NEIGHBOURHOOD; left--) {
+			query_add(file, (struct query){ .offset = next, .is_guess = true }, queries);
+			next += FUNCTION_ALIGNMENT;
+		}
+	}
+}
+
+static void queries_make(const struct name_sources *sources, const struct u64_vector *offsets,
 			 struct queries *queries)
 {
 	interner_add_string(&queries->strings, "");
-	vector_foreach(offset, offsets) {
-		struct query query = { .offset = *offset };
-
-		vector_foreach(segment, &file->code)
-			if (*offset - segment->p_offset < segment->p_filesz)
-				query.spot = (struct spot){ *offset - segment->p_offset +
-								    segment->p_vaddr,
-							    segment->p_vaddr,
-							    segment->p_vaddr + segment->p_filesz };
-		vector_push(queries, query);
-	}
+	vector_foreach(offset, offsets)
+		query_add(sources->program, (struct query){ .offset = *offset }, queries);
+	if (sources->reads_ahead && !has_dwarf(sources->program) && !has_dwarf(sources->debug))
+		neighbours_add(sources->program, offsets, queries);
 	vector_sort(queries, address_compare);
 }
 
@@ -51,7 +82,7 @@ void elf_names_init(struct elf_names *names, const struct name_sources *sources,
 		names->tables[names->table_count++] = sources->debug;
 	if (!mini.failed && !elf_file_init_any(&names->mini, mini.position, cursor_left(&mini)))
 		names->tables[names->table_count++] = &names->mini;
-	queries_make(sources->program, offsets, &names->queries);
+	queries_make(sources, offsets, &names->queries);
 	go_names_resolve(sources->program, &names->queries);
 	symbols_resolve(names->tables, names->table_count, &names->queries);
 }
@@ -66,12 +97,6 @@ void elf_names_deinit(struct elf_names *names)
 	elf_file_deinit(&names->mini);
 }
 
-static bool has_dwarf(const struct elf_file *file)
-{
-	return file &&
-	       (elf_has_section(file, ".debug_info") || elf_has_section(file, ".zdebug_info"));
-}
-
 int elf_names_add_dwarf(struct elf_names *names)
 {
 	const struct name_sources *sources = &names->sources;
@@ -83,10 +108,13 @@ int elf_names_add_dwarf(struct elf_names *names)
 		is_wanted |= !query_is_final(query);
 	if (!is_wanted || !has_dwarf(debug))
 		return -ENOENT;
-	err = dwarf_names_resolve(sources->program, debug, sources->shared, &names->queries);
-	if (!err)
-		symbols_follow_dwarf(names->tables, names->table_count, &names->queries);
-	return err;
+	err = dwarf_names_resolve(sources->program, debug, sources->shared,
+				  sources->reads_ahead ? MAX_FURTHER_LINES : 0, &names->queries);
+	if (err)
+		return err;
+	vector_sort(&names->queries, address_compare);
+	symbols_follow_dwarf(names->tables, names->table_count, &names->queries);
+	return 0;
 }
 
 static const char *string_get(const struct elf_names *names, uint32_t number)
@@ -167,7 +195,7 @@ static void range_add(struct elf_names *names, const struct query *query, struct
 	uint64_t start = query->offset, end = start + 1;
 	const struct spot *spot = &query->spot;
 
-	if (query->offset < taken)
+	if (query->offset < taken || (query->is_guess && !query->best.address))
 		return;
 	if (query->best.address && spot->high > spot->address) {
 		start = MAX(query->offset - (spot->address - spot->low), taken);

@@ -8,6 +8,7 @@ struct name_sources {
 	struct elf_file *debug;	 /* or NULL */
 	struct elf_file *shared; /* or NULL; dwz's file for whichever has the DWARF */
 	enum demangling style;
+	bool reads_ahead; /* code near the offsets is named too, so that it needs no other read */
 };
 
 struct elf_names {
@@ -27,5 +28,5 @@ void elf_names_deinit(struct elf_names *names);
 /* Returns -ENOENT if DWARF has nothing to add, or an error of dwarf_names_resolve(). */
 int elf_names_add_dwarf(struct elf_names *names);
 
-/* Gives @list, which starts zeroed, a range for each offset. */
+/* Gives @list, which starts zeroed, a range for each offset, and those read ahead. */
 void elf_names_list(struct elf_names *names, struct name_list *list);

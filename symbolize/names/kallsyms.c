@@ -13,6 +13,7 @@
 
 void kallsyms_deinit(struct kallsyms *table)
 {
+	packed_symbols_deinit(&table->built_in);
 	vector_free(&table->symbols);
 	vector_free(&table->names);
 	interner_deinit(&table->modules);
@@ -81,6 +82,29 @@ bool kallsyms_is_readable(void)
 	return false;
 }
 
+static void built_in_pack(struct kallsyms *table)
+{
+	typeof(table->symbols) all = table->symbols;
+	struct buffer names = table->names;
+
+	table->symbols = (typeof(all)){};
+	table->names = (struct buffer){};
+	vector_foreach(symbol, &all) {
+		const char *name = symbol->rank == RANK_END ? "" : (char *)names.items + symbol->name;
+
+		if (kallsyms_is_built_in(table, symbol->address)) {
+			packed_symbols_add(&table->built_in, symbol->address, name);
+			continue;
+		}
+		symbol->name = table->names.count;
+		buffer_append(&table->names, name, strlen(name) + 1);
+		vector_push(&table->symbols, *symbol);
+	}
+	packed_symbols_end(&table->built_in);
+	vector_free(&all);
+	vector_free(&names);
+}
+
 void kallsyms_load(struct kallsyms *table, FILE *file, const struct u64_vector *ends)
 {
 	char line[1024];
@@ -93,6 +117,7 @@ void kallsyms_load(struct kallsyms *table, FILE *file, const struct u64_vector *
 		vector_push(&table->symbols,
 			    (struct kernel_symbol){ .address = *end, .rank = RANK_END });
 	vector_sort(&table->symbols, symbol_compare);
+	built_in_pack(table);
 }
 
 void kallsyms_remove(struct kallsyms *table, uint64_t address)
@@ -117,13 +142,17 @@ static uint64_t symbol_limit(const struct kallsyms *table, const struct kernel_s
 	return (symbol->address / SMALLEST_PAGE + 2) * SMALLEST_PAGE;
 }
 
-struct kernel_name kallsyms_find(const struct kallsyms *table, uint64_t address)
+struct kernel_name kallsyms_find(struct kallsyms *table, uint64_t address)
 {
 	size_t count = vector_upper_bound(&table->symbols, address, address);
 	const struct kernel_symbol *symbol = count ? &table->symbols.items[count - 1] : NULL;
 
-	if (!symbol || symbol->rank == RANK_END ||
-	    (!kallsyms_is_built_in(table, address) && address >= symbol_limit(table, symbol)))
+	if (kallsyms_is_built_in(table, address)) {
+		const char *name = packed_symbols_find(&table->built_in, address);
+
+		return (struct kernel_name){ *name ? name : NULL, "kernel" };
+	}
+	if (!symbol || symbol->rank == RANK_END || address >= symbol_limit(table, symbol))
 		return (struct kernel_name){ NULL, "kernel" };
 	return (struct kernel_name){ (const char *)table->names.items + symbol->name,
 				     interner_get(&table->modules, symbol->module) };

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/interner.h"
+#include "symbolize/names/packed_symbols.h"
 
 struct kernel_symbol {
 	uint64_t address;
@@ -13,7 +14,8 @@ struct kernel_symbol {
 };
 
 struct kallsyms {
-	VECTOR(struct kernel_symbol) symbols;
+	struct packed_symbols built_in;
+	VECTOR(struct kernel_symbol) symbols; /* the others */
 	struct buffer names;
 	struct interner modules; /* "kernel" first */
 	uint64_t text_start;
@@ -35,7 +37,8 @@ void kallsyms_deinit(struct kallsyms *table);
 /* The code that started at @address is gone. */
 void kallsyms_remove(struct kallsyms *table, uint64_t address);
 
-struct kernel_name kallsyms_find(const struct kallsyms *table, uint64_t address);
+/* Valid until the next call. */
+struct kernel_name kallsyms_find(struct kallsyms *table, uint64_t address);
 
 /* The built-in kernel's symbols never change; those of modules and BPF programs do. */
 static inline bool kallsyms_is_built_in(const struct kallsyms *table, uint64_t address)

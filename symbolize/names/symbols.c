@@ -68,7 +68,7 @@ static size_t functions_offer(const struct code_map *map, struct queries *querie
 		if (query->best.name || query->best.address)
 			continue;
 		if (!range || !range->function) {
-			left++;
+			left += !query->is_guess;
 			continue;
 		}
 		while (last < vector_last(&map->ranges) && last[1].function == range->function &&

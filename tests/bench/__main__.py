@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import compare, interpreters, kinds, naming, reports, sampling, scale
+from bench import compare, interpreters, kinds, latency, naming, reports, sampling, scale
 from support.builder import Builder
 from support.harness import OWN_NAMESPACE, Harness
 
@@ -18,6 +18,7 @@ BENCHMARKS = {
     "compare": compare.compare,
     "warm": compare.warm,
     "kernel": compare.kernel_time,
+    "latency": latency.latency,
     "scale": scale.scale,
     "throughput": scale.throughput,
     "interpreters": interpreters.interpreters,

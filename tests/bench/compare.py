@@ -131,9 +131,10 @@ def kernel_time(harness, build, seconds):
     tools = rivals.available() | {"the timer alone": lambda rate, _: [TIMERS, rate]}
     timers, results = Timers(harness), defaultdict(lambda: defaultdict(list))
 
-    def sample_time(command, rate):
-        watch = Watch(harness, command)
-        time.sleep(1.5)
+    def sample_time(name, rate):
+        watch = Watch(harness, tools[name](rate, places))
+        # That one takes seconds to learn of a process, and until then it does not unwind.
+        time.sleep(WARM_UP_SECONDS if name == "opentelemetry" else 1)
         before = timers.read()
         time.sleep(max(seconds / 10, 3 * seconds / rate))
         ticks, in_kernel = (b - a for a, b in zip(before, timers.read(), strict=True))
@@ -143,6 +144,6 @@ def kernel_time(harness, build, seconds):
     with rivals.receivers(harness.directory) as places, loads.Load(harness, [chain] * 2) as load:
         places.pids = load.pids
         for rate in (rate for rate in RATES for _ in range(ROUNDS)):
-            for name, command in tools.items():
-                results[f"{rate} Hz"][name].append(sample_time(command(rate, places), rate))
+            for name in tools:
+                results[f"{rate} Hz"][name].append(sample_time(name, rate))
     table_show("us per sample, 64 frames", results)

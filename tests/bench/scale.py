@@ -1,23 +1,25 @@
 """Ten times the usual load, and the sample rate of a large host."""
 
+import json
+import os
 import re
 import shutil
+import subprocess
 import time
-from pathlib import Path
 
-from bench.loads import Load
+from bench.loads import LOADS, Load
 from bench.meter import MIB, Watch, row
-from support import scripts
-from support.builder import LSPROFD
+from support.builder import BUILD, LSPROFD
 from support.harness import counters, shell
 
 LARGE_HOST_RATE = 256 * 97
+COLUMNS = "samples", "CPU s", "peak MiB", "whole %", "lost", "merged"
 
 
-def daemon_run(harness, rate, work):
+def daemon_run(harness, rate, work, program=LSPROFD):
     """Returns the cells of a row. `work` takes the watch, and lasts as long as the load."""
     shutil.rmtree(harness.directory / "state", ignore_errors=True)
-    watch = Watch(harness, [LSPROFD, "--no-config", "--stats", "--state-dir", "state", "-F", rate])
+    watch = Watch(harness, [program, "--no-config", "--stats", "--state-dir", "state", "-F", rate])
     work(watch)
     cpu_seconds = watch.stop()
     log = watch.log.read_text()
@@ -43,7 +45,7 @@ def until_done(harness, *command):
 
 
 def scale(harness, build, _):
-    row("", "samples", "CPU s", "peak MiB", "whole %", "lost", "merged")
+    row("", *COLUMNS)
     for number in range(2000):
         shutil.copy(build("spin"), harness.directory / f"p{number}")
     for count in (500, 5000):
@@ -61,19 +63,30 @@ def scale(harness, build, _):
 
 
 def throughput(harness, _, seconds):
-    """Two CPUs are sampled as fast as 256 would be. Only the loop cannot be spread over cores."""
-    loop = {}
+    """A replay of what real services gave, and two CPUs that are sampled as fast as 256 would be."""
+    row(f"{LARGE_HOST_RATE:,} samples a second", *COLUMNS, "a second", "% of a core")
+    os.environ["REPLAY_RATE"] = str(LARGE_HOST_RATE)
+    ways = {"replayed": (997, BUILD / "bench/replay"), "live": (LARGE_HOST_RATE // 2, LSPROFD)}
+    for name, (rate, program) in ways.items():
+        with Load(harness, LOADS["services"] + LOADS["interpreters"]):
+            work = Steady(seconds)
+            row(name, *daemon_run(harness, rate, work, program), *work.cells)
 
-    def loop_seconds(pid):
-        return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
 
-    def work(watch):
-        watch.follow(2)
-        before, started = loop_seconds(watch.pid), time.monotonic()
-        watch.follow(seconds)
-        loop["share"] = (loop_seconds(watch.pid) - before) / (time.monotonic() - started)
+class Steady:
+    """Waits for the recording to end, and then counts samples and the CPU time of all helpers."""
 
-    with Load(harness, [scripts.python(1e6), scripts.ruby(1e6)]):
-        cells = daemon_run(harness, LARGE_HOST_RATE // 2, work)
-    row("", "samples", "CPU s", "peak MiB", "whole %", "lost", "merged", "loop %")
-    row(f"{LARGE_HOST_RATE:,} samples a second", *cells, f"{100 * loop['share']:.0f}")
+    def __init__(self, seconds):
+        self.seconds, self.cells = seconds, ()
+
+    def __call__(self, watch):
+        def counts():
+            status = subprocess.check_output([LSPROFD, "status", "--json", "--state-dir", state])
+            return json.loads(status)["sampling"]["samples"], watch.cpu_seconds(), time.monotonic()
+
+        state = watch.log.with_name("state")
+        watch.follow(8)
+        before = counts()
+        watch.follow(self.seconds)
+        samples, cpu, elapsed = (b - a for a, b in zip(before, counts(), strict=True))
+        self.cells = f"{samples / elapsed:.0f}", f"{100 * cpu / elapsed:.0f}"

@@ -36,6 +36,22 @@ def test_a_name_holds_for_all_the_range_that_is_cached(build, name):
         assert [a.frames for a in symbolizers.ours(path, ends)] == [a.frames for a in answers]
 
 
+@pytest.mark.parametrize("name", [*SUBJECTS, "stripped"])
+def test_what_is_read_ahead_is_what_would_be_read_later(build, harness, name):
+    path, symbols = SUBJECTS.get(name, SUBJECTS["C++ by gcc"])(build)
+    if name == "stripped":
+        output("strip", "-o", path := harness.directory / name, symbols)
+    seeds = symbolizers.seeded_addresses(symbols, 10)
+    steps = [0, *range(-300, 300)] if name in SUBJECTS else [0, *range(-3000, 3000, 7)]
+    addresses = [seed + step for seed in seeds for step in steps]
+    ahead = symbolizers.ours(path, addresses, stride=len(steps))
+    later = symbolizers.ours(path, addresses)
+    known = [(one, other) for one, other in zip(ahead, later, strict=True) if one.end]
+    assert len({one.start for one, _ in known}) > 4 * len(seeds)
+    assert [one.frames for one, _ in known] == [other.frames for _, other in known]
+    assert all(other.start <= one.start and one.end <= other.end for one, other in known)
+
+
 def test_the_lines_of_discarded_functions_are_not_lent(build, harness):
     source = harness.directory / "discarded.c"
     source.write_text("volatile int x;\nvoid unused(void) {\n" + "x++;\n" * 3000 + "}\n")

@@ -1,7 +1,8 @@
 /*
- * Usage: name_addresses FILE [short|full|none] <ADDRESSES
+ * Usage: name_addresses FILE [short|full|none [STRIDE]] <ADDRESSES
  * Names a file's own addresses the way that the daemon does, debug files and sandbox included. For
  * each it prints the address and the range that its names hold for, and then a line for each frame.
+ * With a stride it asks for few of them, and the others have what was read ahead.
  */
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -40,7 +41,7 @@ static void names_print(const struct file_facts *facts, const struct u64_vector 
 	}
 }
 
-static int file_name(struct helper *helper, const char *path, struct name_request *request)
+static int file_name(struct helper *helper, const char *path, struct name_request *request, size_t stride)
 {
 	_cleanup_(debug_choice_deinit) struct debug_choice choice = DEBUG_CHOICE_INIT;
 	_cleanup_(vector_freep) struct u64_vector addresses = {}, offsets = {};
@@ -61,7 +62,8 @@ static int file_name(struct helper *helper, const char *path, struct name_reques
 	elf_identify(&elf, &facts);
 	while (fgets(line, sizeof(line), stdin)) {
 		vector_push(&addresses, strtoull(line, NULL, 16));
-		vector_push(&offsets, offset_of(&facts, *vector_last(&addresses)));
+		if ((addresses.count - 1) % stride == 0)
+			vector_push(&offsets, offset_of(&facts, *vector_last(&addresses)));
 	}
 	u64_vector_sort_unique(&offsets);
 	err = debug_search(&opener, &(struct debug_places){},
@@ -75,7 +77,7 @@ static int file_name(struct helper *helper, const char *path, struct name_reques
 
 int main(int count, char **arguments)
 {
-	struct name_request request = { .with_dwarf = true };
+	struct name_request request = { .with_dwarf = true, .reads_ahead = count > 3 };
 	struct helper helper;
 	int err;
 
@@ -89,7 +91,8 @@ int main(int count, char **arguments)
 	err = file_id_read(request.program.fd, &request.program.id, NULL) ?:
 		      helper_start(&helper, 512 * MIB);
 	if (!err) {
-		err = file_name(&helper, arguments[1], &request);
+		err = file_name(&helper, arguments[1], &request,
+count > 3 ? strtoul(arguments[3], NULL, 10) ?: 1 : 1);
 		helper_stop(&helper);
 	}
 	if (err)

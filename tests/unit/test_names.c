@@ -75,7 +75,7 @@ TEST(no_address_borrows_a_neighbours_name)
 	}
 }
 
-static void kernel_name_check(const struct kallsyms *table, uint64_t address, const char *function,
+static void kernel_name_check(struct kallsyms *table, uint64_t address, const char *function,
 			      const char *module)
 {
 	struct kernel_name name = kallsyms_find(table, address);
@@ -189,6 +189,32 @@ TEST(a_long_symbol_is_demangled_and_an_endless_one_is_not)
 	demangling_check(buffer_string(&symbol), DEMANGLE_FULL, buffer_string(&symbol));
 }
 
-RUN_TESTS(T(no_address_borrows_a_neighbours_name), T(kallsyms_names_the_kernel_and_its_modules),
+TEST(packed_symbols_are_found_in_any_order)
+{
+	_cleanup_(packed_symbols_deinit) struct packed_symbols symbols = {};
+	uint64_t seed = 1, addresses[5000], next = 1000;
+	char name[32];
+
+	for (size_t i = 0; i < ARRAY_SIZE(addresses); i++) {
+		snprintf(name, sizeof(name), "function_%zu", i);
+		packed_symbols_add(&symbols, addresses[i] = next, name);
+		next += random_below(&seed, random_below(&seed, 300) ? 20 : 200000);
+	}
+	packed_symbols_end(&symbols);
+	assert_string_equal(packed_symbols_find(&symbols, addresses[0] - 1), "");
+	for (size_t round = 0; round < 20000; round++) {
+		size_t i = 1 + random_below(&seed, ARRAY_SIZE(addresses) - 1);
+		uint64_t address = MAX(addresses[i] - round % 2, addresses[0]);
+
+		while (i + 1 < ARRAY_SIZE(addresses) && addresses[i + 1] <= address)
+			i++;
+		while (addresses[i] > address)
+			i--;
+		snprintf(name, sizeof(name), "function_%zu", i);
+		assert_string_equal(packed_symbols_find(&symbols, address), name);
+	}
+}
+
+RUN_TESTS(T(packed_symbols_are_found_in_any_order), T(no_address_borrows_a_neighbours_name), T(kallsyms_names_the_kernel_and_its_modules),
 	  T(short_names_keep_what_tells_functions_apart),
 	  T(a_long_symbol_is_demangled_and_an_endless_one_is_not))

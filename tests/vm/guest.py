@@ -107,7 +107,7 @@ def programs_archive(arch, directory):
     (image / "bin").mkdir(parents=True)
     for name, program in programs_for(arch, root, directory).items():
         libraries_copy(shutil.copy(program, image / "bin" / name), root, arch, image)
-    for name in ("libstdc++.so.6", "libcrypto.so.3"):
+    for name in ("libstdc++.so.6", "libcrypto.so.3", "libcurl.so.4", "libmicrohttpd.so.12"):
         library_copy(f"lib/{name}", root, arch, image)
     python_library_copy(root, image)
     for name in ("frames.py", "frames.rb"):

@@ -1,0 +1,3 @@
+#include "daemon/service/libmhd.h"
+
+DEFINE_LIBRARY(libmhd, LIBMHD_FUNCTIONS, "libmicrohttpd.so.12")

@@ -1,0 +1,3 @@
+#include "symbolize/debug/libcurl.h"
+
+DEFINE_LIBRARY(libcurl, LIBCURL_FUNCTIONS, "libcurl.so.4", "libcurl-gnutls.so.4", "libcurl-nss.so.4")

@@ -1,0 +1,90 @@
+/* A block has, for each symbol, its distance from the one before and its name. */
+#include "symbolize/names/packed_symbols.h"
+
+#include <libdeflate.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/cursor.h"
+#include "base/macros.h"
+
+#define PLAIN_BLOCK_SIZE (2 * KIB)
+
+void packed_symbols_deinit(struct packed_symbols *symbols)
+{
+	vector_free(&symbols->blocks);
+	vector_free(&symbols->bytes);
+	vector_free(&symbols->plain);
+	*symbols = (struct packed_symbols){};
+}
+
+static void block_end(struct packed_symbols *symbols)
+{
+	struct buffer *bytes = &symbols->bytes, *plain = &symbols->plain;
+	struct symbol_block *block;
+	size_t room;
+
+	if (!plain->count)
+		return;
+	if (!symbols->compressor)
+		symbols->compressor = xchecked(libdeflate_alloc_compressor(1));
+	room = libdeflate_deflate_compress_bound(symbols->compressor, plain->count);
+	vector_reserve(bytes, bytes->count + room);
+	block = vector_last(&symbols->blocks);
+	block->position = bytes->count;
+	block->plain_size = plain->count;
+	block->size = libdeflate_deflate_compress(symbols->compressor, plain->items, plain->count,
+						  bytes->items + bytes->count, room);
+	bytes->count += block->size;
+	plain->count = 0;
+}
+
+void packed_symbols_add(struct packed_symbols *symbols, uint64_t address, const char *name)
+{
+	if (symbols->plain.count > PLAIN_BLOCK_SIZE || address - symbols->last_address > UINT16_MAX)
+		block_end(symbols);
+	if (!symbols->plain.count) {
+		vector_push(&symbols->blocks, (struct symbol_block){ .address = address });
+		symbols->last_address = address;
+	}
+	buffer_append(&symbols->plain, &(uint16_t){ address - symbols->last_address },
+		      sizeof(uint16_t));
+	buffer_append(&symbols->plain, name, strlen(name) + 1);
+	symbols->last_address = address;
+}
+
+void packed_symbols_end(struct packed_symbols *symbols)
+{
+	block_end(symbols);
+	libdeflate_free_compressor(TAKE_PTR(symbols->compressor));
+}
+
+static void block_unpack(struct packed_symbols *symbols, const struct symbol_block *block)
+{
+	struct libdeflate_decompressor *state = xchecked(libdeflate_alloc_decompressor());
+
+	vector_reserve(&symbols->plain, block->plain_size);
+	libdeflate_deflate_decompress(state, symbols->bytes.items + block->position, block->size,
+				      symbols->plain.items, block->plain_size, NULL);
+	libdeflate_free_decompressor(state);
+}
+
+const char *packed_symbols_find(struct packed_symbols *symbols, uint64_t address)
+{
+	size_t count = vector_upper_bound(&symbols->blocks, address, address);
+	const struct symbol_block *block;
+	const char *name = "";
+	struct cursor plain;
+
+	if (!count)
+		return name;
+	block = &symbols->blocks.items[count - 1];
+	if (symbols->unpacked != count)
+		block_unpack(symbols, block);
+	symbols->unpacked = count;
+	plain = cursor_over(symbols->plain.items, block->plain_size);
+	for (uint64_t at = block->address;
+	     cursor_left(&plain) && (at += cursor_uint(&plain, sizeof(uint16_t))) <= address;)
+		name = cursor_string(&plain);
+	return name;
+}
