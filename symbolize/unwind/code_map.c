@@ -48,11 +48,25 @@ void code_layer_add(struct code_map *map, struct code_layer *layer, struct code_
 	layer_append(layer, range);
 }
 
+/* Moves the ranges up by more than @layer can add, so that a merge can fill the same memory. */
+static struct code_layer ranges_shift(struct code_layer *ranges, const struct code_layer *layer)
+{
+	size_t count = ranges->count, room = 1;
+
+	vector_foreach(range, layer)
+		room += 2 + vector_upper_bound(ranges, start, range->end) -
+			vector_upper_bound(ranges, start, range->start);
+	vector_reserve(ranges, count + room);
+	memmove(ranges->items + room, ranges->items, count * sizeof(*ranges->items));
+	ranges->count = 0;
+	return (struct code_layer){ ranges->items + room, count, count };
+}
+
 void code_map_merge(struct code_map *map, struct code_layer *layer, enum layer_order order)
 {
-	const struct code_layer *top = order == LAYER_ABOVE ? layer : &map->ranges;
-	const struct code_layer *bottom = order == LAYER_ABOVE ? &map->ranges : layer;
-	struct code_layer merged = {};
+	struct code_layer old, *merged = &map->ranges;
+	const struct code_layer *top = order == LAYER_ABOVE ? layer : &old;
+	const struct code_layer *bottom = order == LAYER_ABOVE ? &old : layer;
 	size_t next = 0;
 
 	if (!layer->count)
@@ -60,26 +74,24 @@ void code_map_merge(struct code_map *map, struct code_layer *layer, enum layer_o
 	if (!map->ranges.count) {
 		vector_free(&map->ranges);
 		map->ranges = *layer;
-		*layer = merged;
+		*layer = (struct code_layer){};
 		return;
 	}
-	vector_reserve(&merged, top->count + bottom->count);
+	old = ranges_shift(merged, layer);
 	vector_foreach(range, top) {
 		for (; next < bottom->count && bottom->items[next].start < range->start; next++) {
 			struct code_range below = bottom->items[next];
 
 			below.end = MIN(below.end, range->start);
-			layer_append(&merged, below);
+			layer_append(merged, below);
 			if (bottom->items[next].end > range->start)
 				break;
 		}
-		layer_append(&merged, *range);
+		layer_append(merged, *range);
 	}
 	for (; next < bottom->count; next++)
-		layer_append(&merged, bottom->items[next]);
-	vector_free(&map->ranges);
+		layer_append(merged, bottom->items[next]);
 	vector_free(layer);
-	map->ranges = merged;
 }
 
 const struct code_range *code_map_find(const struct code_map *map, uint64_t address)

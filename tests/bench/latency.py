@@ -28,8 +28,8 @@ def latency(harness, *_):
     row("ms to the first sample", *spread(starts, 0), width=16)
     row("ms from the end to the file", *spread(ends, 0), width=16)
 
-    library = max(Path("/usr/lib").glob("*/libLLVM*.so*"))
-    runs = [subprocess.check_output([BUILD / "bench/table", library]) for _ in range(ROUNDS)]
-    rows, sizes, times = zip(*(map(int, run.split()) for run in runs), strict=True)
-    print(f"{library.name}: {rows[0]:,} rows of {sizes[0] / rows[0]:.2f} bytes")
-    row("ms for its table", *spread((time / 1e6 for time in times), 0), width=16)
+    for library in sorted({path.resolve() for path in Path("/usr/lib").glob("*/libLLVM*.so*")}):
+        runs = [subprocess.check_output([BUILD / "bench/table", library]) for _ in range(ROUNDS)]
+        rows, sizes, times = zip(*(map(int, run.split()) for run in runs), strict=True)
+        print(f"{library.name}: {rows[0]:,} rows of {sizes[0] / rows[0]:.2f} bytes")
+        row("ms for its table", *spread((time / 1e6 for time in times), 0), width=16)

@@ -63,12 +63,12 @@ def scale(harness, build, _):
 
 
 def throughput(harness, _, seconds):
-    """A replay of what real services gave, and two CPUs that are sampled as fast as 256 would be."""
+    """Python and Ruby: a replay, and two CPUs that are sampled as fast as 256 would be."""
     row(f"{LARGE_HOST_RATE:,} samples a second", *COLUMNS, "a second", "% of a core")
     os.environ["REPLAY_RATE"] = str(LARGE_HOST_RATE)
     ways = {"replayed": (997, BUILD / "bench/replay"), "live": (LARGE_HOST_RATE // 2, LSPROFD)}
     for name, (rate, program) in ways.items():
-        with Load(harness, LOADS["services"] + LOADS["interpreters"]):
+        with Load(harness, LOADS["interpreters"]):
             work = Steady(seconds)
             row(name, *daemon_run(harness, rate, work, program), *work.cells)
 

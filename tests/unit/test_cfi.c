@@ -9,6 +9,8 @@
 	elf_writer_add_function(writer, start, size, (const uint8_t[]){ __VA_ARGS__ }, \
 				sizeof((const uint8_t[]){ __VA_ARGS__ }))
 
+#define MERGED_SIZE 200
+
 #define ADVANCE(bytes) (DW_CFA_advance_loc | (bytes))
 
 static struct unwind_rule rule_at(struct elf_writer *writer, uint64_t position)
@@ -148,7 +150,47 @@ TEST(the_daemon_refuses_a_table_that_makes_no_sense)
 	assert_false(unwind_table_is_valid(&table));
 }
 
-RUN_TESTS(T(rows_follow_the_program_in_either_section),
+static void layer_make(struct code_map *map, struct code_layer *layer, uint64_t *seed, int32_t *marks)
+{
+	uint64_t longest = 1 + random_below(seed, 60);
+
+	for (uint64_t at = random_below(seed, 9), end; (end = at + 1 + random_below(seed, longest)) < MERGED_SIZE;
+	     at = end + random_below(seed, 9)) {
+		int32_t mark = 1 + (int32_t)random_below(seed, 1000);
+
+		code_layer_add(map, layer, (struct code_range){ .start = at, .end = end },
+			       (struct unwind_rule){ .kind = RULE_CFA, .offset = mark });
+		while (at < end)
+			marks[at++] = mark;
+	}
+}
+
+TEST(merged_layers_show_the_topmost_rule_at_each_address)
+{
+	for (uint64_t round = 0, seed = 1; round < 2000; round++) {
+		_cleanup_(code_map_deinit) struct code_map map;
+		int32_t shown[MERGED_SIZE] = {};
+
+		code_map_init(&map, false);
+		for (int i = 0; i < 3; i++) {
+			enum layer_order order = random_below(&seed, 2);
+			int32_t marks[MERGED_SIZE] = {};
+			struct code_layer layer = {};
+
+			layer_make(&map, &layer, &seed, marks);
+			code_map_merge(&map, &layer, order);
+			for (size_t at = 0; at < MERGED_SIZE; at++) {
+				const struct code_range *range = code_map_find(&map, at);
+
+				if (marks[at] && (order == LAYER_ABOVE || !shown[at]))
+					shown[at] = marks[at];
+				assert_int_equal(range ? code_map_rule(&map, range)->offset : 0, shown[at]);
+			}
+		}
+	}
+}
+
+RUN_TESTS(T(merged_layers_show_the_topmost_rule_at_each_address), T(rows_follow_the_program_in_either_section),
 	  T(a_broken_program_costs_only_the_rest_of_its_function),
 	  T(an_undefined_return_address_is_the_root), T(expressions_become_rules),
 	  T(code_without_cfi_needs_a_frame_pointer_and_a_balanced_stack),
