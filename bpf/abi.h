@@ -129,7 +129,8 @@ struct thread_clock {
 	uint64_t since; /* when its wait began; or up to when @busy counts */
 	union {
 		uint64_t woken;
-		uint64_t charged; /* while it runs: its CPU time less the time of its arrival, or 0 */
+		uint64_t charged; /* while it runs: its CPU time less the time of its arrival, or 0
+				   */
 	};
 	uint64_t busy;	   /* since the timer last met it */
 	int64_t countdown; /* to the next sample among its short waits */

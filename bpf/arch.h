@@ -13,9 +13,9 @@
 #define CACHE_LINE 64
 
 /* BPF has no prefetch. Loads that nothing waits for miss the cache together, not in turn. */
-#define TOUCH(address, size)                                              \
-	_Pragma("unroll") for (uint32_t at_ = 0; at_ < (size); at_ += CACHE_LINE) \
-		(void)((const volatile uint8_t *)(address))[at_]
+#define TOUCH(address, size)                                   \
+	_Pragma("unroll") for (uint32_t at_ = 0; at_ < (size); \
+			       at_ += CACHE_LINE)(void)((const volatile uint8_t *)(address))[at_]
 
 #if defined(__x86_64__) || defined(__TARGET_ARCH_x86_64)
 #define ARCH_X86_64 1

@@ -6,7 +6,8 @@
 
 #include "bpf/maps.bpf.h"
 
-/* In nanoseconds. The daemon keeps a set for longer than this after it has taken its verdict out. */
+/* In nanoseconds. The daemon keeps a set for longer than this after it has taken its verdict out.
+ */
 #define VERDICT_LIFE 500000000
 
 /* Sends the path of a cgroup. Returns whether the ring had room. */
@@ -95,7 +96,8 @@ INLINE enum cgroup_verdict cgroups_identify(struct scratch *scratch, struct task
 	verdict = bpf_map_lookup_elem(&verdicts, &sample->cgroups);
 	if (verdict) {
 		scratch->last_verdict = *verdict;
-		scratch->verdict_until = scratch->last_verdict ? sample->header.time + VERDICT_LIFE : 0;
+		scratch->verdict_until =
+			scratch->last_verdict ? sample->header.time + VERDICT_LIFE : 0;
 		return scratch->last_verdict;
 	}
 	if (cgroups_visit(scratch->slot, (uint64_t)set, true))

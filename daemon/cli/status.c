@@ -38,7 +38,7 @@ static int status_fetch(const char *path, json_t **ret)
 		return -errno;
 	curl = libcurl()->easy_init();
 	libcurl()->easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH,
-			 ((struct sockaddr_un *)&address.storage)->sun_path);
+			       ((struct sockaddr_un *)&address.storage)->sun_path);
 	libcurl()->easy_setopt(curl, CURLOPT_URL, "http://localhost" STATUS_ROUTE);
 	libcurl()->easy_setopt(curl, CURLOPT_PROXY, "");
 	libcurl()->easy_setopt(curl, CURLOPT_TIMEOUT, PATIENCE_SECONDS);

@@ -129,7 +129,7 @@ static void headers_set(struct transfer *transfer, const struct endpoint *endpoi
 	libcurl()->easy_setopt(transfer->curl, CURLOPT_USERAGENT, "lsprofd/" VERSION);
 	if (credentials->password) {
 		libcurl()->easy_setopt(transfer->curl, CURLOPT_USERNAME,
-				 endpoint->parts[ENDPOINT_USERNAME]);
+				       endpoint->parts[ENDPOINT_USERNAME]);
 		libcurl()->easy_setopt(transfer->curl, CURLOPT_PASSWORD, credentials->password);
 	}
 }
@@ -190,7 +190,7 @@ void http_wait(struct http *http, int wake_fd, uint64_t deadline)
 	int running;
 
 	libcurl()->multi_poll(http->multi, &(struct curl_waitfd){ wake_fd, CURL_WAIT_POLLIN, 0 }, 1,
-			clock_timeout_ms(deadline), NULL);
+			      clock_timeout_ms(deadline), NULL);
 	libcurl()->multi_perform(http->multi, &running);
 }
 

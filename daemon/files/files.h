@@ -54,8 +54,8 @@ struct file {
 
 	struct debug_state debug;
 	struct name_list names;
-	uint64_t names_stamp; /* of the debug files that they are from */
-	uint32_t name_jobs;   /* they use all of the descriptors */
+	uint64_t names_stamp;  /* of the debug files that they are from */
+	uint32_t name_jobs;    /* they use all of the descriptors */
 	bool has_stored_names; /* the cache on disk may have some that are not here */
 	bool names_failed;
 	bool dwarf_failed;

@@ -180,7 +180,8 @@ static struct name_job *job_create(struct namer *namer, struct window *window, s
 					      !file->dwarf_failed &&
 						      ((file->facts.name_sources |
 							(has_debug ? choice->name_sources : 0)) &
-						       NAMES_FROM_DWARF), is_worth_reading_ahead(namer->files, file) };
+						       NAMES_FROM_DWARF),
+					      is_worth_reading_ahead(namer->files, file) };
 	job->key = (struct name_key){ file->id, has_debug ? debug_choice_stamp(choice) : 0,
 				      file->facts.build_id, job->request.style,
 				      job->request.with_dwarf };

@@ -172,7 +172,7 @@ static void route_run(struct server *server, struct MHD_Connection *connection, 
 	if (route->audience == FOR_THE_TRUSTED && !is_trusted(server, connection, exchange))
 		return;
 	libmhd()->get_connection_values(connection, MHD_GET_ARGUMENT_KIND, argument_note,
-				  &exchange->arguments);
+					&exchange->arguments);
 	if (exchange->arguments.count > MAX_ARGUMENTS)
 		return exchange_refuse(exchange, MHD_HTTP_BAD_REQUEST, "give at most %d arguments",
 				       MAX_ARGUMENTS);
@@ -198,7 +198,7 @@ static void headers_add(struct MHD_Response *response, const struct exchange *ex
 		libmhd()->add_response_header(response, "Allow", "GET, HEAD");
 	if (exchange->status == MHD_HTTP_UNAUTHORIZED)
 		libmhd()->add_response_header(response, "WWW-Authenticate",
-					"Basic realm=\"lsprofd\", charset=\"UTF-8\"");
+					      "Basic realm=\"lsprofd\", charset=\"UTF-8\"");
 	/* With it, go tool pprof shows the text of an error. */
 	if (exchange->status != MHD_HTTP_OK)
 		libmhd()->add_response_header(response, "X-Go-Pprof", "1");
@@ -234,7 +234,8 @@ static void exchange_deinit(struct exchange *exchange)
 
 static struct client *client_of(struct MHD_Connection *connection)
 {
-	return libmhd()->get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
+	return libmhd()
+		->get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
 		->socket_context;
 }
 

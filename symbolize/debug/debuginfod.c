@@ -69,7 +69,7 @@ static CURLcode transfer(struct download *download, const char *url, long *statu
 	libcurl()->easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1024L);
 	libcurl()->easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, STALL_SECONDS);
 	libcurl()->easy_setopt(curl, CURLOPT_MAXFILESIZE_LARGE,
-			 (curl_off_t)(download->client->cache->limit / 2));
+			       (curl_off_t)(download->client->cache->limit / 2));
 	libcurl()->easy_setopt(curl, CURLOPT_WRITEFUNCTION, body_take);
 	libcurl()->easy_setopt(curl, CURLOPT_WRITEDATA, download);
 	libcurl()->easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, progress_check);

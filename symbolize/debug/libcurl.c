@@ -1,3 +1,4 @@
 #include "symbolize/debug/libcurl.h"
 
-DEFINE_LIBRARY(libcurl, LIBCURL_FUNCTIONS, "libcurl.so.4", "libcurl-gnutls.so.4", "libcurl-nss.so.4")
+DEFINE_LIBRARY(libcurl, LIBCURL_FUNCTIONS, "libcurl.so.4", "libcurl-gnutls.so.4",
+	       "libcurl-nss.so.4")

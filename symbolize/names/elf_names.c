@@ -37,9 +37,10 @@ static void query_add(const struct elf_file *file, struct query query, struct qu
 {
 	vector_foreach(segment, &file->code)
 		if (query.offset - segment->p_offset < segment->p_filesz)
-			query.spot = (struct spot){ query.offset - segment->p_offset + segment->p_vaddr,
-						    segment->p_vaddr,
-						    segment->p_vaddr + segment->p_filesz };
+			query.spot =
+				(struct spot){ query.offset - segment->p_offset + segment->p_vaddr,
+					       segment->p_vaddr,
+					       segment->p_vaddr + segment->p_filesz };
 	if (query.spot.high || !query.is_guess)
 		vector_push(queries, query);
 }
@@ -53,7 +54,8 @@ static void neighbours_add(const struct elf_file *file, const struct u64_vector 
 	vector_foreach(offset, offsets) {
 		next = MAX(next, *offset / NEIGHBOURHOOD * NEIGHBOURHOOD);
 		for (; left && next / NEIGHBOURHOOD == *offset / NEIGHBOURHOOD; left--) {
-			query_add(file, (struct query){ .offset = next, .is_guess = true }, queries);
+			query_add(file, (struct query){ .offset = next, .is_guess = true },
+				  queries);
 			next += FUNCTION_ALIGNMENT;
 		}
 	}

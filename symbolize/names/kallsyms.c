@@ -90,7 +90,8 @@ static void built_in_pack(struct kallsyms *table)
 	table->symbols = (typeof(all)){};
 	table->names = (struct buffer){};
 	vector_foreach(symbol, &all) {
-		const char *name = symbol->rank == RANK_END ? "" : (char *)names.items + symbol->name;
+		const char *name =
+			symbol->rank == RANK_END ? "" : (char *)names.items + symbol->name;
 
 		if (kallsyms_is_built_in(table, symbol->address)) {
 			packed_symbols_add(&table->built_in, symbol->address, name);

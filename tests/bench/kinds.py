@@ -15,6 +15,7 @@ ROUNDS = 21
 SWITCHES = 100_000
 OFFCPUTIME = shutil.which("offcputime", path="/usr/sbin:/usr/bin")
 JEMALLOC = "libjemalloc.so.2"
+SEEDS = {"PYTHONHASHSEED": "1", "PERL_HASH_SEED": "1"}
 PERL = """
     while (<STDIN>) {
         my %counts;
@@ -91,6 +92,7 @@ def step_time(process):
 def heap(harness, _, seconds):
     """Copies with and without the library take short steps in turn, so that noise meets both."""
     programs = {"perl": ["perl", "-e", PERL], "python3": ["/usr/bin/python3", "-c", PYTHON]}
+    programs["python3, all in malloc"] = ["env", "PYTHONMALLOC=malloc", *programs["python3"]]
     programs["jq"] = ["jq", "--unbuffered", "--raw-input", JQ]
     row("heap sampling", "slowdown %", "quartiles", "MiB/s", "M calls/s")
     for name, command in programs.items():
@@ -100,7 +102,7 @@ def heap(harness, _, seconds):
                 plain, sampled = (
                     harness.start(
                         *["taskset", "-c", max(os.sched_getaffinity(0)), *command],
-                        env=os.environ | {"LD_PRELOAD": preload, "PYTHONMALLOC": "malloc"},
+                        env=os.environ | SEEDS | {"LD_PRELOAD": preload},
                     )
                     for preload in (allocator, f"{HEAP_LIBRARY} {allocator}")
                 )
@@ -120,5 +122,5 @@ def heap(harness, _, seconds):
                 )
                 harness.finish(plain), harness.finish(sampled)
             size, calls = map(statistics.median, zip(*totals, strict=True))
-            label = f"{name}, {'jemalloc' if allocator else 'glibc'}"
+            label = f"{name}, jemalloc" if allocator else name
             row(label, *spread(slowdowns), f"{size / 2**20:.0f}", f"{calls / 1e6:.1f}")

@@ -24,7 +24,9 @@ def snapshot_times(harness, command):
 
 def latency(harness, *_):
     row("", "median", "quartiles", width=16)
-    starts, ends = zip(*(snapshot_times(harness, scripts.python(0.5)) for _ in range(ROUNDS)), strict=True)
+    starts, ends = zip(
+        *(snapshot_times(harness, scripts.python(0.5)) for _ in range(ROUNDS)), strict=True
+    )
     row("ms to the first sample", *spread(starts, 0), width=16)
     row("ms from the end to the file", *spread(ends, 0), width=16)
 

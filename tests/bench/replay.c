@@ -43,7 +43,8 @@ static int record_keep(void *context, void *data, size_t size)
 	if (!header->slot && header->type == RECORD_SAMPLE &&
 	    ((const struct sample_record *)data)->stop == STOP_NEED_TABLE) {
 		tape.samples--;
-		while (tape.records.count && vector_last(&tape.records)->header->time == header->time)
+		while (tape.records.count &&
+		       vector_last(&tape.records)->header->time == header->time)
 			free(tape.records.items[--tape.records.count].header);
 	}
 	return tape.take(context, data, size);

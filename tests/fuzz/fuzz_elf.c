@@ -77,7 +77,8 @@ static bool copy_read(const uint8_t *copy, size_t size, uint64_t *seed)
 	for (int i = 0; i < 20; i++)
 		vector_push(&offsets, random_below(seed, size));
 	u64_vector_sort_unique(&offsets);
-	elf_names_init(&names, &(struct name_sources){ .program = &file, .reads_ahead = true }, &offsets);
+	elf_names_init(&names, &(struct name_sources){ .program = &file, .reads_ahead = true },
+		       &offsets);
 	elf_names_list(&names, &list);
 	assert_true(name_list_survives_encoding(&list));
 	return table.rows.count > 1;

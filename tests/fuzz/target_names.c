@@ -15,7 +15,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		vector_push(&offsets,
 			    file.code.items[0].p_offset + file.code.items[0].p_filesz * i / 39);
 	u64_vector_sort_unique(&offsets);
-	elf_names_init(&names, &(struct name_sources){ .program = &file, .reads_ahead = size % 2 }, &offsets);
+	elf_names_init(&names, &(struct name_sources){ .program = &file, .reads_ahead = size % 2 },
+		       &offsets);
 	elf_names_add_dwarf(&names);
 	elf_names_list(&names, &list);
 	REQUIRE(name_list_survives_encoding(&list));

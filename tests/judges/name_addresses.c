@@ -41,7 +41,8 @@ static void names_print(const struct file_facts *facts, const struct u64_vector 
 	}
 }
 
-static int file_name(struct helper *helper, const char *path, struct name_request *request, size_t stride)
+static int file_name(struct helper *helper, const char *path, struct name_request *request,
+		     size_t stride)
 {
 	_cleanup_(debug_choice_deinit) struct debug_choice choice = DEBUG_CHOICE_INIT;
 	_cleanup_(vector_freep) struct u64_vector addresses = {}, offsets = {};
@@ -92,7 +93,7 @@ int main(int count, char **arguments)
 		      helper_start(&helper, 512 * MIB);
 	if (!err) {
 		err = file_name(&helper, arguments[1], &request,
-count > 3 ? strtoul(arguments[3], NULL, 10) ?: 1 : 1);
+				count > 3 ? strtoul(arguments[3], NULL, 10) ?: 1 : 1);
 		helper_stop(&helper);
 	}
 	if (err)

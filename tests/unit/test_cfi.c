@@ -150,11 +150,13 @@ TEST(the_daemon_refuses_a_table_that_makes_no_sense)
 	assert_false(unwind_table_is_valid(&table));
 }
 
-static void layer_make(struct code_map *map, struct code_layer *layer, uint64_t *seed, int32_t *marks)
+static void layer_make(struct code_map *map, struct code_layer *layer, uint64_t *seed,
+		       int32_t *marks)
 {
 	uint64_t longest = 1 + random_below(seed, 60);
 
-	for (uint64_t at = random_below(seed, 9), end; (end = at + 1 + random_below(seed, longest)) < MERGED_SIZE;
+	for (uint64_t at = random_below(seed, 9), end;
+	     (end = at + 1 + random_below(seed, longest)) < MERGED_SIZE;
 	     at = end + random_below(seed, 9)) {
 		int32_t mark = 1 + (int32_t)random_below(seed, 1000);
 
@@ -184,13 +186,15 @@ TEST(merged_layers_show_the_topmost_rule_at_each_address)
 
 				if (marks[at] && (order == LAYER_ABOVE || !shown[at]))
 					shown[at] = marks[at];
-				assert_int_equal(range ? code_map_rule(&map, range)->offset : 0, shown[at]);
+				assert_int_equal(range ? code_map_rule(&map, range)->offset : 0,
+						 shown[at]);
 			}
 		}
 	}
 }
 
-RUN_TESTS(T(merged_layers_show_the_topmost_rule_at_each_address), T(rows_follow_the_program_in_either_section),
+RUN_TESTS(T(merged_layers_show_the_topmost_rule_at_each_address),
+	  T(rows_follow_the_program_in_either_section),
 	  T(a_broken_program_costs_only_the_rest_of_its_function),
 	  T(an_undefined_return_address_is_the_root), T(expressions_become_rules),
 	  T(code_without_cfi_needs_a_frame_pointer_and_a_balanced_stack),

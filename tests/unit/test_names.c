@@ -215,6 +215,7 @@ TEST(packed_symbols_are_found_in_any_order)
 	}
 }
 
-RUN_TESTS(T(packed_symbols_are_found_in_any_order), T(no_address_borrows_a_neighbours_name), T(kallsyms_names_the_kernel_and_its_modules),
+RUN_TESTS(T(packed_symbols_are_found_in_any_order), T(no_address_borrows_a_neighbours_name),
+	  T(kallsyms_names_the_kernel_and_its_modules),
 	  T(short_names_keep_what_tells_functions_apart),
 	  T(a_long_symbol_is_demangled_and_an_endless_one_is_not))

@@ -48,7 +48,8 @@ TEST(the_short_way_for_plain_frames_changes_nothing)
 				    slow;
 		struct unwind_rule rule = {
 			.kind = RULE_CFA,
-			.base = random_below(&seed, 2) ? ARCH_SP : ARCH_FP + !random_below(&seed, 8),
+			.base = random_below(&seed, 2) ? ARCH_SP :
+							 ARCH_FP + !random_below(&seed, 8),
 			.flags = random_below(&seed, random_below(&seed, 4) ? 2 : 8),
 			.offset = 8 * (int32_t)random_below(&seed, 8),
 			.return_address = place_make(&seed),
