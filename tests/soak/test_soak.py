@@ -87,6 +87,8 @@ def test_soak(harness, build, backend):
                 "map bytes": service.metrics()["memory_bytes:bpf_maps"],
             }
         )
+        if len(levels) % 20 == 1:
+            print(f"{elapsed:.0f} s:", levels[-1], flush=True)
         time.sleep(2)
     backend.answer = 200
     service.wait_until_caught_up()
