@@ -11,6 +11,9 @@ uint64_t last_copy_time;
 /* Copies closer together than this wake nobody: the daemon is polling by then. It sets this. */
 uint64_t copy_wake_gap;
 
+/* The keys of executables whose stacks have been copied. */
+uint64_t recent_programs[MAX_EXECUTABLES];
+
 /* A wait that was this long at that time has counted up to then. The daemon sets the first. */
 uint64_t shortest_sleep, sleepers_listed_at;
 
@@ -154,6 +157,17 @@ INLINE enum stop user_stack_walk(struct scratch *scratch)
 	return stop;
 }
 
+/* An executable that is new may not be there for long. */
+INLINE bool program_is_new(uint64_t key)
+{
+	uint64_t index = key, before;
+
+	OPAQUE(index);
+	before = recent_programs[index % MAX_EXECUTABLES];
+	recent_programs[index % MAX_EXECUTABLES] = key;
+	return key && key != before;
+}
+
 /* The daemon drains in batches, unless the ring is filling or it has files to open. */
 INLINE bool sample_output(struct scratch *scratch)
 {
@@ -163,6 +177,7 @@ INLINE bool sample_output(struct scratch *scratch)
 
 	if (sample->stop == STOP_NEED_TABLE) {
 		wake |= sample->header.time - last_copy_time > copy_wake_gap;
+		wake |= program_is_new(sample->program);
 		last_copy_time = sample->header.time;
 	}
 	sample->user_depth = depth - sample->kernel_depth;

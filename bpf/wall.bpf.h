@@ -66,8 +66,8 @@ INLINE uint64_t busy_time_take(uint64_t task, uint64_t now)
 		clock_create(task, now, THREAD_RUNNING, BPF_NOEXIST);
 		return config.period;
 	}
-	busy = clock->was_sampled && now > clock->since ? clock->busy + now - clock->since :
-							  config.period;
+	now = now > clock->since ? now : clock->since;
+	busy = clock->was_sampled ? clock->busy + now - clock->since : config.period;
 	if (clock->state != THREAD_RUNNING)
 		clock->charged = 0;
 	clock->since = now;
@@ -224,8 +224,8 @@ int lsprofd_switch(uint64_t *context)
 						    scratch->pace.thinning % (MAX_THINNING + 1));
 	wait_describe(&scratch->sample, clock);
 	clock->state = THREAD_RUNNING;
-	clock->since = now;
-	clock->charged = next->se.sum_exec_runtime - now;
+	clock->since = now > clock->since ? now : clock->since;
+	clock->charged = next->se.sum_exec_runtime - clock->since;
 	if (!scratch->sample.weight)
 		return 0;
 

@@ -57,6 +57,7 @@ struct file {
 	uint64_t names_stamp;  /* of the debug files that they are from */
 	uint32_t name_jobs;    /* they use all of the descriptors */
 	bool has_stored_names; /* the cache on disk may have some that are not here */
+	bool ahead_failed;     /* so it is not read ahead again */
 	bool names_failed;
 	bool dwarf_failed;
 };

@@ -95,8 +95,10 @@ static void problems_note(struct name_job *job)
 {
 	struct files *files = job->namer->files;
 	struct file *file = job->file;
-	int err = job->dwarf_error;
+	/* What was asked for may fit where all that was read ahead did not. */
+	int err = job->request.reads_ahead ? 0 : job->dwarf_error;
 
+	file->ahead_failed |= job->request.reads_ahead && job->dwarf_error;
 	if (job->asked)
 		files_note_result(files, file->id.device, job->result);
 	if (job->result)
@@ -161,7 +163,8 @@ static bool file_can_be_read(const struct files *files, const struct file *file)
 /* A file that is read twice will be read again. Go's lines are too many to guess at. */
 static bool is_worth_reading_ahead(const struct files *files, const struct file *file)
 {
-	return file->names.ranges.count && !(file->facts.name_sources & NAMES_FROM_GO) &&
+	return file->names.ranges.count && !file->ahead_failed &&
+	       !(file->facts.name_sources & NAMES_FROM_GO) &&
 	       name_list_memory(&file->names) < files->budget->names / 4;
 }
 

@@ -232,11 +232,12 @@ static void events_wait(struct profiler *profiler, uint64_t deadline)
  * The kernel side wakes nobody for a copy that closely follows another. A file that is new may not
  * be there for long; while only old ones run, one look at each serves many processes.
  */
-static uint64_t next_drain(const struct profiler *profiler, uint64_t now)
+static uint64_t next_drain(const struct profiler *profiler, uint64_t drained_at)
 {
+	uint64_t now = clock_now();
 	uint64_t gap = now - profiler->files.surprised_at < CALM_AFTER ? COPY_GAP : CALM_COPY_GAP;
 	volatile uint64_t *told = sampler_maps(profiler->sampler)->copy_wake_gap;
-	bool is_polled = now - profiler->last_copy_time < 2 * MAX(gap, *told);
+	bool is_polled = drained_at < profiler->last_copy_time + 2 * MAX(gap, *told);
 
 	*told = gap;
 	if (is_polled)
@@ -271,7 +272,7 @@ void profiler_turn(struct profiler *profiler, uint64_t deadline)
 		profiler->walker.closing = NULL;
 		closed_name(profiler, closing);
 	}
-	profiler->drain_at = next_drain(profiler, clock_now());
+	profiler->drain_at = next_drain(profiler, now);
 }
 
 int profiler_descriptor(const struct profiler *profiler)

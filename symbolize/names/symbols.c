@@ -90,10 +90,29 @@ static void label_offer(const struct elf_symbol *symbol, void *context)
 
 	if (symbol->size || symbol->name[0] == '$' || symbol->name[0] == '.')
 		return;
+	/* The byte before it is a trampoline's own, and else another function's. */
 	for (size_t i = vector_upper_bound(queries, spot.address, symbol->address - 2);
-	     i < queries->count && queries->items[i].best.address == symbol->address; i++)
-		if (!queries->items[i].best.size && is_better(symbol, &queries->items[i].best))
-			queries->items[i].best = *symbol;
+	     i < queries->count; i++) {
+		struct query *query = &queries->items[i];
+
+		if (query->best.address != symbol->address &&
+		    query->spot.address >= symbol->address)
+			break;
+		if (query->best.address == symbol->address && !query->best.size &&
+		    is_better(symbol, &query->best))
+			query->best = *symbol;
+	}
+}
+
+/* They would stand between the queries of one function. */
+static void wrong_guesses_drop(struct queries *queries)
+{
+	size_t kept = 0;
+
+	vector_foreach(query, queries)
+		if (!query->is_guess || query->best.address)
+			queries->items[kept++] = *query;
+	queries->count = kept;
 }
 
 static void functions_find(struct elf_file *file, struct queries *queries)
@@ -133,6 +152,7 @@ void symbols_resolve(struct elf_file *const *files, size_t count, struct queries
 	if (!has_unnamed)
 		return;
 	functions_find(files[0], queries);
+	wrong_guesses_drop(queries);
 	tables_visit(files, count, label_offer, queries);
 	vdso_bodies_resolve(files[0], queries);
 }

@@ -52,6 +52,17 @@ def test_what_is_read_ahead_is_what_would_be_read_later(build, harness, name):
     assert all(other.start <= one.start and one.end <= other.end for one, other in known)
 
 
+def test_reading_ahead_costs_no_label_its_name(harness):
+    source, path = harness.directory / "odd.s", harness.directory / "odd.so"
+    functions = {"before": 17 if os.uname().machine == "x86_64" else 20, "odd": 100}
+    body = "{}: .cfi_startproc\n.fill {}, 1, 0x90\n.cfi_endproc\n"
+    source.write_text(".text\n.balign 16\n" + "".join(body.format(*f) for f in functions.items()))
+    output("gcc", "-shared", "-nostdlib", source, "-o", path)
+    start = int(re.search(r"(\w+) t odd", output("nm", path))[1], 16)
+    for addresses, stride in (([start + 40], 1), ([start - 1, start + 40], None)):
+        assert symbolizers.ours(path, addresses, stride=stride)[-1].frames[0].name == "odd"
+
+
 def test_the_lines_of_discarded_functions_are_not_lent(build, harness):
     source = harness.directory / "discarded.c"
     source.write_text("volatile int x;\nvoid unused(void) {\n" + "x++;\n" * 3000 + "}\n")

@@ -29,8 +29,11 @@ interval = 1s
 service = soak
 """
 
-# A sanitizer's own stock of freed memory has to level off within the warm-up too.
-ENVIRONMENT = os.environ | {"ASAN_OPTIONS": "quarantine_size_mb=8", "TSAN_OPTIONS": "exitcode=66"}
+# A sanitizer's own stocks, of freed memory and of stacks, have to level off within the warm-up too.
+ENVIRONMENT = os.environ | {
+    "ASAN_OPTIONS": "quarantine_size_mb=8:malloc_context_size=2",
+    "TSAN_OPTIONS": "exitcode=66",
+}
 
 
 def churn(harness, build):
@@ -96,10 +99,11 @@ def test_soak(harness, build, backend):
     assert "Sanitizer" not in log and "runtime error" not in log, log
     assert log.endswith(" 0 waiting, 0 given up\n") and not service.counters["samples_lost"], log
 
+    # Levels rise and fall with each round of the churn, so their ninth deciles are compared.
     third, grown = len(levels) // 3, []
     for name in levels[0]:
         middle, last = (
-            sorted(level[name] for level in part)[len(part) // 2]
+            sorted(level[name] for level in part)[len(part) * 9 // 10]
             for part in (levels[third : 2 * third], levels[2 * third :])
         )
         print(f"{name}: {middle} in the middle third, {last} in the last")
