@@ -112,6 +112,9 @@ static bool judgement_is_final(const struct walker *walker, const struct walk *w
 	const struct selection *selection = walker->processes->selection;
 	const struct origin *origin = walk->space->origin;
 
+	/* The ring had no room for them. */
+	if (!cgroups_of(walker, walk))
+		return false;
 	if (walk->sample->record.flags & SAMPLE_KERNEL_THREAD ||
 	    !selection_needs_executable(selection))
 		return true;

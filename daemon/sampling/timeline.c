@@ -27,11 +27,14 @@ bool timeline_is_urgent(const struct timeline *timeline)
 	return false;
 }
 
+/* A sleeper is listed before the ring is drained of its cgroups, which have the same time. */
 static int event_compare(const void *a, const void *b)
 {
 	const struct event *first = *(struct event *const *)a, *second = *(struct event *const *)b;
 
-	return COMPARE(first->time, second->time) ?: COMPARE(first->sequence, second->sequence);
+	return COMPARE(first->time, second->time)					  ?:
+		       COMPARE(second->type == EVENT_CGROUP, first->type == EVENT_CGROUP) ?:
+		       COMPARE(first->sequence, second->sequence);
 }
 
 void timeline_advance(struct timeline *timeline, uint64_t horizon,

@@ -146,6 +146,16 @@ def test_by_cgroup(harness, programs, cgroups, selection):
     assert profile.through("c").label_values("service_name") == {"api"}
 
 
+def test_a_unit_that_only_sleeps_has_its_wall_time(harness, cgroups):
+    units = (cgroups[1] / name for name in ("api@3.service", "other.service"))
+    setup = "".join(f"{in_cgroup(unit, 'sleep 60')} & " for unit in units) + "sleep 0.3"
+    profile = harness.snapshot_in_namespace(
+        setup, "--profile", "wall", "-d", 0.5, "--unit", "api@*"
+    )
+    assert profile.label_values("unit") == {"api@3.service"}
+    assert profile.sum("wall_idle") == pytest.approx(profile.duration, rel=0.05)
+
+
 def test_a_short_process_has_its_containers_id(harness, programs, cgroups):
     container = "f" * 63 + "0"
     command = in_cgroup(cgroups[1] / f"docker-{container}.scope", "./wanted 0.01")

@@ -51,6 +51,16 @@ def test_the_variable_in_a_library_that_is_on_no_stack(harness, build, compiler,
     assert_pool(harness.snapshot("--", build("requests", compiler=compiler), "pool", 1.5, library))
 
 
+def test_the_variable_in_a_rust_program(harness, build):
+    linked = [build("context", "-c", "-fPIC"), "-Wl,--export-dynamic-symbol=otel_thread_ctx_v1"]
+    program = build.rust(*(f"-Clink-arg={word}" for word in linked), name="spans")
+    profile = harness.snapshot("--", program, 2)
+    served = profile.through("spans::serve").where(lambda sample: "span_id" in sample.labels)
+    assert served.total > 300 and served.label_values("span_id") == set(SPANS.values())
+    share = served.where(span_id=SPANS["/search"]).total / served.total
+    assert share == pytest.approx(0.75, abs=max(0.05, 2 / served.total**0.5))
+
+
 def test_odd_records(harness, build):
     profile = harness.snapshot("--", build("requests", *BUILT_IN), "odd", 0.4)
 

@@ -210,6 +210,29 @@ def test_profiles_are_served_from_inside_the_sandbox(host):
         assert profiles.Profile(body).where(has_chain, service_name="billing")
 
 
+def test_wall_time_and_the_heap_of_another_users_unit(host):
+    host.run(f"""systemd-run -q --unit hoard --uid nobody \
+            -p Environment=LD_PRELOAD=/usr/lib/lsprofd/liblsprofd-heap.so \
+            perl -e 'while (1) {{ $i++; push @kept, "x" x (1e6 + $i); sleep 1 }}'
+        systemd-run -q --unit dozing --uid nobody sleep 600
+        echo 'profile = cpu,wall,heap
+            wall-select = unit=dozing' >{SETTINGS}
+        systemctl reload lsprofd""")
+    try:
+        for unit, kind, name in (
+            ("dozing", "wall", "nanosleep"),
+            ("hoard", "inuse_space", "Perl_"),
+        ):
+            host.pushed(
+                lambda s, kind=kind, name=name: (
+                    s.values.get(kind) and s.is_whole and name in " ".join(s.user)
+                ),
+                service_name=unit,
+            )
+    finally:
+        host.run(f"rm {SETTINGS}; systemctl reload lsprofd; systemctl stop hoard dozing")
+
+
 def test_the_watchdog_is_fed(host):
     limit, started = host.show("WatchdogUSec", "ActiveEnterTimestampMonotonic")
     assert limit == "1min"

@@ -53,7 +53,7 @@ class Builder:
             env={**own, "CGO_ENABLED": "0", **environment},
         )
 
-    def rust(self, *flags):
+    def rust(self, *flags, name="words"):
         return self.cached(
-            "words", flags, lambda out: ["rustc", "-O", *flags, WORKLOADS / "words.rs", "-o", out]
+            name, flags, lambda out: ["rustc", "-O", *flags, WORKLOADS / f"{name}.rs", "-o", out]
         )

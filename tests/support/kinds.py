@@ -58,5 +58,6 @@ def assert_request_shares(profile, text, leaf="serve", least=300):
     for route, span in SPANS.items():
         share, own = truth[route] / sum(truth.values()), served.where(**{"http.route": route})
         allowed = max(0.05, 4 * math.sqrt(share * (1 - share) / served.total))
+        print(f"{route}: {own.total / served.total:.1%} of {served.total}, against {share:.1%}")
         assert own.total / served.total == pytest.approx(share, abs=allowed)
         assert own.label_values("span_id") == {span}
