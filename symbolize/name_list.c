@@ -134,6 +134,23 @@ void name_list_encode(const struct name_list *list, struct buffer *out)
 			      interner_size(&list->strings, i) + 1);
 }
 
+bool name_list_has_any(struct cursor data, const struct u64_vector *offsets)
+{
+	size_t next = 0;
+
+	for (uint64_t left = cursor_u64(&data); left && !data.failed; left--) {
+		uint64_t start = cursor_u64(&data), end = cursor_u64(&data);
+
+		cursor_u64(&data);
+		cursor_bytes(&data, cursor_u32(&data) * sizeof(struct name_frame));
+		while (next < offsets->count && offsets->items[next] < start)
+			next++;
+		if (next < offsets->count && offsets->items[next] < end)
+			return true;
+	}
+	return false;
+}
+
 static bool range_decode(struct cursor *data, struct name_list *list)
 {
 	uint64_t start = cursor_u64(data), end = cursor_u64(data), function = cursor_u64(data);

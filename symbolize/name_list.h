@@ -74,5 +74,8 @@ size_t name_list_memory(const struct name_list *list);
 
 void name_list_encode(const struct name_list *list, struct buffer *out);
 
+/* Whether an encoded list has one of @offsets, which ascend. It is much quicker than decoding. */
+bool name_list_has_any(struct cursor data, const struct u64_vector *offsets);
+
 /* @data may be any bytes. Returns false, with @list empty, unless they are a valid list. */
 bool name_list_decode(struct cursor data, struct name_list *list);

@@ -44,8 +44,9 @@ static struct record_header header_make(const struct name_key *key, const uint8_
 	return (struct record_header){ MAGIC, *key, size, crc32(0, body, size) };
 }
 
-/* Returns the record's size, or 0. */
-static size_t record_read(int fd, const struct name_key *key, struct name_list *list)
+/* Returns the record's size, or 0. @list stays empty if it has none of @offsets. */
+static size_t record_read(int fd, const struct name_key *key, const struct u64_vector *offsets,
+			  struct name_list *list)
 {
 	_cleanup_(vector_freep) struct buffer body = {};
 	struct record_header header, right;
@@ -57,7 +58,8 @@ static size_t record_read(int fd, const struct name_key *key, struct name_list *
 		return 0;
 	right = header_make(key, body.items, header.size);
 	if (memcmp(&header, &right, sizeof(header)) != 0 ||
-	    !name_list_decode(cursor_over(body.items, header.size), list))
+	    (name_list_has_any(cursor_over(body.items, header.size), offsets) &&
+	     !name_list_decode(cursor_over(body.items, header.size), list)))
 		return 0;
 	return sizeof(header) + header.size;
 }
@@ -90,7 +92,7 @@ int name_records_read(int fd, const struct name_key *key, struct u64_vector *off
 {
 	for (size_t position = 0; offsets->count && position < NAME_STORE_MAX_SIZE;) {
 		_cleanup_(name_list_deinit) struct name_list list = {};
-		size_t size = record_read(fd, key, &list);
+		size_t size = record_read(fd, key, offsets, &list);
 
 		if (!size)
 			return lseek(fd, 0, SEEK_END) > (off_t)position &&

@@ -61,6 +61,13 @@ def perf_report(harness, figures, seconds):
     return list(outputs.of_perf_script((harness.directory / "script").read_text())), seconds
 
 
+def cache_fill(harness, places, seconds):
+    """In a few seconds lsprofd meets as much code as in fifty times as many at 97 Hz."""
+    watch = Watch(harness, rivals.lsprofd(4999, places, window=1))
+    time.sleep(seconds)
+    watch.stop()
+
+
 def run_once(harness, timers, places, name, command, seconds):
     """Returns the figures, and when they were taken. Caches on disk last from run to run."""
     shutil.rmtree(harness.directory / "state/history", ignore_errors=True)
@@ -98,6 +105,8 @@ def compare(harness, _, seconds):
             results = defaultdict(lambda: defaultdict(list))
             with loads.Load(harness, commands) as load:
                 places.pids = load.pids
+                if "lsprofd" in tools and not os.environ.get("COLD"):
+                    cache_fill(harness, places, seconds)
                 for _ in range(ROUNDS):
                     time.sleep(seconds / 2)
                     alone = load.pace(time.time() - seconds / 2, time.time())
@@ -116,8 +125,9 @@ def warm(harness, _, seconds):
     with rivals.receivers(harness.directory) as places:
         for title, commands in loads.chosen().items():
             with loads.Load(harness, commands):
+                cache_fill(harness, places, seconds)
                 watch = Watch(harness, rivals.lsprofd(RATE, places, window=15))
-                watch.follow(4.5 * seconds)
+                watch.follow(2 * seconds)
                 for _ in range(ROUNDS):
                     for figure, value in stretch(watch, timers, 15)[1].items():
                         results[figure][title].append(value)

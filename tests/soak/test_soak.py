@@ -111,7 +111,8 @@ def test_soak(harness, build, backend):
 
     paths = history.window_paths(service.state)
     stored = totals(map(history.read_window, paths))
-    print(f"{len(paths)} windows, {service.counters['samples']} samples:", log.splitlines()[-1])
+    print(f"{len(paths)} windows, {service.counters['definitions']} definitions")
+    print(log.splitlines()[-1])
     assert len(paths) > 2.9 * SECONDS and all(stored[name] for name in PUSHED)
     assert totals(profiles.Profile(request.parts[1]) for request in backend.accepted) == stored
     assert not grown
