@@ -1,6 +1,7 @@
 """How much wall time and heap sampling slow the program that they watch."""
 
 import os
+import re
 import shutil
 import signal
 import statistics
@@ -11,7 +12,7 @@ from support.builder import LSPROFD
 from support.harness import wait_for_sampling
 from support.kinds import HEAP_LIBRARY, told
 
-ROUNDS = 21
+ROUNDS = int(os.environ.get("ROUNDS", 21))
 SWITCHES = 100_000
 OFFCPUTIME = shutil.which("offcputime", path="/usr/sbin:/usr/bin")
 JEMALLOC = "libjemalloc.so.2"
@@ -71,6 +72,7 @@ def wall(harness, build, seconds):
         work += 2 / SWITCHES - 2 / ping_pong(harness, program, work, 0.3)
     tools = {f"lsprofd, {rate} Hz": lsprofd(rate) for rate in (19, 97, 997)}
     tools |= {"offcputime": offcputime} if OFFCPUTIME else {}
+    tools = {name: tools[name] for name in tools if re.search(os.environ.get("TOOLS", ""), name)}
     slowdowns, rates = {name: [] for name in tools}, []
     for _ in range(ROUNDS):
         for name, tool in tools.items():
@@ -95,10 +97,11 @@ def heap(harness, _, seconds):
     programs["python3, all in malloc"] = ["env", "PYTHONMALLOC=malloc", *programs["python3"]]
     programs["jq"] = ["jq", "--unbuffered", "--raw-input", JQ]
     row("heap sampling", "slowdown %", "quartiles", "MiB/s", "M calls/s")
-    for name, command in programs.items():
+    for name in filter(re.compile(os.environ.get("LOADS", "")).search, programs):
+        command = programs[name]
         for allocator in ("", JEMALLOC):
             slowdowns, totals = [], []
-            for _ in range(8):
+            for _ in range(ROUNDS // 2):
                 plain, sampled = (
                     harness.start(
                         *["taskset", "-c", max(os.sched_getaffinity(0)), *command],

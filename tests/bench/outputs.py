@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from support import history
 from support.profiles import fields, last, numbers
 
-UNNAMED = re.compile(r"^$|\+0x[0-9a-f]+$|^\[(jit|unknown|kernel|python|ruby)\]$|^<|^error")
+UNNAMED = re.compile(
+    r"^$|\+0x[0-9a-f]+$|^\[(jit|unknown|kernel|python|ruby)\]$|^Symbolization error|^error/"
+)
 ROOTS = {"_start", "clone3", "__clone3", "clone", "__clone", "_dl_start_user"}
 
 
