@@ -9,7 +9,7 @@ import pytest
 
 from support.backend import Backend
 from support.builder import LSPROFD, WORKLOADS
-from support.harness import (
+from support.harness import (, wait_until
     counters,
     descriptors,
     kibibytes,
@@ -111,3 +111,16 @@ def test_a_file_that_shrinks_while_it_is_read(harness, build, large_library):
     )
     assert profile.counters["file_failures"] > 0
     profile.assert_chain("main", "a", "b", "c")
+
+
+def test_threads_without_a_clock_are_counted(harness, build):
+    """With the least memory, there are clocks for about 15,500.
+
+    It runs alone, since listing so many threads delays every other profile of wall time.
+    """
+    crowd = [harness.start(build("waits"), 600, *["sleeper"] * 500) for _ in range(33)]
+    wait_until(lambda: all(len(os.listdir(f"/proc/{one.pid}/task")) == 501 for one in crowd), 90)
+    limit = f"{32 * 1024 + 640 * os.sysconf('SC_NPROCESSORS_CONF')}K"
+    profile = harness.snapshot("--profile", "wall", "--memory-limit", limit, "-d", 0.2, "-p", crowd[0].pid)
+    assert profile.counters["waits_untracked"] > 500
+    assert profile.stderr.count("too many threads") == 1

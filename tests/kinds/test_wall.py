@@ -8,7 +8,7 @@ import time
 import pytest
 
 from support.builder import LSPROFD
-from support.harness import wait_for_sampling, wait_until
+from support.harness import wait_for_sampling
 from support.interpreters import DEBIAN
 from support.kinds import QUEUED, assert_thread_times, seconds, told
 from support.profiles import Samples
@@ -213,16 +213,6 @@ def test_a_long_wait_that_ends_in_a_full_ring_counts_once(harness, build):
     assert service.counters["samples_lost"]
     total, elapsed = sum(w.sum("wall") for w in windows), sum(w.duration for w in windows)
     assert total == pytest.approx(2 * elapsed, rel=0.1)
-
-
-def test_threads_without_a_clock_are_counted(harness, build):
-    """With the least memory, there are clocks for about 15,500."""
-    crowd = [harness.start(build("waits"), 600, *["sleeper"] * 500) for _ in range(33)]
-    wait_until(lambda: all(len(os.listdir(f"/proc/{one.pid}/task")) == 501 for one in crowd), 90)
-    limit = f"{32 * 1024 + 640 * os.sysconf('SC_NPROCESSORS_CONF')}K"
-    profile = harness.snapshot(*WALL, "--memory-limit", limit, "-d", 0.2, "-p", crowd[0].pid)
-    assert profile.counters["waits_untracked"] > 500
-    assert profile.stderr.count("too many threads") == 1
 
 
 def test_timestamps_add_up(harness, build):
