@@ -9,7 +9,7 @@ import pytest
 
 from support.backend import Backend
 from support.builder import LSPROFD, WORKLOADS
-from support.harness import (, wait_until
+from support.harness import (
     counters,
     descriptors,
     kibibytes,
@@ -121,6 +121,8 @@ def test_threads_without_a_clock_are_counted(harness, build):
     crowd = [harness.start(build("waits"), 600, *["sleeper"] * 500) for _ in range(33)]
     wait_until(lambda: all(len(os.listdir(f"/proc/{one.pid}/task")) == 501 for one in crowd), 90)
     limit = f"{32 * 1024 + 640 * os.sysconf('SC_NPROCESSORS_CONF')}K"
-    profile = harness.snapshot("--profile", "wall", "--memory-limit", limit, "-d", 0.2, "-p", crowd[0].pid)
+    profile = harness.snapshot(
+        "--profile", "wall", "--memory-limit", limit, "-d", 0.2, "-p", crowd[0].pid
+    )
     assert profile.counters["waits_untracked"] > 500
     assert profile.stderr.count("too many threads") == 1
