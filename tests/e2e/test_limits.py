@@ -14,6 +14,7 @@ from support.harness import (
     descriptors,
     kibibytes,
     shell,
+    wait_until,
     wait_for_sampling,
 )
 from support.service import FULL_LENGTH

@@ -177,9 +177,26 @@ static void *thread_run(void *context)
 	return NULL;
 }
 
+/* By a hypervisor, from all CPUs. The clocks of threads leave it out. */
+static double seconds_stolen(void)
+{
+	FILE *file = fopen("/proc/stat", "re");
+	char line[256] = "", *rest = line + strlen("cpu");
+	double ticks = 0;
+
+	if (!file)
+		return 0;
+	if (fgets(line, sizeof(line), file))
+		for (int field = 0; field < 8; field++)
+			ticks = strtod(rest, &rest);
+	fclose(file);
+	return ticks / (double)sysconf(_SC_CLK_TCK);
+}
+
 int main(int count, char **arguments)
 {
 	pthread_t threads[MAX_THREADS];
+	double stolen = seconds_stolen();
 	int started = 0;
 
 	if (count < 3 || count > MAX_THREADS || pipe(pings) || pipe(pongs))
@@ -195,5 +212,6 @@ int main(int count, char **arguments)
 	pthread_mutex_unlock(&lock);
 	while (started--)
 		pthread_join(threads[started], NULL);
+	printf("stolen %f 0\n", seconds_stolen() - stolen);
 	return 0;
 }
