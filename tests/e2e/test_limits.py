@@ -14,8 +14,8 @@ from support.harness import (
     descriptors,
     kibibytes,
     shell,
-    wait_until,
     wait_for_sampling,
+    wait_until,
 )
 from support.service import FULL_LENGTH
 

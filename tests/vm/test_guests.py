@@ -216,7 +216,8 @@ def test_the_judges_on_the_other_architecture(judges):
 @staged("wall")
 def test_wall_time(guest):
     profile = guest.profile("wall")
-    for name, (elapsed, _) in told(guest.text("wall.txt")).items():
+    for name in ("duty", "migrant", "sleeper"):
+        elapsed, _ = told(guest.text("wall.txt"))[name]
         thread = profile.where(thread_name=name)
         assert seconds(thread) == pytest.approx(elapsed, rel=0.1)
         waits = thread.where(thread_state="sleeping")
