@@ -123,22 +123,31 @@ enum thread_state {
 	THREAD_RUNNING,
 	THREAD_QUEUED, /* it waits for a CPU */
 	THREAD_ASLEEP,
+	THREAD_WOKEN, /* it slept, and is queued now */
 };
 
 struct thread_clock {
-	uint64_t since; /* when its wait began; or up to when @busy counts */
-	union {
-		uint64_t woken;
-		uint64_t charged; /* while it runs: its CPU time less the time of its arrival, or 0
-				   */
-	};
+	uint64_t since;	   /* when its wait began; or up to when @busy counts */
+	uint64_t woken;	   /* by the scheduler's clock */
 	uint64_t busy;	   /* since the timer last met it */
 	int64_t countdown; /* to the next sample among its short waits */
 	uint64_t rest_of_period;
-	uint32_t lead; /* by how much its wait began after it left */
-	uint16_t state;
-	uint16_t was_sampled;
+	uint32_t state;
+	uint32_t was_sampled;
 };
+
+#define SEAT_BITS 13
+
+struct clock_seat {
+	uint64_t task; /* or 0 */
+	struct thread_clock clock;
+	uint64_t unused;
+};
+
+INLINE uint32_t seat_of(uint64_t task)
+{
+	return task * 0x9e3779b97f4a7c15 >> (64 - SEAT_BITS);
+}
 
 struct holding_key {
 	uint64_t process; /* another after exec */

@@ -116,8 +116,16 @@ struct signal_struct {
 	} live;
 };
 
+struct rq {
+	uint64_t clock;
+};
+
+struct cfs_rq {
+	struct rq *rq;
+};
+
 struct sched_entity {
-	uint64_t sum_exec_runtime;
+	struct cfs_rq *cfs_rq; /* with CONFIG_FAIR_GROUP_SCHED, for tasks of any class */
 };
 
 struct task_struct {
@@ -188,6 +196,14 @@ INLINE uint32_t task_state(struct task_struct *typed)
 	if (bpf_core_field_exists(typed->__state))
 		return typed->__state;
 	return ((struct task_struct___old *)typed)->state;
+}
+
+/* The clock of a task's run queue. The scheduler sets it before it queues or runs the task. */
+INLINE uint64_t task_queue_clock(struct task_struct *typed)
+{
+	if (bpf_core_field_exists(typed->se.cfs_rq))
+		return typed->se.cfs_rq->rq->clock;
+	return bpf_ktime_get_ns();
 }
 
 /* The flags of threads that belong to a process but never run its code: io_uring's and vhost's. */

@@ -31,6 +31,12 @@ struct pace {
 	uint32_t thinning; /* how often the period has doubled */
 };
 
+/* One moment by two clocks. */
+struct clock_tie {
+	uint64_t queue_clock;
+	uint64_t time;
+};
+
 /*
  * A slot's working memory. Each CPU has a slot, which the kernel lets one program use at a time.
  * For wall time each has a second, in which waits are sampled, and the list of sleepers has the
@@ -39,6 +45,7 @@ struct pace {
 struct scratch {
 	uint64_t waiter; /* the task whose sample waits for the bell, or 0 */
 	struct pace pace;
+	struct clock_tie tie;
 	uint64_t since;
 	struct heap_notice notice;
 

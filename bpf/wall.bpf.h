@@ -5,26 +5,18 @@
 #pragma once
 
 #include "bpf/capture.bpf.h"
+#include "bpf/clocks.bpf.h"
 
 #define MAX_THINNING 14
 
-/* In nanoseconds: how far a run may end after its switch, and before. Past that is stolen time. */
-#define MAX_LEAD 1000000
-#define MAX_LAG 50000
+/* In nanoseconds. The scheduler's clock drifts by 2 microseconds in that time, at worst. */
+#define MAX_TIE_AGE 4000000
 
 /* Countdowns have this many bits below a nanosecond, so that thinning rounds nothing away. */
 #define COUNTDOWN_BITS 8
 
 /* Threads that found no room among the clocks. */
 uint64_t clocks_refused;
-
-/* By the address of the task, which takes no read to know. */
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 1);
-	__type(key, uint64_t);
-	__type(value, struct thread_clock);
-} clocks SEC(".maps");
 
 /* Output to a CPU's event makes it interrupt itself. Nobody reads it. */
 struct {
@@ -44,9 +36,7 @@ INLINE void countdown_extend(struct thread_clock *clock)
 
 INLINE void clock_create(uint64_t task, uint64_t now, enum thread_state state, uint64_t flags)
 {
-	struct thread_clock clock = { .since = now,
-				      .woken = state == THREAD_RUNNING ? 0 : now,
-				      .state = state };
+	struct thread_clock clock = { .since = now, .state = state };
 
 	countdown_extend(&clock);
 	if (map_is_full(bpf_map_update_elem(&clocks, &task, &clock, flags)))
@@ -59,7 +49,7 @@ INLINE void clock_create(uint64_t task, uint64_t now, enum thread_state state, u
  */
 INLINE uint64_t busy_time_take(uint64_t task, uint64_t now)
 {
-	struct thread_clock *clock = bpf_map_lookup_elem(&clocks, &task);
+	struct thread_clock *clock = clock_find(task);
 	uint64_t busy;
 
 	if (!clock) {
@@ -68,8 +58,6 @@ INLINE uint64_t busy_time_take(uint64_t task, uint64_t now)
 	}
 	now = now > clock->since ? now : clock->since;
 	busy = clock->was_sampled ? clock->busy + now - clock->since : config.period;
-	if (clock->state != THREAD_RUNNING)
-		clock->charged = 0;
 	clock->since = now;
 	clock->busy = 0;
 	clock->state = THREAD_RUNNING;
@@ -111,13 +99,17 @@ INLINE void pace_tend(struct pace *pace, uint64_t now)
 	pace->samples = 0;
 }
 
-INLINE void wait_describe(struct sample_record *sample, const struct thread_clock *clock)
+INLINE void wait_describe(struct sample_record *sample, const struct thread_clock *clock,
+			  struct task_struct *typed, uint64_t now)
 {
-	uint64_t now = sample->header.time;
+	uint64_t queue_clock = task_queue_clock(typed);
 
 	sample->wait.length = now - clock->since;
-	sample->wait.queued =
-		clock->state == THREAD_QUEUED && now > clock->woken ? now - clock->woken : 0;
+	sample->wait.queued = 0;
+	if (clock->state == THREAD_QUEUED)
+		sample->wait.queued = sample->wait.length;
+	else if (clock->state == THREAD_WOKEN && queue_clock > clock->woken)
+		sample->wait.queued = queue_clock - clock->woken;
 }
 
 /* The verifier lets a global function take a task's address only if it has forgotten the type. */
@@ -154,39 +146,37 @@ GLOBAL int waiter_give_up(uint32_t slot)
 }
 
 /*
- * The kernel moves CPU time from one thread to the next at the wake-up that causes a switch, some
- * microseconds before it. So a run is as long as the kernel says, and the next wait has the rest.
+ * The time of a switch, as the scheduler has it. That costs a few loads, and makes a run as long as
+ * the kernel says: it moves CPU time to the next thread at the wake-up that causes a switch.
  */
-INLINE uint64_t run_end_find(const struct thread_clock *clock, struct task_struct *task,
-			     uint64_t now)
+INLINE uint64_t switch_time(struct clock_tie *tie, struct task_struct *next)
 {
-	uint64_t end = task->se.sum_exec_runtime - clock->charged;
+	uint64_t now = task_queue_clock(next);
 
-	if (clock->state != THREAD_RUNNING || !clock->charged || end > now + MAX_LEAD)
-		end = now;
-	end = end > now - MAX_LAG ? end : now - MAX_LAG;
-	return end > clock->since ? end : clock->since;
+	if (now - tie->queue_clock > MAX_TIE_AGE)
+		*tie = (struct clock_tie){ now, bpf_ktime_get_ns() };
+	return tie->time + now - tie->queue_clock;
 }
 
 INLINE void thread_leave(struct task_struct *task, bool is_preempted, uint64_t now)
 {
 	uint32_t state = is_preempted ? TASK_RUNNING : task_state(task);
-	uint64_t key = (uint64_t)task, end;
+	uint64_t key = (uint64_t)task;
 	struct thread_clock *clock;
 
 	if (state & TASK_DEAD) {
-		bpf_map_delete_elem(&clocks, &key);
+		clock_remove(key);
 		return;
 	}
-	clock = bpf_map_lookup_elem(&clocks, &key);
+	clock = clock_find(key);
 	if (!clock) {
 		clock_create(key, now, state ? THREAD_ASLEEP : THREAD_QUEUED, BPF_ANY);
 		return;
 	}
-	end = run_end_find(clock, task, now);
-	clock->busy += end - clock->since;
-	clock->lead = end > now ? end - now : 0;
-	clock->since = clock->woken = end;
+	if (now > clock->since) {
+		clock->busy += now - clock->since;
+		clock->since = now;
+	}
 	clock->state = state ? THREAD_ASLEEP : THREAD_QUEUED;
 }
 
@@ -200,35 +190,39 @@ int lsprofd_switch(uint64_t *context)
 	struct task_struct *prev = (void *)context[1], *next = (void *)context[2], *task;
 	uint32_t slot = config.cpus + bpf_get_smp_processor_id(), nothing = 0;
 	struct scratch *scratch = array_get(&scratches, slot);
-	uint64_t now = bpf_ktime_get_ns(), key = (uint64_t)next;
+	uint64_t key = (uint64_t)next, now, weight;
 	struct thread_clock *clock;
 
 	if (!scratch)
 		return 0;
 	if (scratch->waiter)
 		waiter_give_up(slot);
+	now = switch_time(&scratch->tie, next);
 	if (prev->pid)
 		thread_leave(prev, (uint8_t)context[0], now);
 	if (!next->pid)
 		return 0;
-	clock = bpf_map_lookup_elem(&clocks, &key);
+	clock = clock_find(key);
 	if (!clock) {
 		clock_create(key, now, THREAD_RUNNING, BPF_ANY);
 		return 0;
 	}
 	pace_tend(&scratch->pace, now);
-	scratch->sample.header.time = now;
-	scratch->sample.weight = clock->state == THREAD_RUNNING || now < clock->since ?
-					 0 :
-					 wait_weigh(clock, now - clock->since,
-						    scratch->pace.thinning % (MAX_THINNING + 1));
-	wait_describe(&scratch->sample, clock);
+	now = now > clock->since ? now : clock->since;
+	weight = clock->state == THREAD_RUNNING ?
+			 0 :
+			 wait_weigh(clock, now - clock->since,
+				    scratch->pace.thinning % (MAX_THINNING + 1));
+	if (weight)
+		wait_describe(&scratch->sample, clock, next, now);
 	clock->state = THREAD_RUNNING;
-	clock->since = now > clock->since ? now : clock->since;
-	clock->charged = next->se.sum_exec_runtime - clock->since;
-	if (!scratch->sample.weight)
+	clock->since = now;
+	clock_seat(key, clock);
+	if (!weight)
 		return 0;
 
+	scratch->sample.header.time = bpf_ktime_get_ns();
+	scratch->sample.weight = weight;
 	task = task_untyped(next);
 	if (!sample_begin(scratch, slot, task))
 		return 0;
@@ -260,15 +254,16 @@ int lsprofd_bell(void)
 	return 0;
 }
 
-SEC("raw_tp/sched_wakeup")
-int lsprofd_wakeup(struct bpf_raw_tracepoint_args *context)
+SEC("tp_btf/sched_wakeup")
+int lsprofd_wakeup(uint64_t *context)
 {
-	uint64_t key = context->args[0];
-	struct thread_clock *clock = bpf_map_lookup_elem(&clocks, &key);
+	struct task_struct *task = (void *)context[0];
+	uint64_t key = (uint64_t)task;
+	struct thread_clock *clock = clock_find(key);
 
 	if (clock && clock->state == THREAD_ASLEEP) {
-		clock->woken = bpf_ktime_get_ns() + clock->lead;
-		clock->state = THREAD_QUEUED;
+		clock->woken = task_queue_clock(task);
+		clock->state = THREAD_WOKEN;
 	}
 	return 0;
 }
@@ -276,6 +271,7 @@ int lsprofd_wakeup(struct bpf_raw_tracepoint_args *context)
 SEC("raw_tp/sched_wakeup_new")
 int lsprofd_birth(struct bpf_raw_tracepoint_args *context)
 {
+	clock_remove(context->args[0]); /* in case the end of the last task there was missed */
 	clock_create(context->args[0], bpf_ktime_get_ns(), THREAD_QUEUED, BPF_ANY);
 	return 0;
 }
@@ -295,13 +291,13 @@ int lsprofd_sleepers(struct bpf_iter__task *context)
 		return 0;
 	task = task_untyped(typed);
 	sleepers_listed_at = bpf_ktime_get_ns();
-	if (!bpf_map_lookup_elem(&clocks, &key))
+	if (!clock_find(key))
 		clock_create(key, bpf_ktime_get_ns(),
 			     BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ? THREAD_RUNNING :
 			     task_state(typed)				 ? THREAD_ASLEEP :
 									   THREAD_QUEUED,
 			     BPF_NOEXIST);
-	clock = bpf_map_lookup_elem(&clocks, &key);
+	clock = clock_find(key);
 	if (!clock)
 		return 0;
 	scratch->since = clock->since;
@@ -310,7 +306,7 @@ int lsprofd_sleepers(struct bpf_iter__task *context)
 	    scratch->sample.header.time < scratch->since + shortest_sleep ||
 	    !sample_begin(scratch, slot, task))
 		return 0;
-	wait_describe(&scratch->sample, clock);
+	wait_describe(&scratch->sample, clock, typed, scratch->sample.header.time);
 	scratch->sample.weight = scratch->sample.wait.length;
 	waiter_capture(scratch, task, typed);
 

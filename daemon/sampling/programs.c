@@ -78,6 +78,7 @@ static void maps_size(struct programs *programs, const struct budget *budget)
 	bpf_map__set_max_entries(skeleton->maps.ring, config->ring_size);
 	bpf_map__set_max_entries(skeleton->maps.bells, config->is_wall ? config->cpus : 1);
 	bpf_map__set_max_entries(skeleton->maps.clocks, config->is_wall ? tracked : 1);
+	bpf_map__set_max_entries(skeleton->maps.seats, config->is_wall ? 1 << SEAT_BITS : 1);
 	bpf_map__set_max_entries(skeleton->maps.holdings, config->is_heap ? tracked : 1);
 }
 
@@ -180,6 +181,7 @@ static int maps_connect(struct programs *programs)
 	maps->programs = bpf_map__fd(skeleton->maps.programs);
 	maps->bells = bpf_map__fd(skeleton->maps.bells);
 	maps->clocks = bpf_map__fd(skeleton->maps.clocks);
+	maps->seats = bpf_map__fd(skeleton->maps.seats);
 	maps->holdings = bpf_map__fd(skeleton->maps.holdings);
 	maps->copy_wake_gap = &skeleton->bss->copy_wake_gap;
 	maps->shortest_sleep = &skeleton->bss->shortest_sleep;

@@ -29,6 +29,7 @@ struct shared_maps {
 
 	int bells;
 	int clocks;
+	int seats;
 	int sleepers; /* the link that lists them */
 	volatile uint64_t *shortest_sleep;
 	const volatile uint64_t *clocks_refused;

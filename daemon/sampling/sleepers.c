@@ -66,8 +66,11 @@ int sleepers_list(const struct shared_maps *maps, uint64_t shortest, struct time
 
 bool sleeper_is_still(const struct shared_maps *maps, const struct sample *sample)
 {
-	struct thread_clock clock;
+	struct clock_seat seat;
 
-	return bpf_map_lookup_elem(maps->clocks, &sample->task, &clock) == 0 &&
-	       clock.since == sample->since && clock.state != THREAD_RUNNING;
+	if (bpf_map_lookup_elem(maps->seats, &(uint32_t){ seat_of(sample->task) }, &seat) < 0 ||
+	    (seat.task != sample->task &&
+	     bpf_map_lookup_elem(maps->clocks, &sample->task, &seat.clock) < 0))
+		return false;
+	return seat.clock.since == sample->since && seat.clock.state != THREAD_RUNNING;
 }

@@ -1,5 +1,6 @@
 """How much wall time and heap sampling slow the program that they watch."""
 
+import itertools
 import os
 import re
 import shutil
@@ -7,16 +8,15 @@ import signal
 import statistics
 import time
 
-from bench.meter import row, spread
+from bench.meter import confidence, row
 from support.builder import LSPROFD
 from support.harness import wait_for_sampling
 from support.kinds import HEAP_LIBRARY, told
 
-ROUNDS = int(os.environ.get("ROUNDS", 21))
+ROUNDS = int(os.environ.get("ROUNDS", 41))
 SWITCHES = 100_000
 OFFCPUTIME = shutil.which("offcputime", path="/usr/sbin:/usr/bin")
 JEMALLOC = "libjemalloc.so.2"
-SEEDS = {"PYTHONHASHSEED": "1", "PERL_HASH_SEED": "1"}
 PERL = """
     while (<STDIN>) {
         my %counts;
@@ -78,9 +78,9 @@ def wall(harness, build, seconds):
         for name, tool in tools.items():
             rates.append(ping_pong(harness, program, work, length))
             slowdowns[name].append(rates[-1] / ping_pong(harness, program, work, length, tool) - 1)
-    row(f"{statistics.median(rates):,.0f} switches a second", "slowdown %", "quartiles")
+    row(f"{statistics.median(rates):,.0f} switches a second", "slowdown %", "95% within")
     for name, values in slowdowns.items():
-        row(name, *spread(100 * value for value in values))
+        row(name, *confidence(100 * value for value in values))
 
 
 def step_time(process):
@@ -91,39 +91,52 @@ def step_time(process):
     return time.monotonic() - started
 
 
+def pair_compare(harness, command, preloads, number, length):
+    """Two copies take short steps in turn, so that noise meets both. The second is sampled.
+
+    Returns its slowdown in percent, and the bytes and objects that it allocates in a second.
+    """
+    seeds = dict.fromkeys(["PYTHONHASHSEED", "PERL_HASH_SEED"], str(number + 1))
+    pinned = ["taskset", "-c", max(os.sched_getaffinity(0)), *command]
+    # The size of the environment moves the stack, which alone changes a program's speed.
+    plain, sampled = (
+        harness.start(*pinned, env=os.environ | seeds | {"LD_PRELOAD": preload.ljust(300 + number)})
+        for preload in preloads
+    )
+    step_time(plain), step_time(sampled)
+    is_control = preloads[0] == preloads[1]
+    if not is_control:
+        options = ["--profile", "heap", "-d", 600, "-p", sampled.pid]
+        snapshot = harness.start_snapshot(*options, program=LSPROFD)
+        wait_for_sampling(snapshot.pid)
+    step_time(plain)
+    busy, ratios, rates = step_time(sampled), [], [0, 0]
+    while busy < length:
+        without, within = step_time(plain), step_time(sampled)
+        ratios.append(within / without)
+        busy += within
+    if not is_control:
+        snapshot.send_signal(signal.SIGINT)
+        profile = harness.finish_snapshot(snapshot)
+        rates = [profile.sum(f"alloc_{kind}") / busy for kind in ("space", "objects")]
+    harness.finish(plain), harness.finish(sampled)
+    return 100 * (statistics.median(ratios) - 1), *rates
+
+
 def heap(harness, _, seconds):
-    """Copies with and without the library take short steps in turn, so that noise meets both."""
     programs = {"perl": ["perl", "-e", PERL], "python3": ["/usr/bin/python3", "-c", PYTHON]}
-    programs["python3, all in malloc"] = ["env", "PYTHONMALLOC=malloc", *programs["python3"]]
+    programs["python3 in malloc"] = ["env", "PYTHONMALLOC=malloc", *programs["python3"]]
     programs["jq"] = ["jq", "--unbuffered", "--raw-input", JQ]
-    row("heap sampling", "slowdown %", "quartiles", "MiB/s", "M calls/s")
-    for name in filter(re.compile(os.environ.get("LOADS", "")).search, programs):
-        command = programs[name]
-        for allocator in ("", JEMALLOC):
-            slowdowns, totals = [], []
-            for _ in range(ROUNDS // 2):
-                plain, sampled = (
-                    harness.start(
-                        *["taskset", "-c", max(os.sched_getaffinity(0)), *command],
-                        env=os.environ | SEEDS | {"LD_PRELOAD": preload},
-                    )
-                    for preload in (allocator, f"{HEAP_LIBRARY} {allocator}")
-                )
-                step_time(plain), step_time(sampled)
-                options = ["--profile", "heap", "-d", 600, "-p", sampled.pid]
-                snapshot = harness.start_snapshot(*options, program=LSPROFD)
-                wait_for_sampling(snapshot.pid)
-                busy = step_time(sampled)
-                while busy < seconds / 10:
-                    without, within = step_time(plain), step_time(sampled)
-                    slowdowns.append(100 * (within / without - 1))
-                    busy += within
-                snapshot.send_signal(signal.SIGINT)
-                profile = harness.finish_snapshot(snapshot)
-                totals.append(
-                    [profile.sum(f"alloc_{kind}") / busy for kind in ("space", "objects")]
-                )
-                harness.finish(plain), harness.finish(sampled)
-            size, calls = map(statistics.median, zip(*totals, strict=True))
-            label = f"{name}, jemalloc" if allocator else name
-            row(label, *spread(slowdowns), f"{size / 2**20:.0f}", f"{calls / 1e6:.1f}")
+    setups = {"glibc": ["", str(HEAP_LIBRARY)], "control": ["", ""]}
+    setups["jemalloc"] = [JEMALLOC, f"{HEAP_LIBRARY} {JEMALLOC}"]
+    row("heap sampling", "slowdown %", "95% within", "MiB/s", "M calls/s")
+    for name, setup in itertools.product(programs, setups):
+        if not re.search(os.environ.get("LOADS", ""), label := f"{name}, {setup}"):
+            continue
+        pairs = [
+            pair_compare(harness, programs[name], setups[setup], number, seconds / 20)
+            for number in range(ROUNDS)
+        ]
+        slowdowns, sizes, calls = zip(*pairs, strict=True)
+        size, count = statistics.median(sizes) / 2**20, statistics.median(calls) / 1e6
+        row(label, *confidence(slowdowns), f"{size:.0f}", f"{count:.1f}")

@@ -134,5 +134,12 @@ def spread(values, digits=1):
     return f"{middle:.{digits}f}", f"{low:.{digits}f} to {high:.{digits}f}"
 
 
+def confidence(values):
+    """The median of independent values, and where the true one is with 95% confidence."""
+    values = sorted(values)
+    beyond = max(int(len(values) / 2 - 0.98 * len(values) ** 0.5), 0)
+    return f"{statistics.median(values):.1f}", f"{values[beyond]:.1f} to {values[-1 - beyond]:.1f}"
+
+
 def row(*cells, width=13):
     print(f"{cells[0]:<28}" + "".join(f"{cell:>{width}}" for cell in cells[1:]), flush=True)

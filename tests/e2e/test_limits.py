@@ -59,7 +59,7 @@ def test_many_processes_and_programs_come_and_go(harness, build):
         # Up to 32 of the sockets are connections to the backend.
         held = descriptors(daemon.pid)
         sockets = sum(name.startswith("socket:") for name in held)
-        assert len(held) - sockets < 44 + 2 * os.cpu_count() and sockets < 32 + 16, held
+        assert len(held) - sockets < 45 + 2 * os.cpu_count() and sockets < 32 + 16, held
         assert memory[1] < memory[0] + 3000 and kibibytes(daemon.pid, "VmHWM") < 128 * 1024
         daemon.terminate()
         log = harness.finish(daemon).stderr

@@ -1,0 +1,58 @@
+/*
+ * Where threads' clocks are kept: by the address of the task, which takes no read to know. Each has
+ * an entry in a hash map. One that runs moves to its seat in an array, if that is free, where it is
+ * found without a call. Its entry is then left as it was.
+ */
+#pragma once
+
+#include "bpf/maps.bpf.h"
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__type(key, uint64_t);
+	__type(value, struct thread_clock);
+} clocks SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, uint32_t);
+	__type(value, struct clock_seat);
+} seats SEC(".maps");
+
+INLINE struct thread_clock *clock_find(uint64_t task)
+{
+	struct clock_seat *seat = array_get(&seats, seat_of(task));
+
+	return seat && seat->task == task ? &seat->clock : bpf_map_lookup_elem(&clocks, &task);
+}
+
+/*
+ * Only for a thread that is about to run on this CPU, whose clock no other can change. Linux 5.10
+ * has no compare-and-swap, so each claimant adds itself, and has the seat if it is alone.
+ */
+INLINE void clock_seat(uint64_t task, const struct thread_clock *clock)
+{
+	struct clock_seat *seat = array_get(&seats, seat_of(task));
+
+	if (!seat || seat->task)
+		return;
+	__sync_fetch_and_add(&seat->task, task);
+	if (*(volatile uint64_t *)&seat->task == task)
+		seat->clock = *clock;
+	else
+		__sync_fetch_and_add(&seat->task, -task);
+}
+
+/* The next to sit there must never be taken for asleep. */
+INLINE void clock_remove(uint64_t task)
+{
+	struct clock_seat *seat = array_get(&seats, seat_of(task));
+
+	bpf_map_delete_elem(&clocks, &task);
+	if (!seat || seat->task != task)
+		return;
+	seat->clock.state = THREAD_RUNNING;
+	__sync_fetch_and_add(&seat->task, -task);
+}
