@@ -1,29 +1,49 @@
 #include "preload/table.h"
 
-/* An address may be in either of two sets, each a cache line. That holds about 45,000. */
-#define SET_BITS 13
+/*
+ * An address may be in either of two sets of a tier, each a cache line. A tier is used only when
+ * those before it have no room, so most processes touch a few pages. Together they hold about
+ * 45,000.
+ */
 #define WAYS 8UL
-#define SLOTS (WAYS << SET_BITS)
+#define TIERS 3
+#define SET_BITS(tier) (5 + 4 * (tier))
+#define SETS_BEFORE(tier) (((1UL << SET_BITS(tier)) - (1UL << SET_BITS(0))) / 15)
+#define SLOTS (WAYS * SETS_BEFORE(TIERS))
 
 uint16_t marks[MARKS];
 
 static const void *blocks[SLOTS] __attribute__((aligned(64)));
 static struct remembered entries[SLOTS];
+static bool is_used[TIERS];
 
-/* @step is below 2 * WAYS. Steps go to the two sets in turn, which keeps them even. */
-static size_t slot_of(const void *block, size_t step)
+struct sets {
+	size_t first_slots[2];
+};
+
+static struct sets sets_of(const void *block, size_t tier)
 {
 	uint64_t hash = (uintptr_t)block * 0x9e3779b97f4a7c15;
+	size_t bits = SET_BITS(tier);
 
 	hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15;
-	return ((step % 2 ? hash << SET_BITS : hash) >> (64 - SET_BITS)) * WAYS + step / 2;
+	return (struct sets){ { (SETS_BEFORE(tier) + (hash >> (64 - bits))) * WAYS,
+				(SETS_BEFORE(tier) + (hash << bits >> (64 - bits))) * WAYS } };
+}
+
+/* @step is below 2 * WAYS. Steps go to the two sets in turn, which keeps them even. */
+static size_t slot_at(struct sets sets, size_t step)
+{
+	return sets.first_slots[step % 2] + step / 2;
 }
 
 /* No other thread knows the block yet, so its entry may follow its address. */
-bool table_add(const void *block, struct remembered remembered)
+static bool tier_add(size_t tier, const void *block, struct remembered remembered)
 {
+	struct sets sets = sets_of(block, tier);
+
 	for (size_t step = 0; step < 2 * WAYS; step++) {
-		size_t slot = slot_of(block, step);
+		size_t slot = slot_at(sets, step);
 		const void *none = NULL;
 
 		if (__atomic_load_n(&blocks[slot], __ATOMIC_RELAXED) ||
@@ -37,20 +57,36 @@ bool table_add(const void *block, struct remembered remembered)
 	return false;
 }
 
+bool table_add(const void *block, struct remembered remembered)
+{
+	for (size_t tier = 0; tier < TIERS; tier++) {
+		if (!__atomic_load_n(&is_used[tier], __ATOMIC_RELAXED))
+			__atomic_store_n(&is_used[tier], true, __ATOMIC_RELAXED);
+		if (tier_add(tier, block, remembered))
+			return true;
+	}
+	return false;
+}
+
+static struct remembered slot_empty(size_t slot)
+{
+	struct remembered remembered = entries[slot];
+
+	__atomic_fetch_sub(mark_of(blocks[slot]), 1, __ATOMIC_RELAXED);
+	__atomic_store_n(&blocks[slot], NULL, __ATOMIC_RELEASE);
+	return remembered;
+}
+
 struct remembered table_remove(const void *block)
 {
-	const size_t sets[] = { slot_of(block, 0), slot_of(block, 1) };
+	for (size_t tier = 0;
+	     block && tier < TIERS && __atomic_load_n(&is_used[tier], __ATOMIC_RELAXED); tier++) {
+		struct sets sets = sets_of(block, tier);
 
-	for (size_t step = 0; block && step < 2 * WAYS; step++) {
-		size_t slot = sets[step % 2] + step / 2;
-		struct remembered remembered;
-
-		if (__atomic_load_n(&blocks[slot], __ATOMIC_RELAXED) != block)
-			continue;
-		remembered = entries[slot];
-		__atomic_fetch_sub(mark_of(block), 1, __ATOMIC_RELAXED);
-		__atomic_store_n(&blocks[slot], NULL, __ATOMIC_RELEASE);
-		return remembered;
+		for (size_t step = 0; step < 2 * WAYS; step++)
+			if (__atomic_load_n(&blocks[slot_at(sets, step)], __ATOMIC_RELAXED) ==
+			    block)
+				return slot_empty(slot_at(sets, step));
 	}
 	return (struct remembered){};
 }
