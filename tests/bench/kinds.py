@@ -1,5 +1,6 @@
 """How much wall time and heap sampling slow the program that they watch."""
 
+import functools
 import itertools
 import os
 import re
@@ -7,16 +8,23 @@ import shutil
 import signal
 import statistics
 import time
+from pathlib import Path
 
 from bench.meter import confidence, row
 from support.builder import LSPROFD
 from support.harness import wait_for_sampling
-from support.kinds import HEAP_LIBRARY, told
+from support.kinds import HEAP_LIBRARY
 
 ROUNDS = int(os.environ.get("ROUNDS", 41))
 SWITCHES = 100_000
 OFFCPUTIME = shutil.which("offcputime", path="/usr/sbin:/usr/bin")
 JEMALLOC = "libjemalloc.so.2"
+# Whether an allocator gives pages back after each step hangs on the chance of its layout, and moves
+# a step's time by 3% or more. So neither copy's does.
+KEEP_PAGES = {
+    "GLIBC_TUNABLES": "glibc.malloc.trim_threshold=0x40000000:glibc.malloc.mmap_threshold=0x2000000",
+    "MALLOC_CONF": "dirty_decay_ms:-1,lg_extent_max_active_fit:63",
+}
 PERL = """
     while (<STDIN>) {
         my %counts;
@@ -36,51 +44,65 @@ for _ in sys.stdin:
 """
 
 
-def rounds_of(text):
-    return told(text)["rounds"][0]
+def switch_rate(pid, length):
+    """The switches in a second, as the kernel counts them."""
+
+    def look():
+        texts = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/status")]
+        return sum(
+            map(int, re.findall(r"ctxt_switches:\s*(\d+)", "".join(texts)))
+        ), time.monotonic()
+
+    count, started = look()
+    time.sleep(length)
+    later, ended = look()
+    return (later - count) / (ended - started)
 
 
-def ping_pong(harness, program, work, length, tool=None):
-    """Two threads hand a byte back and forth on one CPU. A tool is attached before they start."""
-    script = ["sh", "-c", 'read line; exec "$@"', "sh", program, length, "ping", "pong"]
-    workload = harness.start(*script, env=os.environ | {"WORK": str(work)})
-    watcher = tool and tool(workload.pid)
-    rounds = rounds_of(workload.communicate("\n")[0])
-    if watcher:
-        watcher.send_signal(signal.SIGINT)
-        assert harness.finish(watcher).returncode == 0
-    return 2 * rounds / length
+def ping_pong_start(harness, program):
+    """Two threads hand a byte back and forth on one CPU, and work enough to give the rate."""
+    work = 1 / SWITCHES
+    for is_last in (False, False, False, True):
+        process = harness.start(program, 7200, "ping", "pong", env=os.environ | {"WORK": str(work)})
+        if is_last:
+            return process
+        work += 2 / SWITCHES - 2 / switch_rate(process.pid, 1)
+        process.kill()
 
 
 def wall(harness, build, seconds):
-    program, length, work = build("waits"), seconds / 10, 2 / SWITCHES
+    """Each stretch with a tool attached is set against the two on either side of it."""
+    workload, length = ping_pong_start(harness, build("waits")), seconds / 20
 
     def lsprofd(rate):
-        def start(pid):
-            process = harness.start_snapshot("--profile", "wall", "-F", rate, "-d", 600, "-p", pid)
-            wait_for_sampling(process.pid)
-            return process
+        process = harness.start_snapshot(
+            "--profile", "wall", "-F", rate, "-d", 600, "-p", workload.pid
+        )
+        wait_for_sampling(process.pid)
+        return process
 
-        return start
-
-    def offcputime(pid):
-        process = harness.start(OFFCPUTIME, "-p", pid)
+    def offcputime():
+        process = harness.start(OFFCPUTIME, "-p", workload.pid)
         time.sleep(0.7)
         return process
 
-    for _ in range(4):
-        work += 2 / SWITCHES - 2 / ping_pong(harness, program, work, 0.3)
-    tools = {f"lsprofd, {rate} Hz": lsprofd(rate) for rate in (19, 97, 997)}
+    tools = {f"lsprofd, {rate} Hz": functools.partial(lsprofd, rate) for rate in (19, 97, 997)}
     tools |= {"offcputime": offcputime} if OFFCPUTIME else {}
+    tools |= {"control": lambda: time.sleep(0.4)}
     tools = {name: tools[name] for name in tools if re.search(os.environ.get("TOOLS", ""), name)}
-    slowdowns, rates = {name: [] for name in tools}, []
-    for _ in range(ROUNDS):
-        for name, tool in tools.items():
-            rates.append(ping_pong(harness, program, work, length))
-            slowdowns[name].append(rates[-1] / ping_pong(harness, program, work, length, tool) - 1)
+    slowdowns, rates = {name: [] for name in tools}, [switch_rate(workload.pid, length)]
+    for _, name in itertools.product(range(ROUNDS), tools):
+        watcher = tools[name]()
+        watched = switch_rate(workload.pid, length)
+        if watcher:
+            watcher.send_signal(signal.SIGINT)
+            assert harness.finish(watcher).returncode == 0
+        rates.append(switch_rate(workload.pid, length))
+        slowdowns[name].append(100 * (statistics.mean(rates[-2:]) / watched - 1))
+    workload.kill()
     row(f"{statistics.median(rates):,.0f} switches a second", "slowdown %", "95% within")
     for name, values in slowdowns.items():
-        row(name, *confidence(100 * value for value in values))
+        row(name, *confidence(values))
 
 
 def step_time(process):
@@ -97,10 +119,11 @@ def pair_compare(harness, command, preloads, number, length):
     Returns its slowdown in percent, and the bytes and objects that it allocates in a second.
     """
     seeds = dict.fromkeys(["PYTHONHASHSEED", "PERL_HASH_SEED"], str(number + 1))
+    common = os.environ | KEEP_PAGES | seeds
     pinned = ["taskset", "-c", max(os.sched_getaffinity(0)), *command]
     # The size of the environment moves the stack, which alone changes a program's speed.
     plain, sampled = (
-        harness.start(*pinned, env=os.environ | seeds | {"LD_PRELOAD": preload.ljust(300 + number)})
+        harness.start(*pinned, env=common | {"LD_PRELOAD": preload.ljust(300 + number)})
         for preload in preloads
     )
     step_time(plain), step_time(sampled)
