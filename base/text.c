@@ -39,6 +39,13 @@ static bool is_control(uint32_t code)
 
 void text_append_inert(struct buffer *out, const char *text, size_t limit)
 {
+	size_t plain = 0;
+
+	while (plain < limit && text[plain] >= ' ' && text[plain] <= '~')
+		plain++;
+	buffer_append(out, text, plain);
+	text += plain;
+	limit -= plain;
 	while (*text) {
 		uint32_t code = 0;
 		size_t length = decode((const uint8_t *)text, &code);

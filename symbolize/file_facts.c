@@ -1,6 +1,37 @@
 #include "symbolize/file_facts.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "base/clock.h"
+
+static uint64_t nanoseconds(struct statx_timestamp time)
+{
+	return (uint64_t)time.tv_sec * SECOND + time.tv_nsec;
+}
+
+int file_id_read(int fd, struct file_id *ret, uint64_t *born)
+{
+	struct statx status;
+
+	if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS | STATX_BTIME,
+		  &status))
+		return -errno;
+	if (!S_ISREG(status.stx_mode))
+		return -EINVAL;
+	*ret = (struct file_id){ makedev(status.stx_dev_major, status.stx_dev_minor),
+				 status.stx_ino,
+				 status.stx_size,
+				 nanoseconds(status.stx_mtime),
+				 nanoseconds(status.stx_ctime),
+				 status.stx_uid };
+	if (born)
+		*born = status.stx_mask & STATX_BTIME ? nanoseconds(status.stx_btime) : 0;
+	return 0;
+}
 
 void unwind_table_deinit(struct unwind_table *table)
 {

@@ -27,6 +27,16 @@ struct file_id {
 	uint64_t owner;
 };
 
+/* Returns -EINVAL unless @fd is a regular file. *@born is 0 if the file system does not say. */
+int file_id_read(int fd, struct file_id *ret, uint64_t *born);
+
+/* Renaming or unlinking a file changes its id, but not what it holds. */
+static inline bool file_id_same_content(const struct file_id *a, const struct file_id *b)
+{
+	return a->device == b->device && a->inode == b->inode && a->size == b->size &&
+	       a->modified == b->modified;
+}
+
 /* A descriptor that may be O_PATH, or -1, and what it stood for when it was opened. */
 struct open_file {
 	int fd;

@@ -191,15 +191,17 @@ static void file_show(struct checker *checker, const struct map_entry *entry)
 	_cleanup_(unwind_table_deinit) struct unwind_table table = {};
 	struct file_facts facts = {};
 	struct open_request request;
-	struct open_file file = {};
+	struct opened opened = {};
+	struct open_file file;
 	json_t *fields;
 	int err;
 
 	request_make(checker, entry, &request);
 	if (text_equal(entry->path, "[vdso]"))
-		file.fd = entry->start > UINT32_MAX ? vdso_open(&file.id) : -ENOEXEC;
+		file.fd = entry->start > UINT32_MAX ? vdso_open(&opened.id) : -ENOEXEC;
 	else
-		file.fd = opener_open(&checker->opener, &request, &file.id);
+		file.fd = opener_open(&checker->opener, &request, &opened);
+	file.id = opened.id;
 	err = MIN(file.fd, 0) ?:
 		      reader_read_table(&checker->helper, &file, MAX_FILE_ROWS, &facts, &table);
 	closep(&file.fd);

@@ -58,6 +58,7 @@ struct file {
 	uint32_t name_jobs;    /* they use all of the descriptors */
 	bool has_stored_names; /* the cache on disk may have some that are not here */
 	bool ahead_failed;     /* so it is not read ahead again */
+	bool was_unpacked;     /* its sections have been written to the cache, or that has failed */
 	bool names_failed;
 	bool dwarf_failed;
 };

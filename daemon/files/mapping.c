@@ -23,7 +23,7 @@ struct open_job {
 	struct mapping *mapping;
 	uint64_t started;
 	int result;
-	struct file_id id;
+	struct opened opened;
 	struct open_request request;
 };
 
@@ -103,16 +103,17 @@ static void open_run(struct job *base)
 	struct open_job *job = (struct open_job *)base;
 
 	job->started = clock_now();
-	job->result = opener_open(&job->files->opener, &job->request, &job->id);
+	job->result = opener_open(&job->files->opener, &job->request, &job->opened);
 }
 
 static void source_learn(const struct open_job *job)
 {
 	struct mapping *mapping = job->mapping;
 	struct source *source = mapping->source;
-	uint64_t age = clock_read(CLOCK_REALTIME) - job->id.changed, now = clock_now();
+	uint64_t age = clock_read(CLOCK_REALTIME) - job->opened.id.changed, now = clock_now();
 
-	source->is_ambiguous = job->id.device != source->key.device;
+	source->is_ambiguous = job->opened.id.device != source->key.device;
+	source->is_local = job->opened.is_local && job->opened.id.inode == source->key.inode;
 	file_unref(source->file);
 	source->file = file_ref(mapping->file);
 	/* A change in the future comes from a wrong clock. One before the boot precedes everything.
@@ -138,7 +139,7 @@ static void bind_finish(struct open_job *job)
 		job->files->surprised_at = clock_now();
 		return;
 	}
-	mapping->file = files_add(job->files, &job->id, mapping->source->path, job->result);
+	mapping->file = files_add(job->files, &job->opened.id, mapping->source->path, job->result);
 	source_learn(job);
 }
 
@@ -147,7 +148,7 @@ static void reopen_finish(struct open_job *job)
 	struct file *file = job->mapping->file;
 
 	file->opening = false;
-	if (job->result >= 0 && file_id_same_content(&file->id, &job->id)) {
+	if (job->result >= 0 && file_id_same_content(&file->id, &job->opened.id)) {
 		files_adopt_fd(job->files, file, job->result);
 		return;
 	}
@@ -199,6 +200,27 @@ static void open_submit(struct files *files, struct mapping *mapping,
 	worker_submit(files->opening, &job->job);
 }
 
+/* An open file keeps its inode number. So if it is unchanged, it needs no other look. */
+static void source_renew(struct source *source)
+{
+	uint64_t now = clock_now();
+	struct file_id id;
+
+	if (source->is_local && source->file->fd >= 0 &&
+	    file_id_read(source->file->fd, &id, NULL) == 0 &&
+	    memcmp(&id, &source->file->id, sizeof(id)) == 0)
+		source->valid_until = now;
+}
+
+static bool source_holds_at(struct source *source, uint64_t time)
+{
+	if (!source->file || source->is_ambiguous || time < source->valid_from)
+		return false;
+	if (time > source->valid_until)
+		source_renew(source);
+	return time <= source->valid_until;
+}
+
 bool mapping_bind(struct files *files, struct mapping *mapping, const struct mapping_route *route)
 {
 	struct source *source = mapping->source;
@@ -207,8 +229,7 @@ bool mapping_bind(struct files *files, struct mapping *mapping, const struct map
 		return true;
 	if (mapping->opening)
 		return false;
-	if (source->file && !source->is_ambiguous && mapping->time >= source->valid_from &&
-	    mapping->time <= source->valid_until) {
+	if (source_holds_at(source, mapping->time)) {
 		mapping->file = file_ref(source->file);
 		return true;
 	}

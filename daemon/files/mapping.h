@@ -16,6 +16,7 @@ struct source {
 	uint32_t references;
 	bool opening;
 	bool is_ambiguous; /* its device and inode may be those of several files at once */
+	bool is_local;
 
 	/* Each mapping made between these times is of this file. */
 	struct file *file;

@@ -22,6 +22,7 @@ struct name_job {
 	struct unnamed_vector unnamed;
 	struct name_request request;
 	struct name_key key;
+	struct unpacked_store unpacked;
 
 	struct name_list stored;
 	struct name_list fresh;
@@ -54,6 +55,9 @@ static void names_read(struct name_job *job, const struct u64_vector *offsets)
 	uint64_t start = clock_now();
 
 	request.with_dwarf &= job->namer->dwarf_credit > 0;
+	if (job->unpacked.folder && request.with_dwarf == job->request.with_dwarf &&
+	    !job->has_debug_failed)
+		request.unpacked = &job->unpacked;
 	job->result = reader_read_names(helper, &request, offsets, &job->fresh, &job->dwarf_error);
 	if (request.with_dwarf)
 		job->namer->dwarf_credit -= (int64_t)(clock_now() - start);
@@ -66,6 +70,7 @@ static void names_read(struct name_job *job, const struct u64_vector *offsets)
 
 		request.debug.fd = request.shared.fd = -1;
 		request.with_dwarf = false;
+		request.unpacked = NULL;
 		job->result = reader_read_names(helper, &request, offsets, &job->fresh,
 						&job->dwarf_error);
 		job->dwarf_error = first;
@@ -133,6 +138,7 @@ static void job_finish(struct job *base)
 	counters->name_reads += job->asked != 0;
 	counters->names_from_disk += job->loaded;
 	problems_note(job);
+	file->was_unpacked |= job->had_names && !job->unpacked.may_write;
 	/* The names here may have been dropped while it ran. */
 	file->has_stored_names = job->has_stored || (job->had_names && !file->names.ranges.count);
 	if (job->key.debug_stamp == file->names_stamp) {
@@ -184,11 +190,15 @@ static struct name_job *job_create(struct namer *namer, struct window *window, s
 						      ((file->facts.name_sources |
 							(has_debug ? choice->name_sources : 0)) &
 						       NAMES_FROM_DWARF),
-					      is_worth_reading_ahead(namer->files, file) };
+					      is_worth_reading_ahead(namer->files, file),
+					      NULL };
 	job->key = (struct name_key){ file->id, has_debug ? debug_choice_stamp(choice) : 0,
 				      file->facts.build_id, job->request.style,
 				      job->request.with_dwarf };
 	job->had_names = file->names.ranges.count;
+	/* A file that is read only once needs no copy, and one try bounds what is written. */
+	job->unpacked = (struct unpacked_store){ namer->files->settings->cache, &job->key,
+						 job->had_names && !file->was_unpacked };
 	job->has_stored = file->has_stored_names || !job->had_names || !can_read;
 	job->has_debug_failed = file->debug.has_failed;
 	if (job->has_debug_failed)

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libdeflate.h>
 #include <sys/file.h>
-#include <zlib.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -22,11 +22,15 @@ struct record_header {
 	uint32_t checksum;
 };
 
+char *name_key_file(const struct name_key *key, const char *extension)
+{
+	return xasprintf("%lx-%lx-%08x.%s", key->id.device, key->id.inode,
+			 libdeflate_crc32(0, key, sizeof(*key)), extension);
+}
+
 static int store_open(struct cache_folder *folder, const struct name_key *key, int flags)
 {
-	_cleanup_(freep) char *name =
-		xasprintf("%lx-%lx-%08lx.names", key->id.device, key->id.inode,
-			  crc32(0, (const void *)key, sizeof(*key)));
+	_cleanup_(freep) char *name = name_key_file(key, "names");
 	_cleanup_(closep) int fd = cache_folder_open(folder, name, O_RDWR | O_APPEND | flags);
 
 	/* It may be in use by another thread, or by a snapshot that has been stopped. */
@@ -41,7 +45,7 @@ static int store_open(struct cache_folder *folder, const struct name_key *key, i
 static struct record_header header_make(const struct name_key *key, const uint8_t *body,
 					size_t size)
 {
-	return (struct record_header){ MAGIC, *key, size, crc32(0, body, size) };
+	return (struct record_header){ MAGIC, *key, size, libdeflate_crc32(0, body, size) };
 }
 
 /* Returns the record's size, or 0. @list stays empty if it has none of @offsets. */

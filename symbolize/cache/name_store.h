@@ -20,6 +20,9 @@ struct name_key {
 	uint16_t with_dwarf;
 };
 
+/* Allocates the name of a file in the cache. */
+char *name_key_file(const struct name_key *key, const char *extension);
+
 /* Gives @found the stored ranges at and near @offsets, which ascend, and leaves the others.
  * Returns whether anything is stored under @key. */
 bool name_store_load(struct cache_folder *folder, const struct name_key *key,

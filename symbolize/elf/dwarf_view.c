@@ -5,8 +5,8 @@
 
 #include "base/macros.h"
 
-static const char *const kinds[] = { "info", "abbrev",	    "line",   "str",	 "line_str",
-				     "addr", "str_offsets", "ranges", "rnglists" };
+static const char *const kinds[] = { "info", "abbrev",	    "line",   "str",	  "line_str",
+				     "addr", "str_offsets", "ranges", "rnglists", "aranges" };
 
 #define NAME_SIZE 24
 

@@ -60,9 +60,10 @@ int elf_file_init(struct elf_file *file, const void *data, size_t size)
 
 void elf_file_deinit(struct elf_file *file)
 {
-	vector_foreach(data, &file->inflated)
-		free(*data);
-	vector_free(&file->inflated);
+	vector_foreach(section, &file->unpacked)
+		if (section->is_fresh)
+			free((void *)section->bytes.position);
+	vector_free(&file->unpacked);
 	vector_free(&file->segments);
 	vector_free(&file->code);
 	elf_end(file->elf);
@@ -128,12 +129,17 @@ bool elf_has_section(const struct elf_file *file, const char *name)
 static struct cursor section_inflate(struct elf_file *file, enum compression compression,
 				     struct cursor data, uint64_t size)
 {
-	uint8_t *bytes = decompress(compression, data, &size);
+	struct unpacked_section section = { data, unpacked_find(file->kept, data), false };
 
-	if (bytes)
-		vector_push(&file->inflated, bytes);
-	file->was_too_large |= !bytes && errno == ENOMEM;
-	return cursor_over(bytes, size);
+	if (section.bytes.failed) {
+		uint8_t *bytes = decompress(compression, data, &size);
+
+		file->was_too_large |= !bytes && errno == ENOMEM;
+		section = (struct unpacked_section){ data, cursor_over(bytes, size), true };
+	}
+	if (!section.bytes.failed)
+		vector_push(&file->unpacked, section);
+	return section.bytes;
 }
 
 struct elf_section elf_section(struct elf_file *file, const char *name)

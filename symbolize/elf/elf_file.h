@@ -5,6 +5,7 @@
 
 #include "base/cursor.h"
 #include "base/vector.h"
+#include "symbolize/elf/unpacked.h"
 
 #define ELF_MAX_SEGMENTS 256
 
@@ -14,7 +15,8 @@ struct elf_file {
 	GElf_Ehdr header;
 	VECTOR(GElf_Phdr) segments;
 	VECTOR(GElf_Phdr) code; /* the executable ones, cut to the file, in order of address */
-	VECTOR(void *) inflated;
+	struct cursor kept;	/* sections that an earlier read has decompressed */
+	VECTOR(struct unpacked_section) unpacked;
 	bool was_too_large; /* a section did not fit in memory */
 };
 

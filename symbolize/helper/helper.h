@@ -13,7 +13,7 @@
 /* The helper's argv[0]. */
 #define HELPER_NAME "lsprofd-helper"
 
-#define HELPER_MAX_FILES 3
+#define HELPER_MAX_FILES 4
 
 enum helper_role {
 	HELPER_OPENER,

@@ -1,39 +1,11 @@
 #include "symbolize/helper/opener.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "symbolize/helper/opener_child.h"
-
-static uint64_t nanoseconds(struct statx_timestamp time)
-{
-	return (uint64_t)time.tv_sec * SECOND + time.tv_nsec;
-}
-
-int file_id_read(int fd, struct file_id *ret, uint64_t *born)
-{
-	struct statx status;
-
-	if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS | STATX_BTIME,
-		  &status))
-		return -errno;
-	if (!S_ISREG(status.stx_mode))
-		return -EINVAL;
-	*ret = (struct file_id){ makedev(status.stx_dev_major, status.stx_dev_minor),
-				 status.stx_ino,
-				 status.stx_size,
-				 nanoseconds(status.stx_mtime),
-				 nanoseconds(status.stx_ctime),
-				 status.stx_uid };
-	if (born)
-		*born = status.stx_mask & STATX_BTIME ? nanoseconds(status.stx_btime) : 0;
-	return 0;
-}
 
 void opener_close(struct opener *opener)
 {
@@ -87,14 +59,14 @@ static int ask(struct opener *opener, struct exchange *exchange)
 	return err ?: (int)exchange->reply.error;
 }
 
-int opener_open(struct opener *opener, const struct open_request *request, struct file_id *ret)
+int opener_open(struct opener *opener, const struct open_request *request, struct opened *ret)
 {
 	struct exchange exchange = { { OPEN_MAPPING, .open = *request }, .fd_count = 1 };
 	int err = ask(opener, &exchange);
 
 	if (err)
 		return err;
-	*ret = exchange.reply.ids[0];
+	*ret = (struct opened){ exchange.reply.ids[0], exchange.reply.is_local };
 	return exchange.fds[0] < 0 ? -EMFILE : exchange.fds[0];
 }
 

@@ -90,8 +90,13 @@ struct peek_request {
 	struct runtime runtime;
 };
 
+struct opened {
+	struct file_id id;
+	bool is_local; /* file_id_read() of it cannot block */
+};
+
 /* Returns an O_PATH descriptor of a regular file. */
-int opener_open(struct opener *opener, const struct open_request *request, struct file_id *ret);
+int opener_open(struct opener *opener, const struct open_request *request, struct opened *ret);
 
 /* Opens the regular files that exist among the paths, each once. Returns their number. */
 int opener_find(struct opener *opener, const struct find_request *request,
@@ -118,13 +123,3 @@ int opener_read_context(struct opener *opener, uint32_t tid, uint64_t *address,
 			struct buffer *message);
 
 void opener_close(struct opener *opener);
-
-/* Returns -EINVAL unless @fd is a regular file. *@born is 0 if the file system does not say. */
-int file_id_read(int fd, struct file_id *ret, uint64_t *born);
-
-/* Renaming or unlinking a file changes its id, but not what it holds. */
-static inline bool file_id_same_content(const struct file_id *a, const struct file_id *b)
-{
-	return a->device == b->device && a->inode == b->inode && a->size == b->size &&
-	       a->modified == b->modified;
-}

@@ -6,6 +6,7 @@
 #include <linux/openat2.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
 #include "base/alloc.h"
@@ -50,6 +51,14 @@ bool file_system_is_plain(int fd)
 		if (type == special[i])
 			return false;
 	return true;
+}
+
+/* These answer stat from memory. One with no disk is not even asked its type. */
+static bool file_is_local(int fd, const struct file_id *id)
+{
+	long type = major(id->device) ? file_system_type(fd) : 0;
+
+	return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC;
 }
 
 int root_open(uint32_t tid)
@@ -203,6 +212,7 @@ static void task_do(const struct opener_message *message, struct opener_reply *r
 	} else {
 		fds[0] = mapped_file_open(&message->open, &reply->ids[0]);
 		reply->error = MIN(fds[0], 0);
+		reply->is_local = fds[0] >= 0 && file_is_local(fds[0], &reply->ids[0]);
 	}
 	reply->text_size = text->count;
 }

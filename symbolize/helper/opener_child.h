@@ -40,6 +40,7 @@ struct opener_reply {
 	uint32_t paths[OPENER_MAX_FOUND];
 	struct jit_owner owner;
 	uint32_t format;
+	uint32_t is_local;
 	uint64_t address;
 	uint64_t text_size;
 };

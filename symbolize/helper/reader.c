@@ -179,21 +179,43 @@ static int receive_dwarf_list(struct conversation *talk, struct name_list *list)
 	return 0;
 }
 
+static int piece_take(void *context, void *data, size_t size)
+{
+	struct conversation *talk = context;
+
+	return clock_now() > talk->helper->hurry_at ? -ECANCELED : receive(talk, data, size);
+}
+
+static void receive_sections(struct conversation *talk, struct unpacked_store *store)
+{
+	size_t size = 0;
+
+	if (part_begin(talk, 1, unpacked_store_room(store), &size) == 0 && size)
+		unpacked_store_write(store, size, piece_take, talk);
+}
+
 int reader_read_names(struct helper *helper, const struct name_request *request,
 		      const struct u64_vector *offsets, struct name_list *list, int *dwarf_error)
 {
 	_cleanup_(conversation_end) struct conversation talk = { .helper = helper };
-	struct open_file files[] = { request->program, request->debug, request->shared };
+	struct unpacked_store *store = request->unpacked;
+	struct open_file files[] = { request->program, request->debug, request->shared,
+				     store ? unpacked_store_open(store) :
+					     (struct open_file){ .fd = -1 } };
 	struct reader_request message = { .kind = READ_NAMES,
 					  .style = request->style,
 					  .with_dwarf = request->with_dwarf &&
 							clock_now() < helper->hurry_at,
 					  .reads_ahead = request->reads_ahead,
+					  .unpacked_room = store ? unpacked_store_room(store) : 0,
 					  .payload_size = offsets->count * sizeof(uint64_t) };
 	int err = conversation_begin(&talk, &message, files, ARRAY_SIZE(files), offsets->items);
 
+	closep(&files[SLOT_UNPACKED].fd);
 	err = err ?: receive_list(&talk, MAX_LIST_SIZE, list);
 	*dwarf_error = err || !request->with_dwarf ? 0 : receive_dwarf_list(&talk, list);
+	if (!err && !*dwarf_error && message.unpacked_room)
+		receive_sections(&talk, store);
 	return err;
 }
 

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "symbolize/cache/unpacked_store.h"
 #include "symbolize/file_facts.h"
 #include "symbolize/helper/helper.h"
 #include "symbolize/jit/jit_log.h"
@@ -19,6 +20,7 @@ struct name_request {
 	enum demangling style;
 	bool with_dwarf;
 	bool reads_ahead;
+	struct unpacked_store *unpacked; /* or NULL */
 };
 
 /*

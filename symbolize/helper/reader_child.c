@@ -23,7 +23,7 @@ struct reader {
 	uint64_t now;
 	int log; /* a JIT's, which is not mapped */
 	const void *images[HELPER_MAX_FILES];
-	struct elf_file elves[HELPER_MAX_FILES];
+	struct elf_file elves[SLOT_UNPACKED];
 };
 
 /* A file system that does not answer shows here, while the daemon allows little time. */
@@ -62,9 +62,13 @@ static int files_open(struct reader *reader, const int *files)
 		reader->log = err ?: file_reopen(files[0]);
 		return MIN(reader->log, 0);
 	}
-	for (size_t i = 0; i < HELPER_MAX_FILES && !err; i++)
+	for (size_t i = 0; i < SLOT_UNPACKED && !err; i++)
 		if (files[i] >= 0)
 			err = file_map(files[i], &reader->request.ids[i], &reader->images[i]);
+	if (!err && files[SLOT_UNPACKED] >= 0 &&
+	    file_map(files[SLOT_UNPACKED], &reader->request.ids[SLOT_UNPACKED],
+		     &reader->images[SLOT_UNPACKED]))
+		reader->images[SLOT_UNPACKED] = NULL;
 	return err;
 }
 
@@ -77,6 +81,8 @@ static struct elf_file *elf_get(struct reader *reader, size_t index, bool needs_
 	    (needs_code ? elf_file_init : elf_file_init_any)(elf, reader->images[index],
 							     reader->request.ids[index].size))
 		return NULL;
+	elf->kept =
+		cursor_over(reader->images[SLOT_UNPACKED], reader->request.ids[SLOT_UNPACKED].size);
 	return elf;
 }
 
@@ -134,11 +140,56 @@ static int debug_facts_send(struct reader *reader)
 	return part_send(reader, &facts, sizeof(facts));
 }
 
+static int section_send(const struct reader *reader, const struct unpacked_section *section)
+{
+	struct unpacked_header header = unpacked_header_make(section);
+
+	return io_write_all(reader->socket, &header, sizeof(header))			  ?:
+		       io_write_all(reader->socket, section->bytes.position, header.size) ?:
+		       io_write_all(reader->socket, &(uint64_t){ 0 },
+				    unpacked_padded(header.size) - header.size);
+}
+
+/* The part is empty if all were kept already, or they do not fit. */
+static int sections_send(const struct reader *reader)
+{
+	_cleanup_(vector_freep) VECTOR(struct unpacked_section) all = {};
+	bool has_fresh = false;
+	uint64_t size = 0;
+	int err;
+
+	for (size_t i = 0; i < ARRAY_SIZE(reader->elves); i++)
+		vector_foreach(section, &reader->elves[i].unpacked) {
+			vector_push(&all, *section);
+			has_fresh |= section->is_fresh;
+			size += sizeof(struct unpacked_header) +
+				unpacked_padded(cursor_left(&section->bytes));
+		}
+	if (!has_fresh || size > reader->request.unpacked_room)
+		size = all.count = 0;
+	err = io_write_all(reader->socket, &size, sizeof(size));
+	vector_foreach(section, &all)
+		err = err ?: section_send(reader, section);
+	return err;
+}
+
+static int dwarf_list_send(const struct reader *reader, struct elf_names *names)
+{
+	struct name_list list = {};
+	int err = elf_names_add_dwarf(names);
+
+	if (err)
+		return error_send(reader, err);
+	elf_names_list(names, &list);
+	return list_send(reader, &list);
+}
+
 /* The first list goes out before DWARF is touched, so it stands whatever happens then. */
 static int names_send(struct reader *reader)
 {
-	struct name_sources sources = { elf_get(reader, 0, true), elf_get(reader, 1, false),
-					elf_get(reader, 2, false), reader->request.style,
+	struct name_sources sources = { elf_get(reader, SLOT_PROGRAM, true),
+					elf_get(reader, SLOT_DEBUG, false),
+					elf_get(reader, SLOT_SHARED, false), reader->request.style,
 					reader->request.reads_ahead };
 	struct u64_vector offsets = { (uint64_t *)reader->payload.items,
 				      reader->payload.count / sizeof(uint64_t), 0 };
@@ -151,13 +202,9 @@ static int names_send(struct reader *reader)
 	elf_names_init(&names, &sources, &offsets);
 	elf_names_list(&names, &list);
 	err = list_send(reader, &list);
-	if (err || !reader->request.with_dwarf)
-		return err;
-	err = elf_names_add_dwarf(&names);
-	if (err)
-		return error_send(reader, err);
-	elf_names_list(&names, &list);
-	return list_send(reader, &list);
+	if (!err && reader->request.with_dwarf)
+		err = dwarf_list_send(reader, &names);
+	return err || !reader->request.unpacked_room ? err : sections_send(reader);
 }
 
 static int jit_names_send(struct reader *reader)
@@ -177,7 +224,7 @@ static int jit_names_send(struct reader *reader)
 static void reader_deinit(struct reader *reader)
 {
 	vector_free(&reader->payload);
-	for (size_t i = 0; i < HELPER_MAX_FILES; i++)
+	for (size_t i = 0; i < ARRAY_SIZE(reader->elves); i++)
 		elf_file_deinit(&reader->elves[i]);
 }
 

@@ -15,8 +15,16 @@
 enum reader_kind {
 	READ_TABLE, /* facts; for a program then facts with the coverage, rules and rows */
 	READ_DEBUG, /* facts, or -EKEYREJECTED if it does not match the link */
-	READ_NAMES, /* from offsets: a list without DWARF, and one with it if that is wanted */
+	READ_NAMES, /* from offsets: a list without DWARF; if wanted, one with it, and sections */
 	READ_JIT,   /* from queries: the progress, the queries and a list */
+};
+
+/* The files of READ_NAMES. The others have only the first. */
+enum reader_slot {
+	SLOT_PROGRAM,
+	SLOT_DEBUG,
+	SLOT_SHARED,
+	SLOT_UNPACKED,
 };
 
 /* The payload follows it. */
@@ -25,6 +33,7 @@ struct reader_request {
 	uint32_t style;
 	uint32_t with_dwarf;
 	uint32_t reads_ahead;
+	uint64_t unpacked_room;
 	struct file_id ids[HELPER_MAX_FILES];
 	struct debug_link link;
 	struct jit_progress progress;

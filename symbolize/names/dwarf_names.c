@@ -365,30 +365,80 @@ static void session_deinit(struct session *session)
 	dwarf_view_deinit(&session->views[1]);
 }
 
+static int unit_visit(struct session *session, struct unit unit)
+{
+	int err = 0;
+
+	if (dwarf_offdie(session->dwarf, unit.offset, &unit.die))
+		err = unit_resolve(&unit, session);
+	vector_free(&unit.claimed);
+	return err || session->rows <= ROWS_PER_SESSION ? err : session_begin(session);
+}
+
+/* The units to which .debug_aranges gives a query. It may be missing, or leave some out. */
+static void likely_units_list(Dwarf *dwarf, struct queries *queries, struct u64_vector *ret)
+{
+	Dwarf_Aranges *ranges;
+	size_t count = 0;
+
+	if (dwarf_getaranges(dwarf, &ranges, &count))
+		return;
+	for (size_t i = 0; i < count; i++) {
+		Dwarf_Addr start;
+		Dwarf_Word size;
+		Dwarf_Off offset;
+
+		if (dwarf_getarangeinfo(dwarf_onearange(ranges, i), &start, &size, &offset) == 0 &&
+		    start >= sizeof(Elf32_Ehdr) && size &&
+		    boundary_note(queries, start) < boundary_note(queries, start + size))
+			vector_push(ret, offset);
+	}
+	u64_vector_sort_unique(ret);
+}
+
+/* Moves *@first on to a query that a unit may still claim. */
+static bool has_unclaimed(const struct queries *queries, size_t *first)
+{
+	while (*first < queries->count &&
+	       (queries->items[*first].unit || query_is_final(&queries->items[*first])))
+		++*first;
+	return *first < queries->count;
+}
+
+static int units_visit(struct session *session, const struct elf_file *program,
+		       struct queries *queries)
+{
+	_cleanup_(vector_freep) struct u64_vector likely = {};
+	size_t header_size, first = 0;
+	Dwarf_Off offset = 0, next;
+	int err = 0;
+
+	likely_units_list(session->dwarf, queries, &likely);
+	vector_foreach(unit, &likely)
+		err = err   ?:
+			      unit_visit(session,
+					 (struct unit){ program, queries, .offset = *unit });
+	for (; !err && has_unclaimed(queries, &first); offset = next) {
+		if (dwarf_nextcu(session->dwarf, offset, &next, &header_size, NULL, NULL, NULL))
+			return offset ? 0 : -ENOEXEC;
+		err = unit_visit(session,
+				 (struct unit){ program, queries, .offset = offset + header_size });
+	}
+	return err;
+}
+
 int dwarf_names_resolve(const struct elf_file *program, struct elf_file *debug,
 			struct elf_file *shared, size_t further, struct queries *queries)
 {
 	_cleanup_(session_deinit) struct session session = { .further_left = further };
 	int err = dwarf_view_init(&session.views[0], debug);
-	Dwarf_Off offset = 0, next;
-	size_t header_size;
 
 	if (!err && shared)
 		err = dwarf_view_init(&session.views[1], shared);
 	err = err ?: session_begin(&session);
-	while (!err &&
-	       dwarf_nextcu(session.dwarf, offset, &next, &header_size, NULL, NULL, NULL) == 0) {
-		struct unit unit = { program, queries, .offset = offset + header_size };
-
-		if (dwarf_offdie(session.dwarf, unit.offset, &unit.die))
-			err = unit_resolve(&unit, &session);
-		vector_free(&unit.claimed);
-		if (!err && session.rows > ROWS_PER_SESSION)
-			err = session_begin(&session);
-		offset = next;
-	}
+	err = err ?: units_visit(&session, program, queries);
 	boundaries_spread(queries);
 	vector_foreach(query, &session.further)
 		vector_push(queries, *query);
-	return err ?: offset ? 0 : -ENOEXEC;
+	return err;
 }

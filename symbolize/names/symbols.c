@@ -4,6 +4,7 @@
 #include "base/macros.h"
 #include "base/text.h"
 #include "symbolize/names/stubs.h"
+#include "symbolize/unwind/cfi_rules.h"
 #include "symbolize/unwind/gaps.h"
 #include "symbolize/unwind/table.h"
 
@@ -29,10 +30,12 @@ static bool is_better(const struct elf_symbol *a, const struct elf_symbol *b)
 }
 
 #define BINDING_NOP 0xfd
+#define MAX_TRAMPOLINE_SIZE 32
 
+/* The size goes first, since most names are never read from the file. */
 static bool is_trampoline(const struct elf_symbol *symbol)
 {
-	return symbol->binding != BINDING_NOP && symbol->name[0] == '_' &&
+	return symbol->size <= MAX_TRAMPOLINE_SIZE && symbol->binding != BINDING_NOP &&
 	       (text_equal(symbol->name, "__restore_rt") ||
 		text_equal(symbol->name, "__kernel_rt_sigreturn"));
 }
@@ -115,12 +118,28 @@ static void wrong_guesses_drop(struct queries *queries)
 	queries->count = kept;
 }
 
+/* Returns how many queries are left, as functions_offer() does. */
+static size_t functions_look_up(const struct elf_file *file, struct queries *queries)
+{
+	_cleanup_(vector_freep) struct u64_vector addresses = {};
+	_cleanup_(cfi_records_deinit) struct cfi_records records = {};
+	_cleanup_(code_map_deinit) struct code_map map;
+
+	vector_foreach(query, queries)
+		if (!query->best.name && !query->best.address)
+			vector_push(&addresses, query->spot.address);
+	cfi_records_near(&records, file, &addresses);
+	code_map_init(&map, true);
+	cfi_rules_add(&map, &records);
+	return functions_offer(&map, queries);
+}
+
 static void functions_find(struct elf_file *file, struct queries *queries)
 {
 	_cleanup_(code_map_deinit) struct code_map map;
 
 	code_map_init(&map, true);
-	if (!elf_is_native(file) || !functions_offer(&map, queries))
+	if (!elf_is_native(file) || !functions_look_up(file, queries))
 		return;
 	code_map_add_records(&map, file);
 	if (functions_offer(&map, queries)) {

@@ -7,6 +7,8 @@
 #include "base/macros.h"
 
 #define UNREADABLE UINT32_MAX
+#define USUAL_ENTRY_ENCODING (DW_EH_PE_datarel | DW_EH_PE_sdata4)
+#define USUAL_ENTRY_SIZE 8
 
 /* Each common entry is read once, however many functions point at it. */
 struct parser {
@@ -14,6 +16,14 @@ struct parser {
 	const struct elf_file *file;
 	struct interner offsets;
 	struct u32_vector commons;
+};
+
+/* .eh_frame_hdr, which the loader uses. Its entries are in order of address. */
+struct index {
+	struct elf_section section;
+	struct cursor entries;
+	uint64_t count;
+	uint8_t encoding;
 };
 
 struct record {
@@ -213,45 +223,99 @@ static void read_in_order(struct parser *parser, bool ends_at_terminator)
 	}
 }
 
-/* Without section headers, the index that the loader uses leads to the records. */
-static void read_by_index(struct parser *parser, const GElf_Phdr *segment)
+/* Also finds the records' section. The entries have failed if there are none. */
+static bool index_open(struct parser *parser, struct index *ret)
 {
-	struct elf_section index = { elf_memory_at(parser->file, segment->p_vaddr),
-				     segment->p_vaddr, 0 };
+	const GElf_Phdr *segment = elf_segment(parser->file, PT_GNU_EH_FRAME);
 	struct elf_section *section = &parser->records->section;
-	struct cursor cursor = index.data;
-	const uint8_t *head = cursor_bytes(&cursor, 4);
-	uint64_t count;
+	const uint8_t *head;
 
+	if (!segment)
+		return false;
+	ret->section = (struct elf_section){ elf_memory_at(parser->file, segment->p_vaddr),
+					     segment->p_vaddr, 0 };
+	ret->entries = ret->section.data;
+	head = cursor_bytes(&ret->entries, 4);
 	if (!head || head[0] != 1)
-		return;
-	section->address = cfi_read_pointer(&index, &cursor, head[1]);
+		return false;
+	section->address = cfi_read_pointer(&ret->section, &ret->entries, head[1]);
 	section->data = elf_memory_at(parser->file, section->address);
-	count = cfi_read_pointer(&index, &cursor, head[2]);
-	if (cursor.failed)
-		read_in_order(parser, true);
-	for (; count && !cursor.failed; count--) {
-		struct cursor at;
+	ret->count = cfi_read_pointer(&ret->section, &ret->entries, head[2]);
+	ret->encoding = head[3];
+	return true;
+}
 
-		cfi_read_pointer(&index, &cursor, head[3]);
-		at = cursor_at(section->data,
-			       cfi_read_pointer(&index, &cursor, head[3]) - section->address);
-		function_read(parser, record_read(parser->records, &at));
+static void entry_read(struct parser *parser, const struct index *index, struct cursor *entry)
+{
+	const struct elf_section *section = &parser->records->section;
+	struct cursor at;
+
+	cfi_read_pointer(&index->section, entry, index->encoding);
+	at = cursor_at(section->data, cfi_read_pointer(&index->section, entry, index->encoding) -
+					      section->address);
+	function_read(parser, record_read(parser->records, &at));
+}
+
+/* Without section headers, the index leads to the records. */
+static void read_by_index(struct parser *parser)
+{
+	struct index index;
+
+	if (!index_open(parser, &index))
+		return;
+	if (index.entries.failed)
+		read_in_order(parser, true);
+	for (; index.count && !index.entries.failed; index.count--)
+		entry_read(parser, &index, &index.entries);
+}
+
+/* The number of entries up to @address, given that there are @low. */
+static size_t entries_up_to(const struct index *index, size_t low, uint64_t address)
+{
+	for (size_t high = index->count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		struct cursor entry = cursor_at(index->entries, middle * USUAL_ENTRY_SIZE);
+
+		if (cfi_read_pointer(&index->section, &entry, index->encoding) <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+void cfi_records_near(struct cfi_records *records, const struct elf_file *file,
+		      const struct u64_vector *addresses)
+{
+	_cleanup_(parser_finish) struct parser parser = { .records = records, .file = file };
+	struct index index;
+	size_t done = 0;
+
+	records->is_eh_frame = true;
+	if (!index_open(&parser, &index) || index.encoding != USUAL_ENTRY_ENCODING ||
+	    index.count > cursor_left(&index.entries) / USUAL_ENTRY_SIZE)
+		return;
+	vector_foreach(address, addresses) {
+		size_t count = entries_up_to(&index, done, *address);
+		struct cursor entry = cursor_at(index.entries, (count - 1) * USUAL_ENTRY_SIZE);
+
+		if (count > done)
+			entry_read(&parser, &index, &entry);
+		done = count;
 	}
 }
 
 void cfi_records_from_eh_frame(struct cfi_records *records, struct elf_file *file)
 {
 	_cleanup_(parser_finish) struct parser parser = { .records = records, .file = file };
-	const GElf_Phdr *index = elf_segment(file, PT_GNU_EH_FRAME);
 
 	records->is_eh_frame = true;
 	records->section = elf_section(file, ".eh_frame");
 	read_in_order(&parser, false);
-	if (!records->functions.count && index) {
+	if (!records->functions.count) {
 		interner_deinit(&parser.offsets);
 		parser.commons.count = 0;
-		read_by_index(&parser, index);
+		read_by_index(&parser);
 	}
 }
 

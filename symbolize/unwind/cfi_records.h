@@ -33,6 +33,10 @@ struct cfi_records {
 void cfi_records_from_eh_frame(struct cfi_records *records, struct elf_file *file);
 void cfi_records_from_debug_frame(struct cfi_records *records, struct elf_file *file);
 
+/* Only those that the index of .eh_frame gives for @addresses, which ascend. It may be none. */
+void cfi_records_near(struct cfi_records *records, const struct elf_file *file,
+		      const struct u64_vector *addresses);
+
 void cfi_records_deinit(struct cfi_records *records);
 
 /* Reads a DW_EH_PE-encoded pointer at @cursor, which lies in @section. */

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support.builder import BUILD, WORKLOADS
+from support.builder import BUILD, LSPROFD, WORKLOADS
 from support.daemon import start_daemon, stop, wait_for_windows
 from support.harness import counters, family, wait_for_sampling, wait_until
 from support.inlined import assert_lines
@@ -66,6 +66,38 @@ def test_a_bad_cache_file_is_rebuilt(harness, steady, damage):
         path.write_bytes(damage(path.read_bytes()))
     assert cached_run(harness, steady)["name_reads"] > 0
     assert cached_run(harness, steady)["name_reads"] == 0
+
+
+@pytest.mark.parametrize(
+    "program", [LSPROFD, BUILD / "sanitized/lsprofd-unconfined"], ids=["plain", "sanitized"]
+)
+def test_sections_are_decompressed_for_good_at_the_second_read(harness, build, backend, program):
+    def run():
+        """Returns the file of the workload's sections."""
+        for path in harness.directory.glob("state/cache/*.names"):
+            path.unlink()
+        workload = harness.start(binary)
+        options = ["--interval", 0.3, "--no-kernel", "-p", workload.pid]
+        daemon = start_daemon(harness, backend.url, *options, program=program)
+        for function, line in (("early", 13), ("late", 19)):
+            backend.requests.clear()
+            frames = wait_until(
+                lambda f=function: [x for s in backend.series() for x in s.frames(f)]
+            )
+            assert frames[0].start_line == line
+            workload.send_signal(signal.SIGUSR1)
+        stop(harness, daemon)
+        workload.kill()
+        (path,) = harness.directory.glob(f"state/cache/*-{binary.stat().st_ino:x}-*.unpacked")
+        return path
+
+    binary = build("phases", "-g", "-gz")
+    path = run()
+    right, written = path.read_bytes(), path.stat().st_mtime_ns
+    assert b"late_note" in right and run().stat().st_mtime_ns == written
+    for damaged in (right.replace(b"late", b"evil"), right[: len(right) // 2], b""):
+        path.write_bytes(damaged)
+        assert run().read_bytes() == right
 
 
 def test_a_new_build_at_the_same_path_gets_its_own_names(harness, build):

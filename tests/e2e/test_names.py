@@ -30,6 +30,15 @@ def test_inlined_calls_are_those_of_addr2line(harness, build, compiler, version)
             assert [(f.name, f.file, f.line) for f in reversed(frames)] == theirs
 
 
+def test_an_index_of_units_that_is_wrong_costs_no_line(harness, build):
+    program, index = harness.directory / "inlined", harness.directory / "index"
+    output("objcopy", f"--dump-section=.debug_aranges={index}", build("inlined", "-g"), program)
+    header = index.read_bytes()[:16]
+    index.write_bytes(header.ljust(index.stat().st_size, b"\0"))
+    output("objcopy", f"--update-section=.debug_aranges={index}", program)
+    assert_lines(harness.snapshot("--", program, 0.3))
+
+
 def test_every_format_shows_inlined_calls(harness, build, backend):
     program = build("inlined", "-g")
     folded = harness.run(LSPROFD, "-o", "-", "-f", "folded", "--", program, 0.2)

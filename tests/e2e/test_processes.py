@@ -10,6 +10,7 @@ import pytest
 
 from support.builder import BUILD
 from support.harness import OWN_NAMESPACE, shell, wait_for_sampling
+from support.symbolizers import output
 
 
 def measured(harness, build, *command, options=()):
@@ -121,6 +122,18 @@ def test_a_program_overwritten_between_runs(harness, build):
     profile.assert_chain("main", "a", "b", "two")
     # The first program is gone before it is named, and must not take the second's names.
     assert len(profile.through("two").label_values("pid")) == 1
+
+
+def test_commands_that_run_again_are_checked_without_an_open(harness, build):
+    program = shutil.copy(build("spin"), harness.directory)
+    profile = harness.snapshot("--", "sh", "-c", f"for i in $(seq 40); do {program} 0.02; done")
+    profile.assert_chain("main", "a", "b", "c")
+    kinds = output("findmnt", "-no", "FSTYPE", "-T", program) + output(
+        "findmnt", "-no", "FSTYPE", "-T", "/usr/lib"
+    )
+    is_local = set(kinds.split()) <= {"ext4", "xfs"}
+    # Those are sh, seq, the program, libc and the loader, each perhaps twice.
+    assert profile.counters["file_opens"] <= 10 or not is_local
 
 
 def test_nothing_crosses_over_when_a_pid_is_reused(harness, build):

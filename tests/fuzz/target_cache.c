@@ -1,5 +1,6 @@
 /* Cache files. The input is a list of names, and then damage to the file that is made of it. */
 #include "symbolize/cache/name_store.h"
+#include "symbolize/elf/unpacked.h"
 #include "tests/fuzz/target.h"
 
 static void file_read(const void *data, size_t size, const struct name_list *right)
@@ -17,6 +18,25 @@ static void file_read(const void *data, size_t size, const struct name_list *rig
 		REQUIRE(strcmp(name_at(&found, range->start), name_at(right, range->start)) == 0);
 }
 
+/* The input is a section, and what it was made from is its first half. */
+static void sections_check(struct cursor input, uint32_t at, uint8_t flipped)
+{
+	struct unpacked_section section = { cursor_over(input.position, cursor_left(&input) / 2),
+					    input, false };
+	struct unpacked_header header = unpacked_header_make(&section);
+	_cleanup_(vector_freep) struct buffer file = {};
+	struct cursor found;
+
+	unpacked_find(input, section.packed);
+	buffer_append(&file, &header, sizeof(header));
+	buffer_append(&file, input.position, header.size);
+	file.items[at % file.count] ^= flipped;
+	buffer_append(&file, &(uint64_t){ 0 }, unpacked_padded(header.size) - header.size);
+	found = unpacked_find(cursor_over(file.items, file.count), section.packed);
+	REQUIRE(found.failed == (flipped != 0));
+	REQUIRE(found.failed || cursor_left(&found) == header.size);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	_cleanup_(name_list_deinit) struct name_list list = {}, merged = {};
@@ -25,6 +45,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	uint32_t at = cursor_uint(&input, 2), flipped = cursor_u8(&input);
 
 	file_read(data, size, &list);
+	sections_check(input, at, flipped);
 	if (!name_list_decode(input, &list))
 		return 0;
 	name_list_add_range(&merged, at, at + flipped + 1, 0);

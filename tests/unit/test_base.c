@@ -105,6 +105,8 @@ TEST(text_becomes_inert)
 	inert_check("cut \xe6\x97", 99, "cut \uFFFD\uFFFD");
 	inert_check("\xc0\x80\xed\xa0\x80", 99, "\uFFFD\uFFFD\uFFFD\uFFFD\uFFFD");
 	inert_check("日本", 5, "日");
+	inert_check("plain", 3, "pla");
+	inert_check("~\x7f", 99, "~\uFFFD");
 }
 
 TEST(ranking_is_by_weight_then_position)

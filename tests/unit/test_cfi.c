@@ -1,6 +1,8 @@
 #include <dwarf.h>
 
+#include "base/io.h"
 #include "symbolize/helper/reader.h"
+#include "symbolize/unwind/cfi_records.h"
 #include "symbolize/unwind/table.h"
 #include "tests/support/elf_writer.h"
 #include "tests/support/unit.h"
@@ -193,7 +195,32 @@ TEST(merged_layers_show_the_topmost_rule_at_each_address)
 	}
 }
 
-RUN_TESTS(T(merged_layers_show_the_topmost_rule_at_each_address),
+TEST(the_index_gives_the_records_that_a_whole_read_does)
+{
+	_cleanup_(cfi_records_deinit) struct cfi_records all = {}, near = {};
+	_cleanup_(vector_freep) struct u64_vector addresses = {};
+	_cleanup_(vector_freep) struct buffer image = {};
+	_cleanup_(elf_file_deinit) struct elf_file file = {};
+
+	assert_int_equal(io_read_file("/bin/bash", GIB, &image), 0);
+	assert_int_equal(elf_file_init(&file, image.items, image.count), 0);
+	cfi_records_from_eh_frame(&all, &file);
+	assert_true(all.functions.count > 100);
+	vector_push(&addresses, 0);
+	for (size_t i = 0; i < all.functions.count; i += 3) {
+		vector_push(&addresses, all.functions.items[i].start);
+		vector_push(&addresses, all.functions.items[i].end - 1);
+	}
+	cfi_records_near(&near, &file, &addresses);
+	assert_int_equal(near.functions.count, addresses.count / 2);
+	for (size_t i = 0; i < near.functions.count; i++) {
+		assert_int_equal(near.functions.items[i].start, all.functions.items[3 * i].start);
+		assert_int_equal(near.functions.items[i].end, all.functions.items[3 * i].end);
+	}
+}
+
+RUN_TESTS(T(the_index_gives_the_records_that_a_whole_read_does),
+	  T(merged_layers_show_the_topmost_rule_at_each_address),
 	  T(rows_follow_the_program_in_either_section),
 	  T(a_broken_program_costs_only_the_rest_of_its_function),
 	  T(an_undefined_return_address_is_the_root), T(expressions_become_rules),

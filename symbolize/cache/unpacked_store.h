@@ -1,0 +1,21 @@
+/* The file in which a reader's decompressed sections are kept. Only readers look into it. */
+#pragma once
+
+#include "symbolize/cache/name_store.h"
+
+/* It is keyed as the names are, so that one program's reader cannot mislead another's. */
+struct unpacked_store {
+	struct cache_folder *folder;
+	const struct name_key *key;
+	bool may_write; /* until that has been tried */
+};
+
+/* The most that may be written now. */
+uint64_t unpacked_store_room(const struct unpacked_store *store);
+
+/* Its descriptor is negative if there is none. */
+struct open_file unpacked_store_open(const struct unpacked_store *store);
+
+/* Replaces the file with @size bytes from @take. After a failure there is none. */
+void unpacked_store_write(struct unpacked_store *store, uint64_t size,
+			  int (*take)(void *context, void *data, size_t size), void *context);
