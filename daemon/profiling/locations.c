@@ -104,21 +104,23 @@ void location_name(struct window *window, const struct unnamed *unnamed,
 {
 	const struct name_range *range = name_list_find(names, unnamed->offset);
 	struct profile_location *location = &window->profile->locations.items[unnamed->location];
-	_cleanup_(freep) char *made_up =
-		address_name(unnamed->file->path,
-			     range && range->function ? range->function : location->address);
+	uint64_t start = range && range->function ? range->function : location->address;
 	struct profile_line lines[MAX_INLINE_DEPTH];
+	_cleanup_(freep) char *made_up = NULL;
 
 	if (!range || !range->depth || !has_room_for_names(window)) {
+		made_up = address_name(unnamed->file->path, start);
 		name_set(window, unnamed->location, made_up);
 		return;
 	}
 	for (size_t i = 0; i < range->depth; i++) {
 		struct source_frame frame = name_list_frame(names, range, i);
 
-		lines[i].function = profile_add_function(
-			window->profile, *frame.name ? frame.name : made_up,
-			*frame.name ? frame.symbol : made_up, frame.file, frame.start_line);
+		if (!*frame.name)
+			frame.name = frame.symbol = made_up =
+				made_up ?: address_name(unnamed->file->path, start);
+		lines[i].function = profile_add_function(window->profile, frame.name, frame.symbol,
+							 frame.file, frame.start_line);
 		lines[i].line = frame.line;
 	}
 	location->lines = profile_add_lines(window->profile, lines, range->depth);

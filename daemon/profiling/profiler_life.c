@@ -226,7 +226,7 @@ void profiler_destroy(struct profiler *profiler)
 		profile_destroy(window_finish(*window));
 	vector_free(&profiler->waiting);
 	vector_free(&profiler->closed);
-	vector_free(&profiler->timeline.events);
+	timeline_deinit(&profiler->timeline);
 	wall_deinit(&profiler->wall);
 	heap_deinit(&profiler->heap);
 	processes_deinit(&profiler->processes);

@@ -2,10 +2,49 @@
 
 #include "base/alloc.h"
 
+#define BLOCK_SIZE (32 * KIB)
+
+/* Events come by the thousand and go in much the same order, which malloc is slow at. */
+struct event_block {
+	size_t references;
+	size_t used;
+	uint8_t bytes[];
+};
+
+static void block_unref(struct event_block *block)
+{
+	if (block && !--block->references)
+		free(block);
+}
+
+static struct event *event_allocate(struct timeline *timeline, size_t size)
+{
+	struct event_block *block = timeline->block;
+	struct event *event;
+
+	size = (size + 7) & ~7UL;
+	if (!block || block->used + size > BLOCK_SIZE) {
+		block_unref(block);
+		block = timeline->block = xcalloc(1, sizeof(*block) + MAX(size, BLOCK_SIZE));
+		block->references = 1;
+	}
+	event = (struct event *)(block->bytes + block->used);
+	event->block = block;
+	block->used += size;
+	block->references++;
+	return event;
+}
+
+void timeline_deinit(struct timeline *timeline)
+{
+	vector_free(&timeline->events);
+	block_unref(timeline->block);
+}
+
 struct event *timeline_add(struct timeline *timeline, enum event_type type, uint64_t time,
 			   const void *payload, size_t size)
 {
-	struct event *event = xcalloc(1, sizeof(*event) + size + 1);
+	struct event *event = event_allocate(timeline, sizeof(*event) + size + 1);
 
 	event->time = time;
 	event->sequence = timeline->sequence++;
@@ -50,7 +89,7 @@ void timeline_advance(struct timeline *timeline, uint64_t horizon,
 		handle(event, context);
 		if (event->type == EVENT_SAMPLE)
 			sample_destroy(event->sample);
-		free(event);
+		block_unref(event->block);
 	}
 	while (done < timeline->events.count)
 		timeline->events.items[kept++] = timeline->events.items[done++];

@@ -30,6 +30,7 @@ struct kernel_code_change {
 struct event {
 	uint64_t time;
 	uint64_t sequence;
+	struct event_block *block;
 	enum event_type type;
 	uint32_t pid;
 	union {
@@ -46,8 +47,12 @@ struct event {
 
 struct timeline {
 	VECTOR(struct event *) events;
+	struct event_block *block; /* the one that is being filled */
 	uint64_t sequence;
 };
+
+/* Its events must have been passed on. */
+void timeline_deinit(struct timeline *timeline);
 
 /* The caller fills in the union. A copy of @payload is followed by a zero byte. */
 struct event *timeline_add(struct timeline *timeline, enum event_type type, uint64_t time,
