@@ -8,6 +8,7 @@
 #include "daemon/profiling/profiler_state.h"
 
 #define IDLE_DRAIN_INTERVAL (500 * MILLISECOND)
+#define QUIET_EVENTS 8
 #define ORDERING_WAIT (3 * MILLISECOND)
 #define TEND_INTERVAL SECOND
 #define COPY_GAP (10 * MILLISECOND)
@@ -166,6 +167,8 @@ static void tend(struct profiler *profiler, uint64_t now)
 		heap_tend(&profiler->heap, profiler->walker.window, settled_time(profiler));
 	tables_watch(profiler);
 	profiler->tend_at = now + TEND_INTERVAL;
+	profiler->is_quiet = profiler->timeline.sequence - profiler->tended_events < QUIET_EVENTS;
+	profiler->tended_events = profiler->timeline.sequence;
 	lost_collect(profiler);
 	sampler_tend(profiler->sampler, &profiler->timeline);
 	processes_tend(&profiler->processes, profiler->walker.horizon);
@@ -245,7 +248,9 @@ static uint64_t next_drain(const struct profiler *profiler, uint64_t drained_at)
 	if (timeline_is_urgent(&profiler->timeline) ||
 	    (profiler->walker.closing && profiler->walker.horizon < profiler->walker.closing_time))
 		return now + ORDERING_WAIT;
-	return now + (profiler->waiting.count ? IDLE_DRAIN_INTERVAL / 10 : IDLE_DRAIN_INTERVAL);
+	if (profiler->waiting.count)
+		return now + IDLE_DRAIN_INTERVAL / 10;
+	return now + (profiler->is_quiet ? TEND_INTERVAL : IDLE_DRAIN_INTERVAL);
 }
 
 void profiler_turn(struct profiler *profiler, uint64_t deadline)

@@ -39,6 +39,8 @@ struct profiler {
 	uint64_t drain_at;
 	uint64_t last_copy_time;
 	uint64_t tend_at;
+	uint64_t tended_events;
+	bool is_quiet; /* few came in the last second */
 	uint64_t name_at;
 	uint64_t start_time;
 	uint64_t stop_time;
