@@ -25,6 +25,18 @@ struct {
 	__uint(value_size, sizeof(uint32_t));
 } bells SEC(".maps");
 
+/*
+ * A typed pointer can be neither hashed nor given to a global function. This instruction does
+ * nothing, but the verifier takes its result for a number.
+ */
+INLINE uint64_t task_address(struct task_struct *typed)
+{
+	uint64_t address = (uint64_t)typed;
+
+	__asm__ volatile("%0 = le64 %0" : "+r"(address));
+	return address;
+}
+
 /* A point is picked at random in each period of a thread's short waits. */
 INLINE void countdown_extend(struct thread_clock *clock)
 {
@@ -100,25 +112,14 @@ INLINE void pace_tend(struct pace *pace, uint64_t now)
 }
 
 INLINE void wait_describe(struct sample_record *sample, const struct thread_clock *clock,
-			  struct task_struct *typed, uint64_t now)
+			  uint64_t queue_clock, uint64_t now)
 {
-	uint64_t queue_clock = task_queue_clock(typed);
-
 	sample->wait.length = now - clock->since;
 	sample->wait.queued = 0;
 	if (clock->state == THREAD_QUEUED)
 		sample->wait.queued = sample->wait.length;
 	else if (clock->state == THREAD_WOKEN && queue_clock > clock->woken)
 		sample->wait.queued = queue_clock - clock->woken;
-}
-
-/* The verifier lets a global function take a task's address only if it has forgotten the type. */
-INLINE struct task_struct *task_untyped(struct task_struct *typed)
-{
-	struct task_struct *task = NULL;
-
-	bpf_probe_read_kernel(&task, sizeof(uint64_t), &typed);
-	return task;
 }
 
 /* Takes all that can be had of a task that is not the current one. */
@@ -161,7 +162,7 @@ INLINE uint64_t switch_time(struct clock_tie *tie, struct task_struct *next)
 INLINE void thread_leave(struct task_struct *task, bool is_preempted, uint64_t now)
 {
 	uint32_t state = is_preempted ? TASK_RUNNING : task_state(task);
-	uint64_t key = (uint64_t)task;
+	uint64_t key = task_address(task);
 	struct thread_clock *clock;
 
 	if (state & TASK_DEAD) {
@@ -190,7 +191,7 @@ int lsprofd_switch(uint64_t *context)
 	struct task_struct *prev = (void *)context[1], *next = (void *)context[2], *task;
 	uint32_t slot = config.cpus + bpf_get_smp_processor_id(), nothing = 0;
 	struct scratch *scratch = array_get(&scratches, slot);
-	uint64_t key = (uint64_t)next, now, weight;
+	uint64_t key = task_address(next), now, weight;
 	struct thread_clock *clock;
 
 	if (!scratch)
@@ -214,7 +215,7 @@ int lsprofd_switch(uint64_t *context)
 			 wait_weigh(clock, now - clock->since,
 				    scratch->pace.thinning % (MAX_THINNING + 1));
 	if (weight)
-		wait_describe(&scratch->sample, clock, next, now);
+		wait_describe(&scratch->sample, clock, task_queue_clock(next), now);
 	clock->state = THREAD_RUNNING;
 	clock->since = now;
 	clock_seat(key, clock);
@@ -223,7 +224,7 @@ int lsprofd_switch(uint64_t *context)
 
 	scratch->sample.header.time = bpf_ktime_get_ns();
 	scratch->sample.weight = weight;
-	task = task_untyped(next);
+	task = (void *)key;
 	if (!sample_begin(scratch, slot, task))
 		return 0;
 	scratch->pace.samples++;
@@ -258,8 +259,7 @@ SEC("tp_btf/sched_wakeup")
 int lsprofd_wakeup(uint64_t *context)
 {
 	struct task_struct *task = (void *)context[0];
-	uint64_t key = (uint64_t)task;
-	struct thread_clock *clock = clock_find(key);
+	struct thread_clock *clock = clock_find(task_address(task));
 
 	if (clock && clock->state == THREAD_ASLEEP) {
 		clock->woken = task_queue_clock(task);
@@ -276,6 +276,18 @@ int lsprofd_birth(struct bpf_raw_tracepoint_args *context)
 	return 0;
 }
 
+/* An idle CPU's clock stands still, as while a task is throttled. This CPU's is at most a tick old.
+ */
+INLINE uint64_t queue_clock_guess(struct task_struct *typed)
+{
+	struct task_struct *self = (void *)bpf_get_current_task();
+	uint64_t theirs = task_queue_clock(typed), ours = 0;
+
+	if (bpf_core_field_exists(self->se.cfs_rq))
+		ours = BPF_CORE_READ(self, se.cfs_rq, rq, clock);
+	return theirs > ours ? theirs : ours;
+}
+
 /* Lists the threads that are in a long wait, and starts the clocks of those that have none. */
 SEC("iter/task")
 int lsprofd_sleepers(struct bpf_iter__task *context)
@@ -285,11 +297,12 @@ int lsprofd_sleepers(struct bpf_iter__task *context)
 	struct scratch *scratch = array_get(&scratches, slot);
 	struct sleeper_record *sleeper;
 	const struct thread_clock *clock;
-	uint64_t key = (uint64_t)typed, depth;
+	uint64_t key, depth;
 
 	if (!typed || !scratch || typed->exit_state)
 		return 0;
-	task = task_untyped(typed);
+	key = task_address(typed);
+	task = (void *)key;
 	sleepers_listed_at = bpf_ktime_get_ns();
 	if (!clock_find(key))
 		clock_create(key, bpf_ktime_get_ns(),
@@ -306,7 +319,8 @@ int lsprofd_sleepers(struct bpf_iter__task *context)
 	    scratch->sample.header.time < scratch->since + shortest_sleep ||
 	    !sample_begin(scratch, slot, task))
 		return 0;
-	wait_describe(&scratch->sample, clock, typed, scratch->sample.header.time);
+	wait_describe(&scratch->sample, clock, queue_clock_guess(typed),
+		      scratch->sample.header.time);
 	scratch->sample.weight = scratch->sample.wait.length;
 	waiter_capture(scratch, task, typed);
 

@@ -114,6 +114,7 @@ static int daemon_start(struct daemon *daemon)
 	daemon->timer_keeper = timer_keeper_start();
 	notifier_init(&daemon->notifier);
 	http_prepare();
+	server_prepare();
 	status = store_open(daemon, &why) ?: daemon_start_profilers(daemon, &why);
 	if (status)
 		return fail(status, "%s", why);

@@ -134,6 +134,7 @@ static void choice_adopt(struct files *files, struct file *file, struct debug_ch
 		name_list_deinit(&file->names);
 		file->names_stamp = stamp;
 		file->dwarf_failed = file->debug.has_failed = false;
+		file->was_unpacked = file->ahead_failed = false;
 	}
 	file->debug.choice = *choice;
 	*choice = old;

@@ -139,9 +139,10 @@ static void job_finish(struct job *base)
 	counters->names_from_disk += job->loaded;
 	problems_note(job);
 	file->was_unpacked |= job->had_names && !job->unpacked.may_write;
-	/* The names here may have been dropped while it ran. */
-	file->has_stored_names = job->has_stored || (job->had_names && !file->names.ranges.count);
 	if (job->key.debug_stamp == file->names_stamp) {
+		/* The names here may have been dropped while it ran. */
+		file->has_stored_names =
+			job->has_stored || (job->had_names && !file->names.ranges.count);
 		name_list_merge(&file->names, &job->stored);
 		if (job->is_complete || file->dwarf_failed)
 			name_list_merge(&file->names, &job->fresh);

@@ -334,6 +334,11 @@ void server_set_access(struct server *server, const struct access *access)
 	server->access = access_copy(access);
 }
 
+void server_prepare(void)
+{
+	libmhd();
+}
+
 struct server *server_create(int socket, struct monitor *monitor, bool is_private)
 {
 	struct server *server = NEW(struct server);

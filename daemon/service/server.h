@@ -8,6 +8,9 @@
 
 struct server;
 
+/* Loads the library, so that a missing one ends the start and not a reload. */
+void server_prepare(void);
+
 /* Takes the listening @socket. Only a server that @is_private tells the status. NULL on failure. */
 struct server *server_create(int socket, struct monitor *monitor, bool is_private);
 void server_destroy(struct server *server);

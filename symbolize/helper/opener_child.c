@@ -53,12 +53,27 @@ bool file_system_is_plain(int fd)
 	return true;
 }
 
-/* These answer stat from memory. One with no disk is not even asked its type. */
-static bool file_is_local(int fd, const struct file_id *id)
+/*
+ * These two answer stat from memory. Each lists its mounted devices in sysfs, which is asked
+ * because statfs may wait for a disk or a server.
+ */
+static bool device_is_local(uint64_t device)
 {
-	long type = major(id->device) ? file_system_type(fd) : 0;
+	static const char *const kinds[] = { "ext4", "xfs" };
+	_cleanup_(freep) char *link =
+		xasprintf("/sys/dev/block/%u:%u", major(device), minor(device));
+	char target[PATH_MAX] = "";
 
-	return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC;
+	if (!major(device) || readlink(link, target, sizeof(target) - 1) < 0)
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+		_cleanup_(freep) char *path =
+			xasprintf("/sys/fs/%s/%s", kinds[i], text_base_name(target));
+
+		if (access(path, F_OK) == 0)
+			return true;
+	}
+	return false;
 }
 
 int root_open(uint32_t tid)
@@ -212,7 +227,7 @@ static void task_do(const struct opener_message *message, struct opener_reply *r
 	} else {
 		fds[0] = mapped_file_open(&message->open, &reply->ids[0]);
 		reply->error = MIN(fds[0], 0);
-		reply->is_local = fds[0] >= 0 && file_is_local(fds[0], &reply->ids[0]);
+		reply->is_local = fds[0] >= 0 && device_is_local(reply->ids[0].device);
 	}
 	reply->text_size = text->count;
 }
