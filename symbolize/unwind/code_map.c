@@ -12,6 +12,21 @@ static uint32_t rule_number(struct code_map *map, struct unwind_rule rule)
 	return number == INTERNER_MISSING ? 1 : number;
 }
 
+/* A zeroed entry is right, since rule 0 is zeroed. */
+static uint32_t recent_number(struct code_map *map, struct unwind_rule rule)
+{
+	struct recent_rule *recent;
+	uint64_t words[2];
+
+	_Static_assert(sizeof(words) == sizeof(rule), "a rule is two words");
+	memcpy(words, &rule, sizeof(words));
+	recent = &map->recent[(words[0] + 3 * words[1]) * 0x9e3779b97f4a7c15 >>
+			      (64 - RECENT_RULE_BITS)];
+	if (memcmp(&recent->rule, &rule, sizeof(rule)) != 0)
+		*recent = (struct recent_rule){ rule, rule_number(map, rule) };
+	return recent->number;
+}
+
 void code_map_init(struct code_map *map, bool bounds_only)
 {
 	*map = (struct code_map){ .bounds_only = bounds_only };
@@ -44,7 +59,7 @@ static void layer_append(struct code_layer *layer, struct code_range range)
 void code_layer_add(struct code_map *map, struct code_layer *layer, struct code_range range,
 		    struct unwind_rule rule)
 {
-	range.rule = rule_number(map, rule);
+	range.rule = recent_number(map, rule);
 	layer_append(layer, range);
 }
 
@@ -102,13 +117,19 @@ const struct code_range *code_map_find(const struct code_map *map, uint64_t addr
 								     NULL;
 }
 
+uint64_t code_map_next_gap(const struct code_map *map, size_t *next, uint64_t *start,
+			   uint64_t limit)
+{
+	const struct code_layer *ranges = &map->ranges;
+
+	for (; *next < ranges->count && ranges->items[*next].start <= *start; ++*next)
+		*start = MAX(*start, ranges->items[*next].end);
+	return *next < ranges->count ? MIN(ranges->items[*next].start, limit) : limit;
+}
+
 uint64_t code_map_gap(const struct code_map *map, uint64_t *start, uint64_t limit)
 {
-	size_t next = vector_upper_bound(&map->ranges, start, *start);
+	size_t next = vector_upper_bound(&map->ranges, end, *start);
 
-	if (next)
-		*start = MAX(*start, map->ranges.items[next - 1].end);
-	for (; next < map->ranges.count && map->ranges.items[next].start == *start; next++)
-		*start = map->ranges.items[next].end;
-	return next < map->ranges.count ? MIN(map->ranges.items[next].start, limit) : limit;
+	return code_map_next_gap(map, &next, start, limit);
 }

@@ -17,9 +17,18 @@ struct code_layer {
 	VECTOR_FIELDS(struct code_range);
 };
 
+#define RECENT_RULE_BITS 8
+
+/* Most rows have one of a few rules, which are found here without the interner. */
+struct recent_rule {
+	struct unwind_rule rule;
+	uint32_t number;
+};
+
 struct code_map {
 	struct code_layer ranges;
 	struct interner rules;
+	struct recent_rule recent[1 << RECENT_RULE_BITS];
 	/* Functions whose CFI saves the result register, as those do that land an exception. */
 	struct u64_vector landers;
 	/* Only the bounds of functions are wanted, so a source may leave its rules out. */
@@ -46,6 +55,10 @@ const struct code_range *code_map_find(const struct code_map *map, uint64_t addr
 
 /* Finds the first stretch without a range from *@start up to @limit. Returns its end. */
 uint64_t code_map_gap(const struct code_map *map, uint64_t *start, uint64_t limit);
+
+/* The same without a search. The ranges before index *@next end by *@start. */
+uint64_t code_map_next_gap(const struct code_map *map, size_t *next, uint64_t *start,
+			   uint64_t limit);
 
 static inline const struct unwind_rule *code_map_rule(const struct code_map *map,
 						      const struct code_range *range)

@@ -45,9 +45,26 @@ static void symbol_note(const struct elf_symbol *symbol, void *context)
 {
 	struct filler *filler = context;
 
-	if (symbol->is_function && !code_map_find(filler->map, symbol->address))
+	if (symbol->is_function)
 		vector_push(&filler->symbols, symbol->address);
 	filler->is_loader |= text_equal(symbol->name, "_dl_debug_state");
+}
+
+/* They are sorted first, since a search in a large map misses the cache at every step. */
+static void symbols_list(struct filler *filler)
+{
+	const struct code_layer *ranges = &filler->map->ranges;
+	size_t next = 0, kept = 0;
+
+	elf_symbols_visit(filler->file, filler->file, symbol_note, filler);
+	u64_vector_sort_unique(&filler->symbols);
+	vector_foreach(address, &filler->symbols) {
+		while (next < ranges->count && ranges->items[next].end <= *address)
+			next++;
+		if (next == ranges->count || ranges->items[next].start > *address)
+			filler->symbols.items[kept++] = *address;
+	}
+	filler->symbols.count = kept;
 }
 
 /* Old linkers give each library an entry point too: its first function. */
@@ -94,13 +111,15 @@ static void gaps_list(struct filler *filler)
 	vector_foreach(segment, &filler->file->code) {
 		uint64_t limit = segment->p_vaddr + segment->p_filesz, start = segment->p_vaddr;
 		struct elf_section text = elf_section(filler->file, ".text");
+		size_t next = vector_upper_bound(&filler->map->ranges, end, start);
 
 		/* Headers and constants may share the segment. */
 		if (!segment->p_offset && elf_code_segment(filler->file, text.address) == segment) {
 			start = text.address;
 			limit = MIN(limit, start + cursor_left(&text.data));
 		}
-		for (uint64_t end; (end = code_map_gap(filler->map, &start, limit)) > start;
+		for (uint64_t end;
+		     (end = code_map_next_gap(filler->map, &next, &start, limit)) > start;
 		     start = end)
 			if (segment->p_filesz < LARGE_CODE || end - start >= SMALL_GAP)
 				vector_push(&filler->gaps, (struct gap){ start, end });
@@ -229,8 +248,7 @@ void gaps_fill(struct code_map *map, struct elf_file *file)
 	struct filler filler = { .map = map, .file = file };
 	uint64_t entry;
 
-	elf_symbols_visit(file, file, symbol_note, &filler);
-	u64_vector_sort_unique(&filler.symbols);
+	symbols_list(&filler);
 	entry = entry_point(&filler);
 	corrections_apply(map, file, entry);
 	for (size_t i = 0; i < ARRAY_SIZE(plts); i++)

@@ -78,6 +78,7 @@ void unwind_table_build(struct elf_file *file, struct file_facts *facts, struct 
 	for (uint32_t i = 0; i < interner_count(&map.rules); i++)
 		vector_push(&table->rules,
 			    *(const struct unwind_rule *)interner_get(&map.rules, i));
+	vector_reserve(&table->rows, map.ranges.count + map.ranges.count / 4);
 	vector_push(&table->rows, (struct table_row){});
 	for (uint32_t i = 0; i < facts->segment_count; i++)
 		segment_rows_add(&map, &facts->segments[i], facts, table);
