@@ -136,8 +136,8 @@ def warm(harness, _, seconds):
 
 
 def kernel_time(harness, build, seconds):
-    """The time in the timer's handler. With its seven other frames, the chain has 64."""
-    chain = [build("stacks", "-fno-omit-frame-pointer"), "recursion", 1e6, 57]
+    """The time in the timer's handler. With its four other frames, the chain has 64."""
+    chain = [build("deep", "-fno-omit-frame-pointer"), 60]
     tools = rivals.available() | {"the timer alone": lambda rate, _: [TIMERS, rate]}
     timers, results = Timers(harness), defaultdict(lambda: defaultdict(list))
 
@@ -153,6 +153,10 @@ def kernel_time(harness, build, seconds):
 
     with rivals.receivers(harness.directory) as places, loads.Load(harness, [chain] * 2) as load:
         places.pids = load.pids
+        # A profiler that fails to walk the chain would seem fast.
+        for name in [name for name in tools if name != "the timer alone"]:
+            figures, _ = run_once(harness, timers, places, name, tools[name], 10)
+            results["frames a sample"][name].append(figures.get("frames a sample", 0))
         for rate in (rate for rate in RATES for _ in range(ROUNDS)):
             for name in tools:
                 results[f"{rate} Hz"][name].append(sample_time(name, rate))

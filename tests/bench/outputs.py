@@ -74,7 +74,9 @@ def quality(stacks, expected):
     """`expected` is the number of samples that the CPU time calls for."""
     if expected < 100:
         return {}
-    figures = {"CPU time counted %": 100 * sum(stack.count for stack in stacks) / expected}
+    count = sum(stack.count for stack in stacks)
+    figures = {"CPU time counted %": 100 * count / expected}
+    figures["frames a sample"] = sum(s.count * len(s.named) for s in stacks) / max(count, 1)
     for name, values in {
         "whole stacks %": [(s.count, s.is_whole) for s in stacks if s.is_whole is not None],
         "named frames %": [(s.count, is_named) for s in stacks for is_named in s.named],
