@@ -22,7 +22,8 @@ JEMALLOC = "libjemalloc.so.2"
 # Whether an allocator gives pages back after each step hangs on the chance of its layout, and moves
 # a step's time by 3% or more. So neither copy's does.
 KEEP_PAGES = {
-    "GLIBC_TUNABLES": "glibc.malloc.trim_threshold=0x40000000:glibc.malloc.mmap_threshold=0x2000000",
+    "GLIBC_TUNABLES": "glibc.malloc.trim_threshold=0x40000000"
+    ":glibc.malloc.mmap_threshold=0x2000000",
     "MALLOC_CONF": "dirty_decay_ms:-1,lg_extent_max_active_fit:63",
 }
 PERL = """
@@ -61,13 +62,16 @@ def switch_rate(pid, length):
 
 def ping_pong_start(harness, program):
     """Two threads hand a byte back and forth on one CPU, and work enough to give the rate."""
+
+    def start():
+        return harness.start(program, 7200, "ping", "pong", env=os.environ | {"WORK": str(work)})
+
     work = 1 / SWITCHES
-    for is_last in (False, False, False, True):
-        process = harness.start(program, 7200, "ping", "pong", env=os.environ | {"WORK": str(work)})
-        if is_last:
-            return process
+    for _ in range(3):
+        process = start()
         work += 2 / SWITCHES - 2 / switch_rate(process.pid, 1)
         process.kill()
+    return start()
 
 
 def wall(harness, build, seconds):
