@@ -162,6 +162,12 @@ void context_look(struct processes *processes, struct process *process,
 	read_start(processes, process, record->tid);
 }
 
+void context_read_early(struct processes *processes, struct process *process)
+{
+	if (!process->context)
+		read_start(processes, process, process->pid);
+}
+
 bool context_need_keys(struct processes *processes, struct process *process,
 		       const struct sample_record *record, size_t count)
 {

@@ -22,6 +22,9 @@ void context_destroy(struct processes *processes, struct process_context *contex
 void context_look(struct processes *processes, struct process *process,
 		  const struct sample_record *record);
 
+/* For a process whose samples will have attributes. It may be gone by the time they are drained. */
+void context_read_early(struct processes *processes, struct process *process);
+
 /* Returns whether it has @count keys, or cannot get them for @record. If not, a job is at it. */
 bool context_need_keys(struct processes *processes, struct process *process,
 		       const struct sample_record *record, size_t count);

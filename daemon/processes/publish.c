@@ -148,6 +148,8 @@ static void process_publish(struct processes *processes, struct process *process
 	old = *publication;
 	*publication = (struct publication){ .entry = old.entry, .expires = NEVER };
 	regions_list(processes, process->space, publication, &regions);
+	if (publication->entry.labels.kind == LABELS_OPENTELEMETRY)
+		context_read_early(processes, process);
 	if (arena_store_regions(&processes->files->arena, &regions, &publication->regions) == 0) {
 		publication->entry.generation = ++processes->generation;
 		publication->entry.regions = publication->regions.root.page;

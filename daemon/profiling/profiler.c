@@ -161,13 +161,18 @@ static void tables_watch(struct profiler *profiler)
 			"too many sampled allocations are in use, so some count as [not tracked] or not at all; raise --memory-limit or " HEAP_INTERVAL_VARIABLE);
 }
 
+static bool is_quiet(const struct profiler *profiler)
+{
+	return profiler->timeline.sequence - profiler->tended_events < QUIET_EVENTS;
+}
+
 static void tend(struct profiler *profiler, uint64_t now)
 {
 	if (profiler->settings.kind == KIND_HEAP && profiler->stop_time == NEVER)
 		heap_tend(&profiler->heap, profiler->walker.window, settled_time(profiler));
 	tables_watch(profiler);
 	profiler->tend_at = now + TEND_INTERVAL;
-	profiler->is_quiet = profiler->timeline.sequence - profiler->tended_events < QUIET_EVENTS;
+	profiler->was_quiet = is_quiet(profiler);
 	profiler->tended_events = profiler->timeline.sequence;
 	lost_collect(profiler);
 	sampler_tend(profiler->sampler, &profiler->timeline);
@@ -250,7 +255,8 @@ static uint64_t next_drain(const struct profiler *profiler, uint64_t drained_at)
 		return now + ORDERING_WAIT;
 	if (profiler->waiting.count)
 		return now + IDLE_DRAIN_INTERVAL / 10;
-	return now + (profiler->is_quiet ? TEND_INTERVAL : IDLE_DRAIN_INTERVAL);
+	return now +
+	       (profiler->was_quiet && is_quiet(profiler) ? TEND_INTERVAL : IDLE_DRAIN_INTERVAL);
 }
 
 void profiler_turn(struct profiler *profiler, uint64_t deadline)

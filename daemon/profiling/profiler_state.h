@@ -40,7 +40,7 @@ struct profiler {
 	uint64_t last_copy_time;
 	uint64_t tend_at;
 	uint64_t tended_events;
-	bool is_quiet; /* few came in the last second */
+	bool was_quiet; /* few came in the second before that */
 	uint64_t name_at;
 	uint64_t start_time;
 	uint64_t stop_time;

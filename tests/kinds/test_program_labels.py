@@ -51,6 +51,16 @@ def test_the_variable_in_a_library_that_is_on_no_stack(harness, build, compiler,
     assert_pool(harness.snapshot("--", build("requests", compiler=compiler), "pool", 1.5, library))
 
 
+def test_attributes_of_a_process_that_ends_between_two_drains(harness, build):
+    script = f"for i in $(seq 8); do {build('requests', *BUILT_IN)} pool 0.6; done"
+    profile = harness.snapshot("-F", 7, "--", "sh", "-c", script)
+    labelled = profile.where(lambda sample: "span_id" in sample.labels)
+    assert labelled.total >= 3
+    assert (
+        labelled.where(lambda sample: "http.route" in sample.labels).total >= 0.6 * labelled.total
+    )
+
+
 def test_the_variable_in_a_rust_program(harness, build):
     linked = [build("context", "-c", "-fPIC"), "-Wl,--export-dynamic-symbol=otel_thread_ctx_v1"]
     program = build.rust(*(f"-Clink-arg={word}" for word in linked), name="spans")
