@@ -48,8 +48,13 @@ def descriptors(pid):
 
 
 def children(pid):
-    threads = Path(f"/proc/{pid}/task").glob("*/children")
-    return [int(word) for path in threads for word in path.read_text().split()]
+    """A process or thread may end at any point of the look, and then has none."""
+    found, gone = [], (FileNotFoundError, ProcessLookupError)
+    with contextlib.suppress(*gone):
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            with contextlib.suppress(*gone):
+                found += map(int, (thread / "children").read_text().split())
+    return found
 
 
 def family(pid):
