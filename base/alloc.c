@@ -15,9 +15,16 @@ void *xchecked(void *ptr)
 	return ptr;
 }
 
+/* Before glibc 2.41, calloc() passes by the thread's cache. A memset() would be folded into it. */
 void *xcalloc(size_t count, size_t size)
 {
-	return xchecked(calloc(MAX(count, 1), MAX(size, 1)));
+	void *memory;
+
+	if (count != 1 || size > KIB)
+		return xchecked(calloc(MAX(count, 1), MAX(size, 1)));
+	memory = xchecked(malloc(MAX(size, 1)));
+	explicit_bzero(memory, size);
+	return memory;
 }
 
 void *xreallocarray(void *ptr, size_t count, size_t size)

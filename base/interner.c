@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/hash.h"
 
+#define ALIGNMENT ((size_t)8)
 #define STRIDE ((size_t)8)
 
 void interner_deinit(struct interner *interner)
@@ -45,17 +46,21 @@ static void grow_slots(struct interner *interner)
 
 static uint32_t add_hashed(struct interner *interner, const void *data, size_t size, uint32_t hash)
 {
-	static const uint8_t padding[8];
 	uint32_t *slot;
 
 	if (interner->entries.count * 2 >= interner->slot_count)
 		grow_slots(interner);
 	slot = find_slot(interner, data, size, hash);
 	if (!*slot) {
-		vector_push(&interner->entries,
-			    (struct interner_entry){ interner->bytes.count, size, hash });
-		buffer_append(&interner->bytes, data, size);
-		buffer_append(&interner->bytes, padding, sizeof(padding) - size % sizeof(padding));
+		struct buffer *bytes = &interner->bytes;
+		size_t start = bytes->count;
+
+		vector_push(&interner->entries, (struct interner_entry){ start, size, hash });
+		bytes->count += ROUND_UP(size + 1, ALIGNMENT);
+		vector_reserve(bytes, bytes->count);
+		memset(bytes->items + bytes->count - ALIGNMENT, 0, ALIGNMENT);
+		if (size)
+			memcpy(bytes->items + start, data, size);
 		*slot = interner_count(interner);
 	}
 	return *slot - 1;
@@ -64,6 +69,12 @@ static uint32_t add_hashed(struct interner *interner, const void *data, size_t s
 uint32_t interner_add(struct interner *interner, const void *data, size_t size)
 {
 	return add_hashed(interner, data, size, hash_bytes(data, size));
+}
+
+uint32_t interner_copy(struct interner *interner, const struct interner *from, uint32_t id)
+{
+	return add_hashed(interner, interner_get(from, id), interner_size(from, id),
+			  from->entries.items[id].hash);
 }
 
 void interner_batch_deinit(struct interner_batch *batch)

@@ -32,6 +32,9 @@ void interner_deinit(struct interner *interner);
 /* @data must not point into this interner. */
 uint32_t interner_add(struct interner *interner, const void *data, size_t size);
 
+/* Adds string @id of another interner, without hashing it again. */
+uint32_t interner_copy(struct interner *interner, const struct interner *from, uint32_t id);
+
 void interner_batch_deinit(struct interner_batch *batch);
 void interner_batch_push(struct interner_batch *batch, const void *data, size_t size);
 

@@ -61,8 +61,7 @@ uint32_t frame_copy_string(struct frame_copy *copy, uint32_t number)
 
 	if (!copy->strings.numbers[number])
 		copy->strings.numbers[number] =
-			interner_add(&copy->to->strings, interner_get(strings, number),
-				     interner_size(strings, number));
+interner_copy(&copy->to->strings, strings, number);
 	return copy->strings.numbers[number];
 }
 

@@ -23,9 +23,10 @@ void part_begin(struct part *part, const struct profile *whole, uint64_t delay)
 	profile->period = whole->period;
 	profile->time = whole->time + delay;
 	profile->duration = whole->duration;
-	*part = (struct part){ .profile = profile,
-			       .first_type = first,
-			       .locations = xcalloc(whole->locations.count, sizeof(uint32_t)) };
+	*part = (struct part){ .profile = profile, .first_type = first };
+	part->locations = xcalloc(whole->locations.count, sizeof(uint32_t));
+	part->functions = xcalloc(interner_count(&whole->functions), sizeof(uint32_t));
+	part->mappings = xcalloc(interner_count(&whole->mappings), sizeof(uint32_t));
 }
 
 void part_end(struct part *part)
@@ -33,6 +34,9 @@ void part_end(struct part *part)
 	profile_destroy(part->profile);
 	interner_deinit(&part->frames);
 	free(part->locations);
+	free(part->functions);
+	free(part->mappings);
+	vector_free(&part->lines);
 	vector_free(&part->stack);
 	vector_free(&part->labels);
 }
@@ -48,42 +52,45 @@ static uint32_t part_frame(struct part *part, uint32_t mapping, uint32_t lines)
 	return number;
 }
 
-static uint32_t lines_copy(struct profile *to, const struct profile *from, uint32_t location)
+static uint32_t part_lines(struct part *part, const struct profile *whole, uint32_t location)
 {
-	struct profile_lines lines = profile_location_lines(from, location);
-	_cleanup_(vector_freep) VECTOR(struct profile_line) copies = {};
+	struct profile_lines lines = profile_location_lines(whole, location);
 
+	part->lines.count = 0;
 	vector_foreach(line, &lines) {
-		const struct profile_function *function = profile_function(from, line->function);
-		uint32_t copy = profile_add_function(to, profile_string(from, function->name),
-						     profile_string(from, function->symbol),
-						     profile_string(from, function->file),
-						     function->start_line);
+		uint32_t *copy = &part->functions[line->function];
 
-		vector_push(&copies, (struct profile_line){ copy, line->line });
+		if (!*copy)
+			*copy = 1 + profile_copy_function(part->profile, &whole->strings,
+							  *profile_function(whole, line->function));
+		vector_push(&part->lines, (struct profile_line){ *copy - 1, line->line });
 	}
-	return profile_add_lines(to, copies.items, copies.count);
+	return profile_add_lines(part->profile, part->lines.items, part->lines.count);
+}
+
+static uint32_t part_mapping(struct part *part, const struct profile *whole, uint32_t number)
+{
+	struct profile_mapping copy;
+
+	if (number == PROFILE_NONE || part->mappings[number])
+		return number == PROFILE_NONE ? number : part->mappings[number] - 1;
+	copy = *(const struct profile_mapping *)interner_get(&whole->mappings, number);
+	/* A backend shows no frame for a location without a name. */
+	copy.is_unnamed = false;
+	copy.path = interner_copy(&part->profile->strings, &whole->strings, copy.path);
+	copy.build_id = interner_copy(&part->profile->strings, &whole->strings, copy.build_id);
+	part->mappings[number] = 1 + profile_add_mapping(part->profile, &copy);
+	return part->mappings[number] - 1;
 }
 
 static uint32_t part_location(struct part *part, const struct profile *whole, uint32_t location)
 {
-	const struct profile_mapping *original = profile_location_mapping(whole, location);
-	uint32_t mapping = PROFILE_NONE;
+	if (!part->locations[location]) {
+		uint32_t mapping = part_mapping(part, whole, whole->locations.items[location].mapping);
 
-	if (part->locations[location])
-		return part->locations[location] - 1;
-	if (original) {
-		struct profile_mapping copy = *original;
-
-		/* A backend shows no frame for a location without a name. */
-		copy.is_unnamed = false;
-		copy.path = profile_add_string(part->profile, profile_string(whole, copy.path));
-		copy.build_id =
-			profile_add_string(part->profile, profile_string(whole, copy.build_id));
-		mapping = profile_add_mapping(part->profile, &copy);
+		part->locations[location] =
+			1 + part_frame(part, mapping, part_lines(part, whole, location));
 	}
-	part->locations[location] =
-		part_frame(part, mapping, lines_copy(part->profile, whole, location)) + 1;
 	return part->locations[location] - 1;
 }
 

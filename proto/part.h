@@ -13,7 +13,9 @@ struct part {
 	size_t first_type;
 	bool keeps_spans;
 	struct interner frames;
-	uint32_t *locations; /* by the whole profile's numbers: the part's, plus 1 */
+	/* By the whole profile's numbers: the part's, plus 1. */
+	uint32_t *locations, *functions, *mappings;
+	VECTOR(struct profile_line) lines;
 	struct u32_vector stack;
 	VECTOR(struct profile_label) labels;
 	uint32_t label_set;

@@ -76,6 +76,15 @@ uint32_t profile_add_function(struct profile *profile, const char *name, const c
 	return interner_add(&profile->functions, &function, sizeof(function));
 }
 
+uint32_t profile_copy_function(struct profile *profile, const struct interner *strings,
+			       struct profile_function function)
+{
+	function.name = interner_copy(&profile->strings, strings, function.name);
+	function.symbol = interner_copy(&profile->strings, strings, function.symbol);
+	function.file = interner_copy(&profile->strings, strings, function.file);
+	return interner_add(&profile->functions, &function, sizeof(function));
+}
+
 uint32_t profile_add_lines(struct profile *profile, const struct profile_line *lines, size_t count)
 {
 	profile->line_count += count;

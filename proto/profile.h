@@ -139,6 +139,11 @@ uint32_t profile_add_bytes(struct profile *profile, const void *text, size_t siz
 uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping);
 uint32_t profile_add_function(struct profile *profile, const char *name, const char *symbol,
 			      const char *file, uint32_t start_line);
+
+/* @function has the numbers of @strings, which must be inert and within the limit already. */
+uint32_t profile_copy_function(struct profile *profile, const struct interner *strings,
+			       struct profile_function function);
+
 uint32_t profile_add_lines(struct profile *profile, const struct profile_line *lines, size_t count);
 
 /* The lines of a location that has only a name. */

@@ -4,9 +4,6 @@
 #include "base/macros.h"
 #include "base/text.h"
 
-/* The texts of all frames, repeats included. It bounds the time that using a list takes. */
-#define MAX_LIST_TEXT (256 * MIB)
-
 void name_list_deinit(struct name_list *list)
 {
 	vector_free(&list->ranges);
@@ -21,7 +18,7 @@ void name_list_add_range(struct name_list *list, uint64_t start, uint64_t end, u
 }
 
 /* Texts are made inert once, here, so that a profile finds each again at the cost of a hash. */
-static uint32_t string_add(struct name_list *list, const char *text)
+uint32_t name_list_add_string(struct name_list *list, const char *text)
 {
 	_cleanup_(vector_freep) struct buffer inert = {};
 	uint32_t number = interner_find(&list->strings, text, strlen(text));
@@ -32,26 +29,20 @@ static uint32_t string_add(struct name_list *list, const char *text)
 	return interner_add(&list->strings, inert.items, inert.count);
 }
 
-static void frame_add(struct name_list *list, const struct source_frame *frame,
-		      uint32_t (*add)(struct name_list *, const char *))
+static void frame_push(struct name_list *list, struct name_frame frame)
 {
-	struct name_frame added = { .line = frame->line, .start_line = frame->start_line };
-
-	added.name = add(list, frame->name);
-	added.symbol = add(list, frame->symbol);
-	added.file = add(list, frame->file ?: "");
-	vector_push(&list->frames, added);
+	vector_push(&list->frames, frame);
 	vector_last(&list->ranges)->depth++;
 }
 
 void name_list_add_frame(struct name_list *list, const struct source_frame *frame)
 {
-	frame_add(list, frame, string_add);
-}
+	struct name_frame added = { .line = frame->line, .start_line = frame->start_line };
 
-static uint32_t string_copy(struct name_list *list, const char *text)
-{
-	return interner_add_string(&list->strings, text);
+	added.name = name_list_add_string(list, frame->name);
+	added.symbol = name_list_add_string(list, frame->symbol);
+	added.file = name_list_add_string(list, frame->file ?: "");
+	frame_push(list, added);
 }
 
 void name_list_copy_range(struct name_list *list, const struct name_list *from,
@@ -59,9 +50,12 @@ void name_list_copy_range(struct name_list *list, const struct name_list *from,
 {
 	name_list_add_range(list, range->start, range->end, range->function);
 	for (size_t i = 0; i < range->depth; i++) {
-		struct source_frame frame = name_list_frame(from, range, i);
+		struct name_frame frame = from->frames.items[range->first + i];
 
-		frame_add(list, &frame, string_copy);
+		frame.name = interner_copy(&list->strings, &from->strings, frame.name);
+		frame.symbol = interner_copy(&list->strings, &from->strings, frame.symbol);
+		frame.file = interner_copy(&list->strings, &from->strings, frame.file);
+		frame_push(list, frame);
 	}
 }
 
@@ -116,100 +110,4 @@ size_t name_list_memory(const struct name_list *list)
 {
 	return list->ranges.count * sizeof(struct name_range) +
 	       list->frames.count * sizeof(struct name_frame) + interner_memory(&list->strings);
-}
-
-/* The number of ranges; each range, with its frames after it; and the strings. */
-void name_list_encode(const struct name_list *list, struct buffer *out)
-{
-	buffer_append(out, &(uint64_t){ list->ranges.count }, sizeof(uint64_t));
-	vector_foreach(range, &list->ranges) {
-		buffer_append(out, range, 3 * sizeof(uint64_t));
-		buffer_append(out, &range->depth, sizeof(range->depth));
-		for (size_t i = 0; i < range->depth; i++)
-			buffer_append(out, &list->frames.items[range->first + i],
-				      sizeof(struct name_frame));
-	}
-	for (uint32_t i = 0; i < interner_count(&list->strings); i++)
-		buffer_append(out, interner_get(&list->strings, i),
-			      interner_size(&list->strings, i) + 1);
-}
-
-bool name_list_has_any(struct cursor data, const struct u64_vector *offsets)
-{
-	size_t next = 0;
-
-	for (uint64_t left = cursor_u64(&data); left && !data.failed; left--) {
-		uint64_t start = cursor_u64(&data), end = cursor_u64(&data);
-
-		cursor_u64(&data);
-		cursor_bytes(&data, cursor_u32(&data) * sizeof(struct name_frame));
-		while (next < offsets->count && offsets->items[next] < start)
-			next++;
-		if (next < offsets->count && offsets->items[next] < end)
-			return true;
-	}
-	return false;
-}
-
-static bool range_decode(struct cursor *data, struct name_list *list)
-{
-	uint64_t start = cursor_u64(data), end = cursor_u64(data), function = cursor_u64(data);
-	uint32_t depth = cursor_u32(data);
-	const uint8_t *frames = cursor_bytes(data, depth * sizeof(struct name_frame));
-
-	if (!frames || start >= end || depth > MAX_INLINE_DEPTH ||
-	    (list->ranges.count && start < vector_last(&list->ranges)->end))
-		return false;
-	name_list_add_range(list, start, end, function);
-	vector_last(&list->ranges)->depth = depth;
-	vector_reserve(&list->frames, list->frames.count + depth);
-	memcpy(list->frames.items + list->frames.count, frames, depth * sizeof(struct name_frame));
-	list->frames.count += depth;
-	return true;
-}
-
-/* The size of its frames' texts, or SIZE_MAX if one is missing. */
-static size_t range_text_size(const struct name_list *list, const struct name_range *range)
-{
-	size_t size = 0;
-
-	for (size_t i = 0; i < range->depth; i++) {
-		const struct name_frame *frame = &list->frames.items[range->first + i];
-
-		if (MAX(frame->name, MAX(frame->symbol, frame->file)) >=
-		    interner_count(&list->strings))
-			return SIZE_MAX;
-		size += interner_size(&list->strings, frame->name) +
-			interner_size(&list->strings, frame->symbol) +
-			interner_size(&list->strings, frame->file);
-	}
-	return size;
-}
-
-static bool list_decode(struct cursor *data, struct name_list *list)
-{
-	size_t text = 0;
-
-	for (uint64_t left = cursor_u64(data); left; left--)
-		if (!range_decode(data, list))
-			return false;
-	for (uint32_t number = 0; cursor_left(data); number++)
-		if (string_add(list, cursor_string(data)) != number)
-			return false;
-	vector_foreach(range, &list->ranges) {
-		size_t size = range_text_size(list, range);
-
-		if (size > MAX_RANGE_TEXT)
-			return false;
-		text += size;
-	}
-	return !data->failed && text <= MAX_LIST_TEXT;
-}
-
-bool name_list_decode(struct cursor data, struct name_list *list)
-{
-	if (list_decode(&data, list))
-		return true;
-	name_list_deinit(list);
-	return false;
 }

@@ -53,6 +53,9 @@ void name_list_deinit(struct name_list *list);
 /* Adds a range past all the others. It gets the frames that are added next. */
 void name_list_add_range(struct name_list *list, uint64_t start, uint64_t end, uint64_t function);
 
+/* Returns the number of @text, once it is inert and cut to MAX_NAME_LENGTH. */
+uint32_t name_list_add_string(struct name_list *list, const char *text);
+
 /* Makes its texts inert, and cuts them to MAX_NAME_LENGTH. They must not point into @list. */
 void name_list_add_frame(struct name_list *list, const struct source_frame *frame);
 
@@ -74,8 +77,9 @@ size_t name_list_memory(const struct name_list *list);
 
 void name_list_encode(const struct name_list *list, struct buffer *out);
 
-/* Whether an encoded list has one of @offsets, which ascend. It is much quicker than decoding. */
-bool name_list_has_any(struct cursor data, const struct u64_vector *offsets);
-
 /* @data may be any bytes. Returns false, with @list empty, unless they are a valid list. */
 bool name_list_decode(struct cursor data, struct name_list *list);
+
+/* Decodes only the ranges that hold one of @offsets, which ascend, and @reach on either side. */
+bool name_list_decode_near(struct cursor data, const struct u64_vector *offsets, size_t reach,
+			   struct name_list *list);

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/hash.h"
 #include "daemon/files/tables.h"
 #include "daemon/processes/publish.h"
 #include "proto/process_context.h"
@@ -11,6 +12,9 @@
 /* A look reads /proc/PID/maps, so it comes after 8 samples, and then after 16 times as many. */
 #define FIRST_LOOK 8
 #define LOOK_FACTOR 16
+
+/* After so many in vain, a process with the same files goes without the first. */
+#define MAX_LOOKS_IN_VAIN 4
 
 #define FIRST_PAUSE (10 * MILLISECOND)
 #define MAX_MISSES 13
@@ -77,6 +81,30 @@ static void context_update(const struct context_job *job, struct process_context
 	*memory += context_memory(context);
 }
 
+static struct look_record *look_record_of(struct processes *processes,
+					  const struct process *process)
+{
+	_cleanup_(vector_freep) struct span_vector spans = {};
+	struct look_record *record;
+	uint64_t files = 0;
+
+	space_list(process->space, &spans);
+	vector_foreach(span, &spans)
+		if (span->mapping->source)
+			files += hash_bytes(&span->mapping->source->key, sizeof(struct source_key));
+	record = &processes->looks[files % LOOK_RECORDS];
+	if (record->files != files)
+		*record = (struct look_record){ .files = files };
+	return record;
+}
+
+static bool look_is_hopeless(struct processes *processes, const struct process *process)
+{
+	const struct look_record *record = look_record_of(processes, process);
+
+	return record->in_vain == MAX_LOOKS_IN_VAIN && !record->has_found;
+}
+
 static void read_run(struct job *base)
 {
 	struct context_job *job = (struct context_job *)base;
@@ -90,8 +118,13 @@ static void read_finish(struct job *base)
 	struct context_job *job = (struct context_job *)base;
 	struct process *process = processes_find(job->processes, job->pid);
 
-	if (process && process->space->origin == job->origin && process->context)
+	if (process && process->space->origin == job->origin && process->context) {
+		struct look_record *record = look_record_of(job->processes, process);
+
 		context_update(job, process->context);
+		record->in_vain += job->result == -ENOENT && record->in_vain < MAX_LOOKS_IN_VAIN;
+		record->has_found |= process->context->needs_search;
+	}
 	origin_unref(job->processes->files, job->origin);
 	vector_free(&job->payload);
 	free(job);
@@ -159,7 +192,8 @@ void context_look(struct processes *processes, struct process *process,
 	    (context && context->misses == MAX_MISSES && clock_now() < context->retry_at))
 		return;
 	process->next_look = process->samples * LOOK_FACTOR;
-	read_start(processes, process, record->tid);
+	if (process->samples > FIRST_LOOK || !look_is_hopeless(processes, process))
+		read_start(processes, process, record->tid);
 }
 
 void context_read_early(struct processes *processes, struct process *process)

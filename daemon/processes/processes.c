@@ -14,6 +14,9 @@
 /* A task goes on being sampled for a while after its exit record. */
 #define AFTERLIFE SECOND
 
+/* By then a parent that waits has usually reaped its child. */
+#define REAPING_TIME (5 * MILLISECOND)
+
 /* Processes whose exit record was lost are looked for this often. */
 #define FULL_SWEEP_INTERVAL MINUTE
 
@@ -34,6 +37,7 @@ static void process_free(struct processes *processes, struct process *process)
 	process_unpublish(processes, process);
 	space_unref(processes->files, process->space);
 	context_destroy(processes, process->context);
+	journal_clear(&process->journal, &processes->files->mapping_memory);
 	free(process);
 }
 
@@ -45,10 +49,12 @@ void processes_deinit(struct processes *processes)
 		process_free(processes, process);
 	hashmap_deinit(&processes->by_pid);
 	vector_free(&processes->queue);
+	vector_free(&processes->departures);
 	cgroups_deinit(&processes->cgroups);
 }
 
-struct process *processes_find(const struct processes *processes, uint32_t pid)
+/* Its space may be out of date. */
+static struct process *process_peek(const struct processes *processes, uint32_t pid)
 {
 	return hashmap_get(&processes->by_pid, &pid);
 }
@@ -58,6 +64,7 @@ static void space_replace(struct processes *processes, struct process *process, 
 	process_unpublish(processes, process);
 	space_unref(processes->files, process->space);
 	context_destroy(processes, TAKE_PTR(process->context));
+	journal_clear(&process->journal, &processes->files->mapping_memory);
 	process->samples = process->next_look = 0;
 	process->space = space;
 	process->identity = (struct process_identity){};
@@ -70,18 +77,56 @@ static void space_restart(struct processes *processes, struct process *process, 
 		space_create(processes->files, process->pid, is_known, processes->generation));
 }
 
-struct process *processes_get(struct processes *processes, uint32_t pid, uint64_t time)
+/* Nothing of an unseen process has been published, so no mapping can have misled a walk. */
+static struct process *process_see(struct processes *processes, struct process *process)
 {
-	struct process *process = processes_find(processes, pid);
+	struct journal journal;
 
-	if (!process) {
-		process = NEW(struct process);
-		process->pid = pid;
-		space_restart(processes, process, false);
-		hashmap_put(&processes->by_pid, process);
-	}
+	if (!process || !process->is_unseen)
+		return process;
+	journal = process->journal;
+	process->journal = (struct journal){};
+	process->is_unseen = false;
+	if (journal.follows_exec)
+		space_restart(processes, process, true);
+	for (const struct journal_entry *entry = NULL; (entry = journal_next(&journal, entry));)
+		space_map(processes->files, &process->space, &entry->map, entry->time,
+			  processes->generation);
+	journal_clear(&journal, &processes->files->mapping_memory);
+	return process;
+}
+
+struct process *processes_find(struct processes *processes, uint32_t pid)
+{
+	return process_see(processes, process_peek(processes, pid));
+}
+
+/* Takes @space. */
+static struct process *process_add(struct processes *processes, uint32_t pid, struct space *space)
+{
+	struct process *process = NEW(struct process);
+
+	process->pid = pid;
+	process->space = space;
+	hashmap_put(&processes->by_pid, process);
+	return process;
+}
+
+/* Its space may be out of date. */
+static struct process *process_note(struct processes *processes, uint32_t pid, uint64_t time)
+{
+	struct process *process = process_peek(processes, pid);
+
+	if (!process)
+		process = process_add(processes, pid,
+			space_create(processes->files, pid, false, processes->generation));
 	process->last_seen = time;
 	return process;
+}
+
+struct process *processes_get(struct processes *processes, uint32_t pid, uint64_t time)
+{
+	return process_see(processes, process_note(processes, pid, time));
 }
 
 /* A service is judged only with all known that goes before the executable's name. */
@@ -106,15 +151,58 @@ static void fork_apply(struct processes *processes, const struct event *event)
 
 	if (child)
 		process_free(processes, child);
-	child = processes_get(processes, event->pid, event->time);
-	if (!event->parent)
+	if (!event->parent || event->parent == event->pid) {
+		process_note(processes, event->pid, event->time);
 		return;
+	}
 	parent = processes_get(processes, event->parent, event->time);
-	space_replace(processes, child, space_ref(parent->space));
+	child = process_add(processes, event->pid, space_ref(parent->space));
+	child->last_seen = event->time;
+	child->is_unseen = true;
 	child->parent = parent->pid;
 	child->comm = parent->comm;
 	child->cgroups = parent->cgroups;
 	child->inherited = passes_choice_on(processes, parent);
+}
+
+static void exec_apply(struct processes *processes, const struct event *event)
+{
+	struct process *process = process_note(processes, event->pid, event->time);
+
+	if (process->is_unseen) {
+		journal_clear(&process->journal, &processes->files->mapping_memory);
+		process->journal.follows_exec = true;
+	} else {
+		space_restart(processes, process, true);
+	}
+	process->comm = event->comm;
+	process->exited = 0;
+	process->was_chosen = false;
+}
+
+static void map_apply(struct processes *processes, const struct event *event)
+{
+	struct process *process = process_note(processes, event->pid, event->time);
+
+	if (process->is_unseen && journal_add(&process->journal, &event->map, event->time,
+					      &processes->files->mapping_memory))
+		return;
+	process_see(processes, process);
+	if (space_map(processes->files, &process->space, &event->map, event->time,
+		      processes->generation) &&
+	    process_has_published(processes, process, event->map.start, event->map.end))
+		process_queue(processes, process);
+}
+
+static void exit_apply(struct processes *processes, const struct event *event)
+{
+	struct process *process = process_peek(processes, event->pid);
+
+	if (!process)
+		return;
+	process->last_seen = process->exited = event->time;
+	if (process->is_unseen)
+		vector_push(&processes->departures, (struct departure){ event->pid, event->time, 0 });
 }
 
 static void gap_apply(struct processes *processes)
@@ -128,33 +216,21 @@ static void gap_apply(struct processes *processes)
 
 void processes_apply(struct processes *processes, const struct event *event)
 {
-	struct process *process;
-
 	switch (event->type) {
 	case EVENT_FORK:
 		fork_apply(processes, event);
 		break;
 	case EVENT_EXEC:
-		process = processes_get(processes, event->pid, event->time);
-		space_restart(processes, process, true);
-		process->comm = event->comm;
-		process->exited = 0;
-		process->was_chosen = false;
+		exec_apply(processes, event);
 		break;
 	case EVENT_RENAME:
-		process = processes_get(processes, event->pid, event->time);
-		process->comm = event->comm;
+		process_note(processes, event->pid, event->time)->comm = event->comm;
 		break;
 	case EVENT_MAP:
-		process = processes_get(processes, event->pid, event->time);
-		if (space_map(processes->files, &process->space, &event->map, event->time,
-			      processes->generation) &&
-		    process_has_published(processes, process, event->map.start, event->map.end))
-			process_queue(processes, process);
+		map_apply(processes, event);
 		break;
 	case EVENT_EXIT:
-		if (processes_find(processes, event->pid))
-			processes_get(processes, event->pid, event->time)->exited = event->time;
+		exit_apply(processes, event);
 		break;
 	case EVENT_GAP:
 		gap_apply(processes);
@@ -201,16 +277,56 @@ void processes_doubt(struct processes *processes, uint32_t pid, const struct ori
 void processes_list_ancestors(const struct processes *processes, uint32_t pid, uint32_t *pids,
 			      size_t count)
 {
-	const struct process *process = processes_find(processes, pid);
+	const struct process *process = process_peek(processes, pid);
 
 	/* Those that have exited have no root to offer. */
 	for (size_t found = 0, steps = 0; process && process->parent && found < count && steps < 32;
 	     steps++) {
 		pid = process->parent;
-		process = processes_find(processes, pid);
+		process = process_peek(processes, pid);
 		if (!process || !process->exited)
 			pids[found++] = pid;
 	}
+}
+
+static bool pid_is_free(uint32_t pid)
+{
+	return kill((pid_t)pid, 0) && errno == ESRCH;
+}
+
+/* Returns whether it is settled. What is not gone at the first look is left to the sweep. */
+static bool departure_settle(struct processes *processes, struct departure *departure,
+			     uint64_t horizon)
+{
+	struct process *process;
+
+	if (!departure->gone_by) {
+		if (horizon < departure->exited + REAPING_TIME)
+			return false;
+		departure->gone_by = NEVER;
+		return !pid_is_free(departure->pid);
+	}
+	/* Its last samples may still be on their way. */
+	if (horizon <= departure->gone_by)
+		return false;
+	process = process_peek(processes, departure->pid);
+	if (process && process->is_unseen && process->exited == departure->exited)
+		process_free(processes, hashmap_remove(&processes->by_pid, &departure->pid));
+	return true;
+}
+
+void processes_bury(struct processes *processes, uint64_t horizon)
+{
+	size_t kept = 0;
+	uint64_t now;
+
+	vector_foreach(departure, &processes->departures)
+		if (!departure_settle(processes, departure, horizon))
+			processes->departures.items[kept++] = *departure;
+	processes->departures.count = kept;
+	now = clock_now();
+	vector_foreach(departure, &processes->departures)
+		departure->gone_by = MIN(departure->gone_by, now);
 }
 
 static bool process_expire(void *object, void *context)
@@ -223,7 +339,7 @@ static bool process_expire(void *object, void *context)
 	if ((process->last_seen < sweep->forget_before && !process->inherited &&
 	     !process->was_chosen) ||
 	    (is_quiet && (process->exited || sweep->is_full) && process->pid &&
-	     kill((pid_t)process->pid, 0) && errno == ESRCH &&
+	     pid_is_free(process->pid) &&
 	     (process->exited || process->last_seen + FULL_SWEEP_INTERVAL < sweep->horizon))) {
 		process_free(sweep->processes, process);
 		return true;

@@ -1,6 +1,7 @@
 /* The processes that records and samples have told of, as they were at the timeline's horizon. */
 #pragma once
 
+#include "daemon/processes/journal.h"
 #include "daemon/processes/selection.h"
 #include "daemon/processes/space.h"
 #include "daemon/runtimes/runtimes.h"
@@ -21,17 +22,35 @@ struct process {
 	union comm comm;
 	uint64_t cgroups; /* at its last sample */
 	struct space *space;
+	struct journal journal;
 	uint64_t last_seen;
 	uint64_t rescan_at;
 	uint64_t exited; /* when its main thread did, or 0; others may go on */
 	bool inherited;	 /* an ancestor was chosen by name */
 	bool was_chosen; /* by its own name at the start, and it is still that program */
+	bool is_unseen; /* nothing has asked for it since its fork, so @journal has its changes */
 	bool is_queued;	 /* for publishing */
 	struct publication *publication; /* or NULL */
 	struct process_context *context; /* or NULL */
 	uint64_t samples;
 	uint64_t next_look; /* for a context, in samples */
 };
+
+/* An unseen process that has exited. */
+struct departure {
+	uint32_t pid;
+	uint64_t exited;
+	uint64_t gone_by; /* or 0 */
+};
+
+/* What the looks for a context have found in the processes that map one set of files. */
+struct look_record {
+	uint64_t files;
+	uint32_t in_vain;
+	bool has_found;
+};
+
+#define LOOK_RECORDS 256
 
 struct processes {
 	struct hashmap by_pid;
@@ -48,12 +67,14 @@ struct processes {
 	uint64_t generation; /* the last one given to a mapping set */
 	size_t published;
 	struct u32_vector queue;
+	VECTOR(struct departure) departures;
+	struct look_record looks[LOOK_RECORDS];
 	uint64_t swept_at;
 };
 
 void processes_deinit(struct processes *processes);
 
-struct process *processes_find(const struct processes *processes, uint32_t pid);
+struct process *processes_find(struct processes *processes, uint32_t pid);
 
 /* One that is new here is older than the records, and has its mappings read when they are needed.
  */
@@ -70,6 +91,9 @@ void processes_doubt(struct processes *processes, uint32_t pid, const struct ori
 
 void processes_list_ancestors(const struct processes *processes, uint32_t pid, uint32_t *pids,
 			      size_t count);
+
+/* Forgets those that have gone unseen. Call it after each batch of events. */
+void processes_bury(struct processes *processes, uint64_t horizon);
 
 /* Forgets those that have gone, and past the budget the idlest. Call it about once a second. */
 void processes_tend(struct processes *processes, uint64_t horizon);

@@ -13,15 +13,12 @@
 
 #define JIT_NAME "[jit]"
 
-struct frame_key {
-	uint64_t serial;
-	uint64_t offset;
-};
+_Static_assert(MAX_NAME_LENGTH <= PROFILE_MAX_STRING, "names go into a profile as they are");
 
 /* Returns whether the frame is new, and so has a blank location. */
 static bool frame_add(struct window *window, struct frame_key key, uint32_t *location)
 {
-	*location = interner_add(&window->frames, &key, sizeof(key));
+	*location = frame_table_add(&window->frames, key);
 	if (*location < window->profile->locations.count)
 		return false;
 	profile_add_location(window->profile,
@@ -99,31 +96,42 @@ static char *address_name(const char *path, uint64_t address)
 	return xasprintf("%s+0x%lx", text_base_name(path), address);
 }
 
+/* For a frame without a name. @frame has its other texts. */
+static uint32_t function_make_up(struct window *window, const struct unnamed *unnamed,
+				 const struct name_range *range, struct source_frame frame)
+{
+	uint64_t start = range && range->function ?
+				 range->function :
+				 window->profile->locations.items[unnamed->location].address;
+	_cleanup_(freep) char *name = address_name(unnamed->file->path, start);
+
+	return profile_add_function(window->profile, name, name, frame.file, frame.start_line);
+}
+
 void location_name(struct window *window, const struct unnamed *unnamed,
 		   const struct name_list *names)
 {
 	const struct name_range *range = name_list_find(names, unnamed->offset);
-	struct profile_location *location = &window->profile->locations.items[unnamed->location];
-	uint64_t start = range && range->function ? range->function : location->address;
+	size_t depth = range && has_room_for_names(window) ? range->depth : 0;
 	struct profile_line lines[MAX_INLINE_DEPTH];
-	_cleanup_(freep) char *made_up = NULL;
 
-	if (!range || !range->depth || !has_room_for_names(window)) {
-		made_up = address_name(unnamed->file->path, start);
-		name_set(window, unnamed->location, made_up);
-		return;
-	}
-	for (size_t i = 0; i < range->depth; i++) {
-		struct source_frame frame = name_list_frame(names, range, i);
+	for (size_t i = 0; i < depth; i++) {
+		const struct name_frame *frame = &names->frames.items[range->first + i];
+		struct profile_function function = { frame->name, frame->symbol, frame->file,
+						     frame->start_line };
 
-		if (!*frame.name)
-			frame.name = frame.symbol = made_up =
-				made_up ?: address_name(unnamed->file->path, start);
-		lines[i].function = profile_add_function(window->profile, frame.name, frame.symbol,
-							 frame.file, frame.start_line);
-		lines[i].line = frame.line;
+		lines[i].line = frame->line;
+		lines[i].function =
+			interner_size(&names->strings, frame->name) ?
+				profile_copy_function(window->profile, &names->strings, function) :
+				function_make_up(window, unnamed, range, name_list_frame(names, range, i));
 	}
-	location->lines = profile_add_lines(window->profile, lines, range->depth);
+	if (!depth)
+		lines[depth++] = (struct profile_line){
+			function_make_up(window, unnamed, range, (struct source_frame){ .file = "" }), 0
+		};
+	window->profile->locations.items[unnamed->location].lines =
+		profile_add_lines(window->profile, lines, depth);
 }
 
 /* No viewer has the vDSO, so it is always named. */
@@ -134,11 +142,10 @@ static bool is_left_unnamed(const struct window *window, const struct file *file
 	return !file->facts.format || (files->settings->addresses_only && file != files->vdso);
 }
 
-/* Code is placed at its file's own addresses, so that all processes share its locations. */
-static void location_place(struct window *window, uint32_t number, const struct file *file)
+/* @segment may be NULL. */
+static uint32_t segment_place(struct window *window, const struct file *file,
+			      const struct code_segment *segment)
 {
-	struct profile_location *location = &window->profile->locations.items[number];
-	const struct code_segment *segment = file_facts_segment(&file->facts, location->address);
 	struct profile_mapping mapping = { .limit = INT64_MAX };
 	char build_id[BUILD_ID_TEXT_SIZE];
 
@@ -149,11 +156,26 @@ static void location_place(struct window *window, uint32_t number, const struct 
 		mapping.limit = segment->address + segment->size;
 		mapping.offset = segment->offset - slack;
 		mapping.is_unnamed = is_left_unnamed(window, file);
-		location->address += segment->address - segment->offset;
 	}
 	build_id_format(&file->facts.build_id, build_id);
 	mapping.build_id = profile_add_string(window->profile, build_id);
-	mapping_set(window, number, file->path, mapping);
+	mapping.path = profile_add_string(window->profile, file->path);
+	return profile_add_mapping(window->profile, &mapping);
+}
+
+/* Code is placed at its file's own addresses, so that all processes share its locations. */
+static void location_place(struct window *window, uint32_t number, const struct file *file)
+{
+	struct profile_location *location = &window->profile->locations.items[number];
+	const struct code_segment *segment = file_facts_segment(&file->facts, location->address);
+	struct placed_segment *placed = &window->placed[file->serial % PLACED_SEGMENTS];
+
+	if (!segment || placed->segment != segment || placed->serial != file->serial)
+		*placed = (struct placed_segment){ file->serial, segment,
+						   segment_place(window, file, segment) };
+	location->mapping = placed->mapping;
+	if (segment)
+		location->address += segment->address - segment->offset;
 }
 
 static struct frame_key frame_key(const struct mapping *mapping, uint64_t pc)
@@ -163,6 +185,24 @@ static struct frame_key frame_key(const struct mapping *mapping, uint64_t pc)
 				   pc - mapping->bias };
 }
 
+void locations_expect(const struct window *window, const struct finished_sample *finished)
+{
+	const struct sample *sample = finished->sample;
+
+	for (size_t i = 0; i < sample->frames.count; i++) {
+		size_t kernel_depth = sample->record.kernel_depth;
+		uint64_t pc = sample->frames.items[i];
+		const struct mapping *mapping =
+			i < kernel_depth ? NULL : finished->mappings[i - kernel_depth];
+
+		if (i < kernel_depth)
+			frame_table_expect(&window->frames,
+					   (struct frame_key){ SERIAL_KERNEL, pc - (i > 0) });
+		else if (mapping && mapping->file)
+			frame_table_expect(&window->frames, frame_key(mapping, pc));
+	}
+}
+
 bool location_needs_file(const struct window *window, const struct mapping *mapping, uint64_t pc)
 {
 	struct frame_key key;
@@ -170,7 +210,7 @@ bool location_needs_file(const struct window *window, const struct mapping *mapp
 	if (!mapping->file || is_left_unnamed(window, mapping->file))
 		return false;
 	key = frame_key(mapping, pc);
-	return interner_find(&window->frames, &key, sizeof(key)) == INTERNER_MISSING &&
+	return frame_table_find(&window->frames, key) == FRAME_MISSING &&
 	       !name_list_find(&mapping->file->names, key.offset);
 }
 

@@ -90,7 +90,7 @@ static void records_take(const struct walker *walker, struct walk *walk, struct 
 
 	while (cursor_left(&records)) {
 		uint64_t size = cursor_u64(&records);
-		struct record_header *header = (void *)cursor_bytes(&records, (size + 7) / 8 * 8);
+		struct record_header *header = (void *)cursor_bytes(&records, ROUND_UP(size, 8));
 
 		if (!header)
 			break;

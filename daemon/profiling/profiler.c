@@ -277,6 +277,7 @@ void profiler_turn(struct profiler *profiler, uint64_t deadline)
 	profiler->runtimes.definitions.has_rotated = false;
 	descriptors_reclaim(profiler);
 	processes_publish(&profiler->processes);
+	processes_bury(&profiler->processes, profiler->walker.horizon);
 	if (now >= profiler->tend_at)
 		tend(profiler, now);
 	if (closing && settled_time(profiler) >= profiler->walker.closing_time) {

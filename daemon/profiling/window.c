@@ -45,7 +45,7 @@ struct profile *window_finish(struct window *window)
 
 	u64_vector_rank(&window->main_votes, &window->stack);
 	profile->main_mapping = window->stack.count ? window->stack.items[0] : 0;
-	interner_deinit(&window->frames);
+	frame_table_deinit(&window->frames);
 	vector_free(&window->unnamed);
 	vector_free(&window->unnamed_in_kernel);
 	vector_free(&window->unnamed_in_jits);
@@ -60,7 +60,7 @@ struct profile *window_finish(struct window *window)
 
 size_t window_memory(const struct window *window)
 {
-	return profile_memory(window->profile) + interner_memory(&window->frames) +
+	return profile_memory(window->profile) + frame_table_memory(&window->frames) +
 	       window->ticks.capacity * sizeof(uint64_t);
 }
 
@@ -115,6 +115,7 @@ static void stack_make(struct window *window, const struct finished_sample *fini
 		finished->woven ? finished->woven->count : sample->frames.count - kernel_depth;
 	size_t skipped = own_frames_count(window, finished, user_depth);
 
+	locations_expect(window, finished);
 	if (window->settings->kernel_is_hidden && sample->record.flags & SAMPLE_IN_KERNEL)
 		vector_push(&window->stack, location_of_marker(window, MARKER_KERNEL));
 	/* The kernel gives return addresses, which may lie past the end of the calling function. */

@@ -5,6 +5,7 @@
 #include "daemon/labels/thread_labels.h"
 #include "daemon/processes/jits.h"
 #include "daemon/processes/kernel_code.h"
+#include "daemon/profiling/frame_table.h"
 #include "daemon/runtimes/definitions.h"
 #include "daemon/runtimes/weave.h"
 #include "proto/kinds.h"
@@ -60,12 +61,22 @@ struct window_settings {
 	bool keeps_moments;
 };
 
+/* The mapping that a segment of a file has been given in a window's profile. */
+struct placed_segment {
+	uint64_t serial;
+	const struct code_segment *segment;
+	uint32_t mapping;
+};
+
+#define PLACED_SEGMENTS 16
+
 struct window {
 	const struct window_settings *settings;
 	struct profile *profile;
 	uint64_t started;
 	uint64_t closed;	/* or 0 */
-	struct interner frames; /* numbered as the profile's locations */
+	struct frame_table frames; /* numbered as the profile's locations */
+	struct placed_segment placed[PLACED_SEGMENTS]; /* the last ones, by serial */
 	struct unnamed_vector unnamed;
 	struct unnamed_vector unnamed_in_kernel;
 	struct unnamed_vector unnamed_in_jits;

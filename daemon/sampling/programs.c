@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 
 #include "base/alloc.h"
@@ -27,10 +28,11 @@ struct mapped {
 };
 
 struct programs {
-	struct sampler_bpf *skeleton;
+	struct sampler_bpf *skeleton; /* until all are attached */
 	struct sampler_config config;
 	struct shared_maps maps;
 	VECTOR(struct mapped) mapped;
+	VECTOR(int) descriptors;
 	VECTOR(struct bpf_program *) hooks;
 	VECTOR(struct bpf_link *) links;
 };
@@ -166,37 +168,70 @@ static int programs_load(struct sampler_bpf *skeleton)
 									  sampler_bpf__load(skeleton);
 }
 
+/* The copy of @fd outlasts the skeleton. */
+static int descriptor_keep(struct programs *programs, int fd, int *ret)
+{
+	*ret = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	if (*ret < 0)
+		return -errno;
+	vector_push(&programs->descriptors, *ret);
+	return 0;
+}
+
+/* Those that the daemon does not use are kept too, so that tools can tell whose they are. */
+static int descriptors_keep(struct programs *programs)
+{
+	typeof(programs->skeleton->progs) *progs = &programs->skeleton->progs;
+	typeof(programs->skeleton->maps) *all = &programs->skeleton->maps;
+	struct shared_maps *maps = &programs->maps;
+	const struct {
+		const struct bpf_map *map;
+		int *fd;
+	} used[] = { { all->ring, &maps->ring },	 { all->processes, &maps->processes },
+		     { all->verdicts, &maps->verdicts }, { all->programs, &maps->programs },
+		     { all->bells, &maps->bells },	 { all->clocks, &maps->clocks },
+		     { all->seats, &maps->seats },	 { all->holdings, &maps->holdings },
+		     { all->slabs, &maps->slabs } };
+	struct bpf_map *map;
+
+	bpf_object__for_each_map(map, programs->skeleton->obj)
+	{
+		int fd, err = descriptor_keep(programs, bpf_map__fd(map), &fd);
+
+		if (err)
+			return err;
+		for (size_t i = 0; i < ARRAY_SIZE(used); i++)
+			if (used[i].map == map)
+				*used[i].fd = fd;
+	}
+	return descriptor_keep(programs,
+			       bpf_program__fd(programs->config.is_heap ? progs->lsprofd_tick :
+									  progs->lsprofd_sample),
+			       &maps->timer_program);
+}
+
 static int maps_connect(struct programs *programs)
 {
 	struct sampler_bpf *skeleton = programs->skeleton;
 	struct shared_maps *maps = &programs->maps;
+	typeof(skeleton->bss) variables = map_share(programs, skeleton->maps.bss);
 
-	maps->timer_program =
-		bpf_program__fd(programs->config.is_heap ? skeleton->progs.lsprofd_tick :
-							   skeleton->progs.lsprofd_sample);
+	if (!variables)
+		return -errno;
 	maps->clock_offset = host_clock_offset();
-	maps->ring = bpf_map__fd(skeleton->maps.ring);
-	maps->processes = bpf_map__fd(skeleton->maps.processes);
-	maps->verdicts = bpf_map__fd(skeleton->maps.verdicts);
-	maps->programs = bpf_map__fd(skeleton->maps.programs);
-	maps->bells = bpf_map__fd(skeleton->maps.bells);
-	maps->clocks = bpf_map__fd(skeleton->maps.clocks);
-	maps->seats = bpf_map__fd(skeleton->maps.seats);
-	maps->holdings = bpf_map__fd(skeleton->maps.holdings);
-	maps->copy_wake_gap = &skeleton->bss->copy_wake_gap;
-	maps->shortest_sleep = &skeleton->bss->shortest_sleep;
-	maps->clocks_refused = &skeleton->bss->clocks_refused;
-	maps->heap_news = &skeleton->bss->heap_news;
+	maps->copy_wake_gap = &variables->copy_wake_gap;
+	maps->shortest_sleep = &variables->shortest_sleep;
+	maps->clocks_refused = &variables->clocks_refused;
+	maps->heap_news = &variables->heap_news;
 	maps->runtimes = map_share(programs, skeleton->maps.runtimes);
 	maps->defined = map_share(programs, skeleton->maps.defined);
-	maps->slabs = bpf_map__fd(skeleton->maps.slabs);
 	maps->pages = pages_reserve(programs);
 	maps->rules = map_share(programs, skeleton->maps.rules);
 	maps->chosen = map_share(programs, skeleton->maps.chosen);
 	maps->counters = map_share(programs, skeleton->maps.counters);
 	return maps->pages && maps->rules && maps->chosen && maps->runtimes && maps->defined &&
 			       maps->counters ?
-		       0 :
+		       descriptors_keep(programs) :
 		       -errno;
 }
 
@@ -244,6 +279,9 @@ void programs_destroy(struct programs *programs)
 		bpf_link__destroy(*link);
 	vector_foreach(mapped, &programs->mapped)
 		munmap(mapped->memory, mapped->size);
+	vector_foreach(fd, &programs->descriptors)
+		close(*fd);
+	vector_free(&programs->descriptors);
 	vector_free(&programs->links);
 	vector_free(&programs->hooks);
 	vector_free(&programs->mapped);
@@ -262,6 +300,8 @@ int programs_attach(struct programs *programs)
 
 	vector_foreach(hook, &programs->hooks)
 		err = err ?: hook_attach(programs, *hook);
+	/* With it goes libbpf's copy of the instructions and their types, over 1 MiB. */
+	sampler_bpf__destroy(TAKE_PTR(programs->skeleton));
 	return err;
 }
 

@@ -48,7 +48,7 @@ void programs_destroy(struct programs *programs);
 
 const struct shared_maps *programs_maps(const struct programs *programs);
 
-/* Attaches those that follow waits or allocations. */
+/* Attaches those that follow waits or allocations. Call it once. */
 int programs_attach(struct programs *programs);
 
 /*
@@ -57,7 +57,7 @@ int programs_attach(struct programs *programs);
  */
 int programs_make_slab(const struct shared_maps *maps, uint32_t number);
 
-/* The bytes that the maps take, without further slabs. */
+/* The bytes that the maps take, without further slabs. Call it before attaching. */
 uint64_t programs_measure(const struct programs *programs);
 
 size_t sampler_possible_cpus(void);

@@ -22,7 +22,7 @@ static struct event *event_allocate(struct timeline *timeline, size_t size)
 	struct event_block *block = timeline->block;
 	struct event *event;
 
-	size = (size + 7) & ~7UL;
+	size = ROUND_UP(size, 8);
 	if (!block || block->used + size > BLOCK_SIZE) {
 		block_unref(block);
 		block = timeline->block = xcalloc(1, sizeof(*block) + MAX(size, BLOCK_SIZE));

@@ -48,64 +48,52 @@ static struct record_header header_make(const struct name_key *key, const uint8_
 	return (struct record_header){ MAGIC, *key, size, libdeflate_crc32(0, body, size) };
 }
 
-/* Returns the record's size, or 0. @list stays empty if it has none of @offsets. */
-static size_t record_read(int fd, const struct name_key *key, const struct u64_vector *offsets,
-			  struct name_list *list)
+/* Returns false unless a whole record is next. */
+static bool record_read(int fd, const struct name_key *key, struct buffer *body)
 {
-	_cleanup_(vector_freep) struct buffer body = {};
 	struct record_header header, right;
 
 	if (io_read_all(fd, &header, sizeof(header)) || header.size > NAME_STORE_MAX_SIZE)
-		return 0;
-	vector_reserve(&body, header.size);
-	if (io_read_all(fd, body.items, header.size))
-		return 0;
-	right = header_make(key, body.items, header.size);
-	if (memcmp(&header, &right, sizeof(header)) != 0 ||
-	    (name_list_has_any(cursor_over(body.items, header.size), offsets) &&
-	     !name_list_decode(cursor_over(body.items, header.size), list)))
-		return 0;
-	return sizeof(header) + header.size;
+		return false;
+	vector_reserve(body, header.size);
+	body->count = header.size;
+	if (io_read_all(fd, body->items, header.size))
+		return false;
+	right = header_make(key, body->items, header.size);
+	return memcmp(&header, &right, sizeof(header)) == 0;
 }
 
-static void ranges_pick(const struct name_list *list, struct u64_vector *offsets,
+static bool ranges_pick(const struct buffer *body, struct u64_vector *offsets,
 			struct name_list *found)
 {
 	_cleanup_(name_list_deinit) struct name_list picked = {};
-	const struct name_range *next = list->ranges.items;
 	size_t kept = 0;
 
-	vector_foreach(offset, offsets) {
-		const struct name_range *range = name_list_find(list, *offset);
-
-		if (!range) {
+	if (!name_list_decode_near(cursor_over(body->items, body->count), offsets, NEARBY_RANGES,
+				   &picked))
+		return false;
+	if (!picked.ranges.count)
+		return true;
+	vector_foreach(offset, offsets)
+		if (!name_list_find(&picked, *offset))
 			offsets->items[kept++] = *offset;
-			continue;
-		}
-		for (next = MAX(next, range - MIN(range - list->ranges.items, NEARBY_RANGES));
-		     next <= vector_last(&list->ranges) && next - range <= NEARBY_RANGES; next++)
-			name_list_copy_range(&picked, list, next);
-	}
 	offsets->count = kept;
-	if (picked.ranges.count)
-		name_list_merge(found, &picked);
+	name_list_merge(found, &picked);
+	return true;
 }
 
 int name_records_read(int fd, const struct name_key *key, struct u64_vector *offsets,
 		      struct name_list *found)
 {
-	for (size_t position = 0; offsets->count && position < NAME_STORE_MAX_SIZE;) {
-		_cleanup_(name_list_deinit) struct name_list list = {};
-		size_t size = record_read(fd, key, offsets, &list);
+	_cleanup_(vector_freep) struct buffer body = {};
 
-		if (!size)
+	for (size_t position = 0; offsets->count && position < NAME_STORE_MAX_SIZE;
+	     position += sizeof(struct record_header) + body.count)
+		if (!record_read(fd, key, &body) || !ranges_pick(&body, offsets, found))
 			return lseek(fd, 0, SEEK_END) > (off_t)position &&
 					       ftruncate(fd, (off_t)position) ?
 				       -errno :
 				       0;
-		ranges_pick(&list, offsets, found);
-		position += size;
-	}
 	return 0;
 }
 

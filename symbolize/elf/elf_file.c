@@ -242,7 +242,7 @@ uint64_t elf_find_pointer(const struct elf_file *file, uint64_t target, uint64_t
 		if ((uint64_t)entry.r_addend == target && entry.r_offset >= from)
 			best = MIN(best, entry.r_offset);
 	vector_foreach(segment, &file->segments) {
-		uint64_t address = (MAX(from, segment->p_vaddr) + 7) & ~7UL;
+		uint64_t address = ROUND_UP(MAX(from, segment->p_vaddr), 8);
 		struct cursor data =
 			cursor_at(elf_range(file, segment->p_offset, segment->p_filesz),
 				  address - segment->p_vaddr);

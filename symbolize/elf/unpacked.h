@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/cursor.h"
+#include "base/macros.h"
 
 /* The section's bytes follow it, padded with zeros to the size of unpacked_padded(). */
 struct unpacked_header {
@@ -22,7 +23,7 @@ struct unpacked_section {
 
 static inline uint64_t unpacked_padded(uint64_t size)
 {
-	return (size + 7) & ~7UL;
+	return ROUND_UP(size, 8);
 }
 
 struct unpacked_header unpacked_header_make(const struct unpacked_section *section);

@@ -41,15 +41,18 @@ struct unit {
 	bool is_thorough;
 };
 
-/*
- * A linker leaves the DWARF of a function that it discards, at address 0. Its lines are then mixed
- * with those of any real code that lies below its size.
- */
+/* A linker leaves the DWARF of a function that it discards, at address 0. */
+static bool range_is_kept(uint64_t start, uint64_t end)
+{
+	return start >= sizeof(Elf32_Ehdr) && start < end;
+}
+
+/* The lines of a discarded function are mixed with those of any real code below its size. */
 static bool range_is_live(struct unit *unit, uint64_t start, uint64_t end)
 {
 	if (!start)
 		unit->discarded_to = MAX(unit->discarded_to, end);
-	return start >= sizeof(Elf32_Ehdr) && start < end && elf_code_segment(unit->program, start);
+	return range_is_kept(start, end) && elf_code_segment(unit->program, start);
 }
 
 static uint32_t path_add(struct unit *unit, const char *path)
@@ -242,6 +245,11 @@ static void line_find(struct unit *unit, struct query *query)
 	vector_last(&query->frames)->file = path_add(unit, dwarf_linesrc(row, NULL, NULL));
 }
 
+static bool query_is_unclaimed(const struct query *query)
+{
+	return !query->unit && !query_is_final(query);
+}
+
 static void queries_claim(struct unit *unit)
 {
 	struct queries *queries = unit->queries;
@@ -255,7 +263,7 @@ static void queries_claim(struct unit *unit)
 			continue;
 		last = boundary_note(queries, end);
 		for (size_t i = boundary_note(queries, start); i < last; i++) {
-			if (queries->items[i].unit || query_is_final(&queries->items[i]))
+			if (!query_is_unclaimed(&queries->items[i]))
 				continue;
 			queries->items[i].unit = unit->offset;
 			vector_push(&unit->claimed, i);
@@ -389,7 +397,7 @@ static void likely_units_list(Dwarf *dwarf, struct queries *queries, struct u64_
 		Dwarf_Off offset;
 
 		if (dwarf_getarangeinfo(dwarf_onearange(ranges, i), &start, &size, &offset) == 0 &&
-		    start >= sizeof(Elf32_Ehdr) && size &&
+		    range_is_kept(start, start + size) &&
 		    boundary_note(queries, start) < boundary_note(queries, start + size))
 			vector_push(ret, offset);
 	}
@@ -399,8 +407,7 @@ static void likely_units_list(Dwarf *dwarf, struct queries *queries, struct u64_
 /* Moves *@first on to a query that a unit may still claim. */
 static bool has_unclaimed(const struct queries *queries, size_t *first)
 {
-	while (*first < queries->count &&
-	       (queries->items[*first].unit || query_is_final(&queries->items[*first])))
+	while (*first < queries->count && !query_is_unclaimed(&queries->items[*first]))
 		++*first;
 	return *first < queries->count;
 }

@@ -156,7 +156,7 @@ static struct label_source go_source(struct elf_file *file)
 		return (struct label_source){};
 	if (is_program(file) && (block || !ARCH_HAS_LINK_REGISTER)) {
 		source.access = TLS_FIXED;
-		source.place = block ? block_distance(block) + (block->p_filesz + 7) / 8 * 8 : -8UL;
+		source.place = block ? block_distance(block) + ROUND_UP(block->p_filesz, 8) : -8UL;
 	}
 	return source;
 }

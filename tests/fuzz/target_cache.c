@@ -37,6 +37,21 @@ static void sections_check(struct cursor input, uint32_t at, uint8_t flipped)
 	REQUIRE(found.failed || cursor_left(&found) == header.size);
 }
 
+/* An excerpt of any bytes is a valid list, and of a valid list it has the same names. */
+static void excerpt_check(struct cursor input, uint64_t offset, size_t reach)
+{
+	_cleanup_(name_list_deinit) struct name_list whole = {}, excerpt = {};
+	bool is_valid = name_list_decode_near(input, &(struct u64_vector){ &offset, 1, 1 }, reach,
+					      &excerpt);
+
+	REQUIRE(name_list_survives_encoding(&excerpt));
+	if (!name_list_decode(input, &whole))
+		return;
+	REQUIRE(is_valid && !name_list_find(&whole, offset) == !name_list_find(&excerpt, offset));
+	vector_foreach(range, &excerpt.ranges)
+		REQUIRE(strcmp(name_at(&excerpt, range->start), name_at(&whole, range->start)) == 0);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	_cleanup_(name_list_deinit) struct name_list list = {}, merged = {};
@@ -46,6 +61,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	file_read(data, size, &list);
 	sections_check(input, at, flipped);
+	excerpt_check(input, at, flipped);
 	if (!name_list_decode(input, &list))
 		return 0;
 	name_list_add_range(&merged, at, at + flipped + 1, 0);
