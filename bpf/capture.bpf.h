@@ -176,8 +176,9 @@ INLINE bool sample_output(struct scratch *scratch)
 	uint64_t depth = scratch->depth;
 
 	if (sample->stop == STOP_NEED_TABLE) {
-		wake |= sample->header.time - last_copy_time > copy_wake_gap;
-		wake |= program_is_new(sample->program);
+		if (program_is_new(sample->program) ||
+		    sample->header.time > last_copy_time + copy_wake_gap)
+			sample->flags |= SAMPLE_URGENT;
 		last_copy_time = sample->header.time;
 	}
 	sample->user_depth = depth - sample->kernel_depth;
@@ -185,7 +186,7 @@ INLINE bool sample_output(struct scratch *scratch)
 	if (depth > MAX_KERNEL_FRAMES + MAX_USER_FRAMES)
 		return false;
 	return !bpf_ringbuf_output(&ring, sample, sizeof(*sample) + depth * sizeof(uint64_t),
-				   wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+				   wake || sample->flags & SAMPLE_URGENT ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
 /* Keeps the weight of a sample that is not sent. */

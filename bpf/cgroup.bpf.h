@@ -71,6 +71,28 @@ GLOBAL int cgroups_visit(uint32_t slot, uint64_t css_set_address, uint32_t send)
 	return true;
 }
 
+/*
+ * A css_set is freed and reused, so it is only known to be the last one if a process that had it
+ * then has it still. That is tried for the parent too: most short commands are each sampled once.
+ */
+INLINE bool cgroups_are_known(struct scratch *scratch, struct task_struct *task, struct css_set *set)
+{
+	bool is_same = scratch->last_css_set == (uint64_t)set;
+	uint64_t last_parent = scratch->last_parent_start_time;
+	struct task_struct *parent;
+
+	if (is_same && scratch->last_start_time == scratch->sample.identity.start_time)
+		return true;
+	scratch->last_css_set = (uint64_t)set;
+	scratch->last_start_time = scratch->sample.identity.start_time;
+	if (!config.cgroup_v1)
+		return false;
+	parent = BPF_CORE_READ(task, real_parent);
+	scratch->last_parent_start_time =
+		BPF_CORE_READ(parent, cgroups) == set ? BPF_CORE_READ(parent, start_time) : 0;
+	return is_same && last_parent && last_parent == scratch->last_parent_start_time;
+}
+
 /* Sets the sample's cgroup key, and returns what the daemon has said of it. */
 INLINE enum cgroup_verdict cgroups_identify(struct scratch *scratch, struct task_struct *task)
 {
@@ -78,16 +100,13 @@ INLINE enum cgroup_verdict cgroups_identify(struct scratch *scratch, struct task
 	struct sample_record *sample = &scratch->sample;
 	uint32_t *verdict, unjudged = CGROUP_UNJUDGED;
 
-	if (scratch->last_css_set != (uint64_t)set ||
-	    scratch->last_start_time != sample->identity.start_time) {
+	if (!cgroups_are_known(scratch, task, set)) {
 		if (config.cgroup_v1)
 			cgroups_visit(scratch->slot, (uint64_t)set, false);
 		else
 			scratch->last_cgroups = BPF_CORE_READ(set, dfl_cgrp, kn, id);
-		scratch->last_css_set = (uint64_t)set;
 		if (scratch->last_cgroups != sample->cgroups)
 			scratch->verdict_until = 0;
-		scratch->last_start_time = sample->identity.start_time;
 	}
 	sample->cgroups = scratch->last_cgroups;
 	if (sample->header.time < scratch->verdict_until)

@@ -142,6 +142,7 @@ struct task_struct {
 	struct mm_struct *mm;
 	int pid;
 	int tgid;
+	struct task_struct *real_parent;
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
 	uint64_t start_time;
@@ -184,10 +185,34 @@ enum bpf_func_id___lsprofd {
 	BPF_FUNC_task_pt_regs___lsprofd = 175
 };
 
+#define TOUCH_FIELD(field) ((void)*(volatile typeof(field) *)&(field))
+
 INLINE bool kernel_has_task_pt_regs(void)
 {
 	return bpf_core_enum_value_exists(enum bpf_func_id___lsprofd,
 					  BPF_FUNC_task_pt_regs___lsprofd);
+}
+
+/*
+ * Each helper's read of the current task would wait for memory in turn. Where the kernel lets a
+ * program load from it, all that a sample needs is asked for at once.
+ */
+INLINE void task_touch(void)
+{
+	struct task_struct *task;
+
+	if (!kernel_has_task_pt_regs())
+		return;
+	task = bpf_get_current_task_btf();
+	TOUCH_FIELD(task->flags);
+	TOUCH_FIELD(task->pid);
+	TOUCH_FIELD(task->start_time);
+	TOUCH_FIELD(task->self_exec_id);
+	TOUCH_FIELD(task->comm[0]);
+	TOUCH_FIELD(task->cgroups);
+	TOUCH_FIELD(task->group_leader);
+	TOUCH_FIELD(task->thread.fsbase);
+	TOUCH_FIELD(task->thread_pid->level);
 }
 
 /* @typed is from a program's context, so it is read without a helper. */

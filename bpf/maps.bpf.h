@@ -63,6 +63,7 @@ struct scratch {
 	/* The cgroups of the last task seen, since finding them takes a list walk under v1. */
 	uint64_t last_css_set;
 	uint64_t last_start_time;
+	uint64_t last_parent_start_time; /* or 0 */
 	uint64_t last_cgroups;
 	uint64_t verdict_until;
 	uint32_t last_verdict;

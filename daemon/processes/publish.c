@@ -17,6 +17,9 @@
  */
 #define REPLACEMENT_QUARANTINE SECOND
 
+/* Few processes are sampled for longer than this after their exit record. */
+#define EXIT_DURATION (50 * MILLISECOND)
+
 void process_queue(struct processes *processes, struct process *process)
 {
 	if (!process->is_queued)
@@ -160,6 +163,12 @@ static void process_publish(struct processes *processes, struct process *process
 	contents_release(processes, &old);
 }
 
+/* One whose main thread has exited is gone, unless it has been sampled since. */
+static bool is_gone(const struct process *process)
+{
+	return process->exited && process->last_seen <= process->exited + EXIT_DURATION;
+}
+
 void processes_publish(struct processes *processes)
 {
 	vector_foreach(pid, &processes->queue) {
@@ -168,7 +177,10 @@ void processes_publish(struct processes *processes)
 		if (!process || !process->is_queued)
 			continue;
 		process->is_queued = false;
-		process_publish(processes, process);
+		if (is_gone(process))
+			process_unpublish(processes, process);
+		else
+			process_publish(processes, process);
 	}
 	processes->queue.count = 0;
 }

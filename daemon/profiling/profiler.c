@@ -1,7 +1,6 @@
 /* A profiler's loop: its turns, and the life of its windows. */
 #include <malloc.h>
 #include <sys/epoll.h>
-#include <sys/eventfd.h>
 
 #include "daemon/log.h"
 #include "daemon/processes/publish.h"
@@ -230,29 +229,30 @@ static void descriptors_reclaim(struct profiler *profiler)
 static void events_wait(struct profiler *profiler, uint64_t deadline)
 {
 	struct epoll_event events[16];
-	eventfd_t count;
 
+	/* Each write to an edge-triggered eventfd wakes, so nobody reads it. */
 	epoll_wait(profiler->epoll, events, ARRAY_SIZE(events), clock_timeout_ms(deadline));
-	eventfd_read(profiler->notify_fd, &count);
 }
 
 /*
  * The kernel side wakes nobody for a copy that closely follows another. A file that is new may not
  * be there for long; while only old ones run, one look at each serves many processes.
  */
-static uint64_t next_drain(const struct profiler *profiler, uint64_t drained_at)
+static uint64_t next_drain(const struct profiler *profiler)
 {
 	uint64_t now = clock_now();
 	uint64_t gap = now - profiler->files.surprised_at < CALM_AFTER ? COPY_GAP : CALM_COPY_GAP;
 	volatile uint64_t *told = sampler_maps(profiler->sampler)->copy_wake_gap;
-	bool is_polled = drained_at < profiler->last_copy_time + 2 * MAX(gap, *told);
+	enum urgency urgency = timeline_urgency(&profiler->timeline);
+	bool is_polled = urgency == URGENCY_NEXT_POLL ||
+			 profiler->walker.horizon < profiler->last_copy_time + MAX(gap, *told);
 
 	*told = gap;
-	if (is_polled)
-		return now + (timeline_is_urgent(&profiler->timeline) ? COPY_GAP : gap);
-	if (timeline_is_urgent(&profiler->timeline) ||
+	if (urgency == URGENCY_AT_ONCE ||
 	    (profiler->walker.closing && profiler->walker.horizon < profiler->walker.closing_time))
 		return now + ORDERING_WAIT;
+	if (is_polled)
+		return now + gap;
 	if (profiler->waiting.count)
 		return now + IDLE_DRAIN_INTERVAL / 10;
 	return now +
@@ -284,7 +284,7 @@ void profiler_turn(struct profiler *profiler, uint64_t deadline)
 		profiler->walker.closing = NULL;
 		closed_name(profiler, closing);
 	}
-	profiler->drain_at = next_drain(profiler, now);
+	profiler->drain_at = next_drain(profiler);
 }
 
 int profiler_descriptor(const struct profiler *profiler)

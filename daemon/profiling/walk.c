@@ -15,9 +15,6 @@
 /* After an exec record, the executable's mapping follows within this time. */
 #define EXEC_PATIENCE (100 * MILLISECOND)
 
-/* Few processes are sampled for longer than this after their exit record. */
-#define EXIT_DURATION (50 * MILLISECOND)
-
 struct walk walk_begin(const struct walker *walker, struct sample *sample)
 {
 	struct process *process = processes_identify(walker->processes, &sample->record);
@@ -206,9 +203,7 @@ static void publish_if_new(const struct walker *walker, const struct walk *walk,
 {
 	struct process *process = process_of(walker, walk);
 
-	/* One whose main thread has exited is gone, unless it has been sampled since. */
-	if (process && (!process->exited || process->last_seen > process->exited + EXIT_DURATION) &&
-	    !process_has_published(walker->processes, process, pc, pc + 1))
+	if (process && !process_has_published(walker->processes, process, pc, pc + 1))
 		process_queue(walker->processes, process);
 }
 

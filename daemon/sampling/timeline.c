@@ -56,14 +56,19 @@ struct event *timeline_add(struct timeline *timeline, enum event_type type, uint
 	return event;
 }
 
-bool timeline_is_urgent(const struct timeline *timeline)
+enum urgency timeline_urgency(const struct timeline *timeline)
 {
-	vector_foreach(event, &timeline->events)
-		if ((*event)->type == EVENT_SCAN ||
-		    ((*event)->type == EVENT_SAMPLE &&
-		     (*event)->sample->record.stop == STOP_NEED_TABLE))
-			return true;
-	return false;
+	enum urgency urgency = URGENCY_NONE;
+
+	vector_foreach(event, &timeline->events) {
+		const struct sample *sample = (*event)->type == EVENT_SAMPLE ? (*event)->sample : NULL;
+
+		if ((*event)->type == EVENT_SCAN || (sample && sample->record.flags & SAMPLE_URGENT))
+			return URGENCY_AT_ONCE;
+		if (sample && sample->record.stop == STOP_NEED_TABLE)
+			urgency = URGENCY_NEXT_POLL;
+	}
+	return urgency;
 }
 
 /* A sleeper is listed before the ring is drained of its cgroups, which have the same time. */

@@ -58,8 +58,14 @@ void timeline_deinit(struct timeline *timeline);
 struct event *timeline_add(struct timeline *timeline, enum event_type type, uint64_t time,
 			   const void *payload, size_t size);
 
-/* Whether it holds a stack copy or a scan, which others wait for. */
-bool timeline_is_urgent(const struct timeline *timeline);
+enum urgency {
+	URGENCY_NONE,
+	URGENCY_NEXT_POLL, /* a stack copy */
+	URGENCY_AT_ONCE, /* one that has woken the daemon; or a scan, which others wait for */
+};
+
+/* Of the events that it still holds. */
+enum urgency timeline_urgency(const struct timeline *timeline);
 
 /* Passes each event up to @horizon to @handle, which may take its sample, and frees it. */
 void timeline_advance(struct timeline *timeline, uint64_t horizon,
