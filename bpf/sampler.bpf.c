@@ -32,8 +32,9 @@ int lsprofd_sample(struct bpf_perf_event_data *context)
 		return 0;
 
 	sample = &scratch->sample;
-	TOUCH(scratch, offsetof(struct scratch, frames));
 	sample->header.time = bpf_ktime_get_ns();
+	TOUCH(scratch, offsetof(struct scratch, frames));
+	task_touch();
 	sample->weight = config.is_wall ? busy_time_take((uint64_t)task, sample->header.time) :
 					  config.period;
 	if (!sample_begin(scratch, cpu, task))

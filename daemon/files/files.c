@@ -142,7 +142,7 @@ int files_init(struct files *files, uint64_t helper_memory_limit, int notify_fd)
 	files->open_limit = descriptors_available();
 	files->reload_credit = MAX_RELOAD_CREDIT;
 	files->reports_left = REPORTS_PER_MINUTE;
-	files->tended_at = clock_now();
+	files->tended_at = files->surprised_at = clock_now();
 	vdso_add(files);
 	err = helper_start(&files->helper, helper_memory_limit);
 	err = err ?: worker_create("lsprofd-open", 1, notify_fd, &files->opening);
@@ -215,7 +215,6 @@ struct file *files_add(struct files *files, const struct file_id *id, const char
 				       .fd = -1,
 				       .debug.choice = DEBUG_CHOICE_INIT };
 		hashmap_put(&files->by_id, file);
-		files->surprised_at = clock_now();
 	}
 	file->last_used = clock_now();
 	files_adopt_fd(files, file, fd);

@@ -101,7 +101,7 @@ struct files {
 	int64_t reload_credit;
 	uint32_t reports_left;
 	uint64_t tended_at;
-	uint64_t surprised_at; /* when a file was last new, or gone */
+	uint64_t surprised_at; /* when a fresh mapping was last of a new file, or any was gone */
 
 	/* Called before tables are released, after each was marked was_evicted. */
 	void (*unpublish_evicted)(void *context);

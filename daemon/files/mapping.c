@@ -14,6 +14,9 @@
 /* So many failures make the pause before the next try about a minute. */
 #define MAX_FAILURES 13
 
+/* A file that has been mapped for longer than this is in no hurry to go. */
+#define FRESH_MAPPING SECOND
+
 /* File times come from a clock that ticks this coarsely. */
 #define FILE_TIME_STEP (10 * MILLISECOND)
 
@@ -139,6 +142,8 @@ static void bind_finish(struct open_job *job)
 		job->files->surprised_at = clock_now();
 		return;
 	}
+	if (job->started < mapping->time + FRESH_MAPPING && !hashmap_get(&job->files->by_id, &job->opened.id))
+		job->files->surprised_at = clock_now();
 	mapping->file = files_add(job->files, &job->opened.id, mapping->source->path, job->result);
 	source_learn(job);
 }

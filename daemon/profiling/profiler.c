@@ -10,8 +10,10 @@
 #define QUIET_EVENTS 8
 #define ORDERING_WAIT (3 * MILLISECOND)
 #define TEND_INTERVAL SECOND
-#define COPY_GAP (10 * MILLISECOND)
-#define CALM_COPY_GAP (50 * MILLISECOND)
+
+/* Just over the periods of 97 and 19 Hz, so that a copy at each tick counts as a steady flow. */
+#define COPY_GAP (12 * MILLISECOND)
+#define CALM_COPY_GAP (60 * MILLISECOND)
 #define CALM_AFTER (3 * SECOND)
 
 /* A reader is given up before this, so it is only a backstop. */
