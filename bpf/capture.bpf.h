@@ -56,6 +56,7 @@ INLINE enum stop walk_published(struct scratch *scratch, const struct process_en
 		return STOP_NEED_TABLE;
 	sample->generation = entry->generation;
 	scratch->regions = entry->regions;
+	scratch->region.start = scratch->region.end = 0;
 	scratch->first_state = scratch->walk.state;
 	stop = walk_stack(scratch->slot);
 

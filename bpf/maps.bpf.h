@@ -11,9 +11,10 @@
 
 const volatile struct sampler_config config;
 
+/* By table and file offset, so that it serves every process that has the file. */
 struct cached_rule {
-	uint64_t generation;
-	uint64_t pc;
+	uint64_t table;
+	uint64_t offset;
 	struct unwind_rule rule;
 };
 
@@ -57,6 +58,7 @@ struct scratch {
 	uint32_t depth; /* of both stacks together */
 	uint32_t misses;
 	volatile uint32_t chunks;
+	struct page_region region; /* of the last frame */
 	struct unwind_rule rule;
 	uint64_t first_stack_pointer;
 

@@ -34,9 +34,9 @@ struct table_root {
 };
 
 enum region_kind {
-	REGION_TABLE,	  /* code with a table; its file offset is the address less @bias */
+	REGION_TABLE,	  /* code with a table; @detail is its serial, and @bias gives file offsets */
 	REGION_JIT,	  /* code that no file describes; see region_jit_rule() */
-	REGION_STOP,	  /* code in a file that gave no table, for the reason @stop */
+	REGION_STOP,	  /* code in a file that gave no table, for the reason @detail */
 	REGION_DIRECTORY, /* @root.page holds the regions in this range */
 };
 
@@ -44,24 +44,26 @@ struct page_region {
 	uint64_t start;
 	uint64_t end;
 	uint64_t bias;
-	struct table_root root;
-	uint16_t kind;
 	union {
-		uint16_t stop;
-		uint16_t caller_pages;
+		struct {
+			struct table_root root;
+			uint32_t kind : 2;
+			uint32_t detail : 30;
+		};
+		uint64_t table; /* another, even if its pages are those of an earlier one */
 	};
 };
 
 /*
  * If a runtime compiles frames of one size, @root.page has that size in words, and the code that
- * calls them is the @caller_pages from @bias.
+ * calls them is the @detail pages from @bias.
  */
 INLINE struct unwind_rule region_jit_rule(const struct page_region *region)
 {
 	return (struct unwind_rule){ .kind = RULE_FRAME_POINTER,
 				     .index = region->root.page,
 				     .offset = (int32_t)(region->bias / CALLER_PAGE_SIZE),
-				     .addend = (int16_t)region->caller_pages };
+				     .addend = (int16_t)region->detail };
 }
 
 #define PAGE_ROWS (TABLE_PAGE_SIZE / sizeof(struct page_row))

@@ -74,8 +74,20 @@ INLINE enum stop unwind_read(struct unwind_env *env, uint64_t address, uint64_t 
 
 #include "bpf/unwind.h"
 
-/* Puts the rule for @pc in scratch->rule. Returns false if the daemon has not published one. */
-GLOBAL int rule_fetch(uint32_t slot, uint64_t pc)
+/* Sets scratch->region. Returns false if the daemon has not published one for @pc. */
+GLOBAL int region_fetch(uint32_t slot, uint64_t pc)
+{
+	struct scratch *scratch = array_get(&scratches, slot);
+	const struct page_region *region = scratch ? region_lookup(NULL, scratch->regions, pc) : NULL;
+
+	if (!region)
+		return false;
+	scratch->region = *region;
+	return true;
+}
+
+/* Puts the rule at @offset of scratch->region in scratch->rule. Returns false if it has none. */
+GLOBAL int rule_fetch(uint32_t slot, uint64_t offset)
 {
 	struct scratch *scratch = array_get(&scratches, slot);
 	const struct page_region *region;
@@ -83,16 +95,14 @@ GLOBAL int rule_fetch(uint32_t slot, uint64_t pc)
 
 	if (!scratch)
 		return false;
-	scratch->misses++;
-	region = region_lookup(NULL, scratch->regions, pc);
-	if (!region)
-		return false;
+	region = &scratch->region;
 	if (region->kind == REGION_JIT) {
 		scratch->rule = region_jit_rule(region);
 	} else if (region->kind == REGION_STOP) {
-		scratch->rule = RULE_STOPPING(region->stop);
+		scratch->rule = RULE_STOPPING(region->detail);
 	} else {
-		rule = array_get(&rules, table_lookup(NULL, region->root, pc - region->bias));
+		scratch->misses++;
+		rule = array_get(&rules, table_lookup(NULL, region->root, offset));
 		if (!rule)
 			return false;
 		scratch->rule = *rule;
@@ -102,27 +112,32 @@ GLOBAL int rule_fetch(uint32_t slot, uint64_t pc)
 
 INLINE const struct unwind_rule *rule_find(struct scratch *scratch, uint64_t pc)
 {
-	uint64_t generation = scratch->sample.generation;
-	uint64_t index = (pc + generation) * 0x9e3779b97f4a7c15 >> 40, depth = scratch->depth;
+	const struct page_region *region = &scratch->region;
+	uint64_t table, offset, index, depth = scratch->depth;
 	struct cached_rule *ways;
 
+	if (pc - region->start >= region->end - region->start && !region_fetch(scratch->slot, pc))
+		return NULL;
+	table = region->table;
+	offset = pc - region->bias;
+	index = (offset + table) * 0x9e3779b97f4a7c15 >> 40;
 	OPAQUE(index);
 	OPAQUE(depth);
 	scratch->recent_sets[depth % RECENT_SETS] = index;
 	ways = scratch->cache[index % RULE_CACHE_SETS].ways;
-	if (ways[0].pc == pc && ways[0].generation == generation)
+	if (ways[0].offset == offset && ways[0].table == table)
 		return &ways[0].rule;
-	if (ways[1].pc == pc && ways[1].generation == generation)
+	if (ways[1].offset == offset && ways[1].table == table)
 		return &ways[1].rule;
-	if (!rule_fetch(scratch->slot, pc))
+	if (!rule_fetch(scratch->slot, offset))
 		return NULL;
 
 	/* A leaf's address seldom comes again, so it must not push out a caller's. */
-	if (scratch->depth == scratch->sample.kernel_depth)
+	if (scratch->depth == scratch->sample.kernel_depth || region->kind != REGION_TABLE)
 		return &scratch->rule;
 	ways[1] = ways[0];
-	ways[0].generation = generation;
-	ways[0].pc = pc;
+	ways[0].table = region->table;
+	ways[0].offset = offset;
 	ways[0].rule = scratch->rule;
 	return &ways[0].rule;
 }

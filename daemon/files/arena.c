@@ -186,6 +186,7 @@ int arena_store_table(struct arena *arena, const struct unwind_table *table, str
 		links.count = parents;
 	}
 	tree->root = (struct table_root){ links.count ? links.items[0].page : 0, levels };
+	tree->serial = ++arena->tables_stored;
 	return 0;
 }
 
@@ -223,6 +224,6 @@ struct unwind_rule arena_rule(const struct arena *arena, const struct page_regio
 	if (region->kind == REGION_JIT)
 		return region_jit_rule(region);
 	if (region->kind == REGION_STOP)
-		return RULE_STOPPING(region->stop);
+		return RULE_STOPPING(region->detail);
 	return arena->rules[table_lookup(&arena->source, region->root, pc - region->bias)];
 }

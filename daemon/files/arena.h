@@ -33,6 +33,7 @@ struct arena {
 	struct pool free_pages;
 	struct pool free_rules;
 	struct hashmap rule_users;
+	uint32_t tables_stored;
 
 	/* All pages are backed, unless the caller lowers this and gives a way to add a slab. */
 	uint32_t backed;
@@ -43,6 +44,7 @@ struct arena {
 /* A tree in the arena; it has no pages while there is none. */
 struct tree {
 	struct table_root root;
+	uint32_t serial; /* of a table */
 	struct u32_vector pages;
 	struct u32_vector rules;
 };

@@ -177,14 +177,15 @@ uint64_t mapping_region(const struct mapping *mapping, struct page_region *ret)
 		return NEVER;
 	}
 	if (!file) {
-		ret->stop = STOP_FILE_GONE;
+		ret->detail = STOP_FILE_GONE;
 		return mapping->retry_at;
 	}
 	if (file->table.pages.count) {
 		ret->kind = REGION_TABLE;
 		ret->root = file->table.root;
+		ret->detail = file->table.serial;
 		return NEVER;
 	}
-	ret->stop = file->failure;
+	ret->detail = file->failure;
 	return file->failure ? file->retry_at : 0;
 }

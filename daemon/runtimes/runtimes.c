@@ -117,6 +117,6 @@ void attachment_describe_jit(const struct attachment *attachment, struct page_re
 	if (!segment || region->kind != REGION_JIT)
 		return;
 	region->bias = attachment->base + segment->address;
-	region->caller_pages = MIN(segment->size / CALLER_PAGE_SIZE + 2, INT16_MAX);
+	region->detail = MIN(segment->size / CALLER_PAGE_SIZE + 2, INT16_MAX);
 	region->root.page = attachment->file->facts.interpreter.runtime.compiled_frame_words;
 }
