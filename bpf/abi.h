@@ -199,7 +199,7 @@ enum sample_flag {
 	SAMPLE_COMPAT = 1 << 3,
 	SAMPLE_CHOSEN = 1 << 4,	   /* by one of the bitmaps */
 	SAMPLE_UNTRACKED = 1 << 5, /* its allocation has no entry */
-	SAMPLE_URGENT = 1 << 6, /* its stack copy has woken the daemon */
+	SAMPLE_URGENT = 1 << 6,	   /* its stack copy has woken the daemon */
 };
 
 /* Followed by the kernel frames and then the user frames, each from the leaf. */

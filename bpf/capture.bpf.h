@@ -187,7 +187,8 @@ INLINE bool sample_output(struct scratch *scratch)
 	if (depth > MAX_KERNEL_FRAMES + MAX_USER_FRAMES)
 		return false;
 	return !bpf_ringbuf_output(&ring, sample, sizeof(*sample) + depth * sizeof(uint64_t),
-				   wake || sample->flags & SAMPLE_URGENT ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+				   wake || sample->flags & SAMPLE_URGENT ? BPF_RB_FORCE_WAKEUP :
+									   BPF_RB_NO_WAKEUP);
 }
 
 /* Keeps the weight of a sample that is not sent. */

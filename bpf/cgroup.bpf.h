@@ -75,7 +75,8 @@ GLOBAL int cgroups_visit(uint32_t slot, uint64_t css_set_address, uint32_t send)
  * A css_set is freed and reused, so it is only known to be the last one if a process that had it
  * then has it still. That is tried for the parent too: most short commands are each sampled once.
  */
-INLINE bool cgroups_are_known(struct scratch *scratch, struct task_struct *task, struct css_set *set)
+INLINE bool cgroups_are_known(struct scratch *scratch, struct task_struct *task,
+			      struct css_set *set)
 {
 	bool is_same = scratch->last_css_set == (uint64_t)set;
 	uint64_t last_parent = scratch->last_parent_start_time;

@@ -34,9 +34,9 @@ struct table_root {
 };
 
 enum region_kind {
-	REGION_TABLE,	  /* code with a table; @detail is its serial, and @bias gives file offsets */
-	REGION_JIT,	  /* code that no file describes; see region_jit_rule() */
-	REGION_STOP,	  /* code in a file that gave no table, for the reason @detail */
+	REGION_TABLE, /* code with a table; @detail is its serial, and @bias gives file offsets */
+	REGION_JIT,   /* code that no file describes; see region_jit_rule() */
+	REGION_STOP,  /* code in a file that gave no table, for the reason @detail */
 	REGION_DIRECTORY, /* @root.page holds the regions in this range */
 };
 

@@ -78,7 +78,8 @@ INLINE enum stop unwind_read(struct unwind_env *env, uint64_t address, uint64_t 
 GLOBAL int region_fetch(uint32_t slot, uint64_t pc)
 {
 	struct scratch *scratch = array_get(&scratches, slot);
-	const struct page_region *region = scratch ? region_lookup(NULL, scratch->regions, pc) : NULL;
+	const struct page_region *region =
+		scratch ? region_lookup(NULL, scratch->regions, pc) : NULL;
 
 	if (!region)
 		return false;

@@ -60,8 +60,7 @@ uint32_t frame_copy_string(struct frame_copy *copy, uint32_t number)
 	const struct interner *strings = &copy->from->strings;
 
 	if (!copy->strings.numbers[number])
-		copy->strings.numbers[number] =
-interner_copy(&copy->to->strings, strings, number);
+		copy->strings.numbers[number] = interner_copy(&copy->to->strings, strings, number);
 	return copy->strings.numbers[number];
 }
 

@@ -1,6 +1,7 @@
 #include "proto/gzip.h"
 
 #include <errno.h>
+#include <libdeflate.h>
 #include <zlib.h>
 
 #include "base/alloc.h"
@@ -12,6 +13,7 @@
 #define FLAGS_OFFSET 3
 #define FLAG_EXTRA 4
 #define HEADER_SIZE 10
+#define MAX_RATIO 1032
 #define NOTE_ID ('L' | 'S' << 8)
 
 struct compressor {
@@ -69,9 +71,42 @@ FILE *gzip_open(FILE *out)
 		(cookie_io_functions_t){ .write = compressor_write, .close = compressor_close });
 }
 
+struct buffer gzip_compress(const struct buffer *plain)
+{
+	struct libdeflate_compressor *state = xchecked(libdeflate_alloc_compressor(1));
+	size_t size = libdeflate_gzip_compress_bound(state, plain->count);
+	uint8_t *bytes = xreallocarray(NULL, 1, size);
+
+	size = libdeflate_gzip_compress(state, plain->items, plain->count, bytes, size);
+	libdeflate_free_compressor(state);
+	return (struct buffer){ xreallocarray(bytes, 1, size), size, size };
+}
+
 bool gzip_is(const struct buffer *file)
 {
 	return file->count > 2 && memcmp(file->items, "\x1f\x8b", 2) == 0;
+}
+
+/* The usual file is one member, which ends with its true size. Returns false for any other. */
+static bool member_read(const struct buffer *file, size_t limit, struct buffer *out)
+{
+	struct cursor end =
+		cursor_at(cursor_over(file->items, file->count), file->count - sizeof(uint32_t));
+	size_t size = cursor_u32(&end), used = 0;
+	struct libdeflate_decompressor *state;
+	bool is_whole;
+
+	if (out->count + size > limit || size > MAX_RATIO * file->count)
+		return false;
+	vector_reserve(out, out->count + size);
+	state = xchecked(libdeflate_alloc_decompressor());
+	is_whole = libdeflate_gzip_decompress_ex(state, file->items, file->count,
+						 out->items + out->count, size, &used,
+						 NULL) == LIBDEFLATE_SUCCESS &&
+		   used == file->count;
+	libdeflate_free_decompressor(state);
+	out->count += is_whole ? size : 0;
+	return is_whole;
 }
 
 int gzip_read(const struct buffer *file, size_t limit, struct buffer *out)
@@ -83,6 +118,8 @@ int gzip_read(const struct buffer *file, size_t limit, struct buffer *out)
 
 	if (file->count > UINT32_MAX)
 		return -EFBIG;
+	if (member_read(file, limit, out))
+		return 0;
 	result = inflateInit2(&stream, WINDOW_BITS);
 	while (result == Z_OK && out->count <= limit) {
 		vector_reserve(out, out->count + STEP);

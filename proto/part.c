@@ -86,7 +86,8 @@ static uint32_t part_mapping(struct part *part, const struct profile *whole, uin
 static uint32_t part_location(struct part *part, const struct profile *whole, uint32_t location)
 {
 	if (!part->locations[location]) {
-		uint32_t mapping = part_mapping(part, whole, whole->locations.items[location].mapping);
+		uint32_t mapping =
+			part_mapping(part, whole, whole->locations.items[location].mapping);
 
 		part->locations[location] =
 			1 + part_frame(part, mapping, part_lines(part, whole, location));

@@ -1,6 +1,6 @@
 /*
  * Writes gzipped pprof. Protobuf messages that follow each other read as one, so each element is
- * packed on its own and the whole is never in memory twice.
+ * packed on its own. A profile that goes to a stream is never in memory twice.
  */
 #include "base/alloc.h"
 #include "base/text.h"
@@ -8,14 +8,21 @@
 #include "proto/gzip.h"
 #include "proto/pprof.pb-c.h"
 
+#define FLUSH_SIZE (64 * KIB)
+
 struct encoder {
 	const struct profile *profile;
-	FILE *out;
-	bool is_for_users;
+	FILE *out; /* for users; or NULL, and all stays in @packed */
 	struct buffer packed;
 	struct u64_vector function_ids; /* by number; 0 for one that no location shows */
 	struct u32_vector functions;	/* by id, less 1 */
 	struct u64_vector has_lines;	/* by mapping */
+
+	/* Of the element that is being packed. */
+	struct u64_vector locations;
+	VECTOR(Pprof__Label) labels;
+	VECTOR(Pprof__Line) lines;
+	VECTOR(void *) pointers;
 };
 
 static void put(struct encoder *encoder, const Pprof__Profile *part)
@@ -23,9 +30,15 @@ static void put(struct encoder *encoder, const Pprof__Profile *part)
 	struct buffer *packed = &encoder->packed;
 	size_t size = pprof__profile__get_packed_size(part);
 
-	vector_reserve(packed, size);
-	fwrite_unlocked(packed->items, 1, pprof__profile__pack(part, packed->items), encoder->out);
+	vector_reserve(packed, packed->count + size);
+	packed->count += pprof__profile__pack(part, packed->items + packed->count);
+	if (!encoder->out || packed->count < FLUSH_SIZE)
+		return;
+	fwrite(packed->items, 1, packed->count, encoder->out);
+	packed->count = 0;
 }
+
+#define ROOM_FOR(vector, wanted) (vector_reserve(vector, wanted), (vector)->items)
 
 #define PUT_ONE(encoder, field, element)                     \
 	do {                                                 \
@@ -85,9 +98,9 @@ static void sample_put(struct encoder *encoder, uint32_t number, const int64_t *
 {
 	struct profile_sample sample = profile_sample(encoder->profile, number);
 	size_t label_count = sample.label_count + (time != 0);
-	_cleanup_(freep) uint64_t *locations = xcalloc(sample.depth, sizeof(uint64_t));
-	_cleanup_(freep) Pprof__Label *labels = xcalloc(label_count, sizeof(Pprof__Label));
-	_cleanup_(freep) Pprof__Label **pointers = xcalloc(label_count, sizeof(void *));
+	uint64_t *locations = ROOM_FOR(&encoder->locations, sample.depth);
+	Pprof__Label *labels = ROOM_FOR(&encoder->labels, label_count);
+	Pprof__Label **pointers = (void *)ROOM_FOR(&encoder->pointers, label_count);
 	Pprof__Sample message = PPROF__SAMPLE__INIT;
 
 	for (size_t i = 0; i < sample.depth; i++)
@@ -185,14 +198,13 @@ static void location_put(struct encoder *encoder, uint32_t number)
 	const struct profile_location *location = &profile->locations.items[number];
 	const struct profile_mapping *mapping = profile_location_mapping(profile, number);
 	struct profile_lines lines = profile_location_lines(profile, number);
-	_cleanup_(freep) Pprof__Line *messages = xcalloc(lines.count, sizeof(Pprof__Line));
-	_cleanup_(freep) Pprof__Line **pointers = xcalloc(lines.count, sizeof(void *));
+	Pprof__Line *messages = ROOM_FOR(&encoder->lines, lines.count);
+	Pprof__Line **pointers = (void *)ROOM_FOR(&encoder->pointers, lines.count);
 	Pprof__Location message = PPROF__LOCATION__INIT;
 
 	message.id = number + 1;
 	message.address = location->address;
-	message.n_lines =
-		encoder->is_for_users && name_is_made_up(profile, number) ? 0 : lines.count;
+	message.n_lines = encoder->out && name_is_made_up(profile, number) ? 0 : lines.count;
 	message.lines = pointers;
 	for (size_t i = 0; i < message.n_lines; i++) {
 		pointers[i] = &messages[i];
@@ -221,10 +233,11 @@ static void function_put(struct encoder *encoder, uint32_t index)
 	PUT_ONE(encoder, functions, &message);
 }
 
-static void profile_put(const struct profile *profile, FILE *out, bool is_for_users)
+/* Returns what has not gone to @out. */
+static struct buffer profile_put(const struct profile *profile, FILE *out)
 {
-	struct encoder encoder = { profile, gzip_open(out), .is_for_users = is_for_users };
-	bool is_timed = is_for_users && profile->moments.count;
+	struct encoder encoder = { profile, .out = out };
+	bool is_timed = out && profile->moments.count;
 
 	header_put(&encoder);
 	if (is_timed)
@@ -243,26 +256,28 @@ static void profile_put(const struct profile *profile, FILE *out, bool is_for_us
 		PUT_ONE(&encoder, strings, (char *)PROFILE_TIME_KEY);
 		PUT_ONE(&encoder, strings, (char *)"nanoseconds");
 	}
-	fclose(encoder.out);
-	vector_free(&encoder.packed);
+	vector_free(&encoder.locations);
+	vector_free(&encoder.labels);
+	vector_free(&encoder.lines);
+	vector_free(&encoder.pointers);
 	vector_free(&encoder.function_ids);
 	vector_free(&encoder.functions);
 	vector_free(&encoder.has_lines);
+	return encoder.packed;
 }
 
 void pprof_write(const struct profile *profile, struct view *view, FILE *out)
 {
+	_cleanup_(fclosep) FILE *zipped = gzip_open(out);
+	_cleanup_(vector_freep) struct buffer rest = profile_put(profile, zipped);
+
 	(void)view;
-	profile_put(profile, out, true);
+	fwrite(rest.items, 1, rest.count, zipped);
 }
 
 struct buffer pprof_encode(const struct profile *profile)
 {
-	char *bytes = NULL;
-	size_t size = 0;
-	FILE *memory = xopen_memstream(&bytes, &size);
+	_cleanup_(vector_freep) struct buffer plain = profile_put(profile, NULL);
 
-	profile_put(profile, memory, false);
-	fclose(memory);
-	return (struct buffer){ (uint8_t *)bytes, size, size };
+	return gzip_compress(&plain);
 }

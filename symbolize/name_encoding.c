@@ -105,7 +105,8 @@ bool name_list_decode_near(struct cursor data, const struct u64_vector *offsets,
 	vector_foreach(hit, &hits)
 		for (next = MAX(next, *hit - MIN(*hit, reach));
 		     next + 1 < places.count && next <= *hit + reach; next++, count++)
-			range_excerpt(places.items[next], places.items[next + 1], &strings, &excerpt);
+			range_excerpt(places.items[next], places.items[next + 1], &strings,
+				      &excerpt);
 	memcpy(excerpt.items, &count, sizeof(count));
 	buffer_append(&excerpt, strings.taken.items, strings.taken.count);
 	vector_free(&strings.texts);

@@ -1,5 +1,6 @@
 #include "symbolize/name_list.h"
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/macros.h"
 #include "base/text.h"
@@ -79,31 +80,43 @@ struct source_frame name_list_frame(const struct name_list *list, const struct n
 				      frame->start_line };
 }
 
+/* Appends the parts of @range that the first @count of the list's ranges leave out. */
+static void range_add_rest(struct name_list *list, size_t count, const struct name_list *from,
+			   struct name_range range)
+{
+	typeof(list->ranges) old = { list->ranges.items, count, count };
+	size_t next = vector_upper_bound(&old, end, range.start);
+
+	for (uint64_t end = range.end; range.start < end; next++) {
+		struct name_range known = next < count ?
+						  list->ranges.items[next] :
+						  (struct name_range){ .start = end, .end = end };
+
+		range.end = MIN(end, known.start);
+		if (range.start < range.end)
+			name_list_copy_range(list, from, &range);
+		range.start = known.end;
+	}
+}
+
+/* A few ranges join many, so those stay where they are, and only move up. */
 void name_list_merge(struct name_list *list, const struct name_list *more)
 {
-	typeof(list->ranges) old = list->ranges;
-	size_t next = 0;
+	_cleanup_(freep) struct name_range *added = NULL;
+	size_t old = list->ranges.count, count;
 
-	list->ranges = (typeof(old)){};
-	vector_reserve(&list->ranges, old.count + more->ranges.count);
-	vector_foreach(range, &more->ranges) {
-		struct name_range part = *range;
+	vector_foreach(range, &more->ranges)
+		range_add_rest(list, old, more, *range);
+	count = list->ranges.count - old;
+	if (!count || !old)
+		return;
+	added = xmemdup(list->ranges.items + old, count * sizeof(*added));
+	for (struct name_range *items = list->ranges.items; count;) {
+		size_t last = old + count - 1;
 
-		while (part.start < range->end) {
-			while (next < old.count && old.items[next].start <= part.start)
-				vector_push(&list->ranges, old.items[next++]);
-			if (list->ranges.count && vector_last(&list->ranges)->end > part.start) {
-				part.start = vector_last(&list->ranges)->end;
-				continue;
-			}
-			part.end = next < old.count ? MIN(range->end, old.items[next].start) :
-						      range->end;
-			name_list_copy_range(list, more, &part);
-		}
+		items[last] = old && items[old - 1].start > added[count - 1].start ? items[--old] :
+										     added[--count];
 	}
-	while (next < old.count)
-		vector_push(&list->ranges, old.items[next++]);
-	vector_free(&old);
 }
 
 size_t name_list_memory(const struct name_list *list)

@@ -142,7 +142,8 @@ static void bind_finish(struct open_job *job)
 		job->files->surprised_at = clock_now();
 		return;
 	}
-	if (job->started < mapping->time + FRESH_MAPPING && !hashmap_get(&job->files->by_id, &job->opened.id))
+	if (job->started < mapping->time + FRESH_MAPPING &&
+	    !hashmap_get(&job->files->by_id, &job->opened.id))
 		job->files->surprised_at = clock_now();
 	mapping->file = files_add(job->files, &job->opened.id, mapping->source->path, job->result);
 	source_learn(job);

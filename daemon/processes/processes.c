@@ -118,7 +118,8 @@ static struct process *process_note(struct processes *processes, uint32_t pid, u
 	struct process *process = process_peek(processes, pid);
 
 	if (!process)
-		process = process_add(processes, pid,
+		process = process_add(
+			processes, pid,
 			space_create(processes->files, pid, false, processes->generation));
 	process->last_seen = time;
 	return process;
@@ -202,7 +203,8 @@ static void exit_apply(struct processes *processes, const struct event *event)
 		return;
 	process->last_seen = process->exited = event->time;
 	if (process->is_unseen)
-		vector_push(&processes->departures, (struct departure){ event->pid, event->time, 0 });
+		vector_push(&processes->departures,
+			    (struct departure){ event->pid, event->time, 0 });
 }
 
 static void gap_apply(struct processes *processes)

@@ -28,7 +28,7 @@ struct process {
 	uint64_t exited; /* when its main thread did, or 0; others may go on */
 	bool inherited;	 /* an ancestor was chosen by name */
 	bool was_chosen; /* by its own name at the start, and it is still that program */
-	bool is_unseen; /* nothing has asked for it since its fork, so @journal has its changes */
+	bool is_unseen;	 /* nothing has asked for it since its fork, so @journal has its changes */
 	bool is_queued;	 /* for publishing */
 	struct publication *publication; /* or NULL */
 	struct process_context *context; /* or NULL */

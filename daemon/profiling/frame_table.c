@@ -65,7 +65,8 @@ uint32_t frame_table_find(const struct frame_table *table, struct frame_key key)
 void frame_table_expect(const struct frame_table *table, struct frame_key key)
 {
 	if (table->count)
-		__builtin_prefetch(&table->slots[hash_bytes(&key, sizeof(key)) & (table->capacity - 1)]);
+		__builtin_prefetch(
+			&table->slots[hash_bytes(&key, sizeof(key)) & (table->capacity - 1)]);
 }
 
 size_t frame_table_memory(const struct frame_table *table)

@@ -1,4 +1,5 @@
-/* The locations of a window, by frame. A lookup waits for memory once, where an interner would thrice. */
+/* The locations of a window, by frame. A lookup waits for memory once, where an interner would
+ * thrice. */
 #pragma once
 
 #include <stddef.h>

@@ -124,12 +124,14 @@ void location_name(struct window *window, const struct unnamed *unnamed,
 		lines[i].function =
 			interner_size(&names->strings, frame->name) ?
 				profile_copy_function(window->profile, &names->strings, function) :
-				function_make_up(window, unnamed, range, name_list_frame(names, range, i));
+				function_make_up(window, unnamed, range,
+						 name_list_frame(names, range, i));
 	}
 	if (!depth)
-		lines[depth++] = (struct profile_line){
-			function_make_up(window, unnamed, range, (struct source_frame){ .file = "" }), 0
-		};
+		lines[depth++] = (struct profile_line){ function_make_up(window, unnamed, range,
+									 (struct source_frame){
+										 .file = "" }),
+							0 };
 	window->profile->locations.items[unnamed->location].lines =
 		profile_add_lines(window->profile, lines, depth);
 }

@@ -74,8 +74,8 @@ struct window {
 	const struct window_settings *settings;
 	struct profile *profile;
 	uint64_t started;
-	uint64_t closed;	/* or 0 */
-	struct frame_table frames; /* numbered as the profile's locations */
+	uint64_t closed;			       /* or 0 */
+	struct frame_table frames;		       /* numbered as the profile's locations */
 	struct placed_segment placed[PLACED_SEGMENTS]; /* the last ones, by serial */
 	struct unnamed_vector unnamed;
 	struct unnamed_vector unnamed_in_kernel;

@@ -61,9 +61,11 @@ enum urgency timeline_urgency(const struct timeline *timeline)
 	enum urgency urgency = URGENCY_NONE;
 
 	vector_foreach(event, &timeline->events) {
-		const struct sample *sample = (*event)->type == EVENT_SAMPLE ? (*event)->sample : NULL;
+		const struct sample *sample =
+			(*event)->type == EVENT_SAMPLE ? (*event)->sample : NULL;
 
-		if ((*event)->type == EVENT_SCAN || (sample && sample->record.flags & SAMPLE_URGENT))
+		if ((*event)->type == EVENT_SCAN ||
+		    (sample && sample->record.flags & SAMPLE_URGENT))
 			return URGENCY_AT_ONCE;
 		if (sample && sample->record.stop == STOP_NEED_TABLE)
 			urgency = URGENCY_NEXT_POLL;

@@ -61,7 +61,7 @@ struct event *timeline_add(struct timeline *timeline, enum event_type type, uint
 enum urgency {
 	URGENCY_NONE,
 	URGENCY_NEXT_POLL, /* a stack copy */
-	URGENCY_AT_ONCE, /* one that has woken the daemon; or a scan, which others wait for */
+	URGENCY_AT_ONCE,   /* one that has woken the daemon; or a scan, which others wait for */
 };
 
 /* Of the events that it still holds. */

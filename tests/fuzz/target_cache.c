@@ -49,7 +49,8 @@ static void excerpt_check(struct cursor input, uint64_t offset, size_t reach)
 		return;
 	REQUIRE(is_valid && !name_list_find(&whole, offset) == !name_list_find(&excerpt, offset));
 	vector_foreach(range, &excerpt.ranges)
-		REQUIRE(strcmp(name_at(&excerpt, range->start), name_at(&whole, range->start)) == 0);
+		REQUIRE(strcmp(name_at(&excerpt, range->start), name_at(&whole, range->start)) ==
+			0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
