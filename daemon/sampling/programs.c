@@ -84,6 +84,13 @@ static void maps_size(struct programs *programs, const struct budget *budget)
 	bpf_map__set_max_entries(skeleton->maps.holdings, config->is_heap ? tracked : 1);
 }
 
+static struct bpf_program *timer_program(const struct programs *programs)
+{
+	typeof(programs->skeleton->progs) *all = &programs->skeleton->progs;
+
+	return programs->config.is_heap ? all->lsprofd_tick : all->lsprofd_sample;
+}
+
 /* Hooks are attached in this order, so that no wait or allocation is seen to begin and not to end.
  */
 static void programs_choose(struct programs *programs)
@@ -105,7 +112,7 @@ static void programs_choose(struct programs *programs)
 		bpf_program__set_autoload(program, false);
 	vector_foreach(hook, &programs->hooks)
 		bpf_program__set_autoload(*hook, true);
-	bpf_program__set_autoload(config->is_heap ? all->lsprofd_tick : all->lsprofd_sample, true);
+	bpf_program__set_autoload(timer_program(programs), true);
 	bpf_program__set_autoload(all->lsprofd_fork, config->by_process || config->by_thread);
 }
 
@@ -168,20 +175,20 @@ static int programs_load(struct sampler_bpf *skeleton)
 									  sampler_bpf__load(skeleton);
 }
 
-/* The copy of @fd outlasts the skeleton. */
-static int descriptor_keep(struct programs *programs, int fd, int *ret)
+/* Returns a copy of @fd, which outlasts the skeleton. */
+static int descriptor_keep(struct programs *programs, int fd)
 {
-	*ret = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-	if (*ret < 0)
+	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+	if (copy < 0)
 		return -errno;
-	vector_push(&programs->descriptors, *ret);
-	return 0;
+	vector_push(&programs->descriptors, copy);
+	return copy;
 }
 
 /* Those that the daemon does not use are kept too, so that tools can tell whose they are. */
 static int descriptors_keep(struct programs *programs)
 {
-	typeof(programs->skeleton->progs) *progs = &programs->skeleton->progs;
 	typeof(programs->skeleton->maps) *all = &programs->skeleton->maps;
 	struct shared_maps *maps = &programs->maps;
 	const struct {
@@ -192,22 +199,30 @@ static int descriptors_keep(struct programs *programs)
 		     { all->bells, &maps->bells },	 { all->clocks, &maps->clocks },
 		     { all->seats, &maps->seats },	 { all->holdings, &maps->holdings },
 		     { all->slabs, &maps->slabs } };
+	struct bpf_program *program;
 	struct bpf_map *map;
+	int fd;
 
 	bpf_object__for_each_map(map, programs->skeleton->obj)
 	{
-		int fd, err = descriptor_keep(programs, bpf_map__fd(map), &fd);
-
-		if (err)
-			return err;
+		fd = descriptor_keep(programs, bpf_map__fd(map));
+		if (fd < 0)
+			return fd;
 		for (size_t i = 0; i < ARRAY_SIZE(used); i++)
 			if (used[i].map == map)
 				*used[i].fd = fd;
 	}
-	return descriptor_keep(programs,
-			       bpf_program__fd(programs->config.is_heap ? progs->lsprofd_tick :
-									  progs->lsprofd_sample),
-			       &maps->timer_program);
+	bpf_object__for_each_program(program, programs->skeleton->obj)
+	{
+		fd = bpf_program__autoload(program) ?
+			     descriptor_keep(programs, bpf_program__fd(program)) :
+			     0;
+		if (fd < 0)
+			return fd;
+		if (program == timer_program(programs))
+			maps->timer_program = fd;
+	}
+	return 0;
 }
 
 static int maps_connect(struct programs *programs)

@@ -9,13 +9,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import compare, interpreters, kinds, latency, naming, reports, sampling, scale
+from bench import compare, interpreters, kinds, latency, naming, reports, sampling, scale, slowdown
 from support.builder import Builder
 from support.harness import OWN_NAMESPACE, Harness
 
 BENCHMARKS = {
     "cost": sampling.cost,
     "compare": compare.compare,
+    "slowdown": slowdown.slowdown,
     "warm": compare.warm,
     "kernel": compare.kernel_time,
     "latency": latency.latency,
@@ -34,7 +35,7 @@ BENCHMARKS = {
 
 # These sample a whole "host": a namespace, from which only their own servers can be reached. The
 # others stay outside, where offcputime takes a pid for what it is.
-CONFINED = {"compare", "warm", "kernel", "scale", "throughput"}
+CONFINED = {"compare", "slowdown", "warm", "kernel", "scale", "throughput"}
 
 # The peers want tracefs in both of its places.
 CONFINE = """

@@ -69,11 +69,10 @@ def cache_fill(harness, places, seconds):
 
 
 def run_once(harness, timers, places, name, command, seconds):
-    """Returns the figures, and when they were taken. Caches on disk last from run to run."""
+    """Caches on disk last from run to run."""
     shutil.rmtree(harness.directory / "state/history", ignore_errors=True)
     watch, launched = Watch(harness, command(RATE, places)), time.time()
     watch.follow(WARM_UP_SECONDS)
-    started = time.time()
     busy, figures = stretch(watch, timers, seconds)
     ended = time.time()
     watch.stop()
@@ -83,7 +82,7 @@ def run_once(harness, timers, places, name, command, seconds):
         stacks, covered = outputs.of_history(harness.directory / "state", launched + 1)
     else:
         stacks, covered = places.received(name, launched, ended)
-    return figures | outputs.quality(stacks, busy * RATE * covered), (started, ended)
+    return figures | outputs.quality(stacks, busy * RATE * covered)
 
 
 def table_show(title, results):
@@ -108,12 +107,8 @@ def compare(harness, _, seconds):
                 if "lsprofd" in tools and not os.environ.get("COLD"):
                     cache_fill(harness, places, seconds)
                 for _ in range(ROUNDS):
-                    time.sleep(seconds / 2)
-                    alone = load.pace(time.time() - seconds / 2, time.time())
                     for name, command in tools.items():
-                        figures, times = run_once(harness, timers, places, name, command, seconds)
-                        if alone and load.pace(*times):
-                            figures["slowdown %"] = 100 * (alone / load.pace(*times) - 1)
+                        figures = run_once(harness, timers, places, name, command, seconds)
                         for figure, value in figures.items():
                             results[figure][name].append(value)
             table_show(f"{title}, {RATE} Hz", results)
@@ -155,7 +150,7 @@ def kernel_time(harness, build, seconds):
         places.pids = load.pids
         # A profiler that fails to walk the chain would seem fast.
         for name in [name for name in tools if name != "the timer alone"]:
-            figures, _ = run_once(harness, timers, places, name, tools[name], 10)
+            figures = run_once(harness, timers, places, name, tools[name], 10)
             results["frames a sample"][name].append(figures.get("frames a sample", 0))
         for rate in (rate for rate in RATES for _ in range(ROUNDS)):
             for name in tools:

@@ -1,5 +1,6 @@
 """The fixed workloads. Each command that works prints the time whenever it has done a round."""
 
+import bisect
 import contextlib
 import os
 import signal
@@ -28,9 +29,20 @@ LOADS = {
     "idle": [["sh", "-c", f"for i in $(seq 500); do {shell('sleep', 10**6)} & done; wait"]],
 }
 
+# The same, with rounds short enough to tell the pace of a tenth of a second.
+FINE_LOADS = {
+    "services": [
+        LOADS["services"][0],
+        forever("redis-benchmark -s redis.socket -q -n 4000 -P 16 -t set,get || sleep 0.1"),
+    ],
+    "commands": [forever("for i in {1..5}; do /bin/true; ls /; done")] * 2,
+    "interpreters": LOADS["interpreters"],
+}
 
-def chosen():
-    return {name: LOADS[name] for name in os.environ.get("LOADS", " ".join(LOADS)).split()}
+
+def chosen(loads=LOADS):
+    names = os.environ.get("LOADS", " ".join(loads)).split()
+    return {name: loads[name] for name in names if name in loads}
 
 
 class Load:
@@ -42,13 +54,22 @@ class Load:
                 self.processes.append(harness.start(*command, stdout=log, stderr=nowhere))
         self.pids = ",".join(str(process.pid) for process in self.processes)
 
-    def pace(self, start, end):
-        """Rounds a second between two times of day, or None if none is told."""
-        paces = []
-        for path in self.logs:
-            times = [t for t in map(float, path.read_text().split()) if start <= t <= end]
-            paces += [(len(times) - 1) / (times[-1] - times[0])] if len(times) > 1 else []
-        return statistics.geometric_mean(paces) if paces else None
+    def paces(self, stretches):
+        """Rounds a second, between each pair of times of day. A round may count in part."""
+        logs = [list(map(float, path.read_text().split())) for path in self.logs]
+
+        def rounds_by(times, moment):
+            done = bisect.bisect(times, moment)
+            return done + (moment - times[done - 1]) / (times[done] - times[done - 1])
+
+        return [
+            statistics.geometric_mean(
+                (rounds_by(times, end) - rounds_by(times, start)) / (end - start)
+                for times in logs
+                if times
+            )
+            for start, end in stretches
+        ]
 
     def __enter__(self):
         return self

@@ -89,12 +89,12 @@ def cpu_seconds(pid):
 class Watch:
     """Starts a profiler that runs until it is interrupted, and waits until it has its timers."""
 
-    def __init__(self, harness, command):
+    def __init__(self, harness, command, has_timers=True):
         self.log, self.peak = harness.directory / "log", 0
         with self.log.open("w") as log:
             self.process = harness.start(*command, stdout=log, stderr=log)
         self.pid, started = self.process.pid, time.monotonic()
-        while not self.has_timers():
+        while has_timers and not self.has_timers():
             assert self.process.poll() is None, self.log.read_text()
             time.sleep(0.002)
         self.start_seconds = time.monotonic() - started

@@ -1,7 +1,10 @@
 """Reads what each profiler has made, far enough to count its samples, whole stacks and names."""
 
+import functools
 import re
+import subprocess
 from dataclasses import dataclass
+from pathlib import Path
 
 from support import history
 from support.profiles import fields, last, numbers
@@ -9,24 +12,39 @@ from support.profiles import fields, last, numbers
 UNNAMED = re.compile(
     r"^$|\+0x[0-9a-f]+$|^\[(jit|unknown|kernel|python|ruby)\]$|^Symbolization error|^error/"
 )
-ROOTS = {"_start", "clone3", "__clone3", "clone", "__clone", "_dl_start_user"}
+ROOTS = re.compile(r"_start$|_dl_start_user$|_*(GI_+)?clone3?$|__libc_start_main")
 
 
 @dataclass
 class Stack:
     count: int
     named: list[bool]
-    is_whole: bool | None = None  # None without user frames, or if the format does not say
+    is_whole: bool | None = None  # None without user frames
 
 
 def are_named(names):
     return [not UNNAMED.search(name) for name in names]
 
 
+def reaches_root(user_names):
+    """A stripped program's _start has no name, but the function that it calls has."""
+    return any(map(ROOTS.match, user_names[-2:])) if user_names else None
+
+
+@functools.cache
+def root_name(library, address):
+    """For a profiler that sends no names. Every root is in libc or the loader, or calls libc."""
+    paths = list(Path("/usr/lib").glob(f"*-linux-gnu/{library}"))
+    if not paths or not library.startswith(("libc.so", "ld-linux")):
+        return ""
+    command = ["addr2line", "-f", "-e", paths[0], hex(address)]
+    return subprocess.check_output(command, text=True).split()[0]
+
+
 def of_history(state, since):
     windows = [window for window in history.read_windows(state) if window.time >= since * 1e9]
     stacks = [
-        Stack(s.count, are_named(f.name for f in s.frames), s.is_whole if s.user else None)
+        Stack(s.count, are_named(f.name for f in s.frames), reaches_root(s.user[::-1]))
         for window in windows
         for s in window
     ]
@@ -36,13 +54,20 @@ def of_history(state, since):
 def of_otlp(body):
     request = fields(body)
     tables = fields(request[2][0])
-    named = [bool(fields(location)[3]) for location in tables[2]]
-    stacks = [[named[index] for index in numbers(fields(stack)[1])] for stack in tables[7]]
+    files = [tables[5][last(fields(mapping), 4)].decode() for mapping in tables[1]]
+    locations = [
+        (files[last(one, 1)], last(one, 2), bool(one[3])) for one in map(fields, tables[2])
+    ]
+    stacks = []
+    for stack in tables[7]:
+        frames = [locations[index] for index in numbers(fields(stack)[1])]
+        roots = [root_name(file, address) for file, address, _ in frames[-2:] if file != "vmlinux"]
+        stacks.append(([is_named for _, _, is_named in frames], reaches_root(roots)))
     items = [request[1]]
     for _ in ("scopes", "profiles", "samples"):
         items = [fields(item)[2] for group in items for item in group]
     for sample in (fields(item) for group in items for item in group):
-        yield Stack(sum(map(len, sample[5])) // 8, stacks[last(sample, 1)])
+        yield Stack(sum(map(len, sample[5])) // 8, *stacks[last(sample, 1)])
 
 
 def of_plain_pprof(body):
@@ -52,9 +77,12 @@ def of_plain_pprof(body):
         last(location, 1): [names[last(fields(line), 1)] for line in location[4]] or [""]
         for location in map(fields, profile[4])
     }
+    kernel = {last(m, 1) for m in map(fields, profile[3]) if last(m, 2) >= 1 << 63}
+    in_kernel = {last(one, 1) for one in map(fields, profile[4]) if last(one, 2) in kernel}
     for sample in map(fields, profile[2]):
         frames = [name for number in numbers(sample[1]) for name in locations[number]]
-        yield Stack(numbers(sample[2])[0], are_named(frames))
+        user = [locations[number][-1] for number in numbers(sample[1]) if number not in in_kernel]
+        yield Stack(numbers(sample[2])[0], are_named(frames), reaches_root(user))
 
 
 def of_requests(read, requests):
@@ -67,7 +95,7 @@ def of_perf_script(text):
     for sample in filter(str.strip, text.split("\n\n")):
         frames = re.findall(r"^\s+([0-9a-f]+) (.*)$", sample, re.M)
         user = [name for address, name in frames if int(address, 16) < 1 << 63]
-        yield Stack(1, are_named(name for _, name in frames), user[-1] in ROOTS if user else None)
+        yield Stack(1, are_named(name for _, name in frames), reaches_root(user))
 
 
 def quality(stacks, expected):

@@ -133,7 +133,19 @@ def test_commands_that_run_again_are_checked_without_an_open(harness, build):
     )
     is_local = set(kinds.split()) <= {"ext4", "xfs"}
     # Those are sh, seq, the program, libc and the loader, each perhaps twice.
-    assert profile.counters["file_opens"] <= 10 or not is_local
+    assert (profile.counters["file_opens"] <= 10) == is_local
+
+
+def test_processes_of_one_program_share_cached_rules(harness, build):
+    runs = 60
+    script = f"for i in $(seq {runs}); do {build('spin')} 0.1; done"
+    profile = harness.snapshot("--", "sh", "-c", script)
+    profile.assert_chain("main", "a", "b", "c")
+    counters = profile.counters
+    walked = counters["kernel_samples"] - counters["samples_copied"]
+    # A leaf is always looked up. Each process has six callers above it.
+    assert walked > 10 * runs
+    assert counters["kernel_cache_misses"] - walked < 2 * runs + 20 * os.cpu_count()
 
 
 def test_nothing_crosses_over_when_a_pid_is_reused(harness, build):

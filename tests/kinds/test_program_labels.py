@@ -51,6 +51,17 @@ def test_the_variable_in_a_library_that_is_on_no_stack(harness, build, compiler,
     assert_pool(harness.snapshot("--", build("requests", compiler=compiler), "pool", 1.5, library))
 
 
+def test_only_programs_without_a_context_are_spared_the_first_look(harness, build):
+    plain = harness.snapshot("--", "sh", "-c", f"for i in $(seq 30); do {build('spin')} 0.05; done")
+    assert 4 <= plain.counters["context_reads"] < 15
+
+    # At this rate none of them comes to the second look.
+    library = build("context", "-shared", "-fPIC")
+    script = f"for i in $(seq 8); do {build('requests')} pool 0.5 {library}; done"
+    profile = harness.snapshot("-F", 97, "--", "sh", "-c", script)
+    assert len(profile.where(lambda sample: "span_id" in sample.labels).label_values("pid")) > 5
+
+
 def test_attributes_of_a_process_that_ends_between_two_drains(harness, build):
     script = f"for i in $(seq 8); do {build('requests', *BUILT_IN)} pool 0.6; done"
     profile = harness.snapshot("-F", 7, "--", "sh", "-c", script)

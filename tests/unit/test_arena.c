@@ -29,6 +29,8 @@ TEST(a_stored_table_gives_every_rows_rule)
 
 		table_make(&table, sizes[i], &seed);
 		assert_int_equal(arena_store_table(arena, &table, &tree), 0);
+		/* The kernel side caches rules under it, and each of these reuses pages. */
+		assert_int_equal(tree.serial, i + 1);
 		region.root = tree.root;
 		vector_foreach(row, &table.rows) {
 			uint64_t last =

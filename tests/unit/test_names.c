@@ -75,6 +75,44 @@ TEST(no_address_borrows_a_neighbours_name)
 	}
 }
 
+/* Random ranges of the function @number, which @owners gets wherever it has none. */
+static struct name_list ranges_draw(uint64_t *seed, uint64_t number, uint64_t *owners, size_t size)
+{
+	struct name_list list = {};
+
+	for (uint64_t start = random_below(seed, 40), end;
+	     (end = start + 1 + random_below(seed, 9)) <= size;
+	     start = end + random_below(seed, 40)) {
+		name_list_add_range(&list, start, end, number);
+		for (uint64_t at = start; at < end; at++)
+			owners[at] = owners[at] ?: number;
+	}
+	return list;
+}
+
+TEST(a_merge_fills_only_the_gaps)
+{
+	uint64_t seed = 3;
+
+	for (int round = 0; round < 200; round++) {
+		_cleanup_(name_list_deinit) struct name_list list = {};
+		uint64_t owners[200] = {};
+
+		for (uint64_t number = 1; number < 12; number++) {
+			struct name_list more =
+				ranges_draw(&seed, number, owners, ARRAY_SIZE(owners));
+
+			name_list_merge(&list, &more);
+			name_list_deinit(&more);
+			for (size_t at = 0; at < ARRAY_SIZE(owners); at++) {
+				const struct name_range *range = name_list_find(&list, at);
+
+				assert_int_equal(range ? range->function : 0, owners[at]);
+			}
+		}
+	}
+}
+
 static void kernel_name_check(struct kallsyms *table, uint64_t address, const char *function,
 			      const char *module)
 {
@@ -216,6 +254,6 @@ TEST(packed_symbols_are_found_in_any_order)
 }
 
 RUN_TESTS(T(packed_symbols_are_found_in_any_order), T(no_address_borrows_a_neighbours_name),
-	  T(kallsyms_names_the_kernel_and_its_modules),
+	  T(a_merge_fills_only_the_gaps), T(kallsyms_names_the_kernel_and_its_modules),
 	  T(short_names_keep_what_tells_functions_apart),
 	  T(a_long_symbol_is_demangled_and_an_endless_one_is_not))

@@ -1,5 +1,5 @@
-#include "daemon/processes/selection.h"
-#include "daemon/processes/space.h"
+#include "base/clock.h"
+#include "daemon/processes/processes.h"
 #include "tests/support/unit.h"
 
 #define PAGES 64
@@ -81,6 +81,87 @@ TEST(forked_spaces_keep_their_own_mappings)
 	}
 	for (size_t i = 0; i < 4; i++)
 		space_unref(&files, models[i].space);
+	all_freed_check(&files);
+}
+
+/* No process has such a pid. */
+#define FREE_PID(number) (MAX_PIDS + (uint32_t)(number))
+
+static struct processes processes_make(struct files *files, const struct selection *selection)
+{
+	return (struct processes){ HASHMAP_INIT(uint32_t), files, .selection = selection };
+}
+
+static void event_apply(struct processes *processes, struct event event)
+{
+	event.time = event.time ?: 1;
+	processes_apply(processes, &event);
+}
+
+TEST(a_process_has_its_mappings_whenever_it_is_first_asked_for)
+{
+	struct files files = {};
+	struct selection selection = {};
+	struct processes processes = processes_make(&files, &selection);
+	struct model models[8] = {};
+	uint64_t seed = 9;
+
+	for (uint64_t step = 1; step < 20000; step++) {
+		size_t index = random_below(&seed, 8), parent = random_below(&seed, 8);
+		uint64_t choice = random_below(&seed, 60), first = random_below(&seed, PAGES - 4);
+		struct map_entry map = { first * 4096, (first + 4) * 4096, 0, 1, step, "/lib" };
+		struct event event = { .type = EVENT_MAP, .pid = FREE_PID(index), .map = map };
+		struct model *model = &models[index];
+
+		if (choice < 3 && parent != index) {
+			event.type = EVENT_FORK;
+			event.parent = FREE_PID(parent);
+			*model = models[parent];
+		} else if (choice < 5) {
+			event.type = EVENT_EXEC;
+			*model = (struct model){};
+		} else {
+			for (uint64_t page = first; page < first + 4; page++)
+				model->inodes[page] = step;
+		}
+		event_apply(&processes, event);
+		if (random_below(&seed, 20))
+			continue;
+		model->space = processes_find(&processes, event.pid)->space;
+		model_check(model);
+	}
+	processes_deinit(&processes);
+	all_freed_check(&files);
+}
+
+TEST(only_processes_that_have_gone_unseen_are_buried)
+{
+	const uint32_t gone = FREE_PID(1), seen = FREE_PID(2), reused = FREE_PID(3);
+	const uint32_t pids[] = { gone, seen, reused, getpid() };
+	struct files files = {};
+	struct selection selection = {};
+	struct processes processes = processes_make(&files, &selection);
+	struct event birth = { .type = EVENT_FORK, .parent = FREE_PID(0) };
+	uint64_t before = clock_now();
+
+	for (size_t i = 0; i < ARRAY_SIZE(pids); i++) {
+		birth.pid = pids[i];
+		event_apply(&processes, birth);
+		event_apply(&processes, (struct event){ .type = EVENT_EXIT, .pid = pids[i] });
+	}
+	/* A sample from before it was found gone may still come. */
+	processes_bury(&processes, before);
+	processes_bury(&processes, before);
+	assert_int_equal(processes.by_pid.count, 1 + ARRAY_SIZE(pids));
+
+	processes_find(&processes, seen);
+	birth.pid = reused;
+	event_apply(&processes, birth);
+	processes_bury(&processes, clock_now() + 1);
+	for (size_t i = 0; i < ARRAY_SIZE(pids); i++)
+		assert_int_equal(!processes_find(&processes, pids[i]), pids[i] == gone);
+	assert_int_equal(processes.departures.count, 0);
+	processes_deinit(&processes);
 	all_freed_check(&files);
 }
 
@@ -173,6 +254,8 @@ TEST(a_cgroup_pattern_matches_whole_names_and_what_is_below)
 }
 
 RUN_TESTS(T(forked_spaces_keep_their_own_mappings),
+	  T(a_process_has_its_mappings_whenever_it_is_first_asked_for),
+	  T(only_processes_that_have_gone_unseen_are_buried),
 	  T(a_waiting_sample_does_not_meet_a_mapping_made_after_it),
 	  T(only_code_that_was_published_counts_as_replaced),
 	  T(cgroup_paths_give_units_services_and_containers),
