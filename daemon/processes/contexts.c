@@ -122,7 +122,8 @@ static void read_finish(struct job *base)
 		struct look_record *record = look_record_of(job->processes, process);
 
 		context_update(job, process->context);
-		record->in_vain += job->result == -ENOENT && record->in_vain < MAX_LOOKS_IN_VAIN;
+		record->in_vain += job->result == -ENOENT && !process->exited &&
+				   record->in_vain < MAX_LOOKS_IN_VAIN;
 		record->has_found |= process->context->needs_search;
 	}
 	origin_unref(job->processes->files, job->origin);

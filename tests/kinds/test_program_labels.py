@@ -5,6 +5,7 @@ import platform
 import pytest
 
 from support.builder import BUILD, LSPROFD, WORKLOADS
+from support.harness import shell
 from support.kinds import SPANS, assert_request_shares
 
 OLD_GO = str(BUILD / "packages/old-go/usr/lib/go-1.19/bin/go")
@@ -52,14 +53,13 @@ def test_the_variable_in_a_library_that_is_on_no_stack(harness, build, compiler,
 
 
 def test_only_programs_without_a_context_are_spared_the_first_look(harness, build):
-    plain = harness.snapshot("--", "sh", "-c", f"for i in $(seq 30); do {build('spin')} 0.05; done")
-    assert 4 <= plain.counters["context_reads"] < 15
+    def looks(*command):
+        """The runs overlap, and at this rate none comes to its second look."""
+        script = f"for i in $(seq 12); do {shell(*command)} & sleep 0.3; done; wait"
+        return harness.snapshot("-F", 97, "--", "sh", "-c", script).counters["context_reads"]
 
-    # At this rate none of them comes to the second look.
-    library = build("context", "-shared", "-fPIC")
-    script = f"for i in $(seq 8); do {build('requests')} pool 0.5 {library}; done"
-    profile = harness.snapshot("-F", 97, "--", "sh", "-c", script)
-    assert len(profile.where(lambda sample: "span_id" in sample.labels).label_values("pid")) > 5
+    assert 4 <= looks(build("spin"), 0.6) < 12
+    assert looks(build("requests"), "pool", 0.4, build("context", "-shared", "-fPIC")) >= 12
 
 
 def test_attributes_of_a_process_that_ends_between_two_drains(harness, build):
