@@ -101,7 +101,9 @@ INLINE enum cgroup_verdict cgroups_identify(struct scratch *scratch, struct task
 	struct sample_record *sample = &scratch->sample;
 	uint32_t *verdict, unjudged = CGROUP_UNJUDGED;
 
-	if (!cgroups_are_known(scratch, task, set)) {
+	/* A process that moves twice may come to a new set at the old address, so none lasts. */
+	if (!cgroups_are_known(scratch, task, set) ||
+	    sample->header.time >= scratch->verdict_until) {
 		if (config.cgroup_v1)
 			cgroups_visit(scratch->slot, (uint64_t)set, false);
 		else
