@@ -180,6 +180,7 @@ static void tend(struct profiler *profiler, uint64_t now)
 	processes_tend(&profiler->processes, profiler->walker.horizon);
 	files_tend(&profiler->files);
 	jits_tend(&profiler->jits);
+	definitions_tend(&profiler->runtimes.definitions, now);
 	namer_tend(&profiler->namer);
 	/* A module may not be there for long. */
 	extra_foreach(extra, profiler)

@@ -116,7 +116,7 @@ static int sampler_open(struct profiler *profiler, struct sampler_config config,
 				    .needs_commands = rules_need_commands(profiler->settings.rules),
 				    .maps = maps,
 				    .timeline = &profiler->timeline };
-	profiler->wall = (struct wall){ maps, &profiler->counters,
+	profiler->wall = (struct wall){ maps, &profiler->runtimes.definitions,
 					profiler->settings.budget.sleepers, .stop = NEVER };
 	profiler->heap = (struct heap){ maps, &profiler->counters,
 					.keeps_leaks = profiler->settings.keeps_leaks };

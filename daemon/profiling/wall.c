@@ -10,8 +10,8 @@
 struct credit {
 	uint64_t tid;
 	uint64_t until;
-	struct sample *kept;	    /* or NULL */
-	uint64_t definition_resets; /* by then; another may take its functions away */
+	struct sample *kept; /* or NULL */
+	uint64_t rotations;  /* of definitions, by then; another may take its functions away */
 };
 
 static void kept_drop(struct wall *wall, struct credit *credit)
@@ -83,7 +83,7 @@ static void kept_reuse(struct wall *wall, struct sample *sample)
 	if (!credit || !credit->kept)
 		return;
 	if (credit->kept->task == sample->task && credit->kept->since == sample->since &&
-	    credit->definition_resets == wall->counters->definition_resets &&
+	    credit->rotations == wall->definitions->rotations &&
 	    sample->record.stop == STOP_NEED_TABLE)
 		sample_take_over(sample, credit->kept);
 	else
@@ -100,7 +100,7 @@ void wall_keep(struct wall *wall, const struct sample *sample)
 	credit->kept = NEW(struct sample);
 	credit->kept->task = sample->task;
 	credit->kept->since = sample->since;
-	credit->definition_resets = wall->counters->definition_resets;
+	credit->rotations = wall->definitions->rotations;
 	sample_take_over(credit->kept, sample);
 	wall->memory += sample_memory(credit->kept);
 }

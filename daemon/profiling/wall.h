@@ -10,7 +10,7 @@
 /* All but the first five start zeroed. */
 struct wall {
 	const struct shared_maps *maps;
-	const struct counters *counters;
+	const struct definitions *definitions;
 	size_t memory_limit; /* for the stacks of sleepers */
 	uint64_t start;	     /* nothing before it counts, */
 	uint64_t stop;	     /* nor after this */

@@ -1,11 +1,15 @@
 #include "daemon/runtimes/definitions.h"
 
+#include "base/clock.h"
 #include "bpf/abi.h"
 
 /* A larger buffer is not kept between definitions. */
 #define KEPT_BUFFER_SIZE (8 * KIB)
 
 #define MAX_LINE_ROWS 16384
+
+/* Or the functions of processes that have gone would pile up until memory is short. */
+#define SET_LIFE (5 * MINUTE)
 
 #define RUNTIME_ROW(kind, name, title) [RUNTIME_##kind] = name##_describe,
 
@@ -60,7 +64,17 @@ static void sets_rotate(struct definitions *definitions)
 	for (size_t i = 0; i < (size_t)KEY_SETS * KEY_WAYS; i++)
 		__atomic_store_n(&definitions->defined[i], 0, __ATOMIC_RELAXED);
 	definitions->has_rotated = true;
-	definitions->counters->definition_resets++;
+	definitions->rotations++;
+	definitions->rotate_at = 0;
+}
+
+void definitions_tend(struct definitions *definitions, uint64_t now)
+{
+	if (definitions->rotate_at && now >= definitions->rotate_at)
+		sets_rotate(definitions);
+	if (!definitions->rotate_at &&
+	    (interner_count(&definitions->newer.keys) || interner_count(&definitions->older.keys)))
+		definitions->rotate_at = now + SET_LIFE;
 }
 
 static void function_keep(struct definitions *definitions, const struct function_piece *end)
@@ -94,6 +108,7 @@ static void definition_end(struct definitions *definitions,
 		if (definitions->has_rotated)
 			return;
 		sets_rotate(definitions);
+		definitions->counters->definition_resets++;
 	}
 	for (size_t i = 0; i < FUNCTION_PARTS; i++) {
 		parts.bytes[i] =

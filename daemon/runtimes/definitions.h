@@ -36,9 +36,10 @@ struct definitions {
 	uint64_t *defined; /* the kernel side's record of what it has sent */
 	VECTOR(struct unfinished_definition) by_cpu;
 
-	/* When the newer has half the memory, the older goes, and all that is in use comes again.
-	 */
+	/* When the newer is full or old, the older goes, and all that is in use comes again. */
 	struct definition_set newer, older;
+	uint64_t rotations;
+	uint64_t rotate_at; /* or 0 */
 	/* Its owner clears it once it has named the samples that came meanwhile. */
 	bool has_rotated;
 	struct function_text text;
@@ -58,6 +59,9 @@ void definitions_deinit(struct definitions *definitions);
 
 void definitions_take(struct definitions *definitions, uint32_t cpu,
 		      const struct function_piece *piece);
+
+/* Lets go of what is no longer in use. Call it about once a second. */
+void definitions_tend(struct definitions *definitions, uint64_t now);
 
 /* Returns false if the key has no definition. */
 bool definitions_find(const struct definitions *definitions, uint64_t key, uint32_t position,

@@ -1,4 +1,5 @@
 /* Interpreters' state, made by hand and then damaged. */
+#include "base/clock.h"
 #include "tests/support/unit.h"
 #include "tests/support/walked.h"
 
@@ -332,6 +333,29 @@ TEST(a_flood_of_definitions_spares_those_that_samples_wait_for)
 	target_destroy(target);
 }
 
+TEST(only_definitions_that_are_met_again_outlast_two_lives)
+{
+	struct places at;
+	struct target *target = python_create(11, &at);
+	struct interpreted_place place;
+	uint64_t gone, now = SECOND;
+
+	assert_walk(target, STOP_WHOLE, DEPTH);
+	gone = target->frames.items[0].key;
+	target->walk.seed++;
+	for (int lives = 0; lives < 4; lives++, now += 5 * MINUTE) {
+		definitions_tend(&target->definitions, now);
+		definitions_tend(&target->definitions, now + SECOND);
+		assert_int_equal(definitions_find(&target->definitions, gone, 0, &place),
+				 lives < 2);
+		assert_walk(target, STOP_WHOLE, DEPTH);
+		assert_true(definitions_find(&target->definitions, target->frames.items[0].key, 0,
+					     &place));
+	}
+	assert_int_equal(target->counters.definition_resets, 0);
+	target_destroy(target);
+}
+
 TEST(corrupt_ruby_ends_one_stack)
 {
 	for (uint32_t version = 0; version < RUBY_VERSIONS; version++) {
@@ -420,5 +444,6 @@ RUN_TESTS(T(corrupt_python_ends_one_stack), T(no_frame_of_a_cycle_is_shown_twice
 	  T(a_definition_that_found_no_room_comes_again),
 	  T(what_could_not_be_read_is_defined_again),
 	  T(a_flood_of_definitions_spares_those_that_samples_wait_for),
-	  T(corrupt_ruby_ends_one_stack), T(frames_that_are_each_costly_end_the_walk_early),
+	  T(only_definitions_that_are_met_again_outlast_two_lives), T(corrupt_ruby_ends_one_stack),
+	  T(frames_that_are_each_costly_end_the_walk_early),
 	  T(random_damage_never_makes_a_walk_long))
