@@ -2,14 +2,9 @@
 
 #include "base/alloc.h"
 
-/* Below this, slack costs less than the copies of growing by halves. */
-#define SMALL_SIZE (64 * KIB)
-
 void *vector_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
 {
-	size_t more = *capacity * item_size < SMALL_SIZE ? *capacity : *capacity / 2;
-
-	*capacity = MAX(wanted, *capacity + more + 4);
+	*capacity = MAX(wanted, *capacity + *capacity / 2 + 4);
 	return xreallocarray(items, *capacity, item_size);
 }
 

@@ -25,6 +25,16 @@ size_t sample_memory(const struct sample *sample)
 	       sample->stack_pointers.capacity * sizeof(uint32_t);
 }
 
+void sample_trim(struct sample *sample)
+{
+	struct buffer *copy = &sample->copy;
+
+	if (!copy->count)
+		return;
+	copy->items = xreallocarray(copy->items, copy->count, 1);
+	copy->capacity = copy->count;
+}
+
 static void chunk_add(struct sample *sample, const struct chunk_record *record, size_t size)
 {
 	size -= offsetof(struct chunk_record, bytes);

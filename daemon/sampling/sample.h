@@ -46,6 +46,9 @@ struct piece_taker {
 void sample_destroy(struct sample *sample);
 size_t sample_memory(const struct sample *sample);
 
+/* Gives back the room that its stack copy has not used. */
+void sample_trim(struct sample *sample);
+
 /* Gives @to, which has only its kernel frames, the finished user stack and the labels of @from. */
 void sample_take_over(struct sample *to, const struct sample *from);
 
