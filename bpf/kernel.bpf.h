@@ -211,7 +211,8 @@ INLINE void task_touch(void)
 	TOUCH_FIELD(task->comm[0]);
 	TOUCH_FIELD(task->cgroups);
 	TOUCH_FIELD(task->group_leader);
-	TOUCH_FIELD(task->thread.fsbase);
+	if (bpf_core_field_exists(task->thread.fsbase))
+		TOUCH_FIELD(task->thread.fsbase);
 	TOUCH_FIELD(task->thread_pid->level);
 }
 
