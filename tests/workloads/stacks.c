@@ -173,7 +173,8 @@ FRAME void jit(double seconds, char **arguments)
 			     memfd_create("code", 0) :
 			     open(arguments[0], O_RDWR | O_CREAT, 0600);
 	CHECK(fd < 0 || lseek(fd, 0, SEEK_END) > 0 || ftruncate(fd, 65536) == 0);
-	code = mmap(NULL, size, PROT_READ | PROT_WRITE,
+	/* Far from the libraries: in a hole that the loader left, it would replace their code. */
+	code = mmap((void *)(1UL << 37), size, PROT_READ | PROT_WRITE,
 		    fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0);
 	if (memcmp(code, jit_template, size) != 0)
 		memcpy(code, jit_template, size);
