@@ -125,6 +125,8 @@ struct cfs_rq {
 };
 
 struct sched_entity {
+	uint64_t sum_exec_runtime;
+	uint64_t prev_sum_exec_runtime;
 	struct cfs_rq *cfs_rq; /* with CONFIG_FAIR_GROUP_SCHED, for tasks of any class */
 };
 
@@ -230,6 +232,13 @@ INLINE uint64_t task_queue_clock(struct task_struct *typed)
 	if (bpf_core_field_exists(typed->se.cfs_rq))
 		return typed->se.cfs_rq->rq->clock;
 	return bpf_ktime_get_ns();
+}
+
+/* Since it last got a CPU, to within a tick. For a real-time task it is longer. */
+INLINE uint64_t task_run_length(struct task_struct *task)
+{
+	return BPF_CORE_READ(task, se.sum_exec_runtime) -
+	       BPF_CORE_READ(task, se.prev_sum_exec_runtime);
 }
 
 /* The flags of threads that belong to a process but never run its code: io_uring's and vhost's. */

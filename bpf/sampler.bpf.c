@@ -35,7 +35,7 @@ int lsprofd_sample(struct bpf_perf_event_data *context)
 	sample->header.time = bpf_ktime_get_ns();
 	TOUCH(scratch, offsetof(struct scratch, frames));
 	task_touch();
-	sample->weight = config.is_wall ? busy_time_take((uint64_t)task, sample->header.time) :
+	sample->weight = config.is_wall ? busy_time_take(cpu, (uint64_t)task, sample->header.time) :
 					  config.period;
 	if (!sample_begin(scratch, cpu, task))
 		return 0;

@@ -55,28 +55,6 @@ INLINE void clock_create(uint64_t task, uint64_t now, enum thread_state state, u
 		clocks_refused++;
 }
 
-/*
- * The time that a thread has run since the timer last met it. What it runs after its last sample is
- * in none, and a period for the first makes up for that on average.
- */
-INLINE uint64_t busy_time_take(uint64_t task, uint64_t now)
-{
-	struct thread_clock *clock = clock_find(task);
-	uint64_t busy;
-
-	if (!clock) {
-		clock_create(task, now, THREAD_RUNNING, BPF_NOEXIST);
-		return config.period;
-	}
-	now = now > clock->since ? now : clock->since;
-	busy = clock->was_sampled ? clock->busy + now - clock->since : config.period;
-	clock->since = now;
-	clock->busy = 0;
-	clock->state = THREAD_RUNNING;
-	clock->was_sampled = true;
-	return busy;
-}
-
 /* A wait of a period or more stands for itself. A shorter one stands for a period, or is left out.
  */
 INLINE uint64_t wait_weigh(struct thread_clock *clock, uint64_t length, uint32_t thinning)
@@ -122,6 +100,61 @@ INLINE void wait_describe(struct sample_record *sample, const struct thread_cloc
 		sample->wait.queued = queue_clock - clock->woken;
 }
 
+/*
+ * For a thread that runs while its clock says that it waits, since the kernel has skipped the hook
+ * of its switch. The scheduler knows how long it has run. The rest was a wait, whose stack is gone.
+ */
+GLOBAL int arrival_make_up(uint32_t slot, uint64_t key, uint64_t now)
+{
+	struct scratch *scratch = array_get(&scratches, slot);
+	struct task_struct *task = (void *)key;
+	struct thread_clock *clock;
+	uint64_t arrival;
+
+	if (!config.is_wall || !scratch)
+		return 0;
+	clock = clock_find(key);
+	if (!clock)
+		return 0;
+	arrival = now - task_run_length(task);
+	if (arrival > now || arrival < clock->since)
+		arrival = clock->since;
+	wait_describe(&scratch->sample, clock, 0, arrival);
+	scratch->sample.weight = wait_weigh(clock, arrival - clock->since, 0);
+	clock->state = THREAD_RUNNING;
+	clock->since = arrival;
+
+	scratch->sample.header.time = bpf_ktime_get_ns();
+	scratch->sample.stop = STOP_MOVED_ON;
+	if (scratch->sample.weight && sample_begin(scratch, slot, task))
+		sample_send(scratch);
+	scratch->sample.wait.length = scratch->sample.wait.queued = 0;
+	return 0;
+}
+
+/*
+ * The time that a thread has run since the timer last met it. What it runs after its last sample is
+ * in none, and a period for the first makes up for that on average.
+ */
+INLINE uint64_t busy_time_take(uint32_t slot, uint64_t task, uint64_t now)
+{
+	struct thread_clock *clock = clock_find(task);
+	uint64_t busy;
+
+	if (!clock) {
+		clock_create(task, now, THREAD_RUNNING, BPF_NOEXIST);
+		return config.period;
+	}
+	if (clock->state != THREAD_RUNNING)
+		arrival_make_up(slot, task, now);
+	now = now > clock->since ? now : clock->since;
+	busy = clock->was_sampled ? clock->busy + now - clock->since : config.period;
+	clock->since = now;
+	clock->busy = 0;
+	clock->was_sampled = true;
+	return busy;
+}
+
 /* Takes all that can be had of a task that is not the current one. */
 INLINE void waiter_capture(struct scratch *scratch, struct task_struct *task,
 			   struct task_struct *typed)
@@ -159,7 +192,7 @@ INLINE uint64_t switch_time(struct clock_tie *tie, struct task_struct *next)
 	return tie->time + now - tie->queue_clock;
 }
 
-INLINE void thread_leave(struct task_struct *task, bool is_preempted, uint64_t now)
+INLINE void thread_leave(uint32_t slot, struct task_struct *task, bool is_preempted, uint64_t now)
 {
 	uint32_t state = is_preempted ? TASK_RUNNING : task_state(task);
 	uint64_t key = task_address(task);
@@ -174,6 +207,8 @@ INLINE void thread_leave(struct task_struct *task, bool is_preempted, uint64_t n
 		clock_create(key, now, state ? THREAD_ASLEEP : THREAD_QUEUED, BPF_ANY);
 		return;
 	}
+	if (clock->state != THREAD_RUNNING)
+		arrival_make_up(slot, key, now);
 	if (now > clock->since) {
 		clock->busy += now - clock->since;
 		clock->since = now;
@@ -200,7 +235,7 @@ int lsprofd_switch(uint64_t *context)
 		waiter_give_up(slot);
 	now = switch_time(&scratch->tie, next);
 	if (prev->pid)
-		thread_leave(prev, (uint8_t)context[0], now);
+		thread_leave(slot, prev, (uint8_t)context[0], now);
 	if (!next->pid)
 		return 0;
 	clock = clock_find(key);

@@ -3,11 +3,12 @@
 import itertools
 import os
 import signal
+import sys
 import time
 
 import pytest
 
-from support.builder import LSPROFD
+from support.builder import LSPROFD, WORKLOADS
 from support.harness import wait_for_sampling
 from support.interpreters import DEBIAN
 from support.kinds import QUEUED, assert_thread_times, seconds, told
@@ -90,6 +91,15 @@ def test_short_waits_are_sampled_and_long_ones_are_not_missed(harness, build):
 def test_runs_of_microseconds_are_as_long_as_the_kernel_says(harness, build, names):
     profile = harness.snapshot(*WALL, "-F", 1999, "--", build("waits"), 2.5, *names)
     assert_thread_times(profile, profile.stdout, names, 0.02)
+
+
+@pytest.mark.parametrize("frequency", [7, 9973], ids=["at a switch", "at a tick"])
+def test_a_wait_whose_end_the_kernel_did_not_report_is_not_busy(harness, frequency):
+    script = WORKLOADS / "missed_switch.py"
+    profile = harness.snapshot(*WALL, "-F", frequency, "--", sys.executable, script)
+    missed = profile.through("[truncated: thread moved on]")
+    assert seconds(missed.where(thread_state="sleeping")) == pytest.approx(1, abs=0.3)
+    assert seconds(profile, "wall_busy") < float(profile.stdout) + 0.5
 
 
 def test_a_storm_of_switches_takes_few_samples(harness, build):
