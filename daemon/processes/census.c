@@ -101,13 +101,17 @@ static bool descendants_choose(uint64_t *chosen)
 	return found;
 }
 
-void census_choose_ids(const struct selection *selection, uint64_t *chosen)
+void census_choose_ids(const struct selection *selection, uint32_t childless, uint64_t *chosen)
 {
-	vector_foreach(pid, &selection->pids)
+	bool has_parents = false;
+
+	vector_foreach(pid, &selection->pids) {
 		bit_set(chosen, *pid);
+		has_parents |= *pid != childless;
+	}
 	vector_foreach(tid, &selection->tids)
 		bit_set(chosen, CHOSEN_THREAD(*tid));
-	for (int pass = 0; selection->pids.count && pass < MAX_PASSES; pass++)
+	for (int pass = 0; has_parents && pass < MAX_PASSES; pass++)
 		if (!descendants_choose(chosen))
 			break;
 }

@@ -3,8 +3,11 @@
 
 #include "daemon/processes/processes.h"
 
-/* Sets the chosen pids and tids, and all descendants of the pids, in the kernel side's bitmaps. */
-void census_choose_ids(const struct selection *selection, uint64_t *chosen);
+/*
+ * Sets the chosen pids and tids, and all descendants of the pids, in the kernel side's bitmaps.
+ * @childless is a pid that is known to have none, or 0.
+ */
+void census_choose_ids(const struct selection *selection, uint32_t childless, uint64_t *chosen);
 
 /* Notes each process that a name chooses, and its descendants. */
 void census_choose_names(struct processes *processes);

@@ -199,7 +199,8 @@ int profiler_create(const struct profiler_settings *settings, struct profiler **
 	if (err)
 		return err;
 
-	census_choose_ids(settings->selection, sampler_maps(profiler->sampler)->chosen);
+	census_choose_ids(settings->selection, settings->command,
+			  sampler_maps(profiler->sampler)->chosen);
 	err = sampling_start(profiler, why);
 	if (err)
 		return err;

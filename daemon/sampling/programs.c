@@ -12,6 +12,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "daemon/sampling/host.h"
+#include "daemon/sampling/kernel_types.h"
 #include "sampler.skel.h"
 
 /* An entry of a hash map, with its share of the buckets. */
@@ -164,6 +165,18 @@ static union page *pages_reserve(struct programs *programs)
 											   NULL;
 }
 
+/* @types is an empty file, from which libbpf will read the kernel's types when it loads. */
+static int programs_open(struct programs *programs, int types)
+{
+	_cleanup_(freep) char *path = xasprintf("/proc/self/fd/%d", types);
+	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = path);
+
+	programs->skeleton = sampler_bpf__open_opts(&options);
+	if (!programs->skeleton)
+		return -errno;
+	return kernel_types_write(bpf_object__btf(programs->skeleton->obj), types);
+}
+
 /* The map of slabs is made after the pattern of one. */
 static int programs_load(struct sampler_bpf *skeleton)
 {
@@ -266,14 +279,18 @@ int programs_create(struct sampler_config config, const struct budget *budget,
 		    struct programs **ret)
 {
 	_cleanup_(programs_destroyp) struct programs *programs = NEW(struct programs);
+	_cleanup_(closep) int types = memfd_create("btf", MFD_CLOEXEC);
 	struct sampler_bpf *skeleton;
 	int err;
 
+	if (types < 0)
+		return -errno;
 	if (!getenv("LSPROFD_DEBUG"))
 		libbpf_set_print(NULL);
-	skeleton = programs->skeleton = sampler_bpf__open();
-	if (!skeleton)
-		return -errno;
+	err = programs_open(programs, types);
+	if (err)
+		return err;
+	skeleton = programs->skeleton;
 	config_complete(&config, budget);
 	skeleton->rodata->config = programs->config = config;
 	maps_size(programs, budget);
