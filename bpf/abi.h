@@ -146,7 +146,7 @@ struct clock_seat {
 
 INLINE uint32_t seat_of(uint64_t task)
 {
-	return task * 0x9e3779b97f4a7c15 >> (64 - SEAT_BITS);
+	return task * GOLDEN >> (64 - SEAT_BITS);
 }
 
 struct holding_key {

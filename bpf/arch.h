@@ -12,6 +12,15 @@
 
 #define CACHE_LINE 64
 
+/* 2^64 over the golden ratio. The high bits of a product with it make a hash. */
+#define GOLDEN 0x9e3779b97f4a7c15
+
+INLINE uint64_t key_mix(uint64_t key, uint64_t word)
+{
+	key = (key ^ word) * GOLDEN;
+	return key ^ key >> 29;
+}
+
 /* BPF has no prefetch. Loads that nothing waits for miss the cache together, not in turn. */
 #define TOUCH(address, size)                                   \
 	_Pragma("unroll") for (uint32_t at_ = 0; at_ < (size); \

@@ -61,8 +61,7 @@ GLOBAL int cgroups_visit(uint32_t slot, uint64_t css_set_address, uint32_t send)
 		link = (void *)node - bpf_core_field_offset(link->cgrp_link);
 		cgroup = BPF_CORE_READ(link, cgrp);
 		if (!send)
-			key = (key ^ key >> 29 ^ BPF_CORE_READ(cgroup, kn, id)) *
-			      0x9e3779b97f4a7c15;
+			key = (key ^ key >> 29 ^ BPF_CORE_READ(cgroup, kn, id)) * GOLDEN;
 		else if (!cgroup_send(slot, (uint64_t)cgroup))
 			return false;
 	}

@@ -122,8 +122,7 @@ INLINE const struct unwind_rule *rule_find(struct scratch *scratch, uint64_t pc)
 	table = region->table;
 	offset = pc - region->bias;
 	/* After one multiplication, callers at even distances would often share a set. */
-	index = (offset + table) * 0x9e3779b97f4a7c15;
-	index = (index ^ index >> 32) * 0x9e3779b97f4a7c15 >> 48;
+	index = key_mix(0, offset + table) * GOLDEN >> 48;
 	OPAQUE(index);
 	OPAQUE(depth);
 	scratch->recent_sets[depth % RECENT_SETS] = index;

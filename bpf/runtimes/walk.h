@@ -84,12 +84,6 @@ WALKER int object_read(walk_handle handle, uint64_t address, uint64_t size)
 #define object_half(walk, offset) OBJECT_FIELD((walk)->object_halves, offset)
 #define object_byte(walk, offset) OBJECT_FIELD((walk)->object, offset)
 
-INLINE uint64_t key_mix(uint64_t key, uint64_t word)
-{
-	key = (key ^ word) * 0x9e3779b97f4a7c15;
-	return key ^ key >> 29;
-}
-
 /* Mixes the object's bytes from @start, a multiple of 8, up to @end into the walk's key. */
 WALKER int object_mix(walk_handle handle, uint64_t start, uint64_t end)
 {

@@ -39,6 +39,13 @@ struct mapping {
 	uint64_t born;	   /* no mapping set up to this generation knows it */
 };
 
+/* What turns the file's own addresses in @segment into the process's. */
+static inline uint64_t mapping_base(const struct mapping *mapping,
+				    const struct code_segment *segment)
+{
+	return mapping->bias + segment->offset - segment->address;
+}
+
 /* Through which thread and addresses a mapping can be opened. */
 struct mapping_route {
 	struct root_route root;

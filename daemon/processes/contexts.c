@@ -226,18 +226,17 @@ struct label_source spans_label_source(const struct span_vector *spans)
 {
 	vector_foreach(span, spans) {
 		const struct file *file = span->mapping->file;
-		uint64_t bias = span->mapping->bias;
 		const struct code_segment *segment;
 		struct label_source source;
 
 		if (!file || !file->facts.labels.kind)
 			continue;
 		source = file->facts.labels;
-		segment = file_facts_segment(&file->facts, span->start - bias);
+		segment = file_facts_segment(&file->facts, span->start - span->mapping->bias);
 		/* A mapping begins on a page, and a segment need not. */
 		segment = segment ?: file->facts.segments;
 		if (source.access > TLS_FIXED)
-			source.place += bias + segment->offset - segment->address;
+			source.place += mapping_base(span->mapping, segment);
 		return source;
 	}
 	return (struct label_source){};

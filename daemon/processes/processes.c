@@ -305,8 +305,10 @@ static bool departure_settle(struct processes *processes, struct departure *depa
 	if (!departure->gone_by) {
 		if (horizon < departure->exited + REAPING_TIME)
 			return false;
-		departure->gone_by = NEVER;
-		return !pid_is_free(departure->pid);
+		if (!pid_is_free(departure->pid))
+			return true;
+		departure->gone_by = clock_now();
+		return false;
 	}
 	/* Its last samples may still be on their way. */
 	if (horizon <= departure->gone_by)
@@ -320,15 +322,11 @@ static bool departure_settle(struct processes *processes, struct departure *depa
 void processes_bury(struct processes *processes, uint64_t horizon)
 {
 	size_t kept = 0;
-	uint64_t now;
 
 	vector_foreach(departure, &processes->departures)
 		if (!departure_settle(processes, departure, horizon))
 			processes->departures.items[kept++] = *departure;
 	processes->departures.count = kept;
-	now = clock_now();
-	vector_foreach(departure, &processes->departures)
-		departure->gone_by = MIN(departure->gone_by, now);
 }
 
 static bool process_expire(void *object, void *context)

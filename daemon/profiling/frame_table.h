@@ -1,5 +1,4 @@
-/* The locations of a window, by frame. A lookup waits for memory once, where an interner would
- * thrice. */
+/* The locations of a window, by frame. A lookup waits for memory once, not thrice. */
 #pragma once
 
 #include <stddef.h>

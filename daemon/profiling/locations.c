@@ -199,7 +199,8 @@ void locations_expect(const struct window *window, const struct finished_sample 
 
 		if (i < kernel_depth)
 			frame_table_expect(&window->frames,
-					   (struct frame_key){ SERIAL_KERNEL, pc - (i > 0) });
+					   (struct frame_key){ SERIAL_KERNEL,
+							       sample_kernel_address(sample, i) });
 		else if (mapping && mapping->file)
 			frame_table_expect(&window->frames, frame_key(mapping, pc));
 	}

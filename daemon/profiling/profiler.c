@@ -45,11 +45,7 @@ static void sample_take(struct profiler *profiler, struct sample *sample)
 	if (walk_advance(&profiler->walker, &walk))
 		return;
 
-	/* A sleeper has no copy yet, and a job may be reading it. */
-	if (!sample->is_sleeper) {
-		sample_trim(sample);
-		walk.memory = sample_memory(sample);
-	}
+	walk_trim(&walk);
 	/* Rather than the whole sample, its copy goes: then it still gets its leaf's name. */
 	if (profiler->waiting_memory > profiler->settings.budget.waiting_samples / 8 * 7)
 		walk_drop_copy(&walk);

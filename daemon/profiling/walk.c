@@ -381,6 +381,15 @@ bool walk_advance(struct walker *walker, struct walk *walk)
 	return true;
 }
 
+/* A sleeper has no copy yet, and a job may be reading it. */
+void walk_trim(struct walk *walk)
+{
+	if (walk->sample->is_sleeper)
+		return;
+	sample_trim(walk->sample);
+	walk->memory = sample_memory(walk->sample);
+}
+
 void walk_drop_copy(struct walk *walk)
 {
 	struct sample *sample = walk->sample;

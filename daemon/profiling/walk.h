@@ -45,6 +45,9 @@ struct walk walk_begin(const struct walker *walker, struct sample *sample);
 /* Returns true once the sample is in the window or dropped, and the walk is freed. */
 bool walk_advance(struct walker *walker, struct walk *walk);
 
+/* Frees the spare room of a walk that is going to wait. */
+void walk_trim(struct walk *walk);
+
 /* Frees the stack copy. The stack will end at the frame where the walk stands. */
 void walk_drop_copy(struct walk *walk);
 

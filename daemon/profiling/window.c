@@ -118,10 +118,9 @@ static void stack_make(struct window *window, const struct finished_sample *fini
 	locations_expect(window, finished);
 	if (window->settings->kernel_is_hidden && sample->record.flags & SAMPLE_IN_KERNEL)
 		vector_push(&window->stack, location_of_marker(window, MARKER_KERNEL));
-	/* The kernel gives return addresses, which may lie past the end of the calling function. */
 	for (size_t i = 0; i < kernel_depth; i++)
 		vector_push(&window->stack,
-			    location_in_kernel(window, sample->frames.items[i] - (i > 0),
+			    location_in_kernel(window, sample_kernel_address(sample, i),
 					       sample->record.header.time));
 	for (size_t i = skipped; i < user_depth; i++) {
 		struct woven_frame frame = user_frame(finished, i);

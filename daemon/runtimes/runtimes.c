@@ -74,7 +74,7 @@ struct attachment runtimes_attach(struct runtimes *runtimes, const struct mappin
 	segment = segment_of(file);
 	if (file->runtime == CANNOT_WALK || !segment)
 		return (struct attachment){};
-	base = mapping->bias + segment->offset - segment->address;
+	base = mapping_base(mapping, segment);
 	if (base + file->facts.interpreter.runtime.code - start >= end - start)
 		return (struct attachment){};
 	return (struct attachment){ file->runtime, base, file };

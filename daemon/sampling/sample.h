@@ -59,3 +59,9 @@ void sample_add_part(struct sample *sample, const struct record_header *header, 
 /* Takes its own record, which the frames follow. */
 void sample_complete(struct sample *sample, const struct sample_record *record, size_t size,
 		     int64_t clock_offset);
+
+/* The kernel gives return addresses, which may lie past the end of the calling function. */
+static inline uint64_t sample_kernel_address(const struct sample *sample, size_t frame)
+{
+	return sample->frames.items[frame] - (frame > 0);
+}

@@ -32,7 +32,7 @@ static size_t assert_same_layout(const struct btf *all, uint32_t id, const struc
 	return count;
 }
 
-static void what_is_named_keeps_its_layout_and_the_rest_goes(void **state)
+TEST(what_is_named_keeps_its_layout_and_the_rest_goes)
 {
 	struct btf *all = btf__load_vmlinux_btf(), *wanted = btf__new_empty(), *reduced;
 	int task, function_ids;
