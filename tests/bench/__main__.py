@@ -21,6 +21,7 @@ BENCHMARKS = {
     "kernel": compare.kernel_time,
     "latency": latency.latency,
     "scale": scale.scale,
+    "limits": scale.limits,
     "throughput": scale.throughput,
     "interpreters": interpreters.interpreters,
     "wall": kinds.wall,
@@ -35,7 +36,7 @@ BENCHMARKS = {
 
 # These sample a whole "host": a namespace, from which only their own servers can be reached. The
 # others stay outside, where offcputime takes a pid for what it is.
-CONFINED = {"compare", "slowdown", "warm", "kernel", "scale", "throughput"}
+CONFINED = {"compare", "slowdown", "warm", "kernel", "scale", "limits", "throughput"}
 
 # The peers want tracefs in both of its places.
 CONFINE = """

@@ -53,10 +53,10 @@ def measure(harness, *command):
     return Usage(milliseconds / 1e3, resident / 1024, helpers / 1024, maps / MIB, log.read_text())
 
 
-def held_bytes(pid):
+def held_bytes(pid, members=family):
     """Proportional set sizes, which have perf's buffers, and BPF maps. A mapped map counts once."""
     total = bpf_map_bytes(pid)
-    for member in family(pid):
+    for member in members(pid):
         with contextlib.suppress(OSError):
             for mapping in re.split(r"\n(?=[0-9a-f]+-)", Path(f"/proc/{member}/smaps").read_text()):
                 field = "Size" if "[perf_event]" in mapping else "Pss"

@@ -1,6 +1,8 @@
 """Ten times the usual load, and the sample rate of a large host."""
 
+import contextlib
 import json
+import math
 import os
 import re
 import shutil
@@ -8,18 +10,20 @@ import subprocess
 import time
 
 from bench.loads import LOADS, Load
-from bench.meter import MIB, Watch, row
+from bench.meter import MIB, Watch, held_bytes, row
 from support.builder import BUILD, LSPROFD
-from support.harness import counters, shell
+from support.harness import counters, family, kibibytes, shell
 
 LARGE_HOST_RATE = 256 * 97
 COLUMNS = "samples", "CPU s", "peak MiB", "whole %", "lost", "merged"
+LEAST_MEBIBYTES = 32 + math.ceil(os.cpu_count() / 2)
 
 
-def daemon_run(harness, rate, work, program=LSPROFD):
+def daemon_run(harness, rate, work, program=LSPROFD, options=()):
     """Returns the cells of a row. `work` takes the watch, and lasts as long as the load."""
     shutil.rmtree(harness.directory / "state", ignore_errors=True)
-    watch = Watch(harness, [program, "--no-config", "--stats", "--state-dir", "state", "-F", rate])
+    command = [program, "--no-config", "--stats", "--state-dir", "state", "-F", rate, *options]
+    watch = Watch(harness, command)
     work(watch)
     cpu_seconds = watch.stop()
     log = watch.log.read_text()
@@ -42,6 +46,40 @@ def until_done(harness, *command):
         assert process.returncode == 0, process.stderr.read()
 
     return work
+
+
+class Limited:
+    """Notes the most that the daemon holds without its helpers, and that one of them does."""
+
+    def __init__(self, harness, command):
+        self.harness, self.command, self.own, self.helper = harness, command, 0, 0
+
+    def __call__(self, watch):
+        process = self.harness.start(*self.command)
+        while process.poll() is None:
+            with contextlib.suppress(OSError):
+                self.own = max(self.own, held_bytes(watch.pid, lambda pid: [pid]))
+                sizes = (1024 * kibibytes(pid, "VmData") for pid in family(watch.pid)[1:])
+                self.helper = max(self.helper, *sizes)
+            watch.follow(0.02)
+
+
+def limits(harness, build, _):
+    """Loads that fit the default budget, and not the least one."""
+    row("", *COLUMNS, "own MiB", "helper MiB")
+    work = {
+        "200,000 stacks": (19997, [build("many_stacks"), 10]),
+        "compilers": (4999, ["timeout", 10, *LOADS["build"][0]]),
+    }
+    for limit in ("auto", f"{LEAST_MEBIBYTES}M"):
+        for title, (rate, command) in work.items():
+            limited = Limited(harness, command)
+            cells = daemon_run(harness, rate, limited, options=["--memory-limit", limit])
+            sizes = (f"{size / MIB:.0f}" for size in (limited.own, limited.helper))
+            row(f"{title}, {limit}", *cells, *sizes)
+            for line in (harness.directory / "log").read_text().splitlines():
+                if "memory-limit" in line:
+                    print(f"  {line}")
 
 
 def scale(harness, build, _):
