@@ -99,6 +99,23 @@ INLINE void sample_note_kernel_stack(struct scratch *scratch, long size)
 		size > 0 ? (uint64_t)size / sizeof(uint64_t) : 0;
 }
 
+/* Notes what kind of task it is, and returns whether it has a user stack. */
+INLINE bool task_classify(struct task_struct *task, struct sample_record *sample)
+{
+	uint32_t flags = BPF_CORE_READ(task, flags);
+
+	if (flags & PF_KTHREAD || !sample->pid) {
+		sample->flags |= SAMPLE_KERNEL_THREAD;
+		return false;
+	}
+	if (BPF_CORE_READ_BITFIELD_PROBED(task, in_execve)) {
+		sample->flags |= SAMPLE_IN_EXEC;
+		return false;
+	}
+	/* An exiting thread wakes the one that joins it, which may free or reuse its stack. */
+	return !(flags & (kernel_worker_flags() | PF_EXITING));
+}
+
 /*
  * Returns STOP_NONE if there is a user stack to walk. @context is the timer's, if that has
  * interrupted user code; @typed is as in task_saved_registers().
@@ -107,21 +124,10 @@ INLINE enum stop user_stack_find(struct bpf_perf_event_data *context, struct tas
 				 struct task_struct *typed, struct scratch *scratch)
 {
 	struct sample_record *sample = &scratch->sample;
-	uint32_t flags = BPF_CORE_READ(task, flags);
 	enum stop stop;
 
-	if (flags & PF_KTHREAD || !sample->pid) {
-		sample->flags |= SAMPLE_KERNEL_THREAD;
+	if (!task_classify(task, sample))
 		return STOP_NO_USER_STACK;
-	}
-	if (BPF_CORE_READ_BITFIELD_PROBED(task, in_execve)) {
-		sample->flags |= SAMPLE_IN_EXEC;
-		return STOP_NO_USER_STACK;
-	}
-	/* An exiting thread wakes the one that joins it, which may free or reuse its stack. */
-	if (flags & (kernel_worker_flags() | PF_EXITING))
-		return STOP_NO_USER_STACK;
-
 	stop = task_load_registers(context, task, typed, scratch);
 	if (stop == STOP_COMPAT) {
 		sample->flags |= SAMPLE_COMPAT;

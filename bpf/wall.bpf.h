@@ -126,8 +126,10 @@ GLOBAL int arrival_make_up(uint32_t slot, uint64_t key, uint64_t now)
 
 	scratch->sample.header.time = bpf_ktime_get_ns();
 	scratch->sample.stop = STOP_MOVED_ON;
-	if (scratch->sample.weight && sample_begin(scratch, slot, task))
+	if (scratch->sample.weight && sample_begin(scratch, slot, task)) {
+		task_classify(task, &scratch->sample);
 		sample_send(scratch);
+	}
 	scratch->sample.wait.length = scratch->sample.wait.queued = 0;
 	return 0;
 }
@@ -245,10 +247,8 @@ int lsprofd_switch(uint64_t *context)
 	}
 	pace_tend(&scratch->pace, now);
 	now = now > clock->since ? now : clock->since;
-	weight = clock->state == THREAD_RUNNING ?
-			 0 :
-			 wait_weigh(clock, now - clock->since,
-				    scratch->pace.thinning % (MAX_THINNING + 1));
+	/* If it left unseen, its clock is of the last tick that met it, or of its arrival. */
+	weight = wait_weigh(clock, now - clock->since, scratch->pace.thinning % (MAX_THINNING + 1));
 	if (weight)
 		wait_describe(&scratch->sample, clock, task_queue_clock(next), now);
 	clock->state = THREAD_RUNNING;
@@ -331,23 +331,26 @@ int lsprofd_sleepers(struct bpf_iter__task *context)
 	uint32_t slot = 2 * config.cpus;
 	struct scratch *scratch = array_get(&scratches, slot);
 	struct sleeper_record *sleeper;
-	const struct thread_clock *clock;
+	struct thread_clock *clock;
 	uint64_t key, depth;
+	enum thread_state state;
 
 	if (!typed || !scratch || typed->exit_state)
 		return 0;
 	key = task_address(typed);
 	task = (void *)key;
 	sleepers_listed_at = bpf_ktime_get_ns();
+	state = BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ? THREAD_RUNNING :
+		task_state(typed)			    ? THREAD_ASLEEP :
+							      THREAD_QUEUED;
 	if (!clock_find(key))
-		clock_create(key, bpf_ktime_get_ns(),
-			     BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ? THREAD_RUNNING :
-			     task_state(typed)				 ? THREAD_ASLEEP :
-									   THREAD_QUEUED,
-			     BPF_NOEXIST);
+		clock_create(key, bpf_ktime_get_ns(), state, BPF_NOEXIST);
 	clock = clock_find(key);
 	if (!clock)
 		return 0;
+	/* It has left unseen. Should it have come back just now, that is made up for. */
+	if (state == THREAD_ASLEEP && clock->state == THREAD_RUNNING)
+		clock->state = THREAD_ASLEEP;
 	scratch->since = clock->since;
 	scratch->sample.header.time = bpf_ktime_get_ns();
 	if (clock->state == THREAD_RUNNING ||

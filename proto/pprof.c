@@ -10,9 +10,13 @@
 
 #define FLUSH_SIZE (64 * KIB)
 
+/* Compressing in one piece is faster, but has the whole plain text in memory. */
+#define LARGEST_IN_ONE_PIECE (4 * MIB)
+
 struct encoder {
 	const struct profile *profile;
-	FILE *out; /* for users; or NULL, and all stays in @packed */
+	FILE *out; /* or NULL, and all stays in @packed */
+	bool is_for_users;
 	struct buffer packed;
 	struct u64_vector function_ids; /* by number; 0 for one that no location shows */
 	struct u32_vector functions;	/* by id, less 1 */
@@ -204,7 +208,8 @@ static void location_put(struct encoder *encoder, uint32_t number)
 
 	message.id = number + 1;
 	message.address = location->address;
-	message.n_lines = encoder->out && name_is_made_up(profile, number) ? 0 : lines.count;
+	message.n_lines =
+		encoder->is_for_users && name_is_made_up(profile, number) ? 0 : lines.count;
 	message.lines = pointers;
 	for (size_t i = 0; i < message.n_lines; i++) {
 		pointers[i] = &messages[i];
@@ -234,10 +239,10 @@ static void function_put(struct encoder *encoder, uint32_t index)
 }
 
 /* Returns what has not gone to @out. */
-static struct buffer profile_put(const struct profile *profile, FILE *out)
+static struct buffer profile_put(const struct profile *profile, FILE *out, bool is_for_users)
 {
-	struct encoder encoder = { profile, .out = out };
-	bool is_timed = out && profile->moments.count;
+	struct encoder encoder = { profile, out, .is_for_users = is_for_users };
+	bool is_timed = is_for_users && profile->moments.count;
 
 	header_put(&encoder);
 	if (is_timed)
@@ -266,18 +271,37 @@ static struct buffer profile_put(const struct profile *profile, FILE *out)
 	return encoder.packed;
 }
 
-void pprof_write(const struct profile *profile, struct view *view, FILE *out)
+static void stream_write(const struct profile *profile, FILE *out, bool is_for_users)
 {
 	_cleanup_(fclosep) FILE *zipped = gzip_open(out);
-	_cleanup_(vector_freep) struct buffer rest = profile_put(profile, zipped);
+	_cleanup_(vector_freep) struct buffer rest = profile_put(profile, zipped, is_for_users);
 
-	(void)view;
 	fwrite(rest.items, 1, rest.count, zipped);
+}
+
+void pprof_write(const struct profile *profile, struct view *view, FILE *out)
+{
+	(void)view;
+	stream_write(profile, out, true);
+}
+
+static struct buffer encode_as_stream(const struct profile *profile)
+{
+	char *bytes;
+	size_t size;
+	FILE *out = xopen_memstream(&bytes, &size);
+
+	stream_write(profile, out, false);
+	fclose(out);
+	return (struct buffer){ (uint8_t *)bytes, size, size };
 }
 
 struct buffer pprof_encode(const struct profile *profile)
 {
-	_cleanup_(vector_freep) struct buffer plain = profile_put(profile, NULL);
+	_cleanup_(vector_freep) struct buffer plain = {};
 
+	if (profile_memory(profile) > LARGEST_IN_ONE_PIECE)
+		return encode_as_stream(profile);
+	plain = profile_put(profile, NULL, false);
 	return gzip_compress(&plain);
 }

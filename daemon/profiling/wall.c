@@ -83,7 +83,8 @@ static void kept_reuse(struct wall *wall, struct sample *sample)
 	if (!credit || !credit->kept)
 		return;
 	if (credit->kept->task == sample->task && credit->kept->since == sample->since &&
-	    credit->rotations == wall->definitions->rotations &&
+	    (!credit->kept->interpreted.count ||
+	     credit->rotations == wall->definitions->rotations) &&
 	    sample->record.stop == STOP_NEED_TABLE)
 		sample_take_over(sample, credit->kept);
 	else

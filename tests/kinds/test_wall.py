@@ -16,6 +16,7 @@ from support.profiles import Samples
 from support.service import Service
 
 WALL = ["--profile", "wall"]
+MISSED_SWITCH = [sys.executable, WORKLOADS / "missed_switch.py"]
 SLEEPERS = {
     "python": [
         "-c",
@@ -95,11 +96,16 @@ def test_runs_of_microseconds_are_as_long_as_the_kernel_says(harness, build, nam
 
 @pytest.mark.parametrize("frequency", [7, 9973], ids=["at a switch", "at a tick"])
 def test_a_wait_whose_end_the_kernel_did_not_report_is_not_busy(harness, frequency):
-    script = WORKLOADS / "missed_switch.py"
-    profile = harness.snapshot(*WALL, "-F", frequency, "--", sys.executable, script)
+    profile = harness.snapshot(*WALL, "-F", frequency, "--", *MISSED_SWITCH, "arrival")
     missed = profile.through("[truncated: thread moved on]")
     assert seconds(missed.where(thread_state="sleeping")) == pytest.approx(1, abs=0.3)
     assert seconds(profile, "wall_busy") < float(profile.stdout) + 0.5
+
+
+def test_a_wait_whose_start_the_kernel_did_not_report_is_not_lost(harness):
+    profile = harness.snapshot(*WALL, "-d", 3, "--", *MISSED_SWITCH, "departure")
+    for name in ("wakes", "sleeps on"):
+        assert 1.5 < seconds(profile.where(thread_name=name), "wall_idle") < 3.5, name
 
 
 def test_a_storm_of_switches_takes_few_samples(harness, build):

@@ -1,4 +1,6 @@
 #include "base/text.h"
+#include "proto/formats.h"
+#include "proto/read.h"
 #include "proto/series.h"
 #include "tests/support/unit.h"
 
@@ -129,6 +131,26 @@ TEST(a_large_series_is_split_with_nothing_lost)
 	assert_int_equal(totals.sum, 350000);
 }
 
+TEST(a_window_of_any_size_is_read_back_whole)
+{
+	for (uint32_t count = 90; count <= 90000; count *= 1000) {
+		_cleanup_(profile_destroyp) struct profile *profile = profile_make(300);
+		_cleanup_(profile_destroyp) struct profile *again = NULL;
+		_cleanup_(vector_freep) struct buffer bytes = {};
+
+		for (uint32_t i = 0; i < count; i++)
+			sample_add(profile, 1, (uint32_t[]){ i % 300, i / 300 }, 2, i + 1);
+		assert_true(count < 100 || profile_memory(profile) > 4 * MIB);
+		bytes = pprof_encode(profile);
+		assert_int_equal(pprof_read(&bytes, 64 * MIB, &again), 0);
+		assert_int_equal(again->values.count, count);
+		assert_memory_equal(again->values.items, profile->values.items,
+				    count * sizeof(int64_t));
+		assert_string_equal(location_name(again, profile_sample(again, 77).locations[0]),
+				    "f77");
+	}
+}
+
 TEST(the_smallest_services_become_other)
 {
 	_cleanup_(profile_destroyp) struct profile *profile = profile_make(1);
@@ -153,5 +175,5 @@ TEST(a_deep_stack_keeps_both_ends)
 }
 
 RUN_TESTS(T(tries_with_any_limits_send_each_sample_once_and_no_time_twice),
-	  T(a_large_series_is_split_with_nothing_lost), T(the_smallest_services_become_other),
-	  T(a_deep_stack_keeps_both_ends))
+	  T(a_large_series_is_split_with_nothing_lost), T(a_window_of_any_size_is_read_back_whole),
+	  T(the_smallest_services_become_other), T(a_deep_stack_keeps_both_ends))

@@ -1,9 +1,15 @@
-"""Leaves its own clock in its parent, lsprofd, as a skipped switch would after a second's sleep."""
+"""Leaves clocks in its parent, lsprofd, as a switch that the kernel skipped would.
 
+Usage: missed_switch.py arrival|departure
+"""
+
+import contextlib
 import ctypes
 import os
 import re
 import struct
+import sys
+import threading
 import time
 from pathlib import Path
 
@@ -15,28 +21,49 @@ libbpf = ctypes.CDLL("libbpf.so.1")
 
 
 def map_open(pattern):
-    texts = [path.read_text() for path in Path(f"/proc/{os.getppid()}/fdinfo").iterdir()]
-    (number,) = {re.search(r"map_id:\s+(\d+)", t)[1] for t in texts if re.search(pattern, t)}
-    return libbpf.bpf_map_get_fd_by_id(int(number))
+    for path in Path(f"/proc/{os.getppid()}/fdinfo").iterdir():
+        with contextlib.suppress(OSError):
+            if found := re.search(pattern + r"(?s:.*)map_id:\s+(\d+)", path.read_text()):
+                return libbpf.bpf_map_get_fd_by_id(int(found[1]))
+    raise LookupError(pattern)
 
 
-def put_to_sleep(descriptor, offset):
-    """Its own clock is among those that run."""
-    key, value = ctypes.create_string_buffer(8), ctypes.create_string_buffer(64)
-    last = None
-    while libbpf.bpf_map_get_next_key(descriptor, last, key) == 0:
-        last = key.raw
-        if libbpf.bpf_map_lookup_elem(descriptor, key, value):
-            continue
-        clock = list(CLOCK.unpack_from(value, offset))
-        if clock[SINCE] and clock[STATE] == RUNNING:
-            clock[SINCE], clock[STATE] = clock[SINCE] - 10**9, ASLEEP
-            CLOCK.pack_into(value, offset, *clock)
-            libbpf.bpf_map_update_elem(descriptor, key, value, ctypes.c_uint64(BPF_EXIST))
+def clocks_change(state, new_state, earlier):
+    """All in that state, since nothing tells which is whose."""
+    clocks, seats = r"key_size:\s+8\nvalue_size:\s+48\n", r"value_size:\s+64\nmax_entries:\s+8192\n"
+    for descriptor, offset in (map_open(clocks), 0), (map_open(seats), 8):
+        key, value = ctypes.create_string_buffer(8), ctypes.create_string_buffer(64)
+        last = None
+        while libbpf.bpf_map_get_next_key(descriptor, last, key) == 0:
+            last = key.raw
+            if libbpf.bpf_map_lookup_elem(descriptor, key, value):
+                continue
+            clock = list(CLOCK.unpack_from(value, offset))
+            if clock[SINCE] and clock[STATE] == state:
+                clock[SINCE], clock[STATE] = clock[SINCE] - earlier, new_state
+                CLOCK.pack_into(value, offset, *clock)
+                libbpf.bpf_map_update_elem(descriptor, key, value, ctypes.c_uint64(BPF_EXIST))
 
 
-time.sleep(1.1)
-put_to_sleep(map_open(r"key_size:\s+8\nvalue_size:\s+48\n"), 0)
-put_to_sleep(map_open(r"value_size:\s+64\nmax_entries:\s+8192\n"), 8)
-time.sleep(0.01)
-print(time.thread_time())
+def arrival():
+    """Its naps are short, so that a switch which is really skipped changes little."""
+    for _ in range(22):
+        time.sleep(0.05)
+    clocks_change(RUNNING, ASLEEP, earlier=10**9)
+    time.sleep(0.01)
+    print(time.thread_time())
+
+
+def nap(name, seconds):
+    Path("/proc/thread-self/comm").write_text(name)
+    time.sleep(seconds)
+
+
+def departure():
+    for arguments in ("wakes", 2), ("sleeps on", 4):
+        threading.Thread(target=nap, args=arguments).start()
+    time.sleep(0.2)
+    clocks_change(ASLEEP, RUNNING, earlier=0)
+
+
+{"arrival": arrival, "departure": departure}[sys.argv[1]]()
