@@ -76,6 +76,7 @@ static void context_update(const struct context_job *job, struct process_context
 	context->retry_at = clock_now() + (context->misses ? FIRST_PAUSE << context->misses : 0);
 	if (!has_threads)
 		return;
+	job->processes->searched_at = clock_now();
 	*memory -= context_memory(context);
 	keys_keep(context, &keys);
 	*memory += context_memory(context);
@@ -186,8 +187,10 @@ void context_look(struct processes *processes, struct process *process,
 {
 	struct process_context *context = process->context;
 
-	if (context && context->needs_search)
+	if (context && context->needs_search) {
 		context->needs_search = !libraries_read(processes, process, record);
+		processes->searched_at = clock_now();
+	}
 	if (++process->samples < (process->next_look ?: FIRST_LOOK) ||
 	    (process->publication && process->publication->entry.labels.kind) ||
 	    (context && context->misses == MAX_MISSES && clock_now() < context->retry_at))

@@ -69,6 +69,8 @@ struct processes {
 	struct u32_vector queue;
 	VECTOR(struct departure) departures;
 	struct look_record looks[LOOK_RECORDS];
+	uint64_t searched_at; /* for the library with a context's variable, which goes on at a
+				 sample */
 	uint64_t swept_at;
 };
 

@@ -257,7 +257,7 @@ static uint64_t next_drain(const struct profiler *profiler)
 		return now + ORDERING_WAIT;
 	if (is_polled)
 		return now + gap;
-	if (profiler->waiting.count)
+	if (profiler->waiting.count || now - profiler->processes.searched_at < IDLE_DRAIN_INTERVAL)
 		return now + IDLE_DRAIN_INTERVAL / 10;
 	return now +
 	       (profiler->was_quiet && is_quiet(profiler) ? TEND_INTERVAL : IDLE_DRAIN_INTERVAL);

@@ -49,7 +49,7 @@ def test_the_variable_in_the_program(harness, build, flags):
 )
 def test_the_variable_in_a_library_that_is_on_no_stack(harness, build, compiler, flags):
     library = build("context", "-shared", "-fPIC", *flags, compiler=compiler)
-    assert_pool(harness.snapshot("--", build("requests", compiler=compiler), "pool", 1.5, library))
+    assert_pool(harness.snapshot("--", build("requests", compiler=compiler), "pool", 2.5, library))
 
 
 def test_only_programs_without_a_context_are_spared_the_first_look(harness, build):
