@@ -51,6 +51,7 @@ INLINE void registers_load(struct unwind_state *state, const uint64_t *words, bo
 		state->pc--;
 }
 
+/* As of the last switch. A program sets the register itself, so at first this is stale. */
 INLINE uint64_t task_thread_pointer(struct task_struct *task)
 {
 	return BPF_CORE_READ(task, thread.uw.tp_value);
