@@ -107,8 +107,13 @@ test-runtimes:
 run-runtimes: all runtimes
 	$(PYTEST) -n 2 tests/runtimes
 
+# These need no CPU to themselves.
+SHARING_TESTS := $(patsubst %,tests/e2e/test_%.py,bad_input check debug_files judges name_cache \
+	name_judges push)
+
 run-e2e: runtimes all judges $(BUILD)/packages/servers $(BUILD)/packages/old-go $(BUILD)/npm/loader/package.json
-	$(PYTEST) tests/e2e
+	$(PYTEST) tests/e2e $(addprefix --ignore=,$(SHARING_TESTS))
+	$(PYTEST) -n 2 --dist loadfile $(SHARING_TESTS)
 	$(PYTEST) -n 2 tests/runtimes
 	$(PYTEST) -n 2 tests/kinds
 	$(PYTEST) -n 6 tests/service
