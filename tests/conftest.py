@@ -74,8 +74,6 @@ def backend(harness):
 
 
 def pytest_sessionfinish(session):
-    """A test that did not run has not passed. One that is picked by name is in one suite only."""
-    if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and session.config.option.keyword:
-        session.exitstatus = 0
+    """A test that did not run has not passed."""
     if session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped"):
         session.exitstatus = 1

@@ -112,12 +112,17 @@ SHARING_TESTS := $(patsubst %,tests/e2e/test_%.py,bad_input check debug_files ju
 	name_judges push)
 
 run-e2e: runtimes all judges $(BUILD)/packages/servers $(BUILD)/packages/old-go $(BUILD)/npm/loader/package.json
+# Tests that are picked by name run together, since a run that finds none fails.
+ifneq ($(filter -k%,$(PYTEST_ARGS)),)
+	$(PYTEST) $(addprefix tests/,e2e runtimes kinds service reports)
+else
 	$(PYTEST) tests/e2e $(addprefix --ignore=,$(SHARING_TESTS))
 	$(PYTEST) -n 2 --dist loadfile $(SHARING_TESTS)
 	$(PYTEST) -n 2 tests/runtimes
 	$(PYTEST) -n 2 tests/kinds
 	$(PYTEST) -n 6 tests/service
 	$(PYTEST) -n 3 tests/reports
+endif
 
 test:
 	@scripts/install-packages build test
