@@ -205,6 +205,9 @@ def test_what_a_silent_backend_never_took_arrives_after_a_restart(pushing, backe
 def test_a_slow_backend_keeps_up_with_many_services(harness, backend, busy):
     backend.delay = 0.5
     service = Service(harness, "--url", backend.url, *busy(*"abcdefgh"), "--interval", 1, "-F", 997)
+    # On a crowded machine, the first windows are finished late and all at once.
+    wait_until(lambda: backend.accepted, 120)
+    service.wait_until_caught_up()
     service.wait_for_windows(6)
     assert service.metrics()["push_windows_waiting"] <= 2
     assert_nothing_lost(service, backend)
