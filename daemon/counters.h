@@ -6,39 +6,43 @@
 
 #include "bpf/stop.h"
 
-#define COUNTERS(X)                                                                        \
-	X(samples)	       /* in profiles, lost ones too */                            \
-	X(samples_lost)	       /* to a full ring */                                        \
-	X(samples_copied)      /* finished from a stack copy */                            \
-	X(samples_merged)      /* without pid and tid, to save memory */                   \
-	X(kernel_samples)      /* taken by the BPF program */                              \
-	X(kernel_nanoseconds)  /* that it spent on them */                                 \
-	X(kernel_frames)       /* that it walked */                                        \
-	X(kernel_cache_misses) /* frames whose rule it had to look up */                   \
-	X(process_event_gaps)  /* times that perf records were lost */                     \
-	X(maps_scans)	       /* of /proc/PID/maps */                                     \
-	X(file_opens)                                                                      \
-	X(file_failures)                                                                   \
-	X(table_loads)                                                                     \
-	X(table_evictions)                                                                 \
-	X(name_reads)		 /* of a file, for new addresses */                        \
-	X(names_from_disk)	 /* addresses that the cache had */                        \
-	X(names_without_dwarf)	 /* addresses for which there was no time to read it */    \
-	X(jit_reads)		 /* of a perf map or jitdump file */                       \
-	X(samples_interpreted)	 /* with an interpreter's frames */                        \
-	X(definitions)		 /* of interpreted functions, that the kernel side sent */ \
-	X(definition_resets)	 /* times that they filled their memory */                 \
-	X(runtimes_unknown)	 /* files with an interpreter that cannot be walked */     \
-	X(sleepers_read)	 /* threads in the middle of a wait, from outside */       \
-	X(waits_untracked)	 /* times that a thread found no room for its clock */     \
-	X(allocations_untracked) /* samples that found no room among those in use */       \
-	X(allocations_refused)	 /* samples that claim more than can be true */            \
-	X(heaps_started)	 /* programs that have loaded the library */               \
-	X(heaps_bypassed)	 /* those whose malloc does not come through it */         \
-	X(heaps_sandboxed)	 /* those that have begun to filter system calls */        \
-	X(context_reads)	 /* looks for OpenTelemetry's context of a process */      \
-	X(labels_cut)		 /* samples without some of their program's labels */      \
-	X(debug_searches)                                                                  \
+#define COUNTERS(X)                                                                             \
+	X(samples)	       /* in profiles, lost ones too */                                 \
+	X(samples_lost)	       /* to a full ring */                                             \
+	X(samples_copied)      /* finished from a stack copy */                                 \
+	X(samples_merged)      /* without pid and tid, to save memory */                        \
+	X(kernel_samples)      /* taken by the BPF program */                                   \
+	X(kernel_nanoseconds)  /* that it spent on them */                                      \
+	X(kernel_frames)       /* that it walked */                                             \
+	X(kernel_cache_misses) /* frames whose rule it had to look up */                        \
+	X(process_event_gaps)  /* times that perf records were lost */                          \
+	X(maps_scans)	       /* of /proc/PID/maps */                                          \
+	X(file_opens)                                                                           \
+	X(file_failures)                                                                        \
+	X(reader_deaths)   /* readers that were killed or crashed */                            \
+	X(reader_timeouts) /* readers that ran out of CPU time, or whose file did not answer */ \
+	X(slab_failures)   /* times that the kernel gave no memory for tables */                \
+	X(names_late)	   /* addresses left unnamed, since their window was due */             \
+	X(table_loads)                                                                          \
+	X(table_evictions)                                                                      \
+	X(name_reads)		 /* of a file, for new addresses */                             \
+	X(names_from_disk)	 /* addresses that the cache had */                             \
+	X(names_without_dwarf)	 /* addresses for which there was no time to read it */         \
+	X(jit_reads)		 /* of a perf map or jitdump file */                            \
+	X(samples_interpreted)	 /* with an interpreter's frames */                             \
+	X(definitions)		 /* of interpreted functions, that the kernel side sent */      \
+	X(definition_resets)	 /* times that they filled their memory */                      \
+	X(runtimes_unknown)	 /* files with an interpreter that cannot be walked */          \
+	X(sleepers_read)	 /* threads in the middle of a wait, from outside */            \
+	X(waits_untracked)	 /* times that a thread found no room for its clock */          \
+	X(allocations_untracked) /* samples that found no room among those in use */            \
+	X(allocations_refused)	 /* samples that claim more than can be true */                 \
+	X(heaps_started)	 /* programs that have loaded the library */                    \
+	X(heaps_bypassed)	 /* those whose malloc does not come through it */              \
+	X(heaps_sandboxed)	 /* those that have begun to filter system calls */             \
+	X(context_reads)	 /* looks for OpenTelemetry's context of a process */           \
+	X(labels_cut)		 /* samples without some of their program's labels */           \
+	X(debug_searches)                                                                       \
 	X(debug_downloads)
 
 #define COUNTER_FIELD(name) uint64_t name;
