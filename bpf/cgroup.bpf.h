@@ -114,7 +114,7 @@ INLINE enum cgroup_verdict cgroups_identify(struct scratch *scratch, struct task
 	if (sample->header.time < scratch->verdict_until)
 		return scratch->last_verdict;
 
-	verdict = bpf_map_lookup_elem(&verdicts, &sample->cgroups);
+	verdict = map_get(&verdicts, &sample->cgroups);
 	if (verdict) {
 		scratch->last_verdict = *verdict;
 		scratch->verdict_until =

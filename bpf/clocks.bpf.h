@@ -25,7 +25,7 @@ INLINE struct thread_clock *clock_find(uint64_t task)
 {
 	struct clock_seat *seat = array_get(&seats, seat_of(task));
 
-	return seat && seat->task == task ? &seat->clock : bpf_map_lookup_elem(&clocks, &task);
+	return seat && seat->task == task ? &seat->clock : map_get(&clocks, &task);
 }
 
 /*
@@ -38,11 +38,12 @@ INLINE void clock_seat(uint64_t task, const struct thread_clock *clock)
 
 	if (!seat || seat->task)
 		return;
-	__sync_fetch_and_add(&seat->task, task);
+	ATOMIC_ADD(&seat->task, task);
+	barrier();
 	if (*(volatile uint64_t *)&seat->task == task)
 		seat->clock = *clock;
 	else
-		__sync_fetch_and_add(&seat->task, -task);
+		ATOMIC_ADD(&seat->task, -task);
 }
 
 /* The next to sit there must never be taken for asleep. */
@@ -54,5 +55,6 @@ INLINE void clock_remove(uint64_t task)
 	if (!seat || seat->task != task)
 		return;
 	seat->clock.state = THREAD_RUNNING;
-	__sync_fetch_and_add(&seat->task, -task);
+	barrier();
+	ATOMIC_ADD(&seat->task, -task);
 }

@@ -157,9 +157,28 @@ struct {
  */
 #define GLOBAL __attribute__((noinline))
 
+/*
+ * Every lookup goes through here. The verifier allows no arithmetic on a pointer that may be NULL,
+ * and from version 18 clang adds a field's offset before the caller's test. The barrier keeps all
+ * uses of the pointer behind this test.
+ */
+INLINE void *map_get(void *map, const void *key)
+{
+	void *value = bpf_map_lookup_elem(map, key);
+
+	if (!value)
+		return NULL;
+	OPAQUE(value);
+	__builtin_assume(value);
+	return value;
+}
+
+/* Linux 5.10 has no atomic operation that fetches, and clang emits one for any stronger order. */
+#define ATOMIC_ADD(pointer, amount) ((void)__atomic_fetch_add(pointer, amount, __ATOMIC_RELAXED))
+
 INLINE void *array_get(void *map, uint32_t index)
 {
-	return bpf_map_lookup_elem(map, &index);
+	return map_get(map, &index);
 }
 
 /* Before Linux 6.4, only the low half of what an update returns is set. */

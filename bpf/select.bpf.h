@@ -29,7 +29,7 @@ INLINE void chosen_set(uint32_t id, bool value)
 	uint64_t *word = chosen_word(id);
 
 	if (word && (*word >> id % 64 & 1) != value)
-		__sync_fetch_and_add(word, value ? 1UL << id % 64 : -(1UL << id % 64));
+		ATOMIC_ADD(word, value ? 1UL << id % 64 : -(1UL << id % 64));
 }
 
 /* A child is chosen if its parent is. This also clears what an earlier owner of its id left. */
@@ -83,7 +83,7 @@ INLINE bool select_task(struct scratch *scratch, struct task_struct *task)
 /* What the daemon has published about the sampled process, or NULL. */
 INLINE const struct process_entry *process_entry_find(const struct sample_record *sample)
 {
-	const struct process_entry *entry = bpf_map_lookup_elem(&processes, &sample->pid);
+	const struct process_entry *entry = map_get(&processes, &sample->pid);
 
 	if (!entry || entry->identity.start_time != sample->identity.start_time ||
 	    entry->identity.exec_id != sample->identity.exec_id)

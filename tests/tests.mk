@@ -32,6 +32,15 @@ $(BUILD)/lsprofd-unconfined: $(filter-out %/sandbox.o,$(OBJECTS)) \
 		$(BUILD)/objects/tests/support/no_sandbox.o
 	$(call QUIET,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
+# The same program, with the BPF programs as a recent clang builds them. Only one object embeds those.
+NEW_CLANG ?= $(shell scripts/find-new-clang)
+EMBEDS_BPF := objects/daemon/sampling/programs.o
+
+$(BUILD)/lsprofd-new-clang: $(OBJECTS)
+	@$(MAKE) -s BUILD=$(BUILD)/new-clang CLANG=$(NEW_CLANG) $(BUILD)/new-clang/$(EMBEDS_BPF)
+	$(call QUIET,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ \
+		$(patsubst $(BUILD)/$(EMBEDS_BPF),$(BUILD)/new-clang/$(EMBEDS_BPF),$^) $(LIBS)
+
 SANITIZED = $(MAKE) -s -j$(JOBS) BUILD=$(BUILD)/sanitized \
 	CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
 
