@@ -143,13 +143,15 @@ static size_t site_by_order(struct loom *loom)
 static void natives_add(struct loom *loom, size_t end)
 {
 	while (loom->native < end)
-		vector_push(loom->out, (struct woven_frame){ loom->native++, false, false });
+		vector_push(loom->out, (struct woven_frame){ .index = loom->native++ });
 }
 
 static void interpreted_add(struct loom *loom, size_t end, bool is_stale)
 {
 	for (; loom->interpreted < end; is_stale = false)
-		vector_push(loom->out, (struct woven_frame){ loom->interpreted++, true, is_stale });
+		vector_push(loom->out, (struct woven_frame){ .index = loom->interpreted++,
+							     .is_interpreted = true,
+							     .is_position_stale = is_stale });
 }
 
 static bool is_function(const struct strands *in, size_t index)

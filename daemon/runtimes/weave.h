@@ -19,14 +19,17 @@ struct strands {
 };
 
 struct woven_frame {
-	uint32_t index : 30;
+	uint32_t index : 29;
 	uint32_t is_interpreted : 1;
+	uint32_t
+		is_gap : 1; /* it is interpreted, has no index, and marks frames that are missing */
 	uint32_t is_position_stale : 1;
 };
 
 struct woven_stack {
 	VECTOR_FIELDS(struct woven_frame);
 	enum stop stop;
+	bool has_gap;
 };
 
 /* Replaces the contents of @stack, with at most MAX_USER_FRAMES frames. */
