@@ -18,6 +18,13 @@ struct {
 	__type(value, struct holding_entry);
 } holdings SEC(".maps");
 
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__type(key, uint64_t);
+	__type(value, struct holding_entry);
+} heaps SEC(".maps");
+
 /* @execs_ago is 1 for the program that exec has just replaced. */
 INLINE struct holding_key heap_key(struct task_struct *task, uint64_t execs_ago)
 {

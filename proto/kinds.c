@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "proto/rewrite.h"
 
 #define TIME "nanoseconds"
 
@@ -63,10 +64,33 @@ struct profile *profile_create_of_kind(enum kind kind, uint64_t period)
 	return profile;
 }
 
+static void resident_drop(struct profile *profile, const struct profile_sample *sample,
+			  struct sample_change *change, const void *context)
+{
+	const struct profile_label *resident = profile_label(profile, sample, RESIDENT_KEY);
+
+	(void)context;
+	if (resident && !profile_label(profile, sample, KILLED_KEY))
+		vector_remove(&change->labels, resident - sample->labels, 1);
+}
+
 void profile_forget_levels(struct profile *profile)
 {
+	uint32_t levels = 0;
+
 	for (size_t type = 0; type < profile->type_count; type++)
 		if (text_after(profile_string(profile, profile->types[type].name), "inuse_"))
-			for (size_t i = type; i < profile->values.count; i += profile->type_count)
-				profile->values.items[i] = 0;
+			levels |= 1U << type;
+	if (!levels)
+		return;
+	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
+		struct profile_sample sample = profile_sample(profile, i);
+
+		if (profile_label(profile, &sample, KILLED_KEY))
+			continue;
+		for (size_t type = 0; type < profile->type_count; type++)
+			if (levels >> type & 1)
+				profile->values.items[i * profile->type_count + type] = 0;
+	}
+	profile_rewrite(profile, resident_drop, NULL);
 }

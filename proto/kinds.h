@@ -26,6 +26,10 @@ enum {
 	HEAP_IN_USE_BYTES,
 };
 
+/* Labels of a heap's samples: the resident size of their process, and the signal that killed it. */
+#define RESIDENT_KEY "resident_bytes"
+#define KILLED_KEY "killed_by"
+
 struct type_name {
 	const char *name;
 	const char *unit;
@@ -52,5 +56,8 @@ enum kind profile_kind(const struct profile *profile);
 
 struct profile *profile_create_of_kind(enum kind kind, uint64_t period);
 
-/* Zeroes what a heap profile has in use: that is a level, which does not add up over time. */
+/*
+ * Zeroes what a heap profile has in use, and drops its resident sizes: those are levels, which do
+ * not add up over time. A killed process keeps them, since only one window has its death.
+ */
 void profile_forget_levels(struct profile *profile);

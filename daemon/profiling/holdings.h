@@ -1,0 +1,40 @@
+/* What a window of a heap profile keeps beside its samples. */
+#pragma once
+
+#include "base/vector.h"
+#include "bpf/abi.h"
+
+/* The sample of an allocation that may still be in use, or of what its process holds beside those.
+ */
+struct holding {
+	struct holding_key key;
+	uint32_t sample;
+};
+
+struct holdings {
+	VECTOR_FIELDS(struct holding);
+};
+
+/* What the kernel side has said of a holding. */
+struct level {
+	struct holding_key key;
+	struct heap_amount amount;
+	uint64_t time;
+	enum heap_ending ending;
+};
+
+struct levels {
+	VECTOR_FIELDS(struct level);
+};
+
+/* A process whose heap counts in a window. */
+struct heap_owner {
+	uint64_t started;
+	uint64_t resident; /* bytes */
+	uint32_t pid;
+	uint32_t signal; /* that killed it, or 0 */
+};
+
+struct heap_owners {
+	VECTOR_FIELDS(struct heap_owner);
+};

@@ -1,0 +1,17 @@
+/* Sets what a heap profile has in use beside the resident size of its processes. */
+#pragma once
+
+#include "proto/profile.h"
+
+struct resident_text {
+	char text[128];
+};
+
+/*
+ * Such as ", 25MiB in use of 266MiB resident", to follow a title. It is empty if the profile tells
+ * no resident size. The base of a difference is left out.
+ */
+struct resident_text resident_describe(const struct profile *profile);
+
+/* Such as " of 266MiB resident", or empty. */
+struct resident_text resident_describe_size(const struct profile *profile);
