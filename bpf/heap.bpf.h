@@ -64,23 +64,23 @@ INLINE bool notice_read(struct task_struct *task, struct heap_notice *notice)
 INLINE void rest_add(uint64_t process, struct heap_amount amount, int64_t sign)
 {
 	struct holding_key key = { process, 0 };
-	struct holding_entry *rest = bpf_map_lookup_elem(&holdings, &key);
+	struct holding_entry *rest = map_get(&holdings, &key);
 
 	if (!rest)
 		return;
-	__sync_fetch_and_add(&rest->amount.bytes, sign * amount.bytes);
-	__sync_fetch_and_add(&rest->amount.objects, sign * amount.objects);
+	ATOMIC_ADD(&rest->amount.bytes, sign * amount.bytes);
+	ATOMIC_ADD(&rest->amount.objects, sign * amount.objects);
 }
 
 INLINE void heap_end(struct holding_key key, enum heap_ending ending)
 {
-	struct holding_entry *rest = bpf_map_lookup_elem(&holdings, &key);
+	struct holding_entry *rest = map_get(&holdings, &key);
 
 	if (!rest || rest->ending)
 		return;
 	rest->time = bpf_ktime_get_ns();
 	rest->ending = ending;
-	__sync_fetch_and_add(&heap_news.endings, 1);
+	ATOMIC_ADD(&heap_news.endings, 1);
 }
 
 /* Returns whether it has an entry of its own now. */
@@ -94,7 +94,7 @@ GLOBAL int allocation_hold(uint32_t slot)
 		return false;
 	key.process = scratch->sample.allocation.key.process;
 	entry.time = scratch->sample.header.time;
-	if (!bpf_map_lookup_elem(&holdings, &key)) {
+	if (!map_get(&holdings, &key)) {
 		if (amount_is_possible(scratch->notice.in_use))
 			entry.amount = scratch->notice.in_use;
 		/* Without its process's entry, nothing would ever remove an allocation's. */
@@ -152,10 +152,10 @@ int lsprofd_malloc(void)
 	if (type == HEAP_SANDBOXED)
 		heap_end(sample->allocation.key, ENDING_SILENCE);
 	if (type != HEAP_ALLOCATED) {
-		__sync_fetch_and_add(type == HEAP_STARTED  ? &heap_news.started :
-				     type == HEAP_BYPASSED ? &heap_news.bypassed :
-							     &heap_news.sandboxed,
-				     is_wanted);
+		ATOMIC_ADD(type == HEAP_STARTED	 ? &heap_news.started :
+			   type == HEAP_BYPASSED ? &heap_news.bypassed :
+						   &heap_news.sandboxed,
+			   is_wanted);
 		return 0;
 	}
 

@@ -92,7 +92,7 @@ GLOBAL int runtime_guess(uint32_t slot)
 	if (!scratch || !walk)
 		return false;
 	scratch->sample.program = key;
-	entry = bpf_map_lookup_elem(&programs, &key);
+	entry = map_get(&programs, &key);
 	if (!entry || !runtime_load(walk, entry->runtime))
 		return false;
 	base = BPF_CORE_READ(memory, start_code) - entry->code_start;
