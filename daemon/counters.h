@@ -30,6 +30,8 @@
 	X(names_without_dwarf)	 /* addresses for which there was no time to read it */         \
 	X(jit_reads)		 /* of a perf map or jitdump file */                            \
 	X(samples_interpreted)	 /* with an interpreter's frames */                             \
+	X(interpreted_gaps)	 /* samples that lack some of an interpreter's frames */        \
+	X(frames_undefined)	 /* interpreted frames whose name had not arrived */            \
 	X(definitions)		 /* of interpreted functions, that the kernel side sent */      \
 	X(definition_resets)	 /* times that they filled their memory */                      \
 	X(runtimes_unknown)	 /* files with an interpreter that cannot be walked */          \

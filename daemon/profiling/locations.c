@@ -74,8 +74,13 @@ void location_name_jit(struct window *window, uint32_t location, const char *nam
 
 uint32_t location_of_marker(struct window *window, unsigned int marker)
 {
-	static const char *const names[] = { JIT_NAME, "[unknown]",	      "[kernel]",
-					     "[lost]", "[waiting for a CPU]", "[not tracked]" };
+	static const char *const names[] = { JIT_NAME,
+					     "[unknown]",
+					     "[kernel]",
+					     "[lost]",
+					     "[waiting for a CPU]",
+					     "[not tracked]",
+					     "[interpreted frames missing]" };
 	uint32_t location;
 	char text[64];
 
@@ -281,6 +286,8 @@ uint32_t location_in_runtime(struct window *window, const struct finished_sample
 				    frame.is_position_stale ? POSITION_UNKNOWN : found->position,
 				    &place)) {
 		key = (struct frame_key){ SERIAL_INTERPRETED | place.serial, place.line };
+	} else {
+		window->settings->counters->frames_undefined++;
 	}
 	if (!frame_add(window, key, &location))
 		return location;

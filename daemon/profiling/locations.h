@@ -11,6 +11,7 @@ enum marker {
 	MARKER_LOST,
 	MARKER_QUEUED,
 	MARKER_UNTRACKED,
+	MARKER_INTERPRETED_GAP,
 };
 
 uint32_t location_of_marker(struct window *window, unsigned int marker);

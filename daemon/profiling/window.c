@@ -125,11 +125,12 @@ static void stack_make(struct window *window, const struct finished_sample *fini
 	for (size_t i = skipped; i < user_depth; i++) {
 		struct woven_frame frame = user_frame(finished, i);
 		uint32_t location =
+			frame.is_gap ? location_of_marker(window, MARKER_INTERPRETED_GAP) :
 			frame.is_interpreted ?
-				location_in_runtime(window, finished, frame) :
-				location_in_process(
-					window, finished, finished->mappings[frame.index],
-					sample->frames.items[kernel_depth + frame.index]);
+				       location_in_runtime(window, finished, frame) :
+				       location_in_process(
+					       window, finished, finished->mappings[frame.index],
+					       sample->frames.items[kernel_depth + frame.index]);
 
 		vector_push(&window->stack, location);
 	}
@@ -370,7 +371,9 @@ void window_add(struct window *window, const struct finished_sample *finished)
 
 	counters->samples++;
 	counters->samples_merged += entry.keeping < KEEPS_IDS;
-	counters->samples_interpreted += finished->woven && finished->sample->interpreted_end.depth;
+	counters->samples_interpreted +=
+		finished->runtime && finished->sample->interpreted_end.depth;
+	counters->interpreted_gaps += finished->woven && finished->woven->has_gap;
 	counters->labels_cut += thread_labels->is_cut || (thread_labels->labels.count &&
 							  entry.keeping < KEEPS_THREAD_LABELS);
 	counters->stops[stop]++;
