@@ -1,7 +1,7 @@
 /* What the kernel programs and the daemon exchange. Process ids are as the daemon sees them. */
 #pragma once
 
-#include "bpf/heap_notice.h"
+#include "bpf/heap_abi.h"
 #include "bpf/label_source.h"
 #include "bpf/pages.h"
 #include "bpf/runtimes/runtime.h"
@@ -148,31 +148,6 @@ INLINE uint32_t seat_of(uint64_t task)
 {
 	return task * GOLDEN >> (64 - SEAT_BITS);
 }
-
-struct holding_key {
-	uint64_t process; /* another after exec */
-	uint64_t serial;  /* of an allocation; 0 stands for all that have no entry */
-};
-
-enum heap_ending {
-	ENDING_NONE,
-	ENDING_EXIT,	/* or exec; what is left has leaked */
-	ENDING_SILENCE, /* nothing is known of what is left */
-};
-
-struct holding_entry {
-	struct heap_amount amount;
-	uint64_t time;	 /* when it was made, or its process ended */
-	uint64_t ending; /* of a process's own entry */
-};
-
-/* Counts of processes. All but the first are of those that may be selected. */
-struct heap_news {
-	uint64_t endings;
-	uint64_t started;
-	uint64_t bypassed;
-	uint64_t sandboxed;
-};
 
 /* All that belongs to a sample comes before it, from the same slot. */
 enum record_type {

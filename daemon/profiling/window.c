@@ -54,6 +54,7 @@ struct profile *window_finish(struct window *window)
 	vector_free(&window->ticks);
 	vector_free(&window->holdings);
 	vector_free(&window->levels);
+	vector_free(&window->owners);
 	free(window);
 	return profile;
 }

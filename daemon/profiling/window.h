@@ -6,6 +6,7 @@
 #include "daemon/processes/jits.h"
 #include "daemon/processes/kernel_code.h"
 #include "daemon/profiling/frame_table.h"
+#include "daemon/profiling/holdings.h"
 #include "daemon/runtimes/definitions.h"
 #include "daemon/runtimes/weave.h"
 #include "proto/kinds.h"
@@ -24,29 +25,6 @@ struct unnamed {
 
 struct unnamed_vector {
 	VECTOR_FIELDS(struct unnamed);
-};
-
-/* The sample of an allocation that may still be in use, or of what its process holds beside those.
- */
-struct holding {
-	struct holding_key key;
-	uint32_t sample;
-};
-
-struct holdings {
-	VECTOR_FIELDS(struct holding);
-};
-
-/* What the kernel side has said of a holding. */
-struct level {
-	struct holding_key key;
-	struct heap_amount amount;
-	uint64_t time;
-	enum heap_ending ending;
-};
-
-struct levels {
-	VECTOR_FIELDS(struct level);
 };
 
 struct window_settings {
@@ -88,7 +66,8 @@ struct window {
 	struct u64_vector ticks; /* of wall time: by sample, how often the timer found it busy */
 	struct holdings holdings;
 	struct levels levels; /* when it closed */
-	uint64_t claimed;     /* by programs, in bytes and objects together */
+	struct heap_owners owners;
+	uint64_t claimed; /* by programs, in bytes and objects together */
 };
 
 /* A sample whose walk has ended. */

@@ -83,6 +83,8 @@ static void maps_size(struct programs *programs, const struct budget *budget)
 	bpf_map__set_max_entries(skeleton->maps.clocks, config->is_wall ? tracked : 1);
 	bpf_map__set_max_entries(skeleton->maps.seats, config->is_wall ? 1 << SEAT_BITS : 1);
 	bpf_map__set_max_entries(skeleton->maps.holdings, config->is_heap ? tracked : 1);
+	bpf_map__set_max_entries(skeleton->maps.heaps,
+				 config->is_heap ? tracked / HOLDINGS_PER_HEAP : 1);
 }
 
 static struct bpf_program *timer_program(const struct programs *programs)
@@ -211,7 +213,7 @@ static int descriptors_keep(struct programs *programs)
 		     { all->verdicts, &maps->verdicts }, { all->programs, &maps->programs },
 		     { all->bells, &maps->bells },	 { all->clocks, &maps->clocks },
 		     { all->seats, &maps->seats },	 { all->holdings, &maps->holdings },
-		     { all->slabs, &maps->slabs } };
+		     { all->heaps, &maps->heaps },	 { all->slabs, &maps->slabs } };
 	struct bpf_program *program;
 	struct bpf_map *map;
 	int fd;
@@ -251,6 +253,7 @@ static int maps_connect(struct programs *programs)
 	maps->shortest_sleep = &variables->shortest_sleep;
 	maps->clocks_refused = &variables->clocks_refused;
 	maps->heap_news = &variables->heap_news;
+	maps->heap_news->capacity = bpf_map__max_entries(skeleton->maps.holdings);
 	maps->runtimes = map_share(programs, skeleton->maps.runtimes);
 	maps->defined = map_share(programs, skeleton->maps.defined);
 	maps->pages = pages_reserve(programs);

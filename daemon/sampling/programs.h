@@ -35,7 +35,8 @@ struct shared_maps {
 	const volatile uint64_t *clocks_refused;
 
 	int holdings;
-	const volatile struct heap_news *heap_news;
+	int heaps;
+	volatile struct heap_news *heap_news;
 };
 
 struct programs;
