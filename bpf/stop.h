@@ -20,6 +20,7 @@
 	X(FILE_BAD, "file_unreadable", "file unreadable")                   \
 	X(MEMORY, "memory_limit", "memory limit")                           \
 	X(BUSY, "busy", "profiler busy")                                    \
+	X(WITHHELD, "withheld", "may be excluded")                          \
 	X(INTERPRETER, "interpreter_state", "interpreter state unreadable") \
 	X(MOVED_ON, "moved_on", "thread moved on")                          \
 	X(COMPAT, "compat", "32-bit process")                               \
