@@ -225,8 +225,13 @@ void perf_event_drain(struct perf_event *event, const struct perf_settings *sett
 	 */
 	head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
 	if (head - page->data_tail > page->data_size - MAX_RECORD_SIZE) {
-		timeline_add(timeline, EVENT_GAP, event->last_time, NULL, 0);
-		timeline_add(timeline, EVENT_GAP, clock_now(), NULL, 0);
+		uint64_t end;
+
+		/* Records are lost until the buffer has room again. */
+		__atomic_store_n(&page->data_tail, tail, __ATOMIC_RELEASE);
+		end = clock_now();
+		timeline_add(timeline, EVENT_GAP, event->last_time, &end, sizeof(end));
+		timeline_add(timeline, EVENT_GAP, end, NULL, 0);
 	}
 	__atomic_store_n(&page->data_tail, tail, __ATOMIC_RELEASE);
 }

@@ -14,7 +14,7 @@ enum event_type {
 	EVENT_RENAME,
 	EVENT_MAP,
 	EVENT_EXIT,
-	EVENT_GAP,	   /* records were lost just before or just after this */
+	EVENT_GAP,	   /* records were lost before this, or until the time in its payload */
 	EVENT_KERNEL_CODE, /* a BPF program or the like came or went; the payload is its name */
 	EVENT_CGROUP,	   /* the payload is a cut struct cgroup_record */
 	EVENT_SCAN,	   /* a process's maps or command line has been read */
