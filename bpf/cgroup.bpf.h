@@ -123,5 +123,7 @@ INLINE enum cgroup_verdict cgroups_identify(struct scratch *scratch, struct task
 	}
 	if (cgroups_visit(scratch->slot, (uint64_t)set, true))
 		bpf_map_update_elem(&verdicts, &sample->cgroups, &unjudged, BPF_NOEXIST);
+	else
+		sample->cgroups = 0; /* the daemon must not judge by only some of the paths */
 	return CGROUP_UNJUDGED;
 }
