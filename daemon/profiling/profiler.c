@@ -268,7 +268,11 @@ void profiler_turn(struct profiler *profiler, uint64_t deadline)
 	struct window *closing = profiler->walker.closing;
 	uint64_t now, horizon;
 
+	for (size_t i = 0; i < profiler->sharer_count; i++)
+		deadline = MIN(deadline, profiler->sharers[i]->drain_at);
 	events_wait(profiler, MIN(deadline, profiler->drain_at));
+	for (size_t i = 0; i < profiler->sharer_count; i++)
+		profiler_turn(profiler->sharers[i], 0);
 	files_finish_jobs(&profiler->files);
 	worker_finish(profiler->processes.cgroups.looking_up);
 	naming_advance(profiler);
@@ -289,6 +293,13 @@ void profiler_turn(struct profiler *profiler, uint64_t deadline)
 		closed_name(profiler, closing);
 	}
 	profiler->drain_at = next_drain(profiler);
+}
+
+void profiler_share_turns(struct profiler *stopping, struct profiler *other)
+{
+	epoll_ctl(stopping->epoll, EPOLL_CTL_ADD, other->epoll,
+		  &(struct epoll_event){ .events = EPOLLIN });
+	stopping->sharers[stopping->sharer_count++] = other;
 }
 
 int profiler_descriptor(const struct profiler *profiler)

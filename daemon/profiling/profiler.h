@@ -54,6 +54,9 @@ void profiler_close_window(struct profiler *profiler);
 /* Ends the open window for good, at @time. Within @patience, all windows are ready to be taken. */
 void profiler_stop(struct profiler *profiler, uint64_t time, uint64_t patience);
 
+/* Each turn of @stopping gives @other a turn too. @other must outlive it. */
+void profiler_share_turns(struct profiler *stopping, struct profiler *other);
+
 /* When its first window began. */
 uint64_t profiler_start_time(const struct profiler *profiler);
 

@@ -43,6 +43,8 @@ struct profiler {
 	bool was_quiet; /* few came in the second before that */
 	uint64_t name_at;
 	uint64_t start_time;
+	struct profiler *sharers[KIND_COUNT]; /* of its turns */
+	size_t sharer_count;
 	uint64_t stop_time;
 	bool has_warned;
 };
