@@ -64,13 +64,15 @@ spec:
               path: /healthz
               port: metrics
             periodSeconds: 5
+            timeoutSeconds: 5
             failureThreshold: 24
           livenessProbe:
             httpGet:
               path: /healthz
               port: metrics
+            # A daemon that is short of CPU answers late, and a restart would only add to its work.
             periodSeconds: 30
-            timeoutSeconds: 5
+            timeoutSeconds: 25
           resources:
             requests:
               cpu: 20m
