@@ -36,14 +36,21 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/objects/%.o) $(PROTOS:$(BUILD)/generated/%.c=$
 
 QUIET = $(if $(V),,@echo "  $(1) $@";)
 
-.PHONY: all install uninstall clean snapshot
+.PHONY: all install uninstall clean snapshot libraries
 .DELETE_ON_ERROR:
 .SECONDARY:
 
 all: $(BUILD)/lsprofd $(BUILD)/$(HEAP_LIBRARY)
 
+# A library that is too old stops the build with one line, before anything is compiled.
+stop_with = $(if $(1),$(error $(1)))
+
+libraries:
+	@$(call stop_with,$(shell scripts/check-libraries $(PKG_CONFIG) \
+		$(if $(filter x86_64,$(ARCH)),$(CC) $(CPPFLAGS),true)))
+
 # It runs inside other programs, so it takes no sanitizer, and needs nothing but their libc.
-$(BUILD)/$(HEAP_LIBRARY): $(wildcard preload/*) bpf/heap_notice.h Makefile
+$(BUILD)/$(HEAP_LIBRARY): $(wildcard preload/*) bpf/heap_notice.h Makefile | libraries
 	@mkdir -p $(@D)
 	$(call QUIET,LINK) $(CC) -std=gnu11 -D_GNU_SOURCE -I. $(WARNINGS) $(CPPFLAGS) \
 		$(filter-out -fsanitize% -fno-sanitize%,$(CFLAGS)) -O2 -fPIC -fvisibility=hidden \
@@ -64,11 +71,11 @@ $(BUILD)/objects/%.o: $(BUILD)/generated/%.c Makefile
 	@mkdir -p $(@D)
 	$(call QUIET,CC) $(CC) $(BASE_FLAGS) $(CFLAGS) -c -o $@ $<
 
-$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: %.proto
+$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: %.proto | libraries
 	@mkdir -p $(@D)
-	$(call QUIET,PROTO) protoc-c --c_out=$(BUILD)/generated $<
+	$(call QUIET,PROTO) protoc --c_out=$(BUILD)/generated $<
 
-$(BUILD)/generated/sampler.full.o: bpf/sampler.bpf.c Makefile
+$(BUILD)/generated/sampler.full.o: bpf/sampler.bpf.c Makefile | libraries
 	@mkdir -p $(@D)
 	$(call QUIET,BPF) $(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
 

@@ -118,9 +118,10 @@ run-runtimes: all runtimes
 
 # These need no CPU to themselves.
 SHARING_TESTS := $(patsubst %,tests/e2e/test_%.py,bad_input check debug_files judges name_cache \
-	name_judges push)
+	name_judges push toolchains)
 
-run-e2e: runtimes all judges $(BUILD)/packages/servers $(BUILD)/packages/old-go $(BUILD)/npm/loader/package.json
+run-e2e: runtimes all judges $(BUILD)/lsprofd-new-clang \
+		$(BUILD)/packages/servers $(BUILD)/packages/old-go $(BUILD)/npm/loader/package.json
 # Tests that are picked by name run together, since a run that finds none fails.
 ifneq ($(filter -k%,$(PYTEST_ARGS)),)
 	$(PYTEST) $(addprefix tests/,e2e runtimes kinds service reports)
@@ -177,7 +178,7 @@ cross: $(CROSS_ROOT)
 # What the guests need and other tests do not, so it can be made while those run.
 guest-parts: cross $(KERNELS) $(BUILD)/packages/busybox $(BUILD)/packages/system/wanted
 
-run-vm: all judges cross $(KERNELS) $(BUILD)/packages/busybox
+run-vm: all judges $(BUILD)/lsprofd-new-clang cross $(KERNELS) $(BUILD)/packages/busybox
 	$(PYTEST) tests/vm
 
 test-vm:

@@ -13,6 +13,7 @@
 #include "bpf/abi.h"
 #include "daemon/log.h"
 #include "daemon/sampling/kernel_version.h"
+#include "daemon/sampling/verifier_log.h"
 
 /* The kernel's PROC_PID_INIT_INO and PROC_USER_INIT_INO. */
 #define INITIAL_PID_NAMESPACE 0xeffffffc
@@ -126,10 +127,34 @@ bool host_can_spare_admin(void)
 	       has_capability(CAP_PERFMON) && has_capability(CAP_CHECKPOINT_RESTORE);
 }
 
+/*
+ * Lockdown takes away the helpers that read the kernel's memory. The verifier's words show that
+ * even where securityfs is not mounted, as in a container.
+ */
+static bool refusal_is_lockdown(const struct refusal *refusal)
+{
+	return strstr(refusal->reason, "unknown func bpf_probe_read") ||
+	       strstr(refusal->reason, "cannot use helper bpf_probe_read");
+}
+
+static char *refusal_explain(const char *step, const struct refusal *refusal)
+{
+	if (refusal_is_lockdown(refusal))
+		return xasprintf(
+			"cannot %s: kernel lockdown forbids BPF to read the kernel's memory; boot with lockdown=integrity in place of lockdown=confidentiality",
+			step);
+	return xasprintf(
+		"cannot %s: the kernel's verifier refused %s (%s), which is a fault of this build and not of its privileges; build it with another clang, as in make -B CLANG=clang-19, and report the log that LSPROFD_DEBUG=1 prints",
+		step, refusal->program, refusal->reason);
+}
+
 char *host_explain(const char *step, int err)
 {
 	const char *fix = "set LSPROFD_DEBUG=1 for the kernel's reasons";
 
+	/* The verifier also leaves a log when it runs out of memory or is interrupted. */
+	if (verifier_log_refusal() && err != -ENOMEM && err != -EAGAIN)
+		return refusal_explain(step, verifier_log_refusal());
 	if (err == -EACCES && host_is_paranoid() && !has_capability(CAP_SYS_ADMIN))
 		fix = "add CAP_SYS_ADMIN, or lower the sysctl kernel.perf_event_paranoid to 2";
 	else if (err == -EPERM)

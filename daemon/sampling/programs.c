@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "daemon/sampling/host.h"
 #include "daemon/sampling/kernel_types.h"
+#include "daemon/sampling/verifier_log.h"
 #include "sampler.skel.h"
 
 /* An entry of a hash map, with its share of the buckets. */
@@ -288,8 +289,7 @@ int programs_create(struct sampler_config config, const struct budget *budget,
 
 	if (types < 0)
 		return -errno;
-	if (!getenv("LSPROFD_DEBUG"))
-		libbpf_set_print(NULL);
+	verifier_log_watch();
 	err = programs_open(programs, types);
 	if (err)
 		return err;
