@@ -23,8 +23,7 @@ bool program_labels_are_final(const struct processes *processes, const struct or
 	       !(set && cgroup_set_may_get_named(set));
 }
 
-static struct facts facts_gather(const struct cgroup_set *set, const char *executable,
-				 const char *comm)
+struct facts program_facts(const struct cgroup_set *set, const char *executable, const char *comm)
 {
 	struct facts facts = { { [FACT_COMM] = comm, [FACT_EXE] = executable } };
 
@@ -63,7 +62,7 @@ const struct labelling *program_labels(const struct processes *processes, struct
 	if (is_kernel)
 		facts.values[FACT_COMM] = kept->sources.comm.text;
 	else
-		facts = facts_gather(set, origin->executable, kept->sources.comm.text);
+		facts = program_facts(set, origin->executable, kept->sources.comm.text);
 	labelling_make(processes->rules, processes->fixed_labels, facts, &origin->command.matches,
 		       &kept->labelling);
 	return &kept->labelling;

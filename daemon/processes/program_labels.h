@@ -15,3 +15,6 @@ bool program_labels_are_final(const struct processes *processes, const struct or
 const struct labelling *program_labels(const struct processes *processes, struct origin *origin,
 				       const struct cgroup_set *set, union comm comm,
 				       bool is_kernel);
+
+/* What rules can ask about a process. @set and @executable may be NULL. */
+struct facts program_facts(const struct cgroup_set *set, const char *executable, const char *comm);

@@ -461,6 +461,11 @@ const struct counters *profiler_counters(const struct profiler *profiler)
 	return &profiler->counters;
 }
 
+const uint64_t *profiler_chosen_ids(const struct profiler *profiler)
+{
+	return sampler_maps(profiler->sampler)->chosen;
+}
+
 uint64_t profiler_start_time(const struct profiler *profiler)
 {
 	return profiler->start_time;

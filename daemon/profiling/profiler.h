@@ -57,6 +57,9 @@ void profiler_stop(struct profiler *profiler, uint64_t time, uint64_t patience);
 /* Each turn of @stopping gives @other a turn too. @other must outlive it. */
 void profiler_share_turns(struct profiler *stopping, struct profiler *other);
 
+/* The kernel side's bitmap of the pids that are chosen by id, descendants included. */
+const uint64_t *profiler_chosen_ids(const struct profiler *profiler);
+
 /* When its first window began. */
 uint64_t profiler_start_time(const struct profiler *profiler);
 
