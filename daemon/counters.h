@@ -11,6 +11,7 @@
 	X(samples_lost)	       /* to a full ring */                                             \
 	X(samples_copied)      /* finished from a stack copy */                                 \
 	X(samples_merged)      /* without pid and tid, to save memory */                        \
+	X(samples_skipped)     /* to spare their thread; others have their weight */            \
 	X(kernel_samples)      /* taken by the BPF program */                                   \
 	X(kernel_nanoseconds)  /* that it spent on them */                                      \
 	X(kernel_frames)       /* that it walked */                                             \
