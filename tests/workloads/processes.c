@@ -1,6 +1,7 @@
 /* Things that processes do to their threads, names and mappings. */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -116,6 +117,23 @@ FRAME void swap_libraries(double seconds, char **arguments)
 	}
 }
 
+/* Runs one library until a line comes, and then another in its place. It says when each is there.
+ */
+FRAME void swap_on_demand(double seconds, char **arguments)
+{
+	void *handle;
+	library_function *run = library_open(arguments[0], &handle);
+
+	say(0);
+	while (!poll(&(struct pollfd){ STDIN_FILENO, POLLIN, 0 }, 1, 0))
+		use_first(run, seconds);
+	dlclose(handle);
+	run = library_open(arguments[1], &handle);
+	say(0);
+	for (;;)
+		use_second(run, seconds);
+}
+
 /* Waits for a line between loading a library and running it. */
 FRAME void hold_library(double seconds, char **arguments)
 {
@@ -175,6 +193,7 @@ int main(int count, char **arguments)
 		{ "forks", forks },
 		{ "renamed", renamed },
 		{ "swap_libraries", swap_libraries },
+		{ "swap_on_demand", swap_on_demand },
 		{ "hold_library", hold_library },
 		{ "from_memory", from_memory },
 		{ "many_mappings", many_mappings },
