@@ -1,6 +1,8 @@
 /* When to try again what has failed. A zeroed backoff allows a try at once. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/clock.h"
 #include "base/macros.h"
 
