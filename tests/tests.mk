@@ -76,6 +76,9 @@ $(BUILD)/packages/servers:
 $(BUILD)/packages/old-go:
 	scripts/unpack-packages $@ bookworm/$(DEBIAN_ARCH_$(ARCH)) golang-1.19-go
 
+$(BUILD)/packages/prometheus:
+	scripts/unpack-packages $@ bookworm/$(DEBIAN_ARCH_$(ARCH)) prometheus
+
 NPM_loader := @firefox-devtools/profiler-cli@0.10.0
 NPM_linters := @biomejs/biome@2.6.11 typescript@7.1.2
 
@@ -121,7 +124,8 @@ SHARING_TESTS := $(patsubst %,tests/e2e/test_%.py,bad_input check debug_files ju
 	name_judges push toolchains)
 
 run-e2e: runtimes all judges $(BUILD)/lsprofd-new-clang \
-		$(BUILD)/packages/servers $(BUILD)/packages/old-go $(BUILD)/npm/loader/package.json
+		$(BUILD)/packages/servers $(BUILD)/packages/old-go \
+		$(BUILD)/packages/prometheus $(BUILD)/npm/loader/package.json
 # Tests that are picked by name run together, since a run that finds none fails.
 ifneq ($(filter -k%,$(PYTEST_ARGS)),)
 	$(PYTEST) $(addprefix tests/,e2e runtimes kinds service reports)
