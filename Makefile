@@ -50,7 +50,7 @@ libraries:
 		$(if $(filter x86_64,$(ARCH)),$(CC) $(CPPFLAGS),true)))
 
 # It runs inside other programs, so it takes no sanitizer, and needs nothing but their libc.
-$(BUILD)/$(HEAP_LIBRARY): $(wildcard preload/*) bpf/heap_notice.h Makefile | libraries
+$(BUILD)/$(HEAP_LIBRARY): $(wildcard preload/*) bpf/heap_notice.h bpf/throttle.h Makefile | libraries
 	@mkdir -p $(@D)
 	$(call QUIET,LINK) $(CC) -std=gnu11 -D_GNU_SOURCE -I. $(WARNINGS) $(CPPFLAGS) \
 		$(filter-out -fsanitize% -fno-sanitize%,$(CFLAGS)) -O2 -fPIC -fvisibility=hidden \

@@ -109,15 +109,19 @@ struct lost_samples {
 	uint64_t part; /* the weight of the waits among them, or their objects */
 };
 
-/* One cache line for each slot. */
+#define WHOLE_TICK (1UL << 32)
+
+/* Whole cache lines for each slot. */
 struct slot_counters {
 	uint64_t ticks;	  /* timer interrupts, idle ones too */
+	uint64_t surplus; /* the share of them to drop, of WHOLE_TICK; the daemon sets it */
 	uint64_t samples; /* those that were selected */
 	struct lost_samples lost;
-	uint64_t time;	 /* nanoseconds spent on samples */
-	uint64_t frames; /* user frames walked */
-	uint64_t misses; /* those whose rule was not in the cache */
-};
+	uint64_t time;	  /* nanoseconds spent on samples */
+	uint64_t frames;  /* user frames walked */
+	uint64_t misses;  /* those whose rule was not in the cache */
+	uint64_t skipped; /* samples that would have taken too much of their thread's time */
+} __attribute__((aligned(CACHE_LINE)));
 
 enum thread_state {
 	THREAD_RUNNING,
@@ -183,8 +187,9 @@ struct sample_record {
 	struct process_identity identity;
 	uint64_t generation; /* of the mapping set that the walk used, or 0 */
 	uint64_t cgroups;
-	uint64_t program; /* the key of its executable, if that was looked up; or 0 */
-	uint64_t weight;  /* the nanoseconds or bytes that it stands for */
+	uint64_t program;    /* the key of its executable, if that was looked up; or 0 */
+	uint64_t weight;     /* the nanoseconds or bytes that it stands for */
+	uint64_t more_ticks; /* of the timer, that it stands for beside its own */
 	union {
 		struct {
 			uint64_t length; /* up to the sample's time; 0 if the thread runs */

@@ -86,7 +86,7 @@ INLINE bool sample_begin(struct scratch *scratch, uint32_t slot, struct task_str
 	entry = process_entry_find(sample);
 	if (entry && process_entry_ignores(entry, sample))
 		return false;
-	sample->generation = sample->program = 0;
+	sample->generation = sample->program = sample->more_ticks = 0;
 	scratch->depth = sample->kernel_depth = 0;
 	scratch->misses = 0;
 	return true;
@@ -205,7 +205,7 @@ INLINE void sample_lose(struct slot_counters *counts, const struct sample_record
 	if (config.is_wall && sample->wait.length > uncounted + shortest_sleep &&
 	    weight > uncounted)
 		weight = uncounted;
-	counts->lost.samples++;
+	counts->lost.samples += 1 + sample->more_ticks;
 	counts->lost.weight += weight;
 	counts->lost.part += config.is_heap	 ? sample->allocation.objects :
 			     sample->wait.length ? weight :

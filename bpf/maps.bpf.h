@@ -32,6 +32,13 @@ struct pace {
 	uint32_t thinning; /* how often the period has doubled */
 };
 
+/* Which of a timer's ticks are dropped, in units of which WHOLE_TICK make one. */
+struct tick_drops {
+	uint64_t surplus; /* as it was last seen */
+	int64_t countdown;
+	uint64_t rest;
+};
+
 /* One moment by two clocks. */
 struct clock_tie {
 	uint64_t queue_clock;
@@ -45,6 +52,7 @@ struct clock_tie {
  */
 struct scratch {
 	uint64_t waiter; /* the task whose sample waits for the bell, or 0 */
+	struct tick_drops drops;
 	struct pace pace;
 	struct clock_tie tie;
 	uint64_t since;

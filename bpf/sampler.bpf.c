@@ -1,5 +1,6 @@
 /* The programs that every kind of profile has: one for the timer, and one that follows forks. */
 #include "bpf/heap.bpf.h"
+#include "bpf/ticks.bpf.h"
 #include "bpf/wall.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -28,6 +29,8 @@ int lsprofd_sample(struct bpf_perf_event_data *context)
 	if (!scratch || !counts)
 		return 0;
 	counts->ticks++;
+	if (tick_is_surplus(cpu))
+		return 0;
 	if (!bpf_get_current_pid_tgid() && (config.is_wall || !task_in_softirq(context, task)))
 		return 0;
 
@@ -37,7 +40,7 @@ int lsprofd_sample(struct bpf_perf_event_data *context)
 	task_touch();
 	sample->weight = config.is_wall ? busy_time_take(cpu, (uint64_t)task, sample->header.time) :
 					  config.period;
-	if (!sample_begin(scratch, cpu, task))
+	if (!sample_begin(scratch, cpu, task) || !throttle_admits(cpu))
 		return 0;
 	if (in_kernel) {
 		sample->flags |= SAMPLE_IN_KERNEL;
@@ -47,6 +50,7 @@ int lsprofd_sample(struct bpf_perf_event_data *context)
 	}
 	sample->stop = user_stack_find(in_kernel ? NULL : context, task, NULL, scratch) ?:
 			       user_stack_walk(scratch);
+	throttle_settle(cpu);
 	sample_send(scratch);
 	return 0;
 }

@@ -6,6 +6,7 @@
 
 #include "bpf/capture.bpf.h"
 #include "bpf/clocks.bpf.h"
+#include "bpf/throttle.bpf.h"
 
 #define MAX_THINNING 14
 
@@ -260,7 +261,7 @@ int lsprofd_switch(uint64_t *context)
 	scratch->sample.header.time = bpf_ktime_get_ns();
 	scratch->sample.weight = weight;
 	task = (void *)key;
-	if (!sample_begin(scratch, slot, task))
+	if (!sample_begin(scratch, slot, task) || !throttle_admits(slot))
 		return 0;
 	scratch->pace.samples++;
 	waiter_capture(scratch, task, next);
@@ -286,6 +287,7 @@ int lsprofd_bell(void)
 		return waiter_give_up(slot);
 	scratch->waiter = 0;
 	scratch->sample.stop = user_stack_walk(scratch);
+	throttle_settle(slot);
 	sample_send(scratch);
 	return 0;
 }

@@ -118,6 +118,20 @@ void perf_event_enable(struct perf_event *event)
 		ioctl(event->fd, PERF_EVENT_IOC_ENABLE, 0);
 }
 
+void perf_event_set_period(struct perf_event *event, uint64_t period)
+{
+	if (event->fd >= 0)
+		ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &period);
+}
+
+bool perf_event_is_alive(const struct perf_event *event)
+{
+	uint64_t before, after;
+
+	return event->fd >= 0 && read(event->fd, &before, sizeof(before)) == sizeof(before) &&
+	       read(event->fd, &after, sizeof(after)) == sizeof(after) && after != before;
+}
+
 static struct event *map_add(struct timeline *timeline, uint64_t time, struct cursor *body)
 {
 	struct map_entry map = { .start = cursor_u64(body) };

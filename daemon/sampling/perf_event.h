@@ -36,5 +36,11 @@ int perf_event_open(struct perf_event *event, int cpu, const struct perf_setting
 void perf_event_close(struct perf_event *event);
 void perf_event_enable(struct perf_event *event);
 
+/* Starts the timer anew, even if the kernel has throttled it. */
+void perf_event_set_period(struct perf_event *event, uint64_t period);
+
+/* Whether its clock still runs. That of a throttled timer does, and that of an offline CPU not. */
+bool perf_event_is_alive(const struct perf_event *event);
+
 void perf_event_drain(struct perf_event *event, const struct perf_settings *settings,
 		      struct timeline *timeline);

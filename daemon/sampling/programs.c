@@ -24,6 +24,10 @@
 #define LOWEST_WAIT_RATE 400
 #define HIGHEST_WAIT_RATE 2000
 
+/* Threads that are throttled at one time. An LRU map holds some entries back for each CPU. */
+#define THROTTLES 1024
+#define THROTTLES_PER_CPU 128
+
 struct mapped {
 	void *memory;
 	size_t size;
@@ -80,6 +84,9 @@ static void maps_size(struct programs *programs, const struct budget *budget)
 	bpf_map__set_max_entries(skeleton->maps.processes, maps->max_processes);
 	bpf_map__set_max_entries(skeleton->maps.verdicts, MAX_CGROUP_SETS);
 	bpf_map__set_max_entries(skeleton->maps.ring, config->ring_size);
+	bpf_map__set_max_entries(skeleton->maps.throttles,
+				 config->is_heap ? 1 :
+						   THROTTLES + THROTTLES_PER_CPU * config->cpus);
 	bpf_map__set_max_entries(skeleton->maps.bells, config->is_wall ? config->cpus : 1);
 	bpf_map__set_max_entries(skeleton->maps.clocks, config->is_wall ? tracked : 1);
 	bpf_map__set_max_entries(skeleton->maps.seats, config->is_wall ? 1 << SEAT_BITS : 1);

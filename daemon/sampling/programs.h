@@ -24,7 +24,7 @@ struct shared_maps {
 	volatile uint64_t *copy_wake_gap;
 	int timer_program;
 	size_t slots;
-	const volatile struct slot_counters *counters;
+	volatile struct slot_counters *counters;
 	int64_t clock_offset; /* from the kernel's times to those of clock_now() */
 
 	int bells;

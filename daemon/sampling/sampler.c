@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <sys/epoll.h>
+#include <sys/timerfd.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "daemon/sampling/detune.h"
 #include "daemon/sampling/perf_event.h"
 
 /* A record's time is taken a little before the record can be read. */
@@ -15,6 +17,7 @@ struct cpu {
 	struct perf_event event;
 	uint64_t ticks;
 	uint64_t ticked_at;
+	uint64_t tunings;
 };
 
 struct sampler {
@@ -23,6 +26,8 @@ struct sampler {
 	struct ring *ring;
 	struct perf_settings perf;
 	int epoll;
+	int retune_timer; /* wakes the loop at @retune_at */
+	uint64_t retune_at;
 	VECTOR(struct cpu) cpus;
 	struct sampler_health health;
 };
@@ -43,6 +48,35 @@ static int cpu_open(struct sampler *sampler, struct cpu *cpu)
 		       watch(sampler, cpu->event.fd);
 }
 
+static void cpu_retune(struct sampler *sampler, struct cpu *cpu)
+{
+	size_t number = cpu - sampler->cpus.items;
+	struct tuning tuning = detune(sampler->perf.period, number + cpu->tunings++);
+
+	sampler->maps->counters[number].surplus = tuning.surplus;
+	perf_event_set_period(&cpu->event, tuning.period);
+}
+
+static void cpu_start(struct sampler *sampler, struct cpu *cpu)
+{
+	cpu_retune(sampler, cpu);
+	perf_event_enable(&cpu->event);
+	cpu->ticked_at = clock_now();
+}
+
+/*
+ * A timer misses the period after a retuning. At one of the loop's own turns, a second apart, that
+ * would be the same part of some job each time.
+ */
+static void retune_schedule(struct sampler *sampler)
+{
+	struct itimerspec when = {};
+
+	sampler->retune_at = clock_now() + detune_duration();
+	when.it_value = clock_to_timespec(sampler->retune_at);
+	timerfd_settime(sampler->retune_timer, TFD_TIMER_ABSTIME, &when, NULL);
+}
+
 int sampler_create(const struct sampler_settings *settings, struct sampler **ret, const char **step)
 {
 	_cleanup_(sampler_destroyp) struct sampler *sampler = NEW(struct sampler);
@@ -50,6 +84,12 @@ int sampler_create(const struct sampler_settings *settings, struct sampler **ret
 	int err;
 
 	sampler->epoll = settings->epoll;
+	sampler->retune_at = NEVER;
+	*step = "make a timer";
+	sampler->retune_timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+	err = sampler->retune_timer < 0 ? -errno : watch(sampler, sampler->retune_timer);
+	if (err)
+		return err;
 	*step = "load the BPF programs";
 	err = programs_create(settings->config, settings->budget, &sampler->programs);
 	if (err)
@@ -85,6 +125,7 @@ void sampler_destroy(struct sampler *sampler)
 	vector_foreach(cpu, &sampler->cpus)
 		perf_event_close(&cpu->event);
 	vector_free(&sampler->cpus);
+	closep(&sampler->retune_timer);
 	ring_destroy(sampler->ring);
 	programs_destroy(sampler->programs);
 	free(sampler);
@@ -97,10 +138,10 @@ const struct shared_maps *sampler_maps(const struct sampler *sampler)
 
 int sampler_start(struct sampler *sampler)
 {
-	vector_foreach(cpu, &sampler->cpus) {
-		perf_event_enable(&cpu->event);
-		cpu->ticked_at = sampler->health.ticked_at = clock_now();
-	}
+	vector_foreach(cpu, &sampler->cpus)
+		cpu_start(sampler, cpu);
+	sampler->health.ticked_at = clock_now();
+	retune_schedule(sampler);
 	return programs_attach(sampler->programs);
 }
 
@@ -111,10 +152,19 @@ uint64_t sampler_drain(struct sampler *sampler, struct timeline *timeline)
 
 	vector_foreach(cpu, &sampler->cpus)
 		perf_event_drain(&cpu->event, &sampler->perf, timeline);
+	if (start >= sampler->retune_at) {
+		vector_foreach(cpu, &sampler->cpus)
+			cpu_retune(sampler, cpu);
+		retune_schedule(sampler);
+	}
 	return MIN(start, reached) - ORDER_MARGIN;
 }
 
-/* The kernel stops a CPU's events for good when it goes offline, and tells nobody. */
+/*
+ * The kernel stops a CPU's events for good when it goes offline, and tells nobody. It also
+ * throttles the timer of a CPU that is long idle, until the scheduler's next tick; that loses no
+ * record.
+ */
 void sampler_tend(struct sampler *sampler, struct timeline *timeline)
 {
 	sampler->health.error = 0;
@@ -129,6 +179,11 @@ void sampler_tend(struct sampler *sampler, struct timeline *timeline)
 		}
 		if (now - cpu->ticked_at < SECOND / 2 + 2 * sampler->perf.period)
 			continue;
+		if (perf_event_is_alive(&cpu->event)) {
+			cpu_retune(sampler, cpu);
+			cpu->ticked_at = now;
+			continue;
+		}
 		perf_event_drain(&cpu->event, &sampler->perf, timeline);
 		perf_event_close(&cpu->event);
 		err = cpu_open(sampler, cpu);
@@ -136,8 +191,7 @@ void sampler_tend(struct sampler *sampler, struct timeline *timeline)
 			sampler->health.error = err;
 		if (err)
 			continue;
-		perf_event_enable(&cpu->event);
-		cpu->ticked_at = clock_now();
+		cpu_start(sampler, cpu);
 		timeline_add(timeline, EVENT_GAP, cpu->ticked_at, NULL, 0);
 	}
 }
@@ -155,12 +209,14 @@ struct lost_samples sampler_count(const struct sampler *sampler, struct counters
 		sum.lost.part += counts->lost.part;
 		sum.time += counts->time;
 		sum.frames += counts->frames;
+		sum.skipped += counts->skipped;
 		sum.misses += counts->misses;
 	}
 	counters->kernel_samples = sum.samples;
 	counters->kernel_nanoseconds = sum.time;
 	counters->kernel_frames = sum.frames;
 	counters->kernel_cache_misses = sum.misses;
+	counters->samples_skipped = sum.skipped;
 	counters->waits_untracked = *sampler->maps->clocks_refused;
 	return sum.lost;
 }

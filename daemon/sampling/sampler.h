@@ -35,7 +35,7 @@ int sampler_start(struct sampler *sampler);
 /* Moves what the kernel has into @timeline. Returns the time up to which that is complete. */
 uint64_t sampler_drain(struct sampler *sampler, struct timeline *timeline);
 
-/* Restarts the timers of CPUs that have been offline. Call it about once a second. */
+/* Restarts the timers of CPUs that have been offline or throttled. Call it about once a second. */
 void sampler_tend(struct sampler *sampler, struct timeline *timeline);
 
 /* Updates the counters that the kernel side keeps, and returns all that was ever lost. */
