@@ -29,32 +29,19 @@ void interpreted_check(const struct walker *walker, struct walk *walk, const str
 static enum code_role role_of(const struct walk *walk, size_t index)
 {
 	const struct mapping *mapping = walk->mappings.items[index];
+	const struct file *walked = walk->attachment.file;
 	uint64_t pc = walk->sample->frames.items[walk->sample->record.kernel_depth + index];
+	enum code_role role;
 
 	if (mapping && mapping_is_jit(mapping))
-		return walk->attachment.file->facts.interpreter.runtime.has_jit ? ROLE_COMPILED :
-										  ROLE_FOREIGN;
-	if (!mapping || mapping->file != walk->attachment.file)
+		return walked && walked->facts.interpreter.runtime.has_jit ? ROLE_COMPILED :
+									     ROLE_FOREIGN;
+	if (!mapping || !mapping->file)
 		return ROLE_FOREIGN;
-	return runtime_facts_role(&mapping->file->facts.interpreter, pc - mapping->bias);
-}
-
-bool interpreted_weave(const struct walk *walk, struct woven_stack *stack)
-{
-	_cleanup_(vector_freep) struct buffer roles = {};
-	const struct sample *sample = walk->sample;
-
-	if (!walk->attachment.number)
-		return false;
-	vector_reserve(&roles, walk->mappings.count);
-	while (roles.count < walk->mappings.count)
-		vector_push(&roles, role_of(walk, roles.count));
-	weave(&(struct strands){ roles.items, sample->frames.items + sample->record.kernel_depth,
-				 roles.count, sample->stack_pointers.items,
-				 sample->stack_pointers.count, sample->record.stop,
-				 sample->interpreted.items, sample->interpreted_end },
-	      stack);
-	return true;
+	role = runtime_facts_role(&mapping->file->facts.interpreter, pc - mapping->bias);
+	if (mapping->file == walked)
+		return role;
+	return role == ROLE_CALL ? ROLE_UNWALKED : ROLE_FOREIGN;
 }
 
 static bool is_in_runtime(const struct walk *walk)
@@ -64,6 +51,27 @@ static bool is_in_runtime(const struct walk *walk)
 		    (*mapping)->file->facts.interpreter.runtime.kind)
 			return true;
 	return false;
+}
+
+bool interpreted_weave(const struct walk *walk, struct woven_stack *stack)
+{
+	_cleanup_(vector_freep) struct buffer roles = {};
+	const struct sample *sample = walk->sample;
+	struct interpreted_end end = { .stop = STOP_WHOLE };
+
+	if (walk->attachment.number)
+		end = sample->interpreted_end;
+	else if (!is_in_runtime(walk))
+		return false;
+	vector_reserve(&roles, walk->mappings.count);
+	while (roles.count < walk->mappings.count)
+		vector_push(&roles, role_of(walk, roles.count));
+	weave(&(struct strands){ roles.items, sample->frames.items + sample->record.kernel_depth,
+				 roles.count, sample->stack_pointers.items,
+				 sample->stack_pointers.count, sample->record.stop,
+				 sample->interpreted.items, end },
+	      stack);
+	return true;
 }
 
 void interpreted_learn(const struct walker *walker, const struct walk *walk)

@@ -9,7 +9,7 @@ const struct span *interpreted_span(const struct walker *walker, const struct wa
 /* Attaches the runtime of that span, or drops the frames if the walk took it for another. */
 void interpreted_check(const struct walker *walker, struct walk *walk, const struct span *span);
 
-/* Returns false if the sample has only its native frames. */
+/* Returns false if the sample has only native frames, and none is an interpreter's. */
 bool interpreted_weave(const struct walk *walk, struct woven_stack *stack);
 
 /* If the sample is in an interpreter that it did not walk, has those of its program do so. */

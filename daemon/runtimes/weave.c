@@ -9,9 +9,14 @@
 #define MAX_CALL_FRAME_SIZE 2048
 #define MAX_ENTRY_FRAME_SIZE 512
 
+#define MAX_FRAME_SIZE (8U << 20)
+
 /* How far into a C function of a method its calls are looked for. */
 #define MAX_FUNCTION_SIZE 2048
 #define MAX_FUNCTION_DISTANCE 64 /* in frames */
+
+/* Compiled code calls helpers that are at most this deep without noting its position. */
+#define SMALL_HELPER_DEPTH 2
 
 #define NOWHERE SIZE_MAX
 
@@ -22,6 +27,7 @@ struct loom {
 	size_t interpreted; /* likewise */
 	size_t idle_calls;  /* that are yet to be passed over */
 	bool counts_compiled;
+	bool has_spare_runs; /* which call executes which of them is unknown */
 };
 
 /* Nothing marks the end of a fiber's native stack, but the runtime knows where that begins. */
@@ -41,6 +47,11 @@ static void fiber_end(struct strands *in)
 			in->stop = STOP_WHOLE;
 		}
 	}
+}
+
+static bool is_foreign(uint8_t role)
+{
+	return role < ROLE_OWN;
 }
 
 static bool is_replaced(uint8_t role)
@@ -65,54 +76,81 @@ static size_t run_end(const struct strands *in, size_t start)
 	return start;
 }
 
-/* A library such as greenlet, called by the outermost call, may have begun a new chain of frames.
+static size_t site_next(const struct loom *loom, size_t start)
+{
+	while (start < loom->in.depth && !is_site(loom, start))
+		start++;
+	return start;
+}
+
+static size_t sites_count(const struct loom *loom)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < loom->in.depth; i++)
+		count += is_site(loom, i);
+	return count;
+}
+
+/*
+ * Whether a chain of frames can begin at the @number-th call from the leaf: it is the outermost, or
+ * a library such as greenlet has made it.
  */
-static bool may_be_nested(const struct strands *in)
+static bool chain_may_begin(const struct strands *in, size_t number)
 {
 	size_t calls = 0;
-	bool has_foreign = false;
 
-	for (size_t i = in->depth; i-- > 0 && calls < 2;) {
+	for (size_t i = 0; i < in->depth && calls <= number; i++) {
 		calls += in->roles[i] == ROLE_CALL;
-		has_foreign |= calls == 1 && in->roles[i] == ROLE_FOREIGN;
+		if (calls == number && is_foreign(in->roles[i]))
+			return true;
 	}
-	return has_foreign;
+	return calls == number;
 }
 
 /*
  * Where runs have no addresses, they are matched to calls in order. The two stacks change at
- * slightly different moments, so at the leaf either may have one more.
+ * slightly different moments, so at the leaf either may have one more. Any other difference ends in
+ * a marker.
  */
 static void counts_align(struct loom *loom)
 {
 	const struct strands *in = &loom->in;
-	size_t runs = 0, calls = 0, first_call = NOWHERE, first_run = run_end(in, 0);
-	bool has_compiled = false;
+	size_t runs = 0, calls = 0, first_run = run_end(in, 0);
+	bool has_compiled = false, has_replaced = false;
 
 	for (size_t i = 0; i < in->end.depth; i++) {
-		if (in->frames[i].ends_run && in->frames[i].anchor)
+		if (in->frames[i].ends_run && in->frames[i].anchor && in->stack_pointer_count)
 			return;
 		runs += in->frames[i].ends_run;
 	}
-	for (size_t i = in->depth; i-- > 0;) {
+	for (size_t i = 0; i < in->depth; i++) {
 		calls += in->roles[i] == ROLE_CALL;
-		first_call = in->roles[i] == ROLE_CALL ? i : first_call;
 		has_compiled |= in->roles[i] == ROLE_COMPILED;
+		has_replaced |= is_replaced(in->roles[i]);
 	}
 	loom->counts_compiled = has_compiled && calls < runs;
-	if (in->end.stop != STOP_WHOLE)
+	if (in->end.stop != STOP_WHOLE || !runs)
 		return;
-	if (calls == runs + 1 && first_call <= IDLE_CALL_DEPTH && !may_be_nested(in))
+	if (calls > runs && site_next(loom, 0) <= IDLE_CALL_DEPTH && !chain_may_begin(in, runs) &&
+	    chain_may_begin(in, runs + 1))
 		loom->idle_calls = 1;
-	if (runs == calls + 1 && in->stop == STOP_WHOLE && first_run == 1 &&
-	    (!has_compiled || !in->frames[0].position)) {
+	if (in->stop != STOP_WHOLE)
+		return;
+	if (!has_replaced) {
+		/* This thread executes no bytecode. It may have made the state for another. */
+		loom->interpreted = in->end.depth;
+	} else if (runs == calls + 1 && first_run == 1 &&
+		   (!has_compiled || !in->frames[0].position)) {
 		loom->interpreted = 1;
 		loom->counts_compiled = false;
+	} else {
+		loom->has_spare_runs = runs > sites_count(loom);
 	}
 }
 
 /* The native frame that holds the address. */
-static size_t site_by_anchor(const struct loom *loom, uint32_t anchor)
+static size_t frame_by_anchor(const struct loom *loom, uint32_t anchor)
 {
 	size_t depth = MIN(loom->in.depth, loom->in.stack_pointer_count);
 	const uint32_t *pointers = loom->in.stack_pointers;
@@ -122,7 +160,8 @@ static size_t site_by_anchor(const struct loom *loom, uint32_t anchor)
 				loom->in.roles[i] == ROLE_CALL ? MAX_CALL_FRAME_SIZE :
 								 0;
 
-		if (anchor - pointers[i] < size && loom->in.roles[i] != ROLE_FOREIGN)
+		/* After a move between stacks, the difference is no frame's size. */
+		if (anchor - pointers[i] < size && size <= MAX_FRAME_SIZE)
 			return i;
 	}
 	return NOWHERE;
@@ -202,8 +241,9 @@ static void run_add(struct loom *loom, size_t site, size_t end)
 	       roles[first - 1] != ROLE_CALL)
 		first--;
 	natives_add(loom, first);
-	/* Compiled code notes its position only before it calls. */
-	interpreted_add(loom, end, !first && loom->in.depth && roles[0] == ROLE_COMPILED);
+	interpreted_add(loom, end,
+			first <= SMALL_HELPER_DEPTH && first < loom->in.depth &&
+				!loom->interpreted && roles[first] == ROLE_COMPILED);
 	loom->native = site + (site < loom->in.depth && is_replaced(roles[site]));
 }
 
@@ -212,18 +252,81 @@ static size_t site_of_entry(const struct loom *loom)
 {
 	size_t site = loom->in.depth;
 
-	while (site > loom->native && loom->in.roles[site - 1] == ROLE_FOREIGN)
+	while (site > loom->native && is_foreign(loom->in.roles[site - 1]))
 		site--;
 	return site - (site > loom->native);
 }
 
+static bool is_anchored(const struct loom *loom, const struct interpreted_frame *last)
+{
+	return last->ends_run && last->anchor && loom->in.stack_pointer_count;
+}
+
 static size_t site_find(struct loom *loom, const struct interpreted_frame *last)
 {
-	if (last->ends_run && last->anchor && loom->in.stack_pointer_count)
-		return site_by_anchor(loom, last->anchor);
+	size_t site;
+
+	if (is_anchored(loom, last)) {
+		site = frame_by_anchor(loom, last->anchor);
+		return site == NOWHERE || is_foreign(loom->in.roles[site]) ? NOWHERE : site;
+	}
+	if (loom->has_spare_runs)
+		return NOWHERE;
 	if (last->ends_run || loom->in.end.stop != STOP_WHOLE)
 		return site_by_order(loom);
 	return loom->in.stop == STOP_WHOLE ? site_of_entry(loom) : NOWHERE;
+}
+
+/* For a run without a site: the end of the native frames that it is known to have called. */
+static size_t callees_end(const struct loom *loom, const struct interpreted_frame *last)
+{
+	size_t holder = is_anchored(loom, last) ? frame_by_anchor(loom, last->anchor) : NOWHERE;
+	size_t site = site_next(loom, loom->native);
+
+	/* A frame pointer has led from generated code past the call. */
+	if (holder != NOWHERE)
+		return holder + 1;
+	if (site < loom->in.depth)
+		return loom->has_spare_runs ? site : loom->native;
+	return loom->in.stop == STOP_WHOLE ? loom->native : loom->in.depth;
+}
+
+/* Adds all remaining interpreted frames. No native frame can be placed among or beyond them. */
+static void unplaced_add(struct loom *loom, const struct interpreted_frame *last)
+{
+	const struct strands *in = &loom->in;
+
+	run_add(loom, callees_end(loom, last), in->end.depth);
+	loom->native = in->depth;
+	if (in->stop == STOP_WHOLE)
+		loom->out->stop = STOP_INTERPRETER;
+}
+
+/* The innermost call has no run for the few instructions in which it begins or ends. */
+static bool lacks_run(const struct loom *loom, size_t index)
+{
+	if (loom->in.roles[index] == ROLE_UNWALKED)
+		return true;
+	return is_site(loom, index) &&
+	       (!loom->in.end.depth || index > IDLE_CALL_DEPTH || index != site_next(loom, 0));
+}
+
+/* One marker stands before the outermost call that no run has replaced. */
+static void gap_mark(const struct loom *loom)
+{
+	struct woven_stack *stack = loom->out;
+	size_t place = stack->count;
+
+	while (place && (stack->items[place - 1].is_interpreted ||
+			 !lacks_run(loom, stack->items[place - 1].index)))
+		place--;
+	stack->has_gap = place;
+	if (!place)
+		return;
+	vector_push(stack, (struct woven_frame){});
+	memmove(stack->items + place + 1, stack->items + place,
+		(stack->count - 1 - place) * sizeof(*stack->items));
+	stack->items[place] = (struct woven_frame){ .is_interpreted = true, .is_gap = true };
 }
 
 void weave(const struct strands *strands, struct woven_stack *stack)
@@ -239,15 +342,10 @@ void weave(const struct strands *strands, struct woven_stack *stack)
 		size_t end = run_end(in, loom.interpreted);
 		size_t site = site_find(&loom, &in->frames[end - 1]);
 
-		if (site != NOWHERE) {
+		if (site != NOWHERE)
 			run_add(&loom, site, end);
-			continue;
-		}
-		/* Their calls are in the part of the native stack that is missing, or on another.
-		 */
-		run_add(&loom, in->depth, in->end.depth);
-		if (in->stop == STOP_WHOLE)
-			stack->stop = STOP_INTERPRETER;
+		else
+			unplaced_add(&loom, &in->frames[end - 1]);
 	}
 
 	/* Native frames beyond a broken walk would seem to have called its last frame. */
@@ -257,6 +355,7 @@ void weave(const struct strands *strands, struct woven_stack *stack)
 		natives_add(&loom, MIN(site_by_order(&loom), in->depth));
 	if (in->end.stop != STOP_WHOLE)
 		stack->stop = in->end.stop;
+	gap_mark(&loom);
 	if (stack->count > MAX_USER_FRAMES) {
 		stack->count = MAX_USER_FRAMES;
 		stack->stop = STOP_TOO_DEEP;

@@ -127,13 +127,14 @@ bool python_recognise(struct elf_file *file, struct runtime_facts *facts)
 	runtime->root = elf_variable(file, "_PyRuntime").address ?: section;
 	table = table_find(file, runtime->root);
 	runtime->version = version_find(file, table, facts);
+	/* In a build that cannot be walked, it shows where frames are missing. */
+	evaluator_find(file, facts);
 	/* Before 3.13, a build that traces references has larger objects. */
 	if (!runtime->root || (table.failed && elf_function(file, "_Py_ForgetReference").address) ||
 	    !layout_find(runtime->version, table, &runtime->python))
 		return true;
 	if (code_type)
 		runtime->mark = elf_pointer_at(file, code_type + runtime->python.type_name);
-	evaluator_find(file, facts);
 	facts->is_known = facts->range_count || runtime->python.frames != PYTHON_FRAME_OBJECTS;
 	return true;
 }

@@ -180,11 +180,14 @@ static void collecting_bit_find(const struct elf_file *file, struct ruby_layout 
 bool ruby_recognise(struct elf_file *file, struct runtime_facts *facts)
 {
 	struct runtime *runtime = &facts->runtime;
+	bool has_roles;
 
 	if (!elf_variable(file, "ruby_version").address ||
 	    !elf_function(file, "ruby_run_node").address)
 		return false;
 	runtime->version = version_find(file, facts);
+	/* In a version that cannot be walked, they show where frames are missing. */
+	has_roles = roles_find(file, facts);
 	for (const struct ruby_version *row = versions; row < versions + ARRAY_SIZE(versions);
 	     row++) {
 		if (row->version != runtime->version)
@@ -194,7 +197,7 @@ bool ruby_recognise(struct elf_file *file, struct runtime_facts *facts)
 		runtime->compiled_frame_words = ARCH_HAS_LINK_REGISTER ? 0 : YJIT_FRAME_WORDS;
 		runtime->root = symbols_find(file, row->layout.first_symbols_word);
 		collecting_bit_find(file, &runtime->ruby);
-		facts->is_known = roles_find(file, facts);
+		facts->is_known = has_roles;
 	}
 	return true;
 }

@@ -10,6 +10,7 @@
 /* What a native frame is to a runtime. A file's facts give the last two. */
 enum code_role {
 	ROLE_FOREIGN,
+	ROLE_UNWALKED, /* foreign too: a call of an interpreter whose frames were not walked */
 	ROLE_OWN,      /* in the runtime's file */
 	ROLE_COMPILED, /* in no file, so perhaps the runtime's JIT made it */
 	ROLE_LOOP,     /* it executes bytecode for the call that it is in */

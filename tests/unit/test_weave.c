@@ -1,12 +1,13 @@
 /*
- * Stacks are written from the leaf, a character for each frame. Native ones are: . foreign, o the
- * runtime's own, j compiled, l a loop and C a call. Interpreted ones are digits.
+ * Stacks are written from the leaf, a character for each frame. Native ones are: . foreign, U
+ * a call of an interpreter that was not walked, o the runtime's own, j compiled, l a loop and C a
+ * call. Interpreted ones are digits, and ? marks a gap.
  */
 #include "bpf/abi.h"
 #include "daemon/runtimes/weave.h"
 #include "tests/support/unit.h"
 
-#define ROLE_LETTERS ".ojlC"
+#define ROLE_LETTERS ".UojlC"
 #define FRAME_SIZE 128
 #define FUNCTION_SIZE 4096
 
@@ -69,9 +70,11 @@ static void examples_check(const struct example *examples, size_t count)
 
 		weave_example(example, &stack);
 		vector_foreach(frame, &stack)
-			vector_push(&text, frame->is_interpreted ? '0' + frame->index :
+			vector_push(&text, frame->is_gap	 ? '?' :
+					   frame->is_interpreted ? '0' + frame->index :
 								   example->native[frame->index]);
 		assert_string_equal(buffer_string(&text), example->woven);
+		assert_int_equal(stack.has_gap, strchr(example->woven, '?') != NULL);
 		assert_int_equal(stack.stop, example->woven_stop ?: STOP_WHOLE);
 	}
 }
@@ -93,18 +96,54 @@ TEST(runs_with_addresses_take_the_place_of_their_calls)
 	      WOVEN("CoCo.", "f2", "Co01o."), /* a call that is beginning */
 	      WOVEN("jjCo.", "2", "0o."),
 	      WOVEN("oooo.", "1f3", "o0oo12o."), /* the evaluator has no symbol */
-	      WOVEN(".C.", "1f7", ".0.12", .stop = STOP_NO_RULE, .woven_stop = STOP_NO_RULE),
-	      WOVEN(".C.", "1f7", ".0.12", .woven_stop = STOP_INTERPRETER));
+	      WOVEN(".C.", "1f7", ".0.12", .stop = STOP_NO_RULE, .woven_stop = STOP_NO_RULE));
+}
+
+TEST(frames_that_cannot_be_placed_never_call_their_callers)
+{
+	CHECK(WOVEN("o.oo.", "f1", "o.01",
+		    .woven_stop = STOP_INTERPRETER), /* a JIT hides the call */
+	      WOVEN("o.oo.", "f1", "o.01", .stop = STOP_NO_RULE, .woven_stop = STOP_NO_RULE),
+	      WOVEN(".C.", "1f7", ".012", .woven_stop = STOP_INTERPRETER), /* on another stack */
+	      WOVEN("oCo.", "f9", "01", .stop = STOP_NO_RULE, .woven_stop = STOP_NO_RULE),
+	      WOVEN("olCoCo.", "fFFF", "o0123",
+		    .woven_stop = STOP_INTERPRETER), /* a run too many */
+	      WOVEN("oCo.", "Ff", "o01", .interpreted_stop = STOP_TOO_DEEP,
+		    .woven_stop = STOP_TOO_DEEP));
+}
+
+TEST(a_call_without_its_frames_is_marked)
+{
+	CHECK(WOVEN(".U.U.", "", ".U.U?."), WOVEN("Co.", "", "C?o."),
+	      WOVEN("Co.U.", "0", "0o.U?."),		       /* one interpreter inside another */
+	      WOVEN("Co.Co.", "0", "0o.C?o."),		       /* a greenlet */
+	      WOVEN("oooooooooCoCo.", "F", "ooooooooo0oC?o."), /* either call may be the run's */
+	      WOVEN("CoCoC.Co.", "FF", "Co0o1.C?o."),	       /* a greenlet's call is beginning */
+	      WOVEN(".o.", "fF", ".o."));		       /* the frames are another thread's */
+}
+
+TEST(compiled_code_has_no_position_in_a_small_helper)
+{
+	const char *natives[] = { "jCo.", "ojCo.", ".ojCo.", "..ojCo.", "olCo." };
+	_cleanup_(vector_freep) struct woven_stack stack = {};
+
+	for (size_t i = 0; i < ARRAY_SIZE(natives); i++) {
+		weave_example(&(struct example){ .native = natives[i], .interpreted = "fF" },
+			      &stack);
+		vector_foreach(frame, &stack)
+			assert_int_equal(frame->is_position_stale,
+					 i < 3 && frame->is_interpreted && !frame->index);
+	}
 }
 
 TEST(other_runs_are_matched_in_order)
 {
 	CHECK(WOVEN(".lCo.lCo.", "fFF", ".01o.2o."),
-	      WOVEN("CoolCo.", "fF", "Coo01o."),   /* its frame is gone already */
-	      WOVEN("CoC.oCo.", "FF", "0o1.oCo."), /* a greenlet */
-	      WOVEN("oolCo.", "FfF", "oo12o."),	   /* it is not called yet */
-	      WOVEN("ojCojlC.", "fFF", "o01o2."),  /* compiled code is unwound */
-	      WOVEN("ojoojo.", "fFF", "o01oo2o."), /* its frame pointer hides the calls */
+	      WOVEN("CoolCo.", "fF", "Coo01o."),    /* its frame is gone already */
+	      WOVEN("CoC.oCo.", "FF", "0o1.oC?o."), /* a greenlet */
+	      WOVEN("oolCo.", "FfF", "oo12o."),	    /* it is not called yet */
+	      WOVEN("ojCojlC.", "fFF", "o01o2."),   /* compiled code is unwound */
+	      WOVEN("ojoojo.", "fFF", "o01oo2o."),  /* its frame pointer hides the calls */
 	      WOVEN("olCoj", "FfFF", "o0o123", .stop = STOP_NO_RULE, .woven_stop = STOP_NO_RULE));
 }
 
@@ -141,7 +180,7 @@ TEST(any_stacks_keep_their_order_and_the_limit)
 		int64_t last[2] = { -1, -1 };
 
 		for (size_t i = random_below(&seed, most + 1); i; i--)
-			vector_push(&native, ROLE_LETTERS[random_below(&seed, 5)]);
+			vector_push(&native, ROLE_LETTERS[random_below(&seed, 6)]);
 		for (size_t i = random_below(&seed, most + 1); i; i--)
 			vector_push(&interpreted,
 				    "ffFFab0259"[random_below(&seed, 6 + round % 2 * 4)]);
@@ -153,17 +192,23 @@ TEST(any_stacks_keep_their_order_and_the_limit)
 			      &stack);
 		assert_true(stack.count <= MAX_USER_FRAMES);
 		vector_foreach(frame, &stack) {
+			if (frame->is_gap)
+				continue;
 			assert_true(frame->index > last[frame->is_interpreted]);
 			assert_true(frame->index <
 				    (frame->is_interpreted ? interpreted : native).count);
 			last[frame->is_interpreted] = frame->index;
 		}
-		if (stack.stop == STOP_WHOLE && interpreted.count > 1)
+		if (stack.stop == STOP_WHOLE && interpreted.count > 1 &&
+		    strcspn(buffer_string(&native), "jlC") < MIN(round % 5 ?: most, native.count))
 			assert_int_equal(last[1], interpreted.count - 1);
 	}
 }
 
 RUN_TESTS(T(runs_with_addresses_take_the_place_of_their_calls), T(other_runs_are_matched_in_order),
+	  T(frames_that_cannot_be_placed_never_call_their_callers),
+	  T(a_call_without_its_frames_is_marked),
+	  T(compiled_code_has_no_position_in_a_small_helper),
 	  T(functions_in_c_stand_where_they_are), T(a_broken_walk_invents_no_caller),
 	  T(a_fiber_is_whole_only_at_the_start_of_its_stack),
 	  T(any_stacks_keep_their_order_and_the_limit))
