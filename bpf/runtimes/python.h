@@ -1,96 +1,10 @@
 /* Walks CPython's frames. Include bpf/runtimes/walkers.h instead. */
 #pragma once
 
-#include "bpf/runtimes/walk.h"
-
-/* A search among this many threads is as quick as a look at an earlier finding. */
-#define PYTHON_FEW_THREADS 4
-
-/* pthread_self() is the thread pointer on x86-64, and less than this below it on arm64. */
-#define PYTHON_THREAD_BLOCK_SIZE 4096
-
-#define PYTHON_FRAME_SIZE 128
+#include "bpf/runtimes/python_thread.h"
 
 /* From 3.14, the low bits of a frame's reference to its code are tags. */
 #define PYTHON_REFERENCE_TAGS 7UL
-
-enum python_search {
-	PYTHON_SEARCHING,
-	PYTHON_FOUND,
-	PYTHON_NOT_FOUND,
-};
-
-/* Sets the first frame, if the thread state is the running thread's and has one. */
-WALKER int python_thread_take(walk_handle handle, uint64_t thread)
-{
-	struct runtime_walk *walk = walk_of(handle);
-	const struct python_layout *layout;
-	struct python_walk *python;
-
-	if (!walk)
-		return false;
-	layout = &walk->runtime.python;
-	python = &walk->python;
-	python->thread = 0;
-	if (!object_read(handle, thread, OBJECT_SIZE))
-		return false;
-	python->thread = object_word(walk, layout->thread_next);
-	if (walk->thread_pointer - object_word(walk, layout->thread_id) >= PYTHON_THREAD_BLOCK_SIZE)
-		return false;
-	walk->address = thread;
-	python->c_frame = object_word(walk, layout->thread_c_frame);
-	python->frame = layout->thread_c_frame ?
-				word_at(walk, python->c_frame + layout->c_frame_frame) :
-				object_word(walk, layout->thread_frame);
-	return python->frame != 0;
-}
-
-WALKER int python_search_step(walk_handle handle)
-{
-	struct runtime_walk *walk = walk_of(handle);
-	struct python_walk *python;
-
-	if (!walk)
-		return PYTHON_NOT_FOUND;
-	python = &walk->python;
-	if (python->thread) {
-		python->searched++;
-		return python_thread_take(handle, python->thread) ? PYTHON_FOUND : PYTHON_SEARCHING;
-	}
-	if (!python->interpreter)
-		return PYTHON_NOT_FOUND;
-	python->interpreters++;
-	python->thread =
-		word_at(walk, python->interpreter + walk->runtime.python.interpreter_threads);
-	python->interpreter =
-		word_at(walk, python->interpreter + walk->runtime.python.interpreter_next);
-	return PYTHON_SEARCHING;
-}
-
-DEFINE_REPETITION(python_search, python_search_step)
-
-/*
- * The lists of threads say nothing of the GIL, and need no knowledge of the C library. The newest
- * interpreter is first, so a thread that is in several is found in the innermost.
- */
-INLINE bool python_thread_find(walk_handle handle, struct runtime_walk *walk)
-{
-	uint64_t newest = word_at(walk, walk->end.base + walk->runtime.root +
-						walk->runtime.python.runtime_interpreters);
-	uint64_t key = key_mix(key_mix(walk->seed, walk->tid), newest);
-	struct finding *finding = finding_of(walk, key);
-	struct python_walk *python = &walk->python;
-
-	if (finding->key == key && python_thread_take(handle, finding->value))
-		return true;
-	python->thread = python->searched = python->interpreters = 0;
-	python->interpreter = newest;
-	if (python_search(handle) != PYTHON_FOUND)
-		return false;
-	if (python->searched > PYTHON_FEW_THREADS && python->interpreters == 1)
-		*finding = (struct finding){ key, walk->address };
-	return true;
-}
 
 /* Sets the address and size of a string's text. Returns the size of a character, or 0. */
 WALKER int python_string_read(walk_handle handle, uint64_t string)
@@ -302,8 +216,12 @@ WALKER int python_step(walk_handle handle)
 	if (chain_repeats(walk, frame) || !object_read(handle, frame, PYTHON_FRAME_SIZE))
 		return STOP_INTERPRETER;
 	python->frame = object_word(walk, layout->frame_previous);
-	if (layout->frames == PYTHON_ENTRY_FRAMES &&
-	    object_byte(walk, layout->frame_owner) >= layout->first_native_owner) {
+	if (python_is_entry_frame(walk)) {
+		if (!python->is_anchored && walk->stack_size && !python_is_on_stack(walk, frame)) {
+			walk->end.depth = 0; /* they are another thread's */
+			return STOP_INTERPRETER;
+		}
+		python->is_anchored = true;
 		run_end(walk, frame);
 		return python->frame ? STOP_NONE : STOP_WHOLE;
 	}
@@ -340,7 +258,7 @@ WALKER int python_begin(walk_handle handle)
 	if (!walk || !python_thread_find(handle, walk))
 		return STOP_WHOLE;
 	python = &walk->python;
-	python->code = python->last_file = python->code_type = 0;
+	python->code = python->last_file = python->code_type = python->is_anchored = 0;
 	if (walk->runtime.python.frames == PYTHON_C_FRAMES) {
 		python_c_frame_enter(walk, python->c_frame);
 		/* A call that is beginning or returning has no frame of its own. */

@@ -53,14 +53,28 @@ WALKER int ruby_scope_step(walk_handle handle)
 	flags = object_word(walk, 16);
 	if (!(flags & CRUBY_SCOPE_IS_LOCAL))
 		return ruby_scope_read(handle, outer) ? CRUBY_SEARCHING : CRUBY_NOT_FOUND;
-	return ruby_method_take(handle, object_word(walk, 0)) ? CRUBY_FOUND : CRUBY_NOT_FOUND;
+	walk->ruby.entry = object_word(walk, 0);
+	return CRUBY_FOUND;
+}
+
+/* Sets the entry, from the frame's own scope, which is the object. */
+WALKER int ruby_entry_find(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	int result = CRUBY_SEARCHING;
+
+	if (!walk)
+		return 0;
+	walk->ruby.entry = 0;
+	for (uint32_t i = 0; i < CRUBY_MAX_SCOPES && !result; i++)
+		result = ruby_scope_step(handle);
+	return 0;
 }
 
 /* Begins the key with the frame's method, if it has one. Each definition has a serial number. */
 WALKER int ruby_method_find(walk_handle handle)
 {
 	struct runtime_walk *walk = walk_of(handle);
-	int result = CRUBY_SEARCHING;
 	struct ruby_walk *ruby;
 
 	if (!walk)
@@ -68,9 +82,8 @@ WALKER int ruby_method_find(walk_handle handle)
 	ruby = &walk->ruby;
 	ruby->method = 0;
 	walk->key = walk->seed;
-	for (uint32_t i = 0; i < CRUBY_MAX_SCOPES && !result; i++)
-		result = ruby_scope_step(handle);
-	if (result != CRUBY_FOUND || !object_read(handle, ruby->definition, CRUBY_DEFINITION_SIZE))
+	if (!ruby_method_take(handle, ruby->entry) ||
+	    !object_read(handle, ruby->definition, CRUBY_DEFINITION_SIZE))
 		return false;
 	ruby->function = object_word(walk, CRUBY_DEFINITION_FUNCTION);
 	walk->key = key_mix(key_mix(walk->key, ruby->owner), ruby->definition);
@@ -218,32 +231,61 @@ WALKER int ruby_code_take(walk_handle handle, uint64_t code, uint64_t kind)
 	return (kind == CRUBY_FRAME_METHOD && ruby->method) || ruby_contents_mix(handle);
 }
 
-INLINE enum stop ruby_frame_add(walk_handle handle, struct runtime_walk *walk, uint64_t kind,
-				uint64_t code, uint64_t instruction)
+INLINE struct ruby_memo *ruby_memo_of(struct runtime_walk *walk)
+{
+	uint64_t index = walk->ruby.tag;
+
+	OPAQUE(index);
+	return &walk->memos[index % CRUBY_MEMOS];
+}
+
+/* Makes the memo of the frame's function, and has that defined. Returns false if it is corrupt. */
+INLINE bool ruby_function_take(walk_handle handle, struct runtime_walk *walk, uint64_t kind,
+			       uint64_t code)
 {
 	bool is_function = kind == CRUBY_FRAME_C_FUNCTION, has_method = ruby_method_find(handle);
 	const struct ruby_walk *ruby = &walk->ruby;
-	uint64_t position;
 	int result;
 
 	if (is_function ? !has_method : !ruby_code_take(handle, code, kind))
-		return STOP_INTERPRETER;
+		return false;
 	if (!key_is_defined(handle)) {
 		result = is_function ? ruby_function_define(handle) : ruby_code_define(handle);
 		if (result == CRUBY_CORRUPT)
-			return STOP_INTERPRETER;
+			return false;
 		if (result == CRUBY_WITH_OWNER)
 			ruby_owner_add(handle, walk, ruby->owner);
 		definition_end(handle, ruby->first_line);
 	}
+	*ruby_memo_of(walk) =
+		(struct ruby_memo){ ruby->tag, walk->key,
+				    is_function ? ruby->function : ruby->instructions, ruby->size };
+	return true;
+}
+
+INLINE enum stop ruby_frame_add(walk_handle handle, struct runtime_walk *walk, uint64_t kind,
+				uint64_t code, uint64_t instruction)
+{
+	bool is_function = kind == CRUBY_FRAME_C_FUNCTION;
+	struct ruby_walk *ruby = &walk->ruby;
+	const struct ruby_memo *memo;
+	uint64_t position;
+	int stop;
+
+	ruby_entry_find(handle);
+	ruby->tag = key_mix(key_mix(walk->seed, walk->serial << 32 | kind), code);
+	ruby->tag = key_mix(ruby->tag, ruby->entry);
+	if (ruby_memo_of(walk)->tag != ruby->tag && !ruby_function_take(handle, walk, kind, code))
+		return STOP_INTERPRETER;
+	memo = ruby_memo_of(walk);
 	/* It points past the instruction. Compiled code leaves anything there until it calls. */
-	position = (instruction - ruby->instructions) / 8;
-	result = frame_add(handle, walk->key,
-			   is_function || position > ruby->size ? POSITION_UNKNOWN :
-								  position - (position > 0));
-	if (!result && is_function)
-		last_frame(walk)->anchor = ruby->function;
-	return result;
+	position = (instruction - memo->start) / 8;
+	stop = frame_add(handle, memo->key,
+			 is_function || position > memo->size ? POSITION_UNKNOWN :
+								position - (position > 0));
+	if (!stop && is_function)
+		last_frame(walk)->anchor = ruby_memo_of(walk)->start;
+	return stop;
 }
 
 /* Returns an enum stop. */

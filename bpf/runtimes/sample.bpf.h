@@ -122,6 +122,7 @@ GLOBAL int runtime_sample(uint32_t slot, uint32_t number, uint64_t base)
 	struct scratch *scratch = array_get(&scratches, slot);
 	struct runtime_walk *walk = walk_of(slot);
 	const struct sample_record *sample;
+	struct task_struct *task;
 	uint64_t depth;
 
 	if (!scratch || !walk)
@@ -133,8 +134,12 @@ GLOBAL int runtime_sample(uint32_t slot, uint32_t number, uint64_t base)
 	walk->seed = key_mix(key_mix(config.seed, sample->pid), sample->identity.start_time);
 	walk->seed = key_mix(key_mix(walk->seed, sample->identity.exec_id), walk->end.runtime);
 	walk->tid = sample->tid;
-	walk->thread_pointer = task_thread_pointer((void *)bpf_get_current_task());
+	task = (void *)bpf_get_current_task();
+	walk->thread_pointer = task_thread_pointer(task);
 	walk->stack_pointer = scratch->first_stack_pointer;
+	walk->is_main_thread = sample->tid == sample->pid;
+	if (walk->is_main_thread)
+		walk->main_stack_top = BPF_CORE_READ(task, mm, start_stack);
 	if (!walk->thread_pointer || !runtime_walk(slot, walk))
 		return 0;
 

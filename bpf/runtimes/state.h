@@ -12,10 +12,21 @@ struct finding {
 };
 
 struct python_walk {
-	uint64_t interpreter;
-	uint64_t thread;
-	uint32_t searched; /* threads */
+	/* Of the search for the running thread's state. */
+	uint64_t newest;
+	uint64_t interpreter; /* the next; the main one is last */
+	uint64_t thread;      /* the next state */
+	uint64_t thread_id;   /* in the last state */
+	uint64_t probe;	      /* the next frame on the way to that state's first anchor, or 0 */
+	uint32_t probes;
+	uint32_t searched; /* states and frames */
 	uint32_t interpreters;
+	uint8_t ignores_ids;
+	uint8_t has_own_id;   /* the last state names the running thread */
+	uint8_t is_id_shared; /* and so does a neighbour in its list */
+	uint8_t may_be_lent;  /* some state may be in use by another thread than it names */
+
+	uint64_t is_anchored; /* the walk has met an entry frame on this thread's stack */
 	uint64_t frame;
 	uint64_t c_frame;
 	uint64_t outer_c_frame;
@@ -41,12 +52,24 @@ struct python_walk {
 	uint64_t bytecode_index;
 };
 
+#define CRUBY_MEMOS 32
+
+/* A function that this walk has met already. While its frame lives, its addresses are its own. */
+struct ruby_memo {
+	uint64_t tag;
+	uint64_t key;
+	uint64_t start; /* of its instructions, or of its function in C */
+	uint64_t size;
+};
+
 struct ruby_walk {
 	uint64_t slot; /* of thread-local storage, in a search */
 	uint64_t vm;
 	uint64_t frame;
 	uint64_t last_frame;
 	uint64_t is_frame_told; /* by that of its rescue or ensure clause */
+	uint64_t tag;
+	uint64_t entry; /* the word of the frame's method scope that leads to its method, or 0 */
 	uint64_t method;
 	uint64_t owner;
 	uint64_t definition;
@@ -82,7 +105,11 @@ struct runtime_walk {
 	uint64_t tid;
 	uint64_t thread_pointer;
 	uint64_t stack_pointer;
+	uint64_t main_stack_top;
+	uint64_t is_main_thread;
 
+	uint64_t stack_size; /* from the pointer to the top of the thread's own stack, or 0 */
+	uint64_t serial;     /* of this walk */
 	uint64_t depth;
 	uint64_t sent;
 	uint64_t links;
@@ -113,6 +140,7 @@ struct runtime_walk {
 		uint64_t object_words[OBJECT_SIZE / 8];
 	};
 	struct finding findings[FINDINGS];
+	struct ruby_memo memos[CRUBY_MEMOS];
 	struct interpreted_record frames;
 	struct piece_record piece;
 };

@@ -9,12 +9,25 @@
 	if (walk->runtime.kind == RUNTIME_##runtime_kind) \
 		stop = name##_begin(handle) ?: name##_steps(handle);
 
+/* A thread is taken to have used less of its stack than this. */
+#define MAX_USED_STACK (64UL << 20)
+
+/* glibc and musl put a thread's control block just above its stack. */
+INLINE uint64_t stack_size_find(const struct runtime_walk *walk)
+{
+	uint64_t top = walk->is_main_thread ? walk->main_stack_top : walk->thread_pointer;
+
+	return top - walk->stack_pointer < MAX_USED_STACK ? top - walk->stack_pointer : 0;
+}
+
 /* Sends the frames, if there is anything to say. Returns whether it did. */
 INLINE bool runtime_walk(walk_handle handle, struct runtime_walk *walk)
 {
 	int stop = STOP_WHOLE;
 
 	walk->depth = walk->sent = walk->links = walk->landmark = 0;
+	walk->stack_size = stack_size_find(walk);
+	walk->serial++;
 	walk->read_credit = READ_CREDIT;
 	walk->piece_credit = PIECE_CREDIT;
 	walk->piece.piece.kind = walk->runtime.kind;

@@ -45,8 +45,10 @@ static void threads_print(void)
 #endif
 	LISTED(thread_next, PyThreadState, next, thread_state.next);
 	LISTED(thread_id, PyThreadState, thread_id, thread_state.thread_id);
-#if SINCE(11) && !SINCE(13)
+#if SINCE(10) && !SINCE(13)
 	OFFSET(thread_c_frame, PyThreadState, cframe);
+#endif
+#if SINCE(11) && !SINCE(13)
 	OFFSET(c_frame_frame, _PyCFrame, current_frame);
 	OFFSET(c_frame_previous, _PyCFrame, previous);
 #else

@@ -112,6 +112,8 @@ static void interpreter_read(struct peek *peek, const struct peek_request *reque
 	walk->tid = request->tid;
 	walk->thread_pointer = request->place.thread_pointer;
 	walk->stack_pointer = request->place.sp;
+	walk->main_stack_top = request->place.main_top;
+	walk->is_main_thread = request->place.is_main;
 	runtime_walk(peek, walk);
 }
 

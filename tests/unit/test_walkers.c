@@ -100,8 +100,10 @@ static struct target *python_create(uint32_t minor, struct places *places)
 	for (size_t i = 0; i < DEPTH; i++)
 		python_function(target, places, i, type);
 	put(target, c_frame + layout->c_frame_frame, places->frames[0]);
-	put(target, places->thread + (layout->thread_c_frame ?: layout->thread_frame),
-	    layout->thread_c_frame ? c_frame : places->frames[0]);
+	if (layout->thread_c_frame)
+		put(target, places->thread + layout->thread_c_frame, c_frame);
+	if (layout->thread_frame)
+		put(target, places->thread + layout->thread_frame, places->frames[0]);
 	allocate(target, 256);
 	return target;
 }

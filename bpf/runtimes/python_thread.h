@@ -1,0 +1,192 @@
+/*
+ * Finds the state that a CPython thread is executing. Include bpf/runtimes/walkers.h instead.
+ *
+ * A state names the thread that made it, and a server such as uWSGI lends it to another. But from
+ * 3.10, a state that executes leads to an anchor: an address on the native stack of its user.
+ */
+#pragma once
+
+#include "bpf/runtimes/walk.h"
+
+/* A search of this many steps is as quick as a look at an earlier finding. */
+#define PYTHON_SHORT_SEARCH 4
+
+/* pthread_self() is the thread pointer on x86-64, and less than this below it on arm64. */
+#define PYTHON_THREAD_BLOCK_SIZE 4096
+
+#define PYTHON_FRAME_SIZE 128
+
+/* How many of a state's frames are followed to its anchor. */
+#define PYTHON_MAX_PROBES 1024
+
+enum python_search {
+	PYTHON_SEARCHING,
+	PYTHON_FOUND,
+	PYTHON_NOT_FOUND,
+};
+
+INLINE bool python_is_on_stack(const struct runtime_walk *walk, uint64_t address)
+{
+	return address - walk->stack_pointer < walk->stack_size;
+}
+
+/* Of the frame that was read last. */
+INLINE bool python_is_entry_frame(const struct runtime_walk *walk)
+{
+	const struct python_layout *layout = &walk->runtime.python;
+
+	return layout->frames == PYTHON_ENTRY_FRAMES &&
+	       object_byte(walk, layout->frame_owner) >= layout->first_native_owner;
+}
+
+/* Whether the last state is the running thread's. @anchor is 0 if it is unknown. */
+INLINE bool python_is_own(const struct runtime_walk *walk, uint64_t anchor)
+{
+	if (anchor && walk->stack_size)
+		return python_is_on_stack(walk, anchor);
+	return walk->python.has_own_id && !walk->python.is_id_shared;
+}
+
+/*
+ * Reads a state, and sets the first frame. Returns whether the state is the running thread's and
+ * has a frame. If only its frames can tell, it sets the probe and returns false.
+ */
+WALKER int python_thread_take(walk_handle handle, uint64_t thread)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	const struct python_layout *layout;
+	struct python_walk *python;
+	uint64_t id;
+
+	if (!walk)
+		return false;
+	layout = &walk->runtime.python;
+	python = &walk->python;
+	python->thread = python->probe = python->probes = 0;
+	if (!object_read(handle, thread, OBJECT_SIZE))
+		return false;
+	id = object_word(walk, layout->thread_id);
+	python->thread = object_word(walk, layout->thread_next);
+	python->has_own_id = walk->thread_pointer - id < PYTHON_THREAD_BLOCK_SIZE;
+	python->is_id_shared = id == python->thread_id;
+	python->may_be_lent |= python->is_id_shared;
+	python->thread_id = id;
+	python->c_frame = layout->thread_c_frame ? object_word(walk, layout->thread_c_frame) : 0;
+	/* A thread may be inside a lent state of a sub-interpreter, and have its own further out.
+	 */
+	if (!python->has_own_id && !python->ignores_ids &&
+	    !(python->interpreter && python_is_on_stack(walk, python->c_frame)))
+		return false;
+
+	walk->address = thread;
+	python->frame = layout->thread_frame ?
+				object_word(walk, layout->thread_frame) :
+				word_at(walk, python->c_frame + layout->c_frame_frame);
+	if (!python->frame)
+		return false;
+	if (python->has_own_id && python->thread && python->thread != thread &&
+	    word_at(walk, python->thread + layout->thread_id) == python->thread_id)
+		python->is_id_shared = true;
+	if (layout->thread_c_frame || layout->frames != PYTHON_ENTRY_FRAMES || !walk->stack_size ||
+	    (python_is_own(walk, 0) && !python->interpreter))
+		return python_is_own(walk, python->c_frame);
+	python->probe = python->frame;
+	return false;
+}
+
+/* From 3.13, the anchor is the first entry frame. Returns whether it is the running thread's. */
+WALKER int python_probe_step(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	uint64_t frame;
+
+	if (!walk)
+		return false;
+	frame = walk->python.probe;
+	walk->python.probe = 0;
+	if (++walk->python.probes > PYTHON_MAX_PROBES ||
+	    !object_read(handle, frame, PYTHON_FRAME_SIZE))
+		return python_is_own(walk, 0);
+	if (python_is_entry_frame(walk))
+		return python_is_own(walk, frame);
+	walk->python.probe = object_word(walk, walk->runtime.python.frame_previous);
+	return !walk->python.probe && python_is_own(walk, 0);
+}
+
+INLINE void python_search_begin(struct runtime_walk *walk, bool ignores_ids)
+{
+	struct python_walk *python = &walk->python;
+
+	python->thread = python->thread_id = python->probe = python->interpreters = 0;
+	python->interpreter = python->newest;
+	python->ignores_ids = ignores_ids;
+}
+
+/*
+ * Whether a thread that no state names is looked for by its stack. On arm64 the kernel side knows a
+ * new program's thread pointer only after its first switch.
+ */
+INLINE bool python_needs_second_pass(const struct runtime_walk *walk)
+{
+	const struct python_walk *python = &walk->python;
+
+	return !python->ignores_ids && walk->stack_size &&
+	       (python->may_be_lent || python->interpreters > 1 ||
+		(ARCH_HAS_LINK_REGISTER && walk->is_main_thread && python->searched == 1));
+}
+
+WALKER int python_search_step(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	struct python_walk *python;
+
+	if (!walk)
+		return PYTHON_NOT_FOUND;
+	python = &walk->python;
+	python->searched += python->probe || python->thread;
+	if (python->probe)
+		return python_probe_step(handle) ? PYTHON_FOUND : PYTHON_SEARCHING;
+	if (python->thread)
+		return python_thread_take(handle, python->thread) ? PYTHON_FOUND : PYTHON_SEARCHING;
+	if (!python->interpreter) {
+		if (!python_needs_second_pass(walk))
+			return PYTHON_NOT_FOUND;
+		python_search_begin(walk, true);
+		return PYTHON_SEARCHING;
+	}
+	python->interpreters++;
+	python->thread_id = 0;
+	python->thread =
+		word_at(walk, python->interpreter + walk->runtime.python.interpreter_threads);
+	python->interpreter =
+		word_at(walk, python->interpreter + walk->runtime.python.interpreter_next);
+	return PYTHON_SEARCHING;
+}
+
+DEFINE_REPETITION(python_search, python_search_step)
+
+/*
+ * The lists of threads say nothing of the GIL, and need no knowledge of the C library. The newest
+ * interpreter is first, so a thread that is in several is found in the innermost. An earlier
+ * finding is not probed, since the walk checks the first anchor as it passes.
+ */
+INLINE bool python_thread_find(walk_handle handle, struct runtime_walk *walk)
+{
+	struct python_walk *python = &walk->python;
+	struct finding *finding;
+
+	python->newest = word_at(walk, walk->end.base + walk->runtime.root +
+					       walk->runtime.python.runtime_interpreters);
+	finding = finding_of(walk, key_mix(key_mix(walk->seed, walk->tid), python->newest));
+	python_search_begin(walk, true);
+	if (finding->key == walk->finding_key &&
+	    (python_thread_take(handle, finding->value) || python->probe))
+		return true;
+	python->searched = python->may_be_lent = 0;
+	python_search_begin(walk, false);
+	if (python_search(handle) != PYTHON_FOUND)
+		return false;
+	if (python->searched > PYTHON_SHORT_SEARCH && python->interpreters == 1)
+		*finding = (struct finding){ walk->finding_key, walk->address };
+	return true;
+}
