@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "daemon/processes/contexts.h"
 #include "daemon/processes/publish.h"
+#include "daemon/profiling/peek_records.h"
 
 /* Each holds a copy of a stack until its walk ends. */
 #define MAX_PEEKS 32
@@ -22,8 +23,7 @@ struct peek {
 	bool is_running;
 	bool is_abandoned;
 	bool has_news;
-	bool is_final;
-	int result;
+	int result; /* an error ends the peek */
 	struct buffer records;
 };
 
@@ -84,22 +84,15 @@ static bool request_make(const struct walker *walker, const struct walk *walk, s
 	       (request->labels.kind && !had_labels);
 }
 
-static void records_take(const struct walker *walker, struct walk *walk, struct peek *peek)
+static int records_take(const struct walker *walker, struct walk *walk, struct peek *peek)
 {
-	struct cursor records = cursor_over(peek->records.items, peek->records.count);
+	int err = peek_records_take(&peek->records, walk->sample, walker->processes->maps->slots,
+				    walker->piece_taker);
 
-	while (cursor_left(&records)) {
-		uint64_t size = cursor_u64(&records);
-		struct record_header *header = (void *)cursor_bytes(&records, ROUND_UP(size, 8));
-
-		if (!header)
-			break;
-		header->slot = walker->processes->maps->slots;
-		sample_add_part(walk->sample, header, size, walker->piece_taker);
-	}
 	if (peek->request.runtime_number && walk->sample->interpreted_end.stop)
 		walk->attachment = peek->attachment;
 	walk->memory = sample_memory(walk->sample);
+	return err;
 }
 
 /* What was read counts only if the thread has not run meanwhile. */
@@ -109,11 +102,10 @@ static void news_take(const struct walker *walker, struct walk *walk, struct pee
 	bool is_still = wall_confirm(walker->wall, sample);
 
 	peek->has_news = false;
-	peek->is_final |= !is_still || peek->result;
 	walk->is_confirmed = true;
-	if (is_still && !peek->result) {
-		records_take(walker, walk, peek);
-	} else if (peek->request.copies_stack && sample->record.stop == STOP_NEED_TABLE) {
+	if (!peek->result)
+		peek->result = is_still ? records_take(walker, walk, peek) : -ESTALE;
+	if (peek->result && peek->request.copies_stack && sample->record.stop == STOP_NEED_TABLE) {
 		vector_push(&sample->frames, sample->state.pc);
 		sample->record.stop = STOP_UNREADABLE;
 	}
@@ -145,13 +137,20 @@ bool peek_advance(struct walker *walker, struct walk *walk)
 		return false;
 	if (peek->has_news)
 		news_take(walker, walk, peek);
-	if (peek->is_final ||
+	if (peek->result ||
 	    (!peek->request.copies_stack && sample->record.stop == STOP_NEED_TABLE) ||
 	    !request_make(walker, walk, peek))
 		return true;
 	peek->is_running = true;
 	worker_submit(peek->files->peeking, &peek->job);
 	return false;
+}
+
+bool peek_is_complete(const struct walk *walk)
+{
+	const struct peek *peek = walk->peek;
+
+	return peek && !peek->is_running && !peek->has_news && !peek->result;
 }
 
 void peek_release(struct walker *walker, struct walk *walk)

@@ -1,141 +1,67 @@
-/*
- * Reads a waiting thread's stack, interpreter and labels from outside, with the code that the
- * kernel side runs for one that is running. The verifier has shown that this code stays within its
- * bounds.
+/* Opens a waiting thread's memory for the peeker, and passes its answer on without looking at it.
  */
 #include <errno.h>
+#include <sys/socket.h>
 
-#include "base/alloc.h"
 #include "base/cleanup.h"
-#include "bpf/runtimes/state.h"
+#include "base/io.h"
 #include "symbolize/helper/opener_child.h"
+#include "symbolize/helper/peeker_child.h"
 
-/* A read is told nothing but an address, so the memory has the lowest descriptor, which is free. */
-#define MEMORY_FD STDIN_FILENO
+/* An opener has one peeker, since a fork and a new sandbox would cost many times a request. */
+static int peeker_socket = -1;
 
-struct peek {
-	struct buffer *out;
-	uint32_t chunks;
-	struct chunk_record chunk;
-	struct labels_record labels;
-	struct runtime_walk walk;
-};
-
-#define WALKER static
-
-typedef struct peek *walk_handle;
-
-static bool target_read(void *to, uint64_t size, uint64_t address)
+static int peeker_start(void)
 {
-	return memory_read(MEMORY_FD, to, size, address);
+	int pair[2];
+	pid_t child;
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair))
+		return -errno;
+	child = fork();
+	if (child == 0) {
+		dup2(pair[1], STDIN_FILENO);
+		closefrom(STDERR_FILENO + 1);
+		_exit(peeker_child_main(STDIN_FILENO));
+	}
+	if (child > 0)
+		peeker_socket = take_fd(&pair[0]);
+	io_close_all(pair, ARRAY_SIZE(pair));
+	return child < 0 ? -EAGAIN : 0;
 }
 
-static uint64_t target_word(uint64_t address)
+static int answer_read(struct buffer *out)
 {
-	uint64_t word;
+	uint64_t size;
+	int err = io_read_all(peeker_socket, &size, sizeof(size));
 
-	target_read(&word, sizeof(word), address);
-	return word;
+	if (err || size > PEEKER_MAX_ANSWER)
+		return err ?: -EPROTO;
+	vector_reserve(out, size);
+	err = io_read_all(peeker_socket, out->items, size);
+	out->count = err ? 0 : size;
+	return err;
 }
 
-static bool record_append(struct peek *peek, struct record_header *header, enum record_type type,
-			  uint64_t size)
+static int peeker_ask(const struct peek_request *request, int memory, struct buffer *out)
 {
-	header->type = type;
-	buffer_append(peek->out, &size, sizeof(size));
-	buffer_append(peek->out, header, size);
-	buffer_append(peek->out, &(uint64_t){ 0 }, -size % 8);
-	return true;
-}
+	int err = peeker_socket < 0 ? peeker_start() : 0;
 
-static int copy_chunk(walk_handle peek, uint64_t address, uint64_t end)
-{
-	uint64_t size = MIN(STACK_CHUNK_SIZE - address % STACK_CHUNK_SIZE, end - address);
-
-	if (!target_read(peek->chunk.bytes, size, address))
-		return CHUNK_ABSENT;
-	peek->chunk.address = address;
-	record_append(peek, &peek->chunk.header, RECORD_CHUNK,
-		      offsetof(struct chunk_record, bytes) + size);
-	return CHUNK_SENT;
-}
-
-static volatile uint32_t *chunk_count_of(walk_handle peek)
-{
-	return &peek->chunks;
-}
-
-static struct found_labels *labels_of(walk_handle peek)
-{
-	return &peek->labels.found;
-}
-
-static struct runtime_walk *walk_of(walk_handle peek)
-{
-	return &peek->walk;
-}
-
-static bool piece_send(walk_handle peek, struct runtime_walk *walk, uint64_t size)
-{
-	return size <= PIECE_SIZE &&
-	       record_append(peek, &walk->piece.header, RECORD_PIECE,
-			     offsetof(struct piece_record, piece.bytes) + size);
-}
-
-static bool frames_send(walk_handle peek, struct runtime_walk *walk, uint64_t count)
-{
-	return count <= FRAMES_PER_RECORD &&
-	       record_append(peek, &walk->frames.header, RECORD_INTERPRETED,
-			     offsetof(struct interpreted_record, frames) +
-				     count * sizeof(struct interpreted_frame));
-}
-
-/* Nothing is remembered, so each frame defines its function. */
-static uint64_t *defined_keys(uint64_t key)
-{
-	(void)key;
-	return NULL;
-}
-
-#include "bpf/copy.h"
-#include "bpf/labels.h"
-#include "bpf/runtimes/walkers.h"
-
-static void interpreter_read(struct peek *peek, const struct peek_request *request)
-{
-	struct runtime_walk *walk = &peek->walk;
-
-	walk->runtime = request->runtime;
-	walk->end.runtime = request->runtime_number;
-	walk->end.base = request->runtime_base;
-	walk->seed = request->seed;
-	walk->tid = request->tid;
-	walk->thread_pointer = request->place.thread_pointer;
-	walk->stack_pointer = request->place.sp;
-	walk->main_stack_top = request->place.main_top;
-	walk->is_main_thread = request->place.is_main;
-	runtime_walk(peek, walk);
+	if (!err)
+		err = io_send(peeker_socket, request, sizeof(*request), &memory, 1);
+	if (!err)
+		err = answer_read(out);
+	if (err)
+		closep(&peeker_socket);
+	return err;
 }
 
 int thread_peek(const struct peek_request *request, struct buffer *out)
 {
-	_cleanup_(freep) struct peek *peek = NEW(struct peek);
 	_cleanup_(closep) int memory = memory_open(request->tid);
-	const struct stack_place *place = &request->place;
-	uint64_t size;
 
-	if (memory != MEMORY_FD)
-		return memory < 0 ? -errno : -EBADF;
-	peek->out = out;
-	if (request->copies_stack)
-		copy_stacks(peek, place);
-	if (request->runtime_number && place->thread_pointer)
-		interpreter_read(peek, request);
-	size = request->labels.kind ? labels_read(peek, &peek->labels.found, &request->labels,
-						  place->thread_pointer, place->go_g) :
-				      0;
-	if (size)
-		record_append(peek, &peek->labels.header, RECORD_LABELS,
-			      offsetof(struct labels_record, found) + size);
-	return 0;
+	if (memory < 0)
+		return -errno;
+	/* The first peeker may have been killed, or have used up its CPU time. */
+	return peeker_ask(request, memory, out) ? peeker_ask(request, memory, out) : 0;
 }

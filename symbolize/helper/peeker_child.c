@@ -1,0 +1,194 @@
+/*
+ * Reads a waiting thread's stack, interpreter and labels from outside, with the code that the
+ * kernel side runs for one that is running.
+ */
+#include "symbolize/helper/peeker_child.h"
+
+#include <sys/prctl.h>
+#include <sys/time.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "base/self.h"
+#include "bpf/runtimes/state.h"
+#include "symbolize/helper/opener_child.h"
+#include "symbolize/helper/sandbox.h"
+
+#define MEMORY_LIMIT (64 * MIB)
+
+/* They hold the keys of more functions than one walk may define. */
+#define PEEK_KEY_SETS 256
+
+struct peek {
+	int memory;
+	struct buffer *out;
+	uint64_t defined[PEEK_KEY_SETS][KEY_WAYS];
+	uint32_t chunks;
+	struct chunk_record chunk;
+	struct labels_record labels;
+	struct runtime_walk walk;
+};
+
+/* As in the kernel, a read is told nothing but an address. */
+static struct peek *current;
+
+#define WALKER static
+
+typedef struct peek *walk_handle;
+
+static bool target_read(void *to, uint64_t size, uint64_t address)
+{
+	return memory_read(current->memory, to, size, address);
+}
+
+static uint64_t target_word(uint64_t address)
+{
+	uint64_t word;
+
+	target_read(&word, sizeof(word), address);
+	return word;
+}
+
+static bool record_append(struct peek *peek, struct record_header *header, enum record_type type,
+			  uint64_t size)
+{
+	header->type = type;
+	buffer_append(peek->out, &size, sizeof(size));
+	buffer_append(peek->out, header, size);
+	buffer_append(peek->out, &(uint64_t){ 0 }, -size % 8);
+	return true;
+}
+
+static int copy_chunk(walk_handle peek, uint64_t address, uint64_t end)
+{
+	uint64_t size = MIN(STACK_CHUNK_SIZE - address % STACK_CHUNK_SIZE, end - address);
+
+	if (!target_read(peek->chunk.bytes, size, address))
+		return CHUNK_ABSENT;
+	peek->chunk.address = address;
+	record_append(peek, &peek->chunk.header, RECORD_CHUNK,
+		      offsetof(struct chunk_record, bytes) + size);
+	return CHUNK_SENT;
+}
+
+static volatile uint32_t *chunk_count_of(walk_handle peek)
+{
+	return &peek->chunks;
+}
+
+static struct found_labels *labels_of(walk_handle peek)
+{
+	return &peek->labels.found;
+}
+
+static struct runtime_walk *walk_of(walk_handle peek)
+{
+	return &peek->walk;
+}
+
+static bool piece_send(walk_handle peek, struct runtime_walk *walk, uint64_t size)
+{
+	return size <= PIECE_SIZE &&
+	       record_append(peek, &walk->piece.header, RECORD_PIECE,
+			     offsetof(struct piece_record, piece.bytes) + size);
+}
+
+static bool frames_send(walk_handle peek, struct runtime_walk *walk, uint64_t count)
+{
+	return count <= FRAMES_PER_RECORD &&
+	       record_append(peek, &walk->frames.header, RECORD_INTERPRETED,
+			     offsetof(struct interpreted_record, frames) +
+				     count * sizeof(struct interpreted_frame));
+}
+
+/* Nothing is remembered between requests, so each defines its functions. */
+static uint64_t *defined_keys(uint64_t key)
+{
+	return current->defined[(key >> 32) % PEEK_KEY_SETS];
+}
+
+#include "bpf/copy.h"
+#include "bpf/labels.h"
+#include "bpf/runtimes/walkers.h"
+
+static void interpreter_read(struct peek *peek, const struct peek_request *request)
+{
+	struct runtime_walk *walk = &peek->walk;
+
+	walk->runtime = request->runtime;
+	walk->end.runtime = request->runtime_number;
+	walk->end.base = request->runtime_base;
+	walk->seed = request->seed;
+	walk->tid = request->tid;
+	walk->thread_pointer = request->place.thread_pointer;
+	walk->stack_pointer = request->place.sp;
+	walk->main_stack_top = request->place.main_top;
+	walk->is_main_thread = request->place.is_main;
+	runtime_walk(peek, walk);
+}
+
+static void thread_read(const struct peek_request *request, int memory, struct buffer *out)
+{
+	_cleanup_(freep) struct peek *peek = NEW(struct peek);
+	const struct stack_place *place = &request->place;
+	uint64_t size;
+
+	current = peek;
+	peek->memory = memory;
+	peek->out = out;
+	if (request->copies_stack)
+		copy_stacks(peek, place);
+	if (request->runtime_number && place->thread_pointer)
+		interpreter_read(peek, request);
+	size = request->labels.kind ? labels_read(peek, &peek->labels.found, &request->labels,
+						  place->thread_pointer, place->go_g) :
+				      0;
+	if (size)
+		record_append(peek, &peek->labels.header, RECORD_LABELS,
+			      offsetof(struct labels_record, found) + size);
+	current = NULL;
+}
+
+/* A page behind a file system that does not answer would hold the peeker for ever. 0 cancels. */
+static void deadline_set(time_t seconds)
+{
+	setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_sec = seconds }, NULL);
+}
+
+/* A rule that cannot be added leaves its call refused, and the peeker exits at its first request.
+ */
+static int confine(void)
+{
+	static const int allowed[] = { SCMP_SYS(recvmsg), SCMP_SYS(close), SCMP_SYS(setitimer) };
+	scmp_filter_ctx filter = sandbox_filter_create();
+
+	if (!filter)
+		return -ENOMEM;
+	for (size_t i = 0; i < ARRAY_SIZE(allowed); i++)
+		seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed[i], 0);
+	return sandbox_enter(filter, MEMORY_LIMIT);
+}
+
+int peeker_child_main(int socket)
+{
+	struct peek_request request;
+	int memory;
+
+	prctl(PR_SET_NAME, "lsprofd-peeker");
+	self_volunteer_for_oom();
+	if (confine())
+		return 1;
+	while (io_receive(socket, &request, sizeof(request), &memory, 1) == 0 && memory >= 0) {
+		_cleanup_(vector_freep) struct buffer records = {};
+
+		deadline_set(2L * OPENER_SECONDS);
+		thread_read(&request, memory, &records);
+		deadline_set(0);
+		closep(&memory);
+		if (io_write_all(socket, &(uint64_t){ records.count }, sizeof(uint64_t)) ||
+		    io_write_all(socket, records.items, records.count))
+			return 1;
+	}
+	return 0;
+}
