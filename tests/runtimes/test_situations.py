@@ -16,7 +16,9 @@ from support.interpreters import (
     DEBIAN,
     DEBIAN_PYTHON,
     DEBIAN_RUBY,
+    GAP,
     Backtraces,
+    assert_no_silent_gap,
     interpreted,
     names,
 )
@@ -150,6 +152,7 @@ def test_an_unknown_python_has_native_stacks_and_one_line(harness, number):
     both = 'export PYTHONHOME=/usr; ./first -c "$0"; ./second -c "$0"'
     profile = harness.snapshot("--", "sh", "-c", both, f"{PYTHON_SPIN}spin(0.4)")
     profile.through("_PyEval_EvalFrameDefault").assert_whole()
+    assert_no_silent_gap(profile)
     assert not profile.where(interpreted)
     (line,) = [line for line in profile.stderr.splitlines() if "CPython" in line]
     assert re.search(r"first is CPython 3\.(99\.0|11\.0 preview), .* native frames only", line)
@@ -164,6 +167,7 @@ def test_an_unknown_ruby_has_native_stacks_and_check_says_so(harness):
     profile = harness.snapshot("--pid", ruby.pid, "-d", 0.7, "-F", 997)
     profile.assert_whole()
     assert not profile.where(interpreted)
+    profile.assert_share(lambda sample: GAP in sample.user, 0.99)
     assert profile.stderr.count("native frames only") == 1
     report = json.loads(harness.run(LSPROFD, "check", "--json", "--pid", ruby.pid).stdout)
     (found,) = [file for file in report["processes"][0]["files"] if "runtime" in file]

@@ -26,6 +26,7 @@ SHORT_SCRIPTS = {
     ],
 }
 LOOPS = {"_PyEval_EvalFrameDefault", "rb_vm_exec", "vm_exec", "vm_exec_core"}
+GAP = "[interpreted frames missing]"
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,13 @@ def interpreted(sample):
 
 def names(sample):
     return [frame.name for frame in interpreted(sample)]
+
+
+def assert_no_silent_gap(samples):
+    """A whole stack through an interpreter's loop has that interpreter's frames, or the marker."""
+    looping = samples.where(lambda sample: sample.is_whole and LOOPS & set(sample.user))
+    silent = looping.where(lambda sample: not interpreted(sample) and GAP not in sample.user)
+    assert not silent, silent.commonest()
 
 
 def ruby_label(name):

@@ -259,6 +259,91 @@ TEST(a_cycle_of_threads_ends_the_search)
 	target_destroy(target);
 }
 
+/*
+ * Two states name the thread of the first stack. Each has one frame, and an entry frame on a stack
+ * of its own. As in 3.13, nothing else leads to that stack unless @has_c_frames.
+ */
+static struct target *lent_python_create(bool has_c_frames, uint64_t stacks[2])
+{
+	struct places at;
+	struct target *target = python_create(12, &at);
+	struct python_layout *layout = &target->walk.runtime.python;
+	const uint64_t threads[] = { at.thread, allocate(target, 256) };
+
+	put(target, threads[0] + layout->thread_next, threads[1]);
+	for (size_t i = 0; i < 2; i++) {
+		uint64_t stack = stacks[i] = allocate(target, 1024), entry = stack + 256;
+
+		put(target, threads[i] + layout->thread_id, stacks[0] + 1024);
+		put(target, threads[i] + layout->thread_c_frame,
+		    has_c_frames ? stack : at.frames[i]);
+		put(target, stack + layout->c_frame_frame, at.frames[i]);
+		put(target, at.frames[i] + layout->frame_previous, entry);
+		put_bytes(target, entry + layout->frame_owner, &layout->first_native_owner, 1);
+	}
+	if (!has_c_frames) {
+		layout->thread_frame = layout->thread_c_frame;
+		layout->thread_c_frame = 0;
+	}
+	return target;
+}
+
+/* The name of the leaf that a thread on that stack is found in, or "" if it has none. */
+static const char *leaf_name(struct target *target, uint64_t stack)
+{
+	struct interpreted_place place = { .name = "" };
+
+	target->walk.stack_pointer = stack;
+	target->walk.thread_pointer = stack + 1024;
+	target_walk(target);
+	if (target->end.depth)
+		definitions_find(&target->definitions, target->frames.items[0].key, 0, &place);
+	return place.name;
+}
+
+TEST(a_lent_state_belongs_to_the_thread_whose_stack_it_is_on)
+{
+	for (int has_c_frames = 0; has_c_frames < 2; has_c_frames++) {
+		uint64_t stacks[2];
+		struct target *target = lent_python_create(has_c_frames, stacks);
+
+		/* With one tid for all, each walk begins with the finding of another's. */
+		for (size_t i = 0; i < 4; i++) {
+			const char *own = i % 2 ? "f1" : "f0",
+				   *first = leaf_name(target, stacks[i % 2]);
+
+			if (target->end.stop != STOP_INTERPRETER || *first)
+				assert_string_equal(first, own);
+			assert_string_equal(leaf_name(target, stacks[i % 2]), own);
+		}
+		target->walk.tid++;
+		assert_string_equal(leaf_name(target, stacks[1] + 1024), "");
+		target_destroy(target);
+	}
+}
+
+TEST(a_ruby_function_is_read_once_in_a_walk)
+{
+	struct places at;
+	struct target *target = ruby_create(0, &at);
+	const struct ruby_layout *layout = &target->walk.runtime.ruby;
+	size_t reads[2];
+
+	for (size_t round = 0; round < 2; round++) {
+		target_walk(target);
+		assert_int_equal(target_walk(target), STOP_WHOLE);
+		reads[round] = target->reads;
+		for (size_t i = 1; i < DEPTH; i++)
+			put_bytes(target, at.frames[i],
+				  target->memory.items + (at.frames[0] - TARGET_START),
+				  layout->frame_size);
+	}
+	assert_int_equal(target->frames.items[DEPTH - 1].key, target->frames.items[0].key);
+	/* Its code, its body, its label and that label's text. */
+	assert_true(reads[1] + 4UL * (DEPTH - 1) <= reads[0]);
+	target_destroy(target);
+}
+
 TEST(a_new_function_at_an_old_address_has_its_own_name)
 {
 	for (uint32_t minor = 9; minor <= 13; minor++) {
@@ -442,6 +527,8 @@ TEST(random_damage_never_makes_a_walk_long)
 
 RUN_TESTS(T(corrupt_python_ends_one_stack), T(no_frame_of_a_cycle_is_shown_twice),
 	  T(a_cycle_of_threads_ends_the_search),
+	  T(a_lent_state_belongs_to_the_thread_whose_stack_it_is_on),
+	  T(a_ruby_function_is_read_once_in_a_walk),
 	  T(a_new_function_at_an_old_address_has_its_own_name),
 	  T(a_definition_that_found_no_room_comes_again),
 	  T(what_could_not_be_read_is_defined_again),
