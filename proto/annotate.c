@@ -6,6 +6,7 @@
 #include "proto/formats.h"
 #include "proto/line_counts.h"
 #include "proto/quantity.h"
+#include "proto/resident.h"
 #include "proto/sources.h"
 
 /* Unless a context is asked for, a file with at most this many lines is shown whole. */
@@ -281,10 +282,13 @@ static void header_write(struct annotator *annotator, size_t type)
 {
 	const struct profile *profile = annotator->profile;
 	const struct line_counts *counts = &annotator->counts;
+	struct resident_text resident = resident_describe(profile);
 
 	text_append_inert(&annotator->line, annotator->view->title ?: "", PROFILE_MAX_STRING);
 	if (annotator->line.count)
 		fprintf(annotator->out, "%s\n", buffer_string(&annotator->line));
+	if (*resident.text)
+		fprintf(annotator->out, "%s\n", resident.text);
 	fprintf(annotator->out, "Total %s: %s", profile_string(profile, profile->types[type].name),
 		scale_format(annotator->scale, (int64_t)counts->sum, false).text);
 	if (counts->without_line)

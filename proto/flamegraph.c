@@ -6,6 +6,7 @@
 #include "proto/functions.h"
 #include "proto/json_text.h"
 #include "proto/labels.h"
+#include "proto/resident.h"
 
 /* A browser takes some seconds over this many. Stacks that need more keep only their leaf. */
 #define MAX_NODES (4 * MIB)
@@ -218,6 +219,8 @@ void flamegraph_write_data(const struct profile *profile, struct view *view, FIL
 	json_put_string(view->base_title ?: "", out);
 	fputs(",\"note\":", out);
 	json_put_string(view->note ?: "", out);
+	fputs(",\"resident\":", out);
+	json_put_string(resident_describe(profile).text, out);
 	fprintf(out, ",\"duration\":%lu", profile->duration);
 	types_write(profile, out);
 	functions_write(&flames.functions, out);

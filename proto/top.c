@@ -4,6 +4,7 @@
 #include "proto/formats.h"
 #include "proto/quantity.h"
 #include "proto/ranking.h"
+#include "proto/resident.h"
 
 #define SUMMARY_PROCESSES 5
 #define SUMMARY_FUNCTIONS 10
@@ -248,6 +249,7 @@ static size_t header_write(const struct top *top, const struct view *view)
 {
 	_cleanup_(vector_freep) struct buffer total = {};
 	_cleanup_(freep) char *base = xasprintf("Base: %s", view->base_title ?: "");
+	struct resident_text resident = resident_describe(top->profile);
 
 	if (view->title)
 		line_write(top, INK_PLAIN, view->title);
@@ -255,7 +257,9 @@ static size_t header_write(const struct top *top, const struct view *view)
 		line_write(top, INK_PLAIN, base);
 	total_append(top, &total);
 	line_write(top, INK_BOLD, buffer_string(&total));
-	return 1 + (view->title != NULL) + (view->base_title != NULL);
+	if (*resident.text)
+		line_write(top, INK_PLAIN, resident.text);
+	return 1 + (view->title != NULL) + (view->base_title != NULL) + (*resident.text != 0);
 }
 
 void top_write(const struct profile *profile, struct view *view, FILE *out)

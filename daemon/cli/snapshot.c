@@ -11,6 +11,7 @@
 #include "daemon/cli/setup.h"
 #include "daemon/log.h"
 #include "proto/quantity.h"
+#include "proto/resident.h"
 
 #define DEFAULT_DURATION (10 * SECOND)
 #define PROGRESS_INTERVAL (SECOND / 4)
@@ -184,9 +185,10 @@ static void summary_show(const struct snapshot *snapshot)
 
 	if (snapshot->options->stats)
 		counters_write(counters, stderr);
-	log_info("%s: %lu samples, %s, %.1f%% whole stacks, %lu lost", snapshot->output.path,
+	log_info("%s: %lu samples, %s%s, %.1f%% whole stacks, %lu lost", snapshot->output.path,
 		 counters->samples, total_describe(snapshot->profile).text,
-		 counters_whole_share(counters), counters->samples_lost);
+		 resident_describe_size(snapshot->profile).text, counters_whole_share(counters),
+		 counters->samples_lost);
 }
 
 static int profile_write(struct snapshot *snapshot)

@@ -6,6 +6,7 @@
  * @property {string} title
  * @property {string} baseTitle
  * @property {string} note
+ * @property {string} resident a heap beside the resident size of all its processes, or ""
  * @property {number} duration in nanoseconds
  * @property {{name: string, unit: string}[]} types
  * @property {number} shown the default type

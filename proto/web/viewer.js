@@ -184,6 +184,7 @@ class Viewer {
       if (baseTitle) parts.push(`Base: ${baseTitle}`);
       else if (duration && unit === "nanoseconds" && name.startsWith("cpu") && !hasBase)
         parts.push(`${(now / duration).toFixed(2)} cores for ${formatValue(duration, unit)}`);
+      if (model.data.resident) parts.push(`In all, ${model.data.resident}`);
     }
     byId("summary", HTMLElement).textContent = parts.join(" · ");
   }
