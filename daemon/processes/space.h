@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/backoff.h"
 #include "bpf/abi.h"
 #include "daemon/files/mapping.h"
 #include "daemon/labels/rules.h"
@@ -52,8 +53,7 @@ struct origin {
 	bool scanning;
 	bool is_expected;     /* the kernel side has been told of its executable's interpreter */
 	uint64_t retry_at;    /* after a scan has failed */
-	uint64_t stuck_until; /* after a read of its memory has hung; only the peeking thread has it
-			       */
+	struct backoff peeks; /* of its sleepers' memory; only the peeking thread uses it */
 	uint64_t born;
 	char *executable;	     /* or NULL */
 	struct span_vector baseline; /* mappings that are older than any record */

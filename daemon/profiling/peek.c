@@ -12,7 +12,9 @@
 /* Each holds a copy of a stack until its walk ends. */
 #define MAX_PEEKS 32
 
-#define STUCK_PAUSE (30 * SECOND)
+/* After a read has timed out, the process's other threads are not read for this long. */
+#define FIRST_PAUSE (500 * MILLISECOND)
+#define LONGEST_PAUSE (30 * SECOND)
 
 struct peek {
 	struct job job;
@@ -38,13 +40,16 @@ static void peek_free(struct peek *peek)
 static void peek_run(struct job *job)
 {
 	struct peek *peek = (struct peek *)job;
+	struct backoff *backoff = &peek->origin->peeks;
 
 	peek->records.count = 0;
-	peek->result = clock_now() < peek->origin->stuck_until ?
-			       -EBUSY :
-			       opener_peek(&peek->files->peeker, &peek->request, &peek->records);
+	peek->result = backoff_allows(backoff, clock_now()) ?
+			       opener_peek(&peek->files->peeker, &peek->request, &peek->records) :
+			       -EBUSY;
 	if (peek->result == -ETIMEDOUT)
-		peek->origin->stuck_until = clock_now() + STUCK_PAUSE;
+		backoff_fail(backoff, clock_now(), FIRST_PAUSE, LONGEST_PAUSE);
+	else if (!peek->result)
+		*backoff = (struct backoff){};
 }
 
 static void peek_finish(struct job *job)

@@ -338,7 +338,7 @@ static void walk_deliver(const struct walker *walker, struct walk *walk)
 	interpreted_learn(walker, walk);
 	if (walk->sample->is_sleeper && !walk->is_confirmed)
 		wall_confirm(walker->wall, walk->sample);
-	if (walk->peek)
+	if (peek_is_complete(walk))
 		wall_keep(walker->wall, walk->sample);
 	if (walk->sample->is_sleeper && !walk->sample->asleep && !walk->sample->queued)
 		return;

@@ -12,7 +12,8 @@
 #define FIRST_TIME_FIELD 12
 #define TIME_FIELDS 4
 
-#define GENERATIONS 2
+/* The helper, an opener, and its peeker. */
+#define GENERATIONS 3
 
 static const char *proc_text(struct buffer *text, uint64_t pid, const char *name)
 {
