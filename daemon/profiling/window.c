@@ -252,7 +252,8 @@ static void cpu_add(struct window *window, struct entry entry)
 		system = record->flags & SAMPLE_IN_KERNEL ? time : 0;
 
 	sample_add(window, labels_make(window, entry, true, NULL),
-		   (int64_t[]){ 1, time, time - system, system }, record->header.time);
+		   (int64_t[]){ 1 + (int64_t)record->more_ticks, time, time - system, system },
+		   record->header.time);
 }
 
 /* On a timeline, a wait has a moment for each period. */
@@ -269,16 +270,30 @@ static void idle_add(struct window *window, struct entry entry, const char *stat
 	}
 }
 
+/* On a timeline, it has a moment for each tick that it stands for. */
+static void busy_add(struct window *window, struct entry entry)
+{
+	const struct sample_record *record = &entry.finished->sample->record;
+	uint64_t ticks = 1 + record->more_ticks, moment = record->header.time;
+	int64_t time = (int64_t)record->weight, part = (int64_t)(record->weight / ticks);
+	uint32_t number = sample_add(window, labels_make(window, entry, true, "running"),
+				     (int64_t[]){ time, time, 0 }, 0);
+
+	*u64_vector_at(&window->ticks, number) += ticks;
+	for (; ticks && keeps_moment(window); ticks--) {
+		profile_add_moment(window->profile, number, moment, 0,
+				   (int64_t[]){ part, part, 0 });
+		moment = MAX(moment - window->settings->period, window->started);
+	}
+}
+
 static void wall_add(struct window *window, struct entry entry)
 {
 	const struct sample *sample = entry.finished->sample;
 	const struct sample_record *record = &sample->record;
-	int64_t time = (int64_t)record->weight;
 
 	if (!record->wait.length)
-		++*u64_vector_at(&window->ticks,
-				 sample_add(window, labels_make(window, entry, true, "running"),
-					    (int64_t[]){ time, time, 0 }, record->header.time));
+		busy_add(window, entry);
 	if (sample->asleep)
 		idle_add(window, entry, "sleeping", sample->asleep,
 			 record->header.time - record->wait.queued);
@@ -369,15 +384,16 @@ void window_add(struct window *window, const struct finished_sample *finished)
 	enum stop stop = entry.keeping < KEEPS_STACK ? STOP_MEMORY :
 			 finished->woven	     ? finished->woven->stop :
 						       finished->sample->record.stop;
+	uint64_t count = 1 + finished->sample->record.more_ticks;
 
-	counters->samples++;
-	counters->samples_merged += entry.keeping < KEEPS_IDS;
+	counters->samples += count;
+	counters->samples_merged += entry.keeping < KEEPS_IDS ? count : 0;
 	counters->samples_interpreted +=
-		finished->runtime && finished->sample->interpreted_end.depth;
-	counters->interpreted_gaps += finished->woven && finished->woven->has_gap;
+		finished->runtime && finished->sample->interpreted_end.depth ? count : 0;
+	counters->interpreted_gaps += finished->woven && finished->woven->has_gap ? count : 0;
 	counters->labels_cut += thread_labels->is_cut || (thread_labels->labels.count &&
 							  entry.keeping < KEEPS_THREAD_LABELS);
-	counters->stops[stop]++;
+	counters->stops[stop] += count;
 	window->stack.count = 0;
 	if (entry.keeping >= KEEPS_STACK)
 		stack_make(window, finished);
