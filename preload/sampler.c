@@ -10,6 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "bpf/throttle.h"
 #include "preload/system.h"
 #include "preload/table.h"
 
@@ -22,6 +23,10 @@
 #define DEBT_PER_HALVING 50000000L
 #define MAX_HALVINGS 16
 #define MAX_THINNED_BYTES (1L << 36)
+
+/* A thread's samples may cost 40 ms at once, and after that the share that bpf/throttle.h sets. */
+#define THREAD_CREDIT 1000000000L
+#define MAX_STRIDE (1L << 32)
 
 #define BAD_INTERVAL \
 	HEAP_LIBRARY ": bad " HEAP_INTERVAL_VARIABLE ", so it is 512K; give a size from 1 to 1G\n"
@@ -39,6 +44,11 @@ struct picker {
 
 __thread size_t free_bytes;
 static __thread struct picker picker __attribute__((tls_model("initial-exec")));
+
+static __thread struct {
+	int64_t paid_until;
+	struct throttle throttle; /* in bytes */
+} thread __attribute__((tls_model("initial-exec")));
 
 static struct {
 	uint64_t interval;
@@ -136,6 +146,15 @@ struct heap_amount sampler_weigh(size_t size)
 				     bytes ? (int64_t)((bytes + random_below(size)) / size) : 0 };
 }
 
+/* A wait for a CPU is not part of a sample's cost. */
+static int64_t thread_cpu_time(void)
+{
+	struct timespec time = {};
+
+	system_call(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, (long)&time, 0, 0, 0, 0);
+	return time.tv_sec * 1000000000L + time.tv_nsec;
+}
+
 static void notice_send(enum heap_notice_type type, struct remembered about)
 {
 	struct heap_notice notice = { about.serial,
@@ -145,9 +164,14 @@ static void notice_send(enum heap_notice_type type, struct remembered about)
 							__ATOMIC_RELAXED) } };
 
 	ADD(process.speakers, 1);
-	if (!__atomic_load_n(&process.is_silent, __ATOMIC_SEQ_CST))
+	if (!__atomic_load_n(&process.is_silent, __ATOMIC_SEQ_CST)) {
+		int64_t start = type == HEAP_ALLOCATED ? thread_cpu_time() : 0;
+
 		system_call(SYS_wait4, HEAP_NOTICE_PID + (long)type, 0, WNOHANG, (long)&notice, 0,
 			    0);
+		if (start)
+			thread.paid_until += (thread_cpu_time() - start) * THROTTLE_RATIO;
+	}
 	ADD(process.speakers, -1);
 }
 
@@ -155,6 +179,23 @@ static void in_use_add(struct heap_amount amount, int64_t sign)
 {
 	ADD(process.in_use.bytes, sign * amount.bytes);
 	ADD(process.in_use.objects, sign * amount.objects);
+}
+
+/* While a thread's samples cost too much, as under a deep stack, its interval doubles in steps. */
+static struct heap_amount thread_spare(struct heap_amount amount, int64_t now)
+{
+	int64_t debt, stride = 0, bytes;
+
+	if (thread.paid_until < now)
+		thread.paid_until = now;
+	for (debt = thread.paid_until - now - THREAD_CREDIT; debt > 0 && stride < MAX_STRIDE;
+	     debt -= DEBT_PER_HALVING)
+		stride = 2 * (stride ?: (int64_t)process.interval);
+	thread.throttle.debt = stride < MAX_STRIDE ? stride : MAX_STRIDE;
+	bytes = (int64_t)throttle_weigh(&thread.throttle, amount.bytes, 1, random_below(1UL << 32));
+	return (struct heap_amount){ bytes, (int64_t)(((__int128)amount.objects * bytes +
+						       random_below(amount.bytes)) /
+						      amount.bytes) };
 }
 
 /* In a storm, such as a large buffer that grows by small steps, few samples stand for many. */
@@ -167,6 +208,9 @@ static struct heap_amount thin(struct heap_amount amount)
 	    clock_gettime(CLOCK_MONOTONIC_COARSE, &time))
 		return amount;
 	now = time.tv_sec * 1000000000L + time.tv_nsec;
+	amount = thread_spare(amount, now);
+	if (!amount.bytes)
+		return amount;
 	debt = __atomic_load_n(&process.paid_until, __ATOMIC_RELAXED) - now;
 	while (halvings < MAX_HALVINGS && debt > CREDIT + halvings * DEBT_PER_HALVING &&
 	       amount.bytes < MAX_THINNED_BYTES >> halvings)
