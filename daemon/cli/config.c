@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <libgen.h>
+#include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/io.h"
@@ -171,15 +172,20 @@ static void key_take(struct reader *reader, const struct ini_line *line)
 	}
 }
 
-/* The default files count only for those who may read them. A reload must drop none. */
+/* A link that leads nowhere is there, and so may be whatever lies in a folder that is closed. */
+static bool is_absent(const char *path)
+{
+	struct stat status;
+
+	return lstat(path, &status) && (errno == ENOENT || errno == ENOTDIR);
+}
+
+/* A default file may be absent. One that is there may hold exclusions, so none is passed over. */
 static void unreadable_meet(struct options *options, const char *path, int err, bool is_needed)
 {
-	if (is_needed ||
-	    (err != -ENOENT && err != -ENOTDIR && (err != -EACCES || options->is_reload)))
+	if (is_needed || !is_absent(path))
 		options_refuse(options, NULL, "cannot read %s: %s; mend that, or give --no-config",
 			       path, err == -EFBIG ? "it is larger than 256K" : error_text(err));
-	else if (err == -EACCES && options->mode & (MODE_DAEMON | MODE_CHECK))
-		log_line("going on without %s: %s; let this user read it", path, error_text(err));
 }
 
 static void file_read(struct options *options, const char *path, bool is_needed,
