@@ -165,6 +165,12 @@ int folder_read(int folder, const char *name, size_t limit, struct buffer *out)
 	return fd < 0 ? fd : io_read_rest(fd, limit, out);
 }
 
+/* A new name is durable only once its folder is. Some file systems cannot sync a folder. */
+static int folder_sync(int folder)
+{
+	return fsync(folder) && errno != EINVAL ? -errno : 0;
+}
+
 /* All windows share one temporary name, so that a crash leaves at most one behind. */
 int folder_write(int folder, const char *name, const struct buffer *bytes)
 {
@@ -182,7 +188,7 @@ int folder_write(int folder, const char *name, const struct buffer *bytes)
 		err = -errno;
 	if (err)
 		unlinkat(folder, temporary, 0);
-	return err;
+	return err ?: folder_sync(folder);
 }
 
 int folder_update(int folder, const char *name, const struct buffer *bytes)

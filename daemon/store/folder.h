@@ -43,7 +43,10 @@ int folder_check_format(int folder);
 int folder_open(int folder, const char *name);
 int folder_read(int folder, const char *name, size_t limit, struct buffer *out);
 
-/* The file appears whole or not at all, even if the power fails. A name has one writer. */
+/*
+ * The file appears whole or not at all, and after a success it outlasts a power failure. A name has
+ * one writer.
+ */
 int folder_write(int folder, const char *name, const struct buffer *bytes);
 
 /* The same for a file that says where it ends. It needs no space, and waits for no disk. */
