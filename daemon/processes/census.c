@@ -3,8 +3,8 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/io.h"
 #include "base/text.h"
+#include "daemon/processes/proc.h"
 
 /* A process that forks during one pass has its child found by the next. */
 #define MAX_PASSES 8
@@ -20,13 +20,6 @@ struct resident {
 struct residents {
 	VECTOR_FIELDS(struct resident);
 };
-
-static int proc_read(uint32_t pid, const char *name, struct buffer *text)
-{
-	_cleanup_(freep) char *path = xasprintf("/proc/%u/%s", pid, name);
-
-	return io_read_file(path, 64 * KIB, text);
-}
 
 uint32_t census_process_of(uint32_t tid)
 {

@@ -6,14 +6,18 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "daemon/processes/container_age.h"
 #include "daemon/sampling/sampler.h"
 
 #define SET_LIFE (5 * MINUTE)
 #define CROWDED_SET_LIFE (2 * SECOND)
 
-/* Some of a runtime's files appear after its container has started. The pauses double. */
-#define MAX_LOOKUPS 6
+/* Some of a runtime's files appear after its container has started, though not later than this. */
+#define NAMING_TIME (15 * SECOND)
+
+/* The pauses double, up to about four minutes. */
 #define FIRST_LOOKUP_PAUSE (500 * MILLISECOND)
+#define MAX_DOUBLINGS 9
 #define LOOKUP_PATIENCE (2 * SECOND)
 #define MAX_WAITING_LOOKUPS 1024
 
@@ -22,6 +26,10 @@ struct lookup_job {
 	struct cgroups *cgroups;
 	uint64_t key;
 	char id[CONTAINER_ID_LENGTH + 1];
+	uint32_t pid; /* of a process in it */
+	uint64_t started;
+	uint64_t age; /* that the container has at least */
+	bool has_looked;
 	struct container container;
 };
 
@@ -103,6 +111,7 @@ void cgroups_add(struct cgroups *cgroups, const struct cgroup_record *record, si
 	if (!set) {
 		set = NEW(struct cgroup_set);
 		set->key = record->key;
+		set->first_seen = clock_now();
 		hashmap_put(&cgroups->sets, set);
 	}
 	/* The kernel side sends a set only while it has no verdict. */
@@ -112,6 +121,7 @@ void cgroups_add(struct cgroups *cgroups, const struct cgroup_record *record, si
 	vector_foreach(known, &set->paths)
 		if (known->hierarchy == path.hierarchy)
 			return;
+	set->is_cut |= depth == MAX_CGROUP_DEPTH && record->levels[depth - 1].name[0];
 	while (depth--) {
 		const struct cgroup_level *level = &record->levels[depth];
 
@@ -135,7 +145,10 @@ static void lookup_run(struct job *base)
 	struct lookup_job *job = (struct lookup_job *)base;
 	_cleanup_(closep) int root = container_root_open();
 
-	container_look_up(root, job->id, &job->container);
+	job->started = clock_now();
+	job->has_looked = root >= 0;
+	if (!container_look_up(root, job->id, &job->container))
+		job->age = container_age(job->pid, job->id);
 }
 
 static void lookup_finish(struct job *base)
@@ -150,7 +163,11 @@ static void lookup_finish(struct job *base)
 		job->container = old;
 		set->version = ++job->cgroups->versions;
 		set->looking_since = 0;
-		set->look_up_at = clock_now() + (FIRST_LOOKUP_PAUSE << set->lookups++);
+		set->look_up_at = clock_now() + (FIRST_LOOKUP_PAUSE << set->doublings);
+		set->doublings = MIN(set->doublings + 1, MAX_DOUBLINGS);
+		set->is_nameless |=
+			job->has_looked &&
+			(job->age >= NAMING_TIME || job->started >= set->first_seen + NAMING_TIME);
 	}
 	container_deinit(&job->container);
 	free(job);
@@ -158,14 +175,14 @@ static void lookup_finish(struct job *base)
 
 bool cgroup_set_may_get_named(const struct cgroup_set *set)
 {
-	return set->container_id[0] && !set->container.name && set->lookups < MAX_LOOKUPS;
+	return set->container_id[0] && !set->container.name && !set->is_nameless;
 }
 
-bool cgroups_name_container(struct cgroups *cgroups, struct cgroup_set *set)
+bool cgroups_name_container(struct cgroups *cgroups, struct cgroup_set *set, uint32_t pid)
 {
 	struct lookup_job *job;
 
-	if (!cgroup_set_may_get_named(set))
+	if (!set->container_id[0] || set->container.name)
 		return true;
 	if (set->looking_since)
 		return clock_now() - set->looking_since > LOOKUP_PATIENCE;
@@ -173,7 +190,9 @@ bool cgroups_name_container(struct cgroups *cgroups, struct cgroup_set *set)
 	    worker_backlog(cgroups->looking_up) >= MAX_WAITING_LOOKUPS)
 		return true;
 	job = NEW(struct lookup_job);
-	*job = (struct lookup_job){ { NULL, lookup_run, lookup_finish }, cgroups, .key = set->key };
+	*job = (struct lookup_job){
+		{ NULL, lookup_run, lookup_finish }, cgroups, .key = set->key, .pid = pid
+	};
 	memcpy(job->id, set->container_id, sizeof(job->id));
 	set->looking_since = clock_now();
 	worker_submit(cgroups->looking_up, &job->job);

@@ -30,7 +30,10 @@ struct cgroup_set {
 	char *service;	/* its short name, if it is a service and no runtime's; or NULL */
 	char container_id[CONTAINER_ID_LENGTH + 1];
 	struct container container;
-	unsigned int lookups; /* of the container, that have ended */
+	bool is_nameless;	/* its runtime has had time to name it; lookups go on, but rarely */
+	bool is_cut;		/* a path is too deep, and lacks its upper levels */
+	unsigned int doublings; /* of the pause between lookups */
+	uint64_t first_seen;
 	uint64_t look_up_at;
 	uint64_t looking_since; /* or 0 */
 	enum cgroup_verdict verdict;
@@ -52,10 +55,13 @@ void cgroups_add(struct cgroups *cgroups, const struct cgroup_record *record, si
 /* NULL if it is unknown. Valid until cgroups_tend(). */
 struct cgroup_set *cgroups_find(const struct cgroups *cgroups, uint64_t key);
 
-/* Looks for the container's name if it is time. Returns false while that is worth waiting for. */
-bool cgroups_name_container(struct cgroups *cgroups, struct cgroup_set *set);
+/*
+ * Looks for the name of the container, which has process @pid, if it is time. Returns false while
+ * that is worth waiting for.
+ */
+bool cgroups_name_container(struct cgroups *cgroups, struct cgroup_set *set, uint32_t pid);
 
-/* Whether it is a container's, whose name is still being looked for. */
+/* Whether it is a container's whose name may still come. */
 bool cgroup_set_may_get_named(const struct cgroup_set *set);
 
 /* Records a verdict, and tells the kernel side. */

@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "daemon/files/tables.h"
 #include "daemon/processes/publish.h"
+#include "daemon/processes/scans.h"
 #include "proto/process_context.h"
 
 /* A look reads /proc/PID/maps, so it comes after 8 samples, and then after 16 times as many. */
@@ -15,9 +16,6 @@
 
 /* After so many in vain, a process with the same files goes without the first. */
 #define MAX_LOOKS_IN_VAIN 4
-
-#define FIRST_PAUSE (10 * MILLISECOND)
-#define MAX_MISSES 13
 
 struct context_job {
 	struct job job;
@@ -58,6 +56,13 @@ static void keys_keep(struct process_context *context, const struct attribute_ke
 	}
 }
 
+/* Whether the trouble was lsprofd's, so that the read says nothing of the process. */
+static bool read_has_failed(int result)
+{
+	return result == -ETIMEDOUT || result == -EPIPE || result == -ECONNRESET ||
+	       result == -ENOMEM || result == -EAGAIN || result == -EMFILE || result == -ENFILE;
+}
+
 static void context_update(const struct context_job *job, struct process_context *context)
 {
 	_cleanup_(vector_freep) struct attribute_keys keys = {};
@@ -68,14 +73,14 @@ static void context_update(const struct context_job *job, struct process_context
 
 	context->is_being_read = false;
 	context->address = job->address;
-	context->needs_search = has_threads;
-	context->misses = job->result == -ETIMEDOUT ? MAX_MISSES :
-			  keys.count > context->key_starts.count ?
-						      0 :
-						      MIN(context->misses + 1, MAX_MISSES);
-	context->retry_at = clock_now() + (context->misses ? FIRST_PAUSE << context->misses : 0);
+	context->has_failed = read_has_failed(job->result);
+	if (keys.count > context->key_starts.count)
+		context->backoff = (struct backoff){ .retry_at = clock_now() };
+	else
+		scans_back_off(&context->backoff, clock_now(), job->result);
 	if (!has_threads)
 		return;
+	context->search_at = 0;
 	job->processes->searched_at = clock_now();
 	*memory -= context_memory(context);
 	keys_keep(context, &keys);
@@ -125,7 +130,7 @@ static void read_finish(struct job *base)
 		context_update(job, process->context);
 		record->in_vain += job->result == -ENOENT && !process->exited &&
 				   record->in_vain < MAX_LOOKS_IN_VAIN;
-		record->has_found |= process->context->needs_search;
+		record->has_found |= process->context->search_at != NEVER;
 	}
 	origin_unref(job->processes->files, job->origin);
 	vector_free(&job->payload);
@@ -138,6 +143,7 @@ static void read_start(struct processes *processes, struct process *process, uin
 
 	if (!process->context) {
 		process->context = NEW(struct process_context);
+		process->context->search_at = NEVER;
 		processes->files->mapping_memory += context_memory(process->context);
 	}
 	if (process->context->is_being_read)
@@ -155,31 +161,39 @@ static void read_start(struct processes *processes, struct process *process, uin
 	worker_submit(processes->files->peeking, &job->job);
 }
 
-/* The library with the variable may be on no stack, so all are read. Returns whether they are. */
-static bool libraries_read(struct processes *processes, struct process *process,
-			   const struct sample_record *record)
+/*
+ * The library with the variable may be on no stack, so all are read. Returns when to go on: 0 while
+ * one is being read, the time of a retry after one has failed, or NEVER.
+ */
+static uint64_t libraries_read(struct processes *processes, struct process *process,
+			       const struct sample_record *record)
 {
 	_cleanup_(vector_freep) struct span_vector spans = {};
-	bool are_read = true;
+	uint64_t next = NEVER;
 
 	if (process->publication && process->publication->entry.labels.kind)
-		return true;
+		return NEVER;
 	space_list(process->space, &spans);
 	if (spans_label_source(&spans).kind) {
 		process_queue(processes, process);
-		return true;
+		return NEVER;
 	}
 	vector_foreach(span, &spans) {
 		struct mapping_route route = { .root.tid = record->tid,
 					       .start = span->start,
 					       .end = span->end,
 					       .time = record->header.time };
+		const struct mapping *mapping = span->mapping;
+		struct page_region region;
 
-		are_read &= mapping_prepare(processes->files, span->mapping, &route);
+		if (!mapping_prepare(processes->files, span->mapping, &route))
+			next = 0;
+		else if (!mapping->file || !mapping->file->facts.format)
+			next = MIN(next, mapping_region(mapping, &region));
 	}
-	if (are_read && spans_label_source(&spans).kind)
+	if (next && spans_label_source(&spans).kind)
 		process_queue(processes, process);
-	return are_read;
+	return next;
 }
 
 void context_look(struct processes *processes, struct process *process,
@@ -187,13 +201,20 @@ void context_look(struct processes *processes, struct process *process,
 {
 	struct process_context *context = process->context;
 
-	if (context && context->needs_search) {
-		context->needs_search = !libraries_read(processes, process, record);
+	if (context && record->header.time >= context->search_at &&
+	    process->space->origin->is_known) {
+		context->search_at = libraries_read(processes, process, record);
 		processes->searched_at = clock_now();
 	}
-	if (++process->samples < (process->next_look ?: FIRST_LOOK) ||
-	    (process->publication && process->publication->entry.labels.kind) ||
-	    (context && context->misses == MAX_MISSES && clock_now() < context->retry_at))
+	process->samples++;
+	if (process->publication && process->publication->entry.labels.kind)
+		return;
+	if (context && context->has_failed) {
+		if (record->header.time > context->backoff.retry_at)
+			read_start(processes, process, record->tid);
+		return;
+	}
+	if (process->samples < (process->next_look ?: FIRST_LOOK))
 		return;
 	process->next_look = process->samples * LOOK_FACTOR;
 	if (process->samples > FIRST_LOOK || !look_is_hopeless(processes, process))
@@ -212,7 +233,7 @@ bool context_need_keys(struct processes *processes, struct process *process,
 	const struct process_context *context = process->context;
 
 	if (!count || (context && (count <= context->key_starts.count ||
-				   record->header.time <= context->retry_at)))
+				   record->header.time <= context->backoff.retry_at)))
 		return true;
 	read_start(processes, process, record->tid);
 	return false;

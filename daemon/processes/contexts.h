@@ -9,10 +9,10 @@
 struct process_context {
 	uint64_t address; /* or 0 */
 	bool is_being_read;
-	bool needs_search;
-	uint8_t misses; /* reads in a row that brought no new key */
-	uint64_t retry_at;
-	struct buffer keys; /* each ends with a zero byte */
+	bool has_failed;	/* its last read, through no fault of the process */
+	uint64_t search_at;	/* for the library with the variable, or NEVER */
+	struct backoff backoff; /* after reads that brought no new key */
+	struct buffer keys;	/* each ends with a zero byte */
 	struct u32_vector key_starts;
 };
 

@@ -78,13 +78,10 @@ static void space_restart(struct processes *processes, struct process *process, 
 }
 
 /* Nothing of an unseen process has been published, so no mapping can have misled a walk. */
-static struct process *process_see(struct processes *processes, struct process *process)
+static void journal_replay(struct processes *processes, struct process *process)
 {
-	struct journal journal;
+	struct journal journal = process->journal;
 
-	if (!process || !process->is_unseen)
-		return process;
-	journal = process->journal;
 	process->journal = (struct journal){};
 	process->is_unseen = false;
 	if (journal.follows_exec)
@@ -93,7 +90,40 @@ static struct process *process_see(struct processes *processes, struct process *
 		space_map(processes->files, &process->space, &entry->map, entry->time,
 			  processes->generation);
 	journal_clear(&journal, &processes->files->mapping_memory);
+}
+
+/*
+ * The kernel side goes on walking by what it has, and those frames wait for the scan. A read of the
+ * context that is under way is of the old origin, and will not count.
+ */
+static void recheck_begin(struct processes *processes, struct process *process)
+{
+	struct space *old = process->space;
+
+	process->space = space_create_recheck(processes->files, old, process->pid,
+					      processes->gap.start, processes->generation);
+	if (process->context && process->space->origin != old->origin) {
+		process->context->has_failed |= process->context->is_being_read;
+		process->context->is_being_read = false;
+	}
+	space_unref(processes->files, old);
+	process->known_gap = processes->gap.end;
+}
+
+/* Brings its space up to date. Neither a fork nor a gap costs anything until then. */
+static struct process *process_see(struct processes *processes, struct process *process)
+{
+	if (process && process->is_unseen)
+		journal_replay(processes, process);
+	if (process && process->known_gap != processes->gap.end)
+		recheck_begin(processes, process);
 	return process;
+}
+
+void processes_note_current(const struct processes *processes, struct process *process,
+			    uint64_t time)
+{
+	process->known_gap = time > processes->gap.end ? processes->gap.end : 0;
 }
 
 struct process *processes_find(struct processes *processes, uint32_t pid)
@@ -108,6 +138,7 @@ static struct process *process_add(struct processes *processes, uint32_t pid, st
 
 	process->pid = pid;
 	process->space = space;
+	process->known_gap = processes->gap.end;
 	hashmap_put(&processes->by_pid, process);
 	return process;
 }
@@ -136,7 +167,7 @@ static bool passes_choice_on(const struct processes *processes, const struct pro
 	const struct cgroup_set *set = cgroups_find(&processes->cgroups, process->cgroups);
 	struct origin *origin = process->space->origin;
 	struct subject subject = { process->comm.text[0] ? process->comm.text : NULL,
-				   origin->executable, NULL };
+				   origin->executable ?: origin->recheck.former_executable, NULL };
 
 	if (set && processes->selection->wanted.services.count &&
 	    program_labels_are_final(processes, origin, set))
@@ -164,6 +195,7 @@ static void fork_apply(struct processes *processes, const struct event *event)
 	child->comm = parent->comm;
 	child->cgroups = parent->cgroups;
 	child->inherited = passes_choice_on(processes, parent);
+	processes_note_current(processes, child, event->time);
 }
 
 static void exec_apply(struct processes *processes, const struct event *event)
@@ -179,6 +211,7 @@ static void exec_apply(struct processes *processes, const struct event *event)
 	process->comm = event->comm;
 	process->exited = 0;
 	process->was_chosen = false;
+	processes_note_current(processes, process, event->time);
 }
 
 static void map_apply(struct processes *processes, const struct event *event)
@@ -193,6 +226,7 @@ static void map_apply(struct processes *processes, const struct event *event)
 		      processes->generation) &&
 	    process_has_published(processes, process, event->map.start, event->map.end))
 		process_queue(processes, process);
+	processes_note_current(processes, process, event->time);
 }
 
 static void exit_apply(struct processes *processes, const struct event *event)
@@ -207,13 +241,15 @@ static void exit_apply(struct processes *processes, const struct event *event)
 			    (struct departure){ event->pid, event->time, 0 });
 }
 
-static void gap_apply(struct processes *processes)
+static void gap_apply(struct processes *processes, const struct event *event)
 {
-	struct process *process;
+	struct gap *gap = &processes->gap;
+	uint64_t end = event->size ? event->payload[0] : event->time;
 
-	processes->files->counters->process_event_gaps++;
-	hashmap_foreach(process, &processes->by_pid)
-		space_restart(processes, process, false);
+	if (event->time > gap->end)
+		gap->start = event->time;
+	processes->files->counters->process_event_gaps += end > gap->end;
+	gap->end = MAX(gap->end, end);
 }
 
 void processes_apply(struct processes *processes, const struct event *event)
@@ -235,7 +271,7 @@ void processes_apply(struct processes *processes, const struct event *event)
 		exit_apply(processes, event);
 		break;
 	case EVENT_GAP:
-		gap_apply(processes);
+		gap_apply(processes, event);
 		break;
 	case EVENT_CGROUP:
 		cgroups_add(&processes->cgroups, (const void *)event->payload, event->size);

@@ -25,11 +25,13 @@ struct process {
 	struct journal journal;
 	uint64_t last_seen;
 	uint64_t rescan_at;
-	uint64_t exited; /* when its main thread did, or 0; others may go on */
-	bool inherited;	 /* an ancestor was chosen by name */
-	bool was_chosen; /* by its own name at the start, and it is still that program */
-	bool is_unseen;	 /* nothing has asked for it since its fork, so @journal has its changes */
-	bool is_queued;	 /* for publishing */
+	uint64_t recheck_at; /* no scan after a gap begins before this */
+	uint64_t known_gap;  /* the end of the last gap that its space allows for */
+	uint64_t exited;     /* when its main thread did, or 0; others may go on */
+	bool inherited;	     /* an ancestor was chosen by name */
+	bool was_chosen;     /* by its own name at the start, and it is still that program */
+	bool is_unseen; /* nothing has asked for it since its fork, so @journal has its changes */
+	bool is_queued; /* for publishing */
 	struct publication *publication; /* or NULL */
 	struct process_context *context; /* or NULL */
 	uint64_t samples;
@@ -48,6 +50,12 @@ struct look_record {
 	uint64_t files;
 	uint32_t in_vain;
 	bool has_found;
+};
+
+/* The latest time in which process records were lost. Gaps that overlap are one. */
+struct gap {
+	uint64_t start;
+	uint64_t end; /* or 0 */
 };
 
 #define LOOK_RECORDS 256
@@ -72,6 +80,8 @@ struct processes {
 	uint64_t searched_at; /* for the library with a context's variable, which goes on at a
 				 sample */
 	uint64_t swept_at;
+	struct gap gap;
+	uint64_t scans_paid_until; /* see scans_admit() */
 };
 
 void processes_deinit(struct processes *processes);
@@ -87,6 +97,10 @@ void processes_apply(struct processes *processes, const struct event *event);
 
 /* The process that a sample is of. If its records were missed, it starts anew. */
 struct process *processes_identify(struct processes *processes, const struct sample_record *record);
+
+/* Notes that the space of @process is right at @time. Within a gap, it will be checked again. */
+void processes_note_current(const struct processes *processes, struct process *process,
+			    uint64_t time);
 
 /* A sample has found code that no record told of. The mappings are read again, though not often. */
 void processes_doubt(struct processes *processes, uint32_t pid, const struct origin *origin);

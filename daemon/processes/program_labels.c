@@ -1,6 +1,7 @@
 #include "daemon/processes/program_labels.h"
 
 #include "base/alloc.h"
+#include "base/cleanup.h"
 #include "base/text.h"
 #include "daemon/processes/scans.h"
 
@@ -11,7 +12,7 @@ bool program_labels_prepare(struct processes *processes, struct origin *origin,
 
 	if (record->flags & SAMPLE_KERNEL_THREAD)
 		return true;
-	has_container = !set || cgroups_name_container(&processes->cgroups, set);
+	has_container = !set || cgroups_name_container(&processes->cgroups, set, record->pid);
 	return (!processes->needs_commands || scans_read_command(processes, origin, record)) &&
 	       has_container;
 }
@@ -39,6 +40,40 @@ struct facts program_facts(const struct cgroup_set *set, const char *executable,
 	facts.values[FACT_NAMESPACE] = set->container.namespace;
 	facts.values[FACT_POD] = set->container.pod;
 	return facts;
+}
+
+/* The first rule that gives a service wins, so each can be tried alone. */
+static bool command_may_give(const struct processes *processes, struct facts facts,
+			     const struct string_vector *globs)
+{
+	for (size_t i = 0; i < processes->rules->count; i++) {
+		_cleanup_(labelling_deinit) struct labelling labelling = {};
+		const struct rule *rule = &processes->rules->items[i];
+		struct command_matches matches = {};
+
+		if (!rule->service || !rule->command_globs.count)
+			continue;
+		matches.bits[i / 64] = 1UL << i % 64;
+		labelling_make(processes->rules, processes->fixed_labels, facts, &matches,
+			       &labelling);
+		if (fact_matches(FACT_SERVICE, labelling.service, globs))
+			return true;
+	}
+	return false;
+}
+
+bool program_service_may_match(const struct processes *processes, const struct origin *origin,
+			       const struct cgroup_set *set, union comm comm,
+			       const struct string_vector *globs)
+{
+	if (cgroup_set_may_get_named(set))
+		return true;
+	if (!origin->executable &&
+	    (rules_name_services(processes->rules) || !service_name(set, NULL, NULL)))
+		return true;
+	return !origin->command.is_known &&
+	       command_may_give(processes, program_facts(set, origin->executable, comm.text),
+				globs);
 }
 
 const struct labelling *program_labels(const struct processes *processes, struct origin *origin,

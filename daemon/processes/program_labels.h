@@ -11,6 +11,11 @@ bool program_labels_prepare(struct processes *processes, struct origin *origin,
 bool program_labels_are_final(const struct processes *processes, const struct origin *origin,
 			      const struct cgroup_set *set);
 
+/* Whether something that is not known yet could make its service one that fits @globs. */
+bool program_service_may_match(const struct processes *processes, const struct origin *origin,
+			       const struct cgroup_set *set, union comm comm,
+			       const struct string_vector *globs);
+
 /* @set may be NULL. The result is valid until the loop does anything else. */
 const struct labelling *program_labels(const struct processes *processes, struct origin *origin,
 				       const struct cgroup_set *set, union comm comm,

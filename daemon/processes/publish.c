@@ -169,6 +169,12 @@ static bool is_gone(const struct process *process)
 	return process->exited && process->last_seen <= process->exited + EXIT_DURATION;
 }
 
+/* Until the scan, which publishes it again, what the kernel side has is the best guess. */
+static bool awaits_recheck(const struct origin *origin)
+{
+	return origin->recheck.former.count && !origin->backoff.retry_at;
+}
+
 void processes_publish(struct processes *processes)
 {
 	vector_foreach(pid, &processes->queue) {
@@ -179,7 +185,7 @@ void processes_publish(struct processes *processes)
 		process->is_queued = false;
 		if (is_gone(process))
 			process_unpublish(processes, process);
-		else
+		else if (!awaits_recheck(process->space->origin))
 			process_publish(processes, process);
 	}
 	processes->queue.count = 0;

@@ -4,12 +4,21 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "daemon/processes/publish.h"
 
-#define STUCK_SCAN_PAUSE (30 * SECOND)
+/* After records were lost, every process that is sampled needs a scan, and lsprofd is behind. */
+#define SCAN_COST (20 * MILLISECOND)
+#define SCAN_BURST 16
+#define RECHECK_INTERVAL SECOND
 
-/* One that cannot be read is no reason to try at every sample. */
-#define COMMAND_PAUSE (100 * MILLISECOND)
-#define MAX_COMMAND_TRIES 8
+#define FIRST_PAUSE (10 * MILLISECOND)
+#define LONGEST_PAUSE (30 * SECOND)
+
+/* A read that times out holds the opener for seconds. */
+#define FIRST_STUCK_PAUSE (2 * SECOND)
+
+/* A command line may be empty for good, which looks as if its process had gone. */
+#define LONGEST_GONE_PAUSE SECOND
 
 struct scan_job {
 	struct job job;
@@ -25,37 +34,64 @@ struct scan_job {
 	struct command_matches matches;
 };
 
-static void maps_apply(struct scan_job *job, const struct process *process, uint64_t retry_at)
+static bool has_found_nobody(const struct scan_job *job)
 {
-	job->origin->scanning = false;
-	if (process) {
-		space_set_baseline(job->processes->files, process->space, &job->text, job->time);
-		return;
-	}
-	job->origin->retry_at = retry_at;
-	job->origin->pid = 0;
+	return !job->result || job->result == -ESRCH || job->result == -ENOENT;
 }
 
-static void command_apply(struct scan_job *job, const struct process *process, uint64_t retry_at)
+void scans_back_off(struct backoff *backoff, uint64_t now, int err)
+{
+	backoff_fail(backoff, now, err == -ETIMEDOUT ? FIRST_STUCK_PAUSE : FIRST_PAUSE,
+		     LONGEST_PAUSE);
+}
+
+static void maps_apply(struct scan_job *job, struct process *process)
+{
+	struct processes *processes = job->processes;
+	struct origin *origin = job->origin;
+
+	origin->scanning = false;
+	if (!process) {
+		/* That one process has gone, or is another program, says nothing of its forks. */
+		if (has_found_nobody(job))
+			origin->backoff.retry_at = job->time;
+		else
+			scans_back_off(&origin->backoff, job->time, job->result);
+		origin->pid = 0;
+		return;
+	}
+	space_set_baseline(processes->files, process->space, &job->text, job->time);
+	origin->recheck.gap_end = processes->gap.end;
+	processes_note_current(processes, process, job->time);
+	if (process->publication && process->publication->entry.generation)
+		process_queue(processes, process);
+}
+
+static void command_apply(struct scan_job *job, const struct process *process)
 {
 	struct origin_command *command = &job->origin->command;
 
 	command->is_being_read = false;
-	command->is_known = process || ++command->failures == MAX_COMMAND_TRIES;
-	command->retry_at = retry_at + (command->failures > 1 ? COMMAND_PAUSE : 0);
+	command->is_known = process != NULL;
 	if (process)
 		command->matches = job->matches;
+	else if (has_found_nobody(job))
+		backoff_fail(&command->backoff, job->time, MILLISECOND, LONGEST_GONE_PAUSE);
+	else
+		scans_back_off(&command->backoff, job->time, job->result);
 }
 
 void scans_apply(struct processes *processes, void *scan)
 {
 	struct scan_job *job = scan;
-	const struct process *process = processes_find(processes, job->pids[job->chosen]);
+	struct process *process = processes_find(processes, job->pids[job->chosen]);
 
 	if (job->result || (process && process->space->origin != job->origin))
 		process = NULL;
-	(job->is_command ? command_apply : maps_apply)(
-		job, process, job->time + (job->result == -ETIMEDOUT ? STUCK_SCAN_PAUSE : 0));
+	if (job->is_command)
+		command_apply(job, process);
+	else
+		maps_apply(job, process);
 	origin_unref(processes->files, job->origin);
 	vector_free(&job->text);
 	free(job);
@@ -105,15 +141,35 @@ static void scan_start(struct processes *processes, struct origin *origin,
 	worker_submit(processes->files->opening, &job->job);
 }
 
+bool scans_admit(struct processes *processes, struct process *process, uint64_t now)
+{
+	uint64_t paid_until = MAX(processes->scans_paid_until, now) + SCAN_COST;
+
+	if (now < process->recheck_at || paid_until > now + SCAN_BURST * SCAN_COST)
+		return false;
+	processes->scans_paid_until = paid_until;
+	process->recheck_at = now + RECHECK_INTERVAL;
+	return true;
+}
+
 bool scans_read_maps(struct processes *processes, struct origin *origin,
 		     const struct sample_record *record)
 {
-	if (origin->is_known || record->header.time <= origin->retry_at)
+	if (origin->is_known || record->header.time <= origin->backoff.retry_at)
 		return true;
-	if (!origin->scanning) {
-		scan_start(processes, origin, record, false);
-		processes->files->counters->maps_scans++;
+	if (origin->scanning)
+		return false;
+	if (processes->gap.end) {
+		struct process *process = processes_find(processes, record->pid);
+
+		/* No turn is spent on a process that is another program by now. */
+		if (!process || process->space->origin != origin)
+			return true;
+		if (!scans_admit(processes, process, clock_now()))
+			return false;
 	}
+	scan_start(processes, origin, record, false);
+	processes->files->counters->maps_scans++;
 	origin->scanning = true;
 	return false;
 }
@@ -121,7 +177,7 @@ bool scans_read_maps(struct processes *processes, struct origin *origin,
 bool scans_read_command(struct processes *processes, struct origin *origin,
 			const struct sample_record *record)
 {
-	if (origin->command.is_known || record->header.time <= origin->command.retry_at)
+	if (origin->command.is_known || record->header.time <= origin->command.backoff.retry_at)
 		return true;
 	if (!origin->command.is_being_read)
 		scan_start(processes, origin, record, true);

@@ -12,5 +12,14 @@ bool scans_read_maps(struct processes *processes, struct origin *origin,
 bool scans_read_command(struct processes *processes, struct origin *origin,
 			const struct sample_record *record);
 
+/*
+ * Whether a scan of @process may begin now, once records have been lost. There are at most 50 a
+ * second, after a burst of 16, and one a second of each process.
+ */
+bool scans_admit(struct processes *processes, struct process *process, uint64_t now);
+
+/* Notes that a read from /proc has failed with @err. No failure is final. */
+void scans_back_off(struct backoff *backoff, uint64_t now, int err);
+
 /* Takes the job of an EVENT_SCAN. */
 void scans_apply(struct processes *processes, void *job);

@@ -1,9 +1,15 @@
 #include "daemon/processes/space.h"
 
 #include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/text.h"
 
 /* Twice the kernel's default limit on all mappings. Past it, new code is an unknown address. */
 #define MAX_SPANS 131072
+
+/* Code that is younger than this at a gap may be of the kind that comes and goes. */
+#define SETTLED_AGE SECOND
 
 static void spans_free(struct files *files, struct span_vector *spans)
 {
@@ -84,6 +90,8 @@ void origin_unref(struct files *files, struct origin *origin)
 	if (--origin->references)
 		return;
 	spans_free(files, &origin->baseline);
+	spans_free(files, &origin->recheck.former);
+	free(origin->recheck.former_executable);
 	files->mapping_memory -= sizeof(*origin);
 	if (origin->labels) {
 		labelling_deinit(&origin->labels->labelling);
@@ -122,6 +130,82 @@ static struct space *space_unshare(struct files *files, struct space *shared)
 	return space;
 }
 
+static int span_compare(const void *a, const void *b)
+{
+	return COMPARE(((const struct span *)a)->start, ((const struct span *)b)->start);
+}
+
+static int span_compare_down(const void *a, const void *b)
+{
+	return span_compare(b, a);
+}
+
+struct space *space_create_recheck(struct files *files, const struct space *old, uint32_t pid,
+				   uint64_t gap_start, uint64_t generation)
+{
+	_cleanup_(vector_freep) struct span_vector spans = {};
+	struct space *space = space_create(files, pid, false, generation);
+	struct origin *origin = old->origin;
+	const char *executable =
+		origin->is_known ? origin->executable : origin->recheck.former_executable;
+	struct recheck *recheck = &space->origin->recheck;
+
+	if (!origin->is_known && origin->pid == pid) {
+		origin_unref(files, space->origin);
+		space->origin = origin;
+		origin->references++;
+		origin->born = generation;
+		recheck = &origin->recheck;
+	} else {
+		recheck->former_executable = executable ? xstrdup(executable) : NULL;
+		vector_foreach(span, &origin->recheck.former)
+			vector_push(&recheck->former, (struct span){ span->start, span->end,
+								     mapping_ref(span->mapping) });
+		files->mapping_memory += recheck->former.count * sizeof(struct span);
+	}
+	recheck->gap_start = recheck->gap_start ?: gap_start;
+	space_list(old, &spans);
+	vector_sort(&spans, span_compare_down);
+	vector_foreach(span, &spans)
+		if (recheck->former.count < MAX_SPANS)
+			spans_put(files, &recheck->former,
+				  (struct span){ span->start, span->end,
+						 mapping_ref(span->mapping) });
+	return space;
+}
+
+/* A record and /proc may give one file different devices, and high bits of its inode. */
+static bool is_same_code(const struct mapping *a, const struct mapping *b)
+{
+	if (!a->source || !b->source)
+		return a->source == b->source;
+	return a->bias == b->bias && a->source->key.path_hash == b->source->key.path_hash &&
+	       (uint32_t)a->source->key.inode == (uint32_t)b->source->key.inode;
+}
+
+/* The former mapping, if that alone was in @entry's range and is the same code. Else a new one. */
+static struct mapping *mapping_get(struct files *files, const struct origin *origin,
+				   const struct map_entry *entry, uint64_t time)
+{
+	const struct span_vector *former = &origin->recheck.former;
+	struct mapping *mapping = mapping_create(files, entry, time), *kept = NULL;
+
+	mapping->born = origin->born;
+	for (size_t i = first_below(former, entry->end);
+	     i < former->count && former->items[i].end > entry->start; i++) {
+		struct mapping *old = former->items[i].mapping;
+
+		if (!is_same_code(old, mapping) || (kept && kept != old && old->source))
+			return mapping;
+		if (!kept || old->born > kept->born)
+			kept = old;
+	}
+	if (!kept)
+		return mapping;
+	mapping_unref(files, mapping);
+	return mapping_ref(kept);
+}
+
 /* Old rules cannot mislead a walk if they are the same (JIT code), or were never published. */
 static bool may_mislead(const struct mapping *old, const struct mapping *new)
 {
@@ -157,6 +241,16 @@ bool space_map(struct files *files, struct space **space, const struct map_entry
 		mapping_unref(files, mapping);
 		return false;
 	}
+	/* So it goes on doing after a gap, when the kernel side still walks by what it had. */
+	if (!mapping->source && origin->recheck.former.count &&
+	    !spans_overlap(&(*space)->spans, entry->start, entry->end)) {
+		mapping_unref(files, mapping);
+		mapping = mapping_get(files, origin, entry, time);
+		*space = space_unshare(files, *space);
+		spans_put(files, &(*space)->spans,
+			  (struct span){ entry->start, entry->end, mapping });
+		return false;
+	}
 	/* The kernel maps the program before its loader. */
 	if (origin->is_known && !origin->executable && mapping->source)
 		origin->executable = xstrdup(mapping->source->path);
@@ -166,16 +260,6 @@ bool space_map(struct files *files, struct space **space, const struct map_entry
 	*space = space_unshare(files, *space);
 	spans_put(files, &(*space)->spans, (struct span){ entry->start, entry->end, mapping });
 	return mapping->replaces;
-}
-
-static int span_compare(const void *a, const void *b)
-{
-	return COMPARE(((const struct span *)a)->start, ((const struct span *)b)->start);
-}
-
-static int span_compare_down(const void *a, const void *b)
-{
-	return span_compare(b, a);
 }
 
 void space_set_baseline(struct files *files, const struct space *space, struct buffer *text,
@@ -193,9 +277,9 @@ void space_set_baseline(struct files *files, const struct space *space, struct b
 		    (baseline->count && entry.start < vector_last(baseline)->end))
 			continue;
 		vector_push(baseline, (struct span){ entry.start, entry.end,
-						     mapping_create(files, &entry, time) });
-		vector_last(baseline)->mapping->born = origin->born;
+						     mapping_get(files, origin, &entry, time) });
 	}
+	spans_free(files, &origin->recheck.former);
 	files->mapping_memory += baseline->count * sizeof(struct span);
 	vector_sort(baseline, span_compare_down);
 
@@ -208,6 +292,27 @@ const struct span *space_find(const struct space *space, uint64_t address)
 {
 	return spans_overlap(&space->spans, address, address + 1) ?:
 		       spans_overlap(&space->origin->baseline, address, address + 1);
+}
+
+const struct span *space_find_at(const struct space *space, uint64_t address, uint64_t time)
+{
+	const struct origin *origin = space->origin;
+	const struct span *span = spans_overlap(&space->spans, address, address + 1);
+
+	if (span)
+		return span;
+	span = spans_overlap(&origin->baseline, address, address + 1);
+	if (span && origin_was_in_gap(origin, time) &&
+	    (span->mapping->replaces ||
+	     span->mapping->time + SETTLED_AGE > origin->recheck.gap_start))
+		return NULL;
+	return span;
+}
+
+bool origin_kept_executable(const struct origin *origin)
+{
+	return origin->executable && origin->recheck.former_executable &&
+	       text_equal(origin->executable, origin->recheck.former_executable);
 }
 
 void space_list(const struct space *space, struct span_vector *ret)

@@ -25,10 +25,9 @@ struct span_vector {
 
 struct origin_command {
 	struct command_matches matches;
-	uint64_t retry_at;
-	uint8_t failures;
+	struct backoff backoff;
 	bool is_being_read;
-	bool is_known; /* or given up on */
+	bool is_known;
 };
 
 /* It has no padding. */
@@ -45,18 +44,30 @@ struct kept_labels {
 	struct labelling labelling;
 };
 
+/*
+ * What was known of a process before records were lost. A scan confirms each mapping or drops it.
+ * Samples from before the scan's last gap have only the mappings that it has confirmed.
+ */
+struct recheck {
+	struct span_vector former; /* until the scan */
+	char *former_executable;   /* or NULL */
+	uint64_t gap_start;	   /* of the first gap that it covers, or 0 */
+	uint64_t gap_end;	   /* of the last */
+};
+
 /* What a program began with, shared by all its forks. */
 struct origin {
 	uint32_t references;
 	uint32_t pid;  /* of the eldest process that has it */
 	bool is_known; /* its exec was seen, or /proc has been read */
 	bool scanning;
-	bool is_expected;     /* the kernel side has been told of its executable's interpreter */
-	uint64_t retry_at;    /* after a scan has failed */
-	struct backoff peeks; /* of its sleepers' memory; only the peeking thread uses it */
+	bool is_expected;	/* the kernel side has been told of its executable's interpreter */
+	struct backoff backoff; /* of its scans */
+	struct backoff peeks;	/* of its sleepers' memory; only the peeking thread uses it */
 	uint64_t born;
 	char *executable;	     /* or NULL */
 	struct span_vector baseline; /* mappings that are older than any record */
+	struct recheck recheck;
 	struct origin_command command;
 	struct kept_labels *labels; /* or NULL */
 };
@@ -76,12 +87,31 @@ void origin_unref(struct files *files, struct origin *origin);
 bool space_map(struct files *files, struct space **space, const struct map_entry *entry,
 	       uint64_t time, uint64_t generation);
 
+/*
+ * Returns a space for process @pid whose mappings wait for a scan, with those of @old as its former
+ * ones. It has @old's origin if that still waits for the scan of this process.
+ */
+struct space *space_create_recheck(struct files *files, const struct space *old, uint32_t pid,
+				   uint64_t gap_start, uint64_t generation);
+
 /* Gives the origin what opener_scan() has read, less what @space knows from records. */
 void space_set_baseline(struct files *files, const struct space *space, struct buffer *text,
 			uint64_t time);
 
 /* The span that holds @address, or NULL. */
 const struct span *space_find(const struct space *space, uint64_t address);
+
+/* The same for a sample. It is NULL too if lost records may have changed the code at @time. */
+const struct span *space_find_at(const struct space *space, uint64_t address, uint64_t time);
+
+/* Whether the origin's scan came too late to say what the process had mapped at @time. */
+static inline bool origin_was_in_gap(const struct origin *origin, uint64_t time)
+{
+	return time <= origin->recheck.gap_end;
+}
+
+/* Whether a scan after a gap has found the executable that the process had before. */
+bool origin_kept_executable(const struct origin *origin);
 
 /* Lists all spans, in ascending order and without overlaps. They are not new references. */
 void space_list(const struct space *space, struct span_vector *ret);

@@ -15,6 +15,8 @@
 /* After an exec record, the executable's mapping follows within this time. */
 #define EXEC_PATIENCE (100 * MILLISECOND)
 
+#define WITHHELD_NAME "[withheld]"
+
 struct walk walk_begin(const struct walker *walker, struct sample *sample)
 {
 	struct process *process = processes_identify(walker->processes, &sample->record);
@@ -56,6 +58,21 @@ static struct cgroup_set *cgroups_of(const struct walker *walker, const struct w
 	if (set)
 		set->last_used = MAX(set->last_used, walk->sample->record.header.time);
 	return set;
+}
+
+/* If an exec may be among the records lost since the sample, a later scan says nothing of it. */
+static void origin_check(const struct walker *walker, struct walk *walk)
+{
+	struct files *files = walker->processes->files;
+	const struct origin *origin = walk->space->origin;
+
+	if (walk->has_used_space || !origin_was_in_gap(origin, walk->sample->record.header.time) ||
+	    origin_kept_executable(origin))
+		return;
+	space_unref(files, walk->space);
+	walk->space = space_create(files, 0, false, 0);
+	walk->space->origin->backoff.retry_at = NEVER;
+	walk->space->origin->command.backoff.retry_at = NEVER;
 }
 
 /* Returns false while more may yet be learnt of the program. */
@@ -121,8 +138,26 @@ static bool judgement_is_final(const struct walker *walker, const struct walk *w
 		       origin->executable != NULL;
 }
 
-/* Returns whether the sample is wanted. */
-static bool walk_judge(const struct walker *walker, struct walk *walk)
+/* Whether an exclusion that does not fit the sample might, if all were known of its process. */
+static bool may_be_excluded(const struct walker *walker, const struct walk *walk)
+{
+	const struct criteria *excluded = &walker->processes->selection->excluded;
+	const struct sample_record *record = &walk->sample->record;
+	const struct cgroup_set *set = cgroups_of(walker, walk);
+	const struct origin *origin = walk->space->origin;
+
+	if ((!set || set->is_cut) &&
+	    (excluded->cgroups.count || excluded->units.count || excluded->services.count))
+		return true;
+	if (record->flags & SAMPLE_KERNEL_THREAD)
+		return false;
+	return (excluded->executables.count && !origin->executable) ||
+	       (excluded->services.count &&
+		program_service_may_match(walker->processes, origin, set, record->comm,
+					  &excluded->services));
+}
+
+static enum walk_verdict walk_judge(const struct walker *walker, const struct walk *walk)
 {
 	const struct sample_record *record = &walk->sample->record;
 	struct process *process = process_of(walker, walk);
@@ -131,8 +166,9 @@ static bool walk_judge(const struct walker *walker, struct walk *walk)
 	if (ignored && process && !(record->flags & SAMPLE_IN_EXEC) &&
 	    judgement_is_final(walker, walk))
 		process_ignore(walker->processes, process, record, ignored);
-	walk->is_judged = true;
-	return !ignored;
+	if (ignored)
+		return VERDICT_UNWANTED;
+	return may_be_excluded(walker, walk) ? VERDICT_WITHHELD : VERDICT_WANTED;
 }
 
 static struct mapping_route route_to(const struct walker *walker, const struct walk *walk,
@@ -170,11 +206,13 @@ static void walk_cut_at_unknown(struct walk *walk, uint64_t pc, enum stop stop)
 
 static void unmapped_meet(const struct walker *walker, struct walk *walk, uint64_t pc)
 {
+	const struct sample_record *record = &walk->sample->record;
 	const struct origin *origin = walk->space->origin;
+	bool is_known = origin->is_known && !origin_was_in_gap(origin, record->header.time);
 
-	if (origin->is_known && !walk->mappings.count)
-		processes_doubt(walker->processes, walk->sample->record.pid, origin);
-	walk_cut_at_unknown(walk, pc, origin->is_known ? STOP_UNMAPPED : STOP_PROCESS_UNKNOWN);
+	if (is_known && !walk->mappings.count)
+		processes_doubt(walker->processes, record->pid, origin);
+	walk_cut_at_unknown(walk, pc, is_known ? STOP_UNMAPPED : STOP_PROCESS_UNKNOWN);
 }
 
 /* Takes the frame where the walk stands, and then one step from it. */
@@ -205,6 +243,18 @@ static void publish_if_new(const struct walker *walker, const struct walk *walk,
 
 	if (process && !process_has_published(walker->processes, process, pc, pc + 1))
 		process_queue(walker->processes, process);
+}
+
+/* The kernel side has walked through @mapping by the rules of the code that was there before. */
+static void replaced_meet(const struct walker *walker, struct walk *walk,
+			  const struct mapping *mapping)
+{
+	struct process *process = process_of(walker, walk);
+
+	if (process && process->publication &&
+	    process->publication->entry.generation <= mapping->born)
+		process_queue(walker->processes, process);
+	walk_cut(walk, STOP_REPLACED);
 }
 
 /* What will name a frame has to be found while its process lives. Returns false to wait. */
@@ -253,7 +303,7 @@ static bool frames_advance(const struct walker *walker, struct walk *walk)
 		if (!is_walked && sample->record.stop != STOP_NEED_TABLE)
 			return true;
 		if (!span || pc < span->start || pc >= span->end) {
-			span = space_find(walk->space, pc);
+			span = space_find_at(walk->space, pc, sample->record.header.time);
 			if (!span) {
 				unmapped_meet(walker, walk, pc);
 				return true;
@@ -277,7 +327,7 @@ static bool frames_advance(const struct walker *walker, struct walk *walk)
 			walk_step(walker, walk, span->mapping);
 		else if (sample->record.generation &&
 			 sample->record.generation <= span->mapping->born)
-			walk_cut(walk, STOP_REPLACED);
+			replaced_meet(walker, walk, span->mapping);
 	}
 }
 
@@ -316,6 +366,16 @@ static const char *attribute_name(const void *context, size_t index)
 	return context_key(context, index);
 }
 
+static void windows_add(const struct walker *walker, const struct walk *walk,
+			const struct finished_sample *finished)
+{
+	window_add(window_of(walker, walk), finished);
+	for (size_t i = 0; i < MAX_EXTRA_WINDOWS; i++)
+		if (window_is_open(walker->extras[i]) &&
+		    walk->sample->record.header.time >= walker->extras[i]->started)
+			window_add(walker->extras[i], finished);
+}
+
 static void walk_deliver(const struct walker *walker, struct walk *walk)
 {
 	_cleanup_(thread_labels_deinit) struct thread_labels thread_labels = {};
@@ -347,11 +407,37 @@ static void walk_deliver(const struct walker *walker, struct walk *walk)
 				   (struct attribute_names){ attribute_name,
 							     process ? process->context : NULL },
 				   walker->reserved_keys, &thread_labels);
-	window_add(window_of(walker, walk), &finished);
-	for (size_t i = 0; i < MAX_EXTRA_WINDOWS; i++)
-		if (window_is_open(walker->extras[i]) &&
-		    walk->sample->record.header.time >= walker->extras[i]->started)
-			window_add(walker->extras[i], &finished);
+	windows_add(walker, walk, &finished);
+}
+
+/* Only the weight goes into the windows, with nothing that tells whose it is. */
+static void walk_withhold(const struct walker *walker, const struct walk *walk)
+{
+	struct sample *sample = walk->sample;
+	struct sample_record *record = &sample->record;
+
+	if (sample->is_sleeper) {
+		wall_confirm(walker->wall, sample);
+		if (!sample->asleep && !sample->queued)
+			return;
+	}
+	sample->frames.count = record->kernel_depth = 0;
+	record->pid = record->tid = 0;
+	record->comm = record->thread_name = (union comm){ .text = WITHHELD_NAME };
+	record->stop = STOP_WITHHELD;
+	windows_add(walker, walk,
+		    &(struct finished_sample){ .sample = sample,
+					       .labels = walker->window->settings->other_labels,
+					       .thread_labels = &(struct thread_labels){} });
+}
+
+static void walk_end(struct walker *walker, struct walk *walk)
+{
+	if (walk->verdict == VERDICT_WANTED)
+		walk_deliver(walker, walk);
+	else if (walk->verdict == VERDICT_WITHHELD)
+		walk_withhold(walker, walk);
+	walk_free(walker, walk);
 }
 
 bool walk_advance(struct walker *walker, struct walk *walk)
@@ -359,25 +445,29 @@ bool walk_advance(struct walker *walker, struct walk *walk)
 	const struct selection *selection = walker->processes->selection;
 	bool has_labels;
 
+	origin_check(walker, walk);
 	/* A process that is not wanted has its mappings read only if the choice depends on them. */
-	if (!walk->is_judged) {
+	if (walk->verdict == VERDICT_PENDING) {
 		has_labels = !selection_needs_service(selection) || labels_prepare(walker, walk);
 		if ((selection_needs_executable(selection) && !origin_settle(walker, walk)) ||
 		    !has_labels)
 			return false;
-		if (!walk_judge(walker, walk)) {
-			walk_free(walker, walk);
+		walk->verdict = walk_judge(walker, walk);
+		if (walk->verdict != VERDICT_WANTED) {
+			walk_end(walker, walk);
 			return true;
 		}
 	}
 	/* Both start at once, since the process may not live long. */
 	has_labels = labels_prepare(walker, walk);
-	if (!origin_settle(walker, walk) || !runtime_settle(walker, walk) ||
-	    !peek_advance(walker, walk) || !frames_advance(walker, walk) ||
-	    !peek_advance(walker, walk) || !context_settle(walker, walk) || !has_labels)
+	if (!origin_settle(walker, walk))
 		return false;
-	walk_deliver(walker, walk);
-	walk_free(walker, walk);
+	walk->has_used_space = true;
+	if (!runtime_settle(walker, walk) || !peek_advance(walker, walk) ||
+	    !frames_advance(walker, walk) || !peek_advance(walker, walk) ||
+	    !context_settle(walker, walk) || !has_labels)
+		return false;
+	walk_end(walker, walk);
 	return true;
 }
 
@@ -408,10 +498,10 @@ void walk_abandon(struct walker *walker, struct walk *walk)
 	const struct sample *sample = walk->sample;
 	size_t next = sample->record.kernel_depth + walk->mappings.count;
 
-	if (walk->is_judged || walk_judge(walker, walk)) {
-		if (next < sample->frames.count || sample->record.stop == STOP_NEED_TABLE)
-			walk_cut_at_unknown(walk, 0, STOP_BUSY);
-		walk_deliver(walker, walk);
-	}
-	walk_free(walker, walk);
+	origin_check(walker, walk);
+	if (walk->verdict == VERDICT_PENDING)
+		walk->verdict = walk_judge(walker, walk);
+	if (next < sample->frames.count || sample->record.stop == STOP_NEED_TABLE)
+		walk_cut_at_unknown(walk, 0, STOP_BUSY);
+	walk_end(walker, walk);
 }

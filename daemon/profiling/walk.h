@@ -8,11 +8,19 @@
 #include "daemon/processes/processes.h"
 #include "daemon/profiling/wall.h"
 
+enum walk_verdict {
+	VERDICT_PENDING,
+	VERDICT_WANTED,
+	VERDICT_UNWANTED,
+	VERDICT_WITHHELD, /* an exclusion depends on what is not known, so only its weight counts */
+};
+
 struct walk {
 	struct sample *sample;
 	struct space *space;
 	bool inherited;
-	bool is_judged;
+	enum walk_verdict verdict;
+	bool has_used_space; /* so that it may point into it */
 	bool is_runtime_checked;
 	bool has_looked;	      /* for its process's context */
 	bool is_confirmed;	      /* as a sleeper, or found to have run */

@@ -220,6 +220,32 @@ def test_stacks_recover_after_process_records_are_lost(harness, build):
     profile.assert_chain("main", "many_mappings", "leaf", at_least_samples=500)
 
 
+def test_lost_records_cost_no_stack_of_a_bystander_and_give_no_wrong_name(harness, build):
+    libraries = build.library("first"), build.library("second", "-DPADDING=600")
+    # On one CPU, all of them share the buffer that the flood fills.
+    pinned = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    bystander = harness.start(*pinned, build("spin"), 60)
+    swapper = harness.start(*pinned, build("processes"), "swap_on_demand", 0.01, *libraries)
+    swapper.stdout.readline()
+    lsprofd = harness.start_snapshot("-p", f"{bystander.pid},{swapper.pid}", "-F", 199, "-d", 60)
+    wait_for_sampling(lsprofd.pid)
+    time.sleep(1.5)
+    lsprofd.send_signal(signal.SIGSTOP)
+    harness.run(*pinned, build("processes"), "many_mappings", 0, 30000)
+    time.sleep(0.3)
+    print(file=swapper.stdin, flush=True)
+    swapper.stdout.readline()
+    time.sleep(0.3)
+    lsprofd.send_signal(signal.SIGCONT)
+    time.sleep(1)
+    lsprofd.send_signal(signal.SIGINT)
+    profile = harness.finish_snapshot(lsprofd)
+    assert profile.counters["process_event_gaps"] > 0
+    profile.where(pid=bystander.pid).assert_whole(at_least_samples=50)
+    for name, other in ("first", "second"), ("second", "first"):
+        assert profile.through(name) and not profile.through(name).through(f"use_{other}")
+
+
 def test_lost_samples_keep_their_weight(harness, build):
     command = [build("measure"), "seconds", build("stacks"), "recursion", 2, 2000]
     lsprofd = harness.start_snapshot("--", *command)

@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "daemon/processes/processes.h"
+#include "daemon/processes/scans.h"
 #include "tests/support/unit.h"
 
 #define PAGES 64
@@ -194,6 +195,95 @@ TEST(only_code_that_was_published_counts_as_replaced)
 	all_freed_check(&files);
 }
 
+static void map_tell(struct processes *processes, uint64_t time, uint64_t page, uint64_t inode)
+{
+	struct map_entry map = { page * 4096, (page + 1) * 4096, 0, 1, inode, "/lib" };
+
+	event_apply(processes,
+		    (struct event){ time, .type = EVENT_MAP, .pid = FREE_PID(0), .map = map });
+}
+
+static void gap_tell(struct processes *processes, uint64_t start, uint64_t end)
+{
+	_cleanup_(freep) struct event *event = xcalloc(1, sizeof(*event) + sizeof(end));
+
+	*event = (struct event){ start, .type = EVENT_GAP, .size = sizeof(end) };
+	event->payload[0] = end;
+	processes_apply(processes, event);
+}
+
+static uint64_t inode_at(const struct space *space, uint64_t page, uint64_t time)
+{
+	const struct span *span = space_find_at(space, page * 4096, time);
+
+	return span ? span->mapping->source->key.inode : 0;
+}
+
+TEST(after_a_gap_a_sample_has_only_the_mappings_that_are_sure)
+{
+	static const char scan[] = "/lib\0"
+				   "1000-2000 r-xp 00000000 00:01 1  /lib\n"
+				   "2000-3000 r-xp 00000000 00:01 22  /lib\n"
+				   "4000-5000 r-xp 00000000 00:01 4  /lib\n"
+				   "5000-6000 r-xp 00000000 00:01 55  /lib\n"
+				   "6000-7000 r-xp 00000000 00:01 6  /lib\n";
+	/* Kept, replaced, gone, young, told in the gap but replaced, and new. */
+	static const uint64_t in_gap[] = { 1, 0, 0, 0, 0, 0 }, after[] = { 1, 22, 0, 4, 55, 6 };
+	_cleanup_(vector_freep) struct buffer text = {};
+	struct files files = { .counters = &(struct counters){} };
+	struct processes processes = processes_make(&files, &(struct selection){});
+	const struct mapping *kept;
+	struct space *waiting, *space;
+
+	event_apply(&processes, (struct event){ .type = EVENT_EXEC, .pid = FREE_PID(0) });
+	for (uint64_t page = 1; page <= 4; page++)
+		map_tell(&processes, page < 4 ? SECOND : 10 * SECOND - 1, page, page);
+	kept = space_find(processes_find(&processes, FREE_PID(0))->space, 4096)->mapping;
+	processes.generation = 7;
+	gap_tell(&processes, 10 * SECOND, 12 * SECOND);
+	map_tell(&processes, 11 * SECOND, 5, 5);
+	event_apply(&processes, (struct event){ 11 * SECOND, .type = EVENT_FORK, .pid = FREE_PID(1),
+						.parent = FREE_PID(0) });
+	waiting = space_ref(processes_find(&processes, FREE_PID(0))->space);
+	assert_null(space_find(waiting, 4096));
+
+	/* The scan that is under way outlives a second gap, and says nothing of the fork. */
+	gap_tell(&processes, 13 * SECOND, 14 * SECOND);
+	space = processes_find(&processes, FREE_PID(0))->space;
+	assert_ptr_equal(space->origin, waiting->origin);
+	assert_ptr_not_equal(processes_find(&processes, FREE_PID(1))->space->origin, space->origin);
+	buffer_append(&text, scan, sizeof(scan) - 1);
+	space_set_baseline(&files, space, &text, 15 * SECOND);
+	space->origin->recheck.gap_end = processes.gap.end;
+
+	assert_true(origin_kept_executable(space->origin));
+	for (uint64_t page = 1; page <= 6; page++) {
+		assert_int_equal(inode_at(waiting, page, 11 * SECOND), in_gap[page - 1]);
+		assert_int_equal(inode_at(space, page, 14 * SECOND + 1), after[page - 1]);
+	}
+	/* What the kernel side has walked by the old rules stands only in the mapping that stayed.
+	 */
+	assert_ptr_equal(space_find(space, 4096)->mapping, kept);
+	assert_int_equal(space_find(space, 2 * 4096UL)->mapping->born, 7);
+	space_unref(&files, waiting);
+	processes_deinit(&processes);
+	all_freed_check(&files);
+}
+
+TEST(scans_after_a_gap_keep_to_a_rate)
+{
+	struct processes crowd = {}, alone = {};
+	struct process one = {};
+	unsigned int of_crowd = 0, of_one = 0;
+
+	for (uint64_t now = HOUR; now < HOUR + 10 * SECOND; now += MILLISECOND) {
+		of_crowd += scans_admit(&crowd, &(struct process){}, now);
+		of_one += scans_admit(&alone, &one, now);
+	}
+	assert_in_range(of_crowd, 500, 516);
+	assert_int_equal(of_one, 10);
+}
+
 static const struct cgroup_set *set_make(struct cgroups *cgroups, const char *path)
 {
 	_cleanup_(freep) struct cgroup_record *record = NEW(struct cgroup_record);
@@ -258,5 +348,6 @@ RUN_TESTS(T(forked_spaces_keep_their_own_mappings),
 	  T(only_processes_that_have_gone_unseen_are_buried),
 	  T(a_waiting_sample_does_not_meet_a_mapping_made_after_it),
 	  T(only_code_that_was_published_counts_as_replaced),
-	  T(cgroup_paths_give_units_services_and_containers),
+	  T(after_a_gap_a_sample_has_only_the_mappings_that_are_sure),
+	  T(scans_after_a_gap_keep_to_a_rate), T(cgroup_paths_give_units_services_and_containers),
 	  T(a_cgroup_pattern_matches_whole_names_and_what_is_below))
