@@ -19,6 +19,7 @@ TO_CONFIG = $(DESTDIR)$(SYSCONFDIR)/lsprofd
 TO_UNIT = $(DESTDIR)$(UNITDIR)/lsprofd.service
 TO_SYSUSERS = $(DESTDIR)$(SYSUSERSDIR)/lsprofd.conf
 TO_MANUAL = $(DESTDIR)$(DATADIR)/man/man8/lsprofd.8
+TO_ALERTS = $(DESTDIR)$(DATADIR)/lsprofd/lsprofd-alerts.yml
 TO_BASH = $(DESTDIR)$(DATADIR)/bash-completion/completions/lsprofd
 TO_ZSH = $(DESTDIR)$(ZSHDIR)/_lsprofd
 TO_FISH = $(DESTDIR)$(DATADIR)/fish/vendor_completions.d/lsprofd.fish
@@ -33,6 +34,7 @@ install: $(BUILD)/lsprofd $(BUILD)/$(HEAP_LIBRARY)
 	install -D -m 755 $< "$(TO_PROGRAM)"
 	install -D -m 644 $(BUILD)/$(HEAP_LIBRARY) "$(TO_LIBRARY)"
 	install -D -m 644 packaging/lsprofd.sysusers "$(TO_SYSUSERS)"
+	install -D -m 644 packaging/lsprofd-alerts.yml "$(TO_ALERTS)"
 	@$(call install_text,$(call with_paths,lsprofd.service),$(TO_UNIT))
 	@$(call install_text,$(call from_help,roff,lsprofd.8.in),$(TO_MANUAL))
 	@sed -i 's/@VERSION@/$(VERSION)/' "$(TO_MANUAL)"
@@ -46,9 +48,10 @@ install: $(BUILD)/lsprofd $(BUILD)/$(HEAP_LIBRARY)
 # A configuration that was changed stays, as do the history and the user.
 uninstall:
 	rm -f "$(TO_PROGRAM)" "$(TO_UNIT)" "$(TO_SYSUSERS)" "$(TO_MANUAL)" "$(TO_BASH)" "$(TO_ZSH)" \
-		"$(TO_FISH)" "$(TO_LIBRARY)"
+		"$(TO_FISH)" "$(TO_LIBRARY)" "$(TO_ALERTS)"
 	@! cmp -s packaging/lsprofd.conf "$(TO_CONFIG)/lsprofd.conf" || rm "$(TO_CONFIG)/lsprofd.conf"
-	@rmdir "$(dir $(TO_LIBRARY))" "$(TO_CONFIG)/conf.d" "$(TO_CONFIG)" 2>/dev/null || true
+	@rmdir "$(dir $(TO_LIBRARY))" "$(DESTDIR)$(DATADIR)/lsprofd" "$(TO_CONFIG)/conf.d" "$(TO_CONFIG)" \
+		2>/dev/null || true
 
 DEB = $(BUILD)/lsprofd_$(VERSION)_$(ARCH:x86_64=amd64).deb
 DEB_TREE = $(BUILD)/deb/lsprofd-$(VERSION)

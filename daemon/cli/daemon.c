@@ -3,23 +3,21 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <sys/time.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/io.h"
+#include "daemon/cli/daemon_deadline.h"
 #include "daemon/sampling/timer_keeper.h"
 
 #define STOP_PATIENCE (4 * SECOND)
-
-/* For a thread that hangs on a disk. */
-#define LAST_MOMENT_MICROSECONDS 4700000
 
 static void daemon_deinit(struct daemon *daemon)
 {
 	struct push_report report;
 
+	watchdog_destroy(daemon->watchdog);
 	running_foreach(running, daemon)
 	{
 		profiler_destroy(TAKE_PTR(running->profiler));
@@ -75,13 +73,13 @@ static void health_add(struct sampler_health *sum, struct sampler_health more)
 	sum->buffer_bytes += more.buffer_bytes;
 }
 
-static void news_update(struct daemon *daemon, uint64_t now)
+static void news_update(struct daemon *daemon, uint64_t began, uint64_t now)
 {
 	struct loop_news *news = &daemon->news;
 	struct counters before = news->counters;
 	uint64_t lost;
 
-	news->turned_at = now;
+	news->turn_began_at = began;
 	news->sampler = (struct sampler_health){ .ticked_at = NEVER };
 	news->counters = daemon->retired;
 	running_foreach(running, daemon)
@@ -90,7 +88,9 @@ static void news_update(struct daemon *daemon, uint64_t now)
 		counters_add(&news->counters, profiler_counters(running->profiler));
 	}
 	lost = news->counters.samples_lost - before.samples_lost;
-	if (news->counters.samples - before.samples > lost)
+	/* A sample that the ring has taken may wait for long before it counts in a window. */
+	if (news->counters.samples - before.samples > lost ||
+	    news->counters.kernel_samples - before.kernel_samples > lost)
 		news->losing_since = 0;
 	else if (lost && !news->losing_since)
 		news->losing_since = now;
@@ -98,6 +98,9 @@ static void news_update(struct daemon *daemon, uint64_t now)
 	if (lost && log_gate_opens(&daemon->gate, "lost"))
 		log_line(
 			"samples are being lost, and count as [lost]; lower --frequency, raise --memory-limit, or give lsprofd more CPU");
+	news->quality = quality_update(
+		&daemon->meter, &(struct quality_mark){ now, news->counters, daemon->addresses },
+		daemon->options->interval);
 	monitor_publish(&daemon->monitor, news);
 }
 
@@ -121,7 +124,7 @@ static int daemon_start(struct daemon *daemon)
 	daemon->news.started = clock_read(CLOCK_REALTIME);
 	daemon->news.window_at = clock_now();
 	daemon->news.protocol = options->endpoint.protocol->name;
-	news_update(daemon, clock_now());
+	news_update(daemon, clock_now(), clock_now());
 	status = threads_start(daemon, &why) ?: daemon_listen(daemon, options, &why);
 	if (status)
 		return fail(status, "%s", why);
@@ -130,16 +133,30 @@ static int daemon_start(struct daemon *daemon)
 	daemon->window_end =
 		clock_now() + options->interval - hash_jitter(options->interval / 4 * 3);
 	daemon_announce(daemon, "");
+	if (watchdog_create(&daemon->notifier, &daemon->monitor, &daemon->watchdog))
+		return fail(EXIT_FAILED, "cannot start a thread; raise the limit on processes");
 	return 0;
 }
 
-/* A watchdog that is not fed has the daemon restarted. */
+static void quality_tell(struct daemon *daemon)
+{
+	_cleanup_(vector_freep) struct buffer text = {};
+	const struct quality *quality = &daemon->news.quality;
+
+	if (quality->causes && log_gate_opens(&daemon->gate, "degraded")) {
+		quality_describe(quality, &text);
+		log_line("profiles are degraded: %s", buffer_string(&text));
+		daemon->is_degraded = true;
+	} else if (!quality->causes && daemon->is_degraded) {
+		log_info("profiles are no longer degraded");
+		daemon->is_degraded = false;
+	}
+}
+
 static void health_tell(struct daemon *daemon, uint64_t now)
 {
-	_cleanup_(freep) char *trouble = sampling_trouble(&daemon->news, now);
+	_cleanup_(freep) char *trouble = monitor_sampling_trouble(&daemon->monitor, now);
 
-	if (!trouble)
-		notifier_feed(&daemon->notifier, now);
 	if (trouble && log_gate_opens(&daemon->gate, trouble)) {
 		log_at(LEVEL_ERROR, "sampling is broken: %s; run lsprofd check", trouble);
 		daemon->is_troubled = true;
@@ -172,15 +189,13 @@ static void windows_pass_on(struct daemon *daemon, struct profiler *profiler, ui
 
 	if (now >= daemon->window_end || profiler_window_is_full(profiler))
 		profiler_close_window(profiler);
-	while (archiver_has_room(daemon->archiver) && (profile = profiler_take(profiler))) {
-		archiver_submit(daemon->archiver, profile);
-		daemon->news.window_at = now;
-	}
+	while (archiver_has_room(daemon->archiver) && (profile = profiler_take(profiler)))
+		daemon_pass_on(daemon, profile);
 }
 
 static void daemon_turn(struct daemon *daemon)
 {
-	uint64_t now, interval = daemon->options->interval;
+	uint64_t began = clock_now(), now, interval = daemon->options->interval;
 
 	profilers_turn(daemon, MIN(daemon->window_end, daemon->scrape_end));
 	daemon->scrape_end =
@@ -191,35 +206,37 @@ static void daemon_turn(struct daemon *daemon)
 	running_foreach(running, daemon) windows_pass_on(daemon, running->profiler, now);
 	if (now >= daemon->window_end)
 		daemon->window_end = now + interval - (now - daemon->window_end) % interval;
-	news_update(daemon, now);
+	news_update(daemon, began, now);
 	health_tell(daemon, now);
+	quality_tell(daemon);
 }
 
-static void last_moment_come(int number)
-{
-	(void)number;
-	_exit(0);
-}
-
-static void daemon_stop(struct daemon *daemon)
+/* Returns the exit status. */
+static int daemon_stop(struct daemon *daemon)
 {
 	const struct counters *counters = &daemon->retired;
-	uint64_t now = clock_now();
+	uint64_t now = clock_now(), unwritten, lost;
 	struct push_report report;
 	_cleanup_(freep) char *delivery = NULL;
 
 	notifier_send(&daemon->notifier, "STOPPING=1");
-	signal(SIGALRM, last_moment_come);
-	setitimer(ITIMER_REAL,
-		  &(struct itimerval){ .it_value = { LAST_MOMENT_MICROSECONDS / 1000000,
-						     LAST_MOMENT_MICROSECONDS % 1000000 } },
-		  NULL);
+	stop_deadline_set(STAGE_NAMING, now);
 	daemon_retire_profilers(daemon, now);
+	stop_deadline_set(STAGE_WRITING, now);
+	archiver_flush(daemon->archiver);
+	unwritten = store_report(daemon->monitor.store).windows_in_memory;
+	stop_deadline_set(unwritten ? STAGE_UNSAVED : STAGE_SAVED, now);
 	server_destroy(TAKE_PTR(daemon->listener));
 	archiver_destroy(TAKE_PTR(daemon->archiver));
 	if (!pusher_finish(TAKE_PTR(daemon->monitor.pusher), now + STOP_PATIENCE, &report))
 		daemon->monitor.store = NULL;
+	lost = options_url(daemon->options) ? MIN(unwritten, report.waiting) : unwritten;
+	stop_deadline_set(lost ? STAGE_UNSAVED : STAGE_SAVED, now);
 
+	if (lost)
+		log_at(LEVEL_ERROR,
+		       "%lu windows are lost, since they were only in memory; mend the disk of %s",
+		       lost, daemon->state_dir);
 	if (daemon->options->stats)
 		counters_write(counters, stderr);
 	delivery = xasprintf("; %lu windows pushed, %lu waiting, %lu given up",
@@ -228,6 +245,7 @@ static void daemon_stop(struct daemon *daemon)
 	log_info("stopped: %lu samples, %.1f%% whole stacks, %lu lost%s", counters->samples,
 		 counters_whole_share(counters), counters->samples_lost,
 		 options_url(daemon->options) ? delivery : "");
+	return lost ? EXIT_FAILED : 0;
 }
 
 int daemon_run(struct options *options, int count, char **arguments)
@@ -258,6 +276,5 @@ int daemon_run(struct options *options, int count, char **arguments)
 			daemon_turn(&daemon);
 		}
 	}
-	daemon_stop(&daemon);
-	return 0;
+	return daemon_stop(&daemon);
 }

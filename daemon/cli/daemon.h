@@ -4,8 +4,8 @@
 #include "daemon/cli/setup.h"
 #include "daemon/cli/signals.h"
 #include "daemon/service/archiver.h"
-#include "daemon/service/notify.h"
 #include "daemon/service/server.h"
+#include "daemon/service/watchdog.h"
 
 /* A service manager is promised an exit within five seconds of its signal. */
 #define NAMING_PATIENCE (2 * SECOND)
@@ -41,13 +41,20 @@ struct daemon {
 	struct server *listener;
 	struct monitor monitor; /* has the store and the pusher */
 	struct loop_news news;
+	struct watchdog *watchdog;
+	struct quality_meter meter;
+	uint64_t addresses; /* in the windows that were passed on */
 	struct log_gate gate;
-	bool is_troubled;
+	bool is_troubled; /* each of these two has been logged */
+	bool is_degraded;
 };
 
 /* Each returns 0, or an exit status with the cause and the fix in *@why. */
 int daemon_start_profilers(struct daemon *daemon, char **why);
 int daemon_listen(struct daemon *daemon, const struct options *options, char **why);
+
+/* Hands a finished window to the store. Takes @profile. */
+void daemon_pass_on(struct daemon *daemon, struct profile *profile);
 
 /* Stops the profilers at @time, stores their windows, and destroys them. */
 void daemon_retire_profilers(struct daemon *daemon, uint64_t time);

@@ -61,37 +61,65 @@ static int profilers_start(struct daemon *daemon, struct options *options,
 	return status;
 }
 
-static void profiler_retire(struct daemon *daemon, enum kind kind, uint64_t time, uint64_t patience)
+void daemon_pass_on(struct daemon *daemon, struct profile *profile)
 {
-	struct running *running = &daemon->by_kind[kind];
-	struct profiler *profiler = TAKE_PTR(running->profiler);
+	daemon->addresses += profile->locations.count;
+	daemon->news.window_at = clock_now();
+	archiver_submit(daemon->archiver, profile);
+}
 
+/* The profilers that go on are drained while this one names its last window. */
+static void profiler_retire(struct daemon *daemon, enum kind kind, const struct running *running,
+			    uint64_t time, uint64_t patience)
+{
+	struct profiler *profiler = running->profiler;
+
+	running_foreach(other, daemon) profiler_share_turns(profiler, other->profiler);
 	profiler_stop(profiler, time, patience);
 	for (struct profile *profile; (profile = profiler_take(profiler));)
-		archiver_submit(daemon->archiver, profile);
+		daemon_pass_on(daemon, profile);
 	if (kind == KIND_CPU)
 		scrapes_settle(&daemon->monitor.scrapes, profiler);
 	counters_add(&daemon->retired, profiler_counters(profiler));
 	profiler_destroy(profiler);
-	daemon_release_options(daemon, running->options);
 }
 
-/* Each with a time stops then. The heap goes first, since it has only the present to go by. */
-static void profilers_retire(struct daemon *daemon, const uint64_t times[KIND_COUNT])
+/*
+ * Each kind that has a time in @times stops then, and its successor in @started, if any, takes its
+ * place. The heap goes first, since it has only the present to go by.
+ */
+static void profilers_retire(struct daemon *daemon, const uint64_t times[KIND_COUNT],
+			     const struct running started[KIND_COUNT])
 {
 	uint64_t deadline = clock_now() + NAMING_PATIENCE;
+	struct running old[KIND_COUNT] = {};
 	size_t count = 0;
 
-	running_foreach(running, daemon) count += times[running - daemon->by_kind] != 0;
-	for (size_t kind = KIND_COUNT; count && kind--;)
-		if (times[kind] && daemon->by_kind[kind].profiler)
-			profiler_retire(daemon, kind, times[kind],
-					(deadline - MIN(deadline, clock_now())) / count--);
+	for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
+		if (!times[kind])
+			continue;
+		old[kind] = daemon->by_kind[kind];
+		daemon->by_kind[kind] = started[kind];
+		count += old[kind].profiler != NULL;
+	}
+	for (size_t kind = KIND_COUNT; count && kind--;) {
+		bool is_shared = false;
+
+		if (!old[kind].profiler)
+			continue;
+		profiler_retire(daemon, kind, &old[kind], times[kind],
+				(deadline - MIN(deadline, clock_now())) / count--);
+		for (size_t later = 0; later < kind; later++)
+			is_shared |= old[later].profiler && old[later].options == old[kind].options;
+		if (!is_shared)
+			daemon_release_options(daemon, old[kind].options);
+	}
 }
 
 void daemon_retire_profilers(struct daemon *daemon, uint64_t time)
 {
-	profilers_retire(daemon, (uint64_t[KIND_COUNT]){ time, time, time });
+	profilers_retire(daemon, (uint64_t[KIND_COUNT]){ time, time, time },
+			 (struct running[KIND_COUNT]){});
 }
 
 /* A new profiler takes over at the moment when the old one stops, so no sample is missed. */
@@ -104,10 +132,7 @@ static void profilers_replace(struct daemon *daemon, const struct running starte
 		times[kind] = started[kind].profiler ? profiler_start_time(started[kind].profiler) :
 			      options_take_kind(daemon->options, kind) ? 0 :
 									 clock_now();
-	profilers_retire(daemon, times);
-	for (enum kind kind = 0; kind < KIND_COUNT; kind++)
-		if (started[kind].profiler)
-			daemon->by_kind[kind] = started[kind];
+	profilers_retire(daemon, times, started);
 	news->kinds = daemon->options->kinds;
 	news->frequency = daemon->by_kind[options_first_kind(daemon->options)].frequency;
 	news->helper_memory_limit = daemon->options->helper_memory_limit;

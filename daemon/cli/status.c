@@ -167,11 +167,15 @@ static void status_show(const json_t *status)
 {
 	const json_t *sampling = json_at(status, "sampling");
 	bool is_healthy = json_is_true(json_at(status, "healthy"));
+	bool is_degraded = json_is_true(json_at(status, "degraded"));
+	const char *working = is_degraded ? "degraded" : "healthy";
 
-	printf("lsprofd is %s, as process %.0f for %s.\n", is_healthy ? "healthy" : "NOT healthy",
+	printf("lsprofd is %s, as process %.0f for %s.\n", is_healthy ? working : "NOT healthy",
 	       json_number_at(status, "pid"), age(json_number_at(status, "started")).text);
 	if (!is_healthy)
 		row("trouble", "%s", json_text_at(status, "trouble"));
+	if (is_degraded)
+		row("degraded", "%s", json_text_at(status, "quality.trouble"));
 	if (*json_text_at(status, "reload_error"))
 		row("reload", "refused: %s", json_text_at(status, "reload_error"));
 	kinds_show(json_object_get(sampling, "profiles"));
@@ -180,6 +184,9 @@ static void status_show(const json_t *status)
 	    json_number_at(sampling, "interval_seconds"));
 	row("", "%.0f samples, %.1f%% whole stacks, %.0f lost", json_number_at(sampling, "samples"),
 	    100 * json_number_at(sampling, "whole_ratio"), json_number_at(sampling, "lost"));
+	if (json_at(status, "quality"))
+		row("", "%.1f%% whole stacks in the last 30 s",
+		    100 * json_number_at(status, "quality.whole_ratio"));
 	counts_row("truncated", json_at(sampling, "truncated"));
 	history_show(json_at(status, "history"));
 	push_show(json_at(status, "push"));

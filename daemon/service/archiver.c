@@ -57,13 +57,18 @@ int archiver_create(struct monitor *monitor, struct archiver **ret)
 	return 0;
 }
 
+void archiver_flush(struct archiver *archiver)
+{
+	worker_destroy(TAKE_PTR(archiver->worker));
+}
+
 void archiver_destroy(struct archiver *archiver)
 {
 	_cleanup_(closep) int folder = -1;
 
 	if (!archiver)
 		return;
-	worker_destroy(archiver->worker);
+	archiver_flush(archiver);
 	server_destroy(archiver->status);
 	folder = store_open_folder(archiver->monitor->store);
 	if (folder >= 0 && archiver->status)

@@ -12,7 +12,8 @@ struct archiver;
 /* The store and the pusher are the monitor's. */
 int archiver_create(struct monitor *monitor, struct archiver **ret);
 
-/* This one waits for the windows that are left. */
+/* These two wait for the windows that are left. None may be submitted after either. */
+void archiver_flush(struct archiver *archiver);
 void archiver_destroy(struct archiver *archiver);
 
 /* While the disk hangs, windows stay with the profiler, which knows how to save memory. */

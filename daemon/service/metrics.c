@@ -67,6 +67,20 @@ static void sampling_write(struct sheet *sheet, const struct loop_news *loop)
 	COUNTERS(EVENT_MEMBER)
 }
 
+static void quality_write(struct sheet *sheet, const struct quality *quality)
+{
+	family(sheet, "lsprofd_degraded", "cause",
+	       "Whether that trouble of lsprofd's own harms recent profiles.");
+	for (enum degraded_cause cause = 0; cause < CAUSE_COUNT; cause++)
+		member(sheet, cause_label(cause), quality_has_cause(quality, cause));
+	family(sheet, "lsprofd_recent_harmed_ratio", "part",
+	       "Share of recent stacks, and of names, that its own trouble has cost.");
+	member(sheet, "stacks", quality->stacks_harmed);
+	member(sheet, "names", quality->names_harmed);
+	single(sheet, "lsprofd_recent_whole_ratio", quality->whole,
+	       "Share of whole user stacks in the last 30 seconds.");
+}
+
 static void store_write(struct sheet *sheet, const struct store_report *store)
 {
 	COUNT(sheet, "lsprofd_windows_total", store->appended, "Windows that were closed.");
@@ -134,6 +148,7 @@ void overview_write_metrics(const struct overview *overview, struct buffer *out)
 	member(&sheet, "refused", (double)loop->failed_reloads);
 	COUNT(&sheet, "lsprofd_last_reload_successful", !*loop->reload_mistake,
 	      "0 while the files differ from what runs, after a refused reload.");
+	quality_write(&sheet, &loop->quality);
 	sampling_write(&sheet, loop);
 	store_write(&sheet, &overview->store);
 	push_write(&sheet, &overview->push, *loop->url);

@@ -4,9 +4,6 @@
 #include "base/clock.h"
 #include "base/lock.h"
 
-/* The loop turns twice a second, and the slowest timer fires once a second. */
-#define LONGEST_SILENCE (10 * SECOND)
-
 /* Far more than the readers of a window's files are given. */
 #define LONGEST_NAMING (3 * MINUTE)
 
@@ -14,6 +11,7 @@ void monitor_publish(struct monitor *monitor, const struct loop_news *news)
 {
 	LOCK_SCOPE(&monitor->lock);
 	monitor->news = *news;
+	loop_watch_note_turn(&monitor->watch, clock_now());
 }
 
 uint64_t monitor_helper_memory(struct monitor *monitor)
@@ -36,26 +34,40 @@ struct phrase news_describe_sampling(const struct loop_news *news)
 	return phrase;
 }
 
-char *sampling_trouble(const struct loop_news *news, uint64_t now)
+static enum loop_state loop_judge(struct monitor *monitor, uint64_t now)
 {
-	if (now > news->turned_at + LONGEST_SILENCE)
+	return loop_watch_judge(&monitor->watch, loop_watch_look(&monitor->watch, now));
+}
+
+/* Times are set against the start of a turn, so that a slow turn is not taken for a silence. */
+static char *sampling_trouble(const struct loop_news *news, enum loop_state state, uint64_t now)
+{
+	if (state == LOOP_STUCK)
 		return xstrdup("the event loop is stuck");
 	if (news->sampler.error)
 		return xasprintf("a CPU's timer cannot be opened: %s",
 				 error_text(news->sampler.error));
-	if (news->turned_at > news->sampler.ticked_at + LONGEST_SILENCE)
+	if (news->turn_began_at > news->sampler.ticked_at + LONGEST_SILENCE)
 		return xstrdup("no CPU's timer fires");
 	if (news->losing_since && news->lost_at > news->losing_since + LONGEST_SILENCE &&
 	    now < news->lost_at + LONGEST_SILENCE)
 		return xstrdup("every sample is lost");
-	if (news->turned_at > news->window_at + 2 * news->interval + LONGEST_NAMING)
+	if (news->turn_began_at > news->window_at + 2 * news->interval + LONGEST_NAMING)
 		return xstrdup("no window gets finished");
 	return NULL;
+}
+
+char *monitor_sampling_trouble(struct monitor *monitor, uint64_t now)
+{
+	LOCK_SCOPE(&monitor->lock);
+	return sampling_trouble(&monitor->news, loop_judge(monitor, now), now);
 }
 
 void monitor_read(struct monitor *monitor, bool with_cost, struct overview *ret)
 {
 	_cleanup_(freep) char *trouble = NULL;
+	uint64_t now = clock_now();
+	enum loop_state state;
 
 	*ret = (struct overview){ .store = store_report(monitor->store),
 				  .push = pusher_report(monitor->pusher),
@@ -66,7 +78,10 @@ void monitor_read(struct monitor *monitor, bool with_cost, struct overview *ret)
 	/* A helper that ends while /proc is read is missed once, and a counter must not go back. */
 	ret->cost.helper_cpu = monitor->helper_cpu = MAX(monitor->helper_cpu, ret->cost.helper_cpu);
 
-	trouble = sampling_trouble(&ret->loop, clock_now());
+	state = loop_judge(monitor, now);
+	if (state == LOOP_STARVED)
+		ret->loop.quality.causes |= 1U << CAUSE_STARVED;
+	trouble = sampling_trouble(&ret->loop, state, now);
 	if (!trouble && ret->store.error && !*ret->loop.url)
 		trouble = xasprintf("there is no URL, and history cannot be written: %s",
 				    error_text(ret->store.error));

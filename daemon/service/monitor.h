@@ -3,17 +3,19 @@
 
 #include "daemon/delivery/pusher.h"
 #include "daemon/sampling/sampler.h"
+#include "daemon/service/liveness.h"
 #include "daemon/service/own_cost.h"
+#include "daemon/service/quality.h"
 #include "daemon/service/scrapes.h"
 #include "proto/quantity.h"
 
 #define MONITOR_TEXT_SIZE 512
 
 struct loop_news {
-	uint64_t started; /* by CLOCK_REALTIME */
-	uint64_t turned_at;
-	uint64_t window_at; /* when the last was stored, or sampling began */
-	unsigned int kinds; /* a bit for each */
+	uint64_t started;	/* by CLOCK_REALTIME */
+	uint64_t turn_began_at; /* of the last that has ended */
+	uint64_t window_at;	/* when the last was stored, or sampling began */
+	unsigned int kinds;	/* a bit for each */
 	uint64_t frequency;
 	uint64_t interval;
 	uint64_t memory_limit;
@@ -22,6 +24,7 @@ struct loop_news {
 	struct sampler_health sampler;
 	uint64_t losing_since; /* with no sample kept; or 0 */
 	uint64_t lost_at;
+	struct quality quality;
 	uint64_t reloads;
 	uint64_t failed_reloads;
 	const char *protocol;
@@ -44,10 +47,12 @@ struct monitor {
 	const char *state_dir;
 	pthread_mutex_t lock;
 	struct loop_news news;
+	struct loop_watch watch;
 	uint64_t helper_cpu;
 	struct scrapes scrapes;
 };
 
+/* Only the loop calls this, and it counts as a sign of life. */
 void monitor_publish(struct monitor *monitor, const struct loop_news *news);
 
 uint64_t monitor_helper_memory(struct monitor *monitor);
@@ -58,8 +63,11 @@ void monitor_read(struct monitor *monitor, bool with_cost, struct overview *ret)
 /* Such as "at 19 Hz", or "at 19 Hz (cpu, heap)". */
 struct phrase news_describe_sampling(const struct loop_news *news);
 
-/* Why sampling is broken, to be freed; or NULL. An idle host or a dead backend is no reason. */
-char *sampling_trouble(const struct loop_news *news, uint64_t now);
+/*
+ * Why sampling is broken so that a restart may help, to be freed; or NULL. An idle host, a dead
+ * backend or a lack of CPU is no reason.
+ */
+char *monitor_sampling_trouble(struct monitor *monitor, uint64_t now);
 
 /* Each appends one way to show it. */
 void overview_write_metrics(const struct overview *overview, struct buffer *out);

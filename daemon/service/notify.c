@@ -45,11 +45,3 @@ void notifier_send(const struct notifier *notifier, const char *format, ...)
 	sendto(notifier->socket, text, strlen(text), MSG_NOSIGNAL,
 	       (const struct sockaddr *)&notifier->address.storage, notifier->address.size);
 }
-
-void notifier_feed(struct notifier *notifier, uint64_t now)
-{
-	if (!notifier->feed_interval || now < notifier->feed_at)
-		return;
-	notifier_send(notifier, "WATCHDOG=1");
-	notifier->feed_at = now + notifier->feed_interval;
-}

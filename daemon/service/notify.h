@@ -9,15 +9,11 @@
 struct notifier {
 	int socket; /* -1 without a manager */
 	struct address address;
-	uint64_t feed_interval; /* or 0 */
-	uint64_t feed_at;
+	uint64_t feed_interval; /* of its watchdog, or 0 */
 };
 
 void notifier_init(struct notifier *notifier);
 void notifier_deinit(struct notifier *notifier);
 
-/* Sends lines of NAME=VALUE. */
+/* Sends lines of NAME=VALUE. Any thread may. */
 _printf_(2) void notifier_send(const struct notifier *notifier, const char *format, ...);
-
-/* Tells the watchdog that all is well, if it is time to. */
-void notifier_feed(struct notifier *notifier, uint64_t now);

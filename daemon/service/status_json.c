@@ -61,6 +61,22 @@ static void sampling_fill(json_t *sampling, const struct loop_news *loop)
 	TRUNCATION_REASONS(STOP_SET)
 }
 
+static void quality_fill(json_t *section, const struct quality *quality)
+{
+	_cleanup_(vector_freep) struct buffer text = {};
+	json_t *causes = json_array();
+
+	for (enum degraded_cause cause = 0; cause < CAUSE_COUNT; cause++)
+		if (quality_has_cause(quality, cause))
+			json_array_append_new(causes, json_string(cause_label(cause)));
+	json_object_set_new(section, "causes", causes);
+	quality_describe(quality, &text);
+	text_set(section, "trouble", buffer_string(&text));
+	json_object_set_new(section, "whole_ratio", json_real(quality->whole));
+	json_object_set_new(section, "stacks_harmed_ratio", json_real(quality->stacks_harmed));
+	json_object_set_new(section, "names_harmed_ratio", json_real(quality->names_harmed));
+}
+
 static void history_fill(json_t *history, const struct store_report *report, const char *state_dir)
 {
 	_cleanup_(freep) char *error =
@@ -108,7 +124,8 @@ static void cost_fill(json_t *section, const struct own_cost *cost, const struct
 
 void overview_write_json(const struct overview *overview, struct buffer *out)
 {
-	json_auto_t *root = json_pack("{sb,sb}", "running", true, "healthy", !*overview->trouble);
+	json_auto_t *root = json_pack("{sb,sb,sb}", "running", true, "healthy", !*overview->trouble,
+				      "degraded", overview->loop.quality.causes != 0);
 	_cleanup_(freep) char *text = NULL;
 
 	text_set(root, "trouble", overview->trouble);
@@ -116,6 +133,7 @@ void overview_write_json(const struct overview *overview, struct buffer *out)
 	count_set(root, "pid", getpid());
 	time_set(root, "started", overview->loop.started);
 	text_set(root, "reload_error", overview->loop.reload_mistake);
+	quality_fill(section_add(root, "quality"), &overview->loop.quality);
 	sampling_fill(section_add(root, "sampling"), &overview->loop);
 	history_fill(section_add(root, "history"), &overview->store, overview->state_dir);
 	push_fill(section_add(root, "push"), &overview->push, &overview->loop);

@@ -61,6 +61,7 @@ def test_a_staged_install_comes_and_goes_whole(make, tmp_path):
         "usr/local/lib/lsprofd/liblsprofd-heap.so",
         "usr/local/lib/systemd/system/lsprofd.service",
         "usr/local/lib/sysusers.d/lsprofd.conf",
+        "usr/local/share/lsprofd/lsprofd-alerts.yml",
         "usr/local/share/man/man8/lsprofd.8",
         "usr/local/share/bash-completion/completions/lsprofd",
         "usr/local/share/zsh/site-functions/_lsprofd",

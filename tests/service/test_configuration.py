@@ -4,13 +4,15 @@ import itertools
 import json
 import os
 import re
+import signal
+import threading
 import time
 
 import pytest
 
 from support.backend import Backend
 from support.builder import LSPROFD, ROOT
-from support.harness import children, descriptors, free_port, wait_until
+from support.harness import children, descriptors, family, free_port, wait_until
 from support.service import SANITIZED, Service, assert_each_arrived_once, assert_nothing_lost
 
 PLAIN = """\
@@ -328,10 +330,47 @@ def test_check_reports_a_bad_file_beside_the_host(harness):
     assert [check["result"] for check in report["checks"][1:]] == ["ok"] * 4 + ["skipped"] * 2
 
 
+WITHOUT_OVERRIDE = ["setpriv", "--bounding-set=-dac_override,-dac_read_search", "--inh-caps=-all"]
+
+
+@pytest.mark.parametrize("is_link", [False, True])
+@pytest.mark.parametrize("name", ["conf.d/x.conf", "conf.d", "lsprofd.conf"])
+def test_a_file_that_is_there_must_be_read(harness, name, is_link):
+    before = default_files(harness, "label = a=1", **{"x.conf": "exclude-comm = private"})
+    path = harness.directory / "etc" / name
+    if is_link:
+        path.rename(harness.directory / "moved")
+        path.symlink_to("nowhere")
+    else:
+        path.chmod(0)
+    for command in ["check", "--config-only"], ["-p", os.getpid(), "-d", 0.1]:
+        done = harness.run(*WITHOUT_OVERRIDE, *before, LSPROFD, *command)
+        assert done.returncode == 2 and f"cannot read {path}: " in done.stdout + done.stderr
+
+
+def test_a_new_profiler_is_drained_while_the_old_one_ends(harness, build, configure):
+    command = f"read go; exec {build('stacks')} recursion 60 2000"
+    deep = harness.start("sh", "-c", command)
+    service = Service(harness, *configure("frequency = 997"), "-p", deep.pid)
+    # Without its helper, the old profiler waits for files until its time is up.
+    helpers = family(service.pid)[1:]
+    for pid in helpers:
+        os.kill(pid, signal.SIGSTOP)
+    print(file=deep.stdin, flush=True)
+    time.sleep(0.1)
+    configure("frequency = 997", "label = v=2")
+    threading.Timer(2.5, lambda: harness.run("kill", "-CONT", *helpers)).start()
+    assert service.reload()
+    service.wait_for_windows(2)
+    service.stop()
+    new = [window.where(v="2") for window in service.windows()]
+    lost = sum(samples.through("[lost]").total for samples in new)
+    assert lost < sum(samples.total for samples in new) / 10
+
+
 def test_a_reload_does_not_drop_a_file_that_it_cannot_read(harness, busy):
     before = default_files(harness, "label = a=1", **{"x.conf": "exclude-comm = private"})
-    limited = ["setpriv", "--bounding-set=-dac_override,-dac_read_search", "--inh-caps=-all"]
-    service = Service(harness, *busy("api"), before=[*limited, *before])
+    service = Service(harness, *busy("api"), before=[*WITHOUT_OVERRIDE, *before])
     (harness.directory / "etc/conf.d/x.conf").chmod(0)
     assert not service.reload() and "x.conf: Permission denied" in service.log
     (harness.directory / "etc/conf.d/x.conf").unlink()
