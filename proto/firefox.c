@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "proto/formats.h"
 #include "proto/functions.h"
-#include "proto/gzip.h"
 #include "proto/json_text.h"
 #include "proto/quantity.h"
 
@@ -442,9 +441,8 @@ static void threads_write(struct writer *writer)
 void firefox_write(const struct profile *profile, struct view *view, FILE *out)
 {
 	_cleanup_(writer_deinit) struct writer writer = writer_begin(profile, view);
-	_cleanup_(fclosep) FILE *zipped = view->is_gzipped ? gzip_open(out) : NULL;
 
-	writer.out = zipped ?: out;
+	writer.out = out;
 	function_table_init(&writer.functions, profile, BY_MODULE);
 	ticks_collect(&writer);
 	ticks_spread(&writer);

@@ -6,10 +6,10 @@
 
 /* clang-format off */
 const struct format formats[] = {
-	{ "pprof", { ".pb.gz", ".pprof" },
+	{ "pprof", { ".pb.gz", ".pprof", ".pb", ".prof" },
 	  FORMAT_IS_BINARY | FORMAT_KEEPS_MOMENTS | FORMAT_SHOWS_DIFFERENCES,
 	  DETAIL_ADDRESSES, pprof_write, NULL },
-	{ "folded", { ".folded" }, FORMAT_PREFERS_COUNTS | FORMAT_SHOWS_DIFFERENCES,
+	{ "folded", { ".folded", ".collapsed" }, FORMAT_PREFERS_COUNTS | FORMAT_SHOWS_DIFFERENCES,
 	  DETAIL_FUNCTIONS, folded_write, NULL },
 	{ "flamegraph", { ".html", ".htm" }, FORMAT_IS_FOR_BROWSERS | FORMAT_SHOWS_DIFFERENCES,
 	  DETAIL_FUNCTIONS, flamegraph_write, NULL },
@@ -32,19 +32,53 @@ const struct format *format_by_name(const char *name)
 	return NULL;
 }
 
+static bool ends_with(const char *path, size_t length, const char *extension)
+{
+	return length >= strlen(extension) &&
+	       strncasecmp(path + length - strlen(extension), extension, strlen(extension)) == 0;
+}
+
+static bool is_gzipped(const char *path)
+{
+	return ends_with(path, strlen(path), ".gz");
+}
+
 static bool has_extension(const char *path, const char *extension)
 {
-	return extension && strlen(path) >= strlen(extension) &&
-	       strcasecmp(path + strlen(path) - strlen(extension), extension) == 0;
+	return ends_with(path, strlen(path), extension) ||
+	       (is_gzipped(path) && ends_with(path, strlen(path) - strlen(".gz"), extension));
 }
 
 const struct format *format_by_extension(const char *path)
 {
 	for (const struct format *format = formats; format->name; format++)
-		if (has_extension(path, format->extensions[0]) ||
-		    has_extension(path, format->extensions[1]))
-			return format;
+		for (size_t i = 0; i < MAX_EXTENSIONS && format->extensions[i]; i++)
+			if (has_extension(path, format->extensions[i]))
+				return format;
 	return NULL;
+}
+
+/* Any other ending may be part of a plain name, such as a host's or one from mktemp. */
+bool format_is_missing(const char *path)
+{
+	/* clang-format off */
+	static const char *const extensions[] = {
+		".svg", ".svgz", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".pdf", ".ps", ".dot",
+		".csv", ".tsv", ".xls", ".xlsx", ".xml", ".yaml", ".yml", ".jsonl", ".md",
+		".jfr", ".speedscope", ".speedscope.json", ".cpuprofile", ".callgrind", ".pstats",
+		".pftrace", ".otlp", ".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".lz4",
+	};
+	/* clang-format on */
+
+	for (size_t i = 0; i < ARRAY_SIZE(extensions); i++)
+		if (has_extension(path, extensions[i]))
+			return true;
+	return false;
+}
+
+bool format_wants_gzip(const struct format *format, const char *path)
+{
+	return is_gzipped(path) && format->write != pprof_write;
 }
 
 size_t view_count_type(const struct view *view, const struct profile *profile)

@@ -10,7 +10,6 @@ struct view {
 	const char *base_title;
 	bool has_chosen_type; /* else a format may prefer the count of samples to the default type
 			       */
-	bool is_gzipped;
 	struct terminal terminal;
 
 	bool sorts_by_total;
@@ -32,9 +31,12 @@ enum format_flag {
 	FORMAT_PREFERS_COUNTS = 1 << 6,
 };
 
+#define MAX_EXTENSIONS 4
+
 struct format {
 	const char *name;
-	const char *extensions[2]; /* the first is that of a name that lsprofd makes up */
+	/* The first is that of a name that lsprofd makes up. Each may be followed by .gz. */
+	const char *extensions[MAX_EXTENSIONS];
 	unsigned int flags;
 	enum detail detail;
 	void (*write)(const struct profile *profile, struct view *view, FILE *out);
@@ -48,6 +50,12 @@ extern const struct format formats[];
 /* Each returns NULL if none fits. */
 const struct format *format_by_name(const char *name);
 const struct format *format_by_extension(const char *path);
+
+/* Whether @path ends like a picture, a table or another kind of file that no format makes. */
+bool format_is_missing(const char *path);
+
+/* Whether @path asks for gzip that the format's own writer does not apply. */
+bool format_wants_gzip(const struct format *format, const char *path);
 
 /* The type for a format that shows counts where it can. */
 size_t view_count_type(const struct view *view, const struct profile *profile);

@@ -2,89 +2,95 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
+#include <limits.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <time.h>
 
 #include "base/alloc.h"
-#include "base/hash.h"
-#include "base/io.h"
 #include "base/text.h"
 #include "daemon/log.h"
+#include "proto/gzip.h"
 
 #define MAX_NAME_ATTEMPTS 1000
 
+/* Where a profile is kept whose own folder has gone and cannot be made again. */
+#define RESCUE_FOLDER "/tmp"
+
 /* Two snapshots that start in the same second get different names. */
-static char *name_choose(const struct format *format)
+static char *name_choose(int directory, const struct format *format)
 {
 	time_t now = time(NULL);
 	struct tm local;
+	struct stat status;
 	char stamp[32], *name;
 
 	strftime(stamp, sizeof(stamp), "%Y%m%d-%H%M%S", localtime_r(&now, &local));
 	name = xasprintf("lsprofd-%s%s", stamp, format->extensions[0]);
-	for (int i = 2; i < MAX_NAME_ATTEMPTS && access(name, F_OK) == 0; i++) {
+	for (int i = 2;
+	     i < MAX_NAME_ATTEMPTS && fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
+	     i++) {
 		free(name);
 		name = xasprintf("lsprofd-%s-%d%s", stamp, i, format->extensions[0]);
 	}
 	return name;
 }
 
-static char *temporary_name(void)
+/* The descriptor that @path stands for, or -1. */
+static int inherited_find(const char *path)
 {
-	pid_t pid = getpid();
+	const char *digits = text_after(path, "/dev/fd/") ?: text_after(path, "/proc/self/fd/");
+	uint64_t number;
 
-	return xasprintf(".lsprofd-%016lx", hash_bytes(&pid, sizeof(pid)));
+	if (text_equal(path, "-") || text_equal(path, "/dev/stdout"))
+		return STDOUT_FILENO;
+	if (text_equal(path, "/dev/stderr"))
+		return STDERR_FILENO;
+	if (text_equal(path, "/dev/stdin"))
+		return STDIN_FILENO;
+	return digits && text_to_u64(digits, &number) && number <= INT_MAX ? (int)number : -1;
 }
 
-/* A file with no name leaves nothing behind even if lsprofd is killed. */
-static int temporary_open(struct output *output, const char *target, const struct account *owner)
+/* Only an open that creates the target tells where the kernel lets a dangling link lead. */
+static int dangling_open(struct output *output)
 {
-	_cleanup_(freep) char *parent = xstrdup(target);
+	_cleanup_(closep) int made =
+		open(output->path, O_WRONLY | O_CREAT | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0600);
+	_cleanup_(freep) char *link = NULL, *real = NULL;
+	struct stat status;
 
-	output->name = xstrdup(text_base_name(target));
-	if (!*output->name)
-		return -EISDIR;
-	output->directory = open(dirname(parent), O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (output->directory < 0)
+	if (made < 0 || fstat(made, &status))
 		return -errno;
-	output->fd = openat(output->directory, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
-	if (output->fd < 0 && errno == EOPNOTSUPP) {
-		output->temporary = temporary_name();
-		output->fd = openat(output->directory, output->temporary,
-				    O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
-	}
-	if (output->fd < 0)
+	if (!S_ISREG(status.st_mode) || status.st_size)
+		return -EEXIST;
+	link = xasprintf("/proc/self/fd/%d", made);
+	real = realpath(link, NULL);
+	if (!real || unlink(real))
 		return -errno;
-	if (owner->is_other && fchown(output->fd, owner->uid, owner->gid))
-		log_line("%s will not belong to user %u: %s", output->path, owner->uid,
-			 error_text(-errno));
-
-	/* A disk that is full already shows now. */
-	return io_write_all(output->fd, "", 1)					  ?:
-		       ftruncate(output->fd, 0) || lseek(output->fd, 0, SEEK_SET) ? -errno :
-										    0;
+	return output_file_open(&output->file, real, output->owner);
 }
 
 /* The kernel follows a link by its own rules, which protect root from those of other users. */
-static int file_open(struct output *output, const struct account *owner)
+static int path_open(struct output *output)
 {
 	_cleanup_(closep) int existing = open(output->path, O_PATH | O_CLOEXEC);
-	_cleanup_(freep) char *link = xasprintf("/proc/self/fd/%d", existing), *real = NULL;
+	_cleanup_(freep) char *link = NULL, *real = NULL;
 	struct stat status;
 
-	if (existing < 0)
-		return errno == ENOENT ? temporary_open(output, output->path, owner) : -errno;
-	if (fstat(existing, &status))
+	if (existing < 0 && errno == ENOENT)
+		return lstat(output->path, &status) == 0 ?
+			       dangling_open(output) :
+			       output_file_open(&output->file, output->path, output->owner);
+	if (existing < 0 || fstat(existing, &status))
 		return -errno;
-	if (S_ISREG(status.st_mode) && !text_after(output->path, "/dev/std") &&
-	    !text_after(output->path, "/dev/fd/") && (real = realpath(link, NULL)))
-		return access(real, W_OK) ? -errno : temporary_open(output, real, owner);
+	link = xasprintf("/proc/self/fd/%d", existing);
+	if (S_ISREG(status.st_mode) && output->inherited < 0 && (real = realpath(link, NULL)))
+		return access(real, W_OK) ? -errno :
+					    output_file_open(&output->file, real, output->owner);
 	if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 7)) /* /dev/full */
 		return -ENOSPC;
-	output->fd = open(link, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
-	return output->fd < 0 ? -errno : 0;
+	output->stream = open(link, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
+	return output->stream < 0 ? -errno : 0;
 }
 
 static int write_failure(const struct output *output, int err)
@@ -100,24 +106,32 @@ int output_open(struct output *output, const char *path, const struct format *fo
 {
 	int err;
 
-	*output = (struct output){ format, owner, .fd = -1, .directory = -1 };
-	output->is_standard = path && (text_equal(path, "-") || text_equal(path, "/dev/stdout"));
-	output->is_generated = !path;
+	*output = (struct output){ .format = format,
+				   .owner = owner,
+				   .file = OUTPUT_FILE_CLOSED,
+				   .stream = -1,
+				   .inherited = path ? inherited_find(path) : -1,
+				   .is_generated = !path };
+	output->is_standard = output->inherited == STDOUT_FILENO;
 	if (output->is_standard) {
 		output->path = xstrdup("standard output");
-		output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-		err = output->fd < 0 ? -errno : 0;
+		output->stream = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+		err = output->stream < 0 ? -errno : 0;
 	} else {
-		output->path = path ? xstrdup(path) : name_choose(format);
-		err = file_open(output, owner);
+		output->path = path ? xstrdup(path) : name_choose(AT_FDCWD, format);
+		err = path_open(output);
 	}
+	output->is_gzipped = format_wants_gzip(format, output->path);
+	/* A command that inherited the pipe would keep its reader waiting. */
+	if (!err && output->inherited > STDERR_FILENO)
+		fcntl(output->inherited, F_SETFD, FD_CLOEXEC);
 	if (err)
 		return write_failure(output, err);
-	if (format->flags & FORMAT_IS_FOR_BROWSERS && isatty(output->fd))
+	if (format->flags & FORMAT_IS_FOR_BROWSERS && isatty(output->stream))
 		return fail(EXIT_USAGE,
 			    "%s is for a browser and would go to a terminal; add -o profile%s",
 			    format->name, format->extensions[0]);
-	if (format->flags & FORMAT_IS_BINARY && isatty(output->fd))
+	if (format->flags & FORMAT_IS_BINARY && isatty(output->stream))
 		return fail(
 			EXIT_USAGE,
 			"%s is binary and would go to a terminal; redirect it, or add -f folded",
@@ -125,9 +139,18 @@ int output_open(struct output *output, const char *path, const struct format *fo
 	return 0;
 }
 
-static int stream_write(struct output *output, const struct profile *profile, struct view *view)
+static void format_write(const struct output *output, const struct profile *profile,
+			 struct view *view, FILE *out)
 {
-	FILE *stream = fdopen(dup(output->fd), "w");
+	_cleanup_(fclosep) FILE *zipped = output->is_gzipped ? gzip_open(out) : NULL;
+
+	output->format->write(profile, view, zipped ?: out);
+}
+
+static int descriptor_write(const struct output *output, int fd, const struct profile *profile,
+			    struct view *view)
+{
+	FILE *stream = fdopen(dup(fd), "w");
 	bool reads_sources = output->format->flags & FORMAT_READS_SOURCES;
 	int err;
 
@@ -137,57 +160,91 @@ static int stream_write(struct output *output, const struct profile *profile, st
 	err = reads_sources ? account_borrow(output->owner) : 0;
 	errno = 0;
 	if (!err)
-		output->format->write(profile, view, stream);
+		format_write(output, profile, view, stream);
 	err = err ?: fflush(stream) || ferror(stream) ? -(errno ?: EIO) : 0;
 	if (reads_sources)
 		account_return(output->owner);
 	return fclose(stream) && !err ? -errno : err;
 }
 
+/* A build often removes the folder of its products, and may or may not make it again. */
+static int folder_recover(struct output *output)
+{
+	struct output_file *file = &output->file;
+	_cleanup_(freep) char *name = NULL;
+	int err = file->folder ? output_file_move(file, file->folder, file->name) : -ENOENT;
+
+	if (!err)
+		return 0;
+	name = name_choose(AT_FDCWD, output->format);
+	if (output_file_move(file, RESCUE_FOLDER, name))
+		return err;
+	log_line(
+		"the folder of %s has been removed or replaced, and cannot be written: %s; the profile goes to " RESCUE_FOLDER,
+		output->path, error_text(err));
+	output->is_generated = true;
+	output->is_gzipped = format_wants_gzip(output->format, name);
+	free(output->path);
+	output->path = xasprintf(RESCUE_FOLDER "/%s", name);
+	return 0;
+}
+
+/* Another snapshot may have taken a made-up name meanwhile. */
 static int file_commit(struct output *output)
 {
-	_cleanup_(freep) char *link = xasprintf("/proc/self/fd/%d", output->fd);
+	struct output_file *file = &output->file;
+	int err = output_file_commit(file, !output->is_generated);
 
-	if (fsync(output->fd))
-		return -errno;
-	if (!output->temporary) {
-		output->temporary = temporary_name();
-		if (linkat(AT_FDCWD, link, output->directory, output->temporary, AT_SYMLINK_FOLLOW))
-			return -errno;
+	for (int i = 0; output->is_generated && err == -EEXIST && i < MAX_NAME_ATTEMPTS; i++) {
+		_cleanup_(freep) char *taken = output->path;
+
+		free(file->name);
+		file->name = name_choose(file->directory, output->format);
+		output->path = xasprintf("%.*s%s", (int)(text_base_name(taken) - taken), taken,
+					 file->name);
+		err = output_file_commit(file, false);
 	}
-	/* Another snapshot may have taken a made-up name meanwhile. */
-	for (int i = 0; output->is_generated && i < MAX_NAME_ATTEMPTS; i++) {
-		if (linkat(output->directory, output->temporary, output->directory, output->name,
-			   0) == 0)
-			return 0;
-		if (errno != EEXIST)
-			break;
-		free(output->name);
-		free(output->path);
-		output->name = name_choose(output->format);
-		output->path = xstrdup(output->name);
-	}
-	return renameat(output->directory, output->temporary, output->directory, output->name) ?
-		       -errno :
-		       0;
+	return err;
+}
+
+/* Standard output stays open on /dev/null, so that no other file gets its number. */
+static void stream_close(struct output *output)
+{
+	_cleanup_(closep) int null =
+		output->is_standard ? open("/dev/null", O_WRONLY | O_CLOEXEC) : -1;
+
+	closep(&output->stream);
+	if (null >= 0)
+		dup2(null, STDOUT_FILENO);
+	else if (output->inherited > STDERR_FILENO)
+		closep(&output->inherited);
 }
 
 int output_write(struct output *output, const struct profile *profile, struct view view)
 {
 	const char *refusal =
 		output->format->refuse ? output->format->refuse(profile, &view) : NULL;
-	int err;
+	bool is_file = output->stream < 0;
+	int err = 0;
 
-	if (refusal)
+	if (refusal) {
+		stream_close(output);
 		return fail(EXIT_FAILED, "%s", refusal);
-	view.terminal = terminal_of(output->fd);
-	view.is_gzipped = text_ends_with(output->path, ".gz");
-	err = stream_write(output, profile, &view);
+	}
+	if (is_file && output_file_is_displaced(&output->file))
+		err = folder_recover(output);
+	view.terminal = terminal_of(is_file ? output->file.fd : output->stream);
+	if (!err)
+		err = descriptor_write(output, is_file ? output->file.fd : output->stream, profile,
+				       &view);
 	if (view.note)
 		log_line("%s", view.note);
 	free(view.note);
-	if (!err && output->directory >= 0)
+	if (!err && is_file)
 		err = file_commit(output);
+	/* An open file would keep its file system busy while a command runs on. */
+	output_file_close(&output->file);
+	stream_close(output);
 	return err ? write_failure(output, err) : 0;
 }
 
@@ -195,11 +252,7 @@ void output_deinit(struct output *output)
 {
 	if (!output->format)
 		return;
-	if (output->temporary)
-		unlinkat(output->directory, output->temporary, 0);
-	closep(&output->fd);
-	closep(&output->directory);
+	output_file_close(&output->file);
+	closep(&output->stream);
 	free(output->path);
-	free(output->name);
-	free(output->temporary);
 }

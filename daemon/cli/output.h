@@ -1,19 +1,19 @@
-/* Where a profile goes. A file appears whole or not at all, and only its owner may read it. */
+/* Where a profile goes: to a file that appears whole or not at all, or into a stream. */
 #pragma once
 
-#include "daemon/cli/account.h"
+#include "daemon/cli/output_file.h"
 #include "proto/formats.h"
 
 struct output {
 	const struct format *format;
 	const struct account *owner;
-	char *path;
-	int fd;
-	int directory;	 /* -1 if @fd is written in place */
-	char *name;	 /* in the directory */
-	char *temporary; /* its name there meanwhile, if it needs one */
+	char *path; /* for messages */
+	struct output_file file;
+	int stream;    /* a pipe, device or inherited file that is written in place; or -1 */
+	int inherited; /* the caller's descriptor that the path names, or -1 */
 	bool is_standard;
 	bool is_generated; /* the name was not given, so no file may be replaced */
+	bool is_gzipped;
 };
 
 /*
@@ -22,6 +22,8 @@ struct output {
  */
 int output_open(struct output *output, const char *path, const struct format *format,
 		const struct account *owner);
+
+/* Call it once. It closes a stream, so that the reader sees the end at once. */
 int output_write(struct output *output, const struct profile *profile, struct view view);
 
 /* Leaves nothing behind of a file that was not written. */

@@ -17,6 +17,7 @@ int signals_init(struct signals *signals)
 
 	sigemptyset(&taken);
 	sigaddset(&taken, SIGINT);
+	sigaddset(&taken, SIGQUIT);
 	sigaddset(&taken, SIGTERM);
 	sigaddset(&taken, SIGCHLD);
 	/* Under nohup it stays ignored. */
@@ -55,6 +56,8 @@ bool signals_poll(struct signals *signals)
 
 		signals->wants_reload |= reloads;
 		if (info.ssi_signo == SIGCHLD || reloads)
+			continue;
+		if (info.ssi_signo == SIGQUIT && info.ssi_code == SI_KERNEL && signals->has_command)
 			continue;
 		stop = true;
 		signals->received = (int)info.ssi_signo;

@@ -12,6 +12,9 @@ struct signals {
 	bool from_terminal;
 	bool hangup_reloads; /* set before signals_init() */
 	bool wants_reload;
+	/* The terminal's SIGQUIT is then left to the command: a JVM prints its threads and goes on.
+	 */
+	bool has_command;
 };
 
 /* Call it before there are threads. */

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/cli/command.h"
+#include "daemon/cli/explain.h"
 #include "daemon/cli/output.h"
 #include "daemon/cli/preload.h"
 #include "daemon/cli/setup.h"
@@ -29,12 +30,14 @@ struct snapshot {
 	struct command command;
 	struct counters counters;
 	struct profile *profile;
+	struct selected_processes alive; /* at the end, where that explains something */
 	bool has_preloaded;
 };
 
 static void snapshot_deinit(struct snapshot *snapshot)
 {
 	profile_destroy(snapshot->profile);
+	vector_free(&snapshot->alive);
 	command_deinit(&snapshot->command);
 	signals_deinit(&snapshot->signals);
 	output_deinit(&snapshot->output);
@@ -57,6 +60,7 @@ static int command_prepare(struct snapshot *snapshot)
 		return fail(EXIT_FAILED, "cannot fork: %s; raise the limit on processes",
 			    error_text(err));
 	snapshot->settings.command = snapshot->command.pid;
+	snapshot->signals.has_command = true;
 	if (is_subject)
 		vector_push(&options->selection.pids, snapshot->command.pid);
 	return 0;
@@ -93,6 +97,15 @@ static void progress_show(const struct profiler *profiler, uint64_t elapsed, uin
 		elapsed / SECOND, (double)duration / SECOND, profiler_counters(profiler)->samples);
 }
 
+/* Otherwise a command is only the timer. */
+static bool is_of_command(const struct snapshot *snapshot)
+{
+	const struct u32_vector *pids = &snapshot->options->selection.pids;
+
+	return snapshot->options->command && pids->count == 1 &&
+	       pids->items[0] == (uint32_t)snapshot->command.pid;
+}
+
 static int sample(struct snapshot *snapshot)
 {
 	_cleanup_(profiler_destroyp) struct profiler *profiler = NULL;
@@ -125,6 +138,10 @@ static int sample(struct snapshot *snapshot)
 	profiler_stop(profiler, clock_now(), NAMING_PATIENCE);
 	snapshot->profile = profiler_take(profiler);
 	snapshot->counters = *profiler_counters(profiler);
+	if (!selection_is_everything(snapshot->settings.selection) &&
+	    (!snapshot->counters.samples || is_of_command(snapshot)))
+		selected_list(snapshot->settings.selection, &options->rules,
+			      profiler_chosen_ids(profiler), &snapshot->alive);
 	return 0;
 }
 
@@ -179,15 +196,34 @@ static int heap_check(const struct snapshot *snapshot)
 	return 0;
 }
 
+static void ending_explain(const struct snapshot *snapshot)
+{
+	const char *name = snapshot->options->command ? snapshot->options->command[0] : NULL;
+
+	if (is_of_command(snapshot) && snapshot->command.has_ended) {
+		/* After a signal, the command's children may be on their way out too. */
+		if (snapshot->alive.count && WIFEXITED(snapshot->command.status) &&
+		    !snapshot->signals.received)
+			explain_survivors(name, &snapshot->alive);
+		return;
+	}
+	if (!snapshot->counters.samples)
+		explain_no_samples(snapshot->settings.selection, snapshot->settings.kind,
+				   &snapshot->alive);
+	if (name && !snapshot->command.has_ended && !snapshot->signals.received)
+		log_info("the duration is over; lsprofd exits when %s does", name);
+}
+
 static void summary_show(const struct snapshot *snapshot)
 {
 	const struct counters *counters = &snapshot->counters;
 
 	if (snapshot->options->stats)
 		counters_write(counters, stderr);
-	log_info("%s: %lu samples, %s%s, %.1f%% whole stacks, %lu lost", snapshot->output.path,
-		 counters->samples, total_describe(snapshot->profile).text,
-		 resident_describe_size(snapshot->profile).text, counters_whole_share(counters),
+	ending_explain(snapshot);
+	log_info("%s: %lu samples, %s%s%s, %lu lost", snapshot->output.path, counters->samples,
+		 total_describe(snapshot->profile).text,
+		 resident_describe_size(snapshot->profile).text, explain_whole_share(counters).text,
 		 counters->samples_lost);
 }
 
@@ -196,11 +232,10 @@ static int profile_write(struct snapshot *snapshot)
 	const struct options *options = snapshot->options;
 	const struct profile *profile = snapshot->profile;
 	const char *host = label_vector_find(&options->labels, "host");
-	bool is_of_command = options->command && options->selection.pids.count == 1 &&
-			     options->selection.pids.items[0] == (uint32_t)snapshot->command.pid;
+	bool has_name = is_of_command(snapshot);
 	_cleanup_(freep) char *title =
-		xasprintf("%s%s%s, %s", is_of_command ? text_base_name(options->command[0]) : "",
-			  is_of_command ? " on " : "", host,
+		xasprintf("%s%s%s, %s", has_name ? text_base_name(options->command[0]) : "",
+			  has_name ? " on " : "", host,
 			  dates_format(profile->time, profile_end(profile)).text);
 	struct view view = options->view;
 

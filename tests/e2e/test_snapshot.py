@@ -1,5 +1,6 @@
 """What a snapshot writes and prints, and how it ends."""
 
+import fcntl
 import os
 import pty
 import re
@@ -7,6 +8,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import termios
 import time
 from pathlib import Path
 
@@ -14,7 +16,7 @@ import pytest
 
 from support import profiles
 from support.builder import LSPROFD, ROOT
-from support.harness import children, wait_for_sampling
+from support.harness import children, wait_for_sampling, wait_until
 
 SUMMARY = r"lsprofd: (.+): (\d+) samples, ([\d.]+) CPU seconds, ([\d.]+)% whole stacks, (\d+) lost"
 
@@ -127,9 +129,24 @@ def test_a_hostile_name_stays_text(harness, build):
 
 def test_a_sleeping_process_gives_a_valid_empty_profile(harness):
     sleeper = harness.start("sleep", 60)
-    time.sleep(0.2)
-    profile = harness.snapshot("-p", sleeper.pid, "-d", "300ms")
-    assert profile.total == 0 and ": 0 samples" in profile.stderr
+    wait_until(lambda: "nanosleep" in Path(f"/proc/{sleeper.pid}/wchan").read_text())
+    profile = harness.snapshot("-p", sleeper.pid, "-d", "100ms")
+    assert profile.total == 0 and ": 0 samples, 0.00 CPU seconds, 0 lost" in profile.stderr
+    assert f"sleep (pid {sleeper.pid}) matched, but was asleep" in profile.stderr
+
+
+@pytest.mark.parametrize(
+    ("selection", "phrase"),
+    [
+        ("--comm slepe --unit ngnix", "no process matches --comm slepe or --unit ngnix;"),
+        ("--comm sleep --exclude-exe sleep", "matches --comm sleep without being excluded"),
+        ("--service sleep", "sleep (pid 2) matched, but was asleep"),
+    ],
+)
+def test_a_selection_without_samples_says_whether_it_matched(harness, selection, phrase):
+    setup = "sleep 60 & until grep -q nanosleep /proc/$!/wchan; do :; done"
+    profile = harness.snapshot_in_namespace(setup, *selection.split(), "-d", "50ms")
+    assert phrase in profile.stderr and "% whole" not in profile.stderr
 
 
 @pytest.mark.parametrize(
@@ -145,13 +162,71 @@ def test_the_command_starts_as_it_would_without_us(harness):
     assert harness.snapshot("--", *probe).stdout == harness.run(*probe).stdout
 
 
-def test_a_duration_ends_the_profile_and_not_the_command(harness, build):
-    profile = harness.snapshot("-d", 0.3, "--", "sh", "-c", f"{build('spin')} 1.5; echo survived")
-    assert profile.stdout == "survived\n"
-    assert profile.duration < 1e9 and profile.seconds < 1
+@pytest.mark.parametrize("way", ["-o -", "-o /dev/fd/7 7>&1 >&2"])
+def test_a_duration_ends_the_profile_and_its_pipe_and_not_the_command(harness, way):
+    script = f"exec {LSPROFD} -d 0.1 {way} -- sh -c 'read go; echo survived'"
+    lsprofd = harness.start("sh", "-c", script, text=False)
+    received = harness.run("timeout", 20, "cat", stdin=lsprofd.stdout, text=False)
+    assert received.returncode == 0 and profiles.Profile(received.stdout).duration < 1e9
+    assert lsprofd.poll() is None
+    done = harness.finish(lsprofd)
+    assert done.returncode == 0 and b"survived\n" in done.stderr
+    assert b"lsprofd exits when sh does" in done.stderr
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_command_that_daemonises_is_pointed_out(harness):
+    script = (
+        "setsid sh -c 'echo $$ >pid; exec sleep 60' <&- >&- 2>&- & until [ -s pid ]; do :; done"
+    )
+    profile = harness.snapshot("--", "sh", "-c", script)
+    pid = int((harness.directory / "pid").read_text())
+    os.kill(pid, signal.SIGKILL)
+    assert re.search(rf"ended when sh exited, and \w+ \(pid {pid}\) still runs", profile.stderr)
+
+
+@pytest.mark.parametrize(
+    "script", ["rm -r out; mkdir -p out/in", "rm -r out", "mv out old; mkdir -p out/in"]
+)
+def test_the_command_may_replace_the_folder_of_the_output(harness, script):
+    (harness.directory / "out/in").mkdir(parents=True)
+    done = harness.run(LSPROFD, "-o", "out/in/p.pb.gz", "--", "sh", "-c", script)
+    assert done.returncode == 0 and "still run" not in done.stderr, done.stderr
+    (path,) = harness.directory.glob("*/in/*")
+    assert path == harness.directory / "out/in/p.pb.gz" and profiles.load(path).duration
+
+
+def test_a_replaced_folder_is_written_only_with_the_owners_rights(harness):
+    (harness.directory / "home/out").mkdir(parents=True)
+    (harness.directory / "roots").mkdir()
+    os.chown(harness.directory / "home", 65534, 65534)
+    command = "sh", "-c", "rmdir home/out; ln -s ../roots home/out"
+    done = harness.run(LSPROFD, "--user", "nobody", "-o", "home/out/p.pb.gz", "--", *command)
+    assert done.returncode == 0 and not os.listdir(harness.directory / "roots"), done.stderr
+    kept = re.search(r"^lsprofd: (/tmp/\S+): \d+ samples", done.stderr, re.M)[1]
+    assert profiles.load(Path(shutil.move(kept, harness.directory))).duration
+
+
+@pytest.mark.parametrize(("trap", "status"), [("-", -signal.SIGQUIT), ("'$0 0.1; exit 3'", 3)])
+def test_the_terminals_quit_key_goes_to_the_command(harness, build, trap, status):
+    ours, theirs = pty.openpty()
+    script = f"ulimit -c 0; trap {trap} QUIT; echo ready; read never"
+    lsprofd = harness.start(
+        *[LSPROFD, "-o", "out.pb.gz", "--", "sh", "-c", script, build("spin")],
+        stdin=theirs,
+        preexec_fn=lambda: (
+            fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+            signal.signal(signal.SIGQUIT, signal.SIG_DFL),
+        ),
+    )
+    assert lsprofd.stdout.readline() == "ready\n"
+    os.write(ours, b"\x1c")
+    assert harness.finish(lsprofd).returncode == status
+    os.close(ours), os.close(theirs)
+    after = profiles.load(harness.directory / "out.pb.gz").where(comm="spin")
+    assert (after.seconds > 0.05) == (status == 3)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGQUIT, signal.SIGTERM])
 def test_a_signal_ends_a_snapshot_early_and_keeps_it(harness, build, number):
     lsprofd = harness.start_snapshot(
         "-p", harness.start(build("spin"), 60).pid, "-F", 997, "-d", "1h"
@@ -197,6 +272,13 @@ def test_a_terminal_gets_progress_and_never_binary_data(harness, build):
 def test_a_link_and_a_pipe_stay_what_they_are(harness):
     (harness.directory / "target").write_text("old")
     (harness.directory / "link").symlink_to("target")
+    harness.run(LSPROFD, "-o", "link", "--", "true")
+    assert (harness.directory / "link").is_symlink()
+    profiles.load(harness.directory / "target")
+
+    (harness.directory / "target").unlink()
+    assert harness.run(LSPROFD, "-o", "link", "--", "/no/such/program").returncode == 127
+    assert os.listdir(harness.directory) == ["link"]
     harness.run(LSPROFD, "-o", "link", "--", "true")
     assert (harness.directory / "link").is_symlink()
     profiles.load(harness.directory / "target")

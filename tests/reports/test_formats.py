@@ -1,5 +1,6 @@
 """All formats show the same recording, and keep hostile names inert."""
 
+import gzip
 import json
 import re
 from collections import Counter
@@ -46,6 +47,15 @@ def test_a_snapshot_writes_each_format(harness, build, extension):
     done = harness.run(LSPROFD, "-o", path, "--", build("inlined", "-g"), 0.2)
     assert done.returncode == 0, done.stderr
     assert total_in(path) == int(re.search(r": (\d+) samples, ", done.stderr)[1]) > 50
+
+
+def test_a_name_says_the_format_and_whether_it_is_gzipped(report):
+    path = report.made("p", [made.cpu("main", 3)])
+    for name, *options in [("x.folded.gz",), ("x.collapsed.GZ",), ("x.svg.gz", "-f", "folded")]:
+        assert gzip.decompress(report.write(name, *options, path).read_bytes()) == b"main 3\n"
+    for name in ("x.prof", "x.pb", "x.pprof.gz"):
+        assert profiles.Profile(report.write(name, path).read_bytes()).total == 3
+    assert "Total cpu" in report.write("tmp.a1B2", path).read_text()
 
 
 def test_stacks_agree(report, recording):

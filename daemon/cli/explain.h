@@ -1,0 +1,17 @@
+/* Says how good a profile is, and why it holds less than its user may expect. */
+#pragma once
+
+#include "daemon/counters.h"
+#include "daemon/processes/selected.h"
+#include "proto/kinds.h"
+#include "proto/quantity.h"
+
+/* For a summary line: ", 99.5% whole stacks", or nothing if no sample had a user stack. */
+struct phrase explain_whole_share(const struct counters *counters);
+
+/* For a snapshot without samples. @alive are the processes that @selection covered at its end. */
+void explain_no_samples(const struct selection *selection, enum kind kind,
+			const struct selected_processes *alive);
+
+/* For a command that has exited and left @alive, at least one of its descendants, running. */
+void explain_survivors(const char *command, const struct selected_processes *alive);
