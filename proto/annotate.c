@@ -292,10 +292,15 @@ static void header_write(struct annotator *annotator, size_t type)
 	fprintf(annotator->out, "Total %s: %s", profile_string(profile, profile->types[type].name),
 		scale_format(annotator->scale, (int64_t)counts->sum, false).text);
 	if (counts->without_line)
-		fprintf(annotator->out, ", of which %s (%s) in code without line numbers",
+		fprintf(annotator->out, ", of which %s (%s) in stacks without line numbers",
 			value_format(annotator, counts->without_line).text,
 			share_format((int64_t)counts->without_line, counts->sum, false).text);
 	fputc('\n', annotator->out);
+	if (counts->passed_up)
+		fprintf(annotator->out,
+			"SELF includes %s (%s) in callees that have no line numbers.\n",
+			value_format(annotator, counts->passed_up).text,
+			share_format((int64_t)counts->passed_up, counts->sum, false).text);
 }
 
 static void skipped_write(const struct annotator *annotator, const struct string_vector *reasons)

@@ -325,7 +325,7 @@ static void location_put(const struct function_row *row, FILE *out)
 {
 	_cleanup_(vector_freep) struct buffer text = {};
 
-	buffer_append_string(&text, row->name);
+	function_row_label(row, &text);
 	if (*row->module) {
 		buffer_append_string(&text, " (in ");
 		for (const char *at = row->module; *at; at++)
@@ -443,7 +443,7 @@ void firefox_write(const struct profile *profile, struct view *view, FILE *out)
 	_cleanup_(writer_deinit) struct writer writer = writer_begin(profile, view);
 
 	writer.out = out;
-	function_table_init(&writer.functions, profile, BY_MODULE);
+	function_table_init(&writer.functions, profile, BY_FUNCTION_AND_MODULE);
 	ticks_collect(&writer);
 	ticks_spread(&writer);
 	meta_write(&writer, view);

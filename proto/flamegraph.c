@@ -1,5 +1,5 @@
 /* Writes a page that needs nothing else. web/model.js describes its data. */
-#include "base/alloc.h"
+#include "base/clock.h"
 #include "base/embed.h"
 #include "base/text.h"
 #include "proto/formats.h"
@@ -123,6 +123,13 @@ static void sample_add(struct flames *flames, struct profile_sample sample)
 	}
 }
 
+static void range_write(const char *key, uint64_t start, uint64_t end, FILE *out)
+{
+	if (start)
+		fprintf(out, ",\"%s\":{\"since\":%lu,\"until\":%lu}", key, start / MILLISECOND,
+			end / MILLISECOND);
+}
+
 static void types_write(const struct profile *profile, FILE *out)
 {
 	fprintf(out, ",\"shown\":%zu,\"types\":[", profile->default_type);
@@ -152,7 +159,9 @@ static void functions_write(const struct function_table *table, FILE *out)
 		fprintf(out, ",\"%s\",", kinds[row->kind]);
 		json_put_string(buffer_string(&modules), out);
 		fputc(',', out);
-		json_put_string(*row->second_module ? "" : row->file, out);
+		json_put_string(row->file, out);
+		fputc(',', out);
+		json_put_string(row->qualifier, out);
 		fputc(']', out);
 	}
 	fputc(']', out);
@@ -207,12 +216,14 @@ void flamegraph_write_data(const struct profile *profile, struct view *view, FIL
 {
 	_cleanup_(flames_deinit) struct flames flames = { .profile = profile };
 
-	function_table_init(&flames.functions, profile, BY_KIND);
+	function_table_init(&flames.functions, profile, BY_FUNCTION);
 	for (uint32_t i = 0; i < profile_sample_count(profile); i++)
 		sample_add(&flames, profile_sample(profile, i));
-	if (flames.is_cut && !view->note)
-		view->note = xstrdup(
+	if (flames.is_cut)
+		view_add_note(
+			view,
 			"there are too many stacks for a page, so some have only their leaf; select fewer");
+	view_add_note(view, flames.functions.variants.moves);
 	fputs("{\"title\":", out);
 	json_put_string(view->title ?: "", out);
 	fputs(",\"baseTitle\":", out);
@@ -222,6 +233,9 @@ void flamegraph_write_data(const struct profile *profile, struct view *view, FIL
 	fputs(",\"resident\":", out);
 	json_put_string(resident_describe(profile).text, out);
 	fprintf(out, ",\"duration\":%lu", profile->duration);
+	range_write("range", profile->time, profile_end(profile), out);
+	range_write("baseRange", view->base_time, view->base_end, out);
+	fprintf(out, ",\"normalizes\":%s", view->normalizes ? "true" : "false");
 	types_write(profile, out);
 	functions_write(&flames.functions, out);
 	threads_write(&flames.threads, out);

@@ -3,85 +3,114 @@
  * processes has no COMM and THREAD, and a difference has the base's count before the other.
  */
 #include "proto/formats.h"
+#include "proto/functions.h"
 #include "proto/quantity.h"
 
-#define IN_KERNEL (1U << 31)
+struct folder {
+	const struct profile *profile;
+	struct function_table functions;
+	struct interner words;		/* what stands between two semicolons */
+	struct u64_vector words_by_row; /* plus 1, or 0 */
+	struct interner lines;		/* of words */
+	struct u32_vector stack, line;
+	struct buffer text;
+};
+
+static void folder_deinit(struct folder *folder)
+{
+	function_table_deinit(&folder->functions);
+	interner_deinit(&folder->words);
+	vector_free(&folder->words_by_row);
+	interner_deinit(&folder->lines);
+	vector_free(&folder->stack);
+	vector_free(&folder->line);
+	vector_free(&folder->text);
+}
 
 /* The format has no escapes. */
-static void name_write(const char *name, FILE *out)
+static uint32_t word_find(struct folder *folder, uint32_t number)
 {
-	for (; *name; name++)
-		putc_unlocked(*name == ';' ? ':' : *name, out);
+	const struct function_row *row = &folder->functions.rows.items[number];
+	uint64_t *known = u64_vector_at(&folder->words_by_row, number);
+	struct buffer *text = &folder->text;
+
+	if (*known)
+		return *known - 1;
+	text->count = 0;
+	function_row_label(row, text);
+	if (!text->count)
+		buffer_append_string(text, "[unnamed]");
+	if (row->kind == KIND_KERNEL)
+		buffer_append_string(text, "_[k]");
+	vector_foreach(byte, text)
+		*byte = *byte == ';' ? ':' : *byte;
+	*known = 1 + interner_add(&folder->words, text->items, text->count);
+	return *known - 1;
 }
 
-static uint32_t label_string(const struct profile *profile, const struct profile_sample *sample,
-			     const char *key)
+static void owner_push(struct folder *folder, const char *name)
 {
-	const struct profile_label *label = profile_label(profile, sample, key);
+	uint32_t row = function_table_add(&folder->functions, name, KIND_PROCESS);
 
-	return label ? label->text : 0;
+	vector_push(&folder->line, word_find(folder, row));
 }
 
-static void line_make(const struct profile *profile, const struct profile_sample *sample,
-		      struct profile_frames *frames, struct u32_vector *line)
+static uint32_t line_find(struct folder *folder, const struct profile_sample *sample)
 {
-	uint32_t comm = label_string(profile, sample, "comm");
-	uint32_t thread = label_string(profile, sample, "thread_name");
+	const struct profile *profile = folder->profile;
+	const char *comm = profile_label_text(profile, sample, "comm");
+	const char *thread = profile_label_text(profile, sample, "thread_name");
+	struct u32_vector *line = &folder->line;
 
-	profile_sample_frames(profile, sample, frames);
 	line->count = 0;
-	if (comm || thread || profile_label(profile, sample, "tid")) {
-		vector_push(line, comm);
-		vector_push(line, thread);
+	if (*comm || *thread || profile_label(profile, sample, "tid")) {
+		owner_push(folder, comm);
+		owner_push(folder, thread);
 	}
-	for (size_t i = frames->count; i--;) {
-		const struct profile_frame *frame = &frames->items[i];
-
-		vector_push(line,
-			    frame->name |
-				    (frame->mapping && frame->mapping->is_kernel ? IN_KERNEL : 0));
-	}
+	function_table_stack(&folder->functions, sample, &folder->stack);
+	for (size_t i = sample->depth ? folder->stack.count : 0; i--;)
+		vector_push(line, word_find(folder, folder->stack.items[i]));
 	if (!line->count)
-		vector_push(line, 0);
+		owner_push(folder, "");
+	return interner_add(&folder->lines, line->items, line->count * sizeof(*line->items));
 }
 
-static void stack_write(const struct profile *profile, const uint32_t *line, size_t length,
-			FILE *out)
+static void line_write(const struct folder *folder, uint32_t number, FILE *out)
 {
-	for (size_t i = 0; i < length; i++) {
+	const uint32_t *words = interner_get(&folder->lines, number);
+
+	for (size_t i = 0; i < interner_size(&folder->lines, number) / sizeof(*words); i++) {
 		if (i)
 			putc_unlocked(';', out);
-		name_write(line[i] ? profile_string(profile, line[i] & ~IN_KERNEL) : "[unnamed]",
-			   out);
-		if (line[i] & IN_KERNEL)
-			fputs("_[k]", out);
+		fputs_unlocked(interner_get(&folder->words, words[i]), out);
 	}
 }
 
 void folded_write(const struct profile *profile, struct view *view, FILE *out)
 {
-	_cleanup_(vector_freep) struct u32_vector line = {};
-	_cleanup_(vector_freep) struct profile_frames frames = {};
+	_cleanup_(folder_deinit) struct folder folder = { .profile = profile };
 	_cleanup_(vector_freep) struct u64_vector counts = {}, base_counts = {};
-	_cleanup_(interner_deinit) struct interner lines = {};
 	size_t type = view_count_type(view, profile);
+	uint32_t samples = profile_find_type(profile, "samples");
 
+	function_table_init(&folder.functions, profile, BY_FUNCTION);
 	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
 		struct profile_sample sample = profile_sample(profile, i);
 		int64_t value = sample.values[type];
 
-		if (!value)
-			continue;
-		line_make(profile, &sample, &frames, &line);
-		*u64_vector_at(value < 0 ? &base_counts : &counts,
-			       interner_add(&lines, line.items, line.count * sizeof(uint32_t))) +=
-			magnitude(value);
+		if (value)
+			*u64_vector_at(value < 0 ? &base_counts : &counts,
+				       line_find(&folder, &sample)) += magnitude(value);
 	}
-	for (uint32_t i = 0; i < interner_count(&lines); i++) {
-		stack_write(profile, interner_get(&lines, i),
-			    interner_size(&lines, i) / sizeof(uint32_t), out);
+	for (uint32_t i = 0; i < interner_count(&folder.lines); i++) {
+		line_write(&folder, i, out);
 		if (base_counts.count || view->base_title)
 			fprintf(out, " %lu", *u64_vector_at(&base_counts, i));
 		fprintf(out, " %lu\n", *u64_vector_at(&counts, i));
 	}
+	if (!view->has_chosen_type && samples != PROFILE_NONE && samples != type)
+		view_add_note(
+			view,
+			"the samples were taken at different rates, so the numbers are nanoseconds");
+	view_add_note(view, folder.functions.variants.moves);
 }

@@ -2,21 +2,27 @@
 
 #include <strings.h>
 
+#include "base/alloc.h"
 #include "base/text.h"
+#include "proto/quantity.h"
+
+/* Samples whose times differ by up to this share count as equal. */
+#define PERIOD_TOLERANCE 0.01
 
 /* clang-format off */
 const struct format formats[] = {
 	{ "pprof", { ".pb.gz", ".pprof", ".pb", ".prof" },
 	  FORMAT_IS_BINARY | FORMAT_KEEPS_MOMENTS | FORMAT_SHOWS_DIFFERENCES,
 	  DETAIL_ADDRESSES, pprof_write, NULL },
-	{ "folded", { ".folded", ".collapsed" }, FORMAT_PREFERS_COUNTS | FORMAT_SHOWS_DIFFERENCES,
+	{ "folded", { ".folded", ".collapsed" }, FORMAT_SHOWS_DIFFERENCES,
 	  DETAIL_FUNCTIONS, folded_write, NULL },
-	{ "flamegraph", { ".html", ".htm" }, FORMAT_IS_FOR_BROWSERS | FORMAT_SHOWS_DIFFERENCES,
+	{ "flamegraph", { ".html", ".htm" },
+	  FORMAT_IS_FOR_BROWSERS | FORMAT_SHOWS_DIFFERENCES | FORMAT_NORMALIZES_ITSELF,
 	  DETAIL_FUNCTIONS, flamegraph_write, NULL },
 	{ "firefox", { ".json.gz", ".json" },
 	  FORMAT_IS_FOR_BROWSERS | FORMAT_KEEPS_MOMENTS | FORMAT_NEEDS_MOMENTS,
 	  DETAIL_FUNCTIONS, firefox_write, firefox_refuse },
-	{ "annotate", { ".annotated.txt" }, FORMAT_PREFERS_COUNTS | FORMAT_READS_SOURCES,
+	{ "annotate", { ".annotated.txt" }, FORMAT_READS_SOURCES,
 	  DETAIL_LINES, annotate_write, NULL },
 	{ "top", { ".txt" }, FORMAT_SHOWS_DIFFERENCES,
 	  DETAIL_FUNCTIONS, top_write, NULL },
@@ -81,9 +87,45 @@ bool format_wants_gzip(const struct format *format, const char *path)
 	return is_gzipped(path) && format->write != pprof_write;
 }
 
+void view_add_note(struct view *view, const char *text)
+{
+	_cleanup_(freep) char *earlier = text ? view->note : NULL;
+
+	if (text)
+		view->note = xasprintf("%s%s%s", earlier ?: "", earlier ? "; also, " : "", text);
+}
+
+/* Whether each count stands for the same time. Normalizing rounds a base's counts. */
+static bool counts_follow_time(const struct profile *profile, size_t counted, size_t timed)
+{
+	const int64_t *end = profile->values.items + profile->values.count;
+	double count = 0, time = 0, period;
+
+	for (const int64_t *row = profile->values.items; row < end; row += profile->type_count) {
+		count += (double)magnitude(row[counted]);
+		time += (double)magnitude(row[timed]);
+	}
+	period = time / (count ?: 1);
+	for (const int64_t *row = profile->values.items; row < end; row += profile->type_count) {
+		double actual = (double)magnitude(row[timed]);
+		double error = __builtin_fabs(actual - period * (double)magnitude(row[counted]));
+
+		if (error > actual * PERIOD_TOLERANCE + (row[timed] < 0 ? period : 0))
+			return false;
+	}
+	return true;
+}
+
 size_t view_count_type(const struct view *view, const struct profile *profile)
 {
+	size_t shown = profile->default_type;
 	uint32_t samples = profile_find_type(profile, "samples");
 
-	return view->has_chosen_type || samples == PROFILE_NONE ? profile->default_type : samples;
+	if (view->has_chosen_type || samples == PROFILE_NONE)
+		return shown;
+	if (profile->values.count &&
+	    unit_nanoseconds(profile_string(profile, profile->types[shown].unit)) &&
+	    !counts_follow_time(profile, samples, shown))
+		return shown;
+	return samples;
 }

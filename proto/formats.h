@@ -8,6 +8,8 @@
 struct view {
 	const char *title;
 	const char *base_title;
+	uint64_t base_time, base_end; /* what the base covers, by CLOCK_REALTIME; or 0 */
+	bool normalizes;
 	bool has_chosen_type; /* else a format may prefer the count of samples to the default type
 			       */
 	struct terminal terminal;
@@ -28,7 +30,7 @@ enum format_flag {
 	FORMAT_NEEDS_MOMENTS = 1 << 3,
 	FORMAT_SHOWS_DIFFERENCES = 1 << 4,
 	FORMAT_READS_SOURCES = 1 << 5,
-	FORMAT_PREFERS_COUNTS = 1 << 6,
+	FORMAT_NORMALIZES_ITSELF = 1 << 6, /* since its reader selects further */
 };
 
 #define MAX_EXTENSIONS 4
@@ -57,7 +59,10 @@ bool format_is_missing(const char *path);
 /* Whether @path asks for gzip that the format's own writer does not apply. */
 bool format_wants_gzip(const struct format *format, const char *path);
 
-/* The type for a format that shows counts where it can. */
+/* Appends a copy of @text, unless that is NULL, to the view's note. */
+void view_add_note(struct view *view, const char *text);
+
+/* The type for a format that shows counts of samples, as long as all of them weigh the same. */
 size_t view_count_type(const struct view *view, const struct profile *profile);
 
 void pprof_write(const struct profile *profile, struct view *view, FILE *out);

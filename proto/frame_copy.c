@@ -91,7 +91,7 @@ static struct profile_function function_kept(const struct frame_copy *copy, uint
 	struct profile_function function = *profile_function(copy->from, number);
 
 	if (copy->detail < DETAIL_ADDRESSES)
-		function.symbol = function.start_line = 0;
+		function.symbol = 0;
 	return function;
 }
 

@@ -1,50 +1,33 @@
-/* The functions of a profile, as a view tells them apart, and its stacks in their terms. */
+/* The functions of a profile, as all views tell them apart, and its stacks in their terms. */
 #pragma once
 
-#include "proto/profile.h"
+#include "proto/variants.h"
 
-/* X(NAME, what pages call it, Firefox's category) */
-#define FRAME_KINDS(X)                \
-	X(NATIVE, "native", "Native") \
-	X(KERNEL, "kernel", "Kernel") \
-	X(GO, "go", "Native")         \
-	X(RUST, "rust", "Native")     \
-	X(PYTHON, "python", "Python") \
-	X(RUBY, "ruby", "Ruby")       \
-	X(JIT, "jit", "Other")        \
-	X(GAP, "gap", "Other")        \
-	X(PROCESS, "process", "Other")
-
-#define KIND_ENUMERATE(name, ...) KIND_##name,
-
-enum frame_kind {
-	FRAME_KINDS(KIND_ENUMERATE) KIND_COUNT
-};
-
-/* Beside their name, what tells two functions apart. */
 enum function_key {
-	BY_NAME,
-	BY_KIND,
-	BY_MODULE,
+	BY_FUNCTION,
+	BY_FUNCTION_AND_MODULE, /* a header's function has a row for each module that it is in */
 };
 
-/* Its texts belong to the profile. Where several functions share it, the first gives the rest. */
+/* Its texts last as long as the table and the profile. Each but the name may be "". */
 struct function_row {
 	const char *name;
 	const char *file;
-	const char *module; /* a base name, or "" */
+	const char *qualifier; /* the end of @file, where a namesake has another file */
+	const char *module;    /* a base name */
 	const char *second_module;
 	bool has_more_modules;
 	enum frame_kind kind;
 };
 
+/* Rows are numbered in the order in which stacks first have them. */
 struct function_table {
 	const struct profile *profile;
 	enum function_key key;
+	struct variants variants;
+	struct identity *identities;
+	uint32_t *rows_by_variant; /* plus 1, or 0 */
 	struct interner keys;
 	VECTOR(struct function_row) rows;
-	uint32_t *starts; /* by location: where its rows are in @numbers, plus 1; or 0 */
-	struct u32_vector numbers;
 };
 
 void function_table_init(struct function_table *table, const struct profile *profile,
@@ -58,6 +41,9 @@ uint32_t function_table_add(struct function_table *table, const char *name, enum
 /* Replaces @stack with the sample's rows, from the leaf. There is at least one. */
 void function_table_stack(struct function_table *table, const struct profile_sample *sample,
 			  struct u32_vector *stack);
+
+/* Appends the name, or "NAME (QUALIFIER)", for a format that has no other place for a file. */
+void function_row_label(const struct function_row *row, struct buffer *out);
 
 /* Appends where the function is, such as "libc.so.6, [kernel], ...", or nothing. */
 void function_row_modules(const struct function_row *row, struct buffer *out);

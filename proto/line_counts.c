@@ -39,10 +39,6 @@ static void frame_count(struct counter *counter, const struct profile_line *line
 	struct file_count *file;
 	uint32_t number;
 
-	if (!function->file || !line->line) {
-		counts->without_line += is_leaf ? value : 0;
-		return;
-	}
 	place.file = interner_add(&counter->files, &function->file, sizeof(function->file));
 	if (place.file >= counts->files.count)
 		vector_push(&counts->files,
@@ -73,24 +69,39 @@ static int file_compare(const void *first, const void *second)
 	return order ?: strcmp(a->path, b->path);
 }
 
+/* The innermost frame that has a line takes the self value. */
+static void sample_count(struct counter *counter, uint32_t number, uint64_t value)
+{
+	const struct profile *profile = counter->profile;
+	struct profile_sample sample = profile_sample(profile, number);
+	bool is_placed = false;
+
+	for (size_t i = 0; i < sample.depth; i++) {
+		struct profile_lines lines = profile_location_lines(profile, sample.locations[i]);
+
+		vector_foreach(line, &lines) {
+			if (!line->line || !profile_function(profile, line->function)->file)
+				continue;
+			if (!is_placed && (i || line != lines.items))
+				counter->counts->passed_up += value;
+			frame_count(counter, line, number, value, !is_placed);
+			is_placed = true;
+		}
+	}
+	counter->counts->sum += value;
+	counter->counts->without_line += is_placed ? 0 : value;
+}
+
 void line_counts_make(struct line_counts *counts, const struct profile *profile, size_t type)
 {
 	_cleanup_(counter_deinit) struct counter counter = { counts, .profile = profile };
 
 	*counts = (struct line_counts){};
 	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
-		struct profile_sample sample = profile_sample(profile, i);
-		uint64_t value = magnitude(sample.values[type]);
+		uint64_t value = magnitude(profile_sample(profile, i).values[type]);
 
-		counts->sum += value;
-		counts->without_line += sample.depth ? 0 : value;
-		for (size_t j = 0; value && j < sample.depth; j++) {
-			struct profile_lines lines =
-				profile_location_lines(profile, sample.locations[j]);
-
-			for (size_t k = 0; k < lines.count; k++)
-				frame_count(&counter, &lines.items[k], i, value, !j && !k);
-		}
+		if (value)
+			sample_count(&counter, i, value);
 	}
 	vector_foreach(file, &counts->files)
 		vector_sort(&file->lines, line_compare);

@@ -25,7 +25,8 @@ struct file_count {
 struct line_counts {
 	VECTOR(struct file_count) files; /* from the hottest */
 	uint64_t sum;
-	uint64_t without_line; /* where the leaf has none */
+	uint64_t passed_up;    /* from leaves without a line, to the self of a caller's line */
+	uint64_t without_line; /* where no frame has one */
 };
 
 void line_counts_make(struct line_counts *counts, const struct profile *profile, size_t type);

@@ -239,7 +239,6 @@ static void period_merge(struct merge *merge, const struct profile *from)
 	if (__builtin_mul_overflow(from->period, type_factor(from, from->period_type), &period) ||
 	    !period || period > READ_MAX_SUM)
 		return;
-	merge->has_mixed_periods |= to->period && to->period != period;
 	if (!to->period)
 		to->period_type = type_copy(to, from, from->period_type);
 	if (type_equal(to->period_type, type_copy(to, from, from->period_type)))
@@ -303,12 +302,10 @@ int merge_join(struct merge *merge, struct merge *other, bool is_base)
 
 	if (!other->profile)
 		return 0;
-	if (!merge->profile && !is_base) {
+	if (!merge->profile && !is_base)
 		*merge = *other;
-	} else {
-		merge->has_mixed_periods |= other->has_mixed_periods;
+	else
 		profile = merge_finish(other);
-	}
 	*other = (struct merge){ .settings = merge->settings };
 	return profile ? merge_add(merge, profile, is_base) : 0;
 }

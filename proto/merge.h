@@ -20,7 +20,6 @@ struct merge {
 	uint32_t lost_types; /* a bit for each that some profile lacked */
 	uint64_t sums[PROFILE_MAX_TYPES];
 	size_t frames;
-	bool has_mixed_periods;
 	uint64_t base_time, base_end, base_duration;
 };
 

@@ -237,22 +237,6 @@ struct profile_lines profile_location_lines(const struct profile *profile, uint3
 	return profile_line_set(profile, profile->locations.items[location].lines);
 }
 
-void profile_sample_frames(const struct profile *profile, const struct profile_sample *sample,
-			   struct profile_frames *frames)
-{
-	frames->count = 0;
-	for (size_t i = 0; i < sample->depth; i++) {
-		struct profile_lines lines = profile_location_lines(profile, sample->locations[i]);
-		const struct profile_mapping *mapping =
-			profile_location_mapping(profile, sample->locations[i]);
-
-		vector_foreach(line, &lines)
-			vector_push(frames, (struct profile_frame){
-						    profile_function(profile, line->function)->name,
-						    mapping });
-	}
-}
-
 const struct profile_mapping *profile_location_mapping(const struct profile *profile,
 						       uint32_t location)
 {

@@ -63,16 +63,6 @@ struct profile_lines {
 	size_t count;
 };
 
-/* A function on a stack, inlined or not. */
-struct profile_frame {
-	uint32_t name;
-	const struct profile_mapping *mapping; /* or NULL */
-};
-
-struct profile_frames {
-	VECTOR_FIELDS(struct profile_frame);
-};
-
 /* It is a number if @text is 0. */
 struct profile_label {
 	uint32_t key;
@@ -190,10 +180,6 @@ const char *profile_label_text(const struct profile *profile, const struct profi
 
 struct profile_lines profile_line_set(const struct profile *profile, uint32_t set);
 struct profile_lines profile_location_lines(const struct profile *profile, uint32_t location);
-
-/* Replaces @frames with those of the sample, from the leaf. */
-void profile_sample_frames(const struct profile *profile, const struct profile_sample *sample,
-			   struct profile_frames *frames);
 
 /* NULL for a location in no mapping. */
 const struct profile_mapping *profile_location_mapping(const struct profile *profile,

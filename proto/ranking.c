@@ -74,26 +74,26 @@ static void owners_finish(struct owners *owners)
 	}
 }
 
-static char *module_remark(const struct function_row *row)
+static char *function_remark(const struct function_row *row)
 {
 	_cleanup_(vector_freep) struct buffer modules = {};
-	const char *rest = text_after(row->name, row->module);
+	const char *rest = text_after(row->name, row->module), *space = *row->qualifier ? " " : "";
 
 	/* A made-up name has its file's already. */
 	if (!*row->module || (rest && (text_after(rest, "+0x") || (!*rest && *row->name == '['))))
-		return NULL;
+		return *row->qualifier ? xstrdup(row->qualifier) : NULL;
 	function_row_modules(row, &modules);
-	return xasprintf(*row->module == '[' && !*row->second_module ? "%s" : "(%s)",
-			 buffer_string(&modules));
+	return xasprintf(*row->module == '[' && !*row->second_module ? "%s%s%s" : "%s%s(%s)",
+			 row->qualifier, space, buffer_string(&modules));
 }
 
-/* As in Go's pprof, a function is its name, so two builds of a program can be compared. */
-static void functions_count(struct ranks *ranks, const struct profile *profile)
+static void functions_count(struct ranking *ranking, const struct profile *profile)
 {
+	struct ranks *ranks = &ranking->functions;
 	_cleanup_(function_table_deinit) struct function_table table;
 	_cleanup_(vector_freep) struct u32_vector stack = {}, last_samples = {};
 
-	function_table_init(&table, profile, BY_NAME);
+	function_table_init(&table, profile, BY_FUNCTION);
 	vector_reserve(&last_samples, 1);
 	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
 		struct profile_sample sample = profile_sample(profile, i);
@@ -117,12 +117,18 @@ static void functions_count(struct ranks *ranks, const struct profile *profile)
 		}
 	}
 	for (size_t i = 0; i < ranks->count; i++)
-		ranks->items[i].remark = module_remark(&table.rows.items[i]);
+		ranks->items[i].remark = function_remark(&table.rows.items[i]);
+	ranking->note = TAKE_PTR(table.variants.moves);
 }
 
 static int change_compare(const uint64_t *a, const uint64_t *b)
 {
 	return COMPARE(magnitude(rank_change(b)), magnitude(rank_change(a)));
+}
+
+static int name_compare(const struct rank *a, const struct rank *b)
+{
+	return strcmp(a->name, b->name) ?: strcmp(a->remark ?: "", b->remark ?: "");
 }
 
 static int self_compare(const void *first, const void *second)
@@ -131,7 +137,7 @@ static int self_compare(const void *first, const void *second)
 
 	return change_compare(a->self, b->self)		  ?:
 		       change_compare(a->total, b->total) ?:
-							    strcmp(a->name, b->name);
+							    name_compare(a, b);
 }
 
 static int total_compare(const void *first, const void *second)
@@ -161,7 +167,7 @@ void ranking_make(struct ranking *ranking, const struct profile *profile, bool b
 	}
 	owners_finish(&services);
 	owners_finish(&processes);
-	functions_count(&ranking->functions, profile);
+	functions_count(ranking, profile);
 	vector_sort(&ranking->services, self_compare);
 	vector_sort(&ranking->processes, self_compare);
 	vector_sort(&ranking->functions, by_total ? total_compare : self_compare);
@@ -179,4 +185,5 @@ void ranking_deinit(struct ranking *ranking)
 	ranks_deinit(&ranking->services);
 	ranks_deinit(&ranking->processes);
 	ranks_deinit(&ranking->functions);
+	free(ranking->note);
 }

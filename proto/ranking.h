@@ -24,6 +24,7 @@ struct ranks {
 struct ranking {
 	struct ranks services, processes, functions;
 	uint64_t sums[SIDE_COUNT];
+	char *note; /* for the user, or NULL */
 };
 
 /* The largest come first; in a difference, the largest changes. */

@@ -269,6 +269,7 @@ void top_write(const struct profile *profile, struct view *view, FILE *out)
 	size_t height = view->rows ? 0 : view->terminal.rows, limit = view->rows ?: SIZE_MAX, used;
 
 	top_init(&top, view->sorts_by_total);
+	view_add_note(view, top.ranking.note);
 	limit = height ? MAX(height / 8, 2) : limit;
 	used = header_write(&top, view);
 	used += table_write(&top, &top.ranking.services, "SERVICE", limit);

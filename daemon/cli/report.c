@@ -87,14 +87,12 @@ static int report_write(struct report *report)
 			    result->why);
 	vector_foreach(warning, &result->warnings)
 		log_line("%s", *warning);
-	view.has_chosen_type = options->query.sample_type;
+	query_fill_view(&options->query, result, &view);
 	if (!(options->format->flags & FORMAT_SHOWS_DIFFERENCES) &&
 	    profile_has_negative(result->profile, view_count_type(&view, result->profile)))
 		return fail(EXIT_USAGE,
 			    "the format %s shows no differences; give -f top or -f flamegraph",
 			    options->format->name);
-	view.title = result->title;
-	view.base_title = result->base_title;
 	failure = output_write(&report->output, result->profile, view);
 	if (!failure && !report->output.is_standard)
 		log_info("%s: %s of %s", report->output.path, options->format->name, result->title);

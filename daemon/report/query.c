@@ -309,7 +309,7 @@ static int type_choose(struct run *run, struct profile *profile)
 		      wanted, types_list(profile, 0, &names));
 }
 
-static void warnings_add(struct run *run, const struct format *format)
+static void warnings_add(struct run *run)
 {
 	_cleanup_(vector_freep) struct buffer names = {};
 	const struct merge *merge = &run->merge;
@@ -328,11 +328,6 @@ static void warnings_add(struct run *run, const struct format *format)
 		vector_push(&run->result->warnings,
 			    xasprintf("the profiles have only these sample types in common: %s",
 				      types_list(merge->profile, merge->lost_types, &names)));
-	if (merge->has_mixed_periods && format->flags & FORMAT_PREFERS_COUNTS &&
-	    !run->query->sample_type)
-		vector_push(
-			&run->result->warnings,
-			xstrdup("the profiles have different rates, so their samples weigh differently; --sample-type cpu gives time"));
 }
 
 int query_run(const struct query *query, int folder, const struct format *format,
@@ -355,16 +350,29 @@ int query_run(const struct query *query, int folder, const struct format *format
 		return failure;
 	if (query->selector.count && !profile_sample_count(merge->profile))
 		return selection_refuse(&run);
-	if (query->normalizes)
+	if (query->normalizes && !(format->flags & FORMAT_NORMALIZES_ITSELF))
 		merge_normalize(merge);
-	warnings_add(&run, format);
+	warnings_add(&run);
 	result->profile = merge_finish(merge);
 	result->title =
 		title_make(&run, &query->main, result->profile->time, profile_end(result->profile));
+	result->base_time = merge->base_time;
+	result->base_end = merge->base_end;
 	if (query_has_base(query))
 		result->base_title =
 			title_make(&run, &query->base, merge->base_time, merge->base_end);
 	return type_choose(&run, result->profile);
+}
+
+void query_fill_view(const struct query *query, const struct query_result *result,
+		     struct view *view)
+{
+	view->title = result->title;
+	view->base_title = result->base_title;
+	view->base_time = result->base_time;
+	view->base_end = result->base_end;
+	view->normalizes = query->normalizes && query_has_base(query);
+	view->has_chosen_type = query->sample_type;
 }
 
 void query_tune_allocator(void)

@@ -31,6 +31,7 @@ struct query_result {
 	struct profile *profile;
 	char *title;
 	char *base_title; /* or NULL */
+	uint64_t base_time, base_end;
 	VECTOR(char *) warnings;
 	char *why; /* the cause and the fix of a failure */
 };
@@ -49,6 +50,10 @@ static inline bool query_reads_history(const struct query *query)
  */
 int query_run(const struct query *query, int folder, const struct format *format,
 	      struct query_result *result);
+
+/* Sets what @view says about the query. Its texts stay @result's. */
+void query_fill_view(const struct query *query, const struct query_result *result,
+		     struct view *view);
 
 /* For a process that does nothing else: it keeps the memory that each window needs anew. */
 void query_tune_allocator(void);

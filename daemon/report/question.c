@@ -85,11 +85,13 @@ static int profile_answer(const struct query *query, bool is_pprof, FILE *out)
 	_cleanup_(query_result_deinit) struct query_result result = {};
 	int failure = query_run(query, STDIN_FILENO,
 				format_by_name(is_pprof ? "pprof" : "flamegraph"), &result);
-	struct view view = { result.title, .base_title = result.base_title };
+	struct view view = {};
 
 	if (failure)
 		return refuse(failure, NULL, result.why);
-	view.note = result.warnings.count ? xstrdup(result.warnings.items[0]) : NULL;
+	query_fill_view(query, &result, &view);
+	vector_foreach(warning, &result.warnings)
+		view_add_note(&view, *warning);
 	(is_pprof ? pprof_write : flamegraph_write_data)(result.profile, &view, out);
 	free(view.note);
 	return 0;

@@ -9,14 +9,25 @@ const MAX_CHOICES = 500;
  * @typedef {object} Level
  * @property {string} id
  * @property {string} all
+ * @property {string[]} labels the keys of the labels with the name, and with any id
  * @property {(thread: ThreadData) => [name: string, id: number]} of
  */
 
 /** @type {Level[]} */
 const LEVELS = [
-  { id: "service", all: "All services", of: (thread) => [thread[0], 0] },
-  { id: "process", all: "All processes", of: (thread) => [thread[1], thread[2]] },
-  { id: "thread", all: "All threads", of: (thread) => [thread[3], thread[4]] },
+  { id: "service", all: "All services", labels: ["service_name"], of: (thread) => [thread[0], 0] },
+  {
+    id: "process",
+    all: "All processes",
+    labels: ["comm", "pid"],
+    of: (thread) => [thread[1], thread[2]],
+  },
+  {
+    id: "thread",
+    all: "All threads",
+    labels: ["thread_name", "tid"],
+    of: (thread) => [thread[3], thread[4]],
+  },
 ];
 
 /**
@@ -25,6 +36,18 @@ const LEVELS = [
  */
 function choiceKey(name, id) {
   return `${id} ${name}`;
+}
+
+/**
+ * The terms of --select that choose what a list does. Quotes protect what a term would trim off, or
+ * take for a part of its operator.
+ * @param {Level} level
+ */
+function termsOf({ id, labels }) {
+  const [, number, name] = /^(\d+) (.*)$/s.exec(byId(id, HTMLSelectElement).value) ?? [];
+  if (name === undefined) return [];
+  const term = `${labels[0]}=${/^[\s"'=~]|\s$/.test(name) ? `"${name}"` : name}`;
+  return number === "0" ? [term] : [term, `${labels[1]}=${number}`];
 }
 
 /**

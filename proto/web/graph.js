@@ -17,6 +17,7 @@ const NARROWEST_LABEL = 24;
  * @property {(frame: Frame) => HTMLElement[]} describe
  * @property {(frame: Frame | null) => void} onPoint
  * @property {() => void} onZoom
+ * @property {boolean} isDifference
  */
 
 class Graph {
@@ -118,8 +119,9 @@ class Graph {
    * @param {ProfileData} data
    */
   colourOf(frame, data) {
-    if (this.matches?.[frame.fn] && !data.hasBase) return isDark() ? "#a23cc4" : "#e08cf7";
-    if (data.hasBase) return changeColour(frame.now, frame.base);
+    if (this.matches?.[frame.fn] && !this.owner.isDifference)
+      return isDark() ? "#a23cc4" : "#e08cf7";
+    if (this.owner.isDifference) return changeColour(frame.now, frame.base);
     let colour = this.colours.get(frame.fn);
     if (!colour) {
       const [name, kind] = data.functions[frame.fn] ?? ["", "process"];
@@ -164,7 +166,7 @@ class Graph {
         pen.globalAlpha = isDim ? 0.7 : 1;
         pen.fillStyle = pen.strokeStyle = ink;
         if (frame && width >= NARROWEST_LABEL) {
-          const name = data.functions[frame.fn]?.[0] ?? "all";
+          const name = functionLabel(data.functions[frame.fn] ?? ROOT_DATA);
           pen.fillText(Graph.fit(pen, name, width - 7), x + 4, y + ROW_HEIGHT / 2);
         }
         if (

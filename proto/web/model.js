@@ -8,13 +8,23 @@
  * @property {string} note
  * @property {string} resident a heap beside the resident size of all its processes, or ""
  * @property {number} duration in nanoseconds
+ * @property {TimeRange} [range] what the profile covers, if that is known
+ * @property {TimeRange} [baseRange]
+ * @property {boolean} normalizes whether the base is to be scaled to the total of the rest
  * @property {{name: string, unit: string}[]} types
  * @property {number} shown the default type
- * @property {[name: string, kind: string, modules: string, file: string][]} functions
+ * @property {FunctionData[]} functions
  * @property {ThreadData[]} threads
  * @property {number[]} nodes two for each from node 1 on: how far back its parent is, its function
  * @property {boolean} hasBase
  * @property {number[]} leaves for each: node, thread, a value of each type, and those of a base
+ */
+
+/** @typedef {{since: number, until: number}} TimeRange in milliseconds since 1970 */
+
+/**
+ * The qualifier is the end of the file's path, where a namesake has another file.
+ * @typedef {[name: string, kind: string, modules: string, file: string, qualifier: string]} FunctionData
  */
 
 /** @typedef {[service: string, process: string, pid: number, name: string, tid: number]} ThreadData */
@@ -24,6 +34,14 @@
 /** @typedef {{self: Sides, total: Sides}} Weights by node, or by function */
 
 const ROOT_FUNCTION = -1;
+
+/** @type {FunctionData} */
+const ROOT_DATA = ["all", "process", "", "", ""];
+
+/** The name, with what tells the function from its namesakes. @param {FunctionData} fn */
+function functionLabel([name, , , , qualifier]) {
+  return qualifier ? `${name} (${qualifier})` : name;
+}
 
 class Model {
   /** @param {ProfileData} data */
@@ -44,6 +62,10 @@ class Model {
       this.firstChild[parent] = node;
     }
     this.isOutermost = this.findOutermost();
+    // A file may have negative values of one type alone.
+    this.isDifference = data.types.map(
+      (_, type) => data.baseTitle !== "" || this.sum(type, null).base > 0,
+    );
   }
 
   /** Marks the nodes that have no caller with the same function. Stacks are too deep to recurse. */
@@ -86,16 +108,51 @@ class Model {
 
   /**
    * @param {number} type
+   * @param {boolean[] | null} isChosen by thread, or null for all
+   */
+  sum(type, isChosen) {
+    const { leaves, types, hasBase } = this.data;
+    const sum = { now: 0, base: 0 };
+    for (let at = 0; at < leaves.length; at += this.stride) {
+      if (isChosen && !isChosen[leaves[at + 1]]) continue;
+      sum.now += leaves[at + 2 + type];
+      if (hasBase) sum.base += leaves[at + 2 + types.length + type];
+    }
+    return sum;
+  }
+
+  /**
+   * Gives a function that takes the chosen values of the base in turn, and scales each. As in
+   * merge_normalize(), what rounding takes from one goes to the next, so the totals are equal.
+   * @param {number} type
+   * @param {boolean[]} isChosen by thread
+   * @returns {(value: number) => number}
+   */
+  baseScaler(type, isChosen) {
+    const { now, base } = this.data.normalizes ? this.sum(type, isChosen) : { now: 0, base: 0 };
+    if (!now || !base) return (value) => value;
+    const [wanted, whole] = [BigInt(now), BigInt(base)];
+    let rest = 0n;
+    return (value) => {
+      const due = BigInt(value) * wanted + rest;
+      rest = due % whole;
+      return Number(due / whole);
+    };
+  }
+
+  /**
+   * @param {number} type
    * @param {boolean[]} isChosen by thread
    * @returns {Weights}
    */
   weighNodes(type, isChosen) {
     const { leaves, types, hasBase } = this.data;
     const self = Model.sides(this.size);
+    const scale = this.baseScaler(type, isChosen);
     for (let at = 0; at < leaves.length; at += this.stride) {
       if (!isChosen[leaves[at + 1]]) continue;
       self.now[leaves[at]] += leaves[at + 2 + type];
-      if (hasBase) self.base[leaves[at]] += leaves[at + 2 + types.length + type];
+      if (hasBase) self.base[leaves[at]] += scale(leaves[at + 2 + types.length + type]);
     }
     const total = { now: self.now.slice(), base: hasBase ? self.base.slice() : self.base };
     for (const side of hasBase ? [total.now, total.base] : [total.now])
@@ -124,7 +181,7 @@ class Model {
 
   /**
    * Marks the functions whose name or module has the text, or matches it as a pattern. Text in
-   * double quotes is a whole name.
+   * double quotes is a whole name, with or without its qualifier.
    * @param {string} text
    */
   search(text) {
@@ -138,15 +195,17 @@ class Model {
     } catch {
       // It is only text, then.
     }
-    return Uint8Array.from(this.data.functions, ([name, , modules]) =>
-      Number(
+    return Uint8Array.from(this.data.functions, (fn) => {
+      const [name, , modules] = fn;
+      const label = functionLabel(fn);
+      return Number(
         whole
-          ? name === whole
-          : name.toLowerCase().includes(lower) ||
+          ? name === whole || label === whole
+          : label.toLowerCase().includes(lower) ||
               modules.toLowerCase() === lower ||
               pattern?.test(name) === true,
-      ),
-    );
+      );
+    });
   }
 
   /**

@@ -23,6 +23,7 @@ const COLUMNS = [
  * @typedef {object} TableContent
  * @property {ProfileData} data
  * @property {Weights} weights by function
+ * @property {boolean} isDifference
  * @property {number} whole
  * @property {string} unit
  * @property {Uint8Array | null} matches
@@ -106,24 +107,25 @@ class FunctionTable {
    * @param {Column} column
    * @param {number} fn
    */
-  cell({ data, weights, whole, unit }, column, fn) {
-    const [name, kind, modules] = data.functions[fn];
+  cell({ data, weights, isDifference, whole, unit }, column, fn) {
+    const [name, kind, modules, file] = data.functions[fn];
     if (column.shows === "name") {
-      const button = element("button", "", name);
+      const label = functionLabel(data.functions[fn]);
+      const button = element("button", "", label);
       const where = name.startsWith(`${modules}+0x`) ? "" : modules;
       const cell = element(
         "td",
         "name",
         element("div", "", swatch(kindColour(kind, "")), button, element("span", "faint", where)),
       );
-      button.addEventListener("click", () => this.onChoose(name));
-      cell.title = `${name}\n${modules}`;
+      button.addEventListener("click", () => this.onChoose(label));
+      cell.title = [name, modules, file].filter(Boolean).join("\n");
       return cell;
     }
     const value = FunctionTable.value(weights, column.isTotal, fn);
     const text = column.shows === "value" ? formatValue(value, unit) : formatShare(value, whole);
     if (!value) return element("td", "faint", column.shows === "value" ? "0" : "");
-    if (data.hasBase) return element("td", value > 0 ? "more" : "less", signed(value, text));
+    if (isDifference) return element("td", value > 0 ? "more" : "less", signed(value, text));
     const cell = element("td", "", text);
     if (column.shows === "share") cell.style.setProperty("--share", `${(100 * value) / whole}%`);
     return cell;

@@ -102,7 +102,6 @@ class Viewer {
     this.type.hidden = types.length < 2;
     byId("title", HTMLElement).textContent = data?.title ?? "";
     document.title = data?.title ? `${data.title} · lsprofd` : "lsprofd";
-    this.explainColours();
     this.weigh();
   }
 
@@ -110,10 +109,14 @@ class Viewer {
     return this.model?.data.types[this.type.selectedIndex].unit ?? "";
   }
 
+  get isDifference() {
+    return this.model?.isDifference[this.type.selectedIndex] ?? false;
+  }
+
   /** Shares are of this: of the base in a difference. */
   get whole() {
     const total = this.weights?.nodes.total;
-    return (this.model?.data.hasBase ? total?.base[0] : total?.now[0]) ?? 0;
+    return (this.isDifference ? total?.base[0] : total?.now[0]) ?? 0;
   }
 
   weigh() {
@@ -132,6 +135,7 @@ class Viewer {
           : "There are no samples to show.",
       );
     }
+    this.explainColours();
     this.summarize();
     this.find(true);
     this.plant();
@@ -144,29 +148,36 @@ class Viewer {
 
   /** @param {boolean} narrowsTable */
   find(narrowsTable) {
-    const { model, weights, unit, whole } = this;
+    const { model, weights, unit, whole, isDifference } = this;
     const matches = model && this.search.value ? model.search(this.search.value) : null;
     let text = "";
     if (model && weights && matches) {
       const { now, base } = model.weighMatches(matches, weights.nodes);
       const total = weights.nodes.total;
       text = `${formatShare(now, total.now[0])} matched`;
-      if (model.data.hasBase) text += `, ${formatShare(base, total.base[0])} in the base`;
+      if (isDifference) text += `, ${formatShare(base, total.base[0])} in the base`;
     }
     byId("matched", HTMLElement).textContent = text;
     this.graph.matches = matches;
     this.graph.draw();
     if (narrowsTable)
       this.table.show(
-        model && weights && { data: model.data, weights: weights.functions, whole, unit, matches },
+        model &&
+          weights && {
+            data: model.data,
+            weights: weights.functions,
+            isDifference,
+            whole,
+            unit,
+            matches,
+          },
       );
   }
 
   /** @param {{now: number, base: number}} sides */
   amount({ now, base }) {
     const { unit } = this;
-    if (!this.model?.data.hasBase)
-      return `${formatValue(now, unit)} (${formatShare(now, this.whole)})`;
+    if (!this.isDifference) return `${formatValue(now, unit)} (${formatShare(now, this.whole)})`;
     const change = now - base;
     const relative = base ? signed(change, formatShare(change, base)) : "new";
     const by = change ? `${signed(change, formatValue(change, unit))}, ${relative}` : "no change";
@@ -174,15 +185,17 @@ class Viewer {
   }
 
   summarize() {
-    const { model, weights, unit } = this;
+    const { model, weights, unit, isDifference } = this;
     const parts = [];
     if (model && weights) {
-      const { types, duration, hasBase, baseTitle } = model.data;
+      const { types, duration, baseTitle } = model.data;
       const { name } = types[this.type.selectedIndex];
       const [now, base] = [weights.nodes.total.now[0], weights.nodes.total.base[0]];
-      parts.push(`Total ${name}: ${hasBase ? this.amount({ now, base }) : formatValue(now, unit)}`);
+      parts.push(
+        `Total ${name}: ${isDifference ? this.amount({ now, base }) : formatValue(now, unit)}`,
+      );
       if (baseTitle) parts.push(`Base: ${baseTitle}`);
-      else if (duration && unit === "nanoseconds" && name.startsWith("cpu") && !hasBase)
+      else if (duration && unit === "nanoseconds" && name.startsWith("cpu") && !isDifference)
         parts.push(`${(now / duration).toFixed(2)} cores for ${formatValue(duration, unit)}`);
       if (model.data.resident) parts.push(`In all, ${model.data.resident}`);
     }
@@ -192,7 +205,7 @@ class Viewer {
   explainColours() {
     const data = this.model?.data;
     const present = new Set(data?.functions.map((fn) => fn[1]));
-    const entries = data?.hasBase
+    const entries = this.isDifference
       ? [
           [changeColour(0, 1), "Less than in the base"],
           [changeColour(1, 1), "The same"],
@@ -208,11 +221,12 @@ class Viewer {
 
   /** @param {Frame} frame */
   describe(frame) {
-    const [name, , modules, file] = this.model?.data.functions[frame.fn] ?? ["all", "", "", ""];
+    const fn = this.model?.data.functions[frame.fn] ?? ROOT_DATA;
+    const [, , modules, file] = fn;
     const self = this.graph.tree?.selfOf(frame);
     const where = [modules, file].filter(Boolean).join(" · ");
     return [
-      element("p", "first", name),
+      element("p", "first", functionLabel(fn)),
       element("p", "", `Total: ${this.amount(frame)}`),
       ...(self && (self.now || self.base) ? [element("p", "", `Self: ${this.amount(self)}`)] : []),
       ...(where ? [element("p", "faint", where)] : []),

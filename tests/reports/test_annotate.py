@@ -8,7 +8,7 @@ import pytest
 
 from support import inlined
 from support.builder import LSPROFD
-from support.made import Call, cpu
+from support.made import KERNEL, Call, cpu
 from support.views import annotated
 
 SOURCE = "int walk(int n)\n{\n\tif (n)\n\t\treturn walk(n - 1);\n\treturn work();\n}\n"
@@ -21,8 +21,8 @@ def at(file, *lines):
 def test_each_line_of_a_recording(report, recording):
     self, total = Counter(), Counter()
     for sample in recording:
-        places = [(frame.file, frame.line) for frame in sample.frames]
-        self[places[-1]] += sample.count
+        places = [(frame.file, frame.line) for frame in sample.frames if frame.line]
+        self.update(dict.fromkeys(places[-1:], sample.count))
         total.update(dict.fromkeys(places, sample.count))
     path = str(inlined.SOURCE)
     files = annotated(report("-f", "annotate", recording.path))
@@ -44,6 +44,18 @@ def test_recursion_counts_once_and_a_missing_source_is_named(report, tmp_path):
     assert (lines[3][:2], lines[4][:2], lines[5][:2]) == ((0, 0), (2, 9), (7, 7))
     assert f"{source}: 9 self (15.3%), 9 total (15.3%)" in text
     assert text.endswith(" /gone.c: not found\n") and "skipped /gone.c" in report.stderr
+
+
+def test_a_leaf_without_a_line_counts_for_its_nearest_caller_with_one(report, tmp_path):
+    source = tmp_path / "walk.c"
+    source.write_text(SOURCE)
+    native = [Call("sum", "numpy.so"), Call("add", "numpy.so", "add.c"), Call("fault", KERNEL)]
+    samples = [cpu(at(source, 4, 5) + native, 78), cpu(at(source, 3), 2), cpu(native, 20)]
+    text = report("-f", "annotate", report.made("p", samples))
+    (lines,) = annotated(text).values()
+    assert (lines[3][:2], lines[4][:2], lines[5][:2]) == ((2, 2), (0, 78), (78, 78))
+    assert "HOTTEST LINES\n   78    78  walk.c:5" in text
+    assert "20 (20.0%) in stacks without line numbers\nSELF includes 78 (78.0%)" in text
 
 
 def test_a_source_folder_takes_the_longest_end_of_the_path(report, tmp_path):

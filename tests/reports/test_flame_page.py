@@ -150,6 +150,27 @@ def test_a_difference_is_red_and_blue(report, show):
     assert "600 ms → 900 ms (+300 ms, +50.0%)" in page.text("#summary")
 
 
+def test_namesakes_have_their_own_frames_and_files(report, show):
+    calls = [Call("run", "[python]", f"/app/{name}.py") for name in "ab"]
+    page = show(report.made("p", [cpu(calls[:1], 10), cpu(calls[1:], 30)]))
+    assert {name: row[1] for name, row in page.table().items()} == {
+        "run (b.py)": "75.0%",
+        "run (a.py)": "25.0%",
+    }
+    page.click_frame("run")
+    assert page.text("#details").endswith("[python] · /app/b.py")
+    page.find("#functions tbody button").click()
+    assert page.text("#matched") == "75.0% matched"
+
+
+def test_only_the_type_that_is_shown_makes_a_difference(report, show):
+    types = [("alloc_space", "bytes"), ("inuse_space", "bytes")]
+    page = show(report.made("delta", [("main", (100, -50), {})], types=types))
+    assert page.table()["main"][:2] == ["-50 B", "-100.0%"]
+    page.choose("#type", "alloc_space")
+    assert page.table()["main"][:2] == ["100 B", "100.0%"]
+
+
 def test_hostile_names_stay_text(report, show):
     page = show(report.made("<img src=x>", hostile_samples()))
     names = NAMES[:5]

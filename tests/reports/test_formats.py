@@ -13,6 +13,7 @@ from support.hostile import NAMES, hostile_samples
 from support.service import SANITIZED
 
 EXTENSIONS = ["pb.gz", "folded", "html", "json.gz", "json", "txt", "annotated.txt"]
+QUALIFIER = re.compile(r" \([^ ;]+\.\w+\)")
 
 
 def stacks_of(profile, before=lambda sample: ()):
@@ -64,11 +65,24 @@ def test_stacks_agree(report, recording):
 
     page = views.flame_data(report("-f", "flamegraph", recording.path))
     assert views.flame_stacks(page, "samples") == stacks_of(recording, lambda s: owners(s)[:1])
-    lines = views.folded(report("-f", "folded", recording.path).replace("_[k]", ""))
+    lines = Counter()
+    for line, count in views.folded(report("-f", "folded", recording.path)).items():
+        lines[QUALIFIER.sub("", line).replace("_[k]", "")] += count
     assert lines == {";".join(key): n for key, n in stacks_of(recording, owners).items()}
     ticks = views.firefox_samples(report.write("out.json", recording.path))
-    names = [tuple(name.split(" (in ")[0] for name, _ in stack) for _, _, stack in ticks]
+    names = [tuple(QUALIFIER.sub("", n.split(" (in ")[0]) for n, _ in stack) for *_, stack in ticks]
     assert Counter(names) == stacks_of(recording)
+
+
+def test_samples_that_weigh_differently_are_shown_as_time(report):
+    """One second each, at 100 Hz and at 10."""
+    fast = report.made("fast", [made.cpu([made.Call("a", file="/a.c", line=1)], 100)])
+    slow = report.made("slow", [("b", (10, made.SECOND), {})], period=made.SECOND // 10)
+    assert report("-f", "folded", fast, slow) == f"a {made.SECOND}\nb {made.SECOND}\n"
+    assert "nanoseconds" in report.stderr
+    assert "Total cpu: 2.000s, of which 1.000s (50.0%)" in report("-f", "annotate", fast, slow)
+    ticks = views.firefox_samples(report.write("out.json", fast, slow))
+    assert Counter(stack[0][0] for *_, stack in ticks) == {"a (in app)": 100, "b (in app)": 100}
 
 
 def test_pprof_comes_back_whole(report, recording):

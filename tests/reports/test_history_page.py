@@ -1,6 +1,7 @@
 """The daemon's page, in a real browser, on a history that is known."""
 
 import os
+import re
 import time
 import urllib.request
 
@@ -12,6 +13,7 @@ from support.harness import wait_until
 from support.hostile import NAMES
 from support.made import cpu, owner
 from support.service import Service
+from support.views import Top
 
 AXIS = 64
 CALM = [cpu("main;serve", 1500, **owner("api", 1)), cpu("main;tick", 600, **owner(NAMES[0], 2))]
@@ -47,6 +49,13 @@ def drag(page, first, last, **options):
     page.wait_until_shown()
 
 
+def saved(page):
+    link = urllib.request.Request(page.find("#download").get_attribute("href"))
+    link.add_header("Authorization", "Bearer secret")
+    with urllib.request.urlopen(link) as answer:
+        return profiles.Profile(answer.read())
+
+
 def test_it_opens_with_the_services_and_the_last_minutes(page):
     assert page.text("#services") == f"apibackup{NAMES[0]}"
     assert page.text("#summary") == "Total cpu: 1.75 min · 0.35 cores for 5.00 min"
@@ -62,10 +71,7 @@ def test_dragging_shows_the_flame_graph_of_a_range(page, service):
     page.click_frame("compress")
     assert page.frame("compress")["share"] == 1 and not page.frame("serve")
 
-    link = urllib.request.Request(page.find("#download").get_attribute("href"))
-    link.add_header("Authorization", "Bearer secret")
-    with urllib.request.urlopen(link) as answer:
-        assert profiles.Profile(answer.read()).total == 15 * 2100 + 10 * 6000
+    assert saved(page).total == 15 * 2100 + 10 * 6000
 
     # Its address can be passed on.
     everything, summary = page.driver.current_url, page.text("#summary")
@@ -88,6 +94,38 @@ def test_comparing_two_ranges(page):
     assert page.table()["serve"][0] == "+1.25 min"
     red = page.colour("compress")
     assert red[0] > red[2] + 50
+
+
+def test_the_page_agrees_with_report(harness, report, browser):
+    def window(busy):
+        return [
+            cpu("main;serve", 300, **owner("api", 1)),
+            cpu("main;flush", 100 * busy, **owner("api", 1, " ~odd ", 4)),
+            cpu("main;flush", 50, **owner("api", 1, " ~odd ", 5)),
+            cpu("main;compress", 900 * busy**2, **owner("backup", 3)),
+        ]
+
+    start = int(time.time()) - 300
+    state = made.write_history(harness.directory / "state", start, [window(1), window(3)], 60)
+    service = Service(harness, "-p", os.getpid(), "--interval", "30m", "--listen-open")
+    ends = {"since": 70, "until": 100, "base-since": 10, "base-until": 40}
+    address = "&".join(f"{key}={1000 * (start + end)}" for key, end in ends.items())
+    browser.open(f"http://{service.address}/#{address}&normalize")
+    browser.wait_until_shown()
+    browser.choose("#type", "samples")
+    browser.choose("#service", "api")
+
+    options = [f"--{key}=@{start + end}" for key, end in ends.items()]
+    options += ["--state-dir", state, "--normalize", "--sample-type", "samples"]
+    top = Top(report(*options, "--select", "service_name=api"))
+    shown = {name: (int(row[0]), int(row[2])) for name, row in browser.table().items()}
+    assert shown == top.functions and shown["serve"] == (300 - 433,) * 2
+    times = re.findall(r"\S+ \S+ to (?:\S+ )?[\d:]{8}", top.head)
+    assert times[0] in browser.text("#title") and times[1] in browser.text("#summary")
+
+    browser.choose("#thread", "~odd (4)")
+    assert {(s.labels["tid"], s.count) for s in saved(browser)} == {(4, 300), (4, -300 % 2**64)}
+    assert browser.console() == []
 
 
 def test_a_gap_the_keyboard_and_a_shorter_span(page):

@@ -30,16 +30,24 @@ def with_values(table):
     return {name: values for name, values in table.items() if any(values)}
 
 
+def assert_agrees(top, expected, rounding):
+    """pprof has one row for namesakes, and counts it once in a stack that has several of them."""
+    assert top.functions.keys() == expected.keys()
+    for wanted, (self, total) in expected.items():
+        rows = [values for name, _, values in top.function_rows if name == wanted]
+        selves, totals = zip(*rows, strict=True)
+        error = rounding * len(rows)
+        assert abs(sum(selves) - self) <= error
+        assert max(totals) - error <= total <= sum(totals) + error
+
+
 @pytest.mark.parametrize("which", ["path", "go_path"])
 def test_functions_agree_with_pprof(report, recording, which):
     path = getattr(recording, which)
     expected = pprof_top("-sample_index=samples", path)
     assert len(expected) > 10
-    assert counted(report, path).functions == expected
-
-    times, expected = Top(report(path)).functions, pprof_top(path)
-    assert times.keys() == expected.keys()
-    assert all(times[name] == pytest.approx(expected[name], abs=500_001) for name in times)
+    assert_agrees(counted(report, path), expected, 0)
+    assert_agrees(Top(report(path)), pprof_top(path), 500_001)
 
 
 def test_services_and_processes_add_up(report, recording):

@@ -36,6 +36,7 @@ class Call:
     module: str | bytes = "app"
     file: str | bytes = ""
     line: int = 0
+    start_line: int = 0
 
 
 def cpu(stack, count, **labels):
@@ -70,7 +71,7 @@ def encode(samples, types=CPU, time=0, duration=0, period=PERIOD, first_id=1):
         mapping = call.module and modules.setdefault(call.module, first_id + len(modules))
         line = field(1, number) + field(2, call.line)
         parts.append(message(4, number, mapping or 0, number, line))
-        parts.append(message(5, number, string(call.name), 0, string(call.file)))
+        parts.append(message(5, number, string(call.name), 0, string(call.file), call.start_line))
     for module, number in modules.items():
         start = 1 << 63 if module in (KERNEL, "[ext4]") else 0
         parts.append(message(3, number, start, start + (1 << 40), 0, string(module), 0, 1))

@@ -30,6 +30,7 @@ class Top:
         self.head, *tables = text.split("\n\n")
         self.total = number(re.search(r"^Total \w+: ([^\s,;]+)", self.head, re.M)[1])
         self.services, self.processes, self.functions, self.remarks = {}, {}, {}, {}
+        self.function_rows = []  # (name, remark, values), namesakes included
         by_title = {"SERVICE": self.services, "PROCESS": self.processes, "FUNCTION": self.functions}
         for heading, *rows in map(str.splitlines, tables):
             *columns, title = heading.split()
@@ -38,6 +39,8 @@ class Top:
                     *cells, rest = row.split(None, len(columns))
                     name, _, self.remarks[name] = rest.partition("  ")
                     by_title[title][name] = tuple(number(c) for c in cells if c[-1] not in "%-")
+                    if title == "FUNCTION":
+                        self.function_rows.append((name, self.remarks[name], self.functions[name]))
 
 
 def pprof_top(*arguments):

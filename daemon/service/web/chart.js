@@ -11,8 +11,6 @@
  * @property {{name: string | null, values: number[]}[]} services microseconds of CPU; null is the rest
  */
 
-/** @typedef {{since: number, until: number}} TimeRange */
-
 const SERVICE_COLOURS = [
   "#f0923b",
   "#4c8be0",

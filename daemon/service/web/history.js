@@ -25,7 +25,8 @@ class HistoryPage {
     this.query = new URLSearchParams();
     this.hash = "";
     this.services = byId("service", HTMLSelectElement);
-    this.services.addEventListener("change", () => this.remember());
+    for (const { id } of LEVELS)
+      byId(id, HTMLElement).addEventListener("change", () => this.remember());
     window.addEventListener("hashchange", () => location.hash === this.hash || this.start());
     this.spans = SPANS.map(([label, length]) => {
       const button = element("button", "", label);
@@ -169,8 +170,11 @@ class HistoryPage {
     /** @type {ProfileData | null} */
     const data = await this.ask("stacks", query);
     if (!data) return;
-    data.title = `${location.hostname}, ${formatRange(range)}`;
-    data.baseTitle = base ? formatRange(base) + (query.has("normalize") ? ", normalized" : "") : "";
+    // Whole windows are read, so they cover more or less than what was asked for.
+    data.title = `${location.hostname}, ${formatRange(data.range ?? range)}`;
+    if (base)
+      data.baseTitle =
+        formatRange(data.baseRange ?? base) + (data.normalizes ? ", normalized" : "");
     viewer.load(data);
     this.remember();
     byId("main", HTMLElement).setAttribute("aria-busy", "false");
@@ -178,10 +182,11 @@ class HistoryPage {
 
   /** The address says what was chosen, so that it can be passed on. */
   remember() {
-    const query = new URLSearchParams(this.query);
-    const key = this.services.value;
-    if (key) query.set("select", SERVICE_TERM + key.slice(choiceKey("", 0).length));
-    byId("download", HTMLAnchorElement).href = HistoryPage.address("profile", query);
+    const [query, saved] = [LEVELS.slice(0, 1), LEVELS].map((levels) => {
+      const terms = levels.flatMap(termsOf).map((term) => ["select", term]);
+      return new URLSearchParams([...this.query, ...terms]);
+    });
+    byId("download", HTMLAnchorElement).href = HistoryPage.address("profile", saved);
     byId("download", HTMLElement).hidden = false;
     this.hash = `#${query}`;
     // history.replaceState() refuses an address that has credentials.
@@ -191,7 +196,9 @@ class HistoryPage {
   start() {
     const query = new URLSearchParams(location.hash.slice(1));
     const term = query.get("select") ?? "";
-    const service = term.startsWith(SERVICE_TERM) ? term.slice(SERVICE_TERM.length) : null;
+    const service = term.startsWith(SERVICE_TERM)
+      ? term.slice(SERVICE_TERM.length).replace(/^"(.*)"$/s, "$1")
+      : null;
     viewer.load(null);
     this.services.replaceChildren(
       new Option(service ?? LEVELS[0].all, service === null ? "" : choiceKey(service, 0)),

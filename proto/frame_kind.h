@@ -1,0 +1,27 @@
+/* What sort of code a frame is in, as far as its names tell. */
+#pragma once
+
+#include "proto/profile.h"
+
+/* X(NAME, what pages call it, Firefox's category) */
+#define FRAME_KINDS(X)                \
+	X(NATIVE, "native", "Native") \
+	X(KERNEL, "kernel", "Kernel") \
+	X(GO, "go", "Native")         \
+	X(RUST, "rust", "Native")     \
+	X(PYTHON, "python", "Python") \
+	X(RUBY, "ruby", "Ruby")       \
+	X(JIT, "jit", "Other")        \
+	X(GAP, "gap", "Other")        \
+	X(PROCESS, "process", "Other")
+
+#define KIND_ENUMERATE(name, ...) KIND_##name,
+
+enum frame_kind {
+	FRAME_KINDS(KIND_ENUMERATE)
+};
+
+/* @mapping may be NULL. */
+enum frame_kind frame_kind_find(const struct profile *profile,
+				const struct profile_function *function,
+				const struct profile_mapping *mapping);

@@ -1,0 +1,18 @@
+/*
+ * Decides which variants are one function. A function is its name, its language and its source
+ * file; where no file is known, its module stands in.
+ */
+#pragma once
+
+#include "proto/variants.h"
+
+struct identity {
+	uint32_t function; /* the number of the variant that stands for all of the function's */
+	uint32_t file;	   /* the function's own, among the variants' files; or 0 */
+
+	/* How many components of that path tell it from its namesakes' files; 0 without such. */
+	uint32_t telling_components;
+};
+
+/* Returns an entry for each variant. Free it. */
+struct identity *identities_find(const struct variants *variants);
