@@ -247,6 +247,10 @@ static void format_check(struct options *options, const struct settings *setting
 			options_refuse(options, NULL,
 				       "--%s is for the format %s; give that with -f",
 				       uses[i].option, uses[i].formats);
+	require(options, settings, "output",
+		!options->output || !format_is_missing(options->output) ||
+			settings_find(settings, "format"),
+		"no format makes such a file; end the name in .html (flamegraph), .pb.gz (pprof), .folded, .json.gz (firefox), .txt (top) or .annotated.txt");
 }
 
 static void report_check(struct options *options)
