@@ -219,7 +219,8 @@ void daemon_announce(struct daemon *daemon, const char *prefix)
 static char *options_apply(struct daemon *daemon, struct options *options)
 {
 	struct options *old = daemon->options;
-	bool moves = !text_equal(options->listen ?: "", old->listen ?: "");
+	bool moves = !text_equal(options->listen ?: "", old->listen ?: "") ||
+		     (options->listen && !daemon->listener);
 	struct running started[KIND_COUNT] = {};
 	struct pusher_settings settings;
 	char *why = NULL;

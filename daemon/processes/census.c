@@ -5,10 +5,14 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/processes/proc.h"
+#include "daemon/processes/publish.h"
 
 /* A process that forks during one pass has its child found by the next. */
 #define MAX_PASSES 8
 #define MAX_ANCESTORS 4096
+
+/* A census reads all of /proc. */
+#define RECOUNT_PAUSE (30 * SECOND)
 
 struct resident {
 	uint32_t pid;
@@ -176,7 +180,23 @@ void census_choose_names(struct processes *processes)
 		if (!inherited && !resident->is_chosen)
 			continue;
 		process = processes_get(processes, resident->pid, clock_now());
-		process->inherited = inherited;
-		process->was_chosen = resident->is_chosen;
+		/* The kernel side may have been told to skip it. */
+		if (inherited && !process->inherited)
+			process_unpublish(processes, process);
+		process->inherited |= inherited;
+		process->was_chosen |= resident->is_chosen;
 	}
+}
+
+void census_tend(struct processes *processes, uint64_t horizon)
+{
+	struct sampler_config config;
+
+	selection_configure(processes->selection, &config);
+	if (!config.by_name || processes->gap.end <= processes->recounted_at ||
+	    horizon <= processes->gap.end ||
+	    (processes->recounted_at && horizon < processes->recounted_at + RECOUNT_PAUSE))
+		return;
+	processes->recounted_at = horizon;
+	census_choose_names(processes);
 }

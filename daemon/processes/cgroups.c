@@ -15,9 +15,8 @@
 /* Some of a runtime's files appear after its container has started, though not later than this. */
 #define NAMING_TIME (15 * SECOND)
 
-/* The pauses double, up to about four minutes. */
-#define FIRST_LOOKUP_PAUSE (500 * MILLISECOND)
-#define MAX_DOUBLINGS 9
+#define FIRST_LOOKUP_PAUSE (100 * MILLISECOND)
+#define LONGEST_LOOKUP_PAUSE (5 * MINUTE)
 #define LOOKUP_PATIENCE (2 * SECOND)
 #define MAX_WAITING_LOOKUPS 1024
 
@@ -157,17 +156,18 @@ static void lookup_finish(struct job *base)
 	struct cgroup_set *set = cgroups_find(job->cgroups, job->key);
 
 	if (set) {
+		uint64_t settled = set->first_seen + NAMING_TIME;
 		struct container old = set->container;
 
 		set->container = job->container;
 		job->container = old;
 		set->version = ++job->cgroups->versions;
 		set->looking_since = 0;
-		set->look_up_at = clock_now() + (FIRST_LOOKUP_PAUSE << set->doublings);
-		set->doublings = MIN(set->doublings + 1, MAX_DOUBLINGS);
+		backoff_fail(&set->lookups, clock_now(), FIRST_LOOKUP_PAUSE, LONGEST_LOOKUP_PAUSE);
+		if (job->started < settled)
+			set->lookups.retry_at = MIN(set->lookups.retry_at, settled);
 		set->is_nameless |=
-			job->has_looked &&
-			(job->age >= NAMING_TIME || job->started >= set->first_seen + NAMING_TIME);
+			job->has_looked && (job->age >= NAMING_TIME || job->started >= settled);
 	}
 	container_deinit(&job->container);
 	free(job);
@@ -186,7 +186,7 @@ bool cgroups_name_container(struct cgroups *cgroups, struct cgroup_set *set, uin
 		return true;
 	if (set->looking_since)
 		return clock_now() - set->looking_since > LOOKUP_PATIENCE;
-	if (clock_now() < set->look_up_at ||
+	if (!backoff_allows(&set->lookups, clock_now()) ||
 	    worker_backlog(cgroups->looking_up) >= MAX_WAITING_LOOKUPS)
 		return true;
 	job = NEW(struct lookup_job);

@@ -1,6 +1,7 @@
 /* The sets of cgroups that samples have come from, and the labels that their paths give. */
 #pragma once
 
+#include "base/backoff.h"
 #include "base/hashmap.h"
 #include "base/vector.h"
 #include "base/worker.h"
@@ -30,11 +31,10 @@ struct cgroup_set {
 	char *service;	/* its short name, if it is a service and no runtime's; or NULL */
 	char container_id[CONTAINER_ID_LENGTH + 1];
 	struct container container;
-	bool is_nameless;	/* its runtime has had time to name it; lookups go on, but rarely */
-	bool is_cut;		/* a path is too deep, and lacks its upper levels */
-	unsigned int doublings; /* of the pause between lookups */
+	bool is_nameless; /* its runtime has had time to name it; lookups go on, but rarely */
+	bool is_cut;	  /* a path is too deep, and lacks its upper levels */
 	uint64_t first_seen;
-	uint64_t look_up_at;
+	struct backoff lookups; /* of the container */
 	uint64_t looking_since; /* or 0 */
 	enum cgroup_verdict verdict;
 	uint64_t last_used;

@@ -81,6 +81,7 @@ struct processes {
 				 sample */
 	uint64_t swept_at;
 	struct gap gap;
+	uint64_t recounted_at;	   /* by census_tend(), or 0 */
 	uint64_t scans_paid_until; /* see scans_admit() */
 };
 

@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 
 #include "daemon/log.h"
+#include "daemon/processes/census.h"
 #include "daemon/processes/publish.h"
 #include "daemon/profiling/profiler_state.h"
 
@@ -178,6 +179,7 @@ static void tend(struct profiler *profiler, uint64_t now)
 	profiler->tended_events = profiler->timeline.sequence;
 	lost_collect(profiler);
 	sampler_tend(profiler->sampler, &profiler->timeline);
+	census_tend(&profiler->processes, profiler->walker.horizon);
 	processes_tend(&profiler->processes, profiler->walker.horizon);
 	files_tend(&profiler->files);
 	jits_tend(&profiler->jits);

@@ -41,7 +41,8 @@ static void status_serve(struct archiver *archiver)
 		return closep(&socket);
 	server_destroy(archiver->status);
 	archiver->status = server_create(socket, archiver->monitor, true);
-	archiver->claims = claims;
+	if (archiver->status)
+		archiver->claims = claims;
 }
 
 int archiver_create(struct monitor *monitor, struct archiver **ret)

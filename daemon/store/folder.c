@@ -95,13 +95,26 @@ int folder_check_format(int folder)
 	return err ?: text_equal(buffer_string(&text), FORMAT_TEXT) ? 0 : -EPROTO;
 }
 
+/* A new name is durable only once its folder is. Some file systems cannot sync a folder. */
+static int folder_sync(int folder)
+{
+	return fsync(folder) && errno != EINVAL ? -errno : 0;
+}
+
 static int format_settle(int folder)
 {
+	_cleanup_(closep) int parent = -1;
 	_cleanup_(vector_freep) struct buffer text = {};
 	int err = folder_check_format(folder);
 
+	if (err != -ENOENT)
+		return err;
+	/* The folder itself is new. */
+	parent = openat(folder, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (parent >= 0)
+		folder_sync(parent);
 	buffer_append_string(&text, FORMAT_TEXT);
-	return err == -ENOENT ? folder_write(folder, FORMAT_NAME, &text) : err;
+	return folder_write(folder, FORMAT_NAME, &text);
 }
 
 int folder_claim(const char *state_dir, int *lock)
@@ -163,12 +176,6 @@ int folder_read(int folder, const char *name, size_t limit, struct buffer *out)
 	_cleanup_(closep) int fd = folder_open(folder, name);
 
 	return fd < 0 ? fd : io_read_rest(fd, limit, out);
-}
-
-/* A new name is durable only once its folder is. Some file systems cannot sync a folder. */
-static int folder_sync(int folder)
-{
-	return fsync(folder) && errno != EINVAL ? -errno : 0;
 }
 
 /* All windows share one temporary name, so that a crash leaves at most one behind. */

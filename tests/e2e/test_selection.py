@@ -2,12 +2,13 @@
 
 import os
 import shutil
+import signal
 import time
 from pathlib import Path
 
 import pytest
 
-from support.harness import OWN_NAMESPACE, cgroup_mount, own_cgroup, shell, wait_until
+from support.harness import OWN_NAMESPACE, cgroup_mount, children, own_cgroup, shell, wait_for_sampling, wait_until
 
 SAMPLING = ["-F", 499, "-d", 0.8]
 
@@ -76,6 +77,25 @@ def test_children_present_and_future(harness, programs, selection):
     setup = f"{shell('./parent', '-c', parent)} & ./other 60 & sleep 0.2"
     profile = harness.snapshot_in_namespace(setup, *selection, "-F", 499, "-d", 2)
     assert busy(profile) == {"wanted", "later"}
+
+
+def test_a_child_whose_fork_record_is_lost(harness, build, programs):
+    shutil.copy("/bin/dash", harness.directory / "parent")
+    flood = shell(build("processes"), "many_mappings", 0, 30000)
+    # lsprofd is process 1, which only a signal from outside can stop.
+    script = f"read go <&3; {flood} >/dev/null; ./wanted 60 & echo; wait"
+    parent = shell("taskset", "-c", min(os.sched_getaffinity(0)), "./parent", "-c", script)
+    before = [*OWN_NAMESPACE, "sh", "-c", f'exec 3<&0; {parent} & sleep 0.1; exec "$@"', "sh"]
+    outer = harness.start_snapshot("--comm", "parent", "-F", 499, "-d", 60, before=before)
+    (lsprofd,) = wait_until(lambda: children(outer.pid))
+    wait_for_sampling(lsprofd)
+    os.kill(lsprofd, signal.SIGSTOP)
+    print(file=outer.stdin, flush=True)
+    outer.stdout.readline()
+    os.kill(lsprofd, signal.SIGCONT)
+    time.sleep(2)
+    os.kill(lsprofd, signal.SIGINT)
+    assert busy(harness.finish_snapshot(outer)) == {"wanted"}
 
 
 def test_by_process_and_by_thread(harness, build):

@@ -4,15 +4,16 @@ import itertools
 import json
 import os
 import re
+import shutil
 import signal
-import threading
 import time
 
 import pytest
 
 from support.backend import Backend
 from support.builder import LSPROFD, ROOT
-from support.harness import children, descriptors, family, free_port, wait_until
+from support.harness import children, descriptors, free_port, wait_until
+from support.profiles import Samples
 from support.service import SANITIZED, Service, assert_each_arrived_once, assert_nothing_lost
 
 PLAIN = """\
@@ -349,23 +350,29 @@ def test_a_file_that_is_there_must_be_read(harness, name, is_link):
 
 
 def test_a_new_profiler_is_drained_while_the_old_one_ends(harness, build, configure):
-    command = f"read go; exec {build('stacks')} recursion 60 2000"
-    deep = harness.start("sh", "-c", command)
-    service = Service(harness, *configure("frequency = 997"), "-p", deep.pid)
+    shutil.copy(build("spin"), harness.directory / "brief")
+    script = f"read go; nice {build('spin')} 60 & read go; ./brief 0.2; rm brief; echo"
+    parent = harness.start("sh", "-c", script)
+    service = Service(harness, *configure(), "-p", parent.pid)
+
+    def timers():
+        return descriptors(service.pid).count("anon_inode:[perf_event]")
+
     # Without its helper, the old profiler waits for files until its time is up.
-    helpers = family(service.pid)[1:]
-    for pid in helpers:
-        os.kill(pid, signal.SIGSTOP)
-    print(file=deep.stdin, flush=True)
-    time.sleep(0.1)
-    configure("frequency = 997", "label = v=2")
-    threading.Timer(2.5, lambda: harness.run("kill", "-CONT", *helpers)).start()
-    assert service.reload()
-    service.wait_for_windows(2)
+    helpers, before = children(service.pid), timers()
+    harness.run("kill", "-STOP", *helpers)
+    print(file=parent.stdin, flush=True)
+    time.sleep(0.2)
+    configure("label = v=2")
+    service.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: timers() > before or "reloaded: " in service.log)
+    print(file=parent.stdin, flush=True)
+    parent.stdout.readline()
+    harness.run("kill", "-CONT", *helpers)
+    service.wait_for_log("reloaded: ")
     service.stop()
-    new = [window.where(v="2") for window in service.windows()]
-    lost = sum(samples.through("[lost]").total for samples in new)
-    assert lost < sum(samples.total for samples in new) / 10
+    brief = Samples(s for window in service.windows() for s in window.where(comm="brief", v="2"))
+    brief.assert_whole(0.9, at_least_samples=10)
 
 
 def test_a_reload_does_not_drop_a_file_that_it_cannot_read(harness, busy):

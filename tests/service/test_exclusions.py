@@ -15,11 +15,11 @@ OTHER_ID = "fedcba9876543210" * 4
 
 
 def assert_only_weight_is_left(profile, *secrets):
+    stored = gzip.decompress(profile.path.read_bytes())
+    assert not [secret for secret in secrets if secret.encode() in stored]
     withheld = profile.where(comm="[withheld]")
     assert withheld and all(s.user in WITHHELD and not s.kernel for s in withheld)
     assert withheld.label_values("pid") == withheld.label_values("container_id") == {None}
-    stored = gzip.decompress(profile.path.read_bytes())
-    assert not [secret for secret in secrets if secret.encode() in stored]
     return withheld
 
 
@@ -30,7 +30,7 @@ def test_a_container_whose_name_comes_late(harness, build, node, kind):  # noqa:
     node.start(f"kubepods/{ID}", "sleep 600")
     node.start(f"kubepods/{OTHER_ID}")
     links = [f"p_shop_vault-{ID}.log", f"p_shop_app-{OTHER_ID}.log"]
-    naming = f"sleep 1; mkdir /var/log/containers; cd /var/log/containers; {shell('touch', *links)}"
+    naming = f"sleep 0.5; mkdir /var/log/containers; cd /var/log/containers; {shell('touch', *links)}"
     script = "\n".join([*node.script, "sleep 0.3"])
     options = ["--exclude-service", "shop/vault", "--profile", kind, "--all"]
     profile = harness.snapshot_in_namespace(

@@ -1,19 +1,23 @@
 """What the daemon says of itself: metrics, health, status, its log and its service manager."""
 
+import contextlib
+import ctypes
 import http.client
 import json
 import os
 import re
 import resource
 import shutil
+import signal
 import socket
 import stat
+import threading
 import time
 from pathlib import Path
 
 import pytest
 
-from support.builder import LSPROFD, ROOT
+from support.builder import BUILD, LSPROFD, ROOT
 from support.harness import children, family, kibibytes, wait_until
 from support.service import SANITIZED, Service
 
@@ -84,7 +88,7 @@ ANY_TEXT = AnyText()
 def read_if_there(path):
     try:
         return path.read_text()
-    except FileNotFoundError:
+    except (FileNotFoundError, ProcessLookupError):
         return ""
 
 
@@ -161,6 +165,85 @@ def test_health_fails_when_timers_stop_and_not_when_the_host_is_idle(harness, bu
     wait_until(manager.take)
     log = service.stop()
     assert log.count("sampling is broken") == log.count("sampling works again") == 1
+
+
+PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
+
+
+def test_a_slow_turn_is_borne_and_a_stuck_loop_is_not(harness):
+    manager, ptrace = Manager(harness), ctypes.CDLL(None).ptrace
+    service = Service(harness, "-p", harness.start("sleep", 60).pid, before=manager.before)
+    wait_until(lambda: "WATCHDOG" in manager.take())
+    # This stops the loop's thread alone.
+    assert ptrace(PTRACE_SEIZE, service.pid, None, None) == 0
+    assert ptrace(PTRACE_INTERRUPT, service.pid, None, None) == 0
+    os.waitpid(service.pid, 0)
+    manager.take()
+    wait_until(lambda: "WATCHDOG" in manager.take(), 5)
+    stuck = 503, "the event loop is stuck\n"
+    wait_until(lambda: service.get("/healthz") == stuck or time.sleep(0.2))
+    time.sleep(0.3)
+    manager.take()
+    time.sleep(0.7)
+    assert not manager.take()
+    assert ptrace(PTRACE_DETACH, service.pid, None, None) == 0
+    wait_until(lambda: "WATCHDOG" in manager.take())
+    assert service.get("/healthz")[0] == 200
+
+
+def assert_degraded(service, cause, phrase):
+    """It is still alive, so nothing restarts it."""
+    service.wait_for_log("profiles are degraded: ", seconds=20)
+    service.wait_for_metric(f"degraded:{cause}", bool, 20)
+    code, status = service.status()
+    assert status["degraded"] and cause in status["quality"]["causes"]
+    text = service.harness.run(LSPROFD, "status", "--state-dir", service.state).stdout
+    assert text.startswith("lsprofd is degraded") and phrase in text
+    assert (code, status["healthy"], service.get("/healthz")[0]) == (0, True, 200)
+
+
+def readers_of(service):
+    helpers = family(service.pid)[1:]
+    return [pid for pid in helpers if "reader" in read_if_there(Path(f"/proc/{pid}/comm"))]
+
+
+def test_killed_readers_degrade_it(harness):
+    # Its files are large, so no reader is done before it is found.
+    node = harness.start("sh", "-c", "read go; exec nice node -e 'for (;;);'")
+    service, is_over = Service(harness, "-p", node.pid), threading.Event()
+
+    def readers_kill():
+        while not is_over.wait(0.003):
+            for pid in readers_of(service):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+
+    killer = threading.Thread(target=readers_kill)
+    killer.start()
+    try:
+        print(file=node.stdin, flush=True)
+        assert_degraded(service, "readers_killed", "are being killed")
+    finally:
+        is_over.set()
+        killer.join()
+
+
+def test_a_program_that_cannot_be_unwound_does_not_degrade_it(harness, build):
+    bare = harness.start("sh", "-c", f"read go; exec {build('stacks')} assembly 1")
+    service = Service(harness, "-p", bare.pid)
+    harness.finish(bare)
+    service.wait_for_metric("stacks_truncated_total:no_rule", lambda count: count > 20, 10)
+    metrics, (_, status) = service.metrics(), service.status()
+    assert metrics["recent_whole_ratio"] < 0.9 and not status["degraded"]
+
+
+def test_the_shipped_alerts(harness):
+    rules = ROOT / "packaging/lsprofd-alerts.yml"
+    for command in ("check", "rules", rules), ("test", "rules", ROOT / "tests/service/alerts.yml"):
+        done = harness.run(BUILD / "packages/prometheus/usr/bin/promtool", *command)
+        assert done.returncode == 0, done.stdout + done.stderr
+    served = Service(harness, "-p", os.getpid()).get("/metrics")[1]
+    assert all(f"# TYPE {name} " in served for name in re.findall(r"lsprofd_\w+", rules.read_text()))
 
 
 def test_the_server_tells_nothing_else_and_outlasts_bad_clients(harness, busy):
