@@ -9,6 +9,7 @@
 #include "base/hash.h"
 #include "base/io.h"
 #include "daemon/cli/daemon_deadline.h"
+#include "daemon/cli/explain.h"
 #include "daemon/sampling/timer_keeper.h"
 
 #define STOP_PATIENCE (4 * SECOND)
@@ -242,8 +243,8 @@ static int daemon_stop(struct daemon *daemon)
 	delivery = xasprintf("; %lu windows pushed, %lu waiting, %lu given up",
 			     report.fates[FATE_DELIVERED], report.waiting,
 			     push_report_given_up(&report));
-	log_info("stopped: %lu samples, %.1f%% whole stacks, %lu lost%s", counters->samples,
-		 counters_whole_share(counters), counters->samples_lost,
+	log_info("stopped: %lu samples%s, %lu lost%s", counters->samples,
+		 explain_whole_share(counters).text, counters->samples_lost,
 		 options_url(daemon->options) ? delivery : "");
 	return lost ? EXIT_FAILED : 0;
 }

@@ -182,9 +182,14 @@ static void status_show(const json_t *status)
 	row("sampling", "%.0f Hz on %.0f CPUs, in windows of %g s",
 	    json_number_at(sampling, "frequency_hz"), json_number_at(sampling, "cpus"),
 	    json_number_at(sampling, "interval_seconds"));
-	row("", "%.0f samples, %.1f%% whole stacks, %.0f lost", json_number_at(sampling, "samples"),
-	    100 * json_number_at(sampling, "whole_ratio"), json_number_at(sampling, "lost"));
-	if (json_at(status, "quality"))
+	if (!json_number_at(sampling, "samples"))
+		row("", "0 samples, since nothing that is selected has run yet");
+	else
+		row("", "%.0f samples, %.1f%% whole stacks, %.0f lost",
+		    json_number_at(sampling, "samples"),
+		    100 * json_number_at(sampling, "whole_ratio"),
+		    json_number_at(sampling, "lost"));
+	if (json_at(status, "quality") && json_number_at(sampling, "samples"))
 		row("", "%.1f%% whole stacks in the last 30 s",
 		    100 * json_number_at(status, "quality.whole_ratio"));
 	counts_row("truncated", json_at(sampling, "truncated"));
