@@ -57,8 +57,10 @@ def programs_for(arch, root, directory):
     programs["busybox"] = next(busybox.glob("**/bin/busybox"))
     programs["dash"] = next(filter(Path.exists, (root / "bin/dash", root / "usr/bin/dash")))
     programs |= {name: root / "usr/bin" / name for name in ("python3", "ruby")}
-    # The native ones run on the host.
-    if arch != NATIVE:
+    if arch == NATIVE:
+        programs["lsprofd-new-clang"] = product / "lsprofd-new-clang"
+    else:
+        # The native judges run on the host.
         programs |= {name: product / "judges" / name for name in ("single_step", "compare_cfi")}
         programs["lifecycle"] = build("lifecycle", *CXX_LIBRARIES)
     return programs

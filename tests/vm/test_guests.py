@@ -14,14 +14,16 @@ CHAIN = ["main", "a", "b", "c"]
 GO_MAIN = ["runtime.goexit", "runtime.main", "main.main"]
 
 # Emulation is slow, so the whole host is staged on the oldest and the newest kernel.
-EVERYWHERE = ["stacks", "go", "interpreters", "wall", "heap", "paranoid"]
+EVERYWHERE = ["stacks", "go", "interpreters", "wall", "heap", "paranoid", "lockdown"]
 WHOLE_HOST = ["host", "kernel_code", "hotplug", "restricted", "cgroup_v2", "cgroup_v1", "hung"]
 SITUATIONS = {
-    "5.10-x86_64": [*WHOLE_HOST, "labels", *EVERYWHERE],
+    "5.10-x86_64": [*WHOLE_HOST, "throttled", "labels", *EVERYWHERE],
     "6.1-x86_64": [*EVERYWHERE],
     "6.12-x86_64": [*WHOLE_HOST, *EVERYWHERE],
     "6.1-arm64": ["host", "kernel_code", "labels", *EVERYWHERE],
 }
+if NATIVE == "x86_64":
+    SITUATIONS["5.10-x86_64"].insert(0, "new_clang")
 # The native judges run on the host.
 JUDGED = "6.1-arm64" if NATIVE == "x86_64" else "6.1-x86_64"
 
@@ -201,6 +203,24 @@ def test_debians_paranoid_setting_is_explained(guest):
         "lsprofd: cannot open perf events: Permission denied; add CAP_SYS_ADMIN, "
         "or lower the sysctl kernel.perf_event_paranoid to 2\nstatus 78\n"
     )
+
+
+@staged("lockdown")
+def test_lockdown_is_explained(guest):
+    message, status = guest.text("lockdown.log").splitlines()
+    assert "kernel lockdown" in message and "lockdown=integrity" in message
+    assert status == "status 78"
+
+
+@staged("throttled")
+def test_a_throttled_idle_cpu_is_not_taken_for_offline(guest):
+    assert guest.profile("throttled").counters["process_event_gaps"] == 0
+
+
+@staged("new_clang")
+def test_the_programs_of_a_recent_clang_load(guest):
+    log = guest.text("new_clang.log")
+    assert re.findall(r"^\w+: status (\d+)$", log, re.M) == ["0"] * 3, log
 
 
 def test_the_judges_on_the_other_architecture(judges):
