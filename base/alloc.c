@@ -6,9 +6,20 @@
 #include <string.h>
 #include <unistd.h>
 
+static void (*failure_handler)(void *context);
+static void *failure_context;
+
+void alloc_on_failure(void (*handler)(void *context), void *context)
+{
+	failure_handler = handler;
+	failure_context = context;
+}
+
 void *xchecked(void *ptr)
 {
 	if (!ptr) {
+		if (failure_handler)
+			failure_handler(failure_context);
 		fputs("lsprofd: out of memory; raise the process's memory limit\n", stderr);
 		_exit(1);
 	}

@@ -12,6 +12,9 @@
 
 #define _allocates_ __attribute__((returns_nonnull, warn_unused_result))
 
+/* Has @handler called before such an exit. For a process with one thread. */
+void alloc_on_failure(void (*handler)(void *context), void *context);
+
 /* For what a library has allocated. */
 _allocates_ void *xchecked(void *ptr);
 

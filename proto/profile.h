@@ -38,6 +38,10 @@ struct profile_mapping {
 	uint32_t is_unnamed; /* made-up names are left out where a viewer can find better */
 };
 
+/* Comments that say what naming had no time for. A count follows each. */
+#define WITHOUT_DWARF_COMMENT "addresses without their lines and inlined calls: "
+#define UNNAMED_COMMENT "addresses without their names: "
+
 /* Its texts are numbers of strings. */
 struct profile_function {
 	uint32_t name;

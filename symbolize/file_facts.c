@@ -37,6 +37,7 @@ void unwind_table_deinit(struct unwind_table *table)
 {
 	vector_free(&table->rules);
 	vector_free(&table->rows);
+	vector_free(&table->functions);
 }
 
 const struct code_segment *file_facts_segment(const struct file_facts *facts, uint64_t offset)

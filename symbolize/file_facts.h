@@ -108,10 +108,26 @@ struct table_row {
 	uint32_t rule;
 };
 
+/* A stretch of a function's code, by address. */
+struct function_range {
+	uint64_t start;
+	uint64_t end;
+	uint64_t function;
+};
+
+#define MAX_FILE_FUNCTIONS (1UL << 20)
+
+struct function_ranges {
+	VECTOR_FIELDS(struct function_range);
+};
+
 /* Rows ascend from offset 0. Rule 0 says that nothing is known. */
 struct unwind_table {
 	VECTOR(struct unwind_rule) rules;
 	VECTOR(struct table_row) rows;
+	/* Those that no index leads to. Naming is given them, and so need not read all code again. */
+	struct function_ranges functions;
+	bool is_partial; /* code without CFI has not been read yet */
 };
 
 void unwind_table_deinit(struct unwind_table *table);

@@ -203,7 +203,7 @@ static void file_show(struct checker *checker, const struct map_entry *entry)
 		file.fd = opener_open(&checker->opener, &request, &opened);
 	file.id = opened.id;
 	err = MIN(file.fd, 0) ?:
-		      reader_read_table(&checker->helper, &file, MAX_FILE_ROWS, &facts, &table);
+		      reader_read_table(&checker->helper, &file, MAX_FILE_ROWS, &facts, &table, NULL);
 	closep(&file.fd);
 	fields = file_add(checker, entry->path);
 	if (err || !facts.format) {
@@ -301,7 +301,7 @@ int check_process(uint32_t pid, uint64_t helper_memory_limit, const struct debug
 		  json_t *processes)
 {
 	_cleanup_(vector_freep) struct buffer text = {};
-	struct checker checker = { .opener = { &checker.helper, -1 },
+	struct checker checker = { .opener = { .helper = &checker.helper },
 				   .places = places,
 				   .jit.pid = pid };
 	int err = helper_start(&checker.helper, helper_memory_limit) ?:

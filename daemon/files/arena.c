@@ -109,8 +109,7 @@ static size_t rows_in_page(const struct unwind_table *table, size_t first)
 	return count;
 }
 
-/* Returns whether @count more pages can be taken. If the kernel gives no more, that is the limit.
- */
+/* Returns whether @count more pages can be taken. */
 static bool pages_prepare(struct arena *arena, size_t count)
 {
 	struct pool *pool = &arena->free_pages;
@@ -120,7 +119,7 @@ static bool pages_prepare(struct arena *arena, size_t count)
 		if (arena->grow(arena->context, arena->backed / SLAB_PAGES))
 			arena->backed = MIN(arena->backed + SLAB_PAGES, pool->limit);
 		else
-			pool->limit = arena->source.count = arena->backed;
+			pool->limit = arena->backed;
 	}
 	return count <= pool_available(pool);
 }
@@ -136,10 +135,15 @@ static size_t table_size(const struct unwind_table *table)
 
 size_t arena_pages_lacking(const struct arena *arena, const struct unwind_table *table)
 {
-	size_t wanted = table_size(table) + arena->source.count / 8;
+	size_t wanted = table_size(table) + arena->free_pages.limit / 8;
 	size_t available = pool_available(&arena->free_pages);
 
 	return wanted > available ? wanted - available : 0;
+}
+
+void arena_allow_growth(struct arena *arena)
+{
+	arena->free_pages.limit = arena->source.count;
 }
 
 size_t arena_max_rows(const struct arena *arena)

@@ -66,6 +66,9 @@ void arena_release(struct arena *arena, struct tree *tree);
 /* How many more pages @table needs than are free for tables. An eighth is kept for mapping sets. */
 size_t arena_pages_lacking(const struct arena *arena, const struct unwind_table *table);
 
+/* After a slab was refused, the arena makes do with what it has until this is called. */
+void arena_allow_growth(struct arena *arena);
+
 /* No table with more rows can fit. */
 size_t arena_max_rows(const struct arena *arena);
 

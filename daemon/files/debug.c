@@ -12,7 +12,8 @@
 /* Names wait no longer than this for a search. */
 #define SEARCH_PATIENCE (5 * SECOND)
 
-#define STUCK_SEARCH_PAUSE (10 * MINUTE)
+#define STUCK_SEARCH_PAUSE MINUTE
+#define KILLED_SEARCH_PAUSE SECOND
 #define FAILED_DOWNLOAD_PAUSE MINUTE
 #define DOWNLOAD_PAUSE (60 * MINUTE)
 #define MAX_WAITING_DOWNLOADS 64
@@ -131,9 +132,9 @@ static void choice_adopt(struct files *files, struct file *file, struct debug_ch
 		return;
 	}
 	if (stamp != file->names_stamp) {
-		name_list_deinit(&file->names);
+		file_forget_names(file);
 		file->names_stamp = stamp;
-		file->dwarf_failed = file->debug.has_failed = false;
+		file->name_trouble = (struct name_trouble){};
 		file->was_unpacked = file->ahead_failed = false;
 	}
 	file->debug.choice = *choice;
@@ -156,6 +157,8 @@ static void search_finish(struct job *base)
 	debug->verdicts = job->verdicts;
 	if (job->result == -ETIMEDOUT)
 		debug->search_at = clock_now() + STUCK_SEARCH_PAUSE;
+	else if (job->result == -EPIPE)
+		debug->search_at = MIN(debug->search_at, clock_now() + KILLED_SEARCH_PAUSE);
 	if (choice->refused && !choice->path && !debug->reported && files_may_log(files)) {
 		debug->reported = true;
 		log_line("not using %s: it is not from the same build as %s", choice->refused,

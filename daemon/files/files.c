@@ -14,7 +14,7 @@
 #include "symbolize/helper/reader.h"
 
 #define READER_THREADS 2
-#define NAMING_THREADS 2
+#define NAMING_THREADS (MAX_DWARF_JOBS + 1)
 #define MAX_OPEN_FILES 1024
 #define SPARE_DESCRIPTORS 64
 
@@ -24,6 +24,12 @@
 
 #define MAX_SLOW_DEVICES 64
 #define SLOW_DEVICE_PAUSE (15 * SECOND)
+#define MAX_SLOW_DEVICE_DOUBLINGS 2
+
+#define FIRST_READER_PAUSE (250 * MILLISECOND)
+#define LONGEST_READER_PAUSE (10 * MINUTE)
+#define LONGEST_COSTLY_PAUSE (24 * HOUR)
+#define LONGEST_CROWDED_PAUSE (15 * SECOND)
 
 #define REPORTS_PER_MINUTE 10
 
@@ -62,7 +68,7 @@ void files_close_fd(struct files *files, int *fd)
 	worker_submit(files->opening, &job->job);
 }
 
-static void file_close(struct files *files, struct file *file)
+void files_close(struct files *files, struct file *file)
 {
 	struct debug_choice *choice = &file->debug.choice;
 
@@ -75,7 +81,8 @@ static void file_close(struct files *files, struct file *file)
 static void file_free(struct files *files, struct file *file)
 {
 	arena_release(&files->arena, &file->table);
-	name_list_deinit(&file->names);
+	file_forget_names(file);
+	vector_free(&file->functions);
 	debug_choice_deinit(&file->debug.choice);
 	vector_free(&file->debug.verdicts);
 	closep(&file->fd);
@@ -103,8 +110,10 @@ static void vdso_add(struct files *files)
 	struct file_id id;
 	int fd = vdso_open(&id);
 
-	if (fd >= 0)
-		files->vdso = file_hold(files_add(files, &id, "[vdso]", fd));
+	if (fd < 0)
+		return;
+	files->vdso = file_hold(files_add(files, &id, "[vdso]"));
+	files_adopt_fd(files, files->vdso, fd, false);
 }
 
 static size_t descriptors_available(void)
@@ -138,13 +147,14 @@ int files_init(struct files *files, uint64_t helper_memory_limit, int notify_fd)
 
 	files->by_id = HASHMAP_INIT(struct file_id);
 	files->serials = FIRST_FILE_SERIAL;
-	files->opener = files->finder = files->peeker = (struct opener){ &files->helper, -1 };
+	files->opener = files->finder = files->peeker = (struct opener){ .helper = &files->helper };
 	files->open_limit = descriptors_available();
 	files->reload_credit = MAX_RELOAD_CREDIT;
 	files->reports_left = REPORTS_PER_MINUTE;
 	files->tended_at = files->surprised_at = clock_now();
 	vdso_add(files);
 	err = helper_start(&files->helper, helper_memory_limit);
+	err = mount_users_init(&files->mount_users) ?: err;
 	err = err ?: worker_create("lsprofd-open", 1, notify_fd, &files->opening);
 	err = err ?: worker_create("lsprofd-read", READER_THREADS, notify_fd, &files->reading);
 	err = err ?: worker_create("lsprofd-name", NAMING_THREADS, notify_fd, &files->naming);
@@ -175,6 +185,7 @@ void files_deinit(struct files *files)
 	opener_close(&files->finder);
 	opener_close(&files->peeker);
 	helper_stop(&files->helper);
+	mount_users_deinit(files);
 	hashmap_foreach(file, &files->by_id)
 		file_free(files, file);
 	hashmap_deinit(&files->by_id);
@@ -193,7 +204,7 @@ size_t files_finish_jobs(struct files *files)
 	return count;
 }
 
-void files_adopt_fd(struct files *files, struct file *file, int fd)
+void files_adopt_fd(struct files *files, struct file *file, int fd, bool pins_mount)
 {
 	if (file->fd >= 0) {
 		close(fd);
@@ -201,9 +212,11 @@ void files_adopt_fd(struct files *files, struct file *file, int fd)
 	}
 	file->fd = fd;
 	files->open_count++;
+	if (pins_mount)
+		mount_users_add_file(files, file);
 }
 
-struct file *files_add(struct files *files, const struct file_id *id, const char *path, int fd)
+struct file *files_add(struct files *files, const struct file_id *id, const char *path)
 {
 	struct file *file = hashmap_get(&files->by_id, id);
 
@@ -217,7 +230,6 @@ struct file *files_add(struct files *files, const struct file_id *id, const char
 		hashmap_put(&files->by_id, file);
 	}
 	file->last_used = clock_now();
-	files_adopt_fd(files, file, fd);
 	return file_ref(file);
 }
 
@@ -227,7 +239,7 @@ void files_close_idle(struct files *files, uint64_t time)
 
 	hashmap_foreach(file, &files->by_id)
 		if (!file->holds && file->last_used <= time)
-			file_close(files, file);
+			files_close(files, file);
 }
 
 bool files_can_open(struct files *files)
@@ -255,6 +267,23 @@ void files_by_age(const struct files *files, struct file_vector *ret)
 	vector_sort(ret, age_compare);
 }
 
+static size_t name_memory_of(const struct file *file)
+{
+	return name_list_memory(&file->names) + name_list_memory(&file->lesser_names) +
+	       file->functions.count * vector_item_size(&file->functions);
+}
+
+/* The functions go only if they alone are too many, since no cache on disk has them. */
+static void names_fit(struct file *file, size_t room)
+{
+	if (name_memory_of(file) > room)
+		file_forget_names(file);
+	if (name_memory_of(file) > room && !file->name_jobs) {
+		vector_free(&file->functions);
+		file->has_functions = false;
+	}
+}
+
 void files_tend(struct files *files)
 {
 	_cleanup_(vector_freep) struct file_vector all = {};
@@ -273,13 +302,12 @@ void files_tend(struct files *files)
 
 		if (!file->references && (++unmapped > MAX_UNMAPPED_FILES ||
 					  now - file->last_used > UNMAPPED_FILE_LIFE)) {
-			file_close(files, file);
+			files_close(files, file);
 			file_free(files, hashmap_remove(&files->by_id, &file->id));
 			continue;
 		}
-		if (name_memory + name_list_memory(&file->names) > files->budget->names)
-			name_list_deinit(&file->names);
-		name_memory += name_list_memory(&file->names);
+		names_fit(file, files->budget->names - MIN(files->budget->names, name_memory));
+		name_memory += name_memory_of(file);
 	}
 }
 
@@ -291,7 +319,7 @@ static struct slow_device *slow_device_find(const struct files *files, uint64_t 
 	return NULL;
 }
 
-/* One timeout may be the fault of a process and not of its file system, so it takes two. */
+/* One timeout may be a disk that was spinning up, so it takes two. */
 void files_note_result(struct files *files, uint64_t device, int err)
 {
 	struct slow_device *slow = slow_device_find(files, device);
@@ -303,7 +331,7 @@ void files_note_result(struct files *files, uint64_t device, int err)
 	}
 	if (slow) {
 		slow->timeouts++;
-		slow->avoid_until = clock_now() + (SLOW_DEVICE_PAUSE << MIN(slow->timeouts - 2, 8));
+		slow->avoid_until = clock_now() + (SLOW_DEVICE_PAUSE << MIN(slow->timeouts - 2, MAX_SLOW_DEVICE_DOUBLINGS));
 		return;
 	}
 	if (files->slow_devices.count == MAX_SLOW_DEVICES)
@@ -326,6 +354,17 @@ bool files_may_log(struct files *files)
 	return true;
 }
 
+void files_back_off(struct files *files, struct backoff *backoff, int err)
+{
+	files->counters->reader_deaths += err == -EPIPE;
+	files->counters->reader_timeouts += err == -ETIME || err == -ETIMEDOUT;
+	if (err == -ETIME)
+		backoff_fail(backoff, clock_now(), LONGEST_READER_PAUSE, LONGEST_COSTLY_PAUSE);
+	else
+		backoff_fail(backoff, clock_now(), FIRST_READER_PAUSE,
+			     err == -EPIPE ? LONGEST_READER_PAUSE : LONGEST_CROWDED_PAUSE);
+}
+
 void files_report(struct files *files, struct file *file, int err)
 {
 	if (err == -ECANCELED)
@@ -334,5 +373,6 @@ void files_report(struct files *files, struct file *file, int err)
 	if (file->reported || !files_may_log(files))
 		return;
 	file->reported = true;
-	log_line("cannot read %s: %s", file->path, reader_explain(err));
+	log_line("cannot read %s: %s%s", file->path, reader_explain(err),
+		 reader_error_passes(err) ? "; it will be tried again" : "");
 }

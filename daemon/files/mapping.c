@@ -11,8 +11,8 @@
 #define FIRST_RETRY (10 * MILLISECOND)
 #define REOPEN_RETRY SECOND
 
-/* So many failures make the pause before the next try about a minute. */
-#define MAX_FAILURES 13
+/* So many failures make the pause before the next try about 20 s. */
+#define MAX_FAILURES 12
 
 /* A file that has been mapped for longer than this is in no hurry to go. */
 #define FRESH_MAPPING SECOND
@@ -145,7 +145,8 @@ static void bind_finish(struct open_job *job)
 	if (job->started < mapping->time + FRESH_MAPPING &&
 	    !hashmap_get(&job->files->by_id, &job->opened.id))
 		job->files->surprised_at = clock_now();
-	mapping->file = files_add(job->files, &job->opened.id, mapping->source->path, job->result);
+	mapping->file = files_add(job->files, &job->opened.id, mapping->source->path);
+	files_adopt_fd(job->files, mapping->file, job->result, job->opened.pins_mount);
 	source_learn(job);
 }
 
@@ -155,7 +156,7 @@ static void reopen_finish(struct open_job *job)
 
 	file->opening = false;
 	if (job->result >= 0 && file_id_same_content(&file->id, &job->opened.id)) {
-		files_adopt_fd(job->files, file, job->result);
+		files_adopt_fd(job->files, file, job->result, job->opened.pins_mount);
 		return;
 	}
 	closep(&job->result);

@@ -52,6 +52,7 @@ struct mapping_route {
 	uint64_t start;
 	uint64_t end;
 	uint64_t time; /* of the sample that asks */
+	uint32_t pid;
 };
 
 struct mapping *mapping_create(struct files *files, const struct map_entry *entry, uint64_t time);

@@ -14,21 +14,32 @@
 #define MEMORY_RETRY (2 * SECOND)
 #define ACCESS_RETRY (30 * SECOND)
 
+/* Samples wait for a retry that is due within this time. */
+#define RETRY_PATIENCE SECOND
+
+/* It runs twice if the reader first gives a partial table. */
 struct table_job {
 	struct job job;
 	struct files *files;
 	struct file *file;
 	size_t max_rows;
+	bool is_reload;
 	int result;
-	uint64_t duration;
+	struct child reader;
 	struct file_facts facts;
 	struct unwind_table table;
+	struct unwind_table partial;
 };
 
 static void failure_set(struct file *file, enum stop failure, uint64_t pause)
 {
 	file->failure = failure;
-	file->retry_at = pause == NEVER ? NEVER : clock_now() + pause;
+	file->backoff.retry_at = pause == NEVER ? NEVER : clock_now() + pause;
+}
+
+static bool has_failed_at(const struct file *file, uint64_t time)
+{
+	return file->failure && !backoff_allows(&file->backoff, time);
 }
 
 /* Evicts tables that free at least @pages, or none if those that may go would not be enough. */
@@ -55,8 +66,11 @@ static bool evict(struct files *files, size_t pages)
 	return true;
 }
 
+/* A partial table has never been published, so it can go at once. */
 static void table_store(struct files *files, struct file *file, const struct unwind_table *table)
 {
+	arena_release(&files->arena, &file->table);
+	file->is_partial = table->is_partial;
 	while (arena_store_table(&files->arena, table, &file->table)) {
 		size_t lacking = arena_pages_lacking(&files->arena, table);
 
@@ -68,23 +82,85 @@ static void table_store(struct files *files, struct file *file, const struct unw
 		}
 	}
 	file->was_evicted = false;
+	file->failure = STOP_NONE;
 }
 
 static void table_run(struct job *base)
 {
 	struct table_job *job = (struct table_job *)base;
-	uint64_t start = clock_now();
 
-	job->result = reader_read_table(&job->files->helper,
-					&(struct open_file){ job->file->fd, job->file->id },
-					job->max_rows, &job->facts, &job->table);
-	job->duration = clock_now() - start;
+	if (job->partial.is_partial)
+		job->result =
+			reader_complete_table(&job->reader, job->max_rows, &job->facts, &job->table);
+	else
+		job->result = reader_read_table(&job->files->helper,
+						&(struct open_file){ job->file->fd, job->file->id },
+						job->max_rows, &job->facts, &job->table,
+						&job->reader);
 }
 
 /* Runtimes map their generated code from these, to have it writable at another address. */
 static bool is_memory_file(const struct file *file)
 {
 	return text_after(file->path, "/memfd:") || text_after(file->path, "/dev/shm/");
+}
+
+/* The rest of the file is read after the files that are waiting now. */
+static void partial_take(struct table_job *job)
+{
+	job->partial = job->table;
+	job->table = (struct unwind_table){};
+	job->partial.rules.items[0] = RULE_STOPPING(STOP_BUSY);
+	table_store(job->files, job->file, &job->partial);
+	worker_submit(job->files->reading, &job->job);
+}
+
+static void whole_take(struct table_job *job)
+{
+	struct file *file = job->file;
+
+	file->backoff = (struct backoff){};
+	table_store(job->files, file, &job->table);
+	if (file->has_functions)
+		return;
+	file->functions = job->table.functions;
+	file->has_functions = true;
+	job->table.functions = (struct function_ranges){};
+}
+
+static void retry_plan(struct files *files, struct file *file, int err)
+{
+	files_back_off(files, &file->backoff, err);
+	if (err == -ETIMEDOUT)
+		failure_set(file, STOP_FILE_GONE, MEMORY_RETRY);
+	else if (!backoff_allows(&file->backoff, clock_now() + RETRY_PATIENCE))
+		file->failure = STOP_BUSY;
+}
+
+static void failure_take(struct table_job *job, int err)
+{
+	struct file *file = job->file;
+	bool is_too_much = err == -ETIME || err == -ENOMEM || err == -EBADMSG || err == -EFBIG;
+
+	/* Naming is not to try the same. */
+	file->has_functions |= is_too_much && err != -ETIME;
+	if (job->partial.is_partial && is_too_much) {
+		file->has_functions = true;
+		/* Code that is too much to read is left without rules. */
+		job->partial.rules.items[0] = (struct unwind_rule){};
+		job->partial.is_partial = false;
+		table_store(job->files, file, &job->partial);
+	} else if (file->is_jit || err == -ENOEXEC || err == -EBADMSG || err == -ENOMEM) {
+		failure_set(file, STOP_FILE_BAD, NEVER);
+	} else if (err == -EFBIG) {
+		failure_set(file, STOP_MEMORY, NEVER);
+	} else if (reader_error_passes(err)) {
+		retry_plan(job->files, file, err);
+	} else {
+		failure_set(file, STOP_FILE_GONE, ACCESS_RETRY);
+	}
+	if (!file->is_jit)
+		files_report(job->files, file, err);
 }
 
 static void table_finish(struct job *base)
@@ -94,30 +170,28 @@ static void table_finish(struct job *base)
 	struct file *file = job->file;
 	int err = job->result ?: job->facts.format ? 0 : -ENOEXEC;
 
-	file->loading = false;
 	file->last_used = clock_now();
 	if (job->facts.format)
 		file->facts = job->facts;
-	if (file->was_evicted)
-		files->reload_credit -= (int64_t)job->duration;
+	/* There is no worker while the last jobs are finished. */
+	if (!err && job->table.is_partial && files->reading)
+		return partial_take(job);
+
+	child_stop(&job->reader);
+	file->loading = false;
+	files->reload_credit -= job->is_reload ? (int64_t)job->reader.cpu_time : 0;
 	files_note_result(files, file->id.device, job->result);
 	file->is_jit =
 		!file->facts.format && is_memory_file(file) && (err == -ENOEXEC || err == -ESTALE);
-
-	if (file->is_jit || err == -ENOEXEC || err == -EBADMSG)
-		failure_set(file, STOP_FILE_BAD, NEVER);
-	else if (err == -EFBIG)
-		failure_set(file, STOP_MEMORY, NEVER);
-	else if (err)
-		failure_set(file, STOP_FILE_GONE, ACCESS_RETRY);
+	if (err)
+		failure_take(job, err);
 	else if (file->facts.format == FORMAT_FOREIGN_ELF)
 		failure_set(file, STOP_COMPAT, NEVER);
 	else
-		table_store(files, file, &job->table);
-	if (err && !file->is_jit)
-		files_report(files, file, err);
+		whole_take(job);
 
 	unwind_table_deinit(&job->table);
+	unwind_table_deinit(&job->partial);
 	file_release(file);
 	free(job);
 }
@@ -129,11 +203,31 @@ static void table_submit(struct files *files, struct file *file)
 	*job = (struct table_job){ .job = { NULL, table_run, table_finish },
 				   .files = files,
 				   .file = file_hold(file),
+				   .is_reload = file->was_evicted,
 				   .max_rows = arena_max_rows(&files->arena) };
 	file->loading = true;
 	file->failure = STOP_NONE;
 	files->counters->table_loads++;
 	worker_submit(files->reading, &job->job);
+}
+
+static void table_load(struct files *files, struct mapping *mapping,
+		       const struct mapping_route *route)
+{
+	struct file *file = mapping->file;
+
+	if (file->was_evicted && files->reload_credit < 0)
+		failure_set(file, STOP_MEMORY, MEMORY_RETRY);
+	else if (files_device_is_slow(files, file->id.device) ||
+		 !mapping_reopen(files, mapping, route))
+		failure_set(file, STOP_FILE_GONE, MEMORY_RETRY);
+	else if (file->fd >= 0)
+		table_submit(files, file);
+}
+
+static bool has_whole_table(const struct file *file)
+{
+	return file->table.pages.count && !file->is_partial;
 }
 
 bool mapping_prepare(struct files *files, struct mapping *mapping,
@@ -147,19 +241,26 @@ bool mapping_prepare(struct files *files, struct mapping *mapping,
 	if (!file)
 		return true;
 	file->last_used = MAX(file->last_used, route->time);
-	if (file->table.pages.count || (file->failure && route->time < file->retry_at))
+	mount_users_note(files, file, route->pid);
+	if (has_whole_table(file) || has_failed_at(file, route->time))
 		return true;
-	if (file->loading)
-		return false;
+	if (!file->loading && backoff_allows(&file->backoff, clock_now()))
+		table_load(files, mapping, route);
+	return file->table.pages.count || has_failed_at(file, route->time);
+}
 
-	if (file->was_evicted && files->reload_credit < 0)
-		failure_set(file, STOP_MEMORY, MEMORY_RETRY);
-	else if (files_device_is_slow(files, file->id.device) ||
-		 !mapping_reopen(files, mapping, route))
-		failure_set(file, STOP_FILE_GONE, MEMORY_RETRY);
-	else if (file->fd >= 0)
-		table_submit(files, file);
-	return file->failure && route->time < file->retry_at;
+bool mapping_awaits_rule(const struct files *files, const struct mapping *mapping, uint64_t pc,
+			 uint64_t time)
+{
+	const struct file *file = mapping->file;
+	struct page_region region;
+	struct unwind_rule rule;
+
+	if (!file || !file->is_partial || has_failed_at(file, time))
+		return false;
+	mapping_region(mapping, &region);
+	rule = arena_rule(&files->arena, &region, pc);
+	return rule.kind == RULE_STOP && rule.offset == STOP_BUSY;
 }
 
 bool mapping_is_jit(const struct mapping *mapping)
@@ -184,8 +285,8 @@ uint64_t mapping_region(const struct mapping *mapping, struct page_region *ret)
 		ret->kind = REGION_TABLE;
 		ret->root = file->table.root;
 		ret->detail = file->table.serial;
-		return NEVER;
+		return file->is_partial ? 0 : NEVER;
 	}
 	ret->detail = file->failure;
-	return file->failure ? file->retry_at : 0;
+	return file->failure ? file->backoff.retry_at : 0;
 }

@@ -126,7 +126,7 @@ static void dump_find(const struct space *space, struct jit_request *request)
 	for (size_t i = 0; i < ARRAY_SIZE(layers); i++) {
 		vector_foreach(span, layers[i]) {
 			const struct source *source = span->mapping->source;
-			struct mapping_route route = { dump->root, span->start, span->end, 0 };
+			struct mapping_route route = { .root = dump->root, .start = span->start, .end = span->end };
 
 			if (source && jit_dump_pid(source->path) && jit_dump_pid(dump->path) != pid)
 				mapping_request(span->mapping, &route, dump);

@@ -22,7 +22,7 @@ static bool frame_add(struct window *window, struct frame_key key, uint32_t *loc
 	if (*location < window->profile->locations.count)
 		return false;
 	profile_add_location(window->profile,
-			     (struct profile_location){ key.offset, PROFILE_NONE, 0 });
+			     (struct profile_location){ key.offset, PROFILE_NONE, PROFILE_NONE });
 	return true;
 }
 
@@ -52,6 +52,8 @@ void location_name_kernel(struct window *window, uint32_t location, const char *
 	_cleanup_(vector_freep) struct buffer shown = {};
 	struct profile_line line = {};
 
+	if (!window->profile)
+		return;
 	mapping_set(window, location, path,
 		    (struct profile_mapping){ .start = PROFILE_KERNEL_START,
 					      .limit = UINT64_MAX,
@@ -68,6 +70,8 @@ void location_name_kernel(struct window *window, uint32_t location, const char *
 
 void location_name_jit(struct window *window, uint32_t location, const char *name)
 {
+	if (!window->profile)
+		return;
 	mapping_set(window, location, JIT_NAME, (struct profile_mapping){ .limit = INT64_MAX });
 	name_set(window, location, name && has_room_for_names(window) ? name : JIT_NAME);
 }
@@ -139,6 +143,32 @@ void location_name(struct window *window, const struct unnamed *unnamed,
 							0 };
 	window->profile->locations.items[unnamed->location].lines =
 		profile_add_lines(window->profile, lines, depth);
+}
+
+size_t locations_name_rest(struct window *window)
+{
+	const struct profile *profile = window->profile;
+	size_t count = 0;
+
+	for (uint32_t i = 0; i < profile->locations.count; i++) {
+		struct profile_location location = profile->locations.items[i];
+		_cleanup_(freep) char *name = NULL;
+
+		if (location.lines != PROFILE_NONE)
+			continue;
+		count++;
+		if (location.mapping != PROFILE_NONE) {
+			name = address_name(
+				profile_string(profile, profile_location_mapping(profile, i)->path),
+				location.address);
+			name_set(window, i, name);
+		} else if (location.address >= PROFILE_KERNEL_START) {
+			location_name_kernel(window, i, NULL, "kernel");
+		} else {
+			location_name_jit(window, i, NULL);
+		}
+	}
+	return count;
 }
 
 /* No viewer has the vDSO, so it is always named. */

@@ -34,7 +34,10 @@ bool location_needs_file(const struct window *window, const struct mapping *mapp
 void location_name(struct window *window, const struct unnamed *unnamed,
 		   const struct name_list *names);
 
-/* @name is NULL if there is none. */
+/* Names each location that has no name by its address or its kind of code. Returns their number. */
+size_t locations_name_rest(struct window *window);
+
+/* @name is NULL if there is none. A window without a profile ignores these. */
 void location_name_kernel(struct window *window, uint32_t location, const char *name,
 			  const char *module);
 void location_name_jit(struct window *window, uint32_t location, const char *name);

@@ -10,8 +10,9 @@ struct namer {
 	struct jits *jits;
 	struct kernel_code *kernel_code;
 
-	/* Time that may go into reading DWARF. */
-	_Atomic int64_t dwarf_credit;
+	int64_t dwarf_credit; /* CPU time that may go into reading DWARF */
+	VECTOR(struct name_job *) dwarf_jobs;
+	VECTOR(struct window *) abandoned; /* what jobs still point to, of windows that were due */
 	uint64_t tended_at;
 	bool has_cache_failed;
 
@@ -21,6 +22,9 @@ struct namer {
 	bool knows_bpf_sizes;
 };
 
+/* Call it after files_cancel_jobs(). */
+void namer_deinit(struct namer *namer);
+
 /* Call it about once a second. */
 void namer_tend(struct namer *namer);
 
@@ -28,6 +32,16 @@ void namer_tend(struct namer *namer);
 void namer_name_files(struct namer *namer, struct window *window);
 void namer_name_jits(struct namer *namer, struct window *window);
 void namer_name_kernel(struct namer *namer, struct window *window);
+
+/* As namer_name_files(), for the locations in one file. */
+void namer_name_file(struct namer *namer, struct window *window, const struct file *file);
+
+/* From now on, the window's locations wait for no DWARF. */
+void namer_hurry(struct namer *namer, struct window *window);
+
+/* For a closed window that has all its samples. One that is due is named as it is, and moves. */
+void namer_keep_deadlines(struct namer *namer, struct window **window, uint64_t now);
+void namer_free_abandoned(struct namer *namer);
 
 /* Names the locations in kernel code that has just gone, which kallsyms no longer lists. */
 void namer_name_departed(struct window *window, const struct event *event);

@@ -10,30 +10,37 @@
 #include "symbolize/cache/name_store.h"
 #include "symbolize/helper/reader.h"
 
-/* A fiftieth of the time may go into reading DWARF, and this much at once. */
+/* A fiftieth of a CPU may go into reading DWARF, and this much at once. */
 #define DWARF_TIME_SHARE 50
 #define MAX_DWARF_CREDIT ((int64_t)(60 * SECOND))
+
+/* A read that has failed this often in a row is tried without debug files, which may be the cause. */
+#define SUSPICIOUS_FAILURES 2
+
+/* A window waits for a retry that is due within this time. */
+#define RETRY_PATIENCE (2 * SECOND)
 
 struct name_job {
 	struct job job;
 	struct namer *namer;
-	struct window *window;
+	struct window *window; /* or NULL, once that waits for it no longer */
 	struct file *file;
-	struct unnamed_vector unnamed;
+	struct unnamed_vector unnamed; /* the loop's alone */
+	struct u64_vector offsets;     /* the job's; those that the cache has are taken out */
 	struct name_request request;
 	struct name_key key;
 	struct unpacked_store unpacked;
+	enum name_depth depth;
+	bool is_full; /* it reads all that the key promises */
+	bool is_postponed;
+	bool had_names;
+	bool has_stored;
 
 	struct name_list stored;
 	struct name_list fresh;
-	size_t asked; /* of the reader */
 	size_t loaded;
-	bool had_names;
-	bool has_stored;
-	bool has_debug_failed;
-	bool is_complete; /* the fresh names are all that the key promises */
 	int result;
-	int dwarf_error;
+	struct dwarf_outcome dwarf;
 	int store_error;
 };
 
@@ -42,129 +49,192 @@ void namer_tend(struct namer *namer)
 	uint64_t now = clock_now();
 	int64_t earned = namer->tended_at ? (int64_t)(now - namer->tended_at) / DWARF_TIME_SHARE :
 					    MAX_DWARF_CREDIT;
-	int64_t room = MAX_DWARF_CREDIT - namer->dwarf_credit;
 
-	namer->dwarf_credit += MIN(earned, room);
+	namer->dwarf_credit = MIN(namer->dwarf_credit + earned, MAX_DWARF_CREDIT);
 	namer->tended_at = now;
 }
 
-static void names_read(struct name_job *job, const struct u64_vector *offsets)
+static bool job_has_read(const struct name_job *job)
 {
-	struct name_request request = job->request;
-	struct helper *helper = &job->namer->files->helper;
-	uint64_t start = clock_now();
+	return job->offsets.count && job->request.program.fd >= 0;
+}
 
-	request.with_dwarf &= job->namer->dwarf_credit > 0;
-	if (job->unpacked.folder && request.with_dwarf == job->request.with_dwarf &&
-	    !job->has_debug_failed)
-		request.unpacked = &job->unpacked;
-	job->result = reader_read_names(helper, &request, offsets, &job->fresh, &job->dwarf_error);
-	if (request.with_dwarf)
-		job->namer->dwarf_credit -= (int64_t)(clock_now() - start);
-	job->is_complete =
-		!job->result && !job->dwarf_error && request.with_dwarf == job->request.with_dwarf;
-
-	/* A debug file that is bad, or is being replaced, must not cost the program's own names. */
-	if (job->result && (request.debug.fd >= 0 || request.shared.fd >= 0)) {
-		int first = job->result;
-
-		request.debug.fd = request.shared.fd = -1;
-		request.with_dwarf = false;
-		request.unpacked = NULL;
-		job->result = reader_read_names(helper, &request, offsets, &job->fresh,
-						&job->dwarf_error);
-		job->dwarf_error = first;
-		job->has_debug_failed = !job->result && (first == -EBADMSG || first == -ETIMEDOUT);
-	}
+static bool job_is_complete(const struct name_job *job)
+{
+	return job->is_full && !job->result && !job->dwarf.error;
 }
 
 static void job_run(struct job *base)
 {
-	_cleanup_(vector_freep) struct u64_vector offsets = {};
 	struct name_job *job = (struct name_job *)base;
-	struct cache_folder *cache = job->namer->files->settings->cache;
+	struct files *files = job->namer->files;
+	struct cache_folder *cache = files->settings->cache;
+	size_t asked = job->offsets.count;
 
-	vector_foreach(unnamed, &job->unnamed)
-		vector_push(&offsets, unnamed->offset);
 	if (cache && job->has_stored)
-		job->has_stored = name_store_load(cache, &job->key, &offsets, &job->stored);
-	job->loaded = job->unnamed.count - offsets.count;
-	job->asked = job->request.program.fd < 0 ? 0 : offsets.count;
-	if (job->asked)
-		names_read(job, &offsets);
-	if (cache && job->is_complete && !job->has_debug_failed)
+		job->has_stored = name_store_load(cache, &job->key, &job->offsets, &job->stored);
+	job->loaded = asked - job->offsets.count;
+	if (!job_has_read(job))
+		return;
+	job->result = reader_read_names(&files->helper, &job->request, &job->offsets, &job->fresh,
+					&job->dwarf);
+	if (cache && job_is_complete(job))
 		job->store_error = name_store_append(cache, &job->key, &job->fresh);
 }
 
-static void problems_note(struct name_job *job)
+static void dwarf_report(struct files *files, struct file *file, int err)
 {
-	struct files *files = job->namer->files;
-	struct file *file = job->file;
-	/* What was asked for may fit where all that was read ahead did not. */
-	int err = job->request.reads_ahead ? 0 : job->dwarf_error;
-
-	file->ahead_failed |= job->request.reads_ahead && job->dwarf_error;
-	if (job->asked)
-		files_note_result(files, file->id.device, job->result);
-	if (job->result)
-		files_report(files, file, job->result);
-	file->names_failed |= job->result == -EBADMSG;
-	file->debug.has_failed |= job->has_debug_failed;
-	if ((err == -EBADMSG || err == -ENOMEM || err == -ENOEXEC || job->has_debug_failed) &&
-	    !file->dwarf_failed) {
-		file->dwarf_failed = true;
-		files->counters->file_failures++;
-		if (files_may_log(files))
-			log_line(
-				"cannot read the debug information of %s: %s; its names come from symbol tables",
-				file->path, reader_explain(-EBADMSG));
-	} else if (!job->result && !job->is_complete) {
-		files->counters->names_without_dwarf += job->asked;
-	}
-	if (files->settings->shares_disk && io_disk_is_unwritable(job->store_error))
+	if (file->name_trouble.reported)
 		return;
-	if (job->store_error && !job->namer->has_cache_failed)
-		log_line("cannot keep names in %s: %s; they are read again after a restart",
-			 files->settings->cache->path, error_text(job->store_error));
-	job->namer->has_cache_failed |= job->store_error != 0;
+	file->name_trouble.reported = true;
+	files->counters->file_failures++;
+	if (files_may_log(files))
+		log_line("cannot read the debug information of %s: %s; its names come from symbol tables%s",
+			 file->path, reader_explain(err == -ENOEXEC ? -EBADMSG : err),
+			 reader_error_passes(err) ? " until it is tried again" : "");
+}
+
+/* A debug file that is bad, or is being replaced, must not cost the program's own names. */
+static enum name_depth depth_left(const struct name_job *job)
+{
+	bool has_debug = job->request.debug.fd >= 0 || job->request.shared.fd >= 0;
+	int err = job->result;
+
+	if (!err)
+		return NAMES_WITHOUT_DWARF;
+	if (err == -EDQUOT || !has_debug ||
+	    (reader_error_passes(err) && err != -ETIMEDOUT && err != -ETIME &&
+	     job->file->name_trouble.backoff.failures < SUSPICIOUS_FAILURES))
+		return NAMES_NONE;
+	return NAMES_WITHOUT_DEBUG_FILES;
+}
+
+/* Returns whether another read may give the job's locations more. */
+static bool trouble_note(struct name_job *job)
+{
+	struct name_trouble *trouble = &job->file->name_trouble;
+	struct files *files = job->namer->files;
+	enum name_depth left = depth_left(job);
+	int err = job->result ?: job->dwarf.error;
+
+	if (!err && job->is_full)
+		trouble->backoff = (struct backoff){};
+	if (!err || err == -ECANCELED)
+		return false;
+	/* What was asked for may fit where all that was read ahead did not. */
+	if (job->request.reads_ahead && !reader_error_passes(err)) {
+		job->file->ahead_failed = true;
+		return true;
+	}
+	if (left == NAMES_NONE)
+		files_report(files, job->file, err);
+	else if (job->result != -ESTALE)
+		dwarf_report(files, job->file, err);
+	if (err == -EBADMSG || err == -ENOMEM || err == -ENOEXEC) {
+		trouble->lasting = MAX(trouble->lasting, left);
+		return job->result != 0;
+	}
+	if (left == NAMES_NONE && !reader_error_passes(err))
+		return false;
+	trouble->passing = left;
+	files_back_off(files, &trouble->backoff, err);
+	return true;
+}
+
+static void store_error_note(struct namer *namer, int err)
+{
+	const struct name_settings *settings = namer->files->settings;
+
+	if (!err || namer->has_cache_failed || (settings->shares_disk && io_disk_is_unwritable(err)))
+		return;
+	log_line("cannot keep names in %s: %s; they are read again after a restart",
+		 settings->cache->path, error_text(err));
+	namer->has_cache_failed = true;
+}
+
+/* Whether the fresh names are the best that the file will ever give. */
+static bool job_is_final(const struct name_job *job)
+{
+	enum name_depth reached = job->dwarf.error ? NAMES_WITHOUT_DWARF : job->depth;
+
+	return job_is_complete(job) ||
+	       (!job->result && reached != NAMES_ALL && job->file->name_trouble.lasting >= reached);
+}
+
+static void names_keep(struct name_job *job)
+{
+	struct file *file = job->file;
+
+	file->was_unpacked |= job->had_names && !job->unpacked.may_write;
+	if (job->key.debug_stamp != file->names_stamp)
+		return;
+	/* The names here may have been dropped while it ran. */
+	file->has_stored_names = job->has_stored || (job->had_names && !file->names.ranges.count);
+	name_list_merge(&file->names, &job->stored);
+	name_list_merge(job_is_final(job) ? &file->names : &file->lesser_names, &job->fresh);
+	if (job_is_complete(job))
+		name_list_deinit(&file->lesser_names);
+}
+
+/* A location that a retry may give more goes back to its window. */
+static void locations_settle(struct name_job *job, bool may_retry)
+{
+	struct window *window = job->window;
+	bool is_final = job_is_final(job);
+
+	vector_foreach(unnamed, &job->unnamed) {
+		bool is_stored = name_list_find(&job->stored, unnamed->offset);
+
+		if (window->profile && !is_stored && may_retry) {
+			vector_push(&window->unnamed, *unnamed);
+			continue;
+		}
+		if (window->profile)
+			location_name(window, unnamed, is_stored ? &job->stored : &job->fresh);
+		if (!is_stored && !is_final) {
+			window->names_without_dwarf += job->fresh.ranges.count != 0;
+			window->names_late += job->is_postponed || job->result == -ECANCELED;
+		}
+		file_release(job->file);
+	}
+	window->jobs--;
+}
+
+static void dwarf_job_remove(struct namer *namer, const struct name_job *job)
+{
+	for (size_t i = 0; i < namer->dwarf_jobs.count; i++) {
+		if (namer->dwarf_jobs.items[i] == job) {
+			vector_remove(&namer->dwarf_jobs, i, 1);
+			job->file->has_dwarf_job = false;
+		}
+	}
 }
 
 static void job_finish(struct job *base)
 {
 	struct name_job *job = (struct name_job *)base;
-	struct counters *counters = job->namer->files->counters;
-	struct file *file = job->file;
+	struct namer *namer = job->namer;
+	struct files *files = namer->files;
+	bool may_retry = job_has_read(job) && trouble_note(job);
 
-	counters->name_reads += job->asked != 0;
-	counters->names_from_disk += job->loaded;
-	problems_note(job);
-	file->was_unpacked |= job->had_names && !job->unpacked.may_write;
-	if (job->key.debug_stamp == file->names_stamp) {
-		/* The names here may have been dropped while it ran. */
-		file->has_stored_names =
-			job->has_stored || (job->had_names && !file->names.ranges.count);
-		name_list_merge(&file->names, &job->stored);
-		if (job->is_complete || file->dwarf_failed)
-			name_list_merge(&file->names, &job->fresh);
-	}
-	vector_foreach(unnamed, &job->unnamed) {
-		location_name(job->window, unnamed,
-			      name_list_find(&job->stored, unnamed->offset) ? &job->stored :
-									      &job->fresh);
-		file_release(file);
-	}
-	file->name_jobs--;
-	job->window->jobs--;
+	files->counters->name_reads += job_has_read(job);
+	files->counters->names_from_disk += job->loaded;
+	namer->dwarf_credit -= (int64_t)job->dwarf.cpu_time;
+	/* With debug files, a timeout does not say whose file system it is. */
+	if (job_has_read(job) && (!job->result || depth_left(job) == NAMES_NONE))
+		files_note_result(files, job->file->id.device, job->result);
+	store_error_note(namer, job->store_error);
+	names_keep(job);
+	if (job->window)
+		locations_settle(job, may_retry && files->naming);
+	dwarf_job_remove(namer, job);
+	job->file->name_jobs--;
+	file_release(job->file);
 	vector_free(&job->unnamed);
+	vector_free(&job->offsets);
 	name_list_deinit(&job->stored);
 	name_list_deinit(&job->fresh);
 	free(job);
-}
-
-static bool file_can_be_read(const struct files *files, const struct file *file)
-{
-	return file->fd >= 0 && !file->names_failed &&
-	       !files_device_is_slow(files, file->id.device);
 }
 
 /* A file that is read twice will be read again. Go's lines are too many to guess at. */
@@ -175,35 +245,117 @@ static bool is_worth_reading_ahead(const struct files *files, const struct file 
 	       name_list_memory(&file->names) < files->budget->names / 4;
 }
 
-static struct name_job *job_create(struct namer *namer, struct window *window, struct file *file)
+/* What can be done for a window's locations in one file, at the moment. */
+struct name_plan {
+	enum name_depth depth;
+	bool has_debug;	   /* the names that the file should have are from debug files too */
+	bool has_dwarf;	   /* and from DWARF */
+	bool is_full;	   /* a read at this depth gives those */
+	bool is_postponed; /* nothing is read, for a cause that will pass */
+	bool must_wait;
+};
+
+static bool is_hurried(const struct namer *namer, const struct window *window, uint64_t now)
 {
+	return window->is_hurried || now >= namer->files->helper.hurry_at;
+}
+
+static bool dwarf_is_affordable(struct namer *namer, const struct window *window, uint64_t now)
+{
+	return !is_hurried(namer, window, now) && namer->dwarf_credit > 0 &&
+	       reader_budget_allows(&reader_budget, now, DWARF_RESERVE);
+}
+
+/* Names are worth several quick retries, and DWARF one. */
+static bool retry_is_awaited(const struct namer *namer, const struct window *window,
+			     const struct name_trouble *trouble, uint64_t now)
+{
+	if (backoff_allows(&trouble->backoff, now) ||
+	    !backoff_allows(&trouble->backoff, now + RETRY_PATIENCE))
+		return false;
+	if (trouble->passing == NAMES_NONE)
+		return now < namer->files->helper.deadline;
+	return trouble->backoff.failures == 1 && !is_hurried(namer, window, now);
+}
+
+/* The reader of its table has yet to find the functions in its code without CFI. */
+static bool lacks_functions(const struct file *file)
+{
+	return file->is_partial && !file->has_functions;
+}
+
+static struct name_plan plan_make(struct namer *namer, const struct window *window,
+				  struct file *file)
+{
+	const struct name_trouble *trouble = &file->name_trouble;
 	const struct debug_choice *choice = &file->debug.choice;
-	bool can_read = file_can_be_read(namer->files, file);
-	bool has_debug = !can_read || choice->debug.fd >= 0 || choice->shared.fd >= 0;
+	struct name_plan plan = { .depth = trouble->lasting };
+	uint64_t now = clock_now();
+	bool reads_dwarf;
+
+	if (!backoff_allows(&trouble->backoff, now))
+		plan.depth = MAX(plan.depth, trouble->passing);
+	if (files_device_is_slow(namer->files, file->id.device))
+		plan.depth = NAMES_NONE;
+	plan.is_postponed = plan.depth == NAMES_NONE && trouble->lasting != NAMES_NONE;
+	if (file->fd < 0)
+		plan.depth = NAMES_NONE;
+
+	plan.has_debug = plan.depth == NAMES_NONE || choice->debug.fd >= 0 || choice->shared.fd >= 0;
+	plan.has_dwarf = trouble->lasting == NAMES_ALL &&
+			 ((file->facts.name_sources | (plan.has_debug ? choice->name_sources : 0)) &
+			  NAMES_FROM_DWARF);
+	if (plan.has_dwarf && !dwarf_is_affordable(namer, window, now))
+		plan.depth = MAX(plan.depth, NAMES_WITHOUT_DWARF);
+	reads_dwarf = plan.has_dwarf && plan.depth == NAMES_ALL;
+	plan.is_full = reads_dwarf == plan.has_dwarf && !lacks_functions(file) &&
+		       plan.depth < (plan.has_debug ? NAMES_WITHOUT_DEBUG_FILES : NAMES_NONE);
+
+	/* What one job reads, the next for that file need not. */
+	plan.must_wait = file->opening || file->name_jobs > (window->is_hurried && file->has_dwarf_job) ||
+			 (!is_hurried(namer, window, now) && (!debug_is_ready(namer->files, file) || (file->loading && lacks_functions(file)))) ||
+			 (reads_dwarf && namer->dwarf_jobs.count == MAX_DWARF_JOBS) ||
+			 retry_is_awaited(namer, window, trouble, now);
+	return plan;
+}
+
+static struct name_job *job_create(struct namer *namer, struct window *window, struct file *file,
+				   const struct name_plan *plan)
+{
+	static const struct function_ranges none;
+	const struct debug_choice *choice = &file->debug.choice;
+	const struct name_settings *settings = namer->files->settings;
 	struct name_job *job = NEW(struct name_job);
 
-	*job = (struct name_job){ { NULL, job_run, job_finish }, namer, window, .file = file };
-	job->request = (struct name_request){ { can_read ? file->fd : -1, file->id },
-					      choice->debug,
-					      choice->shared,
-					      namer->files->settings->style,
-					      !file->dwarf_failed &&
-						      ((file->facts.name_sources |
-							(has_debug ? choice->name_sources : 0)) &
-						       NAMES_FROM_DWARF),
-					      is_worth_reading_ahead(namer->files, file),
-					      NULL };
-	job->key = (struct name_key){ file->id, has_debug ? debug_choice_stamp(choice) : 0,
-				      file->facts.build_id, job->request.style,
-				      job->request.with_dwarf };
-	job->had_names = file->names.ranges.count;
-	/* A file that is read only once needs no copy, and one try bounds what is written. */
-	job->unpacked = (struct unpacked_store){ namer->files->settings->cache, &job->key,
-						 job->had_names && !file->was_unpacked };
-	job->has_stored = file->has_stored_names || !job->had_names || !can_read;
-	job->has_debug_failed = file->debug.has_failed;
-	if (job->has_debug_failed)
+	*job = (struct name_job){ .job = { NULL, job_run, job_finish },
+				  .namer = namer,
+				  .window = window,
+				  .file = file_hold(file),
+				  .depth = plan->depth,
+				  .is_full = plan->is_full,
+				  .is_postponed = plan->is_postponed,
+				  .had_names = file->names.ranges.count };
+	job->request = (struct name_request){
+		.program = { plan->depth == NAMES_NONE ? -1 : file->fd, file->id },
+		.debug = choice->debug,
+		.shared = choice->shared,
+		.style = settings->style,
+		.with_dwarf = plan->has_dwarf && plan->depth == NAMES_ALL,
+		.reads_ahead = is_worth_reading_ahead(namer->files, file),
+		.unpacked = settings->cache && plan->is_full ? &job->unpacked : NULL,
+		.functions = file->has_functions ? &file->functions : lacks_functions(file) ? &none : NULL,
+	};
+	if (plan->depth >= NAMES_WITHOUT_DEBUG_FILES)
 		job->request.debug.fd = job->request.shared.fd = -1;
+	job->key = (struct name_key){ file->id, plan->has_debug ? debug_choice_stamp(choice) : 0,
+				      file->facts.build_id, settings->style, plan->has_dwarf };
+	/* A file that is read only once needs no copy, and one try bounds what is written. */
+	job->unpacked = (struct unpacked_store){ settings->cache, &job->key,
+						 job->had_names && !file->was_unpacked };
+	job->has_stored = file->has_stored_names || !job->had_names || plan->depth == NAMES_NONE;
+	if (job->request.with_dwarf)
+		vector_push(&namer->dwarf_jobs, job);
+	file->has_dwarf_job |= job->request.with_dwarf;
 	file->name_jobs++;
 	window->jobs++;
 	return job;
@@ -217,34 +369,78 @@ static int unnamed_compare(const void *a, const void *b)
 		       COMPARE(first->offset, second->offset);
 }
 
-void namer_name_files(struct namer *namer, struct window *window)
+/* Returns whether the names in memory have done. */
+static bool name_from_memory(struct window *window, const struct unnamed *unnamed,
+			     const struct name_plan *plan)
 {
-	VECTOR(struct name_job *) jobs = {};
+	const struct name_list *names = &unnamed->file->names;
+
+	if (!name_list_find(names, unnamed->offset)) {
+		names = &unnamed->file->lesser_names;
+		if (plan->is_full || plan->must_wait || !name_list_find(names, unnamed->offset))
+			return false;
+		window->names_without_dwarf++;
+	}
+	location_name(window, unnamed, names);
+	file_release(unnamed->file);
+	return true;
+}
+
+/* Takes the locations from *@next on that are in one file. Those that wait move down to *@kept. */
+static void file_name(struct namer *namer, struct window *window, size_t *next, size_t *kept)
+{
+	struct unnamed_vector *all = &window->unnamed;
+	struct file *file = all->items[*next].file;
+	struct name_plan plan = plan_make(namer, window, file);
 	struct name_job *job = NULL;
+
+	for (; *next < all->count && all->items[*next].file == file; ++*next) {
+		const struct unnamed *unnamed = &all->items[*next];
+
+		if (name_from_memory(window, unnamed, &plan))
+			continue;
+		if (plan.must_wait || (job && job->unnamed.count == READER_MAX_OFFSETS)) {
+			all->items[(*kept)++] = *unnamed;
+			continue;
+		}
+		job = job ?: job_create(namer, window, file, &plan);
+		vector_push(&job->unnamed, *unnamed);
+		vector_push(&job->offsets, unnamed->offset);
+	}
+	if (job)
+		worker_submit(namer->files->naming, &job->job);
+}
+
+void namer_name_file(struct namer *namer, struct window *window, const struct file *file)
+{
+	struct unnamed_vector *all = &window->unnamed;
 	size_t kept = 0;
 
-	vector_sort(&window->unnamed, unnamed_compare);
-	vector_foreach(unnamed, &window->unnamed) {
-		struct file *file = unnamed->file;
-		bool joins = job && job->file == file && job->unnamed.count < READER_MAX_OFFSETS;
-
-		/* What one job reads, the next for that file need not. */
-		if (!joins &&
-		    (file->opening || file->name_jobs || !debug_is_ready(namer->files, file))) {
-			window->unnamed.items[kept++] = *unnamed;
-		} else if (name_list_find(&file->names, unnamed->offset)) {
-			location_name(window, unnamed, &file->names);
-			file_release(file);
-		} else {
-			if (!joins) {
-				job = job_create(namer, window, file);
-				vector_push(&jobs, job);
-			}
-			vector_push(&job->unnamed, *unnamed);
-		}
+	vector_sort(all, unnamed_compare);
+	for (size_t next = 0; next < all->count;) {
+		if (!file || all->items[next].file == file)
+			file_name(namer, window, &next, &kept);
+		else
+			all->items[kept++] = all->items[next++];
 	}
-	window->unnamed.count = kept;
-	vector_foreach(made, &jobs)
-		worker_submit(namer->files->naming, &(*made)->job);
-	vector_free(&jobs);
+	all->count = kept;
+}
+
+void namer_name_files(struct namer *namer, struct window *window)
+{
+	namer_name_file(namer, window, NULL);
+}
+
+/* The DWARF jobs go on, for the windows to come. */
+void namer_hurry(struct namer *namer, struct window *window)
+{
+	window->is_hurried = true;
+	vector_foreach(job, &namer->dwarf_jobs) {
+		if ((*job)->window != window)
+			continue;
+		vector_foreach(unnamed, &(*job)->unnamed)
+			vector_push(&window->unnamed, *unnamed);
+		(*job)->window = NULL;
+		window->jobs--;
+	}
 }

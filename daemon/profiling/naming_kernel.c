@@ -135,7 +135,7 @@ void namer_name_kernel(struct namer *namer, struct window *window)
 	code->removed = (struct u64_vector){};
 	code->was_sampled_outside = code->needs_reload = false;
 	namer->kernel_busy = true;
-	worker_submit(namer->files->reading, &job->job);
+	worker_submit(namer->files->naming, &job->job);
 }
 
 void namer_name_departed(struct window *window, const struct event *event)

@@ -17,10 +17,14 @@
 #define CALM_COPY_GAP (60 * MILLISECOND)
 #define CALM_AFTER (3 * SECOND)
 
-/* A reader is given up before this, so it is only a backstop. */
+/* Only a starved reader takes this long. */
 #define MAX_WAIT (30 * SECOND)
 
 #define MAX_CLOSED_WINDOWS 4
+
+/* A file on a mount that can go stays open this long without a user, for a command's next run. */
+#define MOUNT_GRACE (30 * MILLISECOND)
+#define MOUNT_POLL (10 * MILLISECOND)
 
 /* A wait that has lasted less than this part of a window is left to the next. */
 #define SHORTEST_SLEEP_DIVISOR 100
@@ -82,6 +86,8 @@ void profiler_handle_event(struct event *event, void *context)
 
 	if (event->type == EVENT_EXEC && event->pid == profiler->settings.command)
 		profiler->settings.command = 0;
+	if (event->type == EVENT_EXEC)
+		mount_users_forget(&profiler->files, event->pid);
 	if (event->type == EVENT_KERNEL_CODE)
 		kernel_code_change(profiler, event);
 	else if (event->type != EVENT_SAMPLE)
@@ -182,6 +188,7 @@ static void tend(struct profiler *profiler, uint64_t now)
 	census_tend(&profiler->processes, profiler->walker.horizon);
 	processes_tend(&profiler->processes, profiler->walker.horizon);
 	files_tend(&profiler->files);
+	slabs_tend(&profiler->slabs, now);
 	jits_tend(&profiler->jits);
 	definitions_tend(&profiler->runtimes.definitions, now);
 	namer_tend(&profiler->namer);
@@ -206,13 +213,22 @@ static void closed_name(struct profiler *profiler, struct window *window)
 	namer_name_jits(&profiler->namer, window);
 }
 
+/* A profiler that is stopping has a deadline of its own. */
+static void closed_advance(struct profiler *profiler, struct window **window)
+{
+	if (profiler->stop_time == NEVER && *window != profiler->walker.closing)
+		namer_keep_deadlines(&profiler->namer, window, clock_now());
+	closed_name(profiler, *window);
+}
+
 static void naming_advance(struct profiler *profiler)
 {
+	namer_free_abandoned(&profiler->namer);
 	vector_foreach(window, &profiler->closed)
-		closed_name(profiler, *window);
+		closed_advance(profiler, window);
 	extra_foreach(extra, profiler) {
 		if ((*extra)->closed)
-			closed_name(profiler, *extra);
+			closed_advance(profiler, extra);
 		else if ((*extra)->kernel_is_due && (*extra)->unnamed_in_kernel.count)
 			namer_name_kernel(&profiler->namer, *extra);
 		(*extra)->kernel_is_due &= (*extra)->unnamed_in_kernel.count != 0;
@@ -230,6 +246,43 @@ static void descriptors_reclaim(struct profiler *profiler)
 		namer_name_files(&profiler->namer, profiler->walker.window);
 		extras_name_files(profiler);
 	}
+}
+
+static bool has_waiting_sample(const struct profiler *profiler, uint32_t pid)
+{
+	vector_foreach(walk, &profiler->waiting)
+		if (walk->sample->record.pid == pid)
+			return true;
+	return false;
+}
+
+/*
+ * Names and closes the files that lsprofd alone keeps a mount busy with. Returns whether any is
+ * still open.
+ */
+static bool mounts_release(struct profiler *profiler)
+{
+	bool is_pending = false;
+
+	mount_users_update(&profiler->files);
+	vector_foreach(listed, &profiler->files.mount_users.files) {
+		struct file *file = *listed;
+
+		if (file->pin.users)
+			continue;
+		if (profiler->walker.horizon >= file->pin.used_at + MOUNT_GRACE &&
+		    !has_waiting_sample(profiler, file->pin.last_user)) {
+			if (file->holds)
+				namer_name_file(&profiler->namer, profiler->walker.window, file);
+			extra_foreach(extra, profiler)
+				namer_name_file(&profiler->namer, *extra, file);
+			if (!file->holds)
+				files_close(&profiler->files, file);
+		}
+		/* A job that ends wakes the loop. */
+		is_pending |= file->fd >= 0 && !file->name_jobs && !file->loading;
+	}
+	return is_pending;
 }
 
 static void events_wait(struct profiler *profiler, uint64_t deadline)
@@ -259,7 +312,8 @@ static uint64_t next_drain(const struct profiler *profiler)
 		return now + ORDERING_WAIT;
 	if (is_polled)
 		return now + gap;
-	if (profiler->waiting.count || now - profiler->processes.searched_at < IDLE_DRAIN_INTERVAL)
+	if (profiler->waiting.count || profiler->closed.count ||
+	    now - profiler->processes.searched_at < IDLE_DRAIN_INTERVAL)
 		return now + IDLE_DRAIN_INTERVAL / 10;
 	return now +
 	       (profiler->was_quiet && is_quiet(profiler) ? TEND_INTERVAL : IDLE_DRAIN_INTERVAL);
@@ -295,6 +349,8 @@ void profiler_turn(struct profiler *profiler, uint64_t deadline)
 		closed_name(profiler, closing);
 	}
 	profiler->drain_at = next_drain(profiler);
+	if (mounts_release(profiler))
+		profiler->drain_at = MIN(profiler->drain_at, clock_now() + MOUNT_POLL);
 }
 
 void profiler_share_turns(struct profiler *stopping, struct profiler *other)

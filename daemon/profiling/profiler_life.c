@@ -1,5 +1,4 @@
 /* Makes a profiler and its parts, and takes them down. */
-#include <bpf/bpf.h>
 #include <errno.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -15,6 +14,7 @@
 static int loop_open(struct profiler *profiler)
 {
 	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
+	int err;
 
 	profiler->epoll = epoll_create1(EPOLL_CLOEXEC);
 	profiler->notify_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -27,51 +27,16 @@ static int loop_open(struct profiler *profiler)
 	profiler->files.counters = &profiler->counters;
 	profiler->files.unpublish_evicted = processes_unpublish_evicted;
 	profiler->files.context = &profiler->processes;
-	return files_init(&profiler->files, profiler->settings.helper_memory_limit, profiler->notify_fd) ?:
-		       worker_create("lsprofd-labels", 1, profiler->notify_fd,
+	err = files_init(&profiler->files, profiler->settings.helper_memory_limit, profiler->notify_fd);
+	if (!err && epoll_ctl(profiler->epoll, EPOLL_CTL_ADD, profiler->files.mount_users.exits, &event))
+		return -errno;
+	return err ?: worker_create("lsprofd-labels", 1, profiler->notify_fd,
 				     &profiler->processes.cgroups.looking_up);
 }
 
 static void piece_take(void *context, uint32_t slot, const struct function_piece *piece)
 {
 	definitions_take(context, slot, piece);
-}
-
-struct slab_job {
-	struct job job;
-	int slabs;
-	uint32_t number;
-	int slab;
-};
-
-static void slab_publish(struct job *base)
-{
-	struct slab_job *job = (struct slab_job *)base;
-
-	bpf_map_update_elem(job->slabs, &job->number, &job->slab, BPF_ANY);
-	close(job->slab);
-}
-
-static void slab_finish(struct job *job)
-{
-	free(job);
-}
-
-/* Until the job has run, a walk that needs the slab sends a copy of its stack. */
-static bool slab_add(void *context, uint32_t number)
-{
-	struct profiler *profiler = context;
-	const struct shared_maps *maps = sampler_maps(profiler->sampler);
-	/* There is no worker while the last jobs are finished. */
-	int slab = profiler->files.searching ? programs_make_slab(maps, number) : -ECANCELED;
-	struct slab_job *job;
-
-	if (slab < 0)
-		return false;
-	job = NEW(struct slab_job);
-	*job = (struct slab_job){ { NULL, slab_publish, slab_finish }, maps->slabs, number, slab };
-	worker_submit(profiler->files.searching, &job->job);
-	return true;
 }
 
 static int sampler_open(struct profiler *profiler, struct sampler_config config, char **why)
@@ -93,9 +58,7 @@ static int sampler_open(struct profiler *profiler, struct sampler_config config,
 	maps = sampler_maps(profiler->sampler);
 	arena_init(&profiler->files.arena, (struct page_source){ maps->pages, maps->page_count },
 		   maps->rules);
-	profiler->files.arena.backed = SLAB_PAGES;
-	profiler->files.arena.grow = slab_add;
-	profiler->files.arena.context = profiler;
+	slabs_init(&profiler->slabs, &profiler->files, maps);
 	profiler->runtimes =
 		(struct runtimes){ .definitions = { .memory_limit =
 							    profiler->settings.budget.definitions,
@@ -237,7 +200,8 @@ void profiler_destroy(struct profiler *profiler)
 	kernel_code_deinit(&profiler->kernel_code);
 	sources_sweep(&profiler->files);
 	files_deinit(&profiler->files);
-	kallsyms_deinit(&profiler->namer.kallsyms);
+	namer_deinit(&profiler->namer);
+	slabs_deinit(&profiler->slabs);
 	cache_folder_destroy(profiler->settings.names.cache);
 	sampler_destroy(profiler->sampler);
 	closep(&profiler->notify_fd);

@@ -5,9 +5,10 @@
 #include "daemon/profiling/heap.h"
 #include "daemon/profiling/naming.h"
 #include "daemon/profiling/profiler.h"
+#include "daemon/profiling/slabs.h"
 #include "daemon/profiling/walk.h"
 
-/* Descriptors are closed this often, so that a long snapshot keeps no file system busy. */
+/* Descriptors are closed this often, so that a long snapshot keeps no deleted file alive. */
 #define NAMING_INTERVAL (15 * SECOND)
 
 struct profiler {
@@ -22,6 +23,7 @@ struct profiler {
 	struct sampler *sampler;
 	struct timeline timeline;
 	struct files files;
+	struct slabs slabs;
 	struct processes processes;
 	struct runtimes runtimes;
 	struct jits jits;

@@ -179,7 +179,8 @@ static struct mapping_route route_to(const struct walker *walker, const struct w
 	struct mapping_route route = { .root.tid = record->tid,
 				       .start = span->start,
 				       .end = span->end,
-				       .time = record->header.time };
+				       .time = record->header.time,
+.pid = record->pid };
 
 	if (!file || file->fd < 0 || debug_is_due(walker->processes->files, file, route.time))
 		processes_list_ancestors(walker->processes, record->pid, route.root.relatives,
@@ -322,6 +323,9 @@ static bool frames_advance(const struct walker *walker, struct walk *walk)
 			    !span->mapping->file->opening)
 				return false;
 		}
+		if (!is_walked &&
+		    mapping_awaits_rule(files, span->mapping, pc, sample->record.header.time))
+			return false;
 		vector_push(&walk->mappings, span->mapping);
 		if (!is_walked)
 			walk_step(walker, walk, span->mapping);

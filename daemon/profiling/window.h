@@ -50,7 +50,7 @@ struct placed_segment {
 
 struct window {
 	const struct window_settings *settings;
-	struct profile *profile;
+	struct profile *profile; /* NULL in one that is left only for its jobs */
 	uint64_t started;
 	uint64_t closed;			       /* or 0 */
 	struct frame_table frames;		       /* numbered as the profile's locations */
@@ -60,6 +60,10 @@ struct window {
 	struct unnamed_vector unnamed_in_jits;
 	size_t jobs;	    /* that are naming its locations */
 	bool kernel_is_due; /* its kernel locations are not to wait until it closes */
+	uint64_t naming_since; /* when it had all its samples; or 0 */
+	bool is_hurried;       /* it waits for no DWARF */
+	size_t names_without_dwarf;
+	size_t names_late;
 	struct u32_vector stack;
 	struct u64_vector main_votes; /* by mapping */
 

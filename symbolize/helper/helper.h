@@ -29,8 +29,8 @@ struct helper_request {
 struct helper {
 	pthread_mutex_t lock;
 	int socket;
-	pid_t pid;
-	uint64_t memory_limit;
+	_Atomic pid_t pid;
+	uint64_t memory_limit; /* of all readers together */
 	_Atomic uint64_t hurry_at; /* past it, nobody waits for DWARF */
 	_Atomic uint64_t deadline; /* past it, every wait fails */
 };
@@ -38,14 +38,14 @@ struct helper {
 int helper_start(struct helper *helper, uint64_t memory_limit);
 void helper_stop(struct helper *helper);
 
-/* Starts a child that gets @files, of which any may be -1. Returns a socket to it. */
+/* Replaces the helper's process. Its children go on. */
+void helper_restart(struct helper *helper);
+
+/*
+ * For child.h. Returns a socket to a new child, over which the helper first sends the child's pid
+ * as an int32_t, or -1, with a pidfd.
+ */
 int helper_spawn(struct helper *helper, enum helper_role role, const int *files, size_t count);
-
-/* Waits until @socket can be read. Returns -ETIMEDOUT, or -ECANCELED past the helper's deadline. */
-int helper_wait(struct helper *helper, int socket, uint64_t deadline);
-
-/* Reads exactly @size bytes. Returns -EPIPE if the child has died. */
-int helper_read(struct helper *helper, int socket, void *data, size_t size, uint64_t deadline);
 
 /* The helper's own main(). */
 int helper_main(void);

@@ -7,9 +7,12 @@
 #include "base/io.h"
 #include "symbolize/helper/opener_child.h"
 
+/* A process's mmap lock is seldom held for this long. */
+#define MMAP_LOCK_PATIENCE (200 * MILLISECOND)
+
 void opener_close(struct opener *opener)
 {
-	closep(&opener->socket);
+	child_stop(&opener->child);
 }
 
 struct exchange {
@@ -20,31 +23,28 @@ struct exchange {
 	int fds[OPENER_MAX_FOUND];
 	size_t fd_count;
 	struct buffer *text;
+	uint64_t patience; /* or 0 for OPENER_SECONDS */
 };
 
 static int exchange_try(struct opener *opener, struct exchange *exchange)
 {
-	uint64_t deadline = clock_now() + OPENER_SECONDS * SECOND;
+	struct child *child = &opener->child;
 	struct buffer *text = exchange->text;
-	int err;
+	int err = child->helper ? 0 : child_start(child, opener->helper, HELPER_OPENER, NULL, 0);
 
-	if (opener->socket < 0)
-		opener->socket = helper_spawn(opener->helper, HELPER_OPENER, NULL, 0);
-	if (opener->socket < 0)
-		return opener->socket;
-	err = io_send(opener->socket, &exchange->message, sizeof(exchange->message), exchange->sent,
-		      exchange->sent_count);
-	err = err ?: helper_wait(opener->helper, opener->socket, deadline);
+	child->patience = exchange->patience ?: OPENER_SECONDS * SECOND;
 	if (!err)
-		err = io_receive(opener->socket, &exchange->reply, sizeof(exchange->reply),
+		err = io_send(child->socket, &exchange->message, sizeof(exchange->message),
+			      exchange->sent, exchange->sent_count);
+	err = err ?: child_wait(child, &opener->helper->deadline);
+	if (!err)
+		err = io_receive(child->socket, &exchange->reply, sizeof(exchange->reply),
 				 exchange->fds, exchange->fd_count);
 	if (!err && text) {
 		vector_reserve(text, exchange->reply.text_size);
 		text->count = exchange->reply.text_size;
-		err = helper_read(opener->helper, opener->socket, text->items, text->count,
-				  deadline);
+		err = child_read(child, text->items, text->count);
 	}
-	/* A child that is stuck is left to its alarm. */
 	if (err)
 		opener_close(opener);
 	return err;
@@ -59,14 +59,24 @@ static int ask(struct opener *opener, struct exchange *exchange)
 	return err ?: (int)exchange->reply.error;
 }
 
+/* The second try takes no lock of the process's, so only its timeout is the file system's. */
 int opener_open(struct opener *opener, const struct open_request *request, struct opened *ret)
 {
-	struct exchange exchange = { { OPEN_MAPPING, .open = *request }, .fd_count = 1 };
+	struct exchange exchange = { { OPEN_MAPPING, .open = *request },
+				     .fd_count = 1,
+				     .patience = MMAP_LOCK_PATIENCE };
 	int err = ask(opener, &exchange);
 
+	if (err == -ETIMEDOUT) {
+		exchange.message.task = OPEN_PATH;
+		exchange.patience = 0;
+		err = ask(opener, &exchange);
+	}
 	if (err)
 		return err;
-	*ret = (struct opened){ exchange.reply.ids[0], exchange.reply.is_local };
+	*ret = (struct opened){ .id = exchange.reply.ids[0],
+				.is_local = exchange.reply.is_local,
+				.pins_mount = exchange.reply.pins_mount };
 	return exchange.fds[0] < 0 ? -EMFILE : exchange.fds[0];
 }
 

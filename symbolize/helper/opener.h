@@ -1,7 +1,7 @@
 /*
  * Finds the file behind a mapping, debug files and JIT logs, and reads from /proc/PID. Each can
- * hang, so a child of the helper does it. These functions block for at most OPENER_SECONDS, and
- * then return -ETIMEDOUT. One thread at a time may use an opener.
+ * hang, so a child of the helper does it. These functions return -ETIMEDOUT once that child has been
+ * blocked for OPENER_SECONDS. One thread at a time may use an opener.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 
 #include "bpf/abi.h"
 #include "symbolize/file_facts.h"
-#include "symbolize/helper/helper.h"
+#include "symbolize/helper/child.h"
 
 #define OPENER_SECONDS 2
 #define OPENER_RELATIVES 4
@@ -20,7 +20,7 @@
 
 struct opener {
 	struct helper *helper;
-	int socket; /* -1 until it is needed */
+	struct child child; /* stopped until it is needed */
 };
 
 /* Whose root a path is looked up in. */
@@ -93,6 +93,7 @@ struct peek_request {
 struct opened {
 	struct file_id id;
 	bool is_local; /* file_id_read() of it cannot block */
+	bool pins_mount; /* umount fails while the descriptor is open */
 };
 
 /* Returns an O_PATH descriptor of a regular file. */

@@ -154,16 +154,21 @@ static int open_by_search(const struct open_request *request, struct file_id *id
 	return -ENOENT;
 }
 
+static int open_by_path(const struct open_request *request, struct file_id *id)
+{
+	int fd = open_under(request, request->root.tid, id);
+
+	for (size_t i = 0; fd < 0 && i < OPENER_RELATIVES && request->root.relatives[i]; i++)
+		fd = open_under(request, request->root.relatives[i], id);
+	return fd < 0 ? open_under(request, 0, id) : fd;
+}
+
 int mapped_file_open(const struct open_request *request, struct file_id *id)
 {
 	int fd = open_by_range(request, request->start, request->end, id);
 
 	if (fd < 0)
-		fd = open_under(request, request->root.tid, id);
-	for (size_t i = 0; fd < 0 && i < OPENER_RELATIVES && request->root.relatives[i]; i++)
-		fd = open_under(request, request->root.relatives[i], id);
-	if (fd < 0)
-		fd = open_under(request, 0, id);
+		fd = open_by_path(request, id);
 	return fd < 0 ? open_by_search(request, id) : fd;
 }
 
@@ -225,9 +230,10 @@ static void task_do(const struct opener_message *message, struct opener_reply *r
 	} else if (message->task == FIND_JIT) {
 		jit_find(message, reply, fds);
 	} else {
-		fds[0] = mapped_file_open(&message->open, &reply->ids[0]);
+		fds[0] = (message->task == OPEN_PATH ? open_by_path : mapped_file_open)(&message->open, &reply->ids[0]);
 		reply->error = MIN(fds[0], 0);
 		reply->is_local = fds[0] >= 0 && device_is_local(reply->ids[0].device);
+		reply->pins_mount = fds[0] >= 0 && !descriptor_unpin(fds[0], &message->open.root);
 	}
 	reply->text_size = text->count;
 }
@@ -242,9 +248,7 @@ int opener_child_main(int socket)
 		_cleanup_(vector_freep) struct buffer text = {};
 		struct opener_reply reply = {};
 
-		alarm(2 * OPENER_SECONDS);
 		task_do(&message, &reply, fds, &text);
-		alarm(0);
 		if (io_send(socket, &reply, sizeof(reply), fds, ARRAY_SIZE(fds)) ||
 		    io_write_all(socket, text.items, text.count))
 			return 1;

@@ -7,6 +7,7 @@
 
 enum opener_task {
 	OPEN_MAPPING,
+	OPEN_PATH, /* the same, without the mmap lock of its process */
 	SCAN_MAPS,
 	READ_COMMAND,
 	FIND_FILES,
@@ -40,7 +41,8 @@ struct opener_reply {
 	uint32_t paths[OPENER_MAX_FOUND];
 	struct jit_owner owner;
 	uint32_t format;
-	uint32_t is_local;
+	uint16_t is_local;
+	uint16_t pins_mount;
 	uint64_t address;
 	uint64_t text_size;
 };
@@ -49,6 +51,9 @@ int opener_child_main(int socket);
 
 /* Returns an O_PATH descriptor of the file behind a mapping. */
 int mapped_file_open(const struct open_request *request, struct file_id *id);
+
+/* Moves an O_PATH descriptor off its mount, if it can. Returns false if it keeps a mount busy. */
+bool descriptor_unpin(int fd, const struct root_route *route);
 
 /* Returns an O_PATH descriptor of the thread's root directory, or for 0 the host's; or -1. */
 int root_open(uint32_t tid);

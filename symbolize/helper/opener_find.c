@@ -31,6 +31,7 @@ static void path_try(struct search *search, int root, const char *entry)
 	    (*entry != PATH_TRUSTED && id.owner && id.owner != search->request->program.owner) ||
 	    is_known(search, &id) || !file_system_is_plain(fd))
 		return;
+	descriptor_unpin(fd, &search->request->root);
 	search->reply->ids[search->count] = id;
 	search->reply->paths[search->count] = entry + 1 - search->request->paths;
 	search->fds[search->count++] = take_fd(&fd);

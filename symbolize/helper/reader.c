@@ -8,59 +8,53 @@
 #include "base/macros.h"
 #include "symbolize/helper/reader_child.h"
 
-#define FIRST_READ_TIMEOUT (3 * SECOND)
-#define HURRY_CHECK_INTERVAL (50 * MILLISECOND)
+/* How long a reader may be blocked: until it has read a byte of each file, and after that. */
+#define FIRST_READ_PATIENCE (3 * SECOND)
+#define READ_PATIENCE (20 * SECOND)
+
 #define MAX_LIST_SIZE (2 * KIB * READER_MAX_OFFSETS)
 #define MAX_JIT_LIST_SIZE (8 * MIB)
 #define MAX_ERRNO 4095
 
-struct conversation {
-	struct helper *helper;
-	int socket;
-	uint64_t deadline;
+/* What a reader is sent. */
+struct order {
+	struct reader_request request;
+	const struct open_file *files;
+	size_t file_count;
+	const void *payload;
+	const struct function_range *functions;
 };
 
-static void conversation_end(struct conversation *talk)
+static int conversation_begin(struct child *child, struct helper *helper, struct order *order)
 {
-	closep(&talk->socket);
-}
-
-static int conversation_begin(struct conversation *talk, struct reader_request *request,
-			      const struct open_file *files, size_t count, const void *payload)
-{
+	struct reader_request *request = &order->request;
 	int fds[HELPER_MAX_FILES], err;
 	int32_t status = 0;
 
-	for (size_t i = 0; i < count; i++) {
-		fds[i] = files[i].fd;
-		request->ids[i] = files[i].id;
+	if (!reader_budget_allows(&reader_budget, clock_now(),
+				  request->kind == READ_TABLE ? 0 : NAMES_RESERVE))
+		return -EDQUOT;
+	for (size_t i = 0; i < order->file_count; i++) {
+		fds[i] = order->files[i].fd;
+		request->ids[i] = order->files[i].id;
 	}
-	talk->socket = clock_now() > talk->helper->deadline ?
-			       -ECANCELED :
-			       helper_spawn(talk->helper, HELPER_READER, fds, count);
-	if (talk->socket < 0)
-		return talk->socket;
-	talk->deadline = clock_now() + SANDBOX_SECONDS * SECOND;
-	err = io_write_all(talk->socket, request, sizeof(*request));
-	err = err ?: io_write_all(talk->socket, payload, request->payload_size);
+	err = child_start(child, helper, HELPER_READER, fds, order->file_count);
+	child->patience = FIRST_READ_PATIENCE;
+	err = err ?: child_write(child, request, sizeof(*request));
+	err = err ?: child_write(child, order->payload, request->payload_size);
 	if (!err)
-		err = helper_read(talk->helper, talk->socket, &status, sizeof(status),
-				  clock_now() + FIRST_READ_TIMEOUT);
+		err = child_write(child, order->functions,
+				  request->function_count * sizeof(*order->functions));
+	err = err ?: child_read(child, &status, sizeof(status));
+	child->patience = READ_PATIENCE;
 	return err ?: status;
 }
 
-static int receive(struct conversation *talk, void *data, size_t size)
-{
-	int err = helper_read(talk->helper, talk->socket, data, size, talk->deadline);
-
-	return err == -EPIPE || err == -ETIMEDOUT ? -EBADMSG : err;
-}
-
 /* Gives the number of items in the next part. Returns -EFBIG past @limit. */
-static int part_begin(struct conversation *talk, size_t item_size, size_t limit, size_t *ret)
+static int part_begin(struct child *child, size_t item_size, size_t limit, size_t *ret)
 {
 	int64_t size = 0;
-	int err = receive(talk, &size, sizeof(size));
+	int err = child_read(child, &size, sizeof(size));
 
 	if (err)
 		return err;
@@ -70,30 +64,30 @@ static int part_begin(struct conversation *talk, size_t item_size, size_t limit,
 	return size % item_size ? -EBADMSG : *ret > limit ? -EFBIG : 0;
 }
 
-static int receive_exactly(struct conversation *talk, void *data, size_t size)
+static int receive_exactly(struct child *child, void *data, size_t size)
 {
 	size_t count = 0;
-	int err = part_begin(talk, 1, SIZE_MAX, &count);
+	int err = part_begin(child, 1, SIZE_MAX, &count);
 
-	return err ?: count == size ? receive(talk, data, size) : -EBADMSG;
+	return err ?: count == size ? child_read(child, data, size) : -EBADMSG;
 }
 
-#define receive_vector(talk, v, limit)                                                  \
+#define receive_vector(child, v, limit)                                                  \
 	({                                                                              \
 		size_t count_ = 0;                                                      \
-		int err_ = part_begin(talk, vector_item_size(v), limit, &count_);       \
+		int err_ = part_begin(child, vector_item_size(v), limit, &count_);       \
 		if (!err_) {                                                            \
 			vector_reserve(v, count_);                                      \
 			(v)->count = count_;                                            \
-			err_ = receive(talk, (v)->items, count_ * vector_item_size(v)); \
+			err_ = child_read(child, (v)->items, count_ * vector_item_size(v)); \
 		}                                                                       \
 		err_;                                                                   \
 	})
 
-static int receive_facts(struct conversation *talk, struct file_facts *ret)
+static int receive_facts(struct child *child, struct file_facts *ret)
 {
 	struct file_facts facts;
-	int err = receive_exactly(talk, &facts, sizeof(facts));
+	int err = receive_exactly(child, &facts, sizeof(facts));
 
 	if (err || !file_facts_check(&facts))
 		return err ?: -EBADMSG;
@@ -101,10 +95,10 @@ static int receive_facts(struct conversation *talk, struct file_facts *ret)
 	return 0;
 }
 
-static int receive_list(struct conversation *talk, size_t limit, struct name_list *list)
+static int receive_list(struct child *child, size_t limit, struct name_list *list)
 {
 	_cleanup_(vector_freep) struct buffer bytes = {};
-	int err = receive_vector(talk, &bytes, limit);
+	int err = receive_vector(child, &bytes, limit);
 
 	if (err)
 		return err == -EFBIG ? -EBADMSG : err;
@@ -134,44 +128,63 @@ bool unwind_table_is_valid(const struct unwind_table *table)
 	return true;
 }
 
-int reader_read_table(struct helper *helper, const struct open_file *file, size_t max_rows,
-		      struct file_facts *facts, struct unwind_table *table)
+static int receive_stage(struct child *child, size_t max_rows, struct file_facts *facts,
+			 struct unwind_table *table)
 {
-	_cleanup_(conversation_end) struct conversation talk = { .helper = helper };
-	int err = conversation_begin(&talk, &(struct reader_request){ .kind = READ_TABLE }, file, 1,
-				     NULL);
+	int err = receive_facts(child, facts);
+	uint8_t is_partial = 0;
 
-	err = err ?: receive_facts(&talk, facts);
-	if (err || facts->format != FORMAT_NATIVE_ELF)
-		return err;
-	err = receive_facts(&talk, facts);
-	err = err ?: receive_vector(&talk, &table->rules, MAX_FILE_RULES);
-	err = err ?: receive_vector(&talk, &table->rows, max_rows);
+	err = err ?: receive_exactly(child, &is_partial, sizeof(is_partial));
+	err = err ?: receive_vector(child, &table->rules, MAX_FILE_RULES);
+	err = err ?: receive_vector(child, &table->rows, max_rows);
+	err = err ?: receive_vector(child, &table->functions, MAX_FILE_FUNCTIONS);
+	table->is_partial = is_partial;
 	return err ?: unwind_table_is_valid(table) ? 0 : -EBADMSG;
+}
+
+int reader_read_table(struct helper *helper, const struct open_file *file, size_t max_rows,
+		      struct file_facts *facts, struct unwind_table *table, struct child *paused)
+{
+	_cleanup_(child_stop) struct child own = {};
+	struct child *child = paused ?: &own;
+	struct order order = { .request = { .kind = READ_TABLE, .in_stages = paused != NULL },
+			       .files = file,
+			       .file_count = 1 };
+	int err = conversation_begin(child, helper, &order) ?: receive_facts(child, facts);
+
+	if (!err && facts->format == FORMAT_NATIVE_ELF)
+		err = receive_stage(child, max_rows, facts, table);
+	if (err || !table->is_partial)
+		child_stop(child);
+	return err ?: table->is_partial && !paused ? -EBADMSG : 0;
+}
+
+int reader_complete_table(struct child *paused, size_t max_rows, struct file_facts *facts,
+			  struct unwind_table *table)
+{
+	int err = child_write(paused, "", 1) ?: receive_stage(paused, max_rows, facts, table);
+
+	child_stop(paused);
+	return err ?: table->is_partial ? -EBADMSG : 0;
 }
 
 int reader_read_debug(struct helper *helper, const struct open_file *file,
 		      const struct debug_link *link, struct file_facts *facts)
 {
-	_cleanup_(conversation_end) struct conversation talk = { .helper = helper };
-	struct reader_request request = { .kind = READ_DEBUG, .link = *link };
+	_cleanup_(child_stop) struct child child = {};
+	struct order order = { .request = { .kind = READ_DEBUG, .link = *link },
+			       .files = file,
+			       .file_count = 1 };
 
-	return conversation_begin(&talk, &request, file, 1, NULL) ?: receive_facts(&talk, facts);
+	return conversation_begin(&child, helper, &order) ?: receive_facts(&child, facts);
 }
 
-static int receive_dwarf_list(struct conversation *talk, struct name_list *list)
+static int receive_dwarf_list(struct child *child, struct name_list *list)
 {
 	struct name_list better = {};
-	int err;
+	int err = child_wait(child, &child->helper->hurry_at) ?:
+			  receive_list(child, MAX_LIST_SIZE, &better);
 
-	do
-		err = clock_now() > talk->helper->hurry_at ?
-			      -ECANCELED :
-			      helper_wait(talk->helper, talk->socket,
-					  clock_now() + HURRY_CHECK_INTERVAL);
-	while (err == -ETIMEDOUT && clock_now() < talk->deadline);
-	if (err != -ECANCELED)
-		err = receive_list(talk, MAX_LIST_SIZE, &better);
 	if (err)
 		return err == -ENOENT ? 0 : err;
 	name_list_deinit(list);
@@ -181,41 +194,52 @@ static int receive_dwarf_list(struct conversation *talk, struct name_list *list)
 
 static int piece_take(void *context, void *data, size_t size)
 {
-	struct conversation *talk = context;
+	struct child *child = context;
 
-	return clock_now() > talk->helper->hurry_at ? -ECANCELED : receive(talk, data, size);
+	return clock_now() > child->helper->hurry_at ? -ECANCELED : child_read(child, data, size);
 }
 
-static void receive_sections(struct conversation *talk, struct unpacked_store *store)
+static void receive_sections(struct child *child, struct unpacked_store *store)
 {
 	size_t size = 0;
 
-	if (part_begin(talk, 1, unpacked_store_room(store), &size) == 0 && size)
-		unpacked_store_write(store, size, piece_take, talk);
+	if (part_begin(child, 1, unpacked_store_room(store), &size) == 0 && size)
+		unpacked_store_write(store, size, piece_take, child);
 }
 
 int reader_read_names(struct helper *helper, const struct name_request *request,
-		      const struct u64_vector *offsets, struct name_list *list, int *dwarf_error)
+		      const struct u64_vector *offsets, struct name_list *list,
+		      struct dwarf_outcome *dwarf)
 {
-	_cleanup_(conversation_end) struct conversation talk = { .helper = helper };
+	_cleanup_(child_stop) struct child child = {};
+	const struct function_ranges *functions = request->functions;
 	struct unpacked_store *store = request->unpacked;
 	struct open_file files[] = { request->program, request->debug, request->shared,
 				     store ? unpacked_store_open(store) :
 					     (struct open_file){ .fd = -1 } };
-	struct reader_request message = { .kind = READ_NAMES,
-					  .style = request->style,
-					  .with_dwarf = request->with_dwarf &&
-							clock_now() < helper->hurry_at,
-					  .reads_ahead = request->reads_ahead,
-					  .unpacked_room = store ? unpacked_store_room(store) : 0,
-					  .payload_size = offsets->count * sizeof(uint64_t) };
-	int err = conversation_begin(&talk, &message, files, ARRAY_SIZE(files), offsets->items);
+	struct order order = {
+		.request = { .kind = READ_NAMES,
+			     .style = request->style,
+			     .with_dwarf = request->with_dwarf && clock_now() < helper->hurry_at,
+			     .reads_ahead = request->reads_ahead,
+			     .has_functions = functions != NULL,
+			     .function_count = functions ? functions->count : 0,
+			     .unpacked_room = store ? unpacked_store_room(store) : 0,
+			     .payload_size = offsets->count * sizeof(uint64_t) },
+		.files = files,
+		.file_count = ARRAY_SIZE(files),
+		.payload = offsets->items,
+		.functions = functions ? functions->items : NULL,
+	};
+	int err = conversation_begin(&child, helper, &order);
 
 	closep(&files[SLOT_UNPACKED].fd);
-	err = err ?: receive_list(&talk, MAX_LIST_SIZE, list);
-	*dwarf_error = err || !request->with_dwarf ? 0 : receive_dwarf_list(&talk, list);
-	if (!err && !*dwarf_error && message.unpacked_room)
-		receive_sections(&talk, store);
+	err = err ?: receive_list(&child, MAX_LIST_SIZE, list);
+	dwarf->error = err || !request->with_dwarf ? 0 : receive_dwarf_list(&child, list);
+	if (!err && !dwarf->error && order.request.unpacked_room)
+		receive_sections(&child, store);
+	child_stop(&child);
+	dwarf->cpu_time = request->with_dwarf ? child.cpu_time : 0;
 	return err;
 }
 
@@ -223,21 +247,31 @@ int reader_read_jit(struct helper *helper, const struct open_file *log,
 		    struct jit_progress *progress, struct jit_queries *queries,
 		    struct name_list *names)
 {
-	_cleanup_(conversation_end) struct conversation talk = { .helper = helper };
-	struct reader_request request = { .kind = READ_JIT,
-					  .progress = *progress,
-					  .payload_size =
-						  queries->count * vector_item_size(queries) };
-	int err = conversation_begin(&talk, &request, log, 1, queries->items);
+	_cleanup_(child_stop) struct child child = {};
+	struct order order = {
+		.request = { .kind = READ_JIT,
+			     .progress = *progress,
+			     .payload_size = queries->count * vector_item_size(queries) },
+		.files = log,
+		.file_count = 1,
+		.payload = queries->items,
+	};
+	int err = conversation_begin(&child, helper, &order);
 
-	err = err ?: receive_exactly(&talk, progress, sizeof(*progress));
-	err = err ?: receive_exactly(&talk, queries->items, request.payload_size);
-	progress->format = request.progress.format;
-	err = err ?: receive_list(&talk, MAX_JIT_LIST_SIZE, names);
+	err = err ?: receive_exactly(&child, progress, sizeof(*progress));
+	err = err ?: receive_exactly(&child, queries->items, order.request.payload_size);
+	progress->format = order.request.progress.format;
+	err = err ?: receive_list(&child, MAX_JIT_LIST_SIZE, names);
 	vector_foreach(range, &names->ranges)
 		if (range->depth > 1 || range->end != range->start + 1)
 			return -EBADMSG;
 	return err;
+}
+
+bool reader_error_passes(int err)
+{
+	return err == -EPIPE || err == -ETIMEDOUT || err == -ETIME || err == -ENOBUFS ||
+	       err == -EDQUOT || err == -EAGAIN || err == -EMFILE || err == -ENFILE;
 }
 
 const char *reader_explain(int err)
@@ -245,6 +279,16 @@ const char *reader_explain(int err)
 	switch (-err) {
 	case ETIMEDOUT:
 		return "its file system does not answer";
+	case ETIME:
+		return "its reader timed out, after 20 s of CPU time";
+	case EPIPE:
+		return "its reader was killed or has crashed";
+	case ENOBUFS:
+		return "other readers have taken --helper-memory-limit";
+	case EDQUOT:
+		return "the readers have used up their share of CPU time";
+	case EAGAIN:
+		return "no reader can be started; check the limits on processes and memory";
 	case EBADMSG:
 	case ENOMEM:
 		return "it is corrupt, or too large for --helper-memory-limit";

@@ -1,13 +1,13 @@
 /*
- * Reads a file in a sandboxed process, and checks the answer. These functions block, for at most
- * SANDBOX_SECONDS. They return -ETIMEDOUT if the file system does not answer, -EBADMSG if the
- * reader crashed, ran out of time or memory or made no sense, and -ENOSYS if there is no sandbox.
+ * Reads a file in a sandboxed process, and checks the answer. These functions block. They return
+ * the errors of child.h, -EDQUOT if the readers' budget of CPU time is used up, -ENOMEM if the
+ * reader ran out of memory, -EBADMSG if it made no sense, and -ENOSYS if there is no sandbox.
  */
 #pragma once
 
 #include "symbolize/cache/unpacked_store.h"
 #include "symbolize/file_facts.h"
-#include "symbolize/helper/helper.h"
+#include "symbolize/helper/child.h"
 #include "symbolize/jit/jit_log.h"
 
 /* So many addresses are asked for at once. Their names may take 2 KiB each. */
@@ -21,22 +21,31 @@ struct name_request {
 	bool with_dwarf;
 	bool reads_ahead;
 	struct unpacked_store *unpacked; /* or NULL */
+	const struct function_ranges *functions; /* of the program's unwind table, or NULL */
+};
+
+struct dwarf_outcome {
+	int error;
+	uint64_t cpu_time; /* of the whole read, if it was with DWARF */
 };
 
 /*
  * A file that is no ELF program gives FORMAT_UNKNOWN. Returns -EFBIG past @max_rows. @facts may be
- * set despite an error.
+ * set despite an error. With @paused, which starts zeroed, the table may be partial: its reader is
+ * then left there, to be completed or stopped.
  */
 int reader_read_table(struct helper *helper, const struct open_file *file, size_t max_rows,
-		      struct file_facts *facts, struct unwind_table *table);
+		      struct file_facts *facts, struct unwind_table *table, struct child *paused);
+int reader_complete_table(struct child *paused, size_t max_rows, struct file_facts *facts,
+			  struct unwind_table *table);
 
 /* Returns -EKEYREJECTED unless @file is the one that @link asks for. */
 int reader_read_debug(struct helper *helper, const struct open_file *file,
 		      const struct debug_link *link, struct file_facts *facts);
 
-/* If only the DWARF fails, it returns 0 with the other names, and the error in *@dwarf_error. */
+/* If only the DWARF fails, it returns 0 with the other names, and the error in @dwarf. */
 int reader_read_names(struct helper *helper, const struct name_request *request,
-		      const struct u64_vector *offsets, struct name_list *list, int *dwarf_error);
+		      const struct u64_vector *offsets, struct name_list *list, struct dwarf_outcome *dwarf);
 
 /* See jit_log_scan(). */
 int reader_read_jit(struct helper *helper, const struct open_file *log,
@@ -44,6 +53,9 @@ int reader_read_jit(struct helper *helper, const struct open_file *log,
 		    struct name_list *names);
 
 bool unwind_table_is_valid(const struct unwind_table *table);
+
+/* Whether an error came from load, a kill or a timeout, and so the same read may work later. */
+bool reader_error_passes(int err);
 
 /* Says what an error from here means, for a log. */
 const char *reader_explain(int err);

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
@@ -20,6 +21,7 @@ struct reader {
 	int socket;
 	struct reader_request request;
 	struct buffer payload;
+	struct function_ranges functions;
 	uint64_t now;
 	int log; /* a JIT's, which is not mapped */
 	const void *images[HELPER_MAX_FILES];
@@ -91,6 +93,12 @@ static int error_send(const struct reader *reader, int64_t err)
 	return io_write_all(reader->socket, &err, sizeof(err));
 }
 
+/* Nothing is allocated in the middle of a part. */
+static void memory_failure_send(void *context)
+{
+	error_send(context, -ENOMEM);
+}
+
 static int part_send(const struct reader *reader, const void *data, size_t size)
 {
 	return io_write_all(reader->socket, &(int64_t){ (int64_t)size }, sizeof(int64_t)) ?:
@@ -108,9 +116,31 @@ static int list_send(const struct reader *reader, struct name_list *list)
 	return vector_send(reader, &bytes);
 }
 
+static int stage_send(const struct reader *reader, const struct file_facts *facts,
+		      const struct unwind_table *table)
+{
+	int err = part_send(reader, facts, sizeof(*facts));
+
+	err = err ?: part_send(reader, &(uint8_t){ table->is_partial }, 1);
+	err = err ?: vector_send(reader, &table->rules);
+	err = err ?: vector_send(reader, &table->rows);
+	return err ?: vector_send(reader, &table->functions);
+}
+
+/* The daemon may have more urgent files, so it says when to go on. */
+static void early_stage_send(void *context, const struct file_facts *facts,
+			     const struct unwind_table *table)
+{
+	const struct reader *reader = context;
+
+	if (stage_send(reader, facts, table) || io_read_all(reader->socket, &(uint8_t){ 0 }, 1))
+		_exit(1);
+}
+
 static int table_send(struct reader *reader)
 {
 	_cleanup_(unwind_table_deinit) struct unwind_table table = {};
+	struct table_taker early = { .take = early_stage_send, .context = reader };
 	struct elf_file *elf = elf_get(reader, 0, true);
 	struct file_facts first = {}, facts = {};
 
@@ -119,13 +149,11 @@ static int table_send(struct reader *reader)
 		elf_identify(elf, &first);
 	if (part_send(reader, &first, sizeof(first)) || !elf)
 		return 0;
-	unwind_table_build(elf, &facts, &table);
 	facts.loader_slot = elf_dynamic_address(elf, DT_DEBUG);
 	runtime_recognise(elf, &facts.interpreter);
 	facts.labels = label_source_find(elf);
-	return part_send(reader, &facts, sizeof(facts))	 ?:
-		       vector_send(reader, &table.rules) ?:
-							   vector_send(reader, &table.rows);
+	unwind_table_build(elf, &facts, &table, reader->request.in_stages ? &early : NULL);
+	return stage_send(reader, &facts, &table);
 }
 
 static int debug_facts_send(struct reader *reader)
@@ -187,10 +215,14 @@ static int dwarf_list_send(const struct reader *reader, struct elf_names *names)
 /* The first list goes out before DWARF is touched, so it stands whatever happens then. */
 static int names_send(struct reader *reader)
 {
-	struct name_sources sources = { elf_get(reader, SLOT_PROGRAM, true),
-					elf_get(reader, SLOT_DEBUG, false),
-					elf_get(reader, SLOT_SHARED, false), reader->request.style,
-					reader->request.reads_ahead };
+	struct name_sources sources = {
+		.program = elf_get(reader, SLOT_PROGRAM, true),
+		.debug = elf_get(reader, SLOT_DEBUG, false),
+		.shared = elf_get(reader, SLOT_SHARED, false),
+		.style = reader->request.style,
+		.reads_ahead = reader->request.reads_ahead,
+		.functions = reader->request.has_functions ? &reader->functions : NULL,
+	};
 	struct u64_vector offsets = { (uint64_t *)reader->payload.items,
 				      reader->payload.count / sizeof(uint64_t), 0 };
 	_cleanup_(elf_names_deinit) struct elf_names names = {};
@@ -224,6 +256,7 @@ static int jit_names_send(struct reader *reader)
 static void reader_deinit(struct reader *reader)
 {
 	vector_free(&reader->payload);
+	vector_free(&reader->functions);
 	for (size_t i = 0; i < ARRAY_SIZE(reader->elves); i++)
 		elf_file_deinit(&reader->elves[i]);
 }
@@ -239,13 +272,17 @@ int reader_child_main(int socket, int *files, scmp_filter_ctx filter, uint64_t m
 	int32_t err;
 
 	prctl(PR_SET_NAME, "lsprofd-reader");
-	alarm(SANDBOX_SECONDS);
 	if (io_read_all(socket, &reader.request, sizeof(reader.request)) ||
-	    request->kind >= ARRAY_SIZE(answers) || request->payload_size > READER_MAX_PAYLOAD)
+	    request->kind >= ARRAY_SIZE(answers) || request->payload_size > READER_MAX_PAYLOAD ||
+	    request->function_count > MAX_FILE_FUNCTIONS)
 		return 1;
 	vector_reserve(&reader.payload, request->payload_size);
 	reader.payload.count = request->payload_size;
-	if (io_read_all(socket, reader.payload.items, reader.payload.count))
+	vector_reserve(&reader.functions, request->function_count);
+	reader.functions.count = request->function_count;
+	if (io_read_all(socket, reader.payload.items, reader.payload.count) ||
+	    io_read_all(socket, reader.functions.items,
+			reader.functions.count * vector_item_size(&reader.functions)))
 		return 1;
 
 	err = files_open(&reader, files);
@@ -254,5 +291,9 @@ int reader_child_main(int socket, int *files, scmp_filter_ctx filter, uint64_t m
 		err = -ENOSYS;
 	if (io_write_all(socket, &err, sizeof(err)) || err)
 		return 1;
-	return answers[request->kind](&reader) != 0;
+	alloc_on_failure(memory_failure_send, &reader);
+	err = answers[request->kind](&reader);
+	/* The daemon reads this process's CPU time before it hangs up. */
+	io_read_all(socket, &(uint8_t){ 0 }, 1);
+	return err != 0;
 }

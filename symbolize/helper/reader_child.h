@@ -13,7 +13,7 @@
  * errno. Then come the parts that each kind lists, each after its size or an errno as an int64_t.
  */
 enum reader_kind {
-	READ_TABLE, /* facts; for a program then facts with the coverage, rules and rows */
+	READ_TABLE, /* facts; for a program then stages: facts, is_partial, rules, rows, functions */
 	READ_DEBUG, /* facts, or -EKEYREJECTED if it does not match the link */
 	READ_NAMES, /* from offsets: a list without DWARF; if wanted, one with it, and sections */
 	READ_JIT,   /* from queries: the progress, the queries and a list */
@@ -27,12 +27,15 @@ enum reader_slot {
 	SLOT_UNPACKED,
 };
 
-/* The payload follows it. */
+/* The payload follows it, and then the functions. */
 struct reader_request {
 	uint32_t kind;
 	uint32_t style;
 	uint32_t with_dwarf;
 	uint32_t reads_ahead;
+	uint32_t in_stages; /* after a partial table, the child waits for a byte */
+	uint32_t has_functions;
+	uint64_t function_count;
 	uint64_t unpacked_room;
 	struct file_id ids[HELPER_MAX_FILES];
 	struct debug_link link;

@@ -50,7 +50,8 @@ int sandbox_enter(scmp_filter_ctx filter, uint64_t memory_limit)
 	int err = self_limit(RLIMIT_DATA, memory_limit);
 
 	err = err ?: self_limit(RLIMIT_CORE, 0);
-	err = err ?: self_limit(RLIMIT_CPU, SANDBOX_SECONDS);
+	/* The daemon ends it sooner, and can then say why. */
+	err = err ?: self_limit(RLIMIT_CPU, 2UL * SANDBOX_SECONDS);
 	err = err ?: privileges_drop();
 	if (!err && prctl(PR_SET_DUMPABLE, 0))
 		return -errno;

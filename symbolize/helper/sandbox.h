@@ -4,6 +4,7 @@
 #include <seccomp.h>
 #include <stdint.h>
 
+/* Of CPU time. */
 #define SANDBOX_SECONDS 20
 
 /* Returns NULL on failure. */

@@ -86,7 +86,7 @@ void elf_names_init(struct elf_names *names, const struct name_sources *sources,
 		names->tables[names->table_count++] = &names->mini;
 	queries_make(sources, offsets, &names->queries);
 	go_names_resolve(sources->program, &names->queries);
-	symbols_resolve(names->tables, names->table_count, &names->queries);
+	symbols_resolve(names->tables, names->table_count, sources->functions, &names->queries);
 }
 
 void elf_names_deinit(struct elf_names *names)

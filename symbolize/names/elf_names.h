@@ -1,6 +1,7 @@
 /* Names the few addresses of a file that were sampled, from all that can say something of them. */
 #pragma once
 
+#include "symbolize/file_facts.h"
 #include "symbolize/names/query.h"
 
 struct name_sources {
@@ -9,6 +10,8 @@ struct name_sources {
 	struct elf_file *shared; /* or NULL; dwz's file for whichever has the DWARF */
 	enum demangling style;
 	bool reads_ahead; /* code near the offsets is named too, so that it needs no other read */
+	/* As in the file's unwind table; or NULL, and then all its code may have to be read. */
+	const struct function_ranges *functions;
 };
 
 struct elf_names {

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "symbolize/names/stubs.h"
 #include "symbolize/unwind/cfi_rules.h"
-#include "symbolize/unwind/gaps.h"
 #include "symbolize/unwind/table.h"
 
 static int binding_rank(uint8_t binding)
@@ -134,21 +133,26 @@ static size_t functions_look_up(const struct elf_file *file, struct queries *que
 	return functions_offer(&map, queries);
 }
 
-static void functions_find(struct elf_file *file, struct queries *queries)
+static void functions_find(struct elf_file *file, const struct function_ranges *known,
+			   struct queries *queries)
 {
-	_cleanup_(code_map_deinit) struct code_map map;
+	_cleanup_(unwind_table_deinit) struct unwind_table table = {};
 
-	code_map_init(&map, true);
 	if (!elf_is_native(file) || !functions_look_up(file, queries))
 		return;
-	code_map_add_records(&map, file);
-	if (functions_offer(&map, queries)) {
-		/* Filling gaps takes the real rules. */
-		code_map_deinit(&map);
-		code_map_init(&map, false);
-		code_map_add_records(&map, file);
-		gaps_fill(&map, file);
-		functions_offer(&map, queries);
+	if (!known) {
+		unwind_table_build(file, &(struct file_facts){}, &table, NULL);
+		known = &table.functions;
+	}
+	vector_foreach(query, queries) {
+		size_t count = vector_upper_bound(known, start, query->spot.address);
+		const struct function_range *range = count ? &known->items[count - 1] : NULL;
+
+		if (query->best.name || query->best.address || !range ||
+		    query->spot.address >= range->end)
+			continue;
+		query->best.address = range->function;
+		spot_narrow(&query->spot, range->start, range->end);
 	}
 }
 
@@ -159,7 +163,8 @@ static void tables_visit(struct elf_file *const *files, size_t count,
 		elf_symbols_visit(files[i], files[0], visit, queries);
 }
 
-void symbols_resolve(struct elf_file *const *files, size_t count, struct queries *queries)
+void symbols_resolve(struct elf_file *const *files, size_t count,
+const struct function_ranges *functions, struct queries *queries)
 {
 	bool has_unnamed = false;
 
@@ -170,7 +175,7 @@ void symbols_resolve(struct elf_file *const *files, size_t count, struct queries
 		has_unnamed |= !query->best.name;
 	if (!has_unnamed)
 		return;
-	functions_find(files[0], queries);
+	functions_find(files[0], functions, queries);
 	wrong_guesses_drop(queries);
 	tables_visit(files, count, label_offer, queries);
 	vdso_bodies_resolve(files[0], queries);

@@ -284,6 +284,20 @@ static size_t entries_up_to(const struct index *index, size_t low, uint64_t addr
 	return low;
 }
 
+static bool index_open_for_search(struct parser *parser, struct index *ret)
+{
+	return index_open(parser, ret) && ret->encoding == USUAL_ENTRY_ENCODING && ret->count &&
+	       ret->count <= cursor_left(&ret->entries) / USUAL_ENTRY_SIZE;
+}
+
+bool cfi_has_index(const struct elf_file *file)
+{
+	struct cfi_records records = {};
+	struct index index;
+
+	return index_open_for_search(&(struct parser){ .records = &records, .file = file }, &index);
+}
+
 void cfi_records_near(struct cfi_records *records, const struct elf_file *file,
 		      const struct u64_vector *addresses)
 {
@@ -292,8 +306,7 @@ void cfi_records_near(struct cfi_records *records, const struct elf_file *file,
 	size_t done = 0;
 
 	records->is_eh_frame = true;
-	if (!index_open(&parser, &index) || index.encoding != USUAL_ENTRY_ENCODING ||
-	    index.count > cursor_left(&index.entries) / USUAL_ENTRY_SIZE)
+	if (!index_open_for_search(&parser, &index))
 		return;
 	vector_foreach(address, addresses) {
 		size_t count = entries_up_to(&index, done, *address);

@@ -37,6 +37,9 @@ void cfi_records_from_debug_frame(struct cfi_records *records, struct elf_file *
 void cfi_records_near(struct cfi_records *records, const struct elf_file *file,
 		      const struct u64_vector *addresses);
 
+/* Whether cfi_records_near() has an index to search. */
+bool cfi_has_index(const struct elf_file *file);
+
 void cfi_records_deinit(struct cfi_records *records);
 
 /* Reads a DW_EH_PE-encoded pointer at @cursor, which lies in @section. */

@@ -9,6 +9,7 @@
 /* In more code than this, small gaps are taken for padding: to look would read the whole file. */
 #define LARGE_CODE (4 * MIB)
 #define SMALL_GAP 48
+#define SLOW_GAPS (256 * KIB)
 
 /* Code in a gap this large, with a frame pointer prologue this often, keeps frame pointers. */
 #define RUNTIME_GAP (64 * KIB)
@@ -242,7 +243,18 @@ static void functions_fill(struct filler *filler, uint64_t entry)
 	code_map_merge(filler->map, &filler->layer, LAYER_BELOW);
 }
 
-void gaps_fill(struct code_map *map, struct elf_file *file)
+/* A small gap costs a page fault, and maybe a read from the disk. */
+static bool gaps_take_long(const struct filler *filler)
+{
+	uint64_t size = 0;
+
+	vector_foreach(gap, &filler->gaps)
+		size += MAX(gap->end - gap->start, 4 * KIB);
+	return size >= SLOW_GAPS && vector_last(&filler->gaps)->end - filler->gaps.items[0].start >= LARGE_CODE;
+}
+
+void gaps_fill(struct code_map *map, struct elf_file *file, void (*before_reading)(void *context),
+	       void *context)
 {
 	static const char *const plts[] = { ".plt", ".plt.got", ".plt.sec", ".iplt" };
 	struct filler filler = { .map = map, .file = file };
@@ -254,6 +266,8 @@ void gaps_fill(struct code_map *map, struct elf_file *file)
 	for (size_t i = 0; i < ARRAY_SIZE(plts); i++)
 		plt_fill(&filler, plts[i]);
 	gaps_list(&filler);
+	if (before_reading && gaps_take_long(&filler))
+		before_reading(context);
 	trampolines_fill(&filler);
 	functions_fill(&filler, entry);
 	vector_free(&filler.symbols);

@@ -65,7 +65,56 @@ static void segment_rows_add(const struct code_map *map, const struct code_segme
 		facts->uncovered += segment->size;
 }
 
-void unwind_table_build(struct elf_file *file, struct file_facts *facts, struct unwind_table *table)
+static void rows_make(const struct code_map *map, struct file_facts *facts,
+		      struct unwind_table *table)
+{
+	for (uint32_t i = 0; i < interner_count(&map->rules); i++)
+		vector_push(&table->rules,
+			    *(const struct unwind_rule *)interner_get(&map->rules, i));
+	vector_reserve(&table->rows, map->ranges.count + map->ranges.count / 4);
+	vector_push(&table->rows, (struct table_row){});
+	for (uint32_t i = 0; i < facts->segment_count; i++)
+		segment_rows_add(map, &facts->segments[i], facts, table);
+}
+
+/* Go's table names its own functions. */
+static void functions_list(const struct code_map *map, const struct elf_file *file,
+			   struct function_ranges *functions)
+{
+	bool has_index = cfi_has_index(file);
+
+	vector_foreach(range, &map->ranges) {
+		struct function_range *last = functions->count ? vector_last(functions) : NULL;
+
+		if (!range->function || range->source == RULES_FROM_GO ||
+		    (range->source == RULES_FROM_EH_FRAME && has_index))
+			continue;
+		if (last && last->end == range->start && last->function == range->function)
+			last->end = range->end;
+		else if (functions->count < MAX_FILE_FUNCTIONS)
+			vector_push(functions, (struct function_range){ .start = range->start,
+									.end = range->end,
+									.function = range->function });
+	}
+}
+
+struct early_stage {
+	const struct code_map *map;
+	struct file_facts facts;
+	const struct table_taker *taker;
+};
+
+static void early_stage_give(void *context)
+{
+	_cleanup_(unwind_table_deinit) struct unwind_table table = { .is_partial = true };
+	struct early_stage *stage = context;
+
+	rows_make(stage->map, &stage->facts, &table);
+	stage->taker->take(stage->taker->context, &stage->facts, &table);
+}
+
+void unwind_table_build(struct elf_file *file, struct file_facts *facts, struct unwind_table *table,
+			const struct table_taker *early)
 {
 	_cleanup_(code_map_deinit) struct code_map map;
 
@@ -73,13 +122,9 @@ void unwind_table_build(struct elf_file *file, struct file_facts *facts, struct 
 	elf_identify(file, facts);
 	if (elf_is_native(file)) {
 		code_map_add_records(&map, file);
-		gaps_fill(&map, file);
+		gaps_fill(&map, file, early ? early_stage_give : NULL,
+			  &(struct early_stage){ .map = &map, .facts = *facts, .taker = early });
 	}
-	for (uint32_t i = 0; i < interner_count(&map.rules); i++)
-		vector_push(&table->rules,
-			    *(const struct unwind_rule *)interner_get(&map.rules, i));
-	vector_reserve(&table->rows, map.ranges.count + map.ranges.count / 4);
-	vector_push(&table->rows, (struct table_row){});
-	for (uint32_t i = 0; i < facts->segment_count; i++)
-		segment_rows_add(&map, &facts->segments[i], facts, table);
+	rows_make(&map, facts, table);
+	functions_list(&map, file, &table->functions);
 }

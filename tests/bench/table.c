@@ -20,7 +20,7 @@ static int table_time(struct helper *helper, const struct open_file *file, struc
 	struct file_facts facts = {};
 	uint64_t start = clock_now();
 	struct tree tree = {};
-	int err = reader_read_table(helper, file, arena_max_rows(arena), &facts, &table) ?:
+	int err = reader_read_table(helper, file, arena_max_rows(arena), &facts, &table, NULL) ?:
 			  arena_store_table(arena, &table, &tree);
 
 	printf("%zu %zu %lu\n", table.rows.count,

@@ -172,8 +172,13 @@ def test_a_reader_that_fails_costs_the_dwarf_of_one_file(harness, build, slow, f
         for fd in Path(f"/proc/{reader}/fd").iterdir()
     )
     if fault == "crash":
+        # The first death gets a second try.
         os.kill(reader, signal.SIGSEGV)
-    assert_only_its_dwarf_is_lost(harness.finish_snapshot(snapshot), slow)
+        wait_until(lambda: busy_reader(snapshot.pid) not in (None, reader))
+        os.kill(busy_reader(snapshot.pid), signal.SIGSEGV)
+    profile = harness.finish_snapshot(snapshot)
+    assert_only_its_dwarf_is_lost(profile, slow)
+    assert {"hang": "timed out", "crash": "killed or has crashed"}[fault] in profile.stderr
 
 
 def test_dwarf_that_outgrows_the_helper(harness, build):

@@ -50,9 +50,10 @@ static int file_name(struct helper *helper, const char *path, struct name_reques
 	_cleanup_(name_list_deinit) struct name_list list = {};
 	_cleanup_(elf_file_deinit) struct elf_file elf = {};
 	const struct file_id *id = &request->program.id;
-	struct opener opener = { helper, -1 };
+	struct opener opener = { .helper = helper };
 	struct file_facts facts = {};
-	int err, dwarf_error = 0;
+	struct dwarf_outcome dwarf = {};
+	int err;
 	char line[64];
 
 	err = elf_file_init(&elf,
@@ -71,9 +72,9 @@ static int file_name(struct helper *helper, const char *path, struct name_reques
 			   &(struct debug_subject){ path, id, &facts, {} }, &verdicts, &choice);
 	request->debug = choice.debug;
 	request->shared = choice.shared;
-	err = err ?: reader_read_names(helper, request, &offsets, &list, &dwarf_error);
+	err = err ?: reader_read_names(helper, request, &offsets, &list, &dwarf);
 	names_print(&facts, &addresses, &list);
-	return err ?: dwarf_error;
+	return err ?: dwarf.error;
 }
 
 int main(int count, char **arguments)

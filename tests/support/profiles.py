@@ -174,6 +174,7 @@ class Profile(Samples):
 
         self.types = [value_type(data) for data in message[1]]
         self.default_type = strings[last(message, 14)]
+        self.comments = [strings[number] for number in numbers(message[13])]
         self.period_type = value_type(message[11][0])
         self.time, self.duration, self.period = (last(message, number) for number in (9, 10, 12))
 

@@ -94,5 +94,33 @@ TEST(stored_regions_are_found_and_holes_are_not)
 	test_arena_destroy(arena);
 }
 
-RUN_TESTS(T(a_stored_table_gives_every_rows_rule), T(a_table_that_does_not_fit_takes_nothing),
+static bool slab_give(void *context, uint32_t slab)
+{
+	(void)slab;
+	return *(bool *)context;
+}
+
+TEST(a_slab_that_was_refused_is_asked_for_again)
+{
+	_cleanup_(unwind_table_deinit) struct unwind_table table = {};
+	struct arena *arena = test_arena_create(2 * SLAB_PAGES);
+	size_t max_rows = arena_max_rows(arena);
+	bool has_memory = false;
+	struct tree tree = {};
+	uint64_t seed = 5;
+
+	arena->backed = SLAB_PAGES;
+	arena->grow = slab_give;
+	arena->context = &has_memory;
+	table_make(&table, SLAB_PAGES * PAGE_ROWS, &seed);
+	assert_int_equal(arena_store_table(arena, &table, &tree), -ENOSPC);
+	assert_int_equal(arena_max_rows(arena), max_rows);
+	has_memory = true;
+	arena_allow_growth(arena);
+	assert_int_equal(arena_store_table(arena, &table, &tree), 0);
+	arena_release(arena, &tree);
+	test_arena_destroy(arena);
+}
+
+RUN_TESTS(T(a_slab_that_was_refused_is_asked_for_again), T(a_stored_table_gives_every_rows_rule), T(a_table_that_does_not_fit_takes_nothing),
 	  T(stored_regions_are_found_and_holes_are_not))

@@ -1,0 +1,33 @@
+/*
+ * An open file makes umount fail. So a file on a mount that can go is kept open only while a
+ * process that was sampled in it lives, and keeps that mount busy anyway. A pidfd tells of each exit
+ * at once, which perf's records do not.
+ */
+#pragma once
+
+#include "base/hashmap.h"
+#include "base/vector.h"
+
+struct file;
+struct files;
+
+struct mount_users {
+	struct hashmap by_pid;
+	VECTOR(struct file *) files; /* those whose descriptor keeps a mount busy */
+	int exits;		     /* an epoll descriptor, which can be read after an exit */
+};
+
+int mount_users_init(struct mount_users *users);
+void mount_users_deinit(struct files *files);
+
+/* For a file that has just got a descriptor that keeps a mount busy. */
+void mount_users_add_file(struct files *files, struct file *file);
+
+/* Says that a process has been sampled in @file. */
+void mount_users_note(struct files *files, struct file *file, uint32_t pid);
+
+/* Says that a process no longer maps its files, as after exec. */
+void mount_users_forget(struct files *files, uint32_t pid);
+
+/* Takes note of exits, and of files that have been closed. Call it at each turn. */
+void mount_users_update(struct files *files);

@@ -1,0 +1,101 @@
+#include "daemon/profiling/slabs.h"
+
+#include <bpf/bpf.h>
+
+#include "base/alloc.h"
+#include "daemon/log.h"
+
+#define FIRST_PAUSE SECOND
+#define LONGEST_PAUSE (30 * SECOND)
+
+/* Publishing waits for an RCU grace period. Until then, a walk that needs the slab sends a copy. */
+struct slab_job {
+	struct job job;
+	struct slabs *slabs;
+	uint32_t number;
+	int fd;
+	int result;
+};
+
+static void failure_note(struct slabs *slabs, int err)
+{
+	slabs->files->counters->slab_failures++;
+	if (!slabs->backoff.failures)
+		log_line("the kernel gives no more memory for unwind tables: %s; trying again",
+			 error_text(err));
+	backoff_fail(&slabs->backoff, clock_now(), FIRST_PAUSE, LONGEST_PAUSE);
+}
+
+static void job_destroy(struct slab_job *job)
+{
+	close(job->fd);
+	free(job);
+}
+
+static void job_run(struct job *base)
+{
+	struct slab_job *job = (struct slab_job *)base;
+
+	job->result = bpf_map_update_elem(job->slabs->maps->slabs, &job->number, &job->fd, BPF_ANY);
+}
+
+static void job_finish(struct job *base)
+{
+	struct slab_job *job = (struct slab_job *)base;
+
+	if (job->result) {
+		failure_note(job->slabs, job->result);
+		vector_push(&job->slabs->unpublished, job);
+		return;
+	}
+	job->slabs->backoff = (struct backoff){};
+	job_destroy(job);
+}
+
+static bool slab_add(void *context, uint32_t number)
+{
+	struct slabs *slabs = context;
+	struct slab_job *job;
+	int fd;
+
+	/* There is no worker while the last jobs are finished. */
+	if (!slabs->files->searching)
+		return false;
+	fd = programs_make_slab(slabs->maps, number);
+	if (fd < 0) {
+		failure_note(slabs, fd);
+		return false;
+	}
+	job = NEW(struct slab_job);
+	*job = (struct slab_job){ .job = { NULL, job_run, job_finish },
+				  .slabs = slabs,
+				  .number = number,
+				  .fd = fd };
+	worker_submit(slabs->files->searching, &job->job);
+	return true;
+}
+
+void slabs_init(struct slabs *slabs, struct files *files, const struct shared_maps *maps)
+{
+	*slabs = (struct slabs){ .files = files, .maps = maps };
+	files->arena.backed = SLAB_PAGES;
+	files->arena.grow = slab_add;
+	files->arena.context = slabs;
+}
+
+void slabs_deinit(struct slabs *slabs)
+{
+	vector_foreach(job, &slabs->unpublished)
+		job_destroy(*job);
+	vector_free(&slabs->unpublished);
+}
+
+void slabs_tend(struct slabs *slabs, uint64_t now)
+{
+	if (!backoff_allows(&slabs->backoff, now))
+		return;
+	arena_allow_growth(&slabs->files->arena);
+	vector_foreach(job, &slabs->unpublished)
+		worker_submit(slabs->files->searching, &(*job)->job);
+	slabs->unpublished.count = 0;
+}

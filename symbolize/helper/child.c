@@ -1,0 +1,154 @@
+#include "symbolize/helper/child.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "symbolize/helper/sandbox.h"
+
+#define CHECK_INTERVAL (20 * MILLISECOND)
+#define FORK_PATIENCE (2 * SECOND)
+
+/* A task stays in state R while it is queued, and while its cgroup is throttled. */
+static bool is_runnable(pid_t pid)
+{
+	_cleanup_(freep) char *path = xasprintf("/proc/%d/stat", pid);
+	_cleanup_(vector_freep) struct buffer text = {};
+	const char *name_end;
+
+	io_read_file(path, 4 * KIB, &text);
+	name_end = strrchr(buffer_string(&text), ')');
+	return name_end && strncmp(name_end, ") R", 3) == 0;
+}
+
+static void cpu_time_charge(struct child *child)
+{
+	struct timespec used;
+	clockid_t clock;
+	uint64_t total;
+
+	if (clock_getcpuclockid(child->pid, &clock) || clock_gettime(clock, &used))
+		return;
+	total = MAX((uint64_t)used.tv_sec * SECOND + used.tv_nsec, child->cpu_time);
+	reader_budget_charge(&reader_budget, clock_now(), total - child->cpu_time);
+	child->cpu_time = total;
+}
+
+static int limits_check(struct child *child, uint64_t now)
+{
+	/* A long pause between two checks is the daemon's own, and says nothing of the child. */
+	uint64_t elapsed = MIN(now - child->checked_at, 2 * CHECK_INTERVAL);
+
+	child->checked_at = now;
+	if (!is_runnable(child->pid ?: child->helper->pid)) {
+		if (child->patience <= elapsed)
+			return -ETIMEDOUT;
+		child->patience -= elapsed;
+	}
+	if (child->role == HELPER_OPENER || !child->pid)
+		return 0;
+	cpu_time_charge(child);
+	if (child->cpu_time > SANDBOX_SECONDS * SECOND)
+		return -ETIME;
+	return reader_budget_claim(&reader_budget, &child->memory, process_data_size(child->pid),
+				   child->helper->memory_limit) ?
+		       0 :
+		       -ENOBUFS;
+}
+
+static int socket_wait(struct child *child, short events, const _Atomic uint64_t *deadline)
+{
+	struct pollfd wait = { .fd = child->socket, .events = events };
+
+	child->checked_at = MAX(child->checked_at, clock_now() - CHECK_INTERVAL / 2);
+	for (int err = 0;; err = limits_check(child, clock_now())) {
+		if (clock_now() > *deadline)
+			return -ECANCELED;
+		/* An answer may have come just before a failed check. */
+		if (poll(&wait, 1, err ? 0 : clock_timeout_ms(child->checked_at + CHECK_INTERVAL)) > 0)
+			return 0;
+		if (err)
+			return err;
+	}
+}
+
+int child_wait(struct child *child, const _Atomic uint64_t *deadline)
+{
+	return socket_wait(child, POLLIN, deadline);
+}
+
+int child_start(struct child *child, struct helper *helper, enum helper_role role, const int *files,
+		size_t count)
+{
+	int32_t pid = 0;
+	int err;
+
+	*child = (struct child){ .helper = helper,
+				 .role = role,
+				 .pidfd = -1,
+				 .patience = FORK_PATIENCE,
+				 .checked_at = clock_now() };
+	child->socket = clock_now() > helper->deadline ? -ECANCELED :
+							 helper_spawn(helper, role, files, count);
+	err = MIN(child->socket, 0) ?: child_wait(child, &helper->deadline);
+	/* The helper has been stopped, which is no fault of any file system. */
+	if (err == -ETIMEDOUT) {
+		helper_restart(helper);
+		return -EPIPE;
+	}
+	err = err ?: io_receive(child->socket, &pid, sizeof(pid), &child->pidfd, 1);
+	child->pid = MAX(pid, 0);
+	return err ?: pid > 0 ? 0 : -EAGAIN;
+}
+
+void child_stop(struct child *child)
+{
+	if (!child->helper)
+		return;
+	if (child->role != HELPER_OPENER && child->pid)
+		cpu_time_charge(child);
+	reader_budget_claim(&reader_budget, &child->memory, 0, 0);
+	syscall(SYS_pidfd_send_signal, child->pidfd, SIGKILL, NULL, 0);
+	closep(&child->pidfd);
+	closep(&child->socket);
+	child->helper = NULL;
+}
+
+int child_read(struct child *child, void *data, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		int err = child_wait(child, &child->helper->deadline);
+		ssize_t count;
+
+		if (err)
+			return err;
+		count = read(child->socket, (char *)data + done, size - done);
+		if (count <= 0)
+			return -EPIPE;
+		done += count;
+	}
+	return 0;
+}
+
+int child_write(struct child *child, const void *data, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t count = send(child->socket, (const char *)data + done, size - done,
+				     MSG_DONTWAIT | MSG_NOSIGNAL);
+		int err = 0;
+
+		if (count >= 0)
+			done += count;
+		else
+			err = errno == EAGAIN ? socket_wait(child, POLLOUT, &child->helper->deadline) :
+						-EPIPE;
+		if (err)
+			return err;
+	}
+	return 0;
+}

@@ -1,0 +1,42 @@
+/*
+ * The daemon's side of one child of the helper. Its limits count CPU time, and time in which it is
+ * blocked, but never time in which it waits for a CPU: on a starved host a child is only late. One
+ * thread at a time may use a child. Beside other errors, these functions return:
+ *
+ *   -EPIPE      it has been killed, or has crashed
+ *   -ETIMEDOUT  it has been blocked for longer than its patience
+ *   -ETIME      a reader has used SANDBOX_SECONDS of CPU time
+ *   -ENOBUFS    a reader must make room for the others
+ *   -ECANCELED  the helper's deadline has passed
+ */
+#pragma once
+
+#include "symbolize/helper/helper.h"
+#include "symbolize/helper/reader_budget.h"
+
+/* A zeroed child is stopped. It must not be moved while it runs. */
+struct child {
+	struct helper *helper; /* NULL while it is stopped */
+	enum helper_role role;
+	int socket;
+	int pidfd;
+	pid_t pid;
+	uint64_t patience; /* how much longer it may be blocked; the caller sets it for each step */
+	uint64_t cpu_time; /* of a reader; it stays after the stop */
+	uint64_t checked_at;
+	struct memory_claim memory;
+};
+
+/* The child gets @files, of which any may be -1. Stop it whether this fails or not. */
+int child_start(struct child *child, struct helper *helper, enum helper_role role, const int *files,
+		size_t count);
+
+/* Kills the child if it runs. */
+void child_stop(struct child *child);
+
+/* Waits until its socket can be read. Past *@deadline, it returns -ECANCELED. */
+int child_wait(struct child *child, const _Atomic uint64_t *deadline);
+
+/* Each transfers exactly @size bytes. */
+int child_read(struct child *child, void *data, size_t size);
+int child_write(struct child *child, const void *data, size_t size);
