@@ -30,6 +30,13 @@ INLINE uint64_t arch_code_address(uint64_t pointer)
 	return pointer & ((1UL << 48) - 1);
 }
 
+/* Where a frame goes on. In a call or a system call, @pc is one byte before that. */
+INLINE uint64_t arch_resume_address(uint64_t pc, bool is_in_call, const uint64_t *registers)
+{
+	(void)is_in_call, (void)registers;
+	return (pc + 1) & ~3UL;
+}
+
 /* Go keeps a frame's saved frame pointer just below the stack pointer. */
 #define ARCH_RED_ZONE 16
 

@@ -32,6 +32,15 @@ INLINE uint64_t arch_code_address(uint64_t pointer)
 	return pointer;
 }
 
+/*
+ * Where a frame goes on. In a call, @pc is one byte before that, as it is in a system call, which
+ * leaves that address in rcx.
+ */
+INLINE uint64_t arch_resume_address(uint64_t pc, bool is_in_call, const uint64_t *registers)
+{
+	return pc + (is_in_call || registers[2] == pc + 1);
+}
+
 /* The System V ABI lets a function use this much below its stack pointer. */
 #define ARCH_RED_ZONE 128
 

@@ -48,6 +48,14 @@ INLINE void stack_place_find(struct stack_place *place, const struct scratch *sc
 	place->thread_pointer = task_thread_pointer(task);
 }
 
+/* If the walk stands in generated code, that code has to show where its frame is. */
+INLINE bool copy_code(uint32_t slot, uint64_t pc)
+{
+	uint64_t line = pc & ~(CODE_LINE - 1UL);
+
+	return copy_range(slot, line - 4UL * CODE_LINE, line + 12UL * CODE_LINE, 2);
+}
+
 /* Returns STOP_NEED_TABLE, or STOP_BUSY if the ring has no room. */
 GLOBAL int copy_stack(uint32_t slot)
 {
@@ -58,8 +66,9 @@ GLOBAL int copy_stack(uint32_t slot)
 	for (uint32_t number = 0; number < ARCH_REGISTERS; number++)
 		if (scratch->walk.state.saved >> number & 1)
 			walk_load_register(slot, number);
+	record_keepers_sync(slot);
 	if (!ring_send(scratch, &scratch->walk.header, RECORD_REGISTERS, sizeof(scratch->walk)))
 		return STOP_BUSY;
 	stack_place_find(&scratch->place, scratch, (void *)bpf_get_current_task());
-	return copy_stacks(slot, &scratch->place) ? STOP_NEED_TABLE : STOP_BUSY;
+	return copy_stacks(slot, &scratch->place) && copy_code(slot, scratch->walk.state.pc) ? STOP_NEED_TABLE : STOP_BUSY;
 }

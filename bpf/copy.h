@@ -77,13 +77,36 @@ INLINE bool stack_holds(uint64_t top, uint64_t sp)
 	return top - sp < MAX_STACK_SIZE;
 }
 
+/* The end of the thread's own stack, if that holds @sp. */
+INLINE uint64_t stack_top(const struct stack_place *place, uint64_t sp)
+{
+	/* glibc and musl put a thread's control block just above its stack. */
+	return place->is_main || stack_holds(place->main_top, sp) ? place->main_top :
+								    place->thread_pointer;
+}
+
+/* A goroutine that C has called has its callers on the system stack, above where Go left that. */
+INLINE bool copy_go_system_stack(walk_handle handle, const struct stack_place *place)
+{
+	uint64_t thread = go_thread(place->go_g), g0, sp, top;
+
+	/* Without C, the thread pointer points into the m. */
+	if (!thread || place->thread_pointer - thread < STACK_CHUNK_SIZE)
+		return true;
+	g0 = target_word(thread + GO_SYSTEM_G);
+	sp = target_word(g0 + GO_SAVED_SP);
+	top = stack_top(place, sp);
+	if (g0 == place->go_g || !stack_holds(top, sp))
+		return true;
+	return copy_range(handle, g0, g0 + GO_HEAD_SIZE, 2) &&
+	       copy_range(handle, sp - ARCH_RED_ZONE, top, MAX_STACK_CHUNKS / 2);
+}
+
 /* Returns whether there was room. */
 INLINE bool copy_stacks(walk_handle handle, const struct stack_place *place)
 {
 	uint64_t sp = place->sp, start = (sp - ARCH_RED_ZONE) & ~7UL;
-	/* glibc and musl put a thread's control block just above its stack. */
-	uint64_t top = place->is_main || stack_holds(place->main_top, sp) ? place->main_top :
-									    place->thread_pointer;
+	uint64_t top = stack_top(place, sp);
 	bool sent;
 
 	if (sp - place->signal_stack < place->signal_size)
@@ -100,5 +123,5 @@ INLINE bool copy_stacks(walk_handle handle, const struct stack_place *place)
 	    top - sp > (uint64_t)MAX_STACK_CHUNKS * STACK_CHUNK_SIZE)
 		sent = copy_range(handle, top - ROOT_CHUNKS * STACK_CHUNK_SIZE, top,
 				  ROOT_CHUNKS + 1);
-	return sent && copy_goroutine(handle, place->go_g, sp);
+	return sent && copy_goroutine(handle, place->go_g, sp) && copy_go_system_stack(handle, place);
 }

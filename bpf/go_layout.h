@@ -8,6 +8,10 @@
 #define GO_SAVED_SP 56
 #define GO_SAVED_PC 64
 #define GO_HEAD_SIZE 128
+#define GO_SYSTEM_G 0
+
+/* Where cgocallback's frame on the system stack keeps g0's saved sp, for runtime.unwindm. */
+#define GO_OUTER_CALLBACK (ARCH_HAS_LINK_REGISTER ? 16 : 0)
 
 /* Where m.curg has been so far. Rules carry the true offset; a stack copy has to try each. */
 #define GO_CURRENT_LOWEST 176

@@ -1,6 +1,7 @@
 /* The maps and the configuration. The daemon sets each size that is 1 here before loading. */
 #pragma once
 
+#include "bpf/code_scan_state.h"
 #include "bpf/kernel.bpf.h"
 #include "bpf/runtimes/state.h"
 
@@ -95,6 +96,7 @@ struct scratch {
 	struct stack_pointers_record stack_pointers;
 
 	union {
+		struct code_scan scan;
 		struct chunk_record chunk;
 		struct cgroup_record cgroup;
 		struct labels_record labels;

@@ -11,10 +11,11 @@ enum rule_kind {
 	RULE_CFA_LOAD,	    /* CFA = *(base + offset) + addend */
 	RULE_CFA_INDEXED,   /* CFA = *(base + 8 * index + offset) + addend */
 	RULE_SIGNAL,	    /* the kernel's signal frame is at the stack pointer */
-	RULE_FRAME_POINTER, /* nothing is known, so follow the frame pointer if it is plausible */
+	RULE_FRAME_POINTER, /* nothing is known; see bpf/unwind_generated.h */
 	RULE_GO_SYSTEM,	    /* CFA = the goroutine's saved sp + offset; m.curg is at @addend */
 	RULE_GO_GROW,	    /* the same, and the goroutine's saved pc is the caller */
 	RULE_GO_CALLS_C,    /* the goroutine is at sp + addend, its depth at sp + 8 * index */
+	RULE_GO_CALLED_BACK, /* CFA = g0's saved sp + offset; m.curg is at @addend */
 	RULE_KINDS,
 };
 
@@ -75,9 +76,29 @@ struct unwind_state {
 	uint32_t saved;
 	/* How often the walk has moved to a lower address, as it does between stacks. */
 	uint32_t switches;
-	/* The stack pointer is only a lower bound, after a frame pointer step on arm64. */
-	uint32_t sp_inexact;
+	/* The stack pointer is only a lower bound, as after a frame pointer step on arm64. */
+	uint8_t sp_inexact;
+	/* The callee had no rules, and an adapter may have made room for its arguments. */
+	uint8_t may_have_adapted;
+	/* The frame waits for a callee. Else it was interrupted, at any instruction. */
+	uint8_t is_in_call;
+	/* The process's compiler has been seen to give its methods frame records. */
+	uint8_t keeps_records;
+	/* The words and instructions that have been looked at, for frames without rules. */
+	uint32_t effort;
+	/* The system stack's frame of the last callback into Go that the walk has passed, or 0. */
+	uint64_t go_callback;
 };
 
 #define REGISTER_BIT(number) (1U << (number))
 #define ALL_REGISTERS ((uint32_t)((1UL << ARCH_REGISTERS) - 1))
+
+/* Starts a walk at the registers and the pc that @state has. */
+INLINE void unwind_begin(struct unwind_state *state)
+{
+	state->known = ALL_REGISTERS;
+	state->saved = state->switches = state->effort = 0;
+	state->sp_inexact = state->may_have_adapted = false;
+	state->is_in_call = state->keeps_records = false;
+	state->go_callback = 0;
+}

@@ -71,10 +71,7 @@ INLINE enum stop task_load_registers(struct bpf_perf_event_data *context, struct
 			words[i] = ((volatile uint64_t *)context->words)[i];
 	}
 	registers_load(state, words, !context);
-	state->known = ALL_REGISTERS;
-	state->saved = 0;
-	state->switches = 0;
-	state->sp_inexact = 0;
+	unwind_begin(state);
 	return registers_are_compat(words) ? STOP_COMPAT : STOP_NONE;
 }
 

@@ -12,9 +12,6 @@
 
 #define UNWIND_MAX_SWITCHES 32
 
-/* The largest frame that a bare frame pointer is believed to span. */
-#define UNWIND_MAX_GUESSED_FRAME (1UL << 20)
-
 /* Nothing is mapped below this, so a lower return address is a small number and not a caller. */
 #define UNWIND_LOWEST_CODE 4096
 
@@ -83,9 +80,10 @@ INLINE enum stop unwind_cfa(struct unwind_env *env, struct unwind_state *state,
 		stop = unwind_register(env, state, rule->base, &address);
 		if (stop)
 			return stop;
-	} else if (ARCH_HAS_LINK_REGISTER && state->sp_inexact) {
-		/* The frame pointer points at the place where this function saved its caller's. */
-		if (rule->kind != RULE_CFA || PLACE_KIND(rule->fp) != PLACE_CFA)
+	} else if (state->sp_inexact) {
+		/* A function that has a frame record points the frame pointer at it. */
+		if (!ARCH_HAS_LINK_REGISTER || rule->kind != RULE_CFA || PLACE_KIND(rule->fp) != PLACE_CFA ||
+		    rule->return_address != rule->fp + PLACE(0, 1))
 			return STOP_REGISTER_LOST;
 		stop = unwind_register(env, state, ARCH_FP, &address);
 		*ret = address - PLACE_BYTES(rule->fp);
@@ -128,7 +126,8 @@ INLINE enum stop unwind_return(struct unwind_state *state, uint64_t return_addre
 	state->pc = return_address - 1;
 	state->registers[ARCH_SP] = sp;
 	state->known &= (kept | REGISTER_BIT(ARCH_SP)) & ~REGISTER_BIT(ARCH_LR);
-	state->sp_inexact = 0;
+	state->sp_inexact = state->may_have_adapted = false;
+	state->is_in_call = true;
 	return STOP_NONE;
 }
 
@@ -154,6 +153,7 @@ INLINE enum stop unwind_from_cfa(struct unwind_env *env, struct unwind_state *st
 
 	if (rule->flags & RULE_INJECTED) {
 		state->pc++;
+		state->is_in_call = false;
 #if ARCH_HAS_LINK_REGISTER
 		/* The runtime pushed the link register first. */
 		unwind_assign(state, ARCH_LR, (struct unwind_value){ cfa, 1, 1 });
@@ -161,35 +161,6 @@ INLINE enum stop unwind_from_cfa(struct unwind_env *env, struct unwind_state *st
 #endif
 	}
 	return STOP_NONE;
-}
-
-INLINE enum stop unwind_by_frame_pointer(struct unwind_env *env, struct unwind_state *state)
-{
-	uint64_t fp = 0, return_address = 0;
-	enum stop stop;
-
-	if (unwind_register(env, state, ARCH_FP, &fp) || fp % 8 ||
-	    fp - state->registers[ARCH_SP] > UNWIND_MAX_GUESSED_FRAME)
-		return STOP_NO_FRAME_POINTER;
-	stop = unwind_read(env, fp + 8, &return_address);
-	if (stop)
-		return stop;
-	if (unwind_return(state, return_address, fp + 16, 0))
-		return STOP_NO_FRAME_POINTER;
-	unwind_assign(state, ARCH_FP, (struct unwind_value){ fp, 1, 1 });
-	state->sp_inexact = ARCH_HAS_LINK_REGISTER;
-	return STOP_NONE;
-}
-
-INLINE enum stop unwind_compiled(struct unwind_env *env, struct unwind_state *state,
-				 const struct unwind_rule *rule)
-{
-	uint64_t cfa = state->registers[ARCH_SP] + 8UL * rule->index, return_address = 0;
-
-	if (!ARCH_HAS_LINK_REGISTER && rule->index && !unwind_read(env, cfa - 8, &return_address) &&
-	    (uint32_t)(return_address / CALLER_PAGE_SIZE - rule->offset) < (uint32_t)rule->addend)
-		return unwind_return(state, return_address, cfa, REGISTER_BIT(ARCH_FP));
-	return unwind_by_frame_pointer(env, state);
 }
 
 /* A signal interrupts at any instruction, so every register is recovered and pc is exact. */
@@ -212,6 +183,7 @@ INLINE enum stop unwind_signal(struct unwind_env *env, struct unwind_state *stat
 		state->registers[number] = frame + arch_signal_offset(number);
 	state->registers[ARCH_SP] = sp;
 	state->pc = pc;
+	state->is_in_call = false;
 	state->known = ALL_REGISTERS;
 	state->saved = ALL_REGISTERS & ~REGISTER_BIT(ARCH_SP);
 	return STOP_NONE;
@@ -267,10 +239,14 @@ INLINE enum stop unwind_step_any(struct unwind_env *env, struct unwind_state *st
 	case RULE_GO_CALLS_C:
 		stop = go_calls_c_cfa(env, state, rule, &cfa);
 		break;
+	case RULE_GO_CALLED_BACK:
+		stop = go_called_back_cfa(env, state, rule, &cfa);
+		break;
 	case RULE_GO_GROW:
 		return unwind_go_grow(env, state, rule);
 	case RULE_FRAME_POINTER:
-		return unwind_compiled(env, state, rule);
+		/* bpf/unwind_generated.h takes this step. */
+		return STOP_NO_RULE;
 	case RULE_SIGNAL:
 		return unwind_signal(env, state);
 	default:
@@ -286,7 +262,7 @@ INLINE bool unwind_is_plain(const struct unwind_state *state, const struct unwin
 	       PLACE_KIND(rule->return_address) == PLACE_CFA &&
 	       !(rule->flags & ~RULE_KEEPS_REGISTERS) &&
 	       !(PLACE_KIND(rule->fp | rule->aux) & ~PLACE_CFA) &&
-	       !(ARCH_HAS_LINK_REGISTER && state->sp_inexact);
+	       !state->sp_inexact;
 }
 
 /* Does the same as unwind_step_any(), in far fewer instructions. */

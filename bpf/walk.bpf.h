@@ -1,10 +1,11 @@
 /* Runs the unwinder in the kernel, over a window on the stack and a cache of rules. */
 #pragma once
 
-#include "bpf/maps.bpf.h"
+#include "bpf/target.bpf.h"
 
 #define SMALLEST_PAGE_SIZE 4096UL
 #define FRAMES_PER_ROUND 64
+#define RECORD_KEEPERS 1024
 
 struct page_source;
 
@@ -72,7 +73,38 @@ INLINE enum stop unwind_read(struct unwind_env *env, uint64_t address, uint64_t 
 	return STOP_NONE;
 }
 
-#include "bpf/unwind.h"
+INLINE struct unwind_env *unwind_env_of(walk_handle slot)
+{
+	return array_get(&scratches, slot);
+}
+
+INLINE struct unwind_state *unwind_state_of(struct unwind_env *env)
+{
+	return &((struct scratch *)env)->walk.state;
+}
+
+INLINE struct code_scan *code_scan_of(walk_handle slot)
+{
+	struct scratch *scratch = array_get(&scratches, slot);
+
+	return scratch ? &scratch->scan : NULL;
+}
+
+INLINE bool code_read(walk_handle slot, uint64_t address, uint8_t *to)
+{
+	(void)slot;
+	return target_read(to, CODE_LINE, address);
+}
+
+/* As far as the daemon has published. */
+GLOBAL int address_is_code(walk_handle slot, uint64_t address)
+{
+	const struct scratch *scratch = array_get(&scratches, slot);
+
+	return scratch && !(address >> 63) && region_lookup(NULL, scratch->regions, address);
+}
+
+#include "bpf/unwind_generated.h"
 
 /* Sets scratch->region. Returns false if the daemon has not published one for @pc. */
 GLOBAL int region_fetch(uint32_t slot, uint64_t pc)
@@ -168,6 +200,41 @@ GLOBAL int walk_unusual_frame(uint32_t slot)
 	return unwind_step_any((struct unwind_env *)scratch, &scratch->walk.state, &scratch->rule);
 }
 
+/* The processes whose walks have set keeps_records. One that is pushed out shows it again. */
+uint64_t record_keepers[RECORD_KEEPERS];
+
+/* Brings the walk's keeps_records and what is known of its process together. */
+GLOBAL int record_keepers_sync(uint32_t slot)
+{
+	struct scratch *scratch = array_get(&scratches, slot);
+	uint64_t key, index;
+
+	if (!scratch)
+		return 0;
+	key = key_mix(key_mix(scratch->sample.pid, scratch->sample.identity.start_time),
+		      scratch->sample.identity.exec_id);
+	index = key;
+	OPAQUE(index);
+	if (record_keepers[index % RECORD_KEEPERS] == key)
+		scratch->walk.state.keeps_records = true;
+	else if (scratch->walk.state.keeps_records)
+		record_keepers[index % RECORD_KEEPERS] = key;
+	return 0;
+}
+
+GLOBAL int walk_generated_frame(uint32_t slot)
+{
+	struct scratch *scratch = array_get(&scratches, slot);
+	enum stop stop;
+
+	if (!scratch)
+		return STOP_BUSY;
+	record_keepers_sync(slot);
+	stop = unwind_generated(slot, (struct unwind_env *)scratch, &scratch->rule);
+	record_keepers_sync(slot);
+	return stop;
+}
+
 /* Records the current frame and steps to its caller. Returns an enum stop. */
 GLOBAL int walk_frame(uint32_t slot)
 {
@@ -183,7 +250,7 @@ GLOBAL int walk_frame(uint32_t slot)
 	if (unwind_is_plain(&scratch->walk.state, rule))
 		return unwind_step_plain((struct unwind_env *)scratch, &scratch->walk.state, rule);
 	scratch->rule = *rule;
-	return walk_unusual_frame(slot);
+	return rule->kind == RULE_FRAME_POINTER ? walk_generated_frame(slot) : walk_unusual_frame(slot);
 }
 
 /* Two nested loops of 64 verify as 128 calls, where one loop would be 4,096. */

@@ -24,6 +24,7 @@ struct jit {
 	bool is_checking;
 	bool is_stuck;
 	bool reported;
+	bool has_unverified; /* names; the log has said so */
 	uint64_t paid_at; /* when the time that has gone into reading its log is earned back */
 
 	bool is_naming; /* a job has what follows */

@@ -4,6 +4,8 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/text.h"
+#include "daemon/log.h"
 #include "daemon/profiling/naming.h"
 #include "symbolize/helper/reader.h"
 
@@ -60,6 +62,14 @@ static void job_run(struct job *base)
 	jit->cached_id = job->log.id;
 }
 
+static void unverified_count(struct files *files, struct jit *jit)
+{
+	files->counters->jit_names_unverified++;
+	if (!jit->has_unverified && files_may_log(files))
+		log_line("the perf map of process %lu shows only the moment at which the JVM wrote it, so its methods are marked" JIT_UNVERIFIED, jit->key.pid);
+	jit->has_unverified = true;
+}
+
 static void job_finish(struct job *base)
 {
 	struct jit_job *job = (struct jit_job *)base;
@@ -71,11 +81,11 @@ static void job_finish(struct job *base)
 	job->jit->paid_at = MAX(job->jit->paid_at, clock_now()) + job->duration * TIME_SHARE;
 	for (size_t i = 0; i < job->unnamed.count; i++) {
 		const struct name_range *range = name_list_find(&job->answers, i);
+		const char *name = range && range->depth ? name_list_frame(&job->answers, range, 0).name : NULL;
 
-		location_name_jit(job->window, job->unnamed.items[i].location,
-				  range && range->depth ?
-					  name_list_frame(&job->answers, range, 0).name :
-					  NULL);
+		if (name && text_ends_with(name, JIT_UNVERIFIED))
+			unverified_count(job->namer->files, job->jit);
+		location_name_jit(job->window, job->unnamed.items[i].location, name);
 	}
 	job->jit->holds -= job->unnamed.count;
 	job->jit->is_naming = false;

@@ -231,7 +231,7 @@ static void walk_step(const struct walker *walker, struct walk *walk, const stru
 	mapping_region(mapping, &region);
 	attachment_describe_jit(&walk->attachment, &region);
 	rule = arena_rule(&walker->processes->files->arena, &region, sample->state.pc);
-	stop = stack_copy_step(sample, &rule);
+	stop = stack_copy_step(sample, walk->space, &rule);
 	if (!stop && walk->mappings.count == MAX_USER_FRAMES)
 		stop = STOP_TOO_DEEP;
 	if (stop)

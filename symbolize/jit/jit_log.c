@@ -67,13 +67,13 @@ static void restart(struct jit_scan *scan)
 static void name_add(struct jit_scan *scan, size_t index, struct name_list *names)
 {
 	const struct jit_name *found = &scan->found[index];
+	const char *suffix = found->is_unverified ? JIT_UNVERIFIED : "";
+	size_t length = MIN(found->length, MAX_NAME_LENGTH - strlen(suffix));
 	char name[MAX_NAME_LENGTH + 1] = "";
 
-	if (!found->position ||
-	    pread(scan->fd, name, MIN(found->length, MAX_NAME_LENGTH), (off_t)found->position) <=
-		    0 ||
-	    !*name)
+	if (!found->position || pread(scan->fd, name, length, (off_t)found->position) <= 0 || !*name)
 		return;
+	memcpy(name + strlen(name), suffix, strlen(suffix) + 1);
 	name_list_add_range(names, index, index + 1, 0);
 	name_list_add_frame(names, &(struct source_frame){ .name = name, .symbol = name });
 }

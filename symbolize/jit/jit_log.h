@@ -10,6 +10,9 @@
 /* Of a longer perf map, only the end is read. */
 #define MAX_PERF_MAP_SIZE (1UL << 30)
 
+/* Ends a name that comes from another moment than its samples, and so may be of other code. */
+#define JIT_UNVERIFIED " [?]"
+
 enum jit_format {
 	JIT_PERF_MAP,
 	JIT_DUMP,

@@ -8,6 +8,7 @@
 struct jit_name {
 	uint64_t position; /* in the file, or 0 */
 	uint64_t length;
+	bool is_unverified; /* the address may have held other code at any other moment */
 	uint64_t moved; /* without a position: 1 plus the index of the code that was moved here */
 };
 

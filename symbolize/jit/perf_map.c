@@ -35,6 +35,18 @@ static bool field_read(const uint8_t **at, uint64_t *ret)
 	return true;
 }
 
+/*
+ * A JVM keeps no log. It lists the code of one moment, in lines that start with two numbers of 16
+ * digits. Its stubs stay for good, but the place of a method, CLASS.NAME(...), may be used again.
+ */
+static bool is_method_in_dump(const uint8_t *line, const uint8_t *name, size_t length)
+{
+	const size_t field = strlen("0x0123456789abcdef ");
+
+	return (size_t)(name - line) == 2 * field && line[1] == 'x' && line[field + 1] == 'x' &&
+	       memchr(name, '.', length) && name[length - 1] == ')';
+}
+
 static void line_offer(struct jit_scan *scan, uint64_t position, const uint8_t *line,
 		       const uint8_t *end)
 {
@@ -45,6 +57,7 @@ static void line_offer(struct jit_scan *scan, uint64_t position, const uint8_t *
 		return;
 	entry.name.position = position + (name - line);
 	entry.name.length = end - name - (end > name && end[-1] == '\r');
+	entry.name.is_unverified = is_method_in_dump(line, name, entry.name.length);
 	jit_scan_offer(scan, &entry);
 }
 

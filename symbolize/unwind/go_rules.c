@@ -2,8 +2,8 @@
 
 #include "base/macros.h"
 #include "base/text.h"
+#include "symbolize/unwind/frame_state.h"
 #include "symbolize/unwind/gaps.h"
-#include "symbolize/unwind/instruction.h"
 
 /* The offsets that m.curg and g.sched.bp may have; the runtime's own code shows which. */
 #define CURG_LOWEST 128
@@ -37,7 +37,6 @@ struct converter {
 	struct offsets offsets;
 	int64_t curg;
 	enum phase phase;
-	int16_t return_address; /* on arm64, once there is a frame */
 	size_t decoded;
 };
 
@@ -92,9 +91,8 @@ static struct unwind_rule frame_rule(const struct converter *converter, int64_t 
 	if (size < 0 || size > INT32_MAX / 2)
 		return RULE_STOPPING(STOP_UNSUPPORTED);
 	if (size && ARCH_HAS_LINK_REGISTER) {
-		rule.return_address = converter->return_address;
-		rule.fp = rule.return_address == PLACE(PLACE_SP, 0) ? PLACE(PLACE_SP, -1) :
-								      PLACE_LOST;
+		rule.return_address = PLACE(PLACE_SP, 0);
+		rule.fp = PLACE(PLACE_SP, -1);
 	} else if (size) {
 		rule.fp = PLACE(PLACE_CFA, -2);
 	}
@@ -123,6 +121,11 @@ static struct unwind_rule away_rule(const struct converter *converter, int64_t s
 		return rule;
 	if (is_named(converter, "runtime.systemstack") && converter->curg) {
 		rule.kind = RULE_GO_SYSTEM;
+		rule.addend = (int16_t)converter->curg;
+	} else if (is_named(converter, "runtime.cgocallback")) {
+		if (!converter->curg)
+			return RULE_STOPPING(STOP_UNSUPPORTED);
+		rule.kind = RULE_GO_CALLED_BACK;
 		rule.addend = (int16_t)converter->curg;
 	} else if (is_named(converter, "runtime.asmcgocall") && converter->phase == PHASE_AWAY) {
 		rule.base = instruction_set.go_old_sp;
@@ -166,9 +169,7 @@ static struct unwind_rule phase_rule(const struct converter *converter, int64_t 
 static void phase_step(struct converter *converter, const struct instruction *instruction,
 		       bool counted)
 {
-	/* cgocallback builds a frame of the same size on the stack that it moves to. */
-	bool moves = instruction->sp.base && !counted && converter->function.flags & GO_WRITES_SP &&
-		     !is_named(converter, "runtime.cgocallback");
+	bool moves = instruction->sp.base && !counted;
 
 	if (converter->phase == PHASE_CLONING && instruction->flow == FLOW_RETURN)
 		converter->phase = PHASE_NEW_THREAD;
@@ -184,8 +185,6 @@ static void assembly_stretch_add(struct converter *converter, const struct go_st
 
 	for (uint64_t at = stretch->start; at < stretch->end && decode(converter, at, &instruction);
 	     at += instruction.length) {
-		const struct operand *saved = &instruction.stored[FOLLOWED_LR];
-
 		if (instruction.flow == FLOW_SYSCALL && converter->phase == PHASE_HOME &&
 		    is_named(converter, "runtime.clone"))
 			converter->phase = PHASE_CLONING;
@@ -193,17 +192,26 @@ static void assembly_stretch_add(struct converter *converter, const struct go_st
 			converter->phase = PHASE_CALLED;
 		add(converter, at, at + instruction.length, phase_rule(converter, stretch->value));
 		phase_step(converter, &instruction, at + instruction.length == stretch->end);
+	}
+}
 
-		/* Code that makes its own frame, for C's sake, keeps the link register anywhere. */
-		if (stretch->value && saved->base == BASE_SP && is_named(converter, "crosscall2"))
-			converter->return_address = place_at(PLACE_SP, saved->offset);
+/* The way in from C runs straight through, and saves the registers that its callers may need. */
+static void c_entry_add(struct converter *converter)
+{
+	struct frame_state state = frame_state_at_entry();
+	struct instruction instruction;
+
+	for (uint64_t at = converter->function.start;
+	     at < converter->function.end && decode(converter, at, &instruction);
+	     at += instruction.length) {
+		add(converter, at, at + instruction.length, frame_state_rule(&state));
+		frame_state_step(&state, &instruction);
 	}
 }
 
 static void function_add(struct converter *converter)
 {
 	struct go_function *function = &converter->function;
-	bool is_c_entry = is_named(converter, "crosscall2");
 	struct go_stretch stretch = {};
 
 	/* A signal handler is marked as a top frame too, but its trampoline leads on. */
@@ -212,8 +220,11 @@ static void function_add(struct converter *converter)
 		add(converter, function->start, function->end, RULE_STOPPING(STOP_WHOLE));
 		return;
 	}
+	if (is_named(converter, "crosscall2")) {
+		c_entry_add(converter);
+		return;
+	}
 	converter->phase = PHASE_HOME;
-	converter->return_address = is_c_entry ? ENTRY_RETURN_ADDRESS : PLACE(PLACE_SP, 0);
 	if (function->flags & GO_WRITES_SP)
 		converter->offsets = offsets_find(converter);
 	if (text_after(function->name, "runtime.sigreturn"))
@@ -222,7 +233,7 @@ static void function_add(struct converter *converter)
 		    (struct unwind_rule){ .kind = RULE_SIGNAL });
 
 	while (go_stretch_next(converter->table, function, &function->frame_sizes, &stretch)) {
-		if (function->flags & GO_WRITES_SP || is_c_entry)
+		if (function->flags & GO_WRITES_SP)
 			assembly_stretch_add(converter, &stretch);
 		else
 			add(converter, stretch.start, stretch.end,

@@ -32,8 +32,28 @@ def test_calls_into_c_and_back(harness, build):
     profile.assert_chain("main.calledBack", *into_c, least=0.98)
     profile.assert_chain("main.calledBack", "main.goLeaf")
     profile.through("main.calledBack").assert_share(
-        lambda s: s.user[:4] == [*MAIN, "main.callBack"], 0.98
+        lambda s: s.user[:4] == [*MAIN, "main.callBack"] and "c_calls_back" in s.user, 0.98
     )
+
+
+@pytest.mark.parametrize(
+    ("mode", "flags"), [("c-shared", []), ("c-archive", ["-fno-omit-frame-pointer"])]
+)
+def test_a_library_has_its_callers_in_c(harness, build, mode, flags):
+    library = build.go(f"-buildmode={mode}", folder="go_library", **CGO)
+    profile = harness.snapshot("--", build("go_host", library, *flags), 0.4).through("main.work")
+    ours = {"main", "search", "refine", "Score", "main.Score", "relay", "main.work"}
+
+    def has_its_callers(sample):
+        first = ["main"] * (sample.labels["tid"] == sample.labels["pid"])
+        first += ["search", "Score", "main.Score"]
+        again = [*first, "relay", "refine", "Score", "main.Score"]
+        found = [name for name in sample.user if name in ours]
+        return sample.is_whole and found in ([*first, "main.work"], [*again, "main.work"])
+
+    profile.assert_share(has_its_callers, 0.98)
+    assert len(profile.through("refine").label_values("tid")) == 2
+    assert profile.through("refine").total > profile.total / 4
 
 
 def test_in_the_vdso(harness, build):

@@ -1,19 +1,26 @@
 """Generated code, named from perf maps and jitdump files."""
 
 import os
+import re
 import struct
 import time
 from pathlib import Path
 
 import pytest
 
-from support import scripts
 from support.builder import BUILD, LSPROFD, WORKLOADS
 from support.daemon import start_daemon, stop, wait_for_windows
 from support.harness import OWN_NAMESPACE, children, counters, kibibytes, wait_for_sampling
 from support.symbolizers import output
 
 NOBODY = 65534
+CHAIN = ["outer", "middle", "inner"]
+NODE = """
+function inner(n) { return (n * 3 + 1) & 0xffff; }
+function middle(n) { return inner(n) ^ inner(n + 1); }
+function outer() { let sum = 0; for (let i = 0; i < 1e5; i++) sum ^= middle(i); return sum; }
+while (process.cpuUsage().user < 1e6) outer();
+"""
 DUMP_HEADER = struct.pack("<IIIIIIQQ", 0x4A695444, 1, 40, 0, 0, 1, 0, 0)
 
 
@@ -101,6 +108,17 @@ def test_a_map_that_is_written_last(runtime):
     assert_named(runtime.finish(), "first", "late")
 
 
+def test_a_method_in_a_map_of_another_moment_is_marked_and_counted(runtime):
+    """The JVM has put a new method in the place of the one that ran, and then lists its code."""
+    runtime.watch()
+    runtime.do("first", 0.2)
+    runtime.append(f"{runtime.address:#018x} {runtime.size:#018x} void Shop.later()\n")
+    profile = runtime.finish()
+    assert_named(profile, "first", "void Shop.later() [?]")
+    assert profile.counters["jit_names_unverified"] > 0
+    assert profile.stderr.count("shows only the moment") == 1
+
+
 def test_a_huge_map_is_read_as_it_grows_in_little_memory(harness, runtime, backend):
     runtime.append(runtime.line("old"))
     options = ["--interval", 0.5, "--helper-memory-limit", "16M", "-p", runtime.pid]
@@ -186,21 +204,42 @@ def in_own_tmp(*command):
     return ["unshare", "--mount", "sh", "-c", script, "sh", *command]
 
 
+def assert_callers(profile, *, least_whole):
+    """The programs spend their time in short calls of outer, middle and inner, in that order."""
+
+    def chain(sample):
+        return re.findall(r"\b(outer|middle|inner)\b", " ".join(sample.user))
+
+    hot = profile.where(lambda sample: chain(sample)[-1:] in (["middle"], ["inner"]))
+    assert hot.total > profile.total / 4, profile.commonest()
+    hot.assert_whole(least_whole)
+    # A JVM's interpreter has no names for the methods that it runs.
+    whole = hot.where(lambda s: s.is_whole and not is_interpreted_java(s))
+    whole.assert_share(lambda s: chain(s) == CHAIN[: CHAIN.index(chain(s)[-1]) + 1], 1)
+
+
+def is_interpreted_java(sample):
+    return sample.user.count("Interpreter") > 1
+
+
 @pytest.mark.parametrize("flag", ["--perf-basic-prof", "--perf-prof"])
 def test_node(harness, flag):
-    profile = harness.snapshot("--", *in_own_tmp(*scripts.node(1.5, flag)))
-    hot = profile.where(lambda sample: any("fibonacci" in name for name in sample.user[-1:]))
-    assert hot.total > profile.total / 2, profile.commonest()
-    hot.assert_whole(0.95)
+    node = ["node", flag, "--no-turbo-inlining", "--interpreted-frames-native-stack"]
+    profile = harness.snapshot("--", *in_own_tmp(*node, "-e", NODE))
+    assert_callers(profile, least_whole=0.95)
+    assert not profile.counters["jit_names_unverified"]
 
 
-def test_java(harness):
-    output("javac", "-d", harness.directory, WORKLOADS / "Fibonacci.java")
-    flags = ["+PreserveFramePointer", "+UnlockDiagnosticVMOptions", "+DumpPerfMapAtExit"]
-    java = ["java", *(f"-XX:{flag}" for flag in flags), "Fibonacci", 2]
+@pytest.mark.parametrize("sign", ["+", "-"], ids=["frame-pointers", "default"])
+def test_java(harness, sign):
+    output("javac", "-d", harness.directory, WORKLOADS / "Chain.java")
+    flags = [f"{sign}PreserveFramePointer", "+UnlockDiagnosticVMOptions", "+DumpPerfMapAtExit"]
+    flags += ["-Inline", "-TieredCompilation", "-UseOnStackReplacement"]
+    java = ["java", "-Xbatch", *(f"-XX:{flag}" for flag in flags), "Chain", 1]
     # It finds its class by the absolute path, so that is put back.
     script = 'mount -t tmpfs none /tmp; mkdir -p "$PWD"; cp *.class "$PWD"; cd "$PWD"; exec "$@"'
     profile = harness.snapshot("--", "unshare", "--mount", "sh", "-ec", script, "sh", *java)
-    hot = profile.where(lambda sample: "Fibonacci.fibonacci(int)" in "".join(sample.user[-1:]))
-    assert hot.total > profile.total / 2, profile.commonest()
-    hot.assert_whole(0.9)
+    assert_callers(profile, least_whole=0.9 if sign == "+" else 0.5)
+    # The map is of the JVM's last moment.
+    assert profile.through("int Chain.inner(int) [?]") and profile.through("Interpreter")
+    assert not profile.through("int Chain.inner(int)")

@@ -45,3 +45,11 @@ def test_true_callers_in_musl_which_has_no_cfi(harness, build):
     totals, lines = step_through(harness, program, "two_threads", 0)
     assert totals["steps"] > 20000
     assert totals["marked"] <= 5, lines
+
+
+@pytest.mark.parametrize("function", ["shapes", "obscure"])
+def test_true_callers_or_a_marker_in_generated_code(harness, build, function):
+    program = build("generated", "-static", "-fno-omit-frame-pointer")
+    totals, lines = step_through(harness, program, function, 0)
+    assert totals["signals"] == 1
+    assert (totals["marked"] > 0) == (function == "obscure"), lines

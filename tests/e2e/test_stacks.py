@@ -137,6 +137,20 @@ def test_generated_code_by_its_frame_pointer(harness, build, memory):
     profile.assert_chain("main", "jit", "[jit]", "callback", at_least_samples=30)
 
 
+def test_generated_code_without_a_frame_skips_no_caller(harness, build):
+    program = build("generated", "-fno-omit-frame-pointer")
+    profile = harness.snapshot("--no-kernel", "--", program, "shapes", 0.6)
+    generated = profile.through("[jit]")
+    # A stack copy has only its leaf's code.
+    whole = generated.where(lambda sample: sample.is_whole)
+    assert generated.total - whole.total <= profile.counters["samples_copied"]
+    whole.assert_share(lambda s: s.after("main")[:3] == ["main", "enter", "[jit]"], 1)
+    depth = 7 if platform.machine() == "x86_64" else 3
+    called_back = whole.through("callback").where(lambda s: "handler" not in s.user)
+    called_back.assert_share(lambda s: s.user.count("[jit]") == depth, 1, 20)
+    assert whole.through("handler").total > 20
+
+
 def test_a_large_aligned_frame(harness, build):
     harness.snapshot("--", build("stacks"), "big_frame", 0.3).assert_chain(
         "main", "big_frame", "leaf"

@@ -46,6 +46,7 @@ static void damage(struct elf_file *whole, uint8_t *copy, size_t size, uint64_t 
 
 static void rules_walk(const struct unwind_table *table, uint64_t *seed)
 {
+	const struct space space = { .origin = &(struct origin){} };
 	uint64_t stack[STACK_WORDS];
 	struct stack_chunk chunk = { STACK_ADDRESS, sizeof(stack), 0 };
 	struct sample sample = { .chunks = { &chunk, 1, 1 },
@@ -56,7 +57,7 @@ static void rules_walk(const struct unwind_table *table, uint64_t *seed)
 	vector_foreach(rule, &table->rules) {
 		sample.state = (struct unwind_state){ .known = ALL_REGISTERS };
 		memcpy(sample.state.registers, stack, sizeof(sample.state.registers));
-		assert_in_range(stack_copy_step(&sample, rule), STOP_NONE, STOP_COUNT - 1);
+		assert_in_range(stack_copy_step(&sample, &space, rule), STOP_NONE, STOP_COUNT - 1);
 	}
 }
 

@@ -13,7 +13,13 @@
 
 #define MAX_DEPTH 256
 
+#define WALKER static
+
+typedef struct tracee *walk_handle;
+
 struct unwind_env;
+
+static struct tracee_file *file_at(struct tracee *tracee, uint64_t pc);
 
 static enum stop unwind_read(struct unwind_env *env, uint64_t address, uint64_t *ret)
 {
@@ -29,7 +35,32 @@ static enum stop unwind_read(struct unwind_env *env, uint64_t address, uint64_t 
 	return STOP_NONE;
 }
 
-#include "bpf/unwind.h"
+static bool code_read(walk_handle tracee, uint64_t address, uint8_t *to)
+{
+	return pread(tracee->memory, to, CODE_LINE, (off_t)address) == CODE_LINE;
+}
+
+static int address_is_code(walk_handle tracee, uint64_t address)
+{
+	return file_at(tracee, address) != NULL;
+}
+
+static struct unwind_env *unwind_env_of(walk_handle tracee)
+{
+	return (struct unwind_env *)tracee;
+}
+
+static struct unwind_state *unwind_state_of(struct unwind_env *env)
+{
+	return &((struct tracee *)env)->state;
+}
+
+static struct code_scan *code_scan_of(walk_handle tracee)
+{
+	return &tracee->scan;
+}
+
+#include "bpf/unwind_generated.h"
 
 void tracee_init(struct tracee *tracee, pid_t pid)
 {
@@ -99,9 +130,12 @@ static struct tracee_file *file_load(struct tracee *tracee, const struct map_ent
 
 	file->map = *map;
 	file->map.path = xstrdup(map->path);
-	if (!loaded_open(&file->loaded, tracee->arena, fd))
+	if (!*map->path)
+		file->loaded.region.kind = REGION_JIT;
+	else if (loaded_open(&file->loaded, tracee->arena, fd))
+		file->loaded.region.bias = map->start - map->offset;
+	else
 		abort();
-	file->loaded.region.bias = map->start - map->offset;
 	vector_push(&tracee->files, file);
 	return file;
 }
@@ -123,11 +157,15 @@ static struct tracee_file *file_at(struct tracee *tracee, uint64_t pc)
 	return NULL;
 }
 
-enum stop tracee_walk(struct tracee *tracee, struct unwind_state state, struct u64_vector *callers)
+enum stop tracee_walk(struct tracee *tracee, struct unwind_state leaf, struct u64_vector *callers)
 {
+	struct unwind_env *env = unwind_env_of(tracee);
+	struct unwind_state *state = &tracee->state;
+
+	*state = leaf;
 	tracee->page_address = 1;
-	for (callers->count = 0; callers->count < MAX_DEPTH; vector_push(callers, state.pc)) {
-		const struct tracee_file *file = file_at(tracee, state.pc);
+	for (callers->count = 0; callers->count < MAX_DEPTH; vector_push(callers, state->pc)) {
+		const struct tracee_file *file = file_at(tracee, state->pc);
 		struct unwind_rule rule;
 		enum stop stop;
 
@@ -136,8 +174,8 @@ enum stop tracee_walk(struct tracee *tracee, struct unwind_state state, struct u
 			callers->count -= callers->count != 0;
 			return STOP_UNMAPPED;
 		}
-		rule = arena_rule(tracee->arena, &file->loaded.region, state.pc);
-		stop = unwind_step((struct unwind_env *)tracee, &state, &rule);
+		rule = arena_rule(tracee->arena, &file->loaded.region, state->pc);
+		stop = rule.kind == RULE_FRAME_POINTER ? unwind_generated(tracee, env, &rule) : unwind_step(env, state, &rule);
 		if (stop)
 			return stop;
 	}
@@ -151,7 +189,7 @@ void tracee_describe(struct tracee *tracee, uint64_t pc, char *text, size_t size
 	uint64_t offset;
 
 	snprintf(text, size, "%#lx", pc);
-	if (!file)
+	if (!file || file->loaded.region.kind == REGION_JIT)
 		return;
 	offset = pc - file->loaded.region.bias;
 	elf_names_init(&names, &(struct name_sources){ .program = &file->loaded.elf },

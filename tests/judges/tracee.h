@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "bpf/code_scan_state.h"
 #include "symbolize/helper/proc_maps.h"
 #include "tests/support/loaded.h"
 
@@ -16,6 +17,8 @@ struct tracee {
 	int memory;
 	struct arena *arena;
 	VECTOR(struct tracee_file *) files;
+	struct unwind_state state;
+	struct code_scan scan;
 	uint64_t page_address; /* of the one page that is cached, during one walk */
 	uint64_t page[512];
 };
@@ -31,7 +34,7 @@ bool tracee_finish_exclusive(const struct tracee *tracee, pid_t tid);
 uint64_t tracee_word(const struct tracee *tracee, uint64_t address);
 
 /* Lists the pc of each caller. */
-enum stop tracee_walk(struct tracee *tracee, struct unwind_state state, struct u64_vector *callers);
+enum stop tracee_walk(struct tracee *tracee, struct unwind_state leaf, struct u64_vector *callers);
 
 /* Writes FILE+0xOFFSET and, if there is one, the function's name. */
 void tracee_describe(struct tracee *tracee, uint64_t pc, char *text, size_t size);

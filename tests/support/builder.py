@@ -15,6 +15,7 @@ SOURCES = {
     "compat": ["compat.S"],
     "library_user": ["library_user.cc"],
     "templates": ["templates.cc"],
+    "generated": ["generated.c", "generated.S"],
     "jit": ["jit.c", "assembly.S"],
 }
 
