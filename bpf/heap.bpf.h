@@ -1,13 +1,21 @@
 /*
  * The programs of heap profiles. What is in use stays in a map here, so that a full ring cannot
- * lose a free. A process has an entry too, with what it holds that has none.
+ * lose a free. A second map has the processes.
  */
 #pragma once
 
 #include "bpf/capture.bpf.h"
+#include "bpf/heap_task.bpf.h"
 
 /* Further samples count as lost. The library stays far below this, unless it is told otherwise. */
 #define MAX_SAMPLES_PER_EPOCH 8192
+
+#define SIGNAL_OF(status) ((status)&0x7f)
+#define SIGKILL 9
+#define SIGSYS 31
+
+/* The mode of a filtered task. The others are strict, or have been killed by their filter. */
+#define SECCOMP_MODE_FILTER 2
 
 struct heap_news heap_news;
 
@@ -22,7 +30,7 @@ struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 1);
 	__type(key, uint64_t);
-	__type(value, struct holding_entry);
+	__type(value, struct heap_entry);
 } heaps SEC(".maps");
 
 /* @execs_ago is 1 for the program that exec has just replaced. */
@@ -43,7 +51,7 @@ INLINE int notice_type(struct task_struct *task)
 	uint64_t pid = 0;
 
 	bpf_probe_read_kernel(&pid, sizeof(pid), words + PT_FIRST_ARGUMENT);
-	return pid - HEAP_NOTICE_PID <= HEAP_SANDBOXED ? (int)(pid - HEAP_NOTICE_PID) : -1;
+	return pid - HEAP_NOTICE_PID < HEAP_NOTICE_TYPES ? (int)(pid - HEAP_NOTICE_PID) : -1;
 }
 
 INLINE bool amount_is_possible(struct heap_amount amount)
@@ -61,60 +69,120 @@ INLINE bool notice_read(struct task_struct *task, struct heap_notice *notice)
 	return target_read(notice, sizeof(*notice), address) && amount_is_possible(notice->amount);
 }
 
-INLINE void rest_add(uint64_t process, struct heap_amount amount, int64_t sign)
+INLINE void rest_add(struct heap_entry *heap, struct heap_amount amount, int64_t sign)
 {
-	struct holding_key key = { process, 0 };
-	struct holding_entry *rest = map_get(&holdings, &key);
-
-	if (!rest)
-		return;
-	ATOMIC_ADD(&rest->amount.bytes, sign * amount.bytes);
-	ATOMIC_ADD(&rest->amount.objects, sign * amount.objects);
+	ATOMIC_ADD(&heap->rest.bytes, sign * amount.bytes);
+	ATOMIC_ADD(&heap->rest.objects, sign * amount.objects);
 }
 
-INLINE void heap_end(struct holding_key key, enum heap_ending ending)
+INLINE void held_add(struct heap_entry *heap, int64_t count)
 {
-	struct holding_entry *rest = map_get(&holdings, &key);
+	ATOMIC_ADD(&heap->held, count);
+	ATOMIC_ADD(&heap_news.held, count);
+}
 
-	if (!rest || rest->ending)
-		return;
-	rest->time = bpf_ktime_get_ns();
-	rest->ending = ending;
+/* A notice has come through all the filters that its thread has. */
+INLINE void filters_note(struct heap_entry *heap, struct task_struct *task)
+{
+	uint32_t filters = task_filter_count(task);
+
+	if (filters > heap->filters)
+		heap->filters = filters;
+}
+
+/*
+ * Before Linux 6.16 a task has given up its memory by now, and only a new peak shows growth since
+ * the last sample. The OOM killer may have taken a part of that memory on any kernel.
+ */
+INLINE void exit_note(struct heap_entry *heap, struct task_struct *task)
+{
+	uint64_t resident = task_resident(task), peak = task_peak(task);
+
+	heap->status = task_exit_status(task);
+	if (!resident && peak > heap->peak)
+		resident = peak;
+	if (resident > (SIGNAL_OF(heap->status) == SIGKILL ? heap->resident : 0))
+		heap->resident = resident;
+}
+
+/* Ends the heap of the current task's process, or of the program that it ran @execs_ago. */
+GLOBAL int heap_end(uint32_t execs_ago, uint32_t ending)
+{
+	struct task_struct *task = (void *)bpf_get_current_task();
+	uint64_t process = heap_key(task, execs_ago).process;
+	struct heap_entry *heap = bpf_map_lookup_elem(&heaps, &process);
+
+	if (!heap || heap->ending)
+		return 0;
+	if (ending == ENDING_EXIT)
+		exit_note(heap, task);
+	/* A filter that no notice has passed may have refused those of frees. */
+	if (ending != ENDING_SILENCE && task_filter_count(task) > heap->filters) {
+		ending = ENDING_SILENCE;
+		ATOMIC_ADD(&heap_news.sandboxed, 1);
+	}
+	heap->ended = bpf_ktime_get_ns();
+	heap->ending = ending;
 	ATOMIC_ADD(&heap_news.endings, 1);
+	return 0;
 }
 
-/* Returns whether it has an entry of its own now. */
+INLINE struct heap_entry *heap_find_or_begin(struct scratch *scratch)
+{
+	uint64_t *process = &scratch->sample.allocation.key.process;
+	struct heap_entry *heap = bpf_map_lookup_elem(&heaps, process);
+	struct heap_entry first = { .started = scratch->sample.header.time,
+				    .pid = scratch->sample.pid };
+
+	if (heap)
+		return heap;
+	if (amount_is_possible(scratch->notice.in_use))
+		first.rest = scratch->notice.in_use;
+	bpf_map_update_elem(&heaps, process, &first, BPF_NOEXIST);
+	return bpf_map_lookup_elem(&heaps, process);
+}
+
+/* Returns whether the allocation has an entry of its own now. */
 GLOBAL int allocation_hold(uint32_t slot)
 {
+	struct task_struct *task = (void *)bpf_get_current_task();
 	struct scratch *scratch = array_get(&scratches, slot);
-	struct holding_entry entry = {};
-	struct holding_key key = {};
+	struct holding_entry entry;
+	struct heap_entry *heap;
+	uint64_t peak;
 
 	if (!scratch)
 		return false;
-	key.process = scratch->sample.allocation.key.process;
-	entry.time = scratch->sample.header.time;
-	if (!map_get(&holdings, &key)) {
-		if (amount_is_possible(scratch->notice.in_use))
-			entry.amount = scratch->notice.in_use;
-		/* Without its process's entry, nothing would ever remove an allocation's. */
-		if (map_is_full(bpf_map_update_elem(&holdings, &key, &entry, BPF_NOEXIST)))
-			return false;
-	}
-	key.serial = scratch->notice.serial;
-	entry.amount = scratch->notice.amount;
-	return key.serial && !bpf_map_update_elem(&holdings, &key, &entry, BPF_ANY);
+	heap = heap_find_or_begin(scratch);
+	if (!heap)
+		return false;
+	filters_note(heap, task);
+	peak = task_peak(task);
+	heap->resident = task_resident(task);
+	heap->peak = peak > heap->resident ? peak : heap->resident;
+	if (!scratch->notice.serial ||
+	    heap->held >= QUOTA_PER_FREE_ENTRY * (heap_news.capacity - heap_news.held))
+		return false;
+	entry = (struct holding_entry){ scratch->notice.amount, scratch->sample.header.time };
+	if (bpf_map_update_elem(&holdings, &scratch->sample.allocation.key, &entry, BPF_NOEXIST))
+		return false;
+	held_add(heap, 1);
+	return true;
 }
 
 GLOBAL int allocation_release(uint32_t slot, uint32_t is_held)
 {
 	struct scratch *scratch = array_get(&scratches, slot);
+	struct heap_entry *heap;
 
 	if (!scratch || !scratch->notice.serial)
 		return 0;
-	if (is_held)
-		bpf_map_delete_elem(&holdings, &scratch->sample.allocation.key);
-	rest_add(scratch->sample.allocation.key.process, scratch->notice.amount, 1);
+	heap = bpf_map_lookup_elem(&heaps, &scratch->sample.allocation.key.process);
+	if (!heap)
+		return 0;
+	if (is_held && !bpf_map_delete_elem(&holdings, &scratch->sample.allocation.key))
+		held_add(heap, -1);
+	rest_add(heap, scratch->notice.amount, 1);
 	return 0;
 }
 
@@ -149,11 +217,12 @@ int lsprofd_malloc(void)
 	sample->header.time = bpf_ktime_get_ns();
 	sample->allocation.key = heap_key(task, 0);
 	is_wanted = sample_begin(scratch, cpu, task);
-	if (type == HEAP_SANDBOXED)
-		heap_end(sample->allocation.key, ENDING_SILENCE);
+	if (type == HEAP_SANDBOXED || type == HEAP_UNBOUND)
+		heap_end(0, ENDING_SILENCE);
 	if (type != HEAP_ALLOCATED) {
 		ATOMIC_ADD(type == HEAP_STARTED	 ? &heap_news.started :
 			   type == HEAP_BYPASSED ? &heap_news.bypassed :
+			   type == HEAP_UNBOUND	 ? &heap_news.unbound :
 						   &heap_news.sandboxed,
 			   is_wanted);
 		return 0;
@@ -181,15 +250,38 @@ int lsprofd_free(void)
 {
 	struct task_struct *task = (void *)bpf_get_current_task();
 	struct heap_notice notice = {};
+	struct heap_entry *heap;
 	struct holding_key key;
 
 	if (notice_type(task) != HEAP_FREED || !notice_read(task, &notice) || !notice.serial)
 		return 0;
 	key = heap_key(task, 0);
 	key.serial = notice.serial;
+	heap = bpf_map_lookup_elem(&heaps, &key.process);
+	if (!heap)
+		return 0;
+	filters_note(heap, task);
 	if (bpf_map_delete_elem(&holdings, &key))
-		rest_add(key.process, notice.amount, -1);
+		rest_add(heap, notice.amount, -1);
+	else
+		held_add(heap, -1);
 	return 0;
+}
+
+/* A thread that its filter has killed for a notice still has that call in its registers. */
+INLINE void filter_death_note(struct task_struct *task)
+{
+	uint32_t mode = task_seccomp_mode(task), signal = SIGNAL_OF(task_exit_status(task)), pid;
+
+	if (!mode || !(signal == SIGSYS || (signal == SIGKILL && mode != SECCOMP_MODE_FILTER)) ||
+	    notice_type(task) < 0)
+		return;
+	pid = task_id((uint64_t)BPF_CORE_READ(task, group_leader));
+	if (!pid || (config.by_process && !config.by_cgroup && !config.by_name && !chosen_get(pid)))
+		return;
+	heap_news.last_killed_pid = pid;
+	ATOMIC_ADD(&heap_news.killed, 1);
+	heap_end(0, ENDING_SILENCE);
 }
 
 SEC("raw_tp/sched_process_exit")
@@ -197,17 +289,18 @@ int lsprofd_exit(void)
 {
 	struct task_struct *task = (void *)bpf_get_current_task();
 
+	filter_death_note(task);
 	if (BPF_CORE_READ(task, signal, live.counter))
 		return 0;
-	heap_end(heap_key(task, 0), ENDING_EXIT);
+	heap_end(0, ENDING_EXIT);
 	/* An exec that fails late ends the process without passing its own tracepoint. */
-	heap_end(heap_key(task, 1), ENDING_EXIT);
+	heap_end(1, ENDING_EXEC);
 	return 0;
 }
 
 SEC("raw_tp/sched_process_exec")
 int lsprofd_exec(void)
 {
-	heap_end(heap_key((void *)bpf_get_current_task(), 1), ENDING_EXIT);
+	heap_end(1, ENDING_EXEC);
 	return 0;
 }

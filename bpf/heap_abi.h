@@ -6,28 +6,53 @@
 /* The table of processes has one entry for this many of the table of allocations. */
 #define HOLDINGS_PER_HEAP 8
 
+/*
+ * A process's quota in the table of allocations is this many times the entries that are free. So
+ * one alone gets three quarters, and each leaves room for others.
+ */
+#define QUOTA_PER_FREE_ENTRY 3
+
 struct holding_key {
 	uint64_t process; /* another after exec */
 	uint64_t serial;  /* of an allocation; 0 stands for all that have no entry */
 };
 
+struct holding_entry {
+	struct heap_amount amount;
+	uint64_t time;
+};
+
 enum heap_ending {
 	ENDING_NONE,
-	ENDING_EXIT,	/* or exec; what is left has leaked */
+	ENDING_EXIT,
+	ENDING_EXEC,
 	ENDING_SILENCE, /* nothing is known of what is left */
 };
 
-struct holding_entry {
-	struct heap_amount amount;
-	uint64_t time;	 /* when it was made, or its process ended */
-	uint64_t ending; /* of a process's own entry */
+/* A process, from its first sample. Only the daemon removes it. */
+struct heap_entry {
+	struct heap_amount rest; /* in use without an entry */
+	int64_t held;		 /* entries in the table of allocations */
+	uint64_t started;
+	uint64_t ended;
+	uint64_t resident; /* in pages, at its last sample or its exit */
+	uint64_t peak;	   /* in pages, up to its last sample */
+	uint32_t pid;
+	uint32_t filters; /* of system calls: the most that a notice has passed */
+	uint32_t ending;
+	uint32_t status; /* of its exit, as wait() gives it */
 };
 
-/* Counts of processes. All but the first are of those that may be selected. */
 struct heap_news {
 	uint64_t endings;
+	int64_t held;	  /* entries in the table of allocations */
+	int64_t capacity; /* of that table; the daemon sets it */
+
+	/* Counts of processes that may be selected. */
 	uint64_t started;
 	uint64_t bypassed;
 	uint64_t sandboxed;
-	uint64_t capacity; /* of the table of allocations; the daemon sets it */
+	uint64_t unbound;
+	uint64_t killed; /* by their own filter, for a notice */
+	uint64_t last_killed_pid;
 };

@@ -1,7 +1,7 @@
 /*
  * What the preloaded library tells the kernel side. It calls wait4() for a pid that cannot exist,
  * with a notice in the place of the resource usage. The call fails at once, but passes a tracepoint
- * that little else does. A running program may have an older library, so none of this may change.
+ * that little else does. A running program may have an older library, so this may only grow.
  */
 #pragma once
 
@@ -9,6 +9,7 @@
 
 #define HEAP_LIBRARY "liblsprofd-heap.so"
 #define HEAP_INTERVAL_VARIABLE "LSPROFD_HEAP_INTERVAL"
+#define HEAP_PYTHON_VARIABLE "LSPROFD_HEAP_PYTHON"
 
 #define HEAP_DEFAULT_INTERVAL (512UL << 10)
 #define HEAP_MAX_INTERVAL (1UL << 30)
@@ -22,6 +23,9 @@ enum heap_notice_type {
 	HEAP_STARTED,
 	HEAP_BYPASSED,	/* the program's malloc does not come through the library */
 	HEAP_SANDBOXED, /* the last notice: a filter of system calls may not allow more */
+	HEAP_UNBOUND,	/* the last notice: some calls of the allocator could not be led to the
+			   library */
+	HEAP_NOTICE_TYPES,
 };
 
 /* What a sample stands for, or several together. */

@@ -1,13 +1,10 @@
 /* The malloc family. Each function goes straight on to the next one, unless a sample is near. */
-#include <errno.h>
+#include "preload/malloc.h"
+
 #include <malloc.h>
 #include <stdlib.h>
 
 #include "preload/next.h"
-
-/* Of C23. */
-EXPORTED void free_sized(void *block, size_t size);
-EXPORTED void free_aligned_sized(void *block, size_t alignment, size_t size);
 
 static RARE void *malloc_near(size_t size)
 {
@@ -44,19 +41,6 @@ EXPORTED void free(void *block)
 		next.free(block);
 }
 
-void free_sized(void *block, size_t size)
-{
-	(void)size;
-	free(block);
-}
-
-void free_aligned_sized(void *block, size_t alignment, size_t size)
-{
-	(void)alignment;
-	(void)size;
-	free(block);
-}
-
 static RARE void *realloc_near(void *block, size_t size)
 {
 	struct remembered old = sampler_forget(block);
@@ -68,16 +52,6 @@ EXPORTED void *realloc(void *block, size_t size)
 {
 	return !sampler_may_know(block) && sampler_passes(size) ? next.realloc(block, size) :
 								  realloc_near(block, size);
-}
-
-EXPORTED void *reallocarray(void *block, size_t count, size_t size)
-{
-	size_t product;
-
-	if (!__builtin_mul_overflow(count, size, &product))
-		return realloc(block, product);
-	errno = ENOMEM;
-	return NULL;
 }
 
 EXPORTED int posix_memalign(void **ret, size_t alignment, size_t size)
@@ -117,18 +91,17 @@ EXPORTED void *pvalloc(size_t size)
 	return sampler_note(block, sampler_count(size));
 }
 
-/* These calls go through the loader, so they reach a malloc that comes before this one. */
-__attribute__((constructor)) static void start(void)
-{
-	void *(*volatile allocate)(size_t) = malloc;
-	int saved = errno;
-	void *block;
-	bool is_in_use;
+#define WRAP_ALIGNING(name) \
+	rebindings_add(rebindings, (struct rebinding){ #name, NEXT(name), name##_wrapper });
 
-	free_bytes = SIZE_MAX;
-	block = allocate(1);
-	is_in_use = free_bytes != SIZE_MAX;
-	free(block);
-	sampler_start(is_in_use);
-	errno = saved;
+BASIC_FUNCTIONS(DEFINE_ALIAS)
+ALIGNING_FUNCTIONS(DEFINE_ALIAS)
+
+void malloc_family_wrap(struct rebindings *rebindings)
+{
+	rebindings_add(rebindings, (struct rebinding){ "malloc", next.malloc, malloc_wrapper });
+	rebindings_add(rebindings, (struct rebinding){ "calloc", next.calloc, calloc_wrapper });
+	rebindings_add(rebindings, (struct rebinding){ NULL, next.realloc, realloc_wrapper });
+	rebindings_add(rebindings, (struct rebinding){ NULL, next.free, free_wrapper });
+	ALIGNING_FUNCTIONS(WRAP_ALIGNING)
 }

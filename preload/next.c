@@ -62,10 +62,9 @@ void *next_look_up(const char *name)
 
 #define FURTHER_LOOK_UP(name) next_cached(&further.name, #name);
 
-/* Later, a call may come from a signal handler or under a lock, where the loader cannot be asked.
- */
-__attribute__((constructor)) static void start(void)
+void next_look_up_all(void)
 {
+	allocator_look_up();
 	FURTHER_FUNCTIONS(FURTHER_LOOK_UP)
 }
 
@@ -73,7 +72,6 @@ bool next_is_allocators(const void *function)
 {
 	Dl_info its, mallocs;
 
-	allocator_look_up();
 	return dladdr(function, &its) && dladdr(next.malloc, &mallocs) &&
 	       its.dli_fbase == mallocs.dli_fbase;
 }

@@ -15,13 +15,9 @@ struct allocator {
 
 extern struct allocator next;
 
-#define FURTHER_FUNCTIONS(X) \
-	X(posix_memalign)    \
-	X(aligned_alloc)     \
-	X(memalign)          \
-	X(valloc)            \
-	X(pvalloc)           \
-	X(mallocx) X(rallocx) X(dallocx) X(sdallocx) X(xallocx) X(sallocx) X(nallocx) X(syscall)
+#define BASIC_FUNCTIONS(X) X(malloc) X(calloc) X(realloc) X(free)
+#define ALIGNING_FUNCTIONS(X) X(posix_memalign) X(aligned_alloc) X(memalign) X(valloc) X(pvalloc)
+#define FURTHER_FUNCTIONS(X) ALIGNING_FUNCTIONS(X) X(prctl) X(syscall)
 
 #define FURTHER_FIELD(name) void *(name);
 
@@ -33,6 +29,10 @@ struct further {
 #define NEXT_MISSING ((void *)1)
 
 extern struct further further;
+
+/* Later, a call may come from a signal handler or under a lock, where the loader cannot be asked.
+ */
+void next_look_up_all(void);
 
 /* The next definition of @name, or NULL. */
 void *next_look_up(const char *name);

@@ -226,7 +226,7 @@ void *sampler_note(void *block, struct heap_amount amount)
 {
 	struct remembered remembered = {};
 
-	if (!block || !amount.bytes || __atomic_load_n(&process.is_silent, __ATOMIC_RELAXED))
+	if (!block || !amount.bytes || sampler_is_silent())
 		return block;
 	remembered.amount = amount = thin(amount);
 	if (!amount.bytes)
@@ -287,9 +287,14 @@ void sampler_start(bool is_in_use)
 		notice_send(HEAP_BYPASSED, (struct remembered){});
 }
 
-void sampler_fall_silent(void)
+bool sampler_is_silent(void)
 {
-	notice_send(HEAP_SANDBOXED, (struct remembered){});
+	return __atomic_load_n(&process.is_silent, __ATOMIC_RELAXED);
+}
+
+void sampler_fall_silent(enum heap_notice_type last)
+{
+	notice_send(last, (struct remembered){});
 	__atomic_store_n(&process.is_silent, true, __ATOMIC_SEQ_CST);
 	for (size_t i = 0; i < MAX_SPINS && __atomic_load_n(&process.speakers, __ATOMIC_SEQ_CST);
 	     i++)

@@ -64,10 +64,24 @@ void sampler_note_free(struct remembered remembered);
 /* Counts a free and an allocation of the whole @size; or, if that has failed, keeps @block. */
 void *sampler_note_move(const void *block, struct remembered old, void *moved, size_t size);
 
+/* A trial tells whether a call comes through a function that counts. It precedes sampler_start().
+ */
+static inline void sampler_trial_begin(void)
+{
+	free_bytes = SIZE_MAX;
+}
+
+static inline bool sampler_trial_has_counted(void)
+{
+	return free_bytes != SIZE_MAX;
+}
+
 /* Call it once. @is_in_use says whether the program's malloc comes through here. */
 void sampler_start(bool is_in_use);
 
-/* After this, the library makes no system call. */
-void sampler_fall_silent(void);
+bool sampler_is_silent(void);
+
+/* Sends @last. After that, the library makes no system call. */
+void sampler_fall_silent(enum heap_notice_type last);
 
 #pragma GCC visibility pop

@@ -1,7 +1,6 @@
-/*
- * A program that filters its own system calls may be killed for one of this library's. So the two
- * functions by which a filter is installed pass through here first.
- */
+/* The two functions by which a filter is installed pass through here first. */
+#include "preload/seccomp.h"
+
 #include <errno.h>
 #include <linux/prctl.h>
 #include <linux/seccomp.h>
@@ -40,7 +39,20 @@ static void fall_silent(void)
 	for (char *at = name ? name + strlen(HEAP_LIBRARY) : list;
 	     at > list && at[-1] != ' ' && at[-1] != ':';)
 		*--at = ' ';
-	sampler_fall_silent();
+	sampler_fall_silent(HEAP_SANDBOXED);
+}
+
+/*
+ * An unprivileged program must give up new privileges before it installs a filter, which it may
+ * then do by a system call of its own. A launcher does so without a filter too, so its children
+ * keep the library.
+ */
+static void prctl_watch(long option, long second, long third)
+{
+	if (prctl_installs(option, second, third))
+		fall_silent();
+	else if ((int)option == PR_SET_NO_NEW_PRIVS && second == 1)
+		sampler_fall_silent(HEAP_SANDBOXED);
 }
 
 static long result_of(long result)
@@ -54,17 +66,28 @@ static long result_of(long result)
 /* jemalloc calls these as it starts, under a lock, and looking up the next may allocate. */
 int prctl(int option, long second, long third, long fourth, long fifth)
 {
-	if (prctl_installs(option, second, third))
-		fall_silent();
+	prctl_watch(option, second, third);
+	if (further.prctl)
+		return NEXT(prctl)(option, second, third, fourth, fifth);
 	return (int)result_of(system_call(SYS_prctl, option, second, third, fourth, fifth, 0));
 }
 
 long syscall(long number, long first, long second, long third, long fourth, long fifth, long sixth)
 {
-	if ((number == SYS_prctl && prctl_installs(first, second, third)) ||
-	    (number == SYS_seccomp && seccomp_installs(first, second, third)))
+	if (number == SYS_prctl)
+		prctl_watch(first, second, third);
+	else if (number == SYS_seccomp && seccomp_installs(first, second, third))
 		fall_silent();
 	if (further.syscall)
 		return NEXT(syscall)(number, first, second, third, fourth, fifth, sixth);
 	return result_of(system_call(number, first, second, third, fourth, fifth, sixth));
+}
+
+DEFINE_ALIAS(prctl)
+DEFINE_ALIAS(syscall)
+
+void seccomp_wrap(struct rebindings *rebindings)
+{
+	rebindings_add(rebindings, (struct rebinding){ NULL, NEXT(prctl), prctl_wrapper });
+	rebindings_add(rebindings, (struct rebinding){ NULL, NEXT(syscall), syscall_wrapper });
 }

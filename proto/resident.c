@@ -53,7 +53,7 @@ struct resident_text resident_describe(const struct profile *profile)
 		snprintf(killed, sizeof(killed), ", with %zu killed process%s", coverage.killed,
 			 coverage.killed > 1 ? "es" : "");
 	if (coverage.resident)
-		snprintf(text.text, sizeof(text.text), ", %.20s in use of %.20s resident%s",
+		snprintf(text.text, sizeof(text.text), "%.20s in use of %.20s resident%s",
 			 bytes_format(coverage.in_use).text, bytes_format(coverage.resident).text,
 			 killed);
 	return text;

@@ -8,8 +8,8 @@ struct resident_text {
 };
 
 /*
- * Such as ", 25MiB in use of 266MiB resident", to follow a title. It is empty if the profile tells
- * no resident size. The base of a difference is left out.
+ * Such as "25MiB in use of 266MiB resident". It is empty if the profile tells no resident size. The
+ * base of a difference is left out.
  */
 struct resident_text resident_describe(const struct profile *profile);
 

@@ -55,6 +55,8 @@ int preload_settings_make(uint64_t interval, struct buffer *ret)
 			path.text);
 	buffer_printf(ret, "LD_PRELOAD=%s%s%s", path.text, *others ? ":" : "", others);
 	vector_push(ret, 0);
+	buffer_append_string(ret, HEAP_PYTHON_VARIABLE "=1");
+	vector_push(ret, 0);
 	if (!interval)
 		return 0;
 	buffer_printf(ret, HEAP_INTERVAL_VARIABLE "=%lu", interval);

@@ -1,15 +1,20 @@
 #include "daemon/profiling/heap.h"
 
-#include <bpf/bpf.h>
-#include <errno.h>
+#include <signal.h>
+#include <sys/wait.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
-#include "daemon/log.h"
+#include "base/io.h"
+#include "daemon/profiling/heap_news.h"
+#include "daemon/profiling/heap_samples.h"
+#include "daemon/profiling/heap_tables.h"
 #include "proto/merge.h"
 
-#define BATCH 1024
 #define SPARE_HOLDINGS 16384
+#define MAX_STATUS_SIZE (64 * KIB)
+
+/* A window keeps this many levels of ended processes, beside as many as the table holds. */
+#define MAX_ENDED_LEVELS 65536
 
 void heap_deinit(struct heap *heap)
 {
@@ -17,54 +22,10 @@ void heap_deinit(struct heap *heap)
 	vector_free(&heap->older_holdings);
 }
 
-/* Holdings and levels both begin with their key. A process's own comes before its allocations. */
-static int key_compare(const void *a, const void *b)
-{
-	const struct holding_key *first = a, *second = b;
-
-	return COMPARE(first->process, second->process) ?: COMPARE(first->serial, second->serial);
-}
-
-#define key_find(v, key)                                                               \
-	((typeof((v)->items))((v)->count ? bsearch(key, (v)->items, (v)->count,        \
-						   vector_item_size(v), key_compare) : \
+#define key_find(v, key)                                                                       \
+	((typeof((v)->items))((v)->count ? bsearch(key, (v)->items, (v)->count,                \
+						   vector_item_size(v), holding_key_compare) : \
 					   NULL))
-
-/* In order of key, and each with the ending of its process. */
-static void levels_read(const struct heap *heap, struct levels *ret)
-{
-	struct holding_key keys[BATCH];
-	struct holding_entry entries[BATCH];
-	const struct level *process = NULL;
-	uint64_t place = 0;
-	int err = 0;
-
-	for (bool is_first = true; !err; is_first = false) {
-		uint32_t count = BATCH;
-
-		err = bpf_map_lookup_batch(heap->maps->holdings, is_first ? NULL : &place, &place,
-					   keys, entries, &count, NULL);
-		for (uint32_t i = 0; (!err || err == -ENOENT) && i < count; i++)
-			vector_push(ret, (struct level){ keys[i], entries[i].amount,
-							 entries[i].time + heap->maps->clock_offset,
-							 entries[i].ending });
-	}
-	vector_sort(ret, key_compare);
-	vector_foreach(level, ret) {
-		if (!level->key.serial) {
-			process = level;
-		} else if (process && process->key.process == level->key.process &&
-			   process->ending) {
-			level->ending = process->ending;
-			level->time = process->time;
-		}
-	}
-}
-
-static bool is_in_use(const struct heap *heap, const struct level *level)
-{
-	return !level->ending || (level->ending == ENDING_EXIT && heap->keeps_leaks);
-}
 
 static void level_add(struct profile *profile, uint32_t sample, const struct level *level)
 {
@@ -83,75 +44,162 @@ static const struct holding *holding_of(const struct holdings *holdings, const s
 		       key_find(holdings, (&(struct holding_key){ level->key.process, 0 }));
 }
 
-static void news_tell(const struct heap *heap)
-{
-	const volatile struct heap_news *news = heap->maps->heap_news;
-	struct counters *counters = heap->counters;
-
-	if (news->bypassed && !counters->heaps_bypassed)
-		log_line(
-			"a program's malloc does not come through " HEAP_LIBRARY
-			"; put that first in LD_PRELOAD, and link the allocator as a shared library");
-	if (news->sandboxed && !counters->heaps_sandboxed)
-		log_line(
-			"a program has begun to filter its own system calls, so its heap is no longer sampled; turn its sandbox off to see it");
-	counters->heaps_started = news->started;
-	counters->heaps_bypassed = news->bypassed;
-	counters->heaps_sandboxed = news->sandboxed;
-}
-
 /* Keeps one holding for each level that is left. */
-static void holdings_prune(struct holdings *holdings, const struct levels *levels, uint64_t settled)
+static void holdings_prune(struct holdings *holdings, const struct levels *levels)
 {
 	size_t kept = 0;
 
-	vector_foreach(holding, holdings) {
-		const struct level *level = key_find(levels, &holding->key);
-
-		if (level && !(level->ending && level->time <= settled) &&
-		    !(kept && key_compare(&holdings->items[kept - 1], holding) == 0))
+	vector_foreach(holding, holdings)
+		if (key_find(levels, &holding->key) &&
+		    !(kept && holding_key_compare(&holdings->items[kept - 1], holding) == 0))
 			holdings->items[kept++] = *holding;
-	}
 	holdings->count = kept;
+}
+
+/* Users and service managers end programs by the signals that are left out. */
+static uint32_t killer_of(const struct heap_entry *entry)
+{
+	int signal = WIFSIGNALED(entry->status) ? WTERMSIG(entry->status) : 0;
+
+	return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGPIPE ?
+		       0 :
+		       signal;
+}
+
+static bool has_ended_by(const struct heap_process *process, uint64_t time)
+{
+	return process->entry.ending && process->entry.ended <= time;
+}
+
+/*
+ * Whether what a program had at its end counts in @window. The daemon leaves out those that came,
+ * succeeded and went within it, since their sum would be more than was ever in use at once.
+ */
+static bool end_counts(const struct heap *heap, const struct heap_entry *entry,
+		       const struct window *window)
+{
+	if (heap->keeps_leaks)
+		return entry->ending != ENDING_SILENCE;
+	return entry->ending == ENDING_EXIT && (entry->status || entry->started < window->started);
+}
+
+static void owner_add(struct window *window, const struct heap_entry *entry, uint64_t resident,
+		      uint32_t signal)
+{
+	vector_push(&window->owners,
+		    (struct heap_owner){ .started = entry->started,
+					 .resident = resident ?: entry->resident * getpagesize(),
+					 .pid = entry->pid,
+					 .signal = signal });
+}
+
+/* A level whose stack may be in an earlier window waits until this one is finished. */
+static void ended_add(const struct heap *heap, struct window *window,
+		      const struct heap_tables *tables, const struct heap_process *process)
+{
+	size_t limit = heap->maps->heap_news->capacity + MAX_ENDED_LEVELS;
+
+	if (window->levels.count < limit)
+		owner_add(window, &process->entry, 0, killer_of(&process->entry));
+	for (size_t i = 0; i < process->level_count; i++) {
+		const struct level *level = &tables->levels.items[process->first_level + i];
+		const struct holding *holding = holding_of(&window->holdings, level);
+		bool has_stack = holding && holding->key.serial;
+
+		if (!window_admits(window, level->amount))
+			continue;
+		if (!has_stack && window->levels.count < limit)
+			vector_push(&window->levels, *level);
+		else if (holding)
+			level_add(window->profile, holding->sample, level);
+	}
+}
+
+static void levels_append(struct levels *levels, const struct heap_tables *tables,
+			  const struct heap_process *process, uint64_t time)
+{
+	for (size_t i = 0; i < process->level_count; i++)
+		if (tables->levels.items[process->first_level + i].time <= time)
+			vector_push(levels, tables->levels.items[process->first_level + i]);
 }
 
 void heap_tend(struct heap *heap, struct window *open, uint64_t settled)
 {
-	_cleanup_(vector_freep) struct levels levels = {};
+	_cleanup_(heap_tables_deinit) struct heap_tables tables = {};
+	_cleanup_(vector_freep) struct levels left = {};
 	uint64_t endings = heap->maps->heap_news->endings;
 
-	news_tell(heap);
+	heap_news_tell(heap->maps->heap_news, &heap->told, heap->counters);
 	if (endings == heap->endings &&
 	    open->holdings.count < 2 * heap->holdings_left + SPARE_HOLDINGS)
 		return;
-	levels_read(heap, &levels);
-	vector_sort(&open->holdings, key_compare);
-	vector_foreach(level, &levels) {
-		const struct holding *holding = holding_of(&open->holdings, level);
-
-		if (level->ending && level->time > settled)
-			endings = heap->endings;
-		if (!level->ending || level->time > settled)
+	heap_tables_read(heap->maps, &tables);
+	vector_sort(&open->holdings, holding_key_compare);
+	vector_foreach(process, &tables.processes) {
+		if (!has_ended_by(process, settled)) {
+			endings = process->entry.ending ? heap->endings : endings;
+			levels_append(&left, &tables, process, UINT64_MAX);
 			continue;
-		if (holding && is_in_use(heap, level) && window_admits(open, level->amount))
-			level_add(open->profile, holding->sample, level);
-		bpf_map_delete_elem(heap->maps->holdings, &level->key);
+		}
+		if (end_counts(heap, &process->entry, open))
+			ended_add(heap, open, &tables, process);
+		heap_tables_remove(heap->maps, &tables, process);
 	}
-	holdings_prune(&open->holdings, &levels, settled);
+	vector_foreach(level, &open->levels)
+		vector_push(&left, *level);
+	vector_sort(&left, holding_key_compare);
+	holdings_prune(&open->holdings, &left);
 	heap->holdings_left = open->holdings.count;
 	heap->endings = endings;
 }
 
+/* Returns 0 if there is no such line. */
+static uint64_t status_number(const char *status, const char *key)
+{
+	const char *line = strstr(status, key);
+
+	return line ? strtoull(line + strlen(key), NULL, 10) : 0;
+}
+
+/* The status of a process is read without its mmap lock. */
+static void alive_add(const struct heap *heap, struct window *window,
+		      const struct heap_tables *tables, const struct heap_process *process,
+		      uint64_t time)
+{
+	_cleanup_(freep) char *path = xasprintf("/proc/%u/status", process->entry.pid);
+	_cleanup_(vector_freep) struct buffer text = {};
+	const char *status = io_read_file(path, MAX_STATUS_SIZE, &text) ? "" : buffer_string(&text);
+	size_t first = window->levels.count;
+
+	levels_append(&window->levels, tables, process, time);
+	owner_add(window, &process->entry, status_number(status, "\nVmRSS:") * KIB, 0);
+	if (status_number(status, "\nSeccomp_filters:") <= process->entry.filters)
+		return;
+	/* The new filter may refuse the notices of frees. The stacks stay, in case one passes. */
+	if (!heap->maps->heap_news->sandboxed)
+		heap->maps->heap_news->sandboxed = 1;
+	for (size_t i = first; i < window->levels.count; i++)
+		window->levels.items[i].amount = (struct heap_amount){};
+}
+
 void heap_close(struct heap *heap, struct window *window, uint64_t time)
 {
-	size_t kept = 0;
+	_cleanup_(heap_tables_deinit) struct heap_tables tables = {};
 
-	news_tell(heap);
-	levels_read(heap, &window->levels);
-	vector_foreach(level, &window->levels)
-		if (is_in_use(heap, level) && (level->ending || level->time <= time))
-			window->levels.items[kept++] = *level;
-	window->levels.count = kept;
+	heap_tables_read(heap->maps, &tables);
+	vector_foreach(process, &tables.processes) {
+		if (!has_ended_by(process, time)) {
+			alive_add(heap, window, &tables, process, time);
+			continue;
+		}
+		if (end_counts(heap, &process->entry, window)) {
+			levels_append(&window->levels, &tables, process, time);
+			owner_add(window, &process->entry, 0, killer_of(&process->entry));
+		}
+		heap_tables_remove(heap->maps, &tables, process);
+	}
+	heap_news_tell(heap->maps->heap_news, &heap->told, heap->counters);
+	vector_sort(&window->levels, holding_key_compare);
 	heap->holdings_left = 0;
 }
 
@@ -192,8 +240,8 @@ static void holdings_carry(struct carry *carry, struct holdings *holdings,
 								  .detail = DETAIL_ADDRESSES };
 	_cleanup_(freep) uint32_t *copies = xcalloc(profile_sample_count(from), sizeof(*copies));
 
-	vector_sort(holdings, key_compare);
-	holdings_prune(holdings, levels, 0);
+	vector_sort(holdings, holding_key_compare);
+	holdings_prune(holdings, levels);
 	frame_copy_init(&frames);
 	vector_foreach(holding, holdings) {
 		struct profile_sample sample = profile_sample(from, holding->sample);
@@ -215,6 +263,7 @@ static void holdings_carry(struct carry *carry, struct holdings *holdings,
 struct profile *heap_finish(struct heap *heap, struct window *window)
 {
 	_cleanup_(vector_freep) struct levels levels = window->levels;
+	_cleanup_(vector_freep) struct heap_owners owners = window->owners;
 	_cleanup_(merge_deinit) struct merge merge = { .settings = { .detail = DETAIL_ADDRESSES,
 								     .keeps_moments = true,
 								     .limit = SIZE_MAX,
@@ -222,13 +271,14 @@ struct profile *heap_finish(struct heap *heap, struct window *window)
 	struct carry carry = { profile_create_of_kind(KIND_HEAP, window->profile->period),
 			       .memory_limit = window->settings->memory_limit / 3 };
 	_cleanup_(profile_destroyp) struct profile *own = NULL;
+	struct profile *finished;
 
 	if (heap->older)
 		holdings_carry(&carry, &heap->older_holdings, heap->older, &levels);
 	holdings_carry(&carry, &window->holdings, window->profile, &levels);
 	interner_deinit(&carry.locations);
-	vector_sort(&carry.holdings, key_compare);
-	holdings_prune(&carry.holdings, &levels, 0);
+	vector_sort(&carry.holdings, holding_key_compare);
+	holdings_prune(&carry.holdings, &levels);
 	vector_foreach(level, &levels) {
 		const struct holding *holding = holding_of(&carry.holdings, level);
 
@@ -240,8 +290,11 @@ struct profile *heap_finish(struct heap *heap, struct window *window)
 	heap->older_holdings = carry.holdings;
 
 	window->levels = (struct levels){};
+	window->owners = (struct heap_owners){};
 	own = window_finish(window);
-	return merge_add(&merge, own, false) || merge_add(&merge, heap->older, false) ?
-		       TAKE_PTR(own) :
-		       merge_finish(&merge);
+	finished = merge_add(&merge, own, false) || merge_add(&merge, heap->older, false) ?
+			   TAKE_PTR(own) :
+			   merge_finish(&merge);
+	heap_samples_finish(finished, &owners);
+	return finished;
 }

@@ -11,10 +11,11 @@
 struct heap {
 	const struct shared_maps *maps;
 	struct counters *counters;
-	bool keeps_leaks; /* what a process has left at its end counts as in use */
+	bool keeps_leaks; /* what any program has left at its exit or exec counts as in use */
 
 	struct profile *older; /* or NULL */
 	struct holdings older_holdings;
+	struct heap_news told;
 	uint64_t endings;     /* that have been dealt with */
 	size_t holdings_left; /* in the open window, when those that were freed last went */
 };

@@ -20,12 +20,19 @@ struct level {
 	struct holding_key key;
 	struct heap_amount amount;
 	uint64_t time;
-	enum heap_ending ending;
 };
 
 struct levels {
 	VECTOR_FIELDS(struct level);
 };
+
+/* Holdings and levels both begin with their key. A process's own comes before its allocations. */
+static inline int holding_key_compare(const void *a, const void *b)
+{
+	const struct holding_key *first = a, *second = b;
+
+	return COMPARE(first->process, second->process) ?: COMPARE(first->serial, second->serial);
+}
 
 /* A process whose heap counts in a window. */
 struct heap_owner {

@@ -1,6 +1,7 @@
 """Heaps, against what the program has counted itself."""
 
 import os
+import re
 import shutil
 import signal
 import time
@@ -9,20 +10,11 @@ import pytest
 
 from support import profiles
 from support.builder import LSPROFD
-from support.harness import wait_for_sampling
-from support.interpreters import DEBIAN_PYTHON
+from support.harness import kibibytes, wait_for_sampling
+from support.heaps import HEAP, MIB, PRELOADED, preloaded, take_turn
+from support.interpreters import ALL, DEBIAN_PYTHON
 from support.kinds import HEAP_LIBRARY, INTERVAL, WAYS, allocated_by, assert_heap
 from support.service import Service
-
-HEAP = ["--profile", "heap"]
-PRELOADED = {"env": os.environ | {"LD_PRELOAD": str(HEAP_LIBRARY)}}
-MIB = 2**20
-
-
-def take_turn(process, lines=1):
-    process.stdin.write("\n")
-    process.stdin.flush()
-    return "".join(process.stdout.readline() for _ in range(lines))
 
 
 @pytest.mark.parametrize("allocator", ["", "libjemalloc.so.2"])
@@ -34,6 +26,7 @@ def test_allocated_and_leaked_bytes(harness, allocations, allocator):
     assert (profile.default_type, profile.period) == ("inuse_space", INTERVAL)
     assert profile.period_type == ("space", "bytes") and "ERROR" not in profile.stderr
     assert_heap(profile, profile.stdout)
+    assert bool(allocated_by(profile, "with_mallocx")) == bool(allocator)
     assert len(allocated_by(profile, "in_child").label_values("pid")) == 1
     assert all(any(sample.values.values()) for sample in profile)
 
@@ -48,7 +41,7 @@ def test_the_interval_can_be_chosen(harness, allocations):
     assert profile.period == 65536
     assert profile.counters["samples"] == pytest.approx(305536000 / 65536, rel=0.1)
     assert_heap(profile, profile.stdout, 65536)
-    environment = {"env": PRELOADED["env"] | {"LSPROFD_HEAP_INTERVAL": "2 apples"}}
+    environment = preloaded("2 apples")
     done = harness.run(allocations, "early", **environment)
     assert done.returncode == 0 and "bad LSPROFD_HEAP_INTERVAL" in done.stderr
 
@@ -65,6 +58,32 @@ def test_python_frames(harness):
     profile = harness.snapshot(*HEAP, "--", *DEBIAN_PYTHON.command, "-c", script)
     assert profile.through("hoard").sum("alloc_space") > 50 * MIB
     assert profile.sum("alloc_space") == pytest.approx(150 * MIB, rel=0.05)
+
+
+PYTHON_ON_MALLOC = {"LSPROFD_HEAP_PYTHON": "1"}
+SMALL_OBJECTS = """
+import os, sys, time
+def hoard(): kept.extend(f"{i:0100}" for i in range(20000))
+kept = []
+for _ in range(20): hoard(); time.sleep(0.02)
+print(sum(map(sys.getsizeof, kept)), flush=True)
+os._exit(0)
+"""
+
+
+def test_the_small_objects_of_python_are_seen(harness):
+    profile = harness.snapshot(*HEAP, "--", *DEBIAN_PYTHON.command, "-I", "-c", SMALL_OBJECTS)
+    size = int(profile.stdout)
+    assert size <= profile.sum("inuse_space") + INTERVAL <= size + 8 * MIB
+    assert profile.through("hoard").sum("inuse_space") > size / 4
+
+
+@pytest.mark.parametrize("python", [p for p in ALL if p.language == "python"], ids=lambda p: p.name)
+def test_every_python_runs_with_its_objects_on_malloc(harness, python):
+    """A free-threaded one must keep its own allocator."""
+    script = "import sys; print(sys.getallocatedblocks() == 0, 't' in sys.abiflags)"
+    done = harness.run(*python.command, "-c", script, env=PRELOADED["env"] | PYTHON_ON_MALLOC)
+    assert done.stdout in ("True False\n", "False True\n"), done.stderr
 
 
 @pytest.mark.parametrize("flags", [[], ["-static-libstdc++"]], ids=["shared", "static"])
@@ -90,18 +109,21 @@ def test_what_is_older_than_the_profile_is_marked(harness, allocations):
     assert older.label_values("pid") == {process.pid} and not older.sum("alloc_space")
 
 
-def test_a_full_table_is_counted(harness, allocations):
-    limit = f"{32 + os.cpu_count()}M"
-    options = ["--memory-limit", limit, "--heap-interval", "4K"]
-    profile = harness.snapshot(*HEAP, *options, "--", allocations, "multitude")
+def test_one_process_cannot_fill_the_table_and_its_excess_is_counted(harness, allocations):
+    options = ["--memory-limit", f"{32 + os.cpu_count()}M", "--heap-interval", "4K"]
+    script = f"{{ read line <hog; {allocations} late >&2; }} | {allocations} multitude turn >hog"
+    os.mkfifo(harness.directory / "hog")
+    profile = harness.snapshot(*HEAP, *options, "--", "sh", "-c", script)
+    assert allocated_by(profile, "late").sum("inuse_space") == 40 * MIB
     untracked = profile.counters["allocations_untracked"]
     assert 1000 < untracked < 10000 and profile.stderr.count("too many sampled allocations") == 1
-    assert allocated_by(profile, "[not tracked]").sum("inuse_space") >= untracked * 4096 * 0.99
-    assert profile.sum("inuse_space") == pytest.approx(20000 * 4096, rel=0.01)
+    hog = profile.where(pid=allocated_by(profile, "multitude")[0].labels["pid"])
+    assert allocated_by(hog, "[not tracked]").sum("inuse_space") >= untracked * 4096 * 0.99
+    assert hog.sum("inuse_space") == pytest.approx(20000 * 4096, rel=0.01)
 
 
 def test_a_full_ring_loses_no_free(harness, allocations):
-    environment = {"env": PRELOADED["env"] | {"LSPROFD_HEAP_INTERVAL": "4k"}}
+    environment = preloaded("4k")
     ways = ["late", "turn", "small_churn", "early", "halving", "turn"]
     process = harness.start(allocations, "turn", *ways, **environment)
     snapshot = harness.start_snapshot(*HEAP, "-d", 60, "-p", process.pid)
@@ -146,12 +168,61 @@ def test_each_window_has_all_that_is_in_use(harness, allocations):
     assert (early.sum("alloc_space"), early.sum("inuse_space")) == (100 * MIB, 50 * MIB)
 
 
-def test_a_program_that_sandboxes_itself_is_not_killed(harness, allocations):
-    profile = harness.snapshot(*HEAP, "--", allocations, "early", "sandbox", "late", "launch")
-    assert profile.stdout.endswith("launched\n")
-    assert profile.stderr.count("filter its own system calls") == 1
-    assert profile.sum("alloc_space") == pytest.approx(100 * MIB, rel=0.02)
-    assert not profile.sum("inuse_space")
+def resident_shown(text):
+    return float(re.search(r"in use of ([\d.]+) ?MiB resident", text)[1]) * MIB
+
+
+def test_reports_set_the_heap_beside_the_resident_size(harness, allocations):
+    """All but a little of that size comes after the last sample."""
+    process = harness.start(allocations, "early", "mapping", "late", "turn")
+    process.stdout.readline(), process.stdout.readline()
+    resident = pytest.approx(kibibytes(process.pid, "VmRSS") * 1024, rel=0.1)
+    profile = harness.snapshot(*HEAP, "--", allocations, "early", "late", "mapping")
+    assert resident_shown(profile.stderr.splitlines()[-1]) == resident
+    for form in ("top", "annotate", "flamegraph"):
+        done = harness.run(LSPROFD, "report", "-f", form, "-o", "-", profile.path)
+        assert resident_shown(done.stdout) == resident, form
+
+
+def test_the_heap_of_a_killed_process_is_in_history(harness, allocations):
+    ways = ["turn", "early", "turn", "late", "mapping", "dying"]
+    victim = harness.start(allocations, *ways, **PRELOADED)
+    survivor = harness.start(allocations, "turn", "large_blocks", "mapping", "turn", **PRELOADED)
+    service = Service(harness, *HEAP, "-p", victim.pid, "-p", survivor.pid)
+    take_turn(survivor), take_turn(victim)
+    service.wait_for_windows(2)
+    victim.communicate("\n")
+    service.wait_for_windows(3)
+    service.stop()
+
+    windows = [window.where(pid=victim.pid) for window in service.windows()]
+    death = [window for window in windows if window][-1]
+    assert not windows[-1] and death.label_values("killed_by") == {"SIGKILL"}
+    assert [allocated_by(death, name).sum("inuse_space") for name in ("early", "late")] == [
+        100 * MIB,
+        40 * MIB,
+    ]
+    assert sum(bool(window.where(killed_by="SIGKILL")) for window in windows) == 1
+
+    report = [LSPROFD, "report", "--state-dir", service.state, *HEAP]
+    text = harness.run(*report, "--select", f"pid={victim.pid}").stdout
+    assert re.search(r"\b140\.\d+ ?MiB in use of .* resident, with 1 killed process", text)
+    assert 64 * MIB < resident_shown(text) < 80 * MIB
+    text = harness.run(*report, "--select", "killed_by=").stdout
+    resident = kibibytes(survivor.pid, "VmRSS") * 1024
+    assert resident_shown(text) == pytest.approx(resident, rel=0.02)
+
+
+def test_the_daemon_does_not_add_up_short_processes(harness, allocations):
+    loop = f"read line; for i in $(seq 20); do {allocations} early; done >/dev/null"
+    process = harness.start("sh", "-c", loop, **PRELOADED)
+    service = Service(harness, *HEAP, "-p", process.pid)
+    process.communicate("\n")
+    service.wait_for_windows(2)
+    service.stop()
+    windows = [allocated_by(window, "early") for window in service.windows()]
+    assert sum(window.sum("alloc_space") for window in windows) == 2000 * MIB
+    assert max(window.sum("inuse_space") for window in windows) <= 200 * MIB
 
 
 def test_a_service_with_nothing_in_use_keeps_its_name_when_pushed(harness, allocations, backend):

@@ -8,17 +8,21 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <malloc.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <new>
 #include <thread>
+
+#include "../../preload/system.h"
 
 #define WAY extern "C" __attribute__((noinline, used)) void
 
@@ -58,6 +62,35 @@ void turn_await()
 {
 	if (getchar() == EOF)
 		exit(0);
+}
+
+enum class route {
+	libc,
+	raw,
+	raw_after_libc
+};
+
+/* The filter gives @action to each system call of @number that has all of @bits in its third
+ * argument. */
+void filter_install(route by, unsigned int number, unsigned int bits, unsigned int action)
+{
+	sock_filter rules[] = { BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+				BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 4),
+				BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[2])),
+				BPF_STMT(BPF_ALU | BPF_AND | BPF_K, bits),
+				BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, bits, 0, 1),
+				BPF_STMT(BPF_RET | BPF_K, action),
+				BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW) };
+	sock_fprog filter = { sizeof(rules) / sizeof(*rules), rules };
+
+	if (by == route::raw_after_libc ?
+		    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) :
+		    system_call(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0, 0))
+		abort();
+	if (by == route::libc ?
+		    syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter) :
+		    system_call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, (long)&filter, 0, 0, 0))
+		abort();
 }
 } // namespace
 
@@ -145,7 +178,7 @@ WAY with_new()
 	}
 }
 
-/* With the library they are there whatever the allocator. */
+/* Without jemalloc it allocates nothing. */
 WAY with_mallocx()
 {
 	auto mallocx = (void *(*)(size_t, int))dlsym(RTLD_DEFAULT, "mallocx");
@@ -153,7 +186,7 @@ WAY with_mallocx()
 	auto sdallocx = (void (*)(void *, size_t, int))dlsym(RTLD_DEFAULT, "sdallocx");
 	tally sum{ __func__ };
 
-	for (size_t i = 0; i < 4000; i++) {
+	for (size_t i = 0; mallocx && i < 4000; i++) {
 		sdallocx(sum.note(malloc(30000), 30000, false), 30000, 0);
 		sum.note(rallocx(sum.note(mallocx(10000, 0), 10000, false), 20000, 0), 20000, true);
 	}
@@ -255,18 +288,52 @@ WAY launch()
 	execl("/bin/sh", "sh", "-c", "echo launched", nullptr);
 }
 
-/* It is killed for any call of wait4. */
+WAY again()
+{
+	execl("/proc/self/exe", "allocations", "early", nullptr);
+}
+
 WAY sandbox()
 {
-	sock_filter rules[] = { BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-				BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_wait4, 0, 1),
-				BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-				BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW) };
-	sock_fprog filter = { 4, rules };
+	filter_install(route::libc, SYS_wait4, 0, SECCOMP_RET_KILL_PROCESS);
+}
 
-	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-	    syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter))
-		abort();
+WAY raw_sandbox()
+{
+	filter_install(route::raw, SYS_wait4, 0, SECCOMP_RET_KILL_PROCESS);
+}
+
+WAY half_raw_sandbox()
+{
+	filter_install(route::raw_after_libc, SYS_wait4, 0, SECCOMP_RET_KILL_PROCESS);
+}
+
+WAY refusing_sandbox()
+{
+	filter_install(route::raw, SYS_wait4, 0, SECCOMP_RET_ERRNO | EPERM);
+}
+
+/* As systemd's MemoryDenyWriteExecute does. */
+WAY hardening()
+{
+	filter_install(route::raw, SYS_mprotect, PROT_EXEC, SECCOMP_RET_ERRNO | EPERM);
+}
+
+/* 64 MiB that are resident, and that no allocator knows of. */
+WAY mapping()
+{
+	kept = mmap(nullptr, 64 * MIB, PROT_READ | PROT_WRITE,
+		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+}
+
+WAY naming()
+{
+	prctl(PR_GET_DUMPABLE);
+}
+
+WAY dying()
+{
+	raise(SIGKILL);
 }
 
 int main(int count, char **arguments)

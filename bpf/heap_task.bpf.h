@@ -1,0 +1,98 @@
+/* What heap profiles read of a task: its resident size, its filters and the status of its exit. */
+#pragma once
+
+#include "bpf/kernel.bpf.h"
+
+/* Of file pages, anonymous pages, swap and shared memory. */
+#define RSS_COUNTERS 4
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct percpu_counter {
+	long long count;
+};
+
+/* Since Linux 6.2. */
+struct mm_struct___percpu {
+	struct percpu_counter rss_stat[RSS_COUNTERS];
+};
+
+struct mm_rss_stat {
+	struct {
+		long long counter;
+	} count[RSS_COUNTERS];
+};
+
+struct mm_struct___atomic {
+	struct mm_rss_stat rss_stat;
+	unsigned long hiwater_rss;
+};
+
+struct signal_struct___heap {
+	unsigned long maxrss;
+};
+
+struct task_struct___heap {
+	struct signal_struct___heap *signal;
+	int exit_code;
+	struct {
+		int mode;
+		struct {
+			int counter;
+		} filter_count;
+	} seccomp; /* with CONFIG_SECCOMP */
+};
+
+#pragma clang attribute pop
+
+/* In pages, without the few that each CPU or thread has yet to hand in. 0 if it is not known. */
+INLINE uint64_t task_resident(struct task_struct *task)
+{
+	struct mm_struct___percpu *percpu = (void *)BPF_CORE_READ(task, mm);
+	struct mm_struct___atomic *atomic = (void *)percpu;
+	int64_t sum = 0;
+
+	if (!percpu)
+		return 0;
+	if (bpf_core_field_exists(percpu->rss_stat[0].count))
+		sum = BPF_CORE_READ(percpu, rss_stat[0].count) +
+		      BPF_CORE_READ(percpu, rss_stat[1].count) +
+		      BPF_CORE_READ(percpu, rss_stat[3].count);
+	else if (bpf_core_field_exists(atomic->rss_stat.count[0].counter))
+		sum = BPF_CORE_READ(atomic, rss_stat.count[0].counter) +
+		      BPF_CORE_READ(atomic, rss_stat.count[1].counter) +
+		      BPF_CORE_READ(atomic, rss_stat.count[3].counter);
+	return sum > 0 ? sum : 0;
+}
+
+/* In pages, with the programs before an exec. The kernel brings it up to date at munmap and exit.
+ */
+INLINE uint64_t task_peak(struct task_struct *task)
+{
+	struct mm_struct___atomic *mm = (void *)BPF_CORE_READ(task, mm);
+	uint64_t noted = BPF_CORE_READ((struct task_struct___heap *)task, signal, maxrss);
+	uint64_t own = mm ? BPF_CORE_READ(mm, hiwater_rss) : 0;
+
+	return noted > own ? noted : own;
+}
+
+INLINE uint32_t task_exit_status(struct task_struct *task)
+{
+	return BPF_CORE_READ((struct task_struct___heap *)task, exit_code);
+}
+
+INLINE uint32_t task_seccomp_mode(struct task_struct *task)
+{
+	struct task_struct___heap *own = (void *)task;
+
+	return bpf_core_field_exists(own->seccomp.mode) ? BPF_CORE_READ(own, seccomp.mode) : 0;
+}
+
+INLINE uint32_t task_filter_count(struct task_struct *task)
+{
+	struct task_struct___heap *own = (void *)task;
+
+	return bpf_core_field_exists(own->seccomp.filter_count.counter) ?
+		       BPF_CORE_READ(own, seccomp.filter_count.counter) :
+		       0;
+}

@@ -1,0 +1,11 @@
+/* The last touches to the samples of a heap's window, which need its names and its processes. */
+#pragma once
+
+#include "daemon/profiling/holdings.h"
+#include "proto/profile.h"
+
+/*
+ * Labels each sample with its process's resident size and the signal that killed it, and makes the
+ * caller of C++'s new the leaf. It reorders @owners.
+ */
+void heap_samples_finish(struct profile *profile, struct heap_owners *owners);

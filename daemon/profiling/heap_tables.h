@@ -1,0 +1,26 @@
+/* Reads the kernel side's tables of processes and live allocations, and removes from them. */
+#pragma once
+
+#include "daemon/profiling/holdings.h"
+#include "daemon/sampling/sampler.h"
+
+/* Its times are those of clock_now(). */
+struct heap_process {
+	uint64_t key;
+	struct heap_entry entry;
+	size_t first_level, level_count; /* the first is that of all that has no entry */
+};
+
+/* Both are in order of key. */
+struct heap_tables {
+	VECTOR(struct heap_process) processes;
+	struct levels levels;
+};
+
+/* Also removes allocations that have outlasted their process's entry. */
+void heap_tables_read(const struct shared_maps *maps, struct heap_tables *ret);
+void heap_tables_deinit(struct heap_tables *tables);
+
+/* Removes @process and its allocations from the kernel side's tables. */
+void heap_tables_remove(const struct shared_maps *maps, const struct heap_tables *tables,
+			const struct heap_process *process);

@@ -1,0 +1,157 @@
+/*
+ * A wrapper goes on to its function with up to three arguments still in their registers. An
+ * exception passes through these frames, and needs nothing undone.
+ */
+#include "preload/extensions.h"
+
+#include <stdlib.h>
+
+#include "preload/next.h"
+
+#define ALIGNED "St11align_val_t"
+#define NO_THROW "RKSt9nothrow_t"
+
+#define TRIAL_SIZE _Alignof(max_align_t)
+
+/* With the second argument of a trial. A form comes after those that it may be built on. */
+#define ALLOCATING_FORMS(X)                                        \
+	X(mallocx, "mallocx", 0)                                   \
+	X(new_plain, "_Znwm", 0)                                   \
+	X(new_array, "_Znam", 0)                                   \
+	X(new_quiet, "_Znwm" NO_THROW, 0)                          \
+	X(new_array_quiet, "_Znam" NO_THROW, 0)                    \
+	X(new_aligned, "_Znwm" ALIGNED, TRIAL_SIZE)                \
+	X(new_array_aligned, "_Znam" ALIGNED, TRIAL_SIZE)          \
+	X(new_aligned_quiet, "_Znwm" ALIGNED NO_THROW, TRIAL_SIZE) \
+	X(new_array_aligned_quiet, "_Znam" ALIGNED NO_THROW, TRIAL_SIZE)
+
+#define FREEING_FORMS(X)                                   \
+	X(dallocx, "dallocx")                              \
+	X(sdallocx, "sdallocx")                            \
+	X(free_sized, "free_sized")                        \
+	X(free_aligned_sized, "free_aligned_sized")        \
+	X(delete_plain, "_ZdlPv")                          \
+	X(delete_array, "_ZdaPv")                          \
+	X(delete_sized, "_ZdlPvm")                         \
+	X(delete_array_sized, "_ZdaPvm")                   \
+	X(delete_quiet, "_ZdlPv" NO_THROW)                 \
+	X(delete_array_quiet, "_ZdaPv" NO_THROW)           \
+	X(delete_aligned, "_ZdlPv" ALIGNED)                \
+	X(delete_array_aligned, "_ZdaPv" ALIGNED)          \
+	X(delete_sized_aligned, "_ZdlPvm" ALIGNED)         \
+	X(delete_array_sized_aligned, "_ZdaPvm" ALIGNED)   \
+	X(delete_aligned_quiet, "_ZdlPv" ALIGNED NO_THROW) \
+	X(delete_array_aligned_quiet, "_ZdaPv" ALIGNED NO_THROW)
+
+typedef void *allocating_function(size_t size, size_t second, size_t third);
+typedef void freeing_function(void *block, size_t second, size_t third);
+typedef void *resizing_function(void *block, size_t second, size_t third);
+
+struct allocating_form {
+	allocating_function *next;
+	bool counts;
+	void *trial; /* a block that is kept, since only its own form of delete may free it */
+};
+
+static RARE void *allocate_near(size_t size, size_t second, size_t third, allocating_function *real)
+{
+	void *block = real(size, second, third);
+
+	return sampler_note(block, sampler_weigh(size));
+}
+
+#define DEFINE_ALLOCATING(name, symbol, trial)                                \
+	static struct allocating_form name##_form;                            \
+	static void *name##_wrapper(size_t size, size_t second, size_t third) \
+	{                                                                     \
+		if (!name##_form.counts || sampler_passes(size))              \
+			return name##_form.next(size, second, third);         \
+		return allocate_near(size, second, third, name##_form.next);  \
+	}
+
+static RARE void release_near(void *block, size_t second, size_t third, freeing_function *real)
+{
+	sampler_note_free(sampler_forget(block));
+	real(block, second, third);
+}
+
+#define DEFINE_FREEING(name, symbol)                                         \
+	static freeing_function *name##_next;                                \
+	static void name##_wrapper(void *block, size_t second, size_t third) \
+	{                                                                    \
+		if (sampler_may_know(block))                                 \
+			release_near(block, second, third, name##_next);     \
+		else                                                         \
+			name##_next(block, second, third);                   \
+	}
+
+ALLOCATING_FORMS(DEFINE_ALLOCATING)
+FREEING_FORMS(DEFINE_FREEING)
+
+static resizing_function *rallocx_next, *reallocarray_next;
+static bool reallocarray_counts;
+
+static void *rallocx_wrapper(void *block, size_t size, size_t flags)
+{
+	struct remembered old = sampler_forget(block);
+
+	return sampler_note_move(block, old, rallocx_next(block, size, flags), size);
+}
+
+static void *reallocarray_wrapper(void *block, size_t count, size_t size)
+{
+	struct remembered old;
+	size_t product;
+
+	if (!reallocarray_counts || __builtin_mul_overflow(count, size, &product))
+		return reallocarray_next(block, count, size);
+	old = sampler_forget(block);
+	return sampler_note_move(block, old, reallocarray_next(block, count, size), product);
+}
+
+/* A definition in another library, such as libstdc++'s new, is built on malloc or has its own heap.
+ */
+static void *wrap(struct rebindings *rebindings, const char *symbol, const void *wrapper,
+		  bool may_free)
+{
+	void *function = next_look_up(symbol);
+
+	if (!function || !next_is_allocators(function))
+		return NULL;
+	rebindings_add(rebindings,
+		       (struct rebinding){ may_free ? NULL : symbol, function, wrapper });
+	return function;
+}
+
+#define WRAP_ALLOCATING(name, symbol, trial) \
+	name##_form.next = wrap(rebindings, symbol, name##_wrapper, false);
+#define WRAP_FREEING(name, symbol) name##_next = wrap(rebindings, symbol, name##_wrapper, true);
+
+void extensions_wrap(struct rebindings *rebindings)
+{
+	ALLOCATING_FORMS(WRAP_ALLOCATING)
+	FREEING_FORMS(WRAP_FREEING)
+	rallocx_next = wrap(rebindings, "rallocx", rallocx_wrapper, true);
+	reallocarray_next = wrap(rebindings, "reallocarray", reallocarray_wrapper, true);
+}
+
+static void form_calibrate(struct allocating_form *form, size_t second)
+{
+	if (!form->next)
+		return;
+	sampler_trial_begin();
+	form->trial = form->next(TRIAL_SIZE, second, 0);
+	form->counts = !sampler_trial_has_counted();
+}
+
+#define CALIBRATE(name, symbol, trial) form_calibrate(&name##_form, trial);
+
+void extensions_calibrate(void)
+{
+	ALLOCATING_FORMS(CALIBRATE)
+	if (!reallocarray_next)
+		return;
+	sampler_trial_begin();
+	free(reallocarray_next(NULL, 1, TRIAL_SIZE));
+	reallocarray_counts = !sampler_trial_has_counted();
+}
