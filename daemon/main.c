@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "daemon/cli/command_line.h"
+#include "daemon/cli/push.h"
 #include "daemon/cli/setup.h"
 #include "daemon/cli/signals.h"
 #include "daemon/log.h"
@@ -31,7 +32,9 @@ static void process_prepare(void)
 
 static bool has_command(int count, char **arguments)
 {
-	for (int i = 1; i < count - 1 && !text_equal(arguments[1], "report"); i++)
+	if (count > 1 && (text_equal(arguments[1], "report") || text_equal(arguments[1], "push")))
+		return false;
+	for (int i = 1; i < count - 1; i++)
 		if (text_equal(arguments[i], "--"))
 			return true;
 	return false;
@@ -56,6 +59,8 @@ static int run(int count, char **arguments)
 		status = check_run(&options);
 	else if (options.mode == MODE_REPORT)
 		status = report_run(&options);
+	else if (options.mode == MODE_PUSH)
+		status = push_run(&options);
 	else if (options.mode == MODE_STATUS)
 		status = status_run(&options);
 	else

@@ -55,3 +55,8 @@ void ingest_encode(const struct label_vector *labels, const struct profile *part
 		buffer_printf(&ret->query, fits_service(*byte) ? "%c" : "%%%02X", *byte);
 	ret->body = pprof_encode(part);
 }
+
+bool ingest_is_receipt(const struct reply *reply)
+{
+	return !reply->size && !reply_is_web_page(reply);
+}

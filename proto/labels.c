@@ -52,3 +52,28 @@ bool label_is_per_thread(const char *key)
 	return text_equal(key, "pid") || text_equal(key, "tid") || text_equal(key, "comm") ||
 	       text_equal(key, "thread_name");
 }
+
+bool unit_is_anonymous(const char *unit)
+{
+	const char *id = text_after(unit, "run-");
+
+	/* After u comes a bus name, after r a random id, and after p a pid, -i and an inode. */
+	return id && *id && strchr("urp", *id) && strpbrk(id, "0123456789") &&
+	       text_equal(id + 1 + strspn(id + 1, "0123456789abcdef-i"), ".service");
+}
+
+/* A socket unit numbers its connections, as in sshd@7-10.0.0.1:22-10.0.0.2:50312.service. */
+static bool unit_is_per_connection(const char *unit)
+{
+	const char *instance = strchr(unit, '@');
+	size_t digits = instance ? strspn(++instance, "0123456789") : 0;
+
+	return digits && instance[digits] == '-' && strchr(instance + digits + 1, '-');
+}
+
+bool label_is_transient(const struct label *label)
+{
+	return text_equal(label->key, UNIT_KEY) &&
+	       (text_ends_with(label->value, ".scope") || unit_is_anonymous(label->value) ||
+		unit_is_per_connection(label->value));
+}

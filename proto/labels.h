@@ -8,6 +8,7 @@
 #define THREAD_STATE_KEY "thread_state"
 #define TRACE_KEY "trace_id"
 #define SPAN_KEY "span_id"
+#define UNIT_KEY "unit"
 
 #define MAX_LABEL_NAME 128
 #define MAX_LABEL_VALUE 2048
@@ -35,3 +36,9 @@ bool label_names_match(const char *a, const char *b);
 
 /* Whether lsprofd gives this label to each sample by its thread, so that users cannot. */
 bool label_is_per_thread(const char *key);
+
+/* Whether systemd-run made up the name of this unit, as in run-u17.service. */
+bool unit_is_anonymous(const char *unit);
+
+/* Whether the next login, start or connection would give this label another value. */
+bool label_is_transient(const struct label *label);

@@ -9,24 +9,34 @@ static struct profile_type type_copy(struct profile *to, const struct profile *f
 	return profile_type(to, profile_string(from, type.name), profile_string(from, type.unit));
 }
 
-void part_begin(struct part *part, const struct profile *whole, uint64_t delay)
+void part_begin_types(struct part *part, const struct profile *whole, uint64_t delay,
+		      uint64_t types)
 {
-	bool has_all = kinds[profile_kind(whole)].pushes_all_types;
-	size_t first = has_all ? 0 : whole->default_type;
 	struct profile *profile = profile_create();
 
-	profile->type_count = has_all ? whole->type_count : 1;
-	profile->default_type = whole->default_type - first;
-	for (size_t i = 0; i < profile->type_count; i++)
-		profile->types[i] = type_copy(profile, whole, whole->types[first + i]);
+	*part = (struct part){ .profile = profile };
+	for (size_t i = 0; i < whole->type_count; i++) {
+		if (!(types >> i & 1))
+			continue;
+		if (i <= whole->default_type)
+			profile->default_type = profile->type_count;
+		part->types[profile->type_count] = i;
+		profile->types[profile->type_count++] = type_copy(profile, whole, whole->types[i]);
+	}
 	profile->period_type = type_copy(profile, whole, whole->period_type);
 	profile->period = whole->period;
 	profile->time = whole->time + delay;
 	profile->duration = whole->duration;
-	*part = (struct part){ .profile = profile, .first_type = first };
 	part->locations = xcalloc(whole->locations.count, sizeof(uint32_t));
 	part->functions = xcalloc(interner_count(&whole->functions), sizeof(uint32_t));
 	part->mappings = xcalloc(interner_count(&whole->mappings), sizeof(uint32_t));
+}
+
+void part_begin(struct part *part, const struct profile *whole, uint64_t delay)
+{
+	part_begin_types(part, whole, delay,
+			 kinds[profile_kind(whole)].pushes_all_types ? UINT64_MAX :
+								       1UL << whole->default_type);
 }
 
 void part_end(struct part *part)
@@ -111,7 +121,7 @@ void part_set_labels(struct part *part, const struct label_vector *labels)
 	part->label_set = profile_add_labels(part->profile, part->labels.items, part->labels.count);
 }
 
-/* Pyroscope keeps these on the sample, and makes no series of them. */
+/* Pyroscope keeps span_id on the sample. Before 2.1.0, it makes a series of each trace_id. */
 static uint32_t spans_add(struct part *part, const struct profile *whole,
 			  const struct profile_sample *sample)
 {
@@ -122,7 +132,7 @@ static uint32_t spans_add(struct part *part, const struct profile *whole,
 	size_t count = part->labels.count;
 	uint32_t set = part->label_set;
 
-	for (size_t i = 0; part->keeps_spans && i < ARRAY_SIZE(ids); i++) {
+	for (size_t i = 0; i < MIN((size_t)part->span_labels, ARRAY_SIZE(ids)); i++) {
 		const char *id = profile_label_text(whole, sample, ids[i].key);
 
 		if (strlen(id) == ids[i].digits &&
@@ -138,7 +148,10 @@ static uint32_t spans_add(struct part *part, const struct profile *whole,
 void part_add(struct part *part, const struct profile *whole, uint32_t number)
 {
 	struct profile_sample sample = profile_sample(whole, number);
+	int64_t values[PROFILE_MAX_TYPES];
 
+	for (size_t i = 0; i < part->profile->type_count; i++)
+		values[i] = sample.values[part->types[i]];
 	part->stack.count = 0;
 	for (size_t i = 0; i < sample.depth; i++) {
 		if (sample.depth > PART_MAX_DEPTH && i == PART_MAX_DEPTH / 2) {
@@ -151,5 +164,5 @@ void part_add(struct part *part, const struct profile *whole, uint32_t number)
 		vector_push(&part->stack, part_location(part, whole, sample.locations[i]));
 	}
 	profile_add_sample(part->profile, spans_add(part, whole, &sample), part->stack.items,
-			   part->stack.count, &sample.values[part->first_type]);
+			   part->stack.count, values);
 }

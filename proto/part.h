@@ -8,10 +8,17 @@
 #define PART_MAX_DEPTH 1000
 #define FRAMES_LEFT_OUT "[frames left out]"
 
+/* Which of a span's ids stay on its samples. Each value is the number of them. */
+enum span_labels {
+	SPAN_LABELS_NONE,
+	SPAN_LABELS_SPAN,
+	SPAN_LABELS_SPAN_AND_TRACE,
+};
+
 struct part {
-	struct profile *profile; /* has the types that its kind pushes */
-	size_t first_type;
-	bool keeps_spans;
+	struct profile *profile;	  /* has the types that its kind pushes */
+	uint8_t types[PROFILE_MAX_TYPES]; /* the whole profile's number of each */
+	enum span_labels span_labels;
 	struct interner frames;
 	/* By the whole profile's numbers: the part's, plus 1. */
 	uint32_t *locations, *functions, *mappings;
@@ -23,6 +30,10 @@ struct part {
 
 /* The part's time is @delay after that of the whole. */
 void part_begin(struct part *part, const struct profile *whole, uint64_t delay);
+
+/* Like part_begin(), for those types of @whole whose bits are set in @types; at least one. */
+void part_begin_types(struct part *part, const struct profile *whole, uint64_t delay,
+		      uint64_t types);
 void part_end(struct part *part);
 
 /* The samples that are added from now on have these labels, and of their own only spans. */

@@ -1,8 +1,71 @@
 #include "proto/protocols.h"
 
+#include <jansson.h>
 #include <strings.h>
 
+#include "base/clock.h"
 #include "proto/formats.h"
+#include "proto/series.h"
+
+/* Pyroscope refuses a profile that began over an hour ago. */
+#define PYROSCOPE_MAX_AGE (55 * MINUTE)
+
+bool reply_is_web_page(const struct reply *reply)
+{
+	return strcasestr(reply->content_type, "text/html");
+}
+
+static bool json_says_something(const json_t *value)
+{
+	return json_is_true(value) || json_string_length(value) || json_object_size(value) ||
+	       json_array_size(value);
+}
+
+/* Connect names its codes, gRPC numbers them from 1, and others repeat HTTP's. */
+static bool code_is_error(const json_t *code)
+{
+	static const char *const names[] = { "aborted",
+					     "canceled",
+					     "data_loss",
+					     "deadline_exceeded",
+					     "failed_precondition",
+					     "internal",
+					     "invalid_argument",
+					     "not_found",
+					     "out_of_range",
+					     "permission_denied",
+					     "resource_exhausted",
+					     "unauthenticated",
+					     "unavailable",
+					     "unimplemented",
+					     "unknown",
+					     "error" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (strcasecmp(json_string_value(code) ?: "", names[i]) == 0)
+			return true;
+	return json_integer_value(code) && json_integer_value(code) / 100 != 2;
+}
+
+/* Whether the body is a JSON object that reports an error, in one of the usual ways. */
+static bool reply_is_json_error(const struct reply *reply)
+{
+	json_auto_t *body = json_loadb(reply->body, reply->size, 0, NULL);
+	const char *status = json_string_value(json_object_get(body, "status")) ?: "";
+
+	return json_says_something(json_object_get(body, "error")) ||
+	       json_says_something(json_object_get(body, "errors")) ||
+	       json_is_false(json_object_get(body, "ok")) ||
+	       json_is_false(json_object_get(body, "success")) ||
+	       strcasecmp(status, "error") == 0 ||
+	       (json_object_get(body, "message") && code_is_error(json_object_get(body, "code")));
+}
+
+/* A plain POST has no receipt of its own. */
+static bool plain_is_receipt(const struct reply *reply)
+{
+	return !reply_is_json_error(reply);
+}
 
 static void plain_encode(const struct label_vector *labels, const struct profile *part,
 			 struct message *ret)
@@ -12,12 +75,37 @@ static void plain_encode(const struct label_vector *labels, const struct profile
 }
 
 const struct protocol protocols[] = {
-	{ "pyroscope", "/push.v1.PusherService/Push", "application/proto", pyroscope_encode, false,
-	  NULL, true },
-	{ "ingest", "/ingest", "application/octet-stream", ingest_encode, false,
-	  ingest_cannot_spell, true },
-	{ "parca", "/api/profiles/writeraw", "application/json", parca_encode, false, NULL, false },
-	{ "pprof", NULL, "application/octet-stream", plain_encode, true, NULL, true },
+	{ .name = "pyroscope",
+	  .route = "/push.v1.PusherService/Push",
+	  .content_type = "application/proto",
+	  .encode = pyroscope_encode,
+	  .is_receipt = pyroscope_is_receipt,
+	  .max_age = PYROSCOPE_MAX_AGE,
+	  .max_labels = MAX_SERIES_LABELS,
+	  .keeps_spans = true },
+	/* The server adds pyroscope_spy here, beside __name__ and __delta__. */
+	{ .name = "ingest",
+	  .route = "/ingest",
+	  .content_type = "application/octet-stream",
+	  .encode = ingest_encode,
+	  .is_receipt = ingest_is_receipt,
+	  .max_age = PYROSCOPE_MAX_AGE,
+	  .max_labels = MAX_SERIES_LABELS - 1,
+	  .goes_on_samples = ingest_cannot_spell,
+	  .keeps_spans = true },
+	{ .name = "parca",
+	  .route = "/api/profiles/writeraw",
+	  .content_type = "application/json",
+	  .encode = parca_encode,
+	  .is_receipt = parca_is_receipt,
+	  .max_labels = MAX_SERIES_LABELS },
+	{ .name = "pprof",
+	  .content_type = "application/octet-stream",
+	  .encode = plain_encode,
+	  .is_receipt = plain_is_receipt,
+	  .max_labels = MAX_SERIES_LABELS,
+	  .merges = true,
+	  .keeps_spans = true },
 	{},
 };
 

@@ -9,13 +9,25 @@ struct message {
 	struct buffer body;
 };
 
+/* An answer with a status of 2xx. */
+struct reply {
+	long status;
+	const char *content_type; /* or "" */
+	const char *body;
+	size_t size;
+};
+
 struct protocol {
 	const char *name;
 	const char *route; /* below the URL; NULL if the URL is used as it is */
 	const char *content_type;
 	void (*encode)(const struct label_vector *labels, const struct profile *part,
 		       struct message *ret);
-	bool merges;					    /* as in a series_plan */
+	/* Gateways and login pages answer with 200 too, and store nothing. */
+	bool (*is_receipt)(const struct reply *reply);
+	uint64_t max_age;  /* past which its servers refuse a window by default; or 0 */
+	size_t max_labels; /* on a series, beside those that the protocol adds */
+	bool merges;	   /* as in a series_plan */
 	bool (*goes_on_samples)(const struct label *label); /* likewise */
 	bool keeps_spans;				    /* likewise */
 };
@@ -30,8 +42,13 @@ void pyroscope_encode(const struct label_vector *labels, const struct profile *p
 		      struct message *ret);
 void ingest_encode(const struct label_vector *labels, const struct profile *part,
 		   struct message *ret);
+bool pyroscope_is_receipt(const struct reply *reply);
+bool ingest_is_receipt(const struct reply *reply);
+bool parca_is_receipt(const struct reply *reply);
 bool ingest_cannot_spell(const struct label *label);
 void parca_encode(const struct label_vector *labels, const struct profile *part,
 		  struct message *ret);
+
+bool reply_is_web_page(const struct reply *reply);
 
 void message_deinit(struct message *message);

@@ -39,3 +39,19 @@ void pyroscope_encode(const struct label_vector *labels, const struct profile *p
 	vector_reserve(&ret->body, size);
 	ret->body.count = pyroscope__request__pack(&request, ret->body.items);
 }
+
+/* The response is an empty message today. One that says that it is protobuf may have fields. */
+bool pyroscope_is_receipt(const struct reply *reply)
+{
+	Pyroscope__Response *response;
+
+	if (reply->status != 200)
+		return false;
+	if (!strcasestr(reply->content_type, "proto"))
+		return !reply->size && !*reply->content_type;
+	response = pyroscope__response__unpack(NULL, reply->size, (const uint8_t *)reply->body);
+	if (!response)
+		return false;
+	pyroscope__response__free_unpacked(response, NULL);
+	return true;
+}

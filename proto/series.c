@@ -15,6 +15,7 @@ struct series_key {
 struct member {
 	uint32_t series;
 	uint32_t sample;
+	uint32_t place;
 };
 
 struct splitter {
@@ -27,6 +28,7 @@ struct splitter {
 	struct series_key common;   /* the values of those keys that have only one */
 	struct interner keys;
 	VECTOR(struct member) members;
+	struct ranges done; /* of members */
 	struct label_vector labels;
 	size_t part_size; /* of the series that is being split */
 };
@@ -93,8 +95,9 @@ static void members_list(struct splitter *splitter)
 			varies[i] |= number && key.values[i] != splitter->common.values[i];
 			splitter->common.values[i] = varies[i] ? 0 : key.values[i];
 		}
-		vector_push(&splitter->members,
-			    (struct member){ key_number(splitter, &key), number });
+		vector_push(
+			&splitter->members,
+			(struct member){ .series = key_number(splitter, &key), .sample = number });
 	}
 }
 
@@ -131,7 +134,57 @@ static int member_compare(const void *a, const void *b)
 {
 	const struct member *first = a, *second = b;
 
-	return COMPARE(first->series, second->series) ?: COMPARE(first->sample, second->sample);
+	return COMPARE(first->series, second->series)	    ?:
+		       COMPARE(first->place, second->place) ?:
+							      COMPARE(first->sample, second->sample);
+}
+
+/* The series that @series is pushed as: without the labels that are transient, set or too many. */
+static uint32_t series_reduce(struct splitter *splitter, uint32_t series)
+{
+	const struct series_plan *plan = splitter->plan;
+	size_t count = plan->labels.count + !label_vector_find(&plan->labels, SERVICE_KEY);
+	struct series_key key = {};
+
+	memcpy(key.values, interner_get(&splitter->keys, series),
+	       splitter->names.count * sizeof(uint32_t));
+	for (size_t i = 0; i < splitter->names.count; i++) {
+		struct label label = { splitter->names.items[i],
+				       profile_string(splitter->profile, key.values[i]) };
+
+		if (label_vector_find(&plan->labels, label.key) || label_is_transient(&label) ||
+		    (i && key.values[i] && plan->max_labels && ++count > plan->max_labels))
+			key.values[i] = 0;
+	}
+	return key_number(splitter, &key);
+}
+
+/* Gives each member its place, and then brings together those that are pushed as one series. */
+static void members_order(struct splitter *splitter)
+{
+	uint32_t series = PROFILE_NONE, reduced = 0, count = 0;
+
+	vector_sort(&splitter->members, member_compare);
+	vector_foreach(member, &splitter->members) {
+		if (member->series != series)
+			reduced = series_reduce(splitter, series = member->series);
+		member->series = reduced;
+		member->place = count++;
+	}
+	vector_sort(&splitter->members, member_compare);
+	for (size_t i = 0; i < count && splitter->plan->done.count; i++)
+		if (ranges_overlap(&splitter->plan->done,
+				   range_of_one(splitter->members.items[i].place)))
+			ranges_add(&splitter->done, range_of_one(i));
+}
+
+static void label_offer(struct splitter *splitter, struct label label, bool on_samples)
+{
+	const struct series_plan *plan = splitter->plan;
+
+	if (on_samples ==
+	    (plan->merges || (plan->goes_on_samples && plan->goes_on_samples(&label))))
+		label_vector_set(&splitter->labels, label.key, label.value);
 }
 
 /* Those of a series' labels that go on its samples, or else the others. */
@@ -139,7 +192,6 @@ static const struct label_vector *labels_list(struct splitter *splitter, uint32_
 					      bool on_samples)
 {
 	const uint32_t *values = interner_get(&splitter->keys, series);
-	const struct series_plan *plan = splitter->plan;
 
 	splitter->labels.count = 0;
 	for (size_t i = 0; i < splitter->names.count; i++) {
@@ -147,11 +199,11 @@ static const struct label_vector *labels_list(struct splitter *splitter, uint32_
 				       values[i] ? profile_string(splitter->profile, values[i]) :
 						   OTHER_SERVICE };
 
-		if ((values[i] || !i) &&
-		    on_samples == (plan->merges ||
-				   (plan->goes_on_samples && plan->goes_on_samples(&label))))
-			vector_push(&splitter->labels, label);
+		if (values[i] || !i)
+			label_offer(splitter, label, on_samples);
 	}
+	vector_foreach(label, &splitter->plan->labels)
+		label_offer(splitter, *label, on_samples);
 	return &splitter->labels;
 }
 
@@ -159,23 +211,29 @@ static const struct label_vector *labels_list(struct splitter *splitter, uint32_
 static bool part_try(struct splitter *splitter, struct range range, uint64_t delay)
 {
 	const struct member *members = splitter->members.items;
+	_cleanup_(vector_freep) struct ranges places = {};
 	_cleanup_(part_end) struct part part;
 
 	part_begin(&part, splitter->profile, delay);
-	part.keeps_spans = splitter->plan->keeps_spans &&
-			   !string_vector_has(&splitter->names, SPAN_KEY) &&
-			   !string_vector_has(&splitter->names, TRACE_KEY);
+	if (!string_vector_has(&splitter->names, SPAN_KEY) &&
+	    !string_vector_has(&splitter->names, TRACE_KEY))
+		part.span_labels = splitter->plan->span_labels;
 	for (uint64_t i = range.first; i < range.end; i++) {
 		if (i == range.first || members[i].series != members[i - 1].series)
 			part_set_labels(&part, labels_list(splitter, members[i].series, true));
 		part_add(&part, splitter->profile, members[i].sample);
+		ranges_add(&places, range_of_one(members[i].place));
 		if (range_length(range) > 1 &&
 		    (profile_sample_count(part.profile) > PART_MAX_SAMPLES ||
 		     profile_memory(part.profile) > splitter->part_size))
 			return false;
 	}
-	splitter->handle(labels_list(splitter, members[range.first].series, false), part.profile,
-			 range, splitter->context);
+	splitter->handle(
+		&(struct series_part){
+			.labels = labels_list(splitter, members[range.first].series, false),
+			.profile = part.profile,
+			.places = places },
+		splitter->context);
 	return true;
 }
 
@@ -187,7 +245,7 @@ static bool part_try(struct splitter *splitter, struct range range, uint64_t del
 static void range_split(struct splitter *splitter, struct range range, uint64_t delay,
 			uint64_t step)
 {
-	uint64_t done = ranges_overlap(&splitter->plan->done, range);
+	uint64_t done = ranges_overlap(&splitter->done, range);
 	uint64_t middle = range.first + range_length(range) / 2;
 
 	if (done == range_length(range) || (!done && part_try(splitter, range, delay)))
@@ -205,7 +263,7 @@ void series_split(const struct profile *profile, const struct series_plan *plan,
 	members_list(&splitter);
 	members_cap(&splitter, MAX_SERVICES, 0);
 	members_cap(&splitter, MAX_SERIES, 1);
-	vector_sort(&splitter.members, member_compare);
+	members_order(&splitter);
 
 	for (struct range range = {}; range.first < splitter.members.count;
 	     range.first = range.end) {
@@ -226,5 +284,6 @@ void series_split(const struct profile *profile, const struct series_plan *plan,
 	vector_free(&splitter.names);
 	interner_deinit(&splitter.keys);
 	vector_free(&splitter.members);
+	vector_free(&splitter.done);
 	vector_free(&splitter.labels);
 }

@@ -1,7 +1,8 @@
 /*
- * Splits a profile into the series that a backend stores, in parts that fit its limits. Samples are
- * put in an order that depends on the profile alone, and a part is a range of places in that order.
- * Saved delivery positions hold such ranges, so the order is part of the history's format.
+ * Splits a profile into the series that a backend stores, in parts that fit its limits. Each sample
+ * has a place, in an order that depends on the profile alone. Saved delivery positions hold ranges
+ * of places, so that order is part of the history's format. Labels that are not pushed join series
+ * whose places lie apart, so a part may have several ranges.
  */
 #pragma once
 
@@ -21,18 +22,25 @@
 struct series_plan {
 	/* By profile_memory(); a part with one sample may be larger. NULL gives PART_MAX_SIZE. */
 	size_t (*part_size)(const struct label_vector *labels, void *context);
-	struct ranges done; /* left out */
+	struct ranges done; /* places that are left out */
 	bool merges;	    /* all series share their parts, with their labels on the samples */
 	bool (*goes_on_samples)(const struct label *label); /* or NULL */
-	bool keeps_spans;				    /* on their samples */
+	enum span_labels span_labels;
+	size_t max_labels; /* of a series, past which the last are left out; 0 is no limit */
+	struct label_vector labels; /* set on every series, in place of its own with these keys */
 };
 
 /* Records in the profile which sample labels, beside service_name, tell its series apart. */
 void series_keys_note(struct profile *profile, const struct string_vector *keys);
 
-/* @labels has service_name first, unless the plan merges. It and @part last for the call. */
-typedef void series_handler(const struct label_vector *labels, const struct profile *part,
-			    struct range range, void *context);
+/* It lasts for the call of the handler. */
+struct series_part {
+	const struct label_vector *labels; /* service_name is first, unless the plan merges */
+	const struct profile *profile;
+	struct ranges places;
+};
+
+typedef void series_handler(const struct series_part *part, void *context);
 
 void series_split(const struct profile *profile, const struct series_plan *plan,
 		  series_handler *handle, void *context);

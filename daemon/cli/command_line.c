@@ -22,7 +22,10 @@ static void parser_deinit(struct parser *parser)
 static const struct {
 	const char *word;
 	enum mode mode;
-} commands[] = { { "report", MODE_REPORT }, { "check", MODE_CHECK }, { "status", MODE_STATUS } };
+} commands[] = { { "report", MODE_REPORT },
+		 { "push", MODE_PUSH },
+		 { "check", MODE_CHECK },
+		 { "status", MODE_STATUS } };
 
 /* With @takes_files, getopt gives each as the value of this option. */
 #define FILE_CODE 1
@@ -88,7 +91,8 @@ static int mode_settle(struct options *options, const struct settings *settings)
 	static const char *const names[] = { [MODE_SNAPSHOT] = "a snapshot",
 					     [MODE_CHECK] = "check",
 					     [MODE_STATUS] = "status",
-					     [MODE_REPORT] = "report" };
+					     [MODE_REPORT] = "report",
+					     [MODE_PUSH] = "push" };
 
 	if (!options->mode)
 		options->mode = options->command || settings_find(settings, "once") ||
@@ -129,7 +133,7 @@ int command_line_read(struct options *options, int count, char **arguments, stru
 		count--;
 		arguments++;
 	}
-	parser_init(&parser, options->mode == MODE_REPORT);
+	parser_init(&parser, options->mode & (MODE_REPORT | MODE_PUSH));
 	optind = opterr = 0;
 	for (int code;
 	     !status && (code = getopt_long(count, arguments, buffer_string(&parser.letters),
@@ -140,7 +144,7 @@ int command_line_read(struct options *options, int count, char **arguments, stru
 	options->version = settings_find(ret, "version");
 	if (status || options->help || options->version)
 		return status;
-	if (options->mode == MODE_REPORT) {
+	if (options->mode & (MODE_REPORT | MODE_PUSH)) {
 		while (++at < count)
 			vector_push(&options->query.main.files, arguments[at]);
 		return mode_settle(options, ret);
@@ -162,6 +166,7 @@ void command_line_write_help(FILE *out)
 	fputs("Usage: lsprofd [OPTIONS]                      profile this host until stopped; push if --url is set\n"
 	      "       lsprofd --once [OPTIONS] [-- CMD ...]  take a snapshot of the host, or of CMD\n"
 	      "       lsprofd report [OPTIONS] [FILE ...]    show or convert saved profiles, or the history\n"
+	      "       lsprofd push [OPTIONS] [FILE ...]      send the history, or saved profiles, to the backend again\n"
 	      "       lsprofd check [--pid PID] [--json]     can this host be profiled, and the backend reached\n"
 	      "       lsprofd status [--json]                what the running daemon collects, loses and costs\n",
 	      out);

@@ -117,7 +117,6 @@ static int daemon_start(struct daemon *daemon)
 		return fail(EXIT_FAILED, "cannot open a signal descriptor; raise ulimit -n");
 	daemon->timer_keeper = timer_keeper_start();
 	notifier_init(&daemon->notifier);
-	http_prepare();
 	server_prepare();
 	status = store_open(daemon, &why) ?: daemon_start_profilers(daemon, &why);
 	if (status)

@@ -65,11 +65,11 @@ const struct setting *settings_find(const struct settings *settings, const char 
 #define BOTH (DAEMON | MODE_SNAPSHOT)
 #define REPORT (MODE_REPORT | NOT_IN_FILES)
 #define SHOWS (ONCE | REPORT)
-#define ANY (BOTH | MODE_STATUS | REPORT)
+#define ANY (BOTH | MODE_STATUS | MODE_PUSH | REPORT)
 #define SAMPLES (BOTH | FOR_SAMPLING)
 #define CHOOSES (SAMPLES | FOR_SELECTION)
 #define SHARED (SAMPLES | FOR_SNAPSHOTS_TOO)
-#define CONNECTS (BOTH | FOR_BACKEND)
+#define CONNECTS (BOTH | MODE_PUSH | FOR_BACKEND)
 #define AT(field) offsetof(struct options, field)
 #define PART(name) AT(endpoint.parts[ENDPOINT_##name])
 
@@ -81,8 +81,8 @@ const struct option_entry option_table[] = {
 	  "length of a snapshot (10s, or until CMD exits)", NULL },
 	{ "frequency", 'F', "HZ", SAMPLES, take_frequency, AT(frequency),
 	  "samples per second per CPU (daemon 19, snapshot 97, CMD 997, or 97 for wall)", NULL },
-	{ "profile", 0, "KIND,...", BOTH | MODE_REPORT, take_kinds, 0,
-	  "cpu, wall or heap; the daemon takes several (cpu)", NULL },
+	{ "profile", 0, "KIND,...", BOTH | MODE_REPORT | MODE_PUSH, take_kinds, 0,
+	  "cpu, wall or heap; the daemon takes several (cpu; push sends all)", NULL },
 	{ "heap-interval", 0, "SIZE", ONCE, take_heap_interval, AT(heap_interval),
 	  "mean bytes between the samples of CMD's heap (512K)", NULL },
 	{ "no-program-labels", 0, NULL, SHARED, take_switch, AT(no_program_labels),
@@ -91,8 +91,9 @@ const struct option_entry option_table[] = {
 	  "leave kernel frames out", NULL },
 	{ "user", 0, "NAME", ONCE, take_text, AT(user),
 	  "who runs CMD and owns the output (whoever called sudo)", NULL },
-	{ "memory-limit", 0, "SIZE", SAMPLES | MODE_REPORT, take_memory_limit, AT(memory_limit),
-	  "for lsprofd with its BPF maps (auto: 128M, and 512K per CPU; report 1G)", NULL },
+	{ "memory-limit", 0, "SIZE", SAMPLES | MODE_REPORT | MODE_PUSH, take_memory_limit,
+	  AT(memory_limit),
+	  "for lsprofd with its BPF maps (auto: 128M, and 512K per CPU; report and push 1G)", NULL },
 	{ "helper-memory-limit", 0, "SIZE", SAMPLES, take_helper_memory, AT(helper_memory_limit),
 	  "for the process that reads a file (512M)", NULL },
 	{ "allow-unsafe-kernel", 0, NULL, BOTH | FOR_SNAPSHOTS_TOO, take_switch,
@@ -157,16 +158,16 @@ const struct option_entry option_table[] = {
 	  "where annotate looks for source files; repeatable", NULL },
 	{ "context", 0, "N", SHOWS, take_context, AT(view.context),
 	  "lines that annotate shows around sampled ones (5, or a short file whole)", NULL },
-	{ "label", 'l', "KEY=VALUE", SHARED, take_label, 0,
+	{ "label", 'l', "KEY=VALUE", SHARED | MODE_PUSH, take_label, 0,
 	  "added to every profile; repeatable", NULL },
-	{ "hostname", 0, "NAME", SHARED, take_text, AT(hostname),
+	{ "hostname", 0, "NAME", SHARED | MODE_PUSH, take_text, AT(hostname),
 	  "the host label (the node's name)", NULL },
 	{ "stats", 0, NULL, BOTH, take_switch, AT(stats),
 	  "print all counters at the end", NULL },
 
-	{ "since", 0, "WHEN", REPORT, take_moment, AT(since),
+	{ "since", 0, "WHEN", REPORT | MODE_PUSH, take_moment, AT(since),
 	  "history from 10m (ago), 03:00, or a date and time (its start)", "Reports" },
-	{ "until", 0, "WHEN", REPORT, take_moment, AT(until),
+	{ "until", 0, "WHEN", REPORT | MODE_PUSH, take_moment, AT(until),
 	  "... and up to then (now)", NULL },
 	{ "select", 0, "KEY=VALUE", REPORT, take_selector, AT(query.selector),
 	  "only samples with this label; also !=, =~REGEX and !~REGEX; repeatable", NULL },
@@ -181,14 +182,16 @@ const struct option_entry option_table[] = {
 	{ "normalize", 0, NULL, REPORT, take_switch, AT(query.normalizes),
 	  "scale the base to the same total", NULL },
 
-	{ "url", 0, "URL", BOTH, take_url, PART(URL),
+	{ "url", 0, "URL", BOTH | MODE_PUSH, take_url, PART(URL),
 	  "where to push, such as http://localhost:4040", "Pushing" },
 	{ "protocol", 0, "NAME", CONNECTS, take_protocol, 0,
 	  "pyroscope, ingest, parca or pprof (pyroscope)", NULL },
 	{ "series-labels", 0, "KEY,...", SHARED | MAY_BE_EMPTY, take_series_labels, 0,
 	  "sample labels that become series (namespace,pod,container,unit)", NULL },
 	{ "push-max-age", 0, "TIME", DAEMON, take_time, AT(push_max_age),
-	  "age past which a window is no longer sent (55m)", NULL },
+	  "age past which a window is no longer sent (55m; none for parca and pprof)", NULL },
+	{ "push-trace-id", 0, NULL, CONNECTS, take_switch, AT(endpoint.takes_trace_ids),
+	  "also push trace_id on samples; Pyroscope needs 2.1.0 for that", NULL },
 	{ "tenant", 0, "ID", CONNECTS, take_tenant, PART(TENANT),
 	  "sent as X-Scope-OrgID", NULL },
 	{ "username", 0, "NAME", CONNECTS | MAY_BE_SECRET, take_username, PART(USERNAME),
@@ -212,8 +215,8 @@ const struct option_entry option_table[] = {
 
 	{ "interval", 0, "TIME", DAEMON, take_interval, AT(interval),
 	  "length of its windows (15s)", "The daemon" },
-	{ "state-dir", 0, "DIR", BOTH | MODE_STATUS | MODE_REPORT, take_text, AT(state_dir),
-	  "history, delivery position and caches (/var/lib/lsprofd)", NULL },
+	{ "state-dir", 0, "DIR", BOTH | MODE_STATUS | MODE_REPORT | MODE_PUSH, take_text,
+	  AT(state_dir), "history, delivery position and caches (/var/lib/lsprofd)", NULL },
 	{ "retention-time", 0, "TIME", DAEMON, take_time, AT(retention_time),
 	  "age past which a window leaves history (24h)", NULL },
 	{ "retention-size", 0, "SIZE", DAEMON, take_retention_size, AT(retention_size),

@@ -5,13 +5,13 @@
 
 /* Beside the modes that take it on their command line. */
 enum option_flag {
-	NOT_IN_FILES = 1 << 5,
-	MAY_BE_EMPTY = 1 << 6, /* else an empty value in a file brings back the default */
-	MAY_BE_SECRET = 1 << 7,
-	FOR_SAMPLING = 1 << 8, /* a change starts a new profiler */
-	FOR_SELECTION = 1 << 9,
-	FOR_BACKEND = 1 << 10,
-	FOR_SNAPSHOTS_TOO = 1 << 11, /* from the configuration */
+	NOT_IN_FILES = 1 << 6,
+	MAY_BE_EMPTY = 1 << 7, /* else an empty value in a file brings back the default */
+	MAY_BE_SECRET = 1 << 8,
+	FOR_SAMPLING = 1 << 9, /* a change starts a new profiler */
+	FOR_SELECTION = 1 << 10,
+	FOR_BACKEND = 1 << 11,
+	FOR_SNAPSHOTS_TOO = 1 << 12, /* from the configuration */
 };
 
 struct option_entry {

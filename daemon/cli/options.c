@@ -13,6 +13,9 @@
 
 #define DEFAULT_STATE_DIR "/var/lib/lsprofd"
 
+/* Older than any window, which leaves the limit to history's own caps. */
+#define NO_MAX_AGE (HOUR * 24 * 365 * 100)
+
 static bool setting_is_reset(const struct setting *setting)
 {
 	return setting->place && setting->text && !*setting->text &&
@@ -41,6 +44,11 @@ static bool mode_takes(const struct options *options, const struct option_entry 
 		       (entry->flags & FOR_BACKEND && shares_backend);
 	if (options->mode == MODE_REPORT)
 		return entry->flags & MODE_STATUS;
+	/* Windows have their labels and kinds already. */
+	if (options->mode == MODE_PUSH)
+		return entry->flags & MODE_STATUS ||
+		       (shares_backend &&
+			(entry->flags & FOR_BACKEND || text_equal(entry->name, "url")));
 	return entry->flags & options->mode &&
 	       !(entry->flags & FOR_SELECTION && options->has_own_selection);
 }
@@ -49,7 +57,8 @@ static bool mode_takes(const struct options *options, const struct option_entry 
 static void settings_merge(const struct options *options, const struct settings *filed,
 			   const struct settings *typed, struct settings *ret)
 {
-	bool shares_backend = backend_is_shared(filed, typed);
+	bool shares_backend = backend_is_shared(filed, typed) ||
+			      (options->mode == MODE_PUSH && !settings_find(typed, "url"));
 
 	vector_foreach(setting, filed) {
 		size_t kept = 0;
@@ -109,19 +118,22 @@ static void defaults_fill(struct options *options, const struct settings *settin
 	if (!options->kinds && options->query.sample_type &&
 	    kind_by_type(options->query.sample_type) < KIND_COUNT)
 		options->kinds = KIND_BIT(kind_by_type(options->query.sample_type));
-	options->kinds = options->kinds ?: KIND_BIT(KIND_CPU);
+	if (!options->kinds)
+		options->kinds =
+			options->mode == MODE_PUSH ? KIND_BIT(KIND_COUNT) - 1 : KIND_BIT(KIND_CPU);
 	options->query.kind = options_first_kind(options);
 	for (enum kind kind = 0; kind < KIND_COUNT; kind++)
 		options->kind_selections[kind].excluded = options->selection.excluded;
 	options->helper_memory_limit = options->helper_memory_limit ?: 512 * MIB;
 	options->cache_size = options->cache_size ?: 512 * MIB;
 	options->interval = options->interval ?: 15 * SECOND;
-	options->push_max_age = options->push_max_age ?: 55 * MINUTE;
 	options->retention_time = options->retention_time ?: 24 * HOUR;
 	options->retention_size = options->retention_size ?: GIB;
 	options->has_state_dir = options->state_dir;
 	options->state_dir = options->state_dir ?: DEFAULT_STATE_DIR;
 	options->endpoint.protocol = options->endpoint.protocol ?: protocols;
+	if (!options->push_max_age)
+		options->push_max_age = options->endpoint.protocol->max_age ?: NO_MAX_AGE;
 	for (size_t i = 0; !options->has_series_labels && i < ARRAY_SIZE(series_labels); i++)
 		vector_push(&options->series_labels, series_labels[i]);
 	if (options->output && !options->format)
@@ -134,12 +146,15 @@ static void defaults_fill(struct options *options, const struct settings *settin
 	vector_foreach(setting, settings)
 		host_is_typed |= !setting->place && text_equal(setting->entry->name, "label") &&
 				 text_after(setting->text, "host=");
+	/* What push sends may be from another host, so it gets only the labels that were typed. */
+	if (options->mode == MODE_PUSH && !hostname)
+		return;
 	uname(&name);
 	if ((hostname && !(hostname->place && host_is_typed)) ||
 	    !label_vector_find(&options->labels, "host"))
 		options_set_label(options, "host", options->hostname ?: name.nodename);
 	buffer_printf(&options->sampling_text, "%s\n", label_vector_find(&options->labels, "host"));
-	if (options->mode != MODE_DAEMON && options_url(options))
+	if (options->mode & (MODE_SNAPSHOT | MODE_CHECK) && options_url(options))
 		options_set_label(options, "mode",
 				  options->mode == MODE_CHECK ? "check" : "snapshot");
 }
@@ -159,11 +174,11 @@ static void series_keys_list(struct options *options)
 	vector_foreach(label, &options->labels)
 		vector_push(&options->reserved_keys, label->key);
 	rules_list_keys(&options->rules, &options->reserved_keys);
-	if (keys->count > MAX_SERIES_LABELS)
+	if (keys->count > options->endpoint.protocol->max_labels)
 		options_refuse(
 			options, NULL,
-			"a series would have %zu labels, and may have %d; give fewer labels, series-labels or rules that add one",
-			keys->count, MAX_SERIES_LABELS);
+			"a series would have %zu labels, and may have %zu; give fewer labels, series-labels or rules that add one",
+			keys->count, options->endpoint.protocol->max_labels);
 }
 
 /* If the option @name is given, it is refused unless @condition holds. */
@@ -188,7 +203,7 @@ static void combination_check(struct options *options, const struct settings *se
 			       "--all contradicts a selection; give one or the other");
 	require(options, settings, "memory-limit",
 		!options->memory_limit || options->memory_limit >= smallest ||
-			options->mode == MODE_REPORT,
+			options->mode & (MODE_REPORT | MODE_PUSH),
 		too_low);
 	require(options, settings, "url",
 		!options->endpoint.protocol->route || !strchr(parts[ENDPOINT_URL] ?: "", '?'),
@@ -272,6 +287,17 @@ static void report_check(struct options *options)
 		options_refuse(options, NULL, "%s", mistake);
 }
 
+static void push_check(struct options *options, const struct settings *settings)
+{
+	if (options->mode != MODE_PUSH)
+		return;
+	require(options, settings, "profile", !options->query.main.files.count,
+		"it chooses among the history; leave it or the files out");
+	if (!options_url(options))
+		options_refuse(options, NULL,
+			       "push needs a backend; give --url, or set url in the configuration");
+}
+
 static void token_check(struct options *options)
 {
 	_cleanup_(freep) char *why = NULL,
@@ -319,6 +345,7 @@ int options_parse(struct options *options, int count, char **arguments)
 	kinds_check(options, &all);
 	format_check(options, &all);
 	report_check(options);
+	push_check(options, &all);
 	if (options->mistake)
 		return EXIT_USAGE;
 	series_keys_list(options);

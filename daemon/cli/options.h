@@ -16,6 +16,7 @@ enum mode {
 	MODE_CHECK = 1 << 2,
 	MODE_STATUS = 1 << 3,
 	MODE_REPORT = 1 << 4,
+	MODE_PUSH = 1 << 5,
 };
 
 /* A number that is 0, or a pointer that is NULL, was not given. */

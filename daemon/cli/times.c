@@ -117,3 +117,14 @@ bool time_parse(const char *text, uint64_t now, uint64_t after, uint64_t *ret)
 	*ret = now - MIN(age, now - 1);
 	return true;
 }
+
+struct time_range time_range_parse(const char *since, const char *until, uint64_t now)
+{
+	struct time_range range = { 0, NEVER };
+
+	if (since)
+		time_parse(since, now, 0, &range.since);
+	if (until)
+		time_parse(until, now, range.since, &range.until);
+	return range;
+}

@@ -2,10 +2,16 @@
 
 #include "base/clock.h"
 
+static void owed_deinit(struct owed *window)
+{
+	vector_free(&window->done);
+	vector_free(&window->refused);
+}
+
 void backlog_deinit(struct backlog *backlog)
 {
 	vector_foreach(window, &backlog->windows)
-		vector_free(&window->done);
+		owed_deinit(window);
 	vector_free(&backlog->windows);
 }
 
@@ -104,7 +110,7 @@ void backlog_refresh(struct backlog *backlog, uint64_t max_age)
 		backlog->fates[window->ended < too_old ? FATE_EXPIRED : FATE_EVICTED] +=
 			!backlog->is_new;
 		backlog->has_changed = true;
-		vector_free(&window->done);
+		owed_deinit(window);
 	}
 	backlog->windows.count = kept;
 	backlog->is_new = false;
@@ -116,7 +122,7 @@ void backlog_settle(struct backlog *backlog, struct owed *window, enum fate fate
 
 	backlog->fates[fate]++;
 	backlog->has_changed = true;
-	vector_free(&window->done);
+	owed_deinit(window);
 	vector_remove(&backlog->windows, index, 1);
 }
 

@@ -27,7 +27,7 @@ struct owed {
 	struct ranges done;
 	bool is_fresh; /* it is the newest of its kind, and has not failed */
 	bool is_active;
-	bool was_refused;
+	bool was_refused; /* a part of it has been given up */
 
 	uint64_t tried_at;
 	uint64_t resume; /* the next try starts after the part that failed */
@@ -35,10 +35,12 @@ struct owed {
 	uint64_t accepted_before; /* by the backend in all, when this one last failed */
 	unsigned int strikes;	  /* failures that seem to be its own fault */
 	uint64_t not_before;
+	unsigned int refusals; /* tries that were refused though others had got through */
+	struct ranges refused; /* the first place of each part that was */
 };
 
 struct backlog {
-	struct store *store;
+	struct store *store;	     /* only backlog_refresh() and backlog_save() need one */
 	VECTOR(struct owed) windows; /* by sequence */
 	uint64_t next;
 	uint64_t newest[KIND_COUNT];

@@ -21,6 +21,7 @@ struct endpoint {
 	const char *parts[ENDPOINT_PARTS]; /* each may be NULL */
 	const struct protocol *protocol;
 	bool is_insecure;
+	bool takes_trace_ids;
 };
 
 /* What an endpoint's files hold just now. A zeroed one is empty. */

@@ -1,9 +1,12 @@
 #include "daemon/delivery/http.h"
 
+#include <poll.h>
+
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "symbolize/debug/libcurl.h"
+#include "symbolize/debug/loopback.h"
 
 #define CONNECT_TIMEOUT_SECONDS 5L
 #define MAX_RETRY_AFTER (5 * MINUTE)
@@ -19,7 +22,7 @@ struct transfer {
 	CURL *curl;
 	void *tag;
 	uint64_t started;
-	bool expects_api;
+	const struct protocol *protocol;
 	struct credentials secrets;
 	struct curl_slist *headers, *proxy_headers;
 	struct buffer body, response;
@@ -28,18 +31,26 @@ struct transfer {
 };
 
 struct http {
-	CURLM *multi;
+	CURLM *multi; /* NULL before the first request */
 	uint64_t renew_at;
 	VECTOR(struct transfer *) transfers; /* from the oldest */
 };
 
-void http_prepare(void)
+static void library_init(void)
 {
 	libcurl()->global_init(CURL_GLOBAL_DEFAULT);
 }
 
+void http_prepare(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, library_init);
+}
+
 static void multi_renew(struct http *http)
 {
+	http_prepare();
 	if (http->multi)
 		libcurl()->multi_cleanup(http->multi);
 	http->multi = libcurl()->multi_init();
@@ -49,10 +60,7 @@ static void multi_renew(struct http *http)
 
 struct http *http_create(void)
 {
-	struct http *http = NEW(struct http);
-
-	multi_renew(http);
-	return http;
+	return NEW(struct http);
 }
 
 static void transfer_end(struct http *http, size_t index)
@@ -77,7 +85,8 @@ void http_destroy(struct http *http)
 	while (http->transfers.count)
 		transfer_end(http, 0);
 	vector_free(&http->transfers);
-	libcurl()->multi_cleanup(http->multi);
+	if (http->multi)
+		libcurl()->multi_cleanup(http->multi);
 	free(http);
 }
 
@@ -141,6 +150,8 @@ static void route_set(CURL *curl, const struct endpoint *endpoint)
 	if (parts[ENDPOINT_PROXY]) {
 		libcurl()->easy_setopt(curl, CURLOPT_PROXY, parts[ENDPOINT_PROXY]);
 		libcurl()->easy_setopt(curl, CURLOPT_NOPROXY, "");
+	} else {
+		loopback_bypass_proxy(curl, parts[ENDPOINT_URL]);
 	}
 	/* The system's folder of authorities would be trusted beside the file. */
 	if (parts[ENDPOINT_CA_FILE]) {
@@ -162,11 +173,12 @@ void http_start(struct http *http, const struct endpoint *endpoint,
 {
 	_cleanup_(vector_freep) struct buffer url = {};
 	struct transfer *transfer = NEW(struct transfer);
-	CURL *curl = libcurl()->easy_init();
+	CURL *curl;
 
 	if (!http->transfers.count && clock_now() >= http->renew_at)
 		multi_renew(http);
-	*transfer = (struct transfer){ curl, tag, clock_now(), endpoint->protocol->route != NULL,
+	curl = libcurl()->easy_init();
+	*transfer = (struct transfer){ curl, tag, clock_now(), endpoint->protocol,
 				       .body = message->body };
 	message->body = (struct buffer){};
 	endpoint_url_make(endpoint, &message->query, &url);
@@ -189,6 +201,11 @@ void http_wait(struct http *http, int wake_fd, uint64_t deadline)
 {
 	int running;
 
+	if (!http->multi) {
+		poll(&(struct pollfd){ .fd = wake_fd, .events = POLLIN }, 1,
+		     clock_timeout_ms(deadline));
+		return;
+	}
 	libcurl()->multi_poll(http->multi, &(struct curl_waitfd){ wake_fd, CURL_WAIT_POLLIN, 0 }, 1,
 			      clock_timeout_ms(deadline), NULL);
 	libcurl()->multi_perform(http->multi, &running);
@@ -211,31 +228,43 @@ static void failure_explain(const struct transfer *transfer, CURLcode code, stru
 static void answer_explain(struct transfer *transfer, long status, struct http_result *ret)
 {
 	char *text = buffer_string(&transfer->response), *type = NULL;
+	const char *remark = "";
 	curl_off_t seconds = 0;
+	struct reply reply;
 
 	libcurl()->easy_getinfo(transfer->curl, CURLINFO_CONTENT_TYPE, &type);
 	libcurl()->easy_getinfo(transfer->curl, CURLINFO_RETRY_AFTER, &seconds);
 	ret->retry_after = MIN((uint64_t)MAX(seconds, 0), MAX_RETRY_AFTER / SECOND) * SECOND;
 	ret->outcome = outcome_of_answer(status, text);
 	ret->code = status;
+	reply = (struct reply){ .status = status,
+				.content_type = type ?: "",
+				.body = text,
+				.size = transfer->response.count };
+	if (ret->outcome == OUTCOME_ACCEPTED && !transfer->protocol->is_receipt(&reply)) {
+		ret->outcome = OUTCOME_MISDIRECTED;
+		remark = " without the protocol's receipt";
+		if (reply_is_web_page(&reply)) {
+			remark = " with a web page";
+			*text = 0;
+		}
+	}
 	credentials_hide(&transfer->secrets, text);
 	for (char *at = text; (at = strpbrk(at, "\r\n\t"));)
 		*at = ' ';
 	text = text_trim(text);
-
-	/* Login pages and web interfaces answer any path with 200, and store nothing. */
-	if (ret->outcome == OUTCOME_ACCEPTED && transfer->expects_api && *text == '<' && type &&
-	    strcasestr(type, "text/html")) {
-		ret->outcome = OUTCOME_MISDIRECTED;
-		text = "with a web page";
-	}
-	snprintf(ret->reason, sizeof(ret->reason), "HTTP %ld%s%s", status, *text ? " " : "", text);
+	snprintf(ret->reason, sizeof(ret->reason), "HTTP %ld%s%s%s", status, remark,
+		 !*text	 ? "" :
+		 *remark ? ": " :
+			   " ",
+		 text);
 }
 
 bool http_take_result(struct http *http, uint64_t impatience, struct http_result *ret)
 {
 	int left;
-	const CURLMsg *message = libcurl()->multi_info_read(http->multi, &left);
+	const CURLMsg *message =
+		http->multi ? libcurl()->multi_info_read(http->multi, &left) : NULL;
 
 	for (size_t i = 0; i < http->transfers.count; i++) {
 		struct transfer *transfer = http->transfers.items[i];
@@ -247,7 +276,10 @@ bool http_take_result(struct http *http, uint64_t impatience, struct http_result
 		*ret = (struct http_result){ .tag = transfer->tag };
 		libcurl()->easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &status);
 		libcurl()->easy_getinfo(transfer->curl, CURLINFO_HTTP_CONNECTCODE, &tunnel_status);
-		if (status >= 200)
+		/* The first bytes of a receipt are no receipt. A plain POST needs none. */
+		if (status >= 300 ||
+		    (status >= 200 && (!transfer->protocol->route || transfer->received ||
+				       (message && message->data.result == CURLE_OK))))
 			answer_explain(transfer, status, ret);
 		else
 			failure_explain(transfer,

@@ -18,7 +18,7 @@ struct http_result {
 
 struct http;
 
-/* Call it once, before there are threads. */
+/* Loads and initialises libcurl, once. The first request does so too. */
 void http_prepare(void);
 
 struct http *http_create(void);

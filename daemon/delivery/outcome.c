@@ -1,5 +1,7 @@
 #include "daemon/delivery/outcome.h"
 
+#include "base/alloc.h"
+#include "base/cleanup.h"
 #include "base/text.h"
 
 static bool mentions(const char *text, const char *const *phrases)
@@ -19,15 +21,33 @@ static bool is_about_size(const char *text)
 	       (MENTIONS(text, "exceed") && MENTIONS(text, "size", "samples"));
 }
 
-enum outcome outcome_of_answer(long status, const char *text)
+/* So web servers refuse plain HTTP at a TLS port, or a client's certificate. */
+static bool is_about_tls(const char *text)
 {
+	return MENTIONS(text, "<html", "SSL certificate", "TLS certificate", "client certificate",
+			"certificate required", "HTTPS server", "HTTPS port");
+}
+
+/* Pyroscope repeats the labels as '{...}', and a service may be called anything. Free it. */
+static char *labels_cut_out(const char *answer)
+{
+	const char *start = strstr(answer, "'{"), *end = start;
+
+	for (const char *at = start; at && (at = strstr(at + 1, "}'"));)
+		end = at;
+	return start ? xasprintf("%.*s%s", (int)(start - answer), answer, end) : xstrdup(answer);
+}
+
+enum outcome outcome_of_answer(long status, const char *answer)
+{
+	_cleanup_(freep) char *text = labels_cut_out(answer);
+
 	if (status / 100 == 2)
 		return OUTCOME_ACCEPTED;
 	if (status / 100 == 3 || status == 401 || status == 403 || status == 404 || status == 405 ||
 	    status == 407)
 		return OUTCOME_MISDIRECTED;
-	/* So web servers refuse plain HTTP at a TLS port, or a client's certificate. */
-	if (status == 400 && MENTIONS(text, "<html", "certificate", "HTTPS server", "HTTPS port"))
+	if (status == 400 && is_about_tls(text))
 		return OUTCOME_MISDIRECTED;
 	if (status / 100 != 4 || status == 408)
 		return OUTCOME_TRY_AGAIN;

@@ -7,7 +7,7 @@
 	X(THROTTLED, "throttled")     /* the server wants less */                         \
 	X(MISDIRECTED, "misdirected") /* the set-up is wrong: credentials, or the path */ \
 	X(TOO_LARGE, "too_large")     /* smaller requests may be accepted */              \
-	X(REFUSED, "refused")	      /* these samples will never be accepted */
+	X(REFUSED, "refused")	      /* these samples are, or else everything is */
 
 #define OUTCOME_ENUMERATOR(name, text) OUTCOME_##name,
 
@@ -15,5 +15,5 @@ enum outcome {
 	OUTCOMES(OUTCOME_ENUMERATOR) OUTCOME_COUNT
 };
 
-/* @text is the body of the answer. */
-enum outcome outcome_of_answer(long status, const char *text);
+/* @answer is the body. A 2xx is accepted here; the protocol then says whether it is a receipt. */
+enum outcome outcome_of_answer(long status, const char *answer);

@@ -18,6 +18,10 @@
 #define MAX_WEIGHT_OUT (2 * PART_MAX_SIZE + 256 * KIB)
 #define SMALLEST_WEIGHT (8 * KIB)
 
+/* Each 429 halves that rate, down to a sixteenth. It doubles again after each such time without. */
+#define MAX_SLOWDOWN 4
+#define SLOWDOWN_DECAY (5 * SECOND)
+
 /* A quick backend needs few connections. A slow one gets another request this often. */
 #define FEW_REQUESTS 2
 #define RAMP_PAUSE (10 * MILLISECOND)
@@ -75,13 +79,20 @@ uint64_t pacing_start_time(const struct pacing *pacing, const struct traffic *tr
 	return traffic->requests < FEW_REQUESTS ? time : MAX(time, pacing->last_start + RAMP_PAUSE);
 }
 
+static unsigned int slowdown_at(const struct pacing *pacing, uint64_t now)
+{
+	return pacing->slowdown -
+	       MIN(pacing->slowdown, (now - pacing->throttled_at) / SLOWDOWN_DECAY);
+}
+
 void pacing_note_start(struct pacing *pacing, size_t weight, uint64_t now)
 {
 	uint64_t credit = MIN(now, MAX_WEIGHT_OUT * SECOND / WEIGHT_PER_SECOND);
 
 	pacing->last_start = now;
 	pacing->paid_until = MAX(pacing->paid_until, now - credit) +
-			     MAX(weight, SMALLEST_WEIGHT) * SECOND / WEIGHT_PER_SECOND;
+			     MAX(weight, SMALLEST_WEIGHT) * SECOND /
+				     (WEIGHT_PER_SECOND >> slowdown_at(pacing, now));
 }
 
 void pacing_note_success(struct pacing *pacing, struct owed *window, uint64_t started, uint64_t now)
@@ -109,21 +120,14 @@ static uint64_t pause_after(const struct pacing *pacing, unsigned int failures, 
 	return pacing->stop_at ? FIRST_PAUSE / 2 : pause / 2 + hash_jitter(pause / 2);
 }
 
-/* A window that fails again after others got through waits alone, and holds up nothing. */
-void pacing_note_failure(struct pacing *pacing, struct owed *window,
-			 const struct http_result *result, uint64_t now)
+/* A window that is at fault itself waits alone, and holds up nothing. */
+static void backoff_extend(struct pacing *pacing, struct owed *window, bool is_own_fault,
+			   uint64_t now)
 {
-	bool is_own_fault = result->outcome == OUTCOME_TRY_AGAIN && !pacing->stop_at &&
-			    (window->strikes ||
-			     (window->has_failed && window->accepted_before < pacing->accepted));
-
 	window->is_fresh = false;
 	window->has_failed = true;
 	window->accepted_before = pacing->accepted;
-	if (result->retry_after)
-		pacing->told_to_wait_until =
-			now + result->retry_after + hash_jitter(result->retry_after / 4);
-	if (is_own_fault) {
+	if (is_own_fault && !pacing->stop_at) {
 		window->not_before =
 			now + pause_after(pacing, ++window->strikes, LONGEST_OWN_PAUSE);
 	} else if (window->tried_at >= pacing->failed_at) {
@@ -133,10 +137,32 @@ void pacing_note_failure(struct pacing *pacing, struct owed *window,
 	}
 }
 
+void pacing_note_failure(struct pacing *pacing, struct owed *window,
+			 const struct http_result *result, uint64_t now)
+{
+	bool fails_alone = window->strikes ||
+			   (window->has_failed && window->accepted_before < pacing->accepted);
+
+	if (result->retry_after)
+		pacing->told_to_wait_until =
+			now + result->retry_after + hash_jitter(result->retry_after / 4);
+	if (result->outcome == OUTCOME_THROTTLED) {
+		pacing->slowdown = MIN(slowdown_at(pacing, now) + 1, MAX_SLOWDOWN);
+		pacing->throttled_at = now;
+	}
+	backoff_extend(pacing, window, result->outcome == OUTCOME_TRY_AGAIN && fails_alone, now);
+}
+
+void pacing_note_refusal(struct pacing *pacing, struct owed *window, uint64_t now)
+{
+	backoff_extend(pacing, window, true, now);
+}
+
 void pacing_forgive(struct pacing *pacing, struct backlog *backlog)
 {
 	pacing->failures = 0;
 	pacing->paused_until = 0;
+	pacing->slowdown = 0;
 	vector_foreach(window, &backlog->windows) {
 		window->strikes = 0;
 		window->not_before = 0;

@@ -13,7 +13,9 @@ struct pacing {
 	uint64_t told_to_wait_until;
 	uint64_t catch_up_at;
 	uint64_t last_start;
-	uint64_t paid_until; /* by the bytes that were sent */
+	uint64_t paid_until;   /* by the bytes that were sent */
+	unsigned int slowdown; /* halvings of the rate, as of the last 429 */
+	uint64_t throttled_at;
 	uint64_t reply_time; /* of recent requests, nearer the longest */
 };
 
@@ -34,7 +36,7 @@ uint64_t pacing_start_time(const struct pacing *pacing, const struct traffic *tr
 			   size_t weight, uint64_t now);
 void pacing_note_start(struct pacing *pacing, size_t weight, uint64_t now);
 
-/* For a request that has settled its samples. */
+/* For a request that was accepted. */
 void pacing_note_success(struct pacing *pacing, struct owed *window, uint64_t started,
 			 uint64_t now);
 
@@ -44,6 +46,9 @@ uint64_t pacing_impatience(const struct pacing *pacing, uint64_t now);
 /* For a window that stays owed. Call it once for each try. */
 void pacing_note_failure(struct pacing *pacing, struct owed *window,
 			 const struct http_result *result, uint64_t now);
+
+/* The same for a try with parts that were refused while others got through. */
+void pacing_note_refusal(struct pacing *pacing, struct owed *window, uint64_t now);
 
 /* Forgets the failures, since the settings have changed or the daemon is stopping. */
 void pacing_forgive(struct pacing *pacing, struct backlog *backlog);

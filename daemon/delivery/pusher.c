@@ -50,7 +50,9 @@ static void report_update(struct pusher *pusher, bool is_resting)
 {
 	static const char *const causes[FATE_COUNT] = {
 		[FATE_EXPIRED] =
-			"that the backend has not taken within --push-max-age; they stay in history",
+			"that the backend has not taken within --push-max-age; they stay in history, for lsprofd push",
+		[FATE_REFUSED] =
+			"in part, since the backend refuses those parts and takes others; they stay in history, for lsprofd push",
 		[FATE_EVICTED] =
 			"that left history before they were sent; check the disk, --retention-size and --retention-time",
 		[FATE_UNREADABLE] = "whose files in history are damaged; check the disk",
@@ -58,7 +60,8 @@ static void report_update(struct pusher *pusher, bool is_resting)
 	const struct backlog *backlog = &pusher->sender.backlog;
 
 	for (size_t fate = 0; fate < FATE_COUNT; fate++)
-		if (causes[fate] && backlog->fates[fate] > pusher->report.fates[fate] &&
+		if (causes[fate] && !pusher->sender.is_quiet &&
+		    backlog->fates[fate] > pusher->report.fates[fate] &&
 		    log_gate_opens(&pusher->gate, causes[fate]))
 			log_line("giving up on windows %s", causes[fate]);
 	LOCK_SCOPE(&pusher->lock);
@@ -133,6 +136,11 @@ static void pusher_free(struct pusher *pusher)
 	free(pusher);
 }
 
+static int window_read(void *store, uint64_t sequence, size_t limit, struct profile **ret)
+{
+	return store_read(store, sequence, limit, ret);
+}
+
 int pusher_create(const struct pusher_settings *settings, struct store *store, struct pusher **ret)
 {
 	struct pusher *pusher = NEW(struct pusher);
@@ -142,6 +150,7 @@ int pusher_create(const struct pusher_settings *settings, struct store *store, s
 	pthread_mutex_init(&pusher->lock, NULL);
 	pusher->sender =
 		(struct sender){ .is_quiet = settings->is_quiet,
+				 .source = { .read = window_read, .context = store },
 				 .http = http_create(),
 				 .backlog.store = store,
 				 .pacing.catch_up_at = clock_now() + settings->catch_up_delay };
@@ -227,7 +236,6 @@ char *push_once(const struct endpoint *endpoint, const struct profile *profile)
 	struct pusher *pusher = NULL;
 	int err;
 
-	http_prepare();
 	store_append(store, profile);
 	err = pusher_create(&settings, store, &pusher);
 	if (!pusher) {

@@ -6,9 +6,6 @@
 #include "base/clock.h"
 #include "proto/series.h"
 
-/* A part may be above the backend's burst, which gives 429 for ever. One below this is not. */
-#define SMALLEST_THROTTLED (32 * KIB)
-
 /* A backend that finds this too large would refuse each stack, one by one. */
 #define TINY_PART (4 * KIB)
 
@@ -19,7 +16,7 @@ struct request {
 	struct shipment *shipment;
 	struct message message;
 	uint64_t series;
-	struct range range;
+	struct ranges places;
 	uint64_t failed_at; /* its series did */
 	bool had_its_turn;  /* in the last try at its window */
 	uint64_t started;
@@ -40,13 +37,27 @@ struct shipment {
 	size_t settled;
 	bool is_halted; /* no more of its requests start */
 	bool has_failed;
+	struct refusal_evidence evidence;
+	struct http_result *refusal; /* the last whose part is kept; or NULL */
 };
+
+static void request_deinit(struct request *request)
+{
+	message_deinit(&request->message);
+	vector_free(&request->places);
+}
+
+static uint64_t request_first_place(const struct request *request)
+{
+	return request->places.items[0].first;
+}
 
 static void shipment_destroy(struct shipment *shipment)
 {
 	vector_foreach(request, &shipment->requests)
-		message_deinit(&request->message);
+		request_deinit(request);
 	vector_free(&shipment->requests);
+	free(shipment->refusal);
 	credentials_deinit(&shipment->credentials);
 	free(shipment);
 }
@@ -66,6 +77,8 @@ const char *outcome_advice(enum outcome outcome)
 {
 	if (outcome == OUTCOME_MISDIRECTED)
 		return "check the URL, the protocol, the certificates and the credentials";
+	if (outcome == OUTCOME_REFUSED)
+		return "check the protocol, the server's limits, and any gateway before it";
 	return outcome == OUTCOME_TRY_AGAIN ? "check the URL and the server" :
 					      "check the server's limits";
 }
@@ -73,13 +86,15 @@ const char *outcome_advice(enum outcome outcome)
 static void failure_log(struct sender *sender, const struct http_result *result, uint64_t now)
 {
 	const char *url = sender->endpoint.parts[ENDPOINT_URL];
-	bool is_kept = result->outcome != OUTCOME_REFUSED && result->outcome != OUTCOME_TOO_LARGE;
+	bool is_kept = result->outcome != OUTCOME_TOO_LARGE;
 	char topic[48];
 
 	/* The status tells reasons apart; the text after it may differ every time. */
 	snprintf(topic, sizeof(topic), "%d %ld", result->outcome, result->code);
 	if (is_kept && !sender->failing_since)
 		sender->failing_since = now;
+	if (is_kept)
+		sender->failed_at = now;
 	if (sender->is_quiet || !url ||
 	    !(log_gate_opens(&sender->gate, topic) ||
 	      (is_kept && !sender->has_complained &&
@@ -90,10 +105,9 @@ static void failure_log(struct sender *sender, const struct http_result *result,
 		log_info("sending smaller requests to %.*s: %s", endpoint_shown_length(url), url,
 			 result->reason);
 	else
-		log_line("cannot push to %.*s: %s; %s. %s", endpoint_shown_length(url), url,
-			 result->reason, outcome_advice(result->outcome),
-			 is_kept ? "Windows are kept and sent again" :
-				   "What it refuses stays in history");
+		log_line("cannot push to %.*s: %s; %s. Windows are kept and sent again",
+			 endpoint_shown_length(url), url, result->reason,
+			 outcome_advice(result->outcome));
 }
 
 static void result_note(struct sender *sender, const struct http_result *result, uint64_t now)
@@ -123,16 +137,18 @@ static size_t part_size_find(const struct label_vector *labels, void *context)
 	return series_part_size(&shipment->sender->notes, series_identify(labels), clock_now());
 }
 
-static void part_encode(const struct label_vector *labels, const struct profile *part,
-			struct range range, void *context)
+static void part_encode(const struct series_part *part, void *context)
 {
 	struct shipment *shipment = context;
-	struct request request = { shipment, .series = series_identify(labels), range,
-				   .weight = profile_memory(part) };
+	struct request request = { .shipment = shipment,
+				   .series = series_identify(part->labels),
+				   .weight = profile_memory(part->profile) };
 
+	vector_foreach(range, &part->places)
+		vector_push(&request.places, *range);
 	request.failed_at = series_failure_time(&shipment->sender->notes, request.series);
-	request.had_its_turn = range.first < shipment->resume;
-	shipment->sender->endpoint.protocol->encode(labels, part, &request.message);
+	request.had_its_turn = request_first_place(&request) < shipment->resume;
+	shipment->sender->endpoint.protocol->encode(part->labels, part->profile, &request.message);
 	request.size = request.message.body.count;
 	vector_push(&shipment->requests, request);
 }
@@ -144,7 +160,7 @@ static int request_compare(const void *a, const void *b)
 
 	return COMPARE(first->failed_at, second->failed_at)		  ?:
 		       COMPARE(first->had_its_turn, second->had_its_turn) ?:
-		       COMPARE(first->range.first, second->range.first);
+		       COMPARE(request_first_place(first), request_first_place(second));
 }
 
 /* For a window that could not even be sent. */
@@ -158,20 +174,33 @@ static void window_postpone(struct sender *sender, struct owed *window, enum out
 	pacing_note_failure(&sender->pacing, window, &result, now);
 }
 
+static enum span_labels span_labels_choose(const struct endpoint *endpoint)
+{
+	if (!endpoint->protocol->keeps_spans)
+		return SPAN_LABELS_NONE;
+	return endpoint->takes_trace_ids ? SPAN_LABELS_SPAN_AND_TRACE : SPAN_LABELS_SPAN;
+}
+
 static void shipment_begin(struct sender *sender, struct owed *window, uint64_t now)
 {
 	_cleanup_(credentials_deinit) struct credentials credentials = {};
 	_cleanup_(freep) char *mistake = credentials_load(&credentials, &sender->endpoint);
 	_cleanup_(profile_destroyp) struct profile *profile = NULL;
 	const struct protocol *protocol = sender->endpoint.protocol;
-	struct series_plan plan = { part_size_find, window->done, protocol->merges,
-				    protocol->goes_on_samples, protocol->keeps_spans };
+	struct series_plan plan = { .part_size = part_size_find,
+				    .done = window->done,
+				    .merges = protocol->merges,
+				    .goes_on_samples = protocol->goes_on_samples,
+				    .span_labels = span_labels_choose(&sender->endpoint),
+				    .max_labels = protocol->max_labels,
+				    .labels = sender->labels };
 	struct shipment *shipment;
 	int err;
 
 	if (mistake)
 		return window_postpone(sender, window, OUTCOME_MISDIRECTED, mistake, now);
-	err = store_read(sender->backlog.store, window->sequence, sender->read_limit, &profile);
+	err = sender->source.read(sender->source.context, window->sequence, sender->read_limit,
+				  &profile);
 	if (err == -ENOENT || err == -EBADMSG || err == -EFBIG || err == -ENOTSUP)
 		return backlog_settle(&sender->backlog, window,
 				      err == -ENOENT ? FATE_EVICTED : FATE_UNREADABLE);
@@ -198,6 +227,16 @@ static bool shipment_has_more(const struct shipment *shipment)
 	return !shipment->is_halted && shipment->started < shipment->requests.count;
 }
 
+/* For a try that went on past parts that were refused and are kept. */
+static void refusals_back_off(struct sender *sender, const struct shipment *shipment,
+			      struct owed *window)
+{
+	if (shipment->evidence.series_is_singled_out && !shipment->refusal->retry_after)
+		pacing_note_refusal(&sender->pacing, window, clock_now());
+	else
+		pacing_note_failure(&sender->pacing, window, shipment->refusal, clock_now());
+}
+
 static void shipments_sweep(struct sender *sender)
 {
 	for (size_t i = sender->shipments.count; i--;) {
@@ -207,6 +246,8 @@ static void shipments_sweep(struct sender *sender)
 		if (shipment->out || shipment_has_more(shipment))
 			continue;
 		window->is_active = false;
+		if (shipment->refusal && !shipment->has_failed)
+			refusals_back_off(sender, shipment, window);
 		if (shipment->settled == shipment->requests.count)
 			backlog_settle(&sender->backlog, window,
 				       window->was_refused ? FATE_REFUSED : FATE_DELIVERED);
@@ -268,6 +309,13 @@ uint64_t sender_start(struct sender *sender)
 	return again_at;
 }
 
+static void places_settle(struct sender *sender, struct owed *window, const struct request *request)
+{
+	vector_foreach(range, &request->places)
+		ranges_add(&window->done, *range);
+	sender->backlog.has_changed = true;
+}
+
 /* Settles the parts of a series that have not started. Those that are out stay where they are. */
 static void series_give_up(struct shipment *shipment, struct owed *window, uint64_t series)
 {
@@ -280,22 +328,69 @@ static void series_give_up(struct shipment *shipment, struct owed *window, uint6
 			shipment->requests.items[kept++] = *request;
 			continue;
 		}
-		ranges_add(&window->done, request->range);
-		message_deinit(&request->message);
+		places_settle(shipment->sender, window, request);
+		request_deinit(request);
 	}
 	shipment->requests.count = kept;
 }
 
-static void request_settle(struct sender *sender, struct owed *window,
-			   const struct request *request, bool is_accepted, uint64_t now)
+static void request_accept(struct sender *sender, struct owed *window,
+			   const struct request *request, uint64_t now)
 {
 	pacing_note_success(&sender->pacing, window, request->started, now);
-	series_note_failure(&sender->notes, request->series, 0);
-	window->was_refused |= !is_accepted;
-	sender->report.bytes += is_accepted ? request->size : 0;
-	ranges_add(&window->done, request->range);
-	sender->backlog.has_changed = true;
+	refusals_note_success(&sender->refusals, window, request_first_place(request), now);
+	if (series_note_success(&sender->notes, request->series, request->weight))
+		request->shipment->is_halted = true;
+	sender->report.bytes += request->size;
+	places_settle(sender, window, request);
 	request->shipment->settled++;
+}
+
+/* Ends the try, and backs off. */
+static void request_fail(struct sender *sender, struct owed *window, const struct request *request,
+			 const struct http_result *result, uint64_t now)
+{
+	struct shipment *shipment = request->shipment;
+
+	shipment->is_halted = true;
+	if (shipment->has_failed)
+		return;
+	shipment->has_failed = true;
+	window->resume = vector_last(&request->places)->end;
+	pacing_note_failure(&sender->pacing, window, result, now);
+	if (result->outcome == OUTCOME_MISDIRECTED || result->code < 0)
+		http_reconnect(sender->http);
+}
+
+/* With @is_too_large, the part is one stack that the backend calls too large. */
+static void request_refuse(struct sender *sender, struct owed *window,
+			   const struct request *request, const struct http_result *result,
+			   bool is_too_large, uint64_t now)
+{
+	struct shipment *shipment = request->shipment;
+	struct refusal refusal = { .window = window,
+				   .series = series_refusals(&sender->notes, request->series),
+				   .place = request_first_place(request),
+				   .accepted = sender->pacing.accepted };
+	enum refusal_verdict verdict =
+		refusals_judge(&sender->refusals, refusal, &shipment->evidence, now);
+	bool refuses_any_size =
+		is_too_large && (request->weight < TINY_PART || verdict == REFUSAL_OUTAGE);
+
+	if (refuses_any_size)
+		series_unshrink(&sender->notes, request->series);
+	if (verdict == REFUSAL_FINAL) {
+		window->was_refused = true;
+		places_settle(sender, window, request);
+		shipment->settled++;
+		if (refuses_any_size)
+			series_give_up(shipment, window, request->series);
+	} else if (verdict == REFUSAL_OUTAGE || refuses_any_size) {
+		request_fail(sender, window, request, result, now);
+	} else {
+		free(shipment->refusal);
+		shipment->refusal = xmemdup(result, sizeof(*result));
+	}
 }
 
 static void request_finish(struct sender *sender, struct http_result *result, uint64_t now)
@@ -303,32 +398,29 @@ static void request_finish(struct sender *sender, struct http_result *result, ui
 	const struct request *request = result->tag;
 	struct shipment *shipment = request->shipment;
 	struct owed *window = backlog_find(&sender->backlog, shipment->sequence);
+	bool is_too_large = result->outcome == OUTCOME_TOO_LARGE;
 
 	shipment->out--;
 	sender->traffic.requests--;
 	sender->traffic.weight -= request->weight;
-	if (result->outcome == OUTCOME_TOO_LARGE && range_length(request->range) == 1) {
+	sender->was_answered |= result->code > 0;
+	if (is_too_large && request->places.count == 1 &&
+	    range_length(request->places.items[0]) == 1)
 		result->outcome = OUTCOME_REFUSED;
-		if (request->weight < TINY_PART)
-			series_give_up(shipment, window, request->series);
-	}
 	result_note(sender, result, now);
-	if (result->outcome == OUTCOME_ACCEPTED || result->outcome == OUTCOME_REFUSED)
-		return request_settle(sender, window, request, result->outcome == OUTCOME_ACCEPTED,
-				      now);
-
-	shipment->is_halted = true;
+	if (result->outcome == OUTCOME_ACCEPTED)
+		return request_accept(sender, window, request, now);
+	/* The series keeps its turn, so that one series at a time finds the size that fits. */
+	if (result->outcome == OUTCOME_TOO_LARGE) {
+		shipment->is_halted = true;
+		return series_shrink(&sender->notes, request->series, request->weight, now);
+	}
 	series_note_failure(&sender->notes, request->series, now);
-	if (result->outcome == OUTCOME_TOO_LARGE ||
-	    (result->outcome == OUTCOME_THROTTLED && request->weight > SMALLEST_THROTTLED))
-		series_shrink(&sender->notes, request->series, request->weight, now);
-	if (result->outcome == OUTCOME_TOO_LARGE || shipment->has_failed)
-		return;
-	shipment->has_failed = true;
-	window->resume = request->range.end;
-	pacing_note_failure(&sender->pacing, window, result, now);
-	if (result->outcome == OUTCOME_MISDIRECTED || result->code < 0)
-		http_reconnect(sender->http);
+	if (result->outcome == OUTCOME_REFUSED)
+		return request_refuse(sender, window, request, result, is_too_large, now);
+	if (result->outcome == OUTCOME_THROTTLED)
+		series_note_throttling(&sender->notes, request->series, request->weight, now);
+	request_fail(sender, window, request, result, now);
 }
 
 void sender_finish(struct sender *sender, uint64_t impatience)

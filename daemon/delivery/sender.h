@@ -1,8 +1,8 @@
-/* Turns owed windows into requests, and answers into progress, on the pusher's thread. */
+/* Turns owed windows into requests, and answers into progress, on one thread. */
 #pragma once
 
 #include "daemon/delivery/pacing.h"
-#include "daemon/delivery/series_notes.h"
+#include "daemon/delivery/refusals.h"
 #include "daemon/log.h"
 
 struct push_report {
@@ -18,8 +18,16 @@ struct push_report {
 
 struct shipment;
 
+/* Where the backlog's windows are. @read fails as store_read() does. */
+struct window_source {
+	int (*read)(void *context, uint64_t sequence, size_t limit, struct profile **ret);
+	void *context;
+};
+
 struct sender {
 	struct endpoint endpoint;
+	struct window_source source;
+	struct label_vector labels; /* borrowed; as in a series_plan */
 	size_t read_limit;
 	bool is_quiet; /* the caller reports failures */
 
@@ -27,13 +35,16 @@ struct sender {
 	struct backlog backlog;
 	struct pacing pacing;
 	struct series_notes notes;
+	struct refusals refusals;
 	VECTOR(struct shipment *) shipments;
 	struct traffic traffic;
 	struct push_report report; /* but for what the backlog counts */
 
 	struct log_gate gate;
 	uint64_t failing_since; /* or 0 */
+	uint64_t failed_at;	/* the last time since */
 	bool has_complained;
+	bool was_answered; /* ever, with any status */
 };
 
 void sender_deinit(struct sender *sender);

@@ -11,11 +11,29 @@
 /* After this, full parts are tried again, since the backend's limit may have been raised. */
 #define SHRUNK_LIFE (10 * MINUTE)
 
+/* A part above the backend's burst gets 429 for ever. One below this size is taken to fit. */
+#define BURST_PROBE_SIZE (32 * KIB)
+#define THROTTLES_BEFORE_PROBE 8
+
+/* The test of whether a series' parts are above the burst. */
+enum burst_test {
+	BURST_UNSUSPECTED,
+	BURST_PROBING,	 /* until a small part gets through */
+	BURST_SUSPECTED, /* one has: larger ones are tried again, and a 429 for those shrinks them
+			  */
+};
+
 struct note {
 	uint64_t series;
 	uint64_t failed_at;
 	uint64_t shrunk_until;
 	size_t part_size;
+	bool shrinking_helped;
+	unsigned int throttles; /* since a part of the next weight last got through */
+	size_t lightest_throttled;
+	size_t heaviest_accepted; /* in that time */
+	enum burst_test burst;
+	struct series_refusals refusals;
 };
 
 void series_notes_deinit(struct series_notes *notes)
@@ -56,8 +74,49 @@ static struct note *note_get(struct series_notes *notes, uint64_t series)
 
 void series_note_failure(struct series_notes *notes, uint64_t series, uint64_t time)
 {
-	if (time || note_find(notes, series))
-		note_get(notes, series)->failed_at = time;
+	note_get(notes, series)->failed_at = time;
+}
+
+bool series_note_success(struct series_notes *notes, uint64_t series, size_t weight)
+{
+	struct note *note = note_find(notes, series);
+	bool was_probe = note && note->burst == BURST_PROBING;
+
+	if (!note)
+		return false;
+	note->failed_at = 0;
+	note->refusals = (struct series_refusals){};
+	note->shrinking_helped = true;
+	note->heaviest_accepted = MAX(note->heaviest_accepted, weight);
+	if (weight >= note->lightest_throttled) {
+		note->burst = BURST_UNSUSPECTED;
+		note->throttles = 0;
+	} else if (was_probe) {
+		note->burst = BURST_SUSPECTED;
+	}
+	return was_probe;
+}
+
+void series_note_throttling(struct series_notes *notes, uint64_t series, size_t weight,
+			    uint64_t now)
+{
+	struct note *note = note_get(notes, series);
+
+	if (!note->throttles)
+		note->heaviest_accepted = 0;
+	if (weight <= MAX(BURST_PROBE_SIZE, note->heaviest_accepted))
+		return;
+	note->lightest_throttled =
+		note->throttles++ ? MIN(note->lightest_throttled, weight) : weight;
+	if (note->burst == BURST_SUSPECTED)
+		series_shrink(notes, series, weight, now);
+	else if (note->throttles >= THROTTLES_BEFORE_PROBE)
+		note->burst = BURST_PROBING;
+}
+
+struct series_refusals *series_refusals(struct series_notes *notes, uint64_t series)
+{
+	return &note_get(notes, series)->refusals;
 }
 
 uint64_t series_failure_time(const struct series_notes *notes, uint64_t series)
@@ -67,18 +126,33 @@ uint64_t series_failure_time(const struct series_notes *notes, uint64_t series)
 	return note ? note->failed_at : 0;
 }
 
+static size_t note_part_size(const struct note *note, uint64_t now)
+{
+	return note && now < note->shrunk_until ? note->part_size : PART_MAX_SIZE;
+}
+
 void series_shrink(struct series_notes *notes, uint64_t series, size_t weight, uint64_t now)
 {
-	size_t before = series_part_size(notes, series, now);
 	struct note *note = note_get(notes, series);
 
-	note->part_size = MIN(before, weight / 4 * 3);
+	note->part_size = MIN(note_part_size(note, now), weight / 4 * 3);
 	note->shrunk_until = now + SHRUNK_LIFE;
+	note->shrinking_helped = false;
+}
+
+void series_unshrink(struct series_notes *notes, uint64_t series)
+{
+	struct note *note;
+
+	hashmap_foreach(note, &notes->by_series)
+		if (note->series == series || !note->shrinking_helped)
+			note->shrunk_until = 0;
 }
 
 size_t series_part_size(const struct series_notes *notes, uint64_t series, uint64_t now)
 {
 	const struct note *note = note_find(notes, series);
 
-	return note && now < note->shrunk_until ? note->part_size : PART_MAX_SIZE;
+	return MIN(note_part_size(note, now),
+		   note && note->burst == BURST_PROBING ? BURST_PROBE_SIZE : PART_MAX_SIZE);
 }

@@ -14,10 +14,31 @@ void series_notes_deinit(struct series_notes *notes);
 /* The number by which the other functions know a series. */
 uint64_t series_identify(const struct label_vector *labels);
 
-/* A @time of 0 says that it got through. */
 void series_note_failure(struct series_notes *notes, uint64_t series, uint64_t time);
+
+/* 0 if it has got through since. */
 uint64_t series_failure_time(const struct series_notes *notes, uint64_t series);
+
+/* For a part of this @weight. Returns whether the series' other parts should be made anew. */
+bool series_note_success(struct series_notes *notes, uint64_t series, size_t weight);
 
 /* Its parts are smaller than @weight for a while. */
 void series_shrink(struct series_notes *notes, uint64_t series, size_t weight, uint64_t now);
 size_t series_part_size(const struct series_notes *notes, uint64_t series, uint64_t now);
+
+/* Size was not the cause after all: undoes the shrinking of @series, and all that has not helped.
+ */
+void series_unshrink(struct series_notes *notes, uint64_t series);
+
+/* For a 429. Parts shrink only once it is shown that small ones pass where large ones never do. */
+void series_note_throttling(struct series_notes *notes, uint64_t series, size_t weight,
+			    uint64_t now);
+
+/* Its refusals since it last got through. Valid until the notes change. */
+struct series_refusals {
+	bool has_any;
+	unsigned int strikes;	  /* those before which another request had got through */
+	uint64_t accepted_before; /* by the backend in all, at the last one */
+};
+
+struct series_refusals *series_refusals(struct series_notes *notes, uint64_t series);

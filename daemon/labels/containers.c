@@ -122,6 +122,23 @@ static void annotations_take(const json_t *annotations, struct container *ret)
 	field_fill(&ret->name, ret->pod ? SANDBOX_NAME : member(annotations, "nerdctl/name"));
 }
 
+/* An orchestrator puts a new id into the container's name at each start. */
+static void docker_name_take(const char *name, const json_t *labels, struct container *ret)
+{
+	const char *allocation = member(labels, "com.hashicorp.nomad.alloc_id");
+	const char *id = allocation && *allocation ? strstr(name, allocation) : NULL;
+	_cleanup_(freep) char *steady = NULL;
+
+	field_fill(&ret->name, member(labels, "com.docker.swarm.service.name"));
+	field_fill(&ret->name, member(labels, "com.amazonaws.ecs.container-name"));
+	/* Nomad's is TASK-ALLOCATION, and that of docker compose run is PROJECT-SERVICE-run-ID. */
+	if (text_equal(member(labels, "com.docker.compose.oneoff") ?: "", "True") &&
+	    strstr(name, "-run-"))
+		id = strrchr(name, '-') + 1;
+	steady = id && id > name ? xasprintf("%.*s", (int)(id - 1 - name), name) : NULL;
+	field_fill(&ret->name, steady ?: name);
+}
+
 static void docker_look_up(int root, const char *id, struct container *ret)
 {
 	json_auto_t *settings = json_read(root, "/etc/docker/daemon.json");
@@ -132,9 +149,10 @@ static void docker_look_up(int root, const char *id, struct container *ret)
 		json_auto_t *file =
 			json_read(root, "%s/containers/%s/config.v2.json", folders[i], id);
 		const json_t *config = json_object_get(file, "Config");
+		const json_t *labels = json_object_get(config, "Labels");
 
-		annotations_take(json_object_get(config, "Labels"), ret);
-		field_fill(&ret->name, text_base_name(member(file, "Name") ?: ""));
+		annotations_take(labels, ret);
+		docker_name_take(text_base_name(member(file, "Name") ?: ""), labels, ret);
 		field_fill(&ret->image, member(config, "Image"));
 	}
 }

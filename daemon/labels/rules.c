@@ -116,7 +116,7 @@ void labelling_make(const struct rules *rules, const struct label_vector *fixed,
 	vector_foreach(label, fixed)
 		label_offer(ret, label->key, label->value);
 	label_offer(ret, SERVICE_KEY, ret->service);
-	label_offer(ret, "unit", facts.values[FACT_UNIT]);
+	label_offer(ret, UNIT_KEY, facts.values[FACT_UNIT]);
 	label_offer(ret, "container_id", facts.values[FACT_CONTAINER_ID]);
 	label_offer(ret, "namespace", facts.values[FACT_NAMESPACE]);
 	label_offer(ret, "pod", facts.values[FACT_POD]);

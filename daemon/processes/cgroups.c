@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "daemon/processes/container_age.h"
 #include "daemon/sampling/sampler.h"
+#include "proto/labels.h"
 
 #define SET_LIFE (5 * MINUTE)
 #define CROWDED_SET_LIFE (2 * SECOND)
@@ -94,7 +95,8 @@ static void labels_derive(struct cgroup_set *set, const struct cgroup_path *path
 		set->path = xstrdup(text.count ? buffer_string(&text) : "/");
 		set->path_rank = rank;
 		if (unit)
-			unit_take(set, unit, text_ends_with(unit, ".service"));
+			unit_take(set, unit,
+				  text_ends_with(unit, ".service") && !unit_is_anonymous(unit));
 	}
 	/* A service with containers below it is their runtime, unless Podman runs it. */
 	if (set->container_id[0] && !strstr(set->path ?: "", ".service/libpod-payload-"))

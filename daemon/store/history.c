@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/io.h"
+#include "daemon/log.h"
 #include "proto/gzip.h"
 #include "proto/read.h"
 #include "proto/summary.h"
@@ -47,6 +48,20 @@ int history_open(const char *state_dir)
 	return err && (folder < 0 || err != -ENOENT) ? err : take_fd(&folder);
 }
 
+char *history_explain(const char *state_dir, int err)
+{
+	if (err == -EPROTO)
+		return xasprintf("the history in %s is not of version 1; upgrade lsprofd",
+				 state_dir);
+	if (err == -ENOENT)
+		return xasprintf(
+			"there is no history in %s; start the daemon, or give its --state-dir, or a file",
+			state_dir);
+	return xasprintf(
+		"cannot read the history in %s: %s; run as root, or join the group lsprofd",
+		state_dir, error_text(err));
+}
+
 static int sequence_compare(const void *a, const void *b)
 {
 	return COMPARE(((const struct window_file *)a)->sequence,
@@ -80,8 +95,7 @@ struct time_range history_extent(const struct window_files *files)
 	return extent;
 }
 
-static int window_read(int folder, const struct window_file *file, size_t limit,
-		       struct profile **ret)
+int history_read(int folder, const struct window_file *file, size_t limit, struct profile **ret)
 {
 	_cleanup_(vector_freep) struct buffer bytes = {};
 
@@ -109,8 +123,8 @@ static void *stretch_read(void *context)
 
 	for (size_t i = 0; i < stretch->count && !reading->error; i++) {
 		_cleanup_(profile_destroyp) struct profile *profile = NULL;
-		int err = window_read(reading->folder, &stretch->files[i],
-				      stretch->merge.settings.limit, &profile);
+		int err = history_read(reading->folder, &stretch->files[i],
+				       stretch->merge.settings.limit, &profile);
 
 		if (!err && stretch->files[i].sequence != reading->last)
 			profile_forget_levels(profile);
@@ -182,7 +196,7 @@ int history_summary(int folder, const struct window_file *file, size_t limit, st
 		buffer_append(out, note.position, cursor_left(&note));
 		return 0;
 	}
-	err = window_read(folder, file, limit, &profile);
+	err = history_read(folder, file, limit, &profile);
 	if (!err)
 		summary_make(profile, GZIP_MAX_NOTE, out);
 	return err;

@@ -15,6 +15,12 @@ struct time_range {
  */
 int history_open(const char *state_dir);
 
+/* The cause and the fix for an error of history_open(), to be freed. */
+char *history_explain(const char *state_dir, int err);
+
+/* Returns -ENOENT if the window has gone, and else fails as pprof_read() does. */
+int history_read(int folder, const struct window_file *file, size_t limit, struct profile **ret);
+
 /*
  * Appends the windows whose middle is in @range, in order, so ranges that meet share none. If there
  * is none such, it takes those that overlap the range.

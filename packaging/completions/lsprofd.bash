@@ -38,7 +38,7 @@ _lsprofd() {
 		mapfile -t candidates < <(compgen -W "${!options[*]}" -- --)
 		if [[ $cword == 1 && $cur != -* ]]; then
 			candidates=("${commands[@]}")
-		elif [[ ${words[1]} == report && $cur != -* ]]; then
+		elif [[ ${words[1]} =~ ^(report|push)$ && $cur != -* ]]; then
 			_filedir
 			return
 		fi

@@ -23,5 +23,6 @@ end
 complete -c lsprofd -f
 complete -c lsprofd -n 'contains -- -- (commandline -opc)' -a '(__lsprofd_after_dashes)'
 complete -c lsprofd -n 'contains -- report (commandline -opc)[2]' -F
+complete -c lsprofd -n 'contains -- push (commandline -opc)[2]' -F
 # @COMMANDS@
 # @OPTIONS@

@@ -21,7 +21,7 @@ if ((dashes < CURRENT)); then
 	_normal
 elif ((CURRENT == 2)) && [[ $PREFIX != -* ]]; then
 	_describe command subcommands
-elif [[ $words[2] == report ]]; then
+elif [[ $words[2] == (report|push) ]]; then
 	_arguments -s $specs '1: : ' '*:profile:_files'
 else
 	_arguments -s $specs '1: : '

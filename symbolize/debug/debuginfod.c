@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "symbolize/debug/debug_paths.h"
 #include "symbolize/debug/libcurl.h"
+#include "symbolize/debug/loopback.h"
 
 #define CONNECT_SECONDS 10L
 #define MAX_SECONDS 1800L
@@ -58,6 +59,7 @@ static CURLcode transfer(struct download *download, const char *url, long *statu
 	CURLcode code;
 
 	libcurl()->easy_setopt(curl, CURLOPT_URL, url);
+	loopback_bypass_proxy(curl, url);
 	libcurl()->easy_setopt(curl, CURLOPT_USERAGENT, "lsprofd/" VERSION);
 	libcurl()->easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
 	libcurl()->easy_setopt(curl, CURLOPT_FAILONERROR, 1L);

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from support.backend import STALL, Backend
+from support.backend import STALL
 from support.builder import BUILD, LSPROFD
 from support.daemon import FREQUENCY, start_daemon, stop
 from support.harness import counters, free_port, wait_for_sampling, wait_until
@@ -78,44 +78,17 @@ def test_sigterm_sends_the_open_window(harness, build, backend):
     assert profile.through("c") and profile.labels["host"] == socket.gethostname()
 
 
-def test_windows_wait_for_a_backend_that_is_down(harness, build):
-    port = free_port()
-    options = ["-p", harness.start(build("spin"), 60).pid, "--interval", 0.3]
-    daemon = start_daemon(harness, f"http://127.0.0.1:{port}", *options)
-    time.sleep(2)
-    came_up = time.time()
-    with Backend(harness.directory, port) as backend:
-        wait_until(lambda: len(backend.bodies) >= 3)
-        log = stop(harness, daemon)
-        series = assert_all_arrived(backend, log)
-    assert sum(profile.time < came_up * 1e9 for profile in series) >= 5
-    assert log.count("cannot push") == log.count("works again") == 1
-
-
-@pytest.mark.parametrize("status", [401, 429, 503])
-def test_windows_are_held_through_an_error(harness, build, backend, status):
-    backend.answer = status
-    daemon = start_daemon(
-        harness, backend.url, "-p", harness.start(build("spin"), 60).pid, "--interval", 0.3
-    )
-    wait_until(lambda: len(backend.requests) >= 3)
-    backend.answer = 200
-    log = stop(harness, daemon)
-    assert_all_arrived(backend, log)
-    assert log.count(f"HTTP {status} the reason\ufffd[2J;") == 1
-
-
-def test_a_refused_window_does_not_block_the_rest(harness, build, backend):
+def test_a_stop_sends_what_was_held_through_errors(harness, build, backend):
+    """The statuses and their pauses are in tests/service/test_outages.py."""
     backend.answer = 400
     daemon = start_daemon(
         harness, backend.url, "-p", harness.start(build("spin"), 60).pid, "--interval", 0.3
     )
     wait_until(lambda: len(backend.requests) >= 3)
-    backend.answer = 200
-    wait_until(lambda: backend.bodies)
+    backend.answer, recovered = 200, time.time()
     log = stop(harness, daemon)
-    refused = len(backend.requests) - len(backend.bodies)
-    assert log.count("HTTP 400") == 1 and log.endswith(f" 0 waiting, {refused} given up\n")
+    assert sum(profile.time < recovered * 1e9 for profile in assert_all_arrived(backend, log)) >= 3
+    assert log.count("HTTP 400 the reason\ufffd[2J;") == log.count("works again") == 1
 
 
 @pytest.mark.parametrize("recovers", [False, True])

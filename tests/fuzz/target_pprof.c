@@ -5,14 +5,13 @@
 #include "proto/series.h"
 #include "tests/fuzz/target.h"
 
-static void part_encode(const struct label_vector *labels, const struct profile *part,
-			struct range range, void *context)
+static void part_encode(const struct series_part *part, void *context)
 {
-	*(uint64_t *)context += range_length(range);
+	*(uint64_t *)context += ranges_overlap(&part->places, (struct range){ 0, UINT32_MAX });
 	for (const struct protocol *protocol = protocols; protocol->name; protocol++) {
 		_cleanup_(message_deinit) struct message message = {};
 
-		protocol->encode(labels, part, &message);
+		protocol->encode(part->labels, part->profile, &message);
 		REQUIRE(message.body.count);
 	}
 }

@@ -155,10 +155,7 @@ def test_spans_stay_on_samples_and_other_labels_are_series_only_if_listed(
     profile = harness.snapshot(*options, "--", build("requests", *BUILT_IN), "pool", 1)
     series = backend.series()
     assert {one.labels.get("http_route") for one in series} - {None} == set(SPANS if listed else ())
-    assert {key for one in series for sample in one for key in sample.labels} == {
-        "span_id",
-        "trace_id",
-    }
+    assert {key for one in series for sample in one for key in sample.labels} == {"span_id"}
     for span in SPANS.values():
         pushed = sum(one.where(span_id=span).sum("cpu") for one in series)
         assert pushed == profile.where(span_id=span).sum("cpu") > 0

@@ -81,7 +81,7 @@ def offered(request, prefix, tmp_path_factory):
 
 def test_every_option_and_command(offered, options):
     assert offered("lsprofd --") == set(options)
-    assert offered("lsprofd ") == {"report", "check", "status"}
+    assert offered("lsprofd ") == {"report", "push", "check", "status"}
     assert offered("lsprofd check --js") == {"--json"}
     assert offered("lsprofd --once --freq") == {"--frequency"}
 
@@ -92,6 +92,7 @@ def test_every_option_and_command(offered, options):
         ("--format ", "pprof folded flamegraph firefox top annotate"),
         ("report some", "some-file some-folder"),
         ("report --normalize some-file some-fi", "some-file"),
+        ("push some-fi", "some-file"),
         ("report --sort ", "self total"),
         ("-f fo", "folded"),
         ("--demangle=", "short full none"),

@@ -32,6 +32,11 @@ DOCKER = {"Name": "/web", "Config": {"Image": "nginx:1", "Env": ["KEY=hunter2"],
 WEB, UNNAMED = {"container": "web", "service_name": "web"}, {"service_name": "spin"}
 PODMAN = "var/lib/containers/storage/overlay-containers"
 
+
+def docker(name, labels):
+    return {"Name": name, "Config": {"Labels": labels}}
+
+
 RUNTIMES = {
     "docker": (f"system.slice/docker-{ID}.scope", {DOCKER_FILE: DOCKER}, WEB),
     "docker elsewhere": (
@@ -46,6 +51,26 @@ RUNTIMES = {
         f"kubepods/pod1/{ID}",
         {DOCKER_FILE: {"Name": "/k8s_app_x", "Config": {"Labels": KUBELET_LABELS}}},
         POD,
+    ),
+    "swarm": (
+        f"docker/{ID}",
+        {DOCKER_FILE: docker("/web.2.x7k1", {"com.docker.swarm.service.name": "web"})},
+        WEB,
+    ),
+    "ecs": (
+        f"ecs/task/{ID}",
+        {DOCKER_FILE: docker("/ecs-shop-7-web-e4c9", {"com.amazonaws.ecs.container-name": "web"})},
+        WEB,
+    ),
+    "nomad": (
+        f"docker/{ID}",
+        {DOCKER_FILE: docker("/web-5f1c-77a0", {"com.hashicorp.nomad.alloc_id": "5f1c-77a0"})},
+        WEB,
+    ),
+    "compose run": (
+        f"docker/{ID}",
+        {DOCKER_FILE: docker("/shop-web-run-9c1e", {"com.docker.compose.oneoff": "True"})},
+        dict.fromkeys(["container", "service_name"], "shop-web-run"),
     ),
     "containerd": (
         f"kubepods.slice/cri-containerd-{ID}.scope",
@@ -166,6 +191,13 @@ def test_only_roots_plain_files_are_believed(node, kind):
         os.chown(node.root / DOCKER_FILE, 1000, 1000)
     node.start(f"docker/{ID}")
     assert labels_of(node.snapshot(), *POD) == UNNAMED
+
+
+def test_a_unit_without_a_name_of_its_own_is_no_service(node):
+    node.start("system.slice/run-u17.service")
+    assert labels_of(node.snapshot(), "service_name", "unit") == UNNAMED | {
+        "unit": "run-u17.service"
+    }
 
 
 def test_a_name_that_comes_late_is_found_and_can_be_selected(node):

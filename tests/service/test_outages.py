@@ -78,7 +78,7 @@ def test_catching_up_is_paced_and_fresh_windows_go_first(pushing, backend):
     assert sum(arrival < max(old) for arrival in fresh) >= 8
 
 
-@pytest.mark.parametrize("answer", [401, 429, 503, HANG_UP])
+@pytest.mark.parametrize("answer", [400, 401, 415, 429, 503, HANG_UP])
 def test_windows_are_held_with_growing_pauses(pushing, backend, answer):
     backend.answer = answer
     service = pushing()
@@ -107,13 +107,16 @@ def test_retry_after_is_obeyed(pushing, backend):
 def test_a_series_that_is_refused_costs_only_itself(pushing, backend, status):
     backend.answer = lambda r: status if r.profile.labels["service_name"] == "db" else 200
     service = pushing()
-    service.wait_for_metric("push_windows_lost_total:refused", lambda count: count >= 5)
+    service.wait_for_metric("push_windows_lost_total:refused", lambda count: count >= 8)
+    service.wait_until_caught_up()
     log = service.stop()
     assert log.count(f"cannot push to {backend.url}: HTTP {status}") == 1
     assert " 0 waiting" in log and " 0 given up" not in log
-    refused = [request.body for request in backend.requests if request.status == status]
-    assert len(set(refused)) == len(refused)
     windows = service.windows()
+    # Once it is clear that the series alone is refused, each of its parts is tried once.
+    refused = [request for request in backend.requests if request.status == status]
+    late = [request.body for request in refused if request.profile.time > windows[-3].time]
+    assert len(set(late)) == len(late) > 0 or status == 413
     assert arrivals(windows, backend.accepted) == {
         window.sequence: weights(window.where(service_name="api")) for window in windows
     }
@@ -210,6 +213,24 @@ def test_a_slow_backend_keeps_up_with_many_services(harness, backend, busy):
     service.wait_until_caught_up()
     service.wait_for_windows(6)
     assert service.metrics()["push_windows_waiting"] <= 2
+    assert_nothing_lost(service, backend)
+
+
+def test_a_gateway_that_calls_everything_too_large(pushing, backend):
+    backend.answer = 413
+    service = pushing()
+    service.wait_for_metric("push_requests_total:refused", lambda count: count >= 3)
+    backend.answer = 200
+    assert_nothing_lost(service, backend)
+
+
+def test_a_gateway_with_one_bad_server_of_two(pushing, backend):
+    answers = itertools.cycle([200, 400, 400, 200, 400, 200])
+    backend.answer = lambda _: next(answers)
+    service = pushing()
+    wait_until(lambda: len(backend.requests) >= 30)
+    backend.answer = 200
+    assert service.reload()
     assert_nothing_lost(service, backend)
 
 

@@ -23,6 +23,13 @@ class Answer:
     headers: dict = field(default_factory=dict)
 
 
+# By the end of the route, as the real servers give them.
+RECEIPTS = {
+    "Push": Answer(200, headers={"Content-Type": "application/proto"}),
+    "writeraw": Answer(200, b"{}", {"Content-Type": "application/json"}),
+}
+
+
 @dataclass
 class Request:
     path: str
@@ -34,32 +41,32 @@ class Request:
 
     @functools.cached_property
     def parts(self):
-        """The labels of its one series, and the pprof."""
+        """The labels of its one series, and the pprof. A heap has two for Parca."""
         url = urlsplit(self.path)
         if url.path.endswith("/push.v1.PusherService/Push"):
             (series,) = map(profiles.fields, profiles.fields(self.body)[1])
             pairs = [(p[1][0].decode(), p[2][0].decode()) for p in map(profiles.fields, series[1])]
             (sample,) = series[2]
-            data = profiles.fields(sample)[1][0]
+            data = [profiles.fields(sample)[1][0]]
         elif url.path.endswith("/api/profiles/writeraw"):
             (series,) = json.loads(self.body)["series"]
             pairs = [(pair["name"], pair["value"]) for pair in series["labels"]["labels"]]
-            (sample,) = series["samples"]
-            data = base64.b64decode(sample["rawProfile"], validate=True)
+            data = [base64.b64decode(one["rawProfile"], validate=True) for one in series["samples"]]
         elif url.path.endswith("/ingest"):
             (name,) = parse_qs(url.query)["name"]
             service, rest = re.fullmatch(r"([\w./-]+)\{([^}]*)\}", name, re.A).groups()
             given = dict(pair.split("=", 1) for pair in rest.split(","))
-            pairs, data = list(({"service_name": service} | given).items()), self.body
+            pairs, data = list(({"service_name": service} | given).items()), [self.body]
         else:
-            pairs, data = [], self.body
+            pairs, data = [], [self.body]
         assert len(dict(pairs)) == len(pairs)
-        return dict(pairs), data
+        return dict(pairs), *data
 
     @functools.cached_property
     def profile(self):
-        profile = profiles.Profile(self.parts[1])
-        profile.labels = self.parts[0]
+        labels, data = self.parts
+        profile = profiles.Profile(data)
+        profile.labels = labels
         return profile
 
     @property
@@ -88,8 +95,10 @@ class Handler(BaseHTTPRequestHandler):
         if len(request.body) < size:
             return
         answer = backend.answer(request) if callable(backend.answer) else backend.answer
-        if isinstance(answer, int):
-            answer = Answer(answer, b"" if answer == 200 else b"the reason\x1b[2J\n")
+        if answer == 200:
+            answer = RECEIPTS.get(urlsplit(self.path).path.rpartition("/")[2], Answer(200))
+        elif isinstance(answer, int):
+            answer = Answer(answer, b"the reason\x1b[2J\n")
         request.status = getattr(answer, "status", answer)
         backend.requests.append(request)
         if answer == STALL:

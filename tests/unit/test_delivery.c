@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "daemon/delivery/pacing.h"
+#include "daemon/delivery/refusals.h"
 #include "daemon/delivery/series_notes.h"
 #include "proto/series.h"
 #include "tests/support/unit.h"
@@ -111,6 +112,141 @@ TEST(parts_are_small_for_one_series_and_for_a_while)
 	assert_in_range(notes.by_series.count, 1, 4 * MAX_SERIES);
 }
 
+static uint64_t time_to_send(struct pacing pacing, uint64_t start)
+{
+	uint64_t now = start;
+
+	for (int i = 0; i < 400; i++) {
+		now = MAX(now, pacing_start_time(&pacing, &(struct traffic){}, 8 * KIB, now));
+		pacing_note_start(&pacing, 8 * KIB, now);
+	}
+	return now - start;
+}
+
+TEST(a_429_lowers_the_rate_for_a_while)
+{
+	struct pacing pacing = {};
+	uint64_t usual = time_to_send(pacing, START);
+
+	for (int i = 0; i < 6; i++)
+		pacing_note_failure(&pacing, &(struct owed){},
+				    &(struct http_result){ .outcome = OUTCOME_THROTTLED }, START);
+	assert_true(time_to_send(pacing, START) > 8 * usual);
+	assert_int_equal(time_to_send(pacing, START + MINUTE), usual);
+}
+
+/* Sends full parts, or their halves, to a backend with this burst. Returns the last one's weight.
+ */
+static size_t parts_offer(struct series_notes *notes, size_t burst, int count)
+{
+	size_t weight = 0;
+
+	while (count--) {
+		for (weight = PART_MAX_SIZE; weight > series_part_size(notes, 1, START);)
+			weight /= 2;
+		if (weight > burst)
+			series_note_throttling(notes, 1, weight, START);
+		else
+			series_note_success(notes, 1, weight);
+	}
+	return weight;
+}
+
+TEST(a_429_shrinks_only_parts_that_are_above_the_burst)
+{
+	_cleanup_(series_notes_deinit) struct series_notes notes = {};
+
+	assert_int_equal(parts_offer(&notes, 0, 7), PART_MAX_SIZE);
+	assert_int_equal(parts_offer(&notes, MIB, 1), PART_MAX_SIZE);
+	parts_offer(&notes, 0, 100);
+	assert_int_equal(parts_offer(&notes, MIB, 2), PART_MAX_SIZE);
+	assert_int_equal(parts_offer(&notes, 100 * KIB, 15), PART_MAX_SIZE / 8);
+	assert_int_equal(parts_offer(&notes, 0, 20), PART_MAX_SIZE / 8);
+}
+
+struct judging {
+	struct refusals refusals;
+	struct owed window;
+	struct series_refusals series;
+	uint64_t accepted;
+};
+
+/* One try at the window, after @others more requests were accepted. */
+static enum refusal_verdict try_refuse(struct judging *j, uint64_t others, uint64_t now)
+{
+	enum refusal_verdict verdict;
+
+	j->accepted += others;
+	verdict = refusals_judge(&j->refusals,
+				 (struct refusal){ .window = &j->window,
+						   .series = &j->series,
+						   .accepted = j->accepted },
+				 &(struct refusal_evidence){}, now);
+	j->window.has_failed = true;
+	j->window.accepted_before = j->accepted;
+	return verdict;
+}
+
+TEST(a_part_is_given_up_only_while_others_get_through)
+{
+	struct judging j = { .accepted = 100 };
+	int tries = 1;
+
+	assert_int_equal(try_refuse(&j, 0, START), REFUSAL_UNPROVEN);
+	for (int i = 0; i < 1000; i++)
+		assert_int_equal(try_refuse(&j, 0, START + i * MINUTE), REFUSAL_OUTAGE);
+
+	/* Its series gets through in other windows. */
+	for (j.series = (struct series_refusals){}; try_refuse(&j, 1, START) != REFUSAL_FINAL;
+	     tries++) {
+		assert_in_range(tries, 1, 10);
+		j.series = (struct series_refusals){};
+	}
+	assert_true(tries >= 3);
+	assert_int_equal(try_refuse(&j, 0, START), REFUSAL_OUTAGE);
+
+	/* A backend that takes what it has refused is not believed for a while. */
+	refusals_note_success(&j.refusals, &j.window, 0, START);
+	for (int i = 0; i < 50; i++)
+		assert_int_equal(try_refuse(&j, 1, START + i * SECOND), REFUSAL_UNPROVEN);
+	assert_int_equal(try_refuse(&j, 1, START + HOUR), REFUSAL_FINAL);
+	vector_free(&j.window.refused);
+}
+
+TEST(each_protocol_knows_its_receipt)
+{
+	static const struct {
+		const char *type, *body;
+		const char *protocols; /* that take it */
+	} cases[] = {
+		{ "", "", "pyroscope ingest pprof" },
+		{ "application/proto", "\x08\x01", "pyroscope pprof" },
+		{ "application/proto", "OK", "pprof" },
+		{ "text/plain", "", "ingest pprof" },
+		{ "text/html", "", "pprof" },
+		{ "application/json", "{}\n", "parca pprof" },
+		{ "application/json", "{\"id\":7,\"error\":null}", "pprof" },
+		{ "application/json", "{\"code\":200,\"message\":\"stored\"}", "pprof" },
+		{ "application/json", "{\"code\":\"success\",\"message\":\"stored\"}", "pprof" },
+		{ "application/json", "{\"code\":13,\"message\":\"no\"}", "" },
+		{ "application/json", "{\"code\":\"unavailable\",\"message\":\"no\"}", "" },
+		{ "application/json", "{\"status\":\"error\"}", "" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct reply reply = { .status = 200,
+				       .content_type = cases[i].type,
+				       .body = cases[i].body,
+				       .size = strlen(cases[i].body) };
+
+		for (const struct protocol *protocol = protocols; protocol->name; protocol++)
+			assert_int_equal(protocol->is_receipt(&reply),
+					 strstr(cases[i].protocols, protocol->name) != NULL);
+	}
+}
+
 RUN_TESTS(T(ranges_agree_with_a_bitmap), T(windows_that_memory_cannot_hold_are_counted),
 	  T(pauses_double_up_to_a_limit_and_differ), T(requests_keep_within_the_backends_rate),
-	  T(parts_are_small_for_one_series_and_for_a_while))
+	  T(parts_are_small_for_one_series_and_for_a_while), T(a_429_lowers_the_rate_for_a_while),
+	  T(a_429_shrinks_only_parts_that_are_above_the_burst),
+	  T(a_part_is_given_up_only_while_others_get_through), T(each_protocol_knows_its_receipt))

@@ -46,17 +46,19 @@ static const char *location_name(const struct profile *profile, uint32_t locatio
 	return profile_string(profile, profile_function(profile, function)->name);
 }
 
-static void part_count(const struct label_vector *labels, const struct profile *part,
-		       struct range range, void *context)
+static void part_count(const struct series_part *made, void *context)
 {
-	const char *service = label_vector_find(labels, "service_name");
+	const struct profile *part = made->profile;
+	const char *service = label_vector_find(made->labels, "service_name");
 	_cleanup_(freep) char *identity = xasprintf("%s %lu", service, part->time / 1000000);
 	struct totals *totals = context;
 
 	if (totals->seed && random_below(&totals->seed, 2))
 		return;
-	assert_int_equal(ranges_overlap(&totals->done, range), 0);
-	ranges_add(&totals->done, range);
+	vector_foreach(range, &made->places) {
+		assert_int_equal(ranges_overlap(&totals->done, *range), 0);
+		ranges_add(&totals->done, *range);
+	}
 	assert_int_equal(interner_add_string(&totals->identities, identity), totals->parts++);
 	interner_add_string(&totals->services, service);
 	assert_in_range(profile_sample_count(part), 1, PART_MAX_SAMPLES);
