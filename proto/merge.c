@@ -273,7 +273,8 @@ static void header_copy(struct import *import)
 	if (from->main_mapping < interner_count(&from->mappings))
 		frame_copy_mapping(&import->frames, from->main_mapping);
 	vector_foreach(comment, &from->comments)
-		vector_push(&to->comments, frame_copy_string(&import->frames, *comment));
+		if (!shortfall_is_comment(profile_string(from, *comment)))
+			vector_push(&to->comments, frame_copy_string(&import->frames, *comment));
 }
 
 int merge_add(struct merge *merge, const struct profile *profile, bool is_base)
@@ -290,6 +291,8 @@ int merge_add(struct merge *merge, const struct profile *profile, bool is_base)
 		return err;
 	import_init(&import);
 	header_copy(&import);
+	merge->inputs++;
+	merge->short_inputs += shortfall_add(&merge->shortfall, profile);
 	samples_choose(&import);
 	for (uint32_t i = 0; !err && i < profile_sample_count(profile); i++)
 		err = sample_copy(&import, i);
@@ -299,6 +302,9 @@ int merge_add(struct merge *merge, const struct profile *profile, bool is_base)
 int merge_join(struct merge *merge, struct merge *other, bool is_base)
 {
 	_cleanup_(profile_destroyp) struct profile *profile = NULL;
+	size_t inputs = merge->inputs + other->inputs;
+	size_t short_inputs = merge->short_inputs + other->short_inputs;
+	int err;
 
 	if (!other->profile)
 		return 0;
@@ -307,7 +313,10 @@ int merge_join(struct merge *merge, struct merge *other, bool is_base)
 	else
 		profile = merge_finish(other);
 	*other = (struct merge){ .settings = merge->settings };
-	return profile ? merge_add(merge, profile, is_base) : 0;
+	err = profile ? merge_add(merge, profile, is_base) : 0;
+	merge->inputs = inputs;
+	merge->short_inputs = short_inputs;
+	return err;
 }
 
 /* What rounding takes from one sample goes to the next, so the totals are equal. */
@@ -373,6 +382,7 @@ struct profile *merge_finish(struct merge *merge)
 {
 	if (merge->lost_types)
 		lost_types_drop(merge);
+	shortfall_note(merge->shortfall, merge->profile);
 	interner_deinit(&merge->locations);
 	return TAKE_PTR(merge->profile);
 }

@@ -3,6 +3,7 @@
 
 #include "proto/frame_copy.h"
 #include "proto/selector.h"
+#include "proto/shortfall.h"
 
 struct merge_settings {
 	const struct selector *selector; /* or NULL */
@@ -21,6 +22,9 @@ struct merge {
 	uint64_t sums[PROFILE_MAX_TYPES];
 	size_t frames;
 	uint64_t base_time, base_end, base_duration;
+	struct shortfall shortfall; /* of all inputs together */
+	size_t inputs;
+	size_t short_inputs; /* those that have a shortfall */
 };
 
 /*

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "daemon/log.h"
+#include "proto/shortfall.h"
 
 #define MAX_LISTED 3
 
@@ -16,6 +17,14 @@ struct phrase explain_whole_share(const struct counters *counters)
 		snprintf(phrase.text, sizeof(phrase.text), ", %.1f%% whole stacks",
 			 counters_whole_share(counters));
 	return phrase;
+}
+
+void explain_shortfall(const struct profile *profile)
+{
+	struct shortfall shortfall = {};
+
+	if (shortfall_add(&shortfall, profile))
+		log_line("naming was cut short, so %s", shortfall_describe(shortfall));
 }
 
 static const char *processes_describe(const struct selected_processes *processes,

@@ -95,7 +95,7 @@ const struct option_entry option_table[] = {
 	  AT(memory_limit),
 	  "for lsprofd with its BPF maps (auto: 128M, and 512K per CPU; report and push 1G)", NULL },
 	{ "helper-memory-limit", 0, "SIZE", SAMPLES, take_helper_memory, AT(helper_memory_limit),
-	  "for the process that reads a file (512M)", NULL },
+	  "for all processes that read files, together (512M)", NULL },
 	{ "allow-unsafe-kernel", 0, NULL, BOTH | FOR_SNAPSHOTS_TOO, take_switch,
 	  AT(allow_unsafe_kernel), "start despite a known kernel bug", NULL },
 

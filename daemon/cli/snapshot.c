@@ -221,6 +221,7 @@ static void summary_show(const struct snapshot *snapshot)
 	if (snapshot->options->stats)
 		counters_write(counters, stderr);
 	ending_explain(snapshot);
+	explain_shortfall(snapshot->profile);
 	log_info("%s: %lu samples, %s%s%s, %lu lost", snapshot->output.path, counters->samples,
 		 total_describe(snapshot->profile).text,
 		 resident_describe_size(snapshot->profile).text, explain_whole_share(counters).text,

@@ -4,23 +4,14 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "base/io.h"
 #include "base/text.h"
 #include "daemon/processes/census.h"
+#include "daemon/processes/proc.h"
 #include "daemon/processes/program_labels.h"
 #include "symbolize/helper/proc_maps.h"
 
-#define MAX_PROC_FILE (64 * KIB)
-
 /* The key of the one set in a process's own table of cgroups. */
 #define SET_KEY 1
-
-static int proc_read(uint32_t pid, const char *name, struct buffer *text)
-{
-	_cleanup_(freep) char *path = xasprintf("/proc/%u/%s", pid, name);
-
-	return io_read_file(path, MAX_PROC_FILE, text);
-}
 
 /* Paths in /proc begin at the mount, which a pattern knows by its inode. */
 static uint64_t mount_inode(const struct selection *selection, uint64_t hierarchy)

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/profiling/locations.h"
+#include "proto/shortfall.h"
 
 #define MAX_SAMPLE_LABELS (MAX_SERIES_LABELS + MAX_CONTEXT_LABELS + 16)
 
@@ -39,22 +40,15 @@ void window_close(struct window *window, uint64_t time)
 		moment->time += profile->time - window->started;
 }
 
-static void shortfall_note(struct profile *profile, const char *comment, size_t count)
-{
-	_cleanup_(freep) char *text = xasprintf("%s%zu", comment, count);
-
-	if (count)
-		vector_push(&profile->comments, profile_add_string(profile, text));
-}
-
 struct profile *window_finish(struct window *window)
 {
 	struct profile *profile = window->profile;
 
 	window->settings->counters->names_without_dwarf += window->names_without_dwarf;
 	window->settings->counters->names_late += window->names_late;
-	shortfall_note(profile, WITHOUT_DWARF_COMMENT, window->names_without_dwarf);
-	shortfall_note(profile, UNNAMED_COMMENT, window->names_late);
+	shortfall_note((struct shortfall){ .unnamed = window->names_late,
+					   .without_dwarf = window->names_without_dwarf },
+		       profile);
 	u64_vector_rank(&window->main_votes, &window->stack);
 	profile->main_mapping = window->stack.count ? window->stack.items[0] : 0;
 	frame_table_deinit(&window->frames);

@@ -309,6 +309,23 @@ static int type_choose(struct run *run, struct profile *profile)
 		      wanted, types_list(profile, 0, &names));
 }
 
+static void shortfall_warn(struct run *run)
+{
+	_cleanup_(vector_freep) struct buffer text = {};
+	const struct query *query = run->query;
+	const struct merge *merge = &run->merge;
+	bool has_files = query->main.files.count || query->base.files.count;
+
+	if (!merge->short_inputs)
+		return;
+	buffer_append_string(&text, "naming was cut short");
+	if (!has_files || merge->inputs > 1)
+		buffer_printf(&text, " in %zu of %zu %s%s", merge->short_inputs, merge->inputs,
+			      has_files ? "profile" : "window", merge->inputs > 1 ? "s" : "");
+	vector_push(&run->result->warnings, xasprintf("%s, so %s", buffer_string(&text),
+						      shortfall_describe(merge->shortfall)));
+}
+
 static void warnings_add(struct run *run)
 {
 	_cleanup_(vector_freep) struct buffer names = {};
@@ -328,6 +345,7 @@ static void warnings_add(struct run *run)
 		vector_push(&run->result->warnings,
 			    xasprintf("the profiles have only these sample types in common: %s",
 				      types_list(merge->profile, merge->lost_types, &names)));
+	shortfall_warn(run);
 }
 
 int query_run(const struct query *query, int folder, const struct format *format,

@@ -49,7 +49,7 @@ def owner(name, pid, thread=None, tid=None, service=None):
     return labels | {"service_name": service or name}
 
 
-def encode(samples, types=CPU, time=0, duration=0, period=PERIOD, first_id=1):
+def encode(samples, types=CPU, time=0, duration=0, period=PERIOD, first_id=1, comments=()):
     """Samples are (stack, values, labels). Numbers are not packed, which is as valid."""
     strings, modules, calls, parts = {b"": 0}, {}, {}, []
 
@@ -77,6 +77,7 @@ def encode(samples, types=CPU, time=0, duration=0, period=PERIOD, first_id=1):
         parts.append(message(3, number, start, start + (1 << 40), 0, string(module), 0, 1))
     parts += [message(1, string(name), string(unit)) for name, unit in types]
     parts += [field(9, time), field(10, duration), field(12, period)]
+    parts += [field(13, string(comment)) for comment in comments]
     parts.append(message(11, *map(string, types[-1])))
     return b"".join(parts + [field(6, text) for text in strings])
 
