@@ -125,7 +125,8 @@ struct function_ranges {
 struct unwind_table {
 	VECTOR(struct unwind_rule) rules;
 	VECTOR(struct table_row) rows;
-	/* Those that no index leads to. Naming is given them, and so need not read all code again. */
+	/* Those that no index leads to. Naming is given them, and so need not read all code again.
+	 */
 	struct function_ranges functions;
 	bool is_partial; /* code without CFI has not been read yet */
 };

@@ -331,7 +331,9 @@ void files_note_result(struct files *files, uint64_t device, int err)
 	}
 	if (slow) {
 		slow->timeouts++;
-		slow->avoid_until = clock_now() + (SLOW_DEVICE_PAUSE << MIN(slow->timeouts - 2, MAX_SLOW_DEVICE_DOUBLINGS));
+		slow->avoid_until =
+			clock_now() +
+			(SLOW_DEVICE_PAUSE << MIN(slow->timeouts - 2, MAX_SLOW_DEVICE_DOUBLINGS));
 		return;
 	}
 	if (files->slow_devices.count == MAX_SLOW_DEVICES)

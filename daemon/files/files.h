@@ -78,7 +78,8 @@ struct file {
 	bool is_partial; /* the table serves only the daemon, and stops as busy where CFI ends */
 	bool loading;
 	bool was_evicted;
-	enum stop failure; /* why it has no table until the backoff has passed; if none, samples wait */
+	enum stop failure; /* why it has no table until the backoff has passed; if none, samples
+			      wait */
 	struct backoff backoff;
 	bool reported;
 
@@ -87,8 +88,8 @@ struct file {
 	bool has_functions;
 	struct name_list names;
 	struct name_list lesser_names; /* from reads that had to leave out DWARF or debug files */
-	uint64_t names_stamp;  /* of the debug files that they are from */
-	uint32_t name_jobs;    /* they use all of the descriptors, and the functions */
+	uint64_t names_stamp;	       /* of the debug files that they are from */
+	uint32_t name_jobs;	       /* they use all of the descriptors, and the functions */
 	bool has_dwarf_job;
 	bool has_stored_names; /* the cache on disk may have some that are not here */
 	bool ahead_failed;     /* so it is not read ahead again */

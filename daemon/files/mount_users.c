@@ -13,6 +13,7 @@ struct mount_user {
 	uint32_t pid;
 	int pidfd;
 	struct file_vector files;
+	bool is_watched; /* even without files */
 };
 
 int mount_users_init(struct mount_users *users)
@@ -58,7 +59,8 @@ void mount_users_add_file(struct files *files, struct file *file)
 	file->pin.is_listed = true;
 }
 
-/* Returns NULL if the process has gone, or too many are watched. Its files are then closed early. */
+/* Returns NULL if the process has gone, or too many are watched. Its files are then closed early.
+ */
 static struct mount_user *user_create(struct files *files, uint32_t pid)
 {
 	struct mount_users *users = &files->mount_users;
@@ -95,6 +97,21 @@ void mount_users_note(struct files *files, struct file *file, uint32_t pid)
 	file->pin.users++;
 }
 
+bool mount_users_watch(struct files *files, uint32_t pid)
+{
+	struct mount_user *user =
+		hashmap_get(&files->mount_users.by_pid, &pid) ?: user_create(files, pid);
+
+	if (user)
+		user->is_watched = true;
+	return user;
+}
+
+bool mount_users_include(const struct mount_users *users, uint32_t pid)
+{
+	return hashmap_get(&users->by_pid, &pid);
+}
+
 void mount_users_forget(struct files *files, uint32_t pid)
 {
 	struct mount_user *user = hashmap_remove(&files->mount_users.by_pid, &pid);
@@ -107,6 +124,8 @@ static bool user_expire(void *object, void *context)
 {
 	struct mount_user *user = object;
 
+	if (user->is_watched)
+		return false;
 	vector_foreach(file, &user->files)
 		if ((*file)->pin.is_listed)
 			return false;

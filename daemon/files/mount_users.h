@@ -1,7 +1,7 @@
 /*
  * An open file makes umount fail. So a file on a mount that can go is kept open only while a
- * process that was sampled in it lives, and keeps that mount busy anyway. A pidfd tells of each exit
- * at once, which perf's records do not.
+ * process that was sampled in it lives, and keeps that mount busy anyway. A pidfd tells of each
+ * exit at once, which perf's records do not.
  */
 #pragma once
 
@@ -25,6 +25,12 @@ void mount_users_add_file(struct files *files, struct file *file);
 
 /* Says that a process has been sampled in @file. */
 void mount_users_note(struct files *files, struct file *file, uint32_t pid);
+
+/* Watches a process that has other descriptors than files'. Returns false if it cannot. */
+bool mount_users_watch(struct files *files, uint32_t pid);
+
+/* Whether a process that is watched has neither exited nor run another program. */
+bool mount_users_include(const struct mount_users *users, uint32_t pid);
 
 /* Says that a process no longer maps its files, as after exec. */
 void mount_users_forget(struct files *files, uint32_t pid);

@@ -90,13 +90,12 @@ static void table_run(struct job *base)
 	struct table_job *job = (struct table_job *)base;
 
 	if (job->partial.is_partial)
-		job->result =
-			reader_complete_table(&job->reader, job->max_rows, &job->facts, &job->table);
+		job->result = reader_complete_table(&job->reader, job->max_rows, &job->facts,
+						    &job->table);
 	else
-		job->result = reader_read_table(&job->files->helper,
-						&(struct open_file){ job->file->fd, job->file->id },
-						job->max_rows, &job->facts, &job->table,
-						&job->reader);
+		job->result = reader_read_table(
+			&job->files->helper, &(struct open_file){ job->file->fd, job->file->id },
+			job->max_rows, &job->facts, &job->table, &job->reader);
 }
 
 /* Runtimes map their generated code from these, to have it writable at another address. */

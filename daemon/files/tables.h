@@ -7,7 +7,8 @@
 bool mapping_prepare(struct files *files, struct mapping *mapping,
 		     const struct mapping_route *route);
 
-/* Whether a sample at @time must wait to step from @pc: a large file's CFI comes before the rest. */
+/* Whether a sample at @time must wait to step from @pc: a large file's CFI comes before the rest.
+ */
 bool mapping_awaits_rule(const struct files *files, const struct mapping *mapping, uint64_t pc,
 			 uint64_t time);
 

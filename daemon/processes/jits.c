@@ -10,7 +10,7 @@
 #include "daemon/log.h"
 
 #define LOOK_INTERVAL (2 * SECOND)
-#define STUCK_PAUSE (10 * MINUTE)
+#define LONGEST_STUCK_PAUSE (10 * MINUTE)
 #define IDLE_LIFE (5 * MINUTE)
 
 /* Samples of a process may still wait for a file when it has gone. */
@@ -75,6 +75,11 @@ static void place_adopt(struct files *files, struct jit *jit, struct jit_place *
 	*place = old;
 }
 
+static bool is_gone(const struct jit *jit)
+{
+	return kill((pid_t)jit->key.pid, 0) && errno == ESRCH;
+}
+
 static void check_finish(struct job *base)
 {
 	struct check_job *job = (struct check_job *)base;
@@ -92,10 +97,14 @@ static void check_finish(struct job *base)
 	}
 	if (job->result == -EKEYREJECTED)
 		jit_report(job->jits, jit, JIT_REFUSED);
-	jit->is_stuck = job->result == -ETIMEDOUT;
-	jit->check_at = jit->is_stuck	      ? clock_now() + STUCK_PAUSE :
-			jit->place.log.fd < 0 ? clock_now() + LOOK_INTERVAL :
-						0;
+	if (jit->place.pins_mount && !jit->is_watched)
+		jit->is_watched = mount_users_watch(files, jit->key.pid) || is_gone(jit);
+	if (job->result == -ETIMEDOUT)
+		backoff_fail(&jit->timeouts, clock_now(), LOOK_INTERVAL, LONGEST_STUCK_PAUSE);
+	else
+		jit->timeouts = (struct backoff){};
+	jit->check_at = MAX(jit->timeouts.retry_at,
+			    jit->place.log.fd < 0 ? clock_now() + LOOK_INTERVAL : 0);
 	free(job);
 }
 
@@ -126,7 +135,9 @@ static void dump_find(const struct space *space, struct jit_request *request)
 	for (size_t i = 0; i < ARRAY_SIZE(layers); i++) {
 		vector_foreach(span, layers[i]) {
 			const struct source *source = span->mapping->source;
-			struct mapping_route route = { .root = dump->root, .start = span->start, .end = span->end };
+			struct mapping_route route = { .root = dump->root,
+						       .start = span->start,
+						       .end = span->end };
 
 			if (source && jit_dump_pid(source->path) && jit_dump_pid(dump->path) != pid)
 				mapping_request(span->mapping, &route, dump);
@@ -171,7 +182,7 @@ bool jits_prepare(struct jits *jits, const struct sample_record *record, const s
 
 bool jit_refresh(struct jits *jits, struct jit *jit, uint64_t time)
 {
-	if (time <= jit->checked_at || jit->is_stuck)
+	if (time <= jit->checked_at || !backoff_allows(&jit->timeouts, clock_now()))
 		return true;
 	if (!jit->is_checking)
 		worker_submit(jits->files->opening, &check_create(jits, jit)->job);
@@ -183,6 +194,20 @@ uint64_t jit_moment(const struct jit *jit, uint64_t time)
 	if (jit->place.log.fd < 0)
 		return NEVER;
 	return jit->place.format == JIT_DUMP ? time : jit->place.log.id.size;
+}
+
+bool jit_pins_mount_alone(struct jits *jits, struct jit *jit)
+{
+	if (!jit->is_watched || mount_users_include(&jits->files->mount_users, jit->key.pid))
+		return false;
+	jit->exited_at = jit->exited_at ?: clock_now();
+	return jit->place.directory >= 0 || jit->place.log.fd >= 0;
+}
+
+void jit_close(struct jits *jits, struct jit *jit)
+{
+	place_close(jits->files, &jit->place);
+	jit->checked_at = NEVER;
 }
 
 static void jit_free(struct files *files, struct jit *jit)
@@ -198,8 +223,7 @@ static bool jit_expire(void *object, void *context)
 	struct jit *jit = object;
 	uint64_t idle = sweep->now - jit->last_used;
 
-	if (!jit->holds && (idle > IDLE_LIFE ||
-			    (idle > AFTERLIFE && kill((pid_t)jit->key.pid, 0) && errno == ESRCH))) {
+	if (!jit->holds && (idle > IDLE_LIFE || (idle > AFTERLIFE && is_gone(jit)))) {
 		jit_free(sweep->files, jit);
 		return true;
 	}

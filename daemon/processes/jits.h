@@ -19,13 +19,15 @@ struct jit {
 	uint64_t serial_since;
 
 	struct jit_place place;
-	uint64_t checked_at; /* the place is at least as new as this */
-	uint64_t check_at;   /* without a log, or after a failure: when to look again */
+	uint64_t checked_at;	 /* the place is at least as new as this */
+	uint64_t check_at;	 /* without a log, or after a failure: when to look again */
+	struct backoff timeouts; /* of the looks since the last that was answered */
 	bool is_checking;
-	bool is_stuck;
+	bool is_watched;    /* for its exit, since its place keeps a mount busy */
+	uint64_t exited_at; /* of one that is watched, or 0 */
 	bool reported;
 	bool has_unverified; /* names; the log has said so */
-	uint64_t paid_at; /* when the time that has gone into reading its log is earned back */
+	uint64_t paid_at;    /* when the time that has gone into reading its log is earned back */
 
 	bool is_naming; /* a job has what follows */
 	struct jit_cache cache;
@@ -48,6 +50,12 @@ bool jit_refresh(struct jits *jits, struct jit *jit, uint64_t time);
 
 /* Which of the log's entries came before a sample that has just been prepared. */
 uint64_t jit_moment(const struct jit *jit, uint64_t time);
+
+/* Whether the process has exited, and only the place of its log still keeps a mount busy. */
+bool jit_pins_mount_alone(struct jits *jits, struct jit *jit);
+
+/* Closes the place, once the process has exited and nothing holds @jit. */
+void jit_close(struct jits *jits, struct jit *jit);
 
 /* Logs the first problem of each process. */
 void jit_report(struct jits *jits, struct jit *jit, const char *reason);

@@ -14,7 +14,8 @@
 #define DWARF_TIME_SHARE 50
 #define MAX_DWARF_CREDIT ((int64_t)(60 * SECOND))
 
-/* A read that has failed this often in a row is tried without debug files, which may be the cause. */
+/* A read that has failed this often in a row is tried without debug files, which may be the cause.
+ */
 #define SUSPICIOUS_FAILURES 2
 
 /* A window waits for a retry that is due within this time. */
@@ -89,9 +90,10 @@ static void dwarf_report(struct files *files, struct file *file, int err)
 	file->name_trouble.reported = true;
 	files->counters->file_failures++;
 	if (files_may_log(files))
-		log_line("cannot read the debug information of %s: %s; its names come from symbol tables%s",
-			 file->path, reader_explain(err == -ENOEXEC ? -EBADMSG : err),
-			 reader_error_passes(err) ? " until it is tried again" : "");
+		log_line(
+			"cannot read the debug information of %s: %s; its names come from symbol tables%s",
+			file->path, reader_explain(err == -ENOEXEC ? -EBADMSG : err),
+			reader_error_passes(err) ? " until it is tried again" : "");
 }
 
 /* A debug file that is bad, or is being replaced, must not cost the program's own names. */
@@ -145,7 +147,8 @@ static void store_error_note(struct namer *namer, int err)
 {
 	const struct name_settings *settings = namer->files->settings;
 
-	if (!err || namer->has_cache_failed || (settings->shares_disk && io_disk_is_unwritable(err)))
+	if (!err || namer->has_cache_failed ||
+	    (settings->shares_disk && io_disk_is_unwritable(err)))
 		return;
 	log_line("cannot keep names in %s: %s; they are read again after a restart",
 		 settings->cache->path, error_text(err));
@@ -301,7 +304,8 @@ static struct name_plan plan_make(struct namer *namer, const struct window *wind
 	if (file->fd < 0)
 		plan.depth = NAMES_NONE;
 
-	plan.has_debug = plan.depth == NAMES_NONE || choice->debug.fd >= 0 || choice->shared.fd >= 0;
+	plan.has_debug =
+		plan.depth == NAMES_NONE || choice->debug.fd >= 0 || choice->shared.fd >= 0;
 	plan.has_dwarf = trouble->lasting == NAMES_ALL &&
 			 ((file->facts.name_sources | (plan.has_debug ? choice->name_sources : 0)) &
 			  NAMES_FROM_DWARF);
@@ -312,10 +316,12 @@ static struct name_plan plan_make(struct namer *namer, const struct window *wind
 		       plan.depth < (plan.has_debug ? NAMES_WITHOUT_DEBUG_FILES : NAMES_NONE);
 
 	/* What one job reads, the next for that file need not. */
-	plan.must_wait = file->opening || file->name_jobs > (window->is_hurried && file->has_dwarf_job) ||
-			 (!is_hurried(namer, window, now) && (!debug_is_ready(namer->files, file) || (file->loading && lacks_functions(file)))) ||
-			 (reads_dwarf && namer->dwarf_jobs.count == MAX_DWARF_JOBS) ||
-			 retry_is_awaited(namer, window, trouble, now);
+	plan.must_wait =
+		file->opening || file->name_jobs > (window->is_hurried && file->has_dwarf_job) ||
+		(!is_hurried(namer, window, now) && (!debug_is_ready(namer->files, file) ||
+						     (file->loading && lacks_functions(file)))) ||
+		(reads_dwarf && namer->dwarf_jobs.count == MAX_DWARF_JOBS) ||
+		retry_is_awaited(namer, window, trouble, now);
 	return plan;
 }
 
@@ -343,7 +349,9 @@ static struct name_job *job_create(struct namer *namer, struct window *window, s
 		.with_dwarf = plan->has_dwarf && plan->depth == NAMES_ALL,
 		.reads_ahead = is_worth_reading_ahead(namer->files, file),
 		.unpacked = settings->cache && plan->is_full ? &job->unpacked : NULL,
-		.functions = file->has_functions ? &file->functions : lacks_functions(file) ? &none : NULL,
+		.functions = file->has_functions   ? &file->functions :
+			     lacks_functions(file) ? &none :
+						     NULL,
 	};
 	if (plan->depth >= NAMES_WITHOUT_DEBUG_FILES)
 		job->request.debug.fd = job->request.shared.fd = -1;

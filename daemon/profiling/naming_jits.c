@@ -66,7 +66,9 @@ static void unverified_count(struct files *files, struct jit *jit)
 {
 	files->counters->jit_names_unverified++;
 	if (!jit->has_unverified && files_may_log(files))
-		log_line("the perf map of process %lu shows only the moment at which the JVM wrote it, so its methods are marked" JIT_UNVERIFIED, jit->key.pid);
+		log_line(
+			"the perf map of process %lu shows only the moment at which the JVM wrote it, so its methods are marked" JIT_UNVERIFIED,
+			jit->key.pid);
 	jit->has_unverified = true;
 }
 
@@ -81,7 +83,9 @@ static void job_finish(struct job *base)
 	job->jit->paid_at = MAX(job->jit->paid_at, clock_now()) + job->duration * TIME_SHARE;
 	for (size_t i = 0; i < job->unnamed.count; i++) {
 		const struct name_range *range = name_list_find(&job->answers, i);
-		const char *name = range && range->depth ? name_list_frame(&job->answers, range, 0).name : NULL;
+		const char *name = range && range->depth ?
+					   name_list_frame(&job->answers, range, 0).name :
+					   NULL;
 
 		if (name && text_ends_with(name, JIT_UNVERIFIED))
 			unverified_count(job->namer->files, job->jit);
@@ -114,7 +118,8 @@ static int unnamed_compare(const void *a, const void *b)
 		       (uintptr_t)((const struct unnamed *)b)->jit);
 }
 
-/* A JVM may write its map only as it exits, so the last look is after the window has closed. */
+/* A JVM may write its map only as it exits, so the last look is after its exit or the window's end.
+ */
 void namer_name_jits(struct namer *namer, struct window *window)
 {
 	VECTOR(struct jit_job *) jobs = {};
@@ -125,14 +130,15 @@ void namer_name_jits(struct namer *namer, struct window *window)
 	vector_sort(&window->unnamed_in_jits, unnamed_compare);
 	vector_foreach(unnamed, &window->unnamed_in_jits) {
 		struct jit *jit = unnamed->jit;
+		uint64_t last_look = jit->exited_at ?: window->closed;
 		bool has_log = jit->place.log.fd >= 0 && jit->paid_at < now + MAX_DEBT;
 		bool is_crowded =
 			jobs.count + worker_backlog(namer->files->naming) >= MAX_WAITING_JOBS;
 
 		if (job && job->jit == jit && job->unnamed.count < MAX_QUERIES) {
 			vector_push(&job->unnamed, *unnamed);
-		} else if (jit->is_naming || (has_log ? is_crowded : !window->closed) ||
-			   !jit_refresh(namer->jits, jit, window->closed)) {
+		} else if (jit->is_naming || (has_log ? is_crowded : !last_look) ||
+			   !jit_refresh(namer->jits, jit, last_look)) {
 			window->unnamed_in_jits.items[kept++] = *unnamed;
 		} else if (!has_log) {
 			location_name_jit(window, unnamed->location, NULL);

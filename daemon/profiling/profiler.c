@@ -256,22 +256,22 @@ static bool has_waiting_sample(const struct profiler *profiler, uint32_t pid)
 	return false;
 }
 
-/*
- * Names and closes the files that lsprofd alone keeps a mount busy with. Returns whether any is
- * still open.
- */
-static bool mounts_release(struct profiler *profiler)
+/* Whether every sample of a process that had exited by @time is in a window. */
+static bool has_all_samples(const struct profiler *profiler, uint32_t pid, uint64_t time)
+{
+	return profiler->walker.horizon >= time + MOUNT_GRACE && !has_waiting_sample(profiler, pid);
+}
+
+static bool file_mounts_release(struct profiler *profiler)
 {
 	bool is_pending = false;
 
-	mount_users_update(&profiler->files);
 	vector_foreach(listed, &profiler->files.mount_users.files) {
 		struct file *file = *listed;
 
 		if (file->pin.users)
 			continue;
-		if (profiler->walker.horizon >= file->pin.used_at + MOUNT_GRACE &&
-		    !has_waiting_sample(profiler, file->pin.last_user)) {
+		if (has_all_samples(profiler, file->pin.last_user, file->pin.used_at)) {
 			if (file->holds)
 				namer_name_file(&profiler->namer, profiler->walker.window, file);
 			extra_foreach(extra, profiler)
@@ -283,6 +283,39 @@ static bool mounts_release(struct profiler *profiler)
 		is_pending |= file->fd >= 0 && !file->name_jobs && !file->loading;
 	}
 	return is_pending;
+}
+
+static bool jit_mounts_release(struct profiler *profiler)
+{
+	bool is_pending = false;
+	struct jit *jit;
+
+	hashmap_foreach(jit, &profiler->jits.by_key) {
+		if (!jit_pins_mount_alone(&profiler->jits, jit))
+			continue;
+		is_pending |= !jit->is_naming;
+		if (!has_all_samples(profiler, jit->key.pid, jit->exited_at))
+			continue;
+		namer_name_jits(&profiler->namer, profiler->walker.window);
+		extra_foreach(extra, profiler)
+			namer_name_jits(&profiler->namer, *extra);
+		if (!jit->holds)
+			jit_close(&profiler->jits, jit);
+	}
+	return is_pending;
+}
+
+/*
+ * Names and closes the files and perf maps that lsprofd alone keeps a mount busy with. Returns
+ * whether any is still open.
+ */
+static bool mounts_release(struct profiler *profiler)
+{
+	bool has_files;
+
+	mount_users_update(&profiler->files);
+	has_files = file_mounts_release(profiler);
+	return jit_mounts_release(profiler) || has_files;
 }
 
 static void events_wait(struct profiler *profiler, uint64_t deadline)

@@ -27,10 +27,13 @@ static int loop_open(struct profiler *profiler)
 	profiler->files.counters = &profiler->counters;
 	profiler->files.unpublish_evicted = processes_unpublish_evicted;
 	profiler->files.context = &profiler->processes;
-	err = files_init(&profiler->files, profiler->settings.helper_memory_limit, profiler->notify_fd);
-	if (!err && epoll_ctl(profiler->epoll, EPOLL_CTL_ADD, profiler->files.mount_users.exits, &event))
+	err = files_init(&profiler->files, profiler->settings.helper_memory_limit,
+			 profiler->notify_fd);
+	if (!err &&
+	    epoll_ctl(profiler->epoll, EPOLL_CTL_ADD, profiler->files.mount_users.exits, &event))
 		return -errno;
-	return err ?: worker_create("lsprofd-labels", 1, profiler->notify_fd,
+	return err   ?:
+		       worker_create("lsprofd-labels", 1, profiler->notify_fd,
 				     &profiler->processes.cgroups.looking_up);
 }
 

@@ -67,10 +67,9 @@ static bool slab_add(void *context, uint32_t number)
 		return false;
 	}
 	job = NEW(struct slab_job);
-	*job = (struct slab_job){ .job = { NULL, job_run, job_finish },
-				  .slabs = slabs,
-				  .number = number,
-				  .fd = fd };
+	*job = (struct slab_job){
+		.job = { NULL, job_run, job_finish }, .slabs = slabs, .number = number, .fd = fd
+	};
 	worker_submit(slabs->files->searching, &job->job);
 	return true;
 }

@@ -180,7 +180,7 @@ static struct mapping_route route_to(const struct walker *walker, const struct w
 				       .start = span->start,
 				       .end = span->end,
 				       .time = record->header.time,
-.pid = record->pid };
+				       .pid = record->pid };
 
 	if (!file || file->fd < 0 || debug_is_due(walker->processes->files, file, route.time))
 		processes_list_ancestors(walker->processes, record->pid, route.root.relatives,

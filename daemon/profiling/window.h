@@ -58,8 +58,8 @@ struct window {
 	struct unnamed_vector unnamed;
 	struct unnamed_vector unnamed_in_kernel;
 	struct unnamed_vector unnamed_in_jits;
-	size_t jobs;	    /* that are naming its locations */
-	bool kernel_is_due; /* its kernel locations are not to wait until it closes */
+	size_t jobs;	       /* that are naming its locations */
+	bool kernel_is_due;    /* its kernel locations are not to wait until it closes */
 	uint64_t naming_since; /* when it had all its samples; or 0 */
 	bool is_hurried;       /* it waits for no DWARF */
 	size_t names_without_dwarf;

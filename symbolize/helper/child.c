@@ -11,7 +11,7 @@
 #include "base/io.h"
 #include "symbolize/helper/sandbox.h"
 
-#define CHECK_INTERVAL (20 * MILLISECOND)
+#define CHECK_INTERVAL MEMORY_CHECK_INTERVAL
 #define FORK_PATIENCE (2 * SECOND)
 
 /* A task stays in state R while it is queued, and while its cgroup is throttled. */
@@ -70,7 +70,8 @@ static int socket_wait(struct child *child, short events, const _Atomic uint64_t
 		if (clock_now() > *deadline)
 			return -ECANCELED;
 		/* An answer may have come just before a failed check. */
-		if (poll(&wait, 1, err ? 0 : clock_timeout_ms(child->checked_at + CHECK_INTERVAL)) > 0)
+		if (poll(&wait, 1, err ? 0 : clock_timeout_ms(child->checked_at + CHECK_INTERVAL)) >
+		    0)
 			return 0;
 		if (err)
 			return err;
@@ -145,8 +146,9 @@ int child_write(struct child *child, const void *data, size_t size)
 		if (count >= 0)
 			done += count;
 		else
-			err = errno == EAGAIN ? socket_wait(child, POLLOUT, &child->helper->deadline) :
-						-EPIPE;
+			err = errno == EAGAIN ?
+				      socket_wait(child, POLLOUT, &child->helper->deadline) :
+				      -EPIPE;
 		if (err)
 			return err;
 	}

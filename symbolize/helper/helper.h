@@ -30,7 +30,7 @@ struct helper {
 	pthread_mutex_t lock;
 	int socket;
 	_Atomic pid_t pid;
-	uint64_t memory_limit; /* of all readers together */
+	uint64_t memory_limit;	   /* of all readers together */
 	_Atomic uint64_t hurry_at; /* past it, nobody waits for DWARF */
 	_Atomic uint64_t deadline; /* past it, every wait fails */
 };

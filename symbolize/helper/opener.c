@@ -106,10 +106,13 @@ int opener_find_jit(struct opener *opener, const struct jit_request *request,
 	int err = ask(opener, &exchange);
 
 	if (!err || err == -EKEYREJECTED)
-		*ret = (struct jit_place){ exchange.reply.owner,
-					   exchange.reply.format,
-					   exchange.fds[SLOT_DIRECTORY],
-					   { exchange.fds[SLOT_LOG], exchange.reply.ids[0] } };
+		*ret = (struct jit_place){
+			.owner = exchange.reply.owner,
+			.format = exchange.reply.format,
+			.directory = exchange.fds[SLOT_DIRECTORY],
+			.log = { exchange.fds[SLOT_LOG], exchange.reply.ids[0] },
+			.pins_mount = known->pins_mount || exchange.reply.pins_mount,
+		};
 	return err;
 }
 

@@ -1,7 +1,7 @@
 /*
  * Finds the file behind a mapping, debug files and JIT logs, and reads from /proc/PID. Each can
- * hang, so a child of the helper does it. These functions return -ETIMEDOUT once that child has been
- * blocked for OPENER_SECONDS. One thread at a time may use an opener.
+ * hang, so a child of the helper does it. These functions return -ETIMEDOUT once that child has
+ * been blocked for OPENER_SECONDS. One thread at a time may use an opener.
  */
 #pragma once
 
@@ -76,6 +76,7 @@ struct jit_place {
 	uint32_t format;
 	int directory;
 	struct open_file log;
+	bool pins_mount; /* one of its descriptors makes umount fail */
 };
 
 /* What to read of a thread that is not running. Each of the three may be left out. */
@@ -92,7 +93,7 @@ struct peek_request {
 
 struct opened {
 	struct file_id id;
-	bool is_local; /* file_id_read() of it cannot block */
+	bool is_local;	 /* file_id_read() of it cannot block */
 	bool pins_mount; /* umount fails while the descriptor is open */
 };
 

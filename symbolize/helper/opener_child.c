@@ -230,7 +230,8 @@ static void task_do(const struct opener_message *message, struct opener_reply *r
 	} else if (message->task == FIND_JIT) {
 		jit_find(message, reply, fds);
 	} else {
-		fds[0] = (message->task == OPEN_PATH ? open_by_path : mapped_file_open)(&message->open, &reply->ids[0]);
+		fds[0] = (message->task == OPEN_PATH ? open_by_path : mapped_file_open)(
+			&message->open, &reply->ids[0]);
 		reply->error = MIN(fds[0], 0);
 		reply->is_local = fds[0] >= 0 && device_is_local(reply->ids[0].device);
 		reply->pins_mount = fds[0] >= 0 && !descriptor_unpin(fds[0], &message->open.root);

@@ -28,8 +28,10 @@ static uint32_t field_read(const char *status, const char *name, uint32_t *value
 	return last;
 }
 
-static void owner_learn(const struct jit_request *request, struct jit_owner *owner, int *directory)
+static void owner_learn(const struct jit_request *request, struct opener_reply *reply,
+			int *directory)
 {
+	struct jit_owner *owner = &reply->owner;
 	uint32_t tid = request->dump.root.tid;
 	_cleanup_(freep) char *path = xasprintf("/proc/%u/status", tid);
 	_cleanup_(vector_freep) struct buffer text = {};
@@ -45,6 +47,7 @@ static void owner_learn(const struct jit_request *request, struct jit_owner *own
 	field_read(status, "\nUid:", owner->users, ARRAY_SIZE(owner->users));
 	closep(directory);
 	*directory = open_in_root(root, "/tmp", O_DIRECTORY, 0);
+	reply->pins_mount = *directory >= 0 && !descriptor_unpin(*directory, &request->dump.root);
 }
 
 /* Anyone may write to /tmp, and lsprofd may read anything. */
@@ -83,7 +86,7 @@ void jit_find(const struct opener_message *message, struct opener_reply *reply, 
 	reply->owner = request->owner;
 	reply->format = message->format;
 	if (fds[SLOT_LOG] < 0)
-		owner_learn(request, &reply->owner, &fds[SLOT_DIRECTORY]);
+		owner_learn(request, reply, &fds[SLOT_DIRECTORY]);
 	fd = map_open(fds[SLOT_DIRECTORY], &reply->owner);
 	err = log_judge(fd, request, &reply->owner);
 	if (!err) {
@@ -95,6 +98,8 @@ void jit_find(const struct opener_message *message, struct opener_reply *reply, 
 		/* The process has mapped it, and so can read it. */
 		fds[SLOT_LOG] = mapped_file_open(&request->dump, &reply->ids[0]);
 		reply->format = JIT_DUMP;
+		if (fds[SLOT_LOG] >= 0)
+			reply->pins_mount |= !descriptor_unpin(fds[SLOT_LOG], &request->dump.root);
 	}
 	if (fds[SLOT_LOG] < 0 || file_id_read(fds[SLOT_LOG], &reply->ids[0], NULL)) {
 		closep(&fds[SLOT_LOG]);

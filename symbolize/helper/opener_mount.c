@@ -26,7 +26,8 @@ static struct mount_place mount_of(int folder, const char *path)
 
 	statx(folder, path, AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_MNT_ID, &status);
 	return (struct mount_place){ .id = status.stx_mnt_id,
-				     .device = makedev(status.stx_dev_major, status.stx_dev_minor) };
+				     .device =
+					     makedev(status.stx_dev_major, status.stx_dev_minor) };
 }
 
 /* A @tid of 0 is the opener itself. */
@@ -75,8 +76,8 @@ static bool can_clone(void)
 /* Puts a detached clone of the mount, whose root is the same file, in the place of @fd. */
 static bool clone_here(int fd)
 {
-	_cleanup_(closep) int tree =
-		(int)syscall(SYS_open_tree, fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+	_cleanup_(closep) int tree = (int)syscall(
+		SYS_open_tree, fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
 
 	return tree >= 0 && dup3(tree, fd, O_CLOEXEC) == fd;
 }

@@ -72,16 +72,16 @@ static int receive_exactly(struct child *child, void *data, size_t size)
 	return err ?: count == size ? child_read(child, data, size) : -EBADMSG;
 }
 
-#define receive_vector(child, v, limit)                                                  \
-	({                                                                              \
-		size_t count_ = 0;                                                      \
-		int err_ = part_begin(child, vector_item_size(v), limit, &count_);       \
-		if (!err_) {                                                            \
-			vector_reserve(v, count_);                                      \
-			(v)->count = count_;                                            \
+#define receive_vector(child, v, limit)                                                     \
+	({                                                                                  \
+		size_t count_ = 0;                                                          \
+		int err_ = part_begin(child, vector_item_size(v), limit, &count_);          \
+		if (!err_) {                                                                \
+			vector_reserve(v, count_);                                          \
+			(v)->count = count_;                                                \
 			err_ = child_read(child, (v)->items, count_ * vector_item_size(v)); \
-		}                                                                       \
-		err_;                                                                   \
+		}                                                                           \
+		err_;                                                                       \
 	})
 
 static int receive_facts(struct child *child, struct file_facts *ret)

@@ -20,7 +20,7 @@ struct name_request {
 	enum demangling style;
 	bool with_dwarf;
 	bool reads_ahead;
-	struct unpacked_store *unpacked; /* or NULL */
+	struct unpacked_store *unpacked;	 /* or NULL */
 	const struct function_ranges *functions; /* of the program's unwind table, or NULL */
 };
 
@@ -45,7 +45,8 @@ int reader_read_debug(struct helper *helper, const struct open_file *file,
 
 /* If only the DWARF fails, it returns 0 with the other names, and the error in @dwarf. */
 int reader_read_names(struct helper *helper, const struct name_request *request,
-		      const struct u64_vector *offsets, struct name_list *list, struct dwarf_outcome *dwarf);
+		      const struct u64_vector *offsets, struct name_list *list,
+		      struct dwarf_outcome *dwarf);
 
 /* See jit_log_scan(). */
 int reader_read_jit(struct helper *helper, const struct open_file *log,

@@ -4,6 +4,9 @@
 #include "base/io.h"
 #include "base/lock.h"
 
+/* Killing a process with so small a part of the limit would free next to nothing. */
+#define SMALL_CLAIM_RATIO 64
+
 #define DATA_FIELD 5 /* of /proc/PID/statm */
 
 struct reader_budget reader_budget = { .lock = PTHREAD_MUTEX_INITIALIZER };
@@ -40,27 +43,31 @@ bool reader_budget_allows(struct reader_budget *budget, uint64_t now, uint64_t r
 	return budget->debt + reserve < READER_BURST;
 }
 
+/* If the largest gave way, two readers could undo each other's work for ever. */
 bool reader_budget_claim(struct reader_budget *budget, struct memory_claim *claim, uint64_t size,
 			 uint64_t limit)
 {
 	LOCK_SCOPE(&budget->lock);
-	uint64_t others = 0, largest = 0;
+	struct memory_claim **link = &budget->claims;
+	uint64_t total = 0, small = limit / SMALL_CLAIM_RATIO;
+	const struct memory_claim *oldest = NULL;
+	bool gives_way;
 
-	for (struct memory_claim **link = &budget->claims; *link;) {
-		if (*link == claim) {
-			*link = claim->next;
-			continue;
-		}
-		others += (*link)->size;
-		largest = MAX(largest, (*link)->size);
+	while (*link && *link != claim)
 		link = &(*link)->next;
+	if (!*link)
+		*claim = (struct memory_claim){};
+	*link = claim;
+	claim->size = size;
+	for (const struct memory_claim *each = budget->claims; each; each = each->next) {
+		total += each->size;
+		if (!oldest && each->size > small)
+			oldest = each;
 	}
-	/* A process that is alone has its own rlimit. One that gives way counts no longer. */
-	if (!size || (others && size + others > limit && size >= largest))
-		return !size;
-	*claim = (struct memory_claim){ .next = budget->claims, .size = size };
-	budget->claims = claim;
-	return true;
+	gives_way = total > limit && size > small && claim != oldest;
+	if (gives_way || !size)
+		*link = claim->next;
+	return !gives_way;
 }
 
 uint64_t process_data_size(int pid)

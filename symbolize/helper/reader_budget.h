@@ -17,6 +17,9 @@
 #define DWARF_RESERVE (20 * SECOND)
 #define NAMES_RESERVE (10 * SECOND)
 
+/* A process may grow unseen for this long. */
+#define MEMORY_CHECK_INTERVAL (20 * MILLISECOND)
+
 /* What one process has of the shared memory. It starts zeroed. */
 struct memory_claim {
 	struct memory_claim *next;
@@ -27,7 +30,7 @@ struct reader_budget {
 	pthread_mutex_t lock;
 	uint64_t debt; /* CPU time that had been used and not earned back at @updated_at */
 	uint64_t updated_at;
-	struct memory_claim *claims;
+	struct memory_claim *claims; /* from the oldest */
 };
 
 extern struct reader_budget reader_budget;
@@ -42,7 +45,7 @@ bool reader_budget_allows(struct reader_budget *budget, uint64_t now, uint64_t r
 
 /*
  * Notes that a process has @size bytes now; 0 ends the claim. Returns false if all claims together
- * exceed @limit and this one is the largest: its process must then be killed.
+ * exceed @limit, and the process must be killed. The oldest is spared, and has its own rlimit.
  */
 bool reader_budget_claim(struct reader_budget *budget, struct memory_claim *claim, uint64_t size,
 			 uint64_t limit);

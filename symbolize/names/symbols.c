@@ -164,7 +164,7 @@ static void tables_visit(struct elf_file *const *files, size_t count,
 }
 
 void symbols_resolve(struct elf_file *const *files, size_t count,
-const struct function_ranges *functions, struct queries *queries)
+		     const struct function_ranges *functions, struct queries *queries)
 {
 	bool has_unnamed = false;
 

@@ -250,7 +250,8 @@ static bool gaps_take_long(const struct filler *filler)
 
 	vector_foreach(gap, &filler->gaps)
 		size += MAX(gap->end - gap->start, 4 * KIB);
-	return size >= SLOW_GAPS && vector_last(&filler->gaps)->end - filler->gaps.items[0].start >= LARGE_CODE;
+	return size >= SLOW_GAPS &&
+	       vector_last(&filler->gaps)->end - filler->gaps.items[0].start >= LARGE_CODE;
 }
 
 void gaps_fill(struct code_map *map, struct elf_file *file, void (*before_reading)(void *context),

@@ -92,9 +92,10 @@ static void functions_list(const struct code_map *map, const struct elf_file *fi
 		if (last && last->end == range->start && last->function == range->function)
 			last->end = range->end;
 		else if (functions->count < MAX_FILE_FUNCTIONS)
-			vector_push(functions, (struct function_range){ .start = range->start,
-									.end = range->end,
-									.function = range->function });
+			vector_push(functions,
+				    (struct function_range){ .start = range->start,
+							     .end = range->end,
+							     .function = range->function });
 	}
 }
 

@@ -29,7 +29,7 @@ def test_many_processes_and_programs_come_and_go(harness, build):
     script = f"""mount -t tmpfs none disk
         for i in $(seq 0 {programs - 1}); do cp {build("spin")} disk/p$i; done
         echo; read go; {half}; echo; read go; {half}; echo; read go
-        until umount disk 2>/dev/null; do sleep 0.1; done; echo unmounted"""
+        umount disk; echo unmounted"""
     shell_process = harness.start("unshare", "--mount", "sh", "-ec", script)
     shell_process.stdout.readline()
     with Backend(harness.directory) as backend:

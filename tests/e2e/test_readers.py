@@ -13,6 +13,7 @@ from support.inlined import assert_lines
 
 CHAIN = ["main", "a", "b", "c"]
 WITHOUT_ADMIN = ["setpriv", "--bounding-set=-sys_admin", "--inh-caps=-sys_admin"]
+HOT_NODE = "(function hot() { while (process.cpuUsage().user < 1e6); })()"
 UNMOUNTER = """
 import ctypes, shutil, subprocess, sys, time
 libc = ctypes.CDLL(None)
@@ -73,3 +74,19 @@ def test_readers_share_one_limit_on_memory(harness, build):
     assert "other readers have taken --helper-memory-limit" in profile.stderr
     for name in ("one", "two"):
         profile.where(comm=name).assert_chain("main", "wander", least=0.9, at_least_samples=30)
+
+
+@pytest.mark.parametrize("before", [[], WITHOUT_ADMIN], ids=["by a clone", "by closing"])
+def test_a_perf_maps_mount_is_free_when_its_process_has_exited(harness, before):
+    node = shell("node", "--perf-basic-prof", "--interpreted-frames-native-stack", "-e", HOT_NODE)
+    script = f"""cd /; mount -t tmpfs none /tmp; read go; (cd /tmp; exec {node}); exited=$(date +%s.%N)
+        until umount /tmp 2>/dev/null; do sleep 0.02; done; echo $exited $(date +%s.%N); read go"""
+    user = harness.start("unshare", "--mount", "sh", "-ec", script)
+    lsprofd = harness.start_snapshot("-F", 499, "-d", "1h", "-p", user.pid, before=before)
+    wait_for_sampling(lsprofd.pid)
+    print(file=user.stdin, flush=True)
+    exited, unmounted = map(float, user.stdout.readline().split())
+    lsprofd.terminate()
+    profile = harness.finish_snapshot(lsprofd)
+    assert unmounted - exited < 1
+    assert profile.where(lambda s: any("hot" in name for name in s.user)).total > 200

@@ -10,7 +10,7 @@ import pytest
 
 from support import helpers, scripts
 from support.builder import WORKLOADS
-from support.harness import kibibytes, shell, wait_for_sampling, wait_until
+from support.harness import shell, wait_for_sampling, wait_until
 from support.profiles import Samples
 from support.service import FULL_LENGTH, Service
 
@@ -103,7 +103,9 @@ def test_a_window_that_is_due_goes_with_the_names_that_it_has(harness, build):
     service.wait_for_metric("samples_total", lambda total: total >= 10)
     # Without its helper, the daemon can start no reader.
     end = time.monotonic() + 25
-    while not (late := [w for w in service.windows() if any("their names" in c for c in w.comments)]):
+    while not (
+        late := [w for w in service.windows() if any("their names" in c for c in w.comments)]
+    ):
         for pid in helpers.named(service.pid, "lsprofd-helper"):
             helpers.kill(pid, signal.SIGSTOP)
         assert time.monotonic() < end
@@ -132,8 +134,8 @@ def test_new_addresses_do_not_have_a_file_decoded_again(harness, build):
 
 
 def test_a_held_mmap_lock_costs_no_other_process_its_files(harness, build):
-    holder = harness.start("nice", build("mmap_lock"))
-    wait_until(lambda: kibibytes(holder.pid, "VmPTE") > 1000)
+    holder = harness.start(build("mmap_lock"))
+    holder.stdout.readline()
     other = harness.start("sh", "-c", f"read go; {build('spin')} 0.3")
     lsprofd = harness.start_snapshot("-F", 997, "-d", "1h", "-p", f"{holder.pid},{other.pid}")
     wait_for_sampling(lsprofd.pid)

@@ -122,5 +122,5 @@ TEST(a_slab_that_was_refused_is_asked_for_again)
 	test_arena_destroy(arena);
 }
 
-RUN_TESTS(T(a_slab_that_was_refused_is_asked_for_again), T(a_stored_table_gives_every_rows_rule), T(a_table_that_does_not_fit_takes_nothing),
-	  T(stored_regions_are_found_and_holes_are_not))
+RUN_TESTS(T(a_slab_that_was_refused_is_asked_for_again), T(a_stored_table_gives_every_rows_rule),
+	  T(a_table_that_does_not_fit_takes_nothing), T(stored_regions_are_found_and_holes_are_not))

@@ -7,8 +7,8 @@
 TEST(readers_that_never_rest_get_their_burst_and_then_their_share)
 {
 	struct reader_budget budget = BUDGET_INIT;
-	uint64_t used = 0, allowed = READER_BURST +
-				     reader_budget_earned(HOUR, sysconf(_SC_NPROCESSORS_ONLN));
+	uint64_t used = 0,
+		 allowed = READER_BURST + reader_budget_earned(HOUR, sysconf(_SC_NPROCESSORS_ONLN));
 
 	for (uint64_t now = 0; now < HOUR; now += SECOND / 10) {
 		if (!reader_budget_allows(&budget, now, 0))
@@ -34,19 +34,21 @@ TEST(dwarf_stops_before_names_and_names_before_tables)
 	assert_true(reader_budget_allows(&budget, HOUR + 10 * MINUTE, DWARF_RESERVE));
 }
 
-TEST(the_largest_reader_gives_way_and_only_one)
+TEST(the_oldest_reader_finishes_and_later_ones_give_way)
 {
 	struct reader_budget budget = BUDGET_INIT;
-	struct memory_claim small = {}, first = {}, second = {};
+	struct memory_claim tiny = {}, first = {}, second = {};
 
-	assert_true(reader_budget_claim(&budget, &first, 60, 100));
-	assert_true(reader_budget_claim(&budget, &small, 10, 100));
-	assert_true(reader_budget_claim(&budget, &second, 50, 100));
-	assert_true(reader_budget_claim(&budget, &small, 20, 100));
-	assert_false(reader_budget_claim(&budget, &first, 60, 100));
-	assert_true(reader_budget_claim(&budget, &second, 80, 100));
-	assert_true(reader_budget_claim(&budget, &small, 0, 100));
-	assert_true(reader_budget_claim(&budget, &second, 0, 100));
+	assert_true(reader_budget_claim(&budget, &first, 600, 1000));
+	assert_true(reader_budget_claim(&budget, &second, 300, 1000));
+	assert_true(reader_budget_claim(&budget, &first, 800, 1000));
+	assert_true(reader_budget_claim(&budget, &tiny, 10, 1000));
+	assert_false(reader_budget_claim(&budget, &second, 300, 1000));
+	assert_true(reader_budget_claim(&budget, &tiny, 190, 1000));
+	assert_true(reader_budget_claim(&budget, &first, 0, 0));
+	assert_true(reader_budget_claim(&budget, &second, 800, 1000));
+	assert_true(reader_budget_claim(&budget, &tiny, 0, 0));
+	assert_true(reader_budget_claim(&budget, &second, 0, 0));
 	assert_null(budget.claims);
 }
 
@@ -64,5 +66,5 @@ TEST(a_retry_comes_soon_after_trouble_of_any_length)
 
 RUN_TESTS(T(readers_that_never_rest_get_their_burst_and_then_their_share),
 	  T(dwarf_stops_before_names_and_names_before_tables),
-	  T(the_largest_reader_gives_way_and_only_one),
+	  T(the_oldest_reader_finishes_and_later_ones_give_way),
 	  T(a_retry_comes_soon_after_trouble_of_any_length))
