@@ -43,8 +43,7 @@ INLINE struct holding_key heap_key(struct task_struct *task, uint64_t execs_ago)
 				     0 };
 }
 
-/* Returns the type of the notice that this call of wait4() holds, or -1. Any program can send one.
- */
+/* Returns the type of the notice in this call of wait4(), or -1. Any program can send one. */
 INLINE int notice_type(struct task_struct *task)
 {
 	const uint64_t *words = task_saved_registers(task, NULL);
@@ -60,13 +59,19 @@ INLINE bool amount_is_possible(struct heap_amount amount)
 	       (uint64_t)amount.objects <= MAX_HEAP_AMOUNT;
 }
 
-INLINE bool notice_read(struct task_struct *task, struct heap_notice *notice)
+INLINE uint64_t fourth_argument(struct task_struct *task)
 {
 	const uint64_t *words = task_saved_registers(task, NULL);
-	uint64_t address = 0;
+	uint64_t argument = 0;
 
-	bpf_probe_read_kernel(&address, sizeof(address), words + PT_FOURTH_ARGUMENT);
-	return target_read(notice, sizeof(*notice), address) && amount_is_possible(notice->amount);
+	bpf_probe_read_kernel(&argument, sizeof(argument), words + PT_FOURTH_ARGUMENT);
+	return argument;
+}
+
+INLINE bool notice_read(struct task_struct *task, struct heap_notice *notice)
+{
+	return target_read(notice, sizeof(*notice), fourth_argument(task)) &&
+	       amount_is_possible(notice->amount);
 }
 
 INLINE void rest_add(struct heap_entry *heap, struct heap_amount amount, int64_t sign)
@@ -268,13 +273,13 @@ int lsprofd_free(void)
 	return 0;
 }
 
-/* A thread that its filter has killed for a notice still has that call in its registers. */
+/* A thread that its filter has killed still has the fatal call in its registers. */
 INLINE void filter_death_note(struct task_struct *task)
 {
 	uint32_t mode = task_seccomp_mode(task), signal = SIGNAL_OF(task_exit_status(task)), pid;
 
 	if (!mode || !(signal == SIGSYS || (signal == SIGKILL && mode != SECCOMP_MODE_FILTER)) ||
-	    notice_type(task) < 0)
+	    (notice_type(task) < 0 && fourth_argument(task) != HEAP_CLOCK_MARK))
 		return;
 	pid = task_id((uint64_t)BPF_CORE_READ(task, group_leader));
 	if (!pid || (config.by_process && !config.by_cgroup && !config.by_name && !chosen_get(pid)))

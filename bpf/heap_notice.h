@@ -17,14 +17,19 @@
 /* The pid is this plus the notice's type. */
 #define HEAP_NOTICE_PID 0x7f6c7300
 
+/*
+ * The unused fourth argument of the clock_gettime() before a notice. If a seccomp filter kills a
+ * program for that call, the mark shows that the call was the library's.
+ */
+#define HEAP_CLOCK_MARK 0x6c7370726f666421
+
 enum heap_notice_type {
 	HEAP_ALLOCATED,
 	HEAP_FREED,
 	HEAP_STARTED,
 	HEAP_BYPASSED,	/* the program's malloc does not come through the library */
 	HEAP_SANDBOXED, /* the last notice: a filter of system calls may not allow more */
-	HEAP_UNBOUND,	/* the last notice: some calls of the allocator could not be led to the
-			   library */
+	HEAP_UNBOUND,	/* the last notice: some references could not be rebound */
 	HEAP_NOTICE_TYPES,
 };
 

@@ -65,8 +65,7 @@ INLINE uint64_t task_resident(struct task_struct *task)
 	return sum > 0 ? sum : 0;
 }
 
-/* In pages, with the programs before an exec. The kernel brings it up to date at munmap and exit.
- */
+/* In pages, with the programs before an exec. The kernel updates the peak at munmap and exit. */
 INLINE uint64_t task_peak(struct task_struct *task)
 {
 	struct mm_struct___atomic *mm = (void *)BPF_CORE_READ(task, mm);

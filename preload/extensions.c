@@ -109,8 +109,7 @@ static void *reallocarray_wrapper(void *block, size_t count, size_t size)
 	return sampler_note_move(block, old, reallocarray_next(block, count, size), product);
 }
 
-/* A definition in another library, such as libstdc++'s new, is built on malloc or has its own heap.
- */
+/* Another library's definition, such as libstdc++'s new, calls malloc or has its own heap. */
 static void *wrap(struct rebindings *rebindings, const char *symbol, const void *wrapper,
 		  bool may_free)
 {

@@ -30,8 +30,7 @@ struct further {
 
 extern struct further further;
 
-/* Later, a call may come from a signal handler or under a lock, where the loader cannot be asked.
- */
+/* Later calls may come from a signal handler or under a lock, where dlsym() is not safe. */
 void next_look_up_all(void);
 
 /* The next definition of @name, or NULL. */

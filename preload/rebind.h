@@ -17,8 +17,7 @@
 #define COPY_OF(name)
 #endif
 
-/* The loader resolves an exported name, perhaps to the program's own function. An alias is fixed.
- */
+/* The loader may resolve an exported name to the program's own function. An alias is fixed. */
 #define DEFINE_ALIAS(name) \
 	static typeof(name) name##_wrapper __attribute__((alias(#name) COPY_OF(name)));
 

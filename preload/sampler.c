@@ -1,7 +1,6 @@
 #include "preload/sampler.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -42,7 +41,7 @@ struct picker {
 	uint64_t rest;	   /* of the interval, after that */
 };
 
-__thread size_t free_bytes;
+__thread size_t free_bytes __attribute__((tls_model("initial-exec")));
 static __thread struct picker picker __attribute__((tls_model("initial-exec")));
 
 static __thread struct {
@@ -61,6 +60,13 @@ static struct {
 	bool has_interval;
 	bool is_silent;
 } process = { .interval = HEAP_DEFAULT_INTERVAL };
+
+/*
+ * What glibc's pthread_atfork() calls. musl lacks it, and would refuse to start a program for a
+ * strong reference. Under musl the library is silent, and only passes calls on.
+ */
+extern int register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
+			   void *library) __asm__("__register_atfork") __attribute__((weak));
 
 #define ADD(counter, value) __atomic_add_fetch(&(counter), value, __ATOMIC_SEQ_CST)
 
@@ -95,8 +101,7 @@ static uint64_t interval_parse(const char *text)
 	return number <= HEAP_MAX_INTERVAL ? number : 0;
 }
 
-/* Other libraries may allocate before this one starts, and the loader before there is an
- * environment. */
+/* Other libraries may allocate before this one starts, and the loader before environ is set. */
 static void interval_settle(void)
 {
 	const char *text = getenv(HEAP_INTERVAL_VARIABLE);
@@ -124,8 +129,7 @@ static void picker_seed(void)
 	pick();
 }
 
-/* An allocation of an interval or more stands for itself. A smaller one has an interval for each
- * pick. */
+/* A block of an interval or more stands for itself; a smaller one, for an interval a pick. */
 struct heap_amount sampler_weigh(size_t size)
 {
 	uint64_t bytes = 0, left = size;
@@ -147,11 +151,11 @@ struct heap_amount sampler_weigh(size_t size)
 }
 
 /* A wait for a CPU is not part of a sample's cost. */
-static int64_t thread_cpu_time(void)
+static int64_t thread_cpu_time(long mark)
 {
 	struct timespec time = {};
 
-	system_call(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, (long)&time, 0, 0, 0, 0);
+	system_call(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, (long)&time, 0, mark, 0, 0);
 	return time.tv_sec * 1000000000L + time.tv_nsec;
 }
 
@@ -164,13 +168,13 @@ static void notice_send(enum heap_notice_type type, struct remembered about)
 							__ATOMIC_RELAXED) } };
 
 	ADD(process.speakers, 1);
-	if (!__atomic_load_n(&process.is_silent, __ATOMIC_SEQ_CST)) {
-		int64_t start = type == HEAP_ALLOCATED ? thread_cpu_time() : 0;
+	if (!sampler_is_silent()) {
+		int64_t start = type == HEAP_ALLOCATED ? thread_cpu_time(HEAP_CLOCK_MARK) : 0;
 
 		system_call(SYS_wait4, HEAP_NOTICE_PID + (long)type, 0, WNOHANG, (long)&notice, 0,
 			    0);
 		if (start)
-			thread.paid_until += (thread_cpu_time() - start) * THROTTLE_RATIO;
+			thread.paid_until += (thread_cpu_time(0) - start) * THROTTLE_RATIO;
 	}
 	ADD(process.speakers, -1);
 }
@@ -281,7 +285,8 @@ static void fork_follow(void)
 void sampler_start(bool is_in_use)
 {
 	picker_seed();
-	pthread_atfork(fork_prepare, NULL, fork_follow);
+	if (register_atfork)
+		register_atfork(fork_prepare, NULL, fork_follow, NULL);
 	notice_send(HEAP_STARTED, (struct remembered){});
 	if (!is_in_use)
 		notice_send(HEAP_BYPASSED, (struct remembered){});
@@ -289,7 +294,7 @@ void sampler_start(bool is_in_use)
 
 bool sampler_is_silent(void)
 {
-	return __atomic_load_n(&process.is_silent, __ATOMIC_RELAXED);
+	return __atomic_load_n(&process.is_silent, __ATOMIC_SEQ_CST) || !register_atfork;
 }
 
 void sampler_fall_silent(enum heap_notice_type last)

@@ -64,8 +64,7 @@ void sampler_note_free(struct remembered remembered);
 /* Counts a free and an allocation of the whole @size; or, if that has failed, keeps @block. */
 void *sampler_note_move(const void *block, struct remembered old, void *moved, size_t size);
 
-/* A trial tells whether a call comes through a function that counts. It precedes sampler_start().
- */
+/* A trial, before sampler_start(), tells whether a call comes through a function that counts. */
 static inline void sampler_trial_begin(void)
 {
 	free_bytes = SIZE_MAX;

@@ -26,8 +26,8 @@ void heap_news_tell(const volatile struct heap_news *shared, struct heap_news *t
 			"a program has begun to filter its own system calls, or has prepared to, so its heap is no longer sampled; turn its sandbox off to see it");
 	if (has_doubled(news.killed, told->killed))
 		log_line(
-			"process %lu was killed by its seccomp filter, for the wait4 system call that " HEAP_LIBRARY
-			" makes; allow wait4 in the filter, or run the program without the library",
+			"process %lu was killed by its seccomp filter, for a system call of " HEAP_LIBRARY
+			"; allow wait4 and clock_gettime in the filter, or run the program without the library",
 			news.last_killed_pid);
 	counters->heaps_started = news.started;
 	counters->heaps_bypassed = news.bypassed + news.unbound;

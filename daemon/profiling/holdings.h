@@ -4,8 +4,7 @@
 #include "base/vector.h"
 #include "bpf/abi.h"
 
-/* The sample of an allocation that may still be in use, or of what its process holds beside those.
- */
+/* The sample of an allocation that may still be live, or of a process's untracked bytes. */
 struct holding {
 	struct holding_key key;
 	uint32_t sample;

@@ -53,19 +53,18 @@ def test_jemalloc_that_is_bound_at_the_start(harness, build):
 
 
 def test_an_allocator_that_calls_itself_counts_once(harness, build, allocations):
-    before = ["env", f"LD_PRELOAD={build('allocator', '-shared', '-fPIC')}"]
-    profile = harness.snapshot(*HEAP, "--", allocations, "aligned", before=before)
+    preload = f"LD_PRELOAD={HEAP_LIBRARY} {build('allocator', '-shared', '-fPIC')}"
+    profile = harness.snapshot(*HEAP, "--", "env", preload, allocations, "aligned")
     assert_heap(profile, profile.stdout)
 
 
 def test_an_allocator_that_cannot_be_rebound_is_not_sampled(harness, build, allocations):
     """Its symbols share a page with its code."""
     allocator = build("allocator", "-shared", "-fPIC", "-Wl,-z,noseparate-code")
-    before = ["env", f"LD_PRELOAD={allocator}"]
-    command = ["--", allocations]
-    allowed = harness.snapshot(*HEAP, *command, "again", before=before)
+    command = ["--", "env", f"LD_PRELOAD={HEAP_LIBRARY} {allocator}", allocations]
+    allowed = harness.snapshot(*HEAP, *command, "again")
     assert allocated_by(allowed, "early").sum("inuse_space") == 100 * MIB
-    refused = harness.snapshot(*HEAP, *command, "hardening", "again", before=before)
+    refused = harness.snapshot(*HEAP, *command, "hardening", "again")
     assert refused.stdout.startswith("early") and not allocated_by(refused, "early")
     assert "from seeing every free" in refused.stderr
 
@@ -93,10 +92,20 @@ def test_a_filter_that_refuses_notices_makes_no_leak_in_the_daemon(harness, allo
     assert not service.windows()[-1].sum("inuse_space")
 
 
-@pytest.mark.parametrize("next_way", ["late", "launch"])
-def test_a_death_by_a_raw_filter_is_explained(harness, allocations, next_way):
-    command = ["sh", "-c", 'ulimit -c 0; echo $$; exec "$@"', "sh", allocations, "raw_sandbox"]
-    done = harness.run(LSPROFD, *HEAP, "-o", "heap.pb.gz", "--", *command, next_way)
+@pytest.mark.parametrize(
+    "ways",
+    ["raw_sandbox late", "raw_sandbox launch", "raw_clock_sandbox late", "forbidden_call"],
+)
+def test_a_death_by_a_raw_filter_is_explained(harness, allocations, ways):
+    command = ["sh", "-c", 'ulimit -c 0; echo $$; exec "$@"', "sh", allocations, *ways.split()]
+    done = harness.run(LSPROFD, *HEAP, "-o", "heap.pb.gz", "--", *command)
     assert done.returncode in (-signal.SIGSYS, 128 + signal.SIGSYS)
-    cause = f"process {int(done.stdout)} was killed by its seccomp filter, for the wait4"
-    assert cause in done.stderr
+    cause = f"process {int(done.stdout)} was killed by its seccomp filter, for a system call of"
+    assert (cause in done.stderr) == (ways != "forbidden_call")
+
+
+def test_a_program_built_against_musl_runs_as_without_the_library(harness, build):
+    program = build("spin", compiler="musl-gcc")
+    assert harness.run(program, 0.01, **PRELOADED).returncode == 0
+    done = harness.run(LSPROFD, *HEAP, "--", program, 0.01)
+    assert "against glibc" in done.stderr and "Error" not in done.stderr

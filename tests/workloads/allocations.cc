@@ -303,6 +303,19 @@ WAY raw_sandbox()
 	filter_install(route::raw, SYS_wait4, 0, SECCOMP_RET_KILL_PROCESS);
 }
 
+WAY raw_clock_sandbox()
+{
+	filter_install(route::raw, SYS_clock_gettime, 0, SECCOMP_RET_KILL_PROCESS);
+}
+
+/* A death by a filter that is the program's own doing. */
+WAY forbidden_call()
+{
+	filter_install(route::raw, SYS_getppid, 0, SECCOMP_RET_KILL_PROCESS);
+	free(kept = malloc(MIB));
+	getppid();
+}
+
 WAY half_raw_sandbox()
 {
 	filter_install(route::raw_after_libc, SYS_wait4, 0, SECCOMP_RET_KILL_PROCESS);
