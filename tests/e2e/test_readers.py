@@ -79,7 +79,8 @@ def test_readers_share_one_limit_on_memory(harness, build):
 @pytest.mark.parametrize("before", [[], WITHOUT_ADMIN], ids=["by a clone", "by closing"])
 def test_a_perf_maps_mount_is_free_when_its_process_has_exited(harness, before):
     node = shell("node", "--perf-basic-prof", "--interpreted-frames-native-stack", "-e", HOT_NODE)
-    script = f"""cd /; mount -t tmpfs none /tmp; read go; (cd /tmp; exec {node}); exited=$(date +%s.%N)
+    script = f"""cd /; mount -t tmpfs none /tmp; read go; (cd /tmp; exec {node})
+        exited=$(date +%s.%N)
         until umount /tmp 2>/dev/null; do sleep 0.02; done; echo $exited $(date +%s.%N); read go"""
     user = harness.start("unshare", "--mount", "sh", "-ec", script)
     lsprofd = harness.start_snapshot("-F", 499, "-d", "1h", "-p", user.pid, before=before)
