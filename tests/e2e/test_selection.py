@@ -8,7 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from support.harness import OWN_NAMESPACE, cgroup_mount, children, own_cgroup, shell, wait_for_sampling, wait_until
+from support.harness import (
+    OWN_NAMESPACE,
+    cgroup_mount,
+    children,
+    own_cgroup,
+    shell,
+    wait_for_sampling,
+    wait_until,
+)
 
 SAMPLING = ["-F", 499, "-d", 0.8]
 

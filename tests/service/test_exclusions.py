@@ -30,7 +30,9 @@ def test_a_container_whose_name_comes_late(harness, build, node, kind):  # noqa:
     node.start(f"kubepods/{ID}", "sleep 600")
     node.start(f"kubepods/{OTHER_ID}")
     links = [f"p_shop_vault-{ID}.log", f"p_shop_app-{OTHER_ID}.log"]
-    naming = f"sleep 0.5; mkdir /var/log/containers; cd /var/log/containers; {shell('touch', *links)}"
+    naming = (
+        f"sleep 0.5; mkdir /var/log/containers; cd /var/log/containers; {shell('touch', *links)}"
+    )
     script = "\n".join([*node.script, "sleep 0.3"])
     options = ["--exclude-service", "shop/vault", "--profile", kind, "--all"]
     profile = harness.snapshot_in_namespace(

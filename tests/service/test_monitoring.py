@@ -243,7 +243,9 @@ def test_the_shipped_alerts(harness):
         done = harness.run(BUILD / "packages/prometheus/usr/bin/promtool", *command)
         assert done.returncode == 0, done.stdout + done.stderr
     served = Service(harness, "-p", os.getpid()).get("/metrics")[1]
-    assert all(f"# TYPE {name} " in served for name in re.findall(r"lsprofd_\w+", rules.read_text()))
+    assert all(
+        f"# TYPE {name} " in served for name in re.findall(r"lsprofd_\w+", rules.read_text())
+    )
 
 
 def test_the_server_tells_nothing_else_and_outlasts_bad_clients(harness, busy):

@@ -1,6 +1,5 @@
 """The daemon's exit status says whether its last windows were saved."""
 
-
 import pytest
 from test_history import Disk
 
@@ -10,7 +9,9 @@ from support.service import Service
 @pytest.fixture
 def service(harness, build, busy):
     library = build("slow_disk", "-shared", "-fPIC")
-    return Service(harness, *busy("api"), "--interval", 1800, before=["env", f"LD_PRELOAD={library}"])
+    return Service(
+        harness, *busy("api"), "--interval", 1800, before=["env", f"LD_PRELOAD={library}"]
+    )
 
 
 def test_the_folder_is_synced_after_a_window_gets_its_name(harness, service):
