@@ -31,7 +31,8 @@ def test_jobs_with_the_timers_own_period_get_their_shares(harness, build, kind, 
 
 @pytest.mark.parametrize(("kind", "busy"), [("cpu", "cpu"), ("wall", "wall_busy")])
 def test_a_deep_stack_is_sampled_less_often_with_true_weights(harness, kind, busy):
-    profile = harness.snapshot("--profile", kind, "-F", 997, "--timestamps", "--", *DEEP, 2, "spin")
+    options = ["--timestamps"] if kind == "cpu" else ["--profile", "wall"]
+    profile = harness.snapshot(*options, "-F", 997, "--", *DEEP, 2, "spin")
     truth = told(profile.stdout)
     elapsed = truth["deep"][1] + truth["shallow"][1]
     assert_spared(profile, truth["all"][0] if kind == "cpu" else elapsed)
