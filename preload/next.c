@@ -4,7 +4,22 @@
 #include <errno.h>
 #include <stdlib.h>
 
+/* The versions of glibc's symbols in the malloc family. */
+#ifdef __x86_64__
+#define MALLOC_VERSION "GLIBC_2.2.5"
+#define ALIGNED_ALLOC_VERSION "GLIBC_2.16"
+#else
+#define MALLOC_VERSION "GLIBC_2.17"
+#define ALIGNED_ALLOC_VERSION MALLOC_VERSION
+#endif
+
+/* musl lacks it. */
+#pragma weak dlvsym
+
 struct further further;
+
+/* libc_malloc_debug.so has no default versions, so programs bind to symbols that dlsym() skips. */
+static bool needs_versions;
 
 static void allocator_look_up(void);
 
@@ -38,26 +53,56 @@ static void first_free(void *block)
 
 struct allocator next = { first_malloc, first_calloc, first_realloc, first_free };
 
+static bool share_library(const void *first, const void *second)
+{
+	Dl_info firsts, seconds;
+
+	return dladdr(first, &firsts) && dladdr(second, &seconds) &&
+	       firsts.dli_fbase == seconds.dli_fbase;
+}
+
+static bool dlsym_skips_malloc(void)
+{
+	void *found = dlsym(RTLD_NEXT, "malloc");
+
+	return dlvsym && dlvsym(RTLD_NEXT, "malloc", MALLOC_VERSION) != found &&
+	       share_library(found, dlsym(RTLD_NEXT, "gnu_get_libc_version"));
+}
+
+static void *definition_find(const char *name)
+{
+	int saved = errno;
+	void *function = NULL;
+
+	if (needs_versions)
+		function = dlvsym(RTLD_NEXT, name, MALLOC_VERSION) ?:
+				   dlvsym(RTLD_NEXT, name, ALIGNED_ALLOC_VERSION);
+	if (!function)
+		function = dlsym(RTLD_NEXT, name);
+	if (!function)
+		dlerror();
+	errno = saved;
+	return function;
+}
+
 /* There is one thread still, since making another allocates. */
 static void allocator_look_up(void)
 {
 	if (is_looking_up || next.malloc != first_malloc)
 		return;
 	is_looking_up = true;
-	next = (struct allocator){ dlsym(RTLD_NEXT, "malloc"), dlsym(RTLD_NEXT, "calloc"),
-				   dlsym(RTLD_NEXT, "realloc"), dlsym(RTLD_NEXT, "free") };
+	needs_versions = dlsym_skips_malloc();
+	next = (struct allocator){ .malloc = definition_find("malloc"),
+				   .calloc = definition_find("calloc"),
+				   .realloc = definition_find("realloc"),
+				   .free = definition_find("free") };
 	is_looking_up = false;
 }
 
 void *next_look_up(const char *name)
 {
-	int saved = errno;
-	void *function = dlsym(RTLD_NEXT, name);
-
-	if (!function)
-		dlerror();
-	errno = saved;
-	return function;
+	allocator_look_up();
+	return definition_find(name);
 }
 
 #define FURTHER_LOOK_UP(name) next_cached(&further.name, #name);
@@ -70,8 +115,5 @@ void next_look_up_all(void)
 
 bool next_is_allocators(const void *function)
 {
-	Dl_info its, mallocs;
-
-	return dladdr(function, &its) && dladdr(next.malloc, &mallocs) &&
-	       its.dli_fbase == mallocs.dli_fbase;
+	return share_library(function, next.malloc);
 }

@@ -35,6 +35,15 @@ def test_a_later_library_still_gets_its_calls(harness, build, allocations):
     assert done.stdout == "prctl 3\n"
 
 
+def test_the_checking_allocator_of_glibc_still_gets_its_calls(harness, allocations):
+    """Its symbols have no default version."""
+    command = ["env", f"LD_PRELOAD={HEAP_LIBRARY} libc_malloc_debug.so.0", "MALLOC_CHECK_=3"]
+    command += [allocations, "exact_sizes", "aligned", "growing", "with_new"]
+    profile = harness.snapshot(*HEAP, "--", *command)
+    assert profile.stdout.splitlines()[-1].startswith("with_new")
+    assert_heap(profile, profile.stdout)
+
+
 @pytest.mark.parametrize("way", ["deep", "handle"])
 def test_frees_that_go_round_the_library_are_seen(harness, build, plugin, way):
     profile = harness.snapshot(*HEAP, "--", build("binding"), way, plugin)

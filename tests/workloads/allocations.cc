@@ -339,6 +339,14 @@ WAY mapping()
 		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
 }
 
+/* glibc's checking allocator gives exactly the size that was asked for. */
+WAY exact_sizes()
+{
+	if (malloc_usable_size(kept = malloc(5)) != 5 ||
+	    malloc_usable_size(kept = aligned_alloc(64, 64)) != 64)
+		abort();
+}
+
 WAY naming()
 {
 	prctl(PR_GET_DUMPABLE);
