@@ -14,8 +14,9 @@ enum code_flow_kind {
 	GOES_NOWHERE, /* a trap, a jump through a table, or bytes that are no instruction */
 	GOES_EITHER_WAY,
 	GOES_TO_TARGET,
-	GOES_TO_REGISTER, /* as a tail call does, or a return */
-	GOES_THROUGH_MEMORY, /* as a tail call does, or a call that has pushed its own return address */
+	GOES_TO_REGISTER,    /* as a tail call does, or a return */
+	GOES_THROUGH_MEMORY, /* as a tail call does, or a call that has pushed its own return
+				address */
 	GOES_INTO_CALL,
 	GOES_BACK,
 };
@@ -75,8 +76,8 @@ struct code_path {
 	int32_t highest_push;
 	int32_t fp_saved_at;
 	int32_t fp_restored_from; /* unless the path itself has saved it there */
-	uint8_t popped; /* the register that has taken the word at slot 0 */
-	uint8_t on_top; /* the register that has just been pushed */
+	uint8_t popped;		  /* the register that has taken the word at slot 0 */
+	uint8_t on_top;		  /* the register that has just been pushed */
 	uint8_t sp_origin;
 	uint8_t has_called;
 	uint8_t has_set_fp;
@@ -86,12 +87,12 @@ struct code_path {
 enum scan_result {
 	SCAN_RUNNING,
 	SCAN_UNKNOWN,
-	SCAN_RETURN_MOVED, /* the code is about to leave by an address that it has moved */
-	SCAN_OWN_FRAME,	   /* the frame pointer points at the code's own frame record */
-	SCAN_OWN_METHOD,   /* the same, in code from a compiler that gives each method a record */
-	SCAN_RETURN,	   /* the path ends with the return address on top, or in its register */
+	SCAN_RETURN_MOVED,  /* the code is about to leave by an address that it has moved */
+	SCAN_OWN_FRAME,	    /* the frame pointer points at the code's own frame record */
+	SCAN_OWN_METHOD,    /* the same, in code from a compiler that gives each method a record */
+	SCAN_RETURN,	    /* the path ends with the return address on top, or in its register */
 	SCAN_RETURN_PUSHED, /* the same, once it has pushed that address from a register */
-	SCAN_TAIL_CALL,	   /* as SCAN_RETURN, unless the jump stays within the function */
+	SCAN_TAIL_CALL,	    /* as SCAN_RETURN, unless the jump stays within the function */
 };
 
 struct code_scan {

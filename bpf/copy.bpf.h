@@ -70,5 +70,7 @@ GLOBAL int copy_stack(uint32_t slot)
 	if (!ring_send(scratch, &scratch->walk.header, RECORD_REGISTERS, sizeof(scratch->walk)))
 		return STOP_BUSY;
 	stack_place_find(&scratch->place, scratch, (void *)bpf_get_current_task());
-	return copy_stacks(slot, &scratch->place) && copy_code(slot, scratch->walk.state.pc) ? STOP_NEED_TABLE : STOP_BUSY;
+	return copy_stacks(slot, &scratch->place) && copy_code(slot, scratch->walk.state.pc) ?
+		       STOP_NEED_TABLE :
+		       STOP_BUSY;
 }

@@ -123,5 +123,6 @@ INLINE bool copy_stacks(walk_handle handle, const struct stack_place *place)
 	    top - sp > (uint64_t)MAX_STACK_CHUNKS * STACK_CHUNK_SIZE)
 		sent = copy_range(handle, top - ROOT_CHUNKS * STACK_CHUNK_SIZE, top,
 				  ROOT_CHUNKS + 1);
-	return sent && copy_goroutine(handle, place->go_g, sp) && copy_go_system_stack(handle, place);
+	return sent && copy_goroutine(handle, place->go_g, sp) &&
+	       copy_go_system_stack(handle, place);
 }

@@ -286,8 +286,8 @@ INLINE void effect_of_explicit(struct code_scan *scan)
 		/* 0x55 pushes rbp, and after 0x41 r13. */
 		bool follows_push = code_byte(scan, -1) == 0x55 && code_byte(scan, -2) != 0x41;
 
-		effect->action = from == X86_SP && follows_push ? ACTION_BEGIN_FRAME :
-								  ACTION_SET_FP;
+		effect->action =
+			from == X86_SP && follows_push ? ACTION_BEGIN_FRAME : ACTION_SET_FP;
 	}
 }
 

@@ -6,15 +6,15 @@
 
 /* The CFA (canonical frame address) is the stack pointer's value in the caller. */
 enum rule_kind {
-	RULE_STOP,	    /* the stack ends here, and @offset is the enum stop */
-	RULE_CFA,	    /* CFA = base + offset */
-	RULE_CFA_LOAD,	    /* CFA = *(base + offset) + addend */
-	RULE_CFA_INDEXED,   /* CFA = *(base + 8 * index + offset) + addend */
-	RULE_SIGNAL,	    /* the kernel's signal frame is at the stack pointer */
-	RULE_FRAME_POINTER, /* nothing is known; see bpf/unwind_generated.h */
-	RULE_GO_SYSTEM,	    /* CFA = the goroutine's saved sp + offset; m.curg is at @addend */
-	RULE_GO_GROW,	    /* the same, and the goroutine's saved pc is the caller */
-	RULE_GO_CALLS_C,    /* the goroutine is at sp + addend, its depth at sp + 8 * index */
+	RULE_STOP,	     /* the stack ends here, and @offset is the enum stop */
+	RULE_CFA,	     /* CFA = base + offset */
+	RULE_CFA_LOAD,	     /* CFA = *(base + offset) + addend */
+	RULE_CFA_INDEXED,    /* CFA = *(base + 8 * index + offset) + addend */
+	RULE_SIGNAL,	     /* the kernel's signal frame is at the stack pointer */
+	RULE_FRAME_POINTER,  /* nothing is known; see bpf/unwind_generated.h */
+	RULE_GO_SYSTEM,	     /* CFA = the goroutine's saved sp + offset; m.curg is at @addend */
+	RULE_GO_GROW,	     /* the same, and the goroutine's saved pc is the caller */
+	RULE_GO_CALLS_C,     /* the goroutine is at sp + addend, its depth at sp + 8 * index */
 	RULE_GO_CALLED_BACK, /* CFA = g0's saved sp + offset; m.curg is at @addend */
 	RULE_KINDS,
 };
@@ -84,6 +84,8 @@ struct unwind_state {
 	uint8_t is_in_call;
 	/* The process's compiler has been seen to give its methods frame records. */
 	uint8_t keeps_records;
+	/* The daemon has found that the process is a JVM. */
+	uint8_t is_hotspot;
 	/* The words and instructions that have been looked at, for frames without rules. */
 	uint32_t effort;
 	/* The system stack's frame of the last callback into Go that the walk has passed, or 0. */
@@ -99,6 +101,6 @@ INLINE void unwind_begin(struct unwind_state *state)
 	state->known = ALL_REGISTERS;
 	state->saved = state->switches = state->effort = 0;
 	state->sp_inexact = state->may_have_adapted = false;
-	state->is_in_call = state->keeps_records = false;
+	state->is_in_call = state->keeps_records = state->is_hotspot = false;
 	state->go_callback = 0;
 }

@@ -9,7 +9,7 @@
 	X(UNSUPPORTED, "unsupported_rule", "unsupported unwind rule")       \
 	X(LANDING, "exception_landing", "exception landing")                \
 	X(NO_FRAME_POINTER, "no_frame_pointer", "no frame pointer")         \
-	X(CALLER_UNCERTAIN, "caller_uncertain", "caller uncertain") \
+	X(CALLER_UNCERTAIN, "caller_uncertain", "caller uncertain")         \
 	X(REGISTER_LOST, "register_lost", "register lost")                  \
 	X(UNREADABLE, "stack_unreadable", "stack unreadable")               \
 	X(BAD_FRAME, "bad_frame", "corrupt frame")                          \

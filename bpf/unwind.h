@@ -82,7 +82,8 @@ INLINE enum stop unwind_cfa(struct unwind_env *env, struct unwind_state *state,
 			return stop;
 	} else if (state->sp_inexact) {
 		/* A function that has a frame record points the frame pointer at it. */
-		if (!ARCH_HAS_LINK_REGISTER || rule->kind != RULE_CFA || PLACE_KIND(rule->fp) != PLACE_CFA ||
+		if (!ARCH_HAS_LINK_REGISTER || rule->kind != RULE_CFA ||
+		    PLACE_KIND(rule->fp) != PLACE_CFA ||
 		    rule->return_address != rule->fp + PLACE(0, 1))
 			return STOP_REGISTER_LOST;
 		stop = unwind_register(env, state, ARCH_FP, &address);
@@ -261,8 +262,7 @@ INLINE bool unwind_is_plain(const struct unwind_state *state, const struct unwin
 	return rule->kind == RULE_CFA && (rule->base == ARCH_SP || rule->base == ARCH_FP) &&
 	       PLACE_KIND(rule->return_address) == PLACE_CFA &&
 	       !(rule->flags & ~RULE_KEEPS_REGISTERS) &&
-	       !(PLACE_KIND(rule->fp | rule->aux) & ~PLACE_CFA) &&
-	       !state->sp_inexact;
+	       !(PLACE_KIND(rule->fp | rule->aux) & ~PLACE_CFA) && !state->sp_inexact;
 }
 
 /* Does the same as unwind_step_any(), in far fewer instructions. */

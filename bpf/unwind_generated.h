@@ -184,10 +184,9 @@ INLINE enum scan_result frame_scan(walk_handle handle, struct unwind_state *stat
 
 	if (!scan)
 		return SCAN_UNKNOWN;
-	result = code_scan_run(handle, arch_resume_address(state->pc, state->is_in_call,
-							   state->registers),
-			       state->is_in_call,
-			       fp ? (int32_t)(fp - state->registers[ARCH_SP]) : NO_SLOT, limit);
+	result = code_scan_run(
+		handle, arch_resume_address(state->pc, state->is_in_call, state->registers),
+		state->is_in_call, fp ? (int32_t)(fp - state->registers[ARCH_SP]) : NO_SLOT, limit);
 	state->effort += scan->steps;
 	state->keeps_records |= result == SCAN_OWN_METHOD;
 	return result;
@@ -209,7 +208,8 @@ INLINE enum stop unwind_generated_caller(walk_handle handle, struct unwind_state
 	} else if (scan->path.fp_restored_from == NO_SLOT || !state->may_have_adapted) {
 		return state->sp_inexact ? STOP_CALLER_UNCERTAIN : unwind_by_path(handle, false);
 	} else {
-		/* The stack pointer may be too low, so the return address is at its slot or above. */
+		/* The stack pointer may be too low, so the return address is at its slot or above.
+		 */
 		is_own = fp && frame_is_clear(handle, sp + scan->path.fp_restored_from + 8, fp, fp);
 	}
 	return is_own ? unwind_by_frame_pointer(handle, fp) : STOP_CALLER_UNCERTAIN;
@@ -220,7 +220,8 @@ INLINE enum stop unwind_generated_leaf(walk_handle handle, struct unwind_state *
 				       const struct code_scan *scan, uint64_t fp,
 				       enum scan_result result)
 {
-	/* Code that calls, loops or runs on and on, and shows no way out, is the body of a method and no stub. */
+	/* Code that calls, loops or runs on and on, and shows no way out, is the body of a method
+	 * and no stub. */
 	bool is_in_method = scan->has_met_call || scan->has_looped || scan->steps == MAX_SCAN_STEPS;
 
 	switch (result) {

@@ -250,7 +250,8 @@ GLOBAL int walk_frame(uint32_t slot)
 	if (unwind_is_plain(&scratch->walk.state, rule))
 		return unwind_step_plain((struct unwind_env *)scratch, &scratch->walk.state, rule);
 	scratch->rule = *rule;
-	return rule->kind == RULE_FRAME_POINTER ? walk_generated_frame(slot) : walk_unusual_frame(slot);
+	return rule->kind == RULE_FRAME_POINTER ? walk_generated_frame(slot) :
+						  walk_unusual_frame(slot);
 }
 
 /* Two nested loops of 64 verify as 128 calls, where one loop would be 4,096. */

@@ -4,6 +4,12 @@
 
 #define WALKER static
 
+/*
+ * A return address this close before a frame's pc may be left from an earlier call in the same
+ * stub. Compiled methods are entered from the interpreter, which is farther away.
+ */
+#define HOTSPOT_STUB_SIZE 4096
+
 typedef struct unwind_env *walk_handle;
 
 struct unwind_env {
@@ -59,14 +65,62 @@ static struct code_scan *code_scan_of(walk_handle env)
 
 #include "bpf/unwind_generated.h"
 
+static bool spans_have_hotspot(const struct span_vector *spans)
+{
+	vector_foreach(span, spans)
+		if (span->mapping->source && strstr(span->mapping->source->path, "/libjvm.so"))
+			return true;
+	return false;
+}
+
+/*
+ * A copy lacks the code of callers, and HotSpot's frames hold many addresses of code that are no
+ * callers. But a method that leaves the frame pointer alone still saves it, just below its return
+ * address. So if no such pair lies below @fp, the frame there is the current one.
+ */
+static bool hotspot_frame_owns(struct unwind_env *env, uint64_t fp)
+{
+	const struct unwind_state *state = unwind_state_of(env);
+
+	for (uint64_t at = state->registers[ARCH_SP]; at + 8 < fp; at += 8) {
+		uint64_t saved = 0, address = 0;
+
+		if (unwind_read(env, at, &saved) || unwind_read(env, at + 8, &address))
+			return false;
+		address = arch_code_address(address);
+		if (saved == fp && state->pc + 1 - address >= HOTSPOT_STUB_SIZE &&
+		    address_is_code(env, address))
+			return false;
+	}
+	return true;
+}
+
+static enum stop hotspot_caller_step(struct unwind_env *env)
+{
+	struct unwind_state *state = unwind_state_of(env);
+	uint64_t fp = plausible_fp(env, state);
+
+	if (!state->is_hotspot)
+		state->is_hotspot = spans_have_hotspot(&env->space->spans) ||
+				    spans_have_hotspot(&env->space->origin->baseline);
+	if (!state->is_hotspot || !fp || !hotspot_frame_owns(env, fp))
+		return STOP_CALLER_UNCERTAIN;
+	return unwind_by_frame_pointer(env, fp);
+}
+
 enum stop stack_copy_step(struct sample *sample, const struct space *space,
 			  const struct unwind_rule *rule)
 {
 	struct unwind_env env;
+	enum stop stop;
 
 	/* The scan sets up its own memory, and few frames need it. */
 	env.sample = sample;
 	env.space = space;
-	return rule->kind == RULE_FRAME_POINTER ? unwind_generated(&env, &env, rule) :
-						  unwind_step(&env, &sample->state, rule);
+	if (rule->kind != RULE_FRAME_POINTER)
+		return unwind_step(&env, &sample->state, rule);
+	stop = unwind_generated(&env, &env, rule);
+	if (stop == STOP_CALLER_UNCERTAIN && sample->state.is_in_call)
+		return hotspot_caller_step(&env);
+	return stop;
 }

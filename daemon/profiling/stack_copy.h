@@ -5,4 +5,5 @@
 #include "daemon/sampling/timeline.h"
 
 /* Moves sample->state to the caller. @space has the mappings of the sample's moment. */
-enum stop stack_copy_step(struct sample *sample, const struct space *space, const struct unwind_rule *rule);
+enum stop stack_copy_step(struct sample *sample, const struct space *space,
+			  const struct unwind_rule *rule);

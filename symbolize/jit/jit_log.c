@@ -71,7 +71,8 @@ static void name_add(struct jit_scan *scan, size_t index, struct name_list *name
 	size_t length = MIN(found->length, MAX_NAME_LENGTH - strlen(suffix));
 	char name[MAX_NAME_LENGTH + 1] = "";
 
-	if (!found->position || pread(scan->fd, name, length, (off_t)found->position) <= 0 || !*name)
+	if (!found->position || pread(scan->fd, name, length, (off_t)found->position) <= 0 ||
+	    !*name)
 		return;
 	memcpy(name + strlen(name), suffix, strlen(suffix) + 1);
 	name_list_add_range(names, index, index + 1, 0);

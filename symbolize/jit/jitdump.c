@@ -46,7 +46,8 @@ static bool record_read(struct jit_scan *scan, uint64_t position, struct record 
 		record.entry.size = cursor_u64(&data);
 		record.index = cursor_u64(&data);
 		if (record.kind == RECORD_LOAD)
-			record.entry.name = (struct jit_name){ .position = position + LOAD_SIZE, .length = record.size - LOAD_SIZE };
+			record.entry.name = (struct jit_name){ .position = position + LOAD_SIZE,
+							       .length = record.size - LOAD_SIZE };
 		else
 			record.entry.name.moved = record.index + 1;
 	}

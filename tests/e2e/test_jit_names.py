@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import struct
 import time
 from pathlib import Path
@@ -230,9 +231,16 @@ def test_node(harness, flag):
     assert not profile.counters["jit_names_unverified"]
 
 
+@pytest.fixture(scope="module")
+def chain_class(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("java")
+    output("javac", "-d", folder, WORKLOADS / "Chain.java")
+    return folder
+
+
 @pytest.mark.parametrize("sign", ["+", "-"], ids=["frame-pointers", "default"])
-def test_java(harness, sign):
-    output("javac", "-d", harness.directory, WORKLOADS / "Chain.java")
+def test_java(harness, chain_class, sign):
+    shutil.copy(chain_class / "Chain.class", harness.directory)
     flags = [f"{sign}PreserveFramePointer", "+UnlockDiagnosticVMOptions", "+DumpPerfMapAtExit"]
     flags += ["-Inline", "-TieredCompilation", "-UseOnStackReplacement"]
     java = ["java", "-Xbatch", *(f"-XX:{flag}" for flag in flags), "Chain", 1]
@@ -243,3 +251,20 @@ def test_java(harness, sign):
     # The map is of the JVM's last moment.
     assert profile.through("int Chain.inner(int) [?]") and profile.through("Interpreter")
     assert not profile.through("int Chain.inner(int)")
+
+
+@pytest.mark.parametrize("sign", ["+", "-"], ids=["frame-pointers", "default"])
+def test_java_threads_that_were_asleep_from_the_start(harness, chain_class, sign):
+    """Their stacks come as copies, without the code of their frames."""
+    flags = [f"-XX:{sign}PreserveFramePointer", "-XX:-UsePerfData", "-Xbatch", "-XX:-Inline"]
+    flags += ["-XX:TieredStopAtLevel=1", "-XX:CompileCommand=quiet"]
+    flags += ["-XX:CompileCommand=compileonly,Chain::nap"]
+    java = harness.start("java", *flags, "-cp", chain_class, "Chain", "sleep")
+    assert java.stdout.readline() == "asleep\n"
+    profile = harness.snapshot("--profile", "wall", "-d", 0.3, "-p", java.pid)
+    interpreted = profile.through("JVM_MonitorWait")
+    assert len(interpreted.label_values("tid")) >= 2
+    interpreted.assert_share(lambda s: s.is_whole, 1, 1)
+    # The call stub, Thread.run, Chain.run, three calls of nap and Thread.sleep.
+    compiled = profile.through("JVM_Sleep").where(thread_name="napper")
+    compiled.assert_share(lambda s: s.user.count("[jit]") == 7 if s.is_whole else sign == "-", 1, 1)

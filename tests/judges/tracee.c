@@ -175,7 +175,8 @@ enum stop tracee_walk(struct tracee *tracee, struct unwind_state leaf, struct u6
 			return STOP_UNMAPPED;
 		}
 		rule = arena_rule(tracee->arena, &file->loaded.region, state->pc);
-		stop = rule.kind == RULE_FRAME_POINTER ? unwind_generated(tracee, env, &rule) : unwind_step(env, state, &rule);
+		stop = rule.kind == RULE_FRAME_POINTER ? unwind_generated(tracee, env, &rule) :
+							 unwind_step(env, state, &rule);
 		if (stop)
 			return stop;
 	}

@@ -1,5 +1,5 @@
-/** Makes short calls, for as many seconds of CPU time as its argument says. */
-public class Chain {
+/** Makes short calls, for as many seconds of CPU time as its argument says; or sleeps. */
+public class Chain implements Runnable {
     static int inner(int n) {
         return n * 3 + 1;
     }
@@ -16,7 +16,43 @@ public class Chain {
         return sum;
     }
 
-    public static void main(String[] arguments) {
+    static int nap(int depth, long length) throws InterruptedException {
+        if (depth > 1) {
+            return nap(depth - 1, length) + 1;
+        }
+        if (length > 0) {
+            Thread.sleep(length);
+        }
+        return 0;
+    }
+
+    /** The first naps get the method compiled. */
+    public void run() {
+        try {
+            for (int i = 0; i < 5000; i++) {
+                nap(3, 0);
+            }
+            nap(3, 600_000);
+        } catch (InterruptedException e) {
+            throw new IllegalStateException(e);
+        }
+    }
+
+    static void sleep() throws InterruptedException {
+        var napper = new Thread(new Chain(), "napper");
+        napper.start();
+        while (napper.getState() != Thread.State.TIMED_WAITING) {
+            Thread.sleep(10);
+        }
+        System.out.println("asleep");
+        napper.join();
+    }
+
+    public static void main(String[] arguments) throws InterruptedException {
+        if (arguments[0].equals("sleep")) {
+            sleep();
+            return;
+        }
         var threads = java.lang.management.ManagementFactory.getThreadMXBean();
         long end = threads.getCurrentThreadCpuTime() + (long) (Double.parseDouble(arguments[0]) * 1e9);
         int sum = 0;
