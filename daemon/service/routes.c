@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "daemon/report/question.h"
 #include "daemon/service/exchange.h"
+#include "symbolize/helper/reader_budget.h"
 
 #define DEFAULT_SCRAPE_SECONDS 30
 #define MAX_SCRAPE_SECONDS 300
@@ -139,6 +140,24 @@ static void question_refuse(struct exchange *exchange, int status, const char *s
 			"the answer takes too much time or memory; choose a shorter range, or use lsprofd report");
 }
 
+/* The process speaks only as it ends. Meanwhile its memory counts with that of the readers. */
+static int question_await(const struct exchange *exchange, pid_t pid, int lifeline)
+{
+	uint64_t deadline = clock_now() + QUESTION_SECONDS * SECOND;
+	struct memory_claim claim = {};
+	int err;
+
+	do {
+		err = exchange_wait(exchange, lifeline, clock_now() + MEMORY_CHECK_INTERVAL);
+		if (err == -ETIMEDOUT &&
+		    !reader_budget_claim(&reader_budget, &claim, process_data_size(pid),
+					 monitor_helper_memory(exchange->monitor)))
+			err = -ENOBUFS;
+	} while (err == -ETIMEDOUT && clock_now() < deadline);
+	reader_budget_claim(&reader_budget, &claim, 0, 0);
+	return err;
+}
+
 /* A process of its own answers, so that neither its memory nor its time can be the daemon's. */
 static void question_ask(struct exchange *exchange, const char *kind, int folder)
 {
@@ -157,14 +176,17 @@ static void question_ask(struct exchange *exchange, const char *kind, int folder
 				       "cannot start a process: %s; try again later",
 				       error_text(err));
 	}
-	/* It speaks only as it ends. */
-	if (exchange_wait(exchange, pair[0], clock_now() + QUESTION_SECONDS * SECOND))
+	err = question_await(exchange, pid, pair[0]);
+	if (err)
 		kill(pid, SIGKILL);
 	else
 		io_read_rest(pair[0], 4 * KIB, &said);
 	closep(&pair[0]);
 	waitpid(pid, &status, 0);
-	if (status)
+	if (err == -ENOBUFS)
+		exchange_refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
+				"other readers have taken --helper-memory-limit; try again");
+	else if (status)
 		question_refuse(exchange, status, buffer_string(&said));
 }
 
