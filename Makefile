@@ -50,10 +50,12 @@ libraries:
 		$(if $(filter x86_64,$(ARCH)),$(CC) $(CPPFLAGS),true)))
 
 # It runs inside other programs, so it takes no sanitizer, and needs nothing but their libc.
+# On arm64 the stack protector would need glibc's loader, and a musl program could not start.
 $(BUILD)/$(HEAP_LIBRARY): $(wildcard preload/*) bpf/heap_notice.h bpf/throttle.h Makefile | libraries
 	@mkdir -p $(@D)
 	$(call QUIET,LINK) $(CC) -std=gnu11 -D_GNU_SOURCE -I. $(WARNINGS) $(CPPFLAGS) \
 		$(filter-out -fsanitize% -fno-sanitize%,$(CFLAGS)) -O2 -fPIC -fvisibility=hidden \
+		$(if $(filter arm64,$(ARCH)),-fno-stack-protector) \
 		-fno-builtin -fno-plt -shared $(LDFLAGS) -Wl,-z,now,-z,nodelete -o $@ $(filter %.c,$^) -ldl
 
 $(BUILD)/lsprofd: $(OBJECTS)

@@ -69,20 +69,9 @@ static bool dlsym_skips_malloc(void)
 	       share_library(found, dlsym(RTLD_NEXT, "gnu_get_libc_version"));
 }
 
-static void *definition_find(const char *name)
+static void *definition_find(const char *name, const char *version)
 {
-	int saved = errno;
-	void *function = NULL;
-
-	if (needs_versions)
-		function = dlvsym(RTLD_NEXT, name, MALLOC_VERSION) ?:
-				   dlvsym(RTLD_NEXT, name, ALIGNED_ALLOC_VERSION);
-	if (!function)
-		function = dlsym(RTLD_NEXT, name);
-	if (!function)
-		dlerror();
-	errno = saved;
-	return function;
+	return needs_versions ? dlvsym(RTLD_NEXT, name, version) : dlsym(RTLD_NEXT, name);
 }
 
 /* There is one thread still, since making another allocates. */
@@ -92,17 +81,26 @@ static void allocator_look_up(void)
 		return;
 	is_looking_up = true;
 	needs_versions = dlsym_skips_malloc();
-	next = (struct allocator){ .malloc = definition_find("malloc"),
-				   .calloc = definition_find("calloc"),
-				   .realloc = definition_find("realloc"),
-				   .free = definition_find("free") };
+	next = (struct allocator){ .malloc = definition_find("malloc", MALLOC_VERSION),
+				   .calloc = definition_find("calloc", MALLOC_VERSION),
+				   .realloc = definition_find("realloc", MALLOC_VERSION),
+				   .free = definition_find("free", MALLOC_VERSION) };
 	is_looking_up = false;
 }
 
 void *next_look_up(const char *name)
 {
+	int saved = errno;
+	void *function;
+
 	allocator_look_up();
-	return definition_find(name);
+	function = definition_find(name, MALLOC_VERSION);
+	if (!function && needs_versions)
+		function = definition_find(name, ALIGNED_ALLOC_VERSION) ?: dlsym(RTLD_NEXT, name);
+	if (!function)
+		dlerror();
+	errno = saved;
+	return function;
 }
 
 #define FURTHER_LOOK_UP(name) next_cached(&further.name, #name);
