@@ -10,8 +10,7 @@
 
 #define DEFAULT_MEMORY_LIMIT GIB
 
-/* How long failures may go on unbroken: those that pass by themselves, and those that need a
- * person. */
+/* How long failures may go on unbroken: passing ones, and those that need a person. */
 #define OUTAGE_DEADLINE (2 * MINUTE)
 #define MISTAKE_DEADLINE (3 * SECOND)
 

@@ -2,6 +2,14 @@
 
 #include "base/clock.h"
 
+static struct owed owed_make(const struct stored_window *window)
+{
+	return (struct owed){ .sequence = window->sequence,
+			      .ended = window->ended,
+			      .middle = window->middle,
+			      .is_fresh = !window->is_inherited };
+}
+
 static void owed_deinit(struct owed *window)
 {
 	vector_free(&window->done);
@@ -47,8 +55,7 @@ static void position_adopt(struct backlog *backlog, struct position *position)
 		known.windows.items = backlog->windows.items;
 		if ((is_listed || window->sequence >= position->next) &&
 		    !backlog_find(&known, window->sequence))
-			vector_push(&backlog->windows,
-				    (struct owed){ window->sequence, .ended = window->ended });
+			vector_push(&backlog->windows, owed_make(window));
 		backlog->next = MAX(backlog->next, window->sequence + 1);
 	}
 	vector_sort(&backlog->windows, owed_compare);
@@ -84,11 +91,18 @@ static void windows_add(struct backlog *backlog)
 		if (older)
 			older->is_fresh = false;
 		backlog->newest[window->kind] = window->sequence;
-		vector_push(&backlog->windows,
-			    (struct owed){ window->sequence, window->ended, .is_fresh = true });
+		vector_push(&backlog->windows, owed_make(window));
 		backlog->next = window->sequence + 1;
 		backlog->has_changed = true;
 	}
+}
+
+static void expiry_note(struct backlog *backlog, const struct owed *window)
+{
+	struct range *expired = &backlog->expired;
+
+	expired->first = expired->end ? MIN(expired->first, window->middle) : window->middle;
+	expired->end = MAX(expired->end, window->middle + 1);
 }
 
 void backlog_refresh(struct backlog *backlog, uint64_t max_age)
@@ -109,6 +123,8 @@ void backlog_refresh(struct backlog *backlog, uint64_t max_age)
 		}
 		backlog->fates[window->ended < too_old ? FATE_EXPIRED : FATE_EVICTED] +=
 			!backlog->is_new;
+		if (window->ended < too_old && !backlog->is_new)
+			expiry_note(backlog, window);
 		backlog->has_changed = true;
 		owed_deinit(window);
 	}

@@ -23,7 +23,8 @@ enum fate {
 
 struct owed {
 	uint64_t sequence;
-	int64_t ended;
+	int64_t ended;	 /* as in a stored_window */
+	uint64_t middle; /* likewise */
 	struct ranges done;
 	bool is_fresh; /* it is the newest of its kind, and has not failed */
 	bool is_active;
@@ -48,6 +49,7 @@ struct backlog {
 	bool has_changed;  /* since it was saved */
 	bool is_new;	   /* no position says that older windows were ever owed */
 	uint64_t fates[FATE_COUNT];
+	struct range expired; /* covers the middles of expired windows; its reader empties it */
 };
 
 void backlog_deinit(struct backlog *backlog);

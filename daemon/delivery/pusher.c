@@ -70,6 +70,18 @@ static void report_update(struct pusher *pusher, bool is_resting)
 	memcpy(pusher->report.fates, backlog->fates, sizeof(backlog->fates));
 }
 
+/* The range spares the user a guess, which would leave a gap or send windows twice. */
+static void expiries_report(struct pusher *pusher)
+{
+	struct range *expired = &pusher->sender.backlog.expired;
+
+	if (expired->end && !pusher->sender.is_quiet)
+		log_line(
+			"some windows have expired; to send them, run lsprofd push --since @%lu --until @%lu",
+			expired->first / SECOND, (expired->end + SECOND - 1) / SECOND);
+	*expired = (struct range){};
+}
+
 static bool stop_is_due(const struct pusher *pusher, uint64_t again_at)
 {
 	const struct sender *sender = &pusher->sender;
@@ -110,6 +122,8 @@ static uint64_t turn(struct pusher *pusher)
 		again_at = sender_start(sender);
 	backlog_save(&sender->backlog);
 	report_update(pusher, is_resting);
+	if (!sender->backlog.windows.count && !sender->failing_since)
+		expiries_report(pusher);
 	return again_at;
 }
 
@@ -124,6 +138,7 @@ static void *pusher_main(void *argument)
 		http_wait(pusher->sender.http, pusher->wake_fd, MIN(again_at, clock_now() + rest));
 		eventfd_read(pusher->wake_fd, &count);
 	}
+	expiries_report(pusher);
 	/* Abandoning a request waits for its name lookup, which nothing can interrupt. */
 	sender_deinit(&pusher->sender);
 	return NULL;

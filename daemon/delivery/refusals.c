@@ -28,8 +28,7 @@ enum refusal_verdict refusals_judge(const struct refusals *refusals, struct refu
 	series->accepted_before = refusal.accepted;
 	ranges_add(&window->refused, range_of_one(refusal.place));
 
-	/* Each series is tried once, so that a few bad ones cannot hide the good ones behind them.
-	 */
+	/* Each series is tried once, so that bad ones cannot hide the good ones behind them. */
 	if (!evidence->series_is_singled_out && !evidence->window_is_singled_out)
 		return is_first_of_series ? REFUSAL_UNPROVEN : REFUSAL_OUTAGE;
 	return MAX(series->strikes, window->refusals) >= FINAL_STRIKES &&

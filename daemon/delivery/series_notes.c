@@ -19,8 +19,7 @@
 enum burst_test {
 	BURST_UNSUSPECTED,
 	BURST_PROBING,	 /* until a small part gets through */
-	BURST_SUSPECTED, /* one has: larger ones are tried again, and a 429 for those shrinks them
-			  */
+	BURST_SUSPECTED, /* a small part has passed: a 429 for a larger one shrinks the parts */
 };
 
 struct note {

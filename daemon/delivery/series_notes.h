@@ -26,8 +26,7 @@ bool series_note_success(struct series_notes *notes, uint64_t series, size_t wei
 void series_shrink(struct series_notes *notes, uint64_t series, size_t weight, uint64_t now);
 size_t series_part_size(const struct series_notes *notes, uint64_t series, uint64_t now);
 
-/* Size was not the cause after all: undoes the shrinking of @series, and all that has not helped.
- */
+/* Size was not the cause: undoes the shrinking of @series, and all that has not helped. */
 void series_unshrink(struct series_notes *notes, uint64_t series);
 
 /* For a 429. Parts shrink only once it is shown that small ones pass where large ones never do. */

@@ -369,9 +369,13 @@ void store_list(struct store *store, uint64_t sequence, struct stored_windows *r
 		const struct entry *entry = &store->entries.items[i];
 
 		if (entry->is_inherited || entry->file.sequence < store->published)
-			vector_push(ret, (struct stored_window){ entry->file.sequence, entry->ended,
-								 entry->is_inherited,
-								 entry->file.kind });
+			vector_push(ret,
+				    (struct stored_window){ .sequence = entry->file.sequence,
+							    .ended = entry->ended,
+							    .middle = entry->file.time +
+								      entry->file.duration / 2,
+							    .is_inherited = entry->is_inherited,
+							    .kind = entry->file.kind });
 	}
 }
 

@@ -18,7 +18,8 @@ struct retention {
 
 struct stored_window {
 	uint64_t sequence;
-	int64_t ended; /* by CLOCK_BOOTTIME, so that a step of the clock ages nothing */
+	int64_t ended;	 /* by CLOCK_BOOTTIME, so that a step of the clock ages nothing */
+	uint64_t middle; /* by CLOCK_REALTIME; history_choose() goes by it */
 	bool is_inherited;
 	enum kind kind;
 };

@@ -191,13 +191,14 @@ def test_windows_above_pyroscopes_default_limits(harness, build):
 
 
 @pytest.mark.parametrize("protocol", ["pyroscope", "ingest"])
-def test_what_pyroscope_refuses_is_not_sent_again(harness, programs, protocol):
+def test_a_series_that_pyroscope_refuses_costs_only_itself(harness, programs, protocol):
     server = Pyroscope(harness, "v2", "-validation.max-length-label-value=50").start()
-    service = run(
-        harness, server, *programs, "--protocol", protocol, "-l", f"long={'x' * 60}", windows=2
-    )
+    rules = harness.directory / "rules"
+    rules.write_text(f"[rule]\nmatch-exe = deep\nlabel = long={'x' * 60}\n")
+    service = run(harness, server, *programs, "--protocol", protocol, "-c", rules, windows=8)
     assert service.metrics()["push_windows_lost_total:refused"] >= 2
     assert service.stop().count("label value too long") <= service.log.count("cannot push") == 1
+    assert_it_has(server, service.windows(), ["api"])
 
 
 def test_check_tells_the_protocols_apart(harness):

@@ -78,7 +78,7 @@ def test_catching_up_is_paced_and_fresh_windows_go_first(pushing, backend):
     assert sum(arrival < max(old) for arrival in fresh) >= 8
 
 
-@pytest.mark.parametrize("answer", [400, 401, 415, 429, 503, HANG_UP])
+@pytest.mark.parametrize("answer", [400, 401, 429, 503, HANG_UP])
 def test_windows_are_held_with_growing_pauses(pushing, backend, answer):
     backend.answer = answer
     service = pushing()
@@ -106,7 +106,8 @@ def test_retry_after_is_obeyed(pushing, backend):
 @pytest.mark.parametrize("status", [400, 413, 415])
 def test_a_series_that_is_refused_costs_only_itself(pushing, backend, status):
     backend.answer = lambda r: status if r.profile.labels["service_name"] == "db" else 200
-    service = pushing()
+    # A 413 takes several tries at each window, and old windows get four tries a second.
+    service = pushing("--interval", 0.7 if status == 413 else 0.2)
     service.wait_for_metric("push_windows_lost_total:refused", lambda count: count >= 8)
     service.wait_until_caught_up()
     log = service.stop()
@@ -216,8 +217,9 @@ def test_a_slow_backend_keeps_up_with_many_services(harness, backend, busy):
     assert_nothing_lost(service, backend)
 
 
-def test_a_gateway_that_calls_everything_too_large(pushing, backend):
-    backend.answer = 413
+@pytest.mark.parametrize("status", [413, 415])
+def test_a_gateway_that_refuses_everything(pushing, backend, status):
+    backend.answer = status
     service = pushing()
     service.wait_for_metric("push_requests_total:refused", lambda count: count >= 3)
     backend.answer = 200

@@ -1,6 +1,7 @@
 """lsprofd push, on histories and files whose content the tests know."""
 
 import itertools
+import re
 import signal
 import subprocess
 
@@ -10,7 +11,7 @@ from support import history, made, stored
 from support.backend import Answer, Backend
 from support.builder import LSPROFD
 from support.harness import free_port, wait_until
-from support.service import SANITIZED, assert_each_arrived_once
+from support.service import SANITIZED, Service, assert_each_arrived_once
 
 
 @pytest.fixture
@@ -67,6 +68,20 @@ def test_beside_a_daemon_it_sends_the_same_bytes(harness, pushing, backend, push
     service.stop()
     assert_each_arrived_once(service.windows(), backend.accepted)
     assert set() < set(second.bodies) <= set(backend.bodies)
+
+
+def test_the_daemon_names_the_range_that_an_outage_has_cost(harness, state, backend, push):
+    """The first window was delivered earlier, three have expired, and the last is young."""
+    stored.write(state, [stored.of_services("api")] * 4, age=2 * 3600)
+    stored.write(state, [stored.of_services("api")], first=5)
+    history.write_position(state, "next 2\nowed\n")
+    missing = history.read_windows(state)[1:]
+    service = Service(harness, "--url", backend.url, "-p", harness.start("sleep", 600).pid)
+    service.wait_for_log("run lsprofd push", seconds=15)
+    (arguments,) = re.findall(r"run lsprofd push (.*)", service.stop())
+    assert len(backend.accepted) == 1
+    assert push(*arguments.split()).returncode == 0
+    assert_each_arrived_once(missing, backend.accepted)
 
 
 def test_the_configurations_credentials_go_only_to_its_backend(harness, state, backend):

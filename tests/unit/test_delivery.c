@@ -135,8 +135,7 @@ TEST(a_429_lowers_the_rate_for_a_while)
 	assert_int_equal(time_to_send(pacing, START + MINUTE), usual);
 }
 
-/* Sends full parts, or their halves, to a backend with this burst. Returns the last one's weight.
- */
+/* Sends full parts, or their halves, to a backend with this burst. Returns the last weight. */
 static size_t parts_offer(struct series_notes *notes, size_t burst, int count)
 {
 	size_t weight = 0;
