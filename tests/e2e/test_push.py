@@ -11,6 +11,7 @@ from support.builder import BUILD, LSPROFD
 from support.daemon import FREQUENCY, start_daemon, stop
 from support.harness import counters, free_port, wait_for_sampling, wait_until
 from support.profiles import Samples
+from support.service import cpu_ticks
 
 
 def assert_all_arrived(backend, log):
@@ -94,11 +95,11 @@ def test_a_stop_sends_what_was_held_through_errors(harness, build, backend):
 @pytest.mark.parametrize("recovers", [False, True])
 def test_a_backend_that_never_answers(harness, build, backend, recovers):
     backend.answer = STALL
-    daemon = start_daemon(
-        harness, backend.url, "-p", harness.start(build("spin"), 60).pid, "--interval", 0.3
-    )
+    pid = harness.start(build("spin"), 60).pid
+    daemon = start_daemon(harness, backend.url, "-p", pid, "--interval", 0.3)
     wait_until(lambda: backend.requests)
-    time.sleep(2)
+    wanted = cpu_ticks(pid) + 150
+    wait_until(lambda: cpu_ticks(pid) > wanted)
     backend.answer = 200 if recovers else STALL
     log = stop(harness, daemon)
     assert counters(log)["samples"] > FREQUENCY

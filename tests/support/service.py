@@ -104,6 +104,11 @@ class Service:
         return history.read_windows(self.state)
 
 
+def cpu_ticks(pid):
+    with open(f"/proc/{pid}/stat") as stat:
+        return sum(map(int, stat.read().split()[13:15]))
+
+
 def weights(profile, service=None):
     """CPU time by service and stack."""
     found = Counter()
