@@ -6,6 +6,9 @@
  *   struct unwind_env *unwind_env_of(walk_handle handle);
  *   struct unwind_state *unwind_state_of(struct unwind_env *env);
  *   int address_is_code(walk_handle handle, uint64_t address);
+ *
+ * A WALKER must use each of its arguments on each architecture that calls it. Otherwise clang
+ * leaves the argument's register unset, and the verifier refuses the call.
  */
 #pragma once
 
@@ -140,7 +143,7 @@ WALKER int unwind_by_size(walk_handle handle, uint64_t words, uint32_t first_pag
 	struct unwind_env *env = unwind_env_of(handle);
 	uint64_t cfa, return_address = 0;
 
-	if (!env || ARCH_HAS_LINK_REGISTER || !words)
+	if (!env || !words)
 		return STOP_NO_RULE;
 	cfa = unwind_state_of(env)->registers[ARCH_SP] + 8 * words;
 	if (unwind_read(env, cfa - 8, &return_address) ||
@@ -156,7 +159,7 @@ WALKER int link_may_return(walk_handle handle, uint64_t fp)
 	const struct code_scan *scan = code_scan_of(handle);
 	uint64_t link = 0, recorded = 0;
 
-	if (!ARCH_HAS_LINK_REGISTER || !env || !scan || scan->has_met_call)
+	if (!env || !scan || scan->has_met_call)
 		return false;
 	if (unwind_register(env, unwind_state_of(env), ARCH_LR, &link) ||
 	    unwind_read(env, fp + 8, &recorded))
@@ -220,14 +223,13 @@ INLINE enum stop unwind_generated_leaf(walk_handle handle, struct unwind_state *
 				       const struct code_scan *scan, uint64_t fp,
 				       enum scan_result result)
 {
-	/* Code that calls, loops or runs on and on, and shows no way out, is the body of a method
-	 * and no stub. */
+	/* Code that calls, loops or runs on, and shows no way out, is a method and no stub. */
 	bool is_in_method = scan->has_met_call || scan->has_looped || scan->steps == MAX_SCAN_STEPS;
 
 	switch (result) {
 	case SCAN_UNKNOWN:
 		if (!(state->keeps_records && is_in_method) &&
-		    (!fp || link_may_return(handle, fp) ||
+		    (!fp || (ARCH_HAS_LINK_REGISTER && link_may_return(handle, fp)) ||
 		     !frame_is_clear(handle, state->registers[ARCH_SP], fp, 0)))
 			return STOP_CALLER_UNCERTAIN;
 		__attribute__((fallthrough));
@@ -259,7 +261,7 @@ INLINE enum stop unwind_generated(walk_handle handle, struct unwind_env *env,
 	if (!state->is_in_call)
 		result = frame_scan(handle, state, fp);
 	/* On its way in or out, a frame does not have its usual size. */
-	if (result != SCAN_RETURN &&
+	if (!ARCH_HAS_LINK_REGISTER && result != SCAN_RETURN &&
 	    !unwind_by_size(handle, rule->index, rule->offset, rule->addend))
 		return STOP_NONE;
 	stop = state->is_in_call ? unwind_generated_caller(handle, state, scan, fp) :

@@ -1,5 +1,6 @@
 """The unwinder against libdw, and against the calls that a program is seen to make."""
 
+import platform
 import re
 import subprocess
 
@@ -49,7 +50,9 @@ def test_true_callers_in_musl_which_has_no_cfi(harness, build):
 
 @pytest.mark.parametrize("function", ["shapes", "obscure"])
 def test_true_callers_or_a_marker_in_generated_code(harness, build, function):
-    program = build("generated", "-static", "-fno-omit-frame-pointer")
+    # It saves the loader's steps, but on arm64 the way to main then has the CFI of _start.
+    static = ["-static"] * (platform.machine() == "x86_64")
+    program = build("generated", *static, "-fno-omit-frame-pointer")
     totals, lines = step_through(harness, program, function, 0)
     assert totals["signals"] == 1
     assert (totals["marked"] > 0) == (function == "obscure"), lines
