@@ -159,6 +159,11 @@ static int64_t thread_cpu_time(long mark)
 	return time.tv_sec * 1000000000L + time.tv_nsec;
 }
 
+static void thread_charge(int64_t cost)
+{
+	thread.paid_until += (cost < THROTTLE_MAX_COST ? cost : THROTTLE_MAX_COST) * THROTTLE_RATIO;
+}
+
 static void notice_send(enum heap_notice_type type, struct remembered about)
 {
 	struct heap_notice notice = { about.serial,
@@ -174,7 +179,7 @@ static void notice_send(enum heap_notice_type type, struct remembered about)
 		system_call(SYS_wait4, HEAP_NOTICE_PID + (long)type, 0, WNOHANG, (long)&notice, 0,
 			    0);
 		if (start)
-			thread.paid_until += (thread_cpu_time(0) - start) * THROTTLE_RATIO;
+			thread_charge(thread_cpu_time(0) - start);
 	}
 	ADD(process.speakers, -1);
 }
