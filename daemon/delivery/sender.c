@@ -105,9 +105,10 @@ static void failure_log(struct sender *sender, const struct http_result *result,
 		log_info("sending smaller requests to %.*s: %s", endpoint_shown_length(url), url,
 			 result->reason);
 	else
-		log_line("cannot push to %.*s: %s; %s. Windows are kept and sent again",
-			 endpoint_shown_length(url), url, result->reason,
-			 outcome_advice(result->outcome));
+		log_line("cannot push to %.*s: %s; %s. %s", endpoint_shown_length(url), url,
+			 result->reason, outcome_advice(result->outcome),
+			 sender->backlog.store ? "Windows are kept and sent again" :
+						 "Trying again");
 }
 
 static void result_note(struct sender *sender, const struct http_result *result, uint64_t now)
