@@ -145,10 +145,10 @@ static void part_encode(const struct series_part *part, void *context)
 				   .series = series_identify(part->labels),
 				   .weight = profile_memory(part->profile) };
 
-	vector_foreach(range, &part->places)
-		vector_push(&request.places, *range);
+	for (size_t i = 0; i < part->places.count; i++)
+		vector_push(&request.places, part->places.items[i]);
 	request.failed_at = series_failure_time(&shipment->sender->notes, request.series);
-	request.had_its_turn = request_first_place(&request) < shipment->resume;
+	request.had_its_turn = part->places.items[0].first < shipment->resume;
 	shipment->sender->endpoint.protocol->encode(part->labels, part->profile, &request.message);
 	request.size = request.message.body.count;
 	vector_push(&shipment->requests, request);
