@@ -203,7 +203,8 @@ INLINE bool effect_of_implicit(struct code_scan *scan)
 	struct code_effect *effect = &scan->effect;
 	uint8_t opcode = fields->opcode, group = opcode == 0xff ? fields->reg % 8 : 0;
 
-	if (opcode >> 4 == 7 || opcode >> 2 == 0xe0 >> 2) {
+	/* A conditional jump, a loop, or xbegin. */
+	if (opcode >> 4 == 7 || opcode >> 2 == 0xe0 >> 2 || (opcode == 0xc7 && fields->reg == 7)) {
 		effect->flow = GOES_EITHER_WAY;
 	} else if ((opcode | 2) == 0xeb) {
 		effect->flow = GOES_TO_TARGET;

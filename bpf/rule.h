@@ -84,8 +84,6 @@ struct unwind_state {
 	uint8_t is_in_call;
 	/* The process's compiler has been seen to give its methods frame records. */
 	uint8_t keeps_records;
-	/* The daemon has found that the process is a JVM. */
-	uint8_t is_hotspot;
 	/* The words and instructions that have been looked at, for frames without rules. */
 	uint32_t effort;
 	/* The system stack's frame of the last callback into Go that the walk has passed, or 0. */
@@ -101,6 +99,6 @@ INLINE void unwind_begin(struct unwind_state *state)
 	state->known = ALL_REGISTERS;
 	state->saved = state->switches = state->effort = 0;
 	state->sp_inexact = state->may_have_adapted = false;
-	state->is_in_call = state->keeps_records = state->is_hotspot = false;
+	state->is_in_call = state->keeps_records = false;
 	state->go_callback = 0;
 }

@@ -61,6 +61,8 @@ struct origin {
 	uint32_t pid;  /* of the eldest process that has it */
 	bool is_known; /* its exec was seen, or /proc has been read */
 	bool scanning;
+	bool keeps_records;	/* a walk has found what struct unwind_state says of this */
+	bool is_hotspot;	/* a walk has found that it is a JVM */
 	bool is_expected;	/* the kernel side has been told of its executable's interpreter */
 	struct backoff backoff; /* of its scans */
 	struct backoff peeks;	/* of its sleepers' memory; only the peeking thread uses it */

@@ -97,13 +97,13 @@ static bool hotspot_frame_owns(struct unwind_env *env, uint64_t fp)
 
 static enum stop hotspot_caller_step(struct unwind_env *env)
 {
-	struct unwind_state *state = unwind_state_of(env);
-	uint64_t fp = plausible_fp(env, state);
+	struct origin *origin = env->space->origin;
+	uint64_t fp = plausible_fp(env, unwind_state_of(env));
 
-	if (!state->is_hotspot)
-		state->is_hotspot = spans_have_hotspot(&env->space->spans) ||
-				    spans_have_hotspot(&env->space->origin->baseline);
-	if (!state->is_hotspot || !fp || !hotspot_frame_owns(env, fp))
+	if (!origin->is_hotspot)
+		origin->is_hotspot = spans_have_hotspot(&env->space->spans) ||
+				     spans_have_hotspot(&origin->baseline);
+	if (!origin->is_hotspot || !fp || !hotspot_frame_owns(env, fp))
 		return STOP_CALLER_UNCERTAIN;
 	return unwind_by_frame_pointer(env, fp);
 }
@@ -119,7 +119,9 @@ enum stop stack_copy_step(struct sample *sample, const struct space *space,
 	env.space = space;
 	if (rule->kind != RULE_FRAME_POINTER)
 		return unwind_step(&env, &sample->state, rule);
+	sample->state.keeps_records |= space->origin->keeps_records;
 	stop = unwind_generated(&env, &env, rule);
+	space->origin->keeps_records = sample->state.keeps_records;
 	if (stop == STOP_CALLER_UNCERTAIN && sample->state.is_in_call)
 		return hotspot_caller_step(&env);
 	return stop;
