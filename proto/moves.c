@@ -188,6 +188,8 @@ char *moves_find(const struct interner *paths, const uint8_t *presences, uint32_
 				  (struct file){ interner_get(paths, i), i, presences[i] });
 	}
 	votes_count(&finder);
+	if (!interner_count(&finder.moves))
+		return NULL;
 	sentence = moves_judge(&finder);
 	vector_foreach(file, &finder.one_sided)
 		if (sentence && file->presence == IN_BASE)
