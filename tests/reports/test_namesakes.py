@@ -124,7 +124,8 @@ def test_real_static_functions_and_python_functions(harness):
     for name, text in files.items():
         (harness.directory / name).write_text(text)
     assert harness.run("gcc", "-g", "a.c", "b.c", "-o", "app").returncode == 0
-    script = f"./app; {sys.executable} -c 'import a, b; a.run(); b.run()'"
+    # A script's first samples may lack its Python frames, so the two functions take turns.
+    script = f"./app; {sys.executable} -c 'import a, b\nfor _ in range(10): a.run(); b.run()'"
     done = harness.run(LSPROFD, "-f", "top", "-o", "-", "--", "sh", "-c", script)
     remarks = {remark for name, remark, _ in views.Top(done.stdout).function_rows if name == "run"}
     assert remarks == {"a.c (app)", "b.c (app)", "a.py [python]", "b.py [python]"}
