@@ -218,19 +218,16 @@ static bool relative_next(struct cursor *entries, Elf64_Rela *ret)
 	return false;
 }
 
-/* Some linkers leave a pointer zero, and keep its value only in its relocation. */
+/* lld keeps a pointer only in its relocation, and leaves in its place what the object file had. */
 uint64_t elf_pointer_at(const struct elf_file *file, uint64_t address)
 {
 	struct cursor data = elf_memory_at(file, address), entries;
-	uint64_t value = cursor_u64(&data);
 	Elf64_Rela entry;
 
-	if (value)
-		return value;
 	for (entries = relocations(file); relative_next(&entries, &entry);)
 		if (entry.r_offset == address)
 			return entry.r_addend;
-	return 0;
+	return cursor_u64(&data);
 }
 
 uint64_t elf_find_pointer(const struct elf_file *file, uint64_t target, uint64_t from)

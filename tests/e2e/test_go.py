@@ -1,8 +1,12 @@
 """Go programs have the callers that Go's own profiler shows."""
 
+import re
+import struct
+
 import pytest
 
 from support import profiles
+from support.symbolizers import output
 
 MAIN = ["runtime.goexit", "runtime.main", "main.main"]
 CGO = {"CGO_ENABLED": "1"}
@@ -54,6 +58,23 @@ def test_a_library_has_its_callers_in_c(harness, build, mode, flags):
     profile.assert_share(has_its_callers, 0.98)
     assert len(profile.through("refine").label_values("tid")) == 2
     assert profile.through("refine").total > profile.total / 4
+
+
+def test_pointers_that_only_their_relocations_have(harness, build):
+    """On arm64, lld leaves in a pointer's place the addend that Go's object file had there."""
+    library = build.go("-buildmode=c-archive", folder="go_library", **CGO)
+    program = build("go_host", library, "-fPIE", "-pie", "-fuse-ld=lld")
+    image, text = bytearray(program.read_bytes()), output("readelf", "-lrW", program)
+    loads = re.findall(r"LOAD +(\w+) (\w+) \w+ (\w+)", text)
+    for place in re.findall(r"^(\w+) .*_RELATIVE", text, re.M):
+        for offset, start, size in ([int(field, 16) for field in load] for load in loads):
+            if 0 <= int(place, 16) - start < size:
+                struct.pack_into("<Q", image, offset + int(place, 16) - start, 0x48)
+    assert image != program.read_bytes()
+    (harness.directory / "host").write_bytes(image)
+    (harness.directory / "host").chmod(0o755)
+    profile = harness.snapshot("--", "./host", 0.2).through("main.work")
+    profile.assert_share(lambda sample: sample.is_whole and "search" in sample.user, 0.98)
 
 
 def test_in_the_vdso(harness, build):
