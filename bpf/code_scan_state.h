@@ -4,7 +4,7 @@
 #include "bpf/arch.h"
 
 #define CODE_LINE 64
-#define CODE_WINDOW (2 * CODE_LINE)
+#define CODE_WINDOW (2UL * CODE_LINE)
 
 #define NO_SLOT INT32_MIN
 #define NO_REGISTER 0xff

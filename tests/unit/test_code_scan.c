@@ -101,7 +101,8 @@ TEST(a_scan_of_any_bytes_ends_within_its_limits)
 		for (size_t i = 0; i < 16; i++)
 			code[random_below(&seed, sizeof(code))] = random_below(&seed, 256);
 		result = code_scan_run(&subject, CODE_START + random_below(&seed, sizeof(code)),
-				       round % 2, 8 * (int32_t)random_below(&seed, 8), UINT32_MAX);
+				       round % 2 == 1, 8 * (int32_t)random_below(&seed, 8),
+				       UINT32_MAX);
 		assert_in_range(result, SCAN_UNKNOWN, SCAN_TAIL_CALL);
 		assert_in_range(subject.scan.steps, 1, MAX_SCAN_STEPS);
 		assert_true(abs(subject.scan.path.sp) <= MAX_GUESSED_FRAME + 8);
