@@ -55,7 +55,7 @@ uninstall:
 
 DEB = $(BUILD)/lsprofd_$(VERSION)_$(ARCH:x86_64=amd64).deb
 DEB_TREE = $(BUILD)/deb/lsprofd-$(VERSION)
-DEB_SOURCES := Makefile LICENSE README.md base bpf daemon docs packaging preload proto scripts symbolize
+DEB_SOURCES := Makefile LICENSE README.md CHANGELOG.md base bpf daemon docs packaging preload proto scripts symbolize
 
 # Debian's tools want debian/ at the top of a tree that they may clean, so they get a copy.
 $(DEB): $(shell find $(wildcard $(DEB_SOURCES)))
