@@ -30,7 +30,7 @@ BPF_FLAGS = -target bpf -mcpu=v2 -O2 -g -ffreestanding -D__TARGET_ARCH_$(ARCH) -
 	-idirafter /usr/include/$(shell cc -print-multiarch) -fdebug-prefix-map=$(CURDIR)=.
 
 SOURCES := $(filter-out %_$(OTHER_ARCH).c,$(shell find base symbolize proto daemon -name '*.c'))
-PROTOS := $(patsubst %.proto,$(BUILD)/generated/%.pb-c.c,$(wildcard proto/*.proto))
+PROTOS := $(patsubst %.proto,$(BUILD)/generated/%.pb-c.c,$(wildcard proto/*/*.proto))
 GENERATED := $(PROTOS) $(BUILD)/generated/sampler.skel.h
 OBJECTS := $(SOURCES:%.c=$(BUILD)/objects/%.o) $(PROTOS:$(BUILD)/generated/%.c=$(BUILD)/objects/%.o)
 
@@ -51,7 +51,7 @@ libraries:
 
 # It runs inside other programs, so it takes no sanitizer, and needs nothing but their libc.
 # On arm64 the stack protector would need glibc's loader, and a musl program could not start.
-$(BUILD)/$(HEAP_LIBRARY): $(wildcard preload/*) bpf/heap_notice.h bpf/throttle.h Makefile | libraries
+$(BUILD)/$(HEAP_LIBRARY): $(wildcard preload/*) bpf/abi/heap_notice.h bpf/abi/throttle.h Makefile | libraries
 	@mkdir -p $(@D)
 	$(call QUIET,LINK) $(CC) -std=gnu11 -D_GNU_SOURCE -I. $(WARNINGS) $(CPPFLAGS) \
 		$(filter-out -fsanitize% -fno-sanitize%,$(CFLAGS)) -O2 -fPIC -fvisibility=hidden \
@@ -66,8 +66,8 @@ $(BUILD)/objects/%.o: %.c Makefile | $(GENERATED)
 	$(call QUIET,CC) $(CC) $(BASE_FLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
 # What they embed.
-$(BUILD)/objects/proto/flamegraph.o: $(wildcard proto/web/*)
-$(BUILD)/objects/daemon/service/routes.o: $(wildcard daemon/service/web/*)
+$(BUILD)/objects/daemon/views/flamegraph.o $(BUILD)/objects/daemon/http/routes.o: \
+	$(wildcard daemon/views/web/*)
 
 $(BUILD)/objects/%.o: $(BUILD)/generated/%.c Makefile
 	@mkdir -p $(@D)
@@ -77,7 +77,7 @@ $(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: %.proto | libraries
 	@mkdir -p $(@D)
 	$(call QUIET,PROTO) protoc --c_out=$(BUILD)/generated $<
 
-$(BUILD)/generated/sampler.full.o: bpf/sampler.bpf.c Makefile | libraries
+$(BUILD)/generated/sampler.full.o: bpf/programs/sampler.bpf.c Makefile | libraries
 	@mkdir -p $(@D)
 	$(call QUIET,BPF) $(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
 

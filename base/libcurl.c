@@ -1,4 +1,4 @@
-#include "symbolize/debug/libcurl.h"
+#include "base/libcurl.h"
 
 DEFINE_LIBRARY(libcurl, LIBCURL_FUNCTIONS, "libcurl.so.4", "libcurl-gnutls.so.4",
 	       "libcurl-nss.so.4")

@@ -1,4 +1,4 @@
-#include "symbolize/debug/loopback.h"
+#include "base/loopback.h"
 
 #include <arpa/inet.h>
 

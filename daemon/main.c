@@ -4,13 +4,13 @@
 #include <sys/prctl.h>
 
 #include "base/text.h"
-#include "daemon/cli/command_line.h"
-#include "daemon/cli/push.h"
-#include "daemon/cli/setup.h"
-#include "daemon/cli/signals.h"
-#include "daemon/log.h"
-#include "daemon/report/question.h"
-#include "symbolize/helper/helper.h"
+#include "daemon/config/command_line.h"
+#include "daemon/commands/push.h"
+#include "daemon/run/setup.h"
+#include "daemon/run/signals.h"
+#include "daemon/common/log.h"
+#include "daemon/query/question.h"
+#include "symbolize/sandbox/helper.h"
 
 /* As shells report a death by signal. */
 #define EXIT_SIGNAL_BASE 128

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
-#include "bpf/heap_notice.h"
+#include "bpf/abi/heap_notice.h"
 
 /* PyMemAllocatorDomain. */
 enum domain {

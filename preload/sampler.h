@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "bpf/heap_notice.h"
+#include "bpf/abi/heap_notice.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 #define RARE __attribute__((noinline))

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/vector.h"
-#include "bpf/label_source.h"
-#include "bpf/rule.h"
+#include "bpf/abi/label_source.h"
+#include "bpf/abi/rule.h"
 #include "symbolize/runtimes/runtime_facts.h"
 
 #define MAX_BUILD_ID_SIZE 64

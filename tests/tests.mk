@@ -34,7 +34,7 @@ $(BUILD)/lsprofd-unconfined: $(filter-out %/sandbox.o,$(OBJECTS)) \
 
 # The same program, with the BPF programs as a recent clang builds them. Only one object embeds those.
 NEW_CLANG ?= $(shell scripts/find-new-clang)
-EMBEDS_BPF := objects/daemon/sampling/programs.o
+EMBEDS_BPF := objects/daemon/kernel/programs.o
 
 $(BUILD)/lsprofd-new-clang: $(OBJECTS)
 	@$(MAKE) -s BUILD=$(BUILD)/new-clang CLANG=$(NEW_CLANG) $(BUILD)/new-clang/$(EMBEDS_BPF)
@@ -241,7 +241,7 @@ TIDY_SOURCES = $(SOURCES) $(wildcard preload/*.c tests/*/*.c)
 RUFF = $(BUILD)/venv/bin/ruff
 NPM_LINTERS = $(BUILD)/npm/linters/package.json
 NPM_BIN = $(BUILD)/npm/linters/node_modules/.bin
-WEB = proto/web daemon/service/web
+WEB = daemon/views/web
 
 $(RUFF):
 	$(PYTHON) -m venv $(BUILD)/venv
@@ -253,7 +253,7 @@ $(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) | $(GENERATED)
 	@touch $@
 
 run-lint: $(RUFF) $(NPM_LINTERS) $(patsubst %.c,$(BUILD)/tidy/%.ok,$(sort $(TIDY_SOURCES) \
-		$(wildcard symbolize/*/*_arm64.c) bpf/sampler.bpf.c))
+		$(wildcard symbolize/*/*_arm64.c) bpf/programs/sampler.bpf.c))
 	clang-format --dry-run -Werror $(C_FILES)
 	shellcheck $(SHELL_FILES)
 	$(NPM_BIN)/biome check --error-on-warnings $(WEB)

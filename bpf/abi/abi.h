@@ -1,10 +1,10 @@
 /* What the kernel programs and the daemon exchange. Process ids are as the daemon sees them. */
 #pragma once
 
-#include "bpf/heap_abi.h"
-#include "bpf/label_source.h"
-#include "bpf/pages.h"
-#include "bpf/runtimes/runtime.h"
+#include "bpf/abi/heap.h"
+#include "bpf/abi/label_source.h"
+#include "bpf/abi/pages.h"
+#include "bpf/abi/runtime.h"
 
 #define MAX_USER_FRAMES 4096
 #define MAX_KERNEL_FRAMES 127

@@ -28,10 +28,10 @@ INLINE uint64_t key_mix(uint64_t key, uint64_t word)
 
 #if defined(__x86_64__) || defined(__TARGET_ARCH_x86_64)
 #define ARCH_X86_64 1
-#include "bpf/arch_x86_64.h"
+#include "bpf/abi/arch_x86_64.h"
 #elif defined(__aarch64__) || defined(__TARGET_ARCH_arm64)
 #define ARCH_ARM64 1
-#include "bpf/arch_arm64.h"
+#include "bpf/abi/arch_arm64.h"
 #else
 #error "lsprofd runs on x86-64 and arm64"
 #endif

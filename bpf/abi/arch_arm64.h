@@ -1,4 +1,4 @@
-/* Include bpf/arch.h instead. */
+/* Include bpf/abi/arch.h instead. */
 #pragma once
 
 #define ARCH_REGISTERS 32

@@ -1,7 +1,7 @@
 /* The tables of heap profiles, which the kernel side fills and the daemon reads. */
 #pragma once
 
-#include "bpf/heap_notice.h"
+#include "bpf/abi/heap_notice.h"
 
 /* The table of processes has one entry for this many of the table of allocations. */
 #define HOLDINGS_PER_HEAP 8

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "bpf/rule.h"
+#include "bpf/abi/rule.h"
 
 #define TABLE_PAGE_SIZE 1024
 

@@ -1,8 +1,8 @@
 /* An unwind rule: how to get from the registers of one frame to those of its caller. */
 #pragma once
 
-#include "bpf/arch.h"
-#include "bpf/stop.h"
+#include "bpf/abi/arch.h"
+#include "bpf/abi/stop.h"
 
 /* The CFA (canonical frame address) is the stack pointer's value in the caller. */
 enum rule_kind {
@@ -11,7 +11,7 @@ enum rule_kind {
 	RULE_CFA_LOAD,	     /* CFA = *(base + offset) + addend */
 	RULE_CFA_INDEXED,    /* CFA = *(base + 8 * index + offset) + addend */
 	RULE_SIGNAL,	     /* the kernel's signal frame is at the stack pointer */
-	RULE_FRAME_POINTER,  /* nothing is known; see bpf/unwind_generated.h */
+	RULE_FRAME_POINTER,  /* nothing is known; see bpf/unwind/generated.h */
 	RULE_GO_SYSTEM,	     /* CFA = the goroutine's saved sp + offset; m.curg is at @addend */
 	RULE_GO_GROW,	     /* the same, and the goroutine's saved pc is the caller */
 	RULE_GO_CALLS_C,     /* the goroutine is at sp + addend, its depth at sp + 8 * index */

@@ -1,8 +1,8 @@
 /* What a walk of an interpreter's frames is told, and what it yields. */
 #pragma once
 
-#include "bpf/runtimes/python_layout.h"
-#include "bpf/runtimes/ruby_layout.h"
+#include "bpf/abi/python_layout.h"
+#include "bpf/abi/ruby_layout.h"
 
 /* Each has a file of its name in bpf/runtimes, symbolize/runtimes and daemon/runtimes. */
 #define RUNTIMES(X)                  \

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "bpf/arch.h"
+#include "bpf/abi/arch.h"
 
 /* 4% for what is measured leaves 1% for the interrupt and for the caches that a walk evicts. */
 #define THROTTLE_RATIO 25

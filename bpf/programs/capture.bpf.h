@@ -1,9 +1,9 @@
 /* Takes the user stack and the labels of a sample, of whatever kind, and sends it. */
 #pragma once
 
-#include "bpf/copy.bpf.h"
-#include "bpf/runtimes/sample.bpf.h"
-#include "bpf/select.bpf.h"
+#include "bpf/programs/copy.bpf.h"
+#include "bpf/programs/runtimes.bpf.h"
+#include "bpf/programs/select.bpf.h"
 
 /* When any CPU last sent a stack copy. A lost update costs one wake-up. */
 uint64_t last_copy_time;
@@ -24,7 +24,7 @@ INLINE struct found_labels *labels_of(walk_handle slot)
 	return scratch ? &scratch->labels.found : NULL;
 }
 
-#include "bpf/labels.h"
+#include "bpf/unwind/labels.h"
 
 /* It comes before the walk, which changes the registers. */
 GLOBAL int labels_send(uint32_t slot)

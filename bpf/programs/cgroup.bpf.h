@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "bpf/maps.bpf.h"
+#include "bpf/programs/maps.bpf.h"
 
 /* In nanoseconds. The daemon keeps a set for longer than this after it has taken its verdict out.
  */

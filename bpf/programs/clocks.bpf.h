@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "bpf/maps.bpf.h"
+#include "bpf/programs/maps.bpf.h"
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);

@@ -1,8 +1,8 @@
 /* Hands a walk that lacks a table to the daemon: the registers, and the rest of the stack. */
 #pragma once
 
-#include "bpf/task.bpf.h"
-#include "bpf/walk.bpf.h"
+#include "bpf/programs/task.bpf.h"
+#include "bpf/programs/walk.bpf.h"
 
 /* Sends the bytes from @address up to @end or the end of their chunk. */
 GLOBAL int copy_chunk(uint32_t slot, uint64_t address, uint64_t end)
@@ -33,7 +33,7 @@ INLINE volatile uint32_t *chunk_count_of(walk_handle slot)
 	return scratch ? &scratch->chunks : NULL;
 }
 
-#include "bpf/copy.h"
+#include "bpf/unwind/copy.h"
 
 /* For the rest of the walk that @scratch has. */
 INLINE void stack_place_find(struct stack_place *place, const struct scratch *scratch,

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "bpf/capture.bpf.h"
-#include "bpf/heap_task.bpf.h"
+#include "bpf/programs/capture.bpf.h"
+#include "bpf/programs/heap_task.bpf.h"
 
 /* Further samples count as lost. The library stays far below this, unless it is told otherwise. */
 #define MAX_SAMPLES_PER_EPOCH 8192

@@ -1,7 +1,7 @@
 /* What heap profiles read of a task: its resident size, its filters and the status of its exit. */
 #pragma once
 
-#include "bpf/kernel.bpf.h"
+#include "bpf/programs/kernel.bpf.h"
 
 /* Of file pages, anonymous pages, swap and shared memory. */
 #define RSS_COUNTERS 4

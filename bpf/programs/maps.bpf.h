@@ -1,8 +1,8 @@
 /* The maps and the configuration. The daemon sets each size that is 1 here before loading. */
 #pragma once
 
-#include "bpf/code_scan_state.h"
-#include "bpf/kernel.bpf.h"
+#include "bpf/unwind/code_scan_state.h"
+#include "bpf/programs/kernel.bpf.h"
 #include "bpf/runtimes/state.h"
 
 #define RULE_CACHE_SETS 512

@@ -1,7 +1,7 @@
 /* x86-64's struct pt_regs, as words, and what else the sampler asks of the architecture. */
 #pragma once
 
-#include "bpf/kernel.bpf.h"
+#include "bpf/programs/kernel.bpf.h"
 
 enum {
 	PT_R15,

@@ -1,7 +1,7 @@
 /* Finds the sampled process's interpreter, and runs its walker in the kernel. */
 #pragma once
 
-#include "bpf/task.bpf.h"
+#include "bpf/programs/task.bpf.h"
 
 #define MAX_LIBRARIES 256
 

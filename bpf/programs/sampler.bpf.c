@@ -1,7 +1,7 @@
 /* The programs that every kind of profile has: one for the timer, and one that follows forks. */
-#include "bpf/heap.bpf.h"
-#include "bpf/ticks.bpf.h"
-#include "bpf/wall.bpf.h"
+#include "bpf/programs/heap.bpf.h"
+#include "bpf/programs/ticks.bpf.h"
+#include "bpf/programs/wall.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 

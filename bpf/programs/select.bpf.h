@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "bpf/cgroup.bpf.h"
-#include "bpf/task.bpf.h"
+#include "bpf/programs/cgroup.bpf.h"
+#include "bpf/programs/task.bpf.h"
 
 INLINE uint64_t *chosen_word(uint32_t id)
 {

@@ -1,7 +1,7 @@
 /* What code that compiles both for BPF and for the host is given in the kernel. */
 #pragma once
 
-#include "bpf/maps.bpf.h"
+#include "bpf/programs/maps.bpf.h"
 
 #define WALKER GLOBAL
 

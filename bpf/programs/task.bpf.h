@@ -1,12 +1,12 @@
 /* Reads a task's ids, user registers and memory. */
 #pragma once
 
-#include "bpf/target.bpf.h"
+#include "bpf/programs/target.bpf.h"
 
 #ifdef ARCH_X86_64
-#include "bpf/registers_x86_64.bpf.h"
+#include "bpf/programs/registers_x86_64.bpf.h"
 #else
-#include "bpf/registers_arm64.bpf.h"
+#include "bpf/programs/registers_arm64.bpf.h"
 #endif
 
 #define MAX_PID_NAMESPACE_LEVEL 32

@@ -1,8 +1,8 @@
-/* Applies bpf/throttle.h to samples of CPU and wall time. */
+/* Applies bpf/abi/throttle.h to samples of CPU and wall time. */
 #pragma once
 
-#include "bpf/maps.bpf.h"
-#include "bpf/throttle.h"
+#include "bpf/programs/maps.bpf.h"
+#include "bpf/abi/throttle.h"
 
 /* Only a thread that has had a sample over its share has an entry. */
 struct {

@@ -1,11 +1,11 @@
 /*
  * A timer runs a little faster than the frequency, so that it keeps in step with no program; see
- * daemon/sampling/detune.h. The surplus ticks are dropped here, and each that stays weighs a
+ * daemon/kernel/detune.h. The surplus ticks are dropped here, and each that stays weighs a
  * period.
  */
 #pragma once
 
-#include "bpf/maps.bpf.h"
+#include "bpf/programs/maps.bpf.h"
 
 INLINE void drops_extend(struct tick_drops *drops)
 {

@@ -1,7 +1,7 @@
 /* Runs the unwinder in the kernel, over a window on the stack and a cache of rules. */
 #pragma once
 
-#include "bpf/target.bpf.h"
+#include "bpf/programs/target.bpf.h"
 
 #define SMALLEST_PAGE_SIZE 4096UL
 #define FRAMES_PER_ROUND 64
@@ -28,7 +28,7 @@ INLINE const union page *page_get(const struct page_source *source, uint32_t num
 	return page;
 }
 
-#include "bpf/lookup.h"
+#include "bpf/unwind/lookup.h"
 
 /*
  * Moves the window to @address. One read of 1 KiB costs little more than a read of one word. It
@@ -104,7 +104,7 @@ GLOBAL int address_is_code(walk_handle slot, uint64_t address)
 	return scratch && !(address >> 63) && region_lookup(NULL, scratch->regions, address);
 }
 
-#include "bpf/unwind_generated.h"
+#include "bpf/unwind/generated.h"
 
 /* Sets scratch->region. Returns false if the daemon has not published one for @pc. */
 GLOBAL int region_fetch(uint32_t slot, uint64_t pc)

@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "bpf/capture.bpf.h"
-#include "bpf/clocks.bpf.h"
-#include "bpf/throttle.bpf.h"
+#include "bpf/programs/capture.bpf.h"
+#include "bpf/programs/clocks.bpf.h"
+#include "bpf/programs/throttle.bpf.h"
 
 #define MAX_THINNING 14
 

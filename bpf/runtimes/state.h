@@ -1,7 +1,7 @@
 /* The working memory of a walk of an interpreter's frames. There is one for each slot. */
 #pragma once
 
-#include "bpf/abi.h"
+#include "bpf/abi/abi.h"
 
 #define OBJECT_SIZE 256
 #define FINDINGS 128

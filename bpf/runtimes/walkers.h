@@ -1,8 +1,8 @@
 /* Walks the frames of any runtime. bpf/runtimes/walk.h says what must be defined first. */
 #pragma once
 
-#include "bpf/runtimes/python.h"
-#include "bpf/runtimes/ruby.h"
+#include "bpf/runtimes/python/python.h"
+#include "bpf/runtimes/ruby/ruby.h"
 
 /* A runtime has a function that begins a walk, and one that repeats its step. */
 #define RUNTIME_WALK(runtime_kind, name, title)           \

@@ -1,19 +1,19 @@
 /*
  * Finds the frame of code that has no rules, by following its instructions from where it stands
  * until they build a frame, use one or return. It compiles both for BPF and for the host. The file
- * that includes it defines WALKER and walk_handle as bpf/target.bpf.h does, and:
+ * that includes it defines WALKER and walk_handle as bpf/programs/target.bpf.h does, and:
  *
  *   struct code_scan *code_scan_of(walk_handle handle);
  *   bool code_read(walk_handle handle, uint64_t address, uint8_t *to);   an aligned CODE_LINE
  */
 #pragma once
 
-#include "bpf/code_scan_state.h"
+#include "bpf/unwind/code_scan_state.h"
 
 #ifdef ARCH_X86_64
-#include "bpf/decode_x86_64.h"
+#include "bpf/unwind/decode_x86_64.h"
 #else
-#include "bpf/decode_arm64.h"
+#include "bpf/unwind/decode_arm64.h"
 #endif
 
 #define MAX_SCAN_STEPS 256

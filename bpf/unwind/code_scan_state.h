@@ -1,7 +1,7 @@
-/* The working memory of bpf/code_scan.h. A slot is a distance from the frame's stack pointer. */
+/* The working memory of bpf/unwind/code_scan.h. A slot is a distance from the frame's stack pointer. */
 #pragma once
 
-#include "bpf/arch.h"
+#include "bpf/abi/arch.h"
 
 #define CODE_LINE 64
 #define CODE_WINDOW (2UL * CODE_LINE)

@@ -1,14 +1,14 @@
 /*
  * Chooses what to copy of a thread's stacks. It compiles both for BPF and for the host. The file
- * that includes it defines what bpf/target.bpf.h does, and:
+ * that includes it defines what bpf/programs/target.bpf.h does, and:
  *
  *   int copy_chunk(walk_handle handle, uint64_t address, uint64_t end);   an enum chunk_result
  *   volatile uint32_t *chunk_count_of(walk_handle handle);
  */
 #pragma once
 
-#include "bpf/abi.h"
-#include "bpf/go.h"
+#include "bpf/abi/abi.h"
+#include "bpf/unwind/go.h"
 
 /* A thread's stack is taken to be at most this long. */
 #define MAX_STACK_SIZE (64UL << 20)

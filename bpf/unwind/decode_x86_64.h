@@ -1,5 +1,5 @@
 /*
- * The length of an x86-64 instruction, and its effect on the frame. Include bpf/code_scan.h
+ * The length of an x86-64 instruction, and its effect on the frame. Include bpf/unwind/code_scan.h
  * instead. The stages meet in memory, so that the verifier adds their cases and does not multiply
  * them.
  */

@@ -1,7 +1,7 @@
 /*
  * The step from a frame in code that has no rules. Its frame pointer may be an ancestor's, which
  * would skip callers, so it is followed only if the stack or the code shows it to be the frame's
- * own. The file that includes this one defines what bpf/unwind.h and bpf/code_scan.h ask for, and:
+ * own. The file that includes this one defines what bpf/unwind/unwind.h and bpf/unwind/code_scan.h ask for, and:
  *
  *   struct unwind_env *unwind_env_of(walk_handle handle);
  *   struct unwind_state *unwind_state_of(struct unwind_env *env);
@@ -12,8 +12,8 @@
  */
 #pragma once
 
-#include "bpf/code_scan.h"
-#include "bpf/unwind.h"
+#include "bpf/unwind/code_scan.h"
+#include "bpf/unwind/unwind.h"
 
 /* Words of a frame that are searched for a return address. A larger frame may hold one. */
 #define MAX_SEARCHED_WORDS 256
@@ -137,7 +137,7 @@ WALKER int unwind_by_pushed_register(walk_handle handle)
 	return STOP_NONE;
 }
 
-/* Tries the frame of @words that a runtime gives all its compiled code; see bpf/rule.h. */
+/* Tries the frame of @words that a runtime gives all its compiled code; see bpf/abi/rule.h. */
 WALKER int unwind_by_size(walk_handle handle, uint64_t words, uint32_t first_page, uint32_t count)
 {
 	struct unwind_env *env = unwind_env_of(handle);

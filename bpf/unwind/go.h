@@ -1,7 +1,7 @@
-/* Finds Go's record of a thread. The file that includes it defines what bpf/target.bpf.h does. */
+/* Finds Go's record of a thread. The file that includes it defines what bpf/programs/target.bpf.h does. */
 #pragma once
 
-#include "bpf/go_layout.h"
+#include "bpf/abi/go_layout.h"
 
 /* The m of @g, or 0. @g may be any number: the two point at each other as little else does. */
 INLINE uint64_t go_thread(uint64_t g)

@@ -1,8 +1,8 @@
-/* Steps between a goroutine's stack and its thread's system stack. Include bpf/unwind.h instead. */
+/* Steps between a goroutine's stack and its thread's system stack. Include bpf/unwind/unwind.h instead. */
 #pragma once
 
-#include "bpf/go_layout.h"
-#include "bpf/rule.h"
+#include "bpf/abi/go_layout.h"
+#include "bpf/abi/rule.h"
 
 /* Rules do not follow the register that holds g, so the leaf's value is taken. Check it. */
 INLINE enum stop go_find_thread(struct unwind_env *env, const struct unwind_state *state,

@@ -1,6 +1,6 @@
 /*
  * Reads the labels that a program has given a thread. It compiles both for BPF and for the host.
- * The file that includes it defines what bpf/target.bpf.h does, and:
+ * The file that includes it defines what bpf/programs/target.bpf.h does, and:
  *
  *   struct found_labels *labels_of(walk_handle handle);
  */
@@ -8,8 +8,8 @@
 
 #include <stddef.h>
 
-#include "bpf/abi.h"
-#include "bpf/go.h"
+#include "bpf/abi/abi.h"
+#include "bpf/unwind/go.h"
 
 /* Static thread-local storage is nearer to the thread pointer than this, and no heap is. */
 #define MAX_TLS_DISTANCE (4UL << 20)

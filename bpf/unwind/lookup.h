@@ -1,5 +1,5 @@
 /*
- * Searches in the pages of bpf/pages.h, compiled both for BPF and for the host. The file that
+ * Searches in the pages of bpf/abi/pages.h, compiled both for BPF and for the host. The file that
  * includes this one defines struct page_source and, for it:
  *
  *   const union page *page_get(const struct page_source *source, uint32_t number);
@@ -10,7 +10,7 @@
 
 #include <stddef.h>
 
-#include "bpf/pages.h"
+#include "bpf/abi/pages.h"
 
 /* The verifier of Linux 5.10 loses a number's bounds in an "or", and finds them again in a mask. */
 #define PAGE_ENTRY(entries, count, index)     \

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "bpf/unwind_go.h"
+#include "bpf/unwind/go_steps.h"
 
 #define UNWIND_MAX_SWITCHES 32
 
@@ -246,7 +246,7 @@ INLINE enum stop unwind_step_any(struct unwind_env *env, struct unwind_state *st
 	case RULE_GO_GROW:
 		return unwind_go_grow(env, state, rule);
 	case RULE_FRAME_POINTER:
-		/* bpf/unwind_generated.h takes this step. */
+		/* bpf/unwind/generated.h takes this step. */
 		return STOP_NO_RULE;
 	case RULE_SIGNAL:
 		return unwind_signal(env, state);

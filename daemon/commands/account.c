@@ -1,4 +1,4 @@
-#include "daemon/cli/account.h"
+#include "daemon/commands/account.h"
 
 #include <errno.h>
 #include <grp.h>

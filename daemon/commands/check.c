@@ -6,9 +6,9 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/cli/check_process.h"
-#include "daemon/cli/setup.h"
-#include "daemon/sampling/host.h"
+#include "daemon/commands/check_process.h"
+#include "daemon/run/setup.h"
+#include "daemon/kernel/prerequisites.h"
 #include "symbolize/names/kallsyms.h"
 
 #define TEST_FREQUENCY 199

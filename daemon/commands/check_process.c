@@ -1,4 +1,4 @@
-#include "daemon/cli/check_process.h"
+#include "daemon/commands/check_process.h"
 
 #include <errno.h>
 
@@ -7,9 +7,9 @@
 #include "base/clock.h"
 #include "base/interner.h"
 #include "base/text.h"
-#include "daemon/log.h"
-#include "daemon/processes/jits.h"
-#include "symbolize/helper/reader.h"
+#include "daemon/common/log.h"
+#include "daemon/host/processes/jits.h"
+#include "symbolize/sandbox/reader.h"
 
 /* A share of the code, in percent, below which a gap is not worth a user's time. */
 #define NOTABLE_SHARE 1.0

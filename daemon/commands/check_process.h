@@ -1,8 +1,8 @@
 /* lsprofd check --pid: where the unwind rules and names of each mapped file come from. */
 #pragma once
 
-#include "daemon/json.h"
-#include "symbolize/debug/debug_search.h"
+#include "daemon/common/json.h"
+#include "daemon/inspect/debug_search.h"
 
 /* Appends what it finds to the array @processes. Returns 0, or logs and returns an exit status. */
 int check_process(uint32_t pid, uint64_t helper_memory_limit, const struct debug_places *places,

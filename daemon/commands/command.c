@@ -1,4 +1,4 @@
-#include "daemon/cli/command.h"
+#include "daemon/commands/command.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 
 #include "base/cleanup.h"
 #include "base/io.h"
-#include "daemon/log.h"
+#include "daemon/common/log.h"
 
 struct failure {
 	int is_exec;

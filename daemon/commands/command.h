@@ -2,8 +2,8 @@
  * instruction. */
 #pragma once
 
-#include "daemon/cli/account.h"
-#include "daemon/cli/signals.h"
+#include "daemon/commands/account.h"
+#include "daemon/run/signals.h"
 
 struct command {
 	char **arguments;

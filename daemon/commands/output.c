@@ -1,4 +1,4 @@
-#include "daemon/cli/output.h"
+#include "daemon/commands/output.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,8 +9,8 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "daemon/log.h"
-#include "proto/gzip.h"
+#include "daemon/common/log.h"
+#include "proto/formats/gzip.h"
 
 #define MAX_NAME_ATTEMPTS 1000
 

@@ -1,8 +1,8 @@
 /* Where a profile goes: to a file that appears whole or not at all, or into a stream. */
 #pragma once
 
-#include "daemon/cli/output_file.h"
-#include "proto/formats.h"
+#include "daemon/commands/output_file.h"
+#include "daemon/views/formats.h"
 
 struct output {
 	const struct format *format;

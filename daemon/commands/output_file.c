@@ -1,4 +1,4 @@
-#include "daemon/cli/output_file.h"
+#include "daemon/commands/output_file.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -10,7 +10,7 @@
 #include "base/hash.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "daemon/log.h"
+#include "daemon/common/log.h"
 
 static char *temporary_name(void)
 {

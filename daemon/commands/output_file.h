@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/cli/account.h"
+#include "daemon/commands/account.h"
 
 struct output_file {
 	const struct account *owner;

@@ -1,12 +1,12 @@
 /* lsprofd push: the daemon's sender, over a backlog of its own that is never saved. */
-#include "daemon/cli/push.h"
+#include "daemon/commands/push.h"
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "daemon/cli/push_inputs.h"
-#include "daemon/cli/signals.h"
+#include "daemon/commands/push_inputs.h"
+#include "daemon/run/signals.h"
 #include "daemon/delivery/sender.h"
-#include "proto/quantity.h"
+#include "proto/profile/quantity.h"
 
 #define DEFAULT_MEMORY_LIMIT GIB
 

@@ -1,7 +1,7 @@
 /* lsprofd push */
 #pragma once
 
-#include "daemon/cli/options.h"
+#include "daemon/config/options.h"
 
 /* Returns an exit status, or the negated signal that stopped it. */
 int push_run(const struct options *options);

@@ -1,4 +1,4 @@
-#include "daemon/cli/push_inputs.h"
+#include "daemon/commands/push_inputs.h"
 
 #include <sys/stat.h>
 
@@ -6,10 +6,10 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "daemon/cli/times.h"
-#include "daemon/log.h"
-#include "proto/quantity.h"
-#include "proto/read.h"
+#include "daemon/config/times.h"
+#include "daemon/common/log.h"
+#include "proto/profile/quantity.h"
+#include "proto/formats/read.h"
 
 #define TOO_LARGE "it takes too much memory; raise --memory-limit"
 

@@ -1,7 +1,7 @@
 /* What lsprofd push sends: windows of the history, or files. It only reads, and takes no lock. */
 #pragma once
 
-#include "daemon/cli/options.h"
+#include "daemon/config/options.h"
 
 struct push_input {
 	struct window_file window; /* of a file, only the time and the duration */

@@ -4,10 +4,10 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/cli/output.h"
-#include "daemon/cli/setup.h"
-#include "daemon/cli/times.h"
-#include "daemon/log.h"
+#include "daemon/commands/output.h"
+#include "daemon/run/setup.h"
+#include "daemon/config/times.h"
+#include "daemon/common/log.h"
 
 #define DEFAULT_MEMORY_LIMIT GIB
 

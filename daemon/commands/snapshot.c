@@ -5,14 +5,14 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/cli/command.h"
-#include "daemon/cli/explain.h"
-#include "daemon/cli/output.h"
-#include "daemon/cli/preload.h"
-#include "daemon/cli/setup.h"
-#include "daemon/log.h"
-#include "proto/quantity.h"
-#include "proto/resident.h"
+#include "daemon/commands/command.h"
+#include "daemon/views/explain.h"
+#include "daemon/commands/output.h"
+#include "daemon/kinds/heap/preload.h"
+#include "daemon/run/setup.h"
+#include "daemon/common/log.h"
+#include "proto/profile/quantity.h"
+#include "proto/profile/resident.h"
 
 #define DEFAULT_DURATION (10 * SECOND)
 #define PROGRESS_INTERVAL (SECOND / 4)

@@ -6,13 +6,13 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/cli/setup.h"
-#include "daemon/json.h"
-#include "daemon/service/address.h"
-#include "daemon/service/server.h"
+#include "daemon/run/setup.h"
+#include "daemon/common/json.h"
+#include "daemon/http/address.h"
+#include "daemon/http/server.h"
 #include "daemon/store/folder.h"
-#include "proto/quantity.h"
-#include "symbolize/debug/libcurl.h"
+#include "proto/profile/quantity.h"
+#include "base/libcurl.h"
 
 #define PATIENCE_SECONDS 5L
 #define MAX_ANSWER (64 * KIB)

@@ -1,4 +1,4 @@
-#include "daemon/budget.h"
+#include "daemon/common/budget.h"
 
 #include "base/alloc.h"
 #include "base/cleanup.h"

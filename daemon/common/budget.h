@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "proto/kinds.h"
+#include "proto/profile/kinds.h"
 
 #define BUDGET_BASE (128 * MIB)
 #define BUDGET_FURTHER_BASE (64 * MIB) /* of wall time, and of heaps */

@@ -1,4 +1,4 @@
-#include "daemon/counters.h"
+#include "daemon/common/counters.h"
 
 #define STOP_TEXT(name, counter, text) [STOP_##name] = (text),
 #define STOP_WRITE(name, counter, text) \

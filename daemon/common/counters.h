@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "bpf/stop.h"
+#include "bpf/abi/stop.h"
 
 #define COUNTERS(X)                                                                             \
 	X(samples)	       /* in profiles, lost ones too */                                 \

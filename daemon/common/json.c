@@ -1,4 +1,4 @@
-#include "daemon/json.h"
+#include "daemon/common/json.h"
 
 #include "base/alloc.h"
 #include "base/cleanup.h"

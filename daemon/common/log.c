@@ -1,4 +1,4 @@
-#include "daemon/log.h"
+#include "daemon/common/log.h"
 
 #include <stdarg.h>
 #include <sys/stat.h>

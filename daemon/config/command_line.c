@@ -1,4 +1,4 @@
-#include "daemon/cli/command_line.h"
+#include "daemon/config/command_line.h"
 
 #include <getopt.h>
 

@@ -1,7 +1,7 @@
 /* The command line, which the table of options gives its parser and its help. */
 #pragma once
 
-#include "daemon/cli/option_table.h"
+#include "daemon/config/option_table.h"
 
 /* Lists the options, and sets the mode and the command. Returns 0 or options_refuse(). */
 int command_line_read(struct options *options, int count, char **arguments, struct settings *ret);

@@ -1,4 +1,4 @@
-#include "daemon/cli/config.h"
+#include "daemon/config/config.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -8,9 +8,9 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "daemon/cli/ini.h"
-#include "daemon/cli/rule_keys.h"
-#include "daemon/log.h"
+#include "daemon/config/ini.h"
+#include "daemon/config/rule_keys.h"
+#include "daemon/common/log.h"
 
 #define MAX_FILE_SIZE (256 * KIB)
 #define MAX_FILES 256

@@ -1,7 +1,7 @@
 /* The configuration files. */
 #pragma once
 
-#include "daemon/cli/option_table.h"
+#include "daemon/config/option_table.h"
 
 #define DEFAULT_CONFIG "/etc/lsprofd/lsprofd.conf"
 

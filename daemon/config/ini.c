@@ -1,5 +1,5 @@
 /* inih cuts lines at 200 bytes and knows no quotes, so a URL or a glob could be misread. */
-#include "daemon/cli/ini.h"
+#include "daemon/config/ini.h"
 
 #include <ctype.h>
 

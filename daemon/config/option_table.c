@@ -1,10 +1,10 @@
-#include "daemon/cli/option_table.h"
+#include "daemon/config/option_table.h"
 
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "daemon/log.h"
+#include "daemon/common/log.h"
 
 char *options_own(struct options *options, char *text)
 {

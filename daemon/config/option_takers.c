@@ -1,14 +1,14 @@
-#include "daemon/cli/option_takers.h"
+#include "daemon/config/option_takers.h"
 
 #include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/cli/option_table.h"
-#include "daemon/cli/times.h"
-#include "daemon/cli/values.h"
-#include "daemon/service/address.h"
+#include "daemon/config/option_table.h"
+#include "daemon/config/times.h"
+#include "daemon/config/values.h"
+#include "daemon/http/address.h"
 #include "symbolize/debug/debug_paths.h"
 
 #define MAX_USER_LABELS 16

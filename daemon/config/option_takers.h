@@ -1,7 +1,7 @@
 /* Checks the value of each kind of option, and puts it in its place. */
 #pragma once
 
-#include "daemon/cli/options.h"
+#include "daemon/config/options.h"
 
 /* Returns NULL, or what the value should have been. @field lies in @options. */
 typedef const char *option_taker(struct options *options, void *field, const char *text);

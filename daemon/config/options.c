@@ -1,15 +1,15 @@
-#include "daemon/cli/options.h"
+#include "daemon/config/options.h"
 
 #include <sys/utsname.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/budget.h"
-#include "daemon/cli/command_line.h"
-#include "daemon/cli/config.h"
-#include "daemon/log.h"
-#include "daemon/sampling/sampler.h"
+#include "daemon/common/budget.h"
+#include "daemon/config/command_line.h"
+#include "daemon/config/config.h"
+#include "daemon/common/log.h"
+#include "daemon/kernel/sampler.h"
 
 #define DEFAULT_STATE_DIR "/var/lib/lsprofd"
 

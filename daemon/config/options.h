@@ -3,11 +3,11 @@
 
 #include "daemon/delivery/endpoint.h"
 #include "daemon/labels/rules.h"
-#include "daemon/processes/selection.h"
-#include "daemon/report/query.h"
-#include "daemon/service/access.h"
-#include "proto/kinds.h"
-#include "proto/series.h"
+#include "daemon/host/processes/selection.h"
+#include "daemon/query/query.h"
+#include "daemon/http/access.h"
+#include "proto/profile/kinds.h"
+#include "proto/push/series.h"
 #include "symbolize/name_list.h"
 
 enum mode {

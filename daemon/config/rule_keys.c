@@ -1,7 +1,7 @@
-#include "daemon/cli/rule_keys.h"
+#include "daemon/config/rule_keys.h"
 
 #include "base/text.h"
-#include "daemon/cli/ini.h"
+#include "daemon/config/ini.h"
 
 #define MAX_VALUES 64
 

@@ -1,7 +1,7 @@
 /* The keys of a [rule] section. */
 #pragma once
 
-#include "daemon/cli/spelling.h"
+#include "daemon/config/spelling.h"
 #include "daemon/labels/rules.h"
 
 bool rule_has_key(const char *key);

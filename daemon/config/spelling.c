@@ -1,4 +1,4 @@
-#include "daemon/cli/spelling.h"
+#include "daemon/config/spelling.h"
 
 #include <string.h>
 

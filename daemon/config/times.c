@@ -1,4 +1,4 @@
-#include "daemon/cli/times.h"
+#include "daemon/config/times.h"
 
 #include <ctype.h>
 #include <strings.h>
@@ -7,7 +7,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/cli/values.h"
+#include "daemon/config/values.h"
 
 /* The year 2200 */
 #define LATEST_SECONDS 7258118400

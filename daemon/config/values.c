@@ -1,4 +1,4 @@
-#include "daemon/cli/values.h"
+#include "daemon/config/values.h"
 
 #include <string.h>
 #include <strings.h>

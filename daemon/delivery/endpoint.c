@@ -8,8 +8,8 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "daemon/log.h"
-#include "symbolize/debug/libcurl.h"
+#include "daemon/common/log.h"
+#include "base/libcurl.h"
 
 #define MAX_SECRET_FILE (64 * KIB)
 #define MAX_HEADERS 32

@@ -1,7 +1,7 @@
 /* Where a backend is, and what lets a request in. */
 #pragma once
 
-#include "proto/protocols.h"
+#include "proto/push/protocols.h"
 
 enum endpoint_part {
 	ENDPOINT_URL,

@@ -5,8 +5,8 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "symbolize/debug/libcurl.h"
-#include "symbolize/debug/loopback.h"
+#include "base/libcurl.h"
+#include "base/loopback.h"
 
 #define CONNECT_TIMEOUT_SECONDS 5L
 #define MAX_RETRY_AFTER (5 * MINUTE)

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "proto/series.h"
+#include "proto/push/series.h"
 
 #define FIRST_PAUSE (500 * MILLISECOND)
 #define LONGEST_PAUSE (30 * SECOND)

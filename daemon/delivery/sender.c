@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "proto/series.h"
+#include "proto/push/series.h"
 
 /* A backend that finds this too large would refuse each stack, one by one. */
 #define TINY_PART (4 * KIB)

@@ -3,7 +3,7 @@
 
 #include "daemon/delivery/pacing.h"
 #include "daemon/delivery/refusals.h"
-#include "daemon/log.h"
+#include "daemon/common/log.h"
 
 struct push_report {
 	uint64_t waiting; /* windows */

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/hash.h"
-#include "proto/series.h"
+#include "proto/push/series.h"
 
 /* Past it, all are forgotten and learnt again. */
 #define MAX_NOTES (4UL * MAX_SERIES)

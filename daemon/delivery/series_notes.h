@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/hashmap.h"
-#include "proto/labels.h"
+#include "proto/profile/labels.h"
 
 /* It has only series with trouble. A zeroed one is empty. */
 struct series_notes {

@@ -1,4 +1,4 @@
-#include "daemon/service/liveness.h"
+#include "daemon/health/liveness.h"
 
 #include <pthread.h>
 

@@ -1,6 +1,6 @@
 /* Prometheus's text format. docs/monitoring.md has a row for each metric, and none is renamed. */
 #include "base/clock.h"
-#include "daemon/service/monitor.h"
+#include "daemon/health/monitor.h"
 
 struct sheet {
 	struct buffer *out;

@@ -1,4 +1,4 @@
-#include "daemon/service/monitor.h"
+#include "daemon/health/monitor.h"
 
 #include "base/alloc.h"
 #include "base/clock.h"

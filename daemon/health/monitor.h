@@ -2,12 +2,12 @@
 #pragma once
 
 #include "daemon/delivery/pusher.h"
-#include "daemon/sampling/sampler.h"
-#include "daemon/service/liveness.h"
-#include "daemon/service/own_cost.h"
-#include "daemon/service/quality.h"
-#include "daemon/service/scrapes.h"
-#include "proto/quantity.h"
+#include "daemon/kernel/sampler.h"
+#include "daemon/health/liveness.h"
+#include "daemon/health/own_cost.h"
+#include "daemon/health/quality.h"
+#include "daemon/kinds/scrapes.h"
+#include "proto/profile/quantity.h"
 
 #define MONITOR_TEXT_SIZE 512
 

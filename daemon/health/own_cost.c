@@ -1,4 +1,4 @@
-#include "daemon/service/own_cost.h"
+#include "daemon/health/own_cost.h"
 
 #include <sys/resource.h>
 

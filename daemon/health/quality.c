@@ -1,4 +1,4 @@
-#include "daemon/service/quality.h"
+#include "daemon/health/quality.h"
 
 #include "base/clock.h"
 

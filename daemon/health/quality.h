@@ -7,7 +7,7 @@
 #include <stdbool.h>
 
 #include "base/vector.h"
-#include "daemon/counters.h"
+#include "daemon/common/counters.h"
 
 /* One table gives the enum, the metric's label, and the cause with its fix. */
 #define DEGRADED_CAUSES(X)                                                                                    \

@@ -1,7 +1,7 @@
 /* What lsprofd status --json prints. Keys may be added, and none is renamed. */
 #include "base/clock.h"
-#include "daemon/json.h"
-#include "daemon/service/monitor.h"
+#include "daemon/common/json.h"
+#include "daemon/health/monitor.h"
 
 static void count_set(json_t *object, const char *key, uint64_t count)
 {

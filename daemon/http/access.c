@@ -1,4 +1,4 @@
-#include "daemon/service/access.h"
+#include "daemon/http/access.h"
 
 #include <arpa/inet.h>
 #include <strings.h>
@@ -8,7 +8,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "daemon/log.h"
+#include "daemon/common/log.h"
 
 #define MAX_TOKEN_FILE (4 * KIB)
 

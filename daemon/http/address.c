@@ -1,4 +1,4 @@
-#include "daemon/service/address.h"
+#include "daemon/http/address.h"
 
 #include <errno.h>
 #include <netdb.h>

@@ -1,4 +1,4 @@
-#include "daemon/service/exchange.h"
+#include "daemon/http/exchange.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,7 +1,7 @@
 /* One HTTP request and its answer, as a route sees them. It runs on the connection's own thread. */
 #pragma once
 
-#include "daemon/service/monitor.h"
+#include "daemon/health/monitor.h"
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 

@@ -1,3 +1,3 @@
-#include "daemon/service/libmhd.h"
+#include "daemon/http/libmhd.h"
 
 DEFINE_LIBRARY(libmhd, LIBMHD_FUNCTIONS, "libmicrohttpd.so.12")

@@ -14,9 +14,9 @@
 #include "base/io.h"
 #include "base/self.h"
 #include "base/text.h"
-#include "daemon/report/question.h"
-#include "daemon/service/exchange.h"
-#include "symbolize/helper/reader_budget.h"
+#include "daemon/query/question.h"
+#include "daemon/http/exchange.h"
+#include "symbolize/sandbox/reader_budget.h"
 
 #define DEFAULT_SCRAPE_SECONDS 30
 #define MAX_SCRAPE_SECONDS 300
@@ -28,9 +28,9 @@
 
 #define BINARY "application/octet-stream"
 
-EMBED(history_markup, "daemon/service/web/history.html");
-EMBED(chart_script, "daemon/service/web/chart.js");
-EMBED(history_script, "daemon/service/web/history.js");
+EMBED(history_markup, "daemon/views/web/history.html");
+EMBED(chart_script, "daemon/views/web/chart.js");
+EMBED(history_script, "daemon/views/web/history.js");
 
 static void body_take(struct exchange *exchange, char *bytes, size_t size, const char *type)
 {

@@ -1,4 +1,4 @@
-#include "daemon/service/server.h"
+#include "daemon/http/server.h"
 
 #include <stdatomic.h>
 #include <strings.h>
@@ -9,9 +9,9 @@
 #include "base/clock.h"
 #include "base/lock.h"
 #include "base/text.h"
-#include "daemon/report/question.h"
-#include "daemon/service/exchange.h"
-#include "daemon/service/libmhd.h"
+#include "daemon/query/question.h"
+#include "daemon/http/exchange.h"
+#include "daemon/http/libmhd.h"
 
 #define MAX_CONNECTIONS 64U
 #define MAX_CONNECTIONS_PER_CLIENT 32U

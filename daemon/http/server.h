@@ -1,8 +1,8 @@
 /* Answers HTTP, on a thread for each connection. It changes nothing, and cannot delay sampling. */
 #pragma once
 
-#include "daemon/service/access.h"
-#include "daemon/service/monitor.h"
+#include "daemon/http/access.h"
+#include "daemon/health/monitor.h"
 
 #define STATUS_ROUTE "/status"
 

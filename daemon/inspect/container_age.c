@@ -1,10 +1,10 @@
-#include "daemon/processes/container_age.h"
+#include "daemon/inspect/container_age.h"
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/processes/proc.h"
+#include "daemon/inspect/proc.h"
 
 #define MAX_ANCESTORS 64
 

@@ -1,4 +1,4 @@
-#include "daemon/labels/containers.h"
+#include "daemon/inspect/containers.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -7,8 +7,8 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "daemon/json.h"
-#include "symbolize/helper/opener_child.h"
+#include "daemon/common/json.h"
+#include "daemon/inspect/opener_child.h"
 
 #define MAX_JSON_SIZE (2 * MIB)
 #define MAX_NAME 512

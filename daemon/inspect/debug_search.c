@@ -1,11 +1,11 @@
-#include "symbolize/debug/debug_search.h"
+#include "daemon/inspect/debug_search.h"
 
 #include <errno.h>
 #include <zlib.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "symbolize/helper/reader.h"
+#include "symbolize/sandbox/reader.h"
 
 struct searcher {
 	struct opener *opener;

@@ -8,9 +8,9 @@
 #include "base/io.h"
 #include "base/macros.h"
 #include "base/self.h"
-#include "symbolize/helper/helper.h"
-#include "symbolize/helper/opener_child.h"
-#include "symbolize/helper/reader_child.h"
+#include "symbolize/sandbox/helper.h"
+#include "daemon/inspect/opener_child.h"
+#include "symbolize/sandbox/reader_child.h"
 
 /* Were they ignored, their CPU time would be counted nowhere. */
 static void children_reap(int number)

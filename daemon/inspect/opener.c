@@ -1,11 +1,11 @@
-#include "symbolize/helper/opener.h"
+#include "daemon/inspect/opener.h"
 
 #include <errno.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "symbolize/helper/opener_child.h"
+#include "daemon/inspect/opener_child.h"
 
 /* A process's mmap lock is seldom held for this long. */
 #define MMAP_LOCK_PATIENCE (200 * MILLISECOND)

@@ -7,9 +7,9 @@
 
 #include <limits.h>
 
-#include "bpf/abi.h"
+#include "bpf/abi/abi.h"
 #include "symbolize/file_facts.h"
-#include "symbolize/helper/child.h"
+#include "symbolize/sandbox/child.h"
 
 #define OPENER_SECONDS 2
 #define OPENER_RELATIVES 4

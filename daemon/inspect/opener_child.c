@@ -1,4 +1,4 @@
-#include "symbolize/helper/opener_child.h"
+#include "daemon/inspect/opener_child.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,7 +14,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "symbolize/helper/proc_maps.h"
+#include "daemon/inspect/proc_maps.h"
 
 #define MAX_SCAN_TEXT (16 * MIB)
 

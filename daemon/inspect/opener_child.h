@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "symbolize/helper/opener.h"
+#include "daemon/inspect/opener.h"
 
 enum opener_task {
 	OPEN_MAPPING,

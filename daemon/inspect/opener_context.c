@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "symbolize/helper/opener_child.h"
+#include "daemon/inspect/opener_child.h"
 
 #define CONTEXT_SIGNATURE "OTEL_CTX"
 #define CONTEXT_VERSION 2

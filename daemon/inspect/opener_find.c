@@ -1,6 +1,6 @@
 /* The opener's search for debug files. */
 #include "base/cleanup.h"
-#include "symbolize/helper/opener_child.h"
+#include "daemon/inspect/opener_child.h"
 
 struct search {
 	const struct find_request *request;

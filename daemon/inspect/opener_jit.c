@@ -7,7 +7,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "symbolize/helper/opener_child.h"
+#include "daemon/inspect/opener_child.h"
 #include "symbolize/jit/jit_log.h"
 
 /* A process's start is reckoned by another clock than a file's time. */

@@ -10,7 +10,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "symbolize/helper/opener_child.h"
+#include "daemon/inspect/opener_child.h"
 
 /* The kernel's default for fs.mount-max. */
 #define MAX_MOUNTS 100000

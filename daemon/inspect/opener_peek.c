@@ -5,8 +5,8 @@
 
 #include "base/cleanup.h"
 #include "base/io.h"
-#include "symbolize/helper/opener_child.h"
-#include "symbolize/helper/peeker_child.h"
+#include "daemon/inspect/opener_child.h"
+#include "daemon/inspect/peeker_child.h"
 
 /* An opener has one peeker, since a fork and a new sandbox would cost many times a request. */
 static int peeker_socket = -1;

@@ -2,7 +2,7 @@
  * Reads a waiting thread's stack, interpreter and labels from outside, with the code that the
  * kernel side runs for one that is running.
  */
-#include "symbolize/helper/peeker_child.h"
+#include "daemon/inspect/peeker_child.h"
 
 #include <sys/prctl.h>
 #include <sys/time.h>
@@ -12,8 +12,8 @@
 #include "base/io.h"
 #include "base/self.h"
 #include "bpf/runtimes/state.h"
-#include "symbolize/helper/opener_child.h"
-#include "symbolize/helper/sandbox.h"
+#include "daemon/inspect/opener_child.h"
+#include "symbolize/sandbox/sandbox.h"
 
 #define MEMORY_LIMIT (64 * MIB)
 
@@ -108,8 +108,8 @@ static uint64_t *defined_keys(uint64_t key)
 	return current->defined[(key >> 32) % PEEK_KEY_SETS];
 }
 
-#include "bpf/copy.h"
-#include "bpf/labels.h"
+#include "bpf/unwind/copy.h"
+#include "bpf/unwind/labels.h"
 #include "bpf/runtimes/walkers.h"
 
 static void interpreter_read(struct peek *peek, const struct peek_request *request)

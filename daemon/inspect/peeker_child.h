@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "symbolize/helper/opener.h"
+#include "daemon/inspect/opener.h"
 
 /* The limits of a stack copy and of an interpreter's walk add up to less. */
 #define PEEKER_MAX_ANSWER (4 * MIB)

@@ -1,4 +1,4 @@
-#include "symbolize/helper/proc_maps.h"
+#include "daemon/inspect/proc_maps.h"
 
 #include <sys/sysmacros.h>
 

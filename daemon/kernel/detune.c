@@ -1,9 +1,9 @@
-#include "daemon/sampling/detune.h"
+#include "daemon/kernel/detune.h"
 
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/macros.h"
-#include "bpf/abi.h"
+#include "bpf/abi/abi.h"
 
 #define SHORTEST_TUNING (10 * SECOND)
 #define LONGEST_TUNING (30 * SECOND)

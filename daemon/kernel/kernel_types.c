@@ -1,4 +1,4 @@
-#include "daemon/sampling/kernel_types.h"
+#include "daemon/kernel/kernel_types.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -8,7 +8,7 @@
 #include "base/cleanup.h"
 #include "base/interner.h"
 #include "base/io.h"
-#include "daemon/sampling/host.h"
+#include "daemon/kernel/prerequisites.h"
 
 DEFINE_CLEANUP(struct btf, btf__free)
 

@@ -1,4 +1,4 @@
-#include "daemon/sampling/kernel_version.h"
+#include "daemon/kernel/kernel_version.h"
 
 #include <stdlib.h>
 #include <string.h>

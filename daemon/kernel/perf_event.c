@@ -1,4 +1,4 @@
-#include "daemon/sampling/perf_event.h"
+#include "daemon/kernel/perf_event.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -13,7 +13,7 @@
 #include "base/clock.h"
 #include "base/cursor.h"
 #include "base/macros.h"
-#include "daemon/sampling/timer_keeper.h"
+#include "daemon/kernel/timer_keeper.h"
 
 /* An mmap record with the longest path. */
 #define MAX_RECORD_SIZE (PATH_MAX + 128)

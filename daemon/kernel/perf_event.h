@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "daemon/sampling/timeline.h"
+#include "daemon/kernel/timeline.h"
 
 struct perf_settings {
 	uint64_t period;

@@ -1,4 +1,4 @@
-#include "daemon/sampling/host.h"
+#include "daemon/kernel/prerequisites.h"
 
 #include <errno.h>
 #include <sys/capability.h>
@@ -10,10 +10,10 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "bpf/abi.h"
-#include "daemon/log.h"
-#include "daemon/sampling/kernel_version.h"
-#include "daemon/sampling/verifier_log.h"
+#include "bpf/abi/abi.h"
+#include "daemon/common/log.h"
+#include "daemon/kernel/kernel_version.h"
+#include "daemon/kernel/verifier_log.h"
 
 /* The kernel's PROC_PID_INIT_INO and PROC_USER_INIT_INO. */
 #define INITIAL_PID_NAMESPACE 0xeffffffc

@@ -1,4 +1,4 @@
-#include "daemon/sampling/programs.h"
+#include "daemon/kernel/programs.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -11,9 +11,9 @@
 #include "base/hash.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "daemon/sampling/host.h"
-#include "daemon/sampling/kernel_types.h"
-#include "daemon/sampling/verifier_log.h"
+#include "daemon/kernel/prerequisites.h"
+#include "daemon/kernel/kernel_types.h"
+#include "daemon/kernel/verifier_log.h"
 #include "sampler.skel.h"
 
 /* An entry of a hash map, with its share of the buckets. */

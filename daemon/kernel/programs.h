@@ -1,8 +1,8 @@
 /* Loads the BPF programs of one kind of profile, and connects their maps. Nothing is pinned. */
 #pragma once
 
-#include "daemon/budget.h"
-#include "daemon/sampling/sample.h"
+#include "daemon/common/budget.h"
+#include "daemon/kernel/sample.h"
 
 #define MAX_CGROUP_SETS 8192
 

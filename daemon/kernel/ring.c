@@ -1,4 +1,4 @@
-#include "daemon/sampling/ring.h"
+#include "daemon/kernel/ring.h"
 
 #include <bpf/libbpf.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* Turns the records in the BPF ring buffer into events. */
 #pragma once
 
-#include "daemon/sampling/timeline.h"
+#include "daemon/kernel/timeline.h"
 
 struct ring;
 

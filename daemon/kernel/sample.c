@@ -1,4 +1,4 @@
-#include "daemon/sampling/sample.h"
+#include "daemon/kernel/sample.h"
 
 #include <stddef.h>
 

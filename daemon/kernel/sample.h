@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/vector.h"
-#include "bpf/abi.h"
+#include "bpf/abi/abi.h"
 
 struct stack_chunk {
 	uint64_t address;

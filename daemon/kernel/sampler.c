@@ -1,4 +1,4 @@
-#include "daemon/sampling/sampler.h"
+#include "daemon/kernel/sampler.h"
 
 #include <errno.h>
 #include <sys/epoll.h>
@@ -7,8 +7,8 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "daemon/sampling/detune.h"
-#include "daemon/sampling/perf_event.h"
+#include "daemon/kernel/detune.h"
+#include "daemon/kernel/perf_event.h"
 
 /* A record's time is taken a little before the record can be read. */
 #define ORDER_MARGIN (2 * MILLISECOND)

@@ -1,9 +1,9 @@
 /* The kernel side at work: the programs, a timer on each CPU, and the buffers that they fill. */
 #pragma once
 
-#include "daemon/counters.h"
-#include "daemon/sampling/programs.h"
-#include "daemon/sampling/ring.h"
+#include "daemon/common/counters.h"
+#include "daemon/kernel/programs.h"
+#include "daemon/kernel/ring.h"
 
 struct sampler_settings {
 	const struct budget *budget;

@@ -1,4 +1,4 @@
-#include "daemon/sampling/timeline.h"
+#include "daemon/kernel/timeline.h"
 
 #include "base/alloc.h"
 

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "daemon/sampling/sample.h"
-#include "symbolize/helper/proc_maps.h"
+#include "daemon/kernel/sample.h"
+#include "daemon/inspect/proc_maps.h"
 
 enum event_type {
 	EVENT_SAMPLE,

@@ -1,4 +1,4 @@
-#include "daemon/sampling/timer_keeper.h"
+#include "daemon/kernel/timer_keeper.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -8,7 +8,7 @@
 
 #include "base/cleanup.h"
 #include "base/io.h"
-#include "daemon/sampling/host.h"
+#include "daemon/kernel/prerequisites.h"
 
 #define PATIENCE_SECONDS 2
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/sampling/perf_event.h"
+#include "daemon/kernel/perf_event.h"
 
 /*
  * Gives up CAP_SYS_ADMIN if the other capabilities will do. Call it before there are threads.

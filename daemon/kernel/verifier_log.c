@@ -1,4 +1,4 @@
-#include "daemon/sampling/verifier_log.h"
+#include "daemon/kernel/verifier_log.h"
 
 #include <bpf/libbpf.h>
 

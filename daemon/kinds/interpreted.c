@@ -1,8 +1,8 @@
-#include "daemon/profiling/interpreted.h"
+#include "daemon/kinds/interpreted.h"
 
 #include "base/text.h"
-#include "daemon/files/tables.h"
-#include "daemon/processes/publish.h"
+#include "daemon/host/files/tables.h"
+#include "daemon/host/processes/publish.h"
 
 const struct span *interpreted_span(const struct walker *walker, const struct walk *walk)
 {

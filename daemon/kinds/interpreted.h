@@ -1,7 +1,7 @@
 /* Checks a sample's interpreted frames against its process, and weaves them into its stack. */
 #pragma once
 
-#include "daemon/profiling/walk.h"
+#include "daemon/kinds/walk.h"
 
 /* The span in which the walk of the sample's interpreter took its runtime to be, or NULL. */
 const struct span *interpreted_span(const struct walker *walker, const struct walk *walk);

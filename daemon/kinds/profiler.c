@@ -2,10 +2,10 @@
 #include <malloc.h>
 #include <sys/epoll.h>
 
-#include "daemon/log.h"
-#include "daemon/processes/census.h"
-#include "daemon/processes/publish.h"
-#include "daemon/profiling/profiler_state.h"
+#include "daemon/common/log.h"
+#include "daemon/host/processes/census.h"
+#include "daemon/host/processes/publish.h"
+#include "daemon/kinds/profiler_state.h"
 
 #define IDLE_DRAIN_INTERVAL (500 * MILLISECOND)
 #define QUIET_EVENTS 8

@@ -1,14 +1,14 @@
 /* The event loop of one kind: from the kernel's records to named profiles. Nothing on it blocks. */
 #pragma once
 
-#include "daemon/budget.h"
-#include "daemon/counters.h"
-#include "daemon/files/name_settings.h"
+#include "daemon/common/budget.h"
+#include "daemon/common/counters.h"
+#include "daemon/host/files/name_settings.h"
 #include "daemon/labels/rules.h"
-#include "daemon/processes/selection.h"
-#include "daemon/sampling/sampler.h"
-#include "proto/kinds.h"
-#include "proto/series.h"
+#include "daemon/host/processes/selection.h"
+#include "daemon/kernel/sampler.h"
+#include "proto/profile/kinds.h"
+#include "proto/push/series.h"
 
 struct profiler_settings {
 	enum kind kind;

@@ -5,11 +5,11 @@
 
 #include "base/alloc.h"
 #include "base/hash.h"
-#include "daemon/log.h"
-#include "daemon/processes/census.h"
-#include "daemon/processes/publish.h"
-#include "daemon/profiling/profiler_state.h"
-#include "daemon/sampling/host.h"
+#include "daemon/common/log.h"
+#include "daemon/host/processes/census.h"
+#include "daemon/host/processes/publish.h"
+#include "daemon/kinds/profiler_state.h"
+#include "daemon/kernel/prerequisites.h"
 
 static int loop_open(struct profiler *profiler)
 {

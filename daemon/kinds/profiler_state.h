@@ -2,11 +2,11 @@
 #pragma once
 
 #include "base/clock.h"
-#include "daemon/profiling/heap.h"
-#include "daemon/profiling/naming.h"
-#include "daemon/profiling/profiler.h"
-#include "daemon/profiling/slabs.h"
-#include "daemon/profiling/walk.h"
+#include "daemon/kinds/heap/heap.h"
+#include "daemon/naming/naming.h"
+#include "daemon/kinds/profiler.h"
+#include "daemon/host/files/slabs.h"
+#include "daemon/kinds/walk.h"
 
 /* Descriptors are closed this often, so that a long snapshot keeps no deleted file alive. */
 #define NAMING_INTERVAL (15 * SECOND)

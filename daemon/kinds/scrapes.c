@@ -1,4 +1,4 @@
-#include "daemon/service/scrapes.h"
+#include "daemon/kinds/scrapes.h"
 
 #include <errno.h>
 #include <sys/eventfd.h>

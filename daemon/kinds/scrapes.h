@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "daemon/profiling/profiler.h"
+#include "daemon/kinds/profiler.h"
 
 enum scrape_state {
 	SCRAPE_FREE,

@@ -1,6 +1,6 @@
-#include "daemon/profiling/stack_copy.h"
+#include "daemon/kinds/stack_copy.h"
 
-#include "bpf/code_scan_state.h"
+#include "bpf/unwind/code_scan_state.h"
 
 #define WALKER static
 
@@ -63,7 +63,7 @@ static struct code_scan *code_scan_of(walk_handle env)
 	return &env->scan;
 }
 
-#include "bpf/unwind_generated.h"
+#include "bpf/unwind/generated.h"
 
 static bool spans_have_hotspot(const struct span_vector *spans)
 {

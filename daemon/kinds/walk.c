@@ -1,16 +1,16 @@
-#include "daemon/profiling/walk.h"
+#include "daemon/kinds/walk.h"
 
 #include "base/clock.h"
-#include "daemon/files/debug.h"
-#include "daemon/files/tables.h"
-#include "daemon/processes/contexts.h"
-#include "daemon/processes/program_labels.h"
-#include "daemon/processes/publish.h"
-#include "daemon/processes/scans.h"
-#include "daemon/profiling/interpreted.h"
-#include "daemon/profiling/locations.h"
-#include "daemon/profiling/peek.h"
-#include "daemon/profiling/stack_copy.h"
+#include "daemon/host/files/debug.h"
+#include "daemon/host/files/tables.h"
+#include "daemon/host/processes/contexts.h"
+#include "daemon/host/processes/program_labels.h"
+#include "daemon/host/processes/publish.h"
+#include "daemon/host/processes/scans.h"
+#include "daemon/kinds/interpreted.h"
+#include "daemon/window/locations.h"
+#include "daemon/kinds/wall/peek.h"
+#include "daemon/kinds/stack_copy.h"
 
 /* After an exec record, the executable's mapping follows within this time. */
 #define EXEC_PATIENCE (100 * MILLISECOND)

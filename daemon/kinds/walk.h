@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "daemon/processes/processes.h"
-#include "daemon/profiling/wall.h"
+#include "daemon/host/processes/processes.h"
+#include "daemon/kinds/wall/wall.h"
 
 enum walk_verdict {
 	VERDICT_PENDING,

@@ -5,8 +5,8 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "bpf/abi.h"
-#include "proto/labels.h"
+#include "bpf/abi/abi.h"
+#include "proto/profile/labels.h"
 
 enum fact fact_by_name(const char *name, size_t length)
 {

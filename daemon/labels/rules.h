@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/labels/facts.h"
-#include "proto/labels.h"
+#include "proto/profile/labels.h"
 
 #define MAX_NAMING_RULES 256
 

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/cursor.h"
 #include "base/text.h"
-#include "proto/profile.h"
+#include "proto/profile/profile.h"
 
 #define CUT_MARK "..."
 

@@ -1,8 +1,8 @@
 /* Turns what a program has said of a thread into labels. All of it is untrusted. */
 #pragma once
 
-#include "bpf/label_source.h"
-#include "proto/labels.h"
+#include "bpf/abi/label_source.h"
+#include "proto/profile/labels.h"
 
 /* Of a key that a program must not set, such as service_name. */
 #define RESERVED_PREFIX "program_"

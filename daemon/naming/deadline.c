@@ -1,7 +1,7 @@
 /* Sees that a closed window is stored on time, with the names that it has by then. */
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "daemon/profiling/naming.h"
+#include "daemon/naming/naming.h"
 
 /* From when a window has all its samples. */
 #define DWARF_DEADLINE (5 * SECOND)

@@ -4,11 +4,11 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "daemon/files/debug.h"
-#include "daemon/log.h"
-#include "daemon/profiling/naming.h"
+#include "daemon/host/files/debug.h"
+#include "daemon/common/log.h"
+#include "daemon/naming/naming.h"
 #include "symbolize/cache/name_store.h"
-#include "symbolize/helper/reader.h"
+#include "symbolize/sandbox/reader.h"
 
 /* A fiftieth of a CPU may go into reading DWARF, and this much at once. */
 #define DWARF_TIME_SHARE 50

@@ -5,9 +5,9 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/log.h"
-#include "daemon/profiling/naming.h"
-#include "symbolize/helper/reader.h"
+#include "daemon/common/log.h"
+#include "daemon/naming/naming.h"
+#include "symbolize/sandbox/reader.h"
 
 #define MAX_QUERIES 65536
 

@@ -6,7 +6,7 @@
 #include "base/hash.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "daemon/profiling/naming.h"
+#include "daemon/naming/naming.h"
 
 #define MAX_SUBPROGRAMS 256
 

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "daemon/profiling/locations.h"
+#include "daemon/window/locations.h"
 #include "symbolize/names/kallsyms.h"
 
 struct namer {

@@ -1,11 +1,11 @@
-#include "daemon/report/chart.h"
+#include "daemon/query/chart.h"
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "proto/json_text.h"
-#include "proto/labels.h"
-#include "proto/summary.h"
+#include "daemon/views/json_text.h"
+#include "proto/profile/labels.h"
+#include "proto/profile/summary.h"
 
 #define STEPS 600
 

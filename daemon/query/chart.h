@@ -1,4 +1,4 @@
-/* CPU time by service over a range of the history, as the JSON that service/web/chart.js draws. */
+/* CPU time by service over a range of the history, as the JSON that views/web/chart.js draws. */
 #pragma once
 
 #include "daemon/store/history.h"

@@ -1,4 +1,4 @@
-#include "daemon/report/query.h"
+#include "daemon/query/query.h"
 
 #include <malloc.h>
 
@@ -6,9 +6,9 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "daemon/log.h"
-#include "proto/quantity.h"
-#include "proto/read.h"
+#include "daemon/common/log.h"
+#include "proto/profile/quantity.h"
+#include "proto/formats/read.h"
 
 #define MAX_HINTS 12
 

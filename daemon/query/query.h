@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/store/history.h"
-#include "proto/formats.h"
+#include "daemon/views/formats.h"
 
 /* Files, or else a range of the history. */
 struct query_source {

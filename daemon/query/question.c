@@ -1,4 +1,4 @@
-#include "daemon/report/question.h"
+#include "daemon/query/question.h"
 
 #include <signal.h>
 #include <sys/capability.h>
@@ -9,8 +9,8 @@
 #include "base/clock.h"
 #include "base/self.h"
 #include "base/text.h"
-#include "daemon/report/chart.h"
-#include "proto/gzip.h"
+#include "daemon/query/chart.h"
+#include "proto/formats/gzip.h"
 
 #define MAX_ANSWER (64 * MIB)
 #define FIXED_ARGUMENTS 4

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "daemon/report/query.h"
+#include "daemon/query/query.h"
 
 /* Its argv[0]. */
 #define QUESTION_NAME "lsprofd-query"

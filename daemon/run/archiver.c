@@ -1,12 +1,12 @@
-#include "daemon/service/archiver.h"
+#include "daemon/run/archiver.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/worker.h"
-#include "daemon/service/address.h"
-#include "daemon/service/server.h"
+#include "daemon/http/address.h"
+#include "daemon/http/server.h"
 #include "daemon/store/folder.h"
 
 #define MAX_WAITING_WINDOWS KIND_COUNT

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/service/monitor.h"
+#include "daemon/health/monitor.h"
 
 struct archiver;
 

@@ -1,5 +1,5 @@
 /* lsprofd, with no command: its start, its loop and its stop. */
-#include "daemon/cli/daemon.h"
+#include "daemon/run/daemon.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -8,9 +8,9 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/io.h"
-#include "daemon/cli/daemon_deadline.h"
-#include "daemon/cli/explain.h"
-#include "daemon/sampling/timer_keeper.h"
+#include "daemon/run/stop_deadline.h"
+#include "daemon/views/explain.h"
+#include "daemon/kernel/timer_keeper.h"
 
 #define STOP_PATIENCE (4 * SECOND)
 

@@ -1,11 +1,11 @@
 /* What the daemon's loop and its reloads share. */
 #pragma once
 
-#include "daemon/cli/setup.h"
-#include "daemon/cli/signals.h"
-#include "daemon/service/archiver.h"
-#include "daemon/service/server.h"
-#include "daemon/service/watchdog.h"
+#include "daemon/run/setup.h"
+#include "daemon/run/signals.h"
+#include "daemon/run/archiver.h"
+#include "daemon/http/server.h"
+#include "daemon/run/watchdog.h"
 
 /* A service manager is promised an exit within five seconds of its signal. */
 #define NAMING_PATIENCE (2 * SECOND)

@@ -1,4 +1,4 @@
-#include "daemon/service/notify.h"
+#include "daemon/run/notify.h"
 
 #include <sys/un.h>
 

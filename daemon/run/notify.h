@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/macros.h"
-#include "daemon/service/address.h"
+#include "daemon/http/address.h"
 
 #include <stdint.h>
 

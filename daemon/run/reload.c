@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/text.h"
-#include "daemon/cli/daemon.h"
-#include "daemon/cli/preload.h"
+#include "daemon/run/daemon.h"
+#include "daemon/kinds/heap/preload.h"
 
 /* Hosts that start together begin to catch up within this time. */
 #define CATCH_UP_SPREAD (5 * SECOND)

@@ -1,11 +1,11 @@
-#include "daemon/cli/setup.h"
+#include "daemon/run/setup.h"
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "daemon/log.h"
-#include "daemon/processes/census.h"
-#include "daemon/sampling/host.h"
+#include "daemon/common/log.h"
+#include "daemon/host/processes/census.h"
+#include "daemon/kernel/prerequisites.h"
 #include "symbolize/names/kallsyms.h"
 
 #define MAX_SEARCH_INTERVAL (30 * SECOND)

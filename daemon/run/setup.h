@@ -1,9 +1,9 @@
 /* What the commands share. */
 #pragma once
 
-#include "daemon/cli/options.h"
+#include "daemon/config/options.h"
 #include "daemon/delivery/pusher.h"
-#include "daemon/profiling/profiler.h"
+#include "daemon/kinds/profiler.h"
 
 /* Checks the host, and that the chosen ids exist. Returns 0, or logs and returns an exit status. */
 int setup_check(const struct options *options);

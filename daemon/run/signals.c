@@ -1,4 +1,4 @@
-#include "daemon/cli/signals.h"
+#include "daemon/run/signals.h"
 
 #include <errno.h>
 #include <sys/prctl.h>

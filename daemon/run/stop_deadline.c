@@ -1,11 +1,11 @@
-#include "daemon/cli/daemon_deadline.h"
+#include "daemon/run/stop_deadline.h"
 
 #include <signal.h>
 #include <sys/time.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "daemon/log.h"
+#include "daemon/common/log.h"
 
 /* A daemon that has CPU time exits within five seconds. */
 #define USUAL_LIMIT (4700 * MILLISECOND)

@@ -1,4 +1,4 @@
-#include "daemon/service/watchdog.h"
+#include "daemon/run/watchdog.h"
 
 #include <semaphore.h>
 

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "daemon/service/monitor.h"
-#include "daemon/service/notify.h"
+#include "daemon/health/monitor.h"
+#include "daemon/run/notify.h"
 
 struct watchdog;
 

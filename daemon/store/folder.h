@@ -1,7 +1,7 @@
 /* The history folder on disk, as docs/history.md lays it out. Everything here blocks. */
 #pragma once
 
-#include "proto/kinds.h"
+#include "proto/profile/kinds.h"
 
 #define HISTORY_FOLDER "history"
 #define HISTORY_POSITION "position"

@@ -7,10 +7,10 @@
 
 #include "base/alloc.h"
 #include "base/io.h"
-#include "daemon/log.h"
-#include "proto/gzip.h"
-#include "proto/read.h"
-#include "proto/summary.h"
+#include "daemon/common/log.h"
+#include "proto/formats/gzip.h"
+#include "proto/formats/read.h"
+#include "proto/profile/summary.h"
 
 /* A host's windows grow with its CPUs, so this many keep the wait about the same. */
 #define MAX_THREADS 8

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "daemon/store/folder.h"
-#include "proto/merge.h"
+#include "proto/profile/merge.h"
 
 /* By CLOCK_REALTIME. It lacks its end. */
 struct time_range {

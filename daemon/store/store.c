@@ -10,12 +10,12 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/lock.h"
-#include "daemon/log.h"
+#include "daemon/common/log.h"
 #include "daemon/store/folder.h"
-#include "proto/formats.h"
-#include "proto/gzip.h"
-#include "proto/read.h"
-#include "proto/summary.h"
+#include "daemon/views/formats.h"
+#include "proto/formats/gzip.h"
+#include "proto/formats/read.h"
+#include "proto/profile/summary.h"
 
 #define BLOCK_SIZE 4096
 #define MAX_POSITION_SIZE (16 * MIB)

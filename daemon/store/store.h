@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/store/position.h"
-#include "proto/kinds.h"
+#include "proto/profile/kinds.h"
 
 /* 45 days of default windows. Past it the oldest go, as they do past the other caps. */
 #define STORE_MAX_WINDOWS 262144

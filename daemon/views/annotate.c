@@ -3,11 +3,11 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "proto/formats.h"
-#include "proto/line_counts.h"
-#include "proto/quantity.h"
-#include "proto/resident.h"
-#include "proto/sources.h"
+#include "daemon/views/formats.h"
+#include "daemon/views/line_counts.h"
+#include "proto/profile/quantity.h"
+#include "proto/profile/resident.h"
+#include "daemon/views/sources.h"
 
 /* Unless a context is asked for, a file with at most this many lines is shown whole. */
 #define LONGEST_WHOLE_FILE 300

@@ -1,8 +1,8 @@
-#include "daemon/cli/explain.h"
+#include "daemon/views/explain.h"
 
 #include "base/cleanup.h"
-#include "daemon/log.h"
-#include "proto/shortfall.h"
+#include "daemon/common/log.h"
+#include "proto/profile/shortfall.h"
 
 #define MAX_LISTED 3
 

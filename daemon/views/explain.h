@@ -1,10 +1,10 @@
 /* Says how good a profile is, and why it holds less than its user may expect. */
 #pragma once
 
-#include "daemon/counters.h"
-#include "daemon/processes/selected.h"
-#include "proto/kinds.h"
-#include "proto/quantity.h"
+#include "daemon/common/counters.h"
+#include "daemon/host/processes/selected.h"
+#include "proto/profile/kinds.h"
+#include "proto/profile/quantity.h"
 
 /* For a summary line: ", 99.5% whole stacks", or nothing if no sample had a user stack. */
 struct phrase explain_whole_share(const struct counters *counters);

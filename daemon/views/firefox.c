@@ -5,10 +5,10 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "proto/formats.h"
-#include "proto/functions.h"
-#include "proto/json_text.h"
-#include "proto/quantity.h"
+#include "daemon/views/formats.h"
+#include "proto/profile/functions.h"
+#include "daemon/views/json_text.h"
+#include "proto/profile/quantity.h"
 
 /* About 35 bytes each, and a browser takes no text of more than 512 MiB. */
 #define MAX_SAMPLES 10000000

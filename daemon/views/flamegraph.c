@@ -2,26 +2,26 @@
 #include "base/clock.h"
 #include "base/embed.h"
 #include "base/text.h"
-#include "proto/formats.h"
-#include "proto/functions.h"
-#include "proto/json_text.h"
-#include "proto/labels.h"
-#include "proto/resident.h"
+#include "daemon/views/formats.h"
+#include "proto/profile/functions.h"
+#include "daemon/views/json_text.h"
+#include "proto/profile/labels.h"
+#include "proto/profile/resident.h"
 
 /* A browser takes some seconds over this many. Stacks that need more keep only their leaf. */
 #define MAX_NODES (4 * MIB)
 
-EMBED(page_head, "proto/web/head.html");
-EMBED(page_style, "proto/web/page.css");
-EMBED(page_body, "proto/web/body.html");
-EMBED(format_script, "proto/web/format.js");
-EMBED(model_script, "proto/web/model.js");
-EMBED(trees_script, "proto/web/trees.js");
-EMBED(graph_script, "proto/web/graph.js");
-EMBED(table_script, "proto/web/table.js");
-EMBED(filters_script, "proto/web/filters.js");
-EMBED(viewer_script, "proto/web/viewer.js");
-EMBED(file_script, "proto/web/file.js");
+EMBED(page_head, "daemon/views/web/head.html");
+EMBED(page_style, "daemon/views/web/page.css");
+EMBED(page_body, "daemon/views/web/body.html");
+EMBED(format_script, "daemon/views/web/format.js");
+EMBED(model_script, "daemon/views/web/model.js");
+EMBED(trees_script, "daemon/views/web/trees.js");
+EMBED(graph_script, "daemon/views/web/graph.js");
+EMBED(table_script, "daemon/views/web/table.js");
+EMBED(filters_script, "daemon/views/web/filters.js");
+EMBED(viewer_script, "daemon/views/web/viewer.js");
+EMBED(file_script, "daemon/views/web/file.js");
 
 static const char frames_left_out[] = "[frames left out]";
 

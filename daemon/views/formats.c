@@ -1,10 +1,10 @@
-#include "proto/formats.h"
+#include "daemon/views/formats.h"
 
 #include <strings.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "proto/quantity.h"
+#include "proto/profile/quantity.h"
 
 /* Samples whose times differ by up to this share count as equal. */
 #define PERIOD_TOLERANCE 0.01

@@ -1,7 +1,7 @@
-#include "proto/json_text.h"
+#include "daemon/views/json_text.h"
 
 #include "base/text.h"
-#include "proto/quantity.h"
+#include "proto/profile/quantity.h"
 
 void json_put_string(const char *text, FILE *out)
 {

@@ -1,6 +1,6 @@
-#include "proto/line_counts.h"
+#include "daemon/views/line_counts.h"
 
-#include "proto/quantity.h"
+#include "proto/profile/quantity.h"
 
 struct place {
 	uint32_t file;

@@ -1,7 +1,7 @@
 /* A profile's values by source file and line. What recurs in a stack counts once. */
 #pragma once
 
-#include "proto/profile.h"
+#include "proto/profile/profile.h"
 
 struct tally {
 	uint64_t self;

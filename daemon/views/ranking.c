@@ -1,10 +1,10 @@
-#include "proto/ranking.h"
+#include "daemon/views/ranking.h"
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "proto/functions.h"
-#include "proto/labels.h"
-#include "proto/quantity.h"
+#include "proto/profile/functions.h"
+#include "proto/profile/labels.h"
+#include "proto/profile/quantity.h"
 
 struct weight {
 	enum side side;

@@ -1,7 +1,7 @@
 /* The services, processes and functions of a profile, ranked by its default type. */
 #pragma once
 
-#include "proto/profile.h"
+#include "proto/profile/profile.h"
 
 enum side {
 	SIDE_NOW,

@@ -1,4 +1,4 @@
-#include "proto/sources.h"
+#include "daemon/views/sources.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>

@@ -1,4 +1,4 @@
-#include "proto/terminal.h"
+#include "daemon/views/terminal.h"
 
 #include <locale.h>
 #include <sys/ioctl.h>

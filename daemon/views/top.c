@@ -1,10 +1,10 @@
 /* Writes tables of the hottest services, processes and functions. */
 #include "base/alloc.h"
 #include "base/text.h"
-#include "proto/formats.h"
-#include "proto/quantity.h"
-#include "proto/ranking.h"
-#include "proto/resident.h"
+#include "daemon/views/formats.h"
+#include "proto/profile/quantity.h"
+#include "daemon/views/ranking.h"
+#include "proto/profile/resident.h"
 
 #define SUMMARY_PROCESSES 5
 #define SUMMARY_FUNCTIONS 10

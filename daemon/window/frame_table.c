@@ -1,4 +1,4 @@
-#include "daemon/profiling/frame_table.h"
+#include "daemon/window/frame_table.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/vector.h"
-#include "bpf/abi.h"
+#include "bpf/abi/abi.h"
 
 /* The sample of an allocation that may still be live, or of a process's untracked bytes. */
 struct holding {

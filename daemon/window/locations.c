@@ -1,8 +1,8 @@
-#include "daemon/profiling/locations.h"
+#include "daemon/window/locations.h"
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "daemon/files/tables.h"
+#include "daemon/host/files/tables.h"
 #include "symbolize/names/demangle.h"
 
 #define SERIAL_MARKER 0

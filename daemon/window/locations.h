@@ -1,7 +1,7 @@
 /* Gives each distinct frame of a window its location, and later its name. */
 #pragma once
 
-#include "daemon/profiling/window.h"
+#include "daemon/window/window.h"
 
 /* Beside the values of enum stop. */
 enum marker {

@@ -1,10 +1,10 @@
-#include "daemon/profiling/window.h"
+#include "daemon/window/window.h"
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/profiling/locations.h"
-#include "proto/shortfall.h"
+#include "daemon/window/locations.h"
+#include "proto/profile/shortfall.h"
 
 #define MAX_SAMPLE_LABELS (MAX_SERIES_LABELS + MAX_CONTEXT_LABELS + 16)
 

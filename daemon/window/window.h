@@ -1,16 +1,16 @@
 /* The samples of one stretch of time, summed by thread and stack, in a profile that lacks names. */
 #pragma once
 
-#include "daemon/files/mapping.h"
+#include "daemon/host/files/mapping.h"
 #include "daemon/labels/thread_labels.h"
-#include "daemon/processes/jits.h"
-#include "daemon/processes/kernel_code.h"
-#include "daemon/profiling/frame_table.h"
-#include "daemon/profiling/holdings.h"
-#include "daemon/runtimes/definitions.h"
-#include "daemon/runtimes/weave.h"
-#include "proto/kinds.h"
-#include "proto/series.h"
+#include "daemon/host/processes/jits.h"
+#include "daemon/host/processes/kernel_code.h"
+#include "daemon/window/frame_table.h"
+#include "daemon/window/holdings.h"
+#include "daemon/host/runtimes/definitions.h"
+#include "daemon/host/runtimes/weave.h"
+#include "proto/profile/kinds.h"
+#include "proto/push/series.h"
 
 /* A location that waits for its name. It holds its file or its JIT; the kernel's have neither. */
 struct unnamed {

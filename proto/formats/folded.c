@@ -2,9 +2,9 @@
  * Writes a line for each distinct stack: COMM;THREAD;root;...;leaf COUNT. A profile that knows no
  * processes has no COMM and THREAD, and a difference has the base's count before the other.
  */
-#include "proto/formats.h"
-#include "proto/functions.h"
-#include "proto/quantity.h"
+#include "daemon/views/formats.h"
+#include "proto/profile/functions.h"
+#include "proto/profile/quantity.h"
 
 struct folder {
 	const struct profile *profile;

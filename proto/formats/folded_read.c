@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "base/text.h"
-#include "proto/read.h"
+#include "proto/formats/read.h"
 
 #define KERNEL_SUFFIX "_[k]"
 

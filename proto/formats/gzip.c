@@ -1,4 +1,4 @@
-#include "proto/gzip.h"
+#include "proto/formats/gzip.h"
 
 #include <errno.h>
 #include <libdeflate.h>

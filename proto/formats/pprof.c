@@ -4,9 +4,9 @@
  */
 #include "base/alloc.h"
 #include "base/text.h"
-#include "proto/formats.h"
-#include "proto/gzip.h"
-#include "proto/pprof.pb-c.h"
+#include "daemon/views/formats.h"
+#include "proto/formats/gzip.h"
+#include "proto/formats/pprof.pb-c.h"
 
 #define FLUSH_SIZE (64 * KIB)
 

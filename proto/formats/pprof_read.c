@@ -3,9 +3,9 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "proto/gzip.h"
-#include "proto/read.h"
-#include "proto/wire.h"
+#include "proto/formats/gzip.h"
+#include "proto/formats/read.h"
+#include "proto/formats/wire.h"
 
 /* Of a sample or a location. The deepest stack that is allowed fits. */
 #define MAX_ELEMENT_SIZE MIB

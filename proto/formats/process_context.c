@@ -1,6 +1,6 @@
-#include "proto/process_context.h"
+#include "proto/formats/process_context.h"
 
-#include "proto/wire.h"
+#include "proto/formats/wire.h"
 
 enum {
 	CONTEXT_ATTRIBUTES = 2,

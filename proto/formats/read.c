@@ -1,10 +1,10 @@
-#include "proto/read.h"
+#include "proto/formats/read.h"
 
 #include <errno.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "proto/gzip.h"
+#include "proto/formats/gzip.h"
 
 #define GIVE_EITHER "; give pprof or folded stacks"
 

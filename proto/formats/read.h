@@ -1,7 +1,7 @@
 /* Reads profiles. Their bytes are untrusted. */
 #pragma once
 
-#include "proto/profile.h"
+#include "proto/profile/profile.h"
 
 /* Frames in one stack, with its inlined calls. */
 #define READ_MAX_DEPTH 65536

@@ -1,4 +1,4 @@
-#include "proto/frame_copy.h"
+#include "proto/profile/frame_copy.h"
 
 #include "base/alloc.h"
 #include "base/cleanup.h"

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "proto/profile.h"
+#include "proto/profile/profile.h"
 
 /* How finely frames are told apart. The less, the smaller the result. */
 enum detail {

@@ -1,4 +1,4 @@
-#include "proto/frame_kind.h"
+#include "proto/profile/frame_kind.h"
 
 #include "base/text.h"
 

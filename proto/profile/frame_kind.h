@@ -1,7 +1,7 @@
 /* What sort of code a frame is in, as far as its names tell. */
 #pragma once
 
-#include "proto/profile.h"
+#include "proto/profile/profile.h"
 
 /* X(NAME, what pages call it, Firefox's category) */
 #define FRAME_KINDS(X)                \

@@ -1,9 +1,9 @@
-#include "proto/functions.h"
+#include "proto/profile/functions.h"
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "proto/identity.h"
-#include "proto/paths.h"
+#include "proto/profile/identity.h"
+#include "proto/profile/paths.h"
 
 static const char no_stack[] = "[no stack]";
 

@@ -1,7 +1,7 @@
 /* The functions of a profile, as all views tell them apart, and its stacks in their terms. */
 #pragma once
 
-#include "proto/variants.h"
+#include "proto/profile/variants.h"
 
 enum function_key {
 	BY_FUNCTION,

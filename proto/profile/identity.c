@@ -1,9 +1,9 @@
 /* A union-find over variants, which each rule in turn joins further. */
-#include "proto/identity.h"
+#include "proto/profile/identity.h"
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "proto/paths.h"
+#include "proto/profile/paths.h"
 
 /* In a group's slot, which otherwise has 0 or one number plus 1. */
 #define SEVERAL UINT32_MAX

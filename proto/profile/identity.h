@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "proto/variants.h"
+#include "proto/profile/variants.h"
 
 struct identity {
 	uint32_t function; /* the number of the variant that stands for all of the function's */

@@ -1,9 +1,9 @@
-#include "proto/kinds.h"
+#include "proto/profile/kinds.h"
 
 #include <strings.h>
 
 #include "base/text.h"
-#include "proto/rewrite.h"
+#include "proto/profile/rewrite.h"
 
 #define TIME "nanoseconds"
 

@@ -1,7 +1,7 @@
 /* The kinds of profile that lsprofd takes, and what each holds. */
 #pragma once
 
-#include "proto/profile.h"
+#include "proto/profile/profile.h"
 
 enum kind {
 	KIND_CPU,

@@ -1,4 +1,4 @@
-#include "proto/labels.h"
+#include "proto/profile/labels.h"
 
 #include <ctype.h>
 

@@ -1,11 +1,11 @@
-#include "proto/merge.h"
+#include "proto/profile/merge.h"
 
 #include <errno.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "proto/quantity.h"
-#include "proto/read.h"
+#include "proto/profile/quantity.h"
+#include "proto/formats/read.h"
 
 /* In the table of label sets, for one that the selector turns down. */
 #define NOT_CHOSEN UINT32_MAX

@@ -1,9 +1,9 @@
 /* Makes one profile of many, or the difference between two sets of them. */
 #pragma once
 
-#include "proto/frame_copy.h"
-#include "proto/selector.h"
-#include "proto/shortfall.h"
+#include "proto/profile/frame_copy.h"
+#include "proto/profile/selector.h"
+#include "proto/profile/shortfall.h"
 
 struct merge_settings {
 	const struct selector *selector; /* or NULL */

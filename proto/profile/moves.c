@@ -1,9 +1,9 @@
-#include "proto/moves.h"
+#include "proto/profile/moves.h"
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/macros.h"
-#include "proto/paths.h"
+#include "proto/profile/paths.h"
 
 /* Deeper folders are never taken for the root of a tree. */
 #define MAX_ROOT_DEPTH 32

@@ -1,4 +1,4 @@
-#include "proto/paths.h"
+#include "proto/profile/paths.h"
 
 #include "base/macros.h"
 

@@ -1,4 +1,4 @@
-#include "proto/profile.h"
+#include "proto/profile/profile.h"
 
 #include "base/alloc.h"
 #include "base/text.h"

@@ -1,4 +1,4 @@
-#include "proto/quantity.h"
+#include "proto/profile/quantity.h"
 
 #include <strings.h>
 

@@ -1,7 +1,7 @@
 /* The values of sample types, and times, for people to read. */
 #pragma once
 
-#include "proto/profile.h"
+#include "proto/profile/profile.h"
 
 struct phrase {
 	char text[64];

@@ -1,9 +1,9 @@
-#include "proto/resident.h"
+#include "proto/profile/resident.h"
 
 #include <stdio.h>
 
-#include "proto/kinds.h"
-#include "proto/quantity.h"
+#include "proto/profile/kinds.h"
+#include "proto/profile/quantity.h"
 
 /* A file may claim anything. */
 #define MAX_TOTAL (1UL << 62)

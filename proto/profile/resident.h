@@ -1,7 +1,7 @@
 /* Sets what a heap profile has in use beside the resident size of its processes. */
 #pragma once
 
-#include "proto/profile.h"
+#include "proto/profile/profile.h"
 
 struct resident_text {
 	char text[128];

@@ -1,4 +1,4 @@
-#include "proto/rewrite.h"
+#include "proto/profile/rewrite.h"
 
 void profile_rewrite(struct profile *profile, sample_changer *changer, const void *context)
 {

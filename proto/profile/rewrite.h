@@ -1,7 +1,7 @@
 /* Changes the stacks and labels of a profile's samples. */
 #pragma once
 
-#include "proto/profile.h"
+#include "proto/profile/profile.h"
 
 /* What a sample is to be. It comes with the sample's own labels. */
 struct sample_change {

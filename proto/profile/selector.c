@@ -1,4 +1,4 @@
-#include "proto/selector.h"
+#include "proto/profile/selector.h"
 
 #include "base/alloc.h"
 #include "base/text.h"

@@ -3,7 +3,7 @@
 
 #include <regex.h>
 
-#include "proto/profile.h"
+#include "proto/profile/profile.h"
 
 #define SELECTOR_MAX_TERMS 32
 

@@ -1,4 +1,4 @@
-#include "proto/shortfall.h"
+#include "proto/profile/shortfall.h"
 
 #include "base/alloc.h"
 #include "base/cleanup.h"

@@ -1,7 +1,7 @@
 /* What a profile's comments say that naming had no time for. */
 #pragma once
 
-#include "proto/profile.h"
+#include "proto/profile/profile.h"
 
 /* Numbers of addresses. */
 struct shortfall {

@@ -1,7 +1,7 @@
-#include "proto/summary.h"
+#include "proto/profile/summary.h"
 
 #include "base/text.h"
-#include "proto/labels.h"
+#include "proto/profile/labels.h"
 
 /* For a value, and for the last line. */
 #define SPARE 64

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/cursor.h"
-#include "proto/profile.h"
+#include "proto/profile/profile.h"
 
 /* Past @limit bytes, the smallest services become "other". */
 void summary_make(const struct profile *profile, size_t limit, struct buffer *out);

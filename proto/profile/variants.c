@@ -1,8 +1,8 @@
-#include "proto/variants.h"
+#include "proto/profile/variants.h"
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "proto/paths.h"
+#include "proto/profile/paths.h"
 
 struct source {
 	uint32_t function;

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "proto/frame_kind.h"
-#include "proto/moves.h"
+#include "proto/profile/frame_kind.h"
+#include "proto/profile/moves.h"
 
 struct variant {
 	uint32_t name;	 /* a string of the profile */

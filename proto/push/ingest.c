@@ -3,8 +3,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "proto/formats.h"
-#include "proto/protocols.h"
+#include "daemon/views/formats.h"
+#include "proto/push/protocols.h"
 
 /* Proxies refuse a long URL. */
 #define LONGEST_VALUE 128

@@ -2,9 +2,9 @@
 #include <jansson.h>
 
 #include "base/text.h"
-#include "proto/formats.h"
-#include "proto/part.h"
-#include "proto/protocols.h"
+#include "daemon/views/formats.h"
+#include "proto/push/part.h"
+#include "proto/push/protocols.h"
 
 static void base64_append(struct buffer *out, const struct buffer *in)
 {

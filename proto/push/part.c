@@ -1,7 +1,7 @@
-#include "proto/part.h"
+#include "proto/push/part.h"
 
 #include "base/alloc.h"
-#include "proto/kinds.h"
+#include "proto/profile/kinds.h"
 
 static struct profile_type type_copy(struct profile *to, const struct profile *from,
 				     struct profile_type type)

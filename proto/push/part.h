@@ -1,8 +1,8 @@
 /* Copies samples of a profile into a smaller one, in the shape that backends store. */
 #pragma once
 
-#include "proto/labels.h"
-#include "proto/profile.h"
+#include "proto/profile/labels.h"
+#include "proto/profile/profile.h"
 
 /* Pyroscope's default. It would cut off the leaf end of a deeper stack. */
 #define PART_MAX_DEPTH 1000

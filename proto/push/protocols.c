@@ -1,11 +1,11 @@
-#include "proto/protocols.h"
+#include "proto/push/protocols.h"
 
 #include <jansson.h>
 #include <strings.h>
 
 #include "base/clock.h"
-#include "proto/formats.h"
-#include "proto/series.h"
+#include "daemon/views/formats.h"
+#include "proto/push/series.h"
 
 /* Pyroscope refuses a profile that began over an hour ago. */
 #define PYROSCOPE_MAX_AGE (55 * MINUTE)

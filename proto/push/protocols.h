@@ -1,8 +1,8 @@
 /* The ways in which a profile can be pushed. Each request holds one part of one window. */
 #pragma once
 
-#include "proto/kinds.h"
-#include "proto/labels.h"
+#include "proto/profile/kinds.h"
+#include "proto/profile/labels.h"
 
 struct message {
 	struct buffer query; /* for the URL, without its question mark */

@@ -1,8 +1,8 @@
 /* Pyroscope's Push route. */
-#include "proto/formats.h"
-#include "proto/protocols.h"
-#include "proto/pyroscope.pb-c.h"
-#include "proto/series.h"
+#include "daemon/views/formats.h"
+#include "proto/push/protocols.h"
+#include "proto/push/pyroscope.pb-c.h"
+#include "proto/push/series.h"
 
 static void label_set(Pyroscope__Label *label, const char *name, const char *value)
 {

@@ -1,4 +1,4 @@
-#include "proto/series.h"
+#include "proto/push/series.h"
 
 #include "base/alloc.h"
 #include "base/clock.h"

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/ranges.h"
-#include "proto/part.h"
+#include "proto/push/part.h"
 
 /* Past these, the smallest services become "other", and the smallest series lose their labels. */
 #define MAX_SERVICES 256

@@ -7,7 +7,7 @@
 #include "iseq.h"
 #include "ruby/version.h"
 
-#include "bpf/runtimes/ruby_layout.h"
+#include "bpf/abi/ruby_layout.h"
 
 #define SINCE(major, minor) \
 	(RUBY_API_VERSION_MAJOR * 100 + RUBY_API_VERSION_MINOR >= (major)*100 + (minor))

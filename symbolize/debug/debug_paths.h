@@ -1,7 +1,7 @@
 /* Where a debug file may be. */
 #pragma once
 
-#include "symbolize/helper/opener.h"
+#include "daemon/inspect/opener.h"
 
 #define MAX_DEBUG_FOLDERS 16
 

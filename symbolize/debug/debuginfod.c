@@ -8,8 +8,8 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "symbolize/debug/debug_paths.h"
-#include "symbolize/debug/libcurl.h"
-#include "symbolize/debug/loopback.h"
+#include "base/libcurl.h"
+#include "base/loopback.h"
 
 #define CONNECT_SECONDS 10L
 #define MAX_SECONDS 1800L

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "bpf/arch.h"
+#include "bpf/abi/arch.h"
 #include "symbolize/elf/decompress.h"
 
 #ifdef ARCH_X86_64

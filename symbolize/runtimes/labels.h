@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "bpf/label_source.h"
+#include "bpf/abi/label_source.h"
 #include "symbolize/elf/elf_file.h"
 
 /* A slot's place is one of the file's own addresses. It has no kind if there is none. */

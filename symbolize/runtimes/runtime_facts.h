@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "bpf/runtimes/runtime.h"
+#include "bpf/abi/runtime.h"
 
 #define MAX_ROLE_RANGES 16
 

@@ -1,4 +1,4 @@
-#include "symbolize/helper/child.h"
+#include "symbolize/sandbox/child.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -9,7 +9,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/io.h"
-#include "symbolize/helper/sandbox.h"
+#include "symbolize/sandbox/sandbox.h"
 
 #define CHECK_INTERVAL MEMORY_CHECK_INTERVAL
 #define FORK_PATIENCE (2 * SECOND)

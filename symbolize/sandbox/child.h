@@ -11,8 +11,8 @@
  */
 #pragma once
 
-#include "symbolize/helper/helper.h"
-#include "symbolize/helper/reader_budget.h"
+#include "symbolize/sandbox/helper.h"
+#include "symbolize/sandbox/reader_budget.h"
 
 /* A zeroed child is stopped. It must not be moved while it runs. */
 struct child {

@@ -1,4 +1,4 @@
-#include "symbolize/helper/helper.h"
+#include "symbolize/sandbox/helper.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "symbolize/helper/reader.h"
+#include "symbolize/sandbox/reader.h"
 
 #include <errno.h>
 
@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/macros.h"
-#include "symbolize/helper/reader_child.h"
+#include "symbolize/sandbox/reader_child.h"
 
 /* How long a reader may be blocked: until it has read a byte of each file, and after that. */
 #define FIRST_READ_PATIENCE (3 * SECOND)

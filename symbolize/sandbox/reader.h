@@ -7,7 +7,7 @@
 
 #include "symbolize/cache/unpacked_store.h"
 #include "symbolize/file_facts.h"
-#include "symbolize/helper/child.h"
+#include "symbolize/sandbox/child.h"
 #include "symbolize/jit/jit_log.h"
 
 /* So many addresses are asked for at once. Their names may take 2 KiB each. */

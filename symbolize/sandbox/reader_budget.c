@@ -1,4 +1,4 @@
-#include "symbolize/helper/reader_budget.h"
+#include "symbolize/sandbox/reader_budget.h"
 
 #include "base/alloc.h"
 #include "base/io.h"

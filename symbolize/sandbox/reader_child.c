@@ -1,4 +1,4 @@
-#include "symbolize/helper/reader_child.h"
+#include "symbolize/sandbox/reader_child.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,7 +11,7 @@
 #include "base/io.h"
 #include "base/macros.h"
 #include "symbolize/elf/identity.h"
-#include "symbolize/helper/opener.h"
+#include "daemon/inspect/opener.h"
 #include "symbolize/names/elf_names.h"
 #include "symbolize/runtimes/labels.h"
 #include "symbolize/runtimes/recognise.h"

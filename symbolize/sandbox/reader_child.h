@@ -2,8 +2,8 @@
 #pragma once
 
 #include "symbolize/file_facts.h"
-#include "symbolize/helper/helper.h"
-#include "symbolize/helper/sandbox.h"
+#include "symbolize/sandbox/helper.h"
+#include "symbolize/sandbox/sandbox.h"
 #include "symbolize/jit/jit_log.h"
 
 #define READER_MAX_PAYLOAD (64UL << 20)

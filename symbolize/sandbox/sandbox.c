@@ -1,4 +1,4 @@
-#include "symbolize/helper/sandbox.h"
+#include "symbolize/sandbox/sandbox.h"
 
 #include <errno.h>
 #include <grp.h>

@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-#include "bpf/arch.h"
+#include "bpf/abi/arch.h"
 
 #define MAX_DEPTH 8
 #define MAX_OPERATIONS 64

@@ -1,7 +1,7 @@
 /* What one machine instruction does to control flow and to the registers that rules follow. */
 #pragma once
 
-#include "bpf/arch.h"
+#include "bpf/abi/arch.h"
 #include "symbolize/elf/elf_file.h"
 
 enum flow {

@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/vector.h"
-#include "bpf/abi.h"
+#include "bpf/abi/abi.h"
 
 #define RECORDED_SAMPLES 5000
 

@@ -8,8 +8,8 @@
 #include "base/clock.h"
 #include "base/macros.h"
 #include "base/text.h"
-#include "symbolize/helper/opener.h"
-#include "symbolize/helper/reader.h"
+#include "daemon/inspect/opener.h"
+#include "symbolize/sandbox/reader.h"
 #include "tests/support/loaded.h"
 
 #define PAGES 65536

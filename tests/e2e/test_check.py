@@ -45,7 +45,7 @@ def test_a_stripped_go_program_needs_nothing(harness, build):
 
 
 def test_each_reason_has_a_counter_and_a_row_in_the_manual(harness):
-    reasons = re.findall(r'X\(\w+, "(\w+)", "(.+)"\)', (ROOT / "bpf/stop.h").read_text())
+    reasons = re.findall(r'X\(\w+, "(\w+)", "(.+)"\)', (ROOT / "bpf/abi/stop.h").read_text())
     counted = counters(harness.snapshot("--", "true").stderr)
     rows = re.findall(
         r"^\| `([^`]+)` \| `truncated_(\w+)` \|", (ROOT / "docs/stacks.md").read_text(), re.M

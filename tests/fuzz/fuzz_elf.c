@@ -3,9 +3,9 @@
  * checks, and be safe to walk by. FUZZ_ROUNDS, FUZZ_SEED and FUZZ_FILE make a longer run.
  */
 #include "base/io.h"
-#include "daemon/files/files.h"
-#include "daemon/profiling/stack_copy.h"
-#include "symbolize/helper/reader.h"
+#include "daemon/host/files/files.h"
+#include "daemon/kinds/stack_copy.h"
+#include "symbolize/sandbox/reader.h"
 #include "symbolize/names/elf_names.h"
 #include "symbolize/unwind/table.h"
 #include "tests/support/names.h"

@@ -1,5 +1,5 @@
 /* An ELF file's CFI, and the reading of code that has none. */
-#include "symbolize/helper/reader.h"
+#include "symbolize/sandbox/reader.h"
 #include "symbolize/unwind/table.h"
 #include "tests/fuzz/target.h"
 

@@ -2,8 +2,8 @@
 #include <sys/mman.h>
 
 #include "base/io.h"
-#include "daemon/cli/options.h"
-#include "proto/series.h"
+#include "daemon/config/options.h"
+#include "proto/push/series.h"
 #include "tests/fuzz/target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

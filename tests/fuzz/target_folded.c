@@ -1,8 +1,8 @@
 /* Whatever is read must be written so that it is read again with the same totals. */
 #include "base/text.h"
-#include "proto/formats.h"
-#include "proto/ranking.h"
-#include "proto/read.h"
+#include "daemon/views/formats.h"
+#include "daemon/views/ranking.h"
+#include "proto/formats/read.h"
 #include "tests/fuzz/target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

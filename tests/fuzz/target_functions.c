@@ -1,5 +1,5 @@
 /* The names and tables of lines of interpreted functions. The first byte picks the format. */
-#include "daemon/runtimes/function.h"
+#include "daemon/host/runtimes/function.h"
 #include "tests/fuzz/target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,7 +1,7 @@
 /* What a program says of its threads, and the message that names their attributes. */
 #include "base/alloc.h"
 #include "daemon/labels/thread_labels.h"
-#include "proto/process_context.h"
+#include "proto/formats/process_context.h"
 #include "tests/fuzz/target.h"
 
 static const char *name_find(const void *context, size_t index)

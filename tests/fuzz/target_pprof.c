@@ -1,8 +1,8 @@
 /* Whatever is read must survive being written and read again, and being split and encoded. */
-#include "proto/formats.h"
-#include "proto/protocols.h"
-#include "proto/read.h"
-#include "proto/series.h"
+#include "daemon/views/formats.h"
+#include "proto/push/protocols.h"
+#include "proto/formats/read.h"
+#include "proto/push/series.h"
 #include "tests/fuzz/target.h"
 
 static void part_encode(const struct series_part *part, void *context)

@@ -2,9 +2,9 @@
 #include <jansson.h>
 
 #include "base/text.h"
-#include "proto/formats.h"
-#include "proto/quantity.h"
-#include "proto/read.h"
+#include "daemon/views/formats.h"
+#include "proto/profile/quantity.h"
+#include "proto/formats/read.h"
 #include "tests/fuzz/target.h"
 
 /* A timeline repeats a sample as often as it counts, which would make each input slow. */

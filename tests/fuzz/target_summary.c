@@ -1,6 +1,6 @@
 /* The head of a window's file, with its CPU time by service. */
-#include "proto/gzip.h"
-#include "proto/summary.h"
+#include "proto/formats/gzip.h"
+#include "proto/profile/summary.h"
 #include "tests/fuzz/target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

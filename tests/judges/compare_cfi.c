@@ -31,7 +31,7 @@ static enum stop unwind_read(struct unwind_env *env, uint64_t address, uint64_t 
 	return STOP_NONE;
 }
 
-#include "bpf/unwind.h"
+#include "bpf/unwind/unwind.h"
 
 struct reference {
 	Dwarf_Frame *frame;

@@ -10,9 +10,9 @@
 #include "base/cleanup.h"
 #include "base/macros.h"
 #include "base/text.h"
-#include "symbolize/debug/debug_search.h"
+#include "daemon/inspect/debug_search.h"
 #include "symbolize/elf/identity.h"
-#include "symbolize/helper/reader.h"
+#include "symbolize/sandbox/reader.h"
 
 static uint64_t offset_of(const struct file_facts *facts, uint64_t address)
 {

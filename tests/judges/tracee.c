@@ -8,7 +8,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "daemon/files/files.h"
+#include "daemon/host/files/files.h"
 #include "symbolize/names/elf_names.h"
 
 #define MAX_DEPTH 256
@@ -60,7 +60,7 @@ static struct code_scan *code_scan_of(walk_handle tracee)
 	return &tracee->scan;
 }
 
-#include "bpf/unwind_generated.h"
+#include "bpf/unwind/generated.h"
 
 void tracee_init(struct tracee *tracee, pid_t pid)
 {

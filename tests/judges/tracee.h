@@ -3,8 +3,8 @@
 
 #include <sys/types.h>
 
-#include "bpf/code_scan_state.h"
-#include "symbolize/helper/proc_maps.h"
+#include "bpf/unwind/code_scan_state.h"
+#include "daemon/inspect/proc_maps.h"
 #include "tests/support/loaded.h"
 
 struct tracee_file {

@@ -4,7 +4,7 @@
 #include <elf.h>
 
 #include "base/macros.h"
-#include "bpf/arch.h"
+#include "bpf/abi/arch.h"
 
 #define APPEND(buffer, type, value) buffer_append(buffer, &(type){ value }, sizeof(type))
 

@@ -1,7 +1,7 @@
 /* A file with its table in an arena: the way that the product takes, less the sandbox. */
 #pragma once
 
-#include "daemon/files/arena.h"
+#include "daemon/host/files/arena.h"
 #include "symbolize/elf/elf_file.h"
 
 struct loaded {

@@ -1,5 +1,5 @@
 /* Takes the sandbox's place in the sanitized build: the sanitizers need memory and system calls. */
-#include "symbolize/helper/sandbox.h"
+#include "symbolize/sandbox/sandbox.h"
 
 scmp_filter_ctx sandbox_filter_create(void)
 {

@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 #include "bpf/runtimes/state.h"
-#include "daemon/runtimes/definitions.h"
+#include "daemon/host/runtimes/definitions.h"
 
 #define TARGET_START 0x10000UL
 

@@ -1,7 +1,7 @@
 #include <dwarf.h>
 
 #include "base/io.h"
-#include "symbolize/helper/reader.h"
+#include "symbolize/sandbox/reader.h"
 #include "symbolize/unwind/cfi_records.h"
 #include "symbolize/unwind/table.h"
 #include "tests/support/elf_writer.h"

@@ -1,6 +1,6 @@
 #include <link.h>
 
-#include "bpf/code_scan_state.h"
+#include "bpf/unwind/code_scan_state.h"
 #include "symbolize/unwind/instruction.h"
 #include "tests/support/unit.h"
 
@@ -29,7 +29,7 @@ static bool code_read(walk_handle subject, uint64_t address, uint8_t *to)
 	return true;
 }
 
-#include "bpf/code_scan.h"
+#include "bpf/unwind/code_scan.h"
 
 static int libc_take(struct dl_phdr_info *info, size_t size, void *context)
 {

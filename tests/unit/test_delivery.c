@@ -2,7 +2,7 @@
 #include "daemon/delivery/pacing.h"
 #include "daemon/delivery/refusals.h"
 #include "daemon/delivery/series_notes.h"
-#include "proto/series.h"
+#include "proto/push/series.h"
 #include "tests/support/unit.h"
 
 #define START (1000 * SECOND)

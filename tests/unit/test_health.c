@@ -1,5 +1,5 @@
-#include "daemon/service/liveness.h"
-#include "daemon/service/quality.h"
+#include "daemon/health/liveness.h"
+#include "daemon/health/quality.h"
 #include "tests/support/unit.h"
 
 #define INTERVAL (15 * SECOND)

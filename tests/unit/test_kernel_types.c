@@ -1,4 +1,4 @@
-#include "daemon/sampling/kernel_types.h"
+#include "daemon/kernel/kernel_types.h"
 #include "tests/support/unit.h"
 
 static const char *name_of(const struct btf *btf, uint32_t offset)

@@ -1,7 +1,7 @@
 /* Answers that only a peeker which a process has taken over would give. */
 #include <errno.h>
 
-#include "daemon/profiling/peek_records.h"
+#include "daemon/kinds/wall/peek_records.h"
 #include "tests/support/unit.h"
 
 #define CHUNK_HEAD offsetof(struct chunk_record, bytes)

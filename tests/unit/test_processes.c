@@ -1,6 +1,6 @@
 #include "base/clock.h"
-#include "daemon/processes/processes.h"
-#include "daemon/processes/scans.h"
+#include "daemon/host/processes/processes.h"
+#include "daemon/host/processes/scans.h"
 #include "tests/support/unit.h"
 
 #define PAGES 64

@@ -1,5 +1,5 @@
 #include "base/backoff.h"
-#include "symbolize/helper/reader_budget.h"
+#include "symbolize/sandbox/reader_budget.h"
 #include "tests/support/unit.h"
 
 #define BUDGET_INIT ((struct reader_budget){ .lock = PTHREAD_MUTEX_INITIALIZER })

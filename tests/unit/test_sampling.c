@@ -1,9 +1,9 @@
 /* The arithmetic that keeps samples out of step with programs, and within a thread's budget. */
 #include "base/clock.h"
 #include "base/macros.h"
-#include "bpf/abi.h"
-#include "bpf/throttle.h"
-#include "daemon/sampling/detune.h"
+#include "bpf/abi/abi.h"
+#include "bpf/abi/throttle.h"
+#include "daemon/kernel/detune.h"
 #include "tests/support/unit.h"
 
 #define PHASES 8

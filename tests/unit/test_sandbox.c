@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 
 #include "base/io.h"
-#include "symbolize/helper/sandbox.h"
+#include "symbolize/sandbox/sandbox.h"
 #include "tests/support/unit.h"
 
 /* The sanitizers have reserved terabytes already. */

@@ -1,7 +1,7 @@
 #include "base/text.h"
-#include "proto/formats.h"
-#include "proto/read.h"
-#include "proto/series.h"
+#include "daemon/views/formats.h"
+#include "proto/formats/read.h"
+#include "proto/push/series.h"
 #include "tests/support/unit.h"
 
 struct totals {

@@ -1,10 +1,10 @@
 #include "base/clock.h"
-#include "daemon/budget.h"
-#include "daemon/cli/times.h"
-#include "daemon/cli/values.h"
+#include "daemon/common/budget.h"
+#include "daemon/config/times.h"
+#include "daemon/config/values.h"
 #include "daemon/delivery/endpoint.h"
 #include "daemon/delivery/outcome.h"
-#include "daemon/sampling/kernel_version.h"
+#include "daemon/kernel/kernel_version.h"
 #include "tests/support/unit.h"
 
 #define REFUSED UINT64_MAX

@@ -1,4 +1,4 @@
-#include "bpf/rule.h"
+#include "bpf/abi/rule.h"
 #include "tests/support/unit.h"
 
 #define STACK_BOTTOM 0x10000UL
@@ -16,7 +16,7 @@ static enum stop unwind_read(struct unwind_env *env, uint64_t address, uint64_t 
 	return STOP_NONE;
 }
 
-#include "bpf/unwind.h"
+#include "bpf/unwind/unwind.h"
 
 /* Most lead into the stack. */
 static uint64_t word_make(uint64_t *seed)

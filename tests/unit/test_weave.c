@@ -3,8 +3,8 @@
  * a call of an interpreter that was not walked, o the runtime's own, j compiled, l a loop and C a
  * call. Interpreted ones are digits, and ? marks a gap.
  */
-#include "bpf/abi.h"
-#include "daemon/runtimes/weave.h"
+#include "bpf/abi/abi.h"
+#include "daemon/host/runtimes/weave.h"
 #include "tests/support/unit.h"
 
 #define ROLE_LETTERS ".UojlC"

@@ -1,7 +1,7 @@
 /* Walks CPython's frames. Include bpf/runtimes/walkers.h instead. */
 #pragma once
 
-#include "bpf/runtimes/python_thread.h"
+#include "bpf/runtimes/python/thread.h"
 
 /* From 3.14, the low bits of a frame's reference to its code are tags. */
 #define PYTHON_REFERENCE_TAGS 7UL

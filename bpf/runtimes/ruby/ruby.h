@@ -1,8 +1,8 @@
 /* Walks CRuby's frames. Include bpf/runtimes/walkers.h instead. */
 #pragma once
 
-#include "bpf/runtimes/ruby_context.h"
-#include "bpf/runtimes/ruby_objects.h"
+#include "bpf/runtimes/ruby/context.h"
+#include "bpf/runtimes/ruby/objects.h"
 
 #define CRUBY_MAX_SCOPES 64
 #define CRUBY_MAX_CLAUSES 16

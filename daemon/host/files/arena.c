@@ -1,4 +1,4 @@
-#include "daemon/files/arena.h"
+#include "daemon/host/files/arena.h"
 
 #include <errno.h>
 

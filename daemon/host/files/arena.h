@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/hashmap.h"
-#include "bpf/pages.h"
+#include "bpf/abi/pages.h"
 #include "symbolize/file_facts.h"
 
 struct page_source {
@@ -18,7 +18,7 @@ static inline const union page *page_get(const struct page_source *source, uint3
 	return number < source->count ? &source->pages[number] : NULL;
 }
 
-#include "bpf/lookup.h"
+#include "bpf/unwind/lookup.h"
 
 /* Hands out numbers below a limit, the lowest new one only when none has come back. */
 struct pool {

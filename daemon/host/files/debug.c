@@ -1,4 +1,4 @@
-#include "daemon/files/debug.h"
+#include "daemon/host/files/debug.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,7 +7,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/log.h"
+#include "daemon/common/log.h"
 
 /* Names wait no longer than this for a search. */
 #define SEARCH_PATIENCE (5 * SECOND)

@@ -1,7 +1,7 @@
 /* Keeps each sampled file's debug files current: looks for them, again and again, and downloads. */
 #pragma once
 
-#include "daemon/files/files.h"
+#include "daemon/host/files/files.h"
 
 /* Whether a sample at @time should start a search. */
 bool debug_is_due(const struct files *files, const struct file *file, uint64_t time);

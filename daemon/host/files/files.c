@@ -1,4 +1,4 @@
-#include "daemon/files/files.h"
+#include "daemon/host/files/files.h"
 
 #include <errno.h>
 #include <sys/auxv.h>
@@ -9,9 +9,9 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "daemon/log.h"
-#include "symbolize/helper/proc_maps.h"
-#include "symbolize/helper/reader.h"
+#include "daemon/common/log.h"
+#include "daemon/inspect/proc_maps.h"
+#include "symbolize/sandbox/reader.h"
 
 #define READER_THREADS 2
 #define NAMING_THREADS (MAX_DWARF_JOBS + 1)

@@ -6,12 +6,12 @@
 
 #include "base/backoff.h"
 #include "base/worker.h"
-#include "daemon/budget.h"
-#include "daemon/counters.h"
-#include "daemon/files/arena.h"
-#include "daemon/files/mount_users.h"
-#include "daemon/files/name_settings.h"
-#include "symbolize/debug/debug_search.h"
+#include "daemon/common/budget.h"
+#include "daemon/common/counters.h"
+#include "daemon/host/files/arena.h"
+#include "daemon/host/files/mount_users.h"
+#include "daemon/host/files/name_settings.h"
+#include "daemon/inspect/debug_search.h"
 #include "symbolize/debug/debuginfod.h"
 
 /* Of the naming threads, so many may be at DWARF. One more is left for what is quick. */

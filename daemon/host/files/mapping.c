@@ -1,4 +1,4 @@
-#include "daemon/files/mapping.h"
+#include "daemon/host/files/mapping.h"
 
 #include <errno.h>
 

@@ -1,8 +1,8 @@
 /* One executable mapping, shared by all processes that inherited it, and the way to its file. */
 #pragma once
 
-#include "daemon/files/files.h"
-#include "symbolize/helper/proc_maps.h"
+#include "daemon/host/files/files.h"
+#include "daemon/inspect/proc_maps.h"
 
 struct source_key {
 	uint64_t device;

@@ -1,4 +1,4 @@
-#include "daemon/files/mount_users.h"
+#include "daemon/host/files/mount_users.h"
 
 #include <errno.h>
 #include <sys/epoll.h>
@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "daemon/files/files.h"
+#include "daemon/host/files/files.h"
 
 struct mount_user {
 	uint32_t pid;

@@ -1,9 +1,9 @@
-#include "daemon/profiling/slabs.h"
+#include "daemon/host/files/slabs.h"
 
 #include <bpf/bpf.h>
 
 #include "base/alloc.h"
-#include "daemon/log.h"
+#include "daemon/common/log.h"
 
 #define FIRST_PAUSE SECOND
 #define LONGEST_PAUSE (30 * SECOND)

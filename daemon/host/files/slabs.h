@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/backoff.h"
-#include "daemon/files/files.h"
-#include "daemon/sampling/programs.h"
+#include "daemon/host/files/files.h"
+#include "daemon/kernel/programs.h"
 
 struct slabs {
 	struct files *files;

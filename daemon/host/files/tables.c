@@ -1,4 +1,4 @@
-#include "daemon/files/tables.h"
+#include "daemon/host/files/tables.h"
 
 #include <errno.h>
 
@@ -6,7 +6,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "symbolize/helper/reader.h"
+#include "symbolize/sandbox/reader.h"
 
 /* A table sampled this recently is not evicted for another: the two would only take turns. */
 #define EVICTION_GRACE SECOND

@@ -1,7 +1,7 @@
 /* Loads a file's unwind table when a sample needs it, and evicts the least recently sampled. */
 #pragma once
 
-#include "daemon/files/mapping.h"
+#include "daemon/host/files/mapping.h"
 
 /* Returns whether a walk can go through @mapping now, if only to stop. If not, a job is at it. */
 bool mapping_prepare(struct files *files, struct mapping *mapping,

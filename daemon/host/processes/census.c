@@ -1,11 +1,11 @@
-#include "daemon/processes/census.h"
+#include "daemon/host/processes/census.h"
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/processes/proc.h"
-#include "daemon/processes/publish.h"
+#include "daemon/inspect/proc.h"
+#include "daemon/host/processes/publish.h"
 
 /* A process that forks during one pass has its child found by the next. */
 #define MAX_PASSES 8

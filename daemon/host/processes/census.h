@@ -1,7 +1,7 @@
 /* Applies a selection to the processes that are running already. Later ones inherit it. */
 #pragma once
 
-#include "daemon/processes/processes.h"
+#include "daemon/host/processes/processes.h"
 
 /*
  * Sets the chosen pids and tids, and all descendants of the pids, in the kernel side's bitmaps.

@@ -1,4 +1,4 @@
-#include "daemon/processes/cgroup_match.h"
+#include "daemon/host/processes/cgroup_match.h"
 
 #include <limits.h>
 #include <mntent.h>

@@ -1,7 +1,7 @@
 /* Tells whether a task is in a cgroup that a user named, or below it. */
 #pragma once
 
-#include "daemon/processes/cgroups.h"
+#include "daemon/host/processes/cgroups.h"
 
 /*
  * A path below a mounted cgroup. It is tied to the mount's inode, since in a cgroup namespace the

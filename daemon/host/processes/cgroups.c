@@ -1,4 +1,4 @@
-#include "daemon/processes/cgroups.h"
+#include "daemon/host/processes/cgroups.h"
 
 #include <bpf/bpf.h>
 
@@ -6,9 +6,9 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/processes/container_age.h"
-#include "daemon/sampling/sampler.h"
-#include "proto/labels.h"
+#include "daemon/inspect/container_age.h"
+#include "daemon/kernel/sampler.h"
+#include "proto/profile/labels.h"
 
 #define SET_LIFE (5 * MINUTE)
 #define CROWDED_SET_LIFE (2 * SECOND)

@@ -5,8 +5,8 @@
 #include "base/hashmap.h"
 #include "base/vector.h"
 #include "base/worker.h"
-#include "bpf/abi.h"
-#include "daemon/labels/containers.h"
+#include "bpf/abi/abi.h"
+#include "daemon/inspect/containers.h"
 
 struct cgroup_name {
 	uint64_t inode;

@@ -1,14 +1,14 @@
-#include "daemon/processes/contexts.h"
+#include "daemon/host/processes/contexts.h"
 
 #include <errno.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/hash.h"
-#include "daemon/files/tables.h"
-#include "daemon/processes/publish.h"
-#include "daemon/processes/scans.h"
-#include "proto/process_context.h"
+#include "daemon/host/files/tables.h"
+#include "daemon/host/processes/publish.h"
+#include "daemon/host/processes/scans.h"
+#include "proto/formats/process_context.h"
 
 /* A look reads /proc/PID/maps, so it comes after 8 samples, and then after 16 times as many. */
 #define FIRST_LOOK 8

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/processes/processes.h"
+#include "daemon/host/processes/processes.h"
 
 struct process_context {
 	uint64_t address; /* or 0 */

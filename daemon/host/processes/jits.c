@@ -1,4 +1,4 @@
-#include "daemon/processes/jits.h"
+#include "daemon/host/processes/jits.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -7,7 +7,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 
-#include "daemon/log.h"
+#include "daemon/common/log.h"
 
 #define LOOK_INTERVAL (2 * SECOND)
 #define LONGEST_STUCK_PAUSE (10 * MINUTE)

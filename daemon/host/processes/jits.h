@@ -1,8 +1,8 @@
 /* The processes whose generated code has been sampled, and their perf maps or jitdump files. */
 #pragma once
 
-#include "daemon/processes/space.h"
-#include "daemon/sampling/timeline.h"
+#include "daemon/host/processes/space.h"
+#include "daemon/kernel/timeline.h"
 #include "symbolize/jit/jit_cache.h"
 
 struct jit_key {

@@ -1,4 +1,4 @@
-#include "daemon/processes/journal.h"
+#include "daemon/host/processes/journal.h"
 
 /* For about ten libraries. It is the largest size that malloc keeps at hand. */
 #define JOURNAL_SIZE (1 * KIB)

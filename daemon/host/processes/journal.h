@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/vector.h"
-#include "symbolize/helper/proc_maps.h"
+#include "daemon/inspect/proc_maps.h"
 
 /* A zeroed journal is empty. */
 struct journal {

@@ -1,4 +1,4 @@
-#include "daemon/processes/kernel_code.h"
+#include "daemon/host/processes/kernel_code.h"
 
 #include "base/alloc.h"
 

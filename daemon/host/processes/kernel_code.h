@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/sampling/timeline.h"
+#include "daemon/kernel/timeline.h"
 
 struct kernel_program {
 	uint64_t start;

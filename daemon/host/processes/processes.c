@@ -1,4 +1,4 @@
-#include "daemon/processes/processes.h"
+#include "daemon/host/processes/processes.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -6,10 +6,10 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "daemon/processes/contexts.h"
-#include "daemon/processes/program_labels.h"
-#include "daemon/processes/publish.h"
-#include "daemon/processes/scans.h"
+#include "daemon/host/processes/contexts.h"
+#include "daemon/host/processes/program_labels.h"
+#include "daemon/host/processes/publish.h"
+#include "daemon/host/processes/scans.h"
 
 /* A task goes on being sampled for a while after its exit record. */
 #define AFTERLIFE SECOND

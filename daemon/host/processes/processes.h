@@ -1,11 +1,11 @@
 /* The processes that records and samples have told of, as they were at the timeline's horizon. */
 #pragma once
 
-#include "daemon/processes/journal.h"
-#include "daemon/processes/selection.h"
-#include "daemon/processes/space.h"
-#include "daemon/runtimes/runtimes.h"
-#include "daemon/sampling/sampler.h"
+#include "daemon/host/processes/journal.h"
+#include "daemon/host/processes/selection.h"
+#include "daemon/host/processes/space.h"
+#include "daemon/host/runtimes/runtimes.h"
+#include "daemon/kernel/sampler.h"
 
 /* What the kernel side has been told of a process. */
 struct publication {

@@ -1,9 +1,9 @@
-#include "daemon/processes/program_labels.h"
+#include "daemon/host/processes/program_labels.h"
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "daemon/processes/scans.h"
+#include "daemon/host/processes/scans.h"
 
 bool program_labels_prepare(struct processes *processes, struct origin *origin,
 			    struct cgroup_set *set, const struct sample_record *record)

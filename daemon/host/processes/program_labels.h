@@ -1,7 +1,7 @@
 /* Gives each program its service and labels, and keeps them until what they came from changes. */
 #pragma once
 
-#include "daemon/processes/processes.h"
+#include "daemon/host/processes/processes.h"
 
 /* Returns false while the container's name or the command line is being read. */
 bool program_labels_prepare(struct processes *processes, struct origin *origin,

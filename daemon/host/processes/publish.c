@@ -1,12 +1,12 @@
-#include "daemon/processes/publish.h"
+#include "daemon/host/processes/publish.h"
 
 #include <bpf/bpf.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "daemon/files/tables.h"
-#include "daemon/processes/contexts.h"
+#include "daemon/host/files/tables.h"
+#include "daemon/host/processes/contexts.h"
 
 #define IDLE_LIFE (10 * MINUTE)
 #define CROWDED_IDLE_LIFE (2 * SECOND)

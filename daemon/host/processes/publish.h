@@ -1,7 +1,7 @@
 /* Tells the kernel side a process's mappings, so that it can walk that process's stacks alone. */
 #pragma once
 
-#include "daemon/processes/processes.h"
+#include "daemon/host/processes/processes.h"
 
 /* Has the process published at the next processes_publish(). */
 void process_queue(struct processes *processes, struct process *process);

@@ -1,10 +1,10 @@
-#include "daemon/processes/scans.h"
+#include "daemon/host/processes/scans.h"
 
 #include <errno.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "daemon/processes/publish.h"
+#include "daemon/host/processes/publish.h"
 
 /* After records were lost, every process that is sampled needs a scan, and lsprofd is behind. */
 #define SCAN_COST (20 * MILLISECOND)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/processes/processes.h"
+#include "daemon/host/processes/processes.h"
 
 /* Each returns whether it is known, or could not be read for @record. If not, a job is at it. */
 bool scans_read_maps(struct processes *processes, struct origin *origin,

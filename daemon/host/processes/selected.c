@@ -1,14 +1,14 @@
-#include "daemon/processes/selected.h"
+#include "daemon/host/processes/selected.h"
 
 #include <limits.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "daemon/processes/census.h"
-#include "daemon/processes/proc.h"
-#include "daemon/processes/program_labels.h"
-#include "symbolize/helper/proc_maps.h"
+#include "daemon/host/processes/census.h"
+#include "daemon/inspect/proc.h"
+#include "daemon/host/processes/program_labels.h"
+#include "daemon/inspect/proc_maps.h"
 
 /* The key of the one set in a process's own table of cgroups. */
 #define SET_KEY 1

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/labels/rules.h"
-#include "daemon/processes/selection.h"
+#include "daemon/host/processes/selection.h"
 
 struct selected_process {
 	uint32_t pid;

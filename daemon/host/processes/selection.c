@@ -1,4 +1,4 @@
-#include "daemon/processes/selection.h"
+#include "daemon/host/processes/selection.h"
 
 #include "base/text.h"
 #include "daemon/labels/facts.h"

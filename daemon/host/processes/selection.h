@@ -1,7 +1,7 @@
 /* Which tasks the user asked for. Choices add up, and an exclusion wins. */
 #pragma once
 
-#include "daemon/processes/cgroup_match.h"
+#include "daemon/host/processes/cgroup_match.h"
 
 struct criteria {
 	struct string_vector comms;

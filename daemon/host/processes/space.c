@@ -1,4 +1,4 @@
-#include "daemon/processes/space.h"
+#include "daemon/host/processes/space.h"
 
 #include "base/alloc.h"
 #include "base/cleanup.h"

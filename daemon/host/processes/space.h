@@ -5,8 +5,8 @@
 #pragma once
 
 #include "base/backoff.h"
-#include "bpf/abi.h"
-#include "daemon/files/mapping.h"
+#include "bpf/abi/abi.h"
+#include "daemon/host/files/mapping.h"
 #include "daemon/labels/rules.h"
 
 /* With what its vectors and texts take. */

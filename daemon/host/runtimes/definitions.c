@@ -1,7 +1,7 @@
-#include "daemon/runtimes/definitions.h"
+#include "daemon/host/runtimes/definitions.h"
 
 #include "base/clock.h"
-#include "bpf/abi.h"
+#include "bpf/abi/abi.h"
 
 /* A larger buffer is not kept between definitions. */
 #define KEPT_BUFFER_SIZE (8 * KIB)

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "base/interner.h"
-#include "daemon/counters.h"
-#include "daemon/runtimes/function.h"
+#include "daemon/common/counters.h"
+#include "daemon/host/runtimes/function.h"
 
 /* The pieces that have come from one CPU. Those of a part follow one another. */
 struct unfinished_definition {

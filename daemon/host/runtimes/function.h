@@ -3,7 +3,7 @@
 
 #include "base/cursor.h"
 #include "base/vector.h"
-#include "bpf/runtimes/runtime.h"
+#include "bpf/abi/runtime.h"
 
 /* Any bytes at all may be in these. */
 struct function_parts {

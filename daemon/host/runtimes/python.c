@@ -1,6 +1,6 @@
 /* The formats of lines are those of CPython's Objects/lnotab_notes.txt and locations.md. */
 #include "base/text.h"
-#include "daemon/runtimes/function.h"
+#include "daemon/host/runtimes/function.h"
 
 #define CODE_UNIT 2
 

@@ -1,5 +1,5 @@
 /* Names are those that backtraces have from Ruby 3.4, such as "block in Class#method". */
-#include "daemon/runtimes/function.h"
+#include "daemon/host/runtimes/function.h"
 
 /* The index's head counts the entries so far for each word: 7 bits for each, 9 to an item. */
 #define HEAD_BITS 7

@@ -1,10 +1,10 @@
-#include "daemon/runtimes/runtimes.h"
+#include "daemon/host/runtimes/runtimes.h"
 
 #include <bpf/bpf.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "daemon/log.h"
+#include "daemon/common/log.h"
 
 #define CANNOT_WALK UINT32_MAX
 #define MAX_UNKNOWN_VERSIONS 64

@@ -1,9 +1,9 @@
 /* The interpreters that have been met, and how the kernel side finds them in a process. */
 #pragma once
 
-#include "daemon/files/mapping.h"
-#include "daemon/runtimes/definitions.h"
-#include "daemon/sampling/sampler.h"
+#include "daemon/host/files/mapping.h"
+#include "daemon/host/runtimes/definitions.h"
+#include "daemon/kernel/sampler.h"
 
 /* All but the last two start zeroed. */
 struct runtimes {

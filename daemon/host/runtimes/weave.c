@@ -1,6 +1,6 @@
-#include "daemon/runtimes/weave.h"
+#include "daemon/host/runtimes/weave.h"
 
-#include "bpf/abi.h"
+#include "bpf/abi/abi.h"
 
 /* A call that has no run yet, or none any more, has at most this many frames above it. */
 #define IDLE_CALL_DEPTH 8

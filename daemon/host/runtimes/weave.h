@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/vector.h"
-#include "bpf/stop.h"
+#include "bpf/abi/stop.h"
 #include "symbolize/runtimes/runtime_facts.h"
 
 /* Both stacks are from the leaf. */

@@ -1,14 +1,14 @@
-#include "daemon/profiling/heap.h"
+#include "daemon/kinds/heap/heap.h"
 
 #include <signal.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
 #include "base/io.h"
-#include "daemon/profiling/heap_news.h"
-#include "daemon/profiling/heap_samples.h"
-#include "daemon/profiling/heap_tables.h"
-#include "proto/merge.h"
+#include "daemon/kinds/heap/notices.h"
+#include "daemon/kinds/heap/samples.h"
+#include "daemon/kinds/heap/tables.h"
+#include "proto/profile/merge.h"
 
 #define SPARE_HOLDINGS 16384
 #define MAX_STATUS_SIZE (64 * KIB)

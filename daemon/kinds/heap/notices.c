@@ -1,6 +1,6 @@
-#include "daemon/profiling/heap_news.h"
+#include "daemon/kinds/heap/notices.h"
 
-#include "daemon/log.h"
+#include "daemon/common/log.h"
 
 /* A program that is started again and again must not fill the log. */
 static bool has_doubled(uint64_t count, uint64_t before)

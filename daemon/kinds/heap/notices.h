@@ -1,8 +1,8 @@
 /* Tells the user why a program's heap is not sampled. */
 #pragma once
 
-#include "bpf/heap_abi.h"
-#include "daemon/counters.h"
+#include "bpf/abi/heap.h"
+#include "daemon/common/counters.h"
 
 /* Logs the first case of each cause. *@told is the news of the last call, or zeroed. */
 void heap_news_tell(const volatile struct heap_news *shared, struct heap_news *told,

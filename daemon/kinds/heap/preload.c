@@ -1,12 +1,12 @@
-#include "daemon/cli/preload.h"
+#include "daemon/kinds/heap/preload.h"
 
 #include <errno.h>
 #include <libgen.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "daemon/log.h"
-#include "daemon/processes/census.h"
+#include "daemon/common/log.h"
+#include "daemon/host/processes/census.h"
 
 #define MAX_CHECKED_PROCESSES 256
 

@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "daemon/processes/selection.h"
+#include "daemon/host/processes/selection.h"
 
 struct preload_text {
 	char text[PATH_MAX + 128];

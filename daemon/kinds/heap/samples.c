@@ -1,10 +1,10 @@
-#include "daemon/profiling/heap_samples.h"
+#include "daemon/kinds/heap/samples.h"
 
 #include <stdio.h>
 
 #include "base/text.h"
-#include "proto/kinds.h"
-#include "proto/rewrite.h"
+#include "proto/profile/kinds.h"
+#include "proto/profile/rewrite.h"
 
 /* Of the programs that have had one pid, the latest comes last. */
 static int owner_compare(const void *a, const void *b)

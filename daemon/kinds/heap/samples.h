@@ -1,8 +1,8 @@
 /* The last touches to the samples of a heap's window, which need its names and its processes. */
 #pragma once
 
-#include "daemon/profiling/holdings.h"
-#include "proto/profile.h"
+#include "daemon/window/holdings.h"
+#include "proto/profile/profile.h"
 
 /*
  * Labels each sample with its process's resident size and the signal that killed it, and makes the

@@ -1,4 +1,4 @@
-#include "daemon/profiling/heap_tables.h"
+#include "daemon/kinds/heap/tables.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>

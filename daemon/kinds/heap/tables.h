@@ -1,8 +1,8 @@
 /* Reads the kernel side's tables of processes and live allocations, and removes from them. */
 #pragma once
 
-#include "daemon/profiling/holdings.h"
-#include "daemon/sampling/sampler.h"
+#include "daemon/window/holdings.h"
+#include "daemon/kernel/sampler.h"
 
 /* Its times are those of clock_now(). */
 struct heap_process {

@@ -1,13 +1,13 @@
-#include "daemon/profiling/peek.h"
+#include "daemon/kinds/wall/peek.h"
 
 #include <errno.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/hash.h"
-#include "daemon/processes/contexts.h"
-#include "daemon/processes/publish.h"
-#include "daemon/profiling/peek_records.h"
+#include "daemon/host/processes/contexts.h"
+#include "daemon/host/processes/publish.h"
+#include "daemon/kinds/wall/peek_records.h"
 
 /* Each holds a copy of a stack until its walk ends. */
 #define MAX_PEEKS 32

@@ -1,7 +1,7 @@
 /* The step of a walk in which a sleeper's memory is read from outside, by the peeker. */
 #pragma once
 
-#include "daemon/profiling/walk.h"
+#include "daemon/kinds/walk.h"
 
 /*
  * Gets its stack, and its interpreter's frames and labels as far as its files are known. Call it

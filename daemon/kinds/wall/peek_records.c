@@ -1,4 +1,4 @@
-#include "daemon/profiling/peek_records.h"
+#include "daemon/kinds/wall/peek_records.h"
 
 #include <errno.h>
 #include <stddef.h>

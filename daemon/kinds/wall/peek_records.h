@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/vector.h"
-#include "daemon/sampling/sample.h"
+#include "daemon/kernel/sample.h"
 
 /* Adds the records to @sample as parts from @slot. Returns -EPROTO, and adds none, if one is bad.
  */

@@ -1,4 +1,4 @@
-#include "daemon/sampling/sleepers.h"
+#include "daemon/kinds/wall/sleepers.h"
 
 #include <bpf/bpf.h>
 

@@ -1,7 +1,7 @@
 /* Asks the kernel side about threads that are in the middle of a wait. */
 #pragma once
 
-#include "daemon/sampling/sampler.h"
+#include "daemon/kernel/sampler.h"
 
 /*
  * Adds a sample for each selected thread that has waited for @shortest or longer. It also starts

@@ -1,8 +1,8 @@
-#include "daemon/profiling/wall.h"
+#include "daemon/kinds/wall/wall.h"
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "daemon/sampling/sleepers.h"
+#include "daemon/kinds/wall/sleepers.h"
 
 /* A sample is taken from the timeline long before this. */
 #define CREDIT_AFTERLIFE MINUTE

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "daemon/profiling/window.h"
-#include "daemon/sampling/sampler.h"
+#include "daemon/window/window.h"
+#include "daemon/kernel/sampler.h"
 
 /* All but the first five start zeroed. */
 struct wall {
