@@ -9,7 +9,7 @@
 #include "daemon/run/setup.h"
 #include "daemon/run/signals.h"
 #include "daemon/common/log.h"
-#include "daemon/query/question.h"
+#include "daemon/query/query_process.h"
 #include "symbolize/sandbox/helper.h"
 
 /* As shells report a death by signal. */
@@ -46,10 +46,10 @@ static int run(int count, char **arguments)
 	int status = options_parse(&options, count, arguments);
 
 	/* check reports a bad configuration among its findings. */
-	if (status && !(options.mode == MODE_CHECK && options.mistake_is_in_file)) {
+	if (status && !(options.mode == MODE_CHECK && options.error_is_in_file)) {
 		/* Any other status could be taken for the command's own. */
 		return fail(has_command(count, arguments) ? EXIT_OWN_FAILURE : status, "%s",
-			    options.mistake);
+			    options.error);
 	}
 	if (options.help)
 		command_line_write_help(stdout);
@@ -78,8 +78,8 @@ int main(int count, char **arguments)
 
 	if (count == 1 && text_equal(arguments[0], HELPER_NAME))
 		return helper_main();
-	if (count && text_equal(arguments[0], QUESTION_NAME))
-		return question_main(count, arguments);
+	if (count && text_equal(arguments[0], QUERY_PROCESS_NAME))
+		return query_process_main(count, arguments);
 	process_prepare();
 	status = run(count, arguments);
 	if (status >= 0)

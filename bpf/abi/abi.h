@@ -140,17 +140,17 @@ struct thread_clock {
 	uint32_t was_sampled;
 };
 
-#define SEAT_BITS 13
+#define CLOCK_SLOT_BITS 13
 
-struct clock_seat {
+struct clock_slot {
 	uint64_t task; /* or 0 */
 	struct thread_clock clock;
 	uint64_t unused;
 };
 
-INLINE uint32_t seat_of(uint64_t task)
+INLINE uint32_t clock_slot_of(uint64_t task)
 {
-	return task * GOLDEN >> (64 - SEAT_BITS);
+	return task * GOLDEN >> (64 - CLOCK_SLOT_BITS);
 }
 
 /* All that belongs to a sample comes before it, from the same slot. */
@@ -196,7 +196,7 @@ struct sample_record {
 			uint64_t queued; /* the end of that, in which it waited for a CPU */
 		} wait;
 		struct {
-			struct holding_key key;
+			struct allocation_key key;
 			uint64_t objects;
 		} allocation;
 	};

@@ -4,7 +4,7 @@
 #include "bpf/abi/heap_notice.h"
 
 /* The table of processes has one entry for this many of the table of allocations. */
-#define HOLDINGS_PER_HEAP 8
+#define ALLOCATIONS_PER_HEAP 8
 
 /*
  * A process's quota in the table of allocations is this many times the entries that are free. So
@@ -12,12 +12,12 @@
  */
 #define QUOTA_PER_FREE_ENTRY 3
 
-struct holding_key {
+struct allocation_key {
 	uint64_t process; /* another after exec */
 	uint64_t serial;  /* of an allocation; 0 stands for all that have no entry */
 };
 
-struct holding_entry {
+struct allocation_entry {
 	struct heap_amount amount;
 	uint64_t time;
 };
@@ -43,7 +43,7 @@ struct heap_entry {
 	uint32_t status; /* of its exit, as wait() gives it */
 };
 
-struct heap_news {
+struct heap_status {
 	uint64_t endings;
 	int64_t held;	  /* entries in the table of allocations */
 	int64_t capacity; /* of that table; the daemon sets it */

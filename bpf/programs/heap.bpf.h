@@ -17,14 +17,14 @@
 /* The mode of a filtered task. The others are strict, or have been killed by their filter. */
 #define SECCOMP_MODE_FILTER 2
 
-struct heap_news heap_news;
+struct heap_status heap_status;
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 1);
-	__type(key, struct holding_key);
-	__type(value, struct holding_entry);
-} holdings SEC(".maps");
+	__type(key, struct allocation_key);
+	__type(value, struct allocation_entry);
+} live_allocations SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -34,12 +34,12 @@ struct {
 } heaps SEC(".maps");
 
 /* @execs_ago is 1 for the program that exec has just replaced. */
-INLINE struct holding_key heap_key(struct task_struct *task, uint64_t execs_ago)
+INLINE struct allocation_key heap_key(struct task_struct *task, uint64_t execs_ago)
 {
 	uint64_t key = key_mix(config.seed, BPF_CORE_READ(task, tgid));
 
 	key = key_mix(key, BPF_CORE_READ(task, group_leader, start_time));
-	return (struct holding_key){ key_mix(key, BPF_CORE_READ(task, self_exec_id) - execs_ago),
+	return (struct allocation_key){ key_mix(key, BPF_CORE_READ(task, self_exec_id) - execs_ago),
 				     0 };
 }
 
@@ -83,7 +83,7 @@ INLINE void rest_add(struct heap_entry *heap, struct heap_amount amount, int64_t
 INLINE void held_add(struct heap_entry *heap, int64_t count)
 {
 	ATOMIC_ADD(&heap->held, count);
-	ATOMIC_ADD(&heap_news.held, count);
+	ATOMIC_ADD(&heap_status.held, count);
 }
 
 /* A notice has come through all the filters that its thread has. */
@@ -124,11 +124,11 @@ GLOBAL int heap_end(uint32_t execs_ago, uint32_t ending)
 	/* A filter that no notice has passed may have refused those of frees. */
 	if (ending != ENDING_SILENCE && task_filter_count(task) > heap->filters) {
 		ending = ENDING_SILENCE;
-		ATOMIC_ADD(&heap_news.sandboxed, 1);
+		ATOMIC_ADD(&heap_status.sandboxed, 1);
 	}
 	heap->ended = bpf_ktime_get_ns();
 	heap->ending = ending;
-	ATOMIC_ADD(&heap_news.endings, 1);
+	ATOMIC_ADD(&heap_status.endings, 1);
 	return 0;
 }
 
@@ -152,7 +152,7 @@ GLOBAL int allocation_hold(uint32_t slot)
 {
 	struct task_struct *task = (void *)bpf_get_current_task();
 	struct scratch *scratch = array_get(&scratches, slot);
-	struct holding_entry entry;
+	struct allocation_entry entry;
 	struct heap_entry *heap;
 	uint64_t peak;
 
@@ -166,10 +166,10 @@ GLOBAL int allocation_hold(uint32_t slot)
 	heap->resident = task_resident(task);
 	heap->peak = peak > heap->resident ? peak : heap->resident;
 	if (!scratch->notice.serial ||
-	    heap->held >= QUOTA_PER_FREE_ENTRY * (heap_news.capacity - heap_news.held))
+	    heap->held >= QUOTA_PER_FREE_ENTRY * (heap_status.capacity - heap_status.held))
 		return false;
-	entry = (struct holding_entry){ scratch->notice.amount, scratch->sample.header.time };
-	if (bpf_map_update_elem(&holdings, &scratch->sample.allocation.key, &entry, BPF_NOEXIST))
+	entry = (struct allocation_entry){ scratch->notice.amount, scratch->sample.header.time };
+	if (bpf_map_update_elem(&live_allocations, &scratch->sample.allocation.key, &entry, BPF_NOEXIST))
 		return false;
 	held_add(heap, 1);
 	return true;
@@ -185,7 +185,7 @@ GLOBAL int allocation_release(uint32_t slot, uint32_t is_held)
 	heap = bpf_map_lookup_elem(&heaps, &scratch->sample.allocation.key.process);
 	if (!heap)
 		return 0;
-	if (is_held && !bpf_map_delete_elem(&holdings, &scratch->sample.allocation.key))
+	if (is_held && !bpf_map_delete_elem(&live_allocations, &scratch->sample.allocation.key))
 		held_add(heap, -1);
 	rest_add(heap, scratch->notice.amount, 1);
 	return 0;
@@ -225,10 +225,10 @@ int lsprofd_malloc(void)
 	if (type == HEAP_SANDBOXED || type == HEAP_UNBOUND)
 		heap_end(0, ENDING_SILENCE);
 	if (type != HEAP_ALLOCATED) {
-		ATOMIC_ADD(type == HEAP_STARTED	 ? &heap_news.started :
-			   type == HEAP_BYPASSED ? &heap_news.bypassed :
-			   type == HEAP_UNBOUND	 ? &heap_news.unbound :
-						   &heap_news.sandboxed,
+		ATOMIC_ADD(type == HEAP_STARTED	 ? &heap_status.started :
+			   type == HEAP_BYPASSED ? &heap_status.bypassed :
+			   type == HEAP_UNBOUND	 ? &heap_status.unbound :
+						   &heap_status.sandboxed,
 			   is_wanted);
 		return 0;
 	}
@@ -256,7 +256,7 @@ int lsprofd_free(void)
 	struct task_struct *task = (void *)bpf_get_current_task();
 	struct heap_notice notice = {};
 	struct heap_entry *heap;
-	struct holding_key key;
+	struct allocation_key key;
 
 	if (notice_type(task) != HEAP_FREED || !notice_read(task, &notice) || !notice.serial)
 		return 0;
@@ -266,7 +266,7 @@ int lsprofd_free(void)
 	if (!heap)
 		return 0;
 	filters_note(heap, task);
-	if (bpf_map_delete_elem(&holdings, &key))
+	if (bpf_map_delete_elem(&live_allocations, &key))
 		rest_add(heap, notice.amount, -1);
 	else
 		held_add(heap, -1);
@@ -284,8 +284,8 @@ INLINE void filter_death_note(struct task_struct *task)
 	pid = task_id((uint64_t)BPF_CORE_READ(task, group_leader));
 	if (!pid || (config.by_process && !config.by_cgroup && !config.by_name && !chosen_get(pid)))
 		return;
-	heap_news.last_killed_pid = pid;
-	ATOMIC_ADD(&heap_news.killed, 1);
+	heap_status.last_killed_pid = pid;
+	ATOMIC_ADD(&heap_status.killed, 1);
 	heap_end(0, ENDING_SILENCE);
 }
 

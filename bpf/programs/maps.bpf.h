@@ -41,7 +41,7 @@ struct tick_drops {
 };
 
 /* One moment by two clocks. */
-struct clock_tie {
+struct clock_sync {
 	uint64_t queue_clock;
 	uint64_t time;
 };
@@ -55,7 +55,7 @@ struct scratch {
 	uint64_t waiter; /* the task whose sample waits for the bell, or 0 */
 	struct tick_drops drops;
 	struct pace pace;
-	struct clock_tie tie;
+	struct clock_sync sync;
 	uint64_t since;
 	struct heap_notice notice;
 

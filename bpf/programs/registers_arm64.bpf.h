@@ -19,7 +19,7 @@ enum {
 #define PT_FOURTH_ARGUMENT 3
 
 /* Among others, the interrupt by which a CPU does the work that it has put off. */
-#define ARCH_BELL_TRACEPOINT "ipi_entry"
+#define ARCH_IPI_TRACEPOINT "ipi_entry"
 
 #define PSTATE_LEVEL 0x0f
 #define PSTATE_32_BIT 0x10

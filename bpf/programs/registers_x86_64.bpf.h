@@ -34,7 +34,7 @@ enum {
 #define PT_FOURTH_ARGUMENT PT_R10
 
 /* The interrupt by which a CPU does the work that it has put off. */
-#define ARCH_BELL_TRACEPOINT "irq_work_entry"
+#define ARCH_IPI_TRACEPOINT "irq_work_entry"
 
 #define USER32_CS 0x23
 

@@ -11,7 +11,7 @@
 #define MAX_THINNING 14
 
 /* In nanoseconds. The scheduler's clock drifts by 2 microseconds in that time, at worst. */
-#define MAX_TIE_AGE 4000000
+#define MAX_SYNC_AGE 4000000
 
 /* Countdowns have this many bits below a nanosecond, so that thinning rounds nothing away. */
 #define COUNTDOWN_BITS 8
@@ -24,7 +24,7 @@ struct {
 	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
 	__uint(key_size, sizeof(uint32_t));
 	__uint(value_size, sizeof(uint32_t));
-} bells SEC(".maps");
+} ipis SEC(".maps");
 
 /*
  * A typed pointer can be neither hashed nor given to a global function. This instruction does
@@ -73,7 +73,7 @@ INLINE uint64_t wait_weigh(struct thread_clock *clock, uint64_t length, uint32_t
 }
 
 /* While a CPU takes too many samples its period doubles, and it halves again when they are few. */
-INLINE void pace_tend(struct pace *pace, uint64_t now)
+INLINE void pace_periodic(struct pace *pace, uint64_t now)
 {
 	uint64_t epoch = now >> EPOCH_BITS, most = (uint64_t)config.wait_rate << EPOCH_BITS >> 30;
 
@@ -186,13 +186,13 @@ GLOBAL int waiter_give_up(uint32_t slot)
  * The time of a switch, as the scheduler has it. That costs a few loads, and makes a run as long as
  * the kernel says: it moves CPU time to the next thread at the wake-up that causes a switch.
  */
-INLINE uint64_t switch_time(struct clock_tie *tie, struct task_struct *next)
+INLINE uint64_t switch_time(struct clock_sync *sync, struct task_struct *next)
 {
 	uint64_t now = task_queue_clock(next);
 
-	if (now - tie->queue_clock > MAX_TIE_AGE)
-		*tie = (struct clock_tie){ now, bpf_ktime_get_ns() };
-	return tie->time + now - tie->queue_clock;
+	if (now - sync->queue_clock > MAX_SYNC_AGE)
+		*sync = (struct clock_sync){ now, bpf_ktime_get_ns() };
+	return sync->time + now - sync->queue_clock;
 }
 
 INLINE void thread_leave(uint32_t slot, struct task_struct *task, bool is_preempted, uint64_t now)
@@ -236,7 +236,7 @@ int lsprofd_switch(uint64_t *context)
 		return 0;
 	if (scratch->waiter)
 		waiter_give_up(slot);
-	now = switch_time(&scratch->tie, next);
+	now = switch_time(&scratch->sync, next);
 	if (prev->pid)
 		thread_leave(slot, prev, (uint8_t)context[0], now);
 	if (!next->pid)
@@ -246,7 +246,7 @@ int lsprofd_switch(uint64_t *context)
 		clock_create(key, now, THREAD_RUNNING, BPF_ANY);
 		return 0;
 	}
-	pace_tend(&scratch->pace, now);
+	pace_periodic(&scratch->pace, now);
 	now = now > clock->since ? now : clock->since;
 	/* If it left unseen, its clock is of the last tick that met it, or of its arrival. */
 	weight = wait_weigh(clock, now - clock->since, scratch->pace.thinning % (MAX_THINNING + 1));
@@ -254,7 +254,7 @@ int lsprofd_switch(uint64_t *context)
 		wait_describe(&scratch->sample, clock, task_queue_clock(next), now);
 	clock->state = THREAD_RUNNING;
 	clock->since = now;
-	clock_seat(key, clock);
+	clock_slot(key, clock);
 	if (!weight)
 		return 0;
 
@@ -270,12 +270,12 @@ int lsprofd_switch(uint64_t *context)
 		return 0;
 	}
 	scratch->waiter = key;
-	bpf_perf_event_output(context, &bells, BPF_F_CURRENT_CPU, &nothing, sizeof(nothing));
+	bpf_perf_event_output(context, &ipis, BPF_F_CURRENT_CPU, &nothing, sizeof(nothing));
 	return 0;
 }
 
-SEC("raw_tp/" ARCH_BELL_TRACEPOINT)
-int lsprofd_bell(void)
+SEC("raw_tp/" ARCH_IPI_TRACEPOINT)
+int lsprofd_ipi(void)
 {
 	uint32_t slot = config.cpus + bpf_get_smp_processor_id();
 	struct scratch *scratch = array_get(&scratches, slot);

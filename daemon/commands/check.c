@@ -14,7 +14,7 @@
 #define TEST_FREQUENCY 199
 #define TEST_SAMPLES 10
 #define TEST_STEP (20 * MILLISECOND)
-#define TEST_PATIENCE (10 * SECOND)
+#define TEST_TIMEOUT (10 * SECOND)
 
 struct check {
 	struct options *options;
@@ -77,7 +77,7 @@ static void configuration_check(struct check *check)
 	vector_foreach(path, &options->config_files)
 		buffer_printf(&files, "%s%s", files.count ? ", " : "", *path);
 	if (!has_failed(check, "configuration", EXIT_USAGE,
-			options->mistake ? xstrdup(options->mistake) : NULL))
+			options->error ? xstrdup(options->error) : NULL))
 		finding_add(check, "configuration", "ok", "%s",
 			    files.count ? buffer_string(&files) : "no file was read");
 }
@@ -127,12 +127,12 @@ static char *sample_take(struct check *check, struct counters *ret)
 		return why;
 	/* Else its own helper would need CAP_SYS_PTRACE. It holds no stack but its own. */
 	prctl(PR_SET_DUMPABLE, 1);
-	deadline = clock_now() + TEST_PATIENCE;
+	deadline = clock_now() + TEST_TIMEOUT;
 	while (profiler_counters(profiler)->samples < TEST_SAMPLES && clock_now() < deadline) {
 		test_work();
 		profiler_turn(profiler, 0);
 	}
-	profiler_stop(profiler, clock_now(), 2 * TEST_PATIENCE);
+	profiler_stop(profiler, clock_now(), 2 * TEST_TIMEOUT);
 	prctl(PR_SET_DUMPABLE, 0);
 	check->sample = profiler_take(profiler);
 	*ret = *profiler_counters(profiler);
@@ -148,7 +148,7 @@ static void sample_check(struct check *check)
 {
 	struct counters counters = {};
 
-	if (!check->host_is_fit || check->options->mistake)
+	if (!check->host_is_fit || check->options->error)
 		finding_add(check, "sample", "skipped", "not tried");
 	else if (!has_failed(check, "sample", EXIT_UNFIT_HOST, sample_take(check, &counters)))
 		finding_add(check, "sample", "ok", "%lu samples of this check, %.1f%% whole stacks",

@@ -12,7 +12,7 @@
 
 /* How long failures may go on unbroken: passing ones, and those that need a person. */
 #define OUTAGE_DEADLINE (2 * MINUTE)
-#define MISTAKE_DEADLINE (3 * SECOND)
+#define ERROR_DEADLINE (3 * SECOND)
 
 /* For the answers to requests that are out when a signal comes. */
 #define STOP_DEADLINE (3 * SECOND)
@@ -35,9 +35,9 @@ static void push_deinit(struct push *push)
 
 static uint64_t sent_count(const struct push *push)
 {
-	const uint64_t *fates = push->sender.backlog.fates;
+	const uint64_t *results = push->sender.backlog.results;
 
-	return fates[FATE_DELIVERED] + fates[FATE_EMPTY];
+	return results[WINDOW_DELIVERED] + results[WINDOW_EMPTY];
 }
 
 /* The time that the inputs still in the backlog cover. */
@@ -56,11 +56,11 @@ static struct phrase backlog_dates(const struct push *push)
 static bool is_hopeless(const struct sender *sender)
 {
 	enum outcome outcome = sender->report.outcome;
-	bool is_mistake = outcome == OUTCOME_MISDIRECTED || outcome == OUTCOME_REFUSED ||
+	bool is_error = outcome == OUTCOME_MISDIRECTED || outcome == OUTCOME_REFUSED ||
 			  !sender->was_answered;
 
 	return sender->failing_since && sender->failed_at - sender->failing_since >
-						(is_mistake ? MISTAKE_DEADLINE : OUTAGE_DEADLINE);
+						(is_error ? ERROR_DEADLINE : OUTAGE_DEADLINE);
 }
 
 static void backlog_send(struct push *push)
@@ -123,9 +123,9 @@ static int summary_write(const struct push *push)
 	const struct sender *sender = &push->sender;
 	const char *url = sender->endpoint.parts[ENDPOINT_URL];
 
-	if (sender->backlog.fates[FATE_REFUSED])
+	if (sender->backlog.results[WINDOW_REFUSED])
 		log_at(LEVEL_ERROR, "the backend refused parts of %lu %s and took others; %s",
-		       sender->backlog.fates[FATE_REFUSED], push->noun,
+		       sender->backlog.results[WINDOW_REFUSED], push->noun,
 		       outcome_advice(OUTCOME_REFUSED));
 	if (sender->backlog.windows.count)
 		leftovers_explain(push);
@@ -158,7 +158,7 @@ int push_run(const struct options *options)
 	if (signals_init(&push.signals))
 		return fail(EXIT_FAILED, "cannot open a signal descriptor; raise ulimit -n");
 	for (size_t i = 0; i < push.inputs.count; i++)
-		vector_push(&push.sender.backlog.windows, (struct owed){ .sequence = i });
+		vector_push(&push.sender.backlog.windows, (struct pending_window){ .sequence = i });
 	log_info("pushing %s of %s", push.noun, backlog_dates(&push).text);
 	backlog_send(&push);
 	return summary_write(&push);

@@ -16,7 +16,7 @@
 
 #define DEFAULT_DURATION (10 * SECOND)
 #define PROGRESS_INTERVAL (SECOND / 4)
-#define NAMING_PATIENCE (40 * SECOND)
+#define NAMING_TIMEOUT (40 * SECOND)
 
 /* A signal to lsprofd may have gone to the command as well, which then gets this long to end. */
 #define COMMAND_GRACE SECOND
@@ -135,7 +135,7 @@ static int sample(struct snapshot *snapshot)
 	}
 	if (shows_progress)
 		fputs("\r\033[K", stderr);
-	profiler_stop(profiler, clock_now(), NAMING_PATIENCE);
+	profiler_stop(profiler, clock_now(), NAMING_TIMEOUT);
 	snapshot->profile = profiler_take(profiler);
 	snapshot->counters = *profiler_counters(profiler);
 	if (!selection_is_everything(snapshot->settings.selection) &&

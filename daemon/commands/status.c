@@ -14,7 +14,7 @@
 #include "proto/profile/quantity.h"
 #include "base/libcurl.h"
 
-#define PATIENCE_SECONDS 5L
+#define TIMEOUT_SECONDS 5L
 #define MAX_ANSWER (64 * KIB)
 
 static size_t answer_take(const char *data, size_t size, size_t count, void *context)
@@ -41,7 +41,7 @@ static int status_fetch(const char *path, json_t **ret)
 			       ((struct sockaddr_un *)&address.storage)->sun_path);
 	libcurl()->easy_setopt(curl, CURLOPT_URL, "http://localhost" STATUS_ROUTE);
 	libcurl()->easy_setopt(curl, CURLOPT_PROXY, "");
-	libcurl()->easy_setopt(curl, CURLOPT_TIMEOUT, PATIENCE_SECONDS);
+	libcurl()->easy_setopt(curl, CURLOPT_TIMEOUT, TIMEOUT_SECONDS);
 	libcurl()->easy_setopt(curl, CURLOPT_WRITEFUNCTION, answer_take);
 	libcurl()->easy_setopt(curl, CURLOPT_WRITEDATA, &answer);
 	code = libcurl()->easy_perform(curl);

@@ -197,7 +197,7 @@ static void file_read(struct options *options, const char *path, bool is_needed,
 	struct buffer bytes = {};
 	int err = io_read_file(path, MAX_FILE_SIZE, &bytes);
 	unsigned int bad_line = 0;
-	const char *mistake = err ? NULL : ini_parse(&bytes, &lines, &bad_line);
+	const char *error = err ? NULL : ini_parse(&bytes, &lines, &bad_line);
 
 	options_own(options, (char *)bytes.items);
 	if (err)
@@ -205,19 +205,19 @@ static void file_read(struct options *options, const char *path, bool is_needed,
 	else
 		vector_push(&options->config_files, options_own(options, xstrdup(path)));
 	vector_foreach(line, &lines) {
-		if (mistake && line->number > bad_line)
+		if (error && line->number > bad_line)
 			options_refuse(options,
 				       options_own(options, xasprintf("%s:%u", path, bad_line)),
-				       "%s", TAKE_PTR(mistake));
+				       "%s", TAKE_PTR(error));
 		reader.place = options_own(options, xasprintf("%s:%u", path, line->number));
 		if (line->section)
 			section_take(&reader, line->section);
 		else
 			key_take(&reader, line);
 	}
-	if (mistake)
+	if (error)
 		options_refuse(options, options_own(options, xasprintf("%s:%u", path, bad_line)),
-			       "%s", mistake);
+			       "%s", error);
 	rule_end(&reader);
 }
 

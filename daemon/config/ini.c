@@ -96,14 +96,14 @@ static char *key_normalize(char *key)
 static const char *line_parse(char *text, struct ini_line *line)
 {
 	_cleanup_(vector_freep) struct buffer inert = {};
-	const char *mistake;
+	const char *error;
 
 	spaces_unify(text);
-	mistake = comment_cut(text = text_trim(text), line);
+	error = comment_cut(text = text_trim(text), line);
 	text = text_trim(text);
 	text_append_inert(&inert, text, SIZE_MAX);
-	if (mistake || !*text)
-		return mistake;
+	if (error || !*text)
+		return error;
 	if (!text_equal(buffer_string(&inert), text))
 		return "it has a control character, or is not UTF-8; save the file as UTF-8";
 	if (*text != '[') {
@@ -121,7 +121,7 @@ static const char *line_parse(char *text, struct ini_line *line)
 const char *ini_parse(struct buffer *bytes, struct ini_lines *ret, unsigned int *bad_line)
 {
 	_cleanup_(vector_freep) struct buffer converted = {};
-	const char *first_mistake = NULL;
+	const char *first_error = NULL;
 	unsigned int number = 0;
 	bool has_zero;
 	char *rest;
@@ -133,20 +133,20 @@ const char *ini_parse(struct buffer *bytes, struct ini_lines *ret, unsigned int 
 	rest = buffer_string(bytes);
 	has_zero = strlen(rest) < bytes->count;
 	while (rest) {
-		const char *end = rest + strcspn(rest, "\r\n"), *mistake;
+		const char *end = rest + strcspn(rest, "\r\n"), *error;
 		bool is_crlf = text_after(end, "\r\n");
 		struct ini_line line = { .number = ++number };
 		char *text = strsep(&rest, "\r\n");
 
 		rest = is_crlf ? rest + 1 : rest;
-		mistake = !rest && has_zero ? "it has a zero byte; save the file as UTF-8" :
+		error = !rest && has_zero ? "it has a zero byte; save the file as UTF-8" :
 					      line_parse(text, &line);
-		if (mistake && !first_mistake) {
-			first_mistake = mistake;
+		if (error && !first_error) {
+			first_error = error;
 			*bad_line = number;
 		}
 		if (line.section || line.key)
 			vector_push(ret, line);
 	}
-	return first_mistake;
+	return first_error;
 }

@@ -28,8 +28,8 @@ int options_refuse(struct options *options, const char *place, const char *forma
 	va_start(arguments, format);
 	text = xvasprintf(format, arguments);
 	va_end(arguments);
-	if (!options->mistake)
-		options->mistake = options_own(options, place ? xasprintf("%s: %s", place, text) :
+	if (!options->error)
+		options->error = options_own(options, place ? xasprintf("%s: %s", place, text) :
 								TAKE_PTR(text));
 	return EXIT_USAGE;
 }

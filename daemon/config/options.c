@@ -81,7 +81,7 @@ static void setting_refuse(struct options *options, const struct setting *settin
 	const struct option_entry *entry = setting->entry;
 	const char *dashes = setting->place ? "" : "--";
 
-	options->mistake_is_in_file |= setting->place && !options->mistake;
+	options->error_is_in_file |= setting->place && !options->error;
 	if (entry->flags & MAY_BE_SECRET || text_equal(entry->value ?: "", "URL"))
 		options_refuse(
 			options, setting->place, "bad %s%s: %s%s", dashes, entry->name, expected,
@@ -273,18 +273,18 @@ static void report_check(struct options *options)
 	const struct query *query = &options->query;
 	bool has_base_range = options->base_since || options->base_until;
 	bool has_base = has_base_range || query->base.files.count;
-	const char *mistake = NULL;
+	const char *error = NULL;
 
 	if (query->main.files.count && (options->since || options->until))
-		mistake = "--since and --until are for the history; leave them or the files out";
+		error = "--since and --until are for the history; leave them or the files out";
 	else if (has_base_range && query->base.files.count)
-		mistake = "--base contradicts --base-since and --base-until; give a file or a time";
+		error = "--base contradicts --base-since and --base-until; give a file or a time";
 	else if (query->normalizes && !has_base)
-		mistake = "--normalize needs a base; give --base or --base-since";
+		error = "--normalize needs a base; give --base or --base-since";
 	else if (has_base && !(options->format->flags & FORMAT_SHOWS_DIFFERENCES))
-		mistake = "that format shows no differences; give -f top or -f flamegraph";
-	if (mistake)
-		options_refuse(options, NULL, "%s", mistake);
+		error = "that format shows no differences; give -f top or -f flamegraph";
+	if (error)
+		options_refuse(options, NULL, "%s", error);
 }
 
 static void push_check(struct options *options, const struct settings *settings)
@@ -310,10 +310,10 @@ static void token_check(struct options *options)
 static void credentials_check(struct options *options)
 {
 	_cleanup_(credentials_deinit) struct credentials credentials = {};
-	_cleanup_(freep) char *mistake = credentials_load(&credentials, &options->endpoint);
+	_cleanup_(freep) char *error = credentials_load(&credentials, &options->endpoint);
 
-	if (mistake)
-		options_refuse(options, NULL, "%s", mistake);
+	if (error)
+		options_refuse(options, NULL, "%s", error);
 }
 
 int options_parse(struct options *options, int count, char **arguments)
@@ -332,29 +332,29 @@ int options_parse(struct options *options, int count, char **arguments)
 		config_read(options, path ? path->text : NULL, &filed);
 	/* A bad edit must not hide a daemon that runs with the file as it was, or its history. */
 	if (options->mode & (MODE_STATUS | MODE_REPORT) && (options->config_files.count || !path))
-		options->mistake = NULL;
-	options->mistake_is_in_file = options->mistake;
+		options->error = NULL;
+	options->error_is_in_file = options->error;
 
 	vector_foreach(setting, &typed)
 		options->has_own_selection |= (setting->entry->flags & FOR_SELECTION) != 0;
 	settings_merge(options, &filed, &typed, &all);
 	settings_take(options, &all);
 	defaults_fill(options, &all);
-	if (!options->mistake)
+	if (!options->error)
 		combination_check(options, &all);
 	kinds_check(options, &all);
 	format_check(options, &all);
 	report_check(options);
 	push_check(options, &all);
-	if (options->mistake)
+	if (options->error)
 		return EXIT_USAGE;
 	series_keys_list(options);
 	if (options_url(options))
 		credentials_check(options);
 	if (options->listen && options->access.token_file)
 		token_check(options);
-	options->mistake_is_in_file = options->mistake;
-	return options->mistake ? EXIT_USAGE : 0;
+	options->error_is_in_file = options->error;
+	return options->error ? EXIT_USAGE : 0;
 }
 
 void options_deinit(struct options *options)

@@ -82,13 +82,13 @@ struct options {
 	struct buffer sampling_text;	      /* equal for options that sample alike */
 	struct buffer kind_texts[KIND_COUNT]; /* and their own selections */
 
-	char *mistake; /* the first, with its fix */
-	bool mistake_is_in_file;
+	char *error; /* the first, with its fix */
+	bool error_is_in_file;
 	bool is_from_file; /* the value that is being taken */
 	VECTOR(char *) owned;
 };
 
-/* @options starts zeroed. Returns 0, or an exit status with @mistake set. */
+/* @options starts zeroed. Returns 0, or an exit status with @error set. */
 int options_parse(struct options *options, int count, char **arguments);
 void options_deinit(struct options *options);
 

@@ -2,15 +2,15 @@
 
 #include "base/clock.h"
 
-static struct owed owed_make(const struct stored_window *window)
+static struct pending_window pending_window_make(const struct stored_window *window)
 {
-	return (struct owed){ .sequence = window->sequence,
+	return (struct pending_window){ .sequence = window->sequence,
 			      .ended = window->ended,
 			      .middle = window->middle,
 			      .is_fresh = !window->is_inherited };
 }
 
-static void owed_deinit(struct owed *window)
+static void pending_window_deinit(struct pending_window *window)
 {
 	vector_free(&window->done);
 	vector_free(&window->refused);
@@ -19,11 +19,11 @@ static void owed_deinit(struct owed *window)
 void backlog_deinit(struct backlog *backlog)
 {
 	vector_foreach(window, &backlog->windows)
-		owed_deinit(window);
+		pending_window_deinit(window);
 	vector_free(&backlog->windows);
 }
 
-struct owed *backlog_find(const struct backlog *backlog, uint64_t sequence)
+struct pending_window *backlog_find(const struct backlog *backlog, uint64_t sequence)
 {
 	size_t count = vector_upper_bound(&backlog->windows, sequence, sequence);
 
@@ -32,22 +32,22 @@ struct owed *backlog_find(const struct backlog *backlog, uint64_t sequence)
 		       NULL;
 }
 
-static int owed_compare(const void *a, const void *b)
+static int pending_window_compare(const void *a, const void *b)
 {
-	return COMPARE(((const struct owed *)a)->sequence, ((const struct owed *)b)->sequence);
+	return COMPARE(((const struct pending_window *)a)->sequence, ((const struct pending_window *)b)->sequence);
 }
 
 /* Takes up the windows of earlier runs. */
 static void position_adopt(struct backlog *backlog, struct position *position)
 {
 	_cleanup_(vector_freep) struct stored_windows stored = {};
-	uint64_t missing = ranges_overlap(&position->owed, (struct range){ 0, position->next });
+	uint64_t missing = ranges_overlap(&position->pending_window, (struct range){ 0, position->next });
 	struct backlog known = *backlog;
 
 	store_list(backlog->store, 0, &stored);
 	vector_foreach(window, &stored) {
 		bool is_listed = window->sequence < position->next &&
-				 ranges_overlap(&position->owed, range_of_one(window->sequence));
+				 ranges_overlap(&position->pending_window, range_of_one(window->sequence));
 
 		if (!window->is_inherited)
 			continue;
@@ -55,18 +55,18 @@ static void position_adopt(struct backlog *backlog, struct position *position)
 		known.windows.items = backlog->windows.items;
 		if ((is_listed || window->sequence >= position->next) &&
 		    !backlog_find(&known, window->sequence))
-			vector_push(&backlog->windows, owed_make(window));
+			vector_push(&backlog->windows, pending_window_make(window));
 		backlog->next = MAX(backlog->next, window->sequence + 1);
 	}
-	vector_sort(&backlog->windows, owed_compare);
+	vector_sort(&backlog->windows, pending_window_compare);
 	vector_foreach(progress, &position->begun) {
-		struct owed *window = backlog_find(backlog, progress->sequence);
+		struct pending_window *window = backlog_find(backlog, progress->sequence);
 
 		vector_foreach(range, &progress->done)
 			if (window)
 				ranges_add(&window->done, *range);
 	}
-	backlog->fates[FATE_EVICTED] += missing;
+	backlog->results[WINDOW_EVICTED] += missing;
 	backlog->is_new = !position->next && !backlog->next;
 	backlog->next = MAX(backlog->next, position->next) ?: 1;
 	backlog->has_changed = true;
@@ -78,26 +78,26 @@ static void windows_add(struct backlog *backlog)
 
 	store_list(backlog->store, backlog->next, &stored);
 	vector_foreach(window, &stored) {
-		struct owed *older;
+		struct pending_window *older;
 
 		/* The position that goes with it is still to be taken. */
 		if (window->is_inherited)
 			continue;
 		/* Those between left memory before they were seen here. */
 		if (backlog->has_seen_own && !backlog->is_new)
-			backlog->fates[FATE_EVICTED] += window->sequence - backlog->next;
+			backlog->results[WINDOW_EVICTED] += window->sequence - backlog->next;
 		backlog->has_seen_own = true;
 		older = backlog_find(backlog, backlog->newest[window->kind]);
 		if (older)
 			older->is_fresh = false;
 		backlog->newest[window->kind] = window->sequence;
-		vector_push(&backlog->windows, owed_make(window));
+		vector_push(&backlog->windows, pending_window_make(window));
 		backlog->next = window->sequence + 1;
 		backlog->has_changed = true;
 	}
 }
 
-static void expiry_note(struct backlog *backlog, const struct owed *window)
+static void expiry_note(struct backlog *backlog, const struct pending_window *window)
 {
 	struct range *expired = &backlog->expired;
 
@@ -121,24 +121,24 @@ void backlog_refresh(struct backlog *backlog, uint64_t max_age)
 			backlog->windows.items[kept++] = *window;
 			continue;
 		}
-		backlog->fates[window->ended < too_old ? FATE_EXPIRED : FATE_EVICTED] +=
+		backlog->results[window->ended < too_old ? WINDOW_EXPIRED : WINDOW_EVICTED] +=
 			!backlog->is_new;
 		if (window->ended < too_old && !backlog->is_new)
 			expiry_note(backlog, window);
 		backlog->has_changed = true;
-		owed_deinit(window);
+		pending_window_deinit(window);
 	}
 	backlog->windows.count = kept;
 	backlog->is_new = false;
 }
 
-void backlog_settle(struct backlog *backlog, struct owed *window, enum fate fate)
+void backlog_settle(struct backlog *backlog, struct pending_window *window, enum window_result result)
 {
 	size_t index = window - backlog->windows.items;
 
-	backlog->fates[fate]++;
+	backlog->results[result]++;
 	backlog->has_changed = true;
-	owed_deinit(window);
+	pending_window_deinit(window);
 	vector_remove(&backlog->windows, index, 1);
 }
 
@@ -149,15 +149,15 @@ void backlog_save(struct backlog *backlog)
 	if (!backlog->has_changed)
 		return;
 	vector_foreach(window, &backlog->windows) {
-		ranges_add(&position.owed, range_of_one(window->sequence));
+		ranges_add(&position.pending_window, range_of_one(window->sequence));
 		if (window->done.count)
 			vector_push(&position.begun,
 				    (struct progress){ window->sequence, window->done });
 	}
 	store_protect(backlog->store,
-		      position.owed.count ? position.owed.items[0].first : backlog->next);
+		      position.pending_window.count ? position.pending_window.items[0].first : backlog->next);
 	store_save_position(backlog->store, &position);
 	backlog->has_changed = false;
-	vector_free(&position.owed);
+	vector_free(&position.pending_window);
 	vector_free(&position.begun);
 }

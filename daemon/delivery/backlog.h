@@ -10,18 +10,18 @@
 	X(EVICTED, "evicted")	    /* from the store, before it was sent */  \
 	X(UNREADABLE, "unreadable") /* its file is damaged */
 
-#define FATE_ENUMERATOR(name, text) FATE_##name,
+#define WINDOW_ENUMERATOR(name, text) WINDOW_##name,
 
 /* How a window leaves the backlog. */
-enum fate {
-	FATE_DELIVERED,
-	FATE_EMPTY,
-	LOSSES(FATE_ENUMERATOR) FATE_COUNT
+enum window_result {
+	WINDOW_DELIVERED,
+	WINDOW_EMPTY,
+	LOSSES(WINDOW_ENUMERATOR) WINDOW_RESULTS
 };
 
-#define FATE_FIRST_LOSS (FATE_EMPTY + 1)
+#define WINDOW_FIRST_LOSS (WINDOW_EMPTY + 1)
 
-struct owed {
+struct pending_window {
 	uint64_t sequence;
 	int64_t ended;	 /* as in a stored_window */
 	uint64_t middle; /* likewise */
@@ -42,13 +42,13 @@ struct owed {
 
 struct backlog {
 	struct store *store;	     /* only backlog_refresh() and backlog_save() need one */
-	VECTOR(struct owed) windows; /* by sequence */
+	VECTOR(struct pending_window) windows; /* by sequence */
 	uint64_t next;
 	uint64_t newest[KIND_COUNT];
 	bool has_seen_own; /* a window of this run, after which sequences have no gaps */
 	bool has_changed;  /* since it was saved */
 	bool is_new;	   /* no position says that older windows were ever owed */
-	uint64_t fates[FATE_COUNT];
+	uint64_t results[WINDOW_RESULTS];
 	struct range expired; /* covers the middles of expired windows; its reader empties it */
 };
 
@@ -58,9 +58,9 @@ void backlog_deinit(struct backlog *backlog);
 void backlog_refresh(struct backlog *backlog, uint64_t max_age);
 
 /* NULL if it is not owed. Valid until the backlog changes. */
-struct owed *backlog_find(const struct backlog *backlog, uint64_t sequence);
+struct pending_window *backlog_find(const struct backlog *backlog, uint64_t sequence);
 
-void backlog_settle(struct backlog *backlog, struct owed *window, enum fate fate);
+void backlog_settle(struct backlog *backlog, struct pending_window *window, enum window_result result);
 
 /* Does nothing if nothing has changed. */
 void backlog_save(struct backlog *backlog);

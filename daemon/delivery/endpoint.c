@@ -199,12 +199,12 @@ static char *file_load(struct credentials *credentials, enum endpoint_part part,
 {
 	_cleanup_(closep) int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	_cleanup_(vector_freep) struct buffer bytes = {};
-	const char *mistake = NULL;
+	const char *error = NULL;
 	struct stat status;
 	int err = fd < 0 || fstat(fd, &status) ? -errno : 0;
 
 	if (fd >= 0 && !err && !S_ISREG(status.st_mode))
-		mistake = "it must be a regular file, since it is read again for each window";
+		error = "it must be a regular file, since it is read again for each window";
 	else if (!err && files[part].take)
 		err = io_read_rest(fd, MAX_SECRET_FILE, &bytes);
 	if (err)
@@ -213,26 +213,26 @@ static char *file_load(struct credentials *credentials, enum endpoint_part part,
 			files[part].option,
 			(int)(may_be_secret(path, err) ? text_base_name(path) - path : PATH_MAX),
 			path, may_be_secret(path, err) ? "..." : "", error_text(err));
-	if (!mistake && files[part].take) {
+	if (!error && files[part].take) {
 		char *text = buffer_string(&bytes);
 
-		mistake = strlen(text) < bytes.count ?
+		error = strlen(text) < bytes.count ?
 				  "it must be text in UTF-8" :
 				  files[part].take(credentials,
 						   (char *)text_after(text, "\ufeff") ?: text);
 	}
-	return mistake ? xasprintf("bad %s %s: %s", files[part].option, path, mistake) : NULL;
+	return error ? xasprintf("bad %s %s: %s", files[part].option, path, error) : NULL;
 }
 
 char *credentials_load(struct credentials *credentials, const struct endpoint *endpoint)
 {
-	char *mistake = NULL;
+	char *error = NULL;
 
 	credentials->query = xstrdup(strchrnul(endpoint->parts[ENDPOINT_URL], '?'));
-	for (enum endpoint_part part = 0; !mistake && part < ENDPOINT_PARTS; part++)
+	for (enum endpoint_part part = 0; !error && part < ENDPOINT_PARTS; part++)
 		if (files[part].option && endpoint->parts[part])
-			mistake = file_load(credentials, part, endpoint->parts[part]);
-	return mistake;
+			error = file_load(credentials, part, endpoint->parts[part]);
+	return error;
 }
 
 static void secret_hide(const char *secret, char *text)

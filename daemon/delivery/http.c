@@ -260,7 +260,7 @@ static void answer_explain(struct transfer *transfer, long status, struct http_r
 		 text);
 }
 
-bool http_take_result(struct http *http, uint64_t impatience, struct http_result *ret)
+bool http_take_result(struct http *http, uint64_t timeouts, struct http_result *ret)
 {
 	int left;
 	const CURLMsg *message =
@@ -271,7 +271,7 @@ bool http_take_result(struct http *http, uint64_t impatience, struct http_result
 		long status = 0, tunnel_status = 0;
 
 		if (message ? message->easy_handle != transfer->curl :
-			      transfer->started >= impatience)
+			      transfer->started >= timeouts)
 			continue;
 		*ret = (struct http_result){ .tag = transfer->tag };
 		libcurl()->easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &status);

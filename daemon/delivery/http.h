@@ -33,8 +33,8 @@ void http_start(struct http *http, const struct endpoint *endpoint,
 /* Returns when a request has news, @wake_fd can be read, or at @deadline. */
 void http_wait(struct http *http, int wake_fd, uint64_t deadline);
 
-/* Gives a request that has ended, or that began before @impatience; or returns false. */
-bool http_take_result(struct http *http, uint64_t impatience, struct http_result *ret);
+/* Gives a request that has ended, or that began before @timeouts; or returns false. */
+bool http_take_result(struct http *http, uint64_t timeouts, struct http_result *ret);
 
 /* Once no request is out, closes the connections, so that new ones read certificates again. */
 void http_reconnect(struct http *http);

@@ -30,18 +30,18 @@
 #define STALL_AT_STOP (3 * SECOND)
 
 /* The oldest is the nearest to expiring. While nothing gets through, each has its turn. */
-static bool goes_before(const struct pacing *pacing, const struct owed *later,
-			const struct owed *earlier)
+static bool goes_before(const struct pacing *pacing, const struct pending_window *later,
+			const struct pending_window *earlier)
 {
 	return pacing->stop_at || later->is_fresh ||
 	       (pacing->failures && later->tried_at < earlier->tried_at);
 }
 
-struct owed *pacing_choose(struct pacing *pacing, const struct backlog *backlog,
+struct pending_window *pacing_choose(struct pacing *pacing, const struct backlog *backlog,
 			   const struct traffic *traffic, uint64_t now, uint64_t *again_at)
 {
 	uint64_t paused_until = MAX(pacing->paused_until, pacing->told_to_wait_until);
-	struct owed *best = NULL;
+	struct pending_window *best = NULL;
 
 	*again_at = NEVER;
 	if (traffic->windows >= (pacing->failures ? 1U : MAX_WINDOWS + !!pacing->stop_at))
@@ -95,7 +95,7 @@ void pacing_note_start(struct pacing *pacing, size_t weight, uint64_t now)
 				     (WEIGHT_PER_SECOND >> slowdown_at(pacing, now));
 }
 
-void pacing_note_success(struct pacing *pacing, struct owed *window, uint64_t started, uint64_t now)
+void pacing_note_success(struct pacing *pacing, struct pending_window *window, uint64_t started, uint64_t now)
 {
 	pacing->accepted++;
 	pacing->reply_time = MAX(now - started, pacing->reply_time / 8 * 7);
@@ -107,7 +107,7 @@ void pacing_note_success(struct pacing *pacing, struct owed *window, uint64_t st
 	pacing->paused_until = 0;
 }
 
-uint64_t pacing_impatience(const struct pacing *pacing, uint64_t now)
+uint64_t pacing_timeout(const struct pacing *pacing, uint64_t now)
 {
 	return now - MIN(now, MAX(STALL_AT_STOP, 4 * pacing->reply_time));
 }
@@ -121,7 +121,7 @@ static uint64_t pause_after(const struct pacing *pacing, unsigned int failures, 
 }
 
 /* A window that is at fault itself waits alone, and holds up nothing. */
-static void backoff_extend(struct pacing *pacing, struct owed *window, bool is_own_fault,
+static void backoff_extend(struct pacing *pacing, struct pending_window *window, bool is_own_fault,
 			   uint64_t now)
 {
 	window->is_fresh = false;
@@ -137,7 +137,7 @@ static void backoff_extend(struct pacing *pacing, struct owed *window, bool is_o
 	}
 }
 
-void pacing_note_failure(struct pacing *pacing, struct owed *window,
+void pacing_note_failure(struct pacing *pacing, struct pending_window *window,
 			 const struct http_result *result, uint64_t now)
 {
 	bool fails_alone = window->strikes ||
@@ -153,12 +153,12 @@ void pacing_note_failure(struct pacing *pacing, struct owed *window,
 	backoff_extend(pacing, window, result->outcome == OUTCOME_TRY_AGAIN && fails_alone, now);
 }
 
-void pacing_note_refusal(struct pacing *pacing, struct owed *window, uint64_t now)
+void pacing_note_refusal(struct pacing *pacing, struct pending_window *window, uint64_t now)
 {
 	backoff_extend(pacing, window, true, now);
 }
 
-void pacing_forgive(struct pacing *pacing, struct backlog *backlog)
+void pacing_reset_backoff(struct pacing *pacing, struct backlog *backlog)
 {
 	pacing->failures = 0;
 	pacing->paused_until = 0;

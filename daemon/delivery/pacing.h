@@ -28,7 +28,7 @@ struct traffic {
 };
 
 /* The window to start on now, or NULL and the time at which to ask again. */
-struct owed *pacing_choose(struct pacing *pacing, const struct backlog *backlog,
+struct pending_window *pacing_choose(struct pacing *pacing, const struct backlog *backlog,
 			   const struct traffic *traffic, uint64_t now, uint64_t *again_at);
 
 /* When a request of this @weight may start. NEVER means after another has ended, or too late. */
@@ -37,18 +37,18 @@ uint64_t pacing_start_time(const struct pacing *pacing, const struct traffic *tr
 void pacing_note_start(struct pacing *pacing, size_t weight, uint64_t now);
 
 /* For a request that was accepted. */
-void pacing_note_success(struct pacing *pacing, struct owed *window, uint64_t started,
+void pacing_note_success(struct pacing *pacing, struct pending_window *window, uint64_t started,
 			 uint64_t now);
 
 /* Requests from before the time that it returns are better sent again than waited for. */
-uint64_t pacing_impatience(const struct pacing *pacing, uint64_t now);
+uint64_t pacing_timeout(const struct pacing *pacing, uint64_t now);
 
 /* For a window that stays owed. Call it once for each try. */
-void pacing_note_failure(struct pacing *pacing, struct owed *window,
+void pacing_note_failure(struct pacing *pacing, struct pending_window *window,
 			 const struct http_result *result, uint64_t now);
 
 /* The same for a try with parts that were refused while others got through. */
-void pacing_note_refusal(struct pacing *pacing, struct owed *window, uint64_t now);
+void pacing_note_refusal(struct pacing *pacing, struct pending_window *window, uint64_t now);
 
 /* Forgets the failures, since the settings have changed or the daemon is stopping. */
-void pacing_forgive(struct pacing *pacing, struct backlog *backlog);
+void pacing_reset_backoff(struct pacing *pacing, struct backlog *backlog);

@@ -16,7 +16,7 @@
 /* The thread ends this long before it would be left behind. */
 #define STOP_MARGIN (100 * MILLISECOND)
 
-#define ONCE_PATIENCE (HTTP_TIMEOUT_SECONDS * SECOND)
+#define ONCE_TIMEOUT (HTTP_TIMEOUT_SECONDS * SECOND)
 
 struct pusher {
 	pthread_t thread;
@@ -48,26 +48,26 @@ static void settings_take(struct pusher *pusher)
 
 static void report_update(struct pusher *pusher, bool is_resting)
 {
-	static const char *const causes[FATE_COUNT] = {
-		[FATE_EXPIRED] =
+	static const char *const causes[WINDOW_RESULTS] = {
+		[WINDOW_EXPIRED] =
 			"that the backend has not taken within --push-max-age; they stay in history, for lsprofd push",
-		[FATE_REFUSED] =
+		[WINDOW_REFUSED] =
 			"in part, since the backend refuses those parts and takes others; they stay in history, for lsprofd push",
-		[FATE_EVICTED] =
+		[WINDOW_EVICTED] =
 			"that left history before they were sent; check the disk, --retention-size and --retention-time",
-		[FATE_UNREADABLE] = "whose files in history are damaged; check the disk",
+		[WINDOW_UNREADABLE] = "whose files in history are damaged; check the disk",
 	};
 	const struct backlog *backlog = &pusher->sender.backlog;
 
-	for (size_t fate = 0; fate < FATE_COUNT; fate++)
-		if (causes[fate] && !pusher->sender.is_quiet &&
-		    backlog->fates[fate] > pusher->report.fates[fate] &&
-		    log_gate_opens(&pusher->gate, causes[fate]))
-			log_line("giving up on windows %s", causes[fate]);
+	for (size_t result = 0; result < WINDOW_RESULTS; result++)
+		if (causes[result] && !pusher->sender.is_quiet &&
+		    backlog->results[result] > pusher->report.results[result] &&
+		    log_gate_opens(&pusher->gate, causes[result]))
+			log_line("giving up on windows %s", causes[result]);
 	LOCK_SCOPE(&pusher->lock);
 	pusher->report = pusher->sender.report;
 	pusher->report.waiting = is_resting ? 0 : backlog->windows.count;
-	memcpy(pusher->report.fates, backlog->fates, sizeof(backlog->fates));
+	memcpy(pusher->report.results, backlog->results, sizeof(backlog->results));
 }
 
 /* The range spares the user a guess, which would leave a gap or send windows twice. */
@@ -97,19 +97,19 @@ static bool stop_is_due(const struct pusher *pusher, uint64_t again_at)
 static uint64_t turn(struct pusher *pusher)
 {
 	struct sender *sender = &pusher->sender;
-	uint64_t again_at = NEVER, impatience = 0;
+	uint64_t again_at = NEVER, timeouts = 0;
 	bool is_resting;
 
 	/* What was appended before the stop is in the store by now. */
 	if (pusher->deadline != NEVER && !sender->pacing.stop_at) {
 		sender->pacing.stop_at = pusher->deadline - STOP_MARGIN;
-		pacing_forgive(&sender->pacing, &sender->backlog);
+		pacing_reset_backoff(&sender->pacing, &sender->backlog);
 	}
 	/* A single profile has time to wait, and no next start. */
 	if (sender->pacing.stop_at && !sender->is_quiet)
-		impatience = pacing_impatience(&sender->pacing, clock_now());
+		timeouts = pacing_timeout(&sender->pacing, clock_now());
 	settings_take(pusher);
-	sender_finish(sender, impatience);
+	sender_finish(sender, timeouts);
 	is_resting = !sender->endpoint.parts[ENDPOINT_URL];
 	if (!is_resting)
 		backlog_refresh(&sender->backlog, pusher->max_age);
@@ -236,8 +236,8 @@ uint64_t push_report_given_up(const struct push_report *report)
 {
 	uint64_t sum = 0;
 
-	for (size_t fate = FATE_FIRST_LOSS; fate < FATE_COUNT; fate++)
-		sum += report->fates[fate];
+	for (size_t result = WINDOW_FIRST_LOSS; result < WINDOW_RESULTS; result++)
+		sum += report->results[result];
 	return sum;
 }
 
@@ -258,9 +258,9 @@ char *push_once(const struct endpoint *endpoint, const struct profile *profile)
 		return xasprintf("cannot start a thread: %s; raise the limit on processes",
 				 error_text(err));
 	}
-	if (pusher_finish(pusher, clock_now() + ONCE_PATIENCE, &report))
+	if (pusher_finish(pusher, clock_now() + ONCE_TIMEOUT, &report))
 		store_destroy(store);
-	if (report.fates[FATE_DELIVERED] || report.fates[FATE_EMPTY])
+	if (report.results[WINDOW_DELIVERED] || report.results[WINDOW_EMPTY])
 		return NULL;
 	return xasprintf("cannot push to %.*s: %s; %s", endpoint_shown_length(url), url,
 			 report.last_failure ? report.reason : "it did not answer in time",

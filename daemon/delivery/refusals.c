@@ -12,7 +12,7 @@ enum refusal_verdict refusals_judge(const struct refusals *refusals, struct refu
 				    struct refusal_evidence *evidence, uint64_t now)
 {
 	struct series_refusals *series = refusal.series;
-	struct owed *window = refusal.window;
+	struct pending_window *window = refusal.window;
 	bool is_first_of_series = !series->has_any;
 
 	if (series->accepted_before < refusal.accepted) {
@@ -37,7 +37,7 @@ enum refusal_verdict refusals_judge(const struct refusals *refusals, struct refu
 		       REFUSAL_UNPROVEN;
 }
 
-void refusals_note_success(struct refusals *refusals, struct owed *window, uint64_t place,
+void refusals_note_success(struct refusals *refusals, struct pending_window *window, uint64_t place,
 			   uint64_t now)
 {
 	if (!ranges_overlap(&window->refused, range_of_one(place)))

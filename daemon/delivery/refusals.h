@@ -21,7 +21,7 @@ struct refusal_evidence {
 };
 
 struct refusal {
-	struct owed *window;
+	struct pending_window *window;
 	struct series_refusals *series;
 	uint64_t place;	   /* the part's first */
 	uint64_t accepted; /* requests, ever */
@@ -35,5 +35,5 @@ enum refusal_verdict refusals_judge(const struct refusals *refusals, struct refu
 				    struct refusal_evidence *evidence, uint64_t now);
 
 /* For each part that is accepted, with its first @place. */
-void refusals_note_success(struct refusals *refusals, struct owed *window, uint64_t place,
+void refusals_note_success(struct refusals *refusals, struct pending_window *window, uint64_t place,
 			   uint64_t now);

@@ -13,7 +13,7 @@
 #define LASTING_FAILURE MINUTE
 
 struct request {
-	struct shipment *shipment;
+	struct upload *upload;
 	struct message message;
 	uint64_t series;
 	struct ranges places;
@@ -25,7 +25,7 @@ struct request {
 };
 
 /* One try at a window. */
-struct shipment {
+struct upload {
 	uint64_t sequence;
 	bool is_old;
 	struct sender *sender;
@@ -52,22 +52,22 @@ static uint64_t request_first_place(const struct request *request)
 	return request->places.items[0].first;
 }
 
-static void shipment_destroy(struct shipment *shipment)
+static void upload_destroy(struct upload *upload)
 {
-	vector_foreach(request, &shipment->requests)
+	vector_foreach(request, &upload->requests)
 		request_deinit(request);
-	vector_free(&shipment->requests);
-	free(shipment->refusal);
-	credentials_deinit(&shipment->credentials);
-	free(shipment);
+	vector_free(&upload->requests);
+	free(upload->refusal);
+	credentials_deinit(&upload->credentials);
+	free(upload);
 }
 
 void sender_deinit(struct sender *sender)
 {
 	http_destroy(sender->http);
-	vector_foreach(shipment, &sender->shipments)
-		shipment_destroy(*shipment);
-	vector_free(&sender->shipments);
+	vector_foreach(upload, &sender->uploads)
+		upload_destroy(*upload);
+	vector_free(&sender->uploads);
 	series_notes_deinit(&sender->notes);
 	backlog_deinit(&sender->backlog);
 	endpoint_deinit(&sender->endpoint);
@@ -133,25 +133,25 @@ static void result_note(struct sender *sender, const struct http_result *result,
 
 static size_t part_size_find(const struct label_vector *labels, void *context)
 {
-	const struct shipment *shipment = context;
+	const struct upload *upload = context;
 
-	return series_part_size(&shipment->sender->notes, series_identify(labels), clock_now());
+	return series_part_size(&upload->sender->notes, series_identify(labels), clock_now());
 }
 
 static void part_encode(const struct series_part *part, void *context)
 {
-	struct shipment *shipment = context;
-	struct request request = { .shipment = shipment,
+	struct upload *upload = context;
+	struct request request = { .upload = upload,
 				   .series = series_identify(part->labels),
 				   .weight = profile_memory(part->profile) };
 
 	for (size_t i = 0; i < part->places.count; i++)
 		vector_push(&request.places, part->places.items[i]);
-	request.failed_at = series_failure_time(&shipment->sender->notes, request.series);
-	request.had_its_turn = part->places.items[0].first < shipment->resume;
-	shipment->sender->endpoint.protocol->encode(part->labels, part->profile, &request.message);
+	request.failed_at = series_failure_time(&upload->sender->notes, request.series);
+	request.had_its_turn = part->places.items[0].first < upload->resume;
+	upload->sender->endpoint.protocol->encode(part->labels, part->profile, &request.message);
 	request.size = request.message.body.count;
-	vector_push(&shipment->requests, request);
+	vector_push(&upload->requests, request);
 }
 
 /* A failure ends a try, so what has failed most recently goes last. */
@@ -165,7 +165,7 @@ static int request_compare(const void *a, const void *b)
 }
 
 /* For a window that could not even be sent. */
-static void window_postpone(struct sender *sender, struct owed *window, enum outcome outcome,
+static void window_postpone(struct sender *sender, struct pending_window *window, enum outcome outcome,
 			    const char *reason, uint64_t now)
 {
 	struct http_result result = { .outcome = outcome };
@@ -182,10 +182,10 @@ static enum span_labels span_labels_choose(const struct endpoint *endpoint)
 	return endpoint->takes_trace_ids ? SPAN_LABELS_SPAN_AND_TRACE : SPAN_LABELS_SPAN;
 }
 
-static void shipment_begin(struct sender *sender, struct owed *window, uint64_t now)
+static void upload_begin(struct sender *sender, struct pending_window *window, uint64_t now)
 {
 	_cleanup_(credentials_deinit) struct credentials credentials = {};
-	_cleanup_(freep) char *mistake = credentials_load(&credentials, &sender->endpoint);
+	_cleanup_(freep) char *error = credentials_load(&credentials, &sender->endpoint);
 	_cleanup_(profile_destroyp) struct profile *profile = NULL;
 	const struct protocol *protocol = sender->endpoint.protocol;
 	struct series_plan plan = { .part_size = part_size_find,
@@ -195,86 +195,86 @@ static void shipment_begin(struct sender *sender, struct owed *window, uint64_t 
 				    .span_labels = span_labels_choose(&sender->endpoint),
 				    .max_labels = protocol->max_labels,
 				    .labels = sender->labels };
-	struct shipment *shipment;
+	struct upload *upload;
 	int err;
 
-	if (mistake)
-		return window_postpone(sender, window, OUTCOME_MISDIRECTED, mistake, now);
+	if (error)
+		return window_postpone(sender, window, OUTCOME_MISDIRECTED, error, now);
 	err = sender->source.read(sender->source.context, window->sequence, sender->read_limit,
 				  &profile);
 	if (err == -ENOENT || err == -EBADMSG || err == -EFBIG || err == -ENOTSUP)
 		return backlog_settle(&sender->backlog, window,
-				      err == -ENOENT ? FATE_EVICTED : FATE_UNREADABLE);
+				      err == -ENOENT ? WINDOW_EVICTED : WINDOW_UNREADABLE);
 	if (err) {
-		mistake = xasprintf("a window cannot be read from history (%s)", error_text(err));
-		return window_postpone(sender, window, OUTCOME_TRY_AGAIN, mistake, now);
+		error = xasprintf("a window cannot be read from history (%s)", error_text(err));
+		return window_postpone(sender, window, OUTCOME_TRY_AGAIN, error, now);
 	}
 	if (!profile_sample_count(profile))
-		return backlog_settle(&sender->backlog, window, FATE_EMPTY);
-	shipment = NEW(struct shipment);
-	*shipment = (struct shipment){ window->sequence, !window->is_fresh, sender, window->resume,
+		return backlog_settle(&sender->backlog, window, WINDOW_EMPTY);
+	upload = NEW(struct upload);
+	*upload = (struct upload){ window->sequence, !window->is_fresh, sender, window->resume,
 				       .credentials = credentials };
 	credentials = (struct credentials){};
-	series_split(profile, &plan, part_encode, shipment);
-	vector_sort(&shipment->requests, request_compare);
+	series_split(profile, &plan, part_encode, upload);
+	vector_sort(&upload->requests, request_compare);
 	window->is_active = true;
 	sender->traffic.windows++;
-	sender->traffic.old_windows += shipment->is_old;
-	vector_push(&sender->shipments, shipment);
+	sender->traffic.old_windows += upload->is_old;
+	vector_push(&sender->uploads, upload);
 }
 
-static bool shipment_has_more(const struct shipment *shipment)
+static bool upload_has_more(const struct upload *upload)
 {
-	return !shipment->is_halted && shipment->started < shipment->requests.count;
+	return !upload->is_halted && upload->started < upload->requests.count;
 }
 
 /* For a try that went on past parts that were refused and are kept. */
-static void refusals_back_off(struct sender *sender, const struct shipment *shipment,
-			      struct owed *window)
+static void refusals_back_off(struct sender *sender, const struct upload *upload,
+			      struct pending_window *window)
 {
-	if (shipment->evidence.series_is_singled_out && !shipment->refusal->retry_after)
+	if (upload->evidence.series_is_singled_out && !upload->refusal->retry_after)
 		pacing_note_refusal(&sender->pacing, window, clock_now());
 	else
-		pacing_note_failure(&sender->pacing, window, shipment->refusal, clock_now());
+		pacing_note_failure(&sender->pacing, window, upload->refusal, clock_now());
 }
 
-static void shipments_sweep(struct sender *sender)
+static void uploads_sweep(struct sender *sender)
 {
-	for (size_t i = sender->shipments.count; i--;) {
-		struct shipment *shipment = sender->shipments.items[i];
-		struct owed *window = backlog_find(&sender->backlog, shipment->sequence);
+	for (size_t i = sender->uploads.count; i--;) {
+		struct upload *upload = sender->uploads.items[i];
+		struct pending_window *window = backlog_find(&sender->backlog, upload->sequence);
 
-		if (shipment->out || shipment_has_more(shipment))
+		if (upload->out || upload_has_more(upload))
 			continue;
 		window->is_active = false;
-		if (shipment->refusal && !shipment->has_failed)
-			refusals_back_off(sender, shipment, window);
-		if (shipment->settled == shipment->requests.count)
+		if (upload->refusal && !upload->has_failed)
+			refusals_back_off(sender, upload, window);
+		if (upload->settled == upload->requests.count)
 			backlog_settle(&sender->backlog, window,
-				       window->was_refused ? FATE_REFUSED : FATE_DELIVERED);
+				       window->was_refused ? WINDOW_REFUSED : WINDOW_DELIVERED);
 		sender->traffic.windows--;
-		sender->traffic.old_windows -= shipment->is_old;
-		shipment_destroy(shipment);
-		vector_remove(&sender->shipments, i, 1);
+		sender->traffic.old_windows -= upload->is_old;
+		upload_destroy(upload);
+		vector_remove(&sender->uploads, i, 1);
 	}
 }
 
 /* Returns the time at which its next request may start. */
-static uint64_t shipment_advance(struct sender *sender, struct shipment *shipment, uint64_t now)
+static uint64_t upload_advance(struct sender *sender, struct upload *upload, uint64_t now)
 {
-	while (shipment_has_more(shipment)) {
-		struct request *request = &shipment->requests.items[shipment->started];
+	while (upload_has_more(upload)) {
+		struct request *request = &upload->requests.items[upload->started];
 		uint64_t time =
 			pacing_start_time(&sender->pacing, &sender->traffic, request->weight, now);
 
 		if (time > now)
 			return time;
 		pacing_note_start(&sender->pacing, request->weight, now);
-		http_start(sender->http, &sender->endpoint, &shipment->credentials,
+		http_start(sender->http, &sender->endpoint, &upload->credentials,
 			   &request->message, request);
 		request->started = now;
-		shipment->started++;
-		shipment->out++;
+		upload->started++;
+		upload->out++;
 		sender->traffic.requests++;
 		sender->traffic.weight += request->weight;
 	}
@@ -282,10 +282,10 @@ static uint64_t shipment_advance(struct sender *sender, struct shipment *shipmen
 }
 
 /* Fresh windows go first. */
-static int shipment_compare(const void *a, const void *b)
+static int upload_compare(const void *a, const void *b)
 {
-	const struct shipment *first = *(struct shipment *const *)a,
-			      *second = *(struct shipment *const *)b;
+	const struct upload *first = *(struct upload *const *)a,
+			      *second = *(struct upload *const *)b;
 
 	return COMPARE(first->is_old, second->is_old) ?: COMPARE(second->sequence, first->sequence);
 }
@@ -294,23 +294,23 @@ uint64_t sender_start(struct sender *sender)
 {
 	uint64_t again_at;
 
-	for (struct owed *window;
+	for (struct pending_window *window;
 	     (window = pacing_choose(&sender->pacing, &sender->backlog, &sender->traffic,
 				     clock_now(), &again_at));) {
-		shipment_begin(sender, window, clock_now());
-		shipments_sweep(sender);
+		upload_begin(sender, window, clock_now());
+		uploads_sweep(sender);
 	}
-	vector_sort(&sender->shipments, shipment_compare);
-	vector_foreach(shipment, &sender->shipments) {
-		uint64_t time = shipment_advance(sender, *shipment, clock_now());
+	vector_sort(&sender->uploads, upload_compare);
+	vector_foreach(upload, &sender->uploads) {
+		uint64_t time = upload_advance(sender, *upload, clock_now());
 
-		if (shipment_has_more(*shipment))
+		if (upload_has_more(*upload))
 			return MIN(again_at, time);
 	}
 	return again_at;
 }
 
-static void places_settle(struct sender *sender, struct owed *window, const struct request *request)
+static void places_settle(struct sender *sender, struct pending_window *window, const struct request *request)
 {
 	vector_foreach(range, &request->places)
 		ranges_add(&window->done, *range);
@@ -318,45 +318,45 @@ static void places_settle(struct sender *sender, struct owed *window, const stru
 }
 
 /* Settles the parts of a series that have not started. Those that are out stay where they are. */
-static void series_give_up(struct shipment *shipment, struct owed *window, uint64_t series)
+static void series_give_up(struct upload *upload, struct pending_window *window, uint64_t series)
 {
-	size_t kept = shipment->started;
+	size_t kept = upload->started;
 
-	for (size_t i = kept; i < shipment->requests.count; i++) {
-		struct request *request = &shipment->requests.items[i];
+	for (size_t i = kept; i < upload->requests.count; i++) {
+		struct request *request = &upload->requests.items[i];
 
 		if (request->series != series) {
-			shipment->requests.items[kept++] = *request;
+			upload->requests.items[kept++] = *request;
 			continue;
 		}
-		places_settle(shipment->sender, window, request);
+		places_settle(upload->sender, window, request);
 		request_deinit(request);
 	}
-	shipment->requests.count = kept;
+	upload->requests.count = kept;
 }
 
-static void request_accept(struct sender *sender, struct owed *window,
+static void request_accept(struct sender *sender, struct pending_window *window,
 			   const struct request *request, uint64_t now)
 {
 	pacing_note_success(&sender->pacing, window, request->started, now);
 	refusals_note_success(&sender->refusals, window, request_first_place(request), now);
 	if (series_note_success(&sender->notes, request->series, request->weight))
-		request->shipment->is_halted = true;
+		request->upload->is_halted = true;
 	sender->report.bytes += request->size;
 	places_settle(sender, window, request);
-	request->shipment->settled++;
+	request->upload->settled++;
 }
 
 /* Ends the try, and backs off. */
-static void request_fail(struct sender *sender, struct owed *window, const struct request *request,
+static void request_fail(struct sender *sender, struct pending_window *window, const struct request *request,
 			 const struct http_result *result, uint64_t now)
 {
-	struct shipment *shipment = request->shipment;
+	struct upload *upload = request->upload;
 
-	shipment->is_halted = true;
-	if (shipment->has_failed)
+	upload->is_halted = true;
+	if (upload->has_failed)
 		return;
-	shipment->has_failed = true;
+	upload->has_failed = true;
 	window->resume = vector_last(&request->places)->end;
 	pacing_note_failure(&sender->pacing, window, result, now);
 	if (result->outcome == OUTCOME_MISDIRECTED || result->code < 0)
@@ -364,17 +364,17 @@ static void request_fail(struct sender *sender, struct owed *window, const struc
 }
 
 /* With @is_too_large, the part is one stack that the backend calls too large. */
-static void request_refuse(struct sender *sender, struct owed *window,
+static void request_refuse(struct sender *sender, struct pending_window *window,
 			   const struct request *request, const struct http_result *result,
 			   bool is_too_large, uint64_t now)
 {
-	struct shipment *shipment = request->shipment;
+	struct upload *upload = request->upload;
 	struct refusal refusal = { .window = window,
 				   .series = series_refusals(&sender->notes, request->series),
 				   .place = request_first_place(request),
 				   .accepted = sender->pacing.accepted };
 	enum refusal_verdict verdict =
-		refusals_judge(&sender->refusals, refusal, &shipment->evidence, now);
+		refusals_judge(&sender->refusals, refusal, &upload->evidence, now);
 	bool refuses_any_size =
 		is_too_large && (request->weight < TINY_PART || verdict == REFUSAL_OUTAGE);
 
@@ -383,25 +383,25 @@ static void request_refuse(struct sender *sender, struct owed *window,
 	if (verdict == REFUSAL_FINAL) {
 		window->was_refused = true;
 		places_settle(sender, window, request);
-		shipment->settled++;
+		upload->settled++;
 		if (refuses_any_size)
-			series_give_up(shipment, window, request->series);
+			series_give_up(upload, window, request->series);
 	} else if (verdict == REFUSAL_OUTAGE || refuses_any_size) {
 		request_fail(sender, window, request, result, now);
 	} else {
-		free(shipment->refusal);
-		shipment->refusal = xmemdup(result, sizeof(*result));
+		free(upload->refusal);
+		upload->refusal = xmemdup(result, sizeof(*result));
 	}
 }
 
 static void request_finish(struct sender *sender, struct http_result *result, uint64_t now)
 {
 	const struct request *request = result->tag;
-	struct shipment *shipment = request->shipment;
-	struct owed *window = backlog_find(&sender->backlog, shipment->sequence);
+	struct upload *upload = request->upload;
+	struct pending_window *window = backlog_find(&sender->backlog, upload->sequence);
 	bool is_too_large = result->outcome == OUTCOME_TOO_LARGE;
 
-	shipment->out--;
+	upload->out--;
 	sender->traffic.requests--;
 	sender->traffic.weight -= request->weight;
 	sender->was_answered |= result->code > 0;
@@ -413,7 +413,7 @@ static void request_finish(struct sender *sender, struct http_result *result, ui
 		return request_accept(sender, window, request, now);
 	/* The series keeps its turn, so that one series at a time finds the size that fits. */
 	if (result->outcome == OUTCOME_TOO_LARGE) {
-		shipment->is_halted = true;
+		upload->is_halted = true;
 		return series_shrink(&sender->notes, request->series, request->weight, now);
 	}
 	series_note_failure(&sender->notes, request->series, now);
@@ -424,11 +424,11 @@ static void request_finish(struct sender *sender, struct http_result *result, ui
 	request_fail(sender, window, request, result, now);
 }
 
-void sender_finish(struct sender *sender, uint64_t impatience)
+void sender_finish(struct sender *sender, uint64_t timeouts)
 {
-	for (struct http_result result; http_take_result(sender->http, impatience, &result);)
+	for (struct http_result result; http_take_result(sender->http, timeouts, &result);)
 		request_finish(sender, &result, clock_now());
-	shipments_sweep(sender);
+	uploads_sweep(sender);
 }
 
 void sender_redirect(struct sender *sender, struct endpoint endpoint)
@@ -438,9 +438,9 @@ void sender_redirect(struct sender *sender, struct endpoint endpoint)
 	sender->gate = (struct log_gate){};
 	sender->pacing.told_to_wait_until = 0;
 	series_notes_deinit(&sender->notes);
-	pacing_forgive(&sender->pacing, &sender->backlog);
+	pacing_reset_backoff(&sender->pacing, &sender->backlog);
 	http_reconnect(sender->http);
-	vector_foreach(shipment, &sender->shipments)
-		(*shipment)->is_halted = true;
-	shipments_sweep(sender);
+	vector_foreach(upload, &sender->uploads)
+		(*upload)->is_halted = true;
+	uploads_sweep(sender);
 }

@@ -7,7 +7,7 @@
 
 struct push_report {
 	uint64_t waiting; /* windows */
-	uint64_t fates[FATE_COUNT];
+	uint64_t results[WINDOW_RESULTS];
 	uint64_t requests[OUTCOME_COUNT];
 	uint64_t bytes;		       /* that were accepted */
 	uint64_t last_success;	       /* by CLOCK_REALTIME; or 0 */
@@ -16,7 +16,7 @@ struct push_report {
 	char reason[HTTP_REASON_SIZE]; /* likewise */
 };
 
-struct shipment;
+struct upload;
 
 /* Where the backlog's windows are. @read fails as store_read() does. */
 struct window_source {
@@ -36,7 +36,7 @@ struct sender {
 	struct pacing pacing;
 	struct series_notes notes;
 	struct refusals refusals;
-	VECTOR(struct shipment *) shipments;
+	VECTOR(struct upload *) uploads;
 	struct traffic traffic;
 	struct push_report report; /* but for what the backlog counts */
 
@@ -52,8 +52,8 @@ void sender_deinit(struct sender *sender);
 /* Starts what may start. Returns the time at which more may. */
 uint64_t sender_start(struct sender *sender);
 
-/* Takes the answers that have come, and gives up on requests from before @impatience. */
-void sender_finish(struct sender *sender, uint64_t impatience);
+/* Takes the answers that have come, and gives up on requests from before @timeouts. */
+void sender_finish(struct sender *sender, uint64_t timeouts);
 
 /* Takes @endpoint. Requests that are out go on; the others are made anew. */
 void sender_redirect(struct sender *sender, struct endpoint endpoint);

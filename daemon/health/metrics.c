@@ -38,9 +38,9 @@ static void single(struct sheet *sheet, const char *name, double number, const c
 	member(sheet, counter, (double)counters->stops[STOP_##name]);
 #define EVENT_MEMBER(name) member(sheet, #name, (double)counters->name);
 #define OUTCOME_MEMBER(name, text) member(sheet, text, (double)push->requests[OUTCOME_##name]);
-#define LOSS_MEMBER(name, text) member(sheet, text, (double)push->fates[FATE_##name]);
+#define LOSS_MEMBER(name, text) member(sheet, text, (double)push->results[WINDOW_##name]);
 
-static void sampling_write(struct sheet *sheet, const struct loop_news *loop)
+static void sampling_write(struct sheet *sheet, const struct loop_status *loop)
 {
 	const struct counters *counters = &loop->counters;
 
@@ -102,7 +102,7 @@ static void push_write(struct sheet *sheet, const struct push_report *push, bool
 	COUNT(sheet, "lsprofd_push_enabled", has_url, "Whether a URL is set.");
 	COUNT(sheet, "lsprofd_push_windows_waiting", push->waiting,
 	      "Windows that the backend is owed.");
-	COUNT(sheet, "lsprofd_push_windows_delivered_total", push->fates[FATE_DELIVERED],
+	COUNT(sheet, "lsprofd_push_windows_delivered_total", push->results[WINDOW_DELIVERED],
 	      "Windows that it took whole.");
 	family(sheet, "lsprofd_push_windows_lost_total", "reason",
 	       "Windows that were given up on.");
@@ -115,7 +115,7 @@ static void push_write(struct sheet *sheet, const struct push_report *push, bool
 }
 
 static void cost_write(struct sheet *sheet, const struct own_cost *cost,
-		       const struct loop_news *loop)
+		       const struct loop_status *loop)
 {
 	family(sheet, "lsprofd_cpu_seconds_total", "part", "CPU time that profiling costs.");
 	member(sheet, "daemon", seconds(cost->cpu));
@@ -137,7 +137,7 @@ static void cost_write(struct sheet *sheet, const struct own_cost *cost,
 
 void overview_write_metrics(const struct overview *overview, struct buffer *out)
 {
-	const struct loop_news *loop = &overview->loop;
+	const struct loop_status *loop = &overview->loop;
 	struct sheet sheet = { .out = out };
 
 	family(&sheet, "lsprofd_build_info", "version", "Always 1.");
@@ -146,7 +146,7 @@ void overview_write_metrics(const struct overview *overview, struct buffer *out)
 	family(&sheet, "lsprofd_reloads_total", "outcome", "Reloads of the configuration.");
 	member(&sheet, "applied", (double)loop->reloads);
 	member(&sheet, "refused", (double)loop->failed_reloads);
-	COUNT(&sheet, "lsprofd_last_reload_successful", !*loop->reload_mistake,
+	COUNT(&sheet, "lsprofd_last_reload_successful", !*loop->reload_error,
 	      "0 while the files differ from what runs, after a refused reload.");
 	quality_write(&sheet, &loop->quality);
 	sampling_write(&sheet, loop);

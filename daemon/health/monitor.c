@@ -7,29 +7,29 @@
 /* Far more than the readers of a window's files are given. */
 #define LONGEST_NAMING (3 * MINUTE)
 
-void monitor_publish(struct monitor *monitor, const struct loop_news *news)
+void monitor_publish(struct monitor *monitor, const struct loop_status *loop)
 {
 	LOCK_SCOPE(&monitor->lock);
-	monitor->news = *news;
+	monitor->loop = *loop;
 	loop_watch_note_turn(&monitor->watch, clock_now());
 }
 
 uint64_t monitor_helper_memory(struct monitor *monitor)
 {
 	LOCK_SCOPE(&monitor->lock);
-	return monitor->news.helper_memory_limit;
+	return monitor->loop.helper_memory_limit;
 }
 
-struct phrase news_describe_sampling(const struct loop_news *news)
+struct phrase status_describe_sampling(const struct loop_status *loop)
 {
 	_cleanup_(vector_freep) struct buffer list = {};
 	struct phrase phrase = { "at allocations (heap)" };
 
-	for (enum kind kind = 0; news->kinds != KIND_BIT(KIND_CPU) && kind < KIND_COUNT; kind++)
-		if (news->kinds & KIND_BIT(kind))
+	for (enum kind kind = 0; loop->kinds != KIND_BIT(KIND_CPU) && kind < KIND_COUNT; kind++)
+		if (loop->kinds & KIND_BIT(kind))
 			buffer_printf(&list, "%s%s", list.count ? ", " : " (", kinds[kind].name);
-	if (news->kinds != KIND_BIT(KIND_HEAP))
-		snprintf(phrase.text, sizeof(phrase.text), "at %lu Hz%s%s", news->frequency,
+	if (loop->kinds != KIND_BIT(KIND_HEAP))
+		snprintf(phrase.text, sizeof(phrase.text), "at %lu Hz%s%s", loop->frequency,
 			 buffer_string(&list), list.count ? ")" : "");
 	return phrase;
 }
@@ -40,19 +40,19 @@ static enum loop_state loop_judge(struct monitor *monitor, uint64_t now)
 }
 
 /* Times are set against the start of a turn, so that a slow turn is not taken for a silence. */
-static char *sampling_trouble(const struct loop_news *news, enum loop_state state, uint64_t now)
+static char *sampling_trouble(const struct loop_status *loop, enum loop_state state, uint64_t now)
 {
 	if (state == LOOP_STUCK)
 		return xstrdup("the event loop is stuck");
-	if (news->sampler.error)
+	if (loop->sampler.error)
 		return xasprintf("a CPU's timer cannot be opened: %s",
-				 error_text(news->sampler.error));
-	if (news->turn_began_at > news->sampler.ticked_at + LONGEST_SILENCE)
+				 error_text(loop->sampler.error));
+	if (loop->turn_began_at > loop->sampler.ticked_at + LONGEST_SILENCE)
 		return xstrdup("no CPU's timer fires");
-	if (news->losing_since && news->lost_at > news->losing_since + LONGEST_SILENCE &&
-	    now < news->lost_at + LONGEST_SILENCE)
+	if (loop->losing_since && loop->lost_at > loop->losing_since + LONGEST_SILENCE &&
+	    now < loop->lost_at + LONGEST_SILENCE)
 		return xstrdup("every sample is lost");
-	if (news->turn_began_at > news->window_at + 2 * news->interval + LONGEST_NAMING)
+	if (loop->turn_began_at > loop->window_at + 2 * loop->interval + LONGEST_NAMING)
 		return xstrdup("no window gets finished");
 	return NULL;
 }
@@ -60,7 +60,7 @@ static char *sampling_trouble(const struct loop_news *news, enum loop_state stat
 char *monitor_sampling_trouble(struct monitor *monitor, uint64_t now)
 {
 	LOCK_SCOPE(&monitor->lock);
-	return sampling_trouble(&monitor->news, loop_judge(monitor, now), now);
+	return sampling_trouble(&monitor->loop, loop_judge(monitor, now), now);
 }
 
 void monitor_read(struct monitor *monitor, bool with_cost, struct overview *ret)
@@ -74,7 +74,7 @@ void monitor_read(struct monitor *monitor, bool with_cost, struct overview *ret)
 				  .cost = with_cost ? own_cost_measure() : (struct own_cost){},
 				  .state_dir = monitor->state_dir };
 	LOCK_SCOPE(&monitor->lock);
-	ret->loop = monitor->news;
+	ret->loop = monitor->loop;
 	/* A helper that ends while /proc is read is missed once, and a counter must not go back. */
 	ret->cost.helper_cpu = monitor->helper_cpu = MAX(monitor->helper_cpu, ret->cost.helper_cpu);
 

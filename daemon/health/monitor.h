@@ -11,7 +11,7 @@
 
 #define MONITOR_TEXT_SIZE 512
 
-struct loop_news {
+struct loop_status {
 	uint64_t started;	/* by CLOCK_REALTIME */
 	uint64_t turn_began_at; /* of the last that has ended */
 	uint64_t window_at;	/* when the last was stored, or sampling began */
@@ -29,11 +29,11 @@ struct loop_news {
 	uint64_t failed_reloads;
 	const char *protocol;
 	char url[MONITOR_TEXT_SIZE];
-	char reload_mistake[MONITOR_TEXT_SIZE]; /* of the last reload, or "" */
+	char reload_error[MONITOR_TEXT_SIZE]; /* of the last reload, or "" */
 };
 
 struct overview {
-	struct loop_news loop;
+	struct loop_status loop;
 	struct store_report store;
 	struct push_report push;
 	struct own_cost cost;
@@ -46,14 +46,14 @@ struct monitor {
 	struct pusher *pusher;
 	const char *state_dir;
 	pthread_mutex_t lock;
-	struct loop_news news;
+	struct loop_status loop;
 	struct loop_watch watch;
 	uint64_t helper_cpu;
 	struct scrapes scrapes;
 };
 
 /* Only the loop calls this, and it counts as a sign of life. */
-void monitor_publish(struct monitor *monitor, const struct loop_news *news);
+void monitor_publish(struct monitor *monitor, const struct loop_status *loop);
 
 uint64_t monitor_helper_memory(struct monitor *monitor);
 
@@ -61,7 +61,7 @@ uint64_t monitor_helper_memory(struct monitor *monitor);
 void monitor_read(struct monitor *monitor, bool with_cost, struct overview *ret);
 
 /* Such as "at 19 Hz", or "at 19 Hz (cpu, heap)". */
-struct phrase news_describe_sampling(const struct loop_news *news);
+struct phrase status_describe_sampling(const struct loop_status *loop);
 
 /*
  * Why sampling is broken so that a restart may help, to be freed; or NULL. An idle host, a dead

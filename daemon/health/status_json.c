@@ -32,7 +32,7 @@ static json_t *section_add(json_t *object, const char *key)
 }
 
 #define STOP_SET(name, counter, text) count_set(truncated, counter, counters->stops[STOP_##name]);
-#define LOSS_SET(name, text) count_set(lost, text, report->fates[FATE_##name]);
+#define LOSS_SET(name, text) count_set(lost, text, report->results[WINDOW_##name]);
 
 static json_t *kinds_list(unsigned int taken)
 {
@@ -44,7 +44,7 @@ static json_t *kinds_list(unsigned int taken)
 	return list;
 }
 
-static void sampling_fill(json_t *sampling, const struct loop_news *loop)
+static void sampling_fill(json_t *sampling, const struct loop_status *loop)
 {
 	const struct counters *counters = &loop->counters;
 	json_t *truncated;
@@ -91,14 +91,14 @@ static void history_fill(json_t *history, const struct store_report *report, con
 	text_set(history, "error", error ?: "");
 }
 
-static void push_fill(json_t *push, const struct push_report *report, const struct loop_news *loop)
+static void push_fill(json_t *push, const struct push_report *report, const struct loop_status *loop)
 {
 	json_t *lost;
 
 	text_set(push, "url", loop->url);
 	text_set(push, "protocol", loop->protocol);
 	count_set(push, "waiting", report->waiting);
-	count_set(push, "delivered", report->fates[FATE_DELIVERED]);
+	count_set(push, "delivered", report->results[WINDOW_DELIVERED]);
 	lost = section_add(push, "lost");
 	LOSSES(LOSS_SET)
 	count_set(push, "bytes", report->bytes);
@@ -107,7 +107,7 @@ static void push_fill(json_t *push, const struct push_report *report, const stru
 	text_set(push, "last_error", report->reason);
 }
 
-static void cost_fill(json_t *section, const struct own_cost *cost, const struct loop_news *loop)
+static void cost_fill(json_t *section, const struct own_cost *cost, const struct loop_status *loop)
 {
 	json_t *cpu = section_add(section, "cpu_seconds"),
 	       *memory = section_add(section, "memory_bytes");
@@ -132,7 +132,7 @@ void overview_write_json(const struct overview *overview, struct buffer *out)
 	text_set(root, "version", VERSION);
 	count_set(root, "pid", getpid());
 	time_set(root, "started", overview->loop.started);
-	text_set(root, "reload_error", overview->loop.reload_mistake);
+	text_set(root, "reload_error", overview->loop.reload_error);
 	quality_fill(section_add(root, "quality"), &overview->loop.quality);
 	sampling_fill(section_add(root, "sampling"), &overview->loop);
 	history_fill(section_add(root, "history"), &overview->store, overview->state_dir);

@@ -14,7 +14,7 @@
 #include "base/io.h"
 #include "base/self.h"
 #include "base/text.h"
-#include "daemon/query/question.h"
+#include "daemon/query/query_process.h"
 #include "daemon/http/exchange.h"
 #include "symbolize/sandbox/reader_budget.h"
 
@@ -24,7 +24,7 @@
 /* Past a scrape's own length. A large debug file may have to be read. */
 #define NAMING_ALLOWANCE MINUTE
 
-#define TURN_PATIENCE (10 * SECOND)
+#define TURN_TIMEOUT (10 * SECOND)
 
 #define BINARY "application/octet-stream"
 
@@ -94,18 +94,18 @@ void route_scrape(struct exchange *exchange)
 				"the profile was not finished; try again");
 }
 
-/* The far end of @lifeline closes when the process ends. */
-static int question_spawn(const struct exchange *exchange, const char *kind, int folder,
-			  int lifeline, pid_t *ret)
+/* The far end of @exit_pipe closes when the process ends. */
+static int query_spawn(const struct exchange *exchange, const char *kind, int folder,
+			  int exit_pipe, pid_t *ret)
 {
 	_cleanup_(vector_freep) VECTOR(char *) arguments = {};
 	posix_spawn_file_actions_t actions;
 	int err;
 
-	vector_push(&arguments, xstrdup(QUESTION_NAME));
+	vector_push(&arguments, xstrdup(QUERY_PROCESS_NAME));
 	vector_push(&arguments, xstrdup(kind));
 	vector_push(&arguments,
-		    xasprintf("%lu", monitor_helper_memory(exchange->monitor) / MAX_QUESTIONS));
+		    xasprintf("%lu", monitor_helper_memory(exchange->monitor) / MAX_QUERY_PROCESSES));
 	vector_push(&arguments, xstrdup(exchange->is_gzipped ? "gzip" : "plain"));
 	vector_foreach(argument, &exchange->arguments)
 		vector_push(&arguments, xasprintf("%s=%s", argument->key, argument->value));
@@ -114,7 +114,7 @@ static int question_spawn(const struct exchange *exchange, const char *kind, int
 	posix_spawn_file_actions_init(&actions);
 	posix_spawn_file_actions_adddup2(&actions, folder, STDIN_FILENO);
 	posix_spawn_file_actions_adddup2(&actions, exchange->body_fd, STDOUT_FILENO);
-	posix_spawn_file_actions_adddup2(&actions, lifeline, STDERR_FILENO);
+	posix_spawn_file_actions_adddup2(&actions, exit_pipe, STDERR_FILENO);
 	err = self_spawn(arguments.items, &actions, ret);
 	posix_spawn_file_actions_destroy(&actions);
 	vector_foreach(argument, &arguments)
@@ -122,7 +122,7 @@ static int question_spawn(const struct exchange *exchange, const char *kind, int
 	return err;
 }
 
-static void question_refuse(struct exchange *exchange, int status, const char *said)
+static void query_refuse(struct exchange *exchange, int status, const char *said)
 {
 	static const unsigned int statuses[] = {
 		[QUERY_FAILED] = MHD_HTTP_INTERNAL_SERVER_ERROR,
@@ -131,9 +131,9 @@ static void question_refuse(struct exchange *exchange, int status, const char *s
 	};
 
 	if (WIFEXITED(status) && (size_t)WEXITSTATUS(status) < ARRAY_SIZE(statuses) &&
-	    text_after(said, QUESTION_PREFIX))
+	    text_after(said, QUERY_PREFIX))
 		exchange_refuse(exchange, statuses[WEXITSTATUS(status)], "%s",
-				text_after(said, QUESTION_PREFIX));
+				text_after(said, QUERY_PREFIX));
 	else
 		exchange_refuse(
 			exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
@@ -141,14 +141,14 @@ static void question_refuse(struct exchange *exchange, int status, const char *s
 }
 
 /* The process speaks only as it ends. Meanwhile its memory counts with that of the readers. */
-static int question_await(const struct exchange *exchange, pid_t pid, int lifeline)
+static int query_await(const struct exchange *exchange, pid_t pid, int exit_pipe)
 {
-	uint64_t deadline = clock_now() + QUESTION_SECONDS * SECOND;
+	uint64_t deadline = clock_now() + QUERY_SECONDS * SECOND;
 	struct memory_claim claim = {};
 	int err;
 
 	do {
-		err = exchange_wait(exchange, lifeline, clock_now() + MEMORY_CHECK_INTERVAL);
+		err = exchange_wait(exchange, exit_pipe, clock_now() + MEMORY_CHECK_INTERVAL);
 		if (err == -ETIMEDOUT &&
 		    !reader_budget_claim(&reader_budget, &claim, process_data_size(pid),
 					 monitor_helper_memory(exchange->monitor)))
@@ -159,7 +159,7 @@ static int question_await(const struct exchange *exchange, pid_t pid, int lifeli
 }
 
 /* A process of its own answers, so that neither its memory nor its time can be the daemon's. */
-static void question_ask(struct exchange *exchange, const char *kind, int folder)
+static void query_ask(struct exchange *exchange, const char *kind, int folder)
 {
 	_cleanup_(vector_freep) struct buffer said = {};
 	int pair[2] = { -1, -1 }, status = 0, err;
@@ -168,7 +168,7 @@ static void question_ask(struct exchange *exchange, const char *kind, int folder
 	exchange->body_fd = memfd_create("answer", MFD_CLOEXEC);
 	err = exchange->body_fd < 0 || pipe2(pair, O_CLOEXEC) ?
 		      -errno :
-		      question_spawn(exchange, kind, folder, pair[1], &pid);
+		      query_spawn(exchange, kind, folder, pair[1], &pid);
 	closep(&pair[1]);
 	if (err || pid <= 0) {
 		closep(&pair[0]);
@@ -176,7 +176,7 @@ static void question_ask(struct exchange *exchange, const char *kind, int folder
 				       "cannot start a process: %s; try again later",
 				       error_text(err));
 	}
-	err = question_await(exchange, pid, pair[0]);
+	err = query_await(exchange, pid, pair[0]);
 	if (err)
 		kill(pid, SIGKILL);
 	else
@@ -187,13 +187,13 @@ static void question_ask(struct exchange *exchange, const char *kind, int folder
 		exchange_refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
 				"other readers have taken --helper-memory-limit; try again");
 	else if (status)
-		question_refuse(exchange, status, buffer_string(&said));
+		query_refuse(exchange, status, buffer_string(&said));
 }
 
 static void history_ask(struct exchange *exchange, const char *kind)
 {
 	_cleanup_(closep) int folder = store_open_folder(exchange->monitor->store);
-	uint64_t deadline = clock_now() + TURN_PATIENCE;
+	uint64_t deadline = clock_now() + TURN_TIMEOUT;
 	eventfd_t one;
 
 	if (folder < 0)
@@ -204,7 +204,7 @@ static void history_ask(struct exchange *exchange, const char *kind)
 			return exchange_refuse(
 				exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
 				"other requests are reading the history; try again later");
-	question_ask(exchange, kind, folder);
+	query_ask(exchange, kind, folder);
 }
 
 static void json_ask(struct exchange *exchange, const char *kind)
@@ -216,17 +216,17 @@ static void json_ask(struct exchange *exchange, const char *kind)
 
 void route_chart(struct exchange *exchange)
 {
-	json_ask(exchange, QUESTION_CHART);
+	json_ask(exchange, QUERY_CHART);
 }
 
 void route_stacks(struct exchange *exchange)
 {
-	json_ask(exchange, QUESTION_STACKS);
+	json_ask(exchange, QUERY_STACKS);
 }
 
 void route_download(struct exchange *exchange)
 {
 	exchange->content_type = BINARY;
 	exchange->file_name = "history.pb.gz";
-	history_ask(exchange, QUESTION_PPROF);
+	history_ask(exchange, QUERY_PPROF);
 }

@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/lock.h"
 #include "base/text.h"
-#include "daemon/query/question.h"
+#include "daemon/query/query_process.h"
 #include "daemon/http/exchange.h"
 #include "daemon/http/libmhd.h"
 
@@ -21,8 +21,8 @@
 
 /* A client that sends a byte now and then is never idle, so there are deadlines too. */
 #define IDLE_SECONDS 10U
-#define REQUEST_PATIENCE (15 * SECOND)
-#define ANSWER_PATIENCE MINUTE
+#define REQUEST_TIMEOUT (15 * SECOND)
+#define ANSWER_TIMEOUT MINUTE
 
 #define PAGE_POLICY                                                                   \
 	"default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; " \
@@ -271,7 +271,7 @@ static enum MHD_Result request_handle(void *context, struct MHD_Connection *conn
 	libmhd()->set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
 	route_run(server, connection, path, &exchange);
 	libmhd()->set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, IDLE_SECONDS);
-	client->deadline = clock_now() + ANSWER_PATIENCE;
+	client->deadline = clock_now() + ANSWER_TIMEOUT;
 	client->has_turn = exchange.has_turn;
 	return respond(connection, &exchange);
 }
@@ -290,7 +290,7 @@ static void request_end(void *context, struct MHD_Connection *connection, void *
 
 	(void)has_begun, (void)reason;
 	turn_return(context, client);
-	client->deadline = clock_now() + REQUEST_PATIENCE;
+	client->deadline = clock_now() + REQUEST_TIMEOUT;
 }
 
 /* The library closes a socket only after it has told of that here. */
@@ -306,7 +306,7 @@ static void connection_note(void *context, struct MHD_Connection *connection, vo
 		client->socket =
 			libmhd()->get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)
 				->connect_fd;
-		client->deadline = clock_now() + REQUEST_PATIENCE;
+		client->deadline = clock_now() + REQUEST_TIMEOUT;
 		vector_push(&server->clients, client);
 		return;
 	}
@@ -317,7 +317,7 @@ static void connection_note(void *context, struct MHD_Connection *connection, vo
 	free(client);
 }
 
-void server_tend(struct server *server)
+void server_periodic(struct server *server)
 {
 	uint64_t now = clock_now();
 
@@ -346,7 +346,7 @@ struct server *server_create(int socket, struct monitor *monitor, bool is_privat
 	*server = (struct server){ .monitor = monitor,
 				   .is_private = is_private,
 				   .stop_fd = eventfd(0, EFD_CLOEXEC),
-				   .turns_fd = eventfd(MAX_QUESTIONS,
+				   .turns_fd = eventfd(MAX_QUERY_PROCESSES,
 						       EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE),
 				   .lock = PTHREAD_MUTEX_INITIALIZER };
 	if (server->stop_fd < 0 || server->turns_fd < 0)

@@ -19,4 +19,4 @@ void server_destroy(struct server *server);
 void server_set_access(struct server *server, const struct access *access);
 
 /* Cuts off clients that have taken too long. Call it about once a second; it does not block. */
-void server_tend(struct server *server);
+void server_periodic(struct server *server);

@@ -8,7 +8,7 @@
 #include "daemon/inspect/opener_child.h"
 
 /* A process's mmap lock is seldom held for this long. */
-#define MMAP_LOCK_PATIENCE (200 * MILLISECOND)
+#define MMAP_LOCK_TIMEOUT (200 * MILLISECOND)
 
 void opener_close(struct opener *opener)
 {
@@ -23,7 +23,7 @@ struct exchange {
 	int fds[OPENER_MAX_FOUND];
 	size_t fd_count;
 	struct buffer *text;
-	uint64_t patience; /* or 0 for OPENER_SECONDS */
+	uint64_t timeout; /* or 0 for OPENER_SECONDS */
 };
 
 static int exchange_try(struct opener *opener, struct exchange *exchange)
@@ -32,7 +32,7 @@ static int exchange_try(struct opener *opener, struct exchange *exchange)
 	struct buffer *text = exchange->text;
 	int err = child->helper ? 0 : child_start(child, opener->helper, HELPER_OPENER, NULL, 0);
 
-	child->patience = exchange->patience ?: OPENER_SECONDS * SECOND;
+	child->timeout = exchange->timeout ?: OPENER_SECONDS * SECOND;
 	if (!err)
 		err = io_send(child->socket, &exchange->message, sizeof(exchange->message),
 			      exchange->sent, exchange->sent_count);
@@ -64,12 +64,12 @@ int opener_open(struct opener *opener, const struct open_request *request, struc
 {
 	struct exchange exchange = { { OPEN_MAPPING, .open = *request },
 				     .fd_count = 1,
-				     .patience = MMAP_LOCK_PATIENCE };
+				     .timeout = MMAP_LOCK_TIMEOUT };
 	int err = ask(opener, &exchange);
 
 	if (err == -ETIMEDOUT) {
 		exchange.message.task = OPEN_PATH;
-		exchange.patience = 0;
+		exchange.timeout = 0;
 		err = ask(opener, &exchange);
 	}
 	if (err)

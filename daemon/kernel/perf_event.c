@@ -18,13 +18,13 @@
 /* An mmap record with the longest path. */
 #define MAX_RECORD_SIZE (PATH_MAX + 128)
 
-#define BELL_SIZE (2UL * getpagesize())
+#define IPI_SIZE (2UL * getpagesize())
 
 int perf_timer_create(const struct timer_request *request)
 {
-	struct perf_event_attr bell = {
+	struct perf_event_attr ipi = {
 		.type = PERF_TYPE_SOFTWARE,
-		.size = sizeof(bell),
+		.size = sizeof(ipi),
 		.config = PERF_COUNT_SW_BPF_OUTPUT,
 		.sample_period = 1,
 		.sample_type = PERF_SAMPLE_RAW,
@@ -49,7 +49,7 @@ int perf_timer_create(const struct timer_request *request)
 		.watermark = 1,
 		.wakeup_watermark = request->buffer_size / 4,
 	};
-	long fd = syscall(SYS_perf_event_open, request->period ? &attributes : &bell, -1,
+	long fd = syscall(SYS_perf_event_open, request->period ? &attributes : &ipi, -1,
 			  (int)request->cpu, -1, PERF_FLAG_FD_CLOEXEC);
 
 	return fd < 0 ? -errno : (int)fd;
@@ -62,20 +62,20 @@ static int event_get(const struct perf_settings *settings, struct timer_request 
 }
 
 /* A buffer that is mapped read-only is overwritten, so it never fills. */
-static int bell_open(struct perf_event *event, int cpu, const struct perf_settings *settings)
+static int ipi_open(struct perf_event *event, int cpu, const struct perf_settings *settings)
 {
 	_cleanup_(closep) int fd = event_get(settings, (struct timer_request){ .cpu = cpu });
 	void *memory;
 
 	if (fd < 0)
 		return fd;
-	if (bpf_map_update_elem(settings->bells, &cpu, &fd, BPF_ANY))
+	if (bpf_map_update_elem(settings->ipis, &cpu, &fd, BPF_ANY))
 		return -errno;
-	memory = mmap(NULL, BELL_SIZE, PROT_READ, MAP_SHARED, fd, 0);
+	memory = mmap(NULL, IPI_SIZE, PROT_READ, MAP_SHARED, fd, 0);
 	if (memory == MAP_FAILED)
 		return -errno;
-	event->bell = take_fd(&fd);
-	event->bell_memory = memory;
+	event->ipi = take_fd(&fd);
+	event->ipi_memory = memory;
 	return 0;
 }
 
@@ -95,7 +95,7 @@ int perf_event_open(struct perf_event *event, int cpu, const struct perf_setting
 	if (memory == MAP_FAILED)
 		return -errno;
 	*event = (struct perf_event){ take_fd(&fd), memory, size, clock_now(), -1, NULL };
-	err = settings->bells < 0 ? 0 : bell_open(event, cpu, settings);
+	err = settings->ipis < 0 ? 0 : ipi_open(event, cpu, settings);
 	if (err)
 		perf_event_close(event);
 	return err;
@@ -105,10 +105,10 @@ void perf_event_close(struct perf_event *event)
 {
 	if (event->fd < 0)
 		return;
-	if (event->bell >= 0)
-		munmap(event->bell_memory, BELL_SIZE);
+	if (event->ipi >= 0)
+		munmap(event->ipi_memory, IPI_SIZE);
 	munmap(event->memory, event->size);
-	closep(&event->bell);
+	closep(&event->ipi);
 	closep(&event->fd);
 }
 

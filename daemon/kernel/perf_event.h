@@ -9,7 +9,7 @@ struct perf_settings {
 	size_t buffer_size;
 	int program;
 	int64_t clock_offset;
-	int bells;  /* the map for them, or -1 */
+	int ipis;  /* the map for them, or -1 */
 	int keeper; /* opens the timers, unless it is -1 */
 };
 
@@ -24,8 +24,8 @@ struct perf_event {
 	void *memory;
 	size_t size;
 	uint64_t last_time;
-	int bell; /* by which a wall time program interrupts its CPU; or -1 */
-	void *bell_memory;
+	int ipi; /* by which a wall time program interrupts its CPU; or -1 */
+	void *ipi_memory;
 };
 
 /* The one step that may need CAP_SYS_ADMIN. Returns a descriptor. */

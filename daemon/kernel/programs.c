@@ -87,12 +87,12 @@ static void maps_size(struct programs *programs, const struct budget *budget)
 	bpf_map__set_max_entries(skeleton->maps.throttles,
 				 config->is_heap ? 1 :
 						   THROTTLES + THROTTLES_PER_CPU * config->cpus);
-	bpf_map__set_max_entries(skeleton->maps.bells, config->is_wall ? config->cpus : 1);
+	bpf_map__set_max_entries(skeleton->maps.ipis, config->is_wall ? config->cpus : 1);
 	bpf_map__set_max_entries(skeleton->maps.clocks, config->is_wall ? tracked : 1);
-	bpf_map__set_max_entries(skeleton->maps.seats, config->is_wall ? 1 << SEAT_BITS : 1);
-	bpf_map__set_max_entries(skeleton->maps.holdings, config->is_heap ? tracked : 1);
+	bpf_map__set_max_entries(skeleton->maps.clock_slots, config->is_wall ? 1 << CLOCK_SLOT_BITS : 1);
+	bpf_map__set_max_entries(skeleton->maps.live_allocations, config->is_heap ? tracked : 1);
 	bpf_map__set_max_entries(skeleton->maps.heaps,
-				 config->is_heap ? tracked / HOLDINGS_PER_HEAP : 1);
+				 config->is_heap ? tracked / ALLOCATIONS_PER_HEAP : 1);
 }
 
 static struct bpf_program *timer_program(const struct programs *programs)
@@ -108,7 +108,7 @@ static void programs_choose(struct programs *programs)
 {
 	const struct sampler_config *config = &programs->config;
 	typeof(programs->skeleton->progs) *all = &programs->skeleton->progs;
-	struct bpf_program *const wall[] = { all->lsprofd_bell, all->lsprofd_wakeup,
+	struct bpf_program *const wall[] = { all->lsprofd_ipi, all->lsprofd_wakeup,
 					     all->lsprofd_switch, all->lsprofd_birth,
 					     all->lsprofd_sleepers };
 	struct bpf_program *const heap[] = { all->lsprofd_exit, all->lsprofd_exec,
@@ -219,8 +219,8 @@ static int descriptors_keep(struct programs *programs)
 		int *fd;
 	} used[] = { { all->ring, &maps->ring },	 { all->processes, &maps->processes },
 		     { all->verdicts, &maps->verdicts }, { all->programs, &maps->programs },
-		     { all->bells, &maps->bells },	 { all->clocks, &maps->clocks },
-		     { all->seats, &maps->seats },	 { all->holdings, &maps->holdings },
+		     { all->ipis, &maps->ipis },	 { all->clocks, &maps->clocks },
+		     { all->clock_slots, &maps->clock_slots },	 { all->live_allocations, &maps->live_allocations },
 		     { all->heaps, &maps->heaps },	 { all->slabs, &maps->slabs } };
 	struct bpf_program *program;
 	struct bpf_map *map;
@@ -260,8 +260,8 @@ static int maps_connect(struct programs *programs)
 	maps->copy_wake_gap = &variables->copy_wake_gap;
 	maps->shortest_sleep = &variables->shortest_sleep;
 	maps->clocks_refused = &variables->clocks_refused;
-	maps->heap_news = &variables->heap_news;
-	maps->heap_news->capacity = bpf_map__max_entries(skeleton->maps.holdings);
+	maps->heap_status = &variables->heap_status;
+	maps->heap_status->capacity = bpf_map__max_entries(skeleton->maps.live_allocations);
 	maps->runtimes = map_share(programs, skeleton->maps.runtimes);
 	maps->defined = map_share(programs, skeleton->maps.defined);
 	maps->pages = pages_reserve(programs);

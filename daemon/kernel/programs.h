@@ -27,16 +27,16 @@ struct shared_maps {
 	volatile struct slot_counters *counters;
 	int64_t clock_offset; /* from the kernel's times to those of clock_now() */
 
-	int bells;
+	int ipis;
 	int clocks;
-	int seats;
+	int clock_slots;
 	int sleepers; /* the link that lists them */
 	volatile uint64_t *shortest_sleep;
 	const volatile uint64_t *clocks_refused;
 
-	int holdings;
+	int live_allocations;
 	int heaps;
-	volatile struct heap_news *heap_news;
+	volatile struct heap_status *heap_status;
 };
 
 struct programs;

@@ -106,7 +106,7 @@ int sampler_create(const struct sampler_settings *settings, struct sampler **ret
 						settings->budget->perf_buffer,
 						maps->timer_program,
 						maps->clock_offset,
-						settings->config.is_wall ? maps->bells : -1,
+						settings->config.is_wall ? maps->ipis : -1,
 						settings->keeper };
 	while (sampler->cpus.count < sampler_possible_cpus()) {
 		vector_push(&sampler->cpus, (struct cpu){ .event.fd = -1 });
@@ -165,7 +165,7 @@ uint64_t sampler_drain(struct sampler *sampler, struct timeline *timeline)
  * throttles the timer of a CPU that is long idle, until the scheduler's next tick; that loses no
  * record.
  */
-void sampler_tend(struct sampler *sampler, struct timeline *timeline)
+void sampler_periodic(struct sampler *sampler, struct timeline *timeline)
 {
 	sampler->health.error = 0;
 	vector_foreach(cpu, &sampler->cpus) {

@@ -36,7 +36,7 @@ int sampler_start(struct sampler *sampler);
 uint64_t sampler_drain(struct sampler *sampler, struct timeline *timeline);
 
 /* Restarts the timers of CPUs that have been offline or throttled. Call it about once a second. */
-void sampler_tend(struct sampler *sampler, struct timeline *timeline);
+void sampler_periodic(struct sampler *sampler, struct timeline *timeline);
 
 /* Updates the counters that the kernel side keeps, and returns all that was ever lost. */
 struct lost_samples sampler_count(const struct sampler *sampler, struct counters *counters);

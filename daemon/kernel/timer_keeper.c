@@ -10,7 +10,7 @@
 #include "base/io.h"
 #include "daemon/kernel/prerequisites.h"
 
-#define PATIENCE_SECONDS 2
+#define TIMEOUT_SECONDS 2
 
 struct reply {
 	struct timer_request request;
@@ -68,7 +68,7 @@ int timer_keeper_start(void)
 	}
 	if (pair[0] >= 0)
 		setsockopt(pair[0], SOL_SOCKET, SO_RCVTIMEO,
-			   &(struct timeval){ .tv_sec = PATIENCE_SECONDS }, sizeof(struct timeval));
+			   &(struct timeval){ .tv_sec = TIMEOUT_SECONDS }, sizeof(struct timeval));
 	capabilities_split(false);
 	return pair[0];
 }

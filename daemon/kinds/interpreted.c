@@ -66,7 +66,7 @@ bool interpreted_weave(const struct walk *walk, struct woven_stack *stack)
 	vector_reserve(&roles, walk->mappings.count);
 	while (roles.count < walk->mappings.count)
 		vector_push(&roles, role_of(walk, roles.count));
-	weave(&(struct strands){ roles.items, sample->frames.items + sample->record.kernel_depth,
+	weave(&(struct merge_input){ roles.items, sample->frames.items + sample->record.kernel_depth,
 				 roles.count, sample->stack_pointers.items,
 				 sample->stack_pointers.count, sample->record.stop,
 				 sample->interpreted.items, end },

@@ -10,7 +10,7 @@
 #define IDLE_DRAIN_INTERVAL (500 * MILLISECOND)
 #define QUIET_EVENTS 8
 #define ORDERING_WAIT (3 * MILLISECOND)
-#define TEND_INTERVAL SECOND
+#define PERIODIC_INTERVAL SECOND
 
 /* Just over the periods of 97 and 19 Hz, so that a copy at each tick counts as a steady flow. */
 #define COPY_GAP (12 * MILLISECOND)
@@ -172,26 +172,26 @@ static void tables_watch(struct profiler *profiler)
 
 static bool is_quiet(const struct profiler *profiler)
 {
-	return profiler->timeline.sequence - profiler->tended_events < QUIET_EVENTS;
+	return profiler->timeline.sequence - profiler->events_at_periodic < QUIET_EVENTS;
 }
 
-static void tend(struct profiler *profiler, uint64_t now)
+static void periodic(struct profiler *profiler, uint64_t now)
 {
 	if (profiler->settings.kind == KIND_HEAP && profiler->stop_time == NEVER)
-		heap_tend(&profiler->heap, profiler->walker.window, settled_time(profiler));
+		heap_periodic(&profiler->heap, profiler->walker.window, settled_time(profiler));
 	tables_watch(profiler);
-	profiler->tend_at = now + TEND_INTERVAL;
+	profiler->periodic_due_at = now + PERIODIC_INTERVAL;
 	profiler->was_quiet = is_quiet(profiler);
-	profiler->tended_events = profiler->timeline.sequence;
+	profiler->events_at_periodic = profiler->timeline.sequence;
 	lost_collect(profiler);
-	sampler_tend(profiler->sampler, &profiler->timeline);
-	census_tend(&profiler->processes, profiler->walker.horizon);
-	processes_tend(&profiler->processes, profiler->walker.horizon);
-	files_tend(&profiler->files);
-	slabs_tend(&profiler->slabs, now);
-	jits_tend(&profiler->jits);
-	definitions_tend(&profiler->runtimes.definitions, now);
-	namer_tend(&profiler->namer);
+	sampler_periodic(profiler->sampler, &profiler->timeline);
+	census_periodic(&profiler->processes, profiler->walker.horizon);
+	processes_periodic(&profiler->processes, profiler->walker.horizon);
+	files_periodic(&profiler->files);
+	slabs_periodic(&profiler->slabs, now);
+	jits_periodic(&profiler->jits);
+	definitions_periodic(&profiler->runtimes.definitions, now);
+	namer_periodic(&profiler->namer);
 	/* A module may not be there for long. */
 	extra_foreach(extra, profiler)
 		(*extra)->kernel_is_due |= profiler->kernel_code.was_sampled_outside;
@@ -333,7 +333,7 @@ static void events_wait(struct profiler *profiler, uint64_t deadline)
 static uint64_t next_drain(const struct profiler *profiler)
 {
 	uint64_t now = clock_now();
-	uint64_t gap = now - profiler->files.surprised_at < CALM_AFTER ? COPY_GAP : CALM_COPY_GAP;
+	uint64_t gap = now - profiler->files.last_new_file_at < CALM_AFTER ? COPY_GAP : CALM_COPY_GAP;
 	volatile uint64_t *told = sampler_maps(profiler->sampler)->copy_wake_gap;
 	enum urgency urgency = timeline_urgency(&profiler->timeline);
 	bool is_polled = urgency == URGENCY_NEXT_POLL ||
@@ -349,7 +349,7 @@ static uint64_t next_drain(const struct profiler *profiler)
 	    now - profiler->processes.searched_at < IDLE_DRAIN_INTERVAL)
 		return now + IDLE_DRAIN_INTERVAL / 10;
 	return now +
-	       (profiler->was_quiet && is_quiet(profiler) ? TEND_INTERVAL : IDLE_DRAIN_INTERVAL);
+	       (profiler->was_quiet && is_quiet(profiler) ? PERIODIC_INTERVAL : IDLE_DRAIN_INTERVAL);
 }
 
 void profiler_turn(struct profiler *profiler, uint64_t deadline)
@@ -374,9 +374,9 @@ void profiler_turn(struct profiler *profiler, uint64_t deadline)
 	profiler->runtimes.definitions.has_rotated = false;
 	descriptors_reclaim(profiler);
 	processes_publish(&profiler->processes);
-	processes_bury(&profiler->processes, profiler->walker.horizon);
-	if (now >= profiler->tend_at)
-		tend(profiler, now);
+	processes_reap(&profiler->processes, profiler->walker.horizon);
+	if (now >= profiler->periodic_due_at)
+		periodic(profiler, now);
 	if (closing && settled_time(profiler) >= profiler->walker.closing_time) {
 		profiler->walker.closing = NULL;
 		closed_name(profiler, closing);
@@ -481,15 +481,15 @@ static void samples_await(struct profiler *profiler, uint64_t deadline)
 		profiler_turn(profiler, clock_now() + ORDERING_WAIT);
 }
 
-void profiler_stop(struct profiler *profiler, uint64_t time, uint64_t patience)
+void profiler_stop(struct profiler *profiler, uint64_t time, uint64_t timeout)
 {
-	uint64_t now = clock_now(), halfway = now + patience / 2;
+	uint64_t now = clock_now(), halfway = now + timeout / 2;
 
 	lost_collect(profiler);
 	profiler->stop_time = profiler->wall.stop = time;
 	lasting_note(profiler, time, 0);
-	profiler->files.helper.hurry_at = now + patience / 3 * 2;
-	profiler->files.helper.deadline = now + patience;
+	profiler->files.helper.hurry_at = now + timeout / 3 * 2;
+	profiler->files.helper.deadline = now + timeout;
 	samples_await(profiler, halfway);
 	/* A sleeper that woke before it was read has sent a sample since. */
 	if (profiler->settings.kind == KIND_WALL)
@@ -498,7 +498,7 @@ void profiler_stop(struct profiler *profiler, uint64_t time, uint64_t patience)
 	profiler->walker.closing = NULL;
 	profiler->wall.stop = 0;
 	tables_watch(profiler);
-	downloads_await(profiler, now + profiler->settings.names.download_patience);
+	downloads_await(profiler, now + profiler->settings.names.download_timeout);
 	profiler->files.debuginfod.is_stopping = true;
 	extra_foreach(extra, profiler)
 		if (window_is_open(*extra))

@@ -51,8 +51,8 @@ bool profiler_window_is_full(const struct profiler *profiler);
 /* Ends the open window and opens the next. Does nothing while too many wait for their names. */
 void profiler_close_window(struct profiler *profiler);
 
-/* Ends the open window for good, at @time. Within @patience, all windows are ready to be taken. */
-void profiler_stop(struct profiler *profiler, uint64_t time, uint64_t patience);
+/* Ends the open window for good, at @time. Within @timeout, all windows are ready to be taken. */
+void profiler_stop(struct profiler *profiler, uint64_t time, uint64_t timeout);
 
 /* Each turn of @stopping gives @other a turn too. @other must outlive it. */
 void profiler_share_turns(struct profiler *stopping, struct profiler *other);

@@ -151,7 +151,7 @@ int profiler_create(const struct profiler_settings *settings, struct profiler **
 	profiler->kernel_code.needs_reload = true;
 	profiler->namer = (struct namer){ &profiler->files, &profiler->jits,
 					  .kernel_code = &profiler->kernel_code };
-	namer_tend(&profiler->namer);
+	namer_periodic(&profiler->namer);
 	profiler->stop_time = NEVER;
 	err = loop_open(profiler);
 	if (err) {

@@ -40,8 +40,8 @@ struct profiler {
 	struct lost_samples lost;
 	uint64_t drain_at;
 	uint64_t last_copy_time;
-	uint64_t tend_at;
-	uint64_t tended_events;
+	uint64_t periodic_due_at;
+	uint64_t events_at_periodic;
 	bool was_quiet; /* few came in the second before that */
 	uint64_t name_at;
 	uint64_t start_time;

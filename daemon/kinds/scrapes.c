@@ -46,7 +46,7 @@ static void scrape_deliver(struct scrape *scrape, struct profile *profile)
 	eventfd_write(scrape->done_fd, 1);
 }
 
-uint64_t scrapes_tend(struct scrapes *scrapes, struct profiler *profiler)
+uint64_t scrapes_periodic(struct scrapes *scrapes, struct profiler *profiler)
 {
 	uint64_t now = clock_now(), again_at = NEVER;
 

@@ -36,7 +36,7 @@ struct profile *scrapes_collect(struct scrapes *scrapes, int slot);
 
 /* The loop's, with the CPU's profiler or NULL. Returns when it has to be called again, at the
  * latest. */
-uint64_t scrapes_tend(struct scrapes *scrapes, struct profiler *profiler);
+uint64_t scrapes_periodic(struct scrapes *scrapes, struct profiler *profiler);
 
 /* Takes what there is from a profiler that has stopped. */
 void scrapes_settle(struct scrapes *scrapes, struct profiler *profiler);

@@ -13,7 +13,7 @@
 #include "daemon/kinds/stack_copy.h"
 
 /* After an exec record, the executable's mapping follows within this time. */
-#define EXEC_PATIENCE (100 * MILLISECOND)
+#define EXEC_TIMEOUT (100 * MILLISECOND)
 
 #define WITHHELD_NAME "[withheld]"
 
@@ -84,7 +84,7 @@ static bool origin_settle(const struct walker *walker, const struct walk *walk)
 	if (record->flags & SAMPLE_KERNEL_THREAD || origin->executable)
 		return true;
 	if (origin->is_known)
-		return walker->horizon > record->header.time + EXEC_PATIENCE;
+		return walker->horizon > record->header.time + EXEC_TIMEOUT;
 	return scans_read_maps(walker->processes, origin, record);
 }
 
@@ -212,7 +212,7 @@ static void unmapped_meet(const struct walker *walker, struct walk *walk, uint64
 	bool is_known = origin->is_known && !origin_was_in_gap(origin, record->header.time);
 
 	if (is_known && !walk->mappings.count)
-		processes_doubt(walker->processes, record->pid, origin);
+		processes_rescan(walker->processes, record->pid, origin);
 	walk_cut_at_unknown(walk, pc, is_known ? STOP_UNMAPPED : STOP_PROCESS_UNKNOWN);
 }
 

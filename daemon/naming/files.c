@@ -19,7 +19,7 @@
 #define SUSPICIOUS_FAILURES 2
 
 /* A window waits for a retry that is due within this time. */
-#define RETRY_PATIENCE (2 * SECOND)
+#define RETRY_TIMEOUT (2 * SECOND)
 
 struct name_job {
 	struct job job;
@@ -45,14 +45,14 @@ struct name_job {
 	int store_error;
 };
 
-void namer_tend(struct namer *namer)
+void namer_periodic(struct namer *namer)
 {
 	uint64_t now = clock_now();
-	int64_t earned = namer->tended_at ? (int64_t)(now - namer->tended_at) / DWARF_TIME_SHARE :
+	int64_t earned = namer->periodic_ran_at ? (int64_t)(now - namer->periodic_ran_at) / DWARF_TIME_SHARE :
 					    MAX_DWARF_CREDIT;
 
 	namer->dwarf_credit = MIN(namer->dwarf_credit + earned, MAX_DWARF_CREDIT);
-	namer->tended_at = now;
+	namer->periodic_ran_at = now;
 }
 
 static bool job_has_read(const struct name_job *job)
@@ -274,7 +274,7 @@ static bool retry_is_awaited(const struct namer *namer, const struct window *win
 			     const struct name_trouble *trouble, uint64_t now)
 {
 	if (backoff_allows(&trouble->backoff, now) ||
-	    !backoff_allows(&trouble->backoff, now + RETRY_PATIENCE))
+	    !backoff_allows(&trouble->backoff, now + RETRY_TIMEOUT))
 		return false;
 	if (trouble->passing == NAMES_NONE)
 		return now < namer->files->helper.deadline;

@@ -13,7 +13,7 @@ struct namer {
 	int64_t dwarf_credit; /* CPU time that may go into reading DWARF */
 	VECTOR(struct name_job *) dwarf_jobs;
 	VECTOR(struct window *) abandoned; /* what jobs still point to, of windows that were due */
-	uint64_t tended_at;
+	uint64_t periodic_ran_at;
 	bool has_cache_failed;
 
 	bool kernel_busy; /* a job has what follows */
@@ -26,7 +26,7 @@ struct namer {
 void namer_deinit(struct namer *namer);
 
 /* Call it about once a second. */
-void namer_tend(struct namer *namer);
+void namer_periodic(struct namer *namer);
 
 /* Each starts jobs for those of the window's unnamed locations that need not wait for another. */
 void namer_name_files(struct namer *namer, struct window *window);

@@ -12,7 +12,7 @@
 #include "daemon/views/explain.h"
 #include "daemon/kernel/timer_keeper.h"
 
-#define STOP_PATIENCE (4 * SECOND)
+#define STOP_TIMEOUT (4 * SECOND)
 
 static void daemon_deinit(struct daemon *daemon)
 {
@@ -74,35 +74,35 @@ static void health_add(struct sampler_health *sum, struct sampler_health more)
 	sum->buffer_bytes += more.buffer_bytes;
 }
 
-static void news_update(struct daemon *daemon, uint64_t began, uint64_t now)
+static void status_update(struct daemon *daemon, uint64_t began, uint64_t now)
 {
-	struct loop_news *news = &daemon->news;
-	struct counters before = news->counters;
+	struct loop_status *loop = &daemon->loop;
+	struct counters before = loop->counters;
 	uint64_t lost;
 
-	news->turn_began_at = began;
-	news->sampler = (struct sampler_health){ .ticked_at = NEVER };
-	news->counters = daemon->retired;
+	loop->turn_began_at = began;
+	loop->sampler = (struct sampler_health){ .ticked_at = NEVER };
+	loop->counters = daemon->retired;
 	running_foreach(running, daemon)
 	{
-		health_add(&news->sampler, profiler_health(running->profiler));
-		counters_add(&news->counters, profiler_counters(running->profiler));
+		health_add(&loop->sampler, profiler_health(running->profiler));
+		counters_add(&loop->counters, profiler_counters(running->profiler));
 	}
-	lost = news->counters.samples_lost - before.samples_lost;
+	lost = loop->counters.samples_lost - before.samples_lost;
 	/* A sample that the ring has taken may wait for long before it counts in a window. */
-	if (news->counters.samples - before.samples > lost ||
-	    news->counters.kernel_samples - before.kernel_samples > lost)
-		news->losing_since = 0;
-	else if (lost && !news->losing_since)
-		news->losing_since = now;
-	news->lost_at = lost ? now : news->lost_at;
+	if (loop->counters.samples - before.samples > lost ||
+	    loop->counters.kernel_samples - before.kernel_samples > lost)
+		loop->losing_since = 0;
+	else if (lost && !loop->losing_since)
+		loop->losing_since = now;
+	loop->lost_at = lost ? now : loop->lost_at;
 	if (lost && log_gate_opens(&daemon->gate, "lost"))
 		log_line(
 			"samples are being lost, and count as [lost]; lower --frequency, raise --memory-limit, or give lsprofd more CPU");
-	news->quality = quality_update(
-		&daemon->meter, &(struct quality_mark){ now, news->counters, daemon->addresses },
+	loop->quality = quality_update(
+		&daemon->meter, &(struct quality_mark){ now, loop->counters, daemon->addresses },
 		daemon->options->interval);
-	monitor_publish(&daemon->monitor, news);
+	monitor_publish(&daemon->monitor, loop);
 }
 
 static int daemon_start(struct daemon *daemon)
@@ -121,10 +121,10 @@ static int daemon_start(struct daemon *daemon)
 	status = store_open(daemon, &why) ?: daemon_start_profilers(daemon, &why);
 	if (status)
 		return fail(status, "%s", why);
-	daemon->news.started = clock_read(CLOCK_REALTIME);
-	daemon->news.window_at = clock_now();
-	daemon->news.protocol = options->endpoint.protocol->name;
-	news_update(daemon, clock_now(), clock_now());
+	daemon->loop.started = clock_read(CLOCK_REALTIME);
+	daemon->loop.window_at = clock_now();
+	daemon->loop.protocol = options->endpoint.protocol->name;
+	status_update(daemon, clock_now(), clock_now());
 	status = threads_start(daemon, &why) ?: daemon_listen(daemon, options, &why);
 	if (status)
 		return fail(status, "%s", why);
@@ -141,7 +141,7 @@ static int daemon_start(struct daemon *daemon)
 static void quality_tell(struct daemon *daemon)
 {
 	_cleanup_(vector_freep) struct buffer text = {};
-	const struct quality *quality = &daemon->news.quality;
+	const struct quality *quality = &daemon->loop.quality;
 
 	if (quality->causes && log_gate_opens(&daemon->gate, "degraded")) {
 		quality_describe(quality, &text);
@@ -199,14 +199,14 @@ static void daemon_turn(struct daemon *daemon)
 
 	profilers_turn(daemon, MIN(daemon->window_end, daemon->scrape_end));
 	daemon->scrape_end =
-		scrapes_tend(&daemon->monitor.scrapes, daemon->by_kind[KIND_CPU].profiler);
+		scrapes_periodic(&daemon->monitor.scrapes, daemon->by_kind[KIND_CPU].profiler);
 	if (daemon->listener)
-		server_tend(daemon->listener);
+		server_periodic(daemon->listener);
 	now = clock_now();
 	running_foreach(running, daemon) windows_pass_on(daemon, running->profiler, now);
 	if (now >= daemon->window_end)
 		daemon->window_end = now + interval - (now - daemon->window_end) % interval;
-	news_update(daemon, began, now);
+	status_update(daemon, began, now);
 	health_tell(daemon, now);
 	quality_tell(daemon);
 }
@@ -228,7 +228,7 @@ static int daemon_stop(struct daemon *daemon)
 	stop_deadline_set(unwritten ? STAGE_UNSAVED : STAGE_SAVED, now);
 	server_destroy(TAKE_PTR(daemon->listener));
 	archiver_destroy(TAKE_PTR(daemon->archiver));
-	if (!pusher_finish(TAKE_PTR(daemon->monitor.pusher), now + STOP_PATIENCE, &report))
+	if (!pusher_finish(TAKE_PTR(daemon->monitor.pusher), now + STOP_TIMEOUT, &report))
 		daemon->monitor.store = NULL;
 	lost = options_url(daemon->options) ? MIN(unwritten, report.waiting) : unwritten;
 	stop_deadline_set(lost ? STAGE_UNSAVED : STAGE_SAVED, now);
@@ -240,7 +240,7 @@ static int daemon_stop(struct daemon *daemon)
 	if (daemon->options->stats)
 		counters_write(counters, stderr);
 	delivery = xasprintf("; %lu windows pushed, %lu waiting, %lu given up",
-			     report.fates[FATE_DELIVERED], report.waiting,
+			     report.results[WINDOW_DELIVERED], report.waiting,
 			     push_report_given_up(&report));
 	log_info("stopped: %lu samples%s, %lu lost%s", counters->samples,
 		 explain_whole_share(counters).text, counters->samples_lost,

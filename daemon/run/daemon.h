@@ -8,7 +8,7 @@
 #include "daemon/run/watchdog.h"
 
 /* A service manager is promised an exit within five seconds of its signal. */
-#define NAMING_PATIENCE (2 * SECOND)
+#define NAMING_TIMEOUT (2 * SECOND)
 
 /* The profiler of one kind. */
 struct running {
@@ -40,7 +40,7 @@ struct daemon {
 	struct archiver *archiver;
 	struct server *listener;
 	struct monitor monitor; /* has the store and the pusher */
-	struct loop_news news;
+	struct loop_status loop;
 	struct watchdog *watchdog;
 	struct quality_meter meter;
 	uint64_t addresses; /* in the windows that were passed on */

@@ -64,18 +64,18 @@ static int profilers_start(struct daemon *daemon, struct options *options,
 void daemon_pass_on(struct daemon *daemon, struct profile *profile)
 {
 	daemon->addresses += profile->locations.count;
-	daemon->news.window_at = clock_now();
+	daemon->loop.window_at = clock_now();
 	archiver_submit(daemon->archiver, profile);
 }
 
 /* The profilers that go on are drained while this one names its last window. */
 static void profiler_retire(struct daemon *daemon, enum kind kind, const struct running *running,
-			    uint64_t time, uint64_t patience)
+			    uint64_t time, uint64_t timeout)
 {
 	struct profiler *profiler = running->profiler;
 
 	running_foreach(other, daemon) profiler_share_turns(profiler, other->profiler);
-	profiler_stop(profiler, time, patience);
+	profiler_stop(profiler, time, timeout);
 	for (struct profile *profile; (profile = profiler_take(profiler));)
 		daemon_pass_on(daemon, profile);
 	if (kind == KIND_CPU)
@@ -91,7 +91,7 @@ static void profiler_retire(struct daemon *daemon, enum kind kind, const struct 
 static void profilers_retire(struct daemon *daemon, const uint64_t times[KIND_COUNT],
 			     const struct running started[KIND_COUNT])
 {
-	uint64_t deadline = clock_now() + NAMING_PATIENCE;
+	uint64_t deadline = clock_now() + NAMING_TIMEOUT;
 	struct running old[KIND_COUNT] = {};
 	size_t count = 0;
 
@@ -125,7 +125,7 @@ void daemon_retire_profilers(struct daemon *daemon, uint64_t time)
 /* A new profiler takes over at the moment when the old one stops, so no sample is missed. */
 static void profilers_replace(struct daemon *daemon, const struct running started[KIND_COUNT])
 {
-	struct loop_news *news = &daemon->news;
+	struct loop_status *loop = &daemon->loop;
 	uint64_t times[KIND_COUNT];
 
 	for (enum kind kind = 0; kind < KIND_COUNT; kind++)
@@ -133,11 +133,11 @@ static void profilers_replace(struct daemon *daemon, const struct running starte
 			      options_take_kind(daemon->options, kind) ? 0 :
 									 clock_now();
 	profilers_retire(daemon, times, started);
-	news->kinds = daemon->options->kinds;
-	news->frequency = daemon->by_kind[options_first_kind(daemon->options)].frequency;
-	news->helper_memory_limit = daemon->options->helper_memory_limit;
-	news->memory_limit = 0;
-	running_foreach(running, daemon) news->memory_limit += running->budget.total;
+	loop->kinds = daemon->options->kinds;
+	loop->frequency = daemon->by_kind[options_first_kind(daemon->options)].frequency;
+	loop->helper_memory_limit = daemon->options->helper_memory_limit;
+	loop->memory_limit = 0;
+	running_foreach(running, daemon) loop->memory_limit += running->budget.total;
 }
 
 int daemon_start_profilers(struct daemon *daemon, char **why)
@@ -184,7 +184,7 @@ struct pusher_settings daemon_pusher_settings(const struct daemon *daemon)
 	/* A window from an earlier run may have had a larger budget. */
 	return (struct pusher_settings){ options->endpoint, options->push_max_age,
 					 hash_jitter(MIN(options->interval, CATCH_UP_SPREAD)),
-					 MAX(daemon->news.memory_limit, BUDGET_BASE) / 2, false };
+					 MAX(daemon->loop.memory_limit, BUDGET_BASE) / 2, false };
 }
 
 struct retention daemon_retention(const struct daemon *daemon)
@@ -200,16 +200,16 @@ void daemon_announce(struct daemon *daemon, const char *prefix)
 {
 	const struct options *options = daemon->options;
 	const char *url = options_url(options) ?: "";
-	struct loop_news *news = &daemon->news;
+	struct loop_status *loop = &daemon->loop;
 	_cleanup_(freep) char *text = NULL;
 
-	news->interval = options->interval;
-	news->protocol = options->endpoint.protocol->name;
-	snprintf(news->url, sizeof(news->url), "%.*s", endpoint_shown_length(url), url);
-	monitor_publish(&daemon->monitor, news);
+	loop->interval = options->interval;
+	loop->protocol = options->endpoint.protocol->name;
+	snprintf(loop->url, sizeof(loop->url), "%.*s", endpoint_shown_length(url), url);
+	monitor_publish(&daemon->monitor, loop);
 	text = xasprintf(*url ? "sampling %s, and pushing to %s every %g s" :
 				"sampling %s, and keeping a window in %s every %g s; no url is set",
-			 news_describe_sampling(news).text, *url ? news->url : options->state_dir,
+			 status_describe_sampling(loop).text, *url ? loop->url : options->state_dir,
 			 (double)options->interval / SECOND);
 	log_info("%s%s", prefix, text);
 	notifier_send(&daemon->notifier, "READY=1\nSTATUS=%.*s", (int)strcspn(text, "\n"), text);
@@ -242,7 +242,7 @@ static char *options_apply(struct daemon *daemon, struct options *options)
 		server_set_access(daemon->listener, &options->access);
 	daemon->window_end = MIN(daemon->window_end, clock_now() + options->interval);
 	if (options->interval != old->interval)
-		daemon->news.window_at = clock_now();
+		daemon->loop.window_at = clock_now();
 	settings = daemon_pusher_settings(daemon);
 	pusher_configure(daemon->monitor.pusher, &settings);
 	daemon_release_options(daemon, old);
@@ -254,22 +254,22 @@ static char *options_apply(struct daemon *daemon, struct options *options)
 void daemon_reload(struct daemon *daemon)
 {
 	struct options *options = NEW(struct options);
-	struct loop_news *news = &daemon->news;
+	struct loop_status *loop = &daemon->loop;
 	_cleanup_(freep) char *why = NULL;
 
 	options->is_reload = true;
 	options->has_main_config = daemon->options->has_main_config;
 	notifier_send(&daemon->notifier, "RELOADING=1\nMONOTONIC_USEC=%lu", clock_now() / 1000);
 	why = options_parse(options, daemon->argument_count, daemon->arguments) ?
-		      xstrdup(options->mistake) :
+		      xstrdup(options->error) :
 		      options_apply(daemon, options);
 	daemon_release_options(daemon, options);
-	snprintf(news->reload_mistake, sizeof(news->reload_mistake), "%s", why ?: "");
-	news->reloads += !why;
-	news->failed_reloads += why != NULL;
+	snprintf(loop->reload_error, sizeof(loop->reload_error), "%s", why ?: "");
+	loop->reloads += !why;
+	loop->failed_reloads += why != NULL;
 	if (!why)
 		return daemon_announce(daemon, "reloaded: ");
-	monitor_publish(&daemon->monitor, news);
+	monitor_publish(&daemon->monitor, loop);
 	log_at(LEVEL_ERROR, "%s. The old configuration stays", why);
 	notifier_send(&daemon->notifier, "READY=1");
 }

@@ -9,7 +9,7 @@
 #include "symbolize/names/kallsyms.h"
 
 #define MAX_SEARCH_INTERVAL (30 * SECOND)
-#define DOWNLOAD_PATIENCE (5 * SECOND)
+#define DOWNLOAD_TIMEOUT (5 * SECOND)
 
 #define CACHE_ADVICE "give --state-dir a folder that only this user can write to"
 
@@ -130,7 +130,7 @@ static int names_prepare(const struct options *options, struct name_settings *re
 		.debuginfod_urls = options->debuginfod_urls,
 		.shares_disk = is_daemon,
 		.search_interval = MIN(2 * options->interval, MAX_SEARCH_INTERVAL),
-		.download_patience = is_daemon ? 0 : DOWNLOAD_PATIENCE,
+		.download_timeout = is_daemon ? 0 : DOWNLOAD_TIMEOUT,
 	};
 	if (is_daemon || options->has_state_dir || downloads)
 		err = cache_folder_create(path, options->cache_size, &ret->cache);

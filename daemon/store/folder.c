@@ -29,7 +29,7 @@
 #define SMALLEST_PAGE 4096
 
 /* A daemon that was killed keeps its lock until its last thread has gone. */
-#define LOCK_PATIENCE SECOND
+#define LOCK_TIMEOUT SECOND
 
 struct window_name window_file_name(const struct window_file *file)
 {
@@ -67,7 +67,7 @@ static int lock_try(const char *path, int flags)
 {
 	_cleanup_(freep) char *name = xasprintf("%s/" LOCK_NAME, path);
 	_cleanup_(closep) int fd = open(name, flags | SAFE_OPEN, 0600);
-	uint64_t deadline = clock_now() + LOCK_PATIENCE;
+	uint64_t deadline = clock_now() + LOCK_TIMEOUT;
 
 	if (fd < 0)
 		return -errno;

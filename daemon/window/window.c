@@ -58,8 +58,8 @@ struct profile *window_finish(struct window *window)
 	vector_free(&window->stack);
 	vector_free(&window->main_votes);
 	vector_free(&window->ticks);
-	vector_free(&window->holdings);
-	vector_free(&window->levels);
+	vector_free(&window->live_allocations);
+	vector_free(&window->live_bytes_list);
 	vector_free(&window->owners);
 	free(window);
 	return profile;
@@ -334,27 +334,27 @@ static void heap_add(struct window *window, struct entry entry)
 	const struct sample_record *record = &entry.finished->sample->record;
 	struct heap_amount amount = { (int64_t)record->weight,
 				      (int64_t)record->allocation.objects };
-	struct holding holding = { .key = record->allocation.key };
-	bool follows_its_like = window->holdings.count &&
-				vector_last(&window->holdings)->key.process == holding.key.process;
+	struct live_allocation live_allocation = { .key = record->allocation.key };
+	bool follows_its_like = window->live_allocations.count &&
+				vector_last(&window->live_allocations)->key.process == live_allocation.key.process;
 
 	if (!window_admits(window, amount))
 		return;
-	holding.sample =
+	live_allocation.sample =
 		sample_add(window, labels_make(window, entry, true, NULL),
 			   (int64_t[]){ amount.objects, amount.bytes, 0, 0 }, record->header.time);
 	if (record->flags & SAMPLE_UNTRACKED)
 		window->settings->counters->allocations_untracked++;
 	else
-		vector_push(&window->holdings, holding);
+		vector_push(&window->live_allocations, live_allocation);
 	if (follows_its_like)
 		return;
 	stack_mark(window, MARKER_UNTRACKED);
-	holding.key.serial = 0;
-	holding.sample =
+	live_allocation.key.serial = 0;
+	live_allocation.sample =
 		profile_add_sample(window->profile, labels_make(window, entry, false, NULL),
 				   window->stack.items, 1, (int64_t[KIND_MAX_TYPES]){});
-	vector_push(&window->holdings, holding);
+	vector_push(&window->live_allocations, live_allocation);
 }
 
 void window_add_lost(struct window *window, struct lost_samples lost)

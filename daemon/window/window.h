@@ -6,7 +6,7 @@
 #include "daemon/host/processes/jits.h"
 #include "daemon/host/processes/kernel_code.h"
 #include "daemon/window/frame_table.h"
-#include "daemon/window/holdings.h"
+#include "daemon/window/allocations.h"
 #include "daemon/host/runtimes/definitions.h"
 #include "daemon/host/runtimes/weave.h"
 #include "proto/profile/kinds.h"
@@ -68,8 +68,8 @@ struct window {
 	struct u64_vector main_votes; /* by mapping */
 
 	struct u64_vector ticks; /* of wall time: by sample, how often the timer found it busy */
-	struct holdings holdings;
-	struct levels levels; /* when it closed */
+	struct live_allocations live_allocations;
+	struct live_bytes_list live_bytes_list; /* when it closed */
 	struct heap_owners owners;
 	uint64_t claimed; /* by programs, in bytes and objects together */
 };

@@ -44,7 +44,7 @@ const char *selector_add(struct selector *selector, const char *text)
 	char *sign = key + strcspn(key, "=!");
 	struct selector_term term = { .is_negated = *sign == '!' };
 	bool is_pattern = *sign && sign[1] == '~';
-	const char *mistake;
+	const char *error;
 
 	if (strlen(text) > MAX_TERM_SIZE || selector->count == SELECTOR_MAX_TERMS)
 		return "there may be at most 32 terms of 4096 bytes";
@@ -53,9 +53,9 @@ const char *selector_add(struct selector *selector, const char *text)
 	term.value = quotes_drop(text_trim(sign + 1 + (is_pattern || sign[1] == '=')));
 	*sign = 0;
 	text_trim(key);
-	mistake = is_pattern ? pattern_compile(&term) : NULL;
-	if (mistake)
-		return mistake;
+	error = is_pattern ? pattern_compile(&term) : NULL;
+	if (error)
+		return error;
 	term.key = TAKE_PTR(key);
 	vector_push(selector, term);
 	return NULL;

@@ -12,7 +12,7 @@
 #include "symbolize/sandbox/sandbox.h"
 
 #define CHECK_INTERVAL MEMORY_CHECK_INTERVAL
-#define FORK_PATIENCE (2 * SECOND)
+#define FORK_TIMEOUT (2 * SECOND)
 
 /* A task stays in state R while it is queued, and while its cgroup is throttled. */
 static bool is_runnable(pid_t pid)
@@ -46,9 +46,9 @@ static int limits_check(struct child *child, uint64_t now)
 
 	child->checked_at = now;
 	if (!is_runnable(child->pid ?: child->helper->pid)) {
-		if (child->patience <= elapsed)
+		if (child->timeout <= elapsed)
 			return -ETIMEDOUT;
-		child->patience -= elapsed;
+		child->timeout -= elapsed;
 	}
 	if (child->role == HELPER_OPENER || !child->pid)
 		return 0;
@@ -92,7 +92,7 @@ int child_start(struct child *child, struct helper *helper, enum helper_role rol
 	*child = (struct child){ .helper = helper,
 				 .role = role,
 				 .pidfd = -1,
-				 .patience = FORK_PATIENCE,
+				 .timeout = FORK_TIMEOUT,
 				 .checked_at = clock_now() };
 	child->socket = clock_now() > helper->deadline ? -ECANCELED :
 							 helper_spawn(helper, role, files, count);

@@ -9,8 +9,8 @@
 #include "symbolize/sandbox/reader_child.h"
 
 /* How long a reader may be blocked: until it has read a byte of each file, and after that. */
-#define FIRST_READ_PATIENCE (3 * SECOND)
-#define READ_PATIENCE (20 * SECOND)
+#define FIRST_READ_TIMEOUT (3 * SECOND)
+#define READ_TIMEOUT (20 * SECOND)
 
 #define MAX_LIST_SIZE (2 * KIB * READER_MAX_OFFSETS)
 #define MAX_JIT_LIST_SIZE (8 * MIB)
@@ -39,14 +39,14 @@ static int conversation_begin(struct child *child, struct helper *helper, struct
 		request->ids[i] = order->files[i].id;
 	}
 	err = child_start(child, helper, HELPER_READER, fds, order->file_count);
-	child->patience = FIRST_READ_PATIENCE;
+	child->timeout = FIRST_READ_TIMEOUT;
 	err = err ?: child_write(child, request, sizeof(*request));
 	err = err ?: child_write(child, order->payload, request->payload_size);
 	if (!err)
 		err = child_write(child, order->functions,
 				  request->function_count * sizeof(*order->functions));
 	err = err ?: child_read(child, &status, sizeof(status));
-	child->patience = READ_PATIENCE;
+	child->timeout = READ_TIMEOUT;
 	return err ?: status;
 }
 

@@ -19,7 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	REQUIRE(io_write_all(fd, data, size) == 0);
 	if (options_parse(&options, 3, (char *[]){ "lsprofd", "-c", path, NULL })) {
-		REQUIRE(options.mistake && *options.mistake);
+		REQUIRE(options.error && *options.error);
 		return 0;
 	}
 	matches = rules_match_command(&options.rules, "a b");

@@ -55,7 +55,7 @@ TEST(windows_that_memory_cannot_hold_are_counted)
 	assert_in_range(report.bytes_in_memory, KIB / 2, KIB);
 	assert_int_equal(report.windows_in_memory + report.never_written, 100);
 	assert_int_equal(backlog.windows.count, report.windows_in_memory);
-	assert_int_equal(backlog.fates[FATE_EVICTED], report.never_written);
+	assert_int_equal(backlog.results[WINDOW_EVICTED], report.never_written);
 }
 
 TEST(pauses_double_up_to_a_limit_and_differ)
@@ -65,9 +65,9 @@ TEST(pauses_double_up_to_a_limit_and_differ)
 	uint64_t now = START, again_at, shortest = NEVER, longest = 0;
 
 	for (uint64_t sequence = 1; sequence <= 3; sequence++)
-		vector_push(&backlog.windows, (struct owed){ .sequence = sequence });
+		vector_push(&backlog.windows, (struct pending_window){ .sequence = sequence });
 	for (unsigned int i = 0; i < 60; i++, now = again_at) {
-		struct owed *window =
+		struct pending_window *window =
 			pacing_choose(&pacing, &backlog, &(struct traffic){}, now, &again_at);
 		uint64_t most = i < 6 ? SECOND / 2 << i : 30 * SECOND;
 
@@ -129,7 +129,7 @@ TEST(a_429_lowers_the_rate_for_a_while)
 	uint64_t usual = time_to_send(pacing, START);
 
 	for (int i = 0; i < 6; i++)
-		pacing_note_failure(&pacing, &(struct owed){},
+		pacing_note_failure(&pacing, &(struct pending_window){},
 				    &(struct http_result){ .outcome = OUTCOME_THROTTLED }, START);
 	assert_true(time_to_send(pacing, START) > 8 * usual);
 	assert_int_equal(time_to_send(pacing, START + MINUTE), usual);
@@ -165,7 +165,7 @@ TEST(a_429_shrinks_only_parts_that_are_above_the_burst)
 
 struct judging {
 	struct refusals refusals;
-	struct owed window;
+	struct pending_window window;
 	struct series_refusals series;
 	uint64_t accepted;
 };

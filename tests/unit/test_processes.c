@@ -151,14 +151,14 @@ TEST(only_processes_that_have_gone_unseen_are_buried)
 		event_apply(&processes, (struct event){ .type = EVENT_EXIT, .pid = pids[i] });
 	}
 	/* A sample from before it was found gone may still come. */
-	processes_bury(&processes, before);
-	processes_bury(&processes, before);
+	processes_reap(&processes, before);
+	processes_reap(&processes, before);
 	assert_int_equal(processes.by_pid.count, 1 + ARRAY_SIZE(pids));
 
 	processes_find(&processes, seen);
 	birth.pid = reused;
 	event_apply(&processes, birth);
-	processes_bury(&processes, clock_now() + 1);
+	processes_reap(&processes, clock_now() + 1);
 	for (size_t i = 0; i < ARRAY_SIZE(pids); i++)
 		assert_int_equal(!processes_find(&processes, pids[i]), pids[i] == gone);
 	assert_int_equal(processes.departures.count, 0);

@@ -431,8 +431,8 @@ TEST(only_definitions_that_are_met_again_outlast_two_lives)
 	gone = target->frames.items[0].key;
 	target->walk.seed++;
 	for (int lives = 0; lives < 4; lives++, now += 5 * MINUTE) {
-		definitions_tend(&target->definitions, now);
-		definitions_tend(&target->definitions, now + SECOND);
+		definitions_periodic(&target->definitions, now);
+		definitions_periodic(&target->definitions, now + SECOND);
 		assert_int_equal(definitions_find(&target->definitions, gone, 0, &place),
 				 lives < 2);
 		assert_walk(target, STOP_WHOLE, DEPTH);

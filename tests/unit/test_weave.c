@@ -56,7 +56,7 @@ static void weave_example(const struct example *example, struct woven_stack *sta
 		frames[i] = frame_of(example->interpreted[i]);
 	if (example->fiber_depth)
 		end.stack_start = (1UL << 32) + FIRST_POINTER + example->fiber_depth * FRAME_SIZE;
-	weave(&(struct strands){ roles, addresses, depth, pointers, depth,
+	weave(&(struct merge_input){ roles, addresses, depth, pointers, depth,
 				 example->stop ?: STOP_WHOLE, frames, end },
 	      stack);
 }

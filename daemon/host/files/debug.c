@@ -10,7 +10,7 @@
 #include "daemon/common/log.h"
 
 /* Names wait no longer than this for a search. */
-#define SEARCH_PATIENCE (5 * SECOND)
+#define SEARCH_TIMEOUT (5 * SECOND)
 
 #define STUCK_SEARCH_PAUSE MINUTE
 #define KILLED_SEARCH_PAUSE SECOND
@@ -203,5 +203,5 @@ bool debug_is_ready(struct files *files, struct file *file)
 	if (debug_is_due(files, file, 0))
 		debug_search_start(files, file, &file->debug.root);
 	return !file->debug.searching_since ||
-	       clock_now() > file->debug.searching_since + SEARCH_PATIENCE;
+	       clock_now() > file->debug.searching_since + SEARCH_TIMEOUT;
 }

@@ -151,7 +151,7 @@ int files_init(struct files *files, uint64_t helper_memory_limit, int notify_fd)
 	files->open_limit = descriptors_available();
 	files->reload_credit = MAX_RELOAD_CREDIT;
 	files->reports_left = REPORTS_PER_MINUTE;
-	files->tended_at = files->surprised_at = clock_now();
+	files->periodic_ran_at = files->last_new_file_at = clock_now();
 	vdso_add(files);
 	err = helper_start(&files->helper, helper_memory_limit);
 	err = mount_users_init(&files->mount_users) ?: err;
@@ -284,17 +284,17 @@ static void names_fit(struct file *file, size_t room)
 	}
 }
 
-void files_tend(struct files *files)
+void files_periodic(struct files *files)
 {
 	_cleanup_(vector_freep) struct file_vector all = {};
 	size_t unmapped = 0, name_memory = 0;
 	uint64_t now = clock_now();
 
-	if (now / MINUTE != files->tended_at / MINUTE)
+	if (now / MINUTE != files->periodic_ran_at / MINUTE)
 		files->reports_left = REPORTS_PER_MINUTE;
-	files->reload_credit += (int64_t)(now - files->tended_at) / 20;
+	files->reload_credit += (int64_t)(now - files->periodic_ran_at) / 20;
 	files->reload_credit = MIN(files->reload_credit, MAX_RELOAD_CREDIT);
-	files->tended_at = now;
+	files->periodic_ran_at = now;
 
 	files_by_age(files, &all);
 	for (size_t i = all.count; i--;) {

@@ -135,8 +135,8 @@ struct files {
 	/* Time that may go into reading evicted tables again. */
 	int64_t reload_credit;
 	uint32_t reports_left;
-	uint64_t tended_at;
-	uint64_t surprised_at; /* when a fresh mapping was last of a new file, or any was gone */
+	uint64_t periodic_ran_at;
+	uint64_t last_new_file_at; /* when a fresh mapping was last of a new file, or any was gone */
 
 	/* Called before tables are released, after each was marked was_evicted. */
 	void (*unpublish_evicted)(void *context);
@@ -176,7 +176,7 @@ bool files_can_open(struct files *files);
 bool files_can_spare(const struct files *files);
 
 /* Keeps files and names within their budgets. Call it about once a second. */
-void files_tend(struct files *files);
+void files_periodic(struct files *files);
 
 void files_note_result(struct files *files, uint64_t device, int err);
 bool files_device_is_slow(const struct files *files, uint64_t device);
@@ -212,7 +212,7 @@ static inline struct file *file_ref(struct file *file)
 	return file;
 }
 
-/* A file without references stays cached until files_tend() drops it. */
+/* A file without references stays cached until files_periodic() drops it. */
 static inline void file_unref(struct file *file)
 {
 	if (file)

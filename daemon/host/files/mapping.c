@@ -139,12 +139,12 @@ static void bind_finish(struct open_job *job)
 	mapping->opening = mapping->source->opening = false;
 	if (job->result < 0) {
 		failure_note(mapping, job->result);
-		job->files->surprised_at = clock_now();
+		job->files->last_new_file_at = clock_now();
 		return;
 	}
 	if (job->started < mapping->time + FRESH_MAPPING &&
 	    !hashmap_get(&job->files->by_id, &job->opened.id))
-		job->files->surprised_at = clock_now();
+		job->files->last_new_file_at = clock_now();
 	mapping->file = files_add(job->files, &job->opened.id, mapping->source->path);
 	files_adopt_fd(job->files, mapping->file, job->result, job->opened.pins_mount);
 	source_learn(job);

@@ -12,5 +12,5 @@ struct name_settings {
 	struct cache_folder *cache;	      /* or NULL */
 	bool shares_disk;	    /* with history, which says so when the disk takes nothing */
 	uint64_t search_interval;   /* for debug files, while a file is being sampled */
-	uint64_t download_patience; /* when sampling ends */
+	uint64_t download_timeout; /* when sampling ends */
 };

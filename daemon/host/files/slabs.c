@@ -89,7 +89,7 @@ void slabs_deinit(struct slabs *slabs)
 	vector_free(&slabs->unpublished);
 }
 
-void slabs_tend(struct slabs *slabs, uint64_t now)
+void slabs_periodic(struct slabs *slabs, uint64_t now)
 {
 	if (!backoff_allows(&slabs->backoff, now))
 		return;

@@ -19,4 +19,4 @@ void slabs_init(struct slabs *slabs, struct files *files, const struct shared_ma
 void slabs_deinit(struct slabs *slabs);
 
 /* Call it about once a second. */
-void slabs_tend(struct slabs *slabs, uint64_t now);
+void slabs_periodic(struct slabs *slabs, uint64_t now);

@@ -15,7 +15,7 @@
 #define ACCESS_RETRY (30 * SECOND)
 
 /* Samples wait for a retry that is due within this time. */
-#define RETRY_PATIENCE SECOND
+#define RETRY_TIMEOUT SECOND
 
 /* It runs twice if the reader first gives a partial table. */
 struct table_job {
@@ -132,7 +132,7 @@ static void retry_plan(struct files *files, struct file *file, int err)
 	files_back_off(files, &file->backoff, err);
 	if (err == -ETIMEDOUT)
 		failure_set(file, STOP_FILE_GONE, MEMORY_RETRY);
-	else if (!backoff_allows(&file->backoff, clock_now() + RETRY_PATIENCE))
+	else if (!backoff_allows(&file->backoff, clock_now() + RETRY_TIMEOUT))
 		file->failure = STOP_BUSY;
 }
 

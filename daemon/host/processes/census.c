@@ -188,7 +188,7 @@ void census_choose_names(struct processes *processes)
 	}
 }
 
-void census_tend(struct processes *processes, uint64_t horizon)
+void census_periodic(struct processes *processes, uint64_t horizon)
 {
 	struct sampler_config config;
 

@@ -13,7 +13,7 @@ void census_choose_ids(const struct selection *selection, uint32_t childless, ui
 void census_choose_names(struct processes *processes);
 
 /* Does that again after a gap, which may have held the forks of chosen processes. */
-void census_tend(struct processes *processes, uint64_t horizon);
+void census_periodic(struct processes *processes, uint64_t horizon);
 
 /* Appends the processes of the chosen pids and tids, and the descendants of the pids. */
 void census_list_ids(const struct selection *selection, struct u32_vector *ret);

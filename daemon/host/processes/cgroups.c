@@ -18,7 +18,7 @@
 
 #define FIRST_LOOKUP_PAUSE (100 * MILLISECOND)
 #define LONGEST_LOOKUP_PAUSE (5 * MINUTE)
-#define LOOKUP_PATIENCE (2 * SECOND)
+#define LOOKUP_TIMEOUT (2 * SECOND)
 #define MAX_WAITING_LOOKUPS 1024
 
 struct lookup_job {
@@ -187,7 +187,7 @@ bool cgroups_name_container(struct cgroups *cgroups, struct cgroup_set *set, uin
 	if (!set->container_id[0] || set->container.name)
 		return true;
 	if (set->looking_since)
-		return clock_now() - set->looking_since > LOOKUP_PATIENCE;
+		return clock_now() - set->looking_since > LOOKUP_TIMEOUT;
 	if (!backoff_allows(&set->lookups, clock_now()) ||
 	    worker_backlog(cgroups->looking_up) >= MAX_WAITING_LOOKUPS)
 		return true;
@@ -227,7 +227,7 @@ static bool set_expire(void *object, void *context)
 	return false;
 }
 
-void cgroups_tend(struct cgroups *cgroups)
+void cgroups_periodic(struct cgroups *cgroups)
 {
 	hashmap_sweep(&cgroups->sets, set_expire, cgroups);
 }

@@ -52,7 +52,7 @@ void cgroups_deinit(struct cgroups *cgroups);
 
 void cgroups_add(struct cgroups *cgroups, const struct cgroup_record *record, size_t size);
 
-/* NULL if it is unknown. Valid until cgroups_tend(). */
+/* NULL if it is unknown. Valid until cgroups_periodic(). */
 struct cgroup_set *cgroups_find(const struct cgroups *cgroups, uint64_t key);
 
 /*
@@ -69,4 +69,4 @@ void cgroups_set_verdict(const struct cgroups *cgroups, struct cgroup_set *set,
 			 enum cgroup_verdict verdict);
 
 /* Forgets idle sets. Call it about once a second. */
-void cgroups_tend(struct cgroups *cgroups);
+void cgroups_periodic(struct cgroups *cgroups);

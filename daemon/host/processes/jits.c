@@ -14,7 +14,7 @@
 #define IDLE_LIFE (5 * MINUTE)
 
 /* Samples of a process may still wait for a file when it has gone. */
-#define AFTERLIFE (2 * SECOND)
+#define EXIT_GRACE (2 * SECOND)
 
 struct check_job {
 	struct job job;
@@ -223,7 +223,7 @@ static bool jit_expire(void *object, void *context)
 	struct jit *jit = object;
 	uint64_t idle = sweep->now - jit->last_used;
 
-	if (!jit->holds && (idle > IDLE_LIFE || (idle > AFTERLIFE && is_gone(jit)))) {
+	if (!jit->holds && (idle > IDLE_LIFE || (idle > EXIT_GRACE && is_gone(jit)))) {
 		jit_free(sweep->files, jit);
 		return true;
 	}
@@ -235,7 +235,7 @@ static bool jit_expire(void *object, void *context)
 	return false;
 }
 
-void jits_tend(struct jits *jits)
+void jits_periodic(struct jits *jits)
 {
 	hashmap_sweep(&jits->by_key, jit_expire, &(struct sweep){ jits->files, clock_now(), 0 });
 }

@@ -61,7 +61,7 @@ void jit_close(struct jits *jits, struct jit *jit);
 void jit_report(struct jits *jits, struct jit *jit, const char *reason);
 
 /* Forgets those that are gone or idle, and names past the budget. Call it about once a second. */
-void jits_tend(struct jits *jits);
+void jits_periodic(struct jits *jits);
 void jits_deinit(struct jits *jits);
 
 #define JIT_REFUSED "its perf map is a link, is no regular file, or belongs to another user"

@@ -12,7 +12,7 @@
 #include "daemon/host/processes/scans.h"
 
 /* A task goes on being sampled for a while after its exit record. */
-#define AFTERLIFE SECOND
+#define EXIT_GRACE SECOND
 
 /* By then a parent that waits has usually reaped its child. */
 #define REAPING_TIME (5 * MILLISECOND)
@@ -301,7 +301,7 @@ struct process *processes_identify(struct processes *processes, const struct sam
 	return process;
 }
 
-void processes_doubt(struct processes *processes, uint32_t pid, const struct origin *origin)
+void processes_rescan(struct processes *processes, uint32_t pid, const struct origin *origin)
 {
 	struct process *process = processes_find(processes, pid);
 	uint64_t now = clock_now();
@@ -355,7 +355,7 @@ static bool departure_settle(struct processes *processes, struct departure *depa
 	return true;
 }
 
-void processes_bury(struct processes *processes, uint64_t horizon)
+void processes_reap(struct processes *processes, uint64_t horizon)
 {
 	size_t kept = 0;
 
@@ -369,7 +369,7 @@ static bool process_expire(void *object, void *context)
 {
 	const struct sweep *sweep = context;
 	struct process *process = object;
-	bool is_quiet = process->last_seen + AFTERLIFE < sweep->horizon;
+	bool is_quiet = process->last_seen + EXIT_GRACE < sweep->horizon;
 
 	/* Whether a process inherited a choice cannot be found out again. */
 	if ((process->last_seen < sweep->forget_before && !process->inherited &&
@@ -404,7 +404,7 @@ static bool is_over_budget(const struct processes *processes)
 	       files->budget->processes;
 }
 
-void processes_tend(struct processes *processes, uint64_t horizon)
+void processes_periodic(struct processes *processes, uint64_t horizon)
 {
 	struct sweep sweep = { processes, horizon,
 			       horizon - processes->swept_at > FULL_SWEEP_INTERVAL, 0 };
@@ -417,5 +417,5 @@ void processes_tend(struct processes *processes, uint64_t horizon)
 		hashmap_sweep(&processes->by_pid, process_expire, &sweep);
 		sources_sweep(processes->files);
 	}
-	cgroups_tend(&processes->cgroups);
+	cgroups_periodic(&processes->cgroups);
 }

@@ -81,7 +81,7 @@ struct processes {
 				 sample */
 	uint64_t swept_at;
 	struct gap gap;
-	uint64_t recounted_at;	   /* by census_tend(), or 0 */
+	uint64_t recounted_at;	   /* by census_periodic(), or 0 */
 	uint64_t scans_paid_until; /* see scans_admit() */
 };
 
@@ -104,13 +104,13 @@ void processes_note_current(const struct processes *processes, struct process *p
 			    uint64_t time);
 
 /* A sample has found code that no record told of. The mappings are read again, though not often. */
-void processes_doubt(struct processes *processes, uint32_t pid, const struct origin *origin);
+void processes_rescan(struct processes *processes, uint32_t pid, const struct origin *origin);
 
 void processes_list_ancestors(const struct processes *processes, uint32_t pid, uint32_t *pids,
 			      size_t count);
 
 /* Forgets those that have gone unseen. Call it after each batch of events. */
-void processes_bury(struct processes *processes, uint64_t horizon);
+void processes_reap(struct processes *processes, uint64_t horizon);
 
 /* Forgets those that have gone, and past the budget the idlest. Call it about once a second. */
-void processes_tend(struct processes *processes, uint64_t horizon);
+void processes_periodic(struct processes *processes, uint64_t horizon);

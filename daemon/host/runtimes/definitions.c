@@ -68,7 +68,7 @@ static void sets_rotate(struct definitions *definitions)
 	definitions->rotate_at = 0;
 }
 
-void definitions_tend(struct definitions *definitions, uint64_t now)
+void definitions_periodic(struct definitions *definitions, uint64_t now)
 {
 	if (definitions->rotate_at && now >= definitions->rotate_at)
 		sets_rotate(definitions);

@@ -61,7 +61,7 @@ void definitions_take(struct definitions *definitions, uint32_t cpu,
 		      const struct function_piece *piece);
 
 /* Lets go of what is no longer in use. Call it about once a second. */
-void definitions_tend(struct definitions *definitions, uint64_t now);
+void definitions_periodic(struct definitions *definitions, uint64_t now);
 
 /* Returns false if the key has no definition. */
 bool definitions_find(const struct definitions *definitions, uint64_t key, uint32_t position,

@@ -20,8 +20,8 @@
 
 #define NOWHERE SIZE_MAX
 
-struct loom {
-	struct strands in;
+struct merger {
+	struct merge_input in;
 	struct woven_stack *out;
 	size_t native;	    /* the next that is not woven in */
 	size_t interpreted; /* likewise */
@@ -31,7 +31,7 @@ struct loom {
 };
 
 /* Nothing marks the end of a fiber's native stack, but the runtime knows where that begins. */
-static void fiber_end(struct strands *in)
+static void fiber_end(struct merge_input *in)
 {
 	size_t depth = MIN(in->depth, in->stack_pointer_count);
 	uint32_t start = in->end.stack_start;
@@ -60,35 +60,35 @@ static bool is_replaced(uint8_t role)
 }
 
 /* Compiled code without a frame pointer may hide the call that it is in. */
-static bool is_site(const struct loom *loom, size_t index)
+static bool is_site(const struct merger *merger, size_t index)
 {
-	const uint8_t *role = loom->in.roles + index;
+	const uint8_t *role = merger->in.roles + index;
 
-	return *role == ROLE_CALL || (*role == ROLE_COMPILED && loom->counts_compiled &&
-				      (index + 1 == loom->in.depth || !is_replaced(role[1])));
+	return *role == ROLE_CALL || (*role == ROLE_COMPILED && merger->counts_compiled &&
+				      (index + 1 == merger->in.depth || !is_replaced(role[1])));
 }
 
 /* The end of the run that begins at @start. */
-static size_t run_end(const struct strands *in, size_t start)
+static size_t run_end(const struct merge_input *in, size_t start)
 {
 	while (start < in->end.depth && !in->frames[start++].ends_run)
 		;
 	return start;
 }
 
-static size_t site_next(const struct loom *loom, size_t start)
+static size_t site_next(const struct merger *merger, size_t start)
 {
-	while (start < loom->in.depth && !is_site(loom, start))
+	while (start < merger->in.depth && !is_site(merger, start))
 		start++;
 	return start;
 }
 
-static size_t sites_count(const struct loom *loom)
+static size_t sites_count(const struct merger *merger)
 {
 	size_t count = 0;
 
-	for (size_t i = 0; i < loom->in.depth; i++)
-		count += is_site(loom, i);
+	for (size_t i = 0; i < merger->in.depth; i++)
+		count += is_site(merger, i);
 	return count;
 }
 
@@ -96,7 +96,7 @@ static size_t sites_count(const struct loom *loom)
  * Whether a chain of frames can begin at the @number-th call from the leaf: it is the outermost, or
  * a library such as greenlet has made it.
  */
-static bool chain_may_begin(const struct strands *in, size_t number)
+static bool chain_may_begin(const struct merge_input *in, size_t number)
 {
 	size_t calls = 0;
 
@@ -113,9 +113,9 @@ static bool chain_may_begin(const struct strands *in, size_t number)
  * slightly different moments, so at the leaf either may have one more. Any other difference ends in
  * a marker.
  */
-static void counts_align(struct loom *loom)
+static void counts_align(struct merger *merger)
 {
-	const struct strands *in = &loom->in;
+	const struct merge_input *in = &merger->in;
 	size_t runs = 0, calls = 0, first_run = run_end(in, 0);
 	bool has_compiled = false, has_replaced = false;
 
@@ -129,35 +129,35 @@ static void counts_align(struct loom *loom)
 		has_compiled |= in->roles[i] == ROLE_COMPILED;
 		has_replaced |= is_replaced(in->roles[i]);
 	}
-	loom->counts_compiled = has_compiled && calls < runs;
+	merger->counts_compiled = has_compiled && calls < runs;
 	if (in->end.stop != STOP_WHOLE || !runs)
 		return;
-	if (calls > runs && site_next(loom, 0) <= IDLE_CALL_DEPTH && !chain_may_begin(in, runs) &&
+	if (calls > runs && site_next(merger, 0) <= IDLE_CALL_DEPTH && !chain_may_begin(in, runs) &&
 	    chain_may_begin(in, runs + 1))
-		loom->idle_calls = 1;
+		merger->idle_calls = 1;
 	if (in->stop != STOP_WHOLE)
 		return;
 	if (!has_replaced) {
 		/* This thread executes no bytecode. It may have made the state for another. */
-		loom->interpreted = in->end.depth;
+		merger->interpreted = in->end.depth;
 	} else if (runs == calls + 1 && first_run == 1 &&
 		   (!has_compiled || !in->frames[0].position)) {
-		loom->interpreted = 1;
-		loom->counts_compiled = false;
+		merger->interpreted = 1;
+		merger->counts_compiled = false;
 	} else {
-		loom->has_spare_runs = runs > sites_count(loom);
+		merger->has_spare_runs = runs > sites_count(merger);
 	}
 }
 
 /* The native frame that holds the address. */
-static size_t frame_by_anchor(const struct loom *loom, uint32_t anchor)
+static size_t frame_by_anchor(const struct merger *merger, uint32_t anchor)
 {
-	size_t depth = MIN(loom->in.depth, loom->in.stack_pointer_count);
-	const uint32_t *pointers = loom->in.stack_pointers;
+	size_t depth = MIN(merger->in.depth, merger->in.stack_pointer_count);
+	const uint32_t *pointers = merger->in.stack_pointers;
 
-	for (size_t i = loom->native; i < depth; i++) {
+	for (size_t i = merger->native; i < depth; i++) {
 		uint32_t size = i + 1 < depth		       ? pointers[i + 1] - pointers[i] :
-				loom->in.roles[i] == ROLE_CALL ? MAX_CALL_FRAME_SIZE :
+				merger->in.roles[i] == ROLE_CALL ? MAX_CALL_FRAME_SIZE :
 								 0;
 
 		/* After a move between stacks, the difference is no frame's size. */
@@ -167,158 +167,158 @@ static size_t frame_by_anchor(const struct loom *loom, uint32_t anchor)
 	return NOWHERE;
 }
 
-static size_t site_by_order(struct loom *loom)
+static size_t site_by_order(struct merger *merger)
 {
-	for (size_t i = loom->native; i < loom->in.depth; i++) {
-		if (!is_site(loom, i))
+	for (size_t i = merger->native; i < merger->in.depth; i++) {
+		if (!is_site(merger, i))
 			continue;
-		if (!loom->idle_calls)
+		if (!merger->idle_calls)
 			return i;
-		loom->idle_calls--;
+		merger->idle_calls--;
 	}
 	return NOWHERE;
 }
 
-static void natives_add(struct loom *loom, size_t end)
+static void natives_add(struct merger *merger, size_t end)
 {
-	while (loom->native < end)
-		vector_push(loom->out, (struct woven_frame){ .index = loom->native++ });
+	while (merger->native < end)
+		vector_push(merger->out, (struct woven_frame){ .index = merger->native++ });
 }
 
-static void interpreted_add(struct loom *loom, size_t end, bool is_stale)
+static void interpreted_add(struct merger *merger, size_t end, bool is_stale)
 {
-	for (; loom->interpreted < end; is_stale = false)
-		vector_push(loom->out, (struct woven_frame){ .index = loom->interpreted++,
+	for (; merger->interpreted < end; is_stale = false)
+		vector_push(merger->out, (struct woven_frame){ .index = merger->interpreted++,
 							     .is_interpreted = true,
 							     .is_position_stale = is_stale });
 }
 
-static bool is_function(const struct strands *in, size_t index)
+static bool is_function(const struct merge_input *in, size_t index)
 {
 	return in->frames[index].anchor && !in->frames[index].ends_run;
 }
 
 /* The frame before @site that is closest after the start of a function. */
-static size_t function_find(const struct loom *loom, size_t site, uint32_t start)
+static size_t function_find(const struct merger *merger, size_t site, uint32_t start)
 {
 	uint32_t least = MAX_FUNCTION_SIZE;
 	size_t found = NOWHERE;
 
-	for (size_t i = loom->native; i < MIN(site, loom->native + MAX_FUNCTION_DISTANCE); i++) {
-		if ((uint32_t)loom->in.addresses[i] - start >= least)
+	for (size_t i = merger->native; i < MIN(site, merger->native + MAX_FUNCTION_DISTANCE); i++) {
+		if ((uint32_t)merger->in.addresses[i] - start >= least)
 			continue;
-		least = (uint32_t)loom->in.addresses[i] - start;
+		least = (uint32_t)merger->in.addresses[i] - start;
 		found = i;
 	}
 	return found;
 }
 
 /* A method in C that was called from C, and not by bytecode, goes where its function is. */
-static void functions_add(struct loom *loom, size_t site, size_t end)
+static void functions_add(struct merger *merger, size_t site, size_t end)
 {
-	const struct strands *in = &loom->in;
-	size_t i = loom->interpreted;
+	const struct merge_input *in = &merger->in;
+	size_t i = merger->interpreted;
 
 	for (i += i < end && in->frames[i].key < FIRST_FUNCTION_KEY;
 	     i < end && is_function(in, i) && (i + 1 == end || is_function(in, i + 1)); i++) {
-		size_t found = function_find(loom, site, in->frames[i].anchor);
+		size_t found = function_find(merger, site, in->frames[i].anchor);
 
 		if (found == NOWHERE)
 			continue;
-		natives_add(loom, found + 1);
-		interpreted_add(loom, i + 1, false);
+		natives_add(merger, found + 1);
+		interpreted_add(merger, i + 1, false);
 	}
 }
 
 /* Adds the native frames before @site, less the loops next to it, and then interpreted ones. */
-static void run_add(struct loom *loom, size_t site, size_t end)
+static void run_add(struct merger *merger, size_t site, size_t end)
 {
-	const uint8_t *roles = loom->in.roles;
+	const uint8_t *roles = merger->in.roles;
 	size_t first = site;
 
-	functions_add(loom, site, end);
-	while (first > loom->native && is_replaced(roles[first - 1]) &&
+	functions_add(merger, site, end);
+	while (first > merger->native && is_replaced(roles[first - 1]) &&
 	       roles[first - 1] != ROLE_CALL)
 		first--;
-	natives_add(loom, first);
-	interpreted_add(loom, end,
-			first <= SMALL_HELPER_DEPTH && first < loom->in.depth &&
-				!loom->interpreted && roles[first] == ROLE_COMPILED);
-	loom->native = site + (site < loom->in.depth && is_replaced(roles[site]));
+	natives_add(merger, first);
+	interpreted_add(merger, end,
+			first <= SMALL_HELPER_DEPTH && first < merger->in.depth &&
+				!merger->interpreted && roles[first] == ROLE_COMPILED);
+	merger->native = site + (site < merger->in.depth && is_replaced(roles[site]));
 }
 
 /* Where frames go that no call executes: C functions with which a thread or a fiber began. */
-static size_t site_of_entry(const struct loom *loom)
+static size_t site_of_entry(const struct merger *merger)
 {
-	size_t site = loom->in.depth;
+	size_t site = merger->in.depth;
 
-	while (site > loom->native && is_foreign(loom->in.roles[site - 1]))
+	while (site > merger->native && is_foreign(merger->in.roles[site - 1]))
 		site--;
-	return site - (site > loom->native);
+	return site - (site > merger->native);
 }
 
-static bool is_anchored(const struct loom *loom, const struct interpreted_frame *last)
+static bool is_anchored(const struct merger *merger, const struct interpreted_frame *last)
 {
-	return last->ends_run && last->anchor && loom->in.stack_pointer_count;
+	return last->ends_run && last->anchor && merger->in.stack_pointer_count;
 }
 
-static size_t site_find(struct loom *loom, const struct interpreted_frame *last)
+static size_t site_find(struct merger *merger, const struct interpreted_frame *last)
 {
 	size_t site;
 
-	if (is_anchored(loom, last)) {
-		site = frame_by_anchor(loom, last->anchor);
-		return site == NOWHERE || is_foreign(loom->in.roles[site]) ? NOWHERE : site;
+	if (is_anchored(merger, last)) {
+		site = frame_by_anchor(merger, last->anchor);
+		return site == NOWHERE || is_foreign(merger->in.roles[site]) ? NOWHERE : site;
 	}
-	if (loom->has_spare_runs)
+	if (merger->has_spare_runs)
 		return NOWHERE;
-	if (last->ends_run || loom->in.end.stop != STOP_WHOLE)
-		return site_by_order(loom);
-	return loom->in.stop == STOP_WHOLE ? site_of_entry(loom) : NOWHERE;
+	if (last->ends_run || merger->in.end.stop != STOP_WHOLE)
+		return site_by_order(merger);
+	return merger->in.stop == STOP_WHOLE ? site_of_entry(merger) : NOWHERE;
 }
 
 /* For a run without a site: the end of the native frames that it is known to have called. */
-static size_t callees_end(const struct loom *loom, const struct interpreted_frame *last)
+static size_t callees_end(const struct merger *merger, const struct interpreted_frame *last)
 {
-	size_t holder = is_anchored(loom, last) ? frame_by_anchor(loom, last->anchor) : NOWHERE;
-	size_t site = site_next(loom, loom->native);
+	size_t holder = is_anchored(merger, last) ? frame_by_anchor(merger, last->anchor) : NOWHERE;
+	size_t site = site_next(merger, merger->native);
 
 	/* A frame pointer has led from generated code past the call. */
 	if (holder != NOWHERE)
 		return holder + 1;
-	if (site < loom->in.depth)
-		return loom->has_spare_runs ? site : loom->native;
-	return loom->in.stop == STOP_WHOLE ? loom->native : loom->in.depth;
+	if (site < merger->in.depth)
+		return merger->has_spare_runs ? site : merger->native;
+	return merger->in.stop == STOP_WHOLE ? merger->native : merger->in.depth;
 }
 
 /* Adds all remaining interpreted frames. No native frame can be placed among or beyond them. */
-static void unplaced_add(struct loom *loom, const struct interpreted_frame *last)
+static void unplaced_add(struct merger *merger, const struct interpreted_frame *last)
 {
-	const struct strands *in = &loom->in;
+	const struct merge_input *in = &merger->in;
 
-	run_add(loom, callees_end(loom, last), in->end.depth);
-	loom->native = in->depth;
+	run_add(merger, callees_end(merger, last), in->end.depth);
+	merger->native = in->depth;
 	if (in->stop == STOP_WHOLE)
-		loom->out->stop = STOP_INTERPRETER;
+		merger->out->stop = STOP_INTERPRETER;
 }
 
 /* The innermost call has no run for the few instructions in which it begins or ends. */
-static bool lacks_run(const struct loom *loom, size_t index)
+static bool lacks_run(const struct merger *merger, size_t index)
 {
-	if (loom->in.roles[index] == ROLE_UNWALKED)
+	if (merger->in.roles[index] == ROLE_UNWALKED)
 		return true;
-	return is_site(loom, index) &&
-	       (!loom->in.end.depth || index > IDLE_CALL_DEPTH || index != site_next(loom, 0));
+	return is_site(merger, index) &&
+	       (!merger->in.end.depth || index > IDLE_CALL_DEPTH || index != site_next(merger, 0));
 }
 
 /* One marker stands before the outermost call that no run has replaced. */
-static void gap_mark(const struct loom *loom)
+static void gap_mark(const struct merger *merger)
 {
-	struct woven_stack *stack = loom->out;
+	struct woven_stack *stack = merger->out;
 	size_t place = stack->count;
 
 	while (place && (stack->items[place - 1].is_interpreted ||
-			 !lacks_run(loom, stack->items[place - 1].index)))
+			 !lacks_run(merger, stack->items[place - 1].index)))
 		place--;
 	stack->has_gap = place;
 	if (!place)
@@ -329,33 +329,33 @@ static void gap_mark(const struct loom *loom)
 	stack->items[place] = (struct woven_frame){ .is_interpreted = true, .is_gap = true };
 }
 
-void weave(const struct strands *strands, struct woven_stack *stack)
+void weave(const struct merge_input *merge_input, struct woven_stack *stack)
 {
-	struct loom loom = { .in = *strands, .out = stack };
-	const struct strands *in = &loom.in;
+	struct merger merger = { .in = *merge_input, .out = stack };
+	const struct merge_input *in = &merger.in;
 
-	fiber_end(&loom.in);
-	counts_align(&loom);
+	fiber_end(&merger.in);
+	counts_align(&merger);
 	stack->count = 0;
 	stack->stop = in->stop;
-	while (loom.interpreted < in->end.depth) {
-		size_t end = run_end(in, loom.interpreted);
-		size_t site = site_find(&loom, &in->frames[end - 1]);
+	while (merger.interpreted < in->end.depth) {
+		size_t end = run_end(in, merger.interpreted);
+		size_t site = site_find(&merger, &in->frames[end - 1]);
 
 		if (site != NOWHERE)
-			run_add(&loom, site, end);
+			run_add(&merger, site, end);
 		else
-			unplaced_add(&loom, &in->frames[end - 1]);
+			unplaced_add(&merger, &in->frames[end - 1]);
 	}
 
 	/* Native frames beyond a broken walk would seem to have called its last frame. */
 	if (in->end.stop == STOP_WHOLE)
-		natives_add(&loom, in->depth);
+		natives_add(&merger, in->depth);
 	else if (!in->end.depth)
-		natives_add(&loom, MIN(site_by_order(&loom), in->depth));
+		natives_add(&merger, MIN(site_by_order(&merger), in->depth));
 	if (in->end.stop != STOP_WHOLE)
 		stack->stop = in->end.stop;
-	gap_mark(&loom);
+	gap_mark(&merger);
 	if (stack->count > MAX_USER_FRAMES) {
 		stack->count = MAX_USER_FRAMES;
 		stack->stop = STOP_TOO_DEEP;

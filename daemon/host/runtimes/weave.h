@@ -6,7 +6,7 @@
 #include "symbolize/runtimes/runtime_facts.h"
 
 /* Both stacks are from the leaf. */
-struct strands {
+struct merge_input {
 	const uint8_t *roles; /* an enum code_role for each native frame */
 	const uint64_t *addresses;
 	size_t depth;
@@ -33,4 +33,4 @@ struct woven_stack {
 };
 
 /* Replaces the contents of @stack, with at most MAX_USER_FRAMES frames. */
-void weave(const struct strands *strands, struct woven_stack *stack);
+void weave(const struct merge_input *merge_input, struct woven_stack *stack);

@@ -10,50 +10,50 @@
 #include "daemon/kinds/heap/tables.h"
 #include "proto/profile/merge.h"
 
-#define SPARE_HOLDINGS 16384
+#define SPARE_ALLOCATIONS 16384
 #define MAX_STATUS_SIZE (64 * KIB)
 
 /* A window keeps this many levels of ended processes, beside as many as the table holds. */
-#define MAX_ENDED_LEVELS 65536
+#define MAX_ENDED_ENTRIES 65536
 
 void heap_deinit(struct heap *heap)
 {
 	profile_destroy(heap->older);
-	vector_free(&heap->older_holdings);
+	vector_free(&heap->older_allocations);
 }
 
 #define key_find(v, key)                                                                       \
 	((typeof((v)->items))((v)->count ? bsearch(key, (v)->items, (v)->count,                \
-						   vector_item_size(v), holding_key_compare) : \
+						   vector_item_size(v), allocation_key_compare) : \
 					   NULL))
 
-static void level_add(struct profile *profile, uint32_t sample, const struct level *level)
+static void live_bytes_add(struct profile *profile, uint32_t sample, const struct live_bytes *live_bytes)
 {
 	int64_t *values = profile->values.items + sample * profile->type_count;
 
-	if (level->amount.bytes <= 0)
+	if (live_bytes->amount.bytes <= 0)
 		return;
-	values[HEAP_IN_USE_BYTES] += MIN(level->amount.bytes, (int64_t)MAX_HEAP_AMOUNT);
-	values[HEAP_IN_USE_OBJECTS] += MIN(MAX(level->amount.objects, 0), (int64_t)MAX_HEAP_AMOUNT);
+	values[HEAP_IN_USE_BYTES] += MIN(live_bytes->amount.bytes, (int64_t)MAX_HEAP_AMOUNT);
+	values[HEAP_IN_USE_OBJECTS] += MIN(MAX(live_bytes->amount.objects, 0), (int64_t)MAX_HEAP_AMOUNT);
 }
 
 /* An allocation whose stack was not kept counts for its process. */
-static const struct holding *holding_of(const struct holdings *holdings, const struct level *level)
+static const struct live_allocation *allocation_of(const struct live_allocations *live_allocations, const struct live_bytes *live_bytes)
 {
-	return key_find(holdings, &level->key) ?:
-		       key_find(holdings, (&(struct holding_key){ level->key.process, 0 }));
+	return key_find(live_allocations, &live_bytes->key) ?:
+		       key_find(live_allocations, (&(struct allocation_key){ live_bytes->key.process, 0 }));
 }
 
 /* Keeps one holding for each level that is left. */
-static void holdings_prune(struct holdings *holdings, const struct levels *levels)
+static void allocations_prune(struct live_allocations *live_allocations, const struct live_bytes_list *live_bytes_list)
 {
 	size_t kept = 0;
 
-	vector_foreach(holding, holdings)
-		if (key_find(levels, &holding->key) &&
-		    !(kept && holding_key_compare(&holdings->items[kept - 1], holding) == 0))
-			holdings->items[kept++] = *holding;
-	holdings->count = kept;
+	vector_foreach(live_allocation, live_allocations)
+		if (key_find(live_bytes_list, &live_allocation->key) &&
+		    !(kept && allocation_key_compare(&live_allocations->items[kept - 1], live_allocation) == 0))
+			live_allocations->items[kept++] = *live_allocation;
+	live_allocations->count = kept;
 }
 
 /* Users and service managers end programs by the signals that are left out. */
@@ -97,59 +97,59 @@ static void owner_add(struct window *window, const struct heap_entry *entry, uin
 static void ended_add(const struct heap *heap, struct window *window,
 		      const struct heap_tables *tables, const struct heap_process *process)
 {
-	size_t limit = heap->maps->heap_news->capacity + MAX_ENDED_LEVELS;
+	size_t limit = heap->maps->heap_status->capacity + MAX_ENDED_ENTRIES;
 
-	if (window->levels.count < limit)
+	if (window->live_bytes_list.count < limit)
 		owner_add(window, &process->entry, 0, killer_of(&process->entry));
-	for (size_t i = 0; i < process->level_count; i++) {
-		const struct level *level = &tables->levels.items[process->first_level + i];
-		const struct holding *holding = holding_of(&window->holdings, level);
-		bool has_stack = holding && holding->key.serial;
+	for (size_t i = 0; i < process->entry_count; i++) {
+		const struct live_bytes *live_bytes = &tables->live_bytes_list.items[process->first_entry + i];
+		const struct live_allocation *live_allocation = allocation_of(&window->live_allocations, live_bytes);
+		bool has_stack = live_allocation && live_allocation->key.serial;
 
-		if (!window_admits(window, level->amount))
+		if (!window_admits(window, live_bytes->amount))
 			continue;
-		if (!has_stack && window->levels.count < limit)
-			vector_push(&window->levels, *level);
-		else if (holding)
-			level_add(window->profile, holding->sample, level);
+		if (!has_stack && window->live_bytes_list.count < limit)
+			vector_push(&window->live_bytes_list, *live_bytes);
+		else if (live_allocation)
+			live_bytes_add(window->profile, live_allocation->sample, live_bytes);
 	}
 }
 
-static void levels_append(struct levels *levels, const struct heap_tables *tables,
+static void live_bytes_append(struct live_bytes_list *live_bytes_list, const struct heap_tables *tables,
 			  const struct heap_process *process, uint64_t time)
 {
-	for (size_t i = 0; i < process->level_count; i++)
-		if (tables->levels.items[process->first_level + i].time <= time)
-			vector_push(levels, tables->levels.items[process->first_level + i]);
+	for (size_t i = 0; i < process->entry_count; i++)
+		if (tables->live_bytes_list.items[process->first_entry + i].time <= time)
+			vector_push(live_bytes_list, tables->live_bytes_list.items[process->first_entry + i]);
 }
 
-void heap_tend(struct heap *heap, struct window *open, uint64_t settled)
+void heap_periodic(struct heap *heap, struct window *open, uint64_t settled)
 {
 	_cleanup_(heap_tables_deinit) struct heap_tables tables = {};
-	_cleanup_(vector_freep) struct levels left = {};
-	uint64_t endings = heap->maps->heap_news->endings;
+	_cleanup_(vector_freep) struct live_bytes_list left = {};
+	uint64_t endings = heap->maps->heap_status->endings;
 
-	heap_news_tell(heap->maps->heap_news, &heap->told, heap->counters);
+	heap_status_report(heap->maps->heap_status, &heap->told, heap->counters);
 	if (endings == heap->endings &&
-	    open->holdings.count < 2 * heap->holdings_left + SPARE_HOLDINGS)
+	    open->live_allocations.count < 2 * heap->allocations_left + SPARE_ALLOCATIONS)
 		return;
 	heap_tables_read(heap->maps, &tables);
-	vector_sort(&open->holdings, holding_key_compare);
+	vector_sort(&open->live_allocations, allocation_key_compare);
 	vector_foreach(process, &tables.processes) {
 		if (!has_ended_by(process, settled)) {
 			endings = process->entry.ending ? heap->endings : endings;
-			levels_append(&left, &tables, process, UINT64_MAX);
+			live_bytes_append(&left, &tables, process, UINT64_MAX);
 			continue;
 		}
 		if (end_counts(heap, &process->entry, open))
 			ended_add(heap, open, &tables, process);
 		heap_tables_remove(heap->maps, &tables, process);
 	}
-	vector_foreach(level, &open->levels)
-		vector_push(&left, *level);
-	vector_sort(&left, holding_key_compare);
-	holdings_prune(&open->holdings, &left);
-	heap->holdings_left = open->holdings.count;
+	vector_foreach(live_bytes, &open->live_bytes_list)
+		vector_push(&left, *live_bytes);
+	vector_sort(&left, allocation_key_compare);
+	allocations_prune(&open->live_allocations, &left);
+	heap->allocations_left = open->live_allocations.count;
 	heap->endings = endings;
 }
 
@@ -169,17 +169,17 @@ static void alive_add(const struct heap *heap, struct window *window,
 	_cleanup_(freep) char *path = xasprintf("/proc/%u/status", process->entry.pid);
 	_cleanup_(vector_freep) struct buffer text = {};
 	const char *status = io_read_file(path, MAX_STATUS_SIZE, &text) ? "" : buffer_string(&text);
-	size_t first = window->levels.count;
+	size_t first = window->live_bytes_list.count;
 
-	levels_append(&window->levels, tables, process, time);
+	live_bytes_append(&window->live_bytes_list, tables, process, time);
 	owner_add(window, &process->entry, status_number(status, "\nVmRSS:") * KIB, 0);
 	if (status_number(status, "\nSeccomp_filters:") <= process->entry.filters)
 		return;
 	/* The new filter may refuse the notices of frees. The stacks stay, in case one passes. */
-	if (!heap->maps->heap_news->sandboxed)
-		heap->maps->heap_news->sandboxed = 1;
-	for (size_t i = first; i < window->levels.count; i++)
-		window->levels.items[i].amount = (struct heap_amount){};
+	if (!heap->maps->heap_status->sandboxed)
+		heap->maps->heap_status->sandboxed = 1;
+	for (size_t i = first; i < window->live_bytes_list.count; i++)
+		window->live_bytes_list.items[i].amount = (struct heap_amount){};
 }
 
 void heap_close(struct heap *heap, struct window *window, uint64_t time)
@@ -193,21 +193,21 @@ void heap_close(struct heap *heap, struct window *window, uint64_t time)
 			continue;
 		}
 		if (end_counts(heap, &process->entry, window)) {
-			levels_append(&window->levels, &tables, process, time);
+			live_bytes_append(&window->live_bytes_list, &tables, process, time);
 			owner_add(window, &process->entry, 0, killer_of(&process->entry));
 		}
 		heap_tables_remove(heap->maps, &tables, process);
 	}
-	heap_news_tell(heap->maps->heap_news, &heap->told, heap->counters);
-	vector_sort(&window->levels, holding_key_compare);
-	heap->holdings_left = 0;
+	heap_status_report(heap->maps->heap_status, &heap->told, heap->counters);
+	vector_sort(&window->live_bytes_list, allocation_key_compare);
+	heap->allocations_left = 0;
 }
 
 /* The stacks that are carried over to the next window. */
 struct carry {
 	struct profile *profile;
 	struct interner locations;
-	struct holdings holdings;
+	struct live_allocations live_allocations;
 	size_t memory_limit;
 };
 
@@ -232,37 +232,37 @@ static uint32_t sample_carry(struct frame_copy *frames, uint32_t number)
 }
 
 /* Past the limit, only the holdings of processes go along. */
-static void holdings_carry(struct carry *carry, struct holdings *holdings,
-			   const struct profile *from, const struct levels *levels)
+static void allocations_carry(struct carry *carry, struct live_allocations *live_allocations,
+			   const struct profile *from, const struct live_bytes_list *live_bytes_list)
 {
 	_cleanup_(frame_copy_deinit) struct frame_copy frames = { from, carry->profile,
 								  &carry->locations,
 								  .detail = DETAIL_ADDRESSES };
 	_cleanup_(freep) uint32_t *copies = xcalloc(profile_sample_count(from), sizeof(*copies));
 
-	vector_sort(holdings, holding_key_compare);
-	holdings_prune(holdings, levels);
+	vector_sort(live_allocations, allocation_key_compare);
+	allocations_prune(live_allocations, live_bytes_list);
 	frame_copy_init(&frames);
-	vector_foreach(holding, holdings) {
-		struct profile_sample sample = profile_sample(from, holding->sample);
+	vector_foreach(live_allocation, live_allocations) {
+		struct profile_sample sample = profile_sample(from, live_allocation->sample);
 
 		frame_copy_want(&frames, sample.locations, sample.depth);
 	}
 	frame_copy_run(&frames);
-	vector_foreach(holding, holdings) {
-		uint32_t *copy = &copies[holding->sample];
+	vector_foreach(live_allocation, live_allocations) {
+		uint32_t *copy = &copies[live_allocation->sample];
 
 		if (!*copy &&
-		    (!holding->key.serial || profile_memory(carry->profile) < carry->memory_limit))
-			*copy = 1 + sample_carry(&frames, holding->sample);
+		    (!live_allocation->key.serial || profile_memory(carry->profile) < carry->memory_limit))
+			*copy = 1 + sample_carry(&frames, live_allocation->sample);
 		if (*copy)
-			vector_push(&carry->holdings, (struct holding){ holding->key, *copy - 1 });
+			vector_push(&carry->live_allocations, (struct live_allocation){ live_allocation->key, *copy - 1 });
 	}
 }
 
 struct profile *heap_finish(struct heap *heap, struct window *window)
 {
-	_cleanup_(vector_freep) struct levels levels = window->levels;
+	_cleanup_(vector_freep) struct live_bytes_list live_bytes_list = window->live_bytes_list;
 	_cleanup_(vector_freep) struct heap_owners owners = window->owners;
 	_cleanup_(merge_deinit) struct merge merge = { .settings = { .detail = DETAIL_ADDRESSES,
 								     .keeps_moments = true,
@@ -274,22 +274,22 @@ struct profile *heap_finish(struct heap *heap, struct window *window)
 	struct profile *finished;
 
 	if (heap->older)
-		holdings_carry(&carry, &heap->older_holdings, heap->older, &levels);
-	holdings_carry(&carry, &window->holdings, window->profile, &levels);
+		allocations_carry(&carry, &heap->older_allocations, heap->older, &live_bytes_list);
+	allocations_carry(&carry, &window->live_allocations, window->profile, &live_bytes_list);
 	interner_deinit(&carry.locations);
-	vector_sort(&carry.holdings, holding_key_compare);
-	holdings_prune(&carry.holdings, &levels);
-	vector_foreach(level, &levels) {
-		const struct holding *holding = holding_of(&carry.holdings, level);
+	vector_sort(&carry.live_allocations, allocation_key_compare);
+	allocations_prune(&carry.live_allocations, &live_bytes_list);
+	vector_foreach(live_bytes, &live_bytes_list) {
+		const struct live_allocation *live_allocation = allocation_of(&carry.live_allocations, live_bytes);
 
-		if (holding)
-			level_add(carry.profile, holding->sample, level);
+		if (live_allocation)
+			live_bytes_add(carry.profile, live_allocation->sample, live_bytes);
 	}
 	heap_deinit(heap);
 	heap->older = carry.profile;
-	heap->older_holdings = carry.holdings;
+	heap->older_allocations = carry.live_allocations;
 
-	window->levels = (struct levels){};
+	window->live_bytes_list = (struct live_bytes_list){};
 	window->owners = (struct heap_owners){};
 	own = window_finish(window);
 	finished = merge_add(&merge, own, false) || merge_add(&merge, heap->older, false) ?

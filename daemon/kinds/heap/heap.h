@@ -14,16 +14,16 @@ struct heap {
 	bool keeps_leaks; /* what any program has left at its exit or exec counts as in use */
 
 	struct profile *older; /* or NULL */
-	struct holdings older_holdings;
-	struct heap_news told;
+	struct live_allocations older_allocations;
+	struct heap_status told;
 	uint64_t endings;     /* that have been dealt with */
-	size_t holdings_left; /* in the open window, when those that were freed last went */
+	size_t allocations_left; /* in the open window, when those that were freed last went */
 };
 
 void heap_deinit(struct heap *heap);
 
 /* Makes room in the kernel's table. All samples up to @settled must have been added. */
-void heap_tend(struct heap *heap, struct window *open, uint64_t settled);
+void heap_periodic(struct heap *heap, struct window *open, uint64_t settled);
 
 /* Notes what is in use now, as @window closes at @time. */
 void heap_close(struct heap *heap, struct window *window, uint64_t time);

@@ -5,5 +5,5 @@
 #include "daemon/common/counters.h"
 
 /* Logs the first case of each cause. *@told is the news of the last call, or zeroed. */
-void heap_news_tell(const volatile struct heap_news *shared, struct heap_news *told,
+void heap_status_report(const volatile struct heap_status *shared, struct heap_status *told,
 		    struct counters *counters);

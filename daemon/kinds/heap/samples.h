@@ -1,7 +1,7 @@
 /* The last touches to the samples of a heap's window, which need its names and its processes. */
 #pragma once
 
-#include "daemon/window/holdings.h"
+#include "daemon/window/allocations.h"
 #include "proto/profile/profile.h"
 
 /*

@@ -37,7 +37,7 @@ static void processes_read(const struct shared_maps *maps, struct heap_tables *t
 			entries[i].ended += maps->clock_offset;
 			vector_push(&tables->processes,
 				    (struct heap_process){ .key = keys[i], .entry = entries[i] });
-			vector_push(&tables->levels, (struct level){ { keys[i], 0 },
+			vector_push(&tables->live_bytes_list, (struct live_bytes){ { keys[i], 0 },
 								     entries[i].rest,
 								     entries[i].started });
 		}
@@ -45,26 +45,26 @@ static void processes_read(const struct shared_maps *maps, struct heap_tables *t
 	vector_sort(&tables->processes, process_compare);
 }
 
-static void allocations_read(const struct shared_maps *maps, struct levels *levels)
+static void allocations_read(const struct shared_maps *maps, struct live_bytes_list *live_bytes_list)
 {
-	struct holding_entry entries[BATCH];
-	struct holding_key keys[BATCH];
+	struct allocation_entry entries[BATCH];
+	struct allocation_key keys[BATCH];
 	uint64_t place = 0;
 
 	for (bool is_done = false; !is_done;) {
-		uint32_t count = batch_read(maps->holdings, &place, keys, entries, &is_done);
+		uint32_t count = batch_read(maps->live_allocations, &place, keys, entries, &is_done);
 
 		for (uint32_t i = 0; i < count; i++)
-			vector_push(levels, (struct level){ keys[i], entries[i].amount,
+			vector_push(live_bytes_list, (struct live_bytes){ keys[i], entries[i].amount,
 							    entries[i].time + maps->clock_offset });
 	}
-	vector_sort(levels, holding_key_compare);
+	vector_sort(live_bytes_list, allocation_key_compare);
 }
 
-static void allocation_remove(const struct shared_maps *maps, const struct holding_key *key)
+static void allocation_remove(const struct shared_maps *maps, const struct allocation_key *key)
 {
-	if (!bpf_map_delete_elem(maps->holdings, key))
-		__atomic_fetch_sub(&maps->heap_news->held, 1, __ATOMIC_RELAXED);
+	if (!bpf_map_delete_elem(maps->live_allocations, key))
+		__atomic_fetch_sub(&maps->heap_status->held, 1, __ATOMIC_RELAXED);
 }
 
 /* Processes come first, so that the allocations of one that has ended are complete. */
@@ -74,31 +74,31 @@ void heap_tables_read(const struct shared_maps *maps, struct heap_tables *ret)
 	size_t number = 0;
 
 	processes_read(maps, ret);
-	allocations_read(maps, &ret->levels);
-	vector_foreach(level, &ret->levels) {
+	allocations_read(maps, &ret->live_bytes_list);
+	vector_foreach(live_bytes, &ret->live_bytes_list) {
 		struct heap_process *process = number ? &ret->processes.items[number - 1] : NULL;
 
-		if (!level->key.serial) {
+		if (!live_bytes->key.serial) {
 			process = &ret->processes.items[number++];
-			process->first_level = level - ret->levels.items;
+			process->first_entry = live_bytes - ret->live_bytes_list.items;
 		}
-		if (process && process->key == level->key.process)
-			process->level_count++;
-		else if (bpf_map_lookup_elem(maps->heaps, &level->key.process, &entry) == -ENOENT)
-			allocation_remove(maps, &level->key);
+		if (process && process->key == live_bytes->key.process)
+			process->entry_count++;
+		else if (bpf_map_lookup_elem(maps->heaps, &live_bytes->key.process, &entry) == -ENOENT)
+			allocation_remove(maps, &live_bytes->key);
 	}
 }
 
 void heap_tables_deinit(struct heap_tables *tables)
 {
 	vector_free(&tables->processes);
-	vector_free(&tables->levels);
+	vector_free(&tables->live_bytes_list);
 }
 
 void heap_tables_remove(const struct shared_maps *maps, const struct heap_tables *tables,
 			const struct heap_process *process)
 {
-	for (size_t i = 1; i < process->level_count; i++)
-		allocation_remove(maps, &tables->levels.items[process->first_level + i].key);
+	for (size_t i = 1; i < process->entry_count; i++)
+		allocation_remove(maps, &tables->live_bytes_list.items[process->first_entry + i].key);
 	bpf_map_delete_elem(maps->heaps, &process->key);
 }

@@ -1,20 +1,20 @@
 /* Reads the kernel side's tables of processes and live allocations, and removes from them. */
 #pragma once
 
-#include "daemon/window/holdings.h"
+#include "daemon/window/allocations.h"
 #include "daemon/kernel/sampler.h"
 
 /* Its times are those of clock_now(). */
 struct heap_process {
 	uint64_t key;
 	struct heap_entry entry;
-	size_t first_level, level_count; /* the first is that of all that has no entry */
+	size_t first_entry, entry_count; /* the first is that of all that has no entry */
 };
 
 /* Both are in order of key. */
 struct heap_tables {
 	VECTOR(struct heap_process) processes;
-	struct levels levels;
+	struct live_bytes_list live_bytes_list;
 };
 
 /* Also removes allocations that have outlasted their process's entry. */

@@ -24,7 +24,7 @@ struct peek {
 	struct attachment attachment;
 	bool is_running;
 	bool is_abandoned;
-	bool has_news;
+	bool has_result;
 	int result; /* an error ends the peek */
 	struct buffer records;
 };
@@ -57,7 +57,7 @@ static void peek_finish(struct job *job)
 	struct peek *peek = (struct peek *)job;
 
 	peek->is_running = false;
-	peek->has_news = true;
+	peek->has_result = true;
 	if (peek->is_abandoned)
 		peek_free(peek);
 }
@@ -101,12 +101,12 @@ static int records_take(const struct walker *walker, struct walk *walk, struct p
 }
 
 /* What was read counts only if the thread has not run meanwhile. */
-static void news_take(const struct walker *walker, struct walk *walk, struct peek *peek)
+static void result_take(const struct walker *walker, struct walk *walk, struct peek *peek)
 {
 	struct sample *sample = walk->sample;
 	bool is_still = wall_confirm(walker->wall, sample);
 
-	peek->has_news = false;
+	peek->has_result = false;
 	walk->is_confirmed = true;
 	if (!peek->result)
 		peek->result = is_still ? records_take(walker, walk, peek) : -ESTALE;
@@ -140,8 +140,8 @@ bool peek_advance(struct walker *walker, struct walk *walk)
 	}
 	if (peek->is_running)
 		return false;
-	if (peek->has_news)
-		news_take(walker, walk, peek);
+	if (peek->has_result)
+		result_take(walker, walk, peek);
 	if (peek->result ||
 	    (!peek->request.copies_stack && sample->record.stop == STOP_NEED_TABLE) ||
 	    !request_make(walker, walk, peek))
@@ -155,7 +155,7 @@ bool peek_is_complete(const struct walk *walk)
 {
 	const struct peek *peek = walk->peek;
 
-	return peek && !peek->is_running && !peek->has_news && !peek->result;
+	return peek && !peek->is_running && !peek->has_result && !peek->result;
 }
 
 void peek_release(struct walker *walker, struct walk *walk)

@@ -66,11 +66,11 @@ int sleepers_list(const struct shared_maps *maps, uint64_t shortest, struct time
 
 bool sleeper_is_still(const struct shared_maps *maps, const struct sample *sample)
 {
-	struct clock_seat seat;
+	struct clock_slot cached;
 
-	if (bpf_map_lookup_elem(maps->seats, &(uint32_t){ seat_of(sample->task) }, &seat) < 0 ||
-	    (seat.task != sample->task &&
-	     bpf_map_lookup_elem(maps->clocks, &sample->task, &seat.clock) < 0))
+	if (bpf_map_lookup_elem(maps->clock_slots, &(uint32_t){ clock_slot_of(sample->task) }, &cached) < 0 ||
+	    (cached.task != sample->task &&
+	     bpf_map_lookup_elem(maps->clocks, &sample->task, &cached.clock) < 0))
 		return false;
-	return seat.clock.since == sample->since && seat.clock.state != THREAD_RUNNING;
+	return cached.clock.since == sample->since && cached.clock.state != THREAD_RUNNING;
 }

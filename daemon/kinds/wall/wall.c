@@ -5,7 +5,7 @@
 #include "daemon/kinds/wall/sleepers.h"
 
 /* A sample is taken from the timeline long before this. */
-#define CREDIT_AFTERLIFE MINUTE
+#define CREDIT_LIFE MINUTE
 
 struct credit {
 	uint64_t tid;
@@ -25,7 +25,7 @@ static bool credit_expire(void *object, void *context)
 	struct credit *credit = object;
 	struct wall *wall = context;
 
-	if (credit->until + CREDIT_AFTERLIFE >= wall->listed_at)
+	if (credit->until + CREDIT_LIFE >= wall->listed_at)
 		return false;
 	kept_drop(wall, credit);
 	free(credit);

@@ -9,18 +9,18 @@
 #include "daemon/query/query.h"
 
 /* Its argv[0]. */
-#define QUESTION_NAME "lsprofd-query"
+#define QUERY_PROCESS_NAME "lsprofd-query"
 
-#define QUESTION_CHART "chart"
-#define QUESTION_STACKS "stacks"
-#define QUESTION_PPROF "pprof"
+#define QUERY_CHART "chart"
+#define QUERY_STACKS "stacks"
+#define QUERY_PPROF "pprof"
 
 /* Before what it says for the user to read. */
-#define QUESTION_PREFIX "> "
+#define QUERY_PREFIX "> "
 
-#define QUESTION_SECONDS 60
+#define QUERY_SECONDS 60
 
 /* At once. They share --helper-memory-limit. */
-#define MAX_QUESTIONS 2
+#define MAX_QUERY_PROCESSES 2
 
-int question_main(int count, char **arguments);
+int query_process_main(int count, char **arguments);

@@ -1,4 +1,4 @@
-#include "daemon/query/question.h"
+#include "daemon/query/query_process.h"
 
 #include <signal.h>
 #include <sys/capability.h>
@@ -22,9 +22,9 @@
 static int refuse(enum query_failure failure, const char *key, const char *why)
 {
 	if (key)
-		fprintf(stderr, QUESTION_PREFIX "bad %.40s: %s", key, why);
+		fprintf(stderr, QUERY_PREFIX "bad %.40s: %s", key, why);
 	else
-		fprintf(stderr, QUESTION_PREFIX "%s", why);
+		fprintf(stderr, QUERY_PREFIX "%s", why);
 	return failure;
 }
 
@@ -34,12 +34,12 @@ static int confine(uint64_t memory_limit)
 	sigset_t empty;
 	int err;
 
-	prctl(PR_SET_NAME, QUESTION_NAME);
+	prctl(PR_SET_NAME, QUERY_PROCESS_NAME);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	closefrom(STDERR_FILENO + 1);
 	sigemptyset(&empty);
 	sigprocmask(SIG_SETMASK, &empty, NULL);
-	alarm(QUESTION_SECONDS + 1);
+	alarm(QUERY_SECONDS + 1);
 	self_volunteer_for_oom();
 	setpriority(PRIO_PROCESS, 0, LOWEST_PRIORITY);
 	err = cap_set_proc(none) || prctl(PR_SET_DUMPABLE, 0) ||
@@ -97,7 +97,7 @@ static int profile_answer(const struct query *query, bool is_pprof, FILE *out)
 	return 0;
 }
 
-int question_main(int count, char **arguments)
+int query_process_main(int count, char **arguments)
 {
 	_cleanup_(query_deinit) struct query query = { .main.range.until = NEVER };
 	uint64_t memory_limit;
@@ -118,10 +118,10 @@ int question_main(int count, char **arguments)
 			return refuse(QUERY_IS_WRONG, key, expected);
 	}
 	out = text_equal(arguments[3], "gzip") ? gzip_open(stdout) : stdout;
-	if (text_equal(arguments[1], QUESTION_CHART))
+	if (text_equal(arguments[1], QUERY_CHART))
 		chart_write(STDIN_FILENO, query.main.range, query.memory_limit, out);
 	else
-		failure = profile_answer(&query, text_equal(arguments[1], QUESTION_PPROF), out);
+		failure = profile_answer(&query, text_equal(arguments[1], QUERY_PPROF), out);
 	if (out != stdout)
 		fclose(out);
 	return failure ?: fflush(stdout) || ferror(stdout) ? QUERY_IS_TOO_LARGE : 0;

@@ -5,30 +5,30 @@
 #include "bpf/abi/abi.h"
 
 /* The sample of an allocation that may still be live, or of a process's untracked bytes. */
-struct holding {
-	struct holding_key key;
+struct live_allocation {
+	struct allocation_key key;
 	uint32_t sample;
 };
 
-struct holdings {
-	VECTOR_FIELDS(struct holding);
+struct live_allocations {
+	VECTOR_FIELDS(struct live_allocation);
 };
 
 /* What the kernel side has said of a holding. */
-struct level {
-	struct holding_key key;
+struct live_bytes {
+	struct allocation_key key;
 	struct heap_amount amount;
 	uint64_t time;
 };
 
-struct levels {
-	VECTOR_FIELDS(struct level);
+struct live_bytes_list {
+	VECTOR_FIELDS(struct live_bytes);
 };
 
 /* Holdings and levels both begin with their key. A process's own comes before its allocations. */
-static inline int holding_key_compare(const void *a, const void *b)
+static inline int allocation_key_compare(const void *a, const void *b)
 {
-	const struct holding_key *first = a, *second = b;
+	const struct allocation_key *first = a, *second = b;
 
 	return COMPARE(first->process, second->process) ?: COMPARE(first->serial, second->serial);
 }
