@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -171,4 +172,11 @@ void io_close_all(int *fds, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		closep(&fds[i]);
+}
+
+int io_watch_edges(int epoll, int fd)
+{
+	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
+
+	return epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
 }

@@ -44,3 +44,6 @@ static inline bool io_disk_is_unwritable(int err)
 {
 	return err == -ENOSPC || err == -EDQUOT || err == -EROFS;
 }
+
+/* Has @epoll report each new event on @fd once, so that nobody needs to read @fd. */
+int io_watch_edges(int epoll, int fd);

@@ -4,12 +4,14 @@
 #include <sys/prctl.h>
 
 #include "base/text.h"
-#include "daemon/config/command_line.h"
+#include "daemon/commands/commands.h"
 #include "daemon/commands/push.h"
+#include "daemon/common/log.h"
+#include "daemon/config/command_line.h"
+#include "daemon/query/query_process.h"
+#include "daemon/run/daemon.h"
 #include "daemon/run/setup.h"
 #include "daemon/run/signals.h"
-#include "daemon/common/log.h"
-#include "daemon/query/query_process.h"
 #include "symbolize/sandbox/helper.h"
 
 /* As shells report a death by signal. */

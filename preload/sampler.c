@@ -23,7 +23,8 @@
 #define MAX_HALVINGS 16
 #define MAX_THINNED_BYTES (1L << 36)
 
-/* A thread's samples may cost 40 ms at once, and after that the share that bpf/abi/throttle.h sets. */
+/* A thread's samples may cost 40 ms at once, and after that the share that bpf/abi/throttle.h sets.
+ */
 #define THREAD_CREDIT 1000000000L
 #define MAX_STRIDE (1L << 32)
 

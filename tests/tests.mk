@@ -255,6 +255,7 @@ $(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) | $(GENERATED)
 run-lint: $(RUFF) $(NPM_LINTERS) $(patsubst %.c,$(BUILD)/tidy/%.ok,$(sort $(TIDY_SOURCES) \
 		$(wildcard symbolize/*/*_arm64.c) bpf/programs/sampler.bpf.c))
 	clang-format --dry-run -Werror $(C_FILES)
+	scripts/check-layers
 	shellcheck $(SHELL_FILES)
 	$(NPM_BIN)/biome check --error-on-warnings $(WEB)
 	$(NPM_BIN)/tsc --allowJs --checkJs --noEmit --strict --target es2022 --lib es2022,dom \

@@ -34,6 +34,9 @@
 #define MAX_HEAP_AMOUNT (1UL << 42)
 
 /* Set before the programs load. */
+/* One for each kind of profile, and during a reload its successor. */
+#define MAX_SAMPLERS 6
+
 struct sampler_config {
 	uint64_t ring_size;
 	uint64_t seed; /* of keys, so that no program can choose one */
@@ -42,6 +45,7 @@ struct sampler_config {
 	uint32_t cpus;
 	uint32_t page_size;
 	uint32_t pid_namespace; /* its inode number, or 0 for the initial one */
+	uint32_t sampler;	/* its number among those that share the host's maps */
 	uint8_t is_wall;
 	uint8_t is_heap;
 	uint8_t kernel_stacks;
@@ -74,12 +78,16 @@ enum ignored {
 	IGNORED_ALWAYS,
 };
 
+/* A word has an enum ignored for each sampler. */
+#define IGNORED_BITS 2
+#define IGNORED_MASK ((1U << IGNORED_BITS) - 1)
+
 /* What the daemon has published about a process, by pid. */
 struct process_entry {
 	struct process_identity identity;
 	uint64_t generation; /* of the mapping set; never reused, and never 0 */
 	uint32_t regions;    /* the mapping set's root page */
-	uint32_t ignored;    /* enum ignored, for as long as it has this name and these cgroups */
+	uint32_t ignored;    /* by each sampler, while it has this name and these cgroups */
 	union comm comm;
 	uint64_t cgroups;
 	uint64_t runtime_base;

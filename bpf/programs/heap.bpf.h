@@ -40,7 +40,7 @@ INLINE struct allocation_key heap_key(struct task_struct *task, uint64_t execs_a
 
 	key = key_mix(key, BPF_CORE_READ(task, group_leader, start_time));
 	return (struct allocation_key){ key_mix(key, BPF_CORE_READ(task, self_exec_id) - execs_ago),
-				     0 };
+					0 };
 }
 
 /* Returns the type of the notice in this call of wait4(), or -1. Any program can send one. */
@@ -169,7 +169,8 @@ GLOBAL int allocation_hold(uint32_t slot)
 	    heap->held >= QUOTA_PER_FREE_ENTRY * (heap_status.capacity - heap_status.held))
 		return false;
 	entry = (struct allocation_entry){ scratch->notice.amount, scratch->sample.header.time };
-	if (bpf_map_update_elem(&live_allocations, &scratch->sample.allocation.key, &entry, BPF_NOEXIST))
+	if (bpf_map_update_elem(&live_allocations, &scratch->sample.allocation.key, &entry,
+				BPF_NOEXIST))
 		return false;
 	held_add(heap, 1);
 	return true;

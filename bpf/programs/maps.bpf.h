@@ -1,9 +1,12 @@
-/* The maps and the configuration. The daemon sets each size that is 1 here before loading. */
+/*
+ * The maps and the configuration. The daemon sets each size that is 1 here before loading, and puts
+ * those of daemon/kernel/host_maps.h in the place of their namesakes.
+ */
 #pragma once
 
-#include "bpf/unwind/code_scan_state.h"
 #include "bpf/programs/kernel.bpf.h"
 #include "bpf/runtimes/state.h"
+#include "bpf/unwind/code_scan_state.h"
 
 #define RULE_CACHE_SETS 512
 #define RECENT_SETS 32

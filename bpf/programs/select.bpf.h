@@ -94,7 +94,7 @@ INLINE const struct process_entry *process_entry_find(const struct sample_record
 INLINE bool process_entry_ignores(const struct process_entry *entry,
 				  const struct sample_record *sample)
 {
-	return entry->ignored >
+	return (entry->ignored >> config.sampler * IGNORED_BITS & IGNORED_MASK) >
 		       (sample->flags & SAMPLE_CHOSEN ? IGNORED_UNLESS_CHOSEN : IGNORED_NOT) &&
 	       entry->cgroups == sample->cgroups && entry->comm.words[0] == sample->comm.words[0] &&
 	       entry->comm.words[1] == sample->comm.words[1];

@@ -1,8 +1,8 @@
 /* Applies bpf/abi/throttle.h to samples of CPU and wall time. */
 #pragma once
 
-#include "bpf/programs/maps.bpf.h"
 #include "bpf/abi/throttle.h"
+#include "bpf/programs/maps.bpf.h"
 
 /* Only a thread that has had a sample over its share has an entry. */
 struct {

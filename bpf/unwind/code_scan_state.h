@@ -1,4 +1,5 @@
-/* The working memory of bpf/unwind/code_scan.h. A slot is a distance from the frame's stack pointer. */
+/* The working memory of bpf/unwind/code_scan.h. A slot is a distance from the frame's stack
+ * pointer. */
 #pragma once
 
 #include "bpf/abi/arch.h"

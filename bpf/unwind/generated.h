@@ -1,7 +1,8 @@
 /*
  * The step from a frame in code that has no rules. Its frame pointer may be an ancestor's, which
  * would skip callers, so it is followed only if the stack or the code shows it to be the frame's
- * own. The file that includes this one defines what bpf/unwind/unwind.h and bpf/unwind/code_scan.h ask for, and:
+ * own. The file that includes this one defines what bpf/unwind/unwind.h and bpf/unwind/code_scan.h
+ * ask for, and:
  *
  *   struct unwind_env *unwind_env_of(walk_handle handle);
  *   struct unwind_state *unwind_state_of(struct unwind_env *env);

@@ -1,4 +1,5 @@
-/* Finds Go's record of a thread. The file that includes it defines what bpf/programs/target.bpf.h does. */
+/* Finds Go's record of a thread. The file that includes it defines what bpf/programs/target.bpf.h
+ * does. */
 #pragma once
 
 #include "bpf/abi/go_layout.h"

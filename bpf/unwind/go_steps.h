@@ -1,4 +1,5 @@
-/* Steps between a goroutine's stack and its thread's system stack. Include bpf/unwind/unwind.h instead. */
+/* Steps between a goroutine's stack and its thread's system stack. Include bpf/unwind/unwind.h
+ * instead. */
 #pragma once
 
 #include "bpf/abi/go_layout.h"

@@ -7,8 +7,9 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/commands/check_process.h"
-#include "daemon/run/setup.h"
+#include "daemon/commands/commands.h"
 #include "daemon/kernel/prerequisites.h"
+#include "daemon/run/setup.h"
 #include "symbolize/names/kallsyms.h"
 
 #define TEST_FREQUENCY 199
@@ -110,10 +111,12 @@ static __attribute__((noinline)) void test_work(void)
 /* It profiles only its own thread, whatever the configuration selects. */
 static char *sample_take(struct check *check, struct counters *ret)
 {
-	_cleanup_(profiler_destroyp) struct profiler *profiler = NULL;
+	_cleanup_(pipeline_destroyp) struct pipeline *pipeline = NULL;
 	_cleanup_(closep) int wake_fd = eventfd(0, EFD_CLOEXEC);
 	struct profiler_settings settings =
 		setup_profiler(check->options, options_first_kind(check->options));
+	struct host_settings host = setup_host(check->options, wake_fd);
+	struct profiler *profiler;
 	uint64_t deadline;
 	char *why = NULL;
 
@@ -121,21 +124,22 @@ static char *sample_take(struct check *check, struct counters *ret)
 	settings.kernel_stacks = !check->options->no_kernel;
 	settings.frequency = MIN(TEST_FREQUENCY, host_max_frequency());
 	settings.selection = &(struct selection){ .tids = { &(uint32_t){ getpid() }, 1, 1 } };
-	settings.wake_fd = wake_fd;
-	settings.names.search_interval = MINUTE;
-	if (profiler_create(&settings, &profiler, &why))
+	host.names.search_interval = MINUTE;
+	if (pipeline_create(&host, &pipeline, &why) ||
+	    pipeline_add(pipeline, &settings, &profiler, &why))
 		return why;
 	/* Else its own helper would need CAP_SYS_PTRACE. It holds no stack but its own. */
 	prctl(PR_SET_DUMPABLE, 1);
 	deadline = clock_now() + TEST_TIMEOUT;
-	while (profiler_counters(profiler)->samples < TEST_SAMPLES && clock_now() < deadline) {
+	while (pipeline_counters(pipeline).samples < TEST_SAMPLES && clock_now() < deadline) {
 		test_work();
-		profiler_turn(profiler, 0);
+		pipeline_turn(pipeline, 0);
 	}
-	profiler_stop(profiler, clock_now(), 2 * TEST_TIMEOUT);
+	profiler_begin_stop(profiler, clock_now());
+	pipeline_finish_stop(pipeline, 2 * TEST_TIMEOUT);
 	prctl(PR_SET_DUMPABLE, 0);
 	check->sample = profiler_take(profiler);
-	*ret = *profiler_counters(profiler);
+	*ret = pipeline_counters(pipeline);
 	if (!ret->samples)
 		return xstrdup(
 			"the timers gave no sample; check that this kernel and its hypervisor support perf's cpu-clock event");

@@ -4,8 +4,8 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "daemon/commands/push_inputs.h"
-#include "daemon/run/signals.h"
 #include "daemon/delivery/sender.h"
+#include "daemon/run/signals.h"
 #include "proto/profile/quantity.h"
 
 #define DEFAULT_MEMORY_LIMIT GIB
@@ -57,7 +57,7 @@ static bool is_hopeless(const struct sender *sender)
 {
 	enum outcome outcome = sender->report.outcome;
 	bool is_error = outcome == OUTCOME_MISDIRECTED || outcome == OUTCOME_REFUSED ||
-			  !sender->was_answered;
+			!sender->was_answered;
 
 	return sender->failing_since && sender->failed_at - sender->failing_since >
 						(is_error ? ERROR_DEADLINE : OUTAGE_DEADLINE);

@@ -6,10 +6,10 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "daemon/config/times.h"
 #include "daemon/common/log.h"
-#include "proto/profile/quantity.h"
+#include "daemon/config/times.h"
 #include "proto/formats/read.h"
+#include "proto/profile/quantity.h"
 
 #define TOO_LARGE "it takes too much memory; raise --memory-limit"
 

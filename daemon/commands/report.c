@@ -4,10 +4,11 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "daemon/commands/commands.h"
 #include "daemon/commands/output.h"
-#include "daemon/run/setup.h"
-#include "daemon/config/times.h"
 #include "daemon/common/log.h"
+#include "daemon/config/times.h"
+#include "daemon/run/setup.h"
 
 #define DEFAULT_MEMORY_LIMIT GIB
 

@@ -6,11 +6,12 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/commands/command.h"
-#include "daemon/views/explain.h"
+#include "daemon/commands/commands.h"
 #include "daemon/commands/output.h"
+#include "daemon/common/log.h"
 #include "daemon/kinds/heap/preload.h"
 #include "daemon/run/setup.h"
-#include "daemon/common/log.h"
+#include "daemon/views/explain.h"
 #include "proto/profile/quantity.h"
 #include "proto/profile/resident.h"
 
@@ -85,16 +86,15 @@ static int prepare(struct snapshot *snapshot)
 	if (signals_init(&snapshot->signals))
 		return fail(EXIT_FAILED, "cannot open a signal descriptor; raise ulimit -n");
 	snapshot->settings = setup_profiler(options, options_first_kind(options));
-	snapshot->settings.wake_fd = snapshot->signals.fd;
 	/* A snapshot has one window, and no queue of them. */
 	snapshot->settings.budget.window += snapshot->settings.budget.unwritten_windows;
 	return options->command ? command_prepare(snapshot) : 0;
 }
 
-static void progress_show(const struct profiler *profiler, uint64_t elapsed, uint64_t duration)
+static void progress_show(const struct pipeline *pipeline, uint64_t elapsed, uint64_t duration)
 {
 	fprintf(stderr, "\r\033[Klsprofd: %lu of %.3g s, %lu samples (Ctrl-C ends it early)",
-		elapsed / SECOND, (double)duration / SECOND, profiler_counters(profiler)->samples);
+		elapsed / SECOND, (double)duration / SECOND, pipeline_counters(pipeline).samples);
 }
 
 /* Otherwise a command is only the timer. */
@@ -108,7 +108,8 @@ static bool is_of_command(const struct snapshot *snapshot)
 
 static int sample(struct snapshot *snapshot)
 {
-	_cleanup_(profiler_destroyp) struct profiler *profiler = NULL;
+	_cleanup_(pipeline_destroyp) struct pipeline *pipeline = NULL;
+	struct profiler *profiler = NULL;
 	const struct options *options = snapshot->options;
 	uint64_t duration = options->duration	     ?:
 				    options->command ? NEVER / 2 :
@@ -117,7 +118,9 @@ static int sample(struct snapshot *snapshot)
 	/* A command has the terminal to itself. */
 	bool shows_progress = !options->command && isatty(STDERR_FILENO);
 	_cleanup_(freep) char *why = NULL;
-	int status = setup_start(options, &snapshot->settings, &profiler, &why);
+	int status =
+		setup_pipeline(options, setup_host(options, snapshot->signals.fd), &pipeline, &why) ?:
+			pipeline_add(pipeline, &snapshot->settings, &profiler, &why);
 
 	if (status)
 		return fail(status, "%s", why);
@@ -129,19 +132,20 @@ static int sample(struct snapshot *snapshot)
 				   !command_has_ended(&snapshot->command);
 	     now = clock_now()) {
 		if (shows_progress)
-			progress_show(profiler, now - start, duration);
-		profiler_turn(profiler, MIN(start + duration,
+			progress_show(pipeline, now - start, duration);
+		pipeline_turn(pipeline, MIN(start + duration,
 					    shows_progress ? now + PROGRESS_INTERVAL : NEVER));
 	}
 	if (shows_progress)
 		fputs("\r\033[K", stderr);
-	profiler_stop(profiler, clock_now(), NAMING_TIMEOUT);
+	profiler_begin_stop(profiler, clock_now());
+	pipeline_finish_stop(pipeline, NAMING_TIMEOUT);
 	snapshot->profile = profiler_take(profiler);
-	snapshot->counters = *profiler_counters(profiler);
+	snapshot->counters = pipeline_counters(pipeline);
 	if (!selection_is_everything(snapshot->settings.selection) &&
 	    (!snapshot->counters.samples || is_of_command(snapshot)))
 		selected_list(snapshot->settings.selection, &options->rules,
-			      profiler_chosen_ids(profiler), &snapshot->alive);
+			      sampler_maps(profiler->sampler)->chosen, &snapshot->alive);
 	return 0;
 }
 

@@ -5,14 +5,15 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/libcurl.h"
 #include "base/text.h"
-#include "daemon/run/setup.h"
+#include "daemon/commands/commands.h"
 #include "daemon/common/json.h"
 #include "daemon/http/address.h"
 #include "daemon/http/server.h"
+#include "daemon/run/setup.h"
 #include "daemon/store/folder.h"
 #include "proto/profile/quantity.h"
-#include "base/libcurl.h"
 
 #define TIMEOUT_SECONDS 5L
 #define MAX_ANSWER (64 * KIB)

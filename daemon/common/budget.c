@@ -74,7 +74,7 @@ static size_t usual_surplus(unsigned int kinds_taken, enum kind kind)
 
 struct budget budget_divide(size_t limit, size_t cpus, unsigned int kinds_taken, enum kind kind)
 {
-	struct budget budget = { .perf_buffer = 256 * KIB, .ring = SMALLEST_RING };
+	struct budget budget = { .host.perf_buffer = 256 * KIB, .ring = SMALLEST_RING };
 	size_t smallest = budget_smallest(cpus, kinds_taken), usual = 0, base;
 
 	for (enum kind other = 0; other < KIND_COUNT; other++)
@@ -91,12 +91,12 @@ struct budget budget_divide(size_t limit, size_t cpus, unsigned int kinds_taken,
 
 	while (2 * budget.ring <= MIN(base / 16 + cpus * 128 * KIB, GIB))
 		budget.ring *= 2;
-	budget.tables = MIN(base / 5, GIB);
+	budget.host.tables = MIN(base / 5, GIB);
 	budget.waiting_samples = base / 10;
-	budget.processes = base / 10;
-	budget.names = base / 20;
-	budget.jit_names = base / 64;
-	budget.definitions = base / 20;
+	budget.host.processes = base / 10;
+	budget.host.names = base / 20;
+	budget.host.jit_names = base / 64;
+	budget.host.definitions = base / 20;
 	budget.window = base / 4;
 	budget.extra_window = kind == KIND_CPU ? base / 20 : 0;
 	budget.tracked = kind == KIND_CPU ? 0 : MIN(base / 16, 64 * MIB);
@@ -109,4 +109,14 @@ void budget_fit_ring(struct budget *budget, uint64_t rate)
 {
 	while (budget->ring > SMALLEST_RING && budget->ring / 2 >= rate * RING_PER_SAMPLE)
 		budget->ring /= 2;
+}
+
+void host_budget_add(struct host_budget *sum, const struct host_budget *more)
+{
+	sum->perf_buffer = MAX(sum->perf_buffer, more->perf_buffer);
+	sum->tables = MIN(sum->tables + more->tables, GIB);
+	sum->processes += more->processes;
+	sum->names += more->names;
+	sum->jit_names += more->jit_names;
+	sum->definitions += more->definitions;
 }

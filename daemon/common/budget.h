@@ -14,16 +14,22 @@
 /* Windows beside the daemon's own, for clients of its HTTP server. */
 #define MAX_EXTRA_WINDOWS 2
 
-struct budget {
-	size_t total;
-	size_t ring;
+/* The parts that all kinds share. Each kind brings its shares of them. */
+struct host_budget {
 	size_t perf_buffer; /* on each CPU */
 	size_t tables;
-	size_t waiting_samples;
 	size_t processes;
 	size_t names;
 	size_t jit_names;
 	size_t definitions; /* of interpreted functions */
+};
+
+/* That of one kind. */
+struct budget {
+	size_t total;
+	struct host_budget host;
+	size_t ring;
+	size_t waiting_samples;
 	size_t window;
 	size_t extra_window; /* each */
 	size_t tracked;	     /* threads or allocations, in the place of extra windows */
@@ -39,3 +45,6 @@ void budget_fit_ring(struct budget *budget, uint64_t rate);
 
 /* That of @kind. A @limit of 0 picks one, within the memory limit of this process's cgroup. */
 struct budget budget_divide(size_t limit, size_t cpus, unsigned int kinds_taken, enum kind kind);
+
+/* Adds one more kind's shares to @sum. */
+void host_budget_add(struct host_budget *sum, const struct host_budget *more);

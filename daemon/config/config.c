@@ -8,9 +8,9 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "daemon/common/log.h"
 #include "daemon/config/ini.h"
 #include "daemon/config/rule_keys.h"
-#include "daemon/common/log.h"
 
 #define MAX_FILE_SIZE (256 * KIB)
 #define MAX_FILES 256

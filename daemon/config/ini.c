@@ -140,7 +140,7 @@ const char *ini_parse(struct buffer *bytes, struct ini_lines *ret, unsigned int 
 
 		rest = is_crlf ? rest + 1 : rest;
 		error = !rest && has_zero ? "it has a zero byte; save the file as UTF-8" :
-					      line_parse(text, &line);
+					    line_parse(text, &line);
 		if (error && !first_error) {
 			first_error = error;
 			*bad_line = number;

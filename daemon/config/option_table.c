@@ -30,7 +30,7 @@ int options_refuse(struct options *options, const char *place, const char *forma
 	va_end(arguments);
 	if (!options->error)
 		options->error = options_own(options, place ? xasprintf("%s: %s", place, text) :
-								TAKE_PTR(text));
+							      TAKE_PTR(text));
 	return EXIT_USAGE;
 }
 

@@ -6,9 +6,9 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/common/budget.h"
+#include "daemon/common/log.h"
 #include "daemon/config/command_line.h"
 #include "daemon/config/config.h"
-#include "daemon/common/log.h"
 #include "daemon/kernel/sampler.h"
 
 #define DEFAULT_STATE_DIR "/var/lib/lsprofd"
@@ -380,4 +380,12 @@ void options_deinit(struct options *options)
 	vector_foreach(text, &options->owned)
 		free(*text);
 	vector_free(&options->owned);
+}
+
+void options_unref(struct options *options)
+{
+	if (!options || --options->references)
+		return;
+	options_deinit(options);
+	free(options);
 }

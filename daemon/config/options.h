@@ -2,10 +2,10 @@
 #pragma once
 
 #include "daemon/delivery/endpoint.h"
-#include "daemon/labels/rules.h"
 #include "daemon/host/processes/selection.h"
-#include "daemon/query/query.h"
 #include "daemon/http/access.h"
+#include "daemon/labels/rules.h"
+#include "daemon/query/query.h"
 #include "proto/profile/kinds.h"
 #include "proto/push/series.h"
 #include "symbolize/name_list.h"
@@ -79,6 +79,7 @@ struct options {
 	bool config_only;
 	struct string_vector config_files;    /* that were read */
 	bool has_own_selection;		      /* from the command line */
+	uint32_t references;		      /* of options on the heap; see options_unref() */
 	struct buffer sampling_text;	      /* equal for options that sample alike */
 	struct buffer kind_texts[KIND_COUNT]; /* and their own selections */
 
@@ -114,3 +115,12 @@ static inline const char *options_url(const struct options *options)
 {
 	return options->endpoint.parts[ENDPOINT_URL];
 }
+
+static inline struct options *options_ref(struct options *options)
+{
+	options->references++;
+	return options;
+}
+
+/* Frees options on the heap with their last reference. @options may be NULL. */
+void options_unref(struct options *options);

@@ -5,9 +5,9 @@
 static struct pending_window pending_window_make(const struct stored_window *window)
 {
 	return (struct pending_window){ .sequence = window->sequence,
-			      .ended = window->ended,
-			      .middle = window->middle,
-			      .is_fresh = !window->is_inherited };
+					.ended = window->ended,
+					.middle = window->middle,
+					.is_fresh = !window->is_inherited };
 }
 
 static void pending_window_deinit(struct pending_window *window)
@@ -34,20 +34,23 @@ struct pending_window *backlog_find(const struct backlog *backlog, uint64_t sequ
 
 static int pending_window_compare(const void *a, const void *b)
 {
-	return COMPARE(((const struct pending_window *)a)->sequence, ((const struct pending_window *)b)->sequence);
+	return COMPARE(((const struct pending_window *)a)->sequence,
+		       ((const struct pending_window *)b)->sequence);
 }
 
 /* Takes up the windows of earlier runs. */
 static void position_adopt(struct backlog *backlog, struct position *position)
 {
 	_cleanup_(vector_freep) struct stored_windows stored = {};
-	uint64_t missing = ranges_overlap(&position->pending_window, (struct range){ 0, position->next });
+	uint64_t missing =
+		ranges_overlap(&position->pending_window, (struct range){ 0, position->next });
 	struct backlog known = *backlog;
 
 	store_list(backlog->store, 0, &stored);
 	vector_foreach(window, &stored) {
-		bool is_listed = window->sequence < position->next &&
-				 ranges_overlap(&position->pending_window, range_of_one(window->sequence));
+		bool is_listed =
+			window->sequence < position->next &&
+			ranges_overlap(&position->pending_window, range_of_one(window->sequence));
 
 		if (!window->is_inherited)
 			continue;
@@ -132,7 +135,8 @@ void backlog_refresh(struct backlog *backlog, uint64_t max_age)
 	backlog->is_new = false;
 }
 
-void backlog_settle(struct backlog *backlog, struct pending_window *window, enum window_result result)
+void backlog_settle(struct backlog *backlog, struct pending_window *window,
+		    enum window_result result)
 {
 	size_t index = window - backlog->windows.items;
 
@@ -154,8 +158,9 @@ void backlog_save(struct backlog *backlog)
 			vector_push(&position.begun,
 				    (struct progress){ window->sequence, window->done });
 	}
-	store_protect(backlog->store,
-		      position.pending_window.count ? position.pending_window.items[0].first : backlog->next);
+	store_protect(backlog->store, position.pending_window.count ?
+					      position.pending_window.items[0].first :
+					      backlog->next);
 	store_save_position(backlog->store, &position);
 	backlog->has_changed = false;
 	vector_free(&position.pending_window);

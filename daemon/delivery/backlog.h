@@ -41,7 +41,7 @@ struct pending_window {
 };
 
 struct backlog {
-	struct store *store;	     /* only backlog_refresh() and backlog_save() need one */
+	struct store *store; /* only backlog_refresh() and backlog_save() need one */
 	VECTOR(struct pending_window) windows; /* by sequence */
 	uint64_t next;
 	uint64_t newest[KIND_COUNT];
@@ -60,7 +60,8 @@ void backlog_refresh(struct backlog *backlog, uint64_t max_age);
 /* NULL if it is not owed. Valid until the backlog changes. */
 struct pending_window *backlog_find(const struct backlog *backlog, uint64_t sequence);
 
-void backlog_settle(struct backlog *backlog, struct pending_window *window, enum window_result result);
+void backlog_settle(struct backlog *backlog, struct pending_window *window,
+		    enum window_result result);
 
 /* Does nothing if nothing has changed. */
 void backlog_save(struct backlog *backlog);

@@ -7,9 +7,9 @@
 
 #include "base/alloc.h"
 #include "base/io.h"
+#include "base/libcurl.h"
 #include "base/text.h"
 #include "daemon/common/log.h"
-#include "base/libcurl.h"
 
 #define MAX_SECRET_FILE (64 * KIB)
 #define MAX_HEADERS 32
@@ -217,9 +217,9 @@ static char *file_load(struct credentials *credentials, enum endpoint_part part,
 		char *text = buffer_string(&bytes);
 
 		error = strlen(text) < bytes.count ?
-				  "it must be text in UTF-8" :
-				  files[part].take(credentials,
-						   (char *)text_after(text, "\ufeff") ?: text);
+				"it must be text in UTF-8" :
+				files[part].take(credentials,
+						 (char *)text_after(text, "\ufeff") ?: text);
 	}
 	return error ? xasprintf("bad %s %s: %s", files[part].option, path, error) : NULL;
 }

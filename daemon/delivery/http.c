@@ -4,9 +4,9 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/text.h"
 #include "base/libcurl.h"
 #include "base/loopback.h"
+#include "base/text.h"
 
 #define CONNECT_TIMEOUT_SECONDS 5L
 #define MAX_RETRY_AFTER (5 * MINUTE)

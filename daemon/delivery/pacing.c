@@ -38,7 +38,8 @@ static bool goes_before(const struct pacing *pacing, const struct pending_window
 }
 
 struct pending_window *pacing_choose(struct pacing *pacing, const struct backlog *backlog,
-			   const struct traffic *traffic, uint64_t now, uint64_t *again_at)
+				     const struct traffic *traffic, uint64_t now,
+				     uint64_t *again_at)
 {
 	uint64_t paused_until = MAX(pacing->paused_until, pacing->told_to_wait_until);
 	struct pending_window *best = NULL;
@@ -95,7 +96,8 @@ void pacing_note_start(struct pacing *pacing, size_t weight, uint64_t now)
 				     (WEIGHT_PER_SECOND >> slowdown_at(pacing, now));
 }
 
-void pacing_note_success(struct pacing *pacing, struct pending_window *window, uint64_t started, uint64_t now)
+void pacing_note_success(struct pacing *pacing, struct pending_window *window, uint64_t started,
+			 uint64_t now)
 {
 	pacing->accepted++;
 	pacing->reply_time = MAX(now - started, pacing->reply_time / 8 * 7);

@@ -29,7 +29,8 @@ struct traffic {
 
 /* The window to start on now, or NULL and the time at which to ask again. */
 struct pending_window *pacing_choose(struct pacing *pacing, const struct backlog *backlog,
-			   const struct traffic *traffic, uint64_t now, uint64_t *again_at);
+				     const struct traffic *traffic, uint64_t now,
+				     uint64_t *again_at);
 
 /* When a request of this @weight may start. NEVER means after another has ended, or too late. */
 uint64_t pacing_start_time(const struct pacing *pacing, const struct traffic *traffic,

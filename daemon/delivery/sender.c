@@ -165,8 +165,8 @@ static int request_compare(const void *a, const void *b)
 }
 
 /* For a window that could not even be sent. */
-static void window_postpone(struct sender *sender, struct pending_window *window, enum outcome outcome,
-			    const char *reason, uint64_t now)
+static void window_postpone(struct sender *sender, struct pending_window *window,
+			    enum outcome outcome, const char *reason, uint64_t now)
 {
 	struct http_result result = { .outcome = outcome };
 
@@ -213,7 +213,7 @@ static void upload_begin(struct sender *sender, struct pending_window *window, u
 		return backlog_settle(&sender->backlog, window, WINDOW_EMPTY);
 	upload = NEW(struct upload);
 	*upload = (struct upload){ window->sequence, !window->is_fresh, sender, window->resume,
-				       .credentials = credentials };
+				   .credentials = credentials };
 	credentials = (struct credentials){};
 	series_split(profile, &plan, part_encode, upload);
 	vector_sort(&upload->requests, request_compare);
@@ -270,8 +270,8 @@ static uint64_t upload_advance(struct sender *sender, struct upload *upload, uin
 		if (time > now)
 			return time;
 		pacing_note_start(&sender->pacing, request->weight, now);
-		http_start(sender->http, &sender->endpoint, &upload->credentials,
-			   &request->message, request);
+		http_start(sender->http, &sender->endpoint, &upload->credentials, &request->message,
+			   request);
 		request->started = now;
 		upload->started++;
 		upload->out++;
@@ -285,7 +285,7 @@ static uint64_t upload_advance(struct sender *sender, struct upload *upload, uin
 static int upload_compare(const void *a, const void *b)
 {
 	const struct upload *first = *(struct upload *const *)a,
-			      *second = *(struct upload *const *)b;
+			    *second = *(struct upload *const *)b;
 
 	return COMPARE(first->is_old, second->is_old) ?: COMPARE(second->sequence, first->sequence);
 }
@@ -310,7 +310,8 @@ uint64_t sender_start(struct sender *sender)
 	return again_at;
 }
 
-static void places_settle(struct sender *sender, struct pending_window *window, const struct request *request)
+static void places_settle(struct sender *sender, struct pending_window *window,
+			  const struct request *request)
 {
 	vector_foreach(range, &request->places)
 		ranges_add(&window->done, *range);
@@ -348,8 +349,9 @@ static void request_accept(struct sender *sender, struct pending_window *window,
 }
 
 /* Ends the try, and backs off. */
-static void request_fail(struct sender *sender, struct pending_window *window, const struct request *request,
-			 const struct http_result *result, uint64_t now)
+static void request_fail(struct sender *sender, struct pending_window *window,
+			 const struct request *request, const struct http_result *result,
+			 uint64_t now)
 {
 	struct upload *upload = request->upload;
 

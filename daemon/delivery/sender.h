@@ -1,9 +1,9 @@
 /* Turns owed windows into requests, and answers into progress, on one thread. */
 #pragma once
 
+#include "daemon/common/log.h"
 #include "daemon/delivery/pacing.h"
 #include "daemon/delivery/refusals.h"
-#include "daemon/common/log.h"
 
 struct push_report {
 	uint64_t waiting; /* windows */

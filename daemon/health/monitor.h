@@ -2,10 +2,10 @@
 #pragma once
 
 #include "daemon/delivery/pusher.h"
-#include "daemon/kernel/sampler.h"
 #include "daemon/health/liveness.h"
 #include "daemon/health/own_cost.h"
 #include "daemon/health/quality.h"
+#include "daemon/kernel/sampler.h"
 #include "daemon/kinds/scrapes.h"
 #include "proto/profile/quantity.h"
 

@@ -91,7 +91,8 @@ static void history_fill(json_t *history, const struct store_report *report, con
 	text_set(history, "error", error ?: "");
 }
 
-static void push_fill(json_t *push, const struct push_report *report, const struct loop_status *loop)
+static void push_fill(json_t *push, const struct push_report *report,
+		      const struct loop_status *loop)
 {
 	json_t *lost;
 

@@ -14,8 +14,8 @@
 #include "base/io.h"
 #include "base/self.h"
 #include "base/text.h"
-#include "daemon/query/query_process.h"
 #include "daemon/http/exchange.h"
+#include "daemon/query/query_process.h"
 #include "symbolize/sandbox/reader_budget.h"
 
 #define DEFAULT_SCRAPE_SECONDS 30
@@ -95,8 +95,8 @@ void route_scrape(struct exchange *exchange)
 }
 
 /* The far end of @exit_pipe closes when the process ends. */
-static int query_spawn(const struct exchange *exchange, const char *kind, int folder,
-			  int exit_pipe, pid_t *ret)
+static int query_spawn(const struct exchange *exchange, const char *kind, int folder, int exit_pipe,
+		       pid_t *ret)
 {
 	_cleanup_(vector_freep) VECTOR(char *) arguments = {};
 	posix_spawn_file_actions_t actions;
@@ -104,8 +104,8 @@ static int query_spawn(const struct exchange *exchange, const char *kind, int fo
 
 	vector_push(&arguments, xstrdup(QUERY_PROCESS_NAME));
 	vector_push(&arguments, xstrdup(kind));
-	vector_push(&arguments,
-		    xasprintf("%lu", monitor_helper_memory(exchange->monitor) / MAX_QUERY_PROCESSES));
+	vector_push(&arguments, xasprintf("%lu", monitor_helper_memory(exchange->monitor) /
+							 MAX_QUERY_PROCESSES));
 	vector_push(&arguments, xstrdup(exchange->is_gzipped ? "gzip" : "plain"));
 	vector_foreach(argument, &exchange->arguments)
 		vector_push(&arguments, xasprintf("%s=%s", argument->key, argument->value));

@@ -9,9 +9,9 @@
 #include "base/clock.h"
 #include "base/lock.h"
 #include "base/text.h"
-#include "daemon/query/query_process.h"
 #include "daemon/http/exchange.h"
 #include "daemon/http/libmhd.h"
+#include "daemon/query/query_process.h"
 
 #define MAX_CONNECTIONS 64U
 #define MAX_CONNECTIONS_PER_CLIENT 32U

@@ -1,8 +1,8 @@
 /* Answers HTTP, on a thread for each connection. It changes nothing, and cannot delay sampling. */
 #pragma once
 
-#include "daemon/http/access.h"
 #include "daemon/health/monitor.h"
+#include "daemon/http/access.h"
 
 #define STATUS_ROUTE "/status"
 

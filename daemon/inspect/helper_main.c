@@ -8,8 +8,8 @@
 #include "base/io.h"
 #include "base/macros.h"
 #include "base/self.h"
-#include "symbolize/sandbox/helper.h"
 #include "daemon/inspect/opener_child.h"
+#include "symbolize/sandbox/helper.h"
 #include "symbolize/sandbox/reader_child.h"
 
 /* Were they ignored, their CPU time would be counted nowhere. */

@@ -108,9 +108,9 @@ static uint64_t *defined_keys(uint64_t key)
 	return current->defined[(key >> 32) % PEEK_KEY_SETS];
 }
 
+#include "bpf/runtimes/walkers.h"
 #include "bpf/unwind/copy.h"
 #include "bpf/unwind/labels.h"
-#include "bpf/runtimes/walkers.h"
 
 static void interpreter_read(struct peek *peek, const struct peek_request *request)
 {

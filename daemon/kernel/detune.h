@@ -1,8 +1,8 @@
 /*
  * Keeps timers out of step with periodic work. At exactly 19 Hz a timer meets a job that runs once
  * a second at the same point each time, or never. So a timer runs faster than its frequency by a
- * fraction of a hertz that no ratio of small numbers is near, and bpf/programs/ticks.bpf.h drops the
- * surplus. Some other period is in step with that rate, so the fraction changes now and then.
+ * fraction of a hertz that no ratio of small numbers is near, and bpf/programs/ticks.bpf.h drops
+ * the surplus. Some other period is in step with that rate, so the fraction changes now and then.
  */
 #pragma once
 

@@ -1,46 +1,27 @@
-/* One CPU's timer, which runs the BPF program, and its buffer of fork, exec, mmap and exit records.
- */
+/* Opens the perf events that lsprofd has on each CPU. */
 #pragma once
 
-#include "daemon/kernel/timeline.h"
+#include <stdbool.h>
+#include <stdint.h>
 
-struct perf_settings {
-	uint64_t period;
-	size_t buffer_size;
-	int program;
-	int64_t clock_offset;
-	int ipis;  /* the map for them, or -1 */
-	int keeper; /* opens the timers, unless it is -1 */
+enum perf_role {
+	PERF_RECORDS, /* of fork, exec, mmap and exit; it is enabled at once */
+	PERF_TIMER,   /* runs a BPF program; it starts disabled */
+	PERF_IPI,     /* by whose output a BPF program interrupts its own CPU */
 };
 
-struct timer_request {
-	int64_t cpu;
-	uint64_t period; /* 0 asks for a bell */
-	uint64_t buffer_size;
+/* It has no padding. */
+struct perf_request {
+	enum perf_role role;
+	int32_t cpu;
+	uint64_t period;      /* of a timer */
+	uint64_t buffer_size; /* of records */
 };
 
-struct perf_event {
-	int fd; /* -1 while closed */
-	void *memory;
-	size_t size;
-	uint64_t last_time;
-	int ipi; /* by which a wall time program interrupts its CPU; or -1 */
-	void *ipi_memory;
-};
+/* The one step that may need CAP_SYS_ADMIN. Returns a descriptor, or -ENODEV if the CPU is offline.
+ */
+int perf_event_open(const struct perf_request *request);
 
-/* The one step that may need CAP_SYS_ADMIN. Returns a descriptor. */
-int perf_timer_create(const struct timer_request *request);
-
-/* It starts disabled. Returns -ENODEV for a CPU that is offline. */
-int perf_event_open(struct perf_event *event, int cpu, const struct perf_settings *settings);
-void perf_event_close(struct perf_event *event);
-void perf_event_enable(struct perf_event *event);
-
-/* Starts the timer anew, even if the kernel has throttled it. */
-void perf_event_set_period(struct perf_event *event, uint64_t period);
-
-/* Whether its clock still runs. That of a throttled timer does, and that of an offline CPU not. */
-bool perf_event_is_alive(const struct perf_event *event);
-
-void perf_event_drain(struct perf_event *event, const struct perf_settings *settings,
-		      struct timeline *timeline);
+/* Whether the event's clock still runs. That of a throttled timer does, and that of an offline CPU
+ * not. */
+bool perf_event_is_alive(int fd);

@@ -8,11 +8,8 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/hash.h"
-#include "base/io.h"
-#include "base/text.h"
-#include "daemon/kernel/prerequisites.h"
 #include "daemon/kernel/kernel_types.h"
+#include "daemon/kernel/prerequisites.h"
 #include "daemon/kernel/verifier_log.h"
 #include "sampler.skel.h"
 
@@ -36,7 +33,7 @@ struct mapped {
 struct programs {
 	struct sampler_bpf *skeleton; /* until all are attached */
 	struct sampler_config config;
-	struct shared_maps maps;
+	struct sampler_maps maps;
 	VECTOR(struct mapped) mapped;
 	VECTOR(int) descriptors;
 	VECTOR(struct bpf_program *) hooks;
@@ -59,7 +56,6 @@ static void config_complete(struct sampler_config *config, const struct budget *
 	config->wait_rate = MIN(MAX(rate, LOWEST_WAIT_RATE), HIGHEST_WAIT_RATE);
 	config->cpus = sampler_possible_cpus();
 	config->ring_size = budget->ring;
-	config->seed = hash_jitter(UINT64_MAX);
 	config->page_size = getpagesize();
 	config->pid_namespace = host_pid_namespace();
 	config->cgroup_v1 = host_has_cgroup_v1();
@@ -69,19 +65,15 @@ static void maps_size(struct programs *programs, const struct budget *budget)
 {
 	const struct sampler_config *config = &programs->config;
 	struct sampler_bpf *skeleton = programs->skeleton;
-	struct shared_maps *maps = &programs->maps;
+	struct sampler_maps *maps = &programs->maps;
 	uint32_t tracked = budget->tracked / TRACKED_ENTRY_SIZE;
 
 	maps->slots = config->is_wall ? 2UL * config->cpus + 1 : config->cpus;
-	maps->page_count = MAX(budget->tables / TABLE_PAGE_SIZE, SLAB_PAGES);
-	maps->max_processes = maps->page_count / 8;
 	bpf_map__set_max_entries(skeleton->maps.scratches, maps->slots);
 	bpf_map__set_max_entries(skeleton->maps.runtime_walks, maps->slots);
 	bpf_map__set_max_entries(skeleton->maps.counters, maps->slots);
-	bpf_map__set_max_entries(skeleton->maps.slabs, maps->page_count / SLAB_PAGES + 1);
 	bpf_map__set_max_entries(skeleton->maps.chosen,
 				 config->by_process || config->by_thread ? CHOSEN_BLOCKS : 1);
-	bpf_map__set_max_entries(skeleton->maps.processes, maps->max_processes);
 	bpf_map__set_max_entries(skeleton->maps.verdicts, MAX_CGROUP_SETS);
 	bpf_map__set_max_entries(skeleton->maps.ring, config->ring_size);
 	bpf_map__set_max_entries(skeleton->maps.throttles,
@@ -89,7 +81,8 @@ static void maps_size(struct programs *programs, const struct budget *budget)
 						   THROTTLES + THROTTLES_PER_CPU * config->cpus);
 	bpf_map__set_max_entries(skeleton->maps.ipis, config->is_wall ? config->cpus : 1);
 	bpf_map__set_max_entries(skeleton->maps.clocks, config->is_wall ? tracked : 1);
-	bpf_map__set_max_entries(skeleton->maps.clock_slots, config->is_wall ? 1 << CLOCK_SLOT_BITS : 1);
+	bpf_map__set_max_entries(skeleton->maps.clock_slots,
+				 config->is_wall ? 1 << CLOCK_SLOT_BITS : 1);
 	bpf_map__set_max_entries(skeleton->maps.live_allocations, config->is_heap ? tracked : 1);
 	bpf_map__set_max_entries(skeleton->maps.heaps,
 				 config->is_heap ? tracked / ALLOCATIONS_PER_HEAP : 1);
@@ -138,43 +131,6 @@ static void *map_share(struct programs *programs, const struct bpf_map *map)
 	return memory;
 }
 
-static int slab_create(uint32_t pages)
-{
-	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE | BPF_F_INNER_MAP);
-
-	return bpf_map_create(BPF_MAP_TYPE_ARRAY, "slab", sizeof(uint32_t), TABLE_PAGE_SIZE, pages,
-			      &options);
-}
-
-static bool slab_map(union page *pages, size_t count, int slab)
-{
-	return mmap(pages, count * TABLE_PAGE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
-		    slab, 0) != MAP_FAILED;
-}
-
-int programs_make_slab(const struct shared_maps *maps, uint32_t number)
-{
-	uint32_t first = number * SLAB_PAGES, count = MIN(maps->page_count - first, SLAB_PAGES);
-	_cleanup_(closep) int slab = slab_create(count);
-
-	if (slab < 0)
-		return slab;
-	return slab_map(maps->pages + first, count, slab) ? take_fd(&slab) : -errno;
-}
-
-/* The daemon sees all slabs as one array. */
-static union page *pages_reserve(struct programs *programs)
-{
-	size_t size = (size_t)programs->maps.page_count * TABLE_PAGE_SIZE;
-	void *memory = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-	if (memory == MAP_FAILED)
-		return NULL;
-	vector_push(&programs->mapped, (struct mapped){ memory, size });
-	return slab_map(memory, SLAB_PAGES, bpf_map__fd(programs->skeleton->maps.pages)) ? memory :
-											   NULL;
-}
-
 /* @types is an empty file, from which libbpf will read the kernel's types when it loads. */
 static int programs_open(struct programs *programs, int types)
 {
@@ -187,15 +143,32 @@ static int programs_open(struct programs *programs, int types)
 	return kernel_types_write(bpf_object__btf(programs->skeleton->obj), types);
 }
 
-/* The map of slabs is made after the pattern of one. */
-static int programs_load(struct sampler_bpf *skeleton)
+/* Which of the host's maps takes the place of @map, or HOST_MAPS if @map is the sampler's own. */
+static enum host_map host_map_of(const struct programs *programs, const struct bpf_map *map)
 {
-	_cleanup_(closep) int pattern = slab_create(1);
+	typeof(programs->skeleton->maps) *all = &programs->skeleton->maps;
+	const struct bpf_map *const shared[HOST_MAPS] = {
+		[MAP_PAGES] = all->pages,	[MAP_SLABS] = all->slabs,
+		[MAP_RULES] = all->rules,	[MAP_RUNTIMES] = all->runtimes,
+		[MAP_DEFINED] = all->defined,	[MAP_PROCESSES] = all->processes,
+		[MAP_PROGRAMS] = all->programs,
+	};
+	enum host_map found = 0;
 
-	if (pattern < 0)
-		return pattern;
-	return bpf_map__set_inner_map_fd(skeleton->maps.slabs, pattern) ?:
-									  sampler_bpf__load(skeleton);
+	while (found < HOST_MAPS && shared[found] != map)
+		found++;
+	return found;
+}
+
+static int programs_load(struct programs *programs, const struct host_maps *host)
+{
+	struct bpf_map *map;
+	int err = 0;
+
+	bpf_object__for_each_map(map, programs->skeleton->obj)
+		if (!err && host_map_of(programs, map) < HOST_MAPS)
+			err = bpf_map__reuse_fd(map, host->fds[host_map_of(programs, map)]);
+	return err ?: sampler_bpf__load(programs->skeleton);
 }
 
 /* Returns a copy of @fd, which outlasts the skeleton. */
@@ -213,21 +186,24 @@ static int descriptor_keep(struct programs *programs, int fd)
 static int descriptors_keep(struct programs *programs)
 {
 	typeof(programs->skeleton->maps) *all = &programs->skeleton->maps;
-	struct shared_maps *maps = &programs->maps;
+	struct sampler_maps *maps = &programs->maps;
 	const struct {
 		const struct bpf_map *map;
 		int *fd;
-	} used[] = { { all->ring, &maps->ring },	 { all->processes, &maps->processes },
-		     { all->verdicts, &maps->verdicts }, { all->programs, &maps->programs },
-		     { all->ipis, &maps->ipis },	 { all->clocks, &maps->clocks },
-		     { all->clock_slots, &maps->clock_slots },	 { all->live_allocations, &maps->live_allocations },
-		     { all->heaps, &maps->heaps },	 { all->slabs, &maps->slabs } };
+	} used[] = { { all->ring, &maps->ring },
+		     { all->verdicts, &maps->verdicts },
+		     { all->ipis, &maps->ipis },
+		     { all->clocks, &maps->clocks },
+		     { all->clock_slots, &maps->clock_slots },
+		     { all->live_allocations, &maps->live_allocations },
+		     { all->heaps, &maps->heaps } };
 	struct bpf_program *program;
 	struct bpf_map *map;
 	int fd;
 
-	bpf_object__for_each_map(map, programs->skeleton->obj)
-	{
+	bpf_object__for_each_map(map, programs->skeleton->obj) {
+		if (host_map_of(programs, map) < HOST_MAPS)
+			continue;
 		fd = descriptor_keep(programs, bpf_map__fd(map));
 		if (fd < 0)
 			return fd;
@@ -235,8 +211,7 @@ static int descriptors_keep(struct programs *programs)
 			if (used[i].map == map)
 				*used[i].fd = fd;
 	}
-	bpf_object__for_each_program(program, programs->skeleton->obj)
-	{
+	bpf_object__for_each_program(program, programs->skeleton->obj) {
 		fd = bpf_program__autoload(program) ?
 			     descriptor_keep(programs, bpf_program__fd(program)) :
 			     0;
@@ -251,27 +226,19 @@ static int descriptors_keep(struct programs *programs)
 static int maps_connect(struct programs *programs)
 {
 	struct sampler_bpf *skeleton = programs->skeleton;
-	struct shared_maps *maps = &programs->maps;
+	struct sampler_maps *maps = &programs->maps;
 	typeof(skeleton->bss) variables = map_share(programs, skeleton->maps.bss);
 
 	if (!variables)
 		return -errno;
-	maps->clock_offset = host_clock_offset();
 	maps->copy_wake_gap = &variables->copy_wake_gap;
 	maps->shortest_sleep = &variables->shortest_sleep;
 	maps->clocks_refused = &variables->clocks_refused;
 	maps->heap_status = &variables->heap_status;
 	maps->heap_status->capacity = bpf_map__max_entries(skeleton->maps.live_allocations);
-	maps->runtimes = map_share(programs, skeleton->maps.runtimes);
-	maps->defined = map_share(programs, skeleton->maps.defined);
-	maps->pages = pages_reserve(programs);
-	maps->rules = map_share(programs, skeleton->maps.rules);
 	maps->chosen = map_share(programs, skeleton->maps.chosen);
 	maps->counters = map_share(programs, skeleton->maps.counters);
-	return maps->pages && maps->rules && maps->chosen && maps->runtimes && maps->defined &&
-			       maps->counters ?
-		       descriptors_keep(programs) :
-		       -errno;
+	return maps->chosen && maps->counters ? descriptors_keep(programs) : -errno;
 }
 
 static int hook_attach(struct programs *programs, const struct bpf_program *program)
@@ -287,7 +254,7 @@ static int hook_attach(struct programs *programs, const struct bpf_program *prog
 }
 
 int programs_create(struct sampler_config config, const struct budget *budget,
-		    struct programs **ret)
+		    const struct host_maps *host, struct programs **ret)
 {
 	_cleanup_(programs_destroyp) struct programs *programs = NEW(struct programs);
 	_cleanup_(closep) int types = memfd_create("btf", MFD_CLOEXEC);
@@ -302,10 +269,13 @@ int programs_create(struct sampler_config config, const struct budget *budget,
 		return err;
 	skeleton = programs->skeleton;
 	config_complete(&config, budget);
+	config.seed = host->seed;
+	programs->maps.sampler = config.sampler;
+	programs->maps.clock_offset = host->clock_offset;
 	skeleton->rodata->config = programs->config = config;
 	maps_size(programs, budget);
 	programs_choose(programs);
-	err = programs_load(skeleton) ?: maps_connect(programs);
+	err = programs_load(programs, host) ?: maps_connect(programs);
 	if (!err && bpf_program__autoload(skeleton->progs.lsprofd_fork))
 		err = hook_attach(programs, skeleton->progs.lsprofd_fork);
 	if (!err)
@@ -331,7 +301,7 @@ void programs_destroy(struct programs *programs)
 	free(programs);
 }
 
-const struct shared_maps *programs_maps(const struct programs *programs)
+const struct sampler_maps *programs_maps(const struct programs *programs)
 {
 	return &programs->maps;
 }
@@ -350,18 +320,14 @@ int programs_attach(struct programs *programs)
 /* Older kernels leave a ring's pages out of what they report. */
 uint64_t programs_measure(const struct programs *programs)
 {
-	_cleanup_(vector_freep) struct buffer text = {};
 	struct bpf_map *map;
 	uint64_t sum = 0;
 
-	bpf_object__for_each_map(map, programs->skeleton->obj)
-	{
-		_cleanup_(freep) char *path = xasprintf("/proc/self/fdinfo/%d", bpf_map__fd(map));
-
+	bpf_object__for_each_map(map, programs->skeleton->obj) {
 		if (bpf_map__type(map) == BPF_MAP_TYPE_RINGBUF)
 			sum += programs->config.ring_size;
-		else if (io_read_file(path, 4 * KIB, &text) == 0)
-			sum += text_number_after(buffer_string(&text), "\nmemlock:");
+		else if (host_map_of(programs, map) == HOST_MAPS)
+			sum += map_memory(bpf_map__fd(map));
 	}
 	return sum;
 }

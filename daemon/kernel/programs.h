@@ -2,23 +2,16 @@
 #pragma once
 
 #include "daemon/common/budget.h"
+#include "daemon/kernel/host_maps.h"
 #include "daemon/kernel/sample.h"
 
 #define MAX_CGROUP_SETS 8192
 
-/* What the daemon shares with the programs. Each int is a descriptor. */
-struct shared_maps {
-	union page *pages; /* only the first slab is there from the start */
-	uint32_t page_count;
-	int slabs;
-	struct unwind_rule *rules;
-	int processes;
-	uint32_t max_processes;
+/* What the daemon shares with the programs of one sampler. Each int is a descriptor. */
+struct sampler_maps {
+	uint32_t sampler; /* its number */
 	int verdicts;
 	uint64_t *chosen; /* the bitmaps */
-	struct runtime *runtimes;
-	uint64_t *defined;
-	int programs;
 
 	int ring;
 	volatile uint64_t *copy_wake_gap;
@@ -41,24 +34,20 @@ struct shared_maps {
 
 struct programs;
 
-/* The caller sets the period, the kind, kernel_stacks and the by_ flags. Forks are followed at
- * once. */
+/*
+ * The caller sets the sampler's number, the period, the kind, kernel_stacks and the by_ flags.
+ * Forks are followed at once.
+ */
 int programs_create(struct sampler_config config, const struct budget *budget,
-		    struct programs **ret);
+		    const struct host_maps *host, struct programs **ret);
 void programs_destroy(struct programs *programs);
 
-const struct shared_maps *programs_maps(const struct programs *programs);
+const struct sampler_maps *programs_maps(const struct programs *programs);
 
 /* Attaches those that follow waits or allocations. Call it once. */
 int programs_attach(struct programs *programs);
 
-/*
- * Backs the pages of slab @number, and returns its descriptor. The programs see it once it is in
- * the map of slabs, and putting it there waits for an RCU grace period.
- */
-int programs_make_slab(const struct shared_maps *maps, uint32_t number);
-
-/* The bytes that the maps take, without further slabs. Call it before attaching. */
+/* The bytes that its own maps take. Call it before attaching. */
 uint64_t programs_measure(const struct programs *programs);
 
 size_t sampler_possible_cpus(void);

@@ -9,8 +9,7 @@
 struct ring {
 	struct ring_buffer *buffer;
 	size_t size;
-	int64_t clock_offset;
-	size_t slots;
+	const struct sampler_maps *maps;
 	struct piece_taker taker;
 	struct sample **partial; /* by slot: the parts of a sample that is still to come */
 
@@ -37,8 +36,8 @@ static void sample_end(struct ring *ring, const struct sample_record *record, si
 	struct sample *sample = partial_of(ring, &record->header);
 
 	ring->partial[record->header.slot] = NULL;
-	sample_complete(sample, record, size, ring->clock_offset);
-	timeline_add(ring->timeline, EVENT_SAMPLE, ring->last_time, NULL, 0)->sample = sample;
+	sample_complete(sample, record, size, ring->maps->clock_offset);
+	timeline_add_sample(ring->timeline, ring->maps->sampler, sample);
 }
 
 static int record_take(void *context, void *data, size_t size)
@@ -46,27 +45,26 @@ static int record_take(void *context, void *data, size_t size)
 	const struct record_header *header = data;
 	struct ring *ring = context;
 
-	ring->last_time = header->time + ring->clock_offset;
+	ring->last_time = header->time + ring->maps->clock_offset;
 	if (header->type == RECORD_SAMPLE)
 		sample_end(ring, data, size);
 	else if (header->type == RECORD_CGROUP)
-		timeline_add(ring->timeline, EVENT_CGROUP, ring->last_time, data, size);
+		timeline_add(ring->timeline, EVENT_CGROUP, ring->last_time, data, size)->sampler =
+			ring->maps->sampler;
 	else
 		sample_add_part(partial_of(ring, header), header, size, ring->taker);
 	ring->taken += size;
 	return ring->taken > ring->size ? -EAGAIN : 0;
 }
 
-int ring_create(int map, size_t size, size_t slots, int64_t clock_offset, struct piece_taker taker,
+int ring_create(const struct sampler_maps *maps, size_t size, struct piece_taker taker,
 		struct ring **ret)
 {
 	struct ring *ring = NEW(struct ring);
 
-	*ring = (struct ring){
-		.size = size, .clock_offset = clock_offset, .slots = slots, .taker = taker
-	};
-	ring->partial = xcalloc(slots, sizeof(void *));
-	ring->buffer = ring_buffer__new(map, record_take, ring, NULL);
+	*ring = (struct ring){ .maps = maps, .size = size, .taker = taker };
+	ring->partial = xcalloc(maps->slots, sizeof(void *));
+	ring->buffer = ring_buffer__new(maps->ring, record_take, ring, NULL);
 	if (!ring->buffer) {
 		int err = -errno;
 
@@ -81,7 +79,7 @@ void ring_destroy(struct ring *ring)
 {
 	if (!ring)
 		return;
-	for (size_t slot = 0; slot < ring->slots; slot++)
+	for (size_t slot = 0; slot < ring->maps->slots; slot++)
 		sample_destroy(ring->partial[slot]);
 	free(ring->partial);
 	ring_buffer__free(ring->buffer);

@@ -1,11 +1,12 @@
 /* Turns the records in the BPF ring buffer into events. */
 #pragma once
 
+#include "daemon/kernel/programs.h"
 #include "daemon/kernel/timeline.h"
 
 struct ring;
 
-int ring_create(int map, size_t size, size_t slots, int64_t clock_offset, struct piece_taker taker,
+int ring_create(const struct sampler_maps *maps, size_t size, struct piece_taker taker,
 		struct ring **ret);
 void ring_destroy(struct ring *ring);
 

@@ -87,7 +87,7 @@ void sample_add_part(struct sample *sample, const struct record_header *header, 
 	else if (header->type == RECORD_STACK_POINTERS)
 		stack_pointers_add(sample, record, size);
 	else if (header->type == RECORD_PIECE)
-		taker.take(taker.context, header->slot,
+		taker.take(taker.context, taker.first_slot + header->slot,
 			   &((const struct piece_record *)record)->piece);
 	else if (header->type == RECORD_LABELS)
 		labels_add(sample, record, size);

@@ -41,6 +41,7 @@ struct sample {
 struct piece_taker {
 	void (*take)(void *context, uint32_t slot, const struct function_piece *piece);
 	void *context;
+	uint32_t first_slot; /* is added to a record's slot, to keep samplers apart */
 };
 
 void sample_destroy(struct sample *sample);

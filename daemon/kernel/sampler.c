@@ -1,20 +1,28 @@
 #include "daemon/kernel/sampler.h"
 
+#include <bpf/bpf.h>
 #include <errno.h>
-#include <sys/epoll.h>
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/timerfd.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/io.h"
 #include "daemon/kernel/detune.h"
-#include "daemon/kernel/perf_event.h"
+#include "daemon/kernel/timer_keeper.h"
 
 /* A record's time is taken a little before the record can be read. */
 #define ORDER_MARGIN (2 * MILLISECOND)
 
+#define IPI_BUFFER_SIZE (2UL * getpagesize())
+
 struct cpu {
-	struct perf_event event;
+	int timer; /* -1 while the CPU is offline */
+	int ipi;   /* or -1 */
+	void *ipi_buffer;
 	uint64_t ticks;
 	uint64_t ticked_at;
 	uint64_t tunings;
@@ -22,10 +30,11 @@ struct cpu {
 
 struct sampler {
 	struct programs *programs;
-	const struct shared_maps *maps;
+	const struct sampler_maps *maps;
 	struct ring *ring;
-	struct perf_settings perf;
-	int epoll;
+	uint64_t period;
+	bool needs_ipis;
+	int keeper;
 	int retune_timer; /* wakes the loop at @retune_at */
 	uint64_t retune_at;
 	VECTOR(struct cpu) cpus;
@@ -34,33 +43,70 @@ struct sampler {
 
 DEFINE_CLEANUP(struct sampler, sampler_destroy)
 
-/* Edge-triggered, since the kernel side decides when a wake-up is worth its cost. */
-static int watch(const struct sampler *sampler, int fd)
+static int32_t cpu_number(const struct sampler *sampler, const struct cpu *cpu)
 {
-	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
-
-	return epoll_ctl(sampler->epoll, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
+	return (int32_t)(cpu - sampler->cpus.items);
 }
 
-static int cpu_open(struct sampler *sampler, struct cpu *cpu)
+/* A buffer that is mapped read-only is overwritten, so it never fills. */
+static int ipi_open(const struct sampler *sampler, struct cpu *cpu)
 {
-	return perf_event_open(&cpu->event, (int)(cpu - sampler->cpus.items), &sampler->perf) ?:
-		       watch(sampler, cpu->event.fd);
+	struct perf_request request = { .role = PERF_IPI, .cpu = cpu_number(sampler, cpu) };
+	_cleanup_(closep) int fd = timer_keeper_ask(sampler->keeper, &request);
+
+	if (fd < 0)
+		return fd;
+	if (bpf_map_update_elem(sampler->maps->ipis, &request.cpu, &fd, BPF_ANY))
+		return -errno;
+	cpu->ipi_buffer = mmap(NULL, IPI_BUFFER_SIZE, PROT_READ, MAP_SHARED, fd, 0);
+	if (cpu->ipi_buffer == MAP_FAILED)
+		return -errno;
+	cpu->ipi = take_fd(&fd);
+	return 0;
 }
 
+static int cpu_open(const struct sampler *sampler, struct cpu *cpu)
+{
+	struct perf_request request = { .role = PERF_TIMER,
+					.cpu = cpu_number(sampler, cpu),
+					.period = sampler->period };
+	_cleanup_(closep) int timer = timer_keeper_ask(sampler->keeper, &request);
+	int err;
+
+	if (timer < 0)
+		return timer;
+	if (ioctl(timer, PERF_EVENT_IOC_SET_BPF, sampler->maps->timer_program))
+		return -errno;
+	err = sampler->needs_ipis ? ipi_open(sampler, cpu) : 0;
+	if (!err)
+		cpu->timer = take_fd(&timer);
+	return err;
+}
+
+static void cpu_close(struct cpu *cpu)
+{
+	if (cpu->ipi >= 0)
+		munmap(cpu->ipi_buffer, IPI_BUFFER_SIZE);
+	closep(&cpu->ipi);
+	closep(&cpu->timer);
+}
+
+/* This starts the timer anew, even if the kernel has throttled it. */
 static void cpu_retune(struct sampler *sampler, struct cpu *cpu)
 {
-	size_t number = cpu - sampler->cpus.items;
-	struct tuning tuning = detune(sampler->perf.period, number + cpu->tunings++);
+	size_t number = cpu_number(sampler, cpu);
+	struct tuning tuning = detune(sampler->period, number + cpu->tunings++);
 
 	sampler->maps->counters[number].surplus = tuning.surplus;
-	perf_event_set_period(&cpu->event, tuning.period);
+	if (cpu->timer >= 0)
+		ioctl(cpu->timer, PERF_EVENT_IOC_PERIOD, &tuning.period);
 }
 
 static void cpu_start(struct sampler *sampler, struct cpu *cpu)
 {
 	cpu_retune(sampler, cpu);
-	perf_event_enable(&cpu->event);
+	if (cpu->timer >= 0)
+		ioctl(cpu->timer, PERF_EVENT_IOC_ENABLE, 0);
 	cpu->ticked_at = clock_now();
 }
 
@@ -80,36 +126,36 @@ static void retune_schedule(struct sampler *sampler)
 int sampler_create(const struct sampler_settings *settings, struct sampler **ret, const char **step)
 {
 	_cleanup_(sampler_destroyp) struct sampler *sampler = NEW(struct sampler);
-	const struct shared_maps *maps;
+	const struct sampler_maps *maps;
 	int err;
 
-	sampler->epoll = settings->epoll;
+	sampler->period = settings->config.period;
+	sampler->needs_ipis = settings->config.is_wall;
+	sampler->keeper = settings->keeper;
 	sampler->retune_at = NEVER;
 	*step = "make a timer";
 	sampler->retune_timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
-	err = sampler->retune_timer < 0 ? -errno : watch(sampler, sampler->retune_timer);
+	err = sampler->retune_timer < 0 ? -errno :
+					  io_watch_edges(settings->epoll, sampler->retune_timer);
 	if (err)
 		return err;
 	*step = "load the BPF programs";
-	err = programs_create(settings->config, settings->budget, &sampler->programs);
+	err = programs_create(settings->config, settings->budget, settings->host,
+			      &sampler->programs);
 	if (err)
 		return err;
 	maps = sampler->maps = programs_maps(sampler->programs);
-	err = ring_create(maps->ring, settings->budget->ring, maps->slots, maps->clock_offset, settings->piece_taker, &sampler->ring) ?:
-		      watch(sampler, maps->ring);
+	/* The ring is edge-triggered, since the kernel side decides when a wake-up is worth its
+	 * cost. */
+	err = ring_create(maps, settings->budget->ring, settings->piece_taker, &sampler->ring) ?:
+		      io_watch_edges(settings->epoll, maps->ring);
 	if (err)
 		return err;
 
 	sampler->health.map_bytes = programs_measure(sampler->programs);
 	*step = "open perf events";
-	sampler->perf = (struct perf_settings){ settings->config.period,
-						settings->budget->perf_buffer,
-						maps->timer_program,
-						maps->clock_offset,
-						settings->config.is_wall ? maps->ipis : -1,
-						settings->keeper };
 	while (sampler->cpus.count < sampler_possible_cpus()) {
-		vector_push(&sampler->cpus, (struct cpu){ .event.fd = -1 });
+		vector_push(&sampler->cpus, (struct cpu){ .timer = -1, .ipi = -1 });
 		err = cpu_open(sampler, vector_last(&sampler->cpus));
 		if (err && err != -ENODEV)
 			return err;
@@ -123,7 +169,7 @@ void sampler_destroy(struct sampler *sampler)
 	if (!sampler)
 		return;
 	vector_foreach(cpu, &sampler->cpus)
-		perf_event_close(&cpu->event);
+		cpu_close(cpu);
 	vector_free(&sampler->cpus);
 	closep(&sampler->retune_timer);
 	ring_destroy(sampler->ring);
@@ -131,7 +177,7 @@ void sampler_destroy(struct sampler *sampler)
 	free(sampler);
 }
 
-const struct shared_maps *sampler_maps(const struct sampler *sampler)
+const struct sampler_maps *sampler_maps(const struct sampler *sampler)
 {
 	return sampler->maps;
 }
@@ -145,13 +191,10 @@ int sampler_start(struct sampler *sampler)
 	return programs_attach(sampler->programs);
 }
 
-/* The ring goes first, so the records that led to any sample in it are there to be read. */
 uint64_t sampler_drain(struct sampler *sampler, struct timeline *timeline)
 {
 	uint64_t start = clock_now(), reached = ring_drain(sampler->ring, timeline);
 
-	vector_foreach(cpu, &sampler->cpus)
-		perf_event_drain(&cpu->event, &sampler->perf, timeline);
 	if (start >= sampler->retune_at) {
 		vector_foreach(cpu, &sampler->cpus)
 			cpu_retune(sampler, cpu);
@@ -165,7 +208,7 @@ uint64_t sampler_drain(struct sampler *sampler, struct timeline *timeline)
  * throttles the timer of a CPU that is long idle, until the scheduler's next tick; that loses no
  * record.
  */
-void sampler_periodic(struct sampler *sampler, struct timeline *timeline)
+void sampler_periodic(struct sampler *sampler, struct records *records, struct timeline *timeline)
 {
 	sampler->health.error = 0;
 	vector_foreach(cpu, &sampler->cpus) {
@@ -177,22 +220,20 @@ void sampler_periodic(struct sampler *sampler, struct timeline *timeline)
 			cpu->ticks = ticks;
 			cpu->ticked_at = sampler->health.ticked_at = now;
 		}
-		if (now - cpu->ticked_at < SECOND / 2 + 2 * sampler->perf.period)
+		if (now - cpu->ticked_at < SECOND / 2 + 2 * sampler->period)
 			continue;
-		if (perf_event_is_alive(&cpu->event)) {
+		if (perf_event_is_alive(cpu->timer)) {
 			cpu_retune(sampler, cpu);
 			cpu->ticked_at = now;
 			continue;
 		}
-		perf_event_drain(&cpu->event, &sampler->perf, timeline);
-		perf_event_close(&cpu->event);
+		records_check(records, cpu_number(sampler, cpu), cpu->ticked_at, timeline);
+		cpu_close(cpu);
 		err = cpu_open(sampler, cpu);
 		if (err && err != -ENODEV)
 			sampler->health.error = err;
-		if (err)
-			continue;
-		cpu_start(sampler, cpu);
-		timeline_add(timeline, EVENT_GAP, cpu->ticked_at, NULL, 0);
+		if (!err)
+			cpu_start(sampler, cpu);
 	}
 }
 
@@ -225,9 +266,7 @@ struct sampler_health sampler_health(const struct sampler *sampler)
 {
 	struct sampler_health health = sampler->health;
 
-	vector_foreach(cpu, &sampler->cpus) {
-		health.cpus += cpu->event.fd >= 0;
-		health.buffer_bytes += cpu->event.fd >= 0 ? cpu->event.size : 0;
-	}
+	vector_foreach(cpu, &sampler->cpus)
+		health.cpus += cpu->timer >= 0;
 	return health;
 }

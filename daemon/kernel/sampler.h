@@ -1,12 +1,14 @@
-/* The kernel side at work: the programs, a timer on each CPU, and the buffers that they fill. */
+/* The kernel side at work: the programs of one kind, a timer on each CPU, and their ring. */
 #pragma once
 
 #include "daemon/common/counters.h"
 #include "daemon/kernel/programs.h"
+#include "daemon/kernel/records.h"
 #include "daemon/kernel/ring.h"
 
 struct sampler_settings {
 	const struct budget *budget;
+	const struct host_maps *host;
 	struct sampler_config config; /* as for programs_create() */
 	int epoll;		      /* gets each descriptor that says when to drain */
 	int keeper;		      /* of timers, or -1 */
@@ -28,15 +30,15 @@ int sampler_create(const struct sampler_settings *settings, struct sampler **ret
 		   const char **step);
 void sampler_destroy(struct sampler *sampler);
 
-const struct shared_maps *sampler_maps(const struct sampler *sampler);
+const struct sampler_maps *sampler_maps(const struct sampler *sampler);
 
 int sampler_start(struct sampler *sampler);
 
-/* Moves what the kernel has into @timeline. Returns the time up to which that is complete. */
+/* Moves what the ring has into @timeline. Returns the time up to which that is complete. */
 uint64_t sampler_drain(struct sampler *sampler, struct timeline *timeline);
 
 /* Restarts the timers of CPUs that have been offline or throttled. Call it about once a second. */
-void sampler_periodic(struct sampler *sampler, struct timeline *timeline);
+void sampler_periodic(struct sampler *sampler, struct records *records, struct timeline *timeline);
 
 /* Updates the counters that the kernel side keeps, and returns all that was ever lost. */
 struct lost_samples sampler_count(const struct sampler *sampler, struct counters *counters);

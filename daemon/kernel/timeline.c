@@ -1,6 +1,7 @@
 #include "daemon/kernel/timeline.h"
 
 #include "base/alloc.h"
+#include "base/cleanup.h"
 
 #define BLOCK_SIZE (32 * KIB)
 
@@ -56,6 +57,15 @@ struct event *timeline_add(struct timeline *timeline, enum event_type type, uint
 	return event;
 }
 
+void timeline_add_sample(struct timeline *timeline, uint32_t sampler, struct sample *sample)
+{
+	struct event *event =
+		timeline_add(timeline, EVENT_SAMPLE, sample->record.header.time, NULL, 0);
+
+	event->sampler = sampler;
+	event->sample = sample;
+}
+
 enum urgency timeline_urgency(const struct timeline *timeline)
 {
 	enum urgency urgency = URGENCY_NONE;
@@ -83,22 +93,31 @@ static int event_compare(const void *a, const void *b)
 		       COMPARE(first->sequence, second->sequence);
 }
 
-void timeline_advance(struct timeline *timeline, uint64_t horizon,
-		      void (*handle)(struct event *event, void *context), void *context)
+void timeline_drop_samples(struct timeline *timeline, uint32_t sampler)
 {
-	size_t done = 0, kept = 0;
+	vector_foreach(event, &timeline->events)
+		if ((*event)->type == EVENT_SAMPLE && (*event)->sampler == sampler)
+			sample_destroy(TAKE_PTR((*event)->sample));
+}
 
+void timeline_sort(struct timeline *timeline)
+{
 	vector_sort(&timeline->events, event_compare);
-	for (; done < timeline->events.count && timeline->events.items[done]->time <= horizon;
-	     done++) {
-		struct event *event = timeline->events.items[done];
+}
 
-		handle(event, context);
-		if (event->type == EVENT_SAMPLE)
-			sample_destroy(event->sample);
-		block_unref(event->block);
-	}
-	while (done < timeline->events.count)
-		timeline->events.items[kept++] = timeline->events.items[done++];
-	timeline->events.count = kept;
+struct event *timeline_next(struct timeline *timeline, uint64_t horizon)
+{
+	struct event **events = timeline->events.items;
+	size_t given = timeline->given;
+
+	if (given && events[given - 1]->type == EVENT_SAMPLE)
+		sample_destroy(events[given - 1]->sample);
+	if (given)
+		block_unref(events[given - 1]->block);
+	if (given < timeline->events.count && events[given]->time <= horizon)
+		return events[timeline->given++];
+	if (given)
+		vector_remove(&timeline->events, 0, given);
+	timeline->given = 0;
+	return NULL;
 }

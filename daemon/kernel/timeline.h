@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "daemon/kernel/sample.h"
 #include "daemon/inspect/proc_maps.h"
+#include "daemon/kernel/sample.h"
 
 enum event_type {
 	EVENT_SAMPLE,
@@ -33,8 +33,9 @@ struct event {
 	struct event_block *block;
 	enum event_type type;
 	uint32_t pid;
+	uint32_t sampler; /* that has sent a sample or a cgroup */
 	union {
-		struct sample *sample; /* owned */
+		struct sample *sample; /* owned; NULL once taken or dropped */
 		uint32_t parent;
 		union comm comm;
 		struct map_entry map; /* its path is the payload */
@@ -49,14 +50,18 @@ struct timeline {
 	VECTOR(struct event *) events;
 	struct event_block *block; /* the one that is being filled */
 	uint64_t sequence;
+	size_t given; /* in this run of timeline_next() */
 };
 
-/* Its events must have been passed on. */
+/* All of its events must have been taken. */
 void timeline_deinit(struct timeline *timeline);
 
 /* The caller fills in the union. A copy of @payload is followed by a zero byte. */
 struct event *timeline_add(struct timeline *timeline, enum event_type type, uint64_t time,
 			   const void *payload, size_t size);
+
+/* Takes @sample. */
+void timeline_add_sample(struct timeline *timeline, uint32_t sampler, struct sample *sample);
 
 enum urgency {
 	URGENCY_NONE,
@@ -67,6 +72,11 @@ enum urgency {
 /* Of the events that it still holds. */
 enum urgency timeline_urgency(const struct timeline *timeline);
 
-/* Passes each event up to @horizon to @handle, which may take its sample, and frees it. */
-void timeline_advance(struct timeline *timeline, uint64_t horizon,
-		      void (*handle)(struct event *event, void *context), void *context);
+/* Frees the samples of a sampler that has gone. */
+void timeline_drop_samples(struct timeline *timeline, uint32_t sampler);
+
+/* Orders the events. Call it before each run of timeline_next(), and add none during the run. */
+void timeline_sort(struct timeline *timeline);
+
+/* Frees the last event that it gave, and gives the next. The run ends with NULL, past @horizon. */
+struct event *timeline_next(struct timeline *timeline, uint64_t horizon);

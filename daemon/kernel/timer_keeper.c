@@ -13,7 +13,7 @@
 #define TIMEOUT_SECONDS 2
 
 struct reply {
-	struct timer_request request;
+	struct perf_request request;
 	int64_t error;
 };
 
@@ -42,7 +42,7 @@ static _Noreturn void keeper_run(int socket)
 	closefrom(STDOUT_FILENO);
 	capabilities_split(true);
 	while (io_receive(STDIN_FILENO, &reply.request, sizeof(reply.request), NULL, 0) == 0) {
-		_cleanup_(closep) int fd = perf_timer_create(&reply.request);
+		_cleanup_(closep) int fd = perf_event_open(&reply.request);
 
 		reply.error = MIN(fd, 0);
 		io_send(STDIN_FILENO, &reply, sizeof(reply), &fd, 1);
@@ -73,10 +73,13 @@ int timer_keeper_start(void)
 	return pair[0];
 }
 
-int timer_keeper_ask(int socket, const struct timer_request *request)
+int timer_keeper_ask(int socket, const struct perf_request *request)
 {
-	int err = io_send(socket, request, sizeof(*request), NULL, 0);
+	int err;
 
+	if (socket < 0)
+		return perf_event_open(request);
+	err = io_send(socket, request, sizeof(*request), NULL, 0);
 	/* An answer that came too late for an earlier request is passed over. */
 	while (!err) {
 		_cleanup_(closep) int fd = -1;

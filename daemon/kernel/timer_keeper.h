@@ -13,5 +13,5 @@
  */
 int timer_keeper_start(void);
 
-/* Returns a descriptor, as perf_timer_create() does. */
-int timer_keeper_ask(int socket, const struct timer_request *request);
+/* Does as perf_event_open(), through the keeper unless @socket is -1. */
+int timer_keeper_ask(int socket, const struct perf_request *request);

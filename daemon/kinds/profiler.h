@@ -1,49 +1,79 @@
-/* The event loop of one kind: from the kernel's records to named profiles. Nothing on it blocks. */
+/* One kind of profile at work: its sampler, its selection and its windows. A pipeline drives it. */
 #pragma once
 
-#include "daemon/common/budget.h"
-#include "daemon/common/counters.h"
-#include "daemon/host/files/name_settings.h"
-#include "daemon/labels/rules.h"
-#include "daemon/host/processes/selection.h"
-#include "daemon/kernel/sampler.h"
-#include "proto/profile/kinds.h"
-#include "proto/push/series.h"
+#include "daemon/kinds/kind.h"
+#include "daemon/naming/naming.h"
+#include "daemon/samples/stages.h"
 
+/* Open windows are named this often, so that a long snapshot keeps no deleted file alive. */
+#define NAMING_INTERVAL (15 * SECOND)
+
+/* What the pointers lead to must outlive the profiler. */
 struct profiler_settings {
 	enum kind kind;
 	uint64_t frequency;
 	uint64_t heap_interval;
 	bool keeps_leaks; /* of processes that have ended, as in use */
-	bool reads_labels;
-	const struct string_vector *reserved_keys; /* which no program may set */
 	bool kernel_stacks;
 	bool keeps_moments;
 	struct budget budget;
-	uint64_t helper_memory_limit;
-	struct name_settings names; /* the profiler takes its cache */
 	const struct selection *selection;
-	const struct label_vector *labels;
-	const struct rules *rules;
+	const struct string_vector *reserved_keys; /* which no program may set */
 	const struct string_vector *series_keys;
-	int timer_keeper; /* or -1 */
 	uint32_t command; /* a child of ours, whose samples count from its exec; or 0 */
-	int wake_fd;	  /* ends a turn when it can be read */
 };
 
-struct profiler;
+enum profiler_state {
+	PROFILER_SAMPLING,
+	PROFILER_DRAINING, /* it has stopped, and samples from before that still come */
+	PROFILER_NAMING,   /* its last window is closed */
+};
 
-/* Starts sampling. Returns 0, or an exit status with its reason in *@why, to be freed. */
-int profiler_create(const struct profiler_settings *settings, struct profiler **ret, char **why);
+struct profiler {
+	struct profiler_settings settings;
+	const struct kind_ops *ops;
+	struct host *host;
+	struct namer *namer;
+	struct sampler *sampler;
+	struct finisher finisher; /* has the open windows */
+	VECTOR(struct window *) closed;
+	struct window_settings window_settings, extra_settings;
+	struct labelling other_labels;
+	struct counters counters, extra_counters;
+
+	enum profiler_state state;
+	uint64_t start_time; /* when its first window began */
+	uint64_t stop_time;
+	uint64_t name_at;
+	uint64_t last_copy_time; /* of a sample that came with a stack copy */
+	struct lost_samples lost;
+	uint32_t max_kernel_depth;
+	bool has_logged_overflow;
+};
+
+/*
+ * Starts sampling, with a sampler's @number that is free. Returns 0, or an exit status with its
+ * reason in *@why, to be freed.
+ */
+int profiler_create(const struct profiler_settings *settings, struct namer *namer, uint32_t number,
+		    struct profiler **ret, char **why);
 void profiler_destroy(struct profiler *profiler);
-DEFINE_CLEANUP(struct profiler, profiler_destroy)
 
-/* Waits for something to do, at most until @deadline, and does it. */
-void profiler_turn(struct profiler *profiler, uint64_t deadline);
+/* Takes one of its own samples. */
+void profiler_take_sample(struct profiler *profiler, struct sample *sample);
 
-/* For a loop with several: a turn has work when this can be read, or at that time. */
-int profiler_descriptor(const struct profiler *profiler);
-uint64_t profiler_next_turn(const struct profiler *profiler);
+/* Gets every other event, before the host does. */
+void profiler_see_event(struct profiler *profiler, const struct event *event);
+
+/* Takes its waiting samples further. Call it at each turn, after the events. */
+void profiler_advance(struct profiler *profiler, uint64_t now);
+
+/* Call it about once a second, before host_periodic(). */
+void profiler_periodic(struct profiler *profiler, uint64_t now);
+
+/* Each starts the naming jobs that can be started for those windows. */
+void profiler_name_open(struct profiler *profiler);
+void profiler_name_closed(struct profiler *profiler);
 
 /* Whether the open window should end early, before it has to give up detail. */
 bool profiler_window_is_full(const struct profiler *profiler);
@@ -51,29 +81,23 @@ bool profiler_window_is_full(const struct profiler *profiler);
 /* Ends the open window and opens the next. Does nothing while too many wait for their names. */
 void profiler_close_window(struct profiler *profiler);
 
-/* Ends the open window for good, at @time. Within @timeout, all windows are ready to be taken. */
-void profiler_stop(struct profiler *profiler, uint64_t time, uint64_t timeout);
-
-/* Each turn of @stopping gives @other a turn too. @other must outlive it. */
-void profiler_share_turns(struct profiler *stopping, struct profiler *other);
-
-/* The kernel side's bitmap of the pids that are chosen by id, descendants included. */
-const uint64_t *profiler_chosen_ids(const struct profiler *profiler);
-
-/* When its first window began. */
-uint64_t profiler_start_time(const struct profiler *profiler);
-
 /* The oldest closed window, once it is named; or NULL. */
 struct profile *profiler_take(struct profiler *profiler);
 
+/* No sample after @time counts. Call pipeline_finish_stop() next. */
+void profiler_begin_stop(struct profiler *profiler, uint64_t time);
+
+/* Ends the waiting samples with what they have, and closes all windows. */
+void profiler_close_last_window(struct profiler *profiler);
+bool profiler_is_named(struct profiler *profiler);
+
+/* Has its closed windows wait for no DWARF, or with @gives_up for no name at all. */
+void profiler_hurry(struct profiler *profiler, bool gives_up);
+
 /*
  * An extra window gets a copy of each sample while it is open, and counts nowhere. @slot is below
- * MAX_EXTRA_WINDOWS. Taking gives NULL until it is closed and named; profiler_stop() closes it too.
+ * MAX_EXTRA_WINDOWS. Taking gives NULL until it is closed and named; a stop closes it too.
  */
 void profiler_open_extra(struct profiler *profiler, size_t slot);
 void profiler_close_extra(struct profiler *profiler, size_t slot);
 struct profile *profiler_take_extra(struct profiler *profiler, size_t slot);
-
-const struct counters *profiler_counters(const struct profiler *profiler);
-
-struct sampler_health profiler_health(const struct profiler *profiler);

@@ -4,17 +4,17 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "daemon/host/files/debug.h"
 #include "daemon/common/log.h"
+#include "daemon/host/files/debug.h"
 #include "daemon/naming/naming.h"
 #include "symbolize/cache/name_store.h"
 #include "symbolize/sandbox/reader.h"
 
-/* A fiftieth of a CPU may go into reading DWARF, and this much at once. */
+/* A fiftieth of a CPU may go into reading DWARF, and a minute at once. */
 #define DWARF_TIME_SHARE 50
-#define MAX_DWARF_CREDIT ((int64_t)(60 * SECOND))
+#define MAX_DWARF_DEBT (60 * SECOND * DWARF_TIME_SHARE)
 
-/* A read that has failed this often in a row is tried without debug files, which may be the cause.
+/* A read that has failed this often in a row is tried without debug host, which may be the cause.
  */
 #define SUSPICIOUS_FAILURES 2
 
@@ -45,16 +45,6 @@ struct name_job {
 	int store_error;
 };
 
-void namer_periodic(struct namer *namer)
-{
-	uint64_t now = clock_now();
-	int64_t earned = namer->periodic_ran_at ? (int64_t)(now - namer->periodic_ran_at) / DWARF_TIME_SHARE :
-					    MAX_DWARF_CREDIT;
-
-	namer->dwarf_credit = MIN(namer->dwarf_credit + earned, MAX_DWARF_CREDIT);
-	namer->periodic_ran_at = now;
-}
-
 static bool job_has_read(const struct name_job *job)
 {
 	return job->offsets.count && job->request.program.fd >= 0;
@@ -68,8 +58,8 @@ static bool job_is_complete(const struct name_job *job)
 static void job_run(struct job *base)
 {
 	struct name_job *job = (struct name_job *)base;
-	struct files *files = job->namer->files;
-	struct cache_folder *cache = files->settings->cache;
+	struct host *host = job->namer->host;
+	struct cache_folder *cache = host->settings.names.cache;
 	size_t asked = job->offsets.count;
 
 	if (cache && job->has_stored)
@@ -77,19 +67,19 @@ static void job_run(struct job *base)
 	job->loaded = asked - job->offsets.count;
 	if (!job_has_read(job))
 		return;
-	job->result = reader_read_names(&files->helper, &job->request, &job->offsets, &job->fresh,
-					&job->dwarf);
+	job->result = reader_read_names(&host->inspector.helper, &job->request, &job->offsets,
+					&job->fresh, &job->dwarf);
 	if (cache && job_is_complete(job))
 		job->store_error = name_store_append(cache, &job->key, &job->fresh);
 }
 
-static void dwarf_report(struct files *files, struct file *file, int err)
+static void dwarf_report(struct host *host, struct file *file, int err)
 {
-	if (file->name_trouble.reported)
+	if (file->names.trouble.reported)
 		return;
-	file->name_trouble.reported = true;
-	files->counters->file_failures++;
-	if (files_may_log(files))
+	file->names.trouble.reported = true;
+	host->counters.file_failures++;
+	if (failures_may_log(&host->failures))
 		log_line(
 			"cannot read the debug information of %s: %s; its names come from symbol tables%s",
 			file->path, reader_explain(err == -ENOEXEC ? -EBADMSG : err),
@@ -106,7 +96,7 @@ static enum name_depth depth_left(const struct name_job *job)
 		return NAMES_WITHOUT_DWARF;
 	if (err == -EDQUOT || !has_debug ||
 	    (reader_error_passes(err) && err != -ETIMEDOUT && err != -ETIME &&
-	     job->file->name_trouble.backoff.failures < SUSPICIOUS_FAILURES))
+	     job->file->names.trouble.backoff.failures < SUSPICIOUS_FAILURES))
 		return NAMES_NONE;
 	return NAMES_WITHOUT_DEBUG_FILES;
 }
@@ -114,8 +104,8 @@ static enum name_depth depth_left(const struct name_job *job)
 /* Returns whether another read may give the job's locations more. */
 static bool trouble_note(struct name_job *job)
 {
-	struct name_trouble *trouble = &job->file->name_trouble;
-	struct files *files = job->namer->files;
+	struct name_trouble *trouble = &job->file->names.trouble;
+	struct host *host = job->namer->host;
 	enum name_depth left = depth_left(job);
 	int err = job->result ?: job->dwarf.error;
 
@@ -125,27 +115,28 @@ static bool trouble_note(struct name_job *job)
 		return false;
 	/* What was asked for may fit where all that was read ahead did not. */
 	if (job->request.reads_ahead && !reader_error_passes(err)) {
-		job->file->ahead_failed = true;
+		job->file->names.trouble.has_read_ahead_failed = true;
 		return true;
 	}
 	if (left == NAMES_NONE)
-		files_report(files, job->file, err);
+		failures_report(&host->failures, job->file, err);
 	else if (job->result != -ESTALE)
-		dwarf_report(files, job->file, err);
+		dwarf_report(host, job->file, err);
 	if (err == -EBADMSG || err == -ENOMEM || err == -ENOEXEC) {
-		trouble->lasting = MAX(trouble->lasting, left);
+		trouble->permanent = MAX(trouble->permanent, left);
 		return job->result != 0;
 	}
 	if (left == NAMES_NONE && !reader_error_passes(err))
 		return false;
-	trouble->passing = left;
-	files_back_off(files, &trouble->backoff, err);
+	trouble->temporary = left;
+	trouble->was_crowded_out = err == -ENOBUFS;
+	failures_back_off(&host->failures, &trouble->backoff, err);
 	return true;
 }
 
 static void store_error_note(struct namer *namer, int err)
 {
-	const struct name_settings *settings = namer->files->settings;
+	const struct name_settings *settings = &namer->host->settings.names;
 
 	if (!err || namer->has_cache_failed ||
 	    (settings->shares_disk && io_disk_is_unwritable(err)))
@@ -160,23 +151,24 @@ static bool job_is_final(const struct name_job *job)
 {
 	enum name_depth reached = job->dwarf.error ? NAMES_WITHOUT_DWARF : job->depth;
 
-	return job_is_complete(job) ||
-	       (!job->result && reached != NAMES_ALL && job->file->name_trouble.lasting >= reached);
+	return job_is_complete(job) || (!job->result && reached != NAMES_ALL &&
+					job->file->names.trouble.permanent >= reached);
 }
 
 static void names_keep(struct name_job *job)
 {
 	struct file *file = job->file;
 
-	file->was_unpacked |= job->had_names && !job->unpacked.may_write;
-	if (job->key.debug_stamp != file->names_stamp)
+	file->names.was_unpacked |= job->had_names && !job->unpacked.may_write;
+	if (job->key.debug_stamp != file->names.debug_stamp)
 		return;
 	/* The names here may have been dropped while it ran. */
-	file->has_stored_names = job->has_stored || (job->had_names && !file->names.ranges.count);
-	name_list_merge(&file->names, &job->stored);
-	name_list_merge(job_is_final(job) ? &file->names : &file->lesser_names, &job->fresh);
+	file->names.has_more_on_disk =
+		job->has_stored || (job->had_names && !file->names.full.ranges.count);
+	name_list_merge(&file->names.full, &job->stored);
+	name_list_merge(job_is_final(job) ? &file->names.full : &file->names.lesser, &job->fresh);
 	if (job_is_complete(job))
-		name_list_deinit(&file->lesser_names);
+		name_list_deinit(&file->names.lesser);
 }
 
 /* A location that a retry may give more goes back to its window. */
@@ -208,7 +200,7 @@ static void dwarf_job_remove(struct namer *namer, const struct name_job *job)
 	for (size_t i = 0; i < namer->dwarf_jobs.count; i++) {
 		if (namer->dwarf_jobs.items[i] == job) {
 			vector_remove(&namer->dwarf_jobs, i, 1);
-			job->file->has_dwarf_job = false;
+			job->file->names.has_dwarf_job = false;
 		}
 	}
 }
@@ -217,21 +209,22 @@ static void job_finish(struct job *base)
 {
 	struct name_job *job = (struct name_job *)base;
 	struct namer *namer = job->namer;
-	struct files *files = namer->files;
+	struct host *host = namer->host;
 	bool may_retry = job_has_read(job) && trouble_note(job);
 
-	files->counters->name_reads += job_has_read(job);
-	files->counters->names_from_disk += job->loaded;
-	namer->dwarf_credit -= (int64_t)job->dwarf.cpu_time;
-	/* With debug files, a timeout does not say whose file system it is. */
+	host->counters.name_reads += job_has_read(job);
+	host->counters.names_from_disk += job->loaded;
+	namer->dwarf_paid_at =
+		MAX(namer->dwarf_paid_at, clock_now()) + job->dwarf.cpu_time * DWARF_TIME_SHARE;
+	/* With debug host, a timeout does not say whose file system it is. */
 	if (job_has_read(job) && (!job->result || depth_left(job) == NAMES_NONE))
-		files_note_result(files, job->file->id.device, job->result);
+		failures_note_device(&host->failures, job->file->id.device, job->result);
 	store_error_note(namer, job->store_error);
 	names_keep(job);
 	if (job->window)
-		locations_settle(job, may_retry && files->naming);
+		locations_settle(job, may_retry && namer->worker);
 	dwarf_job_remove(namer, job);
-	job->file->name_jobs--;
+	job->file->names.jobs--;
 	file_release(job->file);
 	vector_free(&job->unnamed);
 	vector_free(&job->offsets);
@@ -241,11 +234,11 @@ static void job_finish(struct job *base)
 }
 
 /* A file that is read twice will be read again. Go's lines are too many to guess at. */
-static bool is_worth_reading_ahead(const struct files *files, const struct file *file)
+static bool is_worth_reading_ahead(const struct host *host, const struct file *file)
 {
-	return file->names.ranges.count && !file->ahead_failed &&
+	return file->names.full.ranges.count && !file->names.trouble.has_read_ahead_failed &&
 	       !(file->facts.name_sources & NAMES_FROM_GO) &&
-	       name_list_memory(&file->names) < files->budget->names / 4;
+	       name_list_memory(&file->names.full) < host->files.names_limit / 4;
 }
 
 /* What can be done for a window's locations in one file, at the moment. */
@@ -260,53 +253,55 @@ struct name_plan {
 
 static bool is_hurried(const struct namer *namer, const struct window *window, uint64_t now)
 {
-	return window->is_hurried || now >= namer->files->helper.hurry_at;
+	return window->is_hurried || now >= namer->host->inspector.helper.hurry_at;
 }
 
 static bool dwarf_is_affordable(struct namer *namer, const struct window *window, uint64_t now)
 {
-	return !is_hurried(namer, window, now) && namer->dwarf_credit > 0 &&
+	return !is_hurried(namer, window, now) && namer->dwarf_paid_at < now + MAX_DWARF_DEBT &&
 	       reader_budget_allows(&reader_budget, now, DWARF_RESERVE);
 }
 
-/* Names are worth several quick retries, and DWARF one. */
+/* Names are worth several quick retries. DWARF is worth one, unless it only has to wait its turn.
+ */
 static bool retry_is_awaited(const struct namer *namer, const struct window *window,
 			     const struct name_trouble *trouble, uint64_t now)
 {
 	if (backoff_allows(&trouble->backoff, now) ||
 	    !backoff_allows(&trouble->backoff, now + RETRY_TIMEOUT))
 		return false;
-	if (trouble->passing == NAMES_NONE)
-		return now < namer->files->helper.deadline;
-	return trouble->backoff.failures == 1 && !is_hurried(namer, window, now);
+	if (trouble->temporary == NAMES_NONE)
+		return now < namer->host->inspector.helper.deadline;
+	return (trouble->backoff.failures == 1 || trouble->was_crowded_out) &&
+	       !is_hurried(namer, window, now);
 }
 
 /* The reader of its table has yet to find the functions in its code without CFI. */
 static bool lacks_functions(const struct file *file)
 {
-	return file->is_partial && !file->has_functions;
+	return file->table.state == TABLE_PARTIAL && !file->has_functions;
 }
 
 static struct name_plan plan_make(struct namer *namer, const struct window *window,
 				  struct file *file)
 {
-	const struct name_trouble *trouble = &file->name_trouble;
+	const struct name_trouble *trouble = &file->names.trouble;
 	const struct debug_choice *choice = &file->debug.choice;
-	struct name_plan plan = { .depth = trouble->lasting };
+	struct name_plan plan = { .depth = trouble->permanent };
 	uint64_t now = clock_now();
 	bool reads_dwarf;
 
 	if (!backoff_allows(&trouble->backoff, now))
-		plan.depth = MAX(plan.depth, trouble->passing);
-	if (files_device_is_slow(namer->files, file->id.device))
+		plan.depth = MAX(plan.depth, trouble->temporary);
+	if (failures_device_is_slow(&namer->host->failures, file->id.device))
 		plan.depth = NAMES_NONE;
-	plan.is_postponed = plan.depth == NAMES_NONE && trouble->lasting != NAMES_NONE;
-	if (file->fd < 0)
+	plan.is_postponed = plan.depth == NAMES_NONE && trouble->permanent != NAMES_NONE;
+	if (!file_is_open(file))
 		plan.depth = NAMES_NONE;
 
 	plan.has_debug =
 		plan.depth == NAMES_NONE || choice->debug.fd >= 0 || choice->shared.fd >= 0;
-	plan.has_dwarf = trouble->lasting == NAMES_ALL &&
+	plan.has_dwarf = trouble->permanent == NAMES_ALL &&
 			 ((file->facts.name_sources | (plan.has_debug ? choice->name_sources : 0)) &
 			  NAMES_FROM_DWARF);
 	if (plan.has_dwarf && !dwarf_is_affordable(namer, window, now))
@@ -316,12 +311,13 @@ static struct name_plan plan_make(struct namer *namer, const struct window *wind
 		       plan.depth < (plan.has_debug ? NAMES_WITHOUT_DEBUG_FILES : NAMES_NONE);
 
 	/* What one job reads, the next for that file need not. */
-	plan.must_wait =
-		file->opening || file->name_jobs > (window->is_hurried && file->has_dwarf_job) ||
-		(!is_hurried(namer, window, now) && (!debug_is_ready(namer->files, file) ||
-						     (file->loading && lacks_functions(file)))) ||
-		(reads_dwarf && namer->dwarf_jobs.count == MAX_DWARF_JOBS) ||
-		retry_is_awaited(namer, window, trouble, now);
+	plan.must_wait = file->descriptor.is_opening ||
+			 file->names.jobs > (window->is_hurried && file->names.has_dwarf_job) ||
+			 (!is_hurried(namer, window, now) &&
+			  (!debug_is_ready(&namer->host->debug_finder, file) ||
+			   (file->table.is_loading && lacks_functions(file)))) ||
+			 (reads_dwarf && namer->dwarf_jobs.count == MAX_DWARF_JOBS) ||
+			 retry_is_awaited(namer, window, trouble, now);
 	return plan;
 }
 
@@ -330,7 +326,7 @@ static struct name_job *job_create(struct namer *namer, struct window *window, s
 {
 	static const struct function_ranges none;
 	const struct debug_choice *choice = &file->debug.choice;
-	const struct name_settings *settings = namer->files->settings;
+	const struct name_settings *settings = &namer->host->settings.names;
 	struct name_job *job = NEW(struct name_job);
 
 	*job = (struct name_job){ .job = { NULL, job_run, job_finish },
@@ -340,14 +336,14 @@ static struct name_job *job_create(struct namer *namer, struct window *window, s
 				  .depth = plan->depth,
 				  .is_full = plan->is_full,
 				  .is_postponed = plan->is_postponed,
-				  .had_names = file->names.ranges.count };
+				  .had_names = file->names.full.ranges.count };
 	job->request = (struct name_request){
-		.program = { plan->depth == NAMES_NONE ? -1 : file->fd, file->id },
+		.program = { plan->depth == NAMES_NONE ? -1 : file->descriptor.fd, file->id },
 		.debug = choice->debug,
 		.shared = choice->shared,
 		.style = settings->style,
 		.with_dwarf = plan->has_dwarf && plan->depth == NAMES_ALL,
-		.reads_ahead = is_worth_reading_ahead(namer->files, file),
+		.reads_ahead = is_worth_reading_ahead(namer->host, file),
 		.unpacked = settings->cache && plan->is_full ? &job->unpacked : NULL,
 		.functions = file->has_functions   ? &file->functions :
 			     lacks_functions(file) ? &none :
@@ -359,12 +355,13 @@ static struct name_job *job_create(struct namer *namer, struct window *window, s
 				      file->facts.build_id, settings->style, plan->has_dwarf };
 	/* A file that is read only once needs no copy, and one try bounds what is written. */
 	job->unpacked = (struct unpacked_store){ settings->cache, &job->key,
-						 job->had_names && !file->was_unpacked };
-	job->has_stored = file->has_stored_names || !job->had_names || plan->depth == NAMES_NONE;
+						 job->had_names && !file->names.was_unpacked };
+	job->has_stored =
+		file->names.has_more_on_disk || !job->had_names || plan->depth == NAMES_NONE;
 	if (job->request.with_dwarf)
 		vector_push(&namer->dwarf_jobs, job);
-	file->has_dwarf_job |= job->request.with_dwarf;
-	file->name_jobs++;
+	file->names.has_dwarf_job |= job->request.with_dwarf;
+	file->names.jobs++;
 	window->jobs++;
 	return job;
 }
@@ -381,10 +378,10 @@ static int unnamed_compare(const void *a, const void *b)
 static bool name_from_memory(struct window *window, const struct unnamed *unnamed,
 			     const struct name_plan *plan)
 {
-	const struct name_list *names = &unnamed->file->names;
+	const struct name_list *names = &unnamed->file->names.full;
 
 	if (!name_list_find(names, unnamed->offset)) {
-		names = &unnamed->file->lesser_names;
+		names = &unnamed->file->names.lesser;
 		if (plan->is_full || plan->must_wait || !name_list_find(names, unnamed->offset))
 			return false;
 		window->names_without_dwarf++;
@@ -416,7 +413,7 @@ static void file_name(struct namer *namer, struct window *window, size_t *next, 
 		vector_push(&job->offsets, unnamed->offset);
 	}
 	if (job)
-		worker_submit(namer->files->naming, &job->job);
+		worker_submit(namer->worker, &job->job);
 }
 
 void namer_name_file(struct namer *namer, struct window *window, const struct file *file)

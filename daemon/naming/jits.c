@@ -37,7 +37,8 @@ static int log_scan(struct jit_progress *progress, struct jit_queries *queries,
 {
 	struct jit_job *job = context;
 	uint64_t start = clock_now();
-	int err = reader_read_jit(&job->namer->files->helper, &job->log, progress, queries, names);
+	int err = reader_read_jit(&job->namer->host->inspector.helper, &job->log, progress, queries,
+				  names);
 
 	job->reads++;
 	job->duration += clock_now() - start;
@@ -62,13 +63,13 @@ static void job_run(struct job *base)
 	jit->cached_id = job->log.id;
 }
 
-static void unverified_count(struct files *files, struct jit *jit)
+static void unverified_count(struct host *host, struct jit *jit)
 {
-	files->counters->jit_names_unverified++;
-	if (!jit->has_unverified && files_may_log(files))
+	host->counters.jit_names_unverified++;
+	if (!jit->has_unverified && failures_may_log(&host->failures))
 		log_line("the perf map of process %lu shows only the moment at which the JVM wrote "
 			 "it, so its methods are marked" JIT_UNVERIFIED,
-			jit->key.pid);
+			 jit->key.pid);
 	jit->has_unverified = true;
 }
 
@@ -76,10 +77,10 @@ static void job_finish(struct job *base)
 {
 	struct jit_job *job = (struct jit_job *)base;
 
-	job->namer->files->counters->jit_reads += job->reads;
-	files_close_fd(job->namer->files, &job->log.fd);
+	job->namer->host->counters.jit_reads += job->reads;
+	descriptors_close(&job->namer->host->files.descriptors, &job->log.fd);
 	if (job->result && job->result != -ECANCELED)
-		jit_report(job->namer->jits, job->jit, reader_explain(job->result));
+		jit_report(&job->namer->host->jits, job->jit, reader_explain(job->result));
 	job->jit->paid_at = MAX(job->jit->paid_at, clock_now()) + job->duration * TIME_SHARE;
 	for (size_t i = 0; i < job->unnamed.count; i++) {
 		const struct name_range *range = name_list_find(&job->answers, i);
@@ -88,7 +89,7 @@ static void job_finish(struct job *base)
 					   NULL;
 
 		if (name && text_ends_with(name, JIT_UNVERIFIED))
-			unverified_count(job->namer->files, job->jit);
+			unverified_count(job->namer->host, job->jit);
 		location_name_jit(job->window, job->unnamed.items[i].location, name);
 	}
 	job->jit->holds -= job->unnamed.count;
@@ -106,7 +107,7 @@ static struct jit_job *job_create(struct namer *namer, struct window *window, st
 	*job = (struct jit_job){ { NULL, job_run, job_finish }, namer, window, jit, jit->place.log,
 				 .format = jit->place.format };
 	job->log.fd = fcntl(jit->place.log.fd, F_DUPFD_CLOEXEC, 0);
-	namer->files->open_count += job->log.fd >= 0;
+	namer->host->files.descriptors.count += job->log.fd >= 0;
 	jit->is_naming = true;
 	window->jobs++;
 	return job;
@@ -132,13 +133,12 @@ void namer_name_jits(struct namer *namer, struct window *window)
 		struct jit *jit = unnamed->jit;
 		uint64_t last_look = jit->exited_at ?: window->closed;
 		bool has_log = jit->place.log.fd >= 0 && jit->paid_at < now + MAX_DEBT;
-		bool is_crowded =
-			jobs.count + worker_backlog(namer->files->naming) >= MAX_WAITING_JOBS;
+		bool is_crowded = jobs.count + worker_backlog(namer->worker) >= MAX_WAITING_JOBS;
 
 		if (job && job->jit == jit && job->unnamed.count < MAX_QUERIES) {
 			vector_push(&job->unnamed, *unnamed);
 		} else if (jit->is_naming || (has_log ? is_crowded : !last_look) ||
-			   !jit_refresh(namer->jits, jit, last_look)) {
+			   !jit_refresh(&namer->host->jits, jit, last_look)) {
 			window->unnamed_in_jits.items[kept++] = *unnamed;
 		} else if (!has_log) {
 			location_name_jit(window, unnamed->location, NULL);
@@ -151,6 +151,6 @@ void namer_name_jits(struct namer *namer, struct window *window)
 	}
 	window->unnamed_in_jits.count = kept;
 	vector_foreach(made, &jobs)
-		worker_submit(namer->files->naming, &(*made)->job);
+		worker_submit(namer->worker, &(*made)->job);
 	vector_free(&jobs);
 }

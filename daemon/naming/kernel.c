@@ -91,12 +91,12 @@ static void job_finish(struct job *base)
 {
 	struct kernel_job *job = (struct kernel_job *)base;
 	struct namer *namer = job->namer;
-	struct kernel_code *code = namer->kernel_code;
+	struct kernel_code *code = &namer->host->kernel_code;
 
 	namer->kernel_busy = false;
 	code->needs_reload |= job->needs_reload && !job->has_reloaded;
 	if (job->has_reloaded) {
-		code->serial = namer->files->serials++;
+		code->serial = namer->host->files.serials++;
 		code->text_start = namer->kallsyms.text_start;
 		code->text_end = namer->kallsyms.text_end;
 	}
@@ -115,7 +115,7 @@ static void job_finish(struct job *base)
 
 void namer_name_kernel(struct namer *namer, struct window *window)
 {
-	struct kernel_code *code = namer->kernel_code;
+	struct kernel_code *code = &namer->host->kernel_code;
 	struct kernel_job *job;
 
 	if (namer->kernel_busy ||
@@ -135,7 +135,7 @@ void namer_name_kernel(struct namer *namer, struct window *window)
 	code->removed = (struct u64_vector){};
 	code->was_sampled_outside = code->needs_reload = false;
 	namer->kernel_busy = true;
-	worker_submit(namer->files->naming, &job->job);
+	worker_submit(namer->worker, &job->job);
 }
 
 void namer_name_departed(struct window *window, const struct event *event)

@@ -1,19 +1,20 @@
-/* Gets the names that a window lacks. There is a source file for each of the three kinds of code.
- */
+/* Gets the names that a window lacks. Files, generated code and the kernel each have a source. */
 #pragma once
 
+#include "daemon/host/host.h"
 #include "daemon/window/locations.h"
 #include "symbolize/names/kallsyms.h"
 
-struct namer {
-	struct files *files;
-	struct jits *jits;
-	struct kernel_code *kernel_code;
+/* Of the naming threads, so many may be at DWARF. One more is left for what is quick. */
+#define MAX_DWARF_JOBS 2
 
-	int64_t dwarf_credit; /* CPU time that may go into reading DWARF */
+struct namer {
+	struct host *host;
+	struct worker *worker; /* not that of tables, since DWARF may take seconds */
+
+	uint64_t dwarf_paid_at; /* when the CPU time spent on DWARF is earned back */
 	VECTOR(struct name_job *) dwarf_jobs;
 	VECTOR(struct window *) abandoned; /* what jobs still point to, of windows that were due */
-	uint64_t periodic_ran_at;
 	bool has_cache_failed;
 
 	bool kernel_busy; /* a job has what follows */
@@ -22,11 +23,13 @@ struct namer {
 	bool knows_bpf_sizes;
 };
 
-/* Call it after files_cancel_jobs(). */
+/* @namer starts zeroed. */
+int namer_init(struct namer *namer, struct host *host);
+
+/* Ends the jobs that are left. Set the helper's deadline first. */
 void namer_deinit(struct namer *namer);
 
-/* Call it about once a second. */
-void namer_periodic(struct namer *namer);
+void namer_finish_jobs(struct namer *namer);
 
 /* Each starts jobs for those of the window's unnamed locations that need not wait for another. */
 void namer_name_files(struct namer *namer, struct window *window);
@@ -39,9 +42,11 @@ void namer_name_file(struct namer *namer, struct window *window, const struct fi
 /* From now on, the window's locations wait for no DWARF. */
 void namer_hurry(struct namer *namer, struct window *window);
 
-/* For a closed window that has all its samples. One that is due is named as it is, and moves. */
+/* Names the rest of a window's locations by their addresses. The window may move. */
+void namer_give_up(struct namer *namer, struct window **window);
+
+/* Does those two when they are due, for a closed window that has all its samples. */
 void namer_keep_deadlines(struct namer *namer, struct window **window, uint64_t now);
-void namer_free_abandoned(struct namer *namer);
 
 /* Names the locations in kernel code that has just gone, which kallsyms no longer lists. */
 void namer_name_departed(struct window *window, const struct event *event);

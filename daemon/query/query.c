@@ -7,8 +7,8 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "daemon/common/log.h"
-#include "proto/profile/quantity.h"
 #include "proto/formats/read.h"
+#include "proto/profile/quantity.h"
 
 #define MAX_HINTS 12
 

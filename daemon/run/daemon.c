@@ -1,16 +1,15 @@
-/* lsprofd, with no command: its start, its loop and its stop. */
 #include "daemon/run/daemon.h"
 
 #include <errno.h>
-#include <poll.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/io.h"
+#include "daemon/kernel/timer_keeper.h"
+#include "daemon/run/reload.h"
 #include "daemon/run/stop_deadline.h"
 #include "daemon/views/explain.h"
-#include "daemon/kernel/timer_keeper.h"
 
 #define STOP_TIMEOUT (4 * SECOND)
 
@@ -19,21 +18,16 @@ static void daemon_deinit(struct daemon *daemon)
 	struct push_report report;
 
 	watchdog_destroy(daemon->watchdog);
-	running_foreach(running, daemon)
-	{
-		profiler_destroy(TAKE_PTR(running->profiler));
-		daemon_release_options(daemon, running->options);
-	}
+	profilers_deinit(&daemon->profilers);
 	server_destroy(daemon->listener);
 	archiver_destroy(daemon->archiver);
 	if (!daemon->monitor.pusher ||
 	    pusher_finish(daemon->monitor.pusher, clock_now() + SECOND / 10, &report))
 		store_destroy(daemon->monitor.store);
-	closep(&daemon->timer_keeper);
+	closep(&daemon->profilers.timer_keeper);
 	notifier_deinit(&daemon->notifier);
 	signals_deinit(&daemon->signals);
-	options_deinit(daemon->options);
-	free(daemon->options);
+	options_unref(daemon->options);
 	free(daemon->state_dir);
 }
 
@@ -65,15 +59,6 @@ static int threads_start(struct daemon *daemon, char **why)
 	return err ? EXIT_FAILED : 0;
 }
 
-static void health_add(struct sampler_health *sum, struct sampler_health more)
-{
-	sum->cpus = MAX(sum->cpus, more.cpus);
-	sum->error = sum->error ?: more.error;
-	sum->ticked_at = MIN(sum->ticked_at, more.ticked_at);
-	sum->map_bytes += more.map_bytes;
-	sum->buffer_bytes += more.buffer_bytes;
-}
-
 static void status_update(struct daemon *daemon, uint64_t began, uint64_t now)
 {
 	struct loop_status *loop = &daemon->loop;
@@ -81,13 +66,8 @@ static void status_update(struct daemon *daemon, uint64_t began, uint64_t now)
 	uint64_t lost;
 
 	loop->turn_began_at = began;
-	loop->sampler = (struct sampler_health){ .ticked_at = NEVER };
-	loop->counters = daemon->retired;
-	running_foreach(running, daemon)
-	{
-		health_add(&loop->sampler, profiler_health(running->profiler));
-		counters_add(&loop->counters, profiler_counters(running->profiler));
-	}
+	loop->sampler = pipeline_health(daemon->profilers.pipeline);
+	loop->counters = profilers_counters(&daemon->profilers);
 	lost = loop->counters.samples_lost - before.samples_lost;
 	/* A sample that the ring has taken may wait for long before it counts in a window. */
 	if (loop->counters.samples - before.samples > lost ||
@@ -109,18 +89,22 @@ static int daemon_start(struct daemon *daemon)
 {
 	const struct options *options = daemon->options;
 	_cleanup_(freep) char *why = NULL;
+	struct profilers first;
 	int status = setup_check(options);
 
 	if (status)
 		return status;
 	if (signals_init(&daemon->signals))
 		return fail(EXIT_FAILED, "cannot open a signal descriptor; raise ulimit -n");
-	daemon->timer_keeper = timer_keeper_start();
+	daemon->profilers.timer_keeper = timer_keeper_start();
+	daemon->profilers.wake_fd = daemon->signals.fd;
 	notifier_init(&daemon->notifier);
 	server_prepare();
-	status = store_open(daemon, &why) ?: daemon_start_profilers(daemon, &why);
+	status = store_open(daemon, &why) ?:
+			 profilers_prepare(&daemon->profilers, daemon->options, &first, &why);
 	if (status)
 		return fail(status, "%s", why);
+	daemon_switch_profilers(daemon, &first);
 	daemon->loop.started = clock_read(CLOCK_REALTIME);
 	daemon->loop.window_at = clock_now();
 	daemon->loop.protocol = options->endpoint.protocol->name;
@@ -166,23 +150,6 @@ static void health_tell(struct daemon *daemon, uint64_t now)
 	}
 }
 
-static void profilers_turn(struct daemon *daemon, uint64_t deadline)
-{
-	struct pollfd waits[KIND_COUNT];
-	uint64_t first = deadline;
-	size_t count = 0;
-
-	running_foreach(running, daemon)
-	{
-		waits[count++] =
-			(struct pollfd){ profiler_descriptor(running->profiler), POLLIN, 0 };
-		first = MIN(first, profiler_next_turn(running->profiler));
-	}
-	if (count > 1)
-		poll(waits, count, clock_timeout_ms(first));
-	running_foreach(running, daemon) profiler_turn(running->profiler, count > 1 ? 0 : deadline);
-}
-
 static void windows_pass_on(struct daemon *daemon, struct profiler *profiler, uint64_t now)
 {
 	struct profile *profile;
@@ -197,13 +164,14 @@ static void daemon_turn(struct daemon *daemon)
 {
 	uint64_t began = clock_now(), now, interval = daemon->options->interval;
 
-	profilers_turn(daemon, MIN(daemon->window_end, daemon->scrape_end));
-	daemon->scrape_end =
-		scrapes_periodic(&daemon->monitor.scrapes, daemon->by_kind[KIND_CPU].profiler);
+	pipeline_turn(daemon->profilers.pipeline, MIN(daemon->window_end, daemon->scrape_end));
+	daemon->scrape_end = scrapes_periodic(&daemon->monitor.scrapes,
+					      daemon->profilers.by_kind[KIND_CPU].profiler);
 	if (daemon->listener)
 		server_periodic(daemon->listener);
 	now = clock_now();
-	running_foreach(running, daemon) windows_pass_on(daemon, running->profiler, now);
+	running_foreach(running, &daemon->profilers)
+		windows_pass_on(daemon, running->profiler, now);
 	if (now >= daemon->window_end)
 		daemon->window_end = now + interval - (now - daemon->window_end) % interval;
 	status_update(daemon, began, now);
@@ -214,14 +182,15 @@ static void daemon_turn(struct daemon *daemon)
 /* Returns the exit status. */
 static int daemon_stop(struct daemon *daemon)
 {
-	const struct counters *counters = &daemon->retired;
+	const struct counters *counters = &daemon->profilers.retired;
 	uint64_t now = clock_now(), unwritten, lost;
 	struct push_report report;
 	_cleanup_(freep) char *delivery = NULL;
 
 	notifier_send(&daemon->notifier, "STOPPING=1");
 	stop_deadline_set(STAGE_NAMING, now);
-	daemon_retire_profilers(daemon, now);
+	daemon_switch_profilers(
+		daemon, &(struct profilers){ .timer_keeper = daemon->profilers.timer_keeper });
 	stop_deadline_set(STAGE_WRITING, now);
 	archiver_flush(daemon->archiver);
 	unwritten = store_report(daemon->monitor.store).windows_in_memory;
@@ -251,13 +220,13 @@ static int daemon_stop(struct daemon *daemon)
 int daemon_run(struct options *options, int count, char **arguments)
 {
 	_cleanup_(daemon_deinit) struct daemon daemon = {
-		count,
-		arguments,
-		xmemdup(options, sizeof(*options)),
+		.argument_count = count,
+		.arguments = arguments,
+		.options = options_ref(xmemdup(options, sizeof(*options))),
 		.state_dir = xstrdup(options->state_dir),
 		.signals = { .fd = -1, .hangup_reloads = true },
 		.notifier.socket = -1,
-		.timer_keeper = -1,
+		.profilers.timer_keeper = -1,
 		.monitor.lock = PTHREAD_MUTEX_INITIALIZER,
 		.monitor.scrapes.lock = PTHREAD_MUTEX_INITIALIZER,
 	};

@@ -76,16 +76,40 @@ static uint64_t default_frequency(const struct options *options)
 	return SNAPSHOT_FREQUENCY;
 }
 
-struct profiler_settings setup_profiler(struct options *options, enum kind kind)
+struct budget setup_budget(const struct options *options, enum kind kind)
 {
-	struct selection *selection = options_selection(options, kind);
-	uint64_t wanted = options->frequency ?: default_frequency(options),
-		 most = host_max_frequency();
 	size_t cpus = sampler_possible_cpus(), limit = options->memory_limit;
 
 	/* A snapshot has one kind, and as much for any. */
 	if (!limit && options->mode == MODE_SNAPSHOT)
 		limit = budget_divide(0, cpus, KIND_BIT(KIND_CPU), KIND_CPU).total;
+	return budget_divide(limit, cpus, options->kinds, kind);
+}
+
+struct host_settings setup_host(const struct options *options, int wake_fd)
+{
+	struct host_settings settings = { .helper_memory_limit = options->helper_memory_limit,
+					  .labels = &options->labels,
+					  .rules = &options->rules,
+					  .reads_labels = !options->no_program_labels,
+					  .timer_keeper = -1,
+					  .wake_fd = wake_fd };
+
+	for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
+		struct budget budget = setup_budget(options, kind);
+
+		if (options_take_kind(options, kind))
+			host_budget_add(&settings.budget, &budget.host);
+	}
+	return settings;
+}
+
+struct profiler_settings setup_profiler(struct options *options, enum kind kind)
+{
+	struct selection *selection = options_selection(options, kind);
+	uint64_t wanted = options->frequency ?: default_frequency(options),
+		 most = host_max_frequency();
+
 	vector_foreach(pid, &selection->pids)
 		*pid = census_process_of(*pid) ?: *pid;
 	if (options->frequency > most && kind == options_first_kind(options))
@@ -97,17 +121,12 @@ struct profiler_settings setup_profiler(struct options *options, enum kind kind)
 		.frequency = kind == KIND_HEAP ? HEAP_TICK_FREQUENCY : MIN(wanted, most),
 		.heap_interval = options->heap_interval ?: HEAP_DEFAULT_INTERVAL,
 		.keeps_leaks = options->mode == MODE_SNAPSHOT,
-		.reads_labels = !options->no_program_labels,
 		.reserved_keys = &options->reserved_keys,
 		.kernel_stacks = !options->no_kernel && kind != KIND_HEAP,
 		.keeps_moments = options->timestamps,
-		.budget = budget_divide(limit, cpus, options->kinds, kind),
-		.helper_memory_limit = options->helper_memory_limit,
+		.budget = setup_budget(options, kind),
 		.selection = selection,
-		.labels = &options->labels,
-		.rules = &options->rules,
 		.series_keys = &options->series_keys,
-		.timer_keeper = -1
 	};
 }
 
@@ -146,8 +165,8 @@ static int names_prepare(const struct options *options, struct name_settings *re
 	return 0;
 }
 
-int setup_start(const struct options *options, struct profiler_settings *settings,
-		struct profiler **ret, char **why)
+int setup_pipeline(const struct options *options, struct host_settings settings,
+		   struct pipeline **ret, char **why)
 {
-	return names_prepare(options, &settings->names, why) ?: profiler_create(settings, ret, why);
+	return names_prepare(options, &settings.names, why) ?: pipeline_create(&settings, ret, why);
 }

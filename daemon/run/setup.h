@@ -1,29 +1,26 @@
-/* What the commands share. */
+/* Turns options into the settings of a pipeline, for the daemon and for the commands that sample.
+ */
 #pragma once
 
 #include "daemon/config/options.h"
 #include "daemon/delivery/pusher.h"
-#include "daemon/kinds/profiler.h"
+#include "daemon/kinds/pipeline.h"
 
 /* Checks the host, and that the chosen ids exist. Returns 0, or logs and returns an exit status. */
 int setup_check(const struct options *options);
 int setup_check_ids(const struct options *options);
 
-/* All but names, command and descriptors. A thread given as a pid becomes its process. */
+struct budget setup_budget(const struct options *options, enum kind kind);
+
+/* All but the command. A thread given as a pid becomes its process. */
 struct profiler_settings setup_profiler(struct options *options, enum kind kind);
 
-/* Opens the cache, and returns as profiler_create() does. */
-int setup_start(const struct options *options, struct profiler_settings *settings,
-		struct profiler **ret, char **why);
+/* All but the settings of names. @wake_fd ends a turn when it can be read. */
+struct host_settings setup_host(const struct options *options, int wake_fd);
+
+/* Adds the settings of names, opens their cache, and returns as pipeline_create() does. */
+int setup_pipeline(const struct options *options, struct host_settings settings,
+		   struct pipeline **ret, char **why);
 
 /* Free it. */
 char *setup_cache_path(const struct options *options);
-
-/* The commands. A snapshot returns the negated signal if its command died by one. */
-int snapshot_run(struct options *options);
-int report_run(struct options *options);
-int check_run(struct options *options);
-int status_run(const struct options *options);
-
-/* It empties @options, and parses the arguments again at each reload. */
-int daemon_run(struct options *options, int count, char **arguments);

@@ -5,9 +5,9 @@
 #include "base/text.h"
 #include "daemon/views/formats.h"
 #include "daemon/views/line_counts.h"
+#include "daemon/views/sources.h"
 #include "proto/profile/quantity.h"
 #include "proto/profile/resident.h"
-#include "daemon/views/sources.h"
 
 /* Unless a context is asked for, a file with at most this many lines is shown whole. */
 #define LONGEST_WHOLE_FILE 300

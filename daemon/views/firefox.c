@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/views/formats.h"
-#include "proto/profile/functions.h"
 #include "daemon/views/json_text.h"
+#include "proto/profile/functions.h"
 #include "proto/profile/quantity.h"
 
 /* About 35 bytes each, and a browser takes no text of more than 512 MiB. */

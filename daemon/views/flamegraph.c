@@ -3,8 +3,8 @@
 #include "base/embed.h"
 #include "base/text.h"
 #include "daemon/views/formats.h"
-#include "proto/profile/functions.h"
 #include "daemon/views/json_text.h"
+#include "proto/profile/functions.h"
 #include "proto/profile/labels.h"
 #include "proto/profile/resident.h"
 

@@ -1,8 +1,8 @@
 /* The formats in which a profile can be written. Write errors show in ferror(). */
 #pragma once
 
-#include "proto/profile/merge.h"
 #include "daemon/views/terminal.h"
+#include "proto/profile/merge.h"
 
 /* How a profile is to be shown. Formats take what applies to them; zero is each default. */
 struct view {

@@ -2,8 +2,8 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "daemon/views/formats.h"
-#include "proto/profile/quantity.h"
 #include "daemon/views/ranking.h"
+#include "proto/profile/quantity.h"
 #include "proto/profile/resident.h"
 
 #define SUMMARY_PROCESSES 5

@@ -60,8 +60,7 @@ void location_name_kernel(struct window *window, uint32_t location, const char *
 					      .is_kernel = true });
 	/* Parts of the kernel are in Rust. A C function keeps the suffix that other tools show. */
 	name = name ?: path;
-	demangle(name,
-		 text_after(name, "_R") ? window->settings->files->settings->style : DEMANGLE_NONE,
+	demangle(name, text_after(name, "_R") ? window->settings->names->style : DEMANGLE_NONE,
 		 &shown);
 	line.function = profile_add_function(window->profile, buffer_string(&shown), name, "", 0);
 	window->profile->locations.items[location].lines =
@@ -174,9 +173,9 @@ size_t locations_name_rest(struct window *window)
 /* No viewer has the vDSO, so it is always named. */
 static bool is_left_unnamed(const struct window *window, const struct file *file)
 {
-	const struct files *files = window->settings->files;
+	const struct window_settings *settings = window->settings;
 
-	return !file->facts.format || (files->settings->addresses_only && file != files->vdso);
+	return !file->facts.format || (settings->names->addresses_only && file != settings->vdso);
 }
 
 /* @segment may be NULL. */
@@ -249,7 +248,7 @@ bool location_needs_file(const struct window *window, const struct mapping *mapp
 		return false;
 	key = frame_key(mapping, pc);
 	return frame_table_find(&window->frames, key) == FRAME_MISSING &&
-	       !name_list_find(&mapping->file->names, key.offset);
+	       !name_list_find(&mapping->file->names.full, key.offset);
 }
 
 static uint32_t location_in_jit(struct window *window, const struct finished_sample *finished,
@@ -290,8 +289,8 @@ uint32_t location_in_process(struct window *window, const struct finished_sample
 	}
 	location_place(window, unnamed.location, unnamed.file);
 	if (is_left_unnamed(window, unnamed.file) ||
-	    name_list_find(&unnamed.file->names, unnamed.offset)) {
-		location_name(window, &unnamed, &unnamed.file->names);
+	    name_list_find(&unnamed.file->names.full, unnamed.offset)) {
+		location_name(window, &unnamed, &unnamed.file->names.full);
 	} else {
 		file_hold(unnamed.file);
 		vector_push(&window->unnamed, unnamed);

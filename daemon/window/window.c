@@ -335,8 +335,9 @@ static void heap_add(struct window *window, struct entry entry)
 	struct heap_amount amount = { (int64_t)record->weight,
 				      (int64_t)record->allocation.objects };
 	struct live_allocation live_allocation = { .key = record->allocation.key };
-	bool follows_its_like = window->live_allocations.count &&
-				vector_last(&window->live_allocations)->key.process == live_allocation.key.process;
+	bool follows_its_like =
+		window->live_allocations.count &&
+		vector_last(&window->live_allocations)->key.process == live_allocation.key.process;
 
 	if (!window_admits(window, amount))
 		return;

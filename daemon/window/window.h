@@ -2,13 +2,14 @@
 #pragma once
 
 #include "daemon/host/files/mapping.h"
-#include "daemon/labels/thread_labels.h"
+#include "daemon/host/files/name_settings.h"
 #include "daemon/host/processes/jits.h"
 #include "daemon/host/processes/kernel_code.h"
-#include "daemon/window/frame_table.h"
-#include "daemon/window/allocations.h"
 #include "daemon/host/runtimes/definitions.h"
 #include "daemon/host/runtimes/weave.h"
+#include "daemon/labels/thread_labels.h"
+#include "daemon/window/allocations.h"
+#include "daemon/window/frame_table.h"
 #include "proto/profile/kinds.h"
 #include "proto/push/series.h"
 
@@ -34,7 +35,8 @@ struct window_settings {
 	bool kernel_is_hidden;			 /* it has no names, so its time is one frame */
 	const struct label_vector *other_labels; /* for samples of no known process */
 	struct counters *counters;
-	const struct files *files;
+	const struct name_settings *names;
+	const struct file *vdso;
 	struct kernel_code *kernel_code;
 	bool keeps_moments;
 };

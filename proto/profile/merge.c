@@ -4,8 +4,8 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "proto/profile/quantity.h"
 #include "proto/formats/read.h"
+#include "proto/profile/quantity.h"
 
 /* In the table of label sets, for one that the selector turns down. */
 #define NOT_CHOSEN UINT32_MAX

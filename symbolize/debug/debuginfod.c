@@ -6,10 +6,10 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/io.h"
-#include "base/text.h"
-#include "symbolize/debug/debug_paths.h"
 #include "base/libcurl.h"
 #include "base/loopback.h"
+#include "base/text.h"
+#include "symbolize/debug/debug_paths.h"
 
 #define CONNECT_SECONDS 10L
 #define MAX_SECONDS 1800L

@@ -21,7 +21,7 @@ struct child {
 	int socket;
 	int pidfd;
 	pid_t pid;
-	uint64_t timeout; /* how much longer it may be blocked; the caller sets it for each step */
+	uint64_t timeout;  /* how much longer it may be blocked; the caller sets it for each step */
 	uint64_t cpu_time; /* of a reader; it stays after the stop */
 	uint64_t checked_at;
 	struct memory_claim memory;

@@ -7,8 +7,8 @@
 
 #include "symbolize/cache/unpacked_store.h"
 #include "symbolize/file_facts.h"
-#include "symbolize/sandbox/child.h"
 #include "symbolize/jit/jit_log.h"
+#include "symbolize/sandbox/child.h"
 
 /* So many addresses are asked for at once. Their names may take 2 KiB each. */
 #define READER_MAX_OFFSETS 16384

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "symbolize/file_facts.h"
+#include "symbolize/jit/jit_log.h"
 #include "symbolize/sandbox/helper.h"
 #include "symbolize/sandbox/sandbox.h"
-#include "symbolize/jit/jit_log.h"
 
 #define READER_MAX_PAYLOAD (64UL << 20)
 

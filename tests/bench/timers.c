@@ -43,7 +43,8 @@ static void meter_run(const char *path, uint64_t handler)
 	totals = (struct timer_totals){ handler, own.st_dev, own.st_ino, 0, 0 };
 	map = bpf_object__find_map_fd_by_name(object, "totals");
 	CHECK(bpf_map_update_elem(map, &key, &totals, BPF_ANY) == 0);
-	bpf_object__for_each_program(program, object) CHECK(bpf_program__attach(program));
+	bpf_object__for_each_program(program, object)
+		CHECK(bpf_program__attach(program));
 	while (getchar() != EOF) {
 		CHECK(bpf_map_lookup_elem(map, &key, &totals) == 0);
 		CHECK(printf("%lu %lu\n", totals.calls, totals.nanoseconds) > 0 && !fflush(stdout));

@@ -4,9 +4,9 @@
  */
 #include "base/io.h"
 #include "daemon/host/files/files.h"
-#include "daemon/kinds/stack_copy.h"
-#include "symbolize/sandbox/reader.h"
+#include "daemon/samples/stack_copy.h"
 #include "symbolize/names/elf_names.h"
+#include "symbolize/sandbox/reader.h"
 #include "symbolize/unwind/table.h"
 #include "tests/support/names.h"
 #include "tests/support/unit.h"

@@ -1,7 +1,7 @@
 /* Whatever is read must survive being written and read again, and being split and encoded. */
 #include "daemon/views/formats.h"
-#include "proto/push/protocols.h"
 #include "proto/formats/read.h"
+#include "proto/push/protocols.h"
 #include "proto/push/series.h"
 #include "tests/fuzz/target.h"
 

@@ -3,8 +3,8 @@
 
 #include "base/text.h"
 #include "daemon/views/formats.h"
-#include "proto/profile/quantity.h"
 #include "proto/formats/read.h"
+#include "proto/profile/quantity.h"
 #include "tests/fuzz/target.h"
 
 /* A timeline repeats a sample as often as it counts, which would make each input slow. */

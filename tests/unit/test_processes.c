@@ -1,5 +1,7 @@
 #include "base/clock.h"
+#include "daemon/host/processes/events.h"
 #include "daemon/host/processes/processes.h"
+#include "daemon/host/processes/reap.h"
 #include "daemon/host/processes/scans.h"
 #include "tests/support/unit.h"
 
@@ -10,14 +12,14 @@ struct model {
 	uint64_t inodes[PAGES];
 };
 
-static bool model_map(struct files *files, struct model *model, uint64_t first, uint64_t end,
+static bool model_map(struct mappings *mappings, struct model *model, uint64_t first, uint64_t end,
 		      uint64_t inode)
 {
 	struct map_entry entry = { first * 4096, end * 4096, 0, 1, inode, "/lib" };
 
 	for (uint64_t page = first; page < end; page++)
 		model->inodes[page] = inode;
-	return space_map(files, &model->space, &entry, 0, inode);
+	return space_map(mappings, &model->space, &entry, 0, inode);
 }
 
 static void model_check(const struct model *model)
@@ -39,7 +41,7 @@ static void model_check(const struct model *model)
 	assert_memory_equal(listed, model->inodes, sizeof(listed));
 }
 
-static void baseline_set(struct files *files, struct model *model)
+static void baseline_set(struct mappings *mappings, struct model *model)
 {
 	_cleanup_(vector_freep) struct buffer text = {};
 	static const char scan[] = "/bin/old (deleted)\0"
@@ -47,50 +49,55 @@ static void baseline_set(struct files *files, struct model *model)
 				   "10000-20000 r-xp 00001000 00:01 8  /lib/with space\n";
 
 	buffer_append(&text, scan, sizeof(scan) - 1);
-	space_set_baseline(files, model->space, &text, 0);
+	space_set_baseline(mappings, model->space, &text, 0);
 	for (uint64_t page = 2; page < 32; page++)
 		model->inodes[page] = model->inodes[page] ?: page < 9 ? 7 : page < 16 ? 0 : 8;
 }
 
-static void all_freed_check(struct files *files)
+static void all_freed_check(struct mappings *mappings)
 {
-	sources_sweep(files);
-	assert_int_equal(files->mapping_memory, 0);
+	sources_sweep(mappings);
+	assert_int_equal(mappings->memory, 0);
 }
 
 TEST(forked_spaces_keep_their_own_mappings)
 {
-	struct files files = {};
-	struct model models[4] = { { space_create(&files, 1, false, 0), {} } };
+	struct mappings mappings = {};
+	struct model models[4] = { { space_create(&mappings, 1, false, 0), {} } };
 	uint64_t seed = 5;
 
-	baseline_set(&files, &models[0]);
+	baseline_set(&mappings, &models[0]);
 	assert_string_equal(models[0].space->origin->executable, "/bin/old");
 	for (uint64_t step = 100; step < 3000; step++) {
 		struct model *model = &models[random_below(&seed, 4)];
 		uint64_t first = random_below(&seed, PAGES), length = 1 + random_below(&seed, 8);
 
 		if (model != models && (!model->space || !random_below(&seed, 10))) {
-			space_unref(&files, model->space);
+			space_unref(&mappings, model->space);
 			*model = models[0];
 			space_ref(model->space);
 		}
-		model_map(&files, model, first, MIN(first + length, PAGES), step);
+		model_map(&mappings, model, first, MIN(first + length, PAGES), step);
 		for (size_t i = 0; i < 4; i++)
 			if (models[i].space)
 				model_check(&models[i]);
 	}
 	for (size_t i = 0; i < 4; i++)
-		space_unref(&files, models[i].space);
-	all_freed_check(&files);
+		space_unref(&mappings, models[i].space);
+	all_freed_check(&mappings);
 }
 
 /* No process has such a pid. */
 #define FREE_PID(number) (MAX_PIDS + (uint32_t)(number))
 
-static struct processes processes_make(struct files *files, const struct selection *selection)
+static struct processes processes_make(struct mappings *mappings, const struct selection *selection)
 {
-	return (struct processes){ HASHMAP_INIT(uint32_t), files, .selection = selection };
+	static struct counters counters;
+
+	return (struct processes){ .by_pid = HASHMAP_INIT(uint32_t),
+				   .mappings = mappings,
+				   .counters = &counters,
+				   .selections = { selection } };
 }
 
 static void event_apply(struct processes *processes, struct event event)
@@ -101,9 +108,9 @@ static void event_apply(struct processes *processes, struct event event)
 
 TEST(a_process_has_its_mappings_whenever_it_is_first_asked_for)
 {
-	struct files files = {};
+	struct mappings mappings = {};
 	struct selection selection = {};
-	struct processes processes = processes_make(&files, &selection);
+	struct processes processes = processes_make(&mappings, &selection);
 	struct model models[8] = {};
 	uint64_t seed = 9;
 
@@ -132,16 +139,16 @@ TEST(a_process_has_its_mappings_whenever_it_is_first_asked_for)
 		model_check(model);
 	}
 	processes_deinit(&processes);
-	all_freed_check(&files);
+	all_freed_check(&mappings);
 }
 
 TEST(only_processes_that_have_gone_unseen_are_buried)
 {
 	const uint32_t gone = FREE_PID(1), seen = FREE_PID(2), reused = FREE_PID(3);
 	const uint32_t pids[] = { gone, seen, reused, getpid() };
-	struct files files = {};
+	struct mappings mappings = {};
 	struct selection selection = {};
-	struct processes processes = processes_make(&files, &selection);
+	struct processes processes = processes_make(&mappings, &selection);
 	struct event birth = { .type = EVENT_FORK, .parent = FREE_PID(0) };
 	uint64_t before = clock_now();
 
@@ -163,36 +170,36 @@ TEST(only_processes_that_have_gone_unseen_are_buried)
 		assert_int_equal(!processes_find(&processes, pids[i]), pids[i] == gone);
 	assert_int_equal(processes.departures.count, 0);
 	processes_deinit(&processes);
-	all_freed_check(&files);
+	all_freed_check(&mappings);
 }
 
 TEST(a_waiting_sample_does_not_meet_a_mapping_made_after_it)
 {
-	struct files files = {};
-	struct model now = { space_create(&files, 1, false, 0), {} };
+	struct mappings mappings = {};
+	struct model now = { space_create(&mappings, 1, false, 0), {} };
 	struct space *earlier = space_ref(now.space);
 
-	model_map(&files, &now, 16, 32, 8);
-	baseline_set(&files, &now);
+	model_map(&mappings, &now, 16, 32, 8);
+	baseline_set(&mappings, &now);
 	assert_null(space_find(earlier, 20 * 4096UL));
 	assert_non_null(space_find(earlier, 3 * 4096UL));
-	space_unref(&files, earlier);
-	space_unref(&files, now.space);
-	all_freed_check(&files);
+	space_unref(&mappings, earlier);
+	space_unref(&mappings, now.space);
+	all_freed_check(&mappings);
 }
 
 TEST(only_code_that_was_published_counts_as_replaced)
 {
-	struct files files = {};
-	struct model model = { space_create(&files, 1, true, 0), {} };
+	struct mappings mappings = {};
+	struct model model = { space_create(&mappings, 1, true, 0), {} };
 
-	assert_false(model_map(&files, &model, 1, 5, 10));
-	assert_false(model_map(&files, &model, 1, 5, 11));
+	assert_false(model_map(&mappings, &model, 1, 5, 10));
+	assert_false(model_map(&mappings, &model, 1, 5, 11));
 	space_find(model.space, 4096)->mapping->failures = 1;
-	assert_true(model_map(&files, &model, 1, 3, 12));
+	assert_true(model_map(&mappings, &model, 1, 3, 12));
 	assert_int_equal(space_find(model.space, 4096)->mapping->born, 12);
-	space_unref(&files, model.space);
-	all_freed_check(&files);
+	space_unref(&mappings, model.space);
+	all_freed_check(&mappings);
 }
 
 static void map_tell(struct processes *processes, uint64_t time, uint64_t page, uint64_t inode)
@@ -230,8 +237,8 @@ TEST(after_a_gap_a_sample_has_only_the_mappings_that_are_sure)
 	/* Kept, replaced, gone, young, told in the gap but replaced, and new. */
 	static const uint64_t in_gap[] = { 1, 0, 0, 0, 0, 0 }, after[] = { 1, 22, 0, 4, 55, 6 };
 	_cleanup_(vector_freep) struct buffer text = {};
-	struct files files = { .counters = &(struct counters){} };
-	struct processes processes = processes_make(&files, &(struct selection){});
+	struct mappings mappings = {};
+	struct processes processes = processes_make(&mappings, &(struct selection){});
 	const struct mapping *kept;
 	struct space *waiting, *space;
 
@@ -253,7 +260,7 @@ TEST(after_a_gap_a_sample_has_only_the_mappings_that_are_sure)
 	assert_ptr_equal(space->origin, waiting->origin);
 	assert_ptr_not_equal(processes_find(&processes, FREE_PID(1))->space->origin, space->origin);
 	buffer_append(&text, scan, sizeof(scan) - 1);
-	space_set_baseline(&files, space, &text, 15 * SECOND);
+	space_set_baseline(&mappings, space, &text, 15 * SECOND);
 	space->origin->recheck.gap_end = processes.gap.end;
 
 	assert_true(origin_kept_executable(space->origin));
@@ -265,9 +272,9 @@ TEST(after_a_gap_a_sample_has_only_the_mappings_that_are_sure)
 	 */
 	assert_ptr_equal(space_find(space, 4096)->mapping, kept);
 	assert_int_equal(space_find(space, 2 * 4096UL)->mapping->born, 7);
-	space_unref(&files, waiting);
+	space_unref(&mappings, waiting);
 	processes_deinit(&processes);
-	all_freed_check(&files);
+	all_freed_check(&mappings);
 }
 
 TEST(scans_after_a_gap_keep_to_a_rate)
@@ -295,7 +302,7 @@ static const struct cgroup_set *set_make(struct cgroups *cgroups, const char *pa
 		snprintf(record->levels[depth++].name, sizeof(record->levels[0].name), "%s",
 			 slash + 1);
 	record->levels[depth++].inode = 1;
-	cgroups_add(cgroups, record,
+	cgroups_add(cgroups, 0, record,
 		    offsetof(struct cgroup_record, levels) + depth * sizeof(record->levels[0]));
 	return cgroups_find(cgroups, record->key);
 }

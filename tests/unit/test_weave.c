@@ -57,7 +57,7 @@ static void weave_example(const struct example *example, struct woven_stack *sta
 	if (example->fiber_depth)
 		end.stack_start = (1UL << 32) + FIRST_POINTER + example->fiber_depth * FRAME_SIZE;
 	weave(&(struct merge_input){ roles, addresses, depth, pointers, depth,
-				 example->stop ?: STOP_WHOLE, frames, end },
+				     example->stop ?: STOP_WHOLE, frames, end },
 	      stack);
 }
 

@@ -21,7 +21,7 @@
 
 struct debug_job {
 	struct job job;
-	struct files *files;
+	struct debug_finder *finder;
 	struct file *file;
 	int result;
 
@@ -34,11 +34,43 @@ struct debug_job {
 	char reason[DEBUGINFOD_REASON_SIZE];
 };
 
-static struct debug_job *job_create(struct files *files, struct file *file, struct job steps)
+int debug_finder_start(struct debug_finder *finder, int notify_fd)
+{
+	const struct name_settings *settings = finder->settings;
+
+	finder->places.folders = settings->debug_folders;
+	if (!settings->debuginfod_urls.count || !settings->cache)
+		return 0;
+	finder->debuginfod.urls = settings->debuginfod_urls;
+	finder->debuginfod.cache = settings->cache;
+	finder->places.downloads = settings->cache->path;
+	return worker_create("lsprofd-fetch", 1, notify_fd, &finder->downloader);
+}
+
+void debug_finder_finish_jobs(struct debug_finder *finder)
+{
+	if (finder->downloader)
+		worker_finish(finder->downloader);
+}
+
+void debug_finder_cancel_jobs(struct debug_finder *finder)
+{
+	finder->debuginfod.is_stopping = true;
+	worker_destroy(TAKE_PTR(finder->downloader));
+}
+
+bool debug_finder_is_downloading(const struct debug_finder *finder)
+{
+	return finder->downloader && (worker_backlog(finder->downloader) ||
+				      worker_backlog(finder->inspector->search.worker));
+}
+
+static struct debug_job *job_create(struct debug_finder *finder, struct file *file,
+				    struct job steps)
 {
 	struct debug_job *job = NEW(struct debug_job);
 
-	*job = (struct debug_job){ steps, files, file_ref(file), .choice = DEBUG_CHOICE_INIT };
+	*job = (struct debug_job){ steps, finder, file_ref(file), .choice = DEBUG_CHOICE_INIT };
 	return job;
 }
 
@@ -53,7 +85,7 @@ static void download_run(struct job *base)
 {
 	struct debug_job *job = (struct debug_job *)base;
 
-	job->result = debuginfod_fetch(&job->files->debuginfod, &job->wanted, job->reason);
+	job->result = debuginfod_fetch(&job->finder->debuginfod, &job->wanted, job->reason);
 }
 
 static void download_finish(struct job *base)
@@ -62,86 +94,88 @@ static void download_finish(struct job *base)
 	struct debug_state *debug = &job->file->debug;
 	bool has_failed = job->result == -EIO || job->result == -EFBIG;
 
-	job->files->counters->debug_downloads += !job->result;
+	job->finder->counters->debug_downloads += !job->result;
 	debug->download_at =
 		clock_now() + (job->result == -EIO ? FAILED_DOWNLOAD_PAUSE : DOWNLOAD_PAUSE);
-	if (has_failed && !debug->reported && files_may_log(job->files)) {
+	if (has_failed && !debug->reported && failures_may_log(job->finder->failures)) {
 		debug->reported = true;
 		log_line("cannot download the debug file of %s: %s", job->file->path, job->reason);
 	}
 	if (!job->result)
 		debug->search_at = 0;
 	if (!job->result && !debug->searching_since)
-		debug_search_start(job->files, job->file, &debug->root);
+		debug_search_start(job->finder, job->file, &debug->root);
 	job_destroy(job);
 }
 
-static void download_start(struct files *files, struct file *file, const struct build_id *wanted)
+static void download_start(struct debug_finder *finder, struct file *file,
+			   const struct build_id *wanted)
 {
 	struct debug_state *debug = &file->debug;
 	bool is_other = memcmp(wanted, &debug->downloaded, sizeof(*wanted)) != 0;
 	struct debug_job *job;
 
-	if (!files->downloading || !wanted->size || debug->download_at == NEVER ||
+	if (!finder->downloader || !wanted->size || debug->download_at == NEVER ||
 	    (!is_other && clock_now() < debug->download_at) ||
-	    worker_backlog(files->downloading) >= MAX_WAITING_DOWNLOADS)
+	    worker_backlog(finder->downloader) >= MAX_WAITING_DOWNLOADS)
 		return;
-	job = job_create(files, file, (struct job){ NULL, download_run, download_finish });
+	job = job_create(finder, file, (struct job){ NULL, download_run, download_finish });
 	job->wanted = debug->downloaded = *wanted;
 	debug->download_at = NEVER;
-	worker_submit(files->downloading, &job->job);
+	worker_submit(finder->downloader, &job->job);
 }
 
 static void search_run(struct job *base)
 {
 	struct debug_job *job = (struct debug_job *)base;
 	struct debug_subject subject = { job->file->path, &job->file->id, &job->facts, job->root };
-	const char *downloads = job->files->debug_places.downloads;
+	const char *downloads = job->finder->places.downloads;
 
-	job->result = debug_search(&job->files->finder, &job->files->debug_places, &subject,
-				   &job->verdicts, &job->choice);
+	job->result = debug_search(&job->finder->inspector->search.opener, &job->finder->places,
+				   &subject, &job->verdicts, &job->choice);
 	/* A download that is damaged is made again. */
 	if (downloads && job->choice.refused && text_after(job->choice.refused, downloads))
-		unlinkat(job->files->debuginfod.cache->fd, text_base_name(job->choice.refused), 0);
+		unlinkat(job->finder->debuginfod.cache->fd, text_base_name(job->choice.refused), 0);
 	/* Opening a download keeps it in the cache. */
 	if (downloads && job->choice.path && text_after(job->choice.path, downloads))
-		closep(&(int){ cache_folder_open(job->files->debuginfod.cache,
+		closep(&(int){ cache_folder_open(job->finder->debuginfod.cache,
 						 text_base_name(job->choice.path), O_RDONLY) });
 }
 
-static void choice_close(struct files *files, struct debug_choice *choice)
+static void choice_close(struct debug_finder *finder, struct debug_choice *choice)
 {
-	files_close_fd(files, &choice->debug.fd);
-	files_close_fd(files, &choice->shared.fd);
+	descriptors_close(finder->descriptors, &choice->debug.fd);
+	descriptors_close(finder->descriptors, &choice->shared.fd);
 }
 
 /* Finding nothing may mean only that the process has gone, so that is not believed at once. */
-static void choice_adopt(struct files *files, struct file *file, struct debug_choice *choice)
+static void choice_adopt(struct debug_finder *finder, struct file *file,
+			 struct debug_choice *choice)
 {
 	struct debug_choice old = file->debug.choice;
 	uint64_t stamp = debug_choice_stamp(choice);
 	bool is_open = old.debug.fd >= 0 || old.shared.fd >= 0;
 
 	file->debug.misses = stamp ? 0 : file->debug.misses + 1;
-	if (stamp ? !files_can_spare(files) : file->debug.misses < MAX_MISSES)
+	if (stamp ? !descriptors_can_spare(finder->descriptors) : file->debug.misses < MAX_MISSES)
 		return;
 	if (stamp == debug_choice_stamp(&old) && (is_open || !stamp))
 		return;
-	if (file->name_jobs) {
+	if (file->names.jobs) {
 		file->debug.search_at = 0;
 		return;
 	}
-	if (stamp != file->names_stamp) {
+	if (stamp != file->names.debug_stamp) {
 		file_forget_names(file);
-		file->names_stamp = stamp;
-		file->name_trouble = (struct name_trouble){};
-		file->was_unpacked = file->ahead_failed = false;
+		file->names.debug_stamp = stamp;
+		file->names.trouble = (struct name_trouble){};
+		file->names.was_unpacked = false;
 	}
 	file->debug.choice = *choice;
 	*choice = old;
-	file->debug.needs_reopening = stamp && file->fd < 0;
-	if (file->fd < 0)
-		choice_close(files, &file->debug.choice);
+	file->debug.needs_reopening = stamp && !file_is_open(file);
+	if (!file_is_open(file))
+		choice_close(finder, &file->debug.choice);
 }
 
 static void search_finish(struct job *base)
@@ -150,41 +184,43 @@ static void search_finish(struct job *base)
 	struct debug_state *debug = &job->file->debug;
 	struct debug_choice *choice = &job->choice;
 	struct build_id missing = choice->missing;
-	struct files *files = job->files;
+	struct debug_finder *finder = job->finder;
 
-	files->open_count += (choice->debug.fd >= 0) + (choice->shared.fd >= 0);
+	finder->descriptors->count += (choice->debug.fd >= 0) + (choice->shared.fd >= 0);
 	debug->searching_since = 0;
 	debug->verdicts = job->verdicts;
 	if (job->result == -ETIMEDOUT)
 		debug->search_at = clock_now() + STUCK_SEARCH_PAUSE;
 	else if (job->result == -EPIPE)
 		debug->search_at = MIN(debug->search_at, clock_now() + KILLED_SEARCH_PAUSE);
-	if (choice->refused && !choice->path && !debug->reported && files_may_log(files)) {
+	if (choice->refused && !choice->path && !debug->reported &&
+	    failures_may_log(finder->failures)) {
 		debug->reported = true;
 		log_line("not using %s: it is not from the same build as %s", choice->refused,
 			 job->file->path);
 	}
 	if (!job->result) {
-		choice_adopt(files, job->file, choice);
-		download_start(files, job->file, &missing);
+		choice_adopt(finder, job->file, choice);
+		download_start(finder, job->file, &missing);
 	}
-	choice_close(files, choice);
+	choice_close(finder, choice);
 	job_destroy(job);
 }
 
-bool debug_is_due(const struct files *files, const struct file *file, uint64_t time)
+bool debug_is_due(const struct debug_finder *finder, const struct file *file, uint64_t time)
 {
 	const struct debug_state *debug = &file->debug;
 
-	return (time >= debug->search_at || (debug->needs_reopening && file->fd >= 0)) &&
+	return (time >= debug->search_at || (debug->needs_reopening && file_is_open(file))) &&
 	       !debug->searching_since && debug_is_wanted(&file->facts) &&
-	       !files->settings->addresses_only;
+	       !finder->settings->addresses_only;
 }
 
-void debug_search_start(struct files *files, struct file *file, const struct root_route *root)
+void debug_search_start(struct debug_finder *finder, struct file *file,
+			const struct root_route *root)
 {
 	struct debug_job *job =
-		job_create(files, file, (struct job){ NULL, search_run, search_finish });
+		job_create(finder, file, (struct job){ NULL, search_run, search_finish });
 	struct debug_state *debug = &file->debug;
 
 	job->facts = file->facts;
@@ -192,16 +228,16 @@ void debug_search_start(struct files *files, struct file *file, const struct roo
 	job->verdicts = debug->verdicts;
 	debug->verdicts = (struct debug_verdicts){};
 	debug->searching_since = clock_now();
-	debug->search_at = debug->searching_since + files->settings->search_interval;
-	debug->needs_reopening &= file->fd < 0;
-	files->counters->debug_searches++;
-	worker_submit(files->searching, &job->job);
+	debug->search_at = debug->searching_since + finder->settings->search_interval;
+	debug->needs_reopening &= !file_is_open(file);
+	finder->counters->debug_searches++;
+	worker_submit(finder->inspector->search.worker, &job->job);
 }
 
-bool debug_is_ready(struct files *files, struct file *file)
+bool debug_is_ready(struct debug_finder *finder, struct file *file)
 {
-	if (debug_is_due(files, file, 0))
-		debug_search_start(files, file, &file->debug.root);
+	if (debug_is_due(finder, file, 0))
+		debug_search_start(finder, file, &file->debug.root);
 	return !file->debug.searching_since ||
 	       clock_now() > file->debug.searching_since + SEARCH_TIMEOUT;
 }

@@ -22,7 +22,7 @@
 
 struct open_job {
 	struct job job;
-	struct files *files;
+	struct mappings *mappings;
 	struct mapping *mapping;
 	uint64_t started;
 	int result;
@@ -30,20 +30,20 @@ struct open_job {
 	struct open_request request;
 };
 
-static struct source *source_get(struct files *files, const struct map_entry *entry)
+static struct source *source_get(struct mappings *mappings, const struct map_entry *entry)
 {
 	size_t length = map_path_length(entry->path);
 	struct source_key key = { entry->device, entry->inode, hash_bytes(entry->path, length) };
 	struct source *source;
 
-	files->sources.key_size = sizeof(key);
-	source = hashmap_get(&files->sources, &key);
+	mappings->sources.key_size = sizeof(key);
+	source = hashmap_get(&mappings->sources, &key);
 	if (!source) {
 		source = xcalloc(1, sizeof(*source) + length + 1);
 		source->key = key;
 		memcpy(source->path, entry->path, length);
-		hashmap_put(&files->sources, source);
-		files->mapping_memory += sizeof(*source) + length;
+		hashmap_put(&mappings->sources, source);
+		mappings->memory += sizeof(*source) + length;
 	}
 	source->references++;
 	return source;
@@ -52,52 +52,53 @@ static struct source *source_get(struct files *files, const struct map_entry *en
 static bool source_drop(void *object, void *context)
 {
 	struct source *source = object;
-	struct files *files = context;
+	struct mappings *mappings = context;
 
 	if (source->references)
 		return false;
-	files->mapping_memory -= sizeof(*source) + strlen(source->path);
+	mappings->memory -= sizeof(*source) + strlen(source->path);
 	file_unref(source->file);
 	free(source);
 	return true;
 }
 
-void sources_sweep(struct files *files)
+void sources_sweep(struct mappings *mappings)
 {
-	hashmap_sweep(&files->sources, source_drop, files);
-	if (!files->sources.count)
-		hashmap_deinit(&files->sources);
+	hashmap_sweep(&mappings->sources, source_drop, mappings);
+	if (!mappings->sources.count)
+		hashmap_deinit(&mappings->sources);
 }
 
-struct mapping *mapping_create(struct files *files, const struct map_entry *entry, uint64_t time)
+struct mapping *mapping_create(struct mappings *mappings, const struct map_entry *entry,
+			       uint64_t time)
 {
 	struct mapping *mapping = NEW(struct mapping);
 
 	*mapping = (struct mapping){ .references = 1,
 				     .bias = entry->start - entry->offset,
 				     .time = time };
-	files->mapping_memory += sizeof(*mapping);
+	mappings->memory += sizeof(*mapping);
 	if (text_equal(entry->path, "[vdso]")) {
-		mapping->source = source_get(files, entry);
+		mapping->source = source_get(mappings, entry);
 		mapping->bias = entry->start;
 		mapping->retry_at = NEVER;
 		/* A 32-bit process has a vDSO of its own kind. */
-		if (files->vdso && entry->start > UINT32_MAX)
-			mapping->file = file_ref(files->vdso);
+		if (mappings->files->vdso && entry->start > UINT32_MAX)
+			mapping->file = file_ref(mappings->files->vdso);
 	} else if (!map_entry_is_anonymous(entry)) {
-		mapping->source = source_get(files, entry);
+		mapping->source = source_get(mappings, entry);
 	}
 	return mapping;
 }
 
-void mapping_unref(struct files *files, struct mapping *mapping)
+void mapping_unref(struct mappings *mappings, struct mapping *mapping)
 {
 	if (--mapping->references)
 		return;
 	if (mapping->source)
 		mapping->source->references--;
 	file_unref(mapping->file);
-	files->mapping_memory -= sizeof(*mapping);
+	mappings->memory -= sizeof(*mapping);
 	free(mapping);
 }
 
@@ -106,7 +107,8 @@ static void open_run(struct job *base)
 	struct open_job *job = (struct open_job *)base;
 
 	job->started = clock_now();
-	job->result = opener_open(&job->files->opener, &job->request, &job->opened);
+	job->result =
+		opener_open(&job->mappings->inspector->open.opener, &job->request, &job->opened);
 }
 
 static void source_learn(const struct open_job *job)
@@ -139,14 +141,14 @@ static void bind_finish(struct open_job *job)
 	mapping->opening = mapping->source->opening = false;
 	if (job->result < 0) {
 		failure_note(mapping, job->result);
-		job->files->last_new_file_at = clock_now();
+		job->mappings->last_new_file_at = clock_now();
 		return;
 	}
 	if (job->started < mapping->time + FRESH_MAPPING &&
-	    !hashmap_get(&job->files->by_id, &job->opened.id))
-		job->files->last_new_file_at = clock_now();
-	mapping->file = files_add(job->files, &job->opened.id, mapping->source->path);
-	files_adopt_fd(job->files, mapping->file, job->result, job->opened.pins_mount);
+	    !hashmap_get(&job->mappings->files->by_id, &job->opened.id))
+		job->mappings->last_new_file_at = clock_now();
+	mapping->file = files_add(job->mappings->files, &job->opened.id, mapping->source->path);
+	files_adopt_fd(job->mappings->files, mapping->file, job->result, job->opened.pins_mount);
 	source_learn(job);
 }
 
@@ -154,26 +156,26 @@ static void reopen_finish(struct open_job *job)
 {
 	struct file *file = job->mapping->file;
 
-	file->opening = false;
+	file->descriptor.is_opening = false;
 	if (job->result >= 0 && file_id_same_content(&file->id, &job->opened.id)) {
-		files_adopt_fd(job->files, file, job->result, job->opened.pins_mount);
+		files_adopt_fd(job->mappings->files, file, job->result, job->opened.pins_mount);
 		return;
 	}
 	closep(&job->result);
-	file->reopen_at = clock_now() + REOPEN_RETRY;
+	file->descriptor.retry_at = clock_now() + REOPEN_RETRY;
 }
 
 static void open_finish(struct job *base)
 {
 	struct open_job *job = (struct open_job *)base;
 
-	job->files->open_count--;
-	files_note_result(job->files, job->request.device, MIN(job->result, 0));
+	job->mappings->files->descriptors.count--;
+	failures_note_device(job->mappings->failures, job->request.device, MIN(job->result, 0));
 	if (job->mapping->opening)
 		bind_finish(job);
 	else
 		reopen_finish(job);
-	mapping_unref(job->files, job->mapping);
+	mapping_unref(job->mappings, job->mapping);
 	free(job);
 }
 
@@ -193,18 +195,18 @@ void mapping_request(const struct mapping *mapping, const struct mapping_route *
 	snprintf(ret->path, sizeof(ret->path), "%s", source->path);
 }
 
-static void open_submit(struct files *files, struct mapping *mapping,
+static void open_submit(struct mappings *mappings, struct mapping *mapping,
 			const struct mapping_route *route)
 {
 	struct open_job *job = NEW(struct open_job);
 
 	job->job = (struct job){ NULL, open_run, open_finish };
-	job->files = files;
+	job->mappings = mappings;
 	job->mapping = mapping_ref(mapping);
 	mapping_request(mapping, route, &job->request);
-	files->open_count++;
-	files->counters->file_opens++;
-	worker_submit(files->opening, &job->job);
+	mappings->files->descriptors.count++;
+	mappings->counters->file_opens++;
+	worker_submit(mappings->inspector->open.worker, &job->job);
 }
 
 /* An open file keeps its inode number. So if it is unchanged, it needs no other look. */
@@ -213,8 +215,8 @@ static void source_renew(struct source *source)
 	uint64_t now = clock_now();
 	struct file_id id;
 
-	if (source->is_local && source->file->fd >= 0 &&
-	    file_id_read(source->file->fd, &id, NULL) == 0 &&
+	if (source->is_local && file_is_open(source->file) &&
+	    file_id_read(source->file->descriptor.fd, &id, NULL) == 0 &&
 	    memcmp(&id, &source->file->id, sizeof(id)) == 0)
 		source->valid_until = now;
 }
@@ -228,7 +230,8 @@ static bool source_holds_at(struct source *source, uint64_t time)
 	return time <= source->valid_until;
 }
 
-bool mapping_bind(struct files *files, struct mapping *mapping, const struct mapping_route *route)
+bool mapping_bind(struct mappings *mappings, struct mapping *mapping,
+		  const struct mapping_route *route)
 {
 	struct source *source = mapping->source;
 
@@ -242,30 +245,32 @@ bool mapping_bind(struct files *files, struct mapping *mapping, const struct map
 	}
 	if (route->time < mapping->retry_at)
 		return true;
-	if (files_device_is_slow(files, source->key.device)) {
+	if (failures_device_is_slow(mappings->failures, source->key.device)) {
 		failure_note(mapping, -EBUSY);
 		return true;
 	}
 	/* One look at a file serves all the mappings that were made before it. */
-	if ((source->opening && !source->is_ambiguous) || !files_can_open(files))
+	if ((source->opening && !source->is_ambiguous) ||
+	    !descriptors_can_open(&mappings->files->descriptors))
 		return false;
 	mapping->opening = source->opening = true;
-	open_submit(files, mapping, route);
+	open_submit(mappings, mapping, route);
 	return false;
 }
 
-bool mapping_reopen(struct files *files, struct mapping *mapping, const struct mapping_route *route)
+bool mapping_reopen(struct mappings *mappings, struct mapping *mapping,
+		    const struct mapping_route *route)
 {
 	struct file *file = mapping->file;
 
-	if (file->fd >= 0 || file->opening)
+	if (file_is_open(file) || file->descriptor.is_opening)
 		return true;
-	if (route->time < file->reopen_at ||
-	    files_device_is_slow(files, mapping->source->key.device))
+	if (route->time < file->descriptor.retry_at ||
+	    failures_device_is_slow(mappings->failures, mapping->source->key.device))
 		return false;
-	if (files_can_open(files)) {
-		file->opening = true;
-		open_submit(files, mapping, route);
+	if (descriptors_can_open(&mappings->files->descriptors)) {
+		file->descriptor.is_opening = true;
+		open_submit(mappings, mapping, route);
 	}
 	return true;
 }

@@ -1,8 +1,21 @@
 /* One executable mapping, shared by all processes that inherited it, and the way to its file. */
 #pragma once
 
+#include "daemon/host/files/failures.h"
 #include "daemon/host/files/files.h"
 #include "daemon/inspect/proc_maps.h"
+
+/* All mappings and sources. The first two start zeroed. */
+struct mappings {
+	struct hashmap sources;
+	size_t memory; /* with that of the address spaces which have the mappings */
+	uint64_t
+		last_new_file_at; /* when a fresh mapping was last of a new file, or any was gone */
+	struct files *files;
+	struct inspector *inspector;
+	struct failures *failures;
+	struct counters *counters;
+};
 
 struct source_key {
 	uint64_t device;
@@ -55,14 +68,16 @@ struct mapping_route {
 	uint32_t pid;
 };
 
-struct mapping *mapping_create(struct files *files, const struct map_entry *entry, uint64_t time);
-void mapping_unref(struct files *files, struct mapping *mapping);
+struct mapping *mapping_create(struct mappings *mappings, const struct map_entry *entry,
+			       uint64_t time);
+void mapping_unref(struct mappings *mappings, struct mapping *mapping);
 
 /* Returns whether the mapping has its file, or has failed to get it. If not, a job is at it. */
-bool mapping_bind(struct files *files, struct mapping *mapping, const struct mapping_route *route);
+bool mapping_bind(struct mappings *mappings, struct mapping *mapping,
+		  const struct mapping_route *route);
 
 /* Starts to open the file of a bound mapping again, if it is closed. Returns false if it fails. */
-bool mapping_reopen(struct files *files, struct mapping *mapping,
+bool mapping_reopen(struct mappings *mappings, struct mapping *mapping,
 		    const struct mapping_route *route);
 
 /* What the opener is asked for a mapping that has a source. */
@@ -70,7 +85,7 @@ void mapping_request(const struct mapping *mapping, const struct mapping_route *
 		     struct open_request *ret);
 
 /* Frees the sources that no mapping has. */
-void sources_sweep(struct files *files);
+void sources_sweep(struct mappings *mappings);
 
 static inline struct mapping *mapping_ref(struct mapping *mapping)
 {

@@ -7,7 +7,6 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "daemon/host/files/files.h"
 
 struct mount_user {
 	uint32_t pid;
@@ -16,56 +15,55 @@ struct mount_user {
 	bool is_watched; /* even without files */
 };
 
-int mount_users_init(struct mount_users *users)
+int mount_users_init(struct mount_users *users, struct descriptors *descriptors)
 {
 	*users = (struct mount_users){ .by_pid = HASHMAP_INIT(uint32_t),
+				       .descriptors = descriptors,
 				       .exits = epoll_create1(EPOLL_CLOEXEC) };
 	return users->exits < 0 ? -errno : 0;
 }
 
-static void user_destroy(struct files *files, struct mount_user *user)
+static void user_destroy(struct mount_users *users, struct mount_user *user)
 {
 	uint64_t now = clock_now();
 
 	vector_foreach(file, &user->files) {
-		(*file)->pin.users--;
-		(*file)->pin.used_at = now;
-		(*file)->pin.last_user = user->pid;
+		(*file)->descriptor.pin.users--;
+		(*file)->descriptor.pin.used_at = now;
+		(*file)->descriptor.pin.last_user = user->pid;
 		file_unref(*file);
 	}
-	files->open_count--;
+	users->descriptors->count--;
 	close(user->pidfd);
 	vector_free(&user->files);
 	free(user);
 }
 
-void mount_users_deinit(struct files *files)
+void mount_users_deinit(struct mount_users *users)
 {
-	struct mount_users *users = &files->mount_users;
 	struct mount_user *user;
 
 	hashmap_foreach(user, &users->by_pid)
-		user_destroy(files, user);
+		user_destroy(users, user);
 	hashmap_deinit(&users->by_pid);
 	vector_free(&users->files);
 	closep(&users->exits);
 }
 
-void mount_users_add_file(struct files *files, struct file *file)
+void mount_users_add_file(struct mount_users *users, struct file *file)
 {
-	file->pin.used_at = clock_now();
-	if (!file->pin.is_listed)
-		vector_push(&files->mount_users.files, file_ref(file));
-	file->pin.is_listed = true;
+	file->descriptor.pin.used_at = clock_now();
+	if (!file->descriptor.pin.is_listed)
+		vector_push(&users->files, file_ref(file));
+	file->descriptor.pin.is_listed = true;
 }
 
 /* Returns NULL if the process has gone, or too many are watched. Its files are then closed early.
  */
-static struct mount_user *user_create(struct files *files, uint32_t pid)
+static struct mount_user *user_create(struct mount_users *users, uint32_t pid)
 {
-	struct mount_users *users = &files->mount_users;
 	struct epoll_event event = { .events = EPOLLIN, .data.u32 = pid };
-	_cleanup_(closep) int pidfd = users->by_pid.count < files->open_limit / 4 ?
+	_cleanup_(closep) int pidfd = users->by_pid.count < users->descriptors->limit / 4 ?
 					      (int)syscall(SYS_pidfd_open, pid, 0) :
 					      -1;
 	struct mount_user *user;
@@ -75,32 +73,31 @@ static struct mount_user *user_create(struct files *files, uint32_t pid)
 	user = NEW(struct mount_user);
 	*user = (struct mount_user){ .pid = pid, .pidfd = take_fd(&pidfd) };
 	hashmap_put(&users->by_pid, user);
-	files->open_count++;
+	users->descriptors->count++;
 	return user;
 }
 
-void mount_users_note(struct files *files, struct file *file, uint32_t pid)
+void mount_users_note(struct mount_users *users, struct file *file, uint32_t pid)
 {
 	struct mount_user *user;
 
-	if (!file->pin.is_listed)
+	if (!file->descriptor.pin.is_listed)
 		return;
-	user = hashmap_get(&files->mount_users.by_pid, &pid) ?: user_create(files, pid);
+	user = hashmap_get(&users->by_pid, &pid) ?: user_create(users, pid);
 	if (!user) {
-		file->pin.last_user = pid;
+		file->descriptor.pin.last_user = pid;
 		return;
 	}
 	vector_foreach(known, &user->files)
 		if (*known == file)
 			return;
 	vector_push(&user->files, file_ref(file));
-	file->pin.users++;
+	file->descriptor.pin.users++;
 }
 
-bool mount_users_watch(struct files *files, uint32_t pid)
+bool mount_users_watch(struct mount_users *users, uint32_t pid)
 {
-	struct mount_user *user =
-		hashmap_get(&files->mount_users.by_pid, &pid) ?: user_create(files, pid);
+	struct mount_user *user = hashmap_get(&users->by_pid, &pid) ?: user_create(users, pid);
 
 	if (user)
 		user->is_watched = true;
@@ -112,12 +109,12 @@ bool mount_users_include(const struct mount_users *users, uint32_t pid)
 	return hashmap_get(&users->by_pid, &pid);
 }
 
-void mount_users_forget(struct files *files, uint32_t pid)
+void mount_users_forget(struct mount_users *users, uint32_t pid)
 {
-	struct mount_user *user = hashmap_remove(&files->mount_users.by_pid, &pid);
+	struct mount_user *user = hashmap_remove(&users->by_pid, &pid);
 
 	if (user)
-		user_destroy(files, user);
+		user_destroy(users, user);
 }
 
 static bool user_expire(void *object, void *context)
@@ -127,31 +124,30 @@ static bool user_expire(void *object, void *context)
 	if (user->is_watched)
 		return false;
 	vector_foreach(file, &user->files)
-		if ((*file)->pin.is_listed)
+		if ((*file)->descriptor.pin.is_listed)
 			return false;
 	user_destroy(context, user);
 	return true;
 }
 
-void mount_users_update(struct files *files)
+void mount_users_update(struct mount_users *users)
 {
-	struct mount_users *users = &files->mount_users;
 	struct epoll_event events[32];
 	size_t kept = 0;
 
 	for (int count = ARRAY_SIZE(events); users->by_pid.count && count == ARRAY_SIZE(events);) {
 		count = epoll_wait(users->exits, events, ARRAY_SIZE(events), 0);
 		for (int i = 0; i < count; i++)
-			mount_users_forget(files, events[i].data.u32);
+			mount_users_forget(users, events[i].data.u32);
 	}
 	vector_foreach(file, &users->files) {
-		(*file)->pin.is_listed = (*file)->fd >= 0;
-		if ((*file)->pin.is_listed)
+		(*file)->descriptor.pin.is_listed = file_is_open(*file);
+		if ((*file)->descriptor.pin.is_listed)
 			users->files.items[kept++] = *file;
 		else
 			file_unref(*file);
 	}
 	if (kept < users->files.count)
-		hashmap_sweep(&users->by_pid, user_expire, files);
+		hashmap_sweep(&users->by_pid, user_expire, users);
 	users->files.count = kept;
 }

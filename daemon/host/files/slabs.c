@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 
 #include "base/alloc.h"
+#include "base/cleanup.h"
 #include "daemon/common/log.h"
 
 #define FIRST_PAUSE SECOND
@@ -19,7 +20,7 @@ struct slab_job {
 
 static void failure_note(struct slabs *slabs, int err)
 {
-	slabs->files->counters->slab_failures++;
+	slabs->counters->slab_failures++;
 	if (!slabs->backoff.failures)
 		log_line("the kernel gives no more memory for unwind tables: %s; trying again",
 			 error_text(err));
@@ -36,7 +37,8 @@ static void job_run(struct job *base)
 {
 	struct slab_job *job = (struct slab_job *)base;
 
-	job->result = bpf_map_update_elem(job->slabs->maps->slabs, &job->number, &job->fd, BPF_ANY);
+	job->result = bpf_map_update_elem(job->slabs->maps->fds[MAP_SLABS], &job->number, &job->fd,
+					  BPF_ANY);
 }
 
 static void job_finish(struct job *base)
@@ -59,9 +61,9 @@ static bool slab_add(void *context, uint32_t number)
 	int fd;
 
 	/* There is no worker while the last jobs are finished. */
-	if (!slabs->files->searching)
+	if (!slabs->inspector->search.worker)
 		return false;
-	fd = programs_make_slab(slabs->maps, number);
+	fd = host_maps_make_slab(slabs->maps, number);
 	if (fd < 0) {
 		failure_note(slabs, fd);
 		return false;
@@ -70,16 +72,15 @@ static bool slab_add(void *context, uint32_t number)
 	*job = (struct slab_job){
 		.job = { NULL, job_run, job_finish }, .slabs = slabs, .number = number, .fd = fd
 	};
-	worker_submit(slabs->files->searching, &job->job);
+	worker_submit(slabs->inspector->search.worker, &job->job);
 	return true;
 }
 
-void slabs_init(struct slabs *slabs, struct files *files, const struct shared_maps *maps)
+void slabs_start(struct slabs *slabs)
 {
-	*slabs = (struct slabs){ .files = files, .maps = maps };
-	files->arena.backed = SLAB_PAGES;
-	files->arena.grow = slab_add;
-	files->arena.context = slabs;
+	slabs->arena->backed = SLAB_PAGES;
+	slabs->arena->grow = slab_add;
+	slabs->arena->context = slabs;
 }
 
 void slabs_deinit(struct slabs *slabs)
@@ -93,8 +94,8 @@ void slabs_periodic(struct slabs *slabs, uint64_t now)
 {
 	if (!backoff_allows(&slabs->backoff, now))
 		return;
-	arena_allow_growth(&slabs->files->arena);
+	arena_allow_growth(slabs->arena);
 	vector_foreach(job, &slabs->unpublished)
-		worker_submit(slabs->files->searching, &(*job)->job);
+		worker_submit(slabs->inspector->search.worker, &(*job)->job);
 	slabs->unpublished.count = 0;
 }

@@ -2,20 +2,25 @@
 #pragma once
 
 #include "base/backoff.h"
-#include "daemon/host/files/files.h"
-#include "daemon/kernel/programs.h"
+#include "daemon/common/counters.h"
+#include "daemon/host/files/arena.h"
+#include "daemon/inspect/inspector.h"
+#include "daemon/kernel/host_maps.h"
 
+/* The caller gives the first four. */
 struct slabs {
-	struct files *files;
-	const struct shared_maps *maps;
+	struct arena *arena;
+	const struct host_maps *maps;
+	struct inspector *inspector; /* whose search thread does the waiting */
+	struct counters *counters;
 	struct backoff backoff;
 	VECTOR(struct slab_job *) unpublished;
 };
 
 /* The arena must have been made, and has the first slab. */
-void slabs_init(struct slabs *slabs, struct files *files, const struct shared_maps *maps);
+void slabs_start(struct slabs *slabs);
 
-/* Call it after files_cancel_jobs(). */
+/* All jobs must have ended. */
 void slabs_deinit(struct slabs *slabs);
 
 /* Call it about once a second. */

@@ -4,8 +4,8 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "daemon/host/processes/publication.h"
 #include "daemon/inspect/proc.h"
-#include "daemon/host/processes/publish.h"
 
 /* A process that forks during one pass has its child found by the next. */
 #define MAX_PASSES 8
@@ -149,9 +149,9 @@ static bool may_be_named_otherwise(const struct processes *processes, uint32_t p
 	return container_look_up(root, id, &container);
 }
 
-static bool name_chooses(const struct processes *processes, const struct resident *resident)
+static bool name_chooses(const struct processes *processes, const struct criteria *wanted,
+			 const struct resident *resident)
 {
-	const struct criteria *wanted = &processes->selection->wanted;
 	_cleanup_(freep) char *link = xasprintf("/proc/%u/exe", resident->pid);
 	struct subject subject = { .comm = resident->comm.text };
 	char path[PATH_MAX] = "";
@@ -166,13 +166,18 @@ static bool name_chooses(const struct processes *processes, const struct residen
 	return criteria_match_names(wanted, &subject);
 }
 
-void census_choose_names(struct processes *processes)
+void census_choose_names(struct processes *processes, uint32_t sampler)
 {
 	_cleanup_(vector_freep) struct residents residents = {};
+	const struct selection *selection = processes->selections[sampler];
+	struct sampler_config config;
 
+	selection_configure(selection, &config);
+	if (!config.by_name)
+		return;
 	residents_list(&residents);
 	vector_foreach(resident, &residents)
-		resident->is_chosen = name_chooses(processes, resident);
+		resident->is_chosen = name_chooses(processes, &selection->wanted, resident);
 	vector_foreach(resident, &residents) {
 		bool inherited = has_chosen_ancestor(&residents, resident);
 		struct process *process;
@@ -181,22 +186,20 @@ void census_choose_names(struct processes *processes)
 			continue;
 		process = processes_get(processes, resident->pid, clock_now());
 		/* The kernel side may have been told to skip it. */
-		if (inherited && !process->inherited)
-			process_unpublish(processes, process);
-		process->inherited |= inherited;
-		process->was_chosen |= resident->is_chosen;
+		if (inherited)
+			process_stop_ignoring(processes, process, sampler);
+		process->inherited |= inherited << sampler;
+		process->was_chosen |= resident->is_chosen << sampler;
 	}
 }
 
 void census_periodic(struct processes *processes, uint64_t horizon)
 {
-	struct sampler_config config;
-
-	selection_configure(processes->selection, &config);
-	if (!config.by_name || processes->gap.end <= processes->recounted_at ||
-	    horizon <= processes->gap.end ||
+	if (processes->gap.end <= processes->recounted_at || horizon <= processes->gap.end ||
 	    (processes->recounted_at && horizon < processes->recounted_at + RECOUNT_PAUSE))
 		return;
 	processes->recounted_at = horizon;
-	census_choose_names(processes);
+	for (uint32_t i = 0; i < MAX_SAMPLERS; i++)
+		if (processes->selections[i])
+			census_choose_names(processes, i);
 }

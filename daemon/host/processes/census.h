@@ -9,8 +9,8 @@
  */
 void census_choose_ids(const struct selection *selection, uint32_t childless, uint64_t *chosen);
 
-/* Notes each process that a name chooses, and its descendants. */
-void census_choose_names(struct processes *processes);
+/* Notes each process that the sampler's selection chooses by name, and its descendants. */
+void census_choose_names(struct processes *processes, uint32_t sampler);
 
 /* Does that again after a gap, which may have held the forks of chosen processes. */
 void census_periodic(struct processes *processes, uint64_t horizon);

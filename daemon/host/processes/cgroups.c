@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/inspect/container_age.h"
-#include "daemon/kernel/sampler.h"
+#include "daemon/kernel/programs.h"
 #include "proto/profile/labels.h"
 
 #define SET_LIFE (5 * MINUTE)
@@ -103,7 +103,8 @@ static void labels_derive(struct cgroup_set *set, const struct cgroup_path *path
 		free(TAKE_PTR(set->service));
 }
 
-void cgroups_add(struct cgroups *cgroups, const struct cgroup_record *record, size_t size)
+void cgroups_add(struct cgroups *cgroups, uint32_t sampler, const struct cgroup_record *record,
+		 size_t size)
 {
 	size_t depth = (size - offsetof(struct cgroup_record, levels)) / sizeof(record->levels[0]);
 	struct cgroup_set *set = cgroups_find(cgroups, record->key);
@@ -116,7 +117,7 @@ void cgroups_add(struct cgroups *cgroups, const struct cgroup_record *record, si
 		hashmap_put(&cgroups->sets, set);
 	}
 	/* The kernel side sends a set only while it has no verdict. */
-	set->verdict = CGROUP_UNJUDGED;
+	set->verdicts[sampler] = CGROUP_UNJUDGED;
 	set->last_used = clock_now();
 	set->retired = false;
 	vector_foreach(known, &set->paths)
@@ -201,11 +202,21 @@ bool cgroups_name_container(struct cgroups *cgroups, struct cgroup_set *set, uin
 	return false;
 }
 
-void cgroups_set_verdict(const struct cgroups *cgroups, struct cgroup_set *set,
+void cgroups_set_verdict_map(struct cgroups *cgroups, uint32_t sampler, int map)
+{
+	struct cgroup_set *set;
+
+	cgroups->verdict_maps[sampler] = map;
+	hashmap_foreach(set, &cgroups->sets)
+		set->verdicts[sampler] = CGROUP_UNJUDGED;
+}
+
+void cgroups_set_verdict(const struct cgroups *cgroups, struct cgroup_set *set, uint32_t sampler,
 			 enum cgroup_verdict verdict)
 {
-	set->verdict = verdict;
-	bpf_map_update_elem(cgroups->verdicts, &set->key, &(uint32_t){ verdict }, BPF_EXIST);
+	set->verdicts[sampler] = verdict;
+	bpf_map_update_elem(cgroups->verdict_maps[sampler], &set->key, &(uint32_t){ verdict },
+			    BPF_EXIST);
 }
 
 /* The kernel side forgets a set first, since samples that name it may be on their way. */
@@ -221,7 +232,9 @@ static bool set_expire(void *object, void *context)
 		set_free(set);
 		return true;
 	}
-	bpf_map_delete_elem(cgroups->verdicts, &set->key);
+	for (size_t i = 0; i < MAX_SAMPLERS; i++)
+		if (cgroups->verdict_maps[i])
+			bpf_map_delete_elem(cgroups->verdict_maps[i], &set->key);
 	set->retired = true;
 	set->last_used = clock_now();
 	return false;

@@ -36,21 +36,23 @@ struct cgroup_set {
 	uint64_t first_seen;
 	struct backoff lookups; /* of the container */
 	uint64_t looking_since; /* or 0 */
-	enum cgroup_verdict verdict;
+	enum cgroup_verdict verdicts[MAX_SAMPLERS];
 	uint64_t last_used;
 	bool retired; /* the kernel side has forgotten it */
 };
 
 struct cgroups {
 	struct hashmap sets;
-	int verdicts; /* the BPF map */
+	int verdict_maps[MAX_SAMPLERS]; /* 0 where there is no sampler */
 	struct worker *looking_up;
 	uint64_t versions;
 };
 
 void cgroups_deinit(struct cgroups *cgroups);
 
-void cgroups_add(struct cgroups *cgroups, const struct cgroup_record *record, size_t size);
+/* Takes a record that the programs of @sampler have sent. */
+void cgroups_add(struct cgroups *cgroups, uint32_t sampler, const struct cgroup_record *record,
+		 size_t size);
 
 /* NULL if it is unknown. Valid until cgroups_periodic(). */
 struct cgroup_set *cgroups_find(const struct cgroups *cgroups, uint64_t key);
@@ -64,8 +66,11 @@ bool cgroups_name_container(struct cgroups *cgroups, struct cgroup_set *set, uin
 /* Whether it is a container's whose name may still come. */
 bool cgroup_set_may_get_named(const struct cgroup_set *set);
 
+/* Gives a sampler's number another map, or none. Its earlier verdicts are forgotten. */
+void cgroups_set_verdict_map(struct cgroups *cgroups, uint32_t sampler, int map);
+
 /* Records a verdict, and tells the kernel side. */
-void cgroups_set_verdict(const struct cgroups *cgroups, struct cgroup_set *set,
+void cgroups_set_verdict(const struct cgroups *cgroups, struct cgroup_set *set, uint32_t sampler,
 			 enum cgroup_verdict verdict);
 
 /* Forgets idle sets. Call it about once a second. */

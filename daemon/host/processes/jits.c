@@ -27,7 +27,7 @@ struct check_job {
 };
 
 struct sweep {
-	struct files *files;
+	struct jits *jits;
 	uint64_t now;
 	size_t memory;
 };
@@ -39,16 +39,16 @@ struct jit *jits_find(const struct jits *jits, const struct sample_record *recor
 
 void jit_report(struct jits *jits, struct jit *jit, const char *reason)
 {
-	jits->files->counters->file_failures += !jit->reported;
-	if (!jit->reported && files_may_log(jits->files))
+	jits->failures->counters->file_failures += !jit->reported;
+	if (!jit->reported && failures_may_log(jits->failures))
 		log_line("cannot name the generated code of process %lu: %s", jit->key.pid, reason);
 	jit->reported = true;
 }
 
 static void place_close(struct files *files, struct jit_place *place)
 {
-	files_close_fd(files, &place->directory);
-	files_close_fd(files, &place->log.fd);
+	descriptors_close(&files->descriptors, &place->directory);
+	descriptors_close(&files->descriptors, &place->log.fd);
 }
 
 static void check_run(struct job *base)
@@ -56,8 +56,8 @@ static void check_run(struct job *base)
 	struct check_job *job = (struct check_job *)base;
 
 	job->started = clock_now();
-	job->result = opener_find_jit(&job->jits->files->opener, &job->request, &job->jit->place,
-				      &job->place);
+	job->result = opener_find_jit(&job->jits->inspector->open.opener, &job->request,
+				      &job->jit->place, &job->place);
 }
 
 /* A jitdump file's entries have times, and a frame keeps one time for a second. */
@@ -91,14 +91,15 @@ static void check_finish(struct job *base)
 	jit->holds--;
 	jit->checked_at = job->started;
 	if (has_place) {
-		files->open_count += (job->place.directory >= 0) + (job->place.log.fd >= 0);
+		files->descriptors.count += (job->place.directory >= 0) + (job->place.log.fd >= 0);
 		place_adopt(files, jit, &job->place);
 		place_close(files, &job->place);
 	}
 	if (job->result == -EKEYREJECTED)
 		jit_report(job->jits, jit, JIT_REFUSED);
 	if (jit->place.pins_mount && !jit->is_watched)
-		jit->is_watched = mount_users_watch(files, jit->key.pid) || is_gone(jit);
+		jit->is_watched =
+			mount_users_watch(&files->mount_users, jit->key.pid) || is_gone(jit);
 	if (job->result == -ETIMEDOUT)
 		backoff_fail(&jit->timeouts, clock_now(), LOOK_INTERVAL, LONGEST_STUCK_PAUSE);
 	else
@@ -163,8 +164,8 @@ bool jits_prepare(struct jits *jits, const struct sample_record *record, const s
 	struct check_job *job;
 
 	/* Each takes two descriptors. */
-	if (!jit &&
-	    (jits->by_key.count >= jits->files->open_limit / 4 || !files_can_spare(jits->files)))
+	if (!jit && (jits->by_key.count >= jits->files->descriptors.limit / 4 ||
+		     !descriptors_can_spare(&jits->files->descriptors)))
 		return true;
 	jit = jit ?: jit_create(jits, record);
 	jit->last_used = clock_now();
@@ -176,7 +177,7 @@ bool jits_prepare(struct jits *jits, const struct sample_record *record, const s
 	job->request.dump.root.tid = record->tid;
 	if (jit->place.log.fd < 0)
 		dump_find(space, &job->request);
-	worker_submit(jits->files->opening, &job->job);
+	worker_submit(jits->inspector->open.worker, &job->job);
 	return false;
 }
 
@@ -185,7 +186,7 @@ bool jit_refresh(struct jits *jits, struct jit *jit, uint64_t time)
 	if (time <= jit->checked_at || !backoff_allows(&jit->timeouts, clock_now()))
 		return true;
 	if (!jit->is_checking)
-		worker_submit(jits->files->opening, &check_create(jits, jit)->job);
+		worker_submit(jits->inspector->open.worker, &check_create(jits, jit)->job);
 	return false;
 }
 
@@ -224,12 +225,12 @@ static bool jit_expire(void *object, void *context)
 	uint64_t idle = sweep->now - jit->last_used;
 
 	if (!jit->holds && (idle > IDLE_LIFE || (idle > EXIT_GRACE && is_gone(jit)))) {
-		jit_free(sweep->files, jit);
+		jit_free(sweep->jits->files, jit);
 		return true;
 	}
 	if (jit->is_naming)
 		return false;
-	if (sweep->memory + name_list_memory(&jit->cache.names) > sweep->files->budget->jit_names)
+	if (sweep->memory + name_list_memory(&jit->cache.names) > sweep->jits->names_limit)
 		jit_cache_clear(&jit->cache);
 	sweep->memory += name_list_memory(&jit->cache.names);
 	return false;
@@ -237,7 +238,8 @@ static bool jit_expire(void *object, void *context)
 
 void jits_periodic(struct jits *jits)
 {
-	hashmap_sweep(&jits->by_key, jit_expire, &(struct sweep){ jits->files, clock_now(), 0 });
+	hashmap_sweep(&jits->by_key, jit_expire,
+		      &(struct sweep){ .jits = jits, .now = clock_now() });
 }
 
 void jits_deinit(struct jits *jits)

@@ -36,7 +36,10 @@ struct jit {
 
 struct jits {
 	struct hashmap by_key;
+	size_t names_limit; /* in bytes */
 	struct files *files;
+	struct inspector *inspector;
+	struct failures *failures;
 };
 
 /* NULL if there is none. */

@@ -90,7 +90,7 @@ const struct labelling *program_labels(const struct processes *processes, struct
 		return &kept->labelling;
 	if (!kept) {
 		kept = origin->labels = NEW(struct kept_labels);
-		processes->files->mapping_memory += KEPT_LABELS_COST;
+		processes->mappings->memory += KEPT_LABELS_COST;
 	}
 	labelling_deinit(&kept->labelling);
 	kept->sources = sources;

@@ -1,15 +1,10 @@
 #include "daemon/host/processes/publish.h"
 
-#include <bpf/bpf.h>
-
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "daemon/host/files/tables.h"
-#include "daemon/host/processes/contexts.h"
-
-#define IDLE_LIFE (10 * MINUTE)
-#define CROWDED_IDLE_LIFE (2 * SECOND)
+#include "daemon/host/processes/context_search.h"
 
 /*
  * Until the daemon hears that code was replaced, the kernel side walks it by the old rules and
@@ -19,79 +14,6 @@
 
 /* Few processes are sampled for longer than this after their exit record. */
 #define EXIT_DURATION (50 * MILLISECOND)
-
-void process_queue(struct processes *processes, struct process *process)
-{
-	if (!process->is_queued)
-		vector_push(&processes->queue, process->pid);
-	process->is_queued = true;
-}
-
-static void contents_release(struct processes *processes, struct publication *publication)
-{
-	arena_release(&processes->files->arena, &publication->regions);
-	vector_foreach(file, &publication->files)
-		file_unref(*file);
-	vector_free(&publication->files);
-}
-
-void process_unpublish(struct processes *processes, struct process *process)
-{
-	if (!process->publication)
-		return;
-	bpf_map_delete_elem(processes->maps->processes, &process->pid);
-	contents_release(processes, process->publication);
-	free(TAKE_PTR(process->publication));
-	processes->published--;
-}
-
-void process_expire_publication(struct processes *processes, struct process *process, uint64_t now)
-{
-	bool crowded = processes->published > processes->maps->max_processes / 4 * 3UL;
-
-	if (process->publication &&
-	    (process->publication->expires < now ||
-	     process->last_seen + (crowded ? CROWDED_IDLE_LIFE : IDLE_LIFE) < now))
-		process_unpublish(processes, process);
-}
-
-/* Returns NULL if the map is full, or if no sample has said yet who the process is. */
-static struct publication *publication_of(struct processes *processes, struct process *process)
-{
-	if (!process->publication && process->identity.start_time &&
-	    processes->published < processes->maps->max_processes) {
-		process->publication = NEW(struct publication);
-		process->publication->entry.identity = process->identity;
-		process->publication->expires = NEVER;
-		processes->published++;
-	}
-	return process->publication;
-}
-
-static void entry_store(struct processes *processes, struct process *process)
-{
-	if (bpf_map_update_elem(processes->maps->processes, &process->pid,
-				&process->publication->entry, BPF_ANY))
-		process_unpublish(processes, process);
-}
-
-void process_ignore(struct processes *processes, struct process *process,
-		    const struct sample_record *record, enum ignored why)
-{
-	struct publication *publication = publication_of(processes, process);
-	struct process_entry entry;
-
-	if (!publication)
-		return;
-	entry = publication->entry;
-	entry.ignored = why;
-	entry.comm = record->comm;
-	entry.cgroups = record->cgroups;
-	if (memcmp(&entry, &publication->entry, sizeof(entry)) == 0)
-		return;
-	publication->entry = entry;
-	entry_store(processes, process);
-}
 
 struct attachment spans_attach(struct runtimes *runtimes, const struct span_vector *spans)
 {
@@ -153,14 +75,14 @@ static void process_publish(struct processes *processes, struct process *process
 	regions_list(processes, process->space, publication, &regions);
 	if (publication->entry.labels.kind == LABELS_OPENTELEMETRY)
 		context_read_early(processes, process);
-	if (arena_store_regions(&processes->files->arena, &regions, &publication->regions) == 0) {
+	if (arena_store_regions(&processes->tables->arena, &regions, &publication->regions) == 0) {
 		publication->entry.generation = ++processes->generation;
 		publication->entry.regions = publication->regions.root.page;
-		entry_store(processes, process);
+		publication_store(processes, process);
 	} else {
 		process_unpublish(processes, process);
 	}
-	contents_release(processes, &old);
+	publication_release(processes, &old);
 }
 
 /* One whose main thread has exited is gone, unless it has been sampled since. */
@@ -189,43 +111,4 @@ void processes_publish(struct processes *processes)
 			process_publish(processes, process);
 	}
 	processes->queue.count = 0;
-}
-
-bool process_has_published(const struct processes *processes, const struct process *process,
-			   uint64_t start, uint64_t end)
-{
-	const struct publication *publication = process->publication;
-
-	if (!publication || !publication->entry.generation)
-		return false;
-	if (end - start == 1)
-		return region_lookup(&processes->files->arena.source, publication->entry.regions,
-				     start);
-	vector_foreach(number, &publication->regions.pages) {
-		const struct page_region *regions = processes->maps->pages[*number].regions;
-
-		for (size_t i = 0; i < PAGE_REGIONS; i++)
-			if (regions[i].kind != REGION_DIRECTORY && regions[i].start < end &&
-			    regions[i].end > start)
-				return true;
-	}
-	return false;
-}
-
-static bool leads_to_evicted(const struct publication *publication)
-{
-	vector_foreach(file, &publication->files)
-		if ((*file)->was_evicted)
-			return true;
-	return false;
-}
-
-void processes_unpublish_evicted(void *context)
-{
-	struct processes *processes = context;
-	struct process *process;
-
-	hashmap_foreach(process, &processes->by_pid)
-		if (process->publication && leads_to_evicted(process->publication))
-			process_unpublish(processes, process);
 }

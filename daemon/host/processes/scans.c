@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "daemon/host/processes/publish.h"
+#include "daemon/host/processes/publication.h"
 
 /* After records were lost, every process that is sampled needs a scan, and lsprofd is behind. */
 #define SCAN_COST (20 * MILLISECOND)
@@ -51,6 +51,7 @@ static void maps_apply(struct scan_job *job, struct process *process)
 	struct origin *origin = job->origin;
 
 	origin->scanning = false;
+	origin->scans_ended++;
 	if (!process) {
 		/* That one process has gone, or is another program, says nothing of its forks. */
 		if (has_found_nobody(job))
@@ -60,7 +61,7 @@ static void maps_apply(struct scan_job *job, struct process *process)
 		origin->pid = 0;
 		return;
 	}
-	space_set_baseline(processes->files, process->space, &job->text, job->time);
+	space_set_baseline(processes->mappings, process->space, &job->text, job->time);
 	origin->recheck.gap_end = processes->gap.end;
 	processes_note_current(processes, process, job->time);
 	if (process->publication && process->publication->entry.generation)
@@ -92,7 +93,7 @@ void scans_apply(struct processes *processes, void *scan)
 		command_apply(job, process);
 	else
 		maps_apply(job, process);
-	origin_unref(processes->files, job->origin);
+	origin_unref(processes->mappings, job->origin);
 	vector_free(&job->text);
 	free(job);
 }
@@ -100,7 +101,7 @@ void scans_apply(struct processes *processes, void *scan)
 static void scan_run(struct job *base)
 {
 	struct scan_job *job = (struct scan_job *)base;
-	struct opener *opener = &job->processes->files->opener;
+	struct opener *opener = &job->processes->inspector->open.opener;
 	int (*scan)(struct opener *, uint32_t, struct buffer *) =
 		job->is_command ? opener_read_command : opener_scan;
 
@@ -138,7 +139,7 @@ static void scan_start(struct processes *processes, struct origin *origin,
 		.tids = { eldest && eldest->space->origin == origin ? origin->pid : 0, record->tid }
 	};
 	origin->references++;
-	worker_submit(processes->files->opening, &job->job);
+	worker_submit(processes->inspector->open.worker, &job->job);
 }
 
 bool scans_admit(struct processes *processes, struct process *process, uint64_t now)
@@ -169,7 +170,7 @@ bool scans_read_maps(struct processes *processes, struct origin *origin,
 			return false;
 	}
 	scan_start(processes, origin, record, false);
-	processes->files->counters->maps_scans++;
+	processes->counters->maps_scans++;
 	origin->scanning = true;
 	return false;
 }

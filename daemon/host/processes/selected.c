@@ -6,8 +6,8 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "daemon/host/processes/census.h"
-#include "daemon/inspect/proc.h"
 #include "daemon/host/processes/program_labels.h"
+#include "daemon/inspect/proc.h"
 #include "daemon/inspect/proc_maps.h"
 
 /* The key of the one set in a process's own table of cgroups. */
@@ -38,7 +38,7 @@ static void hierarchy_add(struct cgroups *cgroups, const struct selection *selec
 			snprintf(record.levels[depth++].name, sizeof(record.levels[0].name), "%s",
 				 slash + 1);
 	record.levels[depth++].inode = mount_inode(selection, record.hierarchy);
-	cgroups_add(cgroups, &record,
+	cgroups_add(cgroups, 0, &record,
 		    offsetof(struct cgroup_record, levels) + depth * sizeof(record.levels[0]));
 }
 

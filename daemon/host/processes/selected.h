@@ -1,8 +1,8 @@
 /* Lists the processes that a selection covers at this moment, whether they use a CPU or not. */
 #pragma once
 
-#include "daemon/labels/rules.h"
 #include "daemon/host/processes/selection.h"
+#include "daemon/labels/rules.h"
 
 struct selected_process {
 	uint32_t pid;

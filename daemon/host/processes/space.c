@@ -11,11 +11,11 @@
 /* Code that is younger than this at a gap may be of the kind that comes and goes. */
 #define SETTLED_AGE SECOND
 
-static void spans_free(struct files *files, struct span_vector *spans)
+static void spans_free(struct mappings *mappings, struct span_vector *spans)
 {
 	vector_foreach(span, spans)
-		mapping_unref(files, span->mapping);
-	files->mapping_memory -= spans->count * sizeof(struct span);
+		mapping_unref(mappings, span->mapping);
+	mappings->memory -= spans->count * sizeof(struct span);
 	vector_free(spans);
 }
 
@@ -46,7 +46,7 @@ static const struct span *spans_overlap(const struct span_vector *spans, uint64_
 }
 
 /* Puts @span, whose reference it takes, over what is there. With no mapping, it only clears. */
-static void spans_put(struct files *files, struct span_vector *spans, struct span span)
+static void spans_put(struct mappings *mappings, struct span_vector *spans, struct span span)
 {
 	size_t first = first_below(spans, span.end), last = first, count = 0;
 	struct span added[3];
@@ -64,15 +64,16 @@ static void spans_put(struct files *files, struct span_vector *spans, struct spa
 						mapping_ref(spans->items[last - 1].mapping) };
 
 	for (size_t i = first; i < last; i++)
-		mapping_unref(files, spans->items[i].mapping);
+		mapping_unref(mappings, spans->items[i].mapping);
 	memmove(&spans->items[first + count], &spans->items[last],
 		(spans->count - last) * sizeof(span));
 	memcpy(&spans->items[first], added, count * sizeof(span));
 	spans->count += count - (last - first);
-	files->mapping_memory += (count - (last - first)) * sizeof(span);
+	mappings->memory += (count - (last - first)) * sizeof(span);
 }
 
-struct space *space_create(struct files *files, uint32_t pid, bool is_known, uint64_t generation)
+struct space *space_create(struct mappings *mappings, uint32_t pid, bool is_known,
+			   uint64_t generation)
 {
 	struct space *space = NEW(struct space);
 
@@ -81,38 +82,38 @@ struct space *space_create(struct files *files, uint32_t pid, bool is_known, uin
 	*space->origin = (struct origin){
 		.references = 1, .pid = pid, .is_known = is_known, .born = generation
 	};
-	files->mapping_memory += sizeof(struct space) + sizeof(struct origin);
+	mappings->memory += sizeof(struct space) + sizeof(struct origin);
 	return space;
 }
 
-void origin_unref(struct files *files, struct origin *origin)
+void origin_unref(struct mappings *mappings, struct origin *origin)
 {
 	if (--origin->references)
 		return;
-	spans_free(files, &origin->baseline);
-	spans_free(files, &origin->recheck.former);
+	spans_free(mappings, &origin->baseline);
+	spans_free(mappings, &origin->recheck.former);
 	free(origin->recheck.former_executable);
-	files->mapping_memory -= sizeof(*origin);
+	mappings->memory -= sizeof(*origin);
 	if (origin->labels) {
 		labelling_deinit(&origin->labels->labelling);
-		files->mapping_memory -= KEPT_LABELS_COST;
+		mappings->memory -= KEPT_LABELS_COST;
 	}
 	free(origin->labels);
 	free(origin->executable);
 	free(origin);
 }
 
-void space_unref(struct files *files, struct space *space)
+void space_unref(struct mappings *mappings, struct space *space)
 {
 	if (!space || --space->references)
 		return;
-	spans_free(files, &space->spans);
-	origin_unref(files, space->origin);
-	files->mapping_memory -= sizeof(*space);
+	spans_free(mappings, &space->spans);
+	origin_unref(mappings, space->origin);
+	mappings->memory -= sizeof(*space);
 	free(space);
 }
 
-static struct space *space_unshare(struct files *files, struct space *shared)
+static struct space *space_unshare(struct mappings *mappings, struct space *shared)
 {
 	struct space *space;
 
@@ -126,7 +127,7 @@ static struct space *space_unshare(struct files *files, struct space *shared)
 	vector_foreach(span, &shared->spans)
 		vector_push(&space->spans,
 			    (struct span){ span->start, span->end, mapping_ref(span->mapping) });
-	files->mapping_memory += sizeof(*space) + space->spans.count * sizeof(struct span);
+	mappings->memory += sizeof(*space) + space->spans.count * sizeof(struct span);
 	return space;
 }
 
@@ -140,18 +141,18 @@ static int span_compare_down(const void *a, const void *b)
 	return span_compare(b, a);
 }
 
-struct space *space_create_recheck(struct files *files, const struct space *old, uint32_t pid,
+struct space *space_create_recheck(struct mappings *mappings, const struct space *old, uint32_t pid,
 				   uint64_t gap_start, uint64_t generation)
 {
 	_cleanup_(vector_freep) struct span_vector spans = {};
-	struct space *space = space_create(files, pid, false, generation);
+	struct space *space = space_create(mappings, pid, false, generation);
 	struct origin *origin = old->origin;
 	const char *executable =
 		origin->is_known ? origin->executable : origin->recheck.former_executable;
 	struct recheck *recheck = &space->origin->recheck;
 
 	if (!origin->is_known && origin->pid == pid) {
-		origin_unref(files, space->origin);
+		origin_unref(mappings, space->origin);
 		space->origin = origin;
 		origin->references++;
 		origin->born = generation;
@@ -161,14 +162,14 @@ struct space *space_create_recheck(struct files *files, const struct space *old,
 		vector_foreach(span, &origin->recheck.former)
 			vector_push(&recheck->former, (struct span){ span->start, span->end,
 								     mapping_ref(span->mapping) });
-		files->mapping_memory += recheck->former.count * sizeof(struct span);
+		mappings->memory += recheck->former.count * sizeof(struct span);
 	}
 	recheck->gap_start = recheck->gap_start ?: gap_start;
 	space_list(old, &spans);
 	vector_sort(&spans, span_compare_down);
 	vector_foreach(span, &spans)
 		if (recheck->former.count < MAX_SPANS)
-			spans_put(files, &recheck->former,
+			spans_put(mappings, &recheck->former,
 				  (struct span){ span->start, span->end,
 						 mapping_ref(span->mapping) });
 	return space;
@@ -184,11 +185,11 @@ static bool is_same_code(const struct mapping *a, const struct mapping *b)
 }
 
 /* The former mapping, if that alone was in @entry's range and is the same code. Else a new one. */
-static struct mapping *mapping_get(struct files *files, const struct origin *origin,
+static struct mapping *mapping_get(struct mappings *mappings, const struct origin *origin,
 				   const struct map_entry *entry, uint64_t time)
 {
 	const struct span_vector *former = &origin->recheck.former;
-	struct mapping *mapping = mapping_create(files, entry, time), *kept = NULL;
+	struct mapping *mapping = mapping_create(mappings, entry, time), *kept = NULL;
 
 	mapping->born = origin->born;
 	for (size_t i = first_below(former, entry->end);
@@ -202,7 +203,7 @@ static struct mapping *mapping_get(struct files *files, const struct origin *ori
 	}
 	if (!kept)
 		return mapping;
-	mapping_unref(files, mapping);
+	mapping_unref(mappings, mapping);
 	return mapping_ref(kept);
 }
 
@@ -224,7 +225,7 @@ static void overlaps_note(const struct span_vector *spans, const struct map_entr
 	}
 }
 
-bool space_map(struct files *files, struct space **space, const struct map_entry *entry,
+bool space_map(struct mappings *mappings, struct space **space, const struct map_entry *entry,
 	       uint64_t time, uint64_t generation)
 {
 	const struct span *old = space_find(*space, entry->start);
@@ -234,20 +235,20 @@ bool space_map(struct files *files, struct space **space, const struct map_entry
 	if (entry->start >= entry->end || entry->end > INT64_MAX ||
 	    (*space)->spans.count >= MAX_SPANS)
 		return false;
-	mapping = mapping_create(files, entry, time);
+	mapping = mapping_create(mappings, entry, time);
 
 	/* A JIT compiler flips its pages between writable and executable all the time. */
 	if (!mapping->source && old && !old->mapping->source && old->end >= entry->end) {
-		mapping_unref(files, mapping);
+		mapping_unref(mappings, mapping);
 		return false;
 	}
 	/* So it goes on doing after a gap, when the kernel side still walks by what it had. */
 	if (!mapping->source && origin->recheck.former.count &&
 	    !spans_overlap(&(*space)->spans, entry->start, entry->end)) {
-		mapping_unref(files, mapping);
-		mapping = mapping_get(files, origin, entry, time);
-		*space = space_unshare(files, *space);
-		spans_put(files, &(*space)->spans,
+		mapping_unref(mappings, mapping);
+		mapping = mapping_get(mappings, origin, entry, time);
+		*space = space_unshare(mappings, *space);
+		spans_put(mappings, &(*space)->spans,
 			  (struct span){ entry->start, entry->end, mapping });
 		return false;
 	}
@@ -257,12 +258,12 @@ bool space_map(struct files *files, struct space **space, const struct map_entry
 	mapping->born = origin->born;
 	overlaps_note(&origin->baseline, entry, mapping, generation);
 	overlaps_note(&(*space)->spans, entry, mapping, generation);
-	*space = space_unshare(files, *space);
-	spans_put(files, &(*space)->spans, (struct span){ entry->start, entry->end, mapping });
+	*space = space_unshare(mappings, *space);
+	spans_put(mappings, &(*space)->spans, (struct span){ entry->start, entry->end, mapping });
 	return mapping->replaces;
 }
 
-void space_set_baseline(struct files *files, const struct space *space, struct buffer *text,
+void space_set_baseline(struct mappings *mappings, const struct space *space, struct buffer *text,
 			uint64_t time)
 {
 	struct origin *origin = space->origin;
@@ -277,15 +278,15 @@ void space_set_baseline(struct files *files, const struct space *space, struct b
 		    (baseline->count && entry.start < vector_last(baseline)->end))
 			continue;
 		vector_push(baseline, (struct span){ entry.start, entry.end,
-						     mapping_get(files, origin, &entry, time) });
+						     mapping_get(mappings, origin, &entry, time) });
 	}
-	spans_free(files, &origin->recheck.former);
-	files->mapping_memory += baseline->count * sizeof(struct span);
+	spans_free(mappings, &origin->recheck.former);
+	mappings->memory += baseline->count * sizeof(struct span);
 	vector_sort(baseline, span_compare_down);
 
 	/* What a record has told may be newer than the samples that wait for this. */
 	vector_foreach(span, &space->spans)
-		spans_put(files, baseline, (struct span){ span->start, span->end, NULL });
+		spans_put(mappings, baseline, (struct span){ span->start, span->end, NULL });
 }
 
 const struct span *space_find(const struct space *space, uint64_t address)

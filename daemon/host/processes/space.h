@@ -61,6 +61,7 @@ struct origin {
 	uint32_t pid;  /* of the eldest process that has it */
 	bool is_known; /* its exec was seen, or /proc has been read */
 	bool scanning;
+	uint32_t scans_ended;	/* samples that wait for a scan are parked on this */
 	bool keeps_records;	/* a walk has found what struct unwind_state says of this */
 	bool is_hotspot;	/* a walk has found that it is a JVM */
 	bool is_expected;	/* the kernel side has been told of its executable's interpreter */
@@ -81,23 +82,24 @@ struct space {
 };
 
 /* @generation is the last that a mapping set has been given. */
-struct space *space_create(struct files *files, uint32_t pid, bool is_known, uint64_t generation);
-void space_unref(struct files *files, struct space *space);
-void origin_unref(struct files *files, struct origin *origin);
+struct space *space_create(struct mappings *mappings, uint32_t pid, bool is_known,
+			   uint64_t generation);
+void space_unref(struct mappings *mappings, struct space *space);
+void origin_unref(struct mappings *mappings, struct origin *origin);
 
 /* Adds a mapping. Returns whether it took the place of other code. */
-bool space_map(struct files *files, struct space **space, const struct map_entry *entry,
+bool space_map(struct mappings *mappings, struct space **space, const struct map_entry *entry,
 	       uint64_t time, uint64_t generation);
 
 /*
  * Returns a space for process @pid whose mappings wait for a scan, with those of @old as its former
  * ones. It has @old's origin if that still waits for the scan of this process.
  */
-struct space *space_create_recheck(struct files *files, const struct space *old, uint32_t pid,
+struct space *space_create_recheck(struct mappings *mappings, const struct space *old, uint32_t pid,
 				   uint64_t gap_start, uint64_t generation);
 
 /* Gives the origin what opener_scan() has read, less what @space knows from records. */
-void space_set_baseline(struct files *files, const struct space *space, struct buffer *text,
+void space_set_baseline(struct mappings *mappings, const struct space *space, struct buffer *text,
 			uint64_t time);
 
 /* The span that holds @address, or NULL. */

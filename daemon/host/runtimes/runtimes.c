@@ -23,7 +23,7 @@ static void refusal_report(struct runtimes *runtimes, const struct file *file, c
 		xasprintf("%s %s", runtime_title(facts->runtime.kind), facts->version);
 	uint32_t count = interner_count(&runtimes->unknown_versions);
 
-	runtimes->files->counters->runtimes_unknown++;
+	runtimes->counters->runtimes_unknown++;
 	if (count < MAX_UNKNOWN_VERSIONS &&
 	    interner_add_string(&runtimes->unknown_versions, title) == count)
 		log_line("%s is %s, %s; its stacks have native frames only", file->path, title,
@@ -96,7 +96,7 @@ void runtimes_expect(struct runtimes *runtimes, uint64_t key, const struct file 
 	bool is_library = executable != attachment->file;
 	struct program_entry entry = { attachment->number, UINT64_MAX,
 				       is_library ? executable->facts.loader_slot : 0 };
-	int map = runtimes->maps->programs;
+	int map = runtimes->maps->fds[MAP_PROGRAMS];
 	uint64_t other;
 
 	for (uint32_t i = 0; i < executable->facts.segment_count; i++)

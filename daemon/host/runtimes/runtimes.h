@@ -3,15 +3,15 @@
 
 #include "daemon/host/files/mapping.h"
 #include "daemon/host/runtimes/definitions.h"
-#include "daemon/kernel/sampler.h"
+#include "daemon/kernel/host_maps.h"
 
 /* All but the last two start zeroed. */
 struct runtimes {
 	struct interner builds; /* each a struct runtime, numbered from 1 for the kernel side */
 	struct interner unknown_versions;
 	struct definitions definitions;
-	struct files *files;
-	const struct shared_maps *maps;
+	struct counters *counters;
+	const struct host_maps *maps;
 };
 
 /* A runtime in one process. */

@@ -156,9 +156,9 @@ static size_t frame_by_anchor(const struct merger *merger, uint32_t anchor)
 	const uint32_t *pointers = merger->in.stack_pointers;
 
 	for (size_t i = merger->native; i < depth; i++) {
-		uint32_t size = i + 1 < depth		       ? pointers[i + 1] - pointers[i] :
+		uint32_t size = i + 1 < depth			 ? pointers[i + 1] - pointers[i] :
 				merger->in.roles[i] == ROLE_CALL ? MAX_CALL_FRAME_SIZE :
-								 0;
+								   0;
 
 		/* After a move between stacks, the difference is no frame's size. */
 		if (anchor - pointers[i] < size && size <= MAX_FRAME_SIZE)
@@ -189,8 +189,8 @@ static void interpreted_add(struct merger *merger, size_t end, bool is_stale)
 {
 	for (; merger->interpreted < end; is_stale = false)
 		vector_push(merger->out, (struct woven_frame){ .index = merger->interpreted++,
-							     .is_interpreted = true,
-							     .is_position_stale = is_stale });
+							       .is_interpreted = true,
+							       .is_position_stale = is_stale });
 }
 
 static bool is_function(const struct merge_input *in, size_t index)
@@ -204,7 +204,8 @@ static size_t function_find(const struct merger *merger, size_t site, uint32_t s
 	uint32_t least = MAX_FUNCTION_SIZE;
 	size_t found = NOWHERE;
 
-	for (size_t i = merger->native; i < MIN(site, merger->native + MAX_FUNCTION_DISTANCE); i++) {
+	for (size_t i = merger->native; i < MIN(site, merger->native + MAX_FUNCTION_DISTANCE);
+	     i++) {
 		if ((uint32_t)merger->in.addresses[i] - start >= least)
 			continue;
 		least = (uint32_t)merger->in.addresses[i] - start;

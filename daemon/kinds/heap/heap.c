@@ -1,5 +1,7 @@
-#include "daemon/kinds/heap/heap.h"
-
+/*
+ * Works out what is in use. The kernel side knows which sampled allocations are live, and a window
+ * has the stacks of those that were made in it. The stacks of older ones are kept here.
+ */
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -8,6 +10,7 @@
 #include "daemon/kinds/heap/notices.h"
 #include "daemon/kinds/heap/samples.h"
 #include "daemon/kinds/heap/tables.h"
+#include "daemon/kinds/kind.h"
 #include "proto/profile/merge.h"
 
 #define SPARE_ALLOCATIONS 16384
@@ -16,42 +19,54 @@
 /* A window keeps this many levels of ended processes, beside as many as the table holds. */
 #define MAX_ENDED_ENTRIES 65536
 
-void heap_deinit(struct heap *heap)
-{
-	profile_destroy(heap->older);
-	vector_free(&heap->older_allocations);
-}
+struct heap {
+	const struct sampler_maps *maps;
+	struct counters *counters;
+	bool keeps_leaks; /* what any program has left at its exit or exec counts as in use */
 
-#define key_find(v, key)                                                                       \
-	((typeof((v)->items))((v)->count ? bsearch(key, (v)->items, (v)->count,                \
+	struct profile *older; /* or NULL */
+	struct live_allocations older_allocations;
+	struct heap_status told;
+	uint64_t endings;	 /* that have been dealt with */
+	size_t allocations_left; /* in the open window, when those that were freed last went */
+};
+
+#define key_find(v, key)                                                                          \
+	((typeof((v)->items))((v)->count ? bsearch(key, (v)->items, (v)->count,                   \
 						   vector_item_size(v), allocation_key_compare) : \
 					   NULL))
 
-static void live_bytes_add(struct profile *profile, uint32_t sample, const struct live_bytes *live_bytes)
+static void live_bytes_add(struct profile *profile, uint32_t sample,
+			   const struct live_bytes *live_bytes)
 {
 	int64_t *values = profile->values.items + sample * profile->type_count;
 
 	if (live_bytes->amount.bytes <= 0)
 		return;
 	values[HEAP_IN_USE_BYTES] += MIN(live_bytes->amount.bytes, (int64_t)MAX_HEAP_AMOUNT);
-	values[HEAP_IN_USE_OBJECTS] += MIN(MAX(live_bytes->amount.objects, 0), (int64_t)MAX_HEAP_AMOUNT);
+	values[HEAP_IN_USE_OBJECTS] +=
+		MIN(MAX(live_bytes->amount.objects, 0), (int64_t)MAX_HEAP_AMOUNT);
 }
 
 /* An allocation whose stack was not kept counts for its process. */
-static const struct live_allocation *allocation_of(const struct live_allocations *live_allocations, const struct live_bytes *live_bytes)
+static const struct live_allocation *allocation_of(const struct live_allocations *live_allocations,
+						   const struct live_bytes *live_bytes)
 {
 	return key_find(live_allocations, &live_bytes->key) ?:
-		       key_find(live_allocations, (&(struct allocation_key){ live_bytes->key.process, 0 }));
+							      key_find(live_allocations,
+								       (&(struct allocation_key){ live_bytes->key.process, 0 }));
 }
 
 /* Keeps one holding for each level that is left. */
-static void allocations_prune(struct live_allocations *live_allocations, const struct live_bytes_list *live_bytes_list)
+static void allocations_prune(struct live_allocations *live_allocations,
+			      const struct live_bytes_list *live_bytes_list)
 {
 	size_t kept = 0;
 
 	vector_foreach(live_allocation, live_allocations)
 		if (key_find(live_bytes_list, &live_allocation->key) &&
-		    !(kept && allocation_key_compare(&live_allocations->items[kept - 1], live_allocation) == 0))
+		    !(kept && allocation_key_compare(&live_allocations->items[kept - 1],
+						     live_allocation) == 0))
 			live_allocations->items[kept++] = *live_allocation;
 	live_allocations->count = kept;
 }
@@ -102,8 +117,10 @@ static void ended_add(const struct heap *heap, struct window *window,
 	if (window->live_bytes_list.count < limit)
 		owner_add(window, &process->entry, 0, killer_of(&process->entry));
 	for (size_t i = 0; i < process->entry_count; i++) {
-		const struct live_bytes *live_bytes = &tables->live_bytes_list.items[process->first_entry + i];
-		const struct live_allocation *live_allocation = allocation_of(&window->live_allocations, live_bytes);
+		const struct live_bytes *live_bytes =
+			&tables->live_bytes_list.items[process->first_entry + i];
+		const struct live_allocation *live_allocation =
+			allocation_of(&window->live_allocations, live_bytes);
 		bool has_stack = live_allocation && live_allocation->key.serial;
 
 		if (!window_admits(window, live_bytes->amount))
@@ -115,16 +132,20 @@ static void ended_add(const struct heap *heap, struct window *window,
 	}
 }
 
-static void live_bytes_append(struct live_bytes_list *live_bytes_list, const struct heap_tables *tables,
-			  const struct heap_process *process, uint64_t time)
+static void live_bytes_append(struct live_bytes_list *live_bytes_list,
+			      const struct heap_tables *tables, const struct heap_process *process,
+			      uint64_t time)
 {
 	for (size_t i = 0; i < process->entry_count; i++)
 		if (tables->live_bytes_list.items[process->first_entry + i].time <= time)
-			vector_push(live_bytes_list, tables->live_bytes_list.items[process->first_entry + i]);
+			vector_push(live_bytes_list,
+				    tables->live_bytes_list.items[process->first_entry + i]);
 }
 
-void heap_periodic(struct heap *heap, struct window *open, uint64_t settled)
+/* Makes room in the kernel's table. */
+static void heap_periodic(void *state, struct window *open, uint64_t settled)
 {
+	struct heap *heap = state;
 	_cleanup_(heap_tables_deinit) struct heap_tables tables = {};
 	_cleanup_(vector_freep) struct live_bytes_list left = {};
 	uint64_t endings = heap->maps->heap_status->endings;
@@ -182,10 +203,13 @@ static void alive_add(const struct heap *heap, struct window *window,
 		window->live_bytes_list.items[i].amount = (struct heap_amount){};
 }
 
-void heap_close(struct heap *heap, struct window *window, uint64_t time)
+/* Notes what is in use now. */
+static void heap_close(void *state, struct window *window, uint64_t time, bool is_last)
 {
+	struct heap *heap = state;
 	_cleanup_(heap_tables_deinit) struct heap_tables tables = {};
 
+	(void)is_last;
 	heap_tables_read(heap->maps, &tables);
 	vector_foreach(process, &tables.processes) {
 		if (!has_ended_by(process, time)) {
@@ -233,7 +257,8 @@ static uint32_t sample_carry(struct frame_copy *frames, uint32_t number)
 
 /* Past the limit, only the holdings of processes go along. */
 static void allocations_carry(struct carry *carry, struct live_allocations *live_allocations,
-			   const struct profile *from, const struct live_bytes_list *live_bytes_list)
+			      const struct profile *from,
+			      const struct live_bytes_list *live_bytes_list)
 {
 	_cleanup_(frame_copy_deinit) struct frame_copy frames = { from, carry->profile,
 								  &carry->locations,
@@ -252,16 +277,25 @@ static void allocations_carry(struct carry *carry, struct live_allocations *live
 	vector_foreach(live_allocation, live_allocations) {
 		uint32_t *copy = &copies[live_allocation->sample];
 
-		if (!*copy &&
-		    (!live_allocation->key.serial || profile_memory(carry->profile) < carry->memory_limit))
+		if (!*copy && (!live_allocation->key.serial ||
+			       profile_memory(carry->profile) < carry->memory_limit))
 			*copy = 1 + sample_carry(&frames, live_allocation->sample);
 		if (*copy)
-			vector_push(&carry->live_allocations, (struct live_allocation){ live_allocation->key, *copy - 1 });
+			vector_push(&carry->live_allocations,
+				    (struct live_allocation){ live_allocation->key, *copy - 1 });
 	}
 }
 
-struct profile *heap_finish(struct heap *heap, struct window *window)
+static void older_free(struct heap *heap)
 {
+	profile_destroy(heap->older);
+	vector_free(&heap->older_allocations);
+}
+
+/* Adds what was in use. */
+static struct profile *heap_finish(void *state, struct window *window)
+{
+	struct heap *heap = state;
 	_cleanup_(vector_freep) struct live_bytes_list live_bytes_list = window->live_bytes_list;
 	_cleanup_(vector_freep) struct heap_owners owners = window->owners;
 	_cleanup_(merge_deinit) struct merge merge = { .settings = { .detail = DETAIL_ADDRESSES,
@@ -280,12 +314,13 @@ struct profile *heap_finish(struct heap *heap, struct window *window)
 	vector_sort(&carry.live_allocations, allocation_key_compare);
 	allocations_prune(&carry.live_allocations, &live_bytes_list);
 	vector_foreach(live_bytes, &live_bytes_list) {
-		const struct live_allocation *live_allocation = allocation_of(&carry.live_allocations, live_bytes);
+		const struct live_allocation *live_allocation =
+			allocation_of(&carry.live_allocations, live_bytes);
 
 		if (live_allocation)
 			live_bytes_add(carry.profile, live_allocation->sample, live_bytes);
 	}
-	heap_deinit(heap);
+	older_free(heap);
 	heap->older = carry.profile;
 	heap->older_allocations = carry.live_allocations;
 
@@ -298,3 +333,32 @@ struct profile *heap_finish(struct heap *heap, struct window *window)
 	heap_samples_finish(finished, &owners);
 	return finished;
 }
+
+static void *heap_create(const struct kind_context *context)
+{
+	struct heap *heap = NEW(struct heap);
+
+	*heap = (struct heap){ .maps = context->maps,
+			       .counters = context->counters,
+			       .keeps_leaks = context->keeps_leaks };
+	return heap;
+}
+
+static void heap_destroy(void *state)
+{
+	struct heap *heap = state;
+
+	older_free(heap);
+	free(heap);
+}
+
+const struct kind_ops heap_ops = {
+	.create = heap_create,
+	.destroy = heap_destroy,
+	.periodic = heap_periodic,
+	.close = heap_close,
+	.late_samples = LATE_UNTIL_NOTED,
+	.finish = heap_finish,
+	.overflow_advice =
+		"too many sampled allocations are in use, so some count as [not tracked] or not at all; raise --memory-limit or " HEAP_INTERVAL_VARIABLE,
+};

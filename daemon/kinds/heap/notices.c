@@ -9,7 +9,7 @@ static bool has_doubled(uint64_t count, uint64_t before)
 }
 
 void heap_status_report(const volatile struct heap_status *shared, struct heap_status *told,
-		    struct counters *counters)
+			struct counters *counters)
 {
 	struct heap_status status = *shared;
 

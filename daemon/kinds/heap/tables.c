@@ -24,7 +24,7 @@ static int process_compare(const void *a, const void *b)
 		       ((const struct heap_process *)b)->key);
 }
 
-static void processes_read(const struct shared_maps *maps, struct heap_tables *tables)
+static void processes_read(const struct sampler_maps *maps, struct heap_tables *tables)
 {
 	struct heap_entry entries[BATCH];
 	uint64_t keys[BATCH], place = 0;
@@ -37,38 +37,41 @@ static void processes_read(const struct shared_maps *maps, struct heap_tables *t
 			entries[i].ended += maps->clock_offset;
 			vector_push(&tables->processes,
 				    (struct heap_process){ .key = keys[i], .entry = entries[i] });
-			vector_push(&tables->live_bytes_list, (struct live_bytes){ { keys[i], 0 },
-								     entries[i].rest,
-								     entries[i].started });
+			vector_push(&tables->live_bytes_list,
+				    (struct live_bytes){
+					    { keys[i], 0 }, entries[i].rest, entries[i].started });
 		}
 	}
 	vector_sort(&tables->processes, process_compare);
 }
 
-static void allocations_read(const struct shared_maps *maps, struct live_bytes_list *live_bytes_list)
+static void allocations_read(const struct sampler_maps *maps,
+			     struct live_bytes_list *live_bytes_list)
 {
 	struct allocation_entry entries[BATCH];
 	struct allocation_key keys[BATCH];
 	uint64_t place = 0;
 
 	for (bool is_done = false; !is_done;) {
-		uint32_t count = batch_read(maps->live_allocations, &place, keys, entries, &is_done);
+		uint32_t count =
+			batch_read(maps->live_allocations, &place, keys, entries, &is_done);
 
 		for (uint32_t i = 0; i < count; i++)
-			vector_push(live_bytes_list, (struct live_bytes){ keys[i], entries[i].amount,
-							    entries[i].time + maps->clock_offset });
+			vector_push(live_bytes_list,
+				    (struct live_bytes){ keys[i], entries[i].amount,
+							 entries[i].time + maps->clock_offset });
 	}
 	vector_sort(live_bytes_list, allocation_key_compare);
 }
 
-static void allocation_remove(const struct shared_maps *maps, const struct allocation_key *key)
+static void allocation_remove(const struct sampler_maps *maps, const struct allocation_key *key)
 {
 	if (!bpf_map_delete_elem(maps->live_allocations, key))
 		__atomic_fetch_sub(&maps->heap_status->held, 1, __ATOMIC_RELAXED);
 }
 
 /* Processes come first, so that the allocations of one that has ended are complete. */
-void heap_tables_read(const struct shared_maps *maps, struct heap_tables *ret)
+void heap_tables_read(const struct sampler_maps *maps, struct heap_tables *ret)
 {
 	struct heap_entry entry;
 	size_t number = 0;
@@ -84,7 +87,8 @@ void heap_tables_read(const struct shared_maps *maps, struct heap_tables *ret)
 		}
 		if (process && process->key == live_bytes->key.process)
 			process->entry_count++;
-		else if (bpf_map_lookup_elem(maps->heaps, &live_bytes->key.process, &entry) == -ENOENT)
+		else if (bpf_map_lookup_elem(maps->heaps, &live_bytes->key.process, &entry) ==
+			 -ENOENT)
 			allocation_remove(maps, &live_bytes->key);
 	}
 }
@@ -95,10 +99,11 @@ void heap_tables_deinit(struct heap_tables *tables)
 	vector_free(&tables->live_bytes_list);
 }
 
-void heap_tables_remove(const struct shared_maps *maps, const struct heap_tables *tables,
+void heap_tables_remove(const struct sampler_maps *maps, const struct heap_tables *tables,
 			const struct heap_process *process)
 {
 	for (size_t i = 1; i < process->entry_count; i++)
-		allocation_remove(maps, &tables->live_bytes_list.items[process->first_entry + i].key);
+		allocation_remove(maps,
+				  &tables->live_bytes_list.items[process->first_entry + i].key);
 	bpf_map_delete_elem(maps->heaps, &process->key);
 }

@@ -1,8 +1,8 @@
 /* Reads the kernel side's tables of processes and live allocations, and removes from them. */
 #pragma once
 
-#include "daemon/window/allocations.h"
 #include "daemon/kernel/sampler.h"
+#include "daemon/window/allocations.h"
 
 /* Its times are those of clock_now(). */
 struct heap_process {
@@ -18,9 +18,9 @@ struct heap_tables {
 };
 
 /* Also removes allocations that have outlasted their process's entry. */
-void heap_tables_read(const struct shared_maps *maps, struct heap_tables *ret);
+void heap_tables_read(const struct sampler_maps *maps, struct heap_tables *ret);
 void heap_tables_deinit(struct heap_tables *tables);
 
 /* Removes @process and its allocations from the kernel side's tables. */
-void heap_tables_remove(const struct shared_maps *maps, const struct heap_tables *tables,
+void heap_tables_remove(const struct sampler_maps *maps, const struct heap_tables *tables,
 			const struct heap_process *process);

@@ -14,7 +14,7 @@ struct listed {
 };
 
 /* Returns the size of the entry that @bytes begin with, or 0 if that is not all there. */
-static size_t entry_take(const struct shared_maps *maps, const uint8_t *bytes, size_t size,
+static size_t entry_take(const struct sampler_maps *maps, const uint8_t *bytes, size_t size,
 			 struct timeline *timeline)
 {
 	const struct listed *listed = (const void *)bytes;
@@ -35,11 +35,11 @@ static size_t entry_take(const struct shared_maps *maps, const uint8_t *bytes, s
 	sample->task = listed->sleeper.task;
 	sample->since = listed->sleeper.since;
 	sample->place = listed->sleeper.place;
-	timeline_add(timeline, EVENT_SAMPLE, sample->record.header.time, NULL, 0)->sample = sample;
+	timeline_add_sample(timeline, maps->sampler, sample);
 	return sizeof(*listed) + frames;
 }
 
-int sleepers_list(const struct shared_maps *maps, uint64_t shortest, struct timeline *timeline)
+int sleepers_list(const struct sampler_maps *maps, uint64_t shortest, struct timeline *timeline)
 {
 	_cleanup_(vector_freep) struct buffer bytes = {};
 	_cleanup_(closep) int list = bpf_iter_create(maps->sleepers);
@@ -64,11 +64,12 @@ int sleepers_list(const struct shared_maps *maps, uint64_t shortest, struct time
 	}
 }
 
-bool sleeper_is_still(const struct shared_maps *maps, const struct sample *sample)
+bool sleeper_is_still(const struct sampler_maps *maps, const struct sample *sample)
 {
 	struct clock_slot cached;
 
-	if (bpf_map_lookup_elem(maps->clock_slots, &(uint32_t){ clock_slot_of(sample->task) }, &cached) < 0 ||
+	if (bpf_map_lookup_elem(maps->clock_slots, &(uint32_t){ clock_slot_of(sample->task) },
+				&cached) < 0 ||
 	    (cached.task != sample->task &&
 	     bpf_map_lookup_elem(maps->clocks, &sample->task, &cached.clock) < 0))
 		return false;

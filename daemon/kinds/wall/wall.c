@@ -1,197 +1,109 @@
-#include "daemon/kinds/wall/wall.h"
-
+/* Wall time. A thread that is in the middle of a wait when a window closes is read from outside. */
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "daemon/kinds/wall/sleepers.h"
+#include "base/hash.h"
+#include "daemon/kinds/kind.h"
+#include "daemon/kinds/wall/peek.h"
 
-/* A sample is taken from the timeline long before this. */
-#define CREDIT_LIFE MINUTE
+/* A wait that has lasted less than this part of a window is left to the next. */
+#define SHORTEST_SLEEP_DIVISOR 100
 
-struct credit {
-	uint64_t tid;
-	uint64_t until;
-	struct sample *kept; /* or NULL */
-	uint64_t rotations;  /* of definitions, by then; another may take its functions away */
+struct wall {
+	struct waits waits;
+	struct peeks peeks;
+	struct timeline *timeline;
 };
 
-static void kept_drop(struct wall *wall, struct credit *credit)
+static void *wall_create(const struct kind_context *context)
 {
-	wall->memory -= credit->kept ? sample_memory(credit->kept) : 0;
-	sample_destroy(TAKE_PTR(credit->kept));
+	struct wall *wall = NEW(struct wall);
+
+	wall->waits = (struct waits){ .maps = context->maps,
+				      .definitions = &context->host->runtimes.definitions,
+				      .memory_limit = context->budget->sleepers,
+				      .stop = NEVER };
+	wall->peeks = (struct peeks){ .host = context->host,
+				      .waits = &wall->waits,
+				      .piece_taker = context->piece_taker,
+				      .seed = hash_jitter(UINT64_MAX) };
+	wall->timeline = &context->host->timeline;
+	return wall;
 }
 
-static bool credit_expire(void *object, void *context)
+static void wall_destroy(void *state)
 {
-	struct credit *credit = object;
-	struct wall *wall = context;
+	struct wall *wall = state;
 
-	if (credit->until + CREDIT_LIFE >= wall->listed_at)
-		return false;
-	kept_drop(wall, credit);
-	free(credit);
-	return true;
+	waits_deinit(&wall->waits);
+	free(wall);
 }
 
-void wall_deinit(struct wall *wall)
+static int wall_start(void *state, struct window *first)
 {
-	wall->listed_at = NEVER;
-	hashmap_sweep(&wall->credits, credit_expire, wall);
-	hashmap_deinit(&wall->credits);
+	struct wall *wall = state;
+
+	wall->waits.start = first->started = clock_now();
+	return waits_start(&wall->waits, wall->timeline);
 }
 
-int wall_start(struct wall *wall, struct timeline *timeline)
+static bool wall_accept(void *state, struct sample *sample)
 {
-	int err = sleepers_list(wall->maps, 0, timeline);
-
-	wall->credits = HASHMAP_INIT(uint64_t);
-	wall->rehearsed_at = wall->listed_at = clock_now();
-	return err;
+	return waits_take(&((struct wall *)state)->waits, sample);
 }
 
-/* A wait that goes on is listed each time, so a credit from before the last list is of no use. */
-void wall_list_sleepers(struct wall *wall, uint64_t shortest, struct timeline *timeline)
+static bool wall_read_memory(void *state, struct pending_sample *pending)
 {
-	hashmap_sweep(&wall->credits, credit_expire, wall);
-	wall->listed_at = clock_now();
-	sleepers_list(wall->maps, shortest, timeline);
+	return peek_advance(&((struct wall *)state)->peeks, pending);
 }
 
-static int64_t share_of(const struct sample_record *record, uint64_t start, uint64_t end)
+static bool wall_weigh(void *state, struct pending_sample *pending)
 {
-	return start < end ? (int64_t)((unsigned __int128)record->weight * (end - start) /
-				       record->wait.length) :
-			     0;
-}
+	struct sample *sample = pending->sample;
+	struct wall *wall = state;
 
-static void wait_weigh(const struct wall *wall, struct sample *sample)
-{
-	const struct sample_record *record = &sample->record;
-	const struct credit *credit = hashmap_get(&wall->credits, &(uint64_t){ record->tid });
-	uint64_t time = record->header.time, woken = time - MIN(time, record->wait.queued);
-	uint64_t start = MAX(time - MIN(time, record->wait.length), wall->start);
-	uint64_t end = MIN(time, wall->stop);
-
-	start = MAX(start, credit ? credit->until : 0);
-	sample->asleep = share_of(record, start, MIN(woken, end));
-	sample->queued = share_of(record, MAX(woken, start), end);
-}
-
-static void kept_reuse(struct wall *wall, struct sample *sample)
-{
-	struct credit *credit = hashmap_get(&wall->credits, &(uint64_t){ sample->record.tid });
-
-	if (!credit || !credit->kept)
-		return;
-	if (credit->kept->task == sample->task && credit->kept->since == sample->since &&
-	    (!credit->kept->interpreted.count ||
-	     credit->rotations == wall->definitions->rotations) &&
-	    sample->record.stop == STOP_NEED_TABLE)
-		sample_take_over(sample, credit->kept);
-	else
-		kept_drop(wall, credit);
-}
-
-void wall_keep(struct wall *wall, const struct sample *sample)
-{
-	struct credit *credit = hashmap_get(&wall->credits, &(uint64_t){ sample->record.tid });
-
-	if (!credit || sample->record.stop != STOP_WHOLE || wall->memory >= wall->memory_limit)
-		return;
-	kept_drop(wall, credit);
-	credit->kept = NEW(struct sample);
-	credit->kept->task = sample->task;
-	credit->kept->since = sample->since;
-	credit->rotations = wall->definitions->rotations;
-	sample_take_over(credit->kept, sample);
-	wall->memory += sample_memory(credit->kept);
-}
-
-bool wall_take(struct wall *wall, struct sample *sample)
-{
-	const struct sample_record *record = &sample->record;
-	uint32_t last_pid = wall->rehearsed_pid;
-
-	if (sample->is_sleeper && record->header.time <= wall->rehearsed_at) {
-		wall->rehearsed_pid = record->pid;
-		return record->pid != last_pid && record->stop == STOP_NEED_TABLE;
-	}
-	if (sample->is_sleeper) {
-		kept_reuse(wall, sample);
-		return record->wait.length;
-	}
-	if (!record->wait.length)
-		return record->header.time <= wall->stop;
-	wait_weigh(wall, sample);
+	if (!sample->is_sleeper)
+		return true;
+	if (!peek_has_confirmed(pending))
+		waits_confirm(&wall->waits, sample);
+	if (peek_is_complete(pending))
+		waits_keep(&wall->waits, sample);
 	return sample->asleep || sample->queued;
 }
 
-bool wall_confirm(struct wall *wall, struct sample *sample)
+static void wall_release(void *state, struct pending_sample *pending)
 {
-	const struct sample_record *record = &sample->record;
-	struct credit *credit;
-
-	if (!sleeper_is_still(wall->maps, sample))
-		return false;
-	if (record->header.time <= wall->rehearsed_at || sample->asleep || sample->queued)
-		return true;
-	wait_weigh(wall, sample);
-	credit = hashmap_get(&wall->credits, &(uint64_t){ record->tid });
-	if (!credit) {
-		credit = NEW(struct credit);
-		credit->tid = record->tid;
-		hashmap_put(&wall->credits, credit);
-	}
-	credit->until = MAX(credit->until, record->header.time);
-	return true;
+	peek_release(&((struct wall *)state)->peeks, pending);
 }
 
-/* Returns the time of one tick, by the number of the sample. Free it. */
-static int64_t *tick_times_find(const struct window *window)
+static void wall_close(void *state, struct window *window, uint64_t time, bool is_last)
 {
-	const struct profile *profile = window->profile;
-	_cleanup_(interner_deinit) struct interner tids = {};
-	_cleanup_(vector_freep) struct u64_vector times = {}, ticks = {};
-	int64_t *result = xcalloc(profile_sample_count(profile), sizeof(*result));
+	uint64_t shortest =
+		MAX(window->settings->period, (time - window->started) / SHORTEST_SLEEP_DIVISOR);
+	struct wall *wall = state;
 
-	for (uint32_t i = 0; i < window->ticks.count; i++) {
-		struct profile_sample sample = profile_sample(profile, i);
-		int64_t tid = profile_label_number(profile, &sample, "tid");
-
-		if (!window->ticks.items[i])
-			continue;
-		result[i] = interner_add(&tids, &tid, sizeof(tid));
-		*u64_vector_at(&times, result[i]) += sample.values[WALL_BUSY];
-		*u64_vector_at(&ticks, result[i]) += window->ticks.items[i];
-	}
-	for (uint32_t i = 0; i < window->ticks.count; i++)
-		if (window->ticks.items[i])
-			result[i] = (int64_t)(*u64_vector_at(&times, result[i]) /
-					      *u64_vector_at(&ticks, result[i]));
-	return result;
+	if (is_last)
+		wall->waits.stop = time;
+	waits_list_sleepers(&wall->waits, is_last ? 0 : shortest, wall->timeline);
 }
 
-void wall_even_out(struct window *window)
+static struct profile *wall_finish(void *state, struct window *window)
 {
-	struct profile *profile = window->profile;
-	_cleanup_(freep) int64_t *times = tick_times_find(window);
-	size_t count = profile->moments.count;
-
-	for (size_t i = 0; i < window->ticks.count; i++) {
-		int64_t *values = profile->values.items + i * profile->type_count;
-
-		if (window->ticks.items[i])
-			values[WALL_ALL] = values[WALL_BUSY] =
-				times[i] * (int64_t)window->ticks.items[i];
-	}
-	/* Each is added anew, at the end, and takes its old place. */
-	for (size_t i = 0; i < count; i++) {
-		struct profile_moment moment = profile->moments.items[i];
-		int64_t time = times[moment.sample];
-
-		if (!time)
-			continue;
-		profile_add_moment(profile, moment.sample, moment.time, 0,
-				   (int64_t[]){ time, time, 0 });
-		profile->moments.items[i] = profile->moments.items[--profile->moments.count];
-	}
+	(void)state;
+	waits_even_out(window);
+	return window_finish(window);
 }
+
+const struct kind_ops wall_ops = {
+	.create = wall_create,
+	.destroy = wall_destroy,
+	.start = wall_start,
+	.accept = wall_accept,
+	.sample_hooks = { .read_memory = wall_read_memory,
+			  .weigh = wall_weigh,
+			  .release = wall_release },
+	.close = wall_close,
+	.late_samples = LATE_UNTIL_CLOSED,
+	.finish = wall_finish,
+	.overflow_advice =
+		"there are too many threads, so some have no idle time; raise --memory-limit",
+};

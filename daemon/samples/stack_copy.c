@@ -1,4 +1,4 @@
-#include "daemon/kinds/stack_copy.h"
+#include "daemon/samples/stack_copy.h"
 
 #include "bpf/unwind/code_scan_state.h"
 

@@ -1,14 +1,14 @@
-#include "daemon/host/processes/contexts.h"
+#include "daemon/host/processes/context_search.h"
 
 #include <errno.h>
 
 #include "base/alloc.h"
+#include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/hash.h"
 #include "daemon/host/files/tables.h"
-#include "daemon/host/processes/publish.h"
+#include "daemon/host/processes/publication.h"
 #include "daemon/host/processes/scans.h"
-#include "proto/formats/process_context.h"
 
 /* A look reads /proc/PID/maps, so it comes after 8 samples, and then after 16 times as many. */
 #define FIRST_LOOK 8
@@ -28,34 +28,6 @@ struct context_job {
 	struct buffer payload;
 };
 
-static size_t context_memory(const struct process_context *context)
-{
-	return sizeof(*context) + context->keys.capacity +
-	       context->key_starts.capacity * sizeof(uint32_t);
-}
-
-void context_destroy(struct processes *processes, struct process_context *context)
-{
-	if (!context)
-		return;
-	processes->files->mapping_memory -= context_memory(context);
-	vector_free(&context->keys);
-	vector_free(&context->key_starts);
-	free(context);
-}
-
-/* One more byte than a label may have is kept, which shows that it was cut. */
-static void keys_keep(struct process_context *context, const struct attribute_keys *keys)
-{
-	context->keys.count = context->key_starts.count = 0;
-	vector_foreach(key, keys) {
-		vector_push(&context->key_starts, context->keys.count);
-		buffer_append(&context->keys, key->position,
-			      MIN(cursor_left(key), MAX_CONTEXT_KEY + 1));
-		vector_push(&context->keys, 0);
-	}
-}
-
 /* Whether the trouble was lsprofd's, so that the read says nothing of the process. */
 static bool read_has_failed(int result)
 {
@@ -66,7 +38,6 @@ static bool read_has_failed(int result)
 static void context_update(const struct context_job *job, struct process_context *context)
 {
 	_cleanup_(vector_freep) struct attribute_keys keys = {};
-	size_t *memory = &job->processes->files->mapping_memory;
 	bool has_threads =
 		!job->result &&
 		process_context_read(cursor_over(job->payload.items, job->payload.count), &keys);
@@ -82,9 +53,7 @@ static void context_update(const struct context_job *job, struct process_context
 		return;
 	context->search_at = 0;
 	job->processes->searched_at = clock_now();
-	*memory -= context_memory(context);
-	keys_keep(context, &keys);
-	*memory += context_memory(context);
+	context_set_keys(context, &keys, &job->processes->mappings->memory);
 }
 
 static struct look_record *look_record_of(struct processes *processes,
@@ -115,8 +84,8 @@ static void read_run(struct job *base)
 {
 	struct context_job *job = (struct context_job *)base;
 
-	job->result = opener_read_context(&job->processes->files->peeker, job->tid, &job->address,
-					  &job->payload);
+	job->result = opener_read_context(&job->processes->inspector->peek.opener, job->tid,
+					  &job->address, &job->payload);
 }
 
 static void read_finish(struct job *base)
@@ -132,7 +101,7 @@ static void read_finish(struct job *base)
 				   record->in_vain < MAX_LOOKS_IN_VAIN;
 		record->has_found |= process->context->search_at != NEVER;
 	}
-	origin_unref(job->processes->files, job->origin);
+	origin_unref(job->processes->mappings, job->origin);
 	vector_free(&job->payload);
 	free(job);
 }
@@ -141,11 +110,7 @@ static void read_start(struct processes *processes, struct process *process, uin
 {
 	struct context_job *job;
 
-	if (!process->context) {
-		process->context = NEW(struct process_context);
-		process->context->search_at = NEVER;
-		processes->files->mapping_memory += context_memory(process->context);
-	}
+	process->context = process->context ?: context_create(&processes->mappings->memory);
 	if (process->context->is_being_read)
 		return;
 	process->context->is_being_read = true;
@@ -157,8 +122,8 @@ static void read_start(struct processes *processes, struct process *process, uin
 				     tid,
 				     .address = process->context->address };
 	job->origin->references++;
-	processes->files->counters->context_reads++;
-	worker_submit(processes->files->peeking, &job->job);
+	processes->counters->context_reads++;
+	worker_submit(processes->inspector->peek.worker, &job->job);
 }
 
 /*
@@ -186,7 +151,7 @@ static uint64_t libraries_read(struct processes *processes, struct process *proc
 		const struct mapping *mapping = span->mapping;
 		struct page_region region;
 
-		if (!mapping_prepare(processes->files, span->mapping, &route))
+		if (!mapping_prepare(processes->tables, span->mapping, &route))
 			next = 0;
 		else if (!mapping->file || !mapping->file->facts.format)
 			next = MIN(next, mapping_region(mapping, &region));
@@ -237,13 +202,6 @@ bool context_need_keys(struct processes *processes, struct process *process,
 		return true;
 	read_start(processes, process, record->tid);
 	return false;
-}
-
-const char *context_key(const struct process_context *context, size_t index)
-{
-	return context && index < context->key_starts.count ?
-		       (const char *)context->keys.items + context->key_starts.items[index] :
-		       NULL;
 }
 
 struct label_source spans_label_source(const struct span_vector *spans)

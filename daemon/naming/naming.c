@@ -1,7 +1,8 @@
-/* Sees that a closed window is stored on time, with the names that it has by then. */
-#include "base/alloc.h"
-#include "base/clock.h"
+/* A namer's threads, and the deadlines that get a closed window stored on time. */
 #include "daemon/naming/naming.h"
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
 
 /* From when a window has all its samples. */
 #define DWARF_DEADLINE (5 * SECOND)
@@ -12,23 +13,25 @@ static struct window *window_detach(struct namer *namer, struct window *window)
 {
 	struct window *moved = xmemdup(window, sizeof(*window));
 
-	*window = (struct window){ .settings = moved->settings,
-				   .closed = moved->closed,
-				   .jobs = moved->jobs };
+	*window = (struct window){ .closed = moved->closed, .jobs = moved->jobs };
 	vector_push(&namer->abandoned, window);
 	moved->jobs = 0;
 	return moved;
 }
 
-static struct window *names_give_up(struct namer *namer, struct window *window)
+void namer_give_up(struct namer *namer, struct window **slot)
 {
+	struct window *window = *slot;
+
+	if (window_is_named(window))
+		return;
 	vector_foreach(unnamed, &window->unnamed)
 		file_release(unnamed->file);
 	vector_foreach(unnamed, &window->unnamed_in_jits)
 		unnamed->jit->holds--;
 	window->unnamed.count = window->unnamed_in_jits.count = window->unnamed_in_kernel.count = 0;
 	window->names_late += locations_name_rest(window);
-	return window_detach(namer, window);
+	*slot = window_detach(namer, window);
 }
 
 void namer_keep_deadlines(struct namer *namer, struct window **window, uint64_t now)
@@ -43,11 +46,11 @@ void namer_keep_deadlines(struct namer *namer, struct window **window, uint64_t 
 		(*window)->naming_since = now - DWARF_DEADLINE;
 		namer_hurry(namer, *window);
 	} else if (now >= since + NAMING_DEADLINE) {
-		*window = names_give_up(namer, *window);
+		namer_give_up(namer, window);
 	}
 }
 
-void namer_free_abandoned(struct namer *namer)
+static void abandoned_free(struct namer *namer)
 {
 	size_t kept = 0;
 
@@ -60,9 +63,22 @@ void namer_free_abandoned(struct namer *namer)
 	namer->abandoned.count = kept;
 }
 
+int namer_init(struct namer *namer, struct host *host)
+{
+	namer->host = host;
+	return worker_create("lsprofd-name", MAX_DWARF_JOBS + 1, host->notify_fd, &namer->worker);
+}
+
+void namer_finish_jobs(struct namer *namer)
+{
+	worker_finish(namer->worker);
+	abandoned_free(namer);
+}
+
 void namer_deinit(struct namer *namer)
 {
-	namer_free_abandoned(namer);
+	worker_destroy(TAKE_PTR(namer->worker));
+	abandoned_free(namer);
 	vector_free(&namer->abandoned);
 	vector_free(&namer->dwarf_jobs);
 	kallsyms_deinit(&namer->kallsyms);

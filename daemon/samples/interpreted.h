@@ -1,16 +1,18 @@
 /* Checks a sample's interpreted frames against its process, and weaves them into its stack. */
 #pragma once
 
-#include "daemon/kinds/walk.h"
+#include "daemon/samples/pending.h"
 
 /* The span in which the walk of the sample's interpreter took its runtime to be, or NULL. */
-const struct span *interpreted_span(const struct walker *walker, const struct walk *walk);
+const struct span *interpreted_span(const struct finisher *finisher,
+				    const struct pending_sample *pending);
 
 /* Attaches the runtime of that span, or drops the frames if the walk took it for another. */
-void interpreted_check(const struct walker *walker, struct walk *walk, const struct span *span);
+void interpreted_check(const struct finisher *finisher, struct pending_sample *pending,
+		       const struct span *span);
 
 /* Returns false if the sample has only native frames, and none is an interpreter's. */
-bool interpreted_weave(const struct walk *walk, struct woven_stack *stack);
+bool interpreted_weave(const struct pending_sample *pending, struct woven_stack *stack);
 
 /* If the sample is in an interpreter that it did not walk, has those of its program do so. */
-void interpreted_learn(const struct walker *walker, const struct walk *walk);
+void interpreted_learn(const struct finisher *finisher, const struct pending_sample *pending);

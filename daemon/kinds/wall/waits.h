@@ -4,12 +4,12 @@
  */
 #pragma once
 
-#include "daemon/window/window.h"
 #include "daemon/kernel/sampler.h"
+#include "daemon/window/window.h"
 
 /* All but the first five start zeroed. */
-struct wall {
-	const struct shared_maps *maps;
+struct waits {
+	const struct sampler_maps *maps;
 	const struct definitions *definitions;
 	size_t memory_limit; /* for the stacks of sleepers */
 	uint64_t start;	     /* nothing before it counts, */
@@ -22,28 +22,28 @@ struct wall {
 	uint32_t rehearsed_pid;
 };
 
-void wall_deinit(struct wall *wall);
+void waits_deinit(struct waits *waits);
 
 /*
  * Starts every thread's clock. The sleepers that it adds have no weight: they get their processes'
  * files read before a long wait ends.
  */
-int wall_start(struct wall *wall, struct timeline *timeline);
+int waits_start(struct waits *waits, struct timeline *timeline);
 
 /* Adds the sleepers that have waited for @shortest or longer. */
-void wall_list_sleepers(struct wall *wall, uint64_t shortest, struct timeline *timeline);
+void waits_list_sleepers(struct waits *waits, uint64_t shortest, struct timeline *timeline);
 
 /* Call it for each sample, in order of time. Returns whether it is of any use. */
-bool wall_take(struct wall *wall, struct sample *sample);
+bool waits_take(struct waits *waits, struct sample *sample);
 
 /* Gives a sleeper its weight, unless its thread has run: then the end of its wait brings that. */
-bool wall_confirm(struct wall *wall, struct sample *sample);
+bool waits_confirm(struct waits *waits, struct sample *sample);
 
 /* Keeps a sleeper's finished stack, so that its memory is read once however long it waits. */
-void wall_keep(struct wall *wall, const struct sample *sample);
+void waits_keep(struct waits *waits, const struct sample *sample);
 
 /*
  * A busy sample brings all that its thread has run since the last. That is exact in sum, but
  * favours some code, so each thread's sum is shared out evenly among its samples.
  */
-void wall_even_out(struct window *window);
+void waits_even_out(struct window *window);

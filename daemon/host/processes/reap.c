@@ -1,0 +1,119 @@
+#include "daemon/host/processes/reap.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "daemon/host/processes/processes.h"
+#include "daemon/host/processes/publication.h"
+
+/* A task goes on being sampled for a while after its exit record. */
+#define EXIT_GRACE SECOND
+
+/* By then a parent that waits has usually reaped its child. */
+#define REAPING_TIME (5 * MILLISECOND)
+
+/* Processes whose exit record was lost are looked for this often. */
+#define FULL_SWEEP_INTERVAL MINUTE
+
+/* With what the allocator and the executable's path add. */
+#define PROCESS_COST (sizeof(struct process) + 128)
+
+struct sweep {
+	struct processes *processes;
+	uint64_t horizon;
+	bool is_full;
+	uint64_t forget_before;
+};
+
+static bool pid_is_free(uint32_t pid)
+{
+	return kill((pid_t)pid, 0) && errno == ESRCH;
+}
+
+/* Returns whether it is settled. What is not gone at the first look is left to the sweep. */
+static bool departure_settle(struct processes *processes, struct departure *departure,
+			     uint64_t horizon)
+{
+	struct process *process;
+
+	if (!departure->gone_by) {
+		if (horizon < departure->exited + REAPING_TIME)
+			return false;
+		if (!pid_is_free(departure->pid))
+			return true;
+		departure->gone_by = clock_now();
+		return false;
+	}
+	/* Its last samples may still be on their way. */
+	if (horizon <= departure->gone_by)
+		return false;
+	process = processes_find_stale(processes, departure->pid);
+	if (process && process->is_unseen && process->exited == departure->exited)
+		process_free(processes, hashmap_remove(&processes->by_pid, &departure->pid));
+	return true;
+}
+
+void processes_reap(struct processes *processes, uint64_t horizon)
+{
+	size_t kept = 0;
+
+	vector_foreach(departure, &processes->departures)
+		if (!departure_settle(processes, departure, horizon))
+			processes->departures.items[kept++] = *departure;
+	processes->departures.count = kept;
+}
+
+static bool process_expire(void *object, void *context)
+{
+	const struct sweep *sweep = context;
+	struct process *process = object;
+	bool is_quiet = process->last_seen + EXIT_GRACE < sweep->horizon;
+
+	/* Whether a process inherited a choice cannot be found out again. */
+	if ((process->last_seen < sweep->forget_before && !process->inherited &&
+	     !process->was_chosen) ||
+	    (is_quiet && (process->exited || sweep->is_full) && process->pid &&
+	     pid_is_free(process->pid) &&
+	     (process->exited || process->last_seen + FULL_SWEEP_INTERVAL < sweep->horizon))) {
+		process_free(sweep->processes, process);
+		return true;
+	}
+	process_expire_publication(sweep->processes, process, sweep->horizon);
+	return false;
+}
+
+/* The time before which the idlest quarter were last seen. */
+static uint64_t idlest_quarter(const struct processes *processes)
+{
+	_cleanup_(vector_freep) struct u64_vector times = {};
+	const struct process *process;
+
+	hashmap_foreach(process, &processes->by_pid)
+		vector_push(&times, process->last_seen);
+	u64_vector_sort_unique(&times);
+	return times.count ? times.items[times.count / 4] : 0;
+}
+
+static bool is_over_budget(const struct processes *processes)
+{
+	return processes->mappings->memory + processes->by_pid.count * PROCESS_COST >
+	       processes->memory_limit;
+}
+
+void processes_periodic(struct processes *processes, uint64_t horizon)
+{
+	struct sweep sweep = { processes, horizon,
+			       horizon - processes->swept_at > FULL_SWEEP_INTERVAL, 0 };
+
+	if (sweep.is_full)
+		processes->swept_at = horizon;
+	for (int round = 0; round == 0 || (round < 8 && is_over_budget(processes)); round++) {
+		if (round)
+			sweep.forget_before = idlest_quarter(processes);
+		hashmap_sweep(&processes->by_pid, process_expire, &sweep);
+		sources_sweep(processes->mappings);
+	}
+	cgroups_periodic(&processes->cgroups);
+}

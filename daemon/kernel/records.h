@@ -1,0 +1,35 @@
+/* perf's records of fork, exec, mmap and exit, and of the kernel's own new code, from each CPU. */
+#pragma once
+
+#include "daemon/kernel/timeline.h"
+
+struct record_buffer {
+	int fd; /* -1 while closed */
+	void *memory;
+	uint64_t last_time; /* of its last record, or when it was last known to be alive */
+};
+
+/* The caller gives the first four. */
+struct records {
+	size_t buffer_size;
+	int64_t clock_offset;
+	int keeper; /* of timers, or -1 */
+	int epoll;  /* gets each buffer's descriptor */
+
+	VECTOR(struct record_buffer) cpus;
+	int error; /* of a CPU that is online and has no buffer, or 0 */
+};
+
+int records_open(struct records *records, size_t cpus);
+void records_close(struct records *records);
+
+void records_drain(struct records *records, struct timeline *timeline);
+
+/* Says that a CPU may have been offline since @time, which would have ended its records. */
+void records_check(struct records *records, size_t cpu, uint64_t time, struct timeline *timeline);
+
+/* Opens the buffers of CPUs that have come online. Call it about once a second. */
+void records_periodic(struct records *records, struct timeline *timeline);
+
+/* The bytes that the buffers take. */
+size_t records_memory(const struct records *records);

@@ -1,0 +1,50 @@
+/* What a kind of profile does beyond the common way of a sample. */
+#pragma once
+
+#include "daemon/kernel/sampler.h"
+#include "daemon/samples/pending.h"
+
+/* What a kind's state may point to. All of it outlives that state. */
+struct kind_context {
+	struct host *host;
+	const struct sampler_maps *maps;
+	const struct budget *budget;
+	struct counters *counters;
+	struct piece_taker piece_taker;
+	bool keeps_leaks; /* of processes that have ended, as in use */
+};
+
+/* Where the samples go that were taken before a window closed, but are finished after that. */
+enum late_samples {
+	LATE_GO_ON,	   /* into the next window */
+	LATE_UNTIL_NOTED,  /* into the closed one, if they are from before its close() began */
+	LATE_UNTIL_CLOSED, /* likewise, if they are from before that ended */
+};
+
+/* Any function may be NULL. Each gets the state that create() has returned. */
+struct kind_ops {
+	void *(*create)(const struct kind_context *context);
+	void (*destroy)(void *state);
+
+	/* Sampling has just started. */
+	int (*start)(void *state, struct window *first);
+
+	/* Gets each sample in order of time, and returns whether it counts. Without it, those up to
+	 * the stop do. */
+	bool (*accept)(void *state, struct sample *sample);
+	struct sample_hooks sample_hooks;
+
+	/* Runs about once a second. All samples up to @settled have been added. */
+	void (*periodic)(void *state, struct window *open, uint64_t settled);
+
+	/* Takes note of what outlasts @window, which is about to close at @time. */
+	void (*close)(void *state, struct window *window, uint64_t time, bool is_last);
+	enum late_samples late_samples;
+
+	/* Takes the place of window_finish(). It gets each window in turn. */
+	struct profile *(*finish)(void *state, struct window *window);
+
+	const char *overflow_advice; /* for the log, when the kernel side's table is full */
+};
+
+extern const struct kind_ops cpu_ops, wall_ops, heap_ops;

@@ -1,0 +1,43 @@
+#include "daemon/samples/pending.h"
+
+#include "daemon/host/processes/program_labels.h"
+
+struct process *pending_process(const struct finisher *finisher,
+				const struct pending_sample *pending)
+{
+	struct process *process =
+		processes_find(&finisher->host->processes, pending->sample->record.pid);
+
+	return process && process->space->origin == pending->space->origin ? process : NULL;
+}
+
+struct cgroup_set *pending_cgroups(const struct finisher *finisher,
+				   const struct pending_sample *pending)
+{
+	struct cgroups *cgroups = &finisher->host->processes.cgroups;
+	struct cgroup_set *set = cgroups_find(cgroups, pending->sample->record.cgroups);
+
+	if (set && !set->verdicts[finisher->sampler])
+		cgroups_set_verdict(cgroups, set, finisher->sampler,
+				    selection_judge_cgroups(finisher->selection, set));
+	if (set)
+		set->last_used = MAX(set->last_used, pending->sample->record.header.time);
+	return set;
+}
+
+const struct labelling *pending_labels(const struct finisher *finisher,
+				       const struct pending_sample *pending)
+{
+	const struct sample_record *record = &pending->sample->record;
+
+	return program_labels(&finisher->host->processes, pending->space->origin,
+			      pending_cgroups(finisher, pending), record->comm,
+			      record->flags & SAMPLE_KERNEL_THREAD);
+}
+
+struct window *pending_target(const struct finisher *finisher, const struct pending_sample *pending)
+{
+	return finisher->closing && pending->sample->record.header.time <= finisher->closing_time ?
+		       finisher->closing :
+		       finisher->windows[OPEN_WINDOW];
+}

@@ -1,0 +1,76 @@
+#include "daemon/samples/verdict.h"
+
+#include "daemon/host/processes/program_labels.h"
+#include "daemon/host/processes/publication.h"
+
+static enum ignored judge(const struct finisher *finisher, const struct pending_sample *pending)
+{
+	const struct selection *selection = finisher->selection;
+	const struct sample_record *record = &pending->sample->record;
+	const struct cgroup_set *set = pending_cgroups(finisher, pending);
+	struct subject subject = { record->comm.text, pending->space->origin->executable, NULL };
+
+	if (selection_needs_service(selection))
+		subject.service = pending_labels(finisher, pending)->service;
+	if ((set && set->verdicts[finisher->sampler] == CGROUP_EXCLUDED) ||
+	    criteria_match_names(&selection->excluded, &subject))
+		return IGNORED_ALWAYS;
+	if (selection_is_everything(selection) || record->flags & SAMPLE_CHOSEN ||
+	    pending->is_inherited || (set && set->verdicts[finisher->sampler] == CGROUP_CHOSEN) ||
+	    criteria_match_names(&selection->wanted, &subject))
+		return IGNORED_NOT;
+	return IGNORED_UNLESS_CHOSEN;
+}
+
+static bool judgement_is_final(const struct finisher *finisher,
+			       const struct pending_sample *pending)
+{
+	const struct selection *selection = finisher->selection;
+	const struct origin *origin = pending->space->origin;
+
+	/* The ring had no room for them. */
+	if (!pending_cgroups(finisher, pending))
+		return false;
+	if (pending->sample->record.flags & SAMPLE_KERNEL_THREAD ||
+	    !selection_needs_executable(selection))
+		return true;
+	return selection_needs_service(selection) ?
+		       program_labels_are_final(&finisher->host->processes, origin,
+						pending_cgroups(finisher, pending)) :
+		       origin->executable != NULL;
+}
+
+/* Whether an exclusion that does not fit the sample might, if all were known of its process. */
+static bool may_be_excluded(const struct finisher *finisher, const struct pending_sample *pending)
+{
+	const struct criteria *excluded = &finisher->selection->excluded;
+	const struct sample_record *record = &pending->sample->record;
+	const struct cgroup_set *set = pending_cgroups(finisher, pending);
+	const struct origin *origin = pending->space->origin;
+
+	if ((!set || set->is_cut) &&
+	    (excluded->cgroups.count || excluded->units.count || excluded->services.count))
+		return true;
+	if (record->flags & SAMPLE_KERNEL_THREAD)
+		return false;
+	return (excluded->executables.count && !origin->executable) ||
+	       (excluded->services.count &&
+		program_service_may_match(&finisher->host->processes, origin, set, record->comm,
+					  &excluded->services));
+}
+
+enum sample_verdict verdict_give(const struct finisher *finisher,
+				 const struct pending_sample *pending)
+{
+	const struct sample_record *record = &pending->sample->record;
+	struct process *process = pending_process(finisher, pending);
+	enum ignored ignored = judge(finisher, pending);
+
+	if (ignored && process && !(record->flags & SAMPLE_IN_EXEC) &&
+	    judgement_is_final(finisher, pending))
+		process_ignore(&finisher->host->processes, process, finisher->sampler, record,
+			       ignored);
+	if (ignored)
+		return VERDICT_UNWANTED;
+	return may_be_excluded(finisher, pending) ? VERDICT_WITHHELD : VERDICT_WANTED;
+}
