@@ -46,7 +46,9 @@ def test_waits_under_a_deep_stack_are_sampled_less_often_with_true_weights(harne
     truth = told(profile.stdout)
     elapsed = truth["deep"][1] + truth["shallow"][1]
     assert_spared(profile, elapsed)
-    assert seconds(profile) == pytest.approx(profile.duration / 1e9, abs=0.2)
+    # From 3.3, Ruby has a timer thread too.
+    main = profile.where(lambda sample: sample.labels["tid"] == sample.labels["pid"])
+    assert seconds(main) == pytest.approx(profile.duration / 1e9, abs=0.2)
 
 
 def test_allocations_under_a_deep_stack_are_sampled_less_often_with_true_weights(harness):

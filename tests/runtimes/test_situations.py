@@ -5,6 +5,7 @@ import re
 import shutil
 import struct
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -147,8 +148,11 @@ def patched(source, target, symbol, data):
 
 @pytest.mark.parametrize("number", [0x036300F0, 0x030B00A1], ids=["future", "alpha"])
 def test_an_unknown_python_has_native_stacks_and_one_line(harness, number):
+    """From 3.13 the version is read from the table of offsets, which begins with a cookie."""
+    has_table = sys.version_info >= (3, 13)
+    symbol, prefix = ("_PyRuntime", b"xdebugpy") if has_table else ("Py_Version", b"")
     for name in ("first", "second"):
-        patched(PYTHON, harness.directory / name, "Py_Version", struct.pack("<Q", number))
+        patched(PYTHON, harness.directory / name, symbol, prefix + struct.pack("<Q", number))
     both = 'export PYTHONHOME=/usr; ./first -c "$0"; ./second -c "$0"'
     profile = harness.snapshot("--", "sh", "-c", both, f"{PYTHON_SPIN}spin(0.4)")
     profile.through("_PyEval_EvalFrameDefault").assert_whole()
