@@ -16,7 +16,11 @@
 #define READER_THREADS 2
 #define NAMING_THREADS (MAX_DWARF_JOBS + 1)
 #define MAX_OPEN_FILES 1024
-#define SPARE_DESCRIPTORS 64
+
+/* For the daemon's own use: its maps, its helpers' sockets and up to 32 connections to a backend.
+ */
+#define RESERVED_DESCRIPTORS 128
+#define SPARE_DESCRIPTORS 16 /* of those, for better names */
 
 /* Files that no process maps are kept, since short commands run again. */
 #define MAX_UNMAPPED_FILES 1024
@@ -118,7 +122,7 @@ static void vdso_add(struct files *files)
 
 static size_t descriptors_available(void)
 {
-	size_t reserved = SPARE_DESCRIPTORS + sysconf(_SC_NPROCESSORS_CONF);
+	size_t reserved = RESERVED_DESCRIPTORS + sysconf(_SC_NPROCESSORS_CONF);
 	struct rlimit limit;
 
 	getrlimit(RLIMIT_NOFILE, &limit);
@@ -249,7 +253,7 @@ bool files_can_open(struct files *files)
 
 bool files_can_spare(const struct files *files)
 {
-	return files->open_count < files->open_limit + SPARE_DESCRIPTORS / 4;
+	return files->open_count < files->open_limit + SPARE_DESCRIPTORS;
 }
 
 static int age_compare(const void *a, const void *b)

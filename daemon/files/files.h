@@ -55,6 +55,7 @@ struct name_trouble {
 	enum name_depth lasting; /* what the file itself allows */
 	enum name_depth passing; /* what is allowed until the backoff has passed */
 	struct backoff backoff;
+	bool was_crowded_out; /* by other readers' memory, the last time */
 	bool reported;
 };
 
@@ -119,6 +120,8 @@ struct files {
 	struct opener opener;
 	struct worker *opening;
 	struct worker *reading;
+	/* Large files' code without CFI is read in turn, for memory and to leave a thread free. */
+	VECTOR(struct table_job *) decoding;
 	struct worker *naming; /* apart, since DWARF may take seconds and samples wait for tables */
 	struct opener finder;
 	struct worker *searching;

@@ -104,14 +104,15 @@ static bool is_memory_file(const struct file *file)
 	return text_after(file->path, "/memfd:") || text_after(file->path, "/dev/shm/");
 }
 
-/* The rest of the file is read after the files that are waiting now. */
 static void partial_take(struct table_job *job)
 {
 	job->partial = job->table;
 	job->table = (struct unwind_table){};
 	job->partial.rules.items[0] = RULE_STOPPING(STOP_BUSY);
 	table_store(job->files, job->file, &job->partial);
-	worker_submit(job->files->reading, &job->job);
+	vector_push(&job->files->decoding, job);
+	if (job->files->decoding.count == 1)
+		worker_submit(job->files->reading, &job->job);
 }
 
 static void whole_take(struct table_job *job)
@@ -162,6 +163,27 @@ static void failure_take(struct table_job *job, int err)
 		files_report(job->files, file, err);
 }
 
+static void job_destroy(struct table_job *job)
+{
+	child_stop(&job->reader);
+	job->file->loading = false;
+	unwind_table_deinit(&job->table);
+	unwind_table_deinit(&job->partial);
+	file_release(job->file);
+	free(job);
+}
+
+/* There is no worker while the last jobs are finished. */
+static void decoding_advance(struct files *files)
+{
+	vector_remove(&files->decoding, 0, 1);
+	if (files->decoding.count && files->reading)
+		return worker_submit(files->reading, &files->decoding.items[0]->job);
+	vector_foreach(job, &files->decoding)
+		job_destroy(*job);
+	vector_free(&files->decoding);
+}
+
 static void table_finish(struct job *base)
 {
 	struct table_job *job = (struct table_job *)base;
@@ -172,12 +194,12 @@ static void table_finish(struct job *base)
 	file->last_used = clock_now();
 	if (job->facts.format)
 		file->facts = job->facts;
-	/* There is no worker while the last jobs are finished. */
+	if (job->partial.is_partial)
+		decoding_advance(files);
 	if (!err && job->table.is_partial && files->reading)
 		return partial_take(job);
 
 	child_stop(&job->reader);
-	file->loading = false;
 	files->reload_credit -= job->is_reload ? (int64_t)job->reader.cpu_time : 0;
 	files_note_result(files, file->id.device, job->result);
 	file->is_jit =
@@ -188,11 +210,7 @@ static void table_finish(struct job *base)
 		failure_set(file, STOP_COMPAT, NEVER);
 	else
 		whole_take(job);
-
-	unwind_table_deinit(&job->table);
-	unwind_table_deinit(&job->partial);
-	file_release(file);
-	free(job);
+	job_destroy(job);
 }
 
 static void table_submit(struct files *files, struct file *file)

@@ -139,6 +139,7 @@ static bool trouble_note(struct name_job *job)
 	if (left == NAMES_NONE && !reader_error_passes(err))
 		return false;
 	trouble->passing = left;
+	trouble->was_crowded_out = err == -ENOBUFS;
 	files_back_off(files, &trouble->backoff, err);
 	return true;
 }
@@ -269,7 +270,8 @@ static bool dwarf_is_affordable(struct namer *namer, const struct window *window
 	       reader_budget_allows(&reader_budget, now, DWARF_RESERVE);
 }
 
-/* Names are worth several quick retries, and DWARF one. */
+/* Names are worth several quick retries. DWARF is worth one, unless it only has to wait its turn.
+ */
 static bool retry_is_awaited(const struct namer *namer, const struct window *window,
 			     const struct name_trouble *trouble, uint64_t now)
 {
@@ -278,7 +280,8 @@ static bool retry_is_awaited(const struct namer *namer, const struct window *win
 		return false;
 	if (trouble->passing == NAMES_NONE)
 		return now < namer->files->helper.deadline;
-	return trouble->backoff.failures == 1 && !is_hurried(namer, window, now);
+	return (trouble->backoff.failures == 1 || trouble->was_crowded_out) &&
+	       !is_hurried(namer, window, now);
 }
 
 /* The reader of its table has yet to find the functions in its code without CFI. */

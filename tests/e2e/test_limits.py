@@ -56,15 +56,20 @@ def test_many_processes_and_programs_come_and_go(harness, build):
             memory.append(kibibytes(daemon.pid, "RssAnon"))
         print(file=shell_process.stdin, flush=True)
         assert harness.finish(shell_process, 15).stdout == "unmounted\n"
-        # Up to 32 of the sockets are connections to the backend.
-        held = descriptors(daemon.pid)
-        sockets = sum(name.startswith("socket:") for name in held)
-        assert len(held) - sockets < 45 + 2 * os.cpu_count() and sockets < 32 + 16, held
+
+        def holds_little():
+            """Up to 32 of the sockets are connections to the backend."""
+            held = descriptors(daemon.pid)
+            sockets = sum(name.startswith("socket:") for name in held)
+            return len(held) - sockets < 50 + 2 * os.cpu_count() and sockets < 32 + 16
+
+        # The files of the last commands stay open until their window is named.
+        wait_until(holds_little, 10)
         assert memory[1] < memory[0] + 3000 and kibibytes(daemon.pid, "VmHWM") < 128 * 1024
         daemon.terminate()
         log = harness.finish(daemon).stderr
     counted = counters(log)
-    assert counted["table_loads"] >= programs and counted["file_failures"] == 0
+    assert counted["table_loads"] >= programs and counted["file_failures"] == 0, log
     assert float(re.search(r"([\d.]+)% whole", log)[1]) >= 99, log
 
 

@@ -71,7 +71,7 @@ def test_readers_share_one_limit_on_memory(harness, build):
         time.sleep(0.005)
     profile = harness.finish_snapshot(lsprofd)
     assert limit / 2 < most < 1.1 * limit
-    assert "other readers have taken --helper-memory-limit" in profile.stderr
+    assert profile.counters["file_failures"] == 0, profile.stderr
     for name in ("one", "two"):
         profile.where(comm=name).assert_chain("main", "wander", least=0.9, at_least_samples=30)
 
