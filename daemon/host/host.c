@@ -77,7 +77,7 @@ static int workers_start(struct host *host)
 	err = err ?: debug_finder_start(&host->debug_finder, notify_fd);
 	err = err   ?:
 		      worker_create("lsprofd-labels", 1, notify_fd,
-				    &host->processes.cgroups.looking_up);
+				    &host->processes.cgroups.lookup_worker);
 	err = err ?: io_watch_edges(host->epoll, notify_fd);
 	err = err ?: io_watch_edges(host->epoll, host->files.mount_users.exits);
 	return err ?: io_watch_edges(host->epoll, host->settings.wake_fd);
@@ -182,7 +182,7 @@ void host_finish_jobs(struct host *host)
 	while (!tables_finish_jobs(&host->tables))
 		processes_unpublish_evicted(&host->processes);
 	debug_finder_finish_jobs(&host->debug_finder);
-	worker_finish(host->processes.cgroups.looking_up);
+	worker_finish(host->processes.cgroups.lookup_worker);
 }
 
 void host_apply(struct host *host, const struct event *event)

@@ -8,6 +8,7 @@
 #include "daemon/common/log.h"
 #include "daemon/host/processes/census.h"
 #include "daemon/kernel/prerequisites.h"
+#include "daemon/window/add.h"
 
 /* A sample waits this long only for a starved reader. */
 #define MAX_WAIT (30 * SECOND)

@@ -34,8 +34,10 @@ int scrapes_ask(struct scrapes *scrapes, uint64_t duration, int done_fd);
 /* Gives the slot back. Returns its profile, or NULL if that is not there yet. */
 struct profile *scrapes_collect(struct scrapes *scrapes, int slot);
 
-/* The loop's, with the CPU's profiler or NULL. Returns when it has to be called again, at the
- * latest. */
+/*
+ * Only the loop calls this, with the CPU's profiler or NULL. Returns the latest time for the next
+ * call.
+ */
 uint64_t scrapes_periodic(struct scrapes *scrapes, struct profiler *profiler);
 
 /* Takes what there is from a profiler that has stopped. */

@@ -113,7 +113,7 @@ static bool trouble_note(struct name_job *job)
 		trouble->backoff = (struct backoff){};
 	if (!err || err == -ECANCELED)
 		return false;
-	/* What was asked for may fit where all that was read ahead did not. */
+	/* The addresses alone may fit in memory, though they did not with the code around them. */
 	if (job->request.reads_ahead && !reader_error_passes(err)) {
 		job->file->names.trouble.has_read_ahead_failed = true;
 		return true;
@@ -233,7 +233,10 @@ static void job_finish(struct job *base)
 	free(job);
 }
 
-/* A file that is read twice will be read again. Go's lines are too many to guess at. */
+/*
+ * A file that has been read twice is likely to be read again. Go's table of lines is too large to
+ * read ahead.
+ */
 static bool is_worth_reading_ahead(const struct host *host, const struct file *file)
 {
 	return file->names.full.ranges.count && !file->names.trouble.has_read_ahead_failed &&
@@ -310,7 +313,9 @@ static struct name_plan plan_make(struct namer *namer, const struct window *wind
 	plan.is_full = reads_dwarf == plan.has_dwarf && !lacks_functions(file) &&
 		       plan.depth < (plan.has_debug ? NAMES_WITHOUT_DEBUG_FILES : NAMES_NONE);
 
-	/* What one job reads, the next for that file need not. */
+	/*
+	 * A file has one job at a time, since the next can use the names that the first has read.
+	 */
 	plan.must_wait = file->descriptor.is_opening ||
 			 file->names.jobs > (window->is_hurried && file->names.has_dwarf_job) ||
 			 (!is_hurried(namer, window, now) &&
@@ -353,7 +358,10 @@ static struct name_job *job_create(struct namer *namer, struct window *window, s
 		job->request.debug.fd = job->request.shared.fd = -1;
 	job->key = (struct name_key){ file->id, plan->has_debug ? debug_choice_stamp(choice) : 0,
 				      file->facts.build_id, settings->style, plan->has_dwarf };
-	/* A file that is read only once needs no copy, and one try bounds what is written. */
+	/*
+	 * Sections are cached only from a file's second read, and only once, which bounds what is
+	 * written.
+	 */
 	job->unpacked = (struct unpacked_store){ settings->cache, &job->key,
 						 job->had_names && !file->names.was_unpacked };
 	job->has_stored =

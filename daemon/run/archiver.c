@@ -15,7 +15,7 @@ struct archiver {
 	struct monitor *monitor;
 	struct worker *worker;
 	struct server *status;
-	uint64_t claims; /* of the store, when that was started */
+	uint64_t claims; /* of the store's folder, when the status server was started */
 };
 
 struct archive_job {
@@ -24,7 +24,7 @@ struct archive_job {
 	struct profile *profile;
 };
 
-/* The folder's lock says that a socket which is there is a dead daemon's. */
+/* This daemon holds the folder's lock, so a socket that is there was left by a dead one. */
 static void status_serve(struct archiver *archiver)
 {
 	struct store *store = archiver->monitor->store;

@@ -20,7 +20,7 @@ int signals_init(struct signals *signals)
 	sigaddset(&taken, SIGQUIT);
 	sigaddset(&taken, SIGTERM);
 	sigaddset(&taken, SIGCHLD);
-	/* Under nohup it stays ignored. */
+	/* Under nohup, SIGHUP stays ignored. */
 	sigaction(SIGHUP, NULL, &hangup);
 	if (hangup.sa_handler != SIG_IGN || signals->hangup_reloads)
 		sigaddset(&taken, SIGHUP);

@@ -10,10 +10,12 @@
 /* A daemon that has CPU time exits within five seconds. */
 #define USUAL_LIMIT (4700 * MILLISECOND)
 
-/* A starved one keeps its last window for as long as the unit's TimeoutStopSec allows. */
+/*
+ * A starved daemon may take as long as the unit's TimeoutStopSec allows, to save its last window.
+ */
 #define STARVED_LIMIT (14 * SECOND)
 
-/* What is left to do after the windows are written. */
+/* The least time that is left for the exit, after the windows are written. */
 #define LEAST_REST (200 * MILLISECOND)
 
 static void saved_exit(int number)

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "daemon/samples/interpreted.h"
+#include "daemon/window/add.h"
 
 #define WITHHELD_NAME "[withheld]"
 

@@ -93,7 +93,7 @@ static bool context_search_step(const struct finisher *finisher, struct pending_
 	struct process *process = labelled_process(finisher, pending);
 
 	if (process)
-		context_look(&finisher->host->processes, process, &pending->sample->record);
+		context_search(&finisher->host->processes, process, &pending->sample->record);
 	return true;
 }
 

@@ -14,7 +14,7 @@ struct live_allocations {
 	VECTOR_FIELDS(struct live_allocation);
 };
 
-/* What the kernel side has said of a holding. */
+/* The bytes and objects that the kernel side says are live under one key. */
 struct live_bytes {
 	struct allocation_key key;
 	struct heap_amount amount;
@@ -25,7 +25,7 @@ struct live_bytes_list {
 	VECTOR_FIELDS(struct live_bytes);
 };
 
-/* Holdings and levels both begin with their key. A process's own comes before its allocations. */
+/* Both structs begin with their key. A process's own entry comes before its allocations. */
 static inline int allocation_key_compare(const void *a, const void *b)
 {
 	const struct allocation_key *first = a, *second = b;

@@ -62,7 +62,7 @@ uint32_t frame_table_find(const struct frame_table *table, struct frame_key key)
 			      FRAME_MISSING;
 }
 
-void frame_table_expect(const struct frame_table *table, struct frame_key key)
+void frame_table_prefetch(const struct frame_table *table, struct frame_key key)
 {
 	if (table->count)
 		__builtin_prefetch(

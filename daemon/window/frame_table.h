@@ -1,4 +1,6 @@
-/* The locations of a window, by frame. A lookup waits for memory once, not thrice. */
+/*
+ * The locations of a window, by frame. Keys are stored in line, so a lookup takes one cache miss.
+ */
 #pragma once
 
 #include <stddef.h>
@@ -24,7 +26,7 @@ void frame_table_deinit(struct frame_table *table);
 uint32_t frame_table_add(struct frame_table *table, struct frame_key key);
 uint32_t frame_table_find(const struct frame_table *table, struct frame_key key);
 
-/* Begins to fetch what a lookup of @key will read. */
-void frame_table_expect(const struct frame_table *table, struct frame_key key);
+/* Prefetches what a lookup of @key will read. */
+void frame_table_prefetch(const struct frame_table *table, struct frame_key key);
 
 size_t frame_table_memory(const struct frame_table *table);

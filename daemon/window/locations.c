@@ -39,7 +39,10 @@ static void mapping_set(struct window *window, uint32_t location, const char *pa
 		profile_add_mapping(window->profile, &mapping);
 }
 
-/* Names come after their samples were counted against the limit, so they get some more. */
+/*
+ * Names arrive after their samples were counted against the limit, so they may exceed it by a
+ * quarter.
+ */
 static bool has_room_for_names(const struct window *window)
 {
 	return window_memory(window) < window->settings->memory_limit / 4 * 5;
@@ -221,7 +224,7 @@ static struct frame_key frame_key(const struct mapping *mapping, uint64_t pc)
 				   pc - mapping->bias };
 }
 
-void locations_expect(const struct window *window, const struct finished_sample *finished)
+void locations_prefetch(const struct window *window, const struct finished_sample *finished)
 {
 	const struct sample *sample = finished->sample;
 
@@ -232,11 +235,11 @@ void locations_expect(const struct window *window, const struct finished_sample 
 			i < kernel_depth ? NULL : finished->mappings[i - kernel_depth];
 
 		if (i < kernel_depth)
-			frame_table_expect(&window->frames,
+			frame_table_prefetch(&window->frames,
 					   (struct frame_key){ SERIAL_KERNEL,
 							       sample_kernel_address(sample, i) });
 		else if (mapping && mapping->file)
-			frame_table_expect(&window->frames, frame_key(mapping, pc));
+			frame_table_prefetch(&window->frames, frame_key(mapping, pc));
 	}
 }
 

@@ -16,8 +16,10 @@ enum marker {
 
 uint32_t location_of_marker(struct window *window, unsigned int marker);
 
-/* Begins to fetch what the next two will read for a sample, so that the waits overlap. */
-void locations_expect(const struct window *window, const struct finished_sample *finished);
+/*
+ * Prefetches what the next two functions will read for a sample, so that the cache misses overlap.
+ */
+void locations_prefetch(const struct window *window, const struct finished_sample *finished);
 
 /* A new location is named at once if it can be, and is otherwise listed as unnamed. */
 uint32_t location_in_kernel(struct window *window, uint64_t address, uint64_t time);

@@ -70,8 +70,8 @@ struct window {
 	struct u64_vector main_votes; /* by mapping */
 
 	struct u64_vector ticks; /* of wall time: by sample, how often the timer found it busy */
-	struct live_allocations live_allocations;
-	struct live_bytes_list live_bytes_list; /* when it closed */
+	struct live_allocations allocations;
+	struct live_bytes_list live; /* when it closed */
 	struct heap_owners owners;
 	uint64_t claimed; /* by programs, in bytes and objects together */
 };
@@ -97,12 +97,6 @@ void window_close(struct window *window, uint64_t time);
 
 /* Frees the window, whose locations must all be named, and returns its profile. */
 struct profile *window_finish(struct window *window);
-
-void window_add(struct window *window, const struct finished_sample *finished);
-void window_add_lost(struct window *window, struct lost_samples lost);
-
-/* Whether its sums have room for @amount. A program may claim anything. */
-bool window_admits(struct window *window, struct heap_amount amount);
 
 size_t window_memory(const struct window *window);
 

@@ -148,7 +148,10 @@ static void choice_close(struct debug_finder *finder, struct debug_choice *choic
 	descriptors_close(finder->descriptors, &choice->shared.fd);
 }
 
-/* Finding nothing may mean only that the process has gone, so that is not believed at once. */
+/*
+ * A search may find nothing only because the process has exited, so it takes several misses to drop
+ * a debug file.
+ */
 static void choice_adopt(struct debug_finder *finder, struct file *file,
 			 struct debug_choice *choice)
 {

@@ -31,7 +31,7 @@ bool debug_finder_is_downloading(const struct debug_finder *finder);
 /* Whether a sample at @time should start a search. */
 bool debug_is_due(const struct debug_finder *finder, const struct file *file, uint64_t time);
 
-/* Starts one. It is done promptly, while the process and its root are still there. */
+/* Starts a search. It runs promptly, while the process and its root are still there. */
 void debug_search_start(struct debug_finder *finder, struct file *file,
 			const struct root_route *root);
 

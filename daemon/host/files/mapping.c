@@ -11,10 +11,10 @@
 #define FIRST_RETRY (10 * MILLISECOND)
 #define REOPEN_RETRY SECOND
 
-/* So many failures make the pause before the next try about 20 s. */
+/* After this many failures, the backoff is about 20 s. */
 #define MAX_FAILURES 12
 
-/* A file that has been mapped for longer than this is in no hurry to go. */
+/* A file that has been mapped for longer than this is unlikely to be deleted soon. */
 #define FRESH_MAPPING SECOND
 
 /* File times come from a clock that ticks this coarsely. */

@@ -12,7 +12,9 @@ void census_choose_ids(const struct selection *selection, uint32_t childless, ui
 /* Notes each process that the sampler's selection chooses by name, and its descendants. */
 void census_choose_names(struct processes *processes, uint32_t sampler);
 
-/* Does that again after a gap, which may have held the forks of chosen processes. */
+/*
+ * Repeats census_choose_names() after lost records, which may have told of chosen processes' forks.
+ */
 void census_periodic(struct processes *processes, uint64_t horizon);
 
 /* Appends the processes of the chosen pids and tids, and the descendants of the pids. */

@@ -4,9 +4,9 @@
 #include "daemon/host/processes/cgroups.h"
 
 /*
- * A path below a mounted cgroup. It is tied to the mount's inode, since in a cgroup namespace the
- * mount is not the root that the kernel side sees, and goes by name from there, so that it holds
- * for a cgroup that is removed and made again.
+ * A path below a mounted cgroup. It starts at the mount's inode, because in a cgroup namespace the
+ * mount is not the root that the kernel side sees. Below that it goes by name, so it still holds
+ * when a cgroup is removed and made again.
  */
 struct cgroup_pattern {
 	uint64_t hierarchy;

@@ -13,7 +13,7 @@
 #define SET_LIFE (5 * MINUTE)
 #define CROWDED_SET_LIFE (2 * SECOND)
 
-/* Some of a runtime's files appear after its container has started, though not later than this. */
+/* A runtime may write a container's name this long after the container has started. */
 #define NAMING_TIME (15 * SECOND)
 
 #define FIRST_LOOKUP_PAUSE (100 * MILLISECOND)
@@ -53,7 +53,7 @@ void cgroups_deinit(struct cgroups *cgroups)
 {
 	struct cgroup_set *set;
 
-	worker_destroy(TAKE_PTR(cgroups->looking_up));
+	worker_destroy(TAKE_PTR(cgroups->lookup_worker));
 	hashmap_foreach(set, &cgroups->sets)
 		set_free(set);
 	hashmap_deinit(&cgroups->sets);
@@ -190,7 +190,7 @@ bool cgroups_name_container(struct cgroups *cgroups, struct cgroup_set *set, uin
 	if (set->looking_since)
 		return clock_now() - set->looking_since > LOOKUP_TIMEOUT;
 	if (!backoff_allows(&set->lookups, clock_now()) ||
-	    worker_backlog(cgroups->looking_up) >= MAX_WAITING_LOOKUPS)
+	    worker_backlog(cgroups->lookup_worker) >= MAX_WAITING_LOOKUPS)
 		return true;
 	job = NEW(struct lookup_job);
 	*job = (struct lookup_job){
@@ -198,7 +198,7 @@ bool cgroups_name_container(struct cgroups *cgroups, struct cgroup_set *set, uin
 	};
 	memcpy(job->id, set->container_id, sizeof(job->id));
 	set->looking_since = clock_now();
-	worker_submit(cgroups->looking_up, &job->job);
+	worker_submit(cgroups->lookup_worker, &job->job);
 	return false;
 }
 
@@ -219,7 +219,10 @@ void cgroups_set_verdict(const struct cgroups *cgroups, struct cgroup_set *set, 
 			    BPF_EXIST);
 }
 
-/* The kernel side forgets a set first, since samples that name it may be on their way. */
+/*
+ * A set leaves the kernel side's maps one lifetime before it is freed, since samples that name it
+ * may be on their way.
+ */
 static bool set_expire(void *object, void *context)
 {
 	const struct cgroups *cgroups = context;

@@ -44,7 +44,7 @@ struct cgroup_set {
 struct cgroups {
 	struct hashmap sets;
 	int verdict_maps[MAX_SAMPLERS]; /* 0 where there is no sampler */
-	struct worker *looking_up;
+	struct worker *lookup_worker;
 	uint64_t versions;
 };
 

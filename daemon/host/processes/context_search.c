@@ -10,12 +10,15 @@
 #include "daemon/host/processes/publication.h"
 #include "daemon/host/processes/scans.h"
 
-/* A look reads /proc/PID/maps, so it comes after 8 samples, and then after 16 times as many. */
-#define FIRST_LOOK 8
-#define LOOK_FACTOR 16
+/*
+ * A search reads /proc/PID/maps, so the first comes after 8 samples, and each next after 16 times
+ * as many.
+ */
+#define FIRST_SEARCH 8
+#define SEARCH_FACTOR 16
 
-/* After so many in vain, a process with the same files goes without the first. */
-#define MAX_LOOKS_IN_VAIN 4
+/* After this many searches in vain, processes with the same files skip their first search. */
+#define MAX_SEARCHES_IN_VAIN 4
 
 struct context_job {
 	struct job job;
@@ -28,7 +31,7 @@ struct context_job {
 	struct buffer payload;
 };
 
-/* Whether the trouble was lsprofd's, so that the read says nothing of the process. */
+/* Whether the read failed for a cause of lsprofd's own, and so says nothing of the process. */
 static bool read_has_failed(int result)
 {
 	return result == -ETIMEDOUT || result == -EPIPE || result == -ECONNRESET ||
@@ -56,28 +59,28 @@ static void context_update(const struct context_job *job, struct process_context
 	context_set_keys(context, &keys, &job->processes->mappings->memory);
 }
 
-static struct look_record *look_record_of(struct processes *processes,
+static struct search_record *search_record_of(struct processes *processes,
 					  const struct process *process)
 {
 	_cleanup_(vector_freep) struct span_vector spans = {};
-	struct look_record *record;
+	struct search_record *record;
 	uint64_t files = 0;
 
 	space_list(process->space, &spans);
 	vector_foreach(span, &spans)
 		if (span->mapping->source)
 			files += hash_bytes(&span->mapping->source->key, sizeof(struct source_key));
-	record = &processes->looks[files % LOOK_RECORDS];
+	record = &processes->searches[files % SEARCH_RECORDS];
 	if (record->files != files)
-		*record = (struct look_record){ .files = files };
+		*record = (struct search_record){ .files = files };
 	return record;
 }
 
-static bool look_is_hopeless(struct processes *processes, const struct process *process)
+static bool search_is_hopeless(struct processes *processes, const struct process *process)
 {
-	const struct look_record *record = look_record_of(processes, process);
+	const struct search_record *record = search_record_of(processes, process);
 
-	return record->in_vain == MAX_LOOKS_IN_VAIN && !record->has_found;
+	return record->in_vain == MAX_SEARCHES_IN_VAIN && !record->has_found;
 }
 
 static void read_run(struct job *base)
@@ -94,11 +97,11 @@ static void read_finish(struct job *base)
 	struct process *process = processes_find(job->processes, job->pid);
 
 	if (process && process->space->origin == job->origin && process->context) {
-		struct look_record *record = look_record_of(job->processes, process);
+		struct search_record *record = search_record_of(job->processes, process);
 
 		context_update(job, process->context);
 		record->in_vain += job->result == -ENOENT && !process->exited &&
-				   record->in_vain < MAX_LOOKS_IN_VAIN;
+				   record->in_vain < MAX_SEARCHES_IN_VAIN;
 		record->has_found |= process->context->search_at != NEVER;
 	}
 	origin_unref(job->processes->mappings, job->origin);
@@ -161,7 +164,7 @@ static uint64_t libraries_read(struct processes *processes, struct process *proc
 	return next;
 }
 
-void context_look(struct processes *processes, struct process *process,
+void context_search(struct processes *processes, struct process *process,
 		  const struct sample_record *record)
 {
 	struct process_context *context = process->context;
@@ -179,10 +182,10 @@ void context_look(struct processes *processes, struct process *process,
 			read_start(processes, process, record->tid);
 		return;
 	}
-	if (process->samples < (process->next_look ?: FIRST_LOOK))
+	if (process->samples < (process->next_search ?: FIRST_SEARCH))
 		return;
-	process->next_look = process->samples * LOOK_FACTOR;
-	if (process->samples > FIRST_LOOK || !look_is_hopeless(processes, process))
+	process->next_search = process->samples * SEARCH_FACTOR;
+	if (process->samples > FIRST_SEARCH || !search_is_hopeless(processes, process))
 		read_start(processes, process, record->tid);
 }
 

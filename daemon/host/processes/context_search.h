@@ -7,7 +7,7 @@
 #include "daemon/host/processes/processes.h"
 
 /* Call it for each sample. It looks for a context, ever more rarely. */
-void context_look(struct processes *processes, struct process *process,
+void context_search(struct processes *processes, struct process *process,
 		  const struct sample_record *record);
 
 /* For a process whose samples will have attributes. It may be gone by the time they are drained. */

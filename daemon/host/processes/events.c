@@ -4,7 +4,10 @@
 #include "daemon/host/processes/publication.h"
 #include "daemon/host/processes/scans.h"
 
-/* A service is judged only with all known that goes before the executable's name. */
+/*
+ * The service's name counts only once its container and command line are known, since those
+ * override the executable's name.
+ */
 static bool is_chosen_by_name(const struct processes *processes, const struct process *process,
 			      const struct selection *selection)
 {

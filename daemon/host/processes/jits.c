@@ -60,7 +60,10 @@ static void check_run(struct job *base)
 				      &job->jit->place, &job->place);
 }
 
-/* A jitdump file's entries have times, and a frame keeps one time for a second. */
+/*
+ * Entries of a jitdump file have times. A location is reused for at most a second, so that it gets
+ * the entry of its own time.
+ */
 static void place_adopt(struct files *files, struct jit *jit, struct jit_place *place)
 {
 	struct jit_place old = jit->place;
@@ -125,7 +128,9 @@ static struct check_job *check_create(struct jits *jits, struct jit *jit)
 	return job;
 }
 
-/* A fork has its parent's too. The opener checks the choice, once it knows the process's own pid.
+/*
+ * A fork also maps its parent's jitdump file. The opener checks the choice, once it knows the
+ * process's pid in its own namespace.
  */
 static void dump_find(const struct space *space, struct jit_request *request)
 {

@@ -26,8 +26,8 @@ struct jit {
 	bool is_watched;    /* for its exit, since its place keeps a mount busy */
 	uint64_t exited_at; /* of one that is watched, or 0 */
 	bool reported;
-	bool has_unverified; /* names; the log has said so */
-	uint64_t paid_at;    /* when the time that has gone into reading its log is earned back */
+	bool has_unverified; /* names from a JVM's map, and that has been logged */
+	uint64_t paid_at;    /* when the time spent reading its log is earned back */
 
 	bool is_naming; /* a job has what follows */
 	struct jit_cache cache;
@@ -48,7 +48,7 @@ struct jit *jits_find(const struct jits *jits, const struct sample_record *recor
 /* Returns whether the process's log has been looked at since the sample. If not, a job is at it. */
 bool jits_prepare(struct jits *jits, const struct sample_record *record, const struct space *space);
 
-/* The same for @time, for a process that may be gone. */
+/* As jits_prepare(), but for @time, and for a process that may have exited. */
 bool jit_refresh(struct jits *jits, struct jit *jit, uint64_t time);
 
 /* Which of the log's entries came before a sample that has just been prepared. */

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 
-/* Past either, kallsyms is read again instead. */
+/* Past either limit, kallsyms is read again instead. */
 #define MAX_PROGRAMS 8192
 #define MAX_REMOVED 8192
 
@@ -34,7 +34,9 @@ void kernel_code_apply(struct kernel_code *code, const struct event *event, uint
 		free(code->programs.items[last++].name);
 	if (change->is_gone) {
 		vector_push(&code->removed, change->start);
-		/* It was older than the records, so its frames have the common serial. */
+		/*
+		 * A program that is older than the records has its frames under the common serial.
+		 */
 		code->serial = first == last ? serial : code->serial;
 	}
 	vector_reserve(&code->programs, code->programs.count + 1);

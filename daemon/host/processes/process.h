@@ -38,7 +38,7 @@ struct process {
 	struct publication *publication; /* or NULL */
 	struct process_context *context; /* or NULL */
 	uint64_t samples;
-	uint64_t next_look; /* for a context, in samples */
+	uint64_t next_search; /* for a context, in samples */
 };
 
 /* An unseen process that has exited. */
@@ -49,7 +49,7 @@ struct departure {
 };
 
 /* What the looks for a context have found in the processes that map one set of files. */
-struct look_record {
+struct search_record {
 	uint64_t files;
 	uint32_t in_vain;
 	bool has_found;
@@ -61,7 +61,7 @@ struct gap {
 	uint64_t end; /* or 0 */
 };
 
-#define LOOK_RECORDS 256
+#define SEARCH_RECORDS 256
 
 struct processes {
 	struct hashmap by_pid;
@@ -85,7 +85,7 @@ struct processes {
 	size_t published;
 	struct u32_vector queue; /* of pids to publish */
 	VECTOR(struct departure) departures;
-	struct look_record looks[LOOK_RECORDS];
+	struct search_record searches[SEARCH_RECORDS];
 	uint64_t searched_at; /* for the library with a context's variable; a sample continues that
 			       */
 	uint64_t swept_at;

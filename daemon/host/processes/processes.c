@@ -39,7 +39,7 @@ static void space_replace(struct processes *processes, struct process *process, 
 	space_unref(processes->mappings, process->space);
 	context_destroy(TAKE_PTR(process->context), &processes->mappings->memory);
 	journal_clear(&process->journal, &processes->mappings->memory);
-	process->samples = process->next_look = 0;
+	process->samples = process->next_search = 0;
 	process->space = space;
 	process->identity = (struct process_identity){};
 }
@@ -67,8 +67,8 @@ static void journal_replay(struct processes *processes, struct process *process)
 }
 
 /*
- * The kernel side goes on walking by what it has, and those frames wait for the scan. A read of the
- * context that is under way is of the old origin, and will not count.
+ * The kernel side goes on unwinding by the old mappings, and those samples wait for the scan. A
+ * read of the context that is under way belongs to the old origin, and its result is dropped.
  */
 static void recheck_begin(struct processes *processes, struct process *process)
 {
@@ -84,7 +84,7 @@ static void recheck_begin(struct processes *processes, struct process *process)
 	process->known_gap = processes->gap.end;
 }
 
-/* Neither a fork nor a gap costs anything until then. */
+/* A fork's journal and a gap in the records are dealt with only here, when a process is needed. */
 struct process *process_refresh(struct processes *processes, struct process *process)
 {
 	if (process && process->is_unseen)

@@ -7,8 +7,9 @@
 #include "daemon/host/processes/context_search.h"
 
 /*
- * Until the daemon hears that code was replaced, the kernel side walks it by the old rules and
- * those stacks are cut. Where that has just happened it may happen again, so copies go on a while.
+ * Until the daemon hears that code was replaced, the kernel side unwinds it by the old rules, and
+ * those stacks are cut. A range that has just been replaced may be replaced again, so it stays
+ * unpublished for this long.
  */
 #define REPLACEMENT_QUARANTINE SECOND
 
@@ -85,13 +86,13 @@ static void process_publish(struct processes *processes, struct process *process
 	publication_release(processes, &old);
 }
 
-/* One whose main thread has exited is gone, unless it has been sampled since. */
+/* A process whose main thread has exited is gone, unless it has been sampled since. */
 static bool is_gone(const struct process *process)
 {
 	return process->exited && process->last_seen <= process->exited + EXIT_DURATION;
 }
 
-/* Until the scan, which publishes it again, what the kernel side has is the best guess. */
+/* After lost records, the published mappings stay as the best guess until a scan has run. */
 static bool awaits_recheck(const struct origin *origin)
 {
 	return origin->recheck.former.count && !origin->backoff.retry_at;

@@ -11,7 +11,7 @@
 /* A task goes on being sampled for a while after its exit record. */
 #define EXIT_GRACE SECOND
 
-/* By then a parent that waits has usually reaped its child. */
+/* A parent that waits has usually reaped its child within this time. */
 #define REAPING_TIME (5 * MILLISECOND)
 
 /* Processes whose exit record was lost are looked for this often. */
@@ -32,7 +32,10 @@ static bool pid_is_free(uint32_t pid)
 	return kill((pid_t)pid, 0) && errno == ESRCH;
 }
 
-/* Returns whether it is settled. What is not gone at the first look is left to the sweep. */
+/*
+ * Returns whether the departure is dealt with. A pid that is still taken at the first check is left
+ * to the periodic sweep.
+ */
 static bool departure_settle(struct processes *processes, struct departure *departure,
 			     uint64_t horizon)
 {

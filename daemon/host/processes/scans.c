@@ -53,7 +53,10 @@ static void maps_apply(struct scan_job *job, struct process *process)
 	origin->scanning = false;
 	origin->scans_ended++;
 	if (!process) {
-		/* That one process has gone, or is another program, says nothing of its forks. */
+		/*
+		 * The scanned process has exited or run another program, but its forks may still be
+		 * scanned.
+		 */
 		if (has_found_nobody(job))
 			origin->backoff.retry_at = job->time;
 		else
@@ -123,7 +126,10 @@ static void scan_finish(struct job *base)
 	timeline_add(job->processes->timeline, EVENT_SCAN, job->time, NULL, 0)->scan = job;
 }
 
-/* The eldest goes first: its forks may be gone already, or have changed what it keeps. */
+/*
+ * The oldest process of the origin is scanned first. Its forks may have exited, or changed their
+ * mappings.
+ */
 static void scan_start(struct processes *processes, struct origin *origin,
 		       const struct sample_record *record, bool is_command)
 {
@@ -163,7 +169,7 @@ bool scans_read_maps(struct processes *processes, struct origin *origin,
 	if (processes->gap.end) {
 		struct process *process = processes_find(processes, record->pid);
 
-		/* No turn is spent on a process that is another program by now. */
+		/* The rate of scans is not spent on a process that is another program by now. */
 		if (!process || process->space->origin != origin)
 			return true;
 		if (!scans_admit(processes, process, clock_now()))

@@ -8,7 +8,7 @@
 /* Twice the kernel's default limit on all mappings. Past it, new code is an unknown address. */
 #define MAX_SPANS 131072
 
-/* Code that is younger than this at a gap may be of the kind that comes and goes. */
+/* Code that was mapped less than this long before a gap may have been replaced within it. */
 #define SETTLED_AGE SECOND
 
 static void spans_free(struct mappings *mappings, struct span_vector *spans)
@@ -242,7 +242,10 @@ bool space_map(struct mappings *mappings, struct space **space, const struct map
 		mapping_unref(mappings, mapping);
 		return false;
 	}
-	/* So it goes on doing after a gap, when the kernel side still walks by what it had. */
+	/*
+	 * It also does that after lost records, while the kernel side still unwinds by the former
+	 * mappings.
+	 */
 	if (!mapping->source && origin->recheck.former.count &&
 	    !spans_overlap(&(*space)->spans, entry->start, entry->end)) {
 		mapping_unref(mappings, mapping);
@@ -284,7 +287,10 @@ void space_set_baseline(struct mappings *mappings, const struct space *space, st
 	mappings->memory += baseline->count * sizeof(struct span);
 	vector_sort(baseline, span_compare_down);
 
-	/* What a record has told may be newer than the samples that wait for this. */
+	/*
+	 * A mapping that a record has told of may be newer than the samples that wait for this
+	 * scan.
+	 */
 	vector_foreach(span, &space->spans)
 		spans_put(mappings, baseline, (struct span){ span->start, span->end, NULL });
 }

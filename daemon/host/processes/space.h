@@ -9,7 +9,7 @@
 #include "daemon/host/files/mapping.h"
 #include "daemon/labels/rules.h"
 
-/* With what its vectors and texts take. */
+/* The memory that kept labels are counted as, with their vectors and texts. */
 #define KEPT_LABELS_COST 512
 
 struct span {
@@ -30,7 +30,7 @@ struct origin_command {
 	bool is_known;
 };
 
-/* It has no padding. */
+/* What a program's labels were made from. It is compared by bytes, and has no padding. */
 struct label_sources {
 	uint64_t cgroups; /* the set's version */
 	union comm comm;
@@ -55,7 +55,7 @@ struct recheck {
 	uint64_t gap_end;	   /* of the last */
 };
 
-/* What a program began with, shared by all its forks. */
+/* What an address space had at its exec, or when /proc was read. All its forks share that. */
 struct origin {
 	uint32_t references;
 	uint32_t pid;  /* of the eldest process that has it */

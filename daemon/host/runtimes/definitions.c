@@ -8,7 +8,7 @@
 
 #define MAX_LINE_ROWS 16384
 
-/* Or the functions of processes that have gone would pile up until memory is short. */
+/* Without this limit, the functions of exited processes would pile up until memory is short. */
 #define SET_LIFE (5 * MINUTE)
 
 #define RUNTIME_ROW(kind, name, title) [RUNTIME_##kind] = name##_describe,
@@ -60,7 +60,7 @@ static void sets_rotate(struct definitions *definitions)
 	*older = definitions->newer;
 	definitions->newer = (struct definition_set){ .serial = older->serial +
 								interner_count(&older->functions) };
-	/* The kernel side is at work on these, and must not see half of a word change. */
+	/* BPF programs use these words meanwhile, so each is stored atomically. */
 	for (size_t i = 0; i < (size_t)KEY_SETS * KEY_WAYS; i++)
 		__atomic_store_n(&definitions->defined[i], 0, __ATOMIC_RELAXED);
 	definitions->has_rotated = true;
@@ -138,7 +138,9 @@ static void unfinished_reset(struct unfinished_definition *unfinished, uint64_t 
 						      .bytes = unfinished->bytes };
 }
 
-/* Only a whole piece of lines can have a sequel. Any other repeat begins the definition anew. */
+/*
+ * Only a full piece of lines can be continued. Any other repeated part begins the definition anew.
+ */
 static bool piece_continues(const struct unfinished_definition *unfinished,
 			    const struct function_piece *piece)
 {

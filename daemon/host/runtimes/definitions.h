@@ -40,7 +40,10 @@ struct definitions {
 	struct definition_set newer, older;
 	uint64_t rotations;
 	uint64_t rotate_at; /* or 0 */
-	/* Its owner clears it once it has named the samples that came meanwhile. */
+	/*
+	 * The host clears this at the end of each turn, when the samples that came meanwhile are
+	 * named.
+	 */
 	bool has_rotated;
 	struct function_text text;
 	struct buffer scratch;

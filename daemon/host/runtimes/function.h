@@ -5,7 +5,7 @@
 #include "base/vector.h"
 #include "bpf/abi/runtime.h"
 
-/* Any bytes at all may be in these. */
+/* The parts are copies of a profiled program's memory, and are untrusted. */
 struct function_parts {
 	uint32_t version;
 	int32_t first_line;

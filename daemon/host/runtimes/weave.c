@@ -2,16 +2,21 @@
 
 #include "bpf/abi/abi.h"
 
-/* A call that has no run yet, or none any more, has at most this many frames above it. */
+/*
+ * An interpreter's call that is just beginning or ending, and so has no interpreted frames, has at
+ * most this many native callees.
+ */
 #define IDLE_CALL_DEPTH 8
 
-/* The frames of an interpreter's call, and of the function that starts a fiber, are smaller. */
+/*
+ * No native frame of an interpreter's call, or of the function that starts a fiber, is this large.
+ */
 #define MAX_CALL_FRAME_SIZE 2048
 #define MAX_ENTRY_FRAME_SIZE 512
 
 #define MAX_FRAME_SIZE (8U << 20)
 
-/* How far into a C function of a method its calls are looked for. */
+/* A return address this close after the start of a method's C function is taken to be in it. */
 #define MAX_FUNCTION_SIZE 2048
 #define MAX_FUNCTION_DISTANCE 64 /* in frames */
 

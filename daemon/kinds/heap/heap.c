@@ -12,11 +12,14 @@
 #include "daemon/kinds/heap/tables.h"
 #include "daemon/kinds/kind.h"
 #include "proto/profile/merge.h"
+#include "daemon/window/add.h"
 
 #define SPARE_ALLOCATIONS 16384
 #define MAX_STATUS_SIZE (64 * KIB)
 
-/* A window keeps this many levels of ended processes, beside as many as the table holds. */
+/*
+ * A window keeps this many entries of ended processes, beyond as many as the kernel's table holds.
+ */
 #define MAX_ENDED_ENTRIES 65536
 
 struct heap {
@@ -49,29 +52,29 @@ static void live_bytes_add(struct profile *profile, uint32_t sample,
 }
 
 /* An allocation whose stack was not kept counts for its process. */
-static const struct live_allocation *allocation_of(const struct live_allocations *live_allocations,
+static const struct live_allocation *allocation_of(const struct live_allocations *allocations,
 						   const struct live_bytes *live_bytes)
 {
-	return key_find(live_allocations, &live_bytes->key) ?:
-							      key_find(live_allocations,
+	return key_find(allocations, &live_bytes->key) ?:
+							      key_find(allocations,
 								       (&(struct allocation_key){ live_bytes->key.process, 0 }));
 }
 
-/* Keeps one holding for each level that is left. */
-static void allocations_prune(struct live_allocations *live_allocations,
-			      const struct live_bytes_list *live_bytes_list)
+/* Keeps one allocation for each entry of live bytes that is left. */
+static void allocations_prune(struct live_allocations *allocations,
+			      const struct live_bytes_list *live)
 {
 	size_t kept = 0;
 
-	vector_foreach(live_allocation, live_allocations)
-		if (key_find(live_bytes_list, &live_allocation->key) &&
-		    !(kept && allocation_key_compare(&live_allocations->items[kept - 1],
-						     live_allocation) == 0))
-			live_allocations->items[kept++] = *live_allocation;
-	live_allocations->count = kept;
+	vector_foreach(allocation, allocations)
+		if (key_find(live, &allocation->key) &&
+		    !(kept && allocation_key_compare(&allocations->items[kept - 1],
+						     allocation) == 0))
+			allocations->items[kept++] = *allocation;
+	allocations->count = kept;
 }
 
-/* Users and service managers end programs by the signals that are left out. */
+/* The signals by which users and service managers end a program do not count as kills. */
 static uint32_t killer_of(const struct heap_entry *entry)
 {
 	int signal = WIFSIGNALED(entry->status) ? WTERMSIG(entry->status) : 0;
@@ -108,38 +111,38 @@ static void owner_add(struct window *window, const struct heap_entry *entry, uin
 					 .signal = signal });
 }
 
-/* A level whose stack may be in an earlier window waits until this one is finished. */
+/* An entry whose stack may be in an earlier window is added when this window is finished. */
 static void ended_add(const struct heap *heap, struct window *window,
 		      const struct heap_tables *tables, const struct heap_process *process)
 {
 	size_t limit = heap->maps->heap_status->capacity + MAX_ENDED_ENTRIES;
 
-	if (window->live_bytes_list.count < limit)
+	if (window->live.count < limit)
 		owner_add(window, &process->entry, 0, killer_of(&process->entry));
 	for (size_t i = 0; i < process->entry_count; i++) {
 		const struct live_bytes *live_bytes =
-			&tables->live_bytes_list.items[process->first_entry + i];
-		const struct live_allocation *live_allocation =
-			allocation_of(&window->live_allocations, live_bytes);
-		bool has_stack = live_allocation && live_allocation->key.serial;
+			&tables->live.items[process->first_entry + i];
+		const struct live_allocation *allocation =
+			allocation_of(&window->allocations, live_bytes);
+		bool has_stack = allocation && allocation->key.serial;
 
 		if (!window_admits(window, live_bytes->amount))
 			continue;
-		if (!has_stack && window->live_bytes_list.count < limit)
-			vector_push(&window->live_bytes_list, *live_bytes);
-		else if (live_allocation)
-			live_bytes_add(window->profile, live_allocation->sample, live_bytes);
+		if (!has_stack && window->live.count < limit)
+			vector_push(&window->live, *live_bytes);
+		else if (allocation)
+			live_bytes_add(window->profile, allocation->sample, live_bytes);
 	}
 }
 
-static void live_bytes_append(struct live_bytes_list *live_bytes_list,
+static void live_bytes_append(struct live_bytes_list *live,
 			      const struct heap_tables *tables, const struct heap_process *process,
 			      uint64_t time)
 {
 	for (size_t i = 0; i < process->entry_count; i++)
-		if (tables->live_bytes_list.items[process->first_entry + i].time <= time)
-			vector_push(live_bytes_list,
-				    tables->live_bytes_list.items[process->first_entry + i]);
+		if (tables->live.items[process->first_entry + i].time <= time)
+			vector_push(live,
+				    tables->live.items[process->first_entry + i]);
 }
 
 /* Makes room in the kernel's table. */
@@ -152,10 +155,10 @@ static void heap_periodic(void *state, struct window *open, uint64_t settled)
 
 	heap_status_report(heap->maps->heap_status, &heap->told, heap->counters);
 	if (endings == heap->endings &&
-	    open->live_allocations.count < 2 * heap->allocations_left + SPARE_ALLOCATIONS)
+	    open->allocations.count < 2 * heap->allocations_left + SPARE_ALLOCATIONS)
 		return;
 	heap_tables_read(heap->maps, &tables);
-	vector_sort(&open->live_allocations, allocation_key_compare);
+	vector_sort(&open->allocations, allocation_key_compare);
 	vector_foreach(process, &tables.processes) {
 		if (!has_ended_by(process, settled)) {
 			endings = process->entry.ending ? heap->endings : endings;
@@ -166,11 +169,11 @@ static void heap_periodic(void *state, struct window *open, uint64_t settled)
 			ended_add(heap, open, &tables, process);
 		heap_tables_remove(heap->maps, &tables, process);
 	}
-	vector_foreach(live_bytes, &open->live_bytes_list)
+	vector_foreach(live_bytes, &open->live)
 		vector_push(&left, *live_bytes);
 	vector_sort(&left, allocation_key_compare);
-	allocations_prune(&open->live_allocations, &left);
-	heap->allocations_left = open->live_allocations.count;
+	allocations_prune(&open->allocations, &left);
+	heap->allocations_left = open->allocations.count;
 	heap->endings = endings;
 }
 
@@ -190,17 +193,17 @@ static void alive_add(const struct heap *heap, struct window *window,
 	_cleanup_(freep) char *path = xasprintf("/proc/%u/status", process->entry.pid);
 	_cleanup_(vector_freep) struct buffer text = {};
 	const char *status = io_read_file(path, MAX_STATUS_SIZE, &text) ? "" : buffer_string(&text);
-	size_t first = window->live_bytes_list.count;
+	size_t first = window->live.count;
 
-	live_bytes_append(&window->live_bytes_list, tables, process, time);
+	live_bytes_append(&window->live, tables, process, time);
 	owner_add(window, &process->entry, status_number(status, "\nVmRSS:") * KIB, 0);
 	if (status_number(status, "\nSeccomp_filters:") <= process->entry.filters)
 		return;
 	/* The new filter may refuse the notices of frees. The stacks stay, in case one passes. */
 	if (!heap->maps->heap_status->sandboxed)
 		heap->maps->heap_status->sandboxed = 1;
-	for (size_t i = first; i < window->live_bytes_list.count; i++)
-		window->live_bytes_list.items[i].amount = (struct heap_amount){};
+	for (size_t i = first; i < window->live.count; i++)
+		window->live.items[i].amount = (struct heap_amount){};
 }
 
 /* Notes what is in use now. */
@@ -217,13 +220,13 @@ static void heap_close(void *state, struct window *window, uint64_t time, bool i
 			continue;
 		}
 		if (end_counts(heap, &process->entry, window)) {
-			live_bytes_append(&window->live_bytes_list, &tables, process, time);
+			live_bytes_append(&window->live, &tables, process, time);
 			owner_add(window, &process->entry, 0, killer_of(&process->entry));
 		}
 		heap_tables_remove(heap->maps, &tables, process);
 	}
 	heap_status_report(heap->maps->heap_status, &heap->told, heap->counters);
-	vector_sort(&window->live_bytes_list, allocation_key_compare);
+	vector_sort(&window->live, allocation_key_compare);
 	heap->allocations_left = 0;
 }
 
@@ -231,7 +234,7 @@ static void heap_close(void *state, struct window *window, uint64_t time, bool i
 struct carry {
 	struct profile *profile;
 	struct interner locations;
-	struct live_allocations live_allocations;
+	struct live_allocations allocations;
 	size_t memory_limit;
 };
 
@@ -255,34 +258,34 @@ static uint32_t sample_carry(struct frame_copy *frames, uint32_t number)
 				  stack.items, stack.count, (int64_t[KIND_MAX_TYPES]){});
 }
 
-/* Past the limit, only the holdings of processes go along. */
-static void allocations_carry(struct carry *carry, struct live_allocations *live_allocations,
+/* Past the limit, only the entries of whole processes are carried over. */
+static void allocations_carry(struct carry *carry, struct live_allocations *allocations,
 			      const struct profile *from,
-			      const struct live_bytes_list *live_bytes_list)
+			      const struct live_bytes_list *live)
 {
 	_cleanup_(frame_copy_deinit) struct frame_copy frames = { from, carry->profile,
 								  &carry->locations,
 								  .detail = DETAIL_ADDRESSES };
 	_cleanup_(freep) uint32_t *copies = xcalloc(profile_sample_count(from), sizeof(*copies));
 
-	vector_sort(live_allocations, allocation_key_compare);
-	allocations_prune(live_allocations, live_bytes_list);
+	vector_sort(allocations, allocation_key_compare);
+	allocations_prune(allocations, live);
 	frame_copy_init(&frames);
-	vector_foreach(live_allocation, live_allocations) {
-		struct profile_sample sample = profile_sample(from, live_allocation->sample);
+	vector_foreach(allocation, allocations) {
+		struct profile_sample sample = profile_sample(from, allocation->sample);
 
 		frame_copy_want(&frames, sample.locations, sample.depth);
 	}
 	frame_copy_run(&frames);
-	vector_foreach(live_allocation, live_allocations) {
-		uint32_t *copy = &copies[live_allocation->sample];
+	vector_foreach(allocation, allocations) {
+		uint32_t *copy = &copies[allocation->sample];
 
-		if (!*copy && (!live_allocation->key.serial ||
+		if (!*copy && (!allocation->key.serial ||
 			       profile_memory(carry->profile) < carry->memory_limit))
-			*copy = 1 + sample_carry(&frames, live_allocation->sample);
+			*copy = 1 + sample_carry(&frames, allocation->sample);
 		if (*copy)
-			vector_push(&carry->live_allocations,
-				    (struct live_allocation){ live_allocation->key, *copy - 1 });
+			vector_push(&carry->allocations,
+				    (struct live_allocation){ allocation->key, *copy - 1 });
 	}
 }
 
@@ -292,11 +295,11 @@ static void older_free(struct heap *heap)
 	vector_free(&heap->older_allocations);
 }
 
-/* Adds what was in use. */
+/* Finishes the window, and adds what was in use when it closed. */
 static struct profile *heap_finish(void *state, struct window *window)
 {
 	struct heap *heap = state;
-	_cleanup_(vector_freep) struct live_bytes_list live_bytes_list = window->live_bytes_list;
+	_cleanup_(vector_freep) struct live_bytes_list live = window->live;
 	_cleanup_(vector_freep) struct heap_owners owners = window->owners;
 	_cleanup_(merge_deinit) struct merge merge = { .settings = { .detail = DETAIL_ADDRESSES,
 								     .keeps_moments = true,
@@ -308,23 +311,23 @@ static struct profile *heap_finish(void *state, struct window *window)
 	struct profile *finished;
 
 	if (heap->older)
-		allocations_carry(&carry, &heap->older_allocations, heap->older, &live_bytes_list);
-	allocations_carry(&carry, &window->live_allocations, window->profile, &live_bytes_list);
+		allocations_carry(&carry, &heap->older_allocations, heap->older, &live);
+	allocations_carry(&carry, &window->allocations, window->profile, &live);
 	interner_deinit(&carry.locations);
-	vector_sort(&carry.live_allocations, allocation_key_compare);
-	allocations_prune(&carry.live_allocations, &live_bytes_list);
-	vector_foreach(live_bytes, &live_bytes_list) {
-		const struct live_allocation *live_allocation =
-			allocation_of(&carry.live_allocations, live_bytes);
+	vector_sort(&carry.allocations, allocation_key_compare);
+	allocations_prune(&carry.allocations, &live);
+	vector_foreach(live_bytes, &live) {
+		const struct live_allocation *allocation =
+			allocation_of(&carry.allocations, live_bytes);
 
-		if (live_allocation)
-			live_bytes_add(carry.profile, live_allocation->sample, live_bytes);
+		if (allocation)
+			live_bytes_add(carry.profile, allocation->sample, live_bytes);
 	}
 	older_free(heap);
 	heap->older = carry.profile;
-	heap->older_allocations = carry.live_allocations;
+	heap->older_allocations = carry.allocations;
 
-	window->live_bytes_list = (struct live_bytes_list){};
+	window->live = (struct live_bytes_list){};
 	window->owners = (struct heap_owners){};
 	own = window_finish(window);
 	finished = merge_add(&merge, own, false) || merge_add(&merge, heap->older, false) ?

@@ -39,7 +39,7 @@ struct preload_text preload_advice(void)
 	return advice;
 }
 
-/* It goes first, so that it comes before any other allocator. */
+/* The library goes first in LD_PRELOAD, so that it comes before any other allocator. */
 int preload_settings_make(uint64_t interval, struct buffer *ret)
 {
 	const char *others = getenv("LD_PRELOAD") ?: "";
@@ -64,7 +64,7 @@ int preload_settings_make(uint64_t interval, struct buffer *ret)
 	return 0;
 }
 
-/* One that cannot be read may have it. */
+/* A process whose mappings cannot be read is taken to have the library. */
 static bool process_lacks_it(uint32_t pid)
 {
 	_cleanup_(freep) char *path = xasprintf("/proc/%u/maps", pid);

@@ -37,7 +37,7 @@ static void processes_read(const struct sampler_maps *maps, struct heap_tables *
 			entries[i].ended += maps->clock_offset;
 			vector_push(&tables->processes,
 				    (struct heap_process){ .key = keys[i], .entry = entries[i] });
-			vector_push(&tables->live_bytes_list,
+			vector_push(&tables->live,
 				    (struct live_bytes){
 					    { keys[i], 0 }, entries[i].rest, entries[i].started });
 		}
@@ -46,7 +46,7 @@ static void processes_read(const struct sampler_maps *maps, struct heap_tables *
 }
 
 static void allocations_read(const struct sampler_maps *maps,
-			     struct live_bytes_list *live_bytes_list)
+			     struct live_bytes_list *live)
 {
 	struct allocation_entry entries[BATCH];
 	struct allocation_key keys[BATCH];
@@ -57,11 +57,11 @@ static void allocations_read(const struct sampler_maps *maps,
 			batch_read(maps->live_allocations, &place, keys, entries, &is_done);
 
 		for (uint32_t i = 0; i < count; i++)
-			vector_push(live_bytes_list,
+			vector_push(live,
 				    (struct live_bytes){ keys[i], entries[i].amount,
 							 entries[i].time + maps->clock_offset });
 	}
-	vector_sort(live_bytes_list, allocation_key_compare);
+	vector_sort(live, allocation_key_compare);
 }
 
 static void allocation_remove(const struct sampler_maps *maps, const struct allocation_key *key)
@@ -77,13 +77,13 @@ void heap_tables_read(const struct sampler_maps *maps, struct heap_tables *ret)
 	size_t number = 0;
 
 	processes_read(maps, ret);
-	allocations_read(maps, &ret->live_bytes_list);
-	vector_foreach(live_bytes, &ret->live_bytes_list) {
+	allocations_read(maps, &ret->live);
+	vector_foreach(live_bytes, &ret->live) {
 		struct heap_process *process = number ? &ret->processes.items[number - 1] : NULL;
 
 		if (!live_bytes->key.serial) {
 			process = &ret->processes.items[number++];
-			process->first_entry = live_bytes - ret->live_bytes_list.items;
+			process->first_entry = live_bytes - ret->live.items;
 		}
 		if (process && process->key == live_bytes->key.process)
 			process->entry_count++;
@@ -96,7 +96,7 @@ void heap_tables_read(const struct sampler_maps *maps, struct heap_tables *ret)
 void heap_tables_deinit(struct heap_tables *tables)
 {
 	vector_free(&tables->processes);
-	vector_free(&tables->live_bytes_list);
+	vector_free(&tables->live);
 }
 
 void heap_tables_remove(const struct sampler_maps *maps, const struct heap_tables *tables,
@@ -104,6 +104,6 @@ void heap_tables_remove(const struct sampler_maps *maps, const struct heap_table
 {
 	for (size_t i = 1; i < process->entry_count; i++)
 		allocation_remove(maps,
-				  &tables->live_bytes_list.items[process->first_entry + i].key);
+				  &tables->live.items[process->first_entry + i].key);
 	bpf_map_delete_elem(maps->heaps, &process->key);
 }

@@ -8,13 +8,13 @@
 struct heap_process {
 	uint64_t key;
 	struct heap_entry entry;
-	size_t first_entry, entry_count; /* the first is that of all that has no entry */
+	size_t first_entry, entry_count; /* the first entry sums its untracked allocations */
 };
 
 /* Both are in order of key. */
 struct heap_tables {
 	VECTOR(struct heap_process) processes;
-	struct live_bytes_list live_bytes_list;
+	struct live_bytes_list live;
 };
 
 /* Also removes allocations that have outlasted their process's entry. */

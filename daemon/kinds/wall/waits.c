@@ -4,14 +4,14 @@
 #include "base/clock.h"
 #include "daemon/kinds/wall/sleepers.h"
 
-/* A sample is taken from the timeline long before this. */
+/* A credit is kept this long, which is far longer than any sample stays in the timeline. */
 #define CREDIT_LIFE MINUTE
 
 struct credit {
 	uint64_t tid;
 	uint64_t until;
 	struct sample *kept; /* or NULL */
-	uint64_t rotations;  /* of definitions, by then; another may take its functions away */
+	uint64_t rotations;  /* of definitions, when it was kept; the next may drop its functions */
 };
 
 static void kept_drop(struct waits *waits, struct credit *credit)
@@ -44,11 +44,14 @@ int waits_start(struct waits *waits, struct timeline *timeline)
 	int err = sleepers_list(waits->maps, 0, timeline);
 
 	waits->credits = HASHMAP_INIT(uint64_t);
-	waits->rehearsed_at = waits->listed_at = clock_now();
+	waits->warmed_up_at = waits->listed_at = clock_now();
 	return err;
 }
 
-/* A wait that goes on is listed each time, so a credit from before the last list is of no use. */
+/*
+ * A wait that goes on is in every list of sleepers, so a credit that the last list did not renew
+ * has expired.
+ */
 void waits_list_sleepers(struct waits *waits, uint64_t shortest, struct timeline *timeline)
 {
 	hashmap_sweep(&waits->credits, credit_expire, waits);
@@ -109,10 +112,10 @@ void waits_keep(struct waits *waits, const struct sample *sample)
 bool waits_take(struct waits *waits, struct sample *sample)
 {
 	const struct sample_record *record = &sample->record;
-	uint32_t last_pid = waits->rehearsed_pid;
+	uint32_t last_pid = waits->warm_up_pid;
 
-	if (sample->is_sleeper && record->header.time <= waits->rehearsed_at) {
-		waits->rehearsed_pid = record->pid;
+	if (sample->is_sleeper && record->header.time <= waits->warmed_up_at) {
+		waits->warm_up_pid = record->pid;
 		return record->pid != last_pid && record->stop == STOP_NEED_TABLE;
 	}
 	if (sample->is_sleeper) {
@@ -132,7 +135,7 @@ bool waits_confirm(struct waits *waits, struct sample *sample)
 
 	if (!sleeper_is_still(waits->maps, sample))
 		return false;
-	if (record->header.time <= waits->rehearsed_at || sample->asleep || sample->queued)
+	if (record->header.time <= waits->warmed_up_at || sample->asleep || sample->queued)
 		return true;
 	wait_weigh(waits, sample);
 	credit = hashmap_get(&waits->credits, &(uint64_t){ record->tid });

@@ -18,8 +18,8 @@ struct waits {
 	struct hashmap credits; /* by tid: up to when its wait has counted */
 	size_t memory;
 	uint64_t listed_at; /* when sleepers last were */
-	uint64_t rehearsed_at;
-	uint32_t rehearsed_pid;
+	uint64_t warmed_up_at;
+	uint32_t warm_up_pid;
 };
 
 void waits_deinit(struct waits *waits);
@@ -36,14 +36,17 @@ void waits_list_sleepers(struct waits *waits, uint64_t shortest, struct timeline
 /* Call it for each sample, in order of time. Returns whether it is of any use. */
 bool waits_take(struct waits *waits, struct sample *sample);
 
-/* Gives a sleeper its weight, unless its thread has run: then the end of its wait brings that. */
+/*
+ * Gives a sleeper its weight and returns true, unless its thread has run since. In that case the
+ * sample at the end of the wait brings the weight.
+ */
 bool waits_confirm(struct waits *waits, struct sample *sample);
 
 /* Keeps a sleeper's finished stack, so that its memory is read once however long it waits. */
 void waits_keep(struct waits *waits, const struct sample *sample);
 
 /*
- * A busy sample brings all that its thread has run since the last. That is exact in sum, but
- * favours some code, so each thread's sum is shared out evenly among its samples.
+ * A busy sample weighs all the time that its thread has run since its last sample. The sum is
+ * exact, but some code is favoured, so this shares each thread's sum out evenly among its samples.
  */
 void waits_even_out(struct window *window);

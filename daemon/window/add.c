@@ -1,0 +1,360 @@
+#include "daemon/window/add.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "daemon/window/locations.h"
+
+#define MAX_SAMPLE_LABELS (MAX_SERIES_LABELS + MAX_CONTEXT_LABELS + 16)
+
+/*
+ * A program can claim allocations of any size. These limits keep room in the sums for other
+ * programs, and for a day of windows.
+ */
+#define MODEST_CLAIM (4 * GIB)
+#define MAX_CLAIMED_IMMODESTLY (1UL << 48)
+#define MAX_CLAIMED (1UL << 60)
+
+struct label_list {
+	struct profile_label items[MAX_SAMPLE_LABELS];
+	size_t count;
+};
+
+static struct woven_frame user_frame(const struct finished_sample *finished, size_t index)
+{
+	return finished->woven ? finished->woven->items[index] :
+				 (struct woven_frame){ .index = index };
+}
+
+/* The main mapping is that of the executable whose code is the root of most stacks. */
+static void main_vote(struct window *window, const struct finished_sample *finished,
+		      size_t user_depth, size_t shown)
+{
+	for (size_t i = 0; i < shown && finished->executable; i++) {
+		struct woven_frame frame = user_frame(finished, user_depth - 1 - i);
+		const struct mapping *mapping =
+			frame.is_interpreted ? NULL : finished->mappings[frame.index];
+		uint32_t location = window->stack.items[window->stack.count - 1 - i];
+		uint32_t number = window->profile->locations.items[location].mapping;
+
+		if (number != PROFILE_NONE && mapping && mapping->source &&
+		    text_equal(mapping->source->path, finished->executable)) {
+			++*u64_vector_at(&window->main_votes, number);
+			return;
+		}
+		if (i == 4)
+			return;
+	}
+}
+
+/* An allocation's leaf is the caller of malloc, so the preloaded library's frames are left out. */
+static size_t own_frames_count(const struct window *window, const struct finished_sample *finished,
+			       size_t user_depth)
+{
+	size_t count = 0;
+
+	for (; window->settings->kind == KIND_HEAP && count < user_depth; count++) {
+		struct woven_frame frame = user_frame(finished, count);
+
+		if (frame.is_interpreted ||
+		    finished->mappings[frame.index] != finished->mappings[0])
+			break;
+	}
+	return count < user_depth ? count : 0;
+}
+
+static void stack_make(struct window *window, const struct finished_sample *finished)
+{
+	const struct sample *sample = finished->sample;
+	size_t kernel_depth = sample->record.kernel_depth;
+	size_t user_depth =
+		finished->woven ? finished->woven->count : sample->frames.count - kernel_depth;
+	size_t skipped = own_frames_count(window, finished, user_depth);
+
+	locations_prefetch(window, finished);
+	if (window->settings->kernel_is_hidden && sample->record.flags & SAMPLE_IN_KERNEL)
+		vector_push(&window->stack, location_of_marker(window, MARKER_KERNEL));
+	for (size_t i = 0; i < kernel_depth; i++)
+		vector_push(&window->stack,
+			    location_in_kernel(window, sample_kernel_address(sample, i),
+					       sample->record.header.time));
+	for (size_t i = skipped; i < user_depth; i++) {
+		struct woven_frame frame = user_frame(finished, i);
+		uint32_t location =
+			frame.is_gap ? location_of_marker(window, MARKER_INTERPRETED_GAP) :
+			frame.is_interpreted ?
+				       location_in_runtime(window, finished, frame) :
+				       location_in_process(
+					       window, finished, finished->mappings[frame.index],
+					       sample->frames.items[kernel_depth + frame.index]);
+
+		vector_push(&window->stack, location);
+	}
+	main_vote(window, finished, user_depth, user_depth - skipped);
+}
+
+/* The first label with a key wins, so the user's go first. */
+static void label_add(struct profile *profile, struct label_list *list, const char *key,
+		      const char *text, int64_t number)
+{
+	struct profile_label label;
+
+	if (!(text && *text) && !number)
+		return;
+	label.key = profile_add_string(profile, key);
+	label.text = text ? profile_add_string(profile, text) : 0;
+	label.number = number;
+	for (size_t i = 0; i < list->count; i++)
+		if (list->items[i].key == label.key)
+			return;
+	if (list->count < MAX_SAMPLE_LABELS)
+		list->items[list->count++] = label;
+}
+
+static void labels_begin(struct window *window, struct label_list *list,
+			 const struct label_vector *labels)
+{
+	list->count = 0;
+	vector_foreach(label, labels)
+		label_add(window->profile, list, label->key, label->value, 0);
+}
+
+/* What a sample keeps. As memory runs out, it loses these in turn. */
+enum keeping {
+	KEEPS_NOTHING,
+	KEEPS_NAMES,
+	KEEPS_STACK,
+	KEEPS_IDS,
+	KEEPS_THREAD_LABELS,
+};
+
+/* A sample that is being added. Its locations are in window->stack. */
+struct entry {
+	const struct finished_sample *finished;
+	enum keeping keeping;
+};
+
+static enum keeping keeping_choose(const struct window *window)
+{
+	size_t memory = window_memory(window), limit = window->settings->memory_limit;
+
+	return memory < limit / 16 * 11 ? KEEPS_THREAD_LABELS :
+	       memory < limit / 4 * 3	? KEEPS_IDS :
+	       memory < limit		? KEEPS_STACK :
+	       memory <= limit / 8 * 9	? KEEPS_NAMES :
+					  KEEPS_NOTHING;
+}
+
+/* For samples of no known process. */
+static uint32_t other_labels_make(struct window *window, const char *name, const char *state)
+{
+	struct label_list list;
+
+	labels_begin(window, &list, window->settings->other_labels);
+	label_add(window->profile, &list, "comm", name, 0);
+	label_add(window->profile, &list, "thread_name", name, 0);
+	label_add(window->profile, &list, THREAD_STATE_KEY, state, 0);
+	return profile_add_labels(window->profile, list.items, list.count);
+}
+
+/* @state may be NULL. */
+static uint32_t labels_make(struct window *window, struct entry entry, bool of_thread,
+			    const char *state)
+{
+	const struct sample_record *record = &entry.finished->sample->record;
+	bool with_ids = entry.keeping >= KEEPS_IDS;
+	struct profile *profile = window->profile;
+	struct label_list list;
+
+	if (entry.keeping == KEEPS_NOTHING)
+		return other_labels_make(window, "[other]", state);
+	labels_begin(window, &list, entry.finished->labels);
+	label_add(profile, &list, "pid", NULL, with_ids ? record->pid : 0);
+	label_add(profile, &list, "tid", NULL, with_ids && of_thread ? record->tid : 0);
+	label_add(profile, &list, "comm", record->comm.text, 0);
+	label_add(profile, &list, "thread_name", of_thread ? record->thread_name.text : NULL, 0);
+	label_add(profile, &list, "compat", record->flags & SAMPLE_COMPAT ? "true" : NULL, 0);
+	label_add(profile, &list, THREAD_STATE_KEY, state, 0);
+	if (of_thread && entry.keeping == KEEPS_THREAD_LABELS)
+		vector_foreach(label, &entry.finished->thread_labels->labels)
+			label_add(profile, &list, label->key, label->value, 0);
+	return profile_add_labels(profile, list.items, list.count);
+}
+
+static bool keeps_moment(const struct window *window)
+{
+	const struct window_settings *settings = window->settings;
+
+	return settings->keeps_moments && window_memory(window) < settings->memory_limit / 3 * 2;
+}
+
+/* Until the window closes, moments are by CLOCK_MONOTONIC. A @time of 0 gives none. */
+static uint32_t sample_add(struct window *window, uint32_t labels, const int64_t *values,
+			   uint64_t time)
+{
+	uint32_t number = profile_add_sample(window->profile, labels, window->stack.items,
+					     window->stack.count, values);
+
+	if (time && keeps_moment(window))
+		profile_add_moment(window->profile, number, time, 0, values);
+	return number;
+}
+
+static void cpu_add(struct window *window, struct entry entry)
+{
+	const struct sample_record *record = &entry.finished->sample->record;
+	int64_t time = (int64_t)record->weight,
+		system = record->flags & SAMPLE_IN_KERNEL ? time : 0;
+
+	sample_add(window, labels_make(window, entry, true, NULL),
+		   (int64_t[]){ 1 + (int64_t)record->more_ticks, time, time - system, system },
+		   record->header.time);
+}
+
+/* On a timeline, a wait has a moment for each period. */
+static void idle_add(struct window *window, struct entry entry, const char *state, int64_t length,
+		     uint64_t end)
+{
+	uint64_t time = MAX(end - MIN(end, (uint64_t)length), window->started);
+	uint32_t number = sample_add(window, labels_make(window, entry, true, state),
+				     (int64_t[]){ length, 0, length }, 0);
+
+	for (int64_t part; length && keeps_moment(window); length -= part, time += part) {
+		part = MIN(length, (int64_t)window->settings->period);
+		profile_add_moment(window->profile, number, time, 0, (int64_t[]){ part, 0, part });
+	}
+}
+
+/* On a timeline, it has a moment for each tick that it stands for. */
+static void busy_add(struct window *window, struct entry entry)
+{
+	const struct sample_record *record = &entry.finished->sample->record;
+	uint64_t ticks = 1 + record->more_ticks, moment = record->header.time;
+	int64_t time = (int64_t)record->weight, part = (int64_t)(record->weight / ticks);
+	uint32_t number = sample_add(window, labels_make(window, entry, true, "running"),
+				     (int64_t[]){ time, time, 0 }, 0);
+
+	*u64_vector_at(&window->ticks, number) += ticks;
+	for (; ticks && keeps_moment(window); ticks--) {
+		profile_add_moment(window->profile, number, moment, 0,
+				   (int64_t[]){ part, part, 0 });
+		moment = MAX(moment - window->settings->period, window->started);
+	}
+}
+
+static void wall_add(struct window *window, struct entry entry)
+{
+	const struct sample *sample = entry.finished->sample;
+	const struct sample_record *record = &sample->record;
+
+	if (!record->wait.length)
+		busy_add(window, entry);
+	if (sample->asleep)
+		idle_add(window, entry, "sleeping", sample->asleep,
+			 record->header.time - record->wait.queued);
+	if (!sample->queued)
+		return;
+	vector_push(&window->stack, 0);
+	memmove(window->stack.items + 1, window->stack.items,
+		(window->stack.count - 1) * sizeof(uint32_t));
+	window->stack.items[0] = location_of_marker(window, MARKER_QUEUED);
+	idle_add(window, entry, "runnable", sample->queued, record->header.time);
+}
+
+bool window_admits(struct window *window, struct heap_amount amount)
+{
+	uint64_t claim = (uint64_t)MAX(amount.bytes, 0) + (uint64_t)MAX(amount.objects, 0);
+	uint64_t room = claim <= MODEST_CLAIM ? MAX_CLAIMED : MAX_CLAIMED_IMMODESTLY;
+	bool fits = claim <= room - MIN(room, window->claimed);
+
+	window->claimed += fits ? claim : 0;
+	window->settings->counters->allocations_refused += !fits;
+	return fits;
+}
+
+static void stack_mark(struct window *window, unsigned int marker)
+{
+	window->stack.count = 0;
+	vector_push(&window->stack, location_of_marker(window, marker));
+}
+
+static void heap_add(struct window *window, struct entry entry)
+{
+	const struct sample_record *record = &entry.finished->sample->record;
+	struct heap_amount amount = { (int64_t)record->weight,
+				      (int64_t)record->allocation.objects };
+	struct live_allocation allocation = { .key = record->allocation.key };
+	bool follows_its_like =
+		window->allocations.count &&
+		vector_last(&window->allocations)->key.process == allocation.key.process;
+
+	if (!window_admits(window, amount))
+		return;
+	allocation.sample =
+		sample_add(window, labels_make(window, entry, true, NULL),
+			   (int64_t[]){ amount.objects, amount.bytes, 0, 0 }, record->header.time);
+	if (record->flags & SAMPLE_UNTRACKED)
+		window->settings->counters->allocations_untracked++;
+	else
+		vector_push(&window->allocations, allocation);
+	if (follows_its_like)
+		return;
+	stack_mark(window, MARKER_UNTRACKED);
+	allocation.key.serial = 0;
+	allocation.sample =
+		profile_add_sample(window->profile, labels_make(window, entry, false, NULL),
+				   window->stack.items, 1, (int64_t[KIND_MAX_TYPES]){});
+	vector_push(&window->allocations, allocation);
+}
+
+void window_add_lost(struct window *window, struct lost_samples lost)
+{
+	const struct window_settings *settings = window->settings;
+	int64_t weight = (int64_t)lost.weight, part = (int64_t)lost.part;
+	const int64_t values[KIND_COUNT][KIND_MAX_TYPES] = {
+		[KIND_CPU] = { (int64_t)lost.samples, (int64_t)(lost.samples * settings->period) },
+		[KIND_WALL] = { weight, weight - part, part },
+		[KIND_HEAP] = { part, weight },
+	};
+
+	if (!lost.samples)
+		return;
+	settings->counters->samples += lost.samples;
+	settings->counters->samples_lost += lost.samples;
+	if (settings->kind == KIND_HEAP &&
+	    (weight < 0 || part < 0 ||
+	     !window_admits(window, (struct heap_amount){ weight, part })))
+		return;
+	stack_mark(window, MARKER_LOST);
+	sample_add(window, other_labels_make(window, "[lost]", NULL), values[settings->kind],
+		   clock_now());
+}
+
+void window_add(struct window *window, const struct finished_sample *finished)
+{
+	static void (*const adders[KIND_COUNT])(struct window *,
+						struct entry) = { cpu_add, wall_add, heap_add };
+	const struct thread_labels *thread_labels = finished->thread_labels;
+	struct entry entry = { finished, keeping_choose(window) };
+	struct counters *counters = window->settings->counters;
+	enum stop stop = entry.keeping < KEEPS_STACK ? STOP_MEMORY :
+			 finished->woven	     ? finished->woven->stop :
+						       finished->sample->record.stop;
+	uint64_t count = 1 + finished->sample->record.more_ticks;
+
+	counters->samples += count;
+	counters->samples_merged += entry.keeping < KEEPS_IDS ? count : 0;
+	counters->samples_interpreted +=
+		finished->runtime && finished->sample->interpreted_end.depth ? count : 0;
+	counters->interpreted_gaps += finished->woven && finished->woven->has_gap ? count : 0;
+	counters->labels_cut += thread_labels->is_cut || (thread_labels->labels.count &&
+							  entry.keeping < KEEPS_THREAD_LABELS);
+	counters->stops[stop] += count;
+	window->stack.count = 0;
+	if (entry.keeping >= KEEPS_STACK)
+		stack_make(window, finished);
+	if (stop >= STOP_FIRST_TRUNCATED)
+		vector_push(&window->stack, location_of_marker(window, stop));
+	else if (!window->stack.count)
+		vector_push(&window->stack, location_of_marker(window, MARKER_KERNEL));
+	adders[window->settings->kind](window, entry);
+}
