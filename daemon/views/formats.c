@@ -9,6 +9,12 @@
 /* Samples whose times differ by up to this share count as equal. */
 #define PERIOD_TOLERANCE 0.01
 
+void pprof_write(const struct profile *profile, struct view *view, FILE *out)
+{
+	(void)view;
+	pprof_export(profile, out);
+}
+
 /* clang-format off */
 const struct format formats[] = {
 	{ "pprof", { ".pb.gz", ".pprof", ".pb", ".prof" },

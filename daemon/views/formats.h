@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/views/terminal.h"
+#include "proto/formats/pprof.h"
 #include "proto/profile/merge.h"
 
 /* How a profile is to be shown. Formats take what applies to them; zero is each default. */
@@ -73,9 +74,6 @@ void firefox_write(const struct profile *profile, struct view *view, FILE *out);
 void annotate_write(const struct profile *profile, struct view *view, FILE *out);
 
 const char *firefox_refuse(const struct profile *profile, const struct view *view);
-
-/* Gzipped pprof to be read back or pushed: with made-up names, and without moments. */
-struct buffer pprof_encode(const struct profile *profile);
 
 /* The head of top's tables of processes and functions. */
 void top_write_summary(const struct profile *profile, struct terminal terminal, FILE *out);

@@ -157,7 +157,7 @@ static int line_read(struct reader *reader, struct span line, bool has_base)
 
 	if (!count_take(&line, &count) || (has_base && !count_take(&line, &base)))
 		return -EBADMSG;
-	if (!read_sum_add(&reader->sum, count) || !read_sum_add(&reader->sum, base))
+	if (!profile_sum_add(&reader->sum, count) || !profile_sum_add(&reader->sum, base))
 		return -EOVERFLOW;
 	err = stack_read(reader, line);
 	if (!err && count)

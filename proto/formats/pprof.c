@@ -1,10 +1,11 @@
 /*
- * Writes gzipped pprof. Protobuf messages that follow each other read as one, so each element is
+ * Protobuf messages that follow each other read as one, so each element is
  * packed on its own. A profile that goes to a stream is never in memory twice.
  */
+#include "proto/formats/pprof.h"
+
 #include "base/alloc.h"
 #include "base/text.h"
-#include "daemon/views/formats.h"
 #include "proto/formats/gzip.h"
 #include "proto/formats/pprof.pb-c.h"
 
@@ -16,7 +17,7 @@
 struct encoder {
 	const struct profile *profile;
 	FILE *out; /* or NULL, and all stays in @packed */
-	bool is_for_users;
+	bool is_export;
 	struct buffer packed;
 	struct u64_vector function_ids; /* by number; 0 for one that no location shows */
 	struct u32_vector functions;	/* by id, less 1 */
@@ -208,8 +209,7 @@ static void location_put(struct encoder *encoder, uint32_t number)
 
 	message.id = number + 1;
 	message.address = location->address;
-	message.n_lines =
-		encoder->is_for_users && name_is_made_up(profile, number) ? 0 : lines.count;
+	message.n_lines = encoder->is_export && name_is_made_up(profile, number) ? 0 : lines.count;
 	message.lines = pointers;
 	for (size_t i = 0; i < message.n_lines; i++) {
 		pointers[i] = &messages[i];
@@ -239,10 +239,10 @@ static void function_put(struct encoder *encoder, uint32_t index)
 }
 
 /* Returns what has not gone to @out. */
-static struct buffer profile_put(const struct profile *profile, FILE *out, bool is_for_users)
+static struct buffer profile_put(const struct profile *profile, FILE *out, bool is_export)
 {
-	struct encoder encoder = { profile, out, .is_for_users = is_for_users };
-	bool is_timed = is_for_users && profile->moments.count;
+	struct encoder encoder = { profile, out, .is_export = is_export };
+	bool is_timed = is_export && profile->moments.count;
 
 	header_put(&encoder);
 	if (is_timed)
@@ -271,17 +271,16 @@ static struct buffer profile_put(const struct profile *profile, FILE *out, bool 
 	return encoder.packed;
 }
 
-static void stream_write(const struct profile *profile, FILE *out, bool is_for_users)
+static void stream_write(const struct profile *profile, FILE *out, bool is_export)
 {
 	_cleanup_(fclosep) FILE *zipped = gzip_open(out);
-	_cleanup_(vector_freep) struct buffer rest = profile_put(profile, zipped, is_for_users);
+	_cleanup_(vector_freep) struct buffer rest = profile_put(profile, zipped, is_export);
 
 	fwrite(rest.items, 1, rest.count, zipped);
 }
 
-void pprof_write(const struct profile *profile, struct view *view, FILE *out)
+void pprof_export(const struct profile *profile, FILE *out)
 {
-	(void)view;
 	stream_write(profile, out, true);
 }
 

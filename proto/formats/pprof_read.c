@@ -153,7 +153,7 @@ static void type_take(struct reader *reader, struct wire_field field)
 static void header_take(struct reader *reader, struct wire_field field)
 {
 	struct profile *profile = reader->profile;
-	uint64_t positive = field.value > READ_MAX_SUM ? 0 : field.value;
+	uint64_t positive = field.value > PROFILE_MAX_SUM ? 0 : field.value;
 
 	reader->ids.count = 0;
 	if (field.number == PROFILE_TIME)
@@ -274,7 +274,7 @@ static uint64_t label_take(struct reader *reader, struct cursor message)
 					string_find(reader, fields[LABEL_TEXT]),
 					(int64_t)fields[LABEL_NUMBER] };
 	if (label.key == reader->time_key && label.number > 0 &&
-	    fields[LABEL_NUMBER] <= READ_MAX_SUM &&
+	    fields[LABEL_NUMBER] <= PROFILE_MAX_SUM &&
 	    string_find(reader, fields[LABEL_UNIT]) == reader->time_unit)
 		return label.number;
 	vector_push(&reader->labels, label);
@@ -318,7 +318,7 @@ static void sample_take(struct reader *reader, struct wire_field element)
 	stack_find(reader);
 	values = (const int64_t *)reader->values.items;
 	for (size_t i = 0; !reader->error && i < reader->values.count; i++)
-		require_else(reader, read_sum_add(&reader->sums[i], values[i]), -EOVERFLOW);
+		require_else(reader, profile_sum_add(&reader->sums[i], values[i]), -EOVERFLOW);
 	if (reader->error)
 		return;
 	labels = profile_add_labels(profile, reader->labels.items, reader->labels.count);

@@ -4,7 +4,6 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "proto/formats/read.h"
 #include "proto/profile/quantity.h"
 
 /* In the table of label sets, for one that the selector turns down. */
@@ -127,7 +126,7 @@ static int sample_copy(struct import *import, uint32_t number)
 	if (!values_convert(import, sample.values, values))
 		return -EOVERFLOW;
 	for (size_t i = 0; i < import->to->type_count; i++)
-		if (!read_sum_add(&merge->sums[i], values[i]))
+		if (!profile_sum_add(&merge->sums[i], values[i]))
 			return -EOVERFLOW;
 	vector_reserve(&import->stack, sample.depth);
 	stack = import->stack.items;
@@ -237,7 +236,7 @@ static void period_merge(struct merge *merge, const struct profile *from)
 	uint64_t period;
 
 	if (__builtin_mul_overflow(from->period, type_factor(from, from->period_type), &period) ||
-	    !period || period > READ_MAX_SUM)
+	    !period || period > PROFILE_MAX_SUM)
 		return;
 	if (!to->period)
 		to->period_type = type_copy(to, from, from->period_type);
@@ -262,10 +261,10 @@ static void header_copy(struct import *import)
 	period_merge(merge, from);
 	if (import->is_base) {
 		span_widen(&merge->base_time, &merge->base_end, from);
-		merge->base_duration = MIN(merge->base_duration + from->duration, READ_MAX_SUM);
+		merge->base_duration = MIN(merge->base_duration + from->duration, PROFILE_MAX_SUM);
 	} else {
 		span_widen(&to->time, &to->end, from);
-		to->duration = MIN(to->duration + from->duration, READ_MAX_SUM);
+		to->duration = MIN(to->duration + from->duration, PROFILE_MAX_SUM);
 	}
 	/* Only the first says which program is the main one, and has its comments kept. */
 	if (interner_count(&to->mappings) || profile_sample_count(to) || to->comments.count)

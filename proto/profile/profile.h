@@ -11,6 +11,9 @@
 #define PROFILE_MAX_STRING 4096
 #define PROFILE_NONE UINT32_MAX
 
+/* The values of a type add up to at most this, signs aside, so that no sum of them overflows. */
+#define PROFILE_MAX_SUM (1UL << 62)
+
 /* The root frames of stacks that are not whole begin like this. */
 #define PROFILE_TRUNCATED "[truncated: "
 
@@ -217,4 +220,15 @@ static inline const struct profile_share *profile_share(const struct profile *pr
 static inline uint64_t profile_end(const struct profile *profile)
 {
 	return profile->end ?: profile->time + profile->duration;
+}
+
+/* Adds @value without its sign to *@sum. Returns whether that stays within PROFILE_MAX_SUM. */
+static inline bool profile_sum_add(uint64_t *sum, int64_t value)
+{
+	uint64_t size = value < 0 ? -(uint64_t)value : (uint64_t)value;
+
+	if (size > PROFILE_MAX_SUM - *sum)
+		return false;
+	*sum += size;
+	return true;
 }
