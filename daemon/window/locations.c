@@ -235,9 +235,10 @@ void locations_prefetch(const struct window *window, const struct finished_sampl
 			i < kernel_depth ? NULL : finished->mappings[i - kernel_depth];
 
 		if (i < kernel_depth)
-			frame_table_prefetch(&window->frames,
-					   (struct frame_key){ SERIAL_KERNEL,
-							       sample_kernel_address(sample, i) });
+			frame_table_prefetch(
+				&window->frames,
+				(struct frame_key){ SERIAL_KERNEL,
+						    sample_kernel_address(sample, i) });
 		else if (mapping && mapping->file)
 			frame_table_prefetch(&window->frames, frame_key(mapping, pc));
 	}

@@ -60,7 +60,7 @@ static void context_update(const struct context_job *job, struct process_context
 }
 
 static struct search_record *search_record_of(struct processes *processes,
-					  const struct process *process)
+					      const struct process *process)
 {
 	_cleanup_(vector_freep) struct span_vector spans = {};
 	struct search_record *record;
@@ -165,7 +165,7 @@ static uint64_t libraries_read(struct processes *processes, struct process *proc
 }
 
 void context_search(struct processes *processes, struct process *process,
-		  const struct sample_record *record)
+		    const struct sample_record *record)
 {
 	struct process_context *context = process->context;
 

@@ -8,7 +8,7 @@
 
 /* Call it for each sample. It looks for a context, ever more rarely. */
 void context_search(struct processes *processes, struct process *process,
-		  const struct sample_record *record);
+		    const struct sample_record *record);
 
 /* For a process whose samples will have attributes. It may be gone by the time they are drained. */
 void context_read_early(struct processes *processes, struct process *process);

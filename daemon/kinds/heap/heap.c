@@ -11,8 +11,8 @@
 #include "daemon/kinds/heap/samples.h"
 #include "daemon/kinds/heap/tables.h"
 #include "daemon/kinds/kind.h"
-#include "proto/profile/merge.h"
 #include "daemon/window/add.h"
+#include "proto/profile/merge.h"
 
 #define SPARE_ALLOCATIONS 16384
 #define MAX_STATUS_SIZE (64 * KIB)
@@ -56,8 +56,8 @@ static const struct live_allocation *allocation_of(const struct live_allocations
 						   const struct live_bytes *live_bytes)
 {
 	return key_find(allocations, &live_bytes->key) ?:
-							      key_find(allocations,
-								       (&(struct allocation_key){ live_bytes->key.process, 0 }));
+							 key_find(allocations,
+								  (&(struct allocation_key){ live_bytes->key.process, 0 }));
 }
 
 /* Keeps one allocation for each entry of live bytes that is left. */
@@ -68,8 +68,8 @@ static void allocations_prune(struct live_allocations *allocations,
 
 	vector_foreach(allocation, allocations)
 		if (key_find(live, &allocation->key) &&
-		    !(kept && allocation_key_compare(&allocations->items[kept - 1],
-						     allocation) == 0))
+		    !(kept &&
+		      allocation_key_compare(&allocations->items[kept - 1], allocation) == 0))
 			allocations->items[kept++] = *allocation;
 	allocations->count = kept;
 }
@@ -120,8 +120,7 @@ static void ended_add(const struct heap *heap, struct window *window,
 	if (window->live.count < limit)
 		owner_add(window, &process->entry, 0, killer_of(&process->entry));
 	for (size_t i = 0; i < process->entry_count; i++) {
-		const struct live_bytes *live_bytes =
-			&tables->live.items[process->first_entry + i];
+		const struct live_bytes *live_bytes = &tables->live.items[process->first_entry + i];
 		const struct live_allocation *allocation =
 			allocation_of(&window->allocations, live_bytes);
 		bool has_stack = allocation && allocation->key.serial;
@@ -135,14 +134,12 @@ static void ended_add(const struct heap *heap, struct window *window,
 	}
 }
 
-static void live_bytes_append(struct live_bytes_list *live,
-			      const struct heap_tables *tables, const struct heap_process *process,
-			      uint64_t time)
+static void live_bytes_append(struct live_bytes_list *live, const struct heap_tables *tables,
+			      const struct heap_process *process, uint64_t time)
 {
 	for (size_t i = 0; i < process->entry_count; i++)
 		if (tables->live.items[process->first_entry + i].time <= time)
-			vector_push(live,
-				    tables->live.items[process->first_entry + i]);
+			vector_push(live, tables->live.items[process->first_entry + i]);
 }
 
 /* Makes room in the kernel's table. */
@@ -260,8 +257,7 @@ static uint32_t sample_carry(struct frame_copy *frames, uint32_t number)
 
 /* Past the limit, only the entries of whole processes are carried over. */
 static void allocations_carry(struct carry *carry, struct live_allocations *allocations,
-			      const struct profile *from,
-			      const struct live_bytes_list *live)
+			      const struct profile *from, const struct live_bytes_list *live)
 {
 	_cleanup_(frame_copy_deinit) struct frame_copy frames = { from, carry->profile,
 								  &carry->locations,

@@ -37,16 +37,15 @@ static void processes_read(const struct sampler_maps *maps, struct heap_tables *
 			entries[i].ended += maps->clock_offset;
 			vector_push(&tables->processes,
 				    (struct heap_process){ .key = keys[i], .entry = entries[i] });
-			vector_push(&tables->live,
-				    (struct live_bytes){
-					    { keys[i], 0 }, entries[i].rest, entries[i].started });
+			vector_push(&tables->live, (struct live_bytes){ { keys[i], 0 },
+									entries[i].rest,
+									entries[i].started });
 		}
 	}
 	vector_sort(&tables->processes, process_compare);
 }
 
-static void allocations_read(const struct sampler_maps *maps,
-			     struct live_bytes_list *live)
+static void allocations_read(const struct sampler_maps *maps, struct live_bytes_list *live)
 {
 	struct allocation_entry entries[BATCH];
 	struct allocation_key keys[BATCH];
@@ -103,7 +102,6 @@ void heap_tables_remove(const struct sampler_maps *maps, const struct heap_table
 			const struct heap_process *process)
 {
 	for (size_t i = 1; i < process->entry_count; i++)
-		allocation_remove(maps,
-				  &tables->live.items[process->first_entry + i].key);
+		allocation_remove(maps, &tables->live.items[process->first_entry + i].key);
 	bpf_map_delete_elem(maps->heaps, &process->key);
 }
