@@ -4,6 +4,7 @@ PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 BUILD ?= build
 CLANG ?= clang
+CC_FOR_BUILD ?= cc
 PKG_CONFIG ?= pkg-config
 BPFTOOL ?= $(shell scripts/find-bpftool)
 PYTHON ?= /usr/bin/python3
@@ -81,8 +82,14 @@ $(BUILD)/generated/sampler.full.o: bpf/programs/sampler.bpf.c Makefile | librari
 	@mkdir -p $(@D)
 	$(call QUIET,BPF) $(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
 
+# It runs on the build machine, in a cross build too.
+$(BUILD)/check_bpf_limits: scripts/check_bpf_limits.c Makefile
+	@mkdir -p $(@D)
+	$(call QUIET,LINK) $(CC_FOR_BUILD) -std=gnu11 $(WARNINGS) -o $@ $<
+
 # Linking keeps BTF and drops DWARF.
-$(BUILD)/generated/sampler.skel.h: $(BUILD)/generated/sampler.full.o
+$(BUILD)/generated/sampler.skel.h: $(BUILD)/generated/sampler.full.o | $(BUILD)/check_bpf_limits
+	@$(BUILD)/check_bpf_limits $<
 	@$(BPFTOOL) gen object $(@D)/sampler.bpf.o $<
 	$(call QUIET,SKELETON) (echo '// NOLINTBEGIN' && \
 		$(BPFTOOL) gen skeleton $(@D)/sampler.bpf.o name sampler_bpf && echo '// NOLINTEND') > $@
