@@ -1,4 +1,4 @@
-"""Runs the named benchmarks, or all. docs/performance.md and measurements.md explain them."""
+"""Runs the named benchmarks, or all. docs/performance.md explains them."""
 
 import argparse
 import os
