@@ -6,7 +6,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "daemon/inspect/opener_child.h"
-#include "daemon/inspect/peeker_child.h"
+#include "symbolize/sandbox/peeker_child.h"
 
 /* An opener has one peeker, since a fork and a new sandbox would cost many times a request. */
 static int peeker_socket = -1;

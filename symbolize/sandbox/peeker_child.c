@@ -2,7 +2,7 @@
  * Reads a waiting thread's stack, interpreter and labels from outside, with the code that the
  * kernel side runs for one that is running.
  */
-#include "daemon/inspect/peeker_child.h"
+#include "symbolize/sandbox/peeker_child.h"
 
 #include <sys/prctl.h>
 #include <sys/time.h>
