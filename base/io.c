@@ -42,6 +42,14 @@ int io_read_all(int fd, void *data, size_t size)
 	return 0;
 }
 
+bool io_read_or_zero(int fd, void *to, uint64_t size, uint64_t offset)
+{
+	if (!size || pread(fd, to, size, (off_t)offset) == (ssize_t)size)
+		return true;
+	memset(to, 0, size);
+	return false;
+}
+
 int io_read_file(const char *path, size_t limit, struct buffer *out)
 {
 	_cleanup_(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);

@@ -13,6 +13,9 @@ int io_write_all(int fd, const void *data, size_t size);
 /* Returns -EPIPE if the input ends early. */
 int io_read_all(int fd, void *data, size_t size);
 
+/* Reads exactly @size bytes at @offset. Like BPF's reads of memory, it zeroes @to on failure. */
+bool io_read_or_zero(int fd, void *to, uint64_t size, uint64_t offset);
+
 /* Replaces @out with a file's contents. Returns -EFBIG past @limit bytes. */
 int io_read_file(const char *path, size_t limit, struct buffer *out);
 

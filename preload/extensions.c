@@ -79,7 +79,7 @@ static RARE void release_near(void *block, size_t second, size_t third, freeing_
 	static freeing_function *name##_next;                                \
 	static void name##_wrapper(void *block, size_t second, size_t third) \
 	{                                                                    \
-		if (sampler_may_know(block))                                 \
+		if (table_may_hold(block))                                   \
 			release_near(block, second, third, name##_next);     \
 		else                                                         \
 			name##_next(block, second, third);                   \

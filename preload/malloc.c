@@ -35,7 +35,7 @@ static RARE void free_near(void *block)
 
 EXPORTED void free(void *block)
 {
-	if (sampler_may_know(block))
+	if (table_may_hold(block))
 		free_near(block);
 	else
 		next.free(block);
@@ -50,8 +50,8 @@ static RARE void *realloc_near(void *block, size_t size)
 
 EXPORTED void *realloc(void *block, size_t size)
 {
-	return !sampler_may_know(block) && sampler_passes(size) ? next.realloc(block, size) :
-								  realloc_near(block, size);
+	return !table_may_hold(block) && sampler_passes(size) ? next.realloc(block, size) :
+								realloc_near(block, size);
 }
 
 EXPORTED int posix_memalign(void **ret, size_t alignment, size_t size)

@@ -254,7 +254,7 @@ void *sampler_note(void *block, struct heap_amount amount)
 
 struct remembered sampler_forget(const void *block)
 {
-	return sampler_may_know(block) ? table_remove(block) : (struct remembered){};
+	return table_may_hold(block) ? table_remove(block) : (struct remembered){};
 }
 
 void *sampler_note_move(const void *block, struct remembered old, void *moved, size_t size)

@@ -8,42 +8,20 @@
 #include <stddef.h>
 
 #include "bpf/abi/heap_notice.h"
+#include "preload/table.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 #define RARE __attribute__((noinline))
-#define LIKELY(condition) __builtin_expect(!!(condition), 1)
-
-/* Neighbours share a mark, so that a busy stretch of the heap costs few cache lines. */
-#define MARK_BITS 10
-#define MARKS (1UL << 19)
 
 #pragma GCC visibility push(hidden)
 
 /* The bytes that this thread may still allocate without a thought. */
 extern __thread size_t free_bytes __attribute__((tls_model("initial-exec")));
 
-/* How many remembered allocations have each mark. */
-extern uint16_t marks[MARKS];
-
-struct remembered {
-	uint64_t serial; /* 0 if there is none */
-	struct heap_amount amount;
-};
-
 /* Returns false if sampler_weigh() has to see this allocation. */
 static inline bool sampler_passes(size_t size)
 {
 	return LIKELY(size <= free_bytes) && (free_bytes -= size, true);
-}
-
-static inline uint16_t *mark_of(const void *block)
-{
-	return &marks[((uintptr_t)block >> MARK_BITS) % MARKS];
-}
-
-static inline bool sampler_may_know(const void *block)
-{
-	return !LIKELY(!__atomic_load_n(mark_of(block), __ATOMIC_RELAXED));
 }
 
 /* What an allocation stands for. It has no bytes if it is not chosen. */

@@ -58,7 +58,7 @@ static int link_follow(struct searcher *searcher, const char *path, const struct
 	struct found_file found[OPENER_MAX_FOUND];
 	int count, err = 0;
 
-	debug_paths_list(searcher->places, path, link, &request);
+	debug_paths_list(searcher->places, path, link, request.paths);
 	count = opener_find(searcher->opener, &request, found);
 	for (int i = 0; i < count; i++) {
 		_cleanup_(closep) int fd = found[i].file.fd;

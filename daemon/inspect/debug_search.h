@@ -1,6 +1,7 @@
 /* Finds a program's debug file, and the file that dwz shares between such. It blocks. */
 #pragma once
 
+#include "daemon/inspect/opener.h"
 #include "symbolize/debug/debug_paths.h"
 
 struct debug_subject {

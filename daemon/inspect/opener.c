@@ -5,7 +5,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "daemon/inspect/opener_child.h"
+#include "daemon/inspect/opener_message.h"
 
 /* A process's mmap lock is seldom held for this long. */
 #define MMAP_LOCK_TIMEOUT (200 * MILLISECOND)

@@ -5,69 +5,19 @@
  */
 #pragma once
 
-#include <limits.h>
-
-#include "bpf/abi/abi.h"
-#include "symbolize/file_facts.h"
+#include "daemon/inspect/opener_request.h"
 #include "symbolize/sandbox/child.h"
 
 #define OPENER_SECONDS 2
-#define OPENER_RELATIVES 4
-#define OPENER_MAX_FOUND 8
-#define OPENER_MAX_PATHS 16384 /* bytes */
-#define OPENER_MAX_COMMAND 32768
-#define OPENER_MAX_CONTEXT (256 * KIB)
 
 struct opener {
 	struct helper *helper;
 	struct child child; /* stopped until it is needed */
 };
 
-/* Whose root a path is looked up in. */
-struct root_route {
-	uint32_t tid;
-	uint32_t relatives[OPENER_RELATIVES]; /* processes that may have the same root, or 0 */
-};
-
-struct open_request {
-	struct root_route root;
-	uint64_t start;
-	uint64_t end;
-	uint64_t device;
-	uint64_t inode;
-	uint64_t mapped_at; /* by CLOCK_REALTIME */
-	char path[PATH_MAX];
-};
-
-/* The byte before each path of a search. */
-enum path_kind {
-	PATH_ANYWHERE = 'a', /* in the process's root and the host's; root's file, or the owner's */
-	PATH_TRUSTED = 't',  /* on the host, whoever owns it */
-};
-
-struct find_request {
-	struct root_route root;
-	struct file_id program;	      /* gives the owner, and is itself not wanted */
-	char paths[OPENER_MAX_PATHS]; /* each ends with a zero byte, and so does the list */
-};
-
 struct found_file {
 	struct open_file file;
 	const char *path; /* in the request */
-};
-
-/* What outlasts a process of what is needed to find its perf map. */
-struct jit_owner {
-	uint32_t pid; /* in its own PID namespace; 0 until it is known */
-	uint32_t users[4];
-};
-
-struct jit_request {
-	struct open_request
-		dump; /* has the thread, or 0 once it may be gone; the rest if it maps one */
-	uint32_t pid;
-	struct jit_owner owner;
-	uint64_t started; /* by CLOCK_REALTIME; an older file is another process's */
 };
 
 /* Its descriptors are O_PATH, or -1. */
@@ -77,18 +27,6 @@ struct jit_place {
 	int directory;
 	struct open_file log;
 	bool pins_mount; /* one of its descriptors makes umount fail */
-};
-
-/* What to read of a thread that is not running. Each of the three may be left out. */
-struct peek_request {
-	uint32_t tid;
-	bool copies_stack;
-	struct stack_place place;
-	struct label_source labels;
-	uint32_t runtime_number;
-	uint64_t runtime_base;
-	uint64_t seed;
-	struct runtime runtime;
 };
 
 struct opened {

@@ -1,51 +1,9 @@
-/* The privileged side of opener.h, and the messages between the two. It parses no file. */
+/* The privileged side of opener.h. Files and stacks that it opens are parsed in the sandbox. */
 #pragma once
 
 #include <stdio.h>
 
-#include "daemon/inspect/opener.h"
-
-enum opener_task {
-	OPEN_MAPPING,
-	OPEN_PATH, /* the same, without the mmap lock of its process */
-	SCAN_MAPS,
-	READ_COMMAND,
-	FIND_FILES,
-	FIND_JIT,
-	PEEK,
-	READ_CONTEXT,
-};
-
-/* The slots for descriptors that FIND_JIT has, both ways. */
-enum jit_slot {
-	SLOT_LOG,
-	SLOT_DIRECTORY,
-	JIT_SLOTS,
-};
-
-struct opener_message {
-	uint32_t task;
-	uint32_t format;
-	union {
-		struct open_request open;
-		struct find_request find;
-		struct jit_request jit;
-		struct peek_request peek;
-	};
-};
-
-/* It comes with a descriptor for each id, or is followed by text. */
-struct opener_reply {
-	int64_t error;
-	struct file_id ids[OPENER_MAX_FOUND];
-	uint32_t paths[OPENER_MAX_FOUND];
-	struct jit_owner owner;
-	uint32_t format;
-	uint16_t is_local;
-	uint16_t pins_mount;
-	uint64_t address;
-	uint64_t text_size;
-};
+#include "daemon/inspect/opener_message.h"
 
 int opener_child_main(int socket);
 
@@ -67,9 +25,6 @@ bool file_system_is_plain(int fd);
 /* They fail as fopen() and open() do. */
 FILE *maps_open(uint32_t tid);
 int memory_open(uint32_t tid);
-
-/* As in BPF, what cannot be read whole is zeroed. */
-bool memory_read(int memory, void *to, uint64_t size, uint64_t address);
 
 int thread_peek(const struct peek_request *request, struct buffer *out);
 int context_payload_read(uint32_t tid, uint64_t *address, struct buffer *out);

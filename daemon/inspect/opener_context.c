@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/io.h"
 #include "base/text.h"
 #include "daemon/inspect/opener_child.h"
 
@@ -24,14 +25,6 @@ int memory_open(uint32_t tid)
 	_cleanup_(freep) char *path = xasprintf("/proc/%u/mem", tid);
 
 	return open(path, O_RDONLY | O_CLOEXEC);
-}
-
-bool memory_read(int memory, void *to, uint64_t size, uint64_t address)
-{
-	if (!size || pread(memory, to, size, (off_t)address) == (ssize_t)size)
-		return true;
-	memset(to, 0, size);
-	return false;
 }
 
 static uint64_t context_find(uint32_t tid)
@@ -60,14 +53,14 @@ int context_payload_read(uint32_t tid, uint64_t *address, struct buffer *out)
 		return -ENOENT;
 	memory = memory_open(tid);
 	for (int i = 0; i < MAX_READ_TRIES; i++) {
-		if (!memory_read(memory, &before, sizeof(before), *address) ||
+		if (!io_read_or_zero(memory, &before, sizeof(before), *address) ||
 		    memcmp(before.signature, CONTEXT_SIGNATURE, sizeof(before.signature)) != 0 ||
 		    before.version != CONTEXT_VERSION || before.size > OPENER_MAX_CONTEXT)
 			break;
 		vector_reserve(out, before.size);
 		if (before.published_at &&
-		    memory_read(memory, out->items, before.size, before.payload) &&
-		    memory_read(memory, &after, sizeof(after), *address) &&
+		    io_read_or_zero(memory, out->items, before.size, before.payload) &&
+		    io_read_or_zero(memory, &after, sizeof(after), *address) &&
 		    memcmp(&before, &after, sizeof(before)) == 0) {
 			out->count = before.size;
 			return 0;

@@ -59,13 +59,12 @@ static void folder_add(struct lister *lister, enum path_kind kind, const char *f
 }
 
 void debug_paths_list(const struct debug_places *places, const char *path,
-		      const struct debug_link *link, struct find_request *request)
+		      const struct debug_link *link, char paths[DEBUG_PATHS_SIZE])
 {
 	_cleanup_(freep) char *directory =
 		*path == '/' ? xasprintf("%.*s", (int)(strrchr(path, '/') - path), path) : NULL;
 	_cleanup_(freep) char *download = debug_download_name(&link->build_id);
-	struct lister lister = { request->paths, request->paths + sizeof(request->paths), link,
-				 .directory = directory };
+	struct lister lister = { paths, paths + DEBUG_PATHS_SIZE, link, .directory = directory };
 
 	*lister.at = 0;
 	build_id_format(&link->build_id, lister.build_id);

@@ -1,18 +1,28 @@
 /* Where a debug file may be. */
 #pragma once
 
-#include "daemon/inspect/opener.h"
+#include "symbolize/file_facts.h"
 
 #define MAX_DEBUG_FOLDERS 16
+#define DEBUG_PATHS_SIZE 16384
+
+/* The byte before each path of a search. */
+enum path_kind {
+	PATH_ANYWHERE = 'a', /* in the process's root and the host's; root's file, or the owner's */
+	PATH_TRUSTED = 't',  /* on the host, whoever owns it */
+};
 
 struct debug_places {
 	struct string_vector folders; /* absolute, on the host */
 	const char *downloads;	      /* or NULL */
 };
 
-/* Lists in @request, from the likeliest, the places of what the file at @path has @link to. */
+/*
+ * Lists where the target of @link, which the file at @path holds, may be, from the likeliest place.
+ * Each entry is an enum path_kind, a path and a zero byte. An empty entry ends the list.
+ */
 void debug_paths_list(const struct debug_places *places, const char *path,
-		      const struct debug_link *link, struct find_request *request);
+		      const struct debug_link *link, char paths[DEBUG_PATHS_SIZE]);
 
 /* What a downloaded file is called. Free it. */
 char *debug_download_name(const struct build_id *id);

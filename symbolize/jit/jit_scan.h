@@ -1,7 +1,8 @@
 /* What the parsers of the two formats share. */
 #pragma once
 
-#include "symbolize/jit/jit_log.h"
+#include "base/cursor.h"
+#include "symbolize/jit/jit_query.h"
 
 #define JIT_BUFFER_SIZE (128UL << 10)
 

@@ -2,6 +2,7 @@
 #include "base/cleanup.h"
 #include "base/macros.h"
 #include "base/text.h"
+#include "symbolize/jit/jit_log.h"
 #include "symbolize/jit/jit_scan.h"
 
 #define MAGIC 0x4a695444

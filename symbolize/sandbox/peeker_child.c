@@ -12,7 +12,6 @@
 #include "base/io.h"
 #include "base/self.h"
 #include "bpf/runtimes/state.h"
-#include "daemon/inspect/opener_child.h"
 #include "symbolize/sandbox/sandbox.h"
 
 #define MEMORY_LIMIT (64 * MIB)
@@ -39,7 +38,7 @@ typedef struct peek *walk_handle;
 
 static bool target_read(void *to, uint64_t size, uint64_t address)
 {
-	return memory_read(current->memory, to, size, address);
+	return io_read_or_zero(current->memory, to, size, address);
 }
 
 static uint64_t target_word(uint64_t address)
@@ -182,7 +181,7 @@ int peeker_child_main(int socket)
 	while (io_receive(socket, &request, sizeof(request), &memory, 1) == 0 && memory >= 0) {
 		_cleanup_(vector_freep) struct buffer records = {};
 
-		deadline_set(2L * OPENER_SECONDS);
+		deadline_set(PEEKER_SECONDS);
 		thread_read(&request, memory, &records);
 		deadline_set(0);
 		closep(&memory);

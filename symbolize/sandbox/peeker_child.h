@@ -5,10 +5,26 @@
  */
 #pragma once
 
-#include "daemon/inspect/opener.h"
+#include "base/macros.h"
+#include "bpf/abi/abi.h"
 
 /* The limits of a stack copy and of an interpreter's walk add up to less. */
 #define PEEKER_MAX_ANSWER (4 * MIB)
+
+/* A request that takes longer kills the peeker. */
+#define PEEKER_SECONDS 4
+
+/* What to read of a thread that is not running. Each of the three may be left out. */
+struct peek_request {
+	uint32_t tid;
+	bool copies_stack;
+	struct stack_place place;
+	struct label_source labels;
+	uint32_t runtime_number;
+	uint64_t runtime_base;
+	uint64_t seed;
+	struct runtime runtime;
+};
 
 /* Enters the sandbox, and then answers requests until @socket is closed. */
 int peeker_child_main(int socket);

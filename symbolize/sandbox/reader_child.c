@@ -10,7 +10,6 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/macros.h"
-#include "daemon/inspect/opener.h"
 #include "symbolize/elf/identity.h"
 #include "symbolize/names/elf_names.h"
 #include "symbolize/runtimes/labels.h"

@@ -49,7 +49,7 @@ TEST(a_full_table_refuses_blocks_and_loses_none)
 	assert_in_range(count, PROMISED, SLOTS);
 	assert_int_equal(table_remove(block_at(count)).serial, 0);
 	for (uint64_t i = 1; i < count; i++) {
-		assert_true(sampler_may_know(block_at(i)));
+		assert_true(table_may_hold(block_at(i)));
 		assert_int_equal(table_remove(block_at(i)).serial, i);
 		assert_int_equal(table_remove(block_at(i)).serial, 0);
 	}

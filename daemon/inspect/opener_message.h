@@ -1,0 +1,46 @@
+/* The messages on the socket between opener.c and opener_child.c. */
+#pragma once
+
+#include "daemon/inspect/opener_request.h"
+
+enum opener_task {
+	OPEN_MAPPING,
+	OPEN_PATH, /* the same, without the mmap lock of its process */
+	SCAN_MAPS,
+	READ_COMMAND,
+	FIND_FILES,
+	FIND_JIT,
+	PEEK,
+	READ_CONTEXT,
+};
+
+/* The slots for descriptors that FIND_JIT has, both ways. */
+enum jit_slot {
+	SLOT_LOG,
+	SLOT_DIRECTORY,
+	JIT_SLOTS,
+};
+
+struct opener_message {
+	uint32_t task;
+	uint32_t format;
+	union {
+		struct open_request open;
+		struct find_request find;
+		struct jit_request jit;
+		struct peek_request peek;
+	};
+};
+
+/* It comes with a descriptor for each id, or is followed by text. */
+struct opener_reply {
+	int64_t error;
+	struct file_id ids[OPENER_MAX_FOUND];
+	uint32_t paths[OPENER_MAX_FOUND];
+	struct jit_owner owner;
+	uint32_t format;
+	uint16_t is_local;
+	uint16_t pins_mount;
+	uint64_t address;
+	uint64_t text_size;
+};

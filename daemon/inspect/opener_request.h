@@ -1,0 +1,49 @@
+/* What the daemon can ask of an opener. */
+#pragma once
+
+#include <limits.h>
+
+#include "symbolize/debug/debug_paths.h"
+#include "symbolize/file_facts.h"
+#include "symbolize/sandbox/peeker_child.h"
+
+#define OPENER_RELATIVES 4
+#define OPENER_MAX_FOUND 8
+#define OPENER_MAX_COMMAND 32768
+#define OPENER_MAX_CONTEXT (256 * KIB)
+
+/* Whose root a path is looked up in. */
+struct root_route {
+	uint32_t tid;
+	uint32_t relatives[OPENER_RELATIVES]; /* processes that may have the same root, or 0 */
+};
+
+struct open_request {
+	struct root_route root;
+	uint64_t start;
+	uint64_t end;
+	uint64_t device;
+	uint64_t inode;
+	uint64_t mapped_at; /* by CLOCK_REALTIME */
+	char path[PATH_MAX];
+};
+
+struct find_request {
+	struct root_route root;
+	struct file_id program;	      /* gives the owner, and is itself not wanted */
+	char paths[DEBUG_PATHS_SIZE]; /* from debug_paths_list() */
+};
+
+/* What outlasts a process of what is needed to find its perf map. */
+struct jit_owner {
+	uint32_t pid; /* in its own PID namespace; 0 until it is known */
+	uint32_t users[4];
+};
+
+struct jit_request {
+	struct open_request
+		dump; /* has the thread, or 0 once it may be gone; the rest if it maps one */
+	uint32_t pid;
+	struct jit_owner owner;
+	uint64_t started; /* by CLOCK_REALTIME; an older file is another process's */
+};
