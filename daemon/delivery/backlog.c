@@ -1,7 +1,5 @@
 #include "daemon/delivery/backlog.h"
 
-#include "base/clock.h"
-
 static struct pending_window pending_window_make(const struct stored_window *window)
 {
 	return (struct pending_window){ .sequence = window->sequence,
@@ -42,15 +40,13 @@ static int pending_window_compare(const void *a, const void *b)
 static void position_adopt(struct backlog *backlog, struct position *position)
 {
 	_cleanup_(vector_freep) struct stored_windows stored = {};
-	uint64_t missing =
-		ranges_overlap(&position->pending_window, (struct range){ 0, position->next });
+	uint64_t missing = ranges_overlap(&position->pending, (struct range){ 0, position->next });
 	struct backlog known = *backlog;
 
 	store_list(backlog->store, 0, &stored);
 	vector_foreach(window, &stored) {
-		bool is_listed =
-			window->sequence < position->next &&
-			ranges_overlap(&position->pending_window, range_of_one(window->sequence));
+		bool is_listed = window->sequence < position->next &&
+				 ranges_overlap(&position->pending, range_of_one(window->sequence));
 
 		if (!window->is_inherited)
 			continue;
@@ -108,10 +104,10 @@ static void expiry_note(struct backlog *backlog, const struct pending_window *wi
 	expired->end = MAX(expired->end, window->middle + 1);
 }
 
-void backlog_refresh(struct backlog *backlog, uint64_t max_age)
+void backlog_refresh(struct backlog *backlog, uint64_t max_age, uint64_t boot_now)
 {
 	_cleanup_(position_deinit) struct position position = {};
-	int64_t too_old = (int64_t)clock_read(CLOCK_BOOTTIME) - (int64_t)max_age;
+	int64_t too_old = (int64_t)boot_now - (int64_t)max_age;
 	uint64_t first;
 	size_t kept = 0;
 
@@ -153,16 +149,15 @@ void backlog_save(struct backlog *backlog)
 	if (!backlog->has_changed)
 		return;
 	vector_foreach(window, &backlog->windows) {
-		ranges_add(&position.pending_window, range_of_one(window->sequence));
+		ranges_add(&position.pending, range_of_one(window->sequence));
 		if (window->done.count)
 			vector_push(&position.begun,
 				    (struct progress){ window->sequence, window->done });
 	}
-	store_protect(backlog->store, position.pending_window.count ?
-					      position.pending_window.items[0].first :
-					      backlog->next);
+	store_protect(backlog->store,
+		      position.pending.count ? position.pending.items[0].first : backlog->next);
 	store_save_position(backlog->store, &position);
 	backlog->has_changed = false;
-	vector_free(&position.pending_window);
+	vector_free(&position.pending);
 	vector_free(&position.begun);
 }

@@ -55,7 +55,7 @@ struct backlog {
 void backlog_deinit(struct backlog *backlog);
 
 /* Takes up the store's new windows, and gives up those that are too old or have gone. */
-void backlog_refresh(struct backlog *backlog, uint64_t max_age);
+void backlog_refresh(struct backlog *backlog, uint64_t max_age, uint64_t boot_now);
 
 /* NULL if it is not owed. Valid until the backlog changes. */
 struct pending_window *backlog_find(const struct backlog *backlog, uint64_t sequence);

@@ -31,6 +31,7 @@ struct transfer {
 };
 
 struct http {
+	struct transport transport;
 	CURLM *multi; /* NULL before the first request */
 	uint64_t renew_at;
 	VECTOR(struct transfer *) transfers; /* from the oldest */
@@ -55,12 +56,7 @@ static void multi_renew(struct http *http)
 		libcurl()->multi_cleanup(http->multi);
 	http->multi = libcurl()->multi_init();
 	http->renew_at = clock_now() + CONNECTION_LIFE;
-	libcurl()->multi_setopt(http->multi, CURLMOPT_MAXCONNECTS, (long)HTTP_MAX_REQUESTS);
-}
-
-struct http *http_create(void)
-{
-	return NEW(struct http);
+	libcurl()->multi_setopt(http->multi, CURLMOPT_MAXCONNECTS, (long)MAX_REQUESTS_IN_FLIGHT);
 }
 
 static void transfer_end(struct http *http, size_t index)
@@ -78,10 +74,10 @@ static void transfer_end(struct http *http, size_t index)
 	free(transfer);
 }
 
-void http_destroy(struct http *http)
+static void http_destroy(struct transport *transport)
 {
-	if (!http)
-		return;
+	struct http *http = (struct http *)transport;
+
 	while (http->transfers.count)
 		transfer_end(http, 0);
 	vector_free(&http->transfers);
@@ -90,7 +86,7 @@ void http_destroy(struct http *http)
 	free(http);
 }
 
-static size_t response_take(const char *data, size_t size, size_t count, void *context)
+static size_t body_take(const char *data, size_t size, size_t count, void *context)
 {
 	struct transfer *transfer = context;
 
@@ -168,17 +164,21 @@ static void route_set(CURL *curl, const struct endpoint *endpoint)
 	libcurl()->easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, endpoint->is_insecure ? 0L : 2L);
 }
 
-void http_start(struct http *http, const struct endpoint *endpoint,
-		const struct credentials *credentials, struct message *message, void *tag)
+static void http_post(struct transport *transport, const struct endpoint *endpoint,
+		      const struct credentials *credentials, struct message *message, void *tag)
 {
 	_cleanup_(vector_freep) struct buffer url = {};
+	struct http *http = (struct http *)transport;
 	struct transfer *transfer = NEW(struct transfer);
 	CURL *curl;
 
 	if (!http->transfers.count && clock_now() >= http->renew_at)
 		multi_renew(http);
 	curl = libcurl()->easy_init();
-	*transfer = (struct transfer){ curl, tag, clock_now(), endpoint->protocol,
+	*transfer = (struct transfer){ .curl = curl,
+				       .tag = tag,
+				       .started = clock_now(),
+				       .protocol = endpoint->protocol,
 				       .body = message->body };
 	message->body = (struct buffer){};
 	endpoint_url_make(endpoint, &message->query, &url);
@@ -191,14 +191,15 @@ void http_start(struct http *http, const struct endpoint *endpoint,
 	libcurl()->easy_setopt(curl, CURLOPT_TIMEOUT, (long)HTTP_TIMEOUT_SECONDS);
 	libcurl()->easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_SECONDS);
 	libcurl()->easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer->error);
-	libcurl()->easy_setopt(curl, CURLOPT_WRITEFUNCTION, response_take);
+	libcurl()->easy_setopt(curl, CURLOPT_WRITEFUNCTION, body_take);
 	libcurl()->easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
 	libcurl()->multi_add_handle(http->multi, curl);
 	vector_push(&http->transfers, transfer);
 }
 
-void http_wait(struct http *http, int wake_fd, uint64_t deadline)
+void http_wait(struct transport *transport, int wake_fd, uint64_t deadline)
 {
+	struct http *http = (struct http *)transport;
 	int running;
 
 	if (!http->multi) {
@@ -206,12 +207,13 @@ void http_wait(struct http *http, int wake_fd, uint64_t deadline)
 		     clock_timeout_ms(deadline));
 		return;
 	}
-	libcurl()->multi_poll(http->multi, &(struct curl_waitfd){ wake_fd, CURL_WAIT_POLLIN, 0 }, 1,
+	libcurl()->multi_poll(http->multi,
+			      &(struct curl_waitfd){ .fd = wake_fd, .events = CURL_WAIT_POLLIN }, 1,
 			      clock_timeout_ms(deadline), NULL);
 	libcurl()->multi_perform(http->multi, &running);
 }
 
-static void failure_explain(const struct transfer *transfer, CURLcode code, struct http_result *ret)
+static void failure_explain(const struct transfer *transfer, CURLcode code, struct response *ret)
 {
 	bool is_tls = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CERTPROBLEM ||
 		      code == CURLE_SSL_CACERT_BADFILE;
@@ -225,7 +227,7 @@ static void failure_explain(const struct transfer *transfer, CURLcode code, stru
 		 has_detail && *transfer->error ? transfer->error : libcurl()->easy_strerror(code));
 }
 
-static void answer_explain(struct transfer *transfer, long status, struct http_result *ret)
+static void answer_explain(struct transfer *transfer, long status, struct response *ret)
 {
 	char *text = buffer_string(&transfer->response), *type = NULL;
 	const char *remark = "";
@@ -260,8 +262,9 @@ static void answer_explain(struct transfer *transfer, long status, struct http_r
 		 text);
 }
 
-bool http_take_result(struct http *http, uint64_t timeouts, struct http_result *ret)
+static bool http_take_response(struct transport *transport, uint64_t cutoff, struct response *ret)
 {
+	struct http *http = (struct http *)transport;
 	int left;
 	const CURLMsg *message =
 		http->multi ? libcurl()->multi_info_read(http->multi, &left) : NULL;
@@ -270,10 +273,9 @@ bool http_take_result(struct http *http, uint64_t timeouts, struct http_result *
 		struct transfer *transfer = http->transfers.items[i];
 		long status = 0, tunnel_status = 0;
 
-		if (message ? message->easy_handle != transfer->curl :
-			      transfer->started >= timeouts)
+		if (message ? message->easy_handle != transfer->curl : transfer->started >= cutoff)
 			continue;
-		*ret = (struct http_result){ .tag = transfer->tag };
+		*ret = (struct response){ .tag = transfer->tag };
 		libcurl()->easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &status);
 		libcurl()->easy_getinfo(transfer->curl, CURLINFO_HTTP_CONNECTCODE, &tunnel_status);
 		/* The first bytes of a receipt are no receipt. A plain POST needs none. */
@@ -297,7 +299,18 @@ bool http_take_result(struct http *http, uint64_t timeouts, struct http_result *
 	return false;
 }
 
-void http_reconnect(struct http *http)
+static void http_reconnect(struct transport *transport)
 {
-	http->renew_at = 0;
+	((struct http *)transport)->renew_at = 0;
+}
+
+struct transport *http_create(void)
+{
+	struct http *http = NEW(struct http);
+
+	http->transport = (struct transport){ .post = http_post,
+					      .take_response = http_take_response,
+					      .reconnect = http_reconnect,
+					      .destroy = http_destroy };
+	return &http->transport;
 }

@@ -74,7 +74,7 @@ uint64_t pacing_start_time(const struct pacing *pacing, const struct traffic *tr
 	/* A request that the stop cuts off may be stored, and would be sent again. */
 	if (pacing->stop_at && MAX(time, now) + pacing->reply_time / 2 * 3 >= pacing->stop_at)
 		return NEVER;
-	if (traffic->requests && (pacing->failures || traffic->requests >= HTTP_MAX_REQUESTS ||
+	if (traffic->requests && (pacing->failures || traffic->requests >= MAX_REQUESTS_IN_FLIGHT ||
 				  traffic->weight + weight > MAX_WEIGHT_OUT))
 		return NEVER;
 	return traffic->requests < FEW_REQUESTS ? time : MAX(time, pacing->last_start + RAMP_PAUSE);
@@ -109,7 +109,7 @@ void pacing_note_success(struct pacing *pacing, struct pending_window *window, u
 	pacing->paused_until = 0;
 }
 
-uint64_t pacing_timeout(const struct pacing *pacing, uint64_t now)
+uint64_t pacing_stall_cutoff(const struct pacing *pacing, uint64_t now)
 {
 	return now - MIN(now, MAX(STALL_AT_STOP, 4 * pacing->reply_time));
 }
@@ -140,19 +140,19 @@ static void backoff_extend(struct pacing *pacing, struct pending_window *window,
 }
 
 void pacing_note_failure(struct pacing *pacing, struct pending_window *window,
-			 const struct http_result *result, uint64_t now)
+			 const struct response *response, uint64_t now)
 {
 	bool fails_alone = window->strikes ||
 			   (window->has_failed && window->accepted_before < pacing->accepted);
 
-	if (result->retry_after)
+	if (response->retry_after)
 		pacing->told_to_wait_until =
-			now + result->retry_after + hash_jitter(result->retry_after / 4);
-	if (result->outcome == OUTCOME_THROTTLED) {
+			now + response->retry_after + hash_jitter(response->retry_after / 4);
+	if (response->outcome == OUTCOME_THROTTLED) {
 		pacing->slowdown = MIN(slowdown_at(pacing, now) + 1, MAX_SLOWDOWN);
 		pacing->throttled_at = now;
 	}
-	backoff_extend(pacing, window, result->outcome == OUTCOME_TRY_AGAIN && fails_alone, now);
+	backoff_extend(pacing, window, response->outcome == OUTCOME_TRY_AGAIN && fails_alone, now);
 }
 
 void pacing_note_refusal(struct pacing *pacing, struct pending_window *window, uint64_t now)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/delivery/backlog.h"
-#include "daemon/delivery/http.h"
+#include "daemon/delivery/transport.h"
 
 struct pacing {
 	uint64_t stop_at;      /* or 0 */
@@ -42,11 +42,11 @@ void pacing_note_success(struct pacing *pacing, struct pending_window *window, u
 			 uint64_t now);
 
 /* Requests from before the time that it returns are better sent again than waited for. */
-uint64_t pacing_timeout(const struct pacing *pacing, uint64_t now);
+uint64_t pacing_stall_cutoff(const struct pacing *pacing, uint64_t now);
 
 /* For a window that stays owed. Call it once for each try. */
 void pacing_note_failure(struct pacing *pacing, struct pending_window *window,
-			 const struct http_result *result, uint64_t now);
+			 const struct response *response, uint64_t now);
 
 /* The same for a try with parts that were refused while others got through. */
 void pacing_note_refusal(struct pacing *pacing, struct pending_window *window, uint64_t now);

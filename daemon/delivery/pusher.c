@@ -7,11 +7,11 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/lock.h"
+#include "daemon/delivery/delivery.h"
+#include "daemon/delivery/http.h"
 
 /* Windows expire without any event. */
-#define LONGEST_REST (15 * SECOND)
-
-#define FAILURES_AT_STOP 3
+#define LONGEST_WAIT (15 * SECOND)
 
 /* The thread ends this long before it would be left behind. */
 #define STOP_MARGIN (100 * MILLISECOND)
@@ -28,119 +28,53 @@ struct pusher {
 	bool has_new_settings;
 	struct push_report report;
 
-	struct sender sender;
-	uint64_t max_age;
-
-	struct log_gate gate;
+	struct delivery delivery; /* only the thread uses it */
 };
 
 static void settings_take(struct pusher *pusher)
 {
+	struct delivery *delivery = &pusher->delivery;
+
 	LOCK_SCOPE(&pusher->lock);
 	if (!pusher->has_new_settings)
 		return;
-	sender_redirect(&pusher->sender, pusher->settings.endpoint);
+	sender_set_endpoint(&delivery->sender, pusher->settings.endpoint, clock_now());
 	pusher->settings.endpoint = (struct endpoint){};
-	pusher->max_age = pusher->settings.max_age;
-	pusher->sender.read_limit = pusher->settings.read_limit;
+	delivery->max_age = pusher->settings.max_age;
+	delivery->sender.read_limit = pusher->settings.read_limit;
 	pusher->has_new_settings = false;
 }
 
-static void report_update(struct pusher *pusher, bool is_resting)
+static void report_publish(struct pusher *pusher)
 {
-	static const char *const causes[WINDOW_RESULTS] = {
-		[WINDOW_EXPIRED] =
-			"that the backend has not taken within --push-max-age; they stay in history, for lsprofd push",
-		[WINDOW_REFUSED] =
-			"in part, since the backend refuses those parts and takes others; they stay in history, for lsprofd push",
-		[WINDOW_EVICTED] =
-			"that left history before they were sent; check the disk, --retention-size and --retention-time",
-		[WINDOW_UNREADABLE] = "whose files in history are damaged; check the disk",
-	};
-	const struct backlog *backlog = &pusher->sender.backlog;
-
-	for (size_t result = 0; result < WINDOW_RESULTS; result++)
-		if (causes[result] && !pusher->sender.is_quiet &&
-		    backlog->results[result] > pusher->report.results[result] &&
-		    log_gate_opens(&pusher->gate, causes[result]))
-			log_line("giving up on windows %s", causes[result]);
 	LOCK_SCOPE(&pusher->lock);
-	pusher->report = pusher->sender.report;
-	pusher->report.waiting = is_resting ? 0 : backlog->windows.count;
-	memcpy(pusher->report.results, backlog->results, sizeof(backlog->results));
-}
-
-/* The range spares the user a guess, which would leave a gap or send windows twice. */
-static void expiries_report(struct pusher *pusher)
-{
-	struct range *expired = &pusher->sender.backlog.expired;
-
-	if (expired->end && !pusher->sender.is_quiet)
-		log_line(
-			"some windows have expired; to send them, run lsprofd push --since @%lu --until @%lu",
-			expired->first / SECOND, (expired->end + SECOND - 1) / SECOND);
-	*expired = (struct range){};
-}
-
-static bool stop_is_due(const struct pusher *pusher, uint64_t again_at)
-{
-	const struct sender *sender = &pusher->sender;
-	uint64_t end = sender->pacing.stop_at;
-
-	return sender->pacing.stop_at &&
-	       (clock_now() >= end ||
-		(!sender->traffic.requests &&
-		 (again_at >= end || sender->pacing.failures >= FAILURES_AT_STOP)));
-}
-
-/* Returns the time of the next turn. */
-static uint64_t turn(struct pusher *pusher)
-{
-	struct sender *sender = &pusher->sender;
-	uint64_t again_at = NEVER, timeouts = 0;
-	bool is_resting;
-
-	/* What was appended before the stop is in the store by now. */
-	if (pusher->deadline != NEVER && !sender->pacing.stop_at) {
-		sender->pacing.stop_at = pusher->deadline - STOP_MARGIN;
-		pacing_reset_backoff(&sender->pacing, &sender->backlog);
-	}
-	/* A single profile has time to wait, and no next start. */
-	if (sender->pacing.stop_at && !sender->is_quiet)
-		timeouts = pacing_timeout(&sender->pacing, clock_now());
-	settings_take(pusher);
-	sender_finish(sender, timeouts);
-	is_resting = !sender->endpoint.parts[ENDPOINT_URL];
-	if (!is_resting)
-		backlog_refresh(&sender->backlog, pusher->max_age);
-
-	/* Answers are saved before more requests leave: a crash repeats only what was out. */
-	backlog_save(&sender->backlog);
-	if (is_resting)
-		store_protect(sender->backlog.store, UINT64_MAX);
-	else if (!sender->pacing.stop_at || sender->pacing.failures < FAILURES_AT_STOP)
-		again_at = sender_start(sender);
-	backlog_save(&sender->backlog);
-	report_update(pusher, is_resting);
-	if (!sender->backlog.windows.count && !sender->failing_since)
-		expiries_report(pusher);
-	return again_at;
+	pusher->report = delivery_report(&pusher->delivery);
 }
 
 static void *pusher_main(void *argument)
 {
 	struct pusher *pusher = argument;
+	struct delivery *delivery = &pusher->delivery;
 
-	for (uint64_t again_at; !stop_is_due(pusher, again_at = turn(pusher));) {
-		uint64_t rest = pusher->sender.pacing.stop_at ? STOP_MARGIN / 2 : LONGEST_REST;
+	for (;;) {
+		/* Read before the turn, which then sees each window appended before the stop. */
+		uint64_t deadline = pusher->deadline, next_turn;
+		uint64_t longest_wait = deadline == NEVER ? LONGEST_WAIT : STOP_MARGIN / 2;
 		eventfd_t count;
 
-		http_wait(pusher->sender.http, pusher->wake_fd, MIN(again_at, clock_now() + rest));
+		if (deadline != NEVER)
+			delivery_begin_stop(delivery, deadline - STOP_MARGIN);
+		settings_take(pusher);
+		next_turn = delivery_turn(delivery, clock_now(), clock_read(CLOCK_BOOTTIME));
+		report_publish(pusher);
+		if (delivery_has_stopped(delivery, next_turn, clock_now()))
+			break;
+		http_wait(delivery->sender.transport, pusher->wake_fd,
+			  MIN(next_turn, clock_now() + longest_wait));
 		eventfd_read(pusher->wake_fd, &count);
 	}
-	expiries_report(pusher);
 	/* Abandoning a request waits for its name lookup, which nothing can interrupt. */
-	sender_deinit(&pusher->sender);
+	delivery_deinit(delivery);
 	return NULL;
 }
 
@@ -151,11 +85,6 @@ static void pusher_free(struct pusher *pusher)
 	free(pusher);
 }
 
-static int window_read(void *store, uint64_t sequence, size_t limit, struct profile **ret)
-{
-	return store_read(store, sequence, limit, ret);
-}
-
 int pusher_create(const struct pusher_settings *settings, struct store *store, struct pusher **ret)
 {
 	struct pusher *pusher = NEW(struct pusher);
@@ -163,18 +92,15 @@ int pusher_create(const struct pusher_settings *settings, struct store *store, s
 
 	pusher->deadline = NEVER;
 	pthread_mutex_init(&pusher->lock, NULL);
-	pusher->sender =
-		(struct sender){ .is_quiet = settings->is_quiet,
-				 .source = { .read = window_read, .context = store },
-				 .http = http_create(),
-				 .backlog.store = store,
-				 .pacing.catch_up_at = clock_now() + settings->catch_up_delay };
+	delivery_init(&pusher->delivery, store, http_create());
+	pusher->delivery.sender.is_quiet = settings->is_quiet;
+	pusher->delivery.sender.pacing.catch_up_at = clock_now() + settings->catch_up_delay;
 	pusher->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	err = pusher->wake_fd < 0 ? errno : 0;
 	pusher_configure(pusher, settings);
 	err = err ?: pthread_create(&pusher->thread, NULL, pusher_main, pusher);
 	if (err) {
-		sender_deinit(&pusher->sender);
+		delivery_deinit(&pusher->delivery);
 		pusher_free(pusher);
 		return -err;
 	}
@@ -243,8 +169,10 @@ uint64_t push_report_given_up(const struct push_report *report)
 
 char *push_once(const struct endpoint *endpoint, const struct profile *profile)
 {
-	struct pusher_settings settings = { *endpoint, HOUR, 0, 4 * profile_memory(profile) + MIB,
-					    true };
+	struct pusher_settings settings = { .endpoint = *endpoint,
+					    .max_age = HOUR,
+					    .read_limit = 4 * profile_memory(profile) + MIB,
+					    .is_quiet = true };
 	struct store *store = store_create(NULL, (struct retention){ .age = HOUR });
 	const char *url = endpoint->parts[ENDPOINT_URL];
 	struct push_report report = {};

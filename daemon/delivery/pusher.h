@@ -1,6 +1,7 @@
 /* Follows a store on a thread of its own, so that a backend never holds up sampling. */
 #pragma once
 
+#include "daemon/delivery/http.h"
 #include "daemon/delivery/sender.h"
 
 struct pusher_settings {

@@ -22,6 +22,7 @@ struct request {
 	uint64_t started;
 	size_t weight;
 	size_t size;
+	bool is_too_large; /* by the backend's word */
 };
 
 /* One try at a window. */
@@ -29,6 +30,7 @@ struct upload {
 	uint64_t sequence;
 	bool is_old;
 	struct sender *sender;
+	uint64_t began;
 	uint64_t resume;
 	struct credentials credentials;
 	VECTOR(struct request) requests;
@@ -38,7 +40,7 @@ struct upload {
 	bool is_halted; /* no more of its requests start */
 	bool has_failed;
 	struct refusal_evidence evidence;
-	struct http_result *refusal; /* the last whose part is kept; or NULL */
+	struct response *refusal; /* the last whose part is kept; or NULL */
 };
 
 static void request_deinit(struct request *request)
@@ -64,7 +66,7 @@ static void upload_destroy(struct upload *upload)
 
 void sender_deinit(struct sender *sender)
 {
-	http_destroy(sender->http);
+	sender->transport->destroy(sender->transport);
 	vector_foreach(upload, &sender->uploads)
 		upload_destroy(*upload);
 	vector_free(&sender->uploads);
@@ -83,14 +85,14 @@ const char *outcome_advice(enum outcome outcome)
 					      "check the server's limits";
 }
 
-static void failure_log(struct sender *sender, const struct http_result *result, uint64_t now)
+static void failure_log(struct sender *sender, const struct response *response, uint64_t now)
 {
 	const char *url = sender->endpoint.parts[ENDPOINT_URL];
-	bool is_kept = result->outcome != OUTCOME_TOO_LARGE;
+	bool is_kept = response->outcome != OUTCOME_TOO_LARGE;
 	char topic[48];
 
 	/* The status tells reasons apart; the text after it may differ every time. */
-	snprintf(topic, sizeof(topic), "%d %ld", result->outcome, result->code);
+	snprintf(topic, sizeof(topic), "%d %ld", response->outcome, response->code);
 	if (is_kept && !sender->failing_since)
 		sender->failing_since = now;
 	if (is_kept)
@@ -101,26 +103,26 @@ static void failure_log(struct sender *sender, const struct http_result *result,
 	       now - sender->failing_since > LASTING_FAILURE)))
 		return;
 	sender->has_complained |= is_kept;
-	if (result->outcome == OUTCOME_TOO_LARGE)
+	if (response->outcome == OUTCOME_TOO_LARGE)
 		log_info("sending smaller requests to %.*s: %s", endpoint_shown_length(url), url,
-			 result->reason);
+			 response->reason);
 	else
 		log_line("cannot push to %.*s: %s; %s. %s", endpoint_shown_length(url), url,
-			 result->reason, outcome_advice(result->outcome),
+			 response->reason, outcome_advice(response->outcome),
 			 sender->backlog.store ? "Windows are kept and sent again" :
 						 "Trying again");
 }
 
-static void result_note(struct sender *sender, const struct http_result *result, uint64_t now)
+static void response_note(struct sender *sender, const struct response *response, uint64_t now)
 {
 	struct push_report *report = &sender->report;
 
-	report->requests[result->outcome]++;
-	if (result->outcome != OUTCOME_ACCEPTED) {
+	report->requests[response->outcome]++;
+	if (response->outcome != OUTCOME_ACCEPTED) {
 		report->last_failure = clock_read(CLOCK_REALTIME);
-		report->outcome = result->outcome;
-		memcpy(report->reason, result->reason, sizeof(report->reason));
-		failure_log(sender, result, now);
+		report->outcome = response->outcome;
+		memcpy(report->reason, response->reason, sizeof(report->reason));
+		failure_log(sender, response, now);
 		return;
 	}
 	report->last_success = clock_read(CLOCK_REALTIME);
@@ -135,7 +137,7 @@ static size_t part_size_find(const struct label_vector *labels, void *context)
 {
 	const struct upload *upload = context;
 
-	return series_part_size(&upload->sender->notes, series_identify(labels), clock_now());
+	return series_part_size(&upload->sender->notes, series_identify(labels), upload->began);
 }
 
 static void part_encode(const struct series_part *part, void *context)
@@ -168,11 +170,11 @@ static int request_compare(const void *a, const void *b)
 static void window_postpone(struct sender *sender, struct pending_window *window,
 			    enum outcome outcome, const char *reason, uint64_t now)
 {
-	struct http_result result = { .outcome = outcome };
+	struct response response = { .outcome = outcome };
 
-	snprintf(result.reason, sizeof(result.reason), "%s", reason);
-	result_note(sender, &result, now);
-	pacing_note_failure(&sender->pacing, window, &result, now);
+	snprintf(response.reason, sizeof(response.reason), "%s", reason);
+	response_note(sender, &response, now);
+	pacing_note_failure(&sender->pacing, window, &response, now);
 }
 
 static enum span_labels span_labels_choose(const struct endpoint *endpoint)
@@ -212,7 +214,11 @@ static void upload_begin(struct sender *sender, struct pending_window *window, u
 	if (!profile_sample_count(profile))
 		return backlog_settle(&sender->backlog, window, WINDOW_EMPTY);
 	upload = NEW(struct upload);
-	*upload = (struct upload){ window->sequence, !window->is_fresh, sender, window->resume,
+	*upload = (struct upload){ .sequence = window->sequence,
+				   .is_old = !window->is_fresh,
+				   .sender = sender,
+				   .began = now,
+				   .resume = window->resume,
 				   .credentials = credentials };
 	credentials = (struct credentials){};
 	series_split(profile, &plan, part_encode, upload);
@@ -230,15 +236,15 @@ static bool upload_has_more(const struct upload *upload)
 
 /* For a try that went on past parts that were refused and are kept. */
 static void refusals_back_off(struct sender *sender, const struct upload *upload,
-			      struct pending_window *window)
+			      struct pending_window *window, uint64_t now)
 {
 	if (upload->evidence.series_is_singled_out && !upload->refusal->retry_after)
-		pacing_note_refusal(&sender->pacing, window, clock_now());
+		pacing_note_refusal(&sender->pacing, window, now);
 	else
-		pacing_note_failure(&sender->pacing, window, upload->refusal, clock_now());
+		pacing_note_failure(&sender->pacing, window, upload->refusal, now);
 }
 
-static void uploads_sweep(struct sender *sender)
+static void uploads_sweep(struct sender *sender, uint64_t now)
 {
 	for (size_t i = sender->uploads.count; i--;) {
 		struct upload *upload = sender->uploads.items[i];
@@ -248,7 +254,7 @@ static void uploads_sweep(struct sender *sender)
 			continue;
 		window->is_active = false;
 		if (upload->refusal && !upload->has_failed)
-			refusals_back_off(sender, upload, window);
+			refusals_back_off(sender, upload, window, now);
 		if (upload->settled == upload->requests.count)
 			backlog_settle(&sender->backlog, window,
 				       window->was_refused ? WINDOW_REFUSED : WINDOW_DELIVERED);
@@ -270,8 +276,8 @@ static uint64_t upload_advance(struct sender *sender, struct upload *upload, uin
 		if (time > now)
 			return time;
 		pacing_note_start(&sender->pacing, request->weight, now);
-		http_start(sender->http, &sender->endpoint, &upload->credentials, &request->message,
-			   request);
+		sender->transport->post(sender->transport, &sender->endpoint, &upload->credentials,
+					&request->message, request);
 		request->started = now;
 		upload->started++;
 		upload->out++;
@@ -290,19 +296,23 @@ static int upload_compare(const void *a, const void *b)
 	return COMPARE(first->is_old, second->is_old) ?: COMPARE(second->sequence, first->sequence);
 }
 
-uint64_t sender_start(struct sender *sender)
+uint64_t sender_send(struct sender *sender, uint64_t now)
 {
+	size_t uploads_before = sender->uploads.count;
 	uint64_t again_at;
 
 	for (struct pending_window *window;
-	     (window = pacing_choose(&sender->pacing, &sender->backlog, &sender->traffic,
-				     clock_now(), &again_at));) {
-		upload_begin(sender, window, clock_now());
-		uploads_sweep(sender);
+	     (window = pacing_choose(&sender->pacing, &sender->backlog, &sender->traffic, now,
+				     &again_at));) {
+		upload_begin(sender, window, now);
+		uploads_sweep(sender, now);
 	}
+	/* Encoding a window takes time, which must not count as the backend's latency. */
+	if (sender->uploads.count > uploads_before)
+		return now;
 	vector_sort(&sender->uploads, upload_compare);
 	vector_foreach(upload, &sender->uploads) {
-		uint64_t time = upload_advance(sender, *upload, clock_now());
+		uint64_t time = upload_advance(sender, *upload, now);
 
 		if (upload_has_more(*upload))
 			return MIN(again_at, time);
@@ -350,7 +360,7 @@ static void request_accept(struct sender *sender, struct pending_window *window,
 
 /* Ends the try, and backs off. */
 static void request_fail(struct sender *sender, struct pending_window *window,
-			 const struct request *request, const struct http_result *result,
+			 const struct request *request, const struct response *response,
 			 uint64_t now)
 {
 	struct upload *upload = request->upload;
@@ -360,15 +370,14 @@ static void request_fail(struct sender *sender, struct pending_window *window,
 		return;
 	upload->has_failed = true;
 	window->resume = vector_last(&request->places)->end;
-	pacing_note_failure(&sender->pacing, window, result, now);
-	if (result->outcome == OUTCOME_MISDIRECTED || result->code < 0)
-		http_reconnect(sender->http);
+	pacing_note_failure(&sender->pacing, window, response, now);
+	if (response->outcome == OUTCOME_MISDIRECTED || response->code < 0)
+		sender->transport->reconnect(sender->transport);
 }
 
-/* With @is_too_large, the part is one stack that the backend calls too large. */
+/* A part that is too large comes here if it is a single stack, which cannot be split. */
 static void request_refuse(struct sender *sender, struct pending_window *window,
-			   const struct request *request, const struct http_result *result,
-			   bool is_too_large, uint64_t now)
+			   struct request *request, const struct response *response, uint64_t now)
 {
 	struct upload *upload = request->upload;
 	struct refusal refusal = { .window = window,
@@ -378,7 +387,7 @@ static void request_refuse(struct sender *sender, struct pending_window *window,
 	enum refusal_verdict verdict =
 		refusals_judge(&sender->refusals, refusal, &upload->evidence, now);
 	bool refuses_any_size =
-		is_too_large && (request->weight < TINY_PART || verdict == REFUSAL_OUTAGE);
+		request->is_too_large && (request->weight < TINY_PART || verdict == REFUSAL_OUTAGE);
 
 	if (refuses_any_size)
 		series_unshrink(&sender->notes, request->series);
@@ -389,51 +398,53 @@ static void request_refuse(struct sender *sender, struct pending_window *window,
 		if (refuses_any_size)
 			series_give_up(upload, window, request->series);
 	} else if (verdict == REFUSAL_OUTAGE || refuses_any_size) {
-		request_fail(sender, window, request, result, now);
+		request_fail(sender, window, request, response, now);
 	} else {
 		free(upload->refusal);
-		upload->refusal = xmemdup(result, sizeof(*result));
+		upload->refusal = xmemdup(response, sizeof(*response));
 	}
 }
 
-static void request_finish(struct sender *sender, struct http_result *result, uint64_t now)
+static void request_finish(struct sender *sender, struct response *response, uint64_t now)
 {
-	const struct request *request = result->tag;
+	struct request *request = response->tag;
 	struct upload *upload = request->upload;
 	struct pending_window *window = backlog_find(&sender->backlog, upload->sequence);
-	bool is_too_large = result->outcome == OUTCOME_TOO_LARGE;
 
 	upload->out--;
 	sender->traffic.requests--;
 	sender->traffic.weight -= request->weight;
-	sender->was_answered |= result->code > 0;
-	if (is_too_large && request->places.count == 1 &&
+	sender->was_answered |= response->code > 0;
+	request->is_too_large = response->outcome == OUTCOME_TOO_LARGE;
+	if (request->is_too_large && request->places.count == 1 &&
 	    range_length(request->places.items[0]) == 1)
-		result->outcome = OUTCOME_REFUSED;
-	result_note(sender, result, now);
-	if (result->outcome == OUTCOME_ACCEPTED)
+		response->outcome = OUTCOME_REFUSED;
+	response_note(sender, response, now);
+	if (response->outcome == OUTCOME_ACCEPTED)
 		return request_accept(sender, window, request, now);
 	/* The series keeps its turn, so that one series at a time finds the size that fits. */
-	if (result->outcome == OUTCOME_TOO_LARGE) {
+	if (response->outcome == OUTCOME_TOO_LARGE) {
 		upload->is_halted = true;
 		return series_shrink(&sender->notes, request->series, request->weight, now);
 	}
 	series_note_failure(&sender->notes, request->series, now);
-	if (result->outcome == OUTCOME_REFUSED)
-		return request_refuse(sender, window, request, result, is_too_large, now);
-	if (result->outcome == OUTCOME_THROTTLED)
+	if (response->outcome == OUTCOME_REFUSED)
+		return request_refuse(sender, window, request, response, now);
+	if (response->outcome == OUTCOME_THROTTLED)
 		series_note_throttling(&sender->notes, request->series, request->weight, now);
-	request_fail(sender, window, request, result, now);
+	request_fail(sender, window, request, response, now);
 }
 
-void sender_finish(struct sender *sender, uint64_t timeouts)
+void sender_receive(struct sender *sender, uint64_t cutoff, uint64_t now)
 {
-	for (struct http_result result; http_take_result(sender->http, timeouts, &result);)
-		request_finish(sender, &result, clock_now());
-	uploads_sweep(sender);
+	struct response response;
+
+	while (sender->transport->take_response(sender->transport, cutoff, &response))
+		request_finish(sender, &response, now);
+	uploads_sweep(sender, now);
 }
 
-void sender_redirect(struct sender *sender, struct endpoint endpoint)
+void sender_set_endpoint(struct sender *sender, struct endpoint endpoint, uint64_t now)
 {
 	endpoint_deinit(&sender->endpoint);
 	sender->endpoint = endpoint;
@@ -441,8 +452,8 @@ void sender_redirect(struct sender *sender, struct endpoint endpoint)
 	sender->pacing.told_to_wait_until = 0;
 	series_notes_deinit(&sender->notes);
 	pacing_reset_backoff(&sender->pacing, &sender->backlog);
-	http_reconnect(sender->http);
+	sender->transport->reconnect(sender->transport);
 	vector_foreach(upload, &sender->uploads)
 		(*upload)->is_halted = true;
-	uploads_sweep(sender);
+	uploads_sweep(sender, now);
 }

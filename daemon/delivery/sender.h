@@ -1,7 +1,9 @@
 /* Turns owed windows into requests, and answers into progress, on one thread. */
 #pragma once
 
+#include "base/clock.h"
 #include "daemon/common/log.h"
+#include "daemon/delivery/http.h"
 #include "daemon/delivery/pacing.h"
 #include "daemon/delivery/refusals.h"
 
@@ -9,11 +11,11 @@ struct push_report {
 	uint64_t waiting; /* windows */
 	uint64_t results[WINDOW_RESULTS];
 	uint64_t requests[OUTCOME_COUNT];
-	uint64_t bytes;		       /* that were accepted */
-	uint64_t last_success;	       /* by CLOCK_REALTIME; or 0 */
-	uint64_t last_failure;	       /* likewise */
-	enum outcome outcome;	       /* of that failure */
-	char reason[HTTP_REASON_SIZE]; /* likewise */
+	uint64_t bytes;		  /* that were accepted */
+	uint64_t last_success;	  /* by CLOCK_REALTIME; or 0 */
+	uint64_t last_failure;	  /* likewise */
+	enum outcome outcome;	  /* of that failure */
+	char reason[REASON_SIZE]; /* likewise */
 };
 
 struct upload;
@@ -31,7 +33,10 @@ struct sender {
 	size_t read_limit;
 	bool is_quiet; /* the caller reports failures */
 
-	struct http *http;
+	union {
+		struct transport *transport;
+		struct transport *http;
+	};
 	struct backlog backlog;
 	struct pacing pacing;
 	struct series_notes notes;
@@ -50,13 +55,16 @@ struct sender {
 void sender_deinit(struct sender *sender);
 
 /* Starts what may start. Returns the time at which more may. */
-uint64_t sender_start(struct sender *sender);
+uint64_t sender_send(struct sender *sender, uint64_t now);
 
-/* Takes the answers that have come, and gives up on requests from before @timeouts. */
-void sender_finish(struct sender *sender, uint64_t timeouts);
+/* Takes the responses that have come, and times out the requests from before @cutoff. */
+void sender_receive(struct sender *sender, uint64_t cutoff, uint64_t now);
+
+#define sender_start(sender) sender_send(sender, clock_now())
+#define sender_finish(sender, cutoff) sender_receive(sender, cutoff, clock_now())
 
 /* Takes @endpoint. Requests that are out go on; the others are made anew. */
-void sender_redirect(struct sender *sender, struct endpoint endpoint);
+void sender_set_endpoint(struct sender *sender, struct endpoint endpoint, uint64_t now);
 
 /* What to do about a failure, as the end of a line. */
 const char *outcome_advice(enum outcome outcome);

@@ -40,7 +40,7 @@ static enum loop_state loop_judge(struct monitor *monitor, uint64_t now)
 }
 
 /* Times are set against the start of a turn, so that a slow turn is not taken for a silence. */
-static char *sampling_trouble(const struct loop_status *loop, enum loop_state state, uint64_t now)
+char *status_sampling_trouble(const struct loop_status *loop, enum loop_state state, uint64_t now)
 {
 	if (state == LOOP_STUCK)
 		return xstrdup("the event loop is stuck");
@@ -60,13 +60,12 @@ static char *sampling_trouble(const struct loop_status *loop, enum loop_state st
 char *monitor_sampling_trouble(struct monitor *monitor, uint64_t now)
 {
 	LOCK_SCOPE(&monitor->lock);
-	return sampling_trouble(&monitor->loop, loop_judge(monitor, now), now);
+	return status_sampling_trouble(&monitor->loop, loop_judge(monitor, now), now);
 }
 
-void monitor_read(struct monitor *monitor, bool with_cost, struct overview *ret)
+void monitor_read(struct monitor *monitor, bool with_cost, uint64_t now, struct overview *ret)
 {
 	_cleanup_(freep) char *trouble = NULL;
-	uint64_t now = clock_now();
 	enum loop_state state;
 
 	*ret = (struct overview){ .store = store_report(monitor->store),
@@ -81,7 +80,7 @@ void monitor_read(struct monitor *monitor, bool with_cost, struct overview *ret)
 	state = loop_judge(monitor, now);
 	if (state == LOOP_STARVED)
 		ret->loop.quality.causes |= 1U << CAUSE_STARVED;
-	trouble = sampling_trouble(&ret->loop, state, now);
+	trouble = status_sampling_trouble(&ret->loop, state, now);
 	if (!trouble && ret->store.error && !*ret->loop.url)
 		trouble = xasprintf("there is no URL, and history cannot be written: %s",
 				    error_text(ret->store.error));

@@ -58,7 +58,7 @@ void monitor_publish(struct monitor *monitor, const struct loop_status *loop);
 uint64_t monitor_helper_memory(struct monitor *monitor);
 
 /* It reads /proc only @with_cost. */
-void monitor_read(struct monitor *monitor, bool with_cost, struct overview *ret);
+void monitor_read(struct monitor *monitor, bool with_cost, uint64_t now, struct overview *ret);
 
 /* Such as "at 19 Hz", or "at 19 Hz (cpu, heap)". */
 struct phrase status_describe_sampling(const struct loop_status *loop);
@@ -67,6 +67,9 @@ struct phrase status_describe_sampling(const struct loop_status *loop);
  * Why sampling is broken so that a restart may help, to be freed; or NULL. An idle host, a dead
  * backend or a lack of CPU is no reason.
  */
+char *status_sampling_trouble(const struct loop_status *loop, enum loop_state state, uint64_t now);
+
+/* The same, for the status that the loop last published. */
 char *monitor_sampling_trouble(struct monitor *monitor, uint64_t now);
 
 /* Each appends one way to show it. */

@@ -63,7 +63,7 @@ static void route_metrics(struct exchange *exchange)
 {
 	struct overview overview;
 
-	monitor_read(exchange->monitor, true, &overview);
+	monitor_read(exchange->monitor, true, clock_now(), &overview);
 	exchange->content_type = "text/plain; version=0.0.4; charset=utf-8";
 	overview_write_metrics(&overview, &exchange->body);
 }
@@ -72,7 +72,7 @@ static void route_health(struct exchange *exchange)
 {
 	struct overview overview;
 
-	monitor_read(exchange->monitor, false, &overview);
+	monitor_read(exchange->monitor, false, clock_now(), &overview);
 	if (*overview.trouble)
 		exchange_refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, "%s", overview.trouble);
 	else
@@ -83,7 +83,7 @@ static void route_status(struct exchange *exchange)
 {
 	struct overview overview;
 
-	monitor_read(exchange->monitor, true, &overview);
+	monitor_read(exchange->monitor, true, clock_now(), &overview);
 	exchange->content_type = "application/json";
 	overview_write_json(&overview, &exchange->body);
 }

@@ -16,7 +16,7 @@ void position_deinit(struct position *position)
 	vector_foreach(progress, &position->begun)
 		vector_free(&progress->done);
 	vector_free(&position->begun);
-	vector_free(&position->pending_window);
+	vector_free(&position->pending);
 	position->next = 0;
 }
 
@@ -32,7 +32,7 @@ void position_format(const struct position *position, struct buffer *out)
 	size_t start = out->count;
 
 	buffer_printf(out, "next %lu\nowed", position->next);
-	ranges_format(&position->pending_window, out);
+	ranges_format(&position->pending, out);
 	vector_foreach(progress, &position->begun) {
 		buffer_printf(out, "begun %lu", progress->sequence);
 		ranges_format(&progress->done, out);
@@ -66,7 +66,7 @@ static bool line_parse(char *line, struct position *position)
 	if (text_equal(keyword, "next"))
 		return number_parse(line, &position->next);
 	if (text_equal(keyword, "owed"))
-		return ranges_parse(line, &position->pending_window);
+		return ranges_parse(line, &position->pending);
 	if (!text_equal(keyword, "begun") || !number_parse(strsep(&line, " "), &sequence) ||
 	    (position->begun.count && sequence <= vector_last(&position->begun)->sequence))
 		return false;

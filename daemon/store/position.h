@@ -12,7 +12,7 @@ struct progress {
 /* A zeroed one has @next 0, and stands for a history that was never pushed. */
 struct position {
 	uint64_t next; /* this window and all later ones are owed */
-	struct ranges pending_window;
+	struct ranges pending;
 	VECTOR(struct progress) begun;
 };
 

@@ -113,8 +113,9 @@ static void entries_inherit(struct store *store, const struct window_files *file
 	vector_foreach(file, files) {
 		uint64_t age = real - MIN(real, file->time + file->duration);
 
-		vector_push(&store->entries,
-			    (struct entry){ *file, (int64_t)(boot - age), NULL, true });
+		vector_push(&store->entries, (struct entry){ .file = *file,
+							     .ended = (int64_t)(boot - age),
+							     .is_inherited = true });
 		entry_count(store, vector_last(&store->entries), 1);
 		store->next = MAX(store->next, file->sequence + 1);
 	}
@@ -225,15 +226,16 @@ static void entry_drop(struct store *store, const struct entry *entry, struct wi
 }
 
 /* Drops what is past the caps, and @extra more bytes of what is not protected. */
-static void entries_trim(struct store *store, uint64_t extra, struct window_files *doomed)
+static void entries_trim(struct store *store, uint64_t extra, uint64_t boot_now,
+			 struct window_files *doomed)
 {
-	int64_t too_old, now = (int64_t)clock_read(CLOCK_BOOTTIME);
+	int64_t too_old;
 	const struct store_report *report = &store->report;
 	uint64_t wanted;
 	size_t kept = 0;
 
 	LOCK_SCOPE(&store->lock);
-	too_old = now - (int64_t)store->retention.age;
+	too_old = (int64_t)boot_now - (int64_t)store->retention.age;
 	wanted = report->bytes - MIN(report->bytes, extra);
 	vector_foreach(entry, &store->entries) {
 		bool is_over = entry->bytes ? report->bytes_in_memory > store->retention.memory :
@@ -250,11 +252,11 @@ static void entries_trim(struct store *store, uint64_t extra, struct window_file
 	store->entries.count = kept;
 }
 
-static void trim(struct store *store, uint64_t extra)
+static void trim(struct store *store, uint64_t extra, uint64_t boot_now)
 {
 	_cleanup_(vector_freep) struct window_files doomed = {};
 
-	entries_trim(store, extra, &doomed);
+	entries_trim(store, extra, boot_now, &doomed);
 	vector_foreach(file, &doomed)
 		unlinkat(store->folder, window_file_name(file).text, 0);
 }
@@ -282,13 +284,13 @@ static bool folder_is_gone(const struct store *store)
 }
 
 /* On a disk that is all but full, a new window takes the place of old ones. */
-static bool room_make(struct store *store, uint64_t needed)
+static bool room_make(struct store *store, uint64_t needed, uint64_t boot_now)
 {
 	uint64_t before = store->report.bytes;
 
 	if (folder_has_room(store->folder, needed))
 		return true;
-	trim(store, needed);
+	trim(store, needed, boot_now);
 	if (before - store->report.bytes < needed)
 		return false;
 	if (!log_gate_opens(&store->write_gate, ""))
@@ -309,13 +311,14 @@ static struct entry *unwritten_find(const struct store *store)
 	return NULL;
 }
 
-static int memory_flush(struct store *store)
+static int memory_flush(struct store *store, uint64_t boot_now)
 {
 	int err = folder_is_gone(store) ? claim(store) : 0;
 
 	/* Making room moves the entries. */
 	for (struct entry *entry; !err && (entry = unwritten_find(store));)
-		err = room_make(store, disk_usage(entry)) && (entry = unwritten_find(store)) ?
+		err = room_make(store, disk_usage(entry), boot_now) &&
+				      (entry = unwritten_find(store)) ?
 			      entry_write(store, entry) :
 			      -ENOSPC;
 	return err;
@@ -332,16 +335,16 @@ static struct buffer window_encode(const struct profile *profile)
 	return bytes;
 }
 
-void store_append(struct store *store, const struct profile *profile)
+void store_append_at(struct store *store, const struct profile *profile, uint64_t boot_now)
 {
 	struct buffer bytes = window_encode(profile);
 	uint64_t real = clock_read(CLOCK_REALTIME);
-	struct entry entry = { { 0, profile->time / MILLISECOND * MILLISECOND,
-				 profile->duration / MILLISECOND * MILLISECOND, bytes.count,
-				 profile_kind(profile) },
-			       (int64_t)clock_read(CLOCK_BOOTTIME),
-			       bytes.items,
-			       false };
+	struct entry entry = { .file = { .time = profile->time / MILLISECOND * MILLISECOND,
+					 .duration = profile->duration / MILLISECOND * MILLISECOND,
+					 .size = bytes.count,
+					 .kind = profile_kind(profile) },
+			       .ended = (int64_t)boot_now,
+			       .bytes = bytes.items };
 
 	/* A folder that opens only later may hold windows, and these must come after them. */
 	store->next = store->next ?: real / MILLISECOND + 1;
@@ -352,11 +355,16 @@ void store_append(struct store *store, const struct profile *profile)
 	pthread_mutex_unlock(&store->lock);
 
 	if (store->state_dir)
-		error_note(store, memory_flush(store));
-	trim(store, 0);
+		error_note(store, memory_flush(store, boot_now));
+	trim(store, 0, boot_now);
 	LOCK_SCOPE(&store->lock);
 	store->published = store->next;
 	store->report.appended++;
+}
+
+void store_append(struct store *store, const struct profile *profile)
+{
+	store_append_at(store, profile, clock_read(CLOCK_BOOTTIME));
 }
 
 void store_list(struct store *store, uint64_t sequence, struct stored_windows *ret)

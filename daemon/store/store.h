@@ -56,7 +56,13 @@ char *store_explain(const char *state_dir, int err);
 /* It applies from the next append. */
 void store_set_retention(struct store *store, struct retention retention);
 
-/* The newest window is kept whatever its size. */
+/*
+ * Adds a window that ended at @boot_now, by CLOCK_BOOTTIME, and drops what retention no longer
+ * covers. The newest window is kept whatever its size.
+ */
+void store_append_at(struct store *store, const struct profile *profile, uint64_t boot_now);
+
+/* The same, for a window that has just ended. */
 void store_append(struct store *store, const struct profile *profile);
 
 /* Appends the windows from @sequence on, in order. */

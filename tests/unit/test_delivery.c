@@ -34,7 +34,7 @@ static void window_append(struct store *store)
 	_cleanup_(profile_destroyp) struct profile *profile = profile_create();
 
 	profile->types[profile->type_count++] = profile_type(profile, "cpu", "nanoseconds");
-	store_append(store, profile);
+	store_append_at(store, profile, START);
 }
 
 TEST(windows_that_memory_cannot_hold_are_counted)
@@ -48,9 +48,9 @@ TEST(windows_that_memory_cannot_hold_are_counted)
 	for (int i = 0; i < 100; i++) {
 		window_append(store);
 		if (i % 30 == 0)
-			backlog_refresh(&backlog, HOUR);
+			backlog_refresh(&backlog, HOUR, START);
 	}
-	backlog_refresh(&backlog, HOUR);
+	backlog_refresh(&backlog, HOUR, START);
 	report = store_report(store);
 	assert_in_range(report.bytes_in_memory, KIB / 2, KIB);
 	assert_int_equal(report.windows_in_memory + report.never_written, 100);
@@ -73,7 +73,7 @@ TEST(pauses_double_up_to_a_limit_and_differ)
 
 		assert_ptr_equal(window, &backlog.windows.items[i % 3]);
 		pacing_note_failure(&pacing, window,
-				    &(struct http_result){ .outcome = OUTCOME_TRY_AGAIN }, now);
+				    &(struct response){ .outcome = OUTCOME_TRY_AGAIN }, now);
 		assert_null(pacing_choose(&pacing, &backlog, &(struct traffic){}, now, &again_at));
 		assert_in_range(again_at - now, most / 2, most);
 		shortest = i < 6 ? shortest : MIN(shortest, again_at - now);
@@ -130,7 +130,7 @@ TEST(a_429_lowers_the_rate_for_a_while)
 
 	for (int i = 0; i < 6; i++)
 		pacing_note_failure(&pacing, &(struct pending_window){},
-				    &(struct http_result){ .outcome = OUTCOME_THROTTLED }, START);
+				    &(struct response){ .outcome = OUTCOME_THROTTLED }, START);
 	assert_true(time_to_send(pacing, START) > 8 * usual);
 	assert_int_equal(time_to_send(pacing, START + MINUTE), usual);
 }

@@ -1,5 +1,4 @@
-#include "daemon/health/liveness.h"
-#include "daemon/health/quality.h"
+#include "daemon/health/monitor.h"
 #include "tests/support/unit.h"
 
 #define INTERVAL (15 * SECOND)
@@ -73,7 +72,8 @@ TEST(programs_that_cannot_be_unwound_are_no_trouble)
 TEST(a_little_trouble_neither_begins_nor_ends_it)
 {
 	const struct counters little = { .stops[STOP_BUSY] = 7 };
-	struct quality_mark idle = { SECOND, .counters = { .samples = 5, .samples_lost = 5 } };
+	struct quality_mark idle = { .time = SECOND,
+				     .counters = { .samples = 5, .samples_lost = 5 } };
 	struct run run = {}, quiet = {};
 
 	assert_int_equal(run_for(&run, 100, little), 0);
@@ -104,8 +104,10 @@ static enum loop_state after_a_minute(uint64_t cpu, bool is_runnable)
 	enum loop_state state = LOOP_TURNING;
 
 	for (uint64_t second = 1; second <= 60; second++) {
-		state = loop_watch_judge(
-			&watch, (struct thread_look){ second * SECOND, second * cpu, is_runnable });
+		state = loop_watch_judge(&watch,
+					 (struct thread_look){ .time = second * SECOND,
+							       .cpu = second * cpu,
+							       .is_runnable = is_runnable });
 		assert_int_equal(state == LOOP_TURNING, second <= 10);
 	}
 	return state;
@@ -119,7 +121,67 @@ TEST(a_starved_loop_is_not_stuck)
 	assert_int_equal(after_a_minute(SECOND / 2, true), LOOP_STUCK);
 }
 
+/* A daemon on an idle host, whose loop, timers and windows were all on time at @now. */
+static struct loop_status idle_at(uint64_t now)
+{
+	return (struct loop_status){ .turn_began_at = now,
+				     .window_at = now,
+				     .interval = INTERVAL,
+				     .sampler.ticked_at = now };
+}
+
+static void assert_trouble(struct loop_status loop, enum loop_state state, uint64_t now,
+			   const char *expected)
+{
+	_cleanup_(freep) char *trouble = status_sampling_trouble(&loop, state, now);
+
+	assert_string_equal(trouble ?: "", expected);
+}
+
+TEST(a_long_turn_is_trouble_only_if_the_loop_is_stuck)
+{
+	assert_trouble(idle_at(HOUR), LOOP_TURNING, HOUR, "");
+	assert_trouble(idle_at(HOUR), LOOP_STARVED, 2 * HOUR, "");
+	assert_trouble(idle_at(HOUR), LOOP_STUCK, 2 * HOUR, "the event loop is stuck");
+}
+
+TEST(timers_may_be_silent_for_ten_seconds)
+{
+	struct loop_status loop = idle_at(HOUR);
+
+	loop.sampler.ticked_at -= 10 * SECOND;
+	assert_trouble(loop, LOOP_TURNING, HOUR, "");
+	loop.sampler.ticked_at--;
+	assert_trouble(loop, LOOP_TURNING, HOUR, "no CPU's timer fires");
+}
+
+TEST(losing_every_sample_is_trouble_only_while_it_lasts)
+{
+	struct loop_status loop = idle_at(HOUR);
+
+	loop.lost_at = HOUR;
+	assert_trouble(loop, LOOP_TURNING, HOUR, "");
+	loop.losing_since = HOUR - 10 * SECOND;
+	assert_trouble(loop, LOOP_TURNING, HOUR, "");
+	loop.losing_since--;
+	assert_trouble(loop, LOOP_TURNING, HOUR, "every sample is lost");
+	assert_trouble(loop, LOOP_TURNING, HOUR + 10 * SECOND, "");
+}
+
+TEST(a_window_may_take_two_intervals_and_three_minutes)
+{
+	struct loop_status loop = idle_at(HOUR);
+
+	loop.window_at -= 2 * INTERVAL + 3 * MINUTE;
+	assert_trouble(loop, LOOP_TURNING, HOUR, "");
+	loop.window_at--;
+	assert_trouble(loop, LOOP_TURNING, HOUR, "no window gets finished");
+}
+
 RUN_TESTS(T(each_trouble_shows_soon_after_a_good_day_and_then_clears),
 	  T(programs_that_cannot_be_unwound_are_no_trouble),
 	  T(a_little_trouble_neither_begins_nor_ends_it), T(late_names_count_until_the_next_window),
-	  T(a_starved_loop_is_not_stuck))
+	  T(a_starved_loop_is_not_stuck), T(a_long_turn_is_trouble_only_if_the_loop_is_stuck),
+	  T(timers_may_be_silent_for_ten_seconds),
+	  T(losing_every_sample_is_trouble_only_while_it_lasts),
+	  T(a_window_may_take_two_intervals_and_three_minutes))
