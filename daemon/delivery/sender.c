@@ -22,7 +22,8 @@ struct request {
 	uint64_t started;
 	size_t weight;
 	size_t size;
-	bool is_too_large; /* by the backend's word */
+	bool is_too_large;	   /* by the backend's word */
+	struct response *deferred; /* a refusal that waits for the upload's other responses */
 };
 
 /* One try at a window. */
@@ -47,6 +48,7 @@ static void request_deinit(struct request *request)
 {
 	message_deinit(&request->message);
 	vector_free(&request->places);
+	free(request->deferred);
 }
 
 static uint64_t request_first_place(const struct request *request)
@@ -389,6 +391,11 @@ static void request_refuse(struct sender *sender, struct pending_window *window,
 	bool refuses_any_size =
 		request->is_too_large && (request->weight < TINY_PART || verdict == REFUSAL_OUTAGE);
 
+	/* A refusal may overtake the acceptance which shows that the backend is up. */
+	if (verdict == REFUSAL_OUTAGE && upload->out) {
+		request->deferred = xmemdup(response, sizeof(*response));
+		return;
+	}
 	if (refuses_any_size)
 		series_unshrink(&sender->notes, request->series);
 	if (verdict == REFUSAL_FINAL) {
@@ -435,12 +442,30 @@ static void request_finish(struct sender *sender, struct response *response, uin
 	request_fail(sender, window, request, response, now);
 }
 
+static void deferred_refusals_judge(struct sender *sender, struct upload *upload, uint64_t now)
+{
+	struct pending_window *window = backlog_find(&sender->backlog, upload->sequence);
+
+	for (size_t i = 0; i < upload->started; i++) {
+		struct request *request = &upload->requests.items[i];
+		_cleanup_(freep) struct response *refusal = TAKE_PTR(request->deferred);
+
+		if (refusal)
+			request_refuse(sender, window, request, refusal, now);
+	}
+}
+
 void sender_receive(struct sender *sender, uint64_t cutoff, uint64_t now)
 {
 	struct response response;
 
-	while (sender->transport->take_response(sender->transport, cutoff, &response))
+	while (sender->transport->take_response(sender->transport, cutoff, &response)) {
+		struct upload *upload = ((const struct request *)response.tag)->upload;
+
 		request_finish(sender, &response, now);
+		if (!upload->out)
+			deferred_refusals_judge(sender, upload, now);
+	}
 	uploads_sweep(sender, now);
 }
 

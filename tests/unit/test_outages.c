@@ -220,6 +220,12 @@ static void assert_recovers(struct world *world, size_t first)
 	assert_int_equal(report(world).results[WINDOW_DELIVERED], world->windows - first);
 }
 
+static bool is_service_b(const struct world *world, const struct post *post)
+{
+	(void)world;
+	return post->service == 'b';
+}
+
 TEST(an_outage_of_any_kind_backs_off_and_loses_nothing)
 {
 	static const long statuses[] = { NO_CONNECTION, 307, 400, 401, 413, 415, 429, 503 };
@@ -330,6 +336,31 @@ TEST(catching_up_is_paced_and_fresh_windows_go_first)
 	assert_true(last_old > world->closed_at[old + 5]);
 	assert_int_equal(report(world).waiting, 0);
 	assert_recovers(world, 0);
+}
+
+/* Old windows get four tries a second, so at the second interval a retry of each never ends. */
+TEST(a_series_that_is_refused_costs_only_itself)
+{
+	static const long statuses[] = { 400, 413, 415 };
+	static const uint64_t intervals[] = { INTERVAL, SECOND / 5 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(statuses) * ARRAY_SIZE(intervals); i++) {
+		WORLD(statuses[i / 2]);
+		size_t windows, posts;
+
+		world->picks = is_service_b;
+		world->interval = intervals[i % 2];
+		run(world, 80 * world->interval);
+		windows = world->windows;
+		posts = world->posts.count;
+		run(world, 40 * world->interval);
+		/* Once the series is known to be refused, each of its parts is tried only once. */
+		assert_int_equal(world->posts.count - posts, 2 * 40);
+		assert_int_equal(report(world).results[WINDOW_REFUSED], world->windows);
+		assert_int_equal(world->windows, windows + 40);
+		for (size_t window = 0; window < world->windows; window++)
+			assert_int_equal(copies(world, window, 'a'), 1);
+	}
 }
 
 static bool is_not_service_d(const struct world *world, const struct post *post)
@@ -513,7 +544,7 @@ RUN_TESTS(T(an_outage_of_any_kind_backs_off_and_loses_nothing), T(retry_after_is
 	  T(a_reload_ends_the_backoff), T(windows_expire_at_the_maximum_age_and_stay_in_history),
 	  T(windows_that_retention_drops_unsent_are_counted),
 	  T(catching_up_is_paced_and_fresh_windows_go_first),
-	  T(series_that_always_fail_starve_no_other),
+	  T(a_series_that_is_refused_costs_only_itself), T(series_that_always_fail_starve_no_other),
 	  T(a_window_that_always_fails_holds_up_no_other),
 	  T(a_request_that_stalls_holds_up_no_other_window),
 	  T(a_gateway_with_one_bad_server_of_two_loses_nothing),
