@@ -12,8 +12,8 @@
 #include "base/lock.h"
 #include "daemon/common/log.h"
 #include "daemon/store/folder.h"
-#include "daemon/views/formats.h"
 #include "proto/formats/gzip.h"
+#include "proto/formats/pprof.h"
 #include "proto/formats/read.h"
 #include "proto/profile/summary.h"
 

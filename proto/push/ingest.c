@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/views/formats.h"
+#include "proto/formats/pprof.h"
 #include "proto/push/protocols.h"
 
 /* Proxies refuse a long URL. */

@@ -2,7 +2,7 @@
 #include <jansson.h>
 
 #include "base/text.h"
-#include "daemon/views/formats.h"
+#include "proto/formats/pprof.h"
 #include "proto/push/part.h"
 #include "proto/push/protocols.h"
 

@@ -4,7 +4,7 @@
 #include <strings.h>
 
 #include "base/clock.h"
-#include "daemon/views/formats.h"
+#include "proto/formats/pprof.h"
 #include "proto/push/series.h"
 
 /* Pyroscope refuses a profile that began over an hour ago. */

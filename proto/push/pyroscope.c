@@ -1,5 +1,5 @@
 /* Pyroscope's Push route. */
-#include "daemon/views/formats.h"
+#include "proto/formats/pprof.h"
 #include "proto/push/protocols.h"
 #include "proto/push/pyroscope.pb-c.h"
 #include "proto/push/series.h"
