@@ -1,7 +1,7 @@
 /* Every option: its names, its help, and how its value is taken. */
 #pragma once
 
-#include "daemon/config/option_takers.h"
+#include "daemon/config/option_parsers.h"
 
 /* Beside the modes that take it on their command line. */
 enum option_flag {

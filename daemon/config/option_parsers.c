@@ -1,4 +1,4 @@
-#include "daemon/config/option_takers.h"
+#include "daemon/config/option_parsers.h"
 
 #include <sys/stat.h>
 
