@@ -5,9 +5,9 @@
 
 #include "base/text.h"
 #include "daemon/commands/commands.h"
+#include "daemon/commands/help.h"
 #include "daemon/commands/push.h"
 #include "daemon/common/log.h"
-#include "daemon/config/command_line.h"
 #include "daemon/query/query_process.h"
 #include "daemon/run/daemon.h"
 #include "daemon/run/setup.h"
@@ -34,7 +34,10 @@ static void process_prepare(void)
 
 static bool has_command(int count, char **arguments)
 {
-	if (count > 1 && (text_equal(arguments[1], "report") || text_equal(arguments[1], "push")))
+	const struct command_entry *subcommand =
+		count > 1 ? subcommand_by_name(arguments[1]) : NULL;
+
+	if (subcommand && subcommand->takes_files)
 		return false;
 	for (int i = 1; i < count - 1; i++)
 		if (text_equal(arguments[i], "--"))
@@ -54,7 +57,7 @@ static int run(int count, char **arguments)
 			    options.error);
 	}
 	if (options.help)
-		command_line_write_help(stdout);
+		help_write(command_by_mode(options.mode), stdout);
 	else if (options.version)
 		puts("lsprofd " VERSION);
 	else if (options.mode == MODE_CHECK)

@@ -1,6 +1,6 @@
-# Installing, and the Debian package. docs/service.md describes both.
+# Installing, and the Debian package. docs/install.md describes both.
 
-.PHONY: install uninstall deb
+.PHONY: install uninstall deb reference
 
 # The daemon reads /etc. Any other prefix than the system's gets a configuration of its own, which
 # the unit names.
@@ -9,8 +9,30 @@ DATADIR ?= $(PREFIX)/share
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 SYSUSERSDIR ?= $(PREFIX)/lib/sysusers.d
 ZSHDIR ?= $(DATADIR)/zsh/site-functions
-# The manual page and the completions are made of this. A cross build names an emulator here.
-HELP_COMMAND ?= $(BUILD)/lsprofd --help
+# It compiles the generator, which runs during the build, even a cross build.
+CC_FOR_BUILD ?= cc
+
+SHARE = $(BUILD)/share
+GENERATOR = $(SHARE)/generate
+SHARED_TEXTS = $(addprefix $(SHARE)/lsprofd.,8 bash zsh fish)
+
+all: $(SHARED_TEXTS)
+
+$(GENERATOR): packaging/generate.c daemon/config/command_table.c daemon/common/log.h \
+		$(addprefix daemon/config/,command_table.h option_entry.h option_list.h)
+	@mkdir -p $(@D)
+	$(call QUIET,CC) $(CC_FOR_BUILD) -std=gnu11 -D_GNU_SOURCE -I. $(WARNINGS) $(CPPFLAGS_FOR_BUILD) \
+		$(CFLAGS_FOR_BUILD) $(LDFLAGS_FOR_BUILD) -o $@ $(filter %.c,$^)
+
+$(SHARE)/lsprofd.8: packaging/lsprofd.8.in $(GENERATOR) Makefile
+	$(call QUIET,GEN) sed 's/@VERSION@/$(VERSION)/' $< | $(GENERATOR) roff >$@
+
+$(SHARE)/lsprofd.%: packaging/completions/lsprofd.% $(GENERATOR)
+	$(call QUIET,GEN) $(GENERATOR) $* <$< >$@
+
+# The page is committed, and tests/packaging/test_help.py fails if it is stale.
+reference: $(GENERATOR)
+	$< markdown <packaging/reference.md.in >docs/reference.md
 
 TO_PROGRAM = $(DESTDIR)$(BINDIR)/lsprofd
 # The program finds it from its own place.
@@ -26,21 +48,19 @@ TO_FISH = $(DESTDIR)$(DATADIR)/fish/vendor_completions.d/lsprofd.fish
 
 # Straight to its place, so that `sudo make install` leaves no file of root's in the checkout.
 install_text = text=$$($(1)) && install -D -m 644 /dev/null "$(2)" && printf '%s\n' "$$text" >"$(2)"
-from_help = $(HELP_COMMAND) | awk -v language=$(1) -f packaging/from-help.awk - packaging/$(2)
 with_paths = sed -e 's|/usr/bin/lsprofd|$(BINDIR)/lsprofd|' \
 	-e 's|=/etc/lsprofd/|=$(SYSCONFDIR)/lsprofd/|' packaging/$(1)
 
-install: $(BUILD)/lsprofd $(BUILD)/$(HEAP_LIBRARY)
+install: $(BUILD)/lsprofd $(BUILD)/$(HEAP_LIBRARY) $(SHARED_TEXTS)
 	install -D -m 755 $< "$(TO_PROGRAM)"
 	install -D -m 644 $(BUILD)/$(HEAP_LIBRARY) "$(TO_LIBRARY)"
 	install -D -m 644 packaging/lsprofd.sysusers "$(TO_SYSUSERS)"
 	install -D -m 644 packaging/lsprofd-alerts.yml "$(TO_ALERTS)"
 	@$(call install_text,$(call with_paths,lsprofd.service),$(TO_UNIT))
-	@$(call install_text,$(call from_help,roff,lsprofd.8.in),$(TO_MANUAL))
-	@sed -i 's/@VERSION@/$(VERSION)/' "$(TO_MANUAL)"
-	@$(call install_text,$(call from_help,bash,completions/lsprofd.bash),$(TO_BASH))
-	@$(call install_text,$(call from_help,zsh,completions/lsprofd.zsh),$(TO_ZSH))
-	@$(call install_text,$(call from_help,fish,completions/lsprofd.fish),$(TO_FISH))
+	install -D -m 644 $(SHARE)/lsprofd.8 "$(TO_MANUAL)"
+	install -D -m 644 $(SHARE)/lsprofd.bash "$(TO_BASH)"
+	install -D -m 644 $(SHARE)/lsprofd.zsh "$(TO_ZSH)"
+	install -D -m 644 $(SHARE)/lsprofd.fish "$(TO_FISH)"
 	@[ -d "$(TO_CONFIG)/conf.d" ] || install -d "$(TO_CONFIG)/conf.d"
 	@[ -e "$(TO_CONFIG)/lsprofd.conf" ] || [ -L "$(TO_CONFIG)/lsprofd.conf" ] || \
 		install -m 644 packaging/lsprofd.conf "$(TO_CONFIG)"

@@ -19,14 +19,6 @@ static void parser_deinit(struct parser *parser)
 	vector_free(&parser->letters);
 }
 
-static const struct {
-	const char *word;
-	enum mode mode;
-} commands[] = { { "report", MODE_REPORT },
-		 { "push", MODE_PUSH },
-		 { "check", MODE_CHECK },
-		 { "status", MODE_STATUS } };
-
 /* With @takes_files, getopt gives each as the value of this option. */
 #define FILE_CODE 1
 
@@ -63,8 +55,8 @@ static bool is_spelled_out(const struct option_entry *entry, const char *argumen
 	return rest && (!*rest || *rest == '=');
 }
 
-static int option_note(struct options *options, int code, const char *argument,
-		       struct settings *settings)
+static int option_add(struct options *options, int code, const char *argument,
+		      struct settings *settings)
 {
 	const struct option_entry *entry = entry_find(code == ':' || code == '?' ? optopt : code);
 
@@ -86,20 +78,18 @@ static int option_note(struct options *options, int code, const char *argument,
 	return 0;
 }
 
-static int mode_settle(struct options *options, const struct settings *settings)
+static bool asks_for_snapshot(const struct options *options, const struct settings *settings)
 {
-	static const char *const names[] = { [MODE_SNAPSHOT] = "a snapshot",
-					     [MODE_CHECK] = "check",
-					     [MODE_STATUS] = "status",
-					     [MODE_REPORT] = "report",
-					     [MODE_PUSH] = "push" };
+	return options->command || settings_find(settings, "once") ||
+	       settings_find(settings, "duration") || settings_find(settings, "output");
+}
 
-	if (!options->mode)
-		options->mode = options->command || settings_find(settings, "once") ||
-						settings_find(settings, "duration") ||
-						settings_find(settings, "output") ?
-					MODE_SNAPSHOT :
-					MODE_DAEMON;
+/* Refuses the options that the command does not take. */
+static int mode_check(struct options *options, const struct settings *settings)
+{
+	const char *name = options->mode == MODE_SNAPSHOT ? "a snapshot" :
+							    command_by_mode(options->mode)->name;
+
 	vector_foreach(given, settings) {
 		const struct option_entry *entry = given->entry;
 
@@ -108,14 +98,14 @@ static int mode_settle(struct options *options, const struct settings *settings)
 		if (options->mode != MODE_DAEMON)
 			return options_refuse(options, NULL,
 					      "--%s does not apply to %s; leave it out",
-					      entry->name, names[options->mode]);
+					      entry->name, name);
 		return options_refuse(options, NULL, "--%s is for %s", entry->name,
 				      entry->flags & MODE_SNAPSHOT ? "a snapshot; add --once" :
 				      entry->flags & MODE_REPORT   ? "report; put report first" :
 								     "check; put check first");
 	}
 	if (options->mode != MODE_SNAPSHOT && options->command)
-		return options_refuse(options, NULL, "%s runs no command; %s", names[options->mode],
+		return options_refuse(options, NULL, "%s runs no command; %s", name,
 				      options->mode == MODE_CHECK ? "give it --pid PID" :
 								    "leave it out");
 	return 0;
@@ -124,30 +114,33 @@ static int mode_settle(struct options *options, const struct settings *settings)
 int command_line_read(struct options *options, int count, char **arguments, struct settings *ret)
 {
 	_cleanup_(parser_deinit) struct parser parser = {};
+	const struct command_entry *subcommand =
+		count > 1 ? subcommand_by_name(arguments[1]) : NULL;
+	bool takes_files = subcommand && subcommand->takes_files;
 	int status = 0, at = 1;
 
-	for (size_t i = 0; count > 1 && i < ARRAY_SIZE(commands); i++)
-		if (text_equal(arguments[1], commands[i].word))
-			options->mode = commands[i].mode;
-	if (options->mode) {
+	if (subcommand) {
+		options->mode = subcommand->mode;
 		count--;
 		arguments++;
 	}
-	parser_init(&parser, options->mode & (MODE_REPORT | MODE_PUSH));
+	parser_init(&parser, takes_files);
 	optind = opterr = 0;
 	for (int code;
 	     !status && (code = getopt_long(count, arguments, buffer_string(&parser.letters),
 					    parser.long_options.items, NULL)) != -1;
 	     at = optind)
-		status = option_note(options, code, arguments[at], ret);
+		status = option_add(options, code, arguments[at], ret);
 	options->help = settings_find(ret, "help");
 	options->version = settings_find(ret, "version");
+	if (options->help && !subcommand && asks_for_snapshot(options, ret))
+		options->mode = MODE_SNAPSHOT;
 	if (status || options->help || options->version)
 		return status;
-	if (options->mode & (MODE_REPORT | MODE_PUSH)) {
+	if (takes_files) {
 		while (++at < count)
 			vector_push(&options->query.main.files, arguments[at]);
-		return mode_settle(options, ret);
+		return mode_check(options, ret);
 	}
 	if (at < count && !text_equal(arguments[at], "--"))
 		return options_refuse(
@@ -158,29 +151,7 @@ int command_line_read(struct options *options, int count, char **arguments, stru
 		return options_refuse(options, NULL,
 				      "no command after --; give one, or leave -- out");
 	options->command = at < count ? arguments + at + 1 : NULL;
-	return mode_settle(options, ret);
-}
-
-void command_line_write_help(FILE *out)
-{
-	fputs("Usage: lsprofd [OPTIONS]                      profile this host until stopped; push if --url is set\n"
-	      "       lsprofd --once [OPTIONS] [-- CMD ...]  take a snapshot of the host, or of CMD\n"
-	      "       lsprofd report [OPTIONS] [FILE ...]    show or convert saved profiles, or the history\n"
-	      "       lsprofd push [OPTIONS] [FILE ...]      send the history, or saved profiles, to the backend again\n"
-	      "       lsprofd check [--pid PID] [--json]     can this host be profiled, and the backend reached\n"
-	      "       lsprofd status [--json]                what the running daemon collects, loses and costs\n",
-	      out);
-	for (const struct option_entry *entry = option_table; entry->name; entry++) {
-		_cleanup_(freep) char *name = xasprintf("--%s %s", entry->name, entry->value ?: "");
-
-		if (entry->heading)
-			fprintf(out, "\n%s:\n", entry->heading);
-		if (entry->letter)
-			fprintf(out, "  -%c, %-27s %s\n", entry->letter, name, entry->help);
-		else
-			fprintf(out, "      %-27s %s\n", name, entry->help);
-	}
-	fputs("\nExit status: 0 done, 1 failed, 2 wrong usage or configuration, 78 this host cannot be profiled.\n"
-	      "With CMD it is CMD's own; 125 if lsprofd failed; 126 or 127 if CMD cannot start.\n",
-	      out);
+	if (!subcommand)
+		options->mode = asks_for_snapshot(options, ret) ? MODE_SNAPSHOT : MODE_DAEMON;
+	return mode_check(options, ret);
 }

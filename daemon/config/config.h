@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/config/option_table.h"
+#include "daemon/config/options.h"
 
 #define DEFAULT_CONFIG "/etc/lsprofd/lsprofd.conf"
 

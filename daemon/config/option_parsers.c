@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/config/option_table.h"
+#include "daemon/config/options.h"
 #include "daemon/config/times.h"
 #include "daemon/config/values.h"
 #include "daemon/http/address.h"
@@ -17,50 +17,50 @@
 #define MAX_SOURCE_FOLDERS 16
 #define SMALLEST_HELPER_MEMORY (16 * MIB)
 
-/* The signature is the table's, and not each function needs all of it. */
-#define TAKER(name)                                                       \
+/* Not every parser needs all the arguments of option_parser. */
+#define PARSER(name)                                                      \
 	const char *name(__attribute__((unused)) struct options *options, \
 			 __attribute__((unused)) void *field,             \
 			 __attribute__((unused)) const char *text)
 
-TAKER(take_switch)
+PARSER(parse_switch)
 {
 	*(bool *)field = true;
 	return !text || value_to_bool(text, field) ? NULL : "give true or false";
 }
 
-/* For those that are acted on before the others are taken. */
-TAKER(take_nothing)
+/* For options such as --config, which are acted on before the others are parsed. */
+PARSER(parse_nothing)
 {
 	return NULL;
 }
 
-TAKER(take_file)
+PARSER(parse_file)
 {
 	*(const char **)field = options_find_credential(options, text, NULL) ?: text;
 	return *text ? NULL : "it must not be empty";
 }
 
-TAKER(take_text)
+PARSER(parse_text)
 {
 	*(const char **)field = text;
 	return *text ? NULL : "it must not be empty";
 }
 
-TAKER(take_glob)
+PARSER(parse_text_list)
 {
 	vector_push((struct string_vector *)field, text);
 	return *text ? NULL : "it must not be empty";
 }
 
-TAKER(take_time)
+PARSER(parse_duration)
 {
 	return value_to_duration(text, field) && *(uint64_t *)field >= MILLISECOND ?
 		       NULL :
 		       "give a time above zero, such as 500ms, 10s, 5m or 2h";
 }
 
-TAKER(take_interval)
+PARSER(parse_interval)
 {
 	return value_to_duration(text, field) && options->interval >= SECOND / 10 &&
 			       options->interval <= 30 * MINUTE ?
@@ -68,14 +68,14 @@ TAKER(take_interval)
 		       "give a time from 100ms to 30m";
 }
 
-TAKER(take_frequency)
+PARSER(parse_frequency)
 {
 	return text_to_u64(text, field) && options->frequency ?
 		       NULL :
 		       "give a whole number of samples per second, such as 97";
 }
 
-TAKER(take_memory_limit)
+PARSER(parse_memory_limit)
 {
 	options->memory_limit = 0;
 	return strcasecmp(text, "auto") == 0 ||
@@ -84,7 +84,7 @@ TAKER(take_memory_limit)
 		       "give auto, or a size such as 256M";
 }
 
-TAKER(take_helper_memory)
+PARSER(parse_helper_memory)
 {
 	return value_to_size(text, field) &&
 			       options->helper_memory_limit >= SMALLEST_HELPER_MEMORY ?
@@ -92,7 +92,7 @@ TAKER(take_helper_memory)
 		       "give a size of at least 16M";
 }
 
-TAKER(take_ids)
+PARSER(parse_ids)
 {
 	char *rest = options_own(options, xstrdup(text));
 	uint64_t id;
@@ -105,7 +105,7 @@ TAKER(take_ids)
 	return NULL;
 }
 
-TAKER(take_cgroup)
+PARSER(parse_cgroup)
 {
 	/* At boot, the daemon may start before the cgroup is made. */
 	bool may_be_missing =
@@ -116,13 +116,13 @@ TAKER(take_cgroup)
 		       "there is no such cgroup; give its directory, or its path as in /proc/PID/cgroup";
 }
 
-TAKER(take_format)
+PARSER(parse_format)
 {
 	options->format = format_by_name(text);
 	return options->format ? NULL : "give pprof, folded, flamegraph, firefox, top or annotate";
 }
 
-TAKER(take_moment)
+PARSER(parse_time)
 {
 	uint64_t time;
 
@@ -132,18 +132,18 @@ TAKER(take_moment)
 		       "give an age such as 10m, a time such as 03:00, or '2026-01-31 03:00'";
 }
 
-TAKER(take_selector)
+PARSER(parse_selector)
 {
 	return selector_add(field, text);
 }
 
-TAKER(take_sorting)
+PARSER(parse_sort_order)
 {
 	*(bool *)field = text_equal(text, "total");
 	return *(bool *)field || text_equal(text, "self") ? NULL : "give self or total";
 }
 
-TAKER(take_rows)
+PARSER(parse_rows)
 {
 	*(uint64_t *)field = UINT64_MAX;
 	return text_equal(text, "all") || (text_to_u64(text, field) && *(uint64_t *)field) ?
@@ -151,7 +151,7 @@ TAKER(take_rows)
 		       "give a number above zero, or all";
 }
 
-TAKER(take_context)
+PARSER(parse_context)
 {
 	uint64_t lines = UINT32_MAX;
 
@@ -161,7 +161,7 @@ TAKER(take_context)
 	return NULL;
 }
 
-TAKER(take_source_folder)
+PARSER(parse_source_folder)
 {
 	char *path = options_own(options, realpath(text, NULL));
 	struct stat status;
@@ -174,7 +174,7 @@ TAKER(take_source_folder)
 								    NULL;
 }
 
-TAKER(take_host)
+PARSER(parse_host)
 {
 	vector_push(&options->access.hosts, text);
 	return *text && !strpbrk(text, ":/*, ") ?
@@ -182,25 +182,25 @@ TAKER(take_host)
 		       "give one name without a port, such as web1.example.com";
 }
 
-TAKER(take_url)
+PARSER(parse_url)
 {
 	*(const char **)field = text;
 	return endpoint_check_url(text, true);
 }
 
-TAKER(take_proxy)
+PARSER(parse_proxy)
 {
 	*(const char **)field = text;
 	return endpoint_check_proxy(text);
 }
 
-TAKER(take_tenant)
+PARSER(parse_tenant)
 {
 	*(const char **)field = text;
 	return endpoint_check_tenant(text);
 }
 
-TAKER(take_username)
+PARSER(parse_username)
 {
 	*(const char **)field = text;
 	return *text && !strchr(text, ':') ?
@@ -208,13 +208,15 @@ TAKER(take_username)
 		       "give the name alone, and the password in --password-file";
 }
 
-TAKER(take_protocol)
+PARSER(parse_protocol)
 {
-	options->endpoint.protocol = protocol_by_name(text);
-	return options->endpoint.protocol ? NULL : "give pyroscope, ingest, parca or pprof";
+	const struct protocol *protocol = protocol_by_name(text);
+
+	options->endpoint.protocol = protocol ?: options->endpoint.protocol;
+	return protocol ? NULL : "give pyroscope, ingest, parca or pprof";
 }
 
-TAKER(take_listen)
+PARSER(parse_listen)
 {
 	struct address address;
 
@@ -224,14 +226,14 @@ TAKER(take_listen)
 		       "give an IP address and a port, such as 127.0.0.1:9474 or [::1]:9474";
 }
 
-TAKER(take_retention_size)
+PARSER(parse_retention_size)
 {
 	return value_to_size(text, field) && options->retention_size >= 4 * KIB ?
 		       NULL :
 		       "give a size of at least 4K, such as 1G";
 }
 
-TAKER(take_demangling)
+PARSER(parse_demangling)
 {
 	static const char *const names[] = {
 		[DEMANGLE_SHORT] = "short", [DEMANGLE_FULL] = "full", [DEMANGLE_NONE] = "none"
@@ -245,7 +247,7 @@ TAKER(take_demangling)
 }
 
 /* Helpers have another working directory. */
-TAKER(take_debug_folder)
+PARSER(parse_debug_folder)
 {
 	char *path = options_own(options, realpath(text, NULL));
 	struct stat status;
@@ -259,7 +261,7 @@ TAKER(take_debug_folder)
 	return options->debug_folders.count > MAX_DEBUG_FOLDERS ? "there may be at most 16" : NULL;
 }
 
-TAKER(take_debuginfod)
+PARSER(parse_debuginfod)
 {
 	vector_push(&options->debuginfod_urls, text);
 	return options->debuginfod_urls.count > MAX_DEBUGINFOD_URLS ?
@@ -267,14 +269,14 @@ TAKER(take_debuginfod)
 		       endpoint_check_url(text, false);
 }
 
-TAKER(take_cache_size)
+PARSER(parse_cache_size)
 {
 	return value_to_size(text, field) && options->cache_size >= MIB ?
 		       NULL :
 		       "give a size of at least 1M";
 }
 
-TAKER(take_label)
+PARSER(parse_label)
 {
 	char *value = options_own(options, xstrdup(text));
 	const char *key = strsep(&value, "=");
@@ -289,11 +291,10 @@ TAKER(take_label)
 	return options->labels.count > MAX_USER_LABELS ? "there may be at most 16 labels" : NULL;
 }
 
-TAKER(take_series_labels)
+PARSER(parse_series_labels)
 {
 	char *rest = *text ? options_own(options, xstrdup(text)) : NULL;
 
-	options->has_series_labels = true;
 	options->series_labels.count = 0;
 	for (char *key; (key = strsep(&rest, ","));) {
 		/* As in OpenTelemetry's http.route. */
@@ -307,7 +308,7 @@ TAKER(take_series_labels)
 	return NULL;
 }
 
-TAKER(take_kinds)
+PARSER(parse_kinds)
 {
 	char *rest = options_own(options, xstrdup(text));
 
@@ -323,27 +324,10 @@ TAKER(take_kinds)
 		       NULL;
 }
 
-TAKER(take_heap_interval)
+PARSER(parse_heap_interval)
 {
 	return value_to_size(text, field) && options->heap_interval &&
 			       options->heap_interval <= HEAP_MAX_INTERVAL ?
 		       NULL :
 		       "give a size from 1 byte to 1G, such as 64K";
-}
-
-/* The key is one of the options that choose, and is taken into the kind's own selection. */
-TAKER(take_kind_choice)
-{
-	char *value = options_own(options, xstrdup(text)), *key = strsep(&value, "=");
-	size_t kind = (struct selection *)field - options->kind_selections;
-	const struct option_entry *entry = option_table;
-
-	while (entry->name && strcasecmp(entry->name, key) != 0)
-		entry++;
-	if (!value || !(entry->flags & FOR_SELECTION) || !entry->value)
-		return "give KEY=VALUE, with a KEY of pid, tid, comm, exe, service, unit or cgroup";
-	buffer_printf(&options->kind_texts[kind], "%s=%s\n", entry->name, value);
-	return entry->take(options,
-			   (char *)field + entry->offset - offsetof(struct options, selection),
-			   value);
 }

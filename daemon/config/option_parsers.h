@@ -1,14 +1,12 @@
-/* Checks the value of each kind of option, and puts it in its place. */
+/* Checks the value of each kind of option, and stores it. */
 #pragma once
 
-#include "daemon/config/options.h"
+#include "daemon/config/option_entry.h"
 
-/* Returns NULL, or what the value should have been. @field lies in @options. */
-typedef const char *option_taker(struct options *options, void *field, const char *text);
-
-option_taker take_switch, take_nothing, take_file, take_text, take_glob, take_time, take_interval,
-	take_frequency, take_memory_limit, take_helper_memory, take_ids, take_cgroup, take_format,
-	take_moment, take_selector, take_sorting, take_rows, take_context, take_source_folder,
-	take_host, take_url, take_proxy, take_tenant, take_username, take_protocol, take_listen,
-	take_retention_size, take_demangling, take_debug_folder, take_debuginfod, take_cache_size,
-	take_label, take_series_labels, take_kinds, take_heap_interval, take_kind_choice;
+option_parser parse_switch, parse_nothing, parse_file, parse_text, parse_text_list, parse_duration,
+	parse_interval, parse_frequency, parse_memory_limit, parse_helper_memory, parse_ids,
+	parse_cgroup, parse_format, parse_time, parse_selector, parse_sort_order, parse_rows,
+	parse_context, parse_source_folder, parse_host, parse_url, parse_proxy, parse_tenant,
+	parse_username, parse_protocol, parse_listen, parse_retention_size, parse_demangling,
+	parse_debug_folder, parse_debuginfod, parse_cache_size, parse_label, parse_series_labels,
+	parse_kinds, parse_heap_interval;

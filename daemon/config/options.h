@@ -1,6 +1,7 @@
 /* What the command line and the configuration ask for. */
 #pragma once
 
+#include "daemon/config/command_table.h"
 #include "daemon/delivery/endpoint.h"
 #include "daemon/host/processes/selection.h"
 #include "daemon/http/access.h"
@@ -9,15 +10,6 @@
 #include "proto/profile/kinds.h"
 #include "proto/push/series.h"
 #include "symbolize/name_list.h"
-
-enum mode {
-	MODE_DAEMON = 1 << 0,
-	MODE_SNAPSHOT = 1 << 1,
-	MODE_CHECK = 1 << 2,
-	MODE_STATUS = 1 << 3,
-	MODE_REPORT = 1 << 4,
-	MODE_PUSH = 1 << 5,
-};
 
 /* A number that is 0, or a pointer that is NULL, was not given. */
 struct options {
@@ -58,7 +50,6 @@ struct options {
 	const char *hostname;
 	struct label_vector labels; /* with host */
 	struct string_vector series_labels;
-	bool has_series_labels;
 	struct rules rules;
 	struct string_vector series_keys;   /* all labels that tell series apart */
 	struct string_vector reserved_keys; /* those of them that no program may set */
@@ -92,6 +83,19 @@ struct options {
 /* @options starts zeroed. Returns 0, or an exit status with @error set. */
 int options_parse(struct options *options, int count, char **arguments);
 void options_deinit(struct options *options);
+
+/* Adds a label, or replaces the one with this key. */
+void options_set_label(struct options *options, const char *key, const char *value);
+
+/* Gives @text, which was allocated, to the options. */
+char *options_own(struct options *options, char *text);
+
+/* Records an error, unless there was an earlier one. Returns EXIT_USAGE. */
+_printf_(3) int options_refuse(struct options *options, const char *place, const char *format, ...);
+
+/* The path of a systemd credential, or NULL. Outside a unit, @fallback has them. */
+const char *options_find_credential(struct options *options, const char *name,
+				    const char *fallback);
 
 static inline bool options_take_kind(const struct options *options, enum kind kind)
 {

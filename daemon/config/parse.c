@@ -1,5 +1,4 @@
-#include "daemon/config/options.h"
-
+/* Merges the configuration with the command line, fills in defaults and checks the result. */
 #include <sys/utsname.h>
 
 #include "base/alloc.h"
@@ -10,8 +9,6 @@
 #include "daemon/config/command_line.h"
 #include "daemon/config/config.h"
 #include "daemon/kernel/sampler.h"
-
-#define DEFAULT_STATE_DIR "/var/lib/lsprofd"
 
 /* Older than any window, which leaves the limit to history's own caps. */
 #define NO_MAX_AGE (HOUR * 24 * 365 * 100)
@@ -92,14 +89,18 @@ static void setting_refuse(struct options *options, const struct setting *settin
 			       entry->name, setting->text ?: "", expected);
 }
 
-static void settings_take(struct options *options, const struct settings *settings)
+static void settings_parse(struct options *options, const struct settings *settings)
 {
+	for (const struct option_entry *entry = option_table; entry->name; entry++)
+		if (entry->default_value)
+			entry->parse(options, (char *)options + entry->offset,
+				     entry->default_value);
 	vector_foreach(setting, settings) {
 		const struct option_entry *entry = setting->entry;
 		const char *expected;
 
 		options->is_from_file = setting->place;
-		expected = entry->take(options, (char *)options + entry->offset, setting->text);
+		expected = entry->parse(options, (char *)options + entry->offset, setting->text);
 		if (expected)
 			setting_refuse(options, setting, expected);
 		if (entry->flags & FOR_SAMPLING)
@@ -108,9 +109,9 @@ static void settings_take(struct options *options, const struct settings *settin
 	}
 }
 
+/* The defaults that depend on the command or on other options. */
 static void defaults_fill(struct options *options, const struct settings *settings)
 {
-	static const char *const series_labels[] = { "namespace", "pod", "container", "unit" };
 	const struct setting *hostname = settings_find(settings, "hostname");
 	bool host_is_typed = false;
 	struct utsname name;
@@ -124,18 +125,9 @@ static void defaults_fill(struct options *options, const struct settings *settin
 	options->query.kind = options_first_kind(options);
 	for (enum kind kind = 0; kind < KIND_COUNT; kind++)
 		options->kind_selections[kind].excluded = options->selection.excluded;
-	options->helper_memory_limit = options->helper_memory_limit ?: 512 * MIB;
-	options->cache_size = options->cache_size ?: 512 * MIB;
-	options->interval = options->interval ?: 15 * SECOND;
-	options->retention_time = options->retention_time ?: 24 * HOUR;
-	options->retention_size = options->retention_size ?: GIB;
-	options->has_state_dir = options->state_dir;
-	options->state_dir = options->state_dir ?: DEFAULT_STATE_DIR;
-	options->endpoint.protocol = options->endpoint.protocol ?: protocols;
+	options->has_state_dir = settings_find(settings, "state-dir");
 	if (!options->push_max_age)
 		options->push_max_age = options->endpoint.protocol->max_age ?: NO_MAX_AGE;
-	for (size_t i = 0; !options->has_series_labels && i < ARRAY_SIZE(series_labels); i++)
-		vector_push(&options->series_labels, series_labels[i]);
 	if (options->output && !options->format)
 		options->format = format_by_extension(options->output);
 	options->format = options->format		       ?:
@@ -338,7 +330,7 @@ int options_parse(struct options *options, int count, char **arguments)
 	vector_foreach(setting, &typed)
 		options->has_own_selection |= (setting->entry->flags & FOR_SELECTION) != 0;
 	settings_merge(options, &filed, &typed, &all);
-	settings_take(options, &all);
+	settings_parse(options, &all);
 	defaults_fill(options, &all);
 	if (!options->error)
 		combination_check(options, &all);
@@ -355,37 +347,4 @@ int options_parse(struct options *options, int count, char **arguments)
 		token_check(options);
 	options->error_is_in_file = options->error;
 	return options->error ? EXIT_USAGE : 0;
-}
-
-void options_deinit(struct options *options)
-{
-	selection_deinit(&options->selection);
-	for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
-		options->kind_selections[kind].excluded = (struct criteria){};
-		selection_deinit(&options->kind_selections[kind]);
-		vector_free(&options->kind_texts[kind]);
-	}
-	vector_free(&options->reserved_keys);
-	rules_deinit(&options->rules);
-	vector_free(&options->labels);
-	vector_free(&options->series_labels);
-	vector_free(&options->series_keys);
-	vector_free(&options->debug_folders);
-	vector_free(&options->debuginfod_urls);
-	vector_free(&options->source_folders);
-	vector_free(&options->access.hosts);
-	query_deinit(&options->query);
-	vector_free(&options->config_files);
-	vector_free(&options->sampling_text);
-	vector_foreach(text, &options->owned)
-		free(*text);
-	vector_free(&options->owned);
-}
-
-void options_unref(struct options *options)
-{
-	if (!options || --options->references)
-		return;
-	options_deinit(options);
-	free(options);
 }

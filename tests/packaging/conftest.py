@@ -21,9 +21,10 @@ def deb(version):
 
 @pytest.fixture(scope="session")
 def options():
-    """Every long option with its letter, if it has one, read apart from the packaging's reader."""
+    """Every long option with its letter, if it has one, as --help lists them."""
     text = subprocess.check_output([LSPROFD, "--help"], text=True)
-    found = {name: letter for letter, name in re.findall(r"^ +(?:(-\w), )?(--[\w-]+)", text, re.M)}
+    pattern = r"^  (?:(-\w),|   ) (--[\w-]+)"
+    found = {name: letter for letter, name in re.findall(pattern, text, re.M)}
     assert len(found) > 35 and found["--frequency"] == "-F"
     return found
 
@@ -38,6 +39,13 @@ def make():
         subprocess.run(command, env=environment, check=True)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def installed(workspace, make):
+    """What `make install` puts in place of this build."""
+    make(ROOT, "install", f"PREFIX={workspace / 'installed'}")
+    return workspace / "installed"
 
 
 @pytest.fixture(scope="session")

@@ -52,7 +52,7 @@ def listed_on_a_terminal(command, line, **options):
 
 
 @pytest.fixture(scope="module", params=["bash", "zsh", "fish"])
-def offered(request, prefix, tmp_path_factory):
+def offered(request, installed, tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     (home / ".bashrc").write_text(BASH)
     (home / ".zshrc").write_text(ZSH)
@@ -62,9 +62,9 @@ def offered(request, prefix, tmp_path_factory):
     (home / "systemctl").chmod(0o755)
     # Without it, fish reads every manual page in the background.
     (home / ".local/share/fish/generated_completions").mkdir(parents=True)
-    environment = {"HOME": home, "TERM": "xterm", "PATH": f"{home}:{prefix}/bin:/usr/bin:/bin"}
+    environment = {"HOME": home, "TERM": "xterm", "PATH": f"{home}:{installed}/bin:/usr/bin:/bin"}
     is_fish = request.param == "fish"
-    environment["XDG_DATA_DIRS" if is_fish else "XDG_DATA_HOME"] = prefix / "share"
+    environment["XDG_DATA_DIRS" if is_fish else "XDG_DATA_HOME"] = installed / "share"
     options = {"cwd": home, "env": environment}
 
     def ask(line):
@@ -93,6 +93,7 @@ def test_every_option_and_command(offered, options):
         ("report some", "some-file some-folder"),
         ("report --normalize some-file some-fi", "some-file"),
         ("push some-fi", "some-file"),
+        ("--profile ", "cpu wall heap"),
         ("report --sort ", "self total"),
         ("-f fo", "folded"),
         ("--demangle=", "short full none"),

@@ -94,14 +94,15 @@ def test_the_default_configuration_sets_nothing_and_its_examples_are_valid(harne
     check_configuration(harness, path)
 
 
-def test_the_manual_page_renders_with_every_option(prefix, options, version):
-    page = prefix / "share/man/man8/lsprofd.8"
+def test_the_manual_page_renders_with_every_option(installed, options, version):
+    page = installed / "share/man/man8/lsprofd.8"
     done = subprocess.run(["man", "--warnings", "-l", page], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     section = done.stdout.split("\nOPTIONS\n")[1].split("\nCONFIGURATION\n")[0]
     listed = re.findall(r"^ {7}(?:(-\w), )?(--[\w-]+)", section, re.M)
     assert {name: letter for letter, name in listed} == options
-    assert "-F, --frequency HZ" in section and "samples per second per CPU" in section
+    assert "-F, --frequency HZ" in section and "Samples per second per CPU" in section
+    assert "@" not in done.stdout and "sudo lsprofd check --pid 1234" in done.stdout
     assert "lsprofd status" in done.stdout and f"lsprofd {version}" in done.stdout
 
 
