@@ -36,7 +36,7 @@ static int pending_window_compare(const void *a, const void *b)
 		       ((const struct pending_window *)b)->sequence);
 }
 
-/* Takes up the windows of earlier runs. */
+/* Adds the windows that earlier runs left pending. */
 static void position_adopt(struct backlog *backlog, struct position *position)
 {
 	_cleanup_(vector_freep) struct stored_windows stored = {};
@@ -79,10 +79,10 @@ static void windows_add(struct backlog *backlog)
 	vector_foreach(window, &stored) {
 		struct pending_window *older;
 
-		/* The position that goes with it is still to be taken. */
+		/* position_adopt() adds these, once their position has been taken. */
 		if (window->is_inherited)
 			continue;
-		/* Those between left memory before they were seen here. */
+		/* A gap is windows that left memory between two refreshes. */
 		if (backlog->has_seen_own && !backlog->is_new)
 			backlog->results[WINDOW_EVICTED] += window->sequence - backlog->next;
 		backlog->has_seen_own = true;

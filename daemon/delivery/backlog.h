@@ -1,4 +1,4 @@
-/* The windows of a store that the backend is owed. It belongs to the pusher's thread. */
+/* The windows of a store that are still to be delivered. One thread uses a backlog. */
 #pragma once
 
 #include "daemon/store/store.h"
@@ -23,45 +23,46 @@ enum window_result {
 
 struct pending_window {
 	uint64_t sequence;
-	int64_t ended;	 /* as in a stored_window */
-	uint64_t middle; /* likewise */
-	struct ranges done;
-	bool is_fresh; /* it is the newest of its kind, and has not failed */
-	bool is_active;
-	bool was_refused; /* a part of it has been given up */
+	int64_t ended;	    /* by CLOCK_BOOTTIME */
+	uint64_t middle;    /* by CLOCK_REALTIME */
+	struct ranges done; /* the places of the samples that need no more sending */
+	bool is_fresh;	    /* it is the newest of its kind, and has not failed */
+	bool is_active;	    /* an upload of it is under way */
+	bool was_refused;   /* a part of it has been given up */
 
 	uint64_t tried_at;
-	uint64_t resume; /* the next try starts after the part that failed */
+	uint64_t resume; /* the place after the part that failed, where the next try starts */
 	bool has_failed;
-	uint64_t accepted_before; /* by the backend in all, when this one last failed */
-	unsigned int strikes;	  /* failures that seem to be its own fault */
-	uint64_t not_before;
-	unsigned int refusals; /* tries that were refused though others had got through */
-	struct ranges refused; /* the first place of each part that was */
+	uint64_t accepted_before; /* pacing.accepted when this window last failed */
+	unsigned int strikes;	  /* failures while other windows got through */
+	uint64_t not_before;	  /* the end of its own backoff */
+	unsigned int refusals;	  /* tries that were refused though others had got through */
+	struct ranges refused;	  /* the first place of each refused part */
 };
 
 struct backlog {
 	struct store *store; /* only backlog_refresh() and backlog_save() need one */
 	VECTOR(struct pending_window) windows; /* by sequence */
-	uint64_t next;
-	uint64_t newest[KIND_COUNT];
-	bool has_seen_own; /* a window of this run, after which sequences have no gaps */
-	bool has_changed;  /* since it was saved */
-	bool is_new;	   /* no position says that older windows were ever owed */
+	uint64_t next;		     /* the first sequence that is not yet taken from the store */
+	uint64_t newest[KIND_COUNT]; /* sequences */
+	bool has_seen_own;	     /* a window of this run, after which sequences have no gaps */
+	bool has_changed;	     /* since the position was saved */
+	bool is_new;		     /* no position says that older windows were ever pending */
 	uint64_t results[WINDOW_RESULTS];
 	struct range expired; /* covers the middles of expired windows; its reader empties it */
 };
 
 void backlog_deinit(struct backlog *backlog);
 
-/* Takes up the store's new windows, and gives up those that are too old or have gone. */
+/* Adds the store's new windows, and drops the windows that are too old or have left the store. */
 void backlog_refresh(struct backlog *backlog, uint64_t max_age, uint64_t boot_now);
 
-/* NULL if it is not owed. Valid until the backlog changes. */
+/* NULL if that window is not pending. Valid until the backlog changes. */
 struct pending_window *backlog_find(const struct backlog *backlog, uint64_t sequence);
 
+/* Removes @window, and counts it under @result. */
 void backlog_settle(struct backlog *backlog, struct pending_window *window,
 		    enum window_result result);
 
-/* Does nothing if nothing has changed. */
+/* Writes the position to the store, if the backlog has changed. */
 void backlog_save(struct backlog *backlog);

@@ -16,7 +16,7 @@
 #define MAX_TENANT 150
 #define LONGEST_SHOWN_NAME 16
 
-/* Shorter words are in any text by chance. */
+/* A shorter secret is not hidden, since it would match ordinary text. */
 #define SHORTEST_SECRET 4
 
 struct endpoint endpoint_copy(const struct endpoint *endpoint)
@@ -141,7 +141,7 @@ static const char *password_take(struct credentials *credentials, char *text)
 {
 	size_t length = strcspn(text, "\r\n");
 
-	/* Spaces may belong to it. */
+	/* Spaces may be part of the password. */
 	credentials->password = xasprintf("%.*s", (int)length, text);
 	return length && !*text_trim(text + length) ? NULL :
 						      "it must hold the password, on one line";
@@ -189,7 +189,7 @@ static const struct {
 	[ENDPOINT_KEY_FILE] = { "key-file", NULL },
 };
 
-/* People put the token where its file belongs. */
+/* A long name may be the token itself, given in place of its path. */
 static bool may_be_secret(const char *path, int err)
 {
 	return err != -EACCES && strlen(text_base_name(path)) > LONGEST_SHOWN_NAME;

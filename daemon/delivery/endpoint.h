@@ -1,4 +1,4 @@
-/* Where a backend is, and what lets a request in. */
+/* Where a backend is, and the credentials for it. */
 #pragma once
 
 #include "proto/push/protocols.h"
@@ -35,7 +35,7 @@ struct credentials {
 struct endpoint endpoint_copy(const struct endpoint *endpoint);
 void endpoint_deinit(struct endpoint *endpoint);
 
-/* Each returns NULL, or what is wrong. None repeats the text, which may hold a secret. */
+/* Each returns NULL, or the error. No error quotes the argument, which may hold a secret. */
 const char *endpoint_check_url(const char *url, bool may_have_query);
 const char *endpoint_check_proxy(const char *url);
 const char *endpoint_check_tenant(const char *tenant);

@@ -102,8 +102,8 @@ static bool header_is(const char *header, const char *name)
 	return strncasecmp(header, name, strlen(name)) == 0 && header[strlen(name)] == ':';
 }
 
-/* The user's header of that name wins. */
-static void header_suggest(struct transfer *transfer, const char *name, const char *value)
+/* Adds the header unless the user has given one of that name. */
+static void header_add_default(struct transfer *transfer, const char *name, const char *value)
 {
 	_cleanup_(freep) char *header = xasprintf("%s: %s", name, value);
 
@@ -113,7 +113,7 @@ static void header_suggest(struct transfer *transfer, const char *name, const ch
 	transfer->headers = libcurl()->slist_append(transfer->headers, header);
 }
 
-/* The answer may repeat the secrets that were sent. */
+/* The secrets are kept, so that they can be hidden if the answer repeats them. */
 static void headers_set(struct transfer *transfer, const struct endpoint *endpoint,
 			const struct credentials *credentials)
 {
@@ -126,9 +126,9 @@ static void headers_set(struct transfer *transfer, const struct endpoint *endpoi
 
 		*list = libcurl()->slist_append(*list, *header);
 	}
-	header_suggest(transfer, "Content-Type", endpoint->protocol->content_type);
+	header_add_default(transfer, "Content-Type", endpoint->protocol->content_type);
 	if (endpoint->parts[ENDPOINT_TENANT])
-		header_suggest(transfer, "X-Scope-OrgID", endpoint->parts[ENDPOINT_TENANT]);
+		header_add_default(transfer, "X-Scope-OrgID", endpoint->parts[ENDPOINT_TENANT]);
 	libcurl()->easy_setopt(transfer->curl, CURLOPT_HTTPHEADER, transfer->headers);
 	libcurl()->easy_setopt(transfer->curl, CURLOPT_PROXYHEADER, transfer->proxy_headers);
 	libcurl()->easy_setopt(transfer->curl, CURLOPT_USERAGENT, "lsprofd/" VERSION);
@@ -157,7 +157,7 @@ static void route_set(CURL *curl, const struct endpoint *endpoint)
 	}
 	libcurl()->easy_setopt(curl, CURLOPT_SSLCERT, parts[ENDPOINT_CERT_FILE]);
 	libcurl()->easy_setopt(curl, CURLOPT_SSLKEY, parts[ENDPOINT_KEY_FILE]);
-	/* Without it, OpenSSL would ask the terminal about an encrypted key. */
+	/* Without a password, OpenSSL would ask the terminal about an encrypted key. */
 	libcurl()->easy_setopt(curl, CURLOPT_KEYPASSWD, "");
 	libcurl()->easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
 	libcurl()->easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, endpoint->is_insecure ? 0L : 1L);
@@ -217,7 +217,7 @@ static void failure_explain(const struct transfer *transfer, CURLcode code, stru
 {
 	bool is_tls = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CERTPROBLEM ||
 		      code == CURLE_SSL_CACERT_BADFILE;
-	/* These say more than their code, and have no times in them that would differ each time. */
+	/* For these codes libcurl's message adds detail, and has no timings in it. */
 	bool has_detail = is_tls || code == CURLE_SSL_CONNECT_ERROR || code == CURLE_RECV_ERROR ||
 			  code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_BAD_FUNCTION_ARGUMENT;
 
@@ -278,7 +278,7 @@ static bool http_take_response(struct transport *transport, uint64_t cutoff, str
 		*ret = (struct response){ .tag = transfer->tag };
 		libcurl()->easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &status);
 		libcurl()->easy_getinfo(transfer->curl, CURLINFO_HTTP_CONNECTCODE, &tunnel_status);
-		/* The first bytes of a receipt are no receipt. A plain POST needs none. */
+		/* A 2xx whose body never came is no receipt, unless the protocol needs none. */
 		if (status >= 300 ||
 		    (status >= 200 && (!transfer->protocol->route || transfer->received ||
 				       (message && message->data.result == CURLE_OK))))

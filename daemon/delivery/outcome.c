@@ -21,14 +21,14 @@ static bool is_about_size(const char *text)
 	       (MENTIONS(text, "exceed") && MENTIONS(text, "size", "samples"));
 }
 
-/* So web servers refuse plain HTTP at a TLS port, or a client's certificate. */
+/* With such a 400, web servers refuse plain HTTP at a TLS port, or a client's certificate. */
 static bool is_about_tls(const char *text)
 {
 	return MENTIONS(text, "<html", "SSL certificate", "TLS certificate", "client certificate",
 			"certificate required", "HTTPS server", "HTTPS port");
 }
 
-/* Pyroscope repeats the labels as '{...}', and a service may be called anything. Free it. */
+/* Pyroscope quotes the labels as '{...}', which may hold any phrase. The caller frees the rest. */
 static char *labels_cut_out(const char *answer)
 {
 	const char *start = strstr(answer, "'{"), *end = start;

@@ -4,10 +4,10 @@
 #define OUTCOMES(X)                                                                       \
 	X(ACCEPTED, "accepted")                                                           \
 	X(TRY_AGAIN, "failed")	      /* the network or the server has a passing fault */ \
-	X(THROTTLED, "throttled")     /* the server wants less */                         \
+	X(THROTTLED, "throttled")     /* the server limits the rate */                    \
 	X(MISDIRECTED, "misdirected") /* the set-up is wrong: credentials, or the path */ \
 	X(TOO_LARGE, "too_large")     /* smaller requests may be accepted */              \
-	X(REFUSED, "refused")	      /* these samples are, or else everything is */
+	X(REFUSED, "refused")	      /* either these samples or all requests are refused */
 
 #define OUTCOME_ENUMERATOR(name, text) OUTCOME_##name,
 

@@ -1,25 +1,25 @@
-/* When to send, and what, after what the backend has answered. It does no I/O. */
+/* Backoff and rate limits: which window to send next, and when. Nothing here does I/O. */
 #pragma once
 
 #include "daemon/delivery/backlog.h"
 #include "daemon/delivery/transport.h"
 
 struct pacing {
-	uint64_t stop_at;      /* or 0 */
-	uint64_t accepted;     /* requests, ever */
+	uint64_t stop_at;      /* the deadline of a stop; or 0 */
+	uint64_t accepted;     /* requests, since the start */
 	unsigned int failures; /* of the backend, in a row */
 	uint64_t failed_at;
-	uint64_t paused_until;
-	uint64_t told_to_wait_until;
-	uint64_t catch_up_at;
+	uint64_t backoff_until;
+	uint64_t retry_after_until;
+	uint64_t catch_up_at; /* when the next old window may start */
 	uint64_t last_start;
-	uint64_t paid_until;   /* by the bytes that were sent */
-	unsigned int slowdown; /* halvings of the rate, as of the last 429 */
+	uint64_t rate_limited_until; /* a token bucket of weight, kept as a time */
+	unsigned int slowdown;	     /* halvings of the rate, as of the last 429 */
 	uint64_t throttled_at;
-	uint64_t reply_time; /* of recent requests, nearer the longest */
+	uint64_t latency; /* of recent requests, nearer the longest */
 };
 
-/* What is on its way. */
+/* What is in flight. */
 struct traffic {
 	size_t windows;
 	size_t old_windows;
@@ -41,14 +41,14 @@ void pacing_note_start(struct pacing *pacing, size_t weight, uint64_t now);
 void pacing_note_success(struct pacing *pacing, struct pending_window *window, uint64_t started,
 			 uint64_t now);
 
-/* Requests from before the time that it returns are better sent again than waited for. */
+/* During a stop, requests from before this time are sent again rather than waited for. */
 uint64_t pacing_stall_cutoff(const struct pacing *pacing, uint64_t now);
 
-/* For a window that stays owed. Call it once for each try. */
+/* Backs off after a failed try at a window that stays pending. Call it once for each try. */
 void pacing_note_failure(struct pacing *pacing, struct pending_window *window,
 			 const struct response *response, uint64_t now);
 
-/* The same for a try with parts that were refused while others got through. */
+/* Backs off the window alone, after a try with parts that were refused while others got through. */
 void pacing_note_refusal(struct pacing *pacing, struct pending_window *window, uint64_t now);
 
 /* Forgets the failures, since the settings have changed or the daemon is stopping. */

@@ -10,10 +10,10 @@
 #include "daemon/delivery/delivery.h"
 #include "daemon/delivery/http.h"
 
-/* Windows expire without any event. */
+/* Windows expire without any event, so the thread wakes at least this often. */
 #define LONGEST_WAIT (15 * SECOND)
 
-/* The thread ends this long before it would be left behind. */
+/* The thread ends this long before pusher_finish() would stop waiting for it. */
 #define STOP_MARGIN (100 * MILLISECOND)
 
 #define ONCE_TIMEOUT (HTTP_TIMEOUT_SECONDS * SECOND)

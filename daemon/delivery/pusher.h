@@ -1,23 +1,23 @@
-/* Follows a store on a thread of its own, so that a backend never holds up sampling. */
+/* Runs delivery on a thread of its own, so that a backend never holds up sampling. */
 #pragma once
 
 #include "daemon/delivery/http.h"
 #include "daemon/delivery/sender.h"
 
 struct pusher_settings {
-	struct endpoint endpoint; /* without a URL, the pusher rests */
+	struct endpoint endpoint; /* without a URL, nothing is sent */
 	uint64_t max_age;
 	uint64_t catch_up_delay; /* before the windows of earlier runs */
 	size_t read_limit;	 /* for one window in memory */
-	bool is_quiet;
+	bool is_quiet;		 /* the caller reports failures */
 };
 
 struct pusher;
 
-/* It copies the settings. */
+/* Copies @settings. */
 int pusher_create(const struct pusher_settings *settings, struct store *store, struct pusher **ret);
 
-/* Any thread may call the next three. This one takes the endpoint and the limits. */
+/* Applies the endpoint and the limits. Any thread may call this and the next two. */
 void pusher_configure(struct pusher *pusher, const struct pusher_settings *settings);
 
 /* The store has a new window. */
@@ -31,7 +31,7 @@ struct push_report pusher_report(struct pusher *pusher);
  */
 bool pusher_finish(struct pusher *pusher, uint64_t deadline, struct push_report *ret);
 
-/* The windows that will never arrive, or not all of them. */
+/* The windows that will never arrive, in whole or in part. */
 uint64_t push_report_given_up(const struct push_report *report);
 
 /* Pushes one profile, and waits for that. Returns NULL, or the cause and the fix, to be freed. */

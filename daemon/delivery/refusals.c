@@ -2,10 +2,10 @@
 
 #include "base/clock.h"
 
-/* Of a series or a window, each with another request accepted since the one before. */
+/* Refusals of a series or a window, with an acceptance before each, until a part is given up. */
 #define FINAL_STRIKES 4
 
-/* After a refused part is taken after all, as by a gateway with one bad server among several. */
+/* No part is given up for this long after the backend accepts one that it had refused. */
 #define DISTRUST_TIME MINUTE
 
 enum refusal_verdict refusals_judge(const struct refusals *refusals, struct refusal refusal,

@@ -1,6 +1,6 @@
 /*
  * Tells a part that the backend will never take from a gateway that refuses everything. The answer
- * cannot tell them apart; only other requests that get through meanwhile can. It does no I/O.
+ * cannot tell them apart; only other requests that get through meanwhile can. No I/O is done here.
  */
 #pragma once
 
@@ -23,8 +23,8 @@ struct refusal_evidence {
 struct refusal {
 	struct pending_window *window;
 	struct series_refusals *series;
-	uint64_t place;	   /* the part's first */
-	uint64_t accepted; /* requests, ever */
+	uint64_t place;	   /* of the part's first sample */
+	uint64_t accepted; /* requests, since the start */
 };
 
 struct refusals {

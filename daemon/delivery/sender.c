@@ -6,10 +6,10 @@
 #include "base/clock.h"
 #include "proto/push/series.h"
 
-/* A backend that finds this too large would refuse each stack, one by one. */
+/* A backend that calls a part this small too large would refuse any size. */
 #define TINY_PART (4 * KIB)
 
-/* An outage that was not logged, for its like was, is logged if it lasts this long. */
+/* An outage that the log gate held back as a repeat is logged once it lasts this long. */
 #define LASTING_FAILURE MINUTE
 
 struct request {
@@ -17,12 +17,12 @@ struct request {
 	struct message message;
 	uint64_t series;
 	struct ranges places;
-	uint64_t failed_at; /* its series did */
-	bool had_its_turn;  /* in the last try at its window */
+	uint64_t failed_at; /* when its series last failed; or 0 */
+	bool was_tried;	    /* the last try at its window got past it */
 	uint64_t started;
 	size_t weight;
 	size_t size;
-	bool is_too_large;	   /* by the backend's word */
+	bool is_too_large;	   /* said the backend */
 	struct response *deferred; /* a refusal that waits for the upload's other responses */
 };
 
@@ -36,12 +36,12 @@ struct upload {
 	struct credentials credentials;
 	VECTOR(struct request) requests;
 	size_t started;
-	size_t out;
+	size_t in_flight;
 	size_t settled;
 	bool is_halted; /* no more of its requests start */
 	bool has_failed;
 	struct refusal_evidence evidence;
-	struct response *refusal; /* the last whose part is kept; or NULL */
+	struct response *refusal; /* the last refusal of a part that stays pending; or NULL */
 };
 
 static void request_deinit(struct request *request)
@@ -101,10 +101,10 @@ static void failure_log(struct sender *sender, const struct response *response, 
 		sender->failed_at = now;
 	if (sender->is_quiet || !url ||
 	    !(log_gate_opens(&sender->gate, topic) ||
-	      (is_kept && !sender->has_complained &&
+	      (is_kept && !sender->has_logged_outage &&
 	       now - sender->failing_since > LASTING_FAILURE)))
 		return;
-	sender->has_complained |= is_kept;
+	sender->has_logged_outage |= is_kept;
 	if (response->outcome == OUTCOME_TOO_LARGE)
 		log_info("sending smaller requests to %.*s: %s", endpoint_shown_length(url), url,
 			 response->reason);
@@ -128,10 +128,10 @@ static void response_note(struct sender *sender, const struct response *response
 		return;
 	}
 	report->last_success = clock_read(CLOCK_REALTIME);
-	if (sender->has_complained)
+	if (sender->has_logged_outage)
 		log_info("pushing works again, with %zu windows waiting",
 			 sender->backlog.windows.count - 1);
-	sender->has_complained = false;
+	sender->has_logged_outage = false;
 	sender->failing_since = 0;
 }
 
@@ -152,7 +152,7 @@ static void part_encode(const struct series_part *part, void *context)
 	for (size_t i = 0; i < part->places.count; i++)
 		vector_push(&request.places, part->places.items[i]);
 	request.failed_at = series_failure_time(&upload->sender->notes, request.series);
-	request.had_its_turn = part->places.items[0].first < upload->resume;
+	request.was_tried = part->places.items[0].first < upload->resume;
 	upload->sender->endpoint.protocol->encode(part->labels, part->profile, &request.message);
 	request.size = request.message.body.count;
 	vector_push(&upload->requests, request);
@@ -163,12 +163,12 @@ static int request_compare(const void *a, const void *b)
 {
 	const struct request *first = a, *second = b;
 
-	return COMPARE(first->failed_at, second->failed_at)		  ?:
-		       COMPARE(first->had_its_turn, second->had_its_turn) ?:
+	return COMPARE(first->failed_at, second->failed_at)	    ?:
+		       COMPARE(first->was_tried, second->was_tried) ?:
 		       COMPARE(request_first_place(first), request_first_place(second));
 }
 
-/* For a window that could not even be sent. */
+/* Backs off after a window could not be read, or the credentials could not. */
 static void window_postpone(struct sender *sender, struct pending_window *window,
 			    enum outcome outcome, const char *reason, uint64_t now)
 {
@@ -236,7 +236,7 @@ static bool upload_has_more(const struct upload *upload)
 	return !upload->is_halted && upload->started < upload->requests.count;
 }
 
-/* For a try that went on past parts that were refused and are kept. */
+/* Backs off after a try that left refused parts pending. */
 static void refusals_back_off(struct sender *sender, const struct upload *upload,
 			      struct pending_window *window, uint64_t now)
 {
@@ -252,7 +252,7 @@ static void uploads_sweep(struct sender *sender, uint64_t now)
 		struct upload *upload = sender->uploads.items[i];
 		struct pending_window *window = backlog_find(&sender->backlog, upload->sequence);
 
-		if (upload->out || upload_has_more(upload))
+		if (upload->in_flight || upload_has_more(upload))
 			continue;
 		window->is_active = false;
 		if (upload->refusal && !upload->has_failed)
@@ -267,7 +267,7 @@ static void uploads_sweep(struct sender *sender, uint64_t now)
 	}
 }
 
-/* Returns the time at which its next request may start. */
+/* Starts the upload's requests that may start. Returns when the next one may. */
 static uint64_t upload_advance(struct sender *sender, struct upload *upload, uint64_t now)
 {
 	while (upload_has_more(upload)) {
@@ -282,7 +282,7 @@ static uint64_t upload_advance(struct sender *sender, struct upload *upload, uin
 					&request->message, request);
 		request->started = now;
 		upload->started++;
-		upload->out++;
+		upload->in_flight++;
 		sender->traffic.requests++;
 		sender->traffic.weight += request->weight;
 	}
@@ -330,7 +330,7 @@ static void places_settle(struct sender *sender, struct pending_window *window,
 	sender->backlog.has_changed = true;
 }
 
-/* Settles the parts of a series that have not started. Those that are out stay where they are. */
+/* Settles the unstarted parts of a series. Started ones are tags, and must not move. */
 static void series_give_up(struct upload *upload, struct pending_window *window, uint64_t series)
 {
 	size_t kept = upload->started;
@@ -392,7 +392,7 @@ static void request_refuse(struct sender *sender, struct pending_window *window,
 		request->is_too_large && (request->weight < TINY_PART || verdict == REFUSAL_OUTAGE);
 
 	/* A refusal may overtake the acceptance which shows that the backend is up. */
-	if (verdict == REFUSAL_OUTAGE && upload->out) {
+	if (verdict == REFUSAL_OUTAGE && upload->in_flight) {
 		request->deferred = xmemdup(response, sizeof(*response));
 		return;
 	}
@@ -418,7 +418,7 @@ static void request_finish(struct sender *sender, struct response *response, uin
 	struct upload *upload = request->upload;
 	struct pending_window *window = backlog_find(&sender->backlog, upload->sequence);
 
-	upload->out--;
+	upload->in_flight--;
 	sender->traffic.requests--;
 	sender->traffic.weight -= request->weight;
 	sender->was_answered |= response->code > 0;
@@ -463,7 +463,7 @@ void sender_receive(struct sender *sender, uint64_t cutoff, uint64_t now)
 		struct upload *upload = ((const struct request *)response.tag)->upload;
 
 		request_finish(sender, &response, now);
-		if (!upload->out)
+		if (!upload->in_flight)
 			deferred_refusals_judge(sender, upload, now);
 	}
 	uploads_sweep(sender, now);
@@ -474,7 +474,7 @@ void sender_set_endpoint(struct sender *sender, struct endpoint endpoint, uint64
 	endpoint_deinit(&sender->endpoint);
 	sender->endpoint = endpoint;
 	sender->gate = (struct log_gate){};
-	sender->pacing.told_to_wait_until = 0;
+	sender->pacing.retry_after_until = 0;
 	series_notes_deinit(&sender->notes);
 	pacing_reset_backoff(&sender->pacing, &sender->backlog);
 	sender->transport->reconnect(sender->transport);

@@ -1,4 +1,4 @@
-/* Turns owed windows into requests, and answers into progress, on one thread. */
+/* Turns pending windows into requests, and responses into progress, on one thread. */
 #pragma once
 
 #include "base/clock.h"
@@ -43,18 +43,18 @@ struct sender {
 	struct refusals refusals;
 	VECTOR(struct upload *) uploads;
 	struct traffic traffic;
-	struct push_report report; /* but for what the backlog counts */
+	struct push_report report; /* without waiting and results, which the backlog has */
 
 	struct log_gate gate;
 	uint64_t failing_since; /* or 0 */
-	uint64_t failed_at;	/* the last time since */
-	bool has_complained;
+	uint64_t failed_at;	/* the last failure of that outage */
+	bool has_logged_outage;
 	bool was_answered; /* ever, with any status */
 };
 
 void sender_deinit(struct sender *sender);
 
-/* Starts what may start. Returns the time at which more may. */
+/* Starts the requests that pacing allows. Returns when to call again, which may be @now. */
 uint64_t sender_send(struct sender *sender, uint64_t now);
 
 /* Takes the responses that have come, and times out the requests from before @cutoff. */
@@ -63,7 +63,7 @@ void sender_receive(struct sender *sender, uint64_t cutoff, uint64_t now);
 #define sender_start(sender) sender_send(sender, clock_now())
 #define sender_finish(sender, cutoff) sender_receive(sender, cutoff, clock_now())
 
-/* Takes @endpoint. Requests that are out go on; the others are made anew. */
+/* Takes @endpoint. Requests in flight go on; the others are encoded anew. */
 void sender_set_endpoint(struct sender *sender, struct endpoint endpoint, uint64_t now);
 
 /* What to do about a failure, as the end of a line. */

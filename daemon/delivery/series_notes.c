@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "proto/push/series.h"
 
-/* Past it, all are forgotten and learnt again. */
+/* With more notes than this, all are dropped and learnt again. */
 #define MAX_NOTES (4UL * MAX_SERIES)
 
 /* After this, full parts are tried again, since the backend's limit may have been raised. */
@@ -28,9 +28,9 @@ struct note {
 	uint64_t shrunk_until;
 	size_t part_size;
 	bool shrinking_helped;
-	unsigned int throttles; /* since a part of the next weight last got through */
+	unsigned int throttles; /* 429s since a part as heavy as the next field was accepted */
 	size_t lightest_throttled;
-	size_t heaviest_accepted; /* in that time */
+	size_t heaviest_accepted; /* since the first of those 429s */
 	enum burst_test burst;
 	struct series_refusals refusals;
 };

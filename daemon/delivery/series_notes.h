@@ -1,10 +1,10 @@
-/* What the backend has made of each series, so that the trouble of one spares the others. */
+/* Failures and part sizes for each series, so that one series' trouble spares the others. */
 #pragma once
 
 #include "base/hashmap.h"
 #include "proto/profile/labels.h"
 
-/* It has only series with trouble. A zeroed one is empty. */
+/* Holds only series that have failed. A zeroed one is empty. */
 struct series_notes {
 	struct hashmap by_series;
 };
@@ -16,13 +16,13 @@ uint64_t series_identify(const struct label_vector *labels);
 
 void series_note_failure(struct series_notes *notes, uint64_t series, uint64_t time);
 
-/* 0 if it has got through since. */
+/* When the series last failed, or 0 if a request of it has been accepted since. */
 uint64_t series_failure_time(const struct series_notes *notes, uint64_t series);
 
-/* For a part of this @weight. Returns whether the series' other parts should be made anew. */
+/* Notes an accepted part. Returns whether the series' other parts should be made anew. */
 bool series_note_success(struct series_notes *notes, uint64_t series, size_t weight);
 
-/* Its parts are smaller than @weight for a while. */
+/* Keeps the series' parts smaller than @weight for ten minutes. */
 void series_shrink(struct series_notes *notes, uint64_t series, size_t weight, uint64_t now);
 size_t series_part_size(const struct series_notes *notes, uint64_t series, uint64_t now);
 
@@ -33,11 +33,11 @@ void series_unshrink(struct series_notes *notes, uint64_t series);
 void series_note_throttling(struct series_notes *notes, uint64_t series, size_t weight,
 			    uint64_t now);
 
-/* Its refusals since it last got through. Valid until the notes change. */
+/* A series' refusals since it was last accepted. Valid until the notes change. */
 struct series_refusals {
 	bool has_any;
-	unsigned int strikes;	  /* those before which another request had got through */
-	uint64_t accepted_before; /* by the backend in all, at the last one */
+	unsigned int strikes;	  /* refusals that came after another request was accepted */
+	uint64_t accepted_before; /* pacing.accepted at the last refusal */
 };
 
 struct series_refusals *series_refusals(struct series_notes *notes, uint64_t series);

@@ -17,7 +17,7 @@ void loop_watch_note_turn(struct loop_watch *watch, uint64_t now)
 		pthread_getcpuclockid(pthread_self(), &watch->clock);
 	}
 	watch->turned = watch->progressed =
-		(struct thread_look){ .time = now, .cpu = clock_read(watch->clock) };
+		(struct thread_sample){ .time = now, .cpu = clock_read(watch->clock) };
 }
 
 static bool thread_is_runnable(pid_t tid)
@@ -29,22 +29,22 @@ static bool thread_is_runnable(pid_t tid)
 	return strstr(buffer_string(&text), "\nState:\tR");
 }
 
-struct thread_look loop_watch_look(const struct loop_watch *watch, uint64_t now)
+struct thread_sample loop_watch_sample(const struct loop_watch *watch, uint64_t now)
 {
-	return (struct thread_look){ .time = now,
-				     .cpu = clock_read(watch->clock),
-				     .is_runnable = now > watch->turned.time + LONGEST_SILENCE &&
-						    thread_is_runnable(watch->tid) };
+	return (struct thread_sample){ .time = now,
+				       .cpu = clock_read(watch->clock),
+				       .is_runnable = now > watch->turned.time + LONGEST_SILENCE &&
+						      thread_is_runnable(watch->tid) };
 }
 
-enum loop_state loop_watch_judge(struct loop_watch *watch, struct thread_look look)
+enum loop_state loop_watch_judge(struct loop_watch *watch, struct thread_sample sample)
 {
-	if (look.is_runnable || look.cpu >= watch->progressed.cpu + LEAST_PROGRESS)
-		watch->progressed = look;
-	if (look.time <= watch->turned.time + LONGEST_SILENCE)
+	if (sample.is_runnable || sample.cpu >= watch->progressed.cpu + LEAST_PROGRESS)
+		watch->progressed = sample;
+	if (sample.time <= watch->turned.time + LONGEST_SILENCE)
 		return LOOP_TURNING;
-	if (look.time > watch->progressed.time + LONGEST_SILENCE ||
-	    look.cpu > watch->turned.cpu + LONGEST_SILENCE)
+	if (sample.time > watch->progressed.time + LONGEST_SILENCE ||
+	    sample.cpu > watch->turned.cpu + LONGEST_SILENCE)
 		return LOOP_STUCK;
 	return LOOP_STARVED;
 }

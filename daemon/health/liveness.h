@@ -14,18 +14,18 @@
 #define LONGEST_SILENCE (10 * SECOND)
 
 /* A thread of this process at one moment. */
-struct thread_look {
+struct thread_sample {
 	uint64_t time;
-	uint64_t cpu; /* that it has used */
+	uint64_t cpu; /* CPU time so far */
 	bool is_runnable;
 };
 
-/* Whoever calls these holds one lock. */
+/* The caller serialises all use of a watch. */
 struct loop_watch {
 	pid_t tid;
 	clockid_t clock;
-	struct thread_look turned;     /* at the end of its last turn */
-	struct thread_look progressed; /* when it was last found to run, or to want to */
+	struct thread_sample turned;	 /* at the end of the loop's last turn */
+	struct thread_sample progressed; /* when the loop last ran, or was runnable */
 };
 
 enum loop_state {
@@ -37,7 +37,7 @@ enum loop_state {
 /* Only the loop's own thread calls this, at the end of each turn. */
 void loop_watch_note_turn(struct loop_watch *watch, uint64_t now);
 
-/* It reads /proc only if the loop has been silent. */
-struct thread_look loop_watch_look(const struct loop_watch *watch, uint64_t now);
+/* Samples the loop's thread. Reads /proc only if the loop has been silent. */
+struct thread_sample loop_watch_sample(const struct loop_watch *watch, uint64_t now);
 
-enum loop_state loop_watch_judge(struct loop_watch *watch, struct thread_look look);
+enum loop_state loop_watch_judge(struct loop_watch *watch, struct thread_sample sample);

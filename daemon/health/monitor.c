@@ -36,7 +36,7 @@ struct phrase status_describe_sampling(const struct loop_status *loop)
 
 static enum loop_state loop_judge(struct monitor *monitor, uint64_t now)
 {
-	return loop_watch_judge(&monitor->watch, loop_watch_look(&monitor->watch, now));
+	return loop_watch_judge(&monitor->watch, loop_watch_sample(&monitor->watch, now));
 }
 
 /* Times are set against the start of a turn, so that a slow turn is not taken for a silence. */

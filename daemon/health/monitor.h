@@ -1,4 +1,4 @@
-/* Where the event loop leaves its news, for the threads that answer questions about the daemon. */
+/* The event loop's published status, for the threads that serve health, metrics and status. */
 #pragma once
 
 #include "daemon/delivery/pusher.h"
@@ -13,8 +13,8 @@
 
 struct loop_status {
 	uint64_t started;	/* by CLOCK_REALTIME */
-	uint64_t turn_began_at; /* of the last that has ended */
-	uint64_t window_at;	/* when the last was stored, or sampling began */
+	uint64_t turn_began_at; /* of the last finished turn */
+	uint64_t window_at;	/* when the last window was stored, or sampling began */
 	unsigned int kinds;	/* a bit for each */
 	uint64_t frequency;
 	uint64_t interval;
@@ -38,7 +38,7 @@ struct overview {
 	struct push_report push;
 	struct own_cost cost;
 	const char *state_dir;
-	char trouble[MONITOR_TEXT_SIZE]; /* why it is not healthy, or "" */
+	char trouble[MONITOR_TEXT_SIZE]; /* why the daemon is not healthy, or "" */
 };
 
 struct monitor {
@@ -57,7 +57,7 @@ void monitor_publish(struct monitor *monitor, const struct loop_status *loop);
 
 uint64_t monitor_helper_memory(struct monitor *monitor);
 
-/* It reads /proc only @with_cost. */
+/* Fills in the cost, which reads /proc, only if @with_cost is set. */
 void monitor_read(struct monitor *monitor, bool with_cost, uint64_t now, struct overview *ret);
 
 /* Such as "at 19 Hz", or "at 19 Hz (cpu, heap)". */
@@ -72,6 +72,6 @@ char *status_sampling_trouble(const struct loop_status *loop, enum loop_state st
 /* The same, for the status that the loop last published. */
 char *monitor_sampling_trouble(struct monitor *monitor, uint64_t now);
 
-/* Each appends one way to show it. */
+/* Append the overview in Prometheus's text format, or as JSON. */
 void overview_write_metrics(const struct overview *overview, struct buffer *out);
 void overview_write_json(const struct overview *overview, struct buffer *out);

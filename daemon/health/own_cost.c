@@ -68,9 +68,10 @@ struct own_cost own_cost_measure(void)
 {
 	_cleanup_(vector_freep) struct buffer text = {};
 	const char *status = proc_text(&text, getpid(), "status");
-	struct own_cost cost = { cpu_time(RUSAGE_SELF), cpu_time(RUSAGE_CHILDREN),
-				 text_number_after(status, "\nVmRSS:") * KIB,
-				 text_number_after(status, "\nRssAnon:") * KIB, 0 };
+	struct own_cost cost = { .cpu = cpu_time(RUSAGE_SELF),
+				 .helper_cpu = cpu_time(RUSAGE_CHILDREN),
+				 .resident = text_number_after(status, "\nVmRSS:") * KIB,
+				 .anonymous = text_number_after(status, "\nRssAnon:") * KIB };
 
 	descendants_add(&cost, getpid(), GENERATIONS);
 	return cost;

@@ -8,7 +8,7 @@
 #define DEGRADED_FROM 0.10
 #define DEGRADED_UNTIL 0.05
 
-/* On a host that is all but idle, fewer than these say nothing. */
+/* On a host that is all but idle, fewer harmed samples than this are noise. */
 #define LEAST_HARMED 20
 
 #define CAUSE_LABEL(name, label, text) [CAUSE_##name] = (label),

@@ -32,10 +32,10 @@ enum degraded_cause {
 };
 
 struct quality {
-	unsigned int causes;  /* a bit for each; 0 unless it is degraded */
+	unsigned int causes;  /* a bit for each degraded_cause; 0 if all is well */
 	double whole;	      /* the share of recent user stacks that are whole */
-	double stacks_harmed; /* the share of recent samples that its own trouble has cut or lost */
-	double names_harmed;  /* the share of recent addresses that it has left unnamed */
+	double stacks_harmed; /* the share of recent samples that lsprofd has cut or lost */
+	double names_harmed;  /* the share of recent addresses that lsprofd had no time to name */
 };
 
 /* The totals since the start, at one moment. */

@@ -14,7 +14,8 @@
 
 struct access access_copy(const struct access *access)
 {
-	struct access copy = { access->token_file ? xstrdup(access->token_file) : NULL,
+	struct access copy = { .token_file =
+				       access->token_file ? xstrdup(access->token_file) : NULL,
 			       .is_open = access->is_open };
 
 	vector_foreach(host, &access->hosts)
@@ -30,7 +31,7 @@ void access_deinit(struct access *access)
 	vector_free(&access->hosts);
 }
 
-/* The path is not shown, since people put the token where its file belongs. */
+/* The path is not shown, since it may be the token itself. */
 char *access_read_token(const char *path, char **why)
 {
 	_cleanup_(vector_freep) struct buffer bytes = {};
@@ -80,7 +81,7 @@ static bool host_is_ours(const struct access *access, const char *header)
 	       (uname(&node) == 0 && *host && strcasecmp(host, node.nodename) == 0);
 }
 
-/* Its time depends on the length of @offered alone. */
+/* The time taken depends on the length of @offered alone. */
 static bool token_equal(const char *offered, const char *token)
 {
 	size_t length = strlen(token), i = 0;

@@ -27,9 +27,9 @@ void exchange_refuse(struct exchange *exchange, unsigned int status, const char 
 
 int exchange_wait(const struct exchange *exchange, int fd, uint64_t deadline)
 {
-	struct pollfd watched[] = { { fd, POLLIN, 0 },
-				    { exchange->stop_fd, POLLIN, 0 },
-				    { exchange->socket, POLLRDHUP, 0 } };
+	struct pollfd watched[] = { { .fd = fd, .events = POLLIN },
+				    { .fd = exchange->stop_fd, .events = POLLIN },
+				    { .fd = exchange->socket, .events = POLLRDHUP } };
 
 	while (clock_now() < deadline)
 		if (poll(watched, ARRAY_SIZE(watched), clock_timeout_ms(deadline)) > 0)

@@ -10,9 +10,9 @@ struct exchange {
 	struct label_vector arguments; /* of the query, in order; a key may repeat */
 	bool takes_gzip;
 	int socket;
-	int stop_fd;   /* can be read once the server is stopping */
-	int turns_fd;  /* a semaphore for questions to the history */
-	bool has_turn; /* the server gives it back when the answer has gone out */
+	int stop_fd;	     /* can be read once the server is stopping */
+	int query_slots_fd;  /* a semaphore that limits the query processes */
+	bool has_query_slot; /* the server releases the slot once the answer has gone out */
 
 	unsigned int status;
 	const char *content_type;

@@ -21,10 +21,10 @@
 #define DEFAULT_SCRAPE_SECONDS 30
 #define MAX_SCRAPE_SECONDS 300
 
-/* Past a scrape's own length. A large debug file may have to be read. */
+/* Added to a scrape's length, since naming may have to read a large debug file. */
 #define NAMING_ALLOWANCE MINUTE
 
-#define TURN_TIMEOUT (10 * SECOND)
+#define QUERY_SLOT_TIMEOUT (10 * SECOND)
 
 #define BINARY "application/octet-stream"
 
@@ -34,7 +34,8 @@ EMBED(history_script, "daemon/views/web/history.js");
 
 static void body_take(struct exchange *exchange, char *bytes, size_t size, const char *type)
 {
-	exchange->body = (struct buffer){ (uint8_t *)bytes, size, size };
+	exchange->body =
+		(struct buffer){ .items = (uint8_t *)bytes, .count = size, .capacity = size };
 	exchange->content_type = type;
 }
 
@@ -122,7 +123,7 @@ static int query_spawn(const struct exchange *exchange, const char *kind, int fo
 	return err;
 }
 
-static void query_refuse(struct exchange *exchange, int status, const char *said)
+static void query_refuse(struct exchange *exchange, int status, const char *message)
 {
 	static const unsigned int statuses[] = {
 		[QUERY_FAILED] = MHD_HTTP_INTERNAL_SERVER_ERROR,
@@ -131,16 +132,16 @@ static void query_refuse(struct exchange *exchange, int status, const char *said
 	};
 
 	if (WIFEXITED(status) && (size_t)WEXITSTATUS(status) < ARRAY_SIZE(statuses) &&
-	    text_after(said, QUERY_PREFIX))
+	    text_after(message, QUERY_PREFIX))
 		exchange_refuse(exchange, statuses[WEXITSTATUS(status)], "%s",
-				text_after(said, QUERY_PREFIX));
+				text_after(message, QUERY_PREFIX));
 	else
 		exchange_refuse(
 			exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
 			"the answer takes too much time or memory; choose a shorter range, or use lsprofd report");
 }
 
-/* The process speaks only as it ends. Meanwhile its memory counts with that of the readers. */
+/* The process writes only as it ends. Its memory counts against the readers' budget. */
 static int query_await(const struct exchange *exchange, pid_t pid, int exit_pipe)
 {
 	uint64_t deadline = clock_now() + QUERY_SECONDS * SECOND;
@@ -158,10 +159,10 @@ static int query_await(const struct exchange *exchange, pid_t pid, int exit_pipe
 	return err;
 }
 
-/* A process of its own answers, so that neither its memory nor its time can be the daemon's. */
-static void query_ask(struct exchange *exchange, const char *kind, int folder)
+/* A child process answers, so that a large query costs the daemon no memory or time. */
+static void query_serve(struct exchange *exchange, const char *kind, int folder)
 {
-	_cleanup_(vector_freep) struct buffer said = {};
+	_cleanup_(vector_freep) struct buffer message = {};
 	int pair[2] = { -1, -1 }, status = 0, err;
 	pid_t pid = 0;
 
@@ -180,53 +181,53 @@ static void query_ask(struct exchange *exchange, const char *kind, int folder)
 	if (err)
 		kill(pid, SIGKILL);
 	else
-		io_read_rest(pair[0], 4 * KIB, &said);
+		io_read_rest(pair[0], 4 * KIB, &message);
 	closep(&pair[0]);
 	waitpid(pid, &status, 0);
 	if (err == -ENOBUFS)
 		exchange_refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
 				"other readers have taken --helper-memory-limit; try again");
 	else if (status)
-		query_refuse(exchange, status, buffer_string(&said));
+		query_refuse(exchange, status, buffer_string(&message));
 }
 
-static void history_ask(struct exchange *exchange, const char *kind)
+static void history_serve(struct exchange *exchange, const char *kind)
 {
 	_cleanup_(closep) int folder = store_open_folder(exchange->monitor->store);
-	uint64_t deadline = clock_now() + TURN_TIMEOUT;
+	uint64_t deadline = clock_now() + QUERY_SLOT_TIMEOUT;
 	eventfd_t one;
 
 	if (folder < 0)
 		return exchange_refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
 				       "there is no history on disk; lsprofd status says why");
-	while (!(exchange->has_turn = eventfd_read(exchange->turns_fd, &one) == 0))
-		if (exchange_wait(exchange, exchange->turns_fd, deadline))
+	while (!(exchange->has_query_slot = eventfd_read(exchange->query_slots_fd, &one) == 0))
+		if (exchange_wait(exchange, exchange->query_slots_fd, deadline))
 			return exchange_refuse(
 				exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
 				"other requests are reading the history; try again later");
-	query_ask(exchange, kind, folder);
+	query_serve(exchange, kind, folder);
 }
 
-static void json_ask(struct exchange *exchange, const char *kind)
+static void json_serve(struct exchange *exchange, const char *kind)
 {
 	exchange->content_type = "application/json";
 	exchange->is_gzipped = exchange->takes_gzip;
-	history_ask(exchange, kind);
+	history_serve(exchange, kind);
 }
 
 void route_chart(struct exchange *exchange)
 {
-	json_ask(exchange, QUERY_CHART);
+	json_serve(exchange, QUERY_CHART);
 }
 
 void route_stacks(struct exchange *exchange)
 {
-	json_ask(exchange, QUERY_STACKS);
+	json_serve(exchange, QUERY_STACKS);
 }
 
 void route_download(struct exchange *exchange)
 {
 	exchange->content_type = BINARY;
 	exchange->file_name = "history.pb.gz";
-	history_ask(exchange, QUERY_PPROF);
+	history_serve(exchange, QUERY_PPROF);
 }

@@ -32,7 +32,7 @@
 struct client {
 	int socket;
 	_Atomic uint64_t deadline;
-	bool has_turn;
+	bool has_query_slot;
 };
 
 struct server {
@@ -40,7 +40,7 @@ struct server {
 	struct monitor *monitor;
 	bool is_private;
 	int stop_fd;
-	int turns_fd;
+	int query_slots_fd;
 
 	pthread_mutex_t lock;
 	struct access access;
@@ -50,7 +50,7 @@ struct server {
 enum audience {
 	FOR_ANYONE,
 	FOR_THE_GROUP,
-	FOR_THE_TRUSTED, /* it shows every user's stacks */
+	FOR_THE_AUTHORIZED, /* the route shows every user's stacks */
 };
 
 struct route {
@@ -89,14 +89,14 @@ static void route_status(struct exchange *exchange)
 }
 
 static const struct route routes[] = {
-	{ "/metrics", FOR_ANYONE, route_metrics },
-	{ "/healthz", FOR_ANYONE, route_health },
-	{ STATUS_ROUTE, FOR_THE_GROUP, route_status },
-	{ "/", FOR_THE_TRUSTED, route_home },
-	{ "/history/chart", FOR_THE_TRUSTED, route_chart },
-	{ "/history/stacks", FOR_THE_TRUSTED, route_stacks },
-	{ "/history/profile", FOR_THE_TRUSTED, route_download },
-	{ "/debug/pprof/profile", FOR_THE_TRUSTED, route_scrape },
+	{ .path = "/metrics", .audience = FOR_ANYONE, .answer = route_metrics },
+	{ .path = "/healthz", .audience = FOR_ANYONE, .answer = route_health },
+	{ .path = STATUS_ROUTE, .audience = FOR_THE_GROUP, .answer = route_status },
+	{ .path = "/", .audience = FOR_THE_AUTHORIZED, .answer = route_home },
+	{ .path = "/history/chart", .audience = FOR_THE_AUTHORIZED, .answer = route_chart },
+	{ .path = "/history/stacks", .audience = FOR_THE_AUTHORIZED, .answer = route_stacks },
+	{ .path = "/history/profile", .audience = FOR_THE_AUTHORIZED, .answer = route_download },
+	{ .path = "/debug/pprof/profile", .audience = FOR_THE_AUTHORIZED, .answer = route_scrape },
 };
 
 static const char *header_find(struct MHD_Connection *connection, const char *name)
@@ -104,7 +104,7 @@ static const char *header_find(struct MHD_Connection *connection, const char *na
 	return libmhd()->lookup_connection_value(connection, MHD_HEADER_KIND, name);
 }
 
-/* A bearer's token, or the password of any user, which is what a browser can ask for. Free it. */
+/* The bearer token, or the basic password, which a browser can prompt for. To be freed. */
 static char *token_find(struct MHD_Connection *connection)
 {
 	const char *header = header_find(connection, "Authorization");
@@ -119,14 +119,14 @@ static char *token_find(struct MHD_Connection *connection)
 }
 
 /* The token's file is read without the lock, which the event loop takes. */
-static struct access access_now(struct server *server)
+static struct access access_snapshot(struct server *server)
 {
 	LOCK_SCOPE(&server->lock);
 	return access_copy(&server->access);
 }
 
-static bool is_trusted(struct server *server, struct MHD_Connection *connection,
-		       struct exchange *exchange)
+static bool is_authorized(struct server *server, struct MHD_Connection *connection,
+			  struct exchange *exchange)
 {
 	static const struct {
 		unsigned int status;
@@ -141,7 +141,7 @@ static bool is_trusted(struct server *server, struct MHD_Connection *connection,
 		[VERDICT_WRONG_TOKEN] = { MHD_HTTP_UNAUTHORIZED,
 					  "the token is missing or wrong; give it as a bearer token, or as the password of any user" },
 	};
-	_cleanup_(access_deinit) struct access access = access_now(server);
+	_cleanup_(access_deinit) struct access access = access_snapshot(server);
 	_cleanup_(freep) char *token = token_find(connection);
 	enum verdict verdict = access_judge(&access, header_find(connection, "Host"), token);
 
@@ -169,7 +169,7 @@ static void route_run(struct server *server, struct MHD_Connection *connection, 
 	    (route->audience == FOR_THE_GROUP && !server->is_private))
 		return exchange_refuse(exchange, MHD_HTTP_NOT_FOUND,
 				       "there are /, /debug/pprof/profile, /metrics and /healthz");
-	if (route->audience == FOR_THE_TRUSTED && !is_trusted(server, connection, exchange))
+	if (route->audience == FOR_THE_AUTHORIZED && !is_authorized(server, connection, exchange))
 		return;
 	libmhd()->get_connection_values(connection, MHD_GET_ARGUMENT_KIND, argument_note,
 					&exchange->arguments);
@@ -245,10 +245,11 @@ static enum MHD_Result request_handle(void *context, struct MHD_Connection *conn
 {
 	struct server *server = context;
 	struct client *client = client_of(connection);
-	_cleanup_(exchange_deinit) struct exchange exchange = { server->monitor,
+	_cleanup_(exchange_deinit) struct exchange exchange = { .monitor = server->monitor,
 								.socket = client->socket,
 								.stop_fd = server->stop_fd,
-								.turns_fd = server->turns_fd,
+								.query_slots_fd =
+									server->query_slots_fd,
 								.status = MHD_HTTP_OK,
 								.content_type = PLAIN_TEXT,
 								.body_fd = -1 };
@@ -266,21 +267,21 @@ static enum MHD_Result request_handle(void *context, struct MHD_Connection *conn
 		*has_begun = context;
 		return MHD_YES;
 	}
-	/* Each route keeps to its own time. Setting the timeout starts it anew. */
+	/* Each route has its own deadline. Setting the idle timeout afterwards restarts it. */
 	client->deadline = NEVER;
 	libmhd()->set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
 	route_run(server, connection, path, &exchange);
 	libmhd()->set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, IDLE_SECONDS);
 	client->deadline = clock_now() + ANSWER_TIMEOUT;
-	client->has_turn = exchange.has_turn;
+	client->has_query_slot = exchange.has_query_slot;
 	return respond(connection, &exchange);
 }
 
-static void turn_return(const struct server *server, struct client *client)
+static void query_slot_release(const struct server *server, struct client *client)
 {
-	if (client->has_turn)
-		eventfd_write(server->turns_fd, 1);
-	client->has_turn = false;
+	if (client->has_query_slot)
+		eventfd_write(server->query_slots_fd, 1);
+	client->has_query_slot = false;
 }
 
 static void request_end(void *context, struct MHD_Connection *connection, void **has_begun,
@@ -289,11 +290,11 @@ static void request_end(void *context, struct MHD_Connection *connection, void *
 	struct client *client = client_of(connection);
 
 	(void)has_begun, (void)reason;
-	turn_return(context, client);
+	query_slot_release(context, client);
 	client->deadline = clock_now() + REQUEST_TIMEOUT;
 }
 
-/* The library closes a socket only after it has told of that here. */
+/* libmicrohttpd closes a socket only after this call, so a listed client has an open one. */
 static void connection_note(void *context, struct MHD_Connection *connection, void **slot,
 			    enum MHD_ConnectionNotificationCode event)
 {
@@ -313,7 +314,7 @@ static void connection_note(void *context, struct MHD_Connection *connection, vo
 	for (size_t i = 0; i < server->clients.count; i++)
 		if (server->clients.items[i] == client)
 			vector_remove(&server->clients, i, 1);
-	turn_return(server, client);
+	query_slot_release(server, client);
 	free(client);
 }
 
@@ -346,10 +347,11 @@ struct server *server_create(int socket, struct monitor *monitor, bool is_privat
 	*server = (struct server){ .monitor = monitor,
 				   .is_private = is_private,
 				   .stop_fd = eventfd(0, EFD_CLOEXEC),
-				   .turns_fd = eventfd(MAX_QUERY_PROCESSES,
-						       EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE),
+				   .query_slots_fd =
+					   eventfd(MAX_QUERY_PROCESSES,
+						   EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE),
 				   .lock = PTHREAD_MUTEX_INITIALIZER };
-	if (server->stop_fd < 0 || server->turns_fd < 0)
+	if (server->stop_fd < 0 || server->query_slots_fd < 0)
 		close(socket);
 	else
 		server->daemon = libmhd()->start_daemon(
@@ -375,7 +377,7 @@ void server_destroy(struct server *server)
 	if (server->daemon)
 		libmhd()->stop_daemon(server->daemon);
 	closep(&server->stop_fd);
-	closep(&server->turns_fd);
+	closep(&server->query_slots_fd);
 	access_deinit(&server->access);
 	vector_free(&server->clients);
 	free(server);

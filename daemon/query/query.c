@@ -12,7 +12,7 @@
 
 #define MAX_HINTS 12
 
-/* Sides whose lengths differ by more than this part get a warning. */
+/* Sides whose lengths differ by more than a fiftieth get a warning. */
 #define UNEQUAL_DIVISOR 50
 
 struct run {
@@ -162,8 +162,7 @@ static int range_add(struct run *run, struct time_range range, bool is_base)
 	return 0;
 }
 
-/* With one end open, the base is as long as what has been read, which may be less than was asked.
- */
+/* A base with one open end gets the length that the main side turned out to have. */
 static struct time_range base_range(const struct run *run)
 {
 	const struct profile *main = run->merge.profile;
@@ -184,7 +183,7 @@ static int source_add(struct run *run, const struct query_source *source, bool i
 		       range_add(run, is_base ? base_range(run) : source->range, is_base);
 }
 
-/* Without the selector, the last profile shows what could have been selected. */
+/* Loads the last input without the selector, to show which labels could be selected. */
 static struct profile *example_load(struct run *run)
 {
 	const struct query_source *source = &run->query->main;
@@ -238,7 +237,7 @@ static void hints_list(const struct profile *profile, const char *key, struct bu
 
 static bool matches_any(const struct profile *profile, struct selector_term *term)
 {
-	const struct selector alone = { term, 1, 1 };
+	const struct selector alone = { .items = term, .count = 1 };
 
 	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
 		struct profile_sample sample = profile_sample(profile, i);
@@ -352,11 +351,14 @@ int query_run(const struct query *query, int folder, const struct format *format
 	      struct query_result *result)
 {
 	_cleanup_(run_deinit) struct run run = {
-		query, result,
-		.merge.settings = { &query->selector, format->detail,
-				    format->flags & FORMAT_KEEPS_MOMENTS,
-				    format->flags & FORMAT_NEEDS_MOMENTS, query->memory_limit,
-				    query->kind == KIND_HEAP },
+		.query = query,
+		.result = result,
+		.merge.settings = { .selector = &query->selector,
+				    .detail = format->detail,
+				    .keeps_moments = format->flags & FORMAT_KEEPS_MOMENTS,
+				    .spreads = format->flags & FORMAT_NEEDS_MOMENTS,
+				    .limit = query->memory_limit,
+				    .drops_empty = query->kind == KIND_HEAP },
 		.folder = folder
 	};
 	int failure = source_add(&run, &query->main, false);

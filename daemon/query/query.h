@@ -12,7 +12,7 @@ struct query_source {
 
 struct query {
 	struct query_source main;
-	struct query_source base; /* none without files or an end */
+	struct query_source base; /* absent if it has neither files nor range.until */
 	struct selector selector;
 	const char *sample_type; /* or NULL */
 	enum kind kind;		 /* of the history's windows */
@@ -46,8 +46,7 @@ static inline bool query_reads_history(const struct query *query)
 	return !query->main.files.count || (query_has_base(query) && !query->base.files.count);
 }
 
-/* @folder is the history's, if that is read. Returns 0 or a query_failure. @result starts zeroed.
- */
+/* Returns 0 or a query_failure. @folder is the history, if that is read. @result starts zeroed. */
 int query_run(const struct query *query, int folder, const struct format *format,
 	      struct query_result *result);
 
@@ -55,7 +54,7 @@ int query_run(const struct query *query, int folder, const struct format *format
 void query_fill_view(const struct query *query, const struct query_result *result,
 		     struct view *view);
 
-/* For a process that does nothing else: it keeps the memory that each window needs anew. */
+/* Makes malloc keep freed memory for the next window. Only for a process that just runs a query. */
 void query_tune_allocator(void);
 
 void query_deinit(struct query *query);

@@ -45,7 +45,7 @@ struct window_name window_file_name(const struct window_file *file)
 	return name;
 }
 
-/* Only a name that would be written just so is a window's. */
+/* Accepts only the names that window_file_name() gives. */
 static bool name_parse(const char *name, struct window_file *file)
 {
 	struct tm utc = {};
@@ -121,7 +121,7 @@ int folder_claim(const char *state_dir, int *lock)
 {
 	_cleanup_(freep) char *path = xasprintf("%s/" HISTORY_FOLDER, state_dir);
 	_cleanup_(closep) int folder = io_open_own_folder(path, FOLDER_MODE);
-	/* If it is another user's, that a daemon runs there is the first thing to say. */
+	/* Even if the folder is another user's, a daemon that runs there is the error to report. */
 	_cleanup_(closep) int held = lock_take(path, folder < 0 ? 0 : O_CREAT);
 	int err;
 

@@ -37,7 +37,7 @@ int folder_claim(const char *state_dir, int *lock);
 void folder_list(int folder, struct window_files *ret);
 void folder_list_kind(int folder, enum kind kind, struct window_files *ret);
 
-/* Returns -ENOENT if it does not say its version, and -EPROTO for another. */
+/* Returns -ENOENT if the folder has no format file, and -EPROTO for another version. */
 int folder_check_format(int folder);
 
 int folder_open(int folder, const char *name);
@@ -49,7 +49,7 @@ int folder_read(int folder, const char *name, size_t limit, struct buffer *out);
  */
 int folder_write(int folder, const char *name, const struct buffer *bytes);
 
-/* The same for a file that says where it ends. It needs no space, and waits for no disk. */
+/* Overwrites a small file in place, which needs no space or sync. Its format must mark its end. */
 int folder_update(int folder, const char *name, const struct buffer *bytes);
 
 /* Whether @size more bytes leave the file system the space that other programs need. */

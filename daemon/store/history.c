@@ -17,19 +17,19 @@
 #define WINDOWS_PER_THREAD 16
 
 /* What the threads share. */
-struct reading {
+struct merge_state {
 	int folder;
 	bool is_base;
-	uint64_t last; /* a sequence */
-	size_t share;  /* of memory, past which a thread hands over what it has */
+	uint64_t last; /* the last window's sequence */
+	size_t share;  /* bytes at which a thread flushes its batch into @merge */
 	atomic_int error;
 	pthread_mutex_t lock;
 	struct merge *merge;
 };
 
 /* One thread's run of windows. */
-struct stretch {
-	struct reading *reading;
+struct batch {
+	struct merge_state *shared;
 	const struct window_file *files;
 	size_t count;
 	struct merge merge;
@@ -104,37 +104,37 @@ int history_read(int folder, const struct window_file *file, size_t limit, struc
 		       pprof_read(&bytes, limit, ret);
 }
 
-static void stretch_hand_over(struct stretch *stretch)
+static void batch_flush(struct batch *batch)
 {
-	struct reading *reading = stretch->reading;
+	struct merge_state *shared = batch->shared;
 	int err;
 
-	pthread_mutex_lock(&reading->lock);
-	err = reading->error ?: merge_join(reading->merge, &stretch->merge, reading->is_base);
+	pthread_mutex_lock(&shared->lock);
+	err = shared->error ?: merge_join(shared->merge, &batch->merge, shared->is_base);
 	if (err)
-		reading->error = err;
-	pthread_mutex_unlock(&reading->lock);
+		shared->error = err;
+	pthread_mutex_unlock(&shared->lock);
 }
 
-static void *stretch_read(void *context)
+static void *batch_read(void *context)
 {
-	struct stretch *stretch = context;
-	struct reading *reading = stretch->reading;
+	struct batch *batch = context;
+	struct merge_state *shared = batch->shared;
 
-	for (size_t i = 0; i < stretch->count && !reading->error; i++) {
+	for (size_t i = 0; i < batch->count && !shared->error; i++) {
 		_cleanup_(profile_destroyp) struct profile *profile = NULL;
-		int err = history_read(reading->folder, &stretch->files[i],
-				       stretch->merge.settings.limit, &profile);
+		int err = history_read(shared->folder, &batch->files[i],
+				       batch->merge.settings.limit, &profile);
 
-		if (!err && stretch->files[i].sequence != reading->last)
+		if (!err && batch->files[i].sequence != shared->last)
 			profile_forget_levels(profile);
-		/* The daemon may have removed it since it was listed. */
+		/* The daemon may have removed the window since it was listed. */
 		if (err && err != -EACCES && err != -EFBIG)
-			stretch->damaged += err != -ENOENT;
-		else if ((err = err ?: merge_add(&stretch->merge, profile, false)))
-			reading->error = err;
-		else if (merge_memory(&stretch->merge) > reading->share)
-			stretch_hand_over(stretch);
+			batch->damaged += err != -ENOENT;
+		else if ((err = err ?: merge_add(&batch->merge, profile, false)))
+			shared->error = err;
+		else if (merge_memory(&batch->merge) > shared->share)
+			batch_flush(batch);
 	}
 	return NULL;
 }
@@ -151,35 +151,37 @@ static size_t thread_count(size_t windows)
 int history_merge(int folder, const struct window_files *files, struct merge *merge, bool is_base,
 		  size_t *damaged)
 {
-	struct stretch stretches[MAX_THREADS];
+	struct batch batches[MAX_THREADS];
 	size_t count = thread_count(files->count);
-	struct reading reading = { folder,
-				   is_base,
-				   files->count ? vector_last(files)->sequence : 0,
-				   merge->settings.limit / count,
-				   .lock = PTHREAD_MUTEX_INITIALIZER,
-				   .merge = merge };
+	struct merge_state shared = { .folder = folder,
+				      .is_base = is_base,
+				      .last = files->count ? vector_last(files)->sequence : 0,
+				      .share = merge->settings.limit / count,
+				      .lock = PTHREAD_MUTEX_INITIALIZER,
+				      .merge = merge };
 	const struct merge_settings settings = merge->settings;
 
 	for (size_t i = 0; i < count; i++) {
 		size_t first = files->count * i / count, end = files->count * (i + 1) / count;
-		struct stretch *stretch = &stretches[i];
+		struct batch *batch = &batches[i];
 
-		*stretch = (struct stretch){ &reading, files->items + first, end - first,
-					     .merge.settings = settings };
-		stretch->has_thread =
-			i && pthread_create(&stretch->thread, NULL, stretch_read, stretch) == 0;
+		*batch = (struct batch){ .shared = &shared,
+					 .files = files->items + first,
+					 .count = end - first,
+					 .merge.settings = settings };
+		batch->has_thread =
+			i && pthread_create(&batch->thread, NULL, batch_read, batch) == 0;
 	}
-	for (struct stretch *stretch = stretches; stretch < stretches + count; stretch++) {
-		if (stretch->has_thread)
-			pthread_join(stretch->thread, NULL);
+	for (struct batch *batch = batches; batch < batches + count; batch++) {
+		if (batch->has_thread)
+			pthread_join(batch->thread, NULL);
 		else
-			stretch_read(stretch);
-		stretch_hand_over(stretch);
-		merge_deinit(&stretch->merge);
-		*damaged += stretch->damaged;
+			batch_read(batch);
+		batch_flush(batch);
+		merge_deinit(&batch->merge);
+		*damaged += batch->damaged;
 	}
-	return reading.error;
+	return shared.error;
 }
 
 int history_summary(int folder, const struct window_file *file, size_t limit, struct buffer *out)

@@ -1,18 +1,16 @@
-/* Reads the history folder from outside the daemon, which may be at work on it. All of it blocks.
- */
+/* Reads the history folder while a daemon may be writing to it. Everything here blocks. */
 #pragma once
 
 #include "daemon/store/folder.h"
 #include "proto/profile/merge.h"
 
-/* By CLOCK_REALTIME. It lacks its end. */
+/* By CLOCK_REALTIME. @until is not in the range. */
 struct time_range {
 	uint64_t since;
 	uint64_t until;
 };
 
-/* Returns a descriptor; -ENOENT if no daemon has made the folder; or -EPROTO for another version.
- */
+/* Returns a descriptor; -ENOENT if there is no folder; or -EPROTO for another version. */
 int history_open(const char *state_dir);
 
 /* The cause and the fix for an error of history_open(), to be freed. */
@@ -32,12 +30,11 @@ void history_choose(const struct window_files *all, struct time_range range,
 struct time_range history_extent(const struct window_files *files);
 
 /*
- * Adds the windows, and counts those that cannot be read in *@damaged. Only the last says what is
- * in use. Fails as merge_add() does.
+ * Adds the windows, and counts those that cannot be read in *@damaged. A heap's live bytes come
+ * from the last window alone. Fails as merge_add() does.
  */
 int history_merge(int folder, const struct window_files *files, struct merge *merge, bool is_base,
 		  size_t *damaged);
 
-/* Replaces @out with what summary_make() gives for the window, normally from its first bytes alone.
- */
+/* Replaces @out with the window's summary_make(), normally from its gzip header alone. */
 int history_summary(int folder, const struct window_file *file, size_t limit, struct buffer *out);

@@ -9,10 +9,10 @@ struct progress {
 	struct ranges done; /* as in a series_plan */
 };
 
-/* A zeroed one has @next 0, and stands for a history that was never pushed. */
+/* A zeroed position stands for a history that was never pushed. */
 struct position {
-	uint64_t next; /* this window and all later ones are owed */
-	struct ranges pending;
+	uint64_t next;	       /* this window and all later ones are pending */
+	struct ranges pending; /* earlier windows that are pending too */
 	VECTOR(struct progress) begun;
 };
 

@@ -23,8 +23,8 @@
 struct entry {
 	struct window_file file;
 	int64_t ended;
-	uint8_t *bytes; /* while it is not on disk */
-	bool is_inherited;
+	uint8_t *bytes;	   /* the content, until it is on disk */
+	bool is_inherited; /* it was in the folder when that was claimed */
 };
 
 struct store {
@@ -32,17 +32,17 @@ struct store {
 	uint64_t next;
 	int lock_fd;
 	struct log_gate write_gate;
-	bool has_complained;
-	bool has_warned_of_room; /* which stands for the complaint that it holds back */
+	bool has_logged_error;
+	bool has_warned_of_room; /* that warning has closed the gate for the next error */
 	struct log_gate position_gate;
 	_Atomic uint64_t protected;
 
-	/* Only the appender changes the first three, so it may read them without the lock. */
+	/* Only the appender changes folder, entries and report, so it reads them unlocked. */
 	pthread_mutex_t lock;
 	int folder;
 	VECTOR(struct entry) entries;
 	struct store_report report;
-	uint64_t published; /* a window is not listed while it is being written */
+	uint64_t published; /* windows from this sequence on are being written, and not listed */
 	struct retention retention;
 	struct position position;
 	bool has_position;
@@ -99,7 +99,7 @@ static int entry_compare(const void *a, const void *b)
 		       ((const struct entry *)b)->file.sequence);
 }
 
-/* The files replace what was known of the disk. */
+/* Replaces the entries that are on disk with @files. */
 static void entries_inherit(struct store *store, const struct window_files *files)
 {
 	uint64_t real = clock_read(CLOCK_REALTIME), boot = clock_read(CLOCK_BOOTTIME);
@@ -135,7 +135,7 @@ static struct position position_load(const struct store *store, int folder)
 	return position;
 }
 
-static int claim(struct store *store)
+static int folder_attach(struct store *store)
 {
 	_cleanup_(vector_freep) struct window_files files = {};
 	struct position position;
@@ -187,13 +187,13 @@ static void error_note(struct store *store, int err)
 		_cleanup_(freep) char *text = store_explain(store->state_dir, err);
 
 		log_line("%s. Meanwhile, the newest windows stay in memory", text);
-		store->has_complained = true;
+		store->has_logged_error = true;
 	} else if (err && store->has_warned_of_room) {
 		store->has_warned_of_room = false;
-		store->has_complained = true;
-	} else if (!err && store->has_complained) {
+		store->has_logged_error = true;
+	} else if (!err && store->has_logged_error) {
 		log_info("history is being written again");
-		store->has_complained = false;
+		store->has_logged_error = false;
 	}
 	LOCK_SCOPE(&store->lock);
 	store->report.error = err;
@@ -201,7 +201,7 @@ static void error_note(struct store *store, int err)
 
 int store_claim(struct store *store)
 {
-	int err = claim(store);
+	int err = folder_attach(store);
 
 	LOCK_SCOPE(&store->lock);
 	store->report.error = err;
@@ -214,20 +214,20 @@ void store_set_retention(struct store *store, struct retention retention)
 	store->retention = retention;
 }
 
-/* The file of an entry that is dropped goes after the lock is released. */
-static void entry_drop(struct store *store, const struct entry *entry, struct window_files *doomed)
+/* Adds the entry's file to @dropped, to be removed after the lock is released. */
+static void entry_drop(struct store *store, const struct entry *entry, struct window_files *dropped)
 {
 	entry_count(store, entry, -1);
 	store->report.never_written += entry->bytes != NULL;
 	if (entry->bytes)
 		free(entry->bytes);
 	else
-		vector_push(doomed, entry->file);
+		vector_push(dropped, entry->file);
 }
 
 /* Drops what is past the caps, and @extra more bytes of what is not protected. */
 static void entries_trim(struct store *store, uint64_t extra, uint64_t boot_now,
-			 struct window_files *doomed)
+			 struct window_files *dropped)
 {
 	int64_t too_old;
 	const struct store_report *report = &store->report;
@@ -245,7 +245,7 @@ static void entries_trim(struct store *store, uint64_t extra, uint64_t boot_now,
 						       entry->file.sequence < store->protected);
 
 		if (entry != vector_last(&store->entries) && (is_over || entry->ended < too_old))
-			entry_drop(store, entry, doomed);
+			entry_drop(store, entry, dropped);
 		else
 			store->entries.items[kept++] = *entry;
 	}
@@ -254,10 +254,10 @@ static void entries_trim(struct store *store, uint64_t extra, uint64_t boot_now,
 
 static void trim(struct store *store, uint64_t extra, uint64_t boot_now)
 {
-	_cleanup_(vector_freep) struct window_files doomed = {};
+	_cleanup_(vector_freep) struct window_files dropped = {};
 
-	entries_trim(store, extra, boot_now, &doomed);
-	vector_foreach(file, &doomed)
+	entries_trim(store, extra, boot_now, &dropped);
+	vector_foreach(file, &dropped)
 		unlinkat(store->folder, window_file_name(file).text, 0);
 }
 
@@ -265,7 +265,7 @@ static int entry_write(struct store *store, struct entry *entry)
 {
 	int err =
 		folder_write(store->folder, window_file_name(&entry->file).text,
-			     &(struct buffer){ entry->bytes, entry->file.size, entry->file.size });
+			     &(struct buffer){ .items = entry->bytes, .count = entry->file.size });
 
 	if (err)
 		return err;
@@ -313,7 +313,7 @@ static struct entry *unwritten_find(const struct store *store)
 
 static int memory_flush(struct store *store, uint64_t boot_now)
 {
-	int err = folder_is_gone(store) ? claim(store) : 0;
+	int err = folder_is_gone(store) ? folder_attach(store) : 0;
 
 	/* Making room moves the entries. */
 	for (struct entry *entry; !err && (entry = unwritten_find(store));)
@@ -346,7 +346,7 @@ void store_append_at(struct store *store, const struct profile *profile, uint64_
 			       .ended = (int64_t)boot_now,
 			       .bytes = bytes.items };
 
-	/* A folder that opens only later may hold windows, and these must come after them. */
+	/* A folder that opens only later may hold windows, and new ones must sort after those. */
 	store->next = store->next ?: real / MILLISECOND + 1;
 	entry.file.sequence = store->next++;
 	pthread_mutex_lock(&store->lock);

@@ -7,7 +7,7 @@
 #include "daemon/store/position.h"
 #include "proto/profile/kinds.h"
 
-/* 45 days of default windows. Past it the oldest go, as they do past the other caps. */
+/* 45 days of default windows. Beyond this count the oldest windows are dropped. */
 #define STORE_MAX_WINDOWS 262144
 
 struct retention {
@@ -18,9 +18,9 @@ struct retention {
 
 struct stored_window {
 	uint64_t sequence;
-	int64_t ended;	 /* by CLOCK_BOOTTIME, so that a step of the clock ages nothing */
-	uint64_t middle; /* by CLOCK_REALTIME; history_choose() goes by it */
-	bool is_inherited;
+	int64_t ended;	   /* by CLOCK_BOOTTIME, so that a step of the clock ages nothing */
+	uint64_t middle;   /* by CLOCK_REALTIME; history_choose() goes by it */
+	bool is_inherited; /* from an earlier run */
 	enum kind kind;
 };
 
@@ -42,7 +42,7 @@ struct store_report {
 
 struct store;
 
-/* With a NULL @state_dir, it has only memory. It touches no disk yet. */
+/* With a NULL @state_dir, the store has only memory. No disk is touched yet. */
 struct store *store_create(const char *state_dir, struct retention retention);
 void store_destroy(struct store *store);
 DEFINE_CLEANUP(struct store, store_destroy)
@@ -53,7 +53,7 @@ int store_claim(struct store *store);
 /* The cause and the fix for an error of the folder, to be freed. */
 char *store_explain(const char *state_dir, int err);
 
-/* It applies from the next append. */
+/* The new retention applies from the next append. */
 void store_set_retention(struct store *store, struct retention retention);
 
 /*
@@ -71,7 +71,7 @@ void store_list(struct store *store, uint64_t sequence, struct stored_windows *r
 /* The lowest sequence that is left, or UINT64_MAX. */
 uint64_t store_first(struct store *store);
 
-/* Returns -ENOENT if it has gone, and else fails as pprof_read() does. */
+/* Returns -ENOENT if the window has gone, and else fails as pprof_read() does. */
 int store_read(struct store *store, uint64_t sequence, size_t limit, struct profile **ret);
 
 /* Once after each claim, gives the position that was saved in the folder, and returns true. */

@@ -49,21 +49,21 @@ static void types_append(json_t *samples, const struct profile *whole, uint64_t 
 	sample_append(samples, part.profile);
 }
 
-/* Parca draws a profile that has a duration as a rate, so what is in use goes apart, with none. */
+/* Parca draws a profile that has a duration as a rate, so the in-use types go in one without. */
 static json_t *samples_make(const struct profile *part)
 {
-	uint64_t levels = 0, all = (1UL << part->type_count) - 1;
+	uint64_t in_use = 0, all = (1UL << part->type_count) - 1;
 	json_t *samples = json_array();
 
 	for (size_t i = 0; i < part->type_count; i++)
 		if (text_after(profile_string(part, part->types[i].name), "inuse_"))
-			levels |= 1UL << i;
-	if (!levels)
+			in_use |= 1UL << i;
+	if (!in_use)
 		sample_append(samples, part);
-	if (levels && levels != all)
-		types_append(samples, part, all & ~levels, part->duration);
-	if (levels)
-		types_append(samples, part, levels, 0);
+	if (in_use && in_use != all)
+		types_append(samples, part, all & ~in_use, part->duration);
+	if (in_use)
+		types_append(samples, part, in_use, 0);
 	return samples;
 }
 

@@ -51,10 +51,10 @@ void part_end(struct part *part)
 	vector_free(&part->labels);
 }
 
-/* A backend drops the addresses of named frames, so all those of one line are one here. */
+/* A backend drops the addresses of named frames, so locations with equal lines merge. */
 static uint32_t part_frame(struct part *part, uint32_t mapping, uint32_t lines)
 {
-	struct profile_location location = { 0, mapping, lines };
+	struct profile_location location = { .mapping = mapping, .lines = lines };
 	uint32_t number = interner_add(&part->frames, &location, sizeof(location));
 
 	if (number == part->profile->locations.count)

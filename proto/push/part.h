@@ -8,7 +8,7 @@
 #define PART_MAX_DEPTH 1000
 #define FRAMES_LEFT_OUT "[frames left out]"
 
-/* Which of a span's ids stay on its samples. Each value is the number of them. */
+/* Which of a span's ids stay on its samples. Each value is the count of ids kept. */
 enum span_labels {
 	SPAN_LABELS_NONE,
 	SPAN_LABELS_SPAN,
@@ -20,7 +20,7 @@ struct part {
 	uint8_t types[PROFILE_MAX_TYPES]; /* the whole profile's number of each */
 	enum span_labels span_labels;
 	struct interner frames;
-	/* By the whole profile's numbers: the part's, plus 1. */
+	/* Indexed by a number in the whole profile: the number in the part plus 1, or 0. */
 	uint32_t *locations, *functions, *mappings;
 	VECTOR(struct profile_line) lines;
 	struct u32_vector stack;
@@ -36,7 +36,7 @@ void part_begin_types(struct part *part, const struct profile *whole, uint64_t d
 		      uint64_t types);
 void part_end(struct part *part);
 
-/* The samples that are added from now on have these labels, and of their own only spans. */
+/* The samples that are added from now on get @labels, and keep only their span labels. */
 void part_set_labels(struct part *part, const struct label_vector *labels);
 
 void part_add(struct part *part, const struct profile *whole, uint32_t sample);

@@ -40,7 +40,7 @@ void pyroscope_encode(const struct label_vector *labels, const struct profile *p
 	ret->body.count = pyroscope__request__pack(&request, ret->body.items);
 }
 
-/* The response is an empty message today. One that says that it is protobuf may have fields. */
+/* The response is an empty message today. A protobuf body may gain fields later. */
 bool pyroscope_is_receipt(const struct reply *reply)
 {
 	Pyroscope__Response *response;

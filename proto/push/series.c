@@ -113,8 +113,7 @@ static void members_cap(struct splitter *splitter, size_t limit, size_t kept)
 		int64_t value =
 			profile_sample(profile, member->sample).values[profile->default_type];
 
-		/* A heap's sample may have nothing in use, and 0 stands for those past the limit.
-		 */
+		/* At least 1: a heap's sample may be 0, which marks what is past the limit. */
 		*u64_vector_at(&weights, kept ? member->series : values[0]) += MAX(value, 1);
 	}
 	u64_vector_rank(&weights, &order);
@@ -187,7 +186,7 @@ static void label_offer(struct splitter *splitter, struct label label, bool on_s
 		label_vector_set(&splitter->labels, label.key, label.value);
 }
 
-/* Those of a series' labels that go on its samples, or else the others. */
+/* Lists the series' labels that go on its samples if @on_samples is set, and else the others. */
 static const struct label_vector *labels_list(struct splitter *splitter, uint32_t series,
 					      bool on_samples)
 {
@@ -257,7 +256,9 @@ static void range_split(struct splitter *splitter, struct range range, uint64_t 
 void series_split(const struct profile *profile, const struct series_plan *plan,
 		  series_handler *handle, void *context)
 {
-	struct splitter splitter = { profile, plan, handle, .context = context };
+	struct splitter splitter = {
+		.profile = profile, .plan = plan, .handle = handle, .context = context
+	};
 
 	names_list(&splitter);
 	members_list(&splitter);

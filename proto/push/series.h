@@ -33,7 +33,7 @@ struct series_plan {
 /* Records in the profile which sample labels, beside service_name, tell its series apart. */
 void series_keys_note(struct profile *profile, const struct string_vector *keys);
 
-/* It lasts for the call of the handler. */
+/* Valid only during the call of the handler. */
 struct series_part {
 	const struct label_vector *labels; /* service_name is first, unless the plan merges */
 	const struct profile *profile;

@@ -105,9 +105,9 @@ static enum loop_state after_a_minute(uint64_t cpu, bool is_runnable)
 
 	for (uint64_t second = 1; second <= 60; second++) {
 		state = loop_watch_judge(&watch,
-					 (struct thread_look){ .time = second * SECOND,
-							       .cpu = second * cpu,
-							       .is_runnable = is_runnable });
+					 (struct thread_sample){ .time = second * SECOND,
+								 .cpu = second * cpu,
+								 .is_runnable = is_runnable });
 		assert_int_equal(state == LOOP_TURNING, second <= 10);
 	}
 	return state;
