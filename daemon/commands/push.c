@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "daemon/commands/push_inputs.h"
+#include "daemon/delivery/http.h"
 #include "daemon/delivery/sender.h"
 #include "daemon/run/signals.h"
 #include "proto/profile/quantity.h"
@@ -71,11 +72,11 @@ static void backlog_send(struct push *push)
 	for (;;) {
 		uint64_t again_at = NEVER;
 
-		sender_finish(sender, 0);
+		sender_receive(sender, 0, clock_now());
 		if (signals_poll(&push->signals) || is_hopeless(sender))
 			stop_at = MIN(stop_at, clock_now() + STOP_DEADLINE);
 		if (stop_at == NEVER)
-			again_at = sender_start(sender);
+			again_at = sender_send(sender, clock_now());
 		if (!sender->backlog.windows.count || clock_now() >= stop_at ||
 		    (stop_at != NEVER && !sender->traffic.requests))
 			return;
@@ -84,7 +85,8 @@ static void backlog_send(struct push *push)
 				 push->noun);
 			progress_at = clock_now() + PROGRESS_INTERVAL;
 		}
-		http_wait(sender->http, push->signals.fd, MIN(MIN(again_at, stop_at), progress_at));
+		http_wait(sender->transport, push->signals.fd,
+			  MIN(MIN(again_at, stop_at), progress_at));
 	}
 }
 
@@ -147,7 +149,7 @@ int push_run(const struct options *options)
 			    .source = { .read = push_inputs_read, .context = &push.inputs },
 			    .labels = options->labels,
 			    .read_limit = limit,
-			    .http = http_create() },
+			    .transport = http_create() },
 		.signals.fd = -1,
 		.noun = options->query.main.files.count ? "files" : "windows",
 	};
