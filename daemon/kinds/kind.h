@@ -14,13 +14,6 @@ struct kind_context {
 	bool keeps_leaks; /* of processes that have ended, as in use */
 };
 
-/* Where the samples go that were taken before a window closed, but are finished after that. */
-enum late_samples {
-	LATE_GO_ON,	   /* into the next window */
-	LATE_UNTIL_NOTED,  /* into the closed one, if they are from before its close() began */
-	LATE_UNTIL_CLOSED, /* likewise, if they are from before that ended */
-};
-
 /* Any function may be NULL. Each gets the state that create() has returned. */
 struct kind_ops {
 	void *(*create)(const struct kind_context *context);
@@ -39,7 +32,8 @@ struct kind_ops {
 
 	/* Takes note of what outlasts @window, which is about to close at @time. */
 	void (*close)(void *state, struct window *window, uint64_t time, bool is_last);
-	enum late_samples late_samples;
+	/* Whether the window gets only samples from before @time, and none that close() adds. */
+	bool ends_before_close;
 
 	/* Takes the place of window_finish(). It gets each window in turn. */
 	struct profile *(*finish)(void *state, struct window *window);

@@ -337,11 +337,8 @@ void profiler_close_window(struct profiler *profiler)
 	if (ops->close)
 		ops->close(finisher->kind_state, window, now, false);
 	window_replace(profiler, clock_now());
-	if (ops->late_samples != LATE_GO_ON) {
-		finisher->closing = window;
-		finisher->closing_time =
-			ops->late_samples == LATE_UNTIL_NOTED ? now : window->closed;
-	}
+	finisher->closing = window;
+	finisher->closing_time = ops->ends_before_close ? now : window->closed;
 	profiler_name_closed(profiler);
 	profiler_name_open(profiler);
 }

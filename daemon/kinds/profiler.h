@@ -78,7 +78,10 @@ void profiler_name_closed(struct profiler *profiler);
 /* Whether the open window should end early, before it has to give up detail. */
 bool profiler_window_is_full(const struct profiler *profiler);
 
-/* Ends the open window and opens the next. Does nothing while too many wait for their names. */
+/*
+ * Ends the open window and opens the next. Does nothing while the last one still waits for samples,
+ * or too many wait for their names.
+ */
 void profiler_close_window(struct profiler *profiler);
 
 /* The oldest closed window, once it is named; or NULL. */

@@ -235,3 +235,13 @@ bool finisher_has_sample_of(const struct finisher *finisher, uint32_t pid)
 			return true;
 	return false;
 }
+
+size_t finisher_count_waiting(const struct finisher *finisher, uint64_t time)
+{
+	size_t count = 0;
+
+	while (count < finisher->waiting.count &&
+	       finisher->waiting.items[count].sample->record.header.time < time)
+		count++;
+	return count;
+}

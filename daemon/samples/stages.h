@@ -16,3 +16,6 @@ void finisher_deinit(struct finisher *finisher);
 uint64_t finisher_settled_time(const struct finisher *finisher);
 
 bool finisher_has_sample_of(const struct finisher *finisher, uint32_t pid);
+
+/* The number of samples from before @time that still wait. */
+size_t finisher_count_waiting(const struct finisher *finisher, uint64_t time);

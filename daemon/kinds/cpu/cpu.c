@@ -1,4 +1,4 @@
 /* CPU time. A sample stands for its timer's period, and nothing outlasts a window. */
 #include "daemon/kinds/kind.h"
 
-const struct kind_ops cpu_ops = { .late_samples = LATE_GO_ON };
+const struct kind_ops cpu_ops = {};

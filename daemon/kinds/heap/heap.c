@@ -356,7 +356,7 @@ const struct kind_ops heap_ops = {
 	.destroy = heap_destroy,
 	.periodic = heap_periodic,
 	.close = heap_close,
-	.late_samples = LATE_UNTIL_NOTED,
+	.ends_before_close = true,
 	.finish = heap_finish,
 	.overflow_advice =
 		"too many sampled allocations are in use, so some count as [not tracked] or not at all; raise --memory-limit or " HEAP_INTERVAL_VARIABLE,

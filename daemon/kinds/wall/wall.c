@@ -102,7 +102,6 @@ const struct kind_ops wall_ops = {
 			  .weigh = wall_weigh,
 			  .release = wall_release },
 	.close = wall_close,
-	.late_samples = LATE_UNTIL_CLOSED,
 	.finish = wall_finish,
 	.overflow_advice =
 		"there are too many threads, so some have no idle time; raise --memory-limit",
