@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "daemon/commands/commands.h"
 #include "daemon/commands/help.h"
-#include "daemon/commands/push.h"
 #include "daemon/common/log.h"
 #include "daemon/query/query_process.h"
 #include "daemon/run/daemon.h"

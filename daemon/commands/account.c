@@ -44,7 +44,7 @@ void account_deinit(struct account *account)
 	free(account->home);
 }
 
-static int groups_take(const struct account *account)
+static int groups_set(const struct account *account)
 {
 	return account->name ? initgroups(account->name, account->gid) : setgroups(0, NULL);
 }
@@ -55,7 +55,7 @@ int account_become(const struct account *account)
 	prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
 	if (!account->is_other)
 		return 0;
-	if (groups_take(account) || setresgid(account->gid, account->gid, account->gid) ||
+	if (groups_set(account) || setresgid(account->gid, account->gid, account->gid) ||
 	    setresuid(account->uid, account->uid, account->uid))
 		return -errno;
 	if (account->name) {
@@ -66,19 +66,19 @@ int account_become(const struct account *account)
 	return 0;
 }
 
-int account_borrow(const struct account *account)
+int account_impersonate(const struct account *account)
 {
 	if (!account->is_other)
 		return 0;
-	if (groups_take(account))
+	if (groups_set(account))
 		return -errno;
-	/* These return the old id whether they work or not. */
+	/* setfsuid() returns the old id whether it works or not, so a second call checks. */
 	setfsgid(account->gid);
 	setfsuid(account->uid);
 	return (uid_t)setfsuid(-1) == account->uid ? 0 : -EPERM;
 }
 
-void account_return(const struct account *account)
+void account_restore(const struct account *account)
 {
 	if (!account->is_other)
 		return;

@@ -5,7 +5,7 @@
 #include <sys/types.h>
 
 struct account {
-	bool is_other; /* than the one that lsprofd runs as; only then is the rest set */
+	bool is_other; /* not the user that lsprofd runs as */
 	uid_t uid;
 	gid_t gid;
 	char *name; /* these two are NULL for an id with no entry */
@@ -19,6 +19,6 @@ void account_deinit(struct account *account);
 /* Takes on the account's ids, groups and environment for good. */
 int account_become(const struct account *account);
 
-/* Until it is returned, this thread opens files as the account would. Its groups stay. */
-int account_borrow(const struct account *account);
-void account_return(const struct account *account);
+/* This thread opens files as @account until account_restore(), which leaves the groups changed. */
+int account_impersonate(const struct account *account);
+void account_restore(const struct account *account);

@@ -21,7 +21,7 @@ struct check {
 	struct options *options;
 	json_t *findings;
 	int status;    /* of the first failure */
-	char *failure; /* likewise */
+	char *failure; /* its message */
 	bool host_is_fit;
 	struct profile *sample; /* or NULL */
 };
@@ -54,7 +54,7 @@ static _printf_(4) void finding_add(struct check *check, const char *name, const
 					json_inert(text), "fix", json_inert(fix ? fix + 2 : NULL)));
 }
 
-/* Takes @why. Returns whether it is a failure, which NULL is not. */
+/* Records @why, unless it is NULL, as a failure, and takes ownership. Returns whether it did. */
 static bool has_failed(struct check *check, const char *name, int status, char *why)
 {
 	if (!why)
@@ -108,7 +108,7 @@ static __attribute__((noinline)) void test_work(void)
 		;
 }
 
-/* It profiles only its own thread, whatever the configuration selects. */
+/* Profiles only this thread, whatever the configuration selects. */
 static char *sample_take(struct check *check, struct counters *ret)
 {
 	_cleanup_(pipeline_destroyp) struct pipeline *pipeline = NULL;
@@ -128,7 +128,7 @@ static char *sample_take(struct check *check, struct counters *ret)
 	if (pipeline_create(&host, &pipeline, &why) ||
 	    pipeline_add(pipeline, &settings, &profiler, &why))
 		return why;
-	/* Else its own helper would need CAP_SYS_PTRACE. It holds no stack but its own. */
+	/* Else the helper would need CAP_SYS_PTRACE. This process holds no stack but its own. */
 	prctl(PR_SET_DUMPABLE, 1);
 	deadline = clock_now() + TEST_TIMEOUT;
 	while (pipeline_counters(pipeline).samples < TEST_SAMPLES && clock_now() < deadline) {
@@ -205,7 +205,9 @@ static void findings_print(const struct check *check, const struct utsname *name
 
 int check_run(struct options *options)
 {
-	_cleanup_(check_deinit) struct check check = { options, json_array(), .host_is_fit = true };
+	_cleanup_(check_deinit) struct check check = { .options = options,
+						       .findings = json_array(),
+						       .host_is_fit = true };
 	json_auto_t *processes = json_array(), *all = NULL;
 	int status = options->has_own_selection ? setup_check_ids(options) : 0;
 	struct utsname name;

@@ -23,7 +23,7 @@ struct checker {
 	json_t *files;
 };
 
-/* A file may have several of the last two. */
+/* "problem" and "improve" are arrays, since a file may have several. */
 static void field_show(json_t *fields, const char *name, const char *text)
 {
 	if (!text_equal(name, "problem") && !text_equal(name, "improve"))
@@ -214,7 +214,10 @@ static void file_show(struct checker *checker, const struct map_entry *entry)
 		return;
 	}
 	debug_search(&checker->opener, checker->places,
-		     &(struct debug_subject){ request.path, &file.id, &facts, request.root },
+		     &(struct debug_subject){ .path = request.path,
+					      .id = &file.id,
+					      .facts = &facts,
+					      .root = request.root },
 		     &verdicts, &choice);
 	facts_show(fields, &facts, &choice, !entry->inode);
 }

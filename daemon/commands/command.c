@@ -34,7 +34,7 @@ static _Noreturn void child_run(int socket, char **arguments, const struct accou
 	_exit(EXIT_OWN_FAILURE);
 }
 
-int command_fork(struct command *command, char **arguments, char *settings,
+int command_fork(struct command *command, char **arguments, char *environment,
 		 const struct account *account, const struct signals *signals, bool redirect)
 {
 	int pair[2], err;
@@ -45,8 +45,8 @@ int command_fork(struct command *command, char **arguments, char *settings,
 	err = command->pid < 0 ? -errno : 0;
 	if (command->pid == 0) {
 		close(pair[0]);
-		for (; *settings; settings += strlen(settings) + 1)
-			putenv(settings);
+		for (; *environment; environment += strlen(environment) + 1)
+			putenv(environment);
 		child_run(pair[1], arguments, account, signals, redirect);
 	}
 	close(pair[1]);

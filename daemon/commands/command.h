@@ -1,5 +1,4 @@
-/* The command after "--". It is forked first and held, so that sampling meets its first
- * instruction. */
+/* The command after "--". Its child waits before exec, so that sampling misses nothing. */
 #pragma once
 
 #include "daemon/commands/account.h"
@@ -14,16 +13,16 @@ struct command {
 };
 
 /*
- * Call it before there are threads. @settings are NAME=VALUE for its environment, each ended by a
- * zero byte, and the list by another. With @redirect, its standard output goes to standard error.
+ * Call this before there are threads. @environment has NAME=VALUE strings to add, each ended by a
+ * zero byte, and the list by another. With @redirect, CMD's standard output goes to standard error.
  */
-int command_fork(struct command *command, char **arguments, char *settings,
+int command_fork(struct command *command, char **arguments, char *environment,
 		 const struct account *account, const struct signals *signals, bool redirect);
 
-/* Lets it go. Returns 0 once it runs, or logs why it cannot and returns an exit status. */
+/* Lets the child exec. Returns 0 once CMD runs, or logs why not and returns an exit status. */
 int command_start(struct command *command);
 
 bool command_has_ended(struct command *command);
 
-/* One that was never started goes away; one that runs is left alone. */
+/* Ends and reaps a child that was never started. A running command is left alone. */
 void command_deinit(struct command *command);

@@ -3,8 +3,11 @@
 
 #include "daemon/config/options.h"
 
-/* It returns the negated signal if its command died by one. */
+/* Returns the negated signal if CMD died by one. */
 int snapshot_run(struct options *options);
+
+/* Returns the negated signal if one stopped it. */
+int push_run(const struct options *options);
 
 int report_run(struct options *options);
 int check_run(struct options *options);

@@ -70,7 +70,7 @@ static int dangling_open(struct output *output)
 	return output_file_open(&output->file, real, output->owner);
 }
 
-/* The kernel follows a link by its own rules, which protect root from those of other users. */
+/* The kernel resolves links, so that fs.protected_symlinks guards root against other users'. */
 static int path_open(struct output *output)
 {
 	_cleanup_(closep) int existing = open(output->path, O_PATH | O_CLOEXEC);
@@ -157,13 +157,13 @@ static int descriptor_write(const struct output *output, int fd, const struct pr
 	if (!stream)
 		return -errno;
 	/* Whoever gets the output must not get files through it that they could not read. */
-	err = reads_sources ? account_borrow(output->owner) : 0;
+	err = reads_sources ? account_impersonate(output->owner) : 0;
 	errno = 0;
 	if (!err)
 		format_write(output, profile, view, stream);
 	err = err ?: fflush(stream) || ferror(stream) ? -(errno ?: EIO) : 0;
 	if (reads_sources)
-		account_return(output->owner);
+		account_restore(output->owner);
 	return fclose(stream) && !err ? -errno : err;
 }
 
@@ -189,7 +189,7 @@ static int folder_recover(struct output *output)
 	return 0;
 }
 
-/* Another snapshot may have taken a made-up name meanwhile. */
+/* Another snapshot may have taken a generated name meanwhile. */
 static int file_commit(struct output *output)
 {
 	struct output_file *file = &output->file;
@@ -231,7 +231,7 @@ int output_write(struct output *output, const struct profile *profile, struct vi
 		stream_close(output);
 		return fail(EXIT_FAILED, "%s", refusal);
 	}
-	if (is_file && output_file_is_displaced(&output->file))
+	if (is_file && output_file_lost_folder(&output->file))
 		err = folder_recover(output);
 	view.terminal = terminal_of(is_file ? output->file.fd : output->stream);
 	if (!err)

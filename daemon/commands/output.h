@@ -23,7 +23,7 @@ struct output {
 int output_open(struct output *output, const char *path, const struct format *format,
 		const struct account *owner);
 
-/* Call it once. It closes a stream, so that the reader sees the end at once. */
+/* Call this once. A stream is closed, so that its reader sees the end at once. */
 int output_write(struct output *output, const struct profile *profile, struct view view);
 
 /* Leaves nothing behind of a file that was not written. */

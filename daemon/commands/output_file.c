@@ -53,7 +53,7 @@ int output_file_open(struct output_file *file, const char *path, const struct ac
 	return err;
 }
 
-bool output_file_is_displaced(const struct output_file *file)
+bool output_file_lost_folder(const struct output_file *file)
 {
 	struct stat held, named;
 
@@ -79,7 +79,7 @@ int output_file_move(struct output_file *file, const char *folder, const char *n
 {
 	_cleanup_(output_file_close) struct output_file other = OUTPUT_FILE_CLOSED;
 	struct output_file old = *file;
-	int err = account_borrow(file->owner);
+	int err = account_impersonate(file->owner);
 
 	other.owner = file->owner;
 	other.name = xstrdup(name);
@@ -87,7 +87,7 @@ int output_file_move(struct output_file *file, const char *folder, const char *n
 		folders_make(folder);
 		err = temporary_open(&other, folder);
 	}
-	account_return(file->owner);
+	account_restore(file->owner);
 	if (err)
 		return err;
 	*file = other;

@@ -12,16 +12,16 @@ struct output_file {
 	int directory;
 	char *folder;	 /* the directory's absolute path when the file was opened, or NULL */
 	char *name;	 /* in the directory */
-	char *temporary; /* its name there meanwhile, if it needs one */
+	char *temporary; /* its name until the commit; NULL with O_TMPFILE */
 };
 
 #define OUTPUT_FILE_CLOSED ((struct output_file){ .fd = -1, .directory = -1 })
 
-/* @file starts closed. A full disk shows here already. */
+/* @file starts closed. A trial write finds a full disk before sampling begins. */
 int output_file_open(struct output_file *file, const char *path, const struct account *owner);
 
 /* Whether the folder has been removed, replaced or cleared out since the file was opened. */
-bool output_file_is_displaced(const struct output_file *file);
+bool output_file_lost_folder(const struct output_file *file);
 
 /*
  * Opens the file anew in @folder, which is made if it is missing. That takes only the owner's

@@ -1,8 +1,7 @@
 /* lsprofd push: the daemon's sender, over a backlog of its own that is never saved. */
-#include "daemon/commands/push.h"
-
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "daemon/commands/commands.h"
 #include "daemon/commands/push_inputs.h"
 #include "daemon/delivery/http.h"
 #include "daemon/delivery/sender.h"
@@ -11,11 +10,11 @@
 
 #define DEFAULT_MEMORY_LIMIT GIB
 
-/* How long failures may go on unbroken: passing ones, and those that need a person. */
+/* How long failures may go on unbroken: transient ones, and permanent ones. */
 #define OUTAGE_DEADLINE (2 * MINUTE)
 #define ERROR_DEADLINE (3 * SECOND)
 
-/* For the answers to requests that are out when a signal comes. */
+/* How long requests in flight are awaited after a signal. */
 #define STOP_DEADLINE (3 * SECOND)
 
 #define PROGRESS_INTERVAL (10 * SECOND)
@@ -54,7 +53,7 @@ static struct phrase backlog_dates(const struct push *push)
 }
 
 /* Only a new failure ends the command, so a pause that the server asks for is waited out. */
-static bool is_hopeless(const struct sender *sender)
+static bool should_give_up(const struct sender *sender)
 {
 	enum outcome outcome = sender->report.outcome;
 	bool is_error = outcome == OUTCOME_MISDIRECTED || outcome == OUTCOME_REFUSED ||
@@ -73,7 +72,7 @@ static void backlog_send(struct push *push)
 		uint64_t again_at = NEVER;
 
 		sender_receive(sender, 0, clock_now());
-		if (signals_poll(&push->signals) || is_hopeless(sender))
+		if (signals_poll(&push->signals) || should_give_up(sender))
 			stop_at = MIN(stop_at, clock_now() + STOP_DEADLINE);
 		if (stop_at == NEVER)
 			again_at = sender_send(sender, clock_now());

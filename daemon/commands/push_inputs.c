@@ -81,7 +81,7 @@ static int files_list(struct push_inputs *inputs, const struct string_vector *pa
 
 		vector_push(inputs, (struct push_input){ .path = *path });
 		input = vector_last(inputs);
-		/* For a profile without a time. A backend keeps one for each millisecond. */
+		/* For a file without a time. Backends keep one profile for each millisecond. */
 		input->window.time = (stat(*path, &status) ? clock_read(CLOCK_REALTIME) :
 							     status.st_mtime * SECOND) +
 				     inputs->count * MILLISECOND;
@@ -107,8 +107,8 @@ static int range_refuse(const struct window_files *all)
 }
 
 /*
- * The oldest that the backend is known to take go first, since they are the nearest to its limit.
- * Those before @horizon follow from the newest, so refusals begin only where its true limit is.
+ * Windows after @horizon go first, from the oldest, which is nearest to the backend's age limit.
+ * Those before it follow from the newest, so refusals begin only at the backend's true limit.
  */
 static void windows_add(struct push_inputs *inputs, const struct window_files *chosen,
 			uint64_t horizon)

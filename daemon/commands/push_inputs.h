@@ -14,10 +14,9 @@ struct push_inputs {
 	int folder;			  /* starts as -1 */
 };
 
-/* Every file is checked here, before anything is sent. Returns 0, or logs and returns an exit
- * status. */
+/* Checks every file before any is sent. Returns 0, or logs and returns an exit status. */
 int push_inputs_list(struct push_inputs *inputs, const struct options *options, size_t limit);
 void push_inputs_deinit(struct push_inputs *inputs);
 
-/* A window_source's function, with the inputs and an index. It logs why it fails. */
+/* The read() of a window_source. @context is a struct push_inputs. Logs why it fails. */
 int push_inputs_read(void *context, uint64_t index, size_t limit, struct profile **ret);

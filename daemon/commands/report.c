@@ -1,9 +1,7 @@
 /* lsprofd report */
-#include <errno.h>
 #include <signal.h>
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "daemon/commands/commands.h"
 #include "daemon/commands/output.h"
 #include "daemon/common/log.h"
@@ -28,52 +26,32 @@ static void report_deinit(struct report *report)
 	account_deinit(&report->account);
 }
 
-/* The texts have been checked. */
-static struct time_range range_make(const char *since, const char *until, uint64_t now)
-{
-	struct time_range range = { 0, NEVER };
-
-	if (since)
-		time_parse(since, now, 0, &range.since);
-	if (until)
-		time_parse(until, now, range.since, &range.until);
-	return range;
-}
-
-static int ranges_settle(struct options *options)
+static int ranges_parse(struct options *options)
 {
 	struct time_range *main = &options->query.main.range, *base = &options->query.base.range;
 	uint64_t now = clock_read(CLOCK_REALTIME);
 
-	*main = range_make(options->since, options->until, now);
+	*main = time_range_parse(options->since, options->until, now);
 	if (main->since >= main->until)
 		return fail(EXIT_USAGE, "--until is not after --since; swap them");
 	if (!options->base_since && !options->base_until)
 		return 0;
-	*base = range_make(options->base_since, options->base_until, now);
+	*base = time_range_parse(options->base_since, options->base_until, now);
 	if (base->since >= base->until)
 		return fail(EXIT_USAGE, "--base-until is not after --base-since; swap them");
 	return 0;
 }
 
-static int folder_find(struct report *report)
+static int history_folder_open(struct report *report)
 {
 	const char *state_dir = report->options->state_dir;
-	int err = report->folder = history_open(state_dir);
+	_cleanup_(freep) char *why = NULL;
 
-	if (err >= 0)
+	report->folder = history_open(state_dir);
+	if (report->folder >= 0)
 		return 0;
-	if (err == -EPROTO)
-		return fail(EXIT_FAILED, "the history in %s is not of version 1; upgrade lsprofd",
-			    state_dir);
-	if (err == -ENOENT)
-		return fail(
-			EXIT_FAILED,
-			"there is no history in %s; start the daemon, or give its --state-dir, or a file",
-			state_dir);
-	return fail(EXIT_FAILED,
-		    "cannot read the history in %s: %s; run as root, or join the group lsprofd",
-		    state_dir, error_text(err));
+	why = history_explain(state_dir, take_fd(&report->folder));
+	return fail(EXIT_FAILED, "%s", why);
 }
 
 static int report_write(struct report *report)
@@ -102,17 +80,17 @@ static int report_write(struct report *report)
 
 int report_run(struct options *options)
 {
-	_cleanup_(report_deinit) struct report report = { options, .folder = -1 };
-	int status = ranges_settle(options);
+	_cleanup_(report_deinit) struct report report = { .options = options, .folder = -1 };
+	int status = ranges_parse(options);
 
 	options->query.memory_limit = options->memory_limit ?: DEFAULT_MEMORY_LIMIT;
 	query_tune_allocator();
 	signal(SIGXFSZ, SIG_IGN);
 	account_find(NULL, &report.account);
-	status = status ?:
-			  output_open(&report.output, options->output ?: "-", options->format,
-				      &report.account);
+	if (!status)
+		status = output_open(&report.output, options->output ?: "-", options->format,
+				     &report.account);
 	if (!status && query_reads_history(&options->query))
-		status = folder_find(&report);
+		status = history_folder_open(&report);
 	return status ?: report_write(&report);
 }

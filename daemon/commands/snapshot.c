@@ -31,7 +31,7 @@ struct snapshot {
 	struct command command;
 	struct counters counters;
 	struct profile *profile;
-	struct selected_processes alive; /* at the end, where that explains something */
+	struct selected_processes alive; /* listed at the end, only for an explanation */
 	bool has_preloaded;
 };
 
@@ -97,8 +97,8 @@ static void progress_show(const struct pipeline *pipeline, uint64_t elapsed, uin
 		elapsed / SECOND, (double)duration / SECOND, pipeline_counters(pipeline).samples);
 }
 
-/* Otherwise a command is only the timer. */
-static bool is_of_command(const struct snapshot *snapshot)
+/* Whether CMD is what is profiled, and not only the timer. */
+static bool profiles_command(const struct snapshot *snapshot)
 {
 	const struct u32_vector *pids = &snapshot->options->selection.pids;
 
@@ -111,10 +111,8 @@ static int sample(struct snapshot *snapshot)
 	_cleanup_(pipeline_destroyp) struct pipeline *pipeline = NULL;
 	struct profiler *profiler = NULL;
 	const struct options *options = snapshot->options;
-	uint64_t duration = options->duration	     ?:
-				    options->command ? NEVER / 2 :
-						       DEFAULT_DURATION,
-		 start;
+	uint64_t default_duration = options->command ? NEVER / 2 : DEFAULT_DURATION;
+	uint64_t duration = options->duration ?: default_duration, start;
 	/* A command has the terminal to itself. */
 	bool shows_progress = !options->command && isatty(STDERR_FILENO);
 	_cleanup_(freep) char *why = NULL;
@@ -143,7 +141,7 @@ static int sample(struct snapshot *snapshot)
 	snapshot->profile = profiler_take(profiler);
 	snapshot->counters = pipeline_counters(pipeline);
 	if (!selection_is_everything(snapshot->settings.selection) &&
-	    (!snapshot->counters.samples || is_of_command(snapshot)))
+	    (!snapshot->counters.samples || profiles_command(snapshot)))
 		selected_list(snapshot->settings.selection, &options->rules,
 			      sampler_maps(profiler->sampler)->chosen, &snapshot->alive);
 	return 0;
@@ -182,7 +180,7 @@ static struct phrase total_describe(const struct profile *profile)
 	return phrase;
 }
 
-/* Where a program may simply have been idle, it is only said. */
+/* An empty heap profile is an error only if CMD lacked the library. Others may have been idle. */
 static int heap_check(const struct snapshot *snapshot)
 {
 	const struct counters *counters = &snapshot->counters;
@@ -204,7 +202,7 @@ static void ending_explain(const struct snapshot *snapshot)
 {
 	const char *name = snapshot->options->command ? snapshot->options->command[0] : NULL;
 
-	if (is_of_command(snapshot) && snapshot->command.has_ended) {
+	if (profiles_command(snapshot) && snapshot->command.has_ended) {
 		/* After a signal, the command's children may be on their way out too. */
 		if (snapshot->alive.count && WIFEXITED(snapshot->command.status) &&
 		    !snapshot->signals.received)
@@ -237,7 +235,7 @@ static int profile_write(struct snapshot *snapshot)
 	const struct options *options = snapshot->options;
 	const struct profile *profile = snapshot->profile;
 	const char *host = label_vector_find(&options->labels, "host");
-	bool has_name = is_of_command(snapshot);
+	bool has_name = profiles_command(snapshot);
 	_cleanup_(freep) char *title =
 		xasprintf("%s%s%s, %s", has_name ? text_base_name(options->command[0]) : "",
 			  has_name ? " on " : "", host,
@@ -276,12 +274,14 @@ static int deliver(struct snapshot *snapshot)
 		log_line(
 			"%lu samples were merged to save memory; raise --memory-limit to keep them apart",
 			snapshot->counters.samples_merged);
-	status = heap_check(snapshot) ?: options_url(snapshot->options) ? push(snapshot) : 0;
+	status = heap_check(snapshot);
+	if (!status && options_url(snapshot->options))
+		status = push(snapshot);
 	summary_show(snapshot);
 	return status;
 }
 
-/* Ctrl-C reaches the command too, so it is waited for, as a shell would. */
+/* Ctrl-C reaches the command too, so lsprofd waits for it, as a shell would. */
 static int command_outcome(struct snapshot *snapshot)
 {
 	struct signals *signals = &snapshot->signals;
@@ -305,13 +305,15 @@ int snapshot_run(struct options *options)
 {
 	_cleanup_(snapshot_deinit) struct snapshot snapshot = { .options = options,
 								.signals.fd = -1 };
-	int status = prepare(&snapshot) ?: sample(&snapshot) ?: deliver(&snapshot), outcome;
+	int status = prepare(&snapshot), outcome = 0;
 
+	if (!status)
+		status = sample(&snapshot);
+	if (!status)
+		status = deliver(&snapshot);
 	if (!options->command || status == EXIT_CANNOT_RUN || status == EXIT_NOT_FOUND)
 		return status;
-	outcome = snapshot.command.pid > 0 && snapshot.command.socket < 0 &&
-				  status != EXIT_OWN_FAILURE ?
-			  command_outcome(&snapshot) :
-			  0;
+	if (snapshot.command.pid > 0 && snapshot.command.socket < 0 && status != EXIT_OWN_FAILURE)
+		outcome = command_outcome(&snapshot);
 	return status ? EXIT_OWN_FAILURE : outcome;
 }

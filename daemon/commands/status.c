@@ -16,14 +16,14 @@
 #include "proto/profile/quantity.h"
 
 #define TIMEOUT_SECONDS 5L
-#define MAX_ANSWER (64 * KIB)
+#define MAX_RESPONSE (64 * KIB)
 
-static size_t answer_take(const char *data, size_t size, size_t count, void *context)
+static size_t response_append(const char *data, size_t size, size_t count, void *context)
 {
-	struct buffer *answer = context;
+	struct buffer *response = context;
 
-	buffer_append(answer, data, size * count);
-	return answer->count > MAX_ANSWER ? 0 : size * count;
+	buffer_append(response, data, size * count);
+	return response->count > MAX_RESPONSE ? 0 : size * count;
 }
 
 /* Returns a negative errno. */
@@ -31,7 +31,7 @@ static int status_fetch(const char *path, json_t **ret)
 {
 	_cleanup_(closep) int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	struct address address = address_in_folder(folder, HISTORY_SOCKET);
-	_cleanup_(vector_freep) struct buffer answer = {};
+	_cleanup_(vector_freep) struct buffer response = {};
 	_cleanup_(libcurl_easy_cleanupp) CURL *curl = NULL;
 	CURLcode code;
 
@@ -43,14 +43,14 @@ static int status_fetch(const char *path, json_t **ret)
 	libcurl()->easy_setopt(curl, CURLOPT_URL, "http://localhost" STATUS_ROUTE);
 	libcurl()->easy_setopt(curl, CURLOPT_PROXY, "");
 	libcurl()->easy_setopt(curl, CURLOPT_TIMEOUT, TIMEOUT_SECONDS);
-	libcurl()->easy_setopt(curl, CURLOPT_WRITEFUNCTION, answer_take);
-	libcurl()->easy_setopt(curl, CURLOPT_WRITEDATA, &answer);
+	libcurl()->easy_setopt(curl, CURLOPT_WRITEFUNCTION, response_append);
+	libcurl()->easy_setopt(curl, CURLOPT_WRITEDATA, &response);
 	code = libcurl()->easy_perform(curl);
 	if (code)
 		return code == CURLE_COULDNT_CONNECT	? -ENOENT :
 		       code == CURLE_OPERATION_TIMEDOUT ? -ETIMEDOUT :
 							  -EBADMSG;
-	*ret = json_loadb(buffer_string(&answer), answer.count, 0, NULL);
+	*ret = json_loadb(buffer_string(&response), response.count, 0, NULL);
 	return json_is_object(*ret) ? 0 : -EBADMSG;
 }
 

@@ -19,17 +19,18 @@ static void parser_deinit(struct parser *parser)
 	vector_free(&parser->letters);
 }
 
-/* With @takes_files, getopt gives each as the value of this option. */
+/* After a leading "-" in its letters, getopt gives each operand as the value of this option. */
 #define FILE_CODE 1
 
 static void parser_init(struct parser *parser, bool takes_files)
 {
 	buffer_append_string(&parser->letters, takes_files ? "-:" : "+:");
 	for (const struct option_entry *entry = option_table; entry->name; entry++) {
-		vector_push(&parser->long_options,
-			    (struct option){ entry->name,
-					     entry->value ? required_argument : no_argument, NULL,
-					     FIRST_LONG_OPTION + (int)(entry - option_table) });
+		vector_push(
+			&parser->long_options,
+			(struct option){ .name = entry->name,
+					 .has_arg = entry->value ? required_argument : no_argument,
+					 .val = FIRST_LONG_OPTION + (int)(entry - option_table) });
 		if (entry->letter)
 			vector_push(&parser->letters, entry->letter);
 		if (entry->letter && entry->value)
@@ -74,7 +75,7 @@ static int option_add(struct options *options, int code, const char *argument,
 	if (code == '?')
 		return options_refuse(options, NULL, "--%s takes no value; leave it out",
 				      entry->name);
-	vector_push(settings, (struct setting){ entry, optarg, NULL });
+	vector_push(settings, (struct setting){ .entry = entry, .text = optarg, .origin = NULL });
 	return 0;
 }
 

@@ -15,29 +15,29 @@
 #define MAX_FILE_SIZE (256 * KIB)
 #define MAX_FILES 256
 
-/* So that a check from a shell finds what the service was given. */
+/* Lets `lsprofd check` in a shell find the credentials that the service was given. */
 #define UNIT_CREDENTIALS "/run/credentials/lsprofd.service"
 
-/* A longer one may be a secret that was pasted. */
+/* An unknown key that is longer may be a pasted secret, and is not quoted. */
 #define LONGEST_SHOWN_KEY 24
 
 struct reader {
 	struct options *options;
 	struct settings *settings;
 	const char *folder;
-	const char *place;
-	const char *rule_place; /* NULL outside a rule */
+	const char *origin;
+	const char *rule_origin; /* NULL outside a rule */
 };
 
 static void rule_end(struct reader *reader)
 {
-	if (reader->rule_place && rule_does_nothing(vector_last(&reader->options->rules)))
-		options_refuse(reader->options, reader->rule_place,
+	if (reader->rule_origin && rule_does_nothing(vector_last(&reader->options->rules)))
+		options_refuse(reader->options, reader->rule_origin,
 			       "this rule does nothing; give it a service, a label or a rename");
-	reader->rule_place = NULL;
+	reader->rule_origin = NULL;
 }
 
-static void section_take(struct reader *reader, const char *name)
+static void section_parse(struct reader *reader, const char *name)
 {
 	struct options *options = reader->options;
 
@@ -46,22 +46,22 @@ static void section_take(struct reader *reader, const char *name)
 		return;
 	if (strncasecmp(name, "rule", strlen("rule")) != 0 ||
 	    isalpha((unsigned char)name[strlen("rule")])) {
-		options_refuse(options, reader->place,
+		options_refuse(options, reader->origin,
 			       "unknown section [%.40s]; give [rule NAME] or [lsprofd]", name);
 	} else if (options->rules.count == MAX_NAMING_RULES) {
-		options_refuse(options, reader->place, "there may be at most %d rules",
+		options_refuse(options, reader->origin, "there may be at most %d rules",
 			       MAX_NAMING_RULES);
 	} else {
 		vector_push(&options->rules, (struct rule){});
 		buffer_printf(&options->sampling_text, "[rule]\n");
-		reader->rule_place = reader->place;
+		reader->rule_origin = reader->origin;
 	}
 }
 
 static void key_refuse(const struct reader *reader, const char *key,
 		       const struct option_entry *entry)
 {
-	struct guess guess = { .typed = key };
+	struct suggestion suggestion = { .typed = key };
 	const char *fix = NULL;
 
 	if (entry && entry->flags & NOT_IN_FILES)
@@ -70,19 +70,21 @@ static void key_refuse(const struct reader *reader, const char *key,
 		fix = "is not for a rule; move it above the first rule, or put [lsprofd] before it";
 	else if (rule_has_key(key))
 		fix = "is for a rule; put [rule NAME] before it";
-	if (fix)
-		return (void)options_refuse(reader->options, reader->place, "%s %s", key, fix);
+	if (fix) {
+		options_refuse(reader->options, reader->origin, "%s %s", key, fix);
+		return;
+	}
 
-	if (reader->rule_place)
-		rule_offer_keys(&guess);
-	for (entry = option_table; !reader->rule_place && entry->name; entry++)
+	if (reader->rule_origin)
+		rule_suggest_key(&suggestion);
+	for (entry = option_table; !reader->rule_origin && entry->name; entry++)
 		if (!(entry->flags & NOT_IN_FILES))
-			guess_offer(&guess, entry->name);
-	options_refuse(reader->options, reader->place, "unknown key '%s'; the nearest is %s",
-		       strlen(key) > LONGEST_SHOWN_KEY ? "..." : key, guess.best);
+			suggestion_consider(&suggestion, entry->name);
+	options_refuse(reader->options, reader->origin, "unknown key '%s'; the nearest is %s",
+		       strlen(key) > LONGEST_SHOWN_KEY ? "..." : key, suggestion.best);
 }
 
-/* Between two digits a space stays, and is refused. */
+/* Makes "10 s" into "10s". A space between two digits stays, so that the parser refuses it. */
 static char *spaces_drop(char *text, bool only_at_commas)
 {
 	char *out = text;
@@ -144,35 +146,36 @@ static const char *rule_kind(const char *key)
 	return text_after(key, "match-") && !text_equal(key, "match-cmdline") ? "GLOB" : "";
 }
 
-static void key_take(struct reader *reader, const struct ini_line *line)
+static void key_parse(struct reader *reader, const struct ini_line *line)
 {
 	const struct option_entry *entry = option_by_name(line->key);
 	struct options *options = reader->options;
-	bool is_for_rule = reader->rule_place && rule_has_key(line->key);
+	bool is_for_rule = reader->rule_origin && rule_has_key(line->key);
 	const char *expected = list_check(line, is_for_rule	      ? rule_kind(line->key) :
 						entry && entry->value ? entry->value :
 									"");
 
 	if (expected) {
-		options_refuse(options, reader->place, "bad %s: %s", line->key, expected);
+		options_refuse(options, reader->origin, "bad %s: %s", line->key, expected);
 	} else if (is_for_rule) {
 		buffer_printf(&options->sampling_text, "%s=%s\n", line->key, line->value ?: "");
-		expected = rule_take(vector_last(&options->rules), line->key, line->value);
+		expected = rule_parse_key(vector_last(&options->rules), line->key, line->value);
 		if (expected)
-			options_refuse(options, reader->place, "bad %s: %s", line->key, expected);
-	} else if (reader->rule_place || !entry || entry->flags & NOT_IN_FILES) {
+			options_refuse(options, reader->origin, "bad %s: %s", line->key, expected);
+	} else if (reader->rule_origin || !entry || entry->flags & NOT_IN_FILES) {
 		key_refuse(reader, line->key, entry);
 	} else if (entry->value && !line->value) {
-		options_refuse(options, reader->place, "%s needs a value: %s = %s", entry->name,
+		options_refuse(options, reader->origin, "%s needs a value: %s = %s", entry->name,
 			       entry->name, entry->value);
 	} else {
 		vector_push(reader->settings,
-			    (struct setting){ entry, value_normalize(reader, entry, line->value),
-					      reader->place });
+			    (struct setting){ .entry = entry,
+					      .text = value_normalize(reader, entry, line->value),
+					      .origin = reader->origin });
 	}
 }
 
-/* A link that leads nowhere is there, and so may be whatever lies in a folder that is closed. */
+/* A dangling link is not absent, and nor is a path in a folder that may not be searched. */
 static bool is_absent(const char *path)
 {
 	struct stat status;
@@ -180,8 +183,8 @@ static bool is_absent(const char *path)
 	return lstat(path, &status) && (errno == ENOENT || errno == ENOTDIR);
 }
 
-/* A default file may be absent. One that is there may hold exclusions, so none is passed over. */
-static void unreadable_meet(struct options *options, const char *path, int err, bool is_needed)
+/* A default file may be absent. An unreadable one may hold exclusions, so it is an error. */
+static void unreadable_refuse(struct options *options, const char *path, int err, bool is_needed)
 {
 	if (is_needed || !is_absent(path))
 		options_refuse(options, NULL, "cannot read %s: %s; mend that, or give --no-config",
@@ -193,7 +196,9 @@ static void file_read(struct options *options, const char *path, bool is_needed,
 {
 	_cleanup_(vector_freep) struct ini_lines lines = {};
 	_cleanup_(freep) char *copy = xstrdup(path);
-	struct reader reader = { options, settings, .folder = dirname(copy) };
+	struct reader reader = { .options = options,
+				 .settings = settings,
+				 .folder = dirname(copy) };
 	struct buffer bytes = {};
 	int err = io_read_file(path, MAX_FILE_SIZE, &bytes);
 	unsigned int bad_line = 0;
@@ -201,7 +206,7 @@ static void file_read(struct options *options, const char *path, bool is_needed,
 
 	options_own(options, (char *)bytes.items);
 	if (err)
-		unreadable_meet(options, path, err, is_needed);
+		unreadable_refuse(options, path, err, is_needed);
 	else
 		vector_push(&options->config_files, options_own(options, xstrdup(path)));
 	vector_foreach(line, &lines) {
@@ -209,11 +214,11 @@ static void file_read(struct options *options, const char *path, bool is_needed,
 			options_refuse(options,
 				       options_own(options, xasprintf("%s:%u", path, bad_line)),
 				       "%s", TAKE_PTR(error));
-		reader.place = options_own(options, xasprintf("%s:%u", path, line->number));
+		reader.origin = options_own(options, xasprintf("%s:%u", path, line->number));
 		if (line->section)
-			section_take(&reader, line->section);
+			section_parse(&reader, line->section);
 		else
-			key_take(&reader, line);
+			key_parse(&reader, line);
 	}
 	if (error)
 		options_refuse(options, options_own(options, xasprintf("%s:%u", path, bad_line)),
@@ -241,7 +246,7 @@ void config_read(struct options *options, const char *path, struct settings *set
 		options_refuse(options, NULL, "%s has more than %d files; join some", folder,
 			       MAX_FILES);
 	if (count < 0)
-		unreadable_meet(options, folder, -errno, false);
+		unreadable_refuse(options, folder, -errno, false);
 	for (int i = 0; i < count; i++) {
 		_cleanup_(freep) char *name = xasprintf("%s/%s", folder, entries[i]->d_name);
 

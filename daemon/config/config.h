@@ -8,6 +8,6 @@
 
 /*
  * Appends the settings of @path, or with NULL of the default files, and gives @options their rules
- * and texts. It goes on past a mistake, which it notes with options_refuse().
+ * and texts. It records an error with options_refuse(), and reads on.
  */
 void config_read(struct options *options, const char *path, struct settings *settings);

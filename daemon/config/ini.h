@@ -18,8 +18,8 @@ struct ini_lines {
 };
 
 /*
- * Cuts @bytes into pieces, which the lines point to. A line that is not valid is left out. Returns
- * NULL, or what is wrong with the first such line, whose number is *@bad_line.
+ * Splits @bytes in place, and the lines point into them. A line that is not valid is left out.
+ * Returns NULL, or what is wrong with the first such line, whose number is *@bad_line.
  */
 const char *ini_parse(struct buffer *bytes, struct ini_lines *ret, unsigned int *bad_line);
 

@@ -246,13 +246,13 @@ PARSER(parse_demangling)
 	return "give short, full or none";
 }
 
-/* Helpers have another working directory. */
+/* The path becomes absolute, since helpers have another working directory. */
 PARSER(parse_debug_folder)
 {
 	char *path = options_own(options, realpath(text, NULL));
 	struct stat status;
 
-	/* One in a file may be on a disk that is mounted later. */
+	/* A folder in the configuration may be on a disk that is mounted later. */
 	if (!path && options->is_from_file && *text == '/')
 		path = (char *)text;
 	else if (!path || stat(path, &status) || !S_ISDIR(status.st_mode))
@@ -297,7 +297,7 @@ PARSER(parse_series_labels)
 
 	options->series_labels.count = 0;
 	for (char *key; (key = strsep(&rest, ","));) {
-		/* As in OpenTelemetry's http.route. */
+		/* Backends refuse dots, so OpenTelemetry's http.route becomes http_route. */
 		for (char *dot; (dot = strchr(key, '.'));)
 			*dot = '_';
 		if (!label_name_is_valid(key) || text_equal(key, "pid") || text_equal(key, "tid") ||

@@ -6,7 +6,7 @@
 #include "daemon/config/options.h"
 
 /* KEY names a selection option, whose parser is pointed at the kind's own selection. */
-static const char *parse_kind_choice(struct options *options, void *field, const char *text)
+static const char *parse_kind_selection(struct options *options, void *field, const char *text)
 {
 	char *value = options_own(options, xstrdup(text)), *key = strsep(&value, "=");
 	size_t kind = (struct selection *)field - options->kind_selections;

@@ -7,8 +7,8 @@
 /* An option as it was given. */
 struct setting {
 	const struct option_entry *entry;
-	const char *text;  /* NULL for a bare switch */
-	const char *place; /* FILE:LINE, or NULL on the command line */
+	const char *text;   /* NULL for a bare switch */
+	const char *origin; /* FILE:LINE, or NULL on the command line */
 };
 
 struct settings {

@@ -20,7 +20,7 @@ void options_set_label(struct options *options, const char *key, const char *val
 	label_vector_set(&options->labels, key, options_own(options, buffer_string(&inert)));
 }
 
-int options_refuse(struct options *options, const char *place, const char *format, ...)
+int options_refuse(struct options *options, const char *origin, const char *format, ...)
 {
 	_cleanup_(freep) char *text = NULL;
 	va_list arguments;
@@ -29,8 +29,8 @@ int options_refuse(struct options *options, const char *place, const char *forma
 	text = xvasprintf(format, arguments);
 	va_end(arguments);
 	if (!options->error)
-		options->error = options_own(options, place ? xasprintf("%s: %s", place, text) :
-							      TAKE_PTR(text));
+		options->error = options_own(options, origin ? xasprintf("%s: %s", origin, text) :
+							       TAKE_PTR(text));
 	return EXIT_USAGE;
 }
 

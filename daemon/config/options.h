@@ -24,7 +24,7 @@ struct options {
 	uint64_t heap_interval;
 	bool no_program_labels;
 	struct selection selection;
-	struct selection kind_selections[KIND_COUNT]; /* they borrow its exclusions */
+	struct selection kind_selections[KIND_COUNT]; /* they borrow @selection's exclusions */
 	bool all;
 	const char *user;
 	bool no_kernel;
@@ -48,11 +48,11 @@ struct options {
 	uint64_t interval;
 	uint64_t push_max_age;
 	const char *hostname;
-	struct label_vector labels; /* with host */
+	struct label_vector labels; /* including "host" */
 	struct string_vector series_labels;
 	struct rules rules;
 	struct string_vector series_keys;   /* all labels that tell series apart */
-	struct string_vector reserved_keys; /* those of them that no program may set */
+	struct string_vector reserved_keys; /* series keys that no program may set */
 	bool stats;
 
 	uint64_t retention_time;
@@ -63,8 +63,10 @@ struct options {
 	struct query query;
 	const char *since, *until, *base_since, *base_until;
 
-	bool is_reload; /* set before it is parsed, as the next may be */
-	bool has_main_config;
+	/* A reload sets these two before options_parse(). */
+	bool is_reload;
+	bool has_main_config; /* the main file has been read, so it must not go missing */
+
 	bool has_state_dir;
 	bool json;
 	bool config_only;
@@ -72,11 +74,11 @@ struct options {
 	bool has_own_selection;		      /* from the command line */
 	uint32_t references;		      /* of options on the heap; see options_unref() */
 	struct buffer sampling_text;	      /* equal for options that sample alike */
-	struct buffer kind_texts[KIND_COUNT]; /* and their own selections */
+	struct buffer kind_texts[KIND_COUNT]; /* the same for each kind's own selection */
 
-	char *error; /* the first, with its fix */
+	char *error; /* the first error, with its fix */
 	bool error_is_in_file;
-	bool is_from_file; /* the value that is being taken */
+	bool is_from_file; /* the value being parsed comes from a file */
 	VECTOR(char *) owned;
 };
 
@@ -87,11 +89,12 @@ void options_deinit(struct options *options);
 /* Adds a label, or replaces the one with this key. */
 void options_set_label(struct options *options, const char *key, const char *value);
 
-/* Gives @text, which was allocated, to the options. */
+/* Has @text freed with the options, and returns it. */
 char *options_own(struct options *options, char *text);
 
 /* Records an error, unless there was an earlier one. Returns EXIT_USAGE. */
-_printf_(3) int options_refuse(struct options *options, const char *place, const char *format, ...);
+_printf_(3) int options_refuse(struct options *options, const char *origin, const char *format,
+			       ...);
 
 /* The path of a systemd credential, or NULL. Outside a unit, @fallback has them. */
 const char *options_find_credential(struct options *options, const char *name,
@@ -102,7 +105,7 @@ static inline bool options_take_kind(const struct options *options, enum kind ki
 	return options->kinds & KIND_BIT(kind);
 }
 
-/* That of a snapshot or a report. */
+/* The only kind of a snapshot or a report. */
 static inline enum kind options_first_kind(const struct options *options)
 {
 	return __builtin_ctz(options->kinds);

@@ -15,33 +15,34 @@
 
 static bool setting_is_reset(const struct setting *setting)
 {
-	return setting->place && setting->text && !*setting->text &&
+	return setting->origin && setting->text && !*setting->text &&
 	       !(setting->entry->flags & MAY_BE_EMPTY);
 }
 
 /* The configuration's credentials are for its own backend, and a snapshot may push to another. */
-static bool backend_is_shared(const struct settings *filed, const struct settings *typed)
+static bool backend_is_shared(const struct settings *from_files,
+			      const struct settings *from_arguments)
 {
-	const struct setting *theirs = settings_find(filed, "url"),
-			     *ours = settings_find(typed, "url");
+	const struct setting *configured = settings_find(from_files, "url"),
+			     *given = settings_find(from_arguments, "url");
 	size_t length;
 
-	if (!ours || !theirs || !*theirs->text)
-		return ours;
-	length = strlen(theirs->text) - text_ends_with(theirs->text, "/");
-	return strncmp(ours->text, theirs->text, length) == 0 &&
-	       (!ours->text[length] || text_equal(ours->text + length, "/"));
+	if (!given || !configured || !*configured->text)
+		return given;
+	length = strlen(configured->text) - text_ends_with(configured->text, "/");
+	return strncmp(given->text, configured->text, length) == 0 &&
+	       (!given->text[length] || text_equal(given->text + length, "/"));
 }
 
-static bool mode_takes(const struct options *options, const struct option_entry *entry,
-		       bool shares_backend)
+static bool mode_uses(const struct options *options, const struct option_entry *entry,
+		      bool shares_backend)
 {
 	if (options->mode == MODE_SNAPSHOT)
 		return entry->flags & FOR_SNAPSHOTS_TOO ||
 		       (entry->flags & FOR_BACKEND && shares_backend);
 	if (options->mode == MODE_REPORT)
 		return entry->flags & MODE_STATUS;
-	/* Windows have their labels and kinds already. */
+	/* push sends windows that have their labels and kinds already. */
 	if (options->mode == MODE_PUSH)
 		return entry->flags & MODE_STATUS ||
 		       (shares_backend &&
@@ -50,14 +51,14 @@ static bool mode_takes(const struct options *options, const struct option_entry 
 	       !(entry->flags & FOR_SELECTION && options->has_own_selection);
 }
 
-/* What counts of the files' settings, and then the command line's, which so wins. */
-static void settings_merge(const struct options *options, const struct settings *filed,
-			   const struct settings *typed, struct settings *ret)
+/* Lists the files' settings that this command uses, then the command line's. The last wins. */
+static void settings_merge(const struct options *options, const struct settings *from_files,
+			   const struct settings *from_arguments, struct settings *ret)
 {
-	bool shares_backend = backend_is_shared(filed, typed) ||
-			      (options->mode == MODE_PUSH && !settings_find(typed, "url"));
+	bool shares_backend = backend_is_shared(from_files, from_arguments) ||
+			      (options->mode == MODE_PUSH && !settings_find(from_arguments, "url"));
 
-	vector_foreach(setting, filed) {
+	vector_foreach(setting, from_files) {
 		size_t kept = 0;
 
 		for (size_t i = 0; setting_is_reset(setting) && i < ret->count; i++)
@@ -65,10 +66,10 @@ static void settings_merge(const struct options *options, const struct settings 
 				ret->items[kept++] = ret->items[i];
 		if (setting_is_reset(setting))
 			ret->count = kept;
-		else if (mode_takes(options, setting->entry, shares_backend))
+		else if (mode_uses(options, setting->entry, shares_backend))
 			vector_push(ret, *setting);
 	}
-	vector_foreach(setting, typed)
+	vector_foreach(setting, from_arguments)
 		vector_push(ret, *setting);
 }
 
@@ -76,16 +77,16 @@ static void setting_refuse(struct options *options, const struct setting *settin
 			   const char *expected)
 {
 	const struct option_entry *entry = setting->entry;
-	const char *dashes = setting->place ? "" : "--";
+	const char *dashes = setting->origin ? "" : "--";
 
-	options->error_is_in_file |= setting->place && !options->error;
+	options->error_is_in_file |= setting->origin && !options->error;
 	if (entry->flags & MAY_BE_SECRET || text_equal(entry->value ?: "", "URL"))
 		options_refuse(
-			options, setting->place, "bad %s%s: %s%s", dashes, entry->name, expected,
+			options, setting->origin, "bad %s%s: %s%s", dashes, entry->name, expected,
 			text_equal(entry->name, "url") ? "; give one like http://localhost:4040" :
 							 "");
 	else
-		options_refuse(options, setting->place, "bad %s%s '%.100s': %s", dashes,
+		options_refuse(options, setting->origin, "bad %s%s '%.100s': %s", dashes,
 			       entry->name, setting->text ?: "", expected);
 }
 
@@ -99,7 +100,7 @@ static void settings_parse(struct options *options, const struct settings *setti
 		const struct option_entry *entry = setting->entry;
 		const char *expected;
 
-		options->is_from_file = setting->place;
+		options->is_from_file = setting->origin;
 		expected = entry->parse(options, (char *)options + entry->offset, setting->text);
 		if (expected)
 			setting_refuse(options, setting, expected);
@@ -130,19 +131,18 @@ static void defaults_fill(struct options *options, const struct settings *settin
 		options->push_max_age = options->endpoint.protocol->max_age ?: NO_MAX_AGE;
 	if (options->output && !options->format)
 		options->format = format_by_extension(options->output);
-	options->format = options->format		       ?:
-				  options->mode == MODE_REPORT ? format_by_name("top") :
-								 formats;
+	if (!options->format)
+		options->format = format_by_name(options->mode == MODE_REPORT ? "top" : "pprof");
 	options->timestamps |= (options->format->flags & FORMAT_NEEDS_MOMENTS) != 0;
 
 	vector_foreach(setting, settings)
-		host_is_typed |= !setting->place && text_equal(setting->entry->name, "label") &&
+		host_is_typed |= !setting->origin && text_equal(setting->entry->name, "label") &&
 				 text_after(setting->text, "host=");
 	/* What push sends may be from another host, so it gets only the labels that were typed. */
 	if (options->mode == MODE_PUSH && !hostname)
 		return;
 	uname(&name);
-	if ((hostname && !(hostname->place && host_is_typed)) ||
+	if ((hostname && !(hostname->origin && host_is_typed)) ||
 	    !label_vector_find(&options->labels, "host"))
 		options_set_label(options, "host", options->hostname ?: name.nodename);
 	buffer_printf(&options->sampling_text, "%s\n", label_vector_find(&options->labels, "host"));
@@ -173,7 +173,7 @@ static void series_keys_list(struct options *options)
 			keys->count, options->endpoint.protocol->max_labels);
 }
 
-/* If the option @name is given, it is refused unless @condition holds. */
+/* Refuses the option @name if it was given and @condition does not hold. */
 static void require(struct options *options, const struct settings *settings, const char *name,
 		    bool condition, const char *expected)
 {
@@ -191,7 +191,7 @@ static void combination_check(struct options *options, const struct settings *se
 						   cpus, (smallest + MIB - 1) / MIB);
 
 	if (options->all && !selection_is_everything(&options->selection))
-		options_refuse(options, settings_find(settings, "all")->place,
+		options_refuse(options, settings_find(settings, "all")->origin,
 			       "--all contradicts a selection; give one or the other");
 	require(options, settings, "memory-limit",
 		!options->memory_limit || options->memory_limit >= smallest ||
@@ -227,10 +227,10 @@ static void kinds_check(struct options *options, const struct settings *settings
 		const struct setting *list = settings_find(settings, "profile"),
 				     *choice = settings_find(settings, name);
 
-		/* The command line may turn off a kind of the files'. */
+		/* --profile may turn off a kind for which the files have a selection. */
 		require(options, settings, name,
 			options_take_kind(options, kind) ||
-				(list && !list->place && choice && choice->place),
+				(list && !list->origin && choice && choice->origin),
 			fix);
 	}
 }
@@ -310,26 +310,26 @@ static void credentials_check(struct options *options)
 
 int options_parse(struct options *options, int count, char **arguments)
 {
-	_cleanup_(vector_freep) struct settings typed = {}, filed = {}, all = {};
+	_cleanup_(vector_freep) struct settings from_arguments = {}, from_files = {}, all = {};
 	const struct setting *path;
-	int status = command_line_read(options, count, arguments, &typed);
+	int status = command_line_read(options, count, arguments, &from_arguments);
 
 	if (status || options->help || options->version)
 		return status;
-	path = settings_find(&typed, "config");
-	if (path && settings_find(&typed, "no-config"))
+	path = settings_find(&from_arguments, "config");
+	if (path && settings_find(&from_arguments, "no-config"))
 		return options_refuse(options, NULL,
 				      "--no-config contradicts --config; give one or the other");
-	if (!settings_find(&typed, "no-config"))
-		config_read(options, path ? path->text : NULL, &filed);
-	/* A bad edit must not hide a daemon that runs with the file as it was, or its history. */
+	if (!settings_find(&from_arguments, "no-config"))
+		config_read(options, path ? path->text : NULL, &from_files);
+	/* A broken file must not keep status and report from a daemon that still runs. */
 	if (options->mode & (MODE_STATUS | MODE_REPORT) && (options->config_files.count || !path))
 		options->error = NULL;
 	options->error_is_in_file = options->error;
 
-	vector_foreach(setting, &typed)
+	vector_foreach(setting, &from_arguments)
 		options->has_own_selection |= (setting->entry->flags & FOR_SELECTION) != 0;
-	settings_merge(options, &filed, &typed, &all);
+	settings_merge(options, &from_files, &from_arguments, &all);
 	settings_parse(options, &all);
 	defaults_fill(options, &all);
 	if (!options->error)

@@ -17,14 +17,16 @@ static const char *const keys[] = {
 
 bool rule_has_key(const char *key)
 {
-	return string_vector_has(
-		&(struct string_vector){ (const char **)keys, ARRAY_SIZE(keys), 0 }, key);
+	return string_vector_has(&(struct string_vector){ .items = (const char **)keys,
+							  .count = ARRAY_SIZE(keys),
+							  .capacity = 0 },
+				 key);
 }
 
-void rule_offer_keys(struct guess *guess)
+void rule_suggest_key(struct suggestion *suggestion)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-		guess_offer(guess, keys[i]);
+		suggestion_consider(suggestion, keys[i]);
 }
 
 static const char *key_check(const char *key)
@@ -36,7 +38,7 @@ static const char *key_check(const char *key)
 		       NULL;
 }
 
-static const char *label_take(struct rule *rule, char *key)
+static const char *label_parse(struct rule *rule, char *key)
 {
 	const char *template = ini_split_pair(&key);
 
@@ -46,7 +48,7 @@ static const char *label_take(struct rule *rule, char *key)
 	return template_is_valid(template) ? key_check(key) : BAD_TEMPLATE;
 }
 
-static const char *rename_take(struct rule *rule, char *old)
+static const char *rename_parse(struct rule *rule, char *old)
 {
 	const char *new = ini_split_pair(&old);
 
@@ -56,7 +58,7 @@ static const char *rename_take(struct rule *rule, char *old)
 	return key_check(old) ?: key_check(new);
 }
 
-const char *rule_take(struct rule *rule, const char *key, char *value)
+const char *rule_parse_key(struct rule *rule, const char *key, char *value)
 {
 	const char *name = text_after(key, "match-");
 	struct string_vector *globs;
@@ -73,8 +75,8 @@ const char *rule_take(struct rule *rule, const char *key, char *value)
 		return template_is_valid(value) ? NULL : BAD_TEMPLATE;
 	}
 	if (!name)
-		return text_equal(key, "label") ? label_take(rule, value) :
-						  rename_take(rule, value);
+		return text_equal(key, "label") ? label_parse(rule, value) :
+						  rename_parse(rule, value);
 	fact = fact_by_name(name, strlen(name));
 	globs = fact < FACT_COUNT ? &rule->globs[fact] : &rule->command_globs;
 	vector_push(globs, value);

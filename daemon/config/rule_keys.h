@@ -5,9 +5,9 @@
 #include "daemon/labels/rules.h"
 
 bool rule_has_key(const char *key);
-void rule_offer_keys(struct guess *guess);
+void rule_suggest_key(struct suggestion *suggestion);
 
-/* The rule points into @value, which is cut up. Returns NULL, or what it should have been. */
-const char *rule_take(struct rule *rule, const char *key, char *value);
+/* @value is split in place, and @rule points into it. Returns NULL, or what to give instead. */
+const char *rule_parse_key(struct rule *rule, const char *key, char *value);
 
 bool rule_does_nothing(const struct rule *rule);

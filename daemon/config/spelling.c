@@ -28,13 +28,15 @@ static size_t edit_distance(const char *a, const char *b)
 	return costs[a_length][b_length];
 }
 
-/* A part of a word, such as "password" or "token", is nearly as good as a slip. */
-void guess_offer(struct guess *guess, const char *word)
+/* A part of a word, such as "password" or "token", is nearly as close as one typo. */
+void suggestion_consider(struct suggestion *suggestion, const char *word)
 {
-	size_t distance = 16 * edit_distance(guess->typed, word);
+	size_t distance = 16 * edit_distance(suggestion->typed, word);
 
-	if (strstr(word, guess->typed) || strstr(guess->typed, word))
+	if (strstr(word, suggestion->typed) || strstr(suggestion->typed, word))
 		distance = MIN(distance, 16 + distance / 16);
-	if (!guess->best || distance < guess->distance)
-		*guess = (struct guess){ guess->typed, word, distance };
+	if (!suggestion->best || distance < suggestion->distance)
+		*suggestion = (struct suggestion){ .typed = suggestion->typed,
+						   .best = word,
+						   .distance = distance };
 }

@@ -1,12 +1,12 @@
-/* Finds the word that someone meant. */
+/* Finds the known word that is nearest to a misspelt one, for "did you mean". */
 #pragma once
 
 #include <stddef.h>
 
-struct guess {
+struct suggestion {
 	const char *typed;
 	const char *best; /* NULL until a word has been offered */
 	size_t distance;
 };
 
-void guess_offer(struct guess *guess, const char *word);
+void suggestion_consider(struct suggestion *suggestion, const char *word);

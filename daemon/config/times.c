@@ -12,7 +12,7 @@
 /* The year 2200 */
 #define LATEST_SECONDS 7258118400
 
-struct reading {
+struct parsed_time {
 	struct tm parts;
 	uint64_t fraction;
 	bool has_zone;
@@ -29,63 +29,62 @@ static const char *fraction_read(const char *text, uint64_t *ret)
 	return text;
 }
 
-/* Reads the rest of @text. */
-static bool clock_parse(const char *text, struct reading *reading)
+/* All of @text must be HH:MM[:SS[.FRACTION]], with or without a zone. */
+static bool clock_parse(const char *text, struct parsed_time *time)
 {
-	const char *rest = strptime(text, "%H:%M", &reading->parts);
+	const char *rest = strptime(text, "%H:%M", &time->parts);
 	struct tm zone = {};
 
-	if (rest && *rest == ':' && (rest = strptime(rest, ":%S", &reading->parts)))
-		rest = fraction_read(rest, &reading->fraction);
+	if (rest && *rest == ':' && (rest = strptime(rest, ":%S", &time->parts)))
+		rest = fraction_read(rest, &time->fraction);
 	if (!rest || !*rest)
 		return rest;
 	rest += strspn(rest, " ");
-	reading->has_zone = true;
+	time->has_zone = true;
 	if (strcasecmp(rest, "UTC") == 0 || strcasecmp(rest, "Z") == 0)
 		return true;
 	rest = strptime(rest, "%z", &zone);
-	reading->offset = zone.tm_gmtoff;
+	time->offset = zone.tm_gmtoff;
 	return rest && !*rest;
 }
 
 /* Returns false for a day that its month lacks, unless @days moves it. */
-static bool reading_resolve(struct reading reading, int days, uint64_t *ret)
+static bool parsed_time_resolve(struct parsed_time time, int days, uint64_t *ret)
 {
-	int day = reading.parts.tm_mday += days;
+	int day = time.parts.tm_mday += days;
 	time_t seconds;
 
-	reading.parts.tm_isdst = -1;
-	seconds =
-		reading.has_zone ? timegm(&reading.parts) - reading.offset : mktime(&reading.parts);
-	if (seconds <= 0 || seconds > LATEST_SECONDS || (!days && reading.parts.tm_mday != day))
+	time.parts.tm_isdst = -1;
+	seconds = time.has_zone ? timegm(&time.parts) - time.offset : mktime(&time.parts);
+	if (seconds <= 0 || seconds > LATEST_SECONDS || (!days && time.parts.tm_mday != day))
 		return false;
-	*ret = seconds * SECOND + reading.fraction;
+	*ret = seconds * SECOND + time.fraction;
 	return true;
 }
 
 static bool date_parse(const char *text, uint64_t *ret)
 {
-	struct reading reading = {};
-	const char *rest = strptime(text, "%Y-%m-%d", &reading.parts);
+	struct parsed_time time = {};
+	const char *rest = strptime(text, "%Y-%m-%d", &time.parts);
 
-	if (!rest || (*rest && (!strchr(" Tt", *rest) || !clock_parse(rest + 1, &reading))))
+	if (!rest || (*rest && (!strchr(" Tt", *rest) || !clock_parse(rest + 1, &time))))
 		return false;
-	return reading_resolve(reading, 0, ret);
+	return parsed_time_resolve(time, 0, ret);
 }
 
 static bool time_of_day_parse(const char *text, uint64_t now, uint64_t after, uint64_t *ret)
 {
 	time_t seconds = (time_t)((after ?: now) / SECOND);
-	struct reading reading = {};
-	int way = after ? 1 : -1;
+	struct parsed_time time = {};
+	int direction = after ? 1 : -1;
 
-	localtime_r(&seconds, &reading.parts);
-	reading.parts.tm_sec = 0;
-	if (!clock_parse(text, &reading))
+	localtime_r(&seconds, &time.parts);
+	time.parts.tm_sec = 0;
+	if (!clock_parse(text, &time))
 		return false;
 	/* In another zone, today may be another day. */
-	for (int days = -2 * way; days != 3 * way; days += way)
-		if (reading_resolve(reading, days, ret) && (after ? *ret > after : *ret <= now))
+	for (int days = -2 * direction; days != 3 * direction; days += direction)
+		if (parsed_time_resolve(time, days, ret) && (after ? *ret > after : *ret <= now))
 			return true;
 	return false;
 }

@@ -1,4 +1,4 @@
-/* Parses moments as people give them. All times are by CLOCK_REALTIME. */
+/* Parses points in time as people give them. All times are by CLOCK_REALTIME. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,5 +13,5 @@
  */
 bool time_parse(const char *text, uint64_t now, uint64_t after, uint64_t *ret);
 
-/* Of two texts that time_parse() takes. NULL leaves that end open. */
+/* @since and @until have passed time_parse(). NULL leaves that end open. */
 struct time_range time_range_parse(const char *since, const char *until, uint64_t now);

@@ -1,4 +1,4 @@
-/* Parses the values of options. Each returns whether all of @text was one. */
+/* Parses the values of options. Each returns whether all of @text was valid. */
 #pragma once
 
 #include <stdbool.h>

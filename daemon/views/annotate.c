@@ -20,7 +20,7 @@
 #define MAX_FUNCTIONS_TRIED 10
 #define MAX_WORDS 8
 
-/* A line is highlighted from this share of the whole on. */
+/* A line with at least 1/20 of the total is highlighted. */
 #define HOT_DIVISOR 20
 
 struct annotator {
@@ -45,7 +45,7 @@ static struct phrase value_format(const struct annotator *annotator, uint64_t va
 		       (struct phrase){ "." };
 }
 
-/* Returns how many columns it took. */
+/* Returns the number of columns written. */
 static size_t tally_write(const struct annotator *annotator, struct tally tally)
 {
 	return fprintf(annotator->out, "%*s %*s ", annotator->width,
@@ -55,10 +55,10 @@ static size_t tally_write(const struct annotator *annotator, struct tally tally)
 
 static void heading_write(const struct annotator *annotator, const char *title)
 {
-	terminal_ink(&annotator->view->terminal, INK_BOLD, annotator->out);
+	terminal_set_style(&annotator->view->terminal, STYLE_BOLD, annotator->out);
 	fprintf(annotator->out, "%*s %*s %s", annotator->width, "SELF", annotator->width, "TOTAL",
 		title);
-	terminal_ink(&annotator->view->terminal, INK_PLAIN, annotator->out);
+	terminal_set_style(&annotator->view->terminal, STYLE_PLAIN, annotator->out);
 	fputc('\n', annotator->out);
 }
 
@@ -143,7 +143,10 @@ static bool is_mentioned(const char *function, const struct buffer *text)
 	return false;
 }
 
-/* Many projects have a util.c. Names such as <module> and [unknown] stand in no source. */
+/*
+ * Whether @source mentions none of the file's functions: many projects have a util.c. Names such
+ * as <module> and [unknown] occur in no source, and are not tried.
+ */
 static bool is_another_file(const struct file_count *file, const struct source *source)
 {
 	const char *last = NULL;
@@ -173,7 +176,7 @@ static const char *source_check(struct source *source, const void *context)
 	return NULL;
 }
 
-/* It takes the tabs out of @text. */
+/* Replaces @out with @text, inert and with its tabs expanded. @text is split in place. */
 static void text_prepare(struct buffer *out, char *text)
 {
 	size_t length = strlen(text), width = 0;
@@ -200,18 +203,18 @@ static void line_write(struct annotator *annotator, size_t number, struct tally 
 	size_t used;
 
 	text_prepare(&annotator->line, text);
-	terminal_ink(terminal,
-		     is_hot	 ? INK_RED :
-		     tally.total ? INK_YELLOW :
-				   INK_FAINT,
-		     annotator->out);
+	terminal_set_style(terminal,
+			   is_hot      ? STYLE_RED :
+			   tally.total ? STYLE_YELLOW :
+					 STYLE_FAINT,
+			   annotator->out);
 	used = tally_write(annotator, tally);
 	used += fprintf(annotator->out, "%5zu%s", number, annotator->line.count ? "  " : "");
 	if (!tally.total)
-		terminal_ink(terminal, INK_PLAIN, annotator->out);
+		terminal_set_style(terminal, STYLE_PLAIN, annotator->out);
 	terminal_put_start(terminal, buffer_string(&annotator->line),
 			   terminal->columns - MIN(terminal->columns, used), annotator->out);
-	terminal_ink(terminal, INK_PLAIN, annotator->out);
+	terminal_set_style(terminal, STYLE_PLAIN, annotator->out);
 	fputc('\n', annotator->out);
 }
 
@@ -243,24 +246,26 @@ static void lines_write(struct annotator *annotator, const struct file_count *fi
 	}
 }
 
-/* Returns NULL, or why it is skipped. */
+/* Returns NULL, or why the file is skipped. */
 static const char *file_write(struct annotator *annotator, const struct file_count *file)
 {
 	static const struct string_vector no_folders;
 	const struct view *view = annotator->view;
 	uint64_t sum = annotator->counts.sum, recorded = profile_end(annotator->profile);
 	_cleanup_(source_deinit) struct source source;
-	const struct source_search search = { file->path, view->source_folders ?: &no_folders,
-					      source_check, file };
+	const struct source_search search = { .path = file->path,
+					      .folders = view->source_folders ?: &no_folders,
+					      .check = source_check,
+					      .context = file };
 	const char *why = source_find(&search, &source);
 	FILE *out = annotator->out;
 
 	if (why)
 		return why;
 	fputc('\n', out);
-	terminal_ink(&view->terminal, INK_BOLD, out);
+	terminal_set_style(&view->terminal, STYLE_BOLD, out);
 	fputs(file->path, out);
-	terminal_ink(&view->terminal, INK_PLAIN, out);
+	terminal_set_style(&view->terminal, STYLE_PLAIN, out);
 	fprintf(out, ": %s self (%s), %s total (%s)\n",
 		scale_format(annotator->scale, (int64_t)file->tally.self, false).text,
 		share_format((int64_t)file->tally.self, sum, false).text,
@@ -318,7 +323,9 @@ static void skipped_write(const struct annotator *annotator, const struct string
 
 void annotate_write(const struct profile *profile, struct view *view, FILE *out)
 {
-	_cleanup_(annotator_deinit) struct annotator annotator = { profile, view, .out = out };
+	_cleanup_(annotator_deinit) struct annotator annotator = { .profile = profile,
+								   .view = view,
+								   .out = out };
 	_cleanup_(vector_freep) struct string_vector reasons = {};
 	size_t type = view_count_type(view, profile), skipped = 0;
 	const struct line_counts *counts = &annotator.counts;

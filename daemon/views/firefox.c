@@ -1,6 +1,6 @@
 /*
  * Writes version 24 of Gecko's format, which the Firefox Profiler upgrades as it loads. Its samples
- * have no weight, so a moment that stands for several is repeated.
+ * have no weight, so a sample that stands for several periods is repeated.
  */
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -13,13 +13,13 @@
 /* About 35 bytes each, and a browser takes no text of more than 512 MiB. */
 #define MAX_SAMPLES 10000000
 
-/* For a profile that does not say. */
+/* For a profile without a period. */
 #define DEFAULT_INTERVAL MILLISECOND
 
 #define SPREAD_NAME "No timestamps: samples are spread evenly"
 #define INTERVAL_MARKER 1
 
-/* Grey marks the default one. */
+/* The viewer takes the grey category as its default. */
 static const struct {
 	const char *name;
 	const char *colour;
@@ -33,6 +33,7 @@ struct thread_key {
 	int64_t pid, tid;
 };
 
+/* One sample as the viewer has it. */
 struct tick {
 	uint64_t time; /* from the start */
 	uint32_t thread;
@@ -52,7 +53,7 @@ struct writer {
 	bool is_cpu;
 	struct function_table functions;
 	struct interner threads;
-	struct u32_vector order; /* of those; ticks and spreads have a thread's place in it */
+	struct u32_vector order; /* threads by weight; ticks and spreads hold indices into it */
 	VECTOR(struct tick) ticks;
 	struct interner spreads;
 	struct u64_vector spread_counts, spread_seen;
@@ -80,7 +81,9 @@ static bool is_time(const struct profile *profile, struct profile_type type)
 static struct writer writer_begin(const struct profile *profile, const struct view *view)
 {
 	bool has_period = profile->period && is_time(profile, profile->period_type);
-	struct writer writer = { profile, profile->default_type, 1,
+	struct writer writer = { .profile = profile,
+				 .type = profile->default_type,
+				 .unit = 1,
 				 .interval = has_period ? profile->period : DEFAULT_INTERVAL };
 
 	if (!has_period)
@@ -119,16 +122,16 @@ static uint32_t thread_find(struct writer *writer, uint32_t number)
 {
 	const struct profile *profile = writer->profile;
 	struct profile_sample sample = profile_sample(profile, number);
-	struct thread_key key = { profile_label_text(profile, &sample, "comm"),
-				  profile_label_text(profile, &sample, "thread_name"),
-				  profile_label_number(profile, &sample, "pid"),
-				  profile_label_number(profile, &sample, "tid") };
+	struct thread_key key = { .process = profile_label_text(profile, &sample, "comm"),
+				  .name = profile_label_text(profile, &sample, "thread_name"),
+				  .pid = profile_label_number(profile, &sample, "pid"),
+				  .tid = profile_label_number(profile, &sample, "tid") };
 
 	return interner_add(&writer->threads, &key, sizeof(key));
 }
 
 /*
- * Gives the place of each sample's thread, and returns the total. The heaviest come first, since
+ * Fills @ret with the rank of each sample's thread, and returns the total. The heaviest is first:
  * the viewer names a process after its first thread, and a shell that runs exec has two names.
  */
 static uint64_t threads_rank(struct writer *writer, struct u32_vector *ret)
@@ -152,13 +155,13 @@ static uint64_t threads_rank(struct writer *writer, struct u32_vector *ret)
 	return sum;
 }
 
-/* Until ticks_spread(), the time of a tick that has none of its own is its spread's number. */
+/* Marks a tick without a timestamp. Until ticks_spread(), its time is its spread's number. */
 #define IS_SPREAD (1UL << 63)
 
 static void ticks_add(struct writer *writer, uint32_t sample, uint32_t thread, uint64_t time,
 		      uint64_t spread, uint64_t count)
 {
-	struct spread_key key = { thread, time, time + spread };
+	struct spread_key key = { .thread = thread, .start = time, .end = time + spread };
 
 	if (count && spread) {
 		time = interner_add(&writer->spreads, &key, sizeof(key));
@@ -167,10 +170,11 @@ static void ticks_add(struct writer *writer, uint32_t sample, uint32_t thread, u
 		time |= IS_SPREAD;
 	}
 	while (count--)
-		vector_push(&writer->ticks, (struct tick){ time, thread, sample });
+		vector_push(&writer->ticks,
+			    (struct tick){ .time = time, .thread = thread, .sample = sample });
 }
 
-/* What rounding takes from one value goes to the next. */
+/* Converts @value to whole samples. The remainder carries over in *@rest. */
 static uint64_t value_count(const struct writer *writer, int64_t value, uint64_t *rest)
 {
 	uint64_t count;
@@ -208,9 +212,9 @@ static int tick_compare(const void *first, const void *second)
 {
 	const struct tick *a = first, *b = second;
 
-	return COMPARE(a->thread, b->thread)	 ?:
-		       COMPARE(a->time, b->time) ?:
-						   COMPARE(a->sample, b->sample);
+	if (a->thread != b->thread)
+		return COMPARE(a->thread, b->thread);
+	return COMPARE(a->time, b->time) ?: COMPARE(a->sample, b->sample);
 }
 
 static void ticks_spread(struct writer *writer)

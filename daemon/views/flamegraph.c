@@ -8,7 +8,7 @@
 #include "proto/profile/labels.h"
 #include "proto/profile/resident.h"
 
-/* A browser takes some seconds over this many. Stacks that need more keep only their leaf. */
+/* A browser takes some seconds to load this many. Stacks that need more keep only their leaf. */
 #define MAX_NODES (4 * MIB)
 
 EMBED(page_head, "daemon/views/web/head.html");
@@ -42,7 +42,7 @@ struct leaf {
 	uint32_t thread;
 };
 
-struct flames {
+struct graph {
 	const struct profile *profile;
 	struct function_table functions;
 	struct interner nodes, threads, leaves;
@@ -52,73 +52,75 @@ struct flames {
 	bool is_cut;
 };
 
-static void flames_deinit(struct flames *flames)
+static void graph_deinit(struct graph *graph)
 {
-	function_table_deinit(&flames->functions);
-	interner_deinit(&flames->nodes);
-	interner_deinit(&flames->threads);
-	interner_deinit(&flames->leaves);
-	vector_free(&flames->values);
-	vector_free(&flames->threads_by_labels);
-	vector_free(&flames->stack);
+	function_table_deinit(&graph->functions);
+	interner_deinit(&graph->nodes);
+	interner_deinit(&graph->threads);
+	interner_deinit(&graph->leaves);
+	vector_free(&graph->values);
+	vector_free(&graph->threads_by_labels);
+	vector_free(&graph->stack);
 }
 
-static uint32_t thread_find(struct flames *flames, const struct profile_sample *sample)
+static uint32_t thread_find(struct graph *graph, const struct profile_sample *sample)
 {
-	const struct profile *profile = flames->profile;
-	uint64_t *known = u64_vector_at(&flames->threads_by_labels, sample->label_set);
+	const struct profile *profile = graph->profile;
+	uint64_t *known = u64_vector_at(&graph->threads_by_labels, sample->label_set);
 	struct thread thread;
 
 	if (*known)
 		return *known - 1;
-	thread = (struct thread){ profile_label_text(profile, sample, SERVICE_KEY),
-				  profile_label_text(profile, sample, "comm"),
-				  profile_label_text(profile, sample, "thread_name"),
-				  profile_label_number(profile, sample, "pid"),
-				  profile_label_number(profile, sample, "tid") };
-	*known = 1 + interner_add(&flames->threads, &thread, sizeof(thread));
+	thread = (struct thread){ .service = profile_label_text(profile, sample, SERVICE_KEY),
+				  .process = profile_label_text(profile, sample, "comm"),
+				  .name = profile_label_text(profile, sample, "thread_name"),
+				  .pid = profile_label_number(profile, sample, "pid"),
+				  .tid = profile_label_number(profile, sample, "tid") };
+	*known = 1 + interner_add(&graph->threads, &thread, sizeof(thread));
 	return *known - 1;
 }
 
-static uint32_t node_add(struct flames *flames, uint32_t parent, uint32_t function)
+static uint32_t node_add(struct graph *graph, uint32_t parent, uint32_t function)
 {
-	return 1 + interner_add(&flames->nodes, &(struct node){ parent, function },
-				sizeof(struct node));
+	return 1 +
+	       interner_add(&graph->nodes, &(struct node){ parent, function }, sizeof(struct node));
 }
 
-static uint32_t stack_add(struct flames *flames, uint32_t node)
+static uint32_t stack_add(struct graph *graph, uint32_t node)
 {
-	const struct u32_vector *stack = &flames->stack;
+	const struct u32_vector *stack = &graph->stack;
 
-	if (interner_count(&flames->nodes) > MAX_NODES && stack->count > 1) {
-		flames->is_cut = true;
-		node = node_add(flames, node,
-				function_table_add(&flames->functions, frames_left_out, KIND_GAP));
-		return node_add(flames, node, stack->items[0]);
+	if (interner_count(&graph->nodes) > MAX_NODES && stack->count > 1) {
+		graph->is_cut = true;
+		node = node_add(
+			graph, node,
+			function_table_add(&graph->functions, frames_left_out, FRAME_KIND_GAP));
+		return node_add(graph, node, stack->items[0]);
 	}
 	for (size_t i = stack->count; i--;)
-		node = node_add(flames, node, stack->items[i]);
+		node = node_add(graph, node, stack->items[i]);
 	return node;
 }
 
-static void sample_add(struct flames *flames, struct profile_sample sample)
+static void sample_add(struct graph *graph, struct profile_sample sample)
 {
-	size_t types = flames->profile->type_count, first;
-	struct leaf leaf = { 0, thread_find(flames, &sample) };
+	size_t types = graph->profile->type_count, first;
+	struct leaf leaf = { 0, thread_find(graph, &sample) };
 	const char *process =
-		((const struct thread *)interner_get(&flames->threads, leaf.thread))->process;
+		((const struct thread *)interner_get(&graph->threads, leaf.thread))->process;
 
 	if (*process)
-		leaf.node = node_add(flames, 0,
-				     function_table_add(&flames->functions, process, KIND_PROCESS));
-	function_table_stack(&flames->functions, &sample, &flames->stack);
-	leaf.node = stack_add(flames, leaf.node);
-	first = 2 * types * interner_add(&flames->leaves, &leaf, sizeof(leaf));
-	u64_vector_at(&flames->values, first + 2 * types - 1);
+		leaf.node = node_add(
+			graph, 0,
+			function_table_add(&graph->functions, process, FRAME_KIND_PROCESS));
+	function_table_stack(&graph->functions, &sample, &graph->stack);
+	leaf.node = stack_add(graph, leaf.node);
+	first = 2 * types * interner_add(&graph->leaves, &leaf, sizeof(leaf));
+	u64_vector_at(&graph->values, first + 2 * types - 1);
 	for (size_t i = 0; i < types; i++) {
 		int64_t value = sample.values[i];
 
-		flames->values.items[first + (value < 0 ? types : 0) + i] +=
+		graph->values.items[first + (value < 0 ? types : 0) + i] +=
 			value < 0 ? -value : value;
 	}
 }
@@ -196,34 +198,34 @@ static void nodes_write(const struct interner *nodes, FILE *out)
 	fputc(']', out);
 }
 
-static void leaves_write(const struct flames *flames, bool has_base, FILE *out)
+static void leaves_write(const struct graph *graph, bool has_base, FILE *out)
 {
-	size_t types = flames->profile->type_count;
+	size_t types = graph->profile->type_count;
 
 	fprintf(out, ",\"hasBase\":%s,\n\"leaves\":[", has_base ? "true" : "false");
-	for (uint32_t i = 0; i < interner_count(&flames->leaves); i++) {
-		const struct leaf *leaf = interner_get(&flames->leaves, i);
+	for (uint32_t i = 0; i < interner_count(&graph->leaves); i++) {
+		const struct leaf *leaf = interner_get(&graph->leaves, i);
 
 		json_put_number(i, leaf->node, out);
 		json_put_number(1, leaf->thread, out);
 		for (size_t j = 0; j < (has_base ? 2 * types : types); j++)
-			json_put_number(1, (int64_t)flames->values.items[2 * types * i + j], out);
+			json_put_number(1, (int64_t)graph->values.items[2 * types * i + j], out);
 	}
 	fputc(']', out);
 }
 
 void flamegraph_write_data(const struct profile *profile, struct view *view, FILE *out)
 {
-	_cleanup_(flames_deinit) struct flames flames = { .profile = profile };
+	_cleanup_(graph_deinit) struct graph graph = { .profile = profile };
 
-	function_table_init(&flames.functions, profile, BY_FUNCTION);
+	function_table_init(&graph.functions, profile, BY_FUNCTION);
 	for (uint32_t i = 0; i < profile_sample_count(profile); i++)
-		sample_add(&flames, profile_sample(profile, i));
-	if (flames.is_cut)
+		sample_add(&graph, profile_sample(profile, i));
+	if (graph.is_cut)
 		view_add_note(
 			view,
 			"there are too many stacks for a page, so some have only their leaf; select fewer");
-	view_add_note(view, flames.functions.variants.moves);
+	view_add_note(view, graph.functions.variants.moves);
 	fputs("{\"title\":", out);
 	json_put_string(view->title ?: "", out);
 	fputs(",\"baseTitle\":", out);
@@ -237,10 +239,10 @@ void flamegraph_write_data(const struct profile *profile, struct view *view, FIL
 	range_write("baseRange", view->base_time, view->base_end, out);
 	fprintf(out, ",\"normalizes\":%s", view->normalizes ? "true" : "false");
 	types_write(profile, out);
-	functions_write(&flames.functions, out);
-	threads_write(&flames.threads, out);
-	nodes_write(&flames.nodes, out);
-	leaves_write(&flames, view->base_title || profile_is_difference(profile), out);
+	functions_write(&graph.functions, out);
+	threads_write(&graph.threads, out);
+	nodes_write(&graph.nodes, out);
+	leaves_write(&graph, view->base_title || profile_is_difference(profile), out);
 	fputs("}\n", out);
 }
 

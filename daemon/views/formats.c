@@ -15,26 +15,40 @@ void pprof_write(const struct profile *profile, struct view *view, FILE *out)
 	pprof_export(profile, out);
 }
 
-/* clang-format off */
 const struct format formats[] = {
-	{ "pprof", { ".pb.gz", ".pprof", ".pb", ".prof" },
-	  FORMAT_IS_BINARY | FORMAT_KEEPS_MOMENTS | FORMAT_SHOWS_DIFFERENCES,
-	  DETAIL_ADDRESSES, pprof_write, NULL },
-	{ "folded", { ".folded", ".collapsed" }, FORMAT_SHOWS_DIFFERENCES,
-	  DETAIL_FUNCTIONS, folded_write, NULL },
-	{ "flamegraph", { ".html", ".htm" },
-	  FORMAT_IS_FOR_BROWSERS | FORMAT_SHOWS_DIFFERENCES | FORMAT_NORMALIZES_ITSELF,
-	  DETAIL_FUNCTIONS, flamegraph_write, NULL },
-	{ "firefox", { ".json.gz", ".json" },
-	  FORMAT_IS_FOR_BROWSERS | FORMAT_KEEPS_MOMENTS | FORMAT_NEEDS_MOMENTS,
-	  DETAIL_FUNCTIONS, firefox_write, firefox_refuse },
-	{ "annotate", { ".annotated.txt" }, FORMAT_READS_SOURCES,
-	  DETAIL_LINES, annotate_write, NULL },
-	{ "top", { ".txt" }, FORMAT_SHOWS_DIFFERENCES,
-	  DETAIL_FUNCTIONS, top_write, NULL },
+	{ .name = "pprof",
+	  .extensions = { ".pb.gz", ".pprof", ".pb", ".prof" },
+	  .flags = FORMAT_IS_BINARY | FORMAT_KEEPS_MOMENTS | FORMAT_SHOWS_DIFFERENCES,
+	  .detail = DETAIL_ADDRESSES,
+	  .write = pprof_write },
+	{ .name = "folded",
+	  .extensions = { ".folded", ".collapsed" },
+	  .flags = FORMAT_SHOWS_DIFFERENCES,
+	  .detail = DETAIL_FUNCTIONS,
+	  .write = folded_write },
+	{ .name = "flamegraph",
+	  .extensions = { ".html", ".htm" },
+	  .flags = FORMAT_IS_FOR_BROWSERS | FORMAT_SHOWS_DIFFERENCES | FORMAT_NORMALIZES_ITSELF,
+	  .detail = DETAIL_FUNCTIONS,
+	  .write = flamegraph_write },
+	{ .name = "firefox",
+	  .extensions = { ".json.gz", ".json" },
+	  .flags = FORMAT_IS_FOR_BROWSERS | FORMAT_KEEPS_MOMENTS | FORMAT_NEEDS_MOMENTS,
+	  .detail = DETAIL_FUNCTIONS,
+	  .write = firefox_write,
+	  .refuse = firefox_refuse },
+	{ .name = "annotate",
+	  .extensions = { ".annotated.txt" },
+	  .flags = FORMAT_READS_SOURCES,
+	  .detail = DETAIL_LINES,
+	  .write = annotate_write },
+	{ .name = "top",
+	  .extensions = { ".txt" },
+	  .flags = FORMAT_SHOWS_DIFFERENCES,
+	  .detail = DETAIL_FUNCTIONS,
+	  .write = top_write },
 	{},
 };
-/* clang-format on */
 
 const struct format *format_by_name(const char *name)
 {
@@ -70,7 +84,7 @@ const struct format *format_by_extension(const char *path)
 	return NULL;
 }
 
-/* Any other ending may be part of a plain name, such as a host's or one from mktemp. */
+/* Only known extensions count: another may be part of a host name, or come from mktemp. */
 bool format_is_missing(const char *path)
 {
 	/* clang-format off */

@@ -11,8 +11,7 @@ struct view {
 	const char *base_title;
 	uint64_t base_time, base_end; /* what the base covers, by CLOCK_REALTIME; or 0 */
 	bool normalizes;
-	bool has_chosen_type; /* else a format may prefer the count of samples to the default type
-			       */
+	bool has_chosen_type; /* --sample-type was given; see view_count_type() */
 	struct terminal terminal;
 
 	bool sorts_by_total;
@@ -31,23 +30,23 @@ enum format_flag {
 	FORMAT_NEEDS_MOMENTS = 1 << 3,
 	FORMAT_SHOWS_DIFFERENCES = 1 << 4,
 	FORMAT_READS_SOURCES = 1 << 5,
-	FORMAT_NORMALIZES_ITSELF = 1 << 6, /* since its reader selects further */
+	FORMAT_NORMALIZES_ITSELF = 1 << 6, /* since the page filters samples further */
 };
 
 #define MAX_EXTENSIONS 4
 
 struct format {
 	const char *name;
-	/* The first is that of a name that lsprofd makes up. Each may be followed by .gz. */
+	/* Generated file names get the first. Each may be followed by .gz. */
 	const char *extensions[MAX_EXTENSIONS];
 	unsigned int flags;
 	enum detail detail;
 	void (*write)(const struct profile *profile, struct view *view, FILE *out);
-	/* NULL, or a function that returns NULL, or why the profile cannot be written. */
+	/* Optional. Returns why the profile cannot be written, or NULL. */
 	const char *(*refuse)(const struct profile *profile, const struct view *view);
 };
 
-/* The first is the default, and the last has no name. */
+/* The last entry has no name. */
 extern const struct format formats[];
 
 /* Each returns NULL if none fits. */
@@ -63,7 +62,7 @@ bool format_wants_gzip(const struct format *format, const char *path);
 /* Appends a copy of @text, unless that is NULL, to the view's note. */
 void view_add_note(struct view *view, const char *text);
 
-/* The type for a format that shows counts of samples, as long as all of them weigh the same. */
+/* The type for a format that shows counts: "samples" if all weigh the same, else the default. */
 size_t view_count_type(const struct view *view, const struct profile *profile);
 
 void pprof_write(const struct profile *profile, struct view *view, FILE *out);
@@ -75,7 +74,7 @@ void annotate_write(const struct profile *profile, struct view *view, FILE *out)
 
 const char *firefox_refuse(const struct profile *profile, const struct view *view);
 
-/* The head of top's tables of processes and functions. */
+/* The first rows of top's tables of processes and functions. */
 void top_write_summary(const struct profile *profile, struct terminal terminal, FILE *out);
 
 /* The JSON that a flame graph's page shows. */

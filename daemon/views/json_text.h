@@ -7,7 +7,7 @@
 /* A quoted string that is safe inside a <script> element too. @text may be any bytes. */
 void json_put_string(const char *text, FILE *out);
 
-/* Comes after a comma, unless @index is 0. */
+/* Writes a comma first, unless @index is 0. */
 void json_put_number(size_t index, int64_t number, FILE *out);
 
 static inline void json_put_comma(size_t index, FILE *out)

@@ -94,7 +94,7 @@ static void sample_count(struct counter *counter, uint32_t number, uint64_t valu
 
 void line_counts_make(struct line_counts *counts, const struct profile *profile, size_t type)
 {
-	_cleanup_(counter_deinit) struct counter counter = { counts, .profile = profile };
+	_cleanup_(counter_deinit) struct counter counter = { .counts = counts, .profile = profile };
 
 	*counts = (struct line_counts){};
 	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {

@@ -1,4 +1,4 @@
-/* A profile's values by source file and line. What recurs in a stack counts once. */
+/* A profile's values by source file and line. A line that recurs in a stack counts once. */
 #pragma once
 
 #include "proto/profile/profile.h"
@@ -12,7 +12,7 @@ struct tally {
 struct line_count {
 	struct tally tally;
 	uint32_t line;
-	const char *function; /* the first that was met there */
+	const char *function; /* the first seen on this line */
 };
 
 /* Its texts are the profile's. */
@@ -26,7 +26,7 @@ struct line_counts {
 	VECTOR(struct file_count) files; /* from the hottest */
 	uint64_t sum;
 	uint64_t passed_up;    /* from leaves without a line, to the self of a caller's line */
-	uint64_t without_line; /* where no frame has one */
+	uint64_t without_line; /* of stacks in which no frame has a line */
 };
 
 void line_counts_make(struct line_counts *counts, const struct profile *profile, size_t type);

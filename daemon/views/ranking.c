@@ -79,7 +79,7 @@ static char *function_remark(const struct function_row *row)
 	_cleanup_(vector_freep) struct buffer modules = {};
 	const char *rest = text_after(row->name, row->module), *space = *row->qualifier ? " " : "";
 
-	/* A made-up name has its file's already. */
+	/* A placeholder such as libfoo+0x10 names its module already. */
 	if (!*row->module || (rest && (text_after(rest, "+0x") || (!*rest && *row->name == '['))))
 		return *row->qualifier ? xstrdup(row->qualifier) : NULL;
 	function_row_modules(row, &modules);
@@ -149,9 +149,10 @@ static int total_compare(const void *first, const void *second)
 
 void ranking_make(struct ranking *ranking, const struct profile *profile, bool by_total)
 {
-	_cleanup_(owners_deinit) struct owners services = { SERVICE_KEY,
+	_cleanup_(owners_deinit) struct owners services = { .key = SERVICE_KEY,
 							    .ranks = &ranking->services };
-	_cleanup_(owners_deinit) struct owners processes = { "comm", .ranks = &ranking->processes };
+	_cleanup_(owners_deinit) struct owners processes = { .key = "comm",
+							     .ranks = &ranking->processes };
 
 	*ranking = (struct ranking){};
 	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {

@@ -37,7 +37,7 @@ static bool is_named_as_code(const char *path)
 	return strstr(extensions, word);
 }
 
-/* A home folder is often closed, and holds code beside secrets that rely on it. */
+/* A closed folder, such as a home, may guard readable secrets. Only code is taken from it. */
 static bool is_private(const char *real, mode_t mode)
 {
 	_cleanup_(freep) char *folder = xstrdup(real);
@@ -53,8 +53,8 @@ static bool is_private(const char *real, mode_t mode)
 	return false;
 }
 
-/* Reading such a file can block, or take away what it gives. */
-static bool is_made_by_kernel(int fd)
+/* Reading a file of /proc, /sys and the like can block, or consume what it returns. */
+static bool is_on_pseudo_fs(int fd)
 {
 	static const unsigned long kinds[] = { PROC_SUPER_MAGIC, SYSFS_MAGIC, DEBUGFS_MAGIC,
 					       TRACEFS_MAGIC };
@@ -78,7 +78,7 @@ static const char *candidate_read(const char *path, const struct string_vector *
 
 	if (fd < 0 || fstat(fd, &status))
 		return errno == EACCES ? "no permission" : not_found;
-	if (!S_ISREG(status.st_mode) || !status.st_size || is_made_by_kernel(fd))
+	if (!S_ISREG(status.st_mode) || !status.st_size || is_on_pseudo_fs(fd))
 		return "not a source file";
 	link = xasprintf("/proc/self/fd/%d", fd);
 	real = realpath(link, NULL);
@@ -95,7 +95,7 @@ static const char *candidate_read(const char *path, const struct string_vector *
 	return NULL;
 }
 
-/* Returns whether it is the file. @why keeps the first reason that says more than "not found". */
+/* Returns whether @path is the source. @why keeps the first reason other than "not found". */
 static bool candidate_try(const struct source_search *search, const char *path,
 			  struct source *source, const char **why)
 {
@@ -116,7 +116,7 @@ static bool candidate_try(const struct source_search *search, const char *path,
 const char *source_find(const struct source_search *search, struct source *ret)
 {
 	const char *path = search->path, *rest = path, *why = not_found;
-	/* A project's file may be called as one of the system's headers is. */
+	/* A project's file may have the same base name as a system header. */
 	bool is_system = text_after(path, "/usr/include/") || text_after(path, "/usr/lib/");
 	bool has_tried_path = false;
 

@@ -1,4 +1,4 @@
-/* Finds the source files that a profile names. Whoever built the program chose those paths. */
+/* Finds the source files that a profile names. The paths are untrusted. */
 #pragma once
 
 #include "base/vector.h"
@@ -22,8 +22,8 @@ struct source_search {
 };
 
 /*
- * Tries each of the folders with less and less of the path; and the path itself. Outside those
- * folders, a private file is not taken. Returns NULL, or why there is none.
+ * Tries ever shorter suffixes of the path in each folder, and the path itself. Outside the folders,
+ * a file that is not public is refused. Returns NULL, or why no file was found.
  */
 const char *source_find(const struct source_search *search, struct source *ret);
 void source_deinit(struct source *source);

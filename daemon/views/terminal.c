@@ -34,22 +34,23 @@ struct terminal terminal_of(int fd)
 		return (struct terminal){};
 	ioctl(fd, TIOCGWINSZ, &size);
 	return (struct terminal){
-		MAX(extent_find(size.ws_col, "COLUMNS", 80), NARROWEST),
-		extent_find(size.ws_row, "LINES", 24),
-		!variable("NO_COLOR") && !text_equal(variable("TERM") ?: "dumb", "dumb"),
-		strcasestr(locale, "utf-8") || strcasestr(locale, "utf8"),
+		.columns = MAX(extent_find(size.ws_col, "COLUMNS", 80), NARROWEST),
+		.rows = extent_find(size.ws_row, "LINES", 24),
+		.has_colour =
+			!variable("NO_COLOR") && !text_equal(variable("TERM") ?: "dumb", "dumb"),
+		.has_unicode = strcasestr(locale, "utf-8") || strcasestr(locale, "utf8"),
 	};
 }
 
-void terminal_ink(const struct terminal *terminal, enum ink ink, FILE *out)
+void terminal_set_style(const struct terminal *terminal, enum style style, FILE *out)
 {
 	static const char *const codes[] = {
-		[INK_PLAIN] = "0",  [INK_BOLD] = "0;1",	 [INK_FAINT] = "0;2",
-		[INK_RED] = "0;31", [INK_BLUE] = "0;34", [INK_YELLOW] = "0;33",
+		[STYLE_PLAIN] = "0",  [STYLE_BOLD] = "0;1",  [STYLE_FAINT] = "0;2",
+		[STYLE_RED] = "0;31", [STYLE_BLUE] = "0;34", [STYLE_YELLOW] = "0;33",
 	};
 
 	if (terminal->has_colour)
-		fprintf(out, "\033[%sm", codes[ink]);
+		fprintf(out, "\033[%sm", codes[style]);
 }
 
 /* Without a UTF-8 locale to ask, each character is taken to be as wide as any can be. */

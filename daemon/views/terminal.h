@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-/* A zeroed one is a file or a pipe, which gets everything, and no ornament. */
+/* A zeroed one stands for a file or a pipe: nothing is shortened or coloured. */
 struct terminal {
 	size_t columns;
 	size_t rows;
@@ -12,24 +12,24 @@ struct terminal {
 	bool has_unicode;
 };
 
-enum ink {
-	INK_PLAIN,
-	INK_BOLD,
-	INK_FAINT,
-	INK_RED,
-	INK_BLUE,
-	INK_YELLOW,
+enum style {
+	STYLE_PLAIN,
+	STYLE_BOLD,
+	STYLE_FAINT,
+	STYLE_RED,
+	STYLE_BLUE,
+	STYLE_YELLOW,
 };
 
-/* By the descriptor, and by TERM, NO_COLOR, COLUMNS, LINES and the locale's variables. */
+/* Asks @fd, and reads TERM, NO_COLOR, COLUMNS, LINES and the locale's variables. */
 struct terminal terminal_of(int fd);
 
-void terminal_ink(const struct terminal *terminal, enum ink ink, FILE *out);
+void terminal_set_style(const struct terminal *terminal, enum style style, FILE *out);
 
 /* How many columns @text takes. */
 size_t terminal_width(const char *text);
 
-/* Writes @text, with its middle left out if it takes more than @columns. Returns what it took. */
+/* Writes @text, without its middle if it is wider than @columns. Returns the columns written. */
 size_t terminal_put(const struct terminal *terminal, const char *text, size_t columns, FILE *out);
 
 /* The same, with its end left out. */

@@ -20,7 +20,7 @@ struct top {
 	struct ranking ranking;
 	struct scale scale;
 	bool is_difference;
-	uint64_t whole; /* of which shares are taken */
+	uint64_t whole; /* what 100% stands for */
 	bool is_summary;
 	FILE *out;
 
@@ -66,7 +66,7 @@ static void top_init(struct top *top, bool by_total)
 		top->bar_width = MIN((columns - numbers) / 5, 20);
 }
 
-/* Returns how many columns they took. */
+/* Returns the number of columns written. */
 static size_t cells_write(const struct top *top, const struct cell *cells, size_t count)
 {
 	int used = 0;
@@ -96,14 +96,14 @@ static void heading_write(const struct top *top, const char *title, bool is_for_
 					       { { "NOW" }, false } };
 	size_t used;
 
-	terminal_ink(&top->terminal, INK_BOLD, top->out);
+	terminal_set_style(&top->terminal, STYLE_BOLD, top->out);
 	used = is_for_functions	  ? cells_write(top, functions, MAX_CELLS) :
 	       top->is_difference ? cells_write(top, changes, MAX_CELLS) :
 				    cells_write(top, functions + 2, 2);
 	if (top->bar_width)
 		used += fprintf(top->out, "%*s ", (int)top->bar_width, "");
 	terminal_put_start(&top->terminal, title, columns_left(top, used), top->out);
-	terminal_ink(&top->terminal, INK_PLAIN, top->out);
+	terminal_set_style(&top->terminal, STYLE_PLAIN, top->out);
 	fputc('\n', top->out);
 }
 
@@ -115,18 +115,20 @@ static void change_cells(const struct top *top, const uint64_t *sides, struct ce
 	cells[1] = (struct cell){ share_format(change, top->whole, top->is_difference), true };
 }
 
-/* A @full bar is the largest value that the table shows. */
+/* @full is the value that fills the bar: the largest in the table. */
 static size_t bar_write(const struct top *top, const struct rank *rank, uint64_t full)
 {
 	int64_t self = rank_change(rank->self), total = rank_change(rank->total);
-	enum ink ink = !top->is_difference ? INK_YELLOW : (self ?: total) > 0 ? INK_RED : INK_BLUE;
+	enum style style = !top->is_difference ? STYLE_YELLOW :
+			   (self ?: total) > 0 ? STYLE_RED :
+						 STYLE_BLUE;
 
 	if (!top->bar_width)
 		return 0;
-	terminal_ink(&top->terminal, ink, top->out);
+	terminal_set_style(&top->terminal, style, top->out);
 	terminal_bar(&top->terminal, top->bar_width, (double)magnitude(self) / (double)(full ?: 1),
 		     (double)magnitude(total) / (double)(full ?: 1), top->out);
-	terminal_ink(&top->terminal, INK_PLAIN, top->out);
+	terminal_set_style(&top->terminal, STYLE_PLAIN, top->out);
 	fputc(' ', top->out);
 	return top->bar_width + 1;
 }
@@ -146,9 +148,9 @@ static void name_write(const struct top *top, const struct rank *rank, size_t co
 				top->out);
 	if (rank->remark && (!terminal->columns || columns >= MIN(kept, 8))) {
 		fputs("  ", top->out);
-		terminal_ink(terminal, INK_FAINT, top->out);
+		terminal_set_style(terminal, STYLE_FAINT, top->out);
 		terminal_put_start(terminal, rank->remark, columns - MIN(columns, 2), top->out);
-		terminal_ink(terminal, INK_PLAIN, top->out);
+		terminal_set_style(terminal, STYLE_PLAIN, top->out);
 	}
 	fputc('\n', top->out);
 }
@@ -172,18 +174,18 @@ static void row_write(const struct top *top, const struct rank *rank, bool is_fu
 	name_write(top, rank, columns_left(top, used));
 }
 
-static void line_write(const struct top *top, enum ink ink, const char *text)
+static void line_write(const struct top *top, enum style style, const char *text)
 {
 	_cleanup_(vector_freep) struct buffer inert = {};
 
 	text_append_inert(&inert, text, PROFILE_MAX_STRING);
-	terminal_ink(&top->terminal, ink, top->out);
+	terminal_set_style(&top->terminal, style, top->out);
 	terminal_put(&top->terminal, buffer_string(&inert), top->terminal.columns, top->out);
-	terminal_ink(&top->terminal, INK_PLAIN, top->out);
+	terminal_set_style(&top->terminal, STYLE_PLAIN, top->out);
 	fputc('\n', top->out);
 }
 
-/* Returns how many lines it took. */
+/* Returns the number of lines written. */
 static size_t table_write(const struct top *top, const struct ranks *ranks, const char *title,
 			  size_t limit)
 {
@@ -210,7 +212,7 @@ static size_t table_write(const struct top *top, const struct ranks *ranks, cons
 	} else if (count < ranks->count) {
 		rest = xasprintf("and %zu more%s", ranks->count - count,
 				 is_functions ? "; --rows shows them" : "");
-		line_write(top, INK_FAINT, rest);
+		line_write(top, STYLE_FAINT, rest);
 	}
 	return 2 + count + (rest != NULL);
 }
@@ -252,20 +254,22 @@ static size_t header_write(const struct top *top, const struct view *view)
 	struct resident_text resident = resident_describe(top->profile);
 
 	if (view->title)
-		line_write(top, INK_PLAIN, view->title);
+		line_write(top, STYLE_PLAIN, view->title);
 	if (view->base_title)
-		line_write(top, INK_PLAIN, base);
+		line_write(top, STYLE_PLAIN, base);
 	total_append(top, &total);
-	line_write(top, INK_BOLD, buffer_string(&total));
+	line_write(top, STYLE_BOLD, buffer_string(&total));
 	if (*resident.text)
-		line_write(top, INK_PLAIN, resident.text);
+		line_write(top, STYLE_PLAIN, resident.text);
 	return 1 + (view->title != NULL) + (view->base_title != NULL) + (*resident.text != 0);
 }
 
 void top_write(const struct profile *profile, struct view *view, FILE *out)
 {
-	_cleanup_(top_deinit) struct top top = { profile, view->terminal,
-						 .is_difference = view->base_title, .out = out };
+	_cleanup_(top_deinit) struct top top = { .profile = profile,
+						 .terminal = view->terminal,
+						 .is_difference = view->base_title,
+						 .out = out };
 	size_t height = view->rows ? 0 : view->terminal.rows, limit = view->rows ?: SIZE_MAX, used;
 
 	top_init(&top, view->sorts_by_total);
@@ -282,8 +286,9 @@ void top_write(const struct profile *profile, struct view *view, FILE *out)
 
 void top_write_summary(const struct profile *profile, struct terminal terminal, FILE *out)
 {
-	_cleanup_(top_deinit) struct top top = { profile, terminal, .is_summary = true,
-						 .out = out };
+	_cleanup_(top_deinit) struct top top = {
+		.profile = profile, .terminal = terminal, .is_summary = true, .out = out
+	};
 
 	top_init(&top, false);
 	table_write(&top, &top.ranking.processes, "PROCESS", SUMMARY_PROCESSES);

@@ -77,8 +77,8 @@ static bool count_take(struct span *line, int64_t *ret)
 	return true;
 }
 
-/* Tools put "# " before remarks. A process whose name begins so still has its stack after a ";". */
-static bool is_remark(struct span line)
+/* Comments begin with "# ". So may a process's name, but then a ";" and a stack follow. */
+static bool is_comment(struct span line)
 {
 	int64_t count;
 
@@ -93,7 +93,7 @@ static bool has_two_counts(struct span text, char line_end)
 		struct span line = line_take(&text, line_end);
 		int64_t count, base;
 
-		if (!is_remark(line) && !(count_take(&line, &count) && count_take(&line, &base)))
+		if (!is_comment(line) && !(count_take(&line, &count) && count_take(&line, &base)))
 			return false;
 	}
 	return true;
@@ -111,7 +111,8 @@ static uint32_t location_find(struct reader *reader, struct span name)
 		return number;
 	if (span_size(name) > strlen(KERNEL_SUFFIX) &&
 	    memcmp(name.end - strlen(KERNEL_SUFFIX), KERNEL_SUFFIX, strlen(KERNEL_SUFFIX)) == 0) {
-		struct profile_mapping kernel = { PROFILE_KERNEL_START, UINT64_MAX,
+		struct profile_mapping kernel = { .start = PROFILE_KERNEL_START,
+						  .limit = UINT64_MAX,
 						  .path = profile_add_string(profile, "[kernel]"),
 						  .is_kernel = true };
 
@@ -186,7 +187,7 @@ int folded_read(const struct buffer *file, size_t limit, struct profile **ret, s
 		struct span line = line_take(&text, line_end);
 		int err;
 
-		if (is_remark(line))
+		if (is_comment(line))
 			continue;
 		err = line_read(&reader, line, has_base);
 		if (!err && profile_memory(profile) + interner_memory(&reader.frames) > limit)

@@ -79,7 +79,9 @@ struct buffer gzip_compress(const struct buffer *plain)
 
 	size = libdeflate_gzip_compress(state, plain->items, plain->count, bytes, size);
 	libdeflate_free_compressor(state);
-	return (struct buffer){ xreallocarray(bytes, 1, size), size, size };
+	return (struct buffer){ .items = xreallocarray(bytes, 1, size),
+				.count = size,
+				.capacity = size };
 }
 
 bool gzip_is(const struct buffer *file)

@@ -6,7 +6,7 @@
 #include "base/cursor.h"
 #include "base/vector.h"
 
-/* With the fixed header and the field's own, a note ends within this many bytes of its file. */
+/* A note is a subfield of gzip's extra field. It ends within GZIP_HEAD_SIZE bytes of the start. */
 #define GZIP_MAX_NOTE (16 * KIB - 16)
 #define GZIP_HEAD_SIZE (16 * KIB)
 

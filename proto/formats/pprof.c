@@ -133,7 +133,7 @@ static void sample_put(struct encoder *encoder, uint32_t number, const int64_t *
 	PUT_ONE(encoder, samples, &message);
 }
 
-/* Each moment is a sample of its own. */
+/* Each timestamped share becomes a sample of its own. */
 static void timed_samples_put(struct encoder *encoder)
 {
 	static const int64_t nothing[PROFILE_MAX_TYPES];
@@ -184,7 +184,7 @@ static uint64_t function_id(struct encoder *encoder, uint32_t number)
 }
 
 /* Other profilers leave a mapping's flags unset, and name its code all the same. */
-static bool name_is_made_up(const struct profile *profile, uint32_t location)
+static bool name_is_placeholder(const struct profile *profile, uint32_t location)
 {
 	const struct profile_mapping *mapping = profile_location_mapping(profile, location);
 	uint32_t function = profile_location_lines(profile, location).items[0].function;
@@ -209,7 +209,8 @@ static void location_put(struct encoder *encoder, uint32_t number)
 
 	message.id = number + 1;
 	message.address = location->address;
-	message.n_lines = encoder->is_export && name_is_made_up(profile, number) ? 0 : lines.count;
+	message.n_lines =
+		encoder->is_export && name_is_placeholder(profile, number) ? 0 : lines.count;
 	message.lines = pointers;
 	for (size_t i = 0; i < message.n_lines; i++) {
 		pointers[i] = &messages[i];
@@ -238,10 +239,10 @@ static void function_put(struct encoder *encoder, uint32_t index)
 	PUT_ONE(encoder, functions, &message);
 }
 
-/* Returns what has not gone to @out. */
+/* Returns the bytes that have not been written to @out. */
 static struct buffer profile_put(const struct profile *profile, FILE *out, bool is_export)
 {
-	struct encoder encoder = { profile, out, .is_export = is_export };
+	struct encoder encoder = { .profile = profile, .out = out, .is_export = is_export };
 	bool is_timed = is_export && profile->moments.count;
 
 	header_put(&encoder);
@@ -292,7 +293,7 @@ static struct buffer encode_as_stream(const struct profile *profile)
 
 	stream_write(profile, out, false);
 	fclose(out);
-	return (struct buffer){ (uint8_t *)bytes, size, size };
+	return (struct buffer){ .items = (uint8_t *)bytes, .count = size, .capacity = size };
 }
 
 struct buffer pprof_encode(const struct profile *profile)

@@ -7,11 +7,11 @@
 #include "proto/formats/read.h"
 #include "proto/formats/wire.h"
 
-/* Of a sample or a location. The deepest stack that is allowed fits. */
+/* Bounds one sample or location. A stack of READ_MAX_DEPTH fits. */
 #define MAX_ELEMENT_SIZE MIB
 
 enum {
-	PART_HEADER, /* any but the next five */
+	PART_HEADER, /* any field but the next six */
 	PROFILE_TYPES = 1,
 	PROFILE_SAMPLES,
 	PROFILE_MAPPINGS,
@@ -124,7 +124,7 @@ static uint32_t string_find(struct reader *reader, uint64_t index)
 	return require(reader, index < reader->strings.count) ? reader->strings.items[index] : 0;
 }
 
-static void string_take(struct reader *reader, struct wire_field field)
+static void string_parse(struct reader *reader, struct wire_field field)
 {
 	size_t size = cursor_left(&field.bytes);
 
@@ -142,7 +142,7 @@ static struct profile_type type_read(struct reader *reader, struct cursor messag
 				      string_find(reader, type[TYPE_UNIT]) };
 }
 
-static void type_take(struct reader *reader, struct wire_field field)
+static void type_parse(struct reader *reader, struct wire_field field)
 {
 	struct profile *profile = reader->profile;
 
@@ -150,7 +150,7 @@ static void type_take(struct reader *reader, struct wire_field field)
 		profile->types[profile->type_count++] = type_read(reader, field.bytes);
 }
 
-static void header_take(struct reader *reader, struct wire_field field)
+static void header_parse(struct reader *reader, struct wire_field field)
 {
 	struct profile *profile = reader->profile;
 	uint64_t positive = field.value > PROFILE_MAX_SUM ? 0 : field.value;
@@ -177,36 +177,37 @@ static uint32_t line_number(uint64_t number)
 	return number > INT32_MAX ? 0 : number;
 }
 
-static void function_take(struct reader *reader, struct wire_field field)
+static void function_parse(struct reader *reader, struct wire_field field)
 {
 	uint64_t fields[FUNCTION_FIELDS];
 	struct profile_function function;
 
 	require(reader, wire_numbers(field.bytes, fields, ARRAY_SIZE(fields)));
-	function = (struct profile_function){ string_find(reader, fields[FUNCTION_NAME]),
-					      string_find(reader, fields[FUNCTION_SYMBOL]),
-					      string_find(reader, fields[FUNCTION_FILE]),
-					      line_number(fields[FUNCTION_START]) };
-	function.name = function.name		?:
-				function.symbol ?:
-						  profile_add_string(reader->profile, "[unknown]");
+	function =
+		(struct profile_function){ .name = string_find(reader, fields[FUNCTION_NAME]),
+					   .symbol = string_find(reader, fields[FUNCTION_SYMBOL]),
+					   .file = string_find(reader, fields[FUNCTION_FILE]),
+					   .start_line = line_number(fields[FUNCTION_START]) };
+	if (!function.name)
+		function.name = function.symbol ?: profile_add_string(reader->profile, "[unknown]");
 	id_add(reader, &reader->functions, fields[FUNCTION_ID],
 	       interner_add(&reader->profile->functions, &function, sizeof(function)));
 }
 
-static void mapping_take(struct reader *reader, struct wire_field field)
+static void mapping_parse(struct reader *reader, struct wire_field field)
 {
 	uint64_t fields[MAPPING_FIELDS];
 	struct profile_mapping mapping;
 	const char *path;
 
 	require(reader, wire_numbers(field.bytes, fields, ARRAY_SIZE(fields)));
-	mapping = (struct profile_mapping){ fields[MAPPING_START],
-					    fields[MAPPING_LIMIT],
-					    fields[MAPPING_OFFSET],
-					    string_find(reader, fields[MAPPING_PATH]),
-					    string_find(reader, fields[MAPPING_BUILD_ID]),
-					    .is_unnamed = !fields[MAPPING_HAS_FUNCTIONS] };
+	mapping =
+		(struct profile_mapping){ .start = fields[MAPPING_START],
+					  .limit = fields[MAPPING_LIMIT],
+					  .offset = fields[MAPPING_OFFSET],
+					  .path = string_find(reader, fields[MAPPING_PATH]),
+					  .build_id = string_find(reader, fields[MAPPING_BUILD_ID]),
+					  .is_unnamed = !fields[MAPPING_HAS_FUNCTIONS] };
 	path = profile_string(reader->profile, mapping.path);
 	mapping.is_kernel = mapping.start >= PROFILE_KERNEL_START || text_after(path, "[kernel");
 	id_add(reader, &reader->mappings, fields[MAPPING_ID],
@@ -226,7 +227,7 @@ static uint32_t address_name(struct profile *profile, const struct profile_locat
 	return profile_add_name(profile, name);
 }
 
-static void line_take(struct reader *reader, struct cursor message)
+static void line_parse(struct reader *reader, struct cursor message)
 {
 	uint64_t fields[LINE_FIELDS];
 	struct profile_line line;
@@ -238,7 +239,7 @@ static void line_take(struct reader *reader, struct cursor message)
 	vector_push(&reader->lines, line);
 }
 
-static void location_take(struct reader *reader, struct wire_field element)
+static void location_parse(struct reader *reader, struct wire_field element)
 {
 	struct profile_location location = { .mapping = PROFILE_NONE };
 	uint64_t id = 0;
@@ -252,7 +253,7 @@ static void location_take(struct reader *reader, struct wire_field element)
 		else if (field.number == LOCATION_ADDRESS)
 			location.address = field.value;
 		else if (field.number == LOCATION_LINES)
-			line_take(reader, field.bytes);
+			line_parse(reader, field.bytes);
 	}
 	require(reader, !element.bytes.failed);
 	location.lines = reader->lines.count ?
@@ -263,16 +264,16 @@ static void location_take(struct reader *reader, struct wire_field element)
 	id_add(reader, &reader->locations, id, profile_add_location(reader->profile, location));
 }
 
-/* Returns the sample's time, if this label is that. */
-static uint64_t label_take(struct reader *reader, struct cursor message)
+/* Returns the sample's timestamp if this label holds it, and else 0. */
+static uint64_t label_parse(struct reader *reader, struct cursor message)
 {
 	uint64_t fields[LABEL_FIELDS];
 	struct profile_label label;
 
 	require(reader, wire_numbers(message, fields, ARRAY_SIZE(fields)));
-	label = (struct profile_label){ string_find(reader, fields[LABEL_KEY]),
-					string_find(reader, fields[LABEL_TEXT]),
-					(int64_t)fields[LABEL_NUMBER] };
+	label = (struct profile_label){ .key = string_find(reader, fields[LABEL_KEY]),
+					.text = string_find(reader, fields[LABEL_TEXT]),
+					.number = (int64_t)fields[LABEL_NUMBER] };
 	if (label.key == reader->time_key && label.number > 0 &&
 	    fields[LABEL_NUMBER] <= PROFILE_MAX_SUM &&
 	    string_find(reader, fields[LABEL_UNIT]) == reader->time_unit)
@@ -298,7 +299,7 @@ static void stack_find(struct reader *reader)
 	require_else(reader, depth <= READ_MAX_DEPTH, -ELOOP);
 }
 
-static void sample_take(struct reader *reader, struct wire_field element)
+static void sample_parse(struct reader *reader, struct wire_field element)
 {
 	struct profile *profile = reader->profile;
 	const int64_t *values;
@@ -312,7 +313,7 @@ static void sample_take(struct reader *reader, struct wire_field element)
 		else if (field.number == SAMPLE_VALUES)
 			require(reader, wire_repeated(field, &reader->values));
 		else if (field.number == SAMPLE_LABELS)
-			time = label_take(reader, field.bytes) ?: time;
+			time = label_parse(reader, field.bytes) ?: time;
 	}
 	require(reader, !element.bytes.failed && reader->values.count == profile->type_count);
 	stack_find(reader);
@@ -358,7 +359,7 @@ static size_t reader_memory(const struct reader *reader)
 }
 
 static void part_read(struct reader *reader, size_t wanted,
-		      void (*take)(struct reader *reader, struct wire_field field))
+		      void (*parse)(struct reader *reader, struct wire_field field))
 {
 	struct cursor *part = &reader->parts[wanted];
 	size_t unchecked = 0;
@@ -370,7 +371,7 @@ static void part_read(struct reader *reader, size_t wanted,
 		    !require_else(reader, size <= MAX_ELEMENT_SIZE || wanted == PROFILE_STRINGS,
 				  wanted == PROFILE_SAMPLES ? -ELOOP : -EBADMSG))
 			continue;
-		take(reader, field);
+		parse(reader, field);
 		unchecked += size + 16;
 		if (unchecked > KIB) {
 			require_else(reader, reader_memory(reader) <= reader->limit, -EFBIG);
@@ -401,19 +402,19 @@ int pprof_read(const struct buffer *file, size_t limit, struct profile **ret)
 		return reader.error;
 	parts_find(&reader, cursor_over(file->items, file->count));
 	require(&reader, reader.parts[PROFILE_TYPES].position);
-	part_read(&reader, PROFILE_STRINGS, string_take);
+	part_read(&reader, PROFILE_STRINGS, string_parse);
 	reader.time_key = known_string(profile, PROFILE_TIME_KEY);
 	reader.time_unit = known_string(profile, "nanoseconds");
-	part_read(&reader, PROFILE_TYPES, type_take);
-	part_read(&reader, PART_HEADER, header_take);
-	part_read(&reader, PROFILE_FUNCTIONS, function_take);
-	part_read(&reader, PROFILE_MAPPINGS, mapping_take);
-	part_read(&reader, PROFILE_LOCATIONS, location_take);
-	part_read(&reader, PROFILE_SAMPLES, sample_take);
+	part_read(&reader, PROFILE_TYPES, type_parse);
+	part_read(&reader, PART_HEADER, header_parse);
+	part_read(&reader, PROFILE_FUNCTIONS, function_parse);
+	part_read(&reader, PROFILE_MAPPINGS, mapping_parse);
+	part_read(&reader, PROFILE_LOCATIONS, location_parse);
+	part_read(&reader, PROFILE_SAMPLES, sample_parse);
 	if (reader.error)
 		return reader.error;
 
-	/* Without a default, it is the last. */
+	/* pprof's rule: without a default type, the last is the default. */
 	while (profile->default_type + 1 < profile->type_count &&
 	       profile->types[profile->default_type].name != reader.default_type)
 		profile->default_type++;

@@ -13,13 +13,13 @@ static bool starts_with(const struct buffer *file, const char *magic)
 	return file->count >= strlen(magic) && memcmp(file->items, magic, strlen(magic)) == 0;
 }
 
-/* What people take for a profile that can be read. */
-static const char *stranger_name(const struct buffer *file)
+/* Names a format that lsprofd cannot read but people may give it, for the error message. */
+static const char *foreign_format_name(const struct buffer *file)
 {
 	static const struct {
 		const char *magic;
 		const char *name;
-	} strangers[] = {
+	} foreign[] = {
 		{ "PERFILE2", "perf's own format" },
 		{ "\177ELF", "a program" },
 		{ "\xff\xfe", "bad UTF-16" },
@@ -30,9 +30,9 @@ static const char *stranger_name(const struct buffer *file)
 		{ "FLR", "a Java flight recording" },
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(strangers); i++)
-		if (starts_with(file, strangers[i].magic))
-			return strangers[i].name;
+	for (size_t i = 0; i < ARRAY_SIZE(foreign); i++)
+		if (starts_with(file, foreign[i].magic))
+			return foreign[i].name;
 	return NULL;
 }
 
@@ -48,8 +48,8 @@ static char *failure_explain(const struct buffer *file, int err, size_t bad_line
 				 READ_MAX_DEPTH);
 	if (err == -EOVERFLOW)
 		return xstrdup("its values add up to more than 2^62; it is likely corrupt");
-	if (stranger_name(file))
-		return xasprintf("it is %s" GIVE_EITHER, stranger_name(file));
+	if (foreign_format_name(file))
+		return xasprintf("it is %s" GIVE_EITHER, foreign_format_name(file));
 	if (bad_line)
 		return xasprintf("line %zu does not end in a whole number" GIVE_EITHER, bad_line);
 	return xstrdup("it is corrupt, cut short, or no profile" GIVE_EITHER);
@@ -61,7 +61,7 @@ int profile_read(const struct buffer *file, size_t limit, struct profile **ret, 
 	size_t bad_line = 0;
 	int err = 0;
 
-	/* The smaller this is, the sooner a gzip bomb is refused. */
+	/* The smaller the limit, the sooner a gzip bomb is refused. */
 	if (gzip_is(file)) {
 		err = gzip_read(file, limit / 4, &plain);
 		file = &plain;

@@ -18,7 +18,7 @@ struct wire_field {
 	uint64_t number;
 	enum wire_type type;
 	uint64_t value;
-	struct cursor bytes; /* it has failed, unless the type is WIRE_BYTES */
+	struct cursor bytes; /* a failed cursor, unless the type is WIRE_BYTES */
 };
 
 static inline uint64_t wire_varint(struct cursor *cursor)
@@ -32,7 +32,7 @@ static inline uint64_t wire_varint(struct cursor *cursor)
 	return cursor_uleb(cursor);
 }
 
-/* Returns false at the end of @message, and once that has failed. */
+/* Returns false at the end of @message, and after an error. */
 static inline bool wire_next(struct cursor *message, struct wire_field *field)
 {
 	uint64_t key;
@@ -40,7 +40,7 @@ static inline bool wire_next(struct cursor *message, struct wire_field *field)
 	if (!cursor_left(message))
 		return false;
 	key = wire_varint(message);
-	*field = (struct wire_field){ key >> 3, key & 7, .bytes.failed = true };
+	*field = (struct wire_field){ .number = key >> 3, .type = key & 7, .bytes.failed = true };
 	if (field->type == WIRE_VARINT)
 		field->value = wire_varint(message);
 	else if (field->type == WIRE_BYTES)
@@ -54,8 +54,7 @@ static inline bool wire_next(struct cursor *message, struct wire_field *field)
 	return !message->failed;
 }
 
-/* Sets each of @count @values, from 1, to the field with that number. Returns whether all is well.
- */
+/* Sets @values[N] to the varint field N, for N below @count. Returns whether @message is valid. */
 static inline bool wire_numbers(struct cursor message, uint64_t *values, size_t count)
 {
 	memset(values, 0, count * sizeof(*values));
@@ -69,7 +68,7 @@ static inline bool wire_numbers(struct cursor message, uint64_t *values, size_t 
 	return !message.failed;
 }
 
-/* Appends the numbers of a repeated field, packed or not. Returns whether all is well. */
+/* Appends the numbers of a repeated field, packed or not. Returns whether they are valid. */
 static inline bool wire_repeated(struct wire_field field, struct u64_vector *out)
 {
 	if (field.type == WIRE_VARINT) {

@@ -3,54 +3,54 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 
-static void copied_init(struct copied *copied, size_t count)
+static void remap_init(struct remap *remap, size_t count)
 {
-	copied->numbers = xcalloc(count, sizeof(*copied->numbers));
-	copied->is_wanted = xcalloc(count, sizeof(*copied->is_wanted));
+	remap->numbers = xcalloc(count, sizeof(*remap->numbers));
+	remap->is_wanted = xcalloc(count, sizeof(*remap->is_wanted));
 }
 
-static void copied_deinit(struct copied *copied)
+static void remap_deinit(struct remap *remap)
 {
-	free(copied->numbers);
-	free(copied->is_wanted);
-	vector_free(&copied->wanted);
+	free(remap->numbers);
+	free(remap->is_wanted);
+	vector_free(&remap->wanted);
 }
 
-static void copied_want(struct copied *copied, uint32_t number)
+static void remap_want(struct remap *remap, uint32_t number)
 {
-	if (copied->is_wanted[number])
+	if (remap->is_wanted[number])
 		return;
-	copied->is_wanted[number] = true;
-	vector_push(&copied->wanted, number);
+	remap->is_wanted[number] = true;
+	vector_push(&remap->wanted, number);
 }
 
-/* The batch has what is wanted, in its order. */
-static void copied_settle(struct copied *copied, struct interner_batch *batch, struct interner *to)
+/* @batch has the entries of @remap->wanted, in that order. */
+static void remap_intern(struct remap *remap, struct interner_batch *batch, struct interner *to)
 {
-	_cleanup_(freep) uint32_t *numbers = xcalloc(copied->wanted.count, sizeof(*numbers));
+	_cleanup_(freep) uint32_t *numbers = xcalloc(remap->wanted.count, sizeof(*numbers));
 
 	interner_add_batch(to, batch, numbers);
-	for (size_t i = 0; i < copied->wanted.count; i++)
-		copied->numbers[copied->wanted.items[i]] = numbers[i];
+	for (size_t i = 0; i < remap->wanted.count; i++)
+		remap->numbers[remap->wanted.items[i]] = numbers[i];
 }
 
 void frame_copy_init(struct frame_copy *copy)
 {
 	const struct profile *from = copy->from;
 
-	copied_init(&copy->strings, interner_count(&from->strings));
-	copied_init(&copy->functions, interner_count(&from->functions));
-	copied_init(&copy->line_sets, interner_count(&from->line_sets));
-	copied_init(&copy->locations, from->locations.count);
+	remap_init(&copy->strings, interner_count(&from->strings));
+	remap_init(&copy->functions, interner_count(&from->functions));
+	remap_init(&copy->line_sets, interner_count(&from->line_sets));
+	remap_init(&copy->locations, from->locations.count);
 	copy->mappings = xcalloc(interner_count(&from->mappings), sizeof(*copy->mappings));
 }
 
 void frame_copy_deinit(struct frame_copy *copy)
 {
-	copied_deinit(&copy->strings);
-	copied_deinit(&copy->functions);
-	copied_deinit(&copy->line_sets);
-	copied_deinit(&copy->locations);
+	remap_deinit(&copy->strings);
+	remap_deinit(&copy->functions);
+	remap_deinit(&copy->line_sets);
+	remap_deinit(&copy->locations);
 	free(copy->mappings);
 	interner_batch_deinit(&copy->batch);
 }
@@ -83,7 +83,7 @@ uint32_t frame_copy_mapping(struct frame_copy *copy, uint32_t number)
 void frame_copy_want(struct frame_copy *copy, const uint32_t *locations, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		copied_want(&copy->locations, locations[i]);
+		remap_want(&copy->locations, locations[i]);
 }
 
 static struct profile_function function_kept(const struct frame_copy *copy, uint32_t number)
@@ -95,22 +95,22 @@ static struct profile_function function_kept(const struct frame_copy *copy, uint
 	return function;
 }
 
-static void wants_spread(struct frame_copy *copy)
+static void references_want(struct frame_copy *copy)
 {
 	vector_foreach(number, &copy->locations.wanted)
-		copied_want(&copy->line_sets, copy->from->locations.items[*number].lines);
+		remap_want(&copy->line_sets, copy->from->locations.items[*number].lines);
 	vector_foreach(number, &copy->line_sets.wanted) {
 		struct profile_lines lines = profile_line_set(copy->from, *number);
 
 		vector_foreach(line, &lines)
-			copied_want(&copy->functions, line->function);
+			remap_want(&copy->functions, line->function);
 	}
 	vector_foreach(number, &copy->functions.wanted) {
 		struct profile_function function = function_kept(copy, *number);
 
-		copied_want(&copy->strings, function.name);
-		copied_want(&copy->strings, function.symbol);
-		copied_want(&copy->strings, function.file);
+		remap_want(&copy->strings, function.name);
+		remap_want(&copy->strings, function.symbol);
+		remap_want(&copy->strings, function.file);
 	}
 }
 
@@ -121,7 +121,7 @@ static void strings_copy(struct frame_copy *copy)
 	vector_foreach(number, &copy->strings.wanted)
 		interner_batch_push(&copy->batch, interner_get(strings, *number),
 				    interner_size(strings, *number));
-	copied_settle(&copy->strings, &copy->batch, &copy->to->strings);
+	remap_intern(&copy->strings, &copy->batch, &copy->to->strings);
 }
 
 static void functions_copy(struct frame_copy *copy)
@@ -134,7 +134,7 @@ static void functions_copy(struct frame_copy *copy)
 		function.file = copy->strings.numbers[function.file];
 		interner_batch_push(&copy->batch, &function, sizeof(function));
 	}
-	copied_settle(&copy->functions, &copy->batch, &copy->to->functions);
+	remap_intern(&copy->functions, &copy->batch, &copy->to->functions);
 }
 
 static void line_sets_copy(struct frame_copy *copy)
@@ -151,7 +151,7 @@ static void line_sets_copy(struct frame_copy *copy)
 						   copy->detail >= DETAIL_LINES ? line->line : 0 });
 		interner_batch_push(&copy->batch, kept.items, kept.count * sizeof(*kept.items));
 	}
-	copied_settle(&copy->line_sets, &copy->batch, &copy->to->line_sets);
+	remap_intern(&copy->line_sets, &copy->batch, &copy->to->line_sets);
 }
 
 static void locations_copy(struct frame_copy *copy)
@@ -165,7 +165,7 @@ static void locations_copy(struct frame_copy *copy)
 		location.lines = copy->line_sets.numbers[location.lines];
 		interner_batch_push(&copy->batch, &location, sizeof(location));
 	}
-	copied_settle(&copy->locations, &copy->batch, copy->known);
+	remap_intern(&copy->locations, &copy->batch, copy->known);
 	for (uint32_t i = copy->to->locations.count; i < interner_count(copy->known); i++)
 		profile_add_location(
 			copy->to, *(const struct profile_location *)interner_get(copy->known, i));
@@ -173,7 +173,7 @@ static void locations_copy(struct frame_copy *copy)
 
 void frame_copy_run(struct frame_copy *copy)
 {
-	wants_spread(copy);
+	references_want(copy);
 	strings_copy(copy);
 	functions_copy(copy);
 	line_sets_copy(copy);

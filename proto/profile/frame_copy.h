@@ -1,21 +1,21 @@
 /*
- * Copies locations from one profile to another, with all that they refer to. Those that are wanted
- * go together, since a large profile's tables are quick only in batches.
+ * Copies locations from one profile to another, with all that they refer to. They are listed first
+ * and copied together, since interning into a large profile is quick only in batches.
  */
 #pragma once
 
 #include "proto/profile/profile.h"
 
-/* How finely frames are told apart. The less, the smaller the result. */
+/* How finely frames are told apart. Less detail gives a smaller profile. */
 enum detail {
 	DETAIL_FUNCTIONS,
 	DETAIL_LINES,
 	DETAIL_ADDRESSES,
 };
 
-/* One kind of thing, by its numbers in the profile that it comes from. */
-struct copied {
-	uint32_t *numbers; /* in the other profile, once it is there */
+/* Maps the numbers of one table of @from to those of @to. */
+struct remap {
+	uint32_t *numbers; /* in @to, once copied */
 	bool *is_wanted;
 	struct u32_vector wanted;
 };
@@ -25,7 +25,7 @@ struct frame_copy {
 	struct profile *to;
 	struct interner *known; /* the locations of @to */
 	enum detail detail;
-	struct copied strings, functions, line_sets, locations;
+	struct remap strings, functions, line_sets, locations;
 	uint32_t *mappings; /* numbers plus 1, or 0 */
 	struct interner_batch batch;
 };
@@ -36,9 +36,9 @@ void frame_copy_deinit(struct frame_copy *copy);
 
 void frame_copy_want(struct frame_copy *copy, const uint32_t *locations, size_t count);
 
-/* Called once. It fills in locations.numbers. */
+/* Copies what is wanted, and fills in locations.numbers. Call this once. */
 void frame_copy_run(struct frame_copy *copy);
 
-/* These copy one thing at once, and return its new number. */
+/* These copy one entry immediately, and return its number in @to. */
 uint32_t frame_copy_string(struct frame_copy *copy, uint32_t number);
 uint32_t frame_copy_mapping(struct frame_copy *copy, uint32_t number);

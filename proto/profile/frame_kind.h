@@ -15,10 +15,10 @@
 	X(GAP, "gap", "Other")        \
 	X(PROCESS, "process", "Other")
 
-#define KIND_ENUMERATE(name, ...) KIND_##name,
+#define FRAME_KIND_ENUMERATE(name, ...) FRAME_KIND_##name,
 
 enum frame_kind {
-	FRAME_KINDS(KIND_ENUMERATE)
+	FRAME_KINDS(FRAME_KIND_ENUMERATE)
 };
 
 /* @mapping may be NULL. */

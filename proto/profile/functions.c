@@ -7,7 +7,7 @@
 
 static const char no_stack[] = "[no stack]";
 
-/* The first two fields are for what is no code, and the others for a function. */
+/* The first two fields are for a process or a marker, and the others for a function. */
 struct row_key {
 	const char *name;
 	uint64_t kind;
@@ -33,7 +33,7 @@ void function_table_deinit(struct function_table *table)
 	vector_free(&table->rows);
 }
 
-static void module_note(struct function_row *row, const char *module)
+static void module_add(struct function_row *row, const char *module)
 {
 	if (!*module || text_equal(row->module, module) || text_equal(row->second_module, module))
 		return;
@@ -52,14 +52,20 @@ static uint32_t row_add(struct function_table *table, struct row_key key, struct
 	if (number == table->rows.count)
 		vector_push(&table->rows, row);
 	else
-		module_note(&table->rows.items[number], row.module);
+		module_add(&table->rows.items[number], row.module);
 	return number;
 }
 
 uint32_t function_table_add(struct function_table *table, const char *name, enum frame_kind kind)
 {
 	return row_add(table, (struct row_key){ .name = name, .kind = kind },
-		       (struct function_row){ name, "", "", "", "", false, kind });
+		       (struct function_row){ .name = name,
+					      .file = "",
+					      .qualifier = "",
+					      .module = "",
+					      .second_module = "",
+					      .has_more_modules = false,
+					      .kind = kind });
 }
 
 static uint32_t variant_add(struct function_table *table, uint32_t number)
@@ -76,8 +82,8 @@ static uint32_t variant_add(struct function_table *table, uint32_t number)
 		(struct function_row){
 			.name = profile_string(table->profile, variant->name),
 			.file = file,
-			.qualifier = identity.telling_components ?
-					     path_tail(file, identity.telling_components) :
+			.qualifier = identity.qualifier_components ?
+					     path_tail(file, identity.qualifier_components) :
 					     "",
 			.module = interner_get(&variants->modules, variant->module),
 			.second_module = "",
@@ -101,7 +107,7 @@ void function_table_stack(struct function_table *table, const struct profile_sam
 		}
 	}
 	if (!stack->count)
-		vector_push(stack, function_table_add(table, no_stack, KIND_GAP));
+		vector_push(stack, function_table_add(table, no_stack, FRAME_KIND_GAP));
 }
 
 void function_row_label(const struct function_row *row, struct buffer *out)

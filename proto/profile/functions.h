@@ -8,11 +8,11 @@ enum function_key {
 	BY_FUNCTION_AND_MODULE, /* a header's function has a row for each module that it is in */
 };
 
-/* Its texts last as long as the table and the profile. Each but the name may be "". */
+/* The strings last as long as the table and the profile. Each but the name may be "". */
 struct function_row {
 	const char *name;
 	const char *file;
-	const char *qualifier; /* the end of @file, where a namesake has another file */
+	const char *qualifier; /* the end of @file, if another function has this name */
 	const char *module;    /* a base name */
 	const char *second_module;
 	bool has_more_modules;
@@ -34,8 +34,7 @@ void function_table_init(struct function_table *table, const struct profile *pro
 			 enum function_key key);
 void function_table_deinit(struct function_table *table);
 
-/* The row for something that is no code. @name must last, and its address is what tells it apart.
- */
+/* The row of a process or a marker. @name must outlive the table, and is compared by address. */
 uint32_t function_table_add(struct function_table *table, const char *name, enum frame_kind kind);
 
 /* Replaces @stack with the sample's rows, from the leaf. There is at least one. */

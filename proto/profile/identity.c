@@ -5,12 +5,12 @@
 #include "base/text.h"
 #include "proto/profile/paths.h"
 
-/* In a group's slot, which otherwise has 0 or one number plus 1. */
+/* A group's slot holds 0, one number plus 1, or this if several numbers were offered. */
 #define SEVERAL UINT32_MAX
 
 struct set {
 	uint32_t parent;
-	uint32_t file;	  /* of a root, as is the next */
+	uint32_t file;	  /* this and @presence are valid in a root */
 	uint8_t presence; /* enum presence */
 	bool is_unit;	  /* the file is a translation unit */
 };
@@ -85,7 +85,7 @@ static void join(const struct joiner *joiner, uint32_t first, uint32_t second)
 	other->parent = kept->parent;
 }
 
-/* Joins a variant to the first that came with this slot. */
+/* Joins a variant to the first one that was offered to @slot. */
 static void join_first(const struct joiner *joiner, uint32_t *slot, uint32_t number)
 {
 	*slot = *slot ?: number + 1;
@@ -95,13 +95,15 @@ static void join_first(const struct joiner *joiner, uint32_t *slot, uint32_t num
 /* A compiled function without a file looks like C, whatever it was written in. */
 static enum frame_kind language_of(const struct variant *variant)
 {
-	return variant->kind == KIND_GO || variant->kind == KIND_RUST ? KIND_NATIVE : variant->kind;
+	return variant->kind == FRAME_KIND_GO || variant->kind == FRAME_KIND_RUST ?
+		       FRAME_KIND_NATIVE :
+		       variant->kind;
 }
 
 static bool is_compiled(const struct variant *variant)
 {
-	return language_of(variant) == KIND_KERNEL ||
-	       (language_of(variant) == KIND_NATIVE && variant->module);
+	return language_of(variant) == FRAME_KIND_KERNEL ||
+	       (language_of(variant) == FRAME_KIND_NATIVE && variant->module);
 }
 
 /* The kernel counts as one module, since folded text does not say which it was. */
@@ -109,11 +111,12 @@ static struct group_key key_by_module(const struct variant *variant, uint32_t st
 {
 	return (struct group_key){ .name = variant->name,
 				   .language = language_of(variant),
-				   .place = variant->kind == KIND_KERNEL ? 0 : variant->module,
+				   .place =
+					   variant->kind == FRAME_KIND_KERNEL ? 0 : variant->module,
 				   .start_line = start_line };
 }
 
-/* Each of these can have a static function of any name, even on the same line as another's. */
+/* Two translation units can have static functions with the same name and the same line. */
 static bool is_translation_unit(const char *path)
 {
 	static const char *const extensions[] = { ".c", ".cc", ".cpp", ".cxx", ".c++", ".C",
@@ -151,7 +154,7 @@ static void definitions_join(const struct joiner *joiner)
 	}
 }
 
-/* This holds across modules and first lines, so that two builds of a program can be compared. */
+/* Joins equal names in one file, whatever the module and line, so two builds can be compared. */
 static void files_join(const struct joiner *joiner)
 {
 	_cleanup_(groups_deinit) struct groups groups = {};
@@ -201,7 +204,7 @@ static void renamed_modules_join(const struct joiner *joiner)
 		const struct variant *variant = &variants->all.items[i];
 		uint8_t presence = joiner->sets[i].presence;
 		struct group_key key = { .name = variant->name,
-					 .language = variant->kind == KIND_KERNEL };
+					 .language = variant->kind == FRAME_KIND_KERNEL };
 
 		if (joiner->sets[i].parent == i && presence && presence != IN_BOTH &&
 		    (!variant->module || variants->module_presences[variant->module] != IN_BOTH))
@@ -233,7 +236,7 @@ static int namesake_compare(const void *first, const void *second)
 	return name_compare(a, b) ?: path_compare_tails(a->path, b->path);
 }
 
-/* Sets telling_components for the roots. */
+/* Sets qualifier_components for the roots. */
 static void namesakes_tell_apart(const struct joiner *joiner, struct identity *identities)
 {
 	_cleanup_(vector_freep) VECTOR(struct namesake) roots = {};
@@ -251,13 +254,13 @@ static void namesakes_tell_apart(const struct joiner *joiner, struct identity *i
 	vector_sort(&roots, namesake_compare);
 	for (size_t i = 1; i < roots.count; i++) {
 		const struct namesake *a = &roots.items[i - 1], *b = a + 1;
-		uint32_t *earlier = &identities[a->root].telling_components, needed;
+		uint32_t *earlier = &identities[a->root].qualifier_components, needed;
 
 		if (name_compare(a, b))
 			continue;
 		needed = 1 + path_shared_components(a->path, b->path);
 		*earlier = MAX(*earlier, needed);
-		identities[b->root].telling_components = needed;
+		identities[b->root].qualifier_components = needed;
 	}
 }
 
@@ -265,7 +268,9 @@ struct identity *identities_find(const struct variants *variants)
 {
 	_cleanup_(freep) struct set *sets = xcalloc(variants->all.count, sizeof(*sets));
 	struct identity *identities = xcalloc(variants->all.count, sizeof(*identities));
-	const struct joiner joiner = { variants, sets, variants->all.count };
+	const struct joiner joiner = { .variants = variants,
+				       .sets = sets,
+				       .count = variants->all.count };
 
 	for (uint32_t i = 0; i < joiner.count; i++) {
 		const struct variant *variant = &variants->all.items[i];
@@ -275,7 +280,7 @@ struct identity *identities_find(const struct variants *variants)
 			.file = variant->file,
 			.presence = variants->presences ? variants->presences[i] : IN_MAIN,
 			.is_unit =
-				variant->kind != KIND_GO && is_compiled(variant) &&
+				variant->kind != FRAME_KIND_GO && is_compiled(variant) &&
 				is_translation_unit(interner_get(&variants->files, variant->file)),
 		};
 	}
@@ -288,8 +293,10 @@ struct identity *identities_find(const struct variants *variants)
 	for (uint32_t i = 0; i < joiner.count; i++) {
 		uint32_t root = root_of(&joiner, i);
 
-		identities[i] = (struct identity){ root, sets[root].file,
-						   identities[root].telling_components };
+		identities[i] = (struct identity){ .function = root,
+						   .file = sets[root].file,
+						   .qualifier_components =
+							   identities[root].qualifier_components };
 	}
 	return identities;
 }

@@ -10,8 +10,8 @@ struct identity {
 	uint32_t function; /* the number of the variant that stands for all of the function's */
 	uint32_t file;	   /* the function's own, among the variants' files; or 0 */
 
-	/* How many components of that path tell it from its namesakes' files; 0 without such. */
-	uint32_t telling_components;
+	/* How many last components of @file tell it from functions of the same name; or 0. */
+	uint32_t qualifier_components;
 };
 
 /* Returns an entry for each variant. Free it. */

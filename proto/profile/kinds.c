@@ -9,16 +9,18 @@
 
 /* clang-format off */
 const struct kind_entry kinds[KIND_COUNT] = {
-	[KIND_CPU] = { "cpu", "process_cpu",
-		{ { "samples", "count" }, { "cpu", TIME }, { "cpu_user", TIME }, { "cpu_system", TIME } },
-		4, 1, { "cpu", TIME }, false },
-	[KIND_WALL] = { "wall", "wall",
-		{ { "wall", TIME }, { "wall_busy", TIME }, { "wall_idle", TIME } },
-		3, WALL_ALL, { "wall", TIME }, false },
-	[KIND_HEAP] = { "heap", "memory",
-		{ { "alloc_objects", "count" }, { "alloc_space", "bytes" },
-		  { "inuse_objects", "count" }, { "inuse_space", "bytes" } },
-		4, HEAP_IN_USE_BYTES, { "space", "bytes" }, true },
+	[KIND_CPU] = { .name = "cpu", .pushed_name = "process_cpu",
+		.types = { { "samples", "count" }, { "cpu", TIME },
+			   { "cpu_user", TIME }, { "cpu_system", TIME } },
+		.type_count = 4, .default_type = 1, .period_type = { "cpu", TIME } },
+	[KIND_WALL] = { .name = "wall", .pushed_name = "wall",
+		.types = { { "wall", TIME }, { "wall_busy", TIME }, { "wall_idle", TIME } },
+		.type_count = 3, .default_type = WALL_ALL, .period_type = { "wall", TIME } },
+	[KIND_HEAP] = { .name = "heap", .pushed_name = "memory",
+		.types = { { "alloc_objects", "count" }, { "alloc_space", "bytes" },
+			   { "inuse_objects", "count" }, { "inuse_space", "bytes" } },
+		.type_count = 4, .default_type = HEAP_IN_USE_BYTES,
+		.period_type = { "space", "bytes" }, .pushes_all_types = true },
 };
 /* clang-format on */
 
@@ -76,12 +78,12 @@ static void resident_drop(struct profile *profile, const struct profile_sample *
 
 void profile_forget_levels(struct profile *profile)
 {
-	uint32_t levels = 0;
+	uint32_t gauges = 0;
 
 	for (size_t type = 0; type < profile->type_count; type++)
 		if (text_after(profile_string(profile, profile->types[type].name), "inuse_"))
-			levels |= 1U << type;
-	if (!levels)
+			gauges |= 1U << type;
+	if (!gauges)
 		return;
 	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
 		struct profile_sample sample = profile_sample(profile, i);
@@ -89,7 +91,7 @@ void profile_forget_levels(struct profile *profile)
 		if (profile_label(profile, &sample, KILLED_KEY))
 			continue;
 		for (size_t type = 0; type < profile->type_count; type++)
-			if (levels >> type & 1)
+			if (gauges >> type & 1)
 				profile->values.items[i * profile->type_count + type] = 0;
 	}
 	profile_rewrite(profile, resident_drop, NULL);

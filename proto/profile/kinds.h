@@ -51,13 +51,13 @@ extern const struct kind_entry kinds[KIND_COUNT];
 enum kind kind_by_name(const char *name);
 enum kind kind_by_type(const char *name);
 
-/* By its default type. Any other profiler's counts as CPU. */
+/* Decided by the default sample type. An unknown type counts as CPU. */
 enum kind profile_kind(const struct profile *profile);
 
 struct profile *profile_create_of_kind(enum kind kind, uint64_t period);
 
 /*
- * Zeroes what a heap profile has in use, and drops its resident sizes: those are levels, which do
+ * Zeroes what a heap profile has in use, and drops its resident sizes: those are gauges, which do
  * not add up over time. A killed process keeps them, since only one window has its death.
  */
 void profile_forget_levels(struct profile *profile);

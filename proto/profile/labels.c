@@ -57,7 +57,7 @@ bool unit_is_anonymous(const char *unit)
 {
 	const char *id = text_after(unit, "run-");
 
-	/* After u comes a bus name, after r a random id, and after p a pid, -i and an inode. */
+	/* systemd-run makes run-uBUSNAME, run-rRANDOM and run-pPID-iINODE. */
 	return id && *id && strchr("urp", *id) && strpbrk(id, "0123456789") &&
 	       text_equal(id + 1 + strspn(id + 1, "0123456789abcdef-i"), ".service");
 }

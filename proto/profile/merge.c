@@ -6,13 +6,13 @@
 #include "base/text.h"
 #include "proto/profile/quantity.h"
 
-/* In the table of label sets, for one that the selector turns down. */
+/* In the table of label sets, for one that the selector rejects. */
 #define NOT_CHOSEN UINT32_MAX
 
 /* What a view takes for each frame of a distinct stack, at the most. */
 #define FRAME_SIZE 4
 
-/* One profile on its way in. Only what the chosen samples use is copied. */
+/* The state of merging one profile. Only what the chosen samples use is copied. */
 struct import {
 	struct merge *merge;
 	struct profile *to;
@@ -33,7 +33,9 @@ static void import_init(struct import *import)
 {
 	const struct profile *from = import->from;
 
-	import->frames = (struct frame_copy){ from, import->to, &import->merge->locations,
+	import->frames = (struct frame_copy){ .from = from,
+					      .to = import->to,
+					      .known = &import->merge->locations,
 					      .detail = import->merge->settings.detail };
 	frame_copy_init(&import->frames);
 	import->label_sets = xcalloc(interner_count(&from->label_sets), sizeof(uint32_t));
@@ -62,20 +64,23 @@ static uint32_t labels_copy(struct import *import, const struct profile_sample *
 		uint32_t key = frame_copy_string(&import->frames, label->key);
 
 		vector_push(&import->labels,
-			    (struct profile_label){ key,
-						    frame_copy_string(&import->frames, label->text),
-						    label->number });
+			    (struct profile_label){
+				    .key = key,
+				    .text = frame_copy_string(&import->frames, label->text),
+				    .number = label->number });
 	}
 	if (import->is_base) {
 		uint32_t key = profile_add_string(to, PROFILE_BASE_KEY);
 
 		vector_push(&import->labels,
-			    (struct profile_label){ key, profile_add_string(to, "true"), 0 });
+			    (struct profile_label){ .key = key,
+						    .text = profile_add_string(to, "true"),
+						    .number = 0 });
 	}
 	return 1 + profile_add_labels(to, import->labels.items, import->labels.count);
 }
 
-/* Returns false if one overflows. */
+/* Returns false if a value overflows. */
 static bool values_convert(const struct import *import, const int64_t *values, int64_t *ret)
 {
 	for (size_t i = 0; i < import->to->type_count; i++)
@@ -229,7 +234,7 @@ static int types_match(struct import *import)
 	return (size_t)__builtin_popcount(import->merge->lost_types) < to->type_count ? 0 : -EDOM;
 }
 
-/* Of several periods the shortest stays, since it can count out the others. */
+/* The shortest period is kept, since samples of a longer one can be shown as several of it. */
 static void period_merge(struct merge *merge, const struct profile *from)
 {
 	struct profile *to = merge->profile;
@@ -266,7 +271,7 @@ static void header_copy(struct import *import)
 		span_widen(&to->time, &to->end, from);
 		to->duration = MIN(to->duration + from->duration, PROFILE_MAX_SUM);
 	}
-	/* Only the first says which program is the main one, and has its comments kept. */
+	/* Only the first input says which program is the main one, and has its comments kept. */
 	if (interner_count(&to->mappings) || profile_sample_count(to) || to->comments.count)
 		return;
 	if (from->main_mapping < interner_count(&from->mappings))
@@ -278,7 +283,8 @@ static void header_copy(struct import *import)
 
 int merge_add(struct merge *merge, const struct profile *profile, bool is_base)
 {
-	_cleanup_(import_deinit) struct import import = { merge, .from = profile,
+	_cleanup_(import_deinit) struct import import = { .merge = merge,
+							  .from = profile,
 							  .is_base = is_base };
 	int err;
 
@@ -318,7 +324,7 @@ int merge_join(struct merge *merge, struct merge *other, bool is_base)
 	return err;
 }
 
-/* What rounding takes from one sample goes to the next, so the totals are equal. */
+/* Rounding errors carry over to the next sample, so the totals come out equal. */
 void merge_normalize(struct merge *merge)
 {
 	struct profile *profile = merge->profile;

@@ -9,7 +9,7 @@ struct merge_settings {
 	const struct selector *selector; /* or NULL */
 	enum detail detail;
 	bool keeps_moments;
-	bool spreads;	  /* what has no moment gets that of its whole profile */
+	bool spreads;	  /* values without a timestamp get their profile's time range */
 	size_t limit;	  /* on memory; inlined calls count as frames */
 	bool drops_empty; /* samples whose values are all zero */
 };
@@ -18,7 +18,7 @@ struct merge {
 	struct merge_settings settings;
 	struct profile *profile; /* NULL until the first is added */
 	struct interner locations;
-	uint32_t lost_types; /* a bit for each that some profile lacked */
+	uint32_t lost_types; /* a bit for each sample type that some input lacked */
 	uint64_t sums[PROFILE_MAX_TYPES];
 	size_t frames;
 	uint64_t base_time, base_end, base_duration;
@@ -34,7 +34,7 @@ struct merge {
  */
 int merge_add(struct merge *merge, const struct profile *profile, bool is_base);
 
-/* Empties @other into @merge. It was made with the same settings, of profiles that are no base. */
+/* Empties @other into @merge. @other must have the same settings, and no base. */
 int merge_join(struct merge *merge, struct merge *other, bool is_base);
 
 /* What counts against the limit. A profile must have been added. */
@@ -43,6 +43,6 @@ size_t merge_memory(const struct merge *merge);
 /* Scales the base, type by type, to the total of the rest, unless that is 0. */
 void merge_normalize(struct merge *merge);
 
-/* Returns the profile, which must have been begun. */
+/* Hands over the result. A profile must have been added. */
 struct profile *merge_finish(struct merge *merge);
 void merge_deinit(struct merge *merge);

@@ -8,9 +8,8 @@
 /* Deeper folders are never taken for the root of a tree. */
 #define MAX_ROOT_DEPTH 32
 
-/* Two packages of one program often share a file's name or two, such as __init__.py and utils.py.
- */
-#define CONVINCING_FILES 3
+/* Two packages of one program often share a file name or two, such as __init__.py. */
+#define MIN_VOTES 3
 
 /* Beside enum presence, in a folder's flags: some file below it is on both sides. */
 #define HAS_SHARED_FILE (IN_BOTH + 1)
@@ -55,7 +54,7 @@ static const char *folder_next(const char *end, size_t depth)
 	return slash ? slash + 1 : NULL;
 }
 
-static void file_note(struct finder *finder, struct file file)
+static void file_add(struct finder *finder, struct file file)
 {
 	size_t depth = 0;
 
@@ -126,8 +125,8 @@ static bool is_within_one_tree(struct finder *finder, struct move move)
 	       HAS_SHARED_FILE;
 }
 
-/* Returns the sentence about the moves that it believes, or NULL. */
-static char *moves_judge(struct finder *finder)
+/* Accepts the moves that have enough votes. Returns a sentence about them, or NULL. */
+static char *moves_accept(struct finder *finder)
 {
 	_cleanup_(vector_freep) struct u32_vector order = {};
 	const struct move *first = NULL;
@@ -138,7 +137,7 @@ static char *moves_judge(struct finder *finder)
 		const struct move *move = interner_get(&finder->moves, *number);
 
 		if (*u64_vector_at(&finder->targets, move->from) ||
-		    (*u64_vector_at(&finder->votes, *number) < CONVINCING_FILES &&
+		    (*u64_vector_at(&finder->votes, *number) < MIN_VOTES &&
 		     is_within_one_tree(finder, *move)))
 			continue;
 		*u64_vector_at(&finder->targets, move->from) = 1 + move->to;
@@ -184,13 +183,14 @@ char *moves_find(const struct interner *paths, const uint8_t *presences, uint32_
 	for (uint32_t i = 0; i < interner_count(paths); i++) {
 		aliases[i] = i;
 		if (presences[i] && interner_size(paths, i))
-			file_note(&finder,
-				  (struct file){ interner_get(paths, i), i, presences[i] });
+			file_add(&finder, (struct file){ .path = interner_get(paths, i),
+							 .number = i,
+							 .presence = presences[i] });
 	}
 	votes_count(&finder);
 	if (!interner_count(&finder.moves))
 		return NULL;
-	sentence = moves_judge(&finder);
+	sentence = moves_accept(&finder);
 	vector_foreach(file, &finder.one_sided)
 		if (sentence && file->presence == IN_BASE)
 			aliases[file->number] = alias_find(&finder, file);

@@ -140,7 +140,7 @@ uint32_t profile_add_sample(struct profile *profile, uint32_t labels, const uint
 void profile_add_moment(struct profile *profile, uint32_t sample, uint64_t time, uint64_t spread,
 			const int64_t *values)
 {
-	struct profile_moment moment = { time, sample, 0 };
+	struct profile_moment moment = { .time = time, .sample = sample, .share = 0 };
 
 	profile->scratch.count = 0;
 	buffer_append(&profile->scratch, &spread, sizeof(spread));

@@ -38,14 +38,14 @@ struct profile_mapping {
 	uint32_t path;
 	uint32_t build_id;
 	uint32_t is_kernel;
-	uint32_t is_unnamed; /* made-up names are left out where a viewer can find better */
+	uint32_t is_unnamed; /* its functions have placeholder names, such as libfoo+0x10 */
 };
 
-/* Comments that say what naming had no time for. A count follows each. */
+/* Comments that count the addresses that were not symbolized in time. A number follows each. */
 #define WITHOUT_DWARF_COMMENT "addresses without their lines and inlined calls: "
 #define UNNAMED_COMMENT "addresses without their names: "
 
-/* Its texts are numbers of strings. */
+/* @name, @symbol and @file are indices into the profile's strings. */
 struct profile_function {
 	uint32_t name;
 	uint32_t symbol;
@@ -70,7 +70,7 @@ struct profile_lines {
 	size_t count;
 };
 
-/* It is a number if @text is 0. */
+/* The label is numeric if @text is 0. */
 struct profile_label {
 	uint32_t key;
 	uint32_t text;
@@ -87,7 +87,7 @@ struct profile_sample {
 	const int64_t *values;
 };
 
-/* When a part of a sample's values came about. The parts need not add up to the whole. */
+/* A timestamp for a share of a sample's values. The shares need not add up to the whole. */
 struct profile_moment {
 	uint64_t time; /* by CLOCK_REALTIME */
 	uint32_t sample;
@@ -95,7 +95,7 @@ struct profile_moment {
 };
 
 struct profile_share {
-	uint64_t spread; /* it came about at most this long after the moment's time */
+	uint64_t spread; /* the share accrued at most this long after the timestamp */
 	int64_t values[];
 };
 
@@ -107,7 +107,7 @@ struct profile {
 	uint64_t period;
 	uint64_t time; /* of its start, by CLOCK_REALTIME */
 	uint64_t duration;
-	uint64_t end; /* 0, unless it is made of several, whose durations were added */
+	uint64_t end; /* only of a merged profile, whose @duration is a sum; else 0 */
 
 	struct interner strings;
 	struct interner mappings;
@@ -130,7 +130,7 @@ struct profile *profile_create(void);
 void profile_destroy(struct profile *profile);
 DEFINE_CLEANUP(struct profile, profile_destroy)
 
-/* Each returns the number of what it added, or of its equal. @text may be any bytes. */
+/* Each interns its argument, and returns the number. @text may be any bytes. */
 uint32_t profile_add_string(struct profile *profile, const char *text);
 uint32_t profile_add_bytes(struct profile *profile, const void *text, size_t size);
 uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping);
@@ -148,7 +148,7 @@ uint32_t profile_add_name(struct profile *profile, const char *name);
 uint32_t profile_add_labels(struct profile *profile, const struct profile_label *labels,
 			    size_t count);
 
-/* Always makes a new one. */
+/* Locations are not deduplicated. */
 uint32_t profile_add_location(struct profile *profile, struct profile_location location);
 
 struct profile_type profile_type(struct profile *profile, const char *name, const char *unit);
@@ -157,11 +157,11 @@ struct profile_type profile_type(struct profile *profile, const char *name, cons
 uint32_t profile_add_sample(struct profile *profile, uint32_t labels, const uint32_t *locations,
 			    size_t depth, const int64_t *values);
 
-/* Says when @values, which the sample has already, came about. */
+/* Gives a timestamp to @values, which have been added to the sample already. */
 void profile_add_moment(struct profile *profile, uint32_t sample, uint64_t time, uint64_t spread,
 			const int64_t *values);
 
-/* What is left of each sample's values without its moments, in their order. Free it. */
+/* The part of each sample's values that has no timestamp, laid out as @values. Free it. */
 int64_t *profile_untimed_values(const struct profile *profile);
 
 /* The number of the first sample type with this name, or PROFILE_NONE. */
@@ -177,11 +177,11 @@ struct profile_sample profile_sample(const struct profile *profile, uint32_t num
 const struct profile_label *profile_label(const struct profile *profile,
 					  const struct profile_sample *sample, const char *key);
 
-/* Its number, or 0. */
+/* That label's number, or 0. */
 int64_t profile_label_number(const struct profile *profile, const struct profile_sample *sample,
 			     const char *key);
 
-/* Its text, or "". */
+/* That label's text, or "". */
 const char *profile_label_text(const struct profile *profile, const struct profile_sample *sample,
 			       const char *key);
 
@@ -192,7 +192,7 @@ struct profile_lines profile_location_lines(const struct profile *profile, uint3
 const struct profile_mapping *profile_location_mapping(const struct profile *profile,
 						       uint32_t location);
 
-/* It is more than the profile's size in any binary format. */
+/* Bytes in memory, which also bounds the profile's size in any binary format. */
 size_t profile_memory(const struct profile *profile);
 
 static inline const char *profile_string(const struct profile *profile, uint32_t number)

@@ -28,26 +28,31 @@ uint64_t unit_nanoseconds(const char *unit)
 
 struct scale scale_choose(const char *unit, uint64_t largest)
 {
-	static const struct scale times[] = { { 1e13, "s", 1 },
-					      { 1e9, "s", 3 },
-					      { 1e6, "ms", 2 },
-					      { 1e3, "us", 2 },
-					      { 1, "ns", 0 } };
-	static const struct scale sizes[] = { { 100 * GIB, "GiB", 2 },
-					      { 10 * MIB, "MiB", 2 },
-					      { 10 * KIB, "KiB", 2 },
-					      { 1, "B", 0 } };
+	static const struct scale times[] = {
+		{ .divisor = 1e13, .suffix = "s", .decimals = 1 },
+		{ .divisor = 1e9, .suffix = "s", .decimals = 3 },
+		{ .divisor = 1e6, .suffix = "ms", .decimals = 2 },
+		{ .divisor = 1e3, .suffix = "us", .decimals = 2 },
+		{ .divisor = 1, .suffix = "ns", .decimals = 0 },
+	};
+	static const struct scale sizes[] = {
+		{ .divisor = 100 * GIB, .suffix = "GiB", .decimals = 2 },
+		{ .divisor = 10 * MIB, .suffix = "MiB", .decimals = 2 },
+		{ .divisor = 10 * KIB, .suffix = "KiB", .decimals = 2 },
+		{ .divisor = 1, .suffix = "B", .decimals = 0 },
+	};
 	double nanoseconds = (double)unit_nanoseconds(unit);
 	const struct scale *from = nanoseconds ? times : sizes;
 
 	if (!nanoseconds && !text_equal(unit, "bytes"))
-		return (struct scale){ 1, "", 0 };
-	/* In the tables, the divisor is the least value for which the row is taken. */
+		return (struct scale){ .divisor = 1, .suffix = "", .decimals = 0 };
+	/* In the tables, the divisor is the least value for which the row is chosen. */
 	while (from->divisor > 1 && (double)largest * (nanoseconds ?: 1) < from->divisor)
 		from++;
-	return (struct scale){ nanoseconds ? MIN(from->divisor, 1e9) / nanoseconds :
-					     (double)(GIB >> 10 * (from - sizes)),
-			       from->suffix, from->decimals };
+	return (struct scale){ .divisor = nanoseconds ? MIN(from->divisor, 1e9) / nanoseconds :
+							(double)(GIB >> 10 * (from - sizes)),
+			       .suffix = from->suffix,
+			       .decimals = from->decimals };
 }
 
 struct phrase scale_format(struct scale scale, int64_t value, bool with_plus)

@@ -3,6 +3,7 @@
 
 #include "proto/profile/profile.h"
 
+/* A short string that is returned by value. */
 struct phrase {
 	char text[64];
 };
@@ -25,10 +26,10 @@ struct phrase scale_format(struct scale scale, int64_t value, bool with_plus);
 /* "12.3%", or "-" if there is no whole. */
 struct phrase share_format(int64_t part, uint64_t whole, bool with_plus);
 
-/* A moment by CLOCK_REALTIME, in local time. */
+/* Formats a CLOCK_REALTIME time as local time. */
 struct phrase date_format(uint64_t time);
 
-/* From one such moment to another, with the time zone. */
+/* The same for a range, with the time zone. */
 struct phrase dates_format(uint64_t start, uint64_t end);
 
 static inline uint64_t magnitude(int64_t value)

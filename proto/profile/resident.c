@@ -5,9 +5,6 @@
 #include "proto/profile/kinds.h"
 #include "proto/profile/quantity.h"
 
-/* A file may claim anything. */
-#define MAX_TOTAL (1UL << 62)
-
 struct coverage {
 	uint64_t in_use;
 	uint64_t resident;
@@ -29,10 +26,11 @@ static struct coverage coverage_measure(const struct profile *profile)
 
 		if (size <= 0 || profile_label(profile, &sample, PROFILE_BASE_KEY))
 			continue;
-		coverage.in_use = MIN(coverage.in_use + MAX(sample.values[type], 0), MAX_TOTAL);
+		coverage.in_use =
+			MIN(coverage.in_use + MAX(sample.values[type], 0), PROFILE_MAX_SUM);
 		if (interner_add(&seen, process, sizeof(process)) < count)
 			continue;
-		coverage.resident = MIN(coverage.resident + size, MAX_TOTAL);
+		coverage.resident = MIN(coverage.resident + size, PROFILE_MAX_SUM);
 		coverage.killed += profile_label(profile, &sample, KILLED_KEY) != NULL;
 	}
 	return coverage;

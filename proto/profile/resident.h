@@ -1,4 +1,4 @@
-/* Sets what a heap profile has in use beside the resident size of its processes. */
+/* Compares a heap profile's bytes in use with the resident size of its processes. */
 #pragma once
 
 #include "proto/profile/profile.h"
@@ -8,7 +8,7 @@ struct resident_text {
 };
 
 /*
- * Such as "25MiB in use of 266MiB resident". It is empty if the profile tells no resident size. The
+ * Such as "25MiB in use of 266MiB resident". It is empty if the profile has no resident size. The
  * base of a difference is left out.
  */
 struct resident_text resident_describe(const struct profile *profile);

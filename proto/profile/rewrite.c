@@ -3,7 +3,7 @@
 void profile_rewrite(struct profile *profile, sample_changer *changer, const void *context)
 {
 	_cleanup_(vector_freep) struct u32_vector numbers = {};
-	/* Only its samples, labels and values are read. */
+	/* A shallow copy: only its samples, labels and values are read. */
 	struct profile old = *profile;
 	struct sample_change change = {};
 

@@ -19,12 +19,10 @@ struct selector {
 	VECTOR_FIELDS(struct selector_term);
 };
 
-/* Adds KEY=VALUE, KEY!=VALUE, KEY=~REGEX or KEY!~REGEX. Returns NULL, or what it should have been.
- */
+/* Adds KEY=VALUE, KEY!=VALUE, KEY=~REGEX or KEY!~REGEX. Returns NULL, or what to give instead. */
 const char *selector_add(struct selector *selector, const char *text);
 void selector_deinit(struct selector *selector);
 
-/* Whether all terms hold. A missing label is "", a number is its digits, and a regex must match
- * whole. */
+/* Whether all terms hold. A missing label is "", a number is its digits, a regex is anchored. */
 bool selector_matches(const struct selector *selector, const struct profile *profile,
 		      const struct profile_sample *sample);

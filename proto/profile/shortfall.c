@@ -4,9 +4,6 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 
-/* A file may claim anything. */
-#define MAX_COUNT (1UL << 62)
-
 bool shortfall_is_comment(const char *comment)
 {
 	return text_after(comment, UNNAMED_COMMENT) || text_after(comment, WITHOUT_DWARF_COMMENT);
@@ -19,7 +16,7 @@ static bool count_add(uint64_t *sum, const char *comment, const char *prefix)
 
 	if (!digits || !text_to_u64(digits, &count))
 		return false;
-	*sum = MIN(*sum + MIN(count, MAX_COUNT), MAX_COUNT);
+	*sum = MIN(*sum + MIN(count, PROFILE_MAX_SUM), PROFILE_MAX_SUM);
 	return count > 0;
 }
 

@@ -1,4 +1,4 @@
-/* What a profile's comments say that naming had no time for. */
+/* The addresses that were not symbolized in time, as a profile's comments count them. */
 #pragma once
 
 #include "proto/profile/profile.h"

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "proto/profile/labels.h"
 
-/* For a value, and for the last line. */
+/* Bytes kept free for a line's value, and for the last line, "other". */
 #define SPARE 64
 
 #define MAX_DIGITS 18

@@ -1,5 +1,4 @@
-/* A profile's default type by service, as text: a line of "VALUE SERVICE" for each, from the
- * largest. */
+/* A profile's default type by service, as lines of "VALUE SERVICE", the largest first. */
 #pragma once
 
 #include "base/cursor.h"
