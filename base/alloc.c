@@ -26,7 +26,10 @@ void *xchecked(void *ptr)
 	return ptr;
 }
 
-/* Before glibc 2.41, calloc() passes by the thread's cache. A memset() would be folded into it. */
+/*
+ * Before glibc 2.41, calloc() bypasses the thread's cache. A compiler turns malloc() and memset()
+ * back into calloc().
+ */
 void *xcalloc(size_t count, size_t size)
 {
 	void *memory;

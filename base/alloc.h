@@ -15,7 +15,7 @@
 /* Has @handler called before such an exit. For a process with one thread. */
 void alloc_on_failure(void (*handler)(void *context), void *context);
 
-/* For what a library has allocated. */
+/* Returns @ptr, which a library has allocated, or exits if it is NULL. */
 _allocates_ void *xchecked(void *ptr);
 
 _allocates_ void *xcalloc(size_t count, size_t size);

@@ -18,7 +18,7 @@ static inline struct cursor cursor_over(const void *data, size_t size)
 {
 	if (!data)
 		return (struct cursor){ .failed = true };
-	return (struct cursor){ data, (const uint8_t *)data + size, false };
+	return (struct cursor){ .position = data, .end = (const uint8_t *)data + size };
 }
 
 static inline size_t cursor_left(const struct cursor *cursor)

@@ -22,7 +22,7 @@ static uint64_t fold(uint64_t a, uint64_t b)
 	return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-/* Of up to 16 bytes. With their number, the words tell them from any others. */
+/* Loads up to 16 bytes into two words, which together with @size identify them. */
 static void tail_load(uint64_t *words, const uint8_t *bytes, size_t size)
 {
 	uint32_t halves[2];

@@ -55,7 +55,8 @@ static uint32_t add_hashed(struct interner *interner, const void *data, size_t s
 		struct buffer *bytes = &interner->bytes;
 		size_t start = bytes->count;
 
-		vector_push(&interner->entries, (struct interner_entry){ start, size, hash });
+		vector_push(&interner->entries,
+			    (struct interner_entry){ .offset = start, .size = size, .hash = hash });
 		bytes->count += ROUND_UP(size + 1, ALIGNMENT);
 		vector_reserve(bytes, bytes->count);
 		memset(bytes->items + bytes->count - ALIGNMENT, 0, ALIGNMENT);
@@ -85,8 +86,9 @@ void interner_batch_deinit(struct interner_batch *batch)
 
 void interner_batch_push(struct interner_batch *batch, const void *data, size_t size)
 {
-	vector_push(&batch->entries,
-		    (struct interner_entry){ batch->bytes.count, size, hash_bytes(data, size) });
+	vector_push(&batch->entries, (struct interner_entry){ .offset = batch->bytes.count,
+							      .size = size,
+							      .hash = hash_bytes(data, size) });
 	buffer_append(&batch->bytes, data, size);
 }
 
@@ -95,7 +97,9 @@ static const uint32_t *first_slot(const struct interner *interner, uint32_t hash
 	return &interner->slots[hash & (interner->slot_count - 1)];
 }
 
-/* A lookup goes from a slot to an entry to its bytes. Each step is begun STRIDE keys earlier. */
+/*
+ * A lookup goes from a slot to an entry to its bytes. Each step is prefetched STRIDE keys earlier.
+ */
 void interner_add_batch(struct interner *interner, struct interner_batch *batch, uint32_t *ret)
 {
 	const struct interner_entry *keys = batch->entries.items;

@@ -42,7 +42,7 @@ int io_receive(int socket, void *data, size_t size, int *fds, size_t fd_count);
 /* Closes each slot that is not -1, and sets it to that. */
 void io_close_all(int *fds, size_t count);
 
-/* Whether an error says that the disk takes nothing, which may pass. */
+/* Whether an error means a full or read-only disk, which may be temporary. */
 static inline bool io_disk_is_unwritable(int err)
 {
 	return err == -ENOSPC || err == -EDQUOT || err == -EROFS;

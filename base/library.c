@@ -16,7 +16,7 @@ void *library_open(const char *const *files)
 
 	for (const char *const *file = files; *file && !library; file++)
 		library = dlopen(*file, RTLD_NOW);
-	/* The first is the one to ask for. */
+	/* Tried again so that the error names the first file, which is the one to install. */
 	if (!library && !(library = dlopen(*files, RTLD_NOW)))
 		loading_fail();
 	return library;

@@ -18,7 +18,7 @@ void text_append_inert(struct buffer *out, const char *text, size_t limit);
  */
 bool text_from_utf16(const struct buffer *bytes, struct buffer *out);
 
-/* Appends a code point as UTF-8. What is none, and zero, becomes U+FFFD. */
+/* Appends a code point as UTF-8. Zero and invalid ones become U+FFFD. */
 void text_append_point(struct buffer *out, uint32_t point);
 
 /* The rest of @text after @prefix, or NULL. */

@@ -16,7 +16,10 @@ struct job {
 
 struct worker;
 
-/* Each job that has run adds 1 to the eventfd @notify_fd, or -1. One thread keeps order. */
+/*
+ * Each job that has run signals the eventfd @notify_fd, unless that is -1. With one thread, jobs
+ * run in order.
+ */
 int worker_create(const char *name, size_t thread_count, int notify_fd, struct worker **ret);
 
 /* Runs and finishes the jobs that are left. */

@@ -8,10 +8,12 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Adds the wrappers of those that the program's allocator has. */
+/* Adds a wrapper for each of these functions that the program's allocator defines. */
 void extensions_wrap(struct rebindings *rebindings);
 
-/* Once those are bound, lets each wrapper count whose function does not call one that counts. */
+/*
+ * After rebinding, turns on counting in each wrapper whose function does not call a counting one.
+ */
 void extensions_calibrate(void);
 
 #pragma GCC visibility pop

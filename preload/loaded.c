@@ -25,7 +25,7 @@ static uint64_t dynamic_value(const struct dl_phdr_info *info, int64_t tag)
 	return 0;
 }
 
-/* The loader has added the base to such a value, unless the dynamic section is read-only. */
+/* The loader has added the base to a table's address, unless the dynamic section is read-only. */
 static void *dynamic_table(const struct dl_phdr_info *info, int64_t tag)
 {
 	uintptr_t value = dynamic_value(info, tag);

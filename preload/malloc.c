@@ -1,4 +1,4 @@
-/* The malloc family. Each function goes straight on to the next one, unless a sample is near. */
+/* The malloc family. Each function tail-calls the next allocator's, unless a sample may be due. */
 #include "preload/malloc.h"
 
 #include <malloc.h>
@@ -6,52 +6,52 @@
 
 #include "preload/next.h"
 
-static RARE void *malloc_near(size_t size)
+static SLOW_PATH void *malloc_slow(size_t size)
 {
-	return sampler_note(next.malloc(size), sampler_weigh(size));
+	return sampler_record(next.malloc(size), sampler_weigh(size));
 }
 
 EXPORTED void *malloc(size_t size)
 {
-	return sampler_passes(size) ? next.malloc(size) : malloc_near(size);
+	return sampler_skips(size) ? next.malloc(size) : malloc_slow(size);
 }
 
-static RARE void *calloc_near(size_t count, size_t size)
+static SLOW_PATH void *calloc_slow(size_t count, size_t size)
 {
-	return sampler_note(next.calloc(count, size), sampler_weigh(count * size));
+	return sampler_record(next.calloc(count, size), sampler_weigh(count * size));
 }
 
 /* If the product overflows, the call fails and is no sample. */
 EXPORTED void *calloc(size_t count, size_t size)
 {
-	return sampler_passes(count * size) ? next.calloc(count, size) : calloc_near(count, size);
+	return sampler_skips(count * size) ? next.calloc(count, size) : calloc_slow(count, size);
 }
 
-static RARE void free_near(void *block)
+static SLOW_PATH void free_slow(void *block)
 {
-	sampler_note_free(sampler_forget(block));
+	sampler_record_free(sampler_untrack(block));
 	next.free(block);
 }
 
 EXPORTED void free(void *block)
 {
 	if (table_may_hold(block))
-		free_near(block);
+		free_slow(block);
 	else
 		next.free(block);
 }
 
-static RARE void *realloc_near(void *block, size_t size)
+static SLOW_PATH void *realloc_slow(void *block, size_t size)
 {
-	struct remembered old = sampler_forget(block);
+	struct sampled_block old = sampler_untrack(block);
 
-	return sampler_note_move(block, old, next.realloc(block, size), size);
+	return sampler_record_realloc(block, old, next.realloc(block, size), size);
 }
 
 EXPORTED void *realloc(void *block, size_t size)
 {
-	return !table_may_hold(block) && sampler_passes(size) ? next.realloc(block, size) :
-								realloc_near(block, size);
+	return !table_may_hold(block) && sampler_skips(size) ? next.realloc(block, size) :
+							       realloc_slow(block, size);
 }
 
 EXPORTED int posix_memalign(void **ret, size_t alignment, size_t size)
@@ -59,7 +59,7 @@ EXPORTED int posix_memalign(void **ret, size_t alignment, size_t size)
 	int err = NEXT(posix_memalign)(ret, alignment, size);
 
 	if (!err)
-		sampler_note(*ret, sampler_count(size));
+		sampler_record(*ret, sampler_count(size));
 	return err;
 }
 
@@ -67,41 +67,49 @@ EXPORTED void *aligned_alloc(size_t alignment, size_t size)
 {
 	void *block = NEXT(aligned_alloc)(alignment, size);
 
-	return sampler_note(block, sampler_count(size));
+	return sampler_record(block, sampler_count(size));
 }
 
 EXPORTED void *memalign(size_t alignment, size_t size)
 {
 	void *block = NEXT(memalign)(alignment, size);
 
-	return sampler_note(block, sampler_count(size));
+	return sampler_record(block, sampler_count(size));
 }
 
 EXPORTED void *valloc(size_t size)
 {
 	void *block = NEXT(valloc)(size);
 
-	return sampler_note(block, sampler_count(size));
+	return sampler_record(block, sampler_count(size));
 }
 
 EXPORTED void *pvalloc(size_t size)
 {
 	void *block = NEXT(pvalloc)(size);
 
-	return sampler_note(block, sampler_count(size));
+	return sampler_record(block, sampler_count(size));
 }
 
-#define WRAP_ALIGNING(name) \
-	rebindings_add(rebindings, (struct rebinding){ #name, NEXT(name), name##_wrapper });
+#define WRAP_ALIGNING(function)                                                    \
+	rebindings_add(rebindings, (struct rebinding){ .name = #function,          \
+						       .original = NEXT(function), \
+						       .wrapper = function##_wrapper });
 
 BASIC_FUNCTIONS(DEFINE_ALIAS)
 ALIGNING_FUNCTIONS(DEFINE_ALIAS)
 
 void malloc_family_wrap(struct rebindings *rebindings)
 {
-	rebindings_add(rebindings, (struct rebinding){ "malloc", next.malloc, malloc_wrapper });
-	rebindings_add(rebindings, (struct rebinding){ "calloc", next.calloc, calloc_wrapper });
-	rebindings_add(rebindings, (struct rebinding){ NULL, next.realloc, realloc_wrapper });
-	rebindings_add(rebindings, (struct rebinding){ NULL, next.free, free_wrapper });
+	rebindings_add(rebindings, (struct rebinding){ .name = "malloc",
+						       .original = next.malloc,
+						       .wrapper = malloc_wrapper });
+	rebindings_add(rebindings, (struct rebinding){ .name = "calloc",
+						       .original = next.calloc,
+						       .wrapper = calloc_wrapper });
+	rebindings_add(rebindings,
+		       (struct rebinding){ .original = next.realloc, .wrapper = realloc_wrapper });
+	rebindings_add(rebindings,
+		       (struct rebinding){ .original = next.free, .wrapper = free_wrapper });
 	ALIGNING_FUNCTIONS(WRAP_ALIGNING)
 }

@@ -13,10 +13,10 @@
 #define ALIGNED_ALLOC_VERSION MALLOC_VERSION
 #endif
 
-/* musl lacks it. */
+/* musl lacks dlvsym(). */
 #pragma weak dlvsym
 
-struct further further;
+struct next_optional next_optional;
 
 /* libc_malloc_debug.so has no default versions, so programs bind to symbols that dlsym() skips. */
 static bool needs_versions;
@@ -51,14 +51,19 @@ static void first_free(void *block)
 		next.free(block);
 }
 
-struct allocator next = { first_malloc, first_calloc, first_realloc, first_free };
+struct allocator next = {
+	.malloc = first_malloc,
+	.calloc = first_calloc,
+	.realloc = first_realloc,
+	.free = first_free,
+};
 
 static bool share_library(const void *first, const void *second)
 {
-	Dl_info firsts, seconds;
+	Dl_info first_info, second_info;
 
-	return dladdr(first, &firsts) && dladdr(second, &seconds) &&
-	       firsts.dli_fbase == seconds.dli_fbase;
+	return dladdr(first, &first_info) && dladdr(second, &second_info) &&
+	       first_info.dli_fbase == second_info.dli_fbase;
 }
 
 static bool dlsym_skips_malloc(void)
@@ -74,7 +79,7 @@ static void *definition_find(const char *name, const char *version)
 	return needs_versions ? dlvsym(RTLD_NEXT, name, version) : dlsym(RTLD_NEXT, name);
 }
 
-/* There is one thread still, since making another allocates. */
+/* No lock is needed: creating a second thread allocates, so this has run by then. */
 static void allocator_look_up(void)
 {
 	if (is_looking_up || next.malloc != first_malloc)
@@ -103,15 +108,15 @@ void *next_look_up(const char *name)
 	return function;
 }
 
-#define FURTHER_LOOK_UP(name) next_cached(&further.name, #name);
+#define OPTIONAL_LOOK_UP(name) next_cached(&next_optional.name, #name);
 
 void next_look_up_all(void)
 {
 	allocator_look_up();
-	FURTHER_FUNCTIONS(FURTHER_LOOK_UP)
+	OPTIONAL_FUNCTIONS(OPTIONAL_LOOK_UP)
 }
 
-bool next_is_allocators(const void *function)
+bool next_is_in_allocator(const void *function)
 {
 	return share_library(function, next.malloc);
 }

@@ -5,7 +5,7 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Until they are looked up, the first four do that. */
+/* Each starts as a stub that looks up the real functions. */
 struct allocator {
 	void *(*malloc)(size_t size);
 	void *(*calloc)(size_t count, size_t size);
@@ -17,18 +17,21 @@ extern struct allocator next;
 
 #define BASIC_FUNCTIONS(X) X(malloc) X(calloc) X(realloc) X(free)
 #define ALIGNING_FUNCTIONS(X) X(posix_memalign) X(aligned_alloc) X(memalign) X(valloc) X(pvalloc)
-#define FURTHER_FUNCTIONS(X) ALIGNING_FUNCTIONS(X) X(prctl) X(syscall)
+#define OPTIONAL_FUNCTIONS(X) ALIGNING_FUNCTIONS(X) X(prctl) X(syscall)
 
-#define FURTHER_FIELD(name) void *(name);
+#define OPTIONAL_FIELD(name) void *(name);
 
-/* Each is NULL until it is looked up, and NEXT_MISSING if there is none. */
-struct further {
-	FURTHER_FUNCTIONS(FURTHER_FIELD)
+/*
+ * The functions that an allocator or a libc may lack. Each is NULL until it is looked up, and
+ * NEXT_MISSING if there is none.
+ */
+struct next_optional {
+	OPTIONAL_FUNCTIONS(OPTIONAL_FIELD)
 };
 
 #define NEXT_MISSING ((void *)1)
 
-extern struct further further;
+extern struct next_optional next_optional;
 
 /* Later calls may come from a signal handler or under a lock, where dlsym() is not safe. */
 void next_look_up_all(void);
@@ -47,8 +50,8 @@ static inline void *next_cached(void **cache, const char *name)
 }
 
 /* Whether @function is in the same library as the next malloc. */
-bool next_is_allocators(const void *function);
+bool next_is_in_allocator(const void *function);
 
-#define NEXT(name) ((typeof(&(name)))next_cached(&further.name, #name))
+#define NEXT(name) ((typeof(&(name)))next_cached(&next_optional.name, #name))
 
 #pragma GCC visibility pop

@@ -35,12 +35,12 @@ static void *symbol_find(const char *name)
  */
 void python_use_malloc(void)
 {
-	const char *wish = getenv(HEAP_PYTHON_VARIABLE);
+	const char *setting = getenv(HEAP_PYTHON_VARIABLE);
 	allocator_access *get, *set;
 	struct python_allocator raw;
 	int (*has_started)(void);
 
-	if (!wish || *wish != '1')
+	if (!setting || *setting != '1')
 		return;
 	has_started = symbol_find("Py_IsInitialized");
 	if (!has_started || has_started() || symbol_find("_Py_DecRefShared"))

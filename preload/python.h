@@ -3,7 +3,7 @@
 
 #pragma GCC visibility push(hidden)
 
-/* If the environment asks for it, has a CPython that has yet to start take all from malloc. */
+/* If the environment asks for it, has a CPython that has yet to start allocate with malloc. */
 void python_use_malloc(void);
 
 #pragma GCC visibility pop

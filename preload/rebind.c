@@ -34,7 +34,7 @@ void rebindings_add(struct rebindings *rebindings, struct rebinding rebinding)
 		rebindings->items[rebindings->count++] = rebinding;
 }
 
-/* Returns 0 if @address, which @symbol of @loaded stands for, is no original. */
+/* Returns 0 if @address, which @symbol of @loaded resolves to, is not a wrapped function. */
 static uintptr_t wrapper_of(const struct pass *pass, const struct loaded *loaded,
 			    const Elf64_Sym *symbol, uintptr_t address)
 {

@@ -1,5 +1,5 @@
 /*
- * Leads every reference to a function of the allocator to its wrapper, without exporting the
+ * Redirects every reference to a function of the allocator to its wrapper, without exporting the
  * wrapper. An export would be found by programs whose allocator lacks that function, and would be
  * missed by RTLD_DEEPBIND and by dlsym() on the allocator's own handle.
  */
@@ -25,7 +25,8 @@
 
 /*
  * An allocator may call itself under another name, such as tc_memalign, and those bytes would count
- * twice. So a function that only allocates has a name. One that may free is wrapped under all.
+ * twice. So a function that only allocates is wrapped under one name, and one that may free under
+ * all its aliases.
  */
 struct rebinding {
 	const char *name; /* or NULL, for every alias */

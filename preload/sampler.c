@@ -13,17 +13,18 @@
 #include "preload/system.h"
 #include "preload/table.h"
 
-/* A signal handler may be the one that waits, for its own thread. */
+/* Bounds the wait for senders: a signal handler could be waiting for its own thread. */
 #define MAX_SPINS (1UL << 24)
 
-/* A process may send 4,000 samples a second, and four seconds' worth at once. In nanoseconds. */
+/* A token bucket in nanoseconds: 4,000 samples a second for each process, with a burst of 4 s. */
 #define SAMPLE_COST 250000L
 #define CREDIT 4000000000L
 #define DEBT_PER_HALVING 50000000L
 #define MAX_HALVINGS 16
 #define MAX_THINNED_BYTES (1L << 36)
 
-/* A thread's samples may cost 40 ms at once, and after that the share that bpf/abi/throttle.h sets.
+/*
+ * A thread's samples may cost 40 ms at once, and after that the share that bpf/abi/throttle.h sets.
  */
 #define THREAD_CREDIT 1000000000L
 #define MAX_STRIDE (1L << 32)
@@ -38,11 +39,11 @@
  */
 struct picker {
 	uint64_t random;   /* 0 before its first use */
-	uint64_t distance; /* to the next pick, beyond free_bytes */
-	uint64_t rest;	   /* of the interval, after that */
+	uint64_t distance; /* to the next pick, beyond bytes_to_skip */
+	uint64_t rest;	   /* of the interval, after that pick */
 };
 
-__thread size_t free_bytes __attribute__((tls_model("initial-exec")));
+__thread size_t bytes_to_skip __attribute__((tls_model("initial-exec")));
 static __thread struct picker picker __attribute__((tls_model("initial-exec")));
 
 static __thread struct {
@@ -57,14 +58,14 @@ static struct {
 	uint64_t inherited; /* serials up to this are the parent's */
 	struct heap_amount in_use;
 	int64_t paid_until;
-	uint64_t speakers;
+	uint64_t senders;
 	bool has_interval;
-	bool is_silent;
+	bool is_disabled;
 } process = { .interval = HEAP_DEFAULT_INTERVAL };
 
 /*
  * What glibc's pthread_atfork() calls. musl lacks it, and would refuse to start a program for a
- * strong reference. Under musl the library is silent, and only passes calls on.
+ * strong reference. Under musl the library is disabled, and only passes calls on.
  */
 extern int register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
 			   void *library) __asm__("__register_atfork") __attribute__((weak));
@@ -103,7 +104,7 @@ static uint64_t interval_parse(const char *text)
 }
 
 /* Other libraries may allocate before this one starts, and the loader before environ is set. */
-static void interval_settle(void)
+static void interval_read(void)
 {
 	const char *text = getenv(HEAP_INTERVAL_VARIABLE);
 	int saved = errno;
@@ -122,15 +123,18 @@ static void picker_seed(void)
 	uint64_t words[2];
 
 	if (!process.has_interval)
-		interval_settle();
+		interval_read();
 	memcpy(words, (const void *)getauxval(AT_RANDOM), sizeof(words));
 	picker = (struct picker){ .random = words[0] + words[1] +
 					    ADD(process.seeds, 1) * 0xd1342543de82ef95 };
-	free_bytes = 0;
+	bytes_to_skip = 0;
 	pick();
 }
 
-/* A block of an interval or more stands for itself; a smaller one, for an interval a pick. */
+/*
+ * A block of an interval or more weighs its size. A smaller one weighs an interval for each pick in
+ * it.
+ */
 struct heap_amount sampler_weigh(size_t size)
 {
 	uint64_t bytes = 0, left = size;
@@ -139,14 +143,14 @@ struct heap_amount sampler_weigh(size_t size)
 		picker_seed();
 	if (size >= process.interval)
 		return (struct heap_amount){ (int64_t)size, 1 };
-	picker.distance += free_bytes;
+	picker.distance += bytes_to_skip;
 	for (; left > picker.distance; pick()) {
 		left -= picker.distance + 1;
 		bytes += process.interval;
 	}
 	picker.distance -= left;
-	free_bytes = picker.distance < process.interval ? picker.distance : process.interval - 1;
-	picker.distance -= free_bytes;
+	bytes_to_skip = picker.distance < process.interval ? picker.distance : process.interval - 1;
+	picker.distance -= bytes_to_skip;
 	return (struct heap_amount){ (int64_t)bytes,
 				     bytes ? (int64_t)((bytes + random_below(size)) / size) : 0 };
 }
@@ -165,16 +169,17 @@ static void thread_charge(int64_t cost)
 	thread.paid_until += (cost < THROTTLE_MAX_COST ? cost : THROTTLE_MAX_COST) * THROTTLE_RATIO;
 }
 
-static void notice_send(enum heap_notice_type type, struct remembered about)
+static void notice_send(enum heap_notice_type type, struct sampled_block about)
 {
-	struct heap_notice notice = { about.serial,
-				      about.amount,
-				      { __atomic_load_n(&process.in_use.bytes, __ATOMIC_RELAXED),
-					__atomic_load_n(&process.in_use.objects,
-							__ATOMIC_RELAXED) } };
+	struct heap_notice notice = {
+		.serial = about.serial,
+		.amount = about.amount,
+		.in_use = { __atomic_load_n(&process.in_use.bytes, __ATOMIC_RELAXED),
+			    __atomic_load_n(&process.in_use.objects, __ATOMIC_RELAXED) }
+	};
 
-	ADD(process.speakers, 1);
-	if (!sampler_is_silent()) {
+	ADD(process.senders, 1);
+	if (!sampler_is_disabled()) {
 		int64_t start = type == HEAP_ALLOCATED ? thread_cpu_time(HEAP_CLOCK_MARK) : 0;
 
 		system_call(SYS_wait4, HEAP_NOTICE_PID + (long)type, 0, WNOHANG, (long)&notice, 0,
@@ -182,7 +187,7 @@ static void notice_send(enum heap_notice_type type, struct remembered about)
 		if (start)
 			thread_charge(thread_cpu_time(0) - start);
 	}
-	ADD(process.speakers, -1);
+	ADD(process.senders, -1);
 }
 
 static void in_use_add(struct heap_amount amount, int64_t sign)
@@ -192,7 +197,7 @@ static void in_use_add(struct heap_amount amount, int64_t sign)
 }
 
 /* While a thread's samples cost too much, as under a deep stack, its interval doubles in steps. */
-static struct heap_amount thread_spare(struct heap_amount amount, int64_t now)
+static struct heap_amount thread_throttle(struct heap_amount amount, int64_t now)
 {
 	int64_t debt, stride = 0, bytes;
 
@@ -208,8 +213,10 @@ static struct heap_amount thread_spare(struct heap_amount amount, int64_t now)
 						      amount.bytes) };
 }
 
-/* In a storm, such as a large buffer that grows by small steps, few samples stand for many. */
-static struct heap_amount thin(struct heap_amount amount)
+/*
+ * In a burst, such as a large buffer that grows by small steps, fewer samples get larger weights.
+ */
+static struct heap_amount rate_limit(struct heap_amount amount)
 {
 	int64_t debt, now, halvings = 0;
 	struct timespec time;
@@ -218,7 +225,7 @@ static struct heap_amount thin(struct heap_amount amount)
 	    clock_gettime(CLOCK_MONOTONIC_COARSE, &time))
 		return amount;
 	now = time.tv_sec * 1000000000L + time.tv_nsec;
-	amount = thread_spare(amount, now);
+	amount = thread_throttle(amount, now);
 	if (!amount.bytes)
 		return amount;
 	debt = __atomic_load_n(&process.paid_until, __ATOMIC_RELAXED) - now;
@@ -232,46 +239,49 @@ static struct heap_amount thin(struct heap_amount amount)
 	return (struct heap_amount){ amount.bytes << halvings, amount.objects << halvings };
 }
 
-void *sampler_note(void *block, struct heap_amount amount)
+void *sampler_record(void *block, struct heap_amount amount)
 {
-	struct remembered remembered = {};
+	struct sampled_block sampled = {};
 
-	if (!block || !amount.bytes || sampler_is_silent())
+	if (!block || !amount.bytes || sampler_is_disabled())
 		return block;
-	remembered.amount = amount = thin(amount);
+	sampled.amount = amount = rate_limit(amount);
 	if (!amount.bytes)
 		return block;
-	/* It may have been freed in a way that does not come through here. */
-	sampler_note_free(sampler_forget(block));
-	remembered.serial = ADD(process.serial, 1);
-	if (!table_add(block, remembered))
-		remembered.serial = 0;
-	notice_send(HEAP_ALLOCATED, remembered);
-	if (remembered.serial)
+	/*
+	 * An earlier block at this address may have been freed without passing through this
+	 * library.
+	 */
+	sampler_record_free(sampler_untrack(block));
+	sampled.serial = ADD(process.serial, 1);
+	if (!table_add(block, sampled))
+		sampled.serial = 0;
+	notice_send(HEAP_ALLOCATED, sampled);
+	if (sampled.serial)
 		in_use_add(amount, 1);
 	return block;
 }
 
-struct remembered sampler_forget(const void *block)
+struct sampled_block sampler_untrack(const void *block)
 {
-	return table_may_hold(block) ? table_remove(block) : (struct remembered){};
+	return table_may_hold(block) ? table_remove(block) : (struct sampled_block){};
 }
 
-void *sampler_note_move(const void *block, struct remembered old, void *moved, size_t size)
+void *sampler_record_realloc(const void *block, struct sampled_block old, void *moved, size_t size)
 {
 	bool has_failed = !moved && size;
 
 	if (!has_failed || (old.serial && !table_add(block, old)))
-		sampler_note_free(old);
-	return has_failed ? NULL : sampler_note(moved, sampler_count(size));
+		sampler_record_free(old);
+	return has_failed ? NULL : sampler_record(moved, sampler_count(size));
 }
 
-void sampler_note_free(struct remembered remembered)
+void sampler_record_free(struct sampled_block sampled)
 {
-	if (remembered.serial <= process.inherited)
+	if (sampled.serial <= process.inherited)
 		return;
-	in_use_add(remembered.amount, -1);
-	notice_send(HEAP_FREED, remembered);
+	in_use_add(sampled.amount, -1);
+	notice_send(HEAP_FREED, sampled);
 }
 
 static void fork_prepare(void)
@@ -279,12 +289,12 @@ static void fork_prepare(void)
 	ADD(process.seeds, 1UL << 32);
 }
 
-/* What a child inherits stays its parent's. */
-static void fork_follow(void)
+/* Blocks that a child inherits stay charged to its parent. */
+static void fork_child(void)
 {
 	process.inherited = process.serial;
 	process.in_use = (struct heap_amount){};
-	process.speakers = 0;
+	process.senders = 0;
 	picker_seed();
 }
 
@@ -292,22 +302,22 @@ void sampler_start(bool is_in_use)
 {
 	picker_seed();
 	if (register_atfork)
-		register_atfork(fork_prepare, NULL, fork_follow, NULL);
-	notice_send(HEAP_STARTED, (struct remembered){});
+		register_atfork(fork_prepare, NULL, fork_child, NULL);
+	notice_send(HEAP_STARTED, (struct sampled_block){});
 	if (!is_in_use)
-		notice_send(HEAP_BYPASSED, (struct remembered){});
+		notice_send(HEAP_BYPASSED, (struct sampled_block){});
 }
 
-bool sampler_is_silent(void)
+bool sampler_is_disabled(void)
 {
-	return __atomic_load_n(&process.is_silent, __ATOMIC_SEQ_CST) || !register_atfork;
+	return __atomic_load_n(&process.is_disabled, __ATOMIC_SEQ_CST) || !register_atfork;
 }
 
-void sampler_fall_silent(enum heap_notice_type last)
+void sampler_disable(enum heap_notice_type last)
 {
-	notice_send(last, (struct remembered){});
-	__atomic_store_n(&process.is_silent, true, __ATOMIC_SEQ_CST);
-	for (size_t i = 0; i < MAX_SPINS && __atomic_load_n(&process.speakers, __ATOMIC_SEQ_CST);
+	notice_send(last, (struct sampled_block){});
+	__atomic_store_n(&process.is_disabled, true, __ATOMIC_SEQ_CST);
+	for (size_t i = 0; i < MAX_SPINS && __atomic_load_n(&process.senders, __ATOMIC_SEQ_CST);
 	     i++)
 		;
 }

@@ -1,6 +1,7 @@
 /*
- * Chooses allocations and remembers them. An allocator's functions have no argument for state, so
- * this library, unlike the daemon, has globals. Nothing here locks or allocates.
+ * Samples allocations, and tracks the sampled ones until they are freed. An allocator's functions
+ * have no argument for state, so this library, unlike the daemon, has globals. Nothing here locks
+ * or allocates.
  */
 #pragma once
 
@@ -11,54 +12,57 @@
 #include "preload/table.h"
 
 #define EXPORTED __attribute__((visibility("default")))
-#define RARE __attribute__((noinline))
+#define SLOW_PATH __attribute__((noinline))
 
 #pragma GCC visibility push(hidden)
 
-/* The bytes that this thread may still allocate without a thought. */
-extern __thread size_t free_bytes __attribute__((tls_model("initial-exec")));
+/* The bytes that this thread may allocate before it takes the slow path. */
+extern __thread size_t bytes_to_skip __attribute__((tls_model("initial-exec")));
 
-/* Returns false if sampler_weigh() has to see this allocation. */
-static inline bool sampler_passes(size_t size)
+/* The fast path. Returns false if sampler_weigh() has to see this allocation. */
+static inline bool sampler_skips(size_t size)
 {
-	return LIKELY(size <= free_bytes) && (free_bytes -= size, true);
+	return LIKELY(size <= bytes_to_skip) && (bytes_to_skip -= size, true);
 }
 
-/* What an allocation stands for. It has no bytes if it is not chosen. */
+/* The weight of an allocation, which has 0 bytes if it is not sampled. */
 struct heap_amount sampler_weigh(size_t size);
 
 static inline struct heap_amount sampler_count(size_t size)
 {
-	return sampler_passes(size) ? (struct heap_amount){} : sampler_weigh(size);
+	return sampler_skips(size) ? (struct heap_amount){} : sampler_weigh(size);
 }
 
-/* Tells of a block, unless that is NULL or was not chosen. Returns @block. */
-void *sampler_note(void *block, struct heap_amount amount);
+/* Tracks and reports @block, unless it is NULL or has no weight. Returns @block. */
+void *sampler_record(void *block, struct heap_amount amount);
 
-/* A block is forgotten before it is freed, since another thread may get its address at once. */
-struct remembered sampler_forget(const void *block);
-void sampler_note_free(struct remembered remembered);
+/* Call it before the block is freed, since another thread may get its address at once. */
+struct sampled_block sampler_untrack(const void *block);
+void sampler_record_free(struct sampled_block sampled);
 
-/* Counts a free and an allocation of the whole @size; or, if that has failed, keeps @block. */
-void *sampler_note_move(const void *block, struct remembered old, void *moved, size_t size);
+/*
+ * Counts a free and an allocation of the whole @size; or, if realloc has failed, tracks @block
+ * again.
+ */
+void *sampler_record_realloc(const void *block, struct sampled_block old, void *moved, size_t size);
 
-/* A trial, before sampler_start(), tells whether a call comes through a function that counts. */
-static inline void sampler_trial_begin(void)
+/* A probe, before sampler_start(), tells whether a call passes through a wrapper that counts. */
+static inline void sampler_probe_begin(void)
 {
-	free_bytes = SIZE_MAX;
+	bytes_to_skip = SIZE_MAX;
 }
 
-static inline bool sampler_trial_has_counted(void)
+static inline bool sampler_probe_has_counted(void)
 {
-	return free_bytes != SIZE_MAX;
+	return bytes_to_skip != SIZE_MAX;
 }
 
 /* Call it once. @is_in_use says whether the program's malloc comes through here. */
 void sampler_start(bool is_in_use);
 
-bool sampler_is_silent(void);
+bool sampler_is_disabled(void);
 
 /* Sends @last. After that, the library makes no system call. */
-void sampler_fall_silent(enum heap_notice_type last);
+void sampler_disable(enum heap_notice_type last);
 
 #pragma GCC visibility pop

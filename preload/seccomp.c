@@ -1,4 +1,4 @@
-/* The two functions by which a filter is installed pass through here first. */
+/* Wraps prctl() and syscall(), by which a program installs a seccomp filter. */
 #include "preload/seccomp.h"
 
 #include <errno.h>
@@ -31,28 +31,31 @@ static bool seccomp_installs(unsigned int operation, unsigned int flags, long fi
 		       operation == SECCOMP_SET_MODE_FILTER && filter;
 }
 
-/* A filter outlasts exec. The list is changed in place, since other threads may be reading it. */
-static void fall_silent(void)
+/*
+ * A filter survives exec, so the library leaves LD_PRELOAD too. The variable is changed in place,
+ * since other threads may be reading it.
+ */
+static void library_disable(void)
 {
 	char *list = getenv("LD_PRELOAD"), *name = list ? strstr(list, HEAP_LIBRARY) : NULL;
 
 	for (char *at = name ? name + strlen(HEAP_LIBRARY) : list;
 	     at > list && at[-1] != ' ' && at[-1] != ':';)
 		*--at = ' ';
-	sampler_fall_silent(HEAP_SANDBOXED);
+	sampler_disable(HEAP_SANDBOXED);
 }
 
 /*
- * An unprivileged program must give up new privileges before it installs a filter, which it may
- * then do by a system call of its own. A launcher does so without a filter too, so its children
- * keep the library.
+ * An unprivileged program must set no_new_privs before it installs a filter, which it may then do
+ * by a system call of its own. A launcher does so without a filter too, so its children keep the
+ * library.
  */
 static void prctl_watch(long option, long second, long third)
 {
 	if (prctl_installs(option, second, third))
-		fall_silent();
+		library_disable();
 	else if ((int)option == PR_SET_NO_NEW_PRIVS && second == 1)
-		sampler_fall_silent(HEAP_SANDBOXED);
+		sampler_disable(HEAP_SANDBOXED);
 }
 
 static long result_of(long result)
@@ -63,11 +66,11 @@ static long result_of(long result)
 	return -1;
 }
 
-/* jemalloc calls these as it starts, under a lock, and looking up the next may allocate. */
+/* jemalloc calls these as it starts, under a lock, and dlsym() may allocate. */
 int prctl(int option, long second, long third, long fourth, long fifth)
 {
 	prctl_watch(option, second, third);
-	if (further.prctl)
+	if (next_optional.prctl)
 		return NEXT(prctl)(option, second, third, fourth, fifth);
 	return (int)result_of(system_call(SYS_prctl, option, second, third, fourth, fifth, 0));
 }
@@ -77,8 +80,8 @@ long syscall(long number, long first, long second, long third, long fourth, long
 	if (number == SYS_prctl)
 		prctl_watch(first, second, third);
 	else if (number == SYS_seccomp && seccomp_installs(first, second, third))
-		fall_silent();
-	if (further.syscall)
+		library_disable();
+	if (next_optional.syscall)
 		return NEXT(syscall)(number, first, second, third, fourth, fifth, sixth);
 	return result_of(system_call(number, first, second, third, fourth, fifth, sixth));
 }
@@ -88,6 +91,8 @@ DEFINE_ALIAS(syscall)
 
 void seccomp_wrap(struct rebindings *rebindings)
 {
-	rebindings_add(rebindings, (struct rebinding){ NULL, NEXT(prctl), prctl_wrapper });
-	rebindings_add(rebindings, (struct rebinding){ NULL, NEXT(syscall), syscall_wrapper });
+	rebindings_add(rebindings,
+		       (struct rebinding){ .original = NEXT(prctl), .wrapper = prctl_wrapper });
+	rebindings_add(rebindings,
+		       (struct rebinding){ .original = NEXT(syscall), .wrapper = syscall_wrapper });
 }

@@ -1,4 +1,6 @@
-/* Watches for filters of system calls, which may kill a program for one of this library's. */
+/*
+ * Watches for seccomp filters, which may kill a program for a system call that this library makes.
+ */
 #pragma once
 
 #include "preload/rebind.h"

@@ -9,13 +9,13 @@
 #include "preload/seccomp.h"
 
 /* These calls go through the loader, so they reach a malloc that comes before this library's. */
-static bool malloc_comes_through(void)
+static bool malloc_is_interposed(void)
 {
 	void *(*volatile allocate)(size_t) = malloc;
 
-	sampler_trial_begin();
+	sampler_probe_begin();
 	free(allocate(1));
-	return sampler_trial_has_counted();
+	return sampler_probe_has_counted();
 }
 
 __attribute__((constructor)) static void start(void)
@@ -29,15 +29,15 @@ __attribute__((constructor)) static void start(void)
 	extensions_wrap(&rebindings);
 	seccomp_wrap(&rebindings);
 	/* An earlier constructor may have installed a filter, which need not allow mprotect. */
-	is_bound = !sampler_is_silent() && rebindings_apply(&rebindings);
-	is_in_use = malloc_comes_through();
+	is_bound = !sampler_is_disabled() && rebindings_apply(&rebindings);
+	is_in_use = malloc_is_interposed();
 	if (is_in_use)
 		extensions_calibrate();
 	sampler_start(is_in_use);
-	/* Blocks could be freed unseen, and would seem to leak. */
+	/* Without the rebinding, blocks could be freed unseen and would seem to leak. */
 	if (is_bound)
 		python_use_malloc();
 	else
-		sampler_fall_silent(HEAP_UNBOUND);
+		sampler_disable(HEAP_UNBOUND);
 	errno = saved;
 }

@@ -1,9 +1,9 @@
 #include "preload/table.h"
 
 /*
- * An address may be in either of two sets of a tier, each a cache line. A tier is used only when
- * those before it have no room, so most processes touch a few pages. Together they hold about
- * 45,000.
+ * A lock-free, set-associative table. An address may be in either of two sets of a tier, each a
+ * cache line. A tier is used only when those before it have no room, so most processes touch a few
+ * pages. All tiers together hold about 45,000 blocks.
  */
 #define WAYS 8UL
 #define TIERS 3
@@ -11,10 +11,10 @@
 #define SETS_BEFORE(tier) (((1UL << SET_BITS(tier)) - (1UL << SET_BITS(0))) / 15)
 #define SLOTS (WAYS * SETS_BEFORE(TIERS))
 
-uint16_t marks[MARKS];
+uint16_t filter_counts[FILTER_SIZE];
 
 static const void *blocks[SLOTS] __attribute__((aligned(64)));
-static struct remembered entries[SLOTS];
+static struct sampled_block entries[SLOTS];
 static bool is_used[TIERS];
 
 struct sets {
@@ -37,8 +37,8 @@ static size_t slot_at(struct sets sets, size_t step)
 	return sets.first_slots[step % 2] + step / 2;
 }
 
-/* No other thread knows the block yet, so its entry may follow its address. */
-static bool tier_add(size_t tier, const void *block, struct remembered remembered)
+/* No other thread knows the block yet, so its entry may be written after its address. */
+static bool tier_add(size_t tier, const void *block, struct sampled_block sampled)
 {
 	struct sets sets = sets_of(block, tier);
 
@@ -50,34 +50,34 @@ static bool tier_add(size_t tier, const void *block, struct remembered remembere
 		    !__atomic_compare_exchange_n(&blocks[slot], &none, block, false,
 						 __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
 			continue;
-		entries[slot] = remembered;
-		__atomic_fetch_add(mark_of(block), 1, __ATOMIC_RELAXED);
+		entries[slot] = sampled;
+		__atomic_fetch_add(filter_count_of(block), 1, __ATOMIC_RELAXED);
 		return true;
 	}
 	return false;
 }
 
-bool table_add(const void *block, struct remembered remembered)
+bool table_add(const void *block, struct sampled_block sampled)
 {
 	for (size_t tier = 0; tier < TIERS; tier++) {
 		if (!__atomic_load_n(&is_used[tier], __ATOMIC_RELAXED))
 			__atomic_store_n(&is_used[tier], true, __ATOMIC_RELAXED);
-		if (tier_add(tier, block, remembered))
+		if (tier_add(tier, block, sampled))
 			return true;
 	}
 	return false;
 }
 
-static struct remembered slot_empty(size_t slot)
+static struct sampled_block slot_empty(size_t slot)
 {
-	struct remembered remembered = entries[slot];
+	struct sampled_block sampled = entries[slot];
 
-	__atomic_fetch_sub(mark_of(blocks[slot]), 1, __ATOMIC_RELAXED);
+	__atomic_fetch_sub(filter_count_of(blocks[slot]), 1, __ATOMIC_RELAXED);
 	__atomic_store_n(&blocks[slot], NULL, __ATOMIC_RELEASE);
-	return remembered;
+	return sampled;
 }
 
-struct remembered table_remove(const void *block)
+struct sampled_block table_remove(const void *block)
 {
 	for (size_t tier = 0;
 	     block && tier < TIERS && __atomic_load_n(&is_used[tier], __ATOMIC_RELAXED); tier++) {
@@ -88,5 +88,5 @@ struct remembered table_remove(const void *block)
 			    block)
 				return slot_empty(slot_at(sets, step));
 	}
-	return (struct remembered){};
+	return (struct sampled_block){};
 }

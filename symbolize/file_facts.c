@@ -22,12 +22,14 @@ int file_id_read(int fd, struct file_id *ret, uint64_t *born)
 		return -errno;
 	if (!S_ISREG(status.stx_mode))
 		return -EINVAL;
-	*ret = (struct file_id){ makedev(status.stx_dev_major, status.stx_dev_minor),
-				 status.stx_ino,
-				 status.stx_size,
-				 nanoseconds(status.stx_mtime),
-				 nanoseconds(status.stx_ctime),
-				 status.stx_uid };
+	*ret = (struct file_id){
+		.device = makedev(status.stx_dev_major, status.stx_dev_minor),
+		.inode = status.stx_ino,
+		.size = status.stx_size,
+		.modified = nanoseconds(status.stx_mtime),
+		.changed = nanoseconds(status.stx_ctime),
+		.owner = status.stx_uid,
+	};
 	if (born)
 		*born = status.stx_mask & STATX_BTIME ? nanoseconds(status.stx_btime) : 0;
 	return 0;

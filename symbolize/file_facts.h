@@ -108,7 +108,7 @@ struct table_row {
 	uint32_t rule;
 };
 
-/* A stretch of a function's code, by address. */
+/* A range of a function's code, by address. */
 struct function_range {
 	uint64_t start;
 	uint64_t end;
@@ -125,7 +125,9 @@ struct function_ranges {
 struct unwind_table {
 	VECTOR(struct unwind_rule) rules;
 	VECTOR(struct table_row) rows;
-	/* Those that no index leads to. Naming is given them, and so need not read all code again.
+	/*
+	 * The functions that .eh_frame_hdr does not list. Naming reuses them, so it need not read
+	 * all code again.
 	 */
 	struct function_ranges functions;
 	bool is_partial; /* code without CFI has not been read yet */
@@ -139,5 +141,5 @@ const struct code_segment *file_facts_segment(const struct file_facts *facts, ui
 /* Writes the build ID in hex. */
 void build_id_format(const struct build_id *id, char text[BUILD_ID_TEXT_SIZE]);
 
-/* Makes a reader's answer safe to use. Returns false if it makes no sense. */
+/* Makes a reader's answer safe to use. Returns false if it is malformed. */
 bool file_facts_check(struct file_facts *facts);

@@ -14,8 +14,12 @@ void name_list_deinit(struct name_list *list)
 
 void name_list_add_range(struct name_list *list, uint64_t start, uint64_t end, uint64_t function)
 {
-	vector_push(&list->ranges,
-		    (struct name_range){ start, end, function, list->frames.count, 0 });
+	vector_push(&list->ranges, (struct name_range){
+					   .start = start,
+					   .end = end,
+					   .function = function,
+					   .first = list->frames.count,
+				   });
 }
 
 /* Texts are made inert once, here, so that a profile finds each again at the cost of a hash. */
@@ -74,17 +78,20 @@ struct source_frame name_list_frame(const struct name_list *list, const struct n
 {
 	const struct name_frame *frame = &list->frames.items[range->first + index];
 
-	return (struct source_frame){ interner_get(&list->strings, frame->name),
-				      interner_get(&list->strings, frame->symbol),
-				      interner_get(&list->strings, frame->file), frame->line,
-				      frame->start_line };
+	return (struct source_frame){
+		.name = interner_get(&list->strings, frame->name),
+		.symbol = interner_get(&list->strings, frame->symbol),
+		.file = interner_get(&list->strings, frame->file),
+		.line = frame->line,
+		.start_line = frame->start_line,
+	};
 }
 
 /* Appends the parts of @range that the first @count of the list's ranges leave out. */
 static void range_add_rest(struct name_list *list, size_t count, const struct name_list *from,
 			   struct name_range range)
 {
-	typeof(list->ranges) old = { list->ranges.items, count, count };
+	typeof(list->ranges) old = { .items = list->ranges.items, .count = count };
 	size_t next = vector_upper_bound(&old, end, range.start);
 
 	for (uint64_t end = range.end; range.start < end; next++) {
@@ -99,7 +106,7 @@ static void range_add_rest(struct name_list *list, size_t count, const struct na
 	}
 }
 
-/* A few ranges join many, so those stay where they are, and only move up. */
+/* @more is usually small, so its ranges are merged in place, from the end. */
 void name_list_merge(struct name_list *list, const struct name_list *more)
 {
 	_cleanup_(freep) struct name_range *added = NULL;

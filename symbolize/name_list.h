@@ -1,4 +1,4 @@
-/* The names of stretches of code: what the reader answers, and what the caches keep. */
+/* The names of ranges of code: what the reader answers, and what the caches keep. */
 #pragma once
 
 #include "base/cursor.h"
@@ -23,7 +23,7 @@ struct source_frame {
 	uint32_t start_line;
 };
 
-/* The same, with the numbers of its strings. */
+/* A struct source_frame whose strings are interned. */
 struct name_frame {
 	uint32_t name;
 	uint32_t symbol;

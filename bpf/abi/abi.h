@@ -24,17 +24,19 @@
 #define MAX_RUNTIMES 512
 #define MAX_EXECUTABLES 1024
 
-/* The keys of the functions that have been defined. The daemon clears them to have all again. */
+/*
+ * A set-associative cache of the keys of interpreted functions whose definitions have been sent.
+ * The daemon clears it to get all definitions again.
+ */
 #define KEY_WAYS 4
 #define KEY_SETS 16384
 
 #define FRAMES_PER_RECORD 256
 
-/* In bytes or objects, of one notice. What claims more is false. */
+/* The most bytes or objects that one heap notice may claim. */
 #define MAX_HEAP_AMOUNT (1UL << 42)
 
-/* Set before the programs load. */
-/* One for each kind of profile, and during a reload its successor. */
+/* One sampler for each kind of profile, and during a reload one more to replace it. */
 #define MAX_SAMPLERS 6
 
 struct sampler_config {
@@ -53,10 +55,10 @@ struct sampler_config {
 	uint8_t by_process; /* processes are chosen in the pid bitmap */
 	uint8_t by_thread;  /* threads are chosen in the tid bitmap */
 	uint8_t by_cgroup;  /* processes are chosen by their cgroups */
-	uint8_t by_name;    /* processes are chosen by what only the daemon can judge */
+	uint8_t by_name;    /* processes are chosen by name, which only the daemon can match */
 };
 
-/* One bit for each id, in words of which the pid bitmap has the first half. */
+/* Two bitmaps with one bit for each id: first that of pids, then that of tids. */
 #define CHOSEN_BLOCK_WORDS 512
 #define CHOSEN_BLOCKS (2 * MAX_PIDS / 64 / CHOSEN_BLOCK_WORDS)
 #define CHOSEN_THREAD(tid) (MAX_PIDS + (tid))
@@ -87,7 +89,8 @@ struct process_entry {
 	struct process_identity identity;
 	uint64_t generation; /* of the mapping set; never reused, and never 0 */
 	uint32_t regions;    /* the mapping set's root page */
-	uint32_t ignored;    /* by each sampler, while it has this name and these cgroups */
+	/* An enum ignored for each sampler; valid while @comm and @cgroups match. */
+	uint32_t ignored;
 	union comm comm;
 	uint64_t cgroups;
 	uint64_t runtime_base;
@@ -95,14 +98,14 @@ struct process_entry {
 	struct label_source labels;
 };
 
-/* How the processes of one executable have their interpreter. Addresses are that file's own. */
+/* Where the processes of one executable have their interpreter. Addresses are that file's own. */
 struct program_entry {
 	uint64_t runtime;
 	uint64_t code_start;
 	uint64_t loader_slot; /* the value of DT_DEBUG, if the interpreter is a library; or 0 */
 };
 
-/* The daemon's judgement of a set of cgroups, by the key that samples carry. */
+/* Whether the daemon selects a set of cgroups, by the key that samples carry. */
 enum cgroup_verdict {
 	CGROUP_UNJUDGED,
 	CGROUP_NEUTRAL,
@@ -119,15 +122,15 @@ struct lost_samples {
 
 #define WHOLE_TICK (1UL << 32)
 
-/* Whole cache lines for each slot. */
+/* Aligned to cache lines, so that CPUs share none. */
 struct slot_counters {
 	uint64_t ticks;	  /* timer interrupts, idle ones too */
-	uint64_t surplus; /* the share of them to drop, of WHOLE_TICK; the daemon sets it */
-	uint64_t samples; /* those that were selected */
+	uint64_t surplus; /* the share of ticks to drop, of WHOLE_TICK; the daemon sets it */
+	uint64_t samples; /* samples that were selected */
 	struct lost_samples lost;
 	uint64_t time;	  /* nanoseconds spent on samples */
 	uint64_t frames;  /* user frames walked */
-	uint64_t misses;  /* those whose rule was not in the cache */
+	uint64_t misses;  /* frames whose rule was not in the cache */
 	uint64_t skipped; /* samples that would have taken too much of their thread's time */
 } __attribute__((aligned(CACHE_LINE)));
 
@@ -139,9 +142,9 @@ enum thread_state {
 };
 
 struct thread_clock {
-	uint64_t since;	   /* when its wait began; or up to when @busy counts */
-	uint64_t woken;	   /* by the scheduler's clock */
-	uint64_t busy;	   /* since the timer last met it */
+	uint64_t since; /* when its wait began; while it runs, the time up to which @busy counts */
+	uint64_t woken; /* by the scheduler's clock */
+	uint64_t busy;	/* run time since its last timer sample */
 	int64_t countdown; /* to the next sample among its short waits */
 	uint64_t rest_of_period;
 	uint32_t state;
@@ -161,7 +164,7 @@ INLINE uint32_t clock_slot_of(uint64_t task)
 	return task * GOLDEN >> (64 - CLOCK_SLOT_BITS);
 }
 
-/* All that belongs to a sample comes before it, from the same slot. */
+/* A sample's other records come before its RECORD_SAMPLE, from the same slot. */
 enum record_type {
 	RECORD_SAMPLE,
 	RECORD_REGISTERS,
@@ -197,11 +200,12 @@ struct sample_record {
 	uint64_t cgroups;
 	uint64_t program;    /* the key of its executable, if that was looked up; or 0 */
 	uint64_t weight;     /* the nanoseconds or bytes that it stands for */
-	uint64_t more_ticks; /* of the timer, that it stands for beside its own */
+	uint64_t more_ticks; /* skipped timer ticks that it also stands for */
 	union {
 		struct {
 			uint64_t length; /* up to the sample's time; 0 if the thread runs */
-			uint64_t queued; /* the end of that, in which it waited for a CPU */
+			/* The last part of @length, in which it waited for a CPU. */
+			uint64_t queued;
 		} wait;
 		struct {
 			struct allocation_key key;
@@ -218,7 +222,7 @@ struct sample_record {
 	uint16_t stop;
 };
 
-/* Where a walk goes on; state.pc is not among the sample's frames yet. */
+/* The state from which the daemon resumes a walk. state.pc is not among the sample's frames yet. */
 struct registers_record {
 	struct record_header header;
 	struct unwind_state state;
@@ -243,7 +247,7 @@ struct sleeper_record {
 	struct stack_place place;
 };
 
-/* Cut short after its last label. */
+/* The record is sent only up to its last label. */
 struct labels_record {
 	struct record_header header;
 	struct found_labels found;
@@ -262,14 +266,17 @@ struct chunk_record {
 	uint8_t bytes[STACK_CHUNK_SIZE];
 };
 
-/* Frames from the leaf, cut short after the last. Only the final record has a stop. */
+/* Frames from the leaf, sent only up to the last. Only a sample's final record has a stop. */
 struct interpreted_record {
 	struct record_header header;
 	struct interpreted_end end;
 	struct interpreted_frame frames[FRAMES_PER_RECORD];
 };
 
-/* The low half of each user frame's stack pointer, by which runs are placed. Cut short too. */
+/*
+ * The low 32 bits of each user frame's stack pointer, by which interpreted frames are placed among
+ * native ones. The record is sent only up to the last frame.
+ */
 struct stack_pointers_record {
 	struct record_header header;
 	uint32_t halves[MAX_USER_FRAMES];
@@ -286,7 +293,7 @@ struct cgroup_level {
 	char name[248];
 };
 
-/* A task's cgroup in one hierarchy, from the leaf up. Cut short after its last level. */
+/* A task's cgroup in one hierarchy, from the leaf up. It is sent only up to its last level. */
 struct cgroup_record {
 	struct record_header header;
 	uint64_t key;

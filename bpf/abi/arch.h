@@ -21,8 +21,8 @@ INLINE uint64_t key_mix(uint64_t key, uint64_t word)
 	return key ^ key >> 29;
 }
 
-/* BPF has no prefetch. Loads that nothing waits for miss the cache together, not in turn. */
-#define TOUCH(address, size)                                   \
+/* BPF has no prefetch. Loads whose results are unused let the cache misses overlap. */
+#define PREFETCH(address, size)                                \
 	_Pragma("unroll") for (uint32_t at_ = 0; at_ < (size); \
 			       at_ += CACHE_LINE)(void)((const volatile uint8_t *)(address))[at_]
 

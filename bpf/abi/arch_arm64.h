@@ -30,7 +30,7 @@ INLINE uint64_t arch_code_address(uint64_t pointer)
 	return pointer & ((1UL << 48) - 1);
 }
 
-/* Where a frame goes on. In a call or a system call, @pc is one byte before that. */
+/* The address at which a frame resumes. In a call or a system call, @pc is one byte before it. */
 INLINE uint64_t arch_resume_address(uint64_t pc, bool is_in_call, const uint64_t *registers)
 {
 	(void)is_in_call, (void)registers;

@@ -33,8 +33,8 @@ INLINE uint64_t arch_code_address(uint64_t pointer)
 }
 
 /*
- * Where a frame goes on. In a call, @pc is one byte before that, as it is in a system call, which
- * leaves that address in rcx.
+ * The address at which a frame resumes. In a call, @pc is one byte before it. The same holds in a
+ * system call, which leaves the address in rcx.
  */
 INLINE uint64_t arch_resume_address(uint64_t pc, bool is_in_call, const uint64_t *registers)
 {

@@ -13,6 +13,6 @@
 /* Where cgocallback's frame on the system stack keeps g0's saved sp, for runtime.unwindm. */
 #define GO_OUTER_CALLBACK (ARCH_HAS_LINK_REGISTER ? 16 : 0)
 
-/* Where m.curg has been so far. Rules carry the true offset; a stack copy has to try each. */
+/* The offsets of m.curg in Go's releases. Rules carry the true one; a stack copy tries each. */
 #define GO_CURRENT_LOWEST 176
 #define GO_CURRENT_HIGHEST 200

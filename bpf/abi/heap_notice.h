@@ -28,7 +28,7 @@ enum heap_notice_type {
 	HEAP_FREED,
 	HEAP_STARTED,
 	HEAP_BYPASSED,	/* the program's malloc does not come through the library */
-	HEAP_SANDBOXED, /* the last notice: a filter of system calls may not allow more */
+	HEAP_SANDBOXED, /* the last notice: a seccomp filter may not allow more */
 	HEAP_UNBOUND,	/* the last notice: some references could not be rebound */
 	HEAP_NOTICE_TYPES,
 };
@@ -42,5 +42,5 @@ struct heap_amount {
 struct heap_notice {
 	uint64_t serial; /* of the allocation; 0 if the library will not notice its free */
 	struct heap_amount amount;
-	struct heap_amount in_use; /* of all samples before this one */
+	struct heap_amount in_use; /* the live total of all earlier samples */
 };

@@ -1,5 +1,4 @@
-/* Where a program keeps the labels of what a thread is doing, and the form in which they are sent.
- */
+/* Where a program keeps its threads' labels, and the form in which they are sent. */
 #pragma once
 
 #include <stdint.h>
@@ -22,7 +21,7 @@ enum label_kind {
 /* How a thread-local variable is found. The last three have the loader fill in a slot. */
 enum tls_access {
 	TLS_NONE,
-	TLS_FIXED, /* the place is its distance from the thread pointer */
+	TLS_FIXED, /* @place is the variable's offset from the thread pointer */
 	TLS_OFFSET_SLOT,
 	TLS_DESCRIPTOR_SLOT,
 	TLS_MODULE_SLOT,
@@ -49,7 +48,7 @@ struct thread_context {
 	uint8_t attributes[MAX_CONTEXT_ATTRIBUTES];
 };
 
-/* A size above the room for it says that the text was cut. */
+/* A size that is larger than its array means that the text was truncated. */
 struct go_label {
 	uint8_t key_size;
 	uint8_t value_size;
@@ -59,8 +58,8 @@ struct go_label {
 
 struct found_labels {
 	uint16_t kind;
-	uint16_t is_cut;	 /* there were more */
-	volatile uint32_t count; /* of Go's; in memory, or the verifier would try each sum */
+	uint16_t is_cut;	 /* some labels did not fit */
+	volatile uint32_t count; /* of Go labels; volatile, or the verifier would try each value */
 	union {
 		struct thread_context context;
 		struct go_label go[MAX_CONTEXT_LABELS];

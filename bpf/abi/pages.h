@@ -9,8 +9,7 @@
 
 #define TABLE_PAGE_SIZE 1024
 
-/* Pages come in arrays of this many. The kernel backs an array whole, so they are added as needed.
- */
+/* Pages come in slabs. The kernel backs a slab whole, so slabs are added as needed. */
 #define SLAB_PAGES 2048U
 
 /* Rules are shared by all tables. Rule 0 says that nothing is known. */
@@ -50,7 +49,7 @@ struct page_region {
 			uint32_t kind : 2;
 			uint32_t detail : 30;
 		};
-		uint64_t table; /* another, even if its pages are those of an earlier one */
+		uint64_t table; /* the rule cache's key; unique even when pages are reused */
 	};
 };
 

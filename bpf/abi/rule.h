@@ -20,8 +20,8 @@ enum rule_kind {
 };
 
 /*
- * A RULE_FRAME_POINTER with an @index first tries a frame of that many words. It is one if it
- * returns into the @addend pages of this size from page @offset.
+ * A RULE_FRAME_POINTER with an @index first tries a frame of that many words. The guess holds if
+ * the frame returns into the @addend pages of this size that start at page @offset.
  */
 #define CALLER_PAGE_SIZE 4096
 
@@ -72,7 +72,7 @@ struct unwind_state {
 	uint64_t pc;
 	/* A bit for each register that can be recovered. */
 	uint32_t known;
-	/* A bit for each that holds not its value but where that was saved: most are never read. */
+	/* A bit for each register that holds where its value was saved. Most are never read. */
 	uint32_t saved;
 	/* How often the walk has moved to a lower address, as it does between stacks. */
 	uint32_t switches;
@@ -84,7 +84,7 @@ struct unwind_state {
 	uint8_t is_in_call;
 	/* The process's compiler has been seen to give its methods frame records. */
 	uint8_t keeps_records;
-	/* The words and instructions that have been looked at, for frames without rules. */
+	/* How many words and instructions have been examined for frames without rules. */
 	uint32_t effort;
 	/* The system stack's frame of the last callback into Go that the walk has passed, or 0. */
 	uint64_t go_callback;

@@ -1,10 +1,10 @@
-/* What a walk of an interpreter's frames is told, and what it yields. */
+/* The input and the output of a walk of an interpreter's frames. */
 #pragma once
 
 #include "bpf/abi/python_layout.h"
 #include "bpf/abi/ruby_layout.h"
 
-/* Each has a file of its name in bpf/runtimes, symbolize/runtimes and daemon/runtimes. */
+/* Each has a file of its name in bpf/runtimes, symbolize/runtimes and daemon/host/runtimes. */
 #define RUNTIMES(X)                  \
 	X(PYTHON, python, "CPython") \
 	X(RUBY, ruby, "CRuby")
@@ -21,7 +21,7 @@ enum runtime_kind {
 /* One build of an interpreter. Addresses are the file's own. Padding is zero. */
 struct runtime {
 	uint16_t kind;
-	uint8_t has_jit;	      /* whose native frames its own replace */
+	uint8_t has_jit; /* interpreted frames replace the native frames of its JIT code */
 	uint8_t compiled_frame_words; /* if its JIT's frames have one size, and no frame pointer */
 	uint32_t version;
 	uint64_t root; /* the variable that a walk starts from */
@@ -52,13 +52,13 @@ enum function_key {
  * start of the native function that the frame stands for.
  */
 struct interpreted_frame {
-	uint64_t key;		/* of its function; never the same for another */
+	uint64_t key;		/* of its function, and unique to that */
 	uint32_t position : 31; /* in the function's bytecode */
 	uint32_t ends_run : 1;
 	uint32_t anchor;
 };
 
-/* A function is defined once, by what the interpreter's memory says of it, in pieces. */
+/* The parts of a function's definition, each copied once from the interpreter, in pieces. */
 enum function_part {
 	PART_NAME,
 	PART_BASE_NAME, /* the end of the name that its owner qualifies */
@@ -73,16 +73,18 @@ enum function_part {
 #define PIECE_SIZE 4096
 #define MAX_PART_PIECES 64
 
-/* Names are cut after the first, in characters. What claims more than the second is corrupt. */
+/*
+ * Names are truncated to MAX_PART_CHARACTERS. A length above MAX_PLAUSIBLE_LENGTH means corruption.
+ */
 #define MAX_PART_CHARACTERS 1024
-#define MAX_BELIEVED_LENGTH (1UL << 26)
+#define MAX_PLAUSIBLE_LENGTH (1UL << 26)
 
 struct function_piece {
 	uint64_t key;
 	uint16_t part;
 	uint16_t kind;
 	uint32_t version;
-	uint32_t detail; /* the part's, such as the size of a character */
+	uint32_t detail; /* depends on the part, such as the size of a character */
 	uint32_t size;
 	uint8_t bytes[PIECE_SIZE];
 };
@@ -95,6 +97,6 @@ struct interpreted_end {
 	uint64_t base;	      /* the runtime's addresses in the process, less those in its file */
 	uint64_t stack_start; /* where the native stack of the thread or fiber begins, or 0 */
 	uint32_t runtime;     /* its number */
-	uint16_t depth;	      /* the frames that stand */
+	uint16_t depth;	      /* how many of the frames that were sent are valid */
 	uint16_t stop;
 };

@@ -31,7 +31,7 @@
 
 enum stop {
 	STOP_NONE,	    /* the walk goes on */
-	STOP_NEED_TABLE,    /* it can go on once a table is there */
+	STOP_NEED_TABLE,    /* it can resume once an unwind table is loaded */
 	STOP_WHOLE,	    /* it reached the place where the thread began */
 	STOP_NO_USER_STACK, /* a kernel thread, or a task inside exec or exit */
 	TRUNCATION_REASONS(STOP_ENUMERATOR) STOP_COUNT,

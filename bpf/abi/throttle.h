@@ -2,10 +2,10 @@
  * Keeps the time that goes into sampling a thread within a share of the thread's own time. It
  * compiles for BPF and for the host. All amounts are nanoseconds of that thread.
  *
- * Each sample runs up a debt, which a stride of the thread's time pays off. One point is picked at
- * random in a stride, and the sample there weighs all of it. A stride's length is fixed before its
- * point is, so costly stacks are favoured no more than cheap ones, and totals are right to within
- * one stride.
+ * Each sample runs up a debt, which a stride (a stretch of the thread's own time) pays off. One
+ * point is picked at random in a stride, and the sample there weighs all of it. A stride's length
+ * is fixed before its point is, so costly stacks are favoured no more than cheap ones, and totals
+ * are right to within one stride.
  */
 #pragma once
 
@@ -25,7 +25,8 @@ struct throttle {
 	uint64_t stride; /* or 0, once its point has passed */
 	uint64_t left;	 /* of the stride */
 	uint64_t point;	 /* the value of @left at which the sample is due */
-	int64_t carry;	 /* busy time that no sample has brought yet; negative if one came ahead */
+	/* Run time that is in no sample's weight yet; negative if a sample was ahead. */
+	int64_t carry;
 };
 
 INLINE void throttle_charge(struct throttle *throttle, uint64_t cost)

@@ -8,13 +8,16 @@
 /* When any CPU last sent a stack copy. A lost update costs one wake-up. */
 uint64_t last_copy_time;
 
-/* Copies closer together than this wake nobody: the daemon is polling by then. It sets this. */
+/* Copies closer together than this do not wake the daemon, which is polling by then and sets it. */
 uint64_t copy_wake_gap;
 
 /* The keys of executables whose stacks have been copied. */
 uint64_t recent_programs[MAX_EXECUTABLES];
 
-/* A wait that was this long at that time has counted up to then. The daemon sets the first. */
+/*
+ * The daemon lists the waits that have lasted @shortest_sleep, which it sets, and counts them up to
+ * @sleepers_listed_at.
+ */
 uint64_t shortest_sleep, sleepers_listed_at;
 
 INLINE struct found_labels *labels_of(walk_handle slot)
@@ -26,7 +29,7 @@ INLINE struct found_labels *labels_of(walk_handle slot)
 
 #include "bpf/unwind/labels.h"
 
-/* It comes before the walk, which changes the registers. */
+/* Call it before the walk, which changes the registers. */
 GLOBAL int labels_send(uint32_t slot)
 {
 	struct scratch *scratch = array_get(&scratches, slot);
@@ -149,11 +152,14 @@ INLINE enum stop user_stack_walk(struct scratch *scratch)
 		labels_send(scratch->slot);
 	}
 	if (runtime)
-		runtime_touch(scratch->slot, runtime);
-	scratch->window_size = 0;
+		runtime_prefetch(scratch->slot, runtime);
+	scratch->stack_buffer_size = 0;
 	scratch->first_stack_pointer = scratch->walk.state.registers[ARCH_SP];
 	stop = walk_published(scratch, entry);
-	/* A process with an interpreter is published with it, once a stack has led into it. */
+	/*
+	 * The daemon publishes a process's interpreter only once a stack has led into it, so guess
+	 * until then.
+	 */
 	if (runtime || stop == STOP_NEED_TABLE)
 		runtime_sample(scratch->slot, runtime, runtime_base);
 	if (stop != STOP_NEED_TABLE)
@@ -164,7 +170,10 @@ INLINE enum stop user_stack_walk(struct scratch *scratch)
 	return stop;
 }
 
-/* An executable that is new may not be there for long. */
+/*
+ * A new executable wakes the daemon at once, since its process may soon exit and its file be
+ * deleted.
+ */
 INLINE bool program_is_new(uint64_t key)
 {
 	uint64_t index = key, before;
@@ -197,7 +206,7 @@ INLINE bool sample_output(struct scratch *scratch)
 									   BPF_RB_NO_WAKEUP);
 }
 
-/* Keeps the weight of a sample that is not sent. */
+/* Counts the weight of a sample that cannot be sent. */
 INLINE void sample_lose(struct slot_counters *counts, const struct sample_record *sample)
 {
 	uint64_t weight = sample->weight, uncounted = sample->header.time - sleepers_listed_at;

@@ -6,9 +6,11 @@
 
 #include "bpf/programs/maps.bpf.h"
 
-/* In nanoseconds. The daemon keeps a set for longer than this after it has taken its verdict out.
+/*
+ * How long a slot caches a verdict, in nanoseconds. After it has deleted a verdict from the map,
+ * the daemon keeps that set of cgroups for longer than this.
  */
-#define VERDICT_LIFE 500000000
+#define VERDICT_TTL 500000000
 
 /* Sends the path of a cgroup. Returns whether the ring had room. */
 GLOBAL int cgroup_send(uint32_t slot, uint64_t cgroup_address)
@@ -71,8 +73,8 @@ GLOBAL int cgroups_visit(uint32_t slot, uint64_t css_set_address, uint32_t send)
 }
 
 /*
- * A css_set is freed and reused, so it is only known to be the last one if a process that had it
- * then has it still. That is tried for the parent too: most short commands are each sampled once.
+ * A css_set is freed and reused, so a cached address is trusted only if a process that had the set
+ * then still has it. The parent counts too, since most short commands are sampled only once.
  */
 INLINE bool cgroups_are_known(struct scratch *scratch, struct task_struct *task,
 			      struct css_set *set)
@@ -93,14 +95,16 @@ INLINE bool cgroups_are_known(struct scratch *scratch, struct task_struct *task,
 	return is_same && last_parent && last_parent == scratch->last_parent_start_time;
 }
 
-/* Sets the sample's cgroup key, and returns what the daemon has said of it. */
+/* Sets the sample's cgroup key, and returns the daemon's verdict on it. */
 INLINE enum cgroup_verdict cgroups_identify(struct scratch *scratch, struct task_struct *task)
 {
 	struct css_set *set = BPF_CORE_READ(task, cgroups);
 	struct sample_record *sample = &scratch->sample;
 	uint32_t *verdict, unjudged = CGROUP_UNJUDGED;
 
-	/* A process that moves twice may come to a new set at the old address, so none lasts. */
+	/*
+	 * The cache expires, since a process that moves twice may get a new set at the old address.
+	 */
 	if (!cgroups_are_known(scratch, task, set) ||
 	    sample->header.time >= scratch->verdict_until) {
 		if (config.cgroup_v1)
@@ -118,7 +122,7 @@ INLINE enum cgroup_verdict cgroups_identify(struct scratch *scratch, struct task
 	if (verdict) {
 		scratch->last_verdict = *verdict;
 		scratch->verdict_until =
-			scratch->last_verdict ? sample->header.time + VERDICT_LIFE : 0;
+			scratch->last_verdict ? sample->header.time + VERDICT_TTL : 0;
 		return scratch->last_verdict;
 	}
 	if (cgroups_visit(scratch->slot, (uint64_t)set, true))

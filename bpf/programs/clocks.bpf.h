@@ -1,7 +1,7 @@
 /*
- * Where threads' clocks are kept: by the address of the task, which takes no read to know. Each has
- * an entry in a hash map. One that runs moves to its seat in an array, if that is free, where it is
- * found without a call. Its entry is then left as it was.
+ * Threads' clocks, keyed by the task's address, which is known without a read. Each thread has an
+ * entry in a hash map. A running thread's clock moves to its slot in a direct-mapped cache if that
+ * is free, where it is found without a helper call. The hash map's entry is stale from then on.
  */
 #pragma once
 
@@ -30,7 +30,8 @@ INLINE struct thread_clock *clock_find(uint64_t task)
 
 /*
  * Only for a thread that is about to run on this CPU, whose clock no other can change. Linux 5.10
- * has no compare-and-swap, so each claimant adds itself, and has the seat if it is alone.
+ * has no compare-and-swap, so each claimant adds itself, and owns the slot if the sum is its own
+ * address.
  */
 INLINE void clock_slot(uint64_t task, const struct thread_clock *clock)
 {
@@ -46,7 +47,7 @@ INLINE void clock_slot(uint64_t task, const struct thread_clock *clock)
 		ATOMIC_ADD(&cached->task, -task);
 }
 
-/* The next to sit there must never be taken for asleep. */
+/* The cache slot's next owner must never be seen as asleep. */
 INLINE void clock_remove(uint64_t task)
 {
 	struct clock_slot *cached = array_get(&clock_slots, clock_slot_of(task));

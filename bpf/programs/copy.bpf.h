@@ -35,7 +35,7 @@ INLINE volatile uint32_t *chunk_count_of(walk_handle slot)
 
 #include "bpf/unwind/copy.h"
 
-/* For the rest of the walk that @scratch has. */
+/* Finds the stacks that the rest of the walk in @scratch needs. */
 INLINE void stack_place_find(struct stack_place *place, const struct scratch *scratch,
 			     struct task_struct *task)
 {
@@ -66,7 +66,7 @@ GLOBAL int copy_stack(uint32_t slot)
 	for (uint32_t number = 0; number < ARCH_REGISTERS; number++)
 		if (scratch->walk.state.saved >> number & 1)
 			walk_load_register(slot, number);
-	record_keepers_sync(slot);
+	frame_record_users_sync(slot);
 	if (!ring_send(scratch, &scratch->walk.header, RECORD_REGISTERS, sizeof(scratch->walk)))
 		return STOP_BUSY;
 	stack_place_find(&scratch->place, scratch, (void *)bpf_get_current_task());

@@ -1,5 +1,5 @@
 /*
- * The programs of heap profiles. What is in use stays in a map here, so that a full ring cannot
+ * The programs of heap profiles. Live allocations stay in a map here, so that a full ring cannot
  * lose a free. A second map has the processes.
  */
 #pragma once
@@ -7,14 +7,17 @@
 #include "bpf/programs/capture.bpf.h"
 #include "bpf/programs/heap_task.bpf.h"
 
-/* Further samples count as lost. The library stays far below this, unless it is told otherwise. */
+/*
+ * A CPU's further samples in an epoch count as lost. At its default interval the library stays far
+ * below.
+ */
 #define MAX_SAMPLES_PER_EPOCH 8192
 
 #define SIGNAL_OF(status) ((status)&0x7f)
 #define SIGKILL 9
 #define SIGSYS 31
 
-/* The mode of a filtered task. The others are strict, or have been killed by their filter. */
+/* In the other modes a task is strict, or has been killed by its filter. */
 #define SECCOMP_MODE_FILTER 2
 
 struct heap_status heap_status;
@@ -74,19 +77,19 @@ INLINE bool notice_read(struct task_struct *task, struct heap_notice *notice)
 	       amount_is_possible(notice->amount);
 }
 
-INLINE void rest_add(struct heap_entry *heap, struct heap_amount amount, int64_t sign)
+INLINE void untracked_add(struct heap_entry *heap, struct heap_amount amount, int64_t sign)
 {
 	ATOMIC_ADD(&heap->rest.bytes, sign * amount.bytes);
 	ATOMIC_ADD(&heap->rest.objects, sign * amount.objects);
 }
 
-INLINE void held_add(struct heap_entry *heap, int64_t count)
+INLINE void entry_count_add(struct heap_entry *heap, int64_t count)
 {
 	ATOMIC_ADD(&heap->held, count);
 	ATOMIC_ADD(&heap_status.held, count);
 }
 
-/* A notice has come through all the filters that its thread has. */
+/* A notice that arrives has passed every seccomp filter of its thread. */
 INLINE void filters_note(struct heap_entry *heap, struct task_struct *task)
 {
 	uint32_t filters = task_filter_count(task);
@@ -121,7 +124,7 @@ GLOBAL int heap_end(uint32_t execs_ago, uint32_t ending)
 		return 0;
 	if (ending == ENDING_EXIT)
 		exit_note(heap, task);
-	/* A filter that no notice has passed may have refused those of frees. */
+	/* A filter that no notice has passed may have blocked the notices of frees. */
 	if (ending != ENDING_SILENCE && task_filter_count(task) > heap->filters) {
 		ending = ENDING_SILENCE;
 		ATOMIC_ADD(&heap_status.sandboxed, 1);
@@ -148,7 +151,7 @@ INLINE struct heap_entry *heap_find_or_begin(struct scratch *scratch)
 }
 
 /* Returns whether the allocation has an entry of its own now. */
-GLOBAL int allocation_hold(uint32_t slot)
+GLOBAL int allocation_track(uint32_t slot)
 {
 	struct task_struct *task = (void *)bpf_get_current_task();
 	struct scratch *scratch = array_get(&scratches, slot);
@@ -172,11 +175,11 @@ GLOBAL int allocation_hold(uint32_t slot)
 	if (bpf_map_update_elem(&live_allocations, &scratch->sample.allocation.key, &entry,
 				BPF_NOEXIST))
 		return false;
-	held_add(heap, 1);
+	entry_count_add(heap, 1);
 	return true;
 }
 
-GLOBAL int allocation_release(uint32_t slot, uint32_t is_held)
+GLOBAL int allocation_untrack(uint32_t slot, uint32_t is_tracked)
 {
 	struct scratch *scratch = array_get(&scratches, slot);
 	struct heap_entry *heap;
@@ -186,22 +189,23 @@ GLOBAL int allocation_release(uint32_t slot, uint32_t is_held)
 	heap = bpf_map_lookup_elem(&heaps, &scratch->sample.allocation.key.process);
 	if (!heap)
 		return 0;
-	if (is_held && !bpf_map_delete_elem(&live_allocations, &scratch->sample.allocation.key))
-		held_add(heap, -1);
-	rest_add(heap, scratch->notice.amount, 1);
+	if (is_tracked && !bpf_map_delete_elem(&live_allocations, &scratch->sample.allocation.key))
+		entry_count_add(heap, -1);
+	untracked_add(heap, scratch->notice.amount, 1);
 	return 0;
 }
 
-GLOBAL int allocation_is_too_many(uint32_t slot)
+GLOBAL int allocation_exceeds_rate(uint32_t slot)
 {
 	struct scratch *scratch = array_get(&scratches, slot);
 	struct slot_counters *counts = array_get(&counters, slot);
 
 	if (!scratch || !counts)
 		return true;
-	if (scratch->pace.epoch != scratch->sample.header.time >> EPOCH_BITS)
-		scratch->pace = (struct pace){ .epoch = scratch->sample.header.time >> EPOCH_BITS };
-	if (++scratch->pace.samples <= MAX_SAMPLES_PER_EPOCH)
+	if (scratch->rate_limit.epoch != scratch->sample.header.time >> EPOCH_BITS)
+		scratch->rate_limit =
+			(struct rate_limit){ .epoch = scratch->sample.header.time >> EPOCH_BITS };
+	if (++scratch->rate_limit.samples <= MAX_SAMPLES_PER_EPOCH)
 		return false;
 	sample_lose(counts, &scratch->sample);
 	return true;
@@ -215,7 +219,7 @@ int lsprofd_malloc(void)
 	struct scratch *scratch = array_get(&scratches, cpu);
 	int type = notice_type(task);
 	struct sample_record *sample;
-	bool is_wanted, is_held;
+	bool is_wanted, is_tracked;
 
 	if (type < 0 || type == HEAP_FREED || !scratch || !notice_read(task, &scratch->notice))
 		return 0;
@@ -236,21 +240,24 @@ int lsprofd_malloc(void)
 
 	sample->allocation.key.serial = scratch->notice.serial;
 	if (!is_wanted)
-		return allocation_release(cpu, false);
+		return allocation_untrack(cpu, false);
 	sample->weight = scratch->notice.amount.bytes;
 	sample->allocation.objects = scratch->notice.amount.objects;
-	if (allocation_is_too_many(cpu))
-		return allocation_release(cpu, false);
-	is_held = allocation_hold(cpu);
-	if (!is_held)
+	if (allocation_exceeds_rate(cpu))
+		return allocation_untrack(cpu, false);
+	is_tracked = allocation_track(cpu);
+	if (!is_tracked)
 		sample->flags |= SAMPLE_UNTRACKED;
 	sample->stop = user_stack_find(NULL, task, NULL, scratch) ?: user_stack_walk(scratch);
-	if (!sample_send(scratch) || !is_held)
-		allocation_release(cpu, is_held);
+	if (!sample_send(scratch) || !is_tracked)
+		allocation_untrack(cpu, is_tracked);
 	return 0;
 }
 
-/* It is apart, because a kernel that can preempt a program skips that program meanwhile. */
+/*
+ * A separate program: where the kernel can preempt a program, it skips that program meanwhile, and
+ * a free must not be missed.
+ */
 SEC("raw_tp/sched_process_wait")
 int lsprofd_free(void)
 {
@@ -268,14 +275,14 @@ int lsprofd_free(void)
 		return 0;
 	filters_note(heap, task);
 	if (bpf_map_delete_elem(&live_allocations, &key))
-		rest_add(heap, notice.amount, -1);
+		untracked_add(heap, notice.amount, -1);
 	else
-		held_add(heap, -1);
+		entry_count_add(heap, -1);
 	return 0;
 }
 
 /* A thread that its filter has killed still has the fatal call in its registers. */
-INLINE void filter_death_note(struct task_struct *task)
+INLINE void seccomp_kill_note(struct task_struct *task)
 {
 	uint32_t mode = task_seccomp_mode(task), signal = SIGNAL_OF(task_exit_status(task)), pid;
 
@@ -295,7 +302,7 @@ int lsprofd_exit(void)
 {
 	struct task_struct *task = (void *)bpf_get_current_task();
 
-	filter_death_note(task);
+	seccomp_kill_note(task);
 	if (BPF_CORE_READ(task, signal, live.counter))
 		return 0;
 	heap_end(0, ENDING_EXIT);

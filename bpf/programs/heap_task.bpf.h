@@ -1,9 +1,9 @@
-/* What heap profiles read of a task: its resident size, its filters and the status of its exit. */
+/* What heap profiles read of a task: its resident size, seccomp filters and exit status. */
 #pragma once
 
 #include "bpf/programs/kernel.bpf.h"
 
-/* Of file pages, anonymous pages, swap and shared memory. */
+/* The counters are of file pages, anonymous pages, swap and shared memory. */
 #define RSS_COUNTERS 4
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -45,7 +45,10 @@ struct task_struct___heap {
 
 #pragma clang attribute pop
 
-/* In pages, without the few that each CPU or thread has yet to hand in. 0 if it is not known. */
+/*
+ * In pages, without the few that each CPU or thread has yet to add to the total. 0 if it is not
+ * known.
+ */
 INLINE uint64_t task_resident(struct task_struct *task)
 {
 	struct mm_struct___percpu *percpu = (void *)BPF_CORE_READ(task, mm);

@@ -156,7 +156,7 @@ struct task_struct {
 	struct thread_struct thread;
 };
 
-/* Linux 5.14 renamed it. */
+/* Linux 5.14 renamed state to __state. */
 struct task_struct___old {
 	long state;
 };
@@ -187,7 +187,7 @@ enum bpf_func_id___lsprofd {
 	BPF_FUNC_task_pt_regs___lsprofd = 175
 };
 
-#define TOUCH_FIELD(field) ((void)*(volatile typeof(field) *)&(field))
+#define PREFETCH_FIELD(field) ((void)*(volatile typeof(field) *)&(field))
 
 INLINE bool kernel_has_task_pt_regs(void)
 {
@@ -196,26 +196,26 @@ INLINE bool kernel_has_task_pt_regs(void)
 }
 
 /*
- * Each helper's read of the current task would wait for memory in turn. Where the kernel lets a
- * program load from it, all that a sample needs is asked for at once.
+ * Reads through helpers would each wait for their own cache miss. Where the kernel lets a program
+ * load from the current task, this prefetches all the fields that a sample needs.
  */
-INLINE void task_touch(void)
+INLINE void task_prefetch(void)
 {
 	struct task_struct *task;
 
 	if (!kernel_has_task_pt_regs())
 		return;
 	task = bpf_get_current_task_btf();
-	TOUCH_FIELD(task->flags);
-	TOUCH_FIELD(task->pid);
-	TOUCH_FIELD(task->start_time);
-	TOUCH_FIELD(task->self_exec_id);
-	TOUCH_FIELD(task->comm[0]);
-	TOUCH_FIELD(task->cgroups);
-	TOUCH_FIELD(task->group_leader);
+	PREFETCH_FIELD(task->flags);
+	PREFETCH_FIELD(task->pid);
+	PREFETCH_FIELD(task->start_time);
+	PREFETCH_FIELD(task->self_exec_id);
+	PREFETCH_FIELD(task->comm[0]);
+	PREFETCH_FIELD(task->cgroups);
+	PREFETCH_FIELD(task->group_leader);
 	if (bpf_core_field_exists(task->thread.fsbase))
-		TOUCH_FIELD(task->thread.fsbase);
-	TOUCH_FIELD(task->thread_pid->level);
+		PREFETCH_FIELD(task->thread.fsbase);
+	PREFETCH_FIELD(task->thread_pid->level);
 }
 
 /* @typed is from a program's context, so it is read without a helper. */
@@ -234,7 +234,10 @@ INLINE uint64_t task_queue_clock(struct task_struct *typed)
 	return bpf_ktime_get_ns();
 }
 
-/* Since it last got a CPU, to within a tick. For a real-time task it is longer. */
+/*
+ * How long the task has run since it last got a CPU, to within a tick. For a real-time task it is
+ * too long.
+ */
 INLINE uint64_t task_run_length(struct task_struct *task)
 {
 	return BPF_CORE_READ(task, se.sum_exec_runtime) -

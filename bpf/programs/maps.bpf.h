@@ -1,6 +1,6 @@
 /*
- * The maps and the configuration. The daemon sets each size that is 1 here before loading, and puts
- * those of daemon/kernel/host_maps.h in the place of their namesakes.
+ * The maps and the configuration. The daemon sets each size that is 1 here before loading, and
+ * replaces those that all samplers share with the maps of daemon/kernel/host_maps.h.
  */
 #pragma once
 
@@ -10,12 +10,12 @@
 
 #define RULE_CACHE_SETS 512
 #define RECENT_SETS 32
-#define STACK_WINDOW_SIZE 1024
+#define STACK_BUFFER_SIZE 1024
 #define KERNEL_STACK_SIZE (MAX_KERNEL_FRAMES * sizeof(uint64_t))
 
 const volatile struct sampler_config config;
 
-/* By table and file offset, so that it serves every process that has the file. */
+/* Keyed by table and file offset, so that it serves every process that has the file. */
 struct cached_rule {
 	uint64_t table;
 	uint64_t offset;
@@ -30,7 +30,7 @@ struct rule_set {
 /* A CPU's rate of samples is judged over 2^27 ns, about an eighth of a second. */
 #define EPOCH_BITS 27
 
-struct pace {
+struct rate_limit {
 	uint64_t epoch;
 	uint32_t samples;
 	uint32_t thinning; /* how often the period has doubled */
@@ -43,7 +43,7 @@ struct tick_drops {
 	uint64_t rest;
 };
 
-/* One moment by two clocks. */
+/* A sync point: one moment by the scheduler's clock and by CLOCK_MONOTONIC. */
 struct clock_sync {
 	uint64_t queue_clock;
 	uint64_t time;
@@ -55,9 +55,9 @@ struct clock_sync {
  * last.
  */
 struct scratch {
-	uint64_t waiter; /* the task whose sample waits for the bell, or 0 */
+	uint64_t waiter; /* the task whose sample waits for the self-IPI, or 0 */
 	struct tick_drops drops;
-	struct pace pace;
+	struct rate_limit rate_limit;
 	struct clock_sync sync;
 	uint64_t since;
 	struct heap_notice notice;
@@ -74,7 +74,9 @@ struct scratch {
 	struct unwind_rule rule;
 	uint64_t first_stack_pointer;
 
-	/* The cgroups of the last task seen, since finding them takes a list walk under v1. */
+	/*
+	 * The cgroups of the last task seen, since finding them means traversing a list under v1.
+	 */
 	uint64_t last_css_set;
 	uint64_t last_start_time;
 	uint64_t last_parent_start_time; /* or 0 */
@@ -82,15 +84,16 @@ struct scratch {
 	uint64_t verdict_until;
 	uint32_t last_verdict;
 
-	uint16_t recent_sets[RECENT_SETS]; /* of the cache, by depth */
+	/* The rule cache's sets that the last stack used, by depth. */
+	uint16_t recent_sets[RECENT_SETS];
 	union {
 		uint64_t pt_regs[36];
 		struct unwind_state first_state;
 	};
 
-	uint64_t window_start;
-	uint64_t window_size;
-	uint8_t window[STACK_WINDOW_SIZE];
+	uint64_t stack_buffer_start;
+	uint64_t stack_buffer_size;
+	uint8_t stack_buffer[STACK_BUFFER_SIZE];
 
 	/* These two are sent as one record. */
 	struct sample_record sample;

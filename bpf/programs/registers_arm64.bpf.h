@@ -18,7 +18,7 @@ enum {
 #define PT_FIRST_ARGUMENT PT_ORIG_X0
 #define PT_FOURTH_ARGUMENT 3
 
-/* Among others, the interrupt by which a CPU does the work that it has put off. */
+/* Fires for every inter-processor interrupt, including the self-IPI that runs irq_work. */
 #define ARCH_IPI_TRACEPOINT "ipi_entry"
 
 #define PSTATE_LEVEL 0x0f
@@ -51,7 +51,10 @@ INLINE void registers_load(struct unwind_state *state, const uint64_t *words, bo
 		state->pc--;
 }
 
-/* As of the last switch. A program sets the register itself, so at first this is stale. */
+/*
+ * The value at the last context switch. A program sets the register itself, so at first this is
+ * stale.
+ */
 INLINE uint64_t task_thread_pointer(struct task_struct *task)
 {
 	return BPF_CORE_READ(task, thread.uw.tp_value);

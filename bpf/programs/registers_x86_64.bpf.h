@@ -33,7 +33,7 @@ enum {
 #define PT_FIRST_ARGUMENT PT_DI
 #define PT_FOURTH_ARGUMENT PT_R10
 
-/* The interrupt by which a CPU does the work that it has put off. */
+/* Fires for the self-IPI that runs irq_work. */
 #define ARCH_IPI_TRACEPOINT "irq_work_entry"
 
 #define USER32_CS 0x23
@@ -75,7 +75,8 @@ INLINE void registers_load(struct unwind_state *state, const uint64_t *words, bo
 	to[15] = words[PT_R15];
 	state->pc = words[PT_PC];
 
-	/* In a system call, ip and cx are past the instruction, which may be its function's last.
+	/*
+	 * In a system call, ip and cx are past the instruction, which may be its function's last.
 	 */
 	if (in_kernel && (int64_t)words[PT_ORIG_AX] >= 0 && words[PT_CX] == words[PT_PC])
 		state->pc--;

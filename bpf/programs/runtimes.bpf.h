@@ -5,7 +5,7 @@
 
 #define MAX_LIBRARIES 256
 
-/* Of the dynamic loader's public struct r_debug and struct link_map. */
+/* From the dynamic loader's public struct r_debug and struct link_map. */
 #define LOADER_FIRST_LIBRARY 8
 
 struct loaded_library {
@@ -76,7 +76,10 @@ INLINE bool runtime_load(struct runtime_walk *walk, uint32_t number)
 	return true;
 }
 
-/* For a process that the daemon has not told of yet: what others of its executable have run. */
+/*
+ * For a process that the daemon has not published yet: assumes the runtime of its executable's
+ * other processes.
+ */
 GLOBAL int runtime_guess(uint32_t slot)
 {
 	struct scratch *scratch = array_get(&scratches, slot);
@@ -103,20 +106,20 @@ GLOBAL int runtime_guess(uint32_t slot)
 		       target_word(target_word(base + entry->loader_slot) + LOADER_FIRST_LIBRARY));
 }
 
-/* What runtime_sample() will read. */
-GLOBAL int runtime_touch(uint32_t slot, uint32_t number)
+/* Prefetches what runtime_sample() will read. */
+GLOBAL int runtime_prefetch(uint32_t slot, uint32_t number)
 {
 	const struct runtime *runtime = array_get(&runtimes, number);
 	const struct runtime_walk *walk = walk_of(slot);
 
 	if (!runtime || !walk)
 		return 0;
-	TOUCH(runtime, sizeof(*runtime));
-	TOUCH(walk, offsetof(struct runtime_walk, findings));
+	PREFETCH(runtime, sizeof(*runtime));
+	PREFETCH(walk, offsetof(struct runtime_walk, search_cache));
 	return 0;
 }
 
-/* It follows the native walk. @number is of the runtime that was published, or 0. */
+/* Call it after the native walk. @number is that of the published runtime, or 0. */
 GLOBAL int runtime_sample(uint32_t slot, uint32_t number, uint64_t base)
 {
 	struct scratch *scratch = array_get(&scratches, slot);

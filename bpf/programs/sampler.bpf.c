@@ -36,8 +36,8 @@ int lsprofd_sample(struct bpf_perf_event_data *context)
 
 	sample = &scratch->sample;
 	sample->header.time = bpf_ktime_get_ns();
-	TOUCH(scratch, offsetof(struct scratch, frames));
-	task_touch();
+	PREFETCH(scratch, offsetof(struct scratch, frames));
+	task_prefetch();
 	sample->weight = config.is_wall ? busy_time_take(cpu, (uint64_t)task, sample->header.time) :
 					  config.period;
 	if (!sample_begin(scratch, cpu, task) || !throttle_admits(cpu))
@@ -50,7 +50,7 @@ int lsprofd_sample(struct bpf_perf_event_data *context)
 	}
 	sample->stop = user_stack_find(in_kernel ? NULL : context, task, NULL, scratch) ?:
 			       user_stack_walk(scratch);
-	throttle_settle(cpu);
+	throttle_account(cpu);
 	sample_send(scratch);
 	return 0;
 }

@@ -1,6 +1,6 @@
 /*
- * Decides, before any unwinding, which samples the daemon cannot want. Ids are judged here. Names
- * and cgroups are judged by the daemon at their first sample, and its answer is kept here.
+ * Drops the samples that the daemon cannot want, before any unwinding. Ids are matched here. Names
+ * and cgroups are matched by the daemon at their first sample, and its verdict is cached here.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* What code that compiles both for BPF and for the host is given in the kernel. */
+/* The kernel's definitions for the code that compiles both for BPF and for the host. */
 #pragma once
 
 #include "bpf/programs/maps.bpf.h"

@@ -19,8 +19,8 @@ INLINE uint64_t throttle_key(const struct sample_record *sample)
 }
 
 /*
- * A busy sample of wall time brings what its thread has run since the last, and a guess at the rest
- * of the stride, which the next one corrects.
+ * The weight of a running thread's wall-time sample: what the thread has run since its last sample,
+ * plus an estimate for the rest of the stride, which the next sample corrects.
  */
 INLINE uint64_t busy_time_carry(struct throttle *throttle)
 {
@@ -63,7 +63,7 @@ GLOBAL int throttle_admits(uint32_t slot)
 }
 
 /* Call it when the walk is done, before the sample is sent. */
-GLOBAL int throttle_settle(uint32_t slot)
+GLOBAL int throttle_account(uint32_t slot)
 {
 	struct scratch *scratch = array_get(&scratches, slot);
 	struct throttle fresh = { .debt = -THROTTLE_CREDIT }, *throttle;
@@ -84,7 +84,10 @@ GLOBAL int throttle_settle(uint32_t slot)
 		throttle_charge(&fresh, cost);
 		bpf_map_update_elem(&throttles, &key, &fresh, BPF_ANY);
 	}
-	/* The timer leaves out the ticks that fall due during a sample. Wall time has a clock. */
+	/*
+	 * The timer leaves out the ticks that fall due during a sample. Wall time loses nothing,
+	 * since it reads the thread's clock.
+	 */
 	if (!config.is_wall) {
 		sample->more_ticks += cost / config.period;
 		sample->weight += cost / config.period * config.period;

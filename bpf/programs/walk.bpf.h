@@ -1,15 +1,15 @@
-/* Runs the unwinder in the kernel, over a window on the stack and a cache of rules. */
+/* Runs the unwinder in the kernel, with a read buffer for the stack and a cache of rules. */
 #pragma once
 
 #include "bpf/programs/target.bpf.h"
 
 #define SMALLEST_PAGE_SIZE 4096UL
 #define FRAMES_PER_ROUND 64
-#define RECORD_KEEPERS 1024
+#define FRAME_RECORD_USERS 1024
 
 struct page_source;
 
-/* Each step of a search would wait for memory, so the whole page is asked for at once. */
+/* Each step of a search would wait for memory, so the whole page is prefetched. */
 INLINE const union page *page_get(const struct page_source *source, uint32_t number)
 {
 	const union page *page;
@@ -24,17 +24,17 @@ INLINE const union page *page_get(const struct page_source *source, uint32_t num
 	}
 	if (!page)
 		return NULL;
-	TOUCH(page, sizeof(*page));
+	PREFETCH(page, sizeof(*page));
 	return page;
 }
 
 #include "bpf/unwind/lookup.h"
 
 /*
- * Moves the window to @address. One read of 1 KiB costs little more than a read of one word. It
- * stays inside a page, since the next one may be absent.
+ * Fills the stack buffer from @address. One read of 1 KiB costs little more than a read of one
+ * word. The read stays inside a page, since the next one may be absent.
  */
-GLOBAL int window_move(uint32_t slot, uint64_t address)
+GLOBAL int stack_buffer_fill(uint32_t slot, uint64_t address)
 {
 	struct scratch *scratch = array_get(&scratches, slot);
 	uint64_t start = address & ~63UL;
@@ -43,13 +43,13 @@ GLOBAL int window_move(uint32_t slot, uint64_t address)
 	if (!scratch)
 		return false;
 	OPAQUE(size);
-	if (size > STACK_WINDOW_SIZE)
-		size = STACK_WINDOW_SIZE;
-	scratch->window_size = 0;
-	if (bpf_probe_read_user(scratch->window, size, (const void *)start))
+	if (size > STACK_BUFFER_SIZE)
+		size = STACK_BUFFER_SIZE;
+	scratch->stack_buffer_size = 0;
+	if (bpf_probe_read_user(scratch->stack_buffer, size, (const void *)start))
 		return false;
-	scratch->window_start = start;
-	scratch->window_size = size;
+	scratch->stack_buffer_start = start;
+	scratch->stack_buffer_size = size;
 	return true;
 }
 
@@ -59,17 +59,17 @@ struct unwind_env;
 INLINE enum stop unwind_read(struct unwind_env *env, uint64_t address, uint64_t *ret)
 {
 	struct scratch *scratch = (struct scratch *)env;
-	uint64_t offset = address - scratch->window_start;
+	uint64_t offset = address - scratch->stack_buffer_start;
 
 	if (address % 8)
 		return STOP_BAD_FRAME;
-	if (offset >= scratch->window_size) {
-		if (!window_move(scratch->slot, address))
+	if (offset >= scratch->stack_buffer_size) {
+		if (!stack_buffer_fill(scratch->slot, address))
 			return STOP_UNREADABLE;
 		offset = address % 64;
 	}
 	OPAQUE(offset);
-	*ret = *(uint64_t *)&scratch->window[offset & (STACK_WINDOW_SIZE - 8)];
+	*ret = *(uint64_t *)&scratch->stack_buffer[offset & (STACK_BUFFER_SIZE - 8)];
 	return STOP_NONE;
 }
 
@@ -96,7 +96,7 @@ INLINE bool code_read(walk_handle slot, uint64_t address, uint8_t *to)
 	return target_read(to, CODE_LINE, address);
 }
 
-/* As far as the daemon has published. */
+/* Whether @address is in an executable mapping that the daemon has published. */
 GLOBAL int address_is_code(walk_handle slot, uint64_t address)
 {
 	const struct scratch *scratch = array_get(&scratches, slot);
@@ -190,8 +190,10 @@ INLINE void frame_record(struct scratch *scratch, uint64_t pc)
 	}
 }
 
-/* Apart, so that the usual frame runs through few lines of code. */
-GLOBAL int walk_unusual_frame(uint32_t slot)
+/*
+ * The slow path is a function of its own, so that the usual frame touches few cache lines of code.
+ */
+GLOBAL int walk_frame_slow(uint32_t slot)
 {
 	struct scratch *scratch = array_get(&scratches, slot);
 
@@ -200,11 +202,11 @@ GLOBAL int walk_unusual_frame(uint32_t slot)
 	return unwind_step_any((struct unwind_env *)scratch, &scratch->walk.state, &scratch->rule);
 }
 
-/* The processes whose walks have set keeps_records. One that is pushed out shows it again. */
-uint64_t record_keepers[RECORD_KEEPERS];
+/* A direct-mapped cache of the processes whose JIT code is known to keep frame records. */
+uint64_t frame_record_users[FRAME_RECORD_USERS];
 
-/* Brings the walk's keeps_records and what is known of its process together. */
-GLOBAL int record_keepers_sync(uint32_t slot)
+/* Copies keeps_records between the walk and that cache, from whichever has it set. */
+GLOBAL int frame_record_users_sync(uint32_t slot)
 {
 	struct scratch *scratch = array_get(&scratches, slot);
 	uint64_t key, index;
@@ -215,10 +217,10 @@ GLOBAL int record_keepers_sync(uint32_t slot)
 		      scratch->sample.identity.exec_id);
 	index = key;
 	OPAQUE(index);
-	if (record_keepers[index % RECORD_KEEPERS] == key)
+	if (frame_record_users[index % FRAME_RECORD_USERS] == key)
 		scratch->walk.state.keeps_records = true;
 	else if (scratch->walk.state.keeps_records)
-		record_keepers[index % RECORD_KEEPERS] = key;
+		frame_record_users[index % FRAME_RECORD_USERS] = key;
 	return 0;
 }
 
@@ -229,9 +231,9 @@ GLOBAL int walk_generated_frame(uint32_t slot)
 
 	if (!scratch)
 		return STOP_BUSY;
-	record_keepers_sync(slot);
+	frame_record_users_sync(slot);
 	stop = unwind_generated(slot, (struct unwind_env *)scratch, &scratch->rule);
-	record_keepers_sync(slot);
+	frame_record_users_sync(slot);
 	return stop;
 }
 
@@ -251,7 +253,7 @@ GLOBAL int walk_frame(uint32_t slot)
 		return unwind_step_plain((struct unwind_env *)scratch, &scratch->walk.state, rule);
 	scratch->rule = *rule;
 	return rule->kind == RULE_FRAME_POINTER ? walk_generated_frame(slot) :
-						  walk_unusual_frame(slot);
+						  walk_frame_slow(slot);
 }
 
 /* Two nested loops of 64 verify as 128 calls, where one loop would be 4,096. */
@@ -264,8 +266,11 @@ GLOBAL int walk_round(uint32_t slot)
 	return stop;
 }
 
-/* Between samples the cache leaves the processor's. The last stack has most of this one's rules. */
-GLOBAL int rules_touch(uint32_t slot)
+/*
+ * The rule cache falls out of the CPU's caches between samples. This prefetches the sets that the
+ * last stack used, which hold most of this stack's rules too.
+ */
+GLOBAL int rule_cache_prefetch(uint32_t slot)
 {
 	const struct scratch *scratch = array_get(&scratches, slot);
 
@@ -273,7 +278,7 @@ GLOBAL int rules_touch(uint32_t slot)
 		uint64_t index = scratch->recent_sets[i];
 
 		OPAQUE(index);
-		TOUCH(&scratch->cache[index % RULE_CACHE_SETS], 1);
+		PREFETCH(&scratch->cache[index % RULE_CACHE_SETS], 1);
 	}
 	return 0;
 }
@@ -282,7 +287,7 @@ GLOBAL int walk_stack(uint32_t slot)
 {
 	int stop = STOP_NONE;
 
-	rules_touch(slot);
+	rule_cache_prefetch(slot);
 	for (uint32_t i = 0; i < MAX_USER_FRAMES / FRAMES_PER_ROUND && !stop; i++)
 		stop = walk_round(slot);
 	return stop ? stop : STOP_TOO_DEEP;

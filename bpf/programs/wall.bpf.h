@@ -16,10 +16,10 @@
 /* Countdowns have this many bits below a nanosecond, so that thinning rounds nothing away. */
 #define COUNTDOWN_BITS 8
 
-/* Threads that found no room among the clocks. */
+/* Counts the threads that found the map of clocks full. */
 uint64_t clocks_refused;
 
-/* Output to a CPU's event makes it interrupt itself. Nobody reads it. */
+/* Output to a CPU's perf event makes that CPU send itself an IPI. Nobody reads the output. */
 struct {
 	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
 	__uint(key_size, sizeof(uint32_t));
@@ -56,7 +56,8 @@ INLINE void clock_create(uint64_t task, uint64_t now, enum thread_state state, u
 		clocks_refused++;
 }
 
-/* A wait of a period or more stands for itself. A shorter one stands for a period, or is left out.
+/*
+ * A wait of a period or more stands for itself. A shorter one is sampled, with a period's weight.
  */
 INLINE uint64_t wait_weigh(struct thread_clock *clock, uint64_t length, uint32_t thinning)
 {
@@ -73,21 +74,22 @@ INLINE uint64_t wait_weigh(struct thread_clock *clock, uint64_t length, uint32_t
 }
 
 /* While a CPU takes too many samples its period doubles, and it halves again when they are few. */
-INLINE void pace_periodic(struct pace *pace, uint64_t now)
+INLINE void rate_limit_update(struct rate_limit *rate_limit, uint64_t now)
 {
-	uint64_t epoch = now >> EPOCH_BITS, most = (uint64_t)config.wait_rate << EPOCH_BITS >> 30;
+	uint64_t epoch = now >> EPOCH_BITS, limit = (uint64_t)config.wait_rate << EPOCH_BITS >> 30;
 
-	if (pace->samples > most) {
-		pace->thinning += pace->thinning < MAX_THINNING;
-		pace->samples = most / 2;
+	if (rate_limit->samples > limit) {
+		rate_limit->thinning += rate_limit->thinning < MAX_THINNING;
+		rate_limit->samples = limit / 2;
 	}
-	if (epoch == pace->epoch)
+	if (epoch == rate_limit->epoch)
 		return;
-	if (pace->samples < most / 3 || epoch - pace->epoch > 1)
-		pace->thinning -=
-			epoch - pace->epoch < pace->thinning ? epoch - pace->epoch : pace->thinning;
-	pace->epoch = epoch;
-	pace->samples = 0;
+	if (rate_limit->samples < limit / 3 || epoch - rate_limit->epoch > 1)
+		rate_limit->thinning -= epoch - rate_limit->epoch < rate_limit->thinning ?
+						epoch - rate_limit->epoch :
+						rate_limit->thinning;
+	rate_limit->epoch = epoch;
+	rate_limit->samples = 0;
 }
 
 INLINE void wait_describe(struct sample_record *sample, const struct thread_clock *clock,
@@ -105,25 +107,25 @@ INLINE void wait_describe(struct sample_record *sample, const struct thread_cloc
  * For a thread that runs while its clock says that it waits, since the kernel has skipped the hook
  * of its switch. The scheduler knows how long it has run. The rest was a wait, whose stack is gone.
  */
-GLOBAL int arrival_make_up(uint32_t slot, uint64_t key, uint64_t now)
+GLOBAL int missed_switch_account(uint32_t slot, uint64_t key, uint64_t now)
 {
 	struct scratch *scratch = array_get(&scratches, slot);
 	struct task_struct *task = (void *)key;
 	struct thread_clock *clock;
-	uint64_t arrival;
+	uint64_t switched_in;
 
 	if (!config.is_wall || !scratch)
 		return 0;
 	clock = clock_find(key);
 	if (!clock)
 		return 0;
-	arrival = now - task_run_length(task);
-	if (arrival > now || arrival < clock->since)
-		arrival = clock->since;
-	wait_describe(&scratch->sample, clock, 0, arrival);
-	scratch->sample.weight = wait_weigh(clock, arrival - clock->since, 0);
+	switched_in = now - task_run_length(task);
+	if (switched_in > now || switched_in < clock->since)
+		switched_in = clock->since;
+	wait_describe(&scratch->sample, clock, 0, switched_in);
+	scratch->sample.weight = wait_weigh(clock, switched_in - clock->since, 0);
 	clock->state = THREAD_RUNNING;
-	clock->since = arrival;
+	clock->since = switched_in;
 
 	scratch->sample.header.time = bpf_ktime_get_ns();
 	scratch->sample.stop = STOP_MOVED_ON;
@@ -136,8 +138,8 @@ GLOBAL int arrival_make_up(uint32_t slot, uint64_t key, uint64_t now)
 }
 
 /*
- * The time that a thread has run since the timer last met it. What it runs after its last sample is
- * in none, and a period for the first makes up for that on average.
+ * The time that a thread has run since its last timer sample. What it runs after its final sample
+ * is never counted; a whole period for its first sample makes up for that on average.
  */
 INLINE uint64_t busy_time_take(uint32_t slot, uint64_t task, uint64_t now)
 {
@@ -149,7 +151,7 @@ INLINE uint64_t busy_time_take(uint32_t slot, uint64_t task, uint64_t now)
 		return config.period;
 	}
 	if (clock->state != THREAD_RUNNING)
-		arrival_make_up(slot, task, now);
+		missed_switch_account(slot, task, now);
 	now = now > clock->since ? now : clock->since;
 	busy = clock->was_sampled ? clock->busy + now - clock->since : config.period;
 	clock->since = now;
@@ -158,7 +160,7 @@ INLINE uint64_t busy_time_take(uint32_t slot, uint64_t task, uint64_t now)
 	return busy;
 }
 
-/* Takes all that can be had of a task that is not the current one. */
+/* Captures the kernel stack and the user registers of a task that is not the current one. */
 INLINE void waiter_capture(struct scratch *scratch, struct task_struct *task,
 			   struct task_struct *typed)
 {
@@ -169,8 +171,8 @@ INLINE void waiter_capture(struct scratch *scratch, struct task_struct *task,
 	scratch->sample.stop = user_stack_find(NULL, task, typed, scratch);
 }
 
-/* For a sample whose thread got away before its stack was read. */
-GLOBAL int waiter_give_up(uint32_t slot)
+/* Sends the pending sample of a thread that moved on before its stack was read. */
+GLOBAL int waiter_send_truncated(uint32_t slot)
 {
 	struct scratch *scratch = array_get(&scratches, slot);
 
@@ -195,7 +197,8 @@ INLINE uint64_t switch_time(struct clock_sync *sync, struct task_struct *next)
 	return sync->time + now - sync->queue_clock;
 }
 
-INLINE void thread_leave(uint32_t slot, struct task_struct *task, bool is_preempted, uint64_t now)
+INLINE void thread_switch_out(uint32_t slot, struct task_struct *task, bool is_preempted,
+			      uint64_t now)
 {
 	uint32_t state = is_preempted ? TASK_RUNNING : task_state(task);
 	uint64_t key = task_address(task);
@@ -211,7 +214,7 @@ INLINE void thread_leave(uint32_t slot, struct task_struct *task, bool is_preemp
 		return;
 	}
 	if (clock->state != THREAD_RUNNING)
-		arrival_make_up(slot, key, now);
+		missed_switch_account(slot, key, now);
 	if (now > clock->since) {
 		clock->busy += now - clock->since;
 		clock->since = now;
@@ -220,8 +223,9 @@ INLINE void thread_leave(uint32_t slot, struct task_struct *task, bool is_preemp
 }
 
 /*
- * It runs as the task that leaves, so it cannot read the memory of the one that comes. It rings a
- * bell instead, which that one answers as soon as it allows interrupts.
+ * This runs as the outgoing task, so it cannot read the incoming task's memory. It raises a
+ * self-IPI instead, and lsprofd_ipi() walks the stack as soon as the incoming task enables
+ * interrupts.
  */
 SEC("tp_btf/sched_switch")
 int lsprofd_switch(uint64_t *context)
@@ -235,10 +239,10 @@ int lsprofd_switch(uint64_t *context)
 	if (!scratch)
 		return 0;
 	if (scratch->waiter)
-		waiter_give_up(slot);
+		waiter_send_truncated(slot);
 	now = switch_time(&scratch->sync, next);
 	if (prev->pid)
-		thread_leave(slot, prev, (uint8_t)context[0], now);
+		thread_switch_out(slot, prev, (uint8_t)context[0], now);
 	if (!next->pid)
 		return 0;
 	clock = clock_find(key);
@@ -246,10 +250,11 @@ int lsprofd_switch(uint64_t *context)
 		clock_create(key, now, THREAD_RUNNING, BPF_ANY);
 		return 0;
 	}
-	pace_periodic(&scratch->pace, now);
+	rate_limit_update(&scratch->rate_limit, now);
 	now = now > clock->since ? now : clock->since;
-	/* If it left unseen, its clock is of the last tick that met it, or of its arrival. */
-	weight = wait_weigh(clock, now - clock->since, scratch->pace.thinning % (MAX_THINNING + 1));
+	/* After a missed switch-out, the clock dates from the last timer sample or switch-in. */
+	weight = wait_weigh(clock, now - clock->since,
+			    scratch->rate_limit.thinning % (MAX_THINNING + 1));
 	if (weight)
 		wait_describe(&scratch->sample, clock, task_queue_clock(next), now);
 	clock->state = THREAD_RUNNING;
@@ -263,7 +268,7 @@ int lsprofd_switch(uint64_t *context)
 	task = (void *)key;
 	if (!sample_begin(scratch, slot, task) || !throttle_admits(slot))
 		return 0;
-	scratch->pace.samples++;
+	scratch->rate_limit.samples++;
 	waiter_capture(scratch, task, next);
 	if (scratch->sample.stop) {
 		sample_send(scratch);
@@ -284,10 +289,10 @@ int lsprofd_ipi(void)
 	if (!scratch || !scratch->waiter)
 		return 0;
 	if (scratch->waiter != (uint64_t)task || !task_is_at(task, scratch))
-		return waiter_give_up(slot);
+		return waiter_send_truncated(slot);
 	scratch->waiter = 0;
 	scratch->sample.stop = user_stack_walk(scratch);
-	throttle_settle(slot);
+	throttle_account(slot);
 	sample_send(scratch);
 	return 0;
 }
@@ -308,12 +313,15 @@ int lsprofd_wakeup(uint64_t *context)
 SEC("raw_tp/sched_wakeup_new")
 int lsprofd_birth(struct bpf_raw_tracepoint_args *context)
 {
-	clock_remove(context->args[0]); /* in case the end of the last task there was missed */
+	/* In case the exit of the last task at this address was missed. */
+	clock_remove(context->args[0]);
 	clock_create(context->args[0], bpf_ktime_get_ns(), THREAD_QUEUED, BPF_ANY);
 	return 0;
 }
 
-/* An idle CPU's clock stands still, as while a task is throttled. This CPU's is at most a tick old.
+/*
+ * The later of two run queues' clocks. An idle CPU's stands still, as while the task is throttled,
+ * but this CPU's is at most a tick old.
  */
 INLINE uint64_t queue_clock_guess(struct task_struct *typed)
 {
@@ -350,7 +358,7 @@ int lsprofd_sleepers(struct bpf_iter__task *context)
 	clock = clock_find(key);
 	if (!clock)
 		return 0;
-	/* It has left unseen. Should it have come back just now, that is made up for. */
+	/* A missed switch-out. If the task has just come back, missed_switch_account() follows. */
 	if (state == THREAD_ASLEEP && clock->state == THREAD_RUNNING)
 		clock->state = THREAD_ASLEEP;
 	scratch->since = clock->since;

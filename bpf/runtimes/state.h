@@ -4,17 +4,17 @@
 #include "bpf/abi/abi.h"
 
 #define OBJECT_SIZE 256
-#define FINDINGS 128
+#define SEARCH_CACHE_SIZE 128
 
-struct finding {
+struct search_result {
 	uint64_t key;
 	uint64_t value;
 };
 
 struct python_walk {
-	/* Of the search for the running thread's state. */
+	/* The search for the running thread's state. */
 	uint64_t newest;
-	uint64_t interpreter; /* the next; the main one is last */
+	uint64_t interpreter; /* the next interpreter; the main one is last */
 	uint64_t thread;      /* the next state */
 	uint64_t thread_id;   /* in the last state */
 	uint64_t probe;	      /* the next frame on the way to that state's first anchor, or 0 */
@@ -23,7 +23,7 @@ struct python_walk {
 	uint32_t interpreters;
 	uint8_t ignores_ids;
 	uint8_t has_own_id;   /* the last state names the running thread */
-	uint8_t is_id_shared; /* and so does a neighbour in its list */
+	uint8_t is_id_shared; /* a neighbour in the list names the same thread */
 	uint8_t may_be_lent;  /* some state may be in use by another thread than it names */
 
 	uint64_t is_anchored; /* the walk has met an entry frame on this thread's stack */
@@ -33,7 +33,8 @@ struct python_walk {
 	uint64_t outer_frame; /* the first that is not of this run */
 	uint64_t code_type;
 
-	/* Of the last code object. While its frame lives, its address and its file's are its own.
+	/*
+	 * The last code object. While its frame lives, its address and its file's cannot be reused.
 	 */
 	uint64_t code;
 	uint64_t code_size;
@@ -47,15 +48,18 @@ struct python_walk {
 	uint64_t last_file;
 	uint64_t last_file_key;
 
-	/* Of the frame that is being added. */
+	/* The frame that is being added. */
 	uint64_t instruction;
 	uint64_t bytecode_index;
 };
 
-#define CRUBY_MEMOS 32
+#define CRUBY_CACHE_SIZE 32
 
-/* A function that this walk has met already. While its frame lives, its addresses are its own. */
-struct ruby_memo {
+/*
+ * A function that this walk has seen already. While its frame lives, its addresses cannot be
+ * reused.
+ */
+struct ruby_cache_entry {
 	uint64_t tag;
 	uint64_t key;
 	uint64_t start; /* of its instructions, or of its function in C */
@@ -67,17 +71,17 @@ struct ruby_walk {
 	uint64_t vm;
 	uint64_t frame;
 	uint64_t last_frame;
-	uint64_t is_frame_told; /* by that of its rescue or ensure clause */
+	uint64_t is_frame_reported; /* the frame of its rescue or ensure clause stands for it */
 	uint64_t tag;
 	uint64_t entry; /* the word of the frame's method scope that leads to its method, or 0 */
 	uint64_t method;
 	uint64_t owner;
 	uint64_t definition;
-	uint64_t function; /* if that is of one in C */
+	uint64_t function; /* its address, if the method is written in C */
 	uint64_t last_path;
 	uint64_t last_path_key;
 
-	/* Of the function whose frame is being added. */
+	/* The function whose frame is being added. */
 	uint64_t body;
 	uint64_t path;
 	uint64_t instructions;
@@ -90,7 +94,7 @@ struct ruby_walk {
 	uint64_t size;
 	uint64_t first_line;
 
-	/* Of a search among a class's instance variables. */
+	/* The search among a class's instance variables. */
 	uint64_t variables;
 	uint64_t shapes;
 	uint64_t next;
@@ -101,7 +105,7 @@ struct runtime_walk {
 	/* The caller sets these. */
 	struct runtime runtime;
 	struct interpreted_end end; /* its base and its runtime */
-	uint64_t seed;		    /* secret, and another for each process */
+	uint64_t seed;		    /* secret, and different for each process */
 	uint64_t tid;
 	uint64_t thread_pointer;
 	uint64_t stack_pointer;
@@ -113,18 +117,18 @@ struct runtime_walk {
 	uint64_t depth;
 	uint64_t sent;
 	uint64_t links;
-	uint64_t landmark;
-	uint64_t depth_at_landmark;
+	uint64_t checkpoint;
+	uint64_t depth_at_checkpoint;
 
-	uint64_t finding_key; /* the last that was asked for */
+	uint64_t search_key; /* of the last lookup in the search cache */
 
 	uint64_t key;
-	int64_t read_credit;
-	int64_t piece_credit;
+	int64_t read_budget;
+	int64_t piece_budget;
 	uint32_t is_definition_whole;
 	uint32_t is_definition_lost;
 
-	/* Results. */
+	/* Results that a WALKER cannot return. */
 	uint64_t word;
 	uint64_t address;
 	uint64_t size;
@@ -139,8 +143,8 @@ struct runtime_walk {
 		uint32_t object_halves[OBJECT_SIZE / 4];
 		uint64_t object_words[OBJECT_SIZE / 8];
 	};
-	struct finding findings[FINDINGS];
-	struct ruby_memo memos[CRUBY_MEMOS];
+	struct search_result search_cache[SEARCH_CACHE_SIZE];
+	struct ruby_cache_entry ruby_cache[CRUBY_CACHE_SIZE];
 	struct interpreted_record frames;
 	struct piece_record piece;
 };

@@ -10,7 +10,8 @@
  *   uint64_t *defined_keys(uint64_t key);   the KEY_WAYS places where @key may be kept
  *
  * A WALKER returns an int, so one that finds an address leaves it in the walk. The kernel allows 8
- * nested calls with 512 bytes of stack between them. A runtime's step is the fourth.
+ * nested calls with 512 bytes of stack between them, which scripts/check_bpf_limits.c enforces. A
+ * runtime's step is the fourth.
  */
 #pragma once
 
@@ -18,12 +19,12 @@
 
 #define TARGET_PAGE_SIZE 4096UL
 
-/* Each read costs one, and one that faults costs more. It bounds the time in the interrupt. */
-#define READ_CREDIT (16L * MAX_INTERPRETED_FRAMES)
+/* Bounds the time in the interrupt. A read costs one, and FAULT_COST more if it faults. */
+#define READ_BUDGET (16L * MAX_INTERPRETED_FRAMES)
 #define FAULT_COST 15
 
 /* Each piece costs one, and one more for every 512 bytes. */
-#define PIECE_CREDIT 2048
+#define PIECE_BUDGET 2048
 
 /* Defines name(), which repeats @step until it returns other than 0, or 4,096 times. */
 #define DEFINE_REPETITION(name, step)                        \
@@ -42,12 +43,15 @@
 		return result;                               \
 	}
 
-/* A page may be absent for a moment, as when a fork copies it. No definition rests on that. */
+/*
+ * A page may be absent for a moment, as when a fork copies it. A failed read marks the definition
+ * as incomplete, so that it is sent again.
+ */
 INLINE bool walk_read(struct runtime_walk *walk, void *to, uint64_t size, uint64_t address)
 {
-	if (--walk->read_credit >= 0 && target_read(to, size, address))
+	if (--walk->read_budget >= 0 && target_read(to, size, address))
 		return true;
-	walk->read_credit -= FAULT_COST;
+	walk->read_budget -= FAULT_COST;
 	walk->is_definition_whole &= address < TARGET_PAGE_SIZE;
 	return false;
 }
@@ -122,7 +126,7 @@ WALKER int text_mix(walk_handle handle, uint64_t address, uint64_t size)
 	return true;
 }
 
-/* Ends the making of walk->key. Returns whether the daemon has the function's definition. */
+/* Finishes walk->key. Returns whether the daemon has the function's definition. */
 WALKER int key_is_defined(walk_handle handle)
 {
 	struct runtime_walk *walk = walk_of(handle);
@@ -156,8 +160,8 @@ WALKER int piece_add(walk_handle handle, uint64_t address, uint64_t size)
 		return false;
 	piece->key = walk->key;
 	piece->size = size;
-	walk->piece_credit -= 1 + (int64_t)(size / 512);
-	walk->is_definition_lost = walk->piece_credit < 0 || !piece_send(handle, walk, size);
+	walk->piece_budget -= 1 + (int64_t)(size / 512);
+	walk->is_definition_lost = walk->piece_budget < 0 || !piece_send(handle, walk, size);
 	return true;
 }
 
@@ -183,7 +187,10 @@ WALKER int part_add(walk_handle handle, uint64_t part, uint64_t detail, uint64_t
 	return true;
 }
 
-/* What is not whole, or found no room, is sent again when it is next met. */
+/*
+ * A definition that is incomplete, or found the ring full, is sent again when its function is next
+ * seen.
+ */
 WALKER int definition_end(walk_handle handle, uint64_t first_line)
 {
 	struct runtime_walk *walk = walk_of(handle);
@@ -220,7 +227,7 @@ WALKER int frame_add(walk_handle handle, uint64_t key, uint64_t position)
 	walk->depth = index + 1;
 	OPAQUE(index);
 	walk->frames.frames[index % FRAMES_PER_RECORD] = (struct interpreted_frame){
-		key, position < POSITION_UNKNOWN ? position : POSITION_UNKNOWN, false, 0
+		.key = key, .position = position < POSITION_UNKNOWN ? position : POSITION_UNKNOWN
 	};
 	return STOP_NONE;
 }
@@ -233,7 +240,7 @@ INLINE struct interpreted_frame *last_frame(struct runtime_walk *walk)
 	return &walk->frames.frames[index % FRAMES_PER_RECORD];
 }
 
-/* The last frame is the first that its native call executed. A run without frames is none. */
+/* Marks the last frame as the outermost of its native call. An empty run is ignored. */
 INLINE void run_end(struct runtime_walk *walk, uint64_t anchor)
 {
 	struct interpreted_frame *frame = last_frame(walk);
@@ -244,25 +251,25 @@ INLINE void run_end(struct runtime_walk *walk, uint64_t anchor)
 	frame->anchor = anchor;
 }
 
-/* Brent's method. Of the frames that were added, as many as the cycle is long are no repeats. */
-INLINE bool chain_repeats(struct runtime_walk *walk, uint64_t link)
+/* Brent's cycle detection. On a cycle, only as many frames are kept as the cycle is long. */
+INLINE bool chain_has_cycle(struct runtime_walk *walk, uint64_t link)
 {
-	if (link == walk->landmark) {
-		walk->end.depth = walk->depth - walk->depth_at_landmark;
+	if (link == walk->checkpoint) {
+		walk->end.depth = walk->depth - walk->depth_at_checkpoint;
 		return true;
 	}
 	if (!(walk->links & (walk->links + 1))) {
-		walk->landmark = link;
-		walk->depth_at_landmark = walk->depth;
+		walk->checkpoint = link;
+		walk->depth_at_checkpoint = walk->depth;
 	}
 	walk->links++;
 	return false;
 }
 
-/* What an earlier sample's search found, under a key that says for which thread or process. */
-INLINE struct finding *finding_of(struct runtime_walk *walk, uint64_t key)
+/* The cache entry for the result of a search, under a key that identifies the thread or process. */
+INLINE struct search_result *search_cache_entry(struct runtime_walk *walk, uint64_t key)
 {
-	walk->finding_key = key;
+	walk->search_key = key;
 	OPAQUE(key);
-	return &walk->findings[key % FINDINGS];
+	return &walk->search_cache[key % SEARCH_CACHE_SIZE];
 }

@@ -25,24 +25,24 @@ INLINE bool runtime_walk(walk_handle handle, struct runtime_walk *walk)
 {
 	int stop = STOP_WHOLE;
 
-	walk->depth = walk->sent = walk->links = walk->landmark = 0;
+	walk->depth = walk->sent = walk->links = walk->checkpoint = 0;
 	walk->stack_size = stack_size_find(walk);
 	walk->serial++;
-	walk->read_credit = READ_CREDIT;
-	walk->piece_credit = PIECE_CREDIT;
+	walk->read_budget = READ_BUDGET;
+	walk->piece_budget = PIECE_BUDGET;
 	walk->piece.piece.kind = walk->runtime.kind;
 	walk->piece.piece.version = walk->runtime.version;
 	walk->end.stack_start = 0;
 	walk->end.depth = MAX_INTERPRETED_FRAMES;
 	RUNTIMES(RUNTIME_WALK)
 	if (stop == STOP_INTERPRETER)
-		finding_of(walk, walk->finding_key)->key = 0;
+		search_cache_entry(walk, walk->search_key)->key = 0;
 	if (stop == STOP_WHOLE && !walk->depth && !walk->end.stack_start)
 		return false;
 
 	if (walk->end.depth > walk->depth)
 		walk->end.depth = walk->depth;
-	walk->end.stop = stop && walk->read_credit >= 0 ? stop : STOP_TOO_DEEP;
+	walk->end.stop = stop && walk->read_budget >= 0 ? stop : STOP_TOO_DEEP;
 	walk->frames.end = walk->end;
 	stop = frames_send(handle, walk, walk->depth - walk->sent);
 	walk->frames.end.stop = STOP_NONE;

@@ -21,18 +21,18 @@
 /* The largest frame that code without rules is believed to have. */
 #define MAX_GUESSED_FRAME (1 << 20)
 
-/* Moves the window to the path's pc. What cannot be read is zeros, which end a path. */
+/* Fills the code buffer around the path's pc. Unreadable bytes become zeros, which end a path. */
 WALKER int code_fetch(walk_handle handle)
 {
 	struct code_scan *scan = code_scan_of(handle);
 
-	if (!scan || scan->path.pc - CODE_BEHIND - scan->window_start <=
-			     CODE_WINDOW - CODE_BEHIND - CODE_AHEAD)
+	if (!scan || scan->path.pc - CODE_BEHIND - scan->buffer_start <=
+			     CODE_BUFFER_SIZE - CODE_BEHIND - CODE_AHEAD)
 		return 0;
-	scan->window_start = (scan->path.pc - CODE_BEHIND) & ~(CODE_LINE - 1UL);
-	for (uint64_t at = 0; at < CODE_WINDOW; at += CODE_LINE)
-		if (!code_read(handle, scan->window_start + at, scan->window + at))
-			__builtin_memset(scan->window + at, 0, CODE_LINE);
+	scan->buffer_start = (scan->path.pc - CODE_BEHIND) & ~(CODE_LINE - 1UL);
+	for (uint64_t at = 0; at < CODE_BUFFER_SIZE; at += CODE_LINE)
+		if (!code_read(handle, scan->buffer_start + at, scan->buffer + at))
+			__builtin_memset(scan->buffer + at, 0, CODE_LINE);
 	return 0;
 }
 
@@ -93,7 +93,7 @@ INLINE void path_branch(struct code_scan *scan, uint64_t target)
 {
 	struct code_path *branches = scan->branches;
 
-	/* No path has pc 0, which so counts as the farthest. */
+	/* An unused branch has pc 0, which counts as the farthest once 1 is subtracted. */
 	if (target <= scan->path.pc || target == branches[0].pc || target - 1 >= branches[1].pc - 1)
 		return;
 	if (target - 1 < branches[0].pc - 1) {
@@ -106,18 +106,18 @@ INLINE void path_branch(struct code_scan *scan, uint64_t target)
 	}
 }
 
-INLINE enum scan_result path_go(struct code_scan *scan)
+INLINE enum scan_result path_advance(struct code_scan *scan)
 {
 	struct code_path *path = &scan->path;
 	uint64_t target = path->pc + scan->effect.target, next = path->pc + scan->effect.length;
 
 	switch (scan->effect.flow) {
-	case GOES_ON:
+	case CODE_FALLS_THROUGH:
 		break;
-	case GOES_EITHER_WAY:
+	case CODE_BRANCHES:
 		path_branch(scan, target);
 		break;
-	case GOES_TO_TARGET:
+	case CODE_JUMPS:
 		/* A jump back into what has been followed closes a loop. */
 		if (target <= path->pc && target >= scan->lowest) {
 			scan->has_looped = true;
@@ -127,16 +127,16 @@ INLINE enum scan_result path_go(struct code_scan *scan)
 			scan->lowest = target;
 		next = target;
 		break;
-	case GOES_INTO_CALL:
+	case CODE_CALLS:
 		path->has_called = path->has_lost_lr = scan->has_met_call = true;
 		break;
-	case GOES_THROUGH_MEMORY:
+	case CODE_JUMPS_BY_MEMORY:
 		if (!path_is_balanced(path))
 			return path_abandon(scan);
 		__attribute__((fallthrough));
-	case GOES_TO_REGISTER:
+	case CODE_JUMPS_BY_REGISTER:
 		return path->has_called ? path_abandon(scan) : path_leave(scan, SCAN_TAIL_CALL);
-	case GOES_BACK:
+	case CODE_RETURNS:
 		return path_leave(scan, SCAN_RETURN);
 	default:
 		return path_abandon(scan);
@@ -212,7 +212,7 @@ WALKER int path_step(walk_handle handle)
 		break;
 	}
 	path->sp = (int32_t)sp;
-	return path_go(scan);
+	return path_advance(scan);
 }
 
 /*
@@ -242,7 +242,7 @@ WALKER int code_scan_run(walk_handle handle, uint64_t pc, int is_return, int32_t
 	scan->has_met_call = is_return;
 	scan->has_looped = false;
 	scan->steps = 0;
-	scan->window_start = pc + CODE_WINDOW;
+	scan->buffer_start = pc + CODE_BUFFER_SIZE;
 	for (uint32_t i = 0; i < MAX_SCAN_STEPS && i < limit && !result; i++) {
 		code_fetch(handle);
 		code_decode(handle);

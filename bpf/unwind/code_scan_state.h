@@ -1,25 +1,24 @@
-/* The working memory of bpf/unwind/code_scan.h. A slot is a distance from the frame's stack
- * pointer. */
+/* The working memory of code_scan.h. A slot is an offset from the frame's stack pointer. */
 #pragma once
 
 #include "bpf/abi/arch.h"
 
 #define CODE_LINE 64
-#define CODE_WINDOW (2UL * CODE_LINE)
+#define CODE_BUFFER_SIZE (2UL * CODE_LINE)
 
 #define NO_SLOT INT32_MIN
 #define NO_REGISTER 0xff
 
 enum code_flow_kind {
-	GOES_ON,
-	GOES_NOWHERE, /* a trap, a jump through a table, or bytes that are no instruction */
-	GOES_EITHER_WAY,
-	GOES_TO_TARGET,
-	GOES_TO_REGISTER,    /* as a tail call does, or a return */
-	GOES_THROUGH_MEMORY, /* as a tail call does, or a call that has pushed its own return
-				address */
-	GOES_INTO_CALL,
-	GOES_BACK,
+	CODE_FALLS_THROUGH,
+	CODE_STOPS, /* a trap, a jump through a table, or bytes that are no instruction */
+	CODE_BRANCHES,
+	CODE_JUMPS,
+	CODE_JUMPS_BY_REGISTER, /* as a tail call does, or a return */
+	/* As a tail call does, or a call that has pushed its own return address. */
+	CODE_JUMPS_BY_MEMORY,
+	CODE_CALLS,
+	CODE_RETURNS,
 };
 
 /* What the stack pointer has last been set from. */
@@ -108,8 +107,8 @@ struct code_scan {
 	uint8_t has_looped;
 	uint32_t steps;
 
-	uint64_t window_start;
-	uint8_t window[CODE_WINDOW];
+	uint64_t buffer_start;
+	uint8_t buffer[CODE_BUFFER_SIZE];
 };
 
 /* How many bytes before and after an instruction's start a decoder may look at. */
@@ -119,10 +118,10 @@ struct code_scan {
 /* The byte at @offset from the path's pc. */
 INLINE uint8_t code_byte(const struct code_scan *scan, int64_t offset)
 {
-	uint64_t index = scan->path.pc - scan->window_start + offset;
+	uint64_t index = scan->path.pc - scan->buffer_start + offset;
 
 	OPAQUE(index);
-	return scan->window[index % CODE_WINDOW];
+	return scan->buffer[index % CODE_BUFFER_SIZE];
 }
 
 INLINE uint32_t code_word(const struct code_scan *scan, int64_t offset)

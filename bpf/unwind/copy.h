@@ -19,7 +19,7 @@
 /* A large array that was never touched is a run of absent chunks; each costs a fault. */
 #define MAX_ABSENT_CHUNKS 80
 
-/* Of a longer stack the root is copied too. Ruby's threads have a frame of 1 MiB just before it. */
+/* The root of a longer stack is copied too. Ruby's threads have a frame of 1 MiB just before it. */
 #define ROOT_CHUNKS 4UL
 
 /* Sends up to @limit chunks between two addresses. Returns whether the ring had room. */

@@ -27,33 +27,33 @@ INLINE void effect_of_branch(struct code_scan *scan, uint32_t word)
 	struct code_effect *effect = &scan->effect;
 
 	if (word >> 26 == 0x05) {
-		effect->flow = GOES_TO_TARGET;
+		effect->flow = CODE_JUMPS;
 		effect->target = 4 * signed_field(word, 0, 26);
 	} else if (word >> 26 == 0x25 || (word & 0xfeff0000) == 0xd63f0000) {
-		effect->flow = GOES_INTO_CALL;
+		effect->flow = CODE_CALLS;
 	} else if (word >> 24 == 0x54 || (word & 0x7e000000) == 0x34000000) {
-		effect->flow = GOES_EITHER_WAY;
+		effect->flow = CODE_BRANCHES;
 		effect->target = 4 * signed_field(word, 5, 19);
 	} else if ((word & 0x7e000000) == 0x36000000) {
-		effect->flow = GOES_EITHER_WAY;
+		effect->flow = CODE_BRANCHES;
 		effect->target = 4 * signed_field(word, 5, 14);
 	} else if (word == 0xd65f03c0 || (word | 0x400) == 0xd65f0fff) {
-		effect->flow = GOES_BACK;
+		effect->flow = CODE_RETURNS;
 	} else if (word >> 16 == 0xd61f && is_tail_call(scan, word)) {
-		effect->flow = GOES_TO_REGISTER;
+		effect->flow = CODE_JUMPS_BY_REGISTER;
 	} else if (word >> 24 != 0xd5 && (word & 0xffe0001f) != 0xd4000001) {
 		/* All but system instructions and system calls. */
-		effect->flow = GOES_NOWHERE;
+		effect->flow = CODE_STOPS;
 	}
 }
 
-/* Where the link register is saved without the frame pointer, its value may or may not matter. */
+/* For a load or store of the link register without the frame pointer. A store ends the path. */
 INLINE void effect_of_lone_lr(struct code_effect *effect, bool loads)
 {
 	if (loads)
 		effect->action = ACTION_SET_LR;
 	else
-		effect->flow = GOES_NOWHERE;
+		effect->flow = CODE_STOPS;
 }
 
 INLINE void effect_of_pair(struct code_effect *effect, uint32_t word)
@@ -120,7 +120,7 @@ WALKER int decode_effect(walk_handle handle)
 	effect = &scan->effect;
 	*effect = (struct code_effect){ .length = 4 };
 	if (!(word >> 16))
-		effect->flow = GOES_NOWHERE;
+		effect->flow = CODE_STOPS;
 	else if ((word & 0x1c000000) == 0x14000000)
 		effect_of_branch(scan, word);
 	else if ((word & 0x3a000000) == 0x28000000)

@@ -1,7 +1,7 @@
 /*
  * The length of an x86-64 instruction, and its effect on the frame. Include bpf/unwind/code_scan.h
- * instead. The stages meet in memory, so that the verifier adds their cases and does not multiply
- * them.
+ * instead. The stages pass their results through memory, so that the verifier adds their cases and
+ * does not multiply them.
  */
 #pragma once
 
@@ -123,7 +123,7 @@ WALKER int decode_modrm(walk_handle handle)
 	mode = modrm >> 6;
 	other = modrm % 8;
 	fields->reg = (modrm >> 3) % 8 | (fields->rex & REX_R) << 1;
-	/* Of their group, only the tests have an immediate. */
+	/* In the groups of opcodes F6 and F7, only TEST has an immediate. */
 	if (!fields->map && (fields->opcode | 1) == 0xf7 && fields->reg % 8 < 2)
 		fields->form = fields->opcode % 2 ? 'Z' : 'B';
 	if (mode == 3) {
@@ -205,17 +205,17 @@ INLINE bool effect_of_implicit(struct code_scan *scan)
 
 	/* A conditional jump, a loop, or xbegin. */
 	if (opcode >> 4 == 7 || opcode >> 2 == 0xe0 >> 2 || (opcode == 0xc7 && fields->reg == 7)) {
-		effect->flow = GOES_EITHER_WAY;
+		effect->flow = CODE_BRANCHES;
 	} else if ((opcode | 2) == 0xeb) {
-		effect->flow = GOES_TO_TARGET;
+		effect->flow = CODE_JUMPS;
 	} else if (opcode == 0xe8 || group == 2) {
-		effect->flow = GOES_INTO_CALL;
+		effect->flow = CODE_CALLS;
 	} else if (group == 4 && fields->direct == NO_REGISTER) {
-		effect->flow = fields->has_index ? GOES_NOWHERE : GOES_THROUGH_MEMORY;
+		effect->flow = fields->has_index ? CODE_STOPS : CODE_JUMPS_BY_MEMORY;
 	} else if (group == 4) {
-		effect->flow = follows_addition(scan) ? GOES_NOWHERE : GOES_TO_REGISTER;
+		effect->flow = follows_addition(scan) ? CODE_STOPS : CODE_JUMPS_BY_REGISTER;
 	} else if ((opcode | 1) == 0xc3) {
-		effect->flow = GOES_BACK;
+		effect->flow = CODE_RETURNS;
 	} else if (opcode >> 4 == 5) {
 		effect_of_stack(effect, opcode % 8 | (fields->rex & REX_B) << 3, opcode < 0x58);
 	} else if ((opcode | 2) == 0x6a || opcode == 0x9c || group == 6) {
@@ -305,9 +305,9 @@ WALKER int decode_effect(walk_handle handle)
 		.target = (int32_t)((uint32_t)fields->immediate + fields->length),
 	};
 	if (fields->form == 'x' || fields->form == 'p')
-		scan->effect.flow = GOES_NOWHERE;
+		scan->effect.flow = CODE_STOPS;
 	else if (fields->map)
-		scan->effect.flow = fields->form == 'z' ? GOES_EITHER_WAY : GOES_ON;
+		scan->effect.flow = fields->form == 'z' ? CODE_BRANCHES : CODE_FALLS_THROUGH;
 	else if (!effect_of_implicit(scan) && fields->rex & REX_W)
 		effect_of_explicit(scan);
 	return 0;

@@ -19,7 +19,7 @@
 /* Words of a frame that are searched for a return address. A larger frame may hold one. */
 #define MAX_SEARCHED_WORDS 256
 
-/* Words and instructions that one walk looks at. */
+/* The most words and instructions that one walk examines. */
 #define MAX_WALK_EFFORT 32768
 
 /*
@@ -69,14 +69,15 @@ WALKER int unwind_by_frame_pointer(walk_handle handle, uint64_t fp)
 		return stop;
 	if (unwind_return(state, return_address, fp + 16, 0))
 		return STOP_NO_FRAME_POINTER;
-	unwind_assign(state, ARCH_FP, (struct unwind_value){ fp, 1, 1 });
+	unwind_assign(state, ARCH_FP,
+		      (struct unwind_value){ .content = fp, .known = 1, .saved = 1 });
 	state->sp_inexact = ARCH_HAS_LINK_REGISTER;
 	state->may_have_adapted = true;
 	return STOP_NONE;
 }
 
 /*
- * Returns as the scan's path would. Unless that @is_certain, the address has to be known for code:
+ * Returns as the scan's path would. Unless @is_certain, the return address must lie in known code:
  * a callee may have popped its arguments, or never have returned.
  */
 WALKER int unwind_by_path(walk_handle handle, int is_certain)
@@ -111,7 +112,8 @@ WALKER int unwind_by_path(walk_handle handle, int is_certain)
 	    unwind_return(state, return_address, sp, REGISTER_BIT(ARCH_FP)))
 		return STOP_CALLER_UNCERTAIN;
 	if (restores_fp)
-		unwind_assign(state, ARCH_FP, (struct unwind_value){ fp_place, 1, 1 });
+		unwind_assign(state, ARCH_FP,
+			      (struct unwind_value){ .content = fp_place, .known = 1, .saved = 1 });
 	state->sp_inexact = state->may_have_adapted = !is_exact;
 	return STOP_NONE;
 }
@@ -212,7 +214,8 @@ INLINE enum stop unwind_generated_caller(walk_handle handle, struct unwind_state
 	} else if (scan->path.fp_restored_from == NO_SLOT || !state->may_have_adapted) {
 		return state->sp_inexact ? STOP_CALLER_UNCERTAIN : unwind_by_path(handle, false);
 	} else {
-		/* The stack pointer may be too low, so the return address is at its slot or above.
+		/*
+		 * The stack pointer may be too low, so the return address is at its slot or above.
 		 */
 		is_own = fp && frame_is_clear(handle, sp + scan->path.fp_restored_from + 8, fp, fp);
 	}

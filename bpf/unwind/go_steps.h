@@ -1,11 +1,13 @@
-/* Steps between a goroutine's stack and its thread's system stack. Include bpf/unwind/unwind.h
- * instead. */
+/* Steps between a goroutine's stack and the system stack. Include bpf/unwind/unwind.h instead. */
 #pragma once
 
 #include "bpf/abi/go_layout.h"
 #include "bpf/abi/rule.h"
 
-/* Rules do not follow the register that holds g, so the leaf's value is taken. Check it. */
+/*
+ * Rules do not follow the register that holds g, so the leaf's is used, and the caller must check
+ * it.
+ */
 INLINE enum stop go_find_thread(struct unwind_env *env, const struct unwind_state *state,
 				uint64_t *g, uint64_t *thread)
 {
@@ -66,7 +68,7 @@ INLINE enum stop go_calls_c_cfa(struct unwind_env *env, struct unwind_state *sta
 		stop = unwind_read(env, sp + 8UL * rule->index, &depth);
 	if (!stop && goroutine)
 		stop = unwind_read(env, goroutine + GO_STACK_HIGH, &high);
-	/* C code has had the register that holds g. */
+	/* C code may have changed the register that holds g. */
 	if (!stop && goroutine) {
 		state->registers[ARCH_GO_G] = goroutine;
 		state->saved &= ~REGISTER_BIT(ARCH_GO_G);

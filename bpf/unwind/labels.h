@@ -144,7 +144,7 @@ WALKER int go_buckets_add(walk_handle handle, uint64_t buckets, uint64_t count)
 	return 0;
 }
 
-/* Each returns whether there are more than fit. */
+/* This and go_list_add() return whether some labels did not fit. */
 WALKER int go_map_add(walk_handle handle, uint64_t labels)
 {
 	struct go_map map = {};
@@ -167,8 +167,7 @@ WALKER int go_list_add(walk_handle handle, uint64_t labels)
 	return list.length > MAX_CONTEXT_LABELS;
 }
 
-/* As in Go's own profiles, work on the system stack has the labels of the goroutine that it is for.
- */
+/* As in Go's own profiles, work on the system stack has the labels of its goroutine. */
 INLINE uint64_t go_labels_read(walk_handle handle, struct found_labels *found,
 			       const struct label_source *source, uint64_t thread)
 {

@@ -157,7 +157,8 @@ INLINE enum stop unwind_from_cfa(struct unwind_env *env, struct unwind_state *st
 		state->is_in_call = false;
 #if ARCH_HAS_LINK_REGISTER
 		/* The runtime pushed the link register first. */
-		unwind_assign(state, ARCH_LR, (struct unwind_value){ cfa, 1, 1 });
+		unwind_assign(state, ARCH_LR,
+			      (struct unwind_value){ .content = cfa, .known = 1, .saved = 1 });
 		state->registers[ARCH_SP] += 16;
 #endif
 	}
@@ -208,7 +209,9 @@ INLINE enum stop unwind_go_grow(struct unwind_env *env, struct unwind_state *sta
 	if (!stop)
 		stop = unwind_return(state, pc, sp, 0);
 #if ARCH_HAS_LINK_REGISTER
-	unwind_assign(state, ARCH_LR, (struct unwind_value){ goroutine + 8UL * rule->index, 1, 1 });
+	unwind_assign(state, ARCH_LR,
+		      (struct unwind_value){
+			      .content = goroutine + 8UL * rule->index, .known = 1, .saved = 1 });
 #endif
 	return stop;
 }
@@ -256,7 +259,7 @@ INLINE enum stop unwind_step_any(struct unwind_env *env, struct unwind_state *st
 	return stop ? stop : unwind_from_cfa(env, state, rule, cfa);
 }
 
-/* Nearly every frame has its CFA in sp or fp, and what it has saved at a distance from that. */
+/* Nearly every frame has its CFA in sp or fp, and its saved registers at offsets from the CFA. */
 INLINE bool unwind_is_plain(const struct unwind_state *state, const struct unwind_rule *rule)
 {
 	return rule->kind == RULE_CFA && (rule->base == ARCH_SP || rule->base == ARCH_FP) &&
@@ -284,10 +287,14 @@ INLINE enum stop unwind_step_plain(struct unwind_env *env, struct unwind_state *
 		return stop;
 	if (PLACE_KIND(rule->fp))
 		unwind_assign(state, ARCH_FP,
-			      (struct unwind_value){ cfa + PLACE_BYTES(rule->fp), 1, 1 });
+			      (struct unwind_value){ .content = cfa + PLACE_BYTES(rule->fp),
+						     .known = 1,
+						     .saved = 1 });
 	if (PLACE_KIND(rule->aux))
 		unwind_assign(state, ARCH_AUX,
-			      (struct unwind_value){ cfa + PLACE_BYTES(rule->aux), 1, 1 });
+			      (struct unwind_value){ .content = cfa + PLACE_BYTES(rule->aux),
+						     .known = 1,
+						     .saved = 1 });
 	return STOP_NONE;
 }
 

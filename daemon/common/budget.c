@@ -7,11 +7,11 @@
 
 #define SMALLEST_RING (2 * MIB)
 
-/* With this much for each sample of a second, half of the ring holds their stack copies. */
+/* With this many bytes for each sample a second, half of the ring holds a second's stack copies. */
 #define RING_PER_SAMPLE (8 * KIB)
 
 /* The tightest limit from a cgroup up to the root. */
-static size_t limit_along(const char *mount, char *path, const char *file)
+static size_t ancestors_limit(const char *mount, char *path, const char *file)
 {
 	size_t tightest = SIZE_MAX;
 
@@ -39,16 +39,17 @@ static size_t cgroup_limit(void)
 		size_t found = SIZE_MAX;
 
 		if (text_after(line, "0::"))
-			found = limit_along("/sys/fs/cgroup", line + 3, "memory.max");
+			found = ancestors_limit("/sys/fs/cgroup", line + 3, "memory.max");
 		else if (memory)
-			found = limit_along("/sys/fs/cgroup/memory", memory + strlen(":memory:"),
-					    "memory.limit_in_bytes");
+			found = ancestors_limit("/sys/fs/cgroup/memory",
+						memory + strlen(":memory:"),
+						"memory.limit_in_bytes");
 		limit = MIN(limit, found);
 	}
 	return limit;
 }
 
-/* Wall time has a second working area on each CPU, and a bell. */
+/* Wall time has a second working area on each CPU, and a buffer for its self-IPI. */
 static size_t per_cpu(enum kind kind)
 {
 	return kind == KIND_WALL ? BUDGET_PER_CPU + BUDGET_PER_CPU / 4 : BUDGET_PER_CPU;
@@ -64,7 +65,7 @@ size_t budget_smallest(size_t cpus, unsigned int kinds_taken)
 	return sum;
 }
 
-/* What a kind gets above the least, if no limit is given. */
+/* What a kind gets above its minimum, if no limit is given. */
 static size_t usual_surplus(unsigned int kinds_taken, enum kind kind)
 {
 	if (!(kinds_taken & KIND_BIT(kind)))

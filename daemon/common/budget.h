@@ -7,7 +7,7 @@
 #include "proto/profile/kinds.h"
 
 #define BUDGET_BASE (128 * MIB)
-#define BUDGET_FURTHER_BASE (64 * MIB) /* of wall time, and of heaps */
+#define BUDGET_FURTHER_BASE (64 * MIB) /* for wall time and for heap, each */
 #define BUDGET_PER_CPU (512 * KIB)
 #define BUDGET_SMALLEST_BASE (32 * MIB)
 
@@ -24,26 +24,31 @@ struct host_budget {
 	size_t definitions; /* of interpreted functions */
 };
 
-/* That of one kind. */
+/* The budget of one kind of profile. */
 struct budget {
 	size_t total;
 	struct host_budget host;
 	size_t ring;
 	size_t waiting_samples;
 	size_t window;
-	size_t extra_window; /* each */
+	size_t extra_window; /* for each of MAX_EXTRA_WINDOWS */
 	size_t tracked;	     /* threads or allocations, in the place of extra windows */
-	size_t sleepers;     /* their stacks, likewise */
+	size_t sleepers;     /* the stacks of sleeping threads */
 	size_t unwritten_windows;
 };
 
-/* The least that works with @cpus possible CPUs, for the kinds that have a bit in @kinds_taken. */
+/*
+ * The smallest limit that works with @cpus possible CPUs, for the kinds that have a bit in
+ * @kinds_taken.
+ */
 size_t budget_smallest(size_t cpus, unsigned int kinds_taken);
 
 /* Leaves the ring no larger than @rate samples a second need. */
 void budget_fit_ring(struct budget *budget, uint64_t rate);
 
-/* That of @kind. A @limit of 0 picks one, within the memory limit of this process's cgroup. */
+/*
+ * The budget of @kind. A @limit of 0 picks one, within the memory limit of this process's cgroup.
+ */
 struct budget budget_divide(size_t limit, size_t cpus, unsigned int kinds_taken, enum kind kind);
 
 /* Adds one more kind's shares to @sum. */

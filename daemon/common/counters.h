@@ -11,11 +11,11 @@
 	X(samples_lost)	       /* to a full ring */                                             \
 	X(samples_copied)      /* finished from a stack copy */                                 \
 	X(samples_merged)      /* without pid and tid, to save memory */                        \
-	X(samples_skipped)     /* to spare their thread; others have their weight */            \
+	X(samples_skipped)     /* throttled; other samples carry their weight */                \
 	X(kernel_samples)      /* taken by the BPF program */                                   \
-	X(kernel_nanoseconds)  /* that it spent on them */                                      \
-	X(kernel_frames)       /* that it walked */                                             \
-	X(kernel_cache_misses) /* frames whose rule it had to look up */                        \
+	X(kernel_nanoseconds)  /* that the BPF program spent on samples */                      \
+	X(kernel_frames)       /* that the BPF program walked */                                \
+	X(kernel_cache_misses) /* frames whose rule was not cached */                           \
 	X(process_event_gaps)  /* times that perf records were lost */                          \
 	X(maps_scans)	       /* of /proc/PID/maps */                                          \
 	X(file_opens)                                                                           \
@@ -35,16 +35,16 @@
 	X(interpreted_gaps)	 /* samples that lack some of an interpreter's frames */        \
 	X(frames_undefined)	 /* interpreted frames whose name had not arrived */            \
 	X(definitions)		 /* of interpreted functions, that the kernel side sent */      \
-	X(definition_resets)	 /* times that they filled their memory */                      \
+	X(definition_resets)	 /* times that definitions filled their memory */               \
 	X(runtimes_unknown)	 /* files with an interpreter that cannot be walked */          \
 	X(sleepers_read)	 /* threads in the middle of a wait, from outside */            \
 	X(waits_untracked)	 /* times that a thread found no room for its clock */          \
-	X(allocations_untracked) /* samples that found no room among those in use */            \
+	X(allocations_untracked) /* samples that found the live map full */                     \
 	X(allocations_refused)	 /* samples that claim more than can be true */                 \
 	X(heaps_started)	 /* programs that have loaded the library */                    \
 	X(heaps_bypassed)	 /* those whose malloc does not come through it */              \
 	X(heaps_sandboxed)	 /* those that have begun to filter system calls */             \
-	X(context_reads)	 /* looks for OpenTelemetry's context of a process */           \
+	X(context_reads)	 /* reads of a process's OpenTelemetry context */               \
 	X(labels_cut)		 /* samples without some of their program's labels */           \
 	X(debug_searches)                                                                       \
 	X(debug_downloads)

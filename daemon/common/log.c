@@ -10,9 +10,9 @@
 #include "base/text.h"
 
 #define MAX_LINE 4096
-#define TOPIC_LIFE (10 * MINUTE)
+#define TOPIC_TTL (10 * MINUTE)
 
-/* The variable is inherited, so it says which stream is the journal's. */
+/* JOURNAL_STREAM is inherited, so it counts only if it names our own standard error. */
 static bool is_journal(void)
 {
 	const char *stream = getenv("JOURNAL_STREAM");
@@ -53,11 +53,11 @@ bool log_gate_opens(struct log_gate *gate, const char *topic)
 
 	for (size_t i = 1; i < ARRAY_SIZE(gate->recent) && gate->recent[slot].topic != hash; i++)
 		if (gate->recent[i].topic == hash ||
-		    gate->recent[i].met_at < gate->recent[slot].met_at)
+		    gate->recent[i].seen_at < gate->recent[slot].seen_at)
 			slot = i;
-	opens = gate->recent[slot].topic != hash || now - gate->recent[slot].met_at > TOPIC_LIFE;
+	opens = gate->recent[slot].topic != hash || now - gate->recent[slot].seen_at > TOPIC_TTL;
 	gate->recent[slot].topic = hash;
-	gate->recent[slot].met_at = now;
+	gate->recent[slot].seen_at = now;
 	return opens;
 }
 

@@ -31,11 +31,11 @@ _printf_(2) void log_at(enum log_level level, const char *format, ...);
 /* Logs the cause and the fix, and yields @status. */
 #define fail(status, ...) (log_at(LEVEL_ERROR, __VA_ARGS__), (int)(status))
 
-/* Remembers the topics of recent lines. A zeroed one knows none. */
+/* Suppresses repeated log lines, by topic. It starts zeroed. */
 struct log_gate {
 	struct {
 		uint64_t topic;
-		uint64_t met_at;
+		uint64_t seen_at;
 	} recent[16];
 };
 

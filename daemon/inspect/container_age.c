@@ -8,7 +8,7 @@
 
 #define MAX_ANCESTORS 64
 
-/* In /proc/PID/stat, counted from 1. The name is the second. */
+/* Fields of /proc/PID/stat, counted from 1. The command's name is the second. */
 #define PARENT_FIELD 4
 #define START_FIELD 22
 

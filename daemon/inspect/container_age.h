@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 /*
- * For how long container @id has been running at least, by process @pid and those of its ancestors
- * that share its cgroups. It is 0 if the process has gone, or has left. It blocks.
+ * A lower bound on the age of container @id: that of process @pid or of its oldest ancestor in the
+ * same cgroups. Returns 0 if the process has exited or left the container. May block.
  */
 uint64_t container_age(uint32_t pid, const char *id);

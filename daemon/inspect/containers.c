@@ -18,7 +18,7 @@
 /* What Docker and CRI-O call the container that holds a pod's namespaces. */
 #define SANDBOX_NAME "POD"
 
-/* Of CRI-O and Podman. */
+/* The storage drivers of CRI-O and Podman. */
 static const char *const storage_drivers[] = { "overlay", "btrfs", "zfs", "vfs" };
 
 void container_deinit(struct container *container)
@@ -56,7 +56,7 @@ int container_root_open(void)
 	return root < 0 ? root_open(0) : root;
 }
 
-static int roots_open(int root, const char *path, mode_t type)
+static int root_owned_open(int root, const char *path, mode_t type)
 {
 	_cleanup_(closep) int fd = open_in_root(root, path, 0, 0);
 	_cleanup_(freep) char *link = xasprintf("/proc/self/fd/%d", fd);
@@ -70,12 +70,12 @@ static int roots_open(int root, const char *path, mode_t type)
 
 static DIR *listing_open(int root, const char *path)
 {
-	int fd = roots_open(root, path, S_IFDIR);
+	int fd = root_owned_open(root, path, S_IFDIR);
 
 	return fd < 0 ? NULL : fdopendir(fd);
 }
 
-/* NULL, which every json_ getter accepts, for a file that is missing or not JSON. */
+/* Returns NULL, which every json_ getter accepts, if the file is missing or is not JSON. */
 static _printf_(2) json_t *json_read(int root, const char *format, ...)
 {
 	_cleanup_(vector_freep) struct buffer text = {};
@@ -86,7 +86,7 @@ static _printf_(2) json_t *json_read(int root, const char *format, ...)
 	va_start(arguments, format);
 	path = xvasprintf(format, arguments);
 	va_end(arguments);
-	fd = roots_open(root, path, S_IFREG);
+	fd = root_owned_open(root, path, S_IFREG);
 	if (fd < 0 || io_read_rest(fd, MAX_JSON_SIZE, &text))
 		return NULL;
 	/* Limits in a runtime's file may be 2^64 - 1. */
@@ -99,7 +99,7 @@ static const char *member(const json_t *object, const char *key)
 	return json_string_value(json_object_get(object, key));
 }
 
-/* The first text for a field stays. */
+/* Sets a field only if it is still empty. */
 static void field_fill(char **field, const char *text)
 {
 	if (!*field && text && *text)
@@ -107,7 +107,7 @@ static void field_fill(char **field, const char *text)
 }
 
 /* Docker's labels, or an OCI bundle's annotations. */
-static void annotations_take(const json_t *annotations, struct container *ret)
+static void annotations_read(const json_t *annotations, struct container *ret)
 {
 	field_fill(&ret->name, member(annotations, "io.kubernetes.cri.container-name"));
 	field_fill(&ret->pod, member(annotations, "io.kubernetes.cri.sandbox-name"));
@@ -123,20 +123,20 @@ static void annotations_take(const json_t *annotations, struct container *ret)
 }
 
 /* An orchestrator puts a new id into the container's name at each start. */
-static void docker_name_take(const char *name, const json_t *labels, struct container *ret)
+static void docker_name_read(const char *name, const json_t *labels, struct container *ret)
 {
 	const char *allocation = member(labels, "com.hashicorp.nomad.alloc_id");
 	const char *id = allocation && *allocation ? strstr(name, allocation) : NULL;
-	_cleanup_(freep) char *steady = NULL;
+	_cleanup_(freep) char *stable = NULL;
 
 	field_fill(&ret->name, member(labels, "com.docker.swarm.service.name"));
 	field_fill(&ret->name, member(labels, "com.amazonaws.ecs.container-name"));
-	/* Nomad's is TASK-ALLOCATION, and that of docker compose run is PROJECT-SERVICE-run-ID. */
+	/* Nomad names it TASK-ALLOCATION, and docker compose run PROJECT-SERVICE-run-ID. */
 	if (text_equal(member(labels, "com.docker.compose.oneoff") ?: "", "True") &&
 	    strstr(name, "-run-"))
 		id = strrchr(name, '-') + 1;
-	steady = id && id > name ? xasprintf("%.*s", (int)(id - 1 - name), name) : NULL;
-	field_fill(&ret->name, steady ?: name);
+	stable = id && id > name ? xasprintf("%.*s", (int)(id - 1 - name), name) : NULL;
+	field_fill(&ret->name, stable ?: name);
 }
 
 static void docker_look_up(int root, const char *id, struct container *ret)
@@ -151,8 +151,8 @@ static void docker_look_up(int root, const char *id, struct container *ret)
 		const json_t *config = json_object_get(file, "Config");
 		const json_t *labels = json_object_get(config, "Labels");
 
-		annotations_take(labels, ret);
-		docker_name_take(text_base_name(member(file, "Name") ?: ""), labels, ret);
+		annotations_read(labels, ret);
+		docker_name_read(text_base_name(member(file, "Name") ?: ""), labels, ret);
 		field_fill(&ret->image, member(config, "Image"));
 	}
 }
@@ -174,7 +174,7 @@ static void containerd_look_up(int root, const char *id, struct container *ret)
 			json_auto_t *bundle =
 				json_read(root, "%s/%s/%s/config.json", tasks, entry->d_name, id);
 
-			annotations_take(json_object_get(bundle, "annotations"), ret);
+			annotations_read(json_object_get(bundle, "annotations"), ret);
 		}
 	}
 }
@@ -186,7 +186,7 @@ static void crio_look_up(int root, const char *id, struct container *ret)
 			root, "/run/containers/storage/%s-containers/%s/userdata/config.json",
 			storage_drivers[i], id);
 
-		annotations_take(json_object_get(bundle, "annotations"), ret);
+		annotations_read(json_object_get(bundle, "annotations"), ret);
 	}
 }
 
@@ -232,7 +232,7 @@ static void podman_list_search(int root, const char *driver, const char *kind, c
 	}
 }
 
-/* Containers that are removed when they end are listed apart. */
+/* Podman keeps a separate list of the containers that it removes when they exit. */
 static void podman_look_up(int root, const char *id, struct container *ret)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(storage_drivers) && !ret->name; i++) {

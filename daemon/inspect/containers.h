@@ -5,10 +5,10 @@
 
 #define CONTAINER_ID_LENGTH 64
 
-/* Each is NULL if it is unknown. */
+/* A field is NULL if it is unknown. */
 struct container {
 	char *name;
-	char *namespace; /* in Kubernetes, like the pod */
+	char *namespace; /* Kubernetes only, as is @pod */
 	char *pod;
 	char *image;
 	char *service;
@@ -20,7 +20,7 @@ bool container_id_find(const char *name, char id[CONTAINER_ID_LENGTH + 1]);
 /* Returns an O_PATH descriptor of the node's root, which in a container is not this process's. */
 int container_root_open(void);
 
-/* *@ret starts zeroed. Only root's files are believed. It blocks. */
+/* Fills in *@ret, which starts zeroed, from files that root owns. May block. */
 bool container_look_up(int root, const char *id, struct container *ret);
 
 void container_deinit(struct container *container);

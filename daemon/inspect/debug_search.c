@@ -29,8 +29,8 @@ bool debug_is_wanted(const struct file_facts *facts)
 	return facts->debug_file.build_id.size || *facts->debug_file.path;
 }
 
-static struct debug_verdict judge(struct searcher *searcher, const struct open_file *file,
-				  const struct debug_link *link)
+static struct debug_verdict candidate_check(struct searcher *searcher, const struct open_file *file,
+					    const struct debug_link *link)
 {
 	struct debug_verdict verdict = { .id = file->id,
 					 .wanted = link->build_id,
@@ -54,7 +54,8 @@ static struct debug_verdict judge(struct searcher *searcher, const struct open_f
 static int link_follow(struct searcher *searcher, const char *path, const struct debug_link *link,
 		       struct pick *pick)
 {
-	struct find_request request = { searcher->subject->root, *searcher->subject->id, "" };
+	struct find_request request = { .root = searcher->subject->root,
+					.program = *searcher->subject->id };
 	struct found_file found[OPENER_MAX_FOUND];
 	int count, err = 0;
 
@@ -66,7 +67,7 @@ static int link_follow(struct searcher *searcher, const char *path, const struct
 
 		if (err || pick->verdict.name_sources & NAMES_FROM_DWARF)
 			continue;
-		verdict = judge(searcher, &found[i].file, link);
+		verdict = candidate_check(searcher, &found[i].file, link);
 		if (reader_error_passes(verdict.result) || verdict.result == -ECANCELED)
 			err = verdict.result;
 		if (verdict.result == -EKEYREJECTED) {
@@ -77,9 +78,9 @@ static int link_follow(struct searcher *searcher, const char *path, const struct
 			continue;
 		closep(&pick->file.fd);
 		free(pick->path);
-		*pick = (struct pick){ { take_fd(&fd), verdict.id },
-				       xstrdup(found[i].path),
-				       verdict };
+		*pick = (struct pick){ .file = { take_fd(&fd), verdict.id },
+				       .path = xstrdup(found[i].path),
+				       .verdict = verdict };
 	}
 	return MIN(count, 0) ?: err;
 }
@@ -88,7 +89,12 @@ int debug_search(struct opener *opener, const struct debug_places *places,
 		 const struct debug_subject *subject, struct debug_verdicts *verdicts,
 		 struct debug_choice *choice)
 {
-	struct searcher searcher = { opener, places, subject, verdicts, {}, NULL };
+	struct searcher searcher = {
+		.opener = opener,
+		.places = places,
+		.subject = subject,
+		.before = verdicts,
+	};
 	struct pick debug = { .file.fd = -1 }, shared = { .file.fd = -1 };
 	const struct file_facts *facts = subject->facts;
 	const struct debug_link *link = &facts->shared_file;
@@ -106,13 +112,15 @@ int debug_search(struct opener *opener, const struct debug_places *places,
 		if (!shared.path)
 			missing = link->build_id;
 	}
-	*choice = (struct debug_choice){ debug.file,
-					 shared.file,
-					 debug.path,
-					 searcher.refused,
-					 debug.verdict.name_sources,
-					 missing,
-					 link->build_id.size && !shared.path };
+	*choice = (struct debug_choice){
+		.debug = debug.file,
+		.shared = shared.file,
+		.path = debug.path,
+		.refused = searcher.refused,
+		.name_sources = debug.verdict.name_sources,
+		.missing = missing,
+		.lacks_shared = link->build_id.size && !shared.path,
+	};
 	free(shared.path);
 	vector_free(verdicts);
 	*verdicts = searcher.after;

@@ -12,7 +12,7 @@
 #include "symbolize/sandbox/helper.h"
 #include "symbolize/sandbox/reader_child.h"
 
-/* Were they ignored, their CPU time would be counted nowhere. */
+/* If SIGCHLD were ignored, the children's CPU time would be accounted nowhere. */
 static void children_reap(int number)
 {
 	int saved = errno;

@@ -14,8 +14,8 @@ struct opener_thread {
 struct inspector {
 	struct helper helper;
 	struct opener_thread open;   /* mapped files and /proc, which samples wait for */
-	struct opener_thread search; /* for debug files */
-	struct opener_thread peek;   /* at memory, which a process's owner can make slow */
+	struct opener_thread search; /* debug files */
+	struct opener_thread peek;   /* process memory, which its owner can make slow to read */
 };
 
 /* @inspector starts zeroed. Each finished job signals the eventfd @notify_fd. */

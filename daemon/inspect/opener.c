@@ -50,7 +50,7 @@ static int exchange_try(struct opener *opener, struct exchange *exchange)
 	return err;
 }
 
-static int ask(struct opener *opener, struct exchange *exchange)
+static int exchange_run(struct opener *opener, struct exchange *exchange)
 {
 	int err = exchange_try(opener, exchange);
 
@@ -59,18 +59,18 @@ static int ask(struct opener *opener, struct exchange *exchange)
 	return err ?: (int)exchange->reply.error;
 }
 
-/* The second try takes no lock of the process's, so only its timeout is the file system's. */
+/* The second try takes no mmap lock, so only its timeout means that the file system hangs. */
 int opener_open(struct opener *opener, const struct open_request *request, struct opened *ret)
 {
-	struct exchange exchange = { { OPEN_MAPPING, .open = *request },
+	struct exchange exchange = { .message = { .task = OPEN_MAPPING, .open = *request },
 				     .fd_count = 1,
 				     .timeout = MMAP_LOCK_TIMEOUT };
-	int err = ask(opener, &exchange);
+	int err = exchange_run(opener, &exchange);
 
 	if (err == -ETIMEDOUT) {
 		exchange.message.task = OPEN_PATH;
 		exchange.timeout = 0;
-		err = ask(opener, &exchange);
+		err = exchange_run(opener, &exchange);
 	}
 	if (err)
 		return err;
@@ -83,9 +83,9 @@ int opener_open(struct opener *opener, const struct open_request *request, struc
 int opener_find(struct opener *opener, const struct find_request *request,
 		struct found_file found[OPENER_MAX_FOUND])
 {
-	struct exchange exchange = { { FIND_FILES, .find = *request },
+	struct exchange exchange = { .message = { .task = FIND_FILES, .find = *request },
 				     .fd_count = OPENER_MAX_FOUND };
-	int err = ask(opener, &exchange), count = 0;
+	int err = exchange_run(opener, &exchange), count = 0;
 
 	for (; !err && count < OPENER_MAX_FOUND && exchange.fds[count] >= 0; count++)
 		found[count] =
@@ -98,12 +98,12 @@ int opener_find_jit(struct opener *opener, const struct jit_request *request,
 		    const struct jit_place *known, struct jit_place *ret)
 {
 	struct exchange exchange = {
-		{ FIND_JIT, known->format, .jit = *request },
+		.message = { .task = FIND_JIT, .format = known->format, .jit = *request },
 		.sent = { [SLOT_LOG] = known->log.fd, [SLOT_DIRECTORY] = known->directory },
 		.sent_count = JIT_SLOTS,
 		.fd_count = JIT_SLOTS,
 	};
-	int err = ask(opener, &exchange);
+	int err = exchange_run(opener, &exchange);
 
 	if (!err || err == -EKEYREJECTED)
 		*ret = (struct jit_place){
@@ -118,27 +118,35 @@ int opener_find_jit(struct opener *opener, const struct jit_request *request,
 
 int opener_scan(struct opener *opener, uint32_t tid, struct buffer *text)
 {
-	return ask(opener, &(struct exchange){ { SCAN_MAPS, .open.root.tid = tid }, .text = text });
+	struct exchange exchange = { .message = { .task = SCAN_MAPS, .open.root.tid = tid },
+				     .text = text };
+
+	return exchange_run(opener, &exchange);
 }
 
 int opener_read_command(struct opener *opener, uint32_t tid, struct buffer *text)
 {
-	return ask(opener,
-		   &(struct exchange){ { READ_COMMAND, .open.root.tid = tid }, .text = text });
+	struct exchange exchange = { .message = { .task = READ_COMMAND, .open.root.tid = tid },
+				     .text = text };
+
+	return exchange_run(opener, &exchange);
 }
 
 int opener_peek(struct opener *opener, const struct peek_request *request, struct buffer *records)
 {
-	return ask(opener, &(struct exchange){ { PEEK, .peek = *request }, .text = records });
+	struct exchange exchange = { .message = { .task = PEEK, .peek = *request },
+				     .text = records };
+
+	return exchange_run(opener, &exchange);
 }
 
 int opener_read_context(struct opener *opener, uint32_t tid, uint64_t *address,
 			struct buffer *message)
 {
-	struct exchange exchange = {
-		{ READ_CONTEXT, .open = { .root.tid = tid, .start = *address } }, .text = message
-	};
-	int err = ask(opener, &exchange);
+	struct exchange exchange = { .message = { .task = READ_CONTEXT,
+						  .open = { .root.tid = tid, .start = *address } },
+				     .text = message };
+	int err = exchange_run(opener, &exchange);
 
 	*address = exchange.reply.address;
 	return err;

@@ -20,7 +20,7 @@ struct found_file {
 	const char *path; /* in the request */
 };
 
-/* Its descriptors are O_PATH, or -1. */
+/* Where a process's JIT log is. The descriptors are O_PATH, or -1. */
 struct jit_place {
 	struct jit_owner owner;
 	uint32_t format;
@@ -43,8 +43,8 @@ int opener_find(struct opener *opener, const struct find_request *request,
 		struct found_file found[OPENER_MAX_FOUND]);
 
 /*
- * Gives new descriptors for what a process has now, or else for what @known has. Returns
- * -EKEYREJECTED, with *@ret set as well, if its perf map is not to be trusted.
+ * Opens the process's current JIT log, or else returns new descriptors for @known. Returns
+ * -EKEYREJECTED, with *@ret set as well, if the perf map is not to be trusted.
  */
 int opener_find_jit(struct opener *opener, const struct jit_request *request,
 		    const struct jit_place *known, struct jit_place *ret);
@@ -55,7 +55,7 @@ int opener_scan(struct opener *opener, uint32_t tid, struct buffer *text);
 /* Gives the first OPENER_MAX_COMMAND bytes of the thread's arguments, joined by spaces. */
 int opener_read_command(struct opener *opener, uint32_t tid, struct buffer *text);
 
-/* Gives records like the kernel side's. Each follows its size, and is padded to 8 bytes. */
+/* Gives records in the BPF programs' format. Each follows its size, and is padded to 8 bytes. */
 int opener_peek(struct opener *opener, const struct peek_request *request, struct buffer *records);
 
 /* Gives OpenTelemetry's ProcessContext message. *@address is its mapping's, or 0 to look for it. */

@@ -18,7 +18,7 @@
 
 #define MAX_SCAN_TEXT (16 * MIB)
 
-/* A later time than now plus this comes from a wrong clock, and says nothing. */
+/* A file time that is further in the future than this comes from a wrong clock, and is ignored. */
 #define CLOCK_SLACK SECOND
 
 FILE *maps_open(uint32_t tid)
@@ -54,8 +54,8 @@ bool file_system_is_plain(int fd)
 }
 
 /*
- * These two answer stat from memory. Each lists its mounted devices in sysfs, which is asked
- * because statfs may wait for a disk or a server.
+ * ext4 and XFS answer stat from memory. They list their mounted devices in sysfs, which is read
+ * here because statfs may wait for a disk or a server.
  */
 static bool device_is_local(uint64_t device)
 {
@@ -91,7 +91,7 @@ int open_in_root(int root, const char *path, int flags, uint64_t resolve)
 	return root < 0 ? -1 : (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
 }
 
-/* Layers and subvolumes report devices of their own, and layers mark an inode's high bits. */
+/* overlayfs and btrfs subvolumes report their own devices, and overlayfs sets high inode bits. */
 static bool is_mapped_inode(const struct open_request *request, int fd, const struct file_id *id)
 {
 	long type;
@@ -114,7 +114,10 @@ static bool is_copied_up(const struct open_request *request, int fd, const char 
 	       file_system_type(fd) == OVERLAYFS_SUPER_MAGIC;
 }
 
-/* This reaches a deleted file too, but needs the process alive and the mapping's exact range. */
+/*
+ * /proc/PID/map_files reaches a deleted file too, but needs the process alive and the mapping's
+ * exact range.
+ */
 static int open_by_range(const struct open_request *request, uint64_t start, uint64_t end,
 			 struct file_id *id)
 {
@@ -140,7 +143,7 @@ static int open_under(const struct open_request *request, uint32_t tid, struct f
 	return take_fd(&fd);
 }
 
-/* mprotect and munmap change a mapping's range with no record. */
+/* mprotect and munmap change a mapping's range without a perf record. */
 static int open_by_search(const struct open_request *request, struct file_id *id)
 {
 	_cleanup_(fclosep) FILE *maps = maps_open(request->root.tid);
@@ -187,7 +190,10 @@ static int maps_scan(uint32_t tid, struct buffer *text)
 		bool ends = strchr(line, '\n');
 		struct map_entry entry;
 
-		/* The rest of a very long path is its owner's text, and not a line. */
+		/*
+		 * The rest of an overlong line is part of a path that the process chose, so it is
+		 * not parsed.
+		 */
 		if (at_start && map_entry_parse(line, &entry)) {
 			buffer_append_string(text, line);
 			vector_push(text, '\n');
@@ -199,7 +205,7 @@ static int maps_scan(uint32_t tid, struct buffer *text)
 	return lines && readlink(link, line, PATH_MAX) >= 0 ? 0 : -ESRCH;
 }
 
-/* It is empty while a process is in exec, and after it has exited. */
+/* /proc/PID/cmdline is empty while a process is in exec, and after it has exited. */
 static int command_read(uint32_t tid, struct buffer *text)
 {
 	_cleanup_(freep) char *path = xasprintf("/proc/%u/cmdline", tid);
@@ -213,8 +219,8 @@ static int command_read(uint32_t tid, struct buffer *text)
 	return text->count ? 0 : -ESRCH;
 }
 
-static void task_do(const struct opener_message *message, struct opener_reply *reply, int *fds,
-		    struct buffer *text)
+static void task_run(const struct opener_message *message, struct opener_reply *reply, int *fds,
+		     struct buffer *text)
 {
 	if (message->task == SCAN_MAPS) {
 		reply->error = maps_scan(message->open.root.tid, text);
@@ -249,7 +255,7 @@ int opener_child_main(int socket)
 		_cleanup_(vector_freep) struct buffer text = {};
 		struct opener_reply reply = {};
 
-		task_do(&message, &reply, fds, &text);
+		task_run(&message, &reply, fds, &text);
 		if (io_send(socket, &reply, sizeof(reply), fds, ARRAY_SIZE(fds)) ||
 		    io_write_all(socket, text.items, text.count))
 			return 1;

@@ -19,10 +19,10 @@ int root_open(uint32_t tid);
 /* Returns an O_PATH descriptor, or -1. The path cannot lead out of @root. */
 int open_in_root(int root, const char *path, int flags, uint64_t resolve);
 
-/* Whether reading a file there has no effect, unlike in /proc and /sys. */
+/* Whether reading from the file system of @fd has no side effects, unlike /proc and /sys. */
 bool file_system_is_plain(int fd);
 
-/* They fail as fopen() and open() do. */
+/* Open /proc/TID/maps and /proc/TID/mem. They fail as fopen() and open() do. */
 FILE *maps_open(uint32_t tid);
 int memory_open(uint32_t tid);
 
@@ -31,5 +31,5 @@ int context_payload_read(uint32_t tid, uint64_t *address, struct buffer *out);
 
 void files_find(const struct find_request *request, struct opener_reply *reply, int *fds);
 
-/* @fds holds what was known, and gets what is found. */
+/* @fds has the known descriptors, by enum jit_slot, and gets those that are found. */
 void jit_find(const struct opener_message *message, struct opener_reply *reply, int *fds);

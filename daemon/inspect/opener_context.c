@@ -16,7 +16,7 @@ struct context_header {
 	char signature[8];
 	uint32_t version;
 	uint32_t size;
-	uint64_t published_at; /* 0 while it changes */
+	uint64_t published_at; /* 0 during an update */
 	uint64_t payload;
 };
 

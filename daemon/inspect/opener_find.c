@@ -18,8 +18,8 @@ static bool is_known(const struct search *search, const struct file_id *id)
 }
 
 /*
- * Anyone can copy a build ID, and in a user namespace make a root of their own. Their file must not
- * name code that belongs to somebody else.
+ * Anyone can copy a build ID, and in a user namespace make a root of their own. So that nobody can
+ * name another user's code, a debug file must belong to root or to the program's owner.
  */
 static void path_try(struct search *search, int root, const char *entry)
 {
@@ -41,7 +41,7 @@ void files_find(const struct find_request *request, struct opener_reply *reply, 
 {
 	const struct root_route *route = &request->root;
 	_cleanup_(closep) int host = root_open(0), own = route->tid ? root_open(route->tid) : -1;
-	struct search search = { request, reply, fds, 0 };
+	struct search search = { .request = request, .reply = reply, .fds = fds };
 
 	for (size_t i = 0; own < 0 && i < OPENER_RELATIVES && route->relatives[i]; i++)
 		own = root_open(route->relatives[i]);

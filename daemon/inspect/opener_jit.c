@@ -10,7 +10,7 @@
 #include "daemon/inspect/opener_child.h"
 #include "symbolize/jit/jit_log.h"
 
-/* A process's start is reckoned by another clock than a file's time. */
+/* A process's start time and a file's mtime come from different clocks. */
 #define START_SLACK (2 * SECOND)
 
 /* Gives up to @limit numbers of a line of /proc/PID/status, and returns the last. */
@@ -28,8 +28,8 @@ static uint32_t field_read(const char *status, const char *name, uint32_t *value
 	return last;
 }
 
-static void owner_learn(const struct jit_request *request, struct opener_reply *reply,
-			int *directory)
+static void owner_read(const struct jit_request *request, struct opener_reply *reply,
+		       int *directory)
 {
 	struct jit_owner *owner = &reply->owner;
 	uint32_t tid = request->dump.root.tid;
@@ -50,8 +50,10 @@ static void owner_learn(const struct jit_request *request, struct opener_reply *
 	reply->pins_mount = *directory >= 0 && !descriptor_unpin(*directory, &request->dump.root);
 }
 
-/* Anyone may write to /tmp, and lsprofd may read anything. */
-static int log_judge(int fd, const struct jit_request *request, const struct jit_owner *owner)
+/*
+ * Anyone may write to /tmp, and lsprofd can read any file, so a perf map must be the process's own.
+ */
+static int log_check(int fd, const struct jit_request *request, const struct jit_owner *owner)
 {
 	struct file_id id;
 	struct stat status;
@@ -76,7 +78,7 @@ static int map_open(int directory, const struct jit_owner *owner)
 	return open_in_root(directory, name, O_NOFOLLOW, 0);
 }
 
-/* A perf map goes first: runtimes that write both hold back their jitdump in a buffer. */
+/* A perf map goes first: runtimes that write both buffer their jitdump. */
 void jit_find(const struct opener_message *message, struct opener_reply *reply, int *fds)
 {
 	const struct jit_request *request = &message->jit;
@@ -86,16 +88,16 @@ void jit_find(const struct opener_message *message, struct opener_reply *reply, 
 	reply->owner = request->owner;
 	reply->format = message->format;
 	if (fds[SLOT_LOG] < 0)
-		owner_learn(request, reply, &fds[SLOT_DIRECTORY]);
+		owner_read(request, reply, &fds[SLOT_DIRECTORY]);
 	fd = map_open(fds[SLOT_DIRECTORY], &reply->owner);
-	err = log_judge(fd, request, &reply->owner);
+	err = log_check(fd, request, &reply->owner);
 	if (!err) {
 		closep(&fds[SLOT_LOG]);
 		fds[SLOT_LOG] = take_fd(&fd);
 		reply->format = JIT_PERF_MAP;
 	} else if (fds[SLOT_LOG] < 0 && reply->owner.pid &&
 		   jit_dump_pid(request->dump.path) == reply->owner.pid) {
-		/* The process has mapped it, and so can read it. */
+		/* The process has mapped this file, so it has the right to read it. */
 		fds[SLOT_LOG] = mapped_file_open(&request->dump, &reply->ids[0]);
 		reply->format = JIT_DUMP;
 		if (fds[SLOT_LOG] >= 0)

@@ -14,7 +14,7 @@ enum opener_task {
 	READ_CONTEXT,
 };
 
-/* The slots for descriptors that FIND_JIT has, both ways. */
+/* The descriptors that go with FIND_JIT, in the request and in the reply. */
 enum jit_slot {
 	SLOT_LOG,
 	SLOT_DIRECTORY,
@@ -32,7 +32,7 @@ struct opener_message {
 	};
 };
 
-/* It comes with a descriptor for each id, or is followed by text. */
+/* A reply comes with a descriptor for each id, or is followed by @text_size bytes. */
 struct opener_reply {
 	int64_t error;
 	struct file_id ids[OPENER_MAX_FOUND];

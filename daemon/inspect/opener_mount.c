@@ -46,11 +46,11 @@ static bool is_namespace_root(uint32_t tid, uint64_t mount)
 }
 
 /*
- * A clone keeps its file system alive after umount has succeeded. That misleads whoever goes on to
- * detach the disk, so only memory and the root's own device are cloned. The type is not asked of
- * statfs, which may wait for a server.
+ * A cloned mount keeps its file system alive after umount has succeeded. That misleads whoever goes
+ * on to detach the disk, so only tmpfs, ramfs and the root's own device are cloned. The type comes
+ * from mountinfo, since statfs may wait for a server.
  */
-static bool may_linger(uint32_t tid, struct mount_place mount)
+static bool may_outlive_umount(uint32_t tid, struct mount_place mount)
 {
 	_cleanup_(freep) char *path = proc_path(tid, "mountinfo"), *line = NULL;
 	_cleanup_(fclosep) FILE *mounts = fopen(path, "re");
@@ -83,7 +83,7 @@ static bool clone_here(int fd)
 }
 
 /* Only a member of its namespace may clone a mount, so a process that shares @fd goes there. */
-static bool clone_beside(uint32_t tid, int fd)
+static bool clone_in_namespace(uint32_t tid, int fd)
 {
 	_cleanup_(freep) char *path = proc_path(tid, "ns/mnt");
 	_cleanup_(closep) int namespace = open(path, O_RDONLY | O_CLOEXEC);
@@ -107,7 +107,7 @@ bool descriptor_unpin(int fd, const struct root_route *route)
 		if (is_namespace_root(tids[i], mount.id))
 			return true;
 	for (size_t i = 0; i < count && can_clone(); i++)
-		if (may_linger(tids[i], mount))
-			return tids[i] ? clone_beside(tids[i], fd) : clone_here(fd);
+		if (may_outlive_umount(tids[i], mount))
+			return tids[i] ? clone_in_namespace(tids[i], fd) : clone_here(fd);
 	return false;
 }

@@ -1,5 +1,4 @@
-/* Opens a waiting thread's memory for the peeker, and passes its answer on without looking at it.
- */
+/* Opens a waiting thread's memory for the peeker, and relays the answer without parsing it. */
 #include <errno.h>
 #include <sys/socket.h>
 
@@ -43,7 +42,7 @@ static int answer_read(struct buffer *out)
 	return err;
 }
 
-static int peeker_ask(const struct peek_request *request, int memory, struct buffer *out)
+static int peeker_call(const struct peek_request *request, int memory, struct buffer *out)
 {
 	int err = peeker_socket < 0 ? peeker_start() : 0;
 
@@ -63,5 +62,5 @@ int thread_peek(const struct peek_request *request, struct buffer *out)
 	if (memory < 0)
 		return -errno;
 	/* The first peeker may have been killed, or have used up its CPU time. */
-	return peeker_ask(request, memory, out) ? peeker_ask(request, memory, out) : 0;
+	return peeker_call(request, memory, out) ? peeker_call(request, memory, out) : 0;
 }

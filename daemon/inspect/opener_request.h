@@ -12,7 +12,7 @@
 #define OPENER_MAX_COMMAND 32768
 #define OPENER_MAX_CONTEXT (256 * KIB)
 
-/* Whose root a path is looked up in. */
+/* The threads whose root directory a path is resolved in. */
 struct root_route {
 	uint32_t tid;
 	uint32_t relatives[OPENER_RELATIVES]; /* processes that may have the same root, or 0 */
@@ -30,11 +30,11 @@ struct open_request {
 
 struct find_request {
 	struct root_route root;
-	struct file_id program;	      /* gives the owner, and is itself not wanted */
+	struct file_id program; /* debug files must have its owner; it is never a result itself */
 	char paths[DEBUG_PATHS_SIZE]; /* from debug_paths_list() */
 };
 
-/* What outlasts a process of what is needed to find its perf map. */
+/* The pid and the user ids that identify a perf map, kept for after the process has exited. */
 struct jit_owner {
 	uint32_t pid; /* in its own PID namespace; 0 until it is known */
 	uint32_t users[4];
@@ -42,7 +42,11 @@ struct jit_owner {
 
 struct jit_request {
 	struct open_request
-		dump; /* has the thread, or 0 once it may be gone; the rest if it maps one */
+		/*
+		 * A thread of the process, or tid 0 after its exit; and its jitdump mapping, if
+		 * any.
+		 */
+		dump;
 	uint32_t pid;
 	struct jit_owner owner;
 	uint64_t started; /* by CLOCK_REALTIME; an older file is another process's */

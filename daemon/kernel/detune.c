@@ -8,7 +8,7 @@
 #define SHORTEST_TUNING (10 * SECOND)
 #define LONGEST_TUNING (30 * SECOND)
 
-/* In hertz. They come from the golden ratio and from the square root of 2. */
+/* Added to the frequency, in hertz. They come from the golden ratio and the square root of 2. */
 static const double fractions[] = { 0.381966, 0.618034, 0.414214, 0.585786 };
 
 struct tuning detune(uint64_t period, uint64_t turn)

@@ -13,7 +13,10 @@ struct tuning {
 	uint64_t surplus; /* the share of its ticks to drop, of WHOLE_TICK */
 };
 
-/* For samples of @period on average. Successive values of @turn give different rates. */
+/*
+ * A tuning that gives one sample each @period on average. Successive values of @turn give different
+ * rates.
+ */
 struct tuning detune(uint64_t period, uint64_t turn);
 
 /* How long to keep a tuning. It is random, so that no work is in step with the changes either. */

@@ -30,7 +30,7 @@ static int slab_create(uint32_t pages)
 	return array_create("slab", TABLE_PAGE_SIZE, pages, BPF_F_INNER_MAP);
 }
 
-/* A map of maps is made after the pattern of one of them. */
+/* A map of maps is created from a template of its inner maps. */
 static int slabs_create(uint32_t count)
 {
 	_cleanup_(closep) int pattern = slab_create(1);

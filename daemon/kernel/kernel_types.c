@@ -18,7 +18,7 @@ struct reduction {
 	struct u32_vector old_ids;
 };
 
-/* Reading takes a call for each page. Since Linux 6.16 the file can be mapped. */
+/* Reading the kernel's BTF takes a call for each page. Since Linux 6.16 the file can be mapped. */
 static struct btf *kernel_types_load(void)
 {
 	_cleanup_(closep) int fd = open(BTF_PATH, O_RDONLY | O_CLOEXEC);
@@ -48,7 +48,7 @@ static size_t root_name(const struct btf *btf, uint32_t id, const char **ret)
 	return flavor ? (size_t)(flavor - *ret) : strlen(*ret);
 }
 
-static uint32_t type_need(struct reduction *reduction, uint32_t id)
+static uint32_t type_include(struct reduction *reduction, uint32_t id)
 {
 	if (id && !reduction->new_ids[id]) {
 		vector_push(&reduction->old_ids, id);
@@ -68,13 +68,14 @@ static int type_copy(struct reduction *reduction, uint32_t id, struct btf *to)
 	if (btf_is_ptr(type)) {
 		type->type = 0;
 	} else if (btf_is_mod(type) || btf_is_typedef(type)) {
-		type->type = type_need(reduction, type->type);
+		type->type = type_include(reduction, type->type);
 	} else if (btf_is_array(type)) {
-		btf_array(type)->type = type_need(reduction, btf_array(type)->type);
-		btf_array(type)->index_type = type_need(reduction, btf_array(type)->index_type);
+		btf_array(type)->type = type_include(reduction, btf_array(type)->type);
+		btf_array(type)->index_type = type_include(reduction, btf_array(type)->index_type);
 	} else if (btf_is_composite(type)) {
 		for (int i = 0; i < btf_vlen(type); i++)
-			btf_members(type)[i].type = type_need(reduction, btf_members(type)[i].type);
+			btf_members(type)[i].type =
+				type_include(reduction, btf_members(type)[i].type);
 	}
 	return 0;
 }
@@ -83,7 +84,7 @@ struct btf *kernel_types_reduce(const struct btf *all, const struct btf *wanted)
 {
 	_cleanup_(btf__freep) struct btf *reduced = btf__new_empty();
 	_cleanup_(interner_deinit) struct interner names = {};
-	struct reduction reduction = { all,
+	struct reduction reduction = { .all = all,
 				       .new_ids = xcalloc(btf__type_cnt(all), sizeof(uint32_t)) };
 	const char *name;
 	size_t length;
@@ -97,7 +98,7 @@ struct btf *kernel_types_reduce(const struct btf *all, const struct btf *wanted)
 	for (uint32_t id = 1; id < btf__type_cnt(all); id++) {
 		length = root_name(all, id, &name);
 		if (length && interner_find(&names, name, length) != INTERNER_MISSING)
-			type_need(&reduction, id);
+			type_include(&reduction, id);
 	}
 	for (size_t i = 0; !err && i < reduction.old_ids.count; i++)
 		err = type_copy(&reduction, reduction.old_ids.items[i], reduced);

@@ -7,8 +7,8 @@
 #include <bpf/btf.h>
 
 /*
- * Returns those of @all that are named like one of @wanted, with all that they contain, or NULL.
- * Their pointers point to void.
+ * Returns the types of @all that are named like one of @wanted, with all that they contain, or
+ * NULL. Their pointers point to void.
  */
 struct btf *kernel_types_reduce(const struct btf *all, const struct btf *wanted);
 

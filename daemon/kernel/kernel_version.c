@@ -13,7 +13,9 @@ static struct kernel_version numbers_read(const char *text)
 		if (*end != '.')
 			break;
 	}
-	return (struct kernel_version){ numbers[0], numbers[1], numbers[2] };
+	return (struct kernel_version){ .major = numbers[0],
+					.minor = numbers[1],
+					.patch = numbers[2] };
 }
 
 /* Debian and Ubuntu put 0 in the release, and keep the true patch level elsewhere. */

@@ -1,4 +1,4 @@
-/* Features are probed. Only known bugs, and the floor, go by the kernel's version. */
+/* Features are probed. Only known bugs, and the minimum, go by the kernel's version. */
 #pragma once
 
 #include <stdbool.h>

@@ -17,8 +17,10 @@ static struct perf_event_attr attributes_of(const struct perf_request *request)
 		return (struct perf_event_attr){ .config = PERF_COUNT_SW_CPU_CLOCK,
 						 .sample_period = request->period,
 						 .disabled = 1 };
-	/* Without a period this clock has no timer. Unlike a dummy event, it shows that it is
-	 * alive. */
+	/*
+	 * Without a period cpu-clock has no timer. Unlike a dummy event, its count shows that it is
+	 * alive.
+	 */
 	return (struct perf_event_attr){ .config = PERF_COUNT_SW_CPU_CLOCK,
 					 .sample_type = PERF_SAMPLE_TIME,
 					 .mmap = 1,

@@ -7,21 +7,23 @@
 enum perf_role {
 	PERF_RECORDS, /* of fork, exec, mmap and exit; it is enabled at once */
 	PERF_TIMER,   /* runs a BPF program; it starts disabled */
-	PERF_IPI,     /* by whose output a BPF program interrupts its own CPU */
+	PERF_IPI,     /* a BPF program writes to it to raise a self-IPI */
 };
 
-/* It has no padding. */
+/* A request has no padding, since the timer keeper's client compares it as bytes. */
 struct perf_request {
 	enum perf_role role;
 	int32_t cpu;
-	uint64_t period;      /* of a timer */
-	uint64_t buffer_size; /* of records */
+	uint64_t period;      /* for PERF_TIMER */
+	uint64_t buffer_size; /* for PERF_RECORDS */
 };
 
-/* The one step that may need CAP_SYS_ADMIN. Returns a descriptor, or -ENODEV if the CPU is offline.
+/*
+ * The only step that may need CAP_SYS_ADMIN. Returns a descriptor, or -ENODEV for an offline CPU.
  */
 int perf_event_open(const struct perf_request *request);
 
-/* Whether the event's clock still runs. That of a throttled timer does, and that of an offline CPU
- * not. */
+/*
+ * Whether the event's clock still runs. It does for a throttled timer, and not for an offline CPU.
+ */
 bool perf_event_is_alive(int fd);

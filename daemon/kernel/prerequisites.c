@@ -32,7 +32,7 @@ static bool has_capability(cap_value_t capability)
 	return value == CAP_SET;
 }
 
-static uint32_t namespace_unless(const char *path, uint32_t initial)
+static uint32_t namespace_inode(const char *path, uint32_t initial)
 {
 	struct stat status;
 
@@ -64,7 +64,7 @@ char *host_privilege_obstacle(void)
 	    !(has_capability(CAP_BPF) && has_capability(CAP_PERFMON)))
 		return xstrdup(
 			"no privileges to profile; run it with sudo, or give it CAP_BPF and CAP_PERFMON");
-	if (namespace_unless("/proc/self/ns/user", INITIAL_USER_NAMESPACE))
+	if (namespace_inode("/proc/self/ns/user", INITIAL_USER_NAMESPACE))
 		return xstrdup(
 			"a user namespace has no privileges to profile; run it as the host's root");
 	if (!proc_is_ours())
@@ -128,8 +128,8 @@ bool host_can_spare_admin(void)
 }
 
 /*
- * Lockdown takes away the helpers that read the kernel's memory. The verifier's words show that
- * even where securityfs is not mounted, as in a container.
+ * Lockdown takes away the helpers that read the kernel's memory. The verifier's log shows that even
+ * where securityfs is not mounted, as in a container.
  */
 static bool refusal_is_lockdown(const struct refusal *refusal)
 {
@@ -170,7 +170,7 @@ char *host_explain(const char *step, int err)
 
 uint32_t host_pid_namespace(void)
 {
-	return namespace_unless("/proc/self/ns/pid", INITIAL_PID_NAMESPACE);
+	return namespace_inode("/proc/self/ns/pid", INITIAL_PID_NAMESPACE);
 }
 
 int64_t host_clock_offset(void)
@@ -187,11 +187,11 @@ int64_t host_clock_offset(void)
 	return seconds * (int64_t)SECOND + strtoll(rest, NULL, 10);
 }
 
-static uint64_t sysctl_at_most(const char *path, uint64_t most)
+static uint64_t sysctl_at_most(const char *path, uint64_t limit)
 {
 	int64_t value;
 
-	return io_read_number(path, &value) || value < 1 ? most : MIN((uint64_t)value, most);
+	return io_read_number(path, &value) || value < 1 ? limit : MIN((uint64_t)value, limit);
 }
 
 uint64_t host_max_frequency(void)

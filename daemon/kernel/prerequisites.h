@@ -12,15 +12,15 @@
 /* Returns why this host cannot be profiled and what to do, to be freed; or NULL. */
 char *host_obstacle(bool allow_unsafe_kernel);
 
-/* Its parts. */
+/* The separate checks of host_obstacle(). */
 char *host_privilege_obstacle(void);
 char *host_kernel_obstacle(bool allow_unsafe_kernel);
 char *host_btf_obstacle(void);
 
-/* The same for something that would only make profiles poorer. The text is static. */
+/* Returns what would only make profiles poorer and what to do, as static text; or NULL. */
 const char *host_shortcoming(void);
 
-/* The same for an error from loading the programs or opening the events. */
+/* Explains an error from loading the programs or opening the events. Free the text. */
 char *host_explain(const char *step, int err);
 
 /* Whether a Debian kernel would ask for CAP_SYS_ADMIN to open a timer. */

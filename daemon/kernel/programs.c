@@ -13,10 +13,10 @@
 #include "daemon/kernel/verifier_log.h"
 #include "sampler.skel.h"
 
-/* An entry of a hash map, with its share of the buckets. */
+/* The size of a hash map's entry, with its share of the buckets. */
 #define TRACKED_ENTRY_SIZE 136
 
-/* On each CPU, waits are sampled up to so many times the frequency, within these rates. */
+/* On each CPU, waits are sampled at up to this many times the frequency, within these rates. */
 #define WAITS_PER_TICK 20
 #define LOWEST_WAIT_RATE 400
 #define HIGHEST_WAIT_RATE 2000
@@ -95,7 +95,8 @@ static struct bpf_program *timer_program(const struct programs *programs)
 	return programs->config.is_heap ? all->lsprofd_tick : all->lsprofd_sample;
 }
 
-/* Hooks are attached in this order, so that no wait or allocation is seen to begin and not to end.
+/*
+ * Hooks are attached in this order, so that no wait or allocation is seen to begin and not to end.
  */
 static void programs_choose(struct programs *programs)
 {
@@ -182,7 +183,7 @@ static int descriptor_keep(struct programs *programs, int fd)
 	return copy;
 }
 
-/* Those that the daemon does not use are kept too, so that tools can tell whose they are. */
+/* Descriptors that the daemon does not use are kept too, so that tools can tell whose they are. */
 static int descriptors_keep(struct programs *programs)
 {
 	typeof(programs->skeleton->maps) *all = &programs->skeleton->maps;
@@ -312,7 +313,7 @@ int programs_attach(struct programs *programs)
 
 	vector_foreach(hook, &programs->hooks)
 		err = err ?: hook_attach(programs, *hook);
-	/* With it goes libbpf's copy of the instructions and their types, over 1 MiB. */
+	/* This frees libbpf's copy of the instructions and their types, over 1 MiB. */
 	sampler_bpf__destroy(TAKE_PTR(programs->skeleton));
 	return err;
 }

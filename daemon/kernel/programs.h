@@ -23,7 +23,7 @@ struct sampler_maps {
 	int ipis;
 	int clocks;
 	int clock_slots;
-	int sleepers; /* the link that lists them */
+	int sleepers; /* the link of the iterator that lists sleeping threads */
 	volatile uint64_t *shortest_sleep;
 	const volatile uint64_t *clocks_refused;
 
@@ -44,7 +44,7 @@ void programs_destroy(struct programs *programs);
 
 const struct sampler_maps *programs_maps(const struct programs *programs);
 
-/* Attaches those that follow waits or allocations. Call it once. */
+/* Attaches the programs that follow waits or allocations. Call it once. */
 int programs_attach(struct programs *programs);
 
 /* The bytes that its own maps take. Call it before attaching. */

@@ -118,7 +118,7 @@ static void buffer_drain(const struct records *records, struct record_buffer *bu
 
 	/*
 	 * The kernel reports a loss only with the next record that fits, too late for the samples
-	 * in between. A buffer that has been all but full tells it in time.
+	 * in between. A buffer that has been nearly full is taken for a loss at once.
 	 */
 	head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
 	if (head - page->data_tail > page->data_size - MAX_RECORD_SIZE) {
@@ -143,7 +143,7 @@ static int buffer_open(const struct records *records, struct record_buffer *buff
 	struct perf_request request = { .role = PERF_RECORDS,
 					.cpu = (int32_t)(buffer - records->cpus.items),
 					.buffer_size = records->buffer_size };
-	_cleanup_(closep) int fd = timer_keeper_ask(records->keeper, &request);
+	_cleanup_(closep) int fd = timer_keeper_open(records->keeper, &request);
 	int err = fd < 0 ? fd : io_watch_edges(records->epoll, fd);
 	void *memory;
 

@@ -9,15 +9,15 @@ struct record_buffer {
 	uint64_t last_time; /* of its last record, or when it was last known to be alive */
 };
 
-/* The caller gives the first four. */
+/* The caller sets the first four fields. */
 struct records {
 	size_t buffer_size;
 	int64_t clock_offset;
-	int keeper; /* of timers, or -1 */
+	int keeper; /* the timer keeper's socket, or -1 */
 	int epoll;  /* gets each buffer's descriptor */
 
 	VECTOR(struct record_buffer) cpus;
-	int error; /* of a CPU that is online and has no buffer, or 0 */
+	int error; /* why an online CPU has no buffer, or 0 */
 };
 
 int records_open(struct records *records, size_t cpus);

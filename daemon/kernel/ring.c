@@ -18,7 +18,7 @@ struct ring {
 	uint64_t last_time;
 };
 
-/* What an earlier sample left, when the ring had no room for its last record, is dropped. */
+/* Drops the parts of an earlier sample whose last record found the ring full. */
 static struct sample *partial_of(struct ring *ring, const struct record_header *header)
 {
 	struct sample **partial = &ring->partial[header->slot];
@@ -40,7 +40,7 @@ static void sample_end(struct ring *ring, const struct sample_record *record, si
 	timeline_add_sample(ring->timeline, ring->maps->sampler, sample);
 }
 
-static int record_take(void *context, void *data, size_t size)
+static int record_handle(void *context, void *data, size_t size)
 {
 	const struct record_header *header = data;
 	struct ring *ring = context;
@@ -64,7 +64,7 @@ int ring_create(const struct sampler_maps *maps, size_t size, struct piece_taker
 
 	*ring = (struct ring){ .maps = maps, .size = size, .taker = taker };
 	ring->partial = xcalloc(maps->slots, sizeof(void *));
-	ring->buffer = ring_buffer__new(maps->ring, record_take, ring, NULL);
+	ring->buffer = ring_buffer__new(maps->ring, record_handle, ring, NULL);
 	if (!ring->buffer) {
 		int err = -errno;
 

@@ -10,5 +10,8 @@ int ring_create(const struct sampler_maps *maps, size_t size, struct piece_taker
 		struct ring **ret);
 void ring_destroy(struct ring *ring);
 
-/* Takes at most the ring's size. Returns NEVER, or if it left some, the last time that it took. */
+/*
+ * Consumes at most the ring's size. Returns NEVER if it is empty then, or else the last record's
+ * time.
+ */
 uint64_t ring_drain(struct ring *ring, struct timeline *timeline);

@@ -38,8 +38,9 @@ void sample_trim(struct sample *sample)
 static void chunk_add(struct sample *sample, const struct chunk_record *record, size_t size)
 {
 	size -= offsetof(struct chunk_record, bytes);
-	vector_push(&sample->chunks,
-		    (struct stack_chunk){ record->address, size, sample->copy.count });
+	vector_push(&sample->chunks, (struct stack_chunk){ .address = record->address,
+							   .size = size,
+							   .position = sample->copy.count });
 	buffer_append(&sample->copy, record->bytes, size);
 }
 

@@ -14,17 +14,17 @@ struct sample {
 	struct sample_record record;
 	struct u64_vector frames; /* the kernel's and then the user's, each from the leaf */
 
-	/* If an interpreter was walked, its end has a stop. */
+	/* interpreted_end.stop is set if an interpreter's frames were walked. */
 	struct interpreted_end interpreted_end;
 	VECTOR(struct interpreted_frame) interpreted;
 	struct u32_vector stack_pointers; /* of the user frames */
 
-	/* While record.stop is STOP_NEED_TABLE: where the walk goes on, and over what. */
+	/* While record.stop is STOP_NEED_TABLE: the state to resume from, and the stack copy. */
 	struct unwind_state state;
 	VECTOR(struct stack_chunk) chunks;
 	struct buffer copy;
 
-	struct buffer labels; /* a struct found_labels that is cut short, or nothing */
+	struct buffer labels; /* a struct found_labels up to its last label, or empty */
 
 	/* Of a wait: the shares of its weight that count. */
 	int64_t asleep;
@@ -37,11 +37,14 @@ struct sample {
 	struct stack_place place;
 };
 
-/* It gets each piece at once, since another CPU's sample that needs it may be older. */
+/*
+ * Gets each piece of a function's definition at once, since an older sample of another CPU may need
+ * it.
+ */
 struct piece_taker {
 	void (*take)(void *context, uint32_t slot, const struct function_piece *piece);
 	void *context;
-	uint32_t first_slot; /* is added to a record's slot, to keep samplers apart */
+	uint32_t first_slot; /* added to a record's slot, to keep samplers apart */
 };
 
 void sample_destroy(struct sample *sample);
@@ -57,7 +60,7 @@ void sample_take_over(struct sample *to, const struct sample *from);
 void sample_add_part(struct sample *sample, const struct record_header *header, size_t size,
 		     struct piece_taker taker);
 
-/* Takes its own record, which the frames follow. */
+/* Takes the sample's last record, RECORD_SAMPLE, and the frames that follow it. */
 void sample_complete(struct sample *sample, const struct sample_record *record, size_t size,
 		     int64_t clock_offset);
 

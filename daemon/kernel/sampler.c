@@ -52,7 +52,7 @@ static int32_t cpu_number(const struct sampler *sampler, const struct cpu *cpu)
 static int ipi_open(const struct sampler *sampler, struct cpu *cpu)
 {
 	struct perf_request request = { .role = PERF_IPI, .cpu = cpu_number(sampler, cpu) };
-	_cleanup_(closep) int fd = timer_keeper_ask(sampler->keeper, &request);
+	_cleanup_(closep) int fd = timer_keeper_open(sampler->keeper, &request);
 
 	if (fd < 0)
 		return fd;
@@ -70,7 +70,7 @@ static int cpu_open(const struct sampler *sampler, struct cpu *cpu)
 	struct perf_request request = { .role = PERF_TIMER,
 					.cpu = cpu_number(sampler, cpu),
 					.period = sampler->period };
-	_cleanup_(closep) int timer = timer_keeper_ask(sampler->keeper, &request);
+	_cleanup_(closep) int timer = timer_keeper_open(sampler->keeper, &request);
 	int err;
 
 	if (timer < 0)
@@ -111,8 +111,8 @@ static void cpu_start(struct sampler *sampler, struct cpu *cpu)
 }
 
 /*
- * A timer misses the period after a retuning. At one of the loop's own turns, a second apart, that
- * would be the same part of some job each time.
+ * A timer loses a period when it is retuned. If that happened at the main loop's own wake-ups, a
+ * second apart, the same part of a periodic job would be missed each time.
  */
 static void retune_schedule(struct sampler *sampler)
 {
@@ -145,8 +145,7 @@ int sampler_create(const struct sampler_settings *settings, struct sampler **ret
 	if (err)
 		return err;
 	maps = sampler->maps = programs_maps(sampler->programs);
-	/* The ring is edge-triggered, since the kernel side decides when a wake-up is worth its
-	 * cost. */
+	/* Edge-triggered, since the BPF programs decide when a wake-up is worth its cost. */
 	err = ring_create(maps, settings->budget->ring, settings->piece_taker, &sampler->ring) ?:
 		      io_watch_edges(settings->epoll, maps->ring);
 	if (err)

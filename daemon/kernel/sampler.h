@@ -1,4 +1,4 @@
-/* The kernel side at work: the programs of one kind, a timer on each CPU, and their ring. */
+/* One kind of profile in the kernel: its BPF programs, a timer on each CPU, and a ring buffer. */
 #pragma once
 
 #include "daemon/common/counters.h"
@@ -11,13 +11,13 @@ struct sampler_settings {
 	const struct host_maps *host;
 	struct sampler_config config; /* as for programs_create() */
 	int epoll;		      /* gets each descriptor that says when to drain */
-	int keeper;		      /* of timers, or -1 */
+	int keeper;		      /* the timer keeper's socket, or -1 */
 	struct piece_taker piece_taker;
 };
 
 struct sampler_health {
 	uint32_t cpus;	    /* with a timer */
-	int error;	    /* of a CPU that is online and has none, or 0 */
+	int error;	    /* why an online CPU has no timer, or 0 */
 	uint64_t ticked_at; /* when a timer was last seen to fire */
 	uint64_t map_bytes;
 	uint64_t buffer_bytes;

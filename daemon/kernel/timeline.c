@@ -5,7 +5,10 @@
 
 #define BLOCK_SIZE (32 * KIB)
 
-/* Events come by the thousand and go in much the same order, which malloc is slow at. */
+/*
+ * Events are allocated from blocks: thousands are freed in nearly the order of their creation,
+ * which malloc is slow at.
+ */
 struct event_block {
 	size_t references;
 	size_t used;
@@ -108,16 +111,16 @@ void timeline_sort(struct timeline *timeline)
 struct event *timeline_next(struct timeline *timeline, uint64_t horizon)
 {
 	struct event **events = timeline->events.items;
-	size_t given = timeline->given;
+	size_t consumed = timeline->consumed;
 
-	if (given && events[given - 1]->type == EVENT_SAMPLE)
-		sample_destroy(events[given - 1]->sample);
-	if (given)
-		block_unref(events[given - 1]->block);
-	if (given < timeline->events.count && events[given]->time <= horizon)
-		return events[timeline->given++];
-	if (given)
-		vector_remove(&timeline->events, 0, given);
-	timeline->given = 0;
+	if (consumed && events[consumed - 1]->type == EVENT_SAMPLE)
+		sample_destroy(events[consumed - 1]->sample);
+	if (consumed)
+		block_unref(events[consumed - 1]->block);
+	if (consumed < timeline->events.count && events[consumed]->time <= horizon)
+		return events[timeline->consumed++];
+	if (consumed)
+		vector_remove(&timeline->events, 0, consumed);
+	timeline->consumed = 0;
 	return NULL;
 }

@@ -16,7 +16,7 @@ enum event_type {
 	EVENT_EXIT,
 	EVENT_GAP,	   /* records were lost before this, or until the time in its payload */
 	EVENT_KERNEL_CODE, /* a BPF program or the like came or went; the payload is its name */
-	EVENT_CGROUP,	   /* the payload is a cut struct cgroup_record */
+	EVENT_CGROUP,	   /* the payload is a truncated struct cgroup_record */
 	EVENT_SCAN,	   /* a process's maps or command line has been read */
 };
 
@@ -50,7 +50,7 @@ struct timeline {
 	VECTOR(struct event *) events;
 	struct event_block *block; /* the one that is being filled */
 	uint64_t sequence;
-	size_t given; /* in this run of timeline_next() */
+	size_t consumed; /* in this run of timeline_next() */
 };
 
 /* All of its events must have been taken. */
@@ -66,10 +66,11 @@ void timeline_add_sample(struct timeline *timeline, uint32_t sampler, struct sam
 enum urgency {
 	URGENCY_NONE,
 	URGENCY_NEXT_POLL, /* a stack copy */
-	URGENCY_AT_ONCE,   /* one that has woken the daemon; or a scan, which others wait for */
+	/* A stack copy that has woken the daemon, or a scan that samples wait for. */
+	URGENCY_AT_ONCE,
 };
 
-/* Of the events that it still holds. */
+/* The highest urgency among the events that are left. */
 enum urgency timeline_urgency(const struct timeline *timeline);
 
 /* Frees the samples of a sampler that has gone. */
@@ -78,5 +79,5 @@ void timeline_drop_samples(struct timeline *timeline, uint32_t sampler);
 /* Orders the events. Call it before each run of timeline_next(), and add none during the run. */
 void timeline_sort(struct timeline *timeline);
 
-/* Frees the last event that it gave, and gives the next. The run ends with NULL, past @horizon. */
+/* Frees the previous event and returns the next, or NULL once the next is past @horizon. */
 struct event *timeline_next(struct timeline *timeline, uint64_t horizon);

@@ -73,14 +73,14 @@ int timer_keeper_start(void)
 	return pair[0];
 }
 
-int timer_keeper_ask(int socket, const struct perf_request *request)
+int timer_keeper_open(int socket, const struct perf_request *request)
 {
 	int err;
 
 	if (socket < 0)
 		return perf_event_open(request);
 	err = io_send(socket, request, sizeof(*request), NULL, 0);
-	/* An answer that came too late for an earlier request is passed over. */
+	/* An answer that came too late for an earlier request is skipped. */
 	while (!err) {
 		_cleanup_(closep) int fd = -1;
 		struct reply reply;

@@ -14,4 +14,4 @@
 int timer_keeper_start(void);
 
 /* Does as perf_event_open(), through the keeper unless @socket is -1. */
-int timer_keeper_ask(int socket, const struct perf_request *request);
+int timer_keeper_open(int socket, const struct perf_request *request);

@@ -21,8 +21,8 @@ static void refusal_parse(char *message)
 			snprintf(refusal.reason, sizeof(refusal.reason), "%s", line);
 }
 
-static __attribute__((format(printf, 2, 0))) int message_take(enum libbpf_print_level level,
-							      const char *format, va_list arguments)
+static __attribute__((format(printf, 2, 0))) int
+libbpf_message_handle(enum libbpf_print_level level, const char *format, va_list arguments)
 {
 	_cleanup_(freep) char *message = NULL;
 
@@ -39,7 +39,7 @@ static __attribute__((format(printf, 2, 0))) int message_take(enum libbpf_print_
 void verifier_log_watch(void)
 {
 	refusal = (struct refusal){};
-	libbpf_set_print(message_take);
+	libbpf_set_print(libbpf_message_handle);
 }
 
 const struct refusal *verifier_log_refusal(void)

@@ -22,7 +22,7 @@ enum fact fact_by_name(const char *name, size_t length)
 	return fact;
 }
 
-static bool glob_fits(enum fact fact, const char *value, const char *glob)
+static bool glob_matches(enum fact fact, const char *value, const char *glob)
 {
 	_cleanup_(freep) char *service = fact == FACT_UNIT ? xasprintf("%s.service", glob) : NULL;
 
@@ -40,13 +40,13 @@ static bool glob_fits(enum fact fact, const char *value, const char *glob)
 bool fact_matches(enum fact fact, const char *value, const struct string_vector *globs)
 {
 	vector_foreach(glob, globs)
-		if (value && glob_fits(fact, value, *glob))
+		if (value && glob_matches(fact, value, *glob))
 			return true;
 	return false;
 }
 
 /* Takes the {NAME} that *@template starts with. */
-static enum fact placeholder_take(const char **template)
+static enum fact placeholder_parse(const char **template)
 {
 	const char *name = *template + 1;
 	size_t length = strcspn(name, "}");
@@ -60,7 +60,7 @@ static enum fact placeholder_take(const char **template)
 bool template_is_valid(const char *template)
 {
 	while ((template = strpbrk(template, "{}")))
-		if (placeholder_take(&template) == FACT_COUNT)
+		if (placeholder_parse(&template) == FACT_COUNT)
 			return false;
 	return true;
 }
@@ -75,7 +75,7 @@ char *template_expand(const char *template, const struct facts *facts)
 		const char *value;
 
 		buffer_append(&text, template, brace - template);
-		fact = placeholder_take(&brace);
+		fact = placeholder_parse(&brace);
 		value = fact < FACT_COUNT ? facts->values[fact] : NULL;
 		if (!value || !*value)
 			return NULL;

@@ -1,4 +1,4 @@
-/* What rules can ask about a process, and templates can say. */
+/* The facts about a process that rules can match and templates can expand. */
 #pragma once
 
 #include "base/vector.h"
@@ -23,7 +23,7 @@ enum fact {
 	"service", "comm", "exe", "unit", "instance", "cgroup", "container_id", "container", \
 		"image", "namespace", "pod", "host"
 
-/* Each may be NULL. */
+/* A value may be NULL. */
 struct facts {
 	const char *values[FACT_COUNT];
 };

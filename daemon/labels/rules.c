@@ -57,13 +57,13 @@ void rules_list_keys(const struct rules *rules, struct string_vector *keys)
 				vector_push(keys, rename->value);
 }
 
-static bool rule_matches(const struct rule *rule, const struct facts *facts, bool command_fits)
+static bool rule_matches(const struct rule *rule, const struct facts *facts, bool command_matched)
 {
 	for (enum fact fact = 0; fact < FACT_COUNT; fact++)
 		if (rule->globs[fact].count &&
 		    !fact_matches(fact, facts->values[fact], &rule->globs[fact]))
 			return false;
-	return command_fits || !rule->command_globs.count;
+	return command_matched || !rule->command_globs.count;
 }
 
 static const char *expand(struct labelling *labelling, const char *template,
@@ -94,7 +94,7 @@ static void renames_apply(const struct rule *rule, struct label_vector *labels)
 	}
 }
 
-/* For each key the first value wins: that of a rule, then a fixed one, then what was found out. */
+/* For each key the first value wins: a rule's, then a fixed label, then a discovered one. */
 void labelling_make(const struct rules *rules, const struct label_vector *fixed, struct facts facts,
 		    const struct command_matches *command, struct labelling *ret)
 {

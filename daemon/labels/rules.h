@@ -6,7 +6,7 @@
 
 #define MAX_NAMING_RULES 256
 
-/* It does not own its texts. */
+/* A rule does not own its strings. */
 struct rule {
 	struct string_vector globs[FACT_COUNT];
 	struct string_vector command_globs;
@@ -19,12 +19,17 @@ struct rules {
 	VECTOR_FIELDS(struct rule);
 };
 
-/* Which rules' patterns a command line fits. That is all that is kept of it. */
+/*
+ * A bit for each rule whose patterns a command line matches. The command line itself is not kept.
+ */
 struct command_matches {
 	uint64_t bits[MAX_NAMING_RULES / 64];
 };
 
-/* It points into the rules, the facts and the fixed labels that it was made from. */
+/*
+ * A process's labels. They point into the rules, the facts and the fixed labels that they came
+ * from.
+ */
 struct labelling {
 	const char *service;
 	struct label_vector labels;

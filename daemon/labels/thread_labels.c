@@ -15,17 +15,17 @@ static const char *const own_keys[] = {
 	"namespace", "container", "container_id", "compat",	 PROFILE_TIME_KEY,
 };
 
-struct maker {
+struct builder {
 	struct thread_labels *result;
 	const struct string_vector *reserved;
 };
 
-static bool is_reserved(const struct maker *maker, const char *key)
+static bool is_reserved(const struct builder *builder, const char *key)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(own_keys); i++)
 		if (label_names_match(key, own_keys[i]))
 			return true;
-	vector_foreach(reserved, maker->reserved)
+	vector_foreach(reserved, builder->reserved)
 		if (label_names_match(key, *reserved))
 			return true;
 	return text_after(key, "pprof::") || text_after(key, "__");
@@ -43,17 +43,17 @@ static char *text_make(struct thread_labels *result, const void *bytes, size_t s
 }
 
 /* A later value replaces an earlier one. */
-static void label_put(struct maker *maker, const char *key, const char *value, size_t most)
+static void label_put(struct builder *builder, const char *key, const char *value, size_t limit)
 {
-	struct thread_labels *result = maker->result;
+	struct thread_labels *result = builder->result;
 
 	if (!*key)
 		return;
-	if (is_reserved(maker, key)) {
+	if (is_reserved(builder, key)) {
 		vector_push(&result->owned, xasprintf(RESERVED_PREFIX "%s", key));
 		key = *vector_last(&result->owned);
 	}
-	if (result->labels.count < most || label_vector_find(&result->labels, key))
+	if (result->labels.count < limit || label_vector_find(&result->labels, key))
 		label_vector_set(&result->labels, key, *value ? value : NULL);
 	else
 		result->is_cut = true;
@@ -64,7 +64,7 @@ static int label_compare(const void *a, const void *b)
 	return strcmp(((const struct label *)a)->key, ((const struct label *)b)->key);
 }
 
-static void id_put(struct maker *maker, const char *key, const uint8_t *bytes, size_t size)
+static void id_put(struct builder *builder, const char *key, const uint8_t *bytes, size_t size)
 {
 	struct buffer text = {};
 	uint8_t any = 0;
@@ -73,12 +73,15 @@ static void id_put(struct maker *maker, const char *key, const uint8_t *bytes, s
 		buffer_printf(&text, "%02x", bytes[i]);
 		any |= bytes[i];
 	}
-	vector_push(&maker->result->owned, buffer_string(&text));
+	vector_push(&builder->result->owned, buffer_string(&text));
 	if (any)
-		label_put(maker, key, buffer_string(&text), SIZE_MAX);
+		label_put(builder, key, buffer_string(&text), SIZE_MAX);
 }
 
-/* The part after the head, if it is of this kind. */
+/*
+ * What follows the head of a struct found_labels. The cursor has failed if that is of the other
+ * kind.
+ */
 static struct cursor body_of(const struct buffer *found, bool is_context)
 {
 	struct cursor bytes = cursor_over(found->items, found->count);
@@ -109,7 +112,7 @@ size_t thread_labels_keys_needed(const struct buffer *found)
 	return needed;
 }
 
-static void context_put(struct maker *maker, struct cursor body, struct attribute_names names)
+static void context_put(struct builder *builder, struct cursor body, struct attribute_names names)
 {
 	const uint8_t *head = cursor_bytes(&body, offsetof(struct thread_context, attributes));
 	struct cursor value;
@@ -120,27 +123,27 @@ static void context_put(struct maker *maker, struct cursor body, struct attribut
 
 		if (!name)
 			continue;
-		key = text_make(maker->result, name, strlen(name), MAX_CONTEXT_KEY);
-		label_put(maker, key,
-			  text_make(maker->result, value.position, cursor_left(&value),
+		key = text_make(builder->result, name, strlen(name), MAX_CONTEXT_KEY);
+		label_put(builder, key,
+			  text_make(builder->result, value.position, cursor_left(&value),
 				    MAX_CONTEXT_VALUE),
 			  MAX_CONTEXT_LABELS);
 	}
 	if (!head)
 		return;
-	id_put(maker, TRACE_KEY, head + offsetof(struct thread_context, trace_id), 16);
-	id_put(maker, SPAN_KEY, head + offsetof(struct thread_context, span_id), 8);
+	id_put(builder, TRACE_KEY, head + offsetof(struct thread_context, trace_id), 16);
+	id_put(builder, SPAN_KEY, head + offsetof(struct thread_context, span_id), 8);
 }
 
-static void go_put(struct maker *maker, struct cursor body)
+static void go_put(struct builder *builder, struct cursor body)
 {
 	for (const struct go_label *label;
 	     (label = (const void *)cursor_bytes(&body, sizeof(*label)));) {
 		const char *key =
-			text_make(maker->result, label->key, label->key_size, MAX_CONTEXT_KEY);
+			text_make(builder->result, label->key, label->key_size, MAX_CONTEXT_KEY);
 
-		label_put(maker, key,
-			  text_make(maker->result, label->value, label->value_size,
+		label_put(builder, key,
+			  text_make(builder->result, label->value, label->value_size,
 				    MAX_CONTEXT_VALUE),
 			  MAX_CONTEXT_LABELS);
 	}
@@ -151,12 +154,12 @@ void thread_labels_make(const struct buffer *found, struct attribute_names names
 {
 	struct cursor head = cursor_at(cursor_over(found->items, found->count),
 				       offsetof(struct found_labels, is_cut));
-	struct maker maker = { ret, reserved };
+	struct builder builder = { ret, reserved };
 
 	ret->is_cut = cursor_uint(&head, 2);
-	context_put(&maker, body_of(found, true), names);
-	go_put(&maker, body_of(found, false));
-	/* Equal sets of Go's may come in any order. */
+	context_put(&builder, body_of(found, true), names);
+	go_put(&builder, body_of(found, false));
+	/* Go may give the same labels in any order. */
 	vector_sort(&ret->labels, label_compare);
 }
 

@@ -1,15 +1,17 @@
-/* Turns what a program has said of a thread into labels. All of it is untrusted. */
+/*
+ * Turns the labels that a program has set on a thread into profile labels. All input is untrusted.
+ */
 #pragma once
 
 #include "bpf/abi/label_source.h"
 #include "proto/profile/labels.h"
 
-/* Of a key that a program must not set, such as service_name. */
+/* Goes before a key that a program must not set, such as service_name. */
 #define RESERVED_PREFIX "program_"
 
 struct thread_labels {
 	struct label_vector labels;
-	bool is_cut; /* there were more, or longer ones */
+	bool is_cut; /* labels were dropped or truncated */
 	VECTOR(char *) owned;
 };
 
@@ -18,7 +20,10 @@ struct attribute_names {
 	const void *context;
 };
 
-/* @found is a struct found_labels that may be cut short, or empty. */
+/*
+ * The number of OpenTelemetry attribute names that @found needs. It is a struct found_labels that
+ * may be truncated, or empty.
+ */
 size_t thread_labels_keys_needed(const struct buffer *found);
 
 /* @reserved has the keys that the configuration gives to samples. @ret starts zeroed. */

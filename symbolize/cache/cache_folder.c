@@ -64,8 +64,8 @@ static uint64_t nanoseconds(struct timespec time)
 	return time.tv_sec * SECOND + time.tv_nsec;
 }
 
-/* Counts the files. If they take more than @most, removes some so that this is not needed soon. */
-static void folder_trim(struct cache_folder *folder, uint64_t most)
+/* Counts the files. Above @target, it evicts the least recently used, and some more for slack. */
+static void folder_trim(struct cache_folder *folder, uint64_t target)
 {
 	int fd = openat(folder->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	_cleanup_(closedirp) DIR *listing = fd < 0 ? NULL : fdopendir(fd);
@@ -80,17 +80,17 @@ static void folder_trim(struct cache_folder *folder, uint64_t most)
 		if (fstatat(fd, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) ||
 		    !S_ISREG(status.st_mode))
 			continue;
-		vector_push(&entries,
-			    (struct entry){
-				    MAX(nanoseconds(status.st_atim), nanoseconds(status.st_mtim)),
-				    status.st_size + BLOCK_SIZE, xstrdup(entry->d_name) });
+		vector_push(&entries, (struct entry){ .used_at = MAX(nanoseconds(status.st_atim),
+								     nanoseconds(status.st_mtim)),
+						      .size = status.st_size + BLOCK_SIZE,
+						      .name = xstrdup(entry->d_name) });
 		folder->used += vector_last(&entries)->size;
 	}
 	vector_sort(&entries, entry_compare);
-	if (folder->used > most)
-		most -= MIN(most, folder->limit / 8);
+	if (folder->used > target)
+		target -= MIN(target, folder->limit / 8);
 	vector_foreach(entry, &entries) {
-		if (folder->used > most && unlinkat(fd, entry->name, 0) == 0)
+		if (folder->used > target && unlinkat(fd, entry->name, 0) == 0)
 			folder->used -= entry->size;
 		free(entry->name);
 	}

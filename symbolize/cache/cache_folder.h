@@ -1,5 +1,4 @@
-/* A folder of files that can be made again, kept within a size. Any thread may use it; it blocks.
- */
+/* A cache directory with LRU eviction. Any thread may use it, and its functions block. */
 #pragma once
 
 #include <pthread.h>
@@ -11,7 +10,7 @@ struct cache_folder {
 	char *path; /* absolute */
 	uint64_t limit;
 	pthread_mutex_t lock;
-	uint64_t used; /* at most */
+	uint64_t used; /* an upper bound */
 	bool is_counted;
 };
 
@@ -22,5 +21,5 @@ void cache_folder_destroy(struct cache_folder *folder);
 /* Returns a descriptor. A file that is opened counts as used. */
 int cache_folder_open(struct cache_folder *folder, const char *name, int flags);
 
-/* Accounts for @size more bytes, for which the least recently used files go. */
+/* Accounts for @size more bytes, evicting the least recently used files to fit. */
 bool cache_folder_make_room(struct cache_folder *folder, uint64_t size);

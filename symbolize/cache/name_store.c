@@ -12,7 +12,9 @@
 /* Another release may name the same code better. The number is that of this layout. */
 #define MAGIC "lsprofd names 1 " VERSION
 
-/* Those on each side of one that is asked for are likely to be next. */
+/*
+ * This many ranges on each side of a hit are loaded too, since they are likely to be needed next.
+ */
 #define NEARBY_RANGES 64
 
 struct record_header {
@@ -33,7 +35,7 @@ static int store_open(struct cache_folder *folder, const struct name_key *key, i
 	_cleanup_(freep) char *name = name_key_file(key, "names");
 	_cleanup_(closep) int fd = cache_folder_open(folder, name, O_RDWR | O_APPEND | flags);
 
-	/* It may be in use by another thread, or by a snapshot that has been stopped. */
+	/* The file may be locked by another thread, or by a snapshot that has been stopped. */
 	for (int tries = 0; fd >= 0 && flock(fd, LOCK_EX | LOCK_NB); tries++) {
 		if (tries == 100)
 			return -EWOULDBLOCK;
@@ -45,13 +47,18 @@ static int store_open(struct cache_folder *folder, const struct name_key *key, i
 static struct record_header header_make(const struct name_key *key, const uint8_t *body,
 					size_t size)
 {
-	return (struct record_header){ MAGIC, *key, size, libdeflate_crc32(0, body, size) };
+	return (struct record_header){
+		.magic = MAGIC,
+		.key = *key,
+		.size = size,
+		.checksum = libdeflate_crc32(0, body, size),
+	};
 }
 
 /* Returns false unless a whole record is next. */
 static bool record_read(int fd, const struct name_key *key, struct buffer *body)
 {
-	struct record_header header, right;
+	struct record_header header, expected;
 
 	if (io_read_all(fd, &header, sizeof(header)) || header.size > NAME_STORE_MAX_SIZE)
 		return false;
@@ -59,8 +66,8 @@ static bool record_read(int fd, const struct name_key *key, struct buffer *body)
 	body->count = header.size;
 	if (io_read_all(fd, body->items, header.size))
 		return false;
-	right = header_make(key, body->items, header.size);
-	return memcmp(&header, &right, sizeof(header)) == 0;
+	expected = header_make(key, body->items, header.size);
+	return memcmp(&header, &expected, sizeof(header)) == 0;
 }
 
 static bool ranges_pick(const struct buffer *body, struct u64_vector *offsets,

@@ -1,6 +1,7 @@
 /*
  * The names of one file on disk. Each batch of new names is appended as a record with its own key
- * and checksum, so little is written, and a torn or damaged record costs only those from it on.
+ * and checksum, so little is written, and a torn or damaged record loses only itself and later
+ * ones.
  */
 #pragma once
 
@@ -23,15 +24,20 @@ struct name_key {
 /* Allocates the name of a file in the cache. */
 char *name_key_file(const struct name_key *key, const char *extension);
 
-/* Gives @found the stored ranges at and near @offsets, which ascend, and leaves the others.
- * Returns whether anything is stored under @key. */
+/*
+ * Gives @found the stored ranges at and near @offsets, which ascend, and leaves in @offsets only
+ * those that it has not found. Returns whether anything is stored under @key.
+ */
 bool name_store_load(struct cache_folder *folder, const struct name_key *key,
 		     struct u64_vector *offsets, struct name_list *found);
 
 int name_store_append(struct cache_folder *folder, const struct name_key *key,
 		      const struct name_list *list);
 
-/* What those two do with an open file. The first cuts it off at a record that is not valid. */
+/*
+ * The cores of name_store_load() and name_store_append(). Reading truncates the file at an invalid
+ * record.
+ */
 int name_records_read(int fd, const struct name_key *key, struct u64_vector *offsets,
 		      struct name_list *found);
 void name_record_make(const struct name_key *key, const struct name_list *list, struct buffer *out);

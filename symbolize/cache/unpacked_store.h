@@ -3,17 +3,17 @@
 
 #include "symbolize/cache/name_store.h"
 
-/* It is keyed as the names are, so that one program's reader cannot mislead another's. */
+/* The file is keyed as the names are, so that one program's reader cannot mislead another's. */
 struct unpacked_store {
 	struct cache_folder *folder;
 	const struct name_key *key;
-	bool may_write; /* until that has been tried */
+	bool may_write; /* cleared by the first write */
 };
 
 /* The most that may be written now. */
 uint64_t unpacked_store_room(const struct unpacked_store *store);
 
-/* Its descriptor is negative if there is none. */
+/* The descriptor is negative if the file does not exist. */
 struct open_file unpacked_store_open(const struct unpacked_store *store);
 
 /* Replaces the file with @size bytes from @take. After a failure there is none. */

@@ -16,7 +16,7 @@ struct lister {
 	const char *directory; /* of the file that has the link, or NULL */
 };
 
-/* One that does not fit is left out. */
+/* A path that does not fit is left out. */
 static _printf_(3) void path_add(struct lister *lister, enum path_kind kind, const char *format,
 				 ...)
 {
@@ -64,7 +64,12 @@ void debug_paths_list(const struct debug_places *places, const char *path,
 	_cleanup_(freep) char *directory =
 		*path == '/' ? xasprintf("%.*s", (int)(strrchr(path, '/') - path), path) : NULL;
 	_cleanup_(freep) char *download = debug_download_name(&link->build_id);
-	struct lister lister = { paths, paths + DEBUG_PATHS_SIZE, link, .directory = directory };
+	struct lister lister = {
+		.at = paths,
+		.end = paths + DEBUG_PATHS_SIZE,
+		.link = link,
+		.directory = directory,
+	};
 
 	*lister.at = 0;
 	build_id_format(&link->build_id, lister.build_id);

@@ -6,10 +6,11 @@
 #define MAX_DEBUG_FOLDERS 16
 #define DEBUG_PATHS_SIZE 16384
 
-/* The byte before each path of a search. */
+/* Where a path is looked up, and whose file is accepted there. */
 enum path_kind {
-	PATH_ANYWHERE = 'a', /* in the process's root and the host's; root's file, or the owner's */
-	PATH_TRUSTED = 't',  /* on the host, whoever owns it */
+	/* In the process's root and the host's; owned by root or the program's owner. */
+	PATH_ANYWHERE = 'a',
+	PATH_TRUSTED = 't', /* on the host, whoever owns it */
 };
 
 struct debug_places {

@@ -25,7 +25,7 @@ struct download {
 	uint64_t room;
 };
 
-static size_t body_take(const char *data, size_t size, size_t count, void *context)
+static size_t body_write(const char *data, size_t size, size_t count, void *context)
 {
 	struct download *download = context;
 	struct cache_folder *cache = download->client->cache;
@@ -38,7 +38,7 @@ static size_t body_take(const char *data, size_t size, size_t count, void *conte
 		download->room += more;
 		if (download->size > cache->limit / 2 || !cache_folder_make_room(cache, more))
 			download->error = -EFBIG;
-		/* A little at a time, so that no wait for the disk holds up a shutdown. */
+		/* Synced in steps, so that no long wait for the disk holds up a shutdown. */
 		else if (fdatasync(download->fd))
 			download->error = -errno;
 	}
@@ -72,7 +72,7 @@ static CURLcode transfer(struct download *download, const char *url, long *statu
 	libcurl()->easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, STALL_SECONDS);
 	libcurl()->easy_setopt(curl, CURLOPT_MAXFILESIZE_LARGE,
 			       (curl_off_t)(download->client->cache->limit / 2));
-	libcurl()->easy_setopt(curl, CURLOPT_WRITEFUNCTION, body_take);
+	libcurl()->easy_setopt(curl, CURLOPT_WRITEFUNCTION, body_write);
 	libcurl()->easy_setopt(curl, CURLOPT_WRITEDATA, download);
 	libcurl()->easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, progress_check);
 	libcurl()->easy_setopt(curl, CURLOPT_XFERINFODATA, download->client);
@@ -86,14 +86,14 @@ static CURLcode transfer(struct download *download, const char *url, long *statu
 	return code;
 }
 
-static int server_ask(struct debuginfod *client, const char *server, const char *build_id,
-		      const char *name, char *reason)
+static int server_fetch(struct debuginfod *client, const char *server, const char *build_id,
+			const char *name, char *reason)
 {
 	_cleanup_(freep) char *url = xasprintf("%s%sbuildid/%s/debuginfo", server,
 					       text_ends_with(server, "/") ? "" : "/", build_id);
 	_cleanup_(closep) int fd =
 		cache_folder_open(client->cache, name, O_WRONLY | O_CREAT | O_TRUNC);
-	struct download download = { client, fd, MIN(fd, 0), 0, 0 };
+	struct download download = { .client = client, .fd = fd, .error = MIN(fd, 0) };
 	long status = 0;
 	CURLcode code = fd < 0 ? CURLE_WRITE_ERROR : transfer(&download, url, &status);
 
@@ -131,7 +131,7 @@ int debuginfod_fetch(struct debuginfod *client, const struct build_id *id,
 	vector_foreach(server, &client->urls) {
 		int err = client->is_stopping ?
 				  -ECANCELED :
-				  server_ask(client, *server, build_id, partial, reason);
+				  server_fetch(client, *server, build_id, partial, reason);
 
 		if (!err && renameat(folder, partial, folder, name) == 0)
 			return 0;

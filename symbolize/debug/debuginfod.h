@@ -18,8 +18,9 @@ struct debuginfod {
 };
 
 /*
- * It blocks, and one thread at a time may call it. Returns -ENOENT if no server has the file, and
- * for any other error says why in @reason. A file may take half of the cache.
+ * Downloads the debug file of @id. It blocks, and one thread at a time may call it. Returns -ENOENT
+ * if no server has the file, and for any other error says why in @reason. A file may take half of
+ * the cache.
  */
 int debuginfod_fetch(struct debuginfod *client, const struct build_id *id,
 		     char reason[DEBUGINFOD_REASON_SIZE]);

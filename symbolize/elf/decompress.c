@@ -39,7 +39,10 @@ static uint8_t *xz_decompress(struct cursor data, uint64_t *size)
 	return result == LZMA_STREAM_END ? out.items : refuse(out.items, EINVAL);
 }
 
-/* Most of the time for a batch of names goes here, so it is not left to zlib. */
+/*
+ * Most of the time for a batch of names goes here, so it uses libdeflate, which is faster than
+ * zlib.
+ */
 static bool inflate_whole(struct cursor data, uint8_t *bytes, size_t size)
 {
 	struct libdeflate_decompressor *state = libdeflate_alloc_decompressor();

@@ -1,3 +1,4 @@
+/* Decompresses an ELF section. The input is untrusted. */
 #pragma once
 
 #include "base/cursor.h"

@@ -73,7 +73,7 @@ int dwarf_view_init(struct dwarf_view *view, struct elf_file *file)
 		struct cursor bytes = section_read(file, kinds[i - FIRST_SECTION]);
 		Elf_Scn *section = elf_getscn(view->elf, i);
 
-		/* Which of the two libdw takes depends on its version. */
+		/* Whether libdw uses elf_getdata() or elf_rawdata() depends on its version. */
 		data_replace(elf_getdata(section, NULL), bytes);
 		data_replace(elf_rawdata(section, NULL), bytes);
 	}

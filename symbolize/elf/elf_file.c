@@ -129,13 +129,16 @@ bool elf_has_section(const struct elf_file *file, const char *name)
 static struct cursor section_inflate(struct elf_file *file, enum compression compression,
 				     struct cursor data, uint64_t size)
 {
-	struct unpacked_section section = { data, unpacked_find(file->kept, data), false };
+	struct unpacked_section section = { .packed = data,
+					    .bytes = unpacked_find(file->cached, data) };
 
 	if (section.bytes.failed) {
 		uint8_t *bytes = decompress(compression, data, &size);
 
 		file->was_too_large |= !bytes && errno == ENOMEM;
-		section = (struct unpacked_section){ data, cursor_over(bytes, size), true };
+		section = (struct unpacked_section){ .packed = data,
+						     .bytes = cursor_over(bytes, size),
+						     .is_fresh = true };
 	}
 	if (!section.bytes.failed)
 		vector_push(&file->unpacked, section);
@@ -149,7 +152,7 @@ struct elf_section elf_section(struct elf_file *file, const char *name)
 	GElf_Shdr header;
 
 	if (!section_find(file, name, &header))
-		return (struct elf_section){ cursor_over(NULL, 0), 0, 0 };
+		return (struct elf_section){ .data = cursor_over(NULL, 0) };
 	data = elf_range(file, header.sh_offset, header.sh_size);
 	if (header.sh_flags & SHF_COMPRESSED) {
 		uint32_t type = cursor_uint(&data, word);
@@ -167,7 +170,9 @@ struct elf_section elf_section(struct elf_file *file, const char *name)
 	} else if (text_equal(name, ".gnu_debugdata")) {
 		data = section_inflate(file, COMPRESSION_XZ, data, 0);
 	}
-	return (struct elf_section){ data, header.sh_addr, header.sh_entsize };
+	return (struct elf_section){ .data = data,
+				     .address = header.sh_addr,
+				     .entry_size = header.sh_entsize };
 }
 
 /* Sets *@address to that of the entry's value, if there is one. */
@@ -280,8 +285,8 @@ void elf_list_code_pointers(const struct elf_file *file, struct u64_vector *ret)
 	u64_vector_sort_unique(ret);
 }
 
-/* A place in the defined and named symbols of .symtab and .dynsym. It starts zeroed. */
-struct symbol_walk {
+/* An iterator over the defined and named symbols of .symtab and .dynsym. It starts zeroed. */
+struct symbol_iterator {
 	Elf_Scn *section;
 	Elf_Data *data;
 	struct cursor strings;
@@ -289,46 +294,48 @@ struct symbol_walk {
 	GElf_Sym entry;
 };
 
-static bool symbol_table_next(const struct elf_file *file, struct symbol_walk *walk)
+static bool symbol_table_next(const struct elf_file *file, struct symbol_iterator *iterator)
 {
-	while ((walk->section = elf_nextscn(file->elf, walk->section))) {
+	while ((iterator->section = elf_nextscn(file->elf, iterator->section))) {
 		GElf_Shdr header, strings;
 
-		if (!gelf_getshdr(walk->section, &header) ||
+		if (!gelf_getshdr(iterator->section, &header) ||
 		    (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM) ||
 		    !gelf_getshdr(elf_getscn(file->elf, header.sh_link), &strings))
 			continue;
-		walk->strings = elf_range(file, strings.sh_offset, strings.sh_size);
-		while (cursor_left(&walk->strings) && walk->strings.end[-1])
-			walk->strings.end--;
-		walk->data = elf_getdata(walk->section, NULL);
-		walk->index = 0;
+		iterator->strings = elf_range(file, strings.sh_offset, strings.sh_size);
+		while (cursor_left(&iterator->strings) && iterator->strings.end[-1])
+			iterator->strings.end--;
+		iterator->data = elf_getdata(iterator->section, NULL);
+		iterator->index = 0;
 		return true;
 	}
 	return false;
 }
 
-static bool symbol_next(const struct elf_file *file, struct symbol_walk *walk,
+static bool symbol_next(const struct elf_file *file, struct symbol_iterator *iterator,
 			struct elf_symbol *ret)
 {
-	const GElf_Sym *entry = &walk->entry;
+	const GElf_Sym *entry = &iterator->entry;
 
 	do {
-		while (walk->data && gelf_getsym(walk->data, ++walk->index, &walk->entry)) {
+		while (iterator->data &&
+		       gelf_getsym(iterator->data, ++iterator->index, &iterator->entry)) {
 			int type = GELF_ST_TYPE(entry->st_info);
 
 			if (entry->st_shndx == SHN_UNDEF || !entry->st_name ||
-			    entry->st_name >= cursor_left(&walk->strings))
+			    entry->st_name >= cursor_left(&iterator->strings))
 				continue;
-			*ret = (struct elf_symbol){ (const char *)walk->strings.position +
-							    entry->st_name,
-						    entry->st_value,
-						    MIN(entry->st_size, UINT32_MAX),
-						    GELF_ST_BIND(entry->st_info),
-						    type == STT_FUNC || type == STT_GNU_IFUNC };
+			*ret = (struct elf_symbol){
+				.name = (const char *)iterator->strings.position + entry->st_name,
+				.address = entry->st_value,
+				.size = MIN(entry->st_size, UINT32_MAX),
+				.binding = GELF_ST_BIND(entry->st_info),
+				.is_function = type == STT_FUNC || type == STT_GNU_IFUNC,
+			};
 			return true;
 		}
-	} while (symbol_table_next(file, walk));
+	} while (symbol_table_next(file, iterator));
 	return false;
 }
 
@@ -337,8 +344,8 @@ void elf_symbols_visit(const struct elf_file *file, const struct elf_file *progr
 {
 	struct elf_symbol symbol;
 
-	for (struct symbol_walk walk = {}; symbol_next(file, &walk, &symbol);)
-		if ((symbol.is_function || GELF_ST_TYPE(walk.entry.st_info) == STT_NOTYPE) &&
+	for (struct symbol_iterator iterator = {}; symbol_next(file, &iterator, &symbol);)
+		if ((symbol.is_function || GELF_ST_TYPE(iterator.entry.st_info) == STT_NOTYPE) &&
 		    elf_code_segment(program, symbol.address))
 			visit(&symbol, context);
 }
@@ -347,8 +354,8 @@ static struct elf_symbol symbol_find(const struct elf_file *file, const char *na
 {
 	struct elf_symbol symbol;
 
-	for (struct symbol_walk walk = {}; symbol_next(file, &walk, &symbol);)
-		if (GELF_ST_TYPE(walk.entry.st_info) == type && text_equal(symbol.name, name))
+	for (struct symbol_iterator iterator = {}; symbol_next(file, &iterator, &symbol);)
+		if (GELF_ST_TYPE(iterator.entry.st_info) == type && text_equal(symbol.name, name))
 			return symbol;
 	return (struct elf_symbol){};
 }

@@ -15,7 +15,7 @@ struct elf_file {
 	GElf_Ehdr header;
 	VECTOR(GElf_Phdr) segments;
 	VECTOR(GElf_Phdr) code; /* the executable ones, cut to the file, in order of address */
-	struct cursor kept;	/* sections that an earlier read has decompressed */
+	struct cursor cached;	/* sections that an earlier read has decompressed */
 	VECTOR(struct unpacked_section) unpacked;
 	bool was_too_large; /* a section did not fit in memory */
 };

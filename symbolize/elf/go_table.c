@@ -52,8 +52,7 @@ static bool header_read(const struct elf_file *file, uint64_t address, struct go
 	if (header.failed || table.names.failed || table.values.failed ||
 	    table.function_count >= cursor_left(&table.functions) / 8)
 		return false;
-	/* Go 1.26 dropped the start of the text from the header. Every version has it in its
-	 * module. */
+	/* Go 1.26 dropped the text's start from the header. moduledata always has it. */
 	if (!table.text)
 		table.text = elf_pointer_at(file, go_module_find(file, &table) + MODULE_TEXT);
 	if (!elf_code_segment(file, table.text))
@@ -62,7 +61,7 @@ static bool header_read(const struct elf_file *file, uint64_t address, struct go
 	return true;
 }
 
-/* An outside linker merges the table into other read-only data. */
+/* An external linker merges the table into other read-only data. */
 static bool header_search(const struct elf_file *file, struct go_table *ret)
 {
 	static const uint8_t after_version[] = { 0xff, 0xff, 0xff, 0, 0 };
@@ -150,18 +149,18 @@ bool go_table_function(const struct go_table *table, uint64_t index, struct go_f
 	return !entry.failed && !record.failed && ret->start < ret->end;
 }
 
-bool go_stretch_next(const struct go_table *table, const struct go_function *function,
-		     struct cursor *values, struct go_stretch *stretch)
+bool go_pc_range_next(const struct go_table *table, const struct go_function *function,
+		      struct cursor *values, struct go_pc_range *range)
 {
 	uint32_t zigzag = cursor_uleb(values), length;
 
-	if (!stretch->end)
-		*stretch = (struct go_stretch){ .end = function->start, .value = -1 };
+	if (!range->end)
+		*range = (struct go_pc_range){ .end = function->start, .value = -1 };
 	else if (!zigzag)
 		return false;
 	length = cursor_uleb(values);
-	stretch->value += zigzag & 1 ? ~(int64_t)(zigzag >> 1) : zigzag >> 1;
-	stretch->start = stretch->end;
-	stretch->end = MIN(stretch->start + (uint64_t)length * table->quantum, function->end);
-	return !values->failed && stretch->start < function->end;
+	range->value += zigzag & 1 ? ~(int64_t)(zigzag >> 1) : zigzag >> 1;
+	range->start = range->end;
+	range->end = MIN(range->start + (uint64_t)length * table->quantum, function->end);
+	return !values->failed && range->start < function->end;
 }

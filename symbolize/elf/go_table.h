@@ -35,8 +35,8 @@ struct go_function {
 	uint32_t start_line;
 };
 
-/* A stretch of a function in which one of its tables has one value. */
-struct go_stretch {
+/* A range of a function's code in which one of its tables has one value. */
+struct go_pc_range {
 	uint64_t start;
 	uint64_t end;
 	int64_t value;
@@ -48,9 +48,9 @@ int go_table_find(struct elf_file *file, struct go_table *ret);
 /* Functions are in order of address. */
 bool go_table_function(const struct go_table *table, uint64_t index, struct go_function *ret);
 
-/* Steps @stretch, which starts zeroed, through the table @values. Returns false at the end. */
-bool go_stretch_next(const struct go_table *table, const struct go_function *function,
-		     struct cursor *values, struct go_stretch *stretch);
+/* Steps @range, which starts zeroed, through the table @values. Returns false at the end. */
+bool go_pc_range_next(const struct go_table *table, const struct go_function *function,
+		      struct cursor *values, struct go_pc_range *range);
 
 /* The address of the runtime's description of this file, runtime.moduledata, or 0. */
 uint64_t go_module_find(const struct elf_file *file, const struct go_table *table);

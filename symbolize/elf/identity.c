@@ -5,7 +5,7 @@
 #include "base/macros.h"
 #include "symbolize/elf/go_table.h"
 
-static struct build_id build_id_take(struct cursor bytes)
+static struct build_id build_id_copy(struct cursor bytes)
 {
 	struct build_id id = { .size = MIN(cursor_left(&bytes), MAX_BUILD_ID_SIZE) };
 
@@ -42,7 +42,7 @@ static struct build_id build_id_read(struct elf_file *file)
 		if (id.failed && segment->p_type == PT_NOTE)
 			id = build_id_in(elf_range(file, segment->p_offset, segment->p_filesz),
 					 segment->p_align == 8 ? 8 : 4);
-	return build_id_take(id);
+	return build_id_copy(id);
 }
 
 static void path_set(struct debug_link *link, const char *path)
@@ -64,7 +64,7 @@ static void links_read(struct elf_file *file, struct file_facts *facts)
 
 	data = elf_section(file, ".gnu_debugaltlink").data;
 	path_set(&facts->shared_file, cursor_string(&data));
-	facts->shared_file.build_id = build_id_take(data);
+	facts->shared_file.build_id = build_id_copy(data);
 }
 
 /* DWARF 5's own form of dwz's link has a checksum, which serves as the shared file's build ID. */
@@ -78,10 +78,10 @@ static void supplement_read(struct elf_file *file, struct file_facts *facts)
 	if (checksum.failed)
 		return;
 	if (is_shared_file) {
-		facts->build_id = facts->debug_file.build_id = build_id_take(checksum);
+		facts->build_id = facts->debug_file.build_id = build_id_copy(checksum);
 		return;
 	}
-	facts->shared_file = (struct debug_link){ .build_id = build_id_take(checksum) };
+	facts->shared_file = (struct debug_link){ .build_id = build_id_copy(checksum) };
 	path_set(&facts->shared_file, path);
 }
 
@@ -120,8 +120,9 @@ void elf_identify(struct elf_file *file, struct file_facts *facts)
 	vector_foreach(segment, &file->code)
 		if (facts->segment_count < MAX_CODE_SEGMENTS)
 			facts->segments[facts->segment_count++] =
-				(struct code_segment){ segment->p_offset, segment->p_vaddr,
-						       segment->p_filesz };
+				(struct code_segment){ .offset = segment->p_offset,
+						       .address = segment->p_vaddr,
+						       .size = segment->p_filesz };
 	qsort(facts->segments, facts->segment_count, sizeof(facts->segments[0]), segment_compare);
 }
 

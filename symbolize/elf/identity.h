@@ -4,7 +4,7 @@
 #include "symbolize/elf/elf_file.h"
 #include "symbolize/file_facts.h"
 
-/* Fills in all of @facts, which starts zeroed, but how much of the code has unwind rules. */
+/* Fills in all of @facts, which starts zeroed, except how much of the code has unwind rules. */
 void elf_identify(struct elf_file *file, struct file_facts *facts);
 
 /* Whether @file, with its @facts, is the one that @link asks for. */

@@ -2,7 +2,7 @@
 
 #include <libdeflate.h>
 
-/* Three files have no more that are of use. */
+/* More than the useful sections of a program, its debug file and its dwz file together. */
 #define MAX_SECTIONS 64
 
 static uint32_t checksum(struct cursor bytes)
@@ -12,26 +12,29 @@ static uint32_t checksum(struct cursor bytes)
 
 struct unpacked_header unpacked_header_make(const struct unpacked_section *section)
 {
-	return (struct unpacked_header){ cursor_left(&section->packed),
-					 cursor_left(&section->bytes), checksum(section->packed),
-					 checksum(section->bytes) };
+	return (struct unpacked_header){
+		.packed_size = cursor_left(&section->packed),
+		.size = cursor_left(&section->bytes),
+		.packed_checksum = checksum(section->packed),
+		.checksum = checksum(section->bytes),
+	};
 }
 
-struct cursor unpacked_find(struct cursor kept, struct cursor packed)
+struct cursor unpacked_find(struct cursor cached, struct cursor packed)
 {
-	struct unpacked_header header, right;
+	struct unpacked_header header, expected;
 	const uint8_t *start;
 
-	for (int i = 0; i < MAX_SECTIONS && (start = cursor_bytes(&kept, sizeof(header))); i++) {
+	for (int i = 0; i < MAX_SECTIONS && (start = cursor_bytes(&cached, sizeof(header))); i++) {
 		struct unpacked_section section = { .packed = packed };
 
 		memcpy(&header, start, sizeof(header));
-		section.bytes = cursor_slice(&kept, header.size);
-		cursor_bytes(&kept, unpacked_padded(header.size) - header.size);
-		if (kept.failed || header.packed_size != cursor_left(&packed))
+		section.bytes = cursor_slice(&cached, header.size);
+		cursor_bytes(&cached, unpacked_padded(header.size) - header.size);
+		if (cached.failed || header.packed_size != cursor_left(&packed))
 			continue;
-		right = unpacked_header_make(&section);
-		if (memcmp(&header, &right, sizeof(header)) == 0)
+		expected = unpacked_header_make(&section);
+		if (memcmp(&header, &expected, sizeof(header)) == 0)
 			return section.bytes;
 	}
 	return cursor_over(NULL, 0);

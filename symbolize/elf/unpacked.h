@@ -18,7 +18,7 @@ struct unpacked_header {
 struct unpacked_section {
 	struct cursor packed;
 	struct cursor bytes;
-	bool is_fresh; /* it was not found, so its bytes are allocated */
+	bool is_fresh; /* it was not cached, so @bytes is allocated */
 };
 
 static inline uint64_t unpacked_padded(uint64_t size)
@@ -28,5 +28,5 @@ static inline uint64_t unpacked_padded(uint64_t size)
 
 struct unpacked_header unpacked_header_make(const struct unpacked_section *section);
 
-/* What @packed decompresses to, if @kept has that. Otherwise the cursor has failed. */
-struct cursor unpacked_find(struct cursor kept, struct cursor packed);
+/* What @packed decompresses to, if @cached has that. Otherwise the cursor has failed. */
+struct cursor unpacked_find(struct cursor cached, struct cursor packed);

@@ -3,10 +3,10 @@
 #include "base/cleanup.h"
 #include "base/macros.h"
 
-/* The asked queries, and one for each cached range to keep it current, in order of address. */
+/* The caller's queries, and one to refresh each cached range, in order of address. */
 struct plan {
 	struct jit_queries queries;
-	struct u64_vector places; /* by the number of an asked query: where it is in there */
+	struct u64_vector places; /* the index in @queries of each of the caller's queries */
 	struct name_list found;
 };
 
@@ -38,11 +38,11 @@ static struct jit_query query_make(const struct jit_cache *cache, uint64_t addre
 {
 	const struct name_range *range = name_list_find(&cache->names, address);
 
-	return (struct jit_query){ { address, range ? range->start : 0,
-				     range ? range->end : UINT64_MAX },
-				   moment,
-				   range && range->depth,
-				   false };
+	return (struct jit_query){ .spot = { .address = address,
+					     .low = range ? range->start : 0,
+					     .high = range ? range->end : UINT64_MAX },
+				   .moment = moment,
+				   .is_named = range && range->depth };
 }
 
 static void plan_make(struct plan *plan, const struct jit_cache *cache,

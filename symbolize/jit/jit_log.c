@@ -21,9 +21,9 @@ static void restart(struct jit_scan *scan)
 {
 	*scan->progress = (struct jit_progress){ .format = scan->progress->format };
 	vector_foreach(query, scan->queries)
-		*query = (struct jit_query){
-			{ query->spot.address, 0, UINT64_MAX }, query->moment, false, false
-		};
+		*query = (struct jit_query){ .spot = { .address = query->spot.address,
+						       .high = UINT64_MAX },
+					     .moment = query->moment };
 }
 
 static void name_add(struct jit_scan *scan, size_t index, struct name_list *names)

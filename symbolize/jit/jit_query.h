@@ -15,7 +15,7 @@ enum jit_format {
 	JIT_DUMP,
 };
 
-/* How far a log has been read. Zero but for the format, it stands at the start. */
+/* How far a log has been read. With only @format set, it is at the start. */
 struct jit_progress {
 	uint64_t position;
 	uint64_t latest; /* the highest moment of any entry */
@@ -27,9 +27,9 @@ struct jit_progress {
 /* An entry's moment is its time in a jitdump file, and its position in a perf map. */
 struct jit_query {
 	struct spot spot;
-	uint64_t moment;   /* the newest entry up to this names the address */
-	uint32_t is_named; /* by what was read before; cleared if that no longer holds */
-	uint32_t is_stale; /* there is an entry that is newer still */
+	uint64_t moment;   /* the newest entry up to this moment names the address */
+	uint32_t is_named; /* by the cache; cleared if a later entry replaces that name */
+	uint32_t is_stale; /* the address has an entry after @moment */
 };
 
 /* In order of address. */

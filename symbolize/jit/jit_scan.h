@@ -37,6 +37,6 @@ struct cursor jit_scan_bytes(struct jit_scan *scan, uint64_t position, size_t wa
 
 void jit_scan_offer(struct jit_scan *scan, const struct jit_entry *entry);
 
-/* Each offers the whole entries from the progress on, and moves it past them. */
+/* Each calls jit_scan_offer() for the complete entries past scan->progress, and advances that. */
 void perf_map_scan(struct jit_scan *scan);
 void jitdump_scan(struct jit_scan *scan);

@@ -1,4 +1,4 @@
-/* A header, and records that each start with their kind, size and time. */
+/* Parses a jitdump file: a header, and records that each start with their kind, size and time. */
 #include "base/cleanup.h"
 #include "base/macros.h"
 #include "base/text.h"
@@ -28,7 +28,7 @@ struct move {
 	size_t query;
 };
 
-/* Returns false if it is not whole yet, or the file makes no sense from here on. */
+/* Returns false if the record is incomplete or malformed. */
 static bool record_read(struct jit_scan *scan, uint64_t position, struct record *ret)
 {
 	struct cursor data = jit_scan_bytes(scan, position, MOVE_SIZE);
@@ -92,7 +92,7 @@ void jitdump_scan(struct jit_scan *scan)
 		return;
 	for (*position = MAX(*position, first); record_read(scan, *position, &record);
 	     *position += record.size) {
-		/* By any clock but that of the samples, the newest entry wins. */
+		/* If the file's clock is not that of the samples, the newest entry wins. */
 		if (flags & FLAG_PROCESSOR_CLOCK || record.entry.moment > scan->now)
 			record.entry.moment = 0;
 		jit_scan_offer(scan, &record.entry);

@@ -1,4 +1,4 @@
-/* Each line is "START SIZE NAME", with the numbers in hex. */
+/* Parses a perf map. Each line is "START SIZE NAME", with the numbers in hex. */
 #include "symbolize/jit/jit_scan.h"
 
 /* A longer line is left out. */
@@ -11,7 +11,7 @@ static int digit_value(uint8_t c)
 	return (c | 0x20) >= 'a' && (c | 0x20) <= 'f' ? (c | 0x20) - 'a' + 10 : -1;
 }
 
-/* The line's end stops each loop. */
+/* Reads a hex field. The line's newline stops each loop. */
 static bool field_read(const uint8_t **at, uint64_t *ret)
 {
 	const uint8_t *next = *at;
@@ -36,8 +36,9 @@ static bool field_read(const uint8_t **at, uint64_t *ret)
 }
 
 /*
- * A JVM keeps no log. It lists the code of one moment, in lines that start with two numbers of 16
- * digits. Its stubs stay for good, but the place of a method, CLASS.NAME(...), may be used again.
+ * A JVM's perf map is a dump and not a log. It lists the code of one moment, in lines that start
+ * with two numbers of 16 digits. Its stubs stay for good, but the place of a method,
+ * CLASS.NAME(...), may be used again.
  */
 static bool is_method_in_dump(const uint8_t *line, const uint8_t *name, size_t length)
 {

@@ -17,7 +17,7 @@ struct expansion {
 	jmp_buf escape;
 };
 
-static void piece_take(const char *text, size_t size, void *context)
+static void output_append(const char *text, size_t size, void *context)
 {
 	struct expansion *expansion = context;
 
@@ -33,11 +33,11 @@ static bool expand(const char *symbol, int options, struct buffer *out)
 
 	if (setjmp(expansion.escape))
 		return false;
-	if (rust_demangle_callback(symbol, 0, piece_take, &expansion))
+	if (rust_demangle_callback(symbol, 0, output_append, &expansion))
 		return true;
 	out->count = 0;
 	/* The limit would refuse any symbol over 1,024 bytes. Printing keeps a limit of its own. */
-	return cplus_demangle_v3_callback(symbol, options | DMGL_NO_RECURSE_LIMIT, piece_take,
+	return cplus_demangle_v3_callback(symbol, options | DMGL_NO_RECURSE_LIMIT, output_append,
 					  &expansion);
 }
 

@@ -1,4 +1,4 @@
-/* Makes symbols readable. The time that takes has no bound, so strangers' belong in the sandbox. */
+/* Demangling can take any time, so untrusted symbols are demangled in the sandbox. */
 #pragma once
 
 #include "symbolize/name_list.h"

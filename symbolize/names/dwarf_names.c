@@ -1,4 +1,4 @@
-/* Walks only the units that hold a query, and in them only the scopes that do. */
+/* Reads only the DWARF units that hold a query, and in them only the scopes that do. */
 #include "symbolize/names/dwarf_names.h"
 
 #include <dwarf.h>
@@ -22,8 +22,8 @@ struct session {
 	Dwarf *dwarf;
 	Dwarf *shared;
 	size_t rows;
-	struct queries further; /* which join the others at the end */
-	size_t further_left;
+	struct queries read_ahead; /* nearby lines, which join the queries at the end */
+	size_t read_ahead_left;
 };
 
 struct unit {
@@ -36,7 +36,7 @@ struct unit {
 	Dwarf_Lines *lines;
 	size_t rows;
 	struct u32_vector claimed;
-	size_t homeless;       /* claimed queries that are in no function yet */
+	size_t unplaced;       /* claimed queries that are in no function yet */
 	uint64_t discarded_to; /* see range_is_live() */
 	bool is_thorough;
 };
@@ -135,7 +135,7 @@ static void frame_push(struct unit *unit, struct query *query, const struct name
 		vector_last(&query->frames)->line = frame->line;
 		query->is_cut = !frame->symbol || query->frames.count == MAX_INLINE_DEPTH;
 	} else {
-		unit->homeless--;
+		unit->unplaced--;
 	}
 	if (!query->is_cut)
 		vector_push(&query->frames, (struct name_frame){ .symbol = frame->symbol,
@@ -161,10 +161,10 @@ static bool function_enter(struct unit *unit, Dwarf_Die *die, size_t depth)
 
 			if (query->unit != unit->offset)
 				continue;
-			/* Of functions folded into one, the last has the last word on its lines. */
+			/* Of functions folded into one, the last provides the lines. */
 			if (!depth && query->frames.count && !unit->is_thorough) {
 				query->frames.count = query->is_cut = 0;
-				unit->homeless++;
+				unit->unplaced++;
 			}
 			if (query->frames.count != depth || query->is_cut)
 				continue;
@@ -185,7 +185,7 @@ static bool holds_code(int tag)
 }
 
 /* @depth is the number of frames that @scope is inside of. */
-static void scope_walk(struct unit *unit, Dwarf_Die *scope, size_t depth, size_t nesting)
+static void scope_visit(struct unit *unit, Dwarf_Die *scope, size_t depth, size_t nesting)
 {
 	Dwarf_Die die;
 
@@ -196,10 +196,10 @@ static void scope_walk(struct unit *unit, Dwarf_Die *scope, size_t depth, size_t
 		bool is_function = tag == (depth ? DW_TAG_inlined_subroutine : DW_TAG_subprogram);
 
 		if (is_function && function_enter(unit, &die, depth))
-			scope_walk(unit, &die, depth + 1, nesting + 1);
+			scope_visit(unit, &die, depth + 1, nesting + 1);
 		else if (holds_code(tag) || (unit->is_thorough && !depth))
-			scope_walk(unit, &die, depth, nesting + 1);
-	} while ((depth || unit->homeless || !unit->is_thorough) &&
+			scope_visit(unit, &die, depth, nesting + 1);
+	} while ((depth || unit->unplaced || !unit->is_thorough) &&
 		 dwarf_siblingof(&die, &die) == 0);
 }
 
@@ -273,19 +273,19 @@ static void queries_claim(struct unit *unit)
 
 static void claimed_resolve(struct unit *unit)
 {
-	unit->homeless = unit->claimed.count;
+	unit->unplaced = unit->claimed.count;
 	unit->is_thorough = false;
-	scope_walk(unit, &unit->die, 0, 0);
+	scope_visit(unit, &unit->die, 0, 0);
 	/* Lambdas and methods may be defined inside a type or another function. */
 	unit->is_thorough = true;
-	if (unit->homeless)
-		scope_walk(unit, &unit->die, 0, 0);
+	if (unit->unplaced)
+		scope_visit(unit, &unit->die, 0, 0);
 	vector_foreach(index, &unit->claimed)
 		line_find(unit, &unit->queries->items[*index]);
 }
 
 /* The lines around each claimed query, as far as its symbol and its unit go. */
-static void further_list(const struct unit *unit, size_t most, struct queries *further)
+static void read_ahead_list(const struct unit *unit, size_t limit, struct queries *read_ahead)
 {
 	uint64_t done = 0;
 
@@ -296,39 +296,40 @@ static void further_list(const struct unit *unit, size_t most, struct queries *f
 					0;
 
 		for (size_t row = middle - MIN(middle, NEARBY_ROWS);
-		     middle && row < middle + NEARBY_ROWS && further->count < most; row++) {
+		     middle && row < middle + NEARBY_ROWS && read_ahead->count < limit; row++) {
 			uint64_t address = row_address(unit, row);
 
 			if (address <= done || address < query->spot.low ||
 			    address >= query->spot.high)
 				continue;
-			vector_push(further, *query);
-			vector_last(further)->spot.address = done = address;
-			vector_last(further)->offset += address - query->spot.address;
+			vector_push(read_ahead, *query);
+			vector_last(read_ahead)->spot.address = done = address;
+			vector_last(read_ahead)->offset += address - query->spot.address;
 		}
 	}
 }
 
-static void further_resolve(struct unit *unit, struct queries *further, struct session *session)
+static void read_ahead_resolve(struct unit *unit, struct queries *read_ahead,
+			       struct session *session)
 {
 	struct queries *asked = unit->queries;
 
-	further->strings = asked->strings;
-	unit->queries = further;
+	read_ahead->strings = asked->strings;
+	unit->queries = read_ahead;
 	unit->claimed.count = 0;
-	for (size_t i = 0; i < further->count; i++)
+	for (size_t i = 0; i < read_ahead->count; i++)
 		vector_push(&unit->claimed, i);
 	claimed_resolve(unit);
-	boundaries_spread(further);
-	asked->strings = further->strings;
-	vector_foreach(query, further)
-		vector_push(&session->further, *query);
-	session->further_left -= further->count;
+	boundaries_spread(read_ahead);
+	asked->strings = read_ahead->strings;
+	vector_foreach(query, read_ahead)
+		vector_push(&session->read_ahead, *query);
+	session->read_ahead_left -= read_ahead->count;
 }
 
 static int unit_resolve(struct unit *unit, struct session *session)
 {
-	_cleanup_(vector_freep) struct queries further = {};
+	_cleanup_(vector_freep) struct queries read_ahead = {};
 
 	queries_claim(unit);
 	if (!unit->claimed.count)
@@ -340,11 +341,11 @@ static int unit_resolve(struct unit *unit, struct session *session)
 	dwarf_getsrcfiles(&unit->die, &unit->files, NULL);
 	unit->directory = inherited_string(&unit->die, DW_AT_comp_dir);
 
-	if (session->further_left)
-		further_list(unit, session->further_left, &further);
+	if (session->read_ahead_left)
+		read_ahead_list(unit, session->read_ahead_left, &read_ahead);
 	claimed_resolve(unit);
-	if (further.count)
-		further_resolve(unit, &further, session);
+	if (read_ahead.count)
+		read_ahead_resolve(unit, &read_ahead, session);
 	return 0;
 }
 
@@ -368,7 +369,7 @@ static int session_begin(struct session *session)
 static void session_deinit(struct session *session)
 {
 	session_end(session);
-	vector_free(&session->further);
+	vector_free(&session->read_ahead);
 	dwarf_view_deinit(&session->views[0]);
 	dwarf_view_deinit(&session->views[1]);
 }
@@ -423,21 +424,23 @@ static int units_visit(struct session *session, const struct elf_file *program,
 	likely_units_list(session->dwarf, queries, &likely);
 	vector_foreach(unit, &likely)
 		err = err   ?:
-			      unit_visit(session,
-					 (struct unit){ program, queries, .offset = *unit });
+			      unit_visit(session, (struct unit){ .program = program,
+								 .queries = queries,
+								 .offset = *unit });
 	for (; !err && has_unclaimed(queries, &first); offset = next) {
 		if (dwarf_nextcu(session->dwarf, offset, &next, &header_size, NULL, NULL, NULL))
 			return offset ? 0 : -ENOEXEC;
-		err = unit_visit(session,
-				 (struct unit){ program, queries, .offset = offset + header_size });
+		err = unit_visit(session, (struct unit){ .program = program,
+							 .queries = queries,
+							 .offset = offset + header_size });
 	}
 	return err;
 }
 
 int dwarf_names_resolve(const struct elf_file *program, struct elf_file *debug,
-			struct elf_file *shared, size_t further, struct queries *queries)
+			struct elf_file *shared, size_t read_ahead, struct queries *queries)
 {
-	_cleanup_(session_deinit) struct session session = { .further_left = further };
+	_cleanup_(session_deinit) struct session session = { .read_ahead_left = read_ahead };
 	int err = dwarf_view_init(&session.views[0], debug);
 
 	if (!err && shared)
@@ -445,7 +448,7 @@ int dwarf_names_resolve(const struct elf_file *program, struct elf_file *debug,
 	err = err ?: session_begin(&session);
 	err = err ?: units_visit(&session, program, queries);
 	boundaries_spread(queries);
-	vector_foreach(query, &session.further)
+	vector_foreach(query, &session.read_ahead)
 		vector_push(queries, *query);
 	return err;
 }

@@ -11,7 +11,7 @@
 #include "symbolize/names/symbols.h"
 
 /* What one read adds to the offsets that it was asked for. */
-#define MAX_FURTHER_LINES 4096
+#define MAX_READ_AHEAD_LINES 4096
 #define MAX_NEIGHBOURS 32768
 #define NEIGHBOURHOOD 8192
 #define FUNCTION_ALIGNMENT 16
@@ -37,15 +37,15 @@ static void query_add(const struct elf_file *file, struct query query, struct qu
 {
 	vector_foreach(segment, &file->code)
 		if (query.offset - segment->p_offset < segment->p_filesz)
-			query.spot =
-				(struct spot){ query.offset - segment->p_offset + segment->p_vaddr,
-					       segment->p_vaddr,
-					       segment->p_vaddr + segment->p_filesz };
+			query.spot = (struct spot){ .address = query.offset - segment->p_offset +
+							       segment->p_vaddr,
+						    .low = segment->p_vaddr,
+						    .high = segment->p_vaddr + segment->p_filesz };
 	if (query.spot.high || !query.is_guess)
 		vector_push(queries, query);
 }
 
-/* Functions that run together lie together. */
+/* Reads ahead around each offset, since functions that run together tend to lie together. */
 static void neighbours_add(const struct elf_file *file, const struct u64_vector *offsets,
 			   struct queries *queries)
 {
@@ -111,7 +111,7 @@ int elf_names_add_dwarf(struct elf_names *names)
 	if (!is_wanted || !has_dwarf(debug))
 		return -ENOENT;
 	err = dwarf_names_resolve(sources->program, debug, sources->shared,
-				  sources->reads_ahead ? MAX_FURTHER_LINES : 0, &names->queries);
+				  sources->reads_ahead ? MAX_READ_AHEAD_LINES : 0, &names->queries);
 	if (err)
 		return err;
 	vector_sort(&names->queries, address_compare);
@@ -164,10 +164,13 @@ static void frame_add(struct elf_names *names, const struct query *query, struct
 	buffer_append_string(&symbol, string_get(names, frame.symbol));
 	if (query->best.binding == BINDING_STUB)
 		buffer_append_string(&symbol, "@plt");
-	name_list_add_frame(list, &(struct source_frame){ string_get(names, frame.name),
-							  buffer_string(&symbol),
-							  string_get(names, frame.file), frame.line,
-							  frame.start_line });
+	name_list_add_frame(list, &(struct source_frame){
+					  .name = string_get(names, frame.name),
+					  .symbol = buffer_string(&symbol),
+					  .file = string_get(names, frame.file),
+					  .line = frame.line,
+					  .start_line = frame.start_line,
+				  });
 }
 
 /* Made inert, a byte may become three. The outermost frame may be of any size. */

@@ -20,7 +20,7 @@ struct elf_names {
 	struct elf_file *tables[3]; /* the files that have symbols */
 	size_t table_count;
 	struct queries queries;
-	struct u64_vector names; /* by the number of a symbol: that of its name */
+	struct u64_vector names; /* the demangled name's string, by the symbol's string */
 };
 
 /* Uses all sources but DWARF, which may take long. @offsets are in the file, and distinct. */

@@ -7,8 +7,11 @@
 #define FIRST_DATA_FIELD 304
 #define LAST_DATA_FIELD 400
 
-/* So many functions' first inlined calls must make sense for a field to be that one. */
-#define PROOFS 32
+/*
+ * A field is taken for gofunc if the first inlined calls of this many functions are valid through
+ * it.
+ */
+#define CHECKED_FUNCTIONS 32
 
 struct go_namer {
 	struct go_table table;
@@ -26,17 +29,17 @@ struct inlined_call {
 static int64_t value_at(const struct go_table *table, const struct go_function *function,
 			struct cursor values, uint64_t address, struct spot *spot)
 {
-	struct go_stretch stretch = {};
+	struct go_pc_range range = {};
 
-	while (go_stretch_next(table, function, &values, &stretch)) {
-		if (address >= stretch.end)
+	while (go_pc_range_next(table, function, &values, &range)) {
+		if (address >= range.end)
 			continue;
 		if (spot)
-			spot_narrow(spot, stretch.start, stretch.end);
-		return stretch.value;
+			spot_narrow(spot, range.start, range.end);
+		return range.value;
 	}
 	if (spot)
-		spot_narrow(spot, stretch.end, UINT64_MAX);
+		spot_narrow(spot, range.end, UINT64_MAX);
 	return -1;
 }
 
@@ -62,20 +65,20 @@ static bool call_read(const struct go_namer *namer, const struct go_function *fu
 	       ret->site < function->end - function->start;
 }
 
-static bool data_is_proven(const struct go_namer *namer)
+static bool data_is_plausible(const struct go_namer *namer)
 {
 	struct go_function function;
 	struct inlined_call call;
-	size_t proofs = 0;
+	size_t checked = 0;
 
-	for (uint64_t i = 0; i < namer->table.function_count && proofs < PROOFS; i++) {
+	for (uint64_t i = 0; i < namer->table.function_count && checked < CHECKED_FUNCTIONS; i++) {
 		if (!go_table_function(&namer->table, i, &function) || function.calls == UINT32_MAX)
 			continue;
 		if (!call_read(namer, &function, 0, &call))
 			return false;
-		proofs++;
+		checked++;
 	}
-	return proofs;
+	return checked;
 }
 
 static void data_find(struct go_namer *namer, const struct elf_file *file)
@@ -84,7 +87,7 @@ static void data_find(struct go_namer *namer, const struct elf_file *file)
 
 	for (uint64_t field = FIRST_DATA_FIELD; module && field <= LAST_DATA_FIELD; field += 8) {
 		namer->data = elf_memory_at(file, elf_pointer_at(file, module + field));
-		if (data_is_proven(namer))
+		if (data_is_plausible(namer))
 			return;
 	}
 	namer->data = cursor_over(NULL, 0);
@@ -122,13 +125,19 @@ static void query_resolve(const struct go_namer *namer, const struct go_function
 	uint64_t address = query->spot.address;
 	struct spot *spot = &query->spot;
 
-	query->best = (struct elf_symbol){ function->name, function->start,
-					   function->end - function->start, BINDING_GO, true };
+	query->best = (struct elf_symbol){
+		.name = function->name,
+		.address = function->start,
+		.size = function->end - function->start,
+		.binding = BINDING_GO,
+		.is_function = true,
+	};
 	spot_narrow(spot, function->start, function->end);
 	for (;; spot = NULL) {
 		int64_t index = value_at(&namer->table, function, function->inlined, address, spot);
 		struct name_frame frame = frame_at(namer, function, address, spot);
-		struct inlined_call call = { function->name, 0, function->start_line };
+		struct inlined_call call = { .name = function->name,
+					     .start_line = function->start_line };
 
 		/* A line that may be that of an inlined function must not pass for its caller's. */
 		if (query->frames.count == MAX_INLINE_DEPTH ||

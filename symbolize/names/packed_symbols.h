@@ -10,7 +10,7 @@ struct symbol_block {
 	uint32_t plain_size;
 };
 
-/* A zeroed one is empty. */
+/* A zeroed table is empty. */
 struct packed_symbols {
 	VECTOR(struct symbol_block) blocks;
 	struct buffer bytes;

@@ -21,7 +21,8 @@ bool plt_stub_find(const struct elf_section *plt, uint64_t address, struct plt_s
 	uint8_t opcode;
 	int64_t distance;
 
-	*ret = (struct plt_stub){ plt->address + start, plt->address + start + size, 0, 0 };
+	*ret = (struct plt_stub){ .start = plt->address + start,
+				  .end = plt->address + start + size };
 	if (cursor_u32(&ahead) == ENDBR64)
 		code = ahead;
 	opcode = cursor_u8(&code);

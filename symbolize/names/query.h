@@ -16,7 +16,7 @@ struct query {
 	/* From the outermost, with their symbols but no names. Empty if only @best is known. */
 	VECTOR(struct name_frame) frames;
 	uint64_t unit; /* the DWARF unit that has claimed it, or 0 */
-	bool is_guess; /* nobody has asked for it yet, so it is worth no slow search */
+	bool is_guess; /* read ahead, so it is worth no slow search */
 	bool is_cut;   /* the last frame is at a call that cannot be followed */
 };
 

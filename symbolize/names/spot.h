@@ -3,7 +3,7 @@
 
 #include "base/vector.h"
 
-/* A sampled address, and the stretch around it that its answer holds for. */
+/* A sampled address, and the range around it that its answer holds for. */
 struct spot {
 	uint64_t address;
 	uint64_t low;

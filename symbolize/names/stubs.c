@@ -81,17 +81,24 @@ static void section_resolve(struct elf_file *file, const struct elf_section *plt
 
 		if (query->best.name)
 			continue;
-		/* One unwind record covers the whole section, so the header's name must not spread.
+		/*
+		 * One unwind record covers the whole section, so the header's name must not spread.
 		 */
 		if (!plt_stub_find(plt, query->spot.address, &stub))
-			stub = (struct plt_stub){ query->spot.address, query->spot.address + 1, 0,
-						  UINT32_MAX };
+			stub = (struct plt_stub){ .start = query->spot.address,
+						  .end = query->spot.address + 1,
+						  .index = UINT32_MAX };
 		spot_narrow(&query->spot, stub.start, stub.end);
 		name = i && query[-1].best.address == stub.start ? query[-1].best.name :
 								   stub_name(file, &stub);
 		if (name && *name)
-			query->best = (struct elf_symbol){ name, stub.start, stub.end - stub.start,
-							   BINDING_STUB, true };
+			query->best = (struct elf_symbol){
+				.name = name,
+				.address = stub.start,
+				.size = stub.end - stub.start,
+				.binding = BINDING_STUB,
+				.is_function = true,
+			};
 	}
 }
 

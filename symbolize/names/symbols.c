@@ -31,7 +31,7 @@ static bool is_better(const struct elf_symbol *a, const struct elf_symbol *b)
 #define BINDING_NOP 0xfd
 #define MAX_TRAMPOLINE_SIZE 32
 
-/* The size goes first, since most names are never read from the file. */
+/* The size is tested first, so that most names are never read from the file. */
 static bool is_trampoline(const struct elf_symbol *symbol)
 {
 	return symbol->size <= MAX_TRAMPOLINE_SIZE && symbol->binding != BINDING_NOP &&
@@ -44,11 +44,14 @@ static void symbol_offer(const struct elf_symbol *symbol, void *context)
 	struct queries *queries = context;
 	size_t end;
 
-	/* A signal handler returns to its trampoline's start, and a frame lies a byte before that.
+	/*
+	 * A signal handler returns to its trampoline's start, and a frame lies a byte before that.
 	 */
 	if (is_trampoline(symbol))
-		symbol_offer(&(struct elf_symbol){ symbol->name, symbol->address - 1, 1,
-						   BINDING_NOP, false },
+		symbol_offer(&(struct elf_symbol){ .name = symbol->name,
+						   .address = symbol->address - 1,
+						   .size = 1,
+						   .binding = BINDING_NOP },
 			     queries);
 	if (!symbol->size)
 		return;
@@ -106,7 +109,7 @@ static void label_offer(const struct elf_symbol *symbol, void *context)
 	}
 }
 
-/* They would stand between the queries of one function. */
+/* Read-ahead queries that hit no function would separate the queries of one function. */
 static void wrong_guesses_drop(struct queries *queries)
 {
 	size_t kept = 0;
@@ -181,8 +184,11 @@ void symbols_resolve(struct elf_file *const *files, size_t count,
 	vdso_bodies_resolve(files[0], queries);
 }
 
-/* The aliases of a C function are only spellings, and DWARF's is seldom the one that users know. */
-static const char *rival_symbol(const struct queries *queries, const struct query *query)
+/*
+ * DWARF's symbol for a C++ or Rust function, if the symbol table gave another. The aliases of a C
+ * function are only spellings, and DWARF's is seldom the one that users know.
+ */
+static const char *dwarf_alias(const struct queries *queries, const struct query *query)
 {
 	const char *symbol = interner_get(&queries->strings,
 					  query->frames.count ? query->frames.items[0].symbol : 0);
@@ -193,22 +199,22 @@ static const char *rival_symbol(const struct queries *queries, const struct quer
 		       NULL;
 }
 
-static void rival_offer(const struct elf_symbol *symbol, void *context)
+static void dwarf_alias_offer(const struct elf_symbol *symbol, void *context)
 {
 	struct queries *queries = context;
 
 	for (size_t i = vector_upper_bound(queries, spot.address, symbol->address - 1);
 	     i < queries->count && queries->items[i].best.address == symbol->address; i++)
-		if (text_equal(symbol->name, rival_symbol(queries, &queries->items[i]) ?: ""))
+		if (text_equal(symbol->name, dwarf_alias(queries, &queries->items[i]) ?: ""))
 			queries->items[i].best.name = symbol->name;
 }
 
 void symbols_follow_dwarf(struct elf_file *const *files, size_t count, struct queries *queries)
 {
-	bool has_rival = false;
+	bool has_alias = false;
 
 	vector_foreach(query, queries)
-		has_rival |= rival_symbol(queries, query) != NULL;
-	if (has_rival)
-		tables_visit(files, count, rival_offer, queries);
+		has_alias |= dwarf_alias(queries, query) != NULL;
+	if (has_alias)
+		tables_visit(files, count, dwarf_alias_offer, queries);
 }

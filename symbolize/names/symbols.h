@@ -4,8 +4,10 @@
 #include "symbolize/file_facts.h"
 #include "symbolize/names/query.h"
 
-/* The first of @files is the program. The others only lend it their symbol tables. @functions
- * is as in struct name_sources. */
+/*
+ * The first of @files is the program. The others only lend it their symbol tables. @functions is as
+ * in struct name_sources.
+ */
 void symbols_resolve(struct elf_file *const *files, size_t count,
 		     const struct function_ranges *functions, struct queries *queries);
 

@@ -61,8 +61,9 @@ static struct context_symbol symbol_find(struct elf_file *file)
 		if (ELF64_ST_TYPE(symbol.st_info) == STT_TLS &&
 		    cursor_left(&name) >= sizeof(CONTEXT_SYMBOL) &&
 		    memcmp(name.position, CONTEXT_SYMBOL, sizeof(CONTEXT_SYMBOL)) == 0)
-			return (struct context_symbol){ index, symbol.st_shndx != SHN_UNDEF,
-							symbol.st_value };
+			return (struct context_symbol){ .index = index,
+							.is_defined = symbol.st_shndx != SHN_UNDEF,
+							.offset = symbol.st_value };
 	}
 	return (struct context_symbol){};
 }
@@ -141,7 +142,9 @@ static unsigned long go_minor_version(struct elf_file *file)
 	return number ? strtoul(number + strlen("go1."), NULL, 10) : 0;
 }
 
-/* Go's own variable is the first of the block that has no initial value. Readers check the guess.
+/*
+ * Go's own variable is the first of the block that has no initial value. go_thread() checks the
+ * guess.
  */
 static struct label_source go_source(struct elf_file *file)
 {

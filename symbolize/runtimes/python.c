@@ -36,7 +36,7 @@ static uint64_t table_word(struct cursor table, uint64_t position)
 	return cursor_u64(&table);
 }
 
-/* Failed if the file has none. */
+/* The cursor has failed if the file has no table of offsets. */
 static struct cursor table_find(const struct elf_file *file, uint64_t root)
 {
 	struct cursor table = elf_memory_at(file, root);
@@ -68,7 +68,7 @@ static uint32_t version_find(const struct elf_file *file, struct cursor table,
 	return RUNTIME_VERSION(3, minor);
 }
 
-static bool offset_settle(struct cursor table, uint16_t *offset)
+static bool offset_resolve(struct cursor table, uint16_t *offset)
 {
 	uint64_t listed;
 
@@ -79,7 +79,7 @@ static bool offset_settle(struct cursor table, uint16_t *offset)
 	return listed < LISTED_FLAG;
 }
 
-#define OFFSET_SETTLE(name) is_valid &= offset_settle(table, &layout->name);
+#define OFFSET_RESOLVE(name) is_valid &= offset_resolve(table, &layout->name);
 
 static bool layout_find(uint32_t version, struct cursor table, struct python_layout *layout)
 {
@@ -91,14 +91,17 @@ static bool layout_find(uint32_t version, struct cursor table, struct python_lay
 		    row->is_free_threaded != (table_word(table, TABLE_IS_FREE_THREADED) != 0))
 			continue;
 		*layout = row->layout;
-		PYTHON_LAYOUT(OFFSET_SETTLE)
+		PYTHON_LAYOUT(OFFSET_RESOLVE)
 		return is_valid &&
 		       table_word(table, row->code_size.position) == row->code_size.expected;
 	}
 	return false;
 }
 
-/* From 3.11 the runs are placed by their addresses, so its role only tidies the stacks. */
+/*
+ * Finds the evaluation loop. From 3.11 interpreted frames are placed by stack address, so its role
+ * only tidies the stacks.
+ */
 static void evaluator_find(struct elf_file *file, struct runtime_facts *facts)
 {
 	_cleanup_(cfi_records_deinit) struct cfi_records records = {};
@@ -120,14 +123,15 @@ bool python_recognise(struct elf_file *file, struct runtime_facts *facts)
 	uint64_t code_type = elf_variable(file, "PyCode_Type").address;
 	struct cursor table = table_find(file, section);
 
-	/* A program that links the library may have a copy of a variable, but none of a function.
+	/*
+	 * A program that links the library may have a copy of a variable, but none of a function.
 	 */
 	if (table.failed && !(code_type && elf_function(file, "PyEval_EvalCode").address))
 		return false;
 	runtime->root = elf_variable(file, "_PyRuntime").address ?: section;
 	table = table_find(file, runtime->root);
 	runtime->version = version_find(file, table, facts);
-	/* In a build that cannot be walked, it shows where frames are missing. */
+	/* In a build whose frames cannot be walked, the loop shows where frames are missing. */
 	evaluator_find(file, facts);
 	/* Before 3.13, a build that traces references has larger objects. */
 	if (!runtime->root || (table.failed && elf_function(file, "_Py_ForgetReference").address) ||

@@ -2,7 +2,7 @@
 
 #include "symbolize/unwind/instruction.h"
 
-/* The largest real loop is a tenth of this. */
+/* The largest real interpreter loop is a tenth of this. */
 #define MAX_LOOP_SIZE (2 * MIB)
 
 const struct cfi_function *function_at(const struct cfi_records *records, uint64_t address)
@@ -14,7 +14,7 @@ const struct cfi_function *function_at(const struct cfi_records *records, uint64
 		       NULL;
 }
 
-/* Returns whether it was new. */
+/* Returns whether the range was added. */
 static bool range_add(struct runtime_facts *facts, const struct elf_file *file,
 		      const struct cfi_function *function, enum code_role role)
 {
@@ -25,7 +25,8 @@ static bool range_add(struct runtime_facts *facts, const struct elf_file *file,
 	if (!segment || size > MAX_LOOP_SIZE || start + size > UINT32_MAX ||
 	    facts->range_count == MAX_ROLE_RANGES || runtime_facts_role(facts, start) != ROLE_OWN)
 		return false;
-	facts->ranges[facts->range_count++] = (struct role_range){ start, start + size, role };
+	facts->ranges[facts->range_count++] =
+		(struct role_range){ .start = start, .end = start + size, .role = role };
 	return true;
 }
 

@@ -1,4 +1,4 @@
-/* Finds the functions of an interpreter that its own frames take the place of. */
+/* Finds the functions of an interpreter whose native frames are replaced by interpreted ones. */
 #pragma once
 
 #include "symbolize/runtimes/runtime_facts.h"

@@ -34,7 +34,7 @@ static struct cursor variable_bytes(const struct elf_file *file, const char *nam
 	return cursor_slice(&bytes, symbol.size);
 }
 
-/* What has not been released has a patch level of -1. */
+/* A preview release has a patch level of -1. */
 static uint32_t version_find(const struct elf_file *file, struct runtime_facts *facts)
 {
 	struct cursor text = variable_bytes(file, "ruby_version");
@@ -102,8 +102,8 @@ static bool has_caller(const struct call_vector *calls, const struct cfi_functio
 }
 
 /* Whether @function is called, and only by those in @callers. */
-static bool is_only_for(const struct call_vector *calls, const struct cfi_function *function,
-			const struct call_vector *callers)
+static bool is_called_only_by(const struct call_vector *calls, const struct cfi_function *function,
+			      const struct call_vector *callers)
 {
 	bool is_called = false;
 
@@ -135,14 +135,17 @@ static bool roles_find(struct elf_file *file, struct runtime_facts *facts)
 		if (call->to == loop->start && callers.count < MAX_ROLE_RANGES)
 			vector_push(&callers, *call);
 	vector_foreach(call, &callers)
-		if (is_only_for(&calls, call->from, &callers))
+		if (is_called_only_by(&calls, call->from, &callers))
 			role_give(facts, file, &records, call->from, ROLE_LOOP);
 	vector_foreach(call, &callers)
 		role_give(facts, file, &records, call->from, ROLE_CALL);
 	return facts->range_count && facts->ranges[facts->range_count - 1].role == ROLE_CALL;
 }
 
-/* In the file it holds only the number of the first free ID. Returns 0 unless it is unique. */
+/*
+ * Finds the symbol table, which in the file holds only the first free ID. Returns 0 unless it is
+ * unique.
+ */
 static uint64_t symbols_find(struct elf_file *file, uint64_t first_word)
 {
 	struct elf_section data = elf_section(file, ".data");
@@ -162,7 +165,10 @@ static uint64_t symbols_find(struct elf_file *file, uint64_t first_word)
 	return named ?: found;
 }
 
-/* Without it, a collection shows only as native frames. */
+/*
+ * Finds the bit that is set during garbage collection. Without it, a collection shows only native
+ * frames.
+ */
 static void collecting_bit_find(const struct elf_file *file, struct ruby_layout *layout)
 {
 	struct elf_symbol symbol = elf_function(file, "rb_during_gc");
@@ -186,7 +192,7 @@ bool ruby_recognise(struct elf_file *file, struct runtime_facts *facts)
 	    !elf_function(file, "ruby_run_node").address)
 		return false;
 	runtime->version = version_find(file, facts);
-	/* In a version that cannot be walked, they show where frames are missing. */
+	/* In a version whose frames cannot be walked, the roles show where frames are missing. */
 	has_roles = roles_find(file, facts);
 	for (const struct ruby_version *row = versions; row < versions + ARRAY_SIZE(versions);
 	     row++) {

@@ -26,13 +26,14 @@ struct role_range {
 
 struct runtime_facts {
 	struct runtime runtime; /* of no kind, in most files */
-	uint32_t is_known;	/* if not, there is only its kind and its version's text */
+	/* Its frames can be walked; if not, only the kind and @version are set. */
+	uint32_t is_known;
 	char version[24];
 	uint32_t range_count;
 	struct role_range ranges[MAX_ROLE_RANGES];
 };
 
-/* Makes a reader's answer safe to use. Returns false if it makes no sense. */
+/* Makes a reader's answer safe to use. Returns false if it is malformed. */
 bool runtime_facts_check(struct runtime_facts *facts);
 
 /* The role of the code at a file offset. */

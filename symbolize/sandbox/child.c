@@ -41,7 +41,7 @@ static void cpu_time_charge(struct child *child)
 
 static int limits_check(struct child *child, uint64_t now)
 {
-	/* A long pause between two checks is the daemon's own, and says nothing of the child. */
+	/* A long pause between checks is the daemon's delay, and is not charged to the child. */
 	uint64_t elapsed = MIN(now - child->checked_at, 2 * CHECK_INTERVAL);
 
 	child->checked_at = now;
@@ -97,7 +97,7 @@ int child_start(struct child *child, struct helper *helper, enum helper_role rol
 	child->socket = clock_now() > helper->deadline ? -ECANCELED :
 							 helper_spawn(helper, role, files, count);
 	err = MIN(child->socket, 0) ?: child_wait(child, &helper->deadline);
-	/* The helper has been stopped, which is no fault of any file system. */
+	/* The helper itself is stuck or stopped. That must not be taken for a hung file system. */
 	if (err == -ETIMEDOUT) {
 		helper_restart(helper);
 		return -EPIPE;

@@ -4,7 +4,7 @@
  * thread at a time may use a child. Beside other errors, these functions return:
  *
  *   -EPIPE      it has been killed, or has crashed
- *   -ETIMEDOUT  it has been blocked for longer than its patience
+ *   -ETIMEDOUT  it has been blocked for longer than its timeout
  *   -ETIME      a reader has used SANDBOX_SECONDS of CPU time
  *   -ENOBUFS    a reader must make room for the others
  *   -ECANCELED  the helper's deadline has passed
@@ -22,12 +22,12 @@ struct child {
 	int pidfd;
 	pid_t pid;
 	uint64_t timeout;  /* how much longer it may be blocked; the caller sets it for each step */
-	uint64_t cpu_time; /* of a reader; it stays after the stop */
+	uint64_t cpu_time; /* used by a reader; still valid after child_stop() */
 	uint64_t checked_at;
 	struct memory_claim memory;
 };
 
-/* The child gets @files, of which any may be -1. Stop it whether this fails or not. */
+/* The child gets @files, of which any may be -1. Call child_stop() whether this fails or not. */
 int child_start(struct child *child, struct helper *helper, enum helper_role role, const int *files,
 		size_t count);
 

@@ -25,14 +25,14 @@ struct helper_request {
 	uint64_t memory_limit;
 };
 
-/* Any thread may use it. */
+/* The daemon's handle on the helper process. Any thread may use it. */
 struct helper {
 	pthread_mutex_t lock;
 	int socket;
 	_Atomic pid_t pid;
 	uint64_t memory_limit;	   /* of all readers together */
-	_Atomic uint64_t hurry_at; /* past it, nobody waits for DWARF */
-	_Atomic uint64_t deadline; /* past it, every wait fails */
+	_Atomic uint64_t hurry_at; /* after this time, nobody waits for DWARF */
+	_Atomic uint64_t deadline; /* after this time, every wait fails */
 };
 
 int helper_start(struct helper *helper, uint64_t memory_limit);

@@ -1,6 +1,6 @@
 /*
- * Reads a waiting thread's stack, interpreter and labels from outside, with the code that the
- * kernel side runs for one that is running.
+ * Reads a waiting thread's stack, interpreter frames and labels from outside, with the same code
+ * that the BPF programs run for a running thread.
  */
 #include "symbolize/sandbox/peeker_child.h"
 
@@ -16,7 +16,7 @@
 
 #define MEMORY_LIMIT (64 * MIB)
 
-/* They hold the keys of more functions than one walk may define. */
+/* Enough sets for the keys of all the functions that one walk may define. */
 #define PEEK_KEY_SETS 256
 
 struct peek {
@@ -29,7 +29,7 @@ struct peek {
 	struct runtime_walk walk;
 };
 
-/* As in the kernel, a read is told nothing but an address. */
+/* Global, because target_read() takes no context, as in BPF. */
 static struct peek *current;
 
 #define WALKER static
@@ -101,7 +101,7 @@ static bool frames_send(walk_handle peek, struct runtime_walk *walk, uint64_t co
 				     count * sizeof(struct interpreted_frame));
 }
 
-/* Nothing is remembered between requests, so each defines its functions. */
+/* No key is kept between requests, so each answer defines the functions that it uses. */
 static uint64_t *defined_keys(uint64_t key)
 {
 	return current->defined[(key >> 32) % PEEK_KEY_SETS];
@@ -149,13 +149,15 @@ static void thread_read(const struct peek_request *request, int memory, struct b
 	current = NULL;
 }
 
-/* A page behind a file system that does not answer would hold the peeker for ever. 0 cancels. */
+/* A page on a hung file system would block the peeker for ever. 0 cancels the timer. */
 static void deadline_set(time_t seconds)
 {
 	setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_sec = seconds }, NULL);
 }
 
-/* A rule that cannot be added leaves its call refused, and the peeker exits at its first request.
+/*
+ * A seccomp rule that cannot be added leaves its call refused, and the peeker exits at its first
+ * request.
  */
 static int confine(void)
 {

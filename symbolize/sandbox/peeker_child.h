@@ -8,13 +8,16 @@
 #include "base/macros.h"
 #include "bpf/abi/abi.h"
 
-/* The limits of a stack copy and of an interpreter's walk add up to less. */
+/* More than the largest stack copy and the deepest interpreter stack together. */
 #define PEEKER_MAX_ANSWER (4 * MIB)
 
 /* A request that takes longer kills the peeker. */
 #define PEEKER_SECONDS 4
 
-/* What to read of a thread that is not running. Each of the three may be left out. */
+/*
+ * What to read of a thread that is not running. The stack copy, the labels and the interpreter's
+ * frames are each optional.
+ */
 struct peek_request {
 	uint32_t tid;
 	bool copies_stack;

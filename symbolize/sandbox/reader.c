@@ -17,7 +17,7 @@
 #define MAX_ERRNO 4095
 
 /* What a reader is sent. */
-struct order {
+struct reader_call {
 	struct reader_request request;
 	const struct open_file *files;
 	size_t file_count;
@@ -25,26 +25,26 @@ struct order {
 	const struct function_range *functions;
 };
 
-static int conversation_begin(struct child *child, struct helper *helper, struct order *order)
+static int call_begin(struct child *child, struct helper *helper, struct reader_call *call)
 {
-	struct reader_request *request = &order->request;
+	struct reader_request *request = &call->request;
 	int fds[HELPER_MAX_FILES], err;
 	int32_t status = 0;
 
 	if (!reader_budget_allows(&reader_budget, clock_now(),
 				  request->kind == READ_TABLE ? 0 : NAMES_RESERVE))
 		return -EDQUOT;
-	for (size_t i = 0; i < order->file_count; i++) {
-		fds[i] = order->files[i].fd;
-		request->ids[i] = order->files[i].id;
+	for (size_t i = 0; i < call->file_count; i++) {
+		fds[i] = call->files[i].fd;
+		request->ids[i] = call->files[i].id;
 	}
-	err = child_start(child, helper, HELPER_READER, fds, order->file_count);
+	err = child_start(child, helper, HELPER_READER, fds, call->file_count);
 	child->timeout = FIRST_READ_TIMEOUT;
 	err = err ?: child_write(child, request, sizeof(*request));
-	err = err ?: child_write(child, order->payload, request->payload_size);
+	err = err ?: child_write(child, call->payload, request->payload_size);
 	if (!err)
-		err = child_write(child, order->functions,
-				  request->function_count * sizeof(*order->functions));
+		err = child_write(child, call->functions,
+				  request->function_count * sizeof(*call->functions));
 	err = err ?: child_read(child, &status, sizeof(status));
 	child->timeout = READ_TIMEOUT;
 	return err ?: status;
@@ -147,10 +147,10 @@ int reader_read_table(struct helper *helper, const struct open_file *file, size_
 {
 	_cleanup_(child_stop) struct child own = {};
 	struct child *child = paused ?: &own;
-	struct order order = { .request = { .kind = READ_TABLE, .in_stages = paused != NULL },
-			       .files = file,
-			       .file_count = 1 };
-	int err = conversation_begin(child, helper, &order) ?: receive_facts(child, facts);
+	struct reader_call call = { .request = { .kind = READ_TABLE, .in_stages = paused != NULL },
+				    .files = file,
+				    .file_count = 1 };
+	int err = call_begin(child, helper, &call) ?: receive_facts(child, facts);
 
 	if (!err && facts->format == FORMAT_NATIVE_ELF)
 		err = receive_stage(child, max_rows, facts, table);
@@ -172,11 +172,11 @@ int reader_read_debug(struct helper *helper, const struct open_file *file,
 		      const struct debug_link *link, struct file_facts *facts)
 {
 	_cleanup_(child_stop) struct child child = {};
-	struct order order = { .request = { .kind = READ_DEBUG, .link = *link },
-			       .files = file,
-			       .file_count = 1 };
+	struct reader_call call = { .request = { .kind = READ_DEBUG, .link = *link },
+				    .files = file,
+				    .file_count = 1 };
 
-	return conversation_begin(&child, helper, &order) ?: receive_facts(&child, facts);
+	return call_begin(&child, helper, &call) ?: receive_facts(&child, facts);
 }
 
 static int receive_dwarf_list(struct child *child, struct name_list *list)
@@ -192,7 +192,7 @@ static int receive_dwarf_list(struct child *child, struct name_list *list)
 	return 0;
 }
 
-static int piece_take(void *context, void *data, size_t size)
+static int chunk_read(void *context, void *data, size_t size)
 {
 	struct child *child = context;
 
@@ -204,7 +204,7 @@ static void receive_sections(struct child *child, struct unpacked_store *store)
 	size_t size = 0;
 
 	if (part_begin(child, 1, unpacked_store_room(store), &size) == 0 && size)
-		unpacked_store_write(store, size, piece_take, child);
+		unpacked_store_write(store, size, chunk_read, child);
 }
 
 int reader_read_names(struct helper *helper, const struct name_request *request,
@@ -217,7 +217,7 @@ int reader_read_names(struct helper *helper, const struct name_request *request,
 	struct open_file files[] = { request->program, request->debug, request->shared,
 				     store ? unpacked_store_open(store) :
 					     (struct open_file){ .fd = -1 } };
-	struct order order = {
+	struct reader_call call = {
 		.request = { .kind = READ_NAMES,
 			     .style = request->style,
 			     .with_dwarf = request->with_dwarf && clock_now() < helper->hurry_at,
@@ -231,12 +231,12 @@ int reader_read_names(struct helper *helper, const struct name_request *request,
 		.payload = offsets->items,
 		.functions = functions ? functions->items : NULL,
 	};
-	int err = conversation_begin(&child, helper, &order);
+	int err = call_begin(&child, helper, &call);
 
 	closep(&files[SLOT_UNPACKED].fd);
 	err = err ?: receive_list(&child, MAX_LIST_SIZE, list);
 	dwarf->error = err || !request->with_dwarf ? 0 : receive_dwarf_list(&child, list);
-	if (!err && !dwarf->error && order.request.unpacked_room)
+	if (!err && !dwarf->error && call.request.unpacked_room)
 		receive_sections(&child, store);
 	child_stop(&child);
 	dwarf->cpu_time = request->with_dwarf ? child.cpu_time : 0;
@@ -248,7 +248,7 @@ int reader_read_jit(struct helper *helper, const struct open_file *log,
 		    struct name_list *names)
 {
 	_cleanup_(child_stop) struct child child = {};
-	struct order order = {
+	struct reader_call call = {
 		.request = { .kind = READ_JIT,
 			     .progress = *progress,
 			     .payload_size = queries->count * vector_item_size(queries) },
@@ -256,11 +256,11 @@ int reader_read_jit(struct helper *helper, const struct open_file *log,
 		.file_count = 1,
 		.payload = queries->items,
 	};
-	int err = conversation_begin(&child, helper, &order);
+	int err = call_begin(&child, helper, &call);
 
 	err = err ?: receive_exactly(&child, progress, sizeof(*progress));
-	err = err ?: receive_exactly(&child, queries->items, order.request.payload_size);
-	progress->format = order.request.progress.format;
+	err = err ?: receive_exactly(&child, queries->items, call.request.payload_size);
+	progress->format = call.request.progress.format;
 	err = err ?: receive_list(&child, MAX_JIT_LIST_SIZE, names);
 	vector_foreach(range, &names->ranges)
 		if (range->depth > 1 || range->end != range->start + 1)

@@ -1,7 +1,8 @@
 /*
  * Reads a file in a sandboxed process, and checks the answer. These functions block. They return
  * the errors of child.h, -EDQUOT if the readers' budget of CPU time is used up, -ENOMEM if the
- * reader ran out of memory, -EBADMSG if it made no sense, and -ENOSYS if there is no sandbox.
+ * reader ran out of memory, -EBADMSG if its answer is malformed, and -ENOSYS if there is no
+ * sandbox.
  */
 #pragma once
 
@@ -10,7 +11,7 @@
 #include "symbolize/jit/jit_log.h"
 #include "symbolize/sandbox/child.h"
 
-/* So many addresses are asked for at once. Their names may take 2 KiB each. */
+/* The most addresses in one request. Their names may take 2 KiB each. */
 #define READER_MAX_OFFSETS 16384
 
 struct name_request {
@@ -30,9 +31,9 @@ struct dwarf_outcome {
 };
 
 /*
- * A file that is no ELF program gives FORMAT_UNKNOWN. Returns -EFBIG past @max_rows. @facts may be
- * set despite an error. With @paused, which starts zeroed, the table may be partial: its reader is
- * then left there, to be completed or stopped.
+ * Builds a file's unwind table. A file that is no ELF program gives FORMAT_UNKNOWN. Returns -EFBIG
+ * past @max_rows. @facts may be set despite an error. With @paused, which starts zeroed, the table
+ * may be partial; the reader then waits in @paused for reader_complete_table() or child_stop().
  */
 int reader_read_table(struct helper *helper, const struct open_file *file, size_t max_rows,
 		      struct file_facts *facts, struct unwind_table *table, struct child *paused);

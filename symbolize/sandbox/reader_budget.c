@@ -4,7 +4,7 @@
 #include "base/io.h"
 #include "base/lock.h"
 
-/* Killing a process with so small a part of the limit would free next to nothing. */
+/* Killing a reader that has less than 1/64 of the limit would free next to nothing. */
 #define SMALL_CLAIM_RATIO 64
 
 #define DATA_FIELD 5 /* of /proc/PID/statm */
@@ -43,7 +43,10 @@ bool reader_budget_allows(struct reader_budget *budget, uint64_t now, uint64_t r
 	return budget->debt + reserve < READER_BURST;
 }
 
-/* If the largest gave way, two readers could undo each other's work for ever. */
+/*
+ * The oldest reader is spared. If the largest were killed, two readers could evict each other for
+ * ever.
+ */
 bool reader_budget_claim(struct reader_budget *budget, struct memory_claim *claim, uint64_t size,
 			 uint64_t limit)
 {
@@ -51,7 +54,7 @@ bool reader_budget_claim(struct reader_budget *budget, struct memory_claim *clai
 	struct memory_claim **link = &budget->claims;
 	uint64_t total = 0, small = limit / SMALL_CLAIM_RATIO;
 	const struct memory_claim *oldest = NULL;
-	bool gives_way;
+	bool is_evicted;
 
 	while (*link && *link != claim)
 		link = &(*link)->next;
@@ -64,10 +67,10 @@ bool reader_budget_claim(struct reader_budget *budget, struct memory_claim *clai
 		if (!oldest && each->size > small)
 			oldest = each;
 	}
-	gives_way = total > limit && size > small && claim != oldest;
-	if (gives_way || !size)
+	is_evicted = total > limit && size > small && claim != oldest;
+	if (is_evicted || !size)
 		*link = claim->next;
-	return !gives_way;
+	return !is_evicted;
 }
 
 uint64_t process_data_size(int pid)

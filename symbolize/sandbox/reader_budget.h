@@ -13,14 +13,17 @@
 /* Readers may use this much CPU time at once, before they are held to their share. */
 #define READER_BURST (60 * SECOND)
 
-/* As the burst runs low, DWARF stops at this remainder and then names, so that tables go on. */
+/*
+ * When this little is left of the burst, reads of DWARF stop, and then reads of names, so that
+ * unwind tables can still be built.
+ */
 #define DWARF_RESERVE (20 * SECOND)
 #define NAMES_RESERVE (10 * SECOND)
 
-/* A process may grow unseen for this long. */
+/* How often a reader's memory is checked. */
 #define MEMORY_CHECK_INTERVAL (20 * MILLISECOND)
 
-/* What one process has of the shared memory. It starts zeroed. */
+/* One process's share of the memory limit. It starts zeroed. */
 struct memory_claim {
 	struct memory_claim *next;
 	uint64_t size;

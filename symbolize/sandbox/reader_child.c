@@ -22,12 +22,12 @@ struct reader {
 	struct buffer payload;
 	struct function_ranges functions;
 	uint64_t now;
-	int log; /* a JIT's, which is not mapped */
+	int log; /* a JIT log, which is read and not mapped */
 	const void *images[HELPER_MAX_FILES];
 	struct elf_file elves[SLOT_UNPACKED];
 };
 
-/* A file system that does not answer shows here, while the daemon allows little time. */
+/* Reads one byte, so that a hung file system shows while the daemon's timeout is still short. */
 static int file_reopen(int file)
 {
 	/* O_NONBLOCK, since a lease on the file would make the open wait. */
@@ -82,7 +82,7 @@ static struct elf_file *elf_get(struct reader *reader, size_t index, bool needs_
 	    (needs_code ? elf_file_init : elf_file_init_any)(elf, reader->images[index],
 							     reader->request.ids[index].size))
 		return NULL;
-	elf->kept =
+	elf->cached =
 		cursor_over(reader->images[SLOT_UNPACKED], reader->request.ids[SLOT_UNPACKED].size);
 	return elf;
 }
@@ -92,7 +92,7 @@ static int error_send(const struct reader *reader, int64_t err)
 	return io_write_all(reader->socket, &err, sizeof(err));
 }
 
-/* Nothing is allocated in the middle of a part. */
+/* Nothing is allocated in the middle of a part, so the error cannot land inside one. */
 static void memory_failure_send(void *context)
 {
 	error_send(context, -ENOMEM);
@@ -127,8 +127,8 @@ static int stage_send(const struct reader *reader, const struct file_facts *fact
 }
 
 /* The daemon may have more urgent files, so it says when to go on. */
-static void early_stage_send(void *context, const struct file_facts *facts,
-			     const struct unwind_table *table)
+static void partial_table_send(void *context, const struct file_facts *facts,
+			       const struct unwind_table *table)
 {
 	const struct reader *reader = context;
 
@@ -139,11 +139,14 @@ static void early_stage_send(void *context, const struct file_facts *facts,
 static int table_send(struct reader *reader)
 {
 	_cleanup_(unwind_table_deinit) struct unwind_table table = {};
-	struct table_taker early = { .take = early_stage_send, .context = reader };
+	struct partial_table_callback early = { .take = partial_table_send, .context = reader };
 	struct elf_file *elf = elf_get(reader, 0, true);
 	struct file_facts first = {}, facts = {};
 
-	/* With these, the file has names even if its table is too much for the reader. */
+	/*
+	 * The identity goes first, so that the file gets names even if its table is too much for
+	 * the reader.
+	 */
 	if (elf)
 		elf_identify(elf, &first);
 	if (part_send(reader, &first, sizeof(first)) || !elf)
@@ -177,7 +180,10 @@ static int section_send(const struct reader *reader, const struct unpacked_secti
 				    unpacked_padded(header.size) - header.size);
 }
 
-/* The part is empty if all were kept already, or they do not fit. */
+/*
+ * Sends the decompressed sections for the cache; none if all were cached already, or they do not
+ * fit.
+ */
 static int sections_send(const struct reader *reader)
 {
 	_cleanup_(vector_freep) VECTOR(struct unpacked_section) all = {};
@@ -211,7 +217,10 @@ static int dwarf_list_send(const struct reader *reader, struct elf_names *names)
 	return list_send(reader, &list);
 }
 
-/* The first list goes out before DWARF is touched, so it stands whatever happens then. */
+/*
+ * The first list goes out before DWARF is touched, so those names survive a crash or a timeout
+ * there.
+ */
 static int names_send(struct reader *reader)
 {
 	struct name_sources sources = {
@@ -222,8 +231,8 @@ static int names_send(struct reader *reader)
 		.reads_ahead = reader->request.reads_ahead,
 		.functions = reader->request.has_functions ? &reader->functions : NULL,
 	};
-	struct u64_vector offsets = { (uint64_t *)reader->payload.items,
-				      reader->payload.count / sizeof(uint64_t), 0 };
+	struct u64_vector offsets = { .items = (uint64_t *)reader->payload.items,
+				      .count = reader->payload.count / sizeof(uint64_t) };
 	_cleanup_(elf_names_deinit) struct elf_names names = {};
 	struct name_list list = {};
 	int err;
@@ -240,8 +249,8 @@ static int names_send(struct reader *reader)
 
 static int jit_names_send(struct reader *reader)
 {
-	struct jit_queries queries = { (struct jit_query *)reader->payload.items,
-				       reader->payload.count / sizeof(struct jit_query), 0 };
+	struct jit_queries queries = { .items = (struct jit_query *)reader->payload.items,
+				       .count = reader->payload.count / sizeof(struct jit_query) };
 	struct jit_progress *progress = &reader->request.progress;
 	_cleanup_(name_list_deinit) struct name_list list = {};
 

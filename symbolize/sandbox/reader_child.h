@@ -13,8 +13,8 @@
  * errno. Then come the parts that each kind lists, each after its size or an errno as an int64_t.
  */
 enum reader_kind {
-	READ_TABLE, /* facts; for a program then stages: facts, is_partial, rules, rows, functions
-		     */
+	/* Facts; for a program then stages: facts, is_partial, rules, rows, functions. */
+	READ_TABLE,
 	READ_DEBUG, /* facts, or -EKEYREJECTED if it does not match the link */
 	READ_NAMES, /* from offsets: a list without DWARF; if wanted, one with it, and sections */
 	READ_JIT,   /* from queries: the progress, the queries and a list */
@@ -28,7 +28,7 @@ enum reader_slot {
 	SLOT_UNPACKED,
 };
 
-/* The payload follows it, and then the functions. */
+/* A request is followed by its payload, and then by @function_count function ranges. */
 struct reader_request {
 	uint32_t kind;
 	uint32_t style;

@@ -50,7 +50,7 @@ int sandbox_enter(scmp_filter_ctx filter, uint64_t memory_limit)
 	int err = self_limit(RLIMIT_DATA, memory_limit);
 
 	err = err ?: self_limit(RLIMIT_CORE, 0);
-	/* The daemon ends it sooner, and can then say why. */
+	/* A backstop: the daemon kills a reader at SANDBOX_SECONDS, and can then say why. */
 	err = err ?: self_limit(RLIMIT_CPU, 2UL * SANDBOX_SECONDS);
 	err = err ?: privileges_drop();
 	if (!err && prctl(PR_SET_DUMPABLE, 0))

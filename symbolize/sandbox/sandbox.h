@@ -1,10 +1,10 @@
-/* Takes from a process all that it does not need to compute and to use its open descriptors. */
+/* Drops all privileges, and all system calls but those for memory and open descriptors. */
 #pragma once
 
 #include <seccomp.h>
 #include <stdint.h>
 
-/* Of CPU time. */
+/* A reader's limit on CPU time. */
 #define SANDBOX_SECONDS 20
 
 /* Returns NULL on failure. */

@@ -1,4 +1,4 @@
-/* Reduces a DWARF expression to a form that a rule can hold, by running it over symbols. */
+/* Reduces a DWARF expression to a form that a rule can hold, by symbolic execution. */
 #pragma once
 
 #include "base/cursor.h"

@@ -232,8 +232,8 @@ static bool index_open(struct parser *parser, struct index *ret)
 
 	if (!segment)
 		return false;
-	ret->section = (struct elf_section){ elf_memory_at(parser->file, segment->p_vaddr),
-					     segment->p_vaddr, 0 };
+	ret->section = (struct elf_section){ .data = elf_memory_at(parser->file, segment->p_vaddr),
+					     .address = segment->p_vaddr };
 	ret->entries = ret->section.data;
 	head = cursor_bytes(&ret->entries, 4);
 	if (!head || head[0] != 1)
@@ -269,7 +269,7 @@ static void read_by_index(struct parser *parser)
 		entry_read(parser, &index, &index.entries);
 }
 
-/* The number of entries up to @address, given that there are @low. */
+/* The number of index entries at or below @address, which is known to be at least @low. */
 static size_t entries_up_to(const struct index *index, size_t low, uint64_t address)
 {
 	for (size_t high = index->count; low < high;) {

@@ -6,7 +6,7 @@
 #include "symbolize/unwind/cfi_expression.h"
 
 #define MAX_REMEMBERED 64
-#define MAX_LANDERS 256
+#define MAX_LANDING_FUNCTIONS 256
 
 /* A rule that depends on pc is worked out for each byte, in a PLT of up to this size. */
 #define MAX_PC_DEPENDENT_BYTES (4 * MIB)
@@ -64,8 +64,8 @@ static void place_set(struct interpreter *state, uint64_t number, int16_t place)
 	enum column column = column_of(state, number);
 
 	if (number == ARCH_RESULT && PLACE_KIND(place) == PLACE_CFA &&
-	    state->map->landers.count < MAX_LANDERS)
-		vector_push(&state->map->landers, state->function->start);
+	    state->map->landing_functions.count < MAX_LANDING_FUNCTIONS)
+		vector_push(&state->map->landing_functions, state->function->start);
 	if (column != COLUMNS)
 		state->row.places[column] = place;
 	else if (number < ARCH_REGISTERS && place == PLACE_SAME)
@@ -143,8 +143,12 @@ static bool rule_move_cfa_to_sp(struct unwind_rule *rule, int16_t sp)
 		return rule_set_cfa(rule,
 				    (struct term){ .base = PLACE_NUMBER(sp), .index = TERM_NONE });
 	return PLACE_KIND(sp) == PLACE_CFA &&
-	       rule_set_cfa(rule, (struct term){ rule->base, TERM_NONE, true,
-						 rule->offset + PLACE_BYTES(sp), 0 });
+	       rule_set_cfa(rule, (struct term){
+					  .base = rule->base,
+					  .index = TERM_NONE,
+					  .loaded = true,
+					  .offset = rule->offset + PLACE_BYTES(sp),
+				  });
 }
 
 static int16_t defined(int16_t place)

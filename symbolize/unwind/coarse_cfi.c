@@ -95,11 +95,13 @@ static void function_refine(struct refiner *refiner, uint64_t start, uint64_t en
 		const struct code_range *range = code_map_find(refiner->map, visit->address);
 
 		if (range && contradicts(&visit->state, code_map_rule(refiner->map, range)))
-			code_layer_add(refiner->map, &refiner->layer,
-				       (struct code_range){ visit->address,
-							    visit->address + INSTRUCTION_SIZE,
-							    start, 0, RULES_FROM_CODE },
-				       frame_state_rule(&visit->state));
+			code_layer_add(
+				refiner->map, &refiner->layer,
+				(struct code_range){ .start = visit->address,
+						     .end = visit->address + INSTRUCTION_SIZE,
+						     .function = start,
+						     .source = RULES_FROM_CODE },
+				frame_state_rule(&visit->state));
 	}
 }
 

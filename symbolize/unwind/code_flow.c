@@ -20,7 +20,7 @@ struct site {
 	uint64_t address;
 	uint64_t function;
 	struct frame_state state;
-	uint32_t attempt; /* that reached it, or 0 */
+	uint32_t attempt; /* the attempt that reached it, or 0 */
 	uint8_t length;
 	bool is_start;
 	uint8_t verdict;
@@ -309,7 +309,10 @@ void code_flow_mark_start(struct code_flow *flow, uint64_t address)
 		site_at(flow, address)->is_start = true;
 }
 
-/* On arm64, an address takes two instructions; but there a prologue shows by its first. */
+/*
+ * On arm64 an address takes two instructions and is not seen, but a prologue's first instruction
+ * marks a start.
+ */
 void code_flow_find_starts(struct code_flow *flow, uint64_t start, uint64_t end)
 {
 	struct instruction instruction;
@@ -345,7 +348,10 @@ static int site_compare(const void *a, const void *b)
 	return COMPARE(((const struct site *)a)->address, ((const struct site *)b)->address);
 }
 
-/* It has moved its return address. If its runtime keeps frame pointers, they know where to. */
+/*
+ * The code has moved its return address. If its runtime keeps frame pointers, those lead to the
+ * caller.
+ */
 static bool is_left_to_frame_pointer(const struct frame_state *state)
 {
 	return state->role != ROLE_ROOT && state->places[FOLLOWED_LR] == PLACE_LOST &&

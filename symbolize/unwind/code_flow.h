@@ -11,9 +11,9 @@
 enum start_kind {
 	START_ROOT,	 /* a thread begins here */
 	START_CERTAIN,	 /* a function begins here */
-	START_GUESSED,	 /* one may; believe it if the code behaves like a function */
-	START_IF_RECORD, /* believe it only if it also sets up a frame pointer */
-	START_CASE,	 /* a case of a switch; believe it if it returns or rejoins its function */
+	START_GUESSED,	 /* a function may begin here; accept it if the code behaves like one */
+	START_IF_RECORD, /* accept it only if it also sets up a frame pointer */
+	START_CASE,	 /* a case of a switch; accept it if it returns or rejoins its function */
 };
 
 struct code_flow;

@@ -37,7 +37,7 @@ void code_map_init(struct code_map *map, bool bounds_only)
 void code_map_deinit(struct code_map *map)
 {
 	vector_free(&map->ranges);
-	vector_free(&map->landers);
+	vector_free(&map->landing_functions);
 	interner_deinit(&map->rules);
 }
 
@@ -74,7 +74,9 @@ static struct code_layer ranges_shift(struct code_layer *ranges, const struct co
 	vector_reserve(ranges, count + room);
 	memmove(ranges->items + room, ranges->items, count * sizeof(*ranges->items));
 	ranges->count = 0;
-	return (struct code_layer){ ranges->items + room, count, count };
+	return (struct code_layer){ .items = ranges->items + room,
+				    .count = count,
+				    .capacity = count };
 }
 
 void code_map_merge(struct code_map *map, struct code_layer *layer, enum layer_order order)

@@ -30,7 +30,7 @@ struct code_map {
 	struct interner rules;
 	struct recent_rule recent[1 << RECENT_RULE_BITS];
 	/* Functions whose CFI saves the result register, as those do that land an exception. */
-	struct u64_vector landers;
+	struct u64_vector landing_functions;
 	/* Only the bounds of functions are wanted, so a source may leave its rules out. */
 	bool bounds_only;
 };
@@ -53,7 +53,7 @@ void code_map_merge(struct code_map *map, struct code_layer *layer, enum layer_o
 /* The range that holds @address, or NULL. */
 const struct code_range *code_map_find(const struct code_map *map, uint64_t address);
 
-/* Finds the first stretch without a range from *@start up to @limit. Returns its end. */
+/* Finds the first gap from *@start up to @limit. Returns its end. */
 uint64_t code_map_gap(const struct code_map *map, uint64_t *start, uint64_t limit);
 
 /* The same without a search. The ranges before index *@next end by *@start. */

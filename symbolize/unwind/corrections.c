@@ -6,7 +6,7 @@
 
 #define CLONE_TAIL_SIZE 32
 #define PLT_FRAME_SIZE 16
-#define MAX_LANDER_SIZE 4096
+#define MAX_LANDING_FUNCTION_SIZE 4096
 #define MAX_LANDING_INSTRUCTIONS 64
 
 struct corrector {
@@ -19,7 +19,11 @@ static void add(struct corrector *corrector, uint64_t start, uint64_t end, uint6
 		struct unwind_rule rule)
 {
 	code_layer_add(corrector->map, &corrector->layer,
-		       (struct code_range){ start, end, function, 0, RULES_FROM_CODE }, rule);
+		       (struct code_range){ .start = start,
+					    .end = end,
+					    .function = function,
+					    .source = RULES_FROM_CODE },
+		       rule);
 }
 
 static uint64_t function_end(const struct code_map *map, uint64_t function)
@@ -72,14 +76,15 @@ static bool returns_at_once(const struct elf_file *file, uint64_t address)
 	return false;
 }
 
-/* The call that installs the catcher's registers comes just before one to an empty debugger hook.
+/*
+ * The call that installs the catcher's registers comes just before one to an empty debugger hook.
  */
 static uint64_t landing_start(const struct corrector *corrector, uint64_t function)
 {
 	uint64_t end = function_end(corrector->map, function), last_call = 0;
 	struct instruction instruction;
 
-	for (uint64_t at = function; at < end && end - function < MAX_LANDER_SIZE &&
+	for (uint64_t at = function; at < end && end - function < MAX_LANDING_FUNCTION_SIZE &&
 				     instruction_at(corrector->file, at, &instruction);
 	     at += instruction.length) {
 		if (instruction.flow != FLOW_CALL)
@@ -122,7 +127,7 @@ static void place_lower(int16_t *place)
  * On arm64 the PLT pushes the return address before it jumps to the loader, whose CFI finds that
  * above its CFA and so leaves the caller's stack pointer too low.
  */
-static void lazy_binding_mend(struct corrector *corrector, uint64_t function)
+static void lazy_binding_fix(struct corrector *corrector, uint64_t function)
 {
 	const struct code_range *range;
 
@@ -141,7 +146,7 @@ static void lazy_binding_mend(struct corrector *corrector, uint64_t function)
 	}
 }
 
-static void lazy_bindings_mend(struct corrector *corrector)
+static void lazy_bindings_fix(struct corrector *corrector)
 {
 	uint64_t last = 0;
 
@@ -152,7 +157,7 @@ static void lazy_bindings_mend(struct corrector *corrector)
 		    rule->kind == RULE_CFA && rule->base == ARCH_SP &&
 		    rule->return_address == PLACE(PLACE_CFA, 1)) {
 			last = range->function;
-			lazy_binding_mend(corrector, last);
+			lazy_binding_fix(corrector, last);
 		}
 	}
 	code_map_merge(corrector->map, &corrector->layer, LAYER_ABOVE);
@@ -163,7 +168,7 @@ void corrections_apply(struct code_map *map, const struct elf_file *file, uint64
 	struct corrector corrector = { .map = map, .file = file };
 
 	if (ARCH_HAS_LINK_REGISTER) {
-		lazy_bindings_mend(&corrector);
+		lazy_bindings_fix(&corrector);
 		coarse_cfi_refine(map, file);
 	}
 	vector_foreach(range, &map->ranges)
@@ -172,8 +177,8 @@ void corrections_apply(struct code_map *map, const struct elf_file *file, uint64
 			clone_tail_mark(&corrector, range->function);
 	code_map_merge(map, &corrector.layer, LAYER_ABOVE);
 
-	u64_vector_sort_unique(&map->landers);
-	vector_foreach(function, &map->landers)
+	u64_vector_sort_unique(&map->landing_functions);
+	vector_foreach(function, &map->landing_functions)
 		landing_mark(&corrector, *function);
 	code_map_merge(map, &corrector.layer, LAYER_ABOVE);
 

@@ -13,7 +13,7 @@ enum frame_role {
 };
 
 struct frame_state {
-	int32_t sp; /* how far below the CFA each is */
+	int32_t sp; /* sp and fp are distances below the CFA */
 	int32_t fp;
 	int16_t places[FOLLOWED_COUNT];
 	int16_t syscall; /* the last constant put where a system call takes its number */
@@ -30,7 +30,7 @@ bool frame_state_join(struct frame_state *state, const struct frame_state *other
 /* Whether the function could return, or jump to another one, from here. */
 bool frame_state_is_unwound(const struct frame_state *state);
 
-/* Whether it could call by the ABI from here. */
+/* Whether the function could make a call here under the ABI. */
 bool frame_state_can_call(const struct frame_state *state);
 
 /* Whether the frame pointer points at the caller's; for a record, at the return address too. */

@@ -39,7 +39,9 @@ static void add(struct filler *filler, uint64_t start, uint64_t end, uint64_t fu
 		rule.kind == RULE_FRAME_POINTER ? RULES_FROM_FRAME_POINTERS : RULES_FROM_CODE;
 
 	code_layer_add(filler->map, &filler->layer,
-		       (struct code_range){ start, end, function, 0, source }, rule);
+		       (struct code_range){
+			       .start = start, .end = end, .function = function, .source = source },
+		       rule);
 }
 
 static void symbol_note(const struct elf_symbol *symbol, void *context)
@@ -51,7 +53,7 @@ static void symbol_note(const struct elf_symbol *symbol, void *context)
 	filler->is_loader |= text_equal(symbol->name, "_dl_debug_state");
 }
 
-/* They are sorted first, since a search in a large map misses the cache at every step. */
+/* The symbols are sorted first, since a search in a large map misses the cache at every step. */
 static void symbols_list(struct filler *filler)
 {
 	const struct code_layer *ranges = &filler->map->ranges;
@@ -92,7 +94,8 @@ static void plt_fill(struct filler *filler, const char *name)
 		return;
 	for (uint64_t at = stub; at < end && instruction_at(filler->file, at, &instruction);
 	     at += instruction.length) {
-		/* On x86-64, the head of a lazy PLT is entered with a relocation's number pushed.
+		/*
+		 * On x86-64, the head of a lazy PLT is entered with a relocation's number pushed.
 		 */
 		if (!ARCH_HAS_LINK_REGISTER && at == section.address && instruction.sp.base)
 			state.sp += 8;

@@ -12,11 +12,11 @@
 
 #define MAX_DECODED 1000000
 
-/* Where an assembly function stands with the stack that it was called on. */
+/* Whether an assembly function is still on the stack that it was called on. */
 enum phase {
-	PHASE_HOME,
-	PHASE_AWAY,
-	PHASE_CALLED, /* away, and at or past its call */
+	PHASE_OWN_STACK,
+	PHASE_OTHER_STACK,
+	PHASE_CALLED, /* on the other stack, and at or past its call */
 	PHASE_CLONING,
 	PHASE_NEW_THREAD,
 };
@@ -61,7 +61,7 @@ static struct offsets offsets_find(struct converter *converter)
 		int64_t offset = instruction.memory.offset;
 
 		if (instruction.memory.base == BASE_SP && instruction.stores && offset < 128 &&
-		    converter->phase == PHASE_AWAY)
+		    converter->phase == PHASE_OTHER_STACK)
 			offsets.stack_slot = MAX(offsets.stack_slot, offset);
 		if (instruction.memory.base == BASE_OTHER && offset >= CURG_LOWEST &&
 		    offset < CURG_HIGHEST)
@@ -70,12 +70,12 @@ static struct offsets offsets_find(struct converter *converter)
 		    offset <= SAVED_FP_HIGHEST)
 			offsets.saved_fp = MAX(offsets.saved_fp, offset);
 		/* Only the stores between leaving the stack and the call count as its slots. */
-		if (instruction.sp.base == BASE_OTHER && converter->phase == PHASE_HOME)
-			converter->phase = PHASE_AWAY;
+		if (instruction.sp.base == BASE_OTHER && converter->phase == PHASE_OWN_STACK)
+			converter->phase = PHASE_OTHER_STACK;
 		if (instruction_calls(&instruction) && offsets.stack_slot)
 			converter->phase = PHASE_CALLED;
 	}
-	converter->phase = PHASE_HOME;
+	converter->phase = PHASE_OWN_STACK;
 	return offsets;
 }
 
@@ -102,7 +102,7 @@ static struct unwind_rule frame_rule(const struct converter *converter, int64_t 
 }
 
 /* The rule while the stack pointer is on another stack than the function's own frame. */
-static struct unwind_rule away_rule(const struct converter *converter, int64_t size)
+static struct unwind_rule other_stack_rule(const struct converter *converter, int64_t size)
 {
 	struct unwind_rule rule = frame_rule(converter, size);
 	const struct offsets *offsets = &converter->offsets;
@@ -127,7 +127,8 @@ static struct unwind_rule away_rule(const struct converter *converter, int64_t s
 			return RULE_STOPPING(STOP_UNSUPPORTED);
 		rule.kind = RULE_GO_CALLED_BACK;
 		rule.addend = (int16_t)converter->curg;
-	} else if (is_named(converter, "runtime.asmcgocall") && converter->phase == PHASE_AWAY) {
+	} else if (is_named(converter, "runtime.asmcgocall") &&
+		   converter->phase == PHASE_OTHER_STACK) {
 		rule.base = instruction_set.go_old_sp;
 	} else if (is_named(converter, "runtime.asmcgocall") && offsets->stack_slot) {
 		/* The goroutine is in the higher slot on x86-64, and in the lower on arm64. */
@@ -146,10 +147,12 @@ static struct unwind_rule away_rule(const struct converter *converter, int64_t s
 
 static void add(struct converter *converter, uint64_t start, uint64_t end, struct unwind_rule rule)
 {
-	code_layer_add(
-		converter->map, &converter->layer,
-		(struct code_range){ start, end, converter->function.start, 0, RULES_FROM_GO },
-		rule);
+	code_layer_add(converter->map, &converter->layer,
+		       (struct code_range){ .start = start,
+					    .end = end,
+					    .function = converter->function.start,
+					    .source = RULES_FROM_GO },
+		       rule);
 }
 
 static struct unwind_rule phase_rule(const struct converter *converter, int64_t size)
@@ -160,8 +163,8 @@ static struct unwind_rule phase_rule(const struct converter *converter, int64_t 
 		return RULE_STOPPING(STOP_WHOLE);
 	if (converter->phase == PHASE_CLONING)
 		rule.flags |= RULE_AFTER_CLONE;
-	else if (converter->phase != PHASE_HOME)
-		return away_rule(converter, size);
+	else if (converter->phase != PHASE_OWN_STACK)
+		return other_stack_rule(converter, size);
 	return rule;
 }
 
@@ -173,25 +176,25 @@ static void phase_step(struct converter *converter, const struct instruction *in
 
 	if (converter->phase == PHASE_CLONING && instruction->flow == FLOW_RETURN)
 		converter->phase = PHASE_NEW_THREAD;
-	else if (moves && converter->phase == PHASE_HOME)
-		converter->phase = PHASE_AWAY;
+	else if (moves && converter->phase == PHASE_OWN_STACK)
+		converter->phase = PHASE_OTHER_STACK;
 	else if (moves && converter->phase == PHASE_CALLED)
-		converter->phase = PHASE_HOME;
+		converter->phase = PHASE_OWN_STACK;
 }
 
-static void assembly_stretch_add(struct converter *converter, const struct go_stretch *stretch)
+static void assembly_range_add(struct converter *converter, const struct go_pc_range *range)
 {
 	struct instruction instruction;
 
-	for (uint64_t at = stretch->start; at < stretch->end && decode(converter, at, &instruction);
+	for (uint64_t at = range->start; at < range->end && decode(converter, at, &instruction);
 	     at += instruction.length) {
-		if (instruction.flow == FLOW_SYSCALL && converter->phase == PHASE_HOME &&
+		if (instruction.flow == FLOW_SYSCALL && converter->phase == PHASE_OWN_STACK &&
 		    is_named(converter, "runtime.clone"))
 			converter->phase = PHASE_CLONING;
-		if (instruction_calls(&instruction) && converter->phase == PHASE_AWAY)
+		if (instruction_calls(&instruction) && converter->phase == PHASE_OTHER_STACK)
 			converter->phase = PHASE_CALLED;
-		add(converter, at, at + instruction.length, phase_rule(converter, stretch->value));
-		phase_step(converter, &instruction, at + instruction.length == stretch->end);
+		add(converter, at, at + instruction.length, phase_rule(converter, range->value));
+		phase_step(converter, &instruction, at + instruction.length == range->end);
 	}
 }
 
@@ -212,7 +215,7 @@ static void c_entry_add(struct converter *converter)
 static void function_add(struct converter *converter)
 {
 	struct go_function *function = &converter->function;
-	struct go_stretch stretch = {};
+	struct go_pc_range range = {};
 
 	/* A signal handler is marked as a top frame too, but its trampoline leads on. */
 	if (converter->map->bounds_only ||
@@ -224,7 +227,7 @@ static void function_add(struct converter *converter)
 		c_entry_add(converter);
 		return;
 	}
-	converter->phase = PHASE_HOME;
+	converter->phase = PHASE_OWN_STACK;
 	if (function->flags & GO_WRITES_SP)
 		converter->offsets = offsets_find(converter);
 	if (text_after(function->name, "runtime.sigreturn"))
@@ -232,12 +235,11 @@ static void function_add(struct converter *converter)
 		    signal_trampoline_end(converter->file, function->start),
 		    (struct unwind_rule){ .kind = RULE_SIGNAL });
 
-	while (go_stretch_next(converter->table, function, &function->frame_sizes, &stretch)) {
+	while (go_pc_range_next(converter->table, function, &function->frame_sizes, &range)) {
 		if (function->flags & GO_WRITES_SP)
-			assembly_stretch_add(converter, &stretch);
+			assembly_range_add(converter, &range);
 		else
-			add(converter, stretch.start, stretch.end,
-			    frame_rule(converter, stretch.value));
+			add(converter, range.start, range.end, frame_rule(converter, range.value));
 	}
 }
 

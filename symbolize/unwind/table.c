@@ -99,23 +99,23 @@ static void functions_list(const struct code_map *map, const struct elf_file *fi
 	}
 }
 
-struct early_stage {
+struct partial_table {
 	const struct code_map *map;
 	struct file_facts facts;
-	const struct table_taker *taker;
+	const struct partial_table_callback *taker;
 };
 
-static void early_stage_give(void *context)
+static void partial_table_report(void *context)
 {
 	_cleanup_(unwind_table_deinit) struct unwind_table table = { .is_partial = true };
-	struct early_stage *stage = context;
+	struct partial_table *stage = context;
 
 	rows_make(stage->map, &stage->facts, &table);
 	stage->taker->take(stage->taker->context, &stage->facts, &table);
 }
 
 void unwind_table_build(struct elf_file *file, struct file_facts *facts, struct unwind_table *table,
-			const struct table_taker *early)
+			const struct partial_table_callback *early)
 {
 	_cleanup_(code_map_deinit) struct code_map map;
 
@@ -123,8 +123,8 @@ void unwind_table_build(struct elf_file *file, struct file_facts *facts, struct 
 	elf_identify(file, facts);
 	if (elf_is_native(file)) {
 		code_map_add_records(&map, file);
-		gaps_fill(&map, file, early ? early_stage_give : NULL,
-			  &(struct early_stage){ .map = &map, .facts = *facts, .taker = early });
+		gaps_fill(&map, file, early ? partial_table_report : NULL,
+			  &(struct partial_table){ .map = &map, .facts = *facts, .taker = early });
 	}
 	rows_make(&map, facts, table);
 	functions_list(&map, file, &table->functions);

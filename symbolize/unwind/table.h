@@ -7,7 +7,7 @@
 /* Adds what the file says about its code: CFI and Go's table. gaps_fill() adds the rest. */
 void code_map_add_records(struct code_map *map, struct elf_file *file);
 
-struct table_taker {
+struct partial_table_callback {
 	void (*take)(void *context, const struct file_facts *facts,
 		     const struct unwind_table *table);
 	void *context;
@@ -18,4 +18,4 @@ struct table_taker {
  * CFI will take long to read, @early first gets a partial table. It may be NULL.
  */
 void unwind_table_build(struct elf_file *file, struct file_facts *facts, struct unwind_table *table,
-			const struct table_taker *early);
+			const struct partial_table_callback *early);

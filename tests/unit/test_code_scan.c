@@ -49,11 +49,11 @@ static void effect_check(const struct code_effect *effect, const struct instruct
 			 uint64_t address)
 {
 	assert_int_equal(effect->length, expected->length);
-	assert_int_equal(effect->flow == GOES_INTO_CALL, instruction_calls(expected));
-	assert_int_equal(effect->flow == GOES_BACK, expected->flow == FLOW_RETURN);
+	assert_int_equal(effect->flow == CODE_CALLS, instruction_calls(expected));
+	assert_int_equal(effect->flow == CODE_RETURNS, expected->flow == FLOW_RETURN);
 	if (expected->flow == FLOW_JUMP || expected->flow == FLOW_BRANCH) {
 		assert_int_equal(effect->flow,
-				 expected->flow == FLOW_JUMP ? GOES_TO_TARGET : GOES_EITHER_WAY);
+				 expected->flow == FLOW_JUMP ? CODE_JUMPS : CODE_BRANCHES);
 		assert_int_equal(address + effect->target, expected->target);
 	}
 	assert_int_equal(effect->sp_origin == SP_FROM_ELSEWHERE, expected->sp.base == BASE_OTHER);
@@ -70,7 +70,7 @@ TEST(all_of_libc_decodes_as_it_does_for_unwind_tables)
 	size_t followed = 0, declined = 0;
 
 	assert_true(dl_iterate_phdr(libc_take, &subject));
-	for (size_t at = 0; at + CODE_WINDOW < subject.size; at += expected.length) {
+	for (size_t at = 0; at + CODE_BUFFER_SIZE < subject.size; at += expected.length) {
 		if (!instruction_decode(cursor_over(subject.code + at, CODE_AHEAD), CODE_START + at,
 					&expected)) {
 			expected.length = instruction_set.alignment;
@@ -79,7 +79,7 @@ TEST(all_of_libc_decodes_as_it_does_for_unwind_tables)
 		subject.scan.path.pc = CODE_START + at;
 		code_fetch(&subject);
 		code_decode(&subject);
-		if (subject.scan.effect.flow == GOES_NOWHERE) {
+		if (subject.scan.effect.flow == CODE_STOPS) {
 			declined += !instruction_ends_block(&expected);
 			continue;
 		}

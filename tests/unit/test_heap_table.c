@@ -29,7 +29,7 @@ TEST(blocks_that_come_and_go_touch_few_pages)
 {
 	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 	for (uint64_t i = 1; i < 100000; i++) {
-		assert_true(table_add(block_at(i), (struct remembered){ .serial = i }));
+		assert_true(table_add(block_at(i), (struct sampled_block){ .serial = i }));
 		if (i > 100)
 			assert_int_equal(table_remove(block_at(i - 100)).serial, i - 100);
 	}
@@ -44,7 +44,7 @@ TEST(a_full_table_refuses_blocks_and_loses_none)
 {
 	uint64_t count = 1;
 
-	while (table_add(block_at(count), (struct remembered){ .serial = count }))
+	while (table_add(block_at(count), (struct sampled_block){ .serial = count }))
 		count++;
 	assert_in_range(count, PROMISED, SLOTS);
 	assert_int_equal(table_remove(block_at(count)).serial, 0);
@@ -53,8 +53,8 @@ TEST(a_full_table_refuses_blocks_and_loses_none)
 		assert_int_equal(table_remove(block_at(i)).serial, i);
 		assert_int_equal(table_remove(block_at(i)).serial, 0);
 	}
-	for (size_t i = 0; i < MARKS; i++)
-		assert_int_equal(marks[i], 0);
+	for (size_t i = 0; i < FILTER_SIZE; i++)
+		assert_int_equal(filter_counts[i], 0);
 }
 
 RUN_TESTS(T(blocks_that_come_and_go_touch_few_pages), T(a_full_table_refuses_blocks_and_loses_none))

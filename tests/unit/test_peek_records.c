@@ -35,9 +35,10 @@ static void assert_answer(const union record *record, uint64_t size, int result)
 
 	record_append(&records, &(union record){ .header.type = RECORD_CHUNK }, CHUNK_HEAD + 8);
 	record_append(&records, record, size);
-	assert_int_equal(peek_records_take(&records, sample, 1,
-					   (struct piece_taker){ piece_count, &pieces }),
-			 result);
+	assert_int_equal(
+		peek_records_take(&records, sample, 1,
+				  (struct piece_taker){ .take = piece_count, .context = &pieces }),
+		result);
 	assert_int_equal(sample->chunks.count > 0, !result);
 	assert_int_equal(pieces > 0, !result && record->header.type == RECORD_PIECE);
 	sample_destroy(sample);

@@ -175,7 +175,7 @@ static void assert_walk(struct target *target, enum stop stop, size_t depth)
 {
 	assert_int_equal(target_walk(target), stop);
 	assert_int_equal(target->end.depth, depth);
-	assert_true(target->reads <= READ_CREDIT);
+	assert_true(target->reads <= READ_BUDGET);
 	for (size_t i = 0; i < depth; i++) {
 		const struct interpreted_frame *frame = &target->frames.items[i];
 		struct interpreted_place place;
@@ -497,7 +497,7 @@ TEST(frames_that_are_each_costly_end_the_walk_early)
 	put(target, at.thread + layout->context_stack_size, size / 8 + 1);
 	put(target, at.thread + layout->context_frame, stack);
 	assert_int_equal(target_walk(target), STOP_TOO_DEEP);
-	assert_true(target->reads <= READ_CREDIT);
+	assert_true(target->reads <= READ_BUDGET);
 	target_destroy(target);
 }
 
@@ -518,7 +518,7 @@ TEST(random_damage_never_makes_a_walk_long)
 			put(target, TARGET_START + 8 * random_below(&seed, words),
 			    choices[random_below(&seed, ARRAY_SIZE(choices))]);
 			target_walk(target);
-			assert_true(target->reads <= READ_CREDIT);
+			assert_true(target->reads <= READ_BUDGET);
 			assert_true(target->end.depth <= target->frames.count);
 		}
 		target_destroy(target);

@@ -6,7 +6,7 @@
 /* From 3.14, the low bits of a frame's reference to its code are tags. */
 #define PYTHON_REFERENCE_TAGS 7UL
 
-/* Sets the address and size of a string's text. Returns the size of a character, or 0. */
+/* Sets walk->address and walk->size to a string's text. Returns the size of a character, or 0. */
 WALKER int python_string_read(walk_handle handle, uint64_t string)
 {
 	struct runtime_walk *walk = walk_of(handle);
@@ -19,7 +19,7 @@ WALKER int python_string_read(walk_handle handle, uint64_t string)
 	state = object_half(walk, layout->string_state) >> (layout->string_kind_shift & 31);
 	length = object_word(walk, layout->string_length);
 	width = state & 7;
-	if (length > MAX_BELIEVED_LENGTH || width > 4 || width == 3)
+	if (length > MAX_PLAUSIBLE_LENGTH || width > 4 || width == 3)
 		return 0;
 	walk->size = length * width;
 	if (state & 8)
@@ -95,7 +95,7 @@ WALKER int python_define(walk_handle handle)
 		return false;
 	layout = &walk->runtime.python;
 	size = word_at(walk, walk->python.lines + layout->object_size);
-	if (size > MAX_BELIEVED_LENGTH)
+	if (size > MAX_PLAUSIBLE_LENGTH)
 		return false;
 	if (walk->is_definition_whole || size)
 		part_add(handle, PART_LINES, 0, walk->python.lines + layout->bytes_data, size);
@@ -104,8 +104,8 @@ WALKER int python_define(walk_handle handle)
 }
 
 /*
- * A program may have a copy of its own of the type, so it is told by its name. That is read only if
- * its address is unknown: a fork has no page of a file until it has touched it.
+ * A program may have its own copy of the code type, so the type is recognised by its name. The name
+ * is read only if its address is unknown: a forked child has no page of a file until it touches it.
  */
 INLINE bool python_is_code_type(struct runtime_walk *walk, uint64_t type)
 {
@@ -122,7 +122,7 @@ INLINE bool python_is_code_type(struct runtime_walk *walk, uint64_t type)
 	return true;
 }
 
-/* Begins the key. Returns false if @code is no code object. */
+/* Reads a code object and starts walk->key. Returns false if @code is no code object. */
 WALKER int python_code_read(walk_handle handle, uint64_t code)
 {
 	struct runtime_walk *walk = walk_of(handle);
@@ -150,8 +150,10 @@ WALKER int python_code_read(walk_handle handle, uint64_t code)
 	return true;
 }
 
-/* Makes @code the last code object, whose key is the walk's, and has it defined. */
-INLINE bool python_code_take(walk_handle handle, const struct runtime_walk *walk, uint64_t code)
+/*
+ * Loads the code object @code, sets walk->key to its key, and sends its definition if that is new.
+ */
+INLINE bool python_code_load(walk_handle handle, const struct runtime_walk *walk, uint64_t code)
 {
 	return python_code_read(handle, code) &&
 	       (walk->python.version || python_contents_mix(handle)) &&
@@ -213,12 +215,12 @@ WALKER int python_step(walk_handle handle)
 	layout = &walk->runtime.python;
 	python = &walk->python;
 	frame = python->frame;
-	if (chain_repeats(walk, frame) || !object_read(handle, frame, PYTHON_FRAME_SIZE))
+	if (chain_has_cycle(walk, frame) || !object_read(handle, frame, PYTHON_FRAME_SIZE))
 		return STOP_INTERPRETER;
 	python->frame = object_word(walk, layout->frame_previous);
 	if (python_is_entry_frame(walk)) {
 		if (!python->is_anchored && walk->stack_size && !python_is_on_stack(walk, frame)) {
-			walk->end.depth = 0; /* they are another thread's */
+			walk->end.depth = 0; /* the frames so far are another thread's */
 			return STOP_INTERPRETER;
 		}
 		python->is_anchored = true;
@@ -232,7 +234,7 @@ WALKER int python_step(walk_handle handle)
 				      object_word(walk, layout->frame_instruction);
 	python->bytecode_index =
 		layout->frame_bytecode_index ? object_half(walk, layout->frame_bytecode_index) : 0;
-	if (!code || (code != python->code && !python_code_take(handle, walk, code)))
+	if (!code || (code != python->code && !python_code_load(handle, walk, code)))
 		return STOP_INTERPRETER;
 	stop = python_frame_add(handle);
 	if (stop)

@@ -8,7 +8,7 @@
 
 #include "bpf/runtimes/walk.h"
 
-/* A search of this many steps is as quick as a look at an earlier finding. */
+/* A search of up to this many steps is as quick as the search cache, so it is not cached. */
 #define PYTHON_SHORT_SEARCH 4
 
 /* pthread_self() is the thread pointer on x86-64, and less than this below it on arm64. */
@@ -30,7 +30,7 @@ INLINE bool python_is_on_stack(const struct runtime_walk *walk, uint64_t address
 	return address - walk->stack_pointer < walk->stack_size;
 }
 
-/* Of the frame that was read last. */
+/* Tests the frame that object_read() has read last. */
 INLINE bool python_is_entry_frame(const struct runtime_walk *walk)
 {
 	const struct python_layout *layout = &walk->runtime.python;
@@ -51,7 +51,7 @@ INLINE bool python_is_own(const struct runtime_walk *walk, uint64_t anchor)
  * Reads a state, and sets the first frame. Returns whether the state is the running thread's and
  * has a frame. If only its frames can tell, it sets the probe and returns false.
  */
-WALKER int python_thread_take(walk_handle handle, uint64_t thread)
+WALKER int python_thread_try(walk_handle handle, uint64_t thread)
 {
 	struct runtime_walk *walk = walk_of(handle);
 	const struct python_layout *layout;
@@ -72,7 +72,8 @@ WALKER int python_thread_take(walk_handle handle, uint64_t thread)
 	python->may_be_lent |= python->is_id_shared;
 	python->thread_id = id;
 	python->c_frame = layout->thread_c_frame ? object_word(walk, layout->thread_c_frame) : 0;
-	/* A thread may be inside a lent state of a sub-interpreter, and have its own further out.
+	/*
+	 * A thread may be inside a lent state of a sub-interpreter, and have its own further out.
 	 */
 	if (!python->has_own_id && !python->ignores_ids &&
 	    !(python->interpreter && python_is_on_stack(walk, python->c_frame)))
@@ -147,7 +148,7 @@ WALKER int python_search_step(walk_handle handle)
 	if (python->probe)
 		return python_probe_step(handle) ? PYTHON_FOUND : PYTHON_SEARCHING;
 	if (python->thread)
-		return python_thread_take(handle, python->thread) ? PYTHON_FOUND : PYTHON_SEARCHING;
+		return python_thread_try(handle, python->thread) ? PYTHON_FOUND : PYTHON_SEARCHING;
 	if (!python->interpreter) {
 		if (!python_needs_second_pass(walk))
 			return PYTHON_NOT_FOUND;
@@ -167,26 +168,26 @@ DEFINE_REPETITION(python_search, python_search_step)
 
 /*
  * The lists of threads say nothing of the GIL, and need no knowledge of the C library. The newest
- * interpreter is first, so a thread that is in several is found in the innermost. An earlier
- * finding is not probed, since the walk checks the first anchor as it passes.
+ * interpreter is first, so a thread that is in several is found in the innermost. A cached result
+ * is not probed, since the walk checks the first anchor as it passes.
  */
 INLINE bool python_thread_find(walk_handle handle, struct runtime_walk *walk)
 {
 	struct python_walk *python = &walk->python;
-	struct finding *finding;
+	struct search_result *cached;
 
 	python->newest = word_at(walk, walk->end.base + walk->runtime.root +
 					       walk->runtime.python.runtime_interpreters);
-	finding = finding_of(walk, key_mix(key_mix(walk->seed, walk->tid), python->newest));
+	cached = search_cache_entry(walk, key_mix(key_mix(walk->seed, walk->tid), python->newest));
 	python_search_begin(walk, true);
-	if (finding->key == walk->finding_key &&
-	    (python_thread_take(handle, finding->value) || python->probe))
+	if (cached->key == walk->search_key &&
+	    (python_thread_try(handle, cached->value) || python->probe))
 		return true;
 	python->searched = python->may_be_lent = 0;
 	python_search_begin(walk, false);
 	if (python_search(handle) != PYTHON_FOUND)
 		return false;
 	if (python->searched > PYTHON_SHORT_SEARCH && python->interpreters == 1)
-		*finding = (struct finding){ walk->finding_key, walk->address };
+		*cached = (struct search_result){ walk->search_key, walk->address };
 	return true;
 }

@@ -25,7 +25,7 @@ INLINE bool ruby_is_running_context(struct runtime_walk *walk, uint64_t context)
 	       word_at(walk, thread + layout->thread_context) == context;
 }
 
-/* The thread passes that test too, but has no frame inside a stack. */
+/* A thread object passes ruby_is_running_context() too, but has no frame inside a stack. */
 INLINE bool ruby_has_stack(struct runtime_walk *walk, uint64_t context)
 {
 	const struct ruby_layout *layout = &walk->runtime.ruby;
@@ -52,29 +52,29 @@ WALKER int ruby_storage_search(walk_handle handle, uint64_t start)
 }
 
 /*
- * Since 3.3 no symbol says where the thread-local variable is. That of a library that was there
- * from the start is at one distance from every thread's pointer: below it on x86-64, and above it
- * on arm64.
+ * Since 3.3 no symbol says where the thread-local variable is. In a library that was loaded at
+ * startup, it is at one distance from every thread's pointer: below it on x86-64, and above it on
+ * arm64.
  */
 INLINE uint64_t ruby_context_find(walk_handle handle, struct runtime_walk *walk)
 {
-	struct finding *finding = finding_of(walk, walk->seed);
+	struct search_result *cached = search_cache_entry(walk, walk->seed);
 	uint64_t pointer = walk->thread_pointer, context;
 
-	if (finding->key == walk->seed) {
-		context = word_at(walk, pointer + finding->value);
+	if (cached->key == walk->seed) {
+		context = word_at(walk, pointer + cached->value);
 		if (!context || ruby_is_running_context(walk, context))
 			return context;
-		finding->key = 0;
+		cached->key = 0;
 		return 0;
 	}
-	for (uint64_t done = 0; done < CRUBY_STORAGE_SIZE && finding->key != walk->seed;
+	for (uint64_t done = 0; done < CRUBY_STORAGE_SIZE && cached->key != walk->seed;
 	     done += CRUBY_STORAGE_STEP)
 		if (ruby_storage_search(handle, ARCH_HAS_LINK_REGISTER ?
 							pointer + done :
 							pointer - done - CRUBY_STORAGE_STEP))
-			*finding = (struct finding){ walk->seed, walk->ruby.slot - pointer };
-	return finding->key == walk->seed ? word_at(walk, pointer + finding->value) : 0;
+			*cached = (struct search_result){ walk->seed, walk->ruby.slot - pointer };
+	return cached->key == walk->seed ? word_at(walk, pointer + cached->value) : 0;
 }
 
 /*
@@ -123,7 +123,7 @@ WALKER int ruby_begin(walk_handle handle)
 	ruby->frame = object_word(walk, layout->context_frame);
 	ruby->last_frame = end - layout->frame_size; /* a dummy */
 	ruby->vm = word_at(walk, thread + layout->thread_vm);
-	ruby->last_path = ruby->is_frame_told = 0;
+	ruby->last_path = ruby->is_frame_reported = 0;
 
 	/* In a switch between fibers, the context changes before the native stack does. */
 	if (native - walk->stack_pointer >

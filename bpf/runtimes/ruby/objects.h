@@ -24,13 +24,13 @@ INLINE bool ruby_object_read(walk_handle handle, const struct runtime_walk *walk
 	       (object_word(walk, 0) & CRUBY_TYPE_MASK) == type;
 }
 
-INLINE bool ruby_is_memo(uint64_t flags, uint64_t kind)
+INLINE bool ruby_is_imemo(uint64_t flags, uint64_t kind)
 {
 	return (flags & (CRUBY_MEMO_MASK << CRUBY_MEMO_SHIFT | CRUBY_TYPE_MASK)) ==
 	       (kind << CRUBY_MEMO_SHIFT | CRUBY_MEMO);
 }
 
-/* Sets the address and size of a string's text. Returns false if it is no string. */
+/* Sets walk->address and walk->size to a string's text. Returns false if it is no string. */
 WALKER int ruby_string_read(walk_handle handle, uint64_t string)
 {
 	struct runtime_walk *walk = walk_of(handle);
@@ -49,10 +49,10 @@ WALKER int ruby_string_read(walk_handle handle, uint64_t string)
 			walk->size =
 				flags >> CRUBY_STRING_LENGTH_SHIFT & layout->string_length_mask;
 	}
-	return walk->size <= MAX_BELIEVED_LENGTH;
+	return walk->size <= MAX_PLAUSIBLE_LENGTH;
 }
 
-/* Sets the address to an array's item. Returns false if there is none. */
+/* Sets walk->address to an array's item. Returns false if there is none. */
 WALKER int ruby_item_read(walk_handle handle, uint64_t array, uint64_t index)
 {
 	struct runtime_walk *walk = walk_of(handle);
@@ -150,7 +150,7 @@ WALKER int ruby_shapes_find(walk_handle handle)
 
 #define CRUBY_MAX_VARIABLES 256
 
-/* Sets the address to a class's instance variable: the one with @id, or for 0 its path. */
+/* Sets walk->address to a class's instance variable: the one with @id, or for 0 its path. */
 WALKER int ruby_variable_read(walk_handle handle, uint64_t class, uint64_t id)
 {
 	struct runtime_walk *walk = walk_of(handle);
@@ -178,7 +178,7 @@ WALKER int ruby_variable_read(walk_handle handle, uint64_t class, uint64_t id)
 	return result == CRUBY_FOUND;
 }
 
-/* Sets the address to a class's field, or where that version has none to the variable @id. */
+/* Sets walk->address to a class's field, or where that version has none to the variable @id. */
 INLINE bool ruby_class_field_read(walk_handle handle, struct runtime_walk *walk, uint64_t class,
 				  uint64_t offset, uint64_t id)
 {

@@ -13,8 +13,8 @@
  */
 #define CRUBY_MERGES_RESCUES RUNTIME_VERSION(3, 4)
 
-/* Takes the method entry that a scope's word is or leads to. Returns whether there is one. */
-WALKER int ruby_method_take(walk_handle handle, uint64_t entry)
+/* Loads the method entry that a scope's word is or leads to. Returns whether there is one. */
+WALKER int ruby_method_load(walk_handle handle, uint64_t entry)
 {
 	struct runtime_walk *walk = walk_of(handle);
 	const struct ruby_layout *layout;
@@ -22,12 +22,12 @@ WALKER int ruby_method_take(walk_handle handle, uint64_t entry)
 	if (!walk || !object_read(handle, entry, CRUBY_SLOT_SIZE))
 		return false;
 	layout = &walk->runtime.ruby;
-	if (ruby_is_memo(object_word(walk, 0), CRUBY_MEMO_VARIABLES)) {
+	if (ruby_is_imemo(object_word(walk, 0), CRUBY_MEMO_VARIABLES)) {
 		entry = object_word(walk, layout->variables_method);
 		if (!object_read(handle, entry, CRUBY_SLOT_SIZE))
 			return false;
 	}
-	if (!ruby_is_memo(object_word(walk, 0), CRUBY_MEMO_METHOD))
+	if (!ruby_is_imemo(object_word(walk, 0), CRUBY_MEMO_METHOD))
 		return false;
 	walk->ruby.method = entry;
 	walk->ruby.owner = object_word(walk, layout->method_owner);
@@ -41,7 +41,7 @@ INLINE bool ruby_scope_read(walk_handle handle, uint64_t scope)
 	return object_read(handle, scope - 16, 24);
 }
 
-/* Goes out to the method that a block is written in. The object is the scope that was read last. */
+/* Goes out to the method that a block is written in. walk->object holds the current scope. */
 WALKER int ruby_scope_step(walk_handle handle)
 {
 	struct runtime_walk *walk = walk_of(handle);
@@ -57,7 +57,7 @@ WALKER int ruby_scope_step(walk_handle handle)
 	return CRUBY_FOUND;
 }
 
-/* Sets the entry, from the frame's own scope, which is the object. */
+/* Sets walk->ruby.entry, starting from the frame's own scope, which walk->object holds. */
 WALKER int ruby_entry_find(walk_handle handle)
 {
 	struct runtime_walk *walk = walk_of(handle);
@@ -82,7 +82,7 @@ WALKER int ruby_method_find(walk_handle handle)
 	ruby = &walk->ruby;
 	ruby->method = 0;
 	walk->key = walk->seed;
-	if (!ruby_method_take(handle, ruby->entry) ||
+	if (!ruby_method_load(handle, ruby->entry) ||
 	    !object_read(handle, ruby->definition, CRUBY_DEFINITION_SIZE))
 		return false;
 	ruby->function = object_word(walk, CRUBY_DEFINITION_FUNCTION);
@@ -91,14 +91,14 @@ WALKER int ruby_method_find(walk_handle handle)
 	return true;
 }
 
-/* What a definition's first parts come to. */
+/* The result of sending the first parts of a definition. */
 enum ruby_definition {
 	CRUBY_CORRUPT,
 	CRUBY_WITHOUT_OWNER,
 	CRUBY_WITH_OWNER,
 };
 
-/* Without the symbol table it has no name, but its callers still have theirs. */
+/* Without the symbol table a C function has no name, but its callers still have theirs. */
 WALKER int ruby_function_define(walk_handle handle)
 {
 	struct runtime_walk *walk = walk_of(handle);
@@ -121,7 +121,9 @@ INLINE uint64_t ruby_line_index_size(uint64_t words)
 		       CRUBY_INDEX_BLOCK_WORDS * CRUBY_INDEX_BLOCK_SIZE;
 }
 
-/* Takes the labels of the code around a clause. Returns whether the body was one's. */
+/*
+ * Moves from a rescue, ensure or eval body to the code around it. Returns false for any other body.
+ */
 WALKER int ruby_clause_leave(walk_handle handle)
 {
 	struct runtime_walk *walk = walk_of(handle);
@@ -155,7 +157,7 @@ WALKER int ruby_code_define(walk_handle handle)
 	ruby = &walk->ruby;
 	for (uint32_t i = 0; i < CRUBY_MAX_CLAUSES && ruby_clause_leave(handle); i++)
 		;
-	if (ruby->line_count > MAX_BELIEVED_LENGTH || !ruby_string_read(handle, ruby->label) ||
+	if (ruby->line_count > MAX_PLAUSIBLE_LENGTH || !ruby_string_read(handle, ruby->label) ||
 	    !part_add(handle, PART_NAME, 1, walk->address, walk->size) ||
 	    !ruby_path_read(handle, walk, ruby->path) ||
 	    !part_add(handle, PART_FILE, 1, walk->address, walk->size))
@@ -197,8 +199,11 @@ WALKER int ruby_contents_mix(walk_handle handle)
 	return ruby_string_read(handle, ruby->label) && text_mix(handle, walk->address, walk->size);
 }
 
-/* Goes on with the key that ruby_method_find() has begun. Returns false if @code is none. */
-WALKER int ruby_code_take(walk_handle handle, uint64_t code, uint64_t kind)
+/*
+ * Continues the key that ruby_method_find() has started. Returns false if @code is no instruction
+ * sequence.
+ */
+WALKER int ruby_code_load(walk_handle handle, uint64_t code, uint64_t kind)
 {
 	struct runtime_walk *walk = walk_of(handle);
 	const struct ruby_layout *layout;
@@ -209,7 +214,7 @@ WALKER int ruby_code_take(walk_handle handle, uint64_t code, uint64_t kind)
 	layout = &walk->runtime.ruby;
 	ruby = &walk->ruby;
 	if (!object_read(handle, code, CRUBY_SLOT_SIZE) ||
-	    !ruby_is_memo(object_word(walk, 0), CRUBY_MEMO_CODE))
+	    !ruby_is_imemo(object_word(walk, 0), CRUBY_MEMO_CODE))
 		return false;
 	ruby->body = object_word(walk, layout->code_body);
 	if (!object_read(handle, ruby->body, OBJECT_SIZE))
@@ -231,23 +236,26 @@ WALKER int ruby_code_take(walk_handle handle, uint64_t code, uint64_t kind)
 	return (kind == CRUBY_FRAME_METHOD && ruby->method) || ruby_contents_mix(handle);
 }
 
-INLINE struct ruby_memo *ruby_memo_of(struct runtime_walk *walk)
+INLINE struct ruby_cache_entry *ruby_cache_entry_of(struct runtime_walk *walk)
 {
 	uint64_t index = walk->ruby.tag;
 
 	OPAQUE(index);
-	return &walk->memos[index % CRUBY_MEMOS];
+	return &walk->ruby_cache[index % CRUBY_CACHE_SIZE];
 }
 
-/* Makes the memo of the frame's function, and has that defined. Returns false if it is corrupt. */
-INLINE bool ruby_function_take(walk_handle handle, struct runtime_walk *walk, uint64_t kind,
+/*
+ * Caches the frame's function, and sends its definition if that is new. Returns false if it is
+ * corrupt.
+ */
+INLINE bool ruby_function_load(walk_handle handle, struct runtime_walk *walk, uint64_t kind,
 			       uint64_t code)
 {
 	bool is_function = kind == CRUBY_FRAME_C_FUNCTION, has_method = ruby_method_find(handle);
 	const struct ruby_walk *ruby = &walk->ruby;
 	int result;
 
-	if (is_function ? !has_method : !ruby_code_take(handle, code, kind))
+	if (is_function ? !has_method : !ruby_code_load(handle, code, kind))
 		return false;
 	if (!key_is_defined(handle)) {
 		result = is_function ? ruby_function_define(handle) : ruby_code_define(handle);
@@ -257,9 +265,12 @@ INLINE bool ruby_function_take(walk_handle handle, struct runtime_walk *walk, ui
 			ruby_owner_add(handle, walk, ruby->owner);
 		definition_end(handle, ruby->first_line);
 	}
-	*ruby_memo_of(walk) =
-		(struct ruby_memo){ ruby->tag, walk->key,
-				    is_function ? ruby->function : ruby->instructions, ruby->size };
+	*ruby_cache_entry_of(walk) = (struct ruby_cache_entry){
+		.tag = ruby->tag,
+		.key = walk->key,
+		.start = is_function ? ruby->function : ruby->instructions,
+		.size = ruby->size,
+	};
 	return true;
 }
 
@@ -268,23 +279,27 @@ INLINE enum stop ruby_frame_add(walk_handle handle, struct runtime_walk *walk, u
 {
 	bool is_function = kind == CRUBY_FRAME_C_FUNCTION;
 	struct ruby_walk *ruby = &walk->ruby;
-	const struct ruby_memo *memo;
+	const struct ruby_cache_entry *cached;
 	uint64_t position;
 	int stop;
 
 	ruby_entry_find(handle);
 	ruby->tag = key_mix(key_mix(walk->seed, walk->serial << 32 | kind), code);
 	ruby->tag = key_mix(ruby->tag, ruby->entry);
-	if (ruby_memo_of(walk)->tag != ruby->tag && !ruby_function_take(handle, walk, kind, code))
+	if (ruby_cache_entry_of(walk)->tag != ruby->tag &&
+	    !ruby_function_load(handle, walk, kind, code))
 		return STOP_INTERPRETER;
-	memo = ruby_memo_of(walk);
-	/* It points past the instruction. Compiled code leaves anything there until it calls. */
-	position = (instruction - memo->start) / 8;
-	stop = frame_add(handle, memo->key,
-			 is_function || position > memo->size ? POSITION_UNKNOWN :
-								position - (position > 0));
+	cached = ruby_cache_entry_of(walk);
+	/*
+	 * The frame's pc points past the instruction. JIT code leaves it stale until it makes a
+	 * call.
+	 */
+	position = (instruction - cached->start) / 8;
+	stop = frame_add(handle, cached->key,
+			 is_function || position > cached->size ? POSITION_UNKNOWN :
+								  position - (position > 0));
 	if (!stop && is_function)
-		last_frame(walk)->anchor = ruby_memo_of(walk)->start;
+		last_frame(walk)->anchor = ruby_cache_entry_of(walk)->start;
 	return stop;
 }
 
@@ -313,9 +328,9 @@ WALKER int ruby_step(walk_handle handle)
 	/* A top frame without an instruction stands for an extension that is being loaded. */
 	if (kind != CRUBY_FRAME_C_BLOCK && kind != CRUBY_FRAME_DUMMY &&
 	    (kind != CRUBY_FRAME_TOP || instruction)) {
-		if (!ruby->is_frame_told)
+		if (!ruby->is_frame_reported)
 			stop = ruby_frame_add(handle, walk, kind, code, instruction);
-		ruby->is_frame_told =
+		ruby->is_frame_reported =
 			kind == CRUBY_FRAME_RESCUE && walk->runtime.version >= CRUBY_MERGES_RESCUES;
 		if (!stop && flags & CRUBY_FRAME_FINISH)
 			run_end(walk, 0);
