@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "proto/formats/pprof.h"
 #include "proto/profile/quantity.h"
 
 /* Samples whose times differ by up to this share count as equal. */

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "daemon/views/terminal.h"
-#include "proto/formats/pprof.h"
 #include "proto/profile/merge.h"
 
 /* How a profile is to be shown. Formats take what applies to them; zero is each default. */

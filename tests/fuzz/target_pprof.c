@@ -1,5 +1,5 @@
 /* Whatever is read must survive being written and read again, and being split and encoded. */
-#include "daemon/views/formats.h"
+#include "proto/formats/pprof.h"
 #include "proto/formats/read.h"
 #include "proto/push/protocols.h"
 #include "proto/push/series.h"

@@ -1,5 +1,5 @@
 #include "base/text.h"
-#include "daemon/views/formats.h"
+#include "proto/formats/pprof.h"
 #include "proto/formats/read.h"
 #include "proto/push/series.h"
 #include "tests/support/unit.h"
