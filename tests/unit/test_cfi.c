@@ -138,7 +138,7 @@ TEST(the_daemon_refuses_a_table_that_makes_no_sense)
 {
 	struct unwind_rule rules[] = { {}, { .kind = RULE_CFA } };
 	struct table_row rows[] = { { 0, 0 }, { 8, 1 }, { 16, 0 } };
-	struct unwind_table table = { { rules, 2, 2 }, { rows, 3, 3 } };
+	struct unwind_table table = { .rules = { rules, 2, 2 }, .rows = { rows, 3, 3 } };
 
 	assert_true(unwind_table_is_valid(&table));
 	rows[1].rule = 2;
