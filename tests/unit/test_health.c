@@ -85,6 +85,19 @@ TEST(a_little_trouble_neither_begins_nor_ends_it)
 	assert_int_equal(quality_update(&quiet.meter, &idle, INTERVAL).causes, 0);
 }
 
+TEST(samples_that_are_overdue_degrade_it_only_while_they_wait)
+{
+	struct run run = {};
+
+	run_for(&run, 60, well);
+	run.totals.overdue = 100;
+	assert_int_equal(run_for(&run, 1, well), 0);
+	run.totals.overdue = 1000;
+	assert_int_equal(run_for(&run, 1, well), BIT(STARVED));
+	run.totals.overdue = 0;
+	assert_int_equal(run_for(&run, 1, well), 0);
+}
+
 TEST(late_names_count_until_the_next_window)
 {
 	struct run run = { .interval = 5 * MINUTE };
@@ -181,6 +194,7 @@ TEST(a_window_may_take_two_intervals_and_three_minutes)
 RUN_TESTS(T(each_trouble_shows_soon_after_a_good_day_and_then_clears),
 	  T(programs_that_cannot_be_unwound_are_no_trouble),
 	  T(a_little_trouble_neither_begins_nor_ends_it), T(late_names_count_until_the_next_window),
+	  T(samples_that_are_overdue_degrade_it_only_while_they_wait),
 	  T(a_starved_loop_is_not_stuck), T(a_long_turn_is_trouble_only_if_the_loop_is_stuck),
 	  T(timers_may_be_silent_for_ten_seconds),
 	  T(losing_every_sample_is_trouble_only_while_it_lasts),
