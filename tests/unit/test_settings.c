@@ -169,9 +169,9 @@ static size_t shares_check(size_t limit, size_t cpus, unsigned int taken)
 		if (!(taken & KIND_BIT(kind)))
 			continue;
 		assert_int_equal(b.ring & (b.ring - 1), 0);
-		assert_true(b.ring + cpus * b.perf_buffer + b.tables + b.waiting_samples +
-				    b.processes + b.names + b.jit_names + b.window + b.tracked +
-				    b.sleepers + b.unwritten_windows +
+		assert_true(b.ring + cpus * b.host.perf_buffer + b.host.tables + b.waiting_samples +
+				    b.host.processes + b.host.names + b.host.jit_names + b.window +
+				    b.tracked + b.sleepers + b.unwritten_windows +
 				    MAX_EXTRA_WINDOWS * b.extra_window <
 			    b.total);
 		sum += b.total;
