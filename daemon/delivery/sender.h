@@ -33,10 +33,7 @@ struct sender {
 	size_t read_limit;
 	bool is_quiet; /* the caller reports failures */
 
-	union {
-		struct transport *transport;
-		struct transport *http;
-	};
+	struct transport *transport;
 	struct backlog backlog;
 	struct pacing pacing;
 	struct series_notes notes;
@@ -59,9 +56,6 @@ uint64_t sender_send(struct sender *sender, uint64_t now);
 
 /* Takes the responses that have come, and times out the requests from before @cutoff. */
 void sender_receive(struct sender *sender, uint64_t cutoff, uint64_t now);
-
-#define sender_start(sender) sender_send(sender, clock_now())
-#define sender_finish(sender, cutoff) sender_receive(sender, cutoff, clock_now())
 
 /* Takes @endpoint. Requests in flight go on; the others are encoded anew. */
 void sender_set_endpoint(struct sender *sender, struct endpoint endpoint, uint64_t now);
