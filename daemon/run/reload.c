@@ -46,7 +46,6 @@ void daemon_reload(struct daemon *daemon)
 	struct loop_status *loop = &daemon->loop;
 	_cleanup_(freep) char *why = NULL;
 
-	options->is_reload = true;
 	options->has_main_config = daemon->options->has_main_config;
 	notifier_send(&daemon->notifier, "RELOADING=1\nMONOTONIC_USEC=%lu", clock_now() / 1000);
 	why = options_parse(options, daemon->argument_count, daemon->arguments) ?
