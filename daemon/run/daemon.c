@@ -63,11 +63,14 @@ static void status_update(struct daemon *daemon, uint64_t began, uint64_t now)
 {
 	struct loop_status *loop = &daemon->loop;
 	struct counters before = loop->counters;
-	uint64_t lost;
+	uint64_t lost, overdue = 0;
 
 	loop->turn_began_at = began;
 	loop->sampler = pipeline_health(daemon->profilers.pipeline);
 	loop->counters = profilers_counters(&daemon->profilers);
+	running_foreach(running, &daemon->profilers)
+		overdue += finisher_count_waiting(&running->profiler->finisher,
+						  now - MIN(now, OVERDUE_AFTER));
 	lost = loop->counters.samples_lost - before.samples_lost;
 	/* A sample that the ring has taken may wait for long before it counts in a window. */
 	if (loop->counters.samples - before.samples > lost ||
@@ -80,7 +83,8 @@ static void status_update(struct daemon *daemon, uint64_t began, uint64_t now)
 		log_line(
 			"samples are being lost, and count as [lost]; lower --frequency, raise --memory-limit, or give lsprofd more CPU");
 	loop->quality = quality_update(
-		&daemon->meter, &(struct quality_mark){ now, loop->counters, daemon->addresses },
+		&daemon->meter,
+		&(struct quality_mark){ now, loop->counters, daemon->addresses, overdue },
 		daemon->options->interval);
 	monitor_publish(&daemon->monitor, loop);
 }
@@ -126,14 +130,15 @@ static void quality_tell(struct daemon *daemon)
 {
 	_cleanup_(vector_freep) struct buffer text = {};
 	const struct quality *quality = &daemon->loop.quality;
+	bool has_new_cause = daemon->logged_causes && quality->causes & ~daemon->logged_causes;
 
-	if (quality->causes && log_gate_opens(&daemon->gate, "degraded")) {
+	if (has_new_cause || (quality->causes && log_gate_opens(&daemon->gate, "degraded"))) {
 		quality_describe(quality, &text);
 		log_line("profiles are degraded: %s", buffer_string(&text));
-		daemon->is_degraded = true;
-	} else if (!quality->causes && daemon->is_degraded) {
+		daemon->logged_causes |= quality->causes;
+	} else if (!quality->causes && daemon->logged_causes) {
 		log_info("profiles are no longer degraded");
-		daemon->is_degraded = false;
+		daemon->logged_causes = 0;
 	}
 }
 
