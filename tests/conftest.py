@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -9,8 +10,13 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support.backend import Backend  # noqa: E402
-from support.builder import LSPROFD, Builder  # noqa: E402
+from support.builder import LSPROFD, PART, Builder  # noqa: E402
 from support.harness import Harness, own_cgroup  # noqa: E402
+
+TESTS = Path(__file__).resolve().parent
+QUICK = {line for line in (TESTS / "quick.txt").read_text().splitlines() if line[:1].isalpha()}
+# In seconds, for the folders where that of pytest.ini is too short. 0 is none.
+TIMEOUTS = {"vm": 1200, "packaging": 600, "interop": 900, "soak": 0}
 
 # sudo must not change who runs the workloads, nor a proxy where profiles go.
 for name in list(os.environ):
@@ -71,6 +77,57 @@ def harness(workspace, host_can_be_profiled, own_scope):
 def backend(harness):
     with Backend(harness.directory) as backend:
         yield backend
+
+
+def is_quick(item):
+    listed = {item.nodeid, item.nodeid.partition("[")[0]}
+    if not profiles_something(item):
+        listed.add(item.nodeid.partition("::")[0])
+    return listed & QUICK
+
+
+def profiles_something(item):
+    return "host_can_be_profiled" in item.fixturenames
+
+
+def what_is_lacking(item):
+    if os.geteuid() and (profiles_something(item) or item.get_closest_marker("root")):
+        return "root"
+    if "servers" in item.fixturenames and not shutil.which("apt-get"):
+        return "apt-get"
+    return None
+
+
+def pytest_ignore_collect(collection_path):
+    """The other files may import what only `make test-all` installs."""
+    if PART == "quick":
+        paths = (TESTS / line.partition("::")[0] for line in QUICK)
+        return not any(path.is_relative_to(collection_path) for path in paths) or None
+    return None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        seconds = 0 if os.environ.get("FULL_LENGTH") else TIMEOUTS.get(item.path.parent.name)
+        if seconds is not None:
+            item.add_marker(pytest.mark.timeout(seconds))
+    if PART == "rest":
+        items[:] = [item for item in items if not is_quick(item)]
+    if PART == "quick":
+        if unknown := QUICK.difference(*map(is_quick, items)):
+            raise pytest.UsageError(f"tests/quick.txt names no test in {sorted(unknown)}")
+        chosen = [(item, what_is_lacking(item)) for item in items if is_quick(item)]
+        items[:] = [item for item, lacking in chosen if not lacking]
+        config.left_out = Counter(
+            (lacking, item.nodeid.partition("[")[0]) for item, lacking in chosen if lacking
+        )
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    for (lacking, name), count in getattr(config, "left_out", {}).items():
+        cases = f" ({count} cases)" * (count > 1)
+        terminalreporter.line(f"Left out, for want of {lacking}: {name}{cases}")
 
 
 def pytest_sessionfinish(session):

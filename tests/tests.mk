@@ -1,7 +1,9 @@
 # Tests, lint and benchmarks. Each of the plain targets first installs what it lacks.
 
-.PHONY: test test-vm test-interop fuzz lint bench survey format run-unit run-e2e run-vm run-lint judges cross \
-	guest-parts runtimes run-runtimes test-runtimes soak bench-parts
+.PHONY: test test-all test-host test-vm test-interop test-runtimes fuzz lint bench survey soak format \
+	judges cross runtimes pprof unit-programs host-parts guest-parts bench-parts run-test run-unit \
+	run-quick run-host run-alone run-e2e run-kinds run-service run-reports run-runtimes run-vm \
+	run-lint run-sanitized run-fuzz
 
 PYTEST = $(PYTHON) -m pytest -p no:cacheprovider -ra $(PYTEST_ARGS)
 export PYTHONDONTWRITEBYTECODE := 1
@@ -41,17 +43,21 @@ $(BUILD)/lsprofd-new-clang: $(OBJECTS)
 	$(call QUIET,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ \
 		$(patsubst $(BUILD)/$(EMBEDS_BPF),$(BUILD)/new-clang/$(EMBEDS_BPF),$^) $(LIBS)
 
-SANITIZED = $(MAKE) -s -j$(JOBS) BUILD=$(BUILD)/sanitized \
-	CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
+# One build serves the sanitizers and libFuzzer. Without optimisation it takes a sixth of the time.
+SANITIZED_CFLAGS ?= -O0 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+SANITIZED = BUILD=$(BUILD)/sanitized CC=$(CLANG) CFLAGS='$(SANITIZED_CFLAGS)'
 
-run-unit: $(UNIT_TESTS) $(BUILD)/lsprofd-unconfined
-	@for test in $(UNIT_TESTS); do $$test || exit 1; done
+unit-programs: $(UNIT_TESTS)
+
+run-unit: $(UNIT_TESTS:=.run)
+
+$(UNIT_TESTS:=.run): %.run: %
+	@timeout --verbose 180 $< >$<.log 2>&1 || { cat $<.log; exit 1; }
+	@echo "$<: passed"
 
 # Each libFuzzer target takes a fixed number of seeded inputs, unless FUZZ says otherwise.
 FUZZ ?= -seed=1 -runs=4000
 FUZZ_TARGETS := $(patsubst tests/fuzz/target_%.c,%,$(wildcard tests/fuzz/target_*.c))
-FUZZED = $(MAKE) -s -j$(JOBS) BUILD=$(BUILD)/fuzzed CC=$(CLANG) \
-	CFLAGS='-O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all'
 
 $(BUILD)/target_%: $(BUILD)/objects/tests/fuzz/target_%.o $(BUILD)/liblsprofd.a
 	$(call QUIET,LINK) $(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBS)
@@ -66,9 +72,14 @@ fuzz-%: $(BUILD)/target_% $(BUILD)/seeds/go-program
 		>$(BUILD)/$*.log 2>&1 || { tail -n 80 $(BUILD)/$*.log; exit 1; }
 	@echo "$*: $$(tail -n 1 $(BUILD)/$*.log)"
 
+run-fuzz: $(addprefix fuzz-,$(FUZZ_TARGETS))
+
+run-sanitized:
+	@$(MAKE) $(SANITIZED) run-unit run-fuzz
+
 fuzz:
-	@scripts/install-packages build test
-	@scripts/as-owner $(FUZZED) $(addprefix fuzz-,$(FUZZ_TARGETS))
+	@scripts/install-packages build test host
+	@scripts/as-owner $(MAKE) -s -j$(JOBS) $(SANITIZED) run-fuzz
 
 $(BUILD)/packages/servers:
 	scripts/unpack-packages $@ host nginx '^postgresql-(client-)?[0-9]+$$'
@@ -85,7 +96,7 @@ NPM_linters := @biomejs/biome@2.6.11 typescript@7.1.2
 $(BUILD)/npm/%/package.json:
 	npm install --prefix $(@D) --silent --no-audit --no-fund --ignore-scripts $(NPM_$*)
 
-# Interpreters beside Debian's. `make test` has the newest, if there is a micromamba to install them.
+# Interpreters beside Debian's. `make test-all` has the newest, if there is a micromamba to install them.
 NEWEST_RUNTIMES := python-3.14t ruby-4.0 python-3.14
 ALL_RUNTIMES := $(addprefix python-,3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t) \
 	$(addprefix ruby-,3.1 3.2 3.3 3.4 4.0)
@@ -111,7 +122,7 @@ runtimes:
 
 test-runtimes:
 	@command -v micromamba >/dev/null || { echo 'This needs micromamba on the PATH.' >&2; exit 2; }
-	@scripts/install-packages build test
+	@scripts/install-packages build test host
 	@scripts/as-owner $(MAKE) -s $(BUILD)/runtimes/peers/bin/rbspy
 	@scripts/as-owner $(MAKE) -s -j$(JOBS) run-runtimes RUNTIMES='$(ALL_RUNTIMES)' \
 		PEERS=$(abspath $(BUILD))/runtimes/peers/bin
@@ -119,30 +130,56 @@ test-runtimes:
 run-runtimes: all runtimes
 	$(PYTEST) -n 2 tests/runtimes
 
-# These need no CPU to themselves.
-SHARING_TESTS := $(patsubst %,tests/e2e/test_%.py,bad_input check debug_files judges name_cache \
-	name_judges push toolchains)
+# Go builds its pprof at the first use, which would otherwise be in each of the tests' workers.
+pprof:
+	@! command -v go >/dev/null || go tool -n pprof >/dev/null
 
-run-e2e: runtimes all judges $(BUILD)/lsprofd-new-clang \
-		$(BUILD)/packages/servers $(BUILD)/packages/old-go \
-		$(BUILD)/packages/prometheus $(BUILD)/npm/loader/package.json
-# Tests that are picked by name run together, since a run that finds none fails.
-ifneq ($(filter -k%,$(PYTEST_ARGS)),)
-	$(PYTEST) $(addprefix tests/,e2e runtimes kinds service reports)
-else
-	$(PYTEST) tests/e2e $(addprefix --ignore=,$(SHARING_TESTS))
-	$(PYTEST) -n 2 --dist loadfile $(SHARING_TESTS)
-	$(PYTEST) -n 2 tests/runtimes
-	$(PYTEST) -n 2 tests/kinds
-	$(PYTEST) -n 6 tests/service
-	$(PYTEST) -n 3 tests/reports
-endif
+SERVERS := $(BUILD)/packages/servers
+IS_ROOT := $(filter 0,$(shell id -u))
+HAS_CMOCKA = $(shell $(PKG_CONFIG) --exists cmocka && echo yes)
+
+# The tests that tests/quick.txt lists.
+run-quick: all pprof $(if $(and $(IS_ROOT),$(shell command -v apt-get)),$(SERVERS))
+	@if $(PYTHON) -c 'import pytest, pytest_timeout, prometheus_client' 2>/dev/null; \
+	then TEST_PART=quick $(PYTEST) -q tests; \
+	else echo 'Left out, for want of pytest, pytest-timeout or prometheus-client: tests/quick.txt'; fi
+
+run-test: run-quick $(if $(HAS_CMOCKA),run-unit)
+	@test -n '$(HAS_CMOCKA)' || echo 'Left out, for want of cmocka: tests/unit'
 
 test:
-	@scripts/install-packages build test
-	@scripts/as-owner $(SANITIZED) run-unit
-	@scripts/as-owner $(FUZZED) $(addprefix fuzz-,$(FUZZ_TARGETS))
-	@scripts/as-owner $(MAKE) -s -j$(JOBS) run-e2e
+	@scripts/install-packages build
+	@scripts/install-packages test || test -z '$(IS_ROOT)'
+	@scripts/as-owner $(MAKE) -s -k -j$(JOBS) run-test
+
+test-all:
+	@tests/run-all
+
+# What the suites on the host need beside the servers. It can be made while `make test` runs.
+host-parts: all judges runtimes $(BUILD)/lsprofd-new-clang $(BUILD)/packages/old-go \
+		$(BUILD)/packages/prometheus $(BUILD)/npm/loader/package.json
+	@$(MAKE) $(SANITIZED) $(BUILD)/sanitized/lsprofd-unconfined
+
+# tests/run-all runs these one after the other. The service's tests mostly wait.
+run-alone:
+	$(PYTEST) -m alone tests/e2e
+run-e2e:
+	$(PYTEST) -m 'not alone' -n 2 --dist loadfile tests/e2e
+run-kinds:
+	$(PYTEST) -n 2 tests/kinds tests/runtimes
+run-service:
+	$(PYTEST) -n 6 tests/service
+run-reports:
+	$(PYTEST) -n 3 tests/reports
+
+TESTS ?= $(addprefix tests/,e2e runtimes kinds service reports scripts)
+
+run-host: host-parts $(SERVERS)
+	$(PYTEST) $(TESTS)
+
+test-host:
+	@scripts/install-packages build test host
+	@scripts/as-owner $(MAKE) -s -j$(JOBS) run-host
 
 # The guests of the other architecture run a cross build, against Debian's libraries.
 DEBIAN_ARCH_x86_64 := amd64
@@ -186,7 +223,7 @@ run-vm: all judges $(BUILD)/lsprofd-new-clang cross $(KERNELS) $(BUILD)/packages
 	$(PYTEST) tests/vm
 
 test-vm:
-	@scripts/install-packages build test vm
+	@scripts/install-packages build test host vm
 	@scripts/as-owner $(MAKE) -s -j$(JOBS) run-vm
 	@$(MAKE) -s test-packaging
 
@@ -196,7 +233,7 @@ include tests/packaging/tests.mk
 test-interop:
 	@test -x '$(PYROSCOPE)' -a -x '$(PARCA)' || \
 		{ echo 'Give the servers: make test-interop PYROSCOPE=PATH PARCA=PATH' >&2; exit 2; }
-	@scripts/install-packages build test
+	@scripts/install-packages build test host
 	@scripts/as-owner $(MAKE) -s -j$(JOBS) all
 	PYROSCOPE='$(abspath $(PYROSCOPE))' PARCA='$(abspath $(PARCA))' \
 		unshare --net sh -ec 'ip link set lo up; exec "$$@"' sh $(PYTEST) tests/interop
@@ -216,13 +253,13 @@ $(BUILD)/bench/%: $(BUILD)/objects/tests/bench/%.o
 bench-parts: $(addprefix $(BUILD)/bench/,timers table replay)
 
 bench:
-	@scripts/install-packages build test bench
+	@scripts/install-packages build test host bench
 	@scripts/as-owner $(MAKE) -s -j$(JOBS) all judges runtimes bench-parts
 	@cd tests && $(PYTHON) -m bench $(ARGS)
 
 # SANITIZER may be address or thread.
 soak:
-	@scripts/install-packages build test
+	@scripts/install-packages build test host
 	@scripts/as-owner $(MAKE) -s -j$(JOBS) all
 	@test -z '$(SANITIZER)' || scripts/as-owner $(MAKE) -s -j$(JOBS) BUILD=$(BUILD)/$(SANITIZER) \
 		CFLAGS='-O1 -g -fsanitize=$(SANITIZER)' $(BUILD)/$(SANITIZER)/lsprofd-unconfined
@@ -237,7 +274,9 @@ survey:
 C_FILES = $(shell find base bpf symbolize proto daemon preload scripts tests -name '*.[ch]' -o -name '*.cc')
 SHELL_FILES = $(shell grep -lE '^\#!/bin/(ba)?sh' -r scripts tests .ci packaging) \
 	packaging/completions/lsprofd.bash
-TIDY_SOURCES = $(SOURCES) $(wildcard preload/*.c tests/*/*.c)
+TIDY_SOURCES = $(SOURCES) $(wildcard preload/*.c scripts/*.c tests/*/*.c)
+# How many states the static analyzer explores from each function. The default is clang's own.
+ANALYZER_NODES ?= 225000
 RUFF = $(BUILD)/venv/bin/ruff
 NPM_LINTERS = $(BUILD)/npm/linters/package.json
 NPM_BIN = $(BUILD)/npm/linters/node_modules/.bin
@@ -249,7 +288,8 @@ $(RUFF):
 
 $(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) | $(GENERATED)
 	@mkdir -p $(@D)
-	@clang-tidy --quiet $< -- $(if $(filter %.bpf.c,$<),$(BPF_FLAGS),$(BASE_FLAGS)) 2>/dev/null
+	@clang-tidy --quiet $< -- $(if $(filter %.bpf.c,$<),$(BPF_FLAGS),$(BASE_FLAGS)) \
+		-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES) 2>/dev/null
 	@touch $@
 
 run-lint: $(RUFF) $(NPM_LINTERS) $(patsubst %.c,$(BUILD)/tidy/%.ok,$(sort $(TIDY_SOURCES) \
@@ -266,7 +306,7 @@ run-lint: $(RUFF) $(NPM_LINTERS) $(patsubst %.c,$(BUILD)/tidy/%.ok,$(sort $(TIDY
 
 lint:
 	@scripts/install-packages build lint
-	@scripts/as-owner $(MAKE) -s -j$(JOBS) run-lint
+	@scripts/as-owner $(MAKE) -s -k -j$(JOBS) run-lint
 
 format: $(RUFF) $(NPM_LINTERS)
 	$(NPM_BIN)/biome format --write $(WEB)

@@ -1,21 +1,17 @@
-"""Reports need no privileges, so they run under the sanitizers."""
-
 import subprocess
 
 import pytest
 
 from support import made, profiles
-from support.browser import Browser
-from support.builder import LSPROFD
+from support.builder import LSPROFD, REPORTER
 from support.harness import words
-from support.service import SANITIZED
 
 
 class Reporter:
     def __init__(self, directory):
         self.directory = directory
 
-    def run(self, *arguments, program=SANITIZED, **options):
+    def run(self, *arguments, program=REPORTER, **options):
         defaults = {"cwd": self.directory, "capture_output": True, "text": True, "timeout": 120}
         return subprocess.run(words([program, "report", *arguments]), **defaults | options)
 
@@ -59,5 +55,7 @@ def recording(workspace, build, host_can_be_profiled):
 
 @pytest.fixture(scope="module")
 def browser():
+    from support.browser import Browser  # `make test` does without Selenium
+
     with Browser() as browser:
         yield browser

@@ -8,9 +8,8 @@ from collections import Counter
 import pytest
 
 from support import made, profiles, views
-from support.builder import LSPROFD
+from support.builder import LSPROFD, REPORTER
 from support.hostile import NAMES, hostile_samples
-from support.service import SANITIZED
 
 EXTENSIONS = ["pb.gz", "folded", "html", "json.gz", "json", "txt", "annotated.txt"]
 QUALIFIER = re.compile(r" \([^ ;]+\.\w+\)")
@@ -110,7 +109,7 @@ def test_a_profile_without_samples_is_valid(report, name):
 
 @pytest.mark.parametrize("name", ["pprof", "flamegraph", "firefox"])
 def test_what_is_not_for_reading_never_goes_to_a_terminal(recording, name):
-    status, screen = views.on_terminal([SANITIZED, "report", "-f", name, recording.path])
+    status, screen = views.on_terminal([REPORTER, "report", "-f", name, recording.path])
     assert status == 2 and screen.count("\n") == screen.count("would go to a terminal") == 1
 
 
@@ -128,7 +127,7 @@ def test_hostile_names_in_text_and_on_a_terminal(report, hostile, name):
     text = report("-f", name, hostile)
     assert_inert(text + report.stderr)
     assert "</script><script>" in text
-    status, screen = views.on_terminal([SANITIZED, "report", "-f", name, hostile], 200, 200)
+    status, screen = views.on_terminal([REPORTER, "report", "-f", name, hostile], 200, 200)
     assert status == 0 and "\x1b[41m" not in screen
     assert_inert(views.INK.sub("", screen))
 

@@ -6,8 +6,8 @@ import unicodedata
 import pytest
 
 from support import made, views
+from support.builder import REPORTER
 from support.made import cpu, owner
-from support.service import SANITIZED
 from support.views import Top, pprof_top
 
 BEFORE = [
@@ -122,7 +122,7 @@ def width(line):
 @pytest.mark.parametrize(("columns", "rows"), [(30, 24), (60, 24), (80, 24), (200, 60)])
 def test_it_fits_the_terminal(report, wide, columns, rows, with_base):
     base = ["--base", report.made("base", BEFORE)] * with_base
-    status, screen = views.on_terminal([SANITIZED, "report", *base, wide], columns, rows)
+    status, screen = views.on_terminal([REPORTER, "report", *base, wide], columns, rows)
     lines = views.INK.sub("", screen).splitlines()
     assert status == 0 and "\x1b[" in screen
     assert max(map(width, lines)) <= columns and rows - 3 <= len(lines) < rows
@@ -132,7 +132,7 @@ def test_it_fits_the_terminal(report, wide, columns, rows, with_base):
 
 def test_a_plain_terminal_and_a_pipe(report, wide):
     english = report.made("p", BEFORE)
-    _, screen = views.on_terminal([SANITIZED, "report", english], LANG="C", NO_COLOR="1")
+    _, screen = views.on_terminal([REPORTER, "report", english], LANG="C", NO_COLOR="1")
     assert screen.isascii() and "\x1b" not in screen and "####" in screen
     piped = report(wide)
     assert not re.search("[\x1b█#…]", piped) and len(Top(piped).functions) == 93

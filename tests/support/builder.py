@@ -8,6 +8,10 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 LSPROFD = BUILD / "lsprofd"
 WORKLOADS = ROOT / "tests" / "workloads"
+# "quick" runs the tests of tests/quick.txt, and "rest" all the others.
+PART = os.environ.get("TEST_PART")
+# Reports need no privileges, so they run under the sanitizers, except in `make test`.
+REPORTER = LSPROFD if PART == "quick" else BUILD / "sanitized/lsprofd-unconfined"
 SOURCES = {
     "stacks": ["stacks.c", "assembly.S"],
     "lifecycle": ["lifecycle.cc"],
