@@ -59,4 +59,4 @@ def test_each_reason_has_a_counter_and_a_row_in_the_manual(harness):
 def test_each_option_is_in_the_manual(harness):
     options = set(re.findall(r"--[a-z][a-z-]+", harness.run(LSPROFD, "--help").stdout))
     assert len(options) > 30
-    assert options <= set(re.findall(r"--[a-z][a-z-]+", (ROOT / "docs/usage.md").read_text()))
+    assert options <= set(re.findall(r"--[a-z][a-z-]+", (ROOT / "docs/reference.md").read_text()))
