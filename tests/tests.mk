@@ -164,7 +164,7 @@ host-parts: all judges runtimes $(BUILD)/lsprofd-new-clang $(BUILD)/packages/old
 run-alone:
 	$(PYTEST) -m alone tests/e2e
 run-e2e:
-	$(PYTEST) -m 'not alone' -n 2 --dist loadfile tests/e2e
+	$(PYTEST) -m 'not alone' -n 2 --dist loadfile tests/e2e tests/scripts
 run-kinds:
 	$(PYTEST) -n 2 tests/kinds tests/runtimes
 run-service:
@@ -271,10 +271,11 @@ survey:
 	@scripts/as-owner $(MAKE) -s -j$(JOBS) judges
 	@tests/judges/survey $(ARGS)
 
-C_FILES = $(shell find base bpf symbolize proto daemon preload scripts tests -name '*.[ch]' -o -name '*.cc')
+C_FILES = $(shell find base bpf symbolize proto daemon preload packaging scripts tests \
+	-name '*.[ch]' -o -name '*.cc')
 SHELL_FILES = $(shell grep -lE '^\#!/bin/(ba)?sh' -r scripts tests .ci packaging) \
 	packaging/completions/lsprofd.bash
-TIDY_SOURCES = $(SOURCES) $(wildcard preload/*.c scripts/*.c tests/*/*.c)
+TIDY_SOURCES = $(SOURCES) $(wildcard preload/*.c packaging/*.c scripts/*.c tests/*/*.c)
 # How many states the static analyzer explores from each function. The default is clang's own.
 ANALYZER_NODES ?= 225000
 RUFF = $(BUILD)/venv/bin/ruff

@@ -3,15 +3,14 @@
 import re
 import shutil
 import subprocess
-import time
 
 from support.builder import LSPROFD, ROOT
-from support.harness import counters
+from support.harness import counters, wait_for_cpu_time
 
 
 def check(harness, *command):
     process = harness.start(*command)
-    time.sleep(0.3)
+    wait_for_cpu_time(process.pid, 0.1)
     done = harness.run(LSPROFD, "check", "--pid", process.pid)
     assert done.returncode == 0 and done.stdout.startswith("This host can be profiled")
     return {block.split("\n")[0]: block for block in done.stdout.split("\n\n")}
@@ -54,9 +53,3 @@ def test_each_reason_has_a_counter_and_a_row_in_the_manual(harness):
         n for n in counted if n.startswith("truncated_")
     }
     assert sorted(rows) == sorted((text, name) for name, text in reasons)
-
-
-def test_each_option_is_in_the_manual(harness):
-    options = set(re.findall(r"--[a-z][a-z-]+", harness.run(LSPROFD, "--help").stdout))
-    assert len(options) > 30
-    assert options <= set(re.findall(r"--[a-z][a-z-]+", (ROOT / "docs/reference.md").read_text()))

@@ -120,6 +120,7 @@ def test_a_method_in_a_map_of_another_moment_is_marked_and_counted(runtime):
     assert profile.stderr.count("shows only the moment") == 1
 
 
+@pytest.mark.alone
 def test_a_huge_map_is_read_as_it_grows_in_little_memory(harness, runtime, backend):
     runtime.append(runtime.line("old"))
     options = ["--interval", 0.5, "--helper-memory-limit", "16M", "-p", runtime.pid]

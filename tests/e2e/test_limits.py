@@ -22,6 +22,7 @@ from support.service import FULL_LENGTH
 SMALLEST_LIMIT = f"{32 + os.sysconf('SC_NPROCESSORS_CONF')}M"
 
 
+@pytest.mark.alone
 def test_many_processes_and_programs_come_and_go(harness, build):
     (harness.directory / "disk").mkdir()
     programs = 2000 if FULL_LENGTH else 700
@@ -119,10 +120,11 @@ def test_a_file_that_shrinks_while_it_is_read(harness, build, large_library):
     profile.assert_chain("main", "a", "b", "c")
 
 
+@pytest.mark.alone
 def test_threads_without_a_clock_are_counted(harness, build):
     """With the least memory, there are clocks for about 15,500.
 
-    It runs alone, since listing so many threads delays every other profile of wall time.
+    Listing so many threads delays every other profile of wall time.
     """
     crowd = [harness.start(build("waits"), 600, *["sleeper"] * 500) for _ in range(33)]
     wait_until(lambda: all(len(os.listdir(f"/proc/{one.pid}/task")) == 501 for one in crowd), 90)

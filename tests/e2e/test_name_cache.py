@@ -5,14 +5,13 @@ import os
 import re
 import shutil
 import signal
-import time
 from pathlib import Path
 
 import pytest
 
 from support.builder import BUILD, LSPROFD, WORKLOADS
 from support.daemon import start_daemon, stop, wait_for_windows
-from support.harness import counters, family, wait_for_sampling, wait_until
+from support.harness import counters, family, wait_for_cpu_time, wait_until
 from support.inlined import assert_lines
 from support.symbolizers import output
 
@@ -192,9 +191,9 @@ def test_dwarf_that_outgrows_the_helper(harness, build):
 
 
 def test_the_daemon_stops_in_time_with_names_however_slow_the_dwarf(harness, backend, slow):
-    daemon = start_daemon(harness, backend.url, "-p", harness.start(slow, 60).pid)
-    wait_for_sampling(daemon.pid)
-    time.sleep(0.5)
+    pid = harness.start(slow, 60).pid
+    daemon = start_daemon(harness, backend.url, "-p", pid)
+    wait_for_cpu_time(pid, 0.8)
     daemon.terminate()
     reader = wait_until(lambda: busy_reader(daemon.pid))
     assert counters(stop(harness, daemon))["names_without_dwarf"] > 0

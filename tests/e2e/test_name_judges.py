@@ -91,7 +91,8 @@ def test_folded_functions_have_the_name_that_goes_with_their_lines(harness):
     ids=str,
 )
 def test_plt_stubs(build, flags):
-    path = cpp(build, "g++", "-g0", "-O0", *flags)
+    code = cpp(build, "g++", "-g0", "-O0", "-c")
+    path = build.cached("linked", flags, lambda out: ["g++", "-pthread", code, *flags, "-o", out])
     stubs = re.findall(r"^(\w+) <([^*]+@plt)>:$", output("objdump", "-d", path), re.M)
     addresses = [int(address, 16) + inside for address, _ in stubs for inside in (0, 4)]
     names = [answer.frames[0].name for answer in symbolizers.ours(path, addresses)]

@@ -131,6 +131,7 @@ def test_memory_follows_what_was_sampled(harness, build):
     assert profile.counters["file_failures"] == 0
 
 
+@pytest.mark.alone
 def test_large_runtimes_fit_in_the_default_budgets(harness):
     profile = harness.snapshot("--", "sh", "-c", scripts.compilers(harness.directory))
     assert {"node", "rustc"} <= profile.label_values("comm")
@@ -151,11 +152,13 @@ def assert_bpf_programs_named(profile):
         assert named.total > 100 and not in_program.where(lambda s: "[kernel]" in s.kernel)
 
 
+@pytest.mark.alone
 def test_bpf_programs_that_come_and_go(harness, build):
     assert_bpf_programs_named(harness.snapshot("--", build("bpf_programs"), 0.4))
 
 
 @pytest.mark.parametrize("seconds", [0.3, 2.5])
+@pytest.mark.alone
 def test_a_bpf_program_that_is_older_than_the_profiler(harness, build, seconds):
     workload = harness.start(build("bpf_programs"), seconds, "wait")
     assert workload.stdout.readline() == "loaded\n"

@@ -8,8 +8,9 @@ import time
 
 import pytest
 
+from support import helpers
 from support.builder import BUILD
-from support.harness import OWN_NAMESPACE, shell, wait_for_sampling
+from support.harness import OWN_NAMESPACE, shell, wait_for_cpu_time, wait_for_sampling, wait_until
 from support.symbolizers import output
 
 
@@ -23,6 +24,7 @@ def test_cpu_time_at_full_load(harness, build):
     assert profile.seconds == pytest.approx(expected, rel=0.05)
 
 
+@pytest.mark.alone
 def test_cpu_time_at_a_quarter_duty(harness, build):
     profile, expected = measured(harness, build, build("spin"), 1, 0.25)
     # At worst each tick is an independent draw. Four standard deviations of that.
@@ -30,6 +32,7 @@ def test_cpu_time_at_a_quarter_duty(harness, build):
     assert profile.duration > 3e9
 
 
+@pytest.mark.alone
 def test_a_parallel_make(harness, build):
     targets = " ".join(f"t{i}" for i in range(600))
     (harness.directory / "Makefile").write_text(
@@ -73,11 +76,12 @@ def test_workers_go_on_after_the_main_thread(harness, build):
 
     older = harness.start(build("processes"), "main_exits", 60)
     older.stdout.readline()
-    time.sleep(0.2)
+    wait_until(lambda: helpers.stat(older.pid)[1][0] == "Z")
     harness.snapshot("-p", older.pid, "-F", 997, "-d", 0.5).assert_chain("worker", "leaf")
 
 
 @pytest.mark.parametrize(("seconds", "turns", "least"), [(0.003, 400, 0.9), (1.2, 3, 0.4)])
+@pytest.mark.alone
 def test_another_library_at_the_same_address(harness, build, seconds, turns, least):
     libraries = build.library("first"), build.library("second", "-DPADDING=600")
     profile = harness.snapshot(
@@ -213,13 +217,14 @@ def test_stacks_recover_after_process_records_are_lost(harness, build):
     print(file=process.stdin, flush=True)
     process.stdout.readline()
     lsprofd.send_signal(signal.SIGCONT)
-    time.sleep(2)
+    wait_for_cpu_time(process.pid, 2)
     lsprofd.send_signal(signal.SIGINT)
     profile = harness.finish_snapshot(lsprofd)
     assert profile.counters["process_event_gaps"] > 0
     profile.assert_chain("main", "many_mappings", "leaf", at_least_samples=500)
 
 
+@pytest.mark.alone
 def test_lost_records_cost_no_stack_of_a_bystander_and_give_no_wrong_name(harness, build):
     libraries = build.library("first"), build.library("second", "-DPADDING=600")
     # On one CPU, all of them share the buffer that the flood fills.
@@ -229,7 +234,7 @@ def test_lost_records_cost_no_stack_of_a_bystander_and_give_no_wrong_name(harnes
     swapper.stdout.readline()
     lsprofd = harness.start_snapshot("-p", f"{bystander.pid},{swapper.pid}", "-F", 199, "-d", 60)
     wait_for_sampling(lsprofd.pid)
-    time.sleep(1.5)
+    wait_for_cpu_time(bystander.pid, 0.9)
     lsprofd.send_signal(signal.SIGSTOP)
     harness.run(*pinned, build("processes"), "many_mappings", 0, 30000)
     time.sleep(0.3)
@@ -246,12 +251,15 @@ def test_lost_records_cost_no_stack_of_a_bystander_and_give_no_wrong_name(harnes
         assert profile.through(name) and not profile.through(name).through(f"use_{other}")
 
 
+@pytest.mark.alone
 def test_lost_samples_keep_their_weight(harness, build):
     command = [build("measure"), "seconds", build("stacks"), "recursion", 2, 2000]
     lsprofd = harness.start_snapshot("--", *command)
     wait_for_sampling(lsprofd.pid)
+    (workload,) = wait_until(lambda: helpers.named(lsprofd.pid, "stacks"))
+    wait_for_cpu_time(workload, 0.3)
     lsprofd.send_signal(signal.SIGSTOP)
-    time.sleep(1.5)
+    wait_for_cpu_time(workload, 1.4)
     lsprofd.send_signal(signal.SIGCONT)
     profile = harness.finish_snapshot(lsprofd)
     lost = profile.where(lambda sample: sample.user == ["[lost]"])
@@ -261,6 +269,7 @@ def test_lost_samples_keep_their_weight(harness, build):
     )
 
 
+@pytest.mark.alone
 def test_the_daemon_is_clean_under_the_sanitizers(harness, build):
     libraries = build.library("first"), build.library("second")
     script = "; ".join(

@@ -23,17 +23,14 @@ select count(*) from t a join t b on a.s = b.s;
 """
 
 
-def judge(name, profile, least=0.995):
+def judge(name, profile):
     with_stack = profile.where(lambda sample: sample.user)
     whole = with_stack.where(lambda sample: sample.is_whole)
     print(
         f"\n{name}: {100 * whole.total / with_stack.total:.2f}% of {with_stack.total} whole;",
         f"{profile.total - with_stack.total} without a user stack",
     )
-    assert with_stack.total >= 2000
-    assert whole.total >= least * with_stack.total, with_stack.where(
-        lambda s: not s.is_whole
-    ).commonest()
+    with_stack.assert_claim(lambda sample: sample.is_whole, 0.999, 2000)
     assert profile.counters["stacks_whole"] == whole.total
     # A program's stacks begin in few places: its own start, the loader's, and those of threads.
     roots = {(s.labels["comm"], s.user[0]) for s in whole if s.user[0] not in GO_ROOTS}
@@ -86,10 +83,11 @@ def test_node_through_its_calls_into_native_code(harness):
     harness.snapshot("--", "node", "-e", script).assert_whole(0.95, 500)
 
 
+@pytest.mark.alone
 def test_millisecond_commands(harness, build):
     loop = "for i in $(seq 1500); do /bin/true; ls / >/dev/null; done"
     profile = harness.snapshot("--", build("measure"), "seconds", "bash", "-c", loop)
-    judge("short commands", profile, 0.99)
+    judge("short commands", profile)
     expected = float((harness.directory / "seconds").read_text())
     print(f"CPU time is {profile.seconds / expected:.3f} of getrusage's")
     assert profile.seconds == pytest.approx(expected, rel=0.05)

@@ -9,9 +9,8 @@ import pytest
 from support.backend import STALL
 from support.builder import BUILD, LSPROFD
 from support.daemon import FREQUENCY, start_daemon, stop
-from support.harness import counters, free_port, wait_for_sampling, wait_until
+from support.harness import counters, free_port, wait_for_cpu_time, wait_for_sampling, wait_until
 from support.profiles import Samples
-from support.service import cpu_ticks
 
 
 def assert_all_arrived(backend, log):
@@ -72,8 +71,9 @@ def test_sampling_does_not_pause_between_windows(harness, build, backend):
 
 
 def test_sigterm_sends_the_open_window(harness, build, backend):
-    daemon = start_daemon(harness, backend.url, "-p", harness.start(build("spin"), 60).pid)
-    time.sleep(0.7)
+    pid = harness.start(build("spin"), 60).pid
+    daemon = start_daemon(harness, backend.url, "-p", pid)
+    wait_for_cpu_time(pid, 0.3)
     assert not backend.requests
     (profile,) = assert_all_arrived(backend, stop(harness, daemon))
     assert profile.through("c") and profile.labels["host"] == socket.gethostname()
@@ -98,8 +98,7 @@ def test_a_backend_that_never_answers(harness, build, backend, recovers):
     pid = harness.start(build("spin"), 60).pid
     daemon = start_daemon(harness, backend.url, "-p", pid, "--interval", 0.3)
     wait_until(lambda: backend.requests)
-    wanted = cpu_ticks(pid) + 150
-    wait_until(lambda: cpu_ticks(pid) > wanted)
+    wait_for_cpu_time(pid, 1.5)
     backend.answer = 200 if recovers else STALL
     log = stop(harness, daemon)
     assert counters(log)["samples"] > FREQUENCY

@@ -32,6 +32,7 @@ input()
 
 
 @pytest.mark.parametrize("before", [[], WITHOUT_ADMIN], ids=["by a clone", "by closing"])
+@pytest.mark.alone
 def test_a_mount_is_free_when_its_program_has_exited(harness, build, before):
     (harness.directory / "disk").mkdir()
     program = build("inlined", "-g")
@@ -57,6 +58,7 @@ def test_the_cfi_of_a_large_file_serves_before_the_rest_is_read(harness, build):
     profile.assert_whole()
 
 
+@pytest.mark.alone
 def test_readers_share_one_limit_on_memory(harness, build):
     """One of these fits in the limit, and two do not."""
     program, limit = build("large_code", WORKLOADS / "code_without_cfi.S"), 128
@@ -77,6 +79,7 @@ def test_readers_share_one_limit_on_memory(harness, build):
 
 
 @pytest.mark.parametrize("before", [[], WITHOUT_ADMIN], ids=["by a clone", "by closing"])
+@pytest.mark.alone
 def test_a_perf_maps_mount_is_free_when_its_process_has_exited(harness, before):
     node = shell("node", "--perf-basic-prof", "--interpreted-frames-native-stack", "-e", HOT_NODE)
     script = f"""cd /; mount -t tmpfs none /tmp; read go; (cd /tmp; exec {node})

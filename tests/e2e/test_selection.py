@@ -62,6 +62,7 @@ def test_by_name(harness, programs, selection):
     profile.assert_chain("main", "a", "b", "c")
 
 
+@pytest.mark.alone
 def test_the_kernel_side_learns_to_skip_what_is_not_wanted(harness, programs):
     profile = harness.snapshot_in_namespace("./other 60 &", "--comm", "wanted", "-F", 997, "-d", 1)
     assert profile.total == 0

@@ -16,7 +16,7 @@ import pytest
 
 from support import profiles
 from support.builder import LSPROFD, ROOT
-from support.harness import children, wait_for_sampling, wait_until
+from support.harness import children, wait_for_cpu_time, wait_for_sampling, wait_until
 
 SUMMARY = r"lsprofd: (.+): (\d+) samples, ([\d.]+) CPU seconds, ([\d.]+)% whole stacks, (\d+) lost"
 
@@ -228,10 +228,10 @@ def test_the_terminals_quit_key_goes_to_the_command(harness, build, trap, status
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGQUIT, signal.SIGTERM])
 def test_a_signal_ends_a_snapshot_early_and_keeps_it(harness, build, number):
-    lsprofd = harness.start_snapshot(
-        "-p", harness.start(build("spin"), 60).pid, "-F", 997, "-d", "1h"
-    )
+    pid = harness.start(build("spin"), 60).pid
+    lsprofd = harness.start_snapshot("-p", pid, "-F", 997, "-d", "1h")
     wait_for_sampling(lsprofd.pid)
+    wait_for_cpu_time(pid, 0.15)
     lsprofd.send_signal(number)
     harness.finish_snapshot(lsprofd).assert_chain("main", "a", "b", "c", at_least_samples=50)
 
@@ -240,6 +240,7 @@ def test_the_command_outlives_a_signal_to_us(harness, build):
     lsprofd = harness.start_snapshot("--", build("spin"), 60)
     wait_for_sampling(lsprofd.pid)
     command = children(lsprofd.pid)[0]
+    wait_for_cpu_time(command, 0.15)
     lsprofd.terminate()
     assert lsprofd.wait(30) == -signal.SIGTERM
     assert Path(f"/proc/{command}/stat").read_text().split()[2] == "R"

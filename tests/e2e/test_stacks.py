@@ -157,6 +157,7 @@ def test_a_large_aligned_frame(harness, build):
     )
 
 
+@pytest.mark.alone
 def test_threads_from_their_birth(harness, stacks):
     profile = harness.snapshot("--", stacks, "short_threads", 1)
     profile.assert_whole(0.98)

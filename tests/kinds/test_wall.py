@@ -8,8 +8,9 @@ import time
 
 import pytest
 
+from support import helpers
 from support.builder import LSPROFD, WORKLOADS
-from support.harness import wait_for_sampling
+from support.harness import wait_for_cpu_time, wait_for_sampling, wait_until
 from support.interpreters import DEBIAN
 from support.kinds import QUEUED, assert_thread_times, seconds, told
 from support.profiles import Samples
@@ -42,6 +43,11 @@ SLEEPERS = {
 
 def through_end(profile, suffix):
     return profile.where(lambda sample: any(name.endswith(suffix) for name in sample.user))
+
+
+def is_asleep(pid, threads):
+    states = [helpers.stat(tid)[1][0] for tid in os.listdir(f"/proc/{pid}/task")]
+    return states == ["S"] * threads
 
 
 @pytest.mark.parametrize("frequency", [97, 997])
@@ -127,7 +133,8 @@ def test_hundreds_of_threads_are_thinned_without_bias(harness, build):
 def test_threads_that_were_asleep_before_the_start(harness, build):
     sleeping = harness.start(build("waits"), 600, "locker", *["sleeper"] * 200)
     stopped = harness.start(build("spin"), 600)
-    time.sleep(0.5)
+    wait_until(lambda: is_asleep(sleeping.pid, threads=202))
+    wait_for_cpu_time(stopped.pid, 0.05)
     stopped.send_signal(signal.SIGSTOP)
     profile = harness.snapshot(*WALL, "-d", 1, "-p", f"{sleeping.pid},{stopped.pid}")
     assert len(profile.label_values("tid")) == 203
@@ -154,7 +161,7 @@ def test_interpreted_frames_of_waits_that_end_and_of_those_that_do_not(harness, 
 
 def test_go_threads_that_sleep(harness, build):
     process = harness.start(build.go(), "mixed", 600)
-    time.sleep(0.3)
+    wait_for_cpu_time(process.pid, 0.3)
     profile = harness.snapshot(*WALL, "-d", 1, "-p", process.pid)
     whole = profile.where(lambda sample: sample.is_whole)
     assert seconds(whole) > 0.97 * seconds(profile) > 2
@@ -172,6 +179,7 @@ def test_what_the_ring_loses_is_counted(harness, build):
     process = harness.start(build("stacks"), "recursion", 600, 3000)
     snapshot = harness.start_snapshot(*WALL, "-F", 997, "-d", 3, "-p", process.pid)
     wait_for_sampling(snapshot.pid)
+    wait_for_cpu_time(process.pid, 0.3)
     snapshot.send_signal(signal.SIGSTOP)
     time.sleep(1.5)
     snapshot.send_signal(signal.SIGCONT)

@@ -163,6 +163,7 @@ def test_the_folder_comes_from_the_configuration_even_with_a_mistake(report, sta
     assert len(windows_in(report, "-c", "conf")) == 90
 
 
+@pytest.mark.root
 def test_a_later_format_and_a_stranger_are_refused(report, workspace):
     state = made.write_history(workspace / "private", START, minutes(1))
     program = shutil.copy(report.run("--version").args[0], workspace)

@@ -32,7 +32,7 @@ def each_of(interpreters):
 def test_frames_and_lines_are_those_of_its_backtraces(harness, interpreter):
     profile = harness.snapshot("--", *interpreter.frames_command(0.6, 0.2))
     backtraces = Backtraces(profile.stdout, interpreter.language)
-    share, total = backtraces.judge(profile, is_compiled=bool(interpreter.options))
+    share, total = backtraces.judge(profile, is_compiled=bool(interpreter.options), claim=0.998)
     version = subprocess.check_output([interpreter.path, "--version"], text=True).split()[1]
     print(f"\n{interpreter.name} {version}: {100 * share:.2f}% of {total} match")
 

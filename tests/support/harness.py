@@ -68,8 +68,20 @@ def kibibytes(pid, field):
 
 
 def wait_for_sampling(pid):
+    """lsprofd first waits on its epoll descriptor when its timers run."""
     wait_until(lambda: "anon_inode:[perf_event]" in descriptors(pid))
-    time.sleep(0.3)
+    wait_until(lambda: re.search("ep_?poll", Path(f"/proc/{pid}/wchan").read_text()))
+
+
+def wait_for_cpu_time(pid, seconds):
+    """Waits until the process has used that much more, however busy the machine is."""
+
+    def used():
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
+        return sum(map(int, fields[11:13])) / os.sysconf("SC_CLK_TCK")
+
+    wanted = used() + seconds
+    wait_until(lambda: used() >= wanted, 60)
 
 
 def cgroup_mount(controller):

@@ -119,7 +119,7 @@ class Backtraces:
         told = self.by_thread[sample.labels["tid"]]
         return next((stack for stack in told if ruby_frames_match(found, stack)), None)
 
-    def judge(self, profile, least_seen=0.9, least_burning=0.8, is_compiled=False):
+    def judge(self, profile, least_seen=0.9, least_burning=0.8, is_compiled=False, claim=None):
         """Returns the share of the samples in burners that are whole and as Python or Ruby says."""
         judged = profile.where(lambda sample: sample.user, comm="judged")
         # The native stack ends at the stub from which YJIT's compiler is called.
@@ -139,6 +139,8 @@ class Backtraces:
         burning = judged.where(is_burning)
         assert burning.total > least_burning * judged.total, judged.commonest()
         burning.assert_share(is_right, 0.99, 50)
+        if claim:
+            burning.assert_claim(is_right, claim, 1000)
         burning.assert_whole(0.9, 50)
         told = set().union(*self.by_thread.values())
         missed = told - self.seen.keys()

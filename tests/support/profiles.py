@@ -106,6 +106,16 @@ class Sample:
         return self.user[self.user.index(name) :] if name in self.user else []
 
 
+def misses_allowed(total, share):
+    """A true share gives more misses than this in one of 10,000 runs, by the binomial law."""
+    misses, chance = 0, share**total
+    covered = chance
+    while covered < 0.9999:
+        chance *= (total - misses) / (misses + 1) * (1 - share) / share
+        misses, covered = misses + 1, covered + chance
+    return misses
+
+
 class Samples(list):
     def where(self, condition=lambda sample: True, **labels):
         return Samples(s for s in self if condition(s) and labels.items() <= s.labels.items())
@@ -143,6 +153,13 @@ class Samples(list):
         allowed = self.total * (1 - least)
         if allowed < 10:
             allowed += 3 * math.sqrt(allowed)
+        assert others.total <= allowed, f"{others.total} of {self.total}:\n{others.commonest()}"
+
+    def assert_claim(self, condition, share, at_least_samples):
+        """For a share that the README gives. Only sampling error is allowed for."""
+        assert self.total >= at_least_samples, self.commonest()
+        others = self.where(lambda sample: not condition(sample))
+        allowed = misses_allowed(self.total, share)
         assert others.total <= allowed, f"{others.total} of {self.total}:\n{others.commonest()}"
 
     def assert_whole(self, least=0.99, at_least_samples=100):
