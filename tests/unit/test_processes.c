@@ -323,8 +323,7 @@ TEST(cgroup_paths_give_units_services_and_containers)
 		{ "/system.slice/web.service/libpod-payload-" ID, "web.service", "web", ID },
 		{ "", "", "program", "" },
 	};
-	_cleanup_(cgroups_deinit) struct cgroups cgroups = { HASHMAP_INIT(uint64_t),
-							     .verdicts = -1 };
+	_cleanup_(cgroups_deinit) struct cgroups cgroups = { .sets = HASHMAP_INIT(uint64_t) };
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		const struct cgroup_set *set = set_make(&cgroups, cases[i][0]);
@@ -337,8 +336,7 @@ TEST(cgroup_paths_give_units_services_and_containers)
 
 TEST(a_cgroup_pattern_matches_whole_names_and_what_is_below)
 {
-	_cleanup_(cgroups_deinit) struct cgroups cgroups = { HASHMAP_INIT(uint64_t),
-							     .verdicts = -1 };
+	_cleanup_(cgroups_deinit) struct cgroups cgroups = { .sets = HASHMAP_INIT(uint64_t) };
 	struct cgroup_pattern pattern = { 0, 1, "/jobs//one/" };
 	const struct cgroup_patterns patterns = { &pattern, 1, 1 };
 
