@@ -24,6 +24,9 @@
 #define BPF_MAX_SUBPROGS 256
 #define FRAME_ALIGNMENT 32
 
+/* BPF_K, for an immediate operand, is 0. */
+#define ADD_IMMEDIATE (BPF_ALU64 | BPF_ADD)
+
 enum measure {
 	FRAMES,
 	STACK,
@@ -162,7 +165,7 @@ static int copy_depth(const struct function *function, size_t at, int copy, bool
 		int class = BPF_CLASS(insn->code);
 
 		seen[at] = true;
-		if (insn->code == (BPF_ALU64 | BPF_ADD | BPF_K) && insn->dst_reg == copy)
+		if (insn->code == ADD_IMMEDIATE && insn->dst_reg == copy)
 			return MAX(depth, -insn->imm);
 		if (insn->code == (BPF_JMP | BPF_EXIT))
 			break;
