@@ -81,7 +81,7 @@ def backend(harness):
 
 def is_quick(item):
     listed = {item.nodeid, item.nodeid.partition("[")[0]}
-    if not profiles_something(item):
+    if not profiles_something(item) and not item.get_closest_marker("go"):
         listed.add(item.nodeid.partition("::")[0])
     return listed & QUICK
 

@@ -75,6 +75,7 @@ def test_processes_of_one_name_are_one_row(report):
     assert (top.remarks["cc1"], top.remarks["ld"]) == ("(7 processes)", "(pid 9)")
 
 
+@pytest.mark.go
 def test_a_difference_agrees_with_pprof(report):
     base, now = report.made("base", BEFORE), report.made("now", AFTER)
     expected = pprof_top("-sample_index=samples", f"-diff_base={base}", now)
