@@ -189,7 +189,7 @@ TRIPLE_arm64 := aarch64-linux-gnu
 KERNEL_5.10 := bullseye linux-image-cloud
 KERNEL_6.1 := bookworm linux-image-cloud
 KERNEL_6.12 := bookworm-security linux-image-6.12-cloud
-KERNELS := $(addprefix $(BUILD)/kernels/,5.10-x86_64 6.1-x86_64 6.12-x86_64 6.1-arm64)
+KERNELS := $(addprefix $(BUILD)/kernels/,5.10-x86_64 6.1-x86_64 6.12-x86_64 5.10-arm64 6.1-arm64)
 CROSS_ROOT := $(BUILD)/packages/root-$(OTHER_ARCH)
 
 $(BUILD)/kernels/%: kernel = $(KERNEL_$(firstword $(subst -, ,$(@F))))
