@@ -220,7 +220,7 @@ cross: $(CROSS_ROOT)
 guest-parts: cross $(KERNELS) $(BUILD)/packages/busybox $(BUILD)/packages/system/wanted
 
 run-vm: all judges $(BUILD)/lsprofd-new-clang cross $(KERNELS) $(BUILD)/packages/busybox
-	$(PYTEST) tests/vm
+	$(PYTEST) $(if $(GUESTS),-k '$(GUESTS)') tests/vm
 
 test-vm:
 	@scripts/install-packages build test host vm
