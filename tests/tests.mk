@@ -3,7 +3,7 @@
 .PHONY: test test-all test-host test-vm test-interop test-runtimes fuzz lint bench survey soak format \
 	judges cross runtimes pprof unit-programs host-parts guest-parts bench-parts run-test run-unit \
 	run-quick run-host run-alone run-e2e run-kinds run-service run-reports run-runtimes run-vm \
-	run-lint run-sanitized run-fuzz
+	run-lint run-sanitized run-fuzz guest-downloads lint-tools
 
 PYTEST = $(PYTHON) -m pytest -p no:cacheprovider -ra $(PYTEST_ARGS)
 export PYTHONDONTWRITEBYTECODE := 1
@@ -217,7 +217,8 @@ cross: $(CROSS_ROOT)
 		CC='$(CLANG) --target=$(TRIPLE_$(OTHER_ARCH)) --sysroot=$(abspath $<)'
 
 # What the guests need and other tests do not, so it can be made while those run.
-guest-parts: cross $(KERNELS) $(BUILD)/packages/busybox $(BUILD)/packages/system/wanted
+guest-downloads: $(CROSS_ROOT) $(KERNELS) $(BUILD)/packages/busybox
+guest-parts: guest-downloads cross $(BUILD)/packages/system/wanted
 
 run-vm: all judges $(BUILD)/lsprofd-new-clang cross $(KERNELS) $(BUILD)/packages/busybox
 	$(PYTEST) $(if $(GUESTS),-k '$(GUESTS)') tests/vm
@@ -293,7 +294,9 @@ $(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) | $(GENERATED)
 		-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES) 2>/dev/null
 	@touch $@
 
-run-lint: $(RUFF) $(NPM_LINTERS) $(patsubst %.c,$(BUILD)/tidy/%.ok,$(sort $(TIDY_SOURCES) \
+lint-tools: $(RUFF) $(NPM_LINTERS)
+
+run-lint: lint-tools $(patsubst %.c,$(BUILD)/tidy/%.ok,$(sort $(TIDY_SOURCES) \
 		$(wildcard symbolize/*/*_arm64.c) bpf/programs/sampler.bpf.c))
 	clang-format --dry-run -Werror $(C_FILES)
 	scripts/check-layers
