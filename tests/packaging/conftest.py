@@ -50,12 +50,15 @@ def installed(workspace, make):
 
 @pytest.fixture(scope="session")
 def prefix(workspace, make):
-    """What `make install` leaves of a fresh checkout that is gone."""
+    """What `make install` leaves of a checkout that is gone. `make deb` compiles a fresh one."""
     checkout, prefix = workspace / "checkout", workspace / "prefix"
     left_out = {"build", ".git"}
     shutil.copytree(
         ROOT, checkout, ignore=lambda folder, _: left_out if folder == str(ROOT) else ()
     )
+    for folder in ("generated", "objects"):
+        shutil.copytree(BUILD / folder, checkout / "build" / folder)
+    shutil.copy2(BUILD / "check_bpf_limits", checkout / "build")
     make(checkout, "install", f"PREFIX={prefix}")
     shutil.rmtree(checkout)
     return prefix

@@ -10,5 +10,5 @@ run-packaging: all $(BUILD)/packages/system/wanted $(BUILD)/kernels/$(PACKAGE_KE
 	$(PYTEST) tests/packaging
 
 test-packaging:
-	@scripts/install-packages build test vm package package-test
+	@scripts/install-packages build test host vm package package-test
 	@scripts/as-owner $(MAKE) -s -j$(JOBS) run-packaging
