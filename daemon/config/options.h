@@ -63,8 +63,7 @@ struct options {
 	struct query query;
 	const char *since, *until, *base_since, *base_until;
 
-	/* A reload sets these two before options_parse(). */
-	bool is_reload;
+	/* A reload sets this before options_parse(). */
 	bool has_main_config; /* the main file has been read, so it must not go missing */
 
 	bool has_state_dir;
