@@ -4,6 +4,7 @@ import base64
 import compileall
 import functools
 import io
+import os
 import platform
 import py_compile
 import re
@@ -20,15 +21,25 @@ from support.kinds import HEAP_LIBRARY
 
 NATIVE = {"aarch64": "arm64"}.get(platform.machine(), platform.machine())
 TRIPLES = {"x86_64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
+# The command, the processor to emulate, and the console.
 MACHINES = {
-    "x86_64": (["qemu-system-x86_64", "-cpu", "qemu64"], "ttyS0"),
+    "x86_64": (["qemu-system-x86_64"], "qemu64", "ttyS0"),
     # This processor signs pointers, by an algorithm that is quick to emulate.
     "arm64": (
-        ["qemu-system-aarch64", "-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off"],
+        ["qemu-system-aarch64", "-M", "virt,gic-version=max"],
+        "max,pauth-impdef=on,sve=off",
         "ttyAMA0",
     ),
 }
+TOOLS = ["settle", "write_ram_disk", "sleep", "taskset", "insmod", "rmmod"]
 CXX_LIBRARIES = ["-l:libstdc++.a", "-lgcc_s", "-lm"]
+
+
+def has_kvm():
+    """A machine can have the device without the processor's support, and x86 shows which."""
+    flags = Path("/proc/cpuinfo").read_text().split()
+    is_supported = NATIVE != "x86_64" or "vmx" in flags or "svm" in flags
+    return is_supported and os.access("/dev/kvm", os.R_OK | os.W_OK)
 
 
 def programs_for(arch, root, directory):
@@ -51,6 +62,10 @@ def programs_for(arch, root, directory):
     programs["context.so"] = build("context", "-shared", "-fPIC", "-DLARGE")
     programs["go_requests"] = build.go(folder="go_requests", **go)
     programs[HEAP_LIBRARY.name] = product / HEAP_LIBRARY.name
+    source = Path(__file__).with_name("tools.c")
+    programs["tools"] = build.cached(
+        "tools", (), lambda out: [*compiler, "-O2", "-D_GNU_SOURCE", source, "-o", out]
+    )
     programs["spin-static"] = build("spin", "-static")
     programs["go"] = build.go(**go)
     programs["lsprofd"] = product / "lsprofd"
@@ -116,7 +131,8 @@ def programs_archive(arch, directory):
         shutil.copy(WORKLOADS / name, image)
     (image / "bin/sh").symlink_to("busybox")
     shutil.copy(Path(__file__).with_name("init"), image)
-    shutil.copy(Path(__file__).with_name("settle"), image / "bin")
+    for name in TOOLS:
+        (image / "bin" / name).symlink_to("tools")
     return archive_of(image)
 
 
@@ -135,8 +151,11 @@ class Guest:
         """One in the background has one CPU, and gets only the time that others leave."""
         self.version, self.arch = name.split("-")
         label = f"{name}-background" if in_background else name
-        machine, console = MACHINES[self.arch]
-        command = [*machine, "-accel", "tcg", "-smp", "1" if in_background else "2", "-m", "1024"]
+        machine, processor, console = MACHINES[self.arch]
+        # QEMU goes on to the second accelerator if the first fails.
+        kvm = self.arch == NATIVE and has_kvm()
+        command = [*machine, *["-accel", "kvm"] * kvm, "-accel", "tcg"]
+        command += ["-cpu", "max" if kvm else processor, "-smp", "1" if in_background else "2", "-m", "1024"]
         command += ["-nic", "none", "-nographic", "-no-reboot"]
         command += ["-kernel", *(BUILD / "kernels" / name).glob("vmlinuz*")]
         command += ["-initrd", initramfs(name, self.arch, workspace / f"{label}.cpio", workspace)]

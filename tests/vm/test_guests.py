@@ -21,6 +21,8 @@ SITUATIONS = {
     "6.1-x86_64": [*EVERYWHERE],
     "6.12-x86_64": [*WHOLE_HOST, *EVERYWHERE],
     "6.1-arm64": ["host", "kernel_code", "labels", *EVERYWHERE],
+    # The oldest verifier and JIT of arm64, with the programs of each kind.
+    "5.10-arm64": ["stacks", "wall", "heap"],
 }
 if NATIVE == "x86_64":
     SITUATIONS["5.10-x86_64"].insert(0, "new_clang")
