@@ -6,15 +6,34 @@ import pytest
 
 from support.service import Service
 
+# The share of a CPU that a busy program takes, which gives it a few samples in each window.
+DUTY = 0.15
+
+# Each of these takes ten seconds or more, from the longest.
+SLOW = [
+    "test_no_closed_window_is_lost_or_damaged",
+    "test_a_starved_daemon_whose_helpers_are_killed_recovers",
+    "test_many_queries_and_slow_clients_do_not_delay_sampling",
+    "test_a_request_that_stalls_times_out",
+    "test_health_fails_when_timers_stop_and_not_when_the_host_is_idle",
+    "test_a_window_that_is_due_goes_with_the_names_that_it_has",
+    "test_a_slow_turn_is_borne_and_a_stuck_loop_is_not",
+    "test_new_addresses_do_not_have_a_file_decoded_again",
+]
+
+
+@pytest.fixture
+def state(harness):
+    return harness.directory / "state"
+
 
 @pytest.fixture
 def busy(harness, build):
     """Starts programs with these names, and gives the options that select them."""
 
-    def start(*names, workload="spin"):
-        paths = [shutil.copy(build(workload), harness.directory / name) for name in names]
-        pids = [harness.start("nice", "-n", 10, path, 3600).pid for path in paths]
-        return "-p", ",".join(map(str, pids))
+    def start(*names):
+        paths = [shutil.copy(build("spin"), harness.directory / name) for name in names]
+        return "-p", ",".join(str(harness.start(path, 3600, DUTY).pid) for path in paths)
 
     return start
 
@@ -28,6 +47,19 @@ def pushing(harness, backend, busy):
     )
 
 
+@pytest.fixture
+def replaying(harness, backend):
+    """Starts a daemon whose own windows are empty, so that it pushes only what was stored."""
+    idle = ["-p", harness.start("sleep", 600).pid]
+    return lambda *options, url=backend.url, **more: Service(
+        harness, "--url", url, *idle, *options, **more
+    )
+
+
 def pytest_collection_modifyitems(items):
-    """The longest starts first."""
-    items.sort(key=lambda item: item.path.name != "test_kills.py")
+    """Slow tests start early. xdist deals out neighbours together, so they also stand apart."""
+    slow = [item for name in SLOW for item in items if item.name == name]
+    items[:] = [item for item in items if item not in slow]
+    stride = len(items) // 24 + 1
+    for number, item in enumerate(slow):
+        items.insert(number * stride, item)

@@ -15,23 +15,9 @@ from support.service import Service, assert_each_arrived_once
 JSON = {"Content-Type": "application/json"}
 
 
-@pytest.fixture
-def state(harness):
-    return harness.directory / "state"
-
-
-@pytest.fixture
-def replaying(harness, backend):
-    """Starts a daemon whose own windows are empty."""
-    idle = ["-p", harness.start("sleep", 600).pid, "--interval", 1]
-    return lambda *options, url=backend.url, **more: Service(
-        harness, "--url", url, *idle, *options, **more
-    )
-
-
 def finish(service, backend):
-    wait_until(lambda: backend.accepted, 15)
-    service.wait_until_caught_up()
+    """A stop sends what is left, without the pace of catching up."""
+    wait_until(lambda: backend.accepted)
     assert service.stop().endswith(" 0 waiting, 0 given up\n")
 
 
@@ -72,23 +58,13 @@ def test_a_login_makes_no_series(state, replaying, backend, has_begun):
     assert has_begun or len(backend.accepted) == 3
 
 
-def test_a_429_adds_no_bytes(state, replaying, backend):
-    samples = [made.cpu(f"main;f{n % 50};g{n // 50}", 1, service_name="api") for n in range(2500)]
-    stored.write(state, [samples] * 2)
-    answers = itertools.chain([429] * 3, itertools.repeat(200))
-    backend.answer = lambda _: next(answers)
-    service = replaying()
-    finish(service, backend)
-    assert len(backend.accepted) == 2
-    assert {request.body for request in backend.requests} == set(backend.bodies)
-
-
 @pytest.mark.parametrize(
     ("protocol", "answer"),
     [
         ("pyroscope", Answer(200, b"OK")),
         ("ingest", Answer(200, b'{"code":"internal","message":"no"}', JSON)),
         ("parca", Answer(200)),
+        ("pyroscope", Answer(201, b"<html>Log in</html>", {"Content-Type": "text/html"})),
         ("pprof", Answer(200, b'{"error":"quota"}', JSON)),
         ("pyroscope", Answer(200, headers={"Content-Length": 9, "Connection": "close"})),
     ],
@@ -98,9 +74,11 @@ def test_only_the_protocols_receipt_counts(state, replaying, backend, protocol, 
     answers = itertools.chain([answer], itertools.repeat(200))
     backend.answer = lambda _: next(answers)
     service = replaying("--protocol", protocol)
+    service.wait_for_metric("push_windows_delivered_total", bool)
     finish(service, backend)
-    assert len(backend.requests) == 2 and len(set(backend.bodies)) == 1
+    assert len(backend.requests) == 2 and len({r.body for r in backend.requests}) == 1
     assert service.log.count("cannot push") == 1
+    assert ("with a web page" in service.log) == (answer.status == 201)
 
 
 @pytest.mark.parametrize("protocol", ["pyroscope", "parca", "pprof"])

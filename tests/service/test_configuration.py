@@ -185,7 +185,7 @@ def test_what_a_snapshot_takes_from_the_configuration(harness, backend, busy):
     before = default_files(
         harness, settings + "exclude-comm = db\nlabel = env=prod\n[rule]\nservice = x-{comm}"
     )
-    options = [*busy("api", "db"), "-d", 1]
+    options = [*busy("api", "db"), "-d", 0.7, "--no-kernel"]
     profile = harness.snapshot(*options, before=before)
     assert profile.period == 10**9 // 97 and not backend.requests
     assert (profile.label_values("service_name"), profile.label_values("env")) == (
@@ -284,7 +284,8 @@ def test_a_url_that_is_set_mended_and_removed(harness, backend, busy, configure)
     service.wait_for_windows(2)
     configure("url =")
     assert service.reload() and children(service.pid) == helper
-    time.sleep(0.5)
+    # Each window wakes the pusher, which has the new settings by then.
+    service.wait_for_windows(2)
     count = len(backend.requests)
     service.wait_for_windows(3)
     service.stop()

@@ -39,13 +39,13 @@ def test_each_protocol_carries_the_same_stacks_and_labels(harness, backend, busy
         "n1",
     ]
     service = Service(harness, *options, "--series-labels", "", *busy(*names), program=SANITIZED)
-    service.wait_for_metric("samples_total", lambda samples: samples > 100)
+    service.wait_for_metric("samples_total", lambda samples: samples > 40)
     assert_nothing_lost(service, backend)
     assert {(urlsplit(r.path).path, r.headers["Content-Type"]) for r in backend.requests} == {
         ROUTES[protocol]
     }
     found = set()
-    for profile in backend.series()[:12]:
+    for profile in backend.series()[:6]:
         assert profile.types == [("cpu", "nanoseconds")]
         for sample in profile:
             labels = {

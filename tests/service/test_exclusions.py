@@ -26,14 +26,14 @@ def assert_only_weight_is_left(profile, *secrets):
 @pytest.mark.parametrize("kind", ["cpu", "wall"])
 def test_a_container_whose_name_comes_late(harness, build, node, kind):  # noqa: F811
     shutil.copy(build("spin", "-DLEAF=unseal"), harness.directory / "keeper")
-    node.start(f"kubepods/{ID}", "./keeper 600")
+    node.start(f"kubepods/{ID}", "./keeper 600 0.3")
     node.start(f"kubepods/{ID}", "sleep 600")
     node.start(f"kubepods/{OTHER_ID}")
     links = [f"p_shop_vault-{ID}.log", f"p_shop_app-{OTHER_ID}.log"]
     naming = (
         f"sleep 0.5; mkdir /var/log/containers; cd /var/log/containers; {shell('touch', *links)}"
     )
-    script = "\n".join([*node.script, "sleep 0.3"])
+    script = "\n".join(node.script)
     options = ["--exclude-service", "shop/vault", "--profile", kind, "--all"]
     profile = harness.snapshot_in_namespace(
         script, *options, "-F", 199, "--", "sh", "-c", f"{naming}; sleep 2"
@@ -58,7 +58,7 @@ def test_a_process_that_has_gone_before_its_command_line_is_read(harness, build)
     parent = harness.start("sh", "-c", script)
     profile = snapshot_of_what_has_gone(harness, parent, "-c", "c")
     withheld = assert_only_weight_is_left(profile, "unseal", "keeper")
-    assert withheld.seconds == pytest.approx(0.3, rel=0.5)
+    assert withheld.seconds == pytest.approx(0.3, rel=0.15)
     # No rule could exclude the other program, so it keeps its stacks.
     profile.assert_chain("main", "a", "b", "c", at_least_samples=10)
 

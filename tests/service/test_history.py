@@ -4,21 +4,21 @@ import gzip
 import shutil
 import stat
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
-from support import history, profiles
+from support import history, profiles, stored
 from support.builder import LSPROFD
 from support.harness import shell, wait_until
 from support.profiles import Samples
 from support.service import PERIOD, SANITIZED, Service, assert_each_arrived_once
 
 
-def test_a_flight_recorder_keeps_ordinary_pprof_for_owner_and_group(harness, busy):
-    service = Service(harness, *busy("api"), "-l", "env=prod", umask=0)
-    service.wait_for_metric("samples_total", lambda samples: samples > 150)
+def test_a_flight_recorder_keeps_ordinary_pprof_for_owner_and_group(harness, build):
+    pid = harness.start(shutil.copy(build("spin"), harness.directory / "api"), 600).pid
+    service = Service(harness, "-p", pid, "-l", "env=prod", umask=0)
+    service.wait_for_metric("samples_total", lambda samples: samples > 120)
     folder = service.state / "history"
     modes = {
         path.name: stat.S_IMODE(path.stat().st_mode)
@@ -58,9 +58,7 @@ def test_the_oldest_go_past_a_cap_and_nothing_else_does(harness, busy, cap):
     for path in strangers:
         path.write_text("mine")
     service = Service(harness, *busy("api"), *cap, "--no-kernel")
-    service.wait_for_windows(5)
-    time.sleep(1)
-    service.wait_for_windows(10)
+    service.wait_for_windows(16)
     log = service.stop()
     sequences = [window.sequence for window in service.windows()]
     assert sequences == list(range(sequences[0], sequences[-1] + 1)) and sequences[-1] > 15
@@ -97,50 +95,33 @@ def test_a_later_format_is_left_alone(harness, busy):
     assert {path.name for path in folder.iterdir()} == {"format", "lock"}
 
 
-def test_damaged_files_cost_only_themselves(harness, pushing, backend):
-    backend.answer = 503
-    first = pushing()
-    wait_until(lambda: sum(map(bool, first.windows())) >= 7)
-    first.stop()
-    full = [window for window in first.windows() if window]
-    cut, bomb, noise, gone = (window.path for window in full[:4])
+def test_damaged_files_cost_only_themselves(state, replaying, backend):
+    stored.write(state, [stored.of_services("api", "db")] * 6)
+    history.write_position(state, "next 7\nowed 1-6\n")
+    _, cut, bomb, noise, gone, _ = history.window_paths(state)
     cut.write_bytes(cut.read_bytes()[:-20])
     bomb.write_bytes(gzip.compress(bytes(100 << 20), 1))
     noise.write_bytes(gzip.compress(b"\x12\x04\x0a\x02\x63\x63"))
     gone.unlink()
-    backend.answer = 200
-    second = pushing(program=SANITIZED)
-    second.wait_for_windows(1)
-    second.wait_until_caught_up()
-    metrics = second.metrics()
-    assert [metrics[f"push_windows_lost_total:{why}"] for why in ("unreadable", "evicted")] == [
-        3,
-        1,
-    ]
-    assert second.stop().count("are damaged") == 1
+    service = replaying(program=SANITIZED)
+    service.wait_for_metric("push_windows_delivered_total", lambda count: count == 2)
+    metrics = service.metrics()
+    assert metrics["push_windows_lost_total:unreadable"] == 3
+    assert metrics["push_windows_lost_total:evicted"] == 1
+    assert service.stop().count("are damaged") == 1
     for path in (cut, bomb, noise):
         path.unlink()
-    assert_each_arrived_once(second.windows(), backend.accepted)
+    assert_each_arrived_once(service.windows(), backend.accepted)
 
 
-@pytest.mark.parametrize("is_damaged", [False, True])
-def test_a_position_of_version_1(pushing, backend, is_damaged):
-    """Of the first four windows one is owed and one begun. Were that unknown, all would be sent."""
-    backend.answer = 503
-    first = pushing("--interval", 0.5)
-    first.wait_for_windows(5)
-    first.stop()
-    history.write_position(first.state, "next 5\nowed 2-3\nbegun 3 0-99999\n")
-    if is_damaged:
-        position = first.state / "history/position"
-        position.write_text(position.read_text().replace("2-3", "3-3"))
-    backend.answer = 200
-    second = pushing()
-    second.wait_for_windows(1)
-    second.wait_until_caught_up()
-    assert second.stop().count("position is damaged") == is_damaged
-    owed = [window for window in second.windows() if is_damaged or window.sequence not in (1, 3, 4)]
-    assert_each_arrived_once(owed, backend.accepted)
+def test_after_a_damaged_position_all_is_sent(state, replaying, backend):
+    stored.write(state, [stored.of_services("api")] * 4)
+    history.write_position(state, "next 5\nowed 2-3\n")
+    position = state / "history/position"
+    position.write_text(position.read_text().replace("2-3", "3-3"))
+    service = replaying()
+    assert service.stop().count("position is damaged") == 1
+    assert_each_arrived_once(service.windows(), backend.accepted)
 
 
 def test_a_folder_that_is_removed_is_made_again(pushing, backend):

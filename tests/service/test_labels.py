@@ -143,16 +143,19 @@ class Node:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(content if isinstance(content, str) else json.dumps(content))
 
-    def start(self, cgroup, command="./spin 600"):
+    def start(self, cgroup, command="./spin 600 0.3"):
         (self.top / cgroup).mkdir(parents=True, exist_ok=True)
-        inner = f"echo $$ >{shell(self.top / cgroup)}/cgroup.procs; exec {command}"
+        # The script goes on once the program is in its cgroup.
+        ready = f"ready{len(self.script)}"
+        inner = f"echo $$ >{shell(self.top / cgroup)}/cgroup.procs; : >{ready}; exec {command}"
         self.script.append(f"{shell('bash', '-ec', inner)} &")
+        self.script.append(f"until [ -e {ready} ]; do sleep 0.01; done")
 
     def snapshot(self, *options, configuration=""):
         (self.harness.directory / "c").write_text(configuration)
-        script = "\n".join([*self.script, "sleep 0.3"])
+        script = "\n".join(self.script)
         return self.harness.snapshot_in_namespace(
-            script, "-c", "c", "-F", 499, "-d", 1, *options
+            script, "-c", "c", "-F", 499, "-d", 0.5, "--no-kernel", *options
         ).through("c")
 
 
@@ -211,8 +214,8 @@ def test_a_name_that_comes_late_is_found_and_can_be_selected(node):
 
 def test_a_container_is_not_selected_by_its_programs_name(node):
     node.write({DOCKER_FILE: DOCKER})
-    node.start(f"docker/{ID}", "bash -c './spin 600; :'")
-    node.start("plain", "bash -c './spin 600; :'")
+    node.start(f"docker/{ID}", "bash -c './spin 600 0.3; :'")
+    node.start("plain", "bash -c './spin 600 0.3; :'")
     assert node.snapshot("--service", "bash").label_values("container") == {None}
 
 

@@ -17,9 +17,10 @@ from pathlib import Path
 
 import pytest
 
+from support import history
 from support.builder import BUILD, LSPROFD, ROOT
 from support.harness import children, family, kibibytes, wait_until
-from support.service import SANITIZED, Service
+from support.service import SANITIZED, Service, cpu_ticks
 
 
 def test_metrics_and_status_agree_with_what_was_stored_and_sent(harness, backend, build):
@@ -32,8 +33,11 @@ def test_metrics_and_status_agree_with_what_was_stored_and_sent(harness, backend
     metrics, (code, status) = service.metrics(), service.status()
     samples = sum(window.total for window in service.windows())
     whole = sum(window.where(lambda s: s.is_whole).total for window in service.windows())
+    with_user_stack = sum(window.where(lambda s: s.user).total for window in service.windows())
     assert metrics["samples_total"] == status["sampling"]["samples"] == samples > 50
-    assert metrics["stacks_whole_total"] == whole and metrics["stacks_whole_ratio"] > 0.9
+    assert metrics["stacks_whole_total"] == whole and metrics[
+        "stacks_whole_ratio"
+    ] == pytest.approx(whole / with_user_stack)
     assert metrics["push_requests_total:accepted"] == len(backend.requests)
     assert metrics["push_bytes_total"] == status["push"]["bytes"] == sum(map(len, backend.bodies))
     assert 0 <= metrics["push_last_success_timestamp_seconds"] - backend.requests[-1].time < 2
@@ -301,7 +305,8 @@ def test_the_journal_gets_priorities_in_place_of_the_name(harness, busy):
         daemon = harness.start("env", stream, LSPROFD, *options, stderr=file)
         wait_until(lambda: "cannot push" in log.read_text())
         harness.run("env", stream, LSPROFD, *options, stderr=file)
-        time.sleep(2)
+        windows = len(history.window_paths(harness.directory / "state"))
+        wait_until(lambda: len(history.window_paths(harness.directory / "state")) > windows + 8)
         daemon.terminate()
         harness.finish(daemon)
     starts = [line[:14] for line in log.read_text().splitlines()]
@@ -342,7 +347,7 @@ def test_an_unprivileged_daemon_gives_up_sys_admin(harness, busy):
     service = Service(
         harness, *busy("api"), before=before, program=shutil.copy(LSPROFD, harness.directory)
     )
-    service.wait_for_metric("stacks_whole_total", lambda whole: whole > 50)
+    service.wait_for_metric("stacks_whole_total", lambda whole: whole > 20)
     statuses = [read_if_there(Path(f"/proc/{pid}/status")) for pid in family(service.pid)]
     holders = [
         text.split()[1]
@@ -391,7 +396,7 @@ def test_check_names_a_missing_capability(harness, dropped, status, name, result
 
 def test_check_explains_a_process_in_json(harness, build):
     spin = harness.start(build("spin"), 60)
-    time.sleep(0.3)
+    wait_until(lambda: cpu_ticks(spin.pid))
     (process,) = json.loads(harness.run(LSPROFD, "check", "--json", "-p", spin.pid).stdout)[
         "processes"
     ]

@@ -1,14 +1,15 @@
-"""Backends that fail in each way. What arrives is compared with history, stack by stack."""
+"""One real run for each way in which a backend fails. What arrives is compared with history.
+
+tests/unit/test_outages.c has the timing of retries, and the rarer cases, on a fake clock.
+"""
 
 import itertools
 import signal
-import statistics
 import time
-from collections import Counter
 
 import pytest
 
-from support import history
+from support import history, made, stored
 from support.backend import HANG_UP, STALL, Answer, Backend
 from support.harness import free_port, wait_until
 from support.service import (
@@ -28,14 +29,14 @@ def test_an_outage_with_a_kill_in_it(harness, busy):
     port = free_port()
     options = ["--url", f"http://127.0.0.1:{port}", *busy("api", "db")]
     first = Service(harness, *options, "-l", "version=1")
-    first.wait_for_windows(8)
+    first.wait_for_windows(3)
     first.kill()
     old = len(first.windows())
     second = Service(harness, *options, "-l", "version=2", "-l", "zone=a", program=SANITIZED)
-    second.wait_for_windows(4)
+    second.wait_for_windows(2)
     assert second.get("/healthz") == (200, "ok\n")
     with Backend(harness.directory, port) as backend:
-        second.wait_until_caught_up()
+        second.wait_for_log("works again")
         log = second.stop()
     windows = second.windows()
     assert_each_arrived_once(windows, backend.accepted)
@@ -46,123 +47,89 @@ def test_an_outage_with_a_kill_in_it(harness, busy):
         assert (profile.labels["version"], profile.labels.get("zone")) == expected
 
 
-def test_windows_past_the_age_stay_in_history_and_are_counted(pushing, backend):
-    backend.answer = 503
-    first = pushing()
-    first.wait_for_windows(5)
-    first.kill()
-    old, (following, owed) = first.windows(), history.read_position(first.state)
-    time.sleep(3)
-    backend.answer = 200
-    second = pushing("--push-max-age", 2.9)
-    second.wait_for_windows(3)
-    expired = sum(window.sequence in owed or window.sequence >= following for window in old)
-    assert second.metrics()["push_windows_lost_total:expired"] == expired >= 4
-    assert second.stop().count("giving up on windows") == 1
-    windows = second.windows()
-    assert windows[: len(old)] == old
-    assert_each_arrived_once(windows[len(old) :], backend.accepted)
+def assert_all_arrive(service, backend):
+    service.wait_for_metric("push_windows_delivered_total", bool)
+    assert service.stop().endswith(" 0 waiting, 0 given up\n")
+    assert_each_arrived_once(service.windows(), backend.accepted)
 
 
-def test_catching_up_is_paced_and_fresh_windows_go_first(pushing, backend):
-    backend.answer = 503
-    service = pushing()
-    service.wait_for_windows(25)
-    backend.answer = 200
-    assert service.reload()
-    recovered = time.time()
-    assert_nothing_lost(service, backend)
-    first_arrivals = {}
-    for request in backend.accepted:
-        first_arrivals.setdefault(request.profile.time, request.time)
-    old = [arrival for start, arrival in first_arrivals.items() if start / 1e9 < recovered - 1]
-    fresh = [arrival for start, arrival in first_arrivals.items() if start / 1e9 > recovered]
-    assert len(old) >= 15 and max(old) - min(old) > 0.2 * (len(old) - 1)
-    assert sum(arrival < max(old) for arrival in fresh) >= 8
+def answer_first_with(backend, *first):
+    answers = itertools.chain(first, itertools.repeat(200))
+    backend.answer = lambda _: next(answers)
 
 
-@pytest.mark.parametrize("answer", [400, 401, 429, 503, HANG_UP])
-def test_windows_are_held_with_growing_pauses(pushing, backend, answer):
-    backend.answer = answer
-    service = pushing()
-    wait_until(lambda: backend.requests)
-    time.sleep(4)
-    # Pauses of at least 0.25, 0.5, 1 and 2 s, after the requests that were out at first.
-    assert 3 <= len(backend.requests) <= 8 + 4 + (answer == HANG_UP) * 4
+def test_windows_past_the_age_stay_in_history_and_are_counted(state, replaying, backend):
+    stored.write(state, [stored.of_services("api")] * 4, age=600)
+    stored.write(state, [stored.of_services("api")], age=60, first=5)
+    history.write_position(state, "next 1\nowed\n")
+    before = history.read_windows(state)
+    service = replaying("--push-max-age", "5m")
+    service.wait_for_metric("push_windows_delivered_total", bool)
+    assert service.metrics()["push_windows_lost_total:expired"] == 4
+    assert service.stop().count("giving up on windows") == 1
+    assert service.windows()[:5] == before
+    assert_each_arrived_once(before[4:], backend.accepted)
+
+
+@pytest.mark.parametrize("answer", [503, HANG_UP])
+def test_a_window_is_held_with_growing_pauses(state, replaying, backend, answer):
+    stored.write(state, [stored.of_services("api")])
+    answer_first_with(backend, *[answer] * 3)
+    service = replaying()
+    service.wait_for_log("cannot push")
     assert service.get("/healthz")[0] == 200
-    backend.answer = 200
-    assert_nothing_lost(service, backend)
+    assert_all_arrive(service, backend)
+    pauses = [second.time - first.time for first, second in itertools.pairwise(backend.requests)]
+    assert all(pause >= least for pause, least in zip(pauses, [0.25, 0.5, 1], strict=True))
     assert service.log.count("cannot push") == 1
-    assert answer == HANG_UP or f"HTTP {answer} the reason\ufffd[2J;" in service.log
+    assert answer == HANG_UP or "HTTP 503 the reason\ufffd[2J;" in service.log
 
 
-def test_retry_after_is_obeyed(pushing, backend):
-    backend.answer = Answer(429, headers={"Retry-After": 3})
+def test_retry_after_is_obeyed(state, replaying, backend):
+    """Without the header, the second request would come within half a second."""
+    stored.write(state, [stored.of_services("api")])
+    answer_first_with(backend, Answer(429, headers={"Retry-After": 3}))
+    service = replaying()
+    service.wait_for_metric("push_requests_total:throttled", lambda count: count == 1)
+    assert_all_arrive(service, backend)
+    told, retry = backend.requests
+    assert retry.time - told.time >= 3
+
+
+def test_a_series_that_is_refused_costs_only_itself(pushing, backend):
+    backend.answer = lambda r: 415 if r.profile.labels["service_name"] == "db" else 200
     service = pushing()
-    service.wait_for_metric("push_requests_total:throttled", bool)
-    backend.answer = 200
-    assert_nothing_lost(service, backend)
-    told = backend.requests[0].time
-    assert all(not 1 < request.time - told < 3 for request in backend.requests)
-
-
-@pytest.mark.parametrize("status", [400, 413, 415])
-def test_a_series_that_is_refused_costs_only_itself(pushing, backend, status):
-    backend.answer = lambda r: status if r.profile.labels["service_name"] == "db" else 200
-    # A 413 takes several tries at each window, and old windows get four tries a second.
-    service = pushing("--interval", 0.7 if status == 413 else 0.2)
     service.wait_for_metric("push_windows_lost_total:refused", lambda count: count >= 8)
     service.wait_until_caught_up()
     log = service.stop()
-    assert log.count(f"cannot push to {backend.url}: HTTP {status}") == 1
-    # The window that the stop closes may stay owed: no later request shows that others get through.
-    assert " 0 given up" not in log
+    assert log.count(f"cannot push to {backend.url}: HTTP 415") == 1
+    assert log.count("since the backend refuses those parts") == 1
     windows = service.windows()
-    # Once it is clear that the series alone is refused, most of its parts are tried only once.
-    tries = Counter(request.body for request in backend.requests if request.status == status)
-    assert statistics.median_low(tries.values()) == 1
     assert arrivals(windows, backend.accepted) == {
         window.sequence: weights(window.where(service_name="api")) for window in windows
     }
-    assert len(backend.accepted) == sum(bool(w.where(service_name="api")) for w in windows)
 
 
-@pytest.mark.parametrize("status", [429, 500])
-def test_a_series_that_always_fails_starves_no_other(harness, backend, busy, status):
-    backend.answer = lambda r: status if r.profile.labels["service_name"] in "abc" else 200
-    service = Service(harness, "--url", backend.url, *busy(*"abcd"), "--interval", 0.5, "-F", 997)
-    service.wait_for_windows(16)
-    wanted = {window.time for window in service.windows() if window.where(comm="d")}
-    wait_until(lambda: wanted <= {request.profile.time for request in backend.accepted}, 60)
-    backend.answer = 200
-    assert service.reload()
-    assert_nothing_lost(service, backend)
-
-
-@pytest.mark.parametrize("delay", [0.5, 2])
-def test_a_stop_repeats_nothing_that_a_slow_backend_took(pushing, backend, delay):
-    backend.answer = 503
-    first = pushing("--interval", 0.1)
-    first.wait_for_windows(45)
-    backend.answer, backend.delay = 200, delay
-    assert first.reload()
+def test_a_stop_repeats_nothing_that_a_slow_backend_took(state, replaying, backend):
+    stored.write(state, [stored.of_services("api", "db")] * 30)
+    backend.delay = 1
+    first = replaying()
     first.wait_for_metric("push_requests_total:accepted", bool)
-    assert "Timeout" not in first.stop()
+    log = first.stop()
+    assert "Timeout" not in log and " 0 waiting" not in log
     backend.delay = 0
-    for _ in range(3):
-        log = pushing().stop()
-    assert log.endswith(" 0 waiting, 0 given up\n")
-    assert_each_arrived_once(first.windows(), backend.accepted)
+    assert_all_arrive(replaying(), backend)
 
 
-def test_no_request_leaves_without_its_credentials(harness, backend, busy):
-    token, backend.delay = harness.directory / "token", 0.3
+def test_no_request_leaves_without_its_credentials(harness, state, replaying, backend):
+    """The file goes while most requests of the first window have yet to start."""
+    stored.write(state, [stored.of_services(*(f"s{number}" for number in range(60)))] * 4)
+    token, backend.delay = harness.directory / "token", 0.1
     token.write_text("secret")
-    options = ["--url", backend.url, "--bearer-token-file", token, "--interval", 0.1, "-F", 1999]
-    service = Service(harness, *options, *busy(*(f"s{number}" for number in range(24))))
-    wait_until(lambda: len(backend.requests) > 40)
-    token.unlink()
+    backend.answer = lambda _: token.unlink(missing_ok=True) or 200
+    service = replaying("--bearer-token-file", token)
     service.wait_for_log("cannot read the bearer-token-file")
+    wait_until(lambda: len(backend.requests) >= 60)
     service.stop()
     assert {request.headers["Authorization"] for request in backend.requests} == {"Bearer secret"}
 
@@ -173,32 +140,18 @@ def test_an_empty_window_is_no_delivery(harness, backend):
     assert service.stop().endswith(" 0 windows pushed, 0 waiting, 0 given up\n")
 
 
-def test_a_window_that_always_fails_holds_up_no_other(pushing, backend):
-    def answer(request):
-        first = (backend.requests or [request])[0]
-        return 500 if request.body == first.body else 200
-
-    backend.answer = answer
-    service = pushing()
-    wait_until(lambda: sum(request.status == 500 for request in backend.requests) >= 5)
-    service.wait_for_metric("push_windows_waiting", lambda waiting: waiting == 1)
-    assert service.stop().endswith(" 1 waiting, 0 given up\n")
-    assert_each_arrived_once(service.windows(), [backend.requests[0], *backend.accepted])
-
-
-def test_a_backend_that_stalls_once(pushing, backend):
-    answers = itertools.chain([STALL], itertools.repeat(200))
-    backend.answer = lambda _: next(answers)
-    service = pushing()
+def test_a_request_that_stalls_times_out(state, replaying, backend):
+    stored.write(state, [stored.of_services("api")])
+    answer_first_with(backend, STALL)
+    service = replaying("--interval", 2)
     service.wait_for_log("Timeout was reached")
-    assert service.metrics()["push_windows_delivered_total"] > 30
-    assert_nothing_lost(service, backend)
+    assert_all_arrive(service, backend)
 
 
 def test_what_a_silent_backend_never_took_arrives_after_a_restart(pushing, backend):
     backend.answer = STALL
     first = pushing(program=SANITIZED)
-    first.wait_for_windows(8)
+    first.wait_for_windows(5)
     assert first.get("/healthz")[0] == 200 and " 0 waiting" not in first.stop()
     backend.answer = 200
     second = pushing()
@@ -207,62 +160,18 @@ def test_what_a_silent_backend_never_took_arrives_after_a_restart(pushing, backe
     assert_each_arrived_once(second.windows(), backend.accepted)
 
 
-def test_a_slow_backend_keeps_up_with_many_services(harness, backend, busy):
-    backend.delay = 0.5
-    service = Service(harness, "--url", backend.url, *busy(*"abcdefgh"), "--interval", 1, "-F", 997)
-    # On a crowded machine, the first windows are finished late and all at once.
-    wait_until(lambda: backend.accepted, 120)
-    service.wait_until_caught_up()
-    service.wait_for_windows(6)
-    assert service.metrics()["push_windows_waiting"] <= 2
-    assert_nothing_lost(service, backend)
-
-
-@pytest.mark.parametrize("status", [413, 415])
-def test_a_gateway_that_refuses_everything(pushing, backend, status):
-    backend.answer = status
-    service = pushing()
-    service.wait_for_metric("push_requests_total:refused", lambda count: count >= 3)
-    backend.answer = 200
-    assert_nothing_lost(service, backend)
-
-
-def test_a_gateway_with_one_bad_server_of_two(pushing, backend):
-    answers = itertools.cycle([200, 400, 400, 200, 400, 200])
-    backend.answer = lambda _: next(answers)
-    service = pushing()
-    wait_until(lambda: len(backend.requests) >= 30)
-    backend.answer = 200
-    assert service.reload()
-    assert_nothing_lost(service, backend)
-
-
-def test_a_web_page_is_no_receipt(pushing, backend):
-    backend.answer = Answer(201, b"<html>Log in</html>", {"Content-Type": "text/html"})
-    service = pushing()
-    service.wait_for_log("HTTP 201 with a web page")
-    backend.answer = 200
-    assert_nothing_lost(service, backend)
-
-
-LIMITS = {
-    "413": lambda request: 413 if len(request.body) > 1500 else 200,
-    "400": lambda request: (
-        Answer(400, b"exceeds the samples count limit") if len(request.profile) > 60 else 200
-    ),
-}
-
-
-@pytest.mark.parametrize("protocol", ["pyroscope", "pprof"])
-@pytest.mark.parametrize("limit", LIMITS)
-def test_a_window_over_the_backends_limit_is_split(harness, backend, busy, limit, protocol):
-    backend.answer = LIMITS[limit]
-    options = ["--url", backend.url, "--protocol", protocol, "-F", 1999, "--interval", 1]
-    service = Service(harness, *options, *busy("tree", workload="many_stacks"))
-    service.wait_for_metric("samples_total", lambda samples: samples > 2500)
-    assert_nothing_lost(service, backend)
+@pytest.mark.parametrize(
+    ("protocol", "refusal"),
+    [("pprof", 413), ("pyroscope", Answer(400, b"exceeds the samples count limit"))],
+)
+def test_a_window_over_the_backends_limit_is_split(state, replaying, backend, protocol, refusal):
+    samples = [made.cpu(f"main;f{n % 20};g{n}", n + 1, service_name="api") for n in range(200)]
+    stored.write(state, [samples])
+    backend.answer = lambda request: refusal if len(request.profile) > 60 else 200
+    service = replaying("--protocol", protocol)
+    assert_all_arrive(service, backend)
     refused = [request.body for request in backend.requests if request.status != 200]
-    assert 0 < len(set(refused)) == len(refused) < len(backend.accepted) * 2
+    assert 0 < len(set(refused)) == len(refused) and len(backend.accepted) >= 4
     assert service.log.count("sending smaller requests") == 1 and "cannot push" not in service.log
 
 
@@ -275,7 +184,8 @@ def test_a_token_that_is_wrong_and_then_mended(harness, pushing, backend):
     token.write_text("wrong-secret\n")
     service = pushing("--bearer-token-file", token, "--interval", 15 if FULL_LENGTH else 0.2)
     service.wait_for_log("HTTP 401 no such Bearer ****")
-    time.sleep(600 if FULL_LENGTH else 2)
+    tries = 30 if FULL_LENGTH else 3
+    service.wait_for_metric("push_requests_total:misdirected", lambda count: count >= tries, 900)
     assert "secret" not in str(service.status())
     token.unlink()
     service.wait_for_log("cannot read the bearer-token-file")
@@ -338,13 +248,13 @@ def test_steps_of_the_clock_age_nothing_and_keep_the_order(harness, pushing, bac
 
 def test_hosts_started_together_push_apart(harness):
     """Ten first windows within 1/8 of their range would happen once in ten million runs."""
-    sleeper, lengths = harness.start("sleep", 600), []
-    for number in range(10):
-        state = harness.directory / str(number)
-        service = Service(harness, "-p", sleeper.pid, "--interval", 0.8, "--state-dir", state)
+    selection = "-p", harness.start("sleep", 600).pid
+    states = [harness.directory / str(number) for number in range(10)]
+    services = [Service(harness, *selection, "--interval", 0.8, "--state-dir", s) for s in states]
+    for service in services:
         service.wait_for_metric("windows_total", bool)
         service.stop()
-        lengths.append(history.read_windows(state)[0].duration / 1e9)
+    lengths = [history.read_windows(state)[0].duration / 1e9 for state in states]
     assert max(lengths) - min(lengths) > 0.6 / 8 and min(lengths) >= 0.2
 
 

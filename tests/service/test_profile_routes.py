@@ -224,7 +224,7 @@ def test_an_answer_that_takes_too_much_memory_costs_only_itself(harness, busy, l
     service.stop()
 
 
-def questions(service):
+def query_processes(service):
     found = []
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):
         for pid in children(service.pid):
@@ -233,27 +233,27 @@ def questions(service):
     return found
 
 
-def test_many_questions_and_slow_clients_do_not_delay_sampling(harness, busy, large_history):
+def test_many_queries_and_slow_clients_do_not_delay_sampling(harness, busy, large_history):
     service = Service(harness, *busy("api"), "--listen-open")
     host, port = service.address.split(":")
     dribbler = socket.create_connection((host, port), 10)
     dribbler.sendall(b"GET / HTTP/1.1\r\nX: ")
     waiting = [send(service, "/history/stacks") for _ in range(20)]
 
-    pid = wait_until(lambda: questions(service))[0]
+    pid = wait_until(lambda: query_processes(service))[0]
     wait_until(lambda: "CapPrm:\t0000000000000000" in Path(f"/proc/{pid}/status").read_text())
     assert os.getpriority(os.PRIO_PROCESS, pid) == 19
     assert not [name for name in descriptors(pid) if "bpf" in name or "socket" in name]
     started = time.monotonic()
     with pytest.raises(OSError):
         while time.monotonic() < started + 60:
-            assert len(set(questions(service))) <= 2 and service.get("/healthz")[0] == 200
+            assert len(set(query_processes(service))) <= 2 and service.get("/healthz")[0] == 200
             dribbler.send(b"x")
             time.sleep(0.3)
     assert time.monotonic() < started + 40
     for connection in waiting:
         connection.close()
-    wait_until(lambda: not questions(service))
+    wait_until(lambda: not query_processes(service))
     send(service, "/history/stacks")
     service.stop()
     ours = [path for path in (service.state / "history").glob("*ms.*") if path.stat().st_nlink == 1]

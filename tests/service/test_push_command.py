@@ -15,11 +15,6 @@ from support.service import SANITIZED, Service, assert_each_arrived_once
 
 
 @pytest.fixture
-def state(harness):
-    return harness.directory / "state"
-
-
-@pytest.fixture
 def push(harness, backend, state):
     def run(*arguments, url=backend.url, **more):
         return harness.run(

@@ -39,9 +39,10 @@ def test_a_starved_daemon_whose_helpers_are_killed_recovers(harness):
     with helpers.cpu_quota(service.pid, 5):
         for program in programs:
             print(file=program.stdin, flush=True)
-        end = time.monotonic() + (120 if FULL_LENGTH else 25)
-        while time.monotonic() < end:
-            time.sleep(choices.uniform(0.2, 3))
+        end = time.monotonic() + (120 if FULL_LENGTH else 8)
+        while time.monotonic() < end or not service.metrics()["stats_total:reader_deaths"]:
+            assert time.monotonic() < end + 60
+            time.sleep(choices.uniform(0.2, 3 if FULL_LENGTH else 1))
             for pid in helpers.named(service.pid, choices.choice(HELPERS)):
                 helpers.kill(pid)
     freed = time.time_ns()
