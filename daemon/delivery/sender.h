@@ -1,9 +1,7 @@
 /* Turns pending windows into requests, and responses into progress, on one thread. */
 #pragma once
 
-#include "base/clock.h"
 #include "daemon/common/log.h"
-#include "daemon/delivery/http.h"
 #include "daemon/delivery/pacing.h"
 #include "daemon/delivery/refusals.h"
 

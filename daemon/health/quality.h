@@ -40,9 +40,6 @@ struct quality {
 
 #define OVERDUE_AFTER (10 * SECOND)
 
-/* Until daemon.c names the fields of its quality_mark. */
-#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
-
 /* The totals since the start, at one moment. */
 struct quality_mark {
 	uint64_t time;

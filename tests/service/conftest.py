@@ -17,6 +17,7 @@ SLOW = [
     "test_a_request_that_stalls_times_out",
     "test_health_fails_when_timers_stop_and_not_when_the_host_is_idle",
     "test_a_window_that_is_due_goes_with_the_names_that_it_has",
+    "test_samples_that_wait_count_at_their_own_time_and_show_as_degraded",
     "test_a_slow_turn_is_borne_and_a_stuck_loop_is_not",
     "test_new_addresses_do_not_have_a_file_decoded_again",
 ]

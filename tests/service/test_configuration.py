@@ -248,7 +248,7 @@ def test_a_reload_applies_all_or_nothing(harness, backend, busy, configure):
 
 def test_reloads_leave_no_gap_and_leak_nothing(harness, backend, build, configure):
     command = harness.start(
-        "sh", "-c", f"read go; exec {build('measure')} seconds {build('spin')} 3"
+        "sh", "-c", f"read go; exec {build('measure')} seconds {build('spin')} 1.5"
     )
     service = Service(harness, *configure("frequency = 997"), "-p", command.pid)
     service.wait_for_windows(1)

@@ -45,7 +45,7 @@ def test_each_protocol_carries_the_same_stacks_and_labels(harness, backend, busy
         ROUTES[protocol]
     }
     found = set()
-    for profile in backend.series()[:6]:
+    for profile in [*backend.series(2), *(request.profile for request in backend.accepted)]:
         assert profile.types == [("cpu", "nanoseconds")]
         for sample in profile:
             labels = {

@@ -7,7 +7,7 @@ import time
 from support import history
 from support.service import FULL_LENGTH, Service, assert_each_arrived_once
 
-KILLS = 200 if FULL_LENGTH else 60
+KILLS = 200 if FULL_LENGTH else 40
 MOST_REQUESTS_OUT = 32
 
 

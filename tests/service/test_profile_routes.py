@@ -206,7 +206,9 @@ def test_the_history_routes_and_report_agree_with_the_files(harness, busy):
 
 @pytest.fixture
 def large_history(harness):
-    samples = [made.cpu([f"f{n}-{depth}" for depth in range(30)], 1) for n in range(4000)]
+    """Each window has 7 MB of names."""
+    names = [f"f{number}".ljust(1000, "x") for number in range(7000)]
+    samples = [made.cpu(names[first : first + 20], 1) for first in range(0, len(names), 20)]
     first = made.write(harness.directory / "window", samples)
     for number in range(200):
         os.link(
@@ -244,19 +246,21 @@ def test_many_queries_and_slow_clients_do_not_delay_sampling(harness, busy, larg
     wait_until(lambda: "CapPrm:\t0000000000000000" in Path(f"/proc/{pid}/status").read_text())
     assert os.getpriority(os.PRIO_PROCESS, pid) == 19
     assert not [name for name in descriptors(pid) if "bpf" in name or "socket" in name]
-    started = time.monotonic()
-    with pytest.raises(OSError):
-        while time.monotonic() < started + 60:
-            assert len(set(query_processes(service))) <= 2 and service.get("/healthz")[0] == 200
-            dribbler.send(b"x")
-            time.sleep(0.3)
-    assert time.monotonic() < started + 40
+    started, before = time.monotonic(), service.metrics()["windows_total"]
+    while time.monotonic() < started + 4:
+        assert len(set(query_processes(service))) <= 2 and service.get("/healthz")[0] == 200
+        dribbler.send(b"x")
+        time.sleep(0.3)
+    assert service.metrics()["windows_total"] - before > 4 / 0.2 / 2
     for connection in waiting:
         connection.close()
     wait_until(lambda: not query_processes(service))
+
+    # The client is never idle, and is cut off 15 s after it came.
+    with pytest.raises(OSError):
+        while time.monotonic() < started + 25:
+            dribbler.send(b"x")
+            time.sleep(0.3)
     send(service, "/history/stacks")
     service.stop()
-    ours = [path for path in (service.state / "history").glob("*ms.*") if path.stat().st_nlink == 1]
-    assert (
-        not service.counters["samples_lost"] and len(ours) > (time.monotonic() - started) / 0.2 / 2
-    )
+    assert not service.counters["samples_lost"]

@@ -139,10 +139,10 @@ class Backend(ThreadingHTTPServer):
     def bodies(self):
         return [request.body for request in self.accepted]
 
-    def series(self):
-        """Each accepted profile, with its series' labels. Go's pprof must agree on each."""
+    def series(self, count=None):
+        """The first accepted profiles, with their series' labels. Go's pprof must agree on each."""
         found = []
-        for labels, data in (request.parts for request in self.accepted):
+        for labels, data in (request.parts for request in self.accepted[:count]):
             path = self.directory / "pushed.pb.gz"
             path.write_bytes(data)
             found.append(profiles.load(path))

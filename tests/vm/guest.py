@@ -155,7 +155,14 @@ class Guest:
         # QEMU goes on to the second accelerator if the first fails.
         kvm = self.arch == NATIVE and has_kvm()
         command = [*machine, *["-accel", "kvm"] * kvm, "-accel", "tcg"]
-        command += ["-cpu", "max" if kvm else processor, "-smp", "1" if in_background else "2", "-m", "1024"]
+        command += [
+            "-cpu",
+            "max" if kvm else processor,
+            "-smp",
+            "1" if in_background else "2",
+            "-m",
+            "1024",
+        ]
         command += ["-nic", "none", "-nographic", "-no-reboot"]
         command += ["-kernel", *(BUILD / "kernels" / name).glob("vmlinuz*")]
         command += ["-initrd", initramfs(name, self.arch, workspace / f"{label}.cpio", workspace)]
