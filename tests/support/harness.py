@@ -70,7 +70,7 @@ def kibibytes(pid, field):
 def wait_for_sampling(pid):
     """lsprofd first waits on its epoll descriptor when its timers run."""
     wait_until(lambda: "anon_inode:[perf_event]" in descriptors(pid))
-    wait_until(lambda: re.search("ep_?poll", Path(f"/proc/{pid}/wchan").read_text()))
+    wait_until(lambda: re.search("epoll|ep_poll", Path(f"/proc/{pid}/wchan").read_text()))
 
 
 def wait_for_cpu_time(pid, seconds):
