@@ -80,6 +80,10 @@ uint64_t process_data_size(int pid)
 	uint64_t pages = 0;
 	char *rest;
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+	/* The sanitizer's shadow memory counts as terabytes of data. */
+	return 0;
+#endif
 	io_read_file(path, KIB, &text);
 	rest = buffer_string(&text);
 	for (int i = 0; i <= DATA_FIELD; i++)
