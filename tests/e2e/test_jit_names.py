@@ -248,7 +248,7 @@ def test_java(harness, chain_class, sign):
     # It finds its class by the absolute path, so that is put back.
     script = 'mount -t tmpfs none /tmp; mkdir -p "$PWD"; cp *.class "$PWD"; cd "$PWD"; exec "$@"'
     profile = harness.snapshot("--", "unshare", "--mount", "sh", "-ec", script, "sh", *java)
-    assert_callers(profile, least_whole=0.9 if sign == "+" else 0.5)
+    assert_callers(profile, least_whole=0.9)
     # The map is of the JVM's last moment.
     assert profile.through("int Chain.inner(int) [?]") and profile.through("Interpreter")
     assert not profile.through("int Chain.inner(int)")

@@ -80,9 +80,10 @@ def test_workers_go_on_after_the_main_thread(harness, build):
     harness.snapshot("-p", older.pid, "-F", 997, "-d", 0.5).assert_chain("worker", "leaf")
 
 
-@pytest.mark.parametrize(("seconds", "turns", "least"), [(0.003, 400, 0.9), (1.2, 3, 0.4)])
+@pytest.mark.parametrize(("seconds", "turns", "least"), [(0.003, 400, 0.9), (1.2, 3, 0.55)])
 @pytest.mark.alone
 def test_another_library_at_the_same_address(harness, build, seconds, turns, least):
+    """The manual gives the old rules up to 0.5 s, which is 42% of a long turn."""
     libraries = build.library("first"), build.library("second", "-DPADDING=600")
     profile = harness.snapshot(
         "--", build("processes"), "swap_libraries", seconds, *libraries, turns

@@ -52,12 +52,23 @@ def test_what_short_processes_leak_adds_up(harness, allocations):
     assert own.sum("inuse_space") == 60 * (3 * MIB + 600001)
 
 
+# lsprofd learns the interpreter meanwhile. CPU time keeps pace with that on a busy machine.
+WARM_UP = """
+import time
+def warm_up():
+    for step in range(1, 9):
+        bytearray(2 ** 20)
+        while time.process_time() < step / 10: pass
+warm_up()
+"""
+
+
 def test_python_frames(harness):
-    script = "import time\ndef hoard(): kept.append(bytearray(2 ** 20))\nkept = []\n"
-    script += "for _ in range(150): hoard(); time.sleep(0.01)"
+    script = f"{WARM_UP}def hoard(): kept.append(bytearray(2 ** 20))\nkept = []\n"
+    script += "for _ in range(150): hoard(); time.sleep(0.002)"
     profile = harness.snapshot(*HEAP, "--", *DEBIAN_PYTHON.command, "-c", script)
-    assert profile.through("hoard").sum("alloc_space") > 50 * MIB
-    assert profile.sum("alloc_space") == pytest.approx(150 * MIB, rel=0.05)
+    assert profile.through("hoard").sum("alloc_space") == pytest.approx(150 * MIB, rel=0.02)
+    assert profile.sum("alloc_space") == pytest.approx(158 * MIB, rel=0.05)
 
 
 PYTHON_ON_MALLOC = {"LSPROFD_HEAP_PYTHON": "1"}
@@ -72,10 +83,11 @@ os._exit(0)
 
 
 def test_the_small_objects_of_python_are_seen(harness):
-    profile = harness.snapshot(*HEAP, "--", *DEBIAN_PYTHON.command, "-I", "-c", SMALL_OBJECTS)
+    script = WARM_UP + SMALL_OBJECTS
+    profile = harness.snapshot(*HEAP, "--", *DEBIAN_PYTHON.command, "-I", "-c", script)
     size = int(profile.stdout)
     assert size <= profile.sum("inuse_space") + INTERVAL <= size + 8 * MIB
-    assert profile.through("hoard").sum("inuse_space") > size / 4
+    assert profile.through("hoard").sum("inuse_space") > size - 4 * INTERVAL
 
 
 @pytest.mark.parametrize("python", [p for p in ALL if p.language == "python"], ids=lambda p: p.name)

@@ -11,7 +11,7 @@ import pytest
 from support import helpers
 from support.builder import LSPROFD, WORKLOADS
 from support.harness import wait_for_cpu_time, wait_for_sampling, wait_until
-from support.interpreters import DEBIAN
+from support.interpreters import DEBIAN, GAP
 from support.kinds import QUEUED, assert_thread_times, seconds, told
 from support.profiles import Samples
 from support.service import Service
@@ -155,7 +155,12 @@ def test_interpreted_frames_of_waits_that_end_and_of_those_that_do_not(harness, 
     elapsed = profile.duration / 1e9
     assert seconds(through_end(profile.where(tid=process.pid), "nap")) > 0.98 * elapsed
     assert seconds(through_end(profile, "hold")) == pytest.approx(elapsed, rel=0.02)
-    assert 0.5 * elapsed < seconds(through_end(profile, "naps")) < 1.02 * elapsed
+    naps = through_end(profile, "naps")
+    assert 0.5 * elapsed < seconds(naps) < 1.02 * elapsed
+    # The waits that ended before the interpreter was learnt have a marker in place of its frames.
+    (tid,) = naps.label_values("tid")
+    marked = profile.where(lambda s: GAP in s.user and s not in naps, tid=tid)
+    assert seconds(naps) + seconds(marked) == pytest.approx(elapsed, rel=0.05)
     assert all(sample.is_whole for sample in through_end(profile, "hold"))
 
 
