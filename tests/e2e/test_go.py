@@ -94,6 +94,7 @@ def callers(sample, function):
     ("mode", "function"),
     [("allocate", "runtime.(*mheap).alloc.func1"), ("grow", "runtime.copystack")],
 )
+@pytest.mark.alone
 def test_the_system_stack_leads_where_gos_profiler_says(harness, build, mode, function):
     ours = harness.snapshot("--", build.go("-gcflags=all=-l"), mode, 4, "own.pb.gz")
     theirs = profiles.Profile((harness.directory / "own.pb.gz").read_bytes())

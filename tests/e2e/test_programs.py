@@ -62,6 +62,7 @@ def test_a_command(harness, name):
     judge(name, harness.snapshot("--", *COMMANDS[name]))
 
 
+@pytest.mark.alone
 def test_rust(harness, build):
     profile = harness.snapshot("--", build.rust(), 3)
     judge("rust", profile)
