@@ -6,13 +6,19 @@ import os
 import re
 import shutil
 import signal
-import time
 
 import pytest
 
 from support.backend import Backend
 from support.builder import LSPROFD, ROOT
-from support.harness import children, descriptors, free_port, wait_until
+from support.harness import (
+    children,
+    descriptors,
+    free_port,
+    wait_for_cpu_time,
+    wait_for_sampling,
+    wait_until,
+)
 from support.profiles import Samples
 from support.service import SANITIZED, Service, assert_each_arrived_once, assert_nothing_lost
 
@@ -363,17 +369,19 @@ def test_a_new_profiler_is_drained_while_the_old_one_ends(harness, build, config
     helpers, before = children(service.pid), timers()
     harness.run("kill", "-STOP", *helpers)
     print(file=parent.stdin, flush=True)
-    time.sleep(0.2)
+    wait_for_cpu_time(wait_until(lambda: children(parent.pid))[0], 0.1)
     configure("label = v=2")
     service.process.send_signal(signal.SIGHUP)
     wait_until(lambda: timers() > before or "reloaded: " in service.log)
+    # The new profiler's windows begin a moment after its timers are opened.
+    wait_for_sampling(service.pid)
     print(file=parent.stdin, flush=True)
     parent.stdout.readline()
     harness.run("kill", "-CONT", *helpers)
     service.wait_for_log("reloaded: ")
     service.stop()
     brief = Samples(s for window in service.windows() for s in window.where(comm="brief", v="2"))
-    brief.assert_whole(0.9, at_least_samples=10)
+    brief.assert_whole(at_least_samples=30)
 
 
 def test_a_reload_does_not_drop_a_file_that_it_cannot_read(harness, busy):
