@@ -18,7 +18,7 @@ from support.harness import (
     wait_until,
 )
 
-SAMPLING = ["-F", 499, "-d", 0.8]
+SAMPLING = ["-F", 997, "-d", 0.8]
 
 
 @pytest.fixture

@@ -290,6 +290,7 @@ def test_a_link_and_a_pipe_stay_what_they_are(harness):
     profiles.load(harness.directory / "copy")
 
 
+@pytest.mark.alone
 def test_make_snapshot_and_make_install(harness, build):
     make = ["env", "-u", "MAKEFLAGS", "make", "-s", "-C", ROOT]
     done = harness.run(*make, "snapshot", f"ARGS=-f folded -o - -- {build('spin')} 0.2")
