@@ -68,7 +68,7 @@ static int link_follow(struct searcher *searcher, const char *path, const struct
 		if (err || pick->verdict.name_sources & NAMES_FROM_DWARF)
 			continue;
 		verdict = candidate_check(searcher, &found[i].file, link);
-		if (reader_error_passes(verdict.result) || verdict.result == -ECANCELED)
+		if (reader_error_is_transient(verdict.result) || verdict.result == -ECANCELED)
 			err = verdict.result;
 		if (verdict.result == -EKEYREJECTED) {
 			free(searcher->refused);

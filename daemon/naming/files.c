@@ -83,7 +83,7 @@ static void dwarf_report(struct host *host, struct file *file, int err)
 		log_line(
 			"cannot read the debug information of %s: %s; its names come from symbol tables%s",
 			file->path, reader_explain(err == -ENOEXEC ? -EBADMSG : err),
-			reader_error_passes(err) ? " until it is tried again" : "");
+			reader_error_is_transient(err) ? " until it is tried again" : "");
 }
 
 /* A debug file that is bad, or is being replaced, must not cost the program's own names. */
@@ -95,7 +95,7 @@ static enum name_depth depth_left(const struct name_job *job)
 	if (!err)
 		return NAMES_WITHOUT_DWARF;
 	if (err == -EDQUOT || !has_debug ||
-	    (reader_error_passes(err) && err != -ETIMEDOUT && err != -ETIME &&
+	    (reader_error_is_transient(err) && err != -ETIMEDOUT && err != -ETIME &&
 	     job->file->names.trouble.backoff.failures < SUSPICIOUS_FAILURES))
 		return NAMES_NONE;
 	return NAMES_WITHOUT_DEBUG_FILES;
@@ -114,7 +114,7 @@ static bool trouble_note(struct name_job *job)
 	if (!err || err == -ECANCELED)
 		return false;
 	/* The addresses alone may fit in memory, though they did not with the code around them. */
-	if (job->request.reads_ahead && !reader_error_passes(err)) {
+	if (job->request.reads_ahead && !reader_error_is_transient(err)) {
 		job->file->names.trouble.has_read_ahead_failed = true;
 		return true;
 	}
@@ -126,7 +126,7 @@ static bool trouble_note(struct name_job *job)
 		trouble->permanent = MAX(trouble->permanent, left);
 		return job->result != 0;
 	}
-	if (left == NAMES_NONE && !reader_error_passes(err))
+	if (left == NAMES_NONE && !reader_error_is_transient(err))
 		return false;
 	trouble->temporary = left;
 	trouble->was_crowded_out = err == -ENOBUFS;

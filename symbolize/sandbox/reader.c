@@ -268,7 +268,7 @@ int reader_read_jit(struct helper *helper, const struct open_file *log,
 	return err;
 }
 
-bool reader_error_passes(int err)
+bool reader_error_is_transient(int err)
 {
 	return err == -EPIPE || err == -ETIMEDOUT || err == -ETIME || err == -ENOBUFS ||
 	       err == -EDQUOT || err == -EAGAIN || err == -EMFILE || err == -ENFILE;

@@ -57,7 +57,7 @@ int reader_read_jit(struct helper *helper, const struct open_file *log,
 bool unwind_table_is_valid(const struct unwind_table *table);
 
 /* Whether an error came from load, a kill or a timeout, and so the same read may work later. */
-bool reader_error_passes(int err);
+bool reader_error_is_transient(int err);
 
 /* Says what an error from here means, for a log. */
 const char *reader_explain(int err);

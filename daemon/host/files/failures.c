@@ -92,5 +92,5 @@ void failures_report(struct failures *failures, struct file *file, int err)
 		return;
 	file->reported = true;
 	log_line("cannot read %s: %s%s", file->path, reader_explain(err),
-		 reader_error_passes(err) ? "; it will be tried again" : "");
+		 reader_error_is_transient(err) ? "; it will be tried again" : "");
 }

@@ -158,7 +158,7 @@ static void failure_take(struct table_job *job, int err)
 		failure_set(file, STOP_FILE_BAD, NEVER);
 	} else if (err == -EFBIG) {
 		failure_set(file, STOP_MEMORY, NEVER);
-	} else if (reader_error_passes(err)) {
+	} else if (reader_error_is_transient(err)) {
 		retry_plan(job->tables, file, err);
 	} else {
 		failure_set(file, STOP_FILE_GONE, ACCESS_RETRY);
