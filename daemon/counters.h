@@ -30,7 +30,7 @@
 	X(names_from_disk)	 /* addresses that the cache had */                             \
 	X(names_without_dwarf)	 /* addresses for which there was no time to read it */         \
 	X(jit_reads)		 /* of a perf map or jitdump file */                            \
-	X(jit_names_unverified) /* addresses named from a JVM's map of another moment */ \
+	X(jit_names_unverified)	 /* addresses named from a JVM's map of another moment */       \
 	X(samples_interpreted)	 /* with an interpreter's frames */                             \
 	X(interpreted_gaps)	 /* samples that lack some of an interpreter's frames */        \
 	X(frames_undefined)	 /* interpreted frames whose name had not arrived */            \

@@ -78,7 +78,7 @@ static void news_update(struct daemon *daemon, uint64_t began, uint64_t now)
 {
 	struct loop_news *news = &daemon->news;
 	struct counters before = news->counters;
-	uint64_t lost;
+	uint64_t lost, overdue = 0;
 
 	news->turn_began_at = began;
 	news->sampler = (struct sampler_health){ .ticked_at = NEVER };
@@ -87,6 +87,7 @@ static void news_update(struct daemon *daemon, uint64_t began, uint64_t now)
 	{
 		health_add(&news->sampler, profiler_health(running->profiler));
 		counters_add(&news->counters, profiler_counters(running->profiler));
+		overdue += profiler_count_waiting(running->profiler, now - MIN(now, OVERDUE_AFTER));
 	}
 	lost = news->counters.samples_lost - before.samples_lost;
 	/* A sample that the ring has taken may wait for long before it counts in a window. */
@@ -100,7 +101,8 @@ static void news_update(struct daemon *daemon, uint64_t began, uint64_t now)
 		log_line(
 			"samples are being lost, and count as [lost]; lower --frequency, raise --memory-limit, or give lsprofd more CPU");
 	news->quality = quality_update(
-		&daemon->meter, &(struct quality_mark){ now, news->counters, daemon->addresses },
+		&daemon->meter,
+		&(struct quality_mark){ now, news->counters, daemon->addresses, overdue },
 		daemon->options->interval);
 	monitor_publish(&daemon->monitor, news);
 }
@@ -142,14 +144,15 @@ static void quality_tell(struct daemon *daemon)
 {
 	_cleanup_(vector_freep) struct buffer text = {};
 	const struct quality *quality = &daemon->news.quality;
+	bool has_new_cause = daemon->logged_causes && quality->causes & ~daemon->logged_causes;
 
-	if (quality->causes && log_gate_opens(&daemon->gate, "degraded")) {
+	if (has_new_cause || (quality->causes && log_gate_opens(&daemon->gate, "degraded"))) {
 		quality_describe(quality, &text);
 		log_line("profiles are degraded: %s", buffer_string(&text));
-		daemon->is_degraded = true;
-	} else if (!quality->causes && daemon->is_degraded) {
+		daemon->logged_causes |= quality->causes;
+	} else if (!quality->causes && daemon->logged_causes) {
 		log_info("profiles are no longer degraded");
-		daemon->is_degraded = false;
+		daemon->logged_causes = 0;
 	}
 }
 

@@ -45,8 +45,8 @@ struct daemon {
 	struct quality_meter meter;
 	uint64_t addresses; /* in the windows that were passed on */
 	struct log_gate gate;
-	bool is_troubled; /* each of these two has been logged */
-	bool is_degraded;
+	bool is_troubled;	    /* and that has been logged */
+	unsigned int logged_causes; /* of degraded profiles */
 };
 
 /* Each returns 0, or an exit status with the cause and the fix in *@why. */

@@ -183,7 +183,7 @@ static void status_show(const json_t *status)
 	    json_number_at(sampling, "frequency_hz"), json_number_at(sampling, "cpus"),
 	    json_number_at(sampling, "interval_seconds"));
 	if (!json_number_at(sampling, "samples"))
-		row("", "0 samples, since nothing that is selected has run yet");
+		row("", "0 samples so far");
 	else
 		row("", "%.0f samples, %.1f%% whole stacks, %.0f lost",
 		    json_number_at(sampling, "samples"),

@@ -68,7 +68,7 @@ static void unverified_count(struct files *files, struct jit *jit)
 	if (!jit->has_unverified && files_may_log(files))
 		log_line("the perf map of process %lu shows only the moment at which the JVM wrote "
 			 "it, so its methods are marked" JIT_UNVERIFIED,
-			jit->key.pid);
+			 jit->key.pid);
 	jit->has_unverified = true;
 }
 

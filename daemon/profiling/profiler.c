@@ -430,8 +430,7 @@ static void lasting_note(struct profiler *profiler, uint64_t time, uint64_t shor
 		wall_list_sleepers(&profiler->wall, shortest_sleep, &profiler->timeline);
 }
 
-/* A sample of CPU time may as well go into the next window. The others belong with what was noted.
- */
+/* A sample that is finished late still goes into the window of its own time. */
 void profiler_close_window(struct profiler *profiler)
 {
 	struct window *window = profiler->walker.window;
@@ -444,8 +443,6 @@ void profiler_close_window(struct profiler *profiler)
 		     MAX(profiler->window_settings.period,
 			 (now - window->started) / SHORTEST_SLEEP_DIVISOR));
 	window_replace(profiler, clock_now());
-	if (profiler->settings.kind == KIND_CPU)
-		return;
 	profiler->walker.closing = window;
 	profiler->walker.closing_time = profiler->settings.kind == KIND_HEAP ? now : window->closed;
 	profiler->drain_at = now + ORDERING_WAIT;
@@ -555,6 +552,16 @@ const struct counters *profiler_counters(const struct profiler *profiler)
 const uint64_t *profiler_chosen_ids(const struct profiler *profiler)
 {
 	return sampler_maps(profiler->sampler)->chosen;
+}
+
+size_t profiler_count_waiting(const struct profiler *profiler, uint64_t time)
+{
+	size_t count = 0;
+
+	while (count < profiler->waiting.count &&
+	       profiler->waiting.items[count].sample->record.header.time < time)
+		count++;
+	return count;
 }
 
 uint64_t profiler_start_time(const struct profiler *profiler)

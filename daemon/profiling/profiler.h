@@ -60,6 +60,9 @@ void profiler_share_turns(struct profiler *stopping, struct profiler *other);
 /* The kernel side's bitmap of the pids that are chosen by id, descendants included. */
 const uint64_t *profiler_chosen_ids(const struct profiler *profiler);
 
+/* The number of samples from before @time that still wait. */
+size_t profiler_count_waiting(const struct profiler *profiler, uint64_t time);
+
 /* When its first window began. */
 uint64_t profiler_start_time(const struct profiler *profiler);
 

@@ -67,7 +67,8 @@ static void stacks_judge(struct quality_meter *meter, const struct quality_mark 
 			 struct quality *quality)
 {
 	const struct quality_mark *then = marks_advance(&meter->for_stacks, now, RECENT_SPAN);
-	uint64_t waited = GROWTH(stops[STOP_BUSY]) +
+	uint64_t all = GROWTH(samples) + now->overdue;
+	uint64_t waited = now->overdue + GROWTH(stops[STOP_BUSY]) +
 			  (GROWTH(reader_timeouts) ? GROWTH(stops[STOP_FILE_GONE]) : 0);
 	uint64_t unknown = GROWTH(process_event_gaps) ? GROWTH(stops[STOP_PROCESS_UNKNOWN]) : 0;
 	uint64_t lost = GROWTH(samples_lost), cramped = GROWTH(stops[STOP_MEMORY]);
@@ -76,8 +77,8 @@ static void stacks_judge(struct quality_meter *meter, const struct quality_mark 
 	const unsigned int of_readers = 1U << CAUSE_READERS_KILLED | 1U << CAUSE_READERS_TIMED_OUT;
 
 	quality->whole = whole_share(then, now);
-	quality->stacks_harmed = share(harmed, GROWTH(samples));
-	if (!is_degraded(harmed, GROWTH(samples), meter->stack_causes)) {
+	quality->stacks_harmed = share(harmed, all);
+	if (!is_degraded(harmed, all, meter->stack_causes)) {
 		meter->stack_causes = 0;
 		return;
 	}

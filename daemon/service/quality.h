@@ -38,11 +38,14 @@ struct quality {
 	double names_harmed;  /* the share of recent addresses that it has left unnamed */
 };
 
+#define OVERDUE_AFTER (10 * SECOND)
+
 /* The totals since the start, at one moment. */
 struct quality_mark {
 	uint64_t time;
 	struct counters counters;
 	uint64_t addresses; /* in finished windows */
+	uint64_t overdue;   /* samples that have been waiting for OVERDUE_AFTER, at this moment */
 };
 
 #define QUALITY_MARKS 8

@@ -147,3 +147,20 @@ def test_a_held_mmap_lock_costs_no_other_process_its_files(harness, build):
     profile = harness.finish_snapshot(lsprofd)
     profile.where(comm="spin").assert_chain(*CHAIN)
     profile.where(comm="spin").assert_whole()
+
+
+def test_samples_that_wait_count_at_their_own_time_and_show_as_degraded(harness, build):
+    program = build("large_code", WORKLOADS / "code_without_cfi.S")
+    subject = harness.start("sh", "-c", f"read go; {program} wander 0.4; echo; read go")
+    service = Service(harness, "-p", subject.pid)
+    print(file=subject.stdin, flush=True)
+    # A reader that is stopped may be so for 20 s, and the samples in its file wait.
+    reader = wait_until(lambda: helpers.decoder_of(service.pid, program))
+    helpers.kill(reader, signal.SIGSTOP)
+    subject.stdout.readline()
+    ended = time.time_ns()
+    service.wait_for_metric("degraded:starved", bool, 15)
+    helpers.kill(reader, signal.SIGCONT)
+    wait_until(lambda: samples_since(service, 0).through("wander").total >= 40 or time.sleep(0.2))
+    assert "cannot keep up" in service.stop()
+    assert not samples_since(service, ended).where(comm="large_code")

@@ -28,6 +28,12 @@ def reader_of(lsprofd, path):
     return None
 
 
+def decoder_of(lsprofd, path):
+    """The reader of a large file, once it is well into the code without CFI."""
+    pid = reader_of(lsprofd, path)
+    return pid if pid and resident_kibibytes(pid) > 20000 else None
+
+
 def readers_seconds(lsprofd):
     """The CPU time of the readers that have ended, by the kernel's account."""
     (helper,) = named(lsprofd, "lsprofd-helper")
