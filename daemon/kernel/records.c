@@ -203,6 +203,12 @@ void records_check(struct records *records, size_t cpu, uint64_t time, struct ti
 	buffer->last_time = time;
 }
 
+void records_check_all(struct records *records, struct timeline *timeline)
+{
+	for (size_t cpu = 0; cpu < records->cpus.count; cpu++)
+		records_check(records, cpu, records->cpus.items[cpu].last_time, timeline);
+}
+
 void records_periodic(struct records *records, struct timeline *timeline)
 {
 	records->error = 0;

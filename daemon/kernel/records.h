@@ -28,6 +28,9 @@ void records_drain(struct records *records, struct timeline *timeline);
 /* Says that a CPU may have been offline since @time, which would have ended its records. */
 void records_check(struct records *records, size_t cpu, uint64_t time, struct timeline *timeline);
 
+/* Does that for every CPU, since its last record. */
+void records_check_all(struct records *records, struct timeline *timeline);
+
 /* Opens the buffers of CPUs that have come online. Call it about once a second. */
 void records_periodic(struct records *records, struct timeline *timeline);
 

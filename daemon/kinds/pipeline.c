@@ -71,6 +71,10 @@ void pipeline_remove(struct pipeline *pipeline, struct profiler *profiler)
 	pipeline->profilers[profiler->finisher.sampler] = NULL;
 	counters_add(&pipeline->removed, &profiler->counters);
 	profiler_destroy(profiler);
+	/* Its ring may have held definitions, and only its timers may have seen a CPU go offline.
+	 */
+	definitions_ask_again(&pipeline->host.runtimes.definitions);
+	records_check_all(&pipeline->host.records, &pipeline->host.timeline);
 }
 
 void pipeline_destroy(struct pipeline *pipeline)

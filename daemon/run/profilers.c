@@ -24,8 +24,11 @@ static void difference_free(const struct profilers *gone, const struct profilers
 	options_unref(gone->options);
 }
 
+/* A host keeps the memory shares that it began with, so it stays only for a kind that goes on. */
 static bool host_can_stay(const struct profilers *current, struct options *options)
 {
+	bool is_needed = false;
+
 	if (!current->pipeline || !text_equal(buffer_string(&options->sampling_text),
 					      buffer_string(&current->options->sampling_text)))
 		return false;
@@ -37,8 +40,9 @@ static bool host_can_stay(const struct profilers *current, struct options *optio
 		    options_take_kind(options, settings->kind) &&
 		    setup_budget(options, settings->kind).total != settings->budget.total)
 			return false;
+		is_needed |= options_take_kind(options, settings->kind);
 	}
-	return true;
+	return is_needed;
 }
 
 /* A profiler that goes on keeps what it knows, such as the stacks of all that is in use. */

@@ -52,6 +52,13 @@ void definitions_deinit(struct definitions *definitions)
 	vector_free(&definitions->scratch);
 }
 
+void definitions_ask_again(struct definitions *definitions)
+{
+	/* BPF programs use these words meanwhile, so each is stored atomically. */
+	for (size_t i = 0; i < (size_t)KEY_SETS * KEY_WAYS; i++)
+		__atomic_store_n(&definitions->defined[i], 0, __ATOMIC_RELAXED);
+}
+
 static void sets_rotate(struct definitions *definitions)
 {
 	struct definition_set *older = &definitions->older;
@@ -60,9 +67,7 @@ static void sets_rotate(struct definitions *definitions)
 	*older = definitions->newer;
 	definitions->newer = (struct definition_set){ .serial = older->serial +
 								interner_count(&older->functions) };
-	/* BPF programs use these words meanwhile, so each is stored atomically. */
-	for (size_t i = 0; i < (size_t)KEY_SETS * KEY_WAYS; i++)
-		__atomic_store_n(&definitions->defined[i], 0, __ATOMIC_RELAXED);
+	definitions_ask_again(definitions);
 	definitions->has_rotated = true;
 	definitions->rotations++;
 	definitions->rotate_at = 0;

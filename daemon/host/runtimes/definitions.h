@@ -63,6 +63,9 @@ void definitions_deinit(struct definitions *definitions);
 void definitions_take(struct definitions *definitions, uint32_t cpu,
 		      const struct function_piece *piece);
 
+/* Has the kernel side send each function's definition again when it next meets it. */
+void definitions_ask_again(struct definitions *definitions);
+
 /* Lets go of what is no longer in use. Call it about once a second. */
 void definitions_periodic(struct definitions *definitions, uint64_t now);
 
