@@ -313,14 +313,12 @@ bool profiler_window_is_full(const struct profiler *profiler)
 	       profiler->window_settings.memory_limit / 4;
 }
 
-static void window_replace(struct profiler *profiler, uint64_t time)
+static void window_replace(struct profiler *profiler, struct window *open, uint64_t time)
 {
-	struct window **open = &profiler->finisher.windows[OPEN_WINDOW];
-
-	window_close(*open, time);
-	series_keys_note((*open)->profile, profiler->settings.series_keys);
-	vector_push(&profiler->closed, *open);
-	*open = window_create(&profiler->window_settings);
+	window_close(open, time);
+	series_keys_note(open->profile, profiler->settings.series_keys);
+	vector_push(&profiler->closed, open);
+	profiler->finisher.windows[OPEN_WINDOW] = window_create(&profiler->window_settings);
 	profiler->name_at = clock_now() + 2 * NAMING_INTERVAL;
 }
 
@@ -336,7 +334,7 @@ void profiler_close_window(struct profiler *profiler)
 		return;
 	if (ops->close)
 		ops->close(finisher->kind_state, window, now, false);
-	window_replace(profiler, clock_now());
+	window_replace(profiler, window, clock_now());
 	finisher->closing = window;
 	finisher->closing_time = ops->ends_before_close ? now : window->closed;
 	profiler_name_closed(profiler);
@@ -380,7 +378,7 @@ void profiler_close_last_window(struct profiler *profiler)
 	for (size_t i = FIRST_EXTRA_WINDOW; i < FINISHER_WINDOWS; i++)
 		if (window_is_open(finisher->windows[i]))
 			window_close(finisher->windows[i], profiler->stop_time);
-	window_replace(profiler, profiler->stop_time);
+	window_replace(profiler, finisher->windows[OPEN_WINDOW], profiler->stop_time);
 	profiler_name_closed(profiler);
 }
 
