@@ -16,3 +16,13 @@
 #define GIB (1024 * MIB)
 
 #define _printf_(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/* A sanitizer's shadow memory counts as terabytes of data. gcc and clang announce one differently.
+ */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define HAS_SHADOW_MEMORY 1
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define HAS_SHADOW_MEMORY 1
+#endif
+#endif

@@ -45,7 +45,7 @@ static int confine(uint64_t memory_limit)
 	err = cap_set_proc(none) || prctl(PR_SET_DUMPABLE, 0) ||
 	      self_limit(RLIMIT_FSIZE, MAX_ANSWER);
 	cap_free(none);
-#ifdef __SANITIZE_ADDRESS__
+#ifdef HAS_SHADOW_MEMORY
 	memory_limit = RLIM_INFINITY;
 #endif
 	return err ?: self_limit(RLIMIT_DATA, memory_limit);

@@ -80,8 +80,7 @@ uint64_t process_data_size(int pid)
 	uint64_t pages = 0;
 	char *rest;
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-	/* The sanitizer's shadow memory counts as terabytes of data. */
+#ifdef HAS_SHADOW_MEMORY
 	return 0;
 #endif
 	io_read_file(path, KIB, &text);

@@ -258,7 +258,12 @@ def test_reloads_leave_no_gap_and_leak_nothing(harness, backend, build, configur
     )
     service = Service(harness, *configure("frequency = 997"), "-p", command.pid)
     service.wait_for_windows(1)
-    before = len(descriptors(service.pid))
+
+    def held():
+        """Apart from the sockets and pidfds of helpers and pushes, which start on demand."""
+        return sum(not re.match("socket:|.*pidfd", name) for name in descriptors(service.pid))
+
+    before = held()
     print(file=command.stdin, flush=True)
     for number in itertools.count():
         configure("frequency = 997", f"label = v={number}")
@@ -266,7 +271,8 @@ def test_reloads_leave_no_gap_and_leak_nothing(harness, backend, build, configur
         if number >= 5 and command.poll() is not None:
             break
     service.wait_for_windows(2)
-    assert len(descriptors(service.pid)) <= before + 8 and len(children(service.pid)) == 1
+    wait_until(lambda: held() <= before, 10)
+    assert len(descriptors(service.pid)) <= held() + 24 and len(children(service.pid)) == 1
     assert_nothing_lost(service, backend)
     windows = service.windows()
     expected = float((harness.directory / "seconds").read_text())
