@@ -65,6 +65,12 @@ struct unwind_rule {
 
 #define RULE_STOPPING(why) ((struct unwind_rule){ .kind = RULE_STOP, .offset = (why) })
 
+/* A large file's table has this where no sample has been yet. The daemon finishes such a walk. */
+INLINE int rule_is_unread(const struct unwind_rule *rule)
+{
+	return rule->kind == RULE_STOP && rule->offset == STOP_NEED_TABLE;
+}
+
 /* A walk in progress. */
 struct unwind_state {
 	uint64_t registers[ARCH_REGISTERS];

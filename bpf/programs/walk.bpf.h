@@ -246,7 +246,7 @@ GLOBAL int walk_frame(uint32_t slot)
 	if (!scratch)
 		return STOP_BUSY;
 	rule = rule_find(scratch, scratch->walk.state.pc);
-	if (!rule)
+	if (!rule || rule_is_unread(rule))
 		return STOP_NEED_TABLE;
 	frame_record(scratch, scratch->walk.state.pc);
 	if (unwind_is_plain(&scratch->walk.state, rule))

@@ -149,6 +149,19 @@ bool go_table_function(const struct go_table *table, uint64_t index, struct go_f
 	return !entry.failed && !record.failed && ret->start < ret->end;
 }
 
+uint64_t go_table_search(const struct go_table *table, uint64_t address)
+{
+	uint64_t low = 0, high = table->function_count;
+
+	while (high - low > 1) {
+		uint64_t middle = low + (high - low) / 2;
+		struct cursor entry = cursor_at(table->functions, 8 * middle);
+
+		*(table->text + cursor_u32(&entry) <= address ? &low : &high) = middle;
+	}
+	return low;
+}
+
 bool go_pc_range_next(const struct go_table *table, const struct go_function *function,
 		      struct cursor *values, struct go_pc_range *range)
 {

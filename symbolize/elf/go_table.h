@@ -48,6 +48,9 @@ int go_table_find(struct elf_file *file, struct go_table *ret);
 /* Functions are in order of address. */
 bool go_table_function(const struct go_table *table, uint64_t index, struct go_function *ret);
 
+/* The index of the last function that starts at or before @address, or 0. */
+uint64_t go_table_search(const struct go_table *table, uint64_t address);
+
 /* Steps @range, which starts zeroed, through the table @values. Returns false at the end. */
 bool go_pc_range_next(const struct go_table *table, const struct go_function *function,
 		      struct cursor *values, struct go_pc_range *range);

@@ -155,20 +155,6 @@ static void query_resolve(const struct go_namer *namer, const struct go_function
 	frames_reverse(query);
 }
 
-/* The number of the last function that starts at or before @address. */
-static uint64_t function_search(const struct go_table *table, uint64_t address)
-{
-	uint64_t low = 0, high = table->function_count;
-
-	while (high - low > 1) {
-		uint64_t middle = low + (high - low) / 2;
-		struct cursor entry = cursor_at(table->functions, 8 * middle);
-
-		*(table->text + cursor_u32(&entry) <= address ? &low : &high) = middle;
-	}
-	return low;
-}
-
 void go_names_resolve(struct elf_file *file, struct queries *queries)
 {
 	struct go_namer namer = { .queries = queries };
@@ -180,7 +166,7 @@ void go_names_resolve(struct elf_file *file, struct queries *queries)
 	vector_foreach(query, queries) {
 		uint64_t address = query->spot.address;
 
-		if (go_table_function(&namer.table, function_search(&namer.table, address),
+		if (go_table_function(&namer.table, go_table_search(&namer.table, address),
 				      &function) &&
 		    !function.frame_sizes.failed && address >= function.start &&
 		    address < function.end)

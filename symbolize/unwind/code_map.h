@@ -2,7 +2,10 @@
 #pragma once
 
 #include "base/interner.h"
+#include "base/ranges.h"
 #include "symbolize/file_facts.h"
+
+#define ALL_ADDRESSES ((struct range){ .end = UINT64_MAX })
 
 struct code_range {
 	uint64_t start;

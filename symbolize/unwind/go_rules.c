@@ -270,13 +270,15 @@ bool go_label_offsets(const struct elf_file *file, const struct go_table *table,
 	return *curg;
 }
 
-void go_rules_add(struct code_map *map, const struct elf_file *file, const struct go_table *table)
+void go_rules_add(struct code_map *map, const struct elf_file *file, const struct go_table *table,
+		  struct range part)
 {
+	uint64_t last = go_table_search(table, part.end - 1);
 	struct converter converter = { .map = map, .file = file, .table = table };
 	struct go_function *function = &converter.function;
 
 	converter.curg = curg_find(&converter);
-	for (uint64_t i = 0; i < table->function_count; i++)
+	for (uint64_t i = go_table_search(table, part.first); i <= last; i++)
 		if (go_table_function(table, i, function) && !function->frame_sizes.failed &&
 		    elf_code_segment(file, function->start))
 			function_add(&converter);

@@ -4,7 +4,8 @@
 #include "symbolize/elf/go_table.h"
 #include "symbolize/unwind/code_map.h"
 
-void go_rules_add(struct code_map *map, const struct elf_file *file, const struct go_table *table);
+void go_rules_add(struct code_map *map, const struct elf_file *file, const struct go_table *table,
+		  struct range part);
 
 /* The offsets of m.curg and g.labels. Returns false if the program never sets a label. */
 bool go_label_offsets(const struct elf_file *file, const struct go_table *table, uint16_t *curg,

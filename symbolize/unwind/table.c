@@ -23,7 +23,7 @@ void code_map_add_records(struct code_map *map, struct elf_file *file)
 	cfi_add(map, file, cfi_records_from_eh_frame);
 	/* Go's .debug_frame repeats its table, less the switches between stacks. */
 	if (go_table_find(file, &go) == 0)
-		go_rules_add(map, file, &go);
+		go_rules_add(map, file, &go, ALL_ADDRESSES);
 	else
 		cfi_add(map, file, cfi_records_from_debug_frame);
 }
