@@ -35,13 +35,6 @@ int file_id_read(int fd, struct file_id *ret, uint64_t *born)
 	return 0;
 }
 
-void unwind_table_deinit(struct unwind_table *table)
-{
-	vector_free(&table->rules);
-	vector_free(&table->rows);
-	vector_free(&table->functions);
-}
-
 const struct code_segment *file_facts_segment(const struct file_facts *facts, uint64_t offset)
 {
 	for (uint32_t i = 0; i < facts->segment_count; i++)

@@ -3,17 +3,13 @@
 
 #include "base/vector.h"
 #include "bpf/abi/label_source.h"
-#include "bpf/abi/rule.h"
 #include "symbolize/runtimes/runtime_facts.h"
+#include "symbolize/unwind_table.h"
 
 #define MAX_BUILD_ID_SIZE 64
 #define BUILD_ID_TEXT_SIZE (2 * MAX_BUILD_ID_SIZE + 1)
 #define MAX_LINK_SIZE 256
 #define MAX_CODE_SEGMENTS 16
-
-/* The most that real files have is a few thousand rules and a few million rows. */
-#define MAX_FILE_RULES 16384
-#define MAX_FILE_ROWS (16UL << 20)
 
 #define MAX_FILE_SIZE (64UL << 30)
 
@@ -96,44 +92,11 @@ struct file_facts {
 	struct runtime_facts interpreter;
 	struct label_source labels;
 
-	/* In bytes of code. */
+	/* In bytes of code, and only with a whole table. */
 	uint64_t covered[RULE_SOURCES];
 	uint64_t unsupported;
 	uint64_t uncovered;
 };
-
-/* From this file offset to the next row's, the rule with this index applies. */
-struct table_row {
-	uint32_t offset;
-	uint32_t rule;
-};
-
-/* A range of a function's code, by address. */
-struct function_range {
-	uint64_t start;
-	uint64_t end;
-	uint64_t function;
-};
-
-#define MAX_FILE_FUNCTIONS (1UL << 20)
-
-struct function_ranges {
-	VECTOR_FIELDS(struct function_range);
-};
-
-/* Rows ascend from offset 0. Rule 0 says that nothing is known. */
-struct unwind_table {
-	VECTOR(struct unwind_rule) rules;
-	VECTOR(struct table_row) rows;
-	/*
-	 * The functions that .eh_frame_hdr does not list. Naming reuses them, so it need not read
-	 * all code again.
-	 */
-	struct function_ranges functions;
-	bool is_partial; /* code without CFI has not been read yet */
-};
-
-void unwind_table_deinit(struct unwind_table *table);
 
 /* The segment that holds file offset @offset, or NULL. */
 const struct code_segment *file_facts_segment(const struct file_facts *facts, uint64_t offset);

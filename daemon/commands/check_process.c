@@ -203,8 +203,11 @@ static void file_show(struct checker *checker, const struct map_entry *entry)
 		file.fd = opener_open(&checker->opener, &request, &opened);
 	file.id = opened.id;
 	err = MIN(file.fd, 0) ?:
-		      reader_read_table(&checker->helper, &file, MAX_FILE_ROWS, &facts, &table,
-					NULL);
+				reader_read_table(&checker->helper,
+						  &(struct table_request){ .file = file,
+									   .max_rows = MAX_FILE_ROWS,
+									   .is_whole = true },
+						  &facts, &table);
 	closep(&file.fd);
 	fields = file_add(checker, entry->path);
 	if (err || !facts.format) {

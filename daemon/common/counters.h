@@ -25,6 +25,8 @@
 	X(slab_failures)   /* times that the kernel gave no memory for tables */                \
 	X(names_late)	   /* addresses left unnamed, since their window was due */             \
 	X(table_loads)                                                                          \
+	X(table_parts) /* reads of more of a large file's rules */                              \
+	X(tables_from_disk)                                                                     \
 	X(table_evictions)                                                                      \
 	X(name_reads)		 /* of a file, for new addresses */                             \
 	X(names_from_disk)	 /* addresses that the cache had */                             \

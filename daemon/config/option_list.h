@@ -170,9 +170,9 @@ const struct option_entry option_table[] = {
 	  .see = "names.md#debug-files" },
 	{ .name = "cache-size", .value = "SIZE", .flags = SAMPLING,
 	  PARSE_INTO(parse_cache_size, cache_size),
-	  .help = "disk space for names and downloads in the state folder",
+	  .help = "disk space for unwind rules, names and downloads",
 	  .default_value = "512M",
-	  .details = "At least 1M.",
+	  .details = "At least 1M, or 0 for no cache.",
 	  .see = "names.md#the-cache" },
 
 	{ .group = "Output",

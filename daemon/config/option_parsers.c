@@ -271,9 +271,9 @@ PARSER(parse_debuginfod)
 
 PARSER(parse_cache_size)
 {
-	return value_to_size(text, field) && options->cache_size >= MIB ?
+	return value_to_size(text, field) && (!options->cache_size || options->cache_size >= MIB) ?
 		       NULL :
-		       "give a size of at least 1M";
+		       "give a size of at least 1M, or 0 for no cache";
 }
 
 PARSER(parse_label)

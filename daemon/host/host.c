@@ -27,7 +27,8 @@ static void file_parts_connect(struct host *host)
 					.mappings = &host->mappings,
 					.helper = &host->inspector.helper,
 					.failures = &host->failures,
-					.counters = &host->counters };
+					.counters = &host->counters,
+					.cache = host->settings.names.cache };
 	host->debug_finder = (struct debug_finder){ .settings = &host->settings.names,
 						    .descriptors = &host->files.descriptors,
 						    .inspector = &host->inspector,
@@ -201,6 +202,10 @@ void host_end_turn(struct host *host)
 {
 	host->runtimes.definitions.has_rotated = false;
 	processes_publish(&host->processes);
+	if (tables_have_outdated(&host->tables)) {
+		processes_publish_outdated(&host->processes);
+		tables_release_outdated(&host->tables);
+	}
 	processes_reap(&host->processes, host->horizon);
 	mount_users_update(&host->files.mount_users);
 }

@@ -196,10 +196,24 @@ static uint64_t next_turn(const struct pipeline *pipeline)
 	return time;
 }
 
+/* Whether the samples that wait are holding up a window, or filling their memory. */
+static bool samples_are_urgent(const struct pipeline *pipeline)
+{
+	profiler_foreach(profiler, pipeline) {
+		const struct finisher *finisher = &profiler->finisher;
+
+		if (profiler->state == PROFILER_DRAINING || finisher->closing ||
+		    finisher->waiting_memory > finisher->waiting_limit / 4)
+			return true;
+	}
+	return false;
+}
+
 static void work_do(struct pipeline *pipeline)
 {
 	struct host *host = &pipeline->host;
-	uint64_t now;
+	uint64_t now, part_at;
+	bool awaits_mount;
 
 	host_finish_jobs(host);
 	namer_finish_jobs(&pipeline->namer);
@@ -216,8 +230,12 @@ static void work_do(struct pipeline *pipeline)
 		periodic_run(pipeline, now);
 	now = clock_now();
 	pipeline->drain_at = now + drain_interval(pipeline, now);
-	if (mounts_release(host, pipeline->profilers))
+	awaits_mount = mounts_release(host, pipeline->profilers);
+	if (awaits_mount)
 		pipeline->drain_at = MIN(pipeline->drain_at, now + MOUNT_POLL);
+	part_at =
+		tables_read_parts(&host->tables, now, awaits_mount || samples_are_urgent(pipeline));
+	pipeline->drain_at = MIN(pipeline->drain_at, part_at);
 }
 
 static void events_wait(const struct pipeline *pipeline, uint64_t deadline)

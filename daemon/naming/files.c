@@ -29,7 +29,7 @@ struct name_job {
 	struct unnamed_vector unnamed; /* the loop's alone */
 	struct u64_vector offsets;     /* the job's; those that the cache has are taken out */
 	struct name_request request;
-	struct name_key key;
+	struct cache_key key;
 	struct unpacked_store unpacked;
 	enum name_depth depth;
 	bool is_full; /* it reads all that the key promises */
@@ -160,7 +160,7 @@ static void names_keep(struct name_job *job)
 	struct file *file = job->file;
 
 	file->names.was_unpacked |= job->had_names && !job->unpacked.may_write;
-	if (job->key.debug_stamp != file->names.debug_stamp)
+	if (job->key.stamp != file->names.debug_stamp)
 		return;
 	/* The names here may have been dropped while it ran. */
 	file->names.has_more_on_disk =
@@ -279,12 +279,6 @@ static bool retry_is_awaited(const struct namer *namer, const struct window *win
 	       !is_hurried(namer, window, now);
 }
 
-/* The reader of its table has yet to find the functions in its code without CFI. */
-static bool lacks_functions(const struct file *file)
-{
-	return file->table.state == TABLE_PARTIAL && !file->has_functions;
-}
-
 static struct name_plan plan_make(struct namer *namer, const struct window *window,
 				  struct file *file)
 {
@@ -310,7 +304,7 @@ static struct name_plan plan_make(struct namer *namer, const struct window *wind
 	if (plan.has_dwarf && !dwarf_is_affordable(namer, window, now))
 		plan.depth = MAX(plan.depth, NAMES_WITHOUT_DWARF);
 	reads_dwarf = plan.has_dwarf && plan.depth == NAMES_ALL;
-	plan.is_full = reads_dwarf == plan.has_dwarf && !lacks_functions(file) &&
+	plan.is_full = reads_dwarf == plan.has_dwarf &&
 		       plan.depth < (plan.has_debug ? NAMES_WITHOUT_DEBUG_FILES : NAMES_NONE);
 
 	/*
@@ -319,8 +313,7 @@ static struct name_plan plan_make(struct namer *namer, const struct window *wind
 	plan.must_wait = file->descriptor.is_opening ||
 			 file->names.jobs > (window->is_hurried && file->names.has_dwarf_job) ||
 			 (!is_hurried(namer, window, now) &&
-			  (!debug_is_ready(&namer->host->debug_finder, file) ||
-			   (file->table.is_loading && lacks_functions(file)))) ||
+			  !debug_is_ready(&namer->host->debug_finder, file)) ||
 			 (reads_dwarf && namer->dwarf_jobs.count == MAX_DWARF_JOBS) ||
 			 retry_is_awaited(namer, window, trouble, now);
 	return plan;
@@ -329,7 +322,6 @@ static struct name_plan plan_make(struct namer *namer, const struct window *wind
 static struct name_job *job_create(struct namer *namer, struct window *window, struct file *file,
 				   const struct name_plan *plan)
 {
-	static const struct function_ranges none;
 	const struct debug_choice *choice = &file->debug.choice;
 	const struct name_settings *settings = &namer->host->settings.names;
 	struct name_job *job = NEW(struct name_job);
@@ -350,14 +342,12 @@ static struct name_job *job_create(struct namer *namer, struct window *window, s
 		.with_dwarf = plan->has_dwarf && plan->depth == NAMES_ALL,
 		.reads_ahead = is_worth_reading_ahead(namer->host, file),
 		.unpacked = settings->cache && plan->is_full ? &job->unpacked : NULL,
-		.functions = file->has_functions   ? &file->functions :
-			     lacks_functions(file) ? &none :
-						     NULL,
+		.functions = file->has_functions ? &file->functions : NULL,
 	};
 	if (plan->depth >= NAMES_WITHOUT_DEBUG_FILES)
 		job->request.debug.fd = job->request.shared.fd = -1;
-	job->key = (struct name_key){ file->id, plan->has_debug ? debug_choice_stamp(choice) : 0,
-				      file->facts.build_id, settings->style, plan->has_dwarf };
+	job->key = (struct cache_key){ file->id, plan->has_debug ? debug_choice_stamp(choice) : 0,
+				       file->facts.build_id, settings->style, plan->has_dwarf };
 	/*
 	 * Sections are cached only from a file's second read, and only once, which bounds what is
 	 * written.

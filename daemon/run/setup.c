@@ -1,5 +1,7 @@
 #include "daemon/run/setup.h"
 
+#include <sys/stat.h>
+
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/io.h"
@@ -135,11 +137,38 @@ char *setup_cache_path(const struct options *options)
 	return xasprintf("%s/cache", options->state_dir);
 }
 
-/* Without a cache, names only cost more, so that alone is no reason to stop. */
+/* Whoever can rename a cache's folder could have lsprofd evict files from any other. */
+static const char *own_folder_from(const char *variable)
+{
+	const char *path = getenv(variable);
+	struct stat status;
+
+	return path && *path == '/' && stat(path, &status) == 0 && status.st_uid == geteuid() &&
+			       !(status.st_mode & 022) ?
+		       path :
+		       NULL;
+}
+
+/* The state folder may belong to the service's user, whose files a snapshot must not trust. */
+static char *snapshot_cache_path(void)
+{
+	const char *chosen = own_folder_from("XDG_CACHE_HOME"), *home = own_folder_from("HOME");
+
+	if (chosen)
+		return xasprintf("%s/lsprofd", chosen);
+	if (geteuid() == 0)
+		return xstrdup("/var/cache/lsprofd");
+	return home ? xasprintf("%s/.cache/lsprofd", home) : NULL;
+}
+
+/* Without a cache, rules and names only cost more, so that alone is no reason to stop. */
 static int names_prepare(const struct options *options, struct name_settings *ret, char **why)
 {
-	_cleanup_(freep) char *path = setup_cache_path(options);
 	bool is_daemon = options->mode == MODE_DAEMON, downloads = options->debuginfod_urls.count;
+	bool uses_state = is_daemon || options->has_state_dir || downloads;
+	_cleanup_(freep) char *path = uses_state		     ? setup_cache_path(options) :
+				      options->mode == MODE_SNAPSHOT ? snapshot_cache_path() :
+								       NULL;
 	int err = 0;
 
 	*ret = (struct name_settings){
@@ -151,14 +180,18 @@ static int names_prepare(const struct options *options, struct name_settings *re
 		.search_interval = MIN(2 * options->interval, MAX_SEARCH_INTERVAL),
 		.download_timeout = is_daemon ? 0 : DOWNLOAD_TIMEOUT,
 	};
-	if (is_daemon || options->has_state_dir || downloads)
+	if (downloads && !options->cache_size) {
+		*why = xstrdup("--debuginfod keeps its downloads in the cache; raise --cache-size");
+		return EXIT_FAILED;
+	}
+	if (path && options->cache_size)
 		err = cache_folder_create(path, options->cache_size, &ret->cache);
 	if (err && downloads) {
 		*why = xasprintf("cannot use %s: %s; " CACHE_ADVICE, path, error_text(err));
 		return EXIT_FAILED;
 	}
-	if (err && !(ret->shares_disk && io_disk_is_unwritable(err)))
-		log_line("cannot use %s, so names are not kept: %s; " CACHE_ADVICE, path,
+	if (err && !((ret->shares_disk || !uses_state) && io_disk_is_unwritable(err)))
+		log_line("cannot use %s, so rules and names are not kept: %s; " CACHE_ADVICE, path,
 			 error_text(err));
 	if (downloads)
 		http_prepare();

@@ -5,6 +5,8 @@
 #include "daemon/samples/stack_copy.h"
 #include "daemon/window/locations.h"
 
+#define LOWEST_MAPPING (64 * KIB)
+
 static struct mapping_route route_to(const struct finisher *finisher,
 				     const struct pending_sample *pending, const struct span *span)
 {
@@ -69,6 +71,8 @@ static void frame_unwind(const struct finisher *finisher, struct pending_sample 
 	mapping_region(mapping, &region);
 	attachment_describe_jit(&pending->attachment, &region);
 	rule = arena_rule(&finisher->host->tables.arena, &region, sample->state.pc);
+	if (rule_is_unread(&rule))
+		rule = RULE_STOPPING(mapping->file->table.failure);
 	stop = stack_copy_step(sample, pending->space, &rule);
 	if (!stop && pending->mappings.count == MAX_USER_FRAMES)
 		stop = STOP_TOO_DEEP;
@@ -77,11 +81,13 @@ static void frame_unwind(const struct finisher *finisher, struct pending_sample 
 }
 
 static void publish_if_new(const struct finisher *finisher, const struct pending_sample *pending,
-			   uint64_t pc)
+			   const struct mapping *mapping, uint64_t pc)
 {
 	struct process *process = pending_process(finisher, pending);
 
-	if (process && !process_has_published(&finisher->host->processes, process, pc, pc + 1))
+	if (process && (!process_has_published(&finisher->host->processes, process, pc, pc + 1) ||
+			(mapping->file && mapping->file->table.tree.pages.count &&
+			 mapping->file->table.tree.serial > process->publication->last_table)))
 		process_queue(&finisher->host->processes, process);
 }
 
@@ -121,12 +127,57 @@ static bool windows_need_file(const struct finisher *finisher, const struct pend
 	return location_needs_file(pending_target(finisher, pending), mapping, pc);
 }
 
-/* Returns false, after parking the sample if a reader is at the file's table. */
+/* Returns false, after parking the sample if a reader is at the file's table, or is due. */
 static bool table_await(struct pending_sample *pending, const struct mapping *mapping)
 {
-	if (mapping->file && mapping->file->table.is_loading)
+	if (mapping->file && (mapping->file->table.is_loading || mapping->file->table.wanted.count))
 		pending_park(pending, &mapping->file->table.loads_ended);
 	return false;
+}
+
+/* Opens what a later frame may need, since the process may be gone by the time that it does. */
+static void span_prefetch(const struct finisher *finisher, const struct pending_sample *pending,
+			  const struct span *span)
+{
+	struct mapping_route route = route_to(finisher, pending, span);
+
+	if (mapping_is_jit(span->mapping))
+		names_prepare(finisher, pending, span->mapping, &route);
+	else
+		mapping_bind(&finisher->host->mappings, span->mapping, &route);
+}
+
+/*
+ * Each word of the stack copy that points at code may be a caller. Asking for all of their rules at
+ * once takes one reader, where the walk would take one for each frame.
+ */
+static void callers_prefetch(const struct finisher *finisher, struct pending_sample *pending,
+			     const struct file *awaited)
+{
+	const struct sample *sample = pending->sample;
+	const struct span *span = NULL;
+
+	if (pending->prefetched_for == awaited->serial || !awaited->table.wanted.count)
+		return;
+	pending->prefetched_for = awaited->serial;
+	vector_foreach(chunk, &sample->chunks) {
+		for (uint64_t at = -chunk->address % 8; at + 8 <= chunk->size; at += 8) {
+			uint64_t word;
+
+			memcpy(&word, sample->copy.items + chunk->position + at, sizeof(word));
+			word = arch_code_address(word);
+			if (word < LOWEST_MAPPING)
+				continue;
+			if (!span || word < span->start || word >= span->end) {
+				span = space_find(pending->space, word);
+				if (!span)
+					continue;
+				if (!span->mapping->file)
+					span_prefetch(finisher, pending, span);
+			}
+			mapping_guess_rule(&finisher->host->tables, span->mapping, word);
+		}
+	}
 }
 
 bool frames_advance(const struct finisher *finisher, struct pending_sample *pending)
@@ -134,12 +185,12 @@ bool frames_advance(const struct finisher *finisher, struct pending_sample *pend
 	struct host *host = finisher->host;
 	struct sample *sample = pending->sample;
 	const struct span *span = NULL;
+	struct mapping_route route = {};
 
 	for (;;) {
 		size_t next = sample->record.kernel_depth + pending->mappings.count;
 		bool is_walked = next < sample->frames.count;
 		uint64_t pc = is_walked ? sample->frames.items[next] : sample->state.pc;
-		struct mapping_route route;
 
 		if (!is_walked && sample->record.stop != STOP_NEED_TABLE)
 			return true;
@@ -155,7 +206,7 @@ bool frames_advance(const struct finisher *finisher, struct pending_sample *pend
 			if (!names_prepare(finisher, pending, span->mapping, &route))
 				return false;
 			if (!is_walked || sample->record.stop == STOP_BUSY)
-				publish_if_new(finisher, pending, pc);
+				publish_if_new(finisher, pending, span->mapping, pc);
 		}
 		if (span->mapping->file && !file_is_open(span->mapping->file) &&
 		    windows_need_file(finisher, pending, span->mapping, pc)) {
@@ -164,9 +215,10 @@ bool frames_advance(const struct finisher *finisher, struct pending_sample *pend
 			    !span->mapping->file->descriptor.is_opening)
 				return false;
 		}
-		if (!is_walked && mapping_awaits_rule(&host->tables, span->mapping, pc,
-						      sample->record.header.time))
+		if (!is_walked && !mapping_prepare_rule(&host->tables, span->mapping, &route, pc)) {
+			callers_prefetch(finisher, pending, span->mapping->file);
 			return table_await(pending, span->mapping);
+		}
 		vector_push(&pending->mappings, span->mapping);
 		if (!is_walked)
 			frame_unwind(finisher, pending, span->mapping);

@@ -16,7 +16,7 @@ uint64_t unpacked_store_room(const struct unpacked_store *store)
 
 struct open_file unpacked_store_open(const struct unpacked_store *store)
 {
-	_cleanup_(freep) char *name = name_key_file(store->key, "unpacked");
+	_cleanup_(freep) char *name = cache_key_file(store->key, "unpacked");
 	struct open_file file = { .fd = cache_folder_open(store->folder, name, O_RDONLY) };
 
 	if (file.fd >= 0 && file_id_read(file.fd, &file.id, NULL))
@@ -27,7 +27,7 @@ struct open_file unpacked_store_open(const struct unpacked_store *store)
 void unpacked_store_write(struct unpacked_store *store, uint64_t size,
 			  int (*take)(void *context, void *data, size_t size), void *context)
 {
-	_cleanup_(freep) char *name = name_key_file(store->key, "unpacked");
+	_cleanup_(freep) char *name = cache_key_file(store->key, "unpacked");
 	_cleanup_(freep) void *piece = xcalloc(1, COPY_SIZE);
 	_cleanup_(closep) int fd = -1;
 	int err = 0;

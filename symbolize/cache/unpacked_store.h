@@ -1,12 +1,12 @@
 /* The file in which a reader's decompressed sections are kept. Only readers look into it. */
 #pragma once
 
-#include "symbolize/cache/name_store.h"
+#include "symbolize/cache/cache_record.h"
 
 /* The file is keyed as the names are, so that one program's reader cannot mislead another's. */
 struct unpacked_store {
 	struct cache_folder *folder;
-	const struct name_key *key;
+	const struct cache_key *key;
 	bool may_write; /* cleared by the first write */
 };
 

@@ -117,6 +117,7 @@ void elf_identify(struct elf_file *file, struct file_facts *facts)
 	facts->name_sources = name_sources(file);
 	links_read(file, facts);
 	supplement_read(file, facts);
+	facts->segment_count = 0;
 	vector_foreach(segment, &file->code)
 		if (facts->segment_count < MAX_CODE_SEGMENTS)
 			facts->segments[facts->segment_count++] =

@@ -136,6 +136,20 @@ static size_t functions_look_up(const struct elf_file *file, struct queries *que
 	return functions_offer(&map, queries);
 }
 
+static void table_build(struct elf_file *file, const struct queries *queries,
+			struct unwind_table *table)
+{
+	_cleanup_(vector_freep) struct u64_vector addresses = {};
+	struct file_facts facts = {};
+
+	if (!elf_is_read_in_parts(file))
+		return unwind_table_build(file, &facts, table);
+	vector_foreach(query, queries)
+		if (!query->best.name && !query->best.address && !query->is_guess)
+			vector_push(&addresses, query->spot.address);
+	unwind_table_build_part(file, &facts, &addresses, table);
+}
+
 static void functions_find(struct elf_file *file, const struct function_ranges *known,
 			   struct queries *queries)
 {
@@ -144,7 +158,7 @@ static void functions_find(struct elf_file *file, const struct function_ranges *
 	if (!elf_is_native(file) || !functions_look_up(file, queries))
 		return;
 	if (!known) {
-		unwind_table_build(file, &(struct file_facts){}, &table, NULL);
+		table_build(file, queries, &table);
 		known = &table.functions;
 	}
 	vector_foreach(query, queries) {

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/macros.h"
+#include "symbolize/cache/table_store.h"
 #include "symbolize/sandbox/reader_child.h"
 
 /* How long a reader may be blocked: until it has read a byte of each file, and after that. */
@@ -15,6 +16,9 @@
 #define MAX_LIST_SIZE (2 * KIB * READER_MAX_OFFSETS)
 #define MAX_JIT_LIST_SIZE (8 * MIB)
 #define MAX_ERRNO 4095
+
+/* The table of less code is made in about a millisecond. */
+#define SMALLEST_CACHED_CODE (128 * KIB)
 
 /* What a reader is sent. */
 struct reader_call {
@@ -29,10 +33,10 @@ static int call_begin(struct child *child, struct helper *helper, struct reader_
 {
 	struct reader_request *request = &call->request;
 	int fds[HELPER_MAX_FILES], err;
+	bool is_for_rules = request->kind == READ_TABLE || request->kind == READ_PART;
 	int32_t status = 0;
 
-	if (!reader_budget_allows(&reader_budget, clock_now(),
-				  request->kind == READ_TABLE ? 0 : NAMES_RESERVE))
+	if (!reader_budget_allows(&reader_budget, clock_now(), is_for_rules ? 0 : NAMES_RESERVE))
 		return -EDQUOT;
 	for (size_t i = 0; i < call->file_count; i++) {
 		fds[i] = call->files[i].fd;
@@ -105,67 +109,82 @@ static int receive_list(struct child *child, size_t limit, struct name_list *lis
 	return name_list_decode(cursor_over(bytes.items, bytes.count), list) ? 0 : -EBADMSG;
 }
 
-static bool rule_is_valid(const struct unwind_rule *rule)
+static int receive_table(struct child *child, size_t max_rows, struct unwind_table *table)
 {
-	if (rule->kind == RULE_STOP)
-		return !rule->offset || rule->offset == STOP_WHOLE ||
-		       rule->offset == STOP_NO_RULE || rule->offset == STOP_UNSUPPORTED ||
-		       rule->offset == STOP_LANDING;
-	return rule->kind < RULE_KINDS && rule->base < ARCH_REGISTERS;
-}
+	int err = receive_vector(child, &table->rules, MAX_FILE_RULES);
 
-bool unwind_table_is_valid(const struct unwind_table *table)
-{
-	if (!table->rows.count || table->rows.items[0].offset)
-		return false;
-	vector_foreach(rule, &table->rules)
-		if (!rule_is_valid(rule))
-			return false;
-	vector_foreach(row, &table->rows)
-		if (row->rule >= table->rules.count ||
-		    (row > table->rows.items && row->offset <= row[-1].offset))
-			return false;
-	return true;
-}
-
-static int receive_stage(struct child *child, size_t max_rows, struct file_facts *facts,
-			 struct unwind_table *table)
-{
-	int err = receive_facts(child, facts);
-	uint8_t is_partial = 0;
-
-	err = err ?: receive_exactly(child, &is_partial, sizeof(is_partial));
-	err = err ?: receive_vector(child, &table->rules, MAX_FILE_RULES);
 	err = err ?: receive_vector(child, &table->rows, max_rows);
 	err = err ?: receive_vector(child, &table->functions, MAX_FILE_FUNCTIONS);
-	table->is_partial = is_partial;
 	return err ?: unwind_table_is_valid(table) ? 0 : -EBADMSG;
 }
 
-int reader_read_table(struct helper *helper, const struct open_file *file, size_t max_rows,
-		      struct file_facts *facts, struct unwind_table *table, struct child *paused)
+static bool is_worth_caching(const struct file_facts *facts)
 {
-	_cleanup_(child_stop) struct child own = {};
-	struct child *child = paused ?: &own;
-	struct reader_call call = { .request = { .kind = READ_TABLE, .in_stages = paused != NULL },
-				    .files = file,
-				    .file_count = 1 };
-	int err = call_begin(child, helper, &call) ?: receive_facts(child, facts);
+	uint64_t size = 0;
 
-	if (!err && facts->format == FORMAT_NATIVE_ELF)
-		err = receive_stage(child, max_rows, facts, table);
-	if (err || !table->is_partial)
-		child_stop(child);
-	return err ?: table->is_partial && !paused ? -EBADMSG : 0;
+	for (uint32_t i = 0; i < facts->segment_count; i++)
+		size += facts->segments[i].size;
+	return facts->format == FORMAT_NATIVE_ELF && size >= SMALLEST_CACHED_CODE;
 }
 
-int reader_complete_table(struct child *paused, size_t max_rows, struct file_facts *facts,
-			  struct unwind_table *table)
+static int table_call(struct child *child, struct helper *helper, struct table_request *request,
+		      struct file_facts *facts, struct unwind_table *table)
 {
-	int err = child_write(paused, "", 1) ?: receive_stage(paused, max_rows, facts, table);
+	struct reader_call call = { .request = { .kind = READ_TABLE,
+						 .is_whole = request->is_whole },
+				    .files = &request->file,
+				    .file_count = 1 };
+	int err = call_begin(child, helper, &call) ?: receive_facts(child, facts);
+	struct cache_folder *cache;
+	struct cache_key key;
 
-	child_stop(paused);
-	return err ?: table->is_partial ? -EBADMSG : 0;
+	if (err || facts->format != FORMAT_NATIVE_ELF)
+		return err;
+	cache = is_worth_caching(facts) ? request->cache : NULL;
+	key = table_store_key(&request->file.id, &facts->build_id);
+	request->was_stored =
+		cache && table_store_load(cache, &key, request->max_rows, facts, table);
+	if (request->was_stored)
+		return 0;
+	err = child_write(child, "", 1) ?: receive_facts(child, facts);
+	err = err ?: receive_table(child, request->max_rows, table);
+	child_stop(child);
+	if (!err && cache)
+		table_store_save(cache, &key, facts, table);
+	return err;
+}
+
+int reader_read_table(struct helper *helper, struct table_request *request,
+		      struct file_facts *facts, struct unwind_table *table)
+{
+	struct child child = {};
+	int err = table_call(&child, helper, request, facts, table);
+
+	child_stop(&child);
+	request->cpu_time = child.cpu_time;
+	return err;
+}
+
+int reader_read_part(struct helper *helper, struct table_request *request,
+		     const struct build_id *build_id, const struct u64_vector *offsets,
+		     struct unwind_table *part)
+{
+	struct reader_call call = {
+		.request = { .kind = READ_PART, .payload_size = offsets->count * sizeof(uint64_t) },
+		.files = &request->file,
+		.file_count = 1,
+		.payload = offsets->items
+	};
+	struct cache_key key = table_store_key(&request->file.id, build_id);
+	struct child child = {};
+	int err =
+		call_begin(&child, helper, &call) ?: receive_table(&child, request->max_rows, part);
+
+	child_stop(&child);
+	request->cpu_time = child.cpu_time;
+	if (!err && request->cache)
+		table_store_save(request->cache, &key, NULL, part);
+	return err;
 }
 
 int reader_read_debug(struct helper *helper, const struct open_file *file,

@@ -22,7 +22,7 @@ struct name_request {
 	bool with_dwarf;
 	bool reads_ahead;
 	struct unpacked_store *unpacked;	 /* or NULL */
-	const struct function_ranges *functions; /* of the program's unwind table, or NULL */
+	const struct function_ranges *functions; /* of the program's whole table, or NULL */
 };
 
 struct dwarf_outcome {
@@ -30,15 +30,28 @@ struct dwarf_outcome {
 	uint64_t cpu_time; /* of the whole read, if it was with DWARF */
 };
 
+struct table_request {
+	struct open_file file;
+	struct cache_folder *cache; /* or NULL */
+	size_t max_rows;	    /* past these, the error is -EFBIG */
+	bool is_whole;		    /* else a large file's table is partial */
+
+	/* Results. */
+	bool was_stored;
+	uint64_t cpu_time;
+};
+
 /*
- * Builds a file's unwind table. A file that is no ELF program gives FORMAT_UNKNOWN. Returns -EFBIG
- * past @max_rows. @facts may be set despite an error. With @paused, which starts zeroed, the table
- * may be partial; the reader then waits in @paused for reader_complete_table() or child_stop().
+ * Gives a file's facts and its unwind table. A file that is no ELF program gives FORMAT_UNKNOWN.
+ * @facts may be set despite an error.
  */
-int reader_read_table(struct helper *helper, const struct open_file *file, size_t max_rows,
-		      struct file_facts *facts, struct unwind_table *table, struct child *paused);
-int reader_complete_table(struct child *paused, size_t max_rows, struct file_facts *facts,
-			  struct unwind_table *table);
+int reader_read_table(struct helper *helper, struct table_request *request,
+		      struct file_facts *facts, struct unwind_table *table);
+
+/* Gives a partial table with the rules at and near @offsets, which ascend. */
+int reader_read_part(struct helper *helper, struct table_request *request,
+		     const struct build_id *build_id, const struct u64_vector *offsets,
+		     struct unwind_table *part);
 
 /* Returns -EKEYREJECTED unless @file is the one that @link asks for. */
 int reader_read_debug(struct helper *helper, const struct open_file *file,
@@ -53,8 +66,6 @@ int reader_read_names(struct helper *helper, const struct name_request *request,
 int reader_read_jit(struct helper *helper, const struct open_file *log,
 		    struct jit_progress *progress, struct jit_queries *queries,
 		    struct name_list *names);
-
-bool unwind_table_is_valid(const struct unwind_table *table);
 
 /* Whether an error came from load, a kill or a timeout, and so the same read may work later. */
 bool reader_error_is_transient(int err);

@@ -115,47 +115,67 @@ static int list_send(const struct reader *reader, struct name_list *list)
 	return vector_send(reader, &bytes);
 }
 
-static int stage_send(const struct reader *reader, const struct file_facts *facts,
-		      const struct unwind_table *table)
+static int table_send(const struct reader *reader, const struct unwind_table *table)
 {
-	int err = part_send(reader, facts, sizeof(*facts));
+	int err = vector_send(reader, &table->rules);
 
-	err = err ?: part_send(reader, &(uint8_t){ table->is_partial }, 1);
-	err = err ?: vector_send(reader, &table->rules);
 	err = err ?: vector_send(reader, &table->rows);
 	return err ?: vector_send(reader, &table->functions);
 }
 
-/* The daemon may have more urgent files, so it says when to go on. */
-static void partial_table_send(void *context, const struct file_facts *facts,
-			       const struct unwind_table *table)
+static struct u64_vector offsets_of(const struct reader *reader)
 {
-	const struct reader *reader = context;
-
-	if (stage_send(reader, facts, table) || io_read_all(reader->socket, &(uint8_t){ 0 }, 1))
-		_exit(1);
+	return (struct u64_vector){ .items = (uint64_t *)reader->payload.items,
+				    .count = reader->payload.count / sizeof(uint64_t) };
 }
 
-static int table_send(struct reader *reader)
+static int first_table_send(struct reader *reader)
 {
 	_cleanup_(unwind_table_deinit) struct unwind_table table = {};
-	struct partial_table_callback early = { .take = partial_table_send, .context = reader };
 	struct elf_file *elf = elf_get(reader, 0, true);
 	struct file_facts first = {}, facts = {};
 
 	/*
-	 * The identity goes first, so that the file gets names even if its table is too much for
-	 * the reader.
+	 * The identity goes first: the cache may have the rest, and the file gets names even if its
+	 * table is too much for the reader.
 	 */
 	if (elf)
 		elf_identify(elf, &first);
-	if (part_send(reader, &first, sizeof(first)) || !elf)
+	if (part_send(reader, &first, sizeof(first)) || !elf ||
+	    io_read_all(reader->socket, &(uint8_t){ 0 }, 1))
 		return 0;
+	facts = first;
 	facts.loader_slot = elf_dynamic_address(elf, DT_DEBUG);
 	runtime_recognise(elf, &facts.interpreter);
 	facts.labels = label_source_find(elf);
-	unwind_table_build(elf, &facts, &table, reader->request.in_stages ? &early : NULL);
-	return stage_send(reader, &facts, &table);
+	if (reader->request.is_whole || !elf_is_read_in_parts(elf))
+		unwind_table_build(elf, &facts, &table);
+	else
+		unwind_table_build_part(elf, &facts, &(struct u64_vector){}, &table);
+	return part_send(reader, &facts, sizeof(facts)) ?: table_send(reader, &table);
+}
+
+static int table_part_send(struct reader *reader)
+{
+	_cleanup_(vector_freep) struct u64_vector addresses = {};
+	_cleanup_(unwind_table_deinit) struct unwind_table table = {};
+	struct elf_file *elf = elf_get(reader, 0, true);
+	struct u64_vector offsets = offsets_of(reader);
+	struct file_facts facts = {};
+
+	if (!elf || !elf_is_native(elf))
+		return error_send(reader, -ENOEXEC);
+	elf_identify(elf, &facts);
+	vector_foreach(offset, &offsets) {
+		const struct code_segment *segment = file_facts_segment(&facts, *offset);
+
+		if (segment)
+			vector_push(&addresses, *offset - segment->offset + segment->address);
+	}
+	u64_vector_sort_unique(&addresses);
+	unwind_table_build_part(elf, &facts, &addresses, &table);
+	vector_free(&table.functions);
+	return table_send(reader, &table);
 }
 
 static int debug_facts_send(struct reader *reader)
@@ -231,8 +251,7 @@ static int names_send(struct reader *reader)
 		.reads_ahead = reader->request.reads_ahead,
 		.functions = reader->request.has_functions ? &reader->functions : NULL,
 	};
-	struct u64_vector offsets = { .items = (uint64_t *)reader->payload.items,
-				      .count = reader->payload.count / sizeof(uint64_t) };
+	struct u64_vector offsets = offsets_of(reader);
 	_cleanup_(elf_names_deinit) struct elf_names names = {};
 	struct name_list list = {};
 	int err;
@@ -271,7 +290,8 @@ static void reader_deinit(struct reader *reader)
 
 int reader_child_main(int socket, int *files, scmp_filter_ctx filter, uint64_t memory_limit)
 {
-	static int (*const answers[])(struct reader *) = { [READ_TABLE] = table_send,
+	static int (*const answers[])(struct reader *) = { [READ_TABLE] = first_table_send,
+							   [READ_PART] = table_part_send,
 							   [READ_DEBUG] = debug_facts_send,
 							   [READ_NAMES] = names_send,
 							   [READ_JIT] = jit_names_send };

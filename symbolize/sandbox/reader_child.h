@@ -13,8 +13,8 @@
  * errno. Then come the parts that each kind lists, each after its size or an errno as an int64_t.
  */
 enum reader_kind {
-	/* Facts; for a program then stages: facts, is_partial, rules, rows, functions. */
-	READ_TABLE,
+	READ_TABLE, /* the identity; after a byte from the daemon, all facts and a table */
+	READ_PART,  /* from offsets: a table, which is its rules, rows and functions */
 	READ_DEBUG, /* facts, or -EKEYREJECTED if it does not match the link */
 	READ_NAMES, /* from offsets: a list without DWARF; if wanted, one with it, and sections */
 	READ_JIT,   /* from queries: the progress, the queries and a list */
@@ -34,7 +34,7 @@ struct reader_request {
 	uint32_t style;
 	uint32_t with_dwarf;
 	uint32_t reads_ahead;
-	uint32_t in_stages; /* after a partial table, the child waits for a byte */
+	uint32_t is_whole;
 	uint32_t has_functions;
 	uint64_t function_count;
 	uint64_t unpacked_room;

@@ -318,6 +318,46 @@ void cfi_records_near(struct cfi_records *records, const struct elf_file *file,
 	}
 }
 
+void cfi_records_in(struct cfi_records *records, const struct elf_file *file,
+		    const struct ranges *parts)
+{
+	_cleanup_(parser_finish) struct parser parser = { .records = records, .file = file };
+	struct index index;
+	size_t next = 0;
+
+	records->is_eh_frame = true;
+	if (!index_open_for_search(&parser, &index))
+		return;
+	vector_foreach(part, parts) {
+		size_t before = entries_up_to(&index, 0, part->first);
+		size_t end = entries_up_to(&index, before, part->end) + 1;
+
+		for (next = MAX(next + 1, before) - 1; next < MIN(end, index.count); next++) {
+			struct cursor entry = cursor_at(index.entries, next * USUAL_ENTRY_SIZE);
+
+			entry_read(&parser, &index, &entry);
+		}
+	}
+}
+
+void cfi_records_keep(struct cfi_records *records, const struct ranges *parts)
+{
+	size_t count = records->functions.count, kept = 0;
+	uint64_t previous = 0;
+
+	if (!parts)
+		return;
+	for (size_t i = 0; i < count; i++) {
+		struct cfi_function function = records->functions.items[i];
+		uint64_t next = i + 1 < count ? records->functions.items[i + 1].start : UINT64_MAX;
+
+		if (ranges_overlap(parts, (struct range){ previous, next }))
+			records->functions.items[kept++] = function;
+		previous = function.start;
+	}
+	records->functions.count = kept;
+}
+
 void cfi_records_from_eh_frame(struct cfi_records *records, struct elf_file *file)
 {
 	_cleanup_(parser_finish) struct parser parser = { .records = records, .file = file };

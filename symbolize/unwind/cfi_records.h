@@ -1,6 +1,7 @@
 /* The records of DWARF call frame information (CFI), in .eh_frame and in .debug_frame. */
 #pragma once
 
+#include "base/ranges.h"
 #include "symbolize/elf/elf_file.h"
 
 /* A common information entry: what several functions share. */
@@ -36,6 +37,13 @@ void cfi_records_from_debug_frame(struct cfi_records *records, struct elf_file *
 /* Only those that the index of .eh_frame gives for @addresses, which ascend. It may be none. */
 void cfi_records_near(struct cfi_records *records, const struct elf_file *file,
 		      const struct u64_vector *addresses);
+
+/* The same for the functions that start in @parts, and the next on each side of a part. */
+void cfi_records_in(struct cfi_records *records, const struct elf_file *file,
+		    const struct ranges *parts);
+
+/* Keeps only the functions that cfi_records_in() would give. Without @parts it keeps all. */
+void cfi_records_keep(struct cfi_records *records, const struct ranges *parts);
 
 /* Whether cfi_records_near() has an index to search. */
 bool cfi_has_index(const struct elf_file *file);

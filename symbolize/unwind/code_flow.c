@@ -3,8 +3,6 @@
 #include "base/alloc.h"
 #include "symbolize/unwind/frame_state.h"
 
-/* About a second's work; musl takes a twentieth of it. */
-#define MAX_DECODED 3000000
 #define MAX_CALL_DEPTH 48
 
 enum verdict {
@@ -29,6 +27,7 @@ struct site {
 struct code_flow {
 	const struct elf_file *file;
 	struct code_map *map;
+	struct flow_scope scope;
 	struct interner addresses;
 	VECTOR(struct site) sites;
 	uint32_t attempts;
@@ -45,7 +44,7 @@ struct attempt {
 	bool failed;
 	bool returns;
 	bool plausible;
-	bool has_record;
+	bool is_proven;
 	bool has_switch;
 	struct frame_state at_switch;
 };
@@ -72,7 +71,20 @@ static struct site *site_at(struct code_flow *flow, uint64_t address)
 
 static bool in_gap(const struct code_flow *flow, uint64_t address)
 {
-	return elf_code_segment(flow->file, address) && !code_map_find(flow->map, address);
+	return address >= flow->scope.code.first && address < flow->scope.code.end &&
+	       elf_code_segment(flow->file, address) && !code_map_find(flow->map, address);
+}
+
+static bool is_start(struct code_flow *flow, uint64_t address)
+{
+	return site_at(flow, address)->is_start ||
+	       (flow->scope.is_local && function_begins_at(flow->file, address));
+}
+
+/* A byte inside an instruction, or in data, may spell a return too. */
+static bool is_likely_start(struct code_flow *flow, uint64_t address)
+{
+	return address % instruction_set.function_alignment == 0 || is_start(flow, address);
 }
 
 static bool decode(struct code_flow *flow, uint64_t address, struct instruction *ret)
@@ -82,8 +94,7 @@ static bool decode(struct code_flow *flow, uint64_t address, struct instruction 
 
 static bool is_elsewhere(struct code_flow *flow, const struct attempt *attempt, uint64_t address)
 {
-	return !in_gap(flow, address) ||
-	       (address != attempt->function && site_at(flow, address)->is_start);
+	return !in_gap(flow, address) || (address != attempt->function && is_start(flow, address));
 }
 
 static bool states_differ(const struct frame_state *a, const struct frame_state *b)
@@ -164,6 +175,9 @@ static void follow(struct code_flow *flow, struct attempt *attempt, uint64_t add
 	case FLOW_RETURN:
 		attempt->failed |= state.role != ROLE_ROOT && state.sp != ENTRY_CFA_OFFSET &&
 				   state.sp != DEPTH_UNKNOWN;
+		attempt->is_proven |= frame_state_is_unwound(&state) &&
+				      state.places[FOLLOWED_LR] != PLACE_LOST &&
+				      is_likely_start(flow, attempt->function);
 		attempt->returns = attempt->plausible = true;
 		return;
 	case FLOW_HALT:
@@ -208,11 +222,11 @@ static bool attempt_run(struct code_flow *flow, struct attempt *attempt, uint64_
 		/* The new thread is first seen inside the system call. */
 		if (state.role == ROLE_CLONING)
 			site->state.role = ROLE_CLONING;
-		attempt->has_record |= frame_state_has_record(&state);
+		attempt->is_proven |= frame_state_has_record(&state);
 		follow(flow, attempt, site->address, &instruction, state);
 	}
 	kept = !attempt->failed && (kind < START_GUESSED || attempt->plausible) &&
-	       (kind != START_IF_RECORD || attempt->has_record) &&
+	       (kind != START_IF_PROVEN || attempt->is_proven) &&
 	       (kind != START_CASE || attempt->returns);
 	if (!kept)
 		vector_foreach(number, &attempt->reached)
@@ -233,7 +247,8 @@ static bool next_orphan(struct code_flow *flow, uint64_t *address, uint64_t end,
 		const struct site *site = site_at(flow, *address);
 		struct instruction instruction;
 
-		if (stop_at_function && !in_block && (site->is_start || !in_gap(flow, *address)))
+		if (stop_at_function && !in_block &&
+		    (is_start(flow, *address) || !in_gap(flow, *address)))
 			return false;
 		if (site->attempt && site->length) {
 			*address += site->length;
@@ -268,7 +283,7 @@ static enum verdict function_explore(struct code_flow *flow, uint64_t address, e
 	struct site *site;
 	bool kept;
 
-	if (!in_gap(flow, address))
+	if (!in_gap(flow, address) || (flow->scope.is_local && flow->depth))
 		return VERDICT_NONE;
 	site = site_at(flow, address);
 	site->is_start |= kind < START_GUESSED;
@@ -293,12 +308,14 @@ static enum verdict function_explore(struct code_flow *flow, uint64_t address, e
 	return site->verdict;
 }
 
-struct code_flow *code_flow_create(const struct elf_file *file, struct code_map *map)
+struct code_flow *code_flow_create(const struct elf_file *file, struct code_map *map,
+				   struct flow_scope scope)
 {
 	struct code_flow *flow = NEW(struct code_flow);
 
 	flow->file = file;
 	flow->map = map;
+	flow->scope = scope;
 	vector_reserve(&flow->sites, 1);
 	return flow;
 }
@@ -358,21 +375,21 @@ static bool is_left_to_frame_pointer(const struct frame_state *state)
 	       frame_state_has_link(state);
 }
 
-void code_flow_finish(struct code_flow *flow)
+size_t code_flow_finish(struct code_flow *flow, struct code_layer *layer)
 {
-	struct code_layer layer = {};
+	size_t decoded = flow->decoded;
 
 	vector_sort(&flow->sites, site_compare);
 	vector_foreach(site, &flow->sites)
 		if (site->attempt && !is_left_to_frame_pointer(&site->state))
-			code_layer_add(flow->map, &layer,
+			code_layer_add(flow->map, layer,
 				       (struct code_range){ .start = site->address,
 							    .end = site->address + site->length,
 							    .function = site->function,
 							    .source = RULES_FROM_CODE },
 				       frame_state_rule(&site->state));
-	code_map_merge(flow->map, &layer, LAYER_BELOW);
 	interner_deinit(&flow->addresses);
 	vector_free(&flow->sites);
 	free(flow);
+	return decoded;
 }

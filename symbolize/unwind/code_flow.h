@@ -12,17 +12,25 @@ enum start_kind {
 	START_ROOT,	 /* a thread begins here */
 	START_CERTAIN,	 /* a function begins here */
 	START_GUESSED,	 /* a function may begin here; accept it if the code behaves like one */
-	START_IF_RECORD, /* accept it only if it also sets up a frame pointer */
+	START_IF_PROVEN, /* only if it also sets up a frame pointer, or returns with sp as it was */
 	START_CASE,	 /* a case of a switch; accept it if it returns or rejoins its function */
 };
 
 struct code_flow;
 
-/* Only the gaps of @map are explored. */
-struct code_flow *code_flow_create(const struct elf_file *file, struct code_map *map);
+/* About a second's work; musl takes a twentieth of it. */
+#define MAX_DECODED 3000000
 
-/* Puts what was found under the map, and frees @flow. */
-void code_flow_finish(struct code_flow *flow);
+struct flow_scope {
+	struct range code; /* only the gaps of the map in this range are explored */
+	bool is_local;	   /* calls are not followed, and a prologue starts another function */
+};
+
+struct code_flow *code_flow_create(const struct elf_file *file, struct code_map *map,
+				   struct flow_scope scope);
+
+/* Appends what was found to @layer and frees @flow. Returns how many instructions it decoded. */
+size_t code_flow_finish(struct code_flow *flow, struct code_layer *layer);
 
 /* Says that a function begins at @address, so that no other one runs on into it. */
 void code_flow_mark_start(struct code_flow *flow, uint64_t address);

@@ -5,8 +5,6 @@
 #include "base/ranges.h"
 #include "symbolize/file_facts.h"
 
-#define ALL_ADDRESSES ((struct range){ .end = UINT64_MAX })
-
 struct code_range {
 	uint64_t start;
 	uint64_t end;

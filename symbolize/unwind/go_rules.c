@@ -270,17 +270,28 @@ bool go_label_offsets(const struct elf_file *file, const struct go_table *table,
 	return *curg;
 }
 
-void go_rules_add(struct code_map *map, const struct elf_file *file, const struct go_table *table,
-		  struct range part)
+static void functions_add(struct converter *converter, uint64_t first, uint64_t end)
 {
-	uint64_t last = go_table_search(table, part.end - 1);
+	struct go_function *function = &converter->function;
+
+	for (uint64_t i = first; i < MIN(end, converter->table->function_count); i++)
+		if (go_table_function(converter->table, i, function) &&
+		    !function->frame_sizes.failed &&
+		    elf_code_segment(converter->file, function->start))
+			function_add(converter);
+}
+
+void go_rules_add(struct code_map *map, const struct elf_file *file, const struct go_table *table,
+		  const struct ranges *parts)
+{
 	struct converter converter = { .map = map, .file = file, .table = table };
-	struct go_function *function = &converter.function;
 
 	converter.curg = curg_find(&converter);
-	for (uint64_t i = go_table_search(table, part.first); i <= last; i++)
-		if (go_table_function(table, i, function) && !function->frame_sizes.failed &&
-		    elf_code_segment(file, function->start))
-			function_add(&converter);
+	if (parts)
+		vector_foreach(part, parts)
+			functions_add(&converter, go_table_search(table, part->first),
+				      go_table_search(table, part->end) + 2);
+	else
+		functions_add(&converter, 0, UINT64_MAX);
 	code_map_merge(map, &converter.layer, LAYER_BELOW);
 }

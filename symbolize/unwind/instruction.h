@@ -57,6 +57,7 @@ struct instruction {
 
 struct instruction_set {
 	uint8_t alignment;
+	uint8_t function_alignment; /* in optimised code */
 	int64_t clone;
 	int64_t sigreturn;
 	int64_t exit;
@@ -71,10 +72,19 @@ extern const struct instruction_set instruction_set;
 /* Decodes the instruction at the start of @code, which is at @address. */
 bool instruction_decode(struct cursor code, uint64_t address, struct instruction *ret);
 
+/* Whether @code starts with the usual instructions that set up a frame record. */
+bool code_is_prologue(struct cursor code);
+
 static inline bool instruction_at(const struct elf_file *file, uint64_t address,
 				  struct instruction *ret)
 {
 	return instruction_decode(elf_memory_at(file, address), address, ret);
+}
+
+static inline bool function_begins_at(const struct elf_file *file, uint64_t address)
+{
+	return address % instruction_set.function_alignment == 0 &&
+	       code_is_prologue(elf_memory_at(file, address));
 }
 
 static inline bool instruction_ends_block(const struct instruction *instruction)

@@ -6,6 +6,7 @@
 
 const struct instruction_set instruction_set = {
 	.alignment = 4,
+	.function_alignment = 4,
 	.clone = 220,
 	.sigreturn = 139,
 	.exit = 93,
@@ -149,6 +150,17 @@ static void decode_control(uint32_t word, uint64_t address, struct instruction *
 		overwrite(ret, field(word, 0, 5));
 	}
 	ret->written[FOLLOWED_LR] |= instruction_calls(ret);
+}
+
+bool code_is_prologue(struct cursor code)
+{
+	uint32_t word = cursor_u32(&code);
+
+	if (word == 0xd503233f || word == 0xd503245f) /* paciasp, bti c */
+		word = cursor_u32(&code);
+	if ((word & 0xff8003ff) == 0xd10003ff) /* sub sp, sp, #n; stp x29, x30, [sp, #m] */
+		return (cursor_u32(&code) & 0xffc07fff) == 0xa9007bfd;
+	return (word & 0xffe07fff) == 0xa9a07bfd; /* stp x29, x30, [sp, #-n]! */
 }
 
 bool instruction_decode(struct cursor code, uint64_t address, struct instruction *ret)

@@ -6,6 +6,7 @@
 
 const struct instruction_set instruction_set = {
 	.alignment = 1,
+	.function_alignment = 16,
 	.clone = 56,
 	.sigreturn = 15,
 	.exit = 60,
@@ -148,6 +149,16 @@ static void decode_effect(const ZydisDecodedInstruction *decoded,
 	default:
 		break;
 	}
+}
+
+bool code_is_prologue(struct cursor code)
+{
+	uint32_t word = cursor_u32(&code);
+
+	if (word == 0xfa1e0ff3) /* endbr64 */
+		word = cursor_u32(&code);
+	/* push %rbp, and either encoding of mov %rsp, %rbp */
+	return word == 0xe5894855 || word == 0xec8b4855;
 }
 
 bool instruction_decode(struct cursor code, uint64_t address, struct instruction *ret)

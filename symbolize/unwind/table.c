@@ -7,25 +7,42 @@
 #include "symbolize/unwind/gaps.h"
 #include "symbolize/unwind/go_rules.h"
 
-static void cfi_add(struct code_map *map, struct elf_file *file,
-		    void (*read)(struct cfi_records *, struct elf_file *))
-{
-	_cleanup_(cfi_records_deinit) struct cfi_records records = {};
+/* The CFI of a block takes far less time to read than a reader takes to start. */
+#define BLOCK_SIZE (32 * KIB)
 
-	read(&records, file);
-	cfi_rules_add(map, &records);
+/* Adds the records for @parts, and for the functions on each side, which bound the gaps there. */
+static void records_add(struct code_map *map, struct elf_file *file, const struct ranges *parts)
+{
+	_cleanup_(cfi_records_deinit) struct cfi_records eh_frame = {}, debug_frame = {};
+	struct go_table go;
+
+	if (parts && cfi_has_index(file)) {
+		cfi_records_in(&eh_frame, file, parts);
+	} else {
+		cfi_records_from_eh_frame(&eh_frame, file);
+		cfi_records_keep(&eh_frame, parts);
+	}
+	cfi_rules_add(map, &eh_frame);
+	/* Go's .debug_frame repeats its table, less the switches between stacks. */
+	if (go_table_find(file, &go) == 0)
+		return go_rules_add(map, file, &go, parts);
+	cfi_records_from_debug_frame(&debug_frame, file);
+	cfi_records_keep(&debug_frame, parts);
+	cfi_rules_add(map, &debug_frame);
 }
 
 void code_map_add_records(struct code_map *map, struct elf_file *file)
 {
-	struct go_table go;
+	records_add(map, file, NULL);
+}
 
-	cfi_add(map, file, cfi_records_from_eh_frame);
-	/* Go's .debug_frame repeats its table, less the switches between stacks. */
-	if (go_table_find(file, &go) == 0)
-		go_rules_add(map, file, &go, ALL_ADDRESSES);
-	else
-		cfi_add(map, file, cfi_records_from_debug_frame);
+bool elf_is_read_in_parts(const struct elf_file *file)
+{
+	uint64_t size = 0;
+
+	vector_foreach(segment, &file->code)
+		size += segment->p_filesz;
+	return size >= LARGE_CODE;
 }
 
 static void row_add(struct unwind_table *table, uint64_t offset, uint32_t rule)
@@ -38,12 +55,14 @@ static void row_add(struct unwind_table *table, uint64_t offset, uint32_t rule)
 		vector_push(&table->rows, (struct table_row){ offset, rule });
 }
 
+/* What the map has no range for gets the rule with the number @missing. */
 static void segment_rows_add(const struct code_map *map, const struct code_segment *segment,
-			     struct file_facts *facts, struct unwind_table *table)
+			     uint32_t missing, struct file_facts *facts, struct unwind_table *table)
 {
 	uint64_t limit = segment->address + segment->size, last_end = segment->address;
 	uint64_t bias = segment->address - segment->offset;
 
+	row_add(table, segment->offset, missing);
 	for (size_t i = vector_upper_bound(&map->ranges, end, segment->address);
 	     i < map->ranges.count && map->ranges.items[i].start < limit; i++) {
 		const struct code_range *range = &map->ranges.items[i];
@@ -58,14 +77,15 @@ static void segment_rows_add(const struct code_map *map, const struct code_segme
 		else
 			facts->covered[range->source] += end - start;
 		row_add(table, start - bias, range->rule);
-		row_add(table, end - bias, 0);
+		row_add(table, end - bias, missing);
 		last_end = end;
 	}
+	row_add(table, limit - bias, 0);
 	if (last_end == segment->address)
 		facts->uncovered += segment->size;
 }
 
-static void rows_make(const struct code_map *map, struct file_facts *facts,
+static void rows_make(const struct code_map *map, uint32_t missing, struct file_facts *facts,
 		      struct unwind_table *table)
 {
 	for (uint32_t i = 0; i < interner_count(&map->rules); i++)
@@ -74,7 +94,7 @@ static void rows_make(const struct code_map *map, struct file_facts *facts,
 	vector_reserve(&table->rows, map->ranges.count + map->ranges.count / 4);
 	vector_push(&table->rows, (struct table_row){});
 	for (uint32_t i = 0; i < facts->segment_count; i++)
-		segment_rows_add(map, &facts->segments[i], facts, table);
+		segment_rows_add(map, &facts->segments[i], missing, facts, table);
 }
 
 /* Go's table names its own functions. */
@@ -99,23 +119,7 @@ static void functions_list(const struct code_map *map, const struct elf_file *fi
 	}
 }
 
-struct partial_table {
-	const struct code_map *map;
-	struct file_facts facts;
-	const struct partial_table_callback *taker;
-};
-
-static void partial_table_report(void *context)
-{
-	_cleanup_(unwind_table_deinit) struct unwind_table table = { .is_partial = true };
-	struct partial_table *stage = context;
-
-	rows_make(stage->map, &stage->facts, &table);
-	stage->taker->take(stage->taker->context, &stage->facts, &table);
-}
-
-void unwind_table_build(struct elf_file *file, struct file_facts *facts, struct unwind_table *table,
-			const struct partial_table_callback *early)
+void unwind_table_build(struct elf_file *file, struct file_facts *facts, struct unwind_table *table)
 {
 	_cleanup_(code_map_deinit) struct code_map map;
 
@@ -123,9 +127,46 @@ void unwind_table_build(struct elf_file *file, struct file_facts *facts, struct 
 	elf_identify(file, facts);
 	if (elf_is_native(file)) {
 		code_map_add_records(&map, file);
-		gaps_fill(&map, file, early ? partial_table_report : NULL,
-			  &(struct partial_table){ .map = &map, .facts = *facts, .taker = early });
+		gaps_fill(&map, file);
 	}
-	rows_make(&map, facts, table);
+	rows_make(&map, 0, facts, table);
+	functions_list(&map, file, &table->functions);
+}
+
+/* A function outside the blocks may lack a correction that depends on its own neighbours. */
+static void neighbours_drop(struct code_map *map, const struct ranges *blocks)
+{
+	size_t kept = 0;
+
+	vector_foreach(range, &map->ranges)
+		if (range->source >= RULES_FROM_CODE ||
+		    ranges_overlap(blocks, (struct range){ range->start, range->end }))
+			map->ranges.items[kept++] = *range;
+	map->ranges.count = kept;
+}
+
+void unwind_table_build_part(struct elf_file *file, const struct file_facts *facts,
+			     const struct u64_vector *addresses, struct unwind_table *table)
+{
+	_cleanup_(vector_freep) struct ranges blocks = {};
+	_cleanup_(code_map_deinit) struct code_map map;
+	struct file_facts counted = *facts;
+	uint32_t unread;
+
+	code_map_init(&map, false);
+	unread = interner_add(&map.rules, &RULE_UNREAD, sizeof(struct unwind_rule));
+	vector_foreach(address, addresses) {
+		uint64_t first = *address - *address % BLOCK_SIZE;
+
+		ranges_add(&blocks, (struct range){ first, first + BLOCK_SIZE });
+	}
+	if (blocks.count) {
+		/* Whether the entry point has CFI says how to treat the gaps. */
+		ranges_add(&blocks, range_of_one(file->header.e_entry));
+		records_add(&map, file, &blocks);
+		gaps_fill_near(&map, file, addresses);
+		neighbours_drop(&map, &blocks);
+	}
+	rows_make(&map, unread, &counted, table);
 	functions_list(&map, file, &table->functions);
 }

@@ -7,15 +7,13 @@
 /* Adds what the file says about its code: CFI and Go's table. gaps_fill() adds the rest. */
 void code_map_add_records(struct code_map *map, struct elf_file *file);
 
-struct partial_table_callback {
-	void (*take)(void *context, const struct file_facts *facts,
-		     const struct unwind_table *table);
-	void *context;
-};
+/* Whether it has too much code to be read before a sample asks for it. */
+bool elf_is_read_in_parts(const struct elf_file *file);
 
-/*
- * Fills in @table, which starts zeroed, and the identity and coverage in @facts. If code without
- * CFI will take long to read, @early first gets a partial table. It may be NULL.
- */
-void unwind_table_build(struct elf_file *file, struct file_facts *facts, struct unwind_table *table,
-			const struct partial_table_callback *early);
+/* Fills in @table, which starts zeroed, and the identity and coverage in @facts. */
+void unwind_table_build(struct elf_file *file, struct file_facts *facts,
+			struct unwind_table *table);
+
+/* The same for the code at and near @addresses, which ascend. @facts has the identity already. */
+void unwind_table_build_part(struct elf_file *file, const struct file_facts *facts,
+			     const struct u64_vector *addresses, struct unwind_table *table);

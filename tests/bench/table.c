@@ -16,11 +16,14 @@
 
 static int table_time(struct helper *helper, const struct open_file *file, struct arena *arena)
 {
+	struct table_request request = { .file = *file,
+					 .max_rows = arena_max_rows(arena),
+					 .is_whole = true };
 	struct unwind_table table = {};
 	struct file_facts facts = {};
 	uint64_t start = clock_now();
 	struct tree tree = {};
-	int err = reader_read_table(helper, file, arena_max_rows(arena), &facts, &table, NULL) ?:
+	int err = reader_read_table(helper, &request, &facts, &table) ?:
 			  arena_store_table(arena, &table, &tree);
 
 	printf("%zu %zu %lu\n", table.rows.count,

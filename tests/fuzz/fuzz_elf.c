@@ -72,7 +72,7 @@ static bool copy_read(const uint8_t *copy, size_t size, uint64_t *seed)
 
 	if (elf_file_init(&file, copy, size))
 		return false;
-	unwind_table_build(&file, &facts, &table, NULL);
+	unwind_table_build(&file, &facts, &table);
 	assert_true(unwind_table_is_valid(&table));
 	rules_walk(&table, seed);
 	for (int i = 0; i < 20; i++)

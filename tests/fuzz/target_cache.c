@@ -12,7 +12,7 @@ static void file_read(const void *data, size_t size, const struct name_list *rig
 	vector_foreach(range, &right->ranges)
 		vector_push(&offsets, range->start);
 	vector_push(&offsets, UINT64_MAX);
-	name_records_read(fd, &(struct name_key){}, &offsets, &found);
+	name_records_read(fd, &(struct cache_key){}, &offsets, &found);
 	REQUIRE(name_list_survives_encoding(&found));
 	vector_foreach(range, &found.ranges)
 		REQUIRE(strcmp(name_at(&found, range->start), name_at(right, range->start)) == 0);
@@ -72,8 +72,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		REQUIRE(name_list_find(&merged, range->start) &&
 			name_list_find(&merged, range->end - 1));
 
-	name_record_make(&(struct name_key){}, &list, &file);
-	name_record_make(&(struct name_key){}, &list, &file);
+	name_record_make(&(struct cache_key){}, &list, &file);
+	name_record_make(&(struct cache_key){}, &list, &file);
 	file.items[at % file.count] ^= flipped;
 	file_read(file.items, file.count, &list);
 	return 0;

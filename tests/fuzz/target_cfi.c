@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	if (elf_file_init(&file, data, size))
 		return 0;
-	unwind_table_build(&file, &facts, &table, NULL);
+	unwind_table_build(&file, &facts, &table);
 	REQUIRE(unwind_table_is_valid(&table));
 	return 0;
 }

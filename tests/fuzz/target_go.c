@@ -50,7 +50,7 @@ static void program_read(void)
 	code_map_init(&map, false);
 	if (elf_file_init(&file, image.items, image.count) || go_table_find(&file, &table))
 		return;
-	go_rules_add(&map, &file, &table, ALL_ADDRESSES);
+	go_rules_add(&map, &file, &table, NULL);
 	vector_foreach(address, &addresses)
 		vector_push(&queries, (struct query){ .spot = { *address, 0, UINT64_MAX } });
 	go_names_resolve(&file, &queries);

@@ -110,10 +110,14 @@ def counters(text):
 class Harness:
     def __init__(self, directory):
         self.directory, self.started, self.outputs = directory, [], 0
+        # Each test starts with an empty cache, and leaves the machine's alone.
+        self.cache_home = directory.with_name(directory.name + "-cache")
+        self.cache_home.mkdir(mode=0o755, exist_ok=True)
 
     def start(self, *arguments, **options):
         defaults = {"cwd": self.directory, "text": True, "stdin": subprocess.PIPE}
         defaults |= {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        options["env"] = {**options.get("env", os.environ), "XDG_CACHE_HOME": str(self.cache_home)}
         process = subprocess.Popen(words(arguments), start_new_session=True, **defaults | options)
         self.started.append(process)
         return process

@@ -39,7 +39,7 @@ bool loaded_open(struct loaded *loaded, struct arena *arena, int fd)
 	loaded->size = status.st_size;
 	if (elf_file_init(&loaded->elf, image, loaded->size) || !elf_is_native(&loaded->elf))
 		return false;
-	unwind_table_build(&loaded->elf, &loaded->facts, &loaded->table, NULL);
+	unwind_table_build(&loaded->elf, &loaded->facts, &loaded->table);
 	if (!unwind_table_is_valid(&loaded->table) ||
 	    arena_store_table(arena, &loaded->table, &loaded->tree))
 		abort();

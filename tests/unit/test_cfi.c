@@ -24,7 +24,7 @@ static struct unwind_rule rule_at(struct elf_writer *writer, uint64_t position)
 	if (!writer->image.count)
 		elf_writer_finish(writer);
 	assert_int_equal(elf_file_init(&file, writer->image.items, writer->image.count), 0);
-	unwind_table_build(&file, &facts, &table, NULL);
+	unwind_table_build(&file, &facts, &table);
 	assert_true(unwind_table_is_valid(&table));
 	return table.rules.items
 		[table.rows

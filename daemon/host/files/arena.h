@@ -34,6 +34,7 @@ struct arena {
 	struct pool free_rules;
 	struct hashmap rule_users;
 	uint32_t tables_stored;
+	size_t outdated_pages;
 
 	/* All pages are backed, unless the caller lowers this and gives a way to add a slab. */
 	uint32_t backed;
@@ -41,12 +42,20 @@ struct arena {
 	void *context;
 };
 
+struct link_vector {
+	VECTOR_FIELDS(struct page_link);
+};
+
 /* A tree in the arena; it has no pages while there is none. */
 struct tree {
 	struct table_root root;
-	uint32_t serial; /* of a table */
-	struct u32_vector pages;
+	struct u32_vector pages; /* the leaves come first */
+
+	/* Of a table. */
+	uint32_t serial;
+	struct link_vector leaves;
 	struct u32_vector rules;
+	struct u32_vector outdated; /* pages that only earlier roots lead to */
 };
 
 struct region_vector {
@@ -61,7 +70,14 @@ int arena_store_table(struct arena *arena, const struct unwind_table *table, str
 int arena_store_regions(struct arena *arena, const struct region_vector *regions,
 			struct tree *tree);
 
+/*
+ * Adds to a stored table what @part knows beyond it, under a new root. No page changes, so earlier
+ * roots stay valid until arena_release_outdated(). Returns -ENOSPC if there is no room.
+ */
+int arena_extend_table(struct arena *arena, const struct unwind_table *part, struct tree *tree);
+
 void arena_release(struct arena *arena, struct tree *tree);
+void arena_release_outdated(struct arena *arena, struct tree *tree);
 
 /* How many more pages @table needs than are free for tables. An eighth is kept for mapping sets. */
 size_t arena_pages_lacking(const struct arena *arena, const struct unwind_table *table);

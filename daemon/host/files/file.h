@@ -31,7 +31,7 @@ struct file_descriptor {
 
 enum table_state {
 	TABLE_ABSENT,
-	TABLE_PARTIAL, /* it has only CFI, serves only the daemon, and stops as busy elsewhere */
+	TABLE_PARTIAL, /* it grows as samples come to code that it has not read */
 	TABLE_WHOLE,
 	TABLE_EVICTED, /* or it has found no room */
 };
@@ -43,6 +43,11 @@ struct file_table {
 	uint32_t loads_ended; /* samples that wait for a load are parked on this */
 	enum stop failure;    /* until the backoff has passed; without one, samples wait */
 	struct backoff backoff;
+
+	/* Of a partial table. */
+	struct u64_vector wanted; /* the file offsets for its next part */
+	uint64_t part_at; /* that part is not read before this, unless samples cannot wait */
+	uint64_t pause;	  /* after the last part */
 };
 
 /* The search for a file's debug files. */
@@ -100,7 +105,7 @@ struct file {
 	bool is_jit;
 	bool reported;
 
-	/* What the reader of its table has found in the code without CFI. */
+	/* What the reader of its whole table has found in the code without CFI. */
 	struct function_ranges functions;
 	bool has_functions;
 

@@ -27,6 +27,7 @@ void files_close(struct files *files, struct file *file)
 static void file_free(struct files *files, struct file *file)
 {
 	arena_release(files->arena, &file->table.tree);
+	vector_free(&file->table.wanted);
 	file_forget_names(file);
 	vector_free(&file->functions);
 	debug_choice_deinit(&file->debug.choice);
@@ -145,7 +146,7 @@ static size_t name_memory_of(const struct file *file)
 	       file->functions.count * vector_item_size(&file->functions);
 }
 
-/* The functions go only if they alone are too many, since no cache on disk has them. */
+/* The functions go only if they alone are too many, since naming would have to find them again. */
 static void names_fit(struct file *file, size_t room)
 {
 	if (name_memory_of(file) > room)

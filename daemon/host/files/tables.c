@@ -23,19 +23,24 @@
 /* Samples wait for a retry that is due within this time. */
 #define RETRY_TIMEOUT SECOND
 
-/* It runs twice if the reader first gives a partial table. */
+/* The pause between two parts of a table doubles, within these bounds. */
+#define FIRST_PAUSE (10 * MILLISECOND)
+#define LONGEST_PAUSE SECOND
+
+#define MAX_WANTED 16384
+#define MAX_OUTDATED_PAGES 256UL
+
+/* Reads a file's first table or, with offsets, a further part. */
 struct table_job {
 	struct job job;
 	struct tables *tables;
 	struct file *file;
-	size_t max_rows;
+	struct table_request request;
+	struct u64_vector offsets;
 	bool is_reload;
 	int result;
-	struct child reader;
 	struct file_facts facts;
 	struct unwind_table table;
-	struct unwind_table partial;
-	const struct unwind_table *to_store; /* one of those two, or NULL */
 };
 
 static void failure_set(struct file *file, enum stop failure, uint64_t pause)
@@ -47,6 +52,13 @@ static void failure_set(struct file *file, enum stop failure, uint64_t pause)
 static bool has_failed_at(const struct file *file, uint64_t time)
 {
 	return file->table.failure && !backoff_allows(&file->table.backoff, time);
+}
+
+static void table_evict(struct tables *tables, struct file *file)
+{
+	tables->counters->table_evictions++;
+	file->table.state = TABLE_EVICTED;
+	vector_push(&tables->victims, file);
 }
 
 /* Evicts tables that free at least @pages, or none if those that may go would not be enough. */
@@ -63,24 +75,17 @@ static bool evict(struct tables *tables, size_t pages)
 	if (freed < pages)
 		return false;
 	all.count = count;
-	vector_foreach(file, &all) {
-		if (!(*file)->table.tree.pages.count)
-			continue;
-		tables->counters->table_evictions++;
-		(*file)->table.state = TABLE_EVICTED;
-		vector_push(&tables->victims, *file);
-	}
+	vector_foreach(file, &all)
+		if ((*file)->table.tree.pages.count)
+			table_evict(tables, *file);
 	return true;
 }
 
 /* Returns false if it has evicted other tables, whose pages it needs. */
 static bool table_store(struct tables *tables, struct file *file, const struct unwind_table *table)
 {
-	/* A partial table has never been published, so it can go at once. */
-	arena_release(&tables->arena, &file->table.tree);
 	if (arena_store_table(&tables->arena, table, &file->table.tree) == 0) {
-		file->table.state = table->is_partial ? TABLE_PARTIAL : TABLE_WHOLE;
-		file->table.failure = STOP_NONE;
+		file->table.state = unwind_table_is_partial(table) ? TABLE_PARTIAL : TABLE_WHOLE;
 		return true;
 	}
 	/* If it is rules that are lacking, any table may free some. */
@@ -91,18 +96,28 @@ static bool table_store(struct tables *tables, struct file *file, const struct u
 	return true;
 }
 
+/* The same. Without room for the part, the table keeps what it has. */
+static bool part_store(struct tables *tables, struct file *file, const struct unwind_table *part)
+{
+	if (file->table.state != TABLE_PARTIAL ||
+	    arena_extend_table(&tables->arena, part, &file->table.tree) == 0)
+		return true;
+	if (evict(tables, MAX(arena_pages_lacking(&tables->arena, part), 1)))
+		return false;
+	failure_set(file, STOP_MEMORY, MEMORY_RETRY);
+	return true;
+}
+
 static void table_run(struct job *base)
 {
 	struct table_job *job = (struct table_job *)base;
+	struct helper *helper = job->tables->helper;
 
-	if (job->partial.is_partial)
-		job->result = reader_complete_table(&job->reader, job->max_rows, &job->facts,
-						    &job->table);
+	if (job->offsets.count)
+		job->result = reader_read_part(helper, &job->request, &job->facts.build_id,
+					       &job->offsets, &job->table);
 	else
-		job->result = reader_read_table(
-			job->tables->helper,
-			&(struct open_file){ job->file->descriptor.fd, job->file->id },
-			job->max_rows, &job->facts, &job->table, &job->reader);
+		job->result = reader_read_table(helper, &job->request, &job->facts, &job->table);
 }
 
 /* Runtimes map their generated code from these, to have it writable at another address. */
@@ -111,21 +126,11 @@ static bool is_memory_file(const struct file *file)
 	return text_after(file->path, "/memfd:") || text_after(file->path, "/dev/shm/");
 }
 
-static void partial_take(struct table_job *job)
-{
-	job->partial = job->table;
-	job->table = (struct unwind_table){};
-	job->partial.rules.items[0] = RULE_STOPPING(STOP_BUSY);
-	job->to_store = &job->partial;
-}
-
-static void whole_take(struct table_job *job)
+static void functions_take(struct table_job *job)
 {
 	struct file *file = job->file;
 
-	file->table.backoff = (struct backoff){};
-	job->to_store = &job->table;
-	if (file->has_functions)
+	if (file->has_functions || unwind_table_is_partial(&job->table))
 		return;
 	file->functions = job->table.functions;
 	file->has_functions = true;
@@ -144,17 +149,10 @@ static void retry_plan(struct tables *tables, struct file *file, int err)
 static void failure_take(struct table_job *job, int err)
 {
 	struct file *file = job->file;
-	bool is_too_much = err == -ETIME || err == -ENOMEM || err == -EBADMSG || err == -EFBIG;
 
 	/* Naming is not to try the same. */
-	file->has_functions |= is_too_much && err != -ETIME;
-	if (job->partial.is_partial && is_too_much) {
-		file->has_functions = true;
-		/* Code that is too much to read is left without rules. */
-		job->partial.rules.items[0] = (struct unwind_rule){};
-		job->partial.is_partial = false;
-		job->to_store = &job->partial;
-	} else if (file->is_jit || err == -ENOEXEC || err == -EBADMSG || err == -ENOMEM) {
+	file->has_functions |= err == -ENOMEM || err == -EBADMSG || err == -EFBIG;
+	if (file->is_jit || err == -ENOEXEC || err == -EBADMSG || err == -ENOMEM) {
 		failure_set(file, STOP_FILE_BAD, NEVER);
 	} else if (err == -EFBIG) {
 		failure_set(file, STOP_MEMORY, NEVER);
@@ -169,71 +167,52 @@ static void failure_take(struct table_job *job, int err)
 
 static void job_destroy(struct table_job *job)
 {
-	child_stop(&job->reader);
 	job->file->table.is_loading = false;
+	job->file->table.loads_ended++;
 	unwind_table_deinit(&job->table);
-	unwind_table_deinit(&job->partial);
+	vector_free(&job->offsets);
 	file_release(job->file);
 	free(job);
 }
 
-static void result_take(struct table_job *job, int err)
+/* Returns whether the job has a table to store. */
+static bool result_take(struct table_job *job)
 {
-	struct tables *tables = job->tables;
 	struct file *file = job->file;
+	int err = job->result ?: job->facts.format ? 0 : -ENOEXEC;
 
-	child_stop(&job->reader);
-	if (job->is_reload)
-		tables->reloads_paid_at = MAX(tables->reloads_paid_at, clock_now()) +
-					  job->reader.cpu_time * RELOAD_SHARE;
-	failures_note_device(tables->failures, file->id.device, job->result);
+	if (job->facts.format)
+		file->facts = job->facts;
 	file->is_jit =
 		!file->facts.format && is_memory_file(file) && (err == -ENOEXEC || err == -ESTALE);
-	if (err)
+	if (err) {
 		failure_take(job, err);
-	else if (file->facts.format == FORMAT_FOREIGN_ELF)
+		return false;
+	}
+	if (file->facts.format == FORMAT_FOREIGN_ELF) {
 		failure_set(file, STOP_COMPAT, NEVER);
-	else
-		whole_take(job);
-}
-
-static void decoding_add(struct tables *tables, struct table_job *job)
-{
-	vector_push(&tables->decoding, job);
-	if (tables->decoding.count == 1)
-		worker_submit(tables->readers, &job->job);
-}
-
-/* There are no readers while the last jobs are finished. */
-static void decoding_advance(struct tables *tables)
-{
-	vector_remove(&tables->decoding, 0, 1);
-	if (tables->decoding.count && tables->readers)
-		return worker_submit(tables->readers, &tables->decoding.items[0]->job);
-	vector_foreach(job, &tables->decoding)
-		job_destroy(*job);
-	vector_free(&tables->decoding);
+		return false;
+	}
+	file->table.backoff = (struct backoff){};
+	if (!job->offsets.count)
+		functions_take(job);
+	return true;
 }
 
 static void table_finish(struct job *base)
 {
 	struct table_job *job = (struct table_job *)base;
-	struct file *file = job->file;
-	int err = job->result ?: job->facts.format ? 0 : -ENOEXEC;
+	struct tables *tables = job->tables;
 
-	file->last_used = clock_now();
-	file->table.loads_ended++;
-	if (job->facts.format)
-		file->facts = job->facts;
-	job->to_store = NULL;
-	if (job->partial.is_partial)
-		decoding_advance(job->tables);
-	if (!err && job->table.is_partial)
-		partial_take(job);
-	else
-		result_take(job, err);
-	if (job->to_store && job->tables->readers)
-		vector_push(&job->tables->to_store, job);
+	job->file->last_used = clock_now();
+	tables->counters->tables_from_disk += job->request.was_stored;
+	if (job->is_reload)
+		tables->reloads_paid_at = MAX(tables->reloads_paid_at, clock_now()) +
+					  job->request.cpu_time * RELOAD_SHARE;
+	failures_note_device(tables->failures, job->file->id.device, job->result);
+	/* There are no readers while the last jobs are finished. */
+	if (result_take(job) && tables->readers)
+		vector_push(&tables->to_store, job);
 	else
 		job_destroy(job);
 }
@@ -252,6 +231,7 @@ void tables_deinit(struct tables *tables)
 {
 	vector_free(&tables->to_store);
 	vector_free(&tables->victims);
+	vector_free(&tables->wanting);
 	arena_deinit(&tables->arena);
 }
 
@@ -264,17 +244,16 @@ bool tables_finish_jobs(struct tables *tables)
 	while (tables->to_store.count) {
 		struct table_job *job = tables->to_store.items[0];
 
-		if (!table_store(tables, job->file, job->to_store))
+		if (!(job->offsets.count ? part_store : table_store)(tables, job->file,
+								     &job->table))
 			return false;
 		vector_remove(&tables->to_store, 0, 1);
-		if (job->to_store->is_partial)
-			decoding_add(tables, job);
-		else
-			job_destroy(job);
+		job_destroy(job);
 	}
 	return true;
 }
 
+/* The job takes the file's wanted offsets. */
 static void table_submit(struct tables *tables, struct file *file)
 {
 	struct table_job *job = NEW(struct table_job);
@@ -282,12 +261,31 @@ static void table_submit(struct tables *tables, struct file *file)
 	*job = (struct table_job){ .job = { .run = table_run, .finish = table_finish },
 				   .tables = tables,
 				   .file = file_hold(file),
-				   .is_reload = file->table.state == TABLE_EVICTED,
-				   .max_rows = arena_max_rows(&tables->arena) };
+				   .request = { .file = { file->descriptor.fd, file->id },
+						.cache = tables->cache,
+						.max_rows = arena_max_rows(&tables->arena) },
+				   .is_reload = file->table.state == TABLE_EVICTED };
+	if (file->table.state == TABLE_PARTIAL) {
+		job->offsets = file->table.wanted;
+		job->facts = file->facts;
+		file->table.wanted = (struct u64_vector){};
+		u64_vector_sort_unique(&job->offsets);
+		tables->counters->table_parts++;
+	} else {
+		tables->counters->table_loads++;
+	}
 	file->table.is_loading = true;
 	file->table.failure = STOP_NONE;
-	tables->counters->table_loads++;
 	worker_submit(tables->readers, &job->job);
+}
+
+static bool file_open_for_reader(struct tables *tables, struct mapping *mapping,
+				 const struct mapping_route *route)
+{
+	if (failures_device_is_slow(tables->failures, mapping->file->id.device) ||
+	    !mapping_reopen(tables->mappings, mapping, route))
+		failure_set(mapping->file, STOP_FILE_GONE, MEMORY_RETRY);
+	return file_is_open(mapping->file) && !has_failed_at(mapping->file, clock_now());
 }
 
 static void table_load(struct tables *tables, struct mapping *mapping,
@@ -298,10 +296,7 @@ static void table_load(struct tables *tables, struct mapping *mapping,
 	if (file->table.state == TABLE_EVICTED &&
 	    tables->reloads_paid_at > clock_now() + MAX_RELOAD_DEBT)
 		failure_set(file, STOP_MEMORY, MEMORY_RETRY);
-	else if (failures_device_is_slow(tables->failures, file->id.device) ||
-		 !mapping_reopen(tables->mappings, mapping, route))
-		failure_set(file, STOP_FILE_GONE, MEMORY_RETRY);
-	else if (file_is_open(file))
+	else if (file_open_for_reader(tables, mapping, route))
 		table_submit(tables, file);
 }
 
@@ -317,25 +312,127 @@ bool mapping_prepare(struct tables *tables, struct mapping *mapping,
 		return true;
 	file->last_used = MAX(file->last_used, route->time);
 	mount_users_note(&tables->files->mount_users, file, route->pid);
-	if (file->table.state == TABLE_WHOLE || has_failed_at(file, route->time))
+	if (file->table.tree.pages.count || has_failed_at(file, route->time))
 		return true;
 	if (!file->table.is_loading && backoff_allows(&file->table.backoff, clock_now()))
 		table_load(tables, mapping, route);
-	return file->table.tree.pages.count || has_failed_at(file, route->time);
+	return has_failed_at(file, route->time);
 }
 
-bool mapping_awaits_rule(const struct tables *tables, const struct mapping *mapping, uint64_t pc,
-			 uint64_t time)
+static bool lacks_rule(const struct tables *tables, const struct mapping *mapping, uint64_t pc)
 {
-	const struct file *file = mapping->file;
 	struct page_region region;
 	struct unwind_rule rule;
 
-	if (!file || file->table.state != TABLE_PARTIAL || has_failed_at(file, time))
+	if (!mapping->file || mapping->file->table.state != TABLE_PARTIAL)
 		return false;
 	mapping_region(mapping, &region);
 	rule = arena_rule(&tables->arena, &region, pc);
-	return rule.kind == RULE_STOP && rule.offset == STOP_BUSY;
+	return rule_is_unread(&rule);
+}
+
+/* A sample whose offset finds no room asks again when the part has come. */
+static void offset_want(struct tables *tables, struct file *file, uint64_t offset)
+{
+	struct u64_vector *wanted = &file->table.wanted;
+
+	if (!wanted->count)
+		vector_push(&tables->wanting, file_hold(file));
+	if (wanted->count == MAX_WANTED)
+		return;
+	vector_push(wanted, offset);
+	/* Most stacks share their outer frames. */
+	if (wanted->count == MAX_WANTED)
+		u64_vector_sort_unique(wanted);
+}
+
+bool mapping_prepare_rule(struct tables *tables, struct mapping *mapping,
+			  const struct mapping_route *route, uint64_t pc)
+{
+	struct file *file = mapping->file;
+
+	if (!lacks_rule(tables, mapping, pc) || has_failed_at(file, route->time))
+		return true;
+	if (backoff_allows(&file->table.backoff, clock_now()) &&
+	    file_open_for_reader(tables, mapping, route))
+		offset_want(tables, file, pc - mapping->bias);
+	return has_failed_at(file, route->time);
+}
+
+void mapping_guess_rule(struct tables *tables, const struct mapping *mapping, uint64_t pc)
+{
+	struct file *file = mapping->file;
+
+	if (lacks_rule(tables, mapping, pc) && file_is_open(file) &&
+	    backoff_allows(&file->table.backoff, clock_now()))
+		offset_want(tables, file, pc - mapping->bias);
+}
+
+/* Drops the offsets that have been answered since they were asked for. */
+static void wanted_prune(const struct tables *tables, struct file *file)
+{
+	const struct page_region region = { .root = file->table.tree.root, .kind = REGION_TABLE };
+	struct u64_vector *wanted = &file->table.wanted;
+	size_t kept = 0;
+
+	if (file->table.state == TABLE_PARTIAL && backoff_allows(&file->table.backoff, clock_now()))
+		vector_foreach(offset, wanted) {
+			struct unwind_rule rule = arena_rule(&tables->arena, &region, *offset);
+
+			if (rule_is_unread(&rule))
+				wanted->items[kept++] = *offset;
+		}
+	wanted->count = kept;
+}
+
+static void part_start(struct tables *tables, struct file *file, uint64_t now)
+{
+	struct file_table *table = &file->table;
+
+	wanted_prune(tables, file);
+	if (table->wanted.count) {
+		table->pause = MIN(MAX(2 * table->pause, FIRST_PAUSE), LONGEST_PAUSE);
+		table->part_at = now + table->pause;
+		table_submit(tables, file);
+	} else {
+		vector_free(&table->wanted);
+		table->loads_ended++;
+	}
+	file_release(file);
+}
+
+uint64_t tables_read_parts(struct tables *tables, uint64_t now, bool is_urgent)
+{
+	uint64_t next = NEVER;
+	size_t kept = 0;
+
+	vector_foreach(file, &tables->wanting) {
+		const struct file_table *table = &(*file)->table;
+
+		if (!table->is_loading && (is_urgent || table->part_at <= now)) {
+			part_start(tables, *file, now);
+			continue;
+		}
+		if (!table->is_loading)
+			next = MIN(next, table->part_at);
+		tables->wanting.items[kept++] = *file;
+	}
+	tables->wanting.count = kept;
+	return next;
+}
+
+bool tables_have_outdated(const struct tables *tables)
+{
+	return tables->arena.outdated_pages >
+	       MIN(MAX_OUTDATED_PAGES, tables->arena.free_pages.limit / 32UL);
+}
+
+void tables_release_outdated(struct tables *tables)
+{
+	struct file *file;
+
+	hashmap_foreach(file, &tables->files->by_id)
+		arena_release_outdated(&tables->arena, &file->table.tree);
 }
 
 bool mapping_is_jit(const struct mapping *mapping)
@@ -360,7 +457,7 @@ uint64_t mapping_region(const struct mapping *mapping, struct page_region *ret)
 		ret->kind = REGION_TABLE;
 		ret->root = file->table.tree.root;
 		ret->detail = file->table.tree.serial;
-		return file->table.state == TABLE_PARTIAL ? 0 : NEVER;
+		return NEVER;
 	}
 	ret->detail = file->table.failure;
 	return file->table.failure ? file->table.backoff.retry_at : 0;

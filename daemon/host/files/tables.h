@@ -2,20 +2,21 @@
 #pragma once
 
 #include "daemon/host/files/mapping.h"
+#include "symbolize/cache/cache_folder.h"
 
-/* The caller gives the first five, and makes the arena. */
+/* The caller gives the first six, and makes the arena. */
 struct tables {
 	struct files *files;
 	struct mappings *mappings;
 	struct helper *helper;
 	struct failures *failures;
 	struct counters *counters;
+	struct cache_folder *cache; /* or NULL */
 
 	struct arena arena;
 	struct worker *readers;
 	VECTOR(struct table_job *) to_store;
-	/* Large files' code without CFI is read in turn, for memory and to leave a thread free. */
-	VECTOR(struct table_job *) decoding;
+	struct file_vector wanting; /* held files whose next part is wanted */
 	struct file_vector victims; /* evicted, but their pages are not released yet */
 	uint64_t reloads_paid_at;   /* when the time spent on evicted tables is earned back */
 };
@@ -36,10 +37,27 @@ bool tables_finish_jobs(struct tables *tables);
 bool mapping_prepare(struct tables *tables, struct mapping *mapping,
 		     const struct mapping_route *route);
 
-/* Whether a sample at @time must wait to step from @pc: a large file's CFI comes before the rest.
+/*
+ * Returns whether a walk can step from @pc in a prepared mapping now, if only to stop. If not, the
+ * rule has been asked for.
  */
-bool mapping_awaits_rule(const struct tables *tables, const struct mapping *mapping, uint64_t pc,
-			 uint64_t time);
+bool mapping_prepare_rule(struct tables *tables, struct mapping *mapping,
+			  const struct mapping_route *route, uint64_t pc);
+
+/* Has the rule for @pc read with the next part of the mapping's table, if that lacks it. */
+void mapping_guess_rule(struct tables *tables, const struct mapping *mapping, uint64_t pc);
+
+/*
+ * Starts to read the parts that are wanted. Unless @is_urgent, a file that has had many gets a
+ * pause first, so that one reader serves many samples. Returns when the next is due, or NEVER.
+ */
+uint64_t tables_read_parts(struct tables *tables, uint64_t now, bool is_urgent);
+
+/* Whether so many pages serve only the earlier roots of tables that they should be released. */
+bool tables_have_outdated(const struct tables *tables);
+
+/* No published process may lead to an earlier root any more. */
+void tables_release_outdated(struct tables *tables);
 
 /*
  * Fills in all of @ret but its range. Returns 0 if the kernel side is not to have it yet, and else

@@ -14,6 +14,7 @@ struct publication {
 	struct process_entry entry;
 	struct tree regions;
 	struct file_vector files; /* whose tables the regions lead to */
+	uint32_t last_table;	  /* the highest serial that any table had then */
 	uint64_t expires;
 };
 

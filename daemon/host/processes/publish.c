@@ -72,7 +72,9 @@ static void process_publish(struct processes *processes, struct process *process
 	if (!publication)
 		return;
 	old = *publication;
-	*publication = (struct publication){ .entry = old.entry, .expires = NEVER };
+	*publication = (struct publication){ .entry = old.entry,
+					     .expires = NEVER,
+					     .last_table = processes->tables->arena.tables_stored };
 	regions_list(processes, process->space, publication, &regions);
 	if (publication->entry.labels.kind == LABELS_OPENTELEMETRY)
 		context_read_early(processes, process);
@@ -96,6 +98,29 @@ static bool is_gone(const struct process *process)
 static bool awaits_recheck(const struct origin *origin)
 {
 	return origin->recheck.former.count && !origin->backoff.retry_at;
+}
+
+static bool leads_to_outdated(const struct publication *publication)
+{
+	vector_foreach(file, &publication->files)
+		if ((*file)->table.tree.outdated.count &&
+		    (*file)->table.tree.serial > publication->last_table)
+			return true;
+	return false;
+}
+
+void processes_publish_outdated(struct processes *processes)
+{
+	struct process *process;
+
+	hashmap_foreach(process, &processes->by_pid) {
+		if (!process->publication || !leads_to_outdated(process->publication))
+			continue;
+		if (is_gone(process) || awaits_recheck(process->space->origin))
+			process_unpublish(processes, process);
+		else
+			process_publish(processes, process);
+	}
 }
 
 void processes_publish(struct processes *processes)
