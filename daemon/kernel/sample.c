@@ -11,8 +11,7 @@ void sample_destroy(struct sample *sample)
 	vector_free(&sample->frames);
 	vector_free(&sample->interpreted);
 	vector_free(&sample->stack_pointers);
-	vector_free(&sample->chunks);
-	vector_free(&sample->copy);
+	stack_copy_deinit(&sample->copy);
 	vector_free(&sample->labels);
 	free(sample);
 }
@@ -20,28 +19,15 @@ void sample_destroy(struct sample *sample)
 size_t sample_memory(const struct sample *sample)
 {
 	return sizeof(*sample) + sample->frames.capacity * sizeof(uint64_t) +
-	       sample->copy.capacity + sample->labels.capacity +
+	       stack_copy_memory(&sample->copy) + sample->labels.capacity +
 	       sample->interpreted.capacity * sizeof(struct interpreted_frame) +
 	       sample->stack_pointers.capacity * sizeof(uint32_t);
 }
 
-void sample_trim(struct sample *sample)
-{
-	struct buffer *copy = &sample->copy;
-
-	if (!copy->count)
-		return;
-	copy->items = xreallocarray(copy->items, copy->count, 1);
-	copy->capacity = copy->count;
-}
-
 static void chunk_add(struct sample *sample, const struct chunk_record *record, size_t size)
 {
-	size -= offsetof(struct chunk_record, bytes);
-	vector_push(&sample->chunks, (struct stack_chunk){ .address = record->address,
-							   .size = size,
-							   .position = sample->copy.count });
-	buffer_append(&sample->copy, record->bytes, size);
+	stack_copy_add(&sample->copy, record->address, record->bytes,
+		       size - offsetof(struct chunk_record, bytes));
 }
 
 static void interpreted_add(struct sample *sample, const struct interpreted_record *record,

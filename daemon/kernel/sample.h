@@ -3,12 +3,7 @@
 
 #include "base/vector.h"
 #include "bpf/abi/abi.h"
-
-struct stack_chunk {
-	uint64_t address;
-	uint32_t size;
-	uint32_t position; /* in the sample's copy */
-};
+#include "daemon/kernel/stack_chunk.h"
 
 struct sample {
 	struct sample_record record;
@@ -21,8 +16,7 @@ struct sample {
 
 	/* While record.stop is STOP_NEED_TABLE: the state to resume from, and the stack copy. */
 	struct unwind_state state;
-	VECTOR(struct stack_chunk) chunks;
-	struct buffer copy;
+	struct stack_copy copy;
 
 	struct buffer labels; /* a struct found_labels up to its last label, or empty */
 
@@ -49,9 +43,6 @@ struct piece_taker {
 
 void sample_destroy(struct sample *sample);
 size_t sample_memory(const struct sample *sample);
-
-/* Gives back the room that its stack copy has not used. */
-void sample_trim(struct sample *sample);
 
 /* Gives @to, which has only its kernel frames, the finished user stack and the labels of @from. */
 void sample_take_over(struct sample *to, const struct sample *from);

@@ -147,36 +147,43 @@ static void span_prefetch(const struct finisher *finisher, const struct pending_
 		mapping_bind(&finisher->host->mappings, span->mapping, &route);
 }
 
+static void chunk_prefetch(const struct finisher *finisher, const struct pending_sample *pending,
+			   const struct stack_chunk *chunk)
+{
+	const struct span *span = NULL;
+
+	for (uint64_t at = -chunk->address % 8; at + 8 <= chunk->size; at += 8) {
+		uint64_t word;
+
+		memcpy(&word, chunk->bytes + at, sizeof(word));
+		word = arch_code_address(word);
+		if (word < LOWEST_MAPPING)
+			continue;
+		if (!span || word < span->start || word >= span->end) {
+			const struct span *found = space_find(pending->space, word);
+
+			if (!found)
+				continue;
+			span = found;
+			if (!span->mapping->file)
+				span_prefetch(finisher, pending, span);
+		}
+		mapping_guess_rule(&finisher->host->tables, span->mapping, word);
+	}
+}
+
 /*
  * Each word of the stack copy that points at code may be a caller. Asking for all of their rules at
  * once takes one reader, where the walk would take one for each frame.
  */
-static void callers_prefetch(const struct finisher *finisher, struct pending_sample *pending,
+static void callers_prefetch(const struct finisher *finisher, const struct pending_sample *pending,
 			     const struct file *awaited)
 {
-	const struct sample *sample = pending->sample;
-	const struct span *span = NULL;
-
-	if (pending->prefetched_for == awaited->serial || !awaited->table.wanted.count)
-		return;
-	pending->prefetched_for = awaited->serial;
-	vector_foreach(chunk, &sample->chunks) {
-		for (uint64_t at = -chunk->address % 8; at + 8 <= chunk->size; at += 8) {
-			uint64_t word;
-
-			memcpy(&word, sample->copy.items + chunk->position + at, sizeof(word));
-			word = arch_code_address(word);
-			if (word < LOWEST_MAPPING)
-				continue;
-			if (!span || word < span->start || word >= span->end) {
-				span = space_find(pending->space, word);
-				if (!span)
-					continue;
-				if (!span->mapping->file)
-					span_prefetch(finisher, pending, span);
-			}
-			mapping_guess_rule(&finisher->host->tables, span->mapping, word);
-		}
+	vector_foreach(chunk, &pending->sample->copy) {
+		if ((*chunk)->scanned_for == awaited->serial || !awaited->table.wanted.count)
+			continue;
+		(*chunk)->scanned_for = awaited->serial;
+		chunk_prefetch(finisher, pending, *chunk);
 	}
 }
 

@@ -40,8 +40,7 @@ struct pending_sample {
 	bool is_inherited;		   /* its process has an ancestor that was chosen by name */
 	struct attachment attachment;	   /* if its interpreted frames can be believed */
 	VECTOR(struct mapping *) mappings; /* of the user frames that have been checked */
-	uint64_t prefetched_for; /* the serial of the file whose rules it last waited for */
-	void *kind_data;	 /* for its kind's hooks */
+	void *kind_data;		   /* for its kind's hooks */
 	size_t memory;
 };
 

@@ -18,29 +18,17 @@ struct unwind_env {
 	struct code_scan scan;
 };
 
-static bool copy_read(const struct sample *sample, uint64_t address, void *to, size_t size)
-{
-	vector_foreach(chunk, &sample->chunks) {
-		uint64_t offset = address - chunk->address;
-
-		if (offset >= chunk->size || size > chunk->size - offset)
-			continue;
-		memcpy(to, sample->copy.items + chunk->position + offset, size);
-		return true;
-	}
-	return false;
-}
-
 static enum stop unwind_read(struct unwind_env *env, uint64_t address, uint64_t *ret)
 {
 	if (address % 8)
 		return STOP_BAD_FRAME;
-	return copy_read(env->sample, address, ret, sizeof(*ret)) ? STOP_NONE : STOP_COPY_SHORT;
+	return stack_copy_read(&env->sample->copy, address, ret, sizeof(*ret)) ? STOP_NONE :
+										 STOP_COPY_SHORT;
 }
 
 static bool code_read(walk_handle env, uint64_t address, uint8_t *to)
 {
-	return copy_read(env->sample, address, to, CODE_LINE);
+	return stack_copy_read(&env->sample->copy, address, to, CODE_LINE);
 }
 
 static int address_is_code(walk_handle env, uint64_t address)

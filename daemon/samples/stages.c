@@ -164,8 +164,7 @@ static void stack_copy_drop(struct sample *sample)
 		return;
 	vector_push(&sample->frames, sample->state.pc);
 	sample->record.stop = STOP_BUSY;
-	vector_free(&sample->chunks);
-	vector_free(&sample->copy);
+	stack_copy_deinit(&sample->copy);
 }
 
 void finisher_take(struct finisher *finisher, struct sample *sample)
@@ -186,10 +185,19 @@ void finisher_take(struct finisher *finisher, struct sample *sample)
 		stack_copy_drop(sample);
 		pending.parking.counter = NULL;
 	}
-	sample_trim(sample);
 	pending.memory = sample_memory(sample);
 	finisher->waiting_memory += pending.memory;
 	vector_push(&finisher->waiting, pending);
+}
+
+/* Those that are left now have larger shares of their stack copies. */
+static void waiting_memory_recount(struct finisher *finisher)
+{
+	finisher->waiting_memory = 0;
+	vector_foreach(pending, &finisher->waiting) {
+		pending->memory = sample_memory(pending->sample);
+		finisher->waiting_memory += pending->memory;
+	}
 }
 
 void finisher_advance(struct finisher *finisher, uint64_t oldest)
@@ -209,7 +217,10 @@ void finisher_advance(struct finisher *finisher, uint64_t oldest)
 		finisher->waiting_memory += pending->memory;
 		finisher->waiting.items[kept++] = *pending;
 	}
+	if (kept == finisher->waiting.count)
+		return;
 	finisher->waiting.count = kept;
+	waiting_memory_recount(finisher);
 }
 
 void finisher_deinit(struct finisher *finisher)

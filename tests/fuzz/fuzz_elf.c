@@ -48,17 +48,17 @@ static void rules_walk(const struct unwind_table *table, uint64_t *seed)
 {
 	const struct space space = { .origin = &(struct origin){} };
 	uint64_t stack[STACK_WORDS];
-	struct stack_chunk chunk = { STACK_ADDRESS, sizeof(stack), 0 };
-	struct sample sample = { .chunks = { &chunk, 1, 1 },
-				 .copy = { (uint8_t *)stack, sizeof(stack), 0 } };
+	struct sample sample = {};
 
 	for (size_t i = 0; i < STACK_WORDS; i++)
 		stack[i] = STACK_ADDRESS + 8 * random_below(seed, STACK_WORDS + 8);
+	stack_copy_add(&sample.copy, STACK_ADDRESS, stack, sizeof(stack));
 	vector_foreach(rule, &table->rules) {
 		sample.state = (struct unwind_state){ .known = ALL_REGISTERS };
 		memcpy(sample.state.registers, stack, sizeof(sample.state.registers));
 		assert_in_range(stack_copy_step(&sample, &space, rule), STOP_NONE, STOP_COUNT - 1);
 	}
+	stack_copy_deinit(&sample.copy);
 }
 
 static bool copy_read(const uint8_t *copy, size_t size, uint64_t *seed)

@@ -39,7 +39,7 @@ static void assert_answer(const union record *record, uint64_t size, int result)
 		peek_records_take(&records, sample, 1,
 				  (struct piece_taker){ .take = piece_count, .context = &pieces }),
 		result);
-	assert_int_equal(sample->chunks.count > 0, !result);
+	assert_int_equal(sample->copy.count > 0, !result);
 	assert_int_equal(pieces > 0, !result && record->header.type == RECORD_PIECE);
 	sample_destroy(sample);
 }
