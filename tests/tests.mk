@@ -9,7 +9,7 @@ PYTEST = $(PYTHON) -m pytest -p no:cacheprovider -ra $(PYTEST_ARGS)
 export PYTHONDONTWRITEBYTECODE := 1
 
 LIBRARY_OBJECTS := $(filter-out %/daemon/main.o,$(OBJECTS))
-JUDGES := $(addprefix $(BUILD)/judges/,compare_cfi single_step name_addresses)
+JUDGES := $(addprefix $(BUILD)/judges/,compare_cfi compare_parts single_step name_addresses)
 UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c tests/fuzz/fuzz_*.c))
 
 $(BUILD)/liblsprofd.a: $(LIBRARY_OBJECTS)

@@ -11,6 +11,7 @@
 #include "daemon/common/log.h"
 #include "daemon/kinds/heap/preload.h"
 #include "daemon/run/setup.h"
+#include "daemon/views/advice.h"
 #include "daemon/views/explain.h"
 #include "proto/profile/quantity.h"
 #include "proto/profile/resident.h"
@@ -224,6 +225,8 @@ static void summary_show(const struct snapshot *snapshot)
 		counters_write(counters, stderr);
 	ending_explain(snapshot);
 	explain_shortfall(snapshot->profile);
+	advise_on_stacks(snapshot->profile, counters);
+	advise_on_names(snapshot->profile);
 	log_info("%s: %lu samples, %s%s%s, %lu lost", snapshot->output.path, counters->samples,
 		 total_describe(snapshot->profile).text,
 		 resident_describe_size(snapshot->profile).text, explain_whole_share(counters).text,

@@ -1,5 +1,6 @@
 /* Cache files. The input is a list of names, and then damage to the file that is made of it. */
 #include "symbolize/cache/name_store.h"
+#include "symbolize/cache/table_store.h"
 #include "symbolize/elf/unpacked.h"
 #include "tests/fuzz/target.h"
 
@@ -53,6 +54,18 @@ static void excerpt_check(struct cursor input, uint64_t offset, size_t reach)
 			0);
 }
 
+static void table_check(const uint8_t *data, size_t size)
+{
+	_cleanup_(unwind_table_deinit) struct unwind_table table = {};
+	_cleanup_(vector_freep) struct buffer again = {};
+
+	if (!table_decode(&(struct buffer){ .items = (uint8_t *)data, .count = size }, NULL,
+			  &table))
+		return;
+	table_encode(NULL, &table, &again);
+	REQUIRE(again.count == size && memcmp(again.items, data, size) == 0);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	_cleanup_(name_list_deinit) struct name_list list = {}, merged = {};
@@ -60,6 +73,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct cursor input = cursor_over(data, size);
 	uint32_t at = cursor_uint(&input, 2), flipped = cursor_u8(&input);
 
+	table_check(data, size);
 	file_read(data, size, &list);
 	sections_check(input, at, flipped);
 	excerpt_check(input, at, flipped);

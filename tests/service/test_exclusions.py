@@ -58,7 +58,8 @@ def test_a_process_that_has_gone_before_its_command_line_is_read(harness, build)
     parent = harness.start("sh", "-c", script)
     profile = snapshot_of_what_has_gone(harness, parent, "-c", "c")
     withheld = assert_only_weight_is_left(profile, "unseal", "keeper")
-    assert withheld.seconds == pytest.approx(0.3, rel=0.15)
+    # On a shared CPU, 60 samples are good to about 3 * sqrt(60). Both programs would give 0.6.
+    assert withheld.seconds == pytest.approx(0.3, rel=0.4)
     # No rule could exclude the other program, so it keeps its stacks.
     profile.assert_chain("main", "a", "b", "c", at_least_samples=10)
 

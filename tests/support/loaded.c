@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
-#include "symbolize/sandbox/reader.h"
 #include "symbolize/unwind/table.h"
 
 struct arena *test_arena_create(uint32_t pages)

@@ -49,6 +49,94 @@ TEST(a_stored_table_gives_every_rows_rule)
 	test_arena_destroy(arena);
 }
 
+/* A few ranges of @whole, with the rule at index 0 for all else. */
+static void part_make(const struct unwind_table *whole, uint64_t *seed, struct unwind_table *part)
+{
+	vector_push(&part->rules, RULE_UNREAD);
+	vector_foreach(rule, &whole->rules)
+		vector_push(&part->rules, *rule);
+	vector_push(&part->rows, (struct table_row){});
+	for (size_t i = 1 + random_below(seed, 8000); i + 1 < whole->rows.count;
+	     i += 1 + random_below(seed, 8000)) {
+		size_t end = i + 1 + random_below(seed, 600);
+
+		for (; i < end && i + 1 < whole->rows.count; i++)
+			vector_push(&part->rows,
+				    (struct table_row){ whole->rows.items[i].offset,
+							whole->rows.items[i].rule + 1 });
+		vector_push(&part->rows, (struct table_row){ whole->rows.items[i].offset, 0 });
+	}
+}
+
+static void tree_check(const struct arena *arena, struct table_root root,
+		       const struct unwind_table *right)
+{
+	vector_foreach(row, &right->rows) {
+		uint64_t last = row == vector_last(&right->rows) ? UINT32_MAX : row[1].offset - 1;
+		struct unwind_rule ends[] = {
+			arena_rule(arena, &(struct page_region){ .root = root }, row->offset),
+			arena_rule(arena, &(struct page_region){ .root = root }, last),
+		};
+
+		for (size_t i = 0; i < ARRAY_SIZE(ends); i++)
+			assert_memory_equal(&ends[i], &right->rules.items[row->rule],
+					    sizeof(ends[i]));
+	}
+}
+
+/* The kernel side may be walking by the earlier root while the table grows. */
+TEST(a_table_grows_by_parts_and_its_earlier_root_stays_valid)
+{
+	_cleanup_(unwind_table_deinit) struct unwind_table whole = {}, sum = {};
+	struct arena *arena = test_arena_create(2048);
+	struct tree tree = {};
+	uint64_t seed = 11;
+
+	table_make(&whole, 60000, &seed);
+	part_make(&whole, &seed, &sum);
+	assert_int_equal(arena_store_table(arena, &sum, &tree), 0);
+	for (int round = 0; round < 40; round++) {
+		_cleanup_(unwind_table_deinit) struct unwind_table part = {};
+		struct table_root earlier = tree.root;
+		uint32_t serial = tree.serial;
+
+		part_make(&whole, &seed, &part);
+		assert_int_equal(arena_extend_table(arena, &part, &tree), 0);
+		assert_int_equal(tree.serial, serial + 1);
+		tree_check(arena, earlier, &sum);
+		assert_true(unwind_table_merge(&sum, &part));
+		tree_check(arena, tree.root, &sum);
+		assert_int_equal(arena_extend_table(arena, &part, &tree), 0);
+		assert_int_equal(tree.serial, serial + 1);
+		arena_release_outdated(arena, &tree);
+	}
+	assert_int_equal(arena_extend_table(arena, &whole, &tree), 0);
+	tree_check(arena, tree.root, &whole);
+	assert_in_range(tree.pages.count, 1, 2 * whole.rows.count / PAGE_ROWS);
+	assert_int_equal(tree.rules.count, whole.rules.count + 1);
+	arena_release(arena, &tree);
+	assert_int_equal(arena->free_pages.returned.count, arena->free_pages.next);
+	assert_int_equal(arena->rule_users.count, 1);
+	test_arena_destroy(arena);
+}
+
+TEST(a_part_that_does_not_fit_leaves_the_table_as_it_was)
+{
+	_cleanup_(unwind_table_deinit) struct unwind_table whole = {}, part = {};
+	struct arena *arena = test_arena_create(32);
+	struct tree tree = {};
+	uint64_t seed = 12;
+
+	table_make(&whole, 30 * PAGE_ROWS, &seed);
+	part_make(&whole, &seed, &part);
+	assert_int_equal(arena_store_table(arena, &part, &tree), 0);
+	assert_int_equal(arena_extend_table(arena, &whole, &tree), -ENOSPC);
+	tree_check(arena, tree.root, &part);
+	arena_release(arena, &tree);
+	assert_int_equal(arena->rule_users.count, 1);
+	test_arena_destroy(arena);
+}
+
 TEST(a_table_that_does_not_fit_takes_nothing)
 {
 	_cleanup_(unwind_table_deinit) struct unwind_table table = {};
@@ -122,5 +210,7 @@ TEST(a_slab_that_was_refused_is_asked_for_again)
 	test_arena_destroy(arena);
 }
 
-RUN_TESTS(T(a_slab_that_was_refused_is_asked_for_again), T(a_stored_table_gives_every_rows_rule),
+RUN_TESTS(T(a_table_grows_by_parts_and_its_earlier_root_stays_valid),
+	  T(a_part_that_does_not_fit_leaves_the_table_as_it_was),
+	  T(a_slab_that_was_refused_is_asked_for_again), T(a_stored_table_gives_every_rows_rule),
 	  T(a_table_that_does_not_fit_takes_nothing), T(stored_regions_are_found_and_holes_are_not))

@@ -1,0 +1,168 @@
+#include "daemon/views/advice.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "daemon/common/log.h"
+
+#define ENOUGH_WHOLE 99.0
+#define NOTABLE_UNNAMED 20.0
+
+/* Fewer samples than this say little about a cause. */
+#define FEWEST_SAMPLES 5
+
+#define KEEP_FRAME_POINTERS \
+	"have it keep frame pointers, as with -fno-omit-frame-pointer, or for Java -XX:+PreserveFramePointer"
+#define REBUILD "build it with -fasynchronous-unwind-tables, and give assembly .cfi directives"
+#define CHECK_PROCESS "lsprofd check --pid PID shows what is wrong with a process's files"
+
+/* Whether the frame where such a stack ends is the one to blame. */
+enum blame {
+	BLAME_NOTHING,
+	BLAME_LAST_FRAME,
+};
+
+static const struct {
+	enum blame blame;
+	const char *text;
+} remedies[STOP_COUNT] = {
+	[STOP_TOO_DEEP] = { BLAME_NOTHING, "they keep their innermost 4,096 frames" },
+	[STOP_KERNEL_TOO_DEEP] = { BLAME_NOTHING, "with --no-kernel they keep their user frames" },
+	[STOP_NO_RULE] = { BLAME_LAST_FRAME, REBUILD },
+	[STOP_UNSUPPORTED] = { BLAME_LAST_FRAME, KEEP_FRAME_POINTERS },
+	[STOP_LANDING] = { BLAME_NOTHING, "that time goes into throwing C++ exceptions" },
+	[STOP_NO_FRAME_POINTER] = { BLAME_LAST_FRAME, KEEP_FRAME_POINTERS },
+	[STOP_CALLER_UNCERTAIN] = { BLAME_LAST_FRAME, KEEP_FRAME_POINTERS },
+	[STOP_REGISTER_LOST] = { BLAME_LAST_FRAME, KEEP_FRAME_POINTERS },
+	[STOP_UNREADABLE] = { BLAME_LAST_FRAME, "its stack is swapped out, or its CFI is wrong" },
+	[STOP_BAD_FRAME] = { BLAME_LAST_FRAME, "its CFI is probably wrong; " REBUILD },
+	[STOP_UNMAPPED] = { BLAME_LAST_FRAME, "its CFI is probably wrong; " REBUILD },
+	[STOP_COPY_SHORT] = { BLAME_NOTHING,
+			      "only a program's first samples need a copy, so profile for longer" },
+	[STOP_REPLACED] = { BLAME_NOTHING, "the program keeps replacing its libraries" },
+	[STOP_PROCESS_UNKNOWN] = { BLAME_NOTHING,
+				   "start the program after lsprofd, or run lsprofd as root" },
+	[STOP_FILE_GONE] = { BLAME_LAST_FRAME,
+			     "keep the file while it is profiled, and run lsprofd as root" },
+	[STOP_FILE_BAD] = { BLAME_LAST_FRAME, CHECK_PROCESS },
+	[STOP_MEMORY] = { BLAME_NOTHING, "raise --memory-limit" },
+	[STOP_BUSY] = { BLAME_NOTHING, "lower -F, raise --memory-limit, or run it again" },
+	[STOP_WITHHELD] = { BLAME_NOTHING,
+			    "an exclusion depended on a fact that was not known yet" },
+	[STOP_INTERPRETER] = { BLAME_NOTHING, CHECK_PROCESS },
+	[STOP_MOVED_ON] = { BLAME_NOTHING, "those threads woke before their stacks were read" },
+	[STOP_COMPAT] = { BLAME_LAST_FRAME, "build it for 64 bits, or " KEEP_FRAME_POINTERS },
+	[STOP_NO_REGISTERS] = { BLAME_NOTHING, "the kernel had not saved those tasks' registers" },
+};
+
+/* The samples of each file, by the number of its path among the profile's strings. */
+struct tally {
+	struct u64_vector by_path;
+	uint64_t total;
+};
+
+static void tally_add(struct tally *tally, const struct profile *profile, uint32_t location,
+		      int64_t count)
+{
+	const struct profile_mapping *mapping = profile_location_mapping(profile, location);
+
+	*u64_vector_at(&tally->by_path, mapping ? mapping->path : 0) += count;
+	tally->total += count;
+}
+
+/* The base name of the file with the most samples, or "". It frees the tally's vector. */
+static const char *tally_finish(struct tally *tally, const struct profile *profile)
+{
+	uint32_t most = 0;
+
+	for (uint32_t path = 0; path < tally->by_path.count; path++)
+		if (tally->by_path.items[path] > tally->by_path.items[most])
+			most = path;
+	vector_free(&tally->by_path);
+	return text_base_name(profile_string(profile, most));
+}
+
+/* The function that the location's inlined calls are in. */
+static const char *location_function(const struct profile *profile, uint32_t location)
+{
+	struct profile_lines lines = profile_location_lines(profile, location);
+
+	return profile_string(
+		profile, profile_function(profile, lines.items[lines.count - 1].function)->name);
+}
+
+static const char *file_to_blame(const struct profile *profile, enum stop stop)
+{
+	_cleanup_(freep) char *marker = xasprintf(PROFILE_TRUNCATED "%s]", stop_text(stop));
+	struct tally tally = {};
+
+	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
+		struct profile_sample sample = profile_sample(profile, i);
+
+		if (sample.depth > 1 &&
+		    text_equal(location_function(profile, sample.locations[sample.depth - 1]),
+			       marker))
+			tally_add(&tally, profile, sample.locations[sample.depth - 2],
+				  sample.values[0]);
+	}
+	return tally_finish(&tally, profile);
+}
+
+void advise_on_stacks(const struct profile *profile, const struct counters *counters)
+{
+	uint64_t all = counters->stops[STOP_WHOLE];
+	enum stop most = STOP_FIRST_TRUNCATED;
+	const char *file;
+
+	for (enum stop stop = STOP_FIRST_TRUNCATED; stop < STOP_COUNT; stop++) {
+		all += counters->stops[stop];
+		if (counters->stops[stop] > counters->stops[most])
+			most = stop;
+	}
+	if (counters_whole_share(counters) >= ENOUGH_WHOLE ||
+	    all - counters->stops[STOP_WHOLE] < FEWEST_SAMPLES)
+		return;
+	file = remedies[most].blame ? file_to_blame(profile, most) : "";
+	log_info("%.1f%% of stacks end with \"%s\"%s%s; %s",
+		 100.0 * (double)counters->stops[most] / (double)all, stop_text(most),
+		 *file ? ", most often in " : "", file, remedies[most].text ?: CHECK_PROCESS);
+}
+
+/* A made-up name is [jit], or FILE+0xADDRESS. */
+static bool is_unnamed(const struct profile *profile, uint32_t location)
+{
+	const struct profile_mapping *mapping = profile_location_mapping(profile, location);
+	const char *rest;
+
+	if (!mapping || mapping->is_unnamed)
+		return false;
+	rest = text_after(location_function(profile, location),
+			  text_base_name(profile_string(profile, mapping->path)));
+	return rest && (text_after(rest, "+0x") ||
+			(!*rest && text_equal(profile_string(profile, mapping->path), "[jit]")));
+}
+
+void advise_on_names(const struct profile *profile)
+{
+	struct tally tally = {};
+	const char *file;
+	int64_t all = 0;
+
+	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
+		struct profile_sample sample = profile_sample(profile, i);
+
+		all += sample.values[0];
+		if (sample.depth && is_unnamed(profile, sample.locations[0]))
+			tally_add(&tally, profile, sample.locations[0], sample.values[0]);
+	}
+	file = tally_finish(&tally, profile);
+	if (tally.total < FEWEST_SAMPLES ||
+	    100.0 * (double)tally.total < NOTABLE_UNNAMED * (double)all)
+		return;
+	log_info(
+		"%.0f%% of samples are in functions without a name, most often in %s; %s",
+		100.0 * (double)tally.total / (double)all, file,
+		text_equal(file, "[jit]") ?
+			"have the runtime write a perf map; lsprofd check --pid PID gives its flags" :
+			"install its debug package, or give --debug-dir or --debuginfod");
+}

@@ -1,0 +1,11 @@
+/* Names the main cause of a snapshot's truncated stacks or missing names, and what helps. */
+#pragma once
+
+#include "daemon/common/counters.h"
+#include "proto/profile/profile.h"
+
+/* Logs a line if under 99% of the stacks are whole. */
+void advise_on_stacks(const struct profile *profile, const struct counters *counters);
+
+/* Logs a line if a fifth or more of the samples are in functions without a name. */
+void advise_on_names(const struct profile *profile);
