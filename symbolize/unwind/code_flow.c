@@ -5,6 +5,9 @@
 
 #define MAX_CALL_DEPTH 48
 
+/* A sweep would otherwise try each block of a large function that proves nothing. */
+#define MAX_REJECTIONS 3
+
 enum verdict {
 	VERDICT_NONE,
 	VERDICT_PENDING,
@@ -20,6 +23,7 @@ struct site {
 	struct frame_state state;
 	uint32_t attempt; /* the attempt that reached it, or 0 */
 	uint8_t length;
+	uint8_t rejections; /* of attempts that had reached it */
 	bool is_start;
 	uint8_t verdict;
 };
@@ -89,7 +93,8 @@ static bool is_likely_start(struct code_flow *flow, uint64_t address)
 
 static bool decode(struct code_flow *flow, uint64_t address, struct instruction *ret)
 {
-	return ++flow->decoded <= MAX_DECODED && instruction_at(flow->file, address, ret);
+	return ++flow->decoded <= flow->scope.max_decoded &&
+	       instruction_at(flow->file, address, ret);
 }
 
 static bool is_elsewhere(struct code_flow *flow, const struct attempt *attempt, uint64_t address)
@@ -228,9 +233,12 @@ static bool attempt_run(struct code_flow *flow, struct attempt *attempt, uint64_
 	kept = !attempt->failed && (kind < START_GUESSED || attempt->plausible) &&
 	       (kind != START_IF_PROVEN || attempt->is_proven) &&
 	       (kind != START_CASE || attempt->returns);
-	if (!kept)
-		vector_foreach(number, &attempt->reached)
-			flow->sites.items[*number].attempt = 0;
+	for (size_t i = 0; !kept && i < attempt->reached.count; i++) {
+		struct site *site = &flow->sites.items[attempt->reached.items[i]];
+
+		site->attempt = 0;
+		site->rejections += site->rejections < MAX_REJECTIONS;
+	}
 	vector_free(&attempt->reached);
 	vector_free(&attempt->queue);
 	return kept;
@@ -243,7 +251,7 @@ static bool attempt_run(struct code_flow *flow, struct attempt *attempt, uint64_
 static bool next_orphan(struct code_flow *flow, uint64_t *address, uint64_t end, bool in_block,
 			bool stop_at_function)
 {
-	while (*address < end && flow->decoded < MAX_DECODED) {
+	while (*address < end && flow->decoded < flow->scope.max_decoded) {
 		const struct site *site = site_at(flow, *address);
 		struct instruction instruction;
 
@@ -335,7 +343,7 @@ void code_flow_find_starts(struct code_flow *flow, uint64_t start, uint64_t end)
 	struct instruction instruction;
 	bool after_call = false;
 
-	for (uint64_t at = start; at < end && flow->decoded < MAX_DECODED / 2;
+	for (uint64_t at = start; at < end && flow->decoded < flow->scope.max_decoded / 2;
 	     at += instruction.length) {
 		if (!decode(flow, at, &instruction))
 			instruction = (struct instruction){ .length = instruction_set.alignment };
@@ -357,7 +365,8 @@ void code_flow_sweep(struct code_flow *flow, uint64_t start, uint64_t end, enum 
 {
 	start += -start % instruction_set.alignment;
 	for (bool tried = false; next_orphan(flow, &start, end, tried, false); tried = true)
-		function_explore(flow, start, kind);
+		if (site_at(flow, start)->rejections < MAX_REJECTIONS || is_start(flow, start))
+			function_explore(flow, start, kind);
 }
 
 static int site_compare(const void *a, const void *b)

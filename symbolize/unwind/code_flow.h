@@ -18,12 +18,10 @@ enum start_kind {
 
 struct code_flow;
 
-/* About a second's work; musl takes a twentieth of it. */
-#define MAX_DECODED 3000000
-
 struct flow_scope {
-	struct range code; /* only the gaps of the map in this range are explored */
-	bool is_local;	   /* calls are not followed, and a prologue starts another function */
+	struct range code;  /* only the gaps of the map in this range are explored */
+	size_t max_decoded; /* instructions; what is not finished by then gets no rules */
+	bool is_local;	    /* calls are not followed, and a prologue starts another function */
 };
 
 struct code_flow *code_flow_create(const struct elf_file *file, struct code_map *map,

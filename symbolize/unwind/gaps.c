@@ -24,6 +24,10 @@
 #define RUNTIME_PROLOGUE_SPACING (8 * KIB)
 #define MAX_PROLOGUE_SEARCH (4 * MIB)
 
+/* About a second's work; musl takes a twentieth of it. */
+#define MAX_DECODED 3000000
+#define MAX_DECODED_IN_WINDOW (MAX_DECODED / 8)
+
 #define MAX_CONSTRUCTORS 64
 #define MAX_PLT_SIZE (4 * MIB)
 
@@ -276,8 +280,9 @@ static size_t flow_finish(struct filler *filler, struct code_flow *flow)
 
 static void functions_fill(struct filler *filler)
 {
-	struct code_flow *flow = code_flow_create(filler->file, filler->map,
-						  (struct flow_scope){ .code.end = UINT64_MAX });
+	struct code_flow *flow = code_flow_create(
+		filler->file, filler->map,
+		(struct flow_scope){ .code.end = UINT64_MAX, .max_decoded = MAX_DECODED });
 
 	vector_foreach(symbol, &filler->symbols)
 		code_flow_mark_start(flow, *symbol);
@@ -365,6 +370,7 @@ static size_t window_fill(struct filler *filler, struct gap gap, struct gap wind
 {
 	struct flow_scope scope = { .code = { window.start,
 					      MIN(gap.end, window.end + MAX_LOOK_AHEAD) },
+				    .max_decoded = MAX_DECODED_IN_WINDOW,
 				    .is_local = !filler->is_compiled || window.end < gap.end };
 	struct code_flow *flow;
 
