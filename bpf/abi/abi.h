@@ -15,7 +15,7 @@
 
 /* A stack is copied in aligned chunks, leaving out those that are not in memory. */
 #define STACK_CHUNK_SIZE 4096
-#define MAX_STACK_CHUNKS 128
+#define MAX_STACK_CHUNKS 64
 
 #define MAX_CGROUP_DEPTH 32
 #define MAX_CGROUP_HIERARCHIES 16

@@ -19,8 +19,12 @@
 /* A large array that was never touched is a run of absent chunks; each costs a fault. */
 #define MAX_ABSENT_CHUNKS 80
 
-/* The root of a longer stack is copied too. Ruby's threads have a frame of 1 MiB just before it. */
-#define ROOT_CHUNKS 4UL
+/*
+ * Of a longer stack, both ends are copied. What lies between is often one frame: Ruby's threads
+ * have one of 1 MiB, and rustc one of half that.
+ */
+#define LEAF_CHUNKS 40U
+#define ROOT_CHUNKS 16UL
 
 /* Sends up to @limit chunks between two addresses. Returns whether the ring had room. */
 WALKER int copy_range(walk_handle handle, uint64_t address, uint64_t end, uint32_t limit)
@@ -107,6 +111,8 @@ INLINE bool copy_stacks(walk_handle handle, const struct stack_place *place)
 {
 	uint64_t sp = place->sp, start = (sp - ARCH_RED_ZONE) & ~7UL;
 	uint64_t top = stack_top(place, sp);
+	bool is_long =
+		stack_holds(top, sp) && top - sp > (uint64_t)MAX_STACK_CHUNKS * STACK_CHUNK_SIZE;
 	bool sent;
 
 	if (sp - place->signal_stack < place->signal_size)
@@ -118,9 +124,8 @@ INLINE bool copy_stacks(walk_handle handle, const struct stack_place *place)
 	else
 		sent = copy_range(handle, start,
 				  stack_holds(top, sp) ? top : sp + UNKNOWN_STACK_SIZE,
-				  MAX_STACK_CHUNKS);
-	if (sent && stack_holds(top, sp) &&
-	    top - sp > (uint64_t)MAX_STACK_CHUNKS * STACK_CHUNK_SIZE)
+				  is_long ? LEAF_CHUNKS : MAX_STACK_CHUNKS + 1);
+	if (sent && is_long)
 		sent = copy_range(handle, top - ROOT_CHUNKS * STACK_CHUNK_SIZE, top,
 				  ROOT_CHUNKS + 1);
 	return sent && copy_goroutine(handle, place->go_g, sp) &&

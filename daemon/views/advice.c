@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "daemon/common/log.h"
+#include "proto/profile/frame_kind.h"
 
 #define ENOUGH_WHOLE 99.0
 #define NOTABLE_UNNAMED 20.0
@@ -91,6 +92,17 @@ static const char *location_function(const struct profile *profile, uint32_t loc
 		profile, profile_function(profile, lines.items[lines.count - 1].function)->name);
 }
 
+/* Such frames come before the native ones in a truncated stack, and have no part in its end. */
+static bool is_interpreted(const struct profile *profile, uint32_t location)
+{
+	struct profile_lines lines = profile_location_lines(profile, location);
+	enum frame_kind kind =
+		frame_kind_find(profile, profile_function(profile, lines.items[0].function),
+				profile_location_mapping(profile, location));
+
+	return kind == FRAME_KIND_PYTHON || kind == FRAME_KIND_RUBY || kind == FRAME_KIND_GAP;
+}
+
 static const char *file_to_blame(const struct profile *profile, enum stop stop)
 {
 	_cleanup_(freep) char *marker = xasprintf(PROFILE_TRUNCATED "%s]", stop_text(stop));
@@ -98,12 +110,15 @@ static const char *file_to_blame(const struct profile *profile, enum stop stop)
 
 	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
 		struct profile_sample sample = profile_sample(profile, i);
+		size_t at = sample.depth - 1;
 
-		if (sample.depth > 1 &&
-		    text_equal(location_function(profile, sample.locations[sample.depth - 1]),
-			       marker))
-			tally_add(&tally, profile, sample.locations[sample.depth - 2],
-				  sample.values[0]);
+		if (sample.depth < 2 ||
+		    !text_equal(location_function(profile, sample.locations[at]), marker))
+			continue;
+		do
+			at--;
+		while (at && is_interpreted(profile, sample.locations[at]));
+		tally_add(&tally, profile, sample.locations[at], sample.values[0]);
 	}
 	return tally_finish(&tally, profile);
 }

@@ -102,12 +102,6 @@ static bool is_elsewhere(struct code_flow *flow, const struct attempt *attempt, 
 	return !in_gap(flow, address) || (address != attempt->function && is_start(flow, address));
 }
 
-static bool states_differ(const struct frame_state *a, const struct frame_state *b)
-{
-	return a->sp != b->sp || a->fp != b->fp ||
-	       memcmp(a->places, b->places, sizeof(a->places)) != 0;
-}
-
 static void reach(struct code_flow *flow, struct attempt *attempt, uint64_t address,
 		  const struct frame_state *state)
 {
@@ -128,7 +122,7 @@ static void reach(struct code_flow *flow, struct attempt *attempt, uint64_t addr
 		attempt->failed |=
 			frame_state_rule(&joined).base != frame_state_rule(&site->state).base;
 		attempt->returns = attempt->plausible = true;
-	} else if (states_differ(&joined, &site->state)) {
+	} else if (frame_states_differ(&joined, &site->state)) {
 		site->state = joined;
 		vector_push(&attempt->queue, number);
 	}

@@ -6,6 +6,7 @@ struct frame_state frame_state_at_entry(void)
 {
 	return (struct frame_state){ .sp = ENTRY_CFA_OFFSET,
 				     .fp = DEPTH_UNKNOWN,
+				     .copy.slot = DEPTH_UNKNOWN,
 				     .places[FOLLOWED_LR] = ARCH_HAS_LINK_REGISTER ?
 								    PLACE_SAME :
 								    ENTRY_RETURN_ADDRESS };
@@ -24,6 +25,41 @@ static int32_t depth_of(const struct frame_state *state, struct operand operand)
 static int16_t place_of(const struct frame_state *state, struct operand operand)
 {
 	return place_at(PLACE_CFA, -(int64_t)depth_of(state, operand));
+}
+
+static bool is_at_slot(const struct sp_copy *copy, const struct instruction *instruction)
+{
+	return instruction->memory.base == BASE_SP && copy->slot != DEPTH_UNKNOWN &&
+	       instruction->memory.offset == copy->slot;
+}
+
+/* @state has had the instruction's other effects. */
+static void copy_step(struct frame_state *state, const struct frame_state *before,
+		      const struct instruction *instruction)
+{
+	const uint32_t sp = REGISTER_BIT(ARCH_SP);
+	struct sp_copy *copy = &state->copy;
+
+	if (instruction->moved_from == sp && instruction->moved_to && before->sp != DEPTH_UNKNOWN) {
+		*copy = (struct sp_copy){ before->sp, instruction->moved_to, DEPTH_UNKNOWN };
+		return;
+	}
+	if (instruction->moved_to == sp &&
+	    (instruction->moved_from & copy->holder || is_at_slot(copy, instruction)))
+		state->sp = copy->depth;
+	if (instruction->moved_from & copy->holder && instruction->memory.base == BASE_SP &&
+	    state->sp == DEPTH_UNKNOWN)
+		copy->slot = (int32_t)instruction->memory.offset;
+	else if ((instruction->stores && is_at_slot(copy, instruction)) ||
+		 instruction->sp.base > BASE_SP ||
+		 (instruction->sp.base &&
+		  llabs(copy->slot - instruction->sp.offset) >= MAX_FRAME_SIZE))
+		copy->slot = DEPTH_UNKNOWN;
+	else if (instruction->sp.base && copy->slot != DEPTH_UNKNOWN)
+		copy->slot -= (int32_t)instruction->sp.offset;
+	copy->holder &= ~instruction->overwritten;
+	if (instruction_calls(instruction))
+		copy->holder &= REGISTER_BIT(ARCH_AUX);
 }
 
 void frame_state_step(struct frame_state *state, const struct instruction *instruction)
@@ -46,6 +82,7 @@ void frame_state_step(struct frame_state *state, const struct instruction *instr
 		state->sp = depth_of(&before, instruction->sp);
 	if (instruction->written[FOLLOWED_FP])
 		state->fp = depth_of(&before, instruction->fp);
+	copy_step(state, &before, instruction);
 	/* Once a call's return address is popped, anything may be pushed in its place. */
 	if (!ARCH_HAS_LINK_REGISTER && state->sp != DEPTH_UNKNOWN && state->sp < ENTRY_CFA_OFFSET)
 		state->places[FOLLOWED_LR] = PLACE_LOST;
@@ -71,10 +108,21 @@ bool frame_state_join(struct frame_state *state, const struct frame_state *other
 		state->sp = DEPTH_UNKNOWN;
 	if (state->fp != other->fp)
 		state->fp = DEPTH_UNKNOWN;
+	if (state->copy.depth != other->copy.depth || state->copy.holder != other->copy.holder)
+		state->copy.holder = 0;
+	if (state->copy.depth != other->copy.depth || state->copy.slot != other->copy.slot)
+		state->copy.slot = DEPTH_UNKNOWN;
 	for (size_t i = 0; i < FOLLOWED_COUNT; i++)
 		if (state->places[i] != other->places[i])
 			state->places[i] = PLACE_LOST;
 	return !sp_contradicts || state->fp != DEPTH_UNKNOWN;
+}
+
+bool frame_states_differ(const struct frame_state *a, const struct frame_state *b)
+{
+	return a->sp != b->sp || a->fp != b->fp ||
+	       memcmp(&a->copy, &b->copy, sizeof(a->copy)) != 0 ||
+	       memcmp(a->places, b->places, sizeof(a->places)) != 0;
 }
 
 bool frame_state_is_unwound(const struct frame_state *state)
@@ -100,6 +148,19 @@ bool frame_state_has_record(const struct frame_state *state)
 	       state->places[FOLLOWED_LR] == place_at(PLACE_CFA, 8 - state->fp);
 }
 
+static void copy_use(const struct sp_copy *copy, struct unwind_rule *rule)
+{
+	if (copy->holder) {
+		rule->base = __builtin_ctz(copy->holder);
+		rule->offset = copy->depth;
+	} else if (copy->slot != DEPTH_UNKNOWN && copy->depth <= INT16_MAX) {
+		rule->kind = RULE_CFA_LOAD;
+		rule->base = ARCH_SP;
+		rule->offset = copy->slot;
+		rule->addend = (int16_t)copy->depth;
+	}
+}
+
 struct unwind_rule frame_state_rule(const struct frame_state *state)
 {
 	/* A frame pointer holds even where a callee pops its own arguments. */
@@ -116,7 +177,10 @@ struct unwind_rule frame_state_rule(const struct frame_state *state)
 
 	if (state->role == ROLE_ROOT)
 		return RULE_STOPPING(STOP_WHOLE);
-	if (rule.offset < ENTRY_CFA_OFFSET || rule.return_address == PLACE_LOST)
+	if (rule.offset == DEPTH_UNKNOWN)
+		copy_use(&state->copy, &rule);
+	if ((rule.kind == RULE_CFA ? rule.offset : rule.addend) < ENTRY_CFA_OFFSET ||
+	    rule.return_address == PLACE_LOST)
 		return RULE_STOPPING(STOP_NO_RULE);
 	if (rule.return_address == PLACE_SAME)
 		rule.return_address = ENTRY_RETURN_ADDRESS;

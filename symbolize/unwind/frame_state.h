@@ -12,9 +12,17 @@ enum frame_role {
 	ROLE_ROOT,
 };
 
+/* Hand-written code that aligns its stack first keeps the old stack pointer somewhere. */
+struct sp_copy {
+	int32_t depth;
+	uint32_t holder; /* the bit of a register that has it, or 0 */
+	int32_t slot;	 /* its place from the new stack pointer, or DEPTH_UNKNOWN */
+};
+
 struct frame_state {
 	int32_t sp; /* sp and fp are distances below the CFA */
 	int32_t fp;
+	struct sp_copy copy;
 	int16_t places[FOLLOWED_COUNT];
 	int16_t syscall; /* the last constant put where a system call takes its number */
 	enum frame_role role;
@@ -26,6 +34,8 @@ void frame_state_step(struct frame_state *state, const struct instruction *instr
 
 /* Reduces @state to what holds on both paths. Returns false if they contradict each other. */
 bool frame_state_join(struct frame_state *state, const struct frame_state *other);
+
+bool frame_states_differ(const struct frame_state *a, const struct frame_state *b);
 
 /* Whether the function could return, or jump to another one, from here. */
 bool frame_state_is_unwound(const struct frame_state *state);

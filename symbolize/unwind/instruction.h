@@ -49,6 +49,12 @@ struct instruction {
 	struct operand loaded[FOLLOWED_COUNT];
 	bool written[FOLLOWED_COUNT];
 
+	/* Only on x86-64, and each as a bit for its number in a rule. */
+	uint32_t overwritten; /* registers */
+	uint32_t moved_from;  /* the register that a plain move reads */
+	uint32_t
+		moved_to; /* the one that it writes; with only one of these, the other is @memory */
+
 	struct operand memory; /* what any load or store touches */
 	bool stores;
 	bool sets_syscall;

@@ -27,6 +27,16 @@ static enum followed followed_of(ZydisRegister name)
 	return name == ZYDIS_REGISTER_RBX ? FOLLOWED_AUX : FOLLOWED_COUNT;
 }
 
+static uint32_t bit_of(ZydisRegister name)
+{
+	/* From the order of the encodings to DWARF's. */
+	static const uint8_t numbers[] = { 0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15 };
+
+	return name >= ZYDIS_REGISTER_RAX && name <= ZYDIS_REGISTER_R15 ?
+		       1U << numbers[name - ZYDIS_REGISTER_RAX] :
+		       0;
+}
+
 static ZydisRegister register_of(const ZydisDecodedOperand *operand)
 {
 	return operand->type == ZYDIS_OPERAND_TYPE_REGISTER ? operand->reg.value :
@@ -89,6 +99,8 @@ static void decode_flow(const ZydisDecodedInstruction *decoded, const ZydisDecod
 static void decode_move(const ZydisDecodedOperand *to, const ZydisDecodedOperand *from,
 			struct instruction *ret)
 {
+	ret->moved_from = bit_of(register_of(from));
+	ret->moved_to = bit_of(register_of(to));
 	transfer(ret->stored, register_of(from), address_of(to));
 	transfer(ret->loaded, register_of(to), address_of(from));
 	if (register_of(from))
@@ -189,6 +201,8 @@ bool instruction_decode(struct cursor code, uint64_t address, struct instruction
 			ret->memory = address_of(&operands[i]);
 			ret->stores = writes;
 		}
+		if (writes)
+			ret->overwritten |= bit_of(whole);
 		if (writes && whole == ZYDIS_REGISTER_RSP)
 			ret->sp.base = BASE_OTHER;
 		if (writes && followed_of(whole) != FOLLOWED_COUNT)
