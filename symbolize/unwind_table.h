@@ -9,6 +9,9 @@
 #define MAX_FILE_ROWS (16UL << 20)
 #define MAX_FILE_FUNCTIONS (1UL << 20)
 
+/* Marks an offset in a request for rules as a mere word from a stack, which may be no caller. */
+#define OFFSET_IS_GUESS (1UL << 63)
+
 #define RULE_UNREAD RULE_STOPPING(STOP_NEED_TABLE)
 
 /* From this file offset to the next row's, the rule with this index applies. */

@@ -168,7 +168,8 @@ static void chunk_prefetch(const struct finisher *finisher, const struct pending
 			if (!span->mapping->file)
 				span_prefetch(finisher, pending, span);
 		}
-		mapping_guess_rule(&finisher->host->tables, span->mapping, word);
+		if (span->mapping->file)
+			mapping_guess_rule(&finisher->host->tables, span->mapping, word - 1);
 	}
 }
 

@@ -14,6 +14,7 @@
 #include "symbolize/names/elf_names.h"
 #include "symbolize/runtimes/labels.h"
 #include "symbolize/runtimes/recognise.h"
+#include "symbolize/unwind/instruction.h"
 #include "symbolize/unwind/table.h"
 
 struct reader {
@@ -167,10 +168,12 @@ static int table_part_send(struct reader *reader)
 		return error_send(reader, -ENOEXEC);
 	elf_identify(elf, &facts);
 	vector_foreach(offset, &offsets) {
-		const struct code_segment *segment = file_facts_segment(&facts, *offset);
+		uint64_t at = *offset & ~OFFSET_IS_GUESS;
+		const struct code_segment *segment = file_facts_segment(&facts, at);
 
-		if (segment)
-			vector_push(&addresses, *offset - segment->offset + segment->address);
+		at += segment ? segment->address - segment->offset : 0;
+		if (segment && (!(*offset & OFFSET_IS_GUESS) || call_ends_at(elf, at + 1)))
+			vector_push(&addresses, at);
 	}
 	u64_vector_sort_unique(&addresses);
 	unwind_table_build_part(elf, &facts, &addresses, &table);

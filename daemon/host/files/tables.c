@@ -269,7 +269,6 @@ static void table_submit(struct tables *tables, struct file *file)
 		job->offsets = file->table.wanted;
 		job->facts = file->facts;
 		file->table.wanted = (struct u64_vector){};
-		u64_vector_sort_unique(&job->offsets);
 		tables->counters->table_parts++;
 	} else {
 		tables->counters->table_loads++;
@@ -338,8 +337,9 @@ static void offset_want(struct tables *tables, struct file *file, uint64_t offse
 
 	if (!wanted->count)
 		vector_push(&tables->wanting, file_hold(file));
-	if (wanted->count == MAX_WANTED)
+	if (wanted->count == MAX_WANTED && offset & OFFSET_IS_GUESS)
 		return;
+	wanted->count -= wanted->count == MAX_WANTED;
 	vector_push(wanted, offset);
 	/* Most stacks share their outer frames. */
 	if (wanted->count == MAX_WANTED)
@@ -363,9 +363,8 @@ void mapping_guess_rule(struct tables *tables, const struct mapping *mapping, ui
 {
 	struct file *file = mapping->file;
 
-	if (lacks_rule(tables, mapping, pc) && file_is_open(file) &&
-	    backoff_allows(&file->table.backoff, clock_now()))
-		offset_want(tables, file, pc - mapping->bias);
+	if (file->table.wanted.count && lacks_rule(tables, mapping, pc))
+		offset_want(tables, file, (pc - mapping->bias) | OFFSET_IS_GUESS);
 }
 
 /* Drops the offsets that have been answered since they were asked for. */
@@ -377,7 +376,8 @@ static void wanted_prune(const struct tables *tables, struct file *file)
 
 	if (file->table.state == TABLE_PARTIAL && backoff_allows(&file->table.backoff, clock_now()))
 		vector_foreach(offset, wanted) {
-			struct unwind_rule rule = arena_rule(&tables->arena, &region, *offset);
+			struct unwind_rule rule =
+				arena_rule(&tables->arena, &region, *offset & ~OFFSET_IS_GUESS);
 
 			if (rule_is_unread(&rule))
 				wanted->items[kept++] = *offset;
@@ -390,7 +390,8 @@ static void part_start(struct tables *tables, struct file *file, uint64_t now)
 	struct file_table *table = &file->table;
 
 	wanted_prune(tables, file);
-	if (table->wanted.count) {
+	u64_vector_sort_unique(&table->wanted);
+	if (table->wanted.count && !(table->wanted.items[0] & OFFSET_IS_GUESS)) {
 		table->pause = MIN(MAX(2 * table->pause, FIRST_PAUSE), LONGEST_PAUSE);
 		table->part_at = now + table->pause;
 		table_submit(tables, file);

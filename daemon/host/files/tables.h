@@ -44,7 +44,7 @@ bool mapping_prepare(struct tables *tables, struct mapping *mapping,
 bool mapping_prepare_rule(struct tables *tables, struct mapping *mapping,
 			  const struct mapping_route *route, uint64_t pc);
 
-/* Has the rule for @pc read with the next part of the mapping's table, if that lacks it. */
+/* If a part of the mapping's table is wanted, has it cover @pc too, should that be in a call. */
 void mapping_guess_rule(struct tables *tables, const struct mapping *mapping, uint64_t pc);
 
 /*
