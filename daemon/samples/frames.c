@@ -7,6 +7,9 @@
 
 #define LOWEST_MAPPING (64 * KIB)
 
+/* For one sample. A frame may hold thousands of pointers to functions. */
+#define MAX_GUESSES 256
+
 static struct mapping_route route_to(const struct finisher *finisher,
 				     const struct pending_sample *pending, const struct span *span)
 {
@@ -147,10 +150,12 @@ static void span_prefetch(const struct finisher *finisher, const struct pending_
 		mapping_bind(&finisher->host->mappings, span->mapping, &route);
 }
 
-static void chunk_prefetch(const struct finisher *finisher, const struct pending_sample *pending,
-			   const struct stack_chunk *chunk)
+/* Returns how many words of the chunk point into files. */
+static size_t chunk_prefetch(const struct finisher *finisher, const struct pending_sample *pending,
+			     const struct stack_chunk *chunk)
 {
 	const struct span *span = NULL;
+	size_t count = 0;
 
 	for (uint64_t at = -chunk->address % 8; at + 8 <= chunk->size; at += 8) {
 		uint64_t word;
@@ -168,9 +173,12 @@ static void chunk_prefetch(const struct finisher *finisher, const struct pending
 			if (!span->mapping->file)
 				span_prefetch(finisher, pending, span);
 		}
-		if (span->mapping->file)
-			mapping_guess_rule(&finisher->host->tables, span->mapping, word - 1);
+		if (!span->mapping->file)
+			continue;
+		mapping_guess_rule(&finisher->host->tables, span->mapping, word - 1);
+		count++;
 	}
+	return count;
 }
 
 /*
@@ -180,11 +188,15 @@ static void chunk_prefetch(const struct finisher *finisher, const struct pending
 static void callers_prefetch(const struct finisher *finisher, const struct pending_sample *pending,
 			     const struct file *awaited)
 {
+	size_t guesses = 0;
+
 	vector_foreach(chunk, &pending->sample->copy) {
-		if ((*chunk)->scanned_for == awaited->serial || !awaited->table.wanted.count)
+		if (guesses >= MAX_GUESSES || !awaited->table.wanted.count)
+			return;
+		if ((*chunk)->scanned_for == awaited->serial)
 			continue;
 		(*chunk)->scanned_for = awaited->serial;
-		chunk_prefetch(finisher, pending, *chunk);
+		guesses += chunk_prefetch(finisher, pending, *chunk);
 	}
 }
 
