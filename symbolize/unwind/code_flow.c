@@ -4,6 +4,7 @@
 #include "symbolize/unwind/frame_state.h"
 
 #define MAX_CALL_DEPTH 48
+#define MAX_AFTER_CALLS 16
 
 /* A sweep would otherwise try each block of a large function that proves nothing. */
 #define MAX_REJECTIONS 3
@@ -37,6 +38,7 @@ struct code_flow {
 	uint32_t attempts;
 	size_t decoded;
 	size_t depth;
+	bool is_probing;
 };
 
 /* One try at a function, or at a block of it, which is kept whole or not at all. */
@@ -48,9 +50,12 @@ struct attempt {
 	bool failed;
 	bool returns;
 	bool plausible;
-	bool is_proven;
+	bool has_record;
+	bool has_balanced_return;
 	bool has_switch;
 	struct frame_state at_switch;
+	uint64_t after_calls[MAX_AFTER_CALLS]; /* where another function may start */
+	size_t after_call_count;
 };
 
 static enum verdict function_explore(struct code_flow *flow, uint64_t address,
@@ -140,6 +145,21 @@ static void jump(struct code_flow *flow, struct attempt *attempt, uint64_t targe
 			    function_explore(flow, target, START_CERTAIN) != VERDICT_NEVER_RETURNS;
 }
 
+static void call_note(struct code_flow *flow, struct attempt *attempt, uint64_t next,
+		      const struct frame_state *state)
+{
+	struct instruction padding;
+
+	attempt->plausible |= frame_state_can_call(state);
+	if (!flow->scope.is_local)
+		return;
+	while (next % instruction_set.function_alignment && decode(flow, next, &padding) &&
+	       padding.is_padding)
+		next += padding.length;
+	if (next % instruction_set.function_alignment == 0)
+		attempt->after_calls[attempt->after_call_count++ % MAX_AFTER_CALLS] = next;
+}
+
 static void follow(struct code_flow *flow, struct attempt *attempt, uint64_t address,
 		   const struct instruction *instruction, struct frame_state state)
 {
@@ -147,7 +167,7 @@ static void follow(struct code_flow *flow, struct attempt *attempt, uint64_t add
 	struct frame_state taken = state;
 
 	if (instruction_calls(instruction))
-		attempt->plausible |= frame_state_can_call(&state);
+		call_note(flow, attempt, next, &state);
 	switch (instruction->flow) {
 	case FLOW_BRANCH:
 		if (state.role == ROLE_CLONING && instruction->when_zero) {
@@ -165,7 +185,9 @@ static void follow(struct code_flow *flow, struct attempt *attempt, uint64_t add
 			return;
 		break;
 	case FLOW_JUMP_INDIRECT:
-		if (!frame_state_is_unwound(&state) && frame_state_rule(&state).kind == RULE_CFA) {
+		/* V8 takes its frame down, and then jumps with arguments on the stack. */
+		if (!frame_state_is_unwound(&state) && frame_state_rule(&state).kind == RULE_CFA &&
+		    attempt->has_record <= frame_state_has_record(&state)) {
 			attempt->has_switch = true;
 			attempt->at_switch = state;
 		}
@@ -174,9 +196,9 @@ static void follow(struct code_flow *flow, struct attempt *attempt, uint64_t add
 	case FLOW_RETURN:
 		attempt->failed |= state.role != ROLE_ROOT && state.sp != ENTRY_CFA_OFFSET &&
 				   state.sp != DEPTH_UNKNOWN;
-		attempt->is_proven |= frame_state_is_unwound(&state) &&
-				      state.places[FOLLOWED_LR] != PLACE_LOST &&
-				      is_likely_start(flow, attempt->function);
+		attempt->has_balanced_return |= frame_state_is_unwound(&state) &&
+						state.places[FOLLOWED_LR] != PLACE_LOST &&
+						is_likely_start(flow, attempt->function);
 		attempt->returns = attempt->plausible = true;
 		return;
 	case FLOW_HALT:
@@ -221,11 +243,11 @@ static bool attempt_run(struct code_flow *flow, struct attempt *attempt, uint64_
 		/* The new thread is first seen inside the system call. */
 		if (state.role == ROLE_CLONING)
 			site->state.role = ROLE_CLONING;
-		attempt->is_proven |= frame_state_has_record(&state);
+		attempt->has_record |= frame_state_has_record(&state);
 		follow(flow, attempt, site->address, &instruction, state);
 	}
 	kept = !attempt->failed && (kind < START_GUESSED || attempt->plausible) &&
-	       (kind != START_IF_PROVEN || attempt->is_proven) &&
+	       (kind != START_IF_PROVEN || attempt->has_record || attempt->has_balanced_return) &&
 	       (kind != START_CASE || attempt->returns);
 	for (size_t i = 0; !kept && i < attempt->reached.count; i++) {
 		struct site *site = &flow->sites.items[attempt->reached.items[i]];
@@ -273,9 +295,37 @@ static void cases_explore(struct code_flow *flow, uint64_t function, struct fram
 	for (uint64_t address = function; next_orphan(flow, &address, UINT64_MAX, true, true);) {
 		struct attempt attempt = { .function = function };
 
-		if (!attempt_run(flow, &attempt, address, state, START_CASE))
+		/* A block that only traps lies between cases. Without starts, it may end them too.
+		 */
+		if (!attempt_run(flow, &attempt, address, state, START_CASE) &&
+		    (attempt.failed || !flow->scope.is_local))
 			return;
 	}
+}
+
+/*
+ * Where callees are not explored, a call that never returns seems to run on into the next function.
+ * So after a failure, the places after calls are tried as functions, and then this one again.
+ */
+static bool function_attempt(struct code_flow *flow, struct attempt *attempt,
+			     struct frame_state state, enum start_kind kind)
+{
+	bool kept, has_found = false;
+
+	flow->depth++;
+	kept = attempt_run(flow, attempt, attempt->function, state, kind);
+	flow->depth--;
+	if (!attempt->failed || !attempt->has_record || flow->is_probing)
+		return kept;
+	flow->is_probing = true;
+	for (size_t i = 0; i < MIN(attempt->after_call_count, MAX_AFTER_CALLS); i++) {
+		function_explore(flow, attempt->after_calls[i], START_IF_PROVEN);
+		has_found |= site_at(flow, attempt->after_calls[i])->is_start;
+	}
+	*attempt = (struct attempt){ .function = attempt->function, .failed = !has_found };
+	kept = has_found && function_attempt(flow, attempt, state, kind);
+	flow->is_probing = false;
+	return kept;
 }
 
 static enum verdict function_explore(struct code_flow *flow, uint64_t address, enum start_kind kind)
@@ -295,8 +345,8 @@ static enum verdict function_explore(struct code_flow *flow, uint64_t address, e
 	if (kind == START_ROOT)
 		state.role = ROLE_ROOT;
 
+	kept = function_attempt(flow, &attempt, state, kind);
 	flow->depth++;
-	kept = attempt_run(flow, &attempt, address, state, kind);
 	if (kept && attempt.has_switch)
 		cases_explore(flow, address, attempt.at_switch);
 	flow->depth--;
