@@ -133,13 +133,26 @@ static void reach(struct code_flow *flow, struct attempt *attempt, uint64_t addr
 	}
 }
 
+/* The function returns here, or jumps to the start of another. */
+static void exit_note(struct code_flow *flow, struct attempt *attempt,
+		      const struct frame_state *state)
+{
+	attempt->has_balanced_return |= frame_state_is_unwound(state) &&
+					state->places[FOLLOWED_LR] != PLACE_LOST &&
+					is_likely_start(flow, attempt->function);
+}
+
 static void jump(struct code_flow *flow, struct attempt *attempt, uint64_t target,
 		 const struct frame_state *state)
 {
+	const struct code_range *range = code_map_find(flow->map, target);
+
 	if (!is_elsewhere(flow, attempt, target)) {
 		reach(flow, attempt, target, state);
 		return;
 	}
+	if (range ? range->function == target : is_start(flow, target))
+		exit_note(flow, attempt, state);
 	attempt->plausible |= frame_state_is_unwound(state);
 	attempt->returns |= !frame_state_is_unwound(state) ||
 			    function_explore(flow, target, START_CERTAIN) != VERDICT_NEVER_RETURNS;
@@ -196,9 +209,7 @@ static void follow(struct code_flow *flow, struct attempt *attempt, uint64_t add
 	case FLOW_RETURN:
 		attempt->failed |= state.role != ROLE_ROOT && state.sp != ENTRY_CFA_OFFSET &&
 				   state.sp != DEPTH_UNKNOWN;
-		attempt->has_balanced_return |= frame_state_is_unwound(&state) &&
-						state.places[FOLLOWED_LR] != PLACE_LOST &&
-						is_likely_start(flow, attempt->function);
+		exit_note(flow, attempt, &state);
 		attempt->returns = attempt->plausible = true;
 		return;
 	case FLOW_HALT:
@@ -260,6 +271,14 @@ static bool attempt_run(struct code_flow *flow, struct attempt *attempt, uint64_
 	return kept;
 }
 
+/* The last byte of a padding of zeros would spell an instruction with the code after it. */
+static bool is_last_zero(const struct code_flow *flow, uint64_t address)
+{
+	struct cursor code = elf_memory_at(flow->file, address);
+
+	return (address + 1) % instruction_set.function_alignment == 0 && !cursor_u8(&code);
+}
+
 /*
  * Moves *@address to the next instruction before @end that nothing has reached and that nothing
  * runs on into. With @in_block, the instruction at *@address is known not to be such a one.
@@ -277,7 +296,8 @@ static bool next_orphan(struct code_flow *flow, uint64_t *address, uint64_t end,
 		if (site->attempt && site->length) {
 			*address += site->length;
 			in_block = false;
-		} else if (!decode(flow, *address, &instruction)) {
+		} else if ((!in_block && is_last_zero(flow, *address)) ||
+			   !decode(flow, *address, &instruction)) {
 			*address += instruction_set.alignment;
 		} else if (in_block || instruction.is_padding) {
 			*address += instruction.length;

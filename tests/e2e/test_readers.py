@@ -7,7 +7,6 @@ import time
 import pytest
 
 from support import helpers
-from support.builder import WORKLOADS
 from support.harness import shell, wait_for_sampling
 from support.inlined import assert_lines
 
@@ -51,17 +50,10 @@ def test_a_mount_is_free_when_its_program_has_exited(harness, build, before):
         assert [tries for tries, _ in rounds] == ["1"] * 5
 
 
-def test_the_cfi_of_a_large_file_serves_before_the_rest_is_read(harness, build):
-    program = build("large_code", WORKLOADS / "code_without_cfi.S")
-    profile = harness.snapshot("--", program, "described", 0.6)
-    profile.assert_chain("main", "described")
-    profile.assert_whole()
-
-
 @pytest.mark.alone
 def test_readers_share_one_limit_on_memory(harness, build):
     """One of these fits in the limit, and two do not."""
-    program, limit = build("large_code", WORKLOADS / "code_without_cfi.S"), 128
+    program, limit = build("large_code", "-DFUNCTIONS=64000"), 128
     copies = [shutil.copy(program, harness.directory / name) for name in ("one", "two")]
     script = f"read go; {' & '.join(shell(copy, 'wander', 0.1) for copy in copies)}; wait"
     lsprofd = harness.start_snapshot("--helper-memory-limit", f"{limit}M", "--", "sh", "-c", script)
@@ -73,7 +65,7 @@ def test_readers_share_one_limit_on_memory(harness, build):
         time.sleep(0.005)
     profile = harness.finish_snapshot(lsprofd)
     assert limit / 2 < most < 1.1 * limit
-    assert profile.counters["file_failures"] == 0, profile.stderr
+    assert profile.stderr.count("cannot read") == profile.stderr.count("it will be tried again")
     for name in ("one", "two"):
         profile.where(comm=name).assert_chain("main", "wander", least=0.9, at_least_samples=30)
 

@@ -71,7 +71,7 @@ def test_a_starved_daemon_whose_helpers_are_killed_recovers(harness):
 
 
 def test_a_table_whose_reader_is_killed_is_read_again(harness, build):
-    program = build("spin", WORKLOADS / "code_without_cfi.S")
+    program = build("spin", "-DFUNCTIONS=64000", WORKLOADS / "code_without_cfi.S")
     subject = harness.start("nice", "sh", "-c", f"read go; exec {program} 3600 0.3")
     service = Service(harness, "-p", subject.pid)
     print(file=subject.stdin, flush=True)
@@ -120,7 +120,7 @@ def test_a_window_that_is_due_goes_with_the_names_that_it_has(harness, build):
 
 
 def test_new_addresses_do_not_have_a_file_decoded_again(harness, build):
-    program = build("large_code", WORKLOADS / "code_without_cfi.S", "-s")
+    program = build("large_code", "-DFUNCTIONS=64000", "-s")
     service = Service(harness, "--interval", 0.5, "-p", harness.start(program, "wander", 3600).pid)
     wait_until(lambda: samples_since(service, 0).total >= 20 or time.sleep(0.2), 60)
     first = helpers.readers_seconds(service.pid)
@@ -151,7 +151,7 @@ def test_a_held_mmap_lock_costs_no_other_process_its_files(harness, build):
 
 
 def test_samples_that_wait_count_at_their_own_time_and_show_as_degraded(harness, build):
-    program = build("large_code", WORKLOADS / "code_without_cfi.S")
+    program = build("large_code", "-DFUNCTIONS=64000")
     subject = harness.start("sh", "-c", f"read go; {program} wander 0.4; echo; read go")
     service = Service(harness, "-p", subject.pid)
     print(file=subject.stdin, flush=True)

@@ -17,6 +17,8 @@ SOURCES = {
     "lifecycle": ["lifecycle.cc"],
     "allocations": ["allocations.cc"],
     "compat": ["compat.S"],
+    "large_code": ["large_code.c", "code_without_cfi.S"],
+    "hand_written": ["hand_written.c", "hand_written.S"],
     "library_user": ["library_user.cc"],
     "templates": ["templates.cc"],
     "generated": ["generated.c", "generated.S"],

@@ -110,7 +110,7 @@ TEST(expressions_become_rules)
 	cfa_check(rule_at(&writer, 59), RULE_CFA, ARCH_SP, 16);
 }
 
-TEST(code_without_cfi_needs_a_frame_pointer_and_a_balanced_stack)
+TEST(code_without_cfi_needs_a_balanced_stack)
 {
 	_cleanup_(elf_writer_deinit) struct elf_writer writer = {};
 #ifdef ARCH_X86_64
@@ -130,7 +130,7 @@ TEST(code_without_cfi_needs_a_frame_pointer_and_a_balanced_stack)
 	buffer_append(&writer.text, code, sizeof(code));
 	cfa_check(rule_at(&writer, 0), RULE_CFA, ARCH_SP, ENTRY_CFA_OFFSET);
 	cfa_check(rule_at(&writer, body), RULE_CFA, ARCH_FP, 16);
-	stop_check(rule_at(&writer, 64 + body), STOP_NONE);
+	cfa_check(rule_at(&writer, 64 + body), RULE_CFA, ARCH_SP, 16);
 	stop_check(rule_at(&writer, 128 + body), STOP_NONE);
 }
 
@@ -148,7 +148,7 @@ TEST(the_daemon_refuses_a_table_that_makes_no_sense)
 	rows[1].offset = 8;
 	rules[1] = RULE_STOPPING(STOP_COUNT);
 	assert_false(unwind_table_is_valid(&table));
-	rules[1] = RULE_STOPPING(STOP_NEED_TABLE);
+	rules[1] = RULE_STOPPING(STOP_BUSY);
 	assert_false(unwind_table_is_valid(&table));
 }
 
@@ -224,5 +224,5 @@ RUN_TESTS(T(the_index_gives_the_records_that_a_whole_read_does),
 	  T(rows_follow_the_program_in_either_section),
 	  T(a_broken_program_costs_only_the_rest_of_its_function),
 	  T(an_undefined_return_address_is_the_root), T(expressions_become_rules),
-	  T(code_without_cfi_needs_a_frame_pointer_and_a_balanced_stack),
+	  T(code_without_cfi_needs_a_balanced_stack),
 	  T(the_daemon_refuses_a_table_that_makes_no_sense))

@@ -8,11 +8,13 @@
 
 #define COUNT_DOWN 1: dec %rdi; jnz 1b
 
+/* It returns by a jump, so nothing proves where its return address is. */
 BEGIN(without_cfi)
 	push %rbx
 	COUNT_DOWN
 	pop %rbx
-	ret
+	pop %rcx
+	jmp *%rcx
 END(without_cfi)
 
 /* Its frame record makes it believed, and with it what it calls. */
@@ -105,7 +107,7 @@ BEGIN(without_cfi)
 	sub sp, sp, #16
 	COUNT_DOWN
 	add sp, sp, #16
-	ret
+	br x30
 END(without_cfi)
 
 BEGIN(calls_the_mover)

@@ -1,10 +1,10 @@
-/* 70,000 functions of 64 bytes with frame pointers, no CFI and no symbols. Each counts down. */
+/* FUNCTIONS functions of 64 bytes with frame pointers, no CFI and no symbols. Each counts down. */
 	.text
 	.balign 64
 	.globl bare_functions
 	.hidden bare_functions
 bare_functions:
-	.rept 70000
+	.rept FUNCTIONS
 #ifdef __x86_64__
 	push %rbp
 	mov %rsp, %rbp

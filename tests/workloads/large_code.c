@@ -1,7 +1,6 @@
-/* large_code MODE SECONDS: a program most of whose code has no CFI, as in a browser. */
+/* large_code MODE SECONDS: a program most of whose code has no CFI, as in a browser. It needs
+ * -DFUNCTIONS. */
 #include "burn.h"
-
-#define FUNCTIONS 70000
 
 extern char bare_functions[];
 
