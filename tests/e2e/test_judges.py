@@ -62,8 +62,7 @@ def test_true_callers_at_every_instruction(harness, build, toolchain):
 
 
 def test_true_callers_in_hand_written_kernels(harness, build):
-    static = ["-static"] * (platform.machine() == "x86_64")
-    totals, lines = step_through(harness, build("hand_written", *static))
+    totals, lines = step_through(harness, "--from-entry", build("hand_written"))
     assert totals["steps"] > 100 and totals["marked"] == 0, lines
 
 

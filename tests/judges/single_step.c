@@ -2,7 +2,8 @@
  * single_step PROGRAM [ARGUMENT...]: steps every thread of a program from its first instruction to
  * its last. The true callers come from watching calls, returns and signals happen; at each
  * instruction, the unwinder must give the same. Prints each address whose caller it misses, as
- * "marked" or "wrong", and then the totals.
+ * "marked" or "wrong", and then the totals. With --from-entry first, the dynamic loader's start-up,
+ * which is most of the steps, is not judged.
  */
 #include <sched.h>
 #include <signal.h>
@@ -12,6 +13,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/interner.h"
+#include "base/text.h"
 #include "tests/judges/tracee.h"
 
 #define LONGEST_INSTRUCTION 15
@@ -168,6 +170,7 @@ static void stop_handle(struct judge *judge, pid_t tid, int status)
 int main(int count, char **arguments)
 {
 	static struct judge judge;
+	bool skips_loader = count > 1 && text_equal(arguments[1], "--from-entry");
 	int status = 0, result = -1;
 	cpu_set_t one = {};
 	pid_t pid;
@@ -175,7 +178,8 @@ int main(int count, char **arguments)
 	/* On one CPU, a step takes no wake-up of another. */
 	CPU_SET(sched_getcpu(), &one);
 	sched_setaffinity(0, sizeof(one), &one);
-	pid = count > 1 ? fork() : -1;
+	arguments += skips_loader;
+	pid = count > 1 + skips_loader ? fork() : -1;
 	if (pid == 0) {
 		ptrace(PTRACE_TRACEME, 0, NULL, NULL);
 		execv(arguments[1], arguments + 1);
@@ -185,6 +189,8 @@ int main(int count, char **arguments)
 		return 2;
 	ptrace(PTRACE_SETOPTIONS, pid, NULL, PTRACE_O_TRACECLONE | PTRACE_O_EXITKILL);
 	tracee_init(&judge.tracee, pid);
+	if (skips_loader && !tracee_run_to_entry(&judge.tracee))
+		return 2;
 	judge.threads = HASHMAP_INIT(pid_t);
 	for (pid_t tid = pid; tid > 0; tid = waitpid(-1, &status, __WALL)) {
 		if (WIFSTOPPED(status))

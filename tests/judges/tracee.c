@@ -4,6 +4,7 @@
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <sys/user.h>
+#include <sys/wait.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -90,6 +91,24 @@ struct unwind_state tracee_state(pid_t tid)
 	memcpy(state.registers, r.regs, sizeof(r.regs));
 	return state;
 #endif
+}
+
+bool tracee_run_to_entry(const struct tracee *tracee)
+{
+	_cleanup_(freep) char *path = xasprintf("/proc/%d/auxv", tracee->pid);
+	_cleanup_(fclosep) FILE *file = fopen(path, "re");
+	/* hlt or udf, whose fault leaves the pc where it is. */
+	const uint64_t fault = ARCH_HAS_LINK_REGISTER ? 0 : 0xf4;
+	uint64_t pair[2] = {}, code;
+
+	while (file && pair[0] != AT_ENTRY)
+		if (fread(pair, sizeof(pair), 1, file) != 1)
+			return false;
+	code = tracee_word(tracee, pair[1]);
+	return pwrite(tracee->memory, &fault, sizeof(fault), (off_t)pair[1]) > 0 &&
+	       ptrace(PTRACE_CONT, tracee->pid, NULL, NULL) == 0 &&
+	       waitpid(tracee->pid, NULL, 0) > 0 && tracee_state(tracee->pid).pc == pair[1] &&
+	       pwrite(tracee->memory, &code, sizeof(code), (off_t)pair[1]) > 0;
 }
 
 bool tracee_finish_exclusive(const struct tracee *tracee, pid_t tid)

@@ -25,6 +25,9 @@ struct tracee {
 
 void tracee_init(struct tracee *tracee, pid_t pid);
 
+/* Lets a tracee that is stopped after exec run to its program's entry point. */
+bool tracee_run_to_entry(const struct tracee *tracee);
+
 /* The registers of a stopped thread. */
 struct unwind_state tracee_state(pid_t tid);
 
