@@ -127,6 +127,9 @@ static void reach(struct code_flow *flow, struct attempt *attempt, uint64_t addr
 		attempt->failed |=
 			frame_state_rule(&joined).base != frame_state_rule(&site->state).base;
 		attempt->returns = attempt->plausible = true;
+		attempt->has_balanced_return |= joined.sp != DEPTH_UNKNOWN &&
+						joined.places[FOLLOWED_LR] != PLACE_LOST &&
+						is_likely_start(flow, attempt->function);
 	} else if (frame_states_differ(&joined, &site->state)) {
 		site->state = joined;
 		vector_push(&attempt->queue, number);
@@ -439,13 +442,15 @@ static int site_compare(const void *a, const void *b)
 }
 
 /*
- * The code has moved its return address. If its runtime keeps frame pointers, those lead to the
- * caller.
+ * The code has moved its return address, or lost track of its stack. If its runtime keeps frame
+ * pointers, those lead to the caller.
  */
 static bool is_left_to_frame_pointer(const struct frame_state *state)
 {
-	return state->role != ROLE_ROOT && state->places[FOLLOWED_LR] == PLACE_LOST &&
-	       frame_state_has_link(state);
+	if (state->role == ROLE_ROOT)
+		return false;
+	return state->places[FOLLOWED_LR] == PLACE_LOST ? frame_state_has_link(state) :
+							  frame_state_rule(state).kind == RULE_STOP;
 }
 
 size_t code_flow_finish(struct code_flow *flow, struct code_layer *layer)

@@ -7,6 +7,7 @@ struct frame_state frame_state_at_entry(void)
 	return (struct frame_state){ .sp = ENTRY_CFA_OFFSET,
 				     .fp = DEPTH_UNKNOWN,
 				     .copy.slot = DEPTH_UNKNOWN,
+				     .may_have_saved_others = ARCH_HAS_LINK_REGISTER,
 				     .places[FOLLOWED_LR] = ARCH_HAS_LINK_REGISTER ?
 								    PLACE_SAME :
 								    ENTRY_RETURN_ADDRESS };
@@ -58,7 +59,8 @@ static void copy_step(struct frame_state *state, const struct frame_state *befor
 	else if (instruction->sp.base && copy->slot != DEPTH_UNKNOWN)
 		copy->slot -= (int32_t)instruction->sp.offset;
 	copy->holder &= ~instruction->overwritten;
-	if (instruction_calls(instruction))
+	/* A helper in the same file of assembly may keep any register for its caller. */
+	if (instruction->flow == FLOW_CALL_INDIRECT)
 		copy->holder &= REGISTER_BIT(ARCH_AUX);
 }
 
@@ -83,6 +85,9 @@ void frame_state_step(struct frame_state *state, const struct instruction *instr
 	if (instruction->written[FOLLOWED_FP])
 		state->fp = depth_of(&before, instruction->fp);
 	copy_step(state, &before, instruction);
+	state->may_have_saved_others |=
+		instruction->stores &&
+		instruction->moved_from & ~(REGISTER_BIT(ARCH_FP) | REGISTER_BIT(ARCH_AUX));
 	/* Once a call's return address is popped, anything may be pushed in its place. */
 	if (!ARCH_HAS_LINK_REGISTER && state->sp != DEPTH_UNKNOWN && state->sp < ENTRY_CFA_OFFSET)
 		state->places[FOLLOWED_LR] = PLACE_LOST;
@@ -108,6 +113,7 @@ bool frame_state_join(struct frame_state *state, const struct frame_state *other
 		state->sp = DEPTH_UNKNOWN;
 	if (state->fp != other->fp)
 		state->fp = DEPTH_UNKNOWN;
+	state->may_have_saved_others |= other->may_have_saved_others;
 	if (state->copy.depth != other->copy.depth || state->copy.holder != other->copy.holder)
 		state->copy.holder = 0;
 	if (state->copy.depth != other->copy.depth || state->copy.slot != other->copy.slot)
@@ -121,6 +127,7 @@ bool frame_state_join(struct frame_state *state, const struct frame_state *other
 bool frame_states_differ(const struct frame_state *a, const struct frame_state *b)
 {
 	return a->sp != b->sp || a->fp != b->fp ||
+	       a->may_have_saved_others != b->may_have_saved_others ||
 	       memcmp(&a->copy, &b->copy, sizeof(a->copy)) != 0 ||
 	       memcmp(a->places, b->places, sizeof(a->places)) != 0;
 }
@@ -168,7 +175,8 @@ struct unwind_rule frame_state_rule(const struct frame_state *state)
 	struct unwind_rule rule = {
 		.kind = RULE_CFA,
 		.base = by_fp ? ARCH_FP : ARCH_SP,
-		.flags = state->role == ROLE_CLONING ? RULE_AFTER_CLONE : 0,
+		.flags = (state->role == ROLE_CLONING ? RULE_AFTER_CLONE : 0) |
+			 (state->may_have_saved_others ? 0 : RULE_KEEPS_REGISTERS),
 		.offset = by_fp ? state->fp : state->sp,
 		.return_address = state->places[FOLLOWED_LR],
 		.fp = state->places[FOLLOWED_FP],

@@ -26,6 +26,7 @@ struct frame_state {
 	int16_t places[FOLLOWED_COUNT];
 	int16_t syscall; /* the last constant put where a system call takes its number */
 	enum frame_role role;
+	bool may_have_saved_others; /* than the registers that are followed */
 };
 
 struct frame_state frame_state_at_entry(void);

@@ -123,6 +123,8 @@ static void decode_effect(const ZydisDecodedInstruction *decoded,
 	case ZYDIS_MNEMONIC_PUSHFQ:
 		ret->sp = (struct operand){ BASE_SP, -(decoded->operand_width / 8) };
 		transfer(ret->stored, first, ret->sp);
+		ret->moved_from = bit_of(first);
+		ret->stores = ret->moved_from != 0;
 		break;
 	case ZYDIS_MNEMONIC_POP:
 	case ZYDIS_MNEMONIC_POPFQ:

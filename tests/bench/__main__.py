@@ -9,7 +9,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import compare, interpreters, kinds, latency, naming, reports, sampling, scale, slowdown
+from bench import (
+    compare,
+    interpreters,
+    kinds,
+    large,
+    latency,
+    naming,
+    reports,
+    sampling,
+    scale,
+    slowdown,
+)
 from support.builder import Builder
 from support.harness import OWN_NAMESPACE, Harness
 
@@ -20,6 +31,8 @@ BENCHMARKS = {
     "warm": compare.warm,
     "kernel": compare.kernel_time,
     "latency": latency.latency,
+    "build": large.build_cost,
+    "chromium": large.chromium,
     "scale": scale.scale,
     "limits": scale.limits,
     "throughput": scale.throughput,
@@ -36,7 +49,7 @@ BENCHMARKS = {
 
 # These sample a whole "host": a namespace, from which only their own servers can be reached. The
 # others stay outside, where offcputime takes a pid for what it is.
-CONFINED = {"compare", "slowdown", "warm", "kernel", "scale", "limits", "throughput"}
+CONFINED = {"compare", "slowdown", "warm", "kernel", "scale", "limits", "throughput", "chromium"}
 
 # The peers want tracefs in both of its places.
 CONFINE = """

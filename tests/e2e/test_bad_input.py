@@ -226,7 +226,7 @@ def test_code_in_a_file_that_is_no_elf_is_reported_once(harness, build):
 
 
 def test_a_reader_that_runs_out_of_memory_costs_one_file(harness, build):
-    script = f"clang -O2 -include regex -xc++ -fsyntax-only /dev/null; {build('spin')} 0.3"
+    script = f"{build('large_code', '-DFUNCTIONS=64000')} wander 0.03; {build('spin')} 0.3"
     profile = harness.snapshot("--helper-memory-limit", "16M", "--", "sh", "-c", script)
     assert "too large for --helper-memory-limit" in profile.stderr
     profile.assert_chain("main", "a", "b", "c")

@@ -87,7 +87,9 @@ def test_without_a_cache_nothing_is_written(harness, large):
 @pytest.mark.alone
 def test_a_first_run_of_rustc(harness):
     """Its two libraries have 200 MB, and one of its frames takes half a megabyte."""
-    rustc = subprocess.check_output(["rustc", "--print", "sysroot"], text=True).strip() + "/bin/rustc"
+    rustc = (
+        subprocess.check_output(["rustc", "--print", "sysroot"], text=True).strip() + "/bin/rustc"
+    )
     script = f"for i in 1 2 3; do {rustc} -O {WORKLOADS}/words.rs; done"
     profile = harness.snapshot("--", "sh", "-ec", script).where(comm="rustc")
     profile.where(lambda sample: sample.user).assert_claim(lambda s: s.is_whole, 0.99, 200)

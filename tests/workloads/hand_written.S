@@ -50,10 +50,25 @@
 	mov 0x100(%rsp), %rsp
 	pop %rbx
 	ret
+
+	/* As in x264, whose helpers leave alone what their callers need. */
+	kernel kernel_with_helper
+	mov %rsp, %rcx
+	and $-32, %rsp
+	sub $0x60, %rsp
+	call kernel_plain
+	mov %rcx, %rsp
+2:	ret
+
+	kernel kernel_with_shared_end
+	dec %rdi
+	jmp 2b
 #else
 	kernel kernel_plain
 	kernel kernel_in_register
 	kernel kernel_in_slot
+	kernel kernel_with_helper
+	kernel kernel_with_shared_end
 	sub sp, sp, #32
 	stp x19, x20, [sp]
 	mov x19, x0

@@ -5,12 +5,16 @@
 void kernel_plain(long count);
 void kernel_in_register(long count);
 void kernel_in_slot(long count);
+void kernel_with_helper(long count);
+void kernel_with_shared_end(long count);
 
 FRAME void kernels_run(void)
 {
 	kernel_plain(3);
 	kernel_in_register(3);
 	kernel_in_slot(3);
+	kernel_with_helper(3);
+	kernel_with_shared_end(3);
 	KEEP_FRAME();
 }
 
