@@ -69,7 +69,7 @@ static void symbol_note(const struct elf_symbol *symbol, void *context)
 	if (symbol->is_function && (!filler->wanted.count ||
 				    ranges_overlap(&filler->wanted, range_of_one(symbol->address))))
 		vector_push(&filler->symbols, symbol->address);
-	filler->is_loader |= text_equal(symbol->name, "_dl_debug_state");
+	filler->is_loader |= !filler->wanted.count && text_equal(symbol->name, "_dl_debug_state");
 }
 
 /* The symbols are sorted first, since a search in a large map misses the cache at every step. */
