@@ -187,9 +187,10 @@ enum sample_flag {
 	SAMPLE_KERNEL_THREAD = 1 << 1,
 	SAMPLE_IN_EXEC = 1 << 2, /* the identity may be that of the old program or the new one */
 	SAMPLE_COMPAT = 1 << 3,
-	SAMPLE_CHOSEN = 1 << 4,	   /* by one of the bitmaps */
-	SAMPLE_UNTRACKED = 1 << 5, /* its allocation has no entry */
-	SAMPLE_URGENT = 1 << 6,	   /* its stack copy has woken the daemon */
+	SAMPLE_CHOSEN = 1 << 4,	      /* by one of the bitmaps */
+	SAMPLE_UNTRACKED = 1 << 5,    /* its allocation has no entry */
+	SAMPLE_URGENT = 1 << 6,	      /* its stack copy has woken the daemon */
+	SAMPLE_PLANTED_ROOT = 1 << 7, /* its last frame is a fiber's planted return address */
 };
 
 /* Followed by the kernel frames and then the user frames, each from the leaf. */
@@ -222,12 +223,6 @@ struct sample_record {
 	uint16_t stop;
 };
 
-/* The state from which the daemon resumes a walk. state.pc is not among the sample's frames yet. */
-struct registers_record {
-	struct record_header header;
-	struct unwind_state state;
-};
-
 /* Where a thread's stacks are. */
 struct stack_place {
 	uint64_t sp;
@@ -237,6 +232,13 @@ struct stack_place {
 	uint64_t signal_stack;
 	uint64_t signal_size;
 	uint64_t thread_pointer;
+};
+
+/* The state from which the daemon resumes a walk. state.pc is not among the sample's frames yet. */
+struct registers_record {
+	struct record_header header;
+	struct unwind_state state;
+	struct stack_place place;
 };
 
 /* A thread in the middle of a wait. Its sample follows, with no user frames if it has a stack. */

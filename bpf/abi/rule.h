@@ -32,6 +32,10 @@ enum rule_flag {
 	RULE_AFTER_CLONE = 1 << 1,
 	/* Go's runtime faked the call, so the return address is where the caller was stopped. */
 	RULE_INJECTED = 1 << 2,
+	/* No call ends here, so a return address that leads here was planted, or is damage. */
+	RULE_NO_CALL = 1 << 3,
+	/* With RULE_NO_CALL: the code that follows exists only for a fiber to return to. */
+	RULE_BEFORE_FIBER_EXIT = 1 << 4,
 };
 
 /* Where a register of the caller is: an enum place in the low 3 bits, and a signed number above. */
@@ -71,6 +75,14 @@ INLINE int rule_is_unread(const struct unwind_rule *rule)
 	return rule->kind == RULE_STOP && rule->offset == STOP_NEED_TABLE;
 }
 
+/* A return address that no call has left, in a frame that is otherwise sound. */
+enum dead_end {
+	DEAD_END_NONE,
+	DEAD_END_PLACEHOLDER, /* zero or poison */
+	DEAD_END_PLANTED,     /* it leads to a RULE_NO_CALL, where the walk now stands */
+	DEAD_END_FIBER_EXIT,  /* the same, with RULE_BEFORE_FIBER_EXIT */
+};
+
 /* A walk in progress. */
 struct unwind_state {
 	uint64_t registers[ARCH_REGISTERS];
@@ -92,6 +104,8 @@ struct unwind_state {
 	uint8_t keeps_records;
 	/* How many words and instructions have been examined for frames without rules. */
 	uint32_t effort;
+	/* The enum dead_end of a step that has given STOP_BAD_FRAME; see bpf/unwind/fiber.h. */
+	uint32_t dead_end;
 	/* The system stack's frame of the last callback into Go that the walk has passed, or 0. */
 	uint64_t go_callback;
 };
@@ -103,7 +117,7 @@ struct unwind_state {
 INLINE void unwind_begin(struct unwind_state *state)
 {
 	state->known = ALL_REGISTERS;
-	state->saved = state->switches = state->effort = 0;
+	state->saved = state->switches = state->effort = state->dead_end = 0;
 	state->sp_inexact = state->may_have_adapted = false;
 	state->is_in_call = state->keeps_records = false;
 	state->go_callback = 0;

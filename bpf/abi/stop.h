@@ -32,7 +32,7 @@
 enum stop {
 	STOP_NONE,	    /* the walk goes on */
 	STOP_NEED_TABLE,    /* it can resume once an unwind table is loaded */
-	STOP_WHOLE,	    /* it reached the place where the thread began */
+	STOP_WHOLE,	    /* it reached the place where the thread or fiber began */
 	STOP_NO_USER_STACK, /* a kernel thread, or a task inside exec or exit */
 	TRUNCATION_REASONS(STOP_ENUMERATOR) STOP_COUNT,
 };

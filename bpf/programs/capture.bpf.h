@@ -4,6 +4,7 @@
 #include "bpf/programs/copy.bpf.h"
 #include "bpf/programs/runtimes.bpf.h"
 #include "bpf/programs/select.bpf.h"
+#include "bpf/unwind/fiber.h"
 
 /* When any CPU last sent a stack copy. A lost update costs one wake-up. */
 uint64_t last_copy_time;
@@ -74,6 +75,17 @@ INLINE enum stop walk_published(struct scratch *scratch, const struct process_en
 	scratch->depth = sample->kernel_depth;
 	sample->generation = 0;
 	return STOP_NEED_TABLE;
+}
+
+/* For a walk that has given STOP_BAD_FRAME. Returns an enum stop. */
+GLOBAL int walk_end_judge(uint32_t slot)
+{
+	struct scratch *scratch = array_get(&scratches, slot);
+
+	if (!scratch)
+		return STOP_BAD_FRAME;
+	stack_place_find(&scratch->walk.place, scratch, (void *)bpf_get_current_task());
+	return fiber_end_judge(slot, &scratch->walk.state, &scratch->walk.place, &scratch->sample);
 }
 
 /* Returns whether the daemon may want the task's sample. Set its time first. */
@@ -156,6 +168,8 @@ INLINE enum stop user_stack_walk(struct scratch *scratch)
 	scratch->stack_buffer_size = 0;
 	scratch->first_stack_pointer = scratch->walk.state.registers[ARCH_SP];
 	stop = walk_published(scratch, entry);
+	if (stop == STOP_BAD_FRAME)
+		stop = walk_end_judge(scratch->slot);
 	/*
 	 * The daemon publishes a process's interpreter only once a stack has led into it, so guess
 	 * until then.

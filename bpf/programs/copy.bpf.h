@@ -67,10 +67,10 @@ GLOBAL int copy_stack(uint32_t slot)
 		if (scratch->walk.state.saved >> number & 1)
 			walk_load_register(slot, number);
 	frame_record_users_sync(slot);
+	stack_place_find(&scratch->walk.place, scratch, (void *)bpf_get_current_task());
 	if (!ring_send(scratch, &scratch->walk.header, RECORD_REGISTERS, sizeof(scratch->walk)))
 		return STOP_BUSY;
-	stack_place_find(&scratch->place, scratch, (void *)bpf_get_current_task());
-	return copy_stacks(slot, &scratch->place) && copy_code(slot, scratch->walk.state.pc) ?
+	return copy_stacks(slot, &scratch->walk.place) && copy_code(slot, scratch->walk.state.pc) ?
 		       STOP_NEED_TABLE :
 		       STOP_BUSY;
 }

@@ -63,7 +63,6 @@ struct scratch {
 	struct heap_notice notice;
 
 	struct registers_record walk;
-	struct stack_place place;
 	struct label_source label_source;
 	uint32_t slot;
 	uint32_t regions;

@@ -7,11 +7,8 @@
  */
 #pragma once
 
-#include "bpf/abi/abi.h"
 #include "bpf/unwind/go.h"
-
-/* A thread's stack is taken to be at most this long. */
-#define MAX_STACK_SIZE (64UL << 20)
+#include "bpf/unwind/thread_stack.h"
 
 /* How much is copied of a stack whose end is unknown, such as a coroutine's. */
 #define UNKNOWN_STACK_SIZE (8UL * STACK_CHUNK_SIZE)
@@ -76,19 +73,6 @@ WALKER int copy_goroutine(walk_handle handle, uint64_t g, uint64_t sp)
 	return true;
 }
 
-INLINE bool stack_holds(uint64_t top, uint64_t sp)
-{
-	return top - sp < MAX_STACK_SIZE;
-}
-
-/* The end of the thread's own stack, if that holds @sp. */
-INLINE uint64_t stack_top(const struct stack_place *place, uint64_t sp)
-{
-	/* glibc and musl put a thread's control block just above its stack. */
-	return place->is_main || stack_holds(place->main_top, sp) ? place->main_top :
-								    place->thread_pointer;
-}
-
 /* A goroutine that C has called has its callers on the system stack, above where Go left that. */
 INLINE bool copy_go_system_stack(walk_handle handle, const struct stack_place *place)
 {
@@ -104,6 +88,15 @@ INLINE bool copy_go_system_stack(walk_handle handle, const struct stack_place *p
 		return true;
 	return copy_range(handle, g0, g0 + GO_HEAD_SIZE, 2) &&
 	       copy_range(handle, sp - ARCH_RED_ZONE, top, MAX_STACK_CHUNKS / 2);
+}
+
+/* bpf/unwind/fiber.h needs the bounds of the thread's stack, for a frame that may lie in it. */
+INLINE bool copy_control_block(walk_handle handle, const struct stack_place *place)
+{
+	uint64_t start = control_block_start(place->thread_pointer);
+
+	return !stack_holds(place->thread_pointer, place->sp) ||
+	       copy_range(handle, start, start + CONTROL_BLOCK_SIZE + 8, 2);
 }
 
 /* Returns whether there was room. */
@@ -128,6 +121,6 @@ INLINE bool copy_stacks(walk_handle handle, const struct stack_place *place)
 	if (sent && is_long)
 		sent = copy_range(handle, top - ROOT_CHUNKS * STACK_CHUNK_SIZE, top,
 				  ROOT_CHUNKS + 1);
-	return sent && copy_goroutine(handle, place->go_g, sp) &&
-	       copy_go_system_stack(handle, place);
+	return sent && copy_control_block(handle, place) &&
+	       copy_goroutine(handle, place->go_g, sp) && copy_go_system_stack(handle, place);
 }

@@ -15,6 +15,9 @@
 /* Nothing is mapped below this, so a lower return address is a small number and not a caller. */
 #define UNWIND_LOWEST_CODE 4096
 
+/* The stack pointer at a call is a multiple of this, by both architectures' ABIs. */
+#define UNWIND_CALL_ALIGNMENT 16
+
 INLINE enum stop unwind_register(struct unwind_env *env, struct unwind_state *state,
 				 uint64_t number, uint64_t *ret)
 {
@@ -132,6 +135,38 @@ INLINE enum stop unwind_return(struct unwind_state *state, uint64_t return_addre
 	return STOP_NONE;
 }
 
+/* What libraries put in the place of a return address that must never be used. */
+INLINE bool address_is_placeholder(uint64_t address)
+{
+	return address + 1 <= 1 || address >> 48 == 0xdead || address == 0xdeadbeef;
+}
+
+/* unwind_return() for a step by @rule. */
+INLINE enum stop unwind_return_by_rule(struct unwind_state *state, const struct unwind_rule *rule,
+				       uint64_t return_address, uint64_t cfa, uint32_t kept)
+{
+	if (!address_is_placeholder(return_address))
+		return unwind_return(state, return_address, cfa,
+				     kept | -(uint32_t)(rule->flags & RULE_KEEPS_REGISTERS));
+	/*
+	 * Assembly whose CFI ignores its pushes seems to be a leaf without a frame, or to have been
+	 * called with a misaligned stack. Go, which saves no registers, marks its own roots.
+	 */
+	if (cfa % UNWIND_CALL_ALIGNMENT == 0 && rule->aux != PLACE_LOST &&
+	    cfa > state->registers[ARCH_SP] + 8)
+		state->dead_end = DEAD_END_PLACEHOLDER;
+	return STOP_BAD_FRAME;
+}
+
+/* The walk has come to a RULE_NO_CALL by a return address. */
+INLINE enum stop unwind_planted(struct unwind_state *state, const struct unwind_rule *rule)
+{
+	if (state->registers[ARCH_SP] % UNWIND_CALL_ALIGNMENT == 0 && !state->may_have_adapted)
+		state->dead_end = rule->flags & RULE_BEFORE_FIBER_EXIT ? DEAD_END_FIBER_EXIT :
+									 DEAD_END_PLANTED;
+	return STOP_BAD_FRAME;
+}
+
 INLINE enum stop unwind_from_cfa(struct unwind_env *env, struct unwind_state *state,
 				 const struct unwind_rule *rule, uint64_t cfa)
 {
@@ -145,8 +180,7 @@ INLINE enum stop unwind_from_cfa(struct unwind_env *env, struct unwind_state *st
 	if (!stop && caller.saved)
 		stop = unwind_read(env, caller.content, &return_address);
 	if (!stop)
-		stop = unwind_return(state, return_address, cfa,
-				     -(uint32_t)(rule->flags & RULE_KEEPS_REGISTERS));
+		stop = unwind_return_by_rule(state, rule, return_address, cfa, 0);
 	if (stop)
 		return stop;
 	unwind_assign(state, ARCH_FP, fp);
@@ -222,6 +256,8 @@ INLINE enum stop unwind_step_any(struct unwind_env *env, struct unwind_state *st
 	uint64_t cfa = 0, result = 1;
 	enum stop stop;
 
+	if (rule->flags & RULE_NO_CALL && state->is_in_call)
+		return unwind_planted(state, rule);
 	if (rule->flags & RULE_AFTER_CLONE && !unwind_register(env, state, ARCH_RESULT, &result) &&
 	    !result)
 		return STOP_WHOLE;
@@ -281,8 +317,7 @@ INLINE enum stop unwind_step_plain(struct unwind_env *env, struct unwind_state *
 	if (!stop)
 		stop = unwind_read(env, cfa + PLACE_BYTES(rule->return_address), &return_address);
 	if (!stop)
-		stop = unwind_return(state, return_address, cfa,
-				     followed | -(uint32_t)(rule->flags & RULE_KEEPS_REGISTERS));
+		stop = unwind_return_by_rule(state, rule, return_address, cfa, followed);
 	if (stop)
 		return stop;
 	if (PLACE_KIND(rule->fp))

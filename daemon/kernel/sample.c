@@ -24,6 +24,12 @@ size_t sample_memory(const struct sample *sample)
 	       sample->stack_pointers.capacity * sizeof(uint32_t);
 }
 
+static void registers_add(struct sample *sample, const struct registers_record *record)
+{
+	sample->state = record->state;
+	sample->place = record->place;
+}
+
 static void chunk_add(struct sample *sample, const struct chunk_record *record, size_t size)
 {
 	stack_copy_add(&sample->copy, record->address, record->bytes,
@@ -66,7 +72,7 @@ void sample_add_part(struct sample *sample, const struct record_header *header, 
 	const void *record = header;
 
 	if (header->type == RECORD_REGISTERS)
-		sample->state = ((const struct registers_record *)record)->state;
+		registers_add(sample, record);
 	else if (header->type == RECORD_CHUNK)
 		chunk_add(sample, record, size);
 	else if (header->type == RECORD_INTERPRETED)

@@ -16,6 +16,7 @@ struct sample {
 
 	/* While record.stop is STOP_NEED_TABLE: the state to resume from, and the stack copy. */
 	struct unwind_state state;
+	struct stack_place place;
 	struct stack_copy copy;
 
 	struct buffer labels; /* a struct found_labels up to its last label, or empty */
@@ -28,7 +29,6 @@ struct sample {
 	bool is_sleeper;
 	uint64_t task;
 	uint64_t since;
-	struct stack_place place;
 };
 
 /*

@@ -67,10 +67,24 @@ static void weight_add(const struct finisher *finisher, const struct pending_sam
 			    .thread_labels = &(struct thread_labels){} });
 }
 
+/* The frame has had to pass the checks of its mapping, whose rule has ended the walk. */
+static void planted_root_drop(struct pending_sample *pending)
+{
+	struct sample *sample = pending->sample;
+
+	if (!(sample->record.flags & SAMPLE_PLANTED_ROOT) || sample->record.stop != STOP_WHOLE ||
+	    !pending->mappings.count)
+		return;
+	sample->frames.count--;
+	pending->mappings.count--;
+	sample->stack_pointers.count = MIN(sample->stack_pointers.count, pending->mappings.count);
+}
+
 void aggregate(const struct finisher *finisher, struct pending_sample *pending)
 {
 	if (pending->verdict == VERDICT_UNWANTED)
 		return;
+	planted_root_drop(pending);
 	if (pending->verdict == VERDICT_WANTED)
 		interpreted_learn(finisher, pending);
 	if (finisher->hooks->weigh && !finisher->hooks->weigh(finisher->kind_state, pending))

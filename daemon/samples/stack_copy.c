@@ -51,6 +51,7 @@ static struct code_scan *code_scan_of(walk_handle env)
 	return &env->scan;
 }
 
+#include "bpf/unwind/fiber.h"
 #include "bpf/unwind/generated.h"
 
 static bool spans_have_hotspot(const struct span_vector *spans)
@@ -105,8 +106,12 @@ enum stop stack_copy_step(struct sample *sample, const struct space *space,
 	/* The scan sets up its own memory, and few frames need it. */
 	env.sample = sample;
 	env.space = space;
-	if (rule->kind != RULE_FRAME_POINTER)
-		return unwind_step(&env, &sample->state, rule);
+	if (rule->kind != RULE_FRAME_POINTER) {
+		stop = unwind_step(&env, &sample->state, rule);
+		return stop == STOP_BAD_FRAME ? fiber_end_judge(&env, &sample->state,
+								&sample->place, &sample->record) :
+						stop;
+	}
 	sample->state.keeps_records |= space->origin->keeps_records;
 	stop = unwind_generated(&env, &env, rule);
 	space->origin->keeps_records = sample->state.keeps_records;

@@ -1,6 +1,7 @@
 #include "symbolize/unwind/corrections.h"
 
 #include "base/cleanup.h"
+#include "base/text.h"
 #include "symbolize/unwind/coarse_cfi.h"
 #include "symbolize/unwind/instruction.h"
 
@@ -8,6 +9,10 @@
 #define PLT_FRAME_SIZE 16
 #define MAX_LANDING_FUNCTION_SIZE 4096
 #define MAX_LANDING_INSTRUCTIONS 64
+
+/* greenlet::UserGreenlet::inner_bootstrap, in a module that has well under this much code. */
+#define GREENLET_START "_ZN8greenlet12UserGreenlet15inner_bootstrapE"
+#define MAX_GREENLET_CODE (256 * KIB)
 
 struct corrector {
 	struct code_map *map;
@@ -163,6 +168,30 @@ static void lazy_bindings_fix(struct corrector *corrector)
 	code_map_merge(corrector->map, &corrector->layer, LAYER_ABOVE);
 }
 
+/*
+ * Greenlets take turns on their thread's stack. Above a greenlet's first function lie the frames
+ * of whichever ran there last, and only the function's name tells where that begins.
+ */
+static void greenlet_start_mark(const struct elf_symbol *symbol, void *context)
+{
+	struct corrector *corrector = context;
+
+	if (!symbol->is_function || corrector->layer.count ||
+	    !text_after(symbol->name, GREENLET_START) || strstr(symbol->name, ".cold"))
+		return;
+	add(corrector, symbol->address, function_end(corrector->map, symbol->address),
+	    symbol->address, RULE_STOPPING(STOP_WHOLE));
+}
+
+static void greenlet_fix(struct corrector *corrector)
+{
+	const struct elf_file *file = corrector->file;
+
+	if (file->code.count == 1 && file->code.items[0].p_filesz < MAX_GREENLET_CODE)
+		elf_symbols_visit(file, file, greenlet_start_mark, corrector);
+	code_map_merge(corrector->map, &corrector->layer, LAYER_ABOVE);
+}
+
 void corrections_apply(struct code_map *map, const struct elf_file *file, uint64_t entry)
 {
 	struct corrector corrector = { .map = map, .file = file };
@@ -181,6 +210,8 @@ void corrections_apply(struct code_map *map, const struct elf_file *file, uint64
 	vector_foreach(function, &map->landing_functions)
 		landing_mark(&corrector, *function);
 	code_map_merge(map, &corrector.layer, LAYER_ABOVE);
+
+	greenlet_fix(&corrector);
 
 	/* Nothing called the entry point, whatever its CFI says. */
 	if (entry)

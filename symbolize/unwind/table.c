@@ -6,6 +6,7 @@
 #include "symbolize/unwind/cfi_rules.h"
 #include "symbolize/unwind/gaps.h"
 #include "symbolize/unwind/go_rules.h"
+#include "symbolize/unwind/planted_returns.h"
 
 /* The CFI of a block takes far less time to read than a reader takes to start. */
 #define BLOCK_SIZE (32 * KIB)
@@ -69,6 +70,10 @@ static void segment_rows_add(const struct code_map *map, const struct code_segme
 		uint64_t start = MAX(range->start, segment->address), end = MIN(range->end, limit);
 		const struct unwind_rule *rule = code_map_rule(map, range);
 
+		row_add(table, start - bias, range->rule);
+		row_add(table, end - bias, missing);
+		if (rule_stops(rule, STOP_NONE))
+			continue;
 		/* Less than this is the padding between two functions. */
 		if (start - last_end >= 64 && last_end != segment->address)
 			facts->uncovered += start - last_end;
@@ -76,8 +81,6 @@ static void segment_rows_add(const struct code_map *map, const struct code_segme
 			facts->unsupported += end - start;
 		else
 			facts->covered[range->source] += end - start;
-		row_add(table, start - bias, range->rule);
-		row_add(table, end - bias, missing);
 		last_end = end;
 	}
 	row_add(table, limit - bias, 0);
@@ -128,6 +131,7 @@ void unwind_table_build(struct elf_file *file, struct file_facts *facts, struct 
 	if (elf_is_native(file)) {
 		code_map_add_records(&map, file);
 		gaps_fill(&map, file);
+		planted_returns_mark(&map, file, true);
 	}
 	rows_make(&map, 0, facts, table);
 	functions_list(&map, file, &table->functions);
@@ -165,6 +169,7 @@ void unwind_table_build_part(struct elf_file *file, const struct file_facts *fac
 		ranges_add(&blocks, range_of_one(file->header.e_entry));
 		records_add(&map, file, &blocks);
 		gaps_fill_near(&map, file, addresses);
+		planted_returns_mark(&map, file, false);
 		neighbours_drop(&map, &blocks);
 	}
 	rows_make(&map, unread, &counted, table);

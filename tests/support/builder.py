@@ -19,6 +19,7 @@ SOURCES = {
     "compat": ["compat.S"],
     "large_code": ["large_code.c", "code_without_cfi.S"],
     "hand_written": ["hand_written.c", "hand_written.S"],
+    "fibers": ["fibers.c", "fibers.S"],
     "library_user": ["library_user.cc"],
     "templates": ["templates.cc"],
     "generated": ["generated.c", "generated.S"],

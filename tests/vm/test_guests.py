@@ -6,6 +6,7 @@ import re
 import pytest
 from guest import NATIVE, Guest
 
+from support.fibers import assert_fibers
 from support.inlined import assert_lines
 from support.interpreters import Backtraces, names
 from support.kinds import assert_heap, assert_request_shares, seconds, told
@@ -98,7 +99,12 @@ def test_hard_places(stacks):
     deep.assert_chain(
         "main", "recursion", *["descend"] * 3000, "leaf", least=0.9, at_least_samples=30
     )
-    stacks.where(lambda s: s.labels["pid"] != s.labels["tid"]).assert_whole(0.98, 10)
+    stacks.where(lambda s: s.labels["pid"] != s.labels["tid"], comm="stacks").assert_whole(0.98, 10)
+
+
+@staged("stacks")
+def test_fibers(stacks):
+    assert_fibers(stacks, at_least_samples=3)
 
 
 @staged("stacks")
