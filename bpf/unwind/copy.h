@@ -23,6 +23,10 @@
 #define LEAF_CHUNKS 40U
 #define ROOT_CHUNKS 16UL
 
+/* How far from the thread pointer Go's thread-local is looked for, and how much in one read. */
+#define GO_LOCALS_SIZE 320
+#define GO_LOCALS_STEP 32
+
 /* Sends up to @limit chunks between two addresses. Returns whether the ring had room. */
 WALKER int copy_range(walk_handle handle, uint64_t address, uint64_t end, uint32_t limit)
 {
@@ -44,6 +48,36 @@ WALKER int copy_range(walk_handle handle, uint64_t address, uint64_t end, uint32
 		address = (address | (STACK_CHUNK_SIZE - 1)) + 1;
 	}
 	return true;
+}
+
+/* Returns the place of a g among the words from @address, counted from 1; or 0. */
+WALKER int go_g_search(uint64_t address)
+{
+	uint64_t words[GO_LOCALS_STEP / 8] = {};
+
+	target_read(words, sizeof(words), address);
+#pragma GCC unroll 4
+	for (int i = 0; i < GO_LOCALS_STEP / 8; i++)
+		if (words[i] > UINT16_MAX && !(words[i] >> 48) && go_thread(words[i]))
+			return i + 1;
+	return 0;
+}
+
+/* C code has other uses for g's register, so a program with C also keeps g in a thread-local. */
+INLINE uint64_t go_g_find(const struct stack_place *place)
+{
+	if (!place->thread_pointer || go_thread(place->go_g))
+		return place->go_g;
+	for (uint64_t offset = 0; offset < GO_LOCALS_SIZE; offset += GO_LOCALS_STEP) {
+		uint64_t address = ARCH_HAS_LINK_REGISTER ?
+					   place->thread_pointer + offset :
+					   place->thread_pointer - offset - GO_LOCALS_STEP;
+		int found = go_g_search(address);
+
+		if (found)
+			return target_word(address + 8UL * (found - 1));
+	}
+	return 0;
 }
 
 /* A Go thread on its system stack has its callers on a goroutine's. */
@@ -122,5 +156,5 @@ INLINE bool copy_stacks(walk_handle handle, const struct stack_place *place)
 		sent = copy_range(handle, top - ROOT_CHUNKS * STACK_CHUNK_SIZE, top,
 				  ROOT_CHUNKS + 1);
 	return sent && copy_control_block(handle, place) &&
-	       copy_goroutine(handle, place->go_g, sp) && copy_go_system_stack(handle, place);
+	       copy_goroutine(handle, go_g_find(place), sp) && copy_go_system_stack(handle, place);
 }

@@ -10,6 +10,9 @@
 #define CURG_HIGHEST 512
 #define SAVED_FP_HIGHEST 104
 
+/* r12, where vfork keeps its return address on x86-64, since the child overwrites the stack. */
+#define VFORK_RETURN_REGISTER 12
+
 #define MAX_DECODED 1000000
 
 /* Whether an assembly function is still on the stack that it was called on. */
@@ -88,6 +91,11 @@ static struct unwind_rule frame_rule(const struct converter *converter, int64_t 
 				    .return_address = ENTRY_RETURN_ADDRESS,
 				    .aux = PLACE_LOST };
 
+	if (!ARCH_HAS_LINK_REGISTER && size == -8 &&
+	    is_named(converter, "syscall.rawVforkSyscall")) {
+		rule.return_address = PLACE(PLACE_REGISTER, VFORK_RETURN_REGISTER);
+		return rule;
+	}
 	if (size < 0 || size > INT32_MAX / 2)
 		return RULE_STOPPING(STOP_UNSUPPORTED);
 	if (size && ARCH_HAS_LINK_REGISTER) {

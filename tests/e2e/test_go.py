@@ -6,6 +6,7 @@ import struct
 import pytest
 
 from support import profiles
+from support.heaps import HEAP
 from support.symbolizers import output
 
 MAIN = ["runtime.goexit", "runtime.main", "main.main"]
@@ -58,6 +59,24 @@ def test_a_library_has_its_callers_in_c(harness, build, mode, flags):
     profile.assert_share(has_its_callers, 0.98)
     assert len(profile.through("refine").label_values("tid")) == 2
     assert profile.through("refine").total > profile.total / 4
+
+
+def test_the_first_allocations_in_c_have_their_callers_in_go(harness, build):
+    """They come with copies of the stacks, which must include the goroutine's."""
+    library = build.go("-buildmode=c-shared", folder="go_library", **CGO)
+    for command, chain in [
+        ([build.go(**CGO), "malloc", 0.2], [*MAIN, "main.malloc", "c_allocates"]),
+        ([build("go_host", library), 0.02], ["search", "Score", "main.Score", "relay", "refine"]),
+    ]:
+        profile = harness.snapshot(*HEAP, "--", *command)
+        assert profile.counters["samples_copied"] and profile.through(chain[-1])
+        for sample in profile.through(chain[-1]):
+            assert sample.is_whole and [name for name in sample.user if name in chain] == chain
+
+
+def test_in_vfork(harness, build):
+    profile = harness.snapshot("--", build.go(), "spawn", 0.2).through("syscall.rawVforkSyscall")
+    profile.assert_share(lambda s: s.user[:5] == [*MAIN, "main.spawn", "syscall.ForkExec"], 0.9, 3)
 
 
 def test_pointers_that_only_their_relocations_have(harness, build):

@@ -2,11 +2,13 @@
 #include <pthread.h>
 
 #include "burn.h"
+#include "go/allocate.h"
 
 void Score(void (*next)(void));
 
 FRAME void refine(void)
 {
+	allocate_without_g();
 	Score(NULL);
 	KEEP_FRAME();
 }

@@ -2,11 +2,15 @@ package main
 
 // void c_outer(void);
 // void c_calls_back(void);
+// void c_allocates(void);
 import "C"
+
+import "time"
 
 func init() {
 	modes["call_c"] = callC
 	modes["call_back"] = callBack
+	modes["malloc"] = malloc
 }
 
 //go:noinline
@@ -17,6 +21,12 @@ func callC() {
 //go:noinline
 func callBack() {
 	C.c_calls_back()
+}
+
+//go:noinline
+func malloc() {
+	C.c_allocates()
+	time.Sleep(time.Millisecond)
 }
 
 var sum int

@@ -7,10 +7,13 @@ import (
 	"runtime/pprof"
 	"sort"
 	"strconv"
+	"syscall"
 	"time"
 )
 
-var modes = map[string]func(){"mixed": mixed, "allocate": allocate, "grow": grow, "clock": clock}
+var modes = map[string]func(){
+	"mixed": mixed, "allocate": allocate, "grow": grow, "clock": clock, "spawn": spawn,
+}
 
 var kept [][]byte
 
@@ -46,6 +49,15 @@ func grow() {
 func clock() {
 	for i := 0; i < 10000; i++ {
 		time.Now()
+	}
+}
+
+// The child fails at once, so most of the time goes into making it.
+//
+//go:noinline
+func spawn() {
+	for i := 0; i < 1500; i++ {
+		syscall.ForkExec("/", nil, nil)
 	}
 }
 

@@ -1,3 +1,5 @@
+#include "allocate.h"
+
 void calledBack(void);
 
 __attribute__((noinline)) void c_leaf(void)
@@ -16,4 +18,9 @@ void c_calls_back(void)
 {
 	calledBack();
 	__asm__ volatile("");
+}
+
+void c_allocates(void)
+{
+	allocate_without_g();
 }
