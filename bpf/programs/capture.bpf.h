@@ -1,6 +1,7 @@
 /* Takes the user stack and the labels of a sample, of whatever kind, and sends it. */
 #pragma once
 
+#include "bpf/programs/compat.bpf.h"
 #include "bpf/programs/copy.bpf.h"
 #include "bpf/programs/runtimes.bpf.h"
 #include "bpf/programs/select.bpf.h"
@@ -144,11 +145,10 @@ INLINE enum stop user_stack_find(struct bpf_perf_event_data *context, struct tas
 	if (!task_classify(task, sample))
 		return STOP_NO_USER_STACK;
 	stop = task_load_registers(context, task, typed, scratch);
-	if (stop == STOP_COMPAT) {
-		sample->flags |= SAMPLE_COMPAT;
-		frame_record(scratch, scratch->walk.state.pc);
-	}
-	return stop;
+	if (stop != STOP_COMPAT)
+		return stop;
+	sample->flags |= SAMPLE_COMPAT;
+	return STOP_NONE;
 }
 
 /* The sample's task must be the current one. */
@@ -159,6 +159,8 @@ INLINE enum stop user_stack_walk(struct scratch *scratch)
 	uint64_t runtime_base = entry ? entry->runtime_base : 0;
 	enum stop stop;
 
+	if (scratch->sample.flags & SAMPLE_COMPAT)
+		return compat_walk(scratch->slot);
 	if (entry && entry->labels.kind) {
 		scratch->label_source = entry->labels;
 		labels_send(scratch->slot);

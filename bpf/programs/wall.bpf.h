@@ -371,6 +371,11 @@ int lsprofd_sleepers(struct bpf_iter__task *context)
 		      scratch->sample.header.time);
 	scratch->sample.weight = scratch->sample.wait.length;
 	waiter_capture(scratch, task, typed);
+	/* The daemon walks a sleeper's stack, and only by rules. */
+	if (scratch->sample.flags & SAMPLE_COMPAT) {
+		frame_record(scratch, scratch->walk.state.pc);
+		scratch->sample.stop = STOP_COMPAT;
+	}
 
 	sleeper = &scratch->sleeper;
 	sleeper->task = key;

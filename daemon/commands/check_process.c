@@ -159,8 +159,9 @@ static void facts_show(json_t *fields, const struct file_facts *facts,
 	if (is_vdso)
 		return;
 	if (facts->format == FORMAT_FOREIGN_ELF)
-		field_show(fields, "improve",
-			   "stacks in 32-bit code have only their leaf; build it for 64 bits");
+		field_show(
+			fields, "improve",
+			"stacks in 32-bit code are never whole; build it for 64 bits, or on x86 with -fno-omit-frame-pointer for its callers");
 	if (share_of(facts, facts->uncovered) >= NOTABLE_SHARE)
 		field_show(
 			fields, "improve",

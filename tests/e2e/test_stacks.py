@@ -179,7 +179,17 @@ def test_a_stripped_function_is_one_frame_named_by_its_start(harness, build):
 
 if platform.machine() == "x86_64":
 
-    def test_a_32_bit_process_is_counted_and_marked(harness, build):
-        profile = harness.snapshot("--", build("compat", "-m32", "-nostdlib", "-static"))
-        expected = ["[truncated: 32-bit process]", "count_down"]
-        profile.assert_share(lambda s: s.user == expected and "compat" in s.labels, 0.97)
+    def test_a_32_bit_process_has_callers_by_its_frame_pointer(harness, build):
+        """Wall time has both the timer's samples and those of waits."""
+        flags = ["-m32", "-O0", "-fno-omit-frame-pointer", "-fno-pie", "-nostdlib", "-static"]
+        program = build("compat", *flags, "-Wl,--entry=run")
+        profile = harness.snapshot("--profile", "wall", "-F", 997, "--", program)
+        callers = {"inner": ["run", "outer"], "outer": ["run"], "nap": ["run"], "misled": []}
+        for leaves in (["inner", "outer"], ["nap"], ["misled"]):
+            own = profile.where(lambda s, leaves=leaves: s.user and s.user[-1] in leaves)
+            own.where(lambda s: "moved on" not in s.user[0]).assert_share(
+                lambda s: s.user[:-1] == ["[truncated: 32-bit process]", *callers[s.user[-1]]],
+                0.99,
+                10,
+            )
+            assert own.label_values("compat") == {"true"}

@@ -16,7 +16,6 @@ SOURCES = {
     "stacks": ["stacks.c", "assembly.S"],
     "lifecycle": ["lifecycle.cc"],
     "allocations": ["allocations.cc"],
-    "compat": ["compat.S"],
     "large_code": ["large_code.c", "code_without_cfi.S"],
     "hand_written": ["hand_written.c", "hand_written.S"],
     "fibers": ["fibers.c", "fibers.S"],
