@@ -46,7 +46,7 @@ INLINE bool call_may_end(uint64_t before)
 {
 	uint32_t instruction = before >> 32;
 
-	return (instruction & 0xfc000000) == 0x94000000 || (instruction & 0xfeff0000) == 0xd63f0000;
+	return (instruction & 0xfc000000) == 0x94000000 || (instruction & 0xfe600000) == 0xd6200000;
 }
 
 #endif

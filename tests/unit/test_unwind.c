@@ -1,4 +1,6 @@
 #include "bpf/abi/rule.h"
+#include "bpf/unwind/call_site.h"
+#include "symbolize/unwind/instruction.h"
 #include "tests/support/unit.h"
 
 #define STACK_BOTTOM 0x10000UL
@@ -74,4 +76,37 @@ TEST(the_short_way_for_plain_frames_changes_nothing)
 	assert_true(steps > 20000);
 }
 
-RUN_TESTS(T(the_short_way_for_plain_frames_changes_nothing))
+static bool decoder_finds_call(uint64_t word)
+{
+	for (size_t length = CALL_SITE_ALIGNMENT; length < 8; length += CALL_SITE_ALIGNMENT) {
+		struct cursor code = cursor_over((uint8_t *)&word + 8 - length, length);
+		struct instruction instruction;
+
+		if (instruction_decode(code, 0, &instruction) && instruction.length == length &&
+		    instruction_calls(&instruction))
+			return true;
+	}
+	return false;
+}
+
+TEST(call_sites_are_those_that_the_decoder_finds)
+{
+	/* The opcodes of calls, and the operands that decide their lengths. */
+	static const uint8_t parts[] = { 0xff, 0xff, 0xe8, 0x10, 0x14, 0x15, 0x25, 0x50, 0x54,
+					 0x90, 0x94, 0x97, 0xd0, 0xd6, 0x3f, 0x00, 0xe0, 0xc3 };
+	size_t calls = 0;
+	uint64_t seed = 1;
+
+	for (size_t round = 0; round < 20000; round++) {
+		uint64_t word = 0;
+
+		for (size_t i = 0; i < sizeof(word); i++)
+			word = word << 8 | parts[random_below(&seed, sizeof(parts))];
+		assert_int_equal(call_may_end(word), decoder_finds_call(word));
+		calls += call_may_end(word);
+	}
+	assert_in_range(calls, 1000, 10000);
+}
+
+RUN_TESTS(T(the_short_way_for_plain_frames_changes_nothing),
+	  T(call_sites_are_those_that_the_decoder_finds))
