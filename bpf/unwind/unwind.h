@@ -138,7 +138,12 @@ INLINE enum stop unwind_return(struct unwind_state *state, uint64_t return_addre
 /* What libraries put in the place of a return address that must never be used. */
 INLINE bool address_is_placeholder(uint64_t address)
 {
-	return address + 1 <= 1 || address >> 48 == 0xdead || address == 0xdeadbeef;
+	/* On arm64, the first function may have signed it. */
+	address = arch_code_address(address);
+	if ((uint16_t)(address >> 16) != 0xdead)
+		return !address || address == arch_code_address(UINT64_MAX);
+	return address == 0xdeadbeef || address == arch_code_address(0xdeadbeefdeadbeef) ||
+	       address == arch_code_address(0xdeaddeaddeaddead);
 }
 
 /* unwind_return() for a step by @rule. */

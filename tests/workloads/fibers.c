@@ -39,8 +39,9 @@ FRAME void leaf(void)
 {
 	if (sleeps)
 		usleep((useconds_t)(seconds_each * 1e6));
-	else
-		burn(seconds_each);
+	/* In steps, so that time which a hypervisor steals cannot use up the whole turn. */
+	for (int i = 0; i < 10 && !sleeps; i++)
+		burn(seconds_each / 10);
 	longjmp(scheduler, 1);
 }
 
