@@ -6,6 +6,8 @@
 /* The routines that switch between fibers take a few hundred bytes. */
 #define MAX_SEARCHED_GAP 2048
 
+#define ARM64_NOP 0xd503201f
+
 struct marker {
 	struct code_map *map;
 	const struct elf_file *file;
@@ -40,28 +42,31 @@ static bool begins_with_padding(const struct marker *marker, uint64_t address)
 	uint8_t first = bytes;
 
 	if (ARCH_HAS_LINK_REGISTER)
-		return !bytes || bytes == 0xd503201f;
+		return !bytes || bytes == ARM64_NOP;
 	return !first || first == 0x66 || first == 0x90 || first == 0xcc ||
 	       (uint16_t)bytes == 0x1f0f;
 }
 
-/* Whether x86-64 code begins with a move from a register to rsp, after any endbr64. */
-static bool replaces_stack_pointer(const struct marker *marker, uint64_t address)
+/*
+ * No called function can expect a value in a register that callees save. A fiber's exit finds the
+ * next context there, and begins with "mov %rbx, %rsp" or "mov x0, x19".
+ */
+static bool takes_saved_register(const struct marker *marker, uint64_t address)
 {
 	uint32_t bytes = bytes_at(marker, address);
 
-	if (bytes == 0xfa1e0ff3)
+	/* endbr64, or one of arm64's hints: nop, bti. */
+	if (ARCH_HAS_LINK_REGISTER ? (bytes & 0xfffff01f) == ARM64_NOP : bytes == 0xfa1e0ff3)
 		bytes = bytes_at(marker, address + 4);
-	return (bytes & 0xc7fffb) == 0xc48948;
+	return ARCH_HAS_LINK_REGISTER ? bytes == 0xaa1303e0 : (bytes & 0xffffff) == 0xdc8948;
 }
 
-/* A function that gives up its stack at once, or says that it has no caller, is returned to. */
 static bool is_fiber_exit(const struct marker *marker, const struct code_range *first)
 {
 	if (first->start != first->function || first->start == marker->file->header.e_entry)
 		return false;
 	return rule_stops(code_map_rule(marker->map, first), STOP_WHOLE) ||
-	       (!ARCH_HAS_LINK_REGISTER && replaces_stack_pointer(marker, first->start));
+	       takes_saved_register(marker, first->start);
 }
 
 static void range_end_mark(struct marker *marker, struct code_range range, uint8_t flags)
