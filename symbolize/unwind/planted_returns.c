@@ -119,7 +119,7 @@ static uint8_t flags_before(const struct marker *marker, const struct code_range
 	return RULE_NO_CALL | (is_fiber_exit(marker, next) ? RULE_BEFORE_FIBER_EXIT : 0);
 }
 
-/* Marks @range, and what lies between it and @next. Both are in the segment. */
+/* Marks @range, and what lies between it and @next, which is at most at the segment's end. */
 static void range_mark(struct marker *marker, const struct code_range *range,
 		       const struct code_range *next)
 {
@@ -143,15 +143,19 @@ static void range_mark(struct marker *marker, const struct code_range *range,
 static void segment_mark(struct marker *marker, const GElf_Phdr *segment)
 {
 	const struct code_layer *ranges = &marker->map->ranges;
-	uint64_t end;
+	struct code_range beyond = {};
 
 	marker->start = segment->p_vaddr;
 	marker->code = elf_memory_at(marker->file, marker->start);
-	end = marker->start + MIN(cursor_left(&marker->code), segment->p_filesz);
+	beyond.start = marker->start + MIN(cursor_left(&marker->code), segment->p_filesz);
 	for (size_t i = vector_upper_bound(ranges, end, marker->start);
-	     i + 1 < ranges->count && ranges->items[i + 1].start < end; i++)
-		if (ranges->items[i].start >= marker->start)
-			range_mark(marker, &ranges->items[i], &ranges->items[i + 1]);
+	     i < ranges->count && ranges->items[i].end <= beyond.start; i++) {
+		const struct code_range *range = &ranges->items[i];
+		bool is_last = i + 1 == ranges->count || range[1].start >= beyond.start;
+
+		if (range->start >= marker->start)
+			range_mark(marker, range, is_last ? &beyond : range + 1);
+	}
 }
 
 void planted_returns_mark(struct code_map *map, const struct elf_file *file, bool is_whole)
