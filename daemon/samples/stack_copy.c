@@ -97,25 +97,33 @@ static enum stop hotspot_caller_step(struct unwind_env *env)
 	return unwind_by_frame_pointer(env, fp);
 }
 
+static enum stop generated_step(struct sample *sample, const struct space *space,
+				const struct unwind_rule *rule)
+{
+	struct unwind_env env = { .sample = sample, .space = space };
+	enum stop stop;
+
+	sample->state.keeps_records |= space->origin->keeps_records;
+	stop = unwind_generated(&env, &env, rule);
+	space->origin->keeps_records = sample->state.keeps_records;
+	if (stop == STOP_CALLER_UNCERTAIN && sample->state.is_in_call)
+		return hotspot_caller_step(&env);
+	return stop;
+}
+
 enum stop stack_copy_step(struct sample *sample, const struct space *space,
 			  const struct unwind_rule *rule)
 {
 	struct unwind_env env;
 	enum stop stop;
 
-	/* The scan sets up its own memory, and few frames need it. */
+	if (rule->kind == RULE_FRAME_POINTER)
+		return generated_step(sample, space, rule);
+	/* A step by a rule does not touch the scan's memory. */
 	env.sample = sample;
 	env.space = space;
-	if (rule->kind != RULE_FRAME_POINTER) {
-		stop = unwind_step(&env, &sample->state, rule);
-		return stop == STOP_BAD_FRAME ? fiber_end_judge(&env, &sample->state,
-								&sample->place, &sample->record) :
-						stop;
-	}
-	sample->state.keeps_records |= space->origin->keeps_records;
-	stop = unwind_generated(&env, &env, rule);
-	space->origin->keeps_records = sample->state.keeps_records;
-	if (stop == STOP_CALLER_UNCERTAIN && sample->state.is_in_call)
-		return hotspot_caller_step(&env);
+	stop = unwind_step(&env, &sample->state, rule);
+	if (stop == STOP_BAD_FRAME)
+		return fiber_end_judge(&env, &sample->state, &sample->place, &sample->record);
 	return stop;
 }
