@@ -10,9 +10,7 @@
 
 #include "bpf/abi/abi.h"
 #include "bpf/unwind/go.h"
-
-/* Static thread-local storage is nearer to the thread pointer than this, and no heap is. */
-#define MAX_TLS_DISTANCE (4UL << 20)
+#include "bpf/unwind/tls.h"
 
 #define GO_STRING_SIZE 16UL
 
@@ -36,38 +34,12 @@ struct go_map {
 	uint64_t old_buckets; /* half as many, while it grows */
 };
 
-/* glibc's vector has two words for each module, and its length and generation before them. */
-INLINE uint64_t tls_in_module(const struct label_source *source, uint64_t thread_pointer,
-			      uint64_t slot, bool has_generation)
-{
-	uint64_t module = target_word(slot), block;
-	const int64_t glibc = ARCH_GLIBC_TLS_VECTOR, musl = ARCH_MUSL_TLS_VECTOR;
-	uint64_t vector = target_word(thread_pointer + (source->is_musl ? musl : glibc));
-
-	if (!module || module > target_word(source->is_musl ? vector : vector - 16))
-		return 0;
-	if (has_generation && !source->is_musl && target_word(vector) < target_word(slot + 16))
-		return 0;
-	block = target_word(vector + module * (source->is_musl ? 8 : 16));
-	return block + 1 > 1 ? block + target_word(slot + 8) : 0;
-}
-
 /* The variable's value, or 0 if this thread has none. */
 INLINE uint64_t tls_value(const struct label_source *source, uint64_t thread_pointer)
 {
-	uint64_t address = 0, distance = source->place;
+	uint64_t address =
+		tls_address(source->access, source->place, source->is_musl, thread_pointer);
 
-	if (source->access == TLS_OFFSET_SLOT || source->access == TLS_DESCRIPTOR_SLOT)
-		distance = target_word(source->place + (source->access == TLS_OFFSET_SLOT ? 0 : 8));
-	if (!source->access || !distance || !thread_pointer)
-		return 0;
-	if (source->access == TLS_MODULE_SLOT)
-		address = tls_in_module(source, thread_pointer, source->place, false);
-	else if (source->access == TLS_DESCRIPTOR_SLOT &&
-		 distance + MAX_TLS_DISTANCE > 2 * MAX_TLS_DISTANCE)
-		address = tls_in_module(source, thread_pointer, distance, true);
-	else
-		address = thread_pointer + distance;
 	return address ? target_word(address) : 0;
 }
 
