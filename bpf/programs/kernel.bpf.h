@@ -153,6 +153,7 @@ struct task_struct {
 	unsigned long sas_ss_sp;
 	unsigned long sas_ss_size;
 	struct css_set *cgroups;
+	void *robust_list; /* with CONFIG_FUTEX */
 	struct thread_struct thread;
 };
 
