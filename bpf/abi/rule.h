@@ -25,6 +25,9 @@ enum rule_kind {
  */
 #define CALLER_PAGE_SIZE 4096
 
+/* In that @index: the frame has any size, and ends that many words below the frame pointer. */
+#define FRAME_FROM_FP 0x80
+
 enum rule_flag {
 	/* The function has saved no register but the two that a rule follows. */
 	RULE_KEEPS_REGISTERS = 1 << 0,

@@ -144,12 +144,18 @@ WALKER int unwind_by_pushed_register(walk_handle handle)
 WALKER int unwind_by_size(walk_handle handle, uint64_t words, uint32_t first_page, uint32_t count)
 {
 	struct unwind_env *env = unwind_env_of(handle);
-	uint64_t cfa, return_address = 0;
+	uint64_t sp, cfa, return_address = 0;
 
 	if (!env || !words)
 		return STOP_NO_RULE;
-	cfa = unwind_state_of(env)->registers[ARCH_SP] + 8 * words;
-	if (unwind_read(env, cfa - 8, &return_address) ||
+	sp = unwind_state_of(env)->registers[ARCH_SP];
+	cfa = sp + 8 * words;
+	if (words & FRAME_FROM_FP) {
+		if (unwind_register(env, unwind_state_of(env), ARCH_FP, &cfa))
+			return STOP_NO_RULE;
+		cfa -= 8 * (words - FRAME_FROM_FP);
+	}
+	if (cfa - 8 - sp > 8UL * MAX_SEARCHED_WORDS || unwind_read(env, cfa - 8, &return_address) ||
 	    (uint32_t)(return_address / CALLER_PAGE_SIZE - first_page) >= count)
 		return STOP_NO_RULE;
 	return unwind_return(unwind_state_of(env), return_address, cfa, REGISTER_BIT(ARCH_FP));
@@ -265,10 +271,15 @@ INLINE enum stop unwind_generated(walk_handle handle, struct unwind_env *env,
 	if (!state->is_in_call)
 		result = frame_scan(handle, state, fp);
 	/* On its way in or out, a frame does not have its usual size. */
-	if (!ARCH_HAS_LINK_REGISTER && result != SCAN_RETURN &&
+	if (!ARCH_HAS_LINK_REGISTER && result != SCAN_RETURN && rule->index < FRAME_FROM_FP &&
 	    !unwind_by_size(handle, rule->index, rule->offset, rule->addend))
 		return STOP_NONE;
 	stop = state->is_in_call ? unwind_generated_caller(handle, state, scan, fp) :
 				   unwind_generated_leaf(handle, state, scan, fp, result);
+	/* Other generated code may have left the frame pointer alone too, so this comes last. */
+	if (!ARCH_HAS_LINK_REGISTER && stop == STOP_CALLER_UNCERTAIN &&
+	    rule->index > FRAME_FROM_FP &&
+	    !unwind_by_size(handle, rule->index, rule->offset, rule->addend))
+		return STOP_NONE;
 	return stop == STOP_CALLER_UNCERTAIN && !fp ? STOP_NO_FRAME_POINTER : stop;
 }
