@@ -98,6 +98,11 @@ struct process_entry {
 	struct label_source labels;
 };
 
+INLINE uint64_t program_key(uint64_t seed, uint64_t inode, uint64_t device, uint64_t size)
+{
+	return key_mix(key_mix(key_mix(seed, inode), device), size);
+}
+
 /* Where the processes of one executable have their interpreter. Addresses are that file's own. */
 struct program_entry {
 	uint64_t runtime;

@@ -344,6 +344,11 @@ void pipeline_finish_stop(struct pipeline *pipeline, uint64_t timeout)
 	naming_hurry(pipeline, true);
 }
 
+struct host *pipeline_host(struct pipeline *pipeline)
+{
+	return &pipeline->host;
+}
+
 struct counters pipeline_counters(const struct pipeline *pipeline)
 {
 	struct counters sum = pipeline->host.counters;

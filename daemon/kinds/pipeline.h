@@ -33,6 +33,8 @@ void pipeline_finish_stop(struct pipeline *pipeline, uint64_t timeout);
 /* Each turn of @pipeline gives @successor a turn too. @successor must outlive it. */
 void pipeline_share_turns(struct pipeline *pipeline, struct pipeline *successor);
 
+struct host *pipeline_host(struct pipeline *pipeline);
+
 /* Of the host and of every profiler that it has had. */
 struct counters pipeline_counters(const struct pipeline *pipeline);
 
