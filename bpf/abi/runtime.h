@@ -18,17 +18,28 @@ enum runtime_kind {
 
 #define RUNTIME_VERSION(major, minor) ((major) << 8 | (minor))
 
+/* The way to a library's thread-local storage, through the slot of one of its variables. */
+struct tls_block {
+	uint64_t slot;
+	uint16_t access; /* an enum tls_access */
+	uint16_t is_musl;
+	uint16_t offset; /* of that variable in the block */
+	uint16_t size;
+};
+
 /* One build of an interpreter. Addresses are the file's own. Padding is zero. */
 struct runtime {
 	uint16_t kind;
 	uint8_t has_jit; /* interpreted frames replace the native frames of its JIT code */
-	uint8_t compiled_frame_words; /* if its JIT's frames have one size, and no frame pointer */
+	uint8_t compiled_frame_words; /* the index of its JIT's RULE_FRAME_POINTER */
 	uint32_t version;
 	uint64_t root; /* the variable that a walk starts from */
 	uint64_t mark; /* a constant that tells the objects which hold bytecode, or 0 */
 	uint64_t
 		dynamic; /* its dynamic section, by which it is found among a process's libraries */
 	uint64_t code;	 /* some of its code, by which its mapping is found */
+	uint64_t jit_entry; /* the one small function that calls its JIT's code, or 0 */
+	struct tls_block storage;
 	union {
 		struct python_layout python;
 		struct ruby_layout ruby;

@@ -88,10 +88,10 @@ GLOBAL int runtime_guess(uint32_t slot)
 	struct mm_struct *memory = BPF_CORE_READ(task, mm);
 	struct inode *inode = BPF_CORE_READ(memory, exe_file, f_inode);
 	const struct program_entry *entry;
-	uint64_t key = key_mix(config.seed, BPF_CORE_READ(inode, i_ino)), base;
+	uint64_t key = program_key(config.seed, BPF_CORE_READ(inode, i_ino),
+				   BPF_CORE_READ(inode, i_sb, s_dev), BPF_CORE_READ(inode, i_size));
+	uint64_t base;
 
-	key = key_mix(key_mix(key, BPF_CORE_READ(inode, i_sb, s_dev)),
-		      BPF_CORE_READ(inode, i_size));
 	if (!scratch || !walk)
 		return false;
 	scratch->sample.program = key;
@@ -119,6 +119,24 @@ GLOBAL int runtime_prefetch(uint32_t slot, uint32_t number)
 	return 0;
 }
 
+/*
+ * arm64's kernel saves the thread pointer only at a context switch, so a new program's main thread
+ * still has the last program's. But glibc has told the kernel of a list in the thread's control
+ * block, which ends at the thread pointer.
+ */
+INLINE void thread_pointer_find(struct runtime_walk *walk, struct task_struct *task)
+{
+	uint64_t list = 0;
+
+	walk->thread_pointer = task_thread_pointer(task);
+	if (ARCH_HAS_LINK_REGISTER && walk->is_main_thread &&
+	    bpf_core_field_exists(task->robust_list))
+		list = (uint64_t)BPF_CORE_READ(task, robust_list);
+	walk->is_thread_pointer_low = list && walk->thread_pointer - list >= MAX_THREAD_BLOCK_SIZE;
+	if (walk->is_thread_pointer_low)
+		walk->thread_pointer = list;
+}
+
 /* Call it after the native walk. @number is that of the published runtime, or 0. */
 GLOBAL int runtime_sample(uint32_t slot, uint32_t number, uint64_t base)
 {
@@ -138,11 +156,11 @@ GLOBAL int runtime_sample(uint32_t slot, uint32_t number, uint64_t base)
 	walk->seed = key_mix(key_mix(walk->seed, sample->identity.exec_id), walk->end.runtime);
 	walk->tid = sample->tid;
 	task = (void *)bpf_get_current_task();
-	walk->thread_pointer = task_thread_pointer(task);
 	walk->stack_pointer = scratch->first_stack_pointer;
 	walk->is_main_thread = sample->tid == sample->pid;
 	if (walk->is_main_thread)
 		walk->main_stack_top = BPF_CORE_READ(task, mm, start_stack);
+	thread_pointer_find(walk, task);
 	if (!walk->thread_pointer || !runtime_walk(slot, walk))
 		return 0;
 

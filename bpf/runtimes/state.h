@@ -24,10 +24,13 @@ struct python_walk {
 	uint8_t ignores_ids;
 	uint8_t has_own_id;   /* the last state names the running thread */
 	uint8_t is_id_shared; /* a neighbour in the list names the same thread */
+	uint8_t is_outer;     /* it is for the state that has called the one just walked */
 	uint8_t may_be_lent;  /* some state may be in use by another thread than it names */
 
 	uint64_t is_anchored; /* the walk has met an entry frame on this thread's stack */
+	uint64_t anchor;      /* the outermost so far, or 0 */
 	uint64_t frame;
+	uint64_t base_frame;
 	uint64_t c_frame;
 	uint64_t outer_c_frame;
 	uint64_t outer_frame; /* the first that is not of this run */
@@ -67,7 +70,9 @@ struct ruby_cache_entry {
 };
 
 struct ruby_walk {
-	uint64_t slot; /* of thread-local storage, in a search */
+	uint64_t storage; /* thread-local */
+	uint64_t storage_size;
+	uint64_t slot; /* of that storage, in a search */
 	uint64_t vm;
 	uint64_t frame;
 	uint64_t last_frame;
@@ -108,6 +113,7 @@ struct runtime_walk {
 	uint64_t seed;		    /* secret, and different for each process */
 	uint64_t tid;
 	uint64_t thread_pointer;
+	uint64_t is_thread_pointer_low; /* it is only some address in the thread's control block */
 	uint64_t stack_pointer;
 	uint64_t main_stack_top;
 	uint64_t is_main_thread;

@@ -19,6 +19,9 @@
 
 #define TARGET_PAGE_SIZE 4096UL
 
+/* pthread_self() is the thread pointer on x86-64, and less than this below it on arm64. */
+#define MAX_THREAD_BLOCK_SIZE 4096
+
 /* Bounds the time in the interrupt. A read costs one, and FAULT_COST more if it faults. */
 #define READ_BUDGET (16L * MAX_INTERPRETED_FRAMES)
 #define FAULT_COST 15

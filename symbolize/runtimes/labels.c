@@ -2,20 +2,12 @@
 
 #include <stdio.h>
 
+#include "base/cleanup.h"
 #include "base/text.h"
+#include "symbolize/runtimes/tls.h"
 #include "symbolize/unwind/go_rules.h"
 
 #define CONTEXT_SYMBOL "otel_thread_ctx_v1"
-
-#ifdef ARCH_X86_64
-#define RELOCATION_OFFSET R_X86_64_TPOFF64
-#define RELOCATION_DESCRIPTOR R_X86_64_TLSDESC
-#define RELOCATION_MODULE R_X86_64_DTPMOD64
-#else
-#define RELOCATION_OFFSET R_AARCH64_TLS_TPREL
-#define RELOCATION_DESCRIPTOR R_AARCH64_TLSDESC
-#define RELOCATION_MODULE R_AARCH64_TLS_DTPMOD
-#endif
 
 /* Go's build information has its version's text here, if it has the flag. */
 #define GO_INFO_FLAGS 15
@@ -69,46 +61,17 @@ static struct context_symbol symbol_find(struct elf_file *file)
 }
 
 /* A library that binds the symbol to itself has a relocation with only its offset. */
-static void slot_find(const struct elf_file *file, int64_t table, int64_t size,
-		      struct context_symbol symbol, struct label_source *source)
+static bool slot_is_of(const struct tls_slot *slot, struct context_symbol symbol)
 {
-	struct cursor all = elf_memory_at(file, elf_dynamic(file, table));
-	struct cursor entries = cursor_slice(&all, elf_dynamic(file, size));
-	Elf64_Rela entry;
-
-	for (const uint8_t *bytes; (bytes = cursor_bytes(&entries, sizeof(entry)));) {
-		uint64_t type, index;
-		enum tls_access access;
-
-		memcpy(&entry, bytes, sizeof(entry));
-		type = ELF64_R_TYPE(entry.r_info);
-		index = ELF64_R_SYM(entry.r_info);
-		access = type == RELOCATION_OFFSET     ? TLS_OFFSET_SLOT :
-			 type == RELOCATION_DESCRIPTOR ? TLS_DESCRIPTOR_SLOT :
-			 type == RELOCATION_MODULE     ? TLS_MODULE_SLOT :
-							 TLS_NONE;
-		if (access && !source->access &&
-		    (index ? index == symbol.index && !entry.r_addend :
-			     symbol.is_defined && access != TLS_MODULE_SLOT &&
-				     (uint64_t)entry.r_addend == symbol.offset)) {
-			source->access = access;
-			source->place = entry.r_offset;
-		}
-	}
-}
-
-/* glibc's files have versioned symbols, and musl has none. */
-static bool is_for_musl(const struct elf_file *file)
-{
-	struct cursor strings = elf_memory_at(file, elf_dynamic(file, DT_STRTAB));
-	size_t size = MIN(cursor_left(&strings), elf_dynamic(file, DT_STRSZ));
-
-	return size && (memmem(strings.position, size, "\0libc.musl-", strlen("libc.musl-") + 1) ||
-			memmem(strings.position, size, "\0libc.so", sizeof("libc.so") + 1));
+	if (slot->symbol)
+		return slot->symbol == symbol.index && !slot->addend;
+	return symbol.is_defined && slot->access != TLS_MODULE_SLOT &&
+	       slot->addend == symbol.offset;
 }
 
 static struct label_source context_source(struct elf_file *file)
 {
+	_cleanup_(vector_freep) struct tls_slot_vector slots = {};
 	const GElf_Phdr *block = elf_segment(file, PT_TLS);
 	struct context_symbol symbol = symbol_find(file);
 	struct label_source source = { .kind = LABELS_OPENTELEMETRY };
@@ -119,9 +82,14 @@ static struct label_source context_source(struct elf_file *file)
 		source.access = TLS_FIXED;
 		source.place = block_distance(block) + symbol.offset;
 	}
-	slot_find(file, DT_RELA, DT_RELASZ, symbol, &source);
-	slot_find(file, DT_JMPREL, DT_PLTRELSZ, symbol, &source);
-	source.is_musl = is_for_musl(file);
+	tls_slots_list(file, &slots);
+	vector_foreach(slot, &slots) {
+		if (source.access || !slot_is_of(slot, symbol))
+			continue;
+		source.access = slot->access;
+		source.place = slot->address;
+	}
+	source.is_musl = tls_is_for_musl(file);
 	return source.access ? source : (struct label_source){};
 }
 

@@ -5,10 +5,15 @@
 #include "symbolize/runtimes/machine.h"
 #include "symbolize/runtimes/recognise.h"
 #include "symbolize/runtimes/roles.h"
+#include "symbolize/runtimes/tls.h"
+#include "symbolize/runtimes/variables.h"
 #include "symbolize/unwind/instruction.h"
 
 /* On x86-64, YJIT's code saves three registers as it is entered, and then pushes nothing. */
 #define YJIT_FRAME_WORDS 4
+
+/* Three numbers. */
+#define API_VERSION_SIZE 12
 
 static const struct ruby_version {
 	uint32_t version;
@@ -188,7 +193,7 @@ bool ruby_recognise(struct elf_file *file, struct runtime_facts *facts)
 	struct runtime *runtime = &facts->runtime;
 	bool has_roles;
 
-	if (!elf_variable(file, "ruby_version").address ||
+	if (!variable_exists(file, "ruby_api_version", API_VERSION_SIZE, API_VERSION_SIZE) ||
 	    !elf_function(file, "ruby_run_node").address)
 		return false;
 	runtime->version = version_find(file, facts);
@@ -202,6 +207,7 @@ bool ruby_recognise(struct elf_file *file, struct runtime_facts *facts)
 		runtime->has_jit = true;
 		runtime->compiled_frame_words = ARCH_HAS_LINK_REGISTER ? 0 : YJIT_FRAME_WORDS;
 		runtime->root = symbols_find(file, row->layout.first_symbols_word);
+		runtime->storage = tls_block_find(file);
 		collecting_bit_find(file, &runtime->ruby);
 		facts->is_known = has_roles;
 	}

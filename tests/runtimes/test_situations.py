@@ -47,6 +47,14 @@ def test_a_library_that_a_program_loads_as_it_runs(harness, build):
     whole.assert_share(lambda sample: sample.after("main")[1] == "Py_BytesMain", 1)
 
 
+def test_a_libruby_that_a_program_loads_as_it_runs(harness, build):
+    """Its thread-local variables are on the heap, at another distance for each thread."""
+    scenarios = ["methods", "fibers", "threads"]
+    _, *arguments = DEBIAN_RUBY.frames_command(0.6, 0.15, *scenarios)
+    profile = harness.snapshot("--", build("embedder"), libruby(), "--disable-gems", *arguments)
+    Backtraces(profile.stdout, "ruby").judge(profile)
+
+
 def test_a_renamed_copy_that_only_its_container_has(harness):
     script = f"""mkdir inside; mount -t tmpfs none inside; cp {PYTHON} inside/api
         PYTHONHOME=/usr inside/api {shell(*FRAMES)}; :"""

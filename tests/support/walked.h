@@ -48,6 +48,14 @@ static bool target_read(void *to, uint64_t size, uint64_t address)
 	return is_there || !size;
 }
 
+static uint64_t target_word(uint64_t address)
+{
+	uint64_t word;
+
+	target_read(&word, sizeof(word), address);
+	return word;
+}
+
 static bool piece_send(walk_handle target, struct runtime_walk *walk, uint64_t size)
 {
 	if (!target->piece_room || size != walk->piece.piece.size)

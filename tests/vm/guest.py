@@ -31,7 +31,7 @@ MACHINES = {
         "ttyAMA0",
     ),
 }
-TOOLS = ["settle", "write_ram_disk", "sleep", "taskset", "insmod", "rmmod"]
+TOOLS = ["settle", "write_ram_disk", "sleep", "taskset", "realtime", "insmod", "rmmod"]
 CXX_LIBRARIES = ["-l:libstdc++.a", "-lgcc_s", "-lm"]
 
 

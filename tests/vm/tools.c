@@ -5,6 +5,7 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -67,6 +68,13 @@ static int taskset(const char *mask, char **command)
 		       execvp(command[0], command);
 }
 
+/* Runs a command that nothing preempts, on the second CPU. */
+static int realtime(char **command)
+{
+	return sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ .sched_priority = 99 }) ?:
+		       taskset("2", command);
+}
+
 static int command_run(const char *name, int count, char **arguments)
 {
 	if (!strcmp(name, "settle"))
@@ -77,6 +85,8 @@ static int command_run(const char *name, int count, char **arguments)
 		return usleep((useconds_t)(strtod(arguments[0], NULL) * 1e6));
 	if (!strcmp(name, "taskset") && count >= 2)
 		return taskset(arguments[0], arguments + 1);
+	if (!strcmp(name, "realtime") && count >= 1)
+		return realtime(arguments);
 	if (!strcmp(name, "insmod") && count >= 1)
 		return (int)syscall(SYS_finit_module, open(arguments[0], O_RDONLY | O_CLOEXEC),
 				    count > 1 ? arguments[1] : "", 0);

@@ -165,7 +165,6 @@ def rename(name):
 
 
 def main(warm_up, seconds, *scenarios):
-    time.sleep(0.01)  # On arm64, the kernel notes the thread pointer at a switch.
     for _ in rounds(float(warm_up), None):
         pass
     rename("judged")

@@ -126,7 +126,6 @@ def forks(seconds)
 end
 
 warm_up, seconds = ARGV.shift(2).map(&:to_f)
-sleep 0.01 # On arm64, the kernel notes the thread pointer at a switch.
 nil while Process.clock_gettime(CLOCK) < warm_up
 File.write("/proc/self/comm", "judged")
 ARGV.each { |name| __send__(name == "methods" ? :methods_ : name, seconds) }

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "bpf/runtimes/walk.h"
+#include "bpf/unwind/tls.h"
 
-/* How far from the thread pointer the variable for the running context is looked for. */
+/* How far into thread-local storage the variable for the running context is looked for. */
 #define CRUBY_STORAGE_SIZE 8192
 #define CRUBY_STORAGE_STEP 128
 
@@ -36,13 +37,21 @@ INLINE bool ruby_has_stack(struct runtime_walk *walk, uint64_t context)
 	       frame - word_at(walk, context + layout->context_stack) - 1 < 8 * size;
 }
 
-WALKER int ruby_storage_search(walk_handle handle, uint64_t start)
+/* Searches one step of the storage, after @done bytes of it. */
+WALKER int ruby_storage_search(walk_handle handle, uint64_t done)
 {
 	struct runtime_walk *walk = walk_of(handle);
+	uint64_t start;
 
-	if (!walk || !object_read(handle, start, CRUBY_STORAGE_STEP))
+	if (!walk)
 		return false;
-	for (uint64_t offset = 0; offset < CRUBY_STORAGE_STEP; offset += 8) {
+	start = walk->ruby.storage + (ARCH_HAS_LINK_REGISTER || walk->runtime.storage.access ?
+					      done :
+					      -done - CRUBY_STORAGE_STEP);
+	if (!object_read(handle, start, CRUBY_STORAGE_STEP))
+		return false;
+	for (uint64_t offset = 0;
+	     offset < CRUBY_STORAGE_STEP && done + offset < walk->ruby.storage_size; offset += 8) {
 		walk->ruby.slot = start + offset;
 		if (ruby_is_running_context(walk, object_word(walk, offset)) &&
 		    ruby_has_stack(walk, object_word(walk, offset)))
@@ -52,29 +61,56 @@ WALKER int ruby_storage_search(walk_handle handle, uint64_t start)
 }
 
 /*
- * Since 3.3 no symbol says where the thread-local variable is. In a library that was loaded at
- * startup, it is at one distance from every thread's pointer: below it on x86-64, and above it on
- * arm64.
+ * Sets the place from which the variable has the same distance in each thread, and the range in
+ * which to look for it. A library has a block of its own. A program's block is next to the thread
+ * pointer: below it on x86-64, and above it on arm64. Returns false if the thread has no block.
  */
+WALKER int ruby_storage_find(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	const struct tls_block *block;
+	uint64_t variable;
+
+	if (!walk)
+		return false;
+	block = &walk->runtime.storage;
+	if (!block->access || walk->is_thread_pointer_low) {
+		walk->ruby.storage = walk->thread_pointer;
+		walk->ruby.storage_size = CRUBY_STORAGE_SIZE;
+		return walk->thread_pointer != 0;
+	}
+	variable = tls_address(block->access, walk->end.base + block->slot, block->is_musl,
+			       walk->thread_pointer);
+	walk->ruby.storage = (variable - block->offset) & ~7UL;
+	walk->ruby.storage_size = block->size;
+	return variable != 0;
+}
+
+/* Since 3.3 no symbol says where the thread-local variable is, so it is known by its value. */
 INLINE uint64_t ruby_context_find(walk_handle handle, struct runtime_walk *walk)
 {
-	struct search_result *cached = search_cache_entry(walk, walk->seed);
-	uint64_t pointer = walk->thread_pointer, context;
+	struct search_result *cached =
+		search_cache_entry(walk, walk->seed + walk->is_thread_pointer_low);
+	const struct ruby_walk *ruby = &walk->ruby;
+	uint64_t context;
 
-	if (cached->key == walk->seed) {
-		context = word_at(walk, pointer + cached->value);
+	if (!ruby_storage_find(handle))
+		return 0;
+	if (cached->key == walk->search_key) {
+		context = word_at(walk, ruby->storage + cached->value);
 		if (!context || ruby_is_running_context(walk, context))
 			return context;
 		cached->key = 0;
 		return 0;
 	}
-	for (uint64_t done = 0; done < CRUBY_STORAGE_SIZE && cached->key != walk->seed;
-	     done += CRUBY_STORAGE_STEP)
-		if (ruby_storage_search(handle, ARCH_HAS_LINK_REGISTER ?
-							pointer + done :
-							pointer - done - CRUBY_STORAGE_STEP))
-			*cached = (struct search_result){ walk->seed, walk->ruby.slot - pointer };
-	return cached->key == walk->seed ? word_at(walk, pointer + cached->value) : 0;
+	for (uint64_t done = 0; done < CRUBY_STORAGE_SIZE && done < ruby->storage_size;
+	     done += CRUBY_STORAGE_STEP) {
+		if (!ruby_storage_search(handle, done))
+			continue;
+		*cached = (struct search_result){ walk->search_key, ruby->slot - ruby->storage };
+		return word_at(walk, ruby->slot);
+	}
+	return 0;
 }
 
 /*
