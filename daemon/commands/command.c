@@ -8,6 +8,7 @@
 
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "daemon/commands/command_runtime.h"
 #include "daemon/common/log.h"
 
 struct failure {
@@ -19,9 +20,12 @@ static _Noreturn void child_run(int socket, char **arguments, const struct accou
 				const struct signals *signals, bool redirect)
 {
 	struct failure failure = { false, account_become(account) };
+	struct command_runtime runtime = {};
 	char go;
 
-	if (io_read_all(socket, &go, 1))
+	if (!failure.err)
+		command_runtime_guess(arguments[0], &runtime);
+	if (io_write_all(socket, &runtime, sizeof(runtime)) || io_read_all(socket, &go, 1))
 		_exit(EXIT_OWN_FAILURE);
 	if (!failure.err) {
 		if (redirect)
@@ -51,6 +55,14 @@ int command_fork(struct command *command, char **arguments, char *environment,
 	}
 	close(pair[1]);
 	return err;
+}
+
+void command_prepare_runtime(const struct command *command, struct pipeline *pipeline)
+{
+	struct command_runtime runtime;
+
+	if (io_read_all(command->socket, &runtime, sizeof(runtime)) == 0)
+		command_runtime_expect(&runtime, pipeline);
 }
 
 int command_start(struct command *command)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/commands/account.h"
+#include "daemon/kinds/pipeline.h"
 #include "daemon/run/signals.h"
 
 struct command {
@@ -18,6 +19,9 @@ struct command {
  */
 int command_fork(struct command *command, char **arguments, char *environment,
 		 const struct account *account, const struct signals *signals, bool redirect);
+
+/* Has CMD's interpreter read, if it has one. It must be called before command_start(). */
+void command_prepare_runtime(const struct command *command, struct pipeline *pipeline);
 
 /* Lets the child exec. Returns 0 once CMD runs, or logs why not and returns an exit status. */
 int command_start(struct command *command);

@@ -118,9 +118,11 @@ static int sample(struct snapshot *snapshot)
 	bool shows_progress = !options->command && isatty(STDERR_FILENO);
 	_cleanup_(freep) char *why = NULL;
 	int status =
-		setup_pipeline(options, setup_host(options, snapshot->signals.fd), &pipeline, &why) ?:
-			pipeline_add(pipeline, &snapshot->settings, &profiler, &why);
+		setup_pipeline(options, setup_host(options, snapshot->signals.fd), &pipeline, &why);
 
+	if (!status && options->command)
+		command_prepare_runtime(&snapshot->command, pipeline);
+	status = status ?: pipeline_add(pipeline, &snapshot->settings, &profiler, &why);
 	if (status)
 		return fail(status, "%s", why);
 	start = clock_now();

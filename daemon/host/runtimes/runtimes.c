@@ -1,6 +1,7 @@
 #include "daemon/host/runtimes/runtimes.h"
 
 #include <bpf/bpf.h>
+#include <sys/sysmacros.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -8,6 +9,9 @@
 
 #define CANNOT_WALK UINT32_MAX
 #define MAX_UNKNOWN_VERSIONS 64
+
+/* Inside the kernel, a device's number is packed in another way than stat gives it. */
+#define KERNEL_MINOR_BITS 20
 
 void runtimes_deinit(struct runtimes *runtimes)
 {
@@ -109,14 +113,33 @@ void runtimes_expect(struct runtimes *runtimes, uint64_t key, const struct file 
 		bpf_map_update_elem(map, &key, &entry, BPF_ANY);
 }
 
+void runtimes_expect_unseen(struct runtimes *runtimes, const struct file *executable,
+			    struct file *file)
+{
+	const struct file_id *id = &executable->id;
+	uint64_t device = (uint64_t)major(id->device) << KERNEL_MINOR_BITS | minor(id->device);
+
+	if (!file->facts.interpreter.is_known)
+		return;
+	if (!file->runtime)
+		file->runtime = number_give(runtimes, file);
+	if (file->runtime != CANNOT_WALK)
+		runtimes_expect(
+			runtimes, program_key(runtimes->maps->seed, id->inode, device, id->size),
+			executable, &(struct attachment){ .number = file->runtime, .file = file });
+}
+
 void attachment_describe_jit(const struct attachment *attachment, struct page_region *region)
 {
 	const struct code_segment *segment =
 		attachment->number ? segment_of(attachment->file) : NULL;
+	const struct runtime *runtime;
 
 	if (!segment || region->kind != REGION_JIT)
 		return;
-	region->bias = attachment->base + segment->address;
-	region->detail = MIN(segment->size / CALLER_PAGE_SIZE + 2, INT16_MAX);
-	region->root.page = attachment->file->facts.interpreter.runtime.compiled_frame_words;
+	runtime = &attachment->file->facts.interpreter.runtime;
+	region->bias = attachment->base + (runtime->jit_entry ?: segment->address);
+	region->detail =
+		MIN((runtime->jit_entry ? 0 : segment->size) / CALLER_PAGE_SIZE + 2, INT16_MAX);
+	region->root.page = runtime->compiled_frame_words;
 }

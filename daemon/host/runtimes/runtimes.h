@@ -37,5 +37,10 @@ uint64_t runtimes_code_address(const struct runtimes *runtimes, const struct int
 void runtimes_expect(struct runtimes *runtimes, uint64_t key, const struct file *executable,
 		     const struct attachment *attachment);
 
+/* The same for an executable that has had no sample, if @file holds a runtime. It may be that one.
+ */
+void runtimes_expect_unseen(struct runtimes *runtimes, const struct file *executable,
+			    struct file *file);
+
 /* Lets a region of generated code be unwound as what the runtime compiles. */
 void attachment_describe_jit(const struct attachment *attachment, struct page_region *region);

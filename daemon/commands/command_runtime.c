@@ -1,0 +1,133 @@
+#include "daemon/commands/command_runtime.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "daemon/host/files/tables.h"
+
+/* The kernel reads no more of a script's first line. */
+#define MAX_FIRST_LINE 256
+
+#define READ_TIMEOUT (2 * SECOND)
+
+static bool file_take(const char *path, struct guessed_file *ret)
+{
+	struct stat status;
+
+	if (stat(path, &status) || !S_ISREG(status.st_mode) || !realpath(path, ret->path)) {
+		ret->path[0] = 0;
+		return false;
+	}
+	ret->device = status.st_dev;
+	ret->inode = status.st_ino;
+	return true;
+}
+
+static bool program_find(const char *name, struct guessed_file *ret)
+{
+	_cleanup_(freep) char *folders = xstrdup(getenv("PATH") ?: "/bin:/usr/bin");
+
+	if (strchr(name, '/'))
+		return file_take(name, ret);
+	for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
+		_cleanup_(freep) char *path = xasprintf("%s/%s", *folder ? folder : ".", name);
+
+		if (access(path, X_OK) == 0 && file_take(path, ret))
+			return true;
+	}
+	return false;
+}
+
+/* If @program is a script, replaces it by what runs it. Returns false if that is not found. */
+static bool script_follow(struct guessed_file *program)
+{
+	_cleanup_(closep) int fd = open(program->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	char line[MAX_FIRST_LINE + 1] = "", *word, *rest;
+
+	if (fd < 0 || read(fd, line, MAX_FIRST_LINE) < 0 || !text_after(line, "#!"))
+		return true;
+	line[strcspn(line, "\n")] = 0;
+	word = strtok_r(line + 2, " \t", &rest);
+	if (word && text_equal(text_base_name(word), "env")) {
+		do
+			word = strtok_r(NULL, " \t", &rest);
+		while (word && (*word == '-' || strchr(word, '=')));
+	}
+	return word && program_find(word, program);
+}
+
+/* PREFIX/bin/ruby3.1 has libruby-3.1.so.3.1, in a folder such as PREFIX/lib/x86_64-linux-gnu. */
+static void library_find(const char *program, const char *language, const char *version,
+			 struct guessed_file *ret)
+{
+	_cleanup_(freep) char *pattern =
+		xasprintf("%.*s../{lib,lib64,lib/*-linux-*}/lib%s*%s.so.*",
+			  (int)(text_base_name(program) - program), program, language, version);
+	glob_t found = {};
+
+	if (glob(pattern, GLOB_BRACE, NULL, &found) == 0)
+		file_take(found.gl_pathv[0], ret);
+	globfree(&found);
+}
+
+void command_runtime_guess(const char *command, struct command_runtime *ret)
+{
+	struct guessed_file program = {};
+
+	*ret = (struct command_runtime){};
+	if (!program_find(command, &program) || !script_follow(&program))
+		return;
+	for (uint32_t kind = RUNTIME_NONE + 1; kind < RUNTIME_KINDS; kind++) {
+		const char *version = text_after(text_base_name(program.path), runtime_name(kind));
+
+		if (!version)
+			continue;
+		ret->program = program;
+		library_find(program.path, runtime_name(kind), version, &ret->library);
+	}
+}
+
+/* Returns a mapping whose file has been read, or NULL. */
+static struct mapping *file_read(struct guessed_file *file, struct pipeline *pipeline,
+				 uint64_t deadline)
+{
+	struct host *host = pipeline_host(pipeline);
+	struct mapping_route route = { .time = clock_now() };
+	struct mapping *mapping;
+
+	file->path[sizeof(file->path) - 1] = 0;
+	if (file->path[0] != '/')
+		return NULL;
+	mapping = mapping_create(&host->mappings,
+				 &(struct map_entry){ .device = file->device,
+						      .inode = file->inode,
+						      .path = file->path },
+				 route.time);
+	while (!mapping_prepare(&host->tables, mapping, &route) && clock_now() < deadline)
+		pipeline_turn(pipeline, deadline);
+	if (mapping->file && mapping->file->facts.format)
+		return mapping;
+	mapping_unref(&host->mappings, mapping);
+	return NULL;
+}
+
+void command_runtime_expect(struct command_runtime *runtime, struct pipeline *pipeline)
+{
+	struct host *host = pipeline_host(pipeline);
+	uint64_t deadline = clock_now() + READ_TIMEOUT;
+	struct mapping *program = file_read(&runtime->program, pipeline, deadline), *library = NULL;
+
+	if (!program)
+		return;
+	if (!program->file->facts.interpreter.runtime.kind)
+		library = file_read(&runtime->library, pipeline, deadline);
+	runtimes_expect_unseen(&host->runtimes, program->file, (library ?: program)->file);
+	if (library)
+		mapping_unref(&host->mappings, library);
+	mapping_unref(&host->mappings, program);
+}
