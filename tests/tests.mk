@@ -97,17 +97,18 @@ $(BUILD)/npm/%/package.json:
 	npm install --prefix $(@D) --silent --no-audit --no-fund --ignore-scripts $(NPM_$*)
 
 # Interpreters beside Debian's. `make test-all` has the newest, if there is a micromamba to install them.
-NEWEST_RUNTIMES := python-3.14t ruby-4.0 python-3.14
-ALL_RUNTIMES := $(addprefix python-,3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t) \
+NEWEST_RUNTIMES := python-3.14t ruby-4.0 python-3.15
+ALL_RUNTIMES := $(addprefix python-,3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15) \
 	$(addprefix ruby-,3.1 3.2 3.3 3.4 4.0)
 export RUNTIMES ?= $(if $(shell command -v micromamba),$(NEWEST_RUNTIMES))
 CONDA_INSTALL = micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
 
 $(BUILD)/runtimes/python-%t/bin/python:
-	$(CONDA_INSTALL) $(abspath $(@D)/..) python=$* python-freethreading
+	$(CONDA_INSTALL) $(abspath $(@D)/..) 'python=$*=*_cp$(subst .,,$*)t'
 
 $(BUILD)/runtimes/python-%/bin/python:
-	$(CONDA_INSTALL) $(abspath $(@D)/..) python=$* $(if $(filter 3.9 3.10 3.11 3.12,$*),,python-gil)
+	$(CONDA_INSTALL) $(abspath $(@D)/..) \
+		'python=$*$(if $(filter 3.9 3.10 3.11 3.12,$*),,=*_cp$(subst .,,$*))'
 
 $(BUILD)/runtimes/ruby-%/bin/ruby:
 	$(CONDA_INSTALL) $(abspath $(@D)/..) ruby=$*

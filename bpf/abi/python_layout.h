@@ -18,6 +18,7 @@ enum python_frames {
 	X(thread_next)                                                               \
 	X(thread_id)                                                                 \
 	X(thread_frame)                                                              \
+	X(thread_base_frame) /* ends each chain from 3.15, and is in no call */      \
 	X(thread_c_frame)                                                            \
 	X(c_frame_frame)                                                             \
 	X(c_frame_previous)                                                          \

@@ -54,6 +54,9 @@ static void threads_print(void)
 #else
 	LISTED(thread_frame, PyThreadState, frame, thread_state.current_frame);
 #endif
+#if SINCE(15)
+	LISTED(thread_base_frame, , , thread_state.base_frame);
+#endif
 }
 
 static void frames_print(void)

@@ -1,8 +1,10 @@
 #include <stdio.h>
 
 #include "base/cleanup.h"
+#include "bpf/abi/rule.h"
 #include "symbolize/runtimes/recognise.h"
 #include "symbolize/runtimes/roles.h"
+#include "symbolize/runtimes/variables.h"
 
 /* From 3.13, _PyRuntime begins with a table of offsets for debuggers. */
 #define TABLE_COOKIE "xdebugpy"
@@ -16,6 +18,16 @@
 
 /* In a version's number, after the major, minor and micro bytes. */
 #define FINAL_RELEASE 0xf0
+
+/* A type object has had about 400 bytes in every version. */
+#define MIN_TYPE_SIZE 384
+#define MAX_TYPE_SIZE 512
+
+/*
+ * From 3.15 a function of the file calls the JIT's code. On x86-64 that code leaves the frame
+ * pointer alone, below which the function has saved five registers and aligned the stack.
+ */
+#define JIT_ENTRY_WORDS 6
 
 static const struct python_version {
 	uint32_t version;
@@ -114,14 +126,27 @@ static void evaluator_find(struct elf_file *file, struct runtime_facts *facts)
 	if (symbol.address)
 		role_give(facts, file, &records, function_at(&records, symbol.address) ?: &whole,
 			  ROLE_CALL);
+	symbol = elf_function(file, "_PyJIT_Entry");
+	if (!symbol.address || !facts->range_count)
+		return;
+	role_give(facts, file, &records,
+		  &(struct cfi_function){ .start = symbol.address,
+					  .end = symbol.address + symbol.size },
+		  ROLE_LOOP);
+	if (!ARCH_HAS_LINK_REGISTER) {
+		facts->runtime.compiled_frame_words = FRAME_FROM_FP | JIT_ENTRY_WORDS;
+		facts->runtime.jit_entry = symbol.address;
+	}
 }
 
 bool python_recognise(struct elf_file *file, struct runtime_facts *facts)
 {
 	struct runtime *runtime = &facts->runtime;
 	uint64_t section = elf_section(file, ".PyRuntime").address;
-	uint64_t code_type = elf_variable(file, "PyCode_Type").address;
 	struct cursor table = table_find(file, section);
+	uint64_t code_type = variable_exists(file, "PyCode_Type", MIN_TYPE_SIZE, MAX_TYPE_SIZE) ?
+				     elf_variable(file, "PyCode_Type").address :
+				     0;
 
 	/*
 	 * A program that links the library may have a copy of a variable, but none of a function.

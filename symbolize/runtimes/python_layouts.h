@@ -102,4 +102,20 @@
   .string_length = LISTED(632), .string_state = LISTED(624),
   .string_ascii_data = 56, .string_compact_data = 72, .string_kind_shift = 8, }
   },
+{ .version = RUNTIME_VERSION(3, 15), .is_free_threaded = 0, .code_size = {
+  376, 216 }, .layout = { .frames = PYTHON_ENTRY_FRAMES,
+  .runtime_interpreters = LISTED(40), .interpreter_next = LISTED(64),
+  .interpreter_threads = LISTED(72), .thread_next = LISTED(192),
+  .thread_id = LISTED(240), .thread_frame = LISTED(208),
+  .thread_base_frame = LISTED(216), .frame_previous = LISTED(320),
+  .frame_code = LISTED(328), .frame_instruction = LISTED(336),
+  .frame_owner = LISTED(352), .first_native_owner = 3,
+  .code_file = LISTED(384), .code_first_line = LISTED(416),
+  .code_lines = LISTED(408), .code_name = LISTED(400),
+  .code_bytecode = LISTED(448), .code_first_traceable = 192,
+  .code_version = 92, .object_type = LISTED(472), .object_size = LISTED(696),
+  .type_name = LISTED(488), .bytes_data = LISTED(704),
+  .string_length = LISTED(728), .string_state = LISTED(720),
+  .string_ascii_data = 40, .string_compact_data = 56, .string_kind_shift = 2, }
+  },
 // clang-format on

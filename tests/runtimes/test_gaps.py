@@ -4,6 +4,7 @@ import re
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -14,7 +15,9 @@ from support.interpreters import (
     DEBIAN_PYTHON,
     GAP,
     LOOPS,
+    SHORT_SCRIPTS,
     assert_no_silent_gap,
+    interpreted,
     names,
 )
 
@@ -34,9 +37,17 @@ def burn(seconds):
 """
 
 
-def has_jit(python):
-    question = "import sys; sys.exit(not sys._jit.is_available())"
+def holds(python, condition):
+    question = f"import sys; sys.exit(not ({condition}))"
     return subprocess.run([python.path, "-c", question], capture_output=True).returncode == 0
+
+
+def has_jit(python):
+    return holds(python, "sys._jit.is_available()")
+
+
+def is_since(python, minor):
+    return holds(python, f"sys.version_info >= (3, {minor})")
 
 
 def each_of(interpreters):
@@ -69,6 +80,20 @@ def test_a_scripts_first_moments_are_marked_and_counted(harness, interpreter):
     assert all(sample.after(GAP)[1] in LOOPS or interpreter.language == "ruby" for sample in marked)
 
 
+@pytest.mark.parametrize("start", ["directly", "by env"])
+@each_of(DEBIAN)
+def test_a_command_has_its_frames_from_its_first_sample(harness, interpreter, start):
+    """Ruby's interpreter is in a library. No sample has led to its file before the script runs."""
+    script = harness.directory / "script"
+    first_line = f"#!/usr/bin/env -S LANG=C {interpreter.path.name}"
+    script.write_text(f"{first_line}\n{SHORT_SCRIPTS[interpreter.language][1]}")
+    script.chmod(0o755)
+    command = [script] if start == "by env" else [interpreter.path, script]
+    profile = harness.snapshot("-F", 4999, "--", *command, before=["env", "PATH=/usr/bin"])
+    looping = profile.where(lambda sample: interpreted(sample) or GAP in sample.user)
+    looping.assert_share(lambda sample: GAP not in sample.user, 0.98)
+
+
 @each_of([python for python in PYTHONS if has_jit(python)] or [DEBIAN_PYTHON])
 def test_frames_under_pythons_jit_never_call_their_callers(harness, interpreter):
     script = f"{BURN}def outer(): burn(0.3)\nwhile time.process_time() < 0.6: pass\nouter()"
@@ -80,6 +105,32 @@ def test_frames_under_pythons_jit_never_call_their_callers(harness, interpreter)
     burning.assert_share(lambda sample: not callers & set(sample.after("burn")), 1)
     burning.assert_share(lambda sample: sample.is_whole or sample.user[1:4] == traceback, 1)
     assert burning.through("[jit]") or not has_jit(interpreter)
+
+
+@each_of([python for python in PYTHONS if is_since(python, 15)] or [DEBIAN_PYTHON])
+def test_stacks_through_long_compiled_traces_are_whole(harness, interpreter):
+    """Such a trace goes on for too long to show where it returns to."""
+    script = f"""{BURN}
+import pprint
+def outer():
+    burn(0)
+    while time.process_time() < 0.8: pprint.pformat([{{i: [0] * (i % 30)}} for i in range(500)])
+outer()
+"""
+    profile = harness.snapshot("--", "env", "PYTHON_JIT=1", interpreter.path, "-c", script)
+    (traceback,) = last_tracebacks(profile.stdout).values()
+    inside = profile.through("[jit]" if has_jit(interpreter) else "pformat").through("outer")
+    inside.assert_share(lambda s: s.is_whole and names(s)[:2] == traceback[:2], 0.99, 50)
+
+
+@each_of([python for python in PYTHONS if is_since(python, 12)] or [DEBIAN_PYTHON])
+def test_frames_between_the_trampolines_for_perf(harness, interpreter):
+    script = f"{BURN}def warm_up(): burn(0.1)\ndef outer(): burn(0.2)\nwarm_up()\nouter()"
+    profile = harness.snapshot("--", interpreter.path, "-X", "perf", "-c", script)
+    (pid,) = last_tracebacks(profile.stdout)
+    Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
+    assert_own_frames(profile, profile.stdout, 1)
+    assert profile.through("py::outer:<string>") or not is_since(interpreter, 12)
 
 
 @each_of(PYTHONS)
@@ -105,6 +156,25 @@ os._exit(0)
     assert_no_silent_gap(profile)
     assert profile.through(GAP).seconds > 0.3
     assert not profile.where(lambda sample: {"lender", "borrower"} & set(sample.user))
+
+
+@each_of([python for python in PYTHONS if python.name != "python-3.9"])
+def test_a_sub_interpreter_stands_under_the_code_that_called_it(harness, build, interpreter):
+    """Each interpreter's traceback has only its own half of the stack."""
+    inner = f"{BURN}def inner(): burn(0.2)\ninner()"
+    script = f"""{BURN}
+import ctypes, sys
+def outer(): burn(0); ctypes.PyDLL(sys.argv[1]).nest({inner.encode()!r})
+outer()
+os._exit(0)
+"""
+    library = build("lender", "-shared", "-fPIC")
+    profile = harness.snapshot("--", interpreter.path, "-c", script, library)
+    outside, inside = (line.split()[2:] for line in profile.stdout.splitlines())
+    told = [*outside[:-1], "nest", *inside]
+    profile.through("inner").where(lambda sample: names(sample)[-1] == "burn").assert_share(
+        lambda s: s.is_whole and [name for name in s.user if name in (*told, GAP)] == told, 0.99, 50
+    )
 
 
 def request(address):

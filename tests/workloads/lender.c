@@ -1,10 +1,12 @@
-/* A library for Python. Like uWSGI, it makes thread states in one thread for others to run in. */
+/* A library for Python, which uses thread states as servers such as uWSGI do. */
 #include <pthread.h>
 
 void *PyInterpreterState_Get(void);
 void *PyThreadState_New(void *interpreter);
 void PyEval_RestoreThread(void *state);
 void *PyEval_SaveThread(void);
+void *PyThreadState_Swap(void *state);
+void *Py_NewInterpreter(void);
 int PyRun_SimpleStringFlags(const char *source, void *flags);
 
 struct loan {
@@ -22,7 +24,7 @@ static void *borrow(void *argument)
 	return NULL;
 }
 
-/* Call it once, with the GIL. */
+/* Makes a state in this thread for another to run in. Call it once, with the GIL. */
 void lend(const char *source)
 {
 	static struct loan loan;
@@ -30,4 +32,14 @@ void lend(const char *source)
 
 	loan = (struct loan){ PyThreadState_New(PyInterpreterState_Get()), source };
 	pthread_create(&thread, NULL, borrow, &loan);
+}
+
+/* Runs @source in a new sub-interpreter, on this thread. Call it with the GIL. */
+void nest(const char *source)
+{
+	void *outer = PyThreadState_Swap(NULL);
+
+	Py_NewInterpreter();
+	PyRun_SimpleStringFlags(source, NULL);
+	PyThreadState_Swap(outer);
 }

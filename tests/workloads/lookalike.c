@@ -36,7 +36,7 @@ long ruby_run_node(const char *code)
 }
 #else
 const unsigned long Py_Version = 0x030e00f0;
-const void *PyCode_Type[4] = { [3] = "code" };
+const void *PyCode_Type[52] = { [3] = "code" };
 unsigned long _PyRuntime[90] = { 0x7970677562656478, 0x030e00f0, [39] = 216 };
 
 int _PyEval_EvalFrameDefault(int frame)

@@ -6,6 +6,9 @@
 /* From 3.14, the low bits of a frame's reference to its code are tags. */
 #define PYTHON_REFERENCE_TAGS 7UL
 
+/* How many interpreters that have called each other are walked. */
+#define PYTHON_MAX_NESTING 4
+
 /* Sets walk->address and walk->size to a string's text. Returns the size of a character, or 0. */
 WALKER int python_string_read(walk_handle handle, uint64_t string)
 {
@@ -217,13 +220,14 @@ WALKER int python_step(walk_handle handle)
 	frame = python->frame;
 	if (chain_has_cycle(walk, frame) || !object_read(handle, frame, PYTHON_FRAME_SIZE))
 		return STOP_INTERPRETER;
-	python->frame = object_word(walk, layout->frame_previous);
+	python->frame = python_frame_caller(walk);
 	if (python_is_entry_frame(walk)) {
 		if (!python->is_anchored && walk->stack_size && !python_is_on_stack(walk, frame)) {
 			walk->end.depth = 0; /* the frames so far are another thread's */
 			return STOP_INTERPRETER;
 		}
 		python->is_anchored = true;
+		python->anchor = frame;
 		run_end(walk, frame);
 		return python->frame ? STOP_NONE : STOP_WHOLE;
 	}
@@ -244,12 +248,46 @@ WALKER int python_step(walk_handle handle)
 		run_end(walk, 0);
 	} else if (layout->frames == PYTHON_C_FRAMES && python->frame == python->outer_frame) {
 		run_end(walk, python->c_frame);
+		python->anchor = python->c_frame;
 		python_c_frame_enter(walk, python->outer_c_frame);
 	}
 	return python->frame ? STOP_NONE : STOP_WHOLE;
 }
 
-DEFINE_REPETITION(python_steps, python_step)
+DEFINE_REPETITION(python_chain_walk, python_step)
+
+/* Prepares for the frames of the state that has just been found. */
+WALKER int python_chain_begin(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	struct python_walk *python;
+
+	if (!walk)
+		return 0;
+	python = &walk->python;
+	python->anchor = python->c_frame;
+	if (walk->runtime.python.frames == PYTHON_C_FRAMES) {
+		python_c_frame_enter(walk, python->c_frame);
+		/* A call that is beginning or returning has no frame of its own. */
+		if (python->frame == python->outer_frame)
+			python_c_frame_enter(walk, python->outer_c_frame);
+	}
+	return 0;
+}
+
+/* Returns an enum stop. */
+INLINE int python_steps(walk_handle handle)
+{
+	for (uint32_t i = 0; i < PYTHON_MAX_NESTING; i++) {
+		int stop;
+
+		python_chain_begin(handle);
+		stop = python_chain_walk(handle);
+		if (stop != STOP_WHOLE || !python_outer_thread_find(handle))
+			return stop;
+	}
+	return STOP_WHOLE;
+}
 
 /* Returns an enum stop. */
 WALKER int python_begin(walk_handle handle)
@@ -261,11 +299,5 @@ WALKER int python_begin(walk_handle handle)
 		return STOP_WHOLE;
 	python = &walk->python;
 	python->code = python->last_file = python->code_type = python->is_anchored = 0;
-	if (walk->runtime.python.frames == PYTHON_C_FRAMES) {
-		python_c_frame_enter(walk, python->c_frame);
-		/* A call that is beginning or returning has no frame of its own. */
-		if (python->frame == python->outer_frame)
-			python_c_frame_enter(walk, python->outer_c_frame);
-	}
 	return STOP_NONE;
 }

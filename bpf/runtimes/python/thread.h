@@ -11,9 +11,6 @@
 /* A search of up to this many steps is as quick as the search cache, so it is not cached. */
 #define PYTHON_SHORT_SEARCH 4
 
-/* pthread_self() is the thread pointer on x86-64, and less than this below it on arm64. */
-#define PYTHON_THREAD_BLOCK_SIZE 4096
-
 #define PYTHON_FRAME_SIZE 128
 
 /* How many of a state's frames are followed to its anchor. */
@@ -37,6 +34,14 @@ INLINE bool python_is_entry_frame(const struct runtime_walk *walk)
 
 	return layout->frames == PYTHON_ENTRY_FRAMES &&
 	       object_byte(walk, layout->frame_owner) >= layout->first_native_owner;
+}
+
+/* The caller of that frame, or 0. */
+INLINE uint64_t python_frame_caller(const struct runtime_walk *walk)
+{
+	uint64_t caller = object_word(walk, walk->runtime.python.frame_previous);
+
+	return caller == walk->python.base_frame ? 0 : caller;
 }
 
 /* Whether the last state is the running thread's. @anchor is 0 if it is unknown. */
@@ -67,7 +72,7 @@ WALKER int python_thread_try(walk_handle handle, uint64_t thread)
 		return false;
 	id = object_word(walk, layout->thread_id);
 	python->thread = object_word(walk, layout->thread_next);
-	python->has_own_id = walk->thread_pointer - id < PYTHON_THREAD_BLOCK_SIZE;
+	python->has_own_id = walk->thread_pointer - id < MAX_THREAD_BLOCK_SIZE;
 	python->is_id_shared = id == python->thread_id;
 	python->may_be_lent |= python->is_id_shared;
 	python->thread_id = id;
@@ -83,13 +88,15 @@ WALKER int python_thread_try(walk_handle handle, uint64_t thread)
 	python->frame = layout->thread_frame ?
 				object_word(walk, layout->thread_frame) :
 				word_at(walk, python->c_frame + layout->c_frame_frame);
-	if (!python->frame)
+	python->base_frame =
+		layout->thread_base_frame ? object_word(walk, layout->thread_base_frame) : 0;
+	if (!python->frame || python->frame == python->base_frame)
 		return false;
 	if (python->has_own_id && python->thread && python->thread != thread &&
 	    word_at(walk, python->thread + layout->thread_id) == python->thread_id)
 		python->is_id_shared = true;
 	if (layout->thread_c_frame || layout->frames != PYTHON_ENTRY_FRAMES || !walk->stack_size ||
-	    (python_is_own(walk, 0) && !python->interpreter))
+	    (python_is_own(walk, 0) && !python->interpreter && !python->is_outer))
 		return python_is_own(walk, python->c_frame);
 	python->probe = python->frame;
 	return false;
@@ -110,7 +117,7 @@ WALKER int python_probe_step(walk_handle handle)
 		return python_is_own(walk, 0);
 	if (python_is_entry_frame(walk))
 		return python_is_own(walk, frame);
-	walk->python.probe = object_word(walk, walk->runtime.python.frame_previous);
+	walk->python.probe = python_frame_caller(walk);
 	return !walk->python.probe && python_is_own(walk, 0);
 }
 
@@ -124,14 +131,14 @@ INLINE void python_search_begin(struct runtime_walk *walk, bool ignores_ids)
 }
 
 /*
- * Whether a thread that no state names is looked for by its stack. On arm64 the kernel side knows a
- * new program's thread pointer only after its first switch.
+ * Whether a thread that no state names is looked for by its stack. On arm64 with musl, the kernel
+ * side knows a new program's thread pointer only after its first switch.
  */
 INLINE bool python_needs_second_pass(const struct runtime_walk *walk)
 {
 	const struct python_walk *python = &walk->python;
 
-	return !python->ignores_ids && walk->stack_size &&
+	return !python->ignores_ids && !python->is_outer && walk->stack_size &&
 	       (python->may_be_lent || python->interpreters > 1 ||
 		(ARCH_HAS_LINK_REGISTER && walk->is_main_thread && python->searched == 1));
 }
@@ -179,10 +186,14 @@ INLINE bool python_thread_find(walk_handle handle, struct runtime_walk *walk)
 	python->newest = word_at(walk, walk->end.base + walk->runtime.root +
 					       walk->runtime.python.runtime_interpreters);
 	cached = search_cache_entry(walk, key_mix(key_mix(walk->seed, walk->tid), python->newest));
+	python->is_outer = false;
 	python_search_begin(walk, true);
 	if (cached->key == walk->search_key &&
-	    (python_thread_try(handle, cached->value) || python->probe))
+	    (python_thread_try(handle, cached->value) || python->probe)) {
+		python->interpreter =
+			word_at(walk, python->newest + walk->runtime.python.interpreter_next);
 		return true;
+	}
 	python->searched = python->may_be_lent = 0;
 	python_search_begin(walk, false);
 	if (python_search(handle) != PYTHON_FOUND)
@@ -190,4 +201,25 @@ INLINE bool python_thread_find(walk_handle handle, struct runtime_walk *walk)
 	if (python->searched > PYTHON_SHORT_SEARCH && python->interpreters == 1)
 		*cached = (struct search_result){ walk->search_key, walk->address };
 	return true;
+}
+
+/*
+ * After the frames of a sub-interpreter, finds the state whose code has called into it. That is in
+ * an older interpreter, and its anchors are further out on the same stack.
+ */
+WALKER int python_outer_thread_find(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	struct python_walk *python;
+
+	if (!walk)
+		return false;
+	python = &walk->python;
+	if (!python->interpreter || !python_is_on_stack(walk, python->anchor))
+		return false;
+	walk->stack_size -= python->anchor + 1 - walk->stack_pointer;
+	walk->stack_pointer = python->anchor + 1;
+	python->thread = python->probe = python->ignores_ids = 0;
+	python->is_outer = true;
+	return walk->stack_size && python_search(handle) == PYTHON_FOUND;
 }
