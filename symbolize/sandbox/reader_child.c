@@ -10,11 +10,11 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/macros.h"
+#include "bpf/unwind/call_site.h"
 #include "symbolize/elf/identity.h"
 #include "symbolize/names/elf_names.h"
 #include "symbolize/runtimes/labels.h"
 #include "symbolize/runtimes/recognise.h"
-#include "symbolize/unwind/instruction.h"
 #include "symbolize/unwind/table.h"
 
 struct reader {
@@ -156,6 +156,14 @@ static int first_table_send(struct reader *reader)
 	return part_send(reader, &facts, sizeof(facts)) ?: table_send(reader, &table);
 }
 
+/* Whether @address may be the last byte of a call. */
+static bool may_be_in_call(const struct elf_file *elf, uint64_t address)
+{
+	struct cursor code = elf_memory_at(elf, address + 1 - sizeof(uint64_t));
+
+	return call_may_end(cursor_u64(&code));
+}
+
 static int table_part_send(struct reader *reader)
 {
 	_cleanup_(vector_freep) struct u64_vector addresses = {};
@@ -172,7 +180,7 @@ static int table_part_send(struct reader *reader)
 		const struct code_segment *segment = file_facts_segment(&facts, at);
 
 		at += segment ? segment->address - segment->offset : 0;
-		if (segment && (!(*offset & OFFSET_IS_GUESS) || call_ends_at(elf, at + 1)))
+		if (segment && (!(*offset & OFFSET_IS_GUESS) || may_be_in_call(elf, at)))
 			vector_push(&addresses, at);
 	}
 	u64_vector_sort_unique(&addresses);

@@ -102,17 +102,3 @@ static inline bool instruction_calls(const struct instruction *instruction)
 {
 	return instruction->flow == FLOW_CALL || instruction->flow == FLOW_CALL_INDIRECT;
 }
-
-/* Whether a call may return to @address. */
-static inline bool call_ends_at(const struct elf_file *file, uint64_t address)
-{
-	/* The commonest first. */
-	static const uint8_t lengths[] = { ARCH_HAS_LINK_REGISTER ? 4 : 5, 6, 2, 3, 7, 4 };
-	struct instruction instruction;
-
-	for (size_t i = 0; i < (ARCH_HAS_LINK_REGISTER ? 1 : sizeof(lengths)); i++)
-		if (instruction_at(file, address - lengths[i], &instruction) &&
-		    instruction.length == lengths[i] && instruction_calls(&instruction))
-			return true;
-	return false;
-}
