@@ -213,7 +213,8 @@ def test_history_stops_growing_before_the_disk_is_full(harness, busy):
     (disk.outer / "filler").write_bytes(bytes(880 << 10))
     service = Service(harness, *busy("api"), "--interval", 0.1, "--no-kernel", before=disk.enter)
     service.wait_for_windows(40)
-    assert service.get("/healthz")[0] == 200
+    status, why = service.get("/healthz")
+    assert status == 200, why
     assert service.stop().count("all but full") == 1
     windows = history.read_windows(disk.outer)
     assert 5 < len(windows) < 25 and windows[-1].sequence > 40

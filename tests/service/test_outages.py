@@ -232,17 +232,20 @@ def test_a_daemon_that_is_stopped_counts_what_it_lost(harness, backend, build):
 def test_steps_of_the_clock_age_nothing_and_keep_the_order(harness, pushing, backend, build):
     backend.answer = 503
     service = pushing(before=["env", f"LD_PRELOAD={build('stepping_clock', '-shared', '-fPIC')}"])
-    for step in (3 * 86400, -86400):
-        service.wait_for_windows(3)
-        (harness.directory / "new").symlink_to(str(step))
-        (harness.directory / "new").rename(harness.directory / "step")
+
+    def days():
+        return [round((window.time / 1e9 - time.time()) / 86400) for window in service.windows()]
+
     service.wait_for_windows(3)
+    for step in (3, -1):
+        (harness.directory / "new").symlink_to(str(step * 86400))
+        (harness.directory / "new").rename(harness.directory / "step")
+        wait_until(lambda step=step: days().count(step) >= 2 or time.sleep(0.1))
     backend.answer = 200
     assert_nothing_lost(service, backend)
     windows = service.windows()
     assert_in_order(windows)
-    days = [round((window.time / 1e9 - time.time()) / 86400) for window in windows]
-    assert [day for day, _ in itertools.groupby(days)] == [0, 3, -1]
+    assert [day for day, _ in itertools.groupby(days())] == [0, 3, -1]
     assert all(window.duration < 10e9 for window in windows)
 
 
