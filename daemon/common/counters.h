@@ -18,6 +18,7 @@
 	X(kernel_cache_misses) /* frames whose rule was not cached */                           \
 	X(process_event_gaps)  /* times that perf records were lost */                          \
 	X(maps_scans)	       /* of /proc/PID/maps */                                          \
+	X(remap_checks)	       /* comparisons of executable memory with a file */               \
 	X(file_opens)                                                                           \
 	X(file_failures)                                                                        \
 	X(reader_deaths)   /* readers that were killed or crashed */                            \

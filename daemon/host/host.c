@@ -22,6 +22,8 @@ static void file_parts_connect(struct host *host)
 					    .inspector = &host->inspector,
 					    .failures = &host->failures,
 					    .counters = &host->counters,
+					    .remap_checker = { .inspector = &host->inspector,
+							       .timeline = &host->timeline },
 					    .last_new_file_at = clock_now() };
 	host->tables = (struct tables){ .files = &host->files,
 					.mappings = &host->mappings,
@@ -153,7 +155,7 @@ void host_cancel_jobs(struct host *host)
 	/* The results of scans hold what they are of. */
 	timeline_sort(&host->timeline);
 	for (struct event *event; (event = timeline_next(&host->timeline, NEVER));)
-		if (event->type == EVENT_SCAN)
+		if (event->type == EVENT_SCAN || event->type == EVENT_REMAP_CHECK)
 			processes_apply(&host->processes, event);
 }
 

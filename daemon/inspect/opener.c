@@ -44,6 +44,8 @@ static int exchange_try(struct opener *opener, struct exchange *exchange)
 		vector_reserve(text, exchange->reply.text_size);
 		text->count = exchange->reply.text_size;
 		err = child_read(child, text->items, text->count);
+		if (err)
+			io_close_all(exchange->fds, exchange->fd_count);
 	}
 	if (err)
 		opener_close(opener);
@@ -59,6 +61,14 @@ static int exchange_run(struct opener *opener, struct exchange *exchange)
 	return err ?: (int)exchange->reply.error;
 }
 
+static int opened_take(const struct exchange *exchange, struct opened *ret)
+{
+	*ret = (struct opened){ .id = exchange->reply.ids[0],
+				.is_local = exchange->reply.is_local,
+				.pins_mount = exchange->reply.pins_mount };
+	return exchange->fds[0] < 0 ? -EMFILE : exchange->fds[0];
+}
+
 /* The second try takes no mmap lock, so only its timeout means that the file system hangs. */
 int opener_open(struct opener *opener, const struct open_request *request, struct opened *ret)
 {
@@ -72,12 +82,23 @@ int opener_open(struct opener *opener, const struct open_request *request, struc
 		exchange.timeout = 0;
 		err = exchange_run(opener, &exchange);
 	}
+	return err ?: opened_take(&exchange, ret);
+}
+
+int opener_open_original(struct opener *opener, const struct open_request *request,
+			 struct opened *opened, struct original *ret)
+{
+	_cleanup_(vector_freep) struct buffer path = {};
+	struct exchange exchange = { .message = { .task = OPEN_ORIGINAL, .open = *request },
+				     .fd_count = 1,
+				     .text = &path };
+	int err = exchange_run(opener, &exchange);
+
 	if (err)
 		return err;
-	*ret = (struct opened){ .id = exchange.reply.ids[0],
-				.is_local = exchange.reply.is_local,
-				.pins_mount = exchange.reply.pins_mount };
-	return exchange.fds[0] < 0 ? -EMFILE : exchange.fds[0];
+	ret->place = exchange.reply.original;
+	snprintf(ret->path, sizeof(ret->path), "%s", buffer_string(&path));
+	return opened_take(&exchange, opened);
 }
 
 int opener_find(struct opener *opener, const struct find_request *request,

@@ -35,8 +35,21 @@ struct opened {
 	bool pins_mount; /* umount fails while the descriptor is open */
 };
 
+/* What memory is a copy of. */
+struct original {
+	struct file_place place;
+	char path[PATH_MAX];
+};
+
 /* Returns an O_PATH descriptor of a regular file. */
 int opener_open(struct opener *opener, const struct open_request *request, struct opened *ret);
+
+/*
+ * The same for the file whose code the request's range of memory is a copy of, at the address where
+ * the process has loaded that file. Returns -ENOEXEC if there is none, or the memory is writable.
+ */
+int opener_open_original(struct opener *opener, const struct open_request *request,
+			 struct opened *opened, struct original *ret);
 
 /* Opens the regular files that exist among the paths, each once. Returns their number. */
 int opener_find(struct opener *opener, const struct find_request *request,
@@ -49,7 +62,10 @@ int opener_find(struct opener *opener, const struct find_request *request,
 int opener_find_jit(struct opener *opener, const struct jit_request *request,
 		    const struct jit_place *known, struct jit_place *ret);
 
-/* Gives the executable's path, a zero byte, and the executable lines of the thread's maps. */
+/*
+ * Gives the executable's path, a zero byte, and the executable lines of the thread's maps. Each
+ * begins with a space or MAP_MARK_REMAPPED.
+ */
 int opener_scan(struct opener *opener, uint32_t tid, struct buffer *text);
 
 /* Gives the first OPENER_MAX_COMMAND bytes of the thread's arguments, joined by spaces. */

@@ -16,10 +16,10 @@
 #include "base/text.h"
 #include "daemon/inspect/proc_maps.h"
 
-#define MAX_SCAN_TEXT (16 * MIB)
-
 /* A file time that is further in the future than this comes from a wrong clock, and is ignored. */
 #define CLOCK_SLACK SECOND
+
+#define MAX_SEARCH_TRIES 16
 
 FILE *maps_open(uint32_t tid)
 {
@@ -91,6 +91,16 @@ int open_in_root(int root, const char *path, int flags, uint64_t resolve)
 	return root < 0 ? -1 : (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
 }
 
+int descriptor_reopen(int fd)
+{
+	/* O_NONBLOCK, since a lease on the file would make the open wait. */
+	const int flags = O_RDONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC;
+	_cleanup_(freep) char *path = xasprintf("/proc/self/fd/%d", fd);
+	int readable = open(path, flags | O_NOATIME);
+
+	return readable < 0 && errno == EPERM ? open(path, flags) : readable;
+}
+
 /* overlayfs and btrfs subvolumes report their own devices, and overlayfs sets high inode bits. */
 static bool is_mapped_inode(const struct open_request *request, int fd, const struct file_id *id)
 {
@@ -143,18 +153,28 @@ static int open_under(const struct open_request *request, uint32_t tid, struct f
 	return take_fd(&fd);
 }
 
-/* mprotect and munmap change a mapping's range without a perf record. */
+/*
+ * mprotect and munmap change a mapping's range without a perf record. Once the code has been
+ * remapped, only the file's other mappings lead to it.
+ */
 static int open_by_search(const struct open_request *request, struct file_id *id)
 {
 	_cleanup_(fclosep) FILE *maps = maps_open(request->root.tid);
-	char line[PATH_MAX + 128];
-	struct map_entry entry;
+	char text[MAP_LINE_SIZE];
+	struct map_line line;
+	int fd = -ENOENT;
 
-	while (maps && fgets(line, sizeof(line), maps))
-		if (map_entry_parse(line, &entry) && entry.start < request->end &&
-		    entry.end > request->start)
-			return open_by_range(request, entry.start, entry.end, id);
-	return -ENOENT;
+	for (int tries = 0;
+	     fd < 0 && tries < MAX_SEARCH_TRIES && map_line_read(maps, text, &line);) {
+		const struct map_entry *entry = &line.entry;
+
+		if (entry->inode != request->inode &&
+		    (entry->start >= request->end || entry->end <= request->start))
+			continue;
+		fd = open_by_range(request, entry->start, entry->end, id);
+		tries++;
+	}
+	return fd;
 }
 
 static int open_by_path(const struct open_request *request, struct file_id *id)
@@ -175,36 +195,6 @@ int mapped_file_open(const struct open_request *request, struct file_id *id)
 	return fd < 0 ? open_by_search(request, id) : fd;
 }
 
-static int maps_scan(uint32_t tid, struct buffer *text)
-{
-	_cleanup_(freep) char *link = xasprintf("/proc/%u/exe", tid);
-	_cleanup_(fclosep) FILE *maps = maps_open(tid);
-	char line[PATH_MAX + 128] = "";
-	size_t lines = 0;
-
-	if (!maps || readlink(link, line, PATH_MAX) < 0)
-		return -errno;
-	buffer_append(text, line, strlen(line) + 1);
-	for (bool at_start = true;
-	     text->count < MAX_SCAN_TEXT && fgets(line, sizeof(line), maps);) {
-		bool ends = strchr(line, '\n');
-		struct map_entry entry;
-
-		/*
-		 * The rest of an overlong line is part of a path that the process chose, so it is
-		 * not parsed.
-		 */
-		if (at_start && map_entry_parse(line, &entry)) {
-			buffer_append_string(text, line);
-			vector_push(text, '\n');
-			lines++;
-		}
-		at_start = ends;
-	}
-	/* If the process has gone meanwhile, the list is cut short. */
-	return lines && readlink(link, line, PATH_MAX) >= 0 ? 0 : -ESRCH;
-}
-
 /* /proc/PID/cmdline is empty while a process is in exec, and after it has exited. */
 static int command_read(uint32_t tid, struct buffer *text)
 {
@@ -217,6 +207,16 @@ static int command_read(uint32_t tid, struct buffer *text)
 	vector_foreach(byte, text)
 		*byte = *byte ?: ' ';
 	return text->count ? 0 : -ESRCH;
+}
+
+static int task_open(const struct opener_message *message, struct opener_reply *reply,
+		     struct buffer *text)
+{
+	if (message->task == OPEN_ORIGINAL)
+		return original_open(&message->open, reply, text);
+	if (message->task == OPEN_PATH)
+		return open_by_path(&message->open, &reply->ids[0]);
+	return mapped_file_open(&message->open, &reply->ids[0]);
 }
 
 static void task_run(const struct opener_message *message, struct opener_reply *reply, int *fds,
@@ -236,8 +236,7 @@ static void task_run(const struct opener_message *message, struct opener_reply *
 	} else if (message->task == FIND_JIT) {
 		jit_find(message, reply, fds);
 	} else {
-		fds[0] = (message->task == OPEN_PATH ? open_by_path : mapped_file_open)(
-			&message->open, &reply->ids[0]);
+		fds[0] = task_open(message, reply, text);
 		reply->error = MIN(fds[0], 0);
 		reply->is_local = fds[0] >= 0 && device_is_local(reply->ids[0].device);
 		reply->pins_mount = fds[0] >= 0 && !descriptor_unpin(fds[0], &message->open.root);

@@ -10,6 +10,13 @@ int opener_child_main(int socket);
 /* Returns an O_PATH descriptor of the file behind a mapping. */
 int mapped_file_open(const struct open_request *request, struct file_id *id);
 
+/* The same for the file that memory is a copy of. It sets the reply's first id and its original. */
+int original_open(const struct open_request *request, struct opener_reply *reply,
+		  struct buffer *path);
+
+/* Returns a descriptor that can read the file of an O_PATH one, or -1. */
+int descriptor_reopen(int fd);
+
 /* Moves an O_PATH descriptor off its mount, if it can. Returns false if it keeps a mount busy. */
 bool descriptor_unpin(int fd, const struct root_route *route);
 
@@ -26,6 +33,7 @@ bool file_system_is_plain(int fd);
 FILE *maps_open(uint32_t tid);
 int memory_open(uint32_t tid);
 
+int maps_scan(uint32_t tid, struct buffer *text);
 int thread_peek(const struct peek_request *request, struct buffer *out);
 int context_payload_read(uint32_t tid, uint64_t *address, struct buffer *out);
 

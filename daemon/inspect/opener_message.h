@@ -6,6 +6,7 @@
 enum opener_task {
 	OPEN_MAPPING,
 	OPEN_PATH, /* the same, without the mmap lock of its process */
+	OPEN_ORIGINAL,
 	SCAN_MAPS,
 	READ_COMMAND,
 	FIND_FILES,
@@ -42,5 +43,6 @@ struct opener_reply {
 	uint16_t is_local;
 	uint16_t pins_mount;
 	uint64_t address;
+	struct file_place original;
 	uint64_t text_size;
 };

@@ -28,6 +28,13 @@ struct open_request {
 	char path[PATH_MAX];
 };
 
+/* A place in a file, as a mapping of it would be listed. */
+struct file_place {
+	uint64_t device;
+	uint64_t inode;
+	uint64_t offset;
+};
+
 struct find_request {
 	struct root_route root;
 	struct file_id program; /* debug files must have its owner; it is never a result itself */

@@ -77,7 +77,7 @@ enum urgency timeline_urgency(const struct timeline *timeline)
 		const struct sample *sample =
 			(*event)->type == EVENT_SAMPLE ? (*event)->sample : NULL;
 
-		if ((*event)->type == EVENT_SCAN ||
+		if ((*event)->type == EVENT_SCAN || (*event)->type == EVENT_REMAP_CHECK ||
 		    (sample && sample->record.flags & SAMPLE_URGENT))
 			return URGENCY_AT_ONCE;
 		if (sample && sample->record.stop == STOP_NEED_TABLE)

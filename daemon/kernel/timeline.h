@@ -18,6 +18,7 @@ enum event_type {
 	EVENT_KERNEL_CODE, /* a BPF program or the like came or went; the payload is its name */
 	EVENT_CGROUP,	   /* the payload is a truncated struct cgroup_record */
 	EVENT_SCAN,	   /* a process's maps or command line has been read */
+	EVENT_REMAP_CHECK, /* a process's memory has been compared with a file */
 };
 
 struct kernel_code_change {
@@ -41,6 +42,7 @@ struct event {
 		struct map_entry map; /* its path is the payload */
 		struct kernel_code_change code;
 		void *scan;
+		struct remap_check *remap_check;
 	};
 	size_t size;
 	uint64_t payload[];

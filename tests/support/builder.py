@@ -23,6 +23,7 @@ SOURCES = {
     "templates": ["templates.cc"],
     "generated": ["generated.c", "generated.S"],
     "jit": ["jit.c", "assembly.S"],
+    "remap": ["remap.c", "assembly.S"],
 }
 
 

@@ -10,6 +10,7 @@
 
 #define FIRST_RETRY (10 * MILLISECOND)
 #define REOPEN_RETRY SECOND
+#define LONGEST_CHECK_PAUSE (20 * SECOND)
 
 /* After this many failures, the backoff is about 20 s. */
 #define MAX_FAILURES 12
@@ -91,12 +92,29 @@ struct mapping *mapping_create(struct mappings *mappings, const struct map_entry
 	return mapping;
 }
 
+static void source_release(struct mapping *mapping)
+{
+	if (mapping->source)
+		mapping->source->references--;
+	mapping->source = NULL;
+}
+
+static void remap_free(struct mappings *mappings, struct mapping *mapping)
+{
+	if (!mapping->remap)
+		return;
+	if (mapping->remap->former)
+		mapping_unref(mappings, mapping->remap->former);
+	mappings->memory -= sizeof(struct remap_suspect);
+	free(TAKE_PTR(mapping->remap));
+}
+
 void mapping_unref(struct mappings *mappings, struct mapping *mapping)
 {
 	if (--mapping->references)
 		return;
-	if (mapping->source)
-		mapping->source->references--;
+	remap_free(mappings, mapping);
+	source_release(mapping);
 	file_unref(mapping->file);
 	mappings->memory -= sizeof(*mapping);
 	free(mapping);
@@ -188,10 +206,12 @@ void mapping_request(const struct mapping *mapping, const struct mapping_route *
 		.root = route->root,
 		.start = route->start,
 		.end = route->end,
-		.device = source->key.device,
-		.inode = source->key.inode,
 		.mapped_at = clock_read(CLOCK_REALTIME) - (clock_now() - mapping->time),
 	};
+	if (!source)
+		return;
+	ret->device = source->key.device;
+	ret->inode = source->key.inode;
 	snprintf(ret->path, sizeof(ret->path), "%s", source->path);
 }
 
@@ -230,11 +250,114 @@ static bool source_holds_at(struct source *source, uint64_t time)
 	return time <= source->valid_until;
 }
 
+void mapping_suspect_remap(struct mappings *mappings, struct mapping *mapping,
+			   const struct map_entry *entry, struct mapping *former)
+{
+	if (mapping->remap || mapping->file || mapping->opening)
+		return;
+	mapping->remap = NEW(struct remap_suspect);
+	*mapping->remap = (struct remap_suspect){ .start = entry->start,
+						  .end = entry->end,
+						  .former = former ? mapping_ref(former) : NULL,
+						  .is_anonymous = !mapping->source };
+	mapping->source = mapping->source ?: source_get(mappings, entry);
+	mappings->memory += sizeof(struct remap_suspect);
+}
+
+/* The memory counts as generated code. Unless @err says that it is, it will be checked again. */
+static void remap_doubt(struct mappings *mappings, struct mapping *mapping, int err)
+{
+	struct remap_suspect *remap = mapping->remap;
+
+	if (remap->is_anonymous)
+		source_release(mapping);
+	if (err == -ENOEXEC)
+		remap_free(mappings, mapping);
+	else
+		backoff_fail(&remap->backoff, clock_now(),
+			     err == -ETIMEDOUT ? LONGEST_CHECK_PAUSE : FIRST_RETRY,
+			     LONGEST_CHECK_PAUSE);
+}
+
+static void remap_confirm(struct mappings *mappings, const struct remap_check *check,
+			  uint64_t generation)
+{
+	const struct file_place *place = &check->original.place;
+	struct mapping *mapping = check->mapping;
+	const struct mapping *former = mapping->remap->former;
+
+	source_release(mapping);
+	mapping->source = source_get(mappings, &(struct map_entry){ .device = place->device,
+								    .inode = place->inode,
+								    .path = check->original.path });
+	mapping->bias = check->request.start - place->offset;
+	mapping->file = files_add(mappings->files, &check->opened.id, mapping->source->path);
+	files_adopt_fd(mappings->files, mapping->file, check->result, check->opened.pins_mount);
+	mapping->born = generation;
+	/* If the kernel side has had no rules here but this file's, its walks stand. */
+	if (former && former->file == mapping->file && former->bias == mapping->bias &&
+	    !mapping->remap->backoff.failures) {
+		mapping->born = former->born;
+		mapping->replaces = former->replaces;
+	}
+	remap_free(mappings, mapping);
+}
+
+void mapping_take_check(struct mappings *mappings, struct remap_check *check, bool is_current,
+			uint64_t generation)
+{
+	struct mapping *mapping = check->mapping;
+
+	mapping->remap->is_checking = false;
+	if (check->result >= 0 && is_current) {
+		mappings->files->descriptors.count--;
+		remap_confirm(mappings, check, generation);
+	} else {
+		remap_doubt(mappings, mapping, is_current ? check->result : -ESRCH);
+		mappings->files->descriptors.count -= check->result < 0;
+		descriptors_close(&mappings->files->descriptors, &check->result);
+	}
+	mapping_unref(mappings, mapping);
+	free(check);
+}
+
+/* Returns false while a check is to come first. */
+static bool remap_settle(struct mappings *mappings, struct mapping *mapping,
+			 const struct mapping_route *route)
+{
+	struct remap_suspect *remap = mapping->remap;
+	struct open_request request;
+
+	if (!remap || mapping->file || mapping->opening)
+		return true;
+	if (remap->is_checking)
+		return false;
+	if (!backoff_allows(&remap->backoff, route->time))
+		return true;
+	/* A check of one part would say nothing of the others. */
+	if (route->start != remap->start || route->end != remap->end ||
+	    !remap_check_is_affordable(&mappings->remap_checker, clock_now())) {
+		remap_doubt(mappings, mapping, -EAGAIN);
+		return true;
+	}
+	if (!descriptors_can_open(&mappings->files->descriptors))
+		return false;
+	mapping_request(mapping, route, &request);
+	remap->is_checking = true;
+	mappings->files->descriptors.count++;
+	mappings->counters->remap_checks++;
+	remap_check_start(&mappings->remap_checker, mapping_ref(mapping), route->pid, &request);
+	return false;
+}
+
 bool mapping_bind(struct mappings *mappings, struct mapping *mapping,
 		  const struct mapping_route *route)
 {
-	struct source *source = mapping->source;
+	struct source *source;
 
+	if (!remap_settle(mappings, mapping, route))
+		return false;
+	source = mapping->source;
 	if (!source || mapping->file)
 		return true;
 	if (mapping->opening)

@@ -3,6 +3,7 @@
 
 #include "daemon/host/files/failures.h"
 #include "daemon/host/files/files.h"
+#include "daemon/host/files/remap_check.h"
 #include "daemon/inspect/proc_maps.h"
 
 /* All mappings and sources. The first two start zeroed. */
@@ -15,6 +16,7 @@ struct mappings {
 	struct inspector *inspector;
 	struct failures *failures;
 	struct counters *counters;
+	struct remap_checker remap_checker;
 };
 
 struct source_key {
@@ -39,14 +41,28 @@ struct source {
 	char path[];
 };
 
+/*
+ * Memory that may be a copy of a file's code, as tools make to have it in huge pages. Until its
+ * first check it has a source even if it is anonymous, so it is not published as generated code.
+ */
+struct remap_suspect {
+	uint64_t start;
+	uint64_t end;
+	struct mapping *former; /* all of the memory was this mapping of a file; or NULL */
+	struct backoff backoff;
+	bool is_anonymous;
+	bool is_checking;
+};
+
 struct mapping {
 	uint32_t references;
 	uint8_t failures;
 	bool opening;
-	bool replaces;	       /* other code was there before */
-	struct source *source; /* NULL for anonymous memory */
-	struct file *file;     /* NULL until a sample needs it */
-	uint64_t bias;	       /* an address less this is a file offset */
+	bool replaces;		     /* other code was there before */
+	struct source *source;	     /* NULL for anonymous memory */
+	struct file *file;	     /* NULL until a sample needs it */
+	struct remap_suspect *remap; /* or NULL, as it is once a check has decided */
+	uint64_t bias;		     /* an address less this is a file offset */
 	uint64_t time;
 	uint64_t retry_at; /* after a failure to open */
 	uint64_t born;	   /* no mapping set up to this generation knows it */
@@ -72,6 +88,17 @@ struct mapping *mapping_create(struct mappings *mappings, const struct map_entry
 			       uint64_t time);
 void mapping_unref(struct mappings *mappings, struct mapping *mapping);
 
+/* Has memory that no sample has met compared with the file around it. @former may be NULL. */
+void mapping_suspect_remap(struct mappings *mappings, struct mapping *mapping,
+			   const struct map_entry *entry, struct mapping *former);
+
+/*
+ * Takes and frees the check of an EVENT_REMAP_CHECK. @is_current says that its process still has
+ * the mapping. @generation is the last that a mapping set has been given.
+ */
+void mapping_take_check(struct mappings *mappings, struct remap_check *check, bool is_current,
+			uint64_t generation);
+
 /* Returns whether the mapping has its file, or has failed to get it. If not, a job is at it. */
 bool mapping_bind(struct mappings *mappings, struct mapping *mapping,
 		  const struct mapping_route *route);
@@ -80,7 +107,7 @@ bool mapping_bind(struct mappings *mappings, struct mapping *mapping,
 bool mapping_reopen(struct mappings *mappings, struct mapping *mapping,
 		    const struct mapping_route *route);
 
-/* What the opener is asked for a mapping that has a source. */
+/* What the opener is asked for a mapping. */
 void mapping_request(const struct mapping *mapping, const struct mapping_route *route,
 		     struct open_request *ret);
 

@@ -150,7 +150,8 @@ static uint64_t libraries_read(struct processes *processes, struct process *proc
 		struct mapping_route route = { .root.tid = record->tid,
 					       .start = span->start,
 					       .end = span->end,
-					       .time = record->header.time };
+					       .time = record->header.time,
+					       .pid = record->pid };
 		const struct mapping *mapping = span->mapping;
 		struct page_region region;
 

@@ -110,6 +110,18 @@ static void gap_apply(struct processes *processes, const struct event *event)
 	gap->end = MAX(gap->end, end);
 }
 
+/* The check has seen its mapping only if no record up to now has put another in its place. */
+static void remap_check_apply(struct processes *processes, struct remap_check *check)
+{
+	const struct process *process = processes_find(processes, check->pid);
+	const struct open_request *range = &check->request;
+
+	mapping_take_check(
+		processes->mappings, check,
+		process && space_has_only(process->space, range->start, range->end, check->mapping),
+		processes->generation);
+}
+
 void processes_apply(struct processes *processes, const struct event *event)
 {
 	switch (event->type) {
@@ -137,6 +149,9 @@ void processes_apply(struct processes *processes, const struct event *event)
 		break;
 	case EVENT_SCAN:
 		scans_apply(processes, event->scan);
+		break;
+	case EVENT_REMAP_CHECK:
+		remap_check_apply(processes, event->remap_check);
 		break;
 	default:
 		break;

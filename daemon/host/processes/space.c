@@ -225,6 +225,33 @@ static void overlaps_note(const struct span_vector *spans, const struct map_entr
 	}
 }
 
+/* The highest span in a range, of those from records if there are any. */
+static const struct span *space_overlap(const struct space *space, uint64_t start, uint64_t end)
+{
+	return spans_overlap(&space->spans, start, end) ?:
+		       spans_overlap(&space->origin->baseline, start, end);
+}
+
+/* Memory in the place of a file's code may be a copy of it. */
+static void remap_note(struct mappings *mappings, const struct space *space,
+		       const struct map_entry *entry, struct mapping *mapping)
+{
+	const struct span *old =
+		map_entry_is_memory(entry) ? space_overlap(space, entry->start, entry->end) : NULL;
+	struct mapping *former = old ? old->mapping : NULL;
+
+	if (!former || (!former->source && !former->remap))
+		return;
+	if (former->remap)
+		former = former->remap->backoff.failures ? NULL : former->remap->former;
+	else if (map_entry_is_memory(&(struct map_entry){ .inode = former->source->key.inode,
+							  .path = former->source->path }))
+		return;
+	if (!space_has_only(space, entry->start, entry->end, old->mapping))
+		former = NULL;
+	mapping_suspect_remap(mappings, mapping, entry, former);
+}
+
 bool space_map(struct mappings *mappings, struct space **space, const struct map_entry *entry,
 	       uint64_t time, uint64_t generation)
 {
@@ -238,7 +265,8 @@ bool space_map(struct mappings *mappings, struct space **space, const struct map
 	mapping = mapping_create(mappings, entry, time);
 
 	/* A JIT compiler flips its pages between writable and executable all the time. */
-	if (!mapping->source && old && !old->mapping->source && old->end >= entry->end) {
+	if (!mapping->source && old && !old->mapping->source && !old->mapping->remap &&
+	    old->end >= entry->end) {
 		mapping_unref(mappings, mapping);
 		return false;
 	}
@@ -259,11 +287,25 @@ bool space_map(struct mappings *mappings, struct space **space, const struct map
 	if (origin->is_known && !origin->executable && mapping->source)
 		origin->executable = xstrdup(mapping->source->path);
 	mapping->born = origin->born;
+	remap_note(mappings, *space, entry, mapping);
 	overlaps_note(&origin->baseline, entry, mapping, generation);
 	overlaps_note(&(*space)->spans, entry, mapping, generation);
 	*space = space_unshare(mappings, *space);
 	spans_put(mappings, &(*space)->spans, (struct span){ entry->start, entry->end, mapping });
 	return mapping->replaces;
+}
+
+/* A record may have told of the memory already, when the file that it replaced was not known. */
+static void scanned_remap_note(struct mappings *mappings, const struct space *space,
+			       const struct map_entry *entry, struct mapping *scanned)
+{
+	const struct span *told = spans_overlap(&space->spans, entry->start, entry->end);
+
+	if (told && told->start == entry->start && told->end == entry->end &&
+	    told->mapping->source == scanned->source)
+		mapping_suspect_remap(mappings, told->mapping, entry, NULL);
+	else if (scanned->references == 1)
+		mapping_suspect_remap(mappings, scanned, entry, NULL);
 }
 
 void space_set_baseline(struct mappings *mappings, const struct space *space, struct buffer *text,
@@ -282,6 +324,8 @@ void space_set_baseline(struct mappings *mappings, const struct space *space, st
 			continue;
 		vector_push(baseline, (struct span){ entry.start, entry.end,
 						     mapping_get(mappings, origin, &entry, time) });
+		if (*line == MAP_MARK_REMAPPED)
+			scanned_remap_note(mappings, space, &entry, vector_last(baseline)->mapping);
 	}
 	spans_free(mappings, &origin->recheck.former);
 	mappings->memory += baseline->count * sizeof(struct span);
@@ -297,8 +341,15 @@ void space_set_baseline(struct mappings *mappings, const struct space *space, st
 
 const struct span *space_find(const struct space *space, uint64_t address)
 {
-	return spans_overlap(&space->spans, address, address + 1) ?:
-		       spans_overlap(&space->origin->baseline, address, address + 1);
+	return space_overlap(space, address, address + 1);
+}
+
+bool space_has_only(const struct space *space, uint64_t start, uint64_t end,
+		    const struct mapping *mapping)
+{
+	const struct span *span = space_overlap(space, start, end);
+
+	return span && span->mapping == mapping && span->start <= start && span->end >= end;
 }
 
 const struct span *space_find_at(const struct space *space, uint64_t address, uint64_t time)

@@ -105,7 +105,12 @@ void space_set_baseline(struct mappings *mappings, const struct space *space, st
 /* The span that holds @address, or NULL. */
 const struct span *space_find(const struct space *space, uint64_t address);
 
-/* The same for a sample. It is NULL too if lost records may have changed the code at @time. */
+/* Whether all of the range is @mapping. */
+bool space_has_only(const struct space *space, uint64_t start, uint64_t end,
+		    const struct mapping *mapping);
+
+/* The same as space_find() for a sample. It is NULL too if lost records may have changed the code
+ * at @time. */
 const struct span *space_find_at(const struct space *space, uint64_t address, uint64_t time);
 
 /* Whether the origin's scan came too late to say what the process had mapped at @time. */
