@@ -15,16 +15,22 @@
 #include "daemon/kernel/prerequisites.h"
 #include "daemon/kernel/programs.h"
 
+/* Backups of files may take this part of the readers' memory limit, beside it. */
+#define BACKUP_SHARE 8
+
 static void file_parts_connect(struct host *host)
 {
 	host->failures.counters = &host->counters;
-	host->mappings = (struct mappings){ .files = &host->files,
-					    .inspector = &host->inspector,
-					    .failures = &host->failures,
-					    .counters = &host->counters,
-					    .remap_checker = { .inspector = &host->inspector,
-							       .timeline = &host->timeline },
-					    .last_new_file_at = clock_now() };
+	host->mappings = (struct mappings){
+		.files = &host->files,
+		.inspector = &host->inspector,
+		.failures = &host->failures,
+		.counters = &host->counters,
+		.remap_checker = { .inspector = &host->inspector, .timeline = &host->timeline },
+		.backups = { .descriptors = &host->files.descriptors,
+			     .memory_limit = host->settings.helper_memory_limit / BACKUP_SHARE },
+		.last_new_file_at = clock_now()
+	};
 	host->tables = (struct tables){ .files = &host->files,
 					.mappings = &host->mappings,
 					.helper = &host->inspector.helper,
@@ -167,6 +173,7 @@ void host_deinit(struct host *host)
 	runtimes_deinit(&host->runtimes);
 	jits_deinit(&host->jits);
 	kernel_code_deinit(&host->kernel_code);
+	backups_deinit(&host->mappings.backups);
 	sources_sweep(&host->mappings);
 	files_deinit(&host->files);
 	tables_deinit(&host->tables);
@@ -217,6 +224,7 @@ void host_periodic(struct host *host, uint64_t now)
 	records_periodic(&host->records, &host->timeline);
 	census_periodic(&host->processes, host->horizon);
 	processes_periodic(&host->processes, host->horizon);
+	backups_periodic(&host->mappings.backups, now);
 	files_periodic(&host->files, now);
 	slabs_periodic(&host->slabs, now);
 	jits_periodic(&host->jits);

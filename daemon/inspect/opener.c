@@ -101,6 +101,18 @@ int opener_open_original(struct opener *opener, const struct open_request *reque
 	return opened_take(&exchange, opened);
 }
 
+int opener_copy(struct opener *opener, const struct open_file *file, struct file_id *ret)
+{
+	struct exchange exchange = { .message = { .task = COPY_FILE, .copy = file->id },
+				     .sent = { file->fd },
+				     .sent_count = 1,
+				     .fd_count = 1 };
+	int err = exchange_run(opener, &exchange);
+
+	*ret = exchange.reply.ids[0];
+	return err ?: exchange.fds[0] < 0 ? -EMFILE : exchange.fds[0];
+}
+
 int opener_find(struct opener *opener, const struct find_request *request,
 		struct found_file found[OPENER_MAX_FOUND])
 {

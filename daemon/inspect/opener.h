@@ -41,7 +41,10 @@ struct original {
 	char path[PATH_MAX];
 };
 
-/* Returns an O_PATH descriptor of a regular file. */
+/*
+ * Returns an O_PATH descriptor of a regular file. Returns -EAGAIN if the file was written so close
+ * to the sample that only a later sample can show which came first.
+ */
 int opener_open(struct opener *opener, const struct open_request *request, struct opened *ret);
 
 /*
@@ -50,6 +53,9 @@ int opener_open(struct opener *opener, const struct open_request *request, struc
  */
 int opener_open_original(struct opener *opener, const struct open_request *request,
 			 struct opened *opened, struct original *ret);
+
+/* Returns a descriptor of a copy of @file in memory, and gives its id. */
+int opener_copy(struct opener *opener, const struct open_file *file, struct file_id *ret);
 
 /* Opens the regular files that exist among the paths, each once. Returns their number. */
 int opener_find(struct opener *opener, const struct find_request *request,

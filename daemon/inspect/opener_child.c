@@ -33,6 +33,16 @@ static bool came_after_mapping(const struct open_request *request, uint64_t time
 	return time > request->mapped_at && time < clock_read(CLOCK_REALTIME) + CLOCK_SLACK;
 }
 
+/* A file's times come from a coarse clock, so a write may be up to a tick later than they say. */
+static bool may_follow_sample(const struct open_request *request, uint64_t time)
+{
+	struct timespec tick = {};
+
+	clock_getres(CLOCK_REALTIME_COARSE, &tick);
+	return request->sampled_at && time + tick.tv_nsec > request->sampled_at &&
+	       time < clock_read(CLOCK_REALTIME) + CLOCK_SLACK;
+}
+
 static long file_system_type(int fd)
 {
 	struct statfs system;
@@ -139,6 +149,9 @@ static int open_by_range(const struct open_request *request, uint64_t start, uin
 	if (fd < 0 || file_id_read(fd, id, &born) || came_after_mapping(request, born) ||
 	    !(is_mapped_inode(request, fd, id) || is_copied_up(request, fd, link)))
 		return -ENOENT;
+	/* A library may have been unloaded, overwritten, and loaded again at the same address. */
+	if (came_after_mapping(request, id->modified) && may_follow_sample(request, id->modified))
+		return -ENOENT;
 	return take_fd(&fd);
 }
 
@@ -150,7 +163,7 @@ static int open_under(const struct open_request *request, uint32_t tid, struct f
 	if (fd < 0 || file_id_read(fd, id, NULL) || !is_mapped_inode(request, fd, id) ||
 	    came_after_mapping(request, id->changed))
 		return -ENOENT;
-	return take_fd(&fd);
+	return may_follow_sample(request, id->changed) ? -EAGAIN : take_fd(&fd);
 }
 
 /*
@@ -181,9 +194,9 @@ static int open_by_path(const struct open_request *request, struct file_id *id)
 {
 	int fd = open_under(request, request->root.tid, id);
 
-	for (size_t i = 0; fd < 0 && i < OPENER_RELATIVES && request->root.relatives[i]; i++)
+	for (size_t i = 0; fd == -ENOENT && i < OPENER_RELATIVES && request->root.relatives[i]; i++)
 		fd = open_under(request, request->root.relatives[i], id);
-	return fd < 0 ? open_under(request, 0, id) : fd;
+	return fd == -ENOENT ? open_under(request, 0, id) : fd;
 }
 
 int mapped_file_open(const struct open_request *request, struct file_id *id)
@@ -192,7 +205,7 @@ int mapped_file_open(const struct open_request *request, struct file_id *id)
 
 	if (fd < 0)
 		fd = open_by_path(request, id);
-	return fd < 0 ? open_by_search(request, id) : fd;
+	return fd == -ENOENT ? open_by_search(request, id) : fd;
 }
 
 /* /proc/PID/cmdline is empty while a process is in exec, and after it has exited. */
@@ -231,6 +244,11 @@ static void task_run(const struct opener_message *message, struct opener_reply *
 	} else if (message->task == READ_CONTEXT) {
 		reply->address = message->open.start;
 		reply->error = context_payload_read(message->open.root.tid, &reply->address, text);
+	} else if (message->task == COPY_FILE) {
+		_cleanup_(closep) int original = fds[0];
+
+		fds[0] = file_copy(original, &message->copy, &reply->ids[0]);
+		reply->error = MIN(fds[0], 0);
 	} else if (message->task == FIND_FILES) {
 		files_find(&message->find, reply, fds);
 	} else if (message->task == FIND_JIT) {

@@ -14,6 +14,9 @@ int mapped_file_open(const struct open_request *request, struct file_id *id);
 int original_open(const struct open_request *request, struct opener_reply *reply,
 		  struct buffer *path);
 
+/* Returns a memory file with what @fd holds, if that is still the file @id. */
+int file_copy(int fd, const struct file_id *id, struct file_id *ret);
+
 /* Returns a descriptor that can read the file of an O_PATH one, or -1. */
 int descriptor_reopen(int fd);
 

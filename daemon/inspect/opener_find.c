@@ -1,5 +1,8 @@
 /* The opener's search for debug files. */
+#include <elf.h>
+
 #include "base/cleanup.h"
+#include "base/io.h"
 #include "daemon/inspect/opener_child.h"
 
 struct search {
@@ -17,6 +20,17 @@ static bool is_known(const struct search *search, const struct file_id *id)
 	return file_id_same_content(id, &search->request->program);
 }
 
+/* A reader chooses the paths that it asks for, so it gets no file but an ELF one. */
+static bool readable_make(int *fd)
+{
+	int readable = descriptor_reopen(*fd);
+	char magic[SELFMAG];
+
+	close(*fd);
+	*fd = readable;
+	return io_read_or_zero(readable, magic, SELFMAG, 0) && memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
+
 /*
  * Anyone can copy a build ID, and in a user namespace make a root of their own. So that nobody can
  * name another user's code, a debug file must belong to root or to the program's owner.
@@ -31,7 +45,10 @@ static void path_try(struct search *search, int root, const char *entry)
 	    (*entry != PATH_TRUSTED && id.owner && id.owner != search->request->program.owner) ||
 	    is_known(search, &id) || !file_system_is_plain(fd))
 		return;
-	descriptor_unpin(fd, &search->request->root);
+	if (!search->request->is_for_reader)
+		descriptor_unpin(fd, &search->request->root);
+	else if (!readable_make(&fd))
+		return;
 	search->reply->ids[search->count] = id;
 	search->reply->paths[search->count] = entry + 1 - search->request->paths;
 	search->fds[search->count++] = take_fd(&fd);

@@ -7,6 +7,7 @@ enum opener_task {
 	OPEN_MAPPING,
 	OPEN_PATH, /* the same, without the mmap lock of its process */
 	OPEN_ORIGINAL,
+	COPY_FILE, /* its descriptor comes with the request */
 	SCAN_MAPS,
 	READ_COMMAND,
 	FIND_FILES,
@@ -27,6 +28,7 @@ struct opener_message {
 	uint32_t format;
 	union {
 		struct open_request open;
+		struct file_id copy;
 		struct find_request find;
 		struct jit_request jit;
 		struct peek_request peek;

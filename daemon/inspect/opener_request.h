@@ -24,7 +24,8 @@ struct open_request {
 	uint64_t end;
 	uint64_t device;
 	uint64_t inode;
-	uint64_t mapped_at; /* by CLOCK_REALTIME */
+	uint64_t mapped_at;  /* by CLOCK_REALTIME */
+	uint64_t sampled_at; /* likewise; or 0, and then the file may have been written since */
 	char path[PATH_MAX];
 };
 
@@ -38,6 +39,7 @@ struct file_place {
 struct find_request {
 	struct root_route root;
 	struct file_id program; /* debug files must have its owner; it is never a result itself */
+	bool is_for_reader;	/* it wants ELF files that are open for reading, for a moment */
 	char paths[DEBUG_PATHS_SIZE]; /* from debug_paths_list() */
 };
 

@@ -6,6 +6,7 @@
 #include "base/io.h"
 #include "daemon/common/log.h"
 #include "daemon/host/files/debug.h"
+#include "daemon/inspect/split_search.h"
 #include "daemon/naming/naming.h"
 #include "symbolize/cache/name_store.h"
 #include "symbolize/sandbox/reader.h"
@@ -31,6 +32,7 @@ struct name_job {
 	struct name_request request;
 	struct cache_key key;
 	struct unpacked_store unpacked;
+	struct split_search split;
 	enum name_depth depth;
 	bool is_full; /* it reads all that the key promises */
 	bool is_postponed;
@@ -69,7 +71,8 @@ static void job_run(struct job *base)
 		return;
 	job->result = reader_read_names(&host->inspector.helper, &job->request, &job->offsets,
 					&job->fresh, &job->dwarf);
-	if (cache && job_is_complete(job))
+	opener_close(&job->split.opener);
+	if (cache && job_is_complete(job) && !job->split.has_missed)
 		job->store_error = name_store_append(cache, &job->key, &job->fresh);
 }
 
@@ -228,6 +231,7 @@ static void job_finish(struct job *base)
 	file_release(job->file);
 	vector_free(&job->unnamed);
 	vector_free(&job->offsets);
+	split_search_deinit(&job->split);
 	name_list_deinit(&job->stored);
 	name_list_deinit(&job->fresh);
 	free(job);
@@ -335,15 +339,24 @@ static struct name_job *job_create(struct namer *namer, struct window *window, s
 				  .is_postponed = plan->is_postponed,
 				  .had_names = file->names.full.ranges.count };
 	job->request = (struct name_request){
-		.program = { plan->depth == NAMES_NONE ? -1 : file->descriptor.fd, file->id },
+		.program = backups_content(&namer->host->mappings.backups, file),
 		.debug = choice->debug,
 		.shared = choice->shared,
+		.build_id = file->facts.build_id,
+		.split = &job->split.base,
 		.style = settings->style,
 		.with_dwarf = plan->has_dwarf && plan->depth == NAMES_ALL,
 		.reads_ahead = is_worth_reading_ahead(namer->host, file),
 		.unpacked = settings->cache && plan->is_full ? &job->unpacked : NULL,
 		.functions = file->has_functions ? &file->functions : NULL,
 	};
+	split_search_init(&job->split, &namer->host->inspector.helper,
+			  &namer->host->debug_finder.places,
+			  &(struct debug_subject){
+				  .path = file->path, .id = &file->id, .root = file->debug.root },
+			  choice->path);
+	if (plan->depth == NAMES_NONE)
+		job->request.program.fd = -1;
 	if (plan->depth >= NAMES_WITHOUT_DEBUG_FILES)
 		job->request.debug.fd = job->request.shared.fd = -1;
 	job->key = (struct cache_key){ file->id, plan->has_debug ? debug_choice_stamp(choice) : 0,

@@ -107,13 +107,25 @@ static char *address_name(const char *path, uint64_t address)
 	return xasprintf("%s+0x%lx", text_base_name(path), address);
 }
 
+/* A file that can no longer be read may have left the bounds of its functions without CFI. */
+static uint64_t function_start(const struct file *file, uint64_t address)
+{
+	size_t next = vector_upper_bound(&file->functions, start, address);
+
+	return next && address < file->functions.items[next - 1].end ?
+		       file->functions.items[next - 1].function :
+		       address;
+}
+
 /* For a frame without a name. @frame has its other texts. */
 static uint32_t function_make_up(struct window *window, const struct unnamed *unnamed,
 				 const struct name_range *range, struct source_frame frame)
 {
-	uint64_t start = range && range->function ?
-				 range->function :
-				 window->profile->locations.items[unnamed->location].address;
+	uint64_t start =
+		range && range->function ?
+			range->function :
+			function_start(unnamed->file,
+				       window->profile->locations.items[unnamed->location].address);
 	_cleanup_(freep) char *name = address_name(unnamed->file->path, start);
 
 	return profile_add_function(window->profile, name, name, frame.file, frame.start_line);

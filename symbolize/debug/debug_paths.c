@@ -58,11 +58,15 @@ static void folder_add(struct lister *lister, enum path_kind kind, const char *f
 		path_add(lister, kind, "%s%s/%s", folder, directory + strlen("/usr"), name);
 }
 
+static char *directory_of(const char *path)
+{
+	return *path == '/' ? xasprintf("%.*s", (int)(strrchr(path, '/') - path), path) : NULL;
+}
+
 void debug_paths_list(const struct debug_places *places, const char *path,
 		      const struct debug_link *link, char paths[DEBUG_PATHS_SIZE])
 {
-	_cleanup_(freep) char *directory =
-		*path == '/' ? xasprintf("%.*s", (int)(strrchr(path, '/') - path), path) : NULL;
+	_cleanup_(freep) char *directory = directory_of(path);
 	_cleanup_(freep) char *download = debug_download_name(&link->build_id);
 	struct lister lister = {
 		.at = paths,
@@ -84,6 +88,56 @@ void debug_paths_list(const struct debug_places *places, const char *path,
 	}
 	if (places->downloads && link->build_id.size)
 		path_add(&lister, PATH_TRUSTED, "%s/%s", places->downloads, download);
+}
+
+static void packages_add(struct lister *lister, const struct debug_places *places, const char *path,
+			 const char *debug_path)
+{
+	vector_foreach(folder, &places->folders)
+		path_add(lister, PATH_TRUSTED, "%s/%s.dwp", *folder, text_base_name(path));
+	if (lister->directory) {
+		path_add(lister, PATH_ANYWHERE, "%s.dwp", path);
+		path_add(lister, PATH_ANYWHERE, SYSTEM_FOLDER "%s.dwp", path);
+	}
+	if (debug_path)
+		path_add(lister, PATH_ANYWHERE, "%s.dwp", debug_path);
+}
+
+/* Where the compiler put the file, and where it is if it has been moved with the program. */
+static void objects_add(struct lister *lister, const struct debug_places *places,
+			const struct split_link *link)
+{
+	const char *name = link->name, *base_name = text_base_name(name);
+
+	vector_foreach(folder, &places->folders) {
+		if (name != base_name && !strstr(name, ".."))
+			path_add(lister, PATH_TRUSTED, "%s/%s", *folder, name);
+		path_add(lister, PATH_TRUSTED, "%s/%s", *folder, base_name);
+	}
+	if (*name == '/')
+		path_add(lister, PATH_ANYWHERE, "%s", name);
+	else if (*link->directory == '/')
+		path_add(lister, PATH_ANYWHERE, "%s/%s", link->directory, name);
+	if (!lister->directory)
+		return;
+	if (*name != '/' && name != base_name)
+		path_add(lister, PATH_ANYWHERE, "%s/%s", lister->directory, name);
+	path_add(lister, PATH_ANYWHERE, "%s/%s", lister->directory, base_name);
+}
+
+void split_paths_list(const struct debug_places *places, const char *path, const char *debug_path,
+		      const struct split_link *link, char paths[DEBUG_PATHS_SIZE])
+{
+	_cleanup_(freep) char *directory = directory_of(path);
+	struct lister lister = { .at = paths,
+				 .end = paths + DEBUG_PATHS_SIZE,
+				 .directory = directory };
+
+	*lister.at = 0;
+	if (*link->name)
+		objects_add(&lister, places, link);
+	else
+		packages_add(&lister, places, path, debug_path);
 }
 
 char *debug_download_name(const struct build_id *id)

@@ -1,6 +1,7 @@
 /* Where a debug file may be. */
 #pragma once
 
+#include "symbolize/debug/split_link.h"
 #include "symbolize/file_facts.h"
 
 #define MAX_DEBUG_FOLDERS 16
@@ -24,6 +25,10 @@ struct debug_places {
  */
 void debug_paths_list(const struct debug_places *places, const char *path,
 		      const struct debug_link *link, char paths[DEBUG_PATHS_SIZE]);
+
+/* The same for split DWARF. @debug_path is that of the program's debug file, or NULL. */
+void split_paths_list(const struct debug_places *places, const char *path, const char *debug_path,
+		      const struct split_link *link, char paths[DEBUG_PATHS_SIZE]);
 
 /* What a downloaded file is called. Free it. */
 char *debug_download_name(const struct build_id *id);

@@ -5,8 +5,18 @@
 
 #include "base/macros.h"
 
-static const char *const kinds[] = { "info", "abbrev",	    "line",   "str",	  "line_str",
-				     "addr", "str_offsets", "ranges", "rnglists", "aranges" };
+static const char *const kinds[DWARF_KINDS] = {
+	[DWARF_INFO] = "info",
+	[DWARF_ABBREV] = "abbrev",
+	[DWARF_LINE] = "line",
+	[DWARF_STR] = "str",
+	[DWARF_LINE_STR] = "line_str",
+	[DWARF_ADDR] = "addr",
+	[DWARF_STR_OFFSETS] = "str_offsets",
+	[DWARF_RANGES] = "ranges",
+	[DWARF_RNGLISTS] = "rnglists",
+	[DWARF_ARANGES] = "aranges",
+};
 
 #define NAME_SIZE 24
 
@@ -64,19 +74,30 @@ static void data_replace(Elf_Data *data, struct cursor bytes)
 	data->d_size = cursor_left(&bytes);
 }
 
-int dwarf_view_init(struct dwarf_view *view, struct elf_file *file)
+void dwarf_view_init_sections(struct dwarf_view *view, const struct elf_file *file,
+			      const struct dwarf_sections *sections)
 {
+	view->sections = *sections;
 	vector_reserve(&view->headers, sizeof(struct headers));
 	headers_write((struct headers *)view->headers.items, file);
 	view->elf = elf_memory((char *)view->headers.items, sizeof(struct headers));
-	for (size_t i = FIRST_SECTION; i < SECTIONS && !file->was_too_large; i++) {
-		struct cursor bytes = section_read(file, kinds[i - FIRST_SECTION]);
+	for (size_t i = FIRST_SECTION; i < SECTIONS; i++) {
+		struct cursor bytes = sections->of[i - FIRST_SECTION];
 		Elf_Scn *section = elf_getscn(view->elf, i);
 
 		/* Whether libdw uses elf_getdata() or elf_rawdata() depends on its version. */
 		data_replace(elf_getdata(section, NULL), bytes);
 		data_replace(elf_rawdata(section, NULL), bytes);
 	}
+}
+
+int dwarf_view_init(struct dwarf_view *view, struct elf_file *file)
+{
+	struct dwarf_sections sections = {};
+
+	for (size_t i = 0; i < DWARF_KINDS && !file->was_too_large; i++)
+		sections.of[i] = section_read(file, kinds[i]);
+	dwarf_view_init_sections(view, file, &sections);
 	return file->was_too_large ? -ENOMEM : 0;
 }
 

@@ -100,29 +100,31 @@ struct cursor elf_memory_at(const struct elf_file *file, uint64_t address)
 	return cursor_over(NULL, 0);
 }
 
-static bool section_find(const struct elf_file *file, const char *name, GElf_Shdr *ret)
+/* Finds the next section of that name after @section, which may be NULL. */
+static Elf_Scn *section_find(const struct elf_file *file, Elf_Scn *section, const char *name,
+			     GElf_Shdr *ret)
 {
 	size_t names;
 
 	if (elf_getshdrstrndx(file->elf, &names))
-		return false;
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+		return NULL;
+	while ((section = elf_nextscn(file->elf, section))) {
 		const char *found;
 
 		if (!gelf_getshdr(section, ret) || ret->sh_type == SHT_NOBITS)
 			continue;
 		found = elf_strptr(file->elf, names, ret->sh_name);
 		if (found && text_equal(found, name))
-			return true;
+			return section;
 	}
-	return false;
+	return NULL;
 }
 
 bool elf_has_section(const struct elf_file *file, const char *name)
 {
 	GElf_Shdr header;
 
-	return section_find(file, name, &header);
+	return section_find(file, NULL, name, &header);
 }
 
 /* libelf would do this by writing to the section headers, which are mapped read-only. */
@@ -145,13 +147,13 @@ static struct cursor section_inflate(struct elf_file *file, enum compression com
 	return section.bytes;
 }
 
-struct elf_section elf_section(struct elf_file *file, const char *name)
+static struct elf_section section_read(struct elf_file *file, Elf_Scn *section, const char *name)
 {
 	size_t word = file->header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
 	struct cursor data;
 	GElf_Shdr header;
 
-	if (!section_find(file, name, &header))
+	if (!gelf_getshdr(section, &header))
 		return (struct elf_section){ .data = cursor_over(NULL, 0) };
 	data = elf_range(file, header.sh_offset, header.sh_size);
 	if (header.sh_flags & SHF_COMPRESSED) {
@@ -173,6 +175,20 @@ struct elf_section elf_section(struct elf_file *file, const char *name)
 	return (struct elf_section){ .data = data,
 				     .address = header.sh_addr,
 				     .entry_size = header.sh_entsize };
+}
+
+struct elf_section elf_section(struct elf_file *file, const char *name)
+{
+	return section_read(file, section_find(file, NULL, name, &(GElf_Shdr){}), name);
+}
+
+struct elf_section elf_last_section(struct elf_file *file, const char *name)
+{
+	Elf_Scn *last = NULL;
+
+	for (Elf_Scn *next; (next = section_find(file, last, name, &(GElf_Shdr){}));)
+		last = next;
+	return section_read(file, last, name);
 }
 
 /* Sets *@address to that of the entry's value, if there is one. */

@@ -58,6 +58,9 @@ struct cursor elf_memory_at(const struct elf_file *file, uint64_t address);
 /* Decompresses the section if need be. */
 struct elf_section elf_section(struct elf_file *file, const char *name);
 
+/* The same for the last section, if several have the name. */
+struct elf_section elf_last_section(struct elf_file *file, const char *name);
+
 bool elf_has_section(const struct elf_file *file, const char *name);
 
 /* The value of an entry of the dynamic section, and the address of that value; or 0. */

@@ -34,7 +34,7 @@ static struct cursor build_id_in(struct cursor notes, uint64_t alignment)
 }
 
 /* Go's linker leaves the note out of the note segment, and a debug file's segments are empty. */
-static struct build_id build_id_read(struct elf_file *file)
+struct build_id elf_build_id(struct elf_file *file)
 {
 	struct cursor id = build_id_in(elf_section(file, ".note.gnu.build-id").data, 4);
 
@@ -113,7 +113,7 @@ static int segment_compare(const void *a, const void *b)
 void elf_identify(struct elf_file *file, struct file_facts *facts)
 {
 	facts->format = elf_is_native(file) ? FORMAT_NATIVE_ELF : FORMAT_FOREIGN_ELF;
-	facts->build_id = build_id_read(file);
+	facts->build_id = elf_build_id(file);
 	facts->name_sources = name_sources(file);
 	links_read(file, facts);
 	supplement_read(file, facts);

@@ -10,3 +10,6 @@ void elf_identify(struct elf_file *file, struct file_facts *facts);
 /* Whether @file, with its @facts, is the one that @link asks for. */
 bool elf_matches_link(const struct elf_file *file, const struct file_facts *facts,
 		      const struct debug_link *link);
+
+/* Its size is 0 if there is none. */
+struct build_id elf_build_id(struct elf_file *file);

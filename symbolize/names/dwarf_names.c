@@ -21,6 +21,7 @@ struct session {
 	struct dwarf_view views[2];
 	Dwarf *dwarf;
 	Dwarf *shared;
+	struct split_finder split_finder;
 	size_t rows;
 	struct queries read_ahead; /* nearby lines, which join the queries at the end */
 	size_t read_ahead_left;
@@ -30,6 +31,7 @@ struct unit {
 	const struct elf_file *program;
 	struct queries *queries;
 	Dwarf_Die die;
+	struct split_unit *split; /* which has the scopes of a skeleton unit, or NULL */
 	uint64_t offset;
 	const char *directory;
 	Dwarf_Files *files;
@@ -142,6 +144,13 @@ static void frame_push(struct unit *unit, struct query *query, const struct name
 								 .start_line = frame->start_line });
 }
 
+static ptrdiff_t scope_ranges(const struct unit *unit, Dwarf_Die *die, ptrdiff_t next,
+			      Dwarf_Addr *base, Dwarf_Addr *start, Dwarf_Addr *end)
+{
+	return unit->split ? split_ranges(&unit->split->addresses, die, next, base, start, end) :
+			     dwarf_ranges(die, next, base, start, end);
+}
+
 /* Gives a frame to each query in @die that has @depth so far. Returns whether there was one. */
 static bool function_enter(struct unit *unit, Dwarf_Die *die, size_t depth)
 {
@@ -150,7 +159,7 @@ static bool function_enter(struct unit *unit, Dwarf_Die *die, size_t depth)
 	struct name_frame frame;
 	bool is_entered = false;
 
-	for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;) {
+	for (ptrdiff_t next = 0; (next = scope_ranges(unit, die, next, &base, &start, &end)) > 0;) {
 		size_t last;
 
 		if (!range_is_live(unit, start, end))
@@ -273,13 +282,15 @@ static void queries_claim(struct unit *unit)
 
 static void claimed_resolve(struct unit *unit)
 {
+	Dwarf_Die *root = unit->split ? &unit->split->die : &unit->die;
+
 	unit->unplaced = unit->claimed.count;
 	unit->is_thorough = false;
-	scope_visit(unit, &unit->die, 0, 0);
+	scope_visit(unit, root, 0, 0);
 	/* Lambdas and methods may be defined inside a type or another function. */
 	unit->is_thorough = true;
 	if (unit->unplaced)
-		scope_visit(unit, &unit->die, 0, 0);
+		scope_visit(unit, root, 0, 0);
 	vector_foreach(index, &unit->claimed)
 		line_find(unit, &unit->queries->items[*index]);
 }
@@ -327,25 +338,46 @@ static void read_ahead_resolve(struct unit *unit, struct queries *read_ahead,
 	session->read_ahead_left -= read_ahead->count;
 }
 
+/* libdw takes a skeleton of DWARF 4 that has children for a split unit, whose lines are elsewhere.
+ */
+static int lines_read(struct unit *unit, Dwarf *dwarf)
+{
+	uint64_t offset = own_number(&unit->die, DW_AT_stmt_list, UINT64_MAX);
+	Dwarf_CU *owner = unit->die.cu;
+
+	errno = 0;
+	if (offset != UINT64_MAX && dwarf_hasattr(&unit->die, DW_AT_GNU_dwo_name))
+		return dwarf_next_lines(dwarf, offset, &(Dwarf_Off){ 0 }, &owner, &unit->files,
+					NULL, &unit->lines, &unit->rows);
+	return dwarf_getsrclines(&unit->die, &unit->lines, &unit->rows) ?:
+		       dwarf_getsrcfiles(&unit->die, &unit->files, NULL);
+}
+
 static int unit_resolve(struct unit *unit, struct session *session)
 {
 	_cleanup_(vector_freep) struct queries read_ahead = {};
+	_cleanup_(split_unit_deinit) struct split_unit split = {};
+	int err;
 
 	queries_claim(unit);
 	if (!unit->claimed.count)
 		return 0;
-	errno = 0;
-	if (dwarf_getsrclines(&unit->die, &unit->lines, &unit->rows) && errno == ENOMEM)
+	if (lines_read(unit, session->dwarf) && errno == ENOMEM)
 		return -ENOMEM;
 	session->rows += unit->rows;
-	dwarf_getsrcfiles(&unit->die, &unit->files, NULL);
 	unit->directory = inherited_string(&unit->die, DW_AT_comp_dir);
+	err = split_unit_init(&split, &session->split_finder, &unit->die,
+			      &session->views[0].sections);
+	if (err == -ENOMEM)
+		return err;
+	unit->split = err ? NULL : &split;
 
 	if (session->read_ahead_left)
 		read_ahead_list(unit, session->read_ahead_left, &read_ahead);
 	claimed_resolve(unit);
 	if (read_ahead.count)
 		read_ahead_resolve(unit, &read_ahead, session);
+	unit->split = NULL;
 	return 0;
 }
 
@@ -369,6 +401,7 @@ static int session_begin(struct session *session)
 static void session_deinit(struct session *session)
 {
 	session_end(session);
+	split_finder_deinit(&session->split_finder);
 	vector_free(&session->read_ahead);
 	dwarf_view_deinit(&session->views[0]);
 	dwarf_view_deinit(&session->views[1]);
@@ -437,16 +470,17 @@ static int units_visit(struct session *session, const struct elf_file *program,
 	return err;
 }
 
-int dwarf_names_resolve(const struct elf_file *program, struct elf_file *debug,
-			struct elf_file *shared, size_t read_ahead, struct queries *queries)
+int dwarf_names_resolve(const struct dwarf_sources *sources, size_t read_ahead,
+			struct queries *queries)
 {
-	_cleanup_(session_deinit) struct session session = { .read_ahead_left = read_ahead };
-	int err = dwarf_view_init(&session.views[0], debug);
+	_cleanup_(session_deinit) struct session session = { .split_finder.source = sources->split,
+							     .read_ahead_left = read_ahead };
+	int err = dwarf_view_init(&session.views[0], sources->debug);
 
-	if (!err && shared)
-		err = dwarf_view_init(&session.views[1], shared);
+	if (!err && sources->shared)
+		err = dwarf_view_init(&session.views[1], sources->shared);
 	err = err ?: session_begin(&session);
-	err = err ?: units_visit(&session, program, queries);
+	err = err ?: units_visit(&session, sources->program, queries);
 	boundaries_spread(queries);
 	vector_foreach(query, &session.read_ahead)
 		vector_push(queries, *query);

@@ -1,11 +1,19 @@
 #pragma once
 
 #include "symbolize/names/query.h"
+#include "symbolize/names/split_unit.h"
+
+struct dwarf_sources {
+	const struct elf_file *program;
+	struct elf_file *debug;
+	struct elf_file *shared;	  /* what dwz has moved out of @debug, or NULL */
+	const struct split_source *split; /* or NULL */
+};
 
 /*
  * Gives the queries their lines and inlined calls, and appends up to @read_ahead more, out of
- * order, for the lines around them. @shared holds what dwz has moved out of @debug, and may be
- * NULL. Returns -ENOMEM if the DWARF is too large, and -ENOEXEC if it cannot be read.
+ * order, for the lines around them. Returns -ENOMEM if the DWARF is too large, and -ENOEXEC if it
+ * cannot be read.
  */
-int dwarf_names_resolve(const struct elf_file *program, struct elf_file *debug,
-			struct elf_file *shared, size_t read_ahead, struct queries *queries);
+int dwarf_names_resolve(const struct dwarf_sources *sources, size_t read_ahead,
+			struct queries *queries);

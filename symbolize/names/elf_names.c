@@ -110,7 +110,10 @@ int elf_names_add_dwarf(struct elf_names *names)
 		is_wanted |= !query_is_final(query);
 	if (!is_wanted || !has_dwarf(debug))
 		return -ENOENT;
-	err = dwarf_names_resolve(sources->program, debug, sources->shared,
+	err = dwarf_names_resolve(&(struct dwarf_sources){ .program = sources->program,
+							   .debug = debug,
+							   .shared = sources->shared,
+							   .split = sources->split },
 				  sources->reads_ahead ? MAX_READ_AHEAD_LINES : 0, &names->queries);
 	if (err)
 		return err;

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "symbolize/file_facts.h"
-#include "symbolize/names/query.h"
+#include "symbolize/names/dwarf_names.h"
 
 struct name_sources {
 	struct elf_file *program;
-	struct elf_file *debug;	 /* or NULL */
-	struct elf_file *shared; /* or NULL; dwz's file for whichever has the DWARF */
+	struct elf_file *debug;		  /* or NULL */
+	struct elf_file *shared;	  /* or NULL; dwz's file for whichever has the DWARF */
+	const struct split_source *split; /* or NULL */
 	enum demangling style;
 	bool reads_ahead; /* code near the offsets is named too, so that it needs no other read */
 	/* As in the file's unwind table; or NULL, and then all its code may have to be read. */

@@ -141,7 +141,7 @@ static int table_call(struct child *child, struct helper *helper, struct table_r
 	if (err || facts->format != FORMAT_NATIVE_ELF)
 		return err;
 	cache = is_worth_caching(facts) ? request->cache : NULL;
-	key = table_store_key(&request->file.id, &facts->build_id);
+	key = table_store_key(&request->id, &facts->build_id);
 	request->was_stored =
 		cache && table_store_load(cache, &key, request->max_rows, facts, table);
 	if (request->was_stored)
@@ -169,13 +169,14 @@ int reader_read_part(struct helper *helper, struct table_request *request,
 		     const struct build_id *build_id, const struct u64_vector *offsets,
 		     struct unwind_table *part)
 {
-	struct reader_call call = {
-		.request = { .kind = READ_PART, .payload_size = offsets->count * sizeof(uint64_t) },
-		.files = &request->file,
-		.file_count = 1,
-		.payload = offsets->items
-	};
-	struct cache_key key = table_store_key(&request->file.id, build_id);
+	struct reader_call call = { .request = { .kind = READ_PART,
+						 .build_id = *build_id,
+						 .payload_size =
+							 offsets->count * sizeof(uint64_t) },
+				    .files = &request->file,
+				    .file_count = 1,
+				    .payload = offsets->items };
+	struct cache_key key = table_store_key(&request->id, build_id);
 	struct child child = {};
 	int err =
 		call_begin(&child, helper, &call) ?: receive_table(&child, request->max_rows, part);
@@ -198,12 +199,16 @@ int reader_read_debug(struct helper *helper, const struct open_file *file,
 	return call_begin(&child, helper, &call) ?: receive_facts(&child, facts);
 }
 
-static int receive_dwarf_list(struct child *child, struct name_list *list)
+static int receive_dwarf_list(struct child *child, struct split_opener *split,
+			      struct name_list *list)
 {
 	struct name_list better = {};
-	int err = child_wait(child, &child->helper->hurry_at) ?:
-			  receive_list(child, MAX_LIST_SIZE, &better);
+	int err;
 
+	do
+		err = child_wait(child, &child->helper->hurry_at) ?:
+			      receive_list(child, MAX_LIST_SIZE, &better);
+	while (err == SPLIT_REQUEST && !(err = split_request_answer(child, split)));
 	if (err)
 		return err == -ENOENT ? 0 : err;
 	name_list_deinit(list);
@@ -238,6 +243,7 @@ int reader_read_names(struct helper *helper, const struct name_request *request,
 					     (struct open_file){ .fd = -1 } };
 	struct reader_call call = {
 		.request = { .kind = READ_NAMES,
+			     .build_id = request->build_id,
 			     .style = request->style,
 			     .with_dwarf = request->with_dwarf && clock_now() < helper->hurry_at,
 			     .reads_ahead = request->reads_ahead,
@@ -254,7 +260,8 @@ int reader_read_names(struct helper *helper, const struct name_request *request,
 
 	closep(&files[SLOT_UNPACKED].fd);
 	err = err ?: receive_list(&child, MAX_LIST_SIZE, list);
-	dwarf->error = err || !request->with_dwarf ? 0 : receive_dwarf_list(&child, list);
+	dwarf->error =
+		err || !request->with_dwarf ? 0 : receive_dwarf_list(&child, request->split, list);
 	if (!err && !dwarf->error && call.request.unpacked_room)
 		receive_sections(&child, store);
 	child_stop(&child);

@@ -9,7 +9,7 @@
 #include "symbolize/cache/unpacked_store.h"
 #include "symbolize/file_facts.h"
 #include "symbolize/jit/jit_log.h"
-#include "symbolize/sandbox/child.h"
+#include "symbolize/sandbox/split_exchange.h"
 
 /* The most addresses in one request. Their names may take 2 KiB each. */
 #define READER_MAX_OFFSETS 16384
@@ -18,6 +18,8 @@ struct name_request {
 	struct open_file program;
 	struct open_file debug;
 	struct open_file shared;
+	struct build_id build_id;   /* that the program must still have, if its size is not 0 */
+	struct split_opener *split; /* or NULL */
 	enum demangling style;
 	bool with_dwarf;
 	bool reads_ahead;
@@ -31,7 +33,8 @@ struct dwarf_outcome {
 };
 
 struct table_request {
-	struct open_file file;
+	struct open_file file;	    /* which may be a copy */
+	struct file_id id;	    /* for the cache */
 	struct cache_folder *cache; /* or NULL */
 	size_t max_rows;	    /* past these, the error is -EFBIG */
 	bool is_whole;		    /* else a large file's table is partial */

@@ -15,6 +15,8 @@
 #include "symbolize/names/elf_names.h"
 #include "symbolize/runtimes/labels.h"
 #include "symbolize/runtimes/recognise.h"
+#include "symbolize/sandbox/split_exchange.h"
+#include "symbolize/sandbox/unchanged.h"
 #include "symbolize/unwind/table.h"
 
 struct reader {
@@ -25,6 +27,8 @@ struct reader {
 	uint64_t now;
 	int log; /* a JIT log, which is read and not mapped */
 	const void *images[HELPER_MAX_FILES];
+	struct open_file mapped[HELPER_MAX_FILES]; /* where there is an image */
+	bool is_other_build;
 	struct elf_file elves[SLOT_UNPACKED];
 };
 
@@ -43,17 +47,23 @@ static int file_reopen(int file)
 	return fd < 0 || read(fd, &first, 1) < 0 ? -errno : take_fd(&fd);
 }
 
-static int file_map(int file, const struct file_id *id, const void **ret)
+static int file_map(struct reader *reader, size_t slot, int file)
 {
+	const struct file_id *id = &reader->request.ids[slot];
 	_cleanup_(closep) int fd = id->size > MAX_FILE_SIZE ? -EOVERFLOW : file_reopen(file);
 	struct file_id now;
+	const void *image;
 
 	if (fd < 0)
 		return fd;
 	if (file_id_read(fd, &now, NULL) || !file_id_same_content(id, &now))
 		return -ESTALE;
-	*ret = mmap(NULL, id->size, PROT_READ, MAP_PRIVATE, fd, 0);
-	return *ret == MAP_FAILED ? -errno : 0;
+	image = mmap(NULL, id->size, PROT_READ, MAP_PRIVATE, fd, 0);
+	if (image == MAP_FAILED)
+		return -errno;
+	reader->images[slot] = image;
+	reader->mapped[slot] = (struct open_file){ .fd = take_fd(&fd), .id = *id };
+	return 0;
 }
 
 static int files_open(struct reader *reader, const int *files)
@@ -66,11 +76,9 @@ static int files_open(struct reader *reader, const int *files)
 	}
 	for (size_t i = 0; i < SLOT_UNPACKED && !err; i++)
 		if (files[i] >= 0)
-			err = file_map(files[i], &reader->request.ids[i], &reader->images[i]);
-	if (!err && files[SLOT_UNPACKED] >= 0 &&
-	    file_map(files[SLOT_UNPACKED], &reader->request.ids[SLOT_UNPACKED],
-		     &reader->images[SLOT_UNPACKED]))
-		reader->images[SLOT_UNPACKED] = NULL;
+			err = file_map(reader, i, files[i]);
+	if (!err && files[SLOT_UNPACKED] >= 0)
+		file_map(reader, SLOT_UNPACKED, files[SLOT_UNPACKED]);
 	return err;
 }
 
@@ -83,6 +91,12 @@ static struct elf_file *elf_get(struct reader *reader, size_t index, bool needs_
 	    (needs_code ? elf_file_init : elf_file_init_any)(elf, reader->images[index],
 							     reader->request.ids[index].size))
 		return NULL;
+	/* A copy may have kept the size and the time of what it has overwritten. */
+	if (index == SLOT_PROGRAM && reader->request.build_id.size) {
+		struct build_id now = elf_build_id(elf);
+
+		reader->is_other_build = memcmp(&now, &reader->request.build_id, sizeof(now)) != 0;
+	}
 	elf->cached =
 		cursor_over(reader->images[SLOT_UNPACKED], reader->request.ids[SLOT_UNPACKED].size);
 	return elf;
@@ -99,8 +113,18 @@ static void memory_failure_send(void *context)
 	error_send(context, -ENOMEM);
 }
 
+static bool has_read_other_file(const struct reader *reader)
+{
+	for (size_t i = 0; i < SLOT_UNPACKED; i++)
+		if (reader->images[i] && !file_is_unchanged(&reader->mapped[i]))
+			return true;
+	return reader->is_other_build;
+}
+
 static int part_send(const struct reader *reader, const void *data, size_t size)
 {
+	if (has_read_other_file(reader))
+		return error_send(reader, -ESTALE) ?: -ESTALE;
 	return io_write_all(reader->socket, &(int64_t){ (int64_t)size }, sizeof(int64_t)) ?:
 		       io_write_all(reader->socket, data, size);
 }
@@ -254,10 +278,12 @@ static int dwarf_list_send(const struct reader *reader, struct elf_names *names)
  */
 static int names_send(struct reader *reader)
 {
+	struct split_source split = split_source_over(reader->socket);
 	struct name_sources sources = {
 		.program = elf_get(reader, SLOT_PROGRAM, true),
 		.debug = elf_get(reader, SLOT_DEBUG, false),
 		.shared = elf_get(reader, SLOT_SHARED, false),
+		.split = &split,
 		.style = reader->request.style,
 		.reads_ahead = reader->request.reads_ahead,
 		.functions = reader->request.has_functions ? &reader->functions : NULL,

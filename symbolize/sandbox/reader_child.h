@@ -11,6 +11,7 @@
 /*
  * The child first sends an int32_t: 0 once it has read from its files and is in its sandbox, or an
  * errno. Then come the parts that each kind lists, each after its size or an errno as an int64_t.
+ * split_exchange.h has what may come before a list with DWARF.
  */
 enum reader_kind {
 	READ_TABLE, /* the identity; after a byte from the daemon, all facts and a table */
@@ -39,6 +40,7 @@ struct reader_request {
 	uint64_t function_count;
 	uint64_t unpacked_room;
 	struct file_id ids[HELPER_MAX_FILES];
+	struct build_id build_id; /* that the first file had at an earlier read, if any */
 	struct debug_link link;
 	struct jit_progress progress;
 	uint64_t payload_size;

@@ -16,9 +16,9 @@ scmp_filter_ctx sandbox_filter_create(void)
 {
 	/* qsort() asks sysinfo how much memory there is. */
 	static const int allowed[] = {
-		SCMP_SYS(read),	  SCMP_SYS(pread64), SCMP_SYS(write),
-		SCMP_SYS(brk),	  SCMP_SYS(mmap),    SCMP_SYS(munmap),
-		SCMP_SYS(mremap), SCMP_SYS(sysinfo), SCMP_SYS(exit_group),
+		SCMP_SYS(read),	      SCMP_SYS(pread64), SCMP_SYS(write),   SCMP_SYS(brk),
+		SCMP_SYS(mmap),	      SCMP_SYS(munmap),	 SCMP_SYS(mremap),  SCMP_SYS(sysinfo),
+		SCMP_SYS(exit_group), SCMP_SYS(fstat),	 SCMP_SYS(recvmsg), SCMP_SYS(close),
 	};
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
 

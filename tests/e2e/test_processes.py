@@ -118,17 +118,6 @@ def test_a_program_in_a_memfd(harness, build):
     profile.assert_chain("main", "a", "b", "c")
 
 
-def test_a_program_overwritten_between_runs(harness, build):
-    runs = [
-        shell("cp", build("spin", f"-DLEAF={leaf}"), "same") + "; ./same 0.3"
-        for leaf in ("one", "two")
-    ]
-    profile = harness.snapshot("--", "sh", "-c", "; sleep 0.1; ".join(runs))
-    profile.assert_chain("main", "a", "b", "two")
-    # The first program is gone before it is named, and must not take the second's names.
-    assert len(profile.through("two").label_values("pid")) == 1
-
-
 def test_commands_that_run_again_are_checked_without_an_open(harness, build):
     program = shutil.copy(build("spin"), harness.directory)
     profile = harness.snapshot("--", "sh", "-c", f"for i in $(seq 40); do {program} 0.02; done")

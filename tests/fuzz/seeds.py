@@ -1,6 +1,7 @@
 """Writes a folder of first inputs for each libFuzzer target, and the Go program for one."""
 
 import gzip
+import re
 import shutil
 import struct
 import sys
@@ -71,6 +72,17 @@ rename = host=node
 """
 
 
+def with_own_package(program):
+    """The program, with the sections of its .dwp file."""
+    package, joined = f"{program}.dwp", Path(f"{program}.joined")
+    output("llvm-dwp", "-e", program, "-o", package)
+    names = re.findall(r"\] (\.debug\S+)", output("readelf", "-SW", package))
+    dumps = [f"--dump-section={name}={program}{name}" for name in names]
+    output("objcopy", *dumps, package, joined)
+    output("objcopy", *(f"--add-section={name}={program}{name}" for name in names), program, joined)
+    return joined
+
+
 def main(folder):
     build = Builder(folder / "built")
     inlined, linked = build("inlined", "-g", *SMALL), folder / "built" / "linked"
@@ -84,7 +96,13 @@ def main(folder):
     seeds = {
         "cfi": [linked, without_cfi, build("stacks", "-s", *SMALL)],
         "notes": [linked],
-        "names": [inlined, without_cfi, build("inlined", "-gdwarf-4", *SMALL, compiler="clang")],
+        "names": [inlined, without_cfi, build("inlined", "-gdwarf-4", *SMALL, compiler="clang")]
+        + [
+            with_own_package(
+                build("inlined", "-g", version, "-gsplit-dwarf", *SMALL, compiler="clang")
+            )
+            for version in ("-gdwarf-4", "-gdwarf-5")
+        ],
         "runtimes": [
             build("lookalike", "-shared", "-fPIC", "-nostdlib", *SMALL, *kind)
             for kind in ([], ["-DRUBY"])

@@ -10,7 +10,7 @@
 #include "base/cleanup.h"
 #include "base/macros.h"
 #include "base/text.h"
-#include "daemon/inspect/debug_search.h"
+#include "daemon/inspect/split_search.h"
 #include "symbolize/elf/identity.h"
 #include "symbolize/sandbox/reader.h"
 
@@ -51,7 +51,10 @@ static int file_name(struct helper *helper, const char *path, struct name_reques
 	_cleanup_(elf_file_deinit) struct elf_file elf = {};
 	const struct file_id *id = &request->program.id;
 	struct opener opener = { .helper = helper };
+	_cleanup_(split_search_deinit) struct split_search split = {};
 	struct file_facts facts = {};
+	const struct debug_subject subject = { .path = path, .id = id, .facts = &facts };
+	const struct debug_places places = {};
 	struct dwarf_outcome dwarf = {};
 	int err;
 	char line[64];
@@ -68,11 +71,13 @@ static int file_name(struct helper *helper, const char *path, struct name_reques
 			vector_push(&offsets, offset_of(&facts, *vector_last(&addresses)));
 	}
 	u64_vector_sort_unique(&offsets);
-	err = debug_search(&opener, &(struct debug_places){},
-			   &(struct debug_subject){ path, id, &facts, {} }, &verdicts, &choice);
+	err = debug_search(&opener, &places, &subject, &verdicts, &choice);
+	split_search_init(&split, helper, &places, &subject, choice.path);
+	request->split = &split.base;
 	request->debug = choice.debug;
 	request->shared = choice.shared;
 	err = err ?: reader_read_names(helper, request, &offsets, &list, &dwarf);
+	request->split = NULL;
 	names_print(&facts, &addresses, &list);
 	return err ?: dwarf.error;
 }

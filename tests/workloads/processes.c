@@ -146,6 +146,23 @@ FRAME void hold_library(double seconds, char **arguments)
 	KEEP_FRAME();
 }
 
+/* At a line it loads and runs a library, and prints where that is. At the next it unloads it. */
+FRAME void reload_library(double seconds, char **arguments)
+{
+	for (int turn = 0; turn < 2; turn++) {
+		library_function *run;
+		void *handle;
+
+		line_await();
+		run = library_open(arguments[0], &handle);
+		(turn ? use_second : use_first)(run, seconds);
+		say((long)run);
+		line_await();
+		dlclose(handle);
+		say(0);
+	}
+}
+
 FRAME void from_memory(double seconds, char **arguments)
 {
 	int file = open(arguments[0], O_RDONLY), memory = memfd_create("program", 0);
@@ -195,6 +212,7 @@ int main(int count, char **arguments)
 		{ "swap_libraries", swap_libraries },
 		{ "swap_on_demand", swap_on_demand },
 		{ "hold_library", hold_library },
+		{ "reload_library", reload_library },
 		{ "from_memory", from_memory },
 		{ "many_mappings", many_mappings },
 		{ "run_many", run_many },

@@ -25,6 +25,7 @@ struct open_job {
 	struct job job;
 	struct mappings *mappings;
 	struct mapping *mapping;
+	struct mapping_route route;
 	uint64_t started;
 	int result;
 	struct opened opened;
@@ -152,11 +153,27 @@ static void failure_note(struct mapping *mapping, int err)
 	mapping->retry_at = clock_now() + (FIRST_RETRY << (mapping->failures - 1));
 }
 
+/* Split DWARF is looked for when the file is named, and by then the thread may have ended. */
+static void file_note_user(struct mappings *mappings, struct file *file,
+			   const struct mapping_route *route)
+{
+	file->debug.root =
+		(struct root_route){ .tid = route->root.tid, .relatives = { route->pid } };
+	memcpy(file->debug.root.relatives + 1, route->root.relatives,
+	       (OPENER_RELATIVES - 1) * sizeof(uint32_t));
+	backups_consider(&mappings->backups, file);
+}
+
 static void bind_finish(struct open_job *job)
 {
 	struct mapping *mapping = job->mapping;
 
 	mapping->opening = mapping->source->opening = false;
+	if (job->result == -EAGAIN && !mapping->failures) {
+		mapping->failures++;
+		mapping->retry_at = job->route.time + FILE_TIME_STEP;
+		return;
+	}
 	if (job->result < 0) {
 		failure_note(mapping, job->result);
 		job->mappings->last_new_file_at = clock_now();
@@ -167,6 +184,7 @@ static void bind_finish(struct open_job *job)
 		job->mappings->last_new_file_at = clock_now();
 	mapping->file = files_add(job->mappings->files, &job->opened.id, mapping->source->path);
 	files_adopt_fd(job->mappings->files, mapping->file, job->result, job->opened.pins_mount);
+	file_note_user(job->mappings, mapping->file, &job->route);
 	source_learn(job);
 }
 
@@ -223,7 +241,13 @@ static void open_submit(struct mappings *mappings, struct mapping *mapping,
 	job->job = (struct job){ NULL, open_run, open_finish };
 	job->mappings = mappings;
 	job->mapping = mapping_ref(mapping);
+	job->route = *route;
 	mapping_request(mapping, route, &job->request);
+	/* Runtimes write to their files in memory all the time. A reopened file is known by its id.
+	 */
+	if (!mapping->file && !text_after(mapping->source->path, "/memfd:") &&
+	    !text_after(mapping->source->path, "/dev/shm/"))
+		job->request.sampled_at = job->request.mapped_at + (route->time - mapping->time);
 	mappings->files->descriptors.count++;
 	mappings->counters->file_opens++;
 	worker_submit(mappings->inspector->open.worker, &job->job);
@@ -293,6 +317,7 @@ static void remap_confirm(struct mappings *mappings, const struct remap_check *c
 	mapping->bias = check->request.start - place->offset;
 	mapping->file = files_add(mappings->files, &check->opened.id, mapping->source->path);
 	files_adopt_fd(mappings->files, mapping->file, check->result, check->opened.pins_mount);
+	mapping->file->debug.root = check->request.root;
 	mapping->born = generation;
 	/* If the kernel side has had no rules here but this file's, its walks stand. */
 	if (former && former->file == mapping->file && former->bias == mapping->bias &&
@@ -364,6 +389,7 @@ bool mapping_bind(struct mappings *mappings, struct mapping *mapping,
 		return false;
 	if (source_holds_at(source, mapping->time)) {
 		mapping->file = file_ref(source->file);
+		file_note_user(mappings, mapping->file, route);
 		return true;
 	}
 	if (route->time < mapping->retry_at)

@@ -1,6 +1,7 @@
 /* One executable mapping, shared by all processes that inherited it, and the way to its file. */
 #pragma once
 
+#include "daemon/host/files/backups.h"
 #include "daemon/host/files/failures.h"
 #include "daemon/host/files/files.h"
 #include "daemon/host/files/remap_check.h"
@@ -17,6 +18,7 @@ struct mappings {
 	struct failures *failures;
 	struct counters *counters;
 	struct remap_checker remap_checker;
+	struct backups backups;
 };
 
 struct source_key {

@@ -261,7 +261,9 @@ static void table_submit(struct tables *tables, struct file *file)
 	*job = (struct table_job){ .job = { .run = table_run, .finish = table_finish },
 				   .tables = tables,
 				   .file = file_hold(file),
-				   .request = { .file = { file->descriptor.fd, file->id },
+				   .request = { .file = backups_content(&tables->mappings->backups,
+									file),
+						.id = file->id,
 						.cache = tables->cache,
 						.max_rows = arena_max_rows(&tables->arena) },
 				   .is_reload = file->table.state == TABLE_EVICTED };
