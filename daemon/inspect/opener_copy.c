@@ -4,8 +4,11 @@
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "daemon/inspect/opener_child.h"
+
+#define MAX_MEMFD_NAME 249
 
 static bool still_is(int fd, const struct file_id *id)
 {
@@ -14,10 +17,20 @@ static bool still_is(int fd, const struct file_id *id)
 	return file_id_read(fd, &now, NULL) == 0 && file_id_same_content(id, &now);
 }
 
+/* The copy has the path of the original as its name, so that /proc shows what it is. */
+static int memory_file_create(int original)
+{
+	_cleanup_(freep) char *link = xasprintf("/proc/self/fd/%d", original);
+	char name[MAX_MEMFD_NAME + 1] = "";
+
+	return memfd_create(readlink(link, name, MAX_MEMFD_NAME) > 0 ? name : "backup",
+			    MFD_CLOEXEC);
+}
+
 int file_copy(int fd, const struct file_id *id, struct file_id *ret)
 {
 	_cleanup_(closep) int from = file_system_is_plain(fd) ? descriptor_reopen(fd) : -1;
-	_cleanup_(closep) int to = memfd_create("backup", MFD_CLOEXEC);
+	_cleanup_(closep) int to = memory_file_create(fd);
 
 	if (from < 0 || to < 0)
 		return -ENOENT;

@@ -108,8 +108,9 @@ def test_a_window_that_outgrows_its_share_keeps_its_total(harness, build):
 
 def test_a_file_that_shrinks_while_it_is_read(harness, build, large_library):
     victim = shell(build("processes"), "swap_libraries", 5, "./victim.so", "-", 1)
+    # It is too large for a backup.
     turns = [
-        f"rm -f victim.so; cp {large_library} victim.so; "
+        f"rm -f victim.so; cp {large_library} victim.so; truncate -s +40M victim.so; "
         f"{victim} & sleep 0.0{i}; : >victim.so; wait"
         for i in range(1, 9)
     ]

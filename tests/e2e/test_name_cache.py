@@ -166,10 +166,10 @@ def test_a_reader_that_fails_costs_the_dwarf_of_one_file(harness, build, slow, f
     reader = wait_until(lambda: busy_reader(snapshot.pid))
     status = Path(f"/proc/{reader}/status").read_text()
     assert re.search(r"Uid:\t65534.*CapPrm:\t0+\n.*Seccomp:\t2", status, re.S)
-    assert all(
-        os.readlink(fd).startswith(("socket:", "/dev/null"))
-        for fd in Path(f"/proc/{reader}/fd").iterdir()
-    )
+    for fd in Path(f"/proc/{reader}/fd").iterdir():
+        if not os.readlink(fd).startswith(("socket:", "/dev/null")):
+            # The mode of the link is that of the descriptor.
+            assert fd.read_bytes() == slow.read_bytes() and not fd.lstat().st_mode & 0o200
     if fault == "crash":
         # The first death gets a second try.
         os.kill(reader, signal.SIGSEGV)

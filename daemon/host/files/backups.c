@@ -41,8 +41,11 @@ static struct backup *backup_find(const struct backups *backups, const struct fi
 	return NULL;
 }
 
-/* Package managers replace a file by renaming another, and a memory file is not run twice. */
-static bool is_worth_copying(const struct backups *backups, const struct file *file)
+/*
+ * Package managers replace a file by renaming another. An older file is not worth fetching whole
+ * from a server.
+ */
+static bool is_worth_copying(const struct backups *backups, const struct file *file, bool is_local)
 {
 	uint64_t cost = cost_of(file), limit = backups->memory_limit;
 
@@ -50,7 +53,7 @@ static bool is_worth_copying(const struct backups *backups, const struct file *f
 		return false;
 	if (clock_read(CLOCK_REALTIME) - file->id.modified < YOUNG_AGE)
 		return cost <= limit / 2 && backups->memory + cost <= limit;
-	return !text_after(file->path, "/usr/") && !text_after(file->path, "/lib") &&
+	return is_local && !text_after(file->path, "/usr/") && !text_after(file->path, "/lib") &&
 	       cost <= MAX_OLD_SIZE && backups->memory + cost <= limit / 4;
 }
 
@@ -73,12 +76,12 @@ static void copy_finish(struct job *job)
 	file_release(backup->file);
 }
 
-void backups_consider(struct backups *backups, struct file *file)
+void backups_consider(struct backups *backups, struct file *file, bool is_local)
 {
 	struct descriptors *descriptors = backups->descriptors;
 	struct backup *backup;
 
-	if (!file_is_open(file) || !is_worth_copying(backups, file) ||
+	if (!file_is_open(file) || !is_worth_copying(backups, file, is_local) ||
 	    descriptors->count >= descriptors->limit / 2 ||
 	    !descriptors->inspector->search.worker || backup_find(backups, file))
 		return;

@@ -16,7 +16,7 @@ struct backups {
 };
 
 /* Starts to copy @file, if it is open, seems worth it, and has no backup. */
-void backups_consider(struct backups *backups, struct file *file);
+void backups_consider(struct backups *backups, struct file *file, bool is_local);
 
 /* What a reader is to be given for @file. It stays valid while a job for the file runs. */
 struct open_file backups_content(const struct backups *backups, const struct file *file);

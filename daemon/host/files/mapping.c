@@ -154,14 +154,16 @@ static void failure_note(struct mapping *mapping, int err)
 }
 
 /* Split DWARF is looked for when the file is named, and by then the thread may have ended. */
-static void file_note_user(struct mappings *mappings, struct file *file,
+static void file_note_user(struct mappings *mappings, const struct mapping *mapping,
 			   const struct mapping_route *route)
 {
+	struct file *file = mapping->file;
+
 	file->debug.root =
 		(struct root_route){ .tid = route->root.tid, .relatives = { route->pid } };
 	memcpy(file->debug.root.relatives + 1, route->root.relatives,
 	       (OPENER_RELATIVES - 1) * sizeof(uint32_t));
-	backups_consider(&mappings->backups, file);
+	backups_consider(&mappings->backups, file, mapping->source->is_local);
 }
 
 static void bind_finish(struct open_job *job)
@@ -184,8 +186,8 @@ static void bind_finish(struct open_job *job)
 		job->mappings->last_new_file_at = clock_now();
 	mapping->file = files_add(job->mappings->files, &job->opened.id, mapping->source->path);
 	files_adopt_fd(job->mappings->files, mapping->file, job->result, job->opened.pins_mount);
-	file_note_user(job->mappings, mapping->file, &job->route);
 	source_learn(job);
+	file_note_user(job->mappings, mapping, &job->route);
 }
 
 static void reopen_finish(struct open_job *job)
@@ -389,7 +391,7 @@ bool mapping_bind(struct mappings *mappings, struct mapping *mapping,
 		return false;
 	if (source_holds_at(source, mapping->time)) {
 		mapping->file = file_ref(source->file);
-		file_note_user(mappings, mapping->file, route);
+		file_note_user(mappings, mapping, route);
 		return true;
 	}
 	if (route->time < mapping->retry_at)
