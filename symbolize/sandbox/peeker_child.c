@@ -161,13 +161,11 @@ static void deadline_set(time_t seconds)
  */
 static int confine(void)
 {
-	static const int allowed[] = { SCMP_SYS(recvmsg), SCMP_SYS(close), SCMP_SYS(setitimer) };
 	scmp_filter_ctx filter = sandbox_filter_create();
 
 	if (!filter)
 		return -ENOMEM;
-	for (size_t i = 0; i < ARRAY_SIZE(allowed); i++)
-		seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed[i], 0);
+	seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(setitimer), 0);
 	return sandbox_enter(filter, MEMORY_LIMIT);
 }
 

@@ -72,8 +72,9 @@ rename = host=node
 """
 
 
-def with_own_package(program):
-    """The program, with the sections of its .dwp file."""
+def with_own_package(unit):
+    """The program of an object file, with the sections of its .dwp file."""
+    output("clang", unit, *SMALL, "-o", program := f"{unit}.linked")
     package, joined = f"{program}.dwp", Path(f"{program}.joined")
     output("llvm-dwp", "-e", program, "-o", package)
     names = re.findall(r"\] (\.debug\S+)", output("readelf", "-SW", package))
@@ -99,7 +100,7 @@ def main(folder):
         "names": [inlined, without_cfi, build("inlined", "-gdwarf-4", *SMALL, compiler="clang")]
         + [
             with_own_package(
-                build("inlined", "-g", version, "-gsplit-dwarf", *SMALL, compiler="clang")
+                build("inlined", "-g", version, "-gsplit-dwarf", "-c", compiler="clang")
             )
             for version in ("-gdwarf-4", "-gdwarf-5")
         ],
