@@ -57,8 +57,14 @@ def build_cost(harness, *_):
 def perf_whole_share(harness, pid, seconds):
     """A stack counts as whole if it ends in libc's start of a thread or of main()."""
     pids = subprocess.check_output(["pgrep", "-d,", "-s", str(pid)], text=True).strip()
-    harness.run("perf", "record", "-o", "perf.data", "-g", "-F", 997, "-p", pids, "--", "sleep", seconds)
-    stacks = harness.run("perf", "script", "-i", "perf.data", "-F", "ip,dso").stdout.strip().split("\n\n")
+    harness.run(
+        "perf", "record", "-o", "perf.data", "-g", "-F", 997, "-p", pids, "--", "sleep", seconds
+    )
+    stacks = (
+        harness.run("perf", "script", "-i", "perf.data", "-F", "ip,dso")
+        .stdout.strip()
+        .split("\n\n")
+    )
     roots = [stack.splitlines()[-1] for stack in stacks if stack]
     return 100 * sum("libc.so" in root for root in roots) / len(roots)
 

@@ -77,6 +77,7 @@ static void ready(void)
 
 FRAME void anonymous(double seconds, char **arguments)
 {
+	(void)arguments;
 	hot_replace(DATA);
 	hot_fill(original, HOT_SIZE, CODE, "copy");
 	ready();
@@ -87,8 +88,9 @@ FRAME void anonymous(double seconds, char **arguments)
 /* The profiler knows the file's mapping by then, and the memory is executable from the start. */
 FRAME void late(double seconds, char **arguments)
 {
+	(void)arguments;
 	run(seconds / 2);
-	hot_replace(DATA | CODE);
+	hot_replace(DATA | PROT_EXEC);
 	hot_fill(original, HOT_SIZE, CODE, "copy");
 	run(seconds);
 	KEEP_FRAME();
@@ -98,6 +100,7 @@ FRAME void memory_file(double seconds, char **arguments)
 {
 	int fd = memfd_create("text", 0);
 
+	(void)arguments;
 	CHECK(write(fd, original, HOT_SIZE) == HOT_SIZE);
 	CHECK(mmap(__start_hot, HOT_SIZE, CODE, MAP_PRIVATE | MAP_FIXED, fd, 0) == __start_hot);
 	prctl(PR_SET_NAME, "copy");
@@ -108,6 +111,7 @@ FRAME void memory_file(double seconds, char **arguments)
 
 static int text_move(struct dl_phdr_info *program, size_t size, void *context)
 {
+	(void)context;
 	for (int i = 0; i < program->dlpi_phnum; i++) {
 		const ElfW(Phdr) *text = &program->dlpi_phdr[i];
 		char *start = (char *)((program->dlpi_addr + text->p_vaddr) & -PAGE), *copy;
@@ -126,6 +130,7 @@ static int text_move(struct dl_phdr_info *program, size_t size, void *context)
 /* No executable mapping of the file is left. */
 FRAME void all_text(double seconds, char **arguments)
 {
+	(void)arguments;
 	dl_iterate_phdr(text_move, NULL);
 	prctl(PR_SET_NAME, "copy");
 	ready();
@@ -135,6 +140,7 @@ FRAME void all_text(double seconds, char **arguments)
 
 FRAME void generated(double seconds, char **arguments)
 {
+	(void)arguments;
 	hot_replace(DATA);
 	ready();
 	generated_run(seconds, CODE);
@@ -155,7 +161,8 @@ FRAME void turns(double seconds, char **arguments)
 /* No record tells of the change. */
 FRAME void overwritten(double seconds, char **arguments)
 {
-	hot_replace(DATA | CODE);
+	(void)arguments;
+	hot_replace(DATA | PROT_EXEC);
 	hot_fill(original, HOT_SIZE, 0, "copy");
 	run(seconds);
 	generated_run(seconds, 0);
