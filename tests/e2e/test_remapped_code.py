@@ -23,7 +23,13 @@ def assert_named(profile, mode):
 
 @pytest.mark.parametrize("mode", ["anonymous", "late", "memory_file"])
 def test_a_copy_has_the_names_and_callers_of_its_file(harness, build, mode):
-    profile = harness.snapshot("--", build("remap"), mode, 0.3)
+    process = harness.start("sh", "-c", f"read go; exec {build('remap')} {mode} 0.2")
+    lsprofd = harness.start_snapshot("-p", process.pid, "-F", 997, "-d", 60)
+    wait_for_sampling(lsprofd.pid)
+    print(file=process.stdin, flush=True)
+    assert "done\n" in process.stdout
+    lsprofd.send_signal(signal.SIGINT)
+    profile = harness.finish_snapshot(lsprofd)
     assert_named(profile, mode)
     assert profile.counters["remap_checks"] == 1
 

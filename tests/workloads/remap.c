@@ -1,7 +1,7 @@
 /*
  * remap MODE SECONDS: main -> MODE -> run -> outer -> inner. The last two are in pages that other
  * memory takes the place of. The thread is named "copy" while that holds the file's code, and
- * "generated" while it holds any other.
+ * "generated" while it holds any other. It exits at the end of its input.
  */
 #include <link.h>
 #include <sys/mman.h>
@@ -181,5 +181,10 @@ int main(int count, char **arguments)
 					     MODE(overwritten), {} };
 
 	memcpy(original, __start_hot, HOT_SIZE);
-	return mode_run(modes, count, arguments);
+	if (mode_run(modes, count, arguments))
+		return 2;
+	puts("done");
+	fflush(stdout);
+	getchar();
+	return 0;
 }
