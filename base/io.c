@@ -6,6 +6,7 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -103,6 +104,18 @@ int io_open_own_folder(const char *path, mode_t mode)
 	if (fd < 0 || fstat(fd, &status))
 		return -errno;
 	return status.st_uid != geteuid() || status.st_mode & 022 ? -EPERM : take_fd(&fd);
+}
+
+bool io_disk_has_room(int fd, unsigned int reserves, uint64_t size)
+{
+	const uint64_t largest_reserve = (256 * MIB);
+	struct statvfs system;
+
+	/* Some file systems have no size. */
+	if (fstatvfs(fd, &system) || !system.f_blocks)
+		return true;
+	return system.f_bavail * system.f_frsize >=
+	       size + reserves * MIN(system.f_blocks * system.f_frsize / 20, largest_reserve);
 }
 
 int io_read_number(const char *path, int64_t *ret)

@@ -48,5 +48,9 @@ static inline bool io_disk_is_unwritable(int err)
 	return err == -ENOSPC || err == -EDQUOT || err == -EROFS;
 }
 
+/* Whether @size more bytes leave so many reserves free on the disk. One is 5% of it, within a
+ * limit. */
+bool io_disk_has_room(int fd, unsigned int reserves, uint64_t size);
+
 /* Has @epoll report each new event on @fd once, so that nobody needs to read @fd. */
 int io_watch_edges(int epoll, int fd);

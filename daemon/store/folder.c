@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -21,9 +20,6 @@
 #define FOLDER_MODE 0750
 #define FILE_MODE 0640
 #define SAFE_OPEN (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
-
-/* A twentieth of the file system stays free, or this much. */
-#define MAX_RESERVE (256 * MIB)
 
 /* No signal interrupts a write within one page. */
 #define SMALLEST_PAGE 4096
@@ -207,15 +203,4 @@ int folder_update(int folder, const char *name, const struct buffer *bytes)
 	return io_write_all(fd, bytes->items, bytes->count) ?:
 		       ftruncate(fd, (off_t)bytes->count)   ? -errno :
 							      0;
-}
-
-bool folder_has_room(int folder, uint64_t size)
-{
-	struct statvfs system;
-
-	/* Some file systems have no size. */
-	if (fstatvfs(folder, &system) || !system.f_blocks)
-		return true;
-	return system.f_bavail * system.f_frsize >=
-	       size + MIN(system.f_blocks * system.f_frsize / 20, MAX_RESERVE);
 }

@@ -51,6 +51,3 @@ int folder_write(int folder, const char *name, const struct buffer *bytes);
 
 /* Overwrites a small file in place, which needs no space or sync. Its format must mark its end. */
 int folder_update(int folder, const char *name, const struct buffer *bytes);
-
-/* Whether @size more bytes leave the file system the space that other programs need. */
-bool folder_has_room(int folder, uint64_t size);

@@ -288,7 +288,7 @@ static bool room_make(struct store *store, uint64_t needed, uint64_t boot_now)
 {
 	uint64_t before = store->report.bytes;
 
-	if (folder_has_room(store->folder, needed))
+	if (io_disk_has_room(store->folder, 1, needed))
 		return true;
 	trim(store, needed, boot_now);
 	if (before - store->report.bytes < needed)

@@ -11,6 +11,9 @@
 
 #define BLOCK_SIZE 4096
 
+/* History stops growing at one, so the cache never takes the last of its room. */
+#define DISK_RESERVES 2
+
 struct entry {
 	uint64_t used_at;
 	uint64_t size;
@@ -97,18 +100,20 @@ static void folder_trim(struct cache_folder *folder, uint64_t target)
 	vector_free(&entries);
 }
 
-bool cache_folder_make_room(struct cache_folder *folder, uint64_t size)
+int cache_folder_make_room(struct cache_folder *folder, uint64_t size)
 {
 	bool fits;
 
 	size += BLOCK_SIZE;
 	if (size > folder->limit)
-		return false;
+		return -EFBIG;
+	if (!io_disk_has_room(folder->fd, DISK_RESERVES, size))
+		return -ENOSPC;
 	pthread_mutex_lock(&folder->lock);
 	if (!folder->is_counted || folder->used + size > folder->limit)
 		folder_trim(folder, folder->limit - size);
 	fits = folder->is_counted && folder->used + size <= folder->limit;
 	folder->used += fits ? size : 0;
 	pthread_mutex_unlock(&folder->lock);
-	return fits;
+	return fits ? 0 : -EFBIG;
 }

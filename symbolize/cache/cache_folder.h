@@ -21,5 +21,8 @@ void cache_folder_destroy(struct cache_folder *folder);
 /* Returns a descriptor. A file that is opened counts as used. */
 int cache_folder_open(struct cache_folder *folder, const char *name, int flags);
 
-/* Accounts for @size more bytes, evicting the least recently used files to fit. */
-bool cache_folder_make_room(struct cache_folder *folder, uint64_t size);
+/*
+ * Accounts for @size more bytes, evicting the least recently used files to fit. Returns -EFBIG past
+ * the limit, and -ENOSPC if the disk is nearly full.
+ */
+int cache_folder_make_room(struct cache_folder *folder, uint64_t size);

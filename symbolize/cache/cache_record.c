@@ -83,10 +83,11 @@ int cache_record_append(struct cache_folder *folder, const struct cache_format *
 {
 	struct record_header header = header_make(format, key, body);
 	size_t size = sizeof(header) + body->count;
+	int err = size > format->max_size ? -EFBIG : cache_folder_make_room(folder, size);
 	_cleanup_(closep) int fd = -1;
 
-	if (size > format->max_size || !cache_folder_make_room(folder, size))
-		return 0;
+	if (err)
+		return err == -EFBIG ? 0 : err;
 	fd = cache_records_open(folder, format, key, flags & O_CREAT);
 	if (fd < 0)
 		return fd == -EWOULDBLOCK || (fd == -ENOENT && !(flags & O_CREAT)) ? 0 : fd;

@@ -35,7 +35,7 @@ void unpacked_store_write(struct unpacked_store *store, uint64_t size,
 	store->may_write = false;
 	/* A reader may have the old one mapped, so it must not shrink. */
 	unlinkat(store->folder->fd, name, 0);
-	if (cache_folder_make_room(store->folder, size))
+	if (cache_folder_make_room(store->folder, size) == 0)
 		fd = cache_folder_open(store->folder, name, O_WRONLY | O_CREAT | O_EXCL);
 	for (uint64_t done = 0; fd >= 0 && !err && done < size; done += COPY_SIZE) {
 		size_t part = MIN(size - done, COPY_SIZE);

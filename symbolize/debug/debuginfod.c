@@ -36,10 +36,11 @@ static size_t body_write(const char *data, size_t size, size_t count, void *cont
 		uint64_t more = MAX(size, MIN(MIB, cache->limit / 16));
 
 		download->room += more;
-		if (download->size > cache->limit / 2 || !cache_folder_make_room(cache, more))
-			download->error = -EFBIG;
+		download->error = download->size > cache->limit / 2 ?
+					  -EFBIG :
+					  cache_folder_make_room(cache, more);
 		/* Synced in steps, so that no long wait for the disk holds up a shutdown. */
-		else if (fdatasync(download->fd))
+		if (!download->error && fdatasync(download->fd))
 			download->error = -errno;
 	}
 	download->error = download->error ?: io_write_all(download->fd, data, size);
