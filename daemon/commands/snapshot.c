@@ -228,6 +228,7 @@ static void summary_show(const struct snapshot *snapshot)
 	ending_explain(snapshot);
 	explain_shortfall(snapshot->profile);
 	advise_on_stacks(snapshot->profile, counters);
+	advise_on_interpreters(counters);
 	advise_on_names(snapshot->profile);
 	log_info("%s: %lu samples, %s%s%s, %lu lost", snapshot->output.path, counters->samples,
 		 total_describe(snapshot->profile).text,

@@ -66,9 +66,9 @@ const struct option_entry option_table[] = {
 	  .default_text = "whoever called sudo" },
 	{ .name = "memory-limit", .value = "SIZE", .flags = SAMPLING | MODE_REPORT | MODE_PUSH,
 	  PARSE_INTO(parse_memory_limit, memory_limit),
-	  .help = "memory for lsprofd, with any BPF maps and perf buffers",
+	  .help = "all memory that lsprofd itself may use",
 	  .default_text = "auto; report and push: 1G",
-	  .details = "At least 32M, and 512K per CPU for each kind (640K for wall time). `auto` "
+	  .details = "It includes BPF maps and perf buffers. At least 32M, and 512K per CPU for each kind (640K for wall time). `auto` "
 	             "is 128M and those amounts per CPU; in the daemon, wall time and heaps have "
 	             "64M each; all of it stays within 3/4 of the cgroup's limit. For `report` "
 	             "it bounds the merged profile, and the threads that read the history may "
@@ -328,7 +328,7 @@ const struct option_entry option_table[] = {
 	{ .name = "state-dir", .value = "DIR",
 	  .flags = PROFILING | MODE_STATUS | MODE_REPORT | MODE_PUSH,
 	  PARSE_INTO(parse_text, state_dir), .completion = COMPLETE_DIR,
-	  .help = "the folder for history, the delivery position and caches",
+	  .help = "the folder for history, the delivery position and the daemon's cache",
 	  .default_value = "/var/lib/lsprofd",
 	  .see = "history.md" },
 	{ .name = "retention-time", .value = "TIME", .flags = DAEMON,

@@ -20,15 +20,16 @@ static bool is_known(const struct search *search, const struct file_id *id)
 	return file_id_same_content(id, &search->request->program);
 }
 
-/* A reader chooses the paths that it asks for, so it gets no file but an ELF one. */
+/* A reader chooses the paths that it asks for, so it gets only object files, and no core dump. */
 static bool readable_make(int *fd)
 {
 	int readable = descriptor_reopen(*fd);
-	char magic[SELFMAG];
+	Elf64_Ehdr header;
 
 	close(*fd);
 	*fd = readable;
-	return io_read_or_zero(readable, magic, SELFMAG, 0) && memcmp(magic, ELFMAG, SELFMAG) == 0;
+	return io_read_or_zero(readable, &header, sizeof(header), 0) &&
+	       memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_type == ET_REL;
 }
 
 /*

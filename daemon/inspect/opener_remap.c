@@ -1,6 +1,7 @@
 /* Finds the file that executable memory is a copy of. A sandboxed child does the comparing. */
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
@@ -86,7 +87,8 @@ static _Noreturn void comparer_run(int out, const struct open_file *file,
 {
 	struct comparison result = { .error = -ENOEXEC };
 
-	/* It keeps none of the opener's sockets. */
+	/* It ends with an opener that is given up, and keeps none of its sockets. */
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	dup2(out, STDOUT_FILENO);
 	dup2(range.memory, STDERR_FILENO);
 	range.memory = STDERR_FILENO;

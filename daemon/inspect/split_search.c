@@ -17,6 +17,9 @@ static int link_open(struct split_opener *base, const struct split_link *link,
 	struct found_file found[OPENER_MAX_FOUND];
 	int count = 0;
 
+	search->has_missed |= link->was_mismatched != 0;
+	if (link->was_mismatched)
+		return 0;
 	split_paths_list(search->places, search->path, search->debug_path, link, request.paths);
 	if (search->requests++ < MAX_REQUESTS)
 		count = opener_find(&search->opener, &request, found);

@@ -13,7 +13,7 @@ struct split_search {
 	struct file_id program;
 	struct root_route root;
 	uint32_t requests;
-	bool has_missed; /* a unit's file was nowhere, so a later read may give more */
+	bool has_missed; /* a unit's file was nowhere or stale, so a later read may give more */
 };
 
 /* It copies the paths, and starts no opener until a file is asked for. */

@@ -13,7 +13,7 @@
 #define MAX_SEARCH_INTERVAL (30 * SECOND)
 #define DOWNLOAD_TIMEOUT (5 * SECOND)
 
-#define CACHE_ADVICE "give --state-dir a folder that only this user can write to"
+#define CACHE_ADVICE "let only this user write to it, or give --state-dir another folder"
 
 #define DAEMON_FREQUENCY 19
 #define SNAPSHOT_FREQUENCY 97

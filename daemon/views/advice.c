@@ -15,6 +15,7 @@
 #define KEEP_FRAME_POINTERS \
 	"have it keep frame pointers, as with -fno-omit-frame-pointer, or for Java -XX:+PreserveFramePointer"
 #define REBUILD "build it with -fasynchronous-unwind-tables, and give assembly .cfi directives"
+#define SWITCH_OR_WRONG "that code was switching stacks, which nothing helps, or its CFI is wrong"
 #define CHECK_PROCESS "lsprofd check --pid PID shows what is wrong with a process's files"
 
 /* Whether the frame where such a stack ends is the one to blame. */
@@ -36,15 +37,15 @@ static const struct {
 	[STOP_CALLER_UNCERTAIN] = { BLAME_LAST_FRAME, KEEP_FRAME_POINTERS },
 	[STOP_REGISTER_LOST] = { BLAME_LAST_FRAME, KEEP_FRAME_POINTERS },
 	[STOP_UNREADABLE] = { BLAME_LAST_FRAME, "its stack is swapped out, or its CFI is wrong" },
-	[STOP_BAD_FRAME] = { BLAME_LAST_FRAME, "its CFI is probably wrong; " REBUILD },
-	[STOP_UNMAPPED] = { BLAME_LAST_FRAME, "its CFI is probably wrong; " REBUILD },
+	[STOP_BAD_FRAME] = { BLAME_LAST_FRAME, SWITCH_OR_WRONG },
+	[STOP_UNMAPPED] = { BLAME_LAST_FRAME, SWITCH_OR_WRONG },
 	[STOP_COPY_SHORT] = { BLAME_NOTHING,
-			      "only a program's first samples need a copy, so profile for longer" },
+			      "a process's first samples have only both ends of a long stack; later ones are whole" },
 	[STOP_REPLACED] = { BLAME_NOTHING, "the program keeps replacing its libraries" },
 	[STOP_PROCESS_UNKNOWN] = { BLAME_NOTHING,
 				   "start the program after lsprofd, or run lsprofd as root" },
 	[STOP_FILE_GONE] = { BLAME_LAST_FRAME,
-			     "keep the file while it is profiled, and run lsprofd as root" },
+			     "do not overwrite or delete it while it is profiled; or lsprofd lacks a capability" },
 	[STOP_FILE_BAD] = { BLAME_LAST_FRAME, CHECK_PROCESS },
 	[STOP_MEMORY] = { BLAME_NOTHING, "raise --memory-limit" },
 	[STOP_BUSY] = { BLAME_NOTHING, "lower -F, raise --memory-limit, or run it again" },
@@ -143,6 +144,16 @@ void advise_on_stacks(const struct profile *profile, const struct counters *coun
 		 *file ? ", most often in " : "", file, remedies[most].text ?: CHECK_PROCESS);
 }
 
+void advise_on_interpreters(const struct counters *counters)
+{
+	if (counters->interpreted_gaps >= FEWEST_SAMPLES &&
+	    100.0 * (double)counters->interpreted_gaps >=
+		    NOTABLE_UNNAMED * (double)counters->samples)
+		log_info(
+			"%.0f%% of samples lack some Python or Ruby frames; for a short script, run the interpreter without a wrapper, or run it again",
+			100.0 * (double)counters->interpreted_gaps / (double)counters->samples);
+}
+
 /* A made-up name is [jit], or FILE+0xADDRESS. */
 static bool is_unnamed(const struct profile *profile, uint32_t location)
 {
@@ -178,6 +189,6 @@ void advise_on_names(const struct profile *profile)
 		"%.0f%% of samples are in functions without a name, most often in %s; %s",
 		100.0 * (double)tally.total / (double)all, file,
 		text_equal(file, "[jit]") ?
-			"have the runtime write a perf map; lsprofd check --pid PID gives its flags" :
-			"install its debug package, or give --debug-dir or --debuginfod");
+			"have the runtime write a perf map, as with node --perf-basic-prof; lsprofd check --pid PID has the flags of others" :
+			"if it is stripped, run a build that is not, install its debug package, or give --debuginfod");
 }

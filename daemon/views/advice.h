@@ -7,5 +7,8 @@
 /* Logs a line if under 99% of the stacks are whole. */
 void advise_on_stacks(const struct profile *profile, const struct counters *counters);
 
+/* Logs a line if a fifth or more of the samples lack interpreted frames. */
+void advise_on_interpreters(const struct counters *counters);
+
 /* Logs a line if a fifth or more of the samples are in functions without a name. */
 void advise_on_names(const struct profile *profile);

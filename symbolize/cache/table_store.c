@@ -73,16 +73,17 @@ bool table_decode(const struct buffer *body, struct file_facts *facts, struct un
 	       !cursor_left(&cursor) && unwind_table_is_valid(table);
 }
 
-static void tables_read(int fd, const struct cache_key *key, struct file_facts *facts,
-			struct table_vector *tables)
+/* Merging takes several times the memory of the rows, so later parts may be dropped. */
+static void tables_read(int fd, const struct cache_key *key, size_t max_rows,
+			struct file_facts *facts, struct table_vector *tables)
 {
 	_cleanup_(vector_freep) struct buffer body = {};
 
-	for (;;) {
+	for (size_t rows = 0;; rows += vector_last(tables)->rows.count) {
 		off_t position = lseek(fd, 0, SEEK_CUR);
 		struct unwind_table table = {};
 
-		if (!cache_record_read(fd, &format, key, &body) ||
+		if (rows > max_rows / 2 || !cache_record_read(fd, &format, key, &body) ||
 		    !table_decode(&body, tables->count ? NULL : facts, &table)) {
 			unwind_table_deinit(&table);
 			cache_records_cut(fd, position);
@@ -115,7 +116,7 @@ bool table_store_load(struct cache_folder *folder, const struct cache_key *key, 
 	struct file_facts stored;
 
 	if (fd >= 0)
-		tables_read(fd, key, &stored, &tables);
+		tables_read(fd, key, max_rows, &stored, &tables);
 	closep(&fd);
 	if (!tables.count)
 		return false;

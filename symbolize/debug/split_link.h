@@ -12,4 +12,6 @@
 struct split_link {
 	char name[MAX_SPLIT_PATH];
 	char directory[MAX_SPLIT_PATH]; /* of the compilation */
+	uint8_t was_mismatched; /* it asks for nothing: the files last given were of another build
+				 */
 };

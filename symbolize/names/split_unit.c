@@ -105,6 +105,11 @@ static int own_file_try(struct split_unit *unit, const struct split_link *link, 
 			return err;
 		dwarf_package_deinit(&unit->file);
 	}
+	if (unit->files.count) {
+		unit->source->release(unit->source, &unit->files);
+		unit->source->fetch(unit->source, &(struct split_link){ .was_mismatched = true },
+				    &unit->files);
+	}
 	return -ENOENT;
 }
 

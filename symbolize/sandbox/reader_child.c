@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
@@ -18,6 +19,9 @@
 #include "symbolize/sandbox/split_exchange.h"
 #include "symbolize/sandbox/unchanged.h"
 #include "symbolize/unwind/table.h"
+
+/* This bounds a part's memory. Guesses come last, and samples ask again for what is left out. */
+#define MAX_BLOCKS_IN_PART 1024
 
 struct reader {
 	int socket;
@@ -56,7 +60,7 @@ static int file_map(struct reader *reader, size_t slot, int file)
 
 	if (fd < 0)
 		return fd;
-	if (file_id_read(fd, &now, NULL) || !file_id_same_content(id, &now))
+	if (file_id_read(fd, &now, NULL) || !file_id_same_content(id, &now) || !id->size)
 		return -ESTALE;
 	image = mmap(NULL, id->size, PROT_READ, MAP_PRIVATE, fd, 0);
 	if (image == MAP_FAILED)
@@ -195,6 +199,7 @@ static int table_part_send(struct reader *reader)
 	struct elf_file *elf = elf_get(reader, 0, true);
 	struct u64_vector offsets = offsets_of(reader);
 	struct file_facts facts = {};
+	size_t blocks = 0;
 
 	if (!elf || !elf_is_native(elf))
 		return error_send(reader, -ENOEXEC);
@@ -204,8 +209,13 @@ static int table_part_send(struct reader *reader)
 		const struct code_segment *segment = file_facts_segment(&facts, at);
 
 		at += segment ? segment->address - segment->offset : 0;
-		if (segment && (!(*offset & OFFSET_IS_GUESS) || may_be_in_call(elf, at)))
-			vector_push(&addresses, at);
+		if (!segment || (*offset & OFFSET_IS_GUESS && !may_be_in_call(elf, at)))
+			continue;
+		blocks += !addresses.count ||
+			  *vector_last(&addresses) / PART_BLOCK_SIZE != at / PART_BLOCK_SIZE;
+		if (blocks > MAX_BLOCKS_IN_PART)
+			break;
+		vector_push(&addresses, at);
 	}
 	u64_vector_sort_unique(&addresses);
 	unwind_table_build_part(elf, &facts, &addresses, &table);
@@ -325,6 +335,15 @@ static void reader_deinit(struct reader *reader)
 		elf_file_deinit(&reader->elves[i]);
 }
 
+static int answer_socket;
+
+/* A mapped file has been cut short. No part is half sent, since write() fails without a signal. */
+static void bus_error_send(int number)
+{
+	(void)number;
+	_exit(io_write_all(answer_socket, &(int64_t){ -ESTALE }, sizeof(int64_t)) != 0);
+}
+
 int reader_child_main(int socket, int *files, scmp_filter_ctx filter, uint64_t memory_limit)
 {
 	static int (*const answers[])(struct reader *) = { [READ_TABLE] = first_table_send,
@@ -352,6 +371,8 @@ int reader_child_main(int socket, int *files, scmp_filter_ctx filter, uint64_t m
 
 	err = files_open(&reader, files);
 	io_close_all(files, HELPER_MAX_FILES);
+	answer_socket = socket;
+	signal(SIGBUS, bus_error_send);
 	if (!err && sandbox_enter(filter, memory_limit))
 		err = -ENOSYS;
 	if (io_write_all(socket, &err, sizeof(err)) || err)

@@ -47,13 +47,15 @@ static int privileges_drop(void)
 
 int sandbox_enter(scmp_filter_ctx filter, uint64_t memory_limit)
 {
-	int err = self_limit(RLIMIT_DATA, memory_limit);
+	int err = self_limit(RLIMIT_DATA, memory_limit), at_parents_death = 0;
 
+	/* A change of user clears it. */
+	prctl(PR_GET_PDEATHSIG, &at_parents_death);
 	err = err ?: self_limit(RLIMIT_CORE, 0);
 	/* A backstop: the daemon kills a reader at SANDBOX_SECONDS, and can then say why. */
 	err = err ?: self_limit(RLIMIT_CPU, 2UL * SANDBOX_SECONDS);
 	err = err ?: privileges_drop();
-	if (!err && prctl(PR_SET_DUMPABLE, 0))
+	if (!err && (prctl(PR_SET_DUMPABLE, 0) || prctl(PR_SET_PDEATHSIG, at_parents_death)))
 		return -errno;
 	return err ?: seccomp_load(filter);
 }

@@ -397,7 +397,7 @@ struct code_flow *code_flow_create(const struct elf_file *file, struct code_map 
 
 void code_flow_mark_start(struct code_flow *flow, uint64_t address)
 {
-	if (in_gap(flow, address))
+	if (elf_code_segment(flow->file, address) && !code_map_find(flow->map, address))
 		site_at(flow, address)->is_start = true;
 }
 

@@ -59,8 +59,10 @@ static void copy_step(struct frame_state *state, const struct frame_state *befor
 	else if (instruction->sp.base && copy->slot != DEPTH_UNKNOWN)
 		copy->slot -= (int32_t)instruction->sp.offset;
 	copy->holder &= ~instruction->overwritten;
-	/* A helper in the same file of assembly may keep any register for its caller. */
-	if (instruction->flow == FLOW_CALL_INDIRECT)
+	/* A helper in the same file of assembly may keep any register for a caller without a slot.
+	 */
+	if (instruction->flow == FLOW_CALL_INDIRECT ||
+	    (instruction->flow == FLOW_CALL && copy->slot != DEPTH_UNKNOWN))
 		copy->holder &= REGISTER_BIT(ARCH_AUX);
 }
 

@@ -378,7 +378,8 @@ static size_t window_fill(struct filler *filler, struct gap gap, struct gap wind
 	code_map_merge(filler->map, &filler->layer, LAYER_BELOW);
 	flow = code_flow_create(filler->file, filler->map, scope);
 	vector_foreach(symbol, &filler->symbols)
-		code_flow_mark_start(flow, *symbol);
+		if (*symbol + MAX_LOOK_BACK >= window.start && *symbol < scope.code.end)
+			code_flow_mark_start(flow, *symbol);
 	if (filler->is_compiled)
 		code_flow_find_starts(flow, window.start, window.end);
 	code_flow_explore(flow, filler->entry, START_ROOT);

@@ -8,9 +8,6 @@
 #include "symbolize/unwind/go_rules.h"
 #include "symbolize/unwind/planted_returns.h"
 
-/* The CFI of a block takes far less time to read than a reader takes to start. */
-#define BLOCK_SIZE (32 * KIB)
-
 /* Adds the records for @parts, and for the functions on each side, which bound the gaps there. */
 static void records_add(struct code_map *map, struct elf_file *file, const struct ranges *parts)
 {
@@ -160,9 +157,9 @@ void unwind_table_build_part(struct elf_file *file, const struct file_facts *fac
 	code_map_init(&map, false);
 	unread = interner_add(&map.rules, &RULE_UNREAD, sizeof(struct unwind_rule));
 	vector_foreach(address, addresses) {
-		uint64_t first = *address - *address % BLOCK_SIZE;
+		uint64_t first = *address - *address % PART_BLOCK_SIZE;
 
-		ranges_add(&blocks, (struct range){ first, first + BLOCK_SIZE });
+		ranges_add(&blocks, (struct range){ first, first + PART_BLOCK_SIZE });
 	}
 	if (blocks.count) {
 		/* Whether the entry point has CFI says how to treat the gaps. */

@@ -4,6 +4,10 @@
 #include "symbolize/elf/elf_file.h"
 #include "symbolize/unwind/code_map.h"
 
+/* A part has the CFI of whole blocks. One takes far less time to read than a reader takes to start.
+ */
+#define PART_BLOCK_SIZE (32 * KIB)
+
 /* Adds what the file says about its code: CFI and Go's table. gaps_fill() adds the rest. */
 void code_map_add_records(struct code_map *map, struct elf_file *file);
 

@@ -99,6 +99,6 @@ def test_the_summary_names_the_main_cause_and_what_helps(harness, build):
     quiet = harness.snapshot("--", build("spin"), 0.2).stderr
     assert "end with" not in quiet and "without a name" not in quiet
     said = harness.snapshot("--", build("spin", "-s"), 0.2).stderr
-    assert re.search(r"\d+% of samples are in .* without a name, most often in spin; install", said)
+    assert re.search(r"\d+% of samples are in .* without a name, most often in spin; if it", said)
     said = harness.snapshot("--", build("stacks"), "assembly", 0.3).stderr
     assert re.search(r'stacks end with "no unwind information", most often in stacks; build', said)

@@ -137,6 +137,27 @@ TEST(a_part_that_does_not_fit_leaves_the_table_as_it_was)
 	test_arena_destroy(arena);
 }
 
+/* No eviction of other tables would help, so it must not ask for one. */
+TEST(a_table_with_too_many_rules_stops_growing)
+{
+	struct arena *arena = test_arena_create(64);
+	struct tree tree = {};
+	int err = 0;
+
+	for (int32_t round = 0; round < 4; round++) {
+		_cleanup_(unwind_table_deinit) struct unwind_table part = {};
+
+		vector_push(&part.rows, (struct table_row){});
+		for (int32_t i = 0; i < MAX_FILE_RULES / 2; i++)
+			vector_push(&part.rules, (struct unwind_rule){ .kind = RULE_CFA,
+								       .offset = 4 * i + round });
+		err = (round ? arena_extend_table : arena_store_table)(arena, &part, &tree);
+	}
+	assert_int_equal(err, -EFBIG);
+	arena_release(arena, &tree);
+	test_arena_destroy(arena);
+}
+
 TEST(a_table_that_does_not_fit_takes_nothing)
 {
 	_cleanup_(unwind_table_deinit) struct unwind_table table = {};
@@ -210,7 +231,8 @@ TEST(a_slab_that_was_refused_is_asked_for_again)
 	test_arena_destroy(arena);
 }
 
-RUN_TESTS(T(a_table_grows_by_parts_and_its_earlier_root_stays_valid),
+RUN_TESTS(T(a_table_with_too_many_rules_stops_growing),
+	  T(a_table_grows_by_parts_and_its_earlier_root_stays_valid),
 	  T(a_part_that_does_not_fit_leaves_the_table_as_it_was),
 	  T(a_slab_that_was_refused_is_asked_for_again), T(a_stored_table_gives_every_rows_rule),
 	  T(a_table_that_does_not_fit_takes_nothing), T(stored_regions_are_found_and_holes_are_not))

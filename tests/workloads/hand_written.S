@@ -42,6 +42,7 @@
 	and $-32, %rsp
 	sub $0x120, %rsp
 	mov %rax, 0x100(%rsp)
+	call kernel_that_overwrites
 1:	mov %rdi, %rax
 	push %rax
 	pop %rbx
@@ -49,6 +50,10 @@
 	jnz 1b
 	mov 0x100(%rsp), %rsp
 	pop %rbx
+	ret
+
+	kernel kernel_that_overwrites
+	mov %rsp, %rax
 	ret
 
 	/* As in x264, whose helpers leave alone what their callers need. */

@@ -286,7 +286,7 @@ INLINE int python_steps(walk_handle handle)
 		if (stop != STOP_WHOLE || !python_outer_thread_find(handle))
 			return stop;
 	}
-	return STOP_WHOLE;
+	return STOP_TOO_DEEP;
 }
 
 /* Returns an enum stop. */

@@ -302,8 +302,9 @@ int arena_extend_table(struct arena *arena, const struct unwind_table *part, str
 	struct tree fresh = {};
 	size_t size;
 
-	if (part->rules.count > pool_available(&arena->free_rules) ||
-	    tree->rules.count > MAX_FILE_RULES)
+	if (tree->rules.count > MAX_FILE_RULES)
+		return -EFBIG;
+	if (part->rules.count > pool_available(&arena->free_rules))
 		return -ENOSPC;
 	rules_adopt(arena, part, tree, &more);
 	size = extension_size(arena, tree, &more);

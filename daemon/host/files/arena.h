@@ -72,7 +72,8 @@ int arena_store_regions(struct arena *arena, const struct region_vector *regions
 
 /*
  * Adds to a stored table what @part knows beyond it, under a new root. No page changes, so earlier
- * roots stay valid until arena_release_outdated(). Returns -ENOSPC if there is no room.
+ * roots stay valid until arena_release_outdated(). Returns -ENOSPC if there is no room, and
+ * -EFBIG if the table has all the rules that one may.
  */
 int arena_extend_table(struct arena *arena, const struct unwind_table *part, struct tree *tree);
 

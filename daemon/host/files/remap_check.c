@@ -1,5 +1,7 @@
 #include "daemon/host/files/remap_check.h"
 
+#include <errno.h>
+
 #include "base/alloc.h"
 #include "base/clock.h"
 
@@ -7,17 +9,23 @@
 #define TIME_SHARE 20
 #define MAX_DEBT (5 * SECOND * TIME_SHARE)
 
-/* The checks of a crowd of processes must not all begin before the first has been paid for. */
 #define MAX_WAITING 64
 
 static void check_run(struct job *base)
 {
 	struct remap_check *check = (struct remap_check *)base;
+	struct remap_checker *checker = check->checker;
+	uint64_t started = clock_now();
 
-	check->started = clock_now();
-	check->result = opener_open_original(&check->checker->inspector->peek.opener,
-					     &check->request, &check->opened, &check->original);
+	/* Those before it in the queue may have used up the time. */
+	check->result =
+		checker->paid_until >= started + MAX_DEBT ?
+			-EAGAIN :
+			opener_open_original(&checker->inspector->peek.opener, &check->request,
+					     &check->opened, &check->original);
 	check->ended = clock_now();
+	checker->paid_until =
+		MAX(checker->paid_until, started) + (check->ended - started) * TIME_SHARE;
 }
 
 static void check_finish(struct job *base)
@@ -26,8 +34,6 @@ static void check_finish(struct job *base)
 	struct remap_checker *checker = check->checker;
 
 	checker->waiting--;
-	checker->paid_until = MAX(checker->paid_until, check->ended) +
-			      (check->ended - check->started) * TIME_SHARE;
 	timeline_add(checker->timeline, EVENT_REMAP_CHECK, check->ended, NULL, 0)->remap_check =
 		check;
 }

@@ -13,7 +13,7 @@ struct mapping;
 struct remap_checker {
 	struct inspector *inspector;
 	struct timeline *timeline;
-	uint64_t paid_until; /* when the time that checks have taken is earned back */
+	_Atomic uint64_t paid_until; /* when the time that checks have taken is earned back */
 	uint32_t waiting;
 };
 
@@ -24,7 +24,6 @@ struct remap_check {
 	uint32_t pid;
 	struct open_request request;
 
-	uint64_t started;
 	uint64_t ended;
 	int result; /* of opener_open_original() */
 	struct opened opened;

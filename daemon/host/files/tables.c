@@ -27,7 +27,7 @@
 #define FIRST_PAUSE (10 * MILLISECOND)
 #define LONGEST_PAUSE SECOND
 
-#define MAX_WANTED 16384
+#define MAX_WANTED 32768UL
 #define MAX_OUTDATED_PAGES 256UL
 
 /* Reads a file's first table or, with offsets, a further part. */
@@ -99,12 +99,15 @@ static bool table_store(struct tables *tables, struct file *file, const struct u
 /* The same. Without room for the part, the table keeps what it has. */
 static bool part_store(struct tables *tables, struct file *file, const struct unwind_table *part)
 {
-	if (file->table.state != TABLE_PARTIAL ||
-	    arena_extend_table(&tables->arena, part, &file->table.tree) == 0)
+	int err = file->table.state == TABLE_PARTIAL ?
+			  arena_extend_table(&tables->arena, part, &file->table.tree) :
+			  0;
+
+	if (!err)
 		return true;
-	if (evict(tables, MAX(arena_pages_lacking(&tables->arena, part), 1)))
+	if (err == -ENOSPC && evict(tables, MAX(arena_pages_lacking(&tables->arena, part), 1)))
 		return false;
-	failure_set(file, STOP_MEMORY, MEMORY_RETRY);
+	failure_set(file, STOP_MEMORY, err == -ENOSPC ? MEMORY_RETRY : ACCESS_RETRY);
 	return true;
 }
 
@@ -149,13 +152,16 @@ static void retry_plan(struct tables *tables, struct file *file, int err)
 static void failure_take(struct table_job *job, int err)
 {
 	struct file *file = job->file;
+	/* One part says nothing of the next. */
+	uint64_t pause = job->offsets.count ? ACCESS_RETRY : NEVER;
 
 	/* Naming is not to try the same. */
-	file->has_functions |= err == -ENOMEM || err == -EBADMSG || err == -EFBIG;
+	file->has_functions |=
+		!job->offsets.count && (err == -ENOMEM || err == -EBADMSG || err == -EFBIG);
 	if (file->is_jit || err == -ENOEXEC || err == -EBADMSG || err == -ENOMEM) {
-		failure_set(file, STOP_FILE_BAD, NEVER);
+		failure_set(file, STOP_FILE_BAD, pause);
 	} else if (err == -EFBIG) {
-		failure_set(file, STOP_MEMORY, NEVER);
+		failure_set(file, STOP_MEMORY, pause);
 	} else if (reader_error_is_transient(err)) {
 		retry_plan(job->tables, file, err);
 	} else {
@@ -339,13 +345,8 @@ static void offset_want(struct tables *tables, struct file *file, uint64_t offse
 
 	if (!wanted->count)
 		vector_push(&tables->wanting, file_hold(file));
-	if (wanted->count == MAX_WANTED && offset & OFFSET_IS_GUESS)
-		return;
-	wanted->count -= wanted->count == MAX_WANTED;
-	vector_push(wanted, offset);
-	/* Most stacks share their outer frames. */
-	if (wanted->count == MAX_WANTED)
-		u64_vector_sort_unique(wanted);
+	if (wanted->count < (offset & OFFSET_IS_GUESS ? MAX_WANTED / 4 * 3 : MAX_WANTED))
+		vector_push(wanted, offset);
 }
 
 bool mapping_prepare_rule(struct tables *tables, struct mapping *mapping,
