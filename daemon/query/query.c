@@ -337,7 +337,7 @@ static void warnings_add(struct run *run)
 		vector_push(
 			&run->result->warnings,
 			xasprintf(
-				"the base covers %.1fs and the other side %.1fs; --normalize compares their shares",
+				"the base covers %.1fs and the other side %.1fs; normalize to compare their shares",
 				(double)merge->base_duration / 1e9,
 				(double)merge->profile->duration / 1e9));
 	if (merge->lost_types >> merge->profile->default_type & 1 && !run->query->sample_type)

@@ -97,7 +97,7 @@ def test_a_steady_load_does_not_differ_from_itself(report, tmp_path):
         text = report(*state, *str(options).split(), "--base-since", "100m", "-f", "folded")
         assert text in ("main 2 2\n", "main 3 3\n", "main 1 1\n") and not report.stderr
     report(*state, "--since", "2h", "--base-since", "30m")
-    assert "the base covers 1200s and the other side 6600s; normalize" in report.stderr
+    assert "the base covers 1200.0s and the other side 6600.0s; normalize" in report.stderr
 
 
 def test_threads_do_not_divide_the_memory_limit(report, tmp_path):
