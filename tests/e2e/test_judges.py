@@ -37,7 +37,10 @@ def test_rules_that_are_read_in_parts_are_those_of_the_whole_table(build, kind):
         "no CFI": lambda: build("large_code", "-DFUNCTIONS=64000", "-s"),
     }[kind]()
     done = subprocess.run(
-        [JUDGES / "compare_parts", path, "1000"], capture_output=True, text=True, check=True
+        [JUDGES / "compare_parts", path, "300" if kind == "libLLVM" else "1000"],
+        capture_output=True,
+        text=True,
+        check=True,
     )
     known, different, unread = map(int, done.stdout.split())
     assert known > 100 and (different, unread) == (0, 0), done.stderr

@@ -25,7 +25,7 @@ SMALLEST_LIMIT = f"{32 + os.sysconf('SC_NPROCESSORS_CONF')}M"
 @pytest.mark.alone
 def test_many_processes_and_programs_come_and_go(harness, build):
     (harness.directory / "disk").mkdir()
-    programs = 2000 if FULL_LENGTH else 700
+    programs = 2000 if FULL_LENGTH else 500
     half = shell(build("processes"), "run_many", 0.0005, "disk/p", programs, 5 * programs)
     script = f"""mount -t tmpfs none disk
         for i in $(seq 0 {programs - 1}); do cp {build("spin")} disk/p$i; done

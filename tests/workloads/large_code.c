@@ -1,6 +1,10 @@
-/* large_code MODE SECONDS: a program most of whose code has no CFI, as in a browser. It needs
- * -DFUNCTIONS. */
+/* large_code MODE SECONDS: a program most of whose code has no CFI, as in a browser. */
 #include "burn.h"
+
+/* It is given with -D, for the assembly too. */
+#ifndef FUNCTIONS
+#define FUNCTIONS 1
+#endif
 
 extern char bare_functions[];
 

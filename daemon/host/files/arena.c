@@ -253,6 +253,7 @@ static void rules_adopt(struct arena *arena, const struct unwind_table *part, st
 		is_held[number] = true;
 		vector_push(&numbers, number);
 	}
+	vector_reserve(ret, part->rows.count);
 	vector_foreach(row, &part->rows)
 		vector_push(ret, (struct table_row){ row->offset, numbers.items[row->rule] });
 }
