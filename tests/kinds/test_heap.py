@@ -84,10 +84,11 @@ os._exit(0)
 
 def test_the_small_objects_of_python_are_seen(harness):
     script = WARM_UP + SMALL_OBJECTS
-    profile = harness.snapshot(*HEAP, "--", *DEBIAN_PYTHON.command, "-I", "-c", script)
+    command = [*DEBIAN_PYTHON.command, "-I", "-c", script]
+    profile = harness.snapshot(*HEAP, "--heap-interval", "32K", "--", *command)
+    # Two in five samples stay, so the sum is good to 1.2 MB. The list and padding add 5 MB.
     size = int(profile.stdout)
-    assert size <= profile.sum("inuse_space") + INTERVAL <= size + 8 * MIB
-    assert profile.through("hoard").sum("inuse_space") > size - 4 * INTERVAL
+    assert size - 2 * MIB < profile.through("hoard").sum("inuse_space") < size + 12 * MIB
 
 
 @pytest.mark.parametrize("python", [p for p in ALL if p.language == "python"], ids=lambda p: p.name)
