@@ -341,7 +341,7 @@ static int answer_socket;
 static void bus_error_send(int number)
 {
 	(void)number;
-	_exit(io_write_all(answer_socket, &(int64_t){ -ESTALE }, sizeof(int64_t)) != 0);
+	_exit(write(answer_socket, &(int64_t){ -ESTALE }, sizeof(int64_t)) < 0);
 }
 
 int reader_child_main(int socket, int *files, scmp_filter_ctx filter, uint64_t memory_limit)
