@@ -159,14 +159,15 @@ bool frame_state_has_record(const struct frame_state *state)
 
 static void copy_use(const struct sp_copy *copy, struct unwind_rule *rule)
 {
-	if (copy->holder) {
-		rule->base = __builtin_ctz(copy->holder);
-		rule->offset = copy->depth;
-	} else if (copy->slot != DEPTH_UNKNOWN && copy->depth <= INT16_MAX) {
+	/* The slot comes first, since a callee may overwrite the register. */
+	if (copy->slot != DEPTH_UNKNOWN && copy->depth <= INT16_MAX) {
 		rule->kind = RULE_CFA_LOAD;
 		rule->base = ARCH_SP;
 		rule->offset = copy->slot;
 		rule->addend = (int16_t)copy->depth;
+	} else if (copy->holder) {
+		rule->base = __builtin_ctz(copy->holder);
+		rule->offset = copy->depth;
 	}
 }
 
