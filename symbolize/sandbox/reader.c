@@ -124,7 +124,7 @@ static bool is_worth_caching(const struct file_facts *facts)
 
 	for (uint32_t i = 0; i < facts->segment_count; i++)
 		size += facts->segments[i].size;
-	return facts->format == FORMAT_NATIVE_ELF && size >= SMALLEST_CACHED_CODE;
+	return size >= SMALLEST_CACHED_CODE;
 }
 
 static int table_call(struct child *child, struct helper *helper, struct table_request *request,
@@ -136,14 +136,16 @@ static int table_call(struct child *child, struct helper *helper, struct table_r
 				    .file_count = 1 };
 	int err = call_begin(child, helper, &call) ?: receive_facts(child, facts);
 	struct cache_folder *cache;
-	struct cache_key key;
+	struct cache_key key = {};
 
 	if (err || facts->format != FORMAT_NATIVE_ELF)
 		return err;
 	cache = is_worth_caching(facts) ? request->cache : NULL;
-	key = table_store_key(&request->id, &facts->build_id);
-	request->was_stored =
-		cache && table_store_load(cache, &key, request->max_rows, facts, table);
+	if (cache) {
+		key = table_store_key(&request->id, &facts->build_id);
+		request->was_stored =
+			table_store_load(cache, &key, request->max_rows, facts, table);
+	}
 	if (request->was_stored)
 		return 0;
 	err = child_write(child, "", 1) ?: receive_facts(child, facts);

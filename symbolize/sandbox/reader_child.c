@@ -162,18 +162,17 @@ static int first_table_send(struct reader *reader)
 {
 	_cleanup_(unwind_table_deinit) struct unwind_table table = {};
 	struct elf_file *elf = elf_get(reader, 0, true);
-	struct file_facts first = {}, facts = {};
+	struct file_facts facts = {};
 
 	/*
 	 * The identity goes first: the cache may have the rest, and the file gets names even if its
 	 * table is too much for the reader.
 	 */
 	if (elf)
-		elf_identify(elf, &first);
-	if (part_send(reader, &first, sizeof(first)) || !elf ||
+		elf_identify(elf, &facts);
+	if (part_send(reader, &facts, sizeof(facts)) || !elf ||
 	    io_read_all(reader->socket, &(uint8_t){ 0 }, 1))
 		return 0;
-	facts = first;
 	facts.loader_slot = elf_dynamic_address(elf, DT_DEBUG);
 	runtime_recognise(elf, &facts.interpreter);
 	facts.labels = label_source_find(elf);

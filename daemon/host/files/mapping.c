@@ -235,6 +235,11 @@ void mapping_request(const struct mapping *mapping, const struct mapping_route *
 	snprintf(ret->path, sizeof(ret->path), "%s", source->path);
 }
 
+bool path_is_memory_file(const char *path)
+{
+	return text_after(path, "/memfd:") || text_after(path, "/dev/shm/");
+}
+
 static void open_submit(struct mappings *mappings, struct mapping *mapping,
 			const struct mapping_route *route)
 {
@@ -247,8 +252,7 @@ static void open_submit(struct mappings *mappings, struct mapping *mapping,
 	mapping_request(mapping, route, &job->request);
 	/* Runtimes write to their files in memory all the time. A reopened file is known by its id.
 	 */
-	if (!mapping->file && !text_after(mapping->source->path, "/memfd:") &&
-	    !text_after(mapping->source->path, "/dev/shm/"))
+	if (!mapping->file && !path_is_memory_file(mapping->source->path))
 		job->request.sampled_at = job->request.mapped_at + (route->time - mapping->time);
 	mappings->files->descriptors.count++;
 	mappings->counters->file_opens++;

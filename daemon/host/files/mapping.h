@@ -113,6 +113,9 @@ bool mapping_reopen(struct mappings *mappings, struct mapping *mapping,
 void mapping_request(const struct mapping *mapping, const struct mapping_route *route,
 		     struct open_request *ret);
 
+/* Runtimes map their generated code from these, to have it writable at another address. */
+bool path_is_memory_file(const char *path);
+
 /* Frees the sources that no mapping has. */
 void sources_sweep(struct mappings *mappings);
 

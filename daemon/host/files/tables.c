@@ -5,7 +5,6 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/text.h"
 #include "symbolize/sandbox/reader.h"
 
 /* A table sampled this recently is not evicted for another: the two would only take turns. */
@@ -54,13 +53,6 @@ static bool has_failed_at(const struct file *file, uint64_t time)
 	return file->table.failure && !backoff_allows(&file->table.backoff, time);
 }
 
-static void table_evict(struct tables *tables, struct file *file)
-{
-	tables->counters->table_evictions++;
-	file->table.state = TABLE_EVICTED;
-	vector_push(&tables->victims, file);
-}
-
 /* Evicts tables that free at least @pages, or none if those that may go would not be enough. */
 static bool evict(struct tables *tables, size_t pages)
 {
@@ -75,9 +67,13 @@ static bool evict(struct tables *tables, size_t pages)
 	if (freed < pages)
 		return false;
 	all.count = count;
-	vector_foreach(file, &all)
-		if ((*file)->table.tree.pages.count)
-			table_evict(tables, *file);
+	vector_foreach(file, &all) {
+		if (!(*file)->table.tree.pages.count)
+			continue;
+		tables->counters->table_evictions++;
+		(*file)->table.state = TABLE_EVICTED;
+		vector_push(&tables->victims, *file);
+	}
 	return true;
 }
 
@@ -121,12 +117,6 @@ static void table_run(struct job *base)
 					       &job->offsets, &job->table);
 	else
 		job->result = reader_read_table(helper, &job->request, &job->facts, &job->table);
-}
-
-/* Runtimes map their generated code from these, to have it writable at another address. */
-static bool is_memory_file(const struct file *file)
-{
-	return text_after(file->path, "/memfd:") || text_after(file->path, "/dev/shm/");
 }
 
 static void functions_take(struct table_job *job)
@@ -189,8 +179,8 @@ static bool result_take(struct table_job *job)
 
 	if (job->facts.format)
 		file->facts = job->facts;
-	file->is_jit =
-		!file->facts.format && is_memory_file(file) && (err == -ENOEXEC || err == -ESTALE);
+	file->is_jit = !file->facts.format && path_is_memory_file(file->path) &&
+		       (err == -ENOEXEC || err == -ESTALE);
 	if (err) {
 		failure_take(job, err);
 		return false;
