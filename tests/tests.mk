@@ -205,6 +205,12 @@ $(BUILD)/kernels/%:
 $(BUILD)/packages/busybox:
 	scripts/unpack-packages $@ host busybox-static
 
+# tests/support/emulator.py says why it is not the machine's own.
+QEMU := $(BUILD)/packages/qemu
+
+$(QEMU):
+	scripts/unpack-packages $@ trixie/$(DEBIAN_ARCH_$(ARCH)) qemu-system-x86 qemu-system-arm
+
 $(CROSS_ROOT):
 	scripts/unpack-packages $@ bookworm/$(DEBIAN_ARCH_$(OTHER_ARCH)) busybox-static libc6-dev \
 		libstdc++-12-dev libbpf-dev libdw-dev libprotobuf-c-dev libseccomp-dev libcap-dev \
@@ -218,10 +224,10 @@ cross: $(CROSS_ROOT)
 		CC='$(CLANG) --target=$(TRIPLE_$(OTHER_ARCH)) --sysroot=$(abspath $<)'
 
 # What the guests need and other tests do not, so it can be made while those run.
-guest-downloads: $(CROSS_ROOT) $(KERNELS) $(BUILD)/packages/busybox
+guest-downloads: $(CROSS_ROOT) $(KERNELS) $(QEMU) $(BUILD)/packages/busybox
 guest-parts: guest-downloads cross $(BUILD)/packages/system/wanted
 
-run-vm: all judges $(BUILD)/lsprofd-new-clang cross $(KERNELS) $(BUILD)/packages/busybox
+run-vm: all judges $(BUILD)/lsprofd-new-clang cross guest-downloads
 	$(PYTEST) $(if $(GUESTS),-k '$(GUESTS)') tests/vm
 
 test-vm:

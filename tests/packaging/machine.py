@@ -8,12 +8,13 @@ import subprocess
 from pathlib import Path
 
 from support.builder import BUILD
+from support.emulator import emulator
 
 KERNEL = os.environ.get("PACKAGE_KERNEL", "5.10-x86_64")
-# The emulator, its console, and a second serial port with its name in the guest.
+# The hardware, its console, and a second serial port with its name in the guest.
 MACHINES = {
-    "x86_64": ("qemu-system-x86_64 -cpu qemu64", "ttyS0", "isa-serial", "ttyS1"),
-    "arm64": ("qemu-system-aarch64 -M virt -cpu cortex-a57", "ttyAMA0", "pci-serial", "ttyS0"),
+    "x86_64": ("-cpu qemu64", "ttyS0", "isa-serial", "ttyS1"),
+    "arm64": ("-M virt -cpu cortex-a57", "ttyAMA0", "pci-serial", "ttyS0"),
 }
 SLOW_AND_NEEDLESS = ["ldconfig", "systemd-journal-catalog-update", "systemd-firstboot"]
 PATIENCE = 180
@@ -49,14 +50,16 @@ def disk_make(directory, files, port):
 class Machine:
     def __init__(self, directory, files):
         """The files are in the guest's /opt."""
-        emulator, console, serial, port = MACHINES[KERNEL.split("-")[1]]
+        arch = KERNEL.split("-")[1]
+        hardware, console, serial, port = MACHINES[arch]
         self.console = BUILD / "guests/package/console"
         self.console.parent.mkdir(parents=True, exist_ok=True)
         options = f"console={console} quiet panic=-1 mitigations=off root=/dev/nvme0n1 rw rootwait"
         options += " init=/lib/systemd/systemd systemd.unit=obey.service"
         disk = disk_make(directory, files, port)
         command = [
-            *emulator.split(),
+            *emulator(arch),
+            *hardware.split(),
             *["-accel", "tcg", "-smp", "2", "-m", "1536", "-nic", "none", "-no-reboot"],
             *["-display", "none", "-monitor", "none", "-serial", f"file:{self.console}"],
             *["-chardev", "stdio,id=test", "-device", f"{serial},chardev=test"],

@@ -6,7 +6,7 @@ export PACKAGE_KERNEL ?= $(if $(filter x86_64,$(ARCH)),5.10,6.1)-$(ARCH)
 $(BUILD)/packages/system/wanted: $(DEB) tests/packaging/make-root
 	tests/packaging/make-root $(@D) "$$(dpkg-deb --field $< Depends)"
 
-run-packaging: all $(BUILD)/packages/system/wanted $(BUILD)/kernels/$(PACKAGE_KERNEL)
+run-packaging: all $(BUILD)/packages/system/wanted $(BUILD)/kernels/$(PACKAGE_KERNEL) $(QEMU)
 	$(PYTEST) tests/packaging
 
 test-packaging:

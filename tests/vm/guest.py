@@ -16,20 +16,17 @@ from pathlib import Path
 
 from support import profiles
 from support.builder import BUILD, WORKLOADS, Builder
+from support.emulator import emulator
 from support.harness import counters
 from support.kinds import HEAP_LIBRARY
 
 NATIVE = {"aarch64": "arm64"}.get(platform.machine(), platform.machine())
 TRIPLES = {"x86_64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
-# The command, the processor to emulate, and the console.
+# The board, the processor to emulate, and the console.
 MACHINES = {
-    "x86_64": (["qemu-system-x86_64"], "qemu64", "ttyS0"),
+    "x86_64": ("pc", "qemu64", "ttyS0"),
     # This processor signs pointers, by an algorithm that is quick to emulate.
-    "arm64": (
-        ["qemu-system-aarch64", "-M", "virt,gic-version=max"],
-        "max,pauth-impdef=on,sve=off",
-        "ttyAMA0",
-    ),
+    "arm64": ("virt,gic-version=max", "max,pauth-impdef=on,sve=off", "ttyAMA0"),
 }
 TOOLS = ["settle", "write_ram_disk", "sleep", "taskset", "realtime", "insmod", "rmmod"]
 CXX_LIBRARIES = ["-l:libstdc++.a", "-lgcc_s", "-lm"]
@@ -152,10 +149,10 @@ class Guest:
         """One in the background has one CPU, and gets only the time that others leave."""
         self.version, self.arch = name.split("-")
         label = f"{name}-background" if in_background else name
-        machine, processor, console = MACHINES[self.arch]
+        board, processor, console = MACHINES[self.arch]
         # QEMU goes on to the second accelerator if the first fails.
         kvm = self.arch == NATIVE and has_kvm()
-        command = [*machine, *["-accel", "kvm"] * kvm, "-accel", "tcg"]
+        command = [*emulator(self.arch), "-M", board, *["-accel", "kvm"] * kvm, "-accel", "tcg"]
         command += [
             "-cpu",
             "max" if kvm else processor,
