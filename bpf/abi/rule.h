@@ -28,6 +28,10 @@ enum rule_kind {
 /* In that @index: the frame has any size, and ends that many words below the frame pointer. */
 #define FRAME_FROM_FP 0x80
 
+/* Or: the frame has any size, and its caller is a generated stub with a frame of that many words.
+ */
+#define FRAME_UNDER_STUB 0x40
+
 enum rule_flag {
 	/* The function has saved no register but the two that a rule follows. */
 	RULE_KEEPS_REGISTERS = 1 << 0,
@@ -86,6 +90,22 @@ enum dead_end {
 	DEAD_END_FIBER_EXIT,  /* the same, with RULE_BEFORE_FIBER_EXIT */
 };
 
+#define FRAME_SIZES_VARY (-1)
+
+/* The frame that a process's generated code has had at each call whose way out could be followed.
+ */
+struct shared_frame {
+	uint64_t return_address;
+	int32_t return_slot; /* from the stack pointer; or FRAME_SIZES_VARY */
+	int32_t fp_slot;
+};
+
+/* An entry of the kernel side's cache of those frames. */
+struct shared_frame_user {
+	uint64_t key;
+	struct shared_frame frame;
+};
+
 /* A walk in progress. */
 struct unwind_state {
 	uint64_t registers[ARCH_REGISTERS];
@@ -111,6 +131,8 @@ struct unwind_state {
 	uint32_t dead_end;
 	/* The system stack's frame of the last callback into Go that the walk has passed, or 0. */
 	uint64_t go_callback;
+	/* It has no return address until a scan has found one. */
+	struct shared_frame shared_frame;
 };
 
 #define REGISTER_BIT(number) (1U << (number))
@@ -123,5 +145,6 @@ INLINE void unwind_begin(struct unwind_state *state)
 	state->saved = state->switches = state->effort = state->dead_end = 0;
 	state->sp_inexact = state->may_have_adapted = false;
 	state->is_in_call = state->keeps_records = false;
+	state->shared_frame = (struct shared_frame){};
 	state->go_callback = 0;
 }

@@ -205,7 +205,20 @@ GLOBAL int walk_frame_slow(uint32_t slot)
 /* A direct-mapped cache of the processes whose JIT code is known to keep frame records. */
 uint64_t frame_record_users[FRAME_RECORD_USERS];
 
-/* Copies keeps_records between the walk and that cache, from whichever has it set. */
+/* The same for shared frames. A torn entry does no harm, since the stack has to confirm it. */
+struct shared_frame_user shared_frame_users[FRAME_RECORD_USERS];
+
+INLINE void shared_frame_sync(struct shared_frame *frame, struct shared_frame_user *user,
+			      uint64_t key)
+{
+	if (user->key == key &&
+	    (!frame->return_address || user->frame.return_slot == FRAME_SIZES_VARY))
+		*frame = user->frame;
+	else if (frame->return_address)
+		*user = (struct shared_frame_user){ .key = key, .frame = *frame };
+}
+
+/* Copies what is known of generated code between the walk and those caches. */
 GLOBAL int frame_record_users_sync(uint32_t slot)
 {
 	struct scratch *scratch = array_get(&scratches, slot);
@@ -221,6 +234,9 @@ GLOBAL int frame_record_users_sync(uint32_t slot)
 		scratch->walk.state.keeps_records = true;
 	else if (scratch->walk.state.keeps_records)
 		frame_record_users[index % FRAME_RECORD_USERS] = key;
+	if (!ARCH_HAS_LINK_REGISTER)
+		shared_frame_sync(&scratch->walk.state.shared_frame,
+				  &shared_frame_users[index % FRAME_RECORD_USERS], key);
 	return 0;
 }
 

@@ -201,8 +201,11 @@ WALKER int path_step(walk_handle handle)
 	case ACTION_BEGIN_FRAME:
 		return path_begin_frame(scan);
 	case ACTION_USE_FRAME:
-		/* Before any call, the code may be a helper that works in its caller's frame. */
-		if (path->has_called && !path->has_set_fp)
+		/*
+		 * Before any call, the code may be a helper that works in its caller's frame. A
+		 * register that does not point into the stack is no frame pointer.
+		 */
+		if (path->has_called && !path->has_set_fp && scan->fp_slot != NO_SLOT)
 			return SCAN_OWN_FRAME;
 		break;
 	case ACTION_SET_LR:

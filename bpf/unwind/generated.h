@@ -22,6 +22,12 @@
 /* The most words and instructions that one walk examines. */
 #define MAX_WALK_EFFORT 32768
 
+/* A stub that enters compiled code begins a page, and has made its call within this many bytes. */
+#define STUB_CALL_END 64
+
+/* The largest frame under such a stub. */
+#define MAX_FRAME_UNDER_STUB 256
+
 /*
  * Whether the word at @address may be the return address of a frame that has not set the frame
  * pointer. If the frame is known to have saved it, @saved_fp is its value, and else 0.
@@ -76,6 +82,19 @@ WALKER int unwind_by_frame_pointer(walk_handle handle, uint64_t fp)
 	return STOP_NONE;
 }
 
+/* Notes the frame of a call from which @path has returned to @return_address. */
+INLINE void shared_frame_note(struct shared_frame *frame, const struct code_path *path,
+			      uint64_t return_address)
+{
+	if (frame->return_address &&
+	    (frame->return_slot != path->sp || frame->fp_slot != path->fp_restored_from))
+		frame->return_slot = FRAME_SIZES_VARY;
+	else
+		*frame = (struct shared_frame){ .return_address = return_address,
+						.return_slot = path->sp,
+						.fp_slot = path->fp_restored_from };
+}
+
 /*
  * Returns as the scan's path would. Unless @is_certain, the return address must lie in known code:
  * a callee may have popped its arguments, or never have returned.
@@ -108,8 +127,11 @@ WALKER int unwind_by_path(walk_handle handle, int is_certain)
 	}
 	if (stop)
 		return stop;
-	if ((!is_certain && !address_is_code(handle, arch_code_address(return_address))) ||
-	    unwind_return(state, return_address, sp, REGISTER_BIT(ARCH_FP)))
+	if (!is_certain && !address_is_code(handle, arch_code_address(return_address)))
+		return STOP_CALLER_UNCERTAIN;
+	if (!ARCH_HAS_LINK_REGISTER && state->is_in_call)
+		shared_frame_note(&state->shared_frame, &scan->path, return_address);
+	if (unwind_return(state, return_address, sp, REGISTER_BIT(ARCH_FP)))
 		return STOP_CALLER_UNCERTAIN;
 	if (restores_fp)
 		unwind_assign(state, ARCH_FP,
@@ -140,6 +162,132 @@ WALKER int unwind_by_pushed_register(walk_handle handle)
 	return STOP_NONE;
 }
 
+/*
+ * An emulator's blocks jump to each other within one frame, which a prologue has made. If all
+ * frames have had one size, a frame that has the same return address in the same slot is another of
+ * them.
+ */
+WALKER int unwind_by_shared_frame(walk_handle handle)
+{
+	struct unwind_env *env = unwind_env_of(handle);
+	const struct shared_frame *frame;
+	struct unwind_state *state;
+	uint64_t sp, return_address = 0;
+
+	if (!env)
+		return STOP_NO_RULE;
+	state = unwind_state_of(env);
+	frame = &state->shared_frame;
+	sp = state->registers[ARCH_SP];
+	if (!frame->return_address || frame->return_slot == FRAME_SIZES_VARY ||
+	    unwind_read(env, sp + frame->return_slot, &return_address) ||
+	    return_address != frame->return_address ||
+	    unwind_return(state, return_address, sp + frame->return_slot + 8,
+			  REGISTER_BIT(ARCH_FP)))
+		return STOP_NO_RULE;
+	if (frame->fp_slot != NO_SLOT)
+		unwind_assign(state, ARCH_FP,
+			      (struct unwind_value){
+				      .content = sp + frame->fp_slot, .known = 1, .saved = 1 });
+	return STOP_NONE;
+}
+
+INLINE bool address_is_in_pages(uint64_t address, uint32_t first_page, uint32_t count)
+{
+	return (uint32_t)(address / CALLER_PAGE_SIZE - first_page) < count;
+}
+
+/* Whether @address may return into a stub, which by the word at @slot returns into those pages. */
+WALKER int stub_frame_fits(walk_handle handle, uint64_t address, uint64_t slot, uint32_t first_page,
+			   uint32_t count)
+{
+	struct unwind_env *env = unwind_env_of(handle);
+	uint64_t caller = 0;
+
+	/* Small numbers are common on a stack, and mmap gives no such addresses. */
+	return env && address > UINT32_MAX && address % CALLER_PAGE_SIZE < STUB_CALL_END &&
+	       !address_is_in_pages(address, first_page, count) &&
+	       !unwind_read(env, slot, &caller) && address_is_in_pages(caller, first_page, count);
+}
+
+/*
+ * Returns how far above @place an aligned call has left a return address into a stub; or -1 if
+ * other code's comes first. The stub need not be known as code: its mapping may have had no sample
+ * yet.
+ */
+WALKER int stub_return_search(walk_handle handle, uint64_t place, uint64_t size,
+			      uint32_t first_page, uint32_t count)
+{
+	struct unwind_env *env = unwind_env_of(handle);
+
+	for (int offset = 0; env && offset < MAX_FRAME_UNDER_STUB;
+	     offset += UNWIND_CALL_ALIGNMENT) {
+		uint64_t address = 0;
+
+		unwind_read(env, place + offset, &address);
+		if (stub_frame_fits(handle, address, place + offset + size, first_page, count))
+			return offset;
+		if (word_may_return(handle, place + offset, 0))
+			break;
+	}
+	return -1;
+}
+
+/* For FRAME_UNDER_STUB: where a stub, or a frame under one, has its return address; or 0. */
+INLINE uint64_t stub_return_find(walk_handle handle, const struct unwind_state *state,
+				 const struct unwind_rule *rule)
+{
+	uint64_t sp = state->registers[ARCH_SP], size = 8UL * (rule->index - FRAME_UNDER_STUB);
+	int offset;
+
+	if (state->sp_inexact)
+		return 0;
+	offset = stub_return_search(handle, sp | 8, size, rule->offset, rule->addend);
+	if (offset >= 0)
+		return (sp | 8) + offset;
+	if (state->is_in_call &&
+	    stub_frame_fits(handle, state->pc + 1, sp + size - 8, rule->offset, rule->addend))
+		return sp + size - 8;
+	return 0;
+}
+
+/* Whether @fp lies above @sp, and below an address of code. */
+WALKER int frame_record_is_at(walk_handle handle, uint64_t fp, uint64_t sp)
+{
+	struct unwind_env *env = unwind_env_of(handle);
+	uint64_t word = 0;
+
+	return env && fp - sp <= MAX_GUESSED_FRAME && !unwind_read(env, fp + 8, &word) &&
+	       address_is_code(handle, word);
+}
+
+/*
+ * Returns to the address at @place. The caller's frame pointer is still in its register, or was the
+ * first to be pushed. It counts as lost unless just one of the two values leads to a frame record.
+ */
+WALKER int unwind_by_place(walk_handle handle, uint64_t place)
+{
+	struct unwind_env *env = unwind_env_of(handle);
+	uint64_t return_address = 0, kept = 0, pushed = 0;
+	struct unwind_state *state;
+
+	if (!env || unwind_read(env, place, &return_address))
+		return STOP_NO_RULE;
+	state = unwind_state_of(env);
+	unwind_register(env, state, ARCH_FP, &kept);
+	if (place > state->registers[ARCH_SP])
+		unwind_read(env, place - 8, &pushed);
+	if (!frame_record_is_at(handle, kept, place))
+		kept = 0;
+	if (pushed == kept || !frame_record_is_at(handle, pushed, place))
+		pushed = 0;
+	if (unwind_return(state, return_address, place + 8, 0))
+		return STOP_NO_RULE;
+	unwind_assign(state, ARCH_FP,
+		      (struct unwind_value){ .content = kept | pushed, .known = !kept != !pushed });
+	return STOP_NONE;
+}
+
 /* Tries the frame of @words that a runtime gives all its compiled code; see bpf/abi/rule.h. */
 WALKER int unwind_by_size(walk_handle handle, uint64_t words, uint32_t first_page, uint32_t count)
 {
@@ -156,7 +304,7 @@ WALKER int unwind_by_size(walk_handle handle, uint64_t words, uint32_t first_pag
 		cfa -= 8 * (words - FRAME_FROM_FP);
 	}
 	if (cfa - 8 - sp > 8UL * MAX_SEARCHED_WORDS || unwind_read(env, cfa - 8, &return_address) ||
-	    (uint32_t)(return_address / CALLER_PAGE_SIZE - first_page) >= count)
+	    !address_is_in_pages(return_address, first_page, count))
 		return STOP_NO_RULE;
 	return unwind_return(unwind_state_of(env), return_address, cfa, REGISTER_BIT(ARCH_FP));
 }
@@ -256,30 +404,47 @@ INLINE enum stop unwind_generated_leaf(walk_handle handle, struct unwind_state *
 	}
 }
 
+/* Other generated code may seem to have a known layout, so this is for when the code shows none. */
+INLINE enum stop unwind_by_layout(walk_handle handle, const struct unwind_state *state,
+				  const struct unwind_rule *rule, uint64_t stub_return)
+{
+	if (stub_return)
+		return unwind_by_place(handle, stub_return);
+	if (rule->index & FRAME_FROM_FP)
+		return unwind_by_size(handle, rule->index, rule->offset, rule->addend);
+	return state->sp_inexact ? STOP_NO_RULE : unwind_by_shared_frame(handle);
+}
+
 /* Does for a RULE_FRAME_POINTER what unwind_step() does for the others. */
 INLINE enum stop unwind_generated(walk_handle handle, struct unwind_env *env,
 				  const struct unwind_rule *rule)
 {
 	struct unwind_state *state = unwind_state_of(env);
 	const struct code_scan *scan = code_scan_of(handle);
-	uint64_t fp = plausible_fp(env, state);
+	uint64_t fp = plausible_fp(env, state), stub_return = 0;
 	enum scan_result result = SCAN_UNKNOWN;
 	enum stop stop;
 
 	if (!scan)
 		return STOP_CALLER_UNCERTAIN;
+	if (!ARCH_HAS_LINK_REGISTER && rule->index & FRAME_UNDER_STUB) {
+		stub_return = stub_return_find(handle, state, rule);
+		/* Code under a stub has no frame record, though the register may point at a local.
+		 */
+		if (stub_return || !frame_record_is_at(handle, fp, state->registers[ARCH_SP]))
+			fp = 0;
+	}
 	if (!state->is_in_call)
 		result = frame_scan(handle, state, fp);
 	/* On its way in or out, a frame does not have its usual size. */
-	if (!ARCH_HAS_LINK_REGISTER && result != SCAN_RETURN && rule->index < FRAME_FROM_FP &&
+	if (!ARCH_HAS_LINK_REGISTER && result != SCAN_RETURN && rule->index < FRAME_UNDER_STUB &&
 	    !unwind_by_size(handle, rule->index, rule->offset, rule->addend))
 		return STOP_NONE;
 	stop = state->is_in_call ? unwind_generated_caller(handle, state, scan, fp) :
 				   unwind_generated_leaf(handle, state, scan, fp, result);
-	/* Other generated code may have left the frame pointer alone too, so this comes last. */
-	if (!ARCH_HAS_LINK_REGISTER && stop == STOP_CALLER_UNCERTAIN &&
-	    rule->index > FRAME_FROM_FP &&
-	    !unwind_by_size(handle, rule->index, rule->offset, rule->addend))
+	if (!ARCH_HAS_LINK_REGISTER &&
+	    (stop == STOP_CALLER_UNCERTAIN || (stop == STOP_NO_FRAME_POINTER && !fp)) &&
+	    !unwind_by_layout(handle, state, rule, stub_return))
 		return STOP_NONE;
 	return stop == STOP_CALLER_UNCERTAIN && !fp ? STOP_NO_FRAME_POINTER : stop;
 }

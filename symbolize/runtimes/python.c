@@ -29,6 +29,13 @@
  */
 #define JIT_ENTRY_WORDS 6
 
+/*
+ * Before that, each trace begins with a stub that saves registers and calls the rest. These are the
+ * sizes of its frame on x86-64, with the return address.
+ */
+#define JIT_STUB_WORDS_3_13 8
+#define JIT_STUB_WORDS_3_14 6
+
 static const struct python_version {
 	uint32_t version;
 	bool is_free_threaded;
@@ -139,6 +146,16 @@ static void evaluator_find(struct elf_file *file, struct runtime_facts *facts)
 	}
 }
 
+static void jit_stub_describe(struct runtime *runtime)
+{
+	if (ARCH_HAS_LINK_REGISTER)
+		return;
+	if (runtime->version == RUNTIME_VERSION(3, 13))
+		runtime->compiled_frame_words = FRAME_UNDER_STUB | JIT_STUB_WORDS_3_13;
+	else if (runtime->version == RUNTIME_VERSION(3, 14))
+		runtime->compiled_frame_words = FRAME_UNDER_STUB | JIT_STUB_WORDS_3_14;
+}
+
 bool python_recognise(struct elf_file *file, struct runtime_facts *facts)
 {
 	struct runtime *runtime = &facts->runtime;
@@ -158,6 +175,7 @@ bool python_recognise(struct elf_file *file, struct runtime_facts *facts)
 	runtime->version = version_find(file, table, facts);
 	/* In a build whose frames cannot be walked, the loop shows where frames are missing. */
 	evaluator_find(file, facts);
+	jit_stub_describe(runtime);
 	/* Before 3.13, a build that traces references has larger objects. */
 	if (!runtime->root || (table.failed && elf_function(file, "_Py_ForgetReference").address) ||
 	    !layout_find(runtime->version, table, &runtime->python))

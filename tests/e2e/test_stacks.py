@@ -151,6 +151,16 @@ def test_generated_code_without_a_frame_skips_no_caller(harness, build):
     assert whole.through("handler").total > 20
 
 
+def test_generated_blocks_that_share_one_frame(harness, build):
+    """The caller needs its frame pointer back, which the blocks use for their data."""
+    program = build("generated", "-fno-omit-frame-pointer")
+    profile = harness.snapshot("--no-kernel", "--", program, "blocks", 0.5)
+    generated = profile.through("[jit]")
+    whole = generated.where(lambda sample: sample.is_whole)
+    assert generated.total - whole.total <= profile.counters["samples_copied"] + 10
+    whole.assert_share(lambda s: s.after("main")[:3] == ["main", "enter", "[jit]"], 1, 100)
+
+
 def test_a_large_aligned_frame(harness, build):
     harness.snapshot("--", build("stacks"), "big_frame", 0.3).assert_chain(
         "main", "big_frame", "leaf"

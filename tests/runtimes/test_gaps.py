@@ -1,5 +1,6 @@
 """Where interpreted frames are hard to find or to place, they are right or marked."""
 
+import platform
 import re
 import socket
 import subprocess
@@ -43,7 +44,9 @@ def holds(python, condition):
 
 
 def has_jit(python):
-    return holds(python, "sys._jit.is_available()")
+    """3.13 tells only by the flags that it was built with."""
+    flags = "__import__('sysconfig').get_config_var('PY_CORE_CFLAGS')"
+    return holds(python, f"'-D_Py_JIT' in {flags} or sys._jit.is_available()")
 
 
 def is_since(python, minor):
@@ -105,9 +108,11 @@ def test_frames_under_pythons_jit_never_call_their_callers(harness, interpreter)
     burning.assert_share(lambda sample: not callers & set(sample.after("burn")), 1)
     burning.assert_share(lambda sample: sample.is_whole or sample.user[1:4] == traceback, 1)
     assert burning.through("[jit]") or not has_jit(interpreter)
+    if platform.machine() == "x86_64":
+        burning.assert_share(lambda sample: sample.is_whole, 0.99)
 
 
-@each_of([python for python in PYTHONS if is_since(python, 15)] or [DEBIAN_PYTHON])
+@each_of([python for python in PYTHONS if has_jit(python)] or [DEBIAN_PYTHON])
 def test_stacks_through_long_compiled_traces_are_whole(harness, interpreter):
     """Such a trace goes on for too long to show where it returns to."""
     script = f"""{BURN}

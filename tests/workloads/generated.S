@@ -116,6 +116,29 @@ realigns:
 	push %rcx
 	ret
 
+/* As an emulator's: blocks jump to each other in one frame, and only the last shows the way out. */
+ENTRY(blocks)
+	push %rbp
+	push %rbx
+	push %r12
+	sub $1024, %rsp
+	mov %rsi, %r12
+	lea 4f(%rip), %rbx
+	lea blocks+64(%rip), %rbp
+	call *%r12
+	mov -8(%rbp), %rax
+	mov $200000, %edi
+	IDLE
+	call *%r12
+	jmp *%rbx
+4:	call *%r12
+	mov -8(%rbp), %rax
+	add $1024, %rsp
+	pop %r12
+	pop %rbx
+	pop %rbp
+	ret
+
 #else
 
 #define IDLE mov x9, x0; 1: subs x9, x9, #1; b.ne 1b
@@ -124,6 +147,7 @@ frameless_leaf:
 	IDLE
 	ret
 
+ENTRY(blocks)
 ENTRY(shapes)
 	stp x29, x30, [sp, #-16]!
 	mov x29, sp

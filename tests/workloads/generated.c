@@ -1,6 +1,6 @@
 /*
- * generated shapes|obscure SECONDS: runs that function of generated.S from anonymous memory, and
- * with 0 seconds just once. Build it with frame pointers, so that an ancestor has one.
+ * generated shapes|obscure|blocks SECONDS: runs that function of generated.S from anonymous memory,
+ * and with 0 seconds just once. Build it with frame pointers, so that an ancestor has one.
  */
 #include <signal.h>
 #include <sys/mman.h>
@@ -9,7 +9,7 @@
 
 #define TURNS 200000
 
-extern char templates[], templates_end[], shapes[], obscure[], interrupted[];
+extern char templates[], templates_end[], shapes[], obscure[], blocks[], interrupted[];
 
 typedef void generated(long, long);
 
@@ -43,7 +43,9 @@ int main(int count, char **arguments)
 	double seconds;
 
 	CHECK(count == 3 && code != MAP_FAILED);
-	function = strcmp(arguments[1], "shapes") == 0 ? shapes : obscure;
+	function = strcmp(arguments[1], "shapes") == 0 ? shapes :
+		   strcmp(arguments[1], "blocks") == 0 ? blocks :
+							 obscure;
 	seconds = strtod(arguments[2], NULL);
 	memcpy(code, templates, size);
 	__builtin___clear_cache(code, code + size);
