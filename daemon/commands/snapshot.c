@@ -210,6 +210,8 @@ static void ending_explain(const struct snapshot *snapshot)
 		if (snapshot->alive.count && WIFEXITED(snapshot->command.status) &&
 		    !snapshot->signals.received)
 			explain_survivors(name, &snapshot->alive);
+		if (WIFEXITED(snapshot->command.status))
+			advise_on_freed_heap(snapshot->profile);
 		return;
 	}
 	if (!snapshot->counters.samples)

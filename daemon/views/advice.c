@@ -5,9 +5,11 @@
 #include "base/text.h"
 #include "daemon/common/log.h"
 #include "proto/profile/frame_kind.h"
+#include "proto/profile/kinds.h"
 
 #define ENOUGH_WHOLE 99.0
 #define NOTABLE_UNNAMED 20.0
+#define LITTLE_IN_USE 10.0
 
 /* Fewer samples than this say little about a cause. */
 #define FEWEST_SAMPLES 5
@@ -93,13 +95,18 @@ static const char *location_function(const struct profile *profile, uint32_t loc
 		profile, profile_function(profile, lines.items[lines.count - 1].function)->name);
 }
 
+static enum frame_kind location_kind(const struct profile *profile, uint32_t location)
+{
+	struct profile_lines lines = profile_location_lines(profile, location);
+
+	return frame_kind_find(profile, profile_function(profile, lines.items[0].function),
+			       profile_location_mapping(profile, location));
+}
+
 /* Such frames come before the native ones in a truncated stack, and have no part in its end. */
 static bool is_interpreted(const struct profile *profile, uint32_t location)
 {
-	struct profile_lines lines = profile_location_lines(profile, location);
-	enum frame_kind kind =
-		frame_kind_find(profile, profile_function(profile, lines.items[0].function),
-				profile_location_mapping(profile, location));
+	enum frame_kind kind = location_kind(profile, location);
 
 	return kind == FRAME_KIND_PYTHON || kind == FRAME_KIND_RUBY || kind == FRAME_KIND_GAP;
 }
@@ -152,6 +159,33 @@ void advise_on_interpreters(const struct counters *counters)
 		log_info(
 			"%.0f%% of samples lack some Python or Ruby frames; for a short script, run the interpreter without a wrapper, or run it again",
 			100.0 * (double)counters->interpreted_gaps / (double)counters->samples);
+}
+
+static bool has_python_frame(const struct profile *profile, struct profile_sample sample)
+{
+	for (size_t i = 0; i < sample.depth; i++)
+		if (location_kind(profile, sample.locations[i]) == FRAME_KIND_PYTHON)
+			return true;
+	return false;
+}
+
+void advise_on_freed_heap(const struct profile *profile)
+{
+	int64_t allocated = 0, in_use = 0;
+
+	if (profile_kind(profile) != KIND_HEAP)
+		return;
+	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
+		struct profile_sample sample = profile_sample(profile, i);
+
+		if (!has_python_frame(profile, sample))
+			continue;
+		allocated += sample.values[HEAP_ALLOCATED_BYTES];
+		in_use += sample.values[HEAP_IN_USE_BYTES];
+	}
+	if (100.0 * (double)in_use < LITTLE_IN_USE * (double)allocated)
+		log_info(
+			"Python frees its objects as it exits, so a leak does not show as in use; end the snapshot before the command with -d SECONDS");
 }
 
 /* A made-up name is [jit], or FILE+0xADDRESS. */

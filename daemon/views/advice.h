@@ -10,5 +10,9 @@ void advise_on_stacks(const struct profile *profile, const struct counters *coun
 /* Logs a line if a fifth or more of the samples lack interpreted frames. */
 void advise_on_interpreters(const struct counters *counters);
 
+/* For a command that has exited. Logs a line if under a tenth of what Python allocated is in use.
+ */
+void advise_on_freed_heap(const struct profile *profile);
+
 /* Logs a line if a fifth or more of the samples are in functions without a name. */
 void advise_on_names(const struct profile *profile);

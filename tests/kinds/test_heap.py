@@ -63,12 +63,16 @@ warm_up()
 """
 
 
+FREED_AT_EXIT = "Python frees its objects as it exits"
+
+
 def test_python_frames(harness):
     script = f"{WARM_UP}def hoard(): kept.append(bytearray(2 ** 20))\nkept = []\n"
     script += "for _ in range(150): hoard(); time.sleep(0.002)"
     profile = harness.snapshot(*HEAP, "--", *DEBIAN_PYTHON.command, "-c", script)
     assert profile.through("hoard").sum("alloc_space") == pytest.approx(150 * MIB, rel=0.02)
     assert profile.sum("alloc_space") == pytest.approx(158 * MIB, rel=0.05)
+    assert FREED_AT_EXIT in profile.stderr
 
 
 PYTHON_ON_MALLOC = {"LSPROFD_HEAP_PYTHON": "1"}
@@ -89,6 +93,7 @@ def test_the_small_objects_of_python_are_seen(harness):
     # Two in five samples stay, so the sum is good to 1.2 MB. The list and padding add 5 MB.
     size = int(profile.stdout)
     assert size - 2 * MIB < profile.through("hoard").sum("inuse_space") < size + 12 * MIB
+    assert FREED_AT_EXIT not in profile.stderr
 
 
 @pytest.mark.parametrize("python", [p for p in ALL if p.language == "python"], ids=lambda p: p.name)
