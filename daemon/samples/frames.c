@@ -223,6 +223,8 @@ bool frames_advance(const struct finisher *finisher, struct pending_sample *pend
 			route = route_to(finisher, pending, span);
 			if (!mapping_prepare(&host->tables, span->mapping, &route))
 				return table_await(pending, span->mapping);
+			pending->space->origin->memory_code.has_run |=
+				mapping_is_jit(span->mapping);
 			if (!names_prepare(finisher, pending, span->mapping, &route))
 				return false;
 			if (!is_walked || sample->record.stop == STOP_BUSY)

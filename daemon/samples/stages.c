@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "daemon/host/processes/context_search.h"
+#include "daemon/host/processes/moved_code.h"
 #include "daemon/host/processes/program_labels.h"
 #include "daemon/host/processes/scans.h"
 #include "daemon/samples/aggregate.h"
@@ -70,6 +71,8 @@ static bool mappings_step(const struct finisher *finisher, struct pending_sample
 {
 	origin_check(finisher, pending);
 	labels_step(finisher, pending);
+	moved_code_check(&finisher->host->processes, pending->space->origin,
+			 &pending->sample->record);
 	return origin_prepare(finisher, pending);
 }
 

@@ -50,7 +50,9 @@ def test_a_copy_that_is_older_than_the_profiler_and_outlives_its_file(harness, b
 
 
 @pytest.mark.parametrize(
-    "arguments", [("generated", 0.2), ("overwritten", 0.2), ("turns", 0.002, 100)], ids=str
+    "arguments",
+    [("generated", 0.2), ("overwritten", 0.2), ("moved", 0.2), ("turns", 0.002, 100)],
+    ids=str,
 )
 def test_generated_code_in_the_place_of_a_file_never_has_its_names(harness, build, arguments):
     profile = harness.snapshot("--", build("remap"), *arguments)
@@ -58,3 +60,10 @@ def test_generated_code_in_the_place_of_a_file_never_has_its_names(harness, buil
     assert not samples.through("inner") and not samples.through("outer")
     assert samples.through("[jit]").total > samples.total / 2 > 50
     assert profile.counters["remap_checks"] > 0
+
+
+def test_executable_memory_that_is_never_run_costs_no_stacks(harness, build):
+    profile = harness.snapshot("--", build("remap"), "unused", 0.6)
+    profile.assert_chain("main", "unused", "run", "outer", "inner")
+    assert profile.counters["maps_scans"] == 1
+    assert not profile.counters["truncated_code_replaced"]

@@ -146,6 +146,34 @@ FRAME void generated(double seconds, char **arguments)
 	generated_run(seconds, CODE);
 }
 
+/* The only record is of the memory's first address. */
+FRAME void moved(double seconds, char **arguments)
+{
+	void (*volatile function)(unsigned long, void (*)(void)) = (void *)__start_hot;
+	char *memory = mmap(NULL, HOT_SIZE, DATA, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	(void)arguments;
+	run(0.05);
+	memcpy(memory, jit_template, jit_template_end - jit_template);
+	__builtin___clear_cache(memory, memory + HOT_SIZE);
+	CHECK(mprotect(memory, HOT_SIZE, CODE) == 0);
+	CHECK(mremap(memory, HOT_SIZE, HOT_SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, __start_hot) ==
+	      __start_hot);
+	FOR_CPU_SECONDS(0.8)
+		function(300000, nothing);
+	prctl(PR_SET_NAME, "generated");
+	FOR_CPU_SECONDS(seconds)
+		function(300000, nothing);
+}
+
+FRAME void unused(double seconds, char **arguments)
+{
+	(void)arguments;
+	CHECK(mmap(NULL, PAGE, CODE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+	run(seconds);
+	KEEP_FRAME();
+}
+
 /* It takes a number of turns, in each of which both kinds of code run. */
 FRAME void turns(double seconds, char **arguments)
 {
@@ -178,7 +206,8 @@ int main(int count, char **arguments)
 	static const struct mode modes[] = { MODE(anonymous),	MODE(late),
 					     MODE(memory_file), MODE(all_text),
 					     MODE(generated),	MODE(turns),
-					     MODE(overwritten), {} };
+					     MODE(overwritten), MODE(moved),
+					     MODE(unused),	{} };
 
 	memcpy(original, __start_hot, HOT_SIZE);
 	if (mode_run(modes, count, arguments))

@@ -288,6 +288,8 @@ bool space_map(struct mappings *mappings, struct space **space, const struct map
 		origin->executable = xstrdup(mapping->source->path);
 	mapping->born = origin->born;
 	remap_note(mappings, *space, entry, mapping);
+	if (map_entry_is_memory(entry) && !mapping->remap && !origin->memory_code.mapped_at)
+		origin->memory_code.mapped_at = time;
 	overlaps_note(&origin->baseline, entry, mapping, generation);
 	overlaps_note(&(*space)->spans, entry, mapping, generation);
 	*space = space_unshare(mappings, *space);

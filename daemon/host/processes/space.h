@@ -55,6 +55,14 @@ struct recheck {
 	uint64_t gap_end;	   /* of the last */
 };
 
+/* Executable memory that records have told of; see moved_code.h. */
+struct memory_code {
+	uint64_t next_probe_at;
+	uint64_t mapped_at; /* the first since the last probe, or 0 */
+	uint32_t samples;   /* since then */
+	bool has_run;	    /* a sample has had a frame in generated code */
+};
+
 /* What an address space had at its exec, or when /proc was read. All its forks share that. */
 struct origin {
 	uint32_t references;
@@ -71,6 +79,7 @@ struct origin {
 	char *executable;	     /* or NULL */
 	struct span_vector baseline; /* mappings that are older than any record */
 	struct recheck recheck;
+	struct memory_code memory_code;
 	struct origin_command command;
 	struct kept_labels *labels; /* or NULL */
 };
