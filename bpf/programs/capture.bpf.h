@@ -13,7 +13,7 @@ uint64_t last_copy_time;
 /* Copies closer together than this do not wake the daemon, which is polling by then and sets it. */
 uint64_t copy_wake_gap;
 
-/* The keys of executables whose stacks have been copied. */
+/* The versions of executables whose stacks have been copied. */
 uint64_t recent_programs[MAX_EXECUTABLES];
 
 /*
@@ -188,16 +188,18 @@ INLINE enum stop user_stack_walk(struct scratch *scratch)
 
 /*
  * A new executable wakes the daemon at once, since its process may soon exit and its file be
- * deleted.
+ * deleted. One that has been overwritten is new too, though it may have the same key.
  */
-INLINE bool program_is_new(uint64_t key)
+GLOBAL int program_is_new(uint64_t key)
 {
+	struct task_struct *task = (void *)bpf_get_current_task();
+	uint64_t version = key + inode_change_stamp(BPF_CORE_READ(task, mm, exe_file, f_inode));
 	uint64_t index = key, before;
 
 	OPAQUE(index);
 	before = recent_programs[index % MAX_EXECUTABLES];
-	recent_programs[index % MAX_EXECUTABLES] = key;
-	return key && key != before;
+	recent_programs[index % MAX_EXECUTABLES] = version;
+	return key && version != before;
 }
 
 /* The daemon drains in batches, unless the ring is filling or it has files to open. */

@@ -53,6 +53,19 @@ struct inode {
 	struct super_block *i_sb;
 	unsigned long i_ino;
 	long long i_size;
+	uint32_t i_ctime_nsec; /* from Linux 6.11 */
+};
+
+struct timespec64 {
+	long tv_nsec;
+};
+
+struct inode___6_6 {
+	struct timespec64 __i_ctime;
+};
+
+struct inode___old {
+	struct timespec64 i_ctime;
 };
 
 struct file {
@@ -257,3 +270,16 @@ INLINE uint32_t kernel_worker_flags(void)
 struct bpf_perf_event_data {
 	uint64_t words[34];
 };
+
+/* The nanoseconds of an inode's change time, or 0. Above them, Linux 6.13 keeps a flag. */
+INLINE uint32_t inode_change_stamp(struct inode *inode)
+{
+	struct inode___6_6 *renamed = (void *)inode;
+	struct inode___old *old = (void *)inode;
+
+	if (bpf_core_field_exists(inode->i_ctime_nsec))
+		return BPF_CORE_READ(inode, i_ctime_nsec) & INT32_MAX;
+	if (bpf_core_field_exists(renamed->__i_ctime))
+		return BPF_CORE_READ(renamed, __i_ctime.tv_nsec);
+	return bpf_core_field_exists(old->i_ctime) ? BPF_CORE_READ(old, i_ctime.tv_nsec) : 0;
+}

@@ -40,6 +40,14 @@ def test_each_run_has_its_own_names(harness, build):
             assert all(frame.line for frame in samples.frames("b"))
 
 
+@pytest.mark.alone
+def test_short_runs_of_a_file_that_is_overwritten_with_the_same_size(harness, build):
+    programs_make(harness, build, size=64 << 10)
+    script = "for i in $(seq 20); do cp one x; ./x 0.01; cat two >x; ./x 0.01; done"
+    runs = harness.snapshot("--", "sh", "-ec", script).where(lambda s: s.user, comm="x")
+    runs.assert_share(lambda sample: sample.is_whole, 0.7, 200)
+
+
 @pytest.mark.parametrize("change", ["cat two >x", "cat two >x; touch -r one x"])
 def test_a_file_too_large_for_a_backup_never_lends_its_successors_names(harness, build, change):
     programs_make(harness, build, "-g", "-fno-asynchronous-unwind-tables", size=3 << 20)
