@@ -29,6 +29,7 @@ int file_id_read(int fd, struct file_id *ret, uint64_t *born)
 		.modified = nanoseconds(status.stx_mtime),
 		.changed = nanoseconds(status.stx_ctime),
 		.owner = status.stx_uid,
+		.links = status.stx_nlink,
 	};
 	if (born)
 		*born = status.stx_mask & STATX_BTIME ? nanoseconds(status.stx_btime) : 0;

@@ -21,16 +21,27 @@ struct file_id {
 	uint64_t modified;
 	uint64_t changed;
 	uint64_t owner;
+	uint64_t links;
+	/* 0 in a file's own id. In a request to read it: a later change time is not to be trusted.
+	 */
+	uint64_t trusted_until;
 };
 
 /* Returns -EINVAL unless @fd is a regular file. *@born is 0 if the file system does not say. */
 int file_id_read(int fd, struct file_id *ret, uint64_t *born);
 
-/* Renaming or unlinking a file changes its id, but not what it holds. */
-static inline bool file_id_same_content(const struct file_id *a, const struct file_id *b)
+/*
+ * Whether the file that had the id @old and has @now holds the same. Renaming or unlinking a file
+ * changes its id, but not what it holds. A writer that restores the modification time looks like a
+ * rename, so a caller that must exclude it sets @old->trusted_until.
+ */
+static inline bool file_id_same_content(const struct file_id *old, const struct file_id *now)
 {
-	return a->device == b->device && a->inode == b->inode && a->size == b->size &&
-	       a->modified == b->modified;
+	if (old->trusted_until && now->links && now->changed != old->changed &&
+	    now->changed > old->trusted_until)
+		return false;
+	return old->device == now->device && old->inode == now->inode && old->size == now->size &&
+	       old->modified == now->modified;
 }
 
 /* A descriptor that may be O_PATH, or -1, and what it stood for when it was opened. */

@@ -63,6 +63,16 @@ def test_a_file_too_large_for_a_backup_never_lends_its_successors_names(harness,
     assert first.through(f"x+{start:#x}").total > first.total / 2
 
 
+def test_only_the_change_time_tells_of_a_successor(harness, build):
+    """A rename changes that time too, but the process runs on after it."""
+    programs_make(harness, build, "-Wl,--build-id=0x1234567890abcdef", size=3 << 20)
+    script = "touch -r one two; cp -p one x; cp -p one y; "
+    script += "./x 0.2; cp -p two x; ./y 0.4 & sleep 0.2; mv y z; wait"
+    profile = harness.snapshot("--helper-memory-limit", "32M", "--", "sh", "-ec", script)
+    assert profile.where(comm="x").total > 100 and not profile.through("two")
+    profile.where(comm="y").assert_chain("main", "a", "b", "one", at_least_samples=200)
+
+
 def test_a_library_that_is_overwritten_and_loaded_again_before_it_is_opened(harness, build):
     path, addresses = harness.directory / "library.so", set()
     process = harness.start(build("processes"), "reload_library", 0.15, path)

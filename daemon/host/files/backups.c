@@ -25,6 +25,7 @@ struct backup {
 	struct backups *backups;
 	struct file *file;
 	uint64_t made_at; /* or 0 while the job has @copy */
+	struct open_file original;
 	struct open_file copy;
 };
 
@@ -57,14 +58,25 @@ static bool is_worth_copying(const struct backups *backups, const struct file *f
 	       cost <= MAX_OLD_SIZE && backups->memory + cost <= limit / 4;
 }
 
+/*
+ * No process survives the overwriting of its code. So a change of the file before its last sample
+ * has kept the content, as a rename does; a later one may not have.
+ */
+static struct open_file original_of(const struct file *file)
+{
+	struct open_file original = { .fd = file->descriptor.fd, .id = file->id };
+	uint64_t idle = clock_now() - file->last_sampled + FILE_TIME_STEP;
+
+	original.id.trusted_until = clock_read(CLOCK_REALTIME) - idle;
+	return original;
+}
+
 static void copy_run(struct job *job)
 {
 	struct backup *backup = (struct backup *)job;
-	const struct file *file = backup->file;
 
-	backup->copy.fd = opener_copy(
-		&backup->backups->descriptors->inspector->search.opener,
-		&(struct open_file){ .fd = file->descriptor.fd, .id = file->id }, &backup->copy.id);
+	backup->copy.fd = opener_copy(&backup->backups->descriptors->inspector->search.opener,
+				      &backup->original, &backup->copy.id);
 }
 
 static void copy_finish(struct job *job)
@@ -88,7 +100,8 @@ void backups_consider(struct backups *backups, struct file *file, bool is_local)
 	backup = NEW(struct backup);
 	*backup = (struct backup){ .job = { .run = copy_run, .finish = copy_finish },
 				   .backups = backups,
-				   .file = file_ref(file) };
+				   .file = file_ref(file),
+				   .original = original_of(file) };
 	file_hold(file);
 	vector_push(&backups->all, backup);
 	backups->memory += cost_of(file);
@@ -102,7 +115,7 @@ struct open_file backups_content(const struct backups *backups, const struct fil
 
 	if (backup && backup->made_at && backup->copy.fd >= 0)
 		return backup->copy;
-	return (struct open_file){ .fd = file->descriptor.fd, .id = file->id };
+	return original_of(file);
 }
 
 static void backup_destroy(struct backups *backups, struct backup *backup)

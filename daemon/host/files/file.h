@@ -9,6 +9,9 @@
 #include "daemon/inspect/debug_search.h"
 #include "symbolize/name_list.h"
 
+/* File times come from a clock that ticks this coarsely. */
+#define FILE_TIME_STEP (10 * MILLISECOND)
+
 /* Frames in no file take the serial numbers below this. */
 #define FIRST_FILE_SERIAL 2
 
@@ -99,6 +102,7 @@ struct file {
 	char *path;	 /* as it was first mapped */
 	uint32_t references;
 	uint64_t last_used;
+	uint64_t last_sampled; /* a process ran the file's content until then */
 
 	struct file_facts facts; /* zero until the file has been read */
 	uint32_t runtime;	 /* the number that runtimes_attach() gave its interpreter, or 0 */

@@ -18,9 +18,6 @@
 /* A file that has been mapped for longer than this is unlikely to be deleted soon. */
 #define FRESH_MAPPING SECOND
 
-/* File times come from a clock that ticks this coarsely. */
-#define FILE_TIME_STEP (10 * MILLISECOND)
-
 struct open_job {
 	struct job job;
 	struct mappings *mappings;
@@ -159,6 +156,7 @@ static void file_note_user(struct mappings *mappings, const struct mapping *mapp
 {
 	struct file *file = mapping->file;
 
+	file->last_sampled = MAX(file->last_sampled, route->time);
 	file->debug.root =
 		(struct root_route){ .tid = route->root.tid, .relatives = { route->pid } };
 	memcpy(file->debug.root.relatives + 1, route->root.relatives,
@@ -389,6 +387,8 @@ bool mapping_bind(struct mappings *mappings, struct mapping *mapping,
 	if (!remap_settle(mappings, mapping, route))
 		return false;
 	source = mapping->source;
+	if (mapping->file)
+		mapping->file->last_sampled = MAX(mapping->file->last_sampled, route->time);
 	if (!source || mapping->file)
 		return true;
 	if (mapping->opening)
