@@ -21,7 +21,7 @@ LOADED_LATER := libcurl libmicrohttpd
 
 WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wstrict-prototypes $(if $(WERROR),-Werror)
 BASE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DVERSION='"$(VERSION)"' -I. -isystem $(BUILD)/generated \
-	$(WARNINGS) $(PACKAGE_FLAGS) $(CPPFLAGS)
+	-DGENERATED='"$(BUILD)/generated"' $(WARNINGS) $(PACKAGE_FLAGS) $(CPPFLAGS)
 PACKAGE_FLAGS := $(shell $(PKG_CONFIG) --cflags $(PACKAGES) $(LOADED_LATER) 2>/dev/null)
 LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) $(if $(filter x86_64,$(ARCH)),-lZydis) \
 	-liberty -ldeflate -ldl -pthread
@@ -33,6 +33,7 @@ BPF_FLAGS = -target bpf -mcpu=v2 -O2 -g -ffreestanding -D__TARGET_ARCH_$(ARCH) -
 SOURCES := $(filter-out %_$(OTHER_ARCH).c,$(shell find base symbolize proto daemon -name '*.c'))
 PROTOS := $(patsubst %.proto,$(BUILD)/generated/%.pb-c.c,$(wildcard proto/*/*.proto))
 GENERATED := $(PROTOS) $(BUILD)/generated/sampler.skel.h
+RUNTIME_OBJECTS := $(patsubst bpf/runtimes/%/,$(BUILD)/generated/%.bpf.o,$(wildcard bpf/runtimes/*/))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/objects/%.o) $(PROTOS:$(BUILD)/generated/%.c=$(BUILD)/objects/%.o)
 
 QUIET = $(if $(V),,@echo "  $(1) $@";)
@@ -69,6 +70,7 @@ $(BUILD)/objects/%.o: %.c Makefile | $(GENERATED)
 # What they embed.
 $(BUILD)/objects/daemon/views/flamegraph.o $(BUILD)/objects/daemon/http/routes.o: \
 	$(wildcard daemon/views/web/*)
+$(BUILD)/objects/daemon/kernel/runtime_programs.o: $(RUNTIME_OBJECTS)
 
 $(BUILD)/objects/%.o: $(BUILD)/generated/%.c Makefile
 	@mkdir -p $(@D)
@@ -78,9 +80,11 @@ $(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: %.proto | libraries
 	@mkdir -p $(@D)
 	$(call QUIET,PROTO) protoc --c_out=$(BUILD)/generated $<
 
-$(BUILD)/generated/sampler.full.o: bpf/programs/sampler.bpf.c Makefile | libraries
+# The samplers are compiled once for native code alone, and once for each runtime.
+$(BUILD)/generated/%.full.o: bpf/programs/sampler.bpf.c Makefile | libraries
 	@mkdir -p $(@D)
-	$(call QUIET,BPF) $(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
+	$(call QUIET,BPF) $(CLANG) $(BPF_FLAGS) $(if $(filter-out sampler,$*),-DRUNTIME=$*) \
+		-MMD -MP -c -o $@ $<
 
 # It runs on the build machine, in a cross build too.
 $(BUILD)/check_bpf_limits: scripts/check_bpf_limits.c Makefile
@@ -88,11 +92,13 @@ $(BUILD)/check_bpf_limits: scripts/check_bpf_limits.c Makefile
 	$(call QUIET,LINK) $(CC_FOR_BUILD) -std=gnu11 $(WARNINGS) -o $@ $<
 
 # Linking keeps BTF and drops DWARF.
-$(BUILD)/generated/sampler.skel.h: $(BUILD)/generated/sampler.full.o | $(BUILD)/check_bpf_limits
+$(BUILD)/generated/%.bpf.o: $(BUILD)/generated/%.full.o | $(BUILD)/check_bpf_limits
 	@$(BUILD)/check_bpf_limits $<
-	@$(BPFTOOL) gen object $(@D)/sampler.bpf.o $<
+	@$(BPFTOOL) gen object $@ $<
+
+$(BUILD)/generated/sampler.skel.h: $(BUILD)/generated/sampler.bpf.o
 	$(call QUIET,SKELETON) (echo '// NOLINTBEGIN' && \
-		$(BPFTOOL) gen skeleton $(@D)/sampler.bpf.o name sampler_bpf && echo '// NOLINTEND') > $@
+		$(BPFTOOL) gen skeleton $< name sampler_bpf && echo '// NOLINTEND') > $@
 
 include packaging/packaging.mk
 
@@ -105,4 +111,4 @@ snapshot:
 	@$(BUILD)/lsprofd --once $(ARGS)
 
 -include tests/tests.mk
--include $(OBJECTS:.o=.d) $(BUILD)/generated/sampler.full.d
+-include $(OBJECTS:.o=.d) $(wildcard $(BUILD)/generated/*.full.d)

@@ -34,14 +34,14 @@ $(BUILD)/lsprofd-unconfined: $(filter-out %/sandbox.o,$(OBJECTS)) \
 		$(BUILD)/objects/tests/support/no_sandbox.o
 	$(call QUIET,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
-# The same program, with the BPF programs as a recent clang builds them. Only one object embeds those.
+# The same program, with the BPF programs as a recent clang builds them. Two objects embed those.
 NEW_CLANG ?= $(shell scripts/find-new-clang)
-EMBEDS_BPF := objects/daemon/kernel/programs.o
+EMBEDS_BPF := $(addprefix objects/daemon/kernel/,programs.o runtime_programs.o)
 
 $(BUILD)/lsprofd-new-clang: $(OBJECTS)
-	@$(MAKE) -s BUILD=$(BUILD)/new-clang CLANG=$(NEW_CLANG) $(BUILD)/new-clang/$(EMBEDS_BPF)
+	@$(MAKE) -s BUILD=$(BUILD)/new-clang CLANG=$(NEW_CLANG) $(EMBEDS_BPF:%=$(BUILD)/new-clang/%)
 	$(call QUIET,LINK) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ \
-		$(patsubst $(BUILD)/$(EMBEDS_BPF),$(BUILD)/new-clang/$(EMBEDS_BPF),$^) $(LIBS)
+		$(filter-out $(EMBEDS_BPF:%=$(BUILD)/%),$^) $(EMBEDS_BPF:%=$(BUILD)/new-clang/%) $(LIBS)
 
 # One build serves the sanitizers and libFuzzer. Without optimisation it takes a sixth of the time.
 SANITIZED_CFLAGS ?= -O0 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all

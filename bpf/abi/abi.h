@@ -58,6 +58,33 @@ struct sampler_config {
 	uint8_t by_name;    /* processes are chosen by name, which only the daemon can match */
 };
 
+#define FRAME_RECORD_USERS 1024
+#define NATIVE_PROCESSES 1024
+
+/* What all programs of one kind of profile share beside their maps. The daemon maps it too. */
+struct sampler_variables {
+	uint64_t has_runtimes; /* the daemon has installed the sampler of one */
+
+	/* When any CPU last sent a stack copy. A lost update costs one wake-up. */
+	uint64_t last_copy_time;
+	/* Copies closer together than this do not wake the daemon, which is polling by then. */
+	uint64_t copy_wake_gap;
+
+	/* The daemon lists the waits that have lasted this long, and counts them up to that time. */
+	uint64_t shortest_sleep;
+	uint64_t sleepers_listed_at;
+	uint64_t clocks_refused; /* threads that found the map of clocks full */
+
+	struct heap_status heap_status;
+
+	/* The rest are direct-mapped caches. */
+	uint64_t recent_programs[MAX_EXECUTABLES]; /* versions whose stacks have been copied */
+	uint64_t native_generations[NATIVE_PROCESSES]; /* of processes that have no runtime */
+	uint64_t frame_record_users[FRAME_RECORD_USERS]; /* processes whose JIT keeps records */
+	/* A torn entry does no harm, since the stack has to confirm it. */
+	struct shared_frame_user shared_frame_users[FRAME_RECORD_USERS];
+};
+
 /* Two bitmaps with one bit for each id: first that of pids, then that of tids. */
 #define CHOSEN_BLOCK_WORDS 512
 #define CHOSEN_BLOCKS (2 * MAX_PIDS / 64 / CHOSEN_BLOCK_WORDS)

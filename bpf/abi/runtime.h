@@ -1,15 +1,21 @@
 /* The input and the output of a walk of an interpreter's frames. */
 #pragma once
 
+#include "bpf/abi/java_layout.h"
 #include "bpf/abi/python_layout.h"
 #include "bpf/abi/ruby_layout.h"
 
-/* Each has a file of its name in bpf/runtimes, symbolize/runtimes and daemon/host/runtimes. */
-#define RUNTIMES(X)                  \
-	X(PYTHON, python, "CPython") \
-	X(RUBY, ruby, "CRuby")
+/*
+ * X(KIND, the name of its frames' mapping, its title, how the name of its file usually begins). Each
+ * has a folder of that name in bpf/runtimes, and a file in symbolize/runtimes and in
+ * daemon/host/runtimes.
+ */
+#define RUNTIMES(X)                            \
+	X(PYTHON, python, "CPython", "python") \
+	X(RUBY, ruby, "CRuby", "ruby")         \
+	X(JAVA, java, "HotSpot", "jvm.so")
 
-#define RUNTIME_ENUMERATOR(kind, name, title) RUNTIME_##kind,
+#define RUNTIME_ENUMERATOR(kind, ...) RUNTIME_##kind,
 
 enum runtime_kind {
 	RUNTIME_NONE,
@@ -43,6 +49,7 @@ struct runtime {
 	union {
 		struct python_layout python;
 		struct ruby_layout ruby;
+		struct java_layout java;
 	};
 };
 
@@ -50,10 +57,14 @@ struct runtime {
 
 #define POSITION_UNKNOWN 0x7fffffffU
 
+/* The frame's key is that of a site: a place in compiled code, with the calls inlined there. */
+#define POSITION_SITE 0x7ffffffeU
+
 /* The keys below FIRST_FUNCTION_KEY stand for no function. */
 enum function_key {
 	KEY_NONE,
 	KEY_GARBAGE_COLLECTION,
+	KEY_FROZEN_FRAMES,
 	FIRST_FUNCTION_KEY,
 };
 
@@ -77,6 +88,7 @@ enum function_part {
 	PART_FILE,
 	PART_LINES,
 	PART_LINE_INDEX,
+	PART_SCOPES, /* all that a site has: its frames, from the innermost */
 	PART_END, /* it has no bytes, and its detail is the first line */
 	FUNCTION_PARTS = PART_END,
 };
@@ -97,7 +109,10 @@ struct function_piece {
 	uint32_t version;
 	uint32_t detail; /* depends on the part, such as the size of a character */
 	uint32_t size;
-	uint8_t bytes[PIECE_SIZE];
+	union {
+		uint8_t bytes[PIECE_SIZE];
+		struct interpreted_frame scopes[PIECE_SIZE / sizeof(struct interpreted_frame)];
+	};
 };
 
 /* The detail of PART_OWNER. */
@@ -107,7 +122,15 @@ struct function_piece {
 struct interpreted_end {
 	uint64_t base;	      /* the runtime's addresses in the process, less those in its file */
 	uint64_t stack_start; /* where the native stack of the thread or fiber begins, or 0 */
-	uint32_t runtime;     /* its number */
+	/*
+	 * Native frames in this range of code, from the stack pointer @first_frame on, are the
+	 * runtime's. Each stands for a run, whose anchor is the frame record at which the native walk
+	 * goes on.
+	 */
+	uint64_t code_start;
+	uint64_t code_size;
+	uint64_t first_frame;
+	uint32_t runtime; /* its number */
 	uint16_t depth;	      /* how many of the frames that were sent are valid */
 	uint16_t stop;
 };

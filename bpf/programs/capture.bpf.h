@@ -3,24 +3,15 @@
 
 #include "bpf/programs/compat.bpf.h"
 #include "bpf/programs/copy.bpf.h"
-#include "bpf/programs/runtimes.bpf.h"
 #include "bpf/programs/select.bpf.h"
 #include "bpf/unwind/fiber.h"
 
-/* When any CPU last sent a stack copy. A lost update costs one wake-up. */
-uint64_t last_copy_time;
-
-/* Copies closer together than this do not wake the daemon, which is polling by then and sets it. */
-uint64_t copy_wake_gap;
-
-/* The versions of executables whose stacks have been copied. */
-uint64_t recent_programs[MAX_EXECUTABLES];
-
-/*
- * The daemon lists the waits that have lasted @shortest_sleep, which it sets, and counts them up to
- * @sleepers_listed_at.
- */
-uint64_t shortest_sleep, sleepers_listed_at;
+#ifdef RUNTIME
+#include "bpf/programs/runtimes.bpf.h"
+#else
+#define runtime_open(slot, number, base) false
+#define runtime_sample(slot) false
+#endif
 
 INLINE struct found_labels *labels_of(walk_handle slot)
 {
@@ -51,31 +42,60 @@ GLOBAL int labels_send(uint32_t slot)
 	return 0;
 }
 
-/* Walks from the published tables, and returns STOP_NEED_TABLE where they do not reach. */
-INLINE enum stop walk_published(struct scratch *scratch, const struct process_entry *entry)
+/*
+ * Walks on from the published tables, and returns STOP_NEED_TABLE where they do not reach. What was
+ * walked before stays only if it was by the same tables.
+ */
+INLINE enum stop walk_published(struct scratch *scratch)
 {
-	struct sample_record *sample = &scratch->sample;
-	enum stop stop;
-
-	if (!entry || !entry->generation)
-		return STOP_NEED_TABLE;
-	sample->generation = entry->generation;
-	scratch->regions = entry->regions;
-	scratch->region.start = scratch->region.end = 0;
-	scratch->first_state = scratch->walk.state;
-	stop = walk_stack(scratch->slot);
+	enum stop stop = walk_stack(scratch->slot);
+	const struct process_entry *entry;
 
 	/*
 	 * The daemon changes a process's entry before it reuses any page that the entry leads to.
 	 * So if the entry is unchanged, all that the walk has read was valid.
 	 */
-	entry = process_entry_find(sample);
-	if (entry && entry->generation == sample->generation)
+	entry = process_entry_find(&scratch->sample);
+	if (entry && entry->generation == scratch->sample.generation)
 		return stop;
 	scratch->walk.state = scratch->first_state;
-	scratch->depth = sample->kernel_depth;
-	sample->generation = 0;
+	scratch->depth = scratch->sample.kernel_depth;
+	scratch->sample.generation = 0;
 	return STOP_NEED_TABLE;
+}
+
+INLINE enum stop walk_begin(struct scratch *scratch, const struct process_entry *entry)
+{
+	if (!entry || !entry->generation)
+		return STOP_NEED_TABLE;
+	scratch->sample.generation = entry->generation;
+	scratch->regions = entry->regions;
+	scratch->region.start = scratch->region.end = 0;
+	scratch->first_state = scratch->walk.state;
+	rule_cache_prefetch(scratch->slot);
+	return walk_published(scratch);
+}
+
+/* Whether the native walk waits at a frame that the runtime takes over, and can go on now. */
+INLINE bool runtime_has_stopped_walk(struct scratch *scratch, enum stop stop, bool has_frames)
+{
+	bool is_taken = scratch->walk.state.pc - scratch->taken_start < scratch->taken_size;
+
+	scratch->has_runs = true;
+	if (!has_frames)
+		scratch->taken_size = 0;
+	return stop == STOP_NEED_TABLE && scratch->sample.generation && is_taken;
+}
+
+INLINE void stack_pointers_send(struct scratch *scratch)
+{
+	uint64_t depth = scratch->depth - scratch->sample.kernel_depth;
+
+	OPAQUE(depth);
+	if (depth <= MAX_USER_FRAMES)
+		ring_send(scratch, &scratch->stack_pointers.header, RECORD_STACK_POINTERS,
+			  offsetof(struct stack_pointers_record, halves) +
+				  depth * sizeof(uint32_t));
 }
 
 /* For a walk that has given STOP_BAD_FRAME. Returns an enum stop. */
@@ -151,12 +171,14 @@ INLINE enum stop user_stack_find(struct bpf_perf_event_data *context, struct tas
 	return STOP_NONE;
 }
 
-/* The sample's task must be the current one. */
+/*
+ * The sample's task must be the current one. The native walk stops at the first frame that the
+ * runtime takes over, and goes on once the runtime's walker has found where each run ends.
+ */
 INLINE enum stop user_stack_walk(struct scratch *scratch)
 {
 	const struct process_entry *entry = process_entry_find(&scratch->sample);
-	uint32_t runtime = entry ? entry->runtime : 0;
-	uint64_t runtime_base = entry ? entry->runtime_base : 0;
+	bool has_runtime, is_published = entry && entry->runtime;
 	enum stop stop;
 
 	if (scratch->sample.flags & SAMPLE_COMPAT)
@@ -165,21 +187,24 @@ INLINE enum stop user_stack_walk(struct scratch *scratch)
 		scratch->label_source = entry->labels;
 		labels_send(scratch->slot);
 	}
-	if (runtime)
-		runtime_prefetch(scratch->slot, runtime);
-	scratch->stack_buffer_size = 0;
+	scratch->stack_buffer_size = scratch->taken_size = scratch->has_runs = 0;
 	scratch->first_stack_pointer = scratch->walk.state.registers[ARCH_SP];
-	stop = walk_published(scratch, entry);
+	has_runtime = runtime_open(scratch->slot, entry ? entry->runtime : 0,
+				   entry ? entry->runtime_base : 0);
+	stop = walk_begin(scratch, entry);
+	if (has_runtime) {
+		has_runtime = runtime_sample(scratch->slot);
+		if (runtime_has_stopped_walk(scratch, stop, has_runtime))
+			stop = walk_published(scratch);
+	}
 	if (stop == STOP_BAD_FRAME)
 		stop = walk_end_judge(scratch->slot);
-	/*
-	 * The daemon publishes a process's interpreter only once a stack has led into it, so guess
-	 * until then.
-	 */
-	if (runtime || stop == STOP_NEED_TABLE)
-		runtime_sample(scratch->slot, runtime, runtime_base);
+	if (has_runtime)
+		stack_pointers_send(scratch);
 	if (stop != STOP_NEED_TABLE)
 		return stop;
+	if (!is_published)
+		scratch->sample.program = task_program_key((void *)bpf_get_current_task());
 	stop = copy_stack(scratch->slot);
 	if (stop != STOP_NEED_TABLE)
 		frame_record(scratch, scratch->walk.state.pc);
@@ -197,8 +222,8 @@ GLOBAL int program_is_new(uint64_t key)
 	uint64_t index = key, before;
 
 	OPAQUE(index);
-	before = recent_programs[index % MAX_EXECUTABLES];
-	recent_programs[index % MAX_EXECUTABLES] = version;
+	before = variables.recent_programs[index % MAX_EXECUTABLES];
+	variables.recent_programs[index % MAX_EXECUTABLES] = version;
 	return key && version != before;
 }
 
@@ -211,9 +236,9 @@ INLINE bool sample_output(struct scratch *scratch)
 
 	if (sample->stop == STOP_NEED_TABLE) {
 		if (program_is_new(sample->program) ||
-		    sample->header.time > last_copy_time + copy_wake_gap)
+		    sample->header.time > variables.last_copy_time + variables.copy_wake_gap)
 			sample->flags |= SAMPLE_URGENT;
-		last_copy_time = sample->header.time;
+		variables.last_copy_time = sample->header.time;
 	}
 	sample->user_depth = depth - sample->kernel_depth;
 	OPAQUE(depth);
@@ -227,9 +252,9 @@ INLINE bool sample_output(struct scratch *scratch)
 /* Counts the weight of a sample that cannot be sent. */
 INLINE void sample_lose(struct slot_counters *counts, const struct sample_record *sample)
 {
-	uint64_t weight = sample->weight, uncounted = sample->header.time - sleepers_listed_at;
+	uint64_t weight = sample->weight, uncounted = sample->header.time - variables.sleepers_listed_at;
 
-	if (config.is_wall && sample->wait.length > uncounted + shortest_sleep &&
+	if (config.is_wall && sample->wait.length > uncounted + variables.shortest_sleep &&
 	    weight > uncounted)
 		weight = uncounted;
 	counts->lost.samples += 1 + sample->more_ticks;

@@ -63,9 +63,7 @@ GLOBAL int copy_stack(uint32_t slot)
 
 	if (!scratch)
 		return STOP_BUSY;
-	for (uint32_t number = 0; number < ARCH_REGISTERS; number++)
-		if (scratch->walk.state.saved >> number & 1)
-			walk_load_register(slot, number);
+	walk_load_registers(slot);
 	frame_record_users_sync(slot);
 	stack_place_find(&scratch->walk.place, scratch, (void *)bpf_get_current_task());
 	if (!ring_send(scratch, &scratch->walk.header, RECORD_REGISTERS, sizeof(scratch->walk)))

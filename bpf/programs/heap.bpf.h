@@ -20,8 +20,6 @@
 /* In the other modes a task is strict, or has been killed by its filter. */
 #define SECCOMP_MODE_FILTER 2
 
-struct heap_status heap_status;
-
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 1);
@@ -86,7 +84,7 @@ INLINE void untracked_add(struct heap_entry *heap, struct heap_amount amount, in
 INLINE void entry_count_add(struct heap_entry *heap, int64_t count)
 {
 	ATOMIC_ADD(&heap->held, count);
-	ATOMIC_ADD(&heap_status.held, count);
+	ATOMIC_ADD(&variables.heap_status.held, count);
 }
 
 /* A notice that arrives has passed every seccomp filter of its thread. */
@@ -127,11 +125,11 @@ GLOBAL int heap_end(uint32_t execs_ago, uint32_t ending)
 	/* A filter that no notice has passed may have blocked the notices of frees. */
 	if (ending != ENDING_SILENCE && task_filter_count(task) > heap->filters) {
 		ending = ENDING_SILENCE;
-		ATOMIC_ADD(&heap_status.sandboxed, 1);
+		ATOMIC_ADD(&variables.heap_status.sandboxed, 1);
 	}
 	heap->ended = bpf_ktime_get_ns();
 	heap->ending = ending;
-	ATOMIC_ADD(&heap_status.endings, 1);
+	ATOMIC_ADD(&variables.heap_status.endings, 1);
 	return 0;
 }
 
@@ -169,7 +167,7 @@ GLOBAL int allocation_track(uint32_t slot)
 	heap->resident = task_resident(task);
 	heap->peak = peak > heap->resident ? peak : heap->resident;
 	if (!scratch->notice.serial ||
-	    heap->held >= QUOTA_PER_FREE_ENTRY * (heap_status.capacity - heap_status.held))
+	    heap->held >= QUOTA_PER_FREE_ENTRY * (variables.heap_status.capacity - variables.heap_status.held))
 		return false;
 	entry = (struct allocation_entry){ scratch->notice.amount, scratch->sample.header.time };
 	if (bpf_map_update_elem(&live_allocations, &scratch->sample.allocation.key, &entry,
@@ -230,10 +228,10 @@ int lsprofd_malloc(void)
 	if (type == HEAP_SANDBOXED || type == HEAP_UNBOUND)
 		heap_end(0, ENDING_SILENCE);
 	if (type != HEAP_ALLOCATED) {
-		ATOMIC_ADD(type == HEAP_STARTED	 ? &heap_status.started :
-			   type == HEAP_BYPASSED ? &heap_status.bypassed :
-			   type == HEAP_UNBOUND	 ? &heap_status.unbound :
-						   &heap_status.sandboxed,
+		ATOMIC_ADD(type == HEAP_STARTED	 ? &variables.heap_status.started :
+			   type == HEAP_BYPASSED ? &variables.heap_status.bypassed :
+			   type == HEAP_UNBOUND	 ? &variables.heap_status.unbound :
+						   &variables.heap_status.sandboxed,
 			   is_wanted);
 		return 0;
 	}
@@ -292,8 +290,8 @@ INLINE void seccomp_kill_note(struct task_struct *task)
 	pid = task_id((uint64_t)BPF_CORE_READ(task, group_leader));
 	if (!pid || (config.by_process && !config.by_cgroup && !config.by_name && !chosen_get(pid)))
 		return;
-	heap_status.last_killed_pid = pid;
-	ATOMIC_ADD(&heap_status.killed, 1);
+	variables.heap_status.last_killed_pid = pid;
+	ATOMIC_ADD(&variables.heap_status.killed, 1);
 	heap_end(0, ENDING_SILENCE);
 }
 

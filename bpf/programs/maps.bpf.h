@@ -5,7 +5,6 @@
 #pragma once
 
 #include "bpf/programs/kernel.bpf.h"
-#include "bpf/runtimes/state.h"
 #include "bpf/unwind/code_scan_state.h"
 
 #define RULE_CACHE_SETS 512
@@ -13,7 +12,9 @@
 #define STACK_BUFFER_SIZE 1024
 #define KERNEL_STACK_SIZE (MAX_KERNEL_FRAMES * sizeof(uint64_t))
 
-const volatile struct sampler_config config;
+/* Each has a section to itself, which the objects of all runtimes share. */
+const volatile struct sampler_config config SEC(".rodata.config");
+struct sampler_variables variables;
 
 /* Keyed by table and file offset, so that it serves every process that has the file. */
 struct cached_rule {
@@ -73,6 +74,11 @@ struct scratch {
 	struct unwind_rule rule;
 	uint64_t first_stack_pointer;
 
+	/* The code whose frames the runtime's walker takes over, and whether that has run. */
+	uint64_t taken_start;
+	uint64_t taken_size;
+	uint32_t has_runs;
+
 	/*
 	 * The cgroups of the last task seen, since finding them means traversing a list under v1.
 	 */
@@ -127,7 +133,6 @@ SHARED_ARRAY(counters, struct slot_counters, 1);
 SHARED_ARRAY(pages, union page, SLAB_PAGES);
 SHARED_ARRAY(rules, struct unwind_rule, MAX_RULES);
 SHARED_ARRAY(chosen, uint64_t[CHOSEN_BLOCK_WORDS], 1);
-SHARED_ARRAY(runtime_walks, struct runtime_walk, 1);
 SHARED_ARRAY(runtimes, struct runtime, MAX_RUNTIMES);
 SHARED_ARRAY(defined, uint64_t[KEY_WAYS], KEY_SETS);
 

@@ -1,7 +1,8 @@
-/* Finds the sampled process's interpreter, and runs its walker in the kernel. */
+/* Finds the sampled process's runtime, and runs the one walker that this object is built with. */
 #pragma once
 
 #include "bpf/programs/task.bpf.h"
+#include "bpf/programs/walk.bpf.h"
 
 #define MAX_LIBRARIES 256
 
@@ -14,11 +15,6 @@ struct loaded_library {
 	uint64_t dynamic;
 	uint64_t next;
 };
-
-INLINE struct runtime_walk *walk_of(walk_handle slot)
-{
-	return array_get(&runtime_walks, slot);
-}
 
 /* The other half of the ring is kept for samples. */
 INLINE bool piece_send(walk_handle slot, struct runtime_walk *walk, uint64_t size)
@@ -69,7 +65,7 @@ INLINE bool runtime_load(struct runtime_walk *walk, uint32_t number)
 {
 	const struct runtime *runtime = array_get(&runtimes, number);
 
-	if (!runtime)
+	if (!runtime || !runtime_is_built(runtime->kind))
 		return false;
 	walk->runtime = *runtime;
 	walk->end.runtime = number;
@@ -82,41 +78,18 @@ INLINE bool runtime_load(struct runtime_walk *walk, uint32_t number)
  */
 GLOBAL int runtime_guess(uint32_t slot)
 {
-	struct scratch *scratch = array_get(&scratches, slot);
 	struct runtime_walk *walk = walk_of(slot);
 	struct task_struct *task = (void *)bpf_get_current_task();
-	struct mm_struct *memory = BPF_CORE_READ(task, mm);
-	struct inode *inode = BPF_CORE_READ(memory, exe_file, f_inode);
-	const struct program_entry *entry;
-	uint64_t key = program_key(config.seed, BPF_CORE_READ(inode, i_ino),
-				   BPF_CORE_READ(inode, i_sb, s_dev), BPF_CORE_READ(inode, i_size));
-	uint64_t base;
+	uint64_t key = task_program_key(task), base;
+	const struct program_entry *entry = map_get(&programs, &key);
 
-	if (!scratch || !walk)
+	if (!walk || !entry || !runtime_load(walk, entry->runtime))
 		return false;
-	scratch->sample.program = key;
-	entry = map_get(&programs, &key);
-	if (!entry || !runtime_load(walk, entry->runtime))
-		return false;
-	base = BPF_CORE_READ(memory, start_code) - entry->code_start;
+	base = BPF_CORE_READ(task, mm, start_code) - entry->code_start;
 	walk->end.base = base;
 	return !entry->loader_slot ||
 	       runtime_library_find(
-		       scratch->slot,
-		       target_word(target_word(base + entry->loader_slot) + LOADER_FIRST_LIBRARY));
-}
-
-/* Prefetches what runtime_sample() will read. */
-GLOBAL int runtime_prefetch(uint32_t slot, uint32_t number)
-{
-	const struct runtime *runtime = array_get(&runtimes, number);
-	const struct runtime_walk *walk = walk_of(slot);
-
-	if (!runtime || !walk)
-		return 0;
-	PREFETCH(runtime, sizeof(*runtime));
-	PREFETCH(walk, offsetof(struct runtime_walk, search_cache));
-	return 0;
+		       slot, target_word(target_word(base + entry->loader_slot) + LOADER_FIRST_LIBRARY));
 }
 
 /*
@@ -137,38 +110,49 @@ INLINE void thread_pointer_find(struct runtime_walk *walk, struct task_struct *t
 		walk->thread_pointer = list;
 }
 
-/* Call it after the native walk. @number is that of the published runtime, or 0. */
-GLOBAL int runtime_sample(uint32_t slot, uint32_t number, uint64_t base)
+/*
+ * Call it before the native walk. @number is that of the published runtime, or 0: the daemon
+ * publishes one only once a stack has led into it. Returns whether the process has this runtime.
+ */
+GLOBAL int runtime_open(uint32_t slot, uint32_t number, uint64_t base)
 {
 	struct scratch *scratch = array_get(&scratches, slot);
 	struct runtime_walk *walk = walk_of(slot);
 	const struct sample_record *sample;
-	struct task_struct *task;
-	uint64_t depth;
 
 	if (!scratch || !walk)
-		return 0;
+		return false;
+	PREFETCH(walk, offsetof(struct runtime_walk, state));
 	walk->end.base = base;
 	if (number ? !runtime_load(walk, number) : !runtime_guess(slot))
-		return 0;
+		return false;
 	sample = &scratch->sample;
 	walk->seed = key_mix(key_mix(config.seed, sample->pid), sample->identity.start_time);
 	walk->seed = key_mix(key_mix(walk->seed, sample->identity.exec_id), walk->end.runtime);
-	walk->tid = sample->tid;
-	task = (void *)bpf_get_current_task();
+	runtime_prepare(slot, walk);
+	scratch->taken_start = walk->end.code_start;
+	scratch->taken_size = walk->end.code_size;
+	return true;
+}
+
+/* Call it when the native walk has stopped. Returns whether it has sent anything. */
+GLOBAL int runtime_sample(uint32_t slot)
+{
+	struct task_struct *task = (void *)bpf_get_current_task();
+	struct scratch *scratch = array_get(&scratches, slot);
+	struct runtime_walk *walk = walk_of(slot);
+
+	if (!scratch || !walk)
+		return false;
+	if (scratch->taken_size) {
+		walk_load_registers(slot);
+		walk->state = scratch->walk.state;
+	}
+	walk->tid = scratch->sample.tid;
 	walk->stack_pointer = scratch->first_stack_pointer;
-	walk->is_main_thread = sample->tid == sample->pid;
+	walk->is_main_thread = scratch->sample.tid == scratch->sample.pid;
 	if (walk->is_main_thread)
 		walk->main_stack_top = BPF_CORE_READ(task, mm, start_stack);
 	thread_pointer_find(walk, task);
-	if (!walk->thread_pointer || !runtime_walk(slot, walk))
-		return 0;
-
-	depth = scratch->depth - sample->kernel_depth;
-	OPAQUE(depth);
-	if (depth <= MAX_USER_FRAMES)
-		ring_send(scratch, &scratch->stack_pointers.header, RECORD_STACK_POINTERS,
-			  offsetof(struct stack_pointers_record, halves) +
-				  depth * sizeof(uint32_t));
-	return 0;
+	return walk->thread_pointer && runtime_walk(slot, walk);
 }

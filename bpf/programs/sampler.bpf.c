@@ -1,5 +1,8 @@
-/* The programs that every kind of profile has: one for the timer, and one that follows forks. */
-#include "bpf/programs/heap.bpf.h"
+/*
+ * The programs that every kind of profile has: one for the timer, and one that follows forks. This
+ * file is compiled once as it is, and once for each runtime with RUNTIME set to its name.
+ */
+#include "bpf/programs/dispatch.bpf.h"
 #include "bpf/programs/ticks.bpf.h"
 #include "bpf/programs/wall.bpf.h"
 

@@ -13,9 +13,8 @@
 #define USUAL_KERNEL_STACK_SIZE 16384
 
 /* Returns a task's id in the daemon's PID namespace, or 0 if it has none there. */
-GLOBAL int task_id(uint64_t task_address)
+INLINE int task_id_read(struct task_struct *task)
 {
-	struct task_struct *task = (void *)task_address;
 	struct pid *pid;
 	uint32_t deepest;
 
@@ -34,6 +33,20 @@ GLOBAL int task_id(uint64_t task_address)
 			return BPF_CORE_READ(id, nr);
 	}
 	return 0;
+}
+
+GLOBAL int task_id(uint64_t task)
+{
+	return task_id_read((void *)task);
+}
+
+/* The key of the task's executable. */
+INLINE uint64_t task_program_key(struct task_struct *task)
+{
+	struct inode *inode = BPF_CORE_READ(task, mm, exe_file, f_inode);
+
+	return program_key(config.seed, BPF_CORE_READ(inode, i_ino),
+			   BPF_CORE_READ(inode, i_sb, s_dev), BPF_CORE_READ(inode, i_size));
 }
 
 /*

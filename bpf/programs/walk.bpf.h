@@ -2,10 +2,28 @@
 #pragma once
 
 #include "bpf/programs/target.bpf.h"
+#include "bpf/runtimes/state.h"
 
 #define SMALLEST_PAGE_SIZE 4096UL
 #define FRAMES_PER_ROUND 64
-#define FRAME_RECORD_USERS 1024
+
+#ifdef RUNTIME
+#define HAS_RUNTIME true
+SHARED_ARRAY(runtime_walks, uint8_t[RUNTIME_WALK_SIZE(RUNTIME)], 1);
+
+INLINE struct runtime_walk *walk_of(walk_handle slot)
+{
+	return array_get(&runtime_walks, slot);
+}
+#else
+#define HAS_RUNTIME false
+
+INLINE struct runtime_walk *walk_of(walk_handle slot)
+{
+	(void)slot;
+	return NULL;
+}
+#endif
 
 struct page_source;
 
@@ -202,12 +220,6 @@ GLOBAL int walk_frame_slow(uint32_t slot)
 	return unwind_step_any((struct unwind_env *)scratch, &scratch->walk.state, &scratch->rule);
 }
 
-/* A direct-mapped cache of the processes whose JIT code is known to keep frame records. */
-uint64_t frame_record_users[FRAME_RECORD_USERS];
-
-/* The same for shared frames. A torn entry does no harm, since the stack has to confirm it. */
-struct shared_frame_user shared_frame_users[FRAME_RECORD_USERS];
-
 INLINE void shared_frame_sync(struct shared_frame *frame, struct shared_frame_user *user,
 			      uint64_t key)
 {
@@ -218,7 +230,7 @@ INLINE void shared_frame_sync(struct shared_frame *frame, struct shared_frame_us
 		*user = (struct shared_frame_user){ .key = key, .frame = *frame };
 }
 
-/* Copies what is known of generated code between the walk and those caches. */
+/* Copies what is known of generated code between the walk and the caches of that. */
 GLOBAL int frame_record_users_sync(uint32_t slot)
 {
 	struct scratch *scratch = array_get(&scratches, slot);
@@ -230,13 +242,13 @@ GLOBAL int frame_record_users_sync(uint32_t slot)
 		      scratch->sample.identity.exec_id);
 	index = key;
 	OPAQUE(index);
-	if (frame_record_users[index % FRAME_RECORD_USERS] == key)
+	if (variables.frame_record_users[index % FRAME_RECORD_USERS] == key)
 		scratch->walk.state.keeps_records = true;
 	else if (scratch->walk.state.keeps_records)
-		frame_record_users[index % FRAME_RECORD_USERS] = key;
+		variables.frame_record_users[index % FRAME_RECORD_USERS] = key;
 	if (!ARCH_HAS_LINK_REGISTER)
 		shared_frame_sync(&scratch->walk.state.shared_frame,
-				  &shared_frame_users[index % FRAME_RECORD_USERS], key);
+				  &variables.shared_frame_users[index % FRAME_RECORD_USERS], key);
 	return 0;
 }
 
@@ -253,6 +265,28 @@ GLOBAL int walk_generated_frame(uint32_t slot)
 	return stop;
 }
 
+/*
+ * The step from a frame in code that the runtime's walker takes over. Until that has run, the walk
+ * stops here. Returns an enum stop, or STOP_COUNT if the frame is not in a run after all.
+ */
+GLOBAL int walk_cross_run(uint32_t slot)
+{
+	struct scratch *scratch = array_get(&scratches, slot);
+	struct runtime_walk *walk = walk_of(slot);
+	uint64_t index;
+
+	if (!scratch || !walk || !scratch->has_runs)
+		return STOP_NEED_TABLE;
+	if (scratch->walk.state.registers[ARCH_SP] < walk->end.first_frame)
+		return STOP_COUNT;
+	frame_record(scratch, scratch->walk.state.pc);
+	index = walk->runs_crossed++;
+	if (index >= walk->runs)
+		return STOP_INTERPRETER;
+	OPAQUE(index);
+	return unwind_across_run(slot, walk->run_anchors[index % MAX_RUNS]);
+}
+
 /* Records the current frame and steps to its caller. Returns an enum stop. */
 GLOBAL int walk_frame(uint32_t slot)
 {
@@ -261,6 +295,12 @@ GLOBAL int walk_frame(uint32_t slot)
 
 	if (!scratch)
 		return STOP_BUSY;
+	if (HAS_RUNTIME && scratch->walk.state.pc - scratch->taken_start < scratch->taken_size) {
+		int stop = walk_cross_run(slot);
+
+		if (stop != STOP_COUNT)
+			return stop;
+	}
 	rule = rule_find(scratch, scratch->walk.state.pc);
 	if (!rule || rule_is_unread(rule))
 		return STOP_NEED_TABLE;
@@ -303,7 +343,6 @@ GLOBAL int walk_stack(uint32_t slot)
 {
 	int stop = STOP_NONE;
 
-	rule_cache_prefetch(slot);
 	for (uint32_t i = 0; i < MAX_USER_FRAMES / FRAMES_PER_ROUND && !stop; i++)
 		stop = walk_round(slot);
 	return stop ? stop : STOP_TOO_DEEP;
@@ -325,5 +364,15 @@ GLOBAL int walk_load_register(uint32_t slot, uint64_t number)
 		state->known &= ~REGISTER_BIT(number);
 	state->registers[number] = value;
 	state->saved &= ~REGISTER_BIT(number);
+	return 0;
+}
+
+GLOBAL int walk_load_registers(uint32_t slot)
+{
+	const struct scratch *scratch = array_get(&scratches, slot);
+
+	for (uint32_t number = 0; scratch && number < ARCH_REGISTERS; number++)
+		if (scratch->walk.state.saved >> number & 1)
+			walk_load_register(slot, number);
 	return 0;
 }

@@ -16,9 +16,6 @@
 /* Countdowns have this many bits below a nanosecond, so that thinning rounds nothing away. */
 #define COUNTDOWN_BITS 8
 
-/* Counts the threads that found the map of clocks full. */
-uint64_t clocks_refused;
-
 /* Output to a CPU's perf event makes that CPU send itself an IPI. Nobody reads the output. */
 struct {
 	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
@@ -53,7 +50,7 @@ INLINE void clock_create(uint64_t task, uint64_t now, enum thread_state state, u
 
 	countdown_extend(&clock);
 	if (map_is_full(bpf_map_update_elem(&clocks, &task, &clock, flags)))
-		clocks_refused++;
+		variables.clocks_refused++;
 }
 
 /*
@@ -224,7 +221,7 @@ INLINE void thread_switch_out(uint32_t slot, struct task_struct *task, bool is_p
 
 /*
  * This runs as the outgoing task, so it cannot read the incoming task's memory. It raises a
- * self-IPI instead, and lsprofd_ipi() walks the stack as soon as the incoming task enables
+ * self-IPI instead, and lsprofd_waiter() walks the stack as soon as the incoming task enables
  * interrupts.
  */
 SEC("tp_btf/sched_switch")
@@ -280,7 +277,7 @@ int lsprofd_switch(uint64_t *context)
 }
 
 SEC("raw_tp/" ARCH_IPI_TRACEPOINT)
-int lsprofd_ipi(void)
+int lsprofd_waiter(void)
 {
 	uint32_t slot = config.cpus + bpf_get_smp_processor_id();
 	struct scratch *scratch = array_get(&scratches, slot);
@@ -349,7 +346,7 @@ int lsprofd_sleepers(struct bpf_iter__task *context)
 		return 0;
 	key = task_address(typed);
 	task = (void *)key;
-	sleepers_listed_at = bpf_ktime_get_ns();
+	variables.sleepers_listed_at = bpf_ktime_get_ns();
 	state = BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ? THREAD_RUNNING :
 		task_state(typed)			    ? THREAD_ASLEEP :
 							      THREAD_QUEUED;
@@ -364,7 +361,7 @@ int lsprofd_sleepers(struct bpf_iter__task *context)
 	scratch->since = clock->since;
 	scratch->sample.header.time = bpf_ktime_get_ns();
 	if (clock->state == THREAD_RUNNING ||
-	    scratch->sample.header.time < scratch->since + shortest_sleep ||
+	    scratch->sample.header.time < scratch->since + variables.shortest_sleep ||
 	    !sample_begin(scratch, slot, task))
 		return 0;
 	wait_describe(&scratch->sample, clock, queue_clock_guess(typed),

@@ -46,6 +46,14 @@
 		return result;                               \
 	}
 
+/* Defines NAME_prepare() for a runtime whose frames are not on the native stack. */
+#define DEFINE_SIDE_WALK(name)                        \
+	INLINE int name##_prepare(walk_handle handle) \
+	{                                             \
+		(void)handle;                         \
+		return 0;                             \
+	}
+
 /*
  * A page may be absent for a moment, as when a fork copies it. A failed read marks the definition
  * as incomplete, so that it is sent again.
@@ -147,24 +155,28 @@ WALKER int key_is_defined(walk_handle handle)
 	return false;
 }
 
+/* Sends the first @size bytes of the walk's piece. */
+INLINE void piece_emit(walk_handle handle, struct runtime_walk *walk, uint64_t size)
+{
+	walk->piece.piece.key = walk->key;
+	walk->piece.piece.size = size;
+	walk->piece_budget -= 1 + (int64_t)(size / 512);
+	walk->is_definition_lost = walk->piece_budget < 0 || !piece_send(handle, walk, size);
+}
+
 /* Returns false if the bytes cannot be read. */
 WALKER int piece_add(walk_handle handle, uint64_t address, uint64_t size)
 {
 	struct runtime_walk *walk = walk_of(handle);
-	struct function_piece *piece;
 
 	if (!walk || walk->is_definition_lost)
 		return true;
-	piece = &walk->piece.piece;
 	OPAQUE(size);
 	if (size > PIECE_SIZE)
 		size = PIECE_SIZE;
-	if (!walk_read(walk, piece->bytes, size, address))
+	if (!walk_read(walk, walk->piece.piece.bytes, size, address))
 		return false;
-	piece->key = walk->key;
-	piece->size = size;
-	walk->piece_budget -= 1 + (int64_t)(size / 512);
-	walk->is_definition_lost = walk->piece_budget < 0 || !piece_send(handle, walk, size);
+	piece_emit(handle, walk, size);
 	return true;
 }
 
@@ -191,24 +203,26 @@ WALKER int part_add(walk_handle handle, uint64_t part, uint64_t detail, uint64_t
 }
 
 /*
- * A definition that is incomplete, or found the ring full, is sent again when its function is next
- * seen.
+ * Returns whether the definition was whole and had room. If not, it is sent again when its function
+ * is next seen.
  */
 WALKER int definition_end(walk_handle handle, uint64_t first_line)
 {
 	struct runtime_walk *walk = walk_of(handle);
 	uint64_t *ways;
 
-	if (!walk)
-		return 0;
-	part_add(handle, PART_END, first_line, 0, 0);
+	if (!walk || walk->is_definition_lost)
+		return false;
+	walk->piece.piece.part = PART_END;
+	walk->piece.piece.detail = first_line;
+	piece_emit(handle, walk, 0);
 	ways = defined_keys(walk->key);
 	if (!ways || walk->is_definition_lost || !walk->is_definition_whole)
-		return 0;
+		return false;
 	for (uint32_t i = KEY_WAYS - 1; i; i--)
 		ways[i] = ways[i - 1];
 	ways[0] = walk->key;
-	return 0;
+	return true;
 }
 
 /* Returns an enum stop. */
@@ -252,6 +266,23 @@ INLINE void run_end(struct runtime_walk *walk, uint64_t anchor)
 		return;
 	frame->ends_run = true;
 	frame->anchor = anchor;
+}
+
+/*
+ * Ends a run that lies on the native stack, whose walk goes on at the frame record at @record.
+ * Returns an enum stop.
+ */
+INLINE int run_hand_back(struct runtime_walk *walk, uint64_t record)
+{
+	uint64_t index = walk->runs;
+
+	if (index >= MAX_RUNS)
+		return STOP_TOO_DEEP;
+	run_end(walk, record);
+	walk->runs++;
+	OPAQUE(index);
+	walk->run_anchors[index % MAX_RUNS] = record;
+	return STOP_NONE;
 }
 
 /* Brent's cycle detection. On a cycle, only as many frames are kept as the cycle is long. */

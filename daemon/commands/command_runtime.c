@@ -61,35 +61,40 @@ static bool script_follow(struct guessed_file *program)
 	return word && program_find(word, program);
 }
 
-/* PREFIX/bin/ruby3.1 has libruby-3.1.so.3.1, in a folder such as PREFIX/lib/x86_64-linux-gnu. */
-static void library_find(const char *program, const char *language, const char *version,
-			 struct guessed_file *ret)
+/* Takes the first file that matches @pattern, from the folder above that of @program. */
+static void library_find(const char *program, const char *pattern, struct guessed_file *ret)
 {
-	_cleanup_(freep) char *pattern =
-		xasprintf("%.*s../{lib,lib64,lib/*-linux-*}/lib%s*%s.so.*",
-			  (int)(text_base_name(program) - program), program, language, version);
+	_cleanup_(freep) char *whole =
+		xasprintf("%.*s../%s", (int)(text_base_name(program) - program), program, pattern);
 	glob_t found = {};
 
-	if (glob(pattern, GLOB_BRACE, NULL, &found) == 0)
+	if (glob(whole, GLOB_BRACE, NULL, &found) == 0)
 		file_take(found.gl_pathv[0], ret);
 	globfree(&found);
 }
 
+/*
+ * PREFIX/bin/ruby3.1 has libruby-3.1.so.3.1, in a folder such as PREFIX/lib/x86_64-linux-gnu. All
+ * programs of a JDK have its libjvm.so.
+ */
 void command_runtime_guess(const char *command, struct command_runtime *ret)
 {
+	_cleanup_(freep) char *pattern = NULL;
 	struct guessed_file program = {};
+	enum runtime_kind kind;
+	const char *version;
 
 	*ret = (struct command_runtime){};
 	if (!program_find(command, &program) || !script_follow(&program))
 		return;
-	for (uint32_t kind = RUNTIME_NONE + 1; kind < RUNTIME_KINDS; kind++) {
-		const char *version = text_after(text_base_name(program.path), runtime_name(kind));
-
-		if (!version)
-			continue;
+	kind = runtime_by_file_name(program.path);
+	version = kind ? text_after(text_base_name(program.path), runtime_name(kind)) : NULL;
+	pattern = version ? xasprintf("{lib,lib64,lib/*-linux-*}/lib%s*%s.so.*", runtime_name(kind),
+				      version) :
+			    xstrdup("{,jre/}lib/{,amd64/,aarch64/}server/libjvm.so");
+	library_find(program.path, pattern, &ret->library);
+	if (version || *ret->library.path)
 		ret->program = program;
-		library_find(program.path, runtime_name(kind), version, &ret->library);
-	}
 }
 
 /* Returns a mapping whose file has been read, or NULL. */
@@ -108,6 +113,8 @@ static struct mapping *file_read(struct guessed_file *file, struct pipeline *pip
 						      .inode = file->inode,
 						      .path = file->path },
 				 route.time);
+	runtimes_suspect(&host->runtimes, file->path);
+	pipeline_turn(pipeline, 0);
 	while (!mapping_prepare(&host->tables, mapping, &route) && clock_now() < deadline)
 		pipeline_turn(pipeline, deadline);
 	if (mapping->file && mapping->file->facts.format)
@@ -127,6 +134,7 @@ void command_runtime_expect(struct command_runtime *runtime, struct pipeline *pi
 	if (!program->file->facts.interpreter.runtime.kind)
 		library = file_read(&runtime->library, pipeline, deadline);
 	runtimes_expect_unseen(&host->runtimes, program->file, (library ?: program)->file);
+	pipeline_load_runtimes(pipeline);
 	if (library)
 		mapping_unref(&host->mappings, library);
 	mapping_unref(&host->mappings, program);

@@ -70,7 +70,7 @@ static void maps_size(struct programs *programs, const struct budget *budget)
 
 	maps->slots = config->is_wall ? 2UL * config->cpus + 1 : config->cpus;
 	bpf_map__set_max_entries(skeleton->maps.scratches, maps->slots);
-	bpf_map__set_max_entries(skeleton->maps.runtime_walks, maps->slots);
+	maps->base.slots = maps->slots;
 	bpf_map__set_max_entries(skeleton->maps.counters, maps->slots);
 	bpf_map__set_max_entries(skeleton->maps.chosen,
 				 config->by_process || config->by_thread ? CHOSEN_BLOCKS : 1);
@@ -92,7 +92,7 @@ static struct bpf_program *timer_program(const struct programs *programs)
 {
 	typeof(programs->skeleton->progs) *all = &programs->skeleton->progs;
 
-	return programs->config.is_heap ? all->lsprofd_tick : all->lsprofd_sample;
+	return programs->config.is_heap ? all->lsprofd_tick : all->lsprofd_timer;
 }
 
 /*
@@ -106,15 +106,13 @@ static void programs_choose(struct programs *programs)
 					     all->lsprofd_switch, all->lsprofd_birth,
 					     all->lsprofd_sleepers };
 	struct bpf_program *const heap[] = { all->lsprofd_exit, all->lsprofd_exec,
-					     all->lsprofd_free, all->lsprofd_malloc };
-	struct bpf_program *program;
+					     all->lsprofd_free, all->lsprofd_notice };
 
 	for (size_t i = 0; config->is_wall && i < ARRAY_SIZE(wall); i++)
 		vector_push(&programs->hooks, wall[i]);
 	for (size_t i = 0; config->is_heap && i < ARRAY_SIZE(heap); i++)
 		vector_push(&programs->hooks, heap[i]);
-	bpf_object__for_each_program(program, programs->skeleton->obj)
-		bpf_program__set_autoload(program, false);
+	samplers_choose(&programs->maps.base, programs->skeleton->obj);
 	vector_foreach(hook, &programs->hooks)
 		bpf_program__set_autoload(*hook, true);
 	bpf_program__set_autoload(timer_program(programs), true);
@@ -132,16 +130,22 @@ static void *map_share(struct programs *programs, const struct bpf_map *map)
 	return memory;
 }
 
-/* @types is an empty file, from which libbpf will read the kernel's types when it loads. */
-static int programs_open(struct programs *programs, int types)
+/* libbpf reads the kernel's types from their file at each load. */
+static int programs_open(struct programs *programs)
 {
-	_cleanup_(freep) char *path = xasprintf("/proc/self/fd/%d", types);
-	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = path);
+	struct sampler_base *base = &programs->maps.base;
+	struct bpf_object_open_opts options;
 
+	base->types = memfd_create("btf", MFD_CLOEXEC);
+	if (base->types < 0)
+		return -errno;
+	vector_push(&programs->descriptors, base->types);
+	options = sampler_base_options(base);
 	programs->skeleton = sampler_bpf__open_opts(&options);
+	free((char *)options.btf_custom_path);
 	if (!programs->skeleton)
 		return -errno;
-	return kernel_types_write(bpf_object__btf(programs->skeleton->obj), types);
+	return kernel_types_write(bpf_object__btf(programs->skeleton->obj), base->types);
 }
 
 /* Which of the host's maps takes the place of @map, or HOST_MAPS if @map is the sampler's own. */
@@ -184,7 +188,7 @@ static int descriptor_keep(struct programs *programs, int fd)
 }
 
 /* Descriptors that the daemon does not use are kept too, so that tools can tell whose they are. */
-static int descriptors_keep(struct programs *programs)
+static int descriptors_keep(struct programs *programs, const struct host_maps *host)
 {
 	typeof(programs->skeleton->maps) *all = &programs->skeleton->maps;
 	struct sampler_maps *maps = &programs->maps;
@@ -203,11 +207,14 @@ static int descriptors_keep(struct programs *programs)
 	int fd;
 
 	bpf_object__for_each_map(map, programs->skeleton->obj) {
-		if (host_map_of(programs, map) < HOST_MAPS)
-			continue;
-		fd = descriptor_keep(programs, bpf_map__fd(map));
+		enum host_map shared = host_map_of(programs, map);
+
+		fd = shared < HOST_MAPS ? host->fds[shared] :
+					  descriptor_keep(programs, bpf_map__fd(map));
 		if (fd < 0)
 			return fd;
+		vector_push(&maps->base.maps,
+			    (struct named_map){ .name = xstrdup(bpf_map__name(map)), .fd = fd });
 		for (size_t i = 0; i < ARRAY_SIZE(used); i++)
 			if (used[i].map == map)
 				*used[i].fd = fd;
@@ -224,22 +231,20 @@ static int descriptors_keep(struct programs *programs)
 	return 0;
 }
 
-static int maps_connect(struct programs *programs)
+static int maps_connect(struct programs *programs, const struct host_maps *host)
 {
 	struct sampler_bpf *skeleton = programs->skeleton;
 	struct sampler_maps *maps = &programs->maps;
-	typeof(skeleton->bss) variables = map_share(programs, skeleton->maps.bss);
 
-	if (!variables)
-		return -errno;
-	maps->copy_wake_gap = &variables->copy_wake_gap;
-	maps->shortest_sleep = &variables->shortest_sleep;
-	maps->clocks_refused = &variables->clocks_refused;
-	maps->heap_status = &variables->heap_status;
-	maps->heap_status->capacity = bpf_map__max_entries(skeleton->maps.live_allocations);
+	maps->variables = map_share(programs, skeleton->maps.bss);
 	maps->chosen = map_share(programs, skeleton->maps.chosen);
 	maps->counters = map_share(programs, skeleton->maps.counters);
-	return maps->chosen && maps->counters ? descriptors_keep(programs) : -errno;
+	if (!maps->variables || !maps->chosen || !maps->counters)
+		return -errno;
+	maps->variables->heap_status.capacity =
+		bpf_map__max_entries(skeleton->maps.live_allocations);
+	return descriptors_keep(programs, host) ?:
+		       samplers_install(&maps->base, skeleton->obj, RUNTIME_NONE);
 }
 
 static int hook_attach(struct programs *programs, const struct bpf_program *program)
@@ -258,14 +263,11 @@ int programs_create(struct sampler_config config, const struct budget *budget,
 		    const struct host_maps *host, struct programs **ret)
 {
 	_cleanup_(programs_destroyp) struct programs *programs = NEW(struct programs);
-	_cleanup_(closep) int types = memfd_create("btf", MFD_CLOEXEC);
 	struct sampler_bpf *skeleton;
 	int err;
 
-	if (types < 0)
-		return -errno;
 	verifier_log_watch();
-	err = programs_open(programs, types);
+	err = programs_open(programs);
 	if (err)
 		return err;
 	skeleton = programs->skeleton;
@@ -273,10 +275,12 @@ int programs_create(struct sampler_config config, const struct budget *budget,
 	config.seed = host->seed;
 	programs->maps.sampler = config.sampler;
 	programs->maps.clock_offset = host->clock_offset;
-	skeleton->rodata->config = programs->config = config;
+	programs->maps.base.is_wall = config.is_wall;
+	programs->maps.base.is_heap = config.is_heap;
+	skeleton->rodata_config->config = programs->config = config;
 	maps_size(programs, budget);
 	programs_choose(programs);
-	err = programs_load(programs, host) ?: maps_connect(programs);
+	err = programs_load(programs, host) ?: maps_connect(programs, host);
 	if (!err && bpf_program__autoload(skeleton->progs.lsprofd_fork))
 		err = hook_attach(programs, skeleton->progs.lsprofd_fork);
 	if (!err)
@@ -294,6 +298,9 @@ void programs_destroy(struct programs *programs)
 		munmap(mapped->memory, mapped->size);
 	vector_foreach(fd, &programs->descriptors)
 		close(*fd);
+	vector_foreach(map, &programs->maps.base.maps)
+		free(map->name);
+	vector_free(&programs->maps.base.maps);
 	vector_free(&programs->descriptors);
 	vector_free(&programs->links);
 	vector_free(&programs->hooks);

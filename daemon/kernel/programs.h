@@ -3,6 +3,7 @@
 
 #include "daemon/common/budget.h"
 #include "daemon/kernel/host_maps.h"
+#include "daemon/kernel/runtime_programs.h"
 #include "daemon/kernel/sample.h"
 
 #define MAX_CGROUP_SETS 8192
@@ -10,11 +11,12 @@
 /* What the daemon shares with the programs of one sampler. Each int is a descriptor. */
 struct sampler_maps {
 	uint32_t sampler; /* its number */
+	struct sampler_base base;
+	volatile struct sampler_variables *variables;
 	int verdicts;
 	uint64_t *chosen; /* the bitmaps */
 
 	int ring;
-	volatile uint64_t *copy_wake_gap;
 	int timer_program;
 	size_t slots;
 	volatile struct slot_counters *counters;
@@ -24,12 +26,9 @@ struct sampler_maps {
 	int clocks;
 	int clock_slots;
 	int sleepers; /* the link of the iterator that lists sleeping threads */
-	volatile uint64_t *shortest_sleep;
-	const volatile uint64_t *clocks_refused;
 
 	int live_allocations;
 	int heaps;
-	volatile struct heap_status *heap_status;
 };
 
 struct programs;

@@ -5,13 +5,17 @@
 #include "bpf/abi/abi.h"
 #include "daemon/kernel/stack_chunk.h"
 
+struct interpreted_frames {
+	VECTOR_FIELDS(struct interpreted_frame);
+};
+
 struct sample {
 	struct sample_record record;
 	struct u64_vector frames; /* the kernel's and then the user's, each from the leaf */
 
 	/* interpreted_end.stop is set if an interpreter's frames were walked. */
 	struct interpreted_end interpreted_end;
-	VECTOR(struct interpreted_frame) interpreted;
+	struct interpreted_frames interpreted;
 	struct u32_vector stack_pointers; /* of the user frames */
 
 	/* While record.stop is STOP_NEED_TABLE: the state to resume from, and the stack copy. */

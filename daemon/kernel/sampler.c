@@ -181,6 +181,12 @@ const struct sampler_maps *sampler_maps(const struct sampler *sampler)
 	return sampler->maps;
 }
 
+void sampler_note_runtime(struct sampler *sampler, uint64_t map_bytes)
+{
+	sampler->maps->variables->has_runtimes = true;
+	sampler->health.map_bytes += map_bytes;
+}
+
 int sampler_start(struct sampler *sampler)
 {
 	vector_foreach(cpu, &sampler->cpus)
@@ -257,7 +263,7 @@ struct lost_samples sampler_count(const struct sampler *sampler, struct counters
 	counters->kernel_frames = sum.frames;
 	counters->kernel_cache_misses = sum.misses;
 	counters->samples_skipped = sum.skipped;
-	counters->waits_untracked = *sampler->maps->clocks_refused;
+	counters->waits_untracked = sampler->maps->variables->clocks_refused;
 	return sum.lost;
 }
 

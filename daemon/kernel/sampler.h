@@ -32,6 +32,9 @@ void sampler_destroy(struct sampler *sampler);
 
 const struct sampler_maps *sampler_maps(const struct sampler *sampler);
 
+/* Call it when runtime_programs_load() has succeeded for its maps. */
+void sampler_note_runtime(struct sampler *sampler, uint64_t map_bytes);
+
 int sampler_start(struct sampler *sampler);
 
 /* Moves what the ring has into @timeline. Returns the time up to which that is complete. */

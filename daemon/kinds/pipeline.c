@@ -169,7 +169,7 @@ static uint64_t drain_interval(const struct pipeline *pipeline, uint64_t now)
 	bool is_busy = now - host->processes.searched_at < IDLE_DRAIN_INTERVAL;
 
 	profiler_foreach(profiler, pipeline) {
-		volatile uint64_t *told = sampler_maps(profiler->sampler)->copy_wake_gap;
+		volatile uint64_t *told = &sampler_maps(profiler->sampler)->variables->copy_wake_gap;
 
 		is_polled |= host->horizon < profiler->last_copy_time + MAX(gap, *told);
 		is_busy |= profiler->finisher.waiting.count || profiler->closed.count;
@@ -342,6 +342,12 @@ void pipeline_finish_stop(struct pipeline *pipeline, uint64_t timeout)
 	naming_hurry(pipeline, false);
 	names_await(pipeline, deadline);
 	naming_hurry(pipeline, true);
+}
+
+void pipeline_load_runtimes(struct pipeline *pipeline)
+{
+	profiler_foreach(profiler, pipeline)
+		runtime_loader_catch_up(&profiler->loader, pipeline->host.runtimes.wanted);
 }
 
 struct host *pipeline_host(struct pipeline *pipeline)

@@ -139,6 +139,9 @@ int profiler_create(const struct profiler_settings *settings, struct namer *name
 	window_settings_make(profiler, settings->kernel_stacks && !kallsyms_is_readable());
 	err = sampler_open(profiler, number, &step);
 	if (!err) {
+		profiler->loader = (struct runtime_loader){ .sampler = profiler->sampler,
+							    .notify_fd = namer->host->notify_fd };
+		runtime_loader_catch_up(&profiler->loader, namer->host->runtimes.wanted);
 		step = "attach the BPF programs";
 		err = sampling_start(profiler, number);
 	}
@@ -172,6 +175,7 @@ void profiler_destroy(struct profiler *profiler)
 	if (finisher->kind_state)
 		profiler->ops->destroy(finisher->kind_state);
 	labelling_deinit(&profiler->other_labels);
+	runtime_loader_deinit(&profiler->loader);
 	sampler_destroy(profiler->sampler);
 	free(profiler);
 }
@@ -229,6 +233,8 @@ void profiler_advance(struct profiler *profiler, uint64_t now)
 	struct finisher *finisher = &profiler->finisher;
 
 	finisher_advance(finisher, now - MIN(now, MAX_WAIT));
+	if (profiler->state == PROFILER_SAMPLING)
+		runtime_loader_advance(&profiler->loader, profiler->host->runtimes.wanted, now);
 	if (finisher->closing && finisher_settled_time(finisher) >= finisher->closing_time)
 		closed_name(profiler, TAKE_PTR(finisher->closing));
 }

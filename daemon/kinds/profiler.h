@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/kinds/kind.h"
+#include "daemon/kinds/runtime_loader.h"
 #include "daemon/naming/naming.h"
 #include "daemon/samples/stages.h"
 
@@ -35,6 +36,7 @@ struct profiler {
 	struct host *host;
 	struct namer *namer;
 	struct sampler *sampler;
+	struct runtime_loader loader;
 	struct finisher finisher; /* has the open windows */
 	VECTOR(struct window *) closed;
 	struct window_settings window_settings, extra_settings;

@@ -76,7 +76,9 @@ static void frame_unwind(const struct finisher *finisher, struct pending_sample 
 	rule = arena_rule(&finisher->host->tables.arena, &region, sample->state.pc);
 	if (rule_is_unread(&rule))
 		rule = RULE_STOPPING(mapping->file->table.failure);
-	stop = stack_copy_step(sample, pending->space, &rule);
+	stop = interpreted_takes(pending, sample->state.pc, sample->state.registers[ARCH_SP]) ?
+		       interpreted_cross(pending) :
+		       stack_copy_step(sample, pending->space, &rule);
 	if (!stop && pending->mappings.count == MAX_USER_FRAMES)
 		stop = STOP_TOO_DEEP;
 	if (stop)
@@ -108,10 +110,15 @@ static void replaced_meet(const struct finisher *finisher, struct pending_sample
 
 /* What will name a frame has to be found while its process lives. Returns false to wait. */
 static bool names_prepare(const struct finisher *finisher, const struct pending_sample *pending,
-			  const struct mapping *mapping, const struct mapping_route *route)
+			  const struct span *span, const struct mapping_route *route)
 {
 	struct debug_finder *finder = &finisher->host->debug_finder;
+	const struct interpreted_end *end = &pending->sample->interpreted_end;
+	const struct mapping *mapping = span->mapping;
 
+	if (pending->attachment.number && span->start < end->code_start + end->code_size &&
+	    span->end > end->code_start)
+		return true;
 	if (mapping_is_jit(mapping))
 		return jits_prepare(&finisher->host->jits, &pending->sample->record,
 				    pending->space);
@@ -138,6 +145,57 @@ static bool table_await(struct pending_sample *pending, const struct mapping *ma
 	return false;
 }
 
+/* Returns false to wait for the span's file. */
+static bool span_prepare(const struct finisher *finisher, struct pending_sample *pending,
+			 const struct span *span, const struct mapping_route *route)
+{
+	if (mapping_prepare(&finisher->host->tables, span->mapping, route))
+		return true;
+	if (span->mapping->source)
+		runtimes_suspect(&finisher->host->runtimes, span->mapping->source->path);
+	return table_await(pending, span->mapping);
+}
+
+/* Reads the files whose names are those of runtimes. Returns false to wait. */
+static bool runtime_files_prepare(const struct finisher *finisher, struct pending_sample *pending)
+{
+	_cleanup_(vector_freep) struct span_vector spans = {};
+	struct process *process;
+
+	space_list(pending->space, &spans);
+	vector_foreach(span, &spans) {
+		struct mapping_route route;
+
+		if (!span->mapping->source || !runtime_by_file_name(span->mapping->source->path))
+			continue;
+		route = route_to(finisher, pending, span);
+		if (!span_prepare(finisher, pending, span, &route))
+			return false;
+		process = pending_process(finisher, pending);
+		if (process && process->publication && !process->publication->entry.runtime)
+			process_queue(&finisher->host->processes, process);
+	}
+	return true;
+}
+
+/*
+ * A walk through generated code may never come to the file of the runtime that made it, and may
+ * need that runtime's walker to go on. Returns false to wait.
+ */
+static bool generated_prepare(const struct finisher *finisher, struct pending_sample *pending)
+{
+	struct origin *origin = pending->space->origin;
+
+	origin->memory_code.has_run = true;
+	if (pending->attachment.number)
+		return true;
+	origin->has_read_runtime =
+		origin->has_read_runtime || runtime_files_prepare(finisher, pending);
+	return origin->has_read_runtime &&
+	       (!finisher->hooks->read_memory ||
+		finisher->hooks->read_memory(finisher->kind_state, pending));
+}
+
 /* Opens what a later frame may need, since the process may be gone by the time that it does. */
 static void span_prefetch(const struct finisher *finisher, const struct pending_sample *pending,
 			  const struct span *span)
@@ -145,7 +203,7 @@ static void span_prefetch(const struct finisher *finisher, const struct pending_
 	struct mapping_route route = route_to(finisher, pending, span);
 
 	if (mapping_is_jit(span->mapping))
-		names_prepare(finisher, pending, span->mapping, &route);
+		names_prepare(finisher, pending, span, &route);
 	else
 		mapping_bind(&finisher->host->mappings, span->mapping, &route);
 }
@@ -221,11 +279,10 @@ bool frames_advance(const struct finisher *finisher, struct pending_sample *pend
 				return true;
 			}
 			route = route_to(finisher, pending, span);
-			if (!mapping_prepare(&host->tables, span->mapping, &route))
-				return table_await(pending, span->mapping);
-			pending->space->origin->memory_code.has_run |=
-				mapping_is_jit(span->mapping);
-			if (!names_prepare(finisher, pending, span->mapping, &route))
+			if (!span_prepare(finisher, pending, span, &route) ||
+			    (mapping_is_jit(span->mapping) && !generated_prepare(finisher, pending)))
+				return false;
+			if (!names_prepare(finisher, pending, span, &route))
 				return false;
 			if (!is_walked || sample->record.stop == STOP_BUSY)
 				publish_if_new(finisher, pending, span->mapping, pc);
@@ -258,8 +315,8 @@ bool frames_check_runtime(const struct finisher *finisher, struct pending_sample
 	if (!span)
 		return true;
 	route = route_to(finisher, pending, span);
-	if (!mapping_prepare(&finisher->host->tables, span->mapping, &route))
-		return table_await(pending, span->mapping);
+	if (!span_prepare(finisher, pending, span, &route))
+		return false;
 	interpreted_check(finisher, pending, span);
 	return true;
 }

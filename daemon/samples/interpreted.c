@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "daemon/host/files/tables.h"
 #include "daemon/host/processes/publish.h"
+#include "daemon/samples/stack_copy.h"
 
 const struct span *interpreted_span(const struct finisher *finisher,
 				    const struct pending_sample *pending)
@@ -25,6 +26,28 @@ void interpreted_check(const struct finisher *finisher, struct pending_sample *p
 		pending->attachment = found;
 }
 
+bool interpreted_takes(const struct pending_sample *pending, uint64_t pc, uint32_t sp)
+{
+	const struct interpreted_end *end = &pending->sample->interpreted_end;
+
+	return pending->attachment.number && pc - end->code_start < end->code_size &&
+	       (!end->first_frame || sp - (uint32_t)end->first_frame <= INT32_MAX);
+}
+
+enum stop interpreted_cross(struct pending_sample *pending)
+{
+	struct sample *sample = pending->sample;
+
+	for (size_t i = 0; i < sample->interpreted_end.depth; i++) {
+		const struct interpreted_frame *frame = &sample->interpreted.items[i];
+
+		if (frame->ends_run &&
+		    frame->anchor - (uint32_t)sample->state.registers[ARCH_SP] <= INT32_MAX)
+			return stack_copy_cross(sample, pending->space, frame->anchor);
+	}
+	return STOP_INTERPRETER;
+}
+
 static enum code_role role_of(const struct pending_sample *pending, size_t index)
 {
 	const struct mapping *mapping = pending->mappings.items[index];
@@ -32,6 +55,9 @@ static enum code_role role_of(const struct pending_sample *pending, size_t index
 	uint64_t pc = pending->sample->frames.items[pending->sample->record.kernel_depth + index];
 	enum code_role role;
 
+	if (index < pending->sample->stack_pointers.count &&
+	    interpreted_takes(pending, pc, pending->sample->stack_pointers.items[index]))
+		return ROLE_CALL;
 	if (mapping && mapping_is_jit(mapping))
 		return walked && walked->facts.interpreter.runtime.has_jit ? ROLE_COMPILED :
 									     ROLE_FOREIGN;

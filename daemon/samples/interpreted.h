@@ -16,3 +16,9 @@ bool interpreted_weave(const struct pending_sample *pending, struct woven_stack 
 
 /* If the sample is in an interpreter that it did not walk, has those of its program do so. */
 void interpreted_learn(const struct finisher *finisher, const struct pending_sample *pending);
+
+/* Whether a native frame stands for a run of the runtime's frames. @sp is the low half. */
+bool interpreted_takes(const struct pending_sample *pending, uint64_t pc, uint32_t sp);
+
+/* Steps over the run at which the sample's unwinder stands. */
+enum stop interpreted_cross(struct pending_sample *pending);

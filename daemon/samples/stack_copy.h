@@ -7,3 +7,9 @@
 /* Moves sample->state to the caller. @space has the mappings of the sample's moment. */
 enum stop stack_copy_step(struct sample *sample, const struct space *space,
 			  const struct unwind_rule *rule);
+
+/* The same for a frame that stands for a run of a runtime's frames, which has @anchor. */
+enum stop stack_copy_cross(struct sample *sample, const struct space *space, uint32_t anchor);
+
+/* Replaces the addresses of saved registers in @state by their values, or forgets them. */
+void stack_copy_load_registers(const struct sample *sample, struct unwind_state *state);

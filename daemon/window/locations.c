@@ -317,6 +317,11 @@ uint32_t location_in_process(struct window *window, const struct finished_sample
 uint32_t location_in_runtime(struct window *window, const struct finished_sample *finished,
 			     struct woven_frame frame)
 {
+	static const char *const markers[FIRST_FUNCTION_KEY] = {
+		[KEY_NONE] = "",
+		[KEY_GARBAGE_COLLECTION] = "[garbage collection]",
+		[KEY_FROZEN_FRAMES] = "[frozen frames]",
+	};
 	const struct interpreted_frame *found = &finished->sample->interpreted.items[frame.index];
 	struct interpreted_place place = { .name = "", .file = "" };
 	struct frame_key key = { SERIAL_UNDEFINED | finished->runtime, 0 };
@@ -324,9 +329,9 @@ uint32_t location_in_runtime(struct window *window, const struct finished_sample
 	uint32_t location;
 	char module[32];
 
-	if (found->key == KEY_GARBAGE_COLLECTION) {
-		key.offset = KEY_GARBAGE_COLLECTION;
-		place.name = "[garbage collection]";
+	if (found->key < FIRST_FUNCTION_KEY) {
+		key.offset = found->key;
+		place.name = markers[found->key];
 	} else if (definitions_find(finished->definitions, found->key,
 				    frame.is_position_stale ? POSITION_UNKNOWN : found->position,
 				    &place)) {

@@ -21,7 +21,7 @@ enum frame_kind frame_kind_find(const struct profile *profile,
 		enum frame_kind kind;
 	} languages[] = {
 		{ "[python]", ".py", FRAME_KIND_PYTHON }, { "[ruby]", ".rb", FRAME_KIND_RUBY },
-		{ "[jit]", ".java", FRAME_KIND_JIT },	  { NULL, ".js", FRAME_KIND_JIT },
+		{ "[java]", ".java", FRAME_KIND_JAVA },	  { "[jit]", ".js", FRAME_KIND_JIT },
 		{ NULL, ".go", FRAME_KIND_GO },		  { NULL, ".rs", FRAME_KIND_RUST },
 	};
 	const char *name = profile_string(profile, function->name);

@@ -251,6 +251,20 @@ uint64_t elf_pointer_at(const struct elf_file *file, uint64_t address)
 	return cursor_u64(&data);
 }
 
+void elf_load_words(const struct elf_file *file, uint64_t address, size_t count,
+		    struct loaded_words *ret)
+{
+	struct cursor data = elf_memory_at(file, address);
+	Elf64_Rela entry;
+
+	ret->address = address;
+	while (ret->words.count < count && cursor_left(&data) >= 8)
+		vector_push(&ret->words, cursor_u64(&data));
+	for (struct cursor entries = relocations(file); relative_next(&entries, &entry);)
+		if ((entry.r_offset - address) / 8 < ret->words.count)
+			ret->words.items[(entry.r_offset - address) / 8] = entry.r_addend;
+}
+
 uint64_t elf_find_pointer(const struct elf_file *file, uint64_t target, uint64_t from)
 {
 	uint64_t best = UINT64_MAX;

@@ -70,6 +70,20 @@ uint64_t elf_dynamic_address(const struct elf_file *file, int64_t tag);
 /* The pointer at @address, as it is once the file is loaded at its own addresses. */
 uint64_t elf_pointer_at(const struct elf_file *file, uint64_t address);
 
+struct loaded_words {
+	uint64_t address;
+	struct u64_vector words;
+};
+
+/* The same for up to @count words, as many as the segment has. @ret starts zeroed. */
+void elf_load_words(const struct elf_file *file, uint64_t address, size_t count,
+		    struct loaded_words *ret);
+
+static inline void loaded_words_deinit(struct loaded_words *loaded)
+{
+	vector_free(&loaded->words);
+}
+
 /* The address of a pointer to @target in writable data, at or after @from, or 0. */
 uint64_t elf_find_pointer(const struct elf_file *file, uint64_t target, uint64_t from);
 

@@ -1,6 +1,6 @@
 #include "symbolize/runtimes/recognise.h"
 
-#define RUNTIME_ROW(kind, name, title) [RUNTIME_##kind] = name##_recognise,
+#define RUNTIME_ROW(kind, name, ...) [RUNTIME_##kind] = name##_recognise,
 
 static bool (*const recognisers[RUNTIME_KINDS])(struct elf_file *,
 						struct runtime_facts *) = { RUNTIMES(RUNTIME_ROW) };

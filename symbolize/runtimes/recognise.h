@@ -8,7 +8,7 @@
 void runtime_recognise(struct elf_file *file, struct runtime_facts *facts);
 
 /* Each returns whether the file is of its kind, and sets is_known if it can be walked. */
-#define RUNTIME_RECOGNISER(kind, name, title) \
+#define RUNTIME_RECOGNISER(kind, name, ...) \
 	bool name##_recognise(struct elf_file *file, struct runtime_facts *facts);
 
 RUNTIMES(RUNTIME_RECOGNISER)

@@ -1,10 +1,13 @@
 #include "symbolize/runtimes/runtime_facts.h"
 
-#define RUNTIME_NAMES(kind, name, title) [RUNTIME_##kind] = { #name, (title) },
+#include "base/text.h"
+
+#define RUNTIME_NAMES(kind, name, title, file) [RUNTIME_##kind] = { #name, (title), (file) },
 
 static const struct {
 	const char *name;
 	const char *title;
+	const char *file;
 } names[RUNTIME_KINDS] = { RUNTIMES(RUNTIME_NAMES) };
 
 bool runtime_facts_check(struct runtime_facts *facts)
@@ -35,4 +38,14 @@ const char *runtime_name(enum runtime_kind kind)
 const char *runtime_title(enum runtime_kind kind)
 {
 	return names[kind].title;
+}
+
+enum runtime_kind runtime_by_file_name(const char *path)
+{
+	const char *name = text_base_name(path);
+
+	for (uint32_t kind = RUNTIME_NONE + 1; kind < RUNTIME_KINDS; kind++)
+		if (text_after(text_after(name, "lib") ?: name, names[kind].file))
+			return kind;
+	return RUNTIME_NONE;
 }

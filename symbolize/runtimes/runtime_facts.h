@@ -42,3 +42,6 @@ enum code_role runtime_facts_role(const struct runtime_facts *facts, uint64_t of
 /* Such as "python" and "CPython". */
 const char *runtime_name(enum runtime_kind kind);
 const char *runtime_title(enum runtime_kind kind);
+
+/* The runtime that a file of this name is likely to hold. Only its contents can tell for sure. */
+enum runtime_kind runtime_by_file_name(const char *path);

@@ -124,6 +124,8 @@ static void interpreter_read(struct peek *peek, const struct peek_request *reque
 	walk->stack_pointer = request->place.sp;
 	walk->main_stack_top = request->place.main_top;
 	walk->is_main_thread = request->place.is_main;
+	walk->state = request->state;
+	runtime_prepare(peek, walk);
 	runtime_walk(peek, walk);
 }
 

@@ -27,6 +27,7 @@ struct peek_request {
 	uint64_t runtime_base;
 	uint64_t seed;
 	struct runtime runtime;
+	struct unwind_state state; /* as far as the native walk has come; no register is saved */
 };
 
 /* Enters the sandbox, and then answers requests until @socket is closed. */

@@ -142,6 +142,7 @@ static inline enum stop target_walk(struct target *target)
 	current_target = target;
 	target->frames.count = target->reads = 0;
 	target->end = (struct interpreted_end){};
+	runtime_prepare(target, &target->walk);
 	runtime_walk(target, &target->walk);
 	return target->end.stop;
 }

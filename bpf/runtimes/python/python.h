@@ -301,3 +301,5 @@ WALKER int python_begin(walk_handle handle)
 	python->code = python->last_file = python->code_type = python->is_anchored = 0;
 	return STOP_NONE;
 }
+
+DEFINE_SIDE_WALK(python)

@@ -241,7 +241,7 @@ INLINE struct ruby_cache_entry *ruby_cache_entry_of(struct runtime_walk *walk)
 	uint64_t index = walk->ruby.tag;
 
 	OPAQUE(index);
-	return &walk->ruby_cache[index % CRUBY_CACHE_SIZE];
+	return &walk->ruby.cache[index % CRUBY_CACHE_SIZE];
 }
 
 /*
@@ -340,3 +340,5 @@ WALKER int ruby_step(walk_handle handle)
 }
 
 DEFINE_REPETITION(ruby_steps, ruby_step)
+
+DEFINE_SIDE_WALK(ruby)

@@ -71,7 +71,7 @@ struct origin {
 	bool scanning;
 	uint32_t scans_ended;	/* samples that wait for a scan are parked on this */
 	bool keeps_records;	/* a walk has found what struct unwind_state says of this */
-	bool is_hotspot;	/* a walk has found that it is a JVM */
+	bool has_read_runtime;	/* the file whose name is a runtime's has been read, if it has one */
 	bool is_expected;	/* the kernel side has been told of its executable's interpreter */
 	struct backoff backoff; /* of its scans */
 	struct backoff peeks;	/* of its sleepers' memory; only the peeking thread uses it */

@@ -8,10 +8,13 @@
 
 #define MAX_LINE_ROWS 16384
 
+/* In a key's meaning, with the number of a site. */
+#define MEANS_SITE (1U << 31)
+
 /* Without this limit, the functions of exited processes would pile up until memory is short. */
 #define SET_LIFE (5 * MINUTE)
 
-#define RUNTIME_ROW(kind, name, title) [RUNTIME_##kind] = name##_describe,
+#define RUNTIME_ROW(kind, name, ...) [RUNTIME_##kind] = name##_describe,
 
 static void (*const describers[RUNTIME_KINDS])(const struct function_parts *,
 					       struct function_text *) = { RUNTIMES(RUNTIME_ROW) };
@@ -31,12 +34,13 @@ static void set_deinit(struct definition_set *set)
 	vector_free(&set->meanings);
 	interner_deinit(&set->functions);
 	interner_deinit(&set->files);
+	interner_deinit(&set->sites);
 }
 
 static size_t set_memory(const struct definition_set *set)
 {
 	return interner_memory(&set->keys) + set->meanings.capacity * sizeof(uint32_t) +
-	       interner_memory(&set->functions) + interner_memory(&set->files);
+	       interner_memory(&set->functions) + interner_memory(&set->files) + interner_memory(&set->sites);
 }
 
 void definitions_deinit(struct definitions *definitions)
@@ -82,6 +86,23 @@ void definitions_periodic(struct definitions *definitions, uint64_t now)
 		definitions->rotate_at = now + SET_LIFE;
 }
 
+static void meaning_set(struct definition_set *set, uint64_t key, uint32_t meaning)
+{
+	uint32_t number = interner_add(&set->keys, &key, sizeof(key));
+
+	if (number == set->meanings.count)
+		vector_push(&set->meanings, 0);
+	set->meanings.items[number] = meaning;
+}
+
+/* Returns INTERNER_MISSING if the key has none. */
+static uint32_t meaning_find(const struct definition_set *set, uint64_t key)
+{
+	uint32_t number = interner_find(&set->keys, &key, sizeof(key));
+
+	return number == INTERNER_MISSING ? number : set->meanings.items[number];
+}
+
 static void function_keep(struct definitions *definitions, const struct function_piece *end)
 {
 	struct definition_set *set = &definitions->newer;
@@ -89,16 +110,13 @@ static void function_keep(struct definitions *definitions, const struct function
 	struct buffer *bytes = &definitions->scratch;
 	struct kept_function head = { end->kind,
 				      interner_add_string(&set->files, buffer_string(&text->file)),
-				      MAX((int32_t)end->detail, 0), text->lines.count };
-	uint32_t number = interner_add(&set->keys, &end->key, sizeof(end->key));
+				      MAX(text->first_line, 0), text->lines.count };
 
 	bytes->count = 0;
 	buffer_append(bytes, &head, sizeof(head));
 	buffer_append(bytes, text->lines.items, text->lines.count * sizeof(struct line_row));
 	buffer_append(bytes, text->name.items, text->name.count);
-	if (number == set->meanings.count)
-		vector_push(&set->meanings, 0);
-	set->meanings.items[number] = interner_add(&set->functions, bytes->items, bytes->count);
+	meaning_set(set, end->key, interner_add(&set->functions, bytes->items, bytes->count));
 }
 
 static void definition_end(struct definitions *definitions,
@@ -107,6 +125,7 @@ static void definition_end(struct definitions *definitions,
 {
 	struct function_parts parts = { .version = end->version,
 					.first_line = (int32_t)end->detail };
+	const struct cursor *scopes = &parts.bytes[PART_SCOPES];
 	struct function_text *text = &definitions->text;
 
 	if (set_memory(&definitions->newer) > definitions->memory_limit / 2) {
@@ -123,6 +142,13 @@ static void definition_end(struct definitions *definitions,
 				    unfinished->parts[i].size);
 		parts.details[i] = unfinished->parts[i].detail;
 	}
+	if (cursor_left(scopes)) {
+		meaning_set(&definitions->newer, end->key,
+			    MEANS_SITE | interner_add(&definitions->newer.sites, scopes->position,
+						      cursor_left(scopes)));
+		return;
+	}
+	text->first_line = parts.first_line;
 	text->name.count = text->file.count = text->lines.count = 0;
 	describers[end->kind](&parts, text);
 	if (text->lines.count > MAX_LINE_ROWS) {
@@ -187,17 +213,17 @@ void definitions_take(struct definitions *definitions, uint32_t cpu,
 static bool set_find(const struct definition_set *set, uint64_t key, uint32_t position,
 		     struct interpreted_place *ret)
 {
-	uint32_t number = interner_find(&set->keys, &key, sizeof(key));
+	uint32_t number = meaning_find(set, key);
 	const struct kept_function *function;
 	struct line_rows rows;
 	size_t count;
 
-	if (number == INTERNER_MISSING)
+	if (number == INTERNER_MISSING || number & MEANS_SITE)
 		return false;
-	function = interner_get(&set->functions, set->meanings.items[number]);
+	function = interner_get(&set->functions, number);
 	rows = (struct line_rows){ (struct line_row *)function->rows, function->row_count, 0 };
 	count = position == POSITION_UNKNOWN ? 0 : vector_upper_bound(&rows, position, position);
-	*ret = (struct interpreted_place){ set->serial + set->meanings.items[number],
+	*ret = (struct interpreted_place){ set->serial + number,
 					   (const char *)(rows.items + rows.count),
 					   interner_get(&set->files, function->file),
 					   function->first_line,
@@ -210,4 +236,60 @@ bool definitions_find(const struct definitions *definitions, uint64_t key, uint3
 {
 	return set_find(&definitions->newer, key, position, ret) ||
 	       set_find(&definitions->older, key, position, ret);
+}
+
+/* The cursor has failed if the key is no site's. */
+static struct cursor site_find(const struct definition_set *set, uint64_t key)
+{
+	uint32_t number = meaning_find(set, key);
+
+	if (number == INTERNER_MISSING || !(number & MEANS_SITE))
+		return cursor_over(NULL, 0);
+	number -= MEANS_SITE;
+	return cursor_over(interner_get(&set->sites, number), interner_size(&set->sites, number));
+}
+
+/* A site without a definition stays one frame, which has no name. */
+static void site_expand(const struct definitions *definitions, const struct interpreted_frame *site,
+			struct interpreted_frames *frames)
+{
+	struct cursor scopes = site_find(&definitions->newer, site->key);
+	struct interpreted_frame frame = { .key = site->key, .position = POSITION_UNKNOWN };
+
+	if (scopes.failed)
+		scopes = site_find(&definitions->older, site->key);
+	do {
+		if (cursor_left(&scopes) >= sizeof(frame))
+			memcpy(&frame, cursor_bytes(&scopes, sizeof(frame)), sizeof(frame));
+		vector_push(frames, (struct interpreted_frame){
+					    .key = frame.key,
+					    .position = frame.position == POSITION_SITE ?
+								POSITION_UNKNOWN :
+								frame.position });
+	} while (cursor_left(&scopes) >= sizeof(frame));
+	vector_last(frames)->ends_run = site->ends_run;
+	vector_last(frames)->anchor = site->anchor;
+}
+
+void definitions_expand(const struct definitions *definitions, struct sample *sample)
+{
+	struct interpreted_end *end = &sample->interpreted_end;
+	struct interpreted_frames frames = {};
+
+	vector_reserve(&frames, 2UL * end->depth);
+	for (size_t i = 0; i < end->depth && frames.count <= MAX_INTERPRETED_FRAMES; i++) {
+		const struct interpreted_frame *frame = &sample->interpreted.items[i];
+
+		if (frame->position == POSITION_SITE)
+			site_expand(definitions, frame, &frames);
+		else
+			vector_push(&frames, *frame);
+	}
+	if (frames.count > MAX_INTERPRETED_FRAMES) {
+		frames.count = MAX_INTERPRETED_FRAMES;
+		end->stop = STOP_TOO_DEEP;
+	}
+	vector_free(&sample->interpreted);
+	sample->interpreted = frames;
+	end->depth = frames.count;
 }

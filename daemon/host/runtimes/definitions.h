@@ -8,6 +8,7 @@
 #include "base/interner.h"
 #include "daemon/common/counters.h"
 #include "daemon/host/runtimes/function.h"
+#include "daemon/kernel/sample.h"
 
 /* The pieces that have come from one CPU. Those of a part follow one another. */
 struct unfinished_definition {
@@ -25,9 +26,10 @@ struct unfinished_definition {
 struct definition_set {
 	uint64_t serial; /* of its first function */
 	struct interner keys;
-	struct u32_vector meanings; /* for each key, a function */
+	struct u32_vector meanings; /* for each key, a function or a site */
 	struct interner functions;
 	struct interner files;
+	struct interner sites; /* each an array of struct interpreted_frame */
 };
 
 struct definitions {
@@ -68,6 +70,9 @@ void definitions_ask_again(struct definitions *definitions);
 
 /* Lets go of what is no longer in use. Call it about once a second. */
 void definitions_periodic(struct definitions *definitions, uint64_t now);
+
+/* Replaces each site among the sample's interpreted frames by the frames that it stands for. */
+void definitions_expand(const struct definitions *definitions, struct sample *sample);
 
 /* Returns false if the key has no definition. */
 bool definitions_find(const struct definitions *definitions, uint64_t key, uint32_t position,

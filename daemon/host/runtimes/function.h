@@ -27,6 +27,7 @@ struct function_text {
 	struct buffer name;
 	struct buffer file;
 	struct line_rows lines;
+	int32_t first_line; /* it starts as that of the parts */
 };
 
 /* Rows are added in order of position. The last of those at one position stands. */
@@ -41,7 +42,7 @@ static inline void line_rows_add(struct line_rows *rows, uint64_t position, int6
 }
 
 /* Each appends to an empty @text, in time that is linear in the size of the parts. */
-#define RUNTIME_DESCRIBER(kind, name, title) \
+#define RUNTIME_DESCRIBER(kind, name, ...) \
 	void name##_describe(const struct function_parts *parts, struct function_text *text);
 
 RUNTIMES(RUNTIME_DESCRIBER)

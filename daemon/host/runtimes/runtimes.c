@@ -51,6 +51,7 @@ static uint32_t number_give(struct runtimes *runtimes, const struct file *file)
 	}
 	found = interner_add(&runtimes->builds, runtime, sizeof(*runtime));
 	runtimes->maps->runtimes[found + 1] = *runtime;
+	runtimes->wanted |= 1U << runtime->kind;
 	return found + 1;
 }
 
@@ -82,6 +83,11 @@ struct attachment runtimes_attach(struct runtimes *runtimes, const struct mappin
 	if (base + file->facts.interpreter.runtime.code - start >= end - start)
 		return (struct attachment){};
 	return (struct attachment){ file->runtime, base, file };
+}
+
+void runtimes_suspect(struct runtimes *runtimes, const char *path)
+{
+	runtimes->wanted |= 1U << runtime_by_file_name(path);
 }
 
 uint64_t runtimes_code_address(const struct runtimes *runtimes, const struct interpreted_end *end)

@@ -10,6 +10,7 @@ struct runtimes {
 	struct interner builds; /* each a struct runtime, numbered from 1 for the kernel side */
 	struct interner unknown_versions;
 	struct definitions definitions;
+	uint32_t wanted; /* a bit for each enum runtime_kind whose sampler should be loaded */
 	struct counters *counters;
 	const struct host_maps *maps;
 };
@@ -29,6 +30,12 @@ void runtimes_deinit(struct runtimes *runtimes);
  */
 struct attachment runtimes_attach(struct runtimes *runtimes, const struct mapping *mapping,
 				  uint64_t start, uint64_t end);
+
+/*
+ * Has the sampler loaded that a file of this name is likely to need, while the file is still being
+ * read.
+ */
+void runtimes_suspect(struct runtimes *runtimes, const char *path);
 
 /* Where a process has some of the runtime's code, if a walk's word for it is true. */
 uint64_t runtimes_code_address(const struct runtimes *runtimes, const struct interpreted_end *end);

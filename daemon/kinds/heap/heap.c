@@ -115,7 +115,7 @@ static void owner_add(struct window *window, const struct heap_entry *entry, uin
 static void ended_add(const struct heap *heap, struct window *window,
 		      const struct heap_tables *tables, const struct heap_process *process)
 {
-	size_t limit = heap->maps->heap_status->capacity + MAX_ENDED_ENTRIES;
+	size_t limit = heap->maps->variables->heap_status.capacity + MAX_ENDED_ENTRIES;
 
 	if (window->live.count < limit)
 		owner_add(window, &process->entry, 0, killer_of(&process->entry));
@@ -148,9 +148,9 @@ static void heap_periodic(void *state, struct window *open, uint64_t settled)
 	struct heap *heap = state;
 	_cleanup_(heap_tables_deinit) struct heap_tables tables = {};
 	_cleanup_(vector_freep) struct live_bytes_list left = {};
-	uint64_t endings = heap->maps->heap_status->endings;
+	uint64_t endings = heap->maps->variables->heap_status.endings;
 
-	heap_status_report(heap->maps->heap_status, &heap->told, heap->counters);
+	heap_status_report(&heap->maps->variables->heap_status, &heap->told, heap->counters);
 	if (endings == heap->endings &&
 	    open->allocations.count < 2 * heap->allocations_left + SPARE_ALLOCATIONS)
 		return;
@@ -197,8 +197,8 @@ static void alive_add(const struct heap *heap, struct window *window,
 	if (status_number(status, "\nSeccomp_filters:") <= process->entry.filters)
 		return;
 	/* The new filter may refuse the notices of frees. The stacks stay, in case one passes. */
-	if (!heap->maps->heap_status->sandboxed)
-		heap->maps->heap_status->sandboxed = 1;
+	if (!heap->maps->variables->heap_status.sandboxed)
+		heap->maps->variables->heap_status.sandboxed = 1;
 	for (size_t i = first; i < window->live.count; i++)
 		window->live.items[i].amount = (struct heap_amount){};
 }
@@ -222,7 +222,7 @@ static void heap_close(void *state, struct window *window, uint64_t time, bool i
 		}
 		heap_tables_remove(heap->maps, &tables, process);
 	}
-	heap_status_report(heap->maps->heap_status, &heap->told, heap->counters);
+	heap_status_report(&heap->maps->variables->heap_status, &heap->told, heap->counters);
 	vector_sort(&window->live, allocation_key_compare);
 	heap->allocations_left = 0;
 }

@@ -66,7 +66,7 @@ static void allocations_read(const struct sampler_maps *maps, struct live_bytes_
 static void allocation_remove(const struct sampler_maps *maps, const struct allocation_key *key)
 {
 	if (!bpf_map_delete_elem(maps->live_allocations, key))
-		__atomic_fetch_sub(&maps->heap_status->held, 1, __ATOMIC_RELAXED);
+		__atomic_fetch_sub(&maps->variables->heap_status.held, 1, __ATOMIC_RELAXED);
 }
 
 /* Processes come first, so that the allocations of one that has ended are complete. */

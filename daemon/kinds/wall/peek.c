@@ -8,6 +8,7 @@
 #include "daemon/host/processes/context_search.h"
 #include "daemon/host/processes/publish.h"
 #include "daemon/kinds/wall/peek_records.h"
+#include "daemon/samples/stack_copy.h"
 
 /* Each holds a copy of a stack until its sample is finished. */
 #define MAX_PEEKS 32
@@ -83,6 +84,8 @@ static bool request_make(const struct peeks *peeks, const struct pending_sample 
 	}
 	if (request->runtime_number) {
 		request->runtime = peek->attachment.file->facts.interpreter.runtime;
+		request->state = pending->sample->state;
+		stack_copy_load_registers(pending->sample, &request->state);
 		request->runtime_base = peek->attachment.base;
 		request->seed = hash_bytes(process, sizeof(process)) + request->runtime_number;
 	}
@@ -149,7 +152,7 @@ bool peek_advance(struct peeks *peeks, struct pending_sample *pending)
 	if (peek->has_result)
 		result_take(peeks, pending, peek);
 	if (peek->result ||
-	    (!peek->request.copies_stack && sample->record.stop == STOP_NEED_TABLE) ||
+	    (!peek->request.copies_stack && pending->stage == STAGE_MEMORY) ||
 	    !request_make(peeks, pending, peek))
 		return true;
 	peek->is_running = true;

@@ -46,7 +46,7 @@ int sleepers_list(const struct sampler_maps *maps, uint64_t shortest, struct tim
 
 	if (list < 0)
 		return -errno;
-	*maps->shortest_sleep = shortest;
+	maps->variables->shortest_sleep = shortest;
 	for (;;) {
 		size_t taken = 0;
 		ssize_t size;

@@ -106,6 +106,7 @@ const KINDS = new Map([
   ["rust", { label: "Rust", hue: 12, saturation: 66 }],
   ["python", { label: "Python", hue: 136, saturation: 46 }],
   ["ruby", { label: "Ruby", hue: 344, saturation: 76 }],
+  ["java", { label: "Java", hue: 104, saturation: 58 }],
   ["jit", { label: "Generated code", hue: 72, saturation: 52 }],
   ["gap", { label: "Missing", hue: 288, saturation: 44 }],
 ]);

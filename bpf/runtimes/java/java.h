@@ -1,0 +1,409 @@
+/*
+ * Walks HotSpot's frames, which lie on the native stack. A run goes from where the thread left Java
+ * code to the call stub by which native code entered it. That stub's frame has the anchor of the
+ * run before. Include bpf/runtimes/walkers.h instead.
+ */
+#pragma once
+
+/* In the low bit of a frame's extent: the frame ends with its frame record. */
+#define JAVA_HAS_RECORD 1
+
+#ifdef ARCH_X86_64
+#include "bpf/runtimes/java/code_x86_64.h"
+#else
+#include "bpf/runtimes/java/code_arm64.h"
+#endif
+#include "bpf/runtimes/java/names.h"
+#include "bpf/runtimes/java/thread.h"
+
+/* A barrier of the collector saves up to this many words of registers below its method's frame. */
+#define JAVA_MAX_PUSHED_WORDS 320
+
+/* The call stub's code is within this many bytes before its return address, or a third after. */
+#define JAVA_CALL_STUB_SIZE 384
+
+/* Frames of the JVM's own code above a call that sets no anchor. */
+#define JAVA_MAX_LEAF_DEPTH 16
+
+/* Sets java->caller for a frame of which @extent bytes are on the stack. */
+WALKER int java_extent_apply(walk_handle handle, uint64_t extent)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	uint64_t sp;
+
+	if (!walk)
+		return 0;
+	sp = walk->java.frame.sp + (extent & ~(uint64_t)JAVA_HAS_RECORD);
+	if (extent & JAVA_HAS_RECORD)
+		java_caller_from_record(handle, sp - 16, sp);
+	else
+		java_caller_set(&walk->java, java_bare_return(handle, walk, sp), sp);
+	return 0;
+}
+
+/*
+ * Tries the word at @address as the return address. The stack has many stale ones, so this must be
+ * of a call of the frame's own code. The interpreter calls through a register, and is known by the
+ * frame pointer that an nmethod has saved.
+ */
+WALKER int java_return_try(walk_handle handle, uint64_t address, int is_nmethod)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	struct java_walk *java;
+	uint64_t word;
+
+	if (!walk)
+		return false;
+	java = &walk->java;
+	word = arch_code_address(java_stack(handle, walk, address));
+	if (!java_is_code(walk, word))
+		return false;
+	java_caller_set(java, word, address + 8);
+	if (is_nmethod || ARCH_HAS_LINK_REGISTER || address == java->frame.fp + 8)
+		java->caller.fp = java_stack(handle, walk, address - 8);
+	if (is_nmethod && java_is_interpreter(walk, word))
+		return java->caller.fp - address < TARGET_PAGE_SIZE;
+	return java_call_is_own(handle, word);
+}
+
+WALKER int java_return_search(walk_handle handle, uint64_t start, int is_nmethod)
+{
+	for (uint64_t i = 0; i < JAVA_MAX_PUSHED_WORDS; i++)
+		if (java_return_try(handle, start + 8 * i, is_nmethod))
+			return true;
+	return false;
+}
+
+/* Finds the caller of the top frame, in the loaded nmethod whose body begins at @body. */
+INLINE bool java_top_caller_find(walk_handle handle, struct runtime_walk *walk, uint64_t body)
+{
+	struct java_walk *java = &walk->java;
+	uint64_t size = java->frame_size;
+
+	java->own_start = java->blob;
+	java->own_size = java->blob_size;
+	java_extent_apply(handle, java_frame_extent(handle, body));
+	return java_caller_fits(handle) ||
+	       (size && java_return_search(handle, java->frame.sp + size - 8, true) &&
+		java_caller_fits(handle));
+}
+
+/* Returns an enum stop. */
+INLINE int java_nmethod_step(walk_handle handle, struct runtime_walk *walk)
+{
+	const struct java_layout *layout = &walk->runtime.java;
+	struct java_walk *java = &walk->java;
+	uint64_t body = 0;
+	int stop;
+
+	if (java->footing != JAVA_CALLER)
+		body = java_blob_part(walk, &layout->code) +
+		       (int16_t)java_blob_short(walk, layout->blob_frame_complete);
+	/* A frame that is to be deoptimised returns to a handler, and has its own pc put aside. */
+	else if (java->frame.pc == java_blob_part(walk, &layout->deopt_handler) ||
+		 java->frame.pc == java_blob_part(walk, &layout->deopt_mh_handler))
+		java->frame.pc = arch_code_address(java_stack(
+			handle, walk,
+			java->frame.sp + java_blob_int(walk, layout->nmethod_original_pc)));
+	if (java->frame.pc - java->blob > java->blob_size)
+		return STOP_INTERPRETER;
+	stop = java_site_add(handle, walk, java->frame.pc < body);
+	if (stop)
+		return stop;
+	if (java->footing != JAVA_CALLER)
+		return java_top_caller_find(handle, walk, body) ? STOP_NONE : STOP_INTERPRETER;
+	java_extent_apply(handle, java->frame_size | JAVA_HAS_RECORD);
+	return java->frame_size ? STOP_NONE : STOP_INTERPRETER;
+}
+
+/*
+ * Finds the caller of a frame in the loaded blob, which is no nmethod. Such code may have a frame of
+ * a known size, a frame record, some pushed registers, or nothing.
+ */
+INLINE bool java_stub_caller_find(walk_handle handle, struct java_walk *java)
+{
+	uint64_t size = java->frame_size, fp = java->frame.fp;
+	bool has_record = fp - java->frame.sp < JAVA_MAX_FRAME_SIZE;
+
+	java->own_start = java->blob;
+	java->own_size = java->blob_size;
+	if (java->footing == JAVA_INTERRUPTED) {
+		if (has_record && java_return_try(handle, fp + 8, false))
+			return true;
+		if ((!ARCH_HAS_LINK_REGISTER && java_return_try(handle, java->frame.sp, false)) ||
+		    (!size && java_frameless_caller_find(handle)) ||
+		    (!ARCH_HAS_LINK_REGISTER && java_return_search(handle, java->frame.sp, false)))
+			return true;
+		/* A frame pointer that no call vouches for may be an ancestor's. */
+		has_record = false;
+	}
+	java_extent_apply(handle, size | JAVA_HAS_RECORD);
+	if (size && java_caller_fits(handle))
+		return true;
+	if (!has_record)
+		return size && java->footing == JAVA_INTERRUPTED &&
+		       java_frameless_caller_find(handle);
+	java_caller_from_record(handle, fp, fp + 16);
+	return true;
+}
+
+/* Goes on at the JavaFrameAnchor at @anchor. Returns STOP_WHOLE if that is empty. */
+WALKER int java_anchor_follow(walk_handle handle, uint64_t anchor)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	const struct java_layout *layout;
+	struct java_frame *caller;
+
+	if (!walk || !object_read(handle, anchor, 24))
+		return STOP_INTERPRETER;
+	layout = &walk->runtime.java;
+	caller = &walk->java.caller;
+	*caller = (struct java_frame){ .pc = object_word(walk, layout->anchor_pc),
+				       .sp = object_word(walk, layout->anchor_sp),
+				       .fp = object_word(walk, layout->anchor_fp) };
+	if (!caller->sp)
+		return STOP_WHOLE;
+	if (caller->sp - walk->java.frame.sp > JAVA_MAX_STACK_SIZE)
+		return STOP_INTERPRETER;
+	caller->pc = arch_code_address(caller->pc ?: java_stack(handle, walk, caller->sp - 8));
+	return STOP_NONE;
+}
+
+/* The frame is the call stub's. Returns an enum stop. */
+INLINE int java_entry_step(walk_handle handle, struct runtime_walk *walk)
+{
+	const struct java_layout *layout = &walk->runtime.java;
+	const struct java_frame *frame = &walk->java.frame;
+	uint64_t wrapper = java_stack(handle, walk, frame->fp - layout->frame_wrapper);
+	int stop = STOP_NONE;
+
+	if (frame->fp - frame->sp > JAVA_MAX_FRAME_SIZE || wrapper - frame->fp > JAVA_MAX_FRAME_SIZE)
+		return STOP_INTERPRETER;
+	if (!walk->depth || last_frame(walk)->ends_run)
+		stop = java_blob_load(handle, frame->pc) ? java_stub_add(handle, frame->pc) :
+							   STOP_INTERPRETER;
+	if (stop)
+		return stop;
+	walk->java.vm.seed = walk->seed;
+	return run_hand_back(walk, frame->fp) ?:
+		       java_anchor_follow(handle, wrapper + layout->wrapper_anchor);
+}
+
+/* Returns an enum stop. */
+INLINE int java_stub_step_out(walk_handle handle, struct runtime_walk *walk)
+{
+	const struct java_layout *layout = &walk->runtime.java;
+	struct java_walk *java = &walk->java;
+	uint64_t anchor = java->frame.sp + java_blob_int(walk, layout->upcall_anchor);
+	int stop = java_stub_add(handle, java->frame.pc - (java->footing != JAVA_INTERRUPTED));
+
+	if (stop || !java_stub_caller_find(handle, java))
+		return stop ?: STOP_INTERPRETER;
+	if (java_is_code(walk, java->caller.pc))
+		return STOP_NONE;
+	/* Native code has called it, so it is an upcall stub of the foreign function interface. */
+	if (java->footing != JAVA_CALLER || java->caller.sp != java->frame.fp + 16)
+		return STOP_INTERPRETER;
+	return run_hand_back(walk, java->frame.fp) ?:
+	       layout->upcall_anchor		   ? java_anchor_follow(handle, anchor) :
+						     STOP_WHOLE;
+}
+
+/*
+ * For an interrupted interpreter, whose frame pointer is not the method's own at the start and the
+ * end of a call. Returns whether it has found the caller. java->method is then the one that is
+ * being entered, or 0.
+ */
+INLINE bool java_interpreter_edge_find(walk_handle handle, struct runtime_walk *walk)
+{
+	uint64_t method;
+
+	walk->java.method = 0;
+	if (java_interpreter_exit_find(handle))
+		return true;
+	method = walk->state.registers[JAVA_METHOD_REGISTER];
+	if (method % 8 || method < UINT16_MAX ||
+	    !java_interpreter_entry_find(
+		    handle,
+		    walk->java.frame.pc - word_at(walk, method + walk->runtime.java.method_entry)))
+		return false;
+	walk->java.method = method;
+	return true;
+}
+
+/* Where the loaded method is, or POSITION_UNKNOWN. @saved is from its frame. */
+INLINE uint64_t java_interpreted_position(const struct runtime_walk *walk, uint64_t saved)
+{
+	const struct java_method *method = &walk->java.loaded;
+	uint64_t running = walk->state.registers[JAVA_BYTECODE_REGISTER] - method->code;
+
+	if (walk->java.footing == JAVA_INTERRUPTED && running < method->code_size)
+		return running;
+	/* Java 8 turns the pointer into an index during a collection. */
+	if (saved >= method->code_size)
+		saved -= method->code;
+	return saved < method->code_size ? saved : POSITION_UNKNOWN;
+}
+
+/* Returns an enum stop. */
+INLINE int java_interpreted_step(walk_handle handle, struct runtime_walk *walk)
+{
+	struct java_walk *java = &walk->java;
+	uint64_t fp = java->frame.fp, position;
+
+	if (java->footing == JAVA_INTERRUPTED && java_interpreter_edge_find(handle, walk)) {
+		if (!java->method)
+			return STOP_NONE;
+		return java_frame_method_load(handle) ? frame_add(handle, java->loaded.key, 0) :
+							STOP_INTERPRETER;
+	}
+	position = java_stack(handle, walk, fp - walk->runtime.java.frame_bytecode);
+	java->method = java_stack(handle, walk, fp - JAVA_FRAME_METHOD);
+	if (fp - java->frame.sp > JAVA_MAX_FRAME_SIZE || !java_frame_method_load(handle))
+		return STOP_INTERPRETER;
+	position = java_interpreted_position(walk, position);
+	if (position == POSITION_UNKNOWN && java->loaded.code_size && java->footing == JAVA_CALLER)
+		return STOP_INTERPRETER;
+	java_caller_from_record(handle, fp, java_stack(handle, walk, fp - JAVA_FRAME_CALLER_SP));
+	/* On arm64, an interpreted caller has room for its operands below the callee's locals. */
+	if (java->caller.sp <= fp)
+		java->caller.sp = fp + 16;
+	return frame_add(handle, java->loaded.key, position);
+}
+
+/* Adds the frame, and moves to its caller. Returns an enum stop. */
+WALKER int java_step(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	struct java_walk *java;
+	uint64_t pc;
+	int stop;
+
+	if (!walk)
+		return STOP_BUSY;
+	java = &walk->java;
+	pc = java->frame.pc;
+	if (pc == java->vm.call_stub_return ||
+	    (java->footing == JAVA_INTERRUPTED &&
+	     pc + JAVA_CALL_STUB_SIZE - java->vm.call_stub_return < JAVA_CALL_STUB_SIZE / 3 * 4)) {
+		stop = java_entry_step(handle, walk);
+	} else if (pc == java->vm.return_barrier && java->footing == JAVA_CALLER) {
+		/* A virtual thread has left its outer frames on the heap. fp is its carrier's. */
+		java_caller_from_record(handle, java->frame.fp, java->frame.fp + 16);
+		stop = frame_add(handle, KEY_FROZEN_FRAMES, POSITION_UNKNOWN);
+	} else if (java_is_interpreter(walk, pc)) {
+		stop = java_interpreted_step(handle, walk);
+	} else if (!java_blob_load(handle, pc - (java->footing != JAVA_INTERRUPTED))) {
+		stop = STOP_INTERPRETER;
+	} else if (java->is_nmethod) {
+		stop = java_nmethod_step(handle, walk);
+	} else {
+		stop = java_stub_step_out(handle, walk);
+	}
+	if (stop)
+		return stop;
+	/* Only the top frame may take no room, so a walk cannot go in a circle. */
+	if (!java_is_code(walk, java->caller.pc) ||
+	    (java->footing == JAVA_CALLER && java->caller.sp <= java->frame.sp))
+		return STOP_INTERPRETER;
+	if (java->caller.sp > java->frame.sp)
+		java->frame.sp = java->caller.sp;
+	java->frame.pc = java->caller.pc;
+	java->frame.fp = java->caller.fp;
+	java->footing = JAVA_CALLER;
+	return STOP_NONE;
+}
+
+DEFINE_REPETITION(java_steps, java_step)
+
+/* Sets the bounds of the code whose frames this walker takes over. */
+INLINE int java_prepare(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+
+	if (!walk)
+		return 0;
+	if (walk->java.vm.seed != walk->seed)
+		java_vm_read(handle);
+	walk->end.code_start = walk->java.vm.code_start;
+	walk->end.code_size = walk->java.vm.code_size;
+	return 0;
+}
+
+/*
+ * A call that sets no anchor has to be found by the frame pointers of the JVM's own code. On arm64
+ * those do not give the stack pointer.
+ */
+WALKER int java_leaf_call_find(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	struct java_walk *java;
+
+	if (!walk)
+		return false;
+	java = &walk->java;
+	for (uint32_t i = 0; !ARCH_HAS_LINK_REGISTER && i < JAVA_MAX_LEAF_DEPTH; i++) {
+		if (java->frame.fp - java->frame.sp > JAVA_MAX_FRAME_SIZE)
+			break;
+		java_caller_from_record(handle, java->frame.fp, java->frame.fp + 16);
+		java->frame = java->caller;
+		if (java_is_code(walk, java->frame.pc))
+			return true;
+	}
+	return false;
+}
+
+/* Native code calls some stubs too, such as those for atomic operations. */
+WALKER int java_is_stub_of_native(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	int state;
+
+	if (!walk || walk->java.footing != JAVA_INTERRUPTED ||
+	    java_is_interpreter(walk, walk->java.frame.pc) ||
+	    !java_blob_load(handle, walk->java.frame.pc) || walk->java.is_nmethod ||
+	    walk->java.frame_size)
+		return false;
+	state = java_thread_find(handle, walk->state.registers[JAVA_THREAD_REGISTER]);
+	return state != JAVA_STATE_IN_JAVA;
+}
+
+/* Starts where the native walk has ended, or else at the thread's anchor. Returns an enum stop. */
+WALKER int java_begin(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	const struct unwind_state *state;
+	struct java_walk *java;
+	int thread_state;
+
+	if (!walk || !walk->end.code_size)
+		return STOP_WHOLE;
+	java = &walk->java;
+	state = &walk->state;
+	java->blob_size = java->stack_buffer_size = 0;
+	java->footing = state->is_in_call ? JAVA_TOP : JAVA_INTERRUPTED;
+	java->frame = (struct java_frame){
+		.pc = state->pc + state->is_in_call,
+		.sp = state->registers[ARCH_SP],
+		.fp = state->known & REGISTER_BIT(ARCH_FP) ? state->registers[ARCH_FP] : 0
+	};
+	if (java_is_code(walk, state->pc) && !state->sp_inexact) {
+		if (!java_is_stub_of_native(handle))
+			return STOP_NONE;
+		walk->end.first_frame = java->frame.sp + 1;
+	}
+
+	thread_state = java_thread_find(handle, state->registers[JAVA_THREAD_REGISTER]);
+	if (!thread_state)
+		return STOP_WHOLE;
+	java->footing = JAVA_CALLER;
+	if (!java_anchor_follow(handle, java->thread + walk->runtime.java.thread_anchor)) {
+		java->frame = java->caller;
+		return java_is_code(walk, java->frame.pc) ? STOP_NONE : STOP_WHOLE;
+	}
+	if (thread_state != JAVA_STATE_IN_JAVA || !java_leaf_call_find(handle))
+		return STOP_WHOLE;
+	java->footing = JAVA_TOP;
+	walk->end.first_frame = java->frame.sp;
+	return STOP_NONE;
+}
