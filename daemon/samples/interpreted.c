@@ -41,7 +41,7 @@ enum stop interpreted_cross(struct pending_sample *pending)
 	for (size_t i = 0; i < sample->interpreted_end.depth; i++) {
 		const struct interpreted_frame *frame = &sample->interpreted.items[i];
 
-		if (frame->ends_run &&
+		if (frame->ends_run && frame->anchor &&
 		    frame->anchor - (uint32_t)sample->state.registers[ARCH_SP] <= INT32_MAX)
 			return stack_copy_cross(sample, pending->space, frame->anchor);
 	}
@@ -55,8 +55,9 @@ static enum code_role role_of(const struct pending_sample *pending, size_t index
 	uint64_t pc = pending->sample->frames.items[pending->sample->record.kernel_depth + index];
 	enum code_role role;
 
+	/* A stub that native code has called is just before the runtime's first frame. */
 	if (index < pending->sample->stack_pointers.count &&
-	    interpreted_takes(pending, pc, pending->sample->stack_pointers.items[index]))
+	    interpreted_takes(pending, pc, pending->sample->stack_pointers.items[index] + 1))
 		return ROLE_CALL;
 	if (mapping && mapping_is_jit(mapping))
 		return walked && walked->facts.interpreter.runtime.has_jit ? ROLE_COMPILED :

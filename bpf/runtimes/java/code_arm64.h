@@ -142,19 +142,20 @@ WALKER int java_call_is_own(walk_handle handle, uint64_t address)
 	return target - walk->java.own_start < walk->java.own_size;
 }
 
-/* Tries an interrupted stub as one without a frame. An adapter may have made room for arguments. */
+/* Tries an interrupted stub as one without a frame record. It may have moved the stack pointer. */
 WALKER int java_frameless_caller_find(walk_handle handle)
 {
 	struct runtime_walk *walk = walk_of(handle);
 
-	if (!walk)
+	if (!walk || walk->java.footing != JAVA_INTERRUPTED ||
+	    !java_code_read(walk, walk->java.frame.pc))
 		return false;
-	java_caller_set(&walk->java, walk->state.registers[ARCH_LR], walk->java.frame.sp);
-	if (java_caller_fits(handle))
-		return true;
-	walk->java.caller.sp = java_saved_sp(walk);
-	return walk->java.caller.sp - walk->java.frame.sp < TARGET_PAGE_SIZE &&
-	       java_caller_fits(handle);
+	walk->java.next = 0;
+	for (uint64_t back = 1; back <= JAVA_CODE_BEHIND && java_extent_step(handle, back); back++)
+		;
+	java_caller_set(&walk->java, walk->state.registers[ARCH_LR],
+			walk->java.frame.sp - walk->java.next);
+	return java_caller_fits(handle);
 }
 
 /*

@@ -16,7 +16,7 @@
 
 /* The code around a frame's pc is read into the walk's object, with this much before the pc. */
 #define JAVA_CODE_BEHIND 48
-#define JAVA_CODE_SIZE 64
+#define JAVA_CODE_SIZE 96
 
 /* The interpreter's code for a method's entry is shorter than this. */
 #define JAVA_ENTRY_SIZE 1024
@@ -30,15 +30,19 @@
 #define X86_ADD_RSP_8 0xc48348
 #define X86_ADD_RSP_32 0xc48148
 #define X86_MOV_RSP_TO_RBP 0xec8b48
+#define X86_MOV_RSP_TO_R13 0xec8b4c
+#define X86_LEA_R13 0x6c8d4c
 #define X86_MOV_RBX_TO_RSP 0xe38b48
 #define X86_MOV_R11_TO_RSP 0xe38b49
 #define X86_STORE_RBP_8 0x6c8948
 #define X86_STORE_RBP_32 0xac8948
 #define X86_STORE_THREAD_BYTE 0x87c641
 #define X86_TEST_AT_R10 0x028541
+#define X86_LONG_NOP 0x841f0f
 #define X86_CALL_R10 0xd2ff41
 
 #define X86_PUSH_RBP 0x55
+#define X86_POP 0x58
 #define X86_POP_RBP 0x5d
 #define X86_POP_RDI 0x5f
 #define X86_RET 0xc3
@@ -115,6 +119,45 @@ INLINE bool java_is_after_pop(const struct runtime_walk *walk)
 	return java_code_byte(walk, next == X86_TEST_AT_R10 ? 3 : 0) == X86_RET;
 }
 
+/* Takes in the instruction at java->next if it drops words from the stack, or does nothing. */
+WALKER int java_drop_step(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	uint32_t next, length, amount;
+	int64_t at;
+
+	if (!walk)
+		return false;
+	at = (int64_t)walk->java.next;
+	next = java_code_start(walk, at);
+	if (next == X86_ADD_RSP_8 || next == X86_ADD_RSP_32) {
+		length = next == X86_ADD_RSP_8 ? 4 : 7;
+		amount = length == 4 ? java_code_byte(walk, at + 3) : java_code_half(walk, at + 3);
+		if (amount + 16 == walk->java.frame_size || amount > TARGET_PAGE_SIZE)
+			return false; /* the epilogue */
+	} else if (next == X86_LONG_NOP) {
+		length = 8;
+		amount = 0;
+	} else if ((next & 0xf8) == X86_POP || (next & 0xf8ff) == (X86_POP << 8 | 0x41)) {
+		length = (next & 0xf8) == X86_POP ? 1 : 2;
+		amount = 8;
+	} else {
+		return false;
+	}
+	walk->java.left += amount & ~7U;
+	walk->java.next += length;
+	return walk->java.next + 8 <= JAVA_CODE_SIZE - JAVA_CODE_BEHIND;
+}
+
+/* How much has been pushed below the frame, by what the next instructions drop. */
+INLINE int java_pushed_size(walk_handle handle, struct runtime_walk *walk)
+{
+	walk->java.next = walk->java.left = 0;
+	for (uint32_t i = 0; i < JAVA_CODE_SIZE - JAVA_CODE_BEHIND && java_drop_step(handle); i++)
+		;
+	return (int)walk->java.left;
+}
+
 /* For the top frame, in the loaded nmethod whose body begins at @body. See java_extent_apply(). */
 WALKER int java_frame_extent(walk_handle handle, uint64_t body)
 {
@@ -126,14 +169,16 @@ WALKER int java_frame_extent(walk_handle handle, uint64_t body)
 	size = (int)walk->java.frame_size;
 	if (!size)
 		return 8;
-	if (walk->java.footing != JAVA_INTERRUPTED || !java_code_read(walk, walk->java.frame.pc))
+	if (!java_code_read(walk, walk->java.frame.pc))
 		return size | JAVA_HAS_RECORD;
+	if (walk->java.footing != JAVA_INTERRUPTED)
+		return (size + java_pushed_size(handle, walk)) | JAVA_HAS_RECORD;
 	if (walk->java.frame.pc < body)
 		return java_prologue_extent(handle, walk);
 	if (java_code_byte(walk, 0) == X86_POP_RBP && (java_code_start(walk, -4) == X86_ADD_RSP_8 ||
 						       java_code_start(walk, -7) == X86_ADD_RSP_32))
 		return 16 | JAVA_HAS_RECORD;
-	return java_is_after_pop(walk) ? 8 : size | JAVA_HAS_RECORD;
+	return java_is_after_pop(walk) ? 8 : (size + java_pushed_size(handle, walk)) | JAVA_HAS_RECORD;
 }
 
 /* The return address of a frame that has no frame record, and ends at @sp. */
@@ -158,29 +203,45 @@ WALKER int java_call_is_own(walk_handle handle, uint64_t address)
 	return target - walk->java.own_start < walk->java.own_size;
 }
 
+/* Whether an adapter has saved the caller's stack pointer, in the code just before its pc. */
+WALKER int java_adapter_has_saved_sp(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+
+	if (!walk || !java_code_read(walk, walk->java.frame.pc))
+		return false;
+	for (int64_t at = -3; at >= -JAVA_CODE_BEHIND; at--)
+		if (java_code_start(walk, at) == X86_MOV_RSP_TO_R13 ||
+		    java_code_start(walk, at) == X86_LEA_R13)
+			return true;
+	return false;
+}
+
 /*
- * Tries an interrupted stub as one without a frame. An adapter holds the return address in rax
- * while it makes room for arguments.
+ * Tries a stub as one without a frame. It may have aligned the stack for a call. An adapter holds
+ * the return address in rax while it makes room for arguments.
  */
 WALKER int java_frameless_caller_find(walk_handle handle)
 {
 	struct runtime_walk *walk = walk_of(handle);
 	uint64_t sp, saved_sp, address;
+	bool is_adapter;
 
 	if (!walk)
 		return false;
-	sp = walk->java.frame.sp;
+	is_adapter = walk->java.stub_kind == JAVA_ADAPTERS && walk->java.footing == JAVA_INTERRUPTED;
+	sp = walk->java.frame.sp + (walk->java.footing == JAVA_INTERRUPTED ? 0 : 8);
 	saved_sp = walk->state.registers[JAVA_BYTECODE_REGISTER];
 	address = java_stack(handle, walk, sp);
-	if (java_is_code(walk, address))
-		sp += 8;
-	else
+	if (is_adapter && !java_is_code(walk, address))
 		address = walk->state.registers[JAVA_RAX];
-	java_caller_set(&walk->java, address, saved_sp);
-	if (saved_sp - sp <= JAVA_MAX_ARGUMENTS_SIZE && java_caller_fits(handle))
+	else
+		sp += 8;
+	java_caller_set(&walk->java, address, sp);
+	if (!(is_adapter && java_adapter_has_saved_sp(handle)) && java_caller_fits(handle))
 		return true;
-	walk->java.caller.sp = sp;
-	return java_caller_fits(handle);
+	walk->java.caller.sp = saved_sp;
+	return is_adapter && saved_sp - sp + 8 <= JAVA_MAX_ARGUMENTS_SIZE && java_caller_fits(handle);
 }
 
 /*

@@ -100,8 +100,9 @@ INLINE int java_nmethod_step(walk_handle handle, struct runtime_walk *walk)
 		body = java_blob_part(walk, &layout->code) +
 		       (int16_t)java_blob_short(walk, layout->blob_frame_complete);
 	/* A frame that is to be deoptimised returns to a handler, and has its own pc put aside. */
-	else if (java->frame.pc == java_blob_part(walk, &layout->deopt_handler) ||
-		 java->frame.pc == java_blob_part(walk, &layout->deopt_mh_handler))
+	if (java->footing != JAVA_INTERRUPTED &&
+	    (java->frame.pc == java_blob_part(walk, &layout->deopt_handler) ||
+	     java->frame.pc == java_blob_part(walk, &layout->deopt_mh_handler)))
 		java->frame.pc = arch_code_address(java_stack(
 			handle, walk,
 			java->frame.sp + java_blob_int(walk, layout->nmethod_original_pc)));
@@ -118,33 +119,34 @@ INLINE int java_nmethod_step(walk_handle handle, struct runtime_walk *walk)
 
 /*
  * Finds the caller of a frame in the loaded blob, which is no nmethod. Such code may have a frame of
- * a known size, a frame record, some pushed registers, or nothing.
+ * a known size, a frame record, some pushed registers, or nothing. A frame pointer that no call
+ * vouches for may be an ancestor's. Returns the caller's footing, or -1.
  */
-INLINE bool java_stub_caller_find(walk_handle handle, struct java_walk *java)
+INLINE int java_stub_caller_find(walk_handle handle, struct java_walk *java)
 {
-	uint64_t size = java->frame_size, fp = java->frame.fp;
-	bool has_record = fp - java->frame.sp < JAVA_MAX_FRAME_SIZE;
+	uint64_t size = java->frame_size, sp = java->frame.sp, fp = java->frame.fp;
+	bool has_record = fp - sp < JAVA_MAX_FRAME_SIZE;
 
 	java->own_start = java->blob;
 	java->own_size = java->blob_size;
-	if (java->footing == JAVA_INTERRUPTED) {
-		if (has_record && java_return_try(handle, fp + 8, false))
-			return true;
-		if ((!ARCH_HAS_LINK_REGISTER && java_return_try(handle, java->frame.sp, false)) ||
-		    (!size && java_frameless_caller_find(handle)) ||
-		    (!ARCH_HAS_LINK_REGISTER && java_return_search(handle, java->frame.sp, false)))
-			return true;
-		/* A frame pointer that no call vouches for may be an ancestor's. */
-		has_record = false;
+	if (size && java->footing != JAVA_INTERRUPTED) {
+		java_extent_apply(handle, size | JAVA_HAS_RECORD);
+		if (java_caller_fits(handle))
+			return JAVA_CALLER;
 	}
+	if (java->footing == JAVA_CALLER) {
+		java_caller_from_record(handle, fp, fp + 16);
+		return has_record ? JAVA_CALLER : -1;
+	}
+	if (java->stub_kind == JAVA_ADAPTERS || java->stub_kind == JAVA_VTABLE_STUBS)
+		return java_frameless_caller_find(handle) ? JAVA_TOP : -1;
+	if ((!ARCH_HAS_LINK_REGISTER && java_return_try(handle, sp, false)) ||
+	    (has_record && java_return_try(handle, fp + 8, false)) ||
+	    (!ARCH_HAS_LINK_REGISTER && java_return_search(handle, sp, false)))
+		return JAVA_TOP;
 	java_extent_apply(handle, size | JAVA_HAS_RECORD);
-	if (size && java_caller_fits(handle))
-		return true;
-	if (!has_record)
-		return size && java->footing == JAVA_INTERRUPTED &&
-		       java_frameless_caller_find(handle);
-	java_caller_from_record(handle, fp, fp + 16);
-	return true;
+	return (size && java_caller_fits(handle)) || java_frameless_caller_find(handle) ? JAVA_TOP :
+											  -1;
 }
 
 /* Goes on at the JavaFrameAnchor at @anchor. Returns STOP_WHOLE if that is empty. */
@@ -196,9 +198,11 @@ INLINE int java_stub_step_out(walk_handle handle, struct runtime_walk *walk)
 	struct java_walk *java = &walk->java;
 	uint64_t anchor = java->frame.sp + java_blob_int(walk, layout->upcall_anchor);
 	int stop = java_stub_add(handle, java->frame.pc - (java->footing != JAVA_INTERRUPTED));
+	int footing = stop ? -1 : java_stub_caller_find(handle, java);
 
-	if (stop || !java_stub_caller_find(handle, java))
+	if (footing < 0)
 		return stop ?: STOP_INTERPRETER;
+	java->caller_footing = footing;
 	if (java_is_code(walk, java->caller.pc))
 		return STOP_NONE;
 	/* Native code has called it, so it is an upcall stub of the foreign function interface. */
@@ -283,6 +287,7 @@ WALKER int java_step(walk_handle handle)
 		return STOP_BUSY;
 	java = &walk->java;
 	pc = java->frame.pc;
+	java->caller_footing = JAVA_CALLER;
 	if (pc == java->vm.call_stub_return ||
 	    (java->footing == JAVA_INTERRUPTED &&
 	     pc + JAVA_CALL_STUB_SIZE - java->vm.call_stub_return < JAVA_CALL_STUB_SIZE / 3 * 4)) {
@@ -310,7 +315,7 @@ WALKER int java_step(walk_handle handle)
 		java->frame.sp = java->caller.sp;
 	java->frame.pc = java->caller.pc;
 	java->frame.fp = java->caller.fp;
-	java->footing = JAVA_CALLER;
+	java->footing = java->caller_footing;
 	return STOP_NONE;
 }
 
@@ -390,10 +395,13 @@ WALKER int java_begin(walk_handle handle)
 	if (java_is_code(walk, state->pc) && !state->sp_inexact) {
 		if (!java_is_stub_of_native(handle))
 			return STOP_NONE;
+		/* The native walk steps out of it, and it is a run of its own only for its name. */
 		walk->end.first_frame = java->frame.sp + 1;
+		java_stub_add(handle, java->frame.pc);
+		run_end(walk, 0);
 	}
 
-	thread_state = java_thread_find(handle, state->registers[JAVA_THREAD_REGISTER]);
+	thread_state = java_thread_find(handle, 0);
 	if (!thread_state)
 		return STOP_WHOLE;
 	java->footing = JAVA_CALLER;

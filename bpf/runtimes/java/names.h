@@ -17,9 +17,6 @@
 #define JAVA_STUB_ALIGNMENT 16
 #define JAVA_STUB_NAME_SIZE 96
 
-/* "StubRout", with which the blobs that hold many named stubs begin their names. */
-#define JAVA_STUB_ROUTINES 0x74756f5262757453
-
 /* Most names of classes fit into a read of this size. */
 #define JAVA_USUAL_SYMBOL_SIZE 128
 
@@ -322,7 +319,7 @@ INLINE int java_site_add(walk_handle handle, struct runtime_walk *walk, bool is_
 		java_scope_find(handle, java->frame.pc + 1);
 	walk->key = key_mix(key, is_leaf ? java->scope << 1 | is_in_prologue : java->frame.pc);
 	if (!key_is_defined(handle)) {
-		if (!is_leaf)
+		if (!is_leaf && !is_in_prologue)
 			java_scope_find(handle, java->frame.pc);
 		if (!java_site_define(handle, walk->key, is_in_prologue ? 0 : POSITION_UNKNOWN))
 			return STOP_INTERPRETER;
@@ -358,8 +355,9 @@ WALKER int java_stub_add(walk_handle handle, uint64_t pc)
 		return STOP_BUSY;
 	layout = &walk->runtime.java;
 	name = java_blob_word(walk, layout->blob_name);
-	has_stubs = word_at(walk, name) == JAVA_STUB_ROUTINES && layout->stubs;
-	walk->key = key_mix(key_mix(walk->seed, name), walk->word);
+	walk->java.stub_kind = word_at(walk, name);
+	has_stubs = walk->java.stub_kind == JAVA_STUB_ROUTINES && layout->stubs;
+	walk->key = key_mix(key_mix(walk->seed, name), walk->java.stub_kind);
 	walk->key = key_mix(walk->key, has_stubs ? pc / JAVA_STUB_ALIGNMENT : 0);
 	if (key_is_defined(handle))
 		return frame_add(handle, walk->key, POSITION_UNKNOWN);

@@ -41,7 +41,7 @@ struct java_frame {
 /* How far a frame's stack pointer and size can be trusted. */
 enum java_footing {
 	JAVA_CALLER,	  /* it has called Java code or set an anchor, so the frame is as it says */
-	JAVA_TOP,	  /* it has called native code, and may have pushed registers first */
+	JAVA_TOP,	  /* it has called native code or a stub, and may have pushed registers first */
 	JAVA_INTERRUPTED, /* at any instruction; its registers are known */
 };
 
@@ -65,7 +65,7 @@ struct java_walk {
 	struct java_frame frame;
 	struct java_frame caller; /* or a candidate for that */
 	uint64_t footing;
-	uint64_t is_caller_found;
+	uint64_t caller_footing;
 
 	/* The method of the frame, or of one of its scopes. */
 	uint64_t method;
@@ -83,6 +83,7 @@ struct java_walk {
 	uint64_t frame_size; /* in bytes, or 0 */
 	uint64_t is_nmethod;
 	uint64_t compile_id;
+	uint64_t stub_kind; /* the first 8 bytes of its name, once its frame has been added */
 
 	/* The code of the frame, while the blobs of candidates for its caller are read. */
 	uint64_t own_start;
