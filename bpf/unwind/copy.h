@@ -137,7 +137,7 @@ INLINE bool copy_control_block(walk_handle handle, const struct stack_place *pla
 INLINE bool copy_stacks(walk_handle handle, const struct stack_place *place)
 {
 	uint64_t sp = place->sp, start = (sp - ARCH_RED_ZONE) & ~7UL;
-	uint64_t top = stack_top(place, sp);
+	uint64_t top = stack_top(place, sp), root;
 	bool is_long =
 		stack_holds(top, sp) && top - sp > (uint64_t)MAX_STACK_CHUNKS * STACK_CHUNK_SIZE;
 	bool sent;
@@ -152,8 +152,10 @@ INLINE bool copy_stacks(walk_handle handle, const struct stack_place *place)
 		sent = copy_range(handle, start,
 				  stack_holds(top, sp) ? top : sp + UNKNOWN_STACK_SIZE,
 				  is_long ? LEAF_CHUNKS : MAX_STACK_CHUNKS + 1);
-	if (sent && is_long)
-		sent = copy_range(handle, top - ROOT_CHUNKS * STACK_CHUNK_SIZE, top,
+	/* The main thread of a process that another thread has forked is on that thread's stack. */
+	root = stack_holds(top, sp) ? top : place->thread_pointer;
+	if (sent && (is_long || (root != top && stack_holds(root, sp + UNKNOWN_STACK_SIZE))))
+		sent = copy_range(handle, root - ROOT_CHUNKS * STACK_CHUNK_SIZE, root,
 				  ROOT_CHUNKS + 1);
 	return sent && copy_control_block(handle, place) &&
 	       copy_goroutine(handle, go_g_find(place), sp) && copy_go_system_stack(handle, place);

@@ -161,6 +161,12 @@ def test_generated_blocks_that_share_one_frame(harness, build):
     whole.assert_share(lambda s: s.after("main")[:3] == ["main", "enter", "[jit]"], 1, 100)
 
 
+def test_the_first_stacks_of_a_child_that_a_thread_has_forked(harness, build):
+    profile = harness.snapshot("-F", 997, "--", build("stacks"), "forking_thread", 0.1)
+    profile.assert_chain("forking_main", "leaf", at_least_samples=30)
+    assert profile.counters["samples_copied"] > 0 == profile.counters["truncated_copy_short"]
+
+
 def test_a_large_aligned_frame(harness, build):
     harness.snapshot("--", build("stacks"), "big_frame", 0.3).assert_chain(
         "main", "big_frame", "leaf"

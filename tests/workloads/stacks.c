@@ -4,6 +4,7 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 #include "burn.h"
 
@@ -195,6 +196,28 @@ FRAME void big_frame(double seconds, char **arguments)
 	KEEP_FRAME();
 }
 
+FRAME void *forking_main(void *seconds)
+{
+	char large[500000];
+
+	__asm__ volatile("" : : "r"(large));
+	if (fork() == 0) {
+		leaf(*(double *)seconds);
+		_exit(0);
+	}
+	wait(NULL);
+	return NULL;
+}
+
+/* The child's only thread runs on the stack of the thread that has forked. */
+FRAME void forking_thread(double seconds, char **arguments)
+{
+	pthread_t thread;
+
+	CHECK(pthread_create(&thread, NULL, forking_main, &seconds) == 0);
+	pthread_join(thread, NULL);
+}
+
 FRAME void *thread_main(void *seconds)
 {
 	leaf(*(double *)seconds);
@@ -230,12 +253,19 @@ FRAME void long_jumps(double seconds, char **arguments)
 int main(int count, char **arguments)
 {
 	static const struct mode modes[] = {
-		{ "recursion", recursion },	{ "system_calls", system_calls },
-		{ "page_faults", page_faults }, { "vdso", vdso },
-		{ "short_calls", short_calls }, { "signals", signals },
-		{ "assembly", assembly },	{ "jit", jit },
-		{ "big_frame", big_frame },	{ "short_threads", short_threads },
-		{ "long_jumps", long_jumps },	{},
+		{ "recursion", recursion },
+		{ "system_calls", system_calls },
+		{ "page_faults", page_faults },
+		{ "vdso", vdso },
+		{ "short_calls", short_calls },
+		{ "signals", signals },
+		{ "assembly", assembly },
+		{ "jit", jit },
+		{ "big_frame", big_frame },
+		{ "short_threads", short_threads },
+		{ "long_jumps", long_jumps },
+		{ "forking_thread", forking_thread },
+		{},
 	};
 
 	return mode_run(modes, count, arguments);
