@@ -318,9 +318,8 @@ void elf_list_code_pointers(const struct elf_file *file, struct u64_vector *ret)
 /* An iterator over the defined and named symbols of .symtab and .dynsym. It starts zeroed. */
 struct symbol_iterator {
 	Elf_Scn *section;
-	Elf_Data *data;
+	struct cursor entries;
 	struct cursor strings;
-	int index;
 	GElf_Sym entry;
 };
 
@@ -336,21 +335,42 @@ static bool symbol_table_next(const struct elf_file *file, struct symbol_iterato
 		iterator->strings = elf_range(file, strings.sh_offset, strings.sh_size);
 		while (cursor_left(&iterator->strings) && iterator->strings.end[-1])
 			iterator->strings.end--;
-		iterator->data = elf_getdata(iterator->section, NULL);
-		iterator->index = 0;
+		iterator->entries = elf_range(file, header.sh_offset, header.sh_size);
 		return true;
 	}
 	return false;
 }
 
-static bool symbol_next(const struct elf_file *file, struct symbol_iterator *iterator,
-			struct elf_symbol *ret)
+/* gelf_getsym() would double the time of a pass over the symbols. */
+static inline bool entry_next(const struct elf_file *file, struct symbol_iterator *iterator)
+{
+	bool is_wide = file->header.e_ident[EI_CLASS] == ELFCLASS64;
+	const uint8_t *bytes =
+		cursor_bytes(&iterator->entries, is_wide ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym));
+	Elf32_Sym narrow;
+
+	if (!bytes)
+		return false;
+	if (is_wide) {
+		memcpy(&iterator->entry, bytes, sizeof(Elf64_Sym));
+		return true;
+	}
+	memcpy(&narrow, bytes, sizeof(narrow));
+	iterator->entry = (GElf_Sym){ .st_name = narrow.st_name,
+				      .st_info = narrow.st_info,
+				      .st_shndx = narrow.st_shndx,
+				      .st_value = narrow.st_value,
+				      .st_size = narrow.st_size };
+	return true;
+}
+
+static inline bool symbol_next(const struct elf_file *file, struct symbol_iterator *iterator,
+			       struct elf_symbol *ret)
 {
 	const GElf_Sym *entry = &iterator->entry;
 
 	do {
-		while (iterator->data &&
-		       gelf_getsym(iterator->data, ++iterator->index, &iterator->entry)) {
+		while (entry_next(file, iterator)) {
 			int type = GELF_ST_TYPE(entry->st_info);
 
 			if (entry->st_shndx == SHN_UNDEF || !entry->st_name ||

@@ -39,11 +39,26 @@ static bool is_trampoline(const struct elf_symbol *symbol)
 		text_equal(symbol->name, "__kernel_rt_sigreturn"));
 }
 
+/*
+ * Whether the symbol, with the byte before it, reaches into the range of a query. The ranges narrow
+ * as symbols come, so soon few do.
+ */
+static bool is_near_query(const struct elf_symbol *symbol, const struct queries *queries)
+{
+	size_t next = vector_upper_bound(queries, spot.address, symbol->address);
+
+	return (next && queries->items[next - 1].spot.high >= symbol->address) ||
+	       (next < queries->count &&
+		queries->items[next].spot.low < symbol->address + symbol->size);
+}
+
 static void symbol_offer(const struct elf_symbol *symbol, void *context)
 {
 	struct queries *queries = context;
 	size_t end;
 
+	if (!is_near_query(symbol, queries))
+		return;
 	/*
 	 * A signal handler returns to its trampoline's start, and a frame lies a byte before that.
 	 */
