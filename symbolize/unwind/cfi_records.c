@@ -286,6 +286,7 @@ static size_t entries_up_to(const struct index *index, size_t low, uint64_t addr
 
 static bool index_open_for_search(struct parser *parser, struct index *ret)
 {
+	parser->records->is_eh_frame = true;
 	return index_open(parser, ret) && ret->encoding == USUAL_ENTRY_ENCODING && ret->count &&
 	       ret->count <= cursor_left(&ret->entries) / USUAL_ENTRY_SIZE;
 }
@@ -298,23 +299,30 @@ bool cfi_has_index(const struct elf_file *file)
 	return index_open_for_search(&(struct parser){ .records = &records, .file = file }, &index);
 }
 
+/* Reads the index entries from @first to before @end, less those before *@next, which it moves. */
+static void entries_read(struct parser *parser, const struct index *index, size_t first, size_t end,
+			 size_t *next)
+{
+	for (*next = MAX(*next, first); *next < MIN(end, index->count); ++*next) {
+		struct cursor entry = cursor_at(index->entries, *next * USUAL_ENTRY_SIZE);
+
+		entry_read(parser, index, &entry);
+	}
+}
+
 void cfi_records_near(struct cfi_records *records, const struct elf_file *file,
 		      const struct u64_vector *addresses)
 {
 	_cleanup_(parser_finish) struct parser parser = { .records = records, .file = file };
 	struct index index;
-	size_t done = 0;
+	size_t next = 0;
 
-	records->is_eh_frame = true;
 	if (!index_open_for_search(&parser, &index))
 		return;
 	vector_foreach(address, addresses) {
-		size_t count = entries_up_to(&index, done, *address);
-		struct cursor entry = cursor_at(index.entries, (count - 1) * USUAL_ENTRY_SIZE);
+		size_t end = entries_up_to(&index, next, *address);
 
-		if (count > done)
-			entry_read(&parser, &index, &entry);
-		done = count;
+		entries_read(&parser, &index, MAX(end, 1) - 1, end, &next);
 	}
 }
 
@@ -325,18 +333,13 @@ void cfi_records_in(struct cfi_records *records, const struct elf_file *file,
 	struct index index;
 	size_t next = 0;
 
-	records->is_eh_frame = true;
 	if (!index_open_for_search(&parser, &index))
 		return;
 	vector_foreach(part, parts) {
 		size_t before = entries_up_to(&index, 0, part->first);
-		size_t end = entries_up_to(&index, before, part->end) + 1;
 
-		for (next = MAX(next + 1, before) - 1; next < MIN(end, index.count); next++) {
-			struct cursor entry = cursor_at(index.entries, next * USUAL_ENTRY_SIZE);
-
-			entry_read(&parser, &index, &entry);
-		}
+		entries_read(&parser, &index, MAX(before, 1) - 1,
+			     entries_up_to(&index, before, part->end) + 1, &next);
 	}
 }
 

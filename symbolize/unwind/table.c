@@ -124,7 +124,8 @@ void unwind_table_build(struct elf_file *file, struct file_facts *facts, struct 
 	_cleanup_(code_map_deinit) struct code_map map;
 
 	code_map_init(&map, false);
-	elf_identify(file, facts);
+	if (!facts->format)
+		elf_identify(file, facts);
 	if (elf_is_native(file)) {
 		code_map_add_records(&map, file);
 		gaps_fill(&map, file);
@@ -137,12 +138,15 @@ void unwind_table_build(struct elf_file *file, struct file_facts *facts, struct 
 /* A function outside the blocks may lack a correction that depends on its own neighbours. */
 static void neighbours_drop(struct code_map *map, const struct ranges *blocks)
 {
-	size_t kept = 0;
+	size_t kept = 0, next = 0;
 
-	vector_foreach(range, &map->ranges)
+	vector_foreach(range, &map->ranges) {
+		while (next < blocks->count && blocks->items[next].end <= range->start)
+			next++;
 		if (range->source >= RULES_FROM_CODE ||
-		    ranges_overlap(blocks, (struct range){ range->start, range->end }))
+		    (next < blocks->count && blocks->items[next].first < range->end))
 			map->ranges.items[kept++] = *range;
+	}
 	map->ranges.count = kept;
 }
 

@@ -49,6 +49,7 @@ struct file_table {
 
 	/* Of a partial table. */
 	struct u64_vector wanted; /* the file offsets for its next part */
+	uint32_t wanted_serial;	  /* of the tree, when the first of those was asked for */
 	uint64_t part_at; /* that part is not read before this, unless samples cannot wait */
 	uint64_t pause;	  /* after the last part */
 };

@@ -22,11 +22,12 @@
 /* Samples wait for a retry that is due within this time. */
 #define RETRY_TIMEOUT SECOND
 
-/* The pause between two parts of a table doubles, within these bounds. */
+/* The pause between two parts of a table grows fourfold, within these bounds. */
 #define FIRST_PAUSE (10 * MILLISECOND)
 #define LONGEST_PAUSE SECOND
 
 #define MAX_WANTED 32768UL
+#define RECENT_GUESS_BITS 12
 #define MAX_OUTDATED_PAGES 256UL
 
 /* Reads a file's first table or, with offsets, a further part. */
@@ -228,6 +229,7 @@ void tables_deinit(struct tables *tables)
 	vector_free(&tables->to_store);
 	vector_free(&tables->victims);
 	vector_free(&tables->wanting);
+	vector_free(&tables->recent_guesses);
 	arena_deinit(&tables->arena);
 }
 
@@ -333,8 +335,10 @@ static void offset_want(struct tables *tables, struct file *file, uint64_t offse
 {
 	struct u64_vector *wanted = &file->table.wanted;
 
-	if (!wanted->count)
+	if (!wanted->count) {
 		vector_push(&tables->wanting, file_hold(file));
+		file->table.wanted_serial = file->table.tree.serial;
+	}
 	if (wanted->count < (offset & OFFSET_IS_GUESS ? MAX_WANTED / 4 * 3 : MAX_WANTED))
 		vector_push(wanted, offset);
 }
@@ -352,12 +356,26 @@ bool mapping_prepare_rule(struct tables *tables, struct mapping *mapping,
 	return has_failed_at(file, route->time);
 }
 
+/* Stacks share most of their words, and a search of the table for each would cost far more. */
+static bool guess_is_new(struct tables *tables, const struct file *file, uint64_t offset)
+{
+	uint64_t tag = file->serial << 32 ^ offset;
+	uint64_t *recent = u64_vector_at(&tables->recent_guesses,
+					 tag * 0x9e3779b97f4a7c15 >> (64 - RECENT_GUESS_BITS));
+	bool is_new = *recent != tag;
+
+	*recent = tag;
+	return is_new;
+}
+
 void mapping_guess_rule(struct tables *tables, const struct mapping *mapping, uint64_t pc)
 {
 	struct file *file = mapping->file;
+	uint64_t offset = pc - mapping->bias;
 
-	if (file->table.wanted.count && lacks_rule(tables, mapping, pc))
-		offset_want(tables, file, (pc - mapping->bias) | OFFSET_IS_GUESS);
+	if (file->table.wanted.count && guess_is_new(tables, file, offset) &&
+	    lacks_rule(tables, mapping, pc))
+		offset_want(tables, file, offset | OFFSET_IS_GUESS);
 }
 
 /* Drops the offsets that have been answered since they were asked for. */
@@ -367,14 +385,13 @@ static void wanted_prune(const struct tables *tables, struct file *file)
 	struct u64_vector *wanted = &file->table.wanted;
 	size_t kept = 0;
 
-	if (file->table.state == TABLE_PARTIAL && backoff_allows(&file->table.backoff, clock_now()))
-		vector_foreach(offset, wanted) {
-			struct unwind_rule rule =
-				arena_rule(&tables->arena, &region, *offset & ~OFFSET_IS_GUESS);
+	vector_foreach(offset, wanted) {
+		struct unwind_rule rule =
+			arena_rule(&tables->arena, &region, *offset & ~OFFSET_IS_GUESS);
 
-			if (rule_is_unread(&rule))
-				wanted->items[kept++] = *offset;
-		}
+		if (rule_is_unread(&rule))
+			wanted->items[kept++] = *offset;
+	}
 	wanted->count = kept;
 }
 
@@ -382,10 +399,14 @@ static void part_start(struct tables *tables, struct file *file, uint64_t now)
 {
 	struct file_table *table = &file->table;
 
-	wanted_prune(tables, file);
+	tables->recent_guesses.count = 0;
 	u64_vector_sort_unique(&table->wanted);
+	if (table->state != TABLE_PARTIAL || !backoff_allows(&table->backoff, clock_now()))
+		table->wanted.count = 0;
+	else if (table->wanted_serial != table->tree.serial)
+		wanted_prune(tables, file);
 	if (table->wanted.count && !(table->wanted.items[0] & OFFSET_IS_GUESS)) {
-		table->pause = MIN(MAX(2 * table->pause, FIRST_PAUSE), LONGEST_PAUSE);
+		table->pause = MIN(MAX(4 * table->pause, FIRST_PAUSE), LONGEST_PAUSE);
 		table->part_at = now + table->pause;
 		table_submit(tables, file);
 	} else {

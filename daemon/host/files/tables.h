@@ -16,9 +16,10 @@ struct tables {
 	struct arena arena;
 	struct worker *readers;
 	VECTOR(struct table_job *) to_store;
-	struct file_vector wanting; /* held files whose next part is wanted */
-	struct file_vector victims; /* evicted, but their pages are not released yet */
-	uint64_t reloads_paid_at;   /* when the time spent on evicted tables is earned back */
+	struct file_vector wanting;	  /* held files whose next part is wanted */
+	struct u64_vector recent_guesses; /* a direct-mapped set, since a part was last started */
+	struct file_vector victims;	  /* evicted, but their pages are not released yet */
+	uint64_t reloads_paid_at;	  /* when the time spent on evicted tables is earned back */
 };
 
 int tables_start(struct tables *tables, int notify_fd);
