@@ -1,7 +1,10 @@
 #include "symbolize/unwind_table.h"
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/interner.h"
+
+#define OFFSET_LIMIT (UINT32_MAX + 1UL)
 
 void unwind_table_deinit(struct unwind_table *table)
 {
@@ -81,32 +84,98 @@ bool rows_overlay(const struct row_vector *old, uint64_t end, const struct row_v
 	return has_changed;
 }
 
-/* Gives @ret the rows of @table, with the numbers that @all has for its rules. */
-static void rows_renumber(const struct unwind_table *table, struct interner *all,
-			  struct row_vector *ret)
+/* Gives the rows of @table the numbers that @all has for its rules. */
+static void rows_renumber(struct unwind_table *table, struct interner *all)
 {
 	_cleanup_(vector_freep) struct u32_vector numbers = {};
 
 	vector_reserve(&numbers, table->rules.count);
 	vector_foreach(rule, &table->rules)
 		vector_push(&numbers, interner_add(all, rule, sizeof(*rule)));
-	vector_reserve(ret, table->rows.count);
 	vector_foreach(row, &table->rows)
-		vector_push(ret, (struct table_row){ row->offset, numbers.items[row->rule] });
+		row->rule = numbers.items[row->rule];
 }
 
-bool unwind_table_merge(struct unwind_table *table, const struct unwind_table *more)
-{
-	_cleanup_(vector_freep) struct row_vector below = {}, above = {};
-	_cleanup_(interner_deinit) struct interner all = {};
+/* A table's place in a merge: the row that applies, and the offset where it ends. */
+struct merge_input {
+	const struct row_vector *rows;
+	size_t index;
+	uint64_t end;
+	int rank;
+};
 
-	rows_renumber(table, &all, &below);
-	rows_renumber(more, &all, &above);
-	if (interner_count(&all) > MAX_FILE_RULES)
-		return false;
-	table->rules.count = 0;
-	for (uint32_t i = 0; i < interner_count(&all); i++)
-		vector_push(&table->rules, *(const struct unwind_rule *)interner_get(&all, i));
-	rows_overlay(&below, UINT32_MAX + 1UL, &above, table->rules.items, &table->rows);
-	return true;
+static void input_seek(struct merge_input *input, uint64_t offset, const struct unwind_rule *rules)
+{
+	while ((input->end = row_end(input->rows, input->index, OFFSET_LIMIT)) <= offset)
+		input->index++;
+	input->rank = rule_rank(&rules[input->rows->items[input->index].rule]);
+}
+
+/* Whether the rule of @a is taken rather than that of @b. Among equals, the earlier table wins. */
+static bool input_wins(const struct merge_input *a, const struct merge_input *b)
+{
+	return a->rank != b->rank ? a->rank > b->rank : a < b;
+}
+
+/*
+ * Adds rows from @at on, and returns where they end. Parts seldom overlap, so the winning input
+ * goes on alone for as long as it beats the runner-up and no other input has a new row.
+ */
+static uint64_t stretch_merge(struct merge_input *inputs, size_t count, uint64_t at,
+			      struct unwind_table *sum)
+{
+	struct merge_input *winner = inputs, *second = NULL;
+	uint64_t limit = OFFSET_LIMIT;
+
+	for (struct merge_input *input = inputs; input < inputs + count; input++) {
+		if (input->end <= at)
+			input_seek(input, at, sum->rules.items);
+		if (input_wins(input, winner))
+			winner = input;
+	}
+	for (struct merge_input *input = inputs; input < inputs + count; input++) {
+		if (input == winner)
+			continue;
+		limit = MIN(limit, input->end);
+		if (!second || input_wins(input, second))
+			second = input;
+	}
+	do {
+		uint32_t rule = winner->rows->items[winner->index].rule;
+
+		if (!sum->rows.count || vector_last(&sum->rows)->rule != rule)
+			vector_push(&sum->rows, (struct table_row){ at, rule });
+		at = winner->end;
+		if (at >= limit)
+			return limit;
+		input_seek(winner, at, sum->rules.items);
+	} while (!second || input_wins(winner, second));
+	return at;
+}
+
+bool unwind_tables_merge(struct unwind_table *tables, size_t count)
+{
+	_cleanup_(freep) struct merge_input *inputs = xcalloc(count, sizeof(*inputs));
+	_cleanup_(interner_deinit) struct interner all = {};
+	struct unwind_table sum = {};
+	size_t rows = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		rows_renumber(&tables[i], &all);
+		inputs[i].rows = &tables[i].rows;
+		rows += tables[i].rows.count;
+	}
+	if (interner_count(&all) <= MAX_FILE_RULES) {
+		for (uint32_t i = 0; i < interner_count(&all); i++)
+			vector_push(&sum.rules, *(const struct unwind_rule *)interner_get(&all, i));
+		vector_reserve(&sum.rows, rows);
+		for (uint64_t at = 0; at < OFFSET_LIMIT;)
+			at = stretch_merge(inputs, count, at, &sum);
+		sum.functions = tables[0].functions;
+		tables[0].functions = (struct function_ranges){};
+	}
+	for (size_t i = 0; i < count; i++)
+		unwind_table_deinit(&tables[i]);
+	tables[0] = sum;
+	return sum.rows.count;
 }

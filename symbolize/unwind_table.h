@@ -48,8 +48,11 @@ void unwind_table_deinit(struct unwind_table *table);
 bool unwind_table_is_valid(const struct unwind_table *table);
 bool unwind_table_is_partial(const struct unwind_table *table);
 
-/* Adds to @table what @more knows beyond it. Returns false if the sum has too many rules. */
-bool unwind_table_merge(struct unwind_table *table, const struct unwind_table *more);
+/*
+ * Adds to the first of @tables what the others know beyond it, and empties those. Returns false,
+ * with all empty, if the sum has too many rules.
+ */
+bool unwind_tables_merge(struct unwind_table *tables, size_t count);
 
 /*
  * Gives @ret the rows of @old, which end at @end, with the rules of @more where those say more.

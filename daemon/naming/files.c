@@ -37,6 +37,7 @@ struct name_job {
 	bool is_full; /* it reads all that the key promises */
 	bool is_postponed;
 	bool had_names;
+	bool caches_sections;
 	bool has_stored;
 
 	struct name_list stored;
@@ -162,7 +163,7 @@ static void names_keep(struct name_job *job)
 {
 	struct file *file = job->file;
 
-	file->names.was_unpacked |= job->had_names && !job->unpacked.may_write;
+	file->names.was_unpacked |= job->caches_sections && !job->unpacked.may_write;
 	if (job->key.stamp != file->names.debug_stamp)
 		return;
 	/* The names here may have been dropped while it ran. */
@@ -362,11 +363,12 @@ static struct name_job *job_create(struct namer *namer, struct window *window, s
 	job->key = (struct cache_key){ file->id, plan->has_debug ? debug_choice_stamp(choice) : 0,
 				       file->facts.build_id, settings->style, plan->has_dwarf };
 	/*
-	 * Sections are cached only from a file's second read, and only once, which bounds what is
-	 * written.
+	 * Sections are cached only once, and only from a file's second read, which bounds what is
+	 * written. A program with a debug file has been installed, so its first read counts too.
 	 */
-	job->unpacked = (struct unpacked_store){ settings->cache, &job->key,
-						 job->had_names && !file->names.was_unpacked };
+	job->caches_sections =
+		(job->had_names || job->request.debug.fd >= 0) && !file->names.was_unpacked;
+	job->unpacked = (struct unpacked_store){ settings->cache, &job->key, job->caches_sections };
 	job->has_stored =
 		file->names.has_more_on_disk || !job->had_names || plan->depth == NAMES_NONE;
 	if (job->request.with_dwarf)

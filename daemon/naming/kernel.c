@@ -1,4 +1,7 @@
-/* Names locations in the kernel from kallsyms, which is read again when its modules change. */
+/*
+ * Names locations in the kernel. The built-in code's names may come from the cache. Any other code
+ * needs kallsyms, which is read again when its modules change.
+ */
 #include <bpf/bpf.h>
 #include <errno.h>
 
@@ -7,6 +10,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "daemon/naming/naming.h"
+#include "symbolize/cache/kernel_store.h"
 
 #define MAX_SUBPROGRAMS 256
 
@@ -61,10 +65,15 @@ static void table_load(struct namer *namer)
 {
 	_cleanup_(fclosep) FILE *file = fopen("/proc/kallsyms", "re");
 	_cleanup_(vector_freep) struct u64_vector ends = {};
+	struct cache_folder *cache = namer->host->settings.names.cache;
+	bool had_built_in = kallsyms_has_built_in(&namer->kallsyms);
 
+	namer->has_read_kallsyms = true;
 	namer->knows_bpf_sizes = program_ends_list(&ends);
 	if (file)
 		kallsyms_load(&namer->kallsyms, file, &ends);
+	if (cache && !had_built_in)
+		kernel_store_save(cache, &namer->kallsyms);
 }
 
 static int address_compare(const void *a, const void *b)
@@ -75,7 +84,14 @@ static int address_compare(const void *a, const void *b)
 static void job_run(struct job *base)
 {
 	struct kernel_job *job = (struct kernel_job *)base;
+	struct cache_folder *cache = job->namer->host->settings.names.cache;
 
+	if (!job->namer->has_read_kallsyms) {
+		/* No location outside has a name yet that a change of modules could outdate. */
+		job->looks_outside = false;
+		if (cache && !kallsyms_has_built_in(&job->namer->kallsyms))
+			kernel_store_load(cache, &job->namer->kallsyms);
+	}
 	vector_sort(&job->unnamed, address_compare);
 	vector_foreach(address, &job->removed)
 		kallsyms_remove(&job->namer->kallsyms, *address);
@@ -95,11 +111,10 @@ static void job_finish(struct job *base)
 
 	namer->kernel_busy = false;
 	code->needs_reload |= job->needs_reload && !job->has_reloaded;
-	if (job->has_reloaded) {
+	if (job->has_reloaded)
 		code->serial = namer->host->files.serials++;
-		code->text_start = namer->kallsyms.text_start;
-		code->text_end = namer->kallsyms.text_end;
-	}
+	code->text_start = namer->kallsyms.text_start;
+	code->text_end = namer->kallsyms.text_end;
 	vector_foreach(unnamed, &job->unnamed) {
 		struct kernel_name name = kallsyms_find(&namer->kallsyms, unnamed->offset);
 

@@ -20,6 +20,7 @@ struct namer {
 	bool kernel_busy; /* a job has what follows */
 	struct kallsyms kallsyms;
 	uint64_t modules_hash;
+	bool has_read_kallsyms;
 	bool knows_bpf_sizes;
 };
 

@@ -8,6 +8,8 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/lock.h"
+#include "symbolize/file_facts.h"
 
 #define BLOCK_SIZE 4096
 
@@ -19,6 +21,15 @@ struct entry {
 	uint64_t size;
 	char *name;
 };
+
+static uint64_t build_stamp_read(void)
+{
+	_cleanup_(closep) int self = open("/proc/self/exe", O_PATH | O_CLOEXEC);
+	struct file_id own = {};
+
+	file_id_read(self, &own, NULL);
+	return own.modified ^ own.size << 32 ^ own.inode;
+}
 
 int cache_folder_create(const char *path, uint64_t limit, struct cache_folder **ret)
 {
@@ -34,6 +45,7 @@ int cache_folder_create(const char *path, uint64_t limit, struct cache_folder **
 	**ret = (struct cache_folder){ .fd = take_fd(&fd),
 				       .path = absolute,
 				       .limit = limit,
+				       .build_stamp = build_stamp_read(),
 				       .lock = PTHREAD_MUTEX_INITIALIZER };
 	return 0;
 }
@@ -47,13 +59,34 @@ void cache_folder_destroy(struct cache_folder *folder)
 	free(folder);
 }
 
-int cache_folder_open(struct cache_folder *folder, const char *name, int flags)
+/* The descriptor keeps its number, since other threads may be using it. */
+static int folder_remake(struct cache_folder *folder)
+{
+	_cleanup_(closep) int fd = io_open_own_folder(folder->path, 0700);
+	LOCK_SCOPE(&folder->lock);
+
+	if (fd < 0)
+		return fd;
+	folder->is_counted = false;
+	return dup3(fd, folder->fd, O_CLOEXEC) < 0 ? -errno : 0;
+}
+
+static int file_open(const struct cache_folder *folder, const char *name, int flags)
 {
 	int fd = openat(folder->fd, name, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
 
 	if (fd < 0)
 		return -errno;
 	futimens(fd, (struct timespec[]){ { .tv_nsec = UTIME_NOW }, { .tv_nsec = UTIME_OMIT } });
+	return fd;
+}
+
+int cache_folder_open(struct cache_folder *folder, const char *name, int flags)
+{
+	int fd = file_open(folder, name, flags);
+
+	if (fd == -ENOENT && flags & O_CREAT)
+		return folder_remake(folder) ?: file_open(folder, name, flags);
 	return fd;
 }
 

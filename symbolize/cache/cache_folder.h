@@ -9,6 +9,7 @@ struct cache_folder {
 	int fd;
 	char *path; /* absolute */
 	uint64_t limit;
+	uint64_t build_stamp; /* tells this build of lsprofd from others */
 	pthread_mutex_t lock;
 	uint64_t used; /* an upper bound */
 	bool is_counted;
@@ -18,7 +19,10 @@ struct cache_folder {
 int cache_folder_create(const char *path, uint64_t limit, struct cache_folder **ret);
 void cache_folder_destroy(struct cache_folder *folder);
 
-/* Returns a descriptor. A file that is opened counts as used. */
+/*
+ * Returns a descriptor. A file that is opened counts as used. O_CREAT also makes the folder again
+ * if it has been deleted, with the errors of cache_folder_create().
+ */
 int cache_folder_open(struct cache_folder *folder, const char *name, int flags);
 
 /*

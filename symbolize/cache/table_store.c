@@ -8,6 +8,8 @@
 /* A file with more records than this is written again as one when it is loaded. */
 #define MAX_LOOSE_RECORDS 32
 
+#define MERGE_WIDTH 64UL
+
 static const struct cache_format format = { .magic = "lsprofd rules 1 " VERSION,
 					    .extension = "rules",
 					    .max_size = 64 * MIB };
@@ -17,15 +19,10 @@ struct table_vector {
 };
 
 /* Facts and rules are stored as they are in memory, so no other build may use them. */
-struct cache_key table_store_key(const struct file_id *id, const struct build_id *build_id)
+struct cache_key table_store_key(const struct cache_folder *folder, const struct file_id *id,
+				 const struct build_id *build_id)
 {
-	_cleanup_(closep) int self = open("/proc/self/exe", O_PATH | O_CLOEXEC);
-	struct file_id own = {};
-
-	file_id_read(self, &own, NULL);
-	return (struct cache_key){ .id = *id,
-				   .stamp = own.modified ^ own.size << 32 ^ own.inode,
-				   .build_id = *build_id };
+	return (struct cache_key){ .id = *id, .stamp = folder->build_stamp, .build_id = *build_id };
 }
 
 #define vector_encode(out, v)                                             \
@@ -73,7 +70,7 @@ bool table_decode(const struct buffer *body, struct file_facts *facts, struct un
 	       !cursor_left(&cursor) && unwind_table_is_valid(table);
 }
 
-/* Merging takes several times the memory of the rows, so later parts may be dropped. */
+/* Merging takes twice the memory of the rows, so later parts may be dropped. */
 static void tables_read(int fd, const struct cache_key *key, size_t max_rows,
 			struct file_facts *facts, struct table_vector *tables)
 {
@@ -93,19 +90,23 @@ static void tables_read(int fd, const struct cache_key *key, size_t max_rows,
 	}
 }
 
-/* Merges all into the first. In pairs, each row is copied only a few times. */
+/* Merges all into the first. A merge slows with its inputs, so many go in groups. */
 static bool tables_merge(struct table_vector *tables)
 {
-	bool fits = true;
+	for (size_t count = tables->count, merged; count > 1; count = merged) {
+		merged = 0;
+		for (size_t first = 0; first < count; first += MERGE_WIDTH) {
+			size_t width = MIN(count - first, MERGE_WIDTH);
+			struct unwind_table *group = &tables->items[first], sum;
 
-	for (size_t step = 1; step < tables->count; step *= 2) {
-		for (size_t i = 0; i + step < tables->count; i += 2 * step) {
-			fits = fits &&
-			       unwind_table_merge(&tables->items[i], &tables->items[i + step]);
-			unwind_table_deinit(&tables->items[i + step]);
+			if (!unwind_tables_merge(group, width))
+				return false;
+			sum = *group;
+			*group = (struct unwind_table){};
+			tables->items[merged++] = sum;
 		}
 	}
-	return fits;
+	return true;
 }
 
 bool table_store_load(struct cache_folder *folder, const struct cache_key *key, size_t max_rows,
@@ -121,7 +122,8 @@ bool table_store_load(struct cache_folder *folder, const struct cache_key *key, 
 	if (!tables.count)
 		return false;
 	if (!tables_merge(&tables) || tables.items[0].rows.count > max_rows) {
-		unwind_table_deinit(&tables.items[0]);
+		vector_foreach(each, &tables)
+			unwind_table_deinit(each);
 		return false;
 	}
 	*facts = stored;

@@ -5,7 +5,8 @@
 #include "symbolize/cache/cache_record.h"
 
 /* The key for a file's table, as this build of lsprofd makes it. */
-struct cache_key table_store_key(const struct file_id *id, const struct build_id *build_id);
+struct cache_key table_store_key(const struct cache_folder *folder, const struct file_id *id,
+				 const struct build_id *build_id);
 
 /* Returns whether it has filled in @facts, and @table, which starts zeroed. */
 bool table_store_load(struct cache_folder *folder, const struct cache_key *key, size_t max_rows,

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/macros.h"
+#include "base/ranges.h"
 #include "base/text.h"
 
 #define RANK_END UINT8_MAX
@@ -11,12 +12,17 @@
 #define MAX_FUNCTION_SIZE (128 * KIB)
 #define SMALLEST_PAGE 4096
 
-void kallsyms_deinit(struct kallsyms *table)
+static void others_free(struct kallsyms *table)
 {
-	packed_symbols_deinit(&table->built_in);
 	vector_free(&table->symbols);
 	vector_free(&table->names);
 	interner_deinit(&table->modules);
+}
+
+void kallsyms_deinit(struct kallsyms *table)
+{
+	packed_symbols_deinit(&table->built_in);
+	others_free(table);
 	*table = (struct kallsyms){};
 }
 
@@ -37,23 +43,23 @@ static bool is_section_label(const char *name)
 }
 
 /* A line is "ADDRESS TYPE NAME", and then a tab and "[MODULE]" for one that is not built in. */
-static void line_add(struct kallsyms *table, char *line)
+static void line_add(struct kallsyms *table, char *line, struct range *text)
 {
 	struct kernel_symbol symbol = { .name = table->names.count };
 	char *rest, *name, *module;
 	bool is_code;
 
 	symbol.address = strtoull(line, &rest, 16);
-	if (!symbol.address || strlen(rest) < 4)
+	if (!symbol.address || kallsyms_is_built_in(table, symbol.address) || strlen(rest) < 4)
 		return;
 	is_code = strchr("tTwW", rest[1]);
 	rest += 3;
 	name = strsep(&rest, "\t\n");
 	module = rest && *rest == '[' ? strtok_r(rest, "[]", &rest) : NULL;
-	if (text_equal(name, "_stext"))
-		table->text_start = symbol.address;
-	if (text_equal(name, "_etext"))
-		table->text_end = symbol.address;
+	if (!module && text_equal(name, "_stext"))
+		text->first = symbol.address;
+	if (!module && text_equal(name, "_etext"))
+		text->end = symbol.address;
 
 	/* The padding before a function has a symbol of its own, which would double the table. */
 	if (text_after(name, "__pfx_") || text_after(name, "__cfi_") || *name == '$' ||
@@ -82,11 +88,24 @@ bool kallsyms_is_readable(void)
 	return false;
 }
 
-static void built_in_pack(struct kallsyms *table)
+uint64_t kallsyms_text_start(void)
+{
+	_cleanup_(fclosep) FILE *file = fopen("/proc/kallsyms", "re");
+	char line[1024];
+
+	while (file && fgets(line, sizeof(line), file))
+		if (text_ends_with(line, " _stext\n"))
+			return strtoull(line, NULL, 16);
+	return 0;
+}
+
+static void built_in_pack(struct kallsyms *table, struct range text)
 {
 	typeof(table->symbols) all = table->symbols;
 	struct buffer names = table->names;
 
+	table->text_start = text.first;
+	table->text_end = text.end;
 	table->symbols = (typeof(all)){};
 	table->names = (struct buffer){};
 	vector_foreach(symbol, &all) {
@@ -94,7 +113,7 @@ static void built_in_pack(struct kallsyms *table)
 			symbol->rank == RANK_END ? "" : (char *)names.items + symbol->name;
 
 		if (kallsyms_is_built_in(table, symbol->address)) {
-			packed_symbols_add(&table->built_in, symbol->address, name);
+			packed_symbols_add(&table->built_in, symbol->address - text.first, name);
 			continue;
 		}
 		symbol->name = table->names.count;
@@ -108,17 +127,19 @@ static void built_in_pack(struct kallsyms *table)
 
 void kallsyms_load(struct kallsyms *table, FILE *file, const struct u64_vector *ends)
 {
+	struct range text = {};
 	char line[1024];
 
-	kallsyms_deinit(table);
+	others_free(table);
 	interner_add_string(&table->modules, "kernel");
 	while (table->symbols.count < MAX_SYMBOLS && fgets(line, sizeof(line), file))
-		line_add(table, line);
+		line_add(table, line, &text);
 	vector_foreach(end, ends)
 		vector_push(&table->symbols,
 			    (struct kernel_symbol){ .address = *end, .rank = RANK_END });
 	vector_sort(&table->symbols, symbol_compare);
-	built_in_pack(table);
+	if (!kallsyms_has_built_in(table))
+		built_in_pack(table, text);
 }
 
 void kallsyms_remove(struct kallsyms *table, uint64_t address)
@@ -149,7 +170,8 @@ struct kernel_name kallsyms_find(struct kallsyms *table, uint64_t address)
 	const struct kernel_symbol *symbol = count ? &table->symbols.items[count - 1] : NULL;
 
 	if (kallsyms_is_built_in(table, address)) {
-		const char *name = packed_symbols_find(&table->built_in, address);
+		const char *name =
+			packed_symbols_find(&table->built_in, address - table->text_start);
 
 		return (struct kernel_name){ *name ? name : NULL, "kernel" };
 	}

@@ -14,7 +14,7 @@ struct kernel_symbol {
 };
 
 struct kallsyms {
-	struct packed_symbols built_in;
+	struct packed_symbols built_in;	      /* by their distance from @text_start */
 	VECTOR(struct kernel_symbol) symbols; /* the others */
 	struct buffer names;
 	struct interner modules; /* "kernel" first */
@@ -30,7 +30,14 @@ struct kernel_name {
 /* Whether /proc/kallsyms shows this process the addresses. */
 bool kallsyms_is_readable(void);
 
-/* Replaces @table with the text of /proc/kallsyms. That has no sizes, but code stops at @ends. */
+/* Where the built-in code starts, from the first lines of /proc/kallsyms; or 0 if that is hidden.
+ */
+uint64_t kallsyms_text_start(void);
+
+/*
+ * Fills @table from the text of /proc/kallsyms. That has no sizes, but code stops at @ends. The
+ * table keeps any built-in symbols that it has, and the others are replaced.
+ */
 void kallsyms_load(struct kallsyms *table, FILE *file, const struct u64_vector *ends);
 void kallsyms_deinit(struct kallsyms *table);
 
@@ -39,6 +46,11 @@ void kallsyms_remove(struct kallsyms *table, uint64_t address);
 
 /* Valid until the next call. */
 struct kernel_name kallsyms_find(struct kallsyms *table, uint64_t address);
+
+static inline bool kallsyms_has_built_in(const struct kallsyms *table)
+{
+	return table->built_in.blocks.count;
+}
 
 /* The built-in kernel's symbols never change; those of modules and BPF programs do. */
 static inline bool kallsyms_is_built_in(const struct kallsyms *table, uint64_t address)

@@ -10,6 +10,9 @@
 
 #define PLAIN_BLOCK_SIZE (2 * KIB)
 
+/* A block ends with the name that has filled it. */
+#define MAX_PLAIN_SIZE (2 * PLAIN_BLOCK_SIZE)
+
 void packed_symbols_deinit(struct packed_symbols *symbols)
 {
 	vector_free(&symbols->blocks);
@@ -59,13 +62,46 @@ void packed_symbols_end(struct packed_symbols *symbols)
 	libdeflate_free_compressor(TAKE_PTR(symbols->compressor));
 }
 
+void packed_symbols_encode(const struct packed_symbols *symbols, struct buffer *out)
+{
+	vector_foreach(block, &symbols->blocks) {
+		buffer_append(out, &block->address, sizeof(block->address));
+		buffer_append(out, &block->plain_size, sizeof(block->plain_size));
+		buffer_append(out, &block->size, sizeof(block->size));
+		buffer_append(out, symbols->bytes.items + block->position, block->size);
+	}
+}
+
+bool packed_symbols_decode(struct cursor data, struct packed_symbols *symbols)
+{
+	vector_reserve(&symbols->bytes, cursor_left(&data));
+	do {
+		struct symbol_block block = { .address = cursor_u64(&data),
+					      .position = symbols->bytes.count };
+		const uint8_t *bytes;
+
+		block.plain_size = cursor_u32(&data);
+		block.size = cursor_u32(&data);
+		bytes = cursor_bytes(&data, block.size);
+		if (!bytes || block.plain_size > MAX_PLAIN_SIZE) {
+			packed_symbols_deinit(symbols);
+			return false;
+		}
+		vector_push(&symbols->blocks, block);
+		buffer_append(&symbols->bytes, bytes, block.size);
+	} while (cursor_left(&data));
+	return true;
+}
+
 static void block_unpack(struct packed_symbols *symbols, const struct symbol_block *block)
 {
 	struct libdeflate_decompressor *state = xchecked(libdeflate_alloc_decompressor());
 
 	vector_reserve(&symbols->plain, block->plain_size);
-	libdeflate_deflate_decompress(state, symbols->bytes.items + block->position, block->size,
-				      symbols->plain.items, block->plain_size, NULL);
+	if (libdeflate_deflate_decompress(state, symbols->bytes.items + block->position,
+					  block->size, symbols->plain.items, block->plain_size,
+					  NULL))
+		memset(symbols->plain.items, 0, block->plain_size);
 	libdeflate_free_decompressor(state);
 }
 

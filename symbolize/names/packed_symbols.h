@@ -1,6 +1,7 @@
 /* Symbols in compressed blocks. The kernel has 100,000, which would be a fifth of all memory. */
 #pragma once
 
+#include "base/cursor.h"
 #include "base/vector.h"
 
 struct symbol_block {
@@ -26,6 +27,11 @@ void packed_symbols_deinit(struct packed_symbols *symbols);
 /* Addresses ascend. After the last, call packed_symbols_end(). */
 void packed_symbols_add(struct packed_symbols *symbols, uint64_t address, const char *name);
 void packed_symbols_end(struct packed_symbols *symbols);
+
+void packed_symbols_encode(const struct packed_symbols *symbols, struct buffer *out);
+
+/* @data may be any bytes. Returns false, with @symbols still empty, unless they are a table. */
+bool packed_symbols_decode(struct cursor data, struct packed_symbols *symbols);
 
 /* The last name at or below @address, or "", until the next call. Ask in order, to be quick. */
 const char *packed_symbols_find(struct packed_symbols *symbols, uint64_t address);

@@ -142,7 +142,7 @@ static int table_call(struct child *child, struct helper *helper, struct table_r
 		return err;
 	cache = is_worth_caching(facts) ? request->cache : NULL;
 	if (cache) {
-		key = table_store_key(&request->id, &facts->build_id);
+		key = table_store_key(cache, &request->id, &facts->build_id);
 		request->was_stored =
 			table_store_load(cache, &key, request->max_rows, facts, table);
 	}
@@ -178,15 +178,17 @@ int reader_read_part(struct helper *helper, struct table_request *request,
 				    .files = &request->file,
 				    .file_count = 1,
 				    .payload = offsets->items };
-	struct cache_key key = table_store_key(&request->id, build_id);
 	struct child child = {};
 	int err =
 		call_begin(&child, helper, &call) ?: receive_table(&child, request->max_rows, part);
 
 	child_stop(&child);
 	request->cpu_time = child.cpu_time;
-	if (!err && request->cache)
+	if (!err && request->cache) {
+		struct cache_key key = table_store_key(request->cache, &request->id, build_id);
+
 		table_store_save(request->cache, &key, NULL, part);
+	}
 	return err;
 }
 

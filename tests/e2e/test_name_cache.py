@@ -99,6 +99,33 @@ def test_sections_are_decompressed_for_good_at_the_second_read(harness, build, b
         assert run().read_bytes() == right
 
 
+def test_the_sections_of_a_debug_file_are_kept_from_the_first_read(harness, build):
+    program = harness.directory / "spin"
+    built = build("spin", "-g")
+    output("objcopy", "--only-keep-debug", "--compress-debug-sections", built, f"{program}.debug")
+    output("objcopy", "--strip-debug", f"--add-gnu-debuglink={program}.debug", built, program)
+    assert harness.snapshot("--", program, 0.1).frames("main")[0].line
+    assert list(harness.cache_home.glob(f"lsprofd/*-{program.stat().st_ino:x}-*.unpacked"))
+
+
+def test_kernel_names_are_kept_without_the_kernels_place(harness, build):
+    def run():
+        profile = harness.snapshot("--", build("stacks"), "page_faults", 0.1)
+        return {f.address: f.name for s in profile for f in s.frames if f.in_kernel and f.address}
+
+    first = run()
+    (path,) = harness.cache_home.glob("lsprofd/*.kernel")
+    stored, written = path.read_bytes(), path.stat().st_mtime_ns
+    start = re.search(r"(\w+) T _stext\n", Path("/proc/kallsyms").read_text())[1]
+    assert bytes.fromhex(start)[::-1] not in stored and path.stat().st_mode & 0o777 == 0o600
+    second = run()
+    shared = first.keys() & second.keys()
+    assert len(shared) > 3 and all(first[address] == second[address] for address in shared)
+    assert path.stat().st_mtime_ns == written
+    path.write_bytes(stored[:-3])
+    assert run() and path.read_bytes() == stored
+
+
 def test_a_new_build_at_the_same_path_gets_its_own_names(harness, build):
     for leaf in ("old_leaf", "new_leaf"):
         program = harness.directory / "spin"
@@ -107,7 +134,7 @@ def test_a_new_build_at_the_same_path_gets_its_own_names(harness, build):
 
 
 def test_the_cache_keeps_to_its_size(harness, steady):
-    cached_run(harness, steady)
+    cached_run(harness, steady, "--cache-size", "1M")
     folder = harness.directory / "state/cache"
     for number in range(50):
         (folder / f"{number}.names").write_bytes(bytes(100_000))

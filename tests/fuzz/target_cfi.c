@@ -21,6 +21,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 					&table);
 	}
 	REQUIRE(unwind_table_is_valid(&table));
-	REQUIRE(unwind_table_merge(&table, &table) && unwind_table_is_valid(&table));
+	REQUIRE(unwind_tables_merge(&table, 1) && unwind_table_is_valid(&table));
 	return 0;
 }

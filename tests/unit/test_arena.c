@@ -68,6 +68,16 @@ static void part_make(const struct unwind_table *whole, uint64_t *seed, struct u
 	}
 }
 
+/* Empties @part. */
+static void part_merge(struct unwind_table *sum, struct unwind_table *part)
+{
+	struct unwind_table both[] = { *sum, *part };
+
+	assert_true(unwind_tables_merge(both, ARRAY_SIZE(both)));
+	*sum = both[0];
+	*part = both[1];
+}
+
 static void tree_check(const struct arena *arena, struct table_root root,
 		       const struct unwind_table *right)
 {
@@ -104,10 +114,10 @@ TEST(a_table_grows_by_parts_and_its_earlier_root_stays_valid)
 		assert_int_equal(arena_extend_table(arena, &part, &tree), 0);
 		assert_int_equal(tree.serial, serial + 1);
 		tree_check(arena, earlier, &sum);
-		assert_true(unwind_table_merge(&sum, &part));
-		tree_check(arena, tree.root, &sum);
 		assert_int_equal(arena_extend_table(arena, &part, &tree), 0);
 		assert_int_equal(tree.serial, serial + 1);
+		part_merge(&sum, &part);
+		tree_check(arena, tree.root, &sum);
 		arena_release_outdated(arena, &tree);
 	}
 	assert_int_equal(arena_extend_table(arena, &whole, &tree), 0);

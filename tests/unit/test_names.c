@@ -153,6 +153,12 @@ TEST(kallsyms_names_the_kernel_and_its_modules)
 	kernel_name_check(&table, 0xffffffffc1000000, "none", "kernel");
 	kallsyms_remove(&table, 0xffffffffc0002000);
 	kernel_name_check(&table, 0xffffffffc0002010, "none", "kernel");
+
+	rewind(file);
+	kallsyms_load(&table, file, &(struct u64_vector){});
+	kernel_name_check(&table, 0xffffffff81300000, "schedule", "kernel");
+	kernel_name_check(&table, 0xffffffff81400010, "none", "kernel");
+	kernel_name_check(&table, 0xffffffffc0002010, "bpf_prog_1", "bpf");
 }
 
 static void demangling_check(const char *symbol, enum demangling style, const char *name)
