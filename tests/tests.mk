@@ -215,7 +215,8 @@ $(CROSS_ROOT):
 	scripts/unpack-packages $@ bookworm/$(DEBIAN_ARCH_$(OTHER_ARCH)) busybox-static libc6-dev \
 		libstdc++-12-dev libbpf-dev libdw-dev libprotobuf-c-dev libseccomp-dev libcap-dev \
 		libcurl4-openssl-dev libzydis-dev libiberty-dev liblzma-dev libzstd-dev libdeflate-dev \
-		libmicrohttpd-dev libjansson-dev dash python3-minimal libpython3-stdlib ruby
+		libmicrohttpd-dev libjansson-dev dash python3-minimal libpython3-stdlib ruby \
+		openjdk-17-jre-headless
 
 cross: $(CROSS_ROOT)
 	PKG_CONFIG_SYSROOT_DIR=$(abspath $<) \

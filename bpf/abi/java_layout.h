@@ -13,6 +13,17 @@ struct java_blob_part {
 	uint16_t short_offset;
 };
 
+/*
+ * For the frozen frames of virtual threads: variables by their addresses in the file, or all 0. The
+ * JVM finds the offsets of Java objects' fields as it starts, and keeps each in a variable.
+ */
+struct java_frozen_layout {
+	uint32_t entry_return; /* ContinuationEntry::_return_pc */
+	uint32_t is_compressed, heap_base, heap_shift; /* of references */
+	uint32_t tail; /* a Continuation's newest chunk */
+	uint32_t chunk_parent, chunk_top, chunk_bottom, chunk_stack;
+};
+
 /* An offset of 0 means that the build has no such field, unless the field may come first. */
 struct java_layout {
 	/* Variables, by their addresses in the file. */
@@ -21,6 +32,7 @@ struct java_layout {
 	uint64_t return_barrier;   /* StubRoutines::_cont_returnBarrier, or 0 */
 	uint64_t stubs;		   /* StubCodeDesc::_list, or 0 */
 	uint64_t threads;	   /* ThreadsSMRSupport::_java_thread_list, or Threads::_thread_list */
+	struct java_frozen_layout frozen;
 
 	uint16_t array_length, array_items; /* GrowableArray; no items if there is one heap */
 	uint16_t heap_start, heap_end, heap_segment_map, heap_segment_bits;
@@ -49,6 +61,8 @@ struct java_layout {
 	uint16_t frame_wrapper;
 	uint16_t frame_bytecode;
 };
+
+#define JAVA_FIRST_WITH_CONTINUATIONS 19
 
 /* From this version, variable-length integers have no zero bytes. */
 #define JAVA_FIRST_WITHOUT_ZEROS 20

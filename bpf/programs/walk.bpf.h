@@ -122,7 +122,7 @@ GLOBAL int address_is_code(walk_handle slot, uint64_t address)
 	return scratch && !(address >> 63) && region_lookup(NULL, scratch->regions, address);
 }
 
-#include "bpf/unwind/generated.h"
+#include "bpf/unwind/crossing.h"
 
 /* Sets scratch->region. Returns false if the daemon has not published one for @pc. */
 GLOBAL int region_fetch(uint32_t slot, uint64_t pc)

@@ -82,25 +82,6 @@ WALKER int unwind_by_frame_pointer(walk_handle handle, uint64_t fp)
 	return STOP_NONE;
 }
 
-/* Steps over a run of a runtime's frames, to the caller of the frame record at its @anchor. */
-WALKER int unwind_across_run(walk_handle handle, uint32_t anchor)
-{
-	struct unwind_env *env = unwind_env_of(handle);
-	struct unwind_state *state;
-	uint32_t distance;
-	enum stop stop;
-
-	if (!env)
-		return STOP_INTERPRETER;
-	state = unwind_state_of(env);
-	distance = anchor - (uint32_t)state->registers[ARCH_SP];
-	if (distance > INT32_MAX)
-		return STOP_INTERPRETER;
-	stop = unwind_by_frame_pointer(handle, state->registers[ARCH_SP] + distance);
-	state->sp_inexact = state->may_have_adapted = false;
-	return stop;
-}
-
 /* Notes the frame of a call from which @path has returned to @return_address. */
 INLINE void shared_frame_note(struct shared_frame *frame, const struct code_path *path,
 			      uint64_t return_address)

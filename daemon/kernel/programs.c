@@ -134,18 +134,17 @@ static void *map_share(struct programs *programs, const struct bpf_map *map)
 static int programs_open(struct programs *programs)
 {
 	struct sampler_base *base = &programs->maps.base;
-	struct bpf_object_open_opts options;
+	struct bpf_object_open_opts options = sampler_base_options(base);
+	int types = memfd_create("btf", MFD_CLOEXEC);
 
-	base->types = memfd_create("btf", MFD_CLOEXEC);
-	if (base->types < 0)
+	if (types < 0)
 		return -errno;
-	vector_push(&programs->descriptors, base->types);
-	options = sampler_base_options(base);
+	vector_push(&programs->descriptors, types);
+	snprintf(base->types_path, sizeof(base->types_path), "/proc/self/fd/%d", types);
 	programs->skeleton = sampler_bpf__open_opts(&options);
-	free((char *)options.btf_custom_path);
 	if (!programs->skeleton)
 		return -errno;
-	return kernel_types_write(bpf_object__btf(programs->skeleton->obj), base->types);
+	return kernel_types_write(bpf_object__btf(programs->skeleton->obj), types);
 }
 
 /* Which of the host's maps takes the place of @map, or HOST_MAPS if @map is the sampler's own. */

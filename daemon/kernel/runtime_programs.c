@@ -26,7 +26,7 @@ struct bpf_object_open_opts sampler_base_options(const struct sampler_base *base
 {
 	/* libbpf names the maps of variables after their object, as the skeleton expects. */
 	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "sampler_bpf",
-		    .btf_custom_path = xasprintf("/proc/self/fd/%d", base->types));
+		    .btf_custom_path = base->types_path);
 
 	return options;
 }
@@ -84,7 +84,6 @@ int runtime_programs_load(const struct sampler_base *base, enum runtime_kind kin
 			  uint64_t *map_bytes)
 {
 	struct bpf_object_open_opts options = sampler_base_options(base);
-	_cleanup_(freep) char *types_path = (char *)options.btf_custom_path;
 	_cleanup_(bpf_object__closep) struct bpf_object *object = NULL;
 	struct bpf_map *map, *walks;
 	int err;

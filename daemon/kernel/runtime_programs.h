@@ -14,16 +14,16 @@ struct named_map {
 	int fd;
 };
 
-/* What the samplers of one kind of profile have in common. It owns nothing. */
+/* What the samplers of one kind of profile have in common. It owns no descriptor. */
 struct sampler_base {
 	VECTOR(struct named_map) maps;
-	int types; /* a file with the kernel's types, for CO-RE */
+	char types_path[32]; /* of a file with the kernel's types, for CO-RE */
 	uint32_t slots;
 	bool is_wall;
 	bool is_heap;
 };
 
-/* The options with which each of the objects is opened. Free the result's btf_custom_path. */
+/* The options with which each of the objects is opened. */
 struct bpf_object_open_opts sampler_base_options(const struct sampler_base *base);
 
 /* Has the samplers that the kind of profile needs loaded with @object. */

@@ -45,8 +45,8 @@ static struct code_scan *code_scan_of(walk_handle env)
 	return &env->scan;
 }
 
+#include "bpf/unwind/crossing.h"
 #include "bpf/unwind/fiber.h"
-#include "bpf/unwind/generated.h"
 
 static enum stop generated_step(struct sample *sample, const struct space *space,
 				const struct unwind_rule *rule)

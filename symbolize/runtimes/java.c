@@ -215,10 +215,38 @@ static void rest_learn(const struct elf_file *file, uint32_t major, struct java_
 {
 	layout->frame_bytecode = major == 8 ? 56 : ARCH_HAS_LINK_REGISTER ? 72 : 64;
 	layout->frame_wrapper = ARCH_HAS_LINK_REGISTER ? 64 : 48;
-	layout->return_barrier =
-		elf_variable(file, "_ZN12StubRoutines19_cont_returnBarrierE").address;
 	layout->stubs = elf_variable(file, "_ZN12StubCodeDesc5_listE").address;
 	layout->stub_begin = major == 8 ? 32 : 24;
+}
+
+static uint32_t symbol_find(const struct elf_file *file, const char *name)
+{
+	return elf_variable(file, name).address;
+}
+
+/* Chunks have had this form since Java 21, and their field for the bottom since an update of it. */
+static void frozen_learn(const struct elf_file *file, const struct lookup *lookup, uint32_t major,
+			 struct java_layout *layout)
+{
+	struct java_frozen_layout frozen = {
+		.entry_return = symbol_find(file, "_ZN17ContinuationEntry10_return_pcE"),
+		.is_compressed = symbol_find(file, "UseCompressedOops"),
+		.heap_base = variable_find(lookup,
+					   "CompressedOops::_base CompressedOops::_narrow_oop._base"),
+		.heap_shift = variable_find(
+			lookup, "CompressedOops::_shift CompressedOops::_narrow_oop._shift"),
+		.tail = symbol_find(file, "_ZN28jdk_internal_vm_Continuation12_tail_offsetE"),
+		.chunk_parent = symbol_find(file, "_ZN26jdk_internal_vm_StackChunk14_parent_offsetE"),
+		.chunk_top = symbol_find(file, "_ZN26jdk_internal_vm_StackChunk10_sp_offsetE"),
+		.chunk_bottom = symbol_find(file, "_ZN26jdk_internal_vm_StackChunk14_bottom_offsetE"),
+		.chunk_stack = symbol_find(file, "_ZN23InstanceStackChunkKlass16_offset_of_stackE"),
+	};
+
+	layout->return_barrier = symbol_find(file, "_ZN12StubRoutines19_cont_returnBarrierE");
+	if (major >= 21 && frozen.entry_return && frozen.is_compressed && frozen.heap_base &&
+	    frozen.heap_shift && frozen.tail && frozen.chunk_parent && frozen.chunk_top &&
+	    frozen.chunk_bottom && frozen.chunk_stack)
+		layout->frozen = frozen;
 }
 
 bool java_recognise(struct elf_file *file, struct runtime_facts *facts)
@@ -241,6 +269,8 @@ bool java_recognise(struct elf_file *file, struct runtime_facts *facts)
 	method_learn(&lookup, &layout);
 	thread_learn(&lookup, &layout);
 	rest_learn(file, major, &layout);
+	if (major >= JAVA_FIRST_WITH_CONTINUATIONS)
+		frozen_learn(file, &lookup, major, &layout);
 	java_tables_deinit(&lookup.tables);
 
 	facts->is_known = major >= OLDEST_KNOWN && major <= NEWEST_KNOWN && !lookup.has_failed &&

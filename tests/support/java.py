@@ -84,6 +84,9 @@ class Traces:
         found = [(frame.name, frame.file, frame.line) for frame in java_frames(sample)]
         while found[-1][0] not in innermost:
             found.pop()
+        # A virtual thread's trace leaves out its carrier's frames.
+        while any(name.endswith("Continuation.enterSpecial") for name, *_ in found):
+            found.pop(0)
         # Compiled code may have no position after its last call.
         if not found[-1][2]:
             lines = {trace[-1][2] for trace in self.told if trace[-1][:2] == found[-1][:2]}

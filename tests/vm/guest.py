@@ -14,7 +14,7 @@ import sys
 import tarfile
 from pathlib import Path
 
-from support import profiles
+from support import java, profiles
 from support.builder import BUILD, WORKLOADS, Builder
 from support.emulator import emulator
 from support.harness import counters
@@ -39,12 +39,19 @@ def has_kvm():
     return is_supported and os.access("/dev/kvm", os.R_OK | os.W_OK)
 
 
-def programs_for(arch, root, directory):
-    product = BUILD if arch == NATIVE else BUILD / arch
+def root_of(arch):
+    return Path("/") if arch == NATIVE else BUILD / "packages" / f"root-{arch}"
+
+
+def compiler_for(arch, root):
     cross = [f"--target={TRIPLES[arch]}", f"--sysroot={root}", "-fuse-ld=lld"]
     cross.append("-Wno-unused-command-line-argument")
     signing = ["-mbranch-protection=pac-ret+leaf"] if arch == "arm64" else []
-    compiler = ("gcc", *signing) if arch == NATIVE else ("clang", *cross, *signing)
+    return ("gcc", *signing) if arch == NATIVE else ("clang", *cross, *signing)
+
+
+def programs_for(arch, root, directory):
+    product, compiler = BUILD if arch == NATIVE else BUILD / arch, compiler_for(arch, root)
     build = Builder(directory, compiler)
     go = {"GOARCH": arch.replace("x86_64", "amd64"), "CGO_ENABLED": "1", "CC": " ".join(compiler)}
     busybox = BUILD / "packages/busybox" if arch == NATIVE else root
@@ -117,8 +124,7 @@ def archive_of(directory):
 
 @functools.cache
 def programs_archive(arch, directory):
-    root = Path("/") if arch == NATIVE else BUILD / "packages" / f"root-{arch}"
-    image = directory / "image"
+    root, image = root_of(arch), directory / "image"
     (image / "bin").mkdir(parents=True)
     for name, program in programs_for(arch, root, directory).items():
         libraries_copy(shutil.copy(program, image / "bin" / name), root, arch, image)
@@ -134,13 +140,35 @@ def programs_archive(arch, directory):
     return archive_of(image)
 
 
-def initramfs(name, arch, path, workspace):
+def java_archive(arch, directory):
+    """As little of a JVM as runs Frames.java, in /java."""
+    root, image = root_of(arch), directory / "image"
+    found = root.glob("usr/lib/jvm/*/bin/java")
+    home = (java.MACHINES_JVM.path if arch == NATIVE else next(found)).resolve().parents[1]
+    build = Builder(directory, compiler_for(arch, root))
+    shutil.copytree(java.classes(build), image / "java/classes")
+    shutil.copy(build("jni", "-shared", "-fPIC"), image / "java/jni.so")
+    libraries = [f"lib/lib{name}.so" for name in ("jli", "java", "jimage", "nio", "net")]
+    for name in ("bin/java", "lib/modules", "lib/server/libjvm.so", *libraries):
+        (image / "java" / name).parent.mkdir(exist_ok=True)
+        shutil.copy(home / name, image / "java" / name)
+    for archive in home.glob("lib/server/classes.jsa"):
+        shutil.copy(archive, image / "java/lib/server")
+    (image / "java/lib/jvm.cfg").write_text("-server KNOWN\n")
+    (image / "java/options").write_text(" ".join(java.TELLS_ALL))
+    return archive_of(image)
+
+
+def initramfs(name, arch, situations, path, workspace):
     """The kernel unpacks one archive after the other. The second has its modules."""
     modules = path.with_suffix(".modules")
     modules.mkdir()
     for module in (BUILD / "kernels" / name).glob("*.ko"):
         shutil.copy(module, modules)
-    path.write_bytes(programs_archive(arch, workspace / arch) + archive_of(modules))
+    archives = [programs_archive(arch, workspace / arch), archive_of(modules)]
+    if "java" in situations:
+        archives.append(java_archive(arch, path.with_suffix(".java")))
+    path.write_bytes(b"".join(archives))
     return path
 
 
@@ -163,7 +191,8 @@ class Guest:
         ]
         command += ["-nic", "none", "-nographic", "-no-reboot"]
         command += ["-kernel", *(BUILD / "kernels" / name).glob("vmlinuz*")]
-        command += ["-initrd", initramfs(name, self.arch, workspace / f"{label}.cpio", workspace)]
+        image = initramfs(name, self.arch, situations, workspace / f"{label}.cpio", workspace)
+        command += ["-initrd", image]
         options = f"console={console} quiet panic=-1 mitigations=off"
         command += ["-append", " ".join([options, "--", *situations])]
         command = [*["chrt", "--idle", "0"] * in_background, *command]

@@ -13,6 +13,7 @@
 #else
 #include "bpf/runtimes/java/code_arm64.h"
 #endif
+#include "bpf/runtimes/java/frozen.h"
 #include "bpf/runtimes/java/names.h"
 #include "bpf/runtimes/java/thread.h"
 
@@ -275,6 +276,21 @@ INLINE int java_interpreted_step(walk_handle handle, struct runtime_walk *walk)
 	return frame_add(handle, java->loaded.key, position);
 }
 
+/*
+ * Whether the loaded blob has the stubs that thaw frames. In a stripped build the barrier is known
+ * only as the one stub routine that Java code returns to.
+ */
+INLINE bool java_is_continuation_stub(struct runtime_walk *walk)
+{
+	const struct java_walk *java = &walk->java;
+
+	if (java->vm.return_barrier)
+		return java->vm.return_barrier - java->blob < java->blob_size;
+	return java_major(walk) >= JAVA_FIRST_WITH_CONTINUATIONS && java->footing == JAVA_CALLER &&
+	       word_at(walk, java_blob_word(walk, walk->runtime.java.blob_name)) ==
+		       JAVA_STUB_ROUTINES;
+}
+
 /* Adds the frame, and moves to its caller. Returns an enum stop. */
 WALKER int java_step(walk_handle handle)
 {
@@ -288,23 +304,27 @@ WALKER int java_step(walk_handle handle)
 	java = &walk->java;
 	pc = java->frame.pc;
 	java->caller_footing = JAVA_CALLER;
-	if (pc == java->vm.call_stub_return ||
+	if (pc == java->vm.return_barrier && java->footing != JAVA_INTERRUPTED)
+		return java_barrier_step(handle, walk, false);
+	if ((pc == java->vm.call_stub_return && !java->chunk) ||
 	    (java->footing == JAVA_INTERRUPTED &&
 	     pc + JAVA_CALL_STUB_SIZE - java->vm.call_stub_return < JAVA_CALL_STUB_SIZE / 3 * 4)) {
 		stop = java_entry_step(handle, walk);
-	} else if (pc == java->vm.return_barrier && java->footing == JAVA_CALLER) {
-		/* A virtual thread has left its outer frames on the heap. fp is its carrier's. */
-		java_caller_from_record(handle, java->frame.fp, java->frame.fp + 16);
-		stop = frame_add(handle, KEY_FROZEN_FRAMES, POSITION_UNKNOWN);
 	} else if (java_is_interpreter(walk, pc)) {
 		stop = java_interpreted_step(handle, walk);
 	} else if (!java_blob_load(handle, pc - (java->footing != JAVA_INTERRUPTED))) {
 		stop = STOP_INTERPRETER;
 	} else if (java->is_nmethod) {
 		stop = java_nmethod_step(handle, walk);
+	} else if (java->chunk) {
+		stop = STOP_INTERPRETER;
+	} else if (java_is_continuation_stub(walk)) {
+		return java_stub_add(handle, pc) ?: java_barrier_step(handle, walk, true);
 	} else {
 		stop = java_stub_step_out(handle, walk);
 	}
+	if (java->chunk)
+		return java_frozen_advance(handle, stop);
 	if (stop)
 		return stop;
 	/* Only the top frame may take no room, so a walk cannot go in a circle. */
@@ -385,7 +405,7 @@ WALKER int java_begin(walk_handle handle)
 		return STOP_WHOLE;
 	java = &walk->java;
 	state = &walk->state;
-	java->blob_size = java->stack_buffer_size = 0;
+	java->blob_size = java->stack_buffer_size = java->chunk = java->carrier_fp = 0;
 	java->footing = state->is_in_call ? JAVA_TOP : JAVA_INTERRUPTED;
 	java->frame = (struct java_frame){
 		.pc = state->pc + state->is_in_call,

@@ -9,6 +9,9 @@
 #define JAVA_BLOB_CACHE_SIZE 2048
 #define JAVA_METHOD_CACHE_SIZE 32
 
+/* No object has this address. */
+#define JAVA_BAD_CHUNK 1
+
 /* HotSpot inlines 15 calls deep, and up to 100 through method handles. */
 #define JAVA_MAX_SCOPES 128
 
@@ -66,6 +69,11 @@ struct java_walk {
 	struct java_frame caller; /* or a candidate for that */
 	uint64_t footing;
 	uint64_t caller_footing;
+
+	/* The frozen frames of a virtual thread. */
+	uint64_t chunk; /* the object that the frame is in, or 0 on the stack */
+	uint64_t chunk_end;
+	uint64_t carrier_fp;
 
 	/* The method of the frame, or of one of its scopes. */
 	uint64_t method;

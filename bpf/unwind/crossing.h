@@ -1,0 +1,26 @@
+/*
+ * The native walk's step over frames that a runtime's walker has taken. The file that includes this
+ * one defines what bpf/unwind/generated.h asks for.
+ */
+#pragma once
+
+#include "bpf/unwind/generated.h"
+
+/* Steps over a run of a runtime's frames, to the caller of the frame record at its @anchor. */
+WALKER int unwind_across_run(walk_handle handle, uint32_t anchor)
+{
+	struct unwind_env *env = unwind_env_of(handle);
+	struct unwind_state *state;
+	uint32_t distance;
+	enum stop stop;
+
+	if (!env)
+		return STOP_INTERPRETER;
+	state = unwind_state_of(env);
+	distance = anchor - (uint32_t)state->registers[ARCH_SP];
+	if (distance > INT32_MAX)
+		return STOP_INTERPRETER;
+	stop = unwind_by_frame_pointer(handle, state->registers[ARCH_SP] + distance);
+	state->sp_inexact = state->may_have_adapted = false;
+	return stop;
+}
