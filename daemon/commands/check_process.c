@@ -21,6 +21,7 @@ struct checker {
 	uint32_t tid;
 	struct jit_request jit;
 	json_t *files;
+	enum runtime_kind runtime; /* that of the first file whose frames can be walked */
 };
 
 /* "problem" and "improve" are arrays, since a file may have several. */
@@ -224,6 +225,11 @@ static void file_show(struct checker *checker, const struct map_entry *entry)
 					      .root = request.root },
 		     &verdicts, &choice);
 	facts_show(fields, &facts, &choice, !entry->inode);
+	if (facts.interpreter.is_known && checker->runtime)
+		field_show(fields, "problem",
+			   "the process has another runtime too, and only that one's frames are shown");
+	else if (facts.interpreter.is_known)
+		checker->runtime = facts.interpreter.runtime.kind;
 }
 
 static void jit_show(struct checker *checker, const char *executable, uint64_t size)
@@ -233,8 +239,6 @@ static void jit_show(struct checker *checker, const char *executable, uint64_t s
 		const char *advice;
 	} flags[] = {
 		{ "node", "run node with --perf-basic-prof --interpreted-frames-native-stack" },
-		{ "java",
-		  "run java with -XX:+PreserveFramePointer, and then jcmd PID Compiler.perfmap; or add -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit" },
 		{ "dotnet", "run dotnet with DOTNET_PerfMapEnabled=1" },
 		{ "beam", "run erl with +JPperf true" },
 		{ "",
@@ -262,6 +266,18 @@ static void jit_show(struct checker *checker, const char *executable, uint64_t s
 	closep(&place.directory);
 }
 
+static void java_show(const struct checker *checker, uint64_t size)
+{
+	_cleanup_(freep) char *title = xasprintf("[java] (%lu KiB of generated code)", size / KIB);
+	json_t *fields = file_add(checker, title);
+
+	field_show(fields, "unwind", "the JVM's own tables");
+	field_show(fields, "names", "the JVM's own tables");
+	field_show(
+		fields, "improve",
+		"for exact inlined methods and lines in the innermost frame, run java with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints");
+}
+
 static void mappings_show(struct checker *checker, char *executable)
 {
 	char *rest = executable + strlen(executable) + 1;
@@ -283,7 +299,9 @@ static void mappings_show(struct checker *checker, char *executable)
 			file_show(checker, &entry);
 	}
 	checker->jit.dump.root.tid = checker->tid;
-	if (anonymous)
+	if (anonymous && checker->runtime == RUNTIME_JAVA)
+		java_show(checker, anonymous);
+	else if (anonymous)
 		jit_show(checker, executable, anonymous);
 }
 

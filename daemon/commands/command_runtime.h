@@ -1,6 +1,6 @@
 /*
- * Reads the interpreter of the command after "--" before that starts, so that a script has its
- * frames from its first sample. A wrong guess only costs the reading: samples are checked as ever.
+ * Reads the runtime of the command after "--", or of chosen processes, before a snapshot starts, so
+ * that its frames are there from the first sample. A wrong guess only costs the reading: samples are checked as ever.
  */
 #pragma once
 
@@ -27,3 +27,6 @@ void command_runtime_guess(const char *command, struct command_runtime *ret);
 
 /* Returns once the kernel side expects the interpreter, or there is none, or time is up. */
 void command_runtime_expect(struct command_runtime *runtime, struct pipeline *pipeline);
+
+/* The same for the first few of @pids, by the names of the files that they map. */
+void process_runtimes_expect(const struct u32_vector *pids, struct pipeline *pipeline);

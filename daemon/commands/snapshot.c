@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/commands/command.h"
+#include "daemon/commands/command_runtime.h"
 #include "daemon/commands/commands.h"
 #include "daemon/commands/output.h"
 #include "daemon/common/log.h"
@@ -122,6 +123,8 @@ static int sample(struct snapshot *snapshot)
 
 	if (!status && options->command)
 		command_prepare_runtime(&snapshot->command, pipeline);
+	if (!status)
+		process_runtimes_expect(&snapshot->settings.selection->pids, pipeline);
 	status = status ?: pipeline_add(pipeline, &snapshot->settings, &profiler, &why);
 	if (status)
 		return fail(status, "%s", why);

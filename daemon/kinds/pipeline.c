@@ -344,12 +344,6 @@ void pipeline_finish_stop(struct pipeline *pipeline, uint64_t timeout)
 	naming_hurry(pipeline, true);
 }
 
-void pipeline_load_runtimes(struct pipeline *pipeline)
-{
-	profiler_foreach(profiler, pipeline)
-		runtime_loader_catch_up(&profiler->loader, pipeline->host.runtimes.wanted);
-}
-
 struct host *pipeline_host(struct pipeline *pipeline)
 {
 	return &pipeline->host;

@@ -33,9 +33,6 @@ void pipeline_finish_stop(struct pipeline *pipeline, uint64_t timeout);
 /* Each turn of @pipeline gives @successor a turn too. @successor must outlive it. */
 void pipeline_share_turns(struct pipeline *pipeline, struct pipeline *successor);
 
-/* Returns once the samplers of the runtimes that have been met are loaded, or have failed to. */
-void pipeline_load_runtimes(struct pipeline *pipeline);
-
 struct host *pipeline_host(struct pipeline *pipeline);
 
 /* Of the host and of every profiler that it has had. */

@@ -36,6 +36,7 @@ static void load_finish(struct job *job)
 	struct backoff *backoff = &loader->backoffs[load->kind];
 
 	if (!failure) {
+		loader->counters->runtime_loads++;
 		loader->loaded |= 1U << load->kind;
 		sampler_note_runtime(loader->sampler, load->map_bytes);
 		if (backoff->failures)

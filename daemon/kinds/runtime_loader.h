@@ -5,9 +5,10 @@
 #include "base/worker.h"
 #include "daemon/kernel/sampler.h"
 
-/* All but the first two start zeroed. */
+/* All but the first three start zeroed. */
 struct runtime_loader {
 	struct sampler *sampler;
+	struct counters *counters;
 	int notify_fd;
 	struct worker *worker; /* only while a load runs */
 	uint32_t loaded;       /* a bit for each enum runtime_kind */

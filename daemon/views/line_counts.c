@@ -1,5 +1,8 @@
 #include "daemon/views/line_counts.h"
 
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/text.h"
 #include "proto/profile/quantity.h"
 
 struct place {
@@ -11,6 +14,7 @@ struct counter {
 	struct line_counts *counts;
 	const struct profile *profile;
 	struct interner files;
+	struct u64_vector files_by_function; /* each plus 1 */
 	struct interner places;
 	struct u32_vector indices; /* by place: where it is among its file's lines */
 };
@@ -20,6 +24,7 @@ static void counter_deinit(struct counter *counter)
 	interner_deinit(&counter->files);
 	interner_deinit(&counter->places);
 	vector_free(&counter->indices);
+	vector_free(&counter->files_by_function);
 }
 
 static void tally_add(struct tally *tally, uint32_t sample, uint64_t value, bool is_leaf)
@@ -27,6 +32,39 @@ static void tally_add(struct tally *tally, uint32_t sample, uint64_t value, bool
 	tally->self += is_leaf ? value : 0;
 	tally->total += tally->last_sample == sample + 1 ? 0 : value;
 	tally->last_sample = sample + 1;
+}
+
+/* Java names a file without its folders, which are those of the class's package. */
+static char *path_make(const struct profile *profile, const struct profile_function *function)
+{
+	const char *name = profile_string(profile, function->name);
+	const char *file = profile_string(profile, function->file);
+	const char *method = strrchr(name, '.');
+	const char *class = method ? memrchr(name, '.', method - name) : NULL;
+	char *path;
+
+	if (!class || strchr(file, '/') ||
+	    !(text_ends_with(file, ".java") || text_ends_with(file, ".kt") ||
+	      text_ends_with(file, ".scala")))
+		return xstrdup(file);
+	path = xasprintf("%.*s/%s", (int)(class - name), name, file);
+	for (char *letter = path; letter < path + (class - name); letter++)
+		if (*letter == '.')
+			*letter = '/';
+	return path;
+}
+
+static uint32_t file_number(struct counter *counter, uint32_t function)
+{
+	uint64_t *number = u64_vector_at(&counter->files_by_function, function);
+
+	if (!*number) {
+		_cleanup_(freep) char *path =
+			path_make(counter->profile, profile_function(counter->profile, function));
+
+		*number = interner_add_string(&counter->files, path) + 1UL;
+	}
+	return *number - 1;
 }
 
 static void frame_count(struct counter *counter, const struct profile_line *line, uint32_t sample,
@@ -39,10 +77,10 @@ static void frame_count(struct counter *counter, const struct profile_line *line
 	struct file_count *file;
 	uint32_t number;
 
-	place.file = interner_add(&counter->files, &function->file, sizeof(function->file));
+	place.file = file_number(counter, line->function);
 	if (place.file >= counts->files.count)
-		vector_push(&counts->files,
-			    (struct file_count){ .path = profile_string(profile, function->file) });
+		vector_push(&counts->files, (struct file_count){ .path = xstrdup(interner_get(
+						    &counter->files, place.file)) });
 	file = &counts->files.items[place.file];
 	number = interner_add(&counter->places, &place, sizeof(place));
 	if (number >= counter->indices.count) {
@@ -110,7 +148,9 @@ void line_counts_make(struct line_counts *counts, const struct profile *profile,
 
 void line_counts_deinit(struct line_counts *counts)
 {
-	vector_foreach(file, &counts->files)
+	vector_foreach(file, &counts->files) {
+		free(file->path);
 		vector_free(&file->lines);
+	}
 	vector_free(&counts->files);
 }

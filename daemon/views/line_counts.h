@@ -12,13 +12,12 @@ struct tally {
 struct line_count {
 	struct tally tally;
 	uint32_t line;
-	const char *function; /* the first seen on this line */
+	const char *function; /* the first seen on this line; the profile's text */
 };
 
-/* Its texts are the profile's. */
 struct file_count {
 	struct tally tally;
-	const char *path;
+	char *path;
 	VECTOR(struct line_count) lines; /* in order */
 };
 

@@ -18,14 +18,18 @@
 
 struct attachment spans_attach(struct runtimes *runtimes, const struct span_vector *spans)
 {
+	struct attachment first = {};
+
 	vector_foreach(span, spans) {
 		struct attachment found =
 			runtimes_attach(runtimes, span->mapping, span->start, span->end);
 
-		if (found.number)
-			return found;
+		if (!first.number)
+			first = found;
+		else if (found.number && found.number != first.number)
+			runtimes_report_second(runtimes, &first, &found);
 	}
-	return (struct attachment){};
+	return first;
 }
 
 static void regions_list(struct processes *processes, const struct space *space,

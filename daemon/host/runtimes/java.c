@@ -37,7 +37,8 @@ static void class_append(struct buffer *out, struct cursor symbol)
 		end = strstr(name, "+0x");
 	out->count = end ? (size_t)(end - name) : out->count;
 	vector_foreach(letter, out)
-		*letter = *letter == '/' ? '.' : *letter;
+		if (*letter == '/')
+			*letter = '.';
 }
 
 static int64_t change_read(struct cursor *table, uint32_t major)

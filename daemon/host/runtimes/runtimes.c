@@ -85,6 +85,15 @@ struct attachment runtimes_attach(struct runtimes *runtimes, const struct mappin
 	return (struct attachment){ file->runtime, base, file };
 }
 
+void runtimes_report_second(struct runtimes *runtimes, const struct attachment *first,
+			    const struct attachment *second)
+{
+	if (!runtimes->has_reported_second)
+		log_line("a process has two runtimes; the frames of %s are shown, and not those of %s",
+			 first->file->path, second->file->path);
+	runtimes->has_reported_second = true;
+}
+
 void runtimes_suspect(struct runtimes *runtimes, const char *path)
 {
 	runtimes->wanted |= 1U << runtime_by_file_name(path);

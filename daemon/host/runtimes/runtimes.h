@@ -10,6 +10,7 @@ struct runtimes {
 	struct interner builds; /* each a struct runtime, numbered from 1 for the kernel side */
 	struct interner unknown_versions;
 	struct definitions definitions;
+	bool has_reported_second;
 	uint32_t wanted; /* a bit for each enum runtime_kind whose sampler should be loaded */
 	struct counters *counters;
 	const struct host_maps *maps;
@@ -30,6 +31,10 @@ void runtimes_deinit(struct runtimes *runtimes);
  */
 struct attachment runtimes_attach(struct runtimes *runtimes, const struct mapping *mapping,
 				  uint64_t start, uint64_t end);
+
+/* Logs once that a process has two runtimes, of which only the first is walked. */
+void runtimes_report_second(struct runtimes *runtimes, const struct attachment *first,
+			    const struct attachment *second);
 
 /*
  * Has the sampler loaded that a file of this name is likely to need, while the file is still being
