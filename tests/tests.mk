@@ -9,7 +9,8 @@ PYTEST = $(PYTHON) -m pytest -p no:cacheprovider -ra $(PYTEST_ARGS)
 export PYTHONDONTWRITEBYTECODE := 1
 
 LIBRARY_OBJECTS := $(filter-out %/daemon/main.o,$(OBJECTS))
-JUDGES := $(addprefix $(BUILD)/judges/,compare_cfi compare_parts single_step name_addresses)
+JUDGES := $(addprefix $(BUILD)/judges/,compare_cfi compare_parts single_step name_addresses \
+	replay_java)
 UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c tests/fuzz/fuzz_*.c))
 
 $(BUILD)/liblsprofd.a: $(LIBRARY_OBJECTS)
@@ -96,10 +97,10 @@ NPM_linters := @biomejs/biome@2.6.11 typescript@7.1.2
 $(BUILD)/npm/%/package.json:
 	npm install --prefix $(@D) --silent --no-audit --no-fund --ignore-scripts $(NPM_$*)
 
-# Interpreters beside Debian's. `make test-all` has the newest, if there is a micromamba to install them.
-NEWEST_RUNTIMES := python-3.14t ruby-4.0 python-3.15
+# Runtimes beside the machine's. `make test-all` has the newest and the oldest Java, if there is a micromamba to install them.
+NEWEST_RUNTIMES := python-3.14t ruby-4.0 python-3.15 java-8 java-25
 ALL_RUNTIMES := $(addprefix python-,3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15) \
-	$(addprefix ruby-,3.1 3.2 3.3 3.4 4.0)
+	$(addprefix ruby-,3.1 3.2 3.3 3.4 4.0) $(addprefix java-,8 11 21 25)
 export RUNTIMES ?= $(if $(shell command -v micromamba),$(NEWEST_RUNTIMES))
 CONDA_INSTALL = micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
 
@@ -113,12 +114,16 @@ $(BUILD)/runtimes/python-%/bin/python:
 $(BUILD)/runtimes/ruby-%/bin/ruby:
 	$(CONDA_INSTALL) $(abspath $(@D)/..) ruby=$*
 
+# What it depends on is for fonts and windows.
+$(BUILD)/runtimes/java-%/bin/java:
+	$(CONDA_INSTALL) $(abspath $(@D)/..) --no-deps openjdk=$*
+
 $(BUILD)/runtimes/peers/bin/rbspy:
 	$(CONDA_INSTALL) $(abspath $(@D)/..) py-spy rbspy
 
 # One at a time, since they share a cache.
 runtimes:
-	@test -n '$(RUNTIMES)' || echo "WARNING: without micromamba, only Debian's Python and Ruby are tested" >&2
+	@test -n '$(RUNTIMES)' || echo "WARNING: without micromamba, only the machine's Java, Python and Ruby are tested" >&2
 	@for name in $(RUNTIMES); do $(MAKE) -s $(BUILD)/runtimes/$$name/bin/$${name%-*} || exit 1; done
 
 test-runtimes:

@@ -70,7 +70,8 @@ struct sampler_variables {
 	/* Copies closer together than this do not wake the daemon, which is polling by then. */
 	uint64_t copy_wake_gap;
 
-	/* The daemon lists the waits that have lasted this long, and counts them up to that time. */
+	/* The daemon lists the waits that have lasted this long, and counts them up to that time.
+	 */
 	uint64_t shortest_sleep;
 	uint64_t sleepers_listed_at;
 	uint64_t clocks_refused; /* threads that found the map of clocks full */
@@ -78,7 +79,7 @@ struct sampler_variables {
 	struct heap_status heap_status;
 
 	/* The rest are direct-mapped caches. */
-	uint64_t recent_programs[MAX_EXECUTABLES]; /* versions whose stacks have been copied */
+	uint64_t recent_programs[MAX_EXECUTABLES];     /* versions whose stacks have been copied */
 	uint64_t native_generations[NATIVE_PROCESSES]; /* of processes that have no runtime */
 	uint64_t frame_record_users[FRAME_RECORD_USERS]; /* processes whose JIT keeps records */
 	/* A torn entry does no harm, since the stack has to confirm it. */

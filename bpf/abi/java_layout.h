@@ -18,9 +18,9 @@ struct java_blob_part {
  * JVM finds the offsets of Java objects' fields as it starts, and keeps each in a variable.
  */
 struct java_frozen_layout {
-	uint32_t entry_return; /* ContinuationEntry::_return_pc */
+	uint32_t entry_return;			       /* ContinuationEntry::_return_pc */
 	uint32_t is_compressed, heap_base, heap_shift; /* of references */
-	uint32_t tail; /* a Continuation's newest chunk */
+	uint32_t tail;				       /* a Continuation's newest chunk */
 	uint32_t chunk_parent, chunk_top, chunk_bottom, chunk_stack;
 };
 
@@ -31,7 +31,7 @@ struct java_layout {
 	uint64_t call_stub_return; /* StubRoutines::_call_stub_return_address */
 	uint64_t return_barrier;   /* StubRoutines::_cont_returnBarrier, or 0 */
 	uint64_t stubs;		   /* StubCodeDesc::_list, or 0 */
-	uint64_t threads;	   /* ThreadsSMRSupport::_java_thread_list, or Threads::_thread_list */
+	uint64_t threads; /* ThreadsSMRSupport::_java_thread_list, or Threads::_thread_list */
 	struct java_frozen_layout frozen;
 
 	uint16_t array_length, array_items; /* GrowableArray; no items if there is one heap */

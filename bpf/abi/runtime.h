@@ -6,8 +6,8 @@
 #include "bpf/abi/ruby_layout.h"
 
 /*
- * X(KIND, the name of its frames' mapping, its title, how the name of its file usually begins). Each
- * has a folder of that name in bpf/runtimes, and a file in symbolize/runtimes and in
+ * X(KIND, the name of its frames' mapping, its title, how the name of its file usually begins).
+ * Each has a folder of that name in bpf/runtimes, and a file in symbolize/runtimes and in
  * daemon/host/runtimes.
  */
 #define RUNTIMES(X)                            \
@@ -89,7 +89,7 @@ enum function_part {
 	PART_LINES,
 	PART_LINE_INDEX,
 	PART_SCOPES, /* all that a site has: its frames, from the innermost */
-	PART_END, /* it has no bytes, and its detail is the first line */
+	PART_END,    /* it has no bytes, and its detail is the first line */
 	FUNCTION_PARTS = PART_END,
 };
 
@@ -124,13 +124,13 @@ struct interpreted_end {
 	uint64_t stack_start; /* where the native stack of the thread or fiber begins, or 0 */
 	/*
 	 * Native frames in this range of code, from the stack pointer @first_frame on, are the
-	 * runtime's. Each stands for a run, whose anchor is the frame record at which the native walk
-	 * goes on.
+	 * runtime's. Each stands for a run, whose anchor is the frame record at which the native
+	 * walk goes on.
 	 */
 	uint64_t code_start;
 	uint64_t code_size;
 	uint64_t first_frame;
 	uint32_t runtime; /* its number */
-	uint16_t depth;	      /* how many of the frames that were sent are valid */
+	uint16_t depth;	  /* how many of the frames that were sent are valid */
 	uint16_t stop;
 };

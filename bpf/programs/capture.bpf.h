@@ -252,7 +252,8 @@ INLINE bool sample_output(struct scratch *scratch)
 /* Counts the weight of a sample that cannot be sent. */
 INLINE void sample_lose(struct slot_counters *counts, const struct sample_record *sample)
 {
-	uint64_t weight = sample->weight, uncounted = sample->header.time - variables.sleepers_listed_at;
+	uint64_t weight = sample->weight,
+		 uncounted = sample->header.time - variables.sleepers_listed_at;
 
 	if (config.is_wall && sample->wait.length > uncounted + variables.shortest_sleep &&
 	    weight > uncounted)

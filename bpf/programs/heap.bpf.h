@@ -167,7 +167,8 @@ GLOBAL int allocation_track(uint32_t slot)
 	heap->resident = task_resident(task);
 	heap->peak = peak > heap->resident ? peak : heap->resident;
 	if (!scratch->notice.serial ||
-	    heap->held >= QUOTA_PER_FREE_ENTRY * (variables.heap_status.capacity - variables.heap_status.held))
+	    heap->held >= QUOTA_PER_FREE_ENTRY *
+				  (variables.heap_status.capacity - variables.heap_status.held))
 		return false;
 	entry = (struct allocation_entry){ scratch->notice.amount, scratch->sample.header.time };
 	if (bpf_map_update_elem(&live_allocations, &scratch->sample.allocation.key, &entry,

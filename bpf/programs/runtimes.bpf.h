@@ -88,8 +88,8 @@ GLOBAL int runtime_guess(uint32_t slot)
 	base = BPF_CORE_READ(task, mm, start_code) - entry->code_start;
 	walk->end.base = base;
 	return !entry->loader_slot ||
-	       runtime_library_find(
-		       slot, target_word(target_word(base + entry->loader_slot) + LOADER_FIRST_LIBRARY));
+	       runtime_library_find(slot, target_word(target_word(base + entry->loader_slot) +
+						      LOADER_FIRST_LIBRARY));
 }
 
 /*

@@ -10,8 +10,8 @@
 #define JOIN(macro, suffix) JOIN_OF(macro, suffix)
 
 /*
- * A runtime has three functions: NAME_prepare() comes before the native walk, NAME_begin() finds the
- * first frame, and NAME_steps() repeats its step.
+ * A runtime has three functions: NAME_prepare() comes before the native walk, NAME_begin() finds
+ * the first frame, and NAME_steps() repeats its step.
  */
 #ifdef RUNTIME
 // clang-format off

@@ -226,8 +226,9 @@ static void file_show(struct checker *checker, const struct map_entry *entry)
 		     &verdicts, &choice);
 	facts_show(fields, &facts, &choice, !entry->inode);
 	if (facts.interpreter.is_known && checker->runtime)
-		field_show(fields, "problem",
-			   "the process has another runtime too, and only that one's frames are shown");
+		field_show(
+			fields, "problem",
+			"the process has another runtime too, and only that one's frames are shown");
 	else if (facts.interpreter.is_known)
 		checker->runtime = facts.interpreter.runtime.kind;
 }

@@ -138,7 +138,9 @@ static void files_expect(const struct map_entry *executable, const struct map_en
 static struct map_entry entry_of(struct guessed_file *file)
 {
 	file->path[sizeof(file->path) - 1] = 0;
-	return (struct map_entry){ .device = file->device, .inode = file->inode, .path = file->path };
+	return (struct map_entry){ .device = file->device,
+				   .inode = file->inode,
+				   .path = file->path };
 }
 
 void command_runtime_expect(struct command_runtime *runtime, struct pipeline *pipeline)

@@ -1,6 +1,7 @@
 /*
  * Reads the runtime of the command after "--", or of chosen processes, before a snapshot starts, so
- * that its frames are there from the first sample. A wrong guess only costs the reading: samples are checked as ever.
+ * that its frames are there from the first sample. A wrong guess only costs the reading: samples
+ * are checked as ever.
  */
 #pragma once
 

@@ -40,7 +40,7 @@
 	X(definitions)		 /* of interpreted functions, that the kernel side sent */      \
 	X(definition_resets)	 /* times that definitions filled their memory */               \
 	X(runtimes_unknown)	 /* files with an interpreter that cannot be walked */          \
-	X(runtime_loads)	 /* of the BPF programs of a runtime */ \
+	X(runtime_loads)	 /* of the BPF programs of a runtime */                         \
 	X(sleepers_read)	 /* threads in the middle of a wait, from outside */            \
 	X(waits_untracked)	 /* times that a thread found no room for its clock */          \
 	X(allocations_untracked) /* samples that found the live map full */                     \

@@ -51,8 +51,8 @@ static struct bpf_program *hook_sampler(const struct sampler_base *base,
 {
 	if (!base->is_wall && !base->is_heap)
 		return NULL;
-	return bpf_object__find_program_by_name(object,
-						base->is_wall ? "lsprofd_waiter" : "lsprofd_malloc");
+	return bpf_object__find_program_by_name(object, base->is_wall ? "lsprofd_waiter" :
+									"lsprofd_malloc");
 }
 
 void samplers_choose(const struct sampler_base *base, struct bpf_object *object)
@@ -74,8 +74,7 @@ static int sampler_install(int array, uint32_t kind, const struct bpf_program *p
 int samplers_install(const struct sampler_base *base, const struct bpf_object *object,
 		     enum runtime_kind kind)
 {
-	return sampler_install(map_find(base, "timer_samplers"), kind,
-			       timer_sampler(base, object)) ?:
+	return sampler_install(map_find(base, "timer_samplers"), kind, timer_sampler(base, object)) ?:
 		       sampler_install(map_find(base, "hook_samplers"), kind,
 				       hook_sampler(base, object));
 }

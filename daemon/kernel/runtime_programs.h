@@ -34,8 +34,8 @@ int samplers_install(const struct sampler_base *base, const struct bpf_object *o
 		     enum runtime_kind kind);
 
 /*
- * Loads and installs the samplers of @kind, and gives the bytes that their own maps take. That takes
- * tens of milliseconds, and any thread may do it. They stay as long as the maps of @base.
+ * Loads and installs the samplers of @kind, and gives the bytes that their own maps take. That
+ * takes tens of milliseconds, and any thread may do it. They stay as long as the maps of @base.
  */
 int runtime_programs_load(const struct sampler_base *base, enum runtime_kind kind,
 			  uint64_t *map_bytes);

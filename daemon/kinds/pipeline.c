@@ -169,7 +169,8 @@ static uint64_t drain_interval(const struct pipeline *pipeline, uint64_t now)
 	bool is_busy = now - host->processes.searched_at < IDLE_DRAIN_INTERVAL;
 
 	profiler_foreach(profiler, pipeline) {
-		volatile uint64_t *told = &sampler_maps(profiler->sampler)->variables->copy_wake_gap;
+		volatile uint64_t *told =
+			&sampler_maps(profiler->sampler)->variables->copy_wake_gap;
 
 		is_polled |= host->horizon < profiler->last_copy_time + MAX(gap, *told);
 		is_busy |= profiler->finisher.waiting.count || profiler->closed.count;

@@ -140,7 +140,7 @@ int profiler_create(const struct profiler_settings *settings, struct namer *name
 	err = sampler_open(profiler, number, &step);
 	if (!err) {
 		profiler->loader = (struct runtime_loader){ .sampler = profiler->sampler,
-.counters = &profiler->counters,
+							    .counters = &profiler->counters,
 							    .notify_fd = namer->host->notify_fd };
 		runtime_loader_catch_up(&profiler->loader, namer->host->runtimes.wanted);
 		step = "attach the BPF programs";

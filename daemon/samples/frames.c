@@ -280,7 +280,8 @@ bool frames_advance(const struct finisher *finisher, struct pending_sample *pend
 			}
 			route = route_to(finisher, pending, span);
 			if (!span_prepare(finisher, pending, span, &route) ||
-			    (mapping_is_jit(span->mapping) && !generated_prepare(finisher, pending)))
+			    (mapping_is_jit(span->mapping) &&
+			     !generated_prepare(finisher, pending)))
 				return false;
 			if (!names_prepare(finisher, pending, span, &route))
 				return false;

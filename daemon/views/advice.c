@@ -14,8 +14,7 @@
 /* Fewer samples than this say little about a cause. */
 #define FEWEST_SAMPLES 5
 
-#define KEEP_FRAME_POINTERS \
-	"have it keep frame pointers, as with -fno-omit-frame-pointer"
+#define KEEP_FRAME_POINTERS "have it keep frame pointers, as with -fno-omit-frame-pointer"
 #define REBUILD "build it with -fasynchronous-unwind-tables, and give assembly .cfi directives"
 #define SWITCH_OR_WRONG "that code was switching stacks, which nothing helps, or its CFI is wrong"
 #define CHECK_PROCESS "lsprofd check --pid PID shows what is wrong with a process's files"
@@ -108,7 +107,8 @@ static bool is_interpreted(const struct profile *profile, uint32_t location)
 {
 	enum frame_kind kind = location_kind(profile, location);
 
-	return kind == FRAME_KIND_PYTHON || kind == FRAME_KIND_RUBY || kind == FRAME_KIND_JAVA || kind == FRAME_KIND_GAP;
+	return kind == FRAME_KIND_PYTHON || kind == FRAME_KIND_RUBY || kind == FRAME_KIND_JAVA ||
+	       kind == FRAME_KIND_GAP;
 }
 
 static const char *file_to_blame(const struct profile *profile, enum stop stop)

@@ -25,7 +25,7 @@ static const struct {
 	const char *colour;
 } categories[] = {
 	{ "Other", "grey" },   { "Kernel", "orange" }, { "Native", "blue" },
-	{ "Python", "green" }, { "Ruby", "red" }, { "Java", "purple" },
+	{ "Python", "green" }, { "Ruby", "red" },      { "Java", "purple" },
 };
 
 struct thread_key {

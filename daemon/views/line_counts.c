@@ -79,8 +79,9 @@ static void frame_count(struct counter *counter, const struct profile_line *line
 
 	place.file = file_number(counter, line->function);
 	if (place.file >= counts->files.count)
-		vector_push(&counts->files, (struct file_count){ .path = xstrdup(interner_get(
-						    &counter->files, place.file)) });
+		vector_push(&counts->files,
+			    (struct file_count){
+				    .path = xstrdup(interner_get(&counter->files, place.file)) });
 	file = &counts->files.items[place.file];
 	number = interner_add(&counter->places, &place, sizeof(place));
 	if (number >= counter->indices.count) {

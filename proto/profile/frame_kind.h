@@ -11,7 +11,7 @@
 	X(RUST, "rust", "Native")     \
 	X(PYTHON, "python", "Python") \
 	X(RUBY, "ruby", "Ruby")       \
-	X(JAVA, "java", "Java") \
+	X(JAVA, "java", "Java")       \
 	X(JIT, "jit", "Other")        \
 	X(GAP, "gap", "Other")        \
 	X(PROCESS, "process", "Other")

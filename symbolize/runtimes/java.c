@@ -231,14 +231,16 @@ static void frozen_learn(const struct elf_file *file, const struct lookup *looku
 	struct java_frozen_layout frozen = {
 		.entry_return = symbol_find(file, "_ZN17ContinuationEntry10_return_pcE"),
 		.is_compressed = symbol_find(file, "UseCompressedOops"),
-		.heap_base = variable_find(lookup,
-					   "CompressedOops::_base CompressedOops::_narrow_oop._base"),
+		.heap_base = variable_find(
+			lookup, "CompressedOops::_base CompressedOops::_narrow_oop._base"),
 		.heap_shift = variable_find(
 			lookup, "CompressedOops::_shift CompressedOops::_narrow_oop._shift"),
 		.tail = symbol_find(file, "_ZN28jdk_internal_vm_Continuation12_tail_offsetE"),
-		.chunk_parent = symbol_find(file, "_ZN26jdk_internal_vm_StackChunk14_parent_offsetE"),
+		.chunk_parent =
+			symbol_find(file, "_ZN26jdk_internal_vm_StackChunk14_parent_offsetE"),
 		.chunk_top = symbol_find(file, "_ZN26jdk_internal_vm_StackChunk10_sp_offsetE"),
-		.chunk_bottom = symbol_find(file, "_ZN26jdk_internal_vm_StackChunk14_bottom_offsetE"),
+		.chunk_bottom =
+			symbol_find(file, "_ZN26jdk_internal_vm_StackChunk14_bottom_offsetE"),
 		.chunk_stack = symbol_find(file, "_ZN23InstanceStackChunkKlass16_offset_of_stackE"),
 	};
 
@@ -274,7 +276,8 @@ bool java_recognise(struct elf_file *file, struct runtime_facts *facts)
 	java_tables_deinit(&lookup.tables);
 
 	facts->is_known = major >= OLDEST_KNOWN && major <= NEWEST_KNOWN && !lookup.has_failed &&
-			  runtime->root && layout.call_stub_return && layout.heaps && layout.threads;
+			  runtime->root && layout.call_stub_return && layout.heaps &&
+			  layout.threads;
 	if (facts->is_known)
 		runtime->java = layout;
 	return true;

@@ -60,7 +60,8 @@ static void constructor_run(struct elf_file *file, struct loaded_words *tables)
 	struct elf_section section = elf_section(file, ".got");
 
 	elf_load_words(file, elf_dynamic(file, DT_INIT_ARRAY),
-		       MIN(elf_dynamic(file, DT_INIT_ARRAYSZ) / 8, MAX_CONSTRUCTORS), &constructors);
+		       MIN(elf_dynamic(file, DT_INIT_ARRAYSZ) / 8, MAX_CONSTRUCTORS),
+		       &constructors);
 	elf_load_words(file, section.address, MIN(cursor_left(&section.data) / 8, MAX_GOT_WORDS),
 		       &got);
 	for (size_t i = 1; i <= MIN(constructors.words.count, MAX_CONSTRUCTORS_TRIED); i++) {

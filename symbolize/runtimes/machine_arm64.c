@@ -71,7 +71,8 @@ static struct known word_load(const struct machine *machine, struct known addres
 	if (address.is_known && in_stack < STACK_WORDS)
 		return machine->stack[in_stack];
 	if (address.is_known && in_got < machine->got->words.count)
-		return (struct known){ .value = machine->got->words.items[in_got], .is_known = true };
+		return (struct known){ .value = machine->got->words.items[in_got],
+				       .is_known = true };
 	return (struct known){};
 }
 
@@ -83,7 +84,8 @@ static void transfer(struct machine *machine, uint32_t word, uint32_t number, st
 	struct known value = is_vector ? (struct known){} : operand_of(machine, number);
 
 	if (is_load && !is_vector)
-		result_set(machine, number, size == 8 ? word_load(machine, address) : (struct known){});
+		result_set(machine, number,
+			   size == 8 ? word_load(machine, address) : (struct known){});
 	for (uint32_t at = 0; !is_load && address.is_known && at < size; at += 8) {
 		uint64_t in_stack = (address.value + at - STACK_START) / 8;
 
@@ -162,8 +164,8 @@ void machine_list_stores(const struct elf_file *file, uint64_t address,
 	struct machine machine = { .got = got, .stores = ret };
 	struct cursor code = elf_memory_at(file, address);
 
-	machine.registers[SP] = (struct known){ .value = STACK_START + 8UL * STACK_WORDS,
-						.is_known = true };
+	machine.registers[SP] =
+		(struct known){ .value = STACK_START + 8UL * STACK_WORDS, .is_known = true };
 	for (size_t count = 0; count < MAX_FOLLOWED_INSTRUCTIONS; count++, address += 4) {
 		uint32_t word = cursor_u32(&code);
 		int64_t amount = (int64_t)(word >> 10 & 0xfff) << 12 * (word >> 22 & 1);

@@ -92,7 +92,8 @@ static struct known result_of(struct machine *machine, const ZydisDecodedInstruc
 	address.value = (address.value - machine->got->address) / 8;
 	if (!address.is_known || address.value >= machine->got->words.count)
 		return (struct known){};
-	return (struct known){ .value = machine->got->words.items[address.value], .is_known = true };
+	return (struct known){ .value = machine->got->words.items[address.value],
+			       .is_known = true };
 }
 
 static void operand_write(struct machine *machine, const ZydisDecodedOperand *operand,
@@ -133,7 +134,8 @@ void machine_list_stores(const struct elf_file *file, uint64_t address,
 
 		if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.position,
 							 cursor_left(&code), &decoded, operands)) ||
-		    decoded.mnemonic == ZYDIS_MNEMONIC_RET || decoded.mnemonic == ZYDIS_MNEMONIC_JMP)
+		    decoded.mnemonic == ZYDIS_MNEMONIC_RET ||
+		    decoded.mnemonic == ZYDIS_MNEMONIC_JMP)
 			return;
 		cursor_bytes(&code, decoded.length);
 		machine.next += decoded.length;
@@ -141,7 +143,8 @@ void machine_list_stores(const struct elf_file *file, uint64_t address,
 			result = result_of(&machine, &decoded, operands);
 		for (size_t i = 0; i < decoded.operand_count; i++)
 			if (operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
-				operand_write(&machine, &operands[i], i ? (struct known){} : result);
+				operand_write(&machine, &operands[i],
+					      i ? (struct known){} : result);
 		for (size_t i = 0; decoded.mnemonic == ZYDIS_MNEMONIC_CALL && i < 16; i++)
 			machine.registers[i].is_known &= kept_by_calls >> i & 1;
 	}

@@ -215,13 +215,8 @@ def assert_callers(profile, *, least_whole):
     hot = profile.where(lambda sample: chain(sample)[-1:] in (["middle"], ["inner"]))
     assert hot.total > profile.total / 4, profile.commonest()
     hot.assert_whole(least_whole)
-    # A JVM's interpreter has no names for the methods that it runs.
-    whole = hot.where(lambda s: s.is_whole and not is_interpreted_java(s))
+    whole = hot.where(lambda sample: sample.is_whole)
     whole.assert_share(lambda s: chain(s) == CHAIN[: CHAIN.index(chain(s)[-1]) + 1], 1)
-
-
-def is_interpreted_java(sample):
-    return sample.user.count("Interpreter") > 1
 
 
 @pytest.mark.parametrize("flag", ["--perf-basic-prof", "--perf-prof"])
@@ -230,42 +225,3 @@ def test_node(harness, flag):
     profile = harness.snapshot("--", *in_own_tmp(*node, "-e", NODE))
     assert_callers(profile, least_whole=0.95)
     assert not profile.counters["jit_names_unverified"]
-
-
-@pytest.fixture(scope="module")
-def chain_class(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("java")
-    output("javac", "-d", folder, WORKLOADS / "Chain.java")
-    return folder
-
-
-@pytest.mark.parametrize("sign", ["+", "-"], ids=["frame-pointers", "default"])
-def test_java(harness, chain_class, sign):
-    shutil.copy(chain_class / "Chain.class", harness.directory)
-    flags = [f"{sign}PreserveFramePointer", "+UnlockDiagnosticVMOptions", "+DumpPerfMapAtExit"]
-    flags += ["-Inline", "-TieredCompilation", "-UseOnStackReplacement"]
-    java = ["java", "-Xbatch", *(f"-XX:{flag}" for flag in flags), "Chain", 1]
-    # It finds its class by the absolute path, so that is put back.
-    script = 'mount -t tmpfs none /tmp; mkdir -p "$PWD"; cp *.class "$PWD"; cd "$PWD"; exec "$@"'
-    profile = harness.snapshot("--", "unshare", "--mount", "sh", "-ec", script, "sh", *java)
-    assert_callers(profile, least_whole=0.9)
-    # The map is of the JVM's last moment.
-    assert profile.through("int Chain.inner(int) [?]") and profile.through("Interpreter")
-    assert not profile.through("int Chain.inner(int)")
-
-
-@pytest.mark.parametrize("sign", ["+", "-"], ids=["frame-pointers", "default"])
-def test_java_threads_that_were_asleep_from_the_start(harness, chain_class, sign):
-    """Their stacks come as copies, without the code of their frames."""
-    flags = [f"-XX:{sign}PreserveFramePointer", "-XX:-UsePerfData", "-Xbatch", "-XX:-Inline"]
-    flags += ["-XX:TieredStopAtLevel=1", "-XX:CompileCommand=quiet"]
-    flags += ["-XX:CompileCommand=compileonly,Chain::nap"]
-    java = harness.start("java", *flags, "-cp", chain_class, "Chain", "sleep")
-    assert java.stdout.readline() == "asleep\n"
-    profile = harness.snapshot("--profile", "wall", "-d", 0.3, "-p", java.pid)
-    interpreted = profile.through("JVM_MonitorWait")
-    assert len(interpreted.label_values("tid")) >= 2
-    interpreted.assert_share(lambda s: s.is_whole, 1, 1)
-    # The call stub, Thread.run, Chain.run, three calls of nap and Thread.sleep.
-    compiled = profile.through("JVM_Sleep").where(thread_name="napper")
-    compiled.assert_share(lambda s: s.user.count("[jit]") == 7 if s.is_whole else sign == "-", 1, 1)

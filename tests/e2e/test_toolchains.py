@@ -1,7 +1,6 @@
 """Other compilers and libraries than the build's own, and what is said when they do not serve."""
 
 import os
-import re
 import struct
 
 import pytest
@@ -21,12 +20,10 @@ def test_the_programs_of_a_recent_clang_load_and_walk(harness, build, kind):
 
 def test_a_refusal_of_the_verifier_is_told_with_its_reason(harness):
     """Each program's call for its CPU's number becomes a read of a register that does not exist."""
-    image = LSPROFD.read_bytes()
-    start = re.search(rb"\x7fELF\x02\x01\x01\0{9}\x01\0\xf7\0", image).start()
-    end = start + struct.unpack_from("<Q", image, start + 40)[0]
+    image, whole = LSPROFD.read_bytes(), (BUILD / "generated/sampler.bpf.o").read_bytes()
     call, move = struct.pack("<BBhi", 0x85, 0, 0, 8), struct.pack("<BBhi", 0xBF, 0xF0, 0, 0)
     broken = harness.directory / "lsprofd"
-    broken.write_bytes(image[:start] + image[start:end].replace(call, move) + image[end:])
+    broken.write_bytes(image.replace(whole, whole.replace(call, move)))
     broken.chmod(0o755)
     done = harness.run(broken, "-d", 0.1, "-p", os.getpid(), "-o", "out.pb.gz")
     (line,) = done.stderr.splitlines()

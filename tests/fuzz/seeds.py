@@ -1,6 +1,7 @@
 """Writes a folder of first inputs for each libFuzzer target, and the Go program for one."""
 
 import gzip
+import random
 import re
 import shutil
 import struct
@@ -48,10 +49,11 @@ def timed_pprof():
 
 
 def function(number):
-    """Each part has a detail and a size: name, base name, owner, file, lines and their index."""
+    """Each part has a detail and a size: name, base name, owner, file, lines, index and scopes."""
     lines = b"\xd0\1\1\xe9\x43\2\xf8" + bytes(range(29))
     parts = [(1, b"block in f"), (1, b"f"), (0, b"A"), (2, b"a\0\x80\xdc"), (0, lines)]
     parts.append((127, b"\1\1" + bytes(62) + b"\5" + bytes(63)))
+    parts.append((0, b""))
     encoded = (
         bytes([detail, len(data) & 127 | 128, len(data) >> 7]) + data for detail, data in parts
     )
@@ -114,7 +116,8 @@ def main(folder):
             b"\3" + bytes(7) + b"\3\xff" + b"pid".ljust(254, b"x"),
             b"\x12\x28\n\x1dthreadlocal.attribute_key_map\x12\x07\x2a\x05\n\x03\n\x01a",
         ],
-        "functions": [function(number) for number in range(4)],
+        "functions": [function(number) for number in range(6)],
+        "java": [random.Random(n).randbytes(5 + n) for n in range(200)],
         "go": [bytes(4)],
         "perf_map": [b"400 500 first\n0x800 0x10 second one\r\n1000 8"],
         "jitdump": [jitdump()],

@@ -60,7 +60,8 @@ DEBIAN_RUBY = Interpreter("debian-ruby", "ruby", Path("/usr/bin/ruby"))
 DEBIAN = [DEBIAN_PYTHON, DEBIAN_RUBY]
 
 # tests/tests.mk installs these.
-ALL = DEBIAN + [installed(name) for name in os.environ.get("RUNTIMES", "").split()]
+INSTALLED = [installed(name) for name in os.environ.get("RUNTIMES", "").split()]
+ALL = DEBIAN + [each for each in INSTALLED if each.language in SCENARIOS]
 
 
 def interpreted(sample):

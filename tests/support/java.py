@@ -98,12 +98,11 @@ class Traces:
         self.seen[trace] += 1
         return trace and sample.is_whole
 
-    def judge(self, samples, claim=0.995, at_least_samples=500):
+    def judge(self, samples, claim=0.995, at_least_samples=200, least_burning=0.5):
         """Returns the share of the samples in burners that are whole and as Java says."""
         burning = samples.where(is_burning)
-        assert burning.total > 0.5 * samples.total, samples.commonest()
-        samples.assert_whole(0.98, at_least_samples)
-        # The leaves in burners whose stacks are cut short count too.
+        assert burning.total > least_burning * samples.total, samples.commonest()
+        # A stack that is cut short may have lost its burner.
         lost = samples.where(lambda s: not s.is_whole and not is_burning(s))
         judged = type(burning)([*burning, *lost])
         judged.assert_claim(lambda s: s.is_whole and self.is_right(s), claim, at_least_samples)

@@ -33,6 +33,14 @@ static struct runtime_walk *walk_of(walk_handle target)
 	return &target->walk;
 }
 
+/* A test may define TARGET_READ to stand for the process's memory in another way. */
+#ifdef TARGET_READ
+static bool target_read(void *to, uint64_t size, uint64_t address)
+{
+	current_target->reads++;
+	return TARGET_READ(to, size, address);
+}
+#else
 static bool target_read(void *to, uint64_t size, uint64_t address)
 {
 	const struct buffer *memory = &current_target->memory;
@@ -47,6 +55,7 @@ static bool target_read(void *to, uint64_t size, uint64_t address)
 		memset(to, 0, size);
 	return is_there || !size;
 }
+#endif
 
 static uint64_t target_word(uint64_t address)
 {

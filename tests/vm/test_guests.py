@@ -9,6 +9,7 @@ from guest import NATIVE, Guest
 from support.fibers import FIBERS, assert_fibers
 from support.inlined import assert_lines
 from support.interpreters import Backtraces, names
+from support.java import Traces
 from support.kinds import assert_heap, assert_request_shares, seconds, told
 
 CHAIN = ["main", "a", "b", "c"]
@@ -18,12 +19,12 @@ GO_MAIN = ["runtime.goexit", "runtime.main", "main.main"]
 EVERYWHERE = ["stacks", "go", "interpreters", "wall", "heap", "paranoid", "lockdown"]
 WHOLE_HOST = ["host", "kernel_code", "hotplug", "restricted", "cgroup_v2", "cgroup_v1", "hung"]
 SITUATIONS = {
-    "5.10-x86_64": [*WHOLE_HOST, "throttled", "labels", *EVERYWHERE],
+    "5.10-x86_64": [*WHOLE_HOST, "throttled", "labels", "java", *EVERYWHERE],
     "6.1-x86_64": ["stacks", "interpreters", "wall", "heap"],
     "6.12-x86_64": [*WHOLE_HOST, *EVERYWHERE],
     "6.1-arm64": ["host", "kernel_code", "labels", *EVERYWHERE],
     # The oldest verifier and JIT of arm64, with the programs of each kind.
-    "5.10-arm64": ["stacks", "wall", "heap"],
+    "5.10-arm64": ["stacks", "java", "wall", "heap"],
 }
 if NATIVE == "x86_64":
     SITUATIONS["5.10-x86_64"].insert(0, "new_clang")
@@ -161,6 +162,16 @@ def test_interpreters(guest, language):
         assert {"Shop::Till.open", "Kernel#catch"} <= {n for s in profile for n in names(s)}
 
 
+@staged("java")
+def test_java(guest):
+    judged = guest.profile("java").where(lambda sample: sample.user, thread_name="judged")
+    # Under emulation the JVM is still compiling, and a sample more often finds it between frames.
+    Traces(guest.text("java.txt")).judge(judged, 0.98, at_least_samples=200, least_burning=0.2)
+    assert judged.through("Java_Frames_bounce").through("Frames.burn")
+    log = guest.text("java-kinds.log")
+    assert re.findall(r"^runtime_loads (\d+)$", log, re.M) == ["1"] * 2, log
+
+
 @staged("host")
 def test_kernel_threads_and_softirqs_are_kept_and_idle_is_not(guest):
     profile = guest.profile("host")
@@ -232,6 +243,7 @@ def test_a_throttled_idle_cpu_is_not_taken_for_offline(guest):
 def test_the_programs_of_a_recent_clang_load(guest):
     log = guest.text("new_clang.log")
     assert re.findall(r"^\w+: status (\d+)$", log, re.M) == ["0"] * 3, log
+    assert re.findall(r"^runtime_loads (\d+)$", log, re.M) == ["1"] * 3, log
 
 
 def test_the_judges_on_the_other_architecture(judges):

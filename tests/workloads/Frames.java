@@ -8,7 +8,10 @@ import java.io.InputStream;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.MethodType;
 import java.lang.reflect.Method;
+import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Paths;
 import java.util.Arrays;
 import java.util.HashSet;
 import java.util.Set;
@@ -155,7 +158,7 @@ public class Frames {
         try (InputStream in = Frames.class.getResourceAsStream("Frames$Copy00.class")) {
             size = in.read(bytes);
         }
-        String name = String.format("Copy%02d", ++copies % 100);
+        String name = "Copy" + (10 + copies++ % 90);
         byte[] copy = new String(bytes, 0, size, StandardCharsets.ISO_8859_1)
             .replace("Copy00", name).getBytes(StandardCharsets.ISO_8859_1);
         Class<?> loaded = new ClassLoader(Frames.class.getClassLoader()) {
@@ -182,6 +185,12 @@ public class Frames {
         ((Thread) start.invoke(null, (Runnable) () -> { burn(); yieldAt(40); })).join();
     }
 
+    static final ByteBuffer[] buffers = new ByteBuffer[16];
+
+    static void buffers() {
+        for (int i = 0; i < buffers.length; i++) if (buffers[i] == null) buffers[i] = ByteBuffer.allocateDirect(4 << 20);
+    }
+
     static void run(String scenario) throws Throwable {
         switch (scenario) {
             case "methods": methods(); break;
@@ -193,6 +202,7 @@ public class Frames {
             case "deoptimised": deoptimised(); break;
             case "unloaded": unloaded(); break;
             case "virtual": virtual(); break;
+            case "buffers": buffers(); break;
             default: throw new IllegalArgumentException(scenario);
         }
     }
@@ -221,18 +231,28 @@ public class Frames {
         System.out.println();
     }
 
-    static void scenariosRun(double warmUp, double seconds, String[] scenarios) throws Throwable {
-        for (int pass = 0; pass < 2; pass++) {
-            for (String scenario : scenarios) {
-                long end = System.nanoTime() + (long) (1e9 * (pass == 0 ? warmUp / scenarios.length : seconds));
-                rounds = pass * ROUNDS;
-                for (int turn = 0; System.nanoTime() < end || turn < 3 * pass; turn++) {
-                    if (pass == 1 && turn == 0) Thread.currentThread().setName("judged");
-                    isTelling = pass == 1 && (turn < 2 || turn % 64 == 0);
-                    run(scenario);
-                }
+    static long cpuTime() throws Exception {
+        return Long.parseLong(new String(Files.readAllBytes(Paths.get("/proc/thread-self/schedstat")), StandardCharsets.US_ASCII).split(" ")[0]);
+    }
+
+    /* A busy machine makes it take longer. A virtual thread's time is that of its carriers. */
+    static void scenarioRun(String scenario, double seconds) throws Throwable {
+        long left = (long) (1e9 * seconds), cpuEnd = cpuTime() + left;
+        int turn = 0;
+        do {
+            for (long end = System.nanoTime() + left; System.nanoTime() < end || turn < 3; turn++) {
+                isTelling = rounds > 0 && (turn < 2 || turn % 64 == 0);
+                run(scenario);
             }
-        }
+            left = cpuEnd - cpuTime();
+        } while (left > 5_000_000 && rounds > 0 && !scenario.equals("virtual"));
+    }
+
+    static void scenariosRun(double warmUp, double seconds, String[] scenarios) throws Throwable {
+        for (String scenario : scenarios) scenarioRun(scenario, warmUp / scenarios.length);
+        rounds = ROUNDS;
+        Thread.currentThread().setName("judged");
+        for (String scenario : scenarios) scenarioRun(scenario, seconds);
     }
 
     public static void main(String[] arguments) throws Throwable {

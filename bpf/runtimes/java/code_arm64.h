@@ -31,7 +31,8 @@ INLINE uint64_t java_saved_sp(const struct runtime_walk *walk)
 	return java_major(walk) >= 20 ? walk->state.registers[19] : walk->state.registers[13];
 }
 
-/* Reads the instructions before @pc into the walk's object, as far back as its page or blob goes. */
+/* Reads the instructions before @pc into the walk's object, as far back as its page or blob goes.
+ */
 INLINE bool java_code_read(struct runtime_walk *walk, uint64_t pc)
 {
 	if (walk_read(walk, walk->object, OBJECT_SIZE, pc - OBJECT_SIZE))

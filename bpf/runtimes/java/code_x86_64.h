@@ -178,7 +178,8 @@ WALKER int java_frame_extent(walk_handle handle, uint64_t body)
 	if (java_code_byte(walk, 0) == X86_POP_RBP && (java_code_start(walk, -4) == X86_ADD_RSP_8 ||
 						       java_code_start(walk, -7) == X86_ADD_RSP_32))
 		return 16 | JAVA_HAS_RECORD;
-	return java_is_after_pop(walk) ? 8 : (size + java_pushed_size(handle, walk)) | JAVA_HAS_RECORD;
+	return java_is_after_pop(walk) ? 8 :
+					 (size + java_pushed_size(handle, walk)) | JAVA_HAS_RECORD;
 }
 
 /* The return address of a frame that has no frame record, and ends at @sp. */
@@ -229,7 +230,8 @@ WALKER int java_frameless_caller_find(walk_handle handle)
 
 	if (!walk)
 		return false;
-	is_adapter = walk->java.stub_kind == JAVA_ADAPTERS && walk->java.footing == JAVA_INTERRUPTED;
+	is_adapter =
+		walk->java.stub_kind == JAVA_ADAPTERS && walk->java.footing == JAVA_INTERRUPTED;
 	sp = walk->java.frame.sp + (walk->java.footing == JAVA_INTERRUPTED ? 0 : 8);
 	saved_sp = walk->state.registers[JAVA_BYTECODE_REGISTER];
 	address = java_stack(handle, walk, sp);
@@ -241,7 +243,8 @@ WALKER int java_frameless_caller_find(walk_handle handle)
 	if (!(is_adapter && java_adapter_has_saved_sp(handle)) && java_caller_fits(handle))
 		return true;
 	walk->java.caller.sp = saved_sp;
-	return is_adapter && saved_sp - sp + 8 <= JAVA_MAX_ARGUMENTS_SIZE && java_caller_fits(handle);
+	return is_adapter && saved_sp - sp + 8 <= JAVA_MAX_ARGUMENTS_SIZE &&
+	       java_caller_fits(handle);
 }
 
 /*
@@ -280,8 +283,8 @@ WALKER int java_interpreter_exit_find(walk_handle handle)
 }
 
 /*
- * Finds the caller if the interpreter is @distance bytes into a method's entry. That pops the return
- * address into rax, pushes the locals, and builds the frame word by word.
+ * Finds the caller if the interpreter is @distance bytes into a method's entry. That pops the
+ * return address into rax, pushes the locals, and builds the frame word by word.
  */
 WALKER int java_interpreter_entry_find(walk_handle handle, uint64_t distance)
 {

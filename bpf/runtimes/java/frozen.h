@@ -20,7 +20,8 @@ INLINE uint64_t java_int_at(struct runtime_walk *walk, uint64_t variable)
 	return (uint32_t)word_at(walk, walk->end.base + variable);
 }
 
-/* Sets java->chunk to the object in a field of @object. The JVM has the field's offset at @field. */
+/* Sets java->chunk to the object in a field of @object. The JVM has the field's offset at @field.
+ */
 WALKER int java_reference_read(walk_handle handle, uint64_t object, uint64_t field)
 {
 	struct runtime_walk *walk = walk_of(handle);
@@ -39,7 +40,8 @@ WALKER int java_reference_read(walk_handle handle, uint64_t object, uint64_t fie
 	if (!(uint8_t)java_int_at(walk, layout->is_compressed))
 		return 0;
 	reference = (uint64_t)(uint32_t)reference << (java_int_at(walk, layout->heap_shift) & 7);
-	walk->java.chunk = reference ? reference + word_at(walk, walk->end.base + layout->heap_base) : 0;
+	walk->java.chunk =
+		reference ? reference + word_at(walk, walk->end.base + layout->heap_base) : 0;
 	return 0;
 }
 
@@ -152,8 +154,8 @@ WALKER int java_frozen_advance(walk_handle handle, int stop)
 			java->caller.sp = record + 16;
 	}
 	if (!stop && end >= java->chunk_end)
-		return java_chunks_enter(handle, java->chunk, walk->runtime.java.frozen.chunk_parent,
-					 false);
+		return java_chunks_enter(handle, java->chunk,
+					 walk->runtime.java.frozen.chunk_parent, false);
 	if (stop || !java_is_code(walk, java->caller.pc) || java->caller.sp <= java->frame.sp)
 		return java_chunks_enter(handle, 0, 0, true);
 	java->frame = java->caller;

@@ -119,8 +119,8 @@ INLINE int java_nmethod_step(walk_handle handle, struct runtime_walk *walk)
 }
 
 /*
- * Finds the caller of a frame in the loaded blob, which is no nmethod. Such code may have a frame of
- * a known size, a frame record, some pushed registers, or nothing. A frame pointer that no call
+ * Finds the caller of a frame in the loaded blob, which is no nmethod. Such code may have a frame
+ * of a known size, a frame record, some pushed registers, or nothing. A frame pointer that no call
  * vouches for may be an ancestor's. Returns the caller's footing, or -1.
  */
 INLINE int java_stub_caller_find(walk_handle handle, struct java_walk *java)
@@ -180,7 +180,8 @@ INLINE int java_entry_step(walk_handle handle, struct runtime_walk *walk)
 	uint64_t wrapper = java_stack(handle, walk, frame->fp - layout->frame_wrapper);
 	int stop = STOP_NONE;
 
-	if (frame->fp - frame->sp > JAVA_MAX_FRAME_SIZE || wrapper - frame->fp > JAVA_MAX_FRAME_SIZE)
+	if (frame->fp - frame->sp > JAVA_MAX_FRAME_SIZE ||
+	    wrapper - frame->fp > JAVA_MAX_FRAME_SIZE)
 		return STOP_INTERPRETER;
 	if (!walk->depth || last_frame(walk)->ends_run)
 		stop = java_blob_load(handle, frame->pc) ? java_stub_add(handle, frame->pc) :
@@ -210,7 +211,7 @@ INLINE int java_stub_step_out(walk_handle handle, struct runtime_walk *walk)
 	if (java->footing != JAVA_CALLER || java->caller.sp != java->frame.fp + 16)
 		return STOP_INTERPRETER;
 	return run_hand_back(walk, java->frame.fp) ?:
-	       layout->upcall_anchor		   ? java_anchor_follow(handle, anchor) :
+		       layout->upcall_anchor	   ? java_anchor_follow(handle, anchor) :
 						     STOP_WHOLE;
 }
 
@@ -407,11 +408,11 @@ WALKER int java_begin(walk_handle handle)
 	state = &walk->state;
 	java->blob_size = java->stack_buffer_size = java->chunk = java->carrier_fp = 0;
 	java->footing = state->is_in_call ? JAVA_TOP : JAVA_INTERRUPTED;
-	java->frame = (struct java_frame){
-		.pc = state->pc + state->is_in_call,
-		.sp = state->registers[ARCH_SP],
-		.fp = state->known & REGISTER_BIT(ARCH_FP) ? state->registers[ARCH_FP] : 0
-	};
+	java->frame = (struct java_frame){ .pc = state->pc + state->is_in_call,
+					   .sp = state->registers[ARCH_SP],
+					   .fp = state->known & REGISTER_BIT(ARCH_FP) ?
+							 state->registers[ARCH_FP] :
+							 0 };
 	if (java_is_code(walk, state->pc) && !state->sp_inexact) {
 		if (!java_is_stub_of_native(handle))
 			return STOP_NONE;

@@ -18,15 +18,15 @@
 
 /* How the names of some blobs begin, as little-endian numbers. */
 #define JAVA_STUB_ROUTINES 0x74756f5262757453 /* "StubRout": many stubs, each with a name */
-#define JAVA_VTABLE_STUBS 0x6320656c62617476 /* "vtable c" */
-#define JAVA_ADAPTERS 0x204932432f433249 /* "I2C/C2I " */
+#define JAVA_VTABLE_STUBS 0x6320656c62617476  /* "vtable c" */
+#define JAVA_ADAPTERS 0x204932432f433249      /* "I2C/C2I " */
 
-#define JAVA_BLOB_FIELD(walk, items, offset)                                                       \
-	({                                                                                         \
-		uint64_t index_ = ((walk)->runtime.java.block_header_size + (uint64_t)(offset)) /  \
-				  sizeof(*(walk)->java.items);                                     \
-		OPAQUE(index_);                                                                    \
-		(walk)->java.items[index_ % (JAVA_BLOB_SIZE / sizeof(*(walk)->java.items))];       \
+#define JAVA_BLOB_FIELD(walk, items, offset)                                                      \
+	({                                                                                        \
+		uint64_t index_ = ((walk)->runtime.java.block_header_size + (uint64_t)(offset)) / \
+				  sizeof(*(walk)->java.items);                                    \
+		OPAQUE(index_);                                                                   \
+		(walk)->java.items[index_ % (JAVA_BLOB_SIZE / sizeof(*(walk)->java.items))];      \
 	})
 
 #define java_blob_word(walk, offset) JAVA_BLOB_FIELD(walk, blob_words, offset)
@@ -100,9 +100,8 @@ WALKER int java_caller_from_record(walk_handle handle, uint64_t record, uint64_t
 
 INLINE void java_caller_set(struct java_walk *java, uint64_t pc, uint64_t sp)
 {
-	java->caller = (struct java_frame){ .pc = arch_code_address(pc),
-					    .sp = sp,
-					    .fp = java->frame.fp };
+	java->caller =
+		(struct java_frame){ .pc = arch_code_address(pc), .sp = sp, .fp = java->frame.fp };
 }
 
 /* Reads code heap number @index, and widens the bounds of the code cache to hold it. */
@@ -166,7 +165,8 @@ WALKER int java_vm_read(walk_handle handle)
 	vm->call_stub_return = word_at(walk, walk->end.base + layout->call_stub_return);
 	vm->return_barrier =
 		layout->return_barrier ? word_at(walk, walk->end.base + layout->return_barrier) : 0;
-	if (vm->code_size > JAVA_MAX_CODE_SIZE || vm->interpreter_size > JAVA_MAX_INTERPRETER_SIZE ||
+	if (vm->code_size > JAVA_MAX_CODE_SIZE ||
+	    vm->interpreter_size > JAVA_MAX_INTERPRETER_SIZE ||
 	    !java_is_code(walk, vm->interpreter_start) || !java_is_code(walk, vm->call_stub_return))
 		vm->code_size = 0;
 	return 0;
@@ -282,9 +282,9 @@ WALKER int java_blob_load(walk_handle handle, uint64_t pc)
 INLINE uint64_t java_blob_part(const struct runtime_walk *walk, const struct java_blob_part *part)
 {
 	/* Without branches, which the verifier would follow in each combination. */
-	uint64_t has_base = (int64_t)-(uint64_t)part->base >> 63;
-	uint64_t has_offset = (int64_t)-(uint64_t)part->offset >> 63;
-	uint64_t has_short = (int64_t)-(uint64_t)part->short_offset >> 63;
+	uint64_t has_base = (int64_t) - (uint64_t)part->base >> 63;
+	uint64_t has_offset = (int64_t) - (uint64_t)part->offset >> 63;
+	uint64_t has_short = (int64_t) - (uint64_t)part->short_offset >> 63;
 
 	OPAQUE(has_base);
 	OPAQUE(has_offset);
@@ -300,7 +300,7 @@ WALKER int java_caller_fits(walk_handle handle)
 	struct runtime_walk *walk = walk_of(handle);
 	const struct java_layout *layout;
 	const struct java_frame *caller;
-	uint64_t bytecode;
+	uint64_t bytecode, method;
 
 	if (!walk)
 		return false;
@@ -310,18 +310,21 @@ WALKER int java_caller_fits(walk_handle handle)
 	    caller->sp + JAVA_MAX_FRAME_SIZE - walk->java.frame.sp > 2 * JAVA_MAX_FRAME_SIZE)
 		return false;
 	if (caller->pc != walk->java.vm.call_stub_return && !java_is_interpreter(walk, caller->pc))
-		return caller->sp >= walk->java.frame.sp && java_blob_load(handle, caller->pc - 1) &&
+		return caller->sp >= walk->java.frame.sp &&
+		       java_blob_load(handle, caller->pc - 1) &&
 		       (!walk->java.is_nmethod ||
-			java_is_code(walk,
-				     arch_code_address(java_stack(
-					     handle, walk, caller->sp + walk->java.frame_size - 8))));
+			java_is_code(walk, arch_code_address(java_stack(
+						   handle, walk,
+						   caller->sp + walk->java.frame_size - 8))));
 	if (caller->fp - walk->java.frame.sp > JAVA_MAX_FRAME_SIZE)
 		return false;
 	if (caller->pc == walk->java.vm.call_stub_return)
 		return java_stack(handle, walk, caller->fp - layout->frame_wrapper) - caller->fp <
 		       JAVA_MAX_FRAME_SIZE;
+	/* A native method's frame may have no pointer to bytecode. */
 	bytecode = java_stack(handle, walk, caller->fp - layout->frame_bytecode);
-	return bytecode - word_at(walk, java_stack(handle, walk, caller->fp - JAVA_FRAME_METHOD) +
-						layout->method_const) <
-	       UINT16_MAX + (uint64_t)layout->const_size;
+	method = word_at(walk, java_stack(handle, walk, caller->fp - JAVA_FRAME_METHOD) +
+				       layout->method_const);
+	return method &&
+	       (!bytecode || bytecode - method < UINT16_MAX + (uint64_t)layout->const_size);
 }

@@ -81,8 +81,9 @@ WALKER int java_method_read(walk_handle handle)
 	walk->key = key_mix(key_mix(walk->seed, java->method), size << 16 | name);
 	walk->key = key_mix(key_mix(walk->key, java->name), java->class_name);
 	if (java->lines_size >= 4)
-		walk->key = key_mix(walk->key, (uint32_t)word_at(walk, java->loaded.code +
-									       java->loaded.code_size));
+		walk->key =
+			key_mix(walk->key, (uint32_t)word_at(walk, java->loaded.code +
+									   java->loaded.code_size));
 	java_symbol_mix(handle, java->class_name);
 	return true;
 }
@@ -222,8 +223,9 @@ WALKER int java_scope_read(walk_handle handle)
 	uint64_t outer, method;
 	int offset;
 
-	if (!walk || !walk_read(walk, walk->object, 16,
-				java_blob_part(walk, &walk->runtime.java.scopes) + walk->java.scope))
+	if (!walk ||
+	    !walk_read(walk, walk->object, 16,
+		       java_blob_part(walk, &walk->runtime.java.scopes) + walk->java.scope))
 		return false;
 	offset = java_integer_read(handle, 0);
 	outer = walk->word;
@@ -235,8 +237,8 @@ WALKER int java_scope_read(walk_handle handle)
 	if (outer >= walk->java.scope || !method)
 		return false;
 	walk->java.scope = outer;
-	walk->java.method =
-		word_at(walk, java_blob_part(walk, &walk->runtime.java.metadata) + 8 * (method - 1));
+	walk->java.method = word_at(walk, java_blob_part(walk, &walk->runtime.java.metadata) +
+						  8 * (method - 1));
 	return true;
 }
 

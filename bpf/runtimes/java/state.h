@@ -43,8 +43,8 @@ struct java_frame {
 
 /* How far a frame's stack pointer and size can be trusted. */
 enum java_footing {
-	JAVA_CALLER,	  /* it has called Java code or set an anchor, so the frame is as it says */
-	JAVA_TOP,	  /* it has called native code or a stub, and may have pushed registers first */
+	JAVA_CALLER, /* it has called Java code or set an anchor, so the frame is as it says */
+	JAVA_TOP,    /* it has called native code or a stub, and may have pushed registers first */
 	JAVA_INTERRUPTED, /* at any instruction; its registers are known */
 };
 

@@ -34,7 +34,8 @@ WALKER int java_thread_try(walk_handle handle, uint64_t thread)
 	return true;
 }
 
-/* HotSpot keeps each thread under a pthread key, and glibc has the first keys in the control block. */
+/* HotSpot keeps each thread under a pthread key, and glibc has the first keys in the control block.
+ */
 WALKER int java_control_block_search(walk_handle handle)
 {
 	struct runtime_walk *walk = walk_of(handle);
@@ -70,8 +71,8 @@ WALKER int java_list_step(walk_handle handle)
 DEFINE_REPETITION(java_list_search, java_list_step)
 
 /*
- * Sets java->thread, trying @likely early, and returns its state; or 0 if it is no JavaThread. The threads of the
- * collector are not in the list, and have something else in the place of a state.
+ * Sets java->thread, trying @likely early, and returns its state; or 0 if it is no JavaThread. The
+ * threads of the collector are not in the list, and have something else in the place of a state.
  */
 WALKER int java_thread_find(walk_handle handle, uint64_t likely)
 {

@@ -69,10 +69,10 @@ struct origin {
 	uint32_t pid;  /* of the eldest process that has it */
 	bool is_known; /* its exec was seen, or /proc has been read */
 	bool scanning;
-	uint32_t scans_ended;	/* samples that wait for a scan are parked on this */
-	bool keeps_records;	/* a walk has found what struct unwind_state says of this */
-	bool has_read_runtime;	/* the file whose name is a runtime's has been read, if it has one */
-	bool is_expected;	/* the kernel side has been told of its executable's interpreter */
+	uint32_t scans_ended;  /* samples that wait for a scan are parked on this */
+	bool keeps_records;    /* a walk has found what struct unwind_state says of this */
+	bool has_read_runtime; /* the file whose name is a runtime's has been read, if it has one */
+	bool is_expected;      /* the kernel side has been told of its executable's interpreter */
 	struct backoff backoff; /* of its scans */
 	struct backoff peeks;	/* of its sleepers' memory; only the peeking thread uses it */
 	uint64_t born;

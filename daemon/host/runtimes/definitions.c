@@ -40,7 +40,8 @@ static void set_deinit(struct definition_set *set)
 static size_t set_memory(const struct definition_set *set)
 {
 	return interner_memory(&set->keys) + set->meanings.capacity * sizeof(uint32_t) +
-	       interner_memory(&set->functions) + interner_memory(&set->files) + interner_memory(&set->sites);
+	       interner_memory(&set->functions) + interner_memory(&set->files) +
+	       interner_memory(&set->sites);
 }
 
 void definitions_deinit(struct definitions *definitions)
@@ -261,11 +262,11 @@ static void site_expand(const struct definitions *definitions, const struct inte
 	do {
 		if (cursor_left(&scopes) >= sizeof(frame))
 			memcpy(&frame, cursor_bytes(&scopes, sizeof(frame)), sizeof(frame));
-		vector_push(frames, (struct interpreted_frame){
-					    .key = frame.key,
-					    .position = frame.position == POSITION_SITE ?
-								POSITION_UNKNOWN :
-								frame.position });
+		vector_push(frames,
+			    (struct interpreted_frame){
+				    .key = frame.key,
+				    .position = frame.position == POSITION_SITE ? POSITION_UNKNOWN :
+										  frame.position });
 	} while (cursor_left(&scopes) >= sizeof(frame));
 	vector_last(frames)->ends_run = site->ends_run;
 	vector_last(frames)->anchor = site->anchor;

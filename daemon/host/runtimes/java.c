@@ -14,8 +14,9 @@ static void symbol_append(struct buffer *out, struct cursor symbol)
 
 		if (cursor_left(&symbol) >= 6 && bytes[0] == 0xed && bytes[1] >> 4 == 0xa &&
 		    bytes[3] == 0xed && bytes[4] >> 4 == 0xb) {
-			text_append_point(out, 0x10000 + ((bytes[1] & 15) << 16 | (bytes[2] & 63) << 10 |
-							  (bytes[4] & 15) << 6 | (bytes[5] & 63)));
+			text_append_point(out,
+					  0x10000 + ((bytes[1] & 15) << 16 | (bytes[2] & 63) << 10 |
+						     (bytes[4] & 15) << 6 | (bytes[5] & 63)));
 			cursor_bytes(&symbol, 6);
 		} else {
 			vector_push(out, cursor_u8(&symbol) ?: '?');

@@ -89,8 +89,9 @@ void runtimes_report_second(struct runtimes *runtimes, const struct attachment *
 			    const struct attachment *second)
 {
 	if (!runtimes->has_reported_second)
-		log_line("a process has two runtimes; the frames of %s are shown, and not those of %s",
-			 first->file->path, second->file->path);
+		log_line(
+			"a process has two runtimes; the frames of %s are shown, and not those of %s",
+			first->file->path, second->file->path);
 	runtimes->has_reported_second = true;
 }
 

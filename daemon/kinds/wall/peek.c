@@ -151,8 +151,7 @@ bool peek_advance(struct peeks *peeks, struct pending_sample *pending)
 		return false;
 	if (peek->has_result)
 		result_take(peeks, pending, peek);
-	if (peek->result ||
-	    (!peek->request.copies_stack && pending->stage == STAGE_MEMORY) ||
+	if (peek->result || (!peek->request.copies_stack && pending->stage == STAGE_MEMORY) ||
 	    !request_make(peeks, pending, peek))
 		return true;
 	peek->is_running = true;
