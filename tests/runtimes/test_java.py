@@ -82,10 +82,10 @@ def test_a_class_at_the_addresses_of_an_unloaded_one_has_its_own_name(harness, b
     copies.assert_share(lambda s: f"Frames${s.labels['thread_name']}.run" in s.user, 1, 20)
 
 
-@pytest.mark.parametrize("option", ["-Xint", EXACT])
+@pytest.mark.parametrize("options", [["-Xint", "-XX:+UseZGC"], [EXACT]], ids=["zgc", "compiled"])
 @pytest.mark.parametrize("jvm", [jvm for jvm in JVMS if jvm.version >= 21], ids=lambda j: j.name)
-def test_a_virtual_thread_has_its_frozen_frames_and_its_carriers(harness, build, jvm, option):
-    command = frames_command(build, jvm, 0.4, 0.8, "virtual", options=[option])
+def test_a_virtual_thread_has_its_frozen_frames_and_its_carriers(harness, build, jvm, options):
+    command = frames_command(build, jvm, 0.4, 0.8, "virtual", options=options)
     profile = harness.snapshot("--no-kernel", "--", *command)
     burning, traces = profile.where(is_burning), Traces(profile.stdout)
     burning.assert_claim(traces.is_right, 0.995, 50)

@@ -20,6 +20,23 @@ INLINE uint64_t java_int_at(struct runtime_walk *walk, uint64_t variable)
 	return (uint32_t)word_at(walk, walk->end.base + variable);
 }
 
+/*
+ * A generational ZGC shifts a reference to make room for its colour. On x86-64 the shift ends at the
+ * one bit of 12 to 15 that is set for remapping.
+ */
+INLINE uint64_t java_uncolour(uint64_t reference)
+{
+	uint64_t remapped = reference >> 12 & 15;
+
+	if (reference <= UINT16_MAX)
+		return 0;
+	if (!(reference >> 48))
+		return reference;
+	if (ARCH_HAS_LINK_REGISTER)
+		return reference >> 16;
+	return reference >> (remapped & 1 ? 13 : remapped & 2 ? 14 : remapped & 4 ? 15 : 16);
+}
+
 /* Sets java->chunk to the object in a field of @object. The JVM has the field's offset at @field.
  */
 WALKER int java_reference_read(walk_handle handle, uint64_t object, uint64_t field)
@@ -36,9 +53,11 @@ WALKER int java_reference_read(walk_handle handle, uint64_t object, uint64_t fie
 		walk->java.chunk = JAVA_BAD_CHUNK;
 		return 0;
 	}
-	reference = walk->java.chunk = walk->word;
-	if (!(uint8_t)java_int_at(walk, layout->is_compressed))
+	reference = walk->word;
+	if (!(uint8_t)java_int_at(walk, layout->is_compressed)) {
+		walk->java.chunk = java_uncolour(reference);
 		return 0;
+	}
 	reference = (uint64_t)(uint32_t)reference << (java_int_at(walk, layout->heap_shift) & 7);
 	walk->java.chunk =
 		reference ? reference + word_at(walk, walk->end.base + layout->heap_base) : 0;
