@@ -274,9 +274,8 @@ static void java_show(const struct checker *checker, uint64_t size)
 
 	field_show(fields, "unwind", "the JVM's own tables");
 	field_show(fields, "names", "the JVM's own tables");
-	field_show(
-		fields, "improve",
-		"for exact inlined methods and lines in the innermost frame, run java with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints");
+	field_show(fields, "leaves",
+		   "exact only with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints");
 }
 
 static void mappings_show(struct checker *checker, char *executable)

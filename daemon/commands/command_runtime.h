@@ -1,8 +1,4 @@
-/*
- * Reads the runtime of the command after "--", or of chosen processes, before a snapshot starts, so
- * that its frames are there from the first sample. A wrong guess only costs the reading: samples
- * are checked as ever.
- */
+/* Guesses the runtime of the command after "--" before that starts; see early_runtime.h. */
 #pragma once
 
 #include <limits.h>
@@ -28,6 +24,3 @@ void command_runtime_guess(const char *command, struct command_runtime *ret);
 
 /* Returns once the kernel side expects the interpreter, or there is none, or time is up. */
 void command_runtime_expect(struct command_runtime *runtime, struct pipeline *pipeline);
-
-/* The same for the first few of @pids, by the names of the files that they map. */
-void process_runtimes_expect(const struct u32_vector *pids, struct pipeline *pipeline);

@@ -6,10 +6,10 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/commands/command.h"
-#include "daemon/commands/command_runtime.h"
 #include "daemon/commands/commands.h"
 #include "daemon/commands/output.h"
 #include "daemon/common/log.h"
+#include "daemon/kinds/early_runtime.h"
 #include "daemon/kinds/heap/preload.h"
 #include "daemon/run/setup.h"
 #include "daemon/views/advice.h"
@@ -124,7 +124,7 @@ static int sample(struct snapshot *snapshot)
 	if (!status && options->command)
 		command_prepare_runtime(&snapshot->command, pipeline);
 	if (!status)
-		process_runtimes_expect(&snapshot->settings.selection->pids, pipeline);
+		early_runtimes_of_processes(&snapshot->settings.selection->pids, pipeline);
 	status = status ?: pipeline_add(pipeline, &snapshot->settings, &profiler, &why);
 	if (status)
 		return fail(status, "%s", why);

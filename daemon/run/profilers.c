@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "daemon/kinds/early_runtime.h"
 #include "daemon/kinds/heap/preload.h"
 
 /* A service manager is promised an exit within five seconds of its signal. */
@@ -61,6 +62,8 @@ static int kind_prepare(const struct profilers *current, struct options *options
 		return 0;
 	}
 	settings = setup_profiler(options, kind);
+	if (!current->pipeline)
+		early_runtimes_of_processes(&settings.selection->pids, next->pipeline);
 	status = pipeline_add(next->pipeline, &settings, &new->profiler, why);
 	if (status)
 		return status;

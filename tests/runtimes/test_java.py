@@ -82,14 +82,28 @@ def test_a_class_at_the_addresses_of_an_unloaded_one_has_its_own_name(harness, b
     copies.assert_share(lambda s: f"Frames${s.labels['thread_name']}.run" in s.user, 1, 20)
 
 
-@pytest.mark.parametrize("options", [["-Xint", "-XX:+UseZGC"], [EXACT]], ids=["zgc", "compiled"])
+@pytest.mark.parametrize(
+    "options",
+    [["-Xint", "-XX:+UseZGC"], [EXACT, "-Xbatch", "-XX:TieredStopAtLevel=1"]],
+    ids=["zgc", "compiled"],
+)
 @pytest.mark.parametrize("jvm", [jvm for jvm in JVMS if jvm.version >= 21], ids=lambda j: j.name)
 def test_a_virtual_thread_has_its_frozen_frames_and_its_carriers(harness, build, jvm, options):
     command = frames_command(build, jvm, 0.4, 0.8, "virtual", options=options)
     profile = harness.snapshot("--no-kernel", "--", *command)
     burning, traces = profile.where(is_burning), Traces(profile.stdout)
     burning.assert_claim(traces.is_right, 0.995, 50)
+    profile.through("Frames.yieldAt").assert_whole(0.98)
     assert burning.through("Frames.yieldAt").through("java.lang.VirtualThread.runContinuation")
+
+
+@pytest.mark.parametrize("jvm", [jvm for jvm in JVMS if jvm.version >= 22], ids=lambda j: j.name)
+def test_an_upcall_stands_under_the_c_function_that_made_it(harness, jvm):
+    options = ["--enable-native-access=ALL-UNNAMED", "-XX:TieredStopAtLevel=1"]
+    profile = harness.snapshot("--", jvm.path, *options, WORKLOADS / "Upcalls.java", 1500)
+    called = profile.through("upcall_stub")
+    called.assert_share(lambda s: s.is_whole and "Upcalls.main" in s.user, 0.95)
+    assert called.through("UpcallLinker::on_entry") and called.through("qsort_r")
 
 
 @each_jvm

@@ -174,15 +174,16 @@ public class Frames {
         System.gc();
     }
 
-    static void yieldAt(int left) {
-        if (left > 0) yieldAt(left - 1);
+    /* Its frames are too many to be thawed at once, and some arguments are on the stack. */
+    static void yieldAt(int left, long a, long b, long c, long d, long e, long f, long g, long h) {
+        if (left > 0) yieldAt(left - 1, b, c, d, e, f, g, h, a + sink);
         else { Thread.yield(); burn(); }
-        if (left == 20) burn();
+        if (left == 20) { Thread.yield(); burn(); }
     }
 
     static void virtual() throws Exception {
         Method start = Thread.class.getMethod("startVirtualThread", Runnable.class);
-        ((Thread) start.invoke(null, (Runnable) () -> { burn(); yieldAt(40); })).join();
+        ((Thread) start.invoke(null, (Runnable) () -> { burn(); yieldAt(150, 1, 2, 3, 4, 5, 6, 7, 8); })).join();
     }
 
     static final ByteBuffer[] buffers = new ByteBuffer[16];

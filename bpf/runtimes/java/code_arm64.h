@@ -119,6 +119,18 @@ INLINE uint64_t java_bare_return(walk_handle handle, const struct runtime_walk *
 	return walk->java.footing == JAVA_INTERRUPTED ? walk->state.registers[ARCH_LR] : 0;
 }
 
+/* Whether a stub that begins at @start with a frame record has not made that yet, or has left it.
+ */
+WALKER int java_is_at_stub_edge(walk_handle handle, uint64_t start)
+{
+	struct runtime_walk *walk = walk_of(handle);
+
+	return !walk || walk->java.frame.pc - start < 12 ||
+	       !java_code_read(walk, walk->java.frame.pc) ||
+	       java_instruction(walk, 1) == ARM_POP_RECORD ||
+	       java_instruction(walk, 2) == ARM_POP_RECORD;
+}
+
 /* Whether the call that returns to @address leads into the frame's own code. */
 WALKER int java_call_is_own(walk_handle handle, uint64_t address)
 {

@@ -188,6 +188,16 @@ INLINE uint64_t java_bare_return(walk_handle handle, const struct runtime_walk *
 	return java_stack(handle, walk, sp - 8);
 }
 
+/* Whether a stub that begins at @start with a frame record has not made that yet, or has left it.
+ */
+WALKER int java_is_at_stub_edge(walk_handle handle, uint64_t start)
+{
+	struct runtime_walk *walk = walk_of(handle);
+
+	return !walk || walk->java.frame.pc - start < 4 ||
+	       !java_code_read(walk, walk->java.frame.pc) || java_code_byte(walk, 0) == X86_RET;
+}
+
 /* Whether the call that returns to @address leads into the frame's own code. */
 WALKER int java_call_is_own(walk_handle handle, uint64_t address)
 {

@@ -5,11 +5,17 @@
  */
 #pragma once
 
-#include "bpf/runtimes/java/memory.h"
+#include "bpf/runtimes/java/thread.h"
 
 /* The frame of enterSpecial() has a ContinuationEntry of this size, just below its frame record. */
 #define JAVA_ENTRY_RECORD_SIZE 64
 #define JAVA_ENTRY_CONTINUATION 16
+
+/* The thread's pointer to that entry is within this many bytes after its anchor. */
+#define JAVA_ENTRY_FIELD_RANGE 1024
+
+/* Of doYield(). Every other nmethod with a frame has a larger one. */
+#define JAVA_YIELD_FRAME_SIZE 16
 
 #define JAVA_MAX_CHUNK_WORDS (1U << 24)
 #define JAVA_MAX_EMPTY_CHUNKS 4
@@ -21,8 +27,8 @@ INLINE uint64_t java_int_at(struct runtime_walk *walk, uint64_t variable)
 }
 
 /*
- * A generational ZGC shifts a reference to make room for its colour. On x86-64 the shift ends at the
- * one bit of 12 to 15 that is set for remapping.
+ * A generational ZGC shifts a reference to make room for its colour. On x86-64 the shift ends at
+ * the one bit of 12 to 15 that is set for remapping.
  */
 INLINE uint64_t java_uncolour(uint64_t reference)
 {
@@ -130,24 +136,55 @@ WALKER int java_chunks_enter(walk_handle handle, uint64_t object, uint64_t field
 	return java_carrier_resume(handle, walk, false);
 }
 
+/* Whether the thread's field at @field points at a ContinuationEntry above the frame. */
+WALKER int java_entry_field_try(walk_handle handle, uint64_t field)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	uint64_t entry, record;
+
+	if (!walk)
+		return false;
+	entry = java_stack(handle, walk, field);
+	record = entry + JAVA_ENTRY_RECORD_SIZE;
+	if (entry % 16 || record - walk->java.frame.sp > JAVA_MAX_FRAME_SIZE ||
+	    !java_is_code(walk, arch_code_address(word_at(walk, record + 8))))
+		return false;
+	walk->java.carrier_fp = record;
+	return true;
+}
+
 /*
- * The step from the barrier, where fp is that of enterSpecial(). While frames are being thawed, the
- * chunks cannot be trusted. Returns an enum stop.
+ * Sets java->carrier_fp. A thawed frame's saved frame pointer may be from any earlier mount, so the
+ * thread is asked. Java 21 does not export that field, but no other before it points into the stack
+ * above the frame.
+ */
+WALKER int java_carrier_find(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+
+	for (uint64_t offset = 24; walk && offset < JAVA_ENTRY_FIELD_RANGE; offset += 8)
+		if (java_entry_field_try(handle, walk->java.thread +
+							 walk->runtime.java.thread_anchor + offset))
+			return true;
+	return false;
+}
+
+/*
+ * The step from the barrier, or from a stub that thaws. While frames are being frozen or thawed,
+ * some are both in a chunk and on the stack. Returns an enum stop.
  */
 INLINE int java_barrier_step(walk_handle handle, struct runtime_walk *walk, bool is_thawing)
 {
 	struct java_walk *java = &walk->java;
 
 	/* Continuations within continuations are not supported, and could lead in a circle. */
-	if (java->frame.fp - java->frame.sp > JAVA_MAX_FRAME_SIZE ||
-	    java->frame.fp <= java->carrier_fp || java->chunk)
+	if (java->carrier_fp || !java_thread_find(handle, 0) || !java_carrier_find(handle))
 		return STOP_INTERPRETER;
-	java->carrier_fp = java->frame.fp;
 	return java_chunks_enter(
 		handle,
 		java_stack(handle, walk,
 			   java->carrier_fp - JAVA_ENTRY_RECORD_SIZE + JAVA_ENTRY_CONTINUATION),
-		is_thawing ? 0 : walk->runtime.java.frozen.tail, true);
+		is_thawing || java->is_freezing ? 0 : walk->runtime.java.frozen.tail, true);
 }
 
 /* Moves to the caller of a frozen frame, whose step has ended with @stop. Returns an enum stop. */

@@ -109,6 +109,7 @@ INLINE int java_nmethod_step(walk_handle handle, struct runtime_walk *walk)
 			java->frame.sp + java_blob_int(walk, layout->nmethod_original_pc)));
 	if (java->frame.pc - java->blob > java->blob_size)
 		return STOP_INTERPRETER;
+	java->is_freezing |= !walk->depth && java->frame_size == JAVA_YIELD_FRAME_SIZE;
 	stop = java_site_add(handle, walk, java->frame.pc < body);
 	if (stop)
 		return stop;
@@ -193,26 +194,42 @@ INLINE int java_entry_step(walk_handle handle, struct runtime_walk *walk)
 		       java_anchor_follow(handle, wrapper + layout->wrapper_anchor);
 }
 
-/* Returns an enum stop. */
-INLINE int java_stub_step_out(walk_handle handle, struct runtime_walk *walk)
+/*
+ * The frame is that of an upcall stub, by which native code calls Java through the foreign function
+ * interface. While Java code runs, the stub has the anchor of the run before. Before and after, the
+ * thread has it. Returns an enum stop.
+ */
+INLINE int java_upcall_step(walk_handle handle, struct runtime_walk *walk)
 {
 	const struct java_layout *layout = &walk->runtime.java;
 	struct java_walk *java = &walk->java;
-	uint64_t anchor = java->frame.sp + java_blob_int(walk, layout->upcall_anchor);
-	int stop = java_stub_add(handle, java->frame.pc - (java->footing != JAVA_INTERRUPTED));
-	int footing = stop ? -1 : java_stub_caller_find(handle, java);
+	uint64_t saved = java->frame.sp + java_blob_int(walk, layout->upcall_anchor);
+	bool is_at_edge = java->footing == JAVA_INTERRUPTED &&
+			  java_is_at_stub_edge(handle, java_blob_part(walk, &layout->code));
+	int stop = STOP_INTERPRETER;
 
-	if (footing < 0)
-		return stop ?: STOP_INTERPRETER;
-	java->caller_footing = footing;
-	if (java_is_code(walk, java->caller.pc))
+	if (!is_at_edge && java->frame.fp - java->frame.sp < JAVA_MAX_FRAME_SIZE)
+		stop = run_hand_back(walk, java->frame.fp);
+	if (stop)
+		return stop;
+	if (java->footing != JAVA_CALLER && java_thread_find(handle, 0) &&
+	    !java_anchor_follow(handle, java->thread + layout->thread_anchor))
 		return STOP_NONE;
-	/* Native code has called it, so it is an upcall stub of the foreign function interface. */
-	if (java->footing != JAVA_CALLER || java->caller.sp != java->frame.fp + 16)
-		return STOP_INTERPRETER;
-	return run_hand_back(walk, java->frame.fp) ?:
-		       layout->upcall_anchor	   ? java_anchor_follow(handle, anchor) :
-						     STOP_WHOLE;
+	return layout->upcall_anchor ? java_anchor_follow(handle, saved) : STOP_WHOLE;
+}
+
+/* Returns an enum stop. */
+INLINE int java_stub_step_out(walk_handle handle, struct runtime_walk *walk)
+{
+	struct java_walk *java = &walk->java;
+	int stop = java_stub_add(handle, java->frame.pc - (java->footing != JAVA_INTERRUPTED));
+	int footing;
+
+	if (stop || java->stub_kind == JAVA_UPCALL_STUB)
+		return stop ?: java_upcall_step(handle, walk);
+	footing = java_stub_caller_find(handle, java);
+	java->caller_footing = footing;
+	return footing < 0 ? STOP_INTERPRETER : STOP_NONE;
 }
 
 /*
@@ -388,7 +405,8 @@ WALKER int java_is_stub_of_native(walk_handle handle)
 	if (!walk || walk->java.footing != JAVA_INTERRUPTED ||
 	    java_is_interpreter(walk, walk->java.frame.pc) ||
 	    !java_blob_load(handle, walk->java.frame.pc) || walk->java.is_nmethod ||
-	    walk->java.frame_size)
+	    walk->java.frame_size ||
+	    word_at(walk, java_blob_word(walk, walk->runtime.java.blob_name)) == JAVA_UPCALL_STUB)
 		return false;
 	state = java_thread_find(handle, walk->state.registers[JAVA_THREAD_REGISTER]);
 	return state != JAVA_STATE_IN_JAVA;
@@ -406,7 +424,8 @@ WALKER int java_begin(walk_handle handle)
 		return STOP_WHOLE;
 	java = &walk->java;
 	state = &walk->state;
-	java->blob_size = java->stack_buffer_size = java->chunk = java->carrier_fp = 0;
+	java->blob_size = java->stack_buffer_size = 0;
+	java->chunk = java->carrier_fp = java->is_freezing = 0;
 	java->footing = state->is_in_call ? JAVA_TOP : JAVA_INTERRUPTED;
 	java->frame = (struct java_frame){ .pc = state->pc + state->is_in_call,
 					   .sp = state->registers[ARCH_SP],

@@ -19,6 +19,7 @@
 /* How the names of some blobs begin, as little-endian numbers. */
 #define JAVA_STUB_ROUTINES 0x74756f5262757453 /* "StubRout": many stubs, each with a name */
 #define JAVA_VTABLE_STUBS 0x6320656c62617476  /* "vtable c" */
+#define JAVA_UPCALL_STUB 0x735f6c6c61637075   /* "upcall_s" */
 #define JAVA_ADAPTERS 0x204932432f433249      /* "I2C/C2I " */
 
 #define JAVA_BLOB_FIELD(walk, items, offset)                                                      \

@@ -74,6 +74,7 @@ struct java_walk {
 	uint64_t chunk; /* the object that the frame is in, or 0 on the stack */
 	uint64_t chunk_end;
 	uint64_t carrier_fp;
+	uint64_t is_freezing;
 
 	/* The method of the frame, or of one of its scopes. */
 	uint64_t method;
