@@ -100,7 +100,7 @@ $(BUILD)/npm/%/package.json:
 # Runtimes beside the machine's. `make test-all` has the newest and the oldest Java, if there is a micromamba to install them.
 NEWEST_RUNTIMES := python-3.14t ruby-4.0 python-3.15 java-8 java-25
 ALL_RUNTIMES := $(addprefix python-,3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15) \
-	$(addprefix ruby-,3.1 3.2 3.3 3.4 4.0) $(addprefix java-,8 11 21 25)
+	$(addprefix ruby-,3.1 3.2 3.3 3.4 4.0) $(addprefix java-,8 11 20 21 22 23 24 25)
 export RUNTIMES ?= $(if $(shell command -v micromamba),$(NEWEST_RUNTIMES))
 CONDA_INSTALL = micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
 

@@ -192,6 +192,8 @@ INLINE enum stop user_stack_walk(struct scratch *scratch)
 	has_runtime = runtime_open(scratch->slot, entry ? entry->runtime : 0,
 				   entry ? entry->runtime_base : 0);
 	stop = walk_begin(scratch, entry);
+	/* A stack that is whole has had no frame for the runtime to take over. */
+	has_runtime &= !scratch->taken_size || stop != STOP_WHOLE;
 	if (has_runtime) {
 		has_runtime = runtime_sample(scratch->slot);
 		if (runtime_has_stopped_walk(scratch, stop, has_runtime))

@@ -123,7 +123,7 @@ static int sample(struct snapshot *snapshot)
 
 	if (!status && options->command)
 		command_prepare_runtime(&snapshot->command, pipeline);
-	if (!status)
+	else if (!status)
 		early_runtimes_of_processes(&snapshot->settings.selection->pids, pipeline);
 	status = status ?: pipeline_add(pipeline, &snapshot->settings, &profiler, &why);
 	if (status)

@@ -8,9 +8,9 @@
 
 /*
  * The tables give offsets, but neither how an interpreted frame is laid out nor how debug data is
- * encoded. Those are known for these versions.
+ * encoded. Those are known for Java 8 and for these versions.
  */
-#define OLDEST_KNOWN 8
+#define OLDEST_KNOWN 11
 #define NEWEST_KNOWN 25
 
 /* A variable that every HotSpot exports. */
@@ -224,7 +224,7 @@ static uint32_t symbol_find(const struct elf_file *file, const char *name)
 	return elf_variable(file, name).address;
 }
 
-/* Chunks have had this form since Java 21, and their field for the bottom since an update of it. */
+/* Chunks have had their field for the bottom since Java 23, and an update of 21. */
 static void frozen_learn(const struct elf_file *file, const struct lookup *lookup, uint32_t major,
 			 struct java_layout *layout)
 {
@@ -275,9 +275,9 @@ bool java_recognise(struct elf_file *file, struct runtime_facts *facts)
 		frozen_learn(file, &lookup, major, &layout);
 	java_tables_deinit(&lookup.tables);
 
-	facts->is_known = major >= OLDEST_KNOWN && major <= NEWEST_KNOWN && !lookup.has_failed &&
-			  runtime->root && layout.call_stub_return && layout.heaps &&
-			  layout.threads;
+	facts->is_known = (major == 8 || (major >= OLDEST_KNOWN && major <= NEWEST_KNOWN)) &&
+			  !lookup.has_failed && runtime->root && layout.call_stub_return &&
+			  layout.heaps && layout.threads;
 	if (facts->is_known)
 		runtime->java = layout;
 	return true;

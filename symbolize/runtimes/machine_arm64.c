@@ -142,8 +142,9 @@ static struct known result_of(const struct machine *machine, uint32_t word, uint
 	struct known old = operand_of(machine, word & 31);
 
 	if ((word & 0x9f000000) == 0x90000000) /* adrp */
-		return known_sum((struct known){ .value = address & ~0xfffUL, .is_known = true },
-				 4096L * (((int32_t)(word << 8) >> 11 & ~3) | (word >> 29 & 3)));
+		return known_sum(
+			(struct known){ .value = address & ~0xfffUL, .is_known = true },
+			4096L * (((int32_t)(word << 8) >> 11 & ~3) | (int32_t)(word >> 29 & 3)));
 	if ((word & 0x7f800000) == 0x52800000) /* movz */
 		return (struct known){ .value = constant, .is_known = true };
 	if ((word & 0x7f800000) == 0x72800000) { /* movk */

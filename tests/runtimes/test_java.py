@@ -27,6 +27,8 @@ each_jvm = pytest.mark.parametrize("jvm", JVMS, ids=lambda each: each.name)
 # Without exact positions, the innermost frame is only sure to be the compiled method's own.
 NOT_INLINED = ["-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Frames::burn*"]
 NOT_INLINED += ["-XX:CompileCommand=dontinline,Frames::report"]
+# The versions whose frozen frames are read.
+FROZEN = {21, 23, 24, 25}
 EXACT = "-XX:+DebugNonSafepoints"
 
 
@@ -87,7 +89,9 @@ def test_a_class_at_the_addresses_of_an_unloaded_one_has_its_own_name(harness, b
     [["-Xint", "-XX:+UseZGC"], [EXACT, "-Xbatch", "-XX:TieredStopAtLevel=1"]],
     ids=["zgc", "compiled"],
 )
-@pytest.mark.parametrize("jvm", [jvm for jvm in JVMS if jvm.version >= 21], ids=lambda j: j.name)
+@pytest.mark.parametrize(
+    "jvm", [jvm for jvm in JVMS if jvm.version in FROZEN], ids=lambda j: j.name
+)
 def test_a_virtual_thread_has_its_frozen_frames_and_its_carriers(harness, build, jvm, options):
     command = frames_command(build, jvm, 0.4, 0.8, "virtual", options=options)
     profile = harness.snapshot("--no-kernel", "--", *command)

@@ -23,6 +23,7 @@
 #define JAVA_EXIT_LENGTH 12
 
 #define ARM_POP_RECORD 0xa8c17bfd
+#define ARM_TRAMPOLINE 0xd61f010058000048 /* it jumps to the address that follows */
 #define ARM_MOV_FP_TO_SP 0x910003bf
 
 /* At a method's entry it has the caller's stack pointer. */
@@ -131,27 +132,40 @@ WALKER int java_is_at_stub_edge(walk_handle handle, uint64_t start)
 	       java_instruction(walk, 2) == ARM_POP_RECORD;
 }
 
+/* Where the blr at @call leads, by the three instructions of @words that have set its register. */
+INLINE uint64_t java_far_target(const uint32_t *words, uint64_t call)
+{
+	if ((words[1] & 0x9f000000) == 0x90000000) /* adrp, and add */
+		return ((call - 8) & ~0xfffUL) + (words[2] >> 10 & 0xfff) +
+		       4096L * (((int32_t)(words[1] << 8) >> 11 & ~3) |
+				(int32_t)(words[1] >> 29 & 3));
+	/* movz, and movk twice */
+	return (words[0] >> 5 & 0xffff) | (words[1] >> 5 & 0xffffUL) << 16 |
+	       (words[2] >> 5 & 0xffffUL) << 32;
+}
+
 /* Whether the call that returns to @address leads into the frame's own code. */
 WALKER int java_call_is_own(walk_handle handle, uint64_t address)
 {
 	struct runtime_walk *walk = walk_of(handle);
-	uint64_t target = 0;
-	uint32_t *words;
+	const uint32_t *words;
+	uint64_t target;
 
 	if (!walk || !java_is_code(walk, address) ||
-	    !walk_read(walk, walk->object, 16, address - 16))
+	    !walk_read(walk, walk->object, 20, address - 20))
 		return false;
 	words = walk->object_halves;
-	if (words[3] >> 26 == 0x25) /* bl */
-		target = address - 4 + 4L * ((int32_t)(words[3] << 6) >> 6);
-	else if ((words[3] & 0xfffffc1f) != 0xd63f0000) /* blr */
+	if (words[4] >> 26 == 0x25) { /* bl */
+		target = address - 4 + 4L * ((int32_t)(words[4] << 6) >> 6);
+		if (word_at(walk, target) == ARM_TRAMPOLINE)
+			target = word_at(walk, target + 8);
+	} else if ((words[4] & 0xfffffc1f) != 0xd63f0000) { /* blr */
 		return false;
-	else if ((words[1] & 0x9f000000) == 0x90000000) /* adrp, and add */
-		target = ((address - 12) & ~0xfffUL) + (words[2] >> 10 & 0xfff) +
-			 4096L * (((int32_t)(words[1] << 8) >> 11 & ~3) | (words[1] >> 29 & 3));
-	else /* movz, and movk twice */
-		target = (words[0] >> 5 & 0xffff) | (words[1] >> 5 & 0xffffUL) << 16 |
-			 (words[2] >> 5 & 0xffffUL) << 32;
+	} else if (java_sp_change(words[3])) { /* a push comes between */
+		target = java_far_target(words, address - 8);
+	} else {
+		target = java_far_target(words + 1, address - 4);
+	}
 	return target - walk->java.own_start < walk->java.own_size;
 }
 

@@ -20,8 +20,8 @@
 /* A barrier of the collector saves up to this many words of registers below its method's frame. */
 #define JAVA_MAX_PUSHED_WORDS 320
 
-/* The call stub's code is within this many bytes before its return address, or a third after. */
-#define JAVA_CALL_STUB_SIZE 384
+/* The call stub has at least this many bytes before its return address, and half as many after. */
+#define JAVA_CALL_STUB_SIZE 128
 
 /* Frames of the JVM's own code above a call that sets no anchor. */
 #define JAVA_MAX_LEAF_DEPTH 16
@@ -53,7 +53,7 @@ WALKER int java_return_try(walk_handle handle, uint64_t address, int is_nmethod)
 	struct java_walk *java;
 	uint64_t word;
 
-	if (!walk)
+	if (!walk || --walk->read_budget < 0)
 		return false;
 	java = &walk->java;
 	word = arch_code_address(java_stack(handle, walk, address));
@@ -67,11 +67,23 @@ WALKER int java_return_try(walk_handle handle, uint64_t address, int is_nmethod)
 	return java_call_is_own(handle, word);
 }
 
+/*
+ * An nmethod may have been called through a stub, which cannot vouch for it. So its search ends at
+ * the first address of code, since a later one could skip that caller.
+ */
 WALKER int java_return_search(walk_handle handle, uint64_t start, int is_nmethod)
 {
-	for (uint64_t i = 0; i < JAVA_MAX_PUSHED_WORDS; i++)
+	struct runtime_walk *walk = walk_of(handle);
+
+	if (!walk)
+		return false;
+	walk->java.caller.pc = 0;
+	for (uint64_t i = 0; i < JAVA_MAX_PUSHED_WORDS; i++) {
 		if (java_return_try(handle, start + 8 * i, is_nmethod))
 			return true;
+		if (is_nmethod && walk->java.caller.pc)
+			break;
+	}
 	return false;
 }
 
@@ -85,7 +97,7 @@ INLINE bool java_top_caller_find(walk_handle handle, struct runtime_walk *walk, 
 	java->own_size = java->blob_size;
 	java_extent_apply(handle, java_frame_extent(handle, body));
 	return java_caller_fits(handle) ||
-	       (size && java_return_search(handle, java->frame.sp + size - 8, true) &&
+	       (java_return_search(handle, java->frame.sp + (size ? size - 8 : 0), true) &&
 		java_caller_fits(handle));
 }
 
@@ -326,7 +338,8 @@ WALKER int java_step(walk_handle handle)
 		return java_barrier_step(handle, walk, false);
 	if ((pc == java->vm.call_stub_return && !java->chunk) ||
 	    (java->footing == JAVA_INTERRUPTED &&
-	     pc + JAVA_CALL_STUB_SIZE - java->vm.call_stub_return < JAVA_CALL_STUB_SIZE / 3 * 4)) {
+	     pc + JAVA_CALL_STUB_SIZE - java->vm.call_stub_return <
+		     JAVA_CALL_STUB_SIZE / 2 * 3UL)) {
 		stop = java_entry_step(handle, walk);
 	} else if (java_is_interpreter(walk, pc)) {
 		stop = java_interpreted_step(handle, walk);
@@ -449,6 +462,8 @@ WALKER int java_begin(walk_handle handle)
 		java->frame = java->caller;
 		return java_is_code(walk, java->frame.pc) ? STOP_NONE : STOP_WHOLE;
 	}
+	/* The thread may have been detached, and attached again as another object. */
+	search_cache_entry(walk, walk->search_key)->key = 0;
 	if (thread_state != JAVA_STATE_IN_JAVA || !java_leaf_call_find(handle))
 		return STOP_WHOLE;
 	java->footing = JAVA_TOP;

@@ -169,7 +169,9 @@ WALKER int java_pc_desc_step(walk_handle handle, uint64_t offset)
 	if (!walk || !walk->java.left)
 		return false;
 	half = walk->java.left / 2;
-	desc = word_at(walk, walk->java.next + half * JAVA_PC_DESC_SIZE);
+	if (!walk_read(walk, &walk->word, 8, walk->java.next + half * JAVA_PC_DESC_SIZE))
+		return false;
+	desc = walk->word;
 	if ((int64_t)(int32_t)desc < (int64_t)offset) {
 		walk->java.next += (half + 1) * JAVA_PC_DESC_SIZE;
 		walk->java.left -= half + 1;
@@ -180,7 +182,10 @@ WALKER int java_pc_desc_step(walk_handle handle, uint64_t offset)
 	return true;
 }
 
-/* Sets java->scope to that of the code just before @pc in the loaded nmethod, or to 0. */
+/*
+ * Sets java->scope to that of the code just before @pc in the loaded nmethod, or to 0. Returns
+ * false if the search could not be finished.
+ */
 WALKER int java_scope_find(walk_handle handle, uint64_t pc)
 {
 	struct runtime_walk *walk = walk_of(handle);
@@ -196,10 +201,10 @@ WALKER int java_scope_find(walk_handle handle, uint64_t pc)
 	walk->java.left =
 		(java_blob_part(walk, &layout->pcs_end) - walk->java.next) / JAVA_PC_DESC_SIZE;
 	if (walk->java.left >> JAVA_MAX_PC_DESC_BITS)
-		return 0;
+		return false;
 	for (uint32_t i = 0; i < JAVA_MAX_PC_DESC_BITS && java_pc_desc_step(handle, offset); i++)
 		;
-	return 0;
+	return !walk->java.left;
 }
 
 /* Decodes the integer at @offset of the object into walk->word. Returns the offset after it. */
@@ -317,13 +322,12 @@ INLINE int java_site_add(walk_handle handle, struct runtime_walk *walk, bool is_
 	uint64_t key = key_mix(key_mix(walk->seed, java->blob), java->compile_id);
 
 	java->scope = 0;
-	if (is_leaf && !is_in_prologue)
-		java_scope_find(handle, java->frame.pc + 1);
+	if (is_leaf && !is_in_prologue && !java_scope_find(handle, java->frame.pc + 1))
+		return STOP_INTERPRETER;
 	walk->key = key_mix(key, is_leaf ? java->scope << 1 | is_in_prologue : java->frame.pc);
 	if (!key_is_defined(handle)) {
-		if (!is_leaf && !is_in_prologue)
-			java_scope_find(handle, java->frame.pc);
-		if (!java_site_define(handle, walk->key, is_in_prologue ? 0 : POSITION_UNKNOWN))
+		if ((!is_leaf && !is_in_prologue && !java_scope_find(handle, java->frame.pc)) ||
+		    !java_site_define(handle, walk->key, is_in_prologue ? 0 : POSITION_UNKNOWN))
 			return STOP_INTERPRETER;
 	}
 	return frame_add(handle, walk->key, POSITION_SITE);

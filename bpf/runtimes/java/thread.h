@@ -71,7 +71,7 @@ WALKER int java_list_step(walk_handle handle)
 DEFINE_REPETITION(java_list_search, java_list_step)
 
 /*
- * Sets java->thread, trying @likely early, and returns its state; or 0 if it is no JavaThread. The
+ * Sets java->thread, trying @likely first, and returns its state; or 0 if it is no JavaThread. The
  * threads of the collector are not in the list, and have something else in the place of a state.
  */
 WALKER int java_thread_find(walk_handle handle, uint64_t likely)
@@ -88,8 +88,9 @@ WALKER int java_thread_find(walk_handle handle, uint64_t likely)
 	java = &walk->java;
 	java->thread = 0;
 	cached = search_cache_entry(walk, key_mix(walk->seed, walk->tid));
-	if (!(cached->key == walk->search_key && java_thread_try(handle, cached->value)) &&
-	    !java_thread_try(handle, likely) && !java_control_block_search(handle)) {
+	if (!java_thread_try(handle, likely) &&
+	    !(cached->key == walk->search_key && java_thread_try(handle, cached->value)) &&
+	    !java_control_block_search(handle)) {
 		java->next = word_at(walk, walk->end.base + layout->threads);
 		java->left = UINT32_MAX;
 		if (!layout->thread_next) {

@@ -286,6 +286,8 @@ bool space_map(struct mappings *mappings, struct space **space, const struct map
 	/* The kernel maps the program before its loader. */
 	if (origin->is_known && !origin->executable && mapping->source)
 		origin->executable = xstrdup(mapping->source->path);
+	if (mapping->source && runtime_by_file_name(mapping->source->path))
+		origin->has_read_runtime = false;
 	mapping->born = origin->born;
 	remap_note(mappings, *space, entry, mapping);
 	if (map_entry_is_memory(entry) && !mapping->remap && !origin->memory_code.mapped_at)

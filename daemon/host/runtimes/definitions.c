@@ -6,8 +6,6 @@
 /* A larger buffer is not kept between definitions. */
 #define KEPT_BUFFER_SIZE (8 * KIB)
 
-#define MAX_LINE_ROWS 16384
-
 /* In a key's meaning, with the number of a site. */
 #define MEANS_SITE (1U << 31)
 

@@ -5,6 +5,9 @@
 #include "base/vector.h"
 #include "bpf/abi/runtime.h"
 
+/* Code past this many changes of line has no line. */
+#define MAX_LINE_ROWS 16384
+
 /* The parts are copies of a profiled program's memory, and are untrusted. */
 struct function_parts {
 	uint32_t version;

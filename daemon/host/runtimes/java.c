@@ -76,7 +76,8 @@ static void lines_read(struct cursor table, uint32_t major, struct function_text
 	for (uint8_t byte; (byte = cursor_u8(&table)) != LINES_END;) {
 		position += byte == LINES_ESCAPE ? change_read(&table, major) : byte >> 3;
 		line += byte == LINES_ESCAPE ? change_read(&table, major) : byte & 7;
-		if (table.failed || position < 0 || position > UINT16_MAX)
+		if (table.failed || position < 0 || position > UINT16_MAX ||
+		    entries.count > MAX_LINE_ROWS)
 			break;
 		vector_push(&entries, (struct line_entry){ position, entries.count, line });
 	}
