@@ -1,6 +1,6 @@
 /*
- * timers OBJECT ADDRESS: for each line of input, prints how often any profiler's timer has fired in
- * this PID namespace, and the nanoseconds that its handler at ADDRESS took.
+ * timers OBJECT ADDRESS: for each line of input, prints how often the timers of this PID
+ * namespace have fired in it, and the nanoseconds that its handler at ADDRESS took.
  *
  * timers HZ: has timers that take no sample, until it is ended.
  */
