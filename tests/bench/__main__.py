@@ -12,6 +12,7 @@ from pathlib import Path
 from bench import (
     compare,
     interpreters,
+    java,
     kinds,
     large,
     latency,
@@ -37,6 +38,7 @@ BENCHMARKS = {
     "limits": scale.limits,
     "throughput": scale.throughput,
     "interpreters": interpreters.interpreters,
+    "java": java.java,
     "wall": kinds.wall,
     "heap": kinds.heap,
     "names": naming.names,
@@ -50,6 +52,7 @@ BENCHMARKS = {
 # These sample a whole "host": a namespace, from which only their own servers can be reached. The
 # others stay outside, where offcputime takes a pid for what it is.
 CONFINED = {"compare", "slowdown", "warm", "kernel", "scale", "limits", "throughput", "chromium"}
+CONFINED |= {"java"}
 
 # The peers want tracefs in both of its places.
 CONFINE = """

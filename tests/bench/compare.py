@@ -39,7 +39,8 @@ def stretch(watch, timers, seconds):
     before = counts()
     time.sleep(seconds)
     cpu, ticks, in_kernel, pushed, busy = (b - a for a, b in zip(before, counts(), strict=True))
-    figures = {"us per sample": 1e6 * in_kernel / ticks} if ticks > 20 else {}
+    spent = {"us per sample": in_kernel, "all CPU us per sample": cpu + in_kernel}
+    figures = {name: 1e6 * spent[name] / ticks for name in spent if ticks > 20}
     return busy / seconds, figures | {
         "user CPU % of machine": machine_share(cpu, seconds),
         "all CPU % of machine": machine_share(cpu + in_kernel, seconds),
@@ -58,6 +59,7 @@ def perf_report(harness, figures, seconds):
         figures[name] += machine_share(used.cpu_seconds, seconds)
     figures["peak MiB"] = max(figures["peak MiB"], used.resident)
     del figures["KiB/s pushed"]
+    figures.pop("all CPU us per sample", None)
     return list(outputs.of_perf_script((harness.directory / "script").read_text())), seconds
 
 
@@ -68,11 +70,11 @@ def cache_fill(harness, places, seconds):
     watch.stop()
 
 
-def run_once(harness, timers, places, name, command, seconds):
+def run_once(harness, timers, places, name, command, seconds, rate=RATE, warm_ups=1):
     """Caches on disk last from run to run."""
     shutil.rmtree(harness.directory / "state/history", ignore_errors=True)
-    watch, launched = Watch(harness, command(RATE, places)), time.time()
-    watch.follow(WARM_UP_SECONDS)
+    watch, launched = Watch(harness, command(rate, places)), time.time()
+    watch.follow(warm_ups * WARM_UP_SECONDS)
     busy, figures = stretch(watch, timers, seconds)
     ended = time.time()
     watch.stop()
@@ -82,7 +84,17 @@ def run_once(harness, timers, places, name, command, seconds):
         stacks, covered = outputs.of_history(harness.directory / "state", launched + 1)
     else:
         stacks, covered = places.received(name, launched, ended)
-    return figures | outputs.quality(stacks, busy * RATE * covered)
+    return figures | outputs.quality(stacks, busy * rate * covered)
+
+
+def rounds(harness, timers, places, tools, seconds, **options):
+    results = defaultdict(lambda: defaultdict(list))
+    for _ in range(ROUNDS):
+        for name, command in tools.items():
+            figures = run_once(harness, timers, places, name, command, seconds, **options)
+            for figure, value in figures.items():
+                results[figure][name].append(value)
+    return results
 
 
 def table_show(title, results):
@@ -101,16 +113,11 @@ def compare(harness, _, seconds):
     tools, timers = rivals.available(), Timers(harness)
     with rivals.receivers(harness.directory) as places:
         for title, commands in loads.chosen().items():
-            results = defaultdict(lambda: defaultdict(list))
             with loads.Load(harness, commands) as load:
                 places.pids = load.pids
                 if "lsprofd" in tools and not os.environ.get("COLD"):
                     cache_fill(harness, places, seconds)
-                for _ in range(ROUNDS):
-                    for name, command in tools.items():
-                        figures = run_once(harness, timers, places, name, command, seconds)
-                        for figure, value in figures.items():
-                            results[figure][name].append(value)
+                results = rounds(harness, timers, places, tools, seconds)
             table_show(f"{title}, {RATE} Hz", results)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from support import history
+from support.java import java_frames
 from support.profiles import fields, last, numbers
 
 UNNAMED = re.compile(
@@ -20,6 +21,7 @@ class Stack:
     count: int
     named: list[bool]
     is_whole: bool | None = None  # None without user frames
+    java_frames: int = 0
 
 
 def are_named(names):
@@ -44,7 +46,12 @@ def root_name(library, address):
 def of_history(state, since):
     windows = [window for window in history.read_windows(state) if window.time >= since * 1e9]
     stacks = [
-        Stack(s.count, are_named(f.name for f in s.frames), reaches_root(s.user[::-1]))
+        Stack(
+            s.count,
+            are_named(f.name for f in s.frames),
+            reaches_root(s.user[::-1]),
+            len(java_frames(s)),
+        )
         for window in windows
         for s in window
     ]
@@ -58,11 +65,14 @@ def of_otlp(body):
     locations = [
         (files[last(one, 1)], last(one, 2), bool(one[3])) for one in map(fields, tables[2])
     ]
+    jvm = {n for n, attribute in enumerate(tables[6]) if b"\n\x03jvm" in attribute}
+    is_java = [bool(jvm.intersection(numbers(fields(one)[4]))) for one in tables[2]]
     stacks = []
     for stack in tables[7]:
-        frames = [locations[index] for index in numbers(fields(stack)[1])]
+        indices = numbers(fields(stack)[1])
+        frames, java = [locations[n] for n in indices], sum(is_java[n] for n in indices)
         roots = [root_name(file, address) for file, address, _ in frames[-2:] if file != "vmlinux"]
-        stacks.append(([is_named for _, _, is_named in frames], reaches_root(roots)))
+        stacks.append(([is_named for _, _, is_named in frames], reaches_root(roots), java))
     items = [request[1]]
     for _ in ("scopes", "profiles", "samples"):
         items = [fields(item)[2] for group in items for item in group]
@@ -105,6 +115,8 @@ def quality(stacks, expected):
     count = sum(stack.count for stack in stacks)
     figures = {"CPU time counted %": 100 * count / expected}
     figures["frames a sample"] = sum(s.count * len(s.named) for s in stacks) / max(count, 1)
+    if java := sum(s.count * s.java_frames for s in stacks):
+        figures["Java frames a sample"] = java / count
     for name, values in {
         "whole stacks %": [(s.count, s.is_whole) for s in stacks if s.is_whole is not None],
         "named frames %": [(s.count, is_named) for s in stacks for is_named in s.named],

@@ -1,0 +1,49 @@
+"""lsprofd beside OpenTelemetry's profiler: on one Java stack, and on ten JVMs that run javac."""
+
+import subprocess
+
+from bench import compare, loads, rivals
+from bench.meter import Timers
+from support.builder import WORKLOADS
+
+# Java frames, and how many of them share a frame of the machine's stack.
+CHAINS = ((10, 1), (100, 1), (100, 4))
+RATES = (97, 997)
+JAVA = ["java", "-XX:-UsePerfData", "-Xmx128m", "-cp", "."]
+
+
+def chain(harness, depth, group):
+    """Each method is another. The first calls are short, and get them all compiled."""
+    names = [f"{'inlined' if i % group else 'called'}{i}" for i in range(1, depth)]
+    bodies = [f"return {name}(n) + 1;" for name in names[1:]]
+    bodies.append("int x = 1; while (n-- > 0) x = x * x + n; return x;")
+    methods = "".join(map("static int {}(int n) {{ {} }}\n".format, names, bodies))
+    loop = f"for (long i = 0; ; i++) sum += {names[0]}(i < 200000 ? 50 : 1000000);"
+    main = f"static int sum; public static void main(String[] a) {{ {loop} }}"
+    (harness.directory / "Deep.java").write_text(f"class Deep {{\n{methods}{main}\n}}\n")
+    subprocess.run(["javac", "Deep.java"], cwd=harness.directory, check=True)
+    return [*JAVA, "-XX:CompileCommand=dontinline,Deep::called*", "Deep"]
+
+
+def cases(harness):
+    for depth, group in CHAINS:
+        title = f"{depth} frames" + (f" in {depth // group}" if group > 1 else "")
+        yield title, [chain(harness, depth, group)], RATES
+    subprocess.run(["javac", "-d", harness.directory, WORKLOADS / "Compiling.java"], check=True)
+    javac = [*JAVA, "Compiling", "-encoding", "utf8", WORKLOADS / "Frames.java", "-d"]
+    yield "ten JVMs", [[*javac, f"classes{n}"] for n in range(10)], RATES[:1]
+
+
+def java(harness, _, seconds):
+    tools, timers = rivals.available(), Timers(harness)
+    tools = {name: tools[name] for name in ("lsprofd", "opentelemetry") if name in tools}
+    with rivals.receivers(harness.directory) as places:
+        for title, commands, rates in cases(harness):
+            with loads.Load(harness, commands) as load:
+                compare.cache_fill(harness, places, seconds)
+                for rate in rates:
+                    # The peer's first window is often empty, and its second only marks a start.
+                    options = {"rate": rate, "warm_ups": 2}
+                    results = compare.rounds(harness, timers, places, tools, seconds, **options)
+                    assert all(process.poll() is None for process in load.processes)
+                    compare.table_show(f"{title}, {rate} Hz", results)
