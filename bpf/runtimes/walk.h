@@ -137,19 +137,26 @@ WALKER int text_mix(walk_handle handle, uint64_t address, uint64_t size)
 	return true;
 }
 
+INLINE bool key_was_sent(uint64_t key)
+{
+	const uint64_t *ways = defined_keys(key);
+
+	for (uint32_t i = 0; ways && i < KEY_WAYS; i++)
+		if (ways[i] == key)
+			return true;
+	return false;
+}
+
 /* Finishes walk->key. Returns whether the daemon has the function's definition. */
 WALKER int key_is_defined(walk_handle handle)
 {
 	struct runtime_walk *walk = walk_of(handle);
-	const uint64_t *ways;
 
 	if (!walk)
 		return false;
 	walk->key |= FIRST_FUNCTION_KEY;
-	ways = defined_keys(walk->key);
-	for (uint32_t i = 0; ways && i < KEY_WAYS; i++)
-		if (ways[i] == walk->key)
-			return true;
+	if (key_was_sent(walk->key))
+		return true;
 	walk->is_definition_whole = true;
 	walk->is_definition_lost = false;
 	return false;
@@ -225,15 +232,12 @@ WALKER int definition_end(walk_handle handle, uint64_t first_line)
 	return true;
 }
 
-/* Returns an enum stop. */
-WALKER int frame_add(walk_handle handle, uint64_t key, uint64_t position)
+/* frame_add(), for where a call would be much of a frame's cost. */
+INLINE int frame_push(walk_handle handle, struct runtime_walk *walk, uint64_t key,
+		      uint64_t position)
 {
-	struct runtime_walk *walk = walk_of(handle);
-	uint64_t index;
+	uint64_t index = walk->depth;
 
-	if (!walk)
-		return STOP_BUSY;
-	index = walk->depth;
 	if (index >= MAX_INTERPRETED_FRAMES)
 		return STOP_TOO_DEEP;
 	if (index - walk->sent == FRAMES_PER_RECORD) {
@@ -247,6 +251,14 @@ WALKER int frame_add(walk_handle handle, uint64_t key, uint64_t position)
 		.key = key, .position = position < POSITION_UNKNOWN ? position : POSITION_UNKNOWN
 	};
 	return STOP_NONE;
+}
+
+/* Returns an enum stop. */
+WALKER int frame_add(walk_handle handle, uint64_t key, uint64_t position)
+{
+	struct runtime_walk *walk = walk_of(handle);
+
+	return walk ? frame_push(handle, walk, key, position) : STOP_BUSY;
 }
 
 INLINE struct interpreted_frame *last_frame(struct runtime_walk *walk)

@@ -214,6 +214,7 @@ FRAME void forking_thread(double seconds, char **arguments)
 {
 	pthread_t thread;
 
+	(void)arguments;
 	CHECK(pthread_create(&thread, NULL, forking_main, &seconds) == 0);
 	pthread_join(thread, NULL);
 }

@@ -22,7 +22,7 @@
 #define JAVA_ENTRY_SIZE 1024
 
 /* 255 arguments, the return address and padding. */
-#define JAVA_MAX_ARGUMENTS_SIZE (8 * 258)
+#define JAVA_MAX_ARGUMENTS_SIZE (8UL * 258)
 
 /* Instructions, as little-endian numbers of their first three bytes. */
 #define X86_SUB_RSP_8 0xec8348

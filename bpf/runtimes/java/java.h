@@ -106,9 +106,14 @@ INLINE int java_nmethod_step(walk_handle handle, struct runtime_walk *walk)
 {
 	const struct java_layout *layout = &walk->runtime.java;
 	struct java_walk *java = &walk->java;
-	uint64_t body = 0;
+	uint64_t body = 0, key = java_site_key(walk, java->frame.pc);
 	int stop;
 
+	/* The usual frame: a caller at a site that is defined, which no handler's address is. */
+	if (java->footing == JAVA_CALLER && walk->depth && java->frame_size && key_was_sent(key)) {
+		java_caller_take(handle, walk, java->frame.sp + java->frame_size);
+		return frame_push(handle, walk, key, POSITION_SITE);
+	}
 	if (java->footing != JAVA_CALLER)
 		body = java_blob_part(walk, &layout->code) +
 		       (int16_t)java_blob_short(walk, layout->blob_frame_complete);
@@ -343,12 +348,11 @@ WALKER int java_step(walk_handle handle)
 		stop = java_entry_step(handle, walk);
 	} else if (java_is_interpreter(walk, pc)) {
 		stop = java_interpreted_step(handle, walk);
-	} else if (!java_blob_load(handle, pc - (java->footing != JAVA_INTERRUPTED))) {
+	} else if (!java_blob_load(handle, pc - (java->footing != JAVA_INTERRUPTED)) ||
+		   (java->chunk && !java->is_nmethod)) {
 		stop = STOP_INTERPRETER;
 	} else if (java->is_nmethod) {
 		stop = java_nmethod_step(handle, walk);
-	} else if (java->chunk) {
-		stop = STOP_INTERPRETER;
 	} else if (java_is_continuation_stub(walk)) {
 		return java_stub_add(handle, pc) ?: java_barrier_step(handle, walk, true);
 	} else {

@@ -99,6 +99,25 @@ WALKER int java_caller_from_record(walk_handle handle, uint64_t record, uint64_t
 	return 0;
 }
 
+/* The same for a frame that ends with its record, without a call if the buffer has that. */
+INLINE void java_caller_take(walk_handle handle, struct runtime_walk *walk, uint64_t sp)
+{
+	const uint64_t words = JAVA_STACK_BUFFER_SIZE / 8;
+	struct java_walk *java = &walk->java;
+	uint64_t offset = sp - 16 - java->stack_buffer_start, index = offset / 8;
+
+	if (offset % 8 || offset >= java->stack_buffer_size ||
+	    offset + 8 == java->stack_buffer_size) {
+		java_caller_from_record(handle, sp - 16, sp);
+		return;
+	}
+	OPAQUE(index);
+	java->caller.fp = java->stack_buffer[index++ % words];
+	OPAQUE(index);
+	java->caller.pc = arch_code_address(java->stack_buffer[index % words]);
+	java->caller.sp = sp;
+}
+
 INLINE void java_caller_set(struct java_walk *java, uint64_t pc, uint64_t sp)
 {
 	java->caller =

@@ -311,6 +311,13 @@ WALKER int java_site_define(walk_handle handle, uint64_t key, uint64_t position)
 	return false;
 }
 
+INLINE uint64_t java_site_key(const struct runtime_walk *walk, uint64_t place)
+{
+	return key_mix(key_mix(key_mix(walk->seed, walk->java.blob), walk->java.compile_id),
+		       place) |
+	       FIRST_FUNCTION_KEY;
+}
+
 /*
  * Adds the frame of the loaded nmethod. Few return addresses are on many stacks, so a caller's site
  * goes by its address, without a search. A leaf's goes by its scope. Returns an enum stop.
@@ -319,12 +326,12 @@ INLINE int java_site_add(walk_handle handle, struct runtime_walk *walk, bool is_
 {
 	struct java_walk *java = &walk->java;
 	bool is_leaf = java->footing == JAVA_INTERRUPTED;
-	uint64_t key = key_mix(key_mix(walk->seed, java->blob), java->compile_id);
 
 	java->scope = 0;
 	if (is_leaf && !is_in_prologue && !java_scope_find(handle, java->frame.pc + 1))
 		return STOP_INTERPRETER;
-	walk->key = key_mix(key, is_leaf ? java->scope << 1 | is_in_prologue : java->frame.pc);
+	walk->key =
+		java_site_key(walk, is_leaf ? java->scope << 1 | is_in_prologue : java->frame.pc);
 	if (!key_is_defined(handle)) {
 		if ((!is_leaf && !is_in_prologue && !java_scope_find(handle, java->frame.pc)) ||
 		    !java_site_define(handle, walk->key, is_in_prologue ? 0 : POSITION_UNKNOWN))
