@@ -81,8 +81,10 @@ INLINE enum stop task_load_registers(struct bpf_perf_event_data *context, struct
 		/* The verifier wants each read of the context at a constant offset. */
 #pragma unroll
 		for (uint32_t i = 0; i < PT_CONTEXT_WORDS; i++)
-			words[i] = ((volatile uint64_t *)context->words)[i];
+			((volatile uint64_t *)words)[i] = ((volatile uint64_t *)context->words)[i];
 	}
+	/* Otherwise clang keeps all the words on the stack, which the deepest calls need. */
+	barrier();
 	registers_load(state, words, !context);
 	unwind_begin(state);
 	return registers_are_compat(words) ? STOP_COMPAT : STOP_NONE;

@@ -77,4 +77,4 @@ struct runtime_walk {
 
 /* What a walker of one runtime needs of that. */
 #define RUNTIME_WALK_SIZE(name) \
-	(offsetof(struct runtime_walk, name) + sizeof(((struct runtime_walk *)0)->name))
+	(__builtin_offsetof(struct runtime_walk, name) + sizeof(((struct runtime_walk *)0)->name))
