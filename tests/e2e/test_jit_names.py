@@ -2,17 +2,15 @@
 
 import os
 import re
-import shutil
 import struct
 import time
 from pathlib import Path
 
 import pytest
 
-from support.builder import BUILD, LSPROFD, WORKLOADS
+from support.builder import BUILD, LSPROFD
 from support.daemon import start_daemon, stop, wait_for_windows
 from support.harness import OWN_NAMESPACE, children, counters, kibibytes, wait_for_sampling
-from support.symbolizers import output
 
 NOBODY = 65534
 CHAIN = ["outer", "middle", "inner"]

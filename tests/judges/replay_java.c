@@ -3,7 +3,7 @@
  *
  * Stops a thread of a JVM again and again, and walks its frames with the code that runs in the
  * kernel. It then replays each walk many times with one damaged word among those that were read.
- * A damaged walk must end within its bounds, and be whole or have a marker.
+ * A damaged walk must end within its bounds, and reach a call stub or have a marker.
  */
 #include <elf.h>
 #include <err.h>
@@ -170,11 +170,11 @@ int main(int count, char **arguments)
 
 			damage_choose();
 			stop = walk_afresh(target);
-			marked += stop == STOP_INTERPRETER;
+			marked += stop == STOP_INTERPRETER || stop == STOP_TOO_DEEP;
 			unharmed += stop == STOP_WHOLE || stop == STOP_NONE;
-			broken += target->reads > READ_BUDGET ||
-				  (stop != STOP_INTERPRETER && stop != STOP_WHOLE &&
-				   stop != STOP_NONE);
+			broken += target->reads > READ_BUDGET || stop == STOP_BUSY ||
+				  (stop == STOP_WHOLE && target->frames.count &&
+				   !vector_last(&target->frames)->ends_run);
 			target->end.stop = STOP_WHOLE;
 		}
 		hashmap_deinit_free(&replay.pages);

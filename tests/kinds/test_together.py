@@ -96,7 +96,8 @@ def test_a_reload_turns_a_kind_on_and_off_and_leaves_the_others_running(harness,
 
 def test_kinds_that_are_off_load_nothing(harness, programs):
     service = Service(harness, "-p", programs[0].pid)
-    assert programs_loaded(service) == 2
+    # The dispatcher, the native sampler, and the program that follows forks.
+    assert programs_loaded(service) == 3
     assert descriptors(service.pid).count("anon_inode:[perf_event]") == 2 * os.cpu_count()
 
 

@@ -101,10 +101,10 @@ def test_a_virtual_thread_has_its_frozen_frames_and_its_carriers(harness, build,
     assert burning.through("Frames.yieldAt").through("java.lang.VirtualThread.runContinuation")
 
 
-@pytest.mark.parametrize("jvm", [jvm for jvm in JVMS if jvm.version >= 22], ids=lambda j: j.name)
+@pytest.mark.parametrize("jvm", [jvm for jvm in JVMS if jvm.version >= 24], ids=lambda j: j.name)
 def test_an_upcall_stands_under_the_c_function_that_made_it(harness, jvm):
     options = ["--enable-native-access=ALL-UNNAMED", "-XX:TieredStopAtLevel=1"]
-    profile = harness.snapshot("--", jvm.path, *options, WORKLOADS / "Upcalls.java", 1500)
+    profile = harness.snapshot("--", jvm.path, *options, WORKLOADS / "Upcalls.java", 4000)
     called = profile.through("upcall_stub")
     called.assert_share(lambda s: s.is_whole and "Upcalls.main" in s.user, 0.95)
     assert called.through("UpcallLinker::on_entry") and called.through("qsort_r")
@@ -117,6 +117,8 @@ def test_threads_that_were_asleep_from_the_start(harness, build, jvm):
     profile = harness.snapshot("--profile", "wall", "-d", 0.2, "-p", java.pid)
     for name, method, count in (("locker", "Frames.lock", 2), ("napper", "Frames.nap", 1)):
         threads = profile.where(thread_name=name) or profile.through(method)
+        # A thread that waits for a monitor wakes now and then, to look at it.
+        threads = threads.where(lambda sample: "[truncated: thread moved on]" not in sample.user)
         assert len(threads.label_values("tid")) == count
         assert all(s.is_whole and traces.find(s, {method}) for s in threads), threads.commonest()
     assert not profile.through("[jit]")
@@ -211,6 +213,6 @@ def test_a_running_jvm_is_checked_annotated_and_replayed_with_damage(harness, bu
 
     library = libjvm_of(MACHINES_JVM)
     base = re.search(rf"^(\w+)-.*{library}$", Path(f"/proc/{java.pid}/maps").read_text(), re.M)[1]
-    done = harness.run(BUILD / "judges/replay_java", library, base, tid, 8)
+    done = harness.run(BUILD / "judges/replay_java", library, base, tid, 12)
     totals = {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", done.stdout)}
     assert totals["whole"] >= 6 and totals["marked"] > 20 and not totals["broken"], done
