@@ -20,8 +20,12 @@
 /* A sample that seems to cost more than this was held up by a hypervisor. */
 #define THROTTLE_MAX_COST 8000000
 
+/* How many samples it takes for a slow one to be mostly forgotten. */
+#define THROTTLE_MEMORY 256
+
 struct throttle {
 	int64_t debt;
+	uint64_t peak;	 /* the highest recent cost */
 	uint64_t stride; /* or 0, once its point has passed */
 	uint64_t left;	 /* of the stride */
 	uint64_t point;	 /* the value of @left at which the sample is due */
@@ -29,9 +33,17 @@ struct throttle {
 	int64_t carry;
 };
 
+/*
+ * A sample far slower than all recent ones was probably held up, and costs little more than the
+ * credit. If its stack was the cause, the next such sample costs in full.
+ */
 INLINE void throttle_charge(struct throttle *throttle, uint64_t cost)
 {
-	throttle->debt += (int64_t)(cost * THROTTLE_RATIO);
+	uint64_t most = THROTTLE_CREDIT / THROTTLE_RATIO + 2 * throttle->peak;
+
+	throttle->debt += (int64_t)((cost < most ? cost : most) * THROTTLE_RATIO);
+	throttle->peak -= throttle->peak / THROTTLE_MEMORY;
+	throttle->peak = cost > throttle->peak ? cost : throttle->peak;
 }
 
 /* @time must fit into what is left of the stride. */

@@ -55,6 +55,22 @@ TEST(the_ticks_that_stay_add_up_to_the_time)
 }
 
 /* A thread has a costly stack for 7 ms of each 20, and a cheap one for the rest. */
+TEST(a_sample_that_was_held_up_leaves_no_gap)
+{
+	struct throttle throttle = {};
+	int skipped = 0;
+
+	for (int i = 0; i < 10000; i++) {
+		bool is_held_up = i % 2000 == 1000;
+
+		if (throttle_weigh(&throttle, MILLISECOND, MILLISECOND, 0))
+			throttle_charge(&throttle, is_held_up ? THROTTLE_MAX_COST : 10000);
+		else
+			skipped++;
+	}
+	assert_int_equal(skipped, 0);
+}
+
 TEST(a_throttle_keeps_to_its_share_and_favours_no_stack)
 {
 	uint64_t seed = 1, weights[2] = {}, costs = 0, ticks = 2000000;
@@ -97,5 +113,5 @@ TEST(waits_of_any_length_add_up)
 }
 
 RUN_TESTS(T(no_frequency_keeps_in_step_with_a_round_period),
-	  T(the_ticks_that_stay_add_up_to_the_time),
+	  T(the_ticks_that_stay_add_up_to_the_time), T(a_sample_that_was_held_up_leaves_no_gap),
 	  T(a_throttle_keeps_to_its_share_and_favours_no_stack), T(waits_of_any_length_add_up))
