@@ -98,9 +98,10 @@ $(BUILD)/npm/%/package.json:
 	npm install --prefix $(@D) --silent --no-audit --no-fund --ignore-scripts $(NPM_$*)
 
 # Runtimes beside the machine's. `make test-all` has the newest and the oldest Java, if there is a micromamba to install them.
-NEWEST_RUNTIMES := python-3.14t ruby-4.0 python-3.15 java-8 java-25
+NEWEST_RUNTIMES := python-3.14t ruby-4.0 python-3.15 java-8 java-25 node-18 node-26 php-7.4 php-8.5
 ALL_RUNTIMES := $(addprefix python-,3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15) \
-	$(addprefix ruby-,3.1 3.2 3.3 3.4 4.0) $(addprefix java-,8 11 20 21 22 23 24 25)
+	$(addprefix ruby-,3.1 3.2 3.3 3.4 4.0) $(addprefix java-,8 11 20 21 22 23 24 25) \
+	$(addprefix node-,18 19 20 21 22 23 24 25 26) $(addprefix php-,7.4 8.0 8.1 8.5)
 export RUNTIMES ?= $(if $(shell command -v micromamba),$(NEWEST_RUNTIMES))
 CONDA_INSTALL = micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
 
@@ -117,6 +118,12 @@ $(BUILD)/runtimes/ruby-%/bin/ruby:
 # What it depends on is for fonts and windows.
 $(BUILD)/runtimes/java-%/bin/java:
 	$(CONDA_INSTALL) $(abspath $(@D)/..) --no-deps openjdk=$*
+
+$(BUILD)/runtimes/node-%/bin/node:
+	$(CONDA_INSTALL) $(abspath $(@D)/..) nodejs=$*
+
+$(BUILD)/runtimes/php-%/bin/php:
+	$(CONDA_INSTALL) $(abspath $(@D)/..) php=$*
 
 $(BUILD)/runtimes/peers/bin/rbspy:
 	$(CONDA_INSTALL) $(abspath $(@D)/..) py-spy rbspy

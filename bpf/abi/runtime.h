@@ -2,18 +2,22 @@
 #pragma once
 
 #include "bpf/abi/java_layout.h"
+#include "bpf/abi/javascript_layout.h"
+#include "bpf/abi/php_layout.h"
 #include "bpf/abi/python_layout.h"
 #include "bpf/abi/ruby_layout.h"
 
 /*
- * X(KIND, the name of its frames' mapping, its title, how the name of its file usually begins).
- * Each has a folder of that name in bpf/runtimes, and a file in symbolize/runtimes and in
- * daemon/host/runtimes.
+ * X(KIND, the name of its frames' mapping, its title, how the name of its file usually begins, and
+ * a pattern for the rest). Each has a folder of that name in bpf/runtimes, and a file in
+ * symbolize/runtimes and in daemon/host/runtimes.
  */
-#define RUNTIMES(X)                            \
-	X(PYTHON, python, "CPython", "python") \
-	X(RUBY, ruby, "CRuby", "ruby")         \
-	X(JAVA, java, "HotSpot", "jvm.so")
+#define RUNTIMES(X)                                                \
+	X(PYTHON, python, "CPython", "python", "*")                \
+	X(RUBY, ruby, "CRuby", "ruby", "*")                        \
+	X(JAVA, java, "HotSpot", "jvm.so", "*")                    \
+	X(JAVASCRIPT, javascript, "V8", "node", "?(js)?([.0-9]*)") \
+	X(PHP, php, "PHP", "php", "?(-fpm|-cgi)?([.0-9]*)")
 
 #define RUNTIME_ENUMERATOR(kind, ...) RUNTIME_##kind,
 
@@ -50,6 +54,8 @@ struct runtime {
 		struct python_layout python;
 		struct ruby_layout ruby;
 		struct java_layout java;
+		struct javascript_layout javascript;
+		struct php_layout php;
 	};
 };
 

@@ -127,11 +127,14 @@ GLOBAL int runtime_open(uint32_t slot, uint32_t number, uint64_t base)
 	if (number ? !runtime_load(walk, number) : !runtime_guess(slot))
 		return false;
 	sample = &scratch->sample;
+	walk->host_seed = config.seed;
 	walk->seed = key_mix(key_mix(config.seed, sample->pid), sample->identity.start_time);
 	walk->seed = key_mix(key_mix(walk->seed, sample->identity.exec_id), walk->end.runtime);
 	runtime_prepare(slot, walk);
 	scratch->taken_start = walk->end.code_start;
 	scratch->taken_size = walk->end.code_size;
+	if (!scratch->taken_size)
+		walk->state = scratch->walk.state;
 	return true;
 }
 

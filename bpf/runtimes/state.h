@@ -5,6 +5,8 @@
 
 #include "bpf/abi/abi.h"
 #include "bpf/runtimes/java/state.h"
+#include "bpf/runtimes/javascript/state.h"
+#include "bpf/runtimes/php/state.h"
 #include "bpf/runtimes/python/state.h"
 #include "bpf/runtimes/ruby/state.h"
 
@@ -26,6 +28,7 @@ struct runtime_walk {
 	struct runtime runtime;
 	struct interpreted_end end; /* its base and its runtime */
 	uint64_t seed;		    /* secret, and different for each process */
+	uint64_t host_seed;	    /* secret too; for keys that cover all that they define */
 	uint64_t tid;
 	uint64_t thread_pointer;
 	uint64_t is_thread_pointer_low; /* it is only some address in the thread's control block */
@@ -57,7 +60,7 @@ struct runtime_walk {
 	uint64_t runs;
 	uint64_t runs_crossed; /* by the native walk */
 
-	/* Where the native walk has stopped. The caller sets it if the runtime takes over code. */
+	/* The caller sets it: where the native walk has stopped, or for a side walk its leaf. */
 	struct unwind_state state;
 
 	union {

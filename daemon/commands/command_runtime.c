@@ -85,9 +85,9 @@ void command_runtime_guess(const char *command, struct command_runtime *ret)
 	if (!program_find(command, &program) || !script_follow(&program))
 		return;
 	kind = runtime_by_file_name(program.path);
-	version = kind ? text_after(text_base_name(program.path), runtime_name(kind)) : NULL;
-	pattern = version ? xasprintf("{lib,lib64,lib/*-linux-*}/lib%s*%s.so.*", runtime_name(kind),
-				      version) :
+	version = kind ? text_after(text_base_name(program.path), runtime_file_stem(kind)) : NULL;
+	pattern = version ? xasprintf("{lib,lib64,lib/*-linux-*}/lib%s*%s.so.*",
+				      runtime_file_stem(kind), version) :
 			    xstrdup("{,jre/}lib/{,amd64/,aarch64/}server/libjvm.so");
 	library_find(program.path, pattern, &ret->library);
 	if (version || *ret->library.path)

@@ -109,7 +109,7 @@ static bool is_interpreted(const struct profile *profile, uint32_t location)
 	enum frame_kind kind = location_kind(profile, location);
 
 	return kind == FRAME_KIND_PYTHON || kind == FRAME_KIND_RUBY || kind == FRAME_KIND_JAVA ||
-	       kind == FRAME_KIND_GAP;
+	       kind == FRAME_KIND_JAVASCRIPT || kind == FRAME_KIND_PHP || kind == FRAME_KIND_GAP;
 }
 
 static const char *file_to_blame(const struct profile *profile, enum stop stop)

@@ -24,8 +24,9 @@ static const struct {
 	const char *name;
 	const char *colour;
 } categories[] = {
-	{ "Other", "grey" },   { "Kernel", "orange" }, { "Native", "blue" },
-	{ "Python", "green" }, { "Ruby", "red" },      { "Java", "purple" },
+	{ "Other", "grey" },	    { "Kernel", "orange" }, { "Native", "blue" },
+	{ "Python", "green" },	    { "Ruby", "red" },	    { "Java", "purple" },
+	{ "JavaScript", "yellow" }, { "PHP", "magenta" },
 };
 
 struct thread_key {

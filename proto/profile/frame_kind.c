@@ -20,9 +20,13 @@ enum frame_kind frame_kind_find(const struct profile *profile,
 		const char *extension;
 		enum frame_kind kind;
 	} languages[] = {
-		{ "[python]", ".py", FRAME_KIND_PYTHON }, { "[ruby]", ".rb", FRAME_KIND_RUBY },
-		{ "[java]", ".java", FRAME_KIND_JAVA },	  { "[jit]", ".js", FRAME_KIND_JIT },
-		{ NULL, ".go", FRAME_KIND_GO },		  { NULL, ".rs", FRAME_KIND_RUST },
+		{ "[python]", ".py", FRAME_KIND_PYTHON },
+		{ "[ruby]", ".rb", FRAME_KIND_RUBY },
+		{ "[java]", ".java", FRAME_KIND_JAVA },
+		{ "[javascript]", ".js", FRAME_KIND_JAVASCRIPT },
+		{ "[php]", ".php", FRAME_KIND_PHP },
+		{ NULL, ".go", FRAME_KIND_GO },
+		{ NULL, ".rs", FRAME_KIND_RUST },
 	};
 	const char *name = profile_string(profile, function->name);
 	const char *file = profile_string(profile, function->file);
@@ -30,7 +34,8 @@ enum frame_kind frame_kind_find(const struct profile *profile,
 
 	if (mapping && mapping->is_kernel)
 		return FRAME_KIND_KERNEL;
-	if (text_equal(name, "[jit]") || text_ends_with(name, "_[j]"))
+	if (text_equal(name, "[jit]") || text_equal(module, "[jit]") ||
+	    text_ends_with(name, "_[j]"))
 		return FRAME_KIND_JIT;
 	if (!mapping && *name == '[' && text_ends_with(name, "]"))
 		return FRAME_KIND_GAP;

@@ -4,16 +4,18 @@
 #include "proto/profile/profile.h"
 
 /* X(NAME, what pages call it, Firefox's category) */
-#define FRAME_KINDS(X)                \
-	X(NATIVE, "native", "Native") \
-	X(KERNEL, "kernel", "Kernel") \
-	X(GO, "go", "Native")         \
-	X(RUST, "rust", "Native")     \
-	X(PYTHON, "python", "Python") \
-	X(RUBY, "ruby", "Ruby")       \
-	X(JAVA, "java", "Java")       \
-	X(JIT, "jit", "Other")        \
-	X(GAP, "gap", "Other")        \
+#define FRAME_KINDS(X)                            \
+	X(NATIVE, "native", "Native")             \
+	X(KERNEL, "kernel", "Kernel")             \
+	X(GO, "go", "Native")                     \
+	X(RUST, "rust", "Native")                 \
+	X(PYTHON, "python", "Python")             \
+	X(RUBY, "ruby", "Ruby")                   \
+	X(JAVA, "java", "Java")                   \
+	X(JAVASCRIPT, "javascript", "JavaScript") \
+	X(PHP, "php", "PHP")                      \
+	X(JIT, "jit", "Other")                    \
+	X(GAP, "gap", "Other")                    \
 	X(PROCESS, "process", "Other")
 
 #define FRAME_KIND_ENUMERATE(name, ...) FRAME_KIND_##name,

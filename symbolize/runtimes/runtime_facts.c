@@ -1,13 +1,17 @@
 #include "symbolize/runtimes/runtime_facts.h"
 
+#include <fnmatch.h>
+
 #include "base/text.h"
 
-#define RUNTIME_NAMES(kind, name, title, file) [RUNTIME_##kind] = { #name, (title), (file) },
+#define RUNTIME_NAMES(kind, name, title, file, rest) \
+	[RUNTIME_##kind] = { #name, (title), (file), (rest) },
 
 static const struct {
 	const char *name;
 	const char *title;
 	const char *file;
+	const char *rest;
 } names[RUNTIME_KINDS] = { RUNTIMES(RUNTIME_NAMES) };
 
 bool runtime_facts_check(struct runtime_facts *facts)
@@ -40,12 +44,20 @@ const char *runtime_title(enum runtime_kind kind)
 	return names[kind].title;
 }
 
+const char *runtime_file_stem(enum runtime_kind kind)
+{
+	return names[kind].file;
+}
+
 enum runtime_kind runtime_by_file_name(const char *path)
 {
 	const char *name = text_base_name(path);
 
-	for (uint32_t kind = RUNTIME_NONE + 1; kind < RUNTIME_KINDS; kind++)
-		if (text_after(text_after(name, "lib") ?: name, names[kind].file))
+	for (uint32_t kind = RUNTIME_NONE + 1; kind < RUNTIME_KINDS; kind++) {
+		const char *rest = text_after(text_after(name, "lib") ?: name, names[kind].file);
+
+		if (rest && fnmatch(names[kind].rest, rest, FNM_EXTMATCH) == 0)
 			return kind;
+	}
 	return RUNTIME_NONE;
 }

@@ -39,9 +39,10 @@ bool runtime_facts_check(struct runtime_facts *facts);
 /* The role of the code at a file offset. */
 enum code_role runtime_facts_role(const struct runtime_facts *facts, uint64_t offset);
 
-/* Such as "python" and "CPython". */
+/* Such as "javascript", "V8" and "node". */
 const char *runtime_name(enum runtime_kind kind);
 const char *runtime_title(enum runtime_kind kind);
+const char *runtime_file_stem(enum runtime_kind kind);
 
 /* The runtime that a file of this name is likely to hold. Only its contents can tell for sure. */
 enum runtime_kind runtime_by_file_name(const char *path);

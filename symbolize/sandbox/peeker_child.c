@@ -118,7 +118,7 @@ static void interpreter_read(struct peek *peek, const struct peek_request *reque
 	walk->runtime = request->runtime;
 	walk->end.runtime = request->runtime_number;
 	walk->end.base = request->runtime_base;
-	walk->seed = request->seed;
+	walk->seed = walk->host_seed = request->seed;
 	walk->tid = request->tid;
 	walk->thread_pointer = request->place.thread_pointer;
 	walk->stack_pointer = request->place.sp;

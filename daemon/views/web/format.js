@@ -107,6 +107,8 @@ const KINDS = new Map([
   ["python", { label: "Python", hue: 136, saturation: 46 }],
   ["ruby", { label: "Ruby", hue: 344, saturation: 76 }],
   ["java", { label: "Java", hue: 104, saturation: 58 }],
+  ["javascript", { label: "JavaScript", hue: 54, saturation: 84 }],
+  ["php", { label: "PHP", hue: 252, saturation: 56 }],
   ["jit", { label: "Generated code", hue: 72, saturation: 52 }],
   ["gap", { label: "Missing", hue: 288, saturation: 44 }],
 ]);

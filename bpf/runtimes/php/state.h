@@ -1,0 +1,8 @@
+/* The working memory of a walk of PHP's frames. */
+#pragma once
+
+#include <stdint.h>
+
+struct php_walk {
+	uint64_t frame;
+};
