@@ -222,7 +222,7 @@ enum sample_flag {
 	SAMPLE_COMPAT = 1 << 3,
 	SAMPLE_CHOSEN = 1 << 4,	      /* by one of the bitmaps */
 	SAMPLE_UNTRACKED = 1 << 5,    /* its allocation has no entry */
-	SAMPLE_URGENT = 1 << 6,	      /* its stack copy has woken the daemon */
+	SAMPLE_URGENT = 1 << 6,	      /* it has woken the daemon */
 	SAMPLE_PLANTED_ROOT = 1 << 7, /* its last frame is a fiber's planted return address */
 };
 

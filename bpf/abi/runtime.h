@@ -49,6 +49,10 @@ struct runtime {
 		dynamic; /* its dynamic section, by which it is found among a process's libraries */
 	uint64_t code;	 /* some of its code, by which its mapping is found */
 	uint64_t jit_entry; /* the one small function that calls its JIT's code, or 0 */
+	/* Generated code that is in the file. If there is some, the walker takes any generated
+	 * code. */
+	uint32_t builtins_start;
+	uint32_t builtins_size;
 	struct tls_block storage;
 	union {
 		struct python_layout python;
@@ -66,11 +70,21 @@ struct runtime {
 /* The frame's key is that of a site: a place in compiled code, with the calls inlined there. */
 #define POSITION_SITE 0x7ffffffeU
 
+/*
+ * In the bits above the mask: the position is a line. Or the key is that of compiled code with
+ * inlined calls, and the position is an offset in that.
+ */
+#define POSITION_MASK 0x1fffffffU
+#define POSITION_IS_LINE 0x20000000U
+#define POSITION_IN_CODE 0x40000000U
+
 /* The keys below FIRST_FUNCTION_KEY stand for no function. */
 enum function_key {
 	KEY_NONE,
 	KEY_GARBAGE_COLLECTION,
 	KEY_FROZEN_FRAMES,
+	KEY_REGULAR_EXPRESSION,
+	KEY_WEBASSEMBLY,
 	FIRST_FUNCTION_KEY,
 };
 
@@ -94,8 +108,13 @@ enum function_part {
 	PART_FILE,
 	PART_LINES,
 	PART_LINE_INDEX,
-	PART_SCOPES, /* all that a site has: its frames, from the innermost */
-	PART_END,    /* it has no bytes, and its detail is the first line */
+	PART_CODE,
+	PART_CODE_SIZES,
+	PART_SCRIPTS, /* the keys of those that its positions are in */
+	PART_CALLEES, /* the keys of the functions in compiled code */
+	PART_PLACE,   /* only a script has it; its source is PART_LINES, if that was sent */
+	PART_SCOPES,  /* all that a site has: its frames, from the innermost */
+	PART_END,     /* it has no bytes, and its detail is the first line */
 	FUNCTION_PARTS = PART_END,
 };
 
@@ -108,6 +127,16 @@ enum function_part {
 #define MAX_PART_CHARACTERS 1024
 #define MAX_PLAUSIBLE_LENGTH (1UL << 26)
 
+/* Where a process has the source of a script. */
+struct script_place {
+	uint64_t address;
+	uint64_t first_word, last_word; /* each is 0 if it was not in memory */
+	uint32_t size;
+	uint32_t character_size;
+	int32_t line_offset;
+	uint32_t tid; /* of the only thread that runs it */
+};
+
 struct function_piece {
 	uint64_t key;
 	uint16_t part;
@@ -117,6 +146,8 @@ struct function_piece {
 	uint32_t size;
 	union {
 		uint8_t bytes[PIECE_SIZE];
+		uint64_t keys[PIECE_SIZE / 8];
+		struct script_place place;
 		struct interpreted_frame scopes[PIECE_SIZE / sizeof(struct interpreted_frame)];
 	};
 };

@@ -79,12 +79,10 @@ INLINE enum stop walk_begin(struct scratch *scratch, const struct process_entry 
 /* Whether the native walk waits at a frame that the runtime takes over, and can go on now. */
 INLINE bool runtime_has_stopped_walk(struct scratch *scratch, enum stop stop, bool has_frames)
 {
-	bool is_taken = scratch->walk.state.pc - scratch->taken_start < scratch->taken_size;
-
 	scratch->has_runs = true;
 	if (!has_frames)
-		scratch->taken_size = 0;
-	return stop == STOP_NEED_TABLE && scratch->sample.generation && is_taken;
+		scratch->taken_size = scratch->takes_generated = 0;
+	return stop == STOP_NEED_TABLE && scratch->sample.generation && scratch->is_at_run;
 }
 
 INLINE void stack_pointers_send(struct scratch *scratch)
@@ -187,7 +185,8 @@ INLINE enum stop user_stack_walk(struct scratch *scratch)
 		scratch->label_source = entry->labels;
 		labels_send(scratch->slot);
 	}
-	scratch->stack_buffer_size = scratch->taken_size = scratch->has_runs = 0;
+	scratch->stack_buffer_size = scratch->taken_size = 0;
+	scratch->takes_generated = scratch->has_runs = scratch->is_at_run = false;
 	scratch->first_stack_pointer = scratch->walk.state.registers[ARCH_SP];
 	has_runtime = runtime_open(scratch->slot, entry ? entry->runtime : 0,
 				   entry ? entry->runtime_base : 0);

@@ -77,7 +77,9 @@ struct scratch {
 	/* The code whose frames the runtime's walker takes over, and whether that has run. */
 	uint64_t taken_start;
 	uint64_t taken_size;
-	uint32_t has_runs;
+	uint8_t takes_generated; /* the walker takes all generated code too */
+	uint8_t has_runs;
+	uint8_t is_at_run; /* the native walk waits for the walker */
 
 	/*
 	 * The cgroups of the last task seen, since finding them means traversing a list under v1.

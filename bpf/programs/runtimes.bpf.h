@@ -133,6 +133,7 @@ GLOBAL int runtime_open(uint32_t slot, uint32_t number, uint64_t base)
 	runtime_prepare(slot, walk);
 	scratch->taken_start = walk->end.code_start;
 	scratch->taken_size = walk->end.code_size;
+	scratch->takes_generated = walk->runtime.builtins_size != 0;
 	if (!scratch->taken_size)
 		walk->state = scratch->walk.state;
 	return true;
@@ -157,5 +158,9 @@ GLOBAL int runtime_sample(uint32_t slot)
 	if (walk->is_main_thread)
 		walk->main_stack_top = BPF_CORE_READ(task, mm, start_stack);
 	thread_pointer_find(walk, task);
-	return walk->thread_pointer && runtime_walk(slot, walk);
+	if (!walk->thread_pointer || !runtime_walk(slot, walk))
+		return false;
+	if (walk->is_urgent)
+		scratch->sample.flags |= SAMPLE_URGENT;
+	return true;
 }

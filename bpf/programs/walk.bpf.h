@@ -275,7 +275,10 @@ GLOBAL int walk_cross_run(uint32_t slot)
 	struct runtime_walk *walk = walk_of(slot);
 	uint64_t index;
 
-	if (!scratch || !walk || !scratch->has_runs)
+	if (!scratch || !walk)
+		return STOP_BUSY;
+	scratch->is_at_run = true;
+	if (!scratch->has_runs)
 		return STOP_NEED_TABLE;
 	if (scratch->walk.state.registers[ARCH_SP] < walk->end.first_frame)
 		return STOP_COUNT;
@@ -284,7 +287,21 @@ GLOBAL int walk_cross_run(uint32_t slot)
 	if (index >= walk->runs)
 		return STOP_INTERPRETER;
 	OPAQUE(index);
-	return unwind_across_run(slot, walk->run_anchors[index % MAX_RUNS]);
+	return unwind_across_run(slot, walk->run_anchors[index % MAX_RUNS],
+				 scratch->takes_generated);
+}
+
+INLINE bool frame_is_taken(struct scratch *scratch)
+{
+	const struct page_region *region = &scratch->region;
+	uint64_t pc = scratch->walk.state.pc;
+
+	if (pc - scratch->taken_start < scratch->taken_size)
+		return true;
+	return scratch->takes_generated &&
+	       (pc - region->start < region->end - region->start ||
+		region_fetch(scratch->slot, pc)) &&
+	       region->kind == REGION_JIT;
 }
 
 /* Records the current frame and steps to its caller. Returns an enum stop. */
@@ -295,7 +312,7 @@ GLOBAL int walk_frame(uint32_t slot)
 
 	if (!scratch)
 		return STOP_BUSY;
-	if (HAS_RUNTIME && scratch->walk.state.pc - scratch->taken_start < scratch->taken_size) {
+	if (HAS_RUNTIME && frame_is_taken(scratch)) {
 		int stop = walk_cross_run(slot);
 
 		if (stop != STOP_COUNT)

@@ -12,6 +12,7 @@
 
 #define OBJECT_SIZE 256
 #define SEARCH_CACHE_SIZE 128
+#define WALK_STACK_BUFFER_SIZE 1024
 
 /* Of those that lie on the native stack. Each has three native frames or more before the next. */
 #define MAX_RUNS 1024
@@ -51,6 +52,7 @@ struct runtime_walk {
 	int64_t piece_budget;
 	uint32_t is_definition_whole;
 	uint32_t is_definition_lost;
+	uint64_t is_urgent; /* the daemon has to read something of the process while that lives */
 
 	/* Results that a WALKER cannot return. */
 	uint64_t word;
@@ -68,6 +70,9 @@ struct runtime_walk {
 		uint32_t object_halves[OBJECT_SIZE / 4];
 		uint64_t object_words[OBJECT_SIZE / 8];
 	};
+	uint64_t stack_buffer_start;
+	uint64_t stack_buffer_size;
+	uint64_t stack_buffer[WALK_STACK_BUFFER_SIZE / 8];
 	struct search_result search_cache[SEARCH_CACHE_SIZE];
 	uint32_t run_anchors[MAX_RUNS];
 	struct interpreted_record frames;

@@ -74,18 +74,24 @@ INLINE uint64_t word_at(struct runtime_walk *walk, uint64_t address)
 }
 
 /* Reads an object whose size is not known yet, so the part on a next page may be missing. */
-WALKER int object_read(walk_handle handle, uint64_t address, uint64_t size)
+INLINE bool object_fetch(struct runtime_walk *walk, uint64_t address, uint64_t size)
 {
-	struct runtime_walk *walk = walk_of(handle);
 	uint64_t on_page = TARGET_PAGE_SIZE - address % TARGET_PAGE_SIZE;
 
 	OPAQUE(size);
-	if (!walk || address % 8 || address < TARGET_PAGE_SIZE || size > OBJECT_SIZE)
+	if (address % 8 || address < TARGET_PAGE_SIZE || size > OBJECT_SIZE)
 		return false;
 	if (walk_read(walk, walk->object, size, address))
 		return true;
 	OPAQUE(on_page);
 	return on_page <= OBJECT_SIZE && walk_read(walk, walk->object, on_page, address);
+}
+
+WALKER int object_read(walk_handle handle, uint64_t address, uint64_t size)
+{
+	struct runtime_walk *walk = walk_of(handle);
+
+	return walk && object_fetch(walk, address, size);
 }
 
 #define OBJECT_FIELD(items, offset)                                 \

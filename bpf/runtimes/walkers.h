@@ -74,7 +74,7 @@ INLINE bool runtime_walk(walk_handle handle, struct runtime_walk *walk)
 	walk->depth = walk->sent = walk->links = walk->checkpoint = 0;
 	walk->stack_size = stack_size_find(walk);
 	walk->serial++;
-	walk->runs = walk->runs_crossed = 0;
+	walk->runs = walk->runs_crossed = walk->stack_buffer_size = walk->is_urgent = 0;
 	walk->piece_budget = PIECE_BUDGET;
 	walk->piece.piece.kind = walk->runtime.kind;
 	walk->piece.piece.version = walk->runtime.version;

@@ -6,8 +6,11 @@
 
 #include "bpf/unwind/generated.h"
 
-/* Steps over a run of a runtime's frames, to the caller of the frame record at its @anchor. */
-WALKER int unwind_across_run(walk_handle handle, uint32_t anchor)
+/*
+ * Steps over a run of a runtime's frames, to the caller of the frame record at its @anchor. On
+ * arm64, the record may have saved registers above it if the code is @in_builtins.
+ */
+WALKER int unwind_across_run(walk_handle handle, uint32_t anchor, int in_builtins)
 {
 	struct unwind_env *env = unwind_env_of(handle);
 	struct unwind_state *state;
@@ -21,6 +24,8 @@ WALKER int unwind_across_run(walk_handle handle, uint32_t anchor)
 	if (distance > INT32_MAX)
 		return STOP_INTERPRETER;
 	stop = unwind_by_frame_pointer(handle, state->registers[ARCH_SP] + distance);
-	state->sp_inexact = state->may_have_adapted = false;
+	OPAQUE(in_builtins);
+	state->sp_inexact = ARCH_HAS_LINK_REGISTER && in_builtins;
+	state->may_have_adapted = false;
 	return stop;
 }

@@ -1,6 +1,7 @@
 #include "daemon/samples/aggregate.h"
 
 #include "base/cleanup.h"
+#include "daemon/host/runtimes/expand.h"
 #include "daemon/samples/interpreted.h"
 #include "daemon/window/add.h"
 
@@ -25,7 +26,6 @@ static void stack_add(const struct finisher *finisher, const struct pending_samp
 {
 	_cleanup_(thread_labels_deinit) struct thread_labels thread_labels = {};
 	_cleanup_(vector_freep) struct woven_stack woven = {};
-	const struct attachment *attachment = &pending->attachment;
 	const struct sample *sample = pending->sample;
 	const struct process *process =
 		sample->labels.count ? pending_process(finisher, pending) : NULL;
@@ -38,8 +38,7 @@ static void stack_add(const struct finisher *finisher, const struct pending_samp
 		.jit = jits_find(&finisher->host->jits, &sample->record),
 		.woven = interpreted_weave(pending, &woven) ? &woven : NULL,
 		.definitions = &finisher->host->runtimes.definitions,
-		.runtime = attachment->number ? attachment->file->facts.interpreter.runtime.kind :
-						RUNTIME_NONE,
+		.runtime = interpreted_kind(pending),
 	};
 
 	if (sample->labels.count)

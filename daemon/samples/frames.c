@@ -72,11 +72,12 @@ static void frame_unwind(const struct finisher *finisher, struct pending_sample 
 		vector_push(&sample->stack_pointers, sample->state.registers[ARCH_SP]);
 	vector_push(&sample->frames, sample->state.pc);
 	mapping_region(mapping, &region);
-	attachment_describe_jit(&pending->attachment, &region);
+	attachment_describe_jit(&pending->attachment, mapping, &region);
 	rule = arena_rule(&finisher->host->tables.arena, &region, sample->state.pc);
 	if (rule_is_unread(&rule))
 		rule = RULE_STOPPING(mapping->file->table.failure);
-	stop = interpreted_takes(pending, sample->state.pc, sample->state.registers[ARCH_SP]) ?
+	stop = interpreted_takes(pending, mapping, sample->state.pc,
+				 sample->state.registers[ARCH_SP]) ?
 		       interpreted_cross(pending) :
 		       stack_copy_step(sample, pending->space, &rule);
 	if (!stop && pending->mappings.count == MAX_USER_FRAMES)
@@ -120,7 +121,8 @@ static bool names_prepare(const struct finisher *finisher, const struct pending_
 	    span->end > end->code_start)
 		return true;
 	if (mapping_is_jit(mapping))
-		return jits_prepare(&finisher->host->jits, &pending->sample->record,
+		return interpreted_takes_generated(pending) ||
+		       jits_prepare(&finisher->host->jits, &pending->sample->record,
 				    pending->space);
 	if (mapping->file && debug_is_due(finder, mapping->file, route->time))
 		debug_search_start(finder, mapping->file, &route->root);
@@ -295,7 +297,13 @@ bool frames_advance(const struct finisher *finisher, struct pending_sample *pend
 			    !span->mapping->file->descriptor.is_opening)
 				return false;
 		}
-		if (!is_walked && !mapping_prepare_rule(&host->tables, span->mapping, &route, pc)) {
+		if (!is_walked && sample->is_sleeper && mapping_has_builtin(span->mapping, pc) &&
+		    !generated_prepare(finisher, pending))
+			return false;
+		if (!is_walked &&
+		    !interpreted_takes(pending, span->mapping, pc,
+				       sample->state.registers[ARCH_SP]) &&
+		    !mapping_prepare_rule(&host->tables, span->mapping, &route, pc)) {
 			callers_prefetch(finisher, pending, span->mapping->file);
 			return table_await(pending, span->mapping);
 		}

@@ -26,12 +26,23 @@ void interpreted_check(const struct finisher *finisher, struct pending_sample *p
 		pending->attachment = found;
 }
 
-bool interpreted_takes(const struct pending_sample *pending, uint64_t pc, uint32_t sp)
+bool interpreted_takes_generated(const struct pending_sample *pending)
+{
+	return pending->attachment.number &&
+	       pending->attachment.file->facts.interpreter.runtime.builtins_size;
+}
+
+bool interpreted_takes(const struct pending_sample *pending, const struct mapping *mapping,
+		       uint64_t pc, uint32_t sp)
 {
 	const struct interpreted_end *end = &pending->sample->interpreted_end;
 
-	return pending->attachment.number && pc - end->code_start < end->code_size &&
-	       (!end->first_frame || sp - (uint32_t)end->first_frame <= INT32_MAX);
+	if (!pending->attachment.number ||
+	    (end->first_frame && sp - (uint32_t)end->first_frame > INT32_MAX))
+		return false;
+	return pc - end->code_start < end->code_size ||
+	       (mapping && interpreted_takes_generated(pending) &&
+		(mapping_is_jit(mapping) || mapping_has_builtin(mapping, pc)));
 }
 
 enum stop interpreted_cross(struct pending_sample *pending)
@@ -43,7 +54,8 @@ enum stop interpreted_cross(struct pending_sample *pending)
 
 		if (frame->ends_run && frame->anchor &&
 		    frame->anchor - (uint32_t)sample->state.registers[ARCH_SP] <= INT32_MAX)
-			return stack_copy_cross(sample, pending->space, frame->anchor);
+			return stack_copy_cross(sample, pending->space, frame->anchor,
+						interpreted_takes_generated(pending));
 	}
 	return STOP_INTERPRETER;
 }
@@ -57,7 +69,8 @@ static enum code_role role_of(const struct pending_sample *pending, size_t index
 
 	/* A stub that native code has called is just before the runtime's first frame. */
 	if (index < pending->sample->stack_pointers.count &&
-	    interpreted_takes(pending, pc, pending->sample->stack_pointers.items[index] + 1))
+	    interpreted_takes(pending, mapping, pc,
+			      pending->sample->stack_pointers.items[index] + 1))
 		return ROLE_CALL;
 	if (mapping && mapping_is_jit(mapping))
 		return walked && walked->facts.interpreter.runtime.has_jit ? ROLE_COMPILED :
@@ -67,16 +80,64 @@ static enum code_role role_of(const struct pending_sample *pending, size_t index
 	role = runtime_facts_role(&mapping->file->facts.interpreter, pc - mapping->bias);
 	if (mapping->file == walked)
 		return role;
-	return role == ROLE_CALL ? ROLE_UNWALKED : ROLE_FOREIGN;
+	return role == ROLE_CALL ? ROLE_UNWALKED : role == ROLE_COLLECTOR ? role : ROLE_FOREIGN;
 }
 
-static bool is_in_runtime(const struct pending_sample *pending)
+enum runtime_kind interpreted_kind(const struct pending_sample *pending)
 {
+	if (pending->attachment.number)
+		return pending->attachment.file->facts.interpreter.runtime.kind;
 	vector_foreach(mapping, &pending->mappings)
 		if (*mapping && (*mapping)->file &&
 		    (*mapping)->file->facts.interpreter.runtime.kind)
-			return true;
-	return false;
+			return (*mapping)->file->facts.interpreter.runtime.kind;
+	return RUNTIME_NONE;
+}
+
+static void woven_insert(struct woven_stack *stack, size_t place, struct woven_frame frame)
+{
+	if (stack->count >= MAX_USER_FRAMES)
+		return;
+	vector_push(stack, frame);
+	memmove(stack->items + place + 1, stack->items + place,
+		(stack->count - 1 - place) * sizeof(frame));
+	stack->items[place] = frame;
+}
+
+/* A builtin with a name stays as the leaf, though it stands for a run. */
+static bool is_leaf_shown(const struct pending_sample *pending, const struct buffer *roles)
+{
+	const struct mapping *mapping = roles->count ? pending->mappings.items[0] : NULL;
+	const struct sample *sample = pending->sample;
+	uint64_t pc = mapping ? sample->frames.items[sample->record.kernel_depth] : 0;
+
+	return mapping && roles->items[0] == ROLE_CALL && mapping_has_builtin(mapping, pc) &&
+	       runtime_facts_role(&mapping->file->facts.interpreter, pc - mapping->bias) ==
+		       ROLE_OWN;
+}
+
+/* Drops what stands for an empty run, and puts a marker before the collector's outermost frame. */
+static void woven_finish(const struct pending_sample *pending, const struct buffer *roles,
+			 struct woven_stack *stack)
+{
+	size_t kept = 0, collector = 0;
+
+	vector_foreach(frame, stack) {
+		if (frame->is_interpreted && !frame->is_gap &&
+		    pending->sample->interpreted.items[frame->index].key == KEY_NONE)
+			continue;
+		stack->items[kept++] = *frame;
+		if (!frame->is_interpreted && roles->items[frame->index] == ROLE_COLLECTOR)
+			collector = kept;
+	}
+	stack->count = kept;
+	if (collector)
+		woven_insert(
+			stack, collector,
+			(struct woven_frame){ .index = WOVEN_COLLECTION, .is_interpreted = true });
+	if (is_leaf_shown(pending, roles) &&
+	    (!kept || stack->items[0].is_interpreted || stack->items[0].index))
+		woven_insert(stack, 0, (struct woven_frame){ .index = 0 });
 }
 
 bool interpreted_weave(const struct pending_sample *pending, struct woven_stack *stack)
@@ -87,7 +148,7 @@ bool interpreted_weave(const struct pending_sample *pending, struct woven_stack 
 
 	if (pending->attachment.number)
 		end = sample->interpreted_end;
-	else if (!is_in_runtime(pending))
+	else if (!interpreted_kind(pending))
 		return false;
 	vector_reserve(&roles, pending->mappings.count);
 	while (roles.count < pending->mappings.count)
@@ -98,6 +159,7 @@ bool interpreted_weave(const struct pending_sample *pending, struct woven_stack 
 				     sample->stack_pointers.count, sample->record.stop,
 				     sample->interpreted.items, end },
 	      stack);
+	woven_finish(pending, &roles, stack);
 	return true;
 }
 
@@ -109,7 +171,7 @@ void interpreted_learn(const struct finisher *finisher, const struct pending_sam
 	struct attachment attachment;
 
 	if (!pending->sample->record.program || pending->attachment.number || origin->is_expected ||
-	    !origin->executable || !is_in_runtime(pending))
+	    !origin->executable || !interpreted_kind(pending))
 		return;
 	space_list(pending->space, &spans);
 	attachment = spans_attach(&finisher->host->runtimes, &spans);

@@ -18,7 +18,14 @@ bool interpreted_weave(const struct pending_sample *pending, struct woven_stack 
 void interpreted_learn(const struct finisher *finisher, const struct pending_sample *pending);
 
 /* Whether a native frame stands for a run of the runtime's frames. @sp is the low half. */
-bool interpreted_takes(const struct pending_sample *pending, uint64_t pc, uint32_t sp);
+bool interpreted_takes(const struct pending_sample *pending, const struct mapping *mapping,
+		       uint64_t pc, uint32_t sp);
+
+/* Whether the walker of the sample has taken over all generated code. */
+bool interpreted_takes_generated(const struct pending_sample *pending);
+
+/* The runtime that the sample has frames of, walked or native. */
+enum runtime_kind interpreted_kind(const struct pending_sample *pending);
 
 /* Steps over the run at which the sample's unwinder stands. */
 enum stop interpreted_cross(struct pending_sample *pending);

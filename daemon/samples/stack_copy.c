@@ -60,9 +60,11 @@ static enum stop generated_step(struct sample *sample, const struct space *space
 	return stop;
 }
 
-enum stop stack_copy_cross(struct sample *sample, const struct space *space, uint32_t anchor)
+enum stop stack_copy_cross(struct sample *sample, const struct space *space, uint32_t anchor,
+			   bool in_builtins)
 {
-	return unwind_across_run(&(struct unwind_env){ .sample = sample, .space = space }, anchor);
+	return unwind_across_run(&(struct unwind_env){ .sample = sample, .space = space }, anchor,
+				 in_builtins);
 }
 
 enum stop stack_copy_step(struct sample *sample, const struct space *space,

@@ -7,6 +7,7 @@
 #include "daemon/host/processes/scans.h"
 #include "daemon/samples/aggregate.h"
 #include "daemon/samples/frames.h"
+#include "daemon/samples/scripts.h"
 #include "daemon/samples/verdict.h"
 
 /* After an exec record, the executable's mapping follows within this time. */
@@ -117,6 +118,7 @@ static bool (*const steps[STAGE_DONE])(const struct finisher *, struct pending_s
 	[STAGE_MEMORY] = memory_step,
 	[STAGE_FRAMES] = frames_advance,
 	[STAGE_MORE_MEMORY] = memory_step,
+	[STAGE_SCRIPTS] = scripts_prepare,
 	[STAGE_CONTEXT_SEARCH] = context_search_step,
 	[STAGE_CONTEXT_KEYS] = context_keys_step,
 	[STAGE_LABELS] = labels_step,
@@ -156,6 +158,7 @@ static void pending_give_up(const struct finisher *finisher, struct pending_samp
 	if (pending->stage == STAGE_SELECT)
 		pending->verdict = verdict_give(finisher, pending);
 	frames_give_up(pending);
+	scripts_give_up(finisher, pending);
 	aggregate(finisher, pending);
 	pending_free(finisher, pending);
 }

@@ -321,8 +321,13 @@ uint32_t location_in_runtime(struct window *window, const struct finished_sample
 		[KEY_NONE] = "",
 		[KEY_GARBAGE_COLLECTION] = "[garbage collection]",
 		[KEY_FROZEN_FRAMES] = "[frozen frames]",
+		[KEY_REGULAR_EXPRESSION] = "[regular expression]",
+		[KEY_WEBASSEMBLY] = "[WebAssembly]",
 	};
-	const struct interpreted_frame *found = &finished->sample->interpreted.items[frame.index];
+	static const struct interpreted_frame collection = { .key = KEY_GARBAGE_COLLECTION };
+	const struct interpreted_frame *found =
+		frame.index == WOVEN_COLLECTION ? &collection :
+						  &finished->sample->interpreted.items[frame.index];
 	struct interpreted_place place = { .name = "", .file = "" };
 	struct frame_key key = { SERIAL_UNDEFINED | finished->runtime, 0 };
 	struct profile_line line;

@@ -400,6 +400,17 @@ void elf_symbols_visit(const struct elf_file *file, const struct elf_file *progr
 			visit(&symbol, context);
 }
 
+void elf_variables_visit(const struct elf_file *file,
+			 void (*visit)(const struct elf_symbol *symbol, void *context),
+			 void *context)
+{
+	struct elf_symbol symbol;
+
+	for (struct symbol_iterator iterator = {}; symbol_next(file, &iterator, &symbol);)
+		if (GELF_ST_TYPE(iterator.entry.st_info) == STT_OBJECT)
+			visit(&symbol, context);
+}
+
 static struct elf_symbol symbol_find(const struct elf_file *file, const char *name, int type)
 {
 	struct elf_symbol symbol;

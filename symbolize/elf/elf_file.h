@@ -98,3 +98,8 @@ struct elf_symbol elf_function(const struct elf_file *file, const char *name);
 void elf_symbols_visit(const struct elf_file *file, const struct elf_file *program,
 		       void (*visit)(const struct elf_symbol *symbol, void *context),
 		       void *context);
+
+/* Visits each variable that it defines. */
+void elf_variables_visit(const struct elf_file *file,
+			 void (*visit)(const struct elf_symbol *symbol, void *context),
+			 void *context);

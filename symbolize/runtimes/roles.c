@@ -2,8 +2,8 @@
 
 #include "symbolize/unwind/instruction.h"
 
-/* The largest real interpreter loop is a tenth of this. */
-#define MAX_LOOP_SIZE (2 * MIB)
+/* V8's builtins take half of this, and the largest real interpreter loop a twentieth. */
+#define MAX_LOOP_SIZE (4 * MIB)
 
 const struct cfi_function *function_at(const struct cfi_records *records, uint64_t address)
 {
@@ -14,13 +14,12 @@ const struct cfi_function *function_at(const struct cfi_records *records, uint64
 		       NULL;
 }
 
-/* Returns whether the range was added. */
-static bool range_add(struct runtime_facts *facts, const struct elf_file *file,
-		      const struct cfi_function *function, enum code_role role)
+bool role_range_add(struct runtime_facts *facts, const struct elf_file *file, uint64_t address,
+		    uint64_t end, enum code_role role)
 {
-	const GElf_Phdr *segment = elf_code_segment(file, function->start);
-	uint64_t start = segment ? function->start - segment->p_vaddr + segment->p_offset : 0;
-	uint64_t size = function->end - function->start;
+	const GElf_Phdr *segment = elf_code_segment(file, address);
+	uint64_t start = segment ? address - segment->p_vaddr + segment->p_offset : 0;
+	uint64_t size = end - address;
 
 	if (!segment || size > MAX_LOOP_SIZE || start + size > UINT32_MAX ||
 	    facts->range_count == MAX_ROLE_RANGES || runtime_facts_role(facts, start) != ROLE_OWN)
@@ -37,7 +36,7 @@ void role_give(struct runtime_facts *facts, struct elf_file *file,
 	struct elf_section stubs = elf_section(file, ".plt");
 	struct instruction instruction;
 
-	if (!range_add(facts, file, function, role))
+	if (!role_range_add(facts, file, function->start, function->end, role))
 		return;
 	for (uint64_t address = function->start;
 	     address < function->end && instruction_at(file, address, &instruction);
@@ -51,6 +50,6 @@ void role_give(struct runtime_facts *facts, struct elf_file *file,
 		if (part && part != function &&
 		    (instruction.flow == FLOW_BRANCH || instruction.target != part->start) &&
 		    instruction.target - stubs.address >= cursor_left(&stubs.data))
-			range_add(facts, file, part, role);
+			role_range_add(facts, file, part->start, part->end, role);
 	}
 }

@@ -21,7 +21,8 @@ bool runtime_facts_check(struct runtime_facts *facts)
 	    (facts->is_known && !facts->runtime.kind))
 		return false;
 	for (uint32_t i = 0; i < facts->range_count; i++)
-		if (facts->ranges[i].role != ROLE_LOOP && facts->ranges[i].role != ROLE_CALL)
+		if (facts->ranges[i].role != ROLE_LOOP && facts->ranges[i].role != ROLE_CALL &&
+		    facts->ranges[i].role != ROLE_COLLECTOR)
 			return false;
 	return true;
 }

@@ -12,9 +12,11 @@
 #include "base/io.h"
 #include "base/self.h"
 #include "bpf/runtimes/state.h"
+#include "symbolize/runtimes/script_lines.h"
 #include "symbolize/sandbox/sandbox.h"
 
 #define MEMORY_LIMIT (64 * MIB)
+#define SOURCE_BLOCK_SIZE (64 * KIB)
 
 /* Enough sets for the keys of all the functions that one walk may define. */
 #define PEEK_KEY_SETS 256
@@ -151,6 +153,33 @@ static void thread_read(const struct peek_request *request, int memory, struct b
 	current = NULL;
 }
 
+static bool word_is_unchanged(int memory, uint64_t address, uint64_t before)
+{
+	uint64_t word;
+
+	return !before || (io_read_or_zero(memory, &word, sizeof(word), address) && word == before);
+}
+
+/* Gives nothing if the source has been moved or freed since the sample. */
+static void script_read(const struct script_place *place, int memory, struct buffer *out)
+{
+	struct script_lines lines = { .character_size = place->character_size };
+	_cleanup_(freep) uint8_t *block = xcalloc(SOURCE_BLOCK_SIZE, 1);
+	bool is_whole = true;
+
+	for (uint64_t done = 0; is_whole && done < place->size; done += SOURCE_BLOCK_SIZE) {
+		size_t size = MIN(place->size - done, SOURCE_BLOCK_SIZE);
+
+		is_whole = io_read_or_zero(memory, block, size, place->address + done);
+		script_lines_add(&lines, cursor_over(block, size));
+	}
+	vector_push(&lines.starts, 0);
+	if (is_whole && word_is_unchanged(memory, place->address, place->first_word) &&
+	    word_is_unchanged(memory, place->address + place->size - 8, place->last_word))
+		buffer_append(out, lines.starts.items, lines.starts.count * sizeof(uint32_t));
+	vector_free(&lines.starts);
+}
+
 /* A page on a hung file system would block the peeker for ever. 0 cancels the timer. */
 static void deadline_set(time_t seconds)
 {
@@ -184,7 +213,10 @@ int peeker_child_main(int socket)
 		_cleanup_(vector_freep) struct buffer records = {};
 
 		deadline_set(PEEKER_SECONDS);
-		thread_read(&request, memory, &records);
+		if (request.script.size)
+			script_read(&request.script, memory, &records);
+		else
+			thread_read(&request, memory, &records);
 		deadline_set(0);
 		closep(&memory);
 		if (io_write_all(socket, &(uint64_t){ records.count }, sizeof(uint64_t)) ||

@@ -28,6 +28,10 @@ struct peek_request {
 	uint64_t seed;
 	struct runtime runtime;
 	struct unwind_state state; /* as far as the native walk has come; no register is saved */
+
+	/* If this has a size, the answer is only its struct script_lines' starts, and one word
+	 * more. */
+	struct script_place script;
 };
 
 /* Enters the sandbox, and then answers requests until @socket is closed. */

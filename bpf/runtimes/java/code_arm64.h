@@ -208,7 +208,7 @@ WALKER int java_interpreter_exit_find(walk_handle handle)
 		if (word != ARM_POP_RECORD)
 			continue;
 		if (!walk->java.left)
-			sp = java_stack(handle, walk, sp - 16 - JAVA_FRAME_CALLER_SP);
+			sp = stack_word(handle, walk, sp - 16 - JAVA_FRAME_CALLER_SP);
 		java_caller_set(&walk->java, walk->state.registers[ARCH_LR], sp);
 		return java_caller_fits(handle);
 	}

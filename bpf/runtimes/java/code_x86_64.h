@@ -185,7 +185,7 @@ WALKER int java_frame_extent(walk_handle handle, uint64_t body)
 /* The return address of a frame that has no frame record, and ends at @sp. */
 INLINE uint64_t java_bare_return(walk_handle handle, const struct runtime_walk *walk, uint64_t sp)
 {
-	return java_stack(handle, walk, sp - 8);
+	return stack_word(handle, walk, sp - 8);
 }
 
 /* Whether a stub that begins at @start with a frame record has not made that yet, or has left it.
@@ -244,7 +244,7 @@ WALKER int java_frameless_caller_find(walk_handle handle)
 		walk->java.stub_kind == JAVA_ADAPTERS && walk->java.footing == JAVA_INTERRUPTED;
 	sp = walk->java.frame.sp + (walk->java.footing == JAVA_INTERRUPTED ? 0 : 8);
 	saved_sp = walk->state.registers[JAVA_BYTECODE_REGISTER];
-	address = java_stack(handle, walk, sp);
+	address = stack_word(handle, walk, sp);
 	if (is_adapter && !java_is_code(walk, address))
 		address = walk->state.registers[JAVA_RAX];
 	else
@@ -275,11 +275,11 @@ WALKER int java_interpreter_exit_find(walk_handle handle)
 	at = java_code_start(walk, 0) == X86_STORE_THREAD_BYTE ? 8 : 0;
 	if (java_code_byte(walk, at + 1) == X86_POP_RBP /* pop r13 */ &&
 	    java_code_start(walk, at + 2) == X86_MOV_RBX_TO_RSP)
-		java_caller_set(java, java_stack(handle, walk, java->frame.sp),
+		java_caller_set(java, stack_word(handle, walk, java->frame.sp),
 				registers[JAVA_METHOD_REGISTER]);
 	else if (java_code_byte(walk, at) == X86_POP_RDI &&
 		 java_code_start(walk, at + 1) == X86_MOV_R11_TO_RSP)
-		java_caller_set(java, java_stack(handle, walk, java->frame.sp),
+		java_caller_set(java, stack_word(handle, walk, java->frame.sp),
 				registers[JAVA_R11]);
 	else if (java_code_start(walk, 0) == X86_MOV_R11_TO_RSP ||
 		 java_code_start(walk, -3) == X86_MOV_R11_TO_RSP)
@@ -308,11 +308,11 @@ WALKER int java_interpreter_entry_find(walk_handle handle, uint64_t distance)
 	saved_sp = walk->state.registers[JAVA_BYTECODE_REGISTER];
 	if (saved_sp - sp > JAVA_MAX_FRAME_SIZE) {
 		java_caller_from_record(handle, fp,
-					java_stack(handle, walk, fp - JAVA_FRAME_CALLER_SP));
+					stack_word(handle, walk, fp - JAVA_FRAME_CALLER_SP));
 	} else if (fp - sp < saved_sp - sp) {
 		java_caller_from_record(handle, fp, saved_sp);
 	} else {
-		address = java_stack(handle, walk, sp);
+		address = stack_word(handle, walk, sp);
 		if (!java_is_code(walk, address))
 			address = walk->state.registers[JAVA_RAX];
 		java_caller_set(&walk->java, address, saved_sp);

@@ -144,7 +144,7 @@ WALKER int java_entry_field_try(walk_handle handle, uint64_t field)
 
 	if (!walk)
 		return false;
-	entry = java_stack(handle, walk, field);
+	entry = stack_word(handle, walk, field);
 	record = entry + JAVA_ENTRY_RECORD_SIZE;
 	if (entry % 16 || record - walk->java.frame.sp > JAVA_MAX_FRAME_SIZE ||
 	    !java_is_code(walk, arch_code_address(word_at(walk, record + 8))))
@@ -182,7 +182,7 @@ INLINE int java_barrier_step(walk_handle handle, struct runtime_walk *walk, bool
 		return STOP_INTERPRETER;
 	return java_chunks_enter(
 		handle,
-		java_stack(handle, walk,
+		stack_word(handle, walk,
 			   java->carrier_fp - JAVA_ENTRY_RECORD_SIZE + JAVA_ENTRY_CONTINUATION),
 		is_thawing || java->is_freezing ? 0 : walk->runtime.java.frozen.tail, true);
 }
@@ -203,9 +203,9 @@ WALKER int java_frozen_advance(walk_handle handle, int stop)
 		record = java->frame.fp;
 		/* The pointer to the first local is next to that to the bytecode. */
 		end = record + 8 +
-		      8 * java_stack(handle, walk, record - walk->runtime.java.frame_bytecode + 8);
+		      8 * stack_word(handle, walk, record - walk->runtime.java.frame_bytecode + 8);
 		java->caller.sp =
-			record + 8 * java_stack(handle, walk, record - JAVA_FRAME_CALLER_SP);
+			record + 8 * stack_word(handle, walk, record - JAVA_FRAME_CALLER_SP);
 		if (java->caller.sp <= record)
 			java->caller.sp = record + 16;
 	}

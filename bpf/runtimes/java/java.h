@@ -35,7 +35,7 @@ INLINE int java_nmethod_step(walk_handle handle, struct runtime_walk *walk)
 	if (java->footing != JAVA_INTERRUPTED &&
 	    (java->frame.pc == java_blob_part(walk, &layout->deopt_handler) ||
 	     java->frame.pc == java_blob_part(walk, &layout->deopt_mh_handler)))
-		java->frame.pc = arch_code_address(java_stack(
+		java->frame.pc = arch_code_address(stack_word(
 			handle, walk,
 			java->frame.sp + java_blob_int(walk, layout->nmethod_original_pc)));
 	if (java->frame.pc - java->blob > java->blob_size)
@@ -68,7 +68,7 @@ WALKER int java_anchor_follow(walk_handle handle, uint64_t anchor)
 		return STOP_WHOLE;
 	if (caller->sp - walk->java.frame.sp > JAVA_MAX_STACK_SIZE)
 		return STOP_INTERPRETER;
-	caller->pc = arch_code_address(caller->pc ?: java_stack(handle, walk, caller->sp - 8));
+	caller->pc = arch_code_address(caller->pc ?: stack_word(handle, walk, caller->sp - 8));
 	return STOP_NONE;
 }
 
@@ -77,7 +77,7 @@ INLINE int java_entry_step(walk_handle handle, struct runtime_walk *walk)
 {
 	const struct java_layout *layout = &walk->runtime.java;
 	const struct java_frame *frame = &walk->java.frame;
-	uint64_t wrapper = java_stack(handle, walk, frame->fp - layout->frame_wrapper);
+	uint64_t wrapper = stack_word(handle, walk, frame->fp - layout->frame_wrapper);
 	int stop = STOP_NONE;
 
 	if (frame->fp - frame->sp > JAVA_MAX_FRAME_SIZE ||
@@ -157,14 +157,14 @@ INLINE int java_interpreted_step(walk_handle handle, struct runtime_walk *walk)
 		return java_frame_method_load(handle) ? frame_add(handle, java->loaded.key, 0) :
 							STOP_INTERPRETER;
 	}
-	position = java_stack(handle, walk, fp - walk->runtime.java.frame_bytecode);
-	java->method = java_stack(handle, walk, fp - JAVA_FRAME_METHOD);
+	position = stack_word(handle, walk, fp - walk->runtime.java.frame_bytecode);
+	java->method = stack_word(handle, walk, fp - JAVA_FRAME_METHOD);
 	if (fp - java->frame.sp > JAVA_MAX_FRAME_SIZE || !java_frame_method_load(handle))
 		return STOP_INTERPRETER;
 	position = java_interpreted_position(walk, position);
 	if (position == POSITION_UNKNOWN && java->loaded.code_size && java->footing == JAVA_CALLER)
 		return STOP_INTERPRETER;
-	java_caller_from_record(handle, fp, java_stack(handle, walk, fp - JAVA_FRAME_CALLER_SP));
+	java_caller_from_record(handle, fp, stack_word(handle, walk, fp - JAVA_FRAME_CALLER_SP));
 	/* On arm64, an interpreted caller has room for its operands below the callee's locals. */
 	if (java->caller.sp <= fp)
 		java->caller.sp = fp + 16;
@@ -301,7 +301,7 @@ WALKER int java_begin(walk_handle handle)
 		return STOP_WHOLE;
 	java = &walk->java;
 	state = &walk->state;
-	java->blob_size = java->stack_buffer_size = 0;
+	java->blob_size = 0;
 	java->chunk = java->carrier_fp = java->is_freezing = 0;
 	java->footing = state->is_in_call ? JAVA_TOP : JAVA_INTERRUPTED;
 	java->frame = (struct java_frame){ .pc = state->pc + state->is_in_call,

@@ -1,7 +1,7 @@
 /* Reads a JVM's stacks and its code cache. Include bpf/runtimes/walkers.h instead. */
 #pragma once
 
-#include "bpf/runtimes/walk.h"
+#include "bpf/runtimes/stack.h"
 
 /* The largest code cache that HotSpot allows, and more than any interpreter or frame takes. */
 #define JAVA_MAX_CODE_SIZE (4UL << 30)
@@ -49,43 +49,6 @@ INLINE bool java_is_interpreter(const struct runtime_walk *walk, uint64_t addres
 	return address - walk->java.vm.interpreter_start < walk->java.vm.interpreter_size;
 }
 
-/* Sets walk->word to a word of the stack, or to 0. One read serves many frames. */
-WALKER int java_stack_read(walk_handle handle, uint64_t address)
-{
-	struct runtime_walk *walk = walk_of(handle);
-	uint64_t offset, size;
-	struct java_walk *java;
-
-	if (!walk)
-		return 0;
-	java = &walk->java;
-	walk->word = 0;
-	offset = address - java->stack_buffer_start;
-	if (offset >= java->stack_buffer_size) {
-		java->stack_buffer_start = address & ~63UL;
-		java->stack_buffer_size = 0;
-		size = TARGET_PAGE_SIZE - java->stack_buffer_start % TARGET_PAGE_SIZE;
-		OPAQUE(size);
-		if (size > JAVA_STACK_BUFFER_SIZE)
-			size = JAVA_STACK_BUFFER_SIZE;
-		if (!walk_read(walk, java->stack_buffer, size, java->stack_buffer_start))
-			return 0;
-		java->stack_buffer_size = size;
-		offset = address % 64;
-	}
-	offset /= 8;
-	OPAQUE(offset);
-	if (address % 8 == 0)
-		walk->word = java->stack_buffer[offset % (JAVA_STACK_BUFFER_SIZE / 8)];
-	return 0;
-}
-
-INLINE uint64_t java_stack(walk_handle handle, const struct runtime_walk *walk, uint64_t address)
-{
-	java_stack_read(handle, address);
-	return walk->word;
-}
-
 /* The caller of the frame that has its frame record at @record, and ends at @sp. */
 WALKER int java_caller_from_record(walk_handle handle, uint64_t record, uint64_t sp)
 {
@@ -94,27 +57,27 @@ WALKER int java_caller_from_record(walk_handle handle, uint64_t record, uint64_t
 	if (!walk)
 		return 0;
 	walk->java.caller.sp = sp;
-	walk->java.caller.fp = java_stack(handle, walk, record);
-	walk->java.caller.pc = arch_code_address(java_stack(handle, walk, record + 8));
+	walk->java.caller.fp = stack_word(handle, walk, record);
+	walk->java.caller.pc = arch_code_address(stack_word(handle, walk, record + 8));
 	return 0;
 }
 
 /* The same for a frame that ends with its record, without a call if the buffer has that. */
 INLINE void java_caller_take(walk_handle handle, struct runtime_walk *walk, uint64_t sp)
 {
-	const uint64_t words = JAVA_STACK_BUFFER_SIZE / 8;
+	const uint64_t words = WALK_STACK_BUFFER_SIZE / 8;
 	struct java_walk *java = &walk->java;
-	uint64_t offset = sp - 16 - java->stack_buffer_start, index = offset / 8;
+	uint64_t offset = sp - 16 - walk->stack_buffer_start, index = offset / 8;
 
-	if (offset % 8 || offset >= java->stack_buffer_size ||
-	    offset + 8 == java->stack_buffer_size) {
+	if (offset % 8 || offset >= walk->stack_buffer_size ||
+	    offset + 8 == walk->stack_buffer_size) {
 		java_caller_from_record(handle, sp - 16, sp);
 		return;
 	}
 	OPAQUE(index);
-	java->caller.fp = java->stack_buffer[index++ % words];
+	java->caller.fp = walk->stack_buffer[index++ % words];
 	OPAQUE(index);
-	java->caller.pc = arch_code_address(java->stack_buffer[index % words]);
+	java->caller.pc = arch_code_address(walk->stack_buffer[index % words]);
 	java->caller.sp = sp;
 }
 
@@ -333,17 +296,17 @@ WALKER int java_caller_fits(walk_handle handle)
 		return caller->sp >= walk->java.frame.sp &&
 		       java_blob_load(handle, caller->pc - 1) &&
 		       (!walk->java.is_nmethod ||
-			java_is_code(walk, arch_code_address(java_stack(
+			java_is_code(walk, arch_code_address(stack_word(
 						   handle, walk,
 						   caller->sp + walk->java.frame_size - 8))));
 	if (caller->fp - walk->java.frame.sp > JAVA_MAX_FRAME_SIZE)
 		return false;
 	if (caller->pc == walk->java.vm.call_stub_return)
-		return java_stack(handle, walk, caller->fp - layout->frame_wrapper) - caller->fp <
+		return stack_word(handle, walk, caller->fp - layout->frame_wrapper) - caller->fp <
 		       JAVA_MAX_FRAME_SIZE;
 	/* A native method's frame may have no pointer to bytecode. */
-	bytecode = java_stack(handle, walk, caller->fp - layout->frame_bytecode);
-	method = word_at(walk, java_stack(handle, walk, caller->fp - JAVA_FRAME_METHOD) +
+	bytecode = stack_word(handle, walk, caller->fp - layout->frame_bytecode);
+	method = word_at(walk, stack_word(handle, walk, caller->fp - JAVA_FRAME_METHOD) +
 				       layout->method_const);
 	return method &&
 	       (!bytecode || bytecode - method < UINT16_MAX + (uint64_t)layout->const_size);

@@ -5,7 +5,6 @@
 
 #define JAVA_MAX_HEAPS 4
 #define JAVA_BLOB_SIZE 512
-#define JAVA_STACK_BUFFER_SIZE 1024
 #define JAVA_BLOB_CACHE_SIZE 2048
 #define JAVA_METHOD_CACHE_SIZE 32
 
@@ -104,9 +103,6 @@ struct java_walk {
 	uint64_t thread;
 	uint64_t scope;
 
-	uint64_t stack_buffer_start;
-	uint64_t stack_buffer_size;
-	uint64_t stack_buffer[JAVA_STACK_BUFFER_SIZE / 8];
 	union {
 		uint64_t blob_words[JAVA_BLOB_SIZE / 8];
 		uint32_t blob_halves[JAVA_BLOB_SIZE / 4];

@@ -42,7 +42,7 @@ WALKER int java_control_block_search(walk_handle handle)
 
 	for (uint64_t offset = 0; walk && offset < CONTROL_BLOCK_SIZE; offset += 8)
 		if (java_thread_try(handle,
-				    java_stack(handle, walk,
+				    stack_word(handle, walk,
 					       control_block_start(walk->thread_pointer) + offset)))
 			return true;
 	return false;

@@ -46,12 +46,12 @@ WALKER int java_return_try(walk_handle handle, uint64_t address, int is_nmethod)
 	if (!walk || --walk->read_budget < 0)
 		return false;
 	java = &walk->java;
-	word = arch_code_address(java_stack(handle, walk, address));
+	word = arch_code_address(stack_word(handle, walk, address));
 	if (!java_is_code(walk, word))
 		return false;
 	java_caller_set(java, word, address + 8);
 	if (is_nmethod || ARCH_HAS_LINK_REGISTER || address == java->frame.fp + 8)
-		java->caller.fp = java_stack(handle, walk, address - 8);
+		java->caller.fp = stack_word(handle, walk, address - 8);
 	if (is_nmethod && java_is_interpreter(walk, word))
 		return java->caller.fp - address < TARGET_PAGE_SIZE;
 	return java_call_is_own(handle, word);

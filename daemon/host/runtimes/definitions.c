@@ -1,57 +1,36 @@
 #include "daemon/host/runtimes/definitions.h"
 
+#include "base/alloc.h"
+#include "base/cleanup.h"
 #include "base/clock.h"
 #include "bpf/abi/abi.h"
-
-/* A larger buffer is not kept between definitions. */
-#define KEPT_BUFFER_SIZE (8 * KIB)
-
-/* In a key's meaning, with the number of a site. */
-#define MEANS_SITE (1U << 31)
+#include "symbolize/runtimes/script_lines.h"
 
 /* Without this limit, the functions of exited processes would pile up until memory is short. */
 #define SET_LIFE (5 * MINUTE)
+
+/* Past this, the oldest goes without lines. Nobody reads those of a process that is not wanted. */
+#define MAX_UNREAD_SCRIPTS 512
 
 #define RUNTIME_ROW(kind, name, ...) [RUNTIME_##kind] = name##_describe,
 
 static void (*const describers[RUNTIME_KINDS])(const struct function_parts *,
 					       struct function_text *) = { RUNTIMES(RUNTIME_ROW) };
 
-/* Its name follows the rows. */
-struct kept_function {
-	uint32_t kind;
-	uint32_t file;
-	uint32_t first_line;
-	uint32_t row_count;
-	struct line_row rows[];
-};
-
-static void set_deinit(struct definition_set *set)
-{
-	interner_deinit(&set->keys);
-	vector_free(&set->meanings);
-	interner_deinit(&set->functions);
-	interner_deinit(&set->files);
-	interner_deinit(&set->sites);
-}
-
-static size_t set_memory(const struct definition_set *set)
-{
-	return interner_memory(&set->keys) + set->meanings.capacity * sizeof(uint32_t) +
-	       interner_memory(&set->functions) + interner_memory(&set->files) +
-	       interner_memory(&set->sites);
-}
-
 void definitions_deinit(struct definitions *definitions)
 {
-	vector_foreach(unfinished, &definitions->by_cpu)
-		vector_free(&unfinished->bytes);
+	vector_foreach(raw, &definitions->by_cpu)
+		vector_free(&raw->bytes);
+	vector_foreach(raw, &definitions->deferred)
+		vector_free(&raw->bytes);
+	vector_foreach(script, &definitions->unread)
+		free(script->file);
 	vector_free(&definitions->by_cpu);
-	set_deinit(&definitions->newer);
-	set_deinit(&definitions->older);
-	vector_free(&definitions->text.name);
-	vector_free(&definitions->text.file);
-	vector_free(&definitions->text.lines);
+	vector_free(&definitions->deferred);
+	vector_free(&definitions->unread);
+	definition_set_deinit(&definitions->newer);
+	definition_set_deinit(&definitions->older);
+	function_text_deinit(&definitions->text);
 	vector_free(&definitions->scratch);
 }
 
@@ -66,10 +45,11 @@ static void sets_rotate(struct definitions *definitions)
 {
 	struct definition_set *older = &definitions->older;
 
-	set_deinit(older);
+	definition_set_deinit(older);
 	*older = definitions->newer;
-	definitions->newer = (struct definition_set){ .serial = older->serial +
-								interner_count(&older->functions) };
+	definitions->newer =
+		(struct definition_set){ .serial = older->serial +
+						   interner_count(&older->kept[MEANS_FUNCTION]) };
 	definitions_ask_again(definitions);
 	definitions->has_rotated = true;
 	definitions->rotations++;
@@ -85,148 +65,184 @@ void definitions_periodic(struct definitions *definitions, uint64_t now)
 		definitions->rotate_at = now + SET_LIFE;
 }
 
-static void meaning_set(struct definition_set *set, uint64_t key, uint32_t meaning)
+struct definition definitions_get(const struct definitions *definitions, uint64_t key,
+				  enum meaning meaning)
 {
-	uint32_t number = interner_add(&set->keys, &key, sizeof(key));
+	struct definition found = definition_set_find(&definitions->newer, key, meaning);
 
-	if (number == set->meanings.count)
-		vector_push(&set->meanings, 0);
-	set->meanings.items[number] = meaning;
+	return found.data ? found : definition_set_find(&definitions->older, key, meaning);
 }
 
-/* Returns INTERNER_MISSING if the key has none. */
-static uint32_t meaning_find(const struct definition_set *set, uint64_t key)
+static struct unread_script *unread_find(const struct definitions *definitions, uint64_t key)
 {
-	uint32_t number = interner_find(&set->keys, &key, sizeof(key));
-
-	return number == INTERNER_MISSING ? number : set->meanings.items[number];
+	vector_foreach(script, &definitions->unread)
+		if (script->key == key)
+			return script;
+	return NULL;
 }
 
-static void function_keep(struct definitions *definitions, const struct function_piece *end)
+/* Returns false if one of its scripts is unread. */
+static bool function_keep(struct definitions *definitions, const struct raw_definition *raw)
 {
-	struct definition_set *set = &definitions->newer;
+	_cleanup_(vector_freep) VECTOR(const struct script *) scripts = {};
+	struct function_parts parts = raw_definition_parts(raw);
 	struct function_text *text = &definitions->text;
-	struct buffer *bytes = &definitions->scratch;
-	struct kept_function head = { end->kind,
-				      interner_add_string(&set->files, buffer_string(&text->file)),
-				      MAX(text->first_line, 0), text->lines.count };
 
-	bytes->count = 0;
-	buffer_append(bytes, &head, sizeof(head));
-	buffer_append(bytes, text->lines.items, text->lines.count * sizeof(struct line_row));
-	buffer_append(bytes, text->name.items, text->name.count);
-	meaning_set(set, end->key, interner_add(&set->functions, bytes->items, bytes->count));
+	for (struct cursor keys = parts.bytes[PART_SCRIPTS];
+	     cursor_left(&keys) >= sizeof(uint64_t) && scripts.count < PIECE_SIZE / 8;) {
+		uint64_t key = cursor_u64(&keys);
+
+		if (unread_find(definitions, key))
+			return false;
+		vector_push(&scripts, definitions_get(definitions, key, MEANS_SCRIPT).data);
+	}
+	parts.scripts = scripts.items;
+	parts.script_count = scripts.count;
+	text->first_line = parts.first_line;
+	text->name.count = text->file.count = text->lines.count = text->scopes.count = 0;
+	describers[raw->kind](&parts, text);
+	if (text->lines.count > MAX_LINE_ROWS) {
+		text->lines.count = MAX_LINE_ROWS;
+		vector_last(&text->lines)->line = 0;
+	}
+	definition_set_add_text(&definitions->newer, raw->key, raw->kind, text,
+				&definitions->scratch);
+	definitions->counters->definitions++;
+	return true;
 }
 
-static void definition_end(struct definitions *definitions,
-			   const struct unfinished_definition *unfinished,
-			   const struct function_piece *end)
+static void script_keep(struct definitions *definitions, const struct unread_script *script,
+			const struct u32_vector *starts)
 {
-	struct function_parts parts = { .version = end->version,
-					.first_line = (int32_t)end->detail };
+	_cleanup_(vector_freep) struct buffer bytes = {};
+
+	script_make(&bytes, script->file, script->place.line_offset, starts);
+	definition_set_add(&definitions->newer, script->key, MEANS_SCRIPT, bytes.items,
+			   bytes.count);
+	definitions->counters->scripts_unread += !starts;
+}
+
+static size_t raw_memory(const struct raw_definition *raw)
+{
+	return sizeof(*raw) + raw->bytes.capacity;
+}
+
+void definitions_take_lines(struct definitions *definitions, uint64_t key,
+			    const struct u32_vector *starts)
+{
+	struct unread_script *script = unread_find(definitions, key);
+	size_t kept = 0;
+
+	if (!script)
+		return;
+	script_keep(definitions, script, starts);
+	free(script->file);
+	vector_remove(&definitions->unread, script - definitions->unread.items, 1);
+	vector_foreach(raw, &definitions->deferred) {
+		if (!function_keep(definitions, raw)) {
+			definitions->deferred.items[kept++] = *raw;
+			continue;
+		}
+		definitions->deferred_memory -= raw_memory(raw);
+		vector_free(&raw->bytes);
+	}
+	definitions->deferred.count = kept;
+}
+
+/* The functions of the oldest unread scripts get their names, without lines. */
+static void unread_limit(struct definitions *definitions)
+{
+	while (definitions->unread.count > MAX_UNREAD_SCRIPTS ||
+	       definitions->deferred_memory > definitions->memory_limit / 4)
+		definitions_take_lines(definitions, definitions->unread.items->key, NULL);
+}
+
+static void script_take(struct definitions *definitions, uint64_t key,
+			const struct function_parts *parts)
+{
+	struct definition known = definitions_get(definitions, key, MEANS_SCRIPT);
+	struct cursor source = parts->bytes[PART_LINES];
+	_cleanup_(vector_freep) struct buffer file = {};
+	struct unread_script script = { .key = key };
+	struct script_lines lines = {};
+
+	if (known.data && ((const struct script *)known.data)->has_lines) {
+		if (!definition_set_find(&definitions->newer, key, MEANS_SCRIPT).data)
+			definition_set_add(&definitions->newer, key, MEANS_SCRIPT, known.data,
+					   known.size);
+		return;
+	}
+	if (unread_find(definitions, key))
+		return;
+	memcpy(&script.place, parts->bytes[PART_PLACE].position, sizeof(script.place));
+	script_file_append(&file, parts->bytes[PART_FILE], parts->details[PART_FILE]);
+	script.file = buffer_string(&file);
+	if (cursor_left(&source) != script.place.size) {
+		script.file = xstrdup(script.file);
+		vector_push(&definitions->unread, script);
+		return;
+	}
+	lines.character_size = script.place.character_size;
+	script_lines_add(&lines, source);
+	script_keep(definitions, &script, script.place.size ? &lines.starts : NULL);
+	vector_free(&lines.starts);
+}
+
+static void definition_end(struct definitions *definitions, struct raw_definition *raw)
+{
+	struct function_parts parts = raw_definition_parts(raw);
 	const struct cursor *scopes = &parts.bytes[PART_SCOPES];
-	struct function_text *text = &definitions->text;
 
-	if (set_memory(&definitions->newer) > definitions->memory_limit / 2) {
+	if (definition_set_memory(&definitions->newer) > definitions->memory_limit / 2) {
 		if (definitions->has_rotated)
 			return;
 		sets_rotate(definitions);
 		definitions->counters->definition_resets++;
 	}
-	for (size_t i = 0; i < FUNCTION_PARTS; i++) {
-		parts.bytes[i] =
-			cursor_over(unfinished->parts[i].is_there ?
-					    unfinished->bytes.items + unfinished->parts[i].start :
-					    NULL,
-				    unfinished->parts[i].size);
-		parts.details[i] = unfinished->parts[i].detail;
-	}
 	if (cursor_left(scopes)) {
-		meaning_set(&definitions->newer, end->key,
-			    MEANS_SITE | interner_add(&definitions->newer.sites, scopes->position,
-						      cursor_left(scopes)));
-		return;
+		definition_set_add(&definitions->newer, raw->key, MEANS_SITE, scopes->position,
+				   cursor_left(scopes));
+	} else if (cursor_left(&parts.bytes[PART_PLACE]) == sizeof(struct script_place)) {
+		script_take(definitions, raw->key, &parts);
+	} else if (!function_keep(definitions, raw)) {
+		definitions->deferred_memory += raw_memory(raw);
+		vector_push(&definitions->deferred, *raw);
+		raw->bytes = (struct buffer){};
 	}
-	text->first_line = parts.first_line;
-	text->name.count = text->file.count = text->lines.count = 0;
-	describers[end->kind](&parts, text);
-	if (text->lines.count > MAX_LINE_ROWS) {
-		text->lines.count = MAX_LINE_ROWS;
-		vector_last(&text->lines)->line = 0;
-	}
-	function_keep(definitions, end);
-	definitions->counters->definitions++;
-}
-
-static void unfinished_reset(struct unfinished_definition *unfinished, uint64_t key)
-{
-	if (unfinished->bytes.capacity > KEPT_BUFFER_SIZE)
-		vector_free(&unfinished->bytes);
-	unfinished->bytes.count = 0;
-	*unfinished = (struct unfinished_definition){ .key = key,
-						      .last_part = FUNCTION_PARTS,
-						      .bytes = unfinished->bytes };
-}
-
-/*
- * Only a full piece of lines can be continued. Any other repeated part begins the definition anew.
- */
-static bool piece_continues(const struct unfinished_definition *unfinished,
-			    const struct function_piece *piece)
-{
-	uint32_t size = unfinished->parts[piece->part].size;
-
-	return piece->part == unfinished->last_part && piece->part >= PART_LINES && size &&
-	       size % PIECE_SIZE == 0 && size < MAX_PART_PIECES * PIECE_SIZE;
+	unread_limit(definitions);
 }
 
 void definitions_take(struct definitions *definitions, uint32_t cpu,
 		      const struct function_piece *piece)
 {
-	struct unfinished_definition *unfinished;
+	struct raw_definition *raw;
 
-	if (piece->part > PART_END || !piece->kind || piece->kind >= RUNTIME_KINDS)
-		return;
 	while (definitions->by_cpu.count <= cpu)
-		vector_push(&definitions->by_cpu, (struct unfinished_definition){});
-	unfinished = &definitions->by_cpu.items[cpu];
-	if (piece->key != unfinished->key ||
-	    (piece->part != PART_END && unfinished->parts[piece->part].is_there &&
-	     !piece_continues(unfinished, piece)))
-		unfinished_reset(unfinished, piece->key);
-	if (piece->part == PART_END) {
-		definition_end(definitions, unfinished, piece);
-		unfinished_reset(unfinished, KEY_NONE);
+		vector_push(&definitions->by_cpu, (struct raw_definition){});
+	raw = &definitions->by_cpu.items[cpu];
+	if (!raw_definition_add(raw, piece))
 		return;
-	}
-	if (!unfinished->parts[piece->part].is_there)
-		unfinished->parts[piece->part].start = unfinished->bytes.count;
-	unfinished->parts[piece->part].is_there = true;
-	unfinished->parts[piece->part].size += piece->size;
-	unfinished->parts[piece->part].detail = piece->detail;
-	unfinished->last_part = piece->part;
-	vector_reserve(&unfinished->bytes, unfinished->bytes.count + piece->size);
-	buffer_append(&unfinished->bytes, piece->bytes, piece->size);
+	definition_end(definitions, raw);
+	raw_definition_reset(raw);
 }
 
 static bool set_find(const struct definition_set *set, uint64_t key, uint32_t position,
 		     struct interpreted_place *ret)
 {
-	uint32_t number = meaning_find(set, key);
-	const struct kept_function *function;
-	struct line_rows rows;
-	size_t count;
+	struct definition found = definition_set_find(set, key, MEANS_FUNCTION);
+	const struct kept_function *function = found.data;
 
-	if (number == INTERNER_MISSING || number & MEANS_SITE)
+	if (!function)
 		return false;
-	function = interner_get(&set->functions, number);
-	rows = (struct line_rows){ (struct line_row *)function->rows, function->row_count, 0 };
-	count = position == POSITION_UNKNOWN ? 0 : vector_upper_bound(&rows, position, position);
-	*ret = (struct interpreted_place){ set->serial + number,
-					   (const char *)(rows.items + rows.count),
-					   interner_get(&set->files, function->file),
-					   function->first_line,
-					   count ? rows.items[count - 1].line : 0 };
+	*ret = (struct interpreted_place){ .serial = set->serial + found.number,
+					   .name = (const char *)(function->rows +
+								  function->row_count),
+					   .file = interner_get(&set->files, function->file),
+					   .first_line = function->first_line };
+	if ((position & ~POSITION_MASK) == POSITION_IS_LINE)
+		ret->line = position & POSITION_MASK;
+	else if (position != POSITION_UNKNOWN)
+		ret->line = line_rows_find(function->rows, function->row_count, position);
 	return true;
 }
 
@@ -235,60 +251,4 @@ bool definitions_find(const struct definitions *definitions, uint64_t key, uint3
 {
 	return set_find(&definitions->newer, key, position, ret) ||
 	       set_find(&definitions->older, key, position, ret);
-}
-
-/* The cursor has failed if the key is no site's. */
-static struct cursor site_find(const struct definition_set *set, uint64_t key)
-{
-	uint32_t number = meaning_find(set, key);
-
-	if (number == INTERNER_MISSING || !(number & MEANS_SITE))
-		return cursor_over(NULL, 0);
-	number -= MEANS_SITE;
-	return cursor_over(interner_get(&set->sites, number), interner_size(&set->sites, number));
-}
-
-/* A site without a definition stays one frame, which has no name. */
-static void site_expand(const struct definitions *definitions, const struct interpreted_frame *site,
-			struct interpreted_frames *frames)
-{
-	struct cursor scopes = site_find(&definitions->newer, site->key);
-	struct interpreted_frame frame = { .key = site->key, .position = POSITION_UNKNOWN };
-
-	if (scopes.failed)
-		scopes = site_find(&definitions->older, site->key);
-	do {
-		if (cursor_left(&scopes) >= sizeof(frame))
-			memcpy(&frame, cursor_bytes(&scopes, sizeof(frame)), sizeof(frame));
-		vector_push(frames,
-			    (struct interpreted_frame){
-				    .key = frame.key,
-				    .position = frame.position == POSITION_SITE ? POSITION_UNKNOWN :
-										  frame.position });
-	} while (cursor_left(&scopes) >= sizeof(frame));
-	vector_last(frames)->ends_run = site->ends_run;
-	vector_last(frames)->anchor = site->anchor;
-}
-
-void definitions_expand(const struct definitions *definitions, struct sample *sample)
-{
-	struct interpreted_end *end = &sample->interpreted_end;
-	struct interpreted_frames frames = {};
-
-	vector_reserve(&frames, 2UL * end->depth);
-	for (size_t i = 0; i < end->depth && frames.count <= MAX_INTERPRETED_FRAMES; i++) {
-		const struct interpreted_frame *frame = &sample->interpreted.items[i];
-
-		if (frame->position == POSITION_SITE)
-			site_expand(definitions, frame, &frames);
-		else
-			vector_push(&frames, *frame);
-	}
-	if (frames.count > MAX_INTERPRETED_FRAMES) {
-		frames.count = MAX_INTERPRETED_FRAMES;
-		end->stop = STOP_TOO_DEEP;
-	}
-	vector_free(&sample->interpreted);
-	sample->interpreted = frames;
-	end->depth = frames.count;
 }

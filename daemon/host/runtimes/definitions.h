@@ -1,42 +1,27 @@
 /*
  * What the keys of interpreted frames stand for. The kernel side sends a function's definition when
- * it first meets it, so names need neither the process nor its files. Equal functions of several
- * processes are kept once.
+ * it first meets it, so names need neither the process nor its files. Only the lines of a script
+ * that was not sent have to be read from the process.
  */
 #pragma once
 
-#include "base/interner.h"
 #include "daemon/common/counters.h"
-#include "daemon/host/runtimes/function.h"
-#include "daemon/kernel/sample.h"
+#include "daemon/host/runtimes/definition_set.h"
+#include "daemon/host/runtimes/pieces.h"
 
-/* The pieces that have come from one CPU. Those of a part follow one another. */
-struct unfinished_definition {
+/* A script whose source did not come with its definition. */
+struct unread_script {
 	uint64_t key;
-	uint32_t last_part;
-	struct buffer bytes;
-	struct {
-		bool is_there;
-		uint32_t start;
-		uint32_t size;
-		uint32_t detail;
-	} parts[FUNCTION_PARTS];
-};
-
-struct definition_set {
-	uint64_t serial; /* of its first function */
-	struct interner keys;
-	struct u32_vector meanings; /* for each key, a function or a site */
-	struct interner functions;
-	struct interner files;
-	struct interner sites; /* each an array of struct interpreted_frame */
+	struct script_place place;
+	char *file;
+	bool is_being_read;
 };
 
 struct definitions {
 	size_t memory_limit;
 	struct counters *counters;
 	uint64_t *defined; /* the kernel side's record of what it has sent */
-	VECTOR(struct unfinished_definition) by_cpu;
+	VECTOR(struct raw_definition) by_cpu;
 
 	/* When the newer is full or old, the older goes, and all that is in use comes again. */
 	struct definition_set newer, older;
@@ -47,6 +32,11 @@ struct definitions {
 	 * named.
 	 */
 	bool has_rotated;
+
+	VECTOR(struct unread_script) unread;
+	VECTOR(struct raw_definition) deferred; /* until their scripts are read */
+	size_t deferred_memory;
+
 	struct function_text text;
 	struct buffer scratch;
 };
@@ -65,14 +55,22 @@ void definitions_deinit(struct definitions *definitions);
 void definitions_take(struct definitions *definitions, uint32_t cpu,
 		      const struct function_piece *piece);
 
+/*
+ * Ends the wait for an unread script, if that is still awaited. @starts is as in script_make(). A
+ * script without lines is read again in the next generation.
+ */
+void definitions_take_lines(struct definitions *definitions, uint64_t key,
+			    const struct u32_vector *starts);
+
 /* Has the kernel side send each function's definition again when it next meets it. */
 void definitions_ask_again(struct definitions *definitions);
 
 /* Lets go of what is no longer in use. Call it about once a second. */
 void definitions_periodic(struct definitions *definitions, uint64_t now);
 
-/* Replaces each site among the sample's interpreted frames by the frames that it stands for. */
-void definitions_expand(const struct definitions *definitions, struct sample *sample);
+/* Searches both generations. */
+struct definition definitions_get(const struct definitions *definitions, uint64_t key,
+				  enum meaning meaning);
 
 /* Returns false if the key has no definition. */
 bool definitions_find(const struct definitions *definitions, uint64_t key, uint32_t position,

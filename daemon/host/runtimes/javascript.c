@@ -1,6 +1,227 @@
+/* Turns V8's tables of positions into lines, for bytecode, baseline code and optimised code. */
+#include "base/cleanup.h"
+#include "base/interner.h"
 #include "daemon/host/runtimes/function.h"
+
+#define ANONYMOUS "(anonymous)"
+
+/* The first bytecodes are prefixes. The even ones double each operand, and the odd quadruple it. */
+#define PREFIXES 4
+#define OPERAND_WIDTHS 3
+
+#define INLINING_SIZE 16
+
+/* Reads a SourcePositionTable. */
+struct positions {
+	struct cursor table;
+	bool has_flags;
+	int64_t offset; /* in the code; the function's entry may be at -1 */
+	uint64_t position;
+};
+
+static int64_t zigzag_read(struct cursor *table)
+{
+	uint64_t bits = cursor_uleb(table);
+
+	return (int64_t)(bits >> 1 ^ -(bits & 1));
+}
+
+static struct positions positions_of(const struct function_parts *parts)
+{
+	return (struct positions){ .table = parts->bytes[PART_LINES],
+				   .has_flags = parts->version >= JAVASCRIPT_FIRST_WITH_FLAGS,
+				   .offset = -1 };
+}
+
+static bool positions_next(struct positions *positions)
+{
+	int32_t step = (int32_t)cursor_uleb(&positions->table);
+
+	/* Without flags, the step is a signed number whose sign marks an expression. */
+	positions->offset += positions->has_flags ? step >> 2 : step >> 1;
+	positions->position += zigzag_read(&positions->table);
+	return !positions->table.failed && positions->offset >= -1 && positions->offset < INT32_MAX;
+}
+
+/* A position has its offset in the script and its inlined call, each with 1 added. */
+static int64_t position_line(const struct script *script, uint64_t position)
+{
+	uint64_t offset = position >> 1 & ((1U << 30) - 1);
+
+	return offset && !(position & 1) ? script_line(script, offset - 1) : 0;
+}
+
+static uint32_t position_call(uint64_t position)
+{
+	return position >> 31 & UINT16_MAX;
+}
+
+static const struct script *script_of(const struct function_parts *parts, size_t index)
+{
+	return index < parts->script_count ? parts->scripts[index] : NULL;
+}
+
+/* A table that has been cut short says nothing of the code after its last entry. */
+static void rows_end(const struct function_parts *parts, struct line_rows *rows)
+{
+	if (cursor_left(&parts->bytes[PART_LINES]) >= MAX_PART_PIECES * PIECE_SIZE && rows->count)
+		vector_last(rows)->line = 0;
+}
+
+static void bytecode_rows_make(const struct function_parts *parts, int64_t first_line,
+			       struct line_rows *rows)
+{
+	line_rows_add(rows, 0, cursor_left(&parts->bytes[PART_LINES]) ? first_line : 0);
+	for (struct positions positions = positions_of(parts);
+	     positions_next(&positions) && rows->count <= MAX_LINE_ROWS;)
+		if (positions.offset >= vector_last(rows)->position)
+			line_rows_add(rows, positions.offset,
+				      position_line(script_of(parts, 0), positions.position));
+	rows_end(parts, rows);
+}
+
+/* The size of the bytecode at the cursor with its prefix, or 0. */
+static size_t bytecode_size(struct cursor code, struct cursor sizes)
+{
+	size_t count = cursor_left(&sizes) / OPERAND_WIDTHS, bytecode = cursor_u8(&code), row = 0;
+
+	if (bytecode < PREFIXES) {
+		row = 1 + bytecode % 2;
+		bytecode = cursor_u8(&code);
+	}
+	sizes = cursor_at(sizes, row * count + bytecode);
+	return code.failed || bytecode >= count ? 0 : (row > 0) + cursor_u8(&sizes);
+}
+
+/* The index has the size of the prologue, and then that of each bytecode's instructions. */
+static void baseline_rows_make(const struct function_parts *parts, int64_t first_line,
+			       struct line_rows *rows)
+{
+	struct cursor index = parts->bytes[PART_LINE_INDEX], code = parts->bytes[PART_CODE];
+	_cleanup_(vector_freep) struct line_rows lines = {};
+	uint64_t address = cursor_uleb(&index), offset = 0;
+	size_t row = 0, size;
+
+	bytecode_rows_make(parts, first_line, &lines);
+	line_rows_add(rows, 0, first_line);
+	while (cursor_left(&index) && address < INT32_MAX &&
+	       (size = bytecode_size(cursor_at(code, offset), parts->bytes[PART_CODE_SIZES]))) {
+		while (row + 1 < lines.count && lines.items[row + 1].position <= offset)
+			row++;
+		line_rows_add(rows, address, lines.items[row].line);
+		address += (uint32_t)cursor_uleb(&index);
+		offset += size;
+	}
+	line_rows_add(rows, MIN(address, INT32_MAX), 0);
+}
+
+/*
+ * Code that returns to an exit stands at the call whose safepoint has that exit. An entry has the
+ * call's end, the exit's number and the exit's offset, the last two with 1 added, each as wide as
+ * its largest value. Returns an offset in the call, or -1 unless exactly one entry fits.
+ */
+static int64_t call_of_exit(const struct function_parts *parts)
+{
+	uint64_t exit = parts->details[PART_CODE], count = parts->details[PART_LINE_INDEX];
+	size_t number_size = count > UINT8_MAX ? 2 : 1, found = 0;
+	int64_t call = -1;
+
+	for (size_t size = 1; size <= 3; size++) {
+		/* The largest exit is in the last few bytes of the code. */
+		if ((exit + 1) >> 8 * size || (size > 1 && !(parts->first_line >> 8 * (size - 1))))
+			continue;
+		for (struct cursor rest = parts->bytes[PART_CODE]; cursor_left(&rest);
+		     cursor_u8(&rest)) {
+			struct cursor entry = rest;
+			uint64_t end = cursor_uint(&entry, size);
+			uint64_t number = cursor_uint(&entry, number_size);
+
+			if (cursor_uint(&entry, size) != exit + 1 || number - 1 >= count ||
+			    end - 1 >= exit)
+				continue;
+			call = (int64_t)end - 1;
+			found++;
+		}
+	}
+	return found == 1 ? call : -1;
+}
+
+/* The scopes of optimised code are made as its positions need them. */
+struct scope_maker {
+	const struct function_parts *parts;
+	struct interner scopes;
+	struct u32_vector callers; /* for each call that has been met, the scope that made it */
+};
+
+/* Returns the scope's number, from 1. */
+static uint32_t scope_add(struct scope_maker *maker, uint64_t position)
+{
+	uint32_t call = position_call(position);
+	struct cursor keys = cursor_at(maker->parts->bytes[PART_CALLEES], 8UL * call);
+	int64_t line = position_line(script_of(maker->parts, call), position);
+	struct code_scope scope = { .key = cursor_u64(&keys) };
+
+	if (call >= maker->callers.count)
+		return 0;
+	scope.line = line > 0 && line <= POSITION_MASK ? line : 0;
+	scope.caller = maker->callers.items[call];
+	return interner_add(&maker->scopes, &scope, sizeof(scope)) + 1;
+}
+
+/* A call is inlined into the outermost function, or into an earlier call. */
+static void optimised_describe(const struct function_parts *parts, struct function_text *text)
+{
+	struct cursor inlinings = parts->bytes[PART_LINE_INDEX];
+	bool is_at_exit = !parts->bytes[PART_CODE].failed;
+	int64_t call = is_at_exit ? call_of_exit(parts) : INT32_MAX;
+	struct scope_maker maker = { .parts = parts };
+
+	vector_push(&maker.callers, 0);
+	line_rows_add(&text->lines, 0, scope_add(&maker, 0));
+	while (cursor_left(&inlinings) >= INLINING_SIZE &&
+	       maker.callers.count < JAVASCRIPT_MAX_CALLEES) {
+		struct cursor inlining = cursor_slice(&inlinings, INLINING_SIZE);
+		uint32_t caller = scope_add(&maker, cursor_u64(&inlining));
+
+		vector_push(&maker.callers, caller ?: 1);
+	}
+	for (struct positions positions = positions_of(parts);
+	     positions_next(&positions) && positions.offset <= call &&
+	     text->lines.count <= MAX_LINE_ROWS;) {
+		/* The first position is the function's own, and holds for the prologue too. */
+		int64_t offset =
+			is_at_exit || (text->lines.count == 1 && text->lines.items->line == 1) ?
+				0 :
+				MAX(positions.offset, 0);
+
+		if (offset >= vector_last(&text->lines)->position)
+			line_rows_add(&text->lines, offset, scope_add(&maker, positions.position));
+	}
+	rows_end(parts, &text->lines);
+	for (uint32_t i = 0; i < interner_count(&maker.scopes); i++)
+		vector_push(&text->scopes,
+			    *(const struct code_scope *)interner_get(&maker.scopes, i));
+	interner_deinit(&maker.scopes);
+	vector_free(&maker.callers);
+}
 
 void javascript_describe(const struct function_parts *parts, struct function_text *text)
 {
-	(void)parts, (void)text;
+	const struct script *script = script_of(parts, 0);
+	int64_t first_line = script_line(script, (uint32_t)parts->first_line);
+
+	if (parts->details[PART_LINES] == JAVASCRIPT_OPTIMISED)
+		return optimised_describe(parts, text);
+	script_text_append(&text->name, parts->bytes[PART_NAME], parts->details[PART_NAME]);
+	if (!text->name.count)
+		buffer_append(&text->name, ANONYMOUS, strlen(ANONYMOUS));
+	if (script)
+		buffer_append(&text->file, script_file(script), strlen(script_file(script)));
+	text->first_line = first_line <= INT32_MAX ? (int32_t)first_line : 0;
+	if (parts->details[PART_LINES] == JAVASCRIPT_BASELINE)
+		baseline_rows_make(parts, first_line, &text->lines);
+	else if (parts->details[PART_LINES] == JAVASCRIPT_INTERPRETED)
+		bytecode_rows_make(parts, first_line, &text->lines);
+	else
+		line_rows_add(&text->lines, 0, first_line);
 }

@@ -145,15 +145,33 @@ void runtimes_expect_unseen(struct runtimes *runtimes, const struct file *execut
 			executable, &(struct attachment){ .number = file->runtime, .file = file });
 }
 
-void attachment_describe_jit(const struct attachment *attachment, struct page_region *region)
+bool mapping_has_builtin(const struct mapping *mapping, uint64_t pc)
+{
+	const struct runtime *runtime =
+		mapping->file ? &mapping->file->facts.interpreter.runtime : NULL;
+	const struct code_segment *segment =
+		runtime && runtime->builtins_size ? segment_of(mapping->file) : NULL;
+
+	return segment && pc - mapping_base(mapping, segment) - runtime->builtins_start <
+				  runtime->builtins_size;
+}
+
+void attachment_describe_jit(const struct attachment *attachment, const struct mapping *mapping,
+			     struct page_region *region)
 {
 	const struct code_segment *segment =
 		attachment->number ? segment_of(attachment->file) : NULL;
 	const struct runtime *runtime;
 
-	if (!segment || region->kind != REGION_JIT)
+	if (!segment)
 		return;
 	runtime = &attachment->file->facts.interpreter.runtime;
+	/* V8 may map its builtins a second time, near the code that it generates. */
+	if (runtime->builtins_size && mapping->file == attachment->file &&
+	    mapping_base(mapping, segment) != attachment->base)
+		*region = (struct page_region){ .kind = REGION_JIT };
+	if (region->kind != REGION_JIT)
+		return;
 	region->bias = attachment->base + (runtime->jit_entry ?: segment->address);
 	region->detail =
 		MIN((runtime->jit_entry ? 0 : segment->size) / CALLER_PAGE_SIZE + 2, INT16_MAX);

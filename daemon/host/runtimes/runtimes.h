@@ -54,5 +54,9 @@ void runtimes_expect(struct runtimes *runtimes, uint64_t key, const struct file 
 void runtimes_expect_unseen(struct runtimes *runtimes, const struct file *executable,
 			    struct file *file);
 
+/* Whether @pc is in generated code that the file of a runtime holds. */
+bool mapping_has_builtin(const struct mapping *mapping, uint64_t pc);
+
 /* Lets a region of generated code be unwound as what the runtime compiles. */
-void attachment_describe_jit(const struct attachment *attachment, struct page_region *region);
+void attachment_describe_jit(const struct attachment *attachment, const struct mapping *mapping,
+			     struct page_region *region);

@@ -65,6 +65,14 @@ static void peek_finish(struct job *job)
 		peek_free(peek);
 }
 
+/* A runtime with builtins is walked from its first frame, to which the native walk has to lead. */
+static bool is_too_soon_or_late(const struct attachment *attachment,
+				const struct pending_sample *pending)
+{
+	return attachment->file->facts.interpreter.runtime.builtins_size &&
+	       (pending->stage == STAGE_MEMORY || pending->sample->record.stop == STOP_WHOLE);
+}
+
 /* Sets the request to what is known and has not been asked for. Returns whether there is any. */
 static bool request_make(const struct peeks *peeks, const struct pending_sample *pending,
 			 struct peek *peek)
@@ -80,6 +88,8 @@ static bool request_make(const struct peeks *peeks, const struct pending_sample 
 	request->runtime_number = 0;
 	if (!peek->attachment.number) {
 		peek->attachment = spans_attach(&peeks->host->runtimes, &spans);
+		if (peek->attachment.number && is_too_soon_or_late(&peek->attachment, pending))
+			peek->attachment = (struct attachment){};
 		request->runtime_number = peek->attachment.number;
 	}
 	if (request->runtime_number) {

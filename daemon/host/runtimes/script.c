@@ -1,0 +1,95 @@
+#include "daemon/host/runtimes/script.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+#include "symbolize/runtimes/script_lines.h"
+
+#define BLOCK_BITS 16
+#define MAX_POSITION (1U << 29)
+
+#define FILE_SCHEME "file://"
+
+static const uint16_t *starts_of(const struct script *script)
+{
+	return (const uint16_t *)(script->blocks + script->block_count);
+}
+
+void script_make(struct buffer *out, const char *file, int32_t line_offset,
+		 const struct u32_vector *starts)
+{
+	struct script head = { .line_offset = line_offset, .has_lines = starts != NULL };
+
+	buffer_append(out, &head, sizeof(head));
+	for (; starts && head.start_count < MIN(starts->count, MAX_SCRIPT_LINES);
+	     head.start_count++)
+		for (; head.block_count <= starts->items[head.start_count] % MAX_POSITION >>
+		       BLOCK_BITS;
+		     head.block_count++)
+			buffer_append(out, &head.start_count, sizeof(head.start_count));
+	for (size_t i = 0; i < head.start_count; i++)
+		buffer_append(out, &(uint16_t){ starts->items[i] }, sizeof(uint16_t));
+	buffer_append(out, file, strlen(file) + 1);
+	memcpy(out->items, &head, sizeof(head));
+}
+
+const char *script_file(const struct script *script)
+{
+	return (const char *)(starts_of(script) + script->start_count);
+}
+
+int64_t script_line(const struct script *script, uint64_t position)
+{
+	uint64_t block = position >> BLOCK_BITS;
+	uint32_t low, high;
+
+	if (!script || !script->has_lines)
+		return 0;
+	low = block < script->block_count ? script->blocks[block] : script->start_count;
+	high = block + 1 < script->block_count ? script->blocks[block + 1] : script->start_count;
+	while (low < high) {
+		uint32_t middle = low + (high - low) / 2;
+
+		if (starts_of(script)[middle] <= (uint16_t)position)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < MAX_SCRIPT_LINES ? (int64_t)low + 1 + script->line_offset : 0;
+}
+
+void script_text_append(struct buffer *out, struct cursor text, uint32_t character_size)
+{
+	size_t size = character_size == 2 ? 2 : 1;
+
+	while (cursor_left(&text) >= size) {
+		uint32_t point = cursor_uint(&text, size);
+		struct cursor rest = text;
+		uint32_t next = cursor_uint(&rest, size);
+
+		if (point >> 10 == 0xd800 >> 10 && next >> 10 == 0xdc00 >> 10) {
+			point = 0x10000 + (point % 1024 << 10 | next % 1024);
+			text = rest;
+		}
+		text_append_point(out, point);
+	}
+}
+
+void script_file_append(struct buffer *out, struct cursor name, uint32_t character_size)
+{
+	const char *url;
+
+	script_text_append(out, name, character_size);
+	url = text_after(buffer_string(out), FILE_SCHEME);
+	if (!url)
+		return;
+	for (out->count = 0; *url && *url != '?' && *url != '#'; url++) {
+		uint8_t byte = *url;
+
+		if (byte == '%' && isxdigit((uint8_t)url[1]) && isxdigit((uint8_t)url[2])) {
+			byte = strtoul((char[]){ url[1], url[2], 0 }, NULL, 16) ?: '?';
+			url += 2;
+		}
+		out->items[out->count++] = byte;
+	}
+}

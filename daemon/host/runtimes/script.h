@@ -1,0 +1,34 @@
+/* A script: a source that the runtime holds, in which its functions have positions and not lines.
+ */
+#pragma once
+
+#include "base/cursor.h"
+#include "base/vector.h"
+
+/* A start has only its low 16 bits. Each block of that many characters has its first start's index.
+ */
+struct script {
+	int32_t line_offset;
+	uint32_t has_lines;
+	uint32_t block_count;
+	uint32_t start_count;
+	uint32_t blocks[]; /* then the starts, and then the file's name */
+};
+
+/*
+ * Appends a struct script to the empty @out. @starts is as in struct script_lines, but untrusted.
+ * It is NULL if the source is unknown.
+ */
+void script_make(struct buffer *out, const char *file, int32_t line_offset,
+		 const struct u32_vector *starts);
+
+const char *script_file(const struct script *script);
+
+/* The line of a position, or 0. @script may be NULL. */
+int64_t script_line(const struct script *script, uint64_t position);
+
+/* Appends characters of @character_size 2, which are UTF-16, or else Latin-1. */
+void script_text_append(struct buffer *out, struct cursor text, uint32_t character_size);
+
+/* The same for the name of a script. That of a module is a URL, and becomes its path. */
+void script_file_append(struct buffer *out, struct cursor name, uint32_t character_size);
