@@ -89,10 +89,12 @@ static void buffer_drain(const struct records *records, struct record_buffer *bu
 			 struct timeline *timeline)
 {
 	struct perf_event_mmap_page *page = buffer->memory;
-	uint64_t head, tail;
+	uint64_t head, tail, nearly_full, intact_until = buffer->last_time;
 
 	if (buffer->fd < 0)
 		return;
+	/* Past this position, a small record may have found room after a larger one was lost. */
+	nearly_full = page->data_tail + page->data_size - MAX_RECORD_SIZE;
 	head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
 	for (tail = page->data_tail; tail < head;) {
 		const uint8_t *data = (const uint8_t *)page + page->data_offset;
@@ -106,6 +108,8 @@ static void buffer_drain(const struct records *records, struct record_buffer *bu
 		    header.type != PERF_RECORD_SAMPLE) {
 			wrapped_copy(body, data, page->data_size, tail + sizeof(header), size);
 			buffer->last_time = body[size / 8 - 1] + records->clock_offset;
+			if (tail <= nearly_full)
+				intact_until = buffer->last_time;
 			if (header.type == PERF_RECORD_KSYMBOL)
 				kernel_code_add(timeline, buffer->last_time,
 						cursor_over(body, size));
@@ -121,13 +125,13 @@ static void buffer_drain(const struct records *records, struct record_buffer *bu
 	 * in between. A buffer that has been nearly full is taken for a loss at once.
 	 */
 	head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
-	if (head - page->data_tail > page->data_size - MAX_RECORD_SIZE) {
+	if (head > nearly_full) {
 		uint64_t end;
 
 		/* Records are lost until the buffer has room again. */
 		__atomic_store_n(&page->data_tail, tail, __ATOMIC_RELEASE);
 		end = clock_now();
-		timeline_add(timeline, EVENT_GAP, buffer->last_time, &end, sizeof(end));
+		timeline_add(timeline, EVENT_GAP, intact_until, &end, sizeof(end));
 		timeline_add(timeline, EVENT_GAP, end, NULL, 0);
 	}
 	__atomic_store_n(&page->data_tail, tail, __ATOMIC_RELEASE);
