@@ -277,6 +277,73 @@ TEST(after_a_gap_a_sample_has_only_the_mappings_that_are_sure)
 	all_freed_check(&mappings);
 }
 
+TEST(generated_code_outlasts_a_gap_if_a_scan_or_a_later_record_finds_it)
+{
+	static const char scan[] = "/lib\0"
+				   "1000-2000 r-xp 00000000 00:00 0\n"
+				   "4000-5000 r-xp 00000000 00:00 0\n"
+				   "5000-6000 r-xp 00000000 00:00 0\n";
+	/* Scanned, told again, gone, new and scanned, and new and told. */
+	static const bool in_gap[] = { true, true, false, false, false };
+	_cleanup_(vector_freep) struct buffer text = {};
+	struct mappings mappings = {};
+	struct space *old = space_create(&mappings, 1, true, 0), *space, *waiting;
+
+	for (uint64_t page = 1; page <= 3; page++)
+		space_map(&mappings, &old,
+			  &(struct map_entry){ page * 4096, (page + 1) * 4096, .path = "" }, 1, 0);
+	space = space_create_recheck(&mappings, old, 1, 10, 0);
+	waiting = space_ref(space);
+	for (uint64_t page = 2; page <= 5; page += 3)
+		space_map(&mappings, &space,
+			  &(struct map_entry){ page * 4096, (page + 1) * 4096, .path = "" }, 30, 0);
+	buffer_append(&text, scan, sizeof(scan) - 1);
+	space_set_baseline(&mappings, space, &text, 40);
+	space->origin->recheck.gap_end = 20;
+	for (uint64_t page = 1; page <= 5; page++)
+		assert_int_equal(space_find_at(waiting, page * 4096, 15) != NULL, in_gap[page - 1]);
+	space_unref(&mappings, waiting);
+	space_unref(&mappings, space);
+	space_unref(&mappings, old);
+	all_freed_check(&mappings);
+}
+
+/* Maps @paths a page apart after an exec. Returns how many of them a gap leaves without a scan. */
+static size_t permanent_count(const char *const *paths)
+{
+	struct mappings mappings = { .files = &(struct files){} };
+	struct space *space = space_create(&mappings, 1, true, 0), *recheck, *remnant;
+	size_t count = 0;
+
+	for (uint64_t page = 1; *paths; page++, paths++) {
+		struct map_entry entry = { page * 4096, (page + 1) * 4096, 0, 1, page, *paths };
+
+		space_map(&mappings, &space, &entry, page, 0);
+	}
+	recheck = space_create_recheck(&mappings, space, 1, MILLISECOND, 0);
+	remnant = space_create_remnant(&mappings, recheck);
+	while (space_find(remnant, (count + 1) * 4096))
+		count++;
+	assert_int_equal(remnant->origin->baseline.count, count);
+	space_unref(&mappings, remnant);
+	space_unref(&mappings, recheck);
+	space_unref(&mappings, space);
+	all_freed_check(&mappings);
+	return count;
+}
+
+TEST(only_what_cannot_be_unloaded_outlasts_a_gap_without_a_scan)
+{
+	static const char *const glibc[] = { "/app",	   "/ld.so",	 "[vdso]", "/libapp.so",
+					     "/libc.so.6", "/plugin.so", NULL };
+	static const char *const musl[] = { "/app", "/ld-musl.so", "[vdso]", "/plugin.so", NULL };
+	static const char *const fixed[] = { "/app", "[vdso]", "/plugin.so", "/libc.so.6", NULL };
+
+	assert_int_equal(permanent_count(glibc), 5);
+	assert_int_equal(permanent_count(musl), 3);
+	assert_int_equal(permanent_count(fixed), 2);
+}
+
 TEST(scans_after_a_gap_keep_to_a_rate)
 {
 	struct processes crowd = {}, alone = {};
@@ -288,7 +355,7 @@ TEST(scans_after_a_gap_keep_to_a_rate)
 		of_one += scans_admit(&alone, &one, now);
 	}
 	assert_in_range(of_crowd, 500, 516);
-	assert_int_equal(of_one, 10);
+	assert_int_equal(of_one, 13);
 }
 
 static const struct cgroup_set *set_make(struct cgroups *cgroups, const char *path)
@@ -354,5 +421,7 @@ RUN_TESTS(T(forked_spaces_keep_their_own_mappings),
 	  T(a_waiting_sample_does_not_meet_a_mapping_made_after_it),
 	  T(only_code_that_was_published_counts_as_replaced),
 	  T(after_a_gap_a_sample_has_only_the_mappings_that_are_sure),
+	  T(generated_code_outlasts_a_gap_if_a_scan_or_a_later_record_finds_it),
+	  T(only_what_cannot_be_unloaded_outlasts_a_gap_without_a_scan),
 	  T(scans_after_a_gap_keep_to_a_rate), T(cgroup_paths_give_units_services_and_containers),
 	  T(a_cgroup_pattern_matches_whole_names_and_what_is_below))

@@ -9,7 +9,10 @@
 /* After records were lost, every process that is sampled needs a scan, and lsprofd is behind. */
 #define SCAN_COST (20 * MILLISECOND)
 #define SCAN_BURST 16
+
+/* A short process does not live to see the interval's end, and gaps seldom come alone. */
 #define RECHECK_INTERVAL SECOND
+#define RECHECK_BURST 4
 
 #define FIRST_PAUSE (10 * MILLISECOND)
 #define LONGEST_PAUSE (30 * SECOND)
@@ -58,7 +61,7 @@ static void maps_apply(struct scan_job *job, struct process *process)
 		 * scanned.
 		 */
 		if (has_found_nobody(job))
-			origin->backoff.retry_at = job->time;
+			origin->backoff.retry_at = origin->recheck.gone_by = job->time;
 		else
 			scans_back_off(&origin->backoff, job->time, job->result);
 		origin->pid = 0;
@@ -151,12 +154,31 @@ static void scan_start(struct processes *processes, struct origin *origin,
 bool scans_admit(struct processes *processes, struct process *process, uint64_t now)
 {
 	uint64_t paid_until = MAX(processes->scans_paid_until, now) + SCAN_COST;
+	uint64_t saved_up = (RECHECK_BURST - 1) * RECHECK_INTERVAL;
 
 	if (now < process->recheck_at || paid_until > now + SCAN_BURST * SCAN_COST)
 		return false;
 	processes->scans_paid_until = paid_until;
-	process->recheck_at = now + RECHECK_INTERVAL;
+	process->recheck_at = MAX(process->recheck_at, now - MIN(now, saved_up)) + RECHECK_INTERVAL;
 	return true;
+}
+
+/* The process of @record, or NULL if that has been reaped or is another program by now. */
+static struct process *process_of(struct processes *processes, const struct origin *origin,
+				  const struct sample_record *record)
+{
+	struct process *process = processes_find(processes, record->pid);
+
+	return process && process->space->origin == origin ? process : NULL;
+}
+
+bool scans_are_too_late(struct processes *processes, const struct origin *origin,
+			const struct sample_record *record)
+{
+	if (origin->is_known || !origin->recheck.gap_start)
+		return false;
+	return record->header.time <= origin->recheck.gone_by ||
+	       (!origin->scanning && !process_of(processes, origin, record));
 }
 
 bool scans_read_maps(struct processes *processes, struct origin *origin,
@@ -167,10 +189,10 @@ bool scans_read_maps(struct processes *processes, struct origin *origin,
 	if (origin->scanning)
 		return false;
 	if (processes->gap.end) {
-		struct process *process = processes_find(processes, record->pid);
+		struct process *process = process_of(processes, origin, record);
 
 		/* The rate of scans is not spent on a process that is another program by now. */
-		if (!process || process->space->origin != origin)
+		if (!process)
 			return true;
 		if (!scans_admit(processes, process, clock_now()))
 			return false;

@@ -14,9 +14,13 @@ bool scans_read_command(struct processes *processes, struct origin *origin,
 
 /*
  * Whether a scan of @process may begin now, once records have been lost. There are at most 50 a
- * second, after a burst of 16, and one a second of each process.
+ * second, after a burst of 16, and one a second of each process, after a burst of 4.
  */
 bool scans_admit(struct processes *processes, struct process *process, uint64_t now);
+
+/* Whether @record needed a scan after a gap, and its process has exited or run another program. */
+bool scans_are_too_late(struct processes *processes, const struct origin *origin,
+			const struct sample_record *record);
 
 /* Notes that a read from /proc has failed with @err. No failure is final. */
 void scans_back_off(struct backoff *backoff, uint64_t now, int err);

@@ -8,7 +8,7 @@
 /* Twice the kernel's default limit on all mappings. Past it, new code is an unknown address. */
 #define MAX_SPANS 131072
 
-/* Code that was mapped less than this long before a gap may have been replaced within it. */
+/* A library that was mapped less than this long before a gap may have been replaced within it. */
 #define SETTLED_AGE SECOND
 
 static void spans_free(struct mappings *mappings, struct span_vector *spans)
@@ -72,6 +72,12 @@ static void spans_put(struct mappings *mappings, struct span_vector *spans, stru
 	mappings->memory += (count - (last - first)) * sizeof(span);
 }
 
+static void span_copy(struct mappings *mappings, struct span_vector *to, const struct span *span)
+{
+	spans_put(mappings, to,
+		  (struct span){ span->start, span->end, mapping_ref(span->mapping) });
+}
+
 struct space *space_create(struct mappings *mappings, uint32_t pid, bool is_known,
 			   uint64_t generation)
 {
@@ -79,9 +85,12 @@ struct space *space_create(struct mappings *mappings, uint32_t pid, bool is_know
 
 	space->references = 1;
 	space->origin = NEW(struct origin);
-	*space->origin = (struct origin){
-		.references = 1, .pid = pid, .is_known = is_known, .born = generation
-	};
+	*space->origin =
+		(struct origin){ .references = 1,
+				 .pid = pid,
+				 .is_known = is_known,
+				 .born = generation,
+				 .startup.phase = is_known ? STARTUP_KERNEL : STARTUP_OVER };
 	mappings->memory += sizeof(struct space) + sizeof(struct origin);
 	return space;
 }
@@ -159,6 +168,8 @@ struct space *space_create_recheck(struct mappings *mappings, const struct space
 		recheck = &origin->recheck;
 	} else {
 		recheck->former_executable = executable ? xstrdup(executable) : NULL;
+		space->origin->startup = origin->startup;
+		space->origin->startup.phase = STARTUP_OVER;
 		vector_foreach(span, &origin->recheck.former)
 			vector_push(&recheck->former, (struct span){ span->start, span->end,
 								     mapping_ref(span->mapping) });
@@ -169,9 +180,45 @@ struct space *space_create_recheck(struct mappings *mappings, const struct space
 	vector_sort(&spans, span_compare_down);
 	vector_foreach(span, &spans)
 		if (recheck->former.count < MAX_SPANS)
-			spans_put(mappings, &recheck->former,
-				  (struct span){ span->start, span->end,
-						 mapping_ref(span->mapping) });
+			span_copy(mappings, &recheck->former, span);
+	return space;
+}
+
+struct space *space_create_unknown(struct mappings *mappings)
+{
+	struct space *space = space_create(mappings, 0, false, 0);
+
+	space->origin->backoff.retry_at = NEVER;
+	space->origin->command.backoff.retry_at = NEVER;
+	return space;
+}
+
+/* Whether only an exec unmaps @mapping. Of a process that /proc has told of, that is one file. */
+static bool is_permanent(const struct origin *origin, const struct mapping *mapping)
+{
+	const char *executable = origin->recheck.former_executable;
+
+	if (!mapping->source)
+		return false;
+	if (origin->startup.end)
+		return mapping->time <= origin->startup.end;
+	return executable && text_equal(mapping->source->path, executable);
+}
+
+struct space *space_create_remnant(struct mappings *mappings, const struct space *old)
+{
+	struct space *space = space_create_unknown(mappings);
+	const struct origin *origin = old->origin;
+
+	if (origin->recheck.former_executable)
+		space->origin->executable = xstrdup(origin->recheck.former_executable);
+	if (origin->command.is_known)
+		space->origin->command = origin->command;
+	vector_foreach(span, &origin->recheck.former)
+		if (is_permanent(origin, span->mapping))
+			span_copy(mappings, &space->origin->baseline, span);
+	vector_foreach(span, &old->spans)
+		span_copy(mappings, &space->spans, span);
 	return space;
 }
 
@@ -184,23 +231,33 @@ static bool is_same_code(const struct mapping *a, const struct mapping *b)
 	       (uint32_t)a->source->key.inode == (uint32_t)b->source->key.inode;
 }
 
-/* The former mapping, if that alone was in @entry's range and is the same code. Else a new one. */
-static struct mapping *mapping_get(struct mappings *mappings, const struct origin *origin,
-				   const struct map_entry *entry, uint64_t time)
+/* The former mapping, if that alone was in @span's range and is the same code. Else NULL. */
+static struct mapping *former_find(const struct origin *origin, const struct span *span)
 {
 	const struct span_vector *former = &origin->recheck.former;
-	struct mapping *mapping = mapping_create(mappings, entry, time), *kept = NULL;
+	struct mapping *kept = NULL;
 
-	mapping->born = origin->born;
-	for (size_t i = first_below(former, entry->end);
-	     i < former->count && former->items[i].end > entry->start; i++) {
+	for (size_t i = first_below(former, span->end);
+	     i < former->count && former->items[i].end > span->start; i++) {
 		struct mapping *old = former->items[i].mapping;
 
-		if (!is_same_code(old, mapping) || (kept && kept != old && old->source))
-			return mapping;
+		if (!is_same_code(old, span->mapping) || (kept && kept != old && old->source))
+			return NULL;
 		if (!kept || old->born > kept->born)
 			kept = old;
 	}
+	return kept;
+}
+
+/* The former mapping for @entry, or else a new one. */
+static struct mapping *mapping_get(struct mappings *mappings, const struct origin *origin,
+				   const struct map_entry *entry, uint64_t time)
+{
+	struct mapping *mapping = mapping_create(mappings, entry, time);
+	struct mapping *kept =
+		former_find(origin, &(struct span){ entry->start, entry->end, mapping });
+
+	mapping->born = origin->born;
 	if (!kept)
 		return mapping;
 	mapping_unref(mappings, mapping);
@@ -252,6 +309,31 @@ static void remap_note(struct mappings *mappings, const struct space *space,
 	mapping_suspect_remap(mappings, mapping, entry, former);
 }
 
+static bool has_loader(const struct space *space)
+{
+	vector_foreach(span, &space->spans)
+		if (span->mapping->source &&
+		    !text_equal(span->mapping->source->path, space->origin->executable))
+			return true;
+	return false;
+}
+
+/* A static program maps libc only as a plugin needs it, and so after that plugin. */
+static void startup_note(const struct space *space, const char *path, uint64_t time)
+{
+	struct startup *startup = &space->origin->startup;
+	const char *name = text_base_name(path);
+
+	if (startup->phase == STARTUP_KERNEL && text_equal(path, "[vdso]")) {
+		startup->phase = has_loader(space) ? STARTUP_LOADER : STARTUP_OVER;
+		startup->end = time;
+	} else if (startup->phase == STARTUP_LOADER &&
+		   (text_after(name, "libc.so.") || text_after(name, "libc-2."))) {
+		startup->phase = STARTUP_OVER;
+		startup->end = time;
+	}
+}
+
 bool space_map(struct mappings *mappings, struct space **space, const struct map_entry *entry,
 	       uint64_t time, uint64_t generation)
 {
@@ -286,6 +368,8 @@ bool space_map(struct mappings *mappings, struct space **space, const struct map
 	/* The kernel maps the program before its loader. */
 	if (origin->is_known && !origin->executable && mapping->source)
 		origin->executable = xstrdup(mapping->source->path);
+	if (mapping->source)
+		startup_note(*space, mapping->source->path, time);
 	if (mapping->source && runtime_by_file_name(mapping->source->path))
 		origin->has_read_runtime = false;
 	mapping->born = origin->born;
@@ -331,16 +415,22 @@ void space_set_baseline(struct mappings *mappings, const struct space *space, st
 		if (*line == MAP_MARK_REMAPPED)
 			scanned_remap_note(mappings, space, &entry, vector_last(baseline)->mapping);
 	}
-	spans_free(mappings, &origin->recheck.former);
 	mappings->memory += baseline->count * sizeof(struct span);
 	vector_sort(baseline, span_compare_down);
 
 	/*
 	 * A mapping that a record has told of may be newer than the samples that wait for this
-	 * scan.
+	 * scan. Generated code that was there before the gap has only been made executable again.
 	 */
-	vector_foreach(span, &space->spans)
-		spans_put(mappings, baseline, (struct span){ span->start, span->end, NULL });
+	vector_foreach(span, &space->spans) {
+		struct mapping *kept = span->mapping->source || span->mapping->replaces ?
+					       NULL :
+					       former_find(origin, span);
+
+		spans_put(mappings, baseline,
+			  (struct span){ span->start, span->end, kept ? mapping_ref(kept) : NULL });
+	}
+	spans_free(mappings, &origin->recheck.former);
 }
 
 const struct span *space_find(const struct space *space, uint64_t address)
@@ -356,6 +446,22 @@ bool space_has_only(const struct space *space, uint64_t start, uint64_t end,
 	return span && span->mapping == mapping && span->start <= start && span->end >= end;
 }
 
+/*
+ * Whether a mapping that a scan has found was also there at @time, within a gap. A young library
+ * may have made way for another and come back. Generated code is as young as its latest growth, so
+ * its age says nothing.
+ */
+static bool has_outlasted_gap(const struct origin *origin, const struct mapping *mapping,
+			      uint64_t time)
+{
+	if (mapping->replaces)
+		return false;
+	if (!mapping->source)
+		return mapping->time < time;
+	return mapping->time <= origin->startup.end ||
+	       mapping->time + SETTLED_AGE <= origin->recheck.gap_start;
+}
+
 const struct span *space_find_at(const struct space *space, uint64_t address, uint64_t time)
 {
 	const struct origin *origin = space->origin;
@@ -365,8 +471,7 @@ const struct span *space_find_at(const struct space *space, uint64_t address, ui
 		return span;
 	span = spans_overlap(&origin->baseline, address, address + 1);
 	if (span && origin_was_in_gap(origin, time) &&
-	    (span->mapping->replaces ||
-	     span->mapping->time + SETTLED_AGE > origin->recheck.gap_start))
+	    !has_outlasted_gap(origin, span->mapping, time))
 		return NULL;
 	return span;
 }
@@ -375,6 +480,19 @@ bool origin_kept_executable(const struct origin *origin)
 {
 	return origin->executable && origin->recheck.former_executable &&
 	       text_equal(origin->executable, origin->recheck.former_executable);
+}
+
+void origin_note_identity(struct origin *origin, const struct sample_record *record)
+{
+	if (origin->is_known && !origin_was_in_gap(origin, record->header.time) &&
+	    !(record->flags & SAMPLE_IN_EXEC))
+		origin->startup.identity = record->identity;
+}
+
+bool origin_kept_identity(const struct origin *origin, const struct sample_record *record)
+{
+	return record->identity.start_time && !(record->flags & SAMPLE_IN_EXEC) &&
+	       memcmp(&origin->startup.identity, &record->identity, sizeof(record->identity)) == 0;
 }
 
 void space_list(const struct space *space, struct span_vector *ret)

@@ -53,6 +53,23 @@ struct recheck {
 	char *former_executable;   /* or NULL */
 	uint64_t gap_start;	   /* of the first gap that it covers, or 0 */
 	uint64_t gap_end;	   /* of the last */
+	uint64_t gone_by;	   /* when a scan last found the process gone, or 0 */
+};
+
+enum startup_phase {
+	STARTUP_OVER,	/* or its exec was not seen */
+	STARTUP_KERNEL, /* the kernel maps the executable, any dynamic loader, and then the vDSO */
+	STARTUP_LOADER, /* the loader maps libraries, and none can call dlopen() before libc */
+};
+
+/*
+ * The files that a program maps as it starts, up to libc. They are never unloaded, so lost records
+ * can have changed them only by an exec.
+ */
+struct startup {
+	enum startup_phase phase;
+	uint64_t end;			  /* when the last of them was mapped, or 0 */
+	struct process_identity identity; /* of a process that is known to have them, or zero */
 };
 
 /* Executable memory that records have told of; see moved_code.h. */
@@ -79,6 +96,7 @@ struct origin {
 	char *executable;	     /* or NULL */
 	struct span_vector baseline; /* mappings that are older than any record */
 	struct recheck recheck;
+	struct startup startup;
 	struct memory_code memory_code;
 	struct origin_command command;
 	struct kept_labels *labels; /* or NULL */
@@ -107,6 +125,15 @@ bool space_map(struct mappings *mappings, struct space **space, const struct map
 struct space *space_create_recheck(struct mappings *mappings, const struct space *old, uint32_t pid,
 				   uint64_t gap_start, uint64_t generation);
 
+/*
+ * Returns a space for one sample, which no scan will fill. It has what records have told @old since
+ * the gap, and the former executable and startup mappings. The caller has ruled out an exec.
+ */
+struct space *space_create_remnant(struct mappings *mappings, const struct space *old);
+
+/* Returns an empty space for one sample, which no scan will fill. */
+struct space *space_create_unknown(struct mappings *mappings);
+
 /* Gives the origin what opener_scan() has read, less what @space knows from records. */
 void space_set_baseline(struct mappings *mappings, const struct space *space, struct buffer *text,
 			uint64_t time);
@@ -130,6 +157,12 @@ static inline bool origin_was_in_gap(const struct origin *origin, uint64_t time)
 
 /* Whether a scan after a gap has found the executable that the process had before. */
 bool origin_kept_executable(const struct origin *origin);
+
+/* Notes that the process of @record has @origin's mappings, unless a gap leaves that in doubt. */
+void origin_note_identity(struct origin *origin, const struct sample_record *record);
+
+/* Whether the process of @record was sampled before the gap, and has had no exec since. */
+bool origin_kept_identity(const struct origin *origin, const struct sample_record *record);
 
 /* Lists all spans, in ascending order and without overlaps. They are not new references. */
 void space_list(const struct space *space, struct span_vector *ret);
