@@ -12,19 +12,26 @@
 /* After an exec record, the executable's mapping follows within this time. */
 #define EXEC_TIMEOUT (100 * MILLISECOND)
 
-/* If an exec may be among the records lost since the sample, a later scan says nothing of it. */
+/*
+ * If an exec may be among the records lost since the sample, a later scan says nothing of it. If
+ * there can be no scan, the sample's identity may still show that no exec came before it.
+ */
 static void origin_check(const struct finisher *finisher, struct pending_sample *pending)
 {
+	const struct sample_record *record = &pending->sample->record;
 	struct mappings *mappings = &finisher->host->mappings;
-	const struct origin *origin = pending->space->origin;
+	struct space *old = pending->space;
+	struct origin *origin = old->origin;
 
-	if (!origin_was_in_gap(origin, pending->sample->record.header.time) ||
-	    origin_kept_executable(origin))
+	origin_note_identity(origin, record);
+	if (origin_was_in_gap(origin, record->header.time) && !origin_kept_executable(origin))
+		pending->space = space_create_unknown(mappings);
+	else if (scans_are_too_late(&finisher->host->processes, origin, record) &&
+		 origin_kept_identity(origin, record))
+		pending->space = space_create_remnant(mappings, old);
+	else
 		return;
-	space_unref(mappings, pending->space);
-	pending->space = space_create(mappings, 0, false, 0);
-	pending->space->origin->backoff.retry_at = NEVER;
-	pending->space->origin->command.backoff.retry_at = NEVER;
+	space_unref(mappings, old);
 }
 
 /* Returns false while more may yet be learnt of the program's executable and mappings. */
