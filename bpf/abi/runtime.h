@@ -110,6 +110,7 @@ enum function_part {
 	PART_LINE_INDEX,
 	PART_CODE,
 	PART_CODE_SIZES,
+	PART_RELOCATIONS,
 	PART_SCRIPTS, /* the keys of those that its positions are in */
 	PART_CALLEES, /* the keys of the functions in compiled code */
 	PART_PLACE,   /* only a script has it; its source is PART_LINES, if that was sent */
@@ -126,6 +127,12 @@ enum function_part {
  */
 #define MAX_PART_CHARACTERS 1024
 #define MAX_PLAUSIBLE_LENGTH (1UL << 26)
+
+/*
+ * A text of a script's runtime is in runs, since its strings may be. Each run has a 16-bit head:
+ * its size in bytes, and this bit if it is UTF-16 and not Latin-1.
+ */
+#define TEXT_RUN_IS_WIDE 0x8000
 
 /* Where a process has the source of a script. */
 struct script_place {

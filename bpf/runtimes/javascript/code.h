@@ -14,6 +14,7 @@
 #define JS_BLOCK_COST 3
 
 #define JS_HEADER_CODE 8
+#define JS_HEADER_RELOCATIONS 16
 #define JS_CODE_SIZE 64
 #define JS_CODE_KIND_MASK 15
 #define JS_WRAPPED_OBJECT 8 /* in an InterpreterData, and a SharedFunctionInfoWrapper */
@@ -30,12 +31,6 @@ enum javascript_data_item {
 	JS_DATA_EAGER_EXITS = 32,
 	JS_DATA_LAZY_EXITS = 40,
 	JS_DATA_END = 48,
-};
-
-enum js_search {
-	JS_NOT_YET,
-	JS_FOUND,
-	JS_NOT_FOUND,
 };
 
 /* Loads the code whose header may be at @header, if that holds @pc. Returns an enum js_search. */

@@ -140,6 +140,8 @@ INLINE int js_function_add(walk_handle handle, struct runtime_walk *walk)
 	function = stack_word(handle, walk, js->fp - JS_FRAME_FUNCTION);
 	if (!js_function_load(handle, function, tier))
 		return STOP_INTERPRETER;
+	if (walk->key == KEY_WEBASSEMBLY)
+		return js_marker_add(handle, KEY_WEBASSEMBLY);
 	if (place == JS_BASELINE)
 		js_memo_set(walk, js->pc, walk->key, position);
 	return frame_add(handle, walk->key, position);

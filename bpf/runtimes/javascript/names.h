@@ -11,12 +11,15 @@
 #define JS_SCRIPT_SOURCE 8
 #define JS_SCRIPT_NAME 16
 #define JS_SCRIPT_LINE_OFFSET 24
+#define JS_SCRIPT_TYPE 48
 #define JS_SCRIPT_ID 64
 #define JS_SCRIPT_SIZE 72
 #define JS_DEBUG_INFO_SCRIPT 24
 #define JS_SHARED_SIZE 64
 #define JS_INLINING_SIZE 16
 #define JS_INLINING_FUNCTION 8
+
+#define JS_WASM_SCRIPT 3
 
 #define JS_SCOPE_LOCAL_COUNT 24
 #define JS_SCOPE_HEAD_SIZE 40
@@ -56,10 +59,14 @@ WALKER int js_script_load(walk_handle handle)
 	}
 	if (type != walk->runtime.javascript.script_type)
 		return false;
+	if (js_integer(object_word(walk, JS_SCRIPT_TYPE)) == JS_WASM_SCRIPT) {
+		js->script_key = KEY_WEBASSEMBLY;
+		return true;
+	}
 	/* A later worker may get this one's thread id. */
 	js->script_key = key_mix(key_mix(walk->seed, walk->tid), object_word(walk, JS_SCRIPT_ID));
 	js->script_key = key_mix(js->script_key,
-				 js_field(walk, object_word(walk, JS_SCRIPT_SOURCE), 8) >> 32) |
+				 js_string_length(walk, object_word(walk, JS_SCRIPT_SOURCE))) |
 			 FIRST_FUNCTION_KEY;
 	js_memo_set(walk, object, js->script_key, js->script);
 	return true;
@@ -88,18 +95,10 @@ WALKER int js_shared_load(walk_handle handle, uint64_t shared)
 	/* A builtin has only its name. */
 	js->script_key = 0;
 	walk->key = walk->seed;
-	if (js_string_find(handle, js->name))
+	if (js_string_find(handle, js->name, 0))
 		text_mix(handle, walk->address, walk->size);
 	js->function_key = walk->key;
 	return true;
-}
-
-/* Sends the walk's string as a part, unless it is empty. Returns whether it did. */
-INLINE bool js_string_add(walk_handle handle, struct runtime_walk *walk, uint64_t part,
-			  uint64_t string)
-{
-	return js_string_find(handle, string) && walk->size &&
-	       part_add(handle, part, walk->javascript.character_size, walk->address, walk->size);
 }
 
 /*
@@ -117,9 +116,10 @@ WALKER int js_script_define(walk_handle handle)
 	js = &walk->javascript;
 	source = &js->source;
 	walk->key = js->script_key;
-	if (!walk->key || key_is_defined(handle))
+	if (walk->key < FIRST_FUNCTION_KEY || key_is_defined(handle))
 		return true;
-	if (!js_string_find(handle, js_field(walk, js->script, JS_SCRIPT_SOURCE)))
+	if (!js_string_find(handle, js_field(walk, js->script, JS_SCRIPT_SOURCE), 0) ||
+	    js->string_left)
 		walk->size = 0;
 	*source = (struct script_place){ .address = walk->address,
 					 .size = walk->size,
@@ -212,6 +212,9 @@ WALKER int js_positions_add(walk_handle handle, uint64_t tier)
 /* Sets walk->key to that of the loaded function in a tier. Returns whether it is defined. */
 INLINE bool js_function_is_defined(walk_handle handle, struct runtime_walk *walk, uint64_t tier)
 {
+	walk->key = KEY_WEBASSEMBLY;
+	if (walk->javascript.script_key == KEY_WEBASSEMBLY)
+		return true;
 	walk->key = key_mix(walk->javascript.function_key, tier);
 	return key_is_defined(handle);
 }
@@ -304,9 +307,14 @@ INLINE bool js_code_define(walk_handle handle, struct runtime_walk *walk, uint64
 	js_callees_send(handle, PART_SCRIPTS, count);
 	js_bytes_add(handle, walk, PART_LINES, JAVASCRIPT_OPTIMISED, js->code_positions);
 	js_bytes_add(handle, walk, PART_LINE_INDEX, js->exit_count, js->inlinings);
-	if (exit)
-		part_add(handle, PART_CODE, exit, js->code_start + js->code_size,
-			 js->metadata_size);
+	/* Before V8 14, Maglev's code has no table of positions. */
+	if (!js_array_length(walk, js->code_positions))
+		js_bytes_add(handle, walk, PART_RELOCATIONS, js->exits_start,
+			     word_at(walk, js->code_start - walk->runtime.javascript.header_size +
+						   JS_HEADER_RELOCATIONS));
+	if (exit || !js_array_length(walk, js->code_positions))
+		part_add(handle, PART_CODE, exit, js->code_start,
+			 js->code_size + js->metadata_size);
 	definition_end(handle, js->code_size);
 	return true;
 }

@@ -10,7 +10,7 @@
 
 #define JS_STRING_LENGTH 12
 #define JS_STRING_BODY 16  /* the characters, or the string that has them */
-#define JS_STRING_EXTRA 24 /* a slice's offset, or the address of external characters */
+#define JS_STRING_EXTRA 24 /* a second half, a slice's offset, or external characters */
 #define JS_STRING_SIZE 32
 
 /* Of a string's instance type. */
@@ -26,7 +26,8 @@ enum js_string_form {
 	JS_STRING_SLICED,
 };
 
-#define JS_MAX_STRING_LINKS 4
+#define JS_MAX_STRING_LINKS 64
+#define JS_MAX_STRING_RUNS 128
 #define JS_MAX_STRING_LENGTH (1UL << 29)
 
 #define JS_NO_TYPE (-1)
@@ -59,6 +60,11 @@ INLINE uint64_t js_array_length(struct runtime_walk *walk, uint64_t array)
 	uint64_t word = js_field(walk, array, JS_ARRAY_LENGTH);
 
 	return (uint32_t)word || word >> 32 > MAX_PLAUSIBLE_LENGTH ? 0 : word >> 32;
+}
+
+INLINE uint64_t js_string_length(struct runtime_walk *walk, uint64_t string)
+{
+	return js_field(walk, string, JS_STRING_LENGTH - 4) >> 32;
 }
 
 INLINE uint64_t js_memo_tag(const struct runtime_walk *walk, uint64_t address)
@@ -116,41 +122,116 @@ WALKER int js_object_load(walk_handle handle, uint64_t object, uint64_t size)
 }
 
 /*
- * Sets walk->address and walk->size to the bytes of a string. Returns false if it is none, or if it
- * is still in several parts.
+ * Goes from js->string to the string that has its character number walk->address, and limits
+ * walk->size to the characters that follow there. Returns an enum js_search.
  */
-WALKER int js_string_find(walk_handle handle, uint64_t string)
+WALKER int js_string_step(walk_handle handle)
 {
 	struct runtime_walk *walk = walk_of(handle);
+	uint64_t length, shift, first;
+	struct javascript_walk *js;
+	uint32_t type;
+
+	if (!walk)
+		return JS_NOT_FOUND;
+	js = &walk->javascript;
+	if (!js_is_object(js->string) ||
+	    !object_fetch(walk, js_address(js->string), JS_STRING_SIZE))
+		return JS_NOT_FOUND;
+	type = js_type_of(walk, walk->object_words[0]);
+	length = object_half(walk, JS_STRING_LENGTH);
+	if (type >= JS_FIRST_OTHER_TYPE || length > JS_MAX_STRING_LENGTH || walk->address > length)
+		return JS_NOT_FOUND;
+	if (walk->size > JS_MAX_STRING_LENGTH)
+		js->string_left = length - walk->address;
+	if (walk->size > length - walk->address)
+		walk->size = length - walk->address;
+
+	/* The odd forms lead to another string. */
+	if (!(type & 1)) {
+		shift = !(type & JS_STRING_IS_NARROW);
+		js->character_size = 1 + shift;
+		js->string_left -= walk->size;
+		walk->size <<= shift;
+		walk->address =
+			(walk->address << shift) +
+			(type & JS_STRING_EXTERNAL ? object_word(walk, JS_STRING_EXTRA) :
+						     js_address(js->string) + JS_STRING_BODY);
+		return type & JS_STRING_EXTERNAL && type & JS_STRING_IS_UNCACHED ? JS_NOT_FOUND :
+										   JS_FOUND;
+	}
+	js->string = object_word(walk, JS_STRING_BODY);
+	if ((type & JS_STRING_FORM) == JS_STRING_SLICED)
+		walk->address += (uint32_t)js_integer(object_word(walk, JS_STRING_EXTRA));
+	first = (type & JS_STRING_FORM) == JS_STRING_JOINED ? js_string_length(walk, js->string) :
+							      UINT64_MAX;
+	if (walk->address >= first) {
+		walk->address -= first;
+		js->string = object_word(walk, JS_STRING_EXTRA);
+	}
+	return JS_NOT_YET;
+}
+
+/*
+ * Sets walk->address and walk->size to the bytes of a string from character number @start, as far
+ * as they are in one place. Returns false if @string is none.
+ */
+WALKER int js_string_find(walk_handle handle, uint64_t string, uint64_t start)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	int result = JS_NOT_YET;
 
 	if (!walk)
 		return false;
-	walk->address = 0;
-	for (uint32_t i = 0; i < JS_MAX_STRING_LINKS; i++) {
-		uint32_t type = js_object_load(handle, string, JS_STRING_SIZE);
-		uint64_t length = object_half(walk, JS_STRING_LENGTH), shift;
+	walk->javascript.string = string;
+	walk->address = start;
+	walk->size = UINT64_MAX;
+	for (uint32_t i = 0; i < JS_MAX_STRING_LINKS && !result; i++)
+		result = js_string_step(handle);
+	return result == JS_FOUND;
+}
 
-		if (!i)
-			walk->size = length;
-		if (type >= JS_FIRST_OTHER_TYPE || length > JS_MAX_STRING_LENGTH ||
-		    walk->address + walk->size > length)
-			return false;
-		if ((type & JS_STRING_FORM) == JS_STRING_SLICED)
-			walk->address += (uint32_t)js_integer(object_word(walk, JS_STRING_EXTRA));
-		/* Each of the other forms leads to a string. */
-		if (type & 1) {
-			string = object_word(walk, JS_STRING_BODY);
-			continue;
-		}
-		shift = !(type & JS_STRING_IS_NARROW);
-		walk->javascript.character_size = 1 + shift;
-		walk->size <<= shift;
-		walk->address = (walk->address << shift) +
-				(type & JS_STRING_EXTERNAL ? object_word(walk, JS_STRING_EXTRA) :
-							     js_address(string) + JS_STRING_BODY);
-		return !(type & JS_STRING_EXTERNAL && type & JS_STRING_IS_UNCACHED);
-	}
-	return false;
+/* Appends the bytes that were found to the piece, as a run. Returns whether more may follow. */
+WALKER int js_run_append(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	struct javascript_walk *js;
+	uint64_t at, size, head;
+
+	if (!walk)
+		return false;
+	js = &walk->javascript;
+	at = js->text_size;
+	size = walk->size;
+	OPAQUE(at);
+	OPAQUE(size);
+	if (size > MAX_PART_CHARACTERS)
+		size = MAX_PART_CHARACTERS;
+	if (!size || at > 2UL * MAX_PART_CHARACTERS ||
+	    !walk_read(walk, walk->piece.piece.bytes + at + 2, size, walk->address))
+		return false;
+	head = size | (js->character_size == 2 ? TEXT_RUN_IS_WIDE : 0);
+	walk->piece.piece.bytes[at] = head;
+	walk->piece.piece.bytes[at + 1] = head >> 8;
+	js->text_size = at + 2 + size;
+	js->text_length += size >> (js->character_size == 2);
+	return js->text_length < MAX_PART_CHARACTERS && (js->string_left || size < walk->size);
+}
+
+/* Sends a string as a part, unless it is empty. Returns whether it did. */
+INLINE bool js_string_add(walk_handle handle, struct runtime_walk *walk, uint64_t part,
+			  uint64_t string)
+{
+	struct javascript_walk *js = &walk->javascript;
+
+	js->text_size = js->text_length = 0;
+	for (uint32_t i = 0; i < JS_MAX_STRING_RUNS; i++)
+		if (!js_string_find(handle, string, js->text_length) || !js_run_append(handle))
+			break;
+	walk->piece.piece.part = part;
+	if (js->text_size && !walk->is_definition_lost)
+		piece_emit(handle, walk, js->text_size);
+	return js->text_size != 0;
 }
 
 /* Sends the bytes of an array of bytes as a part. */

@@ -17,6 +17,12 @@ enum js_footing {
 	JS_FRAMELESS, /* the frame pointer is that of its caller, which is at @caller_pc */
 };
 
+enum js_search {
+	JS_NOT_YET,
+	JS_FOUND,
+	JS_NOT_FOUND,
+};
+
 /* What an address of code is in. */
 enum js_place {
 	JS_FOREIGN, /* native code, or WebAssembly's */
@@ -80,8 +86,12 @@ struct javascript_walk {
 	uint64_t bytecode;
 
 	/* A string that js_string_find() has found is in walk->address and walk->size. */
+	uint64_t string;
 	uint64_t character_size;
-	uint64_t is_whole;
+	uint64_t string_left;		 /* the characters after those */
+	uint64_t text_size, text_length; /* of the runs in the piece */
+
+	uint64_t is_whole; /* each callee so far is defined */
 	struct script_place source;
 
 	struct js_type types[JS_TYPE_CACHE_SIZE];

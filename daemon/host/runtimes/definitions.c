@@ -175,7 +175,7 @@ static void script_take(struct definitions *definitions, uint64_t key,
 	if (unread_find(definitions, key))
 		return;
 	memcpy(&script.place, parts->bytes[PART_PLACE].position, sizeof(script.place));
-	script_file_append(&file, parts->bytes[PART_FILE], parts->details[PART_FILE]);
+	script_file_append(&file, parts->bytes[PART_FILE]);
 	script.file = buffer_string(&file);
 	if (cursor_left(&source) != script.place.size) {
 		script.file = xstrdup(script.file);
@@ -239,8 +239,9 @@ static bool set_find(const struct definition_set *set, uint64_t key, uint32_t po
 								  function->row_count),
 					   .file = interner_get(&set->files, function->file),
 					   .first_line = function->first_line };
+	/* A compiler may give the start of the script for a position that it does not know. */
 	if ((position & ~POSITION_MASK) == POSITION_IS_LINE)
-		ret->line = position & POSITION_MASK;
+		ret->line = position % POSITION_IS_LINE >= ret->first_line ? position & POSITION_MASK : 0;
 	else if (position != POSITION_UNKNOWN)
 		ret->line = line_rows_find(function->rows, function->row_count, position);
 	return true;

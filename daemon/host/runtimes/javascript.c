@@ -1,7 +1,7 @@
 /* Turns V8's tables of positions into lines, for bytecode, baseline code and optimised code. */
 #include "base/cleanup.h"
 #include "base/interner.h"
-#include "daemon/host/runtimes/function.h"
+#include "daemon/host/runtimes/javascript_exits.h"
 
 #define ANONYMOUS "(anonymous)"
 
@@ -43,7 +43,6 @@ static bool positions_next(struct positions *positions)
 	return !positions->table.failed && positions->offset >= -1 && positions->offset < INT32_MAX;
 }
 
-/* A position has its offset in the script and its inlined call, each with 1 added. */
 static int64_t position_line(const struct script *script, uint64_t position)
 {
 	uint64_t offset = position >> 1 & ((1U << 30) - 1);
@@ -53,7 +52,7 @@ static int64_t position_line(const struct script *script, uint64_t position)
 
 static uint32_t position_call(uint64_t position)
 {
-	return position >> 31 & UINT16_MAX;
+	return position >> SOURCE_POSITION_CALL_SHIFT & UINT16_MAX;
 }
 
 static const struct script *script_of(const struct function_parts *parts, size_t index)
@@ -115,41 +114,11 @@ static void baseline_rows_make(const struct function_parts *parts, int64_t first
 	line_rows_add(rows, MIN(address, INT32_MAX), 0);
 }
 
-/*
- * Code that returns to an exit stands at the call whose safepoint has that exit. An entry has the
- * call's end, the exit's number and the exit's offset, the last two with 1 added, each as wide as
- * its largest value. Returns an offset in the call, or -1 unless exactly one entry fits.
- */
-static int64_t call_of_exit(const struct function_parts *parts)
-{
-	uint64_t exit = parts->details[PART_CODE], count = parts->details[PART_LINE_INDEX];
-	size_t number_size = count > UINT8_MAX ? 2 : 1, found = 0;
-	int64_t call = -1;
-
-	for (size_t size = 1; size <= 3; size++) {
-		/* The largest exit is in the last few bytes of the code. */
-		if ((exit + 1) >> 8 * size || (size > 1 && !(parts->first_line >> 8 * (size - 1))))
-			continue;
-		for (struct cursor rest = parts->bytes[PART_CODE]; cursor_left(&rest);
-		     cursor_u8(&rest)) {
-			struct cursor entry = rest;
-			uint64_t end = cursor_uint(&entry, size);
-			uint64_t number = cursor_uint(&entry, number_size);
-
-			if (cursor_uint(&entry, size) != exit + 1 || number - 1 >= count ||
-			    end - 1 >= exit)
-				continue;
-			call = (int64_t)end - 1;
-			found++;
-		}
-	}
-	return found == 1 ? call : -1;
-}
-
 /* The scopes of optimised code are made as its positions need them. */
 struct scope_maker {
 	const struct function_parts *parts;
 	struct interner scopes;
+	struct u64_vector call_positions;
 	struct u32_vector callers; /* for each call that has been met, the scope that made it */
 };
 
@@ -169,40 +138,93 @@ static uint32_t scope_add(struct scope_maker *maker, uint64_t position)
 }
 
 /* A call is inlined into the outermost function, or into an earlier call. */
+static void calls_read(struct scope_maker *maker)
+{
+	struct cursor inlinings = maker->parts->bytes[PART_LINE_INDEX];
+
+	vector_push(&maker->callers, 0);
+	vector_push(&maker->call_positions, 0);
+	scope_add(maker, 0);
+	while (cursor_left(&inlinings) >= INLINING_SIZE &&
+	       maker->callers.count < JAVASCRIPT_MAX_CALLEES) {
+		struct cursor inlining = cursor_slice(&inlinings, INLINING_SIZE);
+		uint64_t position = cursor_u64(&inlining);
+		uint32_t caller = scope_add(maker, position);
+
+		vector_push(&maker->call_positions, caller ? position : 0);
+		vector_push(&maker->callers, caller ?: 1);
+	}
+}
+
+static void table_rows_make(struct scope_maker *maker, struct line_rows *rows)
+{
+	for (struct positions positions = positions_of(maker->parts);
+	     positions_next(&positions) && rows->count <= MAX_LINE_ROWS;) {
+		/* The first position is the function's own, and holds for the prologue too. */
+		int64_t offset = rows->count ? MAX(positions.offset, 0) : 0;
+
+		if (!rows->count || offset >= vector_last(rows)->position)
+			line_rows_add(rows, offset, scope_add(maker, positions.position));
+	}
+	rows_end(maker->parts, rows);
+}
+
+/* Goes out from @position to the innermost call that @other is in too. */
+static uint64_t position_shared(const struct scope_maker *maker, uint64_t position, uint64_t other)
+{
+	while (position_call(position) != position_call(other)) {
+		uint64_t *inner =
+			position_call(position) > position_call(other) ? &position : &other;
+
+		if (position_call(*inner) >= maker->call_positions.count)
+			return 0;
+		*inner = maker->call_positions.items[position_call(*inner)];
+	}
+	return position;
+}
+
+/* The code between two marks gets the line of the second, in the function that has both. */
+static void mark_rows_make(struct scope_maker *maker, struct line_rows *rows)
+{
+	_cleanup_(vector_freep) struct code_marks marks = {};
+	struct code_mark last = {};
+
+	javascript_exit_marks(maker->parts, &marks);
+	vector_foreach(mark, &marks) {
+		if (mark->end <= last.end || rows->count > MAX_LINE_ROWS)
+			continue;
+		line_rows_add(
+			rows, last.end,
+			scope_add(maker, position_shared(maker, mark->position, last.position)));
+		line_rows_add(rows, mark->end - 1, scope_add(maker, mark->position));
+		last = *mark;
+	}
+	line_rows_add(rows, last.end, 0);
+}
+
 static void optimised_describe(const struct function_parts *parts, struct function_text *text)
 {
-	struct cursor inlinings = parts->bytes[PART_LINE_INDEX];
-	bool is_at_exit = !parts->bytes[PART_CODE].failed;
-	int64_t call = is_at_exit ? call_of_exit(parts) : INT32_MAX;
 	struct scope_maker maker = { .parts = parts };
+	struct line_rows *rows = &text->lines;
 
-	vector_push(&maker.callers, 0);
-	line_rows_add(&text->lines, 0, scope_add(&maker, 0));
-	while (cursor_left(&inlinings) >= INLINING_SIZE &&
-	       maker.callers.count < JAVASCRIPT_MAX_CALLEES) {
-		struct cursor inlining = cursor_slice(&inlinings, INLINING_SIZE);
-		uint32_t caller = scope_add(&maker, cursor_u64(&inlining));
+	calls_read(&maker);
+	if (cursor_left(&parts->bytes[PART_LINES]))
+		table_rows_make(&maker, rows);
+	else
+		mark_rows_make(&maker, rows);
+	if (parts->details[PART_CODE]) {
+		int64_t call = javascript_exit_call(parts);
+		uint32_t scope = call < 0 ? 0 : line_rows_find(rows->items, rows->count, call);
 
-		vector_push(&maker.callers, caller ?: 1);
+		rows->count = 0;
+		line_rows_add(rows, 0, scope);
 	}
-	for (struct positions positions = positions_of(parts);
-	     positions_next(&positions) && positions.offset <= call &&
-	     text->lines.count <= MAX_LINE_ROWS;) {
-		/* The first position is the function's own, and holds for the prologue too. */
-		int64_t offset =
-			is_at_exit || (text->lines.count == 1 && text->lines.items->line == 1) ?
-				0 :
-				MAX(positions.offset, 0);
-
-		if (offset >= vector_last(&text->lines)->position)
-			line_rows_add(&text->lines, offset, scope_add(&maker, positions.position));
-	}
-	rows_end(parts, &text->lines);
 	for (uint32_t i = 0; i < interner_count(&maker.scopes); i++)
 		vector_push(&text->scopes,
 			    *(const struct code_scope *)interner_get(&maker.scopes, i));
 	interner_deinit(&maker.scopes);
 	vector_free(&maker.callers);
+	vector_free(&maker.call_positions);
 }
 
 void javascript_describe(const struct function_parts *parts, struct function_text *text)
@@ -212,7 +234,7 @@ void javascript_describe(const struct function_parts *parts, struct function_tex
 
 	if (parts->details[PART_LINES] == JAVASCRIPT_OPTIMISED)
 		return optimised_describe(parts, text);
-	script_text_append(&text->name, parts->bytes[PART_NAME], parts->details[PART_NAME]);
+	script_text_append(&text->name, parts->bytes[PART_NAME]);
 	if (!text->name.count)
 		buffer_append(&text->name, ANONYMOUS, strlen(ANONYMOUS));
 	if (script)

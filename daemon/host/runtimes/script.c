@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/text.h"
+#include "bpf/abi/runtime.h"
 #include "symbolize/runtimes/script_lines.h"
 
 #define BLOCK_BITS 16
@@ -58,10 +59,8 @@ int64_t script_line(const struct script *script, uint64_t position)
 	return low < MAX_SCRIPT_LINES ? (int64_t)low + 1 + script->line_offset : 0;
 }
 
-void script_text_append(struct buffer *out, struct cursor text, uint32_t character_size)
+static void run_append(struct buffer *out, struct cursor text, size_t size)
 {
-	size_t size = character_size == 2 ? 2 : 1;
-
 	while (cursor_left(&text) >= size) {
 		uint32_t point = cursor_uint(&text, size);
 		struct cursor rest = text;
@@ -75,11 +74,21 @@ void script_text_append(struct buffer *out, struct cursor text, uint32_t charact
 	}
 }
 
-void script_file_append(struct buffer *out, struct cursor name, uint32_t character_size)
+void script_text_append(struct buffer *out, struct cursor runs)
+{
+	while (cursor_left(&runs)) {
+		uint32_t head = cursor_uint(&runs, 2);
+
+		run_append(out, cursor_slice(&runs, head & ~TEXT_RUN_IS_WIDE),
+			   head & TEXT_RUN_IS_WIDE ? 2 : 1);
+	}
+}
+
+void script_file_append(struct buffer *out, struct cursor name)
 {
 	const char *url;
 
-	script_text_append(out, name, character_size);
+	script_text_append(out, name);
 	url = text_after(buffer_string(out), FILE_SCHEME);
 	if (!url)
 		return;

@@ -27,8 +27,8 @@ const char *script_file(const struct script *script);
 /* The line of a position, or 0. @script may be NULL. */
 int64_t script_line(const struct script *script, uint64_t position);
 
-/* Appends characters of @character_size 2, which are UTF-16, or else Latin-1. */
-void script_text_append(struct buffer *out, struct cursor text, uint32_t character_size);
+/* Appends a text that is in runs; see TEXT_RUN_IS_WIDE. */
+void script_text_append(struct buffer *out, struct cursor runs);
 
 /* The same for the name of a script. That of a module is a URL, and becomes its path. */
-void script_file_append(struct buffer *out, struct cursor name, uint32_t character_size);
+void script_file_append(struct buffer *out, struct cursor name);

@@ -1,0 +1,94 @@
+"""The builds of Node.js that are tested, and how the stacks that frames.js prints judge a profile."""
+
+import functools
+import json
+import os
+import shutil
+import subprocess
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from support.builder import BUILD, WORKLOADS
+
+SCRIPT = WORKLOADS / "frames.js"
+GAP = "[interpreted frames missing]"
+UNNAMED = {"[jit]", "[javascript]", GAP}
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    path: Path
+
+    @functools.cached_property
+    def version(self):
+        return int(subprocess.check_output([self.path, "--version"])[1:].split(b".")[0])
+
+
+MACHINES_NODE = Node("node", Path(shutil.which("node") or "node"))
+# tests/tests.mk installs these.
+NODES = [MACHINES_NODE] + [
+    Node(name, BUILD / "runtimes" / name / "bin/node")
+    for name in os.environ.get("RUNTIMES", "").split()
+    if name.startswith("node-")
+]
+
+
+def script_frames(sample):
+    """A builtin has no file, and V8 shows some that it has inlined."""
+    found = [f for f in sample.frames if f.mapping and f.mapping.path == "[javascript]"]
+    return [frame for frame in found if frame.file]
+
+
+def places_of(sample):
+    """A stack has the name that a function has now, and a profile the one in its source."""
+    return tuple(
+        (frame.name if not frame.file.startswith("node:") else "", frame.file, frame.line)
+        for frame in script_frames(sample)
+    )
+
+
+class Stacks:
+    """Each stack that was told of, and each part of one from its root."""
+
+    def __init__(self, text):
+        self.told, self.parts, self.seen = set(), {}, Counter()
+        for line in filter(None, text.splitlines()):
+            stack = tuple(
+                ((name or "(anonymous)") if not file.startswith("node:") else "", file, number)
+                for name, file, number in json.loads(line)
+                if file and not file.startswith("wasm:")
+            )
+            self.told.add(stack)
+            parts = self.parts
+            for place in stack:
+                parts = parts.setdefault(place, {})
+
+    def is_right(self, sample):
+        """All its frames are on the way to a burner. The innermost may lack its line."""
+        found, parts = places_of(sample), self.parts
+        self.seen[found] += 1
+        for place in found[:-1]:
+            parts = parts.get(place, {})
+        name, file, line = found[-1] if found else ("", "", 0)
+        return sample.is_whole and any(
+            (name, file) == place[:2]
+            and (line in (0, place[2]) or line == script_frames(sample)[-1].start_line)
+            for place in parts
+        )
+
+    def judge(self, samples, claim=0.995, at_least_samples=200):
+        """Returns those that are judged: all that are not known to be outside the scenarios."""
+        judged = samples.where(lambda s: is_working(s) or not s.is_whole or UNNAMED & set(s.user))
+        assert judged.total > 0.5 * samples.total, samples.commonest()
+        judged.assert_claim(
+            lambda s: self.is_right(s) and not UNNAMED & set(s.user), claim, at_least_samples
+        )
+        judged.assert_share(lambda s: any(f.line for f in script_frames(s)[-1:]), 0.9)
+        return judged
+
+
+def is_working(sample):
+    names = [frame.name for frame in script_frames(sample)]
+    return "repeat" in names[:-1] and not {"report", "used"} & set(names)
