@@ -9,7 +9,8 @@ struct javascript_layout {
 	uint64_t text_start, text_size; /* the segment that has V8's C++ code */
 	uint64_t bytecode_sizes;	/* Bytecodes::kBytecodeSizes */
 	uint64_t first_builtin_word;	/* by which a copy of the builtins is known */
-	uint32_t bytecode_sizes_size;
+	uint16_t bytecode_sizes_size;
+	uint16_t isolate_exit; /* c_entry_fp, or 0 */
 
 	/* Instance types. */
 	uint16_t header_type; /* InstructionStream, or in V8 10 Code */

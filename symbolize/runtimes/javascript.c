@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "symbolize/runtimes/recognise.h"
 #include "symbolize/runtimes/roles.h"
+#include "symbolize/runtimes/tls.h"
 #include "symbolize/runtimes/variables.h"
 
 #define PREFIX "v8dbg_"
@@ -16,8 +17,8 @@
 #define MIN_BUILTINS_SIZE (512 * KIB)
 #define MAX_BUILTINS_SIZE (4 * MIB)
 
-/* The first builtin makes room on the stack: sub rsp, imm32. Only x86-64 has copies of it. */
-#define FIRST_BUILTIN_CODE 0xec8148
+#define CODE_PAGE_SIZE 4096
+#define ROOT_REGISTER_BIAS 128
 
 #define DATA_ITEM(index) (16 + 8 * (index))
 
@@ -154,17 +155,33 @@ static bool builtins_find(struct elf_file *file, struct runtime *runtime)
 	runtime->builtins_size = size;
 	runtime->javascript.text_start = segment->p_vaddr;
 	runtime->javascript.text_size = segment->p_filesz;
-	for (uint64_t page = -(-start & -4096UL); !ARCH_HAS_LINK_REGISTER && page < start + size;
-	     page += 4096) {
-		struct cursor code = elf_memory_at(file, page);
-		uint64_t word = cursor_u64(&code);
-
-		if (word % (1 << 24) == FIRST_BUILTIN_CODE) {
-			runtime->javascript.first_builtin_word = word;
-			break;
-		}
-	}
 	return true;
+}
+
+/*
+ * The first builtin begins a page, and makes room on the stack. The builtin that native code calls
+ * saves c_entry_fp first, by a register that points into the isolate. Only x86-64 needs either.
+ */
+static void builtins_read(const struct elf_file *file, struct runtime *runtime)
+{
+	static const uint8_t first[] = { 0x48, 0x81, 0xec }; /* sub rsp, imm32 */
+	/* mov r13, rdi; push [r13 + disp32] */
+	static const uint8_t entry[] = { 0x4c, 0x8b, 0xef, 0x41, 0xff, 0xb5 };
+	struct cursor all = elf_memory_at(file, runtime->builtins_start), page;
+	const uint8_t *found;
+
+	all = cursor_slice(&all, runtime->builtins_size);
+	if (ARCH_HAS_LINK_REGISTER || all.failed)
+		return;
+	page = cursor_at(all, -runtime->builtins_start % CODE_PAGE_SIZE);
+	while (cursor_left(&page) >= sizeof(first) && memcmp(page.position, first, sizeof(first)))
+		cursor_bytes(&page, CODE_PAGE_SIZE);
+	runtime->javascript.first_builtin_word = cursor_u64(&page);
+	found = memmem(all.position, cursor_left(&all), entry, sizeof(entry));
+	if (!found)
+		return;
+	all = cursor_at(all, found - all.position + sizeof(entry));
+	runtime->javascript.isolate_exit = cursor_u32(&all) + ROOT_REGISTER_BIAS;
 }
 
 /*
@@ -265,6 +282,8 @@ bool javascript_recognise(struct elf_file *file, struct runtime_facts *facts)
 	}
 	vector_free(&constants.symbols);
 	if (facts->is_known) {
+		builtins_read(file, &runtime);
+		runtime.storage = tls_block_find(file);
 		facts->runtime = runtime;
 		roles_find(file, facts);
 	}

@@ -5,15 +5,12 @@
  */
 #pragma once
 
+#include "bpf/runtimes/javascript/isolate.h"
 #include "bpf/runtimes/javascript/names.h"
-#include "bpf/runtimes/javascript/top.h"
 
-/* A marker is twice a StackFrame::Type. No version has changed these types. */
+/* Of StackFrame::Type. No version has changed them. */
 #define JS_ENTRY_FRAME 1
 #define JS_CONSTRUCT_ENTRY_FRAME 2
-#define JS_FRAME_TYPES 64
-
-#define JS_MAX_FRAME_SIZE (64UL << 20)
 
 /* In bytes from the frame pointer. */
 #define JS_BUILTIN_EXIT_FUNCTION 24
@@ -140,6 +137,9 @@ INLINE int js_function_add(walk_handle handle, struct runtime_walk *walk)
 	function = stack_word(handle, walk, js->fp - JS_FRAME_FUNCTION);
 	if (!js_function_load(handle, function, tier))
 		return STOP_INTERPRETER;
+	/* A builtin that builds or leaves the frame counts for the function's first line. */
+	if (!tier && js->is_leaf && place == JS_BUILTIN)
+		position = 0;
 	if (walk->key == KEY_WEBASSEMBLY)
 		return js_marker_add(handle, KEY_WEBASSEMBLY);
 	if (place == JS_BASELINE)
@@ -208,6 +208,11 @@ WALKER int js_entry_step(walk_handle handle)
 	return STOP_NONE;
 }
 
+INLINE bool js_has_frame_pointer(const struct javascript_walk *js)
+{
+	return js->fp % 8 == 0 && js->fp - js->sp <= JS_MAX_FRAME_SIZE;
+}
+
 INLINE bool js_is_wasm_frame(const struct runtime_walk *walk, uint64_t marker)
 {
 	const struct javascript_layout *layout = &walk->runtime.javascript;
@@ -216,33 +221,42 @@ INLINE bool js_is_wasm_frame(const struct runtime_walk *walk, uint64_t marker)
 	       (marker == 2UL * layout->wasm_frame || marker == 2UL * layout->wasm_entry_frame);
 }
 
-/*
- * Goes by the frame pointers of native code until it comes to V8's. That is needed where the native
- * walk has lacked a table. Returns an enum stop.
- */
-WALKER int js_search_step(walk_handle handle)
+/* Whether the frame at which the walk stands is V8's. If so, the run begins there. */
+WALKER int js_run_try(walk_handle handle)
 {
 	struct runtime_walk *walk = walk_of(handle);
 	struct javascript_walk *js;
 	uint64_t marker;
 
-	if (!walk)
-		return STOP_BUSY;
+	if (!walk || !js_has_frame_pointer(&walk->javascript))
+		return false;
 	js = &walk->javascript;
-	if (js->fp % 8 || js->fp - js->sp > JS_MAX_FRAME_SIZE)
-		return STOP_WHOLE;
 	marker = stack_word(handle, walk, js->fp - JS_FRAME_MARKER);
-	if (js_is_builtin(walk, js->pc) ||
-	    (!js_is_text(walk, js->pc) &&
-	     (js_is_wasm_frame(walk, marker) ||
-	      ((js->is_leaf || js_is_object(marker) || marker - 1 < 2UL * JS_FRAME_TYPES) &&
-	       js_locate(handle, js->pc))))) {
-		js->footing = JS_TOP;
-		if (!walk->runs)
-			walk->end.first_frame = js->sp;
-		return STOP_NONE;
-	}
+	if (!js_is_builtin(walk, js->pc) &&
+	    (js_is_text(walk, js->pc) ||
+	     !(js_is_wasm_frame(walk, marker) ||
+	       ((js_is_object(marker) || js_is_marker(marker)) && js_locate(handle, js->pc)))))
+		return false;
+	js->footing = JS_TOP;
+	if (!walk->runs)
+		walk->end.first_frame = js->sp;
+	return true;
+}
+
+/* Goes by the frame pointers of native code until it comes to V8's. Returns an enum stop. */
+INLINE int js_search_step(walk_handle handle, struct runtime_walk *walk)
+{
+	uint64_t sp = walk->javascript.sp;
+	bool may_be_builtin;
+
+	if (!js_has_frame_pointer(&walk->javascript))
+		return STOP_WHOLE;
+	/* A native function without a frame has left the frame pointer as its caller's. */
+	may_be_builtin =
+		js_is_marker(stack_word(handle, walk, walk->javascript.fp - JS_FRAME_MARKER));
 	js_record_follow(handle);
+	if (js_run_try(handle) && may_be_builtin && !walk->runs)
+		walk->end.first_frame = sp;
 	return STOP_NONE;
 }
 
@@ -251,7 +265,7 @@ INLINE int js_typed_add(walk_handle handle, struct runtime_walk *walk, uint64_t 
 {
 	const struct javascript_layout *layout = &walk->runtime.javascript;
 
-	if (marker - 1 >= 2UL * JS_FRAME_TYPES)
+	if (!js_is_marker(marker))
 		return STOP_INTERPRETER;
 	if (js_is_wasm_frame(walk, marker))
 		return js_marker_add(handle, KEY_WEBASSEMBLY);
@@ -278,8 +292,8 @@ WALKER int javascript_step(walk_handle handle)
 		return STOP_BUSY;
 	js = &walk->javascript;
 	if (js->footing == JS_SEARCHING)
-		return js_search_step(handle);
-	if (js->fp % 8 || js->fp - js->sp > JS_MAX_FRAME_SIZE)
+		return js_search_step(handle, walk);
+	if (!js_has_frame_pointer(js))
 		return STOP_INTERPRETER;
 	js->may_have_native_caller = false;
 	if (js->footing == JS_TOP)
@@ -325,20 +339,28 @@ INLINE int javascript_prepare(walk_handle handle)
 	return 0;
 }
 
-/* Starts where the native walk has ended. Returns an enum stop. */
+/* Starts where the native walk has ended. It may have lacked a table there. Returns an enum stop.
+ */
 WALKER int javascript_begin(walk_handle handle)
 {
 	struct runtime_walk *walk = walk_of(handle);
 	struct javascript_walk *js;
+	uint64_t exit;
 
-	if (!walk || !(walk->state.known & REGISTER_BIT(ARCH_FP)))
-		return STOP_WHOLE;
+	if (!walk)
+		return STOP_BUSY;
 	js = &walk->javascript;
 	js->pc = walk->state.pc;
 	js->sp = walk->state.registers[ARCH_SP];
-	js->fp = walk->state.registers[ARCH_FP];
+	js->fp = walk->state.known & REGISTER_BIT(ARCH_FP) ? walk->state.registers[ARCH_FP] : 0;
 	js->is_leaf = !walk->state.is_in_call;
 	js->footing = JS_SEARCHING;
 	js_copy_recall(walk);
+	exit = js_run_try(handle) ? 0 : js_exit_find(handle, walk);
+	if (exit) {
+		js->fp = exit;
+		js->pc = js->is_leaf = 0;
+		js->footing = JS_FRAMED;
+	}
 	return STOP_NONE;
 }

@@ -14,6 +14,9 @@
 #define JS_FRAME_BYTECODE 32
 #define JS_FRAME_POSITION 40
 
+#define JS_MAX_FRAME_SIZE (64UL << 20)
+#define JS_FRAME_TYPES 64
+
 /* Words that code without a frame may have pushed after its return address. */
 #define JS_MAX_PUSHED_WORDS 12
 
@@ -30,6 +33,12 @@
 #define JS_EPILOGUE_SIZE 40
 #define JS_RETURN 0xd65f03c0
 #endif
+
+/* A marker is twice the type of its frame. */
+INLINE bool js_is_marker(uint64_t word)
+{
+	return !(word & 1) && word - 1 < 2UL * JS_FRAME_TYPES;
+}
 
 /* Where the last four bytes that equal @pattern end, among the @size at @address; or 0. */
 WALKER int js_pattern_find(walk_handle handle, uint64_t address, uint64_t size, uint32_t pattern)

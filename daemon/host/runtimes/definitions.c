@@ -241,7 +241,9 @@ static bool set_find(const struct definition_set *set, uint64_t key, uint32_t po
 					   .first_line = function->first_line };
 	/* A compiler may give the start of the script for a position that it does not know. */
 	if ((position & ~POSITION_MASK) == POSITION_IS_LINE)
-		ret->line = position % POSITION_IS_LINE >= ret->first_line ? position & POSITION_MASK : 0;
+		ret->line = position % POSITION_IS_LINE >= ret->first_line ?
+				    position & POSITION_MASK :
+				    0;
 	else if (position != POSITION_UNKNOWN)
 		ret->line = line_rows_find(function->rows, function->row_count, position);
 	return true;

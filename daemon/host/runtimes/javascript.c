@@ -199,7 +199,7 @@ static void mark_rows_make(struct scope_maker *maker, struct line_rows *rows)
 		line_rows_add(rows, mark->end - 1, scope_add(maker, mark->position));
 		last = *mark;
 	}
-	line_rows_add(rows, last.end, 0);
+	line_rows_add(rows, last.end, scope_add(maker, position_shared(maker, last.position, 0)));
 }
 
 static void optimised_describe(const struct function_parts *parts, struct function_text *text)
