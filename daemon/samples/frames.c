@@ -233,7 +233,8 @@ static size_t chunk_prefetch(const struct finisher *finisher, const struct pendi
 			if (!span->mapping->file)
 				span_prefetch(finisher, pending, span);
 		}
-		if (!span->mapping->file)
+		if (!span->mapping->file ||
+		    (pending->attachment.number && mapping_has_builtin(span->mapping, word)))
 			continue;
 		mapping_guess_rule(&finisher->host->tables, span->mapping, word - 1);
 		count++;

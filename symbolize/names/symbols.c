@@ -147,7 +147,7 @@ static size_t functions_look_up(const struct elf_file *file, struct queries *que
 			vector_push(&addresses, query->spot.address);
 	cfi_records_near(&records, file, &addresses);
 	code_map_init(&map, true);
-	cfi_rules_add(&map, &records);
+	cfi_rules_add(&map, &records, NULL);
 	return functions_offer(&map, queries);
 }
 

@@ -42,6 +42,7 @@ struct interpreter {
 	const struct cfi_common *common;
 	const struct cfi_function *function;
 	uint64_t pc;
+	const struct ranges *parts;
 	uint64_t pc_dependent_bytes;
 	struct row row, initial;
 	struct row remembered[MAX_REMEMBERED];
@@ -202,6 +203,14 @@ static void emit(struct interpreter *state, uint64_t end, struct unwind_rule rul
 	state->pc = end;
 }
 
+/* The first address from @pc on whose rule is wanted. */
+static uint64_t wanted_next(const struct ranges *parts, uint64_t pc)
+{
+	size_t index = parts ? vector_upper_bound(parts, end, pc) : 0;
+
+	return !parts ? pc : index < parts->count ? MAX(parts->items[index].first, pc) : UINT64_MAX;
+}
+
 /* Ends the current row at @end. */
 static bool advance_to(struct interpreter *state, uint64_t end)
 {
@@ -212,6 +221,11 @@ static bool advance_to(struct interpreter *state, uint64_t end)
 		struct expression_context context = { .pc = state->pc };
 		struct unwind_rule rule = row_rule(state, &context);
 
+		if (context.used_pc && wanted_next(state->parts, state->pc) > state->pc) {
+			emit(state, MIN(wanted_next(state->parts, state->pc), end),
+			     RULE_STOPPING(STOP_UNSUPPORTED));
+			continue;
+		}
 		if (context.used_pc && ++state->pc_dependent_bytes > MAX_PC_DEPENDENT_BYTES)
 			return false;
 		emit(state, context.used_pc ? state->pc + 1 : end, rule);
@@ -357,9 +371,10 @@ static bool function_run(struct interpreter *state)
 	return run(state, state->function->program) && advance_to(state, state->function->end);
 }
 
-void cfi_rules_add(struct code_map *map, const struct cfi_records *records)
+void cfi_rules_add(struct code_map *map, const struct cfi_records *records,
+		   const struct ranges *parts)
 {
-	struct interpreter state = { .map = map, .records = records };
+	struct interpreter state = { .map = map, .records = records, .parts = parts };
 
 	vector_foreach(function, &records->functions) {
 		state.function = function;

@@ -20,13 +20,13 @@ static void records_add(struct code_map *map, struct elf_file *file, const struc
 		cfi_records_from_eh_frame(&eh_frame, file);
 		cfi_records_keep(&eh_frame, parts);
 	}
-	cfi_rules_add(map, &eh_frame);
+	cfi_rules_add(map, &eh_frame, parts);
 	/* Go's .debug_frame repeats its table, less the switches between stacks. */
 	if (go_table_find(file, &go) == 0)
 		return go_rules_add(map, file, &go, parts);
 	cfi_records_from_debug_frame(&debug_frame, file);
 	cfi_records_keep(&debug_frame, parts);
-	cfi_rules_add(map, &debug_frame);
+	cfi_rules_add(map, &debug_frame, parts);
 }
 
 void code_map_add_records(struct code_map *map, struct elf_file *file)
