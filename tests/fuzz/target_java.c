@@ -3,6 +3,7 @@
  * its checks, so that a walk gets far.
  */
 #include "base/cursor.h"
+#include "daemon/host/runtimes/expand.h"
 #include "tests/fuzz/target.h"
 
 #define TARGET_READ chosen_read

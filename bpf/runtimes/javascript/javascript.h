@@ -227,15 +227,18 @@ WALKER int js_run_try(walk_handle handle)
 	struct runtime_walk *walk = walk_of(handle);
 	struct javascript_walk *js;
 	uint64_t marker;
+	bool may_fit;
 
 	if (!walk || !js_has_frame_pointer(&walk->javascript))
 		return false;
 	js = &walk->javascript;
 	marker = stack_word(handle, walk, js->fp - JS_FRAME_MARKER);
+	/* In V8 10 on arm64, a regular expression's frame may have anything in that place. */
+	may_fit = js_is_object(marker) || js_is_marker(marker) ||
+		  (ARCH_HAS_LINK_REGISTER && !walk->runtime.javascript.regexp_frame);
 	if (!js_is_builtin(walk, js->pc) &&
 	    (js_is_text(walk, js->pc) ||
-	     !(js_is_wasm_frame(walk, marker) ||
-	       ((js_is_object(marker) || js_is_marker(marker)) && js_locate(handle, js->pc)))))
+	     !(js_is_wasm_frame(walk, marker) || (may_fit && js_locate(handle, js->pc)))))
 		return false;
 	js->footing = JS_TOP;
 	if (!walk->runs)
