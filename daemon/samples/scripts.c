@@ -10,11 +10,17 @@
 #define FIRST_PAUSE (500 * MILLISECOND)
 #define LONGEST_PAUSE (30 * SECOND)
 
+/* Any program can make up scripts. This much may be read in a minute, on the whole host. */
+#define BYTES_A_MINUTE GIB
+#define LEAST_CHARGE (64 * KIB)
+#define MAX_SOURCE_SIZE (128 * MIB)
+
 struct script_job {
 	struct job job;
 	struct host *host;
 	struct origin *origin;
 	uint64_t key;
+	bool is_allowed;
 	struct peek_request request;
 	struct buffer answer;
 };
@@ -23,7 +29,7 @@ static void job_run(struct job *job)
 {
 	struct script_job *read = (struct script_job *)job;
 	struct backoff *backoff = &read->origin->peeks;
-	int err = backoff_allows(backoff, clock_now()) ?
+	int err = read->is_allowed && backoff_allows(backoff, clock_now()) ?
 			  opener_peek(&read->host->inspector.peek.opener, &read->request,
 				      &read->answer) :
 			  -EBUSY;
@@ -47,6 +53,17 @@ static void job_finish(struct job *job)
 	vector_free(&read->answer);
 }
 
+static bool allowance_take(struct definitions *definitions, uint64_t size, uint64_t now)
+{
+	uint64_t until = MAX(definitions->script_reads_until, now) +
+			 MAX(size, LEAST_CHARGE) * (MINUTE / BYTES_A_MINUTE);
+
+	if (size > MAX_SOURCE_SIZE || until > now + MINUTE)
+		return false;
+	definitions->script_reads_until = until;
+	return true;
+}
+
 bool scripts_prepare(const struct finisher *finisher, struct pending_sample *pending)
 {
 	struct host *host = finisher->host;
@@ -68,6 +85,8 @@ bool scripts_prepare(const struct finisher *finisher, struct pending_sample *pen
 					     .origin = pending->space->origin,
 					     .key = script->key,
 					     .request = { .tid = tid, .script = script->place } };
+		read->is_allowed = allowance_take(&host->runtimes.definitions, script->place.size,
+						  clock_now());
 		read->origin->references++;
 		worker_submit(host->inspector.peek.worker, &read->job);
 	}

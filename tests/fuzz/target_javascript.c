@@ -91,9 +91,30 @@ static uint64_t map_of(uint64_t kind)
 	return MAPS + kind % ARRAY_SIZE(types) * MAP_SIZE + 1;
 }
 
+static uint64_t object_of(uint64_t kind)
+{
+	return HEAP + (kind << KIND_SHIFT) + 1;
+}
+
+/* What a sound object of the kind has at @offset, or 0. */
+static uint64_t field_of(uint64_t kind, uint64_t offset, uint64_t small)
+{
+	uint16_t type = types[kind % ARRAY_SIZE(types)];
+
+	if (type == SCRIPT)
+		return offset <= 16 ? object_of(small % 5) : small << 32;
+	if (type == SHARED && (offset == 24 || offset == 40))
+		return object_of(offset == 24 ? 11 : 9);
+	if (type == SCOPE && offset)
+		return offset == 8 ? (small << 12 | 4) << 32 :
+		       offset < 48 ? 1UL << 32 :
+				     object_of(small % 5);
+	return offset == 8 ? small << 35 : offset == 32 ? object_of(6) : 0;
+}
+
 static uint64_t word_choose(uint64_t address)
 {
-	uint64_t byte = byte_next(), small = byte >> 3, object = HEAP + (small << KIND_SHIFT) + 1;
+	uint64_t byte = byte_next(), small = byte >> 3, object = object_of(small);
 	const uint64_t choices[] = {
 		small,
 		object,
@@ -109,6 +130,9 @@ static uint64_t word_choose(uint64_t address)
 		return types[(address - MAPS) / MAP_SIZE];
 	if (address - HEAP < 32UL << KIND_SHIFT && address % (1UL << KIND_SHIFT) == 0)
 		return map_of(address >> KIND_SHIFT);
+	if (address - HEAP < 32UL << KIND_SHIFT && byte % 8 &&
+	    field_of(address >> KIND_SHIFT, address % (1UL << KIND_SHIFT), small))
+		return field_of(address >> KIND_SHIFT, address % (1UL << KIND_SHIFT), small);
 	if (address == CODE - layout.header_size)
 		return map_of(5);
 	return choices[byte % ARRAY_SIZE(choices)];
@@ -116,6 +140,11 @@ static uint64_t word_choose(uint64_t address)
 
 static bool chosen_read(void *to, uint64_t size, uint64_t address)
 {
+	/* A search for a header, or a copy of a long table, would take most of the time. */
+	if (size > 512 && address - STACK > MIB && address - CODE + 4096 > 8192) {
+		memset(to, 0, size);
+		return false;
+	}
 	for (uint64_t at = 0; at < size; at += 8)
 		memcpy((uint8_t *)to + at, &(uint64_t){ word_choose(address + at) },
 		       MIN(size - at, 8));

@@ -36,6 +36,7 @@ struct definitions {
 	VECTOR(struct unread_script) unread;
 	VECTOR(struct raw_definition) deferred; /* until their scripts are read */
 	size_t deferred_memory;
+	uint64_t script_reads_until; /* the moment up to which the reads so far use the allowance */
 
 	struct function_text text;
 	struct buffer scratch;
