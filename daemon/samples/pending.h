@@ -13,7 +13,7 @@ enum stage {
 	STAGE_MEMORY,	      /* let its kind read what the kernel side could not */
 	STAGE_FRAMES,	      /* check its native frames, and unwind the rest from its stack copy */
 	STAGE_MORE_MEMORY,    /* the frames may have shown an interpreter, or labels */
-	STAGE_SCRIPTS,	      /* get the lines of the scripts that its thread runs */
+	STAGE_SCRIPTS,	      /* get the outlines of the scripts that its thread runs */
 	STAGE_CONTEXT_SEARCH, /* look for OpenTelemetry's context in its process */
 	STAGE_CONTEXT_KEYS,   /* get the names of its thread's attributes */
 	STAGE_LABELS,	      /* get its container's name, and its command line */

@@ -11,7 +11,7 @@
 #define LONGEST_PAUSE (30 * SECOND)
 
 /* Any program can make up scripts. This much may be read in a minute, on the whole host. */
-#define BYTES_A_MINUTE GIB
+#define BYTES_A_MINUTE (512 * MIB)
 #define LEAST_CHARGE (64 * KIB)
 #define MAX_SOURCE_SIZE (128 * MIB)
 
@@ -43,12 +43,9 @@ static void job_run(struct job *job)
 static void job_finish(struct job *job)
 {
 	_cleanup_(freep) struct script_job *read = (struct script_job *)job;
-	size_t words = read->answer.count / sizeof(uint32_t);
-	const struct u32_vector starts = { .items = (uint32_t *)read->answer.items,
-					   .count = words - 1 };
 
-	definitions_take_lines(&read->host->runtimes.definitions, read->key,
-			       words ? &starts : NULL);
+	definitions_take_outline(&read->host->runtimes.definitions, read->key,
+				 cursor_over(read->answer.items, read->answer.count));
 	origin_unref(&read->host->mappings, read->origin);
 	vector_free(&read->answer);
 }
@@ -99,5 +96,6 @@ void scripts_give_up(const struct finisher *finisher, const struct pending_sampl
 
 	for (size_t i = definitions->unread.count; i--;)
 		if (definitions->unread.items[i].place.tid == pending->sample->record.tid)
-			definitions_take_lines(definitions, definitions->unread.items[i].key, NULL);
+			definitions_take_outline(definitions, definitions->unread.items[i].key,
+						 cursor_over(NULL, 0));
 }

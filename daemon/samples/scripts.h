@@ -1,4 +1,4 @@
-/* Reads the lines of the scripts whose sources the kernel side could not send. */
+/* Reads the outlines of the scripts whose sources the kernel side could not send. */
 #pragma once
 
 #include "daemon/samples/pending.h"

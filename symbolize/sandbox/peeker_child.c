@@ -12,7 +12,7 @@
 #include "base/io.h"
 #include "base/self.h"
 #include "bpf/runtimes/state.h"
-#include "symbolize/runtimes/script_lines.h"
+#include "symbolize/runtimes/outline.h"
 #include "symbolize/sandbox/sandbox.h"
 
 #define MEMORY_LIMIT (64 * MIB)
@@ -163,7 +163,7 @@ static bool word_is_unchanged(int memory, uint64_t address, uint64_t before)
 /* Gives nothing if the source has been moved or freed since the sample. */
 static void script_read(const struct script_place *place, int memory, struct buffer *out)
 {
-	struct script_lines lines = { .character_size = place->character_size };
+	struct outliner outliner = { .character_size = place->character_size };
 	_cleanup_(freep) uint8_t *block = xcalloc(SOURCE_BLOCK_SIZE, 1);
 	bool is_whole = true;
 
@@ -171,13 +171,12 @@ static void script_read(const struct script_place *place, int memory, struct buf
 		size_t size = MIN(place->size - done, SOURCE_BLOCK_SIZE);
 
 		is_whole = io_read_or_zero(memory, block, size, place->address + done);
-		script_lines_add(&lines, cursor_over(block, size));
+		outliner_add(&outliner, cursor_over(block, size));
 	}
-	vector_push(&lines.starts, 0);
-	if (is_whole && word_is_unchanged(memory, place->address, place->first_word) &&
-	    word_is_unchanged(memory, place->address + place->size - 8, place->last_word))
-		buffer_append(out, lines.starts.items, lines.starts.count * sizeof(uint32_t));
-	vector_free(&lines.starts);
+	outliner_finish(&outliner, out);
+	if (!is_whole || !word_is_unchanged(memory, place->address, place->first_word) ||
+	    !word_is_unchanged(memory, place->address + place->size - 8, place->last_word))
+		out->count = 0;
 }
 
 /* A page on a hung file system would block the peeker for ever. 0 cancels the timer. */

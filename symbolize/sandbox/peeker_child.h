@@ -29,8 +29,7 @@ struct peek_request {
 	struct runtime runtime;
 	struct unwind_state state; /* as far as the native walk has come; no register is saved */
 
-	/* If this has a size, the answer is only its struct script_lines' starts, and one word
-	 * more. */
+	/* If this has a size, the answer is only its outline. */
 	struct script_place script;
 };
 

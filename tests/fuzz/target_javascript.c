@@ -4,6 +4,7 @@
  */
 #include "base/cursor.h"
 #include "daemon/host/runtimes/expand.h"
+#include "symbolize/runtimes/outline.h"
 #include "tests/fuzz/target.h"
 
 #define TARGET_READ chosen_read
@@ -154,15 +155,18 @@ static bool chosen_read(void *to, uint64_t size, uint64_t address)
 /* The peeker's answer is no more to be trusted than the kernel side's. */
 static void unread_answer(struct definitions *definitions)
 {
-	struct u32_vector starts = {};
+	struct outliner outliner = { .character_size = byte_next() % 3 };
+	struct buffer outline = {};
 
-	for (size_t count = byte_next(); count; count--)
-		vector_push(&starts, word_choose(0) >> 16);
+	outliner_add(&outliner, input);
+	outliner_finish(&outliner, &outline);
+	for (size_t count = byte_next() % 4; count; count--)
+		outline.items[byte_next() % outline.count] = byte_next();
 	while (definitions->unread.count)
-		definitions_take_lines(definitions, definitions->unread.items->key,
-				       starts.count ? &starts : NULL);
+		definitions_take_outline(definitions, definitions->unread.items->key,
+					 cursor_over(outline.items, outline.count));
 	REQUIRE(!definitions->deferred.count && !definitions->deferred_memory);
-	vector_free(&starts);
+	vector_free(&outline);
 }
 
 /* The decoders of tables, with the input as each table. */

@@ -56,6 +56,8 @@ def test_frames_and_lines_are_those_of_its_stacks(harness, build, node):
     seen = {place for stack in stacks.told & set(stacks.seen) for place in stack}
     assert {name for name, *_ in seen} >= {"legacy.pay", "get total", "#price", "Till", "計算"}
     assert {name for name, *_ in seen} >= {"produce", "believe", "imported", "made10", "made19"}
+    for name in ("Shop.get total", "Shop.#price", "Till.open", "Till", "Till.計算"):
+        assert judged.through(name).through("burn"), name
     assert max(map(len, stacks.told & set(stacks.seen))) > 2000
     # Each script of "lines" has three calls. The last two have 70,000 lines or 9 MB between them.
     lines = Counter(file for name, file, _ in seen if name == "made")

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import shutil
 import subprocess
 from collections import Counter
@@ -41,12 +42,13 @@ def script_frames(sample):
     return [frame for frame in found if frame.file]
 
 
+def own_name(frame):
+    """A stack has the name that a function has now, and Node renames some of its own."""
+    return "" if frame.file.startswith("node:") else re.sub(r"^(Shop|Till)\.", "", frame.name)
+
+
 def places_of(sample):
-    """A stack has the name that a function has now, and a profile the one in its source."""
-    return tuple(
-        (frame.name if not frame.file.startswith("node:") else "", frame.file, frame.line)
-        for frame in script_frames(sample)
-    )
+    return tuple((own_name(frame), frame.file, frame.line) for frame in script_frames(sample))
 
 
 class Stacks:

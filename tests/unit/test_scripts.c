@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "bpf/abi/abi.h"
 #include "daemon/host/runtimes/definitions.h"
-#include "symbolize/runtimes/script_lines.h"
+#include "symbolize/runtimes/outline.h"
 #include "tests/support/unit.h"
 
 #define SCRIPT_KEY 100
@@ -78,41 +78,86 @@ static int64_t first_line_of(const struct fixture *fixture, uint64_t key)
 	return place.first_line;
 }
 
+/* The source comes in pieces. */
+static const struct script *script_of(struct buffer *out, const void *source, size_t size)
+{
+	_cleanup_(vector_freep) struct buffer outline = {};
+	struct outliner outliner = {};
+
+	for (struct cursor rest = cursor_over(source, size); cursor_left(&rest);)
+		outliner_add(&outliner, cursor_slice(&rest, MIN(cursor_left(&rest), 7)));
+	outliner_finish(&outliner, &outline);
+	script_make(out, "name", 0, cursor_over(outline.items, outline.count));
+	return (const struct script *)out->items;
+}
+
 TEST(each_position_has_the_line_that_a_count_gives)
 {
-	_cleanup_(vector_freep) struct buffer text = {}, script = {};
-	struct script_lines lines = {};
+	_cleanup_(vector_freep) struct buffer text = {}, bytes = {};
+	const struct script *script;
+	uint64_t seed = 1;
 	int64_t line = 1;
 
-	srandom(1);
 	/* Some blocks of 64 Ki characters have many lines, and some none. */
 	while (text.count < 500000)
-		vector_push(&text, text.count / 100000 % 2 ? 'x' : "\r\nxxx"[random() % 5]);
-	for (struct cursor rest = cursor_over(text.items, text.count); cursor_left(&rest);)
-		script_lines_add(&lines, cursor_slice(&rest, MIN(cursor_left(&rest), 1000)));
-	script_make(&script, "name", 0, &lines.starts);
+		vector_push(&text,
+			    text.count / 100000 % 2 ? 'x' : "\r\nxxx"[random_below(&seed, 5)]);
+	script = script_of(&bytes, text.items, text.count);
 	for (size_t i = 0; i + 1 < text.count; i++) {
-		assert_int_equal(script_line((const struct script *)script.items, i), line);
+		assert_int_equal(script_line(script, i), line);
 		line += text.items[i] == '\n' ||
 			(text.items[i] == '\r' && text.items[i + 1] != '\n');
 	}
-	assert_string_equal(script_file((const struct script *)script.items), "name");
-	vector_free(&lines.starts);
+	assert_string_equal(script_file(script), "name");
 }
 
 TEST(code_past_the_last_counted_line_has_none)
 {
-	_cleanup_(freep) char *text =
-		memset(xcalloc(MAX_SCRIPT_LINES + 9, 1), '\n', MAX_SCRIPT_LINES + 9);
-	_cleanup_(vector_freep) struct buffer script = {};
-	struct script_lines lines = {};
+	const size_t size = MAX_SCRIPT_LINES + 9;
+	_cleanup_(freep) char *text = memset(xcalloc(size, 1), '\n', size);
+	_cleanup_(vector_freep) struct buffer bytes = {};
+	const struct script *script = script_of(&bytes, text, size);
 
-	script_lines_add(&lines, cursor_over(text, MAX_SCRIPT_LINES + 9));
-	script_make(&script, "", 0, &lines.starts);
-	assert_int_equal(script_line((const struct script *)script.items, MAX_SCRIPT_LINES - 1),
-			 MAX_SCRIPT_LINES);
-	assert_int_equal(script_line((const struct script *)script.items, MAX_SCRIPT_LINES + 5), 0);
-	vector_free(&lines.starts);
+	assert_int_equal(script_line(script, MAX_SCRIPT_LINES - 1), MAX_SCRIPT_LINES);
+	assert_int_equal(script_line(script, MAX_SCRIPT_LINES + 5), 0);
+}
+
+TEST(a_method_has_the_class_whose_body_it_is_in)
+{
+	/* The class of m, or "". */
+	static const char *const examples[][2] = {
+		{ "class A { m() {} }", "A" },
+		{ "#!/bin/it's\nclass A extends mix({ class: 1 }, B) { static async *m() {} }",
+		  "A" },
+		{ "var A = class { x = (1); m() {} }", "A" },
+		{ "A = class extends B { m() {} }", "A" },
+		{ "var A = class B { m() {} }", "B" },
+		{ "x = 1; f(class { m() {} })", "" },
+		{ "module.exports = class { m() {} }", "" },
+		{ "class A { f() { return { m() {} } } }", "" },
+		{ "class A { f() { class B { m() {} } } }", "B" },
+		{ "class A { f() { class B {} } m() {} }", "A" },
+		{ "a.class\nb\n{ m() }", "" },
+		{ "x = { class: y, z: { m() {} } }", "" },
+		{ "x = { class() { m() } }", "" },
+		{ "class A { f() { '}\\''; \"{\\\\\"; /*/ } */ } // }\n m() {} }", "A" },
+		{ "class A { f() { `} ${ { a: `${b}}` } } \\${ $` } m() {} }", "A" },
+		{ "class A { f() { return /[/}]\\/'/.test(a) } m() {} }", "A" },
+		{ "class A { f() { g(a.return / 2, (b) / 2, c++ / 2, d[0] / '/') } m() {} }", "A" },
+		{ "/* class A { */ ({ m() {} })", "" },
+		/* This pattern is taken for a division, and the brackets then show it. */
+		{ "class A { f() { if (a) /}/.test(b); m() } }", "" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(examples); i++) {
+		const char *source = examples[i][0];
+		_cleanup_(vector_freep) struct buffer bytes = {};
+		const char *found = script_class(script_of(&bytes, source, strlen(source)),
+						 strstr(source, "m()") - source + 1);
+
+		if (strcmp(found ?: "", examples[i][1]) != 0)
+			fail_msg("%s: %s", source, found ?: "none");
+	}
 }
 
 TEST(a_function_waits_for_its_script_and_the_lines_outlast_a_generation)
@@ -123,9 +168,8 @@ TEST(a_function_waits_for_its_script_and_the_lines_outlast_a_generation)
 	script_give(fixture, SCRIPT_KEY, NULL);
 	function_give(fixture, FUNCTION_KEY, SCRIPT_KEY, 25);
 	assert_int_equal(first_line_of(fixture, FUNCTION_KEY), -1);
-	definitions_take_lines(
-		definitions, SCRIPT_KEY,
-		&(struct u32_vector){ .items = (uint32_t[]){ 10, 20, 30 }, .count = 3 });
+	definitions_take_outline(definitions, SCRIPT_KEY,
+				 cursor_over((uint32_t[]){ 3, 0, 10, 20, 30 }, 20));
 	assert_int_equal(first_line_of(fixture, FUNCTION_KEY), 13);
 
 	for (uint64_t now = HOUR; now < 5 * HOUR; now += HOUR) {
@@ -144,7 +188,7 @@ TEST(a_script_that_could_not_be_read_costs_only_lines_and_is_tried_again)
 
 	script_give(fixture, SCRIPT_KEY, NULL);
 	function_give(fixture, FUNCTION_KEY, SCRIPT_KEY, 3);
-	definitions_take_lines(&fixture->definitions, SCRIPT_KEY, NULL);
+	definitions_take_outline(&fixture->definitions, SCRIPT_KEY, cursor_over(NULL, 0));
 	assert_int_equal(first_line_of(fixture, FUNCTION_KEY), 0);
 	assert_int_equal(fixture->counters.scripts_unread, 1);
 
@@ -170,6 +214,7 @@ TEST(scripts_that_nobody_reads_do_not_pile_up)
 
 RUN_TESTS(T(each_position_has_the_line_that_a_count_gives),
 	  T(code_past_the_last_counted_line_has_none),
+	  T(a_method_has_the_class_whose_body_it_is_in),
 	  T(a_function_waits_for_its_script_and_the_lines_outlast_a_generation),
 	  T(a_script_that_could_not_be_read_costs_only_lines_and_is_tried_again),
 	  T(scripts_that_nobody_reads_do_not_pile_up))

@@ -4,7 +4,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "bpf/abi/abi.h"
-#include "symbolize/runtimes/script_lines.h"
+#include "symbolize/runtimes/outline.h"
 
 /* Without this limit, the functions of exited processes would pile up until memory is short. */
 #define SET_LIFE (5 * MINUTE)
@@ -112,14 +112,14 @@ static bool function_keep(struct definitions *definitions, const struct raw_defi
 }
 
 static void script_keep(struct definitions *definitions, const struct unread_script *script,
-			const struct u32_vector *starts)
+			struct cursor outline)
 {
 	_cleanup_(vector_freep) struct buffer bytes = {};
 
-	script_make(&bytes, script->file, script->place.line_offset, starts);
+	script_make(&bytes, script->file, script->place.line_offset, outline);
 	definition_set_add(&definitions->newer, script->key, MEANS_SCRIPT, bytes.items,
 			   bytes.count);
-	definitions->counters->scripts_unread += !starts;
+	definitions->counters->scripts_unread += !cursor_left(&outline);
 }
 
 static size_t raw_memory(const struct raw_definition *raw)
@@ -127,15 +127,14 @@ static size_t raw_memory(const struct raw_definition *raw)
 	return sizeof(*raw) + raw->bytes.capacity;
 }
 
-void definitions_take_lines(struct definitions *definitions, uint64_t key,
-			    const struct u32_vector *starts)
+void definitions_take_outline(struct definitions *definitions, uint64_t key, struct cursor outline)
 {
 	struct unread_script *script = unread_find(definitions, key);
 	size_t kept = 0;
 
 	if (!script)
 		return;
-	script_keep(definitions, script, starts);
+	script_keep(definitions, script, outline);
 	free(script->file);
 	vector_remove(&definitions->unread, script - definitions->unread.items, 1);
 	vector_foreach(raw, &definitions->deferred) {
@@ -154,7 +153,8 @@ static void unread_limit(struct definitions *definitions)
 {
 	while (definitions->unread.count > MAX_UNREAD_SCRIPTS ||
 	       definitions->deferred_memory > definitions->memory_limit / 4)
-		definitions_take_lines(definitions, definitions->unread.items->key, NULL);
+		definitions_take_outline(definitions, definitions->unread.items->key,
+					 cursor_over(NULL, 0));
 }
 
 static void script_take(struct definitions *definitions, uint64_t key,
@@ -162,11 +162,11 @@ static void script_take(struct definitions *definitions, uint64_t key,
 {
 	struct definition known = definitions_get(definitions, key, MEANS_SCRIPT);
 	struct cursor source = parts->bytes[PART_LINES];
-	_cleanup_(vector_freep) struct buffer file = {};
+	_cleanup_(vector_freep) struct buffer file = {}, outline = {};
 	struct unread_script script = { .key = key };
-	struct script_lines lines = {};
+	struct outliner outliner = {};
 
-	if (known.data && ((const struct script *)known.data)->has_lines) {
+	if (known.data && ((const struct script *)known.data)->has_outline) {
 		if (!definition_set_find(&definitions->newer, key, MEANS_SCRIPT).data)
 			definition_set_add(&definitions->newer, key, MEANS_SCRIPT, known.data,
 					   known.size);
@@ -182,10 +182,11 @@ static void script_take(struct definitions *definitions, uint64_t key,
 		vector_push(&definitions->unread, script);
 		return;
 	}
-	lines.character_size = script.place.character_size;
-	script_lines_add(&lines, source);
-	script_keep(definitions, &script, script.place.size ? &lines.starts : NULL);
-	vector_free(&lines.starts);
+	outliner.character_size = script.place.character_size;
+	outliner_add(&outliner, source);
+	outliner_finish(&outliner, &outline);
+	script_keep(definitions, &script,
+		    cursor_over(outline.items, script.place.size ? outline.count : 0));
 }
 
 static void definition_end(struct definitions *definitions, struct raw_definition *raw)

@@ -1,7 +1,7 @@
 /*
  * What the keys of interpreted frames stand for. The kernel side sends a function's definition when
- * it first meets it, so names need neither the process nor its files. Only the lines of a script
- * that was not sent have to be read from the process.
+ * it first meets it, so names need neither the process nor its files. Only the outline of a script
+ * that was not sent has to be read from the process.
  */
 #pragma once
 
@@ -57,11 +57,10 @@ void definitions_take(struct definitions *definitions, uint32_t cpu,
 		      const struct function_piece *piece);
 
 /*
- * Ends the wait for an unread script, if that is still awaited. @starts is as in script_make(). A
+ * Ends the wait for an unread script, if that is still awaited. @outline is as in script_make(). A
  * script without lines is read again in the next generation.
  */
-void definitions_take_lines(struct definitions *definitions, uint64_t key,
-			    const struct u32_vector *starts);
+void definitions_take_outline(struct definitions *definitions, uint64_t key, struct cursor outline);
 
 /* Has the kernel side send each function's definition again when it next meets it. */
 void definitions_ask_again(struct definitions *definitions);

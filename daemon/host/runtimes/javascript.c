@@ -1,6 +1,7 @@
 /* Turns V8's tables of positions into lines, for bytecode, baseline code and optimised code. */
 #include "base/cleanup.h"
 #include "base/interner.h"
+#include "base/text.h"
 #include "daemon/host/runtimes/javascript_exits.h"
 
 #define ANONYMOUS "(anonymous)"
@@ -227,6 +228,22 @@ static void optimised_describe(const struct function_parts *parts, struct functi
 	vector_free(&maker.call_positions);
 }
 
+/* A constructor has the name of its class, and a name that the parser has inferred has its own. */
+static void name_make(const struct function_parts *parts, struct buffer *out)
+{
+	const char *owner = script_class(script_of(parts, 0), parts->first_line);
+	_cleanup_(vector_freep) struct buffer own = {};
+	const char *name;
+
+	script_text_append(&own, parts->bytes[PART_NAME]);
+	name = own.count ? buffer_string(&own) : ANONYMOUS;
+	if (owner && !text_equal(owner, name) && !strchr(name, '.')) {
+		buffer_append(out, owner, strnlen(owner, MAX_PART_CHARACTERS));
+		vector_push(out, '.');
+	}
+	buffer_append(out, name, strlen(name));
+}
+
 void javascript_describe(const struct function_parts *parts, struct function_text *text)
 {
 	const struct script *script = script_of(parts, 0);
@@ -234,9 +251,7 @@ void javascript_describe(const struct function_parts *parts, struct function_tex
 
 	if (parts->details[PART_LINES] == JAVASCRIPT_OPTIMISED)
 		return optimised_describe(parts, text);
-	script_text_append(&text->name, parts->bytes[PART_NAME]);
-	if (!text->name.count)
-		buffer_append(&text->name, ANONYMOUS, strlen(ANONYMOUS));
+	name_make(parts, &text->name);
 	if (script)
 		buffer_append(&text->file, script_file(script), strlen(script_file(script)));
 	text->first_line = first_line <= INT32_MAX ? (int32_t)first_line : 0;

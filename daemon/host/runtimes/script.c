@@ -4,39 +4,72 @@
 
 #include "base/text.h"
 #include "bpf/abi/runtime.h"
-#include "symbolize/runtimes/script_lines.h"
+#include "symbolize/runtimes/outline.h"
 
 #define BLOCK_BITS 16
 #define MAX_POSITION (1U << 29)
 
 #define FILE_SCHEME "file://"
 
-static const uint16_t *starts_of(const struct script *script)
+static const uint32_t *blocks_of(const struct script *script)
 {
-	return (const uint16_t *)(script->blocks + script->block_count);
+	return (const uint32_t *)(script->members + script->member_count);
 }
 
-void script_make(struct buffer *out, const char *file, int32_t line_offset,
-		 const struct u32_vector *starts)
+static const uint16_t *starts_of(const struct script *script)
 {
-	struct script head = { .line_offset = line_offset, .has_lines = starts != NULL };
+	return (const uint16_t *)(blocks_of(script) + script->block_count);
+}
+
+static const char *names_of(const struct script *script)
+{
+	return (const char *)(starts_of(script) + script->start_count);
+}
+
+void script_make(struct buffer *out, const char *file, int32_t line_offset, struct cursor outline)
+{
+	uint64_t start_count = cursor_u32(&outline), member_count = cursor_u32(&outline);
+	struct cursor starts =
+		cursor_slice(&outline, MIN(start_count, MAX_SCRIPT_LINES) * sizeof(uint32_t));
+	struct cursor members = cursor_slice(&outline, MIN(member_count, MAX_CLASS_MEMBERS) *
+							       sizeof(struct class_member));
+	struct script head = { .line_offset = line_offset,
+			       .has_outline = !outline.failed,
+			       .member_count = cursor_left(&members) / sizeof(struct class_member),
+			       .names_size =
+				       MIN(cursor_left(&outline), 2 * MAX_CLASS_NAMES_SIZE) + 1 };
 
 	buffer_append(out, &head, sizeof(head));
-	for (; starts && head.start_count < MIN(starts->count, MAX_SCRIPT_LINES);
-	     head.start_count++)
-		for (; head.block_count <= starts->items[head.start_count] % MAX_POSITION >>
-		       BLOCK_BITS;
-		     head.block_count++)
+	buffer_append(out, members.position, cursor_left(&members));
+	for (struct cursor rest = starts; cursor_left(&rest); head.start_count++)
+		for (uint32_t block = cursor_u32(&rest) % MAX_POSITION >> BLOCK_BITS;
+		     head.block_count <= block; head.block_count++)
 			buffer_append(out, &head.start_count, sizeof(head.start_count));
-	for (size_t i = 0; i < head.start_count; i++)
-		buffer_append(out, &(uint16_t){ starts->items[i] }, sizeof(uint16_t));
+	while (cursor_left(&starts))
+		buffer_append(out, &(uint16_t){ cursor_u32(&starts) }, sizeof(uint16_t));
+	buffer_append(out, outline.position, head.names_size - 1);
+	vector_push(out, 0);
 	buffer_append(out, file, strlen(file) + 1);
 	memcpy(out->items, &head, sizeof(head));
 }
 
+const char *script_class(const struct script *script, uint32_t position)
+{
+	const VECTOR(struct class_member) members = {
+		.items = script ? (struct class_member *)script->members : NULL,
+		.count = script ? script->member_count : 0
+	};
+	size_t count = vector_upper_bound(&members, position, position);
+	const struct class_member *member = count ? &members.items[count - 1] : NULL;
+
+	return member && member->position == position && member->name < script->names_size ?
+		       names_of(script) + member->name :
+		       NULL;
+}
+
 const char *script_file(const struct script *script)
 {
-	return (const char *)(starts_of(script) + script->start_count);
+	return names_of(script) + script->names_size;
 }
 
 int64_t script_line(const struct script *script, uint64_t position)
@@ -44,10 +77,10 @@ int64_t script_line(const struct script *script, uint64_t position)
 	uint64_t block = position >> BLOCK_BITS;
 	uint32_t low, high;
 
-	if (!script || !script->has_lines)
+	if (!script || !script->has_outline)
 		return 0;
-	low = block < script->block_count ? script->blocks[block] : script->start_count;
-	high = block + 1 < script->block_count ? script->blocks[block + 1] : script->start_count;
+	low = block < script->block_count ? blocks_of(script)[block] : script->start_count;
+	high = block + 1 < script->block_count ? blocks_of(script)[block + 1] : script->start_count;
 	while (low < high) {
 		uint32_t middle = low + (high - low) / 2;
 

@@ -3,24 +3,28 @@
 #pragma once
 
 #include "base/cursor.h"
-#include "base/vector.h"
+#include "symbolize/runtimes/class_scan.h"
 
 /* A start has only its low 16 bits. Each block of that many characters has its first start's index.
  */
 struct script {
 	int32_t line_offset;
-	uint32_t has_lines;
+	uint32_t has_outline;
+	uint32_t member_count;
 	uint32_t block_count;
 	uint32_t start_count;
-	uint32_t blocks[]; /* then the starts, and then the file's name */
+	uint32_t names_size;
+	struct class_member members[]; /* then blocks, starts, the classes' names and the file's */
 };
 
 /*
- * Appends a struct script to the empty @out. @starts is as in struct script_lines, but untrusted.
- * It is NULL if the source is unknown.
+ * Appends a struct script to the empty @out. @outline is as in symbolize/runtimes/outline.h, but
+ * untrusted. It is empty if the source is unknown.
  */
-void script_make(struct buffer *out, const char *file, int32_t line_offset,
-		 const struct u32_vector *starts);
+void script_make(struct buffer *out, const char *file, int32_t line_offset, struct cursor outline);
+
+/* The class of the method whose parameters begin at @position, or NULL. @script may be NULL. */
+const char *script_class(const struct script *script, uint32_t position);
 
 const char *script_file(const struct script *script);
 
