@@ -42,12 +42,11 @@ struct javascript_layout {
 /* From this version, a position table has flags in the low bits of each step in the code. */
 #define JAVASCRIPT_FIRST_WITH_FLAGS RUNTIME_VERSION(14, 0)
 
-/* The detail of PART_LINES in the definition of a function. */
+/* The detail of PART_LINES in the definition of a function. That of PART_SCRIPTS is its kind. */
 enum javascript_tier {
 	JAVASCRIPT_NO_TIER, /* only its name and its first line are wanted */
 	JAVASCRIPT_INTERPRETED,
 	JAVASCRIPT_BASELINE,
-	JAVASCRIPT_OPTIMISED,
 };
 
 /* The most calls that are inlined in one piece of code. V8 stops far below it. */

@@ -10,11 +10,6 @@
 #define FIRST_PAUSE (500 * MILLISECOND)
 #define LONGEST_PAUSE (30 * SECOND)
 
-/* Any program can make up scripts. This much may be read in a minute, on the whole host. */
-#define BYTES_A_MINUTE (512 * MIB)
-#define LEAST_CHARGE (64 * KIB)
-#define MAX_SOURCE_SIZE (128 * MIB)
-
 struct script_job {
 	struct job job;
 	struct host *host;
@@ -50,17 +45,6 @@ static void job_finish(struct job *job)
 	vector_free(&read->answer);
 }
 
-static bool allowance_take(struct definitions *definitions, uint64_t size, uint64_t now)
-{
-	uint64_t until = MAX(definitions->script_reads_until, now) +
-			 MAX(size, LEAST_CHARGE) * (MINUTE / BYTES_A_MINUTE);
-
-	if (size > MAX_SOURCE_SIZE || until > now + MINUTE)
-		return false;
-	definitions->script_reads_until = until;
-	return true;
-}
-
 bool scripts_prepare(const struct finisher *finisher, struct pending_sample *pending)
 {
 	struct host *host = finisher->host;
@@ -81,21 +65,12 @@ bool scripts_prepare(const struct finisher *finisher, struct pending_sample *pen
 					     .host = host,
 					     .origin = pending->space->origin,
 					     .key = script->key,
-					     .request = { .tid = tid, .script = script->place } };
-		read->is_allowed = allowance_take(&host->runtimes.definitions, script->place.size,
-						  clock_now());
+					     .request = { .tid = pending->sample->record.pid,
+							  .script = script->place } };
+		read->is_allowed = definitions_allow_scan(&host->runtimes.definitions,
+							  script->place.size, clock_now());
 		read->origin->references++;
 		worker_submit(host->inspector.peek.worker, &read->job);
 	}
 	return is_ready;
-}
-
-void scripts_give_up(const struct finisher *finisher, const struct pending_sample *pending)
-{
-	struct definitions *definitions = &finisher->host->runtimes.definitions;
-
-	for (size_t i = definitions->unread.count; i--;)
-		if (definitions->unread.items[i].place.tid == pending->sample->record.tid)
-			definitions_take_outline(definitions, definitions->unread.items[i].key,
-						 cursor_over(NULL, 0));
 }

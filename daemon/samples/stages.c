@@ -165,7 +165,7 @@ static void pending_give_up(const struct finisher *finisher, struct pending_samp
 	if (pending->stage == STAGE_SELECT)
 		pending->verdict = verdict_give(finisher, pending);
 	frames_give_up(pending);
-	scripts_give_up(finisher, pending);
+	definitions_name_deferred(&finisher->host->runtimes.definitions);
 	aggregate(finisher, pending);
 	pending_free(finisher, pending);
 }

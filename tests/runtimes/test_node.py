@@ -24,7 +24,7 @@ from support.symbolizers import output
 each_node = pytest.mark.parametrize("node", NODES, ids=lambda each: each.name)
 SCENARIOS = ["methods", "calls", "caches", "generators", "memory", "deoptimised"]
 MORE_SCENARIOS = ["recursion", "callbacks", "patterns", "wasm", "lines", "reuse", "addon"]
-MORE_SCENARIOS += ["promises", "workers"]
+MORE_SCENARIOS += ["fields", "promises", "workers"]
 TIERS = {
     "ignition": ["--jitless"],
     "sparkplug": ["--always-sparkplug", "--no-opt"],
@@ -56,7 +56,7 @@ def test_frames_and_lines_are_those_of_its_stacks(harness, build, node):
     seen = {place for stack in stacks.told & set(stacks.seen) for place in stack}
     assert {name for name, *_ in seen} >= {"legacy.pay", "get total", "#price", "Till", "計算"}
     assert {name for name, *_ in seen} >= {"produce", "believe", "imported", "made10", "made19"}
-    for name in ("Shop.get total", "Shop.#price", "Till.open", "Till", "Till.計算"):
+    for name in ("Shop.get total", "Shop.#price", "Till.open", "Till", "Till.計算", "Stock"):
         assert judged.through(name).through("burn"), name
     assert max(map(len, stacks.told & set(stacks.seen))) > 2000
     # Each script of "lines" has three calls. The last two have 70,000 lines or 9 MB between them.

@@ -79,7 +79,7 @@ static int64_t first_line_of(const struct fixture *fixture, uint64_t key)
 }
 
 /* The source comes in pieces. */
-static const struct script *script_of(struct buffer *out, const void *source, size_t size)
+static struct script script_of(struct buffer *out, const void *source, size_t size)
 {
 	_cleanup_(vector_freep) struct buffer outline = {};
 	struct outliner outliner = {};
@@ -87,14 +87,14 @@ static const struct script *script_of(struct buffer *out, const void *source, si
 	for (struct cursor rest = cursor_over(source, size); cursor_left(&rest);)
 		outliner_add(&outliner, cursor_slice(&rest, MIN(cursor_left(&rest), 7)));
 	outliner_finish(&outliner, &outline);
-	script_make(out, "name", 0, cursor_over(outline.items, outline.count));
-	return (const struct script *)out->items;
+	assert_true(outline_pack(out, cursor_over(outline.items, outline.count)));
+	return (struct script){ .outline = (const struct outline *)out->items };
 }
 
 TEST(each_position_has_the_line_that_a_count_gives)
 {
 	_cleanup_(vector_freep) struct buffer text = {}, bytes = {};
-	const struct script *script;
+	struct script script;
 	uint64_t seed = 1;
 	int64_t line = 1;
 
@@ -108,7 +108,6 @@ TEST(each_position_has_the_line_that_a_count_gives)
 		line += text.items[i] == '\n' ||
 			(text.items[i] == '\r' && text.items[i + 1] != '\n');
 	}
-	assert_string_equal(script_file(script), "name");
 }
 
 TEST(code_past_the_last_counted_line_has_none)
@@ -116,7 +115,7 @@ TEST(code_past_the_last_counted_line_has_none)
 	const size_t size = MAX_SCRIPT_LINES + 9;
 	_cleanup_(freep) char *text = memset(xcalloc(size, 1), '\n', size);
 	_cleanup_(vector_freep) struct buffer bytes = {};
-	const struct script *script = script_of(&bytes, text, size);
+	struct script script = script_of(&bytes, text, size);
 
 	assert_int_equal(script_line(script, MAX_SCRIPT_LINES - 1), MAX_SCRIPT_LINES);
 	assert_int_equal(script_line(script, MAX_SCRIPT_LINES + 5), 0);
@@ -212,7 +211,59 @@ TEST(scripts_that_nobody_reads_do_not_pile_up)
 	fixture_destroy(fixture);
 }
 
-RUN_TESTS(T(each_position_has_the_line_that_a_count_gives),
+/* Each has 200,000 lines, and there is room for one. */
+static void outline_give(struct fixture *fixture, uint64_t key)
+{
+	_cleanup_(vector_freep) struct u32_vector words = {};
+
+	vector_push(&words, 200000);
+	vector_push(&words, 0);
+	while (words.count < 200002)
+		vector_push(&words, key + words.count);
+	definitions_take_outline(&fixture->definitions, key,
+				 cursor_over(words.items, 4 * words.count));
+}
+
+TEST(large_outlines_evict_each_other_and_no_function)
+{
+	struct fixture *fixture = fixture_create();
+	struct definitions *definitions = &fixture->definitions;
+
+	for (uint64_t i = 1; i <= 20; i++) {
+		script_give(fixture, i * 1000, NULL);
+		function_give(fixture, i * 1000 + 1, i * 1000, i * 1000 + 5);
+	}
+	for (uint64_t i = 1; i <= 20; i++) {
+		outline_give(fixture, i * 1000);
+		assert_in_range(definitions->outlines.memory, 400000, MIB / 2 + KIB);
+	}
+	for (uint64_t i = 1; i <= 20; i++)
+		assert_int_equal(first_line_of(fixture, i * 1000 + 1), 15);
+	assert_int_equal(definitions->rotations, 0);
+
+	/* A sample that cannot wait has the name, and later ones the line too. */
+	function_give(fixture, 1002, 1000, 1006);
+	definitions_name_deferred(definitions);
+	assert_int_equal(first_line_of(fixture, 1002), 0);
+	outline_give(fixture, 1000);
+	assert_int_equal(first_line_of(fixture, 1002), 16);
+	fixture_destroy(fixture);
+}
+
+TEST(source_is_scanned_at_a_bounded_rate)
+{
+	struct definitions definitions = {};
+	size_t count = 0;
+
+	assert_false(definitions_allow_scan(&definitions, 129 * MIB, HOUR));
+	while (definitions_allow_scan(&definitions, 8 * MIB, HOUR))
+		count++;
+	assert_int_equal(count, 64);
+	assert_true(definitions_allow_scan(&definitions, 8 * MIB, HOUR + SECOND));
+}
+
+RUN_TESTS(T(large_outlines_evict_each_other_and_no_function),
+	  T(source_is_scanned_at_a_bounded_rate), T(each_position_has_the_line_that_a_count_gives),
 	  T(code_past_the_last_counted_line_has_none),
 	  T(a_method_has_the_class_whose_body_it_is_in),
 	  T(a_function_waits_for_its_script_and_the_lines_outlast_a_generation),

@@ -53,6 +53,7 @@ class Shop {
   get total() { return this.#price(this.n); }
   #price(n) { return Till.open(n) + 1; }
 }
+class Stock { count = burn(rounds); }
 const legacy = {};
 legacy.pay = function (n) { const shop = new Shop(); shop.n = n; return shop.total; };
 
@@ -99,6 +100,7 @@ function scriptOf(lines, options, name = "made") {
 
 const scenarios = {
   methods: (seconds) => repeat(seconds, legacy.pay),
+  fields: (seconds) => repeat(seconds, () => new Stock()),
   calls: (seconds) => repeat(seconds, tiny1, 1, 20000),
   caches: (seconds) => repeat(seconds, burnCaches),
   recursion: (seconds) => repeat(seconds, (n) => descend(2000, n), 100 * rounds, 1),

@@ -86,7 +86,9 @@ INLINE int js_optimised_add(walk_handle handle, struct runtime_walk *walk)
 	uint64_t exit = js->exit_count && offset + 1 >= js->exits_start ? offset + 1 : 0;
 
 	key = key_mix(key_mix(walk->seed, walk->tid), js->optimisation);
-	key = key_mix(key_mix(key, js->code_size), exit) | FIRST_FUNCTION_KEY;
+	/* The sizes tell apart the isolates that have had this thread's id. */
+	key = key_mix(key_mix(key, js->code_size << 32 | js->metadata_size), js->exits_start);
+	key = key_mix(key, exit) | FIRST_FUNCTION_KEY;
 	if (!key_was_sent(key) && !js_code_define(handle, walk, key, exit))
 		return STOP_INTERPRETER;
 	js_memo_set(walk, js->pc, key, POSITION_IN_CODE | offset);

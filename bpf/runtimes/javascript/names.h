@@ -16,6 +16,7 @@
 #define JS_SCRIPT_SIZE 72
 #define JS_DEBUG_INFO_SCRIPT 24
 #define JS_SHARED_SIZE 64
+#define JS_FUNCTION_KIND_MASK 31 /* of the flags, which precede the id of the literal */
 #define JS_INLINING_SIZE 16
 #define JS_INLINING_FUNCTION 8
 
@@ -33,7 +34,7 @@
 /* A larger source never moves, so the daemon can read it later. */
 #define JS_MAX_SENT_SOURCE (128UL << 10)
 
-/* Sets js->script_key, and returns false if js->script is no script. */
+/* Sets js->script_key, to 0 if js->script is no script. Returns false if that cannot be read. */
 WALKER int js_script_load(walk_handle handle)
 {
 	struct runtime_walk *walk = walk_of(handle);
@@ -57,8 +58,9 @@ WALKER int js_script_load(walk_handle handle)
 		js->script = object_word(walk, JS_DEBUG_INFO_SCRIPT);
 		type = js_object_load(handle, js->script, JS_SCRIPT_SIZE);
 	}
+	js->script_key = 0;
 	if (type != walk->runtime.javascript.script_type)
-		return false;
+		return type != JS_NO_TYPE;
 	if (js_integer(object_word(walk, JS_SCRIPT_TYPE)) == JS_WASM_SCRIPT) {
 		js->script_key = KEY_WEBASSEMBLY;
 		return true;
@@ -87,16 +89,19 @@ WALKER int js_shared_load(walk_handle handle, uint64_t shared)
 		return false;
 	js->name = object_word(walk, layout->shared_name);
 	js->script = object_word(walk, layout->shared_script);
+	js->function_kind = object_half(walk, layout->shared_literal - 4) & JS_FUNCTION_KIND_MASK;
 	js->function_key = object_half(walk, layout->shared_literal);
-	if (js_script_load(handle)) {
+	if (!js_script_load(handle))
+		return false;
+	if (js->script_key) {
 		js->function_key = key_mix(js->script_key, js->function_key);
 		return true;
 	}
-	/* A builtin has only its name. */
-	js->script_key = 0;
+	/* A builtin has only its name, if that. */
 	walk->key = walk->seed;
-	if (js_string_find(handle, js->name, 0))
-		text_mix(handle, walk->address, walk->size);
+	if (js_is_object(js->name) &&
+	    !(js_string_find(handle, js->name, 0) && text_mix(handle, walk->address, walk->size)))
+		return false;
 	js->function_key = walk->key;
 	return true;
 }
@@ -232,6 +237,7 @@ INLINE bool js_function_define(walk_handle handle, struct runtime_walk *walk, ui
 	if (tier)
 		js_positions_add(handle, tier);
 	walk->piece.piece.part = PART_SCRIPTS;
+	walk->piece.piece.detail = walk->javascript.function_kind;
 	walk->piece.piece.keys[0] = walk->javascript.script_key;
 	if (!walk->is_definition_lost)
 		piece_emit(handle, walk, sizeof(uint64_t));
@@ -305,7 +311,7 @@ INLINE bool js_code_define(walk_handle handle, struct runtime_walk *walk, uint64
 	walk->is_definition_lost = false;
 	js_callees_send(handle, PART_CALLEES, count);
 	js_callees_send(handle, PART_SCRIPTS, count);
-	js_bytes_add(handle, walk, PART_LINES, JAVASCRIPT_OPTIMISED, js->code_positions);
+	js_bytes_add(handle, walk, PART_LINES, 0, js->code_positions);
 	js_bytes_add(handle, walk, PART_LINE_INDEX, js->exit_count, js->inlinings);
 	/* Before V8 14, Maglev's code has no table of positions. */
 	if (!js_array_length(walk, js->code_positions))

@@ -80,6 +80,7 @@ struct javascript_walk {
 
 	/* The function that js_shared_load() has found. */
 	uint64_t function_key;
+	uint64_t function_kind;
 	uint64_t name; /* a string or a ScopeInfo */
 	uint64_t script;
 	uint64_t script_key;

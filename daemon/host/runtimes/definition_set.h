@@ -8,7 +8,7 @@ enum meaning {
 	MEANS_FUNCTION, /* a struct kept_function */
 	MEANS_SITE,	/* an array of struct interpreted_frame */
 	MEANS_CODE,	/* a struct kept_code */
-	MEANS_SCRIPT,	/* a struct script */
+	MEANS_SCRIPT,	/* a struct kept_script */
 	MEANINGS,
 };
 
@@ -36,6 +36,12 @@ struct kept_code {
 	uint32_t row_count;
 	uint32_t scope_count;
 	struct line_row rows[];
+};
+
+struct kept_script {
+	uint64_t outline; /* its id, or 0 if the source could not be read */
+	struct script_place place;
+	char file[];
 };
 
 /* Valid until the set next changes. */

@@ -12,6 +12,11 @@
 /* Past this, the oldest goes without lines. Nobody reads those of a process that is not wanted. */
 #define MAX_UNREAD_SCRIPTS 512
 
+/* Any program can make up scripts. This much source is scanned in a minute, on the whole host. */
+#define SOURCE_A_MINUTE (512 * MIB)
+#define LEAST_CHARGE (16 * KIB)
+#define MAX_SOURCE_SIZE (128 * MIB)
+
 #define RUNTIME_ROW(kind, name, ...) [RUNTIME_##kind] = name##_describe,
 
 static void (*const describers[RUNTIME_KINDS])(const struct function_parts *,
@@ -30,6 +35,7 @@ void definitions_deinit(struct definitions *definitions)
 	vector_free(&definitions->unread);
 	definition_set_deinit(&definitions->newer);
 	definition_set_deinit(&definitions->older);
+	outlines_deinit(&definitions->outlines);
 	function_text_deinit(&definitions->text);
 	vector_free(&definitions->scratch);
 }
@@ -81,21 +87,72 @@ static struct unread_script *unread_find(const struct definitions *definitions, 
 	return NULL;
 }
 
-/* Returns false if one of its scripts is unread. */
-static bool function_keep(struct definitions *definitions, const struct raw_definition *raw)
+/* Outlines may take up to half of the memory, and the generations share the rest. */
+static bool room_make(struct definitions *definitions)
 {
-	_cleanup_(vector_freep) VECTOR(const struct script *) scripts = {};
+	size_t limit = definitions->memory_limit;
+
+	if (definition_set_memory(&definitions->newer) <=
+	    (limit - MIN(definitions->outlines.memory, limit / 2)) / 2)
+		return true;
+	if (definitions->has_rotated)
+		return false;
+	sets_rotate(definitions);
+	definitions->counters->definition_resets++;
+	return true;
+}
+
+static void unread_add(struct definitions *definitions, uint64_t key,
+		       const struct kept_script *script)
+{
+	vector_push(&definitions->unread, (struct unread_script){ .key = key,
+								  .place = script->place,
+								  .file = xstrdup(script->file) });
+}
+
+enum patience {
+	READS_AGAIN, /* it has an evicted outline read again */
+	WAITS,
+	WAITS_NOT,
+};
+
+/* Returns false if the script is unread. */
+static bool script_find(struct definitions *definitions, uint64_t key, enum patience patience,
+			struct script *ret)
+{
+	const struct kept_script *kept = definitions_get(definitions, key, MEANS_SCRIPT).data;
+	const struct unread_script *unread = unread_find(definitions, key);
+
+	*ret = (struct script){ .file = unread ? unread->file : NULL };
+	if (unread || !kept)
+		return !unread;
+	*ret = (struct script){ .file = kept->file,
+				.line_offset = kept->place.line_offset,
+				.outline = outlines_find(&definitions->outlines, kept->outline) };
+	if (ret->outline || !kept->outline || patience != READS_AGAIN)
+		return true;
+	unread_add(definitions, key, kept);
+	return false;
+}
+
+/* Returns false if it waits for one of its scripts. */
+static bool function_keep(struct definitions *definitions, const struct raw_definition *raw,
+			  enum patience patience)
+{
+	_cleanup_(vector_freep) VECTOR(struct script) scripts = {};
 	struct function_parts parts = raw_definition_parts(raw);
 	struct function_text *text = &definitions->text;
+	bool is_ready = true;
 
 	for (struct cursor keys = parts.bytes[PART_SCRIPTS];
 	     cursor_left(&keys) >= sizeof(uint64_t) && scripts.count < PIECE_SIZE / 8;) {
-		uint64_t key = cursor_u64(&keys);
+		struct script script;
 
-		if (unread_find(definitions, key))
-			return false;
-		vector_push(&scripts, definitions_get(definitions, key, MEANS_SCRIPT).data);
+		is_ready &= script_find(definitions, cursor_u64(&keys), patience, &script);
+		vector_push(&scripts, script);
 	}
+	if (!is_ready && patience != WAITS_NOT)
+		return false;
 	parts.scripts = scripts.items;
 	parts.script_count = scripts.count;
 	text->first_line = parts.first_line;
@@ -112,14 +169,24 @@ static bool function_keep(struct definitions *definitions, const struct raw_defi
 }
 
 static void script_keep(struct definitions *definitions, const struct unread_script *script,
-			struct cursor outline)
+			uint64_t outline)
 {
-	_cleanup_(vector_freep) struct buffer bytes = {};
+	struct kept_script head = { .outline = outline, .place = script->place };
+	struct buffer *bytes = &definitions->scratch;
 
-	script_make(&bytes, script->file, script->place.line_offset, outline);
-	definition_set_add(&definitions->newer, script->key, MEANS_SCRIPT, bytes.items,
-			   bytes.count);
-	definitions->counters->scripts_unread += !cursor_left(&outline);
+	bytes->count = 0;
+	buffer_append(bytes, &head, sizeof(head));
+	buffer_append(bytes, script->file, strlen(script->file));
+	definition_set_add(&definitions->newer, script->key, MEANS_SCRIPT, bytes->items,
+			   bytes->count);
+	definitions->counters->scripts_unread += !outline;
+}
+
+static uint64_t outline_keep(struct definitions *definitions, struct cursor outline)
+{
+	return cursor_left(&outline) ? outlines_add(&definitions->outlines, outline,
+						    definitions->memory_limit / 2) :
+				       0;
 }
 
 static size_t raw_memory(const struct raw_definition *raw)
@@ -134,11 +201,11 @@ void definitions_take_outline(struct definitions *definitions, uint64_t key, str
 
 	if (!script)
 		return;
-	script_keep(definitions, script, outline);
+	script_keep(definitions, script, outline_keep(definitions, outline));
 	free(script->file);
 	vector_remove(&definitions->unread, script - definitions->unread.items, 1);
 	vector_foreach(raw, &definitions->deferred) {
-		if (!function_keep(definitions, raw)) {
+		if (room_make(definitions) && !function_keep(definitions, raw, WAITS)) {
 			definitions->deferred.items[kept++] = *raw;
 			continue;
 		}
@@ -146,6 +213,26 @@ void definitions_take_outline(struct definitions *definitions, uint64_t key, str
 		vector_free(&raw->bytes);
 	}
 	definitions->deferred.count = kept;
+}
+
+void definitions_name_deferred(struct definitions *definitions)
+{
+	vector_foreach(raw, &definitions->deferred) {
+		if (!raw->is_named && room_make(definitions))
+			function_keep(definitions, raw, WAITS_NOT);
+		raw->is_named = true;
+	}
+}
+
+bool definitions_allow_scan(struct definitions *definitions, uint64_t size, uint64_t now)
+{
+	uint64_t until = MAX(definitions->scans_until, now) +
+			 MAX(size, LEAST_CHARGE) * (MINUTE / SOURCE_A_MINUTE);
+
+	if (size > MAX_SOURCE_SIZE || until > now + MINUTE)
+		return false;
+	definitions->scans_until = until;
+	return true;
 }
 
 /* The functions of the oldest unread scripts get their names, without lines. */
@@ -157,36 +244,43 @@ static void unread_limit(struct definitions *definitions)
 					 cursor_over(NULL, 0));
 }
 
+/* Returns the id of the source's outline, or 0. */
+static uint64_t source_scan(struct definitions *definitions, struct cursor source,
+			    uint32_t character_size)
+{
+	struct outliner outliner = { .character_size = character_size };
+	_cleanup_(vector_freep) struct buffer outline = {};
+
+	if (!cursor_left(&source) ||
+	    !definitions_allow_scan(definitions, cursor_left(&source), clock_now()))
+		return 0;
+	outliner_add(&outliner, source);
+	outliner_finish(&outliner, &outline);
+	return outline_keep(definitions, cursor_over(outline.items, outline.count));
+}
+
 static void script_take(struct definitions *definitions, uint64_t key,
 			const struct function_parts *parts)
 {
-	struct definition known = definitions_get(definitions, key, MEANS_SCRIPT);
+	const struct kept_script *known = definitions_get(definitions, key, MEANS_SCRIPT).data;
 	struct cursor source = parts->bytes[PART_LINES];
-	_cleanup_(vector_freep) struct buffer file = {}, outline = {};
+	_cleanup_(vector_freep) struct buffer file = {};
 	struct unread_script script = { .key = key };
-	struct outliner outliner = {};
 
-	if (known.data && ((const struct script *)known.data)->has_outline) {
-		if (!definition_set_find(&definitions->newer, key, MEANS_SCRIPT).data)
-			definition_set_add(&definitions->newer, key, MEANS_SCRIPT, known.data,
-					   known.size);
-		return;
-	}
 	if (unread_find(definitions, key))
 		return;
 	memcpy(&script.place, parts->bytes[PART_PLACE].position, sizeof(script.place));
 	script_file_append(&file, parts->bytes[PART_FILE]);
 	script.file = buffer_string(&file);
-	if (cursor_left(&source) != script.place.size) {
+	if (known && outlines_find(&definitions->outlines, known->outline)) {
+		script_keep(definitions, &script, known->outline);
+	} else if (cursor_left(&source) == script.place.size) {
+		script_keep(definitions, &script,
+			    source_scan(definitions, source, script.place.character_size));
+	} else {
 		script.file = xstrdup(script.file);
 		vector_push(&definitions->unread, script);
-		return;
 	}
-	outliner.character_size = script.place.character_size;
-	outliner_add(&outliner, source);
-	outliner_finish(&outliner, &outline);
-	script_keep(definitions, &script,
-		    cursor_over(outline.items, script.place.size ? outline.count : 0));
 }
 
 static void definition_end(struct definitions *definitions, struct raw_definition *raw)
@@ -194,18 +288,14 @@ static void definition_end(struct definitions *definitions, struct raw_definitio
 	struct function_parts parts = raw_definition_parts(raw);
 	const struct cursor *scopes = &parts.bytes[PART_SCOPES];
 
-	if (definition_set_memory(&definitions->newer) > definitions->memory_limit / 2) {
-		if (definitions->has_rotated)
-			return;
-		sets_rotate(definitions);
-		definitions->counters->definition_resets++;
-	}
+	if (!room_make(definitions))
+		return;
 	if (cursor_left(scopes)) {
 		definition_set_add(&definitions->newer, raw->key, MEANS_SITE, scopes->position,
 				   cursor_left(scopes));
 	} else if (cursor_left(&parts.bytes[PART_PLACE]) == sizeof(struct script_place)) {
 		script_take(definitions, raw->key, &parts);
-	} else if (!function_keep(definitions, raw)) {
+	} else if (!function_keep(definitions, raw, READS_AGAIN)) {
 		definitions->deferred_memory += raw_memory(raw);
 		vector_push(&definitions->deferred, *raw);
 		raw->bytes = (struct buffer){};

@@ -7,6 +7,7 @@
 
 #include "daemon/common/counters.h"
 #include "daemon/host/runtimes/definition_set.h"
+#include "daemon/host/runtimes/outlines.h"
 #include "daemon/host/runtimes/pieces.h"
 
 /* A script whose source did not come with its definition. */
@@ -36,7 +37,9 @@ struct definitions {
 	VECTOR(struct unread_script) unread;
 	VECTOR(struct raw_definition) deferred; /* until their scripts are read */
 	size_t deferred_memory;
-	uint64_t script_reads_until; /* the moment up to which the reads so far use the allowance */
+	struct outlines outlines;
+	uint64_t scans_until; /* the moment up to which the scans of sources have used the allowance
+			       */
 
 	struct function_text text;
 	struct buffer scratch;
@@ -57,10 +60,16 @@ void definitions_take(struct definitions *definitions, uint32_t cpu,
 		      const struct function_piece *piece);
 
 /*
- * Ends the wait for an unread script, if that is still awaited. @outline is as in script_make(). A
+ * Ends the wait for an unread script, if that is still awaited. @outline is as in outline_pack(). A
  * script without lines is read again in the next generation.
  */
 void definitions_take_outline(struct definitions *definitions, uint64_t key, struct cursor outline);
+
+/* Gives the functions that wait for a script their names now. Their lines may still come. */
+void definitions_name_deferred(struct definitions *definitions);
+
+/* Whether a source of @size may be read and scanned. If so, it counts against the allowance. */
+bool definitions_allow_scan(struct definitions *definitions, uint64_t size, uint64_t now);
 
 /* Has the kernel side send each function's definition again when it next meets it. */
 void definitions_ask_again(struct definitions *definitions);

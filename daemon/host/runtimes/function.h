@@ -18,7 +18,7 @@ struct function_parts {
 	int32_t first_line;
 	struct cursor bytes[FUNCTION_PARTS]; /* failed where a part is missing */
 	uint32_t details[FUNCTION_PARTS];
-	const struct script *const *scripts; /* those of PART_SCRIPTS; NULL where one is unknown */
+	const struct script *scripts; /* those of PART_SCRIPTS */
 	size_t script_count;
 };
 

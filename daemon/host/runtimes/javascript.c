@@ -12,6 +12,10 @@
 
 #define INLINING_SIZE 16
 
+/* Of FunctionKind. From that version there are two kinds for instances, and two for statics. */
+#define FIRST_INITIALISER_KIND 24
+#define FIRST_WITH_SPLIT_INITIALISERS RUNTIME_VERSION(14, 6)
+
 /* Reads a SourcePositionTable. */
 struct positions {
 	struct cursor table;
@@ -44,7 +48,7 @@ static bool positions_next(struct positions *positions)
 	return !positions->table.failed && positions->offset >= -1 && positions->offset < INT32_MAX;
 }
 
-static int64_t position_line(const struct script *script, uint64_t position)
+static int64_t position_line(struct script script, uint64_t position)
 {
 	uint64_t offset = position >> 1 & ((1U << 30) - 1);
 
@@ -56,9 +60,9 @@ static uint32_t position_call(uint64_t position)
 	return position >> SOURCE_POSITION_CALL_SHIFT & UINT16_MAX;
 }
 
-static const struct script *script_of(const struct function_parts *parts, size_t index)
+static struct script script_of(const struct function_parts *parts, size_t index)
 {
-	return index < parts->script_count ? parts->scripts[index] : NULL;
+	return index < parts->script_count ? parts->scripts[index] : (struct script){};
 }
 
 /* A table that has been cut short says nothing of the code after its last entry. */
@@ -228,6 +232,17 @@ static void optimised_describe(const struct function_parts *parts, struct functi
 	vector_free(&maker.call_positions);
 }
 
+/* The code that sets a class's fields has the name of the class, like its constructor. */
+static const char *initialiser_name(const struct function_parts *parts)
+{
+	uint32_t kind = parts->details[PART_SCRIPTS] - FIRST_INITIALISER_KIND;
+	uint32_t each = parts->version >= FIRST_WITH_SPLIT_INITIALISERS ? 2 : 1;
+
+	return kind < each     ? "<instance_members_initializer>" :
+	       kind < 2 * each ? "<static_initializer>" :
+				 NULL;
+}
+
 /* A constructor has the name of its class, and a name that the parser has inferred has its own. */
 static void name_make(const struct function_parts *parts, struct buffer *out)
 {
@@ -236,7 +251,7 @@ static void name_make(const struct function_parts *parts, struct buffer *out)
 	const char *name;
 
 	script_text_append(&own, parts->bytes[PART_NAME]);
-	name = own.count ? buffer_string(&own) : ANONYMOUS;
+	name = initialiser_name(parts) ?: own.count ? buffer_string(&own) : ANONYMOUS;
 	if (owner && !text_equal(owner, name) && !strchr(name, '.')) {
 		buffer_append(out, owner, strnlen(owner, MAX_PART_CHARACTERS));
 		vector_push(out, '.');
@@ -246,14 +261,14 @@ static void name_make(const struct function_parts *parts, struct buffer *out)
 
 void javascript_describe(const struct function_parts *parts, struct function_text *text)
 {
-	const struct script *script = script_of(parts, 0);
+	struct script script = script_of(parts, 0);
 	int64_t first_line = script_line(script, (uint32_t)parts->first_line);
 
-	if (parts->details[PART_LINES] == JAVASCRIPT_OPTIMISED)
+	if (!parts->bytes[PART_CALLEES].failed)
 		return optimised_describe(parts, text);
 	name_make(parts, &text->name);
-	if (script)
-		buffer_append(&text->file, script_file(script), strlen(script_file(script)));
+	if (script.file)
+		buffer_append(&text->file, script.file, strlen(script.file));
 	text->first_line = first_line <= INT32_MAX ? (int32_t)first_line : 0;
 	if (parts->details[PART_LINES] == JAVASCRIPT_BASELINE)
 		baseline_rows_make(parts, first_line, &text->lines);

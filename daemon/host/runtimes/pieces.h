@@ -10,6 +10,7 @@ struct raw_definition {
 	uint32_t kind;
 	uint32_t version;
 	int32_t first_line;
+	bool is_named; /* it is kept without lines, while it waits for those */
 	struct buffer bytes;
 	struct {
 		bool is_there;

@@ -11,85 +11,80 @@
 
 #define FILE_SCHEME "file://"
 
-static const uint32_t *blocks_of(const struct script *script)
+static const uint32_t *blocks_of(const struct outline *outline)
 {
-	return (const uint32_t *)(script->members + script->member_count);
+	return (const uint32_t *)(outline->members + outline->member_count);
 }
 
-static const uint16_t *starts_of(const struct script *script)
+static const uint16_t *starts_of(const struct outline *outline)
 {
-	return (const uint16_t *)(blocks_of(script) + script->block_count);
+	return (const uint16_t *)(blocks_of(outline) + outline->block_count);
 }
 
-static const char *names_of(const struct script *script)
+bool outline_pack(struct buffer *out, struct cursor raw)
 {
-	return (const char *)(starts_of(script) + script->start_count);
-}
-
-void script_make(struct buffer *out, const char *file, int32_t line_offset, struct cursor outline)
-{
-	uint64_t start_count = cursor_u32(&outline), member_count = cursor_u32(&outline);
+	uint64_t start_count = cursor_u32(&raw), member_count = cursor_u32(&raw);
 	struct cursor starts =
-		cursor_slice(&outline, MIN(start_count, MAX_SCRIPT_LINES) * sizeof(uint32_t));
-	struct cursor members = cursor_slice(&outline, MIN(member_count, MAX_CLASS_MEMBERS) *
-							       sizeof(struct class_member));
-	struct script head = { .line_offset = line_offset,
-			       .has_outline = !outline.failed,
-			       .member_count = cursor_left(&members) / sizeof(struct class_member),
-			       .names_size =
-				       MIN(cursor_left(&outline), 2 * MAX_CLASS_NAMES_SIZE) + 1 };
+		cursor_slice(&raw, MIN(start_count, MAX_SCRIPT_LINES) * sizeof(uint32_t));
+	struct cursor members = cursor_slice(&raw, MIN(member_count, MAX_CLASS_MEMBERS) *
+							   sizeof(struct class_member));
+	struct outline head = { .member_count = cursor_left(&members) / sizeof(struct class_member),
+				.names_size =
+					MIN(cursor_left(&raw), 2 * MAX_CLASS_NAMES_SIZE) + 1 };
 
+	if (raw.failed)
+		return false;
 	buffer_append(out, &head, sizeof(head));
 	buffer_append(out, members.position, cursor_left(&members));
 	for (struct cursor rest = starts; cursor_left(&rest); head.start_count++)
 		for (uint32_t block = cursor_u32(&rest) % MAX_POSITION >> BLOCK_BITS;
 		     head.block_count <= block; head.block_count++)
 			buffer_append(out, &head.start_count, sizeof(head.start_count));
+	vector_reserve(out, out->count + head.start_count * sizeof(uint16_t) + head.names_size);
 	while (cursor_left(&starts))
 		buffer_append(out, &(uint16_t){ cursor_u32(&starts) }, sizeof(uint16_t));
-	buffer_append(out, outline.position, head.names_size - 1);
+	buffer_append(out, raw.position, head.names_size - 1);
 	vector_push(out, 0);
-	buffer_append(out, file, strlen(file) + 1);
 	memcpy(out->items, &head, sizeof(head));
+	return true;
 }
 
-const char *script_class(const struct script *script, uint32_t position)
+const char *script_class(struct script script, uint32_t position)
 {
+	const struct outline *outline = script.outline;
 	const VECTOR(struct class_member) members = {
-		.items = script ? (struct class_member *)script->members : NULL,
-		.count = script ? script->member_count : 0
+		.items = outline ? (struct class_member *)outline->members : NULL,
+		.count = outline ? outline->member_count : 0
 	};
 	size_t count = vector_upper_bound(&members, position, position);
 	const struct class_member *member = count ? &members.items[count - 1] : NULL;
 
-	return member && member->position == position && member->name < script->names_size ?
-		       names_of(script) + member->name :
-		       NULL;
+	if (!outline || !member || member->position != position ||
+	    member->name >= outline->names_size)
+		return NULL;
+	return (const char *)(starts_of(outline) + outline->start_count) + member->name;
 }
 
-const char *script_file(const struct script *script)
+int64_t script_line(struct script script, uint64_t position)
 {
-	return names_of(script) + script->names_size;
-}
-
-int64_t script_line(const struct script *script, uint64_t position)
-{
+	const struct outline *outline = script.outline;
 	uint64_t block = position >> BLOCK_BITS;
 	uint32_t low, high;
 
-	if (!script || !script->has_outline)
+	if (!outline)
 		return 0;
-	low = block < script->block_count ? blocks_of(script)[block] : script->start_count;
-	high = block + 1 < script->block_count ? blocks_of(script)[block + 1] : script->start_count;
+	low = block < outline->block_count ? blocks_of(outline)[block] : outline->start_count;
+	high = block + 1 < outline->block_count ? blocks_of(outline)[block + 1] :
+						  outline->start_count;
 	while (low < high) {
 		uint32_t middle = low + (high - low) / 2;
 
-		if (starts_of(script)[middle] <= (uint16_t)position)
+		if (starts_of(outline)[middle] <= (uint16_t)position)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	return low < MAX_SCRIPT_LINES ? (int64_t)low + 1 + script->line_offset : 0;
+	return low < MAX_SCRIPT_LINES ? (int64_t)low + 1 + script.line_offset : 0;
 }
 
 static void run_append(struct buffer *out, struct cursor text, size_t size)
