@@ -59,6 +59,8 @@ struct page_region {
  */
 INLINE struct unwind_rule region_jit_rule(const struct page_region *region)
 {
+	if (frame_is_borrowed(region->root.page))
+		return rule_borrowing(region->root.page, region->bias);
 	return (struct unwind_rule){ .kind = RULE_FRAME_POINTER,
 				     .index = region->root.page,
 				     .offset = (int32_t)(region->bias / CALLER_PAGE_SIZE),

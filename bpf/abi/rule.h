@@ -32,6 +32,21 @@ enum rule_kind {
  */
 #define FRAME_UNDER_STUB 0x40
 
+/*
+ * Or both: an interpreter has jumped to the code, which runs in the interpreter's frame. The rule
+ * has the address of that jump in place of pages. The low bits of @index give the distance from the
+ * interpreter's stack pointer to the end of its return address, in units.
+ */
+#define FRAME_BORROWED (FRAME_FROM_FP | FRAME_UNDER_STUB)
+#define BORROWED_HAS_FP 0x20 /* the frame pointer points at the interpreter's frame record */
+#define BORROWED_SIZE_MASK 0x1f
+#define BORROWED_UNIT 16
+
+INLINE bool frame_is_borrowed(uint32_t index)
+{
+	return (index & FRAME_BORROWED) == FRAME_BORROWED;
+}
+
 enum rule_flag {
 	/* The function has saved no register but the two that a rule follows. */
 	RULE_KEEPS_REGISTERS = 1 << 0,
@@ -75,6 +90,20 @@ struct unwind_rule {
 } __attribute__((aligned(8)));
 
 #define RULE_STOPPING(why) ((struct unwind_rule){ .kind = RULE_STOP, .offset = (why) })
+
+/* The address has 48 bits. */
+INLINE struct unwind_rule rule_borrowing(uint8_t index, uint64_t jump)
+{
+	return (struct unwind_rule){ .kind = RULE_FRAME_POINTER,
+				     .index = index,
+				     .offset = (int32_t)jump,
+				     .addend = (int16_t)(jump >> 32) };
+}
+
+INLINE uint64_t rule_lender(const struct unwind_rule *rule)
+{
+	return (uint64_t)(uint16_t)rule->addend << 32 | (uint32_t)rule->offset;
+}
 
 /* A large file's table has this where no sample has been yet. The daemon finishes such a walk. */
 INLINE int rule_is_unread(const struct unwind_rule *rule)

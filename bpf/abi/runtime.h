@@ -66,11 +66,21 @@ struct runtime {
 /* The frame's key is that of a site: a place in compiled code, with the calls inlined there. */
 #define POSITION_SITE 0x7ffffffeU
 
+/*
+ * In the bits above the mask: the position is a line. Or the key is that of compiled code with
+ * inlined calls, and the position is an offset in that.
+ */
+#define POSITION_MASK 0x1fffffffU
+#define POSITION_IS_LINE 0x20000000U
+#define POSITION_IN_CODE 0x40000000U
+
 /* The keys below FIRST_FUNCTION_KEY stand for no function. */
 enum function_key {
 	KEY_NONE,
 	KEY_GARBAGE_COLLECTION,
 	KEY_FROZEN_FRAMES,
+	KEY_REGULAR_EXPRESSION,
+	KEY_WEBASSEMBLY,
 	FIRST_FUNCTION_KEY,
 };
 
@@ -85,6 +95,13 @@ struct interpreted_frame {
 	uint32_t ends_run : 1;
 	uint32_t anchor;
 };
+
+/*
+ * Anchors that are no addresses, for the innermost frames. The first marks what is known only if no
+ * compiled code executes the frame. The second names generated code at the leaf, if there is some.
+ */
+#define ANCHOR_IF_INTERPRETED 1
+#define ANCHOR_IF_GENERATED 2
 
 /* The parts of a function's definition, each copied once from the interpreter, in pieces. */
 enum function_part {

@@ -29,6 +29,16 @@
 #define MAX_FRAME_UNDER_STUB 256
 
 /*
+ * Code in a borrowed frame moves the stack pointer only in stubs: by a few words in those that it
+ * calls, and by this much where it saves all registers.
+ */
+#define MAX_BORROWED_PUSH 32
+#define BORROWED_SAVE_AREA 256
+
+/* An interpreter's callers are in its own file, and no farther from it than this. */
+#define MAX_LENDER_DISTANCE (16UL << 20)
+
+/*
  * Whether the word at @address may be the return address of a frame that has not set the frame
  * pointer. If the frame is known to have saved it, @saved_fp is its value, and else 0.
  */
@@ -309,6 +319,56 @@ WALKER int unwind_by_size(walk_handle handle, uint64_t words, uint32_t first_pag
 	return unwind_return(unwind_state_of(env), return_address, cfa, REGISTER_BIT(ARCH_FP));
 }
 
+/* Whether a frame that ends at @end returns to code of the interpreter that has the @jump. */
+WALKER int lender_frame_fits(walk_handle handle, uint64_t end, uint64_t jump)
+{
+	struct unwind_env *env = unwind_env_of(handle);
+	uint64_t word = 0;
+
+	if (!env || end % UNWIND_CALL_ALIGNMENT || unwind_read(env, end - 8, &word))
+		return false;
+	word = arch_code_address(word);
+	return word + MAX_LENDER_DISTANCE - jump < 2 * MAX_LENDER_DISTANCE &&
+	       address_is_code(handle, word);
+}
+
+/*
+ * For FRAME_BORROWED. Moves to the interpreter's jump as to a caller, so that the interpreter's own
+ * rule takes the next step. Returns whether its frame is there.
+ */
+WALKER int unwind_to_lender(walk_handle handle, uint64_t index, uint64_t jump)
+{
+	struct unwind_env *env = unwind_env_of(handle);
+	uint64_t size = BORROWED_UNIT * (index & BORROWED_SIZE_MASK), sp, base, fp = 0;
+	struct unwind_state *state;
+
+	if (!env)
+		return false;
+	state = unwind_state_of(env);
+	sp = base = state->registers[ARCH_SP];
+	if (index & BORROWED_HAS_FP) {
+		/* A stub's own frame record is nearer than the interpreter's can be. */
+		unwind_register(env, state, ARCH_FP, &fp);
+		base = fp + 16 - size;
+		if (base - sp > 8UL * MAX_SEARCHED_WORDS)
+			return false;
+	} else {
+		for (uint64_t pushed = 0; !lender_frame_fits(handle, base + size, jump);
+		     pushed += 8) {
+			if (pushed == MAX_BORROWED_PUSH) {
+				base = sp + BORROWED_SAVE_AREA;
+				break;
+			}
+			base += 8;
+		}
+	}
+	if (!lender_frame_fits(handle, base + size, jump) ||
+	    unwind_return(state, jump + 1, base, REGISTER_BIT(ARCH_FP)))
+		return false;
+	state->is_in_call = false;
+	return true;
+}
+
 /* Whether the link register may hold a caller that the frame record at @fp does not. */
 WALKER int link_may_return(walk_handle handle, uint64_t fp)
 {
@@ -427,6 +487,14 @@ INLINE enum stop unwind_generated(walk_handle handle, struct unwind_env *env,
 
 	if (!scan)
 		return STOP_CALLER_UNCERTAIN;
+	if (frame_is_borrowed(rule->index)) {
+		if (unwind_to_lender(handle, rule->index, rule_lender(rule)))
+			return STOP_NONE;
+		/* The code scan cannot tell a jump back to the interpreter from a tail call. */
+		return fp && frame_is_clear(handle, state->registers[ARCH_SP], fp, 0) ?
+			       unwind_by_frame_pointer(handle, fp) :
+			       STOP_CALLER_UNCERTAIN;
+	}
 	if (!ARCH_HAS_LINK_REGISTER && rule->index & FRAME_UNDER_STUB) {
 		stub_return = stub_return_find(handle, state, rule);
 		/* Code under a stub has no frame record, though the register may point at a local.

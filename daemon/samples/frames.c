@@ -72,7 +72,7 @@ static void frame_unwind(const struct finisher *finisher, struct pending_sample 
 		vector_push(&sample->stack_pointers, sample->state.registers[ARCH_SP]);
 	vector_push(&sample->frames, sample->state.pc);
 	mapping_region(mapping, &region);
-	attachment_describe_jit(&pending->attachment, &region);
+	attachment_describe_jit(&pending->attachment, mapping, &region);
 	rule = arena_rule(&finisher->host->tables.arena, &region, sample->state.pc);
 	if (rule_is_unread(&rule))
 		rule = RULE_STOPPING(mapping->file->table.failure);

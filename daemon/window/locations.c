@@ -321,6 +321,8 @@ uint32_t location_in_runtime(struct window *window, const struct finished_sample
 		[KEY_NONE] = "",
 		[KEY_GARBAGE_COLLECTION] = "[garbage collection]",
 		[KEY_FROZEN_FRAMES] = "[frozen frames]",
+		[KEY_REGULAR_EXPRESSION] = "[regular expression]",
+		[KEY_WEBASSEMBLY] = "[WebAssembly]",
 	};
 	const struct interpreted_frame *found = &finished->sample->interpreted.items[frame.index];
 	struct interpreted_place place = { .name = "", .file = "" };

@@ -86,6 +86,8 @@ struct mapping *mapping_create(struct mappings *mappings, const struct map_entry
 			mapping->file = file_ref(mappings->files->vdso);
 	} else if (!map_entry_is_anonymous(entry)) {
 		mapping->source = source_get(mappings, entry);
+	} else {
+		mapping->is_shared_memory = entry->inode != 0;
 	}
 	return mapping;
 }

@@ -61,6 +61,7 @@ struct mapping {
 	uint8_t failures;
 	bool opening;
 	bool replaces;		     /* other code was there before */
+	bool is_shared_memory;	     /* it is anonymous, and yet has an inode */
 	struct source *source;	     /* NULL for anonymous memory */
 	struct file *file;	     /* NULL until a sample needs it */
 	struct remap_suspect *remap; /* or NULL, as it is once a check has decided */

@@ -54,12 +54,12 @@ static void regions_list(struct processes *processes, const struct space *space,
 		    (mapping->replaces && mapping->time + REPLACEMENT_QUARANTINE > now))
 			continue;
 		publication->expires = MIN(publication->expires, until);
+		attachment_describe_jit(&attachment, mapping, &region);
 		if (last && last->end == span->start && last->kind == REGION_JIT &&
-		    region.kind == REGION_JIT) {
+		    region.kind == REGION_JIT && last->root.page == region.root.page) {
 			last->end = span->end;
 			continue;
 		}
-		attachment_describe_jit(&attachment, &region);
 		region.start = span->start;
 		region.end = span->end;
 		vector_push(regions, region);

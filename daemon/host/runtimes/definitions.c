@@ -227,6 +227,8 @@ static bool set_find(const struct definition_set *set, uint64_t key, uint32_t po
 					   interner_get(&set->files, function->file),
 					   function->first_line,
 					   count ? rows.items[count - 1].line : 0 };
+	if ((position & ~POSITION_MASK) == POSITION_IS_LINE)
+		ret->line = position & POSITION_MASK;
 	return true;
 }
 

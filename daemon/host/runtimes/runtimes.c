@@ -145,7 +145,8 @@ void runtimes_expect_unseen(struct runtimes *runtimes, const struct file *execut
 			executable, &(struct attachment){ .number = file->runtime, .file = file });
 }
 
-void attachment_describe_jit(const struct attachment *attachment, struct page_region *region)
+void attachment_describe_jit(const struct attachment *attachment, const struct mapping *mapping,
+			     struct page_region *region)
 {
 	const struct code_segment *segment =
 		attachment->number ? segment_of(attachment->file) : NULL;
@@ -157,5 +158,7 @@ void attachment_describe_jit(const struct attachment *attachment, struct page_re
 	region->bias = attachment->base + (runtime->jit_entry ?: segment->address);
 	region->detail =
 		MIN((runtime->jit_entry ? 0 : segment->size) / CALLER_PAGE_SIZE + 2, INT16_MAX);
-	region->root.page = runtime->compiled_frame_words;
+	/* Only code in shared memory borrows frames. The same process compiles PCRE's patterns. */
+	if (!frame_is_borrowed(runtime->compiled_frame_words) || mapping->is_shared_memory)
+		region->root.page = runtime->compiled_frame_words;
 }

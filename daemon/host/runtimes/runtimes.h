@@ -55,4 +55,5 @@ void runtimes_expect_unseen(struct runtimes *runtimes, const struct file *execut
 			    struct file *file);
 
 /* Lets a region of generated code be unwound as what the runtime compiles. */
-void attachment_describe_jit(const struct attachment *attachment, struct page_region *region);
+void attachment_describe_jit(const struct attachment *attachment, const struct mapping *mapping,
+			     struct page_region *region);
