@@ -85,6 +85,15 @@ fuzz:
 $(BUILD)/packages/servers:
 	scripts/unpack-packages $@ host nginx '^postgresql-(client-)?[0-9]+$$'
 
+PHP_PACKAGES := $(BUILD)/packages/php
+
+$(PHP_PACKAGES):
+	scripts/unpack-packages $@ host apache2-bin '^libapache2-mod-php[0-9.]+$$' \
+		'^php[0-9.]+-(cli|fpm|opcache)$$'
+
+$(PHP_PACKAGES)-$(OTHER_ARCH):
+	scripts/unpack-packages $@ bookworm/$(DEBIAN_ARCH_$(OTHER_ARCH)) php-cli
+
 $(BUILD)/packages/old-go:
 	scripts/unpack-packages $@ bookworm/$(DEBIAN_ARCH_$(ARCH)) golang-1.19-go
 
@@ -129,7 +138,7 @@ $(BUILD)/runtimes/peers/bin/rbspy:
 	$(CONDA_INSTALL) $(abspath $(@D)/..) py-spy rbspy
 
 # One at a time, since they share a cache.
-runtimes:
+runtimes: $(PHP_PACKAGES)
 	@test -n '$(RUNTIMES)' || echo "WARNING: without micromamba, only the machine's Java, Python and Ruby are tested" >&2
 	@for name in $(RUNTIMES); do $(MAKE) -s $(BUILD)/runtimes/$$name/bin/$${name%-*} || exit 1; done
 
@@ -237,10 +246,11 @@ cross: $(CROSS_ROOT)
 		CC='$(CLANG) --target=$(TRIPLE_$(OTHER_ARCH)) --sysroot=$(abspath $<)'
 
 # What the guests need and other tests do not, so it can be made while those run.
-guest-downloads: $(CROSS_ROOT) $(KERNELS) $(QEMU) $(BUILD)/packages/busybox
+guest-downloads: $(CROSS_ROOT) $(KERNELS) $(QEMU) $(BUILD)/packages/busybox \
+	$(PHP_PACKAGES)-$(OTHER_ARCH)
 guest-parts: guest-downloads cross $(BUILD)/packages/system/wanted
 
-run-vm: all judges $(BUILD)/lsprofd-new-clang cross guest-downloads
+run-vm: all judges $(BUILD)/lsprofd-new-clang cross guest-downloads $(PHP_PACKAGES)
 	$(PYTEST) $(if $(GUESTS),-k '$(GUESTS)') tests/vm
 
 test-vm:

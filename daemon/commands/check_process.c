@@ -278,6 +278,16 @@ static void java_show(const struct checker *checker, uint64_t size)
 		   "exact only with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints");
 }
 
+static void php_show(const struct checker *checker, uint64_t size)
+{
+	_cleanup_(freep) char *title = xasprintf("[php] (%lu KiB of generated code)", size / KIB);
+	json_t *fields = file_add(checker, title);
+
+	field_show(fields, "unwind", "the interpreter's frame, or for PCRE's patterns their code");
+	field_show(fields, "names", "PHP's own frames");
+	field_show(fields, "leaves", "under opcache's JIT, the innermost frame has no line");
+}
+
 static void mappings_show(struct checker *checker, char *executable)
 {
 	char *rest = executable + strlen(executable) + 1;
@@ -301,6 +311,8 @@ static void mappings_show(struct checker *checker, char *executable)
 	checker->jit.dump.root.tid = checker->tid;
 	if (anonymous && checker->runtime == RUNTIME_JAVA)
 		java_show(checker, anonymous);
+	else if (anonymous && checker->runtime == RUNTIME_PHP)
+		php_show(checker, anonymous);
 	else if (anonymous)
 		jit_show(checker, executable, anonymous);
 }

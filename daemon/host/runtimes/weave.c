@@ -30,6 +30,7 @@ struct merger {
 	struct woven_stack *out;
 	size_t native;	    /* the next that is not woven in */
 	size_t interpreted; /* likewise */
+	size_t skipped;	    /* interpreted frames before those of the input */
 	size_t idle_calls;  /* that are yet to be passed over */
 	bool counts_compiled;
 	bool has_spare_runs; /* which call executes which of them is unknown */
@@ -54,6 +55,11 @@ static void fiber_end(struct merge_input *in)
 	}
 }
 
+static bool has_address(const struct interpreted_frame *frame)
+{
+	return frame->anchor > ANCHOR_IF_GENERATED;
+}
+
 static bool is_foreign(uint8_t role)
 {
 	return role < ROLE_OWN;
@@ -62,6 +68,12 @@ static bool is_foreign(uint8_t role)
 static bool is_replaced(uint8_t role)
 {
 	return role >= ROLE_COMPILED;
+}
+
+static bool is_compiled_in_call(const struct merge_input *in, size_t index)
+{
+	return in->roles[index] == ROLE_COMPILED && index + 1 < in->depth &&
+	       in->roles[index + 1] == ROLE_CALL;
 }
 
 /* Compiled code without a frame pointer may hide the call that it is in. */
@@ -125,13 +137,14 @@ static void counts_align(struct merger *merger)
 	bool has_compiled = false, has_replaced = false;
 
 	for (size_t i = 0; i < in->end.depth; i++) {
-		if (in->frames[i].ends_run && in->frames[i].anchor && in->stack_pointer_count)
+		if (in->frames[i].ends_run && has_address(in->frames + i) &&
+		    in->stack_pointer_count)
 			return;
 		runs += in->frames[i].ends_run;
 	}
-	for (size_t i = 0; i < in->depth; i++) {
+	for (size_t i = merger->native; i < in->depth; i++) {
 		calls += in->roles[i] == ROLE_CALL;
-		has_compiled |= in->roles[i] == ROLE_COMPILED;
+		has_compiled |= in->roles[i] == ROLE_COMPILED && !is_compiled_in_call(in, i);
 		has_replaced |= is_replaced(in->roles[i]);
 	}
 	merger->counts_compiled = has_compiled && calls < runs;
@@ -184,23 +197,26 @@ static size_t site_by_order(struct merger *merger)
 	return NOWHERE;
 }
 
+/* A call that is beginning or ending stands for its own compiled code, which has no name. */
 static void natives_add(struct merger *merger, size_t end)
 {
-	while (merger->native < end)
-		vector_push(merger->out, (struct woven_frame){ .index = merger->native++ });
+	for (; merger->native < end; merger->native++)
+		if (!is_compiled_in_call(&merger->in, merger->native))
+			vector_push(merger->out, (struct woven_frame){ .index = merger->native });
 }
 
 static void interpreted_add(struct merger *merger, size_t end, bool is_stale)
 {
 	for (; merger->interpreted < end; is_stale = false)
-		vector_push(merger->out, (struct woven_frame){ .index = merger->interpreted++,
-							       .is_interpreted = true,
-							       .is_position_stale = is_stale });
+		vector_push(merger->out,
+			    (struct woven_frame){ .index = merger->skipped + merger->interpreted++,
+						  .is_interpreted = true,
+						  .is_position_stale = is_stale });
 }
 
 static bool is_function(const struct merge_input *in, size_t index)
 {
-	return in->frames[index].anchor && !in->frames[index].ends_run;
+	return has_address(in->frames + index) && !in->frames[index].ends_run;
 }
 
 /* The frame before @site that is closest after the start of a function. */
@@ -236,6 +252,22 @@ static void functions_add(struct merger *merger, size_t site, size_t end)
 	}
 }
 
+/*
+ * Returns whether the innermost position is stale, as the compiled code at native frame @first has
+ * left it. A function that is known only from that position is passed over.
+ */
+static bool stale_leaf_skip(struct merger *merger, size_t first, size_t end)
+{
+	const struct merge_input *in = &merger->in;
+
+	if (merger->interpreted || !end || first >= in->depth || in->roles[first] != ROLE_COMPILED)
+		return false;
+	if (in->frames[0].anchor != ANCHOR_IF_INTERPRETED)
+		return first <= SMALL_HELPER_DEPTH;
+	merger->interpreted = end > 1 && in->frames[1].anchor == ANCHOR_IF_INTERPRETED;
+	return true;
+}
+
 /* Adds the native frames before @site, less the loops next to it, and then interpreted ones. */
 static void run_add(struct merger *merger, size_t site, size_t end)
 {
@@ -247,9 +279,7 @@ static void run_add(struct merger *merger, size_t site, size_t end)
 	       roles[first - 1] != ROLE_CALL)
 		first--;
 	natives_add(merger, first);
-	interpreted_add(merger, end,
-			first <= SMALL_HELPER_DEPTH && first < merger->in.depth &&
-				!merger->interpreted && roles[first] == ROLE_COMPILED);
+	interpreted_add(merger, end, stale_leaf_skip(merger, first, end));
 	merger->native = site + (site < merger->in.depth && is_replaced(roles[site]));
 }
 
@@ -265,7 +295,7 @@ static size_t site_of_entry(const struct merger *merger)
 
 static bool is_anchored(const struct merger *merger, const struct interpreted_frame *last)
 {
-	return last->ends_run && last->anchor && merger->in.stack_pointer_count;
+	return last->ends_run && has_address(last) && merger->in.stack_pointer_count;
 }
 
 static size_t site_find(struct merger *merger, const struct interpreted_frame *last)
@@ -335,15 +365,34 @@ static void gap_mark(const struct merger *merger)
 	stack->items[place] = (struct woven_frame){ .is_interpreted = true, .is_gap = true };
 }
 
+/* Takes the frame that names a generated leaf off the input, and puts it in that leaf's place. */
+static void generated_leaf_name(struct merger *merger)
+{
+	struct merge_input *in = &merger->in;
+
+	if (!in->end.depth || in->frames[0].anchor != ANCHOR_IF_GENERATED)
+		return;
+	in->frames++;
+	in->end.depth--;
+	merger->skipped = 1;
+	while (merger->native < in->depth && in->roles[merger->native] == ROLE_COMPILED)
+		merger->native++;
+	if (merger->native && is_compiled_in_call(in, merger->native - 1))
+		merger->native = 0;
+	if (merger->native)
+		vector_push(merger->out, (struct woven_frame){ .is_interpreted = true });
+}
+
 void weave(const struct merge_input *merge_input, struct woven_stack *stack)
 {
 	struct merger merger = { .in = *merge_input, .out = stack };
 	const struct merge_input *in = &merger.in;
 
 	fiber_end(&merger.in);
-	counts_align(&merger);
 	stack->count = 0;
 	stack->stop = in->stop;
+	generated_leaf_name(&merger);
+	counts_align(&merger);
 	while (merger.interpreted < in->end.depth) {
 		size_t end = run_end(in, merger.interpreted);
 		size_t site = site_find(&merger, &in->frames[end - 1]);
