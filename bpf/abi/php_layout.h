@@ -17,8 +17,11 @@ enum {
 	PHP_CALL_GENERATOR = 1 << 24,
 
 	PHP_FUNCTION_TYPE = 0,
+	PHP_FUNCTION_FLAGS = 4,
 	PHP_FUNCTION_NAME = 8,
 	PHP_FUNCTION_CLASS = 16,
+
+	PHP_FUNCTION_IS_TRAMPOLINE = 1 << 18,
 
 	PHP_TYPE_INTERNAL = 1,
 	PHP_TYPE_USER = 2,
@@ -44,25 +47,28 @@ enum {
 	PHP_LAST_FRAMELESS_OPCODE = 207,
 };
 
-#define PHP_LAYOUT(X)                                                           \
-	X(globals_bailout)                                                      \
-	X(globals_frame)                                                        \
-	X(globals_handler) /* the instruction that frames get during a throw */ \
-	X(globals_thrower) /* a pointer to the instruction that has thrown */   \
-	X(function_entry)  /* of an internal function */                        \
-	X(function_instructions)                                                \
-	X(function_instruction_count)                                           \
-	X(function_file)                                                        \
-	X(function_first_line) /* the last field that a walk needs */           \
-	X(generator_frame)                                                      \
-	X(generator_values)   /* the array or iterator that it yields from */   \
-	X(generator_delegate) /* the generator that it yields from */           \
+#define PHP_LAYOUT(X)                                                                             \
+	X(globals_bailout)                                                                        \
+	X(globals_frame)                                                                          \
+	X(globals_handler)	 /* the instruction that frames get during a throw */             \
+	X(globals_thrower)	 /* a pointer to the instruction that has thrown */               \
+	X(request_time_from_end) /* of sapi_globals, whose start differs between architectures */ \
+	X(closure_bit)		 /* in the flags of a function */                                 \
+	X(function_entry)	 /* of an internal function */                                    \
+	X(function_instructions)                                                                  \
+	X(function_instruction_count)                                                             \
+	X(function_file)                                                                          \
+	X(function_first_line) /* the last field that a walk needs */                             \
+	X(generator_frame)                                                                        \
+	X(generator_values)   /* the array or iterator that it yields from */                     \
+	X(generator_delegate) /* the generator that it yields from */                             \
 	X(generator_placeholder)
 
 #define PHP_LAYOUT_FIELD(name) uint16_t name;
 
 struct php_layout {
 	PHP_LAYOUT(PHP_LAYOUT_FIELD)
+	uint64_t request_time;	      /* the variable that says when the request began, or 0 */
 	uint64_t frameless_functions; /* the variable that points at their table, or 0 */
 	/* The running instruction is neither in its frame nor in a known register. */
 	uint64_t hides_instruction;

@@ -4,11 +4,13 @@
 #include "Zend/zend.h"
 #include "Zend/zend_API.h"
 #include "Zend/zend_generators.h"
+#include "main/SAPI.h"
 
 #include "bpf/abi/php_layout.h"
 
 #define SAME(ours, theirs) _Static_assert((size_t)(ours) == (size_t)(theirs), #ours)
-#define OFFSET(name, type, field) printf(" ." #name " = %zu,", offsetof(type, field))
+#define NUMBER(name, value) printf(" ." #name " = %zu,", (size_t)(value))
+#define OFFSET(name, type, field) NUMBER(name, offsetof(type, field))
 
 SAME(PHP_FRAME_INSTRUCTION, offsetof(zend_execute_data, opline));
 SAME(PHP_FRAME_GENERATOR, offsetof(zend_execute_data, return_value));
@@ -19,6 +21,8 @@ SAME(PHP_FRAME_CALLER, offsetof(zend_execute_data, prev_execute_data));
 SAME(PHP_CALL_FROM_C, ZEND_CALL_TOP);
 SAME(PHP_CALL_GENERATOR, ZEND_CALL_GENERATOR);
 SAME(PHP_FUNCTION_TYPE, offsetof(zend_function, common.type));
+SAME(PHP_FUNCTION_FLAGS, offsetof(zend_function, common.fn_flags));
+SAME(PHP_FUNCTION_IS_TRAMPOLINE, ZEND_ACC_CALL_VIA_TRAMPOLINE);
 SAME(PHP_FUNCTION_NAME, offsetof(zend_function, common.function_name));
 SAME(PHP_FUNCTION_CLASS, offsetof(zend_function, common.scope));
 SAME(PHP_TYPE_INTERNAL, ZEND_INTERNAL_FUNCTION);
@@ -49,6 +53,9 @@ int main(void)
 	OFFSET(globals_frame, zend_executor_globals, current_execute_data);
 	OFFSET(globals_handler, zend_executor_globals, exception_op);
 	OFFSET(globals_thrower, zend_executor_globals, opline_before_exception);
+	NUMBER(request_time_from_end,
+	       sizeof(sapi_globals_struct) - offsetof(sapi_globals_struct, global_request_time));
+	NUMBER(closure_bit, __builtin_ctz(ZEND_ACC_CLOSURE));
 	OFFSET(function_entry, zend_internal_function, handler);
 	OFFSET(function_instructions, zend_op_array, opcodes);
 	OFFSET(function_instruction_count, zend_op_array, last);

@@ -134,6 +134,17 @@ static void interpreter_describe(struct elf_file *file, struct elf_symbol interp
 		jit_describe(&dispatch, runtime);
 }
 
+static void variables_find(const struct elf_file *file, struct runtime *runtime)
+{
+	struct elf_symbol server = elf_variable(file, "sapi_globals");
+	struct php_layout *layout = &runtime->php;
+
+	runtime->root = elf_variable(file, "executor_globals").address;
+	layout->frameless_functions = elf_variable(file, "zend_flf_functions").address;
+	if (server.size > layout->request_time_from_end)
+		layout->request_time = server.address + server.size - layout->request_time_from_end;
+}
+
 static void roles_find(struct elf_file *file, struct elf_symbol interpreter,
 		       struct runtime_facts *facts)
 {
@@ -173,9 +184,8 @@ bool php_recognise(struct elf_file *file, struct runtime_facts *facts)
 	     row++) {
 		if (row->version != runtime->version || !has_build_id(file, row->api))
 			continue;
-		runtime->root = elf_variable(file, "executor_globals").address;
 		runtime->php = row->layout;
-		runtime->php.frameless_functions = elf_variable(file, "zend_flf_functions").address;
+		variables_find(file, runtime);
 		interpreter_describe(file, interpreter, runtime);
 		facts->is_known = facts->range_count != 0;
 	}

@@ -17,6 +17,7 @@ from bench import (
     large,
     latency,
     naming,
+    php,
     reports,
     sampling,
     scale,
@@ -39,6 +40,7 @@ BENCHMARKS = {
     "throughput": scale.throughput,
     "interpreters": interpreters.interpreters,
     "java": java.java,
+    "php": php.php,
     "wall": kinds.wall,
     "heap": kinds.heap,
     "names": naming.names,
@@ -52,7 +54,7 @@ BENCHMARKS = {
 # These sample a whole "host": a namespace, from which only their own servers can be reached. The
 # others stay outside, where offcputime takes a pid for what it is.
 CONFINED = {"compare", "slowdown", "warm", "kernel", "scale", "limits", "throughput", "chromium"}
-CONFINED |= {"java"}
+CONFINED |= {"java", "php"}
 
 # The peers want tracefs in both of its places.
 CONFINE = """

@@ -17,7 +17,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (minor > 12)
 		parts.version = RUNTIME_VERSION(minor == 13 ? 17 : 21, 0);
 	(minor > 12 ? java_describe : minor == 12 ? ruby_describe : python_describe)(&parts, &text);
-	REQUIRE(text.lines.count <= size + 2 && text.name.count + text.file.count <= 4 * size);
+	php_describe(&parts, &text);
+	REQUIRE(text.lines.count <= size + 2 && text.name.count + text.file.count <= 5 * size + 8);
 	for (size_t i = 1; i < text.lines.count; i++)
 		REQUIRE(text.lines.items[i].position > text.lines.items[i - 1].position);
 	vector_free(&text.name);

@@ -18,7 +18,8 @@ struct example {
 	const char *native;
 	/*
 	 * f is a frame, F ends a run, and a digit ends one in that native frame. a to e are the C
-	 * functions of the first five native frames.
+	 * functions of the first five native frames. i and I are as f and F if they are
+	 * interpreted, and g names a generated leaf.
 	 */
 	const char *interpreted;
 	const char *woven;
@@ -28,8 +29,10 @@ struct example {
 
 static struct interpreted_frame frame_of(char letter)
 {
-	struct interpreted_frame frame = { FIRST_FUNCTION_KEY, 1, letter <= 'F', 0 };
+	struct interpreted_frame frame = { FIRST_FUNCTION_KEY, 1, letter <= 'I', 0 };
 
+	if (letter == 'i' || letter == 'I' || letter == 'g')
+		frame.anchor = letter == 'g' ? ANCHOR_IF_GENERATED : ANCHOR_IF_INTERPRETED;
 	if (letter <= '9')
 		frame.anchor = FIRST_POINTER + (letter - '0') * FRAME_SIZE + 16;
 	if (letter >= 'a' && letter <= 'e')
@@ -136,12 +139,37 @@ TEST(compiled_code_has_no_position_in_a_small_helper)
 	}
 }
 
+TEST(compiled_code_voids_what_only_the_interpreter_keeps)
+{
+	const char *natives[] = { "...ojCo.", "jCo.", "oCo." };
+	_cleanup_(vector_freep) struct woven_stack stack = {};
+
+	for (size_t i = 0; i < ARRAY_SIZE(natives); i++) {
+		weave_example(&(struct example){ .native = natives[i], .interpreted = "iF" },
+			      &stack);
+		vector_foreach(frame, &stack)
+			assert_int_equal(frame->is_position_stale,
+					 i < 2 && frame->is_interpreted && !frame->index);
+	}
+	CHECK(WOVEN("oCo.", "iI", "o01o."), WOVEN("ojCo.", "iI", "o1o."),
+	      WOVEN("ojCo.", "I", "o0o."));
+}
+
+TEST(a_generated_leaf_gets_its_name_only_if_it_is_there)
+{
+	CHECK(WOVEN("jj.oCo.", "gfF", "0.o12o."), WOVEN(".oCo.", "gfF", ".o12o."),
+	      WOVEN("jCo.", "gfF", "12o."), /* it is the interpreter's own compiled code */
+	      WOVEN("j", "gfF", "012", .stop = STOP_NO_RULE, .woven_stop = STOP_NO_RULE));
+}
+
 TEST(other_runs_are_matched_in_order)
 {
 	CHECK(WOVEN(".lCo.lCo.", "fFF", ".01o.2o."),
 	      WOVEN("CoolCo.", "fF", "Coo01o."),    /* its frame is gone already */
 	      WOVEN("CoC.oCo.", "FF", "0o1.oC?o."), /* a greenlet */
 	      WOVEN("oolCo.", "FfF", "oo12o."),	    /* it is not called yet */
+	      WOVEN("oojCo.", "FfF", "oo12o."),	    /* the same, from compiled code */
+	      WOVEN("ojCoCo.", "fF", "oCo01o."),    /* compiled code has left its frame */
 	      WOVEN("ojCojlC.", "fFF", "o01o2."),   /* compiled code is unwound */
 	      WOVEN("ojoojo.", "fFF", "o01oo2o."),  /* its frame pointer hides the calls */
 	      WOVEN("olCoj", "FfFF", "o0o123", .stop = STOP_NO_RULE, .woven_stop = STOP_NO_RULE));
@@ -209,6 +237,8 @@ RUN_TESTS(T(runs_with_addresses_take_the_place_of_their_calls), T(other_runs_are
 	  T(frames_that_cannot_be_placed_never_call_their_callers),
 	  T(a_call_without_its_frames_is_marked),
 	  T(compiled_code_has_no_position_in_a_small_helper),
+	  T(compiled_code_voids_what_only_the_interpreter_keeps),
+	  T(a_generated_leaf_gets_its_name_only_if_it_is_there),
 	  T(functions_in_c_stand_where_they_are), T(a_broken_walk_invents_no_caller),
 	  T(a_fiber_is_whole_only_at_the_start_of_its_stack),
 	  T(any_stacks_keep_their_order_and_the_limit))

@@ -19,6 +19,7 @@ from support.builder import BUILD, WORKLOADS, Builder
 from support.emulator import emulator
 from support.harness import counters
 from support.kinds import HEAP_LIBRARY
+from support.php import MACHINES_PHP, MODES, Php
 
 NATIVE = {"aarch64": "arm64"}.get(platform.machine(), platform.machine())
 TRIPLES = {"x86_64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
@@ -94,9 +95,11 @@ def libraries_copy(program, root, arch, image):
 
 
 def library_copy(path, root, arch, image):
+    """Packages that were unpacked for this machine lack what it has installed."""
     if not (image / path).exists():
         (image / path).parent.mkdir(exist_ok=True)
-        places = (root / place / TRIPLES[arch] / Path(path).name for place in ("lib", "usr/lib"))
+        folders = [top / place for top in (root, root_of(arch)) for place in ("lib", "usr/lib")]
+        places = (folder / TRIPLES[arch] / Path(path).name for folder in folders)
         libraries_copy(
             shutil.copy(next(filter(Path.exists, places)), image / path), root, arch, image
         )
@@ -159,6 +162,20 @@ def java_archive(arch, directory):
     return archive_of(image)
 
 
+def php_archive(arch, directory):
+    """PHP with opcache. Libraries that the image has already are left out."""
+    php = MACHINES_PHP if arch == NATIVE else Php("php", BUILD / f"packages/php-{arch}")
+    image, known = directory / "php", directory / "image/lib"
+    (image / "bin").mkdir(parents=True)
+    libraries_copy(shutil.copy(php.path, image / "bin/php"), php.root, arch, image)
+    for library in known.iterdir():
+        (image / "lib" / library.name).unlink(missing_ok=True)
+    shutil.copy(php.file("usr/lib/php/*/opcache.so"), image)
+    shutil.copy(WORKLOADS / "frames.php", image)
+    (image / "tracing.ini").write_text("\n".join(["zend_extension=/opcache.so", *MODES["tracing"]]))
+    return archive_of(image)
+
+
 def initramfs(name, arch, situations, path, workspace):
     """The kernel unpacks one archive after the other. The second has its modules."""
     modules = path.with_suffix(".modules")
@@ -168,6 +185,8 @@ def initramfs(name, arch, situations, path, workspace):
     archives = [programs_archive(arch, workspace / arch), archive_of(modules)]
     if "java" in situations:
         archives.append(java_archive(arch, path.with_suffix(".java")))
+    if "php" in situations:
+        archives.append(php_archive(arch, workspace / arch))
     path.write_bytes(b"".join(archives))
     return path
 

@@ -11,6 +11,7 @@ from support.inlined import assert_lines
 from support.interpreters import Backtraces, names
 from support.java import Traces
 from support.kinds import assert_heap, assert_request_shares, seconds, told
+from support.php import Backtraces as PhpBacktraces
 
 CHAIN = ["main", "a", "b", "c"]
 GO_MAIN = ["runtime.goexit", "runtime.main", "main.main"]
@@ -26,6 +27,8 @@ SITUATIONS = {
     # The oldest verifier and JIT of arm64, with the programs of each kind.
     "5.10-arm64": ["stacks", "java", "wall", "heap"],
 }
+for oldest in ("5.10-x86_64", "5.10-arm64"):
+    SITUATIONS[oldest].insert(1, "php")
 if NATIVE == "x86_64":
     SITUATIONS["5.10-x86_64"].insert(0, "new_clang")
 # The native judges run on the host.
@@ -170,6 +173,18 @@ def test_java(guest):
     assert judged.through("Java_Frames_bounce").through("Frames.burn")
     log = guest.text("java-kinds.log")
     assert re.findall(r"^runtime_loads (\d+)$", log, re.M) == ["1"] * 2, log
+
+
+@staged("php")
+def test_php(guest):
+    profile = guest.profile("php")
+    pids = sorted(profile.where(comm="judged").label_values("pid"))
+    for mode, pid in zip(("plain", "tracing"), pids, strict=True):
+        backtraces = PhpBacktraces(guest.text(f"php-{mode}.txt"), mode == "tracing")
+        backtraces.judge(profile.where(pid=pid), 0.98, at_least_samples=80, least_seen=0.5)
+    log = guest.text("php-kinds.log")
+    loads = re.findall(r"^runtime_loads (\d+)$", log, re.M)
+    assert loads == ["1"] * (2 + (guest.arch == NATIVE)), log
 
 
 @staged("host")

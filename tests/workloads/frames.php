@@ -240,10 +240,17 @@ function reuse($seconds)
     }
 }
 
-[, $warmUp, $seconds] = $argv;
-while (used() < $warmUp);
-file_put_contents('/proc/self/comm', 'judged');
-foreach (array_slice($argv, 3) as $scenario) {
-    ("App\\$scenario")((float) $seconds);
+function run($seconds, ...$scenarios)
+{
+    file_put_contents('/proc/thread-self/comm', 'judged');
+    foreach ($scenarios as $scenario) {
+        ("App\\$scenario")((float) $seconds);
+    }
+    file_put_contents('/proc/thread-self/comm', 'done');
 }
-file_put_contents('/proc/self/comm', 'done');
+
+// A server's pages call run() themselves.
+if (PHP_SAPI === 'cli') {
+    while (used() < $argv[1]);
+    run(...array_slice($argv, 2));
+}

@@ -1,4 +1,4 @@
-/* A small library that has what an interpreter is recognised by: Python, or with -DRUBY, Ruby. */
+/* A small library that has what an interpreter is recognised by: Python, -DRUBY or -DPHP. */
 // NOLINTBEGIN
 #ifdef RUBY
 const char ruby_version[] = "3.4.1", rb_vm_insn_len_info[3] = { 1 };
@@ -33,6 +33,25 @@ leave:
 long ruby_run_node(const char *code)
 {
 	return loop(code) + 1;
+}
+#elif defined(PHP)
+const char header[] = "X-Powered-By: PHP/8.4.1", build_id[] = "API20240924,NTS";
+#ifdef ZTS
+long executor_globals_offset;
+#else
+long executor_globals[200], zend_flf_functions;
+#endif
+
+long execute_ex(void **code, long (*call)(void))
+{
+	void *volatile labels[] = { &&again, &&leave };
+
+	code[0] = labels[0];
+	code[1] = labels[1];
+again:
+	goto *code[call()];
+leave:
+	return 0;
 }
 #else
 const unsigned long Py_Version = 0x030e00f0;

@@ -26,6 +26,10 @@ enum php_load {
 	PHP_CORRUPT,
 };
 
+/* The top bits of a double that counts the seconds up to a year from 1987 to 2242. */
+#define PHP_DATE_SHIFT 54
+#define PHP_DATE_BITS 0x107UL
+
 /* No definition has this key, so its frames have no name. */
 #define PHP_UNNAMED_KEY FIRST_FUNCTION_KEY
 
@@ -166,6 +170,8 @@ WALKER int php_texts_load(walk_handle handle, int is_internal)
 			return result;
 		php->name.digest = walk->word;
 		php->name_start = php_piece_word(walk, PHP_STRING_TEXT);
+		php->name_end =
+			(uint8_t)(php_piece_word(walk, walk->size - 1) >> (walk->size - 1) % 8 * 8);
 		result = class ? php_shared_text_load(handle, walk, class, true, &php->class) : 0;
 		if (result || is_internal)
 			return result;
@@ -196,24 +202,67 @@ WALKER int php_part_add(walk_handle handle, uint64_t part, uint64_t string, uint
 	return true;
 }
 
-/* Sets walk->key from the texts that are loaded, and sends the definition if that is new. */
-INLINE void php_function_define(walk_handle handle, struct runtime_walk *walk)
+/* Sets walk->key from the texts that are loaded. Returns whether the daemon has the definition. */
+INLINE bool php_function_define(walk_handle handle, struct runtime_walk *walk)
 {
 	const struct php_walk *php = &walk->php;
 	uint64_t key = key_mix(key_mix(walk->host_seed, RUNTIME_PHP), php->first_line);
 
 	key = key_mix(key_mix(key, php->name.digest), php->class.digest);
 	walk->key = key_mix(key, php->file.digest);
-	if (!key_is_defined(handle) &&
-	    php_part_add(handle, PART_NAME, php->name.string, php->name.digest) &&
-	    php_part_add(handle, PART_OWNER, php->class.string, php->class.digest) &&
-	    php_part_add(handle, PART_FILE, php->file.string, php->file.digest))
-		definition_end(handle, php->first_line);
+	return key_is_defined(handle) ||
+	       (php_part_add(handle, PART_NAME, php->name.string, php->name.digest) &&
+		php_part_add(handle, PART_OWNER, php->class.string, php->class.digest) &&
+		php_part_add(handle, PART_FILE, php->file.string, php->file.digest) &&
+		definition_end(handle, php->first_line));
 }
 
-INLINE struct php_function *php_function_of(struct runtime_walk *walk, uint64_t address)
+/*
+ * Tags the request by its process and its start. A function that the cache gives is not defined
+ * again, so the tag also changes whenever the daemon has asked for all definitions anew. PHP notes
+ * the start only once opcache or the script asks for it.
+ */
+INLINE void php_request_tag(walk_handle handle, struct runtime_walk *walk)
 {
-	return &walk->php.functions[php_cache_index(address) % PHP_FUNCTION_CACHE_SIZE];
+	uint64_t variable = walk->runtime.php.request_time, *ways;
+	uint64_t start = variable ? word_at(walk, walk->end.base + variable) : 0;
+	struct php_walk *php = &walk->php;
+
+	php->request = walk->serial;
+	if (start >> PHP_DATE_SHIFT != PHP_DATE_BITS)
+		return;
+	if (!php->sentinel || !key_was_sent(php->sentinel)) {
+		php->sentinel = key_mix(key_mix(walk->seed, (uint64_t)handle), walk->serial) | 1;
+		ways = defined_keys(php->sentinel);
+		if (ways)
+			ways[KEY_WAYS - 1] = php->sentinel;
+	}
+	php->request = key_mix(key_mix(walk->seed, start), php->sentinel);
+}
+
+/* The two places where the cache may have the function, of which the first is the newer. */
+INLINE struct php_function *php_function_ways(struct runtime_walk *walk, uint64_t address)
+{
+	return walk->php.functions[php_cache_index(address) % PHP_FUNCTION_CACHE_SETS];
+}
+
+INLINE bool php_function_is_live(const struct runtime_walk *walk,
+				 const struct php_function *function)
+{
+	return function->life == walk->php.request || function->life == walk->serial;
+}
+
+/*
+ * For the function in walk->object, whose texts are loaded. A closure has a copy of its function,
+ * which lacks the flag during Closure::call() but still has its name in braces.
+ */
+INLINE bool php_function_lasts(const struct runtime_walk *walk)
+{
+	uint64_t flags = walk->object_halves[PHP_FUNCTION_FLAGS / 4];
+
+	return walk->php.name.string && walk->php.file.string && walk->php.name_end != '}' &&
+	       !(flags & PHP_FUNCTION_IS_TRAMPOLINE) &&
+	       !(flags >> (walk->runtime.php.closure_bit & 31) & 1);
 }
 
 /*
@@ -254,7 +303,7 @@ INLINE bool php_function_read(struct runtime_walk *walk, uint64_t address)
 	       walk->object[PHP_FUNCTION_TYPE] == PHP_TYPE_INTERNAL;
 }
 
-/* Fills in the function's entry of the cache. Returns false if it is corrupt. */
+/* Puts the function in the first of its ways. Returns false if it is corrupt. */
 WALKER int php_function_load(walk_handle handle, uint64_t address)
 {
 	struct runtime_walk *walk = walk_of(handle);
@@ -263,7 +312,9 @@ WALKER int php_function_load(walk_handle handle, uint64_t address)
 
 	if (!walk || !php_is_pointer(address))
 		return false;
-	function = php_function_of(walk, address);
+	function = php_function_ways(walk, address);
+	if (php_function_is_live(walk, function))
+		function[1] = function[0];
 	*function = (struct php_function){ .key = PHP_UNNAMED_KEY, .kind = PHP_USER_FUNCTION };
 	if (php_function_read(walk, address)) {
 		if (!php_function_classify(walk, function))
@@ -273,15 +324,16 @@ WALKER int php_function_load(walk_handle handle, uint64_t address)
 	}
 	if (result == PHP_CORRUPT)
 		return false;
+	function->address = address;
+	function->life = walk->serial;
 	if (result == PHP_LOADED) {
-		php_function_define(handle, walk);
+		if (php_function_define(handle, walk) && php_function_lasts(walk))
+			function->life = walk->php.request;
 		function->key = walk->key;
 		function->runs_patterns =
 			function->kind == PHP_INTERNAL_FUNCTION &&
 			(walk->php.name_start & PHP_PREFIX_MASK) == PHP_PREG_PREFIX;
 	}
-	function->address = address;
-	function->serial = walk->serial;
 	return true;
 }
 
@@ -289,9 +341,11 @@ WALKER int php_function_load(walk_handle handle, uint64_t address)
 INLINE struct php_function *php_function_find(walk_handle handle, struct runtime_walk *walk,
 					      uint64_t address)
 {
-	struct php_function *function = php_function_of(walk, address);
+	struct php_function *ways = php_function_ways(walk, address);
 
-	if (function->address == address && function->serial == walk->serial)
-		return function;
-	return php_function_load(handle, address) ? function : NULL;
+	if (ways[0].address == address && php_function_is_live(walk, ways))
+		return ways;
+	if (ways[1].address == address && php_function_is_live(walk, ways + 1))
+		return ways + 1;
+	return php_function_load(handle, address) ? ways : NULL;
 }

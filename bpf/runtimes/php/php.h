@@ -268,7 +268,10 @@ WALKER int php_begin(walk_handle handle)
 	    !php_runs_on_thread(walk, object_word(walk, 0)))
 		return STOP_WHOLE;
 	php->frame = object_word(walk, distance);
-	return php->frame ? STOP_NONE : STOP_WHOLE;
+	if (!php->frame)
+		return STOP_WHOLE;
+	php_request_tag(handle, walk);
+	return STOP_NONE;
 }
 
 DEFINE_SIDE_WALK(php)

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#define PHP_FUNCTION_CACHE_SIZE 32
+#define PHP_FUNCTION_CACHE_SETS 256
 #define PHP_TEXT_CACHE_SIZE 32
 #define PHP_STACK_BUFFER_SIZE 1024
 #define PHP_DELEGATOR_RING_SIZE 512
@@ -15,10 +15,13 @@ enum php_function_kind {
 	PHP_HIDDEN_FUNCTION,
 };
 
-/* A function that this walk has seen already. While its frame lives, it cannot be freed. */
+/*
+ * A function that has been seen already. None is freed during a walk, and one that has been
+ * declared by name is not freed during its request.
+ */
 struct php_function {
 	uint64_t address;
-	uint64_t serial; /* of the walk */
+	uint64_t life; /* the serial of the walk, or the tag of the request */
 	uint64_t key;
 	uint64_t start; /* of its instructions, or of its function in C */
 	uint32_t instruction_count;
@@ -29,7 +32,7 @@ struct php_function {
 	uint64_t instruction;
 	uint32_t extra;
 	uint32_t line;
-	uint32_t opcode;
+	uint64_t opcode;
 };
 
 /* One of the strings that define a function. Both are 0 if the function has no such string. */
@@ -49,6 +52,8 @@ struct php_walk {
 	uint64_t frame;	       /* the next to be added */
 	uint64_t callee_frame; /* the last that was */
 	uint64_t has_left_fiber;
+	uint64_t request;  /* a tag, or the walk's serial if the request has none */
+	uint64_t sentinel; /* a key that stays among the defined until the daemon forgets them */
 
 	/* The head of the frame that is being added. */
 	uint64_t instruction;
@@ -61,6 +66,7 @@ struct php_walk {
 	/* The function that is being loaded. */
 	struct php_text name, class, file;
 	uint64_t name_start; /* its first characters */
+	uint64_t name_end;   /* its last character */
 	uint64_t first_line;
 
 	/*
@@ -77,7 +83,7 @@ struct php_walk {
 	uint64_t buffer_end;
 	uint64_t buffer[PHP_STACK_BUFFER_SIZE / 8];
 
-	struct php_function functions[PHP_FUNCTION_CACHE_SIZE];
+	struct php_function functions[PHP_FUNCTION_CACHE_SETS][2];
 	struct php_cached_text texts[PHP_TEXT_CACHE_SIZE];
 	uint64_t delegators[PHP_DELEGATOR_RING_SIZE];
 };
