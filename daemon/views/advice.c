@@ -158,7 +158,7 @@ void advise_on_interpreters(const struct counters *counters)
 	    100.0 * (double)counters->interpreted_gaps >=
 		    NOTABLE_UNNAMED * (double)counters->samples)
 		log_info(
-			"%.0f%% of samples lack some Python or Ruby frames; for a short script, run the interpreter without a wrapper, or run it again",
+			"%.0f%% of samples lack some interpreted frames; for a short script, run the interpreter without a wrapper, or run it again",
 			100.0 * (double)counters->interpreted_gaps / (double)counters->samples);
 }
 

@@ -172,7 +172,9 @@ def php_archive(arch, directory):
         (image / "lib" / library.name).unlink(missing_ok=True)
     shutil.copy(php.file("usr/lib/php/*/opcache.so"), image)
     shutil.copy(WORKLOADS / "frames.php", image)
-    (image / "tracing.ini").write_text("\n".join(["zend_extension=/opcache.so", *MODES["tracing"]]))
+    common = ["zend_extension=/opcache.so", "opcache.lockfile_path=/", "display_errors=0"]
+    for mode in ("plain", "tracing"):
+        (image / f"{mode}.ini").write_text("\n".join(common + MODES[mode]))
     return archive_of(image)
 
 
