@@ -117,7 +117,6 @@ static void jit_describe(const struct dispatch *dispatch, struct runtime *runtim
 	if (size <= 0 || size % BORROWED_UNIT || size / BORROWED_UNIT > BORROWED_SIZE_MASK ||
 	    (ARCH_HAS_LINK_REGISTER && !dispatch->has_fp))
 		return;
-	runtime->has_jit = true;
 	runtime->jit_entry = dispatch->address;
 	runtime->compiled_frame_words =
 		FRAME_BORROWED | (dispatch->has_fp ? BORROWED_HAS_FP : 0) | size / BORROWED_UNIT;
@@ -128,6 +127,8 @@ static void interpreter_describe(struct elf_file *file, struct elf_symbol interp
 {
 	struct dispatch dispatch;
 
+	/* Every version has PCRE's. */
+	runtime->has_jit = true;
 	if (!dispatch_find(file, interpreter, &dispatch))
 		runtime->php.hides_instruction = runtime->version >= PASSES_INSTRUCTION;
 	else if (runtime->version >= FIRST_WITH_JIT)
