@@ -258,10 +258,10 @@ TEST(only_calls_on_the_running_native_stack_end_runs)
 	struct target *target = php_create(PHP_VERSIONS - 1);
 	const struct php_layout *layout = &target->walk.runtime.php;
 	uint64_t function = php_user(target, NULL, "f", 10), attribute = php_user(target, 0, 0, 5);
-	uint64_t generator;
+	uint64_t generator, bottom;
 
 	php_call(target, php_internal(target, "start"), 0);
-	php_call(target, php_named(target, PHP_TYPE_INTERNAL, NULL, NULL), 0);
+	bottom = php_call(target, php_named(target, PHP_TYPE_INTERNAL, NULL, NULL), 0);
 	php_call(target, function, PHP_CALL_FROM_C);
 	generator = php_resume(target, &function, 1, 1);
 	php_put(target, generator + layout->generator_values + PHP_VALUE_TYPE, 7, 1);
@@ -270,6 +270,9 @@ TEST(only_calls_on_the_running_native_stack_end_runs)
 	php_call(target, 0, PHP_CALL_FROM_C);
 	php_call(target, function, PHP_CALL_FROM_C);
 	php_call(target, php_internal(target, NULL), 0);
+	walk_check(target, STOP_WHOLE, "f:11| f:11 f:11| start:0 {main}:2");
+	php_put(target, bottom + PHP_FRAME_INSTRUCTION, 0, 8);
+	php_put(target, bottom + PHP_FRAME_FUNCTION, WILD, 8);
 	walk_check(target, STOP_WHOLE, "f:11| f:11 f:11| start:0 {main}:2");
 	target_destroy(target);
 }

@@ -121,9 +121,9 @@ INLINE uint64_t php_cache_index(uint64_t address)
 	return index;
 }
 
-/* Loads the name of the class @owner, or the file's name that @owner is. */
-INLINE enum php_load php_shared_text_load(walk_handle handle, struct runtime_walk *walk,
-					  uint64_t owner, bool is_class, struct php_text *ret)
+/* Loads the name of the class @owner, or the file's that @owner is. Returns an enum php_load. */
+INLINE int php_shared_text_load(walk_handle handle, struct runtime_walk *walk, uint64_t owner,
+				bool is_class, struct php_text *ret)
 {
 	struct php_cached_text *cached =
 		&walk->php.texts[php_cache_index(owner + is_class) % PHP_TEXT_CACHE_SIZE];

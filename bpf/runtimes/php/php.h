@@ -183,6 +183,17 @@ INLINE int php_user_frame_add(walk_handle handle, struct runtime_walk *walk,
 	return stop;
 }
 
+/*
+ * The function of a fiber's first frame is a constant, on a page that the process may never have
+ * touched. The rest of that frame is zero, which no caller's instruction is.
+ */
+INLINE bool php_frame_starts_fiber(const struct runtime_walk *walk,
+				   const struct php_function *function)
+{
+	return function->key == PHP_UNNAMED_KEY && !function->start && !walk->php.instruction &&
+	       !walk->php.flags;
+}
+
 /* Returns an enum stop. */
 INLINE int php_frame_add(walk_handle handle, struct runtime_walk *walk)
 {
@@ -190,7 +201,7 @@ INLINE int php_frame_add(walk_handle handle, struct runtime_walk *walk)
 
 	if (!function)
 		return STOP_INTERPRETER;
-	switch (function->kind) {
+	switch (php_frame_starts_fiber(walk, function) ? PHP_FIBER_START : function->kind) {
 	case PHP_USER_FUNCTION:
 		return php_user_frame_add(handle, walk, function);
 	case PHP_INTERNAL_FUNCTION:
