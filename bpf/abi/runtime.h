@@ -100,6 +100,13 @@ struct interpreted_frame {
 	uint32_t anchor;
 };
 
+/*
+ * Anchors that are no addresses, for the innermost frames. The first marks what is known only if no
+ * compiled code executes the frame. The second names generated code at the leaf, if there is some.
+ */
+#define ANCHOR_IF_INTERPRETED 1
+#define ANCHOR_IF_GENERATED 2
+
 /* The parts of a function's definition, each copied once from the interpreter, in pieces. */
 enum function_part {
 	PART_NAME,

@@ -56,7 +56,7 @@ static void regions_list(struct processes *processes, const struct space *space,
 		publication->expires = MIN(publication->expires, until);
 		attachment_describe_jit(&attachment, mapping, &region);
 		if (last && last->end == span->start && last->kind == REGION_JIT &&
-		    region.kind == REGION_JIT) {
+		    region.kind == REGION_JIT && last->root.page == region.root.page) {
 			last->end = span->end;
 			continue;
 		}
