@@ -10,7 +10,7 @@ export PYTHONDONTWRITEBYTECODE := 1
 
 LIBRARY_OBJECTS := $(filter-out %/daemon/main.o,$(OBJECTS))
 JUDGES := $(addprefix $(BUILD)/judges/,compare_cfi compare_parts single_step name_addresses \
-	replay_java)
+	replay_walks)
 UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c tests/fuzz/fuzz_*.c))
 
 $(BUILD)/liblsprofd.a: $(LIBRARY_OBJECTS)
@@ -94,6 +94,9 @@ $(PHP_PACKAGES):
 $(PHP_PACKAGES)-$(OTHER_ARCH):
 	scripts/unpack-packages $@ bookworm/$(DEBIAN_ARCH_$(OTHER_ARCH)) php-cli
 
+$(BUILD)/packages/node-%:
+	scripts/unpack-packages $@ bookworm/$(DEBIAN_ARCH_$*) nodejs
+
 $(BUILD)/packages/old-go:
 	scripts/unpack-packages $@ bookworm/$(DEBIAN_ARCH_$(ARCH)) golang-1.19-go
 
@@ -101,16 +104,17 @@ $(BUILD)/packages/prometheus:
 	scripts/unpack-packages $@ bookworm/$(DEBIAN_ARCH_$(ARCH)) prometheus
 
 NPM_loader := @firefox-devtools/profiler-cli@0.10.0
+NPM_typescript := typescript@5.9.3
 NPM_linters := @biomejs/biome@2.6.11 typescript@7.1.2
 
 $(BUILD)/npm/%/package.json:
 	npm install --prefix $(@D) --silent --no-audit --no-fund --ignore-scripts $(NPM_$*)
 
-# Runtimes beside the machine's. `make test-all` has the newest and the oldest Java, if there is a micromamba to install them.
-NEWEST_RUNTIMES := python-3.14t ruby-4.0 python-3.15 java-8 java-25 node-18 node-26 php-7.4 php-8.5
+# Runtimes beside the machine's. `make test-all` has the newest and some of the oldest, if there is a micromamba to install them.
+NEWEST_RUNTIMES := python-3.14t ruby-4.0 python-3.15 java-8 java-25 node-24 node-26 php-7.4 php-8.5
 ALL_RUNTIMES := $(addprefix python-,3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15) \
 	$(addprefix ruby-,3.1 3.2 3.3 3.4 4.0) $(addprefix java-,8 11 20 21 22 23 24 25) \
-	$(addprefix node-,18 19 20 21 22 23 24 25 26) $(addprefix php-,7.4 8.0 8.1 8.5)
+	$(addprefix node-,18 20 22 24 25 26) $(addprefix php-,7.4 8.0 8.1 8.5)
 export RUNTIMES ?= $(if $(shell command -v micromamba),$(NEWEST_RUNTIMES))
 CONDA_INSTALL = micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
 
@@ -138,8 +142,8 @@ $(BUILD)/runtimes/peers/bin/rbspy:
 	$(CONDA_INSTALL) $(abspath $(@D)/..) py-spy rbspy
 
 # One at a time, since they share a cache.
-runtimes: $(PHP_PACKAGES)
-	@test -n '$(RUNTIMES)' || echo "WARNING: without micromamba, only the machine's Java, Python and Ruby are tested" >&2
+runtimes: $(PHP_PACKAGES) $(BUILD)/npm/typescript/package.json
+	@test -n '$(RUNTIMES)' || echo "WARNING: without micromamba, only the machine's runtimes are tested" >&2
 	@for name in $(RUNTIMES); do $(MAKE) -s $(BUILD)/runtimes/$$name/bin/$${name%-*} || exit 1; done
 
 test-runtimes:
@@ -247,7 +251,7 @@ cross: $(CROSS_ROOT)
 
 # What the guests need and other tests do not, so it can be made while those run.
 guest-downloads: $(CROSS_ROOT) $(KERNELS) $(QEMU) $(BUILD)/packages/busybox \
-	$(PHP_PACKAGES)-$(OTHER_ARCH)
+	$(PHP_PACKAGES)-$(OTHER_ARCH) $(addprefix $(BUILD)/packages/node-,x86_64 arm64)
 guest-parts: guest-downloads cross $(BUILD)/packages/system/wanted
 
 run-vm: all judges $(BUILD)/lsprofd-new-clang cross guest-downloads $(PHP_PACKAGES)
@@ -331,7 +335,7 @@ run-lint: lint-tools $(patsubst %.c,$(BUILD)/tidy/%.ok,$(sort $(TIDY_SOURCES) \
 	clang-format --dry-run -Werror $(C_FILES)
 	scripts/check-layers
 	shellcheck $(SHELL_FILES)
-	$(NPM_BIN)/biome check --error-on-warnings $(WEB)
+	$(NPM_BIN)/biome check --error-on-warnings $(WEB) tests/workloads
 	$(NPM_BIN)/tsc --allowJs --checkJs --noEmit --strict --target es2022 --lib es2022,dom \
 		$(wildcard $(WEB:=/*.js))
 	$(RUFF) check --no-cache --quiet tests

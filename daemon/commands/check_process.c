@@ -267,25 +267,31 @@ static void jit_show(struct checker *checker, const char *executable, uint64_t s
 	closep(&place.directory);
 }
 
-static void java_show(const struct checker *checker, uint64_t size)
+/* What the walker of each runtime makes of generated code. */
+static const struct {
+	const char *unwind;
+	const char *names;
+	const char *leaves; /* or NULL */
+} generated[RUNTIME_KINDS] = {
+	[RUNTIME_JAVA] = { "the JVM's own tables", "the JVM's own tables",
+			   "exact only with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints" },
+	[RUNTIME_JAVASCRIPT] = { "V8's own frames", "V8's own tables", NULL },
+	[RUNTIME_PHP] = { "the interpreter's frame, or for PCRE's patterns their code",
+			  "PHP's own frames",
+			  "under opcache's JIT, the innermost frame has no line" },
+};
+
+static void generated_show(const struct checker *checker, uint64_t size)
 {
-	_cleanup_(freep) char *title = xasprintf("[java] (%lu KiB of generated code)", size / KIB);
+	enum runtime_kind kind = checker->runtime;
+	_cleanup_(freep) char *title =
+		xasprintf("[%s] (%lu KiB of generated code)", runtime_name(kind), size / KIB);
 	json_t *fields = file_add(checker, title);
 
-	field_show(fields, "unwind", "the JVM's own tables");
-	field_show(fields, "names", "the JVM's own tables");
-	field_show(fields, "leaves",
-		   "exact only with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints");
-}
-
-static void php_show(const struct checker *checker, uint64_t size)
-{
-	_cleanup_(freep) char *title = xasprintf("[php] (%lu KiB of generated code)", size / KIB);
-	json_t *fields = file_add(checker, title);
-
-	field_show(fields, "unwind", "the interpreter's frame, or for PCRE's patterns their code");
-	field_show(fields, "names", "PHP's own frames");
-	field_show(fields, "leaves", "under opcache's JIT, the innermost frame has no line");
+	field_show(fields, "unwind", generated[kind].unwind);
+	field_show(fields, "names", generated[kind].names);
+	if (generated[kind].leaves)
+		field_show(fields, "leaves", generated[kind].leaves);
 }
 
 static void mappings_show(struct checker *checker, char *executable)
@@ -309,10 +315,8 @@ static void mappings_show(struct checker *checker, char *executable)
 			file_show(checker, &entry);
 	}
 	checker->jit.dump.root.tid = checker->tid;
-	if (anonymous && checker->runtime == RUNTIME_JAVA)
-		java_show(checker, anonymous);
-	else if (anonymous && checker->runtime == RUNTIME_PHP)
-		php_show(checker, anonymous);
+	if (anonymous && generated[checker->runtime].unwind)
+		generated_show(checker, anonymous);
 	else if (anonymous)
 		jit_show(checker, executable, anonymous);
 }

@@ -224,6 +224,6 @@ void advise_on_names(const struct profile *profile)
 		"%.0f%% of samples are in functions without a name, most often in %s; %s",
 		100.0 * (double)tally.total / (double)all, file,
 		text_equal(file, "[jit]") ?
-			"have the runtime write a perf map, as with node --perf-basic-prof; lsprofd check --pid PID has the flags of others" :
+			"have the runtime write a perf map; lsprofd check --pid PID has the flags" :
 			"if it is stripped, run a build that is not, install its debug package, or give --debuginfod");
 }

@@ -17,6 +17,7 @@ from bench import (
     large,
     latency,
     naming,
+    node,
     php,
     reports,
     sampling,
@@ -40,6 +41,7 @@ BENCHMARKS = {
     "throughput": scale.throughput,
     "interpreters": interpreters.interpreters,
     "java": java.java,
+    "node": node.node,
     "php": php.php,
     "wall": kinds.wall,
     "heap": kinds.heap,
@@ -54,7 +56,7 @@ BENCHMARKS = {
 # These sample a whole "host": a namespace, from which only their own servers can be reached. The
 # others stay outside, where offcputime takes a pid for what it is.
 CONFINED = {"compare", "slowdown", "warm", "kernel", "scale", "limits", "throughput", "chromium"}
-CONFINED |= {"java", "php"}
+CONFINED |= {"java", "node", "php"}
 
 # The peers want tracefs in both of its places.
 CONFINE = """

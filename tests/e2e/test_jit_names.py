@@ -11,6 +11,7 @@ import pytest
 from support.builder import BUILD, LSPROFD
 from support.daemon import start_daemon, stop, wait_for_windows
 from support.harness import OWN_NAMESPACE, children, counters, kibibytes, wait_for_sampling
+from support.node import unknown_node
 
 NOBODY = 65534
 CHAIN = ["outer", "middle", "inner"]
@@ -193,7 +194,7 @@ def test_the_jitdump_file_of_another_process_is_not_read(runtime):
 def test_check_gives_the_map_or_the_flags(harness, runtime):
     runtime.append(runtime.line("code"))
     assert "names     /tmp/perf-1.map" in harness.run(LSPROFD, "check", "-p", runtime.pid).stdout
-    node = harness.start("node", "-e", "console.log(); for (;;);")
+    node = harness.start(*unknown_node(), "-e", "console.log(); for (;;);")
     node.stdout.readline()
     assert "run node with --perf-basic-prof" in harness.run(LSPROFD, "check", "-p", node.pid).stdout
 
@@ -219,7 +220,7 @@ def assert_callers(profile, *, least_whole):
 
 @pytest.mark.parametrize("flag", ["--perf-basic-prof", "--perf-prof"])
 def test_node(harness, flag):
-    node = ["node", flag, "--no-turbo-inlining", "--interpreted-frames-native-stack"]
+    node = [*unknown_node(), flag, "--no-turbo-inlining", "--interpreted-frames-native-stack"]
     profile = harness.snapshot("--", *in_own_tmp(*node, "-e", NODE))
     assert_callers(profile, least_whole=0.95)
     assert not profile.counters["jit_names_unverified"]

@@ -12,6 +12,7 @@ import pytest
 from support import scripts
 from support.builder import BUILD, WORKLOADS
 from support.harness import children, free_port, wait_until
+from support.node import unknown_node
 
 SERVERS = BUILD / "packages" / "servers"
 GO_ROOTS = {f"runtime.{n}" for n in ("goexit", "rt0_go", "mstart", "clone", "mcall", "morestack")}
@@ -73,8 +74,8 @@ def test_go(harness, build):
     judge("go", harness.snapshot("--", build.go("-ldflags=-s -w"), "mixed", 4))
 
 
-def test_node_by_frame_pointers(harness):
-    profile = harness.snapshot("--", *scripts.node(1))
+def test_an_unknown_node_by_frame_pointers(harness):
+    profile = harness.snapshot("--", *unknown_node(), *scripts.node(1)[1:])
     profile.through("[jit]").assert_whole(0.95, 500)
 
 

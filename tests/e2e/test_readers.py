@@ -9,6 +9,7 @@ import pytest
 from support import helpers
 from support.harness import shell, wait_for_sampling
 from support.inlined import assert_lines
+from support.node import unknown_node
 
 CHAIN = ["main", "a", "b", "c"]
 WITHOUT_ADMIN = ["setpriv", "--bounding-set=-sys_admin", "--inh-caps=-sys_admin"]
@@ -73,7 +74,8 @@ def test_readers_share_one_limit_on_memory(harness, build):
 @pytest.mark.parametrize("before", [[], WITHOUT_ADMIN], ids=["by a clone", "by closing"])
 @pytest.mark.alone
 def test_a_perf_maps_mount_is_free_when_its_process_has_exited(harness, before):
-    node = shell("node", "--perf-basic-prof", "--interpreted-frames-native-stack", "-e", HOT_NODE)
+    flags = ["--perf-basic-prof", "--interpreted-frames-native-stack"]
+    node = shell(*unknown_node(), *flags, "-e", HOT_NODE)
     script = f"""cd /; mount -t tmpfs none /tmp; read go; (cd /tmp; exec {node})
         exited=$(date +%s.%N)
         until umount /tmp 2>/dev/null; do sleep 0.02; done; echo $exited $(date +%s.%N); read go"""

@@ -213,6 +213,6 @@ def test_a_running_jvm_is_checked_annotated_and_replayed_with_damage(harness, bu
 
     library = libjvm_of(MACHINES_JVM)
     base = re.search(rf"^(\w+)-.*{library}$", Path(f"/proc/{java.pid}/maps").read_text(), re.M)[1]
-    done = harness.run(BUILD / "judges/replay_java", library, base, tid, 12)
+    done = harness.run(BUILD / "judges/replay_walks", library, base, tid, 12)
     totals = {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", done.stdout)}
     assert totals["whole"] >= 6 and totals["marked"] > 20 and not totals["broken"], done

@@ -2,7 +2,6 @@
 
 import json
 import re
-import struct
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -18,6 +17,7 @@ from support.node import (
     UNNAMED,
     Stacks,
     script_frames,
+    unknown_node,
 )
 from support.symbolizers import output
 
@@ -167,20 +167,8 @@ def test_a_compiler_of_9_mb_is_whole_and_agrees_with_the_profiler_of_v8(harness)
 
 
 def test_an_unknown_build_has_native_frames_and_the_names_of_its_perf_map(harness):
-    """It claims an offset that a build with compressed pointers would have."""
-    program, later = MACHINES_NODE.path.resolve(), harness.directory / "node"
-    linked = re.search(r"=> (\S*libnode\S*)", output("ldd", program))
-    library = Path(linked[1]) if linked else program
-    symbols = output("nm", "-D", library)
-    address = re.search(r"(\w+) D v8dbg_class_BytecodeArray__data__", symbols)
-    data = re.search(r"\.data +PROGBITS +(\w+) (\w+)", output("readelf", "-SW", library))
-    image = bytearray(library.read_bytes())
-    struct.pack_into("<I", image, int(address[1], 16) - int(data[1], 16) + int(data[2], 16), 34)
-    later.write_bytes(image)
-    later.chmod(0o755)
-    node = [program, "--perf-basic-prof", SCRIPT, 0, 0.5, "caches"]
-    script = f'mount --bind {later} {library}; exec "$@"'
-    profile = harness.snapshot("--", "unshare", "--mount", "sh", "-ec", script, "sh", *node)
+    node = [*unknown_node(), "--perf-basic-prof", SCRIPT, 0, 0.5, "caches"]
+    profile = harness.snapshot("--", *node)
     for pid in profile.label_values("pid"):
         Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
     assert len(re.findall(r"is V8 \S+ a version .* does not know", profile.stderr)) == 1
@@ -208,6 +196,6 @@ def test_a_running_process_is_checked_annotated_and_replayed_with_damage(harness
     start, path = re.search(r"^(\w+)-\S+ \S+ 0+ .* (\S*libnode\S*)$", maps, re.M), file["path"]
     is_fixed = "EXEC" in output("readelf", "-h", path)
     base = "0" if is_fixed else (start or re.match(r"(\w+)", maps))[1]
-    done = harness.run(BUILD / "judges/replay_java", path, base, node.pid, 12)
+    done = harness.run(BUILD / "judges/replay_walks", path, base, node.pid, 12)
     totals = {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", done.stdout)}
     assert totals["whole"] >= 6 and totals["marked"] > 20 and not totals["broken"], done

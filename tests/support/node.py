@@ -1,16 +1,19 @@
 """The builds of Node.js that are tested, and how the stacks that frames.js prints judge a profile."""
 
+import fcntl
 import functools
 import json
 import os
 import re
 import shutil
+import struct
 import subprocess
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 from support.builder import BUILD, WORKLOADS
+from support.symbolizers import output
 
 SCRIPT = WORKLOADS / "frames.js"
 GAP = "[interpreted frames missing]"
@@ -34,6 +37,30 @@ NODES = [MACHINES_NODE] + [
     for name in os.environ.get("RUNTIMES", "").split()
     if name.startswith("node-")
 ]
+
+
+def unknown_node():
+    """A command for a Node.js that claims an offset which only compressed pointers would give."""
+    program = MACHINES_NODE.path.resolve()
+    linked = re.search(r"=> (\S*libnode\S*)", output("ldd", program))
+    library = Path(linked[1]) if linked else program
+
+    def write(folder):
+        symbols = output("nm", "-D", library)
+        address = re.search(r"(\w+) D v8dbg_class_BytecodeArray__data__", symbols)[1]
+        data = re.search(r"\.data +PROGBITS +(\w+) (\w+)", output("readelf", "-SW", library))
+        image = bytearray(library.read_bytes())
+        struct.pack_into("<I", image, int(address, 16) - int(data[1], 16) + int(data[2], 16), 34)
+        (folder / library.name).write_bytes(image)
+        (folder / library.name).chmod(0o755)
+
+    folder = BUILD / "runtimes" / f"unknown-node-{library.stat().st_mtime_ns}"
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(f"{folder}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not os.access(folder / library.name, os.X_OK):
+            write(folder)
+    return ["env", f"LD_LIBRARY_PATH={folder}", program] if linked else [folder / library.name]
 
 
 def script_frames(sample):

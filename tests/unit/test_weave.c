@@ -1,13 +1,13 @@
 /*
  * Stacks are written from the leaf, a character for each frame. Native ones are: . foreign, U
- * a call of an interpreter that was not walked, o the runtime's own, j compiled, l a loop and C a
- * call. Interpreted ones are digits, and ? marks a gap.
+ * a call of an interpreter that was not walked, o the runtime's own, m its collector, j compiled, l
+ * a loop and C a call. Interpreted ones are digits, and ? marks a gap.
  */
 #include "bpf/abi/abi.h"
 #include "daemon/host/runtimes/weave.h"
 #include "tests/support/unit.h"
 
-#define ROLE_LETTERS ".UojlC"
+#define ROLE_LETTERS ".UomjlC"
 #define FRAME_SIZE 128
 #define FUNCTION_SIZE 4096
 

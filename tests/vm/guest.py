@@ -178,6 +178,20 @@ def php_archive(arch, directory):
     return archive_of(image)
 
 
+def node_archive(arch, directory):
+    """Debian's Node.js, which is stripped, with the modules that it keeps outside its file."""
+    root, image = BUILD / f"packages/node-{arch}", directory / "node"
+    (image / "bin").mkdir(parents=True)
+    libraries_copy(shutil.copy(root / "usr/bin/node", image / "bin"), root, arch, image)
+    for library in (directory / "image/lib").iterdir():
+        (image / "lib" / library.name).unlink(missing_ok=True)
+    for name in ("cjs-module-lexer", "undici", "acorn", "acorn-walk"):
+        place = Path("usr/share/nodejs", name)
+        shutil.copytree(root / place, image / place, ignore_dangling_symlinks=True)
+    shutil.copy(WORKLOADS / "frames.js", image)
+    return archive_of(image)
+
+
 def initramfs(name, arch, situations, path, workspace):
     """The kernel unpacks one archive after the other. The second has its modules."""
     modules = path.with_suffix(".modules")
@@ -189,6 +203,8 @@ def initramfs(name, arch, situations, path, workspace):
         archives.append(java_archive(arch, path.with_suffix(".java")))
     if "php" in situations:
         archives.append(php_archive(arch, workspace / arch))
+    if "node" in situations:
+        archives.append(node_archive(arch, workspace / arch))
     path.write_bytes(b"".join(archives))
     return path
 

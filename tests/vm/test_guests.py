@@ -11,6 +11,7 @@ from support.inlined import assert_lines
 from support.interpreters import Backtraces, names
 from support.java import Traces
 from support.kinds import assert_heap, assert_request_shares, seconds, told
+from support.node import Stacks
 from support.php import Backtraces as PhpBacktraces
 
 CHAIN = ["main", "a", "b", "c"]
@@ -28,7 +29,7 @@ SITUATIONS = {
     "5.10-arm64": ["stacks", "java", "wall", "heap"],
 }
 for oldest in ("5.10-x86_64", "5.10-arm64"):
-    SITUATIONS[oldest].insert(1, "php")
+    SITUATIONS[oldest][1:1] = ["node", "php"]
 if NATIVE == "x86_64":
     SITUATIONS["5.10-x86_64"].insert(0, "new_clang")
 # The native judges run on the host.
@@ -173,6 +174,17 @@ def test_java(guest):
     assert judged.through("Java_Frames_bounce").through("Frames.burn")
     log = guest.text("java-kinds.log")
     assert re.findall(r"^runtime_loads (\d+)$", log, re.M) == ["1"] * 2, log
+
+
+@staged("node")
+def test_node(guest):
+    profile = guest.profile("node")
+    told = "\n".join(line for line in profile.log.splitlines() if line.startswith("[["))
+    judged = Stacks(told).judge(profile.where(lambda s: s.user, thread_name="judged"), 0.98, 150)
+    assert judged.through("Till.計算") and judged.through("revive") and judged.through("tiny3")
+    assert judged.through("[WebAssembly]")
+    loads = re.findall(r"^runtime_loads (\d+)$", guest.text("node-kinds.log"), re.M)
+    assert loads == ["1"] * (2 + (guest.arch == NATIVE)), guest.text("node-kinds.log")
 
 
 @staged("php")

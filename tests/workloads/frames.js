@@ -9,6 +9,7 @@ Error.stackTraceLimit = Number.POSITIVE_INFINITY;
 Error.prepareStackTrace = (_, sites) => sites;
 
 const rounds = Number(process.env.ROUNDS ?? 3000);
+const calls = Number(process.env.CALLS ?? 20000);
 let isTelling = false;
 
 function report() {
@@ -101,7 +102,7 @@ function scriptOf(lines, options, name = "made") {
 const scenarios = {
   methods: (seconds) => repeat(seconds, legacy.pay),
   fields: (seconds) => repeat(seconds, () => new Stock()),
-  calls: (seconds) => repeat(seconds, tiny1, 1, 20000),
+  calls: (seconds) => repeat(seconds, tiny1, 1, calls),
   caches: (seconds) => repeat(seconds, burnCaches),
   recursion: (seconds) => repeat(seconds, (n) => descend(2000, n), 100 * rounds, 1),
   generators: (seconds) => repeat(seconds, consume),
@@ -114,7 +115,7 @@ const scenarios = {
     repeat(seconds, (n) => burnWasm(f, n), 5 * rounds);
   },
   deoptimised(seconds) {
-    repeat(seconds / 2, (n) => trust(n, ""), 1, 20000);
+    repeat(seconds / 2, (n) => trust(n, ""), 1, calls);
     repeat(0, (n) => trust(n, "factor"), 1e5 * rounds * seconds, 1);
   },
   // Each kind of line end, characters of two bytes, and a source that is too large to be sent.

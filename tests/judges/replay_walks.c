@@ -1,9 +1,10 @@
 /*
- * Usage: replay_java LIBJVM BASE TID ROUNDS
+ * Usage: replay_walks FILE BASE TID ROUNDS
  *
- * Stops a thread of a JVM again and again, and walks its frames with the code that runs in the
- * kernel. It then replays each walk many times with one damaged word among those that were read.
- * A damaged walk must end within its bounds, and reach a call stub or have a marker.
+ * Stops a thread of a JVM or of Node.js again and again, and walks its frames with the code that
+ * runs in the kernel. It then replays each walk many times with one damaged word among those that
+ * were read. A damaged walk must end within its bounds, and reach the end of a run or have a
+ * marker.
  */
 #include <elf.h>
 #include <err.h>
@@ -136,7 +137,7 @@ static void thread_stop(void)
 	int status;
 
 	ptrace(PTRACE_INTERRUPT, replay.tid, 0, 0);
-	/* The JVM takes signals for its own checks. */
+	/* A JVM takes signals for its own checks. */
 	while (waitpid(replay.tid, &status, __WALL) > 0 && WIFSTOPPED(status) && !(status >> 16))
 		ptrace(PTRACE_CONT, replay.tid, 0, WSTOPSIG(status));
 }
@@ -151,13 +152,13 @@ int main(int count, char **arguments)
 
 	if (count != 5 || io_read_file(arguments[1], GIB, &image) ||
 	    elf_file_init(&file, image.items, image.count))
-		errx(2, "usage: replay_java LIBJVM BASE TID ROUNDS");
+		errx(2, "usage: replay_walks FILE BASE TID ROUNDS");
 	runtime_recognise(&file, &facts);
 	target = target_create(facts.runtime);
 	target->walk.end.base = strtoull(arguments[2], NULL, 16);
 	target->walk.tid = replay.tid = (pid_t)strtol(arguments[3], NULL, 10);
 	if (!facts.is_known || ptrace(PTRACE_SEIZE, replay.tid, 0, 0))
-		errx(2, "cannot read the JVM");
+		errx(2, "cannot read the runtime");
 	srandom(1);
 	for (long round = strtol(arguments[4], NULL, 10); round; round--) {
 		replay.pages = HASHMAP_INIT(uint64_t);
