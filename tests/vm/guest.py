@@ -224,7 +224,7 @@ class Guest:
             "-smp",
             "1" if in_background else "2",
             "-m",
-            "1024",
+            "2048",
         ]
         command += ["-nic", "none", "-nographic", "-no-reboot"]
         command += ["-kernel", *(BUILD / "kernels" / name).glob("vmlinuz*")]

@@ -246,7 +246,7 @@ INLINE bool js_function_define(walk_handle handle, struct runtime_walk *walk, ui
 
 /*
  * Defines function number @index of the loaded code: the outermost, and then one for each inlined
- * call. Returns false if the code's data is corrupt.
+ * call. Returns JS_FOUND after the last, and JS_NOT_FOUND if the code's data is corrupt.
  */
 WALKER int js_callee_define(walk_handle handle, uint64_t index)
 {
@@ -255,7 +255,7 @@ WALKER int js_callee_define(walk_handle handle, uint64_t index)
 	int32_t literal = -1;
 
 	if (!walk)
-		return false;
+		return JS_NOT_FOUND;
 	js = &walk->javascript;
 	if (index)
 		literal = (int32_t)js_field(walk, js->inlinings,
@@ -264,13 +264,13 @@ WALKER int js_callee_define(walk_handle handle, uint64_t index)
 	if (!js_shared_load(handle, literal < 0 ? js_outermost(walk) :
 						  js_field(walk, js->literals,
 							   JS_ARRAY_ITEMS + 8UL * literal)))
-		return false;
+		return JS_NOT_FOUND;
 	if (!js_function_define(handle, walk, JAVASCRIPT_NO_TIER))
 		js->is_whole = false;
 	OPAQUE(index);
 	js->callees[index % JAVASCRIPT_MAX_CALLEES] = walk->key;
 	js->callee_scripts[index % JAVASCRIPT_MAX_CALLEES] = js->script_key;
-	return true;
+	return index + 1 < js->callee_count ? JS_NOT_YET : JS_FOUND;
 }
 
 /* Sends the keys of the first @count callees as a part, or those of their scripts. */
@@ -298,19 +298,19 @@ INLINE bool js_code_define(walk_handle handle, struct runtime_walk *walk, uint64
 			   uint64_t exit)
 {
 	struct javascript_walk *js = &walk->javascript;
-	uint64_t count = 1 + js_array_length(walk, js->inlinings) / JS_INLINING_SIZE;
+	int result = JS_NOT_YET;
 
-	if (count > JAVASCRIPT_MAX_CALLEES)
-		return false;
+	js->callee_count = 1 + js_array_length(walk, js->inlinings) / JS_INLINING_SIZE;
 	js->is_whole = true;
-	for (uint64_t i = 0; i < JAVASCRIPT_MAX_CALLEES && i < count; i++)
-		if (!js_callee_define(handle, i))
-			return false;
+	for (uint64_t i = 0; i < JAVASCRIPT_MAX_CALLEES && !result; i++)
+		result = js_callee_define(handle, i);
+	if (result != JS_FOUND)
+		return false;
 	walk->key = key;
 	walk->is_definition_whole = js->is_whole;
 	walk->is_definition_lost = false;
-	js_callees_send(handle, PART_CALLEES, count);
-	js_callees_send(handle, PART_SCRIPTS, count);
+	js_callees_send(handle, PART_CALLEES, js->callee_count);
+	js_callees_send(handle, PART_SCRIPTS, js->callee_count);
 	js_bytes_add(handle, walk, PART_LINES, 0, js->code_positions);
 	js_bytes_add(handle, walk, PART_LINE_INDEX, js->exit_count, js->inlinings);
 	/* Before V8 14, Maglev's code has no table of positions. */

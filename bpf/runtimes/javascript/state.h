@@ -92,6 +92,7 @@ struct javascript_walk {
 	uint64_t string_left;		 /* the characters after those */
 	uint64_t text_size, text_length; /* of the runs in the piece */
 
+	uint64_t callee_count;
 	uint64_t is_whole; /* each callee so far is defined */
 	struct script_place source;
 
