@@ -64,12 +64,16 @@ WALKER int js_interpreter_position(walk_handle handle)
 	js = &walk->javascript;
 	js->bytecode = stack_word(handle, walk, js->fp - JS_FRAME_BYTECODE);
 	saved = stack_word(handle, walk, js->fp - JS_FRAME_POSITION);
-	if (js->fp - js->sp < JS_FRAME_POSITION || (uint32_t)saved ||
-	    js_object_load(handle, js->bytecode, 16) != layout->bytecode_type)
+	if (js->fp - js->sp < JS_FRAME_POSITION || (uint32_t)saved)
 		return POSITION_UNKNOWN;
+	/* Only at the top may a builtin run in a frame that is not the interpreter's. */
+	if (js->is_top && js_object_load(handle, js->bytecode, 16) != layout->bytecode_type)
+		return POSITION_UNKNOWN;
+	size = js->is_top ? (uint32_t)js_integer(object_word(walk, JS_ARRAY_LENGTH)) %
+				    MAX_PLAUSIBLE_LENGTH :
+			    MAX_PLAUSIBLE_LENGTH;
 	/* Positions count from the tagged pointer. One before the start is the function's entry. */
 	start = layout->bytecode_start - 1;
-	size = (uint32_t)js_integer(object_word(walk, JS_ARRAY_LENGTH)) % MAX_PLAUSIBLE_LENGTH;
 	saved = js_integer(saved) - start;
 	running = walk->state.registers[JS_POSITION_REGISTER] - start;
 	if (js->is_leaf && walk->state.registers[JS_BYTECODE_REGISTER] == js->bytecode &&
@@ -161,7 +165,7 @@ WALKER int js_record_follow(walk_handle handle)
 	js->sp = js->fp + 16;
 	js->fp = stack_word(handle, walk, js->sp - 16);
 	js->pc = arch_code_address(stack_word(handle, walk, js->sp - 8)) - 1;
-	js->is_leaf = false;
+	js->is_leaf = js->is_top = false;
 	return 0;
 }
 
@@ -243,6 +247,7 @@ WALKER int js_run_try(walk_handle handle)
 	     !(js_is_wasm_frame(walk, marker) || (may_fit && js_locate(handle, js->pc)))))
 		return false;
 	js->footing = JS_TOP;
+	js->is_top = true;
 	if (!walk->runs)
 		walk->end.first_frame = js->sp;
 	return true;

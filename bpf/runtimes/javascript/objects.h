@@ -96,15 +96,17 @@ INLINE void js_memo_set(struct runtime_walk *walk, uint64_t address, uint64_t ke
  */
 INLINE int js_type_of(struct runtime_walk *walk, uint64_t map)
 {
-	uint64_t tag = js_memo_tag(walk, map), index = tag;
 	struct js_type *known;
+	uint64_t tag, index;
 
+	if (js_is_object(map + 1))
+		map = word_at(walk, map);
+	/* The maps of all types that a walk looks for are constant. */
+	index = tag = key_mix(walk->seed, map);
 	OPAQUE(index);
 	known = &walk->javascript.types[index % JS_TYPE_CACHE_SIZE];
 	if (known->tag == tag)
 		return (int)known->type;
-	if (js_is_object(map + 1))
-		map = word_at(walk, map);
 	if (!js_is_object(map) || !walk_read(walk, &walk->word, 2, js_address(map) + JS_MAP_TYPE))
 		return JS_NO_TYPE;
 	*known = (struct js_type){ .tag = tag, .type = (uint16_t)walk->word };

@@ -6,7 +6,7 @@
 #define JS_BLOCK_SIZE 1024
 #define JS_HINT_CACHE_SIZE 2048
 #define JS_MEMO_SIZE 128
-#define JS_TYPE_CACHE_SIZE 16
+#define JS_TYPE_CACHE_SIZE 128
 
 /* What is known of the frame at which the walk stands. */
 enum js_footing {
@@ -58,6 +58,7 @@ struct javascript_walk {
 	uint64_t footing;
 	uint64_t caller_pc;
 	uint64_t is_leaf; /* walk->state has its registers */
+	uint64_t is_top;  /* it is the first of its run */
 	uint64_t may_have_native_caller;
 
 	uint64_t builtins_copy; /* of the thread's isolate, or 0 */
