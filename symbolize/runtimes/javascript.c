@@ -174,7 +174,8 @@ static void builtins_read(const struct elf_file *file, struct runtime *runtime)
 	if (ARCH_HAS_LINK_REGISTER || all.failed)
 		return;
 	page = cursor_at(all, -runtime->builtins_start % CODE_PAGE_SIZE);
-	while (cursor_left(&page) >= sizeof(first) && memcmp(page.position, first, sizeof(first)))
+	while (cursor_left(&page) >= sizeof(first) &&
+	       memcmp(page.position, first, sizeof(first)) != 0)
 		cursor_bytes(&page, CODE_PAGE_SIZE);
 	runtime->javascript.first_builtin_word = cursor_u64(&page);
 	found = memmem(all.position, cursor_left(&all), entry, sizeof(entry));

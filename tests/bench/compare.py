@@ -121,6 +121,22 @@ def compare(harness, _, seconds):
             table_show(f"{title}, {RATE} Hz", results)
 
 
+def beside_opentelemetry(harness, cases, seconds):
+    """Each case is a title, the commands of its load, and the rates to sample at."""
+    tools, timers = rivals.available(), Timers(harness)
+    tools = {name: tools[name] for name in ("lsprofd", "opentelemetry") if name in tools}
+    with rivals.receivers(harness.directory) as places:
+        for title, commands, rates in cases:
+            with loads.Load(harness, commands) as load:
+                cache_fill(harness, places, seconds)
+                for rate in rates:
+                    # The peer's first window is often empty, and its second only marks a start.
+                    options = {"rate": rate, "warm_ups": 2}
+                    results = rounds(harness, timers, places, tools, seconds, **options)
+                    assert all(process.poll() is None for process in load.processes)
+                    table_show(f"{title}, {rate} Hz", results)
+
+
 def warm(harness, _, seconds):
     """lsprofd alone, with its usual windows, once it has met most of the code that runs."""
     results, timers = defaultdict(lambda: defaultdict(list)), Timers(harness)

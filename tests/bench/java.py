@@ -2,8 +2,7 @@
 
 import subprocess
 
-from bench import compare, loads, rivals
-from bench.meter import Timers
+from bench import compare
 from support.builder import WORKLOADS
 
 # Java frames, and how many of them share a frame of the machine's stack.
@@ -35,15 +34,4 @@ def cases(harness):
 
 
 def java(harness, _, seconds):
-    tools, timers = rivals.available(), Timers(harness)
-    tools = {name: tools[name] for name in ("lsprofd", "opentelemetry") if name in tools}
-    with rivals.receivers(harness.directory) as places:
-        for title, commands, rates in cases(harness):
-            with loads.Load(harness, commands) as load:
-                compare.cache_fill(harness, places, seconds)
-                for rate in rates:
-                    # The peer's first window is often empty, and its second only marks a start.
-                    options = {"rate": rate, "warm_ups": 2}
-                    results = compare.rounds(harness, timers, places, tools, seconds, **options)
-                    assert all(process.poll() is None for process in load.processes)
-                    compare.table_show(f"{title}, {rate} Hz", results)
+    compare.beside_opentelemetry(harness, cases(harness), seconds)

@@ -1,7 +1,6 @@
 """lsprofd beside OpenTelemetry's profiler, on one PHP stack."""
 
-from bench import compare, loads, rivals
-from bench.meter import Timers
+from bench import compare
 from support.php import MACHINES_PHP
 
 # How many frames, and whether they are methods that each have a class and a file of their own.
@@ -25,17 +24,11 @@ def chain(harness, depth, is_spread):
     return [*MACHINES_PHP.command(), "deep.php"]
 
 
+def cases(harness):
+    for depth, is_spread in CHAINS:
+        title = f"{depth} " + ("methods" if is_spread else "functions")
+        yield title, [chain(harness, depth, is_spread)], RATES
+
+
 def php(harness, _, seconds):
-    tools, timers = rivals.available(), Timers(harness)
-    tools = {name: tools[name] for name in ("lsprofd", "opentelemetry") if name in tools}
-    with rivals.receivers(harness.directory) as places:
-        for depth, is_spread in CHAINS:
-            title = f"{depth} " + ("methods" if is_spread else "functions")
-            with loads.Load(harness, [chain(harness, depth, is_spread)]) as load:
-                compare.cache_fill(harness, places, seconds)
-                for rate in RATES:
-                    # The peer's first window is often empty, and its second only marks a start.
-                    options = {"rate": rate, "warm_ups": 2}
-                    results = compare.rounds(harness, timers, places, tools, seconds, **options)
-                    assert all(process.poll() is None for process in load.processes)
-                    compare.table_show(f"{title}, {rate} Hz", results)
+    compare.beside_opentelemetry(harness, cases(harness), seconds)

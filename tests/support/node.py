@@ -1,4 +1,4 @@
-"""The builds of Node.js that are tested, and how the stacks that frames.js prints judge a profile."""
+"""The tested builds of Node.js, and how the stacks that frames.js prints judge a profile."""
 
 import fcntl
 import functools

@@ -68,7 +68,8 @@ static struct script script_of(const struct function_parts *parts, size_t index)
 /* A table that has been cut short says nothing of the code after its last entry. */
 static void rows_end(const struct function_parts *parts, struct line_rows *rows)
 {
-	if (cursor_left(&parts->bytes[PART_LINES]) >= MAX_PART_PIECES * PIECE_SIZE && rows->count)
+	if (cursor_left(&parts->bytes[PART_LINES]) >= (size_t)MAX_PART_PIECES * PIECE_SIZE &&
+	    rows->count)
 		vector_last(rows)->line = 0;
 }
 

@@ -8,7 +8,8 @@ void raw_definition_reset(struct raw_definition *raw)
 	if (raw->bytes.capacity > KEPT_BUFFER_SIZE)
 		vector_free(&raw->bytes);
 	raw->bytes.count = 0;
-	*raw = (struct raw_definition){ .last_part = FUNCTION_PARTS, .bytes = raw->bytes };
+	raw->key = KEY_NONE;
+	memset(raw->parts, 0, sizeof(raw->parts));
 }
 
 /*
