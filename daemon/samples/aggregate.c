@@ -88,7 +88,9 @@ void aggregate(const struct finisher *finisher, struct pending_sample *pending)
 		interpreted_learn(finisher, pending);
 	if (finisher->hooks->weigh && !finisher->hooks->weigh(finisher->kind_state, pending))
 		return;
-	if (pending->attachment.number && pending->sample->interpreted_end.code_size)
+	if (!pending->attachment.number)
+		pending->sample->interpreted_end.depth = 0;
+	else if (pending->sample->interpreted_end.code_size)
 		definitions_expand(&finisher->host->runtimes.definitions, pending->sample);
 	if (pending->verdict == VERDICT_WANTED)
 		stack_add(finisher, pending);
