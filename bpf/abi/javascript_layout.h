@@ -20,7 +20,7 @@ struct javascript_layout {
 	/* StackFrame::Type. A type that the version lacks is 0. */
 	uint8_t builtin_exit_frame, regexp_frame, wasm_frame, wasm_entry_frame;
 	/* CodeKind. Those above the baseline are optimised. */
-	uint8_t regexp_kind, baseline_kind;
+	uint8_t regexp_kind, baseline_kind, maglev_kind;
 
 	uint8_t header_size;
 	uint8_t has_code_in_header; /* else the header's second word points at the Code */
@@ -36,7 +36,7 @@ struct javascript_layout {
 	uint8_t scope_start; /* or 0, if that follows the names */
 	uint8_t bytecode_positions, bytecode_start;
 	uint8_t has_fast_call_exits; /* an entry frame saves the caller of a fast API call */
-	uint8_t padding[3];
+	uint8_t padding[2];
 };
 
 /* From this version, a position table has flags in the low bits of each step in the code. */

@@ -117,12 +117,13 @@ enum function_part {
 	PART_LINE_INDEX,
 	PART_CODE,
 	PART_CODE_SIZES,
-	PART_RELOCATIONS,
-	PART_SCRIPTS, /* the keys of those that its positions are in */
-	PART_CALLEES, /* the keys of the functions in compiled code */
-	PART_PLACE,   /* only a script has it; its source is PART_LINES, if that was sent */
-	PART_SCOPES,  /* all that a site has: its frames, from the innermost */
-	PART_END,     /* it has no bytes, and its detail is the first line */
+	PART_EXITS,	   /* by which compiled code is left for the interpreter */
+	PART_TRANSLATIONS, /* how its frames are rebuilt then */
+	PART_SCRIPTS,	   /* the keys of those that its positions are in */
+	PART_CALLEES,	   /* the keys of the functions in compiled code */
+	PART_PLACE,	   /* only a script has it; its source is PART_LINES, if that was sent */
+	PART_SCOPES,	   /* all that a site has: its frames, from the innermost */
+	PART_END,	   /* it has no bytes, and its detail is the first line */
 	FUNCTION_PARTS = PART_END,
 };
 

@@ -108,7 +108,10 @@ static int file_compare(const void *first, const void *second)
 	return order ?: strcmp(a->path, b->path);
 }
 
-/* The innermost frame that has a line takes the self value. */
+/*
+ * The innermost frame that has a line takes the self value. A frame without a position, as under
+ * some JITs, counts at its function's first line.
+ */
 static void sample_count(struct counter *counter, uint32_t number, uint64_t value)
 {
 	const struct profile *profile = counter->profile;
@@ -119,11 +122,16 @@ static void sample_count(struct counter *counter, uint32_t number, uint64_t valu
 		struct profile_lines lines = profile_location_lines(profile, sample.locations[i]);
 
 		vector_foreach(line, &lines) {
-			if (!line->line || !profile_function(profile, line->function)->file)
+			const struct profile_function *function =
+				profile_function(profile, line->function);
+			struct profile_line place = { line->function,
+						      line->line ?: function->start_line };
+
+			if (!place.line || !function->file)
 				continue;
 			if (!is_placed && (i || line != lines.items))
 				counter->counts->passed_up += value;
-			frame_count(counter, line, number, value, !is_placed);
+			frame_count(counter, &place, number, value, !is_placed);
 			is_placed = true;
 		}
 	}

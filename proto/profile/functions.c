@@ -31,6 +31,9 @@ void function_table_deinit(struct function_table *table)
 	free(table->rows_by_variant);
 	interner_deinit(&table->keys);
 	vector_free(&table->rows);
+	vector_foreach(qualifier, &table->qualifiers)
+		free(*qualifier);
+	vector_free(&table->qualifiers);
 }
 
 static void module_add(struct function_row *row, const char *module)
@@ -68,6 +71,19 @@ uint32_t function_table_add(struct function_table *table, const char *name, enum
 					      .kind = kind });
 }
 
+static const char *qualifier_make(struct function_table *table, const char *file,
+				  struct identity identity)
+{
+	if (!identity.line)
+		return identity.qualifier_components ?
+			       path_tail(file, identity.qualifier_components) :
+			       "";
+	vector_push(&table->qualifiers,
+		    xasprintf("%s:%u", path_tail(file, identity.qualifier_components ?: 1),
+			      identity.line));
+	return *vector_last(&table->qualifiers);
+}
+
 static uint32_t variant_add(struct function_table *table, uint32_t number)
 {
 	const struct variants *variants = &table->variants;
@@ -79,15 +95,12 @@ static uint32_t variant_add(struct function_table *table, uint32_t number)
 		table,
 		(struct row_key){ .function = identity.function,
 				  .module = table->key == BY_FUNCTION ? 0 : variant->module },
-		(struct function_row){
-			.name = profile_string(table->profile, variant->name),
-			.file = file,
-			.qualifier = identity.qualifier_components ?
-					     path_tail(file, identity.qualifier_components) :
-					     "",
-			.module = interner_get(&variants->modules, variant->module),
-			.second_module = "",
-			.kind = variants->all.items[identity.function].kind });
+		(struct function_row){ .name = profile_string(table->profile, variant->name),
+				       .file = file,
+				       .qualifier = qualifier_make(table, file, identity),
+				       .module = interner_get(&variants->modules, variant->module),
+				       .second_module = "",
+				       .kind = variants->all.items[identity.function].kind });
 }
 
 void function_table_stack(struct function_table *table, const struct profile_sample *sample,

@@ -12,7 +12,8 @@ enum function_key {
 struct function_row {
 	const char *name;
 	const char *file;
-	const char *qualifier; /* the end of @file, if another function has this name */
+	const char *qualifier; /* the end of @file, if another function has this name; it may add a
+				  line */
 	const char *module;    /* a base name */
 	const char *second_module;
 	bool has_more_modules;
@@ -28,6 +29,7 @@ struct function_table {
 	uint32_t *rows_by_variant; /* plus 1, or 0 */
 	struct interner keys;
 	VECTOR(struct function_row) rows;
+	VECTOR(char *) qualifiers; /* those that have a line */
 };
 
 void function_table_init(struct function_table *table, const struct profile *profile,

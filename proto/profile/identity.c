@@ -154,6 +154,16 @@ static void definitions_join(const struct joiner *joiner)
 	}
 }
 
+/* Lines move between builds, so in a comparison a file's anonymous functions are one. */
+static uint32_t telling_line(const struct variants *variants, uint32_t number)
+{
+	const struct variant *variant = &variants->all.items[number];
+
+	return variant->is_anonymous && variant->file && !variants->presences ?
+		       variant->start_line :
+		       0;
+}
+
 /* Joins equal names in one file, whatever the module and line, so two builds can be compared. */
 static void files_join(const struct joiner *joiner)
 {
@@ -163,7 +173,8 @@ static void files_join(const struct joiner *joiner)
 	for (uint32_t i = 0; i < joiner->count; i++) {
 		struct group_key key = { .name = all[i].name,
 					 .language = language_of(&all[i]),
-					 .place = all[i].file };
+					 .place = all[i].file,
+					 .start_line = telling_line(joiner->variants, i) };
 
 		if (all[i].file)
 			join_first(joiner, group_slots(&groups, key), i);
@@ -258,10 +269,16 @@ static void namesakes_tell_apart(const struct joiner *joiner, struct identity *i
 
 		if (name_compare(a, b))
 			continue;
-		needed = 1 + path_shared_components(a->path, b->path);
+		needed = a->path == b->path ? *earlier :
+					      1 + path_shared_components(a->path, b->path);
 		*earlier = MAX(*earlier, needed);
 		identities[b->root].qualifier_components = needed;
 	}
+	for (size_t i = roots.count; i-- > 1;)
+		if (!name_compare(&roots.items[i - 1], &roots.items[i]) &&
+		    roots.items[i - 1].path == roots.items[i].path)
+			identities[roots.items[i - 1].root].qualifier_components =
+				identities[roots.items[i].root].qualifier_components;
 }
 
 struct identity *identities_find(const struct variants *variants)
@@ -295,6 +312,7 @@ struct identity *identities_find(const struct variants *variants)
 
 		identities[i] = (struct identity){ .function = root,
 						   .file = sets[root].file,
+						   .line = telling_line(variants, root),
 						   .qualifier_components =
 							   identities[root].qualifier_components };
 	}

@@ -12,6 +12,7 @@ struct identity {
 
 	/* How many last components of @file tell it from functions of the same name; or 0. */
 	uint32_t qualifier_components;
+	uint32_t line; /* its first, if that is part of what it is; or 0 */
 };
 
 /* Returns an entry for each variant. Free it. */

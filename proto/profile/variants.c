@@ -23,6 +23,7 @@ static struct variant variant_make(struct variants *variants, const struct profi
 		.file = interner_add_string(&variants->files, buffer_string(&path)),
 		.module = interner_add_string(&variants->modules, text_base_name(module)),
 		.start_line = function->start_line,
+		.is_anonymous = text_equal(profile_string(profile, function->name), "(anonymous)"),
 		.kind = frame_kind_find(profile, function, mapping),
 	};
 }

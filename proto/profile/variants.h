@@ -12,6 +12,7 @@ struct variant {
 	uint32_t file;	 /* among @files; 0 is none */
 	uint32_t module; /* among @modules; 0 is none */
 	uint32_t start_line;
+	bool is_anonymous; /* only its line tells it from others in its file */
 	enum frame_kind kind;
 };
 

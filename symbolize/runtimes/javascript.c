@@ -98,7 +98,8 @@ static uint32_t version_find(const struct constants *constants, struct runtime_f
 	return RUNTIME_VERSION(major, minor);
 }
 
-static void constants_learn(struct constants *constants, struct javascript_layout *layout)
+static void constants_learn(struct constants *constants, uint32_t version,
+			    struct javascript_layout *layout)
 {
 	bool is_old = layout->has_code_in_header;
 
@@ -118,6 +119,9 @@ static void constants_learn(struct constants *constants, struct javascript_layou
 	layout->wasm_frame = constant_find(constants, PREFIX "frametype_WasmFrame");
 	layout->wasm_entry_frame = constant_find(constants, PREFIX "frametype_JsToWasmFrame");
 	layout->baseline_kind = constant_need(constants, PREFIX "CodeKindBaseline");
+	/* V8 12 is the first that may use Maglev. 255 is no kind. */
+	layout->maglev_kind =
+		version >= RUNTIME_VERSION(12, 0) ? layout->baseline_kind + 1 : UINT8_MAX;
 	layout->function_shared = constant_need(constants, PREFIX "class_JSFunction__shared__");
 
 	/* A build that compresses pointers, as Electron's does, has other offsets throughout. */
@@ -277,7 +281,7 @@ bool javascript_recognise(struct elf_file *file, struct runtime_facts *facts)
 		if (versions[i].version != runtime.version)
 			continue;
 		runtime.javascript = versions[i].layout;
-		constants_learn(&constants, &runtime.javascript);
+		constants_learn(&constants, runtime.version, &runtime.javascript);
 		facts->is_known = !constants.has_failed && builtins_find(file, &runtime) &&
 				  bytecode_sizes_find(file, &runtime.javascript);
 	}

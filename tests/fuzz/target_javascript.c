@@ -57,6 +57,7 @@ static const struct javascript_layout layout = {
 	.wasm_frame = 5,
 	.regexp_kind = 4,
 	.baseline_kind = 6,
+	.maglev_kind = 8,
 	.header_size = 32,
 	.code_data = 8,
 	.code_positions = 16,
@@ -176,7 +177,8 @@ static void tables_decode(uint32_t version)
 	struct function_text text = {};
 
 	for (size_t i = 0; i < FUNCTION_PARTS; i++) {
-		parts.bytes[i] = cursor_at(input, byte_next() % 4 * cursor_left(&input) / 3);
+		/* Half of the parts are missing. */
+		parts.bytes[i] = cursor_at(input, byte_next() * cursor_left(&input) / 128);
 		parts.details[i] = i == PART_LINES ? byte_next() % 4 : byte_next();
 	}
 	javascript_describe(&parts, &text);

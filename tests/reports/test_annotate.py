@@ -1,6 +1,7 @@
 """Counts beside source lines, and which files may be shown."""
 
 import os
+import re
 import shutil
 from collections import Counter
 
@@ -56,6 +57,15 @@ def test_a_leaf_without_a_line_counts_for_its_nearest_caller_with_one(report, tm
     assert (lines[3][:2], lines[4][:2], lines[5][:2]) == ((2, 2), (0, 78), (78, 78))
     assert "HOTTEST LINES\n   78    78  walk.c:5" in text
     assert "20 (20.0%) in stacks without line numbers\nSELF includes 78 (78.0%)" in text
+
+
+def test_a_function_without_a_position_has_its_time_at_its_first_line(report, tmp_path):
+    path = tmp_path / "shop.php"
+    path.write_text("<?php\nfunction heavy() {}\nheavy();\n")
+    calls = [Call("{main}", "[php]", str(path), 3, 1), Call("heavy", "[php]", str(path), 0, 2)]
+    text = report("-f", "annotate", report.made("p", [cpu(calls, 7)]))
+    assert re.search(r"^ *7 +7 .*function heavy", text, re.M), text
+    assert "in callees that have no line" not in text
 
 
 def test_a_source_folder_takes_the_longest_end_of_the_path(report, tmp_path):

@@ -1,5 +1,6 @@
 """Which frames are one function: the same answer in every format, and in differences."""
 
+import re
 import sys
 from collections import Counter
 
@@ -108,6 +109,22 @@ def test_two_builds_are_compared_function_by_function(report):
     ]:
         base, now = profile_of(report, "base", old), profile_of(report, "now", new)
         assert list(top_rows(report, "--base", base, now).values()) == [1 - 3]
+
+
+def test_anonymous_functions_differ_by_line_unless_builds_are_compared(report):
+    def profile(name, shift):
+        places = [("/s/a/index.js", 3), ("/s/a/index.js", 9), ("/s/b/index.js", 3), ("/s/c.js", 5)]
+        calls = [Call("(anonymous)", "[javascript]", f, n + shift, n + shift) for f, n in places]
+        return profile_of(report, name, calls)
+
+    def remarks(*arguments):
+        rows = views.Top(report("--sample-type", "samples", *arguments)).function_rows
+        return sorted(remark.split()[0] for _, remark, _ in rows)
+
+    before, after = profile("before", 0), profile("after", 2)
+    assert remarks(before) == ["a/index.js:3", "a/index.js:9", "b/index.js:3", "c.js:5"]
+    labels = re.findall(r"\(anonymous\) \((\S+)\)", report("-f", "folded", "--base", before, after))
+    assert sorted(labels) == ["a/index.js", "b/index.js", "c.js"]
 
 
 def test_real_static_functions_and_python_functions(harness):

@@ -22,7 +22,7 @@ from support.node import (
 from support.symbolizers import output
 
 each_node = pytest.mark.parametrize("node", NODES, ids=lambda each: each.name)
-SCENARIOS = ["methods", "calls", "caches", "generators", "memory", "deoptimised"]
+SCENARIOS = ["methods", "calls", "loops", "caches", "generators", "memory", "deoptimised"]
 MORE_SCENARIOS = ["recursion", "callbacks", "patterns", "wasm", "lines", "reuse", "addon"]
 MORE_SCENARIOS += ["fields", "promises", "workers"]
 TIERS = {

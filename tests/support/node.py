@@ -95,17 +95,16 @@ class Stacks:
                 parts = parts.setdefault(place, {})
 
     def is_right(self, sample):
-        """All its frames are on the way to a burner. The innermost may lack its line."""
+        """All its frames are on the way to a burner. Only a burner stays on one line."""
         found, parts = places_of(sample), self.parts
         self.seen[found] += 1
         for place in found[:-1]:
             parts = parts.get(place, {})
         name, file, line = found[-1] if found else ("", "", 0)
-        return sample.is_whole and any(
-            (name, file) == place[:2]
-            and (line in (0, place[2]) or line == script_frames(sample)[-1].start_line)
-            for place in parts
-        )
+        lines = {place[2] for place in parts if place[:2] == (name, file)}
+        if lines and (not name.startswith("burn") or line == 0):
+            return sample.is_whole
+        return sample.is_whole and line in lines
 
     def judge(self, samples, claim=0.995, at_least_samples=200):
         """Returns those that are judged: all that are not known to be outside the scenarios."""

@@ -67,6 +67,21 @@ function tiny3(n) { return burn(n) ^ n; }
 const shapes = Array.from({ length: 40 }, (_, i) => ({ [`key${i}`]: i, value: i }));
 function burnCaches(n) { if (isTelling) report(); let x = 0; while (n-- > 0) x += shapes[n % 40].value; return x; }
 
+// A compiler peels the first round off a loop, and inlines calls in both copies.
+function loop(n) {
+  let sum = 0;
+  for (let i = 0; i < 5; i++) {
+    const part = n / 5;
+    sum += inner(part);
+  }
+  return sum;
+}
+function inner(n) {
+  for (const each of [n, n])
+    burn(each);
+  return 1;
+}
+
 function descend(depth, n) { return depth ? descend(depth - 1, n) + 1 : burn(n); }
 
 function* produce(n) { yield burn(n); }
@@ -103,6 +118,7 @@ const scenarios = {
   methods: (seconds) => repeat(seconds, legacy.pay),
   fields: (seconds) => repeat(seconds, () => new Stock()),
   calls: (seconds) => repeat(seconds, tiny1, 1, calls),
+  loops: (seconds) => repeat(seconds, loop),
   caches: (seconds) => repeat(seconds, burnCaches),
   recursion: (seconds) => repeat(seconds, (n) => descend(2000, n), 100 * rounds, 1),
   generators: (seconds) => repeat(seconds, consume),

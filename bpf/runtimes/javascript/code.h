@@ -14,7 +14,6 @@
 #define JS_BLOCK_COST 3
 
 #define JS_HEADER_CODE 8
-#define JS_HEADER_RELOCATIONS 16
 #define JS_CODE_SIZE 64
 #define JS_CODE_KIND_MASK 15
 #define JS_WRAPPED_OBJECT 8 /* in an InterpreterData, and a SharedFunctionInfoWrapper */
@@ -30,8 +29,10 @@ enum javascript_data_item {
 	JS_DATA_EXITS_START = 24,
 	JS_DATA_EAGER_EXITS = 32,
 	JS_DATA_LAZY_EXITS = 40,
-	JS_DATA_END = 48,
+	JS_DATA_END = 48, /* an entry for each exit follows */
 };
+
+#define JS_EXIT_ENTRY_SIZE 24
 
 /* Loads the code whose header may be at @header, if that holds @pc. Returns an enum js_search. */
 WALKER int js_header_try(walk_handle handle, uint64_t header, uint64_t pc)
@@ -57,6 +58,7 @@ WALKER int js_header_try(walk_handle handle, uint64_t header, uint64_t pc)
 	js->code_data = object_word(walk, layout->code_data);
 	js->code_positions = object_word(walk, layout->code_positions);
 	kind = object_half(walk, layout->code_flags) & JS_CODE_KIND_MASK;
+	js->is_maglev = kind == layout->maglev_kind;
 	js->place = kind > layout->baseline_kind  ? JS_OPTIMISED :
 		    kind == layout->baseline_kind ? JS_BASELINE :
 		    kind == layout->regexp_kind	  ? JS_REGEXP :
@@ -189,6 +191,7 @@ WALKER int js_data_load(walk_handle handle)
 		    (int64_t)id + JS_DATA_END)
 		return false;
 	js->literals = object_word(walk, walk->runtime.javascript.data_literals);
+	js->translations = object_word(walk, JS_ARRAY_ITEMS);
 	js->optimisation = object_word(walk, id);
 	js->outermost = object_word(walk, id + JS_DATA_SHARED);
 	js->inlinings = object_word(walk, id + JS_DATA_INLININGS);

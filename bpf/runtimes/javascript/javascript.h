@@ -239,8 +239,9 @@ WALKER int js_run_try(walk_handle handle)
 		return false;
 	js = &walk->javascript;
 	marker = stack_word(handle, walk, js->fp - JS_FRAME_MARKER);
-	/* In V8 10 on arm64, a regular expression's frame may have anything in that place. */
+	/* Anything is there before the first push, and on arm64 in V8 10's regular expressions. */
 	may_fit = js_is_object(marker) || js_is_marker(marker) ||
+		  (js->is_leaf && js->fp == js->sp) ||
 		  (ARCH_HAS_LINK_REGISTER && !walk->runtime.javascript.regexp_frame);
 	if (!js_is_builtin(walk, js->pc) &&
 	    (js_is_text(walk, js->pc) ||

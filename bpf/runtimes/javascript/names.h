@@ -15,6 +15,7 @@
 #define JS_SCRIPT_ID 64
 #define JS_SCRIPT_SIZE 72
 #define JS_DEBUG_INFO_SCRIPT 24
+#define JS_SHARED_DATA 8
 #define JS_SHARED_SIZE 64
 #define JS_FUNCTION_KIND_MASK 31 /* of the flags, which precede the id of the literal */
 #define JS_INLINING_SIZE 16
@@ -87,6 +88,7 @@ WALKER int js_shared_load(walk_handle handle, uint64_t shared)
 	js = &walk->javascript;
 	if (js_object_load(handle, shared, JS_SHARED_SIZE) != layout->shared_type)
 		return false;
+	js->function_data = object_word(walk, JS_SHARED_DATA);
 	js->name = object_word(walk, layout->shared_name);
 	js->script = object_word(walk, layout->shared_script);
 	js->function_kind = object_half(walk, layout->shared_literal - 4) & JS_FUNCTION_KIND_MASK;
@@ -244,6 +246,34 @@ INLINE bool js_function_define(walk_handle handle, struct runtime_walk *walk, ui
 	return definition_end(handle, (uint32_t)start);
 }
 
+/* Sets js->bytecode to the loaded function's. Baseline code or an InterpreterData may lead to it.
+ */
+WALKER int js_bytecode_find(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	const struct javascript_layout *layout;
+	struct javascript_walk *js;
+
+	if (!walk)
+		return 0;
+	layout = &walk->runtime.javascript;
+	js = &walk->javascript;
+	js->bytecode = js->function_data;
+	for (uint32_t i = 0; i < 3; i++) {
+		int type = js_object_load(handle, js->bytecode, 24);
+
+		if (type == layout->bytecode_type)
+			return 0;
+		js->bytecode = type == JS_NO_TYPE ?
+				       0 :
+				       object_word(walk, type == layout->interpreter_data_type ?
+								 JS_WRAPPED_OBJECT :
+								 layout->code_data);
+	}
+	js->bytecode = 0;
+	return 0;
+}
+
 /*
  * Defines function number @index of the loaded code: the outermost, and then one for each inlined
  * call. Returns JS_FOUND after the last, and JS_NOT_FOUND if the code's data is corrupt.
@@ -265,7 +295,12 @@ WALKER int js_callee_define(walk_handle handle, uint64_t index)
 						  js_field(walk, js->literals,
 							   JS_ARRAY_ITEMS + 8UL * literal)))
 		return JS_NOT_FOUND;
-	if (!js_function_define(handle, walk, JAVASCRIPT_NO_TIER))
+	/* Maglev's positions are in the bytecode. */
+	if (js->is_maglev)
+		js_bytecode_find(handle);
+	if (!js_function_define(handle, walk,
+				js->is_maglev && js->script_key ? JAVASCRIPT_INTERPRETED :
+								  JAVASCRIPT_NO_TIER))
 		js->is_whole = false;
 	OPAQUE(index);
 	js->callees[index % JAVASCRIPT_MAX_CALLEES] = walk->key;
@@ -311,14 +346,16 @@ INLINE bool js_code_define(walk_handle handle, struct runtime_walk *walk, uint64
 	walk->is_definition_lost = false;
 	js_callees_send(handle, PART_CALLEES, js->callee_count);
 	js_callees_send(handle, PART_SCRIPTS, js->callee_count);
-	js_bytes_add(handle, walk, PART_LINES, 0, js->code_positions);
 	js_bytes_add(handle, walk, PART_LINE_INDEX, js->exit_count, js->inlinings);
-	/* Before V8 14, Maglev's code has no table of positions. */
-	if (!js_array_length(walk, js->code_positions))
-		js_bytes_add(handle, walk, PART_RELOCATIONS, js->exits_start,
-			     word_at(walk, js->code_start - walk->runtime.javascript.header_size +
-						   JS_HEADER_RELOCATIONS));
-	if (exit || !js_array_length(walk, js->code_positions))
+	if (js->is_maglev) {
+		part_add(handle, PART_EXITS, js->exits_start,
+			 js_address(js->code_data) + walk->runtime.javascript.data_id + JS_DATA_END,
+			 js->exit_count * JS_EXIT_ENTRY_SIZE);
+		js_bytes_add(handle, walk, PART_TRANSLATIONS, 0, js->translations);
+	} else {
+		js_bytes_add(handle, walk, PART_LINES, 0, js->code_positions);
+	}
+	if (exit || js->is_maglev)
 		part_add(handle, PART_CODE, exit, js->code_start,
 			 js->code_size + js->metadata_size);
 	definition_end(handle, js->code_size);

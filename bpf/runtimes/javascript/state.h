@@ -65,6 +65,7 @@ struct javascript_walk {
 
 	/* The code that js_locate() has found. */
 	uint64_t place;
+	uint64_t is_maglev;
 	uint64_t code_start;
 	uint64_t code_size;
 	uint64_t metadata_size;
@@ -75,6 +76,7 @@ struct javascript_walk {
 	uint64_t outermost;
 	uint64_t literals;
 	uint64_t inlinings;
+	uint64_t translations;
 	uint64_t optimisation;
 	uint64_t exits_start;
 	uint64_t exit_count;
@@ -82,6 +84,7 @@ struct javascript_walk {
 	/* The function that js_shared_load() has found. */
 	uint64_t function_key;
 	uint64_t function_kind;
+	uint64_t function_data;
 	uint64_t name; /* a string or a ScopeInfo */
 	uint64_t script;
 	uint64_t script_key;

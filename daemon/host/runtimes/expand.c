@@ -23,8 +23,7 @@ static void code_expand(const struct kept_code *code, uint32_t offset,
 	     limit = number, number = scopes[number - 1].caller)
 		vector_push(frames,
 			    (struct interpreted_frame){ .key = scopes[number - 1].key,
-							.position = POSITION_IS_LINE |
-								    scopes[number - 1].line });
+							.position = scopes[number - 1].position });
 }
 
 /* A site or code without a definition stays one frame, which has no name. */

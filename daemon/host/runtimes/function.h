@@ -32,11 +32,11 @@ struct line_rows {
 	VECTOR_FIELDS(struct line_row);
 };
 
-/* A line of a function, which may be inlined into another. */
+/* A place in a function, which may be inlined into another. */
 struct code_scope {
 	uint64_t key;
-	uint32_t line;
-	uint32_t caller; /* the number of an earlier scope, from 1; or 0 */
+	uint32_t position; /* as in a frame */
+	uint32_t caller;   /* the number of an earlier scope, from 1; or 0 */
 };
 
 struct function_text {

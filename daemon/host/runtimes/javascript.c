@@ -3,6 +3,7 @@
 #include "base/interner.h"
 #include "base/text.h"
 #include "daemon/host/runtimes/javascript_exits.h"
+#include "daemon/host/runtimes/javascript_translations.h"
 
 #define ANONYMOUS "(anonymous)"
 
@@ -11,6 +12,7 @@
 #define OPERAND_WIDTHS 3
 
 #define INLINING_SIZE 16
+#define INLINING_LITERAL 8
 
 /* Of FunctionKind. From that version there are two kinds for instances, and two for statics. */
 #define FIRST_INITIALISER_KIND 24
@@ -48,6 +50,7 @@ static bool positions_next(struct positions *positions)
 	return !positions->table.failed && positions->offset >= -1 && positions->offset < INT32_MAX;
 }
 
+/* A position has its offset in the script and its inlined call, each with 1 added. */
 static int64_t position_line(struct script script, uint64_t position)
 {
 	uint64_t offset = position >> 1 & ((1U << 30) - 1);
@@ -57,7 +60,7 @@ static int64_t position_line(struct script script, uint64_t position)
 
 static uint32_t position_call(uint64_t position)
 {
-	return position >> SOURCE_POSITION_CALL_SHIFT & UINT16_MAX;
+	return position >> 31 & UINT16_MAX;
 }
 
 static struct script script_of(const struct function_parts *parts, size_t index)
@@ -120,104 +123,129 @@ static void baseline_rows_make(const struct function_parts *parts, int64_t first
 	line_rows_add(rows, MIN(address, INT32_MAX), 0);
 }
 
-/* The scopes of optimised code are made as its positions need them. */
-struct scope_maker {
-	const struct function_parts *parts;
-	struct interner scopes;
-	struct u64_vector call_positions;
-	struct u32_vector callers; /* for each call that has been met, the scope that made it */
-};
+/* Returns the scope's number, from 1. Callee number 0 is the outermost function. */
+static uint32_t scope_add(struct interner *scopes, const struct function_parts *parts,
+			  uint32_t callee, uint32_t position, uint32_t caller)
+{
+	struct cursor keys = cursor_at(parts->bytes[PART_CALLEES], 8UL * callee);
+	struct code_scope scope = { .key = cursor_u64(&keys),
+				    .position = position,
+				    .caller = caller };
 
-/* Returns the scope's number, from 1. */
-static uint32_t scope_add(struct scope_maker *maker, uint64_t position)
+	return interner_add(scopes, &scope, sizeof(scope)) + 1;
+}
+
+/* @callers has the scope that made each call. Returns 0 for a call that is not among them. */
+static uint32_t position_scope(struct interner *scopes, const struct function_parts *parts,
+			       const struct u32_vector *callers, uint64_t position)
 {
 	uint32_t call = position_call(position);
-	struct cursor keys = cursor_at(maker->parts->bytes[PART_CALLEES], 8UL * call);
-	int64_t line = position_line(script_of(maker->parts, call), position);
-	struct code_scope scope = { .key = cursor_u64(&keys) };
+	int64_t line = position_line(script_of(parts, call), position);
 
-	if (call >= maker->callers.count)
+	if (call >= callers->count)
 		return 0;
-	scope.line = line > 0 && line <= POSITION_MASK ? line : 0;
-	scope.caller = maker->callers.items[call];
-	return interner_add(&maker->scopes, &scope, sizeof(scope)) + 1;
+	return scope_add(scopes, parts, call,
+			 POSITION_IS_LINE | (line > 0 && line <= POSITION_MASK ? line : 0),
+			 callers->items[call]);
 }
 
 /* A call is inlined into the outermost function, or into an earlier call. */
-static void calls_read(struct scope_maker *maker)
+static void turbofan_rows_make(const struct function_parts *parts, struct interner *scopes,
+			       struct line_rows *rows)
 {
-	struct cursor inlinings = maker->parts->bytes[PART_LINE_INDEX];
+	struct cursor inlinings = parts->bytes[PART_LINE_INDEX];
+	_cleanup_(vector_freep) struct u32_vector callers = {};
 
-	vector_push(&maker->callers, 0);
-	vector_push(&maker->call_positions, 0);
-	scope_add(maker, 0);
-	while (cursor_left(&inlinings) >= INLINING_SIZE &&
-	       maker->callers.count < JAVASCRIPT_MAX_CALLEES) {
+	vector_push(&callers, 0);
+	while (cursor_left(&inlinings) >= INLINING_SIZE && callers.count < JAVASCRIPT_MAX_CALLEES) {
 		struct cursor inlining = cursor_slice(&inlinings, INLINING_SIZE);
-		uint64_t position = cursor_u64(&inlining);
-		uint32_t caller = scope_add(maker, position);
+		uint32_t caller = position_scope(scopes, parts, &callers, cursor_u64(&inlining));
 
-		vector_push(&maker->call_positions, caller ? position : 0);
-		vector_push(&maker->callers, caller ?: 1);
+		vector_push(&callers, caller ?: 1);
 	}
-}
-
-static void table_rows_make(struct scope_maker *maker, struct line_rows *rows)
-{
-	for (struct positions positions = positions_of(maker->parts);
+	for (struct positions positions = positions_of(parts);
 	     positions_next(&positions) && rows->count <= MAX_LINE_ROWS;) {
 		/* The first position is the function's own, and holds for the prologue too. */
 		int64_t offset = rows->count ? MAX(positions.offset, 0) : 0;
 
 		if (!rows->count || offset >= vector_last(rows)->position)
-			line_rows_add(rows, offset, scope_add(maker, positions.position));
+			line_rows_add(rows, offset,
+				      position_scope(scopes, parts, &callers, positions.position));
 	}
-	rows_end(maker->parts, rows);
+	rows_end(parts, rows);
 }
 
-/* Goes out from @position to the innermost call that @other is in too. */
-static uint64_t position_shared(const struct scope_maker *maker, uint64_t position, uint64_t other)
+/* The number of an inlined call of the function with this literal, or 0 for the outermost. */
+static uint32_t callee_find(const struct function_parts *parts, uint32_t literal)
 {
-	while (position_call(position) != position_call(other)) {
-		uint64_t *inner =
-			position_call(position) > position_call(other) ? &position : &other;
+	for (uint32_t i = 0; i + 1 < JAVASCRIPT_MAX_CALLEES; i++) {
+		struct cursor inlining = cursor_at(parts->bytes[PART_LINE_INDEX],
+						   i * INLINING_SIZE + INLINING_LITERAL);
+		uint32_t found = cursor_u32(&inlining);
 
-		if (position_call(*inner) >= maker->call_positions.count)
-			return 0;
-		*inner = maker->call_positions.items[position_call(*inner)];
+		if (inlining.failed || found == literal)
+			return inlining.failed ? 0 : i + 1;
 	}
-	return position;
+	return 0;
 }
 
-/* The code between two marks gets the line of the second, in the function that has both. */
-static void mark_rows_make(struct scope_maker *maker, struct line_rows *rows)
+static bool frames_share_function(const struct translated_frames *a,
+				  const struct translated_frames *b, size_t depth)
 {
+	return depth < b->count && a->items[depth].literal == b->items[depth].literal &&
+	       (!depth || a->items[depth - 1].position == b->items[depth - 1].position);
+}
+
+/*
+ * Maglev's table of positions is missing before V8 14, and later has a loop's first line for its
+ * whole body. So its positions come from the exits. The code between two marks gets the position of
+ * the second, in the innermost call that has both.
+ */
+static void maglev_rows_make(const struct function_parts *parts, struct interner *scopes,
+			     struct line_rows *rows)
+{
+	_cleanup_(translations_deinit) struct translations translations = { .parts = parts };
+	_cleanup_(vector_freep) struct translated_frames frames = {}, before = {};
 	_cleanup_(vector_freep) struct code_marks marks = {};
-	struct code_mark last = {};
+	uint32_t start = 0, outermost = 0;
 
-	javascript_exit_marks(maker->parts, &marks);
+	javascript_exit_marks(parts, &marks);
 	vector_foreach(mark, &marks) {
-		if (mark->end <= last.end || rows->count > MAX_LINE_ROWS)
+		uint32_t scope = 0, shared = 0;
+		bool is_shared = true;
+
+		if (mark->end <= start || interner_count(scopes) > MAX_LINE_ROWS)
 			continue;
-		line_rows_add(
-			rows, last.end,
-			scope_add(maker, position_shared(maker, mark->position, last.position)));
-		line_rows_add(rows, mark->end - 1, scope_add(maker, mark->position));
-		last = *mark;
+		translations_find(&translations, mark->exit, &frames);
+		for (size_t i = 0; i < frames.count; i++) {
+			scope = scope_add(scopes, parts,
+					  i ? callee_find(parts, frames.items[i].literal) : 0,
+					  MIN(frames.items[i].position, POSITION_MASK), scope);
+			is_shared &= !i || frames_share_function(&frames, &before, i);
+			shared = is_shared ? scope : shared;
+			outermost = i ? outermost : scope;
+		}
+		line_rows_add(rows, start, shared);
+		line_rows_add(rows, mark->end - 1, scope);
+		start = mark->end;
+		before.count = 0;
+		vector_foreach(frame, &frames)
+			vector_push(&before, *frame);
 	}
-	line_rows_add(rows, last.end, scope_add(maker, position_shared(maker, last.position, 0)));
+	line_rows_add(rows, start, outermost);
 }
 
+/* The first scope is the outermost function without a line. */
 static void optimised_describe(const struct function_parts *parts, struct function_text *text)
 {
-	struct scope_maker maker = { .parts = parts };
+	_cleanup_(interner_deinit) struct interner scopes = {};
 	struct line_rows *rows = &text->lines;
 
-	calls_read(&maker);
-	if (cursor_left(&parts->bytes[PART_LINES]))
-		table_rows_make(&maker, rows);
+	scope_add(&scopes, parts, 0, POSITION_UNKNOWN, 0);
+	if (parts->bytes[PART_EXITS].failed)
+		turbofan_rows_make(parts, &scopes, rows);
 	else
-		mark_rows_make(&maker, rows);
+		maglev_rows_make(parts, &scopes, rows);
 	if (parts->details[PART_CODE]) {
 		int64_t call = javascript_exit_call(parts);
 		uint32_t scope = call < 0 ? 0 : line_rows_find(rows->items, rows->count, call);
@@ -225,12 +253,8 @@ static void optimised_describe(const struct function_parts *parts, struct functi
 		rows->count = 0;
 		line_rows_add(rows, 0, scope);
 	}
-	for (uint32_t i = 0; i < interner_count(&maker.scopes); i++)
-		vector_push(&text->scopes,
-			    *(const struct code_scope *)interner_get(&maker.scopes, i));
-	interner_deinit(&maker.scopes);
-	vector_free(&maker.callers);
-	vector_free(&maker.call_positions);
+	for (uint32_t i = 0; i < interner_count(&scopes); i++)
+		vector_push(&text->scopes, *(const struct code_scope *)interner_get(&scopes, i));
 }
 
 /* The code that sets a class's fields has the name of the class, like its constructor. */

@@ -1,15 +1,9 @@
 #include "daemon/host/runtimes/javascript_exits.h"
 
-#include "base/cleanup.h"
-
 #define EXIT_SIZE 4
 
 /* From this version, a table of safepoints begins with the size of the frame. */
 #define FIRST_WITH_FRAME_SIZE RUNTIME_VERSION(13, 0)
-
-/* Four relocations tell of each exit: its script offset, inlined call, reason and number. */
-#define EXIT_RELOCATIONS_SIZE 21
-#define RELOCATION_MODE_STEP 4
 
 static struct cursor safepoints_of(const struct function_parts *parts)
 {
@@ -46,39 +40,14 @@ int64_t javascript_exit_call(const struct function_parts *parts)
 	return found == 1 ? call : -1;
 }
 
-/* Relocations are written downwards. */
-static uint32_t number_below(const uint8_t *top)
+static void mark_add(const struct function_parts *parts, uint64_t end, uint64_t exit,
+		     struct code_marks *marks)
 {
-	return top[0] | top[-1] << 8 | top[-2] << 16 | (uint32_t)top[-3] << 24;
+	if (exit < parts->details[PART_LINE_INDEX] && end <= UINT32_MAX)
+		vector_push(marks, (struct code_mark){ .end = end, .exit = exit });
 }
 
-/* The numbers of the modes differ between versions, but those four follow one another. */
-static void exit_positions_list(struct cursor relocations, struct u64_vector *positions)
-{
-	for (size_t left = cursor_left(&relocations); left >= EXIT_RELOCATIONS_SIZE; left--) {
-		const uint8_t *top = relocations.position + left - 1;
-		uint64_t offset = number_below(top - 2) + 1, call = number_below(top - 8) + 1;
-
-		if (top[-6] != top[0] + RELOCATION_MODE_STEP || top[-7] ||
-		    top[-12] != top[0] + 2 * RELOCATION_MODE_STEP || top[-13] ||
-		    top[-15] != top[0] + 3 * RELOCATION_MODE_STEP || top[-16] ||
-		    number_below(top - 17) != positions->count)
-			continue;
-		vector_push(positions, offset % (1U << 30) << 1 |
-					       call % (1U << 16) << SOURCE_POSITION_CALL_SHIFT);
-	}
-}
-
-static void mark_add(struct code_marks *marks, const struct u64_vector *positions, uint64_t end,
-		     uint64_t exit)
-{
-	if (exit < positions->count && end <= UINT32_MAX)
-		vector_push(marks,
-			    (struct code_mark){ .end = end, .position = positions->items[exit] });
-}
-
-static void calls_mark(const struct function_parts *parts, const struct u64_vector *positions,
-		       struct code_marks *marks)
+static void calls_mark(const struct function_parts *parts, struct code_marks *marks)
 {
 	struct cursor table = safepoints_of(parts), head = cursor_slice(&table, 16);
 	uint32_t count, form;
@@ -90,16 +59,15 @@ static void calls_mark(const struct function_parts *parts, const struct u64_vect
 		size_t registers_size = form >> 1 & 7, offset_size = form >> 4 & 7;
 		uint64_t end = cursor_uint(&table, offset_size);
 
-		mark_add(marks, positions, end, cursor_uint(&table, form >> 7 & 7) - 1);
+		mark_add(parts, end, cursor_uint(&table, form >> 7 & 7) - 1, marks);
 		cursor_bytes(&table, offset_size + 1 + registers_size);
 	}
 }
 
 /* A check that fails jumps to its exit. Only x86-64's jumps are looked for. */
-static void checks_mark(const struct function_parts *parts, const struct u64_vector *positions,
-			struct code_marks *marks)
+static void checks_mark(const struct function_parts *parts, struct code_marks *marks)
 {
-	uint64_t exits = parts->details[PART_RELOCATIONS], end = 6;
+	uint64_t exits = parts->details[PART_EXITS], end = 6;
 
 	for (struct cursor code = parts->bytes[PART_CODE];
 	     !ARCH_HAS_LINK_REGISTER && end <= exits && cursor_left(&code);
@@ -111,7 +79,7 @@ static void checks_mark(const struct function_parts *parts, const struct u64_vec
 			continue;
 		target = end + cursor_int(&jump, 4) - exits;
 		if (target % EXIT_SIZE == 0)
-			mark_add(marks, positions, end, target / EXIT_SIZE);
+			mark_add(parts, end, target / EXIT_SIZE, marks);
 	}
 }
 
@@ -122,10 +90,7 @@ static int mark_compare(const void *a, const void *b)
 
 void javascript_exit_marks(const struct function_parts *parts, struct code_marks *ret)
 {
-	_cleanup_(vector_freep) struct u64_vector positions = {};
-
-	exit_positions_list(parts->bytes[PART_RELOCATIONS], &positions);
-	calls_mark(parts, &positions, ret);
-	checks_mark(parts, &positions, ret);
+	calls_mark(parts, ret);
+	checks_mark(parts, ret);
 	vector_sort(ret, mark_compare);
 }

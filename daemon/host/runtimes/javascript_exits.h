@@ -6,13 +6,10 @@
 
 #include "daemon/host/runtimes/function.h"
 
-/* A V8 SourcePosition has its offset in the script and its inlined call, each with 1 added. */
-#define SOURCE_POSITION_CALL_SHIFT 31
-
-/* An instruction that ends at @end belongs to @position. */
+/* An instruction that ends at @end may leave by the exit with that number. */
 struct code_mark {
 	uint32_t end;
-	uint64_t position;
+	uint32_t exit;
 };
 
 struct code_marks {
@@ -25,5 +22,5 @@ struct code_marks {
  */
 int64_t javascript_exit_call(const struct function_parts *parts);
 
-/* For Maglev's code without a table of positions: lists its calls and checks, in order. */
+/* Lists the calls and the checks of Maglev's code, in order. */
 void javascript_exit_marks(const struct function_parts *parts, struct code_marks *ret);
