@@ -1,4 +1,4 @@
-/* The effect of an arm64 instruction on the frame. Include bpf/unwind/code_scan.h instead. */
+/* The effect of an arm64 instruction on the frame. It is included as decode_x86_64.h is. */
 #pragma once
 
 #define A64_FP 29

@@ -1,7 +1,8 @@
 /*
- * The length of an x86-64 instruction, and its effect on the frame. Include bpf/unwind/code_scan.h
- * instead. The stages pass their results through memory, so that the verifier adds their cases and
- * does not multiply them.
+ * The length of an x86-64 instruction, and its effect on the frame. The file that includes this
+ * one defines WALKER, walk_handle and code_scan_of(), as for bpf/unwind/code_scan.h. The stages
+ * pass their results through memory, so that the verifier adds their cases and does not multiply
+ * them.
  */
 #pragma once
 

@@ -55,7 +55,8 @@ def test_frames_and_lines_are_those_of_its_stacks(harness, build, node):
     profile, judged, stacks = judge(harness, command + SCENARIOS + MORE_SCENARIOS, node.name)
     seen = {place for stack in stacks.told & set(stacks.seen) for place in stack}
     assert {name for name, *_ in seen} >= {"legacy.pay", "get total", "#price", "Till", "計算"}
-    assert {name for name, *_ in seen} >= {"produce", "believe", "imported", "made10", "made19"}
+    assert {name for name, *_ in seen} >= {"produce", "believe", "imported"}
+    assert sum(name.startswith("made1") for name, *_ in seen) >= 8
     for name in ("Shop.get total", "Shop.#price", "Till.open", "Till", "Till.計算", "Stock"):
         assert judged.through(name).through("burn"), name
     assert max(map(len, stacks.told & set(stacks.seen))) > 2000
@@ -85,14 +86,25 @@ def test_frames_and_lines_are_those_of_its_stacks(harness, build, node):
     judged.through("burn").assert_share(lambda sample: COLLECTING not in sample.user, 0.9)
 
 
-@pytest.mark.parametrize("tier", TIERS)
-@each_node
+@pytest.mark.parametrize(
+    ("node", "tier"),
+    [
+        pytest.param(node, tier, id=f"{node.name}-{tier}")
+        for node in NODES
+        for tier in TIERS
+        if tier != "maglev" or node.version >= OLDEST_WITH_MAGLEV
+    ],
+)
 def test_each_tier(harness, node, tier):
-    if tier == "maglev" and node.version < OLDEST_WITH_MAGLEV:
-        tier = "sparkplug"
-    command = [node.path, *TIERS[tier], SCRIPT, 0.1, 0.1, *SCENARIOS]
+    options = TIERS[tier]
+    if tier == "sparkplug" and node.version >= OLDEST_WITH_MAGLEV:
+        options = [*options, "--no-maglev"]
+    command = [node.path, *options, SCRIPT, 0.1, 0.1, *SCENARIOS]
     _, judged, _ = judge(harness, command, f"{node.name} {tier}")
     assert judged.through(COLLECTING if tier == "compacting" else "tiny3").total > 10
+    # The judge allows any part of a stack, but an inlined function must keep its own time.
+    looping = judged.through("loop").where(lambda sample: COLLECTING not in sample.user)
+    assert tier == "compacting" or looping.through("burn").total > 0.8 * looping.total > 20
 
 
 @each_node

@@ -1,6 +1,25 @@
 #include "daemon/host/runtimes/javascript_exits.h"
 
+#include "base/cleanup.h"
+#include "bpf/unwind/code_scan_state.h"
+
+#define WALKER static
+
+typedef struct code_scan *walk_handle;
+
+static struct code_scan *code_scan_of(walk_handle scan)
+{
+	return scan;
+}
+
+#ifdef ARCH_X86_64
+#include "bpf/unwind/decode_x86_64.h"
+#else
+#include "bpf/unwind/decode_arm64.h"
+#endif
+
 #define EXIT_SIZE 4
+#define MAX_BACK_JUMPS 2048
 
 /* From this version, a table of safepoints begins with the size of the frame. */
 #define FIRST_WITH_FRAME_SIZE RUNTIME_VERSION(13, 0)
@@ -64,22 +83,57 @@ static void calls_mark(const struct function_parts *parts, struct code_marks *ma
 	}
 }
 
-/* A check that fails jumps to its exit. Only x86-64's jumps are looked for. */
-static void checks_mark(const struct function_parts *parts, struct code_marks *marks)
+/* A jump backwards, from the end of a stretch of code that begins at @block and has no other jump.
+ */
+struct back_jump {
+	uint32_t block;
+	uint32_t end;
+	uint32_t target;
+};
+
+struct back_jumps {
+	VECTOR_FIELDS(struct back_jump);
+};
+
+static void instruction_decode(struct code_scan *scan, struct cursor code, uint32_t offset)
 {
-	uint64_t exits = parts->details[PART_EXITS], end = 6;
+	/* The scan's addresses leave room for what a decoder reads before the first instruction. */
+	scan->path.pc = CODE_LINE + offset;
+	if (scan->path.pc + CODE_AHEAD > scan->buffer_start + CODE_BUFFER_SIZE || !offset) {
+		code = cursor_at(code, offset);
+		scan->buffer_start = scan->path.pc - CODE_BEHIND;
+		memcpy(scan->buffer + CODE_BEHIND, code.position,
+		       MIN(cursor_left(&code), CODE_BUFFER_SIZE - CODE_BEHIND));
+	}
+	code_decode(scan);
+}
 
-	for (struct cursor code = parts->bytes[PART_CODE];
-	     !ARCH_HAS_LINK_REGISTER && end <= exits && cursor_left(&code);
-	     cursor_u8(&code), end++) {
-		struct cursor jump = code;
-		uint64_t target;
+/* A check that fails jumps to its exit. */
+static void checks_mark(const struct function_parts *parts, struct code_marks *marks,
+			struct back_jumps *jumps)
+{
+	struct cursor code = parts->bytes[PART_CODE];
+	uint32_t exits = parts->details[PART_EXITS], block = 0;
+	struct code_scan scan = {};
 
-		if ((cursor_uint(&jump, 2) & 0xf0ff) != 0x800f)
-			continue;
-		target = end + cursor_int(&jump, 4) - exits;
-		if (target % EXIT_SIZE == 0)
-			mark_add(parts, end, target / EXIT_SIZE, marks);
+	for (uint32_t offset = 0, end; offset < MIN(exits, cursor_left(&code)); offset = end) {
+		const struct code_effect *effect = &scan.effect;
+		uint32_t target;
+
+		instruction_decode(&scan, code, offset);
+		end = offset + (effect->length ?: 1);
+		target = offset + effect->target;
+		if (effect->flow == CODE_BRANCHES || effect->flow == CODE_JUMPS) {
+			if (target >= exits && (target - exits) % EXIT_SIZE == 0)
+				mark_add(parts, end, (target - exits) / EXIT_SIZE, marks);
+			else if (target < offset && jumps->count < MAX_BACK_JUMPS)
+				vector_push(jumps, (struct back_jump){ .block = block,
+								       .end = end,
+								       .target = target });
+		}
+		if (effect->flow != CODE_FALLS_THROUGH && effect->flow != CODE_BRANCHES &&
+		    effect->flow != CODE_CALLS)
+			block = end;
 	}
 }
 
@@ -88,9 +142,45 @@ static int mark_compare(const void *a, const void *b)
 	return COMPARE(((const struct code_mark *)a)->end, ((const struct code_mark *)b)->end);
 }
 
+/* Keeps the marks in order. A place keeps the mark that it has. */
+static void mark_insert(struct code_marks *marks, struct code_mark mark)
+{
+	size_t place = vector_upper_bound(marks, end, mark.end);
+
+	if (place && marks->items[place - 1].end == mark.end)
+		return;
+	vector_push(marks, mark);
+	memmove(marks->items + place + 1, marks->items + place,
+		(marks->count - 1 - place) * sizeof(mark));
+	marks->items[place] = mark;
+}
+
+/*
+ * A loop may have no check at its start or its end. Both ends of a jump backwards are in the
+ * function of the last mark before it. Slow paths come last, and jump back into the loops that they
+ * serve.
+ */
+static void loops_mark(const struct back_jumps *jumps, struct code_marks *marks)
+{
+	for (size_t i = jumps->count; i-- && marks->count < MAX_LINE_ROWS;) {
+		const struct back_jump *jump = &jumps->items[i];
+		size_t count = vector_upper_bound(marks, end, jump->end);
+		struct code_mark last = count ? marks->items[count - 1] : (struct code_mark){};
+
+		if (last.end <= MAX(jump->block, jump->target))
+			continue;
+		mark_insert(marks, (struct code_mark){ .end = jump->end, .exit = last.exit });
+		mark_insert(marks,
+			    (struct code_mark){ .end = jump->target + 1, .exit = last.exit });
+	}
+}
+
 void javascript_exit_marks(const struct function_parts *parts, struct code_marks *ret)
 {
+	_cleanup_(vector_freep) struct back_jumps jumps = {};
+
 	calls_mark(parts, ret);
-	checks_mark(parts, ret);
+	checks_mark(parts, ret, &jumps);
 	vector_sort(ret, mark_compare);
+	loops_mark(&jumps, ret);
 }

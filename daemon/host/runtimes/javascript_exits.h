@@ -22,5 +22,5 @@ struct code_marks {
  */
 int64_t javascript_exit_call(const struct function_parts *parts);
 
-/* Lists the calls and the checks of Maglev's code, in order. */
+/* Lists the calls, the checks and the ends of the loops of Maglev's code, in order. */
 void javascript_exit_marks(const struct function_parts *parts, struct code_marks *ret);
