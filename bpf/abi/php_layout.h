@@ -35,6 +35,14 @@ enum {
 	PHP_STRING_TYPE_MASK = 0x0f,
 	PHP_STRING_TYPE = 6,
 
+	PHP_GENERATOR_IS_RUNNING = 1,
+
+	PHP_CONTEXT_STACK_POINTER = 0, /* where its registers were saved */
+
+	/* The record of a fiber's native stack. It is in no header, so nothing asserts these. */
+	PHP_NATIVE_STACK_START = 0,
+	PHP_NATIVE_STACK_SIZE = 8,
+
 	PHP_VALUE_TYPE = 8, /* it is 0 in a value that is not set */
 
 	PHP_INSTRUCTION_EXTRA = 20,
@@ -62,7 +70,13 @@ enum {
 	X(generator_frame)                                                                        \
 	X(generator_values)   /* the array or iterator that it yields from */                     \
 	X(generator_delegate) /* the generator that it yields from */                             \
-	X(generator_placeholder)
+	X(generator_placeholder)                                                                  \
+	X(generator_flags)                                                                        \
+	X(globals_fiber)   /* the active one; this and the rest are 0 before 8.1 */               \
+	X(globals_context) /* the one that runs, or is being switched to */                       \
+	X(fiber_stack)                                                                            \
+	X(fiber_frame)	/* the one at which it was suspended */                                   \
+	X(fiber_bottom) /* the frame whose caller is its resumer */
 
 #define PHP_LAYOUT_FIELD(name) uint16_t name;
 
@@ -70,6 +84,8 @@ struct php_layout {
 	PHP_LAYOUT(PHP_LAYOUT_FIELD)
 	uint64_t request_time;	      /* the variable that says when the request began, or 0 */
 	uint64_t frameless_functions; /* the variable that points at their table, or 0 */
+	uint64_t resume_start;	      /* of zend_generator_resume() */
+	uint64_t resume_size;
 	/* The running instruction is neither in its frame nor in a known register. */
 	uint64_t hides_instruction;
 };

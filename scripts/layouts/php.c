@@ -5,6 +5,9 @@
 #include "Zend/zend_API.h"
 #include "Zend/zend_generators.h"
 #include "main/SAPI.h"
+#if PHP_VERSION_ID >= 80100
+#include "Zend/zend_fibers.h"
+#endif
 
 #include "bpf/abi/php_layout.h"
 
@@ -40,6 +43,9 @@ SAME(PHP_INSTRUCTION_EXTRA, offsetof(zend_op, extended_value));
 SAME(PHP_INSTRUCTION_LINE, offsetof(zend_op, lineno));
 SAME(PHP_INSTRUCTION_OPCODE, offsetof(zend_op, opcode));
 SAME(PHP_INSTRUCTION_SIZE, sizeof(zend_op));
+#if PHP_VERSION_ID >= 80100
+SAME(PHP_CONTEXT_STACK_POINTER, offsetof(zend_fiber_context, handle));
+#endif
 #if PHP_VERSION_ID >= 80400
 SAME(PHP_FIRST_FRAMELESS_OPCODE, ZEND_FRAMELESS_ICALL_0);
 SAME(PHP_LAST_FRAMELESS_OPCODE, ZEND_FRAMELESS_ICALL_3);
@@ -47,6 +53,9 @@ SAME(PHP_LAST_FRAMELESS_OPCODE, ZEND_FRAMELESS_ICALL_3);
 
 int main(void)
 {
+	/* This flag is a variable, which no static assertion can test. */
+	if (PHP_GENERATOR_IS_RUNNING != ZEND_GENERATOR_CURRENTLY_RUNNING)
+		return 1;
 	printf("{ .version = RUNTIME_VERSION(%d, %d), .api = %d, .layout = {", PHP_MAJOR_VERSION,
 	       PHP_MINOR_VERSION, ZEND_MODULE_API_NO);
 	OFFSET(globals_bailout, zend_executor_globals, bailout);
@@ -65,6 +74,14 @@ int main(void)
 	OFFSET(generator_values, zend_generator, values);
 	OFFSET(generator_delegate, zend_generator, node.parent);
 	OFFSET(generator_placeholder, zend_generator, execute_fake);
+	OFFSET(generator_flags, zend_generator, flags);
+#if PHP_VERSION_ID >= 80100
+	OFFSET(globals_fiber, zend_executor_globals, active_fiber);
+	OFFSET(globals_context, zend_executor_globals, current_fiber_context);
+	OFFSET(fiber_stack, zend_fiber, context.stack);
+	OFFSET(fiber_frame, zend_fiber, execute_data);
+	OFFSET(fiber_bottom, zend_fiber, stack_bottom);
+#endif
 	puts(" } },");
 	return 0;
 }

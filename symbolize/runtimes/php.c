@@ -125,8 +125,11 @@ static void jit_describe(const struct dispatch *dispatch, struct runtime *runtim
 static void interpreter_describe(struct elf_file *file, struct elf_symbol interpreter,
 				 struct runtime *runtime)
 {
+	struct elf_symbol resume = elf_function(file, "zend_generator_resume");
 	struct dispatch dispatch;
 
+	runtime->php.resume_start = resume.address;
+	runtime->php.resume_size = resume.size;
 	/* Every version has PCRE's. */
 	runtime->has_jit = true;
 	if (!dispatch_find(file, interpreter, &dispatch))

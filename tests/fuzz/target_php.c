@@ -12,7 +12,8 @@ static struct target *state_create(uint32_t version)
 	php_request(target, 1);
 	php_call(target, method, 0);
 	php_call(target, php_internal(target, "start"), 0);
-	php_call(target, php_named(target, PHP_TYPE_INTERNAL, NULL, NULL), 0);
+	if (target->walk.runtime.php.globals_fiber)
+		php_fiber_start(target, MADE_STACK_POINTER);
 	php_resume(target, &method, 1, 4);
 	php_call(target, caller, PHP_CALL_FROM_C);
 	return target;

@@ -40,6 +40,62 @@ def test_frames_and_lines_are_those_of_its_backtraces(harness, php, mode):
     )
 
 
+SWITCHES = {
+    "fibers": (
+        """function wait() { while (1) Fiber::suspend(); }
+        function once() { Fiber::suspend(); }
+        function step() {
+            static $fiber;
+            if (!$fiber) ($fiber = new Fiber('wait'))->start();
+            for ($i = 0; $i < 300; $i++) $fiber->resume();
+            ($short = new Fiber('once'))->start();
+            $short->resume(); }""",
+        r"( Fiber::(start|resume)( (wait|once)( Fiber::suspend)?)?| Fiber::__construct)?",
+    ),
+    "generators": (
+        """function inner() { yield 1; }
+        function outer() { yield from inner(); }
+        function step() { foreach (outer() as $item); }""",
+        r"( outer( inner)?)?",
+    ),
+    "trampolines": (
+        """class M { function __call($n, $a) {} static function __callStatic($n, $a) {} }
+        function step() { $m = new M; $m->x(1, 2); M::y(1, 2); }""",
+        r"( M::__call(Static)?)?",
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", SWITCHES)
+@pytest.mark.parametrize("php", PHPS, ids=lambda php: php.name)
+def test_a_stack_in_transition_is_right_or_marked(harness, php, kind):
+    if kind == "fibers" and php.version < (8, 1):
+        pytest.skip("fibers came with 8.1")
+    functions, callees = SWITCHES[kind]
+    script = f"""{functions}
+        function used() {{ $u = getrusage(); return $u['ru_utime.tv_sec'] * 1e6
+            + $u['ru_utime.tv_usec']; }}
+        while (used() < 2e5);
+        file_put_contents('/proc/thread-self/comm', 'judged');
+        while (used() < 8e5) for ($i = 0; $i < 200; $i++) step();
+        file_put_contents('/proc/thread-self/comm', 'done');"""
+    profile = harness.snapshot("-F", 4999, "--", *php.command(), "-r", script)
+    judged = profile.where(lambda sample: sample.user, comm="judged")
+    unmarked = judged.where(is_clean)
+    assert unmarked.total > max(200, 0.4 * judged.total), judged.commonest()
+    possible = re.compile(rf"{{main}}( used( getrusage)?| file_put_contents| step{callees})?")
+
+    def is_right(sample):
+        names = php_names(sample)
+        is_suspending = "zim_Fiber_suspend" in sample.user
+        return possible.fullmatch(" ".join(names)) and (
+            names[-1] == "Fiber::suspend" if is_suspending else True
+        )
+
+    wrong = unmarked.where(lambda sample: not is_right(sample))
+    assert not wrong, wrong.commonest()
+
+
 def fastcgi_get(path, page):
     def record(kind, body=b""):
         return struct.pack(">BBHH2x", 1, kind, 1, len(body)) + body

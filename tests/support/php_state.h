@@ -132,10 +132,30 @@ static inline uint64_t php_resume(struct target *target, const uint64_t *functio
 		last = generator;
 	}
 	php_put(target, outermost + layout->generator_placeholder + PHP_FRAME_THIS, outermost, 8);
+	php_put(target, last + layout->generator_flags, PHP_GENERATOR_IS_RUNNING, 1);
 	if (count > 1)
 		php_enter(target, outermost + layout->generator_placeholder);
 	php_enter(target, frame);
 	return outermost;
+}
+
+/* Starts a fiber whose native stack is the page at @start. Returns the fiber. */
+static inline uint64_t php_fiber_start(struct target *target, uint64_t start)
+{
+	const struct php_layout *layout = &target->walk.runtime.php;
+	uint64_t fiber = php_new(target, 320), stack = php_new(target, 16);
+	uint64_t bottom = php_call(target, php_named(target, PHP_TYPE_INTERNAL, NULL, NULL), 0);
+	uint64_t globals = target->walk.runtime.root;
+
+	php_put(target, stack + PHP_NATIVE_STACK_START, start, 8);
+	php_put(target, stack + PHP_NATIVE_STACK_SIZE, TARGET_PAGE_SIZE, 8);
+	php_put(target, fiber + layout->fiber_stack, stack, 8);
+	php_put(target, fiber + layout->fiber_bottom, bottom, 8);
+	php_put(target, globals + layout->globals_fiber, fiber, 8);
+	php_put(target, globals + layout->globals_context, php_new(target, 8), 8);
+	php_put(target, globals + layout->globals_bailout, start + 512, 8);
+	target->walk.stack_pointer = start + 256;
+	return fiber;
 }
 
 /* A process of one of the PHP_VERSIONS, whose script is at line 2. */

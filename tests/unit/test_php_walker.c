@@ -277,6 +277,75 @@ TEST(only_calls_on_the_running_native_stack_end_runs)
 	target_destroy(target);
 }
 
+TEST(a_fiber_switch_gives_the_running_stacks_frames_or_none)
+{
+	const uint64_t inner = 1UL << 40, outer = 2UL << 40;
+	const char *whole = "suspend:0 f:11| resume:0 {main}:2";
+	struct target *target = php_create(PHP_VERSIONS - 1);
+	const struct php_layout *layout = &target->walk.runtime.php;
+	uint64_t globals = target->walk.runtime.root, current = globals + layout->globals_frame;
+	uint64_t resumer = php_call(target, php_internal(target, "resume"), 0);
+	uint64_t fiber = php_fiber_start(target, inner), bottom = php_get(target, current), leaf;
+	uint64_t context = php_get(target, globals + layout->globals_context);
+
+	php_call(target, php_user(target, NULL, "f", 10), PHP_CALL_FROM_C);
+	leaf = php_call(target, php_internal(target, "suspend"), 0);
+	php_put(target, fiber + layout->fiber_frame, leaf, 8);
+	walk_check(target, STOP_WHOLE, whole);
+
+	/* It is being resumed. */
+	php_put(target, current, resumer, 8);
+	walk_check(target, STOP_WHOLE, whole);
+	php_put(target, context + PHP_CONTEXT_STACK_POINTER, target->walk.stack_pointer, 8);
+	walk_check(target, STOP_INTERPRETER, "");
+
+	/* It is being suspended, first on its own stack and then on its resumer's. */
+	php_put(target, current, leaf, 8);
+	php_put(target, bottom + PHP_FRAME_CALLER, 0, 8);
+	assert_int_equal(target_walk(target), STOP_WHOLE);
+	assert_int_equal(target->end.depth, 3);
+	assert_int_equal(target->frames.items[2].key, KEY_NONE);
+	target->walk.stack_pointer = outer;
+	walk_check(target, STOP_WHOLE, "");
+
+	/* It has ended. */
+	php_put(target, bottom + PHP_FRAME_CALLER, resumer, 8);
+	php_put(target, current, bottom, 8);
+	walk_check(target, STOP_WHOLE, "resume:0 {main}:2|");
+	target_destroy(target);
+}
+
+TEST(a_generator_that_is_not_running_yet_has_an_old_caller)
+{
+	for (uint32_t version = 0; version < PHP_VERSIONS; version++) {
+		struct target *target = php_create(version);
+		struct php_layout *layout = &target->walk.runtime.php;
+		uint64_t function = php_user(target, NULL, "f", 10);
+		uint64_t generator = php_resume(target, &function, 1, 1);
+
+		walk_check(target, STOP_WHOLE, "f:11| {main}:2|");
+		php_put(target, generator + layout->generator_flags, 0, 1);
+		walk_check(target, STOP_NONE, "");
+		php_put(target, generator + layout->generator_values + PHP_VALUE_TYPE, 7, 1);
+		walk_check(target, STOP_WHOLE, "f:11 {main}:2|");
+		layout->resume_start = target->walk.state.pc - target->walk.end.base;
+		layout->resume_size = 1;
+		walk_check(target, STOP_NONE, "");
+		target_destroy(target);
+	}
+}
+
+TEST(a_trampoline_is_left_out)
+{
+	struct target *target = php_create(0);
+	uint64_t function = php_user(target, "Shop", "absent", 10);
+
+	php_put(target, function + PHP_FUNCTION_FLAGS, PHP_FUNCTION_IS_TRAMPOLINE, 4);
+	php_call(target, function, 0);
+	walk_check(target, STOP_WHOLE, "{main}:2|");
+	target_destroy(target);
+}
+
 TEST(a_call_without_a_frame_is_shown_once)
 {
 	struct target *target = php_create(PHP_VERSIONS - 1);
@@ -316,5 +385,7 @@ RUN_TESTS(T(damage_ends_the_stack_or_costs_one_name),
 	  T(a_definition_that_found_no_room_comes_again), T(another_thread_has_no_frames),
 	  T(generators_that_yield_from_others_are_in_order), T(a_cycle_of_generators_ends_the_walk),
 	  T(only_calls_on_the_running_native_stack_end_runs),
+	  T(a_fiber_switch_gives_the_running_stacks_frames_or_none),
+	  T(a_generator_that_is_not_running_yet_has_an_old_caller), T(a_trampoline_is_left_out),
 	  T(a_call_without_a_frame_is_shown_once),
 	  T(recursion_reads_its_function_once_and_ends_at_the_limit))

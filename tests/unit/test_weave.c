@@ -19,7 +19,7 @@ struct example {
 	/*
 	 * f is a frame, F ends a run, and a digit ends one in that native frame. a to e are the C
 	 * functions of the first five native frames. i and I are as f and F if they are
-	 * interpreted, and g names a generated leaf.
+	 * interpreted, g names a generated leaf, and k stands for missing frames.
 	 */
 	const char *interpreted;
 	const char *woven;
@@ -33,6 +33,8 @@ static struct interpreted_frame frame_of(char letter)
 
 	if (letter == 'i' || letter == 'I' || letter == 'g')
 		frame.anchor = letter == 'g' ? ANCHOR_IF_GENERATED : ANCHOR_IF_INTERPRETED;
+	if (letter == 'k')
+		frame.key = KEY_NONE;
 	if (letter <= '9')
 		frame.anchor = FIRST_POINTER + (letter - '0') * FRAME_SIZE + 16;
 	if (letter >= 'a' && letter <= 'e')
@@ -97,6 +99,7 @@ TEST(runs_with_addresses_take_the_place_of_their_calls)
 {
 	CHECK(WOVEN(".oCo.Co.", "f2ff5", ".o01o.234o."),
 	      WOVEN("CoCo.", "f2", "Co01o."), /* a call that is beginning */
+	      WOVEN("ooo", "Iff", "oo12o"),   /* the same, for the first call of a fiber */
 	      WOVEN("jjCo.", "2", "0o."),
 	      WOVEN("oooo.", "1f3", "o0oo12o."), /* the evaluator has no symbol */
 	      WOVEN(".C.", "1f7", ".0.12", .stop = STOP_NO_RULE, .woven_stop = STOP_NO_RULE));
@@ -118,8 +121,9 @@ TEST(frames_that_cannot_be_placed_never_call_their_callers)
 TEST(a_call_without_its_frames_is_marked)
 {
 	CHECK(WOVEN(".U.U.", "", ".U.U?."), WOVEN("Co.", "", "C?o."),
-	      WOVEN("Co.U.", "0", "0o.U?."),		       /* one interpreter inside another */
-	      WOVEN("Co.Co.", "0", "0o.C?o."),		       /* a greenlet */
+	      WOVEN("oCoo", "Fk", "o0o?o"),    /* a fiber has forgotten its resumer */
+	      WOVEN("Co.U.", "0", "0o.U?."),   /* one interpreter inside another */
+	      WOVEN("Co.Co.", "0", "0o.C?o."), /* a greenlet */
 	      WOVEN("oooooooooCoCo.", "F", "ooooooooo0oC?o."), /* either call may be the run's */
 	      WOVEN("CoCoC.Co.", "FF", "Co0o1.C?o."),	       /* a greenlet's call is beginning */
 	      WOVEN(".o.", "fF", ".o."));		       /* the frames are another thread's */

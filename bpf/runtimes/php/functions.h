@@ -261,13 +261,13 @@ INLINE bool php_function_lasts(const struct runtime_walk *walk)
 	uint64_t flags = walk->object_halves[PHP_FUNCTION_FLAGS / 4];
 
 	return walk->php.name.string && walk->php.file.string && walk->php.name_end != '}' &&
-	       !(flags & PHP_FUNCTION_IS_TRAMPOLINE) &&
 	       !(flags >> (walk->runtime.php.closure_bit & 31) & 1);
 }
 
 /*
  * Notes the kind and the code of the function in walk->object. The engine has stand-ins: for a
  * missing constructor one without a name, and for an attribute's place one without instructions.
+ * A trampoline has the name of a missing method, until its frame becomes that of __call().
  */
 INLINE bool php_function_classify(struct runtime_walk *walk, struct php_function *function)
 {
@@ -285,7 +285,11 @@ INLINE bool php_function_classify(struct runtime_walk *walk, struct php_function
 	walk->php.first_line = object_half(walk, layout->function_first_line);
 	function->start = object_word(walk, layout->function_instructions);
 	function->instruction_count = object_half(walk, layout->function_instruction_count);
-	function->kind = function->start ? PHP_USER_FUNCTION : PHP_HIDDEN_FUNCTION;
+	if (!function->start ||
+	    walk->object_halves[PHP_FUNCTION_FLAGS / 4] & PHP_FUNCTION_IS_TRAMPOLINE)
+		function->kind = PHP_HIDDEN_FUNCTION;
+	else
+		function->kind = PHP_USER_FUNCTION;
 	return type == PHP_TYPE_USER || type == PHP_TYPE_EVAL;
 }
 

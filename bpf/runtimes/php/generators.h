@@ -98,3 +98,19 @@ INLINE bool php_generator_is_idle(struct runtime_walk *walk)
 	       (uint8_t)word_at(walk, walk->php.generator + walk->runtime.php.generator_values +
 					      PHP_VALUE_TYPE);
 }
+
+/*
+ * For the innermost frame. PHP makes a generator's frame the current one before it links the frame
+ * to its resumer, and marks the generator as running after that. Until then the link is an old one.
+ */
+INLINE bool php_generator_is_switching(struct runtime_walk *walk)
+{
+	const struct php_layout *layout = &walk->runtime.php;
+
+	if (!walk->php.function || !(walk->php.flags & PHP_CALL_GENERATOR) ||
+	    word_at(walk, walk->php.generator + layout->generator_flags) & PHP_GENERATOR_IS_RUNNING)
+		return false;
+	/* Some versions fetch the next value of an array after the link and before the mark. */
+	return walk->state.pc - (walk->end.base + layout->resume_start) < layout->resume_size ||
+	       !php_generator_is_idle(walk);
+}

@@ -1,6 +1,7 @@
 /* Walks PHP's frames. Include bpf/runtimes/walkers.h instead. */
 #pragma once
 
+#include "bpf/runtimes/php/fibers.h"
 #include "bpf/runtimes/php/functions.h"
 #include "bpf/runtimes/php/generators.h"
 
@@ -209,8 +210,7 @@ INLINE int php_frame_add(walk_handle handle, struct runtime_walk *walk)
 		return php_internal_frame_add(handle, walk, function,
 					      walk->php.has_left_fiber ? 0 : function->start);
 	case PHP_FIBER_START:
-		walk->php.has_left_fiber = true;
-		return STOP_NONE;
+		return php_fiber_leave(handle, walk);
 	default:
 		return STOP_NONE;
 	}
@@ -228,6 +228,9 @@ WALKER int php_step(walk_handle handle)
 	php = &walk->php;
 	if (chain_has_cycle(walk, php->frame) || !php_frame_read(handle, php))
 		return STOP_INTERPRETER;
+	/* The daemon marks the calls that lack frames. */
+	if (walk->links == 1 && php_generator_is_switching(walk))
+		return STOP_WHOLE;
 	if (php->function)
 		stop = php_frame_add(handle, walk);
 	else if (php->outermost_generator)
@@ -242,7 +245,9 @@ WALKER int php_step(walk_handle handle)
 		php->callee_frame = php->frame;
 		php->frame = php->caller;
 	}
-	return stop ?: php->frame ? STOP_NONE : STOP_WHOLE;
+	if (stop || php->frame)
+		return stop;
+	return php_is_in_fiber(php) ? php_frames_discard(walk, STOP_INTERPRETER) : STOP_WHOLE;
 }
 
 DEFINE_REPETITION(php_steps, php_step)
@@ -279,6 +284,8 @@ WALKER int php_begin(walk_handle handle)
 	    !php_runs_on_thread(walk, object_word(walk, 0)))
 		return STOP_WHOLE;
 	php->frame = object_word(walk, distance);
+	if (php_fiber_find(walk, object_word(walk, 0)) && php_is_mid_jump(walk))
+		return STOP_INTERPRETER;
 	if (!php->frame)
 		return STOP_WHOLE;
 	php_request_tag(handle, walk);

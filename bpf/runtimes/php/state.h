@@ -15,6 +15,13 @@ enum php_function_kind {
 	PHP_HIDDEN_FUNCTION,
 };
 
+/* Whose native stack is running. */
+enum php_native_stack {
+	PHP_STACK_WITHOUT_FIBER,
+	PHP_STACK_OF_FIBER,
+	PHP_STACK_OF_RESUMER, /* during a switch to or from the active fiber */
+};
+
 /*
  * A function that has been seen already. None is freed during a walk, and one that has been
  * declared by name is not freed during its request.
@@ -51,6 +58,8 @@ struct php_cached_text {
 struct php_walk {
 	uint64_t frame;	       /* the next to be added */
 	uint64_t callee_frame; /* the last that was */
+	uint64_t native_stack; /* an enum php_native_stack */
+	uint64_t fiber_bottom; /* of the active fiber, or 0 */
 	uint64_t has_left_fiber;
 	uint64_t request;  /* a tag, or the walk's serial if the request has none */
 	uint64_t sentinel; /* a key that stays among the defined until the daemon forgets them */

@@ -126,6 +126,15 @@ static bool chain_may_begin(const struct merge_input *in, size_t number)
 }
 
 /*
+ * Whether the only run is one PHP frame whose call is beginning or ending. In a fiber, the frames
+ * of the resumer follow that frame.
+ */
+static bool first_call_is_idle(const struct merge_input *in, size_t runs)
+{
+	return runs == 1 && in->frames[0].ends_run && in->frames[0].anchor == ANCHOR_IF_INTERPRETED;
+}
+
+/*
  * Where runs have no addresses, they are matched to calls in order. The two stacks change at
  * slightly different moments, so at the leaf either may have one more. Any other difference ends in
  * a marker.
@@ -155,7 +164,7 @@ static void counts_align(struct merger *merger)
 		merger->idle_calls = 1;
 	if (in->stop != STOP_WHOLE)
 		return;
-	if (!has_replaced) {
+	if (!has_replaced && !first_call_is_idle(in, runs)) {
 		/* This thread executes no bytecode. It may have made the state for another. */
 		merger->interpreted = in->end.depth;
 	} else if (runs == calls + 1 && first_run == 1 &&
@@ -205,13 +214,24 @@ static void natives_add(struct merger *merger, size_t end)
 			vector_push(merger->out, (struct woven_frame){ .index = merger->native });
 }
 
+/* A walker puts a frame without a function where it knows that frames are missing. */
+static bool is_gap(const struct interpreted_frame *frame)
+{
+	return frame->key == KEY_NONE && !frame->ends_run;
+}
+
 static void interpreted_add(struct merger *merger, size_t end, bool is_stale)
 {
-	for (; merger->interpreted < end; is_stale = false)
+	for (; merger->interpreted < end; is_stale = false) {
+		bool is_missing = is_gap(merger->in.frames + merger->interpreted);
+
+		merger->out->has_gap |= is_missing;
 		vector_push(merger->out,
 			    (struct woven_frame){ .index = merger->skipped + merger->interpreted++,
 						  .is_interpreted = true,
+						  .is_gap = is_missing,
 						  .is_position_stale = is_stale });
+	}
 }
 
 static bool is_function(const struct merge_input *in, size_t index)
@@ -356,9 +376,9 @@ static void gap_mark(const struct merger *merger)
 	while (place && (stack->items[place - 1].is_interpreted ||
 			 !lacks_run(merger, stack->items[place - 1].index)))
 		place--;
-	stack->has_gap = place;
 	if (!place)
 		return;
+	stack->has_gap = true;
 	vector_push(stack, (struct woven_frame){});
 	memmove(stack->items + place + 1, stack->items + place,
 		(stack->count - 1 - place) * sizeof(*stack->items));
@@ -390,6 +410,7 @@ void weave(const struct merge_input *merge_input, struct woven_stack *stack)
 
 	fiber_end(&merger.in);
 	stack->count = 0;
+	stack->has_gap = false;
 	stack->stop = in->stop;
 	generated_leaf_name(&merger);
 	counts_align(&merger);
