@@ -13,6 +13,7 @@
 	X(curl_, easy_perform) \
 	X(curl_, easy_setopt) \
 	X(curl_, easy_strerror) \
+	X(curl_, easy_unescape) \
 	X(curl_, free) \
 	X(curl_, global_init) \
 	X(curl_, multi_add_handle) \
@@ -36,6 +37,9 @@ struct libcurl {
 };
 
 const struct libcurl *libcurl(void);
+
+/* Undoes percent-encoding, up to a zero byte. The caller frees the result. */
+char *libcurl_unescape(const char *text);
 
 static inline void libcurl_easy_cleanupp(CURL **handle)
 {

@@ -266,11 +266,11 @@ include tests/packaging/tests.mk
 
 # In a network namespace of their own, the servers can reach nothing and nobody them.
 test-interop:
-	@test -x '$(PYROSCOPE)' -a -x '$(PARCA)' || \
-		{ echo 'Give the servers: make test-interop PYROSCOPE=PATH PARCA=PATH' >&2; exit 2; }
+	@test -x '$(PYROSCOPE)' -a -x '$(PARCA)' -a -x '$(OTELCOL)' || \
+		{ echo 'Give the servers: make test-interop PYROSCOPE=PATH PARCA=PATH OTELCOL=PATH' >&2; exit 2; }
 	@scripts/install-packages build test host
 	@scripts/as-owner $(MAKE) -s -j$(JOBS) all
-	PYROSCOPE='$(abspath $(PYROSCOPE))' PARCA='$(abspath $(PARCA))' \
+	PYROSCOPE='$(abspath $(PYROSCOPE))' PARCA='$(abspath $(PARCA))' OTELCOL='$(abspath $(OTELCOL))' \
 		unshare --net sh -ec 'ip link set lo up; exec "$$@"' sh $(PYTEST) tests/interop
 
 $(BUILD)/bench/timers: tests/bench/timers.c tests/bench/timers.bpf.c tests/bench/timers.h

@@ -213,7 +213,8 @@ PARSER(parse_protocol)
 	const struct protocol *protocol = protocol_by_name(text);
 
 	options->endpoint.protocol = protocol ?: options->endpoint.protocol;
-	return protocol ? NULL : "give pyroscope, ingest, parca or pprof";
+	return protocol ? NULL :
+			  "give pyroscope, ingest, otlp, otlp-grpc, parca, parca-grpc or pprof";
 }
 
 PARSER(parse_listen)

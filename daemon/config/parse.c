@@ -8,6 +8,7 @@
 #include "daemon/common/log.h"
 #include "daemon/config/command_line.h"
 #include "daemon/config/config.h"
+#include "daemon/config/otel_environment.h"
 #include "daemon/kernel/sampler.h"
 
 /* Older than any window, which leaves the limit to history's own caps. */
@@ -25,13 +26,10 @@ static bool backend_is_shared(const struct settings *from_files,
 {
 	const struct setting *configured = settings_find(from_files, "url"),
 			     *given = settings_find(from_arguments, "url");
-	size_t length;
 
 	if (!given || !configured || !*configured->text)
 		return given;
-	length = strlen(configured->text) - text_ends_with(configured->text, "/");
-	return strncmp(given->text, configured->text, length) == 0 &&
-	       (!given->text[length] || text_equal(given->text + length, "/"));
+	return endpoint_urls_match(given->text, configured->text);
 }
 
 static bool mode_uses(const struct options *options, const struct option_entry *entry,
@@ -331,6 +329,8 @@ int options_parse(struct options *options, int count, char **arguments)
 		options->has_own_selection |= (setting->entry->flags & FOR_SELECTION) != 0;
 	settings_merge(options, &from_files, &from_arguments, &all);
 	settings_parse(options, &all);
+	if (!options->error)
+		otel_environment_read(options);
 	defaults_fill(options, &all);
 	if (!options->error)
 		combination_check(options, &all);

@@ -6,11 +6,13 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/libcurl.h"
 #include "base/text.h"
 #include "daemon/common/log.h"
 
+#define DEFAULT_TIMEOUT (15 * SECOND)
 #define MAX_SECRET_FILE (64 * KIB)
 #define MAX_HEADERS 32
 #define MAX_TENANT 150
@@ -88,6 +90,24 @@ const char *endpoint_check_tenant(const char *tenant)
 		       NULL;
 }
 
+static size_t length_before_slash(const char *url)
+{
+	return strlen(url) - text_ends_with(url, "/");
+}
+
+bool endpoint_urls_match(const char *first, const char *second)
+{
+	if (!strstr(second, "://") && strstr(first, "://"))
+		first = strstr(first, "://") + strlen("://");
+	return length_before_slash(first) == length_before_slash(second) &&
+	       strncmp(first, second, length_before_slash(first)) == 0;
+}
+
+uint64_t endpoint_timeout(const struct endpoint *endpoint)
+{
+	return endpoint->timeout ?: DEFAULT_TIMEOUT;
+}
+
 int endpoint_shown_length(const char *url)
 {
 	return (int)strcspn(url, "?");
@@ -96,7 +116,7 @@ int endpoint_shown_length(const char *url)
 void endpoint_url_make(const struct endpoint *endpoint, const struct buffer *query,
 		       struct buffer *ret)
 {
-	const char *route = endpoint->protocol->route;
+	const char *route = endpoint->url_has_route ? NULL : endpoint->protocol->route;
 
 	buffer_append_string(ret, endpoint->parts[ENDPOINT_URL]);
 	while (route && *vector_last(ret) == '/')
@@ -157,6 +177,11 @@ static const char *token_take(struct credentials *credentials, char *text)
 	return NULL;
 }
 
+static bool header_is_valid(const char *name, const char *value)
+{
+	return *name && is_one_line(name) && !strpbrk(name, " \t:") && *value && is_one_line(value);
+}
+
 static const char *headers_take(struct credentials *credentials, char *text)
 {
 	for (char *line; (line = strsep(&text, "\r\n"));) {
@@ -166,14 +191,64 @@ static const char *headers_take(struct credentials *credentials, char *text)
 		if (!*value || *value == '#')
 			continue;
 		name = text_trim(strsep(&value, ":"));
-		if (!value || !*name || !is_one_line(name) || strpbrk(name, " \t") ||
-		    !is_one_line(value) || !*(value = text_trim(value)))
+		if (!value || !is_one_line(value) ||
+		    !header_is_valid(name, value = text_trim(value)))
 			return "each line must be NAME: VALUE";
 		if (credentials->headers.count >= MAX_HEADERS)
 			return "there may be at most 32 headers";
 		vector_push(&credentials->headers, xasprintf("%s: %s", name, value));
 	}
 	return NULL;
+}
+
+bool header_is(const char *header, const char *name)
+{
+	return strncasecmp(header, name, strlen(name)) == 0 && header[strlen(name)] == ':';
+}
+
+bool credentials_have_header(const struct credentials *credentials, const char *name)
+{
+	vector_foreach(header, &credentials->headers)
+		if (header_is(*header, name))
+			return true;
+	return false;
+}
+
+static bool options_give_header(const struct credentials *credentials,
+				const struct endpoint *endpoint, const char *name)
+{
+	return credentials_have_header(credentials, name) ||
+	       (credentials->password && strcasecmp(name, "Authorization") == 0) ||
+	       (endpoint->parts[ENDPOINT_TENANT] && strcasecmp(name, TENANT_HEADER) == 0);
+}
+
+static const char *header_list_take(struct credentials *credentials,
+				    const struct endpoint *endpoint, const char *list)
+{
+	_cleanup_(freep) char *copy = xstrdup(list);
+	size_t count = 0;
+
+	for (char *rest = copy, *pair; (pair = strsep(&rest, ","));) {
+		const char *name = text_trim(strsep(&pair, "="));
+		_cleanup_(freep) char *value = libcurl_unescape(pair ? text_trim(pair) : "");
+
+		if (!*name && !pair)
+			continue;
+		if (!header_is_valid(name, value) || strstr(pair, "%00"))
+			return "give KEY=VALUE pairs between commas, with %2C for a comma in a value";
+		if (++count > MAX_HEADERS)
+			return "there may be at most 32 headers";
+		if (!options_give_header(credentials, endpoint, name))
+			vector_push(&credentials->headers, xasprintf("%s: %s", name, value));
+	}
+	return NULL;
+}
+
+const char *endpoint_check_header_list(const char *list)
+{
+	_cleanup_(credentials_deinit) struct credentials credentials = {};
+
+	return header_list_take(&credentials, &(struct endpoint){}, list);
 }
 
 /* libcurl reads the files of TLS itself, but says little when it cannot. */
@@ -232,6 +307,8 @@ char *credentials_load(struct credentials *credentials, const struct endpoint *e
 	for (enum endpoint_part part = 0; !error && part < ENDPOINT_PARTS; part++)
 		if (files[part].option && endpoint->parts[part])
 			error = file_load(credentials, part, endpoint->parts[part]);
+	if (endpoint->parts[ENDPOINT_HEADER_LIST])
+		header_list_take(credentials, endpoint, endpoint->parts[ENDPOINT_HEADER_LIST]);
 	return error;
 }
 

@@ -3,6 +3,8 @@
 
 #include "proto/push/protocols.h"
 
+#define TENANT_HEADER "X-Scope-OrgID"
+
 enum endpoint_part {
 	ENDPOINT_URL,
 	ENDPOINT_PROXY,
@@ -11,6 +13,7 @@ enum endpoint_part {
 	ENDPOINT_PASSWORD_FILE,
 	ENDPOINT_TOKEN_FILE,
 	ENDPOINT_HEADER_FILE,
+	ENDPOINT_HEADER_LIST, /* KEY=VALUE between commas, percent-encoded */
 	ENDPOINT_CA_FILE,
 	ENDPOINT_CERT_FILE,
 	ENDPOINT_KEY_FILE,
@@ -20,6 +23,9 @@ enum endpoint_part {
 struct endpoint {
 	const char *parts[ENDPOINT_PARTS]; /* each may be NULL */
 	const struct protocol *protocol;
+	uint64_t timeout; /* of a request; or 0 for the default */
+	bool url_has_route;
+	bool is_uncompressed;
 	bool is_insecure;
 	bool takes_trace_ids;
 };
@@ -39,6 +45,12 @@ void endpoint_deinit(struct endpoint *endpoint);
 const char *endpoint_check_url(const char *url, bool may_have_query);
 const char *endpoint_check_proxy(const char *url);
 const char *endpoint_check_tenant(const char *tenant);
+const char *endpoint_check_header_list(const char *list);
+
+/* Whether two URLs differ at most by a final slash, or by a scheme that only the first has. */
+bool endpoint_urls_match(const char *first, const char *second);
+
+uint64_t endpoint_timeout(const struct endpoint *endpoint);
 
 /* How long the URL is without its query, which stays out of logs. */
 int endpoint_shown_length(const char *url);
@@ -51,6 +63,10 @@ void endpoint_url_make(const struct endpoint *endpoint, const struct buffer *que
 char *credentials_load(struct credentials *credentials, const struct endpoint *endpoint);
 struct credentials credentials_copy(const struct credentials *credentials);
 void credentials_deinit(struct credentials *credentials);
+
+/* Whether the line @header, as "NAME: VALUE", has this name. */
+bool header_is(const char *header, const char *name);
+bool credentials_have_header(const struct credentials *credentials, const char *name);
 
 /* Overwrites each secret that a server has repeated in @text. */
 void credentials_hide(const struct credentials *credentials, char *text);

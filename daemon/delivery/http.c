@@ -7,9 +7,9 @@
 #include "base/libcurl.h"
 #include "base/loopback.h"
 #include "base/text.h"
+#include "daemon/delivery/answer.h"
 
 #define CONNECT_TIMEOUT_SECONDS 5L
-#define MAX_RETRY_AFTER (5 * MINUTE)
 
 /* A server's reason may come after the labels of the series, and after a secret. */
 #define KEPT_RESPONSE (128 * KIB)
@@ -17,6 +17,16 @@
 
 /* So that a load balancer can move hosts, and a new certificate is used in time. */
 #define CONNECTION_LIFE (10 * MINUTE)
+
+/* What HTTP/2 sends in one piece. */
+#define ONE_FRAME (16 * KIB)
+
+enum grpc_header {
+	GRPC_STATUS,
+	GRPC_MESSAGE,
+	GRPC_DETAILS,
+	GRPC_HEADERS,
+};
 
 struct transfer {
 	CURL *curl;
@@ -27,6 +37,8 @@ struct transfer {
 	struct curl_slist *headers, *proxy_headers;
 	struct buffer body, response;
 	size_t received;
+	char *grpc[GRPC_HEADERS]; /* each is NULL until it comes */
+	bool lacks_http2;
 	char error[CURL_ERROR_SIZE];
 };
 
@@ -71,6 +83,8 @@ static void transfer_end(struct http *http, size_t index)
 	credentials_deinit(&transfer->secrets);
 	vector_free(&transfer->body);
 	vector_free(&transfer->response);
+	for (size_t i = 0; i < GRPC_HEADERS; i++)
+		free(transfer->grpc[i]);
 	free(transfer);
 }
 
@@ -97,9 +111,21 @@ static size_t body_take(const char *data, size_t size, size_t count, void *conte
 	return transfer->received > MAX_RESPONSE ? 0 : size;
 }
 
-static bool header_is(const char *header, const char *name)
+/* gRPC's status comes among the headers, or as a trailer after the body. */
+static size_t header_take(const char *data, size_t size, size_t count, void *context)
 {
-	return strncasecmp(header, name, strlen(name)) == 0 && header[strlen(name)] == ':';
+	static const char *const names[GRPC_HEADERS] = { [GRPC_STATUS] = "grpc-status",
+							 [GRPC_MESSAGE] = "grpc-message",
+							 [GRPC_DETAILS] =
+								 "grpc-status-details-bin" };
+	_cleanup_(freep) char *line = xasprintf("%.*s", (int)(size * count), data);
+	struct transfer *transfer = context;
+
+	for (size_t i = 0; i < GRPC_HEADERS; i++)
+		if (!transfer->grpc[i] && header_is(line, names[i]))
+			transfer->grpc[i] = xstrdup(text_trim(strchr(line, ':') + 1));
+	transfer->received += size * count;
+	return transfer->received > MAX_RESPONSE ? 0 : size * count;
 }
 
 /* Adds the header unless the user has given one of that name. */
@@ -107,15 +133,32 @@ static void header_add_default(struct transfer *transfer, const char *name, cons
 {
 	_cleanup_(freep) char *header = xasprintf("%s: %s", name, value);
 
-	vector_foreach(given, &transfer->secrets.headers)
-		if (header_is(*given, name))
-			return;
-	transfer->headers = libcurl()->slist_append(transfer->headers, header);
+	if (!credentials_have_header(&transfer->secrets, name))
+		transfer->headers = libcurl()->slist_append(transfer->headers, header);
+}
+
+static void protocol_headers_add(struct transfer *transfer, const struct endpoint *endpoint,
+				 const struct message *message)
+{
+	const struct protocol *protocol = endpoint->protocol;
+	char timeout[32];
+
+	header_add_default(transfer, "Content-Type", protocol->content_type);
+	if (message->is_gzipped)
+		header_add_default(
+			transfer, protocol->is_grpc ? "grpc-encoding" : "Content-Encoding", "gzip");
+	if (protocol->is_otlp)
+		header_add_default(transfer, "OTLP-Profiles-Development-Version", "1");
+	if (!protocol->is_grpc)
+		return;
+	snprintf(timeout, sizeof(timeout), "%lum", endpoint_timeout(endpoint) / MILLISECOND);
+	header_add_default(transfer, "grpc-timeout", timeout);
+	header_add_default(transfer, "TE", "trailers");
 }
 
 /* The secrets are kept, so that they can be hidden if the answer repeats them. */
 static void headers_set(struct transfer *transfer, const struct endpoint *endpoint,
-			const struct credentials *credentials)
+			const struct credentials *credentials, const struct message *message)
 {
 	transfer->secrets = credentials_copy(credentials);
 	transfer->headers = libcurl()->slist_append(NULL, "Expect:");
@@ -126,9 +169,9 @@ static void headers_set(struct transfer *transfer, const struct endpoint *endpoi
 
 		*list = libcurl()->slist_append(*list, *header);
 	}
-	header_add_default(transfer, "Content-Type", endpoint->protocol->content_type);
+	protocol_headers_add(transfer, endpoint, message);
 	if (endpoint->parts[ENDPOINT_TENANT])
-		header_add_default(transfer, "X-Scope-OrgID", endpoint->parts[ENDPOINT_TENANT]);
+		header_add_default(transfer, TENANT_HEADER, endpoint->parts[ENDPOINT_TENANT]);
 	libcurl()->easy_setopt(transfer->curl, CURLOPT_HTTPHEADER, transfer->headers);
 	libcurl()->easy_setopt(transfer->curl, CURLOPT_PROXYHEADER, transfer->proxy_headers);
 	libcurl()->easy_setopt(transfer->curl, CURLOPT_USERAGENT, "lsprofd/" VERSION);
@@ -164,6 +207,22 @@ static void route_set(CURL *curl, const struct endpoint *endpoint)
 	libcurl()->easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, endpoint->is_insecure ? 0L : 2L);
 }
 
+static void grpc_set(struct transfer *transfer, const struct endpoint *endpoint)
+{
+	bool is_plain = strncasecmp(endpoint->parts[ENDPOINT_URL], "http:", strlen("http:")) == 0;
+	CURL *curl = transfer->curl;
+
+	transfer->lacks_http2 = libcurl()->easy_setopt(curl, CURLOPT_HTTP_VERSION,
+						       (long)CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE);
+	libcurl()->easy_setopt(curl, CURLOPT_HTTPPROXYTUNNEL, 1L);
+	libcurl()->easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+	libcurl()->easy_setopt(curl, CURLOPT_HEADERFUNCTION, header_take);
+	libcurl()->easy_setopt(curl, CURLOPT_HEADERDATA, transfer);
+	/* libcurl 7.88, which Debian 12 has, fails each reuse of such a connection without TLS. */
+	libcurl()->easy_setopt(curl, CURLOPT_FORBID_REUSE, (long)is_plain);
+	libcurl()->easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)is_plain);
+}
+
 static void http_post(struct transport *transport, const struct endpoint *endpoint,
 		      const struct credentials *credentials, struct message *message, void *tag)
 {
@@ -182,13 +241,16 @@ static void http_post(struct transport *transport, const struct endpoint *endpoi
 				       .body = message->body };
 	message->body = (struct buffer){};
 	endpoint_url_make(endpoint, &message->query, &url);
-	headers_set(transfer, endpoint, credentials);
+	headers_set(transfer, endpoint, credentials, message);
 	route_set(curl, endpoint);
+	if (endpoint->protocol->is_grpc)
+		grpc_set(transfer, endpoint);
 	libcurl()->easy_setopt(curl, CURLOPT_URL, buffer_string(&url));
 	libcurl()->easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)transfer->body.count);
 	libcurl()->easy_setopt(curl, CURLOPT_POSTFIELDS, transfer->body.items);
 	libcurl()->easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-	libcurl()->easy_setopt(curl, CURLOPT_TIMEOUT, (long)HTTP_TIMEOUT_SECONDS);
+	libcurl()->easy_setopt(curl, CURLOPT_TIMEOUT_MS,
+			       (long)(endpoint_timeout(endpoint) / MILLISECOND));
 	libcurl()->easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_SECONDS);
 	libcurl()->easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer->error);
 	libcurl()->easy_setopt(curl, CURLOPT_WRITEFUNCTION, body_take);
@@ -213,53 +275,72 @@ void http_wait(struct transport *transport, int wake_fd, uint64_t deadline)
 	libcurl()->multi_perform(http->multi, &running);
 }
 
+/* The server has reset the call without a status, as some do when they stop reading a request. */
+static bool call_was_cut_short(const struct transfer *transfer, CURLcode code)
+{
+	return transfer->protocol->is_grpc && code == CURLE_HTTP2_STREAM &&
+	       transfer->body.count > ONE_FRAME;
+}
+
+/* NULL, unless the failure shows that the two ends speak different protocols. */
+static const char *mismatch_explain(const struct transfer *transfer, CURLcode code)
+{
+	if (transfer->lacks_http2)
+		return "this libcurl has no HTTP/2, which gRPC needs";
+	if (!transfer->protocol->is_grpc && code == CURLE_UNSUPPORTED_PROTOCOL)
+		return "the answer is not HTTP/1.1; that port may be for gRPC";
+	return NULL;
+}
+
 static void failure_explain(const struct transfer *transfer, CURLcode code, struct response *ret)
 {
+	const char *mismatch = mismatch_explain(transfer, code);
 	bool is_tls = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CERTPROBLEM ||
 		      code == CURLE_SSL_CACERT_BADFILE;
 	/* For these codes libcurl's message adds detail, and has no timings in it. */
 	bool has_detail = is_tls || code == CURLE_SSL_CONNECT_ERROR || code == CURLE_RECV_ERROR ||
 			  code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_BAD_FUNCTION_ARGUMENT;
+	const char *text =
+		has_detail && *transfer->error ? transfer->error : libcurl()->easy_strerror(code);
 
-	ret->outcome = is_tls ? OUTCOME_MISDIRECTED : OUTCOME_TRY_AGAIN;
+	ret->outcome = is_tls || mismatch ? OUTCOME_MISDIRECTED : OUTCOME_TRY_AGAIN;
+	if (call_was_cut_short(transfer, code))
+		ret->outcome = OUTCOME_TOO_LARGE;
+	/* A server that is stopping gives these too, so they prove no mismatch. */
+	if (transfer->protocol->is_grpc &&
+	    (code == CURLE_GOT_NOTHING || code == CURLE_HTTP2 || code == CURLE_WEIRD_SERVER_REPLY))
+		text = "no answer in HTTP/2; that port may not be for gRPC";
 	ret->code = -(long)code;
-	snprintf(ret->reason, sizeof(ret->reason), "%s",
-		 has_detail && *transfer->error ? transfer->error : libcurl()->easy_strerror(code));
+	snprintf(ret->reason, sizeof(ret->reason), "%s", mismatch ?: text);
 }
 
 static void answer_explain(struct transfer *transfer, long status, struct response *ret)
 {
-	char *text = buffer_string(&transfer->response), *type = NULL;
-	const char *remark = "";
+	_cleanup_(freep) char *message = libcurl_unescape(transfer->grpc[GRPC_MESSAGE] ?: "");
+	struct answer answer = { .reply = { .status = status,
+					    .body = buffer_string(&transfer->response),
+					    .size = transfer->response.count },
+				 .grpc_status = transfer->grpc[GRPC_STATUS],
+				 .grpc_message = message,
+				 .grpc_details = transfer->grpc[GRPC_DETAILS] ?: "" };
 	curl_off_t seconds = 0;
-	struct reply reply;
+	char *type = NULL;
 
 	libcurl()->easy_getinfo(transfer->curl, CURLINFO_CONTENT_TYPE, &type);
 	libcurl()->easy_getinfo(transfer->curl, CURLINFO_RETRY_AFTER, &seconds);
-	ret->retry_after = MIN((uint64_t)MAX(seconds, 0), MAX_RETRY_AFTER / SECOND) * SECOND;
-	ret->outcome = outcome_of_answer(status, text);
-	ret->code = status;
-	reply = (struct reply){ .status = status,
-				.content_type = type ?: "",
-				.body = text,
-				.size = transfer->response.count };
-	if (ret->outcome == OUTCOME_ACCEPTED && !transfer->protocol->is_receipt(&reply)) {
-		ret->outcome = OUTCOME_MISDIRECTED;
-		remark = " without the protocol's receipt";
-		if (reply_is_web_page(&reply)) {
-			remark = " with a web page";
-			*text = 0;
-		}
-	}
-	credentials_hide(&transfer->secrets, text);
-	for (char *at = text; (at = strpbrk(at, "\r\n\t"));)
-		*at = ' ';
-	text = text_trim(text);
-	snprintf(ret->reason, sizeof(ret->reason), "HTTP %ld%s%s%s", status, remark,
-		 !*text	 ? "" :
-		 *remark ? ": " :
-			   " ",
-		 text);
+	answer.reply.content_type = type ?: "";
+	answer.retry_after = MIN((uint64_t)MAX(seconds, 0), HOUR / SECOND) * SECOND;
+	answer_judge(transfer->protocol, &answer, &transfer->secrets, ret);
+}
+
+/* A 2xx whose receipt never came is no answer, unless the protocol needs none. */
+static bool transfer_is_answered(const struct transfer *transfer, long status, CURLcode code)
+{
+	if (status / 100 != 2 || code == CURLE_OK)
+		return status >= 200 && !transfer->lacks_http2;
+	if (transfer->protocol->is_grpc)
+		return transfer->grpc[GRPC_STATUS];
+	return !transfer->protocol->route || transfer->received;
 }
 
 static bool http_take_response(struct transport *transport, uint64_t cutoff, struct response *ret)
@@ -271,6 +352,7 @@ static bool http_take_response(struct transport *transport, uint64_t cutoff, str
 
 	for (size_t i = 0; i < http->transfers.count; i++) {
 		struct transfer *transfer = http->transfers.items[i];
+		CURLcode code = message ? message->data.result : CURLE_OPERATION_TIMEDOUT;
 		long status = 0, tunnel_status = 0;
 
 		if (message ? message->easy_handle != transfer->curl : transfer->started >= cutoff)
@@ -278,15 +360,10 @@ static bool http_take_response(struct transport *transport, uint64_t cutoff, str
 		*ret = (struct response){ .tag = transfer->tag };
 		libcurl()->easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &status);
 		libcurl()->easy_getinfo(transfer->curl, CURLINFO_HTTP_CONNECTCODE, &tunnel_status);
-		/* A 2xx whose body never came is no receipt, unless the protocol needs none. */
-		if (status >= 300 ||
-		    (status >= 200 && (!transfer->protocol->route || transfer->received ||
-				       (message && message->data.result == CURLE_OK))))
+		if (transfer_is_answered(transfer, status, code))
 			answer_explain(transfer, status, ret);
 		else
-			failure_explain(transfer,
-					message ? message->data.result : CURLE_OPERATION_TIMEDOUT,
-					ret);
+			failure_explain(transfer, code, ret);
 		if (tunnel_status >= 300) {
 			ret->outcome =
 				tunnel_status < 500 ? OUTCOME_MISDIRECTED : OUTCOME_TRY_AGAIN;

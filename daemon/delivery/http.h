@@ -3,8 +3,6 @@
 
 #include "daemon/delivery/transport.h"
 
-#define HTTP_TIMEOUT_SECONDS 15
-
 /* Loads and initialises libcurl, once. The first request does so too. */
 void http_prepare(void);
 

@@ -61,3 +61,48 @@ enum outcome outcome_of_answer(long status, const char *answer)
 	/* Pyroscope's /ingest says 422 for an outage of its storage too. */
 	return status == 422 && !MENTIONS(text, "invalid") ? OUTCOME_TRY_AGAIN : OUTCOME_REFUSED;
 }
+
+/* A collector that reads another layout of the signal names the header that says which it is. */
+static bool is_about_version(const char *text)
+{
+	return MENTIONS(text, "development-version", "development version");
+}
+
+enum outcome outcome_of_otlp(long status, const char *answer)
+{
+	_cleanup_(freep) char *text = labels_cut_out(answer);
+	enum outcome outcome = outcome_of_answer(status, answer);
+
+	if (status == 415 || (status == 400 && is_about_version(text)))
+		return OUTCOME_MISDIRECTED;
+	if (outcome == OUTCOME_TRY_AGAIN && (status < 502 || status > 504))
+		return OUTCOME_REFUSED;
+	return outcome;
+}
+
+enum outcome outcome_of_grpc(enum grpc_code code, const char *message)
+{
+	_cleanup_(freep) char *text = labels_cut_out(message);
+
+	switch (code) {
+	case GRPC_CANCELLED:
+	case GRPC_DEADLINE_EXCEEDED:
+	case GRPC_ABORTED:
+	case GRPC_OUT_OF_RANGE:
+	case GRPC_UNAVAILABLE:
+	case GRPC_DATA_LOSS:
+		return OUTCOME_TRY_AGAIN;
+	case GRPC_NOT_FOUND:
+	case GRPC_PERMISSION_DENIED:
+	case GRPC_UNIMPLEMENTED:
+	case GRPC_UNAUTHENTICATED:
+		return OUTCOME_MISDIRECTED;
+	/* OTLP asks for RetryInfo on a rate limit, but Pyroscope sends none. */
+	case GRPC_RESOURCE_EXHAUSTED:
+		return MENTIONS(text, "larger than") ? OUTCOME_TOO_LARGE : OUTCOME_THROTTLED;
+	default:
+		if (is_about_version(text))
+			return OUTCOME_MISDIRECTED;
+		return is_about_size(text) ? OUTCOME_TOO_LARGE : OUTCOME_REFUSED;
+	}
+}

@@ -16,8 +16,6 @@
 /* The thread ends this long before pusher_finish() would stop waiting for it. */
 #define STOP_MARGIN (100 * MILLISECOND)
 
-#define ONCE_TIMEOUT (HTTP_TIMEOUT_SECONDS * SECOND)
-
 struct pusher {
 	pthread_t thread;
 	int wake_fd;
@@ -186,7 +184,7 @@ char *push_once(const struct endpoint *endpoint, const struct profile *profile)
 		return xasprintf("cannot start a thread: %s; raise the limit on processes",
 				 error_text(err));
 	}
-	if (pusher_finish(pusher, clock_now() + ONCE_TIMEOUT, &report))
+	if (pusher_finish(pusher, clock_now() + endpoint_timeout(endpoint), &report))
 		store_destroy(store);
 	if (report.results[WINDOW_DELIVERED] || report.results[WINDOW_EMPTY])
 		return NULL;

@@ -115,6 +115,25 @@ static void failure_log(struct sender *sender, const struct response *response, 
 						 "Trying again");
 }
 
+/* What a server says along with a receipt. */
+static void remark_log(struct sender *sender, const struct response *response)
+{
+	const char *url = sender->endpoint.parts[ENDPOINT_URL];
+	bool is_partial = response->outcome == OUTCOME_PARTIAL;
+
+	if (!*response->reason || !url || (is_partial && sender->is_quiet) ||
+	    !log_gate_opens(&sender->gate, is_partial ? "partial" : "warning"))
+		return;
+	log_line("%.*s %s: %s", endpoint_shown_length(url), url,
+		 is_partial ? "has rejected profiles, which must not be sent again" : "warns",
+		 response->reason);
+}
+
+static bool is_receipt(const struct response *response)
+{
+	return response->outcome == OUTCOME_ACCEPTED || response->outcome == OUTCOME_PARTIAL;
+}
+
 static void response_note(struct sender *sender, const struct response *response, uint64_t now)
 {
 	struct push_report *report = &sender->report;
@@ -124,10 +143,12 @@ static void response_note(struct sender *sender, const struct response *response
 		report->last_failure = clock_read(CLOCK_REALTIME);
 		report->outcome = response->outcome;
 		memcpy(report->reason, response->reason, sizeof(report->reason));
-		failure_log(sender, response, now);
-		return;
 	}
-	report->last_success = clock_read(CLOCK_REALTIME);
+	if (!is_receipt(response))
+		return failure_log(sender, response, now);
+	remark_log(sender, response);
+	if (response->outcome == OUTCOME_ACCEPTED)
+		report->last_success = clock_read(CLOCK_REALTIME);
 	if (sender->has_logged_outage)
 		log_info("pushing works again, with %zu windows waiting",
 			 sender->backlog.windows.count - 1);
@@ -145,6 +166,7 @@ static size_t part_size_find(const struct label_vector *labels, void *context)
 static void part_encode(const struct series_part *part, void *context)
 {
 	struct upload *upload = context;
+	const struct endpoint *endpoint = &upload->sender->endpoint;
 	struct request request = { .upload = upload,
 				   .series = series_identify(part->labels),
 				   .weight = profile_memory(part->profile) };
@@ -153,7 +175,8 @@ static void part_encode(const struct series_part *part, void *context)
 		vector_push(&request.places, part->places.items[i]);
 	request.failed_at = series_failure_time(&upload->sender->notes, request.series);
 	request.was_tried = part->places.items[0].first < upload->resume;
-	upload->sender->endpoint.protocol->encode(part->labels, part->profile, &request.message);
+	message_make(endpoint->protocol, part->labels, part->profile, !endpoint->is_uncompressed,
+		     &request.message);
 	request.size = request.message.body.count;
 	vector_push(&upload->requests, request);
 }
@@ -427,7 +450,8 @@ static void request_finish(struct sender *sender, struct response *response, uin
 	    range_length(request->places.items[0]) == 1)
 		response->outcome = OUTCOME_REFUSED;
 	response_note(sender, response, now);
-	if (response->outcome == OUTCOME_ACCEPTED)
+	window->was_refused |= response->outcome == OUTCOME_PARTIAL;
+	if (is_receipt(response))
 		return request_accept(sender, window, request, now);
 	/* The series keeps its turn, so that one series at a time finds the size that fits. */
 	if (response->outcome == OUTCOME_TOO_LARGE) {

@@ -11,9 +11,9 @@
 struct response {
 	void *tag;
 	enum outcome outcome;
-	long code;	      /* the HTTP status, or a negated code of libcurl's */
-	uint64_t retry_after; /* or 0 */
-	char reason[REASON_SIZE];
+	long code;		  /* the server's status, or a negated code of libcurl's */
+	uint64_t retry_after;	  /* or 0 */
+	char reason[REASON_SIZE]; /* for a request that was accepted, the server's warning or "" */
 };
 
 /* An implementation has this as its first member. */

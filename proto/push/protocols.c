@@ -4,16 +4,13 @@
 #include <strings.h>
 
 #include "base/clock.h"
+#include "proto/formats/gzip.h"
 #include "proto/formats/pprof.h"
+#include "proto/push/grpc.h"
 #include "proto/push/series.h"
 
 /* Pyroscope refuses a profile that began over an hour ago. */
 #define PYROSCOPE_MAX_AGE (55 * MINUTE)
-
-bool reply_is_web_page(const struct reply *reply)
-{
-	return strcasestr(reply->content_type, "text/html");
-}
 
 static bool json_says_something(const json_t *value)
 {
@@ -67,6 +64,13 @@ static bool plain_is_receipt(const struct reply *reply)
 	return !reply_is_json_error(reply);
 }
 
+/* gRPC's receipt is a status of its own, so a 2xx without one comes from something else. */
+static bool never_a_receipt(const struct reply *reply)
+{
+	(void)reply;
+	return false;
+}
+
 static void plain_encode(const struct label_vector *labels, const struct profile *part,
 			 struct message *ret)
 {
@@ -99,6 +103,33 @@ const struct protocol protocols[] = {
 	  .encode = parca_encode,
 	  .is_receipt = parca_is_receipt,
 	  .max_labels = MAX_SERIES_LABELS },
+	{ .name = "parca-grpc",
+	  .route = "/parca.profilestore.v1alpha1.ProfileStoreService/WriteRaw",
+	  .content_type = "application/grpc",
+	  .is_grpc = true,
+	  .encode = parca_grpc_encode,
+	  .is_receipt = never_a_receipt,
+	  .max_labels = MAX_SERIES_LABELS },
+	/* Pyroscope, which is what most collectors lead to, adds four labels to OTLP's. */
+	{ .name = "otlp",
+	  .route = "/v1development/profiles",
+	  .content_type = "application/x-protobuf",
+	  .is_otlp = true,
+	  .encode = otlp_encode,
+	  .is_receipt = otlp_is_receipt,
+	  .max_age = PYROSCOPE_MAX_AGE,
+	  .max_labels = MAX_SERIES_LABELS - 2,
+	  .keeps_spans = true },
+	{ .name = "otlp-grpc",
+	  .route = "/opentelemetry.proto.collector.profiles.v1development.ProfilesService/Export",
+	  .content_type = "application/grpc",
+	  .is_grpc = true,
+	  .is_otlp = true,
+	  .encode = otlp_encode,
+	  .is_receipt = never_a_receipt,
+	  .max_age = PYROSCOPE_MAX_AGE,
+	  .max_labels = MAX_SERIES_LABELS - 2,
+	  .keeps_spans = true },
 	{ .name = "pprof",
 	  .content_type = "application/octet-stream",
 	  .encode = plain_encode,
@@ -115,6 +146,20 @@ const struct protocol *protocol_by_name(const char *name)
 		if (strcasecmp(protocol->name, name) == 0)
 			return protocol;
 	return NULL;
+}
+
+void message_make(const struct protocol *protocol, const struct label_vector *labels,
+		  const struct profile *part, bool may_compress, struct message *ret)
+{
+	protocol->encode(labels, part, ret);
+	ret->is_gzipped = protocol->is_otlp && may_compress;
+	if (ret->is_gzipped) {
+		_cleanup_(vector_freep) struct buffer plain = ret->body;
+
+		ret->body = gzip_compress(&plain);
+	}
+	if (protocol->is_grpc)
+		grpc_frame(&ret->body, ret->is_gzipped);
 }
 
 void message_deinit(struct message *message)

@@ -7,9 +7,9 @@
 struct message {
 	struct buffer query; /* for the URL, without its question mark */
 	struct buffer body;
+	bool is_gzipped; /* as a whole, or within gRPC's frame */
 };
 
-/* An answer with a status of 2xx. */
 struct reply {
 	long status;
 	const char *content_type; /* or "" */
@@ -17,13 +17,25 @@ struct reply {
 	size_t size;
 };
 
+static inline bool reply_is_web_page(const struct reply *reply)
+{
+	return strcasestr(reply->content_type, "text/html");
+}
+
+static inline bool reply_is_protobuf(const struct reply *reply)
+{
+	return strcasestr(reply->content_type, "proto");
+}
+
 struct protocol {
 	const char *name;
 	const char *route; /* below the URL; NULL if the URL is used as it is */
 	const char *content_type;
+	bool is_grpc;
+	bool is_otlp; /* its body is not compressed already, and a success may be partial */
 	void (*encode)(const struct label_vector *labels, const struct profile *part,
 		       struct message *ret);
-	/* Gateways and login pages answer with 200 too, and store nothing. */
+	/* For a 2xx. Gateways and login pages answer with 200 too, and store nothing. */
 	bool (*is_receipt)(const struct reply *reply);
 	uint64_t max_age;  /* past which its servers refuse a window by default; or 0 */
 	size_t max_labels; /* on a series, beside those that the protocol adds */
@@ -38,6 +50,11 @@ extern const struct protocol protocols[];
 /* NULL if none has this name. */
 const struct protocol *protocol_by_name(const char *name);
 
+/* Encodes @part, and compresses and frames it as the protocol asks. */
+void message_make(const struct protocol *protocol, const struct label_vector *labels,
+		  const struct profile *part, bool may_compress, struct message *ret);
+void message_deinit(struct message *message);
+
 void pyroscope_encode(const struct label_vector *labels, const struct profile *part,
 		      struct message *ret);
 void ingest_encode(const struct label_vector *labels, const struct profile *part,
@@ -48,7 +65,11 @@ bool parca_is_receipt(const struct reply *reply);
 bool ingest_cannot_spell(const struct label *label);
 void parca_encode(const struct label_vector *labels, const struct profile *part,
 		  struct message *ret);
+void parca_grpc_encode(const struct label_vector *labels, const struct profile *part,
+		       struct message *ret);
+void otlp_encode(const struct label_vector *labels, const struct profile *part,
+		 struct message *ret);
+bool otlp_is_receipt(const struct reply *reply);
 
-bool reply_is_web_page(const struct reply *reply);
-
-void message_deinit(struct message *message);
+/* Whether a receipt says that profiles were rejected. Appends its reason, or its warning. */
+bool otlp_is_partial(const struct reply *reply, struct buffer *ret_remark);

@@ -1,5 +1,6 @@
 /* Pyroscope's Push route. */
 #include "proto/formats/pprof.h"
+#include "proto/push/pack.h"
 #include "proto/push/protocols.h"
 #include "proto/push/pyroscope.pb-c.h"
 #include "proto/push/series.h"
@@ -19,7 +20,6 @@ void pyroscope_encode(const struct label_vector *labels, const struct profile *p
 	Pyroscope__Profile profile = PYROSCOPE__PROFILE__INIT, *profiles = &profile;
 	Pyroscope__Series series = PYROSCOPE__SERIES__INIT, *list = &series;
 	Pyroscope__Request request = PYROSCOPE__REQUEST__INIT;
-	size_t size;
 
 	label_set(&items[series.n_labels++], "__name__", kinds[profile_kind(part)].pushed_name);
 	label_set(&items[series.n_labels++], "__delta__", "false");
@@ -29,15 +29,12 @@ void pyroscope_encode(const struct label_vector *labels, const struct profile *p
 	for (size_t i = 0; i < series.n_labels; i++)
 		pointers[i] = &items[i];
 	series.labels = pointers;
-	profile.pprof = (ProtobufCBinaryData){ pprof.count, pprof.items };
+	profile.pprof = pack_bytes(&pprof);
 	series.n_profiles = 1;
 	series.profiles = &profiles;
 	request.n_series = 1;
 	request.series = &list;
-
-	size = pyroscope__request__get_packed_size(&request);
-	vector_reserve(&ret->body, size);
-	ret->body.count = pyroscope__request__pack(&request, ret->body.items);
+	pack_append(&ret->body, &request.base);
 }
 
 /* The response is an empty message today. A protobuf body may gain fields later. */
@@ -47,7 +44,7 @@ bool pyroscope_is_receipt(const struct reply *reply)
 
 	if (reply->status != 200)
 		return false;
-	if (!strcasestr(reply->content_type, "proto"))
+	if (!reply_is_protobuf(reply))
 		return !reply->size && !*reply->content_type;
 	response = pyroscope__response__unpack(NULL, reply->size, (const uint8_t *)reply->body);
 	if (!response)

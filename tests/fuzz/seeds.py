@@ -1,5 +1,6 @@
 """Writes a folder of first inputs for each libFuzzer target, and the Go program for one."""
 
+import base64
 import gzip
 import random
 import re
@@ -8,7 +9,7 @@ import struct
 import sys
 from pathlib import Path
 
-from support import made
+from support import made, otlp
 from support.builder import Builder
 from support.made import field, message
 from support.symbolizers import output
@@ -128,6 +129,15 @@ def main(folder):
         "folded": FOLDED,
         "report": [timed_pprof(), *FOLDED, FOLDED[0].decode().encode("utf-16")],
         "summary": [b"\x1f\x8b\x08\x04" + bytes(6) + b"\x12\0LS\x0e\00012 api\n3 a db\n"],
+        "answer": [
+            bytes([protocol, status]) + b"8\0slow down\0" + details + b"\0" + body
+            for protocol in range(7)
+            for status, details, body in (
+                (0, b"", b"\0\0\0\0\x08" + otlp.partial_success(1, b"no")),
+                (1, b"", otlp.status(8, b"slow down", 2)),
+                (0, base64.b64encode(otlp.status(8, b"slow down", 2)), b""),
+            )
+        ],
         "position": [b"next 9\nowed 1-2 5-5\nbegun 2 0-3 7-8\n"],
         "configuration": [CONFIGURATION],
         "short_names": [b"<b>::operator<< <c[abi:d]>(e) const::{lambda(f)#1}::<impl g>.isra.0"],

@@ -11,7 +11,7 @@ static void part_encode(const struct series_part *part, void *context)
 	for (const struct protocol *protocol = protocols; protocol->name; protocol++) {
 		_cleanup_(message_deinit) struct message message = {};
 
-		protocol->encode(part->labels, part->profile, &message);
+		message_make(protocol, part->labels, part->profile, false, &message);
 		REQUIRE(message.body.count);
 	}
 }

@@ -131,6 +131,7 @@ class Pyroscope(Server):
 
 class Parca(Server):
     ready_path = "/api/profiles/types"
+    cpu = CPU
 
     def __init__(self, harness):
         super().__init__(harness, "parca")
@@ -150,7 +151,7 @@ class Parca(Server):
 
         query = {"mode": "MODE_MERGE", "report_type": "REPORT_TYPE_PPROF"}
         query |= {
-            "merge.query": f"{CPU}:delta{selector(labels)}",
+            "merge.query": f"{self.cpu}:delta{selector(labels)}",
             "merge.start": stamp(start),
             "merge.end": stamp(end),
         }
@@ -161,3 +162,55 @@ class Parca(Server):
         return [
             ([frame.name for frame in sample.frames], sample.values["cpu"]) for sample in profile
         ]
+
+
+class Collector(Server):
+    """Writes what it decodes to a file, as JSON, and passes it on if it is given a URL."""
+
+    def __init__(self, harness, onward=None, **grpc):
+        super().__init__(harness, "collector")
+        grpc_address = f"{HOST}:{free_port()}"
+        self.urls = {"otlp": self.url, "otlp-grpc": f"http://{grpc_address}"}
+        ports = {"http": {"endpoint": f"{HOST}:{self.port}"}, "grpc": {"endpoint": grpc_address}}
+        ports["grpc"] |= grpc
+        exporters = {"file": {"path": "profiles.json", "flush_interval": "100ms"}}
+        exporters |= {"otlp_http": {"endpoint": onward}} if onward else {}
+        pipeline = {"receivers": ["otlp"], "exporters": list(exporters)}
+        settings = {"receivers": {"otlp": {"protocols": ports}}, "exporters": exporters}
+        settings["service"] = {
+            "telemetry": {"metrics": {"level": "none"}},
+            "pipelines": {"profiles": pipeline},
+        }
+        (self.folder / "config.yaml").write_text(json.dumps(settings))
+        gate = "--feature-gates=service.profilesSupport"
+        self.command = [os.environ["OTELCOL"], "--config=config.yaml", gate]
+
+    def is_ready(self):
+        log = (self.folder / "log").read_text()
+        assert self.process.poll() is None, log[-3000:]
+        return "Everything is ready" in log
+
+    def query(self, labels, start, end):
+        lines = (self.folder / "profiles.json").read_text().split("\n")[:-1]
+        for request in map(json.loads, lines):
+            (resource,), tables = request["resourceProfiles"], request["dictionary"]
+            given = {
+                pair["key"].replace(".", "_"): pair["value"]["stringValue"]
+                for pair in resource["resource"]["attributes"]
+            }
+            (profile,) = resource["scopeProfiles"][0]["profiles"]
+            if (
+                labels.items() <= given.items()
+                and start <= int(profile["timeUnixNano"]) / 1e9 < end
+            ):
+                for sample in profile["samples"]:
+                    (count,) = sample["values"]
+                    yield self.names(tables, sample), int(count) * int(profile["period"])
+
+    @staticmethod
+    def names(tables, sample):
+        return [
+            tables["stringTable"][tables["functionTable"][line["functionIndex"]]["nameStrindex"]]
+            for index in tables["stackTable"][sample["stackIndex"]]["locationIndices"]
+            for line in tables["locationTable"][index]["lines"]
+        ][::-1]

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 
 import pytest
-from servers import CPU, Parca, Pyroscope
+from servers import CPU, Collector, Parca, Pyroscope
 
 from support.builder import LSPROFD, WORKLOADS
 from support.harness import wait_until
@@ -16,6 +16,9 @@ from support.service import Service
 
 ODD_NAME, ODD_LABEL = "caf\u00e9 (x)", "a,b} c"
 LEFT_OUT = "[frames left out]"
+OTLP = ["otlp", "otlp-grpc"]
+PYROSCOPES = ["pyroscope", "ingest", *OTLP]
+PARCAS = ["parca", "parca-grpc", "otlp-grpc"]
 
 
 @pytest.fixture
@@ -79,7 +82,7 @@ def finish(service):
     return service.windows()
 
 
-@pytest.mark.parametrize("protocol", ["pyroscope", "ingest"])
+@pytest.mark.parametrize("protocol", PYROSCOPES)
 @pytest.mark.parametrize("storage", ["v1", "v2"])
 def test_pyroscope(harness, programs, storage, protocol):
     server = Pyroscope(harness, storage).start()
@@ -88,7 +91,7 @@ def test_pyroscope(harness, programs, storage, protocol):
     assert "cannot" not in service.log
 
 
-@pytest.mark.parametrize("protocol", ["pyroscope", "ingest"])
+@pytest.mark.parametrize("protocol", PYROSCOPES)
 @pytest.mark.parametrize("storage", ["v1", "v2"])
 def test_wall_time_memory_and_one_span(harness, build, storage, protocol):
     server = Pyroscope(harness, storage).start()
@@ -112,7 +115,9 @@ def test_wall_time_memory_and_one_span(harness, build, storage, protocol):
     assert_total("SelectMergeStacktraces", wall, "requests")
     for name in ("alloc", "inuse"):
         for measure in ("space:bytes", "objects:count"):
-            profile_type = f"memory:{name}_{measure}:space:bytes"
+            profile_type = (
+                f"{'space' if protocol in OTLP else 'memory'}:{name}_{measure}:space:bytes"
+            )
             assert_total("SelectMergeStacktraces", profile_type, "allocations")
     for profile_type in (CPU, wall):
         span = SPANS["/cart"]
@@ -125,9 +130,33 @@ def test_wall_time_memory_and_one_span(harness, build, storage, protocol):
         )
 
 
-def test_parca(harness, programs):
+@pytest.mark.parametrize("protocol", OTLP)
+def test_a_collector_and_a_pyroscope_behind_it(harness, programs, protocol):
+    pyroscope = Pyroscope(harness, "v2").start()
+    server = Collector(harness, pyroscope.url).start()
+    options = ["--url", server.urls[protocol], "--protocol", protocol, "-l", f"odd={ODD_LABEL}"]
+    service = run(harness, server, *programs, *options)
+    windows = finish(service)
+    for judge in (server, pyroscope):
+        assert_it_has(judge, windows, ["api", ODD_NAME, "deep"], odd=ODD_LABEL)
+    assert "cannot" not in service.log
+
+
+def test_a_collector_that_reads_another_layout(harness):
+    server = Collector(harness).start()
+    (harness.directory / "headers").write_text("OTLP-Profiles-Development-Version: 2\n")
+    for protocol, url in server.urls.items():
+        options = ["--url", url, "--protocol", protocol, "--header-file", "headers"]
+        done = harness.run(LSPROFD, "check", *options)
+        assert done.returncode == 1 and "check the URL, the protocol" in done.stderr
+
+
+@pytest.mark.parametrize("protocol", PARCAS)
+def test_parca(harness, programs, protocol):
     server = Parca(harness).start()
-    service = run(harness, server, *programs, "--protocol", "parca", "-l", f"odd={ODD_LABEL}")
+    if protocol in OTLP:
+        server.cpu = "lsprofd:samples:count:cpu:nanoseconds"
+    service = run(harness, server, *programs, "--protocol", protocol, "-l", f"odd={ODD_LABEL}")
     assert_it_has(server, finish(service), ["api", ODD_NAME, "deep"], odd=ODD_LABEL)
     assert "cannot" not in service.log
 
@@ -160,7 +189,7 @@ def test_an_outage_with_a_kill_and_a_wrong_tenant(harness, programs):
     )
 
 
-@pytest.mark.parametrize("protocol", ["pyroscope", "ingest"])
+@pytest.mark.parametrize("protocol", PYROSCOPES)
 @pytest.mark.parametrize(
     "limit",
     [
@@ -190,7 +219,7 @@ def test_windows_above_pyroscopes_default_limits(harness, build):
     assert_it_has(server, windows, ["many_stacks"])
 
 
-@pytest.mark.parametrize("protocol", ["pyroscope", "ingest"])
+@pytest.mark.parametrize("protocol", PYROSCOPES)
 def test_a_series_that_pyroscope_refuses_costs_only_itself(harness, programs, protocol):
     server = Pyroscope(harness, "v2", "-validation.max-length-label-value=50").start()
     rules = harness.directory / "rules"
@@ -203,10 +232,10 @@ def test_a_series_that_pyroscope_refuses_costs_only_itself(harness, programs, pr
 
 def test_check_tells_the_protocols_apart(harness):
     for server, right in (
-        (Parca(harness), {"parca"}),
-        (Pyroscope(harness, "v2"), {"pyroscope", "ingest"}),
+        (Parca(harness), PARCAS),
+        (Pyroscope(harness, "v2"), PYROSCOPES),
     ):
         server.start()
-        for protocol in ("pyroscope", "ingest", "parca"):
+        for protocol in {*PYROSCOPES, *PARCAS}:
             done = harness.run(LSPROFD, "check", "--url", server.url, "--protocol", protocol)
             assert done.returncode == (protocol not in right), done.stderr

@@ -1,6 +1,7 @@
 """These tests mostly wait, so several run at once, and none counts on a share of the CPUs."""
 
 import shutil
+import subprocess
 
 import pytest
 
@@ -55,6 +56,43 @@ def replaying(harness, backend):
     return lambda *options, url=backend.url, **more: Service(
         harness, "--url", url, *idle, *options, **more
     )
+
+
+@pytest.fixture(scope="module")
+def keys(workspace):
+    """Each NAME.pem has a certificate, and NAME.key its key."""
+    folder = workspace / "keys"
+    folder.mkdir()
+    for name, signer, host in [
+        ("ca", None, None),
+        ("other-ca", None, None),
+        ("server", "ca", "IP:127.0.0.1"),
+        ("elsewhere", "ca", "DNS:elsewhere.invalid"),
+        ("client", "ca", None),
+        ("stranger", "other-ca", None),
+    ]:
+        command = [
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "ec",
+            "-pkeyopt",
+            "ec_paramgen_curve:P-256",
+        ]
+        command += [
+            "-nodes",
+            "-subj",
+            f"/CN={name}",
+            "-keyout",
+            f"{name}.key",
+            "-out",
+            f"{name}.pem",
+        ]
+        command += ["-CA", f"{signer}.pem", "-CAkey", f"{signer}.key"] if signer else []
+        command += ["-addext", f"subjectAltName={host}"] if host else []
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    return folder
 
 
 def pytest_collection_modifyitems(items):

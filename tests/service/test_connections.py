@@ -5,7 +5,6 @@ import select
 import shutil
 import socket
 import ssl
-import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
@@ -117,43 +116,6 @@ def test_a_redirect_is_not_followed(harness, pushing, backend):
         backend.answer = 200
         assert_nothing_lost(service, backend)
     assert not elsewhere.requests
-
-
-@pytest.fixture(scope="module")
-def keys(workspace):
-    """Each NAME.pem has a certificate, and NAME.key its key."""
-    folder = workspace / "keys"
-    folder.mkdir()
-    for name, signer, host in [
-        ("ca", None, None),
-        ("other-ca", None, None),
-        ("server", "ca", "IP:127.0.0.1"),
-        ("elsewhere", "ca", "DNS:elsewhere.invalid"),
-        ("client", "ca", None),
-        ("stranger", "other-ca", None),
-    ]:
-        command = [
-            "openssl",
-            "req",
-            "-x509",
-            "-newkey",
-            "ec",
-            "-pkeyopt",
-            "ec_paramgen_curve:P-256",
-        ]
-        command += [
-            "-nodes",
-            "-subj",
-            f"/CN={name}",
-            "-keyout",
-            f"{name}.key",
-            "-out",
-            f"{name}.pem",
-        ]
-        command += ["-CA", f"{signer}.pem", "-CAkey", f"{signer}.key"] if signer else []
-        command += ["-addext", f"subjectAltName={host}"] if host else []
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    return folder
 
 
 def tls_backend(harness, keys, name="server", wants_client=False):

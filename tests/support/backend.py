@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import functools
+import gzip
 import json
 import re
 import threading
@@ -11,7 +12,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
-from support import profiles
+from support import otlp, profiles
 
 STALL, HANG_UP = "stall", "hang up"
 
@@ -26,6 +27,7 @@ class Answer:
 # By the end of the route, as the real servers give them.
 RECEIPTS = {
     "Push": Answer(200, headers={"Content-Type": "application/proto"}),
+    "profiles": Answer(200, headers={"Content-Type": "application/x-protobuf"}),
     "writeraw": Answer(200, b"{}", {"Content-Type": "application/json"}),
 }
 
@@ -40,8 +42,13 @@ class Request:
     status: int | str | None = None
 
     @functools.cached_property
+    def export(self):
+        is_gzipped = self.headers.get("Content-Encoding") == "gzip"
+        return otlp.Export(gzip.decompress(self.body) if is_gzipped else self.body)
+
+    @functools.cached_property
     def parts(self):
-        """The labels of its one series, and the pprof. A heap has two for Parca."""
+        """The labels of its one series, and the pprof. A heap has more for Parca and OTLP."""
         url = urlsplit(self.path)
         if url.path.endswith("/push.v1.PusherService/Push"):
             (series,) = map(profiles.fields, profiles.fields(self.body)[1])
@@ -52,6 +59,14 @@ class Request:
             (series,) = json.loads(self.body)["series"]
             pairs = [(pair["name"], pair["value"]) for pair in series["labels"]["labels"]]
             data = [base64.b64decode(one["rawProfile"], validate=True) for one in series["samples"]]
+        elif url.path.endswith("/WriteRaw"):
+            (series,) = map(profiles.fields, profiles.fields(self.body)[2])
+            labels = map(profiles.fields, profiles.fields(series[1][0])[1])
+            pairs = [(label[1][0].decode(), label[2][0].decode()) for label in labels]
+            data = [profiles.fields(sample)[1][0] for sample in series[2]]
+        elif url.path.endswith(("/v1development/profiles", "/Export")):
+            pairs = [(k.replace(".", "_"), v) for k, v in self.export.attributes.items()]
+            data = self.export.pprofs
         elif url.path.endswith("/ingest"):
             (name,) = parse_qs(url.query)["name"]
             service, rest = re.fullmatch(r"([\w./-]+)\{([^}]*)\}", name, re.A).groups()
@@ -117,19 +132,8 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-class Backend(ThreadingHTTPServer):
-    """Its answer is a status, an Answer, STALL, HANG_UP, or a function from a request to one."""
-
-    request_queue_size = 64
-
-    def __init__(self, directory, port=0, tls=None):
-        super().__init__(("127.0.0.1", port), Handler)
-        self.directory, self.answer, self.delay, self.requests = directory, 200, 0, []
-        self.closing = threading.Event()
-        self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.server_port}"
-        if tls:
-            self.socket = tls.wrap_socket(self.socket, True, do_handshake_on_connect=False)
-        threading.Thread(target=self.serve_forever, args=(0.05,)).start()
+class Recorder:
+    """What a backend has been sent. It has a directory and a list of requests."""
 
     @property
     def accepted(self):
@@ -148,6 +152,21 @@ class Backend(ThreadingHTTPServer):
             found.append(profiles.load(path))
             found[-1].labels = dict(labels)
         return found
+
+
+class Backend(Recorder, ThreadingHTTPServer):
+    """Its answer is a status, an Answer, STALL, HANG_UP, or a function from a request to one."""
+
+    request_queue_size = 64
+
+    def __init__(self, directory, port=0, tls=None):
+        super().__init__(("127.0.0.1", port), Handler)
+        self.directory, self.answer, self.delay, self.requests = directory, 200, 0, []
+        self.closing = threading.Event()
+        self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, True, do_handshake_on_connect=False)
+        threading.Thread(target=self.serve_forever, args=(0.05,)).start()
 
     def __exit__(self, *_):
         self.closing.set()

@@ -218,8 +218,8 @@ TEST(each_protocol_knows_its_receipt)
 		const char *type, *body;
 		const char *protocols; /* that take it */
 	} cases[] = {
-		{ "", "", "pyroscope ingest pprof" },
-		{ "application/proto", "\x08\x01", "pyroscope pprof" },
+		{ "", "", "pyroscope ingest otlp pprof" },
+		{ "application/proto", "\x10\x01", "pyroscope otlp pprof" },
 		{ "application/proto", "OK", "pprof" },
 		{ "text/plain", "", "ingest pprof" },
 		{ "text/html", "", "pprof" },

@@ -87,7 +87,8 @@ static bool backend_take_response(struct transport *transport, uint64_t cutoff,
 							     outcome_of_answer(code, world->text),
 					  .code = code,
 					  .retry_after = code == 200 ? 0 : world->retry_after };
-		snprintf(ret->reason, sizeof(ret->reason), "fake answer %ld", code);
+		if (ret->outcome != OUTCOME_ACCEPTED)
+			snprintf(ret->reason, sizeof(ret->reason), "fake answer %ld", code);
 		return true;
 	}
 	return false;
