@@ -7,6 +7,7 @@ import time
 import pytest
 
 from support import helpers
+from support.builder import BUILD
 from support.harness import shell, wait_for_sampling
 from support.inlined import assert_lines
 from support.node import unknown_node
@@ -76,7 +77,9 @@ def test_readers_share_one_limit_on_memory(harness, build):
 def test_a_perf_maps_mount_is_free_when_its_process_has_exited(harness, before):
     flags = ["--perf-basic-prof", "--interpreted-frames-native-stack"]
     node = shell(*unknown_node(), *flags, "-e", HOT_NODE)
-    script = f"""cd /; mount -t tmpfs none /tmp; read go; (cd /tmp; exec {node})
+    # The checkout may be below /tmp.
+    node = node.replace(str(BUILD), "/proc/self/fd/3")
+    script = f"""cd /; exec 3<{BUILD}; mount -t tmpfs none /tmp; read go; (cd /tmp; exec {node})
         exited=$(date +%s.%N)
         until umount /tmp 2>/dev/null; do sleep 0.02; done; echo $exited $(date +%s.%N); read go"""
     user = harness.start("unshare", "--mount", "sh", "-ec", script)

@@ -1,6 +1,10 @@
 //! Counts and sorts made-up words on two threads, for as many seconds as its argument says.
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+
+extern "C" {
+    /// The process's CPU time, in microseconds.
+    fn clock() -> i64;
+}
 
 #[inline(never)]
 fn count_words(seed: u64) -> usize {
@@ -16,11 +20,10 @@ fn count_words(seed: u64) -> usize {
 }
 
 fn main() {
-    let seconds = std::env::args().nth(1).unwrap().parse().unwrap();
-    let end = Instant::now() + Duration::from_secs_f64(seconds);
+    let seconds: f64 = std::env::args().nth(1).unwrap().parse().unwrap();
     let work = move || {
         let mut total = 0;
-        while Instant::now() < end {
+        while (unsafe { clock() } as f64) < seconds * 1e6 {
             total += count_words(total as u64);
         }
         total

@@ -72,6 +72,16 @@ func mixed() {
 	grow()
 }
 
+// On a busy machine, the CPU time lags behind the clock.
+func used() (seconds float64) {
+	for _, who := range []int{syscall.RUSAGE_SELF, syscall.RUSAGE_CHILDREN} {
+		var usage syscall.Rusage
+		syscall.Getrusage(who, &usage)
+		seconds += float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e9
+	}
+	return seconds
+}
+
 func main() {
 	seconds, _ := strconv.ParseFloat(os.Args[2], 64)
 	if len(os.Args) > 3 {
@@ -80,7 +90,7 @@ func main() {
 			defer pprof.StopCPUProfile()
 		}
 	}
-	for start := time.Now(); time.Since(start).Seconds() < seconds; {
+	for start := time.Now(); time.Since(start).Seconds() < seconds || used() < seconds*0.9; {
 		modes[os.Args[1]]()
 	}
 }
