@@ -200,9 +200,10 @@ def test_check_gives_the_map_or_the_flags(harness, runtime):
 
 
 def in_own_tmp(*command):
-    """The working directory stays where it was."""
-    script = 'mount -t tmpfs none /tmp && exec "$@"'
-    return ["unshare", "--mount", "sh", "-c", script, "sh", *command]
+    """The working directory stays where it was, and so does a build folder below /tmp."""
+    script = f"""exec 3<{BUILD}; mount -t tmpfs none /tmp; mkdir -p {BUILD}
+        mount --no-canonicalize --bind /proc/self/fd/3 {BUILD}; exec "$@" 3<&-"""
+    return ["unshare", "--mount", "sh", "-ec", script, "sh", *command]
 
 
 def assert_callers(profile, *, least_whole):
