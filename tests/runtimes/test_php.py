@@ -66,11 +66,16 @@ SWITCHES = {
 }
 
 
-@pytest.mark.parametrize("kind", SWITCHES)
-@pytest.mark.parametrize("php", PHPS, ids=lambda php: php.name)
+@pytest.mark.parametrize(
+    ("php", "kind"),
+    [
+        pytest.param(php, kind, id=f"{php.name}-{kind}")
+        for php in PHPS
+        for kind in SWITCHES
+        if kind != "fibers" or php.version >= (8, 1)
+    ],
+)
 def test_a_stack_in_transition_is_right_or_marked(harness, php, kind):
-    if kind == "fibers" and php.version < (8, 1):
-        pytest.skip("fibers came with 8.1")
     functions, callees = SWITCHES[kind]
     script = f"""{functions}
         function used() {{ $u = getrusage(); return $u['ru_utime.tv_sec'] * 1e6
