@@ -42,6 +42,7 @@ TO_UNIT = $(DESTDIR)$(UNITDIR)/lsprofd.service
 TO_SYSUSERS = $(DESTDIR)$(SYSUSERSDIR)/lsprofd.conf
 TO_MANUAL = $(DESTDIR)$(DATADIR)/man/man8/lsprofd.8
 TO_ALERTS = $(DESTDIR)$(DATADIR)/lsprofd/lsprofd-alerts.yml
+TO_DASHBOARD = $(DESTDIR)$(DATADIR)/lsprofd/lsprofd-dashboard.json
 TO_BASH = $(DESTDIR)$(DATADIR)/bash-completion/completions/lsprofd
 TO_ZSH = $(DESTDIR)$(ZSHDIR)/_lsprofd
 TO_FISH = $(DESTDIR)$(DATADIR)/fish/vendor_completions.d/lsprofd.fish
@@ -56,6 +57,7 @@ install: $(BUILD)/lsprofd $(BUILD)/$(HEAP_LIBRARY) $(SHARED_TEXTS)
 	install -D -m 644 $(BUILD)/$(HEAP_LIBRARY) "$(TO_LIBRARY)"
 	install -D -m 644 packaging/lsprofd.sysusers "$(TO_SYSUSERS)"
 	install -D -m 644 packaging/lsprofd-alerts.yml "$(TO_ALERTS)"
+	install -D -m 644 packaging/lsprofd-dashboard.json "$(TO_DASHBOARD)"
 	@$(call install_text,$(call with_paths,lsprofd.service),$(TO_UNIT))
 	install -D -m 644 $(SHARE)/lsprofd.8 "$(TO_MANUAL)"
 	install -D -m 644 $(SHARE)/lsprofd.bash "$(TO_BASH)"
@@ -68,7 +70,7 @@ install: $(BUILD)/lsprofd $(BUILD)/$(HEAP_LIBRARY) $(SHARED_TEXTS)
 # A configuration that was changed stays, as do the history and the user.
 uninstall:
 	rm -f "$(TO_PROGRAM)" "$(TO_UNIT)" "$(TO_SYSUSERS)" "$(TO_MANUAL)" "$(TO_BASH)" "$(TO_ZSH)" \
-		"$(TO_FISH)" "$(TO_LIBRARY)" "$(TO_ALERTS)"
+		"$(TO_FISH)" "$(TO_LIBRARY)" "$(TO_ALERTS)" "$(TO_DASHBOARD)"
 	@! cmp -s packaging/lsprofd.conf "$(TO_CONFIG)/lsprofd.conf" || rm "$(TO_CONFIG)/lsprofd.conf"
 	@rmdir "$(dir $(TO_LIBRARY))" "$(DESTDIR)$(DATADIR)/lsprofd" "$(TO_CONFIG)/conf.d" "$(TO_CONFIG)" \
 		2>/dev/null || true

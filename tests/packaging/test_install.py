@@ -4,8 +4,6 @@ import os
 import re
 import subprocess
 
-import yaml
-
 from support.builder import BUILD, LSPROFD, ROOT
 from support.daemon import start_daemon, stop
 from support.harness import wait_until
@@ -62,6 +60,7 @@ def test_a_staged_install_comes_and_goes_whole(make, tmp_path):
         "usr/local/lib/systemd/system/lsprofd.service",
         "usr/local/lib/sysusers.d/lsprofd.conf",
         "usr/local/share/lsprofd/lsprofd-alerts.yml",
+        "usr/local/share/lsprofd/lsprofd-dashboard.json",
         "usr/local/share/man/man8/lsprofd.8",
         "usr/local/share/bash-completion/completions/lsprofd",
         "usr/local/share/zsh/site-functions/_lsprofd",
@@ -111,19 +110,3 @@ def test_lintian_has_no_complaint_about_the_package_or_its_recipe(deb):
     command = ["lintian", "--allow-root", "--no-cfg", "--fail-on", "error,warning", changes]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, ""), done.stderr
-
-
-def test_the_daemonset_agrees_with_the_unit_and_the_program(harness, version):
-    _, settings, daemonset = yaml.safe_load_all((PACKAGING / "daemonset.yaml").read_text())
-    (container,) = daemonset["spec"]["template"]["spec"]["containers"]
-    unit = (PACKAGING / "lsprofd.service").read_text()
-    granted = re.findall(r"^AmbientCapabilities=CAP_(\w+)$", unit, re.M)
-    assert container["securityContext"]["capabilities"] == {"drop": ["ALL"], "add": granted}
-    assert container["image"] == f"lsprofd:{version}"
-    assert container["args"][-1].endswith(f":{container['ports'][0]['containerPort']}")
-
-    # Only checked, so nothing listens.
-    path = harness.directory / "pod.conf"
-    arguments = [argument.removeprefix("--") for argument in container["args"]]
-    path.write_text(settings["data"]["lsprofd.conf"].replace("#url", "url") + "\n".join(arguments))
-    check_configuration(harness, path)

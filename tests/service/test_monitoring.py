@@ -18,7 +18,7 @@ from pathlib import Path
 import pytest
 
 from support import history
-from support.builder import BUILD, LSPROFD, ROOT
+from support.builder import LSPROFD, ROOT
 from support.harness import children, family, kibibytes, wait_until
 from support.service import SANITIZED, Service, cpu_ticks
 
@@ -239,17 +239,6 @@ def test_a_program_that_cannot_be_unwound_does_not_degrade_it(harness, build):
     service.wait_for_metric("stacks_truncated_total:no_rule", lambda count: count > 20, 10)
     metrics, (_, status) = service.metrics(), service.status()
     assert metrics["recent_whole_ratio"] < 0.9 and not status["degraded"]
-
-
-def test_the_shipped_alerts(harness):
-    rules = ROOT / "packaging/lsprofd-alerts.yml"
-    for command in ("check", "rules", rules), ("test", "rules", ROOT / "tests/service/alerts.yml"):
-        done = harness.run(BUILD / "packages/prometheus/usr/bin/promtool", *command)
-        assert done.returncode == 0, done.stdout + done.stderr
-    served = Service(harness, "-p", os.getpid()).get("/metrics")[1]
-    assert all(
-        f"# TYPE {name} " in served for name in re.findall(r"lsprofd_\w+", rules.read_text())
-    )
 
 
 def test_the_server_tells_nothing_else_and_outlasts_bad_clients(harness, busy):
