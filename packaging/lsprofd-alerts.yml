@@ -4,7 +4,7 @@ groups:
     rules:
       # A target is known as lsprofd's by its metrics of the last day, whatever its job is called.
       - alert: LsprofdDown
-        expr: up == 0 and ignoring (version) last_over_time(lsprofd_build_info[1d])
+        expr: up == 0 and on (job, instance) last_over_time(lsprofd_build_info[1d])
         for: 10m
         labels:
           severity: warning

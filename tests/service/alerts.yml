@@ -24,9 +24,9 @@ tests:
   - name: a daemon that stays away fires, and a restart or another program's target does not
     interval: 1m
     input_series:
-      - series: up{job="any", instance="gone"}
-        values: 1 1 0x120
-      - series: lsprofd_build_info{job="any", instance="gone", version="1"}
+      - series: up{job="any", instance="gone", pod="new"}
+        values: _ _ 0x120
+      - series: lsprofd_build_info{job="any", instance="gone", pod="old", version="1"}
         values: 1 1 stale
       - series: up{job="any", instance="back"}
         values: 1 1 0x4 1x115
@@ -42,7 +42,7 @@ tests:
       - alertname: LsprofdDown
         eval_time: 2h
         exp_alerts:
-          - exp_labels: {severity: warning, job: any, instance: gone}
+          - exp_labels: {severity: warning, job: any, instance: gone, pod: new}
             exp_annotations:
               summary: lsprofd on gone does not answer. Run lsprofd check there.
 
