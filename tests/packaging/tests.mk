@@ -12,3 +12,5 @@ run-packaging: all $(BUILD)/packages/system/wanted $(BUILD)/kernels/$(PACKAGE_KE
 test-packaging:
 	@scripts/install-packages build test host vm package package-test
 	@scripts/as-owner $(MAKE) -s -j$(JOBS) run-packaging
+
+include tests/packaging/kubernetes/tests.mk

@@ -8,17 +8,17 @@ $(BUILD)/kubernetes/bin/kubelet:
 	$(CONDA_INSTALL) $(abspath $(@D)/..) etcd kubernetes-client kubernetes-node kubernetes-server
 
 # Container runtimes need the kernel's modules, which the other guests do without.
-$(NODE)/boot: kernel = $(KERNEL_$(firstword $(subst -, ,$(PACKAGE_KERNEL))))
-$(NODE)/boot: tests/packaging/make-root tests/packaging/kubernetes/tests.mk
+$(NODE)/vmlinuz: kernel = $(KERNEL_$(firstword $(subst -, ,$(PACKAGE_KERNEL))))
+$(NODE)/vmlinuz: tests/packaging/make-root tests/packaging/kubernetes/tests.mk
 	@rm -rf $(NODE)
 	$< $(NODE) '$(NODE_PACKAGES)'
 	scripts/unpack-packages $(NODE).kernel $(firstword $(kernel))/$(DEBIAN_ARCH_$(ARCH)) \
 		$(lastword $(kernel))-$(DEBIAN_ARCH_$(ARCH))
 	find $(NODE).kernel -path '*/lib/modules' -prune -exec cp -a {} $(NODE)/usr/lib \;
-	depmod -b $(NODE) $$(ls $(NODE)/usr/lib/modules)
+	chroot $(NODE) /sbin/depmod $$(ls $(NODE)/usr/lib/modules)
 	cp $(NODE).kernel/boot/vmlinuz* $@ && rm -rf $(NODE).kernel
 
-run-kubernetes: $(call image_file,$(ARCH)) $(NODE)/boot $(QEMU) $(BUILD)/packages/busybox
+run-kubernetes: $(call image_file,$(ARCH)) $(NODE)/vmlinuz $(QEMU) $(BUILD)/packages/busybox
 	@$(MAKE) -s -j1 $(HELM) $(BUILD)/kubernetes/bin/kubelet
 	$(PYTEST) -v tests/packaging/kubernetes
 
