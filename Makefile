@@ -16,6 +16,10 @@ VERSION := 0.1.0
 HEAP_LIBRARY := liblsprofd-heap.so
 ARCH := $(patsubst aarch64,arm64,$(firstword $(subst -, ,$(shell $(CC) -dumpmachine))))
 OTHER_ARCH := $(filter-out $(ARCH),x86_64 arm64)
+DEBIAN_ARCH_x86_64 := amd64
+DEBIAN_ARCH_arm64 := arm64
+TRIPLE_x86_64 := x86_64-linux-gnu
+TRIPLE_arm64 := aarch64-linux-gnu
 PACKAGES := libbpf libelf libdw zlib liblzma libzstd libprotobuf-c libseccomp libcap jansson
 LOADED_LATER := libcurl libmicrohttpd
 
@@ -30,7 +34,7 @@ LIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) $(if $(filter x86_64,$(ARCH)),-
 BPF_FLAGS = -target bpf -mcpu=v2 -O2 -g -ffreestanding -D__TARGET_ARCH_$(ARCH) -I. $(WARNINGS) \
 	-idirafter /usr/include/$(shell cc -print-multiarch) -fdebug-prefix-map=$(CURDIR)=.
 
-SOURCES := $(filter-out %_$(OTHER_ARCH).c,$(shell find base symbolize proto daemon -name '*.c'))
+SOURCES := $(filter-out %_$(OTHER_ARCH).c,$(sort $(shell find base symbolize proto daemon -name '*.c')))
 PROTOS := $(patsubst %.proto,$(BUILD)/generated/%.pb-c.c,$(wildcard proto/*/*.proto))
 GENERATED := $(PROTOS) $(BUILD)/generated/sampler.skel.h
 RUNTIME_OBJECTS := $(patsubst bpf/runtimes/%/,$(BUILD)/generated/%.bpf.o,$(wildcard bpf/runtimes/*/))
@@ -100,7 +104,7 @@ $(BUILD)/generated/sampler.skel.h: $(BUILD)/generated/sampler.bpf.o
 	$(call QUIET,SKELETON) (echo '// NOLINTBEGIN' && \
 		$(BPFTOOL) gen skeleton $< name sampler_bpf && echo '// NOLINTEND') > $@
 
-include packaging/packaging.mk
+include packaging/packaging.mk packaging/dist/dist.mk packaging/rpm/rpm.mk
 
 clean:
 	rm -rf $(BUILD)

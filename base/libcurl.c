@@ -1,4 +1,4 @@
 #include "base/libcurl.h"
 
-DEFINE_LIBRARY(libcurl, LIBCURL_FUNCTIONS, "libcurl.so.4", "libcurl-gnutls.so.4",
-	       "libcurl-nss.so.4")
+DEFINE_LIBRARY(libcurl, LIBCURL_FUNCTIONS, "libcurl 7.66 or later", "libcurl.so.4",
+	       "libcurl-gnutls.so.4", "libcurl-nss.so.4")

@@ -35,6 +35,8 @@ struct libcurl {
 	LIBCURL_FUNCTIONS(LIBRARY_FIELD)
 };
 
+/* Returns why libcurl cannot be used, or NULL. In that case libcurl() ends the program. */
+const char *libcurl_load(void);
 const struct libcurl *libcurl(void);
 
 static inline void libcurl_easy_cleanupp(CURL **handle)

@@ -4,29 +4,35 @@
 #include <stdio.h>
 #include <unistd.h>
 
-static _Noreturn void loading_fail(void)
+#include "base/alloc.h"
+
+static void error_note(struct library *library)
 {
-	fprintf(stderr, "lsprofd: cannot load a library: %s; install it\n", dlerror());
-	_exit(1);
+	library->error = xasprintf("cannot load %s (%s); install it", library->name, dlerror());
 }
 
-void *library_open(const char *const *files)
+void library_open(struct library *library, const char *const *files)
 {
-	void *library = NULL;
-
-	for (const char *const *file = files; *file && !library; file++)
-		library = dlopen(*file, RTLD_NOW);
+	for (const char *const *file = files; *file && !library->handle; file++)
+		library->handle = dlopen(*file, RTLD_NOW);
 	/* Tried again so that the error names the first file, which is the one to install. */
-	if (!library && !(library = dlopen(*files, RTLD_NOW)))
-		loading_fail();
-	return library;
+	if (!library->handle && !(library->handle = dlopen(*files, RTLD_NOW)))
+		error_note(library);
 }
 
-void *library_find(void *library, const char *function)
+void *library_find(struct library *library, const char *function)
 {
-	void *address = dlsym(library, function);
+	void *address = library->error ? NULL : dlsym(library->handle, function);
 
-	if (!address)
-		loading_fail();
+	if (!address && !library->error)
+		error_note(library);
 	return address;
+}
+
+void library_require(const char *error)
+{
+	if (!error)
+		return;
+	fprintf(stderr, "lsprofd: %s\n", error);
+	_exit(1);
 }

@@ -75,12 +75,13 @@ uninstall:
 
 DEB = $(BUILD)/lsprofd_$(VERSION)_$(ARCH:x86_64=amd64).deb
 DEB_TREE = $(BUILD)/deb/lsprofd-$(VERSION)
-DEB_SOURCES := Makefile LICENSE README.md CHANGELOG.md base bpf daemon docs packaging preload proto scripts symbolize
+PROJECT_SOURCES := Makefile LICENSE README.md CHANGELOG.md base bpf daemon docs packaging preload proto scripts symbolize
+PROJECT_FILES := $(shell find $(wildcard $(PROJECT_SOURCES)))
 
 # Debian's tools want debian/ at the top of a tree that they may clean, so they get a copy.
-$(DEB): $(shell find $(wildcard $(DEB_SOURCES)))
+$(DEB): $(PROJECT_FILES)
 	@rm -rf $(BUILD)/deb && mkdir -p $(DEB_TREE)
-	@cp -R $(DEB_SOURCES) $(DEB_TREE) && mv $(DEB_TREE)/packaging/debian $(DEB_TREE)
+	@cp -R $(PROJECT_SOURCES) $(DEB_TREE) && mv $(DEB_TREE)/packaging/debian $(DEB_TREE)
 	$(call QUIET,DEB) cd $(DEB_TREE) && env -u MAKEFLAGS -u MAKELEVEL -u BUILD \
 		dpkg-buildpackage --no-sign --jobs=$(JOBS) >../log 2>&1 || { tail -n 40 ../log; exit 1; }
 	@cp $(BUILD)/deb/$(@F) $@

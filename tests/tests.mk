@@ -208,10 +208,6 @@ test-host:
 	@scripts/as-owner $(MAKE) -s -j$(JOBS) run-host
 
 # The guests of the other architecture run a cross build, against Debian's libraries.
-DEBIAN_ARCH_x86_64 := amd64
-DEBIAN_ARCH_arm64 := arm64
-TRIPLE_x86_64 := x86_64-linux-gnu
-TRIPLE_arm64 := aarch64-linux-gnu
 KERNEL_5.10 := bullseye linux-image-cloud
 KERNEL_6.1 := bookworm linux-image-cloud
 KERNEL_6.12 := bookworm-security linux-image-6.12-cloud

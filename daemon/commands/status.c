@@ -1,11 +1,11 @@
 /* lsprofd status */
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/un.h>
 
 #include "base/alloc.h"
+#include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/libcurl.h"
+#include "base/io.h"
 #include "base/text.h"
 #include "daemon/commands/commands.h"
 #include "daemon/common/json.h"
@@ -18,12 +18,20 @@
 #define TIMEOUT_SECONDS 5L
 #define MAX_RESPONSE (64 * KIB)
 
-static size_t response_append(const char *data, size_t size, size_t count, void *context)
+/* The answer to HTTP/1.0 has no chunks, and ends with the connection. So a host needs no libcurl.
+ */
+static int answer_fetch(const struct address *address, struct buffer *ret)
 {
-	struct buffer *response = context;
+	static const char request[] = "GET " STATUS_ROUTE " HTTP/1.0\r\nHost: localhost\r\n\r\n";
+	_cleanup_(closep) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	struct timeval timeout = { .tv_sec = TIMEOUT_SECONDS };
 
-	buffer_append(response, data, size * count);
-	return response->count > MAX_RESPONSE ? 0 : size * count;
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) ||
+	    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) ||
+	    connect(fd, (const struct sockaddr *)&address->storage, address->size) ||
+	    send(fd, request, strlen(request), MSG_NOSIGNAL) < 0)
+		return -errno;
+	return io_read_rest(fd, MAX_RESPONSE, ret);
 }
 
 /* Returns a negative errno. */
@@ -31,26 +39,17 @@ static int status_fetch(const char *path, json_t **ret)
 {
 	_cleanup_(closep) int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	struct address address = address_in_folder(folder, HISTORY_SOCKET);
-	_cleanup_(vector_freep) struct buffer response = {};
-	_cleanup_(libcurl_easy_cleanupp) CURL *curl = NULL;
-	CURLcode code;
+	_cleanup_(vector_freep) struct buffer answer = {};
+	const char *body;
+	int err;
 
 	if (folder < 0 || faccessat(folder, HISTORY_SOCKET, W_OK, AT_EACCESS))
 		return -errno;
-	curl = libcurl()->easy_init();
-	libcurl()->easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH,
-			       ((struct sockaddr_un *)&address.storage)->sun_path);
-	libcurl()->easy_setopt(curl, CURLOPT_URL, "http://localhost" STATUS_ROUTE);
-	libcurl()->easy_setopt(curl, CURLOPT_PROXY, "");
-	libcurl()->easy_setopt(curl, CURLOPT_TIMEOUT, TIMEOUT_SECONDS);
-	libcurl()->easy_setopt(curl, CURLOPT_WRITEFUNCTION, response_append);
-	libcurl()->easy_setopt(curl, CURLOPT_WRITEDATA, &response);
-	code = libcurl()->easy_perform(curl);
-	if (code)
-		return code == CURLE_COULDNT_CONNECT	? -ENOENT :
-		       code == CURLE_OPERATION_TIMEDOUT ? -ETIMEDOUT :
-							  -EBADMSG;
-	*ret = json_loadb(buffer_string(&response), response.count, 0, NULL);
+	err = answer_fetch(&address, &answer);
+	if (err)
+		return err == -ECONNREFUSED ? -ENOENT : err == -EAGAIN ? -ETIMEDOUT : err;
+	body = strstr(buffer_string(&answer), "\r\n\r\n");
+	*ret = body ? json_loads(body, 0, NULL) : NULL;
 	return json_is_object(*ret) ? 0 : -EBADMSG;
 }
 

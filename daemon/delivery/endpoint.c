@@ -48,10 +48,15 @@ static bool has_scheme(const char *text, const char *scheme)
 	return strncasecmp(text, scheme, strlen(scheme)) == 0;
 }
 
+/* Every URL comes by here, so a missing libcurl is an error of the setting, which a reload
+ * survives. */
 static const char *address_check(const char *text)
 {
-	_cleanup_(libcurl_url_cleanupp) CURLU *url = libcurl()->url();
+	_cleanup_(libcurl_url_cleanupp) CURLU *url = NULL;
 
+	if (libcurl_load())
+		return libcurl_load();
+	url = libcurl()->url();
 	if (strstr(text, "://")[3] == '/' ||
 	    libcurl()->url_set(url, CURLUPART_URL, text, CURLU_NON_SUPPORT_SCHEME) != CURLUE_OK)
 		return "its host or port is malformed";

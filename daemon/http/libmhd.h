@@ -1,4 +1,4 @@
-/* libmicrohttpd, loaded at its first use. */
+/* libmicrohttpd, loaded at its first use. The portable program has it linked in. */
 #pragma once
 
 #include <microhttpd.h>

@@ -1,6 +1,8 @@
 #include "daemon/run/watchdog.h"
 
-#include <semaphore.h>
+#include <errno.h>
+#include <poll.h>
+#include <sys/eventfd.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -11,13 +13,14 @@ struct watchdog {
 	const struct notifier *notifier;
 	struct monitor *monitor;
 	struct worker *worker;
-	sem_t stop;
+	int stop_fd;
 };
 
 static void watchdog_run(struct job *job)
 {
 	struct watchdog *watchdog = (struct watchdog *)job;
-	struct timespec next;
+	struct timespec interval = clock_to_timespec(watchdog->notifier->feed_interval);
+	struct pollfd stop = { .fd = watchdog->stop_fd, .events = POLLIN };
 
 	do {
 		_cleanup_(freep) char *trouble =
@@ -25,13 +28,12 @@ static void watchdog_run(struct job *job)
 
 		if (!trouble)
 			notifier_send(watchdog->notifier, "WATCHDOG=1");
-		next = clock_to_timespec(clock_now() + watchdog->notifier->feed_interval);
-	} while (sem_clockwait(&watchdog->stop, CLOCK_MONOTONIC, &next));
+	} while (ppoll(&stop, 1, &interval, NULL) <= 0);
 }
 
 static void watchdog_finish(struct job *job)
 {
-	sem_destroy(&((struct watchdog *)job)->stop);
+	closep(&((struct watchdog *)job)->stop_fd);
 }
 
 int watchdog_create(const struct notifier *notifier, struct monitor *monitor, struct watchdog **ret)
@@ -44,11 +46,15 @@ int watchdog_create(const struct notifier *notifier, struct monitor *monitor, st
 	watchdog = NEW(struct watchdog);
 	*watchdog = (struct watchdog){ .job = { NULL, watchdog_run, watchdog_finish },
 				       .notifier = notifier,
-				       .monitor = monitor };
+				       .monitor = monitor,
+				       .stop_fd = eventfd(0, EFD_CLOEXEC) };
+	if (watchdog->stop_fd < 0)
+		return -errno;
 	err = worker_create("lsprofd-watch", 1, -1, &watchdog->worker);
-	if (err)
+	if (err) {
+		close(watchdog->stop_fd);
 		return err;
-	sem_init(&watchdog->stop, 0, 0);
+	}
 	worker_submit(watchdog->worker, &watchdog->job);
 	*ret = TAKE_PTR(watchdog);
 	return 0;
@@ -58,7 +64,7 @@ void watchdog_destroy(struct watchdog *watchdog)
 {
 	if (!watchdog)
 		return;
-	sem_post(&watchdog->stop);
+	eventfd_write(watchdog->stop_fd, 1);
 	worker_destroy(watchdog->worker);
 	free(watchdog);
 }
