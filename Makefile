@@ -104,7 +104,7 @@ $(BUILD)/generated/sampler.skel.h: $(BUILD)/generated/sampler.bpf.o
 	$(call QUIET,SKELETON) (echo '// NOLINTBEGIN' && \
 		$(BPFTOOL) gen skeleton $< name sampler_bpf && echo '// NOLINTEND') > $@
 
-include packaging/packaging.mk packaging/dist/dist.mk packaging/rpm/rpm.mk
+include packaging/packaging.mk packaging/dist/dist.mk packaging/rpm/rpm.mk packaging/image.mk
 
 clean:
 	rm -rf $(BUILD)

@@ -17,7 +17,6 @@ MACHINES = {
     "arm64": ("-M virt -cpu cortex-a57", "ttyAMA0", "pci-serial", "ttyS0"),
 }
 SLOW_AND_NEEDLESS = ["ldconfig", "systemd-journal-catalog-update", "systemd-firstboot"]
-PATIENCE = 180
 
 OBEY = """
 [Unit]
@@ -30,9 +29,9 @@ ExecStart=/opt/obey {port}
 """
 
 
-def disk_make(directory, files, port):
+def disk_make(directory, files, port, system, size):
     root, disk = directory / "root", directory / "disk"
-    subprocess.run(["cp", "-a", BUILD / "packages/system", root], check=True)
+    subprocess.run(["cp", "-a", BUILD / "packages" / system, root], check=True)
     (root / "opt").mkdir(exist_ok=True)
     for file in [Path(__file__).with_name("obey"), *files]:
         shutil.copy(file, root / "opt")
@@ -42,30 +41,35 @@ def disk_make(directory, files, port):
         (root / f"etc/systemd/system/{name}.service").symlink_to("/dev/null")
     # An earlier `sudo make` has given the build folder to its caller.
     subprocess.run(["chown", "-hR", "0:0", root], check=True)
-    subprocess.run(["mke2fs", "-q", "-t", "ext4", "-d", root, disk, "1G"], check=True)
+    subprocess.run(["mke2fs", "-q", "-t", "ext4", "-d", root, disk, size], check=True)
     shutil.rmtree(root)
     return disk
 
 
 class Machine:
-    def __init__(self, directory, files):
+    name, memory, disk_size = "package", "1536M", "1G"
+    kernel_folder = BUILD / "kernels" / KERNEL
+    # The seconds that a script may take.
+    patience = 180
+
+    def __init__(self, directory, files, system="system"):
         """The files are in the guest's /opt."""
         arch = KERNEL.split("-")[1]
         hardware, console, serial, port = MACHINES[arch]
-        self.console = BUILD / "guests/package/console"
+        self.console = BUILD / "guests" / self.name / "console"
         self.console.parent.mkdir(parents=True, exist_ok=True)
         options = f"console={console} quiet panic=-1 mitigations=off root=/dev/nvme0n1 rw rootwait"
         options += " init=/lib/systemd/systemd systemd.unit=obey.service"
-        disk = disk_make(directory, files, port)
+        disk = disk_make(directory, files, port, system, self.disk_size)
         command = [
             *emulator(arch),
             *hardware.split(),
-            *["-accel", "tcg", "-smp", "2", "-m", "1536", "-nic", "none", "-no-reboot"],
+            *["-accel", "tcg", "-smp", "2", "-m", self.memory, "-nic", "none", "-no-reboot"],
             *["-display", "none", "-monitor", "none", "-serial", f"file:{self.console}"],
             *["-chardev", "stdio,id=test", "-device", f"{serial},chardev=test"],
             *["-drive", f"file={disk},format=raw,if=none,id=root,cache=unsafe"],
             *["-device", "nvme,drive=root,serial=root"],
-            *["-kernel", *(BUILD / "kernels" / KERNEL).glob("vmlinuz*"), "-append", options],
+            *["-kernel", *self.kernel_folder.glob("vmlinuz*"), "-append", options],
         ]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.is_up = False
@@ -73,7 +77,7 @@ class Machine:
     def line(self):
         line = b""
         while not line.endswith(b"\n"):
-            is_readable = select.select([self.process.stdout], [], [], PATIENCE)[0]
+            is_readable = select.select([self.process.stdout], [], [], self.patience)[0]
             more = is_readable and os.read(self.process.stdout.fileno(), 1 << 16)
             if not more:
                 self.close()

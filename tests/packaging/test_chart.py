@@ -1,4 +1,4 @@
-"""What Helm makes of the chart, and what lsprofd makes of that. tests/kubernetes installs it."""
+"""What Helm makes of the chart, and what lsprofd makes of that. kubernetes/ installs it."""
 
 import json
 import re

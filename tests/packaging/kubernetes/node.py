@@ -54,7 +54,7 @@ def documented(start):
 
 class Node(Host):
     name, memory, disk_size, patience = "kubernetes", "4G", "4G", 900
-    kernels = BUILD / "packages" / SYSTEM
+    kernel_folder = BUILD / "packages" / SYSTEM
 
     def __init__(self, directory, build):
         source = ROOT / "tests/packaging/receiver.c"

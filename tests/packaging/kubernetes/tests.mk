@@ -24,5 +24,5 @@ run-kubernetes: $(call image_file,$(ARCH)) $(NODE)/vmlinuz $(QEMU) $(BUILD)/pack
 
 test-kubernetes:
 	@command -v micromamba >/dev/null || { echo 'This needs micromamba on the PATH.' >&2; exit 2; }
-	@scripts/install-packages build test vm dist image kubernetes-test
+	@scripts/install-packages build test host vm dist image package-test
 	@scripts/as-owner $(MAKE) -s -j$(JOBS) run-kubernetes
