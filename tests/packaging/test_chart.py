@@ -21,7 +21,7 @@ AWKWARD = [
     "  spaces around  ",
     "a=b, c=d",
     '"quoted"',
-    "it's \"both\"",
+    'it\'s "both"',
     "'\"“three”",
     "‘curly’",
     "[rule x]",
@@ -58,7 +58,9 @@ class Release:
             assert mounts["credentials"] == CREDENTIALS
             for source in self.volumes["credentials"]["projected"]["sources"]:
                 (item,) = source["secret"]["items"]
-                (directory / item["path"]).write_text(secrets[source["secret"]["name"]][item["key"]])
+                (directory / item["path"]).write_text(
+                    secrets[source["secret"]["name"]][item["key"]]
+                )
         path = directory / "lsprofd.conf"
         path.write_text(self.configuration.replace(CREDENTIALS, str(directory)))
         return path
@@ -133,7 +135,10 @@ def test_text_arrives_as_it_was_written(harness, backend, build):
 @pytest.mark.parametrize(
     ("values", "authorization"),
     [
-        ({"username": 1234567, "credentials": {"password": {"secret": "one"}}}, "Basic MTIzNDU2Nzpw"),
+        (
+            {"username": 1234567, "credentials": {"password": {"secret": "one"}}},
+            "Basic MTIzNDU2Nzpw",
+        ),
         ({"credentials": {"token": {"secret": "one", "key": "other"}}}, "Bearer t"),
     ],
 )

@@ -37,7 +37,9 @@ def workload_make(directory, build):
     context.mkdir()
     shutil.copy(build("spin", "-static"), context)
     shutil.copy(next((BUILD / "packages/busybox").glob("**/bin/busybox")), context)
-    (context / "Dockerfile").write_text('FROM scratch\nCOPY . /\nCMD ["/busybox", "sleep", "1000000"]')
+    (context / "Dockerfile").write_text(
+        'FROM scratch\nCOPY . /\nCMD ["/busybox", "sleep", "1000000"]'
+    )
     command = ["buildah", "--root", directory / "store", "--runroot", directory / "run"]
     command += ["--storage-driver", "vfs", "build", "--quiet", "--isolation", "chroot"]
     command += ["--tag", f"docker-archive:{archive}:localhost/workload:1", context]

@@ -63,7 +63,9 @@ def test_the_image_profiles_the_host_and_its_containers(node, engine):
         # The image's own bundle is where libcurl looks.
         check = f"{engine} exec lsprofd lsprofd check --url https://pyroscope:4443"
         assert "certificate problem" in node.attempt(check)[1].decode()
-        code = f"{engine} stop lsprofd >/dev/null; {engine} inspect -f {{{{.State.ExitCode}}}} lsprofd"
+        code = (
+            f"{engine} stop lsprofd >/dev/null; {engine} inspect -f {{{{.State.ExitCode}}}} lsprofd"
+        )
         assert node.run(code) == "0"
     finally:
         node.attempt(f"{engine} rm -f lsprofd billing-{engine}; systemctl stop dockerd")
@@ -116,7 +118,9 @@ def test_new_values_restart_the_pod_and_a_new_secret_needs_no_restart(cluster, s
 
     pods = f"{KUBECTL} get pods -o jsonpath={{..containerID}}"
     before = cluster.run(pods)
-    cluster.run(f"""{KUBECTL} patch secret backend -p '{{"stringData": {{"password": "second"}}}}'""")
+    cluster.run(
+        f"""{KUBECTL} patch secret backend -p '{{"stringData": {{"password": "second"}}}}'"""
+    )
     deadline, seen = time.monotonic() + 300, []
     while not any("Basic MTIzNDU2NzpzZWNvbmQ=" in one.headers and has_pod(one) for one in seen):
         assert time.monotonic() < deadline, cluster.journal()
