@@ -1,7 +1,9 @@
 #include "base/self.h"
 
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -22,6 +24,14 @@ int self_spawn(char *const *arguments, const posix_spawn_file_actions_t *actions
 	err = posix_spawn(ret, "/proc/self/exe", actions, &attributes, arguments, environment);
 	posix_spawnattr_destroy(&attributes);
 	return -err;
+}
+
+void self_begin(const char *name)
+{
+	prctl(PR_SET_NAME, name);
+	/* Before glibc 2.26, posix_spawn() cannot start a session. */
+	setsid();
+	closefrom(STDERR_FILENO + 1);
 }
 
 void self_volunteer_for_oom(void)

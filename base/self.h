@@ -6,6 +6,9 @@
 /* Starts a copy in a session of its own, without the environment. Returns a negative errno. */
 int self_spawn(char *const *arguments, const posix_spawn_file_actions_t *actions, pid_t *ret);
 
+/* The copy's first call. It keeps only the three standard descriptors. */
+void self_begin(const char *name);
+
 /* Makes this process the OOM killer's first choice. */
 void self_volunteer_for_oom(void);
 

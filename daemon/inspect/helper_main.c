@@ -56,8 +56,7 @@ int helper_main(void)
 	scmp_filter_ctx filter = sandbox_filter_create();
 	sigset_t none;
 
-	prctl(PR_SET_NAME, HELPER_NAME);
-	closefrom(STDERR_FILENO + 1);
+	self_begin(HELPER_NAME);
 	if (!filter || chdir("/"))
 		return 1;
 	/* A service manager signals every process, and the last window still has to be named. */

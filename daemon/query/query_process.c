@@ -34,9 +34,8 @@ static int confine(uint64_t memory_limit)
 	sigset_t empty;
 	int err;
 
-	prctl(PR_SET_NAME, QUERY_PROCESS_NAME);
+	self_begin(QUERY_PROCESS_NAME);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	closefrom(STDERR_FILENO + 1);
 	sigemptyset(&empty);
 	sigprocmask(SIG_SETMASK, &empty, NULL);
 	alarm(QUERY_SECONDS + 1);

@@ -14,6 +14,8 @@ Version: %{lsprofd_version}
 Release: 1
 Summary: Continuous profiler for whole Linux hosts
 License: %{license_list}
+Group: Development/Tools
+Packager: The lsprofd project <maintainers@lsprofd.example>
 Source0: %{top}.tar.gz
 ExclusiveArch: x86_64 aarch64
 # It is loaded at its first use, so rpmbuild cannot see it.

@@ -22,6 +22,8 @@ from support.kinds import HEAP_LIBRARY
 from support.php import MACHINES_PHP, MODES, Php
 
 NATIVE = {"aarch64": "arm64"}.get(platform.machine(), platform.machine())
+# `make test-dist` runs the guests with the program of the tarball.
+IS_PORTABLE = bool(os.environ.get("PORTABLE"))
 TRIPLES = {"x86_64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
 # The board, the processor to emulate, and the console.
 MACHINES = {
@@ -67,14 +69,20 @@ def programs_for(arch, root, directory):
     programs["requests"] = build("requests")
     programs["context.so"] = build("context", "-shared", "-fPIC", "-DLARGE")
     programs["go_requests"] = build.go(folder="go_requests", **go)
-    programs[HEAP_LIBRARY.name] = product / HEAP_LIBRARY.name
+    shipped = BUILD / "dist" / arch if IS_PORTABLE else product
+    programs[HEAP_LIBRARY.name] = shipped / HEAP_LIBRARY.name
     source = Path(__file__).with_name("tools.c")
     programs["tools"] = build.cached(
         "tools", (), lambda out: [*compiler, "-O2", "-D_GNU_SOURCE", source, "-o", out]
     )
+    if IS_PORTABLE:
+        receiver = source.parents[1] / "packaging/receiver.c"
+        programs["receiver"] = build.cached(
+            "receiver", (), lambda out: [*compiler, receiver, "-o", out]
+        )
     programs["spin-static"] = build("spin", "-static")
     programs["go"] = build.go(**go)
-    programs["lsprofd"] = product / "lsprofd"
+    programs["lsprofd"] = shipped / "lsprofd"
     programs["busybox"] = next(busybox.glob("**/bin/busybox"))
     programs["dash"] = next(filter(Path.exists, (root / "bin/dash", root / "usr/bin/dash")))
     programs |= {name: root / "usr/bin" / name for name in ("python3", "ruby")}

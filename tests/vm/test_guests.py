@@ -4,7 +4,7 @@ import functools
 import re
 
 import pytest
-from guest import NATIVE, Guest
+from guest import IS_PORTABLE, NATIVE, Guest
 
 from support.fibers import FIBERS, assert_fibers
 from support.inlined import assert_lines
@@ -32,6 +32,8 @@ for oldest in ("5.10-x86_64", "5.10-arm64"):
     SITUATIONS[oldest][1:1] = ["node", "php"]
 if NATIVE == "x86_64":
     SITUATIONS["5.10-x86_64"].insert(0, "new_clang")
+if IS_PORTABLE:
+    SITUATIONS["6.1-arm64"].insert(0, "daemon")
 # The native judges run on the host.
 JUDGED = "6.1-arm64" if NATIVE == "x86_64" else "6.1-x86_64"
 
@@ -300,6 +302,15 @@ def test_wall_time(guest):
 @staged("heap")
 def test_heap(guest):
     assert_heap(guest.profile("heap"), guest.text("heap.txt"))
+
+
+if IS_PORTABLE:
+
+    @staged("daemon")
+    def test_the_daemon_keeps_serves_and_pushes(guest):
+        assert guest.text("daemon.log").endswith("status 0\n")
+        assert re.search(r"_start;.*;main;a;b;c \d+$", guest.text("daemon.folded"), re.M)
+        assert re.search(r"^lsprofd_windows_total [1-9]", guest.text("daemon.metrics"), re.M)
 
 
 @staged("labels")
