@@ -306,7 +306,8 @@ C_FILES = $(shell find base bpf symbolize proto daemon preload packaging scripts
 	-name '*.[ch]' -o -name '*.cc')
 SHELL_FILES = $(shell grep -lE '^\#!/bin/(ba)?sh' -r scripts tests .ci packaging) \
 	packaging/completions/lsprofd.bash
-TIDY_SOURCES = $(SOURCES) $(wildcard preload/*.c packaging/*.c scripts/*.c tests/*/*.c)
+TIDY_SOURCES = $(SOURCES) $(wildcard preload/*.c packaging/*.c packaging/*/*.c scripts/*.c \
+	tests/*/*.c tests/packaging/*/*.c)
 # How many states the static analyzer explores from each function. The default is clang's own.
 ANALYZER_NODES ?= 225000
 RUFF = $(BUILD)/venv/bin/ruff

@@ -19,8 +19,6 @@
 
 #define JOIN_POLL_NANOSECONDS 1000000
 
-/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's names are reserved. */
-
 ssize_t getrandom(void *buffer, size_t size, unsigned int flags)
 {
 	return syscall(SYS_getrandom, buffer, size, flags);
@@ -91,7 +89,7 @@ void *reallocarray(void *block, size_t count, size_t size)
 	return realloc(block, size);
 }
 
-/* NOLINTNEXTLINE(bugprone-reserved-identifier): _FORTIFY_SOURCE makes this of explicit_bzero(). */
+/* _FORTIFY_SOURCE makes this of explicit_bzero(). */
 void __explicit_bzero_chk(void *memory, size_t size, size_t room)
 {
 	if (size > room)
@@ -141,5 +139,3 @@ int pthread_clockjoin_np(pthread_t thread, void **result, clockid_t clock,
 	}
 	return err;
 }
-
-/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

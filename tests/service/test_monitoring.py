@@ -326,6 +326,8 @@ def test_status_is_for_the_daemons_group(harness, busy):
     assert harness.run(*command, user=65534, group=4242, extra_groups=[]).returncode == 0
     done = harness.run(*command, user=65534, group=65534, extra_groups=[])
     assert done.returncode == 1 and "in the daemon's group" in done.stderr
+    service.process.send_signal(signal.SIGSTOP)
+    assert "Connection timed out; look at its log" in harness.run(*command).stderr
     service.kill()
     assert stat.S_ISSOCK((service.state / "history/status").stat().st_mode)
     assert "no daemon answers" in harness.run(*command).stderr

@@ -26,7 +26,10 @@ NO_LIBCURL = r"cannot load libcurl 7\.66 or later \(libcurl\.so\.4: .*\); instal
 
 # The mounts end with the command. The test's folder has the same path inside.
 ENTER = """root=$1 folder=$2; shift 2
-for path in /proc /sys /dev "$folder"; do mkdir -p "$root$path"; mount --rbind "$path" "$root$path"; done
+for path in /proc /sys /dev "$folder"; do
+    mkdir -p "$root$path"
+    mount --rbind "$path" "$root$path"
+done
 exec unshare --root "$root" --wd "$folder" "$@"
 """
 

@@ -1,4 +1,4 @@
-"""The RPM in a scratch root of Debian's, where rpm's database has nothing that could meet its needs."""
+"""The RPM in a scratch root of Debian's. Its database of RPMs is empty, hence --nodeps."""
 
 import re
 import subprocess
