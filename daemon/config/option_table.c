@@ -15,7 +15,7 @@ static const char *parse_kind_selection(struct options *options, void *field, co
 	while (entry->name && strcasecmp(entry->name, key) != 0)
 		entry++;
 	if (!value || !(entry->flags & FOR_SELECTION) || !entry->value)
-		return "give KEY=VALUE, with a KEY of pid, tid, comm, exe, service, unit or cgroup";
+		return "give KEY=VALUE, with a KEY of pid, tid, comm, exe, service, unit, pod, container or cgroup";
 	buffer_printf(&options->kind_texts[kind], "%s=%s\n", entry->name, value);
 	return entry->parse(options,
 			    (char *)field + entry->offset - offsetof(struct options, selection),

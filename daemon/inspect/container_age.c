@@ -50,3 +50,11 @@ uint64_t container_age(uint32_t pid, const char *id)
 	}
 	return now - oldest;
 }
+
+bool container_is_own(uint32_t pid, const char *id)
+{
+	_cleanup_(vector_freep) struct buffer own = {};
+
+	return proc_read(getpid(), "cgroup", &own) == 0 &&
+	       (strstr(buffer_string(&own), id) || has_cgroups(pid, &own));
+}

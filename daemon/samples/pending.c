@@ -17,9 +17,13 @@ struct cgroup_set *pending_cgroups(const struct finisher *finisher,
 	struct cgroups *cgroups = &finisher->host->processes.cgroups;
 	struct cgroup_set *set = cgroups_find(cgroups, pending->sample->record.cgroups);
 
-	if (set && !set->verdicts[finisher->sampler])
-		cgroups_set_verdict(cgroups, set, finisher->sampler,
-				    selection_judge_cgroups(finisher->selection, set));
+	if (set && !set->verdicts[finisher->sampler]) {
+		enum cgroup_verdict verdict = selection_judge_cgroups(finisher->selection, set);
+
+		cgroups_set_verdict(cgroups, set, finisher->sampler, verdict,
+				    verdict == CGROUP_EXCLUDED || !cgroup_set_lacks_name(set) ||
+					    !selection_needs_container(finisher->selection));
+	}
 	if (set)
 		set->last_used = MAX(set->last_used, pending->sample->record.header.time);
 	return set;

@@ -52,6 +52,14 @@ static bool origin_prepare(const struct finisher *finisher, struct pending_sampl
 	return false;
 }
 
+static bool container_step(const struct finisher *finisher, struct pending_sample *pending)
+{
+	struct cgroup_set *set = pending_cgroups(finisher, pending);
+
+	return !set || cgroups_name_container(&finisher->host->processes.cgroups, set,
+					      pending->sample->record.pid);
+}
+
 static bool labels_step(const struct finisher *finisher, struct pending_sample *pending)
 {
 	return program_labels_prepare(&finisher->host->processes, pending->space->origin,
@@ -61,11 +69,13 @@ static bool labels_step(const struct finisher *finisher, struct pending_sample *
 /* A process that is not wanted has its mappings read only if the choice depends on them. */
 static bool select_step(const struct finisher *finisher, struct pending_sample *pending)
 {
-	bool has_labels;
+	bool has_labels = true;
 
 	origin_check(finisher, pending);
-	has_labels =
-		!selection_needs_service(finisher->selection) || labels_step(finisher, pending);
+	if (selection_needs_service(finisher->selection))
+		has_labels = labels_step(finisher, pending);
+	else if (selection_needs_container(finisher->selection))
+		has_labels = container_step(finisher, pending);
 	if ((selection_needs_executable(finisher->selection) &&
 	     !origin_prepare(finisher, pending)) ||
 	    !has_labels)

@@ -26,18 +26,30 @@ static bool judgement_is_final(const struct finisher *finisher,
 			       const struct pending_sample *pending)
 {
 	const struct selection *selection = finisher->selection;
+	const struct cgroup_set *set = pending_cgroups(finisher, pending);
 	const struct origin *origin = pending->space->origin;
 
 	/* The ring had no room for them. */
-	if (!pending_cgroups(finisher, pending))
+	if (!set)
+		return false;
+	if (selection_needs_container(selection) && cgroup_set_may_get_named(set))
 		return false;
 	if (pending->sample->record.flags & SAMPLE_KERNEL_THREAD ||
 	    !selection_needs_executable(selection))
 		return true;
 	return selection_needs_service(selection) ?
-		       program_labels_are_final(&finisher->host->processes, origin,
-						pending_cgroups(finisher, pending)) :
+		       program_labels_are_final(&finisher->host->processes, origin, set) :
 		       origin->executable != NULL;
+}
+
+/* When lsprofd next looks for a name that could make the process a chosen one; or NEVER. */
+static uint64_t next_name_at(const struct finisher *finisher, const struct pending_sample *pending)
+{
+	const struct cgroup_set *set = pending_cgroups(finisher, pending);
+
+	return criteria_need_container(&finisher->selection->wanted) && cgroup_set_lacks_name(set) ?
+		       set->lookups.retry_at :
+		       NEVER;
 }
 
 /* Whether an exclusion that does not fit the sample might, if all were known of its process. */
@@ -49,7 +61,9 @@ static bool may_be_excluded(const struct finisher *finisher, const struct pendin
 	const struct origin *origin = pending->space->origin;
 
 	if ((!set || set->is_cut) &&
-	    (excluded->cgroups.count || excluded->units.count || excluded->services.count))
+	    (excluded->cgroups.count || excluded->units.count || criteria_need_container(excluded)))
+		return true;
+	if (criteria_need_container(excluded) && cgroup_set_lacks_name(set))
 		return true;
 	if (record->flags & SAMPLE_KERNEL_THREAD)
 		return false;
@@ -67,9 +81,12 @@ enum sample_verdict verdict_give(const struct finisher *finisher,
 	enum ignored ignored = judge(finisher, pending);
 
 	if (ignored && process && !(record->flags & SAMPLE_IN_EXEC) &&
-	    judgement_is_final(finisher, pending))
+	    judgement_is_final(finisher, pending)) {
 		process_ignore(&finisher->host->processes, process, finisher->sampler, record,
 			       ignored);
+		if (ignored == IGNORED_UNLESS_CHOSEN)
+			process_ignore_until(process, next_name_at(finisher, pending));
+	}
 	if (ignored)
 		return VERDICT_UNWANTED;
 	return may_be_excluded(finisher, pending) ? VERDICT_WITHHELD : VERDICT_WANTED;

@@ -60,6 +60,8 @@ static void no_match_explain(const struct selection *selection)
 	globs_describe("exe", &wanted->executables, &terms);
 	globs_describe("service", &wanted->services, &terms);
 	globs_describe("unit", &wanted->units, &terms);
+	globs_describe("pod", &wanted->pods, &terms);
+	globs_describe("container", &wanted->containers, &terms);
 	if (terms.count)
 		log_line("no process matches %s%s; lsprofd --once lists the names of busy ones",
 			 buffer_string(&terms), unless);

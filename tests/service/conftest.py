@@ -13,6 +13,8 @@ DUTY = 0.15
 SLOW = [
     "test_no_closed_window_is_lost_or_damaged",
     "test_a_starved_daemon_whose_helpers_are_killed_recovers",
+    "test_a_container_that_never_gets_a_name",
+    "test_the_container_that_lsprofd_runs_in_needs_no_name",
     "test_many_queries_and_slow_clients_do_not_delay_sampling",
     "test_a_request_that_stalls_times_out",
     "test_health_fails_when_timers_stop_and_not_when_the_host_is_idle",

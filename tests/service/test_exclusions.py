@@ -7,7 +7,9 @@ import signal
 import pytest
 from test_labels import ID, node  # noqa: F401
 
-from support.harness import shell, wait_for_sampling
+from support import profiles
+from support.builder import LSPROFD
+from support.harness import OWN_NAMESPACE, shell, wait_for_sampling
 
 MARKER = "[truncated: may be excluded]"
 WITHHELD = [MARKER], [MARKER, "[waiting for a CPU]"]
@@ -23,8 +25,11 @@ def assert_only_weight_is_left(profile, *secrets):
     return withheld
 
 
-@pytest.mark.parametrize("kind", ["cpu", "wall"])
-def test_a_container_whose_name_comes_late(harness, build, node, kind):  # noqa: F811
+@pytest.mark.parametrize(
+    ("kind", "exclusion"),
+    [("cpu", "service=shop/vault"), ("wall", "service=shop/vault"), ("cpu", "container=vault")],
+)
+def test_a_container_whose_name_comes_late(harness, build, node, kind, exclusion):  # noqa: F811
     shutil.copy(build("spin", "-DLEAF=unseal"), harness.directory / "keeper")
     node.start(f"kubepods/{ID}", "./keeper 600 0.3")
     node.start(f"kubepods/{ID}", "sleep 600")
@@ -34,12 +39,39 @@ def test_a_container_whose_name_comes_late(harness, build, node, kind):  # noqa:
         f"sleep 0.5; mkdir /var/log/containers; cd /var/log/containers; {shell('touch', *links)}"
     )
     script = "\n".join(node.script)
-    options = ["--exclude-service", "shop/vault", "--profile", kind, "--all"]
+    options = [f"--exclude-{exclusion}", "--profile", kind, "--all"]
     profile = harness.snapshot_in_namespace(
         script, *options, "-F", 199, "--", "sh", "-c", f"{naming}; sleep 2"
     )
     assert_only_weight_is_left(profile, "unseal", "keeper", ID)
     assert profile.through("c").label_values("service_name") == {"shop/app"}
+
+
+def test_a_container_that_never_gets_a_name(harness, build, node):  # noqa: F811
+    """After 15 s, lsprofd no longer expects a name."""
+    shutil.copy(build("spin", "-DLEAF=unseal"), harness.directory / "keeper")
+    node.start(f"kubepods/{ID}", "sh -c 'sleep 15; : >old; ./keeper 600 0.3'")
+    node.start("plain", "sh -c 'sleep 15; ./spin 600 0.3'")
+    script = "\n".join([*node.script, "until [ -e old ]; do sleep 0.5; done"])
+    exclusions = ["service=shop/vault", "pod=vault-*", "container=vault"]
+    lines = [
+        shell(LSPROFD, "-d", 0.5, "-F", 199, "-o", f"{e[:3]}.pb.gz", f"--exclude-{e}")
+        for e in exclusions
+    ]
+    done = harness.run(*OWN_NAMESPACE, "sh", "-ec", "\n".join([script, *lines]))
+    assert done.returncode == 0, done.stderr
+    for exclusion in exclusions:
+        path = harness.directory / f"{exclusion[:3]}.pb.gz"
+        profile = profiles.load(path)
+        profile.path = path
+        assert_only_weight_is_left(profile, "unseal", "keeper", ID)
+        assert profile.through("c").label_values("service_name") == {"spin"}
+
+
+def test_the_container_that_lsprofd_runs_in_needs_no_name(harness, node):  # noqa: F811
+    node.start(f"docker/{ID}")
+    node.script.append(f"echo $$ >{shell(node.top)}/docker/{ID}/cgroup.procs; sleep 15")
+    assert node.snapshot("--exclude-service", "vault").label_values("service_name") == {"spin"}
 
 
 RULES = """

@@ -203,13 +203,38 @@ def test_a_unit_without_a_name_of_its_own_is_no_service(node):
     }
 
 
-def test_a_name_that_comes_late_is_found_and_can_be_selected(node):
+def cri_bundle(namespace, pod, container):
+    return {"annotations": dict(zip(CRI_BUNDLE["annotations"], (namespace, pod, container)))}
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("--pod cart-*", {"shop/app", "shop/proxy", "test/app"}),
+        ("--pod shop/* --exclude-container proxy", {"shop/app", "shop/db"}),
+        (f"--container pro* --container {'4' * 12} --container 1*", {"shop/proxy", "shop/db"}),
+        ("--exclude-pod shop/cart-7d9", {"test/app", "shop/db", "spin"}),
+        ("--container app --exclude-pod test/*", {"shop/app"}),
+    ],
+)
+def test_pods_and_containers_are_selected(node, options, expected):
+    pods = ["shop cart-7d9 app", "shop cart-7d9 proxy", "test cart-1 app", "shop db-0 db"]
+    for number, names in enumerate(pods, 1):
+        id = str(number) * 64
+        node.write({f"{CONTAINERD}/k8s.io/{id}/config.json": cri_bundle(*names.split())})
+        node.start(f"kubepods/{id}", "./spin 600 0.1")
+    node.start("plain", "./spin 600 0.1")
+    assert node.snapshot(*options.split()).label_values("service_name") == expected
+
+
+@pytest.mark.parametrize("selection", ["--service=shop/*", "--pod=cart-*"])
+def test_a_name_that_comes_late_is_found_and_can_be_selected(node, selection):
     node.start(f"kubepods/{ID}")
     node.start("other")
     node.script.append(
         f"(sleep 1; mkdir /var/log/containers; : >/var/log/containers/cart-7d9_shop_app-{ID}.log) &"
     )
-    assert labels_of(node.snapshot("--service", "shop/*", "-d", 5), *POD) == POD
+    assert labels_of(node.snapshot(selection, "-d", 4), *POD) == POD
 
 
 def test_a_container_is_not_selected_by_its_programs_name(node):

@@ -1,5 +1,6 @@
 #include "daemon/host/processes/cgroup_match.h"
 
+#include <fnmatch.h>
 #include <limits.h>
 #include <mntent.h>
 #include <sys/stat.h>
@@ -9,6 +10,9 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "daemon/labels/facts.h"
+
+/* As much of an id as `docker ps` shows. */
+#define SHORT_ID_LENGTH 12
 
 /* A line of /proc/self/cgroup is ID:CONTROLLERS:PATH, and a mount's options name its controllers.
  */
@@ -110,4 +114,26 @@ bool cgroup_units_match(const struct string_vector *globs, const struct cgroup_s
 			if (strchr(level->text, '.') && fact_matches(FACT_UNIT, level->text, globs))
 				return true;
 	return false;
+}
+
+bool cgroup_pods_match(const struct string_vector *globs, const struct cgroup_set *set)
+{
+	const struct container *container = &set->container;
+	_cleanup_(freep) char *qualified = NULL;
+
+	if (!container->pod)
+		return false;
+	qualified = xasprintf("%s/%s", container->namespace ?: "", container->pod);
+	vector_foreach(glob, globs)
+		if (!fnmatch(*glob, strchr(*glob, '/') ? qualified : container->pod, 0))
+			return true;
+	return false;
+}
+
+bool cgroup_containers_match(const struct string_vector *globs, const struct cgroup_set *set)
+{
+	vector_foreach(glob, globs)
+		if (strlen(*glob) >= SHORT_ID_LENGTH && text_after(set->container_id, *glob))
+			return true;
+	return fact_matches(FACT_CONTAINER, set->container.name, globs);
 }

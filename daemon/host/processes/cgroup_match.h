@@ -30,3 +30,9 @@ bool cgroup_patterns_match(const struct cgroup_patterns *patterns, const struct 
 
 /* Whether any level is a unit that fits one of the globs, with or without ".service". */
 bool cgroup_units_match(const struct string_vector *globs, const struct cgroup_set *set);
+
+/* Whether the pod's name fits a glob, or NAMESPACE/POD fits one that has a slash. */
+bool cgroup_pods_match(const struct string_vector *globs, const struct cgroup_set *set);
+
+/* Whether the container's name fits a glob, or its id begins with one of 12 or more digits. */
+bool cgroup_containers_match(const struct string_vector *globs, const struct cgroup_set *set);

@@ -30,6 +30,7 @@ struct lookup_job {
 	uint64_t started;
 	uint64_t age; /* that the container has at least */
 	bool has_looked;
+	bool is_own;
 	struct container container;
 };
 
@@ -149,8 +150,10 @@ static void lookup_run(struct job *base)
 
 	job->started = clock_now();
 	job->has_looked = root >= 0;
-	if (!container_look_up(root, job->id, &job->container))
-		job->age = container_age(job->pid, job->id);
+	if (container_look_up(root, job->id, &job->container))
+		return;
+	job->age = container_age(job->pid, job->id);
+	job->is_own = container_is_own(job->pid, job->id);
 }
 
 static void lookup_finish(struct job *base)
@@ -166,6 +169,8 @@ static void lookup_finish(struct job *base)
 		job->container = old;
 		set->version = ++job->cgroups->versions;
 		set->looking_since = 0;
+		set->is_own |= job->is_own;
+		memset(set->verdicts, CGROUP_UNJUDGED, sizeof(set->verdicts));
 		backoff_fail(&set->lookups, clock_now(), FIRST_LOOKUP_PAUSE, LONGEST_LOOKUP_PAUSE);
 		if (job->started < settled)
 			set->lookups.retry_at = MIN(set->lookups.retry_at, settled);
@@ -179,6 +184,11 @@ static void lookup_finish(struct job *base)
 bool cgroup_set_may_get_named(const struct cgroup_set *set)
 {
 	return set->container_id[0] && !set->container.name && !set->is_nameless;
+}
+
+bool cgroup_set_lacks_name(const struct cgroup_set *set)
+{
+	return set->container_id[0] && !set->container.name && !(set->is_nameless && set->is_own);
 }
 
 bool cgroups_name_container(struct cgroups *cgroups, struct cgroup_set *set, uint32_t pid)
@@ -212,9 +222,11 @@ void cgroups_set_verdict_map(struct cgroups *cgroups, uint32_t sampler, int map)
 }
 
 void cgroups_set_verdict(const struct cgroups *cgroups, struct cgroup_set *set, uint32_t sampler,
-			 enum cgroup_verdict verdict)
+			 enum cgroup_verdict verdict, bool is_final)
 {
 	set->verdicts[sampler] = verdict;
+	if (!is_final)
+		return;
 	bpf_map_update_elem(cgroups->verdict_maps[sampler], &set->key, &(uint32_t){ verdict },
 			    BPF_EXIST);
 }

@@ -32,11 +32,12 @@ struct cgroup_set {
 	char container_id[CONTAINER_ID_LENGTH + 1];
 	struct container container;
 	bool is_nameless; /* its runtime has had time to name it; lookups go on, but rarely */
+	bool is_own;	  /* lsprofd itself runs in the container */
 	bool is_cut;	  /* a path is too deep, and lacks its upper levels */
 	uint64_t first_seen;
-	struct backoff lookups; /* of the container */
-	uint64_t looking_since; /* or 0 */
-	enum cgroup_verdict verdicts[MAX_SAMPLERS];
+	struct backoff lookups;			    /* of the container */
+	uint64_t looking_since;			    /* or 0 */
+	enum cgroup_verdict verdicts[MAX_SAMPLERS]; /* each lookup of the container clears them */
 	uint64_t last_used;
 	bool retired; /* the kernel side has forgotten it */
 };
@@ -63,15 +64,21 @@ struct cgroup_set *cgroups_find(const struct cgroups *cgroups, uint64_t key);
  */
 bool cgroups_name_container(struct cgroups *cgroups, struct cgroup_set *set, uint32_t pid);
 
-/* Whether it is a container's whose name may still come. */
+/* Whether it is a container's whose name is expected soon. */
 bool cgroup_set_may_get_named(const struct cgroup_set *set);
+
+/*
+ * Whether it is a container's whose name is unknown, however long that has been so. A container
+ * that lsprofd runs in, and cannot see the runtime of, is the host to it and lacks nothing.
+ */
+bool cgroup_set_lacks_name(const struct cgroup_set *set);
 
 /* Gives a sampler's number another map, or none. Its earlier verdicts are forgotten. */
 void cgroups_set_verdict_map(struct cgroups *cgroups, uint32_t sampler, int map);
 
-/* Records a verdict, and tells the kernel side. */
+/* Records a verdict. The kernel side is told only one that @is_final, since it never asks again. */
 void cgroups_set_verdict(const struct cgroups *cgroups, struct cgroup_set *set, uint32_t sampler,
-			 enum cgroup_verdict verdict);
+			 enum cgroup_verdict verdict, bool is_final);
 
 /* Forgets idle sets. Call it about once a second. */
 void cgroups_periodic(struct cgroups *cgroups);

@@ -29,6 +29,7 @@ struct process {
 	uint64_t last_seen;
 	uint64_t rescan_at;
 	uint64_t recheck_at; /* no scan after a gap begins before this */
+	uint64_t rejudge_at; /* when the kernel side stops ignoring it as not chosen, or 0 */
 	uint64_t known_gap;  /* the end of the last gap that its space allows for */
 	uint64_t exited;     /* when its main thread did, or 0; others may go on */
 	/* Each of these two has a bit for each sampler. */

@@ -66,8 +66,6 @@ bool program_service_may_match(const struct processes *processes, const struct o
 			       const struct cgroup_set *set, union comm comm,
 			       const struct string_vector *globs)
 {
-	if (cgroup_set_may_get_named(set))
-		return true;
 	if (!origin->executable &&
 	    (rules_name_services(processes->rules) || !service_name(set, NULL, NULL)))
 		return true;

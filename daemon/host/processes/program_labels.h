@@ -11,7 +11,7 @@ bool program_labels_prepare(struct processes *processes, struct origin *origin,
 bool program_labels_are_final(const struct processes *processes, const struct origin *origin,
 			      const struct cgroup_set *set);
 
-/* Whether something that is not known yet could make its service one that fits @globs. */
+/* Whether something that is not known yet of the program could make its service fit @globs. */
 bool program_service_may_match(const struct processes *processes, const struct origin *origin,
 			       const struct cgroup_set *set, union comm comm,
 			       const struct string_vector *globs);

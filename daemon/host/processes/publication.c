@@ -34,10 +34,22 @@ void process_unpublish(struct processes *processes, struct process *process)
 	processes->published--;
 }
 
+/* What is excluded stays ignored. */
+static void process_rejudge(struct processes *processes, struct process *process)
+{
+	process->rejudge_at = 0;
+	for (uint32_t sampler = 0; process->publication && sampler < MAX_SAMPLERS; sampler++)
+		if ((process->publication->entry.ignored >> sampler * IGNORED_BITS &
+		     IGNORED_MASK) == IGNORED_UNLESS_CHOSEN)
+			process_stop_ignoring(processes, process, sampler);
+}
+
 void process_expire_publication(struct processes *processes, struct process *process, uint64_t now)
 {
 	bool crowded = processes->published > processes->maps->max_processes / 4 * 3UL;
 
+	if (process->rejudge_at && process->rejudge_at <= now)
+		process_rejudge(processes, process);
 	if (process->publication &&
 	    (process->publication->expires < now ||
 	     process->last_seen + (crowded ? CROWDED_IDLE_LIFE : IDLE_LIFE) < now))
@@ -84,6 +96,11 @@ void process_ignore(struct processes *processes, struct process *process, uint32
 		return;
 	publication->entry = entry;
 	publication_store(processes, process);
+}
+
+void process_ignore_until(struct process *process, uint64_t time)
+{
+	process->rejudge_at = MIN(process->rejudge_at ?: NEVER, MAX(time, 1));
 }
 
 void process_stop_ignoring(struct processes *processes, struct process *process, uint32_t sampler)

@@ -17,6 +17,9 @@ void processes_unpublish_evicted(struct processes *processes);
 /* Has one sampler's programs drop samples like @record. */
 void process_ignore(struct processes *processes, struct process *process, uint32_t sampler,
 		    const struct sample_record *record, enum ignored why);
+
+/* Lets the samples of a process that is not chosen through again, within a second of @time. */
+void process_ignore_until(struct process *process, uint64_t time);
 void process_stop_ignoring(struct processes *processes, struct process *process, uint32_t sampler);
 
 /* Whether the kernel side has a region for any address in the range. */

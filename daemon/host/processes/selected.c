@@ -54,7 +54,7 @@ static const struct cgroup_set *cgroups_read(struct cgroups *cgroups,
 	for (char *rest = buffer_string(&text), *line; (line = strsep(&rest, "\n"));)
 		hierarchy_add(cgroups, selection, line);
 	set = cgroups_find(cgroups, SET_KEY);
-	if (set && set->container_id[0] && selection_needs_service(selection)) {
+	if (set && set->container_id[0] && selection_needs_container(selection)) {
 		root = container_root_open();
 		container_look_up(root, set->container_id, &set->container);
 	}

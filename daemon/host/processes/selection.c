@@ -9,6 +9,8 @@ static void criteria_deinit(struct criteria *criteria)
 	vector_free(&criteria->executables);
 	vector_free(&criteria->services);
 	vector_free(&criteria->units);
+	vector_free(&criteria->pods);
+	vector_free(&criteria->containers);
 	cgroup_patterns_deinit(&criteria->cgroups);
 }
 
@@ -26,7 +28,8 @@ void selection_configure(const struct selection *selection, struct sampler_confi
 
 	config->by_process = selection->pids.count != 0;
 	config->by_thread = selection->tids.count != 0;
-	config->by_cgroup = wanted->cgroups.count || wanted->units.count;
+	config->by_cgroup = wanted->cgroups.count || wanted->units.count || wanted->pods.count ||
+			    wanted->containers.count;
 	config->by_name =
 		wanted->comms.count || wanted->executables.count || wanted->services.count;
 }
@@ -50,10 +53,23 @@ bool selection_needs_executable(const struct selection *selection)
 	       selection_needs_service(selection);
 }
 
+bool criteria_need_container(const struct criteria *criteria)
+{
+	return criteria->pods.count || criteria->containers.count || criteria->services.count;
+}
+
+bool selection_needs_container(const struct selection *selection)
+{
+	return criteria_need_container(&selection->wanted) ||
+	       criteria_need_container(&selection->excluded);
+}
+
 static bool criteria_match_cgroups(const struct criteria *criteria, const struct cgroup_set *set)
 {
 	return cgroup_patterns_match(&criteria->cgroups, set) ||
-	       cgroup_units_match(&criteria->units, set);
+	       cgroup_units_match(&criteria->units, set) ||
+	       cgroup_pods_match(&criteria->pods, set) ||
+	       cgroup_containers_match(&criteria->containers, set);
 }
 
 enum cgroup_verdict selection_judge_cgroups(const struct selection *selection,

@@ -8,6 +8,8 @@ struct criteria {
 	struct string_vector executables;
 	struct string_vector services;
 	struct string_vector units;
+	struct string_vector pods;
+	struct string_vector containers;
 	struct cgroup_patterns cgroups;
 };
 
@@ -36,6 +38,11 @@ bool selection_is_everything(const struct selection *selection);
 bool selection_needs_service(const struct selection *selection);
 bool selection_needs_executable(const struct selection *selection);
 
+/* Whether a judgement takes the names of the process's container. */
+bool selection_needs_container(const struct selection *selection);
+bool criteria_need_container(const struct criteria *criteria);
+
+/* Goes by the container's names as far as they are known. */
 enum cgroup_verdict selection_judge_cgroups(const struct selection *selection,
 					    const struct cgroup_set *set);
 
