@@ -16,7 +16,7 @@ from support.harness import Harness, own_cgroup  # noqa: E402
 TESTS = Path(__file__).resolve().parent
 QUICK = {line for line in (TESTS / "quick.txt").read_text().splitlines() if line[:1].isalpha()}
 # In seconds, for the folders where that of pytest.ini is too short. 0 is none.
-TIMEOUTS = {"vm": 1200, "packaging": 600, "interop": 900, "soak": 0}
+TIMEOUTS = {"vm": 1200, "packaging": 600, "engines": 900, "interop": 900, "soak": 0}
 
 # sudo must not change who runs the workloads, nor a proxy where profiles go.
 for name in list(os.environ):

@@ -4,6 +4,7 @@
 #include "bpf/abi/heap.h"
 #include "bpf/abi/label_source.h"
 #include "bpf/abi/pages.h"
+#include "bpf/abi/process_start.h"
 #include "bpf/abi/runtime.h"
 
 #define MAX_USER_FRAMES 4096
@@ -207,6 +208,7 @@ enum record_type {
 	RECORD_STACK_POINTERS,
 	RECORD_PIECE,
 	RECORD_LABELS,
+	RECORD_START,
 };
 
 struct record_header {
@@ -286,6 +288,13 @@ struct sleeper_record {
 struct labels_record {
 	struct record_header header;
 	struct found_labels found;
+};
+
+/* The record is sent only up to the end of its last part. */
+struct start_record {
+	struct record_header header;
+	struct process_start start;
+	uint8_t parts[START_POINTERS_SIZE + START_PATH_SIZE + START_ARGUMENTS_SIZE];
 };
 
 enum chunk_result {

@@ -4,6 +4,7 @@
 #include "bpf/programs/compat.bpf.h"
 #include "bpf/programs/copy.bpf.h"
 #include "bpf/programs/select.bpf.h"
+#include "bpf/programs/start.bpf.h"
 #include "bpf/unwind/fiber.h"
 
 #ifdef RUNTIME
@@ -206,6 +207,8 @@ INLINE enum stop user_stack_walk(struct scratch *scratch)
 		return stop;
 	if (!is_published)
 		scratch->sample.program = task_program_key((void *)bpf_get_current_task());
+	if (!scratch->sample.generation)
+		start_send(scratch->slot);
 	stop = copy_stack(scratch->slot);
 	if (stop != STOP_NEED_TABLE)
 		frame_record(scratch, scratch->walk.state.pc);

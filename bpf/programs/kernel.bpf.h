@@ -76,6 +76,9 @@ struct mm_struct {
 	struct file *exe_file;
 	unsigned long start_code;
 	unsigned long start_stack;
+	unsigned long arg_start;
+	unsigned long arg_end;
+	unsigned long env_end;
 };
 
 struct vm_struct {

@@ -114,6 +114,7 @@ struct scratch {
 		struct cgroup_record cgroup;
 		struct labels_record labels;
 		struct sleeper_record sleeper;
+		struct start_record start;
 	};
 
 	struct rule_set cache[RULE_CACHE_SETS] __attribute__((aligned(CACHE_LINE)));

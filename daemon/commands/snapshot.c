@@ -148,7 +148,7 @@ static int sample(struct snapshot *snapshot)
 	snapshot->counters = pipeline_counters(pipeline);
 	if (!selection_is_everything(snapshot->settings.selection) &&
 	    (!snapshot->counters.samples || profiles_command(snapshot)))
-		selected_list(snapshot->settings.selection, &options->rules,
+		selected_list(&pipeline_host(pipeline)->processes, snapshot->settings.selection,
 			      sampler_maps(profiler->sampler)->chosen, &snapshot->alive);
 	return 0;
 }

@@ -12,7 +12,7 @@
 #include "daemon/config/ini.h"
 #include "daemon/config/rule_keys.h"
 
-#define MAX_FILE_SIZE (256 * KIB)
+#define MAX_CONFIG_SIZE (256 * KIB)
 #define MAX_FILES 256
 
 /* Lets `lsprofd check` in a shell find the credentials that the service was given. */
@@ -200,7 +200,7 @@ static void file_read(struct options *options, const char *path, bool is_needed,
 				 .settings = settings,
 				 .folder = dirname(copy) };
 	struct buffer bytes = {};
-	int err = io_read_file(path, MAX_FILE_SIZE, &bytes);
+	int err = io_read_file(path, MAX_CONFIG_SIZE, &bytes);
 	unsigned int bad_line = 0;
 	const char *error = err ? NULL : ini_parse(&bytes, &lines, &bad_line);
 

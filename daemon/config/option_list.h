@@ -103,7 +103,7 @@ const struct option_entry option_table[] = {
 	  .help = "processes by their executable's path or base name" },
 	{ .name = "service", .value = "GLOB", .flags = SELECTION | REPEATABLE,
 	  PARSE_INTO(parse_text_list, selection.wanted.services),
-	  .help = "processes by their service_name label",
+	  .help = "processes by their service_name, or their base service",
 	  .see = "labels.md" },
 	{ .name = "unit", .value = "UNIT", .flags = SELECTION | REPEATABLE,
 	  PARSE_INTO(parse_text_list, selection.wanted.units), .completion = COMPLETE_UNIT,

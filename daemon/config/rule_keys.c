@@ -6,13 +6,27 @@
 #define MAX_VALUES 64
 
 #define BAD_TEMPLATE \
-	"braces must hold one of service, comm, exe, unit, instance, cgroup, container, container_id, image, namespace, pod and host"
+	"braces must hold one of service, base_service, comm, exe, unit, instance, cgroup, container, container_id, container_uid, image, namespace, pod and host"
 
 static const char *const keys[] = {
-	"service",	  "label",	     "rename",		"match-cmdline",
-	"match-service",  "match-comm",	     "match-exe",	"match-unit",
-	"match-instance", "match-cgroup",    "match-container", "match-container-id",
-	"match-image",	  "match-namespace", "match-pod",	"match-host",
+	"service",
+	"label",
+	"rename",
+	"match-cmdline",
+	"match-service",
+	"match-comm",
+	"match-exe",
+	"match-unit",
+	"match-instance",
+	"match-cgroup",
+	"match-container",
+	"match-container-id",
+	"match-image",
+	"match-namespace",
+	"match-pod",
+	"match-host",
+	"match-base-service",
+	"match-container-uid",
 };
 
 bool rule_has_key(const char *key)

@@ -61,7 +61,8 @@ static void process_parts_connect(struct host *host)
 				    .fixed_labels = settings->labels,
 				    .needs_commands = rules_need_commands(settings->rules),
 				    .reads_labels = settings->reads_labels,
-				    .cgroups.sets = HASHMAP_INIT(uint64_t) };
+				    .cgroups = { .sets = HASHMAP_INIT(uint64_t),
+						 .opener.helper = &host->inspector.helper } };
 	host->jits = (struct jits){ .by_key = HASHMAP_INIT(struct jit_key),
 				    .names_limit = settings->budget.jit_names,
 				    .files = &host->files,

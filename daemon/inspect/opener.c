@@ -58,6 +58,7 @@ static int exchange_run(struct opener *opener, struct exchange *exchange)
 
 	if (err == -EPIPE || err == -ECONNRESET)
 		err = exchange_try(opener, exchange);
+	opener->has_timed_out |= err == -ETIMEDOUT;
 	return err ?: (int)exchange->reply.error;
 }
 
@@ -149,12 +150,53 @@ int opener_find_jit(struct opener *opener, const struct jit_request *request,
 	return err;
 }
 
-int opener_scan(struct opener *opener, uint32_t tid, struct buffer *text)
+int opener_scan_with_context(struct opener *opener, uint32_t tid, struct buffer *text,
+			     uint64_t *context)
 {
 	struct exchange exchange = { .message = { .task = SCAN_MAPS, .open.root.tid = tid },
 				     .text = text };
+	int err = exchange_run(opener, &exchange);
+
+	*context = exchange.reply.address;
+	return err;
+}
+
+int opener_scan(struct opener *opener, uint32_t tid, struct buffer *text)
+{
+	return opener_scan_with_context(opener, tid, text, &(uint64_t){ 0 });
+}
+
+int opener_read_start(struct opener *opener, uint32_t tid, struct buffer *bytes)
+{
+	struct exchange exchange = { .message = { .task = READ_START, .open.root.tid = tid },
+				     .text = bytes };
 
 	return exchange_run(opener, &exchange);
+}
+
+int opener_read_working_directory(struct opener *opener, uint32_t tid, const char *file,
+				  struct buffer *path)
+{
+	struct exchange exchange = {
+		.message = { .task = READ_WORKING_DIRECTORY, .open.root.tid = tid }, .text = path
+	};
+
+	snprintf(exchange.message.open.path, sizeof(exchange.message.open.path), "%s", file);
+	return exchange_run(opener, &exchange);
+}
+
+int opener_find_container(struct opener *opener, const struct container_request *request,
+			  struct user_container *ret)
+{
+	_cleanup_(vector_freep) struct buffer bytes = {};
+	struct exchange exchange = { .message = { .task = FIND_CONTAINER, .container = *request },
+				     .text = &bytes };
+	int err = exchange_run(opener, &exchange);
+
+	if (err || bytes.count != sizeof(*ret))
+		return err ?: -EPROTO;
+	memcpy(ret, bytes.items, sizeof(*ret));
+	return 0;
 }
 
 int opener_read_command(struct opener *opener, uint32_t tid, struct buffer *text)

@@ -13,6 +13,7 @@
 struct opener {
 	struct helper *helper;
 	struct child child; /* stopped until it is needed */
+	bool has_timed_out; /* ever */
 };
 
 struct found_file {
@@ -73,6 +74,21 @@ int opener_find_jit(struct opener *opener, const struct jit_request *request,
  * begins with a space or MAP_MARK_REMAPPED.
  */
 int opener_scan(struct opener *opener, uint32_t tid, struct buffer *text);
+
+/* The same. *@context is the address of OpenTelemetry's process context, or 0. */
+int opener_scan_with_context(struct opener *opener, uint32_t tid, struct buffer *text,
+			     uint64_t *context);
+
+/* Gives a struct process_start and its parts. */
+int opener_read_start(struct opener *opener, uint32_t tid, struct buffer *bytes);
+
+/* Gives the thread's working directory. Returns -ENOENT unless @file is found from there. */
+int opener_read_working_directory(struct opener *opener, uint32_t tid, const char *file,
+				  struct buffer *path);
+
+/* Looks in the home of a rootless container's owner. */
+int opener_find_container(struct opener *opener, const struct container_request *request,
+			  struct user_container *ret);
 
 /* Gives the first OPENER_MAX_COMMAND bytes of the thread's arguments, joined by spaces. */
 int opener_read_command(struct opener *opener, uint32_t tid, struct buffer *text);

@@ -236,7 +236,14 @@ static void task_run(const struct opener_message *message, struct opener_reply *
 		     struct buffer *text)
 {
 	if (message->task == SCAN_MAPS) {
-		reply->error = maps_scan(message->open.root.tid, text);
+		reply->error = maps_scan(message->open.root.tid, text, &reply->address);
+	} else if (message->task == READ_START) {
+		reply->error = start_read(message->open.root.tid, text);
+	} else if (message->task == READ_WORKING_DIRECTORY) {
+		reply->error =
+			working_directory_read(message->open.root.tid, message->open.path, text);
+	} else if (message->task == FIND_CONTAINER) {
+		reply->error = user_container_find(&message->container, text);
 	} else if (message->task == READ_COMMAND) {
 		reply->error = command_read(message->open.root.tid, text);
 	} else if (message->task == PEEK) {

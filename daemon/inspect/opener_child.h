@@ -36,7 +36,13 @@ bool file_system_is_plain(int fd);
 FILE *maps_open(uint32_t tid);
 int memory_open(uint32_t tid);
 
-int maps_scan(uint32_t tid, struct buffer *text);
+/* Whether a mapping with this name has OpenTelemetry's process context. */
+bool is_context_mapping(const char *name);
+
+int maps_scan(uint32_t tid, struct buffer *text, uint64_t *context);
+int start_read(uint32_t tid, struct buffer *out);
+int working_directory_read(uint32_t tid, const char *file, struct buffer *out);
+int user_container_find(const struct container_request *request, struct buffer *out);
 int thread_peek(const struct peek_request *request, struct buffer *out);
 int context_payload_read(uint32_t tid, uint64_t *address, struct buffer *out);
 

@@ -27,19 +27,21 @@ int memory_open(uint32_t tid)
 	return open(path, O_RDONLY | O_CLOEXEC);
 }
 
+bool is_context_mapping(const char *name)
+{
+	return text_after(name, "/memfd:" CONTEXT_SIGNATURE) ||
+	       text_after(name, "[anon:" CONTEXT_SIGNATURE) ||
+	       text_after(name, "[anon_shmem:" CONTEXT_SIGNATURE);
+}
+
 static uint64_t context_find(uint32_t tid)
 {
 	_cleanup_(fclosep) FILE *maps = maps_open(tid);
 	char line[PATH_MAX + 128];
 
-	while (maps && fgets(line, sizeof(line), maps)) {
-		const char *name = line + strcspn(line, "/[");
-
-		if (text_after(name, "/memfd:" CONTEXT_SIGNATURE) ||
-		    text_after(name, "[anon:" CONTEXT_SIGNATURE) ||
-		    text_after(name, "[anon_shmem:" CONTEXT_SIGNATURE))
+	while (maps && fgets(line, sizeof(line), maps))
+		if (is_context_mapping(line + strcspn(line, "/[")))
 			return strtoull(line, NULL, 16);
-	}
 	return 0;
 }
 

@@ -14,6 +14,9 @@ enum opener_task {
 	FIND_JIT,
 	PEEK,
 	READ_CONTEXT,
+	READ_START,
+	READ_WORKING_DIRECTORY,
+	FIND_CONTAINER,
 };
 
 /* The descriptors that go with FIND_JIT, in the request and in the reply. */
@@ -32,6 +35,7 @@ struct opener_message {
 		struct find_request find;
 		struct jit_request jit;
 		struct peek_request peek;
+		struct container_request container;
 	};
 };
 

@@ -12,6 +12,9 @@
 #define OPENER_MAX_COMMAND 32768
 #define OPENER_MAX_CONTEXT (256 * KIB)
 
+#define CONTAINER_ID_LENGTH 64
+#define MAX_CONTAINER_NAME 512
+
 /* The threads whose root directory a path is resolved in. */
 struct root_route {
 	uint32_t tid;
@@ -41,6 +44,17 @@ struct find_request {
 	struct file_id program; /* debug files must have its owner; it is never a result itself */
 	bool is_for_reader;	/* it wants ELF files that are open for reading, for a moment */
 	char paths[DEBUG_PATHS_SIZE]; /* from debug_paths_list() */
+};
+
+struct container_request {
+	char id[CONTAINER_ID_LENGTH + 1];
+	uint32_t owner;
+};
+
+/* All that a user's files can say of a rootless container. */
+struct user_container {
+	char name[MAX_CONTAINER_NAME + 1];
+	char image[MAX_CONTAINER_NAME + 1];
 };
 
 /* The pid and the user ids that identify a perf map, kept for after the process has exited. */

@@ -40,7 +40,7 @@ static void code_add(struct scan *scan, const struct map_line *line, const char 
 	vector_push(scan->text, '\n');
 }
 
-int maps_scan(uint32_t tid, struct buffer *text)
+int maps_scan(uint32_t tid, struct buffer *text, uint64_t *context)
 {
 	_cleanup_(freep) char *link = xasprintf("/proc/%u/exe", tid);
 	_cleanup_(fclosep) FILE *maps = maps_open(tid);
@@ -57,6 +57,8 @@ int maps_scan(uint32_t tid, struct buffer *text)
 			file_note(&scan, &line);
 		if (line.is_executable)
 			code_add(&scan, &line, raw);
+		if (!*context && is_context_mapping(line.entry.path))
+			*context = line.entry.start;
 		has_code |= line.is_executable;
 	}
 	vector_free(&scan.since);

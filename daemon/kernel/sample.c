@@ -13,13 +13,14 @@ void sample_destroy(struct sample *sample)
 	vector_free(&sample->stack_pointers);
 	stack_copy_deinit(&sample->copy);
 	vector_free(&sample->labels);
+	vector_free(&sample->start);
 	free(sample);
 }
 
 size_t sample_memory(const struct sample *sample)
 {
 	return sizeof(*sample) + sample->frames.capacity * sizeof(uint64_t) +
-	       stack_copy_memory(&sample->copy) + sample->labels.capacity +
+	       stack_copy_memory(&sample->copy) + sample->labels.capacity + sample->start.capacity +
 	       sample->interpreted.capacity * sizeof(struct interpreted_frame) +
 	       sample->stack_pointers.capacity * sizeof(uint32_t);
 }
@@ -84,6 +85,8 @@ void sample_add_part(struct sample *sample, const struct record_header *header, 
 			   &((const struct piece_record *)record)->piece);
 	else if (header->type == RECORD_LABELS)
 		labels_add(sample, record, size);
+	else if (header->type == RECORD_START)
+		buffer_append(&sample->start, header + 1, size - sizeof(*header));
 }
 
 void sample_complete(struct sample *sample, const struct sample_record *record, size_t size,

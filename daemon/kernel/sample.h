@@ -24,6 +24,7 @@ struct sample {
 	struct stack_copy copy;
 
 	struct buffer labels; /* a struct found_labels up to its last label, or empty */
+	struct buffer start;  /* a struct process_start and its parts, or empty */
 
 	/* Of a wait: the shares of its weight that count. */
 	int64_t asleep;

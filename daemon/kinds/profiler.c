@@ -43,7 +43,7 @@ static void window_settings_make(struct profiler *profiler, bool kernel_is_hidde
 	struct host *host = profiler->host;
 
 	labelling_make(host->settings.rules, host->settings.labels,
-		       (struct facts){ { [FACT_SERVICE] = OTHER_SERVICE } },
+		       (struct facts){ .values = { [FACT_SERVICE] = OTHER_SERVICE } },
 		       &(struct command_matches){}, &profiler->other_labels);
 	profiler->window_settings = (struct window_settings){
 		.kind = settings->kind,

@@ -16,16 +16,22 @@ enum fact {
 	FACT_NAMESPACE,
 	FACT_POD,
 	FACT_HOST,
+	FACT_BASE_SERVICE,
+	FACT_CONTAINER_UID,
 	FACT_COUNT,
 };
 
 #define FACT_NAMES                                                                           \
 	"service", "comm", "exe", "unit", "instance", "cgroup", "container_id", "container", \
-		"image", "namespace", "pod", "host"
+		"image", "namespace", "pod", "host", "base_service", "container_uid"
+
+/* The base service, the name that its user has chosen, and the name that it has published. */
+#define SERVICE_SOURCES 3
 
 /* A value may be NULL. */
 struct facts {
 	const char *values[FACT_COUNT];
+	const char *service_aliases[SERVICE_SOURCES]; /* match-service fits each of these too */
 };
 
 /* Ignores case, and takes - for _. Returns FACT_COUNT if none has this name. */

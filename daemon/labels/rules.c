@@ -57,11 +57,20 @@ void rules_list_keys(const struct rules *rules, struct string_vector *keys)
 				vector_push(keys, rename->value);
 }
 
+static bool alias_matches(const struct facts *facts, const struct string_vector *globs)
+{
+	for (size_t i = 0; i < SERVICE_SOURCES; i++)
+		if (fact_matches(FACT_SERVICE, facts->service_aliases[i], globs))
+			return true;
+	return false;
+}
+
 static bool rule_matches(const struct rule *rule, const struct facts *facts, bool command_matched)
 {
 	for (enum fact fact = 0; fact < FACT_COUNT; fact++)
 		if (rule->globs[fact].count &&
-		    !fact_matches(fact, facts->values[fact], &rule->globs[fact]))
+		    !fact_matches(fact, facts->values[fact], &rule->globs[fact]) &&
+		    !(fact == FACT_SERVICE && alias_matches(facts, &rule->globs[fact])))
 			return false;
 	return command_matched || !rule->command_globs.count;
 }
@@ -121,6 +130,7 @@ void labelling_make(const struct rules *rules, const struct label_vector *fixed,
 	label_offer(ret, "namespace", facts.values[FACT_NAMESPACE]);
 	label_offer(ret, "pod", facts.values[FACT_POD]);
 	label_offer(ret, "container", facts.values[FACT_CONTAINER]);
+	label_offer(ret, "container_uid", facts.values[FACT_CONTAINER_UID]);
 	vector_foreach(rule, &matching)
 		renames_apply(*rule, &ret->labels);
 }

@@ -10,9 +10,9 @@
 #define CUT_MARK "..."
 
 static const char *const own_keys[] = {
-	"pid",	     "tid",	  "comm",	  "thread_name", THREAD_STATE_KEY,
-	SERVICE_KEY, "host",	  "mode",	  "unit",	 "pod",
-	"namespace", "container", "container_id", "compat",	 PROFILE_TIME_KEY,
+	"pid",		"tid",	  "comm",	    "thread_name",   THREAD_STATE_KEY, SERVICE_KEY,
+	"host",		"mode",	  "unit",	    "pod",	     "namespace",      "container",
+	"container_id", "compat", PROFILE_TIME_KEY, "container_uid",
 };
 
 struct builder {

@@ -1,7 +1,5 @@
 #include "daemon/samples/pending.h"
 
-#include "daemon/host/processes/program_labels.h"
-
 struct process *pending_process(const struct finisher *finisher,
 				const struct pending_sample *pending)
 {
@@ -29,14 +27,24 @@ struct cgroup_set *pending_cgroups(const struct finisher *finisher,
 	return set;
 }
 
-const struct labelling *pending_labels(const struct finisher *finisher,
-				       const struct pending_sample *pending)
+struct program pending_program(const struct finisher *finisher,
+			       const struct pending_sample *pending)
 {
 	const struct sample_record *record = &pending->sample->record;
 
-	return program_labels(&finisher->host->processes, pending->space->origin,
-			      pending_cgroups(finisher, pending), record->comm,
-			      record->flags & SAMPLE_KERNEL_THREAD);
+	return (struct program){ .origin = pending->space->origin,
+				 .set = pending_cgroups(finisher, pending),
+				 .comm = record->comm,
+				 .published = pending->published,
+				 .is_kernel = record->flags & SAMPLE_KERNEL_THREAD };
+}
+
+const struct labelling *pending_labels(const struct finisher *finisher,
+				       const struct pending_sample *pending)
+{
+	struct program program = pending_program(finisher, pending);
+
+	return program_labels(&finisher->host->processes, &program);
 }
 
 struct window *pending_target(const struct finisher *finisher, const struct pending_sample *pending)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/host/host.h"
+#include "daemon/host/processes/program_labels.h"
 #include "daemon/window/window.h"
 
 /* A sample goes through these in order. It waits in a stage until a job has brought what it needs.
@@ -16,7 +17,8 @@ enum stage {
 	STAGE_SCRIPTS,	      /* get the outlines of the scripts that its thread runs */
 	STAGE_CONTEXT_SEARCH, /* look for OpenTelemetry's context in its process */
 	STAGE_CONTEXT_KEYS,   /* get the names of its thread's attributes */
-	STAGE_LABELS,	      /* get its container's name, and its command line */
+	STAGE_LABELS,	      /* get its container's name, its program's, and its command line */
+	STAGE_PUBLISHED_NAME, /* get the name that its process publishes */
 	STAGE_DONE,
 };
 
@@ -37,8 +39,10 @@ struct pending_sample {
 	struct space *space; /* as it was at the sample's moment */
 	enum stage stage;
 	struct parking parking;
-	enum sample_verdict verdict;	   /* once it is past STAGE_SELECT */
-	bool is_inherited;		   /* its process has an ancestor that was chosen by name */
+	enum sample_verdict verdict; /* once it is past STAGE_SELECT */
+	bool is_inherited;	     /* its process has an ancestor that was chosen by name */
+	bool has_waited; /* so the events up to the horizon have been applied since it came */
+	struct published_name *published;  /* by its process, or NULL */
 	struct attachment attachment;	   /* if its interpreted frames can be believed */
 	VECTOR(struct mapping *) mappings; /* of the user frames that have been checked */
 	void *kind_data;		   /* for its kind's hooks */
@@ -91,6 +95,9 @@ struct process *pending_process(const struct finisher *finisher,
 /* Its set of cgroups, or NULL if that is unknown. The sampler is told its verdict on a new set. */
 struct cgroup_set *pending_cgroups(const struct finisher *finisher,
 				   const struct pending_sample *pending);
+
+struct program pending_program(const struct finisher *finisher,
+			       const struct pending_sample *pending);
 
 /* The labels of its program, as far as they are known. */
 const struct labelling *pending_labels(const struct finisher *finisher,

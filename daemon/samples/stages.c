@@ -5,6 +5,7 @@
 #include "daemon/host/processes/moved_code.h"
 #include "daemon/host/processes/program_labels.h"
 #include "daemon/host/processes/scans.h"
+#include "daemon/inspect/proc.h"
 #include "daemon/samples/aggregate.h"
 #include "daemon/samples/frames.h"
 #include "daemon/samples/scripts.h"
@@ -60,10 +61,73 @@ static bool container_step(const struct finisher *finisher, struct pending_sampl
 					      pending->sample->record.pid);
 }
 
+/* Returns whether the name of the sample's program is final, or is not needed. */
+static bool name_learn(const struct finisher *finisher, struct pending_sample *pending)
+{
+	return pending->sample->record.flags & SAMPLE_KERNEL_THREAD ||
+	       program_name_learn(pending->space->origin, pending_cgroups(finisher, pending),
+				  &pending->sample->start);
+}
+
+/*
+ * /proc is asked only after the other samples of this turn, one of which may bring the name. Most
+ * processes that lack it are short, and have gone by then.
+ */
+static bool name_prepare(const struct finisher *finisher, struct pending_sample *pending)
+{
+	const struct sample_record *record = &pending->sample->record;
+	struct origin *origin = pending->space->origin;
+
+	if (name_learn(finisher, pending) || !origin->executable)
+		return true;
+	if (!pending->has_waited)
+		return false;
+	if (!origin->name.is_being_read && pid_is_free(record->pid) &&
+	    (!origin->pid || pid_is_free(origin->pid)))
+		return true;
+	return scans_read_name(&finisher->host->processes, origin, record);
+}
+
 static bool labels_step(const struct finisher *finisher, struct pending_sample *pending)
 {
-	return program_labels_prepare(&finisher->host->processes, pending->space->origin,
-				      pending_cgroups(finisher, pending), &pending->sample->record);
+	bool has_labels = program_labels_prepare(&finisher->host->processes, pending->space->origin,
+						 pending_cgroups(finisher, pending),
+						 &pending->sample->record);
+
+	return name_prepare(finisher, pending) && has_labels;
+}
+
+/* Returns the sample's process, if it is still that program and may publish a name. */
+static struct process *publisher_of(const struct finisher *finisher,
+				    const struct pending_sample *pending)
+{
+	return finisher->host->settings.reads_labels && !pending->published &&
+			       !(pending->sample->record.flags & SAMPLE_KERNEL_THREAD) ?
+		       pending_process(finisher, pending) :
+		       NULL;
+}
+
+/* A sample that was wanted without the name may be excluded by it. */
+static void published_name_take(const struct finisher *finisher, struct pending_sample *pending,
+				const struct process *process)
+{
+	if (!process || !process->published)
+		return;
+	published_name_set(&pending->published, process->published);
+	if (pending->stage != STAGE_SELECT && finisher->selection->excluded.services.count)
+		pending->verdict = verdict_give(finisher, pending);
+}
+
+static bool published_name_step(const struct finisher *finisher, struct pending_sample *pending)
+{
+	struct process *process = publisher_of(finisher, pending);
+
+	if (process &&
+	    !context_need_name(&finisher->host->processes, process, &pending->sample->record,
+			       selection_needs_service(finisher->selection)))
+		return false;
+	published_name_take(finisher, pending, process);
+	return true;
 }
 
 /* A process that is not wanted has its mappings read only if the choice depends on them. */
@@ -78,7 +142,8 @@ static bool select_step(const struct finisher *finisher, struct pending_sample *
 		has_labels = container_step(finisher, pending);
 	if ((selection_needs_executable(finisher->selection) &&
 	     !origin_prepare(finisher, pending)) ||
-	    !has_labels)
+	    !has_labels ||
+	    (finisher->selection->wanted.services.count && !published_name_step(finisher, pending)))
 		return false;
 	pending->verdict = verdict_give(finisher, pending);
 	return true;
@@ -139,6 +204,7 @@ static bool (*const steps[STAGE_DONE])(const struct finisher *, struct pending_s
 	[STAGE_CONTEXT_SEARCH] = context_search_step,
 	[STAGE_CONTEXT_KEYS] = context_keys_step,
 	[STAGE_LABELS] = labels_step,
+	[STAGE_PUBLISHED_NAME] = published_name_step,
 };
 
 static void pending_free(const struct finisher *finisher, struct pending_sample *pending)
@@ -148,6 +214,7 @@ static void pending_free(const struct finisher *finisher, struct pending_sample 
 	sample_destroy(pending->sample);
 	space_unref(&finisher->host->mappings, pending->space);
 	vector_free(&pending->mappings);
+	published_name_set(&pending->published, NULL);
 }
 
 /* Returns true once the sample is in its window or dropped, and has been freed. */
@@ -172,6 +239,8 @@ static void pending_give_up(const struct finisher *finisher, struct pending_samp
 {
 	if (pending->stage <= STAGE_MAPPINGS)
 		origin_check(finisher, pending);
+	name_learn(finisher, pending);
+	published_name_take(finisher, pending, publisher_of(finisher, pending));
 	if (pending->stage == STAGE_SELECT)
 		pending->verdict = verdict_give(finisher, pending);
 	frames_give_up(pending);
@@ -198,6 +267,7 @@ void finisher_take(struct finisher *finisher, struct sample *sample)
 					  .is_inherited =
 						  process->inherited >> finisher->sampler & 1 };
 
+	published_name_set(&pending.published, process->published);
 	finisher->host->counters.samples_copied += sample->record.stop == STOP_NEED_TABLE;
 	if (pending_advance(finisher, &pending))
 		return;
@@ -208,6 +278,7 @@ void finisher_take(struct finisher *finisher, struct sample *sample)
 		stack_copy_drop(sample);
 		pending.parking.counter = NULL;
 	}
+	pending.has_waited = true;
 	pending.memory = sample_memory(sample);
 	finisher->waiting_memory += pending.memory;
 	vector_push(&finisher->waiting, pending);

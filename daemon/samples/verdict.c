@@ -1,7 +1,10 @@
 #include "daemon/samples/verdict.h"
 
-#include "daemon/host/processes/program_labels.h"
+#include "base/clock.h"
 #include "daemon/host/processes/publication.h"
+
+/* The kernel side stops ignoring a process up to this long after it was due. */
+#define REJUDGE_DELAY SECOND
 
 static enum ignored judge(const struct finisher *finisher, const struct pending_sample *pending)
 {
@@ -10,8 +13,11 @@ static enum ignored judge(const struct finisher *finisher, const struct pending_
 	const struct cgroup_set *set = pending_cgroups(finisher, pending);
 	struct subject subject = { record->comm.text, pending->space->origin->executable, NULL };
 
-	if (selection_needs_service(selection))
-		subject.service = pending_labels(finisher, pending)->service;
+	if (selection_needs_service(selection)) {
+		struct program program = pending_program(finisher, pending);
+
+		subject.services = program_services(&finisher->host->processes, &program);
+	}
 	if ((set && set->verdicts[finisher->sampler] == CGROUP_EXCLUDED) ||
 	    criteria_match_names(&selection->excluded, &subject))
 		return IGNORED_ALWAYS;
@@ -27,7 +33,7 @@ static bool judgement_is_final(const struct finisher *finisher,
 {
 	const struct selection *selection = finisher->selection;
 	const struct cgroup_set *set = pending_cgroups(finisher, pending);
-	const struct origin *origin = pending->space->origin;
+	struct origin *origin = pending->space->origin;
 
 	/* The ring had no room for them. */
 	if (!set)
@@ -38,18 +44,40 @@ static bool judgement_is_final(const struct finisher *finisher,
 	    !selection_needs_executable(selection))
 		return true;
 	return selection_needs_service(selection) ?
-		       program_labels_are_final(&finisher->host->processes, origin, set) :
+		       program_labels_are_final(&finisher->host->processes, origin, set) &&
+			       program_name_learn(origin, set, NULL) :
 		       origin->executable != NULL;
 }
 
 /* When lsprofd next looks for a name that could make the process a chosen one; or NEVER. */
-static uint64_t next_name_at(const struct finisher *finisher, const struct pending_sample *pending)
+static uint64_t next_name_at(const struct finisher *finisher, const struct pending_sample *pending,
+			     const struct process *process)
 {
+	const struct criteria *wanted = &finisher->selection->wanted;
 	const struct cgroup_set *set = pending_cgroups(finisher, pending);
+	uint64_t time = NEVER;
 
-	return criteria_need_container(&finisher->selection->wanted) && cgroup_set_lacks_name(set) ?
-		       set->lookups.retry_at :
-		       NEVER;
+	if (pending->sample->record.flags & SAMPLE_KERNEL_THREAD)
+		return NEVER;
+	if (criteria_need_container(wanted) && cgroup_set_lacks_name(set))
+		time = set->lookups.retry_at;
+	if (wanted->services.count && finisher->host->settings.reads_labels && !process->published)
+		time = MIN(time, process->next_look_at);
+	return time;
+}
+
+/* Has the kernel side drop the process's samples, unless it may soon get a chosen name. */
+static void ignoring_begin(const struct finisher *finisher, const struct pending_sample *pending,
+			   struct process *process, enum ignored ignored)
+{
+	uint64_t until =
+		ignored == IGNORED_ALWAYS ? NEVER : next_name_at(finisher, pending, process);
+
+	if (until < clock_now() + REJUDGE_DELAY)
+		return;
+	process_ignore(&finisher->host->processes, process, finisher->sampler,
+		       &pending->sample->record, ignored);
+	process_ignore_until(process, until);
 }
 
 /* Whether an exclusion that does not fit the sample might, if all were known of its process. */
@@ -57,8 +85,8 @@ static bool may_be_excluded(const struct finisher *finisher, const struct pendin
 {
 	const struct criteria *excluded = &finisher->selection->excluded;
 	const struct sample_record *record = &pending->sample->record;
-	const struct cgroup_set *set = pending_cgroups(finisher, pending);
-	const struct origin *origin = pending->space->origin;
+	const struct program program = pending_program(finisher, pending);
+	const struct cgroup_set *set = program.set;
 
 	if ((!set || set->is_cut) &&
 	    (excluded->cgroups.count || excluded->units.count || criteria_need_container(excluded)))
@@ -67,9 +95,9 @@ static bool may_be_excluded(const struct finisher *finisher, const struct pendin
 		return true;
 	if (record->flags & SAMPLE_KERNEL_THREAD)
 		return false;
-	return (excluded->executables.count && !origin->executable) ||
+	return (excluded->executables.count && !program.origin->executable) ||
 	       (excluded->services.count &&
-		program_service_may_match(&finisher->host->processes, origin, set, record->comm,
+		program_service_may_match(&finisher->host->processes, &program,
 					  &excluded->services));
 }
 
@@ -81,12 +109,8 @@ enum sample_verdict verdict_give(const struct finisher *finisher,
 	enum ignored ignored = judge(finisher, pending);
 
 	if (ignored && process && !(record->flags & SAMPLE_IN_EXEC) &&
-	    judgement_is_final(finisher, pending)) {
-		process_ignore(&finisher->host->processes, process, finisher->sampler, record,
-			       ignored);
-		if (ignored == IGNORED_UNLESS_CHOSEN)
-			process_ignore_until(process, next_name_at(finisher, pending));
-	}
+	    judgement_is_final(finisher, pending))
+		ignoring_begin(finisher, pending, process, ignored);
 	if (ignored)
 		return VERDICT_UNWANTED;
 	return may_be_excluded(finisher, pending) ? VERDICT_WITHHELD : VERDICT_WANTED;

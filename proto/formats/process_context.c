@@ -2,8 +2,12 @@
 
 #include "proto/formats/wire.h"
 
+#define DEFAULT_SERVICE "unknown_service"
+
 enum {
+	CONTEXT_RESOURCE = 1,
 	CONTEXT_ATTRIBUTES = 2,
+	RESOURCE_ATTRIBUTES = 1,
 	PAIR_KEY = 1,
 	PAIR_VALUE = 2,
 	VALUE_STRING = 1,
@@ -54,4 +58,20 @@ bool process_context_read(struct cursor message, struct attribute_keys *keys)
 				   is_text(field_of(value, VALUE_STRING), "tlsdesc_v1_dev");
 	}
 	return is_known && !message.failed;
+}
+
+struct cursor process_context_service(struct cursor message)
+{
+	struct cursor resource = field_of(message, CONTEXT_RESOURCE), name = cursor_over("", 0);
+	struct cursor start;
+
+	for (struct wire_field field; wire_next(&resource, &field);)
+		if (field.number == RESOURCE_ATTRIBUTES && field.type == WIRE_BYTES &&
+		    is_text(field_of(field.bytes, PAIR_KEY), "service.name"))
+			name = field_of(field_of(field.bytes, PAIR_VALUE), VALUE_STRING);
+	start = cursor_over(name.position, MIN(cursor_left(&name), strlen(DEFAULT_SERVICE)));
+	if (resource.failed || name.failed || cursor_left(&name) > MAX_PUBLISHED_NAME ||
+	    memchr(name.position, 0, cursor_left(&name)) || is_text(start, DEFAULT_SERVICE))
+		return cursor_over("", 0);
+	return name;
 }

@@ -115,6 +115,7 @@ def main(folder):
             b"\1" + bytes(7) + bytes(range(28)) + b"\0\2ab\1\1c\2\0\4\1d",
             b"\3" + bytes(7) + b"\3\xff" + b"pid".ljust(254, b"x"),
             b"\x12\x28\n\x1dthreadlocal.attribute_key_map\x12\x07\x2a\x05\n\x03\n\x01a",
+            field(1, field(1, field(1, b"service.name") + field(2, field(1, b"shop")))),
         ],
         "functions": [function(number) for number in range(6)],
         "java": [random.Random(n).randbytes(5 + n) for n in range(200)],

@@ -13,7 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	_cleanup_(labelling_deinit) struct labelling labelling = {};
 	_cleanup_(options_deinit) struct options options = {};
 	const struct facts facts = {
-		{ [FACT_SERVICE] = "a", [FACT_EXE] = "/b/a", [FACT_UNIT] = "a.service" }
+		.values = { [FACT_SERVICE] = "a", [FACT_EXE] = "/b/a", [FACT_UNIT] = "a.service" }
 	};
 	struct command_matches matches;
 

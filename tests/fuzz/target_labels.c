@@ -19,11 +19,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	const char *names[] = { "a", "pid", "team", "", "service.name" };
 	const struct string_vector all = { names, ARRAY_SIZE(names), 0 },
 				   reserved = { names + 2, 1, 0 };
+	struct cursor service;
 
 	process_context_read(cursor_over(data, size), &keys);
 	REQUIRE(keys.count <= MAX_ATTRIBUTE_KEYS);
 	vector_foreach(key, &keys)
 		REQUIRE(cursor_left(key) <= size);
+
+	service = process_context_service(cursor_over(data, size));
+	REQUIRE(cursor_left(&service) <= MAX_PUBLISHED_NAME &&
+		!memchr(service.position, 0, cursor_left(&service)));
 
 	buffer_append(&found, data, size);
 	REQUIRE(thread_labels_keys_needed(&found) <= MAX_ATTRIBUTE_KEYS);

@@ -30,9 +30,9 @@ ExecStart=/opt/obey {port}
 """
 
 
-def disk_make(directory, files, port):
+def disk_make(directory, files, port, system):
     root, disk = directory / "root", directory / "disk"
-    subprocess.run(["cp", "-a", BUILD / "packages/system", root], check=True)
+    subprocess.run(["cp", "-a", system, root], check=True)
     (root / "opt").mkdir(exist_ok=True)
     for file in [Path(__file__).with_name("obey"), *files]:
         shutil.copy(file, root / "opt")
@@ -42,13 +42,13 @@ def disk_make(directory, files, port):
         (root / f"etc/systemd/system/{name}.service").symlink_to("/dev/null")
     # An earlier `sudo make` has given the build folder to its caller.
     subprocess.run(["chown", "-hR", "0:0", root], check=True)
-    subprocess.run(["mke2fs", "-q", "-t", "ext4", "-d", root, disk, "1G"], check=True)
+    subprocess.run(["mke2fs", "-q", "-t", "ext4", "-d", root, disk, "2G"], check=True)
     shutil.rmtree(root)
     return disk
 
 
 class Machine:
-    def __init__(self, directory, files):
+    def __init__(self, directory, files, system=BUILD / "packages/system"):
         """The files are in the guest's /opt."""
         arch = KERNEL.split("-")[1]
         hardware, console, serial, port = MACHINES[arch]
@@ -56,7 +56,7 @@ class Machine:
         self.console.parent.mkdir(parents=True, exist_ok=True)
         options = f"console={console} quiet panic=-1 mitigations=off root=/dev/nvme0n1 rw rootwait"
         options += " init=/lib/systemd/systemd systemd.unit=obey.service"
-        disk = disk_make(directory, files, port)
+        disk = disk_make(directory, files, port, system)
         command = [
             *emulator(arch),
             *hardware.split(),

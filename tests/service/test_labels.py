@@ -47,6 +47,11 @@ RUNTIMES = {
         },
         WEB,
     ),
+    "docker with userns-remap": (
+        f"docker/{ID}",
+        {f"var/lib/docker/231072.231072/containers/{ID}/config.v2.json": DOCKER},
+        WEB,
+    ),
     "docker in kubernetes": (
         f"kubepods/pod1/{ID}",
         {DOCKER_FILE: {"Name": "/k8s_app_x", "Config": {"Labels": KUBELET_LABELS}}},
@@ -196,6 +201,104 @@ def test_only_roots_plain_files_are_believed(node, kind):
     assert labels_of(node.snapshot(), *POD) == UNNAMED
 
 
+USERS = "".join(
+    f"{name}:x:{uid}:{uid}::/var/lib/{name}:/bin/sh\n"
+    for name, uid in [("ann", 1000), ("bob", 1001)]
+)
+USERS_PODMAN = ".local/share/containers/storage/overlay-containers/containers.json"
+
+
+def start_rootless(node, id, session=1000, user=1000):
+    """As a runtime does it: in the user's own cgroups, and in a user namespace of their making."""
+    become = f"setpriv --reuid {user} --regid {user} --clear-groups unshare -r"
+    cgroup = f"user.slice/user-{session}.slice/user@{session}.service/user.slice/libpod-{id}.scope"
+    shutil.copy(node.harness.directory / "spin", node.root / "run")
+    node.start(cgroup, f"{become} /run/spin 600 0.1")
+    node.script.append('until [ "$(cat /proc/$!/comm)" = spin ]; do sleep 0.01; done')
+
+
+def write_home(node, name, uid, files):
+    node.write({"etc/passwd": USERS} | {f"var/lib/{name}/{path}": c for path, c in files.items()})
+    for path in (node.root / "var/lib" / name).rglob("*"):
+        os.chown(path, uid, uid)
+
+
+def containers_of(samples):
+    keys = "service_name", "container", "container_uid", "namespace", "pod"
+    ids = samples.label_values("container_id")
+    return {id[0]: labels_of(samples.where(container_id=id), *keys) for id in ids}
+
+
+def test_rootless_containers_are_named(node):
+    ids = [digit * 64 for digit in "1234"]
+    write_home(
+        node,
+        "ann",
+        1000,
+        {
+            USERS_PODMAN: [{"id": ids[0], "names": ["web"]}],
+            f".local/share/docker/containers/{ids[1]}/config.v2.json": {"Name": "/db"},
+            ".local/share/nerdctl/1935db59/names/default/other": "f" * 64,
+            ".local/share/nerdctl/1935db59/names/default/cache": ids[2],
+        },
+    )
+    write_home(
+        node,
+        "bob",
+        1001,
+        {
+            ".config/docker/daemon.json": {"data-root": "/var/lib/bob/d"},
+            f"d/containers/{ids[3]}/config.v2.json": {"Name": "/web"},
+        },
+    )
+    for id, user in zip(ids, [1000, 1000, 1000, 1001], strict=True):
+        start_rootless(node, id, user, user)
+    assert containers_of(node.snapshot()) == {
+        digit: {"service_name": name, "container": name, "container_uid": uid}
+        for digit, name, uid in [
+            ("1", "web", "1000"),
+            ("2", "db", "1000"),
+            ("3", "cache", "1000"),
+            ("4", "web", "1001"),
+        ]
+    }
+
+
+def test_a_rootless_name_escapes_no_exclusion(node):
+    write_home(node, "ann", 1000, {USERS_PODMAN: [{"id": ID, "names": ["web"]}]})
+    start_rootless(node, ID)
+    shutil.copy(node.harness.directory / "spin", node.harness.directory / "other")
+    node.start("plain", "./other 600 0.1")
+    assert node.snapshot("--exclude-service", "spin").label_values("service_name") == {"other"}
+
+
+def test_a_user_names_only_their_own_containers_and_no_pod(node):
+    bobs, roots, pods, slashed, labelled, linked, guest, damaged = (d * 64 for d in "12345678")
+    containers = ".local/share/docker/containers"
+    claimed = [{"id": id, "names": ["claimed"]} for id in (bobs, roots, guest)]
+    write_home(
+        node,
+        "ann",
+        1000,
+        {
+            USERS_PODMAN: [*claimed, {"id": slashed, "names": ["shop/app"]}],
+            f"{containers}/{labelled}/config.v2.json": docker("/k8s_app", KUBELET_LABELS),
+            f"{containers}/{linked}/other": "",
+            f"{containers}/{damaged}/config.v2.json": "[" * 100000,
+        },
+    )
+    node.write({DOCKER_FILE: DOCKER, f"{CONTAINERD}/k8s.io/{pods}/config.json": CRI_BUNDLE})
+    (node.root / f"var/lib/ann/{containers}/{linked}/config.v2.json").symlink_to(f"/{DOCKER_FILE}")
+    start_rootless(node, bobs, 1001, 1001)
+    start_rootless(node, guest, session=1001)
+    node.start(f"docker/{roots}", "./spin 600 0.1")
+    for id in (pods, slashed, labelled, linked, damaged):
+        start_rootless(node, id)
+    assert containers_of(node.snapshot()) == dict.fromkeys("1234678", UNNAMED) | {
+        "5": {"service_name": "app", "container": "app", "container_uid": "1000"}
+    }
+
+
 def test_a_unit_without_a_name_of_its_own_is_no_service(node):
     node.start("system.slice/run-u17.service")
     assert labels_of(node.snapshot(), "service_name", "unit") == UNNAMED | {
@@ -203,8 +306,8 @@ def test_a_unit_without_a_name_of_its_own_is_no_service(node):
     }
 
 
-def cri_bundle(namespace, pod, container):
-    return {"annotations": dict(zip(CRI_BUNDLE["annotations"], (namespace, pod, container)))}
+def cri_bundle(*names):
+    return {"annotations": dict(zip(CRI_BUNDLE["annotations"], names, strict=True))}
 
 
 @pytest.mark.parametrize(
@@ -327,11 +430,7 @@ def test_python_services_are_told_apart_and_their_arguments_go_nowhere(harness, 
     def series():
         return {r.profile.labels["service_name"]: r.profile.labels for r in backend.accepted}
 
-    wait_until(
-        lambda: (
-            {"billing", "search"} < series().keys() and any("python" in name for name in series())
-        )
-    )
+    wait_until(lambda: {"billing", "search", "rest.py"} <= series().keys())
     service.wait_for_windows(3)
     service.stop()
     common = {"__name__": "process_cpu", "__delta__": "false"}

@@ -19,6 +19,7 @@ struct resident {
 	uint32_t parent;
 	union comm comm;
 	bool is_chosen;
+	bool has_children;
 };
 
 struct residents {
@@ -132,43 +133,59 @@ void census_list_ids(const struct selection *selection, struct u32_vector *ret)
 			vector_push(ret, resident->pid);
 }
 
-/* A unit, a container and a rule each name a service, whatever its executable is called. */
-static bool may_be_named_otherwise(const struct processes *processes, uint32_t pid)
+/* A unit, a container and a rule each name a service, whatever its program is called. */
+static bool may_be_named_otherwise(const struct processes *processes, struct opener *opener,
+				   uint32_t pid)
 {
 	_cleanup_(container_deinit) struct container container = {};
 	_cleanup_(vector_freep) struct buffer text = {};
-	_cleanup_(closep) int root = -1;
-	char id[CONTAINER_ID_LENGTH + 1];
+	struct container_query query = { .pid = pid };
 
 	proc_read(pid, "cgroup", &text);
 	if (rules_name_services(processes->rules) || strstr(buffer_string(&text), ".service\n"))
 		return true;
-	if (!container_id_find(buffer_string(&text), id))
-		return false;
-	root = container_root_open();
-	return container_look_up(root, id, &container);
+	return container_id_find(buffer_string(&text), query.id) &&
+	       container_look_up(opener, &query, &container);
 }
 
-static bool name_chooses(const struct processes *processes, const struct criteria *wanted,
-			 const struct resident *resident)
+static bool name_chooses(const struct processes *processes, struct opener *opener,
+			 const struct criteria *wanted, const struct resident *resident)
 {
 	_cleanup_(freep) char *link = xasprintf("/proc/%u/exe", resident->pid);
+	_cleanup_(program_name_deinit) struct program_name name = {};
 	struct subject subject = { .comm = resident->comm.text };
 	char path[PATH_MAX] = "";
 
-	if (readlink(link, path, sizeof(path) - 1) > 0) {
-		path[map_path_length(path)] = 0;
-		subject.executable = path;
-		if (fact_matches(FACT_SERVICE, text_base_name(path), &wanted->services) &&
-		    !may_be_named_otherwise(processes, resident->pid))
-			subject.service = service_name(NULL, path, NULL);
+	if (readlink(link, path, sizeof(path) - 1) <= 0)
+		return criteria_match_names(wanted, &subject);
+	path[map_path_length(path)] = 0;
+	subject.executable = path;
+	if (criteria_match_names(wanted, &subject))
+		return true;
+	if (!wanted->services.count)
+		return false;
+	/* This holds up the loop, so one process that blocks the opener is the last to be read. */
+	if (resident->has_children && !opener->has_timed_out)
+		program_name_read(opener, resident->pid, path, &name);
+	return (fact_matches(FACT_SERVICE, text_base_name(path), &wanted->services) ||
+		fact_matches(FACT_SERVICE, name.text, &wanted->services)) &&
+	       !may_be_named_otherwise(processes, opener, resident->pid);
+}
+
+static void parents_mark(struct residents *residents)
+{
+	vector_foreach(resident, residents) {
+		size_t count = vector_upper_bound(residents, pid, resident->parent);
+
+		if (count && residents->items[count - 1].pid == resident->parent)
+			residents->items[count - 1].has_children = true;
 	}
-	return criteria_match_names(wanted, &subject);
 }
 
 void census_choose_names(struct processes *processes, uint32_t sampler)
 {
 	_cleanup_(vector_freep) struct residents residents = {};
+	_cleanup_(opener_close) struct opener opener = { .helper = &processes->inspector->helper };
 	const struct selection *selection = processes->selections[sampler];
 	struct sampler_config config;
 
@@ -176,8 +193,10 @@ void census_choose_names(struct processes *processes, uint32_t sampler)
 	if (!config.by_name)
 		return;
 	residents_list(&residents);
+	parents_mark(&residents);
 	vector_foreach(resident, &residents)
-		resident->is_chosen = name_chooses(processes, &selection->wanted, resident);
+		resident->is_chosen =
+			name_chooses(processes, &opener, &selection->wanted, resident);
 	vector_foreach(resident, &residents) {
 		bool inherited = has_chosen_ancestor(&residents, resident);
 		struct process *process;

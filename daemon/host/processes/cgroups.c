@@ -6,7 +6,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/inspect/container_age.h"
+#include "daemon/inspect/container_process.h"
 #include "daemon/kernel/programs.h"
 #include "proto/profile/labels.h"
 
@@ -25,8 +25,7 @@ struct lookup_job {
 	struct job job;
 	struct cgroups *cgroups;
 	uint64_t key;
-	char id[CONTAINER_ID_LENGTH + 1];
-	uint32_t pid; /* of a process in it */
+	struct container_query query;
 	uint64_t started;
 	uint64_t age; /* that the container has at least */
 	bool has_looked;
@@ -55,6 +54,7 @@ void cgroups_deinit(struct cgroups *cgroups)
 	struct cgroup_set *set;
 
 	worker_destroy(TAKE_PTR(cgroups->lookup_worker));
+	opener_close(&cgroups->opener);
 	hashmap_foreach(set, &cgroups->sets)
 		set_free(set);
 	hashmap_deinit(&cgroups->sets);
@@ -82,6 +82,9 @@ static void labels_derive(struct cgroup_set *set, const struct cgroup_path *path
 	size_t rank;
 
 	vector_foreach(level, &path->levels) {
+		if (!set->session_user && text_after(level->text, "user@") &&
+		    text_ends_with(level->text, ".service"))
+			set->session_user = text_number_after(level->text, "user@");
 		container_id_find(level->text, set->container_id);
 		if (text_ends_with(level->text, ".service") ||
 		    text_ends_with(level->text, ".scope"))
@@ -150,10 +153,10 @@ static void lookup_run(struct job *base)
 
 	job->started = clock_now();
 	job->has_looked = root >= 0;
-	if (container_look_up(root, job->id, &job->container))
+	if (container_look_up(&job->cgroups->opener, &job->query, &job->container))
 		return;
-	job->age = container_age(job->pid, job->id);
-	job->is_own = container_is_own(job->pid, job->id);
+	job->age = container_age(job->query.pid, job->query.id);
+	job->is_own = container_is_own(job->query.pid, job->query.id);
 }
 
 static void lookup_finish(struct job *base)
@@ -181,6 +184,14 @@ static void lookup_finish(struct job *base)
 	free(job);
 }
 
+struct container_query cgroup_set_query(const struct cgroup_set *set, uint32_t pid)
+{
+	struct container_query query = { .pid = pid, .session_user = set->session_user };
+
+	memcpy(query.id, set->container_id, sizeof(query.id));
+	return query;
+}
+
 bool cgroup_set_may_get_named(const struct cgroup_set *set)
 {
 	return set->container_id[0] && !set->container.name && !set->is_nameless;
@@ -203,10 +214,10 @@ bool cgroups_name_container(struct cgroups *cgroups, struct cgroup_set *set, uin
 	    worker_backlog(cgroups->lookup_worker) >= MAX_WAITING_LOOKUPS)
 		return true;
 	job = NEW(struct lookup_job);
-	*job = (struct lookup_job){
-		{ NULL, lookup_run, lookup_finish }, cgroups, .key = set->key, .pid = pid
-	};
-	memcpy(job->id, set->container_id, sizeof(job->id));
+	*job = (struct lookup_job){ { NULL, lookup_run, lookup_finish },
+				    cgroups,
+				    .key = set->key,
+				    .query = cgroup_set_query(set, pid) };
 	set->looking_since = clock_now();
 	worker_submit(cgroups->lookup_worker, &job->job);
 	return false;

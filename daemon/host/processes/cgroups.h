@@ -30,6 +30,7 @@ struct cgroup_set {
 	char *instance; /* what follows its @, or NULL */
 	char *service;	/* its short name, if it is a service and no runtime's; or NULL */
 	char container_id[CONTAINER_ID_LENGTH + 1];
+	uint32_t session_user; /* whose user@.service is above it, or 0 */
 	struct container container;
 	bool is_nameless; /* its runtime has had time to name it; lookups go on, but rarely */
 	bool is_own;	  /* lsprofd itself runs in the container */
@@ -46,6 +47,7 @@ struct cgroups {
 	struct hashmap sets;
 	int verdict_maps[MAX_SAMPLERS]; /* 0 where there is no sampler */
 	struct worker *lookup_worker;
+	struct opener opener; /* for that worker's jobs */
 	uint64_t versions;
 };
 
@@ -63,6 +65,9 @@ struct cgroup_set *cgroups_find(const struct cgroups *cgroups, uint64_t key);
  * that is worth waiting for.
  */
 bool cgroups_name_container(struct cgroups *cgroups, struct cgroup_set *set, uint32_t pid);
+
+/* What finds the name of its container, which has process @pid. */
+struct container_query cgroup_set_query(const struct cgroup_set *set, uint32_t pid);
 
 /* Whether it is a container's whose name is expected soon. */
 bool cgroup_set_may_get_named(const struct cgroup_set *set);

@@ -8,6 +8,7 @@
 struct process_context {
 	uint64_t address; /* or 0 */
 	bool is_being_read;
+	bool was_read_early;
 	bool has_failed;	/* its last read, through no fault of the process */
 	uint64_t search_at;	/* for the library with the variable, or NEVER */
 	struct backoff backoff; /* after reads that brought no new key */

@@ -9,6 +9,7 @@
 #include "daemon/host/files/tables.h"
 #include "daemon/host/processes/publication.h"
 #include "daemon/host/processes/scans.h"
+#include "daemon/inspect/proc.h"
 
 /*
  * A search reads /proc/PID/maps, so the first comes after 8 samples, and each next after 16 times
@@ -19,6 +20,13 @@
 
 /* After this many searches in vain, processes with the same files skip their first search. */
 #define MAX_SEARCHES_IN_VAIN 4
+
+/*
+ * The age of a process at the first look for its name. Younger ones are mostly short commands, and
+ * their samples wait. The second age is for a program in which searches have been in vain.
+ */
+#define FIRST_LOOK_AGE (100 * MILLISECOND)
+#define HOPELESS_LOOK_AGE (2 * SECOND)
 
 struct context_job {
 	struct job job;
@@ -57,6 +65,20 @@ static void context_update(const struct context_job *job, struct process_context
 	context->search_at = 0;
 	job->processes->searched_at = clock_now();
 	context_set_keys(context, &keys, &job->processes->mappings->memory);
+}
+
+/* The first name stays, so that a process is one service. */
+static void name_update(const struct context_job *job, struct process *process)
+{
+	struct cursor name;
+
+	if (process->published)
+		return;
+	name = process_context_service(cursor_over(job->payload.items, job->payload.count));
+	if (!job->result && cursor_left(&name))
+		process->published = published_name_create(name);
+	else if (process->context->has_failed)
+		process->next_look_at = process->context->backoff.retry_at;
 }
 
 static struct search_record *search_record_of(struct processes *processes,
@@ -100,9 +122,10 @@ static void read_finish(struct job *base)
 		struct search_record *record = search_record_of(job->processes, process);
 
 		context_update(job, process->context);
+		name_update(job, process);
 		record->in_vain += job->result == -ENOENT && !process->exited &&
 				   record->in_vain < MAX_SEARCHES_IN_VAIN;
-		record->has_found |= process->context->search_at != NEVER;
+		record->has_found |= process->context->search_at != NEVER || process->published;
 	}
 	origin_unref(job->processes->mappings, job->origin);
 	vector_free(&job->payload);
@@ -192,8 +215,34 @@ void context_search(struct processes *processes, struct process *process,
 
 void context_read_early(struct processes *processes, struct process *process)
 {
-	if (!process->context)
-		read_start(processes, process, process->pid);
+	if (process->context && (process->context->was_read_early || process->context->address))
+		return;
+	read_start(processes, process, process->pid);
+	process->context->was_read_early = true;
+}
+
+bool context_need_name(struct processes *processes, struct process *process,
+		       const struct sample_record *record, bool is_urgent)
+{
+	uint64_t now, started = process_start_time(process);
+
+	if (process->published || record->flags & SAMPLE_IN_EXEC)
+		return true;
+	if (process->context && process->context->is_being_read)
+		return false;
+	now = clock_now();
+	if (now < process->next_look_at || pid_is_free(process->pid))
+		return true;
+	if (!process->next_look_at && now < started + FIRST_LOOK_AGE)
+		return process->exited;
+	if (!process->next_look_at && !is_urgent && now < started + HOPELESS_LOOK_AGE &&
+	    search_is_hopeless(processes, process)) {
+		process->next_look_at = started + HOPELESS_LOOK_AGE;
+		return true;
+	}
+	process_note_look(process, now);
+	read_start(processes, process, record->tid);
+	return false;
 }
 
 bool context_need_keys(struct processes *processes, struct process *process,

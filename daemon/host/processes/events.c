@@ -18,8 +18,11 @@ static bool is_chosen_by_name(const struct processes *processes, const struct pr
 
 	if (set && selection->wanted.services.count &&
 	    program_labels_are_final(processes, origin, set))
-		subject.service =
-			program_labels(processes, origin, set, process->comm, false)->service;
+		subject.services = program_services(
+			processes, &(struct program){ .origin = origin,
+						      .set = set,
+						      .comm = process->comm,
+						      .published = process->published });
 	return criteria_match_names(&selection->wanted, &subject);
 }
 
@@ -48,6 +51,7 @@ static void fork_apply(struct processes *processes, const struct event *event)
 	parent = processes_get(processes, event->parent, event->time);
 	child = processes_add(processes, event->pid, space_ref(parent->space));
 	child->last_seen = event->time;
+	child->started = event->time;
 	child->is_unseen = true;
 	child->parent = parent->pid;
 	child->comm = parent->comm;
@@ -60,6 +64,8 @@ static void exec_apply(struct processes *processes, const struct event *event)
 {
 	struct process *process = processes_get_stale(processes, event->pid, event->time);
 
+	process->exec_comm = event->comm;
+	process_note_start(process, event->time);
 	if (process->is_unseen) {
 		journal_clear(&process->journal, &processes->mappings->memory);
 		process->journal.follows_exec = true;

@@ -23,7 +23,9 @@ struct process {
 	uint32_t parent;
 	struct process_identity identity; /* zero until its first sample */
 	union comm comm;
-	uint64_t cgroups; /* at its last sample */
+	union comm exec_comm; /* as its last exec set it */
+	uint64_t started;     /* at its fork or its last exec, or 0 if neither was seen */
+	uint64_t cgroups;     /* at its last sample */
 	struct space *space;
 	struct journal journal;
 	uint64_t last_seen;
@@ -40,7 +42,9 @@ struct process {
 	struct publication *publication; /* or NULL */
 	struct process_context *context; /* or NULL */
 	uint64_t samples;
-	uint64_t next_search; /* for a context, in samples */
+	uint64_t next_search;		  /* for a context, in samples */
+	struct published_name *published; /* or NULL */
+	uint64_t next_look_at;		  /* for that name, or 0 before the first look */
 };
 
 /* An unseen process that has exited. */

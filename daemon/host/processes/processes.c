@@ -6,6 +6,7 @@
 #include "daemon/host/processes/publication.h"
 
 #define RESCAN_PAUSE (10 * SECOND)
+#define SHORTEST_LOOK_PAUSE (400 * MILLISECOND)
 
 void process_free(struct processes *processes, struct process *process)
 {
@@ -13,6 +14,7 @@ void process_free(struct processes *processes, struct process *process)
 	space_unref(processes->mappings, process->space);
 	context_destroy(process->context, &processes->mappings->memory);
 	journal_clear(&process->journal, &processes->mappings->memory);
+	published_name_set(&process->published, NULL);
 	free(process);
 }
 
@@ -49,6 +51,27 @@ void process_reset_space(struct processes *processes, struct process *process, b
 	space_replace(
 		processes, process,
 		space_create(processes->mappings, process->pid, is_known, processes->generation));
+	if (is_known)
+		process->space->origin->name.comm = process->exec_comm;
+}
+
+void process_note_start(struct process *process, uint64_t time)
+{
+	published_name_set(&process->published, NULL);
+	process->next_look_at = 0;
+	process->started = time;
+}
+
+uint64_t process_start_time(const struct process *process)
+{
+	return process->started ?: process->identity.start_time;
+}
+
+void process_note_look(struct process *process, uint64_t now)
+{
+	uint64_t age = now - MIN(now, process_start_time(process));
+
+	process->next_look_at = now + MAX(age, SHORTEST_LOOK_PAUSE);
 }
 
 /* Nothing of an unseen process has been published, so no mapping can have misled a walk. */
@@ -80,6 +103,9 @@ static void recheck_begin(struct processes *processes, struct process *process)
 		process->context->has_failed |= process->context->is_being_read;
 		process->context->is_being_read = false;
 	}
+	/* If the gap hides an exec, the identity at its next sample will show that. */
+	if (process->identity.start_time)
+		origin_copy_name(process->space->origin, old->origin);
 	space_unref(processes->mappings, old);
 	process->known_gap = processes->gap.end;
 }
@@ -144,6 +170,7 @@ struct process *processes_identify(struct processes *processes, const struct sam
 	    memcmp(&process->identity, &record->identity, sizeof(record->identity)) != 0) {
 		if (process->identity.start_time != record->identity.start_time)
 			process->inherited = 0;
+		process_note_start(process, record->header.time);
 		process_reset_space(processes, process, false);
 	}
 	process->identity = record->identity;
@@ -155,11 +182,15 @@ void processes_rescan(struct processes *processes, uint32_t pid, const struct or
 {
 	struct process *process = processes_find(processes, pid);
 	uint64_t now = clock_now();
+	struct space *old;
 
 	if (!process || process->space->origin != origin || now < process->rescan_at)
 		return;
 	process->rescan_at = now + RESCAN_PAUSE;
+	old = space_ref(process->space);
 	process_reset_space(processes, process, false);
+	origin_copy_name(process->space->origin, old->origin);
+	space_unref(processes->mappings, old);
 }
 
 void processes_list_ancestors(const struct processes *processes, uint32_t pid, uint32_t *pids,

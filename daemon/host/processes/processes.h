@@ -27,6 +27,13 @@ void process_free(struct processes *processes, struct process *process);
 /* Gives @process an empty address space. Unless that @is_known to be right, /proc will be read. */
 void process_reset_space(struct processes *processes, struct process *process, bool is_known);
 
+/* Notes that @process is a new program from @time on, which has published no name. */
+void process_note_start(struct process *process, uint64_t time);
+uint64_t process_start_time(const struct process *process);
+
+/* Notes a look for the name that it publishes. The next is due when it is twice as old. */
+void process_note_look(struct process *process, uint64_t now);
+
 /* The process that a sample is of. If its records were missed, it starts anew. */
 struct process *processes_identify(struct processes *processes, const struct sample_record *record);
 

@@ -1,12 +1,10 @@
 #include "daemon/host/processes/reap.h"
 
-#include <errno.h>
-#include <signal.h>
-
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "daemon/host/processes/processes.h"
 #include "daemon/host/processes/publication.h"
+#include "daemon/inspect/proc.h"
 
 /* A task goes on being sampled for a while after its exit record. */
 #define EXIT_GRACE SECOND
@@ -26,11 +24,6 @@ struct sweep {
 	bool is_full;
 	uint64_t forget_before;
 };
-
-static bool pid_is_free(uint32_t pid)
-{
-	return kill((pid_t)pid, 0) && errno == ESRCH;
-}
 
 /*
  * Returns whether the departure is dealt with. A pid that is still taken at the first check is left

@@ -23,11 +23,17 @@
 /* A command line may be empty for good, which looks as if its process had gone. */
 #define LONGEST_GONE_PAUSE SECOND
 
+enum scan_kind {
+	SCAN_OF_MAPS,
+	SCAN_OF_COMMAND,
+	SCAN_OF_NAME,
+};
+
 struct scan_job {
 	struct job job;
 	struct processes *processes;
 	struct origin *origin;
-	bool is_command;
+	enum scan_kind kind;
 	uint32_t pids[2];
 	uint32_t tids[2];
 	size_t chosen;
@@ -35,6 +41,9 @@ struct scan_job {
 	uint64_t time;
 	struct buffer text;
 	struct command_matches matches;
+	uint64_t context; /* the address of OpenTelemetry's, or 0 */
+	char *executable;
+	struct program_name name;
 };
 
 static bool has_found_nobody(const struct scan_job *job)
@@ -68,10 +77,22 @@ static void maps_apply(struct scan_job *job, struct process *process)
 		return;
 	}
 	space_set_baseline(processes->mappings, process->space, &job->text, job->time);
+	if (job->context)
+		process->next_look_at = job->time;
+	else
+		process_note_look(process, job->time);
 	origin->recheck.gap_end = processes->gap.end;
 	processes_note_current(processes, process, job->time);
 	if (process->publication && process->publication->entry.generation)
 		process_queue(processes, process);
+}
+
+static void failure_note(const struct scan_job *job, struct backoff *backoff)
+{
+	if (has_found_nobody(job))
+		backoff_fail(backoff, job->time, MILLISECOND, LONGEST_GONE_PAUSE);
+	else
+		scans_back_off(backoff, job->time, job->result);
 }
 
 static void command_apply(struct scan_job *job, const struct process *process)
@@ -82,10 +103,22 @@ static void command_apply(struct scan_job *job, const struct process *process)
 	command->is_known = process != NULL;
 	if (process)
 		command->matches = job->matches;
-	else if (has_found_nobody(job))
-		backoff_fail(&command->backoff, job->time, MILLISECOND, LONGEST_GONE_PAUSE);
 	else
-		scans_back_off(&command->backoff, job->time, job->result);
+		failure_note(job, &command->backoff);
+}
+
+/* A sample may have brought the name meanwhile. */
+static void name_apply(struct scan_job *job, const struct process *process)
+{
+	struct origin_name *name = &job->origin->name;
+
+	name->is_being_read = false;
+	if (!process) {
+		failure_note(job, &name->backoff);
+	} else if (!name->known.is_final) {
+		origin_set_name(job->origin, job->name);
+		job->name = (struct program_name){};
+	}
 }
 
 void scans_apply(struct processes *processes, void *scan)
@@ -95,29 +128,41 @@ void scans_apply(struct processes *processes, void *scan)
 
 	if (job->result || (process && process->space->origin != job->origin))
 		process = NULL;
-	if (job->is_command)
+	if (job->kind == SCAN_OF_COMMAND)
 		command_apply(job, process);
+	else if (job->kind == SCAN_OF_NAME)
+		name_apply(job, process);
 	else
 		maps_apply(job, process);
 	origin_unref(processes->mappings, job->origin);
 	vector_free(&job->text);
+	program_name_deinit(&job->name);
+	free(job->executable);
 	free(job);
+}
+
+static int thread_scan(struct scan_job *job, uint32_t tid)
+{
+	struct opener *opener = &job->processes->inspector->open.opener;
+
+	if (job->kind == SCAN_OF_COMMAND)
+		return opener_read_command(opener, tid, &job->text);
+	if (job->kind == SCAN_OF_NAME)
+		return program_name_read(opener, tid, job->executable, &job->name);
+	return opener_scan_with_context(opener, tid, &job->text, &job->context);
 }
 
 static void scan_run(struct job *base)
 {
 	struct scan_job *job = (struct scan_job *)base;
-	struct opener *opener = &job->processes->inspector->open.opener;
-	int (*scan)(struct opener *, uint32_t, struct buffer *) =
-		job->is_command ? opener_read_command : opener_scan;
 
-	job->result = job->tids[0] ? scan(opener, job->tids[0], &job->text) : -ESRCH;
+	job->result = job->tids[0] ? thread_scan(job, job->tids[0]) : -ESRCH;
 	if (job->result && job->result != -ETIMEDOUT && job->tids[1] != job->tids[0]) {
 		job->chosen = 1;
-		job->result = scan(opener, job->tids[1], &job->text);
+		job->result = thread_scan(job, job->tids[1]);
 	}
 	job->time = clock_now();
-	if (job->is_command && !job->result)
+	if (job->kind == SCAN_OF_COMMAND && !job->result)
 		job->matches =
 			rules_match_command(job->processes->rules, buffer_string(&job->text));
 }
@@ -134,7 +179,7 @@ static void scan_finish(struct job *base)
  * mappings.
  */
 static void scan_start(struct processes *processes, struct origin *origin,
-		       const struct sample_record *record, bool is_command)
+		       const struct sample_record *record, enum scan_kind kind)
 {
 	const struct process *eldest = processes_find(processes, origin->pid);
 	struct scan_job *job = NEW(struct scan_job);
@@ -143,7 +188,8 @@ static void scan_start(struct processes *processes, struct origin *origin,
 		.job = { NULL, scan_run, scan_finish },
 		.processes = processes,
 		.origin = origin,
-		.is_command = is_command,
+		.kind = kind,
+		.executable = kind == SCAN_OF_NAME ? xstrdup(origin->executable) : NULL,
 		.pids = { origin->pid, record->pid },
 		.tids = { eldest && eldest->space->origin == origin ? origin->pid : 0, record->tid }
 	};
@@ -197,7 +243,7 @@ bool scans_read_maps(struct processes *processes, struct origin *origin,
 		if (!scans_admit(processes, process, clock_now()))
 			return false;
 	}
-	scan_start(processes, origin, record, false);
+	scan_start(processes, origin, record, SCAN_OF_MAPS);
 	processes->counters->maps_scans++;
 	origin->scanning = true;
 	return false;
@@ -209,7 +255,18 @@ bool scans_read_command(struct processes *processes, struct origin *origin,
 	if (origin->command.is_known || record->header.time <= origin->command.backoff.retry_at)
 		return true;
 	if (!origin->command.is_being_read)
-		scan_start(processes, origin, record, true);
+		scan_start(processes, origin, record, SCAN_OF_COMMAND);
 	origin->command.is_being_read = true;
+	return false;
+}
+
+bool scans_read_name(struct processes *processes, struct origin *origin,
+		     const struct sample_record *record)
+{
+	if (origin->name.known.is_final || record->header.time <= origin->name.backoff.retry_at)
+		return true;
+	if (!origin->name.is_being_read)
+		scan_start(processes, origin, record, SCAN_OF_NAME);
+	origin->name.is_being_read = true;
 	return false;
 }

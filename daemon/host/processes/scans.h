@@ -1,5 +1,5 @@
 /*
- * Reads a program's mappings or its command line from /proc, off the loop. What was read counts
+ * Reads a program's mappings, command line or name from /proc, off the loop. What was read counts
  * only once the records up to that moment have shown that the process was still that program.
  */
 #pragma once
@@ -11,6 +11,10 @@ bool scans_read_maps(struct processes *processes, struct origin *origin,
 		     const struct sample_record *record);
 bool scans_read_command(struct processes *processes, struct origin *origin,
 			const struct sample_record *record);
+
+/* The executable must be known. */
+bool scans_read_name(struct processes *processes, struct origin *origin,
+		     const struct sample_record *record);
 
 /*
  * Whether a scan of @process may begin now, once records have been lost. There are at most 50 a

@@ -43,11 +43,10 @@ static void hierarchy_add(struct cgroups *cgroups, const struct selection *selec
 }
 
 /* Returns NULL if the process has gone. */
-static const struct cgroup_set *cgroups_read(struct cgroups *cgroups,
+static const struct cgroup_set *cgroups_read(struct cgroups *cgroups, struct opener *opener,
 					     const struct selection *selection, uint32_t pid)
 {
 	_cleanup_(vector_freep) struct buffer text = {};
-	_cleanup_(closep) int root = -1;
 	struct cgroup_set *set;
 
 	proc_read(pid, "cgroup", &text);
@@ -55,8 +54,9 @@ static const struct cgroup_set *cgroups_read(struct cgroups *cgroups,
 		hierarchy_add(cgroups, selection, line);
 	set = cgroups_find(cgroups, SET_KEY);
 	if (set && set->container_id[0] && selection_needs_container(selection)) {
-		root = container_root_open();
-		container_look_up(root, set->container_id, &set->container);
+		struct container_query query = cgroup_set_query(set, pid);
+
+		container_look_up(opener, &query, &set->container);
 	}
 	return set;
 }
@@ -72,30 +72,46 @@ static struct command_matches command_match(const struct rules *rules, uint32_t 
 	return rules_match_command(rules, text_trim(buffer_string(&text)));
 }
 
-static bool is_covered(const struct selection *selection, const struct rules *rules,
-		       const struct selected_process *process, bool is_chosen)
+static void services_read(const struct processes *processes, struct opener *opener, uint32_t pid,
+			  const struct cgroup_set *set, const struct subject *subject,
+			  struct service_names *ret)
+{
+	_cleanup_(program_name_deinit) struct program_name name = {};
+	_cleanup_(vector_freep) struct buffer context = {};
+	_cleanup_(freep) struct published_name *published = NULL;
+	struct command_matches command = command_match(processes->rules, pid);
+	struct service_sources sources;
+
+	if (subject->executable)
+		program_name_read(opener, pid, subject->executable, &name);
+	if (processes->reads_labels &&
+	    opener_read_context(opener, pid, &(uint64_t){ 0 }, &context) == 0)
+		published = published_name_create(
+			process_context_service(cursor_over(context.items, context.count)));
+	sources = program_sources(set, subject->executable, subject->comm, name.text,
+				  published && *published->text ? published->text : NULL);
+	service_names_make(processes->rules, processes->fixed_labels, &sources, &command, ret);
+}
+
+static bool is_covered(const struct processes *processes, struct opener *opener,
+		       const struct selection *selection, const struct selected_process *process,
+		       bool is_chosen)
 {
 	_cleanup_(cgroups_deinit) struct cgroups cgroups = { .sets = HASHMAP_INIT(uint64_t) };
-	_cleanup_(labelling_deinit) struct labelling labelling = {};
+	_cleanup_(service_names_deinit) struct service_names services = {};
 	_cleanup_(freep) char *link = xasprintf("/proc/%u/exe", process->pid);
-	const struct cgroup_set *set = cgroups_read(&cgroups, selection, process->pid);
+	const struct cgroup_set *set = cgroups_read(&cgroups, opener, selection, process->pid);
 	enum cgroup_verdict verdict =
 		set ? selection_judge_cgroups(selection, set) : CGROUP_NEUTRAL;
-	struct subject subject = { .comm = process->comm.text };
+	struct subject subject = { .comm = process->comm.text, .services = &services };
 	char path[PATH_MAX] = "";
 
 	if (readlink(link, path, sizeof(path) - 1) > 0) {
 		path[map_path_length(path)] = 0;
 		subject.executable = path;
 	}
-	if (selection_needs_service(selection)) {
-		struct command_matches command = command_match(rules, process->pid);
-
-		labelling_make(rules, &(struct label_vector){},
-			       program_facts(set, subject.executable, subject.comm), &command,
-			       &labelling);
-		subject.service = labelling.service;
-	}
+	if (selection_needs_service(selection))
+		services_read(processes, opener, process->pid, set, &subject, &services);
 	if (verdict == CGROUP_EXCLUDED || criteria_match_names(&selection->excluded, &subject))
 		return false;
 	return is_chosen || verdict == CGROUP_CHOSEN ||
@@ -116,9 +132,10 @@ static bool process_read(struct selected_process *process)
 	return true;
 }
 
-void selected_list(const struct selection *selection, const struct rules *rules,
+void selected_list(const struct processes *processes, const struct selection *selection,
 		   const uint64_t *chosen, struct selected_processes *ret)
 {
+	_cleanup_(opener_close) struct opener opener = { .helper = &processes->inspector->helper };
 	_cleanup_(vector_freep) struct u32_vector with_threads = {};
 	_cleanup_(closedirp) DIR *proc = opendir("/proc");
 	struct sampler_config config;
@@ -138,7 +155,7 @@ void selected_list(const struct selection *selection, const struct rules *rules,
 		vector_foreach(owner, &with_threads)
 			is_chosen |= *owner == pid;
 		if ((is_chosen || config.by_name || config.by_cgroup) && process_read(&process) &&
-		    is_covered(selection, rules, &process, is_chosen))
+		    is_covered(processes, &opener, selection, &process, is_chosen))
 			vector_push(ret, process);
 	}
 }

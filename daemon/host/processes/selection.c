@@ -83,7 +83,7 @@ enum cgroup_verdict selection_judge_cgroups(const struct selection *selection,
 bool criteria_match_names(const struct criteria *criteria, const struct subject *subject)
 {
 	return fact_matches(FACT_COMM, subject->comm, &criteria->comms) ||
-	       fact_matches(FACT_SERVICE, subject->service, &criteria->services) ||
+	       service_names_match(subject->services, &criteria->services) ||
 	       fact_matches(FACT_EXE, subject->executable, &criteria->executables);
 }
 

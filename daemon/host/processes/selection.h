@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/host/processes/cgroup_match.h"
+#include "daemon/labels/service_names.h"
 
 struct criteria {
 	struct string_vector comms;
@@ -24,7 +25,7 @@ struct selection {
 struct subject {
 	const char *comm;
 	const char *executable;
-	const char *service;
+	const struct service_names *services;
 };
 
 void selection_deinit(struct selection *selection);
@@ -48,5 +49,5 @@ enum cgroup_verdict selection_judge_cgroups(const struct selection *selection,
 
 bool criteria_match_names(const struct criteria *criteria, const struct subject *subject);
 
-/* A process's service, unless a rule says otherwise. @set and @executable may be NULL. */
+/* A process's base service: its container, unit or executable. Each argument may be NULL. */
 const char *service_name(const struct cgroup_set *set, const char *executable, const char *comm);

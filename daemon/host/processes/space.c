@@ -105,11 +105,31 @@ void origin_unref(struct mappings *mappings, struct origin *origin)
 	mappings->memory -= sizeof(*origin);
 	if (origin->labels) {
 		labelling_deinit(&origin->labels->labelling);
+		service_names_deinit(&origin->labels->services);
+		published_name_set(&origin->labels->sources.published, NULL);
 		mappings->memory -= KEPT_LABELS_COST;
 	}
 	free(origin->labels);
 	free(origin->executable);
+	program_name_deinit(&origin->name.known);
 	free(origin);
+}
+
+void origin_set_name(struct origin *origin, struct program_name name)
+{
+	program_name_deinit(&origin->name.known);
+	origin->name.known = name;
+	origin->name.version++;
+}
+
+void origin_copy_name(struct origin *to, const struct origin *from)
+{
+	const struct program_name *name = &from->name.known;
+
+	if (to != from && from->name.version)
+		origin_set_name(
+			to, (struct program_name){ .text = name->text ? xstrdup(name->text) : NULL,
+						   .is_final = name->is_final });
 }
 
 void space_unref(struct mappings *mappings, struct space *space)
@@ -190,6 +210,7 @@ struct space *space_create_unknown(struct mappings *mappings)
 
 	space->origin->backoff.retry_at = NEVER;
 	space->origin->command.backoff.retry_at = NEVER;
+	space->origin->name.backoff.retry_at = NEVER;
 	return space;
 }
 
@@ -214,6 +235,7 @@ struct space *space_create_remnant(struct mappings *mappings, const struct space
 		space->origin->executable = xstrdup(origin->recheck.former_executable);
 	if (origin->command.is_known)
 		space->origin->command = origin->command;
+	origin_copy_name(space->origin, origin);
 	vector_foreach(span, &origin->recheck.former)
 		if (is_permanent(origin, span->mapping))
 			span_copy(mappings, &space->origin->baseline, span);
@@ -406,6 +428,8 @@ void space_set_baseline(struct mappings *mappings, const struct space *space, st
 
 	origin->is_known = true;
 	origin->executable = xasprintf("%.*s", map_path_length(executable), executable);
+	if (origin->recheck.former_executable && !origin_kept_executable(origin))
+		origin_set_name(origin, (struct program_name){});
 	for (char *line; baseline->count < MAX_SPANS && (line = strsep(&rest, "\n"));) {
 		if (!map_entry_parse(line, &entry) || entry.end > INT64_MAX ||
 		    (baseline->count && entry.start < vector_last(baseline)->end))

@@ -7,7 +7,9 @@
 #include "base/backoff.h"
 #include "bpf/abi/abi.h"
 #include "daemon/host/files/mapping.h"
-#include "daemon/labels/rules.h"
+#include "daemon/host/processes/published_name.h"
+#include "daemon/labels/program_name.h"
+#include "daemon/labels/service_names.h"
 
 /* The memory that kept labels are counted as, with their vectors and texts. */
 #define KEPT_LABELS_COST 512
@@ -30,6 +32,14 @@ struct origin_command {
 	bool is_known;
 };
 
+struct origin_name {
+	union comm comm; /* as its exec set it, or empty if that was not seen */
+	struct program_name known;
+	uint32_t version; /* changes with @known, and is 0 until that has been set */
+	struct backoff backoff;
+	bool is_being_read;
+};
+
 /* What a program's labels were made from. It is compared by bytes, and has no padding. */
 struct label_sources {
 	uint64_t cgroups; /* the set's version */
@@ -37,11 +47,14 @@ struct label_sources {
 	uint16_t has_executable;
 	uint16_t has_command;
 	uint32_t is_kernel;
+	uint64_t name_version;
+	struct published_name *published; /* or NULL; kept labels hold a reference */
 };
 
 struct kept_labels {
 	struct label_sources sources;
 	struct labelling labelling;
+	struct service_names services; /* made when a selection first asks */
 };
 
 /*
@@ -99,6 +112,7 @@ struct origin {
 	struct startup startup;
 	struct memory_code memory_code;
 	struct origin_command command;
+	struct origin_name name;
 	struct kept_labels *labels; /* or NULL */
 };
 
@@ -113,6 +127,12 @@ struct space *space_create(struct mappings *mappings, uint32_t pid, bool is_know
 			   uint64_t generation);
 void space_unref(struct mappings *mappings, struct space *space);
 void origin_unref(struct mappings *mappings, struct origin *origin);
+
+/* Takes @name. */
+void origin_set_name(struct origin *origin, struct program_name name);
+
+/* For a new origin of the same program, whose command line may have been rewritten since. */
+void origin_copy_name(struct origin *to, const struct origin *from);
 
 /* Adds a mapping. Returns whether it took the place of other code. */
 bool space_map(struct mappings *mappings, struct space **space, const struct map_entry *entry,

@@ -1,4 +1,8 @@
-#include "daemon/inspect/container_age.h"
+#include "daemon/inspect/container_process.h"
+
+#include <fcntl.h>
+#include <linux/nsfs.h>
+#include <sys/ioctl.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -8,18 +12,8 @@
 
 #define MAX_ANCESTORS 64
 
-/* Fields of /proc/PID/stat, counted from 1. The command's name is the second. */
-#define PARENT_FIELD 4
-#define START_FIELD 22
-
-static uint64_t stat_field(const char *stat, int number)
-{
-	const char *field = strrchr(stat, ')');
-
-	for (int i = 2; field && i < number; i++)
-		field = strchr(field + 1, ' ');
-	return field ? strtoull(field, NULL, 10) : 0;
-}
+/* The kernel's limit. */
+#define MAX_USER_NAMESPACE_DEPTH 33
 
 static bool has_cgroups(uint32_t pid, struct buffer *cgroups)
 {
@@ -43,10 +37,10 @@ uint64_t container_age(uint32_t pid, const char *id)
 
 		if (proc_read(pid, "stat", &stat))
 			break;
-		start = stat_field(buffer_string(&stat), START_FIELD) *
+		start = proc_stat_field(buffer_string(&stat), STAT_START_TIME) *
 			(SECOND / sysconf(_SC_CLK_TCK));
 		oldest = MIN(oldest, start ?: now);
-		pid = stat_field(buffer_string(&stat), PARENT_FIELD);
+		pid = proc_stat_field(buffer_string(&stat), STAT_PARENT);
 	}
 	return now - oldest;
 }
@@ -57,4 +51,28 @@ bool container_is_own(uint32_t pid, const char *id)
 
 	return proc_read(getpid(), "cgroup", &own) == 0 &&
 	       (strstr(buffer_string(&own), id) || has_cgroups(pid, &own));
+}
+
+uint32_t container_owner(uint32_t pid, const char *id)
+{
+	_cleanup_(freep) char *path = xasprintf("/proc/%u/ns/user", pid);
+	_cleanup_(vector_freep) struct buffer cgroups = {};
+	_cleanup_(closep) int namespace = open(path, O_RDONLY | O_CLOEXEC);
+	uid_t owner = 0;
+
+	/* The pid may be another process's by now. */
+	if (proc_read(pid, "cgroup", &cgroups) || !strstr(buffer_string(&cgroups), id))
+		return 0;
+	/* lsprofd's own namespace is the first that has no parent to give. */
+	for (int i = 0; i < MAX_USER_NAMESPACE_DEPTH; i++) {
+		int parent = ioctl(namespace, NS_GET_PARENT);
+
+		if (parent < 0)
+			return errno == EPERM ? owner : 0;
+		if (ioctl(namespace, NS_GET_OWNER_UID, &owner))
+			owner = 0;
+		close(namespace);
+		namespace = parent;
+	}
+	return 0;
 }
