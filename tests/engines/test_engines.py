@@ -3,7 +3,6 @@
 import pytest
 from machine import Machine
 
-
 from support import profiles
 from support.builder import BUILD
 
@@ -27,7 +26,11 @@ systemctl start user@1000 user@1001
 cp /opt/spin /image
 tar -C /image -cf /opt/image.tar .
 dpkg -i /opt/lsprofd_*.deb
-printf 'interval = 2s\\nfrequency = 49\\nexclude-container = vault\\n' >/etc/lsprofd/conf.d/test.conf
+cat >/etc/lsprofd/conf.d/test.conf <<END
+interval = 2s
+frequency = 49
+exclude-container = vault
+END
 systemctl restart lsprofd
 """
 DOCKERD = "dockerd --storage-driver vfs --iptables=false --bridge none"
