@@ -31,7 +31,7 @@ ExecStart=/opt/obey {port}
 
 def disk_make(directory, files, port, system, size):
     root, disk = directory / "root", directory / "disk"
-    subprocess.run(["cp", "-a", BUILD / "packages" / system, root], check=True)
+    subprocess.run(["cp", "-a", system, root], check=True)
     (root / "opt").mkdir(exist_ok=True)
     for file in [Path(__file__).with_name("obey"), *files]:
         shutil.copy(file, root / "opt")
@@ -47,12 +47,12 @@ def disk_make(directory, files, port, system, size):
 
 
 class Machine:
-    name, memory, disk_size = "package", "1536M", "1G"
+    name, memory, disk_size = "package", "1536M", "2G"
     kernel_folder = BUILD / "kernels" / KERNEL
     # The seconds that a script may take.
     patience = 180
 
-    def __init__(self, directory, files, system="system"):
+    def __init__(self, directory, files, system=BUILD / "packages/system"):
         """The files are in the guest's /opt."""
         arch = KERNEL.split("-")[1]
         hardware, console, serial, port = MACHINES[arch]

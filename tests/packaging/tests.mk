@@ -1,4 +1,4 @@
-.PHONY: test-packaging run-packaging test-dist portable-parts run-portable
+.PHONY: test-packaging run-packaging test-dist portable-parts run-portable test-engines run-engines
 
 # The oldest kernel asks the most of the unit: it charges BPF maps to RLIMIT_MEMLOCK.
 export PACKAGE_KERNEL ?= $(if $(filter x86_64,$(ARCH)),5.10,6.1)-$(ARCH)
@@ -55,5 +55,17 @@ test-dist:
 		$(call dist_files,$(OTHER_ARCH)) $(BUILD)/kernels/$(PACKAGE_KERNEL) $(QEMU)
 	BARE_ROOTS='$(ALL_BARE_ROOTS)' scripts/as-owner $(PYTEST) tests/packaging/portable
 	@PORTABLE=1 scripts/as-owner $(MAKE) -s -j$(JOBS) run-vm GUESTS='not judges'
+
+ENGINES := podman, crun, uidmap, docker.io, rootlesskit, dbus-user-session, mount
+
+$(BUILD)/packages/engines/wanted: $(DEB) tests/packaging/make-root
+	tests/packaging/make-root $(@D) "$$(dpkg-deb --field $< Depends), $(ENGINES)"
+
+run-engines: all $(BUILD)/packages/engines/wanted $(BUILD)/kernels/$(PACKAGE_KERNEL) $(QEMU)
+	PYTHONPATH=tests/packaging $(PYTEST) tests/engines
+
+test-engines:
+	@scripts/install-packages build test host vm package
+	@scripts/as-owner $(MAKE) -s -j$(JOBS) run-engines
 
 include tests/packaging/kubernetes/tests.mk

@@ -12,7 +12,7 @@ from test_service import Host
 from support.builder import BUILD, ROOT
 
 HERE = Path(__file__).parent
-SYSTEM = f"node-system-{KERNEL}"
+SYSTEM = BUILD / f"packages/node-system-{KERNEL}"
 SERVERS = "etcd kube-apiserver kube-controller-manager kube-scheduler kubelet kubectl"
 PRELUDE = """export PATH=$PATH:/opt HOME=/root KUBECONFIG=/etc/kubernetes/client
 sudo() { "$@"; }
@@ -56,7 +56,7 @@ def documented(start):
 
 class Node(Host):
     name, memory, disk_size, patience = "kubernetes", "4G", "4G", 900
-    kernel_folder = BUILD / "packages" / SYSTEM
+    kernel_folder = SYSTEM
 
     def __init__(self, directory, build):
         source = ROOT / "tests/packaging/receiver.c"

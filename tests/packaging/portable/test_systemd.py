@@ -18,7 +18,9 @@ WAYS = {
 
 @pytest.fixture
 def guest(tmp_path, build, rpm, next_rpm, tarball):
-    machine = Machine(tmp_path, [rpm, next_rpm, tarball, build("spin")], "rpm-system")
+    machine = Machine(
+        tmp_path, [rpm, next_rpm, tarball, build("spin")], BUILD / "packages/rpm-system"
+    )
     yield machine
     machine.close()
 
