@@ -3,6 +3,8 @@
 import pytest
 from machine import Machine
 
+from support.builder import BUILD
+
 SPIN = "systemd-run -q --unit billing --uid nobody /opt/spin 1e6 0.3"
 SETTINGS = "printf 'interval = 2s\\nexclude-unit = obey\\n' >>/etc/lsprofd/lsprofd.conf"
 # How each is installed, upgraded and removed.
