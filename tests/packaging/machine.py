@@ -59,7 +59,8 @@ class Machine:
         self.console = BUILD / "guests" / self.name / "console"
         self.console.parent.mkdir(parents=True, exist_ok=True)
         options = f"console={console} quiet panic=-1 mitigations=off root=/dev/nvme0n1 rw rootwait"
-        options += " init=/lib/systemd/systemd systemd.unit=obey.service"
+        # On a busy host, the kernel's check would find the timer too slow, and panic.
+        options += " no_timer_check init=/lib/systemd/systemd systemd.unit=obey.service"
         disk = disk_make(directory, files, port, system, self.disk_size)
         command = [
             *emulator(arch),

@@ -238,7 +238,7 @@ class Guest:
         command += ["-kernel", *(BUILD / "kernels" / name).glob("vmlinuz*")]
         image = initramfs(name, self.arch, situations, workspace / f"{label}.cpio", workspace)
         command += ["-initrd", image]
-        options = f"console={console} quiet panic=-1 mitigations=off"
+        options = f"console={console} quiet panic=-1 mitigations=off no_timer_check"
         command += ["-append", " ".join([options, "--", *situations])]
         command = [*["chrt", "--idle", "0"] * in_background, *command]
         self.directory = BUILD / "guests" / label
