@@ -85,7 +85,7 @@ class Host(Machine):
 
     def pushed(self, condition=lambda sample: True, since=0, **labels):
         """Waits for a series with these labels and such a sample, of a window that began since."""
-        deadline, seen = time.monotonic() + 90, []
+        deadline, seen = time.monotonic() + self.patience / 2, []
         while time.monotonic() < deadline:
             for series in self.pushes():
                 if series.time >= since and labels.items() <= series.labels.items():
