@@ -2,8 +2,8 @@
 
 #include "base/alloc.h"
 
-DEFINE_LIBRARY(libcurl, LIBCURL_FUNCTIONS, "libcurl.so.4", "libcurl-gnutls.so.4",
-	       "libcurl-nss.so.4")
+DEFINE_LIBRARY(libcurl, LIBCURL_FUNCTIONS, "libcurl 7.66 or later", "libcurl.so.4",
+	       "libcurl-gnutls.so.4", "libcurl-nss.so.4")
 
 char *libcurl_unescape(const char *text)
 {

@@ -36,6 +36,8 @@ struct libcurl {
 	LIBCURL_FUNCTIONS(LIBRARY_FIELD)
 };
 
+/* Returns why libcurl cannot be used, or NULL. In that case libcurl() ends the program. */
+const char *libcurl_load(void);
 const struct libcurl *libcurl(void);
 
 /* Undoes percent-encoding, up to a zero byte. The caller frees the result. */

@@ -42,6 +42,7 @@ TO_UNIT = $(DESTDIR)$(UNITDIR)/lsprofd.service
 TO_SYSUSERS = $(DESTDIR)$(SYSUSERSDIR)/lsprofd.conf
 TO_MANUAL = $(DESTDIR)$(DATADIR)/man/man8/lsprofd.8
 TO_ALERTS = $(DESTDIR)$(DATADIR)/lsprofd/lsprofd-alerts.yml
+TO_DASHBOARD = $(DESTDIR)$(DATADIR)/lsprofd/lsprofd-dashboard.json
 TO_BASH = $(DESTDIR)$(DATADIR)/bash-completion/completions/lsprofd
 TO_ZSH = $(DESTDIR)$(ZSHDIR)/_lsprofd
 TO_FISH = $(DESTDIR)$(DATADIR)/fish/vendor_completions.d/lsprofd.fish
@@ -56,6 +57,7 @@ install: $(BUILD)/lsprofd $(BUILD)/$(HEAP_LIBRARY) $(SHARED_TEXTS)
 	install -D -m 644 $(BUILD)/$(HEAP_LIBRARY) "$(TO_LIBRARY)"
 	install -D -m 644 packaging/lsprofd.sysusers "$(TO_SYSUSERS)"
 	install -D -m 644 packaging/lsprofd-alerts.yml "$(TO_ALERTS)"
+	install -D -m 644 packaging/lsprofd-dashboard.json "$(TO_DASHBOARD)"
 	@$(call install_text,$(call with_paths,lsprofd.service),$(TO_UNIT))
 	install -D -m 644 $(SHARE)/lsprofd.8 "$(TO_MANUAL)"
 	install -D -m 644 $(SHARE)/lsprofd.bash "$(TO_BASH)"
@@ -68,19 +70,20 @@ install: $(BUILD)/lsprofd $(BUILD)/$(HEAP_LIBRARY) $(SHARED_TEXTS)
 # A configuration that was changed stays, as do the history and the user.
 uninstall:
 	rm -f "$(TO_PROGRAM)" "$(TO_UNIT)" "$(TO_SYSUSERS)" "$(TO_MANUAL)" "$(TO_BASH)" "$(TO_ZSH)" \
-		"$(TO_FISH)" "$(TO_LIBRARY)" "$(TO_ALERTS)"
+		"$(TO_FISH)" "$(TO_LIBRARY)" "$(TO_ALERTS)" "$(TO_DASHBOARD)"
 	@! cmp -s packaging/lsprofd.conf "$(TO_CONFIG)/lsprofd.conf" || rm "$(TO_CONFIG)/lsprofd.conf"
 	@rmdir "$(dir $(TO_LIBRARY))" "$(DESTDIR)$(DATADIR)/lsprofd" "$(TO_CONFIG)/conf.d" "$(TO_CONFIG)" \
 		2>/dev/null || true
 
 DEB = $(BUILD)/lsprofd_$(VERSION)_$(ARCH:x86_64=amd64).deb
 DEB_TREE = $(BUILD)/deb/lsprofd-$(VERSION)
-DEB_SOURCES := Makefile LICENSE README.md CHANGELOG.md base bpf daemon docs packaging preload proto scripts symbolize
+PROJECT_SOURCES := Makefile LICENSE README.md CHANGELOG.md base bpf daemon docs packaging preload proto scripts symbolize
+PROJECT_FILES := $(shell find $(wildcard $(PROJECT_SOURCES)))
 
 # Debian's tools want debian/ at the top of a tree that they may clean, so they get a copy.
-$(DEB): $(shell find $(wildcard $(DEB_SOURCES)))
+$(DEB): $(PROJECT_FILES)
 	@rm -rf $(BUILD)/deb && mkdir -p $(DEB_TREE)
-	@cp -R $(DEB_SOURCES) $(DEB_TREE) && mv $(DEB_TREE)/packaging/debian $(DEB_TREE)
+	@cp -R $(PROJECT_SOURCES) $(DEB_TREE) && mv $(DEB_TREE)/packaging/debian $(DEB_TREE)
 	$(call QUIET,DEB) cd $(DEB_TREE) && env -u MAKEFLAGS -u MAKELEVEL -u BUILD \
 		dpkg-buildpackage --no-sign --jobs=$(JOBS) >../log 2>&1 || { tail -n 40 ../log; exit 1; }
 	@cp $(BUILD)/deb/$(@F) $@

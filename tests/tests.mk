@@ -208,10 +208,6 @@ test-host:
 	@scripts/as-owner $(MAKE) -s -j$(JOBS) run-host
 
 # The guests of the other architecture run a cross build, against Debian's libraries.
-DEBIAN_ARCH_x86_64 := amd64
-DEBIAN_ARCH_arm64 := arm64
-TRIPLE_x86_64 := x86_64-linux-gnu
-TRIPLE_arm64 := aarch64-linux-gnu
 KERNEL_5.10 := bullseye linux-image-cloud
 KERNEL_6.1 := bookworm linux-image-cloud
 KERNEL_6.12 := bookworm-security linux-image-6.12-cloud
@@ -310,7 +306,8 @@ C_FILES = $(shell find base bpf symbolize proto daemon preload packaging scripts
 	-name '*.[ch]' -o -name '*.cc')
 SHELL_FILES = $(shell grep -lE '^\#!/bin/(ba)?sh' -r scripts tests .ci packaging) \
 	packaging/completions/lsprofd.bash
-TIDY_SOURCES = $(SOURCES) $(wildcard preload/*.c packaging/*.c scripts/*.c tests/*/*.c)
+TIDY_SOURCES = $(SOURCES) $(wildcard preload/*.c packaging/*.c packaging/*/*.c scripts/*.c \
+	tests/*/*.c tests/packaging/*/*.c)
 # How many states the static analyzer explores from each function. The default is clang's own.
 ANALYZER_NODES ?= 225000
 RUFF = $(BUILD)/venv/bin/ruff

@@ -23,12 +23,15 @@ struct process {
 	uint32_t parent;
 	struct process_identity identity; /* zero until its first sample */
 	union comm comm;
-	uint64_t cgroups; /* at its last sample */
+	union comm exec_comm; /* as its last exec set it */
+	uint64_t started;     /* at its fork or its last exec, or 0 if neither was seen */
+	uint64_t cgroups;     /* at its last sample */
 	struct space *space;
 	struct journal journal;
 	uint64_t last_seen;
 	uint64_t rescan_at;
 	uint64_t recheck_at; /* no scan after a gap begins before this */
+	uint64_t rejudge_at; /* when the kernel side stops ignoring it as not chosen, or 0 */
 	uint64_t known_gap;  /* the end of the last gap that its space allows for */
 	uint64_t exited;     /* when its main thread did, or 0; others may go on */
 	/* Each of these two has a bit for each sampler. */
@@ -39,7 +42,9 @@ struct process {
 	struct publication *publication; /* or NULL */
 	struct process_context *context; /* or NULL */
 	uint64_t samples;
-	uint64_t next_search; /* for a context, in samples */
+	uint64_t next_search;		  /* for a context, in samples */
+	struct published_name *published; /* or NULL */
+	uint64_t next_look_at;		  /* for that name, or 0 before the first look */
 };
 
 /* An unseen process that has exited. */
