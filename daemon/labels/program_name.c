@@ -79,6 +79,7 @@ static bool arguments_list(const struct process_start *start, struct cursor poin
 			   struct cursor strings, struct string_vector *ret, bool *is_whole)
 {
 	uint64_t count = cursor_u64(&pointers), address = start->arguments_start;
+	bool has_moved = false;
 
 	*is_whole = false;
 	while (ret->count < count) {
@@ -87,7 +88,9 @@ static bool arguments_list(const struct process_start *start, struct cursor poin
 
 		if (pointers.failed)
 			break;
-		if (pointer != address)
+		/* PHP points them at the end of the environment, in case it sets a title later. */
+		has_moved |= pointer != address;
+		if (pointer != address && pointer != start->path_start - 1)
 			return false;
 		argument = cursor_string(&strings);
 		if (strings.failed) {
@@ -101,7 +104,7 @@ static bool arguments_list(const struct process_start *start, struct cursor poin
 	if (ret->count < count || pointers.failed) {
 		/* Only the next pointer would confirm where the last of them ends. */
 		ret->count -= ret->count && pointers.failed;
-		return true;
+		return !has_moved;
 	}
 	*is_whole = true;
 	return address == start->arguments_end;

@@ -54,11 +54,11 @@ def test_the_variable_in_a_library_that_is_on_no_stack(harness, build, compiler,
 
 def test_only_programs_without_a_context_are_spared_the_first_look(harness, build):
     def looks(*command):
-        """The runs overlap, and at this rate none comes to its second look."""
+        """The runs overlap. None comes to its 128th sample, or lives for two seconds."""
         script = f"for i in $(seq 12); do {shell(*command)} & sleep 0.3; done; wait"
         return harness.snapshot("-F", 97, "--", "sh", "-c", script).counters["context_reads"]
 
-    assert 4 <= looks(build("spin"), 0.6) < 12
+    assert 4 <= looks(build("spin"), 0.1, 0.2) < 12
     assert looks(build("requests"), "pool", 0.4, build("context", "-shared", "-fPIC")) >= 12
 
 

@@ -40,6 +40,15 @@ def test_frames_and_lines_are_those_of_its_backtraces(harness, php, mode):
     )
 
 
+def test_a_running_script_names_its_service(harness):
+    """PHP has moved its argv by then."""
+    (harness.directory / "queue.php").write_text('<?php echo "\\n"; while (1);')
+    process = harness.start(*PHP.environment, PHP.path, "-n", "-d", "a=b", "queue.php", "work")
+    process.stdout.readline()
+    profile = harness.snapshot("-p", process.pid, "-d", 0.3)
+    assert profile.label_values("service_name") == {"queue.php"}
+
+
 SWITCHES = {
     "fibers": (
         """function wait() { while (1) Fiber::suspend(); }

@@ -10,6 +10,7 @@ struct started {
 	const char *path;
 	struct buffer strings;
 	struct u64_vector pointers; /* argc, and argv from 0 */
+	bool is_php;		    /* which points argv at the end of the environment */
 };
 
 static void started_deinit(struct started *started)
@@ -47,11 +48,12 @@ static void start_encode(const struct started *started, size_t pointer_limit, si
 	start.arguments_end = start.path_start - 100;
 	start.arguments_start = start.arguments_end - started->strings.count;
 	buffer_append(out, &start, sizeof(start));
-	for (size_t i = 0; i < start.pointers_size / 8; i++)
-		buffer_append(
-			out,
-			&(uint64_t){ started->pointers.items[i] + (i ? start.arguments_start : 0) },
-			8);
+	for (size_t i = 0; i < start.pointers_size / 8; i++) {
+		uint64_t word = started->pointers.items[i] + (i ? start.arguments_start : 0);
+
+		word = started->is_php && i > 1 ? start.path_start - 1 : word;
+		buffer_append(out, &word, sizeof(word));
+	}
 	buffer_append(out, started->path, start.path_size);
 	buffer_append(out, started->strings.items, start.arguments_size);
 }
@@ -126,6 +128,7 @@ TEST(programs_have_the_names_that_their_owners_use)
 		_cleanup_(program_name_deinit) struct program_name name = {}, early = {};
 		_cleanup_(freep) char *comm = xasprintf("%.15s", text_base_name(cases[i][1]));
 
+		started.is_php = text_after(cases[i][0], "php");
 		words_add(&started, cases[i][2]);
 		name = name_of(cases[i][0], &started, SIZE_MAX, SIZE_MAX);
 		if (name.relative_script)
@@ -211,7 +214,7 @@ static void title_set(struct started *started, const char *secret, uint64_t *see
 	_cleanup_(freep) char *title =
 		xasprintf("%.*s %s %s", (int)random_below(seed, 12), "worker:busy", secret, secret);
 	size_t size = started->strings.count, length = MIN(strlen(title), size - 1);
-	uint64_t padding = random_below(seed, 3);
+	uint64_t padding = started->is_php ? 1 : random_below(seed, 3);
 
 	if (padding)
 		memset(started->strings.items, padding == 1 ? 0 : ' ', size - 1);
@@ -230,6 +233,7 @@ TEST(no_argument_but_the_script_is_ever_a_name)
 		_cleanup_(program_name_deinit) struct program_name name = {};
 		bool is_cut = !random_below(&seed, 4);
 
+		started.is_php = text_equal(grammar->name, "php");
 		words_add(&started, grammar->name);
 		for (uint64_t count = random_below(&seed, 4); count; count--)
 			choice_add(&started, grammar, grammar->options, &seed);
