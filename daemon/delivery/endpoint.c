@@ -253,7 +253,7 @@ const char *endpoint_check_header_list(const char *list)
 {
 	_cleanup_(credentials_deinit) struct credentials credentials = {};
 
-	return header_list_take(&credentials, &(struct endpoint){}, list);
+	return libcurl_load() ?: header_list_take(&credentials, &(struct endpoint){}, list);
 }
 
 /* libcurl reads the files of TLS itself, but says little when it cannot. */

@@ -11,7 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from support.backend import Backend
 from support.builder import BUILD, Builder
+from support.grpc_backend import GrpcBackend
 from support.harness import children, wait_until
 from support.inlined import assert_lines
 from support.profiles import Profile
@@ -65,7 +67,7 @@ def inside(harness, root):
 
 @pytest.fixture
 def run(harness, inside):
-    return lambda *arguments: harness.run(*inside["before"], PROGRAM, *arguments)
+    return lambda *arguments, **how: harness.run(*inside["before"], PROGRAM, *arguments, **how)
 
 
 def name_of(pid):
@@ -140,13 +142,25 @@ def test_a_url_without_libcurl_says_what_to_install(run):
     for option in ("--url", "--debuginfod"):
         done = run("check", "--config-only", option, "http://127.0.0.1:1")
         assert done.returncode == 2 and re.search(NO_LIBCURL, done.stderr), done.stderr
+    otel = {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:1",
+        "OTEL_EXPORTER_OTLP_HEADERS": "a=b",
+    }
+    done = run("check", "--config-only", "--protocol", "otlp", env=os.environ | otel)
+    assert done.returncode == 2 and re.search(NO_LIBCURL, done.stderr), done.stderr
 
 
 @in_each(WITH_LIBCURL)
-def test_a_push(harness, inside, backend, workloads):
+@pytest.mark.parametrize(
+    ("protocol", "server"), [("pyroscope", Backend), ("otlp", Backend), ("otlp-grpc", GrpcBackend)]
+)
+def test_a_push(harness, inside, workloads, protocol, server):
     spin = harness.start(workloads[0], 600)
-    service = Service(harness, "--url", backend.url, "-p", spin.pid, **inside)
-    wait_until(lambda: len(backend.bodies) >= 3)
-    service.stop()
-    samples = [sample for profile in backend.series() for sample in profile]
+    with server(harness.directory) as backend:
+        options = ["--url", backend.url, "--protocol", protocol, "-p", spin.pid]
+        service = Service(harness, *options, **inside)
+        wait_until(lambda: len(backend.accepted) >= 3)
+        service.wait_until_caught_up()
+        assert "cannot push" not in service.stop()
+    samples = [sample for request in backend.accepted for sample in request.profile]
     assert any(sample.is_whole and sample.after("main") == CHAIN for sample in samples)
