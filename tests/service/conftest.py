@@ -60,7 +60,7 @@ def replaying(harness, backend):
     )
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def keys(workspace):
     """Each NAME.pem has a certificate, and NAME.key its key."""
     folder = workspace / "keys"
