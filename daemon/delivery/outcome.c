@@ -68,6 +68,16 @@ static bool is_about_version(const char *text)
 	return MENTIONS(text, "development-version", "development version");
 }
 
+/* Pyroscope's OTLP gives an inner error as 500 or UNKNOWN, with the real code in its words. */
+static enum outcome outcome_of_words(const char *text)
+{
+	if (MENTIONS(text, "resource_exhausted: "))
+		return MENTIONS(text, "larger than") ? OUTCOME_TOO_LARGE : OUTCOME_THROTTLED;
+	if (MENTIONS(text, "unavailable: ", "deadline_exceeded: ", "code = Unavailable"))
+		return OUTCOME_TRY_AGAIN;
+	return is_about_size(text) ? OUTCOME_TOO_LARGE : OUTCOME_REFUSED;
+}
+
 enum outcome outcome_of_otlp(long status, const char *answer)
 {
 	_cleanup_(freep) char *text = labels_cut_out(answer);
@@ -76,7 +86,7 @@ enum outcome outcome_of_otlp(long status, const char *answer)
 	if (status == 415 || (status == 400 && is_about_version(text)))
 		return OUTCOME_MISDIRECTED;
 	if (outcome == OUTCOME_TRY_AGAIN && (status < 502 || status > 504))
-		return OUTCOME_REFUSED;
+		return outcome_of_words(text);
 	return outcome;
 }
 
@@ -101,8 +111,6 @@ enum outcome outcome_of_grpc(enum grpc_code code, const char *message)
 	case GRPC_RESOURCE_EXHAUSTED:
 		return MENTIONS(text, "larger than") ? OUTCOME_TOO_LARGE : OUTCOME_THROTTLED;
 	default:
-		if (is_about_version(text))
-			return OUTCOME_MISDIRECTED;
-		return is_about_size(text) ? OUTCOME_TOO_LARGE : OUTCOME_REFUSED;
+		return is_about_version(text) ? OUTCOME_MISDIRECTED : outcome_of_words(text);
 	}
 }

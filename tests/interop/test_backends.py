@@ -100,7 +100,9 @@ def test_wall_time_memory_and_one_span(harness, build, storage, protocol):
     preloaded = os.environ | {"LD_PRELOAD": str(HEAP_LIBRARY)}
     heaps = harness.start("sh", "-c", f"(while sleep 0.7; do echo; done) | {script}", env=preloaded)
     options = ["--profile", "cpu,wall,heap", "-p", pool.pid, "--heap-select", f"pid={heaps.pid}"]
-    windows = finish(run(harness, server, *options, "--protocol", protocol, windows=15))
+    # Over OTLP a heap is four profiles, and Pyroscope's v2 takes half a second for each.
+    options += ["--protocol", protocol, "--interval", 4]
+    windows = finish(run(harness, server, *options, windows=9))
 
     def assert_total(method, profile_type, service, labels=(), **more):
         name = profile_type.split(":")[1]

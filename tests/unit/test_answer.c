@@ -55,6 +55,26 @@ TEST(each_grpc_code_has_its_outcome)
 	assert_string_equal(grpc_judge("14", "").reason, "gRPC UNAVAILABLE");
 }
 
+TEST(an_inner_error_counts_by_its_words)
+{
+	static const struct {
+		const char *text;
+		enum outcome outcome;
+	} cases[] = {
+		{ "push series failed: resource_exhausted: push rate limit (4.0 MiB) exceeded",
+		  OUTCOME_THROTTLED },
+		{ "push series failed: unavailable: no segment writer", OUTCOME_TRY_AGAIN },
+		{ "invalid labels '{a=\"resource_exhausted: \"}'", OUTCOME_REFUSED },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct answer answer = { .reply = { .status = 500, .body = cases[i].text } };
+
+		assert_int_equal(judge("otlp", answer).outcome, cases[i].outcome);
+		assert_int_equal(grpc_judge("2", cases[i].text).outcome, cases[i].outcome);
+	}
+}
+
 TEST(a_binary_status_gives_its_message)
 {
 	struct answer answer = { .reply = { .status = 400,
@@ -78,4 +98,5 @@ TEST(base64_needs_no_padding)
 }
 
 RUN_TESTS(T(otlp_retries_four_statuses), T(each_grpc_code_has_its_outcome),
-	  T(a_binary_status_gives_its_message), T(base64_needs_no_padding))
+	  T(an_inner_error_counts_by_its_words), T(a_binary_status_gives_its_message),
+	  T(base64_needs_no_padding))
