@@ -59,7 +59,7 @@ static void url_read(struct options *options, struct variable variable)
 		url = options_own(options, xasprintf("%s://%s", is_plain ? "http" : "https", url));
 	}
 	variable_check(options, variable, endpoint_check_url(url, false));
-	endpoint->parts[ENDPOINT_URL] = url;
+	endpoint->parts[ENDPOINT_URL] = endpoint->parts[ENDPOINT_URL] ?: url;
 	endpoint->url_has_route = variable.is_for_profiles && !endpoint->protocol->is_grpc;
 }
 

@@ -8,6 +8,7 @@
 #include "daemon/inspect/opener_message.h"
 
 /* A process's mmap lock is seldom held for this long. */
+#define HUNG_HOMES_PAUSE (30 * SECOND)
 #define MMAP_LOCK_TIMEOUT (200 * MILLISECOND)
 
 void opener_close(struct opener *opener)
@@ -191,8 +192,14 @@ int opener_find_container(struct opener *opener, const struct container_request 
 	_cleanup_(vector_freep) struct buffer bytes = {};
 	struct exchange exchange = { .message = { .task = FIND_CONTAINER, .container = *request },
 				     .text = &bytes };
-	int err = exchange_run(opener, &exchange);
+	int err;
 
+	/* Homes share a file server, and each wait for it holds up root's containers too. */
+	if (clock_now() < opener->homes_hang_until)
+		return -ETIMEDOUT;
+	err = exchange_run(opener, &exchange);
+	if (err == -ETIMEDOUT)
+		opener->homes_hang_until = clock_now() + HUNG_HOMES_PAUSE;
 	if (err || bytes.count != sizeof(*ret))
 		return err ?: -EPROTO;
 	memcpy(ret, bytes.items, sizeof(*ret));

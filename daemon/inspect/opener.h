@@ -13,6 +13,7 @@
 struct opener {
 	struct helper *helper;
 	struct child child; /* stopped until it is needed */
+	uint64_t homes_hang_until;
 	bool has_timed_out; /* ever */
 };
 

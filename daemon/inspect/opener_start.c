@@ -1,6 +1,7 @@
 /* Reads how a process was started, and where it works. */
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "bpf/abi/process_start.h"
 #include "daemon/inspect/opener_child.h"
@@ -61,7 +62,7 @@ int working_directory_read(uint32_t tid, const char *file, struct buffer *out)
 
 	if (directory < 0)
 		return -ESRCH;
-	if (faccessat(directory, file, F_OK, AT_EACCESS) ||
+	if (fstatat(directory, file, &(struct stat){}, 0) ||
 	    readlink(own_link, path, sizeof(path) - 1) < 0)
 		return -ENOENT;
 	buffer_append_string(out, path);

@@ -183,6 +183,8 @@ int program_name_read(struct opener *opener, uint32_t tid, const char *executabl
 		else if (err != -ENOENT)
 			return err;
 	}
-	*ret = (struct program_name){ .text = TAKE_PTR(name.text), .is_final = true };
+	*ret = (struct program_name){ .text = TAKE_PTR(name.text),
+				      .is_final = true,
+				      .is_lost = !name.is_final && interpreter_of(executable, "") };
 	return 0;
 }

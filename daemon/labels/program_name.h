@@ -13,6 +13,7 @@
 struct program_name {
 	char *text;    /* or NULL, where the executable's name has to do */
 	bool is_final; /* a read from /proc would add nothing */
+	bool is_lost;  /* it runs a script whose name, or folder, can no longer be read */
 	/* A relative path with a name such as main.py, whose folder is in the working directory. */
 	char *relative_script;
 };

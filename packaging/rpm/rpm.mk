@@ -16,6 +16,7 @@ $(call rpm_file,x86_64) $(call rpm_file,arm64): packaging/rpm/lsprofd.spec
 		-D '_sourcedir $(abspath $(BUILD))' -D 'lsprofd_version $(VERSION)' \
 		-D 'top $(call dist_name,$(RPM_ARCH:aarch64=arm64))' -D 'license_list $(LICENSE_LIST)' \
 		-D '_buildhost localhost' -D 'use_source_date_epoch_as_buildtime 1' \
+		-D 'clamp_mtime_to_source_date_epoch 1' \
 		>$(RPM_TREE)/log 2>&1 || { tail -n 40 $(RPM_TREE)/log; exit 1; }
 	@cp $(RPM_TREE)/RPMS/$(RPM_ARCH)/$(@F) $@
 

@@ -194,8 +194,12 @@ class Collector(Server):
         lines = (self.folder / "profiles.json").read_text().split("\n")[:-1]
         for request in map(json.loads, lines):
             (resource,), tables = request["resourceProfiles"], request["dictionary"]
+
+            def text(message, field, strings=tables["stringTable"]):
+                return message.get(field) or strings[message[f"{field}Strindex"]]
+
             given = {
-                pair["key"].replace(".", "_"): pair["value"]["stringValue"]
+                text(pair, "key").replace(".", "_"): text(pair["value"], "stringValue")
                 for pair in resource["resource"]["attributes"]
             }
             (profile,) = resource["scopeProfiles"][0]["profiles"]

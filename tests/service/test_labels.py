@@ -299,6 +299,19 @@ def test_a_user_names_only_their_own_containers_and_no_pod(node):
     }
 
 
+SESSION = "user.slice/user-1000.slice/user@1000.service"
+
+
+@pytest.mark.parametrize(
+    ("cgroup", "is_named"),
+    [(f"docker/{ID}/{SESSION}/app.slice", True), (f"{SESSION}/{'d/' * 32}docker-{ID}.scope", False)],
+)
+def test_a_session_counts_only_above_a_container(node, cgroup, is_named):
+    node.write({DOCKER_FILE: DOCKER})
+    node.start(cgroup)
+    assert ("container" in labels_of(node.snapshot(), *POD)) == is_named
+
+
 def test_a_unit_without_a_name_of_its_own_is_no_service(node):
     node.start("system.slice/run-u17.service")
     assert labels_of(node.snapshot(), "service_name", "unit") == UNNAMED | {

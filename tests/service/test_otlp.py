@@ -262,6 +262,13 @@ def test_the_variables_choose_grpc(push_with, backend):
     assert backend.accepted[0].profile.total == 7
 
 
+@pytest.mark.parametrize("protocol", GRPC[:1])
+def test_the_variables_do_not_change_the_scheme_of_a_url(push_with, backend):
+    options = ["--protocol", "otlp-grpc", "--url", backend.url]
+    assert push_with(*options, ENDPOINT=backend.url.removeprefix("http://")).returncode == 0
+    assert backend.accepted[0].profile.total == 7
+
+
 def test_the_variables_stay_with_their_own_protocol_and_backend(push_with, backend):
     variables = {"ENDPOINT": "http://127.0.0.1:1", "HEADERS": "x-key=secret", "PROTOCOL": "grpc"}
     assert "push needs a backend" in push_with(**variables).stderr

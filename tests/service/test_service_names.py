@@ -128,6 +128,15 @@ def test_a_program_is_selected_by_its_new_name_and_its_old(harness, programs, se
     assert profile.label_values("service_name") - {"lsprofd", None} == expected
 
 
+def test_a_script_whose_name_is_lost_cannot_evade_an_exclusion(harness, programs):
+    commands = ["exec perl titled.pl", f"cd billing/moved; exec {PYTHON} main.py"]
+    *lost, other = start_all(harness, [*commands, f"exec {PYTHON} mail.py"])
+    exclusions = ["--exclude-service", "titled.pl", "--exclude-service", "moved/main.py"]
+    profile = harness.snapshot(*selecting([*lost, other]), "-F", 997, "-d", 1, *exclusions)
+    assert profile.label_values("comm") == {"python3", "[withheld]"}
+    assert profile.where(comm="python3").label_values("service_name") == {"mail.py"}
+
+
 def test_the_children_of_a_chosen_script_are_chosen(harness, programs):
     (harness.directory / "job.sh").write_text("./link 600 0.1 & : >begun; wait")
     setup = (

@@ -79,13 +79,16 @@ static void labels_derive(struct cgroup_set *set, const struct cgroup_path *path
 {
 	_cleanup_(vector_freep) struct buffer text = {};
 	const char *unit = NULL;
+	uint32_t user = 0;
 	size_t rank;
 
 	vector_foreach(level, &path->levels) {
-		if (!set->session_user && text_after(level->text, "user@") &&
+		/* A session inside a container says nothing about who runs the container. */
+		if (container_id_find(level->text, set->container_id))
+			set->session_user = set->session_user ?: user;
+		if (!user && text_after(level->text, "user@") &&
 		    text_ends_with(level->text, ".service"))
-			set->session_user = text_number_after(level->text, "user@");
-		container_id_find(level->text, set->container_id);
+			user = text_number_after(level->text, "user@");
 		if (text_ends_with(level->text, ".service") ||
 		    text_ends_with(level->text, ".scope"))
 			unit = level->text;
@@ -186,7 +189,10 @@ static void lookup_finish(struct job *base)
 
 struct container_query cgroup_set_query(const struct cgroup_set *set, uint32_t pid)
 {
-	struct container_query query = { .pid = pid, .session_user = set->session_user };
+	/* A cut path may lie in anybody's session. No user has the last id. */
+	struct container_query query = { .pid = pid,
+					 .session_user =
+						 set->is_cut ? UINT32_MAX : set->session_user };
 
 	memcpy(query.id, set->container_id, sizeof(query.id));
 	return query;

@@ -30,7 +30,7 @@ struct cgroup_set {
 	char *instance; /* what follows its @, or NULL */
 	char *service;	/* its short name, if it is a service and no runtime's; or NULL */
 	char container_id[CONTAINER_ID_LENGTH + 1];
-	uint32_t session_user; /* whose user@.service is above it, or 0 */
+	uint32_t session_user; /* whose user@.service is above its container, or 0 */
 	struct container container;
 	bool is_nameless; /* its runtime has had time to name it; lookups go on, but rarely */
 	bool is_own;	  /* lsprofd itself runs in the container */

@@ -130,10 +130,20 @@ bool program_service_may_match(const struct processes *processes, const struct p
 	struct origin *origin = program->origin;
 
 	if (!program_name_learn(origin, program->set, NULL) ||
+	    (origin->name.known.is_lost && !names_service(program->set)) ||
 	    (!origin->executable &&
 	     (rules_name_services(processes->rules) || program->set->container.owner)))
 		return true;
 	return !origin->command.is_known && command_may_give(processes, program, globs);
+}
+
+/* A server's workers share their origin, and each has its own copy of the published name. */
+static bool sources_equal(const struct label_sources *kept, struct label_sources sources)
+{
+	if (kept->published && sources.published &&
+	    text_equal(kept->published->text, sources.published->text))
+		sources.published = kept->published;
+	return memcmp(kept, &sources, sizeof(sources)) == 0;
 }
 
 static struct kept_labels *labels_keep(const struct processes *processes,
@@ -154,7 +164,7 @@ static struct kept_labels *labels_keep(const struct processes *processes,
 		.name_version = origin->name.version,
 		.published = program->published,
 	};
-	if (kept && memcmp(&kept->sources, &sources, sizeof(sources)) == 0)
+	if (kept && sources_equal(&kept->sources, sources))
 		return kept;
 	if (!kept) {
 		kept = origin->labels = NEW(struct kept_labels);

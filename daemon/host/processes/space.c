@@ -129,7 +129,8 @@ void origin_copy_name(struct origin *to, const struct origin *from)
 	if (to != from && from->name.version)
 		origin_set_name(
 			to, (struct program_name){ .text = name->text ? xstrdup(name->text) : NULL,
-						   .is_final = name->is_final });
+						   .is_final = name->is_final,
+						   .is_lost = name->is_lost });
 }
 
 void space_unref(struct mappings *mappings, struct space *space)
