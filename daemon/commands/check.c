@@ -164,8 +164,11 @@ static void push_check(struct check *check)
 	const struct endpoint *endpoint = &check->options->endpoint;
 	const char *url = endpoint->parts[ENDPOINT_URL];
 
-	if (check->status || !url ||
-	    (check->options->has_own_selection && check->options->selection.pids.count))
+	if (!url && !endpoint->protocol->is_otlp && getenv("OTEL_EXPORTER_OTLP_ENDPOINT"))
+		finding_add(check, "push", "skipped",
+			    "no url is set; OTEL_EXPORTER_OTLP_ENDPOINT needs an OTLP --protocol");
+	else if (check->status || !url ||
+		 (check->options->has_own_selection && check->options->selection.pids.count))
 		finding_add(check, "push", "skipped",
 			    check->status || url ? "not tried" : "no url is set");
 	else if (!has_failed(check, "push", EXIT_FAILED, push_once(endpoint, check->sample)))

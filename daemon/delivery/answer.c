@@ -93,6 +93,18 @@ static void reason_write(struct verdict *verdict, const struct credentials *secr
 			 *text ? " " : "", text);
 }
 
+/* A server that lacks the route often speaks another protocol, or has the signal turned off. */
+static void route_append(const struct protocol *protocol, const char *url, struct response *ret)
+{
+	const char *path = strchrnul((strstr(url, "//") ?: "//") + 2, '/');
+	size_t used = strlen(ret->reason);
+
+	snprintf(ret->reason + used, sizeof(ret->reason) - used,
+		 " (the protocol %s asks for %.*s%s)", protocol->name, (int)strcspn(path, "?"),
+		 path,
+		 protocol->is_otlp ? ", which a collector has only with a profiles pipeline" : "");
+}
+
 void answer_judge(const struct protocol *protocol, const struct answer *answer,
 		  const struct credentials *secrets, struct response *ret)
 {
@@ -110,5 +122,8 @@ void answer_judge(const struct protocol *protocol, const struct answer *answer,
 	ret->outcome = verdict.outcome;
 	ret->retry_after = MIN(MAX(answer->retry_after, verdict.retry_after), MAX_RETRY_AFTER);
 	reason_write(&verdict, secrets, ret);
+	if (answer->url && protocol->route &&
+	    (ret->code == 404 || ret->code == FIRST_GRPC_CODE + GRPC_UNIMPLEMENTED))
+		route_append(protocol, answer->url, ret);
 	vector_free(&verdict.text);
 }

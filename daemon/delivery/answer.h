@@ -6,6 +6,7 @@
 /* No text is NULL, unless it says so. All are the server's, and may repeat a secret. */
 struct answer {
 	struct reply reply; /* its body is followed by a zero byte */
+	const char *url;    /* of the request, or NULL */
 	uint64_t retry_after;
 	const char *grpc_status; /* NULL if there was no such header */
 	const char *grpc_message;

@@ -289,6 +289,10 @@ static const char *mismatch_explain(const struct transfer *transfer, CURLcode co
 		return "this libcurl has no HTTP/2, which gRPC needs";
 	if (!transfer->protocol->is_grpc && code == CURLE_UNSUPPORTED_PROTOCOL)
 		return "the answer is not HTTP/1.1; that port may be for gRPC";
+	/* In the words of OpenSSL, and of GnuTLS. */
+	if (code == CURLE_SSL_CONNECT_ERROR && (strstr(transfer->error, "wrong version number") ||
+						strstr(transfer->error, "unexpected TLS packet")))
+		return "the answer is not TLS; that port may be for a URL with http://";
 	return NULL;
 }
 
@@ -324,10 +328,12 @@ static void answer_explain(struct transfer *transfer, long status, struct respon
 				 .grpc_message = message,
 				 .grpc_details = transfer->grpc[GRPC_DETAILS] ?: "" };
 	curl_off_t seconds = 0;
-	char *type = NULL;
+	char *type = NULL, *url = NULL;
 
 	libcurl()->easy_getinfo(transfer->curl, CURLINFO_CONTENT_TYPE, &type);
 	libcurl()->easy_getinfo(transfer->curl, CURLINFO_RETRY_AFTER, &seconds);
+	libcurl()->easy_getinfo(transfer->curl, CURLINFO_EFFECTIVE_URL, &url);
+	answer.url = url;
 	answer.reply.content_type = type ?: "";
 	answer.retry_after = MIN((uint64_t)MAX(seconds, 0), HOUR / SECOND) * SECOND;
 	answer_judge(transfer->protocol, &answer, &transfer->secrets, ret);

@@ -54,7 +54,7 @@ enum outcome outcome_of_answer(long status, const char *answer)
 	/* gRPC and Connect call a message that is too long "resource exhausted", which is 429. */
 	if (status == 413 || MENTIONS(text, "larger than"))
 		return OUTCOME_TOO_LARGE;
-	if (status == 429)
+	if (status == 429 || MENTIONS(text, "resource_exhausted: "))
 		return OUTCOME_THROTTLED;
 	if (is_about_size(text))
 		return OUTCOME_TOO_LARGE;

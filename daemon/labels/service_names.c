@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/text.h"
 
 /* The facts as they would be if the process had only its first @count sources of a name. */
 static struct facts facts_up_to(const struct service_sources *sources, size_t count)
@@ -36,6 +37,8 @@ void service_names_make(const struct rules *rules, const struct label_vector *fi
 		labelling_make(rules, fixed, facts, command, &labelling);
 		if (labelling.service)
 			ret->items[ret->count++] = xstrdup(labelling.service);
+		if (i && !text_equal(labelling.service ?: "", facts.service_aliases[i]))
+			ret->items[ret->count++] = xstrdup(facts.service_aliases[i]);
 	}
 }
 

@@ -13,9 +13,10 @@ struct service_sources {
 	const char *published; /* by the process itself */
 };
 
-/* Each is what the rules make of one name, from the base service on. */
+/* Each is what the rules make of one name, from the base service on; or a name that a rule has
+ * replaced, but for the base service. */
 struct service_names {
-	char *items[SERVICE_SOURCES];
+	char *items[2 * SERVICE_SOURCES];
 	size_t count;
 };
 

@@ -95,12 +95,24 @@ static int64_t header_put(struct otlp_dictionary *dictionary, size_t type, struc
 	return is_cpu ? header.period : 1;
 }
 
-/* Zeroes are sent too: a heap with nothing in use is a point of its series. */
-static struct buffer profile_pack(struct otlp_dictionary *dictionary, size_t type)
+/*
+ * Zeroes are sent too: a heap with nothing in use is a point of its series. Samples repeat the
+ * resource's attributes, which a collector passes on in a form that backends cannot read yet.
+ */
+static struct buffer profile_pack(struct otlp_dictionary *dictionary,
+				  const struct label_vector *labels, size_t type)
 {
 	struct buffer packed = {};
 	int64_t divisor = header_put(dictionary, type, &packed);
+	size_t count = profile_sample_count(dictionary->profile) ?
+			       MIN(labels->count, MAX_SERIES_LABELS) :
+			       0;
+	uint32_t attributes[MAX_SERIES_LABELS];
 
+	for (size_t i = 0; i < count; i++)
+		attributes[i] =
+			otlp_attribute(dictionary, attribute_name(labels, labels->items[i].key),
+				       labels->items[i].value);
 	for (uint32_t i = 0; i < profile_sample_count(dictionary->profile); i++) {
 		struct profile_sample from = profile_sample(dictionary->profile, i);
 		Otlp__Profile element = OTLP__PROFILE__INIT;
@@ -109,6 +121,8 @@ static struct buffer profile_pack(struct otlp_dictionary *dictionary, size_t typ
 
 		sample.stack = otlp_stack(dictionary, &from);
 		sample.link = otlp_link(dictionary, &from);
+		sample.n_attributes = count;
+		sample.attributes = attributes;
 		sample.n_values = 1;
 		sample.values = &value;
 		element.sample = &sample;
@@ -143,7 +157,8 @@ static void request_pack(const struct label_vector *labels, Otlp__ScopeProfiles 
 	pack_append(out, &request.base);
 }
 
-void otlp_encode(const struct label_vector *labels, const struct profile *part, struct message *ret)
+static void encode(const struct label_vector *labels, const struct profile *part,
+		   struct message *ret, bool doubles_functions)
 {
 	_cleanup_(otlp_dictionary_deinit) struct otlp_dictionary dictionary;
 	_cleanup_(vector_freep) struct buffer tables = {};
@@ -152,8 +167,9 @@ void otlp_encode(const struct label_vector *labels, const struct profile *part, 
 	ProtobufCBinaryData packed[PROFILE_MAX_TYPES];
 
 	otlp_dictionary_init(&dictionary, part);
+	dictionary.doubles_functions = doubles_functions;
 	for (size_t type = 0; type < part->type_count; type++) {
-		struct buffer profile = profile_pack(&dictionary, type);
+		struct buffer profile = profile_pack(&dictionary, labels, type);
 
 		packed[type] = pack_bytes(&profile);
 	}
@@ -166,6 +182,18 @@ void otlp_encode(const struct label_vector *labels, const struct profile *part, 
 	request_pack(labels, &profiles, &tables, &ret->body);
 	for (size_t type = 0; type < part->type_count; type++)
 		free(packed[type].data);
+}
+
+void otlp_encode(const struct label_vector *labels, const struct profile *part, struct message *ret)
+{
+	encode(labels, part, ret, false);
+}
+
+/* Parca takes OTLP only over gRPC. */
+void otlp_grpc_encode(const struct label_vector *labels, const struct profile *part,
+		      struct message *ret)
+{
+	encode(labels, part, ret, true);
 }
 
 static Otlp__Response *response_unpack(const struct reply *reply)

@@ -46,7 +46,7 @@ static uint32_t string_copy(struct otlp_dictionary *dictionary, uint32_t number)
 }
 
 /* The value is inline, since backends do not look values up among the strings. */
-static uint32_t attribute_add(struct otlp_dictionary *dictionary, const char *key, const char *text)
+uint32_t otlp_attribute(struct otlp_dictionary *dictionary, const char *key, const char *text)
 {
 	Otlp__Attribute attribute = OTLP__ATTRIBUTE__INIT;
 	Otlp__Value value = OTLP__VALUE__INIT;
@@ -67,8 +67,8 @@ static uint32_t mapping_add(struct otlp_dictionary *dictionary, const struct pro
 	mapping.offset = from->offset;
 	mapping.path = string_copy(dictionary, from->path);
 	if (from->build_id) {
-		build_id = attribute_add(dictionary, "process.executable.build_id.gnu",
-					 profile_string(dictionary->profile, from->build_id));
+		build_id = otlp_attribute(dictionary, "process.executable.build_id.gnu",
+					  profile_string(dictionary->profile, from->build_id));
 		mapping.n_attributes = 1;
 		mapping.attributes = &build_id;
 	}
@@ -84,7 +84,8 @@ static uint32_t function_add(struct otlp_dictionary *dictionary, uint32_t number
 	function.system_name = string_copy(dictionary, from->symbol);
 	function.filename = string_copy(dictionary, from->file);
 	function.start_line = from->start_line;
-	return entry_add(dictionary, OTLP_FUNCTIONS, &function.base);
+	return entry_add(dictionary, OTLP_FUNCTIONS, &function.base)
+	       << dictionary->doubles_functions;
 }
 
 /* As the semantic conventions name it. */
@@ -109,7 +110,7 @@ static uint32_t location_add(struct otlp_dictionary *dictionary, uint32_t number
 	_cleanup_(freep) Otlp__Line **pointers = xcalloc(lines.count, sizeof(Otlp__Line *));
 	enum frame_kind kind = frame_kind_find(
 		profile, profile_function(profile, lines.items[0].function), mapping);
-	uint32_t type = attribute_add(dictionary, "profile.frame.type", frame_type(kind));
+	uint32_t type = otlp_attribute(dictionary, "profile.frame.type", frame_type(kind));
 	Otlp__Location location = OTLP__LOCATION__INIT;
 
 	for (size_t i = 0; i < lines.count; i++) {
@@ -184,12 +185,18 @@ struct buffer otlp_dictionary_pack(const struct otlp_dictionary *dictionary)
 
 	for (size_t table = 0; table < OTLP_TABLES; table++) {
 		const struct interner *from = &dictionary->tables[table];
-		ProtobufCBinaryData *entries = xcalloc(interner_count(from), sizeof(*entries));
+		size_t copies = table == OTLP_FUNCTIONS && dictionary->doubles_functions ? 2 : 1;
+		size_t count = 1 + (interner_count(from) - 1) * copies;
+		ProtobufCBinaryData *entries = xcalloc(count, sizeof(*entries));
 
-		for (uint32_t i = 0; i < interner_count(from); i++)
-			entries[i] = (ProtobufCBinaryData){ .len = interner_size(from, i),
-							    .data = (void *)interner_get(from, i) };
-		*fields[table].count = interner_count(from);
+		for (size_t i = 0; i < count; i++) {
+			uint32_t number = (i + copies - 1) / copies;
+
+			entries[i] =
+				(ProtobufCBinaryData){ .len = interner_size(from, number),
+						       .data = (void *)interner_get(from, number) };
+		}
+		*fields[table].count = count;
 		*fields[table].entries = entries;
 	}
 	pack_append(&packed, &message.base);

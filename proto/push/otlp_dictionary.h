@@ -23,6 +23,10 @@ struct otlp_dictionary {
 	uint32_t *locations;		     /* by the profile's number: the index, or 0 */
 	struct u32_vector stack;
 	struct buffer packed;
+
+	/* Parca reads the function before the one that a line names, so each can follow its twin.
+	 */
+	bool doubles_functions;
 };
 
 void otlp_dictionary_init(struct otlp_dictionary *dictionary, const struct profile *profile);
@@ -30,6 +34,7 @@ void otlp_dictionary_deinit(struct otlp_dictionary *dictionary);
 
 /* Each returns an index. @sample is one of the profile's. */
 uint32_t otlp_string(struct otlp_dictionary *dictionary, const char *text);
+uint32_t otlp_attribute(struct otlp_dictionary *dictionary, const char *key, const char *text);
 uint32_t otlp_stack(struct otlp_dictionary *dictionary, const struct profile_sample *sample);
 uint32_t otlp_link(struct otlp_dictionary *dictionary, const struct profile_sample *sample);
 

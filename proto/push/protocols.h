@@ -69,6 +69,8 @@ void parca_grpc_encode(const struct label_vector *labels, const struct profile *
 		       struct message *ret);
 void otlp_encode(const struct label_vector *labels, const struct profile *part,
 		 struct message *ret);
+void otlp_grpc_encode(const struct label_vector *labels, const struct profile *part,
+		      struct message *ret);
 bool otlp_is_receipt(const struct reply *reply);
 
 /* Whether a receipt says that profiles were rejected. Appends its reason, or its warning. */

@@ -304,7 +304,10 @@ SESSION = "user.slice/user-1000.slice/user@1000.service"
 
 @pytest.mark.parametrize(
     ("cgroup", "is_named"),
-    [(f"docker/{ID}/{SESSION}/app.slice", True), (f"{SESSION}/{'d/' * 32}docker-{ID}.scope", False)],
+    [
+        (f"docker/{ID}/{SESSION}/app.slice", True),
+        (f"{SESSION}/{'d/' * 32}docker-{ID}.scope", False),
+    ],
 )
 def test_a_session_counts_only_above_a_container(node, cgroup, is_named):
     node.write({DOCKER_FILE: DOCKER})

@@ -240,8 +240,13 @@ def changelog_rule():
         ),
         ("--service *-blue", RULES, {"orders-blue"}),
         ("--exclude-service api-blue", RULES, {"cart", "free", "link", "mail.py"}),
+        (
+            "--exclude-service mail.py --exclude-service link --exclude-service cart",
+            changelog_rule(),
+            {"api", "publisher"},
+        ),
     ],
-    ids=["order", "old names", "choice", "exclusion", "rule", "exclusion by a rule"],
+    ids=["order", "old names", "choice", "exclusion", "rule", "exclusion by a rule", "renamed"],
 )
 def test_a_published_name_wins_but_escapes_nothing(
     harness,

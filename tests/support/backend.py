@@ -44,7 +44,9 @@ class Request:
     @functools.cached_property
     def export(self):
         is_gzipped = self.headers.get("Content-Encoding") == "gzip"
-        return otlp.Export(gzip.decompress(self.body) if is_gzipped else self.body)
+        return otlp.Export(
+            gzip.decompress(self.body) if is_gzipped else self.body, "ProfilesService" in self.path
+        )
 
     @functools.cached_property
     def parts(self):

@@ -16,7 +16,7 @@ def text_value(data):
 class Export:
     """Has the resource's attributes, each profile as pprof, and the attributes of each frame."""
 
-    def __init__(self, data):
+    def __init__(self, data, has_twins):
         request = fields(data)
         (resource,), (dictionary,) = map(fields, request[1]), request[2]
         (scope,) = map(fields, resource[2])
@@ -27,6 +27,13 @@ class Export:
         self.types = []
         self.pprofs = [self.pprof(fields(profile)) for profile in scope[2]]
         assert len(self.attributes) == len(pairs)
+        if has_twins:
+            functions = self.tables[FUNCTIONS]
+            assert functions[1::2] == functions[2::2] and not any(
+                n % 2 for n in self.used[FUNCTIONS]
+            )
+            self.tables[FUNCTIONS] = functions[::2]
+            self.used[FUNCTIONS] = {number // 2 for number in self.used[FUNCTIONS]}
         for table in range(1, 8):
             entries = self.tables[table]
             assert entries[0] == b"" and len(set(entries)) == len(entries), table
@@ -68,6 +75,7 @@ class Export:
             kind, scale = unit, period
         for sample in map(fields, profile[2]):
             stack = numbers(self.entry(STACKS, last(sample, 1))[1])
+            assert self.attributes_of(sample[2]) == self.attributes
             link, (value,) = self.entry(LINKS, last(sample, 3)), numbers(sample[4])
             ids = {key: link[n][0].hex() for n, key in ((1, "trace_id"), (2, "span_id")) if link[n]}
             calls = [call for index in stack for call in self.calls(index)]

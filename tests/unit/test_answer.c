@@ -75,6 +75,16 @@ TEST(an_inner_error_counts_by_its_words)
 	}
 }
 
+TEST(a_missing_route_is_named)
+{
+	struct answer answer = { .reply.status = 404,
+				 .url = "http://u:secret@host/a/b?key=secret" };
+
+	assert_string_equal(judge("ingest", answer).reason,
+			    "HTTP 404 (the protocol ingest asks for /a/b)");
+	assert_non_null(strstr(judge("otlp", answer).reason, "profiles pipeline"));
+}
+
 TEST(a_binary_status_gives_its_message)
 {
 	struct answer answer = { .reply = { .status = 400,
@@ -98,5 +108,5 @@ TEST(base64_needs_no_padding)
 }
 
 RUN_TESTS(T(otlp_retries_four_statuses), T(each_grpc_code_has_its_outcome),
-	  T(an_inner_error_counts_by_its_words), T(a_binary_status_gives_its_message),
-	  T(base64_needs_no_padding))
+	  T(an_inner_error_counts_by_its_words), T(a_missing_route_is_named),
+	  T(a_binary_status_gives_its_message), T(base64_needs_no_padding))

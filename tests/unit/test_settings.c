@@ -147,6 +147,7 @@ TEST(statuses_have_their_retry_class)
 		{ 413, "", OUTCOME_TOO_LARGE },
 		{ 415, "", OUTCOME_REFUSED },
 		{ 422, "invalid_argument: invalid labels", OUTCOME_REFUSED },
+		{ 422, "resource_exhausted: push rate limit exceeded", OUTCOME_THROTTLED },
 		{ 422, "unavailable", OUTCOME_TRY_AGAIN },
 		{ 429, "rate limit exceeded, for this size", OUTCOME_THROTTLED },
 		{ 429, "message size 9 is larger than configured max 8", OUTCOME_TOO_LARGE },
