@@ -203,7 +203,7 @@ void host_apply(struct host *host, const struct event *event)
 	if (event->type == EVENT_GAP)
 		kernel_code_forget(&host->kernel_code);
 	if (event->type == EVENT_KERNEL_CODE)
-		kernel_code_apply(&host->kernel_code, event, host->files.serials++);
+		kernel_code_apply(&host->kernel_code, event, &host->files.serials);
 	else
 		processes_apply(&host->processes, event);
 }

@@ -363,7 +363,8 @@ uint32_t location_in_kernel(struct window *window, uint64_t address, uint64_t ti
 {
 	struct kernel_code *code = window->settings->kernel_code;
 	bool is_built_in = address >= code->text_start && address < code->text_end;
-	const struct kernel_program *program = is_built_in ? NULL : kernel_code_find(code, address);
+	const struct kernel_program *program =
+		is_built_in ? NULL : kernel_code_find(code, address, time);
 	uint64_t serial = program		       ? program->serial :
 			  is_built_in || !code->serial ? SERIAL_KERNEL :
 							 code->serial;
