@@ -7,6 +7,7 @@
 #include "daemon/common/log.h"
 #include "daemon/config/times.h"
 #include "daemon/run/setup.h"
+#include "proto/profile/noise.h"
 
 #define DEFAULT_MEMORY_LIMIT GIB
 
@@ -54,6 +55,33 @@ static int history_folder_open(struct report *report)
 	return fail(EXIT_FAILED, "%s", why);
 }
 
+/* Two ranges of the history may differ in length, so their loads are compared. */
+static int growth_check(const struct options *options, const struct query_result *result)
+{
+	const struct profile *profile = result->profile;
+	bool goes_by_load = !options->query.main.files.count && !options->query.base.files.count &&
+			    !result->base_scale && result->base_duration &&
+			    !profile_shows_level(profile);
+	double factor =
+		goes_by_load ? (double)profile->duration / (double)result->base_duration : 1;
+	struct noise noise = noise_find(profile, result->base_scale ?: factor);
+	uint64_t sums[SIDE_COUNT];
+
+	sides_sum(profile, sums);
+	sums[SIDE_BASE] = (uint64_t)MIN((double)sums[SIDE_BASE] * factor, (double)PROFILE_MAX_SUM);
+	if (100 * (double)sides_change(sums) <= options->allowed_growth * (double)sums[SIDE_BASE] ||
+	    noise_explains(noise, sums))
+		return 0;
+	return fail(EXIT_GREW, "the total grew %s%s, which is more than --fail-above %g allows",
+		    sums[SIDE_BASE] ? "by " : "from nothing",
+		    sums[SIDE_BASE] ?
+			    share_format_rounded(sides_change(sums), sums[SIDE_BASE], false,
+						 noise_share_decimals(noise, sums[SIDE_BASE]))
+				    .text :
+			    "",
+		    options->allowed_growth);
+}
+
 static int report_write(struct report *report)
 {
 	const struct options *options = report->options;
@@ -67,6 +95,7 @@ static int report_write(struct report *report)
 	vector_foreach(warning, &result->warnings)
 		log_line("%s", *warning);
 	query_fill_view(&options->query, result, &view);
+	view.is_of_history = !options->query.main.files.count;
 	if (!(options->format->flags & FORMAT_SHOWS_DIFFERENCES) &&
 	    profile_has_negative(result->profile, view_count_type(&view, result->profile)))
 		return fail(EXIT_USAGE,
@@ -75,7 +104,7 @@ static int report_write(struct report *report)
 	failure = output_write(&report->output, result->profile, view);
 	if (!failure && !report->output.is_standard)
 		log_info("%s: %s of %s", report->output.path, options->format->name, result->title);
-	return failure;
+	return failure ?: options->has_gate ? growth_check(options, result) : 0;
 }
 
 int report_run(struct options *options)

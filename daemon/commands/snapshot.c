@@ -251,9 +251,20 @@ static int profile_write(struct snapshot *snapshot)
 		xasprintf("%s%s%s, %s", has_name ? text_base_name(options->command[0]) : "",
 			  has_name ? " on " : "", host,
 			  dates_format(profile->time, profile_end(profile)).text);
+	_cleanup_(query_result_deinit) struct query_result result = {};
+	const struct query *query = &options->query;
 	struct view view = options->view;
 
 	view.title = title;
+	if (filter_is_empty(&query->filter) && !query->keys.count)
+		return output_write(&snapshot->output, profile, view);
+	/* A snapshot cannot be taken again, so a filter that fits nothing must not cost it. */
+	if (query_run_on(query, profile, title, options->format, &result)) {
+		log_line("%s. The snapshot is written without filters", result.why);
+	} else {
+		query_fill_view(query, &result, &view);
+		profile = result.profile;
+	}
 	return output_write(&snapshot->output, profile, view);
 }
 

@@ -9,6 +9,7 @@
 enum exit_status {
 	EXIT_FAILED = 1,
 	EXIT_USAGE = 2,
+	EXIT_GREW = 3,
 	EXIT_UNFIT_HOST = 78,
 	/* With a command, in place of all the above. */
 	EXIT_OWN_FAILURE = 125,

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "daemon/config/spelling.h"
 
 #define FIRST_LONG_OPTION 256
 #define SEE_HELP "see lsprofd --help"
@@ -56,6 +57,36 @@ static bool is_spelled_out(const struct option_entry *entry, const char *argumen
 	return rest && (!*rest || *rest == '=');
 }
 
+/* What follows an equals sign may be a secret. */
+static int unknown_refuse(struct options *options, const char *argument)
+{
+	_cleanup_(freep) char *name = xasprintf("%.*s", (int)strcspn(argument, "="), argument);
+	struct suggestion suggestion = { .typed = name + strspn(name, "-") };
+
+	for (const struct option_entry *entry = option_table; entry->name; entry++)
+		if (entry->flags & options->mode || !options->mode)
+			suggestion_consider(&suggestion, entry->name);
+	if (suggestion_is_close(&suggestion))
+		return options_refuse(options, NULL, "unknown option %s; did you mean --%s?", name,
+				      suggestion.best);
+	return options_refuse(options, NULL, "unknown option %s; " SEE_HELP, name);
+}
+
+static int operand_refuse(struct options *options, const char *word, bool is_first)
+{
+	struct suggestion suggestion = { .typed = word };
+
+	for (const struct command_entry *command = command_table; command->name; command++)
+		if (command->is_subcommand)
+			suggestion_consider(&suggestion, command->name);
+	if (is_first && suggestion_is_close(&suggestion))
+		return options_refuse(options, NULL, "unknown command '%.100s'; did you mean %s?",
+				      word, suggestion.best);
+	return options_refuse(options, NULL,
+			      "unexpected argument '%.100s'; put -- before a command, or " SEE_HELP,
+			      word);
+}
+
 static int option_add(struct options *options, int code, const char *argument,
 		      struct settings *settings)
 {
@@ -65,10 +96,8 @@ static int option_add(struct options *options, int code, const char *argument,
 		vector_push(&options->query.main.files, optarg);
 		return 0;
 	}
-	/* What follows an equals sign may be a secret. */
 	if (!entry || (text_after(argument, "--") && !is_spelled_out(entry, argument)))
-		return options_refuse(options, NULL, "unknown option %.*s; " SEE_HELP,
-				      (int)strcspn(argument, "="), argument);
+		return unknown_refuse(options, argument);
 	if (code == ':')
 		return options_refuse(options, NULL, "--%s needs a value: --%s %s", entry->name,
 				      entry->name, entry->value);
@@ -96,6 +125,12 @@ static int mode_check(struct options *options, const struct settings *settings)
 
 		if (entry->flags & options->mode)
 			continue;
+		if (options->mode == MODE_REPORT &&
+		    (text_ends_with(entry->name, "exe") || text_ends_with(entry->name, "cgroup")))
+			return options_refuse(
+				options, NULL,
+				"a profile has no label for --%s; select by service, comm, unit or container",
+				entry->name);
 		if (options->mode != MODE_DAEMON)
 			return options_refuse(options, NULL,
 					      "--%s does not apply to %s; leave it out",
@@ -144,10 +179,7 @@ int command_line_read(struct options *options, int count, char **arguments, stru
 		return mode_check(options, ret);
 	}
 	if (at < count && !text_equal(arguments[at], "--"))
-		return options_refuse(
-			options, NULL,
-			"unexpected argument '%.100s'; put -- before a command, or " SEE_HELP,
-			arguments[at]);
+		return operand_refuse(options, arguments[at], at == 1 && !subcommand);
 	if (at == count - 1)
 		return options_refuse(options, NULL,
 				      "no command after --; give one, or leave -- out");

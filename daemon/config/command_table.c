@@ -46,7 +46,9 @@ const struct command_entry command_table[] = {
 		{ "Make a flame graph of a saved profile",
 		  "lsprofd report nginx.pb.gz -o nginx.html" },
 		{ "See how one service has changed since yesterday",
-		  "lsprofd report --since 10m --base-since 23h --select service_name=nginx" } } },
+		  "lsprofd report --since 10m --base-since 23h --service nginx" },
+		{ "See when the load changed",
+		  "lsprofd report --since 3h -f timeline" } } },
 
 	{ .mode = MODE_PUSH, .name = "push", .is_subcommand = true, .takes_files = true,
 	  .usage = "push [OPTIONS] [FILE ...]",
@@ -96,6 +98,7 @@ const struct exit_entry exit_table[] = {
 	{ EXIT_FAILED, "failed, as when the backend refuses check or push, or status finds no "
 		       "healthy daemon" },
 	{ EXIT_USAGE, "wrong usage or configuration" },
+	{ EXIT_GREW, "report: the total grew by more than --fail-above" },
 	{ EXIT_UNFIT_HOST, "this host cannot be profiled" },
 	{ EXIT_OWN_FAILURE, "with CMD: lsprofd failed in any way" },
 	{ EXIT_CANNOT_RUN, "CMD cannot be run" },

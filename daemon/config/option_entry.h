@@ -7,14 +7,14 @@
 
 /* These share a word with the modes whose command line takes the option. */
 enum option_flag {
-	NOT_IN_FILES = 1 << 6,
-	MAY_BE_EMPTY = 1 << 7,	/* else an empty value in a file brings back the default */
-	MAY_BE_SECRET = 1 << 8, /* so errors do not quote the value */
-	FOR_SAMPLING = 1 << 9,	/* a reload that changes the option restarts sampling */
-	FOR_SELECTION = 1 << 10,
-	FOR_BACKEND = 1 << 11,
-	FOR_SNAPSHOTS_TOO = 1 << 12, /* a snapshot takes the option from the configuration */
-	REPEATABLE = 1 << 13,
+	NOT_IN_FILES = 1 << 8,
+	MAY_BE_EMPTY = 1 << 9,	 /* else an empty value in a file brings back the default */
+	MAY_BE_SECRET = 1 << 10, /* so errors do not quote the value */
+	FOR_SAMPLING = 1 << 11,	 /* a reload that changes the option restarts sampling */
+	FOR_SELECTION = 1 << 12,
+	FOR_BACKEND = 1 << 13,
+	FOR_SNAPSHOTS_TOO = 1 << 14, /* a snapshot takes the option from the configuration */
+	REPEATABLE = 1 << 15,
 };
 
 /* What a shell offers for a value that has no fixed choices. */

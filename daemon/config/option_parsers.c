@@ -15,6 +15,7 @@
 #define MAX_SERIES_KEYS 8
 #define MAX_DEBUGINFOD_URLS 8
 #define MAX_SOURCE_FOLDERS 16
+#define MAX_GROUPINGS 4
 #define SMALLEST_HELPER_MEMORY (16 * MIB)
 
 /* Not every parser needs all the arguments of option_parser. */
@@ -119,7 +120,9 @@ PARSER(parse_cgroup)
 PARSER(parse_format)
 {
 	options->format = format_by_name(text);
-	return options->format ? NULL : "give pprof, folded, flamegraph, firefox, top or annotate";
+	return options->format ?
+		       NULL :
+		       "give top, callers, timeline, annotate, flamegraph, svg, firefox, json, pprof or folded";
 }
 
 PARSER(parse_time)
@@ -129,12 +132,52 @@ PARSER(parse_time)
 	*(const char **)field = text;
 	return time_parse(text, clock_read(CLOCK_REALTIME), 0, &time) ?
 		       NULL :
-		       "give an age such as 10m, a time such as 03:00, or '2026-01-31 03:00'";
+		       "give an age such as 10m, a time such as 03:00 or 'yesterday 3pm', or '2026-01-31 03:00'";
 }
 
 PARSER(parse_selector)
 {
 	return selector_add(field, text);
+}
+
+PARSER(parse_filter_pattern)
+{
+	struct filter *filter = &options->query.filter;
+
+	return filter_set_pattern(filter, (regex_t **)field - filter->patterns, text);
+}
+
+PARSER(parse_languages)
+{
+	char *rest = options_own(options, xstrdup(text));
+	const char *error = NULL;
+
+	for (const char *name; !error && (name = strsep(&rest, ","));)
+		error = filter_add_language(&options->query.filter, name);
+	return error;
+}
+
+PARSER(parse_grouping)
+{
+	struct string_vector *keys = field;
+
+	/* The selection's word for it. */
+	vector_push(keys, text_equal(text, "service") ? SERVICE_KEY : text);
+	return !*text			   ? "it must not be empty" :
+	       keys->count > MAX_GROUPINGS ? "there may be at most 4" :
+					     NULL;
+}
+
+PARSER(parse_percent)
+{
+	size_t length = strspn(text, "0123456789.");
+	char *rest;
+
+	options->has_gate = true;
+	*(double *)field = strtod(text, &rest);
+	return length && rest == text + length && (!*rest || text_equal(rest, "%")) ?
+		       NULL :
+		       "give a percentage, such as 10";
 }
 
 PARSER(parse_sort_order)

@@ -62,6 +62,8 @@ struct options {
 
 	struct query query;
 	const char *since, *until, *base_since, *base_until;
+	double allowed_growth; /* in percent, if @has_gate */
+	bool has_gate;
 
 	/* A reload sets this before options_parse(). */
 	bool has_main_config; /* the main file has been read, so it must not go missing */

@@ -239,8 +239,8 @@ static void format_check(struct options *options, const struct settings *setting
 		const char *option;
 		const char *formats;
 	} uses[] = {
-		{ "sort", "top" },
-		{ "rows", "top" },
+		{ "sort", "top, callers or json" },
+		{ "rows", "top, callers, timeline or json" },
 		{ "context", "annotate" },
 		{ "source-dir", "annotate" },
 		{ "timestamps", "pprof or firefox" },
@@ -255,7 +255,7 @@ static void format_check(struct options *options, const struct settings *setting
 	require(options, settings, "output",
 		!options->output || !format_is_missing(options->output) ||
 			settings_find(settings, "format"),
-		"no format makes such a file; end the name in .html (flamegraph), .pb.gz (pprof), .folded, .json.gz (firefox), .txt (top) or .annotated.txt");
+		"no format makes such a file; end the name in .html (flamegraph), .svg, .pb.gz (pprof), .folded, .json.gz (firefox), .txt (top) or .annotated.txt");
 }
 
 static void report_check(struct options *options)
@@ -271,10 +271,55 @@ static void report_check(struct options *options)
 		error = "--base contradicts --base-since and --base-until; give a file or a time";
 	else if (query->normalizes && !has_base)
 		error = "--normalize needs a base; give --base or --base-since";
+	else if (options->has_gate && !has_base)
+		error = "--fail-above needs a base; give --base or --base-since";
+	else if (options->has_gate && query->normalizes && filter_is_empty(&query->filter))
+		error = "with --normalize the total cannot grow; leave it out, or add --focus to limit a share";
+	else if (query->keys.count > 1 && options->format->flags & FORMAT_SHOWS_LOAD)
+		error = "a timeline goes by one label; give --by once";
 	else if (has_base && !(options->format->flags & FORMAT_SHOWS_DIFFERENCES))
 		error = "that format shows no differences; give -f top or -f flamegraph";
 	if (error)
 		options_refuse(options, NULL, "%s", error);
+}
+
+static void choices_add(struct options *options, const char *key, const struct string_vector *globs,
+			bool is_excluded)
+{
+	vector_foreach(glob, globs)
+		vector_push(&options->query.selector.choices,
+			    (struct selector_choice){ key, *glob, is_excluded });
+}
+
+static void ids_add(struct options *options, const char *key, const struct u32_vector *ids)
+{
+	vector_foreach(id, ids) {
+		const char *digits = options_own(options, xasprintf("%u", *id));
+
+		choices_add(options, key, &(struct string_vector){ &digits, 1, 1 }, false);
+	}
+}
+
+/* What a snapshot leaves out as it samples, a report leaves out of what it reads. */
+static void query_fill(struct options *options)
+{
+	const struct selection *selection = &options->selection;
+
+	if (options->mode != MODE_REPORT)
+		return;
+	options->query.filter.drops_kernel = options->no_kernel;
+	ids_add(options, "pid", &selection->pids);
+	ids_add(options, "tid", &selection->tids);
+	for (int is_excluded = 0; is_excluded < 2; is_excluded++) {
+		const struct criteria *from =
+			is_excluded ? &selection->excluded : &selection->wanted;
+
+		choices_add(options, "comm", &from->comms, is_excluded);
+		choices_add(options, SERVICE_KEY, &from->services, is_excluded);
+		choices_add(options, UNIT_KEY, &from->units, is_excluded);
+		choices_add(options, "pod", &from->pods, is_excluded);
+		choices_add(options, "container", &from->containers, is_excluded);
+	}
 }
 
 static void push_check(struct options *options, const struct settings *settings)
@@ -336,6 +381,7 @@ int options_parse(struct options *options, int count, char **arguments)
 		combination_check(options, &all);
 	kinds_check(options, &all);
 	format_check(options, &all);
+	query_fill(options);
 	report_check(options);
 	push_check(options, &all);
 	if (options->error)

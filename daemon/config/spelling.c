@@ -40,3 +40,10 @@ void suggestion_consider(struct suggestion *suggestion, const char *word)
 						   .best = word,
 						   .distance = distance };
 }
+
+bool suggestion_is_close(const struct suggestion *suggestion)
+{
+	size_t length = strlen(suggestion->typed);
+
+	return suggestion->best && length > 2 && suggestion->distance < (length > 5 ? 33 : 32);
+}

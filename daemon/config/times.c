@@ -29,10 +29,26 @@ static const char *fraction_read(const char *text, uint64_t *ret)
 	return text;
 }
 
-/* All of @text must be HH:MM[:SS[.FRACTION]], with or without a zone. */
+/* Reads 3am or 3:30 pm. */
+static const char *twelve_hours_read(const char *text, struct tm *ret)
+{
+	struct tm parts = *ret;
+	const char *rest = strptime(text, "%I:%M %p", &parts);
+
+	if (!rest) {
+		parts.tm_min = 0;
+		rest = strptime(text, "%I %p", &parts);
+	}
+	if (rest)
+		*ret = parts;
+	return rest;
+}
+
+/* All of @text must be such a time, or HH:MM[:SS[.FRACTION]], with or without a zone. */
 static bool clock_parse(const char *text, struct parsed_time *time)
 {
-	const char *rest = strptime(text, "%H:%M", &time->parts);
+	const char *rest =
+		twelve_hours_read(text, &time->parts) ?: strptime(text, "%H:%M", &time->parts);
 	struct tm zone = {};
 
 	if (rest && *rest == ':' && (rest = strptime(rest, ":%S", &time->parts)))
@@ -89,6 +105,34 @@ static bool time_of_day_parse(const char *text, uint64_t now, uint64_t after, ui
 	return false;
 }
 
+/* Alone, "today" and "yesterday" are the day's start. */
+static bool named_day_parse(const char *text, uint64_t now, uint64_t *ret)
+{
+	time_t seconds = (time_t)(now / SECOND);
+	size_t length = strcspn(text, " ");
+	bool is_today = length == strlen("today") && !strncasecmp(text, "today", length);
+	struct parsed_time time = {};
+
+	if (!is_today && (length != strlen("yesterday") || strncasecmp(text, "yesterday", length)))
+		return false;
+	localtime_r(&seconds, &time.parts);
+	time.parts.tm_hour = time.parts.tm_min = time.parts.tm_sec = 0;
+	return (!text[length] || clock_parse(text + length + 1, &time)) &&
+	       parsed_time_resolve(time, is_today ? 0 : -1, ret);
+}
+
+/* Makes "1 hour 10 minutes" into "1hour10minutes". Two numbers stay apart, and so are refused. */
+static void spaces_drop(char *text)
+{
+	char *out = text;
+
+	for (const char *in = text; *in; in++)
+		if (*in != ' ' ||
+		    (isdigit((uint8_t)in[1]) && out > text && isdigit((uint8_t)out[-1])))
+			*out++ = *in;
+	*out = 0;
+}
+
 static bool epoch_parse(const char *text, uint64_t *ret)
 {
 	char *rest;
@@ -107,10 +151,12 @@ bool time_parse(const char *text, uint64_t now, uint64_t after, uint64_t *ret)
 
 	if (*word == '@')
 		return epoch_parse(word + 1, ret);
-	if (date_parse(word, ret) || time_of_day_parse(word, now, after, ret))
+	if (date_parse(word, ret) || named_day_parse(word, now, ret) ||
+	    time_of_day_parse(word, now, after, ret))
 		return true;
 	if (text_ends_with(word, " ago"))
 		word[strlen(word) - strlen(" ago")] = 0;
+	spaces_drop(word);
 	if (strcasecmp(word, "now") != 0 && !value_to_duration(word + (*word == '-'), &age))
 		return false;
 	*ret = now - MIN(age, now - 1);

@@ -48,10 +48,14 @@ static bool quantity_add(const char **text, const struct unit *units, uint64_t *
 bool value_to_duration(const char *text, uint64_t *ret)
 {
 	static const struct unit units[] = {
-		{ "ms", MILLISECOND }, { "s", SECOND },
-		{ "m", MINUTE },       { "min", MINUTE },
-		{ "h", 60 * MINUTE },  { "d", 24 * (60 * MINUTE) },
-		{ "", SECOND },	       {},
+		/* clang-format off */
+		{ "ms", MILLISECOND },
+		{ "", SECOND }, { "s", SECOND }, { "sec", SECOND }, { "second", SECOND }, { "seconds", SECOND },
+		{ "m", MINUTE }, { "min", MINUTE }, { "mins", MINUTE }, { "minute", MINUTE }, { "minutes", MINUTE },
+		{ "h", HOUR }, { "hour", HOUR }, { "hours", HOUR },
+		{ "d", 24 * HOUR }, { "day", 24 * HOUR }, { "days", 24 * HOUR },
+		{},
+		/* clang-format on */
 	};
 	uint64_t sum = 0;
 

@@ -1,14 +1,17 @@
 #include "daemon/query/query.h"
 
 #include <malloc.h>
+#include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "daemon/common/log.h"
+#include "daemon/query/window_loads.h"
 #include "proto/formats/read.h"
-#include "proto/profile/quantity.h"
+#include "proto/profile/labels.h"
+#include "proto/profile/noise.h"
 
 #define MAX_HINTS 12
 
@@ -17,11 +20,13 @@
 
 struct run {
 	const struct query *query;
+	const struct format *format;
 	struct query_result *result;
 	struct merge merge;
 	int folder;
 	struct window_files windows;
 	bool has_listed;
+	bool is_filtered; /* as it was read */
 };
 
 static void run_deinit(struct run *run)
@@ -71,7 +76,10 @@ static int file_load(struct run *run, const char *path, struct profile **ret)
 	_cleanup_(vector_freep) struct buffer bytes = {};
 	_cleanup_(freep) char *why = NULL;
 	size_t limit = run->query->memory_limit;
+	struct stat status;
 	int err = text_equal(path, "-") ? io_read_rest(STDIN_FILENO, limit / 2, &bytes) :
+		  !stat(path, &status) && (size_t)status.st_size > limit / 2 ?
+					  -EFBIG :
 					  io_read_file(path, limit / 2, &bytes);
 
 	if (err == -EFBIG)
@@ -137,6 +145,19 @@ static int range_refuse(struct run *run, struct time_range range, bool is_base)
 		      dates_format(extent.since, extent.until).text);
 }
 
+static int loads_add(struct run *run, const struct window_files *chosen, size_t *damaged)
+{
+	const struct query *query = run->query;
+	struct load_query load = { .selector = &query->selector,
+				   .filter = &query->filter,
+				   .key = query->keys.count ? query->keys.items[0] : SERVICE_KEY,
+				   .needs_all_types = query->sample_type,
+				   .limit = query->memory_limit };
+
+	run->is_filtered = true;
+	return window_loads_read(run->folder, chosen, &load, &run->merge.profile, damaged);
+}
+
 static int range_add(struct run *run, struct time_range range, bool is_base)
 {
 	_cleanup_(vector_freep) struct window_files chosen = {};
@@ -149,7 +170,9 @@ static int range_add(struct run *run, struct time_range range, bool is_base)
 	history_choose(&run->windows, range, &chosen);
 	if (!chosen.count)
 		return range_refuse(run, range, is_base);
-	err = history_merge(run->folder, &chosen, &run->merge, is_base, &damaged);
+	err = run->format->flags & FORMAT_SHOWS_LOAD ?
+		      loads_add(run, &chosen, &damaged) :
+		      history_merge(run->folder, &chosen, &run->merge, is_base, &damaged);
 	if (err)
 		return merge_refuse(run, err, "the history");
 	if (damaged == chosen.count || !run->merge.profile)
@@ -235,10 +258,8 @@ static void hints_list(const struct profile *profile, const char *key, struct bu
 	}
 }
 
-static bool matches_any(const struct profile *profile, struct selector_term *term)
+static bool matches_any(const struct profile *profile, struct selector alone)
 {
-	const struct selector alone = { .items = term, .count = 1 };
-
 	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
 		struct profile_sample sample = profile_sample(profile, i);
 
@@ -255,8 +276,14 @@ static int selection_refuse(struct run *run)
 	const char *key = NULL;
 
 	vector_foreach(term, &run->query->selector)
-		if (!key && example && !matches_any(example, term))
+		if (!key && example &&
+		    !matches_any(example, (struct selector){ .items = term, .count = 1 }))
 			key = term->key;
+	vector_foreach(choice, &run->query->selector.choices)
+		if (!key && example && !choice->is_excluded &&
+		    !matches_any(example,
+				 (struct selector){ .choices = { .items = choice, .count = 1 } }))
+			key = choice->key;
 	if (!key)
 		return refuse(run, QUERY_IS_EMPTY,
 			      "no sample matches the selection; select less narrowly");
@@ -283,12 +310,9 @@ static char *title_make(const struct run *run, const struct query_source *source
 		buffer_printf(&title, " and %zu more", files->count - 1);
 	if (start)
 		buffer_printf(&title, ", %s", dates_format(start, end).text);
-	vector_foreach(term, &run->query->selector)
-		buffer_printf(&title, ", %s%s%s", term->key,
-			      term->pattern    ? term->is_negated ? "!~" : "=~" :
-			      term->is_negated ? "!=" :
-						 "=",
-			      term->value);
+	selector_describe(&run->query->selector, &title);
+	if (source == &run->query->main)
+		filter_describe(&run->query->filter, &title);
 	if (source == &run->query->base && run->query->normalizes)
 		buffer_append_string(&title, ", normalized");
 	return buffer_string(&title);
@@ -347,41 +371,129 @@ static void warnings_add(struct run *run)
 	shortfall_warn(run);
 }
 
+static bool has_values(const struct profile *profile)
+{
+	vector_foreach(value, &profile->values)
+		if (*value)
+			return true;
+	return false;
+}
+
+static bool has_label(const struct profile *profile, const char *key)
+{
+	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
+		struct profile_sample sample = profile_sample(profile, i);
+
+		if (profile_label(profile, &sample, key))
+			return true;
+	}
+	return false;
+}
+
+static int keys_check(struct run *run, const struct profile *profile)
+{
+	vector_foreach(key, &run->query->keys) {
+		_cleanup_(profile_destroyp) struct profile *example = NULL;
+		_cleanup_(vector_freep) struct buffer hints = {};
+
+		if (!has_values(profile) || has_label(profile, *key))
+			continue;
+		example = run->windows.count ? example_load(run) : NULL;
+		hints_list(example ?: profile, NULL, &hints);
+		return refuse(run, QUERY_IS_WRONG, "no sample has the label '%.100s'; %s%s", *key,
+			      hints.count ? "give one of " : "leave --by out",
+			      buffer_string(&hints));
+	}
+	return 0;
+}
+
+static struct run run_make(const struct query *query, const struct format *format,
+			   struct query_result *result)
+{
+	/* A file may be a difference by itself. */
+	bool needs_lines = format->flags & FORMAT_NAMES_CAUSES &&
+			   (query_has_base(query) || query->main.files.count);
+
+	return (struct run){
+		.query = query,
+		.format = format,
+		.result = result,
+		.merge.settings = { .selector = &query->selector,
+				    .detail = needs_lines ? DETAIL_LINES : format->detail,
+				    .keeps_moments = format->flags & FORMAT_KEEPS_MOMENTS,
+				    .spreads = format->flags & FORMAT_NEEDS_MOMENTS,
+				    .limit = query->memory_limit ?: SIZE_MAX,
+				    .drops_empty = query->kind == KIND_HEAP },
+		.folder = -1,
+	};
+}
+
+/* Applies the filters and the grouping to the result. */
+static int result_shape(struct run *run)
+{
+	const struct query *query = run->query;
+	struct profile *profile = run->result->profile;
+	int failure = type_choose(run, profile) ?: keys_check(run, profile);
+
+	if (failure)
+		return failure;
+	if (!run->is_filtered)
+		filter_apply(&query->filter, profile);
+	if (!(run->format->flags & FORMAT_GROUPS_ITSELF))
+		profile_add_label_frames(profile, &query->keys);
+	return filter_is_empty(&query->filter) || has_values(profile) ?
+		       0 :
+		       refuse(run, QUERY_IS_EMPTY,
+			      "the filters leave no sample; filter less narrowly");
+}
+
 int query_run(const struct query *query, int folder, const struct format *format,
 	      struct query_result *result)
 {
-	_cleanup_(run_deinit) struct run run = {
-		.query = query,
-		.result = result,
-		.merge.settings = { .selector = &query->selector,
-				    .detail = format->detail,
-				    .keeps_moments = format->flags & FORMAT_KEEPS_MOMENTS,
-				    .spreads = format->flags & FORMAT_NEEDS_MOMENTS,
-				    .limit = query->memory_limit,
-				    .drops_empty = query->kind == KIND_HEAP },
-		.folder = folder
-	};
-	int failure = source_add(&run, &query->main, false);
+	_cleanup_(run_deinit) struct run run = run_make(query, format, result);
 	struct merge *merge = &run.merge;
+	int failure;
 
+	run.folder = folder;
+	failure = source_add(&run, &query->main, false);
 	if (!failure && query_has_base(query))
 		failure = source_add(&run, &query->base, true);
 	if (failure)
 		return failure;
-	if (query->selector.count && !profile_sample_count(merge->profile))
+	if (!selector_is_empty(&query->selector) &&
+	    (run.is_filtered ? !has_values(merge->profile) : !profile_sample_count(merge->profile)))
 		return selection_refuse(&run);
-	if (query->normalizes && !(format->flags & FORMAT_NORMALIZES_ITSELF))
-		merge_normalize(merge);
+	/* The totals to make equal are those before any filter. */
+	if (query->normalizes &&
+	    (!(format->flags & FORMAT_NORMALIZES_ITSELF) || !filter_is_empty(&query->filter)))
+		result->base_scale = merge_normalize(merge);
 	warnings_add(&run);
 	result->profile = merge_finish(merge);
 	result->title =
 		title_make(&run, &query->main, result->profile->time, profile_end(result->profile));
 	result->base_time = merge->base_time;
 	result->base_end = merge->base_end;
+	result->base_duration = merge->base_duration;
 	if (query_has_base(query))
 		result->base_title =
 			title_make(&run, &query->base, merge->base_time, merge->base_end);
-	return type_choose(&run, result->profile);
+	return result_shape(&run);
+}
+
+int query_run_on(const struct query *query, const struct profile *profile, const char *title,
+		 const struct format *format, struct query_result *result)
+{
+	_cleanup_(run_deinit) struct run run = run_make(query, format, result);
+	struct buffer text = {};
+	int err = merge_add(&run.merge, profile, false);
+
+	if (err)
+		return merge_refuse(&run, err, "the snapshot");
+	buffer_append_string(&text, title);
+	filter_describe(&query->filter, &text);
+	result->title = buffer_string(&text);
+	result->profile = merge_finish(&run.merge);
+	return result_shape(&run);
 }
 
 void query_fill_view(const struct query *query, const struct query_result *result,
@@ -391,8 +503,11 @@ void query_fill_view(const struct query *query, const struct query_result *resul
 	view->base_title = result->base_title;
 	view->base_time = result->base_time;
 	view->base_end = result->base_end;
-	view->normalizes = query->normalizes && query_has_base(query);
+	view->base_scale = result->base_scale;
+	view->normalizes = query->normalizes && query_has_base(query) && !result->base_scale;
 	view->has_chosen_type = query->sample_type;
+	view->keys = &query->keys;
+	view->focus = query->filter.patterns[FILTER_FOCUS];
 }
 
 void query_tune_allocator(void)
@@ -406,6 +521,8 @@ void query_deinit(struct query *query)
 	vector_free(&query->main.files);
 	vector_free(&query->base.files);
 	selector_deinit(&query->selector);
+	filter_deinit(&query->filter);
+	vector_free(&query->keys);
 }
 
 void query_result_deinit(struct query_result *result)

@@ -3,6 +3,7 @@
 
 #include "daemon/store/history.h"
 #include "daemon/views/formats.h"
+#include "proto/profile/filter.h"
 
 /* Files, or else a range of the history. */
 struct query_source {
@@ -14,8 +15,10 @@ struct query {
 	struct query_source main;
 	struct query_source base; /* absent if it has neither files nor range.until */
 	struct selector selector;
-	const char *sample_type; /* or NULL */
-	enum kind kind;		 /* of the history's windows */
+	struct filter filter;
+	struct string_vector keys; /* the labels to group by */
+	const char *sample_type;   /* or NULL */
+	enum kind kind;		   /* of the history's windows */
 	bool normalizes;
 	size_t memory_limit;
 };
@@ -31,7 +34,9 @@ struct query_result {
 	struct profile *profile;
 	char *title;
 	char *base_title; /* or NULL */
-	uint64_t base_time, base_end;
+	uint64_t base_time, base_end, base_duration;
+	double base_scale; /* what normalizing has multiplied the base by; 0 if it is left to the
+			      format */
 	VECTOR(char *) warnings;
 	char *why; /* the cause and the fix of a failure */
 };
@@ -49,6 +54,10 @@ static inline bool query_reads_history(const struct query *query)
 /* Returns 0 or a query_failure. @folder is the history, if that is read. @result starts zeroed. */
 int query_run(const struct query *query, int folder, const struct format *format,
 	      struct query_result *result);
+
+/* The same for a @profile that is at hand, as a snapshot's is. It stays unchanged. */
+int query_run_on(const struct query *query, const struct profile *profile, const char *title,
+		 const struct format *format, struct query_result *result);
 
 /* Sets what @view says about the query. Its texts stay @result's. */
 void query_fill_view(const struct query *query, const struct query_result *result,

@@ -148,8 +148,6 @@ static void types_write(const struct profile *profile, FILE *out)
 
 static void functions_write(const struct function_table *table, FILE *out)
 {
-#define KIND_NAME(name, text, category) text,
-	static const char *const kinds[] = { FRAME_KINDS(KIND_NAME) };
 	_cleanup_(vector_freep) struct buffer modules = {};
 
 	fputs(",\n\"functions\":[", out);
@@ -158,7 +156,7 @@ static void functions_write(const struct function_table *table, FILE *out)
 		function_row_modules(row, &modules);
 		fputs(row == table->rows.items ? "[" : ",\n[", out);
 		json_put_string(row->name, out);
-		fprintf(out, ",\"%s\",", kinds[row->kind]);
+		fprintf(out, ",\"%s\",", frame_kind_name(row->kind));
 		json_put_string(buffer_string(&modules), out);
 		fputc(',', out);
 		json_put_string(row->file, out);

@@ -1,6 +1,8 @@
 /* The formats in which a profile can be written. Write errors show in ferror(). */
 #pragma once
 
+#include <regex.h>
+
 #include "daemon/views/terminal.h"
 #include "proto/profile/merge.h"
 
@@ -8,8 +10,12 @@
 struct view {
 	const char *title;
 	const char *base_title;
-	uint64_t base_time, base_end; /* what the base covers, by CLOCK_REALTIME; or 0 */
-	bool normalizes;
+	uint64_t base_time, base_end;	  /* what the base covers, by CLOCK_REALTIME; or 0 */
+	bool normalizes;		  /* the format has to do it */
+	double base_scale;		  /* what the base has been multiplied by, or 0 */
+	const struct string_vector *keys; /* the labels to group by, or NULL */
+	const regex_t *focus;		  /* or NULL */
+	bool is_of_history;
 	bool has_chosen_type; /* --sample-type was given; see view_count_type() */
 	struct terminal terminal;
 
@@ -30,6 +36,9 @@ enum format_flag {
 	FORMAT_SHOWS_DIFFERENCES = 1 << 4,
 	FORMAT_READS_SOURCES = 1 << 5,
 	FORMAT_NORMALIZES_ITSELF = 1 << 6, /* since the page filters samples further */
+	FORMAT_NAMES_CAUSES = 1 << 7,	   /* so a difference needs its lines */
+	FORMAT_GROUPS_ITSELF = 1 << 8,	   /* others get a frame for each label to group by */
+	FORMAT_SHOWS_LOAD = 1 << 9,	   /* it reads only timestamps, and one label */
 };
 
 #define MAX_EXTENSIONS 4
@@ -69,8 +78,13 @@ void folded_write(const struct profile *profile, struct view *view, FILE *out);
 void top_write(const struct profile *profile, struct view *view, FILE *out);
 void flamegraph_write(const struct profile *profile, struct view *view, FILE *out);
 void firefox_write(const struct profile *profile, struct view *view, FILE *out);
+void callers_write(const struct profile *profile, struct view *view, FILE *out);
+void timeline_write(const struct profile *profile, struct view *view, FILE *out);
+void svg_write(const struct profile *profile, struct view *view, FILE *out);
+void json_write(const struct profile *profile, struct view *view, FILE *out);
 void annotate_write(const struct profile *profile, struct view *view, FILE *out);
 
+const char *timeline_refuse(const struct profile *profile, const struct view *view);
 const char *firefox_refuse(const struct profile *profile, const struct view *view);
 
 /* The first rows of top's tables of processes and functions. */

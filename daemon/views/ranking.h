@@ -1,37 +1,48 @@
 /* The services, processes and functions of a profile, ranked by its default type. */
 #pragma once
 
-#include "proto/profile/profile.h"
+#include "daemon/views/formats.h"
+#include "proto/profile/functions.h"
+#include "proto/profile/noise.h"
 
-enum side {
-	SIDE_NOW,
-	SIDE_BASE,
-	SIDE_COUNT,
-};
+#define MAX_RANKED_LABELS 4
 
 struct rank {
-	const char *name; /* the profile's */
+	const char *name;
 	char *remark;	  /* which pid, or which file; or NULL */
+	const char *file; /* of a function, like the next; else NULL */
+	const char *module;
+	enum frame_kind kind;
+	uint32_t row; /* in the ranking's table of functions */
 	uint64_t self[SIDE_COUNT];
 	uint64_t total[SIDE_COUNT];
+	bool self_is_noise, total_is_noise; /* only in a difference */
 };
 
 struct ranks {
 	VECTOR_FIELDS(struct rank);
+	const char *key;       /* the label, or NULL for functions */
+	struct interner names; /* of the label's values */
 };
 
-/* Services and processes are empty for a profile without their labels. */
+/* The strings last as long as the ranking and the profile. */
 struct ranking {
-	struct ranks services, processes, functions;
+	/* By the view's keys, or else by service and process. Empty if no sample has the label. */
+	struct ranks labels[MAX_RANKED_LABELS];
+	size_t label_count;
+	struct ranks functions;
+	struct function_table table;
 	uint64_t sums[SIDE_COUNT];
-	char *note; /* for the user, or NULL */
+	bool is_difference;
+	struct noise noise;
+	const char *note; /* for the user, or NULL */
 };
 
-/* The largest come first; in a difference, the largest changes. */
-void ranking_make(struct ranking *ranking, const struct profile *profile, bool by_total);
+/* The largest come first; in a difference, the largest changes that are not noise. */
+void ranking_make(struct ranking *ranking, const struct profile *profile, const struct view *view);
 void ranking_deinit(struct ranking *ranking);
 
-static inline int64_t rank_change(const uint64_t *sides)
+static inline bool ranking_is_noise(const struct ranking *ranking, const uint64_t *sides)
 {
-	return (int64_t)(sides[SIDE_NOW] - sides[SIDE_BASE]);
+	return ranking->is_difference && noise_explains(ranking->noise, sides);
 }

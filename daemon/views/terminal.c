@@ -5,10 +5,12 @@
 #include <unistd.h>
 #include <wchar.h>
 
+#include "base/cleanup.h"
 #include "base/text.h"
 
 #define NARROWEST 20
 #define WIDEST 1000
+#define LONGEST_LINE 8192
 
 static const char *variable(const char *name)
 {
@@ -126,6 +128,18 @@ size_t terminal_put_start(const struct terminal *terminal, const char *text, siz
 			  FILE *out)
 {
 	return shortened_put(terminal, text, columns, 0, out);
+}
+
+void terminal_put_line(const struct terminal *terminal, enum style style, const char *text,
+		       FILE *out)
+{
+	_cleanup_(vector_freep) struct buffer inert = {};
+
+	text_append_inert(&inert, text, LONGEST_LINE);
+	terminal_set_style(terminal, style, out);
+	terminal_put(terminal, buffer_string(&inert), terminal->columns, out);
+	terminal_set_style(terminal, STYLE_PLAIN, out);
+	fputc('\n', out);
 }
 
 void terminal_bar(const struct terminal *terminal, size_t columns, double self, double total,

@@ -36,6 +36,10 @@ size_t terminal_put(const struct terminal *terminal, const char *text, size_t co
 size_t terminal_put_start(const struct terminal *terminal, const char *text, size_t columns,
 			  FILE *out);
 
+/* Writes a whole line, shortened to the terminal. Here @text may be any bytes. */
+void terminal_put_line(const struct terminal *terminal, enum style style, const char *text,
+		       FILE *out);
+
 /* Fills @columns with a solid bar, and a faint one that goes on to @total. Both are from 0 to 1. */
 void terminal_bar(const struct terminal *terminal, size_t columns, double self, double total,
 		  FILE *out);

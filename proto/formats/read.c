@@ -36,6 +36,24 @@ static const char *foreign_format_name(const struct buffer *file)
 	return NULL;
 }
 
+/* The same for those that Go's pprof can convert. */
+static const char *legacy_format_name(const struct buffer *file)
+{
+	static const uint64_t wide_header[] = { 0, 3, 0 };
+	static const uint32_t narrow_header[] = { 0, 3, 0 };
+
+	if (file->count >= sizeof(wide_header) &&
+	    (!memcmp(file->items, wide_header, sizeof(wide_header)) ||
+	     !memcmp(file->items, narrow_header, sizeof(narrow_header))))
+		return "a CPU profile of gperftools";
+	if (starts_with(file, "heap profile:") || starts_with(file, "heap_v2/"))
+		return "a legacy heap profile of gperftools, jemalloc or Go";
+	if (starts_with(file, "goroutine profile:") || starts_with(file, "threadcreate profile:") ||
+	    starts_with(file, "--- contention") || starts_with(file, "--- mutex"))
+		return "a legacy profile of Go";
+	return NULL;
+}
+
 static char *failure_explain(const struct buffer *file, int err, size_t bad_line)
 {
 	if (err == -EFBIG)
@@ -48,6 +66,9 @@ static char *failure_explain(const struct buffer *file, int err, size_t bad_line
 				 READ_MAX_DEPTH);
 	if (err == -EOVERFLOW)
 		return xstrdup("its values add up to more than 2^62; it is likely corrupt");
+	if (legacy_format_name(file))
+		return xasprintf("it is %s; convert it with go tool pprof -proto PROGRAM FILE",
+				 legacy_format_name(file));
 	if (foreign_format_name(file))
 		return xasprintf("it is %s" GIVE_EITHER, foreign_format_name(file));
 	if (bad_line)
@@ -78,10 +99,11 @@ int profile_read(const struct buffer *file, size_t limit, struct profile **ret, 
 	}
 	/* The first string of pprof is empty, so it always has a zero byte. */
 	if (!err)
-		err = gzip_is(file) ? -EBADMSG :
+		err = gzip_is(file) || legacy_format_name(file) ?
+			      -EBADMSG :
 		      memchr(file->items, 0, file->count) ?
-				      pprof_read(file, limit, ret) :
-				      folded_read(file, limit, ret, &bad_line);
+			      pprof_read(file, limit, ret) :
+			      folded_read(file, limit, ret, &bad_line);
 	if (err)
 		*why = failure_explain(file, err, bad_line);
 	return err;

@@ -2,6 +2,14 @@
 
 #include "base/text.h"
 
+const char *frame_kind_name(enum frame_kind kind)
+{
+#define KIND_NAME(name, text, category) text,
+	static const char *const names[] = { FRAME_KINDS(KIND_NAME) };
+
+	return names[kind];
+}
+
 /* Folded stacks have no files, but py-spy and rbspy put them in the name. */
 static bool has_extension(const char *name, const char *file, const char *extension)
 {

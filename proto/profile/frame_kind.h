@@ -24,6 +24,8 @@ enum frame_kind {
 	FRAME_KINDS(FRAME_KIND_ENUMERATE)
 };
 
+const char *frame_kind_name(enum frame_kind kind);
+
 /* @mapping may be NULL. */
 enum frame_kind frame_kind_find(const struct profile *profile,
 				const struct profile_function *function,

@@ -66,8 +66,14 @@ struct profile *profile_create_of_kind(enum kind kind, uint64_t period)
 	return profile;
 }
 
+bool profile_shows_level(const struct profile *profile)
+{
+	return text_after(profile_string(profile, profile->types[profile->default_type].name),
+			  "inuse_");
+}
+
 static void resident_drop(struct profile *profile, const struct profile_sample *sample,
-			  struct sample_change *change, const void *context)
+			  struct sample_change *change, void *context)
 {
 	const struct profile_label *resident = profile_label(profile, sample, RESIDENT_KEY);
 

@@ -56,6 +56,9 @@ enum kind profile_kind(const struct profile *profile);
 
 struct profile *profile_create_of_kind(enum kind kind, uint64_t period);
 
+/* Whether the default type is a gauge, such as bytes in use. */
+bool profile_shows_level(const struct profile *profile);
+
 /*
  * Zeroes what a heap profile has in use, and drops its resident sizes: those are gauges, which do
  * not add up over time. A killed process keeps them, since only one window has its death.

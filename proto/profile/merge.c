@@ -325,15 +325,18 @@ int merge_join(struct merge *merge, struct merge *other, bool is_base)
 }
 
 /* Rounding errors carry over to the next sample, so the totals come out equal. */
-void merge_normalize(struct merge *merge)
+double merge_normalize(struct merge *merge)
 {
 	struct profile *profile = merge->profile;
+	double factor = 1;
 
 	for (size_t type = 0; type < profile->type_count; type++) {
 		uint64_t sums[2] = {}, seen = 0, given = 0;
 
 		for (size_t i = type; i < profile->values.count; i += profile->type_count)
 			sums[profile->values.items[i] < 0] += magnitude(profile->values.items[i]);
+		if (type == profile->default_type && sums[0] && sums[1])
+			factor = (double)sums[0] / (double)sums[1];
 		for (size_t i = type; sums[0] && sums[1] && i < profile->values.count;
 		     i += profile->type_count) {
 			int64_t *value = &profile->values.items[i];
@@ -347,6 +350,7 @@ void merge_normalize(struct merge *merge)
 			given = due;
 		}
 	}
+	return factor;
 }
 
 /* Returns how many of the @count values are left. */

@@ -40,8 +40,9 @@ int merge_join(struct merge *merge, struct merge *other, bool is_base);
 /* What counts against the limit. A profile must have been added. */
 size_t merge_memory(const struct merge *merge);
 
-/* Scales the base, type by type, to the total of the rest, unless that is 0. */
-void merge_normalize(struct merge *merge);
+/* Scales the base, type by type, to the total of the rest, unless that is 0. Returns the factor of
+ * the default type. */
+double merge_normalize(struct merge *merge);
 
 /* Hands over the result. A profile must have been added. */
 struct profile *merge_finish(struct merge *merge);

@@ -225,6 +225,18 @@ const char *profile_label_text(const struct profile *profile, const struct profi
 	return profile_string(profile, label ? label->text : 0);
 }
 
+bool profile_label_format(const struct profile *profile, const struct profile_sample *sample,
+			  const char *key, struct buffer *out)
+{
+	const struct profile_label *label = profile_label(profile, sample, key);
+
+	if (label && label->text)
+		buffer_append_string(out, profile_string(profile, label->text));
+	else if (label)
+		buffer_printf(out, "%ld", label->number);
+	return label;
+}
+
 struct profile_lines profile_line_set(const struct profile *profile, uint32_t set)
 {
 	return (struct profile_lines){ interner_get(&profile->line_sets, set),

@@ -185,6 +185,10 @@ int64_t profile_label_number(const struct profile *profile, const struct profile
 const char *profile_label_text(const struct profile *profile, const struct profile_sample *sample,
 			       const char *key);
 
+/* Appends that label's text or number. Returns false if the sample lacks it. */
+bool profile_label_format(const struct profile *profile, const struct profile_sample *sample,
+			  const char *key, struct buffer *out);
+
 struct profile_lines profile_line_set(const struct profile *profile, uint32_t set);
 struct profile_lines profile_location_lines(const struct profile *profile, uint32_t location);
 

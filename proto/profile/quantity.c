@@ -71,11 +71,17 @@ struct phrase scale_format(struct scale scale, int64_t value, bool with_plus)
 
 struct phrase share_format(int64_t part, uint64_t whole, bool with_plus)
 {
+	return share_format_rounded(part, whole, with_plus, 1);
+}
+
+struct phrase share_format_rounded(int64_t part, uint64_t whole, bool with_plus, int decimals)
+{
 	struct phrase phrase = { "-" };
 
 	if (whole)
-		snprintf(phrase.text, sizeof(phrase.text), "%s%.1f%%",
-			 with_plus && part > 0 ? "+" : "", 100.0 * (double)part / (double)whole);
+		snprintf(phrase.text, sizeof(phrase.text), "%s%.*f%%",
+			 with_plus && part > 0 ? "+" : "", decimals,
+			 100.0 * (double)part / (double)whole);
 	return phrase;
 }
 

@@ -25,6 +25,7 @@ struct phrase scale_format(struct scale scale, int64_t value, bool with_plus);
 
 /* "12.3%", or "-" if there is no whole. */
 struct phrase share_format(int64_t part, uint64_t whole, bool with_plus);
+struct phrase share_format_rounded(int64_t part, uint64_t whole, bool with_plus, int decimals);
 
 /* Formats a CLOCK_REALTIME time as local time. */
 struct phrase date_format(uint64_t time);

@@ -3,15 +3,16 @@
 
 #include "proto/profile/profile.h"
 
-/* How to change one sample. @labels starts as a copy of the sample's own. */
+/* How to change one sample. The vectors start as copies of the sample's own. */
 struct sample_change {
-	size_t dropped_leaves;
+	bool is_dropped;
+	struct u32_vector stack; /* locations, from the leaf */
 	VECTOR(struct profile_label) labels;
 };
 
-/* A changer may add strings to the profile, and nothing else. */
+/* A changer may add to the profile all but samples and labels. */
 typedef void sample_changer(struct profile *profile, const struct profile_sample *sample,
-			    struct sample_change *change, const void *context);
+			    struct sample_change *change, void *context);
 
 /* Samples that become equal are added up, and timestamps follow their samples. */
-void profile_rewrite(struct profile *profile, sample_changer *changer, const void *context);
+void profile_rewrite(struct profile *profile, sample_changer *changer, void *context);

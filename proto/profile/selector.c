@@ -1,9 +1,14 @@
 #include "proto/profile/selector.h"
 
+#include <fnmatch.h>
+
 #include "base/alloc.h"
+#include "base/pattern.h"
 #include "base/text.h"
+#include "proto/profile/labels.h"
 
 #define MAX_TERM_SIZE 4096
+#define SHORT_CONTAINER_ID 12
 
 static char *quotes_drop(char *text)
 {
@@ -13,29 +18,6 @@ static char *quotes_drop(char *text)
 		return text;
 	text[length - 1] = 0;
 	return text + 1;
-}
-
-static bool has_escape(const char *pattern, const char *letters)
-{
-	for (; (pattern = strchr(pattern, '\\')) && pattern[1]; pattern += 2)
-		if (strchr(letters, pattern[1]))
-			return true;
-	return false;
-}
-
-static const char *pattern_compile(struct selector_term *term)
-{
-	_cleanup_(freep) regex_t *pattern = NEW(regex_t);
-
-	/* POSIX would take \d for the letter, and glibc can recurse without end on \1. */
-	if (has_escape(term->value, "dD"))
-		return "write [0-9] for a digit";
-	if (has_escape(term->value, "123456789"))
-		return "leave out the back-reference";
-	if (regcomp(pattern, term->value, REG_EXTENDED))
-		return "give a POSIX extended regular expression, such as 'comm=~nginx|php.*'";
-	term->pattern = TAKE_PTR(pattern);
-	return NULL;
 }
 
 const char *selector_add(struct selector *selector, const char *text)
@@ -53,7 +35,7 @@ const char *selector_add(struct selector *selector, const char *text)
 	term.value = quotes_drop(text_trim(sign + 1 + (is_pattern || sign[1] == '=')));
 	*sign = 0;
 	text_trim(key);
-	error = is_pattern ? pattern_compile(&term) : NULL;
+	error = is_pattern ? pattern_compile(term.value, &term.pattern) : NULL;
 	if (error)
 		return error;
 	term.key = TAKE_PTR(key);
@@ -64,12 +46,37 @@ const char *selector_add(struct selector *selector, const char *text)
 void selector_deinit(struct selector *selector)
 {
 	vector_foreach(term, selector) {
-		if (term->pattern)
-			regfree(term->pattern);
-		free(term->pattern);
+		pattern_destroy(term->pattern);
 		free(term->key);
 	}
 	vector_free(selector);
+	vector_free(&selector->choices);
+}
+
+bool selector_uses(const struct selector *selector, const char *key)
+{
+	vector_foreach(term, selector)
+		if (text_equal(term->key, key))
+			return true;
+	vector_foreach(choice, &selector->choices)
+		if (text_equal(choice->key, key) ||
+		    (text_equal(choice->key, "pod") && text_equal(key, "namespace")) ||
+		    (text_equal(choice->key, "container") && text_equal(key, "container_id")))
+			return true;
+	return false;
+}
+
+void selector_describe(const struct selector *selector, struct buffer *out)
+{
+	vector_foreach(choice, &selector->choices)
+		buffer_printf(out, ", %s%s=%s", choice->key, choice->is_excluded ? "!" : "",
+			      choice->glob);
+	vector_foreach(term, selector)
+		buffer_printf(out, ", %s%s%s", term->key,
+			      term->pattern    ? term->is_negated ? "!~" : "=~" :
+			      term->is_negated ? "!=" :
+						 "=",
+			      term->value);
 }
 
 static bool text_matches(const struct selector_term *term, const char *text)
@@ -106,9 +113,44 @@ static bool term_matches(const struct selector_term *term, const struct profile 
 	return !has_key && text_matches(term, "");
 }
 
+/* A unit needs no .service, a pod may have its namespace, and a container may go by its id. */
+static bool choice_matches(const struct selector_choice *choice, const struct profile *profile,
+			   const struct profile_sample *sample)
+{
+	_cleanup_(vector_freep) struct buffer value = {};
+
+	if (text_equal(choice->key, "container") && strlen(choice->glob) >= SHORT_CONTAINER_ID &&
+	    text_after(profile_label_text(profile, sample, "container_id"), choice->glob))
+		return true;
+	if (text_equal(choice->key, "pod") && strchr(choice->glob, '/'))
+		buffer_printf(&value, "%s/", profile_label_text(profile, sample, "namespace"));
+	if (!profile_label_format(profile, sample, choice->key, &value))
+		return false;
+	if (!fnmatch(choice->glob, buffer_string(&value), 0) ||
+	    text_equal(choice->glob, buffer_string(&value)))
+		return true;
+	if (!text_equal(choice->key, UNIT_KEY) ||
+	    !text_ends_with(buffer_string(&value), ".service"))
+		return false;
+	value.count -= strlen(".service");
+	return !fnmatch(choice->glob, buffer_string(&value), 0);
+}
+
 bool selector_matches(const struct selector *selector, const struct profile *profile,
 		      const struct profile_sample *sample)
 {
+	bool has_wish = false, is_wanted = false;
+
+	vector_foreach(choice, &selector->choices) {
+		bool fits = choice_matches(choice, profile, sample);
+
+		if (fits && choice->is_excluded)
+			return false;
+		has_wish |= !choice->is_excluded;
+		is_wanted |= fits;
+	}
+	if (has_wish && !is_wanted)
+		return false;
 	vector_foreach(term, selector)
 		if (term_matches(term, profile, sample) == term->is_negated)
 			return false;

@@ -25,8 +25,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (text_after(text, "\ufeff") ||
 	    (profile_is_difference(again) && !profile_is_difference(profile)))
 		return 0;
-	ranking_make(&before, profile, false);
-	ranking_make(&after, again, false);
+	ranking_make(&before, profile, &(struct view){});
+	ranking_make(&after, again, &(struct view){});
 	REQUIRE(memcmp(before.sums, after.sums, sizeof(before.sums)) == 0);
 	return 0;
 }

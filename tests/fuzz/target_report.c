@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "daemon/views/formats.h"
 #include "proto/formats/read.h"
+#include "proto/profile/filter.h"
 #include "proto/profile/quantity.h"
 #include "tests/fuzz/target.h"
 
@@ -43,10 +44,20 @@ static void format_try(const struct format *format, const struct profile *profil
 	(is_flames ? flamegraph_write_data : format->write)(profile, &view, out);
 	fclose(out);
 	free(view.note);
-	if (is_flames || is_timeline) {
+	if (is_flames || is_timeline || format->write == json_write) {
 		json = json_loadb(text, length, JSON_DECODE_INT_AS_REAL, NULL);
 		REQUIRE(json && !strchr(text, '<'));
 	}
+}
+
+static void filter_try(struct profile *profile, size_t choice)
+{
+	_cleanup_(filter_deinit) struct filter filter = { .drops_kernel = choice % 2 };
+	const char *key = "pid";
+
+	REQUIRE(!filter_set_pattern(&filter, choice / 2 % FILTER_PATTERN_COUNT, "[a-m]$"));
+	filter_apply(&filter, profile);
+	profile_add_label_frames(profile, &(struct string_vector){ &key, 1, 1 });
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -71,6 +82,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		if (has_base && size % 3 == 2)
 			merge_normalize(&merge);
 		merged = merge_finish(&merge);
+		if (size % 7 < 2)
+			filter_try(merged, size);
 		format_try(format, merged, size % 5 ? 20 + size % 97 : 0);
 	}
 	return 0;

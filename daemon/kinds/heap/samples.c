@@ -45,16 +45,15 @@ static uint32_t signal_name_add(struct profile *profile, int signal)
 }
 
 static void sample_finish(struct profile *profile, const struct profile_sample *sample,
-			  struct sample_change *change, const void *context)
+			  struct sample_change *change, void *context)
 {
 	const struct heap_owner *owner =
 		owner_find(context, profile_label_number(profile, sample, "pid"));
 	struct profile_label resident = { .key = profile_add_string(profile, RESIDENT_KEY) };
 	struct profile_label killed = { .key = profile_add_string(profile, KILLED_KEY) };
 
-	while (change->dropped_leaves + 1 < sample->depth &&
-	       is_in_new(profile, sample->locations[change->dropped_leaves]))
-		change->dropped_leaves++;
+	while (change->stack.count > 1 && is_in_new(profile, change->stack.items[0]))
+		vector_remove(&change->stack, 0, 1);
 	/* A program may have set these keys among its own labels. */
 	for (size_t i = sample->label_count; i--;)
 		if (sample->labels[i].key == resident.key || sample->labels[i].key == killed.key)

@@ -1,0 +1,83 @@
+#include "daemon/views/call_paths.h"
+
+void call_paths_init(struct call_paths *paths, const struct profile *profile)
+{
+	*paths = (struct call_paths){};
+	function_table_init(&paths->table, profile, BY_FUNCTION);
+}
+
+void call_paths_deinit(struct call_paths *paths)
+{
+	function_table_deinit(&paths->table);
+	vector_free(&paths->origins);
+	vector_free(&paths->rows);
+	vector_free(&paths->path);
+}
+
+static enum frame_kind kind_of(const struct call_paths *paths, uint32_t row)
+{
+	return paths->table.rows.items[row].kind;
+}
+
+/* Rows are numbered as stacks first have them, from the leaf, and so are their origins. */
+static void frames_list(struct call_paths *paths, const struct profile_sample *sample)
+{
+	const struct profile *profile = paths->table.profile;
+	size_t next = 0;
+
+	function_table_stack(&paths->table, sample, &paths->rows);
+	vector_reserve(&paths->path, paths->rows.count);
+	paths->path.count = sample->depth ? paths->rows.count : 0;
+	if (!sample->depth && paths->origins.count < paths->table.rows.count)
+		vector_push(&paths->origins, ORIGIN_SYSTEM);
+	for (size_t i = 0; i < sample->depth; i++) {
+		const struct profile_mapping *mapping =
+			profile_location_mapping(profile, sample->locations[i]);
+		struct profile_lines lines = profile_location_lines(profile, sample->locations[i]);
+		uint32_t module = mapping ? mapping->path : 0;
+
+		vector_foreach(line, &lines) {
+			uint32_t number = paths->rows.items[next++];
+			const struct function_row *row = &paths->table.rows.items[number];
+
+			if (number == paths->origins.count)
+				vector_push(&paths->origins,
+					    origin_find(row->kind, row->name, row->file,
+							profile_string(profile, module)));
+			paths->path.items[paths->path.count - next] =
+				(struct call_frame){ .row = number,
+						     .line = *line,
+						     .module = module,
+						     .origin = paths->origins.items[number] };
+		}
+	}
+}
+
+const struct call_path *call_paths_of(struct call_paths *paths, const struct profile_sample *sample)
+{
+	struct call_path *path = &paths->path;
+	enum origin nearest = ORIGIN_STANDARD_LIBRARY;
+	uint32_t caller = PROFILE_NONE;
+	bool is_interpreted = false;
+	size_t kept = 0;
+
+	frames_list(paths, sample);
+	vector_foreach(frame, path)
+		is_interpreted |= frame_kind_is_interpreted(kind_of(paths, frame->row));
+	/* A program that embeds an interpreter is not the script's owner's. */
+	vector_foreach(frame, path)
+		if (!is_interpreted || frame_kind_is_interpreted(kind_of(paths, frame->row)))
+			nearest = MAX(nearest, frame->origin);
+	vector_foreach(frame, path) {
+		if ((is_interpreted && frame->origin == ORIGIN_INTERPRETER) ||
+		    (kind_of(paths, frame->row) == FRAME_KIND_GAP && frame != vector_last(path)))
+			continue;
+		frame->caller = caller != PROFILE_NONE && path->items[caller].row == frame->row ?
+					path->items[caller].caller :
+					caller;
+		caller = frame->origin >= nearest ? kept : caller;
+		path->items[kept++] = *frame;
+	}
+	path->count = kept;
+	return path;
+}
