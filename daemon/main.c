@@ -8,6 +8,7 @@
 #include "daemon/commands/help.h"
 #include "daemon/common/log.h"
 #include "daemon/query/query_process.h"
+#include "daemon/query/rollup_process.h"
 #include "daemon/run/daemon.h"
 #include "daemon/run/setup.h"
 #include "daemon/run/signals.h"
@@ -84,6 +85,8 @@ int main(int count, char **arguments)
 		return helper_main();
 	if (count && text_equal(arguments[0], QUERY_PROCESS_NAME))
 		return query_process_main(count, arguments);
+	if (count && text_equal(arguments[0], ROLLUP_PROCESS_NAME))
+		return rollup_process_main(count, arguments);
 	process_prepare();
 	status = run(count, arguments);
 	if (status >= 0)

@@ -275,13 +275,14 @@ $(BUILD)/bench/timers: tests/bench/timers.c tests/bench/timers.bpf.c tests/bench
 	$(call QUIET,LINK) $(CC) $(BASE_FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $< -lbpf
 
 $(BUILD)/bench/table: $(BUILD)/objects/tests/support/loaded.o $(BUILD)/liblsprofd.a
+$(BUILD)/bench/windows: $(BUILD)/liblsprofd.a
 $(BUILD)/bench/replay: $(OBJECTS)
 $(BUILD)/bench/replay: WRAPPED := -Wl,--wrap=ring_buffer__new,--wrap=ring_buffer__consume
 $(BUILD)/bench/%: $(BUILD)/objects/tests/bench/%.o
 	@mkdir -p $(@D)
 	$(call QUIET,LINK) $(CC) $(CFLAGS) $(LDFLAGS) $(WRAPPED) -o $@ $^ $(LIBS)
 
-bench-parts: $(addprefix $(BUILD)/bench/,timers table replay)
+bench-parts: $(addprefix $(BUILD)/bench/,timers table replay windows)
 
 bench:
 	@scripts/install-packages build test host bench

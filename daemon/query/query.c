@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "daemon/common/log.h"
 #include "daemon/query/window_loads.h"
+#include "daemon/store/history_merge.h"
 #include "proto/formats/read.h"
 #include "proto/profile/labels.h"
 #include "proto/profile/noise.h"
@@ -18,11 +19,17 @@
 /* Sides whose lengths differ by more than a fiftieth get a warning. */
 #define UNEQUAL_DIVISOR 50
 
+/* A range is short, and keeps its pids, if it is within either of these. */
+#define SHORT_DURATION (16 * MINUTE)
+#define SHORT_SIZE (4 * MIB)
+
 struct run {
 	const struct query *query;
 	const struct format *format;
 	struct query_result *result;
 	struct merge merge;
+	struct string_vector keys; /* of the labels that the merge keeps */
+	bool has_ids;  /* they include pid and tid only since those are cheap */
 	int folder;
 	struct window_files windows;
 	bool has_listed;
@@ -32,6 +39,7 @@ struct run {
 static void run_deinit(struct run *run)
 {
 	merge_deinit(&run->merge);
+	vector_free(&run->keys);
 	vector_free(&run->windows);
 }
 
@@ -145,6 +153,37 @@ static int range_refuse(struct run *run, struct time_range range, bool is_base)
 		      dates_format(extent.since, extent.until).text);
 }
 
+static void keys_choose(struct run *run, bool has_ids)
+{
+	const struct query *query = run->query;
+
+	/* A file may be a pipe, which cannot be read again to list the labels that --by can take. */
+	if (!run->format->labels || (query->keys.count && query->main.files.count))
+		return;
+	run->keys.count = 0;
+	for (const char *const *key = run->format->labels; *key; key++)
+		vector_push(&run->keys, *key);
+	vector_foreach(key, &query->keys)
+		vector_push(&run->keys, *key);
+	run->has_ids = has_ids;
+	if (has_ids) {
+		vector_push(&run->keys, "pid");
+		vector_push(&run->keys, "tid");
+	}
+	run->merge.settings.keys = &run->keys;
+}
+
+static bool is_short(const struct window_files *files)
+{
+	uint64_t duration = 0, size = 0;
+
+	vector_foreach(file, files) {
+		duration += file->duration;
+		size += file->size;
+	}
+	return duration <= SHORT_DURATION || size <= SHORT_SIZE;
+}
+
 static int loads_add(struct run *run, const struct window_files *chosen, size_t *damaged)
 {
 	const struct query *query = run->query;
@@ -170,6 +209,12 @@ static int range_add(struct run *run, struct time_range range, bool is_base)
 	history_choose(&run->windows, range, &chosen);
 	if (!chosen.count)
 		return range_refuse(run, range, is_base);
+	if (run->has_ids && !is_short(&chosen)) {
+		/* The two sides must be alike, so the other is read again. */
+		if (is_base && !run->query->main.files.count)
+			return merge_refuse(run, -EFBIG, "the history");
+		keys_choose(run, false);
+	}
 	err = run->format->flags & FORMAT_SHOWS_LOAD ?
 		      loads_add(run, &chosen, &damaged) :
 		      history_merge(run->folder, &chosen, &run->merge, is_base, &damaged);
@@ -204,6 +249,34 @@ static int source_add(struct run *run, const struct query_source *source, bool i
 	return source->files.count ?
 		       files_add(run, &source->files, is_base) :
 		       range_add(run, is_base ? base_range(run) : source->range, is_base);
+}
+
+static int sides_add(struct run *run)
+{
+	int failure = source_add(run, &run->query->main, false);
+
+	if (!failure && query_has_base(run->query))
+		failure = source_add(run, &run->query->base, true);
+	return failure;
+}
+
+/* Ids are the first thing to give up if the history is too large. */
+static int inputs_add(struct run *run)
+{
+	const struct query *query = run->query;
+	int failure;
+
+	keys_choose(run, run->format->flags & FORMAT_SHOWS_IDS);
+	failure = sides_add(run);
+	if (failure != QUERY_IS_TOO_LARGE || !run->has_ids || query->main.files.count ||
+	    query->base.files.count)
+		return failure;
+	query_result_deinit(run->result);
+	*run->result = (struct query_result){};
+	merge_deinit(&run->merge);
+	run->merge = (struct merge){ .settings = run->merge.settings };
+	keys_choose(run, false);
+	return sides_add(run);
 }
 
 /* Loads the last input without the selector, to show which labels could be selected. */
@@ -455,9 +528,7 @@ int query_run(const struct query *query, int folder, const struct format *format
 	int failure;
 
 	run.folder = folder;
-	failure = source_add(&run, &query->main, false);
-	if (!failure && query_has_base(query))
-		failure = source_add(&run, &query->base, true);
+	failure = inputs_add(&run);
 	if (failure)
 		return failure;
 	if (!selector_is_empty(&query->selector) &&
@@ -514,6 +585,7 @@ void query_tune_allocator(void)
 {
 	mallopt(M_MMAP_THRESHOLD, 8 * MIB);
 	mallopt(M_TRIM_THRESHOLD, 32 * MIB);
+	mallopt(M_ARENA_MAX, 1);
 }
 
 void query_deinit(struct query *query)

@@ -1,22 +1,16 @@
 #include "daemon/query/query_process.h"
 
-#include <signal.h>
-#include <sys/capability.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/self.h"
 #include "base/text.h"
 #include "daemon/query/chart.h"
+#include "daemon/query/confine.h"
 #include "proto/formats/gzip.h"
 
 #define MAX_ANSWER (64 * MIB)
 #define FIXED_ARGUMENTS 4
-#define LOWEST_PRIORITY 19
 
-/* Threads merge apart and then together, and a view of the result takes as much again. */
+/* The files that are being read take as much as the merge, and so does a view of the result. */
 #define MEMORY_DIVISOR 3
 
 static int refuse(enum query_failure failure, const char *key, const char *why)
@@ -26,28 +20,6 @@ static int refuse(enum query_failure failure, const char *key, const char *why)
 	else
 		fprintf(stderr, QUERY_PREFIX "%s", why);
 	return failure;
-}
-
-static int confine(uint64_t memory_limit)
-{
-	cap_t none = cap_init();
-	sigset_t empty;
-	int err;
-
-	self_begin(QUERY_PROCESS_NAME);
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	sigemptyset(&empty);
-	sigprocmask(SIG_SETMASK, &empty, NULL);
-	alarm(QUERY_SECONDS + 1);
-	self_volunteer_for_oom();
-	setpriority(PRIO_PROCESS, 0, LOWEST_PRIORITY);
-	err = cap_set_proc(none) || prctl(PR_SET_DUMPABLE, 0) ||
-	      self_limit(RLIMIT_FSIZE, MAX_ANSWER);
-	cap_free(none);
-#ifdef HAS_SHADOW_MEMORY
-	memory_limit = RLIM_INFINITY;
-#endif
-	return err ?: self_limit(RLIMIT_DATA, memory_limit);
 }
 
 /* Times are milliseconds since 1970. Returns NULL, or what the value should have been. */
@@ -104,8 +76,9 @@ int query_process_main(int count, char **arguments)
 	int failure = 0;
 
 	if (count < FIXED_ARGUMENTS || !text_to_u64(arguments[2], &memory_limit) ||
-	    confine(memory_limit))
+	    confine(QUERY_PROCESS_NAME, memory_limit, MAX_ANSWER))
 		return refuse(QUERY_FAILED, NULL, "cannot set the limits of a process");
+	alarm(QUERY_SECONDS + 1);
 	query_tune_allocator();
 	query.memory_limit = memory_limit / MEMORY_DIVISOR;
 	for (int i = FIXED_ARGUMENTS; i < count; i++) {

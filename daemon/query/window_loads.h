@@ -3,6 +3,7 @@
 
 #include "daemon/store/history.h"
 #include "proto/profile/filter.h"
+#include "proto/profile/selector.h"
 
 struct load_query {
 	const struct selector *selector;

@@ -20,6 +20,7 @@ static void daemon_deinit(struct daemon *daemon)
 	watchdog_destroy(daemon->watchdog);
 	profilers_deinit(&daemon->profilers);
 	server_destroy(daemon->listener);
+	compactor_destroy(daemon->compactor);
 	archiver_destroy(daemon->archiver);
 	if (!daemon->monitor.pusher ||
 	    pusher_finish(daemon->monitor.pusher, clock_now() + SECOND / 10, &report))
@@ -121,7 +122,8 @@ static int daemon_start(struct daemon *daemon)
 	daemon->window_end =
 		clock_now() + options->interval - hash_jitter(options->interval / 4 * 3);
 	daemon_announce(daemon, "");
-	if (watchdog_create(&daemon->notifier, &daemon->monitor, &daemon->watchdog))
+	if (watchdog_create(&daemon->notifier, &daemon->monitor, &daemon->watchdog) ||
+	    compactor_create(&daemon->monitor, &daemon->compactor))
 		return fail(EXIT_FAILED, "cannot start a thread; raise the limit on processes");
 	return 0;
 }
@@ -200,6 +202,7 @@ static int daemon_stop(struct daemon *daemon)
 	archiver_flush(daemon->archiver);
 	unwritten = store_report(daemon->monitor.store).windows_in_memory;
 	stop_deadline_set(unwritten ? STAGE_UNSAVED : STAGE_SAVED, now);
+	compactor_destroy(TAKE_PTR(daemon->compactor));
 	server_destroy(TAKE_PTR(daemon->listener));
 	archiver_destroy(TAKE_PTR(daemon->archiver));
 	if (!pusher_finish(TAKE_PTR(daemon->monitor.pusher), now + STOP_TIMEOUT, &report))

@@ -3,6 +3,7 @@
 
 #include "daemon/http/server.h"
 #include "daemon/run/archiver.h"
+#include "daemon/run/compactor.h"
 #include "daemon/run/profilers.h"
 #include "daemon/run/signals.h"
 #include "daemon/run/watchdog.h"
@@ -20,6 +21,7 @@ struct daemon {
 	uint64_t scrape_end;
 
 	struct archiver *archiver;
+	struct compactor *compactor;
 	struct server *listener;
 	struct monitor monitor; /* has the store and the pusher */
 	struct loop_status loop;

@@ -41,6 +41,12 @@ struct window_name window_file_name(const struct window_file *file)
 	return name;
 }
 
+int window_file_compare(const void *a, const void *b)
+{
+	return COMPARE(((const struct window_file *)a)->sequence,
+		       ((const struct window_file *)b)->sequence);
+}
+
 /* Accepts only the names that window_file_name() gives. */
 static bool name_parse(const char *name, struct window_file *file)
 {
@@ -131,16 +137,20 @@ int folder_claim(const char *state_dir, int *lock)
 	return take_fd(&folder);
 }
 
-void folder_list(int folder, struct window_files *ret)
+/* KIND_COUNT stands for all kinds. */
+void folder_list_run(int folder, enum kind kind, uint64_t first, uint64_t last,
+ struct window_files *ret)
 {
 	int fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	_cleanup_(closedirp) DIR *listing = fd < 0 ? NULL : fdopendir(fd);
 
 	for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+		uint64_t sequence = strtoull(entry->d_name, NULL, 10);
 		struct window_file file;
 		struct stat status;
 
-		if (!name_parse(entry->d_name, &file) ||
+		if (sequence < first || sequence > last || !name_parse(entry->d_name, &file) ||
+ (kind != KIND_COUNT && file.kind != kind) ||
 		    fstatat(fd, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) ||
 		    !S_ISREG(status.st_mode))
 			continue;
@@ -149,15 +159,14 @@ void folder_list(int folder, struct window_files *ret)
 	}
 }
 
+void folder_list(int folder, struct window_files *ret)
+{
+	folder_list_kind(folder, KIND_COUNT, ret);
+}
+
 void folder_list_kind(int folder, enum kind kind, struct window_files *ret)
 {
-	size_t kept = 0;
-
-	folder_list(folder, ret);
-	vector_foreach(file, ret)
-		if (file->kind == kind)
-			ret->items[kept++] = *file;
-	ret->count = kept;
+	folder_list_run(folder, kind, 0, UINT64_MAX, ret);
 }
 
 int folder_open(int folder, const char *name)
@@ -165,6 +174,16 @@ int folder_open(int folder, const char *name)
 	int fd = openat(folder, name, O_RDONLY | SAFE_OPEN);
 
 	return fd < 0 ? -errno : fd;
+}
+
+int folder_create(int folder, const char *name)
+{
+	int fd = openat(folder, name, O_WRONLY | O_CREAT | O_TRUNC | SAFE_OPEN, FILE_MODE);
+
+	if (fd < 0)
+		return -errno;
+	fchmod(fd, FILE_MODE);
+	return fd;
 }
 
 int folder_read(int folder, const char *name, size_t limit, struct buffer *out)
@@ -179,13 +198,11 @@ int folder_write(int folder, const char *name, const struct buffer *bytes)
 {
 	_cleanup_(freep) char *temporary = xasprintf(
 		".%s" TEMPORARY_SUFFIX, text_ends_with(name, WINDOW_SUFFIX) ? "window" : name);
-	_cleanup_(closep) int fd =
-		openat(folder, temporary, O_WRONLY | O_CREAT | O_TRUNC | SAFE_OPEN, FILE_MODE);
+	_cleanup_(closep) int fd = folder_create(folder, temporary);
 	int err;
 
 	if (fd < 0)
-		return -errno;
-	fchmod(fd, FILE_MODE);
+		return fd;
 	err = io_write_all(fd, bytes->items, bytes->count);
 	if (!err && (fdatasync(fd) || renameat(folder, temporary, folder, name)))
 		err = -errno;

@@ -26,6 +26,9 @@ struct window_name {
 
 struct window_name window_file_name(const struct window_file *file);
 
+/* Orders by sequence. */
+int window_file_compare(const void *a, const void *b);
+
 /*
  * Makes the folder if need be, and returns a descriptor. *@lock is to be closed last. Returns
  * -EBUSY if another daemon has it, -EPROTO for another version of the format, and -EPERM if it is
@@ -37,10 +40,18 @@ int folder_claim(const char *state_dir, int *lock);
 void folder_list(int folder, struct window_files *ret);
 void folder_list_kind(int folder, enum kind kind, struct window_files *ret);
 
+/* The same for the sequences from @first to @last, both included. */
+void folder_list_run(int folder, enum kind kind, uint64_t first, uint64_t last,
+		     struct window_files *ret);
+
 /* Returns -ENOENT if the folder has no format file, and -EPROTO for another version. */
 int folder_check_format(int folder);
 
 int folder_open(int folder, const char *name);
+
+/* Returns a descriptor for writing to an empty file. */
+int folder_create(int folder, const char *name);
+
 int folder_read(int folder, const char *name, size_t limit, struct buffer *out);
 
 /*

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "daemon/store/folder.h"
-#include "proto/profile/merge.h"
 
 /* By CLOCK_REALTIME. @until is not in the range. */
 struct time_range {
@@ -28,13 +27,6 @@ void history_choose(const struct window_files *all, struct time_range range,
 
 /* From the earliest start to the latest end. */
 struct time_range history_extent(const struct window_files *files);
-
-/*
- * Adds the windows, and counts those that cannot be read in *@damaged. A heap's live bytes come
- * from the last window alone. Fails as merge_add() does.
- */
-int history_merge(int folder, const struct window_files *files, struct merge *merge, bool is_base,
-		  size_t *damaged);
 
 /* Replaces @out with the window's summary_make(), normally from its gzip header alone. */
 int history_summary(int folder, const struct window_file *file, size_t limit, struct buffer *out);

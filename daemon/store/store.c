@@ -19,12 +19,19 @@
 
 #define BLOCK_SIZE 4096
 #define MAX_POSITION_SIZE (16 * MIB)
+#define PARTIAL_ROLLUP ".rollup.partial"
 
 struct entry {
 	struct window_file file;
 	int64_t ended;
 	uint8_t *bytes;	   /* the content, until it is on disk */
 	bool is_inherited; /* it was in the folder when that was claimed */
+};
+
+/* Files to remove once the lock is released. */
+struct dropped {
+	struct window_files windows;
+	struct rollup_files rollups;
 };
 
 struct store {
@@ -37,10 +44,13 @@ struct store {
 	struct log_gate position_gate;
 	_Atomic uint64_t protected;
 
-	/* Only the appender changes folder, entries and report, so it reads them unlocked. */
+	/* Its holder alone changes folder, entries, rollups and report, and reads them unlocked. */
+	pthread_mutex_t writer;
+
 	pthread_mutex_t lock;
 	int folder;
 	VECTOR(struct entry) entries;
+	struct rollup_files rollups; /* in order; one that was refused has no file, and size 0 */
 	struct store_report report;
 	uint64_t published; /* windows from this sequence on are being written, and not listed */
 	struct retention retention;
@@ -56,6 +66,7 @@ struct store *store_create(const char *state_dir, struct retention retention)
 	store->folder = store->lock_fd = -1;
 	store->protected = UINT64_MAX;
 	store->retention = retention;
+	pthread_mutex_init(&store->writer, NULL);
 	pthread_mutex_init(&store->lock, NULL);
 	return store;
 }
@@ -67,6 +78,7 @@ void store_destroy(struct store *store)
 	vector_foreach(entry, &store->entries)
 		free(entry->bytes);
 	vector_free(&store->entries);
+	vector_free(&store->rollups);
 	position_deinit(&store->position);
 	closep(&store->folder);
 	closep(&store->lock_fd);
@@ -74,9 +86,9 @@ void store_destroy(struct store *store)
 	free(store);
 }
 
-static uint64_t disk_usage(const struct entry *entry)
+static uint64_t disk_usage(uint64_t size)
 {
-	return (entry->file.size + BLOCK_SIZE - 1) / BLOCK_SIZE * BLOCK_SIZE;
+	return (size + BLOCK_SIZE - 1) / BLOCK_SIZE * BLOCK_SIZE;
 }
 
 /* @sign is 1 or -1. */
@@ -89,7 +101,7 @@ static void entry_count(struct store *store, const struct entry *entry, int sign
 		report->bytes_in_memory += sign * (entry->file.size + sizeof(*entry));
 	} else {
 		report->windows += sign;
-		report->bytes += sign * disk_usage(entry);
+		report->bytes += sign * disk_usage(entry->file.size);
 	}
 }
 
@@ -110,6 +122,7 @@ static void entries_inherit(struct store *store, const struct window_files *file
 			store->entries.items[kept++] = *entry;
 	store->entries.count = kept;
 	store->report.windows = store->report.bytes = 0;
+	store->rollups.count = 0;
 	vector_foreach(file, files) {
 		uint64_t age = real - MIN(real, file->time + file->duration);
 
@@ -120,6 +133,36 @@ static void entries_inherit(struct store *store, const struct window_files *file
 		store->next = MAX(store->next, file->sequence + 1);
 	}
 	vector_sort(&store->entries, entry_compare);
+}
+
+/* Whether exactly the windows of @rollup are on disk. */
+static bool rollup_is_current(const struct store *store, const struct rollup_file *rollup)
+{
+	_cleanup_(vector_freep) struct window_files windows = {};
+	size_t end = vector_upper_bound(&store->entries, file.sequence, rollup->last);
+
+	for (size_t i = rollup->first ? vector_upper_bound(&store->entries, file.sequence, rollup->first - 1) : 0; i < end; i++)
+		if (!store->entries.items[i].bytes && store->entries.items[i].file.kind == rollup->kind)
+			vector_push(&windows, store->entries.items[i].file);
+	return rollup_match(rollup, windows.items, windows.count);
+}
+
+/* An older release removes windows, and leaves their rollups behind. */
+static void rollups_inherit(struct store *store)
+{
+	_cleanup_(vector_freep) struct rollup_files found = {};
+
+	unlinkat(store->folder, PARTIAL_ROLLUP, 0);
+	rollup_list(store->folder, &found);
+	vector_foreach(rollup, &found) {
+		if (!rollup->size || !rollup_is_current(store, rollup)) {
+			unlinkat(store->folder, rollup_file_name(rollup).text, 0);
+			continue;
+		}
+		LOCK_SCOPE(&store->lock);
+		vector_push(&store->rollups, *rollup);
+		store->report.bytes += disk_usage(rollup->size);
+	}
 }
 
 static struct position position_load(const struct store *store, int folder)
@@ -148,7 +191,7 @@ static int folder_attach(struct store *store)
 	folder_list(folder, &files);
 	position = position_load(store, folder);
 
-	LOCK_SCOPE(&store->lock);
+	pthread_mutex_lock(&store->lock);
 	closep(&store->folder);
 	store->folder = folder;
 	entries_inherit(store, &files);
@@ -157,6 +200,8 @@ static int folder_attach(struct store *store)
 	store->position = position;
 	store->has_position = true;
 	store->report.claims++;
+	pthread_mutex_unlock(&store->lock);
+	rollups_inherit(store);
 	return 0;
 }
 
@@ -201,10 +246,12 @@ static void error_note(struct store *store, int err)
 
 int store_claim(struct store *store)
 {
+	LOCK_SCOPE(&store->writer);
 	int err = folder_attach(store);
 
-	LOCK_SCOPE(&store->lock);
+	pthread_mutex_lock(&store->lock);
 	store->report.error = err;
+	pthread_mutex_unlock(&store->lock);
 	return err;
 }
 
@@ -214,20 +261,36 @@ void store_set_retention(struct store *store, struct retention retention)
 	store->retention = retention;
 }
 
-/* Adds the entry's file to @dropped, to be removed after the lock is released. */
-static void entry_drop(struct store *store, const struct entry *entry, struct window_files *dropped)
+static void rollup_drop(struct store *store, size_t index, struct dropped *dropped)
 {
+	const struct rollup_file *rollup = &store->rollups.items[index];
+
+	store->report.bytes -= disk_usage(rollup->size);
+	if (rollup->size)
+		vector_push(&dropped->rollups, *rollup);
+	vector_remove(&store->rollups, index, 1);
+}
+
+static void entry_drop(struct store *store, const struct entry *entry, struct dropped *dropped)
+{
+	const struct window_file *file = &entry->file;
+
 	entry_count(store, entry, -1);
 	store->report.never_written += entry->bytes != NULL;
-	if (entry->bytes)
+	if (entry->bytes) {
 		free(entry->bytes);
-	else
-		vector_push(dropped, entry->file);
+		return;
+	}
+	vector_push(&dropped->windows, *file);
+	for (size_t i = vector_upper_bound(&store->rollups, first, file->sequence); i--;)
+		if (store->rollups.items[i].kind == file->kind &&
+		    store->rollups.items[i].last >= file->sequence)
+			rollup_drop(store, i, dropped);
 }
 
 /* Drops what is past the caps, and @extra more bytes of what is not protected. */
 static void entries_trim(struct store *store, uint64_t extra, uint64_t boot_now,
-			 struct window_files *dropped)
+			 struct dropped *dropped)
 {
 	int64_t too_old;
 	const struct store_report *report = &store->report;
@@ -238,7 +301,13 @@ static void entries_trim(struct store *store, uint64_t extra, uint64_t boot_now,
 	too_old = (int64_t)boot_now - (int64_t)store->retention.age;
 	wanted = report->bytes - MIN(report->bytes, extra);
 	vector_foreach(entry, &store->entries) {
-		bool is_over = entry->bytes ? report->bytes_in_memory > store->retention.memory :
+		bool is_over;
+
+		/* No window that waits for the backend makes way for a rollup. */
+		while (entry->file.sequence >= store->protected && store->rollups.count &&
+		       report->bytes > MIN(wanted, store->retention.size))
+			rollup_drop(store, 0, dropped);
+		is_over = entry->bytes ? report->bytes_in_memory > store->retention.memory :
 					      report->bytes > store->retention.size ||
 						      report->windows > STORE_MAX_WINDOWS ||
 						      (report->bytes > wanted &&
@@ -254,11 +323,16 @@ static void entries_trim(struct store *store, uint64_t extra, uint64_t boot_now,
 
 static void trim(struct store *store, uint64_t extra, uint64_t boot_now)
 {
-	_cleanup_(vector_freep) struct window_files dropped = {};
+	struct dropped dropped = {};
 
 	entries_trim(store, extra, boot_now, &dropped);
-	vector_foreach(file, &dropped)
+	/* Rollups go first, so that a crash leaves no copy of a window that has gone. */
+	vector_foreach(rollup, &dropped.rollups)
+		unlinkat(store->folder, rollup_file_name(rollup).text, 0);
+	vector_foreach(file, &dropped.windows)
 		unlinkat(store->folder, window_file_name(file).text, 0);
+	vector_free(&dropped.rollups);
+	vector_free(&dropped.windows);
 }
 
 static int entry_write(struct store *store, struct entry *entry)
@@ -317,7 +391,7 @@ static int memory_flush(struct store *store, uint64_t boot_now)
 
 	/* Making room moves the entries. */
 	for (struct entry *entry; !err && (entry = unwritten_find(store));)
-		err = room_make(store, disk_usage(entry), boot_now) &&
+		err = room_make(store, disk_usage(entry->file.size), boot_now) &&
 				      (entry = unwritten_find(store)) ?
 			      entry_write(store, entry) :
 			      -ENOSPC;
@@ -346,6 +420,7 @@ void store_append_at(struct store *store, const struct profile *profile, uint64_
 			       .ended = (int64_t)boot_now,
 			       .bytes = bytes.items };
 
+	LOCK_SCOPE(&store->writer);
 	/* A folder that opens only later may hold windows, and new ones must sort after those. */
 	store->next = store->next ?: real / MILLISECOND + 1;
 	entry.file.sequence = store->next++;
@@ -357,9 +432,10 @@ void store_append_at(struct store *store, const struct profile *profile, uint64_
 	if (store->state_dir)
 		error_note(store, memory_flush(store, boot_now));
 	trim(store, 0, boot_now);
-	LOCK_SCOPE(&store->lock);
+	pthread_mutex_lock(&store->lock);
 	store->published = store->next;
 	store->report.appended++;
+	pthread_mutex_unlock(&store->lock);
 }
 
 void store_append(struct store *store, const struct profile *profile)
@@ -459,6 +535,66 @@ void store_save_position(struct store *store, const struct position *position)
 void store_protect(struct store *store, uint64_t sequence)
 {
 	store->protected = sequence;
+}
+
+void store_list_files(struct store *store, enum kind kind, struct window_files *windows,
+		      struct rollup_files *rollups)
+{
+	LOCK_SCOPE(&store->lock);
+	vector_foreach(entry, &store->entries)
+		if (!entry->bytes && entry->file.kind == kind)
+			vector_push(windows, entry->file);
+	vector_foreach(rollup, &store->rollups)
+		if (rollup->kind == kind)
+			vector_push(rollups, *rollup);
+}
+
+/* While the oldest window waits for the backend, a rollup near the cap would soon be dropped. */
+static bool is_backed_up(struct store *store)
+{
+	LOCK_SCOPE(&store->lock);
+	return store->entries.items[0].file.sequence >= store->protected &&
+	       store->report.bytes > store->retention.size / 4 * 3;
+}
+
+int store_begin_rollup(struct store *store, const struct rollup_file *rollup)
+{
+	LOCK_SCOPE(&store->writer);
+	if (!rollup_is_current(store, rollup))
+		return -ESTALE;
+	if (is_backed_up(store) || !io_disk_has_room(store->folder, 2, rollup->size))
+		return -ENOSPC;
+	return folder_create(store->folder, PARTIAL_ROLLUP);
+}
+
+static void rollup_insert(struct store *store, struct rollup_file rollup)
+{
+	LOCK_SCOPE(&store->lock);
+	vector_push(&store->rollups, rollup);
+	vector_sort(&store->rollups, rollup_compare);
+	store->report.bytes += disk_usage(rollup.size);
+}
+
+void store_end_rollup(struct store *store, const struct rollup_file *rollup,
+		      enum rollup_result result)
+{
+	struct rollup_file made = *rollup;
+	struct stat status = {};
+
+	LOCK_SCOPE(&store->writer);
+	if (!rollup_is_current(store, rollup))
+		result = ROLLUP_POSTPONED;
+	if (result == ROLLUP_MADE &&
+	    (fstatat(store->folder, PARTIAL_ROLLUP, &status, AT_SYMLINK_NOFOLLOW) ||
+	     renameat(store->folder, PARTIAL_ROLLUP, store->folder, rollup_file_name(rollup).text)))
+		result = ROLLUP_POSTPONED;
+	if (result != ROLLUP_MADE)
+		unlinkat(store->folder, PARTIAL_ROLLUP, 0);
+	if (result == ROLLUP_POSTPONED)
+		return;
+	made.size = status.st_size;
+	rollup_insert(store, made);
+	trim(store, 0, clock_read(CLOCK_BOOTTIME));
 }
 
 int store_open_folder(struct store *store)

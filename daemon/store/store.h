@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/store/position.h"
-#include "proto/profile/kinds.h"
+#include "daemon/store/rollup.h"
 
 /* 45 days of default windows. Beyond this count the oldest windows are dropped. */
 #define STORE_MAX_WINDOWS 262144
@@ -30,7 +30,7 @@ struct stored_windows {
 
 struct store_report {
 	uint64_t windows; /* on disk, like the next two */
-	uint64_t bytes;
+	uint64_t bytes; /* with the rollups */
 	uint64_t oldest; /* by CLOCK_REALTIME; or 0 */
 	uint64_t windows_in_memory;
 	uint64_t bytes_in_memory;
@@ -38,6 +38,12 @@ struct store_report {
 	uint64_t never_written; /* and gone from memory */
 	uint64_t claims;	/* grows when the folder is opened anew */
 	int error;		/* why the newest window is not on disk, or 0 */
+};
+
+enum rollup_result {
+	ROLLUP_MADE,
+	ROLLUP_REFUSED,	  /* it is too large, or a window is damaged */
+	ROLLUP_POSTPONED, /* a later try may succeed */
 };
 
 struct store;
@@ -81,6 +87,20 @@ void store_save_position(struct store *store, const struct position *position);
 
 /* Windows from @sequence on are not removed to make room on a full disk. */
 void store_protect(struct store *store, uint64_t sequence);
+
+/* Lists the windows on disk in order, and the rollups that have been made or refused. */
+void store_list_files(struct store *store, enum kind kind, struct window_files *windows,
+		      struct rollup_files *rollups);
+
+/*
+ * Returns a descriptor to write @rollup to, in at most its size. Returns -ESTALE if one of its
+ * windows has gone, and -ENOSPC if windows need the room. One rollup may be begun at a time.
+ */
+int store_begin_rollup(struct store *store, const struct rollup_file *rollup);
+
+/* A rollup counts against retention, and goes when the first of its windows does. */
+void store_end_rollup(struct store *store, const struct rollup_file *rollup,
+		      enum rollup_result result);
 
 /* Returns a new descriptor of the folder, or -1. */
 int store_open_folder(struct store *store);

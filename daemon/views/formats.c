@@ -5,6 +5,8 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "proto/formats/pprof.h"
+#include "proto/profile/kinds.h"
+#include "proto/profile/labels.h"
 #include "proto/profile/quantity.h"
 
 /* Samples whose times differ by up to this share count as equal. */
@@ -16,6 +18,11 @@ void pprof_write(const struct profile *profile, struct view *view, FILE *out)
 	pprof_export(profile, out);
 }
 
+#define HEAP_KEYS RESIDENT_KEY, RESIDENT_PID_KEY, KILLED_KEY, PROFILE_BASE_KEY
+
+static const char *const of_processes[] = { SERVICE_KEY, "comm", HEAP_KEYS, NULL };
+static const char *const of_threads[] = { SERVICE_KEY, "comm", "thread_name", HEAP_KEYS, NULL };
+
 const struct format formats[] = {
 	{ .name = "pprof",
 	  .extensions = { ".pb.gz", ".pprof", ".pb", ".prof" },
@@ -24,23 +31,27 @@ const struct format formats[] = {
 	  .write = pprof_write },
 	{ .name = "folded",
 	  .extensions = { ".folded", ".collapsed" },
-	  .flags = FORMAT_SHOWS_DIFFERENCES,
+	  .flags = FORMAT_SHOWS_DIFFERENCES | FORMAT_SHOWS_IDS,
 	  .detail = DETAIL_FUNCTIONS,
+	  .labels = of_threads,
 	  .write = folded_write },
 	{ .name = "flamegraph",
 	  .extensions = { ".html", ".htm" },
-	  .flags = FORMAT_IS_FOR_BROWSERS | FORMAT_SHOWS_DIFFERENCES | FORMAT_NORMALIZES_ITSELF,
+	  .flags = FORMAT_IS_FOR_BROWSERS | FORMAT_SHOWS_DIFFERENCES | FORMAT_NORMALIZES_ITSELF | FORMAT_SHOWS_IDS,
 	  .detail = DETAIL_FUNCTIONS,
+	  .labels = of_threads,
 	  .write = flamegraph_write },
 	{ .name = "svg",
 	  .extensions = { ".svg" },
 	  .flags = FORMAT_SHOWS_DIFFERENCES,
 	  .detail = DETAIL_FUNCTIONS,
+	  .labels = of_processes,
 	  .write = svg_write },
 	{ .name = "json",
 	  .extensions = { ".report.json" },
 	  .flags = FORMAT_SHOWS_DIFFERENCES | FORMAT_NAMES_CAUSES | FORMAT_GROUPS_ITSELF,
 	  .detail = DETAIL_FUNCTIONS,
+	  .labels = of_processes,
 	  .write = json_write },
 	{ .name = "firefox",
 	  .extensions = { ".json.gz", ".json" },
@@ -52,11 +63,13 @@ const struct format formats[] = {
 	  .extensions = { ".annotated.txt" },
 	  .flags = FORMAT_READS_SOURCES,
 	  .detail = DETAIL_LINES,
+	  .labels = of_processes,
 	  .write = annotate_write },
 	{ .name = "callers",
 	  .extensions = { ".callers.txt" },
 	  .flags = FORMAT_SHOWS_DIFFERENCES,
 	  .detail = DETAIL_FUNCTIONS,
+	  .labels = of_processes,
 	  .write = callers_write },
 	{ .name = "timeline",
 	  .extensions = { ".timeline.txt" },
@@ -67,8 +80,9 @@ const struct format formats[] = {
 	  .refuse = timeline_refuse },
 	{ .name = "top",
 	  .extensions = { ".txt" },
-	  .flags = FORMAT_SHOWS_DIFFERENCES | FORMAT_NAMES_CAUSES | FORMAT_GROUPS_ITSELF,
+	  .flags = FORMAT_SHOWS_IDS | FORMAT_SHOWS_DIFFERENCES | FORMAT_NAMES_CAUSES | FORMAT_GROUPS_ITSELF,
 	  .detail = DETAIL_FUNCTIONS,
+	  .labels = of_processes,
 	  .write = top_write },
 	{},
 };

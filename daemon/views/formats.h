@@ -39,6 +39,7 @@ enum format_flag {
 	FORMAT_NAMES_CAUSES = 1 << 7,	   /* so a difference needs its lines */
 	FORMAT_GROUPS_ITSELF = 1 << 8,	   /* others get a frame for each label to group by */
 	FORMAT_SHOWS_LOAD = 1 << 9,	   /* it reads only timestamps, and one label */
+	FORMAT_SHOWS_IDS = 1 << 10, /* it reads pid and tid too, where those are cheap */
 };
 
 #define MAX_EXTENSIONS 4
@@ -49,6 +50,7 @@ struct format {
 	const char *extensions[MAX_EXTENSIONS];
 	unsigned int flags;
 	enum detail detail;
+	const char *const *labels; /* the keys that it reads, up to a NULL; or NULL for all */
 	void (*write)(const struct profile *profile, struct view *view, FILE *out);
 	/* Optional. Returns why the profile cannot be written, or NULL. */
 	const char *(*refuse)(const struct profile *profile, const struct view *view);

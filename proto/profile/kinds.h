@@ -30,6 +30,9 @@ enum {
 #define RESIDENT_KEY "resident_bytes"
 #define KILLED_KEY "killed_by"
 
+/* In a merge that drops pids, this still tells apart the processes that have a resident size. */
+#define RESIDENT_PID_KEY "pprof::resident_pid"
+
 struct type_name {
 	const char *name;
 	const char *unit;

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "proto/profile/kinds.h"
 #include "proto/profile/quantity.h"
 
 /* In the table of label sets, for one that the selector rejects. */
@@ -11,6 +12,13 @@
 
 /* What a view takes for each frame of a distinct stack, at the most. */
 #define FRAME_SIZE 4
+
+enum key_use {
+	KEY_UNSEEN,
+	KEY_KEPT,
+	KEY_DROPPED,
+	KEY_KEPT_IF_RESIDENT, /* as RESIDENT_PID_KEY */
+};
 
 /* The state of merging one profile. Only what the chosen samples use is copied. */
 struct import {
@@ -25,6 +33,7 @@ struct import {
 	uint32_t types[PROFILE_MAX_TYPES]; /* by the numbers of @to: those of @from */
 	int64_t factors[PROFILE_MAX_TYPES];
 
+	uint8_t *key_uses; /* by the strings of @from */
 	struct u32_vector stack;
 	VECTOR(struct profile_label) labels;
 };
@@ -39,6 +48,7 @@ static void import_init(struct import *import)
 					      .detail = import->merge->settings.detail };
 	frame_copy_init(&import->frames);
 	import->label_sets = xcalloc(interner_count(&from->label_sets), sizeof(uint32_t));
+	import->key_uses = xcalloc(interner_count(&from->strings), 1);
 	import->samples = xcalloc(profile_sample_count(from), sizeof(uint32_t));
 }
 
@@ -47,8 +57,32 @@ static void import_deinit(struct import *import)
 	frame_copy_deinit(&import->frames);
 	free(import->label_sets);
 	free(import->samples);
+	free(import->key_uses);
 	vector_free(&import->stack);
 	vector_free(&import->labels);
+}
+
+static enum key_use key_use_find(const struct string_vector *keys, const char *key)
+{
+	if (!keys || string_vector_has(keys, key))
+		return KEY_KEPT;
+	return text_equal(key, "pid") && string_vector_has(keys, RESIDENT_PID_KEY) ?
+		       KEY_KEPT_IF_RESIDENT :
+		       KEY_DROPPED;
+}
+
+/* The key's string in the merged profile, or PROFILE_NONE if the label is dropped. */
+static uint32_t key_copy(struct import *import, const struct profile_sample *sample, uint32_t key)
+{
+	uint8_t *use = &import->key_uses[key];
+
+	if (*use == KEY_UNSEEN)
+		*use = key_use_find(import->merge->settings.keys, profile_string(import->from, key));
+	if (*use == KEY_KEPT)
+		return frame_copy_string(&import->frames, key);
+	if (*use == KEY_KEPT_IF_RESIDENT && profile_label(import->from, sample, RESIDENT_KEY))
+		return profile_add_string(import->to, RESIDENT_PID_KEY);
+	return PROFILE_NONE;
 }
 
 static uint32_t labels_copy(struct import *import, const struct profile_sample *sample)
@@ -61,8 +95,10 @@ static uint32_t labels_copy(struct import *import, const struct profile_sample *
 	import->labels.count = 0;
 	for (const struct profile_label *label = sample->labels;
 	     label < sample->labels + sample->label_count; label++) {
-		uint32_t key = frame_copy_string(&import->frames, label->key);
+		uint32_t key = key_copy(import, sample, label->key);
 
+		if (key == PROFILE_NONE)
+			continue;
 		vector_push(&import->labels,
 			    (struct profile_label){
 				    .key = key,
@@ -302,26 +338,6 @@ int merge_add(struct merge *merge, const struct profile *profile, bool is_base)
 	for (uint32_t i = 0; !err && i < profile_sample_count(profile); i++)
 		err = sample_copy(&import, i);
 	return err || !merge->settings.keeps_moments || is_base ? err : moments_copy(&import);
-}
-
-int merge_join(struct merge *merge, struct merge *other, bool is_base)
-{
-	_cleanup_(profile_destroyp) struct profile *profile = NULL;
-	size_t inputs = merge->inputs + other->inputs;
-	size_t short_inputs = merge->short_inputs + other->short_inputs;
-	int err;
-
-	if (!other->profile)
-		return 0;
-	if (!merge->profile && !is_base)
-		*merge = *other;
-	else
-		profile = merge_finish(other);
-	*other = (struct merge){ .settings = merge->settings };
-	err = profile ? merge_add(merge, profile, is_base) : 0;
-	merge->inputs = inputs;
-	merge->short_inputs = short_inputs;
-	return err;
 }
 
 /* Rounding errors carry over to the next sample, so the totals come out equal. */

@@ -12,6 +12,7 @@ struct merge_settings {
 	bool spreads;	  /* values without a timestamp get their profile's time range */
 	size_t limit;	  /* on memory; inlined calls count as frames */
 	bool drops_empty; /* samples whose values are all zero */
+	const struct string_vector *keys; /* of the labels to keep, or NULL for all */
 };
 
 struct merge {
@@ -33,9 +34,6 @@ struct merge {
  * -EOVERFLOW as the readers do; the merge is then of no use.
  */
 int merge_add(struct merge *merge, const struct profile *profile, bool is_base);
-
-/* Empties @other into @merge. @other must have the same settings, and no base. */
-int merge_join(struct merge *merge, struct merge *other, bool is_base);
 
 /* What counts against the limit. A profile must have been added. */
 size_t merge_memory(const struct merge *merge);

@@ -72,7 +72,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	for (const struct format *format = formats; format->name; format++) {
 		_cleanup_(merge_deinit) struct merge merge = {
 			.settings = { NULL, format->detail, format->flags & FORMAT_KEEPS_MOMENTS,
-				      format->flags & FORMAT_NEEDS_MOMENTS, 4 * MIB, false }
+				      format->flags & FORMAT_NEEDS_MOMENTS, 4 * MIB, false, NULL }
 		};
 		_cleanup_(profile_destroyp) struct profile *merged = NULL;
 		bool has_base = size % 3 && format->flags & FORMAT_SHOWS_DIFFERENCES;
