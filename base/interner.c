@@ -30,10 +30,11 @@ static uint32_t *find_slot(const struct interner *interner, const void *data, si
 	}
 }
 
-static void grow_slots(struct interner *interner)
+static void grow_slots(struct interner *interner, size_t count)
 {
 	free(interner->slots);
-	interner->slot_count = MAX(interner->slot_count * 2, 32);
+	while (count * 2 >= interner->slot_count)
+		interner->slot_count = MAX(interner->slot_count * 2, 32);
 	interner->slots = xcalloc(interner->slot_count, sizeof(*interner->slots));
 	for (uint32_t id = 0; id < interner_count(interner); id++) {
 		size_t index = interner->entries.items[id].hash;
@@ -44,12 +45,20 @@ static void grow_slots(struct interner *interner)
 	}
 }
 
+void interner_reserve(struct interner *interner, size_t count, size_t size)
+{
+	vector_reserve(&interner->entries, count);
+	vector_reserve(&interner->bytes, size + count * ALIGNMENT);
+	if (count * 2 >= interner->slot_count)
+		grow_slots(interner, count);
+}
+
 static uint32_t add_hashed(struct interner *interner, const void *data, size_t size, uint32_t hash)
 {
 	uint32_t *slot;
 
 	if (interner->entries.count * 2 >= interner->slot_count)
-		grow_slots(interner);
+		grow_slots(interner, interner->entries.count);
 	slot = find_slot(interner, data, size, hash);
 	if (!*slot) {
 		struct buffer *bytes = &interner->bytes;

@@ -29,6 +29,9 @@ struct interner_batch {
 
 void interner_deinit(struct interner *interner);
 
+/* Makes room for @count strings of about @size bytes in all, which saves growing in steps. */
+void interner_reserve(struct interner *interner, size_t count, size_t size);
+
 /* @data must not point into this interner. */
 uint32_t interner_add(struct interner *interner, const void *data, size_t size);
 

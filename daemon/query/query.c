@@ -29,7 +29,7 @@ struct run {
 	struct query_result *result;
 	struct merge merge;
 	struct string_vector keys; /* of the labels that the merge keeps */
-	bool has_ids;  /* they include pid and tid only since those are cheap */
+	bool has_ids;		   /* they include pid and tid only since those are cheap */
 	int folder;
 	struct window_files windows;
 	bool has_listed;
@@ -157,7 +157,8 @@ static void keys_choose(struct run *run, bool has_ids)
 {
 	const struct query *query = run->query;
 
-	/* A file may be a pipe, which cannot be read again to list the labels that --by can take. */
+	/* A file may be a pipe, which cannot be read again to list the labels that --by can take.
+	 */
 	if (!run->format->labels || (query->keys.count && query->main.files.count))
 		return;
 	run->keys.count = 0;

@@ -139,7 +139,7 @@ int folder_claim(const char *state_dir, int *lock)
 
 /* KIND_COUNT stands for all kinds. */
 void folder_list_run(int folder, enum kind kind, uint64_t first, uint64_t last,
- struct window_files *ret)
+		     struct window_files *ret)
 {
 	int fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	_cleanup_(closedirp) DIR *listing = fd < 0 ? NULL : fdopendir(fd);
@@ -150,7 +150,7 @@ void folder_list_run(int folder, enum kind kind, uint64_t first, uint64_t last,
 		struct stat status;
 
 		if (sequence < first || sequence > last || !name_parse(entry->d_name, &file) ||
- (kind != KIND_COUNT && file.kind != kind) ||
+		    (kind != KIND_COUNT && file.kind != kind) ||
 		    fstatat(fd, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) ||
 		    !S_ISREG(status.st_mode))
 			continue;

@@ -67,7 +67,8 @@ static struct piece piece_choose(const struct reading *reading, const struct win
 				 size_t count)
 {
 	const struct rollup_files *rollups = &reading->rollups;
-	size_t i = windows->sequence ? vector_upper_bound(rollups, first, windows->sequence - 1) : 0;
+	size_t i =
+		windows->sequence ? vector_upper_bound(rollups, first, windows->sequence - 1) : 0;
 
 	/* A rollup has no gauges. */
 	if (windows + count - 1 == reading->levels)
@@ -263,8 +264,8 @@ int history_merge(int folder, const struct window_files *files, struct merge *me
 
 int history_roll_up(int folder, const struct rollup_file *rollup, size_t limit, struct buffer *ret)
 {
-	_cleanup_(merge_deinit) struct merge merge = { .settings =
-							       rollup_settings(rollup->kind, limit) };
+	_cleanup_(merge_deinit) struct merge merge = { .settings = rollup_settings(rollup->kind,
+										   limit) };
 	_cleanup_(reading_deinit) struct reading reading = { .folder = folder, .merge = &merge };
 	_cleanup_(vector_freep) struct window_files files = {};
 	int err;

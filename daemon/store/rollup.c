@@ -17,9 +17,9 @@
 
 /* Any other label, such as a pid or a program's own, may have a new value in each sample. */
 static const char *kept_keys[] = {
-	SERVICE_KEY,   "comm",		 "thread_name",	  "host",	    UNIT_KEY,
-	"container",   "container_id",	 "container_uid", "namespace",	    "pod",
-	"compat",      THREAD_STATE_KEY, RESIDENT_KEY,	  RESIDENT_PID_KEY, KILLED_KEY,
+	SERVICE_KEY,	  "comm",	    "thread_name",   "host",	       UNIT_KEY,
+	"container",	  "container_id",   "container_uid", "namespace",      "pod",
+	"compat",	  THREAD_STATE_KEY, RESIDENT_KEY,    RESIDENT_PID_KEY, KILLED_KEY,
 	PROFILE_BASE_KEY,
 };
 

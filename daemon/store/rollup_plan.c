@@ -26,7 +26,8 @@ static bool is_known(const struct rollup_files *known, const struct window_file 
 {
 	const struct rollup_file key = { .first = first->sequence, .last = last->sequence };
 
-	return known->count && bsearch(&key, known->items, known->count, sizeof(key), rollup_compare);
+	return known->count &&
+	       bsearch(&key, known->items, known->count, sizeof(key), rollup_compare);
 }
 
 /* The newest run may still grow, and retention may be about to shorten the oldest. */

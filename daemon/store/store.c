@@ -141,8 +141,12 @@ static bool rollup_is_current(const struct store *store, const struct rollup_fil
 	_cleanup_(vector_freep) struct window_files windows = {};
 	size_t end = vector_upper_bound(&store->entries, file.sequence, rollup->last);
 
-	for (size_t i = rollup->first ? vector_upper_bound(&store->entries, file.sequence, rollup->first - 1) : 0; i < end; i++)
-		if (!store->entries.items[i].bytes && store->entries.items[i].file.kind == rollup->kind)
+	for (size_t i = rollup->first ? vector_upper_bound(&store->entries, file.sequence,
+							   rollup->first - 1) :
+					0;
+	     i < end; i++)
+		if (!store->entries.items[i].bytes &&
+		    store->entries.items[i].file.kind == rollup->kind)
 			vector_push(&windows, store->entries.items[i].file);
 	return rollup_match(rollup, windows.items, windows.count);
 }
@@ -308,10 +312,10 @@ static void entries_trim(struct store *store, uint64_t extra, uint64_t boot_now,
 		       report->bytes > MIN(wanted, store->retention.size))
 			rollup_drop(store, 0, dropped);
 		is_over = entry->bytes ? report->bytes_in_memory > store->retention.memory :
-					      report->bytes > store->retention.size ||
-						      report->windows > STORE_MAX_WINDOWS ||
-						      (report->bytes > wanted &&
-						       entry->file.sequence < store->protected);
+					 report->bytes > store->retention.size ||
+						 report->windows > STORE_MAX_WINDOWS ||
+						 (report->bytes > wanted &&
+						  entry->file.sequence < store->protected);
 
 		if (entry != vector_last(&store->entries) && (is_over || entry->ended < too_old))
 			entry_drop(store, entry, dropped);

@@ -30,8 +30,8 @@ struct stored_windows {
 
 struct store_report {
 	uint64_t windows; /* on disk, like the next two */
-	uint64_t bytes; /* with the rollups */
-	uint64_t oldest; /* by CLOCK_REALTIME; or 0 */
+	uint64_t bytes;	  /* with the rollups */
+	uint64_t oldest;  /* by CLOCK_REALTIME; or 0 */
 	uint64_t windows_in_memory;
 	uint64_t bytes_in_memory;
 	uint64_t appended;

@@ -37,7 +37,8 @@ const struct format formats[] = {
 	  .write = folded_write },
 	{ .name = "flamegraph",
 	  .extensions = { ".html", ".htm" },
-	  .flags = FORMAT_IS_FOR_BROWSERS | FORMAT_SHOWS_DIFFERENCES | FORMAT_NORMALIZES_ITSELF | FORMAT_SHOWS_IDS,
+	  .flags = FORMAT_IS_FOR_BROWSERS | FORMAT_SHOWS_DIFFERENCES | FORMAT_NORMALIZES_ITSELF |
+		   FORMAT_SHOWS_IDS,
 	  .detail = DETAIL_FUNCTIONS,
 	  .labels = of_threads,
 	  .write = flamegraph_write },
@@ -80,7 +81,8 @@ const struct format formats[] = {
 	  .refuse = timeline_refuse },
 	{ .name = "top",
 	  .extensions = { ".txt" },
-	  .flags = FORMAT_SHOWS_IDS | FORMAT_SHOWS_DIFFERENCES | FORMAT_NAMES_CAUSES | FORMAT_GROUPS_ITSELF,
+	  .flags = FORMAT_SHOWS_IDS | FORMAT_SHOWS_DIFFERENCES | FORMAT_NAMES_CAUSES |
+		   FORMAT_GROUPS_ITSELF,
 	  .detail = DETAIL_FUNCTIONS,
 	  .labels = of_processes,
 	  .write = top_write },

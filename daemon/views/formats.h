@@ -39,7 +39,7 @@ enum format_flag {
 	FORMAT_NAMES_CAUSES = 1 << 7,	   /* so a difference needs its lines */
 	FORMAT_GROUPS_ITSELF = 1 << 8,	   /* others get a frame for each label to group by */
 	FORMAT_SHOWS_LOAD = 1 << 9,	   /* it reads only timestamps, and one label */
-	FORMAT_SHOWS_IDS = 1 << 10, /* it reads pid and tid too, where those are cheap */
+	FORMAT_SHOWS_IDS = 1 << 10,	   /* it reads pid and tid too, where those are cheap */
 };
 
 #define MAX_EXTENSIONS 4

@@ -10,6 +10,9 @@
 /* Bounds one sample or location. A stack of READ_MAX_DEPTH fits. */
 #define MAX_ELEMENT_SIZE MIB
 
+/* Of the limit, the bytes for each entry that a table is given room for in advance. */
+#define RESERVE_DIVISOR KIB
+
 enum {
 	PART_HEADER, /* any field but the next six */
 	PROFILE_TYPES = 1,
@@ -47,6 +50,7 @@ struct id_table {
 
 struct reader {
 	struct cursor parts[PART_COUNT]; /* from the first field of each kind to its last */
+	size_t counts[PART_COUNT];
 	size_t limit;
 	struct profile *profile;
 	struct u32_vector strings;
@@ -111,7 +115,7 @@ static void id_add(struct reader *reader, struct id_table *table, uint64_t id, u
 	vector_push(&table->numbers, number);
 }
 
-static uint32_t id_find(const struct id_table *table, uint64_t id)
+static inline uint32_t id_find(const struct id_table *table, uint64_t id)
 {
 	uint64_t index =
 		interner_count(&table->ids) ? interner_find(&table->ids, &id, sizeof(id)) : id - 1;
@@ -284,17 +288,19 @@ static uint64_t label_parse(struct reader *reader, struct cursor message)
 
 static void stack_find(struct reader *reader)
 {
-	size_t depth = 0;
+	const struct id_table locations = reader->locations;
+	const struct u32_vector depths = reader->depths;
+	size_t count = reader->ids.count, depth = 0;
 
-	vector_reserve(&reader->stack, reader->ids.count);
-	reader->stack.count = 0;
-	vector_foreach(id, &reader->ids) {
-		uint32_t location = id_find(&reader->locations, *id);
+	vector_reserve(&reader->stack, count);
+	reader->stack.count = count;
+	for (size_t i = 0; i < count; i++) {
+		uint32_t location = id_find(&locations, reader->ids.items[i]);
 
-		if (!require(reader, location < reader->depths.count))
+		if (!require(reader, location < depths.count))
 			return;
-		reader->stack.items[reader->stack.count++] = location;
-		depth += reader->depths.items[location];
+		reader->stack.items[i] = location;
+		depth += depths.items[location];
 	}
 	require_else(reader, depth <= READ_MAX_DEPTH, -ELOOP);
 }
@@ -343,8 +349,30 @@ static void parts_find(struct reader *reader, struct cursor file)
 
 		part->position = part->position ?: start;
 		part->end = file.position;
+		reader->counts[part_of(&field)]++;
 	}
 	require(reader, !file.failed);
+}
+
+/* Growing in steps takes a tenth of the time. A file's counts may claim only a part of the limit.
+ */
+static void table_reserve(const struct reader *reader, struct interner *table, size_t part,
+			  size_t item_size)
+{
+	size_t count = MIN(reader->counts[part], reader->limit / RESERVE_DIVISOR);
+
+	interner_reserve(table, count, count * item_size);
+}
+
+static void tables_reserve(const struct reader *reader)
+{
+	struct profile *profile = reader->profile;
+
+	table_reserve(reader, &profile->strings, PROFILE_STRINGS, 0);
+	table_reserve(reader, &profile->functions, PROFILE_FUNCTIONS,
+		      sizeof(struct profile_function));
+	table_reserve(reader, &profile->line_sets, PROFILE_LOCATIONS, sizeof(struct profile_line));
+	table_reserve(reader, &profile->samples, PROFILE_SAMPLES, 0);
 }
 
 static size_t reader_memory(const struct reader *reader)
@@ -358,13 +386,13 @@ static size_t reader_memory(const struct reader *reader)
 	       numbers * sizeof(uint32_t);
 }
 
-static void part_read(struct reader *reader, size_t wanted,
-		      void (*parse)(struct reader *reader, struct wire_field field))
+WIRE_INLINE void part_read(struct reader *reader, size_t wanted,
+			   void (*parse)(struct reader *reader, struct wire_field field))
 {
-	struct cursor *part = &reader->parts[wanted];
+	struct cursor part = reader->parts[wanted];
 	size_t unchecked = 0;
 
-	for (struct wire_field field; !reader->error && wire_next(part, &field);) {
+	for (struct wire_field field; !reader->error && wire_next(&part, &field);) {
 		size_t size = cursor_left(&field.bytes);
 
 		if (part_of(&field) != wanted ||
@@ -402,6 +430,7 @@ int pprof_read(const struct buffer *file, size_t limit, struct profile **ret)
 		return reader.error;
 	parts_find(&reader, cursor_over(file->items, file->count));
 	require(&reader, reader.parts[PROFILE_TYPES].position);
+	tables_reserve(&reader);
 	part_read(&reader, PROFILE_STRINGS, string_parse);
 	reader.time_key = known_string(profile, PROFILE_TIME_KEY);
 	reader.time_unit = known_string(profile, "nanoseconds");

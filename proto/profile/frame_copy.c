@@ -73,7 +73,10 @@ uint32_t frame_copy_mapping(struct frame_copy *copy, uint32_t number)
 	mapping = *(const struct profile_mapping *)interner_get(&copy->from->mappings, number);
 	/* In pprof, only its start says that a module is the kernel's. */
 	if (copy->detail < DETAIL_ADDRESSES)
-		mapping = (struct profile_mapping){ .start = mapping.is_kernel ? PROFILE_KERNEL_START : 0, .path = mapping.path,
+		mapping = (struct profile_mapping){ .start = mapping.is_kernel ?
+								     PROFILE_KERNEL_START :
+								     0,
+						    .path = mapping.path,
 						    .is_kernel = mapping.is_kernel };
 	mapping.path = frame_copy_string(copy, mapping.path);
 	mapping.build_id = frame_copy_string(copy, mapping.build_id);

@@ -77,7 +77,8 @@ static uint32_t key_copy(struct import *import, const struct profile_sample *sam
 	uint8_t *use = &import->key_uses[key];
 
 	if (*use == KEY_UNSEEN)
-		*use = key_use_find(import->merge->settings.keys, profile_string(import->from, key));
+		*use = key_use_find(import->merge->settings.keys,
+				    profile_string(import->from, key));
 	if (*use == KEY_KEPT)
 		return frame_copy_string(&import->frames, key);
 	if (*use == KEY_KEPT_IF_RESIDENT && profile_label(import->from, sample, RESIDENT_KEY))

@@ -21,7 +21,10 @@ static struct coverage coverage_measure(const struct profile *profile)
 	for (uint32_t i = 0; type != PROFILE_NONE && i < profile_sample_count(profile); i++) {
 		struct profile_sample sample = profile_sample(profile, i);
 		int64_t size = profile_label_number(profile, &sample, RESIDENT_KEY);
-		int64_t process[] = { profile_label_number(profile, &sample, "pid") ?: profile_label_number(profile, &sample, RESIDENT_PID_KEY), size };
+		int64_t process[] = { profile_label_number(profile, &sample, "pid") ?:
+					      profile_label_number(profile, &sample,
+								   RESIDENT_PID_KEY),
+				      size };
 		uint32_t count = interner_count(&seen);
 
 		if (size <= 0 || profile_label(profile, &sample, PROFILE_BASE_KEY))

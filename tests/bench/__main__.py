@@ -11,6 +11,7 @@ from pathlib import Path
 
 from bench import (
     compare,
+    history,
     interpreters,
     java,
     kinds,
@@ -49,7 +50,7 @@ BENCHMARKS = {
     "windows": naming.windows,
     "budgets": naming.budgets,
     "reports": reports.reports,
-    "history": reports.history,
+    "history": history.history,
     "browser": reports.browser,
 }
 

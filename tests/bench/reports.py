@@ -1,27 +1,20 @@
 """What reports cost, beside go tool pprof, and how quickly the page answers."""
 
-import itertools
-import os
 import random
-import shutil
 import statistics
 import subprocess
 import time
-import urllib.request
-from collections import Counter
 
 from bench.meter import row
 from support import made, profiles
 from support.browser import Browser
 from support.builder import LSPROFD
 from support.harness import words
-from support.service import Service
 
 ROUNDS = 5
 ENOUGH_SECONDS = 15
 FORMATS = ["top", "flamegraph", "folded", "firefox", "pprof"]
 FUNCTIONS = 20_000
-WINDOWS_IN_AN_HOUR = 240
 
 # The time until the browser has drawn what an action changed.
 TIMED = """
@@ -94,50 +87,6 @@ def reports(harness, _build, _seconds):
     # It takes minutes for the largest.
     pprof = profiles.pprof_tool(), "-top", "-symbolize=none"
     row("go tool pprof -top", *(cell for path in paths[:2] for cell in timed(*pprof, path)))
-
-
-def history_make(state, cpus, hours):
-    """Each CPU is always busy at 19 Hz, and its samples come from 100,000 stacks by Zipf's law."""
-    chance, start = random.Random(1), int(time.time()) - hours * 3600
-    stacks, earlier = distinct_samples(100_000), []
-    weights = list(itertools.accumulate(1 / rank for rank in range(1, len(stacks) + 1)))
-    for number in range(hours * WINDOWS_IN_AN_HOUR):
-        path = made.window_path(state, number + 1, start + 15 * number)
-        if number >= WINDOWS_IN_AN_HOUR:
-            shutil.copy(earlier[number % WINDOWS_IN_AN_HOUR], path)
-            continue
-        counts = Counter(chance.choices(range(len(stacks)), cum_weights=weights, k=cpus * 19 * 15))
-        samples = [made.cpu(stacks[n][0], count, **stacks[n][2]) for n, count in counts.items()]
-        made.write(
-            path, samples, time=(start + 15 * number) * made.SECOND, duration=15 * made.SECOND
-        )
-        earlier.append(path)
-    return state
-
-
-def fetched(service, path):
-    request = urllib.request.Request(f"http://{service.address}{path}")
-    request.add_header("Accept-Encoding", "gzip")
-    times = []
-    while len(times) < ROUNDS and sum(times) < ENOUGH_SECONDS:
-        started = time.monotonic()
-        with urllib.request.urlopen(request) as answer:
-            answer.read()
-        times.append(time.monotonic() - started)
-    return f"{statistics.median(times) * 1e3:.0f}"
-
-
-def history(harness, _build, _seconds):
-    row("history", "MiB on disk", "top ms", "MiB", "flames ms", "MiB", "HTTP ms")
-    for cpus, hours in [(2, 1), (2, 10), (8, 1)]:
-        state = history_make(harness.directory / "state", cpus, hours)
-        size = sum(path.stat().st_size for path in state.glob("history/*.pb.gz")) >> 20
-        command = [LSPROFD, "report", "--state-dir", state, "-f"]
-        cells = [*timed(*command, "top"), *timed(*command, "flamegraph")]
-        service = Service(harness, "-p", os.getpid(), "--interval", "30m", "--listen-open")
-        row(f"{hours} h of {cpus} busy CPUs", size, *cells, fetched(service, "/history/stacks"))
-        service.stop()
-        shutil.rmtree(state)
 
 
 def browser(harness, _build, _seconds):

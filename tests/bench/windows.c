@@ -2,8 +2,9 @@
  * windows STATE CPUS STACKS HOURS writes the history of a busy host, as the daemon stores it: up to
  * now, and as far back as HOURS and the default --retention-size allow.
  *
- * Each CPU gives 19 samples a second, from the stacks by Zipf's law. Each stack begins as an earlier
- * one does, and goes its own way for up to 12 calls. Half of the programs get a new pid for each sample.
+ * Each CPU gives 19 samples a second, from the stacks by Zipf's law. Each stack begins as an
+ * earlier one does, and goes its own way for up to 12 calls. Half of the programs get a new pid for
+ * each sample.
  */
 #include <stdio.h>
 
@@ -64,9 +65,10 @@ static uint32_t location_add(struct profile *profile, uint32_t call)
 	mapping.path = profile_add_string(profile, module);
 	line.function = profile_add_function(profile, name, "", file, 0);
 	return profile_add_location(
-		profile, (struct profile_location){ .address = 64UL * call,
-						    .mapping = profile_add_mapping(profile, &mapping),
-						    .lines = profile_add_lines(profile, &line, 1) });
+		profile,
+		(struct profile_location){ .address = 64UL * call,
+					   .mapping = profile_add_mapping(profile, &mapping),
+					   .lines = profile_add_lines(profile, &line, 1) });
 }
 
 static uint32_t labels_add(struct profile *profile, uint32_t program)

@@ -327,7 +327,7 @@ def test_a_heap_has_its_last_gauges_and_its_dead(harness, state):
         for name, total in ("inuse_space", 2000 * (last + 20)), ("alloc_space", 20 * (last + 1)):
             assert report(state, *options, name) == report(plain, *options, name)
             assert json.loads(report(state, *options, name, "-f", "json")[0])["total"] == total
-        assert re.search(r"4.00 ?MiB resident, with 2 killed", report(state, *options, name)[0])
+        assert "of 4096.00KiB resident, with 2 killed" in report(state, *options, name)[0]
 
 
 def test_windows_of_the_first_release_are_rolled_up(harness, state):
