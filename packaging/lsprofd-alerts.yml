@@ -38,11 +38,13 @@ groups:
           summary: "Profiles of {{ $labels.instance }} lack stacks or names: {{ $labels.cause }}. lsprofd status gives the fix."
 
       # Windows that are longer than the default would expire before 40 of them had gathered.
+      # A partial success is no good push, but leaves nothing waiting. The next alert reports it.
       - alert: LsprofdPushIsBehind
         expr: >-
           lsprofd_push_windows_waiting > 40
           or lsprofd_push_windows_waiting > 0
           and time() - lsprofd_push_last_success_timestamp_seconds > 600
+          unless ignoring (outcome) increase(lsprofd_push_requests_total{outcome="partial"}[10m]) > 0
         for: 5m
         labels:
           severity: warning

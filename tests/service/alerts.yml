@@ -139,6 +139,46 @@ tests:
               summary: 4 windows of long-windows wait for the backend. lsprofd status says why.
       - {alertname: LsprofdPushIsBehind, eval_time: 22m}
 
+  - name: partial successes are losses, and no backlog until they stop or too many windows wait
+    interval: 1m
+    input_series:
+      - series: lsprofd_push_windows_waiting{instance="picky"}
+        values: 1x40 50x10
+      - series: lsprofd_push_last_success_timestamp_seconds{instance="picky"}
+        values: 0x50
+      - series: lsprofd_push_requests_total{instance="picky", outcome="partial"}
+        values: 0+4x50
+      - series: lsprofd_push_windows_lost_total{instance="picky", reason="refused"}
+        values: 0+4x50
+      - series: lsprofd_push_windows_waiting{instance="gone"}
+        values: 1x40 0x10
+      - series: lsprofd_push_last_success_timestamp_seconds{instance="gone"}
+        values: 0x50
+      - series: lsprofd_push_requests_total{instance="gone", outcome="partial"}
+        values: 0+4x20 80x29
+      - series: lsprofd_push_requests_total{instance="gone", outcome="failed"}
+        values: 0x20 1+1x29
+    alert_rule_test:
+      - {alertname: LsprofdPushIsBehind, eval_time: 30m}
+      - alertname: LsprofdPushLostWindows
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: picky, reason: refused}
+            exp_annotations:
+              summary: "lsprofd on picky has given up windows: refused."
+      - alertname: LsprofdPushIsBehind
+        eval_time: 38m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: gone}
+            exp_annotations:
+              summary: 1 windows of gone wait for the backend. lsprofd status says why.
+      - alertname: LsprofdPushIsBehind
+        eval_time: 48m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: picky}
+            exp_annotations:
+              summary: 50 windows of picky wait for the backend. lsprofd status says why.
+
   - name: a loss fires for an hour, also when it came before the first scrape
     interval: 1m
     input_series:

@@ -60,6 +60,8 @@ def test_the_alerts_and_the_dashboard_query_what_the_daemon_serves(harness, busy
     second = scrape(service)
     named = re.findall(r"\b(?:lsprofd|process)_\w+", RULES.read_text() + DASHBOARD.read_text())
     assert set(named) <= {series.partition("{")[0] for series in first}
+    for selector in re.findall(r'\w+{\w+="\w+"', RULES.read_text()):
+        assert any(series.startswith(selector) for series in first), selector
 
     cases = []
     for query, labels in dashboard_queries():
