@@ -8,6 +8,11 @@ import yaml
 from node import Node, documented
 from test_service import has_chain
 
+from support.profiles import Profile
+
+# The first test of the cluster also waits for the cluster to start, under emulation.
+pytestmark = pytest.mark.timeout(1800)
+
 KUBECTL = "kubectl -n lsprofd"
 POD = {"namespace": "shop", "pod": "checkout-0", "container": "api"}
 WORKLOAD = {
@@ -63,10 +68,8 @@ def test_the_image_profiles_the_host_and_its_containers(node, engine):
         # The image's own bundle is where libcurl looks.
         check = f"{engine} exec lsprofd lsprofd check --url https://pyroscope:4443"
         assert "certificate problem" in node.attempt(check)[1].decode()
-        code = (
-            f"{engine} stop lsprofd >/dev/null; {engine} inspect -f {{{{.State.ExitCode}}}} lsprofd"
-        )
-        assert node.run(code) == "0"
+        node.run(f"{engine} stop lsprofd")
+        assert json.loads(node.run(f"{engine} inspect lsprofd"))[0]["State"]["ExitCode"] == 0
     finally:
         node.attempt(f"{engine} rm -f lsprofd billing-{engine}; systemctl stop dockerd")
 
@@ -108,6 +111,23 @@ def test_a_pods_profile_arrives_with_its_names(cluster):
     route = f"/api/v1/namespaces/lsprofd/pods/{pod['metadata']['name']}:{port}/proxy/metrics"
     assert "\nlsprofd_healthy 1\n" in cluster.run(f"kubectl get --raw {route}")
     cluster.run(documented("kubectl -n lsprofd exec"))
+
+
+@pytest.mark.parametrize(
+    ("selection", "services"),
+    [
+        ("--pod shop/checkout-0", {"shop/api", "shop/vault"}),
+        ("--container vault", {"shop/vault"}),
+    ],
+)
+def test_a_snapshot_selects_by_pod_and_container(cluster, selection, services):
+    status, output = cluster.attempt(
+        f"{KUBECTL} exec daemonset/lsprofd -- lsprofd -d 10s {selection} -o - 2>errors || ! cat errors"
+    )
+    assert status == 0, output
+    profile = Profile(output)
+    assert set(profile.label_values("service_name")) == services
+    assert set(profile.where(has_chain).label_values("service_name")) == services
 
 
 def test_new_values_restart_the_pod_and_a_new_secret_needs_no_restart(cluster, secrets):
