@@ -67,7 +67,8 @@ stateHostPath: /var/lib/lsprofd-pod
 
 resources:
   requests:
-    cpu: 20m
+    # On a busy node this is all that the daemon gets, so it has to cover the cost.
+    cpu: 100m
     memory: 192Mi
   limits:
     # Above the daemon's 128M and 512K per CPU, and the 512M that readers of files share.

@@ -28,6 +28,8 @@ WORKLOAD = {
         ],
     },
 }
+# Under emulation, reading the names of the cluster's own programs takes minutes.
+QUICK = {"interval": "5s", "pod": ["shop/*"]}
 VALUES = {
     "url": "https://pyroscope:4443",
     "username": 1234567,
@@ -38,7 +40,7 @@ VALUES = {
         "clientCertificate": {"secret": "client"},
     },
     "labels": {"cluster": 'it\'s "one" # 1'},
-    "config": {"interval": "5s", "exclude-service": ["shop/vault"]},
+    "config": {"exclude-service": ["shop/vault"]},
     "rules": [{"name": "team", "match": {"namespace": "shop"}, "labels": {"team": "{container}s"}}],
 }
 
@@ -90,7 +92,8 @@ def cluster(node):
 
 def upgrade(cluster, values):
     """Returns a time after which only the new pod pushes."""
-    cluster.write("values.yaml", yaml.safe_dump(values))
+    config = QUICK | values.get("config", {})
+    cluster.write("values.yaml", yaml.safe_dump(values | {"config": config}))
     cluster.run(documented("helm upgrade"))
     return cluster.now()
 
@@ -155,7 +158,7 @@ def has_pod(series):
 
 
 def test_what_waits_on_a_node_outlasts_the_release(cluster):
-    values = {"url": "http://pyroscope:1", "config": {"interval": "5s"}, "labels": {"era": "old"}}
+    values = {"url": "http://pyroscope:1", "labels": {"era": "old"}}
     upgrade(cluster, values)
     time.sleep(30)
     cluster.run(f"""helm -n lsprofd uninstall lsprofd
