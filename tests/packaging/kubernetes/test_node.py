@@ -28,7 +28,7 @@ WORKLOAD = {
         ],
     },
 }
-# Under emulation, reading the names of the cluster's own programs takes minutes.
+# Under emulation, reading the names of the cluster's own programs takes minutes, so no release does.
 QUICK = {"interval": "5s", "pod": ["shop/*"]}
 VALUES = {
     "url": "https://pyroscope:4443",
@@ -86,7 +86,8 @@ def cluster(node):
         kubectl -n shop wait --for create serviceaccount/default --timeout 5m
         kubectl apply -f workload.json
         kubectl -n shop wait --for condition=Ready pod/checkout-0 --timeout 5m""")
-    node.run(documented("kubectl create namespace"))
+    install = documented("kubectl create namespace").strip()
+    node.run(install + " --set 'config.exclude-exe={/opt/*,containerd*}'")
     return node
 
 
@@ -124,9 +125,8 @@ def test_a_pods_profile_arrives_with_its_names(cluster):
     ],
 )
 def test_a_snapshot_selects_by_pod_and_container(cluster, selection, services):
-    status, output = cluster.attempt(
-        f"{KUBECTL} exec daemonset/lsprofd -- lsprofd -d 10s {selection} -o - 2>errors || ! cat errors"
-    )
+    snapshot = f"{KUBECTL} exec daemonset/lsprofd -- lsprofd -d 10s {selection} -o -"
+    status, output = cluster.attempt(f"{snapshot} 2>errors || ! cat errors")
     assert status == 0, output
     profile = Profile(output)
     assert set(profile.label_values("service_name")) == services
