@@ -69,7 +69,11 @@ def test_the_image_profiles_the_host_and_its_containers(node, engine):
         assert json.loads(node.run(f"{engine} exec lsprofd lsprofd status --json"))["healthy"]
         # The image's own bundle is where libcurl looks.
         check = f"{engine} exec lsprofd lsprofd check --url https://pyroscope:4443"
-        assert "certificate problem" in node.attempt(check)[1].decode()
+        deadline = time.monotonic() + 300
+        # Under emulation the handshake can time out while the daemon first reads the host's files.
+        while "Timeout was reached" in (output := node.attempt(check)[1].decode()):
+            assert time.monotonic() < deadline, output
+        assert "certificate problem" in output
         node.run(f"{engine} stop lsprofd")
         assert json.loads(node.run(f"{engine} inspect lsprofd"))[0]["State"]["ExitCode"] == 0
     finally:
