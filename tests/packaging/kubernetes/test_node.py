@@ -28,7 +28,7 @@ WORKLOAD = {
         ],
     },
 }
-# Under emulation, reading the names of the cluster's own programs takes minutes, so no release does.
+# Under emulation, reading the names of the cluster's own programs would take minutes.
 QUICK = {"interval": "5s", "pod": ["shop/*"]}
 VALUES = {
     "url": "https://pyroscope:4443",
