@@ -1,4 +1,4 @@
-"""Reads an OTLP request by the specification's field numbers, and holds it to the dictionary's rules."""
+"""Reads an OTLP request by the specification's field numbers, and checks its dictionary."""
 
 import gzip
 from collections import defaultdict
