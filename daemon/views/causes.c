@@ -127,6 +127,16 @@ static void suspects_add(struct tally *tally, const struct search *search,
 	}
 }
 
+/* Adds the current sample to those that no cause has taken, or with -1 takes it out. */
+static void open_add(struct search *search, const struct call_path *path, int times)
+{
+	const char *comm = profile_label_text(search->profile, &search->sample, "comm");
+	uint32_t process =
+		tally_add(&search->processes, search, &comm, sizeof(comm), (struct count){}, times);
+
+	suspects_add(&search->open, search, path, 0, process, times);
+}
+
 /* The outermost frame from @start on that fits, or NULL. */
 static const struct call_frame *suspect_find(const struct call_path *path, size_t start,
 					     struct suspect suspect)
@@ -225,7 +235,7 @@ static void samples_take(struct search *search, struct suspect suspect, struct t
 			continue;
 		}
 		vector_push(&search->taken, *number);
-		suspects_add(&search->open, search, path, 0, 0, -1);
+		open_add(search, path, -1);
 		suspects_add(below, search, path, frame - path->items, 0, 1);
 	}
 	search->rest.count = kept;
@@ -360,6 +370,7 @@ static bool cause_find(struct search *search, struct cause *ret)
 	_cleanup_(tally_deinit) struct tally below = {};
 	const struct count *best = clearest_find(search, 0);
 	struct suspect entry, deepest;
+	bool begins_at_root;
 	double change;
 
 	if (!best)
@@ -369,10 +380,11 @@ static bool cause_find(struct search *search, struct cause *ret)
 	*ret = (struct cause){ .sides = { best->sides[SIDE_NOW], best->sides[SIDE_BASE] } };
 	entry = suspect_of(&search->open, best);
 	change = count_change(search, best);
+	begins_at_root = is_trunk(search, best);
 	samples_take(search, entry, &below);
 	deepest = deepest_find(search, &below, change);
 	ret->deepest = call_describe(search, entry, deepest.row == entry.row ? entry : deepest);
-	if (deepest.row != entry.row)
+	if (deepest.row != entry.row && !begins_at_root)
 		ret->entry = call_describe(search, entry, entry);
 	ret->service = service_find(search, change);
 	return true;
@@ -389,15 +401,11 @@ static int64_t search_begin(struct search *search)
 	call_paths_init(&search->paths, profile);
 	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
 		const struct call_path *path = sample_visit(search, i);
-		const char *comm = profile_label_text(profile, &search->sample, "comm");
 
 		if (!search->value)
 			continue;
 		vector_push(&search->rest, i);
-		suspects_add(&search->open, search, path, 0,
-			     tally_add(&search->processes, search, &comm, sizeof(comm),
-				       (struct count){}, 1),
-			     1);
+		open_add(search, path, 1);
 	}
 	vector_foreach(count, &search->open.counts)
 		compared += suspect_of(&search->open, count).caller == ANY_CALLER &&

@@ -148,8 +148,8 @@ static size_t bar_write(const struct sheet *sheet, const struct rank *rank, uint
 	return sheet->bar_width + 1;
 }
 
-/* Makes "void com.example.Shop.price(int)" into "c.e.Shop.price", so that the method stays. */
-static void java_name_shorten(struct buffer *name)
+/* Makes "void com.example.Shop.price(int)" into "c.e.Shop.price", or else "Shop.price". */
+static void java_name_shorten(struct buffer *name, size_t room)
 {
 	char *text = buffer_string(name), *out = text;
 	const char *in, *end = text + (strcspn(text, "(") ?: name->count);
@@ -164,6 +164,8 @@ static void java_name_shorten(struct buffer *name)
 		*out++ = *dot;
 		in = dot + 1;
 	}
+	if ((size_t)(out - text + (end - in)) > room)
+		out = text;
 	memmove(out, in, end - in);
 	name->count = out - text + (end - in);
 }
@@ -181,7 +183,7 @@ static void name_write(const struct sheet *sheet, const struct rank *rank, size_
 		buffer_append_string(&name, "...");
 	if (terminal->columns && terminal_width(buffer_string(&name)) > room &&
 	    (rank->kind == FRAME_KIND_JAVA || rank->kind == FRAME_KIND_JIT))
-		java_name_shorten(&name);
+		java_name_shorten(&name, room);
 	columns -= terminal_put(terminal, buffer_string(&name), room, sheet->out);
 	if (rank->remark && (!terminal->columns || columns >= MIN(kept, 8))) {
 		fputs("  ", sheet->out);

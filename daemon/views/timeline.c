@@ -221,7 +221,7 @@ static void rows_write(struct timeline *timeline, size_t limit)
 		if (shown++ < limit || has_change(timeline, row))
 			timeline->name_width = MAX(timeline->name_width, terminal_width(row->name));
 	timeline->name_width =
-		MIN(timeline->name_width, MIN(WIDEST_NAME, timeline->terminal.columns / 5));
+		MIN(timeline->name_width, MIN(WIDEST_NAME, timeline->terminal.columns / 4));
 	room = timeline->name_width + 2UL * NUMBER_WIDTH + 2;
 	room = MAX(timeline->terminal.columns - MIN(timeline->terminal.columns, room), 1);
 	timeline->bars = room;
@@ -245,16 +245,30 @@ static void rows_write(struct timeline *timeline, size_t limit)
 		row_write(timeline, rest);
 }
 
-static uint64_t step_time(const struct load *load, size_t step)
+static bool follows_gap(const struct load *load, size_t step)
 {
-	return step < load->steps.count ? load->steps.items[step].start : load->end;
+	const struct load_step *before = &load->steps.items[step - 1];
+
+	return load->steps.items[step].start - before->start > before->length + before->length / 2;
+}
+
+/* How many steps each side of a comparison can have, with no gap among them. */
+static size_t sides_count(const struct load *load, const struct load_change *change)
+{
+	size_t most = MIN(change->at - change->first, change->end - change->at), count = 1;
+
+	while (count < most && !follows_gap(load, change->at - count) &&
+	       !follows_gap(load, change->at + count))
+		count++;
+	return count;
 }
 
 /* A line that a shell takes as it stands, so it is never shortened. */
 static void advice_write(const struct timeline *timeline, const struct load_change *change)
 {
 	const struct load *load = &timeline->load;
-	size_t steps = MIN(change->at - change->first, change->end - change->at);
+	size_t steps = sides_count(load, change);
+	const struct load_step *last = &load->steps.items[change->at + steps - 1];
 	const char *name = change->row->name;
 	bool is_plain =
 		name &&
@@ -278,9 +292,9 @@ static void advice_write(const struct timeline *timeline, const struct load_chan
 		fputs("' ", out);
 	}
 	fprintf(out, "--since %s --until %s --base-since %s\n",
-		moment_format(timeline, step_time(load, change->at)).text,
-		moment_format(timeline, step_time(load, change->at + steps)).text,
-		moment_format(timeline, step_time(load, change->at - steps)).text);
+		moment_format(timeline, load->steps.items[change->at].start).text,
+		moment_format(timeline, last->start + last->length).text,
+		moment_format(timeline, load->steps.items[change->at - steps].start).text);
 }
 
 static int time_compare(const void *first, const void *second)
@@ -311,7 +325,7 @@ static void changes_write(struct timeline *timeline, bool is_history)
 		bool has_risen = change->after > change->before;
 		_cleanup_(freep) char *line = xasprintf(
 			"%s  %s %s from %s to %s",
-			moment_format(timeline, step_time(&timeline->load, change->at)).text,
+			moment_format(timeline, timeline->load.steps.items[change->at].start).text,
 			change->row->name ?: OTHER_SERVICE, has_risen ? "rose" : "fell",
 			rate_format(timeline, change->before).text,
 			rate_format(timeline, change->after).text);

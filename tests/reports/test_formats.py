@@ -4,6 +4,7 @@ import gzip
 import json
 import re
 from collections import Counter
+from xml.etree import ElementTree
 
 import pytest
 
@@ -101,7 +102,10 @@ def test_folded_comes_back_whole(report, recording):
     assert report("-f", "folded", "-", input=text) == text
 
 
-@pytest.mark.parametrize("name", ["pprof", "folded", "flamegraph", "firefox", "top", "annotate"])
+@pytest.mark.parametrize(
+    "name",
+    ["pprof", "folded", "flamegraph", "firefox", "top", "annotate", "callers", "json", "svg"],
+)
 def test_a_profile_without_samples_is_valid(report, name):
     path = report.write("out", "-f", name, report.made("empty.pb.gz", []))
     assert (path.stat().st_size == 0) == (name == "folded")
@@ -122,12 +126,13 @@ def hostile(report):
     return report.made("\x1b[2J<b>.pb.gz", hostile_samples(), time=10**18, duration=10**9)
 
 
-@pytest.mark.parametrize("name", ["top", "folded", "annotate"])
+@pytest.mark.parametrize("name", ["top", "folded", "annotate", "callers", "timeline"])
 def test_hostile_names_in_text_and_on_a_terminal(report, hostile, name):
-    text = report("-f", name, hostile)
+    more = ["--rows", "all"] * (name in ("callers", "timeline"))
+    text = report("-f", name, hostile, *more)
     assert_inert(text + report.stderr)
-    assert "</script><script>" in text
-    status, screen = views.on_terminal([REPORTER, "report", "-f", name, hostile], 200, 200)
+    assert "</script>" in text
+    status, screen = views.on_terminal([REPORTER, "report", "-f", name, hostile, *more], 200, 200)
     assert status == 0 and "\x1b[41m" not in screen
     assert_inert(views.INK.sub("", screen))
 
@@ -147,6 +152,20 @@ def test_hostile_names_in_a_page_and_in_json(report, hostile):
     for data in (views.flame_data(page), timeline):
         assert "\\u00" not in json.dumps(data, ensure_ascii=False)
         assert_inert(json.dumps(data, ensure_ascii=False))
+
+
+def test_hostile_names_in_causes_a_picture_and_data(report, hostile):
+    grown = [(stack, (n * 50, t * 50), labels) for stack, (n, t), labels in hostile_samples()[5:8]]
+    difference = [report.made("now", grown), "--base", hostile]
+    text = report(*difference, "--by", "comm")
+    assert_inert(text)
+    assert text.count("fake;line 999") >= 3 and "CAUSE" in text
+    for arguments in ([hostile], difference):
+        assert_inert(json.dumps(json.loads(report(*arguments, "-f", "json")), ensure_ascii=False))
+    odd = report.made("odd", [*hostile_samples(), made.cpu("\uffff]]>", 20)])
+    picture = ElementTree.fromstring(report(odd, "-f", "svg"))
+    assert {e.tag.split("}")[1] for e in picture.iter()} == {"svg", "g", "title", "rect", "text"}
+    assert NAMES[0] in "".join(picture.itertext())
 
 
 def test_hostile_names_in_messages(report, hostile):

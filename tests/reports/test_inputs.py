@@ -1,6 +1,7 @@
 """What report reads, merges and refuses."""
 
 import gzip
+import struct
 import os
 import random
 
@@ -205,3 +206,16 @@ def test_a_closed_pipe_ends_it_without_a_word(report, harness):
     path = report.made("p", [cpu(["main", f"f{n}"], 1) for n in range(20000)])
     done = harness.run("sh", "-c", '"$0" report "$1" | head -n 1', LSPROFD, path)
     assert (done.stdout, done.stderr) == ("p\n", "")
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        struct.pack("5Q", 0, 3, 0, 10000, 0),
+        b"heap profile: 1: 8 [1: 8] @ heap/2\n",
+        b"--- mutex:\n",
+    ],
+)
+def test_a_legacy_profile_is_named(report, start):
+    (report.directory / "p").write_bytes(start)
+    assert "go tool pprof -proto" in report.refusal(1, "p")

@@ -83,7 +83,7 @@ def test_a_difference_agrees_with_pprof(report):
     assert with_values(top.functions) == expected
     assert list(top.functions)[:2] == ["escape", "render"] and expected["gone"] == (-10, -10)
     assert top.services == {"api": (110, 90, 200), "cron": (-10, 10, 0)}
-    assert "200, against 100 in the base: +100 (+100.0%)" in top.head
+    assert "200, against 100 in the base: +100 (+100%)" in top.head
 
     saved = report.write("difference.pb.gz", "--base", base, now)
     assert pprof_top("-sample_index=samples", saved) == expected
@@ -137,6 +137,12 @@ def test_a_plain_terminal_and_a_pipe(report, wide):
     assert screen.isascii() and "\x1b" not in screen and "####" in screen
     piped = report(wide)
     assert not re.search("[\x1b█#…]", piped) and len(Top(piped).functions) == 93
+
+
+def test_a_long_java_name_keeps_its_class_and_method(report):
+    name = "org.springframework.web.servlet.mvc.method.annotation.Adapter.invokeHandler"
+    path = report.made("p", [cpu([made.Call(name, "[java]")], 1)])
+    assert "Adapter.invokeHandler" in views.on_terminal([REPORTER, "report", path])[1]
 
 
 def test_other_units(report):

@@ -32,13 +32,16 @@ class Top:
         self.services, self.processes, self.functions, self.remarks = {}, {}, {}, {}
         self.function_rows = []  # (name, remark, values), namesakes included
         by_title = {"SERVICE": self.services, "PROCESS": self.processes, "FUNCTION": self.functions}
+        self.tables = by_title
         for heading, *rows in map(str.splitlines, tables):
             *columns, title = heading.split()
             for row in rows:
-                if not row.startswith("and "):
+                if not row.startswith(("and ", "~ is")):
                     *cells, rest = row.split(None, len(columns))
                     name, _, self.remarks[name] = rest.partition("  ")
-                    by_title[title][name] = tuple(number(c) for c in cells if c[-1] not in "%-")
+                    by_title.setdefault(title, {})[name] = tuple(
+                        number(c) for c in cells if c[-1] not in "%-"
+                    )
                     if title == "FUNCTION":
                         self.function_rows.append((name, self.remarks[name], self.functions[name]))
 

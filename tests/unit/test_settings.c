@@ -59,10 +59,11 @@ TEST(a_time_of_day_is_the_last_one_or_the_first_after_the_start)
 {
 	/* 2024-03-31 03:10 CEST, ten minutes after the clocks went forward. */
 	const uint64_t now = 1711847400, hour = 3600;
-	static const char *const wrong[] = { "",	  "3pm",  "24:00",	"03:60",
-					     "03:00 PST", "+10m", "2024-02-30", "2024-13-01",
-					     "@",	  "@-1",  "--10m",	"9999-01-01",
-					     "1969-01-01" };
+	static const char *const wrong[] = {
+		"",	 "13pm",      "1 2h",	    "yesterdays", "today 25:00", "24:00",
+		"03:60", "03:00 PST", "+10m",	    "2024-02-30", "2024-13-01",	 "@",
+		"@-1",	 "--10m",     "9999-01-01", "1969-01-01"
+	};
 
 	assert_int_equal(moment("now", now, 0), now);
 	assert_int_equal(moment("03:00", now, 0), now - 600);
@@ -74,6 +75,12 @@ TEST(a_time_of_day_is_the_last_one_or_the_first_after_the_start)
 	assert_int_equal(moment("20:00 -0500", now, 0), now - 600);
 	assert_int_equal(moment("2024-03-31", now, 0), now - 2 * hour - 600);
 	assert_int_equal(moment("2024-03-31T03:10:00+02:00", 1, 0), now);
+	assert_int_equal(moment("3am", now, 0), now - 600);
+	assert_int_equal(moment("11:10 PM", now, 0), now - 3 * hour);
+	assert_int_equal(moment("today", now, 0), now - 2 * hour - 600);
+	assert_int_equal(moment("yesterday", now, 0), now - 26 * hour - 600);
+	assert_int_equal(moment("yesterday 11pm", now, 0), now - 3 * hour - 600);
+	assert_int_equal(moment("1 hour 10 minutes ago", now, 0), now - hour - 600);
 	assert_int_equal(moment("1h30m", now, 0), now - hour - 1800);
 	for (size_t i = 0; i < ARRAY_SIZE(wrong); i++)
 		assert_int_equal(moment(wrong[i], now, 0), REFUSED);
