@@ -187,7 +187,7 @@ def test_a_bomb_is_refused_quickly_and_in_little_memory(report, harness, build, 
         ("p --rows 0", 2, "--rows"),
         ("p --source-dir .", 2, "is for the format annotate"),
         ("p -f annotate --source-dir missing", 2, "--source-dir"),
-        ("p --pid 1", 2, "does not apply to report"),
+        ("p -F 1", 2, "does not apply to report"),
         ("heap -f firefox", 1, "only time and counts"),
     ],
 )
