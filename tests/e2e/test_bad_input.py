@@ -50,7 +50,7 @@ def assert_refused(harness, done, status, *phrases, leaving=()):
         ("--once --", 2, "no command"),
         ("--json", 2, "is for check"),
         ("status -F 1", 2, "does not apply to status"),
-        ("--protocol otlp", 2, "give pyroscope, ingest, parca or pprof"),
+        ("--protocol jaeger", 2, "give pyroscope, ingest, otlp, otlp-grpc"),
         ("--url http://127.0.0.1:1?a=b", 2, "only the protocol pprof takes a query"),
         ("--listen 9474", 2, "such as 127.0.0.1:9474"),
         ("--listen example.org:80", 2, "give an IP address"),
