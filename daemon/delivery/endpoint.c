@@ -239,7 +239,7 @@ static const char *header_list_take(struct credentials *credentials,
 
 		if (!*name && !pair)
 			continue;
-		if (!header_is_valid(name, value) || strstr(pair, "%00"))
+		if (!pair || !header_is_valid(name, value) || strstr(pair, "%00"))
 			return "give KEY=VALUE pairs between commas, with %2C for a comma in a value";
 		if (++count > MAX_HEADERS)
 			return "there may be at most 32 headers";

@@ -37,15 +37,15 @@ static void publish(const char *path)
 	header->published_at = ++count;
 }
 
-#define PHASE(name)                                                       \
-	static FRAME void name(const char *seconds)                       \
-	{                                                                 \
-		double end = seconds_on(CLOCK_MONOTONIC) + atof(seconds); \
-                                                                          \
-		while (seconds_on(CLOCK_MONOTONIC) < end) {               \
-			burn(0.002);                                      \
-			usleep(4000);                                     \
-		}                                                         \
+#define PHASE(name)                                                               \
+	static FRAME void name(const char *seconds)                               \
+	{                                                                         \
+		double end = seconds_on(CLOCK_MONOTONIC) + strtod(seconds, NULL); \
+                                                                                  \
+		while (seconds_on(CLOCK_MONOTONIC) < end) {                       \
+			burn(0.002);                                              \
+			usleep(4000);                                             \
+		}                                                                 \
 	}
 
 PHASE(early)
