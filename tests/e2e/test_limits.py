@@ -22,6 +22,15 @@ from support.service import FULL_LENGTH
 SMALLEST_LIMIT = f"{32 + os.sysconf('SC_NPROCESSORS_CONF')}M"
 
 
+def least_memory(pid, seconds):
+    """What a daemon keeps between windows. It has more while it names one."""
+    readings = []
+    for _ in range(10 * seconds):
+        time.sleep(0.1)
+        readings.append(kibibytes(pid, "RssAnon"))
+    return min(readings[len(readings) // 2 :])
+
+
 @pytest.mark.alone
 def test_many_processes_and_programs_come_and_go(harness, build):
     (harness.directory / "disk").mkdir()
@@ -53,8 +62,7 @@ def test_many_processes_and_programs_come_and_go(harness, build):
         for _ in range(2):
             print(file=shell_process.stdin, flush=True)
             shell_process.stdout.readline()
-            time.sleep(3)
-            memory.append(kibibytes(daemon.pid, "RssAnon"))
+            memory.append(least_memory(daemon.pid, 4))
         print(file=shell_process.stdin, flush=True)
         assert harness.finish(shell_process, 15).stdout == "unmounted\n"
 
