@@ -384,7 +384,7 @@ const struct option_entry option_table[] = {
 	  PARSE_INTO(parse_retention_size, retention_size),
 	  .help = "size past which the oldest windows leave history",
 	  .default_value = "1G",
-	  .details = "At least 4K." },
+	  .details = "At least 4K. Rollups count too." },
 	{ .name = "listen", .value = "ADDR:PORT", .flags = DAEMON,
 	  PARSE(parse_listen),
 	  .help = "serve /metrics and /healthz on this address",

@@ -157,8 +157,7 @@ static void keys_choose(struct run *run, bool has_ids)
 {
 	const struct query *query = run->query;
 
-	/* A file may be a pipe, which cannot be read again to list the labels that --by can take.
-	 */
+	/* A pipe cannot be read again to list the labels that --by can take. */
 	if (!run->format->labels || (query->keys.count && query->main.files.count))
 		return;
 	run->keys.count = 0;

@@ -137,7 +137,6 @@ int folder_claim(const char *state_dir, int *lock)
 	return take_fd(&folder);
 }
 
-/* KIND_COUNT stands for all kinds. */
 void folder_list_run(int folder, enum kind kind, uint64_t first, uint64_t last,
 		     struct window_files *ret)
 {

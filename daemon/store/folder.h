@@ -40,7 +40,7 @@ int folder_claim(const char *state_dir, int *lock);
 void folder_list(int folder, struct window_files *ret);
 void folder_list_kind(int folder, enum kind kind, struct window_files *ret);
 
-/* The same for the sequences from @first to @last, both included. */
+/* The same for the sequences from @first to @last, both included. KIND_COUNT is any kind. */
 void folder_list_run(int folder, enum kind kind, uint64_t first, uint64_t last,
 		     struct window_files *ret);
 

@@ -142,8 +142,8 @@ struct buffer rollup_encode(const struct rollup_file *rollup, struct merge *merg
 {
 	_cleanup_(profile_destroyp) struct profile *profile = merge_finish(merge);
 	_cleanup_(freep) char *comment =
-		xasprintf(COMMENT_PREFIX "%s %lu %zu", rollup_file_name(rollup).text, profile->end,
-			  merge->short_inputs);
+		xasprintf(COMMENT_PREFIX "%s %lu %zu", rollup_file_name(rollup).text,
+			  profile_end(profile), merge->short_inputs);
 
 	vector_push(&profile->comments, profile_add_string(profile, comment));
 	return pprof_encode(profile);
@@ -162,25 +162,34 @@ static bool comment_take(struct profile *profile, const char *name, size_t *shor
 	profile->comments.count--;
 	profile->end = strtoull(text, &rest, 10);
 	*short_windows = strtoull(rest, &rest, 10);
-	return !*rest;
+	return !*rest && profile->end >= profile->time && profile->end <= 2 * PROFILE_MAX_SUM;
+}
+
+int rollup_decode(const struct rollup_file *rollup, const struct buffer *bytes, size_t limit,
+		  struct profile **ret, size_t *short_windows)
+{
+	_cleanup_(profile_destroyp) struct profile *profile = NULL;
+	int err = pprof_read(bytes, limit, &profile);
+
+	if (err)
+		return err;
+	if (!comment_take(profile, rollup_file_name(rollup).text, short_windows))
+		return -EBADMSG;
+	*ret = TAKE_PTR(profile);
+	return 0;
 }
 
 int rollup_read(int folder, const struct rollup_file *rollup, size_t limit, struct profile **ret,
 		size_t *short_windows)
 {
 	_cleanup_(vector_freep) struct buffer bytes = {};
-	_cleanup_(profile_destroyp) struct profile *profile = NULL;
-	struct window_name name = rollup_file_name(rollup);
 	int err;
 
 	vector_reserve(&bytes, MIN(rollup->size, limit) + 4096);
-	err = folder_read(folder, name.text, limit, &bytes);
-	if (!err)
-		err = gzip_is(&bytes) ? pprof_read(&bytes, limit, &profile) : -EBADMSG;
+	err = folder_read(folder, rollup_file_name(rollup).text, limit, &bytes);
 	if (err)
 		return err;
-	if (!comment_take(profile, name.text, short_windows))
-		return -EBADMSG;
-	*ret = TAKE_PTR(profile);
-	return 0;
+	/* Only gzip has a checksum. */
+	return gzip_is(&bytes) ? rollup_decode(rollup, &bytes, limit, ret, short_windows) :
+				 -EBADMSG;
 }

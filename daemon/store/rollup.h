@@ -52,5 +52,9 @@ struct buffer rollup_encode(const struct rollup_file *rollup, struct merge *merg
  * Sets *@short_windows to the number of its windows that have a shortfall. Fails as pprof_read()
  * does.
  */
+int rollup_decode(const struct rollup_file *rollup, const struct buffer *bytes, size_t limit,
+		  struct profile **ret, size_t *short_windows);
+
+/* The same for its file. */
 int rollup_read(int folder, const struct rollup_file *rollup, size_t limit, struct profile **ret,
 		size_t *short_windows);

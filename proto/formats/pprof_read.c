@@ -354,8 +354,7 @@ static void parts_find(struct reader *reader, struct cursor file)
 	require(reader, !file.failed);
 }
 
-/* Growing in steps takes a tenth of the time. A file's counts may claim only a part of the limit.
- */
+/* Growing in steps takes a tenth of the time. A file may claim only a part of the limit. */
 static void table_reserve(const struct reader *reader, struct interner *table, size_t part,
 			  size_t item_size)
 {

@@ -49,6 +49,14 @@ def timed_pprof():
     return made.encode(samples, time=10, duration=100)
 
 
+def rollup(kind):
+    name = f"0000000000003-0000000000007-0123abcd.{kind}.rollup"
+    labels = made.owner("a", 1) | {"resident_bytes": 4096}
+    samples = [made.cpu(["main", made.Call("read", made.KERNEL)], 2, **labels), made.cpu("f", 0)]
+    comments = ["addresses without their names: 2", f"#rollup {name} 120 1"]
+    return f"{name}\0".encode() + made.encode(samples, time=10, duration=100, comments=comments)
+
+
 def function(number):
     """Each part has a detail and a size: name, base name, owner, file, lines, index and scopes."""
     lines = b"\xd0\1\1\xe9\x43\2\xf8" + bytes(range(29))
@@ -130,6 +138,7 @@ def main(folder):
         "folded": FOLDED,
         "report": [timed_pprof(), *FOLDED, FOLDED[0].decode().encode("utf-16")],
         "summary": [b"\x1f\x8b\x08\x04" + bytes(6) + b"\x12\0LS\x0e\00012 api\n3 a db\n"],
+        "rollup": [rollup("cpu"), rollup("heap")],
         "answer": [
             bytes([protocol, status]) + b"8\0slow down\0" + details + b"\0" + body
             for protocol in range(7)

@@ -265,6 +265,20 @@ def test_a_rollup_of_other_windows_is_not_used_and_is_replaced(harness, rolled):
     assert report(state, "-f", "folded", *minutes(1, COUNT)) == expected
 
 
+def test_a_crash_while_rolling_up_changes_no_report(harness, rolled, plain):
+    state = copy(plain, harness.directory / "state")
+    expected = report(plain, "-f", "folded")
+    for count in 1, 40:
+        service = idle_daemon(harness, "--interval", "30m")
+        wait_until(lambda count=count: len(rollups(state)) >= count, 120)
+        service.kill()
+        assert report(state, "-f", "folded") == expected
+    if (3, 242) not in rollups(state):
+        roll_up(harness, (3, 242))
+    for run, path in rollups(rolled).items():
+        assert rollups(state)[run].read_bytes() == path.read_bytes()
+
+
 def blocks(state):
     paths = [*history.window_paths(state), *rollups(state).values()]
     return sum(-(-path.stat().st_size // 4096) * 4096 for path in paths)
@@ -282,6 +296,10 @@ def test_rollups_go_with_their_first_window(harness, rolled, cap):
     assert {run for run in rollups(rolled) if run[0] >= oldest} == {
         run for run in rollups(state) if run[1] < COUNT
     }
+    options = "-f", "folded", *minutes(1, COUNT)
+    left = report(state, *options)
+    assert left == report(copy(state, harness.directory / "plain", "*.rollup"), *options)
+    assert {int(n) for n in re.findall(r"only(\d+)", left[0])} == set(range(oldest, COUNT + 1))
     assert cap != "size" or (10 << 20) - 200_000 < blocks(state) <= 10 << 20
 
 
