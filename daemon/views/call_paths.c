@@ -53,6 +53,25 @@ static void frames_list(struct call_paths *paths, const struct profile_sample *s
 	}
 }
 
+static bool is_c_library(const struct call_paths *paths, size_t place)
+{
+	const struct call_frame *frame = &paths->path.items[place];
+
+	return frame->origin == ORIGIN_SYSTEM && kind_of(paths, frame->row) == FRAME_KIND_NATIVE;
+}
+
+/* The root is the program's entry point, which may have no name. */
+static size_t start_find(const struct call_paths *paths)
+{
+	size_t place = 1;
+
+	while (place < paths->path.count && is_c_library(paths, place))
+		place++;
+	if (place == 1 || place >= paths->path.count)
+		return 0;
+	return paths->path.items[0].origin <= ORIGIN_SYSTEM ? place : 0;
+}
+
 const struct call_path *call_paths_of(struct call_paths *paths, const struct profile_sample *sample)
 {
 	struct call_path *path = &paths->path;
@@ -79,5 +98,6 @@ const struct call_path *call_paths_of(struct call_paths *paths, const struct pro
 		path->items[kept++] = *frame;
 	}
 	path->count = kept;
+	path->start = start_find(paths);
 	return path;
 }

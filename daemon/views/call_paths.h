@@ -16,6 +16,7 @@ struct call_frame {
 /* From the root. It may be empty. */
 struct call_path {
 	VECTOR_FIELDS(struct call_frame);
+	size_t start; /* after the frames of the C library with which every program begins */
 };
 
 struct call_paths {

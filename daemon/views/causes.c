@@ -134,7 +134,7 @@ static void open_add(struct search *search, const struct call_path *path, int ti
 	uint32_t process =
 		tally_add(&search->processes, search, &comm, sizeof(comm), (struct count){}, times);
 
-	suspects_add(&search->open, search, path, 0, process, times);
+	suspects_add(&search->open, search, path, path->start, process, times);
 }
 
 /* The outermost frame from @start on that fits, or NULL. */
@@ -228,7 +228,7 @@ static void samples_take(struct search *search, struct suspect suspect, struct t
 	search->taken.count = 0;
 	vector_foreach(number, &search->rest) {
 		const struct call_path *path = sample_visit(search, *number);
-		const struct call_frame *frame = suspect_find(path, 0, suspect);
+		const struct call_frame *frame = suspect_find(path, path->start, suspect);
 
 		if (!frame) {
 			search->rest.items[kept++] = *number;
@@ -301,7 +301,7 @@ static struct cause_frame line_choose(const struct search *search, const struct 
 static const struct call_frame *frame_find(const struct call_path *path, struct suspect entry,
 					   struct suspect wanted)
 {
-	return suspect_find(path, suspect_find(path, 0, entry) - path->items, wanted);
+	return suspect_find(path, suspect_find(path, path->start, entry) - path->items, wanted);
 }
 
 /* Names @wanted with the caller and the lines that have most of the change. */

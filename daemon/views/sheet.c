@@ -18,10 +18,11 @@ struct cell {
 void sheet_init(struct sheet *sheet, const struct profile *profile, const struct view *view,
 		FILE *out)
 {
-	const char *unit = profile_string(profile, profile->types[profile->default_type].unit);
+	struct profile_type type = profile->types[profile->default_type];
+	const char *unit = profile_string(profile, type.unit);
 	const struct ranking *ranking = &sheet->ranking;
 	size_t columns = view->terminal.columns, numbers;
-	bool is_difference;
+	bool is_difference, is_rounded;
 	uint64_t largest;
 
 	*sheet = (struct sheet){ .profile = profile, .terminal = view->terminal, .out = out };
@@ -29,10 +30,11 @@ void sheet_init(struct sheet *sheet, const struct profile *profile, const struct
 	is_difference = ranking->is_difference;
 	largest = MAX(ranking->sums[SIDE_NOW], ranking->sums[SIDE_BASE]);
 	sheet->whole = ranking->sums[is_difference ? SIDE_BASE : SIDE_NOW];
-	sheet->scale = is_difference ? noise_scale(ranking->noise, unit, largest) :
-				       scale_choose(unit, largest);
-	sheet->share_decimals =
-		is_difference ? noise_share_decimals(ranking->noise, sheet->whole) : 1;
+	/* CPU time is a count of equal samples. A wait or an allocation has a size of its own. */
+	is_rounded = is_difference || text_after(profile_string(profile, type.name), "cpu");
+	sheet->scale = is_rounded ? noise_scale(ranking->noise, unit, largest) :
+				    scale_choose(unit, largest);
+	sheet->share_decimals = is_rounded ? noise_share_decimals(ranking->noise, sheet->whole) : 1;
 	sheet->value_width =
 		(int)MAX(strlen(scale_format(sheet->scale, (int64_t)largest, is_difference).text),
 			 strlen("CHANGE"));

@@ -143,3 +143,21 @@ def test_a_cause_keeps_its_lines_at_80_columns(report):
     lines = views.INK.sub("", screen).splitlines()
     assert max(map(len, lines)) <= 80 and len(lines) < 24
     assert all(place in screen for place in ("copy.py:146", "orders.py:77", "orders.py:11"))
+
+
+def test_programs_that_grow_together_are_causes_of_their_own(report):
+    start = [Call(name, "/lib/libc.so.6") for name in ("clone3", "start_thread")]
+
+    def programs(mean):
+        return [
+            (
+                [*start, Call(f"serve_{name}", f"/srv/{name}"), Call(f"f{n}", f"/srv/{name}")],
+                mean,
+                name,
+            )
+            for name in "abcd"
+            for n in range(50)
+        ]
+
+    found = causes(report, *compare(report, programs(4), programs(1)))
+    assert sorted(cause.split()[0] for cause in found) == [f"serve_{name}" for name in "abcd"]

@@ -71,7 +71,7 @@ def test_the_head_says_what_was_read(report, state):
     top = Top(report(*state, "--since", f"@{START + 10}", "--until", f"@{START + 110}", env=ZONE))
     assert top.head.splitlines() == [
         "History, 2024-03-04 22:00:00 to 22:02:00 EST",
-        "Total cpu: 50.00ms, or 0.00 cores for 120.0s; 5 samples in all",
+        "Total cpu: 0.05s, or 0.00 cores for 120.0s; 5 samples in all",
     ]
 
 
@@ -136,7 +136,7 @@ def test_a_timeline_has_each_window_in_its_place(report, state):
         (r"--select comm=~(|)(\1\1)*", 2, "leave out the back-reference"),
         ("--since 1h --until 2h", 2, "swap them"),
         ("--base-since 1h --base-until 2h", 2, "swap them"),
-        ("--since yesterday", 2, "bad --since"),
+        ("--since teatime", 2, "bad --since"),
         ("--since 25:00", 2, "bad --since"),
         ("--until 2024-02-30", 2, "bad --until"),
         ("--state-dir missing", 1, "there is no history in missing"),
