@@ -51,9 +51,10 @@ struct search {
 	struct noise noise;
 	struct call_paths paths;
 	struct tally processes;
-	struct tally open;	 /* suspects, in the samples that no cause has taken */
-	struct u32_vector rest;	 /* those samples */
-	struct u32_vector taken; /* the samples of the current cause */
+	struct tally open;	   /* suspects, in the samples that no cause has taken */
+	struct u32_vector rest;	   /* those samples */
+	struct u32_vector taken;   /* the samples of the current cause */
+	struct u64_vector weights; /* by row: at least the sum of its samples, on both sides */
 	double limit, smallest;
 	int sign; /* of the changes that are looked for */
 
@@ -74,6 +75,7 @@ static void search_deinit(struct search *search)
 	call_paths_deinit(&search->paths);
 	tally_deinit(&search->processes);
 	tally_deinit(&search->open);
+	vector_free(&search->weights);
 	vector_free(&search->rest);
 	vector_free(&search->taken);
 }
@@ -118,8 +120,10 @@ static void suspects_add(struct tally *tally, const struct search *search,
 		uint32_t callers[] = { ANY_CALLER, caller_row(path, frame),
 				       i + 1 == path->count ? AS_LEAF : PROFILE_NONE };
 		struct count first = { .depths = (double)(i - start), .process = process };
+		/* Most functions are too small to be a cause, below whichever caller. */
+		bool is_small = (double)search->weights.items[frame->row] <= search->smallest;
 
-		for (size_t j = 0; j < ARRAY_SIZE(callers); j++)
+		for (size_t j = 0; j < (is_small ? 1 : ARRAY_SIZE(callers)); j++)
 			if (callers[j] != PROFILE_NONE)
 				tally_add(tally, search,
 					  &(struct suspect){ frame->row, callers[j] },
@@ -390,6 +394,27 @@ static bool cause_find(struct search *search, struct cause *ret)
 	return true;
 }
 
+/* Its table numbers the rows as that of the call paths does, since it takes the same stacks. */
+static void weights_sum(struct search *search)
+{
+	const struct profile *profile = search->profile;
+	_cleanup_(function_table_deinit) struct function_table table;
+	_cleanup_(vector_freep) struct u32_vector rows = {};
+
+	function_table_init(&table, profile, BY_FUNCTION);
+	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
+		struct profile_sample sample = profile_sample(profile, i);
+		uint64_t value = magnitude(sample.values[profile->default_type]);
+
+		function_table_stack(&table, &sample, &rows);
+		vector_foreach(row, &rows) {
+			uint64_t *weight = u64_vector_at(&search->weights, *row);
+
+			*weight = MIN(*weight + value, PROFILE_MAX_SUM);
+		}
+	}
+}
+
 /* Returns the change of the total, or 0 if that is noise. */
 static int64_t search_begin(struct search *search)
 {
@@ -398,6 +423,8 @@ static int64_t search_begin(struct search *search)
 	size_t compared = 0;
 
 	sides_sum(profile, sums);
+	search->smallest = SMALLEST_SHARE * (double)MAX(sums[SIDE_NOW], sums[SIDE_BASE]);
+	weights_sum(search);
 	call_paths_init(&search->paths, profile);
 	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
 		const struct call_path *path = sample_visit(search, i);
@@ -413,7 +440,6 @@ static int64_t search_begin(struct search *search)
 				    FEWEST_SAMPLES * MIN(search->noise.weights[SIDE_NOW],
 							 search->noise.weights[SIDE_BASE]);
 	search->limit = noise_limit_among(2 * compared);
-	search->smallest = SMALLEST_SHARE * (double)MAX(sums[SIDE_NOW], sums[SIDE_BASE]);
 	return noise_explains(search->noise, sums) ? 0 : sides_change(sums);
 }
 
