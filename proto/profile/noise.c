@@ -22,7 +22,6 @@ static double period_count(const struct profile *profile, const int64_t *row)
 
 struct noise noise_find(const struct profile *profile, double base_scale)
 {
-	const int64_t *end = profile->values.items + profile->values.count;
 	uint32_t counted = profile_find_type(profile, "samples");
 	double sums[SIDE_COUNT] = {}, counts[SIDE_COUNT] = {};
 	struct noise noise = {};
@@ -30,7 +29,8 @@ struct noise noise_find(const struct profile *profile, double base_scale)
 	if (counted != PROFILE_NONE &&
 	    !text_equal(unit_of(profile, profile->types[counted]), "count"))
 		counted = PROFILE_NONE;
-	for (const int64_t *row = profile->values.items; row < end; row += profile->type_count) {
+	for (size_t i = 0; i < profile->values.count; i += profile->type_count) {
+		const int64_t *row = &profile->values.items[i];
 		int64_t value = row[profile->default_type];
 
 		if (!value)
