@@ -97,7 +97,7 @@ def test_every_option_and_command(offered, options):
         ("report --sort ", "self total"),
         ("-f fo", "folded"),
         ("--demangle=", "short full none"),
-        ("--protocol ", "pyroscope ingest parca pprof"),
+        ("--protocol ", "pyroscope ingest parca parca-grpc otlp otlp-grpc pprof"),
         ("-o some", "some-file some-folder"),
         ("--state-dir some", "some-folder"),
         ("--user roo", "root"),

@@ -96,24 +96,37 @@ def test_windows_are_stored_on_time_however_slow_the_dwarf(harness, build):
 
 
 def test_a_window_that_is_due_goes_with_the_names_that_it_has(harness, build):
-    program = build("spin", "-DLEAF=held")
-    subject = harness.start("nice", "sh", "-c", f"read go; exec {program} 3600 0.2")
-    service = Service(harness, "--interval", 3, "-p", subject.pid)
-    service.wait_for_windows(1)
-    print(file=subject.stdin, flush=True)
-    service.wait_for_metric("samples_total", lambda total: total >= 10)
-    # Without its helper, the daemon can start no reader.
-    end = time.monotonic() + 25
-    while not (
-        late := [w for w in service.windows() if any("their names" in c for c in w.comments)]
-    ):
+    programs = [build("spin", f"-DLEAF=held{attempt}") for attempt in range(4)]
+    subject = harness.start(
+        "nice", "sh", "-c", "while read p; do $p 3600 0.2 & read p; kill $!; done"
+    )
+    service = Service(harness, "--interval", 3, "-F", 97, "-p", subject.pid)
+
+    def late():
+        return [w for w in service.windows() if any("their names" in c for c in w.comments)]
+
+    def is_named(leaf):
+        return any(window.through(leaf) for window in service.windows())
+
+    def signal_helper(number):
         for pid in helpers.named(service.pid, "lsprofd-helper"):
-            helpers.kill(pid, signal.SIGSTOP)
-        assert time.monotonic() < end
-    assert any(frame.name.startswith("spin+0x") for sample in late[0] for frame in sample.frames)
-    for pid in helpers.named(service.pid, "lsprofd-helper"):
-        helpers.kill(pid, signal.SIGCONT)
-    wait_until(lambda: service.windows()[-1].through("held") or time.sleep(0.5))
+            helpers.kill(pid, number)
+
+    # Without its helper, the daemon can start no reader. If a window closes before the helper is
+    # stopped, the program has its names, and the next one is tried.
+    for attempt, program in enumerate(programs):
+        leaf = f"held{attempt}"
+        service.wait_for_windows(1)
+        wanted = service.metrics()["samples_total"] + 10
+        print(program, file=subject.stdin, flush=True)
+        service.wait_for_metric("samples_total", lambda total, wanted=wanted: total >= wanted)
+        wait_until(lambda leaf=leaf: signal_helper(signal.SIGSTOP) or late() or is_named(leaf), 25)
+        signal_helper(signal.SIGCONT)
+        if late():
+            break
+        print(file=subject.stdin, flush=True)
+    assert any(frame.name.startswith("spin+0x") for sample in late()[0] for frame in sample.frames)
+    wait_until(lambda: service.windows()[-1].through(leaf) or time.sleep(0.5))
     service.stop()
     assert service.counters["names_late"] > 0
     assert sum(window.total for window in service.windows()) == service.counters["samples"]
