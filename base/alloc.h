@@ -12,7 +12,7 @@
 
 #define _allocates_ __attribute__((returns_nonnull, warn_unused_result))
 
-/* Has @handler called before such an exit. For a process with one thread. */
+/* Has @handler called before such an exit. The thread that failed calls it. */
 void alloc_on_failure(void (*handler)(void *context), void *context);
 
 /* Returns @ptr, which a library has allocated, or exits if it is NULL. */

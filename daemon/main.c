@@ -67,6 +67,8 @@ static int run(int count, char **arguments)
 		status = push_run(&options);
 	else if (options.mode == MODE_STATUS)
 		status = status_run(&options);
+	else if (options.mode == MODE_TOP)
+		status = top_run(&options);
 	else
 		return options.mode == MODE_SNAPSHOT ? snapshot_run(&options) :
 						       daemon_run(&options, count, arguments);

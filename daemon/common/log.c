@@ -12,6 +12,8 @@
 #define MAX_LINE 4096
 #define TOPIC_TTL (10 * MINUTE)
 
+static struct log_sink *_Atomic current_sink;
+
 /* JOURNAL_STREAM is inherited, so it counts only if it names our own standard error. */
 static bool is_journal(void)
 {
@@ -25,15 +27,9 @@ static bool is_journal(void)
 	return text_equal(stream, ours);
 }
 
-void log_at(enum log_level level, const char *format, ...)
+void log_write(enum log_level level, const char *text)
 {
 	_cleanup_(vector_freep) struct buffer line = {};
-	char text[MAX_LINE];
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
-	va_end(arguments);
 
 	if (is_journal())
 		buffer_printf(&line, "<%d>", level);
@@ -43,6 +39,26 @@ void log_at(enum log_level level, const char *format, ...)
 	text_append_inert(&line, text, MAX_LINE);
 	vector_push(&line, '\n');
 	io_write_all(STDERR_FILENO, line.items, line.count);
+}
+
+void log_divert(struct log_sink *sink)
+{
+	current_sink = sink;
+}
+
+void log_at(enum log_level level, const char *format, ...)
+{
+	struct log_sink *sink = current_sink;
+	char text[MAX_LINE];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	if (sink)
+		sink->take(sink, text);
+	else
+		log_write(level, text);
 }
 
 bool log_gate_opens(struct log_gate *gate, const char *topic)

@@ -32,6 +32,17 @@ _printf_(2) void log_at(enum log_level level, const char *format, ...);
 /* Logs the cause and the fix, and yields @status. */
 #define fail(status, ...) (log_at(LEVEL_ERROR, __VA_ARGS__), (int)(status))
 
+/* Takes the lines in place of standard error. Any thread may call it. @text is not yet inert. */
+struct log_sink {
+	void (*take)(struct log_sink *sink, const char *text);
+};
+
+/* NULL brings standard error back. A sink must outlive the threads that may be calling it. */
+void log_divert(struct log_sink *sink);
+
+/* Writes a line to standard error, even while there is a sink. */
+void log_write(enum log_level level, const char *text);
+
 /* Suppresses repeated log lines, by topic. It starts zeroed. */
 struct log_gate {
 	struct {

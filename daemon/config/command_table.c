@@ -34,6 +34,23 @@ const struct command_entry command_table[] = {
 		{ "See where a process waits",
 		  "sudo lsprofd --profile wall --pid 1234 -o waits.html" } } },
 
+	{ .mode = MODE_TOP, .name = "top", .is_subcommand = true,
+	  .usage = "top [OPTIONS]",
+	  .summary = "watch the hottest services and functions, live",
+	  .details = "`top` shows the last ten intervals of the host or of a selection, and needs "
+		     "no daemon. Press `?` for its keys. Into a pipe or a file, it prints the tables "
+		     "of each interval.",
+	  .see = "live.md",
+	  .examples = {
+		{ "Watch what uses the CPU now",
+		  "sudo lsprofd top" },
+		{ "Watch one service's Python functions",
+		  "sudo lsprofd top --service api --language python" },
+		{ "Watch where a process waits",
+		  "sudo lsprofd top --profile wall --pid 1234" },
+		{ "Log a minute, in six sets of tables",
+		  "sudo lsprofd top -d 1m --interval 10s >top.txt" } } },
+
 	{ .mode = MODE_REPORT, .name = "report", .is_subcommand = true, .takes_files = true,
 	  .usage = "report [OPTIONS] [FILE ...]",
 	  .summary = "show or convert saved profiles, or the history",

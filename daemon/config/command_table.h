@@ -10,6 +10,7 @@ enum mode {
 	MODE_STATUS = 1 << 3,
 	MODE_REPORT = 1 << 4,
 	MODE_PUSH = 1 << 5,
+	MODE_TOP = 1 << 6,
 };
 
 #define MAX_EXAMPLES 4

@@ -362,7 +362,7 @@ PARSER(parse_kinds)
 			return "give cpu, wall or heap, or for the daemon a list such as cpu,wall";
 		options->kinds |= KIND_BIT(kind_by_name(name));
 	}
-	return options->mode & (MODE_SNAPSHOT | MODE_REPORT) &&
+	return options->mode & (MODE_SNAPSHOT | MODE_TOP | MODE_REPORT) &&
 			       __builtin_popcount(options->kinds) > 1 ?
 		       "only the daemon takes several kinds; give one" :
 		       NULL;

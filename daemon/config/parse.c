@@ -14,6 +14,9 @@
 /* Older than any window, which leaves the limit to history's own caps. */
 #define NO_MAX_AGE (HOUR * 24 * 365 * 100)
 
+#define DAEMON_INTERVAL (15 * SECOND)
+#define TOP_INTERVAL SECOND
+
 static bool setting_is_reset(const struct setting *setting)
 {
 	return setting->origin && setting->text && !*setting->text &&
@@ -35,7 +38,7 @@ static bool backend_is_shared(const struct settings *from_files,
 static bool mode_uses(const struct options *options, const struct option_entry *entry,
 		      bool shares_backend)
 {
-	if (options->mode == MODE_SNAPSHOT)
+	if (options->mode & (MODE_SNAPSHOT | MODE_TOP))
 		return entry->flags & FOR_SNAPSHOTS_TOO ||
 		       (entry->flags & FOR_BACKEND && shares_backend);
 	if (options->mode == MODE_REPORT)
@@ -125,12 +128,14 @@ static void defaults_fill(struct options *options, const struct settings *settin
 	for (enum kind kind = 0; kind < KIND_COUNT; kind++)
 		options->kind_selections[kind].excluded = options->selection.excluded;
 	options->has_state_dir = settings_find(settings, "state-dir");
+	if (!options->interval)
+		options->interval = options->mode == MODE_TOP ? TOP_INTERVAL : DAEMON_INTERVAL;
 	if (!options->push_max_age)
 		options->push_max_age = options->endpoint.protocol->max_age ?: NO_MAX_AGE;
 	if (options->output && !options->format)
 		options->format = format_by_extension(options->output);
 	if (!options->format)
-		options->format = format_by_name(options->mode == MODE_REPORT ? "top" : "pprof");
+		options->format = format_by_name(options->mode & (MODE_REPORT | MODE_TOP) ? "top" : "pprof");
 	options->timestamps |= (options->format->flags & FORMAT_NEEDS_MOMENTS) != 0;
 
 	vector_foreach(setting, settings)
@@ -215,7 +220,7 @@ static void kinds_check(struct options *options, const struct settings *settings
 	require(options, settings, "heap-interval",
 		options->command && options_take_kind(options, KIND_HEAP),
 		"it is for --profile heap -- CMD; a running program has " HEAP_INTERVAL_VARIABLE);
-	if (options->mode == MODE_SNAPSHOT)
+	if (options->mode & (MODE_SNAPSHOT | MODE_TOP))
 		require(options, settings, "frequency", !options_take_kind(options, KIND_HEAP),
 			"a heap is sampled by bytes; see --heap-interval");
 	for (enum kind kind = 0; kind < KIND_COUNT; kind++) {

@@ -83,7 +83,7 @@ struct budget setup_budget(const struct options *options, enum kind kind)
 	size_t cpus = sampler_possible_cpus(), limit = options->memory_limit;
 
 	/* A snapshot has one kind, and as much for any. */
-	if (!limit && options->mode == MODE_SNAPSHOT)
+	if (!limit && options->mode & (MODE_SNAPSHOT | MODE_TOP))
 		limit = budget_divide(0, cpus, KIND_BIT(KIND_CPU), KIND_CPU).total;
 	return budget_divide(limit, cpus, options->kinds, kind);
 }
@@ -167,7 +167,7 @@ static int names_prepare(const struct options *options, struct name_settings *re
 	bool is_daemon = options->mode == MODE_DAEMON, downloads = options->debuginfod_urls.count;
 	bool uses_state = is_daemon || options->has_state_dir || downloads;
 	_cleanup_(freep) char *path = uses_state		     ? setup_cache_path(options) :
-				      options->mode == MODE_SNAPSHOT ? snapshot_cache_path() :
+				      options->mode & (MODE_SNAPSHOT | MODE_TOP) ? snapshot_cache_path() :
 								       NULL;
 	int err = 0;
 
@@ -177,7 +177,7 @@ static int names_prepare(const struct options *options, struct name_settings *re
 		.debug_folders = options->debug_folders,
 		.debuginfod_urls = options->debuginfod_urls,
 		.shares_disk = is_daemon,
-		.search_interval = MIN(2 * options->interval, MAX_SEARCH_INTERVAL),
+		.search_interval = is_daemon ? MIN(2 * options->interval, MAX_SEARCH_INTERVAL) : MAX_SEARCH_INTERVAL,
 		.download_timeout = is_daemon ? 0 : DOWNLOAD_TIMEOUT,
 	};
 	if (downloads && !options->cache_size) {
