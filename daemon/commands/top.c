@@ -71,7 +71,6 @@ static void title_make(const struct options *options, struct buffer *out)
 	globs_describe("container", &selection->wanted.containers, out);
 	if (selection->wanted.cgroups.count)
 		buffer_append_string(out, ", by cgroup");
-	filter_describe(&options->query.filter, out);
 }
 
 static void profile_save(void *context, const struct profile *profile)
@@ -105,7 +104,7 @@ static int prepare(struct top *top)
 	*display = (struct display){
 		.mailbox = &top->mailbox,
 		.title = buffer_string(&top->title),
-		.filter = &options->query.filter,
+		.filter = options->query.filter,
 		.view = options->view,
 		/* Windows are never quite an interval long. */
 		.bounds = { .span = RECENT_WINDOWS * options->interval + options->interval / 2,
@@ -114,6 +113,7 @@ static int prepare(struct top *top)
 		.context = top,
 	};
 	display->view.keys = &options->query.keys;
+	display->view.is_live = true;
 	/* The rest is for the recent windows, and for the merged copies that the display makes. */
 	budget->window /= 2;
 	top->display_done = eventfd(0, EFD_CLOEXEC);

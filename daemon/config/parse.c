@@ -135,7 +135,8 @@ static void defaults_fill(struct options *options, const struct settings *settin
 	if (options->output && !options->format)
 		options->format = format_by_extension(options->output);
 	if (!options->format)
-		options->format = format_by_name(options->mode & (MODE_REPORT | MODE_TOP) ? "top" : "pprof");
+		options->format =
+			format_by_name(options->mode & (MODE_REPORT | MODE_TOP) ? "top" : "pprof");
 	options->timestamps |= (options->format->flags & FORMAT_NEEDS_MOMENTS) != 0;
 
 	vector_foreach(setting, settings)

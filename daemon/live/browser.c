@@ -44,7 +44,7 @@ static void page_rebuild(struct browser *browser)
 
 	page_deinit(page);
 	page_init(page, browser->profile,
-		  &(struct page_settings){ .filter = browser->filter,
+		  &(struct page_settings){ .filter = &browser->filter,
 					   .view = browser->view,
 					   .path = browser->path,
 					   .depth = browser->depth,
@@ -182,6 +182,36 @@ static void search_edit(struct browser *browser, int key)
 		cursor_reset(browser);
 }
 
+/* A bit for each kind of frame that it has. */
+static unsigned int languages_find(const struct profile *profile)
+{
+	unsigned int found = 0;
+
+	for (uint32_t i = 0; profile && i < profile->locations.count; i++) {
+		struct profile_lines lines = profile_location_lines(profile, i);
+
+		vector_foreach(line, &lines)
+			found |= 1U << frame_kind_find(profile,
+						       profile_function(profile, line->function),
+						       profile_location_mapping(profile, i));
+	}
+	return found;
+}
+
+/* Goes through the languages that have samples, interpreted ones first, and back to all. */
+static void language_switch(struct browser *browser)
+{
+	unsigned int left = languages_find(browser->profile) & ((1U << FRAME_KIND_GAP) - 1);
+	unsigned int current = browser->filter.languages;
+
+	if (current)
+		left &= (1U << __builtin_ctz(current)) - 1;
+	while (left & (left - 1))
+		left &= left - 1;
+	browser->filter.languages = left;
+	cursor_reset(browser);
+}
+
 static int alias_resolve(int key)
 {
 	switch (key) {
@@ -221,6 +251,9 @@ static enum browser_request command_run(struct browser *browser, int key)
 	case 's':
 		browser->view.sorts_by_total = !browser->view.sorts_by_total;
 		page_rebuild(browser);
+		break;
+	case 'l':
+		language_switch(browser);
 		break;
 	case 'p':
 		browser->is_paused = !browser->is_paused;

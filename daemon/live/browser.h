@@ -32,7 +32,7 @@ enum browser_request {
 /* Set the first four fields, and zero the others. */
 struct browser {
 	const char *title;
-	const struct filter *filter;
+	struct filter filter; /* its patterns are borrowed */
 	struct view view;
 	struct recent recent;
 

@@ -53,20 +53,20 @@ static bool keys_check(const struct display *display, const struct profile *wind
 }
 
 static int tables_print(const struct display *display, const struct profile *window,
-			struct view view)
+			const struct filter *filter, struct view view)
 {
-	_cleanup_(profile_destroyp) struct profile *profile =
-		profile_narrow(window, display->filter, NULL);
-	_cleanup_(freep) char *text = NULL,
-			      *title = xasprintf(
-				      "%s, %s", display->title,
-				      dates_format(window->time, profile_end(window)).text);
+	_cleanup_(profile_destroyp) struct profile *profile = profile_narrow(window, filter, NULL);
+	_cleanup_(freep) char *text = NULL;
+	_cleanup_(vector_freep) struct buffer title = {};
 	size_t size;
 	FILE *out;
 
 	if (!profile)
 		return -EOVERFLOW;
-	view.title = title;
+	buffer_append_string(&title, display->title);
+	filter_describe(filter, &title);
+	buffer_printf(&title, ", %s", dates_format(window->time, profile_end(window)).text);
+	view.title = buffer_string(&title);
 	view.rows = view.rows ?: PLAIN_ROWS;
 	view.terminal = terminal_of(STDOUT_FILENO);
 	out = xopen_memstream(&text, &size);
@@ -107,7 +107,9 @@ static int plain_run(const struct display *display)
 				 mail.dropped_windows);
 		vector_foreach(window, &mail.windows) {
 			has_checked_keys = has_checked_keys || keys_check(display, *window);
-			err = err ?: tables_print(display, *window, display->view);
+			err = err   ?:
+				      tables_print(display, *window, &display->filter,
+						   display->view);
 		}
 		if (err || mail.ending)
 			return write_outcome(err);
@@ -255,8 +257,8 @@ static int screen_run(const struct display *display)
 		log_write(LEVEL_WARNING, *line);
 	/* The screen has gone by itself, perhaps while nobody was looking. */
 	if (session.ending == ENDING_TIME_IS_UP && session.browser.profile)
-		return write_outcome(
-			tables_print(display, session.browser.profile, session.browser.view));
+		return write_outcome(tables_print(display, session.browser.profile,
+						  &session.browser.filter, session.browser.view));
 	return 0;
 }
 

@@ -10,8 +10,8 @@ struct display {
 	struct mailbox *mailbox;
 	struct screen *screen; /* open, or NULL for plain text on standard output */
 	const char *title;
-	const struct filter *filter;
-	struct view view; /* its keys, order and rows */
+	struct filter filter; /* its patterns are borrowed */
+	struct view view;     /* its keys, order and rows */
 	struct recent bounds;
 
 	/* Writes a file, and logs its name or why it could not. */

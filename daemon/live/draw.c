@@ -20,6 +20,7 @@ static const char *const help_lines[] = {
 	"Esc Left          end the search, or go back",
 	"/                 search names, modules and source files",
 	"s                 sort functions by SELF or by TOTAL",
+	"l                 show the frames of one language, then the next, then all",
 	"p Space           pause the screen, or go on; sampling does not pause",
 	"z                 forget the samples so far",
 	"w                 save the samples as pprof, in the current folder",
@@ -62,6 +63,7 @@ static void title_write(const struct browser *browser, FILE *out)
 	struct tm local;
 
 	buffer_printf(&title, "lsprofd top: %s", browser->title);
+	filter_describe(&browser->filter, &title);
 	for (size_t i = 0; i < browser->depth; i++)
 		if (browser->path[i].key || i + 1 == browser->depth)
 			buffer_printf(&title, " > %s",
@@ -78,11 +80,12 @@ static void heading_write(struct browser *browser, const struct table *table, si
 	_cleanup_(vector_freep) struct buffer title = {};
 	const char *key = table->source->key;
 
-	buffer_append_string(&title, table->title ?: !key	  ? "function" :
-				     text_equal(key, SERVICE_KEY) ? "service" :
-				     text_equal(key, "comm")	  ? "process" :
+	buffer_append_string(&title, table->title		    ?:
+					     !key		    ? "function" :
+				     text_equal(key, SERVICE_KEY)   ? "service" :
+				     text_equal(key, "comm")	    ? "process" :
 				     text_equal(key, "thread_name") ? "thread" :
-								    key);
+								      key);
 	vector_foreach(letter, &title)
 		*letter = toupper(*letter);
 	if (table->columns == COLUMNS_SELF_TOTAL)
@@ -147,7 +150,8 @@ static void heights_choose(struct browser *browser, size_t room, size_t *heights
 			size_t number = (browser_position(browser)->table + i) % page->table_count;
 			const struct table *table = &page->tables[number];
 			size_t overhead = heights[number] ? 0 : TABLE_OVERHEAD;
-			size_t step = heights[number] && table->columns == COLUMNS_SELF_TOTAL ? 3 : 1;
+			size_t step =
+				heights[number] && table->columns == COLUMNS_SELF_TOTAL ? 3 : 1;
 
 			step = MIN(MIN(step, table->count - heights[number]),
 				   room - MIN(room, overhead));
@@ -257,8 +261,8 @@ static void keys_write(struct browser *browser, FILE *out)
 		line = xasprintf(
 			"Enter open  Esc back  Tab next  / find  s sort  p %s  w save  ? help  q quit",
 			browser->is_paused ? "go on" : "pause");
-	terminal_put_line(terminal, browser->mode == BROWSER_SEARCH ? STYLE_BOLD : STYLE_FAINT, line,
-			  out);
+	terminal_put_line(terminal, browser->mode == BROWSER_SEARCH ? STYLE_BOLD : STYLE_FAINT,
+			  line, out);
 }
 
 char *browser_draw(struct browser *browser, const char *notice)

@@ -9,10 +9,10 @@ static int sequence_find(const uint8_t *text, size_t size)
 		const char *text;
 		enum key key;
 	} sequences[] = {
-		{ "A", KEY_UP },	 { "B", KEY_DOWN },    { "C", KEY_RIGHT },
-		{ "D", KEY_LEFT },	 { "H", KEY_HOME },    { "1~", KEY_HOME },
-		{ "7~", KEY_HOME },	 { "F", KEY_END },     { "4~", KEY_END },
-		{ "8~", KEY_END },	 { "5~", KEY_PAGE_UP }, { "6~", KEY_PAGE_DOWN },
+		{ "A", KEY_UP },       { "B", KEY_DOWN },     { "C", KEY_RIGHT },
+		{ "D", KEY_LEFT },     { "H", KEY_HOME },     { "1~", KEY_HOME },
+		{ "7~", KEY_HOME },    { "F", KEY_END },      { "4~", KEY_END },
+		{ "8~", KEY_END },     { "5~", KEY_PAGE_UP }, { "6~", KEY_PAGE_DOWN },
 		{ "Z", KEY_BACK_TAB }, { "M", KEY_ENTER },
 	};
 

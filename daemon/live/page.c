@@ -27,9 +27,8 @@ static const char *row_value(const struct table *table, const struct rank *rank)
 	const struct interner *names = &table->source->names;
 	uint32_t number = interner_find(names, rank->name, strlen(rank->name));
 
-	return !table->source->key ||
-			       (number != INTERNER_MISSING &&
-				interner_get(names, number) == rank->name) ?
+	return !table->source->key || (number != INTERNER_MISSING &&
+				       interner_get(names, number) == rank->name) ?
 		       rank->name :
 		       "";
 }
@@ -97,8 +96,8 @@ static void labels_add(struct page *page, const struct page_settings *settings, 
 
 	for (const struct ranks *ranks = labels; ranks < labels + count; ranks++) {
 		/* The row of a process has its pid, unless it stands for several. */
-		bool is_needless = text_equal(ranks->key, "pid") &&
-				   (ranks != labels || ranks->count < 2);
+		bool is_needless =
+			text_equal(ranks->key, "pid") && (ranks != labels || ranks->count < 2);
 
 		if (!is_usual || (!is_needless && page->table_count < USUAL_TABLES))
 			table_add(page, settings,

@@ -1,4 +1,5 @@
-/* The tables that the screen has at one place in a profile: the top, a label's value or a function. */
+/* The tables that the screen has at one place in a profile: the top, a label's value or a function.
+ */
 #pragma once
 
 #include "daemon/views/sheet.h"
@@ -23,7 +24,7 @@ struct table {
 /* What the user has asked for. */
 struct page_settings {
 	const struct filter *filter;
-	struct view view; /* its keys, order, rows and terminal */
+	struct view view;	   /* its keys, order, rows and terminal */
 	const struct row_id *path; /* the rows that were entered, from the top */
 	size_t depth;
 	const char *search;

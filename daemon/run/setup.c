@@ -166,9 +166,10 @@ static int names_prepare(const struct options *options, struct name_settings *re
 {
 	bool is_daemon = options->mode == MODE_DAEMON, downloads = options->debuginfod_urls.count;
 	bool uses_state = is_daemon || options->has_state_dir || downloads;
-	_cleanup_(freep) char *path = uses_state		     ? setup_cache_path(options) :
-				      options->mode & (MODE_SNAPSHOT | MODE_TOP) ? snapshot_cache_path() :
-								       NULL;
+	_cleanup_(freep) char *path = uses_state ? setup_cache_path(options) :
+				      options->mode & (MODE_SNAPSHOT | MODE_TOP) ?
+						   snapshot_cache_path() :
+						   NULL;
 	int err = 0;
 
 	*ret = (struct name_settings){
@@ -177,7 +178,8 @@ static int names_prepare(const struct options *options, struct name_settings *re
 		.debug_folders = options->debug_folders,
 		.debuginfod_urls = options->debuginfod_urls,
 		.shares_disk = is_daemon,
-		.search_interval = is_daemon ? MIN(2 * options->interval, MAX_SEARCH_INTERVAL) : MAX_SEARCH_INTERVAL,
+		.search_interval = is_daemon ? MIN(2 * options->interval, MAX_SEARCH_INTERVAL) :
+					       MAX_SEARCH_INTERVAL,
 		.download_timeout = is_daemon ? 0 : DOWNLOAD_TIMEOUT,
 	};
 	if (downloads && !options->cache_size) {

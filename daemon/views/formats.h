@@ -16,6 +16,7 @@ struct view {
 	const struct string_vector *keys; /* the labels to group by, or NULL */
 	const regex_t *focus;		  /* or NULL */
 	bool is_of_history;
+	bool is_live; /* it has few samples, so its figures are rounded as a difference's are */
 	bool has_chosen_type; /* --sample-type was given; see view_count_type() */
 	struct terminal terminal;
 

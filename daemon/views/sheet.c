@@ -29,8 +29,8 @@ void sheet_init(struct sheet *sheet, const struct profile *profile, const struct
 	is_difference = ranking->is_difference;
 	largest = MAX(ranking->sums[SIDE_NOW], ranking->sums[SIDE_BASE]);
 	sheet->whole = ranking->sums[is_difference ? SIDE_BASE : SIDE_NOW];
-	sheet->scale = is_difference ? noise_scale(ranking->noise, unit, largest) :
-				       scale_choose(unit, largest);
+	sheet->scale = is_difference || view->is_live ? noise_scale(ranking->noise, unit, largest) :
+							scale_choose(unit, largest);
 	sheet->share_decimals =
 		is_difference ? noise_share_decimals(ranking->noise, sheet->whole) : 1;
 	sheet->value_width =

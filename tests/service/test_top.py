@@ -85,12 +85,15 @@ def test_keys_lead_to_a_function_and_back(harness, build, terminal):
     screen.type(UP + UP)
     screen.wait(lambda: screen.highlighted.endswith(services[0]))
 
+    assert table(screen, "FUNCTION by self")[0] == "parse"
+    screen.type("s")
+    screen.wait(lambda: table(screen, "FUNCTION by total")[:1] == ["__libc_start_call_main"])
+    screen.type("s")
+
     choose(screen, "db")
     screen.type(ENTER)
     screen.wait_for("> db", "THREAD", " query  (db)")
     screen.wait(lambda: "parse" not in screen.text and table(screen, "FUNCTION")[0] == "query")
-    screen.type("s")
-    screen.wait(lambda: "by total" in screen.text and table(screen, "FUNCTION")[0] != "query")
     choose(screen, "query")
     screen.type(ENTER)
     screen.wait(lambda: "> db > query" in screen.text and table(screen, "CALLED BY") == ["b"])
@@ -163,8 +166,10 @@ while True:
 def test_no_name_steers_the_terminal(harness, terminal, locale):
     program = harness.start(sys.executable, "-c", HOSTILE)
     program.stdout.readline()
-    options = ["-F", 499, "--language", "python", "--by", "comm", "-p", program.pid]
-    screen = terminal(*TOP, *options, LC_ALL=locale)
+    screen = terminal(*TOP, "-F", 499, "--by", "comm", "-p", program.pid, LC_ALL=locale)
+    screen.wait(lambda: re.search(r"of \d\d", screen.text))
+    screen.type("l")
+    screen.wait(lambda: ", python" in screen.lines[0] and " of " not in screen.text)
     names = ["]0;title", "fake", "%n%s", "漢Û漢" if locale != "C" else "?????????"]
     screen.wait_for(*names, "[41m")
     # A name that begins with ~ is no pattern either.
@@ -227,8 +232,8 @@ def test_a_shell_can_suspend_resume_and_kill_it(busy, terminal):
     try:
         screen.type(CTRL_Z)
         screen.wait(lambda: "Stopped" in screen.text and screen.is_restored)
-        screen.type("bg; wait; echo status $?" + ENTER)
-        screen.wait_for(f"status {128 + signal.SIGTTOU}")
+        screen.type("bg; wait; jobs -l" + ENTER)
+        screen.wait_for("Stopped (tty output)")
         assert screen.is_restored
         screen.type("fg" + ENTER)
         screen.wait(lambda: screen.is_taken and "Stopped" not in screen.text)
@@ -296,7 +301,7 @@ def test_sampling_goes_on_while_output_is_blocked(harness, build, terminal, bloc
 
 def test_a_reader_that_falls_behind_costs_intervals_and_cannot_keep_it_alive(harness, busy):
     reader, writer = os.pipe()
-    size = os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
     selection = busy("api")
     top = harness.start(LSPROFD, "top", "--interval", "100ms", *selection, stdout=writer)
 
@@ -308,7 +313,7 @@ def test_a_reader_that_falls_behind_costs_intervals_and_cannot_keep_it_alive(har
     # At its duty, that takes three seconds.
     wait_for_cpu_time(selection[1], 0.45)
     os.read(reader, 4096)
-    assert any("intervals left out" in line for line in top.stderr), size
+    assert any("intervals left out" in line for line in top.stderr)
     wait_until(is_writing)
     top.terminate()
     assert top.wait(30) == -signal.SIGTERM
@@ -317,13 +322,13 @@ def test_a_reader_that_falls_behind_costs_intervals_and_cannot_keep_it_alive(har
 
 
 def test_a_pipe_gets_plain_tables_for_each_interval(harness, busy):
-    options = ["--hostname", "here", "-F", 499, "-d", "1500ms", "--interval", "500ms", "--stats"]
+    options = ["--hostname", "here", "-F", 499, "-d", "2s", "--interval", "250ms", "--stats"]
     options += ["--sort", "total", "--rows", 2, "--show", "^[abc]$"]
     done = harness.run(LSPROFD, "top", *options, *busy("api"))
     assert done.returncode == 0 and "\x1b" not in done.stdout
     counts = [int(count) for count in re.findall(r"; (\d+) samples in all", done.stdout)]
     # A starved machine joins intervals.
-    assert 2 <= len(counts) == len(TITLE.findall(done.stdout)) <= 3
+    assert 2 <= len(counts) == len(TITLE.findall(done.stdout)) <= 8
     assert 0.8 * counters(done.stderr)["samples"] < sum(counts) <= counters(done.stderr)["samples"]
     assert re.search(r"FUNCTION\n.*\n.*\nand 1 more", done.stdout) and "main" not in done.stdout
 
@@ -368,10 +373,12 @@ def test_the_configuration_excludes_from_the_whole_host(harness, build):
         shutil.copy(build("spin"), harness.directory / name)
     (harness.directory / "conf").write_text("exclude-comm = vault\ncomm = vault\ninterval = 30m\n")
     script = './api 99 0.2 & ./vault 99 0.2 & exec "$@"'
-    top = [LSPROFD, "top", "-c", "conf", "-d", "1500ms", "--rows", "all"]
-    done = harness.run(*OWN_NAMESPACE, "sh", "-c", script, "sh", *top)
-    assert done.returncode == 0 and done.stdout.count("Total cpu") == 2
-    assert " api\n" in done.stdout and "vault" not in done.stdout
+    top = harness.start(*OWN_NAMESPACE, "sh", "-c", script, "sh", LSPROFD, "top", "-c", "conf")
+    text = ""
+    while text.count(" api\n") < 2:
+        assert (line := top.stdout.readline())
+        text += line
+    assert "vault" not in text
 
 
 @pytest.mark.parametrize(
