@@ -1,15 +1,21 @@
 #include "daemon/commands/command.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/io.h"
 #include "daemon/commands/command_runtime.h"
 #include "daemon/common/log.h"
+#include "daemon/kinds/heap/preload.h"
+
+/* A signal to lsprofd may have gone to the command as well, which then gets this long to end. */
+#define COMMAND_GRACE SECOND
 
 struct failure {
 	int is_exec;
@@ -17,7 +23,7 @@ struct failure {
 };
 
 static _Noreturn void child_run(int socket, char **arguments, const struct account *account,
-				const struct signals *signals, bool redirect)
+				const struct signals *signals, const int *streams)
 {
 	struct failure failure = { false, account_become(account) };
 	struct command_runtime runtime = {};
@@ -28,8 +34,9 @@ static _Noreturn void child_run(int socket, char **arguments, const struct accou
 	if (io_write_all(socket, &runtime, sizeof(runtime)) || io_read_all(socket, &go, 1))
 		_exit(EXIT_OWN_FAILURE);
 	if (!failure.err) {
-		if (redirect)
-			dup2(STDERR_FILENO, STDOUT_FILENO);
+		for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+			if (streams[fd] >= 0)
+				dup2(streams[fd], fd);
 		signals_restore(signals);
 		execvp(arguments[0], arguments);
 		failure = (struct failure){ true, -errno };
@@ -38,8 +45,9 @@ static _Noreturn void child_run(int socket, char **arguments, const struct accou
 	_exit(EXIT_OWN_FAILURE);
 }
 
-int command_fork(struct command *command, char **arguments, char *environment,
-		 const struct account *account, const struct signals *signals, bool redirect)
+static int child_fork(struct command *command, char **arguments, char *environment,
+		      const struct account *account, const struct signals *signals,
+		      const int *streams)
 {
 	int pair[2], err;
 
@@ -51,10 +59,33 @@ int command_fork(struct command *command, char **arguments, char *environment,
 		close(pair[0]);
 		for (; *environment; environment += strlen(environment) + 1)
 			putenv(environment);
-		child_run(pair[1], arguments, account, signals, redirect);
+		child_run(pair[1], arguments, account, signals, streams);
 	}
 	close(pair[1]);
 	return err;
+}
+
+int command_prepare(struct command *command, struct options *options, const struct account *account,
+		    struct signals *signals, const int *streams)
+{
+	_cleanup_(vector_freep) struct buffer settings = {};
+	bool is_subject = !options->all && selection_is_everything(&options->selection);
+	bool preloads = is_subject && options_take_kind(options, KIND_HEAP);
+	int err;
+
+	if (preloads && preload_settings_make(options->heap_interval, &settings))
+		return EXIT_FAILED;
+	err = child_fork(command, options->command, buffer_string(&settings), account, signals,
+			 streams);
+	if (err)
+		return fail(EXIT_FAILED, "cannot fork: %s; raise the limit on processes",
+			    error_text(err));
+	command->is_subject = is_subject;
+	command->has_preloaded = preloads;
+	signals->has_command = true;
+	if (is_subject)
+		vector_push(&options->selection.pids, command->pid);
+	return 0;
 }
 
 void command_prepare_runtime(const struct command *command, struct pipeline *pipeline)
@@ -92,6 +123,46 @@ bool command_has_ended(struct command *command)
 	if (command->pid > 0 && !command->has_ended)
 		command->has_ended = waitpid(command->pid, &command->status, WNOHANG) > 0;
 	return command->has_ended;
+}
+
+int command_check_preload(const struct command *command, const struct counters *counters)
+{
+	if (!command->has_preloaded || counters->samples || counters->heaps_started)
+		return 0;
+	return fail(
+		EXIT_FAILED,
+		"%s has not loaded the heap library; it must be linked dynamically against glibc, not set-user-ID, and able to read %s",
+		command->arguments[0], preload_path().text);
+}
+
+/* Ctrl-C reaches the command too, so lsprofd waits for it, as a shell would. */
+static int outcome_await(struct command *command, struct signals *signals)
+{
+	uint64_t deadline =
+		signals->received && !signals->from_terminal ? clock_now() + COMMAND_GRACE : NEVER;
+	int status;
+
+	while (!command_has_ended(command)) {
+		if (clock_now() >= deadline)
+			return -signals->received;
+		poll(&(struct pollfd){ .fd = signals->fd, .events = POLLIN }, 1,
+		     clock_timeout_ms(deadline));
+		if (signals_poll(signals) && deadline == NEVER)
+			deadline = clock_now() + COMMAND_GRACE;
+	}
+	status = command->status;
+	return WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+int command_finish(struct command *command, struct signals *signals, int status)
+{
+	int outcome = 0;
+
+	if (status == EXIT_CANNOT_RUN || status == EXIT_NOT_FOUND)
+		return status;
+	if (command->pid > 0 && command->socket < 0 && status != EXIT_OWN_FAILURE)
+		outcome = outcome_await(command, signals);
+	return status ? EXIT_OWN_FAILURE : outcome;
 }
 
 void command_deinit(struct command *command)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/commands/account.h"
+#include "daemon/config/options.h"
 #include "daemon/kinds/pipeline.h"
 #include "daemon/run/signals.h"
 
@@ -9,16 +10,19 @@ struct command {
 	char **arguments;
 	pid_t pid;
 	int socket;
+	bool is_subject;    /* it is what is profiled, and not only the timer */
+	bool has_preloaded; /* it was given the heap library */
 	bool has_ended;
 	int status; /* as waitpid() gives it */
 };
 
 /*
- * Call this before there are threads. @environment has NAME=VALUE strings to add, each ended by a
- * zero byte, and the list by another. With @redirect, CMD's standard output goes to standard error.
+ * Forks the child, and selects it unless @options have a selection. Call this before there are
+ * threads. @streams has a descriptor for each of CMD's three standard streams, or -1 to inherit it.
+ * Returns 0, or logs why not and returns an exit status.
  */
-int command_fork(struct command *command, char **arguments, char *environment,
-		 const struct account *account, const struct signals *signals, bool redirect);
+int command_prepare(struct command *command, struct options *options, const struct account *account,
+		    struct signals *signals, const int *streams);
 
 /* Has CMD's interpreter read, if it has one. It must be called before command_start(). */
 void command_prepare_runtime(const struct command *command, struct pipeline *pipeline);
@@ -27,6 +31,12 @@ void command_prepare_runtime(const struct command *command, struct pipeline *pip
 int command_start(struct command *command);
 
 bool command_has_ended(struct command *command);
+
+/* Logs it and returns an exit status, if CMD was given the heap library and never loaded it. */
+int command_check_preload(const struct command *command, const struct counters *counters);
+
+/* Waits for CMD. Returns what to exit with, given lsprofd's own @status; negative for a signal. */
+int command_finish(struct command *command, struct signals *signals, int status);
 
 /* Ends and reaps a child that was never started. A running command is left alone. */
 void command_deinit(struct command *command);

@@ -95,19 +95,18 @@ static int path_open(struct output *output)
 
 static int write_failure(const struct output *output, int err)
 {
-	return fail(EXIT_FAILED, "cannot write %s: %s; %s", output->path, error_text(err),
-		    err == -ENOSPC || err == -EDQUOT ?
-			    "free some space, or choose another file with -o" :
-			    "choose another file with -o");
+	return fail(EXIT_FAILED, "cannot write %s: %s; %s%s", output->path, error_text(err),
+		    err == -ENOSPC || err == -EDQUOT ? "free some space, or " : "", output->remedy);
 }
 
-int output_open(struct output *output, const char *path, const struct format *format,
-		const struct account *owner)
+static int target_open(struct output *output, const char *path, const struct format *format,
+		       const struct account *owner, const char *remedy)
 {
 	int err;
 
 	*output = (struct output){ .format = format,
 				   .owner = owner,
+				   .remedy = remedy,
 				   .file = OUTPUT_FILE_CLOSED,
 				   .stream = -1,
 				   .inherited = path ? inherited_find(path) : -1,
@@ -137,6 +136,18 @@ int output_open(struct output *output, const char *path, const struct format *fo
 			"%s is binary and would go to a terminal; redirect it, or add -f folded",
 			format->name);
 	return 0;
+}
+
+int output_open(struct output *output, const char *path, const struct format *format,
+		const struct account *owner)
+{
+	return target_open(output, path, format, owner, "choose another file with -o");
+}
+
+int output_open_here(struct output *output, const struct format *format,
+		     const struct account *owner)
+{
+	return target_open(output, NULL, format, owner, "start lsprofd in another folder");
 }
 
 static void format_write(const struct output *output, const struct profile *profile,

@@ -8,6 +8,7 @@ struct output {
 	const struct format *format;
 	const struct account *owner;
 	char *path; /* for messages */
+	const char *remedy;
 	struct output_file file;
 	int stream;    /* a pipe, device or inherited file that is written in place; or -1 */
 	int inherited; /* the caller's descriptor that the path names, or -1 */
@@ -22,6 +23,10 @@ struct output {
  */
 int output_open(struct output *output, const char *path, const struct format *format,
 		const struct account *owner);
+
+/* The same with a new name in the current folder, for a command that has no -o. */
+int output_open_here(struct output *output, const struct format *format,
+		     const struct account *owner);
 
 /* Call this once. A stream is closed, so that its reader sees the end at once. */
 int output_write(struct output *output, const struct profile *profile, struct view view);

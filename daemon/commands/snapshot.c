@@ -1,5 +1,4 @@
 /* lsprofd --once */
-#include <poll.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
@@ -21,9 +20,6 @@
 #define PROGRESS_INTERVAL (SECOND / 4)
 #define NAMING_TIMEOUT (40 * SECOND)
 
-/* A signal to lsprofd may have gone to the command as well, which then gets this long to end. */
-#define COMMAND_GRACE SECOND
-
 struct snapshot {
 	struct options *options;
 	struct profiler_settings settings;
@@ -34,7 +30,6 @@ struct snapshot {
 	struct counters counters;
 	struct profile *profile;
 	struct selected_processes alive; /* listed at the end, only for an explanation */
-	bool has_preloaded;
 };
 
 static void snapshot_deinit(struct snapshot *snapshot)
@@ -45,28 +40,6 @@ static void snapshot_deinit(struct snapshot *snapshot)
 	signals_deinit(&snapshot->signals);
 	output_deinit(&snapshot->output);
 	account_deinit(&snapshot->account);
-}
-
-static int command_prepare(struct snapshot *snapshot)
-{
-	struct options *options = snapshot->options;
-	_cleanup_(vector_freep) struct buffer settings = {};
-	bool is_subject = !options->all && selection_is_everything(&options->selection);
-	int err;
-
-	snapshot->has_preloaded = is_subject && options_take_kind(options, KIND_HEAP);
-	if (snapshot->has_preloaded && preload_settings_make(options->heap_interval, &settings))
-		return EXIT_FAILED;
-	err = command_fork(&snapshot->command, options->command, buffer_string(&settings),
-			   &snapshot->account, &snapshot->signals, snapshot->output.is_standard);
-	if (err)
-		return fail(EXIT_FAILED, "cannot fork: %s; raise the limit on processes",
-			    error_text(err));
-	snapshot->settings.command = snapshot->command.pid;
-	snapshot->signals.has_command = true;
-	if (is_subject)
-		vector_push(&options->selection.pids, snapshot->command.pid);
-	return 0;
 }
 
 static int prepare(struct snapshot *snapshot)
@@ -90,22 +63,18 @@ static int prepare(struct snapshot *snapshot)
 	snapshot->settings = setup_profiler(options, options_first_kind(options));
 	/* A snapshot has one window, and no queue of them. */
 	snapshot->settings.budget.window += snapshot->settings.budget.unwritten_windows;
-	return options->command ? command_prepare(snapshot) : 0;
+	if (options->command)
+		status = command_prepare(
+			&snapshot->command, options, &snapshot->account, &snapshot->signals,
+			(int[]){ -1, snapshot->output.is_standard ? STDERR_FILENO : -1, -1 });
+	snapshot->settings.command = snapshot->command.pid;
+	return status;
 }
 
 static void progress_show(const struct pipeline *pipeline, uint64_t elapsed, uint64_t duration)
 {
 	fprintf(stderr, "\r\033[Klsprofd: %lu of %.3g s, %lu samples (Ctrl-C ends it early)",
 		elapsed / SECOND, (double)duration / SECOND, pipeline_counters(pipeline).samples);
-}
-
-/* Whether CMD is what is profiled, and not only the timer. */
-static bool profiles_command(const struct snapshot *snapshot)
-{
-	const struct u32_vector *pids = &snapshot->options->selection.pids;
-
-	return snapshot->options->command && pids->count == 1 &&
-	       pids->items[0] == (uint32_t)snapshot->command.pid;
 }
 
 static int sample(struct snapshot *snapshot)
@@ -147,7 +116,7 @@ static int sample(struct snapshot *snapshot)
 	snapshot->profile = profiler_take(profiler);
 	snapshot->counters = pipeline_counters(pipeline);
 	if (!selection_is_everything(snapshot->settings.selection) &&
-	    (!snapshot->counters.samples || profiles_command(snapshot)))
+	    (!snapshot->counters.samples || snapshot->command.is_subject))
 		selected_list(&pipeline_host(pipeline)->processes, snapshot->settings.selection,
 			      sampler_maps(profiler->sampler)->chosen, &snapshot->alive);
 	return 0;
@@ -193,22 +162,17 @@ static int heap_check(const struct snapshot *snapshot)
 
 	if (snapshot->settings.kind != KIND_HEAP || counters->samples)
 		return 0;
-	if (snapshot->has_preloaded && !counters->heaps_started)
-		return fail(
-			EXIT_FAILED,
-			"%s has not loaded the heap library; it must be linked dynamically against glibc, not set-user-ID, and able to read %s",
-			snapshot->options->command[0], preload_path().text);
-	if (!snapshot->has_preloaded)
+	if (!snapshot->command.has_preloaded)
 		log_line("no allocation was sampled; if the program lacks the heap library, %s",
 			 preload_advice().text);
-	return 0;
+	return command_check_preload(&snapshot->command, counters);
 }
 
 static void ending_explain(const struct snapshot *snapshot)
 {
 	const char *name = snapshot->options->command ? snapshot->options->command[0] : NULL;
 
-	if (profiles_command(snapshot) && snapshot->command.has_ended) {
+	if (snapshot->command.is_subject && snapshot->command.has_ended) {
 		/* After a signal, the command's children may be on their way out too. */
 		if (snapshot->alive.count && WIFEXITED(snapshot->command.status) &&
 		    !snapshot->signals.received)
@@ -246,7 +210,7 @@ static int profile_write(struct snapshot *snapshot)
 	const struct options *options = snapshot->options;
 	const struct profile *profile = snapshot->profile;
 	const char *host = label_vector_find(&options->labels, "host");
-	bool has_name = profiles_command(snapshot);
+	bool has_name = snapshot->command.is_subject;
 	_cleanup_(freep) char *title =
 		xasprintf("%s%s%s, %s", has_name ? text_base_name(options->command[0]) : "",
 			  has_name ? " on " : "", host,
@@ -303,39 +267,16 @@ static int deliver(struct snapshot *snapshot)
 	return status;
 }
 
-/* Ctrl-C reaches the command too, so lsprofd waits for it, as a shell would. */
-static int command_outcome(struct snapshot *snapshot)
-{
-	struct signals *signals = &snapshot->signals;
-	uint64_t deadline =
-		signals->received && !signals->from_terminal ? clock_now() + COMMAND_GRACE : NEVER;
-	int status;
-
-	while (!command_has_ended(&snapshot->command)) {
-		if (clock_now() >= deadline)
-			return -signals->received;
-		poll(&(struct pollfd){ .fd = signals->fd, .events = POLLIN }, 1,
-		     clock_timeout_ms(deadline));
-		if (signals_poll(signals) && deadline == NEVER)
-			deadline = clock_now() + COMMAND_GRACE;
-	}
-	status = snapshot->command.status;
-	return WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status);
-}
-
 int snapshot_run(struct options *options)
 {
 	_cleanup_(snapshot_deinit) struct snapshot snapshot = { .options = options,
 								.signals.fd = -1 };
-	int status = prepare(&snapshot), outcome = 0;
+	int status = prepare(&snapshot);
 
 	if (!status)
 		status = sample(&snapshot);
 	if (!status)
 		status = deliver(&snapshot);
-	if (!options->command || status == EXIT_CANNOT_RUN || status == EXIT_NOT_FOUND)
-		return status;
-	if (snapshot.command.pid > 0 && snapshot.command.socket < 0 && status != EXIT_OWN_FAILURE)
-		outcome = command_outcome(&snapshot);
-	return status ? EXIT_OWN_FAILURE : outcome;
+	return options->command ? command_finish(&snapshot.command, &snapshot.signals, status) :
+				  status;
 }

@@ -1,11 +1,16 @@
 /* lsprofd top. This thread samples, and leaves all output to another, since a reader may block. */
+#include <fcntl.h>
 #include <sys/eventfd.h>
+#include <sys/wait.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/text.h"
+#include "daemon/commands/command.h"
 #include "daemon/commands/commands.h"
 #include "daemon/commands/output.h"
+#include "daemon/commands/relay.h"
 #include "daemon/kinds/early_runtime.h"
 #include "daemon/kinds/heap/preload.h"
 #include "daemon/live/display.h"
@@ -22,6 +27,8 @@ struct top {
 	struct options *options;
 	struct account account;
 	struct signals signals;
+	struct command command;
+	struct relay relay;
 	struct profiler_settings settings;
 	struct pipeline *pipeline;
 	struct profiler *profiler;
@@ -41,6 +48,8 @@ static void top_deinit(struct top *top)
 	pipeline_destroy(top->pipeline);
 	log_divert(NULL);
 	screen_close(&top->screen);
+	command_deinit(&top->command);
+	relay_deinit(&top->relay);
 	mailbox_deinit(&top->mailbox);
 	closep(&top->display_done);
 	vector_free(&top->title);
@@ -54,11 +63,16 @@ static void globs_describe(const char *name, const struct string_vector *globs, 
 		buffer_printf(out, ", %s %s", name, *glob);
 }
 
-static void title_make(const struct options *options, struct buffer *out)
+static void title_make(const struct top *top, struct buffer *out)
 {
+	const struct options *options = top->options;
 	const struct selection *selection = &options->selection;
 
+	if (top->command.is_subject)
+		buffer_printf(out, "%s on ", text_base_name(options->command[0]));
 	buffer_append_string(out, label_vector_find(&options->labels, "host"));
+	if (top->command.is_subject)
+		return;
 	vector_foreach(pid, &selection->pids)
 		buffer_printf(out, pid == selection->pids.items ? ", pid %u" : ",%u", *pid);
 	vector_foreach(tid, &selection->tids)
@@ -78,9 +92,41 @@ static void profile_save(void *context, const struct profile *profile)
 	_cleanup_(output_deinit) struct output output = {};
 	const struct top *top = context;
 
-	if (!output_open(&output, NULL, format_by_name("pprof"), &top->account) &&
+	if (!output_open_here(&output, format_by_name("pprof"), &top->account) &&
 	    !output_write(&output, profile, (struct view){}))
 		log_info("saved %s", output.path);
+}
+
+static void command_output_release(void *context)
+{
+	const struct top *top = context;
+
+	relay_flush(&top->relay, -1);
+}
+
+/* CMD shares neither the screen and its keys, nor a pipe that has the tables. */
+static int command_attach(struct top *top)
+{
+	_cleanup_(closep) int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
+	int streams[] = { -1, STDERR_FILENO, -1 }, status;
+
+	if (top->display.screen) {
+		int err = null < 0 ? -errno : relay_start(&top->relay, &top->account);
+
+		if (err)
+			return fail(
+				EXIT_FAILED,
+				"cannot take the command's output: %s; raise the limits on processes and descriptors",
+				error_text(err));
+		streams[STDIN_FILENO] = isatty(STDIN_FILENO) ? null : -1;
+		streams[STDERR_FILENO] = isatty(STDERR_FILENO) ? top->relay.input : -1;
+		streams[STDOUT_FILENO] = isatty(STDERR_FILENO) ? top->relay.input : STDERR_FILENO;
+	}
+	status =
+		command_prepare(&top->command, top->options, &top->account, &top->signals, streams);
+	top->settings.command = top->command.pid;
+	closep(&top->relay.input);
+	return status;
 }
 
 static int prepare(struct top *top)
@@ -100,16 +146,15 @@ static int prepare(struct top *top)
 		return fail(EXIT_FAILED, "that process has not loaded the heap library; %s",
 			    preload_advice().text);
 	top->settings = setup_profiler(options, options_first_kind(options));
-	title_make(options, &top->title);
 	*display = (struct display){
 		.mailbox = &top->mailbox,
-		.title = buffer_string(&top->title),
 		.filter = options->query.filter,
 		.view = options->view,
 		/* Windows are never quite an interval long. */
 		.bounds = { .span = RECENT_WINDOWS * options->interval + options->interval / 2,
 			    .memory_limit = budget->window / 4 + budget->unwritten_windows },
 		.save = profile_save,
+		.screen_left = command_output_release,
 		.context = top,
 	};
 	display->view.keys = &options->query.keys;
@@ -121,7 +166,10 @@ static int prepare(struct top *top)
 	    signals_init(&top->signals))
 		return fail(EXIT_FAILED, "cannot open a descriptor; raise ulimit -n");
 	display->screen = screen_open(&top->screen) ? &top->screen : NULL;
-	return 0;
+	status = options->command ? command_attach(top) : 0;
+	title_make(top, &top->title);
+	display->title = buffer_string(&top->title);
+	return status;
 }
 
 static void *display_main(void *context)
@@ -139,11 +187,16 @@ static int start(struct top *top)
 	int status = setup_pipeline(top->options, setup_host(top->options, top->signals.fd),
 				    &top->pipeline, &why);
 
-	if (!status)
+	if (!status && top->options->command)
+		command_prepare_runtime(&top->command, top->pipeline);
+	else if (!status)
 		early_runtimes_of_processes(&top->settings.selection->pids, top->pipeline);
 	status = status ?: pipeline_add(top->pipeline, &top->settings, &top->profiler, &why);
 	if (status)
 		return fail(status, "%s", why);
+	status = top->options->command ? command_start(&top->command) : 0;
+	if (status)
+		return status;
 	log_divert(&top->mailbox.sink);
 	if (io_watch_edges(pipeline_host(top->pipeline)->epoll, top->display_done) ||
 	    pthread_create(&top->thread, NULL, display_main, top))
@@ -176,7 +229,7 @@ static bool selection_has_ended(struct top *top)
 	struct selection ids = { .pids = selection->pids, .tids = selection->tids };
 	_cleanup_(vector_freep) struct selected_processes alive = {};
 
-	if (selection_is_everything(&ids) ||
+	if (top->options->command || selection_is_everything(&ids) ||
 	    !selection_is_everything(&(struct selection){ .wanted = selection->wanted }))
 		return false;
 	alive_list(top, &ids, &alive);
@@ -197,7 +250,7 @@ static bool windows_send(struct top *top)
 			return false;
 		}
 		if (!profile_sample_count(window) && !top->has_had_window &&
-		    !selection_is_everything(selection)) {
+		    !top->command.is_subject && !selection_is_everything(selection)) {
 			alive_list(top, selection, &alive);
 			explain_no_samples(selection, top->settings.kind, &alive);
 		}
@@ -207,6 +260,16 @@ static bool windows_send(struct top *top)
 	return true;
 }
 
+static void survivors_explain(struct top *top)
+{
+	_cleanup_(vector_freep) struct selected_processes alive = {};
+
+	if (top->command.is_subject && top->command.has_ended && WIFEXITED(top->command.status))
+		alive_list(top, top->settings.selection, &alive);
+	if (alive.count)
+		explain_survivors(top->options->command[0], &alive);
+}
+
 static enum ending sample(struct top *top, uint64_t end)
 {
 	uint64_t interval = top->options->interval, due = top->profiler->start_time + interval;
@@ -214,6 +277,8 @@ static enum ending sample(struct top *top, uint64_t end)
 	for (uint64_t now = clock_now(); now < end; now = clock_now()) {
 		if (signals_poll(&top->signals) || display_has_ended(top, 0))
 			return ENDING_AT_ONCE;
+		if (command_has_ended(&top->command))
+			break;
 		if (now >= due) {
 			profiler_close_window(top->profiler);
 			due = now + interval - (now - due) % interval;
@@ -225,6 +290,7 @@ static enum ending sample(struct top *top, uint64_t end)
 	profiler_begin_stop(top->profiler, clock_now());
 	pipeline_finish_stop(top->pipeline, NAMING_TIMEOUT);
 	windows_send(top);
+	survivors_explain(top);
 	return ENDING_TIME_IS_UP;
 }
 
@@ -251,26 +317,42 @@ static void display_await(struct top *top, uint64_t end)
 	pthread_join(top->thread, NULL);
 }
 
+static int watch(struct top *top)
+{
+	uint64_t duration = top->options->duration;
+	uint64_t end = duration ? top->profiler->start_time + duration : NEVER;
+	struct counters counters;
+
+	mailbox_end(&top->mailbox, sample(top, end));
+	counters = pipeline_counters(top->pipeline);
+	/* A screen may stay up for long after the last window. */
+	pipeline_destroy(TAKE_PTR(top->pipeline));
+	display_await(top, end);
+	log_divert(NULL);
+	screen_close(&top->screen);
+	if (top->options->stats)
+		counters_write(&counters, stderr);
+	if (top->options->command && !command_has_ended(&top->command) && !top->signals.received)
+		log_info("%s runs on, and lsprofd exits when it does; Ctrl-C interrupts it",
+			 top->options->command[0]);
+	return top->display_status ?: command_check_preload(&top->command, &counters);
+}
+
 int top_run(struct options *options)
 {
 	_cleanup_(top_deinit) struct top top = { .options = options,
 						 .signals.fd = -1,
+						 .relay = { .input = -1, .control = -1 },
 						 .screen = { .fd = -1, .signals = -1 },
 						 .mailbox.fd = -1,
 						 .display_done = -1 };
-	int status = prepare(&top) ?: start(&top);
-	struct counters counters;
-	uint64_t end;
+	int status = prepare(&top) ?: start(&top) ?: watch(&top);
 
-	if (status)
+	if (!options->command)
 		return status;
-	end = options->duration ? top.profiler->start_time + options->duration : NEVER;
-	mailbox_end(&top.mailbox, sample(&top, end));
-	counters = pipeline_counters(top.pipeline);
-	/* A screen may stay up for long after the last window. */
-	pipeline_destroy(TAKE_PTR(top.pipeline));
-	display_await(&top, end);
-	if (options->stats)
-		counters_write(&counters, stderr);
-	return top.display_status;
+	status = command_finish(&top.command, &top.signals, status);
+	/* The command's SIGCHLD must not cut the wait for its last lines short. */
+	signals_poll(&top.signals);
+	relay_flush(&top.relay, top.signals.fd);
+	return status;
 }

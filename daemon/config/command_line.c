@@ -140,11 +140,10 @@ static int mode_check(struct options *options, const struct settings *settings)
 				      entry->flags & MODE_REPORT   ? "report; put report first" :
 								     "check; put check first");
 	}
-	if (options->mode != MODE_SNAPSHOT && options->command)
+	if (!(options->mode & (MODE_SNAPSHOT | MODE_TOP)) && options->command)
 		return options_refuse(options, NULL, "%s runs no command; %s", name,
-				      options->mode & (MODE_CHECK | MODE_TOP) ?
-					      "give it --pid PID" :
-					      "leave it out");
+				      options->mode == MODE_CHECK ? "give it --pid PID" :
+								    "leave it out");
 	return 0;
 }
 

@@ -35,10 +35,10 @@ const struct command_entry command_table[] = {
 		  "sudo lsprofd --profile wall --pid 1234 -o waits.html" } } },
 
 	{ .mode = MODE_TOP, .name = "top", .is_subcommand = true,
-	  .usage = "top [OPTIONS]",
+	  .usage = "top [OPTIONS] [-- CMD ...]",
 	  .summary = "watch the hottest services and functions, live",
-	  .details = "`top` shows the last ten intervals of the host or of a selection, and needs "
-		     "no daemon. Press `?` for its keys. Into a pipe or a file, it prints the tables "
+	  .details = "`top` shows the last ten intervals of the host, of a selection or of CMD, "
+		     "and needs no daemon. Press `?` for its keys. Into a pipe or a file, it prints the tables "
 		     "of each interval.",
 	  .see = "live.md",
 	  .examples = {
@@ -46,8 +46,8 @@ const struct command_entry command_table[] = {
 		  "sudo lsprofd top" },
 		{ "Watch one service's Python functions",
 		  "sudo lsprofd top --service api --language python" },
-		{ "Watch where a process waits",
-		  "sudo lsprofd top --profile wall --pid 1234" },
+		{ "Watch one command and its children",
+		  "sudo lsprofd top -- python3 train.py" },
 		{ "Log a minute, in six sets of tables",
 		  "sudo lsprofd top -d 1m --interval 10s >top.txt" } } },
 

@@ -30,7 +30,7 @@ const struct option_entry option_table[] = {
 	{ .name = "duration", .letter = 'd', .value = "TIME", .flags = SNAPSHOT | MODE_TOP,
 	  PARSE_INTO(parse_duration, duration),
 	  .help = "length of a snapshot, or how long top runs",
-	  .default_text = "10s, or until CMD exits; top: no end",
+	  .default_text = "10s, or until CMD exits; top: until q",
 	  .details = "Ctrl-C ends the snapshot early and keeps it. CMD is never killed, and "
 	             "lsprofd waits for it." },
 	{ .name = "frequency", .letter = 'F', .value = "HZ", .flags = SAMPLING,
@@ -46,7 +46,7 @@ const struct option_entry option_table[] = {
 	  .default_text = "cpu; push: all",
 	  .details = "Only the daemon and `push` take several. For `report` the default is the "
 	             "kind that has `--sample-type`." },
-	{ .name = "heap-interval", .value = "SIZE", .flags = SNAPSHOT,
+	{ .name = "heap-interval", .value = "SIZE", .flags = SNAPSHOT | MODE_TOP,
 	  PARSE_INTO(parse_heap_interval, heap_interval),
 	  .help = "mean bytes between the samples of CMD's heap",
 	  .default_text = "512K",
@@ -208,7 +208,7 @@ const struct option_entry option_table[] = {
 	  .see = "reports.md#firefox" },
 	{ .name = "sort", .value = "BY", .flags = OUTPUT | MODE_TOP,
 	  PARSE_INTO(parse_sort_order, view.sorts_by_total), .choices = "self total",
-	  .help = "order of top's functions: self or total",
+	  .help = "order of the table of functions: self or total",
 	  .default_text = "self",
 	  .see = "reports.md#top" },
 	{ .name = "rows", .value = "N", .flags = OUTPUT | MODE_TOP,

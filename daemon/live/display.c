@@ -107,8 +107,8 @@ static int plain_run(const struct display *display)
 				 mail.dropped_windows);
 		vector_foreach(window, &mail.windows) {
 			has_checked_keys = has_checked_keys || keys_check(display, *window);
-			err = err   ?:
-				      tables_print(display, *window, &display->filter,
+			if (!err)
+				err = tables_print(display, *window, &display->filter,
 						   display->view);
 		}
 		if (err || mail.ending)
@@ -253,6 +253,7 @@ static int screen_run(const struct display *display)
 	while (session.ending < ENDING_TIME_IS_UP && !display->screen->has_hung_up)
 		session_turn(&session);
 	screen_leave();
+	display->screen_left(display->context);
 	vector_foreach(line, &session.lines)
 		log_write(LEVEL_WARNING, *line);
 	/* The screen has gone by itself, perhaps while nobody was looking. */

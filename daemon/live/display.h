@@ -16,6 +16,8 @@ struct display {
 
 	/* Writes a file, and logs its name or why it could not. */
 	void (*save)(void *context, const struct profile *profile);
+	/* Called once the screen is gone for good, before anything else is printed. */
+	void (*screen_left)(void *context);
 	void *context;
 };
 

@@ -74,18 +74,23 @@ static void title_write(const struct browser *browser, FILE *out)
 	bar_write(&browser->view.terminal, buffer_string(&title), right, out);
 }
 
+static const char *key_title(const char *key)
+{
+	if (!key)
+		return "function";
+	if (text_equal(key, SERVICE_KEY))
+		return "service";
+	if (text_equal(key, "comm"))
+		return "process";
+	return text_equal(key, "thread_name") ? "thread" : key;
+}
+
 static void heading_write(struct browser *browser, const struct table *table, size_t first,
 			  size_t height)
 {
 	_cleanup_(vector_freep) struct buffer title = {};
-	const char *key = table->source->key;
 
-	buffer_append_string(&title, table->title		    ?:
-					     !key		    ? "function" :
-				     text_equal(key, SERVICE_KEY)   ? "service" :
-				     text_equal(key, "comm")	    ? "process" :
-				     text_equal(key, "thread_name") ? "thread" :
-								      key);
+	buffer_append_string(&title, table->title ?: key_title(table->source->key));
 	vector_foreach(letter, &title)
 		*letter = toupper(*letter);
 	if (table->columns == COLUMNS_SELF_TOTAL)

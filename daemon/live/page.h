@@ -1,5 +1,4 @@
-/* The tables that the screen has at one place in a profile: the top, a label's value or a function.
- */
+/* The tables at one place in a profile: the top, a label's value or a function. */
 #pragma once
 
 #include "daemon/views/sheet.h"

@@ -100,18 +100,25 @@ static void endings_catch(void)
 	alloc_on_failure(allocation_failure_handle, NULL);
 }
 
-bool screen_open(struct screen *screen)
+static sigset_t taken_signals(void)
 {
-	const char *type = getenv("TERM");
 	sigset_t taken;
 
-	*screen = (struct screen){ .fd = -1, .signals = -1 };
-	if (!type || !*type || text_equal(type, "dumb") || tcgetpgrp(STDOUT_FILENO) < 0)
-		return false;
 	sigemptyset(&taken);
 	sigaddset(&taken, SIGWINCH);
 	sigaddset(&taken, SIGTSTP);
 	sigaddset(&taken, SIGCONT);
+	return taken;
+}
+
+bool screen_open(struct screen *screen)
+{
+	const char *type = getenv("TERM");
+	sigset_t taken = taken_signals();
+
+	*screen = (struct screen){ .fd = -1, .signals = -1 };
+	if (!type || !*type || text_equal(type, "dumb") || tcgetpgrp(STDOUT_FILENO) < 0)
+		return false;
 	/* A description of its own, since the shell shares that of standard output. */
 	screen->fd = open("/dev/tty", O_RDWR | O_NONBLOCK | O_CLOEXEC);
 	screen->signals = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);
@@ -132,7 +139,10 @@ void screen_forget(struct screen *screen)
 
 void screen_close(struct screen *screen)
 {
+	sigset_t taken = taken_signals();
+
 	screen_leave();
+	pthread_sigmask(SIG_UNBLOCK, &taken, NULL);
 	screen_forget(screen);
 	vector_free(&screen->lines);
 	vector_free(&screen->pending);

@@ -26,6 +26,8 @@ struct screen {
  * Call it before there are threads. The terminal stays as it is until screen_enter().
  */
 bool screen_open(struct screen *screen);
+
+/* Ctrl-Z then has its usual effect. It may be called twice. */
 void screen_close(struct screen *screen);
 
 /* Takes the terminal over. Returns false if this job is in the background. */

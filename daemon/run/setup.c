@@ -166,9 +166,9 @@ static int names_prepare(const struct options *options, struct name_settings *re
 {
 	bool is_daemon = options->mode == MODE_DAEMON, downloads = options->debuginfod_urls.count;
 	bool uses_state = is_daemon || options->has_state_dir || downloads;
+	bool is_brief = options->mode & (MODE_SNAPSHOT | MODE_TOP);
 	_cleanup_(freep) char *path = uses_state ? setup_cache_path(options) :
-				      options->mode & (MODE_SNAPSHOT | MODE_TOP) ?
-						   snapshot_cache_path() :
+				      is_brief	 ? snapshot_cache_path() :
 						   NULL;
 	int err = 0;
 

@@ -265,9 +265,60 @@ def test_a_screen_outlasts_its_processes_and_says_why_it_cannot_save(harness, bu
     program.kill()
     screen.wait_for("the chosen processes have ended")
     screen.type("pw")
-    screen.wait_for("ENDED", "cannot write lsprofd-", "q quit")
+    screen.wait_for("ENDED", "cannot write lsprofd-", "another folder", "q quit")
     screen.type("q")
     assert screen.finish() == 0 and screen.is_restored
+
+
+def test_a_command_has_its_output_and_status_after_the_screen(harness, build, terminal):
+    os.mkfifo(harness.directory / "go", 0o644)
+    harness.directory.chmod(0o755)
+    shutil.copy(build("spin"), harness.directory / "api")
+    script = "cat; seq -f %01000g 3000; echo user $(id -u) >/dev/stderr; ./api 0.2; cat go; exit 7"
+    screen = terminal(LSPROFD, "top", "--user", 4321, "--", "sh", "-c", script)
+    screen.wait_for("top: sh on ", " c  (api)")
+    # The emulator would take seconds over that much text.
+    screen.stream.feed = lambda data, feed=screen.stream.feed: feed(re.sub(rb"0{9,}", b"", data))
+    (harness.directory / "go").write_text("last words\n")
+    assert screen.finish() == 7 and screen.is_restored
+    during, _, after = screen.received.partition(b"\x1b[?1049l")
+    assert b"user 4321" not in during
+    notice, kept = after.partition(b"user 4321\r\nlast words\r\n")[0].split(b"\r\n", 1)
+    dropped = int(re.search(rb"left out the first (\d+) bytes", notice)[1])
+    whole = subprocess.check_output(["seq", "-f", "%01000g", "3000"])
+    assert kept.replace(b"\r", b"") == whole[dropped:] and 1 << 20 <= len(whole) - dropped <= 2 << 20
+    assert b"FUNCTION" in after.partition(b"last words")[2]
+
+
+@pytest.mark.parametrize(("ending", "status"), [("q", 5), (CTRL_C, 6), (signal.SIGABRT, None)])
+def test_a_command_outlives_the_screen_and_can_still_write(harness, terminal, ending, status):
+    os.mkfifo(harness.directory / "go")
+    script = "trap 'echo after; exit 6' INT; echo before; touch ready; cat go; exit 5"
+    # The terminal would hang up with the leader of its session.
+    outer = 'trap : INT; "$@"; echo status $?; read end'
+    screen = terminal("sh", "-c", outer, "sh", *TOP, "--", "sh", "-c", script)
+    screen.wait(lambda: "q quit" in screen.text and (harness.directory / "ready").exists())
+    if isinstance(ending, str):
+        screen.type(ending)
+    else:
+        os.kill(children(screen.process.pid)[0], ending)
+    screen.wait(lambda: screen.is_restored and "before" in screen.text)
+    if ending != CTRL_C:
+        screen.wait_for("sh runs on" if status else "status 134")
+        (harness.directory / "go").write_text("after\n")
+    screen.wait_for("after", f"status {status or 134}")
+
+
+def test_a_pipe_has_the_tables_of_a_command_and_not_its_output(harness, build):
+    done = harness.run(*TOP, "--", "sh", "-c", f"echo hello; {build('spin')} 0.1; exit 3")
+    assert done.returncode == 3 and " c  (" in done.stdout
+    assert "hello" in done.stderr and "hello" not in done.stdout
+
+
+def test_a_command_that_is_missing_leaves_the_terminal_alone(terminal):
+    screen = terminal(*TOP, "--", "no-such-program")
+    assert screen.finish() == 127 and b"\x1b" not in screen.received
+    assert "cannot run no-such-program" in screen.text
 
 
 @pytest.mark.parametrize("blocked", ["terminal", "pipe"])
@@ -384,7 +435,6 @@ def test_the_configuration_excludes_from_the_whole_host(harness, build):
 @pytest.mark.parametrize(
     ("arguments", "phrase"),
     [
-        (["--", "true"], "top runs no command; give it --pid PID"),
         (["-f", "svg"], "--format does not apply to top"),
         (["--profile", "cpu,wall"], "only the daemon takes several kinds"),
         (["--interval", "1ms"], "give a time from 100ms to 30m"),
@@ -392,4 +442,4 @@ def test_the_configuration_excludes_from_the_whole_host(harness, build):
 )
 def test_wrong_usage_is_explained(harness, arguments, phrase):
     done = harness.run(LSPROFD, "top", "-p", os.getpid(), *arguments)
-    assert done.returncode in (2, 125) and phrase in done.stderr
+    assert done.returncode == 2 and phrase in done.stderr

@@ -15,7 +15,7 @@ struct preload_text preload_path(void);
 /* What a user has to do for a program that lacks it. */
 struct preload_text preload_advice(void);
 
-/* Appends settings as command_fork() takes them. @interval may be 0. Logs if it fails. */
+/* Appends NAME=VALUE strings, each with its zero byte. @interval may be 0. Logs if it fails. */
 int preload_settings_make(uint64_t interval, struct buffer *ret);
 
 /* Whether only ids are chosen, and no process among them or below them has loaded it. */
