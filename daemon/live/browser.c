@@ -182,34 +182,23 @@ static void search_edit(struct browser *browser, int key)
 		cursor_reset(browser);
 }
 
-/* A bit for each kind of frame that it has. */
-static unsigned int languages_find(const struct profile *profile)
+static bool page_has_samples(const struct browser *browser)
 {
-	unsigned int found = 0;
+	const struct page *page = &browser->page;
+	bool is_of_function = browser->depth && !browser->path[browser->depth - 1].key;
 
-	for (uint32_t i = 0; profile && i < profile->locations.count; i++) {
-		struct profile_lines lines = profile_location_lines(profile, i);
-
-		vector_foreach(line, &lines)
-			found |= 1U << frame_kind_find(profile,
-						       profile_function(profile, line->function),
-						       profile_location_mapping(profile, i));
-	}
-	return found;
+	return is_of_function ? page->function != NULL : page->sheet.whole != 0;
 }
 
-/* Goes through the languages that have samples, interpreted ones first, and back to all. */
+/* Goes through the languages that have samples here, interpreted ones first, and back to all. */
 static void language_switch(struct browser *browser)
 {
-	unsigned int left = languages_find(browser->profile) & ((1U << FRAME_KIND_GAP) - 1);
-	unsigned int current = browser->filter.languages;
+	unsigned int *languages = &browser->filter.languages;
 
-	if (current)
-		left &= (1U << __builtin_ctz(current)) - 1;
-	while (left & (left - 1))
-		left &= left - 1;
-	browser->filter.languages = left;
-	cursor_reset(browser);
+	do {
+		*languages = 1U << (*languages ? __builtin_ctz(*languages) : FRAME_KIND_GAP) >> 1;
+		cursor_reset(browser);
+	} while (*languages && !page_has_samples(browser));
 }
 
 static int alias_resolve(int key)

@@ -264,7 +264,8 @@ static void keys_write(struct browser *browser, FILE *out)
 		line = xstrdup("? help  q quit");
 	else
 		line = xasprintf(
-			"Enter open  Esc back  Tab next  / find  s sort  p %s  w save  ? help  q quit",
+			"Enter open  %s  / find  s sort  l lang  p %s  w save  ? help  q quit",
+			browser->depth ? "Esc back" : "Tab next",
 			browser->is_paused ? "go on" : "pause");
 	terminal_put_line(terminal, browser->mode == BROWSER_SEARCH ? STYLE_BOLD : STYLE_FAINT,
 			  line, out);

@@ -13,9 +13,12 @@
 #include "base/clock.h"
 #include "base/text.h"
 
+/* A terminal that has no alternate screen then goes on below the last frame. */
+#define LAST_LINE_ERASE "\033[9999;1H\033[K"
+
 /* The alternate screen, no cursor and no wrapping; and the way back. */
 #define ENTER "\033[?1049h\033[?25l\033[?7l"
-#define LEAVE "\033[0m\033[?7h\033[?25h\033[?1049l"
+#define LEAVE "\033[0m" LAST_LINE_ERASE "\033[?7h\033[?25h\033[?1049l"
 
 #define LEAVE_TIMEOUT (SECOND / 2)
 #define MAX_EXTENT 1000

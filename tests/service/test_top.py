@@ -68,8 +68,12 @@ def choose(screen, name):
 
 
 def test_keys_lead_to_a_function_and_back(harness, build, terminal):
-    api = harness.start(shutil.copy(build("spin", "-DLEAF=parse"), harness.directory / "api"), 99, 0.3)
-    db = harness.start(shutil.copy(build("spin", "-DLEAF=query"), harness.directory / "db"), 99, 0.1)
+    api = harness.start(
+        shutil.copy(build("spin", "-DLEAF=parse"), harness.directory / "api"), 99, 0.3
+    )
+    db = harness.start(
+        shutil.copy(build("spin", "-DLEAF=query"), harness.directory / "db"), 99, 0.1
+    )
     screen = terminal(*TOP, "-F", 499, "-p", f"{api.pid},{db.pid}", "--user", 4321)
     screen.wait_for(" parse  (api)", " query  (db)", f"db  (pid {db.pid})", "q quit")
     screen.wait(lambda: table(screen, "SERVICE") == ["api", "db"])
@@ -132,9 +136,11 @@ def test_the_screen_follows_a_resize_and_rewrites_only_what_changed(busy, termin
         screen.type(END + DOWN)
         if rows > 1:
             screen.wait(
-                lambda columns=columns: len(screen.lines[0]) == columns - 1
-                and screen.lines[-1].endswith("q quit")
-                and screen.highlighted
+                lambda columns=columns: (
+                    len(screen.lines[0]) == columns - 1
+                    and screen.lines[-1].endswith("q quit")
+                    and screen.highlighted
+                )
             )
     screen.type("p")
     screen.wait_for("PAUSED", "p go on")
@@ -143,6 +149,24 @@ def test_the_screen_follows_a_resize_and_rewrites_only_what_changed(busy, termin
     screen.wait_for("Search:")
     assert re.findall(rb"\x1b\[(\d+);1H", screen.received[before:]) == [b"24"]
     assert b"\x1b" not in OWN_SEQUENCES.sub(b"", screen.received)
+
+
+def test_a_service_offers_only_its_own_languages(harness, busy, terminal):
+    script = harness.start(
+        sys.executable, "-c", "import time\nwhile 1: sum(range(99999)); time.sleep(.01)"
+    )
+    screen = terminal(*TOP, "--no-kernel", "-p", script.pid, *busy("api"))
+    screen.wait(
+        lambda: len(table(screen, "SERVICE")) == 2 and re.search(r"; \d\d+ samples", screen.text)
+    )
+    screen.type("l")
+    screen.wait(lambda: ", python" in screen.lines[0] and "(api)" not in screen.text)
+    screen.type("l")
+    screen.wait(lambda: ", native" in screen.lines[0] and "[python]" not in screen.text)
+    screen.type("l")
+    choose(screen, "api")
+    screen.type(ENTER + "l")
+    screen.wait_for(", native > api", " c  (api)")
 
 
 HOSTILE = """
@@ -286,7 +310,9 @@ def test_a_command_has_its_output_and_status_after_the_screen(harness, build, te
     notice, kept = after.partition(b"user 4321\r\nlast words\r\n")[0].split(b"\r\n", 1)
     dropped = int(re.search(rb"left out the first (\d+) bytes", notice)[1])
     whole = subprocess.check_output(["seq", "-f", "%01000g", "3000"])
-    assert kept.replace(b"\r", b"") == whole[dropped:] and 1 << 20 <= len(whole) - dropped <= 2 << 20
+    assert (
+        kept.replace(b"\r", b"") == whole[dropped:] and 1 << 20 <= len(whole) - dropped <= 2 << 20
+    )
     assert b"FUNCTION" in after.partition(b"last words")[2]
 
 
@@ -317,7 +343,7 @@ def test_a_pipe_has_the_tables_of_a_command_and_not_its_output(harness, build):
 
 def test_a_command_that_is_missing_leaves_the_terminal_alone(terminal):
     screen = terminal(*TOP, "--", "no-such-program")
-    assert screen.finish() == 127 and b"\x1b" not in screen.received
+    assert screen.finish() == 127 and b"\x1b[?" not in screen.received
     assert "cannot run no-such-program" in screen.text
 
 

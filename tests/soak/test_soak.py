@@ -1,7 +1,8 @@
-"""Half an hour of one-second windows of every kind, with churn and backend faults."""
+"""Half an hour of one-second windows of every kind, with churn and backend faults; then top."""
 
 import json
 import os
+import random
 import re
 import shutil
 import subprocess
@@ -15,6 +16,7 @@ from support.builder import LSPROFD, ROOT
 from support.harness import descriptors, kibibytes, shell
 from support.kinds import HEAP_LIBRARY
 from support.service import Service
+from support.terminal import CTRL_C, DOWN, ENTER, LEFT, Terminal
 
 SECONDS = 60 * float(os.environ.get("SOAK_MINUTES", 30))
 PROGRAM = os.environ.get("SOAK_PROGRAM", LSPROFD)
@@ -73,6 +75,19 @@ def totals(windows):
     return found
 
 
+def grown_levels(levels):
+    """Levels rise and fall with each round of the churn, so their ninth deciles are compared."""
+    third, grown = len(levels) // 3, []
+    for name in levels[0]:
+        middle, last = (
+            sorted(level[name] for level in part)[len(part) * 9 // 10]
+            for part in (levels[third : 2 * third], levels[2 * third :])
+        )
+        print(f"{name}: {middle} in the middle third, {last} in the last")
+        grown += [name] * (last > 1.1 * middle + 50)
+    return grown
+
+
 def test_soak(harness, build, backend):
     workload, path = churn(harness, build), harness.directory / "lsprofd.conf"
     path.write_text(CONFIGURATION)
@@ -99,16 +114,7 @@ def test_soak(harness, build, backend):
     assert "Sanitizer" not in log and "runtime error" not in log, log
     assert log.endswith(" 0 waiting, 0 given up\n") and not service.counters["samples_lost"], log
 
-    # Levels rise and fall with each round of the churn, so their ninth deciles are compared.
-    third, grown = len(levels) // 3, []
-    for name in levels[0]:
-        middle, last = (
-            sorted(level[name] for level in part)[len(part) * 9 // 10]
-            for part in (levels[third : 2 * third], levels[2 * third :])
-        )
-        print(f"{name}: {middle} in the middle third, {last} in the last")
-        grown += [name] * (last > 1.1 * middle + 50)
-
+    grown = grown_levels(levels)
     paths = history.window_paths(service.state)
     stored = totals(map(history.read_window, paths))
     print(f"{len(paths)} windows, {service.counters['definitions']} definitions")
@@ -116,3 +122,22 @@ def test_soak(harness, build, backend):
     assert len(paths) > 2.9 * SECONDS and all(stored[name] for name in PUSHED)
     assert totals(profiles.Profile(request.parts[1]) for request in backend.accepted) == stored
     assert not grown
+
+
+def test_top(harness, build):
+    """Ten updates a second for a sixth of the time, with random keys and sizes."""
+    workload, chance = churn(harness, build), random.Random(1)
+    top = [PROGRAM, "top", "--interval", "100ms", "-F", 997, "-p", workload.pid]
+    screen = Terminal(harness, *top, **ENVIRONMENT)
+    screen.wait_for("FUNCTION")
+    started, levels, pid = time.monotonic(), [], screen.process.pid
+    while time.monotonic() - started < SECONDS / 6:
+        screen.resize(chance.randint(20, 150), chance.randint(5, 50))
+        screen.type("".join(chance.choices([DOWN, ENTER, LEFT, LEFT, "\t", "s", "l", "/p\r"], k=5)))
+        time.sleep(0.2)
+        screen.read()
+        assert workload.poll() is None and screen.process.poll() is None, screen.text
+        levels.append({"KiB": kibibytes(pid, "RssAnon"), "descriptors": len(descriptors(pid))})
+    screen.type(CTRL_C)
+    assert screen.finish() == 0 and screen.is_restored, screen.text
+    assert not grown_levels(levels)

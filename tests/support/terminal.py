@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import pty
+import select
 import struct
 import termios
 
@@ -25,7 +26,7 @@ class Terminal:
     def __init__(self, harness, *arguments, columns=80, rows=24, stderr=None, **environment):
         self.master, self.slave = pty.openpty()
         os.set_blocking(self.master, False)
-        self.screen, self.received = pyte.Screen(columns, rows), b""
+        self.screen, self.received = pyte.Screen(columns, rows), bytearray()
         self.stream = pyte.ByteStream(self.screen)
         self.resize(columns, rows)
         self.modes = termios.tcgetattr(self.slave)
@@ -56,6 +57,8 @@ class Terminal:
             while data := os.read(self.master, 65536):
                 self.received += data
                 self.stream.feed(data)
+                # A long text comes a few kilobytes at a time.
+                select.select([self.master], [], [], 0.01 if len(data) > 2048 else 0)
 
     @property
     def lines(self):
