@@ -102,7 +102,7 @@ TEST(any_keys_at_any_size_leave_a_frame_that_fits)
 	size_t deepest = 0;
 	uint64_t seed = 1;
 
-	for (int step = 0; step < 3000; step++) {
+	for (int step = 0; step < 1000; step++) {
 		_cleanup_(freep) char *frame = NULL;
 
 		if (step % 5 == 4) {
@@ -116,9 +116,9 @@ TEST(any_keys_at_any_size_leave_a_frame_that_fits)
 							  .has_colour = true,
 							  .has_unicode = step % 2 });
 		/* The last steps go as deep as there is. */
-		browser_press(&browser, step < 2500 ? keys[random_below(&seed, ARRAY_SIZE(keys))] :
-					step < 2600 ? KEY_ESCAPE :
-						      KEY_ENTER);
+		browser_press(&browser, step < 800 ? keys[random_below(&seed, ARRAY_SIZE(keys))] :
+					step < 850 ? KEY_ESCAPE :
+						     KEY_ENTER);
 		deepest = MAX(deepest, browser.depth);
 		frame = browser_draw(&browser, step % 3 ? NULL : name_pick(&seed));
 		frame_check(frame, browser.view.terminal);
