@@ -1,5 +1,6 @@
 /* lsprofd top. This thread samples, and leaves all output to another, since a reader may block. */
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <sys/wait.h>
 
@@ -28,6 +29,7 @@ struct top {
 	struct account account;
 	struct signals signals;
 	struct command command;
+	atomic_bool has_command_failed;
 	struct relay relay;
 	struct profiler_settings settings;
 	struct pipeline *pipeline;
@@ -97,11 +99,13 @@ static void profile_save(void *context, const struct profile *profile)
 		log_info("saved %s", output.path);
 }
 
+/* The output of a command that has failed says why, so it waits until after the tables. */
 static void command_output_release(void *context)
 {
 	const struct top *top = context;
 
-	relay_flush(&top->relay, -1);
+	if (!top->has_command_failed)
+		relay_flush(&top->relay, -1);
 }
 
 /* CMD shares neither the screen and its keys, nor a pipe that has the tables. */
@@ -158,7 +162,6 @@ static int prepare(struct top *top)
 		.context = top,
 	};
 	display->view.keys = &options->query.keys;
-	display->view.is_live = true;
 	/* The rest is for the recent windows, and for the merged copies that the display makes. */
 	budget->window /= 2;
 	top->display_done = eventfd(0, EFD_CLOEXEC);
@@ -291,6 +294,7 @@ static enum ending sample(struct top *top, uint64_t end)
 	pipeline_finish_stop(top->pipeline, NAMING_TIMEOUT);
 	windows_send(top);
 	survivors_explain(top);
+	top->has_command_failed = top->command.has_ended && top->command.status;
 	return ENDING_TIME_IS_UP;
 }
 

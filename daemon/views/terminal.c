@@ -1,6 +1,7 @@
 #include "daemon/views/terminal.h"
 
 #include <locale.h>
+#include <pthread.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 #include <wchar.h>
@@ -55,20 +56,28 @@ void terminal_set_style(const struct terminal *terminal, enum style style, FILE 
 		fprintf(out, "\033[%sm", codes[style]);
 }
 
+static locale_t utf8;
+
+static void utf8_load(void)
+{
+	utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+}
+
 /* Without a UTF-8 locale to ask, each character is taken to be as wide as any can be. */
 static size_t wide_character_width(const char *text, size_t size)
 {
-	locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0), old;
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	wchar_t code = 0;
+	locale_t old;
 	int width;
 
+	pthread_once(&once, utf8_load);
 	if (!utf8)
 		return 2;
 	old = uselocale(utf8);
 	mbrtowc(&code, text, size, &(mbstate_t){});
 	width = wcwidth(code);
 	uselocale(old);
-	freelocale(utf8);
 	return width < 0 ? 2 : width;
 }
 

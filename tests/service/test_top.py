@@ -294,17 +294,17 @@ def test_a_screen_outlasts_its_processes_and_says_why_it_cannot_save(harness, bu
     assert screen.finish() == 0 and screen.is_restored
 
 
-def test_a_command_has_its_output_and_status_after_the_screen(harness, build, terminal):
+def test_a_command_has_its_output_after_the_screen(harness, build, terminal):
     os.mkfifo(harness.directory / "go", 0o644)
     harness.directory.chmod(0o755)
     shutil.copy(build("spin"), harness.directory / "api")
-    script = "cat; seq -f %01000g 3000; echo user $(id -u) >/dev/stderr; ./api 0.2; cat go; exit 7"
+    script = "cat; seq -f %01000g 3000; echo user $(id -u) >/dev/stderr; ./api 0.2; cat go"
     screen = terminal(LSPROFD, "top", "--user", 4321, "--", "sh", "-c", script)
     screen.wait_for("top: sh on ", " c  (api)")
     # The emulator would take seconds over that much text.
     screen.stream.feed = lambda data, feed=screen.stream.feed: feed(re.sub(rb"0{9,}", b"", data))
     (harness.directory / "go").write_text("last words\n")
-    assert screen.finish() == 7 and screen.is_restored
+    assert screen.finish() == 0 and screen.is_restored
     during, _, after = screen.received.partition(b"\x1b[?1049l")
     assert b"user 4321" not in during
     notice, kept = after.partition(b"user 4321\r\nlast words\r\n")[0].split(b"\r\n", 1)
@@ -314,6 +314,13 @@ def test_a_command_has_its_output_and_status_after_the_screen(harness, build, te
         kept.replace(b"\r", b"") == whole[dropped:] and 1 << 20 <= len(whole) - dropped <= 2 << 20
     )
     assert b"FUNCTION" in after.partition(b"last words")[2]
+
+
+def test_the_last_words_of_a_command_that_fails_come_last(build, terminal):
+    screen = terminal(*TOP, "--", "sh", "-c", f"echo it went wrong; {build('spin')} 0.05; exit 7")
+    assert screen.finish() == 7 and screen.is_restored
+    assert b"FUNCTION" in screen.received.partition(b"\x1b[?1049l")[2]
+    assert screen.received.endswith(b"it went wrong\r\n")
 
 
 @pytest.mark.parametrize(("ending", "status"), [("q", 5), (CTRL_C, 6), (signal.SIGABRT, None)])

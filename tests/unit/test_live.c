@@ -95,14 +95,13 @@ TEST(any_keys_at_any_size_leave_a_frame_that_fits)
 	_cleanup_(browser_deinit) struct browser browser = {
 		.title = "\033[2J",
 		.view = { .keys = &(struct string_vector){},
-			  .is_live = true,
 			  .terminal = { .columns = 79, .rows = 24 } },
 		.recent = { .span = 10 * SECOND, .memory_limit = SIZE_MAX },
 	};
 	size_t deepest = 0;
 	uint64_t seed = 1;
 
-	for (int step = 0; step < 1000; step++) {
+	for (int step = 0; step < 3000; step++) {
 		_cleanup_(freep) char *frame = NULL;
 
 		if (step % 5 == 4) {
@@ -116,9 +115,9 @@ TEST(any_keys_at_any_size_leave_a_frame_that_fits)
 							  .has_colour = true,
 							  .has_unicode = step % 2 });
 		/* The last steps go as deep as there is. */
-		browser_press(&browser, step < 800 ? keys[random_below(&seed, ARRAY_SIZE(keys))] :
-					step < 850 ? KEY_ESCAPE :
-						     KEY_ENTER);
+		browser_press(&browser, step < 2500 ? keys[random_below(&seed, ARRAY_SIZE(keys))] :
+					step < 2600 ? KEY_ESCAPE :
+						      KEY_ENTER);
 		deepest = MAX(deepest, browser.depth);
 		frame = browser_draw(&browser, step % 3 ? NULL : name_pick(&seed));
 		frame_check(frame, browser.view.terminal);
