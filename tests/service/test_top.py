@@ -3,17 +3,19 @@
 import fcntl
 import os
 import re
+import select
 import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from support import profiles
 from support.builder import LSPROFD
-from support.harness import OWN_NAMESPACE, children, counters, shell, wait_for_cpu_time, wait_until
+from support.harness import OWN_NAMESPACE, children, counters, shell, wait_until
 from support.heaps import preloaded
 from support.terminal import (
     CTRL_BACKSLASH,
@@ -386,18 +388,21 @@ def test_sampling_goes_on_while_output_is_blocked(harness, build, terminal, bloc
 def test_a_reader_that_falls_behind_costs_intervals_and_cannot_keep_it_alive(harness, busy):
     reader, writer = os.pipe()
     os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
-    selection = busy("api")
-    top = harness.start(LSPROFD, "top", "--interval", "100ms", *selection, stdout=writer)
+    top = harness.start(LSPROFD, "top", "--interval", "100ms", *busy("api"), stdout=writer)
 
     def is_writing():
         tasks = os.scandir(f"/proc/{top.pid}/task")
         return any("pipe_w" in Path(task, "wchan").read_text() for task in tasks)
 
-    wait_until(is_writing)
-    # At its duty, that takes three seconds.
-    wait_for_cpu_time(selection[1], 0.45)
-    os.read(reader, 4096)
-    assert any("intervals left out" in line for line in top.stderr)
+    def warns_after_a_stall():
+        wait_until(is_writing)
+        time.sleep(1.3)  # thirteen intervals
+        os.read(reader, 4096)
+        wait_until(is_writing)
+        has_text = select.select([top.stderr], [], [], 0)[0]
+        return has_text and b"intervals left out" in os.read(top.stderr.fileno(), 65536)
+
+    wait_until(warns_after_a_stall)
     wait_until(is_writing)
     top.terminate()
     assert top.wait(30) == -signal.SIGTERM
