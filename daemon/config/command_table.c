@@ -48,8 +48,8 @@ const struct command_entry command_table[] = {
 		  "sudo lsprofd top --service api --language python" },
 		{ "Watch one command and its children",
 		  "sudo lsprofd top -- python3 train.py" },
-		{ "Log a minute, in six sets of tables",
-		  "sudo lsprofd top -d 1m --interval 10s >top.txt" } } },
+		{ "Watch for a minute, with an update every 10 seconds",
+		  "sudo lsprofd top -d 1m --interval 10s" } } },
 
 	{ .mode = MODE_REPORT, .name = "report", .is_subcommand = true, .takes_files = true,
 	  .usage = "report [OPTIONS] [FILE ...]",
