@@ -128,7 +128,7 @@ def test_top(harness, build):
     """Ten updates a second for a sixth of the time, with random keys and sizes."""
     workload, chance = churn(harness, build), random.Random(1)
     top = [PROGRAM, "top", "--interval", "100ms", "-F", 997, "-p", workload.pid]
-    screen = Terminal(harness, *top, **ENVIRONMENT)
+    screen = Terminal(harness, *top, **ENVIRONMENT | {"TERM": "xterm"})
     screen.wait_for("FUNCTION")
     started, levels, pid = time.monotonic(), [], screen.process.pid
     while time.monotonic() - started < SECONDS / 6:

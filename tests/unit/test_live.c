@@ -13,7 +13,7 @@ static const char *const names[] = {
 	"\xff\x9b",
 	"~(",
 	"%s%n",
-	"e\u0301\u202e",
+	"e\u0301\u202e\u202c",
 	"\u6f22\u6f22\u6f22\u6f22\u6f22\u6f22\u6f22\u6f22\u6f22\u6f22\u6f22\u6f22\u6f22\u6f22\u6f22",
 };
 
