@@ -34,6 +34,23 @@ const struct command_entry command_table[] = {
 		{ "See where a process waits",
 		  "sudo lsprofd --profile wall --pid 1234 -o waits.html" } } },
 
+	{ .mode = MODE_TOP, .name = "top", .is_subcommand = true,
+	  .usage = "top [OPTIONS] [-- CMD ...]",
+	  .summary = "watch the hottest services and functions, live",
+	  .details = "`top` shows the last ten intervals of the host, of a selection or of CMD, "
+		     "and needs no daemon. Press `?` for its keys. Into a pipe or a file, it prints the tables "
+		     "of each interval.",
+	  .see = "live.md",
+	  .examples = {
+		{ "Watch what uses the CPU now",
+		  "sudo lsprofd top" },
+		{ "Watch one service's Python functions",
+		  "sudo lsprofd top --service api --language python" },
+		{ "Watch one command and its children",
+		  "sudo lsprofd top -- python3 train.py" },
+		{ "Watch for a minute, with an update every 10 seconds",
+		  "sudo lsprofd top -d 1m --interval 10s" } } },
+
 	{ .mode = MODE_REPORT, .name = "report", .is_subcommand = true, .takes_files = true,
 	  .usage = "report [OPTIONS] [FILE ...]",
 	  .summary = "show or convert saved profiles, or the history",
