@@ -11,6 +11,7 @@ SETUP = """
 chmod u+s /usr/bin/newuidmap /usr/bin/newgidmap
 systemd-sysusers
 mkdir -p /etc/docker /etc/systemd/system/user@.service.d /image /var/lib/systemd/linger
+rm /etc/pam.d/other
 printf '%s required pam_permit.so\\n' auth account session >/etc/pam.d/systemd-user
 printf '[Service]\\nEnvironment=XDG_RUNTIME_DIR=/run/user/%%i\\n' \\
     >/etc/systemd/system/user@.service.d/runtime.conf
@@ -33,8 +34,10 @@ exclude-container = vault
 END
 systemctl restart lsprofd
 """
+# On a slow guest, dockerd may give up waiting for containerd.
+AS_SERVICE = "-p Delegate=yes -p Restart=on-failure"
 DOCKERD = "dockerd --storage-driver vfs --iptables=false --bridge none"
-RUN = "run -d --network none --name {} spin /spin 1e6 0.05"
+RUN = "run -d --network none --security-opt apparmor=unconfined --name {} spin /spin 1e6 0.05"
 
 
 def as_user(uid, command):
@@ -56,10 +59,9 @@ def guest(workspace, build):
 
 def labels_of(guest, id):
     """Of all the samples that the program of the container has in the history."""
-    report = (
-        f"lsprofd report --since 1h --select container_id={id} --select comm=spin -o /run/p.pb.gz"
-    )
-    guest.run(f"for i in $(seq 30); do sleep 2; {report} && exit; done")
+    report = f"lsprofd report --since 1h --select container_id={id} --select comm=spin"
+    guest.run(f"for i in $(seq 30); do sleep 2; {report} -f folded | grep ';c ' && exit; done")
+    guest.run(f"{report} -o /run/p.pb.gz")
     status, data = guest.attempt("cat /run/p.pb.gz")
     assert status == 0
     keys = "service_name", "container", "container_uid"
@@ -92,7 +94,7 @@ def docker_start(guest, docker, name):
 
 
 def test_docker_with_userns_remap(guest):
-    guest.run(f"systemd-run -q -p Delegate=yes {DOCKERD} --userns-remap remap -G root")
+    guest.run(f"systemd-run -q {AS_SERVICE} {DOCKERD} --userns-remap remap -G root")
     id = docker_start(guest, "docker", "remapped")
     assert guest.run(f"ls -d /var/lib/docker/300000.300000/containers/{id}")
     assert labels_of(guest, id) == {("remapped", "remapped", None)}
@@ -101,6 +103,6 @@ def test_docker_with_userns_remap(guest):
 def test_rootless_docker(guest):
     inside = f"sh -c 'rm -rf /run/docker /run/containerd; exec {DOCKERD}'"
     rootlesskit = "rootlesskit --copy-up /etc --copy-up /run --propagation rslave"
-    guest.run(as_user(1000, f"-p Delegate=yes -E PATH=/usr/sbin:/usr/bin {rootlesskit} {inside}"))
+    guest.run(as_user(1000, f"{AS_SERVICE} -E PATH=/usr/sbin:/usr/bin {rootlesskit} {inside}"))
     id = docker_start(guest, "docker -H unix:///run/user/1000/docker.sock", "cache")
     assert labels_of(guest, id) == {("cache", "cache", "1000")}
