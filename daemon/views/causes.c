@@ -364,8 +364,8 @@ static const char *service_find(struct search *search, double change)
 	services_add(search, &search->taken, &services);
 	best = largest_find(search, &services);
 	if (best && count_change(search, best) >= DEEPEST_SHARE * change)
-		memcpy(&name, interner_get(&services.keys, best - services.counts.items),
-		       sizeof(name));
+		name = *(const char *const *)interner_get(&services.keys,
+							  best - services.counts.items);
 	return name;
 }
 

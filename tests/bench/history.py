@@ -16,8 +16,8 @@ from support.harness import children, kibibytes, words
 from support.service import Service, cpu_ticks
 
 CPUS = 32
-# Distinct stacks and hours. The default cap holds a quarter of the first day, and all of the last.
-HISTORIES = [(100_000, 24), (4_000, 2.4), (4_000, 24)]
+# Distinct stacks. With either number, the default cap is reached in less than a day.
+STACKS = [4_000, 100_000]
 DAY_MS, HOUR_MS = 5000, 500
 # The time of an hour depends on where its ends fall among the rollups.
 HOUR_ENDS = [0, 7, 14, 21, 28]
@@ -94,24 +94,22 @@ def questions(service, since, until):
 
 
 def measure(service, now):
-    """Returns the milliseconds of each question for the whole history."""
-    times = {}
-    row("", "all ms", "MiB", f"within {DAY_MS}", "hour ms", f"within {HOUR_MS}")
+    row("", "all ms", "MiB", f"within {DAY_MS}", "over a tenth", "hour ms", f"within {HOUR_MS}")
     ends = [now - 600 - 60 * minutes for minutes in HOUR_ENDS]
     hours = [questions(service, end - 3600, end) for end in ends]
+    tenth = questions(service, now - length(service.state) // 10, now)
     for name, ask in questions(service, now - length(service.state), now).items():
         whole, memory = ask()
+        factor = f"{int(whole) / int(tenth[name]()[0]):.1f}"
         hour = statistics.median(int(each[name]()[0]) for each in hours)
-        row(name, whole, memory, str(int(whole) <= DAY_MS), hour, str(hour <= HOUR_MS))
-        times[name] = int(whole)
-    return times
+        row(name, whole, memory, str(int(whole) <= DAY_MS), factor, hour, str(hour <= HOUR_MS))
 
 
 def history(harness, _build, _seconds):
-    state, times = harness.directory / "state", []
-    for stacks, hours in HISTORIES:
+    state = harness.directory / "state"
+    for stacks in STACKS:
         now = int(time.time())
-        subprocess.run(words([BUILD / "bench/windows", state, CPUS, stacks, hours]), check=True)
+        subprocess.run(words([BUILD / "bench/windows", state, CPUS, stacks, 24]), check=True)
         plain, memory = timed(LSPROFD, "report", "--state-dir", state)
         print(
             f"\n{CPUS} busy CPUs, {stacks} stacks, {length(state) / 3600:.1f} h. "
@@ -120,10 +118,6 @@ def history(harness, _build, _seconds):
         idle = harness.start("sleep", 3600).pid
         service = Service(harness, "-p", idle, "--interval", "30m", "--listen-open")
         rollups_await(service)
-        times.append(measure(service, now))
+        measure(service, now)
         service.stop()
         shutil.rmtree(state)
-    print()
-    row("ten times the hours", "factor", "within 10")
-    for name, longer in times[-1].items():
-        row(name, f"{longer / times[-2][name]:.1f}", str(longer <= 10 * times[-2][name]))
