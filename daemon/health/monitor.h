@@ -28,6 +28,7 @@ struct loop_status {
 	uint64_t reloads;
 	uint64_t failed_reloads;
 	const char *protocol;
+	char host[MONITOR_TEXT_SIZE]; /* as the label has it */
 	char url[MONITOR_TEXT_SIZE];
 	char reload_error[MONITOR_TEXT_SIZE]; /* of the last reload, or "" */
 };

@@ -34,4 +34,5 @@ void route_home(struct exchange *exchange);
 void route_scrape(struct exchange *exchange);
 void route_chart(struct exchange *exchange);
 void route_stacks(struct exchange *exchange);
+void route_causes(struct exchange *exchange);
 void route_download(struct exchange *exchange);

@@ -12,10 +12,12 @@
 #include "base/clock.h"
 #include "base/embed.h"
 #include "base/io.h"
+#include "base/lock.h"
 #include "base/self.h"
 #include "base/text.h"
 #include "daemon/http/exchange.h"
 #include "daemon/query/query_process.h"
+#include "daemon/views/json_text.h"
 #include "symbolize/sandbox/reader_budget.h"
 
 #define DEFAULT_SCRAPE_SECONDS 30
@@ -30,6 +32,8 @@
 
 EMBED(history_markup, "daemon/views/web/history.html");
 EMBED(chart_script, "daemon/views/web/chart.js");
+EMBED(daemon_script, "daemon/views/web/daemon.js");
+EMBED(ranges_script, "daemon/views/web/ranges.js");
 EMBED(history_script, "daemon/views/web/history.js");
 
 static void body_take(struct exchange *exchange, char *bytes, size_t size, const char *type)
@@ -39,6 +43,12 @@ static void body_take(struct exchange *exchange, char *bytes, size_t size, const
 	exchange->content_type = type;
 }
 
+static void host_write(struct monitor *monitor, FILE *out)
+{
+	LOCK_SCOPE(&monitor->lock);
+	json_put_string(monitor->loop.host, out);
+}
+
 void route_home(struct exchange *exchange)
 {
 	char *bytes = NULL;
@@ -46,7 +56,10 @@ void route_home(struct exchange *exchange)
 	FILE *out = xopen_memstream(&bytes, &size);
 
 	flamegraph_write_head(out);
-	fprintf(out, "</script>\n%s<script>\n%s%s", history_markup, chart_script, history_script);
+	fputs("</script>\n<script type=\"application/json\" id=\"host\">", out);
+	host_write(exchange->monitor, out);
+	fprintf(out, "</script>\n%s<script>\n%s%s", history_markup, chart_script, daemon_script);
+	fprintf(out, "%s%s", ranges_script, history_script);
 	flamegraph_write_tail(out);
 	fclose(out);
 	body_take(exchange, bytes, size, "text/html; charset=utf-8");
@@ -223,6 +236,11 @@ void route_chart(struct exchange *exchange)
 void route_stacks(struct exchange *exchange)
 {
 	json_serve(exchange, QUERY_STACKS);
+}
+
+void route_causes(struct exchange *exchange)
+{
+	json_serve(exchange, QUERY_CAUSES);
 }
 
 void route_download(struct exchange *exchange)

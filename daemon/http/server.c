@@ -95,6 +95,7 @@ static const struct route routes[] = {
 	{ .path = "/", .audience = FOR_THE_AUTHORIZED, .answer = route_home },
 	{ .path = "/history/chart", .audience = FOR_THE_AUTHORIZED, .answer = route_chart },
 	{ .path = "/history/stacks", .audience = FOR_THE_AUTHORIZED, .answer = route_stacks },
+	{ .path = "/history/causes", .audience = FOR_THE_AUTHORIZED, .answer = route_causes },
 	{ .path = "/history/profile", .audience = FOR_THE_AUTHORIZED, .answer = route_download },
 	{ .path = "/debug/pprof/profile", .audience = FOR_THE_AUTHORIZED, .answer = route_scrape },
 };

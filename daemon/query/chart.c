@@ -24,6 +24,7 @@ struct chart {
 	struct u64_vector totals;
 	VECTOR(struct entry) entries;
 	uint64_t start, step;
+	bool is_level; /* a window has the bytes in use, and not a time that it has added up */
 	double covered[STEPS]; /* the time for which there is a window */
 	double values[SHOWN_SERVICES + 1][STEPS];
 };
@@ -79,12 +80,14 @@ static void summaries_read(struct chart *chart, int folder, size_t limit)
 	}
 }
 
-/* In microseconds. */
-static void steps_write(const double *steps, FILE *out)
+/* In microseconds; or if there is the time that each step has @covered, as the mean over that. */
+static void steps_write(const double *steps, const double *covered, FILE *out)
 {
 	fputc('[', out);
 	for (size_t i = 0; i < STEPS; i++)
-		json_put_number(i, (int64_t)MIN(steps[i] / 1000 + 0.5, 1e18), out);
+		json_put_number(
+			i, (int64_t)MIN(steps[i] / (covered ? covered[i] ?: 1 : 1000) + 0.5, 1e18),
+			out);
 	fputc(']', out);
 }
 
@@ -98,11 +101,13 @@ static void services_write(struct chart *chart, FILE *out)
 	       *u64_vector_at(&chart->totals, order.items[shown]))
 		shown++;
 	vector_foreach(entry, &chart->entries) {
+		const struct window_file *file = &chart->windows.items[entry->window];
 		size_t row = 0;
 
 		while (row < shown && order.items[row] != entry->service)
 			row++;
-		spread(chart, &chart->windows.items[entry->window], (double)entry->value,
+		spread(chart, file,
+		       (double)entry->value * (chart->is_level ? (double)file->duration : 1),
 		       chart->values[row]);
 	}
 	for (size_t row = 0; row <= shown; row++) {
@@ -112,33 +117,58 @@ static void services_write(struct chart *chart, FILE *out)
 		else
 			fputs("null", out);
 		fputs(",\"values\":", out);
-		steps_write(chart->values[row], out);
+		steps_write(chart->values[row], chart->is_level ? chart->covered : NULL, out);
 		fputc('}', out);
 	}
 }
 
-void chart_write(int folder, struct time_range range, size_t limit, FILE *out)
+/* Lists the kinds that the history has, with the time that each covers. */
+static void kinds_write(const struct window_files *all, FILE *out)
+{
+	_cleanup_(vector_freep) struct window_files files = {};
+	size_t written = 0;
+
+	for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
+		struct time_range extent;
+
+		files.count = 0;
+		vector_foreach(file, all)
+			if (file->kind == kind)
+				vector_push(&files, *file);
+		if (!files.count)
+			continue;
+		extent = history_extent(&files);
+		json_put_comma(written++, out);
+		fprintf(out, "{\"name\":\"%s\",\"since\":%lu,\"until\":%lu}", kinds[kind].name,
+			extent.since / MILLISECOND, extent.until / MILLISECOND);
+	}
+}
+
+void chart_write(int folder, enum kind kind, struct time_range range, size_t limit, FILE *out)
 {
 	_cleanup_(chart_destroyp) struct chart *chart = NEW(struct chart);
 	_cleanup_(vector_freep) struct window_files all = {};
 	struct time_range extent;
 
-	folder_list_kind(folder, KIND_CPU, &all);
+	folder_list(folder, &all);
+	vector_foreach(file, &all)
+		if (file->kind == kind && file->time < range.until &&
+		    file->time + file->duration > range.since)
+			vector_push(&chart->windows, *file);
 	extent = history_extent(&all);
 	range = (struct time_range){ MAX(range.since, extent.since),
 				     MIN(range.until, extent.until) };
 	range.until = MAX(range.until, range.since);
-	vector_foreach(file, &all)
-		if (file->time < range.until && file->time + file->duration > range.since)
-			vector_push(&chart->windows, *file);
+	chart->is_level = kind == KIND_HEAP;
 	chart->start = range.since;
 	chart->step = (range.until - range.since) / STEPS + 1;
 	summaries_read(chart, folder, limit);
 
-	fprintf(out, "{\"oldest\":%lu,\"newest\":%lu,\"since\":%lu,\"until\":%lu,\"covered\":",
-		extent.since / MILLISECOND, extent.until / MILLISECOND, range.since / MILLISECOND,
-		range.until / MILLISECOND);
-	steps_write(chart->covered, out);
+	fputs("{\"kinds\":[", out);
+	kinds_write(&all, out);
+	fprintf(out, "],\"kind\":\"%s\",\"since\":%lu,\"until\":%lu,\"covered\":", kinds[kind].name,
+		range.since / MILLISECOND, range.until / MILLISECOND);
+	steps_write(chart->covered, NULL, out);
 	fputs(",\"services\":[", out);
 	services_write(chart, out);
 	fputs("]}\n", out);

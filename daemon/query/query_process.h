@@ -13,6 +13,7 @@
 
 #define QUERY_CHART "chart"
 #define QUERY_STACKS "stacks"
+#define QUERY_CAUSES "causes"
 #define QUERY_PPROF "pprof"
 
 /* Starts a message on standard error that is meant for the user. */

@@ -92,6 +92,8 @@ void daemon_announce(struct daemon *daemon, const char *prefix)
 
 	loop->interval = options->interval;
 	loop->protocol = options->endpoint.protocol->name;
+	snprintf(loop->host, sizeof(loop->host), "%s",
+		 label_vector_find(&options->labels, "host") ?: "");
 	snprintf(loop->url, sizeof(loop->url), "%.*s", endpoint_shown_length(url), url);
 	monitor_publish(&daemon->monitor, loop);
 	text = xasprintf(*url ? "sampling %s, and pushing to %s every %g s" :

@@ -29,7 +29,8 @@ const struct format formats[] = {
 	  .write = folded_write },
 	{ .name = "flamegraph",
 	  .extensions = { ".html", ".htm" },
-	  .flags = FORMAT_IS_FOR_BROWSERS | FORMAT_SHOWS_DIFFERENCES | FORMAT_NORMALIZES_ITSELF,
+	  .flags = FORMAT_IS_FOR_BROWSERS | FORMAT_SHOWS_DIFFERENCES | FORMAT_NORMALIZES_ITSELF |
+		   FORMAT_NAMES_CAUSES | FORMAT_GROUPS_ITSELF,
 	  .detail = DETAIL_FUNCTIONS,
 	  .write = flamegraph_write },
 	{ .name = "svg",

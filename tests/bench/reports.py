@@ -31,11 +31,12 @@ requestAnimationFrame(() => setTimeout(() => done(performance.now() - started)))
 """
 CHOOSE = "list.selectedIndex = Number(!list.selectedIndex); list.dispatchEvent(new Event('change'))"
 ACTIONS = {
-    "zoom in or out": "graph.zoom(graph.focus.parent ? graph.tree.root : graph.framesAt(4)[0])",
+    "zoom in or out": "viewer.onZoom(graph.focus.parent ? graph.tree.root : graph.framesAt(4)[0])",
     "scroll": "graph.pane.scrollTop = graph.pane.scrollTop ? 0 : 99; graph.draw()",
-    "search": "viewer.search.value = `method${Math.floor(Math.random() * 9)}`; viewer.find(true)",
+    "search": "address.set({ search: `method${Math.floor(Math.random() * 9)}` })",
     "invert": "document.getElementById('invert').click()",
     "filter": f"const list = document.getElementById('service'); {CHOOSE}",
+    "hide frames": "address.set({ hide: address.has('hide') ? null : 'method1' })",
     "sort the table": "document.querySelector('th button').click()",
 }
 

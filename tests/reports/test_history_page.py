@@ -2,20 +2,21 @@
 
 import os
 import re
+import signal
 import time
 import urllib.request
 
 import pytest
 from selenium.webdriver.common.keys import Keys
 
-from support import made, profiles
+from support import made, profiles, stored
 from support.harness import wait_until
 from support.hostile import NAMES
 from support.made import cpu, owner
 from support.service import Service
 from support.views import Top
 
-AXIS = 64
+AXIS = 76
 CALM = [cpu("main;serve", 1500, **owner("api", 1)), cpu("main;tick", 600, **owner(NAMES[0], 2))]
 BURST = [*CALM, cpu("main;compress", 6000, **owner("backup", 3))]
 
@@ -27,7 +28,17 @@ MINUTES = [CALM] * 20 + [BURST] * 10 + [CALM] * 10 + [None] * 5 + [CALM] * 15
 def service(harness):
     made.write_history(harness.directory / "state", int(time.time()) - 3700, MINUTES, 60)
     (harness.directory / "token").write_text("secret")
-    return Service(harness, "-p", os.getpid(), "--interval", "30m", "--listen-token-file", "token")
+    return Service(
+        harness,
+        "-p",
+        os.getpid(),
+        "--interval",
+        "30m",
+        "--listen-token-file",
+        "token",
+        "--hostname",
+        NAMES[0],
+    )
 
 
 @pytest.fixture
@@ -61,6 +72,7 @@ def test_it_opens_with_the_services_and_the_last_minutes(page):
     assert page.text("#summary") == "Total cpu: 1.75 min · 0.35 cores for 5.00 min"
     page.pointer(place(page, 25), presses=False)
     assert "1.00 cores · backup0.25 cores · api" in page.text("#tooltip")
+    assert page.text("#title").startswith(f"{NAMES[0]}, 2")
     assert page.script("return window.pwned") is None
 
 
@@ -94,6 +106,38 @@ def test_comparing_two_ranges(page):
     assert page.table()["serve"][0] == "+1.25 min"
     red = page.colour("compress")
     assert red[0] > red[2] + 50
+    assert page.texts("#causes button") == ["compress (app),", "serve (app),", "tick (app),"]
+
+    # The causes follow the selection.
+    page.choose("#service", "api")
+    wait_until(lambda: page.texts("#causes button") == ["serve (app)"])
+    assert page.text("#causes caption") == "Causes"
+
+    # A range that is dragged over its base gets the time before it as its base.
+    drag(page, 52, 58)
+    assert page.text("#causes") == "No call path changed by more than noise."
+    (_, base_end), (start, _) = (
+        re.findall(r"\d\d:\d\d:\d\d", page.text(s)) for s in ("#summary", "#title")
+    )
+    assert base_end == start
+
+
+def test_a_service_without_samples_stays_chosen(page):
+    drag(page, 20, 30)
+    page.choose("#service", "backup")
+    drag(page, 50, 55)
+    assert page.text("#note").startswith("The service backup has no samples here")
+    assert page.text("#service :checked") == "backup · no samples" and not page.table()
+    page.back()
+    page.wait_until_shown()
+    assert list(page.table()) == ["compress", "main"]
+
+
+def test_the_saved_profile_has_the_filters(page, service):
+    drag(page, 20, 30)
+    page.go(page.driver.current_url.split("#")[1] + "&ignore=tick&hide=main&language=native")
+    stacks = {tuple(frame.name for frame in sample.frames) for sample in saved(page)}
+    assert stacks == {("serve",), ("compress",)} and list(page.table()) == ["compress", "serve"]
 
 
 def test_the_page_agrees_with_report(harness, report, browser):
@@ -118,7 +162,10 @@ def test_the_page_agrees_with_report(harness, report, browser):
     options = [f"--{key}=@{start + end}" for key, end in ends.items()]
     options += ["--state-dir", state, "--normalize", "--sample-type", "samples"]
     top = Top(report(*options, "--select", "service_name=api"))
-    shown = {name: (int(row[0]), int(row[2])) for name, row in browser.table().items()}
+    shown = {
+        name: (int(row[0].strip("~")), int(row[2].strip("~")))
+        for name, row in browser.table().items()
+    }
     assert shown == top.functions and shown["serve"] == (300 - 433,) * 2
     times = re.findall(r"\S+ \S+ to (?:\S+ )?[\d:]{8}", top.head)
     assert times[0] in browser.text("#title") and times[1] in browser.text("#summary")
@@ -148,3 +195,71 @@ def test_a_new_daemon_says_that_it_has_nothing_yet_and_then_shows_it(harness, bu
     assert service.reload()
     wait_until(lambda: "c" in browser.table(), 90)
     assert browser.console() == []
+
+
+WALL = (("wall_busy", "nanoseconds"), ("wall", "nanoseconds"))
+
+
+def open_service(harness, browser, fragment="", *options):
+    service = Service(harness, "-p", os.getpid(), "--interval", "30m", "--listen-open", *options)
+    browser.open(f"http://{service.address}/#{fragment}")
+    browser.wait_until_shown()
+    return service
+
+
+def test_every_kind_is_shown(harness, browser):
+    state, labels = harness.directory / "state", {"service_name": "api", "comm": "api"}
+    waiting = [("main;accept", (0, 45 * made.SECOND), labels | {"wait": "network"})]
+    stored.write(state, [waiting] * 4, kind="wall", types=WALL)
+    open_service(harness, browser, "by=wait")
+    assert browser.texts("#kinds button") == ["Wall"] and "3.00 threads" in browser.text("#summary")
+    assert list(browser.table("#groups")) == ["wait=network"]
+    browser.go("profile=cpu")
+    assert browser.text("#note").startswith("The history has no cpu profile")
+
+    held = [("main;cache", (1, 2**20, 1, 96 * 2**20), labels)]
+    stored.write(state, [held] * 4, first=5, kind="heap", types=stored.HEAP)
+    stored.write(state, [stored.of_services("api")] * 4, first=9)
+    wait_until(lambda: "work" in browser.table())
+    assert browser.texts("#kinds button") == ["CPU", "Wall", "Heap"]
+    browser.click("#kinds button", "Heap")
+    browser.wait_until_shown()
+    assert browser.text("#summary") == "Total inuse_space: 96.0 MiB"
+    browser.pointer(place(browser, 30), presses=False)
+    assert browser.text("#tooltip").endswith("96.0 MiB · api") and browser.console() == []
+
+
+def test_it_follows_the_present_and_outlasts_the_daemon(harness, browser):
+    state, start = harness.directory / "state", int(time.time()) - 900
+    made.write_history(state, start, [CALM], 60)
+    service = open_service(harness, browser, "compare")
+    assert "A comparison takes two windows" in browser.text("#note") and "serve" in browser.table()
+    browser.click_frame("serve")
+
+    service.process.send_signal(signal.SIGSTOP)
+    try:
+        wait_until(lambda: "has not answered since" in browser.text("#alert"))
+    finally:
+        service.process.send_signal(signal.SIGCONT)
+    address = service.address
+    service.stop()
+    wait_until(lambda: "out of reach since" in browser.text("#alert"))
+    assert "serve" in browser.table()
+
+    made.write_history(state, start, [CALM, BURST], 60)
+    Service(harness, "-p", os.getpid(), "--interval", "30m", "--listen-open", "--listen", address)
+    wait_until(lambda: "compress" in browser.table())
+    assert not browser.text("#alert") and "compares two halves" in browser.text("#note")
+    assert browser.table()["compress"][0] == "+1.00 min" and browser.frame("serve")["share"] == 1
+
+
+def test_samples_without_ids_are_grouped_by_name(harness, browser):
+    merged = [cpu("main;old", 100, comm="api", thread_name="api", service_name="api")]
+    own = [cpu("main;new", 100, **owner("api", pid)) for pid in (7, 8)]
+    made.write_history(harness.directory / "state", int(time.time()) - 900, [merged, own], 60)
+    open_service(harness, browser)
+    assert browser.texts("#process option") == ["All processes", "api · 100%"]
+    browser.go("select=comm%3Dapi&select=pid%3D7")
+    wait_until(lambda: any("pid%3D7" in url and "stacks" in url for url in browser.requests()))
+    wait_until(lambda: browser.text("#summary").startswith("Total cpu: 1.00 s"))
+    assert list(browser.table()) == ["new", "main"]

@@ -21,7 +21,14 @@ from support.harness import children, descriptors, wait_until
 from support.service import SANITIZED, Service, weights
 
 SCRAPE = "/debug/pprof/profile"
-ROUTES = ["/", "/history/chart", "/history/stacks", "/history/profile", f"{SCRAPE}?seconds=1"]
+ROUTES = [
+    "/",
+    "/history/chart",
+    "/history/stacks",
+    "/history/causes",
+    "/history/profile",
+    f"{SCRAPE}?seconds=1",
+]
 TOKEN = "correct-horse"
 CHAIN = ["main", "a", "b", "c"]
 
@@ -196,6 +203,11 @@ def test_the_history_routes_and_report_agree_with_the_files(harness, busy):
         ("since=1&until=2", 404, b"the history has nothing"),
         ("since=x", 400, b"bad since"),
         ("file=/etc/passwd", 400, b"bad file"),
+        ("focus=(", 400, b"bad focus"),
+        ("language=go,cobol", 400, b"bad language"),
+        ("no-kernel=false", 400, b"bad no-kernel"),
+        ("by=nothing", 400, b"no sample has the label"),
+        ("show=nothing", 404, b"the filters leave no sample"),
         ("select=%3Cb%3E%0d%0a", 400, b"bad select"),
     ]:
         answer = ask(service, f"/history/stacks?{wrong}")

@@ -29,7 +29,7 @@ FLAGS = [
 # Where the widest frame of a function is drawn, in the window.
 FIND_FRAME = """
 const { graph, model } = viewer;
-const isWanted = ({ frame }) => model.data.functions[frame?.fn]?.[0] === arguments[0];
+const isWanted = ({ frame }) => model.functions[frame?.fn]?.[0] === arguments[0];
 const boxes = graph.rows.flat().filter(isWanted);
 const box = boxes.sort((a, b) => b.width - a.width)[0];
 if (!box) return null;
@@ -46,6 +46,16 @@ const copy = new OffscreenCanvas(1, 1).getContext("2d");
 copy.drawImage(canvas, Math.round(left - arguments[0]), Math.round(top - arguments[1] + 8));
 return [...copy.getImageData(0, 0, 1, 1).data];
 """
+
+READ_TABLE = """
+return [...document.querySelectorAll(`${arguments[0]} tbody tr:has(.swatch)`)].map(row =>
+    [row.querySelector(".swatch + *"), ...[...row.cells].slice(1)].map(cell => cell.textContent));
+"""
+
+# The page's own listener runs first.
+ON_CHANGE = "addEventListener('hashchange', () => [...arguments].pop()(), { once: true });"
+GO = f"{ON_CHANGE} location.hash = arguments[0];"
+BACK = f"{ON_CHANGE} history.back();"
 
 
 class Browser:
@@ -104,12 +114,27 @@ class Browser:
         self.find("#search").send_keys(Keys.DELETE, text)
         return self.text("#matched")
 
-    def table(self):
-        """Each row's four numbers by its function, in their order."""
-        rows = self.script("""return [...document.querySelectorAll("#functions tbody tr")].map(
-            row => [row.querySelector("button"), ...[...row.cells].slice(1)]
-            ).map(cells => cells.map(cell => cell.textContent))""")
-        return {name: cells for name, *cells in rows}
+    def table(self, selector="#functions"):
+        """Each row's numbers by its name, in their order."""
+        return {name: cells for name, *cells in self.script(READ_TABLE, selector)}
+
+    def texts(self, selector):
+        return self.script(
+            "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)", selector
+        )
+
+    def click(self, selector, text):
+        """Clicks the one of these elements that has the text."""
+        self.driver.find_elements(By.CSS_SELECTOR, selector)[
+            self.texts(selector).index(text)
+        ].click()
+
+    def go(self, fragment):
+        """Changes the address as a user who edits it does."""
+        self.driver.execute_async_script(GO, fragment)
+
+    def back(self):
+        self.driver.execute_async_script(BACK)
 
     def frame(self, name):
         return self.script(FIND_FRAME, name)

@@ -61,7 +61,8 @@ def folded(text):
 def flame_stacks(data, type_name):
     """The values of each stack: one, or in a difference the base's too."""
     names = [()]
-    for distance, function in zip(data["nodes"][::2], data["nodes"][1::2], strict=True):
+    for distance, site in zip(data["nodes"][::2], data["nodes"][1::2], strict=True):
+        function = data["sites"][site][0]
         names.append((*names[len(names) - distance], data["functions"][function][0]))
     types = [kind["name"] for kind in data["types"]]
     stride, found = 2 + len(types) * (1 + data["hasBase"]), Counter()

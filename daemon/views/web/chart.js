@@ -1,15 +1,23 @@
-// CPU by service over time, and the ranges that are chosen on it. Times are milliseconds since 1970.
+// One kind of profile by service over time, and the ranges that are chosen on it. Times are milliseconds since 1970.
 "use strict";
 
 /**
  * @typedef {object} ChartData
- * @property {number} oldest of the whole history, like the next
- * @property {number} newest
+ * @property {KindData[]} kinds those in the whole history
+ * @property {string} kind
  * @property {number} since
  * @property {number} until
  * @property {number[]} covered for each of equal steps, the microseconds that windows cover
- * @property {{name: string | null, values: number[]}[]} services microseconds of CPU; null is the rest
+ * @property {{name: string | null, values: number[]}[]} services microseconds, or a heap's mean
+ *   bytes in use; null is the rest
  */
+
+/** @type {Map<string, {label: string, unit: string}>} */
+const CHART_KINDS = new Map([
+  ["cpu", { label: "CPU", unit: "core" }],
+  ["wall", { label: "Wall", unit: "thread" }],
+  ["heap", { label: "Heap", unit: "bytes" }],
+]);
 
 const SERVICE_COLOURS = [
   "#f0923b",
@@ -23,7 +31,7 @@ const SERVICE_COLOURS = [
   "#9c7a5b",
 ];
 const REST_COLOUR = "#9aa4b5";
-const AXIS_WIDTH = 64;
+const AXIS_WIDTH = 76;
 const AXIS_HEIGHT = 20;
 const CHART_TOP = 8;
 const SHORTEST_DRAG = 3;
@@ -49,7 +57,7 @@ function formatRange({ since, until }) {
 }
 
 class Chart {
-  /** @param {() => void} onChoose */
+  /** @param {(what: "range" | "base", range: TimeRange, isKey: boolean) => void} onChoose */
   constructor(onChoose) {
     this.onChoose = onChoose;
     this.canvas = byId("chart", HTMLCanvasElement);
@@ -74,9 +82,11 @@ class Chart {
     });
     this.canvas.addEventListener("pointerup", (event) => {
       if (!this.drag) return;
+      const { what } = this.drag;
       this.dragTo(event.offsetX);
       this.drag = null;
-      this.onChoose();
+      const range = this.chosen[what];
+      if (range) this.onChoose(what, range, false);
     });
     this.canvas.addEventListener("pointercancel", () => {
       this.drag = null;
@@ -88,6 +98,34 @@ class Chart {
   /** @param {{name: string | null}} service @param {number} row */
   static colour(service, row) {
     return service.name === null ? REST_COLOUR : SERVICE_COLOURS[row];
+  }
+
+  /** @param {ChartData | null} data */
+  show(data) {
+    this.data = data;
+    this.draw();
+  }
+
+  /**
+   * The cores, threads or bytes of a service in one step.
+   * @param {ChartData} data
+   * @param {{values: number[]}} service
+   * @param {number} step
+   */
+  static level({ kind, covered }, { values }, step) {
+    return kind === "heap" ? values[step] : covered[step] && values[step] / covered[step];
+  }
+
+  /**
+   * @param {ChartData} data
+   * @param {number} level
+   * @param {boolean} isTick
+   */
+  static format({ kind }, level, isTick) {
+    const unit = CHART_KINDS.get(kind)?.unit ?? "";
+    if (unit === "bytes") return formatValue(level, unit).replace(isTick ? /\.0+ / : " ", " ");
+    const text = isTick ? String(Number(level.toPrecision(3))) : level.toFixed(2);
+    return `${text} ${unit}${text === "1" ? "" : "s"}`;
   }
 
   get plotWidth() {
@@ -107,8 +145,7 @@ class Chart {
   /** Whether the range is known to have no window. @param {TimeRange} range */
   isEmpty({ since, until }) {
     const { data } = this;
-    if (!data || until <= data.oldest || since >= data.newest) return true;
-    if (since < data.since || until > data.until) return false;
+    if (!data || since < data.since || until > data.until) return false;
     const step = (data.until - data.since) / data.covered.length;
     return !data.covered
       .slice(Math.floor((since - data.since) / step), Math.ceil((until - data.since) / step))
@@ -140,8 +177,7 @@ class Chart {
     const by = Math.max(Math.min(way * step, data.until - range.until), lowest);
     this.chosen.range = { since: range.since + (event.shiftKey ? 0 : by), until: range.until + by };
     event.preventDefault();
-    this.draw();
-    this.onChoose();
+    this.onChoose("range", this.chosen.range, true);
   }
 
   /** @param {number} x */
@@ -159,45 +195,47 @@ class Chart {
     );
     if (!data.covered[step]) return [time, element("p", "faint", "Nothing was recorded")];
     const lines = data.services
-      .map((service, row) => ({ service, row, cores: service.values[step] / data.covered[step] }))
-      .filter(({ cores }) => cores)
-      .sort((a, b) => b.cores - a.cores)
-      .map(({ service, row, cores }) =>
+      .map((service, row) => ({ service, row, level: Chart.level(data, service, step) }))
+      .filter(({ level }) => level)
+      .sort((a, b) => b.level - a.level)
+      .map(({ service, row, level }) =>
         element(
           "p",
           "",
           swatch(Chart.colour(service, row)),
-          `${cores.toFixed(2)} cores · ${service.name ?? "the rest"}`,
+          `${Chart.format(data, level, false)} · ${service.name ?? "the rest"}`,
         ),
       );
     return [time, ...lines];
   }
 
   /**
-   * Returns the pixels for each core.
+   * Returns the pixels for each core, thread or byte.
    * @param {CanvasRenderingContext2D} pen
    * @param {ChartData} data
    * @param {number} bottom
    */
   drawAxes(pen, data, bottom) {
     const peak = Math.max(
-      0.01,
-      ...data.covered.map((time, step) =>
-        time ? data.services.reduce((sum, { values }) => sum + values[step], 0) / time : 0,
+      data.kind === "heap" ? 1024 : 0.01,
+      ...data.covered.map((_, step) =>
+        data.services.reduce((sum, service) => sum + Chart.level(data, service, step), 0),
       ),
     );
     const power = 10 ** Math.floor(Math.log10(peak / 4));
-    const unit = power * ([1, 2, 5].find((factor) => 4 * factor * power >= peak) ?? 10);
+    const unit =
+      data.kind === "heap"
+        ? 2 ** Math.ceil(Math.log2(peak / 4))
+        : power * ([1, 2, 5].find((factor) => 4 * factor * power >= peak) ?? 10);
     const scale = (bottom - CHART_TOP) / Math.max(peak, unit * Math.round(peak / unit));
     pen.textAlign = "right";
     for (let line = 0; line * unit * scale <= bottom - CHART_TOP + 0.5; line++) {
       const y = Math.round(bottom - line * unit * scale);
-      const cores = Number((line * unit).toPrecision(3));
       pen.fillStyle = themeColour("--line");
       pen.fillRect(AXIS_WIDTH, y, this.plotWidth, 1);
       pen.fillStyle = themeColour("--faint");
       pen.fillText(
-        line ? `${cores} ${cores === 1 ? "core" : "cores"}` : "0",
+        line ? Chart.format(data, line * unit, true) : "0",
         AXIS_WIDTH - 6,
         y,
         AXIS_WIDTH - 6,
@@ -236,8 +274,8 @@ class Chart {
     data.services.forEach((service, row) => {
       pen.fillStyle = Chart.colour(service, row);
       pen.beginPath();
-      data.covered.forEach((time, step) => {
-        const height = time ? (service.values[step] / time) * scale : 0;
+      data.covered.forEach((_, step) => {
+        const height = Chart.level(data, service, step) * scale;
         const [left, right] = [step, step + 1].map((edge) => Math.round(AXIS_WIDTH + edge * width));
         heights[step] += height;
         pen.rect(left, bottom - heights[step], right - left, height);

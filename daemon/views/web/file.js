@@ -1,4 +1,9 @@
 // Shows the profile that a saved page carries.
 "use strict";
 
-viewer.load(JSON.parse(byId("profile", HTMLScriptElement).text));
+/** @type {ProfileData} */
+const savedProfile = JSON.parse(byId("profile", HTMLScriptElement).text);
+
+Viewer.entitle(savedProfile.title);
+viewer.filters.usualKeys = savedProfile.by;
+viewer.load(savedProfile);

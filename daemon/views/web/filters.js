@@ -1,114 +1,203 @@
-// The lists of services, processes and threads. Each offers what those before it leave.
+// The filters of lsprofd report: their controls, and what the address says of them.
 "use strict";
 
-// Past this many, the lightest are not offered.
-const MAX_CHOICES = 500;
+const PATTERN_KEYS = ["focus", "ignore", "hide", "show"];
+const FILTER_KEYS = [...PATTERN_KEYS, "language", "no-kernel"];
 
-/**
- * A thread can be chosen by a name, or by a name and an id.
- * @typedef {object} Level
- * @property {string} id
- * @property {string} all
- * @property {string[]} labels the keys of the labels with the name, and with any id
- * @property {(thread: ThreadData) => [name: string, id: number]} of
- */
+const POSIX_CLASSES = new Map([
+  ["alnum", "0-9A-Za-z"],
+  ["alpha", "A-Za-z"],
+  ["blank", " \\t"],
+  ["cntrl", "\\0-\\x1f\\x7f"],
+  ["digit", "0-9"],
+  ["graph", "!-~"],
+  ["lower", "a-z"],
+  ["print", " -~"],
+  ["punct", "!-/:-@\\[-`{-~"],
+  ["space", "\\s"],
+  ["upper", "A-Z"],
+  ["xdigit", "0-9A-Fa-f"],
+]);
+const GNU_ANCHORS = new Map([
+  ["<", "\\b(?=\\w)"],
+  [">", "\\b(?<=\\w)"],
+  ["`", "^"],
+  ["'", "$"],
+]);
+const PATTERN_TOKEN = /\\.|\[\^?\]?(?:\[:\w+:\]|[^\]])*\]|[*+?]+|\(\??|\)|\{,/gs;
+const PATTERN_ADVICE = "give a POSIX extended regular expression, such as nginx|php.*";
 
-/** @type {Level[]} */
-const LEVELS = [
-  { id: "service", all: "All services", labels: ["service_name"], of: (thread) => [thread[0], 0] },
-  {
-    id: "process",
-    all: "All processes",
-    labels: ["comm", "pid"],
-    of: (thread) => [thread[1], thread[2]],
-  },
-  {
-    id: "thread",
-    all: "All threads",
-    labels: ["thread_name", "tid"],
-    of: (thread) => [thread[3], thread[4]],
-  },
-];
-
-/**
- * @param {string} name
- * @param {number} id or 0 for all with the name
- */
-function choiceKey(name, id) {
-  return `${id} ${name}`;
+/** @param {string} token a backslash and a character */
+function escapeTranslate(token) {
+  if (/[dD]/.test(token)) throw new RangeError("write [0-9] for a digit");
+  if (/[1-9]/.test(token)) throw new RangeError("leave out the back-reference");
+  return GNU_ANCHORS.get(token[1]) ?? (/[^\WwWsSbB]/.test(token) ? token[1] : token);
 }
 
-/**
- * The terms of --select that choose what a list does. Quotes protect what a term would trim off, or
- * take for a part of its operator.
- * @param {Level} level
- */
-function termsOf({ id, labels }) {
-  const [, number, name] = /^(\d+) (.*)$/s.exec(byId(id, HTMLSelectElement).value) ?? [];
-  if (name === undefined) return [];
-  const term = `${labels[0]}=${/^[\s"'=~]|\s$/.test(name) ? `"${name}"` : name}`;
-  return number === "0" ? [term] : [term, `${labels[1]}=${number}`];
-}
-
-/**
- * @param {Level} level
- * @param {ThreadData[]} threads
- * @param {number[]} weights
- */
-function choicesOf(level, threads, weights) {
-  /** @type {Map<string, {weight: number, ids: Map<number, number>}>} */
-  const names = new Map();
-  threads.forEach((thread, i) => {
-    const [name, id] = level.of(thread);
-    const group = names.get(name) ?? { weight: 0, ids: new Map() };
-    group.weight += weights[i];
-    if (id) group.ids.set(id, (group.ids.get(id) ?? 0) + weights[i]);
-    names.set(name, group);
+/** @param {string} token a list in brackets */
+function listTranslate(token) {
+  const inside = token.slice(1, -1).replace(/\[:(\w+):\]|[\\[\]]/g, (found, name) => {
+    if (name && !POSIX_CLASSES.has(name)) throw new RangeError(PATTERN_ADVICE);
+    return POSIX_CLASSES.get(name) ?? `\\${found}`;
   });
-  const choices = [...names].flatMap(([name, { weight, ids }]) => {
-    const [only] = ids.keys();
-    const remark = ids.size > 1 ? ` (all ${ids.size})` : only ? ` (${only})` : "";
-    const members = [...(ids.size > 1 ? ids : [])].map(([id, part]) => ({
-      key: choiceKey(name, id),
-      label: `${name || "unnamed"} (${id})`,
-      weight: part,
-    }));
-    return [{ key: choiceKey(name, 0), label: (name || "unnamed") + remark, weight }, ...members];
-  });
-  return choices.sort((a, b) => b.weight - a.weight).slice(0, MAX_CHOICES);
+  if (/^\^?$/.test(inside)) throw new RangeError(PATTERN_ADVICE);
+  return `[${inside}]`;
 }
 
 /**
- * Fills the lists anew, keeps what was chosen in them where it is still there, and returns which
- * threads that leaves.
- * @param {ThreadData[]} threads
- * @param {Float64Array} weights by thread
+ * Reads a pattern as base/pattern.c does. Gives what to write instead if it is wrong.
+ * @param {string} text
  */
-function filtersApply(threads, weights) {
-  let left = [...threads.keys()];
-  for (const level of LEVELS) {
-    const list = byId(level.id, HTMLSelectElement);
-    const wanted = list.value;
-    const whole = left.reduce((sum, i) => sum + weights[i], 0);
-    const choices = choicesOf(
-      level,
-      left.map((i) => threads[i]),
-      left.map((i) => weights[i]),
-    );
-    list.replaceChildren(
-      new Option(level.all, ""),
-      ...choices.map(
-        ({ key, label, weight }) => new Option(`${label} · ${formatShare(weight, whole)}`, key),
-      ),
-    );
-    list.value = choices.some(({ key }) => key === wanted) ? wanted : "";
-    list.hidden = !threads.some((thread) => level.of(thread).some(Boolean));
-    left = left.filter((i) => {
-      const [name, id] = level.of(threads[i]);
-      return !list.value || list.value === choiceKey(name, 0) || list.value === choiceKey(name, id);
-    });
+function patternCompile(text) {
+  const isCaseless = text.startsWith("(?i)");
+  let depth = 0;
+  /** @param {string} token */
+  const translate = (token) => {
+    if (token === "(?") throw new RangeError(PATTERN_ADVICE);
+    if (token === ")" && !depth) return "\\)";
+    depth += Number(token === "(") - Number(token === ")");
+    if (token === "{,") return "{0,";
+    if (token[0] === "\\") return escapeTranslate(token);
+    if (token[0] === "[") return listTranslate(token);
+    // POSIX repeats a repetition, as in libstdc++.
+    return new Set(token).size > 1 ? "*" : token[0];
+  };
+  try {
+    const source = text.slice(isCaseless ? 4 : 0).replace(PATTERN_TOKEN, translate);
+    return new RegExp(source, isCaseless ? "is" : "s");
+  } catch (error) {
+    return error instanceof RangeError ? error.message : PATTERN_ADVICE;
   }
-  const isChosen = threads.map(() => false);
-  for (const i of left) isChosen[i] = true;
-  return isChosen;
+}
+
+/** A pattern for exactly this name. @param {string} name */
+function patternOf(name) {
+  return `^${name.replace(/[\\^$.*+?()[{|]/g, "\\$&")}$`;
+}
+
+/**
+ * @typedef {object} Filter
+ * @property {(RegExp | null)[]} patterns in the order of PATTERN_KEYS
+ * @property {Set<string>} languages the kinds to keep; with none, all are kept
+ * @property {boolean} dropsKernel
+ * @property {boolean} hidesInterpreter
+ * @property {string[]} keys the labels to group by
+ */
+
+class FilterBar {
+  constructor() {
+    this.bar = byId("filters", HTMLElement);
+    this.opener = byId("show-filters", HTMLElement);
+    this.language = byId("language", HTMLSelectElement);
+    this.by = byId("by", HTMLSelectElement);
+    /** @type {string[]} what a saved page groups by unless the address says otherwise */
+    this.usualKeys = [];
+    this.count = 0;
+    for (const key of [...PATTERN_KEYS, "language"])
+      byId(key, HTMLElement).addEventListener("change", ({ target }) => {
+        if (target instanceof HTMLInputElement || target instanceof HTMLSelectElement)
+          address.set({ [key]: target.value });
+      });
+    this.by.addEventListener("change", () => address.set(this.grouping(JSON.parse(this.by.value))));
+    address.toggle("no-kernel");
+    address.toggle("no-interpreter");
+    this.opener.addEventListener("click", () => this.open(Boolean(this.bar.hidden)));
+    byId("clear", HTMLElement).addEventListener("click", () =>
+      address.set({
+        ...Object.fromEntries(FILTER_KEYS.map((key) => [key, null])),
+        ...this.grouping([]),
+      }),
+    );
+  }
+
+  /** @param {string[]} keys */
+  grouping(keys) {
+    return { by: keys.length ? keys : this.usualKeys.length > 0, zoom: null };
+  }
+
+  /** @param {boolean} isOpen */
+  open(isOpen) {
+    this.bar.hidden = !isOpen;
+    this.opener.setAttribute("aria-expanded", String(isOpen));
+  }
+
+  /** The address's filters, without those that are wrong, and what is wrong with those. */
+  read() {
+    /** @type {string[]} */
+    const errors = [];
+    const query = new URLSearchParams();
+    /** @type {(key: string, why: string) => void} */
+    const refuse = (key, why) => errors.push(`The filter ${key} is not applied: ${why}.`);
+    const patterns = PATTERN_KEYS.map((key) => {
+      const pattern = address.get(key) ? patternCompile(address.get(key)) : null;
+      if (pattern instanceof RegExp) query.set(key, address.get(key));
+      else if (pattern) refuse(key, pattern);
+      return pattern instanceof RegExp ? pattern : null;
+    });
+    const languages = new Set();
+    for (const name of address.all("language").flatMap((list) => list.toLowerCase().split(","))) {
+      if (!LANGUAGES.includes(name)) refuse("language", `give one of ${LANGUAGES.join(", ")}`);
+      else
+        for (const kind of name === "native" ? [name, "go", "rust"] : [name]) languages.add(kind);
+    }
+    if (languages.size) query.set("language", [...languages].join(","));
+    if (address.has("no-kernel")) query.set("no-kernel", "");
+    const keys = address.has("by") ? address.all("by") : this.usualKeys;
+    /** @type {Filter} */
+    const filter = {
+      patterns,
+      languages,
+      dropsKernel: address.has("no-kernel"),
+      hidesInterpreter: address.has("no-interpreter"),
+      keys: keys.slice(0, MAX_GROUPINGS).map((key) => (key === "service" ? "service_name" : key)),
+    };
+    return { filter, query, errors };
+  }
+
+  /**
+   * @param {ProfileData | null} data
+   * @param {Filter} filter
+   */
+  show(data, filter) {
+    const kinds = new Set(data?.sites.map(([, kind]) => kind));
+    for (const [i, key] of PATTERN_KEYS.entries()) {
+      const input = byId(key, HTMLInputElement);
+      // New data must not take away what is being typed.
+      if (input.dataset.shown !== address.get(key)) input.value = address.get(key);
+      input.dataset.shown = address.get(key);
+      input.setAttribute("aria-invalid", String(Boolean(address.get(key)) && !filter.patterns[i]));
+    }
+    const languages = address.all("language").join(",");
+    listFill(
+      this.language,
+      [
+        ["", "All languages"],
+        ...LANGUAGES.filter((kind) => kinds.has(kind)).map((kind) => [
+          kind,
+          KINDS.get(kind)?.label ?? kind,
+        ]),
+      ],
+      [languages, languages],
+    );
+    listFill(
+      this.by,
+      [
+        ["[]", "No grouping"],
+        ...(data ? labelKeys(data) : []).map((key) => [JSON.stringify([key]), `By ${key}`]),
+      ],
+      [JSON.stringify(filter.keys), `By ${filter.keys.join(", ")}`],
+    );
+    byId("no-interpreter", HTMLElement).hidden = !(
+      filter.hidesInterpreter ||
+      (data?.sites.some((site) => site[4]) && [...kinds].some((kind) => INTERPRETED.has(kind)))
+    );
+    const count =
+      PATTERN_KEYS.filter((key) => address.get(key)).length +
+      [languages, filter.dropsKernel, filter.keys.length].filter(Boolean).length;
+    if (count > this.count) this.open(true);
+    this.count = count;
+    this.opener.textContent = count ? `Filters (${count})` : "Filters";
+    this.opener.classList.toggle("active", count > 0);
+    byId("clear", HTMLButtonElement).disabled = !count;
+  }
 }

@@ -1,4 +1,4 @@
-// Numbers, colours and elements. Text from a profile only ever becomes a text node.
+// Colours and elements. Text from a profile only ever becomes a text node.
 "use strict";
 
 /**
@@ -33,59 +33,28 @@ function swatch(colour) {
   return made;
 }
 
-/** @type {Map<string, [number, string][]>} */
-const UNITS = new Map([
-  [
-    "nanoseconds",
-    [
-      [3600e9, "h"],
-      [60e9, "min"],
-      [1e9, "s"],
-      [1e6, "ms"],
-      [1e3, "µs"],
-      [1, "ns"],
-    ],
-  ],
-  [
-    "bytes",
-    [
-      [2 ** 40, "TiB"],
-      [2 ** 30, "GiB"],
-      [2 ** 20, "MiB"],
-      [2 ** 10, "KiB"],
-      [1, "B"],
-    ],
-  ],
-]);
-
 /**
- * @param {number} value
- * @param {string} unit
+ * @param {HTMLSelectElement} list
+ * @param {string[][]} options each is a value and a label
+ * @param {string[]} chosen an option too, which is added if the others lack its value
  */
-function formatValue(value, unit) {
-  const step = UNITS.get(unit)?.find(([size]) => Math.abs(value) >= size);
-  if (!step) return value.toLocaleString("en-US");
-  const scaled = value / step[0];
-  const size = Math.abs(scaled);
-  return `${scaled.toFixed(step[0] === 1 || size >= 100 ? 0 : size >= 10 ? 1 : 2)} ${step[1]}`;
+function listFill(list, options, chosen) {
+  const all = options.some(([value]) => value === chosen[0]) ? options : [...options, chosen];
+  list.replaceChildren(...all.map(([value, label]) => new Option(label, value)));
+  list.value = chosen[0];
 }
 
-/**
- * @param {number} part
- * @param {number} whole
- */
-function formatShare(part, whole) {
-  if (!whole) return "–";
-  const percent = (100 * part) / whole;
-  return `${percent.toFixed(percent && Math.abs(percent) < 0.1 ? 2 : 1)}%`;
+/** Makes one of lsprofd's messages into a sentence. @param {string} message */
+function sentence(message) {
+  const text = message.trim().replace(/^(?!lsprofd)./, (letter) => letter.toUpperCase());
+  return text && `${text}.`;
 }
 
-/**
- * @param {number} change
- * @param {string} text its own, as formatted
- */
-function signed(change, text) {
-  return change > 0 && text !== "–" ? `+${text}` : text;
+/** @param {string} text */
+function hashOf(text) {
+  let hash = 0;
+  for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);
+  return hash >>> 0;
 }
 
 function isDark() {
@@ -99,6 +68,7 @@ function themeColour(name) {
 
 /** @type {Map<string, {label: string, hue: number, saturation: number}>} */
 const KINDS = new Map([
+  ["label", { label: "Label", hue: 170, saturation: 22 }],
   ["process", { label: "Process", hue: 218, saturation: 16 }],
   ["native", { label: "Native", hue: 34, saturation: 92 }],
   ["kernel", { label: "Kernel", hue: 222, saturation: 78 }],
@@ -113,6 +83,8 @@ const KINDS = new Map([
   ["gap", { label: "Missing", hue: 288, saturation: 44 }],
 ]);
 
+const LANGUAGES = [...KINDS.keys()].filter((kind) => !["label", "process", "gap"].includes(kind));
+
 /**
  * The shade comes from the name, so neighbours differ and a function looks the same everywhere.
  * @param {string} kind
@@ -120,8 +92,7 @@ const KINDS = new Map([
  */
 function kindColour(kind, name) {
   const { hue, saturation } = KINDS.get(kind) ?? { hue: 0, saturation: 0 };
-  let hash = 0;
-  for (let i = 0; i < name.length; i++) hash = Math.imul(hash ^ name.charCodeAt(i), 0x01000193);
+  const hash = hashOf(name);
   const turn = name ? ((hash >>> 8) % 19) - 9 : 0;
   const shade = name ? ((hash >>> 20) % 9) - 4 : 0;
   return isDark()

@@ -16,8 +16,8 @@ const NARROWEST_LABEL = 24;
  * @typedef {object} GraphOwner
  * @property {(frame: Frame) => HTMLElement[]} describe
  * @property {(frame: Frame | null) => void} onPoint
- * @property {() => void} onZoom
- * @property {boolean} isDifference
+ * @property {(frame: Frame) => void} onZoom
+ * @property {Figures | null} figures
  */
 
 class Graph {
@@ -48,28 +48,33 @@ class Graph {
     this.canvas.addEventListener("blur", () => this.draw());
     this.canvas.addEventListener("click", (event) => {
       const frame = this.frameAt(event);
-      if (frame) this.zoom(frame);
+      if (frame) owner.onZoom(frame);
     });
   }
 
-  /** @param {Tree | null} tree */
+  /** It has to be zoomed next. @param {Tree | null} tree */
   show(tree) {
-    const old = this.tree;
-    const isAlike = tree && old?.model === tree.model && old.isInverted === tree.isInverted;
+    if (tree?.isInverted !== this.tree?.isInverted) this.pane.scrollTop = 0;
+    const old = this.cursor && this.cursor !== this.focus ? this.tree?.pathOf(this.cursor) : "";
+    this.cursor =
+      tree && old && tree.isInverted === this.tree?.isInverted ? tree.frameAt(old) : null;
     this.tree = tree;
-    if (!isAlike) {
-      this.colours.clear();
-      this.pane.scrollTop = 0;
-    }
-    this.zoom(isAlike && this.focus ? tree.counterpart(this.focus) : (tree?.root ?? null));
+    this.colours.clear();
   }
 
-  /** @param {Frame | null} frame */
-  zoom(frame) {
-    this.focus = this.cursor = frame;
+  /**
+   * @param {Frame | null} frame
+   * @param {boolean} isMove else only the tree is new, and the view stays where the user has it
+   */
+  zoom(frame, isMove) {
+    const isFirst = !this.focus;
+    this.focus = frame;
     this.layOut();
-    if (frame) this.reveal(frame);
-    this.owner.onZoom();
+    if (isMove || !this.cursor || !this.framesAt(this.cursor.depth).includes(this.cursor))
+      this.cursor = frame;
+    if (frame && (isMove || isFirst || this.pane.scrollTop > this.rows.length * ROW_HEIGHT))
+      this.reveal(frame);
+    this.draw();
   }
 
   layOut() {
@@ -116,15 +121,16 @@ class Graph {
 
   /**
    * @param {Frame} frame
-   * @param {ProfileData} data
+   * @param {FunctionData[]} functions
    */
-  colourOf(frame, data) {
-    if (this.matches?.[frame.fn] && !this.owner.isDifference)
-      return isDark() ? "#a23cc4" : "#e08cf7";
-    if (this.owner.isDifference) return changeColour(frame.now, frame.base);
+  colourOf(frame, functions) {
+    const { figures } = this.owner;
+    if (figures?.isDifference)
+      return figures.isNoise(frame) ? changeColour(1, 1) : changeColour(frame.now, frame.base);
+    if (this.matches?.[frame.fn]) return isDark() ? "#a23cc4" : "#e08cf7";
     let colour = this.colours.get(frame.fn);
     if (!colour) {
-      const [name, kind] = data.functions[frame.fn] ?? ["", "process"];
+      const [name, kind] = functions[frame.fn] ?? ["", "process"];
       colour = kindColour(kind, name);
       this.colours.set(frame.fn, colour);
     }
@@ -146,14 +152,30 @@ class Graph {
     return text.length > 1 ? `${text}…` : "";
   }
 
+  /**
+   * A Java method that does not fit loses its package, and then its class.
+   * @param {CanvasRenderingContext2D} pen
+   * @param {FunctionData} fn
+   * @param {number} room
+   */
+  static shorten(pen, fn, room) {
+    const label = functionLabel(fn);
+    if (fn[1] !== "java") return label;
+    const parts = fn[0].split("(")[0].split(".");
+    const method = parts[parts.length - 1];
+    const fits = (/** @type {string} */ text) =>
+      text.length < room / 3 && pen.measureText(text).width <= room;
+    return [label, parts.slice(-2).join(".")].find(fits) ?? method;
+  }
+
   draw() {
     const top = this.pane.scrollTop;
     const height = Math.min(this.pane.clientHeight, (this.rows.length + 1) * ROW_HEIGHT);
     const pen = canvasPrepare(this.canvas, this.pane.clientWidth, height);
-    const data = this.tree?.model.data;
+    const functions = this.tree?.model.functions;
     const [ink, faint] = [themeColour("--text"), themeColour("--line")];
     const end = Math.min(this.rows.length, (top + height) / ROW_HEIGHT);
-    for (let depth = Math.floor(top / ROW_HEIGHT); data && depth < end; depth++) {
+    for (let depth = Math.floor(top / ROW_HEIGHT); functions && depth < end; depth++) {
       const y = depth * ROW_HEIGHT - top;
       for (const { frame, x, width } of this.rows[depth]) {
         const isDim = this.matches
@@ -161,12 +183,13 @@ class Graph {
           : depth < (this.focus?.depth ?? 0);
         const drawn = width > 3 ? width - 1 : width * 0.8;
         pen.globalAlpha = isDim ? 0.4 : 1;
-        pen.fillStyle = frame ? this.colourOf(frame, data) : faint;
+        pen.fillStyle = frame ? this.colourOf(frame, functions) : faint;
         pen.fillRect(x, y, drawn, ROW_HEIGHT - 1);
         pen.globalAlpha = isDim ? 0.7 : 1;
         pen.fillStyle = pen.strokeStyle = ink;
         if (frame && width >= NARROWEST_LABEL) {
-          const name = functionLabel(data.functions[frame.fn] ?? ROOT_DATA);
+          const fn = functions[frame.fn] ?? ROOT_DATA;
+          const name = Graph.shorten(pen, fn, width - 7);
           pen.fillText(Graph.fit(pen, name, width - 7), x + 4, y + ROW_HEIGHT / 2);
         }
         if (
@@ -242,8 +265,9 @@ class Graph {
       this.point(this.framesAt(cursor.depth + 1).find((frame) => frame.parent === cursor));
     else if (event.key === "ArrowLeft") this.point(row[row.indexOf(cursor) - 1]);
     else if (event.key === "ArrowRight") this.point(row[row.indexOf(cursor) + 1]);
-    else if (event.key === "Enter" || event.key === " ") this.zoom(cursor);
-    else if (event.key === "Backspace") this.zoom(this.focus?.parent ?? this.focus);
+    else if (event.key === "Enter" || event.key === " ") this.owner.onZoom(cursor);
+    else if (event.key === "Backspace")
+      this.owner.onZoom(this.focus?.parent ?? this.focus ?? cursor);
     else return;
     event.preventDefault();
   }

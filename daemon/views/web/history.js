@@ -1,218 +1,335 @@
 // The daemon's page: a chart of the history, and the flame graph of the range that is chosen on it.
 "use strict";
 
-/** @type {[label: string, length: number][]} */
+/** @type {[label: string, name: string, length: number][]} */
 const SPANS = [
-  ["15 min", 900e3],
-  ["1 h", 3600e3],
-  ["6 h", 21600e3],
-  ["24 h", 86400e3],
-  ["All", Infinity],
+  ["15 min", "15m", 900e3],
+  ["1 h", "1h", 3600e3],
+  ["6 h", "6h", 21600e3],
+  ["24 h", "24h", 86400e3],
+  ["All", "", Infinity],
 ];
-const FIRST_RANGE = 300e3;
-const EMPTY_RETRY = 3000;
-const SERVICE_TERM = "service_name=";
 
 // A held key asks only once it rests.
 const ASKING_DELAY = 120;
 
+// Asking what the history covers starts a process, so only every so many heartbeats do it.
+const HEARTBEATS_PER_POLL = 2;
+
+// After a query, following the present rests for this many times as long as the query took.
+const REST_FACTOR = 10;
+
+// A kind whose last window is this much older than another's is no longer being sampled.
+const STALE_KIND = 600e3;
+
+// An empty range, for which the daemon reads no window.
+const POLL_ROUTE = "history/chart?until=1";
+
+/** @typedef {TimeRange & {name: string}} KindData */
+
 class HistoryPage {
   constructor() {
-    this.chart = new Chart(() => this.choose());
-    /** @type {Map<string, AbortController>} by route */
-    this.requests = new Map();
-    this.timer = 0;
-    this.query = new URLSearchParams();
-    this.hash = "";
-    this.services = byId("service", HTMLSelectElement);
-    for (const { id } of LEVELS)
-      byId(id, HTMLElement).addEventListener("change", () => this.remember());
-    window.addEventListener("hashchange", () => location.hash === this.hash || this.start());
-    this.spans = SPANS.map(([label, length]) => {
+    /** @type {string} */
+    this.host = JSON.parse(byId("host", HTMLScriptElement).text);
+    this.chart = new Chart((what, range, isKey) => this.choose(what, range, isKey));
+    this.daemon = new Daemon(
+      () => this.update(),
+      () => this.poll(),
+    );
+    /** @type {KindData[] | null} */
+    this.kinds = null;
+    this.polls = 0;
+    this.beats = 0;
+    this.restUntil = 0;
+    // What the address asked for when the graph was last loaded.
+    this.shown = "?";
+    this.spans = SPANS.map(([label, name]) => {
       const button = element("button", "", label);
-      button.addEventListener("click", () =>
-        this.plot(
-          length === Infinity ? {} : { since: (this.chart.data?.newest || Date.now()) - length },
-          button,
-        ),
-      );
+      button.addEventListener("click", () => address.set({ chart: name }));
       return button;
     });
-    byId("header", HTMLElement).after(byId("history", HTMLElement));
+    byId("header", HTMLElement).after(byId("alert", HTMLElement), byId("history", HTMLElement));
     byId("spans", HTMLElement).append(...this.spans);
-    byId("magnify", HTMLElement).addEventListener("click", () =>
-      this.plot(this.chart.chosen.range ?? {}, null),
-    );
-    Viewer.toggle("normalize", () => this.choose());
-    Viewer.toggle("compare", (isOn) => {
-      const { chosen } = this.chart;
-      const { range } = chosen;
-      chosen.base =
-        isOn && range
-          ? { since: Math.max(2 * range.since - range.until, 1), until: range.since }
-          : null;
-      this.chart.draw();
-      this.choose();
+    this.onClick("magnify", ({ range, base }) => {
+      const since = Math.min(range.since, base?.since ?? Infinity);
+      return { chart: `${since}-${Math.max(range.until, base?.until ?? 0)}` };
+    });
+    this.onClick("follow", ({ range }) => {
+      const length = range.until - range.since;
+      if (!addressRange("")) return { ...rangeKeys("", range), last: null };
+      const chart = SPANS.some(([, name]) => name === address.get("chart")) && address.get("chart");
+      return { ...rangeKeys("", null), last: length !== USUAL_LENGTH && String(length), chart };
+    });
+    this.onClick("compare", ({ base }) => ({
+      ...rangeKeys("base-", null),
+      compare: !base,
+      normalize: null,
+    }));
+    address.toggle("normalize");
+    address.listeners.push(() => this.update());
+    this.entitle("");
+    this.update();
+  }
+
+  /**
+   * @param {string} id
+   * @param {(chosen: {range: TimeRange, base: TimeRange | null}) => Changes} changes
+   */
+  onClick(id, changes) {
+    byId(id, HTMLElement).addEventListener("click", () => {
+      const { range, base } = this.chart.chosen;
+      if (range) address.set(changes({ range, base }));
     });
   }
 
   /**
-   * It leaves out credentials that the page's own address has, which fetch() refuses.
-   * @param {string} route
-   * @param {URLSearchParams} query
+   * @param {"range" | "base"} what
+   * @param {TimeRange} range
+   * @param {boolean} isKey
    */
-  static address(route, query) {
-    return new URL(`history/${route}?${query}`, location.origin + location.pathname).href;
+  choose(what, range, isKey) {
+    const base = addressRange("base-");
+    if (what === "base") return address.set({ ...rangeKeys("base-", range), compare: null });
+    const moved =
+      base && overlap(base, range) ? { ...rangeKeys("base-", null), compare: true } : {};
+    address.set({ ...rangeKeys("", range), last: null, ...moved }, isKey ? "range" : "");
+  }
+
+  /** @param {string} range */
+  entitle(range) {
+    Viewer.entitle([this.host, range].filter(Boolean).join(", "));
+  }
+
+  /** New windows wait for the queries that are running, which they would start again. */
+  poll() {
+    const slots = [...this.daemon.slots.values()];
+    if (++this.beats < HEARTBEATS_PER_POLL && this.kinds?.length) return;
+    if (performance.now() < this.restUntil || this.chart.drag) return;
+    // Each request with a wrong token would ask for the password again.
+    if (slots.some(({ answer }) => !answer || answer.status === 401)) return;
+    this.beats = 0;
+    this.polls++;
+    this.update();
+  }
+
+  get wish() {
+    return String(address.pick(["profile", ...RANGE_KEYS]));
   }
 
   /**
-   * Gives null if a later request has taken its place, or after it has shown why it failed.
-   * @param {string} route
-   * @param {URLSearchParams} query
+   * @param {ProfileData | null} data
+   * @param {string} note
    */
-  async ask(route, query) {
-    const request = new AbortController();
-    this.requests.get(route)?.abort();
-    this.requests.set(route, request);
-    try {
-      const answer = await fetch(HistoryPage.address(route, query), { signal: request.signal });
-      if (!answer.ok) throw new Error(await answer.text());
-      return await answer.json();
-    } catch (error) {
-      if (!request.signal.aborted)
-        this.fail(`No answer: ${error instanceof Error ? error.message : error}`);
-      return null;
-    }
-  }
-
-  /** @param {string} text */
-  fail(text) {
+  settle(data, note) {
+    this.shown = this.wish;
+    viewer.load(data);
+    viewer.note("history", note);
     byId("main", HTMLElement).setAttribute("aria-busy", "false");
-    viewer.load(null);
-    Viewer.note(text);
+    byId("download", HTMLElement).hidden = !data;
+    if (!data) this.entitle("");
+  }
+
+  /** Asks for the first thing that is missing, and is called again with each answer. */
+  update() {
+    const poll = this.daemon.want("poll", POLL_ROUTE, { version: this.polls });
+    this.kinds = poll?.data?.kinds ?? this.kinds;
+    byId("main", HTMLElement).setAttribute("aria-busy", String(this.shown !== this.wish));
+    viewer.note("poll", poll?.error ?? viewer.notes.get("poll") ?? "");
+    if (!this.kinds) return poll ? this.settle(null, "") : undefined;
+    const newest = Math.max(...this.kinds.map(({ until }) => until));
+    const wanted = address.get("profile");
+    const kind = this.kinds.find(({ name, until }) =>
+      wanted ? name === wanted : until > newest - STALE_KIND,
+    );
+    this.listKinds(this.kinds, kind);
+    if (!kind) {
+      this.chart.show(null);
+      this.listServices([]);
+      return this.settle(
+        null,
+        this.kinds.length
+          ? `The history has no ${wanted} profile. Choose a kind that it has, or add this one to the daemon's --profile.`
+          : "The history has no window yet. The first comes within one interval.",
+      );
+    }
+    const { range, base, follows, remark } = rangesResolve(kind);
+    if (!this.chart.drag) this.chart.chosen = { range, base };
+    byId("follow", HTMLElement).setAttribute("aria-pressed", String(follows));
+    byId("compare", HTMLElement).setAttribute("aria-pressed", String(base !== null));
+    byId("normalize", HTMLElement).hidden = !base;
+    const plot = this.plot(kind, newest);
+    this.chart.draw();
+    if (plot?.error) this.settle(null, plot.error);
+    else if (plot) this.compare(kind, range, base, remark);
   }
 
   /**
-   * @param {Partial<TimeRange>} range
-   * @param {HTMLElement | null} pressed
+   * @param {KindData[]} kinds
+   * @param {KindData | undefined} chosen
    */
-  async plot(range, pressed) {
-    const query = new URLSearchParams(
-      Object.entries(range).map(([key, time]) => [key, String(time)]),
-    );
-    /** @type {ChartData | null} */
-    const data = await this.ask("chart", query);
-    if (!data) return;
-    for (const button of this.spans)
-      button.setAttribute("aria-pressed", String(button === pressed));
-    this.chart.data = data;
-    this.listServices(data);
-    if (!data.newest) {
-      this.fail("The history has no window yet. The first comes within one interval.");
-      setTimeout(() => this.plot(range, pressed), EMPTY_RETRY);
-    } else if (!viewer.model) {
-      this.chart.chosen.range ??= {
-        since: Math.max(data.newest - FIRST_RANGE, data.oldest),
-        until: data.newest,
-      };
-      this.choose();
-    }
-    this.chart.draw();
+  listKinds(kinds, chosen) {
+    const list = byId("kinds", HTMLElement);
+    const names = kinds.map(({ name }) => name);
+    if (list.dataset.names !== String(names))
+      list.replaceChildren(
+        ...names.map((name) => {
+          const button = element("button", "", CHART_KINDS.get(name)?.label ?? name);
+          button.addEventListener("click", () =>
+            address.set({ profile: name, "sample-type": null }),
+          );
+          return button;
+        }),
+      );
+    list.dataset.names = String(names);
+    for (const [i, button] of [...list.children].entries())
+      button.setAttribute("aria-pressed", String(kinds[i] === chosen));
   }
 
-  /** @param {ChartData} data */
-  listServices(data) {
-    const list = this.services;
-    const items = data.services.map((service, row) => {
+  /**
+   * @param {KindData} kind
+   * @param {number} newest
+   */
+  plot(kind, newest) {
+    const fixed = rangeRead(address.get("chart").split("-"));
+    const span = SPANS.find(([, name]) => name === address.get("chart")) ?? SPANS[SPANS.length - 1];
+    for (const [i, button] of this.spans.entries())
+      button.setAttribute("aria-pressed", String(!fixed && SPANS[i] === span));
+    const ends = rangeKeys("", fixed ?? { since: Math.max(newest - span[2], 1), until: newest });
+    const query = new URLSearchParams({ profile: kind.name, ...ends });
+    const version = Math.min(kind.until, fixed?.until ?? Infinity);
+    const answer = this.daemon.want("chart", `history/chart?${query}`, { version });
+    if (answer && answer.data !== this.chart.data) {
+      this.chart.show(answer.data);
+      this.listServices(answer.data?.services ?? []);
+    }
+    const { name } = choiceRead(LEVELS[0]);
+    for (const button of byId("services", HTMLElement).querySelectorAll("button"))
+      button.setAttribute("aria-pressed", String(button.textContent === name));
+    return answer;
+  }
+
+  /** @param {ChartData["services"]} services */
+  listServices(services) {
+    const items = services.map((service, row) => {
       const mark = swatch(Chart.colour(service, row));
       const { name } = service;
       if (name === null) return element("li", "", mark, "the rest");
       const button = element("button", "", mark, name);
-      button.addEventListener("click", () => {
-        list.value = list.value === choiceKey(name, 0) ? "" : choiceKey(name, 0);
-        list.dispatchEvent(new Event("change"));
-      });
+      button.addEventListener("click", () =>
+        selectionChoose(0, choiceRead(LEVELS[0]).name === name ? ANY : { name, id: 0 }),
+      );
       return element("li", "", button);
     });
     byId("services", HTMLElement).replaceChildren(
-      ...items.filter((_, row) => data.services[row].values.some(Boolean)),
+      ...items.filter((_, row) => services[row].values.some(Boolean)),
     );
-  }
-
-  choose() {
-    const { range, base } = this.chart.chosen;
-    if (!range) return;
-    const query = new URLSearchParams({ since: String(range.since), until: String(range.until) });
-    if (base) {
-      query.set("base-since", String(base.since));
-      query.set("base-until", String(base.until));
-      if (Viewer.isOn("normalize")) query.set("normalize", "");
-    }
-    byId("compare", HTMLElement).setAttribute("aria-pressed", String(base !== null));
-    byId("normalize", HTMLElement).hidden = !base;
-    byId("main", HTMLElement).setAttribute("aria-busy", "true");
-    this.requests.get("stacks")?.abort();
-    clearTimeout(this.timer);
-    this.timer = window.setTimeout(() => this.show(range, base, query), ASKING_DELAY);
   }
 
   /**
+   * @param {KindData} kind
    * @param {TimeRange} range
    * @param {TimeRange | null} base
-   * @param {URLSearchParams} query
    */
-  async show(range, base, query) {
-    this.query = query;
-    this.remember();
-    for (const wanted of [range, base])
-      if (wanted && this.chart.isEmpty(wanted))
-        return this.fail(`Nothing was recorded from ${formatRange(wanted)}.`);
+  static query(kind, range, base) {
+    return new URLSearchParams({
+      profile: kind.name,
+      ...rangeKeys("", range),
+      ...(base && rangeKeys("base-", base)),
+      ...(base && address.has("normalize") && { normalize: "" }),
+    });
+  }
+
+  /**
+   * Shows the range against the base; or alone, with the reason, if the two cannot be compared.
+   * @param {KindData} kind
+   * @param {TimeRange} range
+   * @param {TimeRange | null} base
+   * @param {string} remark
+   */
+  compare(kind, range, base, remark) {
+    /** @param {TimeRange} wanted */
+    const isEmpty = (wanted) => !overlap(wanted, kind) || this.chart.isEmpty(wanted);
+    if (isEmpty(range))
+      return this.settle(null, `Nothing was recorded from ${formatRange(range)}.`);
+    const version = Math.min(kind.until, Math.max(range.until, base?.until ?? 0));
+    const alone = HistoryPage.query(kind, range, null);
+    if (base && isEmpty(base)) {
+      const why = `Nothing was recorded in the base, ${formatRange(base)}, so this is the range alone. Drag with Shift to choose another base.`;
+      return this.show("stacks", alone, version, why);
+    }
+    const query = HistoryPage.query(kind, range, base);
+    /** @type {ProfileData | undefined} */
+    const data = this.stacks("stacks", query, version)?.data;
+    if (data?.range && data.baseRange && data.range.since === data.baseRange.since) {
+      const why =
+        "The range and its base fall in the same window, so this is the range alone. A comparison takes two windows.";
+      return this.show("alone", alone, version, why);
+    }
+    this.show("stacks", query, version, remark);
+  }
+
+  /**
+   * @param {string} slot
+   * @param {URLSearchParams} query
+   * @param {number} version
+   */
+  stacks(slot, query, version) {
+    return this.daemon.want(slot, `history/stacks?${query}`, { version, delay: ASKING_DELAY });
+  }
+
+  /**
+   * What to ask for as well, if the whole range was too much, or came without an id or a label
+   * that the address needs.
+   * @param {Answer} whole
+   */
+  static details({ data, status }) {
+    const details = new URLSearchParams();
+    if (data ? selectionLacksIds(data.threads) : status === 503)
+      for (const term of selectionTerms()) details.append("select", term);
+    const { keys } = viewer.filters.read().filter;
+    if (data && keys.some((key) => !labelKeys(data).includes(key)))
+      for (const key of keys) details.append("by", key);
+    return String(details);
+  }
+
+  /**
+   * @param {string} slot
+   * @param {URLSearchParams} query
+   * @param {number} version
+   * @param {string} remark
+   */
+  show(slot, query, version, remark) {
+    const whole = this.stacks(slot, query, version);
+    if (!whole) return;
+    const details = HistoryPage.details(whole);
+    const detailed = details
+      ? this.stacks("details", new URLSearchParams(`${query}&${details}`), version)
+      : whole;
+    if (!detailed) return;
+    const answer = detailed.data || !whole.data ? detailed : whole;
     /** @type {ProfileData | null} */
-    const data = await this.ask("stacks", query);
-    if (!data) return;
+    const data = answer.data;
+    if (!data) return this.settle(null, answer.error);
+    if (data !== viewer.data) this.restUntil = performance.now() + REST_FACTOR * answer.took;
     // Whole windows are read, so they cover more or less than what was asked for.
-    data.title = `${location.hostname}, ${formatRange(data.range ?? range)}`;
-    if (base)
-      data.baseTitle =
-        formatRange(data.baseRange ?? base) + (data.normalizes ? ", normalized" : "");
-    viewer.load(data);
-    this.remember();
-    byId("main", HTMLElement).setAttribute("aria-busy", "false");
-  }
+    if (data.baseRange)
+      data.baseTitle = formatRange(data.baseRange) + (data.normalizes ? ", normalized" : "");
+    this.entitle(data.range ? formatRange(data.range) : "");
+    this.settle(data, [remark, detailed.error].filter(Boolean).join(" "));
 
-  /** The address says what was chosen, so that it can be passed on. */
-  remember() {
-    const [query, saved] = [LEVELS.slice(0, 1), LEVELS].map((levels) => {
-      const terms = levels.flatMap(termsOf).map((term) => ["select", term]);
-      return new URLSearchParams([...this.query, ...terms]);
-    });
-    byId("download", HTMLAnchorElement).href = HistoryPage.address("profile", saved);
-    byId("download", HTMLElement).hidden = false;
-    this.hash = `#${query}`;
-    // history.replaceState() refuses an address that has credentials.
-    location.replace(this.hash);
-  }
-
-  start() {
-    const query = new URLSearchParams(location.hash.slice(1));
-    const term = query.get("select") ?? "";
-    const service = term.startsWith(SERVICE_TERM)
-      ? term.slice(SERVICE_TERM.length).replace(/^"(.*)"$/s, "$1")
-      : null;
-    viewer.load(null);
-    this.services.replaceChildren(
-      new Option(service ?? LEVELS[0].all, service === null ? "" : choiceKey(service, 0)),
-    );
-    const [range, base] = ["", "base-"].map((prefix) => {
-      const [since, until] = ["since", "until"].map((end) =>
-        Math.round(Number(query.get(prefix + end))),
-      );
-      return since > 0 && until > since && until < 2 ** 43 ? { since, until } : null;
-    });
-    this.chart.chosen = { range, base };
-    byId("normalize", HTMLElement).setAttribute("aria-pressed", String(query.has("normalize")));
-    this.plot({}, this.spans[this.spans.length - 1]);
+    const narrowing = String(viewer.narrowing);
+    const narrowed = [query, narrowing].filter(Boolean).join("&");
+    byId("download", HTMLAnchorElement).href = Daemon.url(`history/profile?${narrowed}`);
+    const total = viewer.weighed && amountAt(viewer.weighed.nodes.total, 0);
+    if (!data.causes || !narrowing) return;
+    const causes =
+      total?.now || total?.base
+        ? this.daemon.want("causes", `history/causes?${narrowed}`, { version })
+        : { data: null, error: "" };
+    if (!causes || causes.error || viewer.narrowCauses?.narrowing === narrowing) return;
+    viewer.narrowCauses = { narrowing, causes: causes.data };
+    viewer.showCauses();
   }
 }
 
-new HistoryPage().start();
+const historyPage = new HistoryPage();

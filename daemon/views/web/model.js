@@ -11,13 +11,26 @@
  * @property {TimeRange} [range] what the profile covers, if that is known
  * @property {TimeRange} [baseRange]
  * @property {boolean} normalizes whether the base is to be scaled to the total of the rest
- * @property {{name: string, unit: string}[]} types
+ * @property {string[]} by the labels that a saved page begins by grouping by
+ * @property {TypeData[]} types
  * @property {number} shown the default type
+ * @property {CausesData | null} causes of the default type, if that is a difference
  * @property {FunctionData[]} functions
+ * @property {SiteData[]} sites
+ * @property {string[]} paths of files and modules
+ * @property {string[]} labels the keys of those that threads have beside their own
+ * @property {string[][]} labelSets each has a value for each key
  * @property {ThreadData[]} threads
- * @property {number[]} nodes two for each from node 1 on: how far back its parent is, its function
+ * @property {number[]} nodes two for each from node 1 on: how far back its parent is, its site
  * @property {boolean} hasBase
  * @property {number[]} leaves for each: node, thread, a value of each type, and those of a base
+ */
+
+/** @typedef {{name: string, unit: string, weights: Amount}} TypeData a weight is one sample's, or 0 */
+
+/**
+ * A function in one file and module, each a place among the paths.
+ * @typedef {[fn: number, kind: string, file: number, module: number, isInterpreter: number]} SiteData
  */
 
 /** @typedef {{since: number, until: number}} TimeRange in milliseconds since 1970 */
@@ -27,7 +40,7 @@
  * @typedef {[name: string, kind: string, modules: string, file: string, qualifier: string]} FunctionData
  */
 
-/** @typedef {[service: string, process: string, pid: number, name: string, tid: number]} ThreadData */
+/** @typedef {[service: string, process: string, pid: number, name: string, tid: number, labelSet: number]} ThreadData */
 
 /** @typedef {{now: Float64Array, base: Float64Array}} Sides */
 
@@ -43,21 +56,36 @@ function functionLabel([name, , , , qualifier]) {
   return qualifier ? `${name} (${qualifier})` : name;
 }
 
+/** Whether it is a function, and no process or label. @param {FunctionData} fn */
+function isCode([, kind]) {
+  return kind !== "process" && kind !== "label";
+}
+
+/** @param {Sides} sides @param {number} index @returns {Amount} */
+function amountAt({ now, base }, index) {
+  return { now: now[index], base: base[index] };
+}
+
+/** The numbers that each leaf takes. @param {ProfileData} data */
+function leafStride({ types, hasBase }) {
+  return 2 + types.length * (hasBase ? 2 : 1);
+}
+
 class Model {
-  /** @param {ProfileData} data */
-  constructor(data) {
+  /** @param {ProfileData} data @param {Shape} shape */
+  constructor(data, shape) {
     this.data = data;
-    this.size = 1 + data.nodes.length / 2;
-    this.stride = 2 + data.types.length * (data.hasBase ? 2 : 1);
-    this.parent = new Int32Array(this.size);
-    this.fn = new Int32Array(this.size).fill(ROOT_FUNCTION);
+    this.functions = shape.functions;
+    this.parent = shape.parent;
+    this.fn = shape.fn;
+    this.leafNodes = shape.leafNodes;
+    this.size = shape.fn.length;
+    this.stride = leafStride(data);
     // The root is nobody's child, so 0 stands for none.
     this.firstChild = new Int32Array(this.size);
     this.nextSibling = new Int32Array(this.size);
     for (let node = 1; node < this.size; node++) {
-      const parent = node - data.nodes[2 * node - 2];
-      this.parent[node] = parent;
-      this.fn[node] = data.nodes[2 * node - 1];
+      const parent = this.parent[node];
       this.nextSibling[node] = this.firstChild[parent];
       this.firstChild[parent] = node;
     }
@@ -71,7 +99,7 @@ class Model {
   /** Marks the nodes that have no caller with the same function. Stacks are too deep to recurse. */
   findOutermost() {
     const marks = new Uint8Array(this.size);
-    const open = new Int32Array(this.data.functions.length);
+    const open = new Int32Array(this.functions.length);
     for (let node = this.firstChild[0]; node; ) {
       marks[node] = open[this.fn[node]]++ ? 0 : 1;
       if (this.firstChild[node]) {
@@ -101,12 +129,14 @@ class Model {
     const { leaves, types, hasBase, threads } = this.data;
     const weights = new Float64Array(threads.length);
     for (let at = 0; at < leaves.length; at += this.stride)
-      weights[leaves[at + 1]] +=
-        leaves[at + 2 + type] + (hasBase ? leaves[at + 2 + types.length + type] : 0);
+      if (this.leafNodes[at / this.stride] >= 0)
+        weights[leaves[at + 1]] +=
+          leaves[at + 2 + type] + (hasBase ? leaves[at + 2 + types.length + type] : 0);
     return weights;
   }
 
   /**
+   * The totals before any filter, which are those that normalizing makes equal.
    * @param {number} type
    * @param {boolean[] | null} isChosen by thread, or null for all
    */
@@ -151,8 +181,11 @@ class Model {
     const scale = this.baseScaler(type, isChosen);
     for (let at = 0; at < leaves.length; at += this.stride) {
       if (!isChosen[leaves[at + 1]]) continue;
-      self.now[leaves[at]] += leaves[at + 2 + type];
-      if (hasBase) self.base[leaves[at]] += scale(leaves[at + 2 + types.length + type]);
+      const node = this.leafNodes[at / this.stride];
+      const base = hasBase ? scale(leaves[at + 2 + types.length + type]) : 0;
+      if (node < 0) continue;
+      self.now[node] += leaves[at + 2 + type];
+      self.base[node] += base;
     }
     const total = { now: self.now.slice(), base: hasBase ? self.base.slice() : self.base };
     for (const side of hasBase ? [total.now, total.base] : [total.now])
@@ -166,8 +199,8 @@ class Model {
    * @returns {Weights}
    */
   weighFunctions(nodes) {
-    const self = Model.sides(this.data.functions.length);
-    const total = Model.sides(this.data.functions.length);
+    const self = Model.sides(this.functions.length);
+    const total = Model.sides(this.functions.length);
     for (let node = 1; node < this.size; node++) {
       const fn = this.fn[node];
       self.now[fn] += nodes.self.now[node];
@@ -179,14 +212,46 @@ class Model {
     return { self, total };
   }
 
+  /** A name alone stands for the first of its namesakes. Gives -1 for none. @param {string} label */
+  functionNamed(label) {
+    const found = this.functions.findIndex((fn) => isCode(fn) && functionLabel(fn) === label);
+    return found < 0 ? this.functions.findIndex((fn) => isCode(fn) && fn[0] === label) : found;
+  }
+
   /**
-   * Marks the functions whose name or module has the text, or matches it as a pattern. Text in
-   * double quotes is a whole name, with or without its qualifier.
+   * A call counts once in a stack, and a function's calls of itself do not count.
+   * @param {number} wanted a function
+   * @param {Weights} nodes
+   */
+  weighCalls(wanted, nodes) {
+    const { parent, fn } = this;
+    /** @type {Map<number, Amount>[]} */
+    const [callers, callees] = [new Map(), new Map()];
+    for (let node = 1; node < this.size; node++) {
+      const [caller, callee] = [fn[parent[node]], fn[node]];
+      if ((caller === wanted) === (callee === wanted) || !parent[node]) continue;
+      const { now, base } = amountAt(nodes.total, node);
+      if (!(now || base) || !isCode(this.functions[caller])) continue;
+      let above = this.isOutermost[node] ? 0 : parent[node];
+      while (above && (fn[above] !== callee || fn[parent[above]] !== caller)) above = parent[above];
+      if (above) continue;
+      const [calls, other] = callee === wanted ? [callers, caller] : [callees, callee];
+      const sum = calls.get(other) ?? { now: 0, base: 0 };
+      calls.set(other, { now: sum.now + now, base: sum.base + base });
+    }
+    return { callers, callees };
+  }
+
+  /**
+   * Marks the functions whose name, module or file has the text, or whose name matches it as a
+   * pattern. Text in double quotes is a whole name, with or without its qualifier.
    * @param {string} text
    */
   search(text) {
     const lower = text.toLowerCase();
     const whole = /^"(.+)"$/.exec(text)?.[1];
+    // A word such as lib or src would match every function by its folder.
+    const isPath = /[./]/.test(text);
     /** @type {RegExp | null} */
     let pattern = null;
     try {
@@ -195,14 +260,15 @@ class Model {
     } catch {
       // It is only text, then.
     }
-    return Uint8Array.from(this.data.functions, (fn) => {
-      const [name, , modules] = fn;
+    return Uint8Array.from(this.functions, (fn) => {
+      const [name, , modules, file] = fn;
       const label = functionLabel(fn);
       return Number(
         whole
           ? name === whole || label === whole
           : label.toLowerCase().includes(lower) ||
-              modules.toLowerCase() === lower ||
+              modules.toLowerCase().split(", ").includes(lower) ||
+              (isPath && file.toLowerCase().includes(lower)) ||
               pattern?.test(name) === true,
       );
     });

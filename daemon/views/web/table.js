@@ -19,24 +19,15 @@ const COLUMNS = [
   { title: "%", isTotal: true, shows: "share" },
 ];
 
-/**
- * @typedef {object} TableContent
- * @property {ProfileData} data
- * @property {Weights} weights by function
- * @property {boolean} isDifference
- * @property {number} whole
- * @property {string} unit
- * @property {Uint8Array | null} matches
- */
-
 class FunctionTable {
-  /** @param {(name: string) => void} onChoose */
-  constructor(onChoose) {
-    this.onChoose = onChoose;
+  constructor() {
     this.table = byId("functions", HTMLTableElement);
     this.more = byId("more", HTMLButtonElement);
-    /** @type {TableContent | null} */
-    this.content = null;
+    /** @type {Weighed | null} */
+    this.weighed = null;
+    /** @type {Uint8Array | null} */
+    this.matches = null;
+    this.length = TABLE_PAGE;
     /** @type {number[]} */
     this.order = [];
     this.column = COLUMNS[1];
@@ -48,52 +39,56 @@ class FunctionTable {
       button.addEventListener("click", () => {
         this.isAscending = column === this.column ? !this.isAscending : column.shows === "name";
         this.column = column;
-        this.show(this.content);
+        this.show(this.weighed, this.matches);
       });
       return element("th", column.shows, button);
     });
     this.table.rows[0].append(...this.headings);
-    this.more.addEventListener("click", () => this.extend());
+    this.more.addEventListener("click", () => {
+      this.length *= 2;
+      this.extend();
+    });
+  }
+
+  /** The order is that of lsprofd report: in a difference by the change, with noise last. @param {Weighed} weighed */
+  sort({ model, functions: weights, figures }) {
+    const { isTotal, shows } = this.column;
+    const { functions } = model;
+    const [self, total] = [weights.self, weights.total].map(({ now, base }) => ({
+      size: now.map((value, fn) => Math.abs(value - base[fn])),
+      noise: now.map((value, fn) => Number(figures.isNoise({ now: value, base: base[fn] }))),
+    }));
+    /** @typedef {(a: number, b: number) => number} Order */
+    /** @type {Order} */
+    const byName = (a, b) =>
+      functions[a][0] < functions[b][0] ? -1 : Number(functions[a][0] > functions[b][0]);
+    /** @type {Order} */
+    const bySelf = (a, b) =>
+      self.noise[a] - self.noise[b] ||
+      (self.noise[a] &&
+        (total.noise[a] - total.noise[b] ||
+          (total.noise[a] ? 0 : total.size[b] - total.size[a]))) ||
+      self.size[b] - self.size[a] ||
+      total.size[b] - total.size[a] ||
+      byName(a, b);
+    /** @type {Order} */
+    const byTotal = (a, b) =>
+      total.noise[a] - total.noise[b] || total.size[b] - total.size[a] || bySelf(a, b);
+    const order = [...functions.keys()]
+      .filter((fn) => isCode(functions[fn]) && (weights.total.now[fn] || weights.total.base[fn]))
+      .filter((fn) => !this.matches || this.matches[fn])
+      .sort(shows === "name" ? byName : isTotal ? byTotal : bySelf);
+    return this.isAscending === (shows === "name") ? order : order.reverse();
   }
 
   /**
-   * In a difference, it is the change.
-   * @param {Weights} weights
-   * @param {boolean} isTotal
-   * @param {number} fn
+   * @param {Weighed | null} weighed
+   * @param {Uint8Array | null} matches
    */
-  static value(weights, isTotal, fn) {
-    const { now, base } = isTotal ? weights.total : weights.self;
-    return now[fn] - base[fn];
-  }
-
-  /** @param {TableContent} content */
-  sort({ data, weights, matches }) {
-    const { isTotal, shows } = this.column;
-    const names = data.functions;
-    /** @type {(wantsTotal: boolean) => Float64Array} */
-    const sizes = (wantsTotal) =>
-      Float64Array.from(names, (_, fn) => Math.abs(FunctionTable.value(weights, wantsTotal, fn)));
-    const [first, second] = [sizes(isTotal), sizes(!isTotal)];
-    /** @type {(a: number, b: number) => number} */
-    const byName = (a, b) => (names[a][0] < names[b][0] ? -1 : Number(names[a][0] > names[b][0]));
-    const order = [...names.keys()]
-      .filter(
-        (fn) => names[fn][1] !== "process" && (weights.total.now[fn] || weights.total.base[fn]),
-      )
-      .filter((fn) => !matches || matches[fn])
-      .sort(
-        shows === "name"
-          ? byName
-          : (a, b) => first[a] - first[b] || second[a] - second[b] || byName(b, a),
-      );
-    return this.isAscending ? order : order.reverse();
-  }
-
-  /** @param {TableContent | null} content */
-  show(content) {
-    this.content = content;
-    this.order = content ? this.sort(content) : [];
+  show(weighed, matches) {
+    this.weighed = weighed;
+    this.matches = matches;
+    this.order = weighed ? this.sort(weighed) : [];
     this.headings.forEach((heading, i) => {
       if (COLUMNS[i] !== this.column) heading.removeAttribute("aria-sort");
       else heading.setAttribute("aria-sort", this.isAscending ? "ascending" : "descending");
@@ -103,40 +98,26 @@ class FunctionTable {
   }
 
   /**
-   * @param {TableContent} content
-   * @param {Column} column
+   * @param {Weighed} weighed
    * @param {number} fn
    */
-  cell({ data, weights, isDifference, whole, unit }, column, fn) {
-    const [name, kind, modules, file] = data.functions[fn];
-    if (column.shows === "name") {
-      const label = functionLabel(data.functions[fn]);
-      const button = element("button", "", label);
-      const where = name.startsWith(`${modules}+0x`) ? "" : modules;
-      const cell = element(
-        "td",
-        "name",
-        element("div", "", swatch(kindColour(kind, "")), button, element("span", "faint", where)),
-      );
-      button.addEventListener("click", () => this.onChoose(label));
-      cell.title = [name, modules, file].filter(Boolean).join("\n");
-      return cell;
-    }
-    const value = FunctionTable.value(weights, column.isTotal, fn);
-    const text = column.shows === "value" ? formatValue(value, unit) : formatShare(value, whole);
-    if (!value) return element("td", "faint", column.shows === "value" ? "0" : "");
-    if (isDifference) return element("td", value > 0 ? "more" : "less", signed(value, text));
-    const cell = element("td", "", text);
-    if (column.shows === "share") cell.style.setProperty("--share", `${(100 * value) / whole}%`);
-    return cell;
+  static row({ model, functions, figures }, fn) {
+    const label = functionLabel(model.functions[fn]);
+    return element(
+      "tr",
+      "",
+      nameCell(model.functions[fn], () =>
+        address.set({ function: address.get("function") !== label && label }),
+      ),
+      ...[functions.self, functions.total].flatMap((sides) => figures.cells(amountAt(sides, fn))),
+    );
   }
 
   extend() {
-    const { content } = this;
+    const { weighed } = this;
     const body = this.table.tBodies[0];
-    for (const fn of this.order.slice(body.rows.length, 2 * body.rows.length || TABLE_PAGE))
-      if (content)
-        body.append(element("tr", "", ...COLUMNS.map((column) => this.cell(content, column, fn))));
+    for (const fn of this.order.slice(body.rows.length, this.length))
+      if (weighed) body.append(FunctionTable.row(weighed, fn));
     this.more.hidden = body.rows.length === this.order.length;
     this.more.textContent = `Show more of ${this.order.length.toLocaleString("en-US")}`;
   }

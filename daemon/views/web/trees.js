@@ -1,6 +1,9 @@
 // The frames of a graph, from the callers or from the leaves. Each is made when it is first shown.
 "use strict";
 
+// The characters that each frame takes in a path.
+const STEP_LENGTH = 4;
+
 /**
  * @typedef {object} Frame
  * @property {number} fn
@@ -108,18 +111,33 @@ class Tree {
     return { now: now[frame.nodes[0]], base: base[frame.nodes[0]] };
   }
 
-  /**
-   * The frame of this tree that is nearest to one of another tree of the same model.
-   * @param {Frame} other
-   */
-  counterpart(other) {
-    const path = [];
-    for (let frame = other; frame.parent; frame = frame.parent) path.push(frame.fn);
+  /** @param {Frame} frame */
+  stepOf(frame) {
+    const fn = this.model.functions[frame.fn];
+    const hash = hashOf(`${isCode(fn)} ${functionLabel(fn)}`) % 36 ** STEP_LENGTH;
+    return hash.toString(36).padStart(STEP_LENGTH, "0");
+  }
+
+  /** A short text that finds the frame again, in the tree of another range too. @param {Frame} end */
+  pathOf(end) {
+    const steps = [];
+    for (let frame = end; frame.parent; frame = frame.parent) steps.push(this.stepOf(frame));
+    return steps.reverse().join("");
+  }
+
+  /** The deepest frame on the path. Steps that are not there, as hidden frames, are passed over. @param {string} path */
+  frameAt(path) {
     let found = this.root;
-    for (const fn of path.reverse()) {
-      const child = this.children(found).find((candidate) => candidate.fn === fn);
-      if (!child) break;
+    /** @type {Map<string, Frame> | null} */
+    let next = null;
+    for (let at = 0; at < path.length; at += STEP_LENGTH) {
+      next ??= new Map(
+        [...this.children(found)].reverse().map((child) => [this.stepOf(child), child]),
+      );
+      const child = next.get(path.slice(at, at + STEP_LENGTH));
+      if (!child) continue;
       found = child;
+      next = null;
     }
     return found;
   }

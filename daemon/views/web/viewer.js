@@ -1,214 +1,289 @@
-// Ties the controls, the graph and the table to one profile.
+// Shows one profile as the address says: in the controls, the graph and the tables.
 "use strict";
+
+/**
+ * A model with the values of one sample type and one selection.
+ * @typedef {object} Weighed
+ * @property {Model} model
+ * @property {Weights} nodes
+ * @property {Weights} functions
+ * @property {Figures} figures
+ */
 
 class Viewer {
   constructor() {
+    /** @type {ProfileData | null} */
+    this.data = null;
     /** @type {Model | null} */
     this.model = null;
-    /** @type {{nodes: Weights, functions: Weights} | null} */
-    this.weights = null;
+    /** @type {Weighed | null} */
+    this.weighed = null;
+    /** @type {Uint8Array | null} by function */
+    this.matches = null;
+    /** @type {{narrowing: string, causes: CausesData | null} | null} from the daemon */
+    this.narrowCauses = null;
+    /** @type {Map<string, string>} by step of update(), what it last read from the address */
+    this.seen = new Map();
+    /** @type {Map<string, string>} by who has something to say */
+    this.notes = new Map();
     this.search = byId("search", HTMLInputElement);
     this.type = byId("type", HTMLSelectElement);
+    this.filters = new FilterBar();
     this.graph = new Graph(this);
-    this.table = new FunctionTable((name) => {
-      this.search.value = this.search.value === `"${name}"` ? "" : `"${name}"`;
-      this.find(false);
-    });
+    this.table = new FunctionTable();
+    this.calls = new CallsPanel();
 
-    for (const id of ["type", ...LEVELS.map((level) => level.id)])
-      byId(id, HTMLElement).addEventListener("change", () => this.weigh());
-    this.search.addEventListener("input", () => this.find(true));
+    LEVELS.forEach(({ id }, level) => {
+      const list = byId(id, HTMLSelectElement);
+      list.addEventListener("change", () => selectionChoose(level, JSON.parse(list.value)));
+    });
+    this.type.addEventListener("change", () => address.set({ "sample-type": this.type.value }));
+    this.search.addEventListener("input", () =>
+      address.set({ search: this.search.value }, "search"),
+    );
     this.search.addEventListener("keydown", (event) => {
       if (event.key === "Enter") this.graph.pointAtNextMatch();
     });
-    byId("reset", HTMLElement).addEventListener("click", () =>
-      this.graph.zoom(this.graph.tree?.root ?? null),
+    byId("reset", HTMLElement).addEventListener("click", () => address.set({ zoom: null }));
+    address.toggle("invert", { zoom: null });
+    byId("show-table", HTMLElement).addEventListener("click", () =>
+      address.set({ "no-table": !address.has("no-table") }),
     );
-    Viewer.toggle("invert", () => this.plant());
-    Viewer.toggle("show-table", (isOn) => {
-      byId("table-pane", HTMLElement).hidden = !isOn;
+    byId("show-calls", HTMLElement).addEventListener("click", () => {
+      const fn = this.model?.functions[this.graph.cursor?.fn ?? ROOT_FUNCTION];
+      if (fn && isCode(fn)) address.set({ function: functionLabel(fn), "no-table": null });
     });
     const dark = window.matchMedia("(prefers-color-scheme: dark)");
     dark.addEventListener("change", () => this.setTheme(dark.matches));
     byId("theme", HTMLElement).addEventListener("click", () => this.setTheme(!isDark()));
     document.addEventListener("keydown", (event) => this.press(event));
+    address.listeners.push(() => this.update());
     this.setTheme(dark.matches);
   }
 
-  /** @param {string} id */
-  static isOn(id) {
-    return byId(id, HTMLElement).getAttribute("aria-pressed") === "true";
-  }
-
   /**
-   * @param {string} id
-   * @param {(isOn: boolean) => void} onChange
+   * @param {string} source each has one note, which this replaces
+   * @param {string} text
    */
-  static toggle(id, onChange) {
-    const button = byId(id, HTMLElement);
-    button.addEventListener("click", () => {
-      button.setAttribute("aria-pressed", String(!Viewer.isOn(id)));
-      onChange(Viewer.isOn(id));
-    });
-  }
-
-  /** @param {string} text */
-  static note(text) {
+  note(source, text) {
     const note = byId("note", HTMLElement);
-    note.textContent = text;
-    note.hidden = !text;
+    this.notes.set(source, text);
+    note.textContent = [...this.notes.values()].filter(Boolean).join(" ");
+    note.hidden = !note.textContent;
   }
 
   /** @param {boolean} wantsDark */
   setTheme(wantsDark) {
     document.documentElement.dataset.theme = wantsDark ? "dark" : "light";
     byId("theme", HTMLElement).textContent = wantsDark ? "Light" : "Dark";
-    this.graph.colours.clear();
-    this.graph.draw();
-    this.table.show(this.table.content);
-    this.explainColours();
+    this.seen.delete("weights");
+    this.update();
     document.dispatchEvent(new Event("themechange"));
   }
 
   /** @param {KeyboardEvent} event */
   press(event) {
-    const isTyping = event.target === this.search || event.target instanceof HTMLSelectElement;
+    const { target, key } = event;
+    const isTyping = target instanceof HTMLInputElement || target instanceof HTMLSelectElement;
     const button = new Map([
+      ["c", "show-calls"],
+      ["d", "theme"],
+      ["f", "show-filters"],
       ["i", "invert"],
       ["t", "show-table"],
-      ["d", "theme"],
-    ]).get(event.key);
+    ]).get(key);
     if (event.ctrlKey || event.altKey || event.metaKey) return;
-    if (event.key === "Escape" && this.search.value) {
-      this.search.value = "";
-      this.find(true);
-    } else if (event.key === "Escape") byId("reset", HTMLElement).click();
+    if (key === "Escape" && (!isTyping || target === this.search))
+      address.set({ [["search", "function"].find((own) => address.has(own)) ?? "zoom"]: null });
     else if (isTyping) return;
-    else if (event.key === "/") this.search.select();
-    else if (event.key === "n") this.graph.pointAtNextMatch();
+    else if (key === "/") this.search.select();
+    else if (key === "n") this.graph.pointAtNextMatch();
     else if (button) byId(button, HTMLElement).click();
     else return;
     event.preventDefault();
   }
 
-  /** The type, the filters and the search stay as they were. @param {ProfileData | null} data */
+  /** @param {ProfileData | null} data */
   load(data) {
-    const wanted = this.type.selectedOptions[0]?.text;
-    const types = data?.types ?? [];
-    this.model = data && new Model(data);
-    this.type.replaceChildren(...types.map(({ name }, i) => new Option(name, String(i))));
-    const kept = types.findIndex(({ name }) => name === wanted);
-    this.type.selectedIndex = kept < 0 ? (data?.shown ?? 0) : kept;
-    this.type.hidden = types.length < 2;
-    byId("title", HTMLElement).textContent = data?.title ?? "";
-    document.title = data?.title ? `${data.title} · lsprofd` : "lsprofd";
-    this.weigh();
+    if (data === this.data) return;
+    this.data = data;
+    this.narrowCauses = null;
+    this.seen.clear();
+    this.update();
   }
 
-  get unit() {
-    return this.model?.data.types[this.type.selectedIndex].unit ?? "";
+  /** @param {string} title */
+  static entitle(title) {
+    byId("title", HTMLElement).textContent = title;
+    document.title = title ? `${title} · lsprofd` : "lsprofd";
   }
 
-  get isDifference() {
-    return this.model?.isDifference[this.type.selectedIndex] ?? false;
+  get typeIndex() {
+    const found = this.data?.types.findIndex(({ name }) => name === address.get("sample-type"));
+    return found === undefined || found < 0 ? (this.data?.shown ?? 0) : found;
   }
 
-  /** Shares are of this: of the base in a difference. */
-  get whole() {
-    const total = this.weights?.nodes.total;
-    return (this.isDifference ? total?.base[0] : total?.now[0]) ?? 0;
+  /** The selection, the filters and the sample type, as the daemon takes them. */
+  get narrowing() {
+    const { query } = this.filters.read();
+    for (const term of selectionTerms()) query.append("select", term);
+    if (this.data && this.typeIndex !== this.data.shown)
+      query.set("sample-type", this.data.types[this.typeIndex].name);
+    return query;
+  }
+
+  /**
+   * Whether these keys of the address have changed since a step last asked.
+   * @param {string} step
+   * @param {string[]} keys
+   */
+  hasChanged(step, keys) {
+    const [before, now] = [this.seen.get(step), String(address.pick(keys))];
+    this.seen.set(step, now);
+    return before !== now;
+  }
+
+  /** Each step is done again only if the address or an earlier step has changed what it reads. */
+  update() {
+    const isShaped = this.hasChanged("shape", [...FILTER_KEYS, "no-interpreter", "by"]);
+    const isWeighed = this.hasChanged("weights", ["select", "sample-type"]) || isShaped;
+    const isPlanted = this.hasChanged("tree", ["invert"]) || isWeighed;
+    const isSearched = this.hasChanged("search", ["search"]) || isWeighed;
+    const isChosen = this.hasChanged("function", ["function"]);
+    byId("table-pane", HTMLElement).hidden = address.has("no-table");
+    byId("show-table", HTMLElement).setAttribute("aria-pressed", String(!address.has("no-table")));
+    if (isShaped) this.shape();
+    if (isWeighed) this.weigh();
+    const { model, weighed } = this;
+    if (isSearched) {
+      const text = address.get("search");
+      if (this.search.value !== text) this.search.value = text;
+      this.matches = model && text ? model.search(text) : null;
+      this.table.show(weighed, this.matches);
+    }
+    if (isChosen || isWeighed) this.calls.show(weighed, address.get("function"));
+    if (isChosen) byId("table-pane", HTMLElement).scrollTop = 0;
+    if (isChosen || isSearched) this.highlight();
+    if (isPlanted)
+      this.graph.show(weighed && new Tree(weighed.model, weighed.nodes, address.has("invert")));
+    if (this.hasChanged("zoom", ["zoom"]) || isPlanted) {
+      this.graph.zoom(this.graph.tree?.frameAt(address.get("zoom")) ?? null, !isPlanted);
+      this.showZoom();
+    }
+  }
+
+  shape() {
+    const { data } = this;
+    const { filter, errors } = this.filters.read();
+    const known = data ? labelKeys(data) : filter.keys;
+    for (const key of filter.keys.filter((own) => !known.includes(own)))
+      errors.push(`There is no label ${key} to group by.`);
+    this.filters.show(data, filter);
+    filter.keys = filter.keys.filter((key) => known.includes(key));
+    this.model = data && new Model(data, shapeMake(data, filter));
+    this.note("filters", errors.join(" "));
   }
 
   weigh() {
-    const { model } = this;
-    const type = this.type.selectedIndex;
-    this.weights = null;
-    if (model) {
-      const nodes = model.weighNodes(
-        type,
-        filtersApply(model.data.threads, model.weighThreads(type)),
+    const { model, typeIndex: type } = this;
+    const types = model?.data.types ?? [];
+    this.type.replaceChildren(...types.map(({ name }) => new Option(name, name)));
+    this.type.selectedIndex = type;
+    this.type.hidden = types.length < 2;
+    this.weighed = null;
+    if (!model) {
+      selectionApply([], new Float64Array(), () => "");
+      this.note("samples", "");
+    } else {
+      const plain = new Figures(types[type], 0, false, 1);
+      const { isChosen, missing } = selectionApply(
+        model.data.threads,
+        model.weighThreads(type),
+        (part, whole) => plain.share(part, whole),
       );
-      this.weights = { nodes, functions: model.weighFunctions(nodes) };
-      Viewer.note(
-        nodes.total.now[0] || nodes.total.base[0]
-          ? model.data.note
-          : "There are no samples to show.",
-      );
+      const nodes = model.weighNodes(type, isChosen);
+      const { now, base } = amountAt(nodes.total, 0);
+      const before = model.sum(type, isChosen);
+      const isDifference = model.isDifference[type];
+      const scale =
+        model.data.normalizes && before.now && before.base ? before.now / before.base : 1;
+      const figures = new Figures(types[type], isDifference ? base : now, isDifference, scale);
+      this.weighed = { model, nodes, functions: model.weighFunctions(nodes), figures };
+      let note = sentence(model.data.note);
+      if (missing) note = `The ${missing} has no samples here. Choose another, or all.`;
+      else if (!before.now && !before.base) note = "There are no samples to show.";
+      else if (!now && !base) note = "The filters leave no sample.";
+      this.note("samples", note);
     }
+    groupsShow(this.weighed, this.filters.read().filter.keys);
     this.explainColours();
     this.summarize();
-    this.find(true);
-    this.plant();
+    this.showCauses();
   }
 
-  plant() {
-    const { model, weights } = this;
-    this.graph.show(model && weights && new Tree(model, weights.nodes, Viewer.isOn("invert")));
+  showCauses() {
+    const { model, narrowCauses } = this;
+    const narrowing = String(this.narrowing);
+    if (narrowCauses?.narrowing === narrowing) causesShow(model, narrowCauses.causes, true);
+    else
+      causesShow(
+        model,
+        this.weighed?.figures.isDifference ? (this.data?.causes ?? null) : null,
+        !narrowing,
+      );
   }
 
-  /** @param {boolean} narrowsTable */
-  find(narrowsTable) {
-    const { model, weights, unit, whole, isDifference } = this;
-    const matches = model && this.search.value ? model.search(this.search.value) : null;
+  /** Marks what the search matches, or else the chosen function. */
+  highlight() {
+    const { weighed } = this;
+    let { matches } = this;
     let text = "";
-    if (model && weights && matches) {
-      const { now, base } = model.weighMatches(matches, weights.nodes);
-      const total = weights.nodes.total;
-      text = `${formatShare(now, total.now[0])} matched`;
-      if (isDifference) text += `, ${formatShare(base, total.base[0])} in the base`;
+    const chosen =
+      weighed && address.has("function")
+        ? weighed.model.functionNamed(address.get("function"))
+        : -1;
+    if (weighed && !matches && chosen >= 0) {
+      matches = new Uint8Array(weighed.model.functions.length);
+      matches[chosen] = 1;
+    }
+    if (weighed && matches) {
+      const { model, nodes, figures } = weighed;
+      const { now, base } = model.weighMatches(matches, nodes);
+      text = `${figures.share(now, nodes.total.now[0])} matched`;
+      if (figures.isDifference) text += `, ${figures.share(base, nodes.total.base[0])} in the base`;
     }
     byId("matched", HTMLElement).textContent = text;
     this.graph.matches = matches;
-    this.graph.draw();
-    if (narrowsTable)
-      this.table.show(
-        model &&
-          weights && {
-            data: model.data,
-            weights: weights.functions,
-            isDifference,
-            whole,
-            unit,
-            matches,
-          },
-      );
-  }
-
-  /** @param {{now: number, base: number}} sides */
-  amount({ now, base }) {
-    const { unit } = this;
-    if (!this.isDifference) return `${formatValue(now, unit)} (${formatShare(now, this.whole)})`;
-    const change = now - base;
-    const relative = base ? signed(change, formatShare(change, base)) : "new";
-    const by = change ? `${signed(change, formatValue(change, unit))}, ${relative}` : "no change";
-    return `${formatValue(base, unit)} → ${formatValue(now, unit)} (${by})`;
+    if (this.graph.tree?.model === this.model) this.graph.draw();
   }
 
   summarize() {
-    const { model, weights, unit, isDifference } = this;
     const parts = [];
-    if (model && weights) {
-      const { types, duration, baseTitle } = model.data;
-      const { name } = types[this.type.selectedIndex];
-      const [now, base] = [weights.nodes.total.now[0], weights.nodes.total.base[0]];
+    if (this.weighed) {
+      const { model, nodes, figures } = this.weighed;
+      const { types, duration, baseTitle, resident } = model.data;
+      const { name, unit } = types[this.typeIndex];
+      const total = amountAt(nodes.total, 0);
+      const load = name.startsWith("cpu") ? "cores" : name.startsWith("wall") ? "threads" : "";
       parts.push(
-        `Total ${name}: ${isDifference ? this.amount({ now, base }) : formatValue(now, unit)}`,
+        `Total ${name}: ${figures.isDifference ? figures.describe(total) : figures.value(total.now)}`,
       );
       if (baseTitle) parts.push(`Base: ${baseTitle}`);
-      else if (duration && unit === "nanoseconds" && name.startsWith("cpu") && !isDifference)
-        parts.push(`${(now / duration).toFixed(2)} cores for ${formatValue(duration, unit)}`);
-      if (model.data.resident) parts.push(`In all, ${model.data.resident}`);
+      else if (duration && unit === "nanoseconds" && load && !figures.isDifference)
+        parts.push(
+          `${(total.now / duration).toFixed(2)} ${load} for ${formatValue(duration, unit)}`,
+        );
+      if (resident) parts.push(`In all, ${resident}`);
     }
     byId("summary", HTMLElement).textContent = parts.join(" · ");
   }
 
   explainColours() {
-    const data = this.model?.data;
-    const present = new Set(data?.functions.map((fn) => fn[1]));
-    const entries = this.isDifference
+    const present = new Set(this.model?.functions.map((fn) => fn[1]));
+    const entries = this.weighed?.figures.isDifference
       ? [
           [changeColour(0, 1), "Less than in the base"],
-          [changeColour(1, 1), "The same"],
+          [changeColour(1, 1), `The same, or within noise (${NOISE_MARK})`],
           [changeColour(1, 0), "More"],
         ]
       : [...KINDS]
@@ -219,16 +294,23 @@ class Viewer {
     );
   }
 
+  get figures() {
+    return this.weighed?.figures ?? null;
+  }
+
   /** @param {Frame} frame */
   describe(frame) {
-    const fn = this.model?.data.functions[frame.fn] ?? ROOT_DATA;
-    const [, , modules, file] = fn;
+    const { figures } = this;
+    const fn = this.model?.functions[frame.fn] ?? ROOT_DATA;
     const self = this.graph.tree?.selfOf(frame);
-    const where = [modules, file].filter(Boolean).join(" · ");
+    const where = isCode(fn) ? fn.slice(2, 4).filter(Boolean).join(" · ") : "";
+    if (!figures) return [];
     return [
       element("p", "first", functionLabel(fn)),
-      element("p", "", `Total: ${this.amount(frame)}`),
-      ...(self && (self.now || self.base) ? [element("p", "", `Self: ${this.amount(self)}`)] : []),
+      element("p", "", `Total: ${figures.describe(frame)}`),
+      ...(self && (self.now || self.base)
+        ? [element("p", "", `Self: ${figures.describe(self)}`)]
+        : []),
       ...(where ? [element("p", "faint", where)] : []),
     ];
   }
@@ -237,11 +319,24 @@ class Viewer {
   onPoint(frame) {
     const lines = frame ? this.describe(frame) : [];
     byId("details", HTMLElement).textContent = lines.map((line) => line.textContent).join("  ·  ");
+    byId("show-calls", HTMLElement).hidden = !isCode(
+      this.model?.functions[frame?.fn ?? ROOT_FUNCTION] ?? ROOT_DATA,
+    );
   }
 
-  onZoom() {
+  showZoom() {
     byId("reset", HTMLButtonElement).disabled = !this.graph.focus?.parent;
-    this.onPoint(this.graph.focus);
+    this.onPoint(this.graph.cursor);
+  }
+
+  /** @param {Frame} frame */
+  onZoom(frame) {
+    const zoom = this.graph.tree?.pathOf(frame) ?? "";
+    // Two siblings may have the same path, so this frame is not looked up by it.
+    this.seen.set("zoom", zoom && `zoom=${zoom}`);
+    this.graph.zoom(frame, true);
+    this.showZoom();
+    address.set({ zoom });
   }
 }
 
