@@ -1,5 +1,6 @@
 """The flame graph's page, in a real browser."""
 
+import re
 from urllib.parse import urlencode
 
 import pytest
@@ -265,7 +266,8 @@ def test_the_filters_agree_with_report(report, show):
     ]:
         options = [f"--{key}={value}" if value else f"--{key}" for key, value in filters.items()]
         page.go(urlencode(filters))
-        assert page.script(FOLD) == folded(report("-f", "folded", *options, path)), filters
+        stacks = re.sub(r";\[unnamed]|_\[k]", "", report("-f", "folded", *options, path))
+        assert page.script(FOLD) == folded(stacks), filters
     page.go("focus=nothing")
     assert page.text("#note") == "The filters leave no sample."
     for wrong, advice in [("(", "give a POSIX"), ("\\d", "write [0-9]"), ("(?=a)", "give a POSIX")]:
@@ -294,7 +296,7 @@ def test_the_controls_of_the_filters(report, show):
         "shop;_start;Py_RunMain;gc_collect": 4,
         "shop;[truncated];loads": 8,
     }
-    assert page.search("orders.py") == "20.0% matched" and list(page.table()) == ["handle"]
+    assert page.search("orders.py") == "20% matched" and list(page.table()) == ["handle"]
 
 
 def test_callers_and_callees(report, show):
@@ -382,8 +384,9 @@ def test_a_large_change_is_not_cut_off_and_a_narrow_screen_has_a_graph(report, s
     )
     try:
         assert page.table()["long" * 40][1] == "+1234460%"
-        cut = "return [...document.querySelectorAll(arguments[0])].filter(e => e.scrollWidth > e.clientWidth).length"
-        assert page.script(cut, "html, #table-pane, #causes, td:not(.name)") == 0
+        cut = """return [...document.querySelectorAll("html, #table-pane, #causes, td:not(.name)")]
+            .filter(e => e.scrollWidth > e.clientWidth).length"""
+        assert page.script(cut) == 0
         assert page.find("#graph-pane").rect["height"] > 20 * 19
     finally:
         page.driver.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
