@@ -8,6 +8,11 @@ import yaml
 from node import Node, documented
 from test_service import has_chain
 
+from support.profiles import Profile
+
+# The first test of the cluster also waits for the cluster to start, under emulation.
+pytestmark = pytest.mark.timeout(1800)
+
 KUBECTL = "kubectl -n lsprofd"
 POD = {"namespace": "shop", "pod": "checkout-0", "container": "api"}
 WORKLOAD = {
@@ -23,6 +28,8 @@ WORKLOAD = {
         ],
     },
 }
+# Under emulation, reading the names of the cluster's own programs would take minutes.
+QUICK = {"interval": "5s", "pod": ["shop/*"]}
 VALUES = {
     "url": "https://pyroscope:4443",
     "username": 1234567,
@@ -33,7 +40,7 @@ VALUES = {
         "clientCertificate": {"secret": "client"},
     },
     "labels": {"cluster": 'it\'s "one" # 1'},
-    "config": {"interval": "5s", "exclude-service": ["shop/vault"]},
+    "config": {"exclude-service": ["shop/vault"]},
     "rules": [{"name": "team", "match": {"namespace": "shop"}, "labels": {"team": "{container}s"}}],
 }
 
@@ -62,11 +69,13 @@ def test_the_image_profiles_the_host_and_its_containers(node, engine):
         assert json.loads(node.run(f"{engine} exec lsprofd lsprofd status --json"))["healthy"]
         # The image's own bundle is where libcurl looks.
         check = f"{engine} exec lsprofd lsprofd check --url https://pyroscope:4443"
-        assert "certificate problem" in node.attempt(check)[1].decode()
-        code = (
-            f"{engine} stop lsprofd >/dev/null; {engine} inspect -f {{{{.State.ExitCode}}}} lsprofd"
-        )
-        assert node.run(code) == "0"
+        deadline = time.monotonic() + 300
+        # Under emulation the handshake can time out while the daemon first reads the host's files.
+        while "Timeout was reached" in (output := node.attempt(check)[1].decode()):
+            assert time.monotonic() < deadline, output
+        assert "certificate problem" in output
+        node.run(f"{engine} stop lsprofd")
+        assert json.loads(node.run(f"{engine} inspect lsprofd"))[0]["State"]["ExitCode"] == 0
     finally:
         node.attempt(f"{engine} rm -f lsprofd billing-{engine}; systemctl stop dockerd")
 
@@ -81,13 +90,15 @@ def cluster(node):
         kubectl -n shop wait --for create serviceaccount/default --timeout 5m
         kubectl apply -f workload.json
         kubectl -n shop wait --for condition=Ready pod/checkout-0 --timeout 5m""")
-    node.run(documented("kubectl create namespace"))
+    install = documented("kubectl create namespace").strip()
+    node.run(install + " --set 'config.exclude-exe={/opt/*,containerd*}'")
     return node
 
 
 def upgrade(cluster, values):
     """Returns a time after which only the new pod pushes."""
-    cluster.write("values.yaml", yaml.safe_dump(values))
+    config = QUICK | values.get("config", {})
+    cluster.write("values.yaml", yaml.safe_dump(values | {"config": config}))
     cluster.run(documented("helm upgrade"))
     return cluster.now()
 
@@ -108,6 +119,22 @@ def test_a_pods_profile_arrives_with_its_names(cluster):
     route = f"/api/v1/namespaces/lsprofd/pods/{pod['metadata']['name']}:{port}/proxy/metrics"
     assert "\nlsprofd_healthy 1\n" in cluster.run(f"kubectl get --raw {route}")
     cluster.run(documented("kubectl -n lsprofd exec"))
+
+
+@pytest.mark.parametrize(
+    ("selection", "services"),
+    [
+        ("--pod shop/checkout-0", {"shop/api", "shop/vault"}),
+        ("--container vault", {"shop/vault"}),
+    ],
+)
+def test_a_snapshot_selects_by_pod_and_container(cluster, selection, services):
+    snapshot = f"{KUBECTL} exec daemonset/lsprofd -- lsprofd -d 10s {selection} -o -"
+    status, output = cluster.attempt(f"{snapshot} 2>errors || ! cat errors")
+    assert status == 0, output
+    profile = Profile(output)
+    assert set(profile.label_values("service_name")) == services
+    assert set(profile.where(has_chain).label_values("service_name")) == services
 
 
 def test_new_values_restart_the_pod_and_a_new_secret_needs_no_restart(cluster, secrets):
@@ -135,7 +162,7 @@ def has_pod(series):
 
 
 def test_what_waits_on_a_node_outlasts_the_release(cluster):
-    values = {"url": "http://pyroscope:1", "config": {"interval": "5s"}, "labels": {"era": "old"}}
+    values = {"url": "http://pyroscope:1", "labels": {"era": "old"}}
     upgrade(cluster, values)
     time.sleep(30)
     cluster.run(f"""helm -n lsprofd uninstall lsprofd
