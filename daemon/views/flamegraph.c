@@ -143,8 +143,6 @@ static void stack_find(struct graph *graph, const struct profile_sample *sample)
 
 	function_table_stack(&graph->functions, sample, &graph->stack);
 	next = graph->stack.items;
-	if (!sample->depth)
-		*next = site_add(graph, (struct site){ .function = *next, .kind = FRAME_KIND_GAP });
 	for (size_t i = 0; i < sample->depth; i++) {
 		uint32_t location = sample->locations[i];
 		size_t count = profile_location_lines(graph->profile, location).count;
@@ -155,6 +153,9 @@ static void stack_find(struct graph *graph, const struct profile_sample *sample)
 			*next++ = graph->location_sites
 					  .items[graph->first_sites.items[location] - 1 + j];
 	}
+	/* An empty stack has only its marker. */
+	if (next == graph->stack.items)
+		*next = site_add(graph, (struct site){ .function = *next, .kind = FRAME_KIND_GAP });
 }
 
 static uint32_t node_add(struct graph *graph, uint32_t parent, uint32_t site)

@@ -9,16 +9,15 @@
 #define MAX_VALUES 500
 #define MAX_KEYS 32
 
-/* The page has a thread's own labels anyway, and a resident size is no group. */
+/* The page has a thread's own labels anyway, and the others here are only for bookkeeping. */
 static bool is_left_out(const char *key)
 {
-	static const char *const keys[] = { SERVICE_KEY, "comm", "thread_name",
-					    "pid",	 "tid",	 RESIDENT_KEY };
+	static const char *const keys[] = { SERVICE_KEY, "comm", "thread_name", "pid", "tid" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		if (text_equal(key, keys[i]))
 			return true;
-	return false;
+	return text_equal(key, RESIDENT_KEY) || text_after(key, "pprof::");
 }
 
 static void key_add(struct page_labels *labels, const char *key)

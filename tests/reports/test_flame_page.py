@@ -267,7 +267,7 @@ def test_the_filters_agree_with_report(report, show):
         options = [f"--{key}={value}" if value else f"--{key}" for key, value in filters.items()]
         page.go(urlencode(filters))
         stacks = re.sub(r";\[unnamed]|_\[k]", "", report("-f", "folded", *options, path))
-        assert page.script(FOLD) == folded(stacks), filters
+        assert page.script(FOLD) == folded(stacks.replace("db 128", "db;[no stack] 128")), filters
     page.go("focus=nothing")
     assert page.text("#note") == "The filters leave no sample."
     for wrong, advice in [("(", "give a POSIX"), ("\\d", "write [0-9]"), ("(?=a)", "give a POSIX")]:
@@ -325,7 +325,7 @@ def test_the_address_has_the_whole_state_and_back_undoes_each_step(report, brows
             page.script(values),
             texts,
             page.texts("[aria-pressed=true]"),
-            page.table(),
+            list(page.table().items()),
             shares(page, "scan", "render"),
         )
 
@@ -333,6 +333,7 @@ def test_the_address_has_the_whole_state_and_back_undoes_each_step(report, brows
         lambda: page.choose("#service", "shop"),
         lambda: page.choose("#process", "api (10)"),
         lambda: page.choose("#type", "samples"),
+        lambda: page.click("th button", "Function"),
         lambda: page.find("#invert").click(),
         lambda: page.click_frame("render"),
         lambda: page.find("#search").send_keys("scan"),
@@ -390,3 +391,9 @@ def test_a_large_change_is_not_cut_off_and_a_narrow_screen_has_a_graph(report, s
         assert page.find("#graph-pane").rect["height"] > 20 * 19
     finally:
         page.driver.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+
+def test_a_java_method_keeps_its_name_in_the_table(report, show):
+    page = show(report.made("p", [cpu([Call("com.example.shop.Invoice.total", "[java]")], 1)]))
+    page.click("#functions tbody button", "Invoice.total")
+    assert page.text("#calls-name") == "com.example.shop.Invoice.total"

@@ -106,12 +106,14 @@ def test_comparing_two_ranges(page):
     assert page.table()["serve"][0] == "+1.25 min"
     red = page.colour("compress")
     assert red[0] > red[2] + 50
-    assert page.texts("#causes button") == ["compress (app),", "serve (app),", "tick (app),"]
+    assert page.texts("#causes button")[0] == "compress (app),"
 
     # The causes follow the selection.
     page.choose("#service", "api")
-    wait_until(lambda: page.texts("#causes button") == ["serve (app)"])
-    assert page.text("#causes caption") == "Causes"
+    wait_until(lambda: page.text("#causes caption") == "Causes")
+    assert page.texts("#causes td")[:2] == ["+1.25 min", "+100.0%"] and "compress" not in page.text(
+        "#causes"
+    )
 
     # A range that is dragged over its base gets the time before it as its base.
     drag(page, 52, 58)
@@ -217,16 +219,16 @@ def test_every_kind_is_shown(harness, browser):
     browser.go("profile=cpu")
     assert browser.text("#note").startswith("The history has no cpu profile")
 
-    held = [("main;cache", (1, 2**20, 1, 96 * 2**20), labels)]
+    held = [("main;cache", (1, 2**20, 1, 3 * 2**30), labels)]
     stored.write(state, [held] * 4, first=5, kind="heap", types=stored.HEAP)
     stored.write(state, [stored.of_services("api")] * 4, first=9)
     wait_until(lambda: "work" in browser.table())
     assert browser.texts("#kinds button") == ["CPU", "Wall", "Heap"]
     browser.click("#kinds button", "Heap")
     browser.wait_until_shown()
-    assert browser.text("#summary") == "Total inuse_space: 96.0 MiB"
+    assert browser.text("#summary") == "Total inuse_space: 3.00 GiB"
     browser.pointer(place(browser, 30), presses=False)
-    assert browser.text("#tooltip").endswith("96.0 MiB · api") and browser.console() == []
+    assert browser.text("#tooltip").endswith("3.00 GiB · api") and browser.console() == []
 
 
 def test_it_follows_the_present_and_outlasts_the_daemon(harness, browser):

@@ -7,12 +7,19 @@ const MAX_BREAKDOWN_ROWS = 50;
 /** A cell with a function's name as a button. @param {FunctionData} fn @param {(() => void) | null} onClick */
 function nameCell(fn, onClick) {
   const [name, kind, modules, file] = fn;
-  const label = element(onClick ? "button" : "span", "", functionLabel(fn));
+  const [javaPackage, short] = functionParts(fn);
+  const label = element(onClick ? "button" : "span", "", short);
   const where = kind === "label" || name.startsWith(`${modules}+0x`) ? "" : modules;
   const cell = element(
     "td",
     "name",
-    element("div", "", swatch(kindColour(kind, "")), label, element("span", "faint", where)),
+    element(
+      "div",
+      "",
+      swatch(kindColour(kind, "")),
+      label,
+      element("span", "faint", javaPackage || where),
+    ),
   );
   if (onClick) label.addEventListener("click", onClick);
   cell.title = [name, where, file].filter(Boolean).join("\n");

@@ -128,6 +128,10 @@ class Daemon {
     const started = performance.now();
     try {
       const response = await fetch(Daemon.url(route), { signal });
+      if (response.status === 504) {
+        const error = "A proxy gave up waiting for lsprofd. Choose a shorter range.";
+        return { data: null, error, status: response.status, took: 0 };
+      }
       if (!Daemon.isAbsent(response)) {
         const data = response.ok ? await response.json() : null;
         const error = response.ok ? "" : sentence(await response.text()) || response.statusText;

@@ -89,7 +89,6 @@ class Figures {
   share(part, whole = this.whole) {
     if (!whole) return "–";
     const percent = Math.abs((100 * part) / whole);
-    // Counts of objects have no weight that tells how many samples they are.
     const samples = this.weight ? whole / this.weight : Infinity;
     const decimals =
       percent >= 1000 || samples < 500 ? 0 : samples >= 5000 && percent && percent < 0.1 ? 2 : 1;

@@ -92,6 +92,8 @@ class FilterBar {
     this.by = byId("by", HTMLSelectElement);
     /** @type {string[]} what a saved page groups by unless the address says otherwise */
     this.usualKeys = [];
+    /** @type {string[]} labels to offer even if the data lacks them, since the daemon can be asked */
+    this.moreKeys = [];
     this.count = 0;
     for (const key of [...PATTERN_KEYS, "language"])
       byId(key, HTMLElement).addEventListener("change", ({ target }) => {
@@ -183,7 +185,10 @@ class FilterBar {
       this.by,
       [
         ["[]", "No grouping"],
-        ...(data ? labelKeys(data) : []).map((key) => [JSON.stringify([key]), `By ${key}`]),
+        ...[...new Set([...(data ? labelKeys(data) : []), ...this.moreKeys])].map((key) => [
+          JSON.stringify([key]),
+          `By ${key}`,
+        ]),
       ],
       [JSON.stringify(filter.keys), `By ${filter.keys.join(", ")}`],
     );

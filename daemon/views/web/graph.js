@@ -161,11 +161,10 @@ class Graph {
   static shorten(pen, fn, room) {
     const label = functionLabel(fn);
     if (fn[1] !== "java") return label;
-    const parts = fn[0].split("(")[0].split(".");
-    const method = parts[parts.length - 1];
+    const [, short] = functionParts(fn);
     const fits = (/** @type {string} */ text) =>
       text.length < room / 3 && pen.measureText(text).width <= room;
-    return [label, parts.slice(-2).join(".")].find(fits) ?? method;
+    return [label, short].find(fits) ?? short.slice(short.indexOf(".") + 1);
   }
 
   draw() {

@@ -25,6 +25,10 @@ const STALE_KIND = 600e3;
 // An empty range, for which the daemon reads no window.
 const POLL_ROUTE = "history/chart?until=1";
 
+// The daemon sends only the labels that it is asked for, so the page offers the usual ones.
+const USUAL_LABELS = ["pid", "unit", "container", "namespace", "pod"];
+const WALL_LABELS = ["wait", "woken_by", "thread_state"];
+
 /** @typedef {TimeRange & {name: string}} KindData */
 
 class HistoryPage {
@@ -152,6 +156,7 @@ class HistoryPage {
           : "The history has no window yet. The first comes within one interval.",
       );
     }
+    viewer.filters.moreKeys = [...(kind.name === "wall" ? WALL_LABELS : []), ...USUAL_LABELS];
     const { range, base, follows, remark } = rangesResolve(kind);
     if (!this.chart.drag) this.chart.chosen = { range, base };
     byId("follow", HTMLElement).setAttribute("aria-pressed", String(follows));
@@ -300,7 +305,10 @@ class HistoryPage {
    */
   show(slot, query, version, remark) {
     const whole = this.stacks(slot, query, version);
-    if (!whole) return;
+    if (!whole) {
+      for (const stale of ["details", "causes"]) this.daemon.forget(stale);
+      return;
+    }
     const details = HistoryPage.details(whole);
     const detailed = details
       ? this.stacks("details", new URLSearchParams(`${query}&${details}`), version)
@@ -310,6 +318,8 @@ class HistoryPage {
     /** @type {ProfileData | null} */
     const data = answer.data;
     if (!data) return this.settle(null, answer.error);
+    if (answer !== whole && new URLSearchParams(details).has("select"))
+      selectionRestoreIds(data.threads);
     if (data !== viewer.data) this.restUntil = performance.now() + REST_FACTOR * answer.took;
     // Whole windows are read, so they cover more or less than what was asked for.
     if (data.baseRange)

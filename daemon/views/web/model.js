@@ -56,6 +56,14 @@ function functionLabel([name, , , , qualifier]) {
   return qualifier ? `${name} (${qualifier})` : name;
 }
 
+/** The package, and Class.method, of a Java method. Others have no package. @param {FunctionData} fn */
+function functionParts(fn) {
+  const parts = fn[1] === "java" ? /^([a-z][\w.]*)\.([^.]+\.[^.]+)$/.exec(fn[0]) : null;
+  return parts
+    ? [parts[1], parts[2] + functionLabel(fn).slice(fn[0].length)]
+    : ["", functionLabel(fn)];
+}
+
 /** Whether it is a function, and no process or label. @param {FunctionData} fn */
 function isCode([, kind]) {
   return kind !== "process" && kind !== "label";

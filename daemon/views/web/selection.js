@@ -74,6 +74,15 @@ function selectionLacksIds(threads) {
   });
 }
 
+/** Threads that the daemon has selected by an id have it, even if merging dropped it. @param {ThreadData[]} threads */
+function selectionRestoreIds(threads) {
+  const [, pid, tid] = LEVELS.map((level) => choiceRead(level).id);
+  for (const thread of threads) {
+    thread[2] ||= pid;
+    thread[4] ||= tid;
+  }
+}
+
 /** @param {Choice} choice */
 function choiceLabel({ name, id }) {
   return [name === null ? "" : name || "unnamed", id ? `(${id})` : ""].filter(Boolean).join(" ");

@@ -19,6 +19,11 @@ const COLUMNS = [
   { title: "%", isTotal: true, shows: "share" },
 ];
 
+/** What the address calls the column's order. @param {Column} column */
+function sortName({ shows, isTotal }) {
+  return shows === "name" ? shows : isTotal ? "total" : "self";
+}
+
 class FunctionTable {
   constructor() {
     this.table = byId("functions", HTMLTableElement);
@@ -30,16 +35,16 @@ class FunctionTable {
     this.length = TABLE_PAGE;
     /** @type {number[]} */
     this.order = [];
-    this.column = COLUMNS[1];
-    this.isAscending = false;
     this.headings = COLUMNS.map((column) => {
       const button = element("button", "", column.title);
       if (column.shows === "share")
         button.setAttribute("aria-label", column.isTotal ? "Total share" : "Self share");
       button.addEventListener("click", () => {
-        this.isAscending = column === this.column ? !this.isAscending : column.shows === "name";
-        this.column = column;
-        this.show(this.weighed, this.matches);
+        const sort = sortName(column);
+        address.set({
+          sort: sort !== "self" && sort,
+          reverse: sort === sortName(this.column) && !address.has("reverse"),
+        });
       });
       return element("th", column.shows, button);
     });
@@ -48,6 +53,14 @@ class FunctionTable {
       this.length *= 2;
       this.extend();
     });
+  }
+
+  get column() {
+    return COLUMNS.find((column) => sortName(column) === address.get("sort")) ?? COLUMNS[1];
+  }
+
+  get isAscending() {
+    return address.has("reverse") !== (this.column.shows === "name");
   }
 
   /** The order is that of lsprofd report: in a difference by the change, with noise last. @param {Weighed} weighed */
@@ -78,7 +91,7 @@ class FunctionTable {
       .filter((fn) => isCode(functions[fn]) && (weights.total.now[fn] || weights.total.base[fn]))
       .filter((fn) => !this.matches || this.matches[fn])
       .sort(shows === "name" ? byName : isTotal ? byTotal : bySelf);
-    return this.isAscending === (shows === "name") ? order : order.reverse();
+    return address.has("reverse") ? order.reverse() : order;
   }
 
   /**

@@ -159,8 +159,9 @@ class Viewer {
       const text = address.get("search");
       if (this.search.value !== text) this.search.value = text;
       this.matches = model && text ? model.search(text) : null;
-      this.table.show(weighed, this.matches);
     }
+    if (this.hasChanged("table", ["sort", "reverse"]) || isSearched)
+      this.table.show(weighed, this.matches);
     if (isChosen || isWeighed) this.calls.show(weighed, address.get("function"));
     if (isChosen) byId("table-pane", HTMLElement).scrollTop = 0;
     if (isChosen || isSearched) this.highlight();
