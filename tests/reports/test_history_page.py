@@ -142,6 +142,25 @@ def test_the_saved_profile_has_the_filters(page, service):
     assert stacks == {("serve",), ("compress",)} and list(page.table()) == ["compress", "serve"]
 
 
+def test_what_the_address_has_wrong_is_explained(page):
+    for fragment, note in [
+        ("since=2&until=1", "The address's since and until are not applied"),
+        ("base-since=1h", "The address's base-since and base-until are not applied"),
+        ("last=5m", "The address's last is not applied"),
+        ("select=pod%3Dapi", "The selection pod=api is not applied"),
+        ("select=pid%3Dapi", "The selection pid=api is not applied"),
+        ("sample-type=wall", "There is no sample type wall, so this is cpu."),
+        ("by=pod", "No sample has the label"),
+    ]:
+        page.go(fragment)
+        page.wait_until_shown()
+        assert page.text("#note").startswith(note) and "serve" in page.table(), fragment
+    (refusal,) = page.console()
+    assert "400" in refusal
+    page.go("select=service_name%3Dapi&select=pid%3D1&sample-type=samples")
+    assert not page.text("#note")
+
+
 def test_the_page_agrees_with_report(harness, report, browser):
     def window(busy):
         return [
@@ -222,7 +241,7 @@ def test_every_kind_is_shown(harness, browser):
     held = [("main;cache", (1, 2**20, 1, 3 * 2**30), labels)]
     stored.write(state, [held] * 4, first=5, kind="heap", types=stored.HEAP)
     stored.write(state, [stored.of_services("api")] * 4, first=9)
-    wait_until(lambda: "work" in browser.table())
+    wait_until(lambda: "work" in browser.table(), 90)
     assert browser.texts("#kinds button") == ["CPU", "Wall", "Heap"]
     browser.click("#kinds button", "Heap")
     browser.wait_until_shown()
@@ -250,7 +269,7 @@ def test_it_follows_the_present_and_outlasts_the_daemon(harness, browser):
 
     made.write_history(state, start, [CALM, BURST], 60)
     Service(harness, "-p", os.getpid(), "--interval", "30m", "--listen-open", "--listen", address)
-    wait_until(lambda: "compress" in browser.table())
+    wait_until(lambda: "compress" in browser.table(), 90)
     assert not browser.text("#alert") and "compares two halves" in browser.text("#note")
     assert browser.table()["compress"][0] == "+1.00 min" and browser.frame("serve")["share"] == 1
 

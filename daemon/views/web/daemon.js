@@ -5,12 +5,14 @@ const HEARTBEAT_INTERVAL = 2000;
 const HEARTBEAT_TIMEOUT = 4000;
 const BUSY_RETRY = 5000;
 
+// After a query, following the present rests for this many times as long as the query took.
+const REST_FACTOR = 10;
+
 /**
  * @typedef {object} Answer
  * @property {any} data null after a refusal
  * @property {number} status
  * @property {string} error
- * @property {number} took milliseconds
  */
 
 class Daemon {
@@ -25,6 +27,8 @@ class Daemon {
     this.slots = new Map();
     // When it stopped answering, or 0.
     this.awaySince = 0;
+    // On the clock of performance.now().
+    this.restUntil = 0;
     this.beatLater();
   }
 
@@ -52,6 +56,7 @@ class Daemon {
   /** @param {boolean} hangs */
   lose(hangs) {
     this.awaySince ||= Date.now();
+    this.restUntil = 0;
     for (const [name, { answer }] of this.slots) if (!answer) this.forget(name);
     const [, since] = timeParts(this.awaySince);
     const why = hangs
@@ -130,12 +135,14 @@ class Daemon {
       const response = await fetch(Daemon.url(route), { signal });
       if (response.status === 504) {
         const error = "A proxy gave up waiting for lsprofd. Choose a shorter range.";
-        return { data: null, error, status: response.status, took: 0 };
+        return { data: null, error, status: response.status };
       }
       if (!Daemon.isAbsent(response)) {
         const data = response.ok ? await response.json() : null;
         const error = response.ok ? "" : sentence(await response.text()) || response.statusText;
-        return { data, error, status: response.status, took: performance.now() - started };
+        const now = performance.now();
+        this.restUntil = Math.max(this.restUntil, now + REST_FACTOR * (now - started));
+        return { data, error, status: response.status };
       }
     } catch {
       // The daemon is away, unless a later request has taken this one's place.

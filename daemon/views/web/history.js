@@ -16,9 +16,6 @@ const ASKING_DELAY = 120;
 // Asking what the history covers starts a process, so only every so many heartbeats do it.
 const HEARTBEATS_PER_POLL = 2;
 
-// After a query, following the present rests for this many times as long as the query took.
-const REST_FACTOR = 10;
-
 // A kind whose last window is this much older than another's is no longer being sampled.
 const STALE_KIND = 600e3;
 
@@ -44,7 +41,6 @@ class HistoryPage {
     this.kinds = null;
     this.polls = 0;
     this.beats = 0;
-    this.restUntil = 0;
     // What the address asked for when the graph was last loaded.
     this.shown = "?";
     this.spans = SPANS.map(([label, name]) => {
@@ -108,7 +104,7 @@ class HistoryPage {
   poll() {
     const slots = [...this.daemon.slots.values()];
     if (++this.beats < HEARTBEATS_PER_POLL && this.kinds?.length) return;
-    if (performance.now() < this.restUntil || this.chart.drag) return;
+    if (performance.now() < this.daemon.restUntil || this.chart.drag) return;
     // Each request with a wrong token would ask for the password again.
     if (slots.some(({ answer }) => !answer || answer.status === 401)) return;
     this.beats = 0;
@@ -116,8 +112,10 @@ class HistoryPage {
     this.update();
   }
 
+  /** What the address asks for that only the daemon can give. */
   get wish() {
-    return String(address.pick(["profile", ...RANGE_KEYS]));
+    const lacking = HistoryPage.details({ data: viewer.data, status: 200 });
+    return `${address.pick(["profile", ...RANGE_KEYS])} ${lacking}`;
   }
 
   /**
@@ -125,8 +123,8 @@ class HistoryPage {
    * @param {string} note
    */
   settle(data, note) {
-    this.shown = this.wish;
     viewer.load(data);
+    this.shown = this.wish;
     viewer.note("history", note);
     byId("main", HTMLElement).setAttribute("aria-busy", "false");
     byId("download", HTMLElement).hidden = !data;
@@ -139,6 +137,7 @@ class HistoryPage {
     this.kinds = poll?.data?.kinds ?? this.kinds;
     byId("main", HTMLElement).setAttribute("aria-busy", String(this.shown !== this.wish));
     viewer.note("poll", poll?.error ?? viewer.notes.get("poll") ?? "");
+    viewer.note("ranges", rangeErrors().join(" "));
     if (!this.kinds) return poll ? this.settle(null, "") : undefined;
     const newest = Math.max(...this.kinds.map(({ until }) => until));
     const wanted = address.get("profile");
@@ -285,7 +284,7 @@ class HistoryPage {
   /**
    * What to ask for as well, if the whole range was too much, or came without an id or a label
    * that the address needs.
-   * @param {Answer} whole
+   * @param {Pick<Answer, "data" | "status">} whole
    */
   static details({ data, status }) {
     const details = new URLSearchParams();
@@ -320,7 +319,6 @@ class HistoryPage {
     if (!data) return this.settle(null, answer.error);
     if (answer !== whole && new URLSearchParams(details).has("select"))
       selectionRestoreIds(data.threads);
-    if (data !== viewer.data) this.restUntil = performance.now() + REST_FACTOR * answer.took;
     // Whole windows are read, so they cover more or less than what was asked for.
     if (data.baseRange)
       data.baseTitle = formatRange(data.baseRange) + (data.normalizes ? ", normalized" : "");

@@ -21,6 +21,20 @@ function addressRange(prefix) {
   return rangeRead([address.get(`${prefix}since`), address.get(`${prefix}until`)]);
 }
 
+/** Says which of the address's times cannot be used. */
+function rangeErrors() {
+  const errors = ["", "base-"]
+    .filter((prefix) => address.has(`${prefix}since`) || address.has(`${prefix}until`))
+    .filter((prefix) => !addressRange(prefix))
+    .map(
+      (prefix) =>
+        `The address's ${prefix}since and ${prefix}until are not applied: give both, in that order, as milliseconds since 1970.`,
+    );
+  if (address.has("last") && !timeRead(address.get("last")))
+    errors.push("The address's last is not applied: give milliseconds.");
+  return errors;
+}
+
 /** @param {string} prefix @param {TimeRange | null} range */
 function rangeKeys(prefix, range) {
   return {

@@ -47,6 +47,20 @@ function choiceRead({ labels }) {
   return { name: name ?? null, id: /^\d{1,15}$/.test(id ?? "") ? Number(id) : 0 };
 }
 
+/** Says which of the address's terms the lists cannot stand for. */
+function selectionErrors() {
+  const terms = address.all("select");
+  const applied = LEVELS.flatMap((level) =>
+    level.labels
+      .slice(0, choiceRead(level).id ? 2 : 1)
+      .map((key) => terms.find((term) => term.startsWith(`${key}=`))),
+  );
+  const keys = LEVELS.flatMap(({ labels }) => labels).join(", ");
+  return terms
+    .filter((term) => !applied.includes(term))
+    .map((term) => `The selection ${term} is not applied: give one KEY=VALUE each for ${keys}.`);
+}
+
 /**
  * Quotes protect what a term would trim off, or take for a part of its operator.
  * @param {Choice[]} choices for the first levels

@@ -177,8 +177,10 @@ class Viewer {
     const { data } = this;
     const { filter, errors } = this.filters.read();
     const known = data ? labelKeys(data) : filter.keys;
-    for (const key of filter.keys.filter((own) => !known.includes(own)))
-      errors.push(`There is no label ${key} to group by.`);
+    // A daemon is asked for a label that the data lacks, and says itself if there is none.
+    if (!this.filters.moreKeys.length)
+      for (const key of filter.keys.filter((own) => !known.includes(own)))
+        errors.push(`There is no label ${key} to group by.`);
     this.filters.show(data, filter);
     filter.keys = filter.keys.filter((key) => known.includes(key));
     this.model = data && new Model(data, shapeMake(data, filter));
@@ -192,6 +194,11 @@ class Viewer {
     this.type.selectedIndex = type;
     this.type.hidden = types.length < 2;
     this.weighed = null;
+    const errors = selectionErrors();
+    const wanted = address.get("sample-type");
+    if (model && wanted && wanted !== types[type].name)
+      errors.push(`There is no sample type ${wanted}, so this is ${types[type].name}.`);
+    this.note("selection", errors.join(" "));
     if (!model) {
       selectionApply([], new Float64Array(), () => "");
       this.note("samples", "");
