@@ -182,7 +182,7 @@ def test_a_difference_is_red_and_blue(report, show):
     assert more[0] > more[2] + 50 and gone[2] - gone[0] > less[2] - less[0] > 50
     assert len(set(same)) == 1
     assert page.table()["less"][:2] == ["-0.20 s", "-33%"]
-    assert "0.60 s → 0.90 s (+0.30 s, +50%)" in page.text("#summary")
+    assert "0.60 s → 0.90 s (+0.30 s, +50%, within noise)" in page.text("#summary")
 
 
 def test_namesakes_have_their_own_frames_and_files(report, show):
@@ -201,7 +201,7 @@ def test_namesakes_have_their_own_frames_and_files(report, show):
 def test_only_the_type_that_is_shown_makes_a_difference(report, show):
     types = [("alloc_space", "bytes"), ("inuse_space", "bytes")]
     page = show(report.made("delta", [("main", (100, -50), {})], types=types))
-    assert page.table()["main"][:2] == ["-50 B", "-100%"]
+    assert page.table()["main"][:2] == ["~ -50 B", "-100%"]
     page.choose("#type", "alloc_space")
     assert page.table()["main"][:2] == ["100 B", "100%"]
 
@@ -228,7 +228,7 @@ def test_hostile_names_stay_text(report, show):
 
 
 def test_hostile_causes_stay_text(report, show):
-    grown = [cpu(["main", Call(name, name, name, 1)], 500, **owner(name, 1)) for name in NAMES[:4]]
+    grown = [cpu([Call(name, name, name, 1)], 500, **owner(name, 1)) for name in NAMES[:4]]
     page = show("--base", report.made("base", hostile_samples()), report.made("now", grown))
     assert all(
         any(text.startswith(name) for text in page.texts("#causes button")) for name in NAMES[:4]

@@ -230,11 +230,11 @@ def open_service(harness, browser, fragment="", *options):
 
 def test_every_kind_is_shown(harness, browser):
     state, labels = harness.directory / "state", {"service_name": "api", "comm": "api"}
-    waiting = [("main;accept", (0, 45 * made.SECOND), labels | {"wait": "network"})]
+    waiting = [("main;accept", (0, 45 * made.SECOND), labels | {"thread_state": "sleeping"})]
     stored.write(state, [waiting] * 4, kind="wall", types=WALL)
-    open_service(harness, browser, "by=wait")
+    open_service(harness, browser, "by=thread_state")
     assert browser.texts("#kinds button") == ["Wall"] and "3.00 threads" in browser.text("#summary")
-    assert list(browser.table("#groups")) == ["wait=network"]
+    assert list(browser.table("#groups")) == ["thread_state=sleeping"]
     browser.go("profile=cpu")
     assert browser.text("#note").startswith("The history has no cpu profile")
 

@@ -7,6 +7,7 @@ const BUSY_RETRY = 5000;
 
 // After a query, following the present rests for this many times as long as the query took.
 const REST_FACTOR = 10;
+const LONGEST_REST = 60e3;
 
 /**
  * @typedef {object} Answer
@@ -18,7 +19,7 @@ const REST_FACTOR = 10;
 class Daemon {
   /**
    * @param {() => void} onAnswer also called when the daemon is back
-   * @param {() => void} onHeartbeat
+   * @param {(wasAway: boolean) => void} onHeartbeat
    */
   constructor(onAnswer, onHeartbeat) {
     this.onAnswer = onAnswer;
@@ -86,7 +87,7 @@ class Daemon {
     const wasAway = this.awaySince > 0;
     this.awaySince = 0;
     if (wasAway) for (const [name, { answer }] of this.slots) if (answer?.error) this.forget(name);
-    this.onHeartbeat();
+    this.onHeartbeat(wasAway);
     if (wasAway) this.onAnswer();
   }
 
@@ -141,7 +142,8 @@ class Daemon {
         const data = response.ok ? await response.json() : null;
         const error = response.ok ? "" : sentence(await response.text()) || response.statusText;
         const now = performance.now();
-        this.restUntil = Math.max(this.restUntil, now + REST_FACTOR * (now - started));
+        const rest = Math.min(REST_FACTOR * (now - started), LONGEST_REST);
+        this.restUntil = Math.max(this.restUntil, now + rest);
         return { data, error, status: response.status };
       }
     } catch {

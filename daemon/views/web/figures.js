@@ -47,7 +47,10 @@ function formatValue(value, unit, weight = 0) {
   const scaled = Math.abs(value) / size;
   let decimals = size === 1 || scaled >= 100 ? 0 : scaled >= 10 ? 1 : 2;
   while (decimals && (2 * size) / 10 ** decimals < weight) decimals--;
-  return `${(value / size).toFixed(decimals)} ${name}`;
+  const digits = (value / size).toFixed(decimals);
+  // A wait or an allocation may be far smaller than the mean sample, and yet it is not nothing.
+  if (!Number(digits) && weight) return formatValue(value, unit).replace(/\.\d+/, "");
+  return `${digits} ${name}`;
 }
 
 /**

@@ -24,7 +24,7 @@ const POLL_ROUTE = "history/chart?until=1";
 
 // The daemon sends only the labels that it is asked for, so the page offers the usual ones.
 const USUAL_LABELS = ["pid", "unit", "container", "namespace", "pod"];
-const WALL_LABELS = ["wait", "woken_by", "thread_state"];
+const WALL_LABELS = ["thread_state"];
 
 /** @typedef {TimeRange & {name: string}} KindData */
 
@@ -35,7 +35,7 @@ class HistoryPage {
     this.chart = new Chart((what, range, isKey) => this.choose(what, range, isKey));
     this.daemon = new Daemon(
       () => this.update(),
-      () => this.poll(),
+      (wasAway) => this.poll(wasAway),
     );
     /** @type {KindData[] | null} */
     this.kinds = null;
@@ -100,10 +100,13 @@ class HistoryPage {
     Viewer.entitle([this.host, range].filter(Boolean).join(", "));
   }
 
-  /** New windows wait for the queries that are running, which they would start again. */
-  poll() {
+  /**
+   * New windows wait for the queries that are running, which they would start again.
+   * @param {boolean} wasAway
+   */
+  poll(wasAway) {
     const slots = [...this.daemon.slots.values()];
-    if (++this.beats < HEARTBEATS_PER_POLL && this.kinds?.length) return;
+    if (++this.beats < HEARTBEATS_PER_POLL && this.kinds?.length && !wasAway) return;
     if (performance.now() < this.daemon.restUntil || this.chart.drag) return;
     // Each request with a wrong token would ask for the password again.
     if (slots.some(({ answer }) => !answer || answer.status === 401)) return;
