@@ -216,8 +216,9 @@ def test_hostile_names_stay_text(report, show):
         page.click("#functions tbody button", name)
         assert page.text("#calls-name") == name and list(page.table("#calls")) == ["main"]
         assert page.text("#tooltip").startswith(name) or page.text("#details").startswith(name)
-        assert page.search(f'"{name}"') == "100% matched"
-        page.search("")
+        page.go(urlencode({"select": f'service_name="{name}"', "search": f'"{name}"'}))
+        assert page.text("#matched") == "100% matched"
+        page.go("")
     for name in names:
         keys = ["focus", "language", "by", "function", "zoom", "search", "sample-type"]
         page.go(urlencode(dict.fromkeys(keys, name) | {"select": f"comm={name}x"}))

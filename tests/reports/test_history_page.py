@@ -261,9 +261,9 @@ def test_it_follows_the_present_and_outlasts_the_daemon(harness, browser):
     try:
         wait_until(lambda: "has not answered since" in browser.text("#alert"))
     finally:
-        service.process.send_signal(signal.SIGCONT)
-    address = service.address
-    service.stop()
+        # A daemon that stops in order would add a window of its own.
+        address = service.address
+        service.kill()
     wait_until(lambda: "out of reach since" in browser.text("#alert"))
     assert "serve" in browser.table()
 

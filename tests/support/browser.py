@@ -77,6 +77,8 @@ class Browser:
 
     def open(self, url):
         self.driver.get("about:blank")
+        # A tab keeps only 50 steps for Back, and earlier tests must not use them up.
+        self.driver.execute_cdp_cmd("Page.resetNavigationHistory", {})
         self.console(), self.requests()
         self.driver.get(str(url))
 
