@@ -1,9 +1,9 @@
 """What report reads, merges and refuses."""
 
 import gzip
-import struct
 import os
 import random
+import struct
 
 import pytest
 

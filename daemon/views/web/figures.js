@@ -36,6 +36,7 @@ const UNITS = new Map([
  * @param {number} value
  * @param {string} unit
  * @param {number} weight of one sample, or 0 for an exact value
+ * @returns {string}
  */
 function formatValue(value, unit, weight = 0) {
   const steps = UNITS.get(unit) ?? [];
