@@ -64,7 +64,8 @@ def test_the_table_and_the_page_tell_functions_apart_alike(report, calls, expect
     path = profile_of(report, "p", calls)
     assert top_rows(report, path) == expected
     page = views.flame_data(report("-f", "flamegraph", path))
-    assert len(page["functions"]) == len(page["nodes"]) / 2 == len(expected)
+    shown = {page["sites"][site][0] for site in page["nodes"][1::2]}
+    assert len(page["functions"]) == len(shown) == len(expected)
 
 
 def test_folded_text_and_a_timeline_have_the_file_in_the_name(report):
