@@ -101,7 +101,8 @@ class Browser:
         return self.driver.find_element(By.CSS_SELECTOR, selector)
 
     def text(self, selector):
-        return self.find(selector).get_attribute("textContent")
+        """In one step, since the page may replace the element between two."""
+        return self.script("return document.querySelector(arguments[0]).textContent", selector)
 
     def choose(self, selector, start):
         """Picks the first option of a list that begins so."""
