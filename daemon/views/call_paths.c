@@ -1,5 +1,7 @@
 #include "daemon/views/call_paths.h"
 
+#include "base/text.h"
+
 void call_paths_init(struct call_paths *paths, const struct profile *profile)
 {
 	*paths = (struct call_paths){};
@@ -76,7 +78,7 @@ const struct call_path *call_paths_of(struct call_paths *paths, const struct pro
 {
 	struct call_path *path = &paths->path;
 	enum origin nearest = ORIGIN_STANDARD_LIBRARY;
-	uint32_t caller = PROFILE_NONE;
+	uint32_t caller = PROFILE_NONE, library = PROFILE_NONE;
 	bool is_interpreted = false;
 	size_t kept = 0;
 
@@ -87,14 +89,25 @@ const struct call_path *call_paths_of(struct call_paths *paths, const struct pro
 	vector_foreach(frame, path)
 		if (!is_interpreted || frame_kind_is_interpreted(kind_of(paths, frame->row)))
 			nearest = MAX(nearest, frame->origin);
+	path->lacks_interpreted_frames = false;
 	vector_foreach(frame, path) {
+		path->lacks_interpreted_frames |=
+			kind_of(paths, frame->row) == FRAME_KIND_GAP &&
+			text_equal(paths->table.rows.items[frame->row].name,
+				   PROFILE_FRAMES_MISSING);
 		if ((is_interpreted && frame->origin == ORIGIN_INTERPRETER) ||
 		    (kind_of(paths, frame->row) == FRAME_KIND_GAP && frame != vector_last(path)))
 			continue;
 		frame->caller = caller != PROFILE_NONE && path->items[caller].row == frame->row ?
 					path->items[caller].caller :
 					caller;
-		caller = frame->origin >= nearest ? kept : caller;
+		frame->library = frame->origin < ORIGIN_DEPENDENCY ? library : PROFILE_NONE;
+		if (frame->origin >= nearest) {
+			caller = kept;
+			library = PROFILE_NONE;
+		} else if (frame->origin == ORIGIN_DEPENDENCY) {
+			library = kept;
+		}
 		path->items[kept++] = *frame;
 	}
 	path->count = kept;

@@ -6,8 +6,9 @@
 #include "proto/profile/origin.h"
 
 struct call_frame {
-	uint32_t row;	 /* in the function table */
-	uint32_t caller; /* a place in the path, or PROFILE_NONE */
+	uint32_t row;	  /* in the function table */
+	uint32_t caller;  /* a place in the path, or PROFILE_NONE */
+	uint32_t library; /* likewise: the nearest frame of a dependency, below @caller */
 	struct profile_line line;
 	uint32_t module; /* a string of the profile */
 	enum origin origin;
@@ -16,6 +17,7 @@ struct call_frame {
 /* From the root. It may be empty. */
 struct call_path {
 	VECTOR_FIELDS(struct call_frame);
+	bool lacks_interpreted_frames;
 	size_t start; /* after the frames of the C library with which every program begins */
 };
 

@@ -39,7 +39,20 @@ static void calls_deinit(struct calls *calls)
 	vector_free(&calls->all);
 }
 
-/* A function whose name fits the focus, or if none does, the hottest. Returns how many fit. */
+static size_t matches_add(struct calls *calls, const struct view *view, bool by_file)
+{
+	size_t matches = 0;
+
+	vector_foreach(rank, &calls->sheet.ranking.functions)
+		if (regexec(view->focus, by_file ? rank->file ?: "" : rank->name, 0, NULL, 0) ==
+			    0 &&
+		    matches++ < (view->rows ?: MOST_MATCHES))
+			vector_push(&calls->subjects, rank);
+	return matches;
+}
+
+/* Functions whose names fit the focus, or else their files, or else the hottest. Returns how many
+ * fit. */
 static size_t subjects_choose(struct calls *calls, const struct view *view)
 {
 	const struct ranks *functions = &calls->sheet.ranking.functions;
@@ -47,12 +60,10 @@ static size_t subjects_choose(struct calls *calls, const struct view *view)
 
 	calls->ranks = xcalloc(functions->count, sizeof(*calls->ranks));
 	calls->places = xcalloc(functions->count, sizeof(*calls->places));
-	vector_foreach(rank, functions) {
+	vector_foreach(rank, functions)
 		calls->ranks[rank->row] = rank;
-		if (view->focus && regexec(view->focus, rank->name, 0, NULL, 0) == 0 &&
-		    matches++ < (view->rows ?: MOST_MATCHES))
-			vector_push(&calls->subjects, rank);
-	}
+	if (view->focus)
+		matches = matches_add(calls, view, false) ?: matches_add(calls, view, true);
 	for (size_t i = 0; !matches && i < MIN(functions->count, view->rows ?: USUAL_FUNCTIONS);
 	     i++)
 		vector_push(&calls->subjects, &functions->items[i]);

@@ -37,12 +37,14 @@ struct cause_text cause_text_make(const struct cause *cause)
 	struct cause_text text = {};
 
 	clause_add(&text, "", &deepest->function);
+	if (!frames_equal(&cause->library, &entry->function))
+		clause_add(&text, "via ", &cause->library);
 	if (!shares_caller)
 		clause_add(&text, "from ", &deepest->caller);
 	if (!frames_equal(&entry->function, &deepest->caller))
 		clause_add(&text, "under ", &entry->function);
 	clause_add(&text, "from ", &entry->caller);
-	if (*cause->service)
+	if (*cause->service && cause->has_other_services)
 		clause_add(&text, "in ", &(struct cause_frame){ .name = cause->service });
 	if (text.count)
 		*strrchr(text.clauses[text.count - 1], ',') = 0;

@@ -3,7 +3,7 @@
 
 #include "daemon/views/causes.h"
 
-#define MAX_CAUSE_CLAUSES 5
+#define MAX_CAUSE_CLAUSES 6
 
 /* Such as "parse (json/decoder.py:353),", "from load (shop/orders.py:12)". Each is inert. */
 struct cause_text {

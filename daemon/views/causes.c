@@ -51,6 +51,7 @@ struct search {
 	struct noise noise;
 	struct call_paths paths;
 	struct tally processes;
+	struct tally gaps;	 /* by process: the samples that lack their interpreted frames */
 	struct tally open;	 /* suspects, in the samples that no cause has taken */
 	struct u32_vector rest;	 /* those samples */
 	struct u32_vector taken; /* the samples of the current cause */
@@ -73,6 +74,7 @@ static void search_deinit(struct search *search)
 {
 	call_paths_deinit(&search->paths);
 	tally_deinit(&search->processes);
+	tally_deinit(&search->gaps);
 	tally_deinit(&search->open);
 	vector_free(&search->rest);
 	vector_free(&search->taken);
@@ -104,9 +106,14 @@ static uint32_t tally_add(struct tally *tally, const struct search *search, cons
 	return number;
 }
 
+static uint32_t row_at(const struct call_path *path, uint32_t place)
+{
+	return place == PROFILE_NONE ? PROFILE_NONE : path->items[place].row;
+}
+
 static uint32_t caller_row(const struct call_path *path, const struct call_frame *frame)
 {
-	return frame->caller == PROFILE_NONE ? PROFILE_NONE : path->items[frame->caller].row;
+	return row_at(path, frame->caller);
 }
 
 /* Counts the frames from @start on. */
@@ -134,6 +141,8 @@ static void open_add(struct search *search, const struct call_path *path, int ti
 	uint32_t process =
 		tally_add(&search->processes, search, &comm, sizeof(comm), (struct count){}, times);
 
+	tally_add(&search->gaps, search, &comm, sizeof(comm), (struct count){},
+		  path->lacks_interpreted_frames ? times : 0);
 	suspects_add(&search->open, search, path, path->start, process, times);
 }
 
@@ -168,10 +177,21 @@ static double count_depth(const struct count *count)
 	return count->depths / (double)(count->sides[SIDE_NOW] + count->sides[SIDE_BASE] ?: 1);
 }
 
+/* If more samples lack their interpreted frames on one side, that much time has only moved. */
+static double gap_change(const struct search *search, uint32_t process)
+{
+	const uint64_t *whole = search->processes.counts.items[process].sides;
+	const uint64_t *gaps = search->gaps.counts.items[process].sides;
+	double shift = (double)gaps[SIDE_NOW] / (double)(whole[SIDE_NOW] ?: 1) -
+		       (double)gaps[SIDE_BASE] / (double)(whole[SIDE_BASE] ?: 1);
+
+	return __builtin_fabs(shift) * (double)MIN(whole[SIDE_NOW], whole[SIDE_BASE]);
+}
+
 /* The square of the change in standard deviations, or 0 if it is too small to be a cause. */
 static double count_score(const struct search *search, const struct count *count)
 {
-	double change = count_change(search, count);
+	double change = count_change(search, count) - gap_change(search, count->process);
 	double drift = DRIFT * (double)(count->sides[SIDE_NOW] + count->sides[SIDE_BASE]) / 2;
 	double variance = noise_variance(search->noise, count->sides) + drift * drift;
 
@@ -304,9 +324,14 @@ static const struct call_frame *frame_find(const struct call_path *path, struct 
 	return suspect_find(path, suspect_find(path, path->start, entry) - path->items, wanted);
 }
 
+enum relative {
+	OWN_CALLER,
+	LIBRARY_CALLER,
+};
+
 /* Names @wanted with the caller and the lines that have most of the change. */
 static struct cause_call call_describe(struct search *search, struct suspect entry,
-				       struct suspect wanted)
+				       struct suspect wanted, enum relative relative)
 {
 	_cleanup_(line_tally_deinit) struct line_tally own = {}, calling = {};
 	_cleanup_(tally_deinit) struct tally callers = {};
@@ -321,15 +346,19 @@ static struct cause_call call_describe(struct search *search, struct suspect ent
 		vector_foreach(number, &search->taken) {
 			const struct call_path *path = sample_visit(search, *number);
 			const struct call_frame *frame = frame_find(path, entry, wanted);
-			uint32_t row = frame ? caller_row(path, frame) : PROFILE_NONE;
+			uint32_t place, row;
 
-			if (frame && !pass)
+			if (!frame)
+				continue;
+			place = relative == OWN_CALLER ? frame->caller : frame->library;
+			row = row_at(path, place);
+			if (!pass)
 				tally_add(&callers, search, &row, sizeof(row), (struct count){}, 1);
-			if (!frame || !pass || row != caller)
+			if (!pass || row != caller)
 				continue;
 			line_add(&own, search, frame);
 			if (row != PROFILE_NONE)
-				line_add(&calling, search, &path->items[frame->caller]);
+				line_add(&calling, search, &path->items[place]);
 		}
 	}
 	return (struct cause_call){ line_choose(search, &own), line_choose(search, &calling) };
@@ -383,9 +412,12 @@ static bool cause_find(struct search *search, struct cause *ret)
 	begins_at_root = is_trunk(search, best);
 	samples_take(search, entry, &below);
 	deepest = deepest_find(search, &below, change);
-	ret->deepest = call_describe(search, entry, deepest.row == entry.row ? entry : deepest);
+	if (deepest.row == entry.row)
+		deepest = entry;
+	ret->deepest = call_describe(search, entry, deepest, OWN_CALLER);
+	ret->library = call_describe(search, entry, deepest, LIBRARY_CALLER).caller;
 	if (deepest.row != entry.row && !begins_at_root)
-		ret->entry = call_describe(search, entry, entry);
+		ret->entry = call_describe(search, entry, entry, OWN_CALLER);
 	ret->service = service_find(search, change);
 	return true;
 }
@@ -439,6 +471,6 @@ void causes_find(const struct profile *profile, struct noise noise, struct cause
 			ret->count++;
 		qsort(ret->items + first, ret->count - first, sizeof(*ret->items), size_compare);
 	}
-	for (size_t i = 0; services.counts.count < 2 && i < ret->count; i++)
-		ret->items[i].service = "";
+	for (size_t i = 0; i < ret->count; i++)
+		ret->items[i].has_other_services = services.counts.count > 1;
 }

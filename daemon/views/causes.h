@@ -22,7 +22,10 @@ struct cause {
 	uint64_t sides[SIDE_COUNT];
 	struct cause_call deepest; /* the deepest frame that has nearly all of the change */
 	struct cause_call entry;   /* where the change begins, if that is further up */
-	const char *service;	   /* or "", unless the profile has several */
+	struct cause_frame
+		library; /* the dependency's frame through which the caller reaches the deepest */
+	const char *service; /* or "" */
+	bool has_other_services;
 };
 
 struct causes {

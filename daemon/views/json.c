@@ -65,6 +65,7 @@ static void causes_write(const struct profile *profile, const struct ranking *ra
 			cause > causes.items ? "," : "", cause->sides[SIDE_NOW],
 			cause->sides[SIDE_BASE]);
 		frame_write("function", &cause->deepest.function, out);
+		frame_write("via", &cause->library, out);
 		frame_write("caller", &cause->deepest.caller, out);
 		frame_write("entry", &cause->entry.function, out);
 		frame_write("entry_caller", &cause->entry.caller, out);

@@ -114,7 +114,7 @@ static void change_cells(struct sheet *sheet, const uint64_t *sides, struct cell
 {
 	bool is_difference = sheet->ranking.is_difference;
 	int64_t change = sides_change(sides);
-	bool is_noise = change && ranking_is_noise(&sheet->ranking, sides);
+	bool is_noise = change && sheet->whole && ranking_is_noise(&sheet->ranking, sides);
 
 	cells[0] = (struct cell){ scale_format(sheet->scale, change, is_difference), false };
 	cells[1] = (struct cell){ .is_share = true };

@@ -310,6 +310,14 @@ static void changes_write(struct timeline *timeline, bool is_history)
 	struct load_change largest = {};
 
 	fputc('\n', timeline->out);
+	if (timeline->load.steps.count == 1) {
+		terminal_put_line(
+			terminal, STYLE_PLAIN,
+			is_history ? "One window cannot show a change. Give a longer range." :
+				     "These samples have no times. Record them with --timestamps.",
+			timeline->out);
+		return;
+	}
 	if (!timeline->changes.count) {
 		terminal_put_line(terminal, STYLE_PLAIN, "No load changed by more than noise.",
 				  timeline->out);

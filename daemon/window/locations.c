@@ -80,13 +80,10 @@ void location_name_jit(struct window *window, uint32_t location, const char *nam
 
 uint32_t location_of_marker(struct window *window, unsigned int marker)
 {
-	static const char *const names[] = { JIT_NAME,
-					     "[unknown]",
-					     "[kernel]",
-					     "[lost]",
-					     "[waiting for a CPU]",
-					     "[not tracked]",
-					     "[interpreted frames missing]" };
+	static const char *const names[] = {
+		JIT_NAME,	 "[unknown]",		"[kernel]", "[lost]", "[waiting for a CPU]",
+		"[not tracked]", PROFILE_FRAMES_MISSING
+	};
 	uint32_t location;
 	char text[64];
 

@@ -13,9 +13,14 @@ enum presence {
 	IN_BOTH = IN_MAIN | IN_BASE,
 };
 
+struct file_use {
+	enum presence presence;
+	uint32_t service; /* any number for the one service that runs it; else 0 */
+};
+
 /*
- * @paths are normalized, and @presences has an entry for each. Sets @aliases[i], for a file of the
+ * @paths are normalized, and @uses has an entry for each. Sets @aliases[i], for a file of the
  * base, to the same file of the main side, and for any other to i. Returns a sentence for the user
  * if anything has moved, to be freed; or NULL.
  */
-char *moves_find(const struct interner *paths, const uint8_t *presences, uint32_t *aliases);
+char *moves_find(const struct interner *paths, const struct file_use *uses, uint32_t *aliases);

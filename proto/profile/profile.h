@@ -16,6 +16,7 @@
 
 /* The root frames of stacks that are not whole begin like this. */
 #define PROFILE_TRUNCATED "[truncated: "
+#define PROFILE_FRAMES_MISSING "[interpreted frames missing]"
 
 /* In pprof, the label of a sample that was taken at a known time, in nanoseconds since 1970. */
 #define PROFILE_TIME_KEY "timestamp"

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "proto/profile/labels.h"
 #include "proto/profile/paths.h"
 
 struct source {
@@ -51,36 +52,53 @@ static void locations_read(struct variants *variants, const struct profile *prof
 	}
 }
 
-static void presences_find(struct variants *variants, const struct profile *profile)
+static void use_add(struct file_use *use, struct file_use more)
 {
-	_cleanup_(freep) uint8_t *by_location = xcalloc(profile->locations.count, 1);
+	if (!more.presence)
+		return;
+	use->service = !use->presence || use->service == more.service ? more.service : 0;
+	use->presence |= more.presence;
+}
+
+/* Returns them by variant. */
+static struct file_use *uses_find(const struct variants *variants, const struct profile *profile)
+{
+	_cleanup_(freep) struct file_use *by_location =
+		xcalloc(profile->locations.count, sizeof(*by_location));
+	struct file_use *by_variant = xcalloc(variants->all.count, sizeof(*by_variant));
+	_cleanup_(interner_deinit) struct interner services = {};
 
 	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
 		struct profile_sample sample = profile_sample(profile, i);
-		uint8_t presence = 0;
+		const char *service = profile_label_text(profile, &sample, SERVICE_KEY);
+		struct file_use use = { .service = 1 + interner_add(&services, &service,
+								    sizeof(service)) };
 
 		for (size_t j = 0; j < profile->type_count; j++)
 			if (sample.values[j])
-				presence |= sample.values[j] < 0 ? IN_BASE : IN_MAIN;
+				use.presence |= sample.values[j] < 0 ? IN_BASE : IN_MAIN;
 		for (size_t j = 0; j < sample.depth; j++)
-			by_location[sample.locations[j]] |= presence;
+			use_add(&by_location[sample.locations[j]], use);
 	}
-	variants->presences = xcalloc(variants->all.count, 1);
 	for (size_t i = 0; i < profile->locations.count; i++)
 		for (size_t j = variants->starts[i]; j < variants->starts[i + 1]; j++)
-			variants->presences[variants->numbers.items[j]] |= by_location[i];
+			use_add(&by_variant[variants->numbers.items[j]], by_location[i]);
+	return by_variant;
 }
 
-static void sides_align(struct variants *variants)
+static void sides_align(struct variants *variants, const struct profile *profile)
 {
-	_cleanup_(freep) uint8_t *by_file = xcalloc(interner_count(&variants->files), 1);
-	_cleanup_(freep) uint32_t *aliases =
-		xcalloc(interner_count(&variants->files), sizeof(*aliases));
+	size_t files = interner_count(&variants->files);
+	_cleanup_(freep) struct file_use *uses = uses_find(variants, profile);
+	_cleanup_(freep) struct file_use *by_file = xcalloc(files, sizeof(*by_file));
+	_cleanup_(freep) uint32_t *aliases = xcalloc(files, sizeof(*aliases));
 
+	variants->presences = xcalloc(variants->all.count, 1);
 	variants->module_presences = xcalloc(interner_count(&variants->modules), 1);
 	for (size_t i = 0; i < variants->all.count; i++) {
-		by_file[variants->all.items[i].file] |= variants->presences[i];
-		variants->module_presences[variants->all.items[i].module] |= variants->presences[i];
+		variants->presences[i] = uses[i].presence;
+		use_add(&by_file[variants->all.items[i].file], uses[i]);
+		variants->module_presences[variants->all.items[i].module] |= uses[i].presence;
 	}
 	variants->moves = moves_find(&variants->files, by_file, aliases);
 	vector_foreach(variant, &variants->all)
@@ -94,10 +112,8 @@ void variants_init(struct variants *variants, const struct profile *profile)
 	interner_add_string(&variants->files, "");
 	interner_add_string(&variants->modules, "");
 	locations_read(variants, profile);
-	if (!profile_is_difference(profile))
-		return;
-	presences_find(variants, profile);
-	sides_align(variants);
+	if (profile_is_difference(profile))
+		sides_align(variants, profile);
 }
 
 void variants_deinit(struct variants *variants)

@@ -88,8 +88,8 @@ def test_the_table_and_the_summary(harness, build):
     ).groups()
     assert (name, int(samples), lost, done.stdout) == (path.name, profile.total, "0", "")
     assert float(seconds) == pytest.approx(profile.seconds, abs=0.006) and float(whole) > 98
-    assert re.search(rf"100.0% +spin +\(pid {profile[0].labels['pid']}\)", done.stderr)
-    assert re.search(r"FUNCTION\n *\S+ms +(9\d|100)\.\d% +\S+ms +\S+%  c  \(spin\)\n", done.stderr)
+    assert re.search(rf"100(\.0)?% +spin +\(pid {profile[0].labels['pid']}\)", done.stderr)
+    assert re.search(r"FUNCTION\n *\S+s +(9\d|100)(\.\d)?% +\S+s +\S+%  c  \(spin\)\n", done.stderr)
 
 
 def test_snapshots_side_by_side_keep_their_own_files(harness):

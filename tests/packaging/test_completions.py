@@ -89,7 +89,7 @@ def test_every_option_and_command(offered, options):
 @pytest.mark.parametrize(
     "line, expected",
     [
-        ("--format ", "pprof folded flamegraph firefox top annotate"),
+        ("--format ", "pprof folded flamegraph firefox top annotate callers timeline json svg"),
         ("report some", "some-file some-folder"),
         ("report --normalize some-file some-fi", "some-file"),
         ("push some-fi", "some-file"),

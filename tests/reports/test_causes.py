@@ -161,3 +161,29 @@ def test_programs_that_grow_together_are_causes_of_their_own(report):
 
     found = causes(report, *compare(report, programs(4), programs(1)))
     assert sorted(cause.split()[0] for cause in found) == [f"serve_{name}" for name in "abcd"]
+
+
+def test_the_line_of_a_dependency_that_makes_a_new_call_is_named(report):
+    def stacks(mean):
+        send = python("send", "/usr/lib/python3/dist-packages/web/reply.py", 42)
+        path = [*RUNNER, own("handle", 12), send]
+        return [*STEADY, (path, 200, "api"), ([*path, *COPY], mean, "api")]
+
+    assert causes(report, *compare(report, stacks(80), stacks(0))) == [
+        "deepcopy (python3.11/copy.py:146), via send (web/reply.py:42), "
+        "from handle (shop/orders.py:12), in api"
+    ]
+
+
+def test_samples_that_lack_their_interpreted_frames_are_no_change(report):
+    named = ([*RUNNER, own("load", 3), EVAL], 60, "api")
+    unnamed = ([Call("[interpreted frames missing]", ""), RUNNER[0], EVAL], 60, "api")
+    assert not causes(report, *compare(report, [*STEADY, named], [*STEADY, unnamed]))
+
+
+def test_another_service_is_not_taken_for_a_new_release(report):
+    def service(name):
+        return ([python("run", f"/srv/{name}/main.py", 5)], 100, name)
+
+    found = causes(report, *compare(report, [service("a"), service("b")], [service("a")]))
+    assert found == ["run (b/main.py:5), in b"] and not report.stderr

@@ -92,8 +92,34 @@ def test_folded_text_and_a_timeline_have_the_file_in_the_name(report):
             {"mail/x.py [python]": -1, "shop/x.py [python]": 1, "main.py [python]": 0},
             "",
         ),
+        (
+            "/v/1/x.py /v/1/y.py",
+            "/v/1/x.py /v/2/x.py /v/2/y.py",
+            {"x.py [python]": 2, "y.py [python]": 2},
+            "sources in '/v/1/' are compared with those in '/v/2/'",
+        ),
+        (
+            "/v/1/x.py /v/2/x.py /v/1/y.py",
+            "/v/2/x.py /v/2/y.py",
+            {"x.py [python]": -2, "y.py [python]": -2},
+            "sources in '/v/1/' are compared with those in '/v/2/'",
+        ),
+        (
+            "/s/mail/x.py /s/main.py",
+            "/s/mail/x.py /s/main.py /s/shop/x.py",
+            {"mail/x.py [python]": 0, "shop/x.py [python]": 4, "main.py [python]": 0},
+            "",
+        ),
     ],
-    ids=["swapped", "replaced", "released", "siblings"],
+    ids=[
+        "swapped",
+        "replaced",
+        "released",
+        "siblings",
+        "deploy-now",
+        "deploy-before",
+        "new-sibling",
+    ],
 )
 def test_a_difference_follows_a_tree_that_has_moved(report, base, now, expected, note):
     base = profile_of(report, "base", map(python, base.split()))

@@ -98,3 +98,8 @@ def test_the_picture_has_each_frame_below_its_caller(report):
     assert found["a"][:3] == pytest.approx((left, top + 17, width / 5), abs=1)
     assert found["c"][:3] == pytest.approx((left + width / 5, top + 34, width * 3 / 5), abs=1)
     assert (grey, found["a"][3][-2:], found["c"][3][:3]) == ("#dcdcdc", "ff", "#ff")
+
+
+def test_samples_without_times_are_not_called_steady(report):
+    path = report.made("plain", [made.cpu("main", 100)], time=10**18, duration=10 * made.SECOND)
+    assert report("-f", "timeline", path).endswith("Record them with --timestamps.\n")
