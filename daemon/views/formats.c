@@ -38,7 +38,7 @@ const struct format formats[] = {
 	{ .name = "flamegraph",
 	  .extensions = { ".html", ".htm" },
 	  .flags = FORMAT_IS_FOR_BROWSERS | FORMAT_SHOWS_DIFFERENCES | FORMAT_NORMALIZES_ITSELF |
-		   FORMAT_SHOWS_IDS,
+		   FORMAT_NAMES_CAUSES | FORMAT_GROUPS_ITSELF | FORMAT_SHOWS_IDS,
 	  .detail = DETAIL_FUNCTIONS,
 	  .labels = of_threads,
 	  .write = flamegraph_write },

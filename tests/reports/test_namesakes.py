@@ -64,7 +64,8 @@ def test_the_table_and_the_page_tell_functions_apart_alike(report, calls, expect
     path = profile_of(report, "p", calls)
     assert top_rows(report, path) == expected
     page = views.flame_data(report("-f", "flamegraph", path))
-    assert len(page["functions"]) == len(page["nodes"]) / 2 == len(expected)
+    shown = {page["sites"][site][0] for site in page["nodes"][1::2]}
+    assert len(page["functions"]) == len(shown) == len(expected)
 
 
 def test_folded_text_and_a_timeline_have_the_file_in_the_name(report):
@@ -92,8 +93,34 @@ def test_folded_text_and_a_timeline_have_the_file_in_the_name(report):
             {"mail/x.py [python]": -1, "shop/x.py [python]": 1, "main.py [python]": 0},
             "",
         ),
+        (
+            "/v/1/x.py /v/1/y.py",
+            "/v/1/x.py /v/2/x.py /v/2/y.py",
+            {"x.py [python]": 2, "y.py [python]": 2},
+            "sources in '/v/1/' are compared with those in '/v/2/'",
+        ),
+        (
+            "/v/1/x.py /v/2/x.py /v/1/y.py",
+            "/v/2/x.py /v/2/y.py",
+            {"x.py [python]": -2, "y.py [python]": -2},
+            "sources in '/v/1/' are compared with those in '/v/2/'",
+        ),
+        (
+            "/s/mail/x.py /s/main.py",
+            "/s/mail/x.py /s/main.py /s/shop/x.py",
+            {"mail/x.py [python]": 0, "shop/x.py [python]": 4, "main.py [python]": 0},
+            "",
+        ),
     ],
-    ids=["swapped", "replaced", "released", "siblings"],
+    ids=[
+        "swapped",
+        "replaced",
+        "released",
+        "siblings",
+        "deploy-now",
+        "deploy-before",
+        "new-sibling",
+    ],
 )
 def test_a_difference_follows_a_tree_that_has_moved(report, base, now, expected, note):
     base = profile_of(report, "base", map(python, base.split()))
