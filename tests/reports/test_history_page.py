@@ -106,18 +106,16 @@ def test_comparing_two_ranges(page):
     assert page.table()["serve"][0] == "+1.25 min"
     red = page.colour("compress")
     assert red[0] > red[2] + 50
-    assert page.texts("#causes button")[0] == "compress (app),"
+    wait_until(lambda: page.texts("#causes button")[:1] == ["compress (app),"])
 
     # The causes follow the selection.
     page.choose("#service", "api")
-    wait_until(lambda: page.text("#causes caption") == "Causes")
-    assert page.texts("#causes td")[:2] == ["+1.25 min", "+100.0%"] and "compress" not in page.text(
-        "#causes"
-    )
+    wait_until(lambda: page.texts("#causes td")[:2] == ["+1.25 min", "+100.0%"])
+    assert page.text("#causes caption") == "Causes" and "compress" not in page.text("#causes")
 
     # A range that is dragged over its base gets the time before it as its base.
     drag(page, 52, 58)
-    assert page.text("#causes") == "No call path changed by more than noise."
+    wait_until(lambda: page.text("#causes") == "No call path changed by more than noise.")
     (_, base_end), (start, _) = (
         re.findall(r"\d\d:\d\d:\d\d", page.text(s)) for s in ("#summary", "#title")
     )
