@@ -341,7 +341,7 @@ static void changes_write(struct timeline *timeline, bool is_history)
 		terminal_put_line(terminal, has_risen ? STYLE_RED : STYLE_BLUE, line,
 				  timeline->out);
 	}
-	if (is_history)
+	if (is_history && largest.row)
 		advice_write(timeline, &largest);
 }
 
