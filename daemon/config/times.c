@@ -113,7 +113,8 @@ static bool named_day_parse(const char *text, uint64_t now, uint64_t *ret)
 	bool is_today = length == strlen("today") && !strncasecmp(text, "today", length);
 	struct parsed_time time = {};
 
-	if (!is_today && (length != strlen("yesterday") || strncasecmp(text, "yesterday", length)))
+	if (!is_today &&
+	    (length != strlen("yesterday") || strncasecmp(text, "yesterday", length) != 0))
 		return false;
 	localtime_r(&seconds, &time.parts);
 	time.parts.tm_hour = time.parts.tm_min = time.parts.tm_sec = 0;

@@ -30,24 +30,13 @@ struct session {
 	bool has_changed;
 };
 
-static bool has_label(const struct profile *profile, const char *key)
-{
-	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
-		struct profile_sample sample = profile_sample(profile, i);
-
-		if (profile_label(profile, &sample, key))
-			return true;
-	}
-	return false;
-}
-
 /* A label may yet come, so its lack is no error. Returns whether @window could tell. */
 static bool keys_check(const struct display *display, const struct profile *window)
 {
 	if (!profile_sample_count(window))
 		return false;
 	vector_foreach(key, display->view.keys)
-		if (!has_label(window, *key))
+		if (!profile_has_label(window, *key))
 			log_line("no sample has the label '%.100s' so far; check --by", *key);
 	return true;
 }

@@ -452,24 +452,13 @@ static bool has_values(const struct profile *profile)
 	return false;
 }
 
-static bool has_label(const struct profile *profile, const char *key)
-{
-	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
-		struct profile_sample sample = profile_sample(profile, i);
-
-		if (profile_label(profile, &sample, key))
-			return true;
-	}
-	return false;
-}
-
 static int keys_check(struct run *run, const struct profile *profile)
 {
 	vector_foreach(key, &run->query->keys) {
 		_cleanup_(profile_destroyp) struct profile *example = NULL;
 		_cleanup_(vector_freep) struct buffer hints = {};
 
-		if (!has_values(profile) || has_label(profile, *key))
+		if (!has_values(profile) || profile_has_label(profile, *key))
 			continue;
 		example = run->windows.count ? example_load(run) : NULL;
 		hints_list(example ?: profile, NULL, &hints);

@@ -58,7 +58,7 @@ static size_t subjects_choose(struct calls *calls, const struct view *view)
 	const struct ranks *functions = &calls->sheet.ranking.functions;
 	size_t matches = 0;
 
-	calls->ranks = xcalloc(functions->count, sizeof(*calls->ranks));
+	calls->ranks = xcalloc(functions->count, sizeof(const struct rank *));
 	calls->places = xcalloc(functions->count, sizeof(*calls->places));
 	vector_foreach(rank, functions)
 		calls->ranks[rank->row] = rank;

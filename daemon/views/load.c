@@ -66,7 +66,8 @@ static void rows_make(struct load *load, const struct profile *profile, const ch
 				magnitude(sample.values[profile->default_type]) :
 				0;
 	}
-	u64_vector_rank(&totals, &order);
+	if (interner_count(&names))
+		u64_vector_rank(&totals, &order);
 	vector_foreach(number, &order) {
 		*u64_vector_at(&places, *number) = load->rows.count;
 		if (load->rows.count < MAX_ROWS && *u64_vector_at(&totals, *number))

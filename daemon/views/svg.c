@@ -226,19 +226,21 @@ void svg_write(const struct profile *profile, struct view *view, FILE *out)
 	_cleanup_(picture_deinit) struct picture picture = { .out = out };
 	_cleanup_(vector_freep) typeof(picture.nodes) boxes = {};
 	_cleanup_(freep) char *caption = NULL;
-	size_t lines, top, height;
+	size_t lines, top, height, depth;
 	char *rest;
 
 	sheet_init(&picture.sheet, profile, view, NULL);
 	view_add_note(view, picture.sheet.ranking.note);
 	tree_make(&picture, profile, !view->keys || !view->keys->count);
 	boxes_place(&picture, &boxes);
-	if (picture.is_cut && vector_last(&boxes)->depth == MAX_DEPTH)
+	depth = boxes.count ? vector_last(&boxes)->depth : 0;
+	if (picture.is_cut && depth == MAX_DEPTH)
 		view_add_note(view,
 			      "the picture ends 200 frames deep; --hide or --language makes room");
-	rest = caption = caption_make(&picture, view, &lines);
+	caption = caption_make(&picture, view, &lines);
+	rest = caption;
 	top = 2UL * MARGIN + lines * TEXT_LINE_HEIGHT;
-	height = top + (vector_last(&boxes)->depth + 1UL) * ROW_HEIGHT + MARGIN;
+	height = top + (depth + 1) * ROW_HEIGHT + MARGIN;
 	fprintf(out,
 		"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
 		"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%zu\" "

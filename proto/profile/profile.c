@@ -267,3 +267,14 @@ size_t profile_memory(const struct profile *profile)
 	       profile->moments.count * sizeof(struct profile_moment) +
 	       2 * profile->locations.count * sizeof(struct profile_location);
 }
+
+bool profile_has_label(const struct profile *profile, const char *key)
+{
+	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
+		struct profile_sample sample = profile_sample(profile, i);
+
+		if (profile_label(profile, &sample, key))
+			return true;
+	}
+	return false;
+}

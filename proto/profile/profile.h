@@ -178,6 +178,9 @@ struct profile_sample profile_sample(const struct profile *profile, uint32_t num
 const struct profile_label *profile_label(const struct profile *profile,
 					  const struct profile_sample *sample, const char *key);
 
+/* Whether any sample has it. */
+bool profile_has_label(const struct profile *profile, const char *key);
+
 /* That label's number, or 0. */
 int64_t profile_label_number(const struct profile *profile, const struct profile_sample *sample,
 			     const char *key);
