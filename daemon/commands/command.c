@@ -143,8 +143,10 @@ static int outcome_await(struct command *command, struct signals *signals)
 	int status;
 
 	while (!command_has_ended(command)) {
-		if (clock_now() >= deadline)
+		if (clock_now() >= deadline) {
+			log_info("%s runs on, as process %d", command->arguments[0], command->pid);
 			return -signals->received;
+		}
 		poll(&(struct pollfd){ .fd = signals->fd, .events = POLLIN }, 1,
 		     clock_timeout_ms(deadline));
 		if (signals_poll(signals) && deadline == NEVER)

@@ -24,6 +24,10 @@
 #define TRUNK_SHARE 0.85
 #define BRANCH_SHARE 0.3
 
+/* A change has only moved if the same call has lost this share of it on other paths. */
+#define MOVED_SHARE 0.7
+#define MAX_MOVED 8
+
 /* In place of a caller's row. */
 #define ANY_CALLER (PROFILE_NONE - 1)
 #define AS_LEAF (PROFILE_NONE - 2)
@@ -57,7 +61,9 @@ struct search {
 	struct u32_vector taken;   /* the samples of the current cause */
 	struct u64_vector weights; /* by row: at least the sum of its samples, on both sides */
 	double limit, smallest;
-	int sign; /* of the changes that are looked for */
+	int sign;		   /* of the changes that are looked for */
+	uint32_t described_caller; /* the row that call_describe() has last chosen */
+	unsigned int moved;
 
 	/* The current sample. */
 	struct profile_sample sample;
@@ -365,6 +371,7 @@ static struct cause_call call_describe(struct search *search, struct suspect ent
 				line_add(&calling, search, &path->items[place]);
 		}
 	}
+	search->described_caller = caller;
 	return (struct cause_call){ line_choose(search, &own), line_choose(search, &calling) };
 }
 
@@ -398,7 +405,27 @@ static const char *service_find(struct search *search, double change)
 	return name;
 }
 
-static bool cause_find(struct search *search, struct cause *ret)
+/* A frame may come between a function and its caller, as when a JIT stops inlining a builtin. */
+static bool moved_take(struct search *search, struct suspect call, double change)
+{
+	_cleanup_(tally_deinit) struct tally below = {};
+	uint32_t number = interner_find(&search->open.keys, &call, sizeof(call));
+
+	if (number == INTERNER_MISSING || search->moved == MAX_MOVED ||
+	    count_change(search, &search->open.counts.items[number]) > -MOVED_SHARE * change)
+		return false;
+	search->moved++;
+	samples_take(search, call, &below);
+	return true;
+}
+
+enum finding {
+	FOUND_NOTHING,
+	FOUND_MOVE,
+	FOUND_CAUSE,
+};
+
+static enum finding cause_find(struct search *search, struct cause *ret)
 {
 	_cleanup_(tally_deinit) struct tally below = {};
 	const struct count *best = clearest_find(search, 0);
@@ -407,7 +434,7 @@ static bool cause_find(struct search *search, struct cause *ret)
 	double change;
 
 	if (!best)
-		return false;
+		return FOUND_NOTHING;
 	if (is_trunk(search, best))
 		best = clearest_find(search, BRANCH_SHARE * count_change(search, best)) ?: best;
 	*ret = (struct cause){ .sides = { best->sides[SIDE_NOW], best->sides[SIDE_BASE] } };
@@ -419,11 +446,13 @@ static bool cause_find(struct search *search, struct cause *ret)
 	if (deepest.row == entry.row)
 		deepest = entry;
 	ret->deepest = call_describe(search, entry, deepest, OWN_CALLER);
+	if (moved_take(search, (struct suspect){ deepest.row, search->described_caller }, change))
+		return FOUND_MOVE;
 	ret->library = call_describe(search, entry, deepest, LIBRARY_CALLER).caller;
 	if (deepest.row != entry.row && !begins_at_root)
 		ret->entry = call_describe(search, entry, entry, OWN_CALLER);
 	ret->service = service_find(search, change);
-	return true;
+	return FOUND_CAUSE;
 }
 
 /* Its table numbers the rows as that of the call paths does, since it takes the same stacks. */
@@ -481,22 +510,35 @@ static int size_compare(const void *a, const void *b)
 		       magnitude(sides_change(((const struct cause *)a)->sides)));
 }
 
+static void causes_add(struct search *search, struct causes *causes, size_t most)
+{
+	enum finding found;
+
+	while (causes->count < most && (found = cause_find(search, &causes->items[causes->count])))
+		causes->count += found == FOUND_CAUSE;
+}
+
 void causes_find(const struct profile *profile, struct noise noise, struct causes *ret)
 {
 	_cleanup_(search_deinit) struct search search = { .profile = profile, .noise = noise };
 	_cleanup_(tally_deinit) struct tally services = {};
+	size_t leading;
 
 	*ret = (struct causes){};
 	search.sign = search_begin(&search) < 0 ? -1 : 1;
 	services_add(&search, &search.rest, &services);
-	/* The last place is kept for the other direction. */
-	for (size_t most = MAX_CAUSES - 1; most <= MAX_CAUSES; most++, search.sign *= -1) {
-		size_t first = ret->count;
-
-		while (ret->count < most && cause_find(&search, &ret->items[ret->count]))
-			ret->count++;
-		qsort(ret->items + first, ret->count - first, sizeof(*ret->items), size_compare);
+	/* The other direction has the first claim to the last place. */
+	causes_add(&search, ret, MAX_CAUSES - 1);
+	leading = ret->count;
+	search.sign *= -1;
+	causes_add(&search, ret, MAX_CAUSES);
+	if (ret->count == MAX_CAUSES - 1 && leading == ret->count) {
+		search.sign *= -1;
+		causes_add(&search, ret, MAX_CAUSES);
+		leading = ret->count;
 	}
+	qsort(ret->items, leading, sizeof(*ret->items), size_compare);
+	qsort(ret->items + leading, ret->count - leading, sizeof(*ret->items), size_compare);
 	for (size_t i = 0; i < ret->count; i++)
 		ret->items[i].has_other_services = services.counts.count > 1;
 }

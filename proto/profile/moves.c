@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/macros.h"
+#include "base/text.h"
 #include "proto/profile/paths.h"
 
 /* Deeper folders are never taken for the root of a tree. */
@@ -11,10 +12,13 @@
 /* Two packages of one program often share a file name or two, such as __init__.py. */
 #define MIN_VOTES 3
 
+/* Of two releases that overlap, the newer has this much more of its samples on the main side. */
+#define MIN_SHIFT 0.25
+
 struct file {
 	const char *path;
 	uint32_t number;
-	enum presence presence;
+	const struct file_use *use;
 };
 
 /* Numbers of folders. */
@@ -22,28 +26,33 @@ struct move {
 	uint32_t from, to;
 };
 
+/* What is below a folder. */
+struct folder {
+	enum presence presence;
+	uint64_t shared; /* files that are on both sides */
+	double main_weight, weight;
+	uint32_t target; /* where it has moved to, plus 1 */
+};
+
 struct finder {
 	const struct interner *paths;
 	const struct file_use *uses;
-	enum presence shared_as;  /* what a file on both sides counts as */
-	struct interner folders;  /* each ends in a slash, or is empty */
-	struct u64_vector flags;  /* by folder: the presences below it */
-	struct u64_vector shared; /* by folder: the files below it that are on both sides */
-	VECTOR(struct file) one_sided;
+	/* A range may have the deploy in it, so that one release or both are on both sides. */
+	bool may_overlap;
+	struct interner names; /* of folders; each ends in a slash, or is empty */
+	VECTOR(struct folder) folders;
+	VECTOR(struct file) files; /* those that may have moved */
 	struct interner moves;
-	struct u64_vector votes;   /* by move: the pairs of files that suggest it */
-	struct u64_vector targets; /* by folder: where it has moved to, plus 1 */
+	struct u64_vector votes; /* by move: the pairs of files that suggest it */
 };
 
 static void finder_deinit(struct finder *finder)
 {
-	interner_deinit(&finder->folders);
-	vector_free(&finder->flags);
-	vector_free(&finder->shared);
-	vector_free(&finder->one_sided);
+	interner_deinit(&finder->names);
+	vector_free(&finder->folders);
+	vector_free(&finder->files);
 	interner_deinit(&finder->moves);
 	vector_free(&finder->votes);
-	vector_free(&finder->targets);
 }
 
 /* Steps from one folder of a path to the next. @end starts at the path, for the empty folder. */
@@ -54,11 +63,20 @@ static const char *folder_next(const char *end, size_t depth)
 	return slash ? slash + 1 : NULL;
 }
 
-static enum presence presence_of(const struct finder *finder, uint32_t number)
+static uint32_t folder_add(struct finder *finder, const char *path, size_t size)
 {
-	enum presence presence = finder->uses[number].presence;
+	uint32_t number = interner_add(&finder->names, path, size);
 
-	return presence == IN_BOTH ? finder->shared_as : presence;
+	if (number == finder->folders.count)
+		vector_push(&finder->folders, (struct folder){});
+	return number;
+}
+
+static struct folder *folder_of(struct finder *finder, const char *path, size_t size)
+{
+	uint32_t number = folder_add(finder, path, size);
+
+	return &finder->folders.items[number];
 }
 
 static void file_add(struct finder *finder, struct file file)
@@ -66,14 +84,15 @@ static void file_add(struct finder *finder, struct file file)
 	size_t depth = 0;
 
 	for (const char *end = file.path; end; end = folder_next(end, depth++)) {
-		uint32_t folder = interner_add(&finder->folders, file.path, end - file.path);
+		struct folder *folder = folder_of(finder, file.path, end - file.path);
 
-		*u64_vector_at(&finder->flags, folder) |= file.presence;
-		*u64_vector_at(&finder->shared, folder) +=
-			finder->uses[file.number].presence == IN_BOTH;
+		folder->presence |= file.use->presence;
+		folder->shared += file.use->presence == IN_BOTH;
+		folder->main_weight += file.use->main_weight;
+		folder->weight += file.use->weight;
 	}
-	if (file.presence != IN_BOTH)
-		vector_push(&finder->one_sided, file);
+	if (file.use->presence != IN_BOTH || finder->may_overlap)
+		vector_push(&finder->files, file);
 }
 
 static int file_compare(const void *a, const void *b)
@@ -84,48 +103,73 @@ static int file_compare(const void *a, const void *b)
 /* How many components file @index shares with the one before it. */
 static size_t overlap(const struct finder *finder, size_t index)
 {
-	const struct file *files = finder->one_sided.items;
+	const struct file *files = finder->files.items;
 
-	return index && index < finder->one_sided.count ?
+	return index && index < finder->files.count ?
 		       path_shared_components(files[index - 1].path, files[index].path) :
 		       0;
 }
 
-/* What precedes a file's last @shared components, or INTERNER_MISSING if both sides use that. */
+/* The folder that precedes a file's last @shared components. */
 static uint32_t root_find(struct finder *finder, const struct file *file, size_t shared)
 {
-	size_t size = path_tail(file->path, shared) - file->path;
-	uint32_t root = interner_add(&finder->folders, file->path, size);
-
-	return !size || *u64_vector_at(&finder->flags, root) == file->presence ? root :
-										 INTERNER_MISSING;
+	return folder_add(finder, file->path, path_tail(file->path, shared) - file->path);
 }
 
-/* A tree that is still in use is another release only if the same service has both. */
-static bool may_be_paired(const struct finder *finder, const struct file *pair)
+static const char *folder_name(const struct finder *finder, uint32_t folder)
 {
-	uint32_t service = finder->uses[pair[0].number].service;
-
-	return pair[0].presence != pair[1].presence &&
-	       (finder->shared_as == IN_BOTH ||
-		(service && service == finder->uses[pair[1].number].service));
+	return interner_get(&finder->names, folder);
 }
 
-/* Two files vote for a move if they are of different sides, and each is the other's best match. */
+static double main_share(const struct finder *finder, uint32_t number)
+{
+	const struct folder *folder = &finder->folders.items[number];
+
+	return folder->main_weight / (folder->weight ?: 1);
+}
+
+static bool is_only(const struct finder *finder, uint32_t root, enum presence presence)
+{
+	return !*folder_name(finder, root) || finder->folders.items[root].presence == presence;
+}
+
+/* Whether each root is on one side alone. */
+static bool is_clean(const struct finder *finder, const struct file *pair, struct move *move)
+{
+	if (pair[0].use->presence == IN_MAIN)
+		*move = (struct move){ .from = move->to, .to = move->from };
+	return pair[0].use->presence != pair[1].use->presence &&
+	       is_only(finder, move->from, IN_BASE) && is_only(finder, move->to, IN_MAIN);
+}
+
+/* Whether one service runs the same code from two roots, and one takes over from the other. */
+static bool is_takeover(const struct finder *finder, const struct file *pair, struct move *move)
+{
+	const char *first = folder_name(finder, move->from),
+		   *second = folder_name(finder, move->to);
+	double shift = main_share(finder, move->to) - main_share(finder, move->from);
+
+	if (shift < 0)
+		*move = (struct move){ .from = move->to, .to = move->from };
+	return pair[0].use->service && pair[0].use->service == pair[1].use->service &&
+	       pair[0].use->hottest == pair[1].use->hottest && __builtin_fabs(shift) >= MIN_SHIFT &&
+	       !text_after(first, second) && !text_after(second, first);
+}
+
+/* Two files may vote for a move if each is the other's best match. */
 static void votes_count(struct finder *finder)
 {
-	vector_sort(&finder->one_sided, file_compare);
-	for (size_t i = 1; i < finder->one_sided.count; i++) {
-		const struct file *pair = &finder->one_sided.items[i - 1];
-		size_t shared = overlap(finder, i), base = pair[1].presence == IN_BASE;
+	vector_sort(&finder->files, file_compare);
+	for (size_t i = 1; i < finder->files.count; i++) {
+		const struct file *pair = &finder->files.items[i - 1];
+		size_t shared = overlap(finder, i);
 		struct move move;
 
-		if (!may_be_paired(finder, pair) ||
-		    shared <= MAX(overlap(finder, i - 1), overlap(finder, i + 1)))
+		if (shared <= MAX(overlap(finder, i - 1), overlap(finder, i + 1)))
 			continue;
-		move = (struct move){ .from = root_find(finder, &pair[base], shared),
-				      .to = root_find(finder, &pair[!base], shared) };
-		if (move.from != INTERNER_MISSING && move.to != INTERNER_MISSING)
+		move.from = root_find(finder, &pair[0], shared);
+		move.to = root_find(finder, &pair[1], shared);
+		if ((finder->may_overlap ? is_takeover : is_clean)(finder, pair, &move))
 			++*u64_vector_at(&finder->votes,
 					 interner_add(&finder->moves, &move, sizeof(move)));
 	}
@@ -134,19 +178,16 @@ static void votes_count(struct finder *finder)
 /* Whether the roots may be two parts of one tree: the folder around both has an unmoved file. */
 static bool is_within_one_tree(struct finder *finder, struct move move)
 {
-	const char *from = interner_get(&finder->folders, move.from);
-	const char *to = interner_get(&finder->folders, move.to);
+	const char *from = folder_name(finder, move.from), *to = folder_name(finder, move.to);
+	uint64_t inside = *from && *to ? finder->folders.items[move.from].shared +
+						 finder->folders.items[move.to].shared :
+					 0;
 	size_t size = 0, depth = 0;
-	uint64_t around;
 
 	for (size_t i = 0; from[i] && from[i] == to[i]; i++)
 		if (from[i] == '/' && depth++ < MAX_ROOT_DEPTH)
 			size = i + 1;
-	around = *u64_vector_at(&finder->shared, interner_find(&finder->folders, from, size));
-	if (!*from || !*to)
-		return around;
-	return around > *u64_vector_at(&finder->shared, move.from) +
-				*u64_vector_at(&finder->shared, move.to);
+	return finder->folders.items[interner_find(&finder->names, from, size)].shared > inside;
 }
 
 /* Accepts the moves that have enough votes. Returns a sentence about them, or NULL. */
@@ -160,20 +201,18 @@ static char *moves_accept(struct finder *finder)
 	vector_foreach(number, &order) {
 		const struct move *move = interner_get(&finder->moves, *number);
 
-		if (*u64_vector_at(&finder->targets, move->from) ||
-		    ((*u64_vector_at(&finder->votes, *number) < MIN_VOTES ||
-		      finder->shared_as != IN_BOTH) &&
+		if (finder->folders.items[move->from].target ||
+		    ((*u64_vector_at(&finder->votes, *number) < MIN_VOTES || finder->may_overlap) &&
 		     is_within_one_tree(finder, *move)))
 			continue;
-		*u64_vector_at(&finder->targets, move->from) = 1 + move->to;
+		finder->folders.items[move->from].target = 1 + move->to;
 		first = first ?: move;
 		count++;
 	}
 	if (!first)
 		return NULL;
 	return xasprintf("the base's sources in '%s' are compared with those in '%s'%s",
-			 (const char *)interner_get(&finder->folders, first->from),
-			 (const char *)interner_get(&finder->folders, first->to),
+			 folder_name(finder, first->from), folder_name(finder, first->to),
 			 count > 1 ? ", and other folders likewise" : "");
 }
 
@@ -183,63 +222,52 @@ static uint32_t alias_find(struct finder *finder, const struct file *file)
 	size_t depth = 0;
 
 	for (const char *end = file->path; end; end = folder_next(end, depth++)) {
-		uint64_t target =
-			*u64_vector_at(&finder->targets, interner_find(&finder->folders, file->path,
-								       end - file->path));
+		uint32_t target = folder_of(finder, file->path, end - file->path)->target, found;
 		_cleanup_(freep) char *moved = NULL;
-		uint32_t found;
 
 		if (!target)
 			continue;
-		moved = xasprintf("%s%s", (const char *)interner_get(&finder->folders, target - 1),
-				  end);
+		moved = xasprintf("%s%s", folder_name(finder, target - 1), end);
 		found = interner_find(finder->paths, moved, strlen(moved));
-		if (found != INTERNER_MISSING && presence_of(finder, found) == IN_MAIN)
+		if (found != INTERNER_MISSING &&
+		    (finder->may_overlap || finder->uses[found].presence == IN_MAIN))
 			alias = found;
 	}
 	return alias;
 }
 
-static char *pass_run(const struct interner *paths, const struct file_use *uses,
-		      enum presence shared_as, uint32_t *aliases)
+static char *pass_run(const struct interner *paths, const struct file_use *uses, bool may_overlap,
+		      uint32_t *aliases)
 {
 	_cleanup_(finder_deinit) struct finder finder = { .paths = paths,
 							  .uses = uses,
-							  .shared_as = shared_as };
+							  .may_overlap = may_overlap };
 	char *sentence;
 
 	for (uint32_t i = 0; i < interner_count(paths); i++)
 		if (uses[i].presence && interner_size(paths, i) && aliases[i] == i)
 			file_add(&finder, (struct file){ .path = interner_get(paths, i),
 							 .number = i,
-							 .presence = presence_of(&finder, i) });
+							 .use = &uses[i] });
 	votes_count(&finder);
 	if (!interner_count(&finder.moves))
 		return NULL;
 	sentence = moves_accept(&finder);
-	vector_foreach(file, &finder.one_sided)
-		if (sentence && file->presence == IN_BASE)
+	vector_foreach(file, &finder.files)
+		if (sentence && (may_overlap || file->use->presence == IN_BASE))
 			aliases[file->number] = alias_find(&finder, file);
 	return sentence;
 }
 
 char *moves_find(const struct interner *paths, const struct file_use *uses, uint32_t *aliases)
 {
-	/* If a range has the deploy in it, the old release is on both sides, or the new one is. */
-	static const enum presence passes[] = { IN_BOTH, IN_BASE, IN_MAIN };
-	char *first = NULL;
+	_cleanup_(freep) char *clean = NULL, *overlapping = NULL;
 
 	for (uint32_t i = 0; i < interner_count(paths); i++)
 		aliases[i] = i;
-	for (size_t i = 0; i < ARRAY_SIZE(passes); i++) {
-		char *sentence = pass_run(paths, uses, passes[i], aliases);
-
-		if (first)
-			free(sentence);
-		else
-			first = sentence;
-	}
+	clean = pass_run(paths, uses, false, aliases);
+	overlapping = pass_run(paths, uses, true, aliases);
 	for (uint32_t i = 0; i < interner_count(paths); i++)
 		aliases[i] = aliases[aliases[i]];
-	return first;
+	return clean ? TAKE_PTR(clean) : TAKE_PTR(overlapping);
 }

@@ -16,6 +16,8 @@ enum presence {
 struct file_use {
 	enum presence presence;
 	uint32_t service; /* any number for the one service that runs it; else 0 */
+	uint32_t hottest; /* any number for the name of its function with the most samples */
+	double main_weight, weight; /* its samples on the main side, and on both */
 };
 
 /*

@@ -58,6 +58,8 @@ static void use_add(struct file_use *use, struct file_use more)
 		return;
 	use->service = !use->presence || use->service == more.service ? more.service : 0;
 	use->presence |= more.presence;
+	use->main_weight += more.main_weight;
+	use->weight += more.weight;
 }
 
 /* Returns them by variant. */
@@ -74,6 +76,8 @@ static struct file_use *uses_find(const struct variants *variants, const struct 
 		struct file_use use = { .service = 1 + interner_add(&services, &service,
 								    sizeof(service)) };
 
+		use.weight = __builtin_fabs((double)sample.values[profile->default_type]);
+		use.main_weight = sample.values[profile->default_type] > 0 ? use.weight : 0;
 		for (size_t j = 0; j < profile->type_count; j++)
 			if (sample.values[j])
 				use.presence |= sample.values[j] < 0 ? IN_BASE : IN_MAIN;
@@ -91,14 +95,21 @@ static void sides_align(struct variants *variants, const struct profile *profile
 	size_t files = interner_count(&variants->files);
 	_cleanup_(freep) struct file_use *uses = uses_find(variants, profile);
 	_cleanup_(freep) struct file_use *by_file = xcalloc(files, sizeof(*by_file));
+	_cleanup_(freep) double *heaviest = xcalloc(files, sizeof(*heaviest));
 	_cleanup_(freep) uint32_t *aliases = xcalloc(files, sizeof(*aliases));
 
 	variants->presences = xcalloc(variants->all.count, 1);
 	variants->module_presences = xcalloc(interner_count(&variants->modules), 1);
 	for (size_t i = 0; i < variants->all.count; i++) {
+		const struct variant *variant = &variants->all.items[i];
+
 		variants->presences[i] = uses[i].presence;
-		use_add(&by_file[variants->all.items[i].file], uses[i]);
-		variants->module_presences[variants->all.items[i].module] |= uses[i].presence;
+		variants->module_presences[variant->module] |= uses[i].presence;
+		use_add(&by_file[variant->file], uses[i]);
+		if (uses[i].weight > heaviest[variant->file]) {
+			heaviest[variant->file] = uses[i].weight;
+			by_file[variant->file].hottest = variant->name;
+		}
 	}
 	variants->moves = moves_find(&variants->files, by_file, aliases);
 	vector_foreach(variant, &variants->all)

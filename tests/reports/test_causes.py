@@ -155,12 +155,12 @@ def test_programs_that_grow_together_are_causes_of_their_own(report):
                 mean,
                 name,
             )
-            for name in "abcd"
+            for name in "abcde"
             for n in range(50)
         ]
 
     found = causes(report, *compare(report, programs(4), programs(1)))
-    assert sorted(cause.split()[0] for cause in found) == [f"serve_{name}" for name in "abcd"]
+    assert sorted(cause.split()[0] for cause in found) == [f"serve_{name}" for name in "abcde"]
 
 
 def test_the_line_of_a_dependency_that_makes_a_new_call_is_named(report):
@@ -187,3 +187,20 @@ def test_another_service_is_not_taken_for_a_new_release(report):
 
     found = causes(report, *compare(report, [service("a"), service("b")], [service("a")]))
     assert found == ["run (b/main.py:5), in b"] and not report.stderr
+
+
+def test_a_new_package_is_not_taken_for_a_new_release(report):
+    def view(name):
+        return ([python(f"list_{name}", f"/srv/shop/{name}/views.py", 5)], 100, "shop")
+
+    now = [view("users"), view("orders")]
+    assert causes(report, *compare(report, now, now[:1])) == ["list_orders (orders/views.py:5)"]
+    assert not report.stderr
+
+
+def test_a_frame_that_comes_between_two_others_is_no_change(report):
+    def calls(*between):
+        return [*STEADY, ([*RUNNER, own("rows", 4), *between, own("row", 5)], 100, "api")]
+
+    builtin = python("map", "/usr/lib/python3.11/functools.py", 1)
+    assert not causes(report, *compare(report, calls(builtin), calls()))

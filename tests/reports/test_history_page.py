@@ -265,9 +265,11 @@ def test_it_follows_the_present_and_outlasts_the_daemon(harness, browser):
     wait_until(lambda: "out of reach since" in browser.text("#alert"))
     assert "serve" in browser.table()
 
+    browser.script("document.querySelector('#services button').focus()")
     made.write_history(state, start, [CALM, BURST], 60)
     Service(harness, "-p", os.getpid(), "--interval", "30m", "--listen-open", "--listen", address)
     wait_until(lambda: "compress" in browser.table(), 90)
+    assert browser.text(":focus") == "api"
     assert not browser.text("#alert") and "compares two halves" in browser.text("#note")
     assert browser.table()["compress"][0] == "+1.00 min" and browser.frame("serve")["share"] == 1
 

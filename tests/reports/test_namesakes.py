@@ -106,6 +106,12 @@ def test_folded_text_and_a_timeline_have_the_file_in_the_name(report):
             "sources in '/v/1/' are compared with those in '/v/2/'",
         ),
         (
+            "/v/2/x.py /v/2/start.py /v/1/x.py",
+            "/v/1/x.py /v/2/y.py /v/2/x.py",
+            {"x.py [python]": 0, "y.py [python]": 2, "start.py [python]": -2},
+            "sources in '/v/1/' are compared with those in '/v/2/'",
+        ),
+        (
             "/s/mail/x.py /s/main.py",
             "/s/mail/x.py /s/main.py /s/shop/x.py",
             {"mail/x.py [python]": 0, "shop/x.py [python]": 4, "main.py [python]": 0},
@@ -119,6 +125,7 @@ def test_folded_text_and_a_timeline_have_the_file_in_the_name(report):
         "siblings",
         "deploy-now",
         "deploy-before",
+        "rolling",
         "new-sibling",
     ],
 )

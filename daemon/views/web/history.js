@@ -34,7 +34,7 @@ class HistoryPage {
     this.host = JSON.parse(byId("host", HTMLScriptElement).text);
     this.chart = new Chart((what, range, isKey) => this.choose(what, range, isKey));
     this.daemon = new Daemon(
-      () => this.update(),
+      () => this.takeAnswer(),
       (wasAway) => this.poll(wasAway),
     );
     /** @type {KindData[] | null} */
@@ -132,6 +132,21 @@ class HistoryPage {
     byId("main", HTMLElement).setAttribute("aria-busy", "false");
     byId("download", HTMLElement).hidden = !data;
     if (!data) this.entitle("");
+  }
+
+  /** An update replaces buttons. So it waits for one that is held, and gives the focus back. */
+  takeAnswer() {
+    if (document.querySelector("button:active")) {
+      setTimeout(() => this.takeAnswer(), 100);
+      return;
+    }
+    const focused = document.activeElement;
+    const list = focused?.parentElement?.closest("[id]");
+    this.update();
+    if (!focused || focused.isConnected) return;
+    [...(list?.querySelectorAll("button") ?? [])]
+      .find((button) => button.textContent === focused.textContent)
+      ?.focus({ preventScroll: true });
   }
 
   /** Asks for the first thing that is missing, and is called again with each answer. */
