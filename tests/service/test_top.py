@@ -328,7 +328,9 @@ def test_the_last_words_of_a_command_that_fails_come_last(build, terminal):
 @pytest.mark.parametrize(("ending", "status"), [("q", 5), (CTRL_C, 6), (signal.SIGABRT, None)])
 def test_a_command_outlives_the_screen_and_can_still_write(harness, terminal, ending, status):
     os.mkfifo(harness.directory / "go")
-    script = "trap 'echo after; exit 6' INT; echo before; touch ready; cat go; exit 5"
+    # A shell that has a trap would start cat although Ctrl-C came just before.
+    waiter = "sh -c 'touch ready; cat go'"
+    script = f"trap 'echo after; exit 6' INT; echo before; {waiter}; exit 5"
     # The terminal would hang up with the leader of its session.
     outer = 'trap : INT; "$@"; echo status $?; read end'
     screen = terminal("sh", "-c", outer, "sh", *TOP, "--", "sh", "-c", script)
