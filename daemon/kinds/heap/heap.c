@@ -30,6 +30,7 @@ struct heap {
 	struct profile *older; /* or NULL */
 	struct live_allocations older_allocations;
 	struct heap_status told;
+	uint64_t closed;	 /* when the last window noted what was in use */
 	uint64_t endings;	 /* that have been dealt with */
 	size_t allocations_left; /* in the open window, when those that were freed last went */
 };
@@ -90,15 +91,14 @@ static bool has_ended_by(const struct heap_process *process, uint64_t time)
 }
 
 /*
- * Whether what a program had at its end counts in @window. The daemon leaves out those that came,
- * succeeded and went within it, since their sum would be more than was ever in use at once.
+ * Whether what a program had at its end counts in the window. The daemon leaves out those that
+ * came, succeeded and went within it, since their sum would be more than was ever in use at once.
  */
-static bool end_counts(const struct heap *heap, const struct heap_entry *entry,
-		       const struct window *window)
+static bool end_counts(const struct heap *heap, const struct heap_entry *entry)
 {
 	if (heap->keeps_leaks)
 		return entry->ending != ENDING_SILENCE;
-	return entry->ending == ENDING_EXIT && (entry->status || entry->started < window->started);
+	return entry->ending == ENDING_EXIT && (entry->status || entry->started <= heap->closed);
 }
 
 static void owner_add(struct window *window, const struct heap_entry *entry, uint64_t resident,
@@ -162,7 +162,7 @@ static void heap_periodic(void *state, struct window *open, uint64_t settled)
 			live_bytes_append(&left, &tables, process, UINT64_MAX);
 			continue;
 		}
-		if (end_counts(heap, &process->entry, open))
+		if (end_counts(heap, &process->entry))
 			ended_add(heap, open, &tables, process);
 		heap_tables_remove(heap->maps, &tables, process);
 	}
@@ -216,7 +216,7 @@ static void heap_close(void *state, struct window *window, uint64_t time, bool i
 			alive_add(heap, window, &tables, process, time);
 			continue;
 		}
-		if (end_counts(heap, &process->entry, window)) {
+		if (end_counts(heap, &process->entry)) {
 			live_bytes_append(&window->live, &tables, process, time);
 			owner_add(window, &process->entry, 0, killer_of(&process->entry));
 		}
@@ -225,6 +225,7 @@ static void heap_close(void *state, struct window *window, uint64_t time, bool i
 	heap_status_report(&heap->maps->variables->heap_status, &heap->told, heap->counters);
 	vector_sort(&window->live, allocation_key_compare);
 	heap->allocations_left = 0;
+	heap->closed = time;
 }
 
 /* The stacks that are carried over to the next window. */
