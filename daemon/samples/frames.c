@@ -25,6 +25,10 @@ static struct mapping_route route_to(const struct finisher *finisher,
 	    debug_is_due(&finisher->host->debug_finder, file, route.time))
 		processes_list_ancestors(&finisher->host->processes, record->pid,
 					 route.root.relatives, OPENER_RELATIVES);
+	/* A process that has ended is forgotten, and so is its parent, while its samples may wait.
+	 */
+	for (size_t i = 0; i < OPENER_RELATIVES; i++)
+		route.root.relatives[i] = pending->ancestors[i] ?: route.root.relatives[i];
 	return route;
 }
 

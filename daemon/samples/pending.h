@@ -42,10 +42,11 @@ struct pending_sample {
 	enum sample_verdict verdict; /* once it is past STAGE_SELECT */
 	bool is_inherited;	     /* its process has an ancestor that was chosen by name */
 	bool has_waited; /* so the events up to the horizon have been applied since it came */
-	struct published_name *published;  /* by its process, or NULL */
-	struct attachment attachment;	   /* if its interpreted frames can be believed */
-	VECTOR(struct mapping *) mappings; /* of the user frames that have been checked */
-	void *kind_data;		   /* for its kind's hooks */
+	struct published_name *published;     /* by its process, or NULL */
+	struct attachment attachment;	      /* if its interpreted frames can be believed */
+	VECTOR(struct mapping *) mappings;    /* of the user frames that have been checked */
+	uint32_t ancestors[OPENER_RELATIVES]; /* of its process, when it began to wait */
+	void *kind_data;		      /* for its kind's hooks */
 	size_t memory;
 };
 

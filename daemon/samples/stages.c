@@ -279,6 +279,8 @@ void finisher_take(struct finisher *finisher, struct sample *sample)
 		pending.parking.counter = NULL;
 	}
 	pending.has_waited = true;
+	processes_list_ancestors(&finisher->host->processes, sample->record.pid, pending.ancestors,
+				 OPENER_RELATIVES);
 	pending.memory = sample_memory(sample);
 	finisher->waiting_memory += pending.memory;
 	vector_push(&finisher->waiting, pending);

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import time
 
 import pytest
@@ -143,3 +144,27 @@ def test_threads_without_a_clock_are_counted(harness, build):
     )
     assert profile.counters["waits_untracked"] > 500
     assert profile.stderr.count("too many threads") == 1
+
+
+def test_a_sample_that_outlasts_its_process_finds_its_file_in_another_namespace(harness, build):
+    """With few descriptors and many files, samples wait until their processes are forgotten."""
+    (harness.directory / "disk").mkdir()
+    runs = shell(build("processes"), "run_many", 0.002, "disk/p", 100, 100)
+    script = f"""mount -t tmpfs none disk
+        for i in $(seq 0 99); do cp {build("spin")} disk/p$i; done
+        echo; read go; {runs}; echo; read go"""
+    subject = harness.start("unshare", "--mount", "sh", "-ec", script)
+    subject.stdout.readline()
+    options = ["--state-dir", harness.directory, "--interval", 1, "-F", 997, "--stats"]
+    daemon = harness.start("prlimit", "--nofile=128", LSPROFD, *options, "-p", subject.pid)
+    wait_for_sampling(daemon.pid)
+    print(file=subject.stdin, flush=True)
+    subject.stdout.readline()
+    # Meanwhile the daemon falls behind by more than it remembers a process.
+    daemon.send_signal(signal.SIGSTOP)
+    time.sleep(2.5)
+    daemon.send_signal(signal.SIGCONT)
+    time.sleep(2)
+    daemon.terminate()
+    counted = counters(harness.finish(daemon).stderr)
+    assert counted["samples"] > 100 and counted["truncated_file_unavailable"] == 0
