@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from collections import Counter
@@ -19,6 +20,9 @@ QUICK = {line for line in (TESTS / "quick.txt").read_text().splitlines() if line
 TIMEOUTS = {"vm": 1200, "packaging": 600, "portable": 1800, "interop": 900}
 TIMEOUTS |= {"engines": 900, "soak": 0, "kubernetes": 0}
 
+# In a background job these are ignored, and a shell that inherits that cannot trap them.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 # sudo must not change who runs the workloads, nor a proxy where profiles go.
 for name in list(os.environ):
     if name.startswith("SUDO_") or name.lower().endswith("_proxy"):
