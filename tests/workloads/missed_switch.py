@@ -17,21 +17,26 @@ RUNNING, ASLEEP = 0, 2
 CLOCK = struct.Struct("5QII")
 SINCE, STATE = 0, 5
 BPF_EXIST = 2
+MAP_INFO = struct.Struct("24x16s")  # struct bpf_map_info, up to its name
 libbpf = ctypes.CDLL("libbpf.so.1")
 
 
-def map_open(pattern):
+def map_open(name):
     for path in Path(f"/proc/{os.getppid()}/fdinfo").iterdir():
         with contextlib.suppress(OSError):
-            if found := re.search(pattern + r"(?s:.*)map_id:\s+(\d+)", path.read_text()):
-                return libbpf.bpf_map_get_fd_by_id(int(found[1]))
-    raise LookupError(pattern)
+            if found := re.search(r"map_id:\s+(\d+)", path.read_text()):
+                descriptor = libbpf.bpf_map_get_fd_by_id(int(found[1]))
+                info = ctypes.create_string_buffer(MAP_INFO.size)
+                size = ctypes.c_uint32(MAP_INFO.size)
+                libbpf.bpf_obj_get_info_by_fd(descriptor, info, ctypes.byref(size))
+                if MAP_INFO.unpack(info)[0].rstrip(b"\0") == name:
+                    return descriptor
+    raise LookupError(name)
 
 
 def clocks_change(state, new_state, earlier):
     """All in that state, since nothing tells which is whose."""
-    clocks, seats = r"key_size:\s+8\nvalue_size:\s+48\n", r"value_size:\s+64\nmax_entries:\s+8192\n"
-    for descriptor, offset in (map_open(clocks), 0), (map_open(seats), 8):
+    for descriptor, offset in (map_open(b"clocks"), 0), (map_open(b"clock_slots"), 8):
         key, value = ctypes.create_string_buffer(8), ctypes.create_string_buffer(64)
         last = None
         while libbpf.bpf_map_get_next_key(descriptor, last, key) == 0:
