@@ -70,6 +70,8 @@ static int run(int count, char **arguments)
 		status = status_run(&options);
 	else if (options.mode == MODE_TOP)
 		status = top_run(&options);
+	else if (options.mode == MODE_DUMP)
+		status = dump_run(&options);
 	else
 		return options.mode == MODE_SNAPSHOT ? snapshot_run(&options) :
 						       daemon_run(&options, count, arguments);

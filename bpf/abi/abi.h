@@ -52,6 +52,7 @@ struct sampler_config {
 	uint8_t is_wall;
 	uint8_t is_heap;
 	uint8_t kernel_stacks;
+	uint8_t lists_threads;
 	uint8_t cgroup_v1;  /* there are hierarchies besides the unified one */
 	uint8_t by_process; /* processes are chosen in the pid bitmap */
 	uint8_t by_thread;  /* threads are chosen in the tid bitmap */

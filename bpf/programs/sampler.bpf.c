@@ -3,6 +3,7 @@
  * file is compiled once as it is, and once for each runtime with RUNTIME set to its name.
  */
 #include "bpf/programs/dispatch.bpf.h"
+#include "bpf/programs/threads.bpf.h"
 #include "bpf/programs/ticks.bpf.h"
 #include "bpf/programs/wall.bpf.h"
 

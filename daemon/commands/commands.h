@@ -10,6 +10,7 @@ int snapshot_run(struct options *options);
 int push_run(const struct options *options);
 
 int top_run(struct options *options);
+int dump_run(struct options *options);
 int report_run(struct options *options);
 int check_run(struct options *options);
 int status_run(const struct options *options);

@@ -23,9 +23,9 @@ static void parser_deinit(struct parser *parser)
 /* After a leading "-" in its letters, getopt gives each operand as the value of this option. */
 #define FILE_CODE 1
 
-static void parser_init(struct parser *parser, bool takes_files)
+static void parser_init(struct parser *parser, bool takes_operands)
 {
-	buffer_append_string(&parser->letters, takes_files ? "-:" : "+:");
+	buffer_append_string(&parser->letters, takes_operands ? "-:" : "+:");
 	for (const struct option_entry *entry = option_table; entry->name; entry++) {
 		vector_push(
 			&parser->long_options,
@@ -92,6 +92,11 @@ static int option_add(struct options *options, int code, const char *argument,
 {
 	const struct option_entry *entry = entry_find(code == ':' || code == '?' ? optopt : code);
 
+	/* An operand of dump stands for -p. */
+	if (code == FILE_CODE && options->mode == MODE_DUMP) {
+		vector_push(settings, (struct setting){ .entry = entry_find('p'), .text = optarg });
+		return 0;
+	}
 	if (code == FILE_CODE) {
 		vector_push(&options->query.main.files, optarg);
 		return 0;
@@ -142,7 +147,7 @@ static int mode_check(struct options *options, const struct settings *settings)
 	}
 	if (!(options->mode & (MODE_SNAPSHOT | MODE_TOP)) && options->command)
 		return options_refuse(options, NULL, "%s runs no command; %s", name,
-				      options->mode == MODE_CHECK ? "give it --pid PID" :
+				      options->mode & (MODE_CHECK | MODE_DUMP) ? "give it --pid PID" :
 								    "leave it out");
 	return 0;
 }
@@ -160,7 +165,7 @@ int command_line_read(struct options *options, int count, char **arguments, stru
 		count--;
 		arguments++;
 	}
-	parser_init(&parser, takes_files);
+	parser_init(&parser, takes_files || options->mode == MODE_DUMP);
 	optind = opterr = 0;
 	for (int code;
 	     !status && (code = getopt_long(count, arguments, buffer_string(&parser.letters),

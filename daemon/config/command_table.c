@@ -51,6 +51,20 @@ const struct command_entry command_table[] = {
 		{ "Watch for a minute, with an update every 10 seconds",
 		  "sudo lsprofd top -d 1m --interval 10s" } } },
 
+	{ .mode = MODE_DUMP, .name = "dump", .is_subcommand = true,
+	  .usage = "dump [OPTIONS] [PID ...]",
+	  .summary = "show what each thread is doing now, and any deadlock",
+	  .details = "`dump` prints the stack of each selected thread, what the thread waits for, "
+		     "and who holds that lock. It needs no daemon, and does not stop the process.",
+	  .see = "dump.md",
+	  .examples = {
+		{ "See why a process hangs",
+		  "sudo lsprofd dump 1234" },
+		{ "See only the Java frames of one unit",
+		  "sudo lsprofd dump --unit api --language java" },
+		{ "Give the threads to a script",
+		  "sudo lsprofd dump 1234 --json" } } },
+
 	{ .mode = MODE_REPORT, .name = "report", .is_subcommand = true, .takes_files = true,
 	  .usage = "report [OPTIONS] [FILE ...]",
 	  .summary = "show or convert saved profiles, or the history",

@@ -11,6 +11,7 @@ enum mode {
 	MODE_REPORT = 1 << 4,
 	MODE_PUSH = 1 << 5,
 	MODE_TOP = 1 << 6,
+	MODE_DUMP = 1 << 7,
 };
 
 #define MAX_EXAMPLES 4

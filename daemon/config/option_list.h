@@ -15,8 +15,8 @@
 #define PROFILING (DAEMON | MODE_SNAPSHOT)
 #define REPORT (MODE_REPORT | NOT_IN_FILES)
 #define OUTPUT (SNAPSHOT | MODE_REPORT)
-#define ANY (PROFILING | MODE_STATUS | MODE_PUSH | MODE_TOP | REPORT)
-#define SAMPLING (PROFILING | MODE_TOP | FOR_SAMPLING)
+#define ANY (PROFILING | MODE_STATUS | MODE_PUSH | MODE_TOP | MODE_DUMP | REPORT)
+#define SAMPLING (PROFILING | MODE_TOP | MODE_DUMP | FOR_SAMPLING)
 #define SELECTION (SAMPLING | FOR_SELECTION)
 #define SHARED_SAMPLING (SAMPLING | FOR_SNAPSHOTS_TOO)
 #define BACKEND (PROFILING | MODE_PUSH | FOR_BACKEND)
@@ -33,7 +33,7 @@ const struct option_entry option_table[] = {
 	  .default_text = "10s, or until CMD exits; top: until q",
 	  .details = "Ctrl-C ends the snapshot early and keeps it. CMD is never killed, and "
 	             "lsprofd waits for it." },
-	{ .name = "frequency", .letter = 'F', .value = "HZ", .flags = SAMPLING,
+	{ .name = "frequency", .letter = 'F', .value = "HZ", .flags = PROFILING | MODE_TOP | FOR_SAMPLING,
 	  PARSE_INTO(parse_frequency, frequency),
 	  .help = "samples per second per CPU",
 	  .default_text = "daemon 19, snapshot and top 97, CMD 997",
@@ -79,7 +79,7 @@ const struct option_entry option_table[] = {
 	  .default_value = "512M",
 	  .details = "At least 16M. The processes that answer the daemon's web page share it.",
 	  .see = "pages.md#limits" },
-	{ .name = "allow-unsafe-kernel", .flags = PROFILING | MODE_TOP | FOR_SNAPSHOTS_TOO,
+	{ .name = "allow-unsafe-kernel", .flags = PROFILING | MODE_TOP | MODE_DUMP | FOR_SNAPSHOTS_TOO,
 	  PARSE_INTO(parse_switch, allow_unsafe_kernel),
 	  .help = "start despite a known kernel bug",
 	  .details = "Reading user memory from BPF can deadlock Linux 5.19 to 6.1.35, 6.2, and "
@@ -254,7 +254,7 @@ const struct option_entry option_table[] = {
 	{ .name = "show", .value = "REGEX", .flags = OUTPUT | MODE_TOP,
 	  PARSE_INTO(parse_filter_pattern, query.filter.patterns[FILTER_SHOW]),
 	  .help = "leave all but matching frames out of the stacks" },
-	{ .name = "language", .value = "NAME,...", .flags = OUTPUT | MODE_TOP | REPEATABLE,
+	{ .name = "language", .value = "NAME,...", .flags = OUTPUT | MODE_TOP | MODE_DUMP | REPEATABLE,
 	  PARSE(parse_languages), .choices = "native kernel go rust python ruby java javascript php jit",
 	  .help = "only the frames of python, java, native, kernel and so on" },
 	{ .name = "by", .value = "LABEL", .flags = OUTPUT | MODE_TOP | REPEATABLE,
@@ -371,7 +371,7 @@ const struct option_entry option_table[] = {
 	  .default_text = "15s; top: 1s",
 	  .details = "From 100ms to 30m." },
 	{ .name = "state-dir", .value = "DIR",
-	  .flags = PROFILING | MODE_TOP | MODE_STATUS | MODE_REPORT | MODE_PUSH,
+	  .flags = PROFILING | MODE_TOP | MODE_DUMP | MODE_STATUS | MODE_REPORT | MODE_PUSH,
 	  PARSE_INTO(parse_text, state_dir), .completion = COMPLETE_DIR,
 	  .help = "the folder for history, the delivery position and the daemon's cache",
 	  .default_value = "/var/lib/lsprofd",
@@ -413,7 +413,7 @@ const struct option_entry option_table[] = {
 	{ .name = "config-only", .flags = MODE_CHECK | NOT_IN_FILES,
 	  PARSE_INTO(parse_switch, config_only),
 	  .help = "check only the configuration, which needs no privileges" },
-	{ .name = "json", .flags = MODE_CHECK | MODE_STATUS | NOT_IN_FILES,
+	{ .name = "json", .flags = MODE_CHECK | MODE_STATUS | MODE_DUMP | NOT_IN_FILES,
 	  PARSE_INTO(parse_switch, json),
 	  .help = "print JSON" },
 	{ .name = "help", .letter = 'h', .flags = ANY,

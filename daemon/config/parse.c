@@ -38,7 +38,7 @@ static bool backend_is_shared(const struct settings *from_files,
 static bool mode_uses(const struct options *options, const struct option_entry *entry,
 		      bool shares_backend)
 {
-	if (options->mode & (MODE_SNAPSHOT | MODE_TOP))
+	if (options->mode & (MODE_SNAPSHOT | MODE_TOP | MODE_DUMP))
 		return entry->flags & FOR_SNAPSHOTS_TOO ||
 		       (entry->flags & FOR_BACKEND && shares_backend);
 	if (options->mode == MODE_REPORT)
@@ -121,6 +121,8 @@ static void defaults_fill(struct options *options, const struct settings *settin
 	if (!options->kinds && options->query.sample_type &&
 	    kind_by_type(options->query.sample_type) < KIND_COUNT)
 		options->kinds = KIND_BIT(kind_by_type(options->query.sample_type));
+	if (options->mode == MODE_DUMP)
+		options->kinds = KIND_BIT(KIND_WALL);
 	if (!options->kinds)
 		options->kinds =
 			options->mode == MODE_PUSH ? KIND_BIT(KIND_COUNT) - 1 : KIND_BIT(KIND_CPU);

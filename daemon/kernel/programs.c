@@ -112,6 +112,8 @@ static void programs_choose(struct programs *programs)
 		vector_push(&programs->hooks, wall[i]);
 	for (size_t i = 0; config->is_heap && i < ARRAY_SIZE(heap); i++)
 		vector_push(&programs->hooks, heap[i]);
+	if (config->lists_threads)
+		vector_push(&programs->hooks, all->lsprofd_threads);
 	samplers_choose(&programs->maps.base, programs->skeleton->obj);
 	vector_foreach(hook, &programs->hooks)
 		bpf_program__set_autoload(*hook, true);
@@ -255,6 +257,8 @@ static int hook_attach(struct programs *programs, const struct bpf_program *prog
 	vector_push(&programs->links, link);
 	if (program == programs->skeleton->progs.lsprofd_sleepers)
 		programs->maps.sleepers = bpf_link__fd(link);
+	if (program == programs->skeleton->progs.lsprofd_threads)
+		programs->maps.threads = bpf_link__fd(link);
 	return 0;
 }
 

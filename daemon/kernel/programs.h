@@ -26,6 +26,7 @@ struct sampler_maps {
 	int clocks;
 	int clock_slots;
 	int sleepers; /* the link of the iterator that lists sleeping threads */
+	int threads;  /* with lists_threads, the link of the iterator that lists all threads */
 
 	int live_allocations;
 	int heaps;

@@ -38,6 +38,8 @@ struct kind_ops {
 	/* Takes the place of window_finish(). It gets each window in turn. */
 	struct profile *(*finish)(void *state, struct window *window);
 
+	bool lists_threads; /* it needs the iterator over all threads */
+
 	const char *overflow_advice; /* for the log, when the kernel side's table is full */
 };
 

@@ -74,6 +74,7 @@ static int sampler_open(struct profiler *profiler, uint32_t number, const char *
 			    .period = SECOND / settings->frequency,
 			    .is_wall = settings->kind == KIND_WALL,
 			    .is_heap = settings->kind == KIND_HEAP,
+			    .lists_threads = profiler->ops->lists_threads,
 			    .kernel_stacks = settings->kernel_stacks &&
 					     !profiler->window_settings.kernel_is_hidden },
 		.epoll = host->epoll,
@@ -131,7 +132,7 @@ int profiler_create(const struct profiler_settings *settings, struct namer *name
 	int err;
 
 	*profiler = (struct profiler){ .settings = *settings,
-				       .ops = ops_by_kind[settings->kind],
+				       .ops = settings->ops ?: ops_by_kind[settings->kind],
 				       .host = namer->host,
 				       .namer = namer,
 				       .stop_time = NEVER,

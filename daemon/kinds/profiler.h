@@ -12,6 +12,7 @@
 /* What the pointers lead to must outlive the profiler. */
 struct profiler_settings {
 	enum kind kind;
+	const struct kind_ops *ops; /* in place of the kind's own, or NULL */
 	uint64_t frequency;
 	uint64_t heap_interval;
 	bool keeps_leaks; /* of processes that have ended, as in use */

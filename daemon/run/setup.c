@@ -83,7 +83,7 @@ struct budget setup_budget(const struct options *options, enum kind kind)
 	size_t cpus = sampler_possible_cpus(), limit = options->memory_limit;
 
 	/* A snapshot has one kind, and as much for any. */
-	if (!limit && options->mode & (MODE_SNAPSHOT | MODE_TOP))
+	if (!limit && options->mode & (MODE_SNAPSHOT | MODE_TOP | MODE_DUMP))
 		limit = budget_divide(0, cpus, KIND_BIT(KIND_CPU), KIND_CPU).total;
 	return budget_divide(limit, cpus, options->kinds, kind);
 }
@@ -166,7 +166,7 @@ static int names_prepare(const struct options *options, struct name_settings *re
 {
 	bool is_daemon = options->mode == MODE_DAEMON, downloads = options->debuginfod_urls.count;
 	bool uses_state = is_daemon || options->has_state_dir || downloads;
-	bool is_brief = options->mode & (MODE_SNAPSHOT | MODE_TOP);
+	bool is_brief = options->mode & (MODE_SNAPSHOT | MODE_TOP | MODE_DUMP);
 	_cleanup_(freep) char *path = uses_state ? setup_cache_path(options) :
 				      is_brief	 ? snapshot_cache_path() :
 						   NULL;

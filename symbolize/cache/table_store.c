@@ -10,7 +10,7 @@
 
 #define MERGE_WIDTH 64UL
 
-static const struct cache_format format = { .magic = "lsprofd rules 1 " VERSION,
+static const struct cache_format format = { .magic = "lsprofd rules 2 " VERSION,
 					    .extension = "rules",
 					    .max_size = 64 * MIB };
 

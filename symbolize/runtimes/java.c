@@ -5,6 +5,7 @@
 #include "symbolize/runtimes/java_tables.h"
 #include "symbolize/runtimes/recognise.h"
 #include "symbolize/runtimes/variables.h"
+#include "symbolize/threads/java/layout.h"
 
 /*
  * The tables give offsets, but neither how an interpreted frame is laid out nor how debug data is
@@ -273,6 +274,7 @@ bool java_recognise(struct elf_file *file, struct runtime_facts *facts)
 	rest_learn(file, major, &layout);
 	if (major >= JAVA_FIRST_WITH_CONTINUATIONS)
 		frozen_learn(file, &lookup, major, &layout);
+	java_thread_layout_learn(file, &lookup.tables, &facts->threads);
 	java_tables_deinit(&lookup.tables);
 
 	facts->is_known = (major == 8 || (major >= OLDEST_KNOWN && major <= NEWEST_KNOWN)) &&

@@ -5,6 +5,7 @@
 #include "symbolize/runtimes/recognise.h"
 #include "symbolize/runtimes/roles.h"
 #include "symbolize/runtimes/variables.h"
+#include "symbolize/threads/python/layout.h"
 
 /* From 3.13, _PyRuntime begins with a table of offsets for debuggers. */
 #define TABLE_COOKIE "xdebugpy"
@@ -180,6 +181,8 @@ bool python_recognise(struct elf_file *file, struct runtime_facts *facts)
 	if (!runtime->root || (table.failed && elf_function(file, "_Py_ForgetReference").address) ||
 	    !layout_find(runtime->version, table, &runtime->python))
 		return true;
+	python_thread_layout_learn(runtime->version, table_word(table, TABLE_IS_FREE_THREADED),
+				   table, &facts->threads);
 	if (code_type)
 		runtime->mark = elf_pointer_at(file, code_type + runtime->python.type_name);
 	facts->is_known = facts->range_count || runtime->python.frames != PYTHON_FRAME_OBJECTS;

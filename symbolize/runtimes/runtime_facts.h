@@ -25,6 +25,11 @@ struct role_range {
 	uint32_t role;
 };
 
+/* Where a build keeps its threads' names and locks. Each folder of symbolize/threads has its own. */
+struct thread_layout {
+	uint64_t words[16];
+};
+
 struct runtime_facts {
 	struct runtime runtime; /* of no kind, in most files */
 	/* Its frames can be walked; if not, only the kind and @version are set. */
@@ -32,6 +37,7 @@ struct runtime_facts {
 	char version[24];
 	uint32_t range_count;
 	struct role_range ranges[MAX_ROLE_RANGES];
+	struct thread_layout threads;
 };
 
 /* Makes a reader's answer safe to use. Returns false if it is malformed. */

@@ -14,6 +14,7 @@
 #include "bpf/runtimes/state.h"
 #include "symbolize/runtimes/outline.h"
 #include "symbolize/sandbox/sandbox.h"
+#include "symbolize/threads/answer.h"
 
 #define MEMORY_LIMIT (64 * MIB)
 #define SOURCE_BLOCK_SIZE (64 * KIB)
@@ -214,6 +215,9 @@ int peeker_child_main(int socket)
 		deadline_set(PEEKER_SECONDS);
 		if (request.script.size)
 			script_read(&request.script, memory, &records);
+		else if (request.threads.type)
+			thread_query_answer(&request.threads, &request.runtime,
+					    request.runtime_base, memory, PEEKER_MAX_ANSWER, &records);
 		else
 			thread_read(&request, memory, &records);
 		deadline_set(0);

@@ -7,6 +7,7 @@
 
 #include "base/macros.h"
 #include "bpf/abi/abi.h"
+#include "symbolize/threads/query.h"
 
 /* More than the largest stack copy and the deepest interpreter stack together. */
 #define PEEKER_MAX_ANSWER (4 * MIB)
@@ -31,6 +32,9 @@ struct peek_request {
 
 	/* If this has a size, the answer is only its outline. */
 	struct script_place script;
+
+	/* If this has a type, the answer is only to it. */
+	struct thread_query threads;
 };
 
 /* Enters the sandbox, and then answers requests until @socket is closed. */

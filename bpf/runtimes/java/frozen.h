@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "bpf/runtimes/java/colour.h"
 #include "bpf/runtimes/java/thread.h"
 
 /* The frame of enterSpecial() has a ContinuationEntry of this size, just below its frame record. */
@@ -24,23 +25,6 @@
 INLINE uint64_t java_int_at(struct runtime_walk *walk, uint64_t variable)
 {
 	return (uint32_t)word_at(walk, walk->end.base + variable);
-}
-
-/*
- * A generational ZGC shifts a reference to make room for its colour. On x86-64 the shift ends at
- * the one bit of 12 to 15 that is set for remapping.
- */
-INLINE uint64_t java_uncolour(uint64_t reference)
-{
-	uint64_t remapped = reference >> 12 & 15;
-
-	if (reference <= UINT16_MAX)
-		return 0;
-	if (!(reference >> 48))
-		return reference;
-	if (ARCH_HAS_LINK_REGISTER)
-		return reference >> 16;
-	return reference >> (remapped & 1 ? 13 : remapped & 2 ? 14 : remapped & 4 ? 15 : 16);
 }
 
 /* Sets java->chunk to the object in a field of @object. The JVM has the field's offset at @field.
