@@ -58,9 +58,9 @@ static void gaps_explain(const struct dump *dump)
 	size_t missing = 0;
 
 	vector_foreach(thread, &dump->shown)
-		missing += !(*thread)->is_captured;
+		missing += !(*thread)->has_stack;
 	if (missing)
-		log_line("%zu threads gave no stack in time; try again", missing);
+		log_line("%zu threads have no stack; try again, or raise --memory-limit", missing);
 	hashmap_foreach(process, &dump->processes)
 		if (process->is_unreadable)
 			log_line("cannot read the memory of process %u, so names and locks may be "

@@ -27,7 +27,7 @@ struct capture {
 	struct waits waits;
 	struct peeks peeks;
 	struct dump *dump;
-	const struct profiler *profiler;
+	struct profiler *profiler;
 	uint64_t started_at; /* by then every thread has a clock, and is in the dump */
 	uint64_t loaded_at;  /* when a runtime's sampler was last seen being loaded */
 	uint64_t progress_at;
@@ -128,17 +128,9 @@ static bool stack_is_final(struct capture *capture, struct dump_thread *thread,
 	if (sample->is_sleeper)
 		return sleeper_is_still(capture->waits.maps, sample) &&
 		       ++thread->attempts >= MAX_ATTEMPTS;
-	return sample->record.header.time > capture->loaded_at &&
+	return !capture->profiler->loader.is_paused &&
+	       sample->record.header.time > capture->loaded_at &&
 	       ++thread->attempts >= MAX_ATTEMPTS;
-}
-
-static enum dump_state sleep_state(uint32_t kernel_state)
-{
-	if (kernel_state & (THREAD_STOPPED | THREAD_TRACED))
-		return DUMP_STOPPED;
-	return kernel_state & THREAD_UNINTERRUPTIBLE && !(kernel_state & THREAD_NO_LOAD) ?
-		       DUMP_UNINTERRUPTIBLE :
-		       DUMP_SLEEPING;
 }
 
 /* A sample that comes at the end of a wait stands for the sleep in it, if there was one. */
@@ -162,8 +154,8 @@ static void moment_note(const struct capture *capture, struct dump_thread *threa
 		return;
 	thread->futex = listed->futex.address;
 	thread->waited = record->wait.length;
-	if (began <= listed->time && listed->time <= time)
-		thread->state = sleep_state(listed->state);
+	if (listed->state && began <= listed->time)
+		thread->state = dump_state_of(listed->state);
 	/* Only the scheduler knows how long the thread had slept when its clock was started. */
 	listed = &thread->first;
 	if (began <= capture->waits.start)
@@ -227,6 +219,16 @@ static void samples_await(struct capture *capture, struct pipeline *pipeline)
 		capture->progress_at = clock_now();
 }
 
+static bool has_running_thread(const struct dump *dump)
+{
+	const struct dump_thread *thread;
+
+	hashmap_foreach(thread, &dump->threads)
+		if (thread->is_candidate && !thread->first.state)
+			return true;
+	return false;
+}
+
 static int stacks_take(struct capture *capture, struct pipeline *pipeline)
 {
 	const struct sampler_maps *maps = capture->waits.maps;
@@ -239,12 +241,15 @@ static int stacks_take(struct capture *capture, struct pipeline *pipeline)
 	err = err ?: dump_list_threads(dump, maps, timeline);
 	capture->progress_at = capture->started_at = clock_now();
 	dump->time = clock_read(CLOCK_REALTIME);
+	/* A runtime's sampler takes longer to load than all the rest, and sleepers need none. */
+	capture->profiler->loader.is_paused = !has_running_thread(dump);
 	while (!err) {
 		err = sleepers_list(maps, 0, timeline);
 		samples_await(capture, pipeline);
 		if (err || is_complete(dump) || clock_now() > capture->progress_at + IDLE_TIMEOUT ||
 		    clock_now() > capture->started_at + TIMEOUT)
 			break;
+		capture->profiler->loader.is_paused = false;
 		err = dump_list_threads(dump, maps, timeline);
 	}
 	return err;

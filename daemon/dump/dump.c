@@ -1,5 +1,7 @@
 #include "daemon/dump/dump.h"
 
+#include "base/text.h"
+
 void dump_init(struct dump *dump)
 {
 	*dump = (struct dump){ .threads = HASHMAP_INIT(uint32_t),
@@ -30,6 +32,17 @@ void dump_deinit(struct dump *dump)
 	profile_destroy(dump->profile);
 }
 
+enum dump_state dump_state_of(uint32_t kernel_state)
+{
+	if (!kernel_state)
+		return DUMP_RUNNING;
+	if (kernel_state & (THREAD_STOPPED | THREAD_TRACED))
+		return DUMP_STOPPED;
+	return kernel_state & THREAD_UNINTERRUPTIBLE && !(kernel_state & THREAD_NO_LOAD) ?
+		       DUMP_UNINTERRUPTIBLE :
+		       DUMP_SLEEPING;
+}
+
 const char *dump_state_name(enum dump_state state)
 {
 	static const char *const names[] = {
@@ -39,4 +52,12 @@ const char *dump_state_name(enum dump_state state)
 	};
 
 	return names[state];
+}
+
+bool dump_frame_is_unnamed(const struct dump *dump, const struct dump_frame *frame)
+{
+	const char *rest = text_after(dump_string(dump, frame->name),
+				      text_base_name(dump_string(dump, frame->module)));
+
+	return rest && text_after(rest, "+0x");
 }

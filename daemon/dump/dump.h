@@ -58,6 +58,7 @@ struct dump_thread {
 	uint32_t name; /* a string of the profile */
 	uint32_t wait; /* the same: the label of that name */
 	uint32_t stack;
+	bool has_stack; /* the profile has one */
 	enum futex_caller caller;
 	struct dump_lock lock;
 	bool is_holder;
@@ -101,7 +102,12 @@ struct dump {
 void dump_init(struct dump *dump);
 void dump_deinit(struct dump *dump);
 
+/* @kernel_state is that of a struct thread_record. */
+enum dump_state dump_state_of(uint32_t kernel_state);
 const char *dump_state_name(enum dump_state state);
+
+/* Whether the frame has a placeholder for a name, such as libfoo.so+0x10. */
+bool dump_frame_is_unnamed(const struct dump *dump, const struct dump_frame *frame);
 
 /* Whether the last list of threads has it. */
 static inline bool dump_thread_is_alive(const struct dump *dump, const struct dump_thread *thread)

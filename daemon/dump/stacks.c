@@ -72,6 +72,40 @@ static bool has_user_frames(const struct frames *frames)
 	return false;
 }
 
+static bool is_interpreted(const struct dump *dump, const struct dump_frame *frame)
+{
+	const char *language = text_after(dump_string(dump, frame->module), "[");
+
+	return language && frame->kind != FRAME_KIND_KERNEL && frame->kind != FRAME_KIND_JIT &&
+	       text_after(language, frame_kind_name(frame->kind));
+}
+
+/*
+ * Leaves out the kernel frames of an ordinary sleep. Among interpreted frames, it also leaves out
+ * the runtime's own, but for the named ones in which the thread is.
+ */
+static void frames_tidy(const struct dump *dump, enum dump_state state, struct frames *frames)
+{
+	bool hides_kernel =
+		(state == DUMP_SLEEPING || state == DUMP_STOPPED) && has_user_frames(frames);
+	size_t kept = 0, innermost = 0;
+
+	while (innermost < frames->count && !is_interpreted(dump, &frames->items[innermost]))
+		innermost++;
+	for (size_t i = 0; i < frames->count; i++) {
+		const struct dump_frame *frame = &frames->items[i];
+
+		if (frame->kind == FRAME_KIND_KERNEL && hides_kernel)
+			continue;
+		if (innermost < frames->count &&
+		    runtime_by_file_name(dump_string(dump, frame->module)) &&
+		    (i > innermost || dump_frame_is_unnamed(dump, frame)))
+			continue;
+		frames->items[kept++] = *frame;
+	}
+	frames->count = kept;
+}
+
 static void stack_take(struct dump *dump, struct dump_thread *thread,
 		       const struct profile_sample *sample, unsigned int languages)
 {
@@ -80,20 +114,26 @@ static void stack_take(struct dump *dump, struct dump_thread *thread,
 	size_t kept = 0;
 
 	frames_list(dump->profile, sample, &frames);
+	thread->has_stack = true;
 	thread->wait = wait ? wait->text : 0;
 	thread->caller = caller_find(dump, &frames);
 	if (!languages)
-		languages = (thread->state == DUMP_SLEEPING || thread->state == DUMP_STOPPED) &&
-					    has_user_frames(&frames) ?
-				    ~(1U << FRAME_KIND_KERNEL) :
-				    ~0U;
+		frames_tidy(dump, thread->state, &frames);
 	/* The state already says what the leaf of a runnable thread does. */
 	for (size_t i = thread->state == DUMP_RUNNABLE; i < frames.count; i++)
-		if ((languages | 1U << FRAME_KIND_GAP) >> frames.items[i].kind & 1)
+		if (!languages || (languages | 1U << FRAME_KIND_GAP) >> frames.items[i].kind & 1)
 			frames.items[kept++] = frames.items[i];
 	if (kept)
 		thread->stack =
 			interner_add(&dump->stacks, frames.items, kept * sizeof(*frames.items));
+}
+
+static void stack_mark_missing(struct dump *dump, struct dump_thread *thread)
+{
+	struct dump_frame marker = { .name = profile_add_string(dump->profile, "[no stack]"),
+				     .kind = FRAME_KIND_GAP };
+
+	thread->stack = interner_add(&dump->stacks, &marker, sizeof(marker));
 }
 
 static int by_ids(const void *a, const void *b)
@@ -120,6 +160,10 @@ void dump_take_stacks(struct dump *dump, unsigned int languages)
 		if (!dump_thread_is_selected(thread) ||
 		    !(thread->is_captured || dump_thread_is_alive(dump, thread)))
 			continue;
+		if (!thread->has_stack)
+			stack_mark_missing(dump, thread);
+		if (!thread->is_captured)
+			thread->state = dump_state_of(thread->latest.state);
 		thread->name = profile_add_string(dump->profile, thread->comm.text);
 		vector_push(&dump->shown, thread);
 	}

@@ -5,7 +5,7 @@
 
 /*
  * Lists the threads to show, with their stacks from the profile. @languages has a bit for each enum
- * frame_kind to keep. If it is 0, only the kernel frames of an ordinary sleep are left out.
+ * frame_kind to keep. If it is 0, the frames that tell a reader nothing are left out.
  */
 void dump_take_stacks(struct dump *dump, unsigned int languages);
 

@@ -46,7 +46,7 @@ static json_t *thread_describe(const struct dump *dump, const struct dump_thread
 	return json_pack("{sI sI so so so so}", "tid", (json_int_t)thread->tid, "namespace_tid",
 			 (json_int_t)thread->first.own_tid, "name",
 			 json_inert(dump_string(dump, thread->name)), "comm",
-			 json_inert(thread->comm.text), "wait_seconds",
+			 json_inert(thread->comm.text), "asleep_seconds",
 			 thread->waited ? json_real((double)thread->waited / SECOND) : json_null(),
 			 "lock", lock_describe(dump, &thread->lock));
 }

@@ -96,9 +96,9 @@ static void thread_write(const struct writer *writer, const struct dump_thread *
 	fputs("  ", writer->out);
 	thread_name_write(writer, thread);
 	if (thread->waited) {
-		fputs(" (", writer->out);
+		fputs(", asleep for ", writer->out);
 		length_write(thread->waited, writer->out);
-		fputs(")", writer->out);
+		fputs(thread->lock.address ? "," : "", writer->out);
 	}
 	if (thread->lock.address)
 		lock_write(writer, thread);
@@ -114,7 +114,7 @@ static void frame_write(const struct writer *writer, const struct dump_frame *fr
 	terminal_set_style(writer->terminal, STYLE_FAINT, writer->out);
 	if (frame->file && frame->line)
 		fprintf(writer->out, " (%s:%u)", place, frame->line);
-	else if (*place)
+	else if (*place && !dump_frame_is_unnamed(writer->dump, frame))
 		fprintf(writer->out, *place == '[' ? " %s" : " (%s)", place);
 	terminal_set_style(writer->terminal, STYLE_PLAIN, writer->out);
 	fputc('\n', writer->out);

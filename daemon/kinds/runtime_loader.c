@@ -80,7 +80,7 @@ bool runtime_loader_advance(struct runtime_loader *loader, uint32_t wanted, uint
 	if (loader->worker && !worker_finish(loader->worker))
 		return true;
 	runtime_loader_deinit(loader);
-	load = load_create(loader, wanted, now);
+	load = loader->is_paused ? NULL : load_create(loader, wanted, now);
 	if (!load)
 		return false;
 	if (worker_create("lsprofd-bpf", 1, loader->notify_fd, &loader->worker)) {

@@ -12,6 +12,7 @@ struct runtime_loader {
 	int notify_fd;
 	struct worker *worker; /* only while a load runs */
 	uint32_t loaded;       /* a bit for each enum runtime_kind */
+	bool is_paused;	       /* no load starts */
 	struct backoff backoffs[RUNTIME_KINDS];
 };
 
