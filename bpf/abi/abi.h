@@ -6,10 +6,10 @@
 #include "bpf/abi/pages.h"
 #include "bpf/abi/process_start.h"
 #include "bpf/abi/runtime.h"
+#include "bpf/abi/wait.h"
 
 #define MAX_USER_FRAMES 4096
 #define MAX_KERNEL_FRAMES 127
-#define COMM_SIZE 16
 
 /* The kernel's PID_MAX_LIMIT. */
 #define MAX_PIDS (4 * 1024 * 1024)
@@ -98,11 +98,6 @@ struct process_identity {
 	uint64_t exec_id;
 };
 
-union comm {
-	char text[COMM_SIZE];
-	uint64_t words[COMM_SIZE / 8];
-};
-
 enum ignored {
 	IGNORED_NOT,
 	IGNORED_UNLESS_CHOSEN, /* by one of the bitmaps */
@@ -172,17 +167,21 @@ enum thread_state {
 	THREAD_RUNNING,
 	THREAD_QUEUED, /* it waits for a CPU */
 	THREAD_ASLEEP,
-	THREAD_WOKEN, /* it slept, and is queued now */
+	THREAD_BLOCKED, /* asleep, and a signal would not wake it */
 };
 
 struct thread_clock {
 	uint64_t since; /* when its wait began; while it runs, the time up to which @busy counts */
-	uint64_t woken; /* by the scheduler's clock */
+	uint64_t woken; /* when its sleep ended, or 0 */
 	uint64_t busy;	/* run time since its last timer sample */
-	int64_t countdown; /* to the next sample among its short waits */
-	uint64_t rest_of_period;
-	uint32_t state;
-	uint32_t was_sampled;
+	int64_t countdown;    /* to the next sample among its short waits */
+	uint64_t waker;	      /* a task's address, or an enum waker */
+	uint32_t point;	      /* where in its period that sample is, as a fraction */
+	uint32_t queue;	      /* the run queue of its cgroup when it became runnable, */
+	uint32_t throttled;   /* and how long that queue had been throttled by then */
+	uint16_t waker_check; /* the low bits of the waker's tid */
+	uint8_t state;
+	uint8_t was_sampled;
 };
 
 #define CLOCK_SLOT_BITS 13
@@ -190,7 +189,6 @@ struct thread_clock {
 struct clock_slot {
 	uint64_t task; /* or 0 */
 	struct thread_clock clock;
-	uint64_t unused;
 };
 
 INLINE uint32_t clock_slot_of(uint64_t task)
@@ -238,11 +236,7 @@ struct sample_record {
 	uint64_t weight;     /* the nanoseconds or bytes that it stands for */
 	uint64_t more_ticks; /* skipped timer ticks that it also stands for */
 	union {
-		struct {
-			uint64_t length; /* up to the sample's time; 0 if the thread runs */
-			/* The last part of @length, in which it waited for a CPU. */
-			uint64_t queued;
-		} wait;
+		struct wait_record wait;
 		struct {
 			struct allocation_key key;
 			uint64_t objects;

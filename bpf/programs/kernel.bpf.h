@@ -14,7 +14,9 @@
 #define E2BIG 7
 
 #define TASK_RUNNING 0
+#define TASK_UNINTERRUPTIBLE 0x2
 #define TASK_DEAD 0x80
+#define TASK_NOLOAD 0x400
 
 #define PF_EXITING 0x00000004
 #define PF_IO_WORKER 0x00000010
@@ -50,6 +52,7 @@ struct super_block {
 };
 
 struct inode {
+	unsigned short i_mode;
 	struct super_block *i_sb;
 	unsigned long i_ino;
 	long long i_size;
@@ -70,6 +73,52 @@ struct inode___old {
 
 struct file {
 	struct inode *f_inode;
+	void *private_data;
+};
+
+struct fdtable {
+	unsigned int max_fds;
+	struct file **fd;
+};
+
+struct files_struct {
+	struct fdtable *fdt;
+};
+
+struct sock_common {
+	unsigned char skc_state;
+};
+
+struct sock {
+	struct sock_common __sk_common;
+	long sk_rcvtimeo;
+	long sk_sndtimeo;
+};
+
+struct socket {
+	struct sock *sk;
+};
+
+struct wait_queue_entry {
+	void *private;
+};
+
+struct poll_table_entry {
+	struct file *filp;
+	struct wait_queue_entry wait;
+};
+
+struct poll_wqueues {
+	int inline_index;
+	struct poll_table_entry inline_entries[1];
+};
+
+/* The address and the count that poll keeps are in the same places. */
+struct restart_block {
+	struct {
+		uint32_t *uaddr;
+		uint32_t val;
+	} futex;
 };
 
 struct mm_struct {
@@ -132,12 +181,27 @@ struct signal_struct {
 	} live;
 };
 
+struct hrtimer_clock_base {
+	struct hrtimer *running;
+};
+
+struct hrtimer {
+	struct hrtimer_clock_base *base;
+};
+
 struct rq {
 	uint64_t clock;
+	struct hrtimer hrtick_timer; /* with CONFIG_HIGH_RES_TIMERS */
 };
 
 struct cfs_rq {
 	struct rq *rq;
+	struct task_group *tg;
+	/* With CONFIG_CFS_BANDWIDTH. An ancestor's throttles count too. */
+	int throttle_count;
+	uint64_t throttled_clock_self_time; /* from Linux 6.5 */
+	uint64_t throttled_clock_pelt_time; /* from Linux 5.19, and in earlier stable kernels */
+	uint64_t throttled_clock_task_time;
 };
 
 struct sched_entity {
@@ -157,6 +221,10 @@ struct task_struct {
 	struct vm_struct *stack_vm_area; /* with CONFIG_VMAP_STACK */
 	unsigned int flags;
 	unsigned int in_execve : 1;
+	unsigned int in_iowait : 1;
+	unsigned int frozen : 1; /* with CONFIG_CGROUPS */
+	struct restart_block restart_block;
+	struct files_struct *files;
 	struct mm_struct *mm;
 	int pid;
 	int tgid;
@@ -187,9 +255,8 @@ struct bpf_iter__task {
 	struct task_struct *task;
 };
 
-/* Only its size is used. */
 struct pt_regs {
-	unsigned long sp;
+	unsigned long orig_ax; /* x86-64 */
 };
 
 /* Linux 6.4 added PF_USER_WORKER, on a bit that had another meaning, together with this field. */
@@ -235,6 +302,18 @@ INLINE void task_prefetch(void)
 	PREFETCH_FIELD(task->thread_pid->level);
 }
 
+/*
+ * A typed pointer can be neither hashed nor given to a global function. This instruction does
+ * nothing, but the verifier takes its result for a number.
+ */
+INLINE uint64_t address_as_number(const void *typed)
+{
+	uint64_t address = (uint64_t)typed;
+
+	__asm__ volatile("%0 = le64 %0" : "+r"(address));
+	return address;
+}
+
 /* @typed is from a program's context, so it is read without a helper. */
 INLINE uint32_t task_state(struct task_struct *typed)
 {
@@ -250,6 +329,23 @@ INLINE uint64_t task_queue_clock(struct task_struct *typed)
 		return typed->se.cfs_rq->rq->clock;
 	return bpf_ktime_get_ns();
 }
+
+INLINE bool kernel_has_throttling(void)
+{
+	struct cfs_rq *queue = NULL;
+
+	return bpf_core_field_exists(queue->throttle_count);
+}
+
+#define READ_TYPED(typed, field) ((typed)->field)
+
+/* The sum of a run queue's throttles that have ended. @read is READ_TYPED or BPF_CORE_READ. */
+#define QUEUE_THROTTLED_TIME(read, queue)                            \
+	(bpf_core_field_exists((queue)->throttled_clock_self_time) ? \
+		 read(queue, throttled_clock_self_time) :            \
+	 bpf_core_field_exists((queue)->throttled_clock_pelt_time) ? \
+		 read(queue, throttled_clock_pelt_time) :            \
+		 read(queue, throttled_clock_task_time))
 
 /*
  * How long the task has run since it last got a CPU, to within a tick. For a real-time task it is

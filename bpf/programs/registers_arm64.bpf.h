@@ -16,7 +16,10 @@ enum {
 #define PT_CONTEXT_WORDS PT_ORIG_X0
 #define PT_MODE PT_PSTATE
 #define PT_FIRST_ARGUMENT PT_ORIG_X0
+#define PT_SECOND_ARGUMENT 1
+#define PT_THIRD_ARGUMENT 2
 #define PT_FOURTH_ARGUMENT 3
+#define PT_SYSTEM_CALL PT_SYSCALLNO
 
 /* Fires for every inter-processor interrupt, including the self-IPI that runs irq_work. */
 #define ARCH_IPI_TRACEPOINT "ipi_entry"
@@ -24,6 +27,7 @@ enum {
 #define PSTATE_LEVEL 0x0f
 #define PSTATE_32_BIT 0x10
 #define SOFTIRQ_OFFSET 0x100
+#define HARDIRQ_AND_NMI_MASK 0xff0000
 
 INLINE bool mode_is_user(uint64_t pstate)
 {

@@ -31,12 +31,16 @@ enum {
 #define PT_CONTEXT_WORDS PT_WORDS
 #define PT_MODE PT_CS
 #define PT_FIRST_ARGUMENT PT_DI
+#define PT_SECOND_ARGUMENT PT_SI
+#define PT_THIRD_ARGUMENT PT_DX
 #define PT_FOURTH_ARGUMENT PT_R10
+#define PT_SYSTEM_CALL PT_ORIG_AX
 
 /* Fires for the self-IPI that runs irq_work. */
 #define ARCH_IPI_TRACEPOINT "irq_work_entry"
 
 #define USER32_CS 0x23
+#define LARGEST_TASK_STACK 32768
 
 INLINE bool mode_is_user(uint64_t cs)
 {
@@ -90,8 +94,7 @@ INLINE uint64_t task_thread_pointer(struct task_struct *task)
 /* Softirqs run on the interrupt stack, and hard interrupts cannot be sampled. */
 INLINE bool task_in_softirq(struct bpf_perf_event_data *context, struct task_struct *task)
 {
-	const uint64_t largest_task_stack = 32768;
 	uint64_t offset = context->words[PT_SP] - (uint64_t)BPF_CORE_READ(task, stack);
 
-	return offset >= largest_task_stack;
+	return offset >= LARGEST_TASK_STACK;
 }

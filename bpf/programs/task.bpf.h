@@ -65,6 +65,31 @@ INLINE const void *task_saved_registers(struct task_struct *task, struct task_st
 	       bpf_core_type_size(struct pt_regs);
 }
 
+/* Whether the current task runs an interrupt's handler. @here is an address on the stack in use. */
+INLINE bool current_is_interrupted(struct task_struct *task, uint64_t here)
+{
+#ifdef ARCH_X86_64
+	struct task_struct *typed;
+	struct pt_regs *saved;
+
+	/* An interrupt of user code stays on the task's stack, where it leaves no system call. */
+	if (kernel_has_task_pt_regs()) {
+		typed = bpf_get_current_task_btf();
+		saved = (void *)bpf_task_pt_regs(typed);
+		return address_as_number(saved) - here >= LARGEST_TASK_STACK ||
+		       ((int64_t)saved->orig_ax < 0 && !(typed->flags & PF_EXITING));
+	}
+	saved = (void *)task_saved_registers(task, NULL);
+	return (uint64_t)saved - here >= LARGEST_TASK_STACK ||
+	       ((int64_t)BPF_CORE_READ(saved, orig_ax) < 0 &&
+		!(BPF_CORE_READ(task, flags) & PF_EXITING));
+#else
+	(void)here;
+	return BPF_CORE_READ(task, thread_info.preempt_count) &
+	       (HARDIRQ_AND_NMI_MASK | SOFTIRQ_OFFSET);
+#endif
+}
+
 /* Starts a walk at the user registers, which @context has unless it is NULL. */
 INLINE enum stop task_load_registers(struct bpf_perf_event_data *context, struct task_struct *task,
 				     struct task_struct *typed, struct scratch *scratch)

@@ -7,11 +7,16 @@
 #include "bpf/programs/capture.bpf.h"
 #include "bpf/programs/clocks.bpf.h"
 #include "bpf/programs/throttle.bpf.h"
+#include "bpf/programs/wait_reason.bpf.h"
+#include "bpf/programs/wakeup.bpf.h"
 
 #define MAX_THINNING 14
 
 /* In nanoseconds. The scheduler's clock drifts by 2 microseconds in that time, at worst. */
 #define MAX_SYNC_AGE 4000000
+
+/* A wake-up that races with a switch comes at most this long before it. */
+#define MAX_SWITCH_LENGTH 10000
 
 /* Countdowns have this many bits below a nanosecond, so that thinning rounds nothing away. */
 #define COUNTDOWN_BITS 8
@@ -23,32 +28,30 @@ struct {
 	__uint(value_size, sizeof(uint32_t));
 } ipis SEC(".maps");
 
-/*
- * A typed pointer can be neither hashed nor given to a global function. This instruction does
- * nothing, but the verifier takes its result for a number.
- */
-INLINE uint64_t task_address(struct task_struct *typed)
-{
-	uint64_t address = (uint64_t)typed;
+/* An idle CPU takes at most this long to start a thread, which is no wait in a run queue. */
+#define MAX_IDLE_EXIT 200000
 
-	__asm__ volatile("%0 = le64 %0" : "+r"(address));
-	return address;
+INLINE uint64_t period_part(uint32_t fraction)
+{
+	return (uint64_t)fraction * config.period >> (32 - COUNTDOWN_BITS);
 }
 
 /* A point is picked at random in each period of a thread's short waits. */
 INLINE void countdown_extend(struct thread_clock *clock)
 {
-	uint64_t point = (uint64_t)bpf_get_prandom_u32() * config.period >> (32 - COUNTDOWN_BITS);
+	uint64_t rest_of_period = (config.period << COUNTDOWN_BITS) - period_part(clock->point);
 
-	clock->countdown += (int64_t)(clock->rest_of_period + point);
-	clock->rest_of_period = (config.period << COUNTDOWN_BITS) - point;
+	clock->point = bpf_get_prandom_u32();
+	clock->countdown += (int64_t)(rest_of_period + period_part(clock->point));
 }
 
 INLINE void clock_create(uint64_t task, uint64_t now, enum thread_state state, uint64_t flags)
 {
-	struct thread_clock clock = { .since = now, .state = state };
+	struct thread_clock clock = { .since = now,
+				      .point = bpf_get_prandom_u32(),
+				      .state = state };
 
-	countdown_extend(&clock);
+	clock.countdown = (int64_t)period_part(clock.point);
 	if (map_is_full(bpf_map_update_elem(&clocks, &task, &clock, flags)))
 		variables.clocks_refused++;
 }
@@ -89,15 +92,22 @@ INLINE void rate_limit_update(struct rate_limit *rate_limit, uint64_t now)
 	rate_limit->samples = 0;
 }
 
-INLINE void wait_describe(struct sample_record *sample, const struct thread_clock *clock,
-			  uint64_t queue_clock, uint64_t now)
+/* A wake-up that took up to @latency counts as part of the sleep. */
+INLINE void wait_describe(struct wait_record *wait, const struct thread_clock *clock,
+			  struct task_struct *task, uint64_t now, uint64_t latency)
 {
-	sample->wait.length = now - clock->since;
-	sample->wait.queued = 0;
-	if (clock->state == THREAD_QUEUED)
-		sample->wait.queued = sample->wait.length;
-	else if (clock->state == THREAD_WOKEN && queue_clock > clock->woken)
-		sample->wait.queued = queue_clock - clock->woken;
+	bool is_woken = clock->state != THREAD_QUEUED && clock->woken;
+	uint64_t throttled;
+
+	*wait = (struct wait_record){ .length = now - clock->since };
+	if (clock->state == THREAD_QUEUED || (is_woken && clock->woken <= clock->since))
+		wait->queued = wait->length;
+	else if (is_woken && now > clock->woken + latency)
+		wait->queued = now - clock->woken;
+	if (is_woken)
+		waker_describe(wait, clock);
+	throttled = wait->queued ? throttle_measure(clock, task) : 0;
+	wait->throttled = throttled < wait->queued ? throttled : wait->queued;
 }
 
 /*
@@ -119,10 +129,11 @@ GLOBAL int missed_switch_account(uint32_t slot, uint64_t key, uint64_t now)
 	switched_in = now - task_run_length(task);
 	if (switched_in > now || switched_in < clock->since)
 		switched_in = clock->since;
-	wait_describe(&scratch->sample, clock, 0, switched_in);
+	wait_describe(&scratch->sample.wait, clock, task, switched_in, MAX_IDLE_EXIT);
 	scratch->sample.weight = wait_weigh(clock, switched_in - clock->since, 0);
 	clock->state = THREAD_RUNNING;
 	clock->since = switched_in;
+	clock->woken = 0;
 
 	scratch->sample.header.time = bpf_ktime_get_ns();
 	scratch->sample.stop = STOP_MOVED_ON;
@@ -159,13 +170,15 @@ INLINE uint64_t busy_time_take(uint32_t slot, uint64_t task, uint64_t now)
 
 /* Captures the kernel stack and the user registers of a task that is not the current one. */
 INLINE void waiter_capture(struct scratch *scratch, struct task_struct *task,
-			   struct task_struct *typed)
+			   struct task_struct *typed, bool is_blocked)
 {
 	scratch->sample.flags |= SAMPLE_IN_KERNEL;
 	if (config.kernel_stacks)
 		sample_note_kernel_stack(
 			scratch, bpf_get_task_stack(typed, scratch->frames, KERNEL_STACK_SIZE, 0));
 	scratch->sample.stop = user_stack_find(NULL, task, typed, scratch);
+	if (scratch->sample.wait.queued < scratch->sample.wait.length)
+		wait_reason_find(scratch, task, typed, is_blocked, scratch->sample.stop);
 }
 
 /* Sends the pending sample of a thread that moved on before its stack was read. */
@@ -194,11 +207,19 @@ INLINE uint64_t switch_time(struct clock_sync *sync, struct task_struct *next)
 	return sync->time + now - sync->queue_clock;
 }
 
+/* Kernel threads that have nothing to do are uninterruptible too, but add no load. */
+INLINE enum thread_state waiting_state(uint32_t state)
+{
+	if ((state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE)
+		return THREAD_BLOCKED;
+	return state ? THREAD_ASLEEP : THREAD_QUEUED;
+}
+
 INLINE void thread_switch_out(uint32_t slot, struct task_struct *task, bool is_preempted,
 			      uint64_t now)
 {
 	uint32_t state = is_preempted ? TASK_RUNNING : task_state(task);
-	uint64_t key = task_address(task);
+	uint64_t key = address_as_number(task);
 	struct thread_clock *clock;
 
 	if (state & TASK_DEAD) {
@@ -207,7 +228,7 @@ INLINE void thread_switch_out(uint32_t slot, struct task_struct *task, bool is_p
 	}
 	clock = clock_find(key);
 	if (!clock) {
-		clock_create(key, now, state ? THREAD_ASLEEP : THREAD_QUEUED, BPF_ANY);
+		clock_create(key, now, waiting_state(state), BPF_ANY);
 		return;
 	}
 	if (clock->state != THREAD_RUNNING)
@@ -216,7 +237,12 @@ INLINE void thread_switch_out(uint32_t slot, struct task_struct *task, bool is_p
 		clock->busy += now - clock->since;
 		clock->since = now;
 	}
-	clock->state = state ? THREAD_ASLEEP : THREAD_QUEUED;
+	clock->state = waiting_state(state);
+	if (!state)
+		throttle_mark(clock, task);
+	/* A wake-up that found the thread still running has ended no sleep. */
+	else if (clock->woken + MAX_SWITCH_LENGTH < now)
+		clock->woken = 0;
 }
 
 /*
@@ -230,8 +256,9 @@ int lsprofd_switch(uint64_t *context)
 	struct task_struct *prev = (void *)context[1], *next = (void *)context[2], *task;
 	uint32_t slot = config.cpus + bpf_get_smp_processor_id(), nothing = 0;
 	struct scratch *scratch = array_get(&scratches, slot);
-	uint64_t key = task_address(next), now, weight;
+	uint64_t key = address_as_number(next), now, weight;
 	struct thread_clock *clock;
+	bool is_blocked;
 
 	if (!scratch)
 		return 0;
@@ -252,21 +279,24 @@ int lsprofd_switch(uint64_t *context)
 	/* After a missed switch-out, the clock dates from the last timer sample or switch-in. */
 	weight = wait_weigh(clock, now - clock->since,
 			    scratch->rate_limit.thinning % (MAX_THINNING + 1));
+	task = (void *)key;
 	if (weight)
-		wait_describe(&scratch->sample, clock, task_queue_clock(next), now);
+		wait_describe(&scratch->sample.wait, clock, task, now,
+			      prev->pid ? 0 : MAX_IDLE_EXIT);
+	is_blocked = clock->state == THREAD_BLOCKED;
 	clock->state = THREAD_RUNNING;
 	clock->since = now;
+	clock->woken = 0;
 	clock_slot(key, clock);
 	if (!weight)
 		return 0;
 
 	scratch->sample.header.time = bpf_ktime_get_ns();
 	scratch->sample.weight = weight;
-	task = (void *)key;
 	if (!sample_begin(scratch, slot, task) || !throttle_admits(slot))
 		return 0;
 	scratch->rate_limit.samples++;
-	waiter_capture(scratch, task, next);
+	waiter_capture(scratch, task, next, is_blocked);
 	if (scratch->sample.stop) {
 		sample_send(scratch);
 		return 0;
@@ -294,19 +324,6 @@ int lsprofd_waiter(void)
 	return 0;
 }
 
-SEC("tp_btf/sched_wakeup")
-int lsprofd_wakeup(uint64_t *context)
-{
-	struct task_struct *task = (void *)context[0];
-	struct thread_clock *clock = clock_find(task_address(task));
-
-	if (clock && clock->state == THREAD_ASLEEP) {
-		clock->woken = task_queue_clock(task);
-		clock->state = THREAD_WOKEN;
-	}
-	return 0;
-}
-
 SEC("raw_tp/sched_wakeup_new")
 int lsprofd_birth(struct bpf_raw_tracepoint_args *context)
 {
@@ -314,20 +331,6 @@ int lsprofd_birth(struct bpf_raw_tracepoint_args *context)
 	clock_remove(context->args[0]);
 	clock_create(context->args[0], bpf_ktime_get_ns(), THREAD_QUEUED, BPF_ANY);
 	return 0;
-}
-
-/*
- * The later of two run queues' clocks. An idle CPU's stands still, as while the task is throttled,
- * but this CPU's is at most a tick old.
- */
-INLINE uint64_t queue_clock_guess(struct task_struct *typed)
-{
-	struct task_struct *self = (void *)bpf_get_current_task();
-	uint64_t theirs = task_queue_clock(typed), ours = 0;
-
-	if (bpf_core_field_exists(self->se.cfs_rq))
-		ours = BPF_CORE_READ(self, se.cfs_rq, rq, clock);
-	return theirs > ours ? theirs : ours;
 }
 
 /* Lists the threads that are in a long wait, and starts the clocks of those that have none. */
@@ -338,36 +341,40 @@ int lsprofd_sleepers(struct bpf_iter__task *context)
 	uint32_t slot = 2 * config.cpus;
 	struct scratch *scratch = array_get(&scratches, slot);
 	struct sleeper_record *sleeper;
+	struct wait_record *wait;
 	struct thread_clock *clock;
 	uint64_t key, depth;
 	enum thread_state state;
 
 	if (!typed || !scratch || typed->exit_state)
 		return 0;
-	key = task_address(typed);
+	key = address_as_number(typed);
 	task = (void *)key;
 	variables.sleepers_listed_at = bpf_ktime_get_ns();
 	state = BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) ? THREAD_RUNNING :
-		task_state(typed)			    ? THREAD_ASLEEP :
-							      THREAD_QUEUED;
+							      waiting_state(task_state(typed));
 	if (!clock_find(key))
 		clock_create(key, bpf_ktime_get_ns(), state, BPF_NOEXIST);
 	clock = clock_find(key);
 	if (!clock)
 		return 0;
 	/* A missed switch-out. If the task has just come back, missed_switch_account() follows. */
-	if (state == THREAD_ASLEEP && clock->state == THREAD_RUNNING)
-		clock->state = THREAD_ASLEEP;
+	if (state >= THREAD_ASLEEP && clock->state == THREAD_RUNNING)
+		clock->state = state;
 	scratch->since = clock->since;
 	scratch->sample.header.time = bpf_ktime_get_ns();
 	if (clock->state == THREAD_RUNNING ||
 	    scratch->sample.header.time < scratch->since + variables.shortest_sleep ||
 	    !sample_begin(scratch, slot, task))
 		return 0;
-	wait_describe(&scratch->sample, clock, queue_clock_guess(typed),
-		      scratch->sample.header.time);
-	scratch->sample.weight = scratch->sample.wait.length;
-	waiter_capture(scratch, task, typed);
+	wait = &scratch->sample.wait;
+	*wait = (struct wait_record){ .length = scratch->sample.header.time - scratch->since };
+	if (state < THREAD_ASLEEP)
+		wait_describe(wait, clock, task, scratch->sample.header.time, 0);
+	if (task_is_throttled(task))
+		wait->throttled = wait->queued;
+	scratch->sample.weight = wait->length;
+	waiter_capture(scratch, task, typed, clock->state == THREAD_BLOCKED);
 	/* The daemon walks a sleeper's stack, and only by rules. */
 	if (scratch->sample.flags & SAMPLE_COMPAT) {
 		frame_record(scratch, scratch->walk.state.pc);

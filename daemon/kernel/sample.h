@@ -29,6 +29,7 @@ struct sample {
 	/* Of a wait: the shares of its weight that count. */
 	int64_t asleep;
 	int64_t queued;
+	int64_t throttled; /* a part of @queued */
 
 	/* If its thread is still waiting, the daemon has to copy its stack. */
 	bool is_sleeper;

@@ -153,15 +153,23 @@ static int range_refuse(struct run *run, struct time_range range, bool is_base)
 		      dates_format(extent.since, extent.until).text);
 }
 
+/* The kind of a file is not known before it is read. */
+static bool shows_waits(const struct query *query, const struct format *format)
+{
+	return format->wall_labels && (query->kind == KIND_WALL || query->main.files.count);
+}
+
 static void keys_choose(struct run *run, bool has_ids)
 {
 	const struct query *query = run->query;
+	const char *const *labels =
+		shows_waits(query, run->format) ? run->format->wall_labels : run->format->labels;
 
 	/* A pipe cannot be read again to list the labels that --by can take. */
-	if (!run->format->labels || (query->keys.count && query->main.files.count))
+	if (!labels || (query->keys.count && query->main.files.count))
 		return;
 	run->keys.count = 0;
-	for (const char *const *key = run->format->labels; *key; key++)
+	for (const char *const *key = labels; *key; key++)
 		vector_push(&run->keys, *key);
 	vector_foreach(key, &query->keys)
 		vector_push(&run->keys, *key);
@@ -473,8 +481,9 @@ static struct run run_make(const struct query *query, const struct format *forma
 			   struct query_result *result)
 {
 	/* A file may be a difference by itself. */
-	bool needs_lines = format->flags & FORMAT_NAMES_CAUSES &&
-			   (query_has_base(query) || query->main.files.count);
+	bool needs_lines =
+		shows_waits(query, format) || (format->flags & FORMAT_NAMES_CAUSES &&
+					       (query_has_base(query) || query->main.files.count));
 
 	return (struct run){
 		.query = query,

@@ -11,16 +11,16 @@
 #include "proto/formats/pprof.h"
 #include "proto/formats/read.h"
 #include "proto/profile/labels.h"
+#include "proto/profile/waits.h"
 
 /* The last comment. The file's name, the end of its time and its short windows follow. */
 #define COMMENT_PREFIX "#rollup "
 
 /* Any other label, such as a pid or a program's own, may have a new value in each sample. */
 static const char *kept_keys[] = {
-	SERVICE_KEY,	  "comm",	    "thread_name",   "host",	       UNIT_KEY,
-	"container",	  "container_id",   "container_uid", "namespace",      "pod",
-	"compat",	  THREAD_STATE_KEY, RESIDENT_KEY,    RESIDENT_PID_KEY, KILLED_KEY,
-	PROFILE_BASE_KEY,
+	SERVICE_KEY,	"comm",		  "thread_name", "host",   UNIT_KEY,   "container",
+	"container_id", "container_uid",  "namespace",	 "pod",	   "compat",   THREAD_STATE_KEY,
+	RESIDENT_KEY,	RESIDENT_PID_KEY, KILLED_KEY,	 WAIT_KEY, HOLDER_KEY, PROFILE_BASE_KEY,
 };
 
 static const struct string_vector kept = { .items = kept_keys, .count = ARRAY_SIZE(kept_keys) };

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "daemon/views/call_paths.h"
+#include "proto/profile/call_paths.h"
 #include "proto/profile/labels.h"
 
 /* Equal work takes this share more or less time from run to run, however many samples it has. */

@@ -8,6 +8,7 @@
 #include "proto/profile/kinds.h"
 #include "proto/profile/labels.h"
 #include "proto/profile/quantity.h"
+#include "proto/profile/waits.h"
 
 /* Samples whose times differ by up to this share count as equal. */
 #define PERIOD_TOLERANCE 0.01
@@ -22,6 +23,8 @@ void pprof_write(const struct profile *profile, struct view *view, FILE *out)
 
 static const char *const of_processes[] = { SERVICE_KEY, "comm", HEAP_KEYS, NULL };
 static const char *const of_threads[] = { SERVICE_KEY, "comm", "thread_name", HEAP_KEYS, NULL };
+static const char *const of_waits[] = { SERVICE_KEY,	  "comm",   HEAP_KEYS,	"thread_name",
+					THREAD_STATE_KEY, WAIT_KEY, HOLDER_KEY, NULL };
 
 const struct format formats[] = {
 	{ .name = "pprof",
@@ -85,6 +88,7 @@ const struct format formats[] = {
 		   FORMAT_GROUPS_ITSELF,
 	  .detail = DETAIL_FUNCTIONS,
 	  .labels = of_processes,
+	  .wall_labels = of_waits,
 	  .write = top_write },
 	{},
 };

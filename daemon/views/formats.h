@@ -51,6 +51,8 @@ struct format {
 	unsigned int flags;
 	enum detail detail;
 	const char *const *labels; /* the keys that it reads, up to a NULL; or NULL for all */
+	const char *const
+		*wall_labels; /* if it reads others of wall time, and lines too; or NULL */
 	void (*write)(const struct profile *profile, struct view *view, FILE *out);
 	/* Optional. Returns why the profile cannot be written, or NULL. */
 	const char *(*refuse)(const struct profile *profile, const struct view *view);

@@ -5,7 +5,8 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "daemon/views/cause_text.h"
-#include "daemon/views/sheet.h"
+#include "daemon/views/wait_ranking.h"
+#include "daemon/views/wait_tables.h"
 #include "proto/profile/labels.h"
 
 #define SUMMARY_PROCESSES 5
@@ -13,6 +14,13 @@
 #define SUMMARY_NAME_SIZE 120
 
 #define FEWEST_FUNCTIONS 5
+
+#define SUMMARY_WAITS ((struct wait_limits){ .waits = 10, .threads = 5, .idle = 3 })
+#define PIPED_WAITS ((struct wait_limits){ .waits = 30, .threads = 20, .idle = 10 })
+
+/* Two lines of totals, a blank line and a heading for each table, and the shell's prompt. */
+#define WAIT_TABLES_LINES 9
+#define FEWEST_WAIT_ROWS 8
 
 static char *title_make(const char *key)
 {
@@ -105,6 +113,22 @@ static size_t causes_write(struct sheet *sheet)
 	return lines;
 }
 
+static struct wait_limits wait_limits_choose(const struct view *view, size_t used)
+{
+	size_t height = view->terminal.rows;
+	size_t rows = MAX(height - MIN(height, used + WAIT_TABLES_LINES), FEWEST_WAIT_ROWS);
+
+	if (view->rows)
+		return (struct wait_limits){ .waits = view->rows,
+					     .threads = view->rows,
+					     .idle = view->rows };
+	if (!height)
+		return PIPED_WAITS;
+	return (struct wait_limits){ .waits = rows - rows / 4 - rows / 5,
+				     .threads = rows / 4,
+				     .idle = rows / 5 };
+}
+
 void top_write(const struct profile *profile, struct view *view, FILE *out)
 {
 	_cleanup_(sheet_deinit) struct sheet sheet;
@@ -117,6 +141,11 @@ void top_write(const struct profile *profile, struct view *view, FILE *out)
 	used = sheet_write_header(&sheet, view);
 	if (ranking->is_difference)
 		used += causes_write(&sheet);
+	if (!keys && profile_has_waits(profile)) {
+		wait_tables_write(&sheet, wait_limits_choose(view, used));
+		if (height)
+			return;
+	}
 	if (height)
 		limit = MAX(keys ? height / 3 / keys : height / 8, 2);
 	for (const struct ranks *ranks = ranking->labels;
@@ -151,6 +180,11 @@ void top_write_summary(const struct profile *profile, struct terminal terminal, 
 
 	sheet_init(&sheet, profile, &(struct view){ .terminal = terminal }, out);
 	sheet.longest_name = terminal.columns ? 0 : SUMMARY_NAME_SIZE;
+	if (profile_has_waits(profile)) {
+		wait_tables_write(&sheet, SUMMARY_WAITS);
+		fputc('\n', out);
+		return;
+	}
 	summary_table_write(&sheet, &sheet.ranking.labels[1], SUMMARY_PROCESSES);
 	summary_table_write(&sheet, &sheet.ranking.functions, SUMMARY_FUNCTIONS);
 }

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "daemon/window/wait_labels.h"
 #include "proto/profile/shortfall.h"
 
 struct window *window_create(const struct window_settings *settings)
@@ -44,9 +45,12 @@ struct profile *window_finish(struct window *window)
 	vector_free(&window->stack);
 	vector_free(&window->main_votes);
 	vector_free(&window->ticks);
+	holders_deinit(&window->holders);
 	vector_free(&window->allocations);
 	vector_free(&window->live);
 	vector_free(&window->owners);
+	if (window->settings->kind == KIND_WALL)
+		wait_labels_complete(profile);
 	free(window);
 	return profile;
 }
@@ -54,5 +58,5 @@ struct profile *window_finish(struct window *window)
 size_t window_memory(const struct window *window)
 {
 	return profile_memory(window->profile) + frame_table_memory(&window->frames) +
-	       window->ticks.capacity * sizeof(uint64_t);
+	       window->ticks.capacity * sizeof(uint64_t) + holders_memory(&window->holders);
 }

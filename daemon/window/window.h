@@ -10,6 +10,7 @@
 #include "daemon/labels/thread_labels.h"
 #include "daemon/window/allocations.h"
 #include "daemon/window/frame_table.h"
+#include "daemon/window/holders.h"
 #include "proto/profile/kinds.h"
 #include "proto/push/series.h"
 
@@ -70,6 +71,7 @@ struct window {
 	struct u64_vector main_votes; /* by mapping */
 
 	struct u64_vector ticks; /* of wall time: by sample, how often the timer found it busy */
+	struct holders holders;
 	struct live_allocations allocations;
 	struct live_bytes_list live; /* when it closed */
 	struct heap_owners owners;

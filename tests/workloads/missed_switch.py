@@ -14,8 +14,8 @@ import time
 from pathlib import Path
 
 RUNNING, ASLEEP = 0, 2
-CLOCK = struct.Struct("5QII")
-SINCE, STATE = 0, 5
+CLOCK = struct.Struct("5Q3IHBB")
+SINCE, STATE = 0, 9
 BPF_EXIST = 2
 MAP_INFO = struct.Struct("24x16s")  # struct bpf_map_info, up to its name
 libbpf = ctypes.CDLL("libbpf.so.1")

@@ -77,6 +77,8 @@ static void wait_weigh(const struct waits *waits, struct sample *sample)
 	start = MAX(start, credit ? credit->until : 0);
 	sample->asleep = share_of(record, start, MIN(woken, end));
 	sample->queued = share_of(record, MAX(woken, start), end);
+	sample->throttled =
+		share_of(record, MAX(woken, start), MIN(woken + record->wait.throttled, end));
 }
 
 static void kept_reuse(struct waits *waits, struct sample *sample)

@@ -24,7 +24,7 @@ const POLL_ROUTE = "history/chart?until=1";
 
 // The daemon sends only the labels that it is asked for, so the page offers the usual ones.
 const USUAL_LABELS = ["pid", "unit", "container", "namespace", "pod"];
-const WALL_LABELS = ["thread_state"];
+const WALL_LABELS = ["wait", "holder", "thread_state"];
 
 /** @typedef {TimeRange & {name: string}} KindData */
 

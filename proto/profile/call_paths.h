@@ -38,3 +38,10 @@ void call_paths_deinit(struct call_paths *paths);
  */
 const struct call_path *call_paths_of(struct call_paths *paths,
 				      const struct profile_sample *sample);
+
+/*
+ * Appends "@what in FUNCTION (FILE:LINE)", for the last path's innermost frame of the program's own
+ * code, and with @with_caller ", from" its caller. Only @what if the path has no user frame.
+ */
+void call_path_describe(const struct call_paths *paths, const char *what, bool with_caller,
+			struct buffer *out);

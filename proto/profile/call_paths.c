@@ -1,4 +1,4 @@
-#include "daemon/views/call_paths.h"
+#include "proto/profile/call_paths.h"
 
 #include "base/text.h"
 
@@ -113,4 +113,48 @@ const struct call_path *call_paths_of(struct call_paths *paths, const struct pro
 	path->count = kept;
 	path->start = start_find(paths);
 	return path;
+}
+
+static void frame_append(const struct call_paths *paths, const struct call_frame *frame,
+			 struct buffer *out)
+{
+	const struct function_row *row = &paths->table.rows.items[frame->row];
+
+	buffer_append_string(out, row->name);
+	if (*row->file && frame->line.line)
+		buffer_printf(out, " (%s:%u)", text_base_name(row->file), frame->line.line);
+}
+
+void call_path_describe(const struct call_paths *paths, const char *what, bool with_caller,
+			struct buffer *out)
+{
+	const struct call_path *path = &paths->path;
+	const struct call_frame *frame = path->count ? vector_last(path) : NULL;
+
+	buffer_append_string(out, what);
+	if (frame && frame->caller != PROFILE_NONE &&
+	    frame->origin < path->items[frame->caller].origin)
+		frame = &path->items[frame->caller];
+	/* A runtime's native modules say less than the function that has called them. */
+	for (const struct call_frame *up = frame; up && up->origin == ORIGIN_STANDARD_LIBRARY;
+	     up = up->caller == PROFILE_NONE ? NULL : &path->items[up->caller])
+		if (frame_kind_is_interpreted(kind_of(paths, up->row))) {
+			frame = up;
+			break;
+		}
+	if (!frame || frame->origin < ORIGIN_STANDARD_LIBRARY) {
+		/* Without code of the program's own, the innermost user frame says the most. */
+		for (frame = path->items + path->count; frame > path->items; frame--)
+			if (paths->table.rows.items[frame[-1].row].kind != FRAME_KIND_KERNEL &&
+			    paths->table.rows.items[frame[-1].row].kind != FRAME_KIND_GAP)
+				break;
+		if (frame-- == path->items)
+			return;
+	}
+	buffer_append_string(out, " in ");
+	frame_append(paths, frame, out);
+	if (with_caller && frame->caller != PROFILE_NONE && frame->caller >= path->start) {
+		buffer_append_string(out, ", from ");
+		frame_append(paths, &path->items[frame->caller], out);
+	}
 }
