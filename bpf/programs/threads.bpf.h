@@ -24,25 +24,16 @@ struct task_struct___listed {
 
 #pragma clang attribute pop
 
-#ifdef ARCH_X86_64
-#define SYSCALL_FUTEX 202
-#define PT_SYSCALL PT_ORIG_AX
-#define PT_FUTEX_OPERATION PT_SI
-#define PT_FUTEX_VALUE PT_DX
-#else
-#define SYSCALL_FUTEX 98
-#define PT_SYSCALL PT_SYSCALLNO
-#define PT_FUTEX_OPERATION 1
-#define PT_FUTEX_VALUE 2
-#endif
+#define SYSTEM_CALL_FUTEX BY_ARCH(202, 98)
 
 /*
  * The scheduler leaves two traces of when a task last left a CPU. exec_start is by a clock that
  * omits interrupts and stolen time, so it gives too late a time. The last arrival and the length of
  * that run give the right time, but too late a one for a real-time task.
  */
-INLINE uint64_t task_idle_length(struct task_struct *task, struct task_struct *typed)
+INLINE uint64_t task_idle_length(struct task_struct *task)
 {
+	struct task_struct *self = (void *)bpf_get_current_task();
 	struct task_struct___listed *listed = (void *)task;
 	uint64_t left, arrival = 0, now;
 	struct rq___listed *queue;
@@ -58,7 +49,8 @@ INLINE uint64_t task_idle_length(struct task_struct *task, struct task_struct *t
 		arrival = BPF_CORE_READ(listed, sched_info.last_arrival);
 	if (arrival && arrival + task_run_length(task) < left)
 		left = arrival + task_run_length(task);
-	now = queue_clock_guess(typed);
+	/* An idle CPU's clock stands still, but this CPU's is at most a tick old. */
+	now = BPF_CORE_READ(self, se.cfs_rq, rq, clock);
 	return now > left ? now - left : 1;
 }
 
@@ -76,11 +68,11 @@ INLINE void futex_call_read(struct futex_call *call, uint64_t *words, const void
 {
 	if (bpf_probe_read_kernel(words, PT_WORDS * sizeof(*words), registers) ||
 	    !registers_are_user(words) || registers_are_compat(words) ||
-	    (int32_t)words[PT_SYSCALL] != SYSCALL_FUTEX)
+	    (int32_t)words[PT_SYSTEM_CALL] != SYSTEM_CALL_FUTEX)
 		return;
 	call->address = words[PT_FIRST_ARGUMENT];
-	call->operation = words[PT_FUTEX_OPERATION];
-	call->value = words[PT_FUTEX_VALUE];
+	call->operation = words[PT_SECOND_ARGUMENT];
+	call->value = words[PT_THIRD_ARGUMENT];
 	call->stack_pointer = words[PT_SP];
 }
 
@@ -96,7 +88,7 @@ int lsprofd_threads(struct bpf_iter__task *context)
 
 	if (!typed || !scratch || typed->exit_state)
 		return 0;
-	task = (void *)task_address(typed);
+	task = (void *)address_as_number(typed);
 	listed = (void *)task;
 	thread.tid = task_id((uint64_t)task);
 	if (!thread.tid)
@@ -110,7 +102,7 @@ int lsprofd_threads(struct bpf_iter__task *context)
 	thread.switches = BPF_CORE_READ(listed, nvcsw) + BPF_CORE_READ(listed, nivcsw);
 	if (thread.has_sample && !BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu)) {
 		thread.state = task_state(typed);
-		thread.idle_length = task_idle_length(task, typed);
+		thread.idle_length = task_idle_length(task);
 		futex_call_read(&thread.futex, scratch->pt_regs, task_saved_registers(task, typed));
 	}
 	bpf_seq_write(context->meta->seq, &thread, sizeof(thread));

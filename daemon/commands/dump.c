@@ -13,8 +13,8 @@
 /* A running thread's stack comes within a period. */
 #define FREQUENCY 251
 
-static int threads_read(struct dump *dump, const struct options *options,
-			struct pipeline *pipeline, struct profiler *profiler)
+static int threads_read(struct dump *dump, const struct options *options, struct pipeline *pipeline,
+			struct profiler *profiler)
 {
 	struct opener opener = { .helper = &pipeline_host(pipeline)->inspector.helper };
 	int err = dump_capture(dump, pipeline, profiler);

@@ -57,7 +57,8 @@ static bool option_is_listed(const struct option_entry *entry, const struct comm
 /* Only long lists get headings. */
 static void options_write(const struct command_entry *command, FILE *out)
 {
-	bool has_groups = !command || !command->is_subcommand || command->mode & (MODE_TOP | MODE_DUMP);
+	bool has_groups =
+		!command || !command->is_subcommand || command->mode & (MODE_TOP | MODE_DUMP);
 	const char *heading = "Options";
 
 	for (const struct option_entry *entry = option_table; entry->name; entry++) {

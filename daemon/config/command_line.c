@@ -147,8 +147,9 @@ static int mode_check(struct options *options, const struct settings *settings)
 	}
 	if (!(options->mode & (MODE_SNAPSHOT | MODE_TOP)) && options->command)
 		return options_refuse(options, NULL, "%s runs no command; %s", name,
-				      options->mode & (MODE_CHECK | MODE_DUMP) ? "give it --pid PID" :
-								    "leave it out");
+				      options->mode & (MODE_CHECK | MODE_DUMP) ?
+					      "give it --pid PID" :
+					      "leave it out");
 	return 0;
 }
 

@@ -13,7 +13,9 @@
 #define ATTEMPT_PAUSE (10 * MILLISECOND)
 
 /* Each turn goes through all samples that wait, so further sleepers are left to the next list. */
-#define MAX_WAITING 1024
+#define MAX_WAITING 2048
+
+#define MAX_PEEKS (4UL * PEEKER_MAX_BATCH)
 
 #define TURN (3 * MILLISECOND)
 
@@ -43,14 +45,18 @@ static void *capture_create(const struct kind_context *context)
 	capture->peeks = (struct peeks){ .host = context->host,
 					 .waits = &capture->waits,
 					 .piece_taker = context->piece_taker,
+					 .limit = MAX_PEEKS,
 					 .seed = hash_jitter(UINT64_MAX) };
 	return capture;
 }
 
 static void capture_destroy(void *state)
 {
-	waits_deinit(&((struct capture *)state)->waits);
-	free(state);
+	struct capture *capture = state;
+
+	peeks_deinit(&capture->peeks);
+	waits_deinit(&capture->waits);
+	free(capture);
 }
 
 /* The sample's thread, if that still needs a stack; or NULL. */
@@ -121,8 +127,8 @@ static bool stack_is_final(struct capture *capture, struct dump_thread *thread,
 {
 	const struct sample *sample = pending->sample;
 
-	if (stack_is_whole(pending) || (sample->record.stop != STOP_BUSY &&
-					peek_is_complete(pending)))
+	if (stack_is_whole(pending) ||
+	    (sample->record.stop != STOP_BUSY && peek_is_complete(pending)))
 		return true;
 	/* A thread that woke while it was read sends a stack of its own. */
 	if (sample->is_sleeper)
@@ -149,10 +155,11 @@ static void moment_note(const struct capture *capture, struct dump_thread *threa
 	/* The window gets one entry for the thread. */
 	sample->asleep = thread->state == DUMP_SLEEPING;
 	sample->queued = thread->state == DUMP_RUNNABLE;
+	sample->throttled = sample->queued && record->wait.throttled;
 	record->weight = 1;
 	if (thread->state != DUMP_SLEEPING)
 		return;
-	thread->futex = listed->futex.address;
+	thread->futex = record->wait.object;
 	thread->waited = record->wait.length;
 	if (listed->state && began <= listed->time)
 		thread->state = dump_state_of(listed->state);
@@ -190,7 +197,8 @@ const struct kind_ops dump_ops = {
 			  .weigh = capture_weigh,
 			  .release = capture_release },
 	.lists_threads = true,
-	.overflow_advice = "there are too many threads, so some have no stack; raise --memory-limit",
+	.overflow_advice =
+		"there are too many threads, so some have no stack; raise --memory-limit",
 };
 
 static bool is_complete(const struct dump *dump)

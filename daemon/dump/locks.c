@@ -1,8 +1,10 @@
 #include "daemon/dump/locks.h"
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "daemon/dump/listing.h"
 #include "daemon/dump/notes.h"
+#include "proto/profile/waits.h"
 
 /* A JVM wakes one waiter of each monitor now and then, only to try again. */
 #define MAX_IDLE_SWITCHES 2
@@ -39,8 +41,9 @@ static bool is_still_waiting(const struct dump *dump, const struct dump_thread *
 }
 
 /*
- * The locks are read one by one while the process runs, so a cycle may never have existed at any one
- * moment. It did if no thread of it has left its wait, and a second reading finds the same holders.
+ * The locks are read one by one while the process runs, so a cycle may never have existed at any
+ * one moment. It did if no thread of it has left its wait, and a second reading finds the same
+ * holders.
  */
 static void cycles_confirm(struct dump *dump, const struct earlier *earlier)
 {
@@ -80,7 +83,7 @@ static void lock_settle(struct dump *dump, struct dump_thread *thread)
 
 	/* Python's conditions, events and queues wait on a plain lock of their own. */
 	if (!is_still_waiting(dump, thread) ||
-	    (lock->holder_state == HOLDER_UNRECORDED && strcmp(wait, "condition") == 0))
+	    (lock->holder_state == HOLDER_UNRECORDED && !text_equal(wait, wait_name(WAIT_LOCK))))
 		*lock = (struct dump_lock){};
 	/* The thread has got the lock since, and waits for it again. */
 	if (lock->holder == thread && !thread->is_deadlocked) {
@@ -90,7 +93,7 @@ static void lock_settle(struct dump *dump, struct dump_thread *thread)
 	if (lock->holder)
 		lock->holder->is_holder = true;
 	if (lock->address)
-		thread->wait = profile_add_string(dump->profile, "lock");
+		thread->wait = profile_add_string(dump->profile, wait_name(WAIT_LOCK));
 }
 
 int dump_find_locks(struct dump *dump, const struct sampler_maps *maps, struct opener *opener)

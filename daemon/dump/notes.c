@@ -181,8 +181,8 @@ void dump_read_notes(struct dump *dump, struct opener *opener)
 			vector_push(&reading.by_own_id, thread);
 	}
 	hashmap_foreach(reading.process, &dump->processes) {
-		reading.host = reading.process->is_selected ? host_choose(dump, reading.process) :
-							      NULL;
+		reading.host =
+			reading.process->is_selected ? host_choose(dump, reading.process) : NULL;
 		if (reading.host)
 			process_read(&reading);
 	}

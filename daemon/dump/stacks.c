@@ -1,6 +1,8 @@
 #include "daemon/dump/stacks.h"
 
 #include "base/text.h"
+#include "proto/profile/origin.h"
+#include "proto/profile/waits.h"
 
 struct frames {
 	VECTOR_FIELDS(struct dump_frame);
@@ -72,14 +74,6 @@ static bool has_user_frames(const struct frames *frames)
 	return false;
 }
 
-static bool is_interpreted(const struct dump *dump, const struct dump_frame *frame)
-{
-	const char *language = text_after(dump_string(dump, frame->module), "[");
-
-	return language && frame->kind != FRAME_KIND_KERNEL && frame->kind != FRAME_KIND_JIT &&
-	       text_after(language, frame_kind_name(frame->kind));
-}
-
 /*
  * Leaves out the kernel frames of an ordinary sleep. Among interpreted frames, it also leaves out
  * the runtime's own, but for the named ones in which the thread is.
@@ -90,7 +84,8 @@ static void frames_tidy(const struct dump *dump, enum dump_state state, struct f
 		(state == DUMP_SLEEPING || state == DUMP_STOPPED) && has_user_frames(frames);
 	size_t kept = 0, innermost = 0;
 
-	while (innermost < frames->count && !is_interpreted(dump, &frames->items[innermost]))
+	while (innermost < frames->count &&
+	       !frame_kind_is_interpreted(frames->items[innermost].kind))
 		innermost++;
 	for (size_t i = 0; i < frames->count; i++) {
 		const struct dump_frame *frame = &frames->items[i];
@@ -110,7 +105,7 @@ static void stack_take(struct dump *dump, struct dump_thread *thread,
 		       const struct profile_sample *sample, unsigned int languages)
 {
 	_cleanup_(vector_freep) struct frames frames = {};
-	const struct profile_label *wait = profile_label(dump->profile, sample, "wait");
+	const struct profile_label *wait = profile_label(dump->profile, sample, WAIT_KEY);
 	size_t kept = 0;
 
 	frames_list(dump->profile, sample, &frames);

@@ -16,12 +16,12 @@ static json_t *frames_describe(const struct dump *dump, uint32_t stack)
 	for (const struct dump_frame *frame = frames;
 	     frame < frames + dump_stack_depth(dump, stack); frame++)
 		json_array_append_new(
-			list, json_pack("{so so so so ss}", "function",
-					text_or_null(dump, frame->name), "file",
-					text_or_null(dump, frame->file), "line",
-					frame->line ? json_integer(frame->line) : json_null(),
-					"module", text_or_null(dump, frame->module), "language",
-					frame_kind_name(frame->kind)));
+			list,
+			json_pack("{so so so so ss}", "function", text_or_null(dump, frame->name),
+				  "file", text_or_null(dump, frame->file), "line",
+				  frame->line ? json_integer(frame->line) : json_null(), "module",
+				  text_or_null(dump, frame->module), "language",
+				  frame_kind_name(frame->kind)));
 	return list;
 }
 
@@ -67,12 +67,11 @@ static json_t *process_describe(const struct dump_process *process, json_t *grou
 {
 	const struct runtime_facts *facts = process->runtime;
 
-	return json_pack("{sI so so so so so}", "pid", (json_int_t)process->pid, "comm",
-			 json_inert(process->comm.text), "executable",
-			 json_inert(process->executable), "runtime",
-			 json_inert(facts ? runtime_name(facts->runtime.kind) : NULL),
-			 "runtime_version", json_inert(facts ? facts->version : NULL), "groups",
-			 groups);
+	return json_pack(
+		"{sI so so so so so}", "pid", (json_int_t)process->pid, "comm",
+		json_inert(process->comm.text), "executable", json_inert(process->executable),
+		"runtime", json_inert(facts ? runtime_name(facts->runtime.kind) : NULL),
+		"runtime_version", json_inert(facts ? facts->version : NULL), "groups", groups);
 }
 
 void dump_print_json(const struct dump *dump)

@@ -18,6 +18,8 @@ void opener_close(struct opener *opener)
 
 struct exchange {
 	struct opener_message message;
+	const void *rest; /* follows the message */
+	size_t rest_size;
 	int sent[JIT_SLOTS];
 	size_t sent_count;
 	struct opener_reply reply;
@@ -37,6 +39,7 @@ static int exchange_try(struct opener *opener, struct exchange *exchange)
 	if (!err)
 		err = io_send(child->socket, &exchange->message, sizeof(exchange->message),
 			      exchange->sent, exchange->sent_count);
+	err = err ?: io_write_all(child->socket, exchange->rest, exchange->rest_size);
 	err = err ?: child_wait(child, &opener->helper->deadline);
 	if (!err)
 		err = io_receive(child->socket, &exchange->reply, sizeof(exchange->reply),
@@ -217,6 +220,8 @@ int opener_read_command(struct opener *opener, uint32_t tid, struct buffer *text
 int opener_peek(struct opener *opener, const struct peek_request *request, struct buffer *records)
 {
 	struct exchange exchange = { .message = { .task = PEEK, .peek = *request },
+				     .rest = request + 1,
+				     .rest_size = peek_batch_rest(request),
 				     .text = records };
 
 	return exchange_run(opener, &exchange);

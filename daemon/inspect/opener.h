@@ -94,7 +94,10 @@ int opener_find_container(struct opener *opener, const struct container_request 
 /* Gives the first OPENER_MAX_COMMAND bytes of the thread's arguments, joined by spaces. */
 int opener_read_command(struct opener *opener, uint32_t tid, struct buffer *text);
 
-/* Gives records in the BPF programs' format. Each follows its size, and is padded to 8 bytes. */
+/*
+ * Gives records in the BPF programs' format. Each follows its size, and is padded to 8 bytes. For a
+ * batch, @request is an array.
+ */
 int opener_peek(struct opener *opener, const struct peek_request *request, struct buffer *records);
 
 /* Gives OpenTelemetry's ProcessContext message. *@address is its mapping's, or 0 to look for it. */

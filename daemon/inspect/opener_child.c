@@ -232,8 +232,8 @@ static int task_open(const struct opener_message *message, struct opener_reply *
 	return mapped_file_open(&message->open, &reply->ids[0]);
 }
 
-static void task_run(const struct opener_message *message, struct opener_reply *reply, int *fds,
-		     struct buffer *text)
+static void task_run(int socket, const struct opener_message *message, struct opener_reply *reply,
+		     int *fds, struct buffer *text)
 {
 	if (message->task == SCAN_MAPS) {
 		reply->error = maps_scan(message->open.root.tid, text, &reply->address);
@@ -247,7 +247,7 @@ static void task_run(const struct opener_message *message, struct opener_reply *
 	} else if (message->task == READ_COMMAND) {
 		reply->error = command_read(message->open.root.tid, text);
 	} else if (message->task == PEEK) {
-		reply->error = thread_peek(&message->peek, text);
+		reply->error = thread_peek(&message->peek, socket, text);
 	} else if (message->task == READ_CONTEXT) {
 		reply->address = message->open.start;
 		reply->error = context_payload_read(message->open.root.tid, &reply->address, text);
@@ -279,7 +279,7 @@ int opener_child_main(int socket)
 		_cleanup_(vector_freep) struct buffer text = {};
 		struct opener_reply reply = {};
 
-		task_run(&message, &reply, fds, &text);
+		task_run(socket, &message, &reply, fds, &text);
 		if (io_send(socket, &reply, sizeof(reply), fds, ARRAY_SIZE(fds)) ||
 		    io_write_all(socket, text.items, text.count))
 			return 1;

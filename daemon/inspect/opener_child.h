@@ -43,7 +43,8 @@ int maps_scan(uint32_t tid, struct buffer *text, uint64_t *context);
 int start_read(uint32_t tid, struct buffer *out);
 int working_directory_read(uint32_t tid, const char *file, struct buffer *out);
 int user_container_find(const struct container_request *request, struct buffer *out);
-int thread_peek(const struct peek_request *request, struct buffer *out);
+/* The rest of a batch is read from @socket. */
+int thread_peek(const struct peek_request *first, int socket, struct buffer *out);
 int context_payload_read(uint32_t tid, uint64_t *address, struct buffer *out);
 
 void files_find(const struct find_request *request, struct opener_reply *reply, int *fds);

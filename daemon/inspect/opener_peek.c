@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <sys/socket.h>
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "daemon/inspect/opener_child.h"
@@ -49,16 +50,25 @@ static int peeker_call(const struct peek_request *request, int memory, struct bu
 	if (!err)
 		err = io_send(peeker_socket, request, sizeof(*request), &memory, 1);
 	if (!err)
+		err = io_write_all(peeker_socket, request + 1, peek_batch_rest(request));
+	if (!err)
 		err = answer_read(out);
 	if (err)
 		closep(&peeker_socket);
 	return err;
 }
 
-int thread_peek(const struct peek_request *request, struct buffer *out)
+int thread_peek(const struct peek_request *first, int socket, struct buffer *out)
 {
-	_cleanup_(closep) int memory = memory_open(request->tid);
+	_cleanup_(freep) struct peek_request *request =
+		xcalloc(1, sizeof(*first) + peek_batch_rest(first));
+	_cleanup_(closep) int memory = -1;
+	int err = io_read_all(socket, request + 1, peek_batch_rest(first));
 
+	if (err)
+		return err;
+	*request = *first;
+	memory = memory_open(request->tid);
 	if (memory < 0)
 		return -errno;
 	/* The first peeker may have been killed, or have used up its CPU time. */

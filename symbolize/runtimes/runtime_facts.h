@@ -25,7 +25,8 @@ struct role_range {
 	uint32_t role;
 };
 
-/* Where a build keeps its threads' names and locks. Each folder of symbolize/threads has its own. */
+/* Where a build keeps its threads' names and locks. Each folder of symbolize/threads has its own.
+ */
 struct thread_layout {
 	uint64_t words[16];
 };

@@ -13,6 +13,7 @@
 #include "base/self.h"
 #include "bpf/runtimes/state.h"
 #include "symbolize/runtimes/outline.h"
+#include "symbolize/sandbox/memory_cache.h"
 #include "symbolize/sandbox/sandbox.h"
 #include "symbolize/threads/answer.h"
 
@@ -22,8 +23,13 @@
 /* Enough sets for the keys of all the functions that one walk may define. */
 #define PEEK_KEY_SETS 256
 
+/* A batch ends early once it has this many bytes of answers, or has needed this many reads. */
+#define BATCH_ANSWER (512 * KIB)
+#define BATCH_READS 4096
+
 struct peek {
 	int memory;
+	struct memory_cache *cache; /* or NULL */
 	struct buffer *out;
 	uint64_t defined[PEEK_KEY_SETS][KEY_WAYS];
 	uint32_t chunks;
@@ -41,7 +47,8 @@ typedef struct peek *walk_handle;
 
 static bool target_read(void *to, uint64_t size, uint64_t address)
 {
-	return io_read_or_zero(current->memory, to, size, address);
+	return current->cache ? memory_cache_read(current->cache, to, size, address) :
+				io_read_or_zero(current->memory, to, size, address);
 }
 
 static uint64_t target_word(uint64_t address)
@@ -132,7 +139,8 @@ static void interpreter_read(struct peek *peek, const struct peek_request *reque
 	runtime_walk(peek, walk);
 }
 
-static void thread_read(const struct peek_request *request, int memory, struct buffer *out)
+static void thread_read(const struct peek_request *request, int memory, struct memory_cache *cache,
+			struct buffer *out)
 {
 	_cleanup_(freep) struct peek *peek = NEW(struct peek);
 	const struct stack_place *place = &request->place;
@@ -140,6 +148,7 @@ static void thread_read(const struct peek_request *request, int memory, struct b
 
 	current = peek;
 	peek->memory = memory;
+	peek->cache = cache;
 	peek->out = out;
 	if (request->copies_stack)
 		copy_stacks(peek, place);
@@ -152,6 +161,28 @@ static void thread_read(const struct peek_request *request, int memory, struct b
 		record_append(peek, &peek->labels.header, RECORD_LABELS,
 			      offsetof(struct labels_record, found) + size);
 	current = NULL;
+}
+
+/* Threads share a cache, since they mostly run the same code. All were listed before it is filled.
+ */
+static void batch_read(const struct peek_request *requests, int memory, struct buffer *out)
+{
+	size_t count = MIN(requests->batch_size, PEEKER_MAX_BATCH);
+	_cleanup_(freep) struct memory_cache *cache = count > 1 ? NEW(struct memory_cache) : NULL;
+
+	if (cache)
+		cache->memory = memory;
+	for (size_t i = 0; i < count && out->count < BATCH_ANSWER; i++) {
+		size_t start = out->count;
+		uint64_t size = 0;
+
+		buffer_append(out, &size, sizeof(size));
+		thread_read(&requests[i], memory, cache, out);
+		size = out->count - start - sizeof(size);
+		memcpy(out->items + start, &size, sizeof(size));
+		if (cache && cache->misses > BATCH_READS)
+			return;
+	}
 }
 
 static bool word_is_unchanged(int memory, uint64_t address, uint64_t before)
@@ -202,24 +233,26 @@ static int confine(void)
 
 int peeker_child_main(int socket)
 {
-	struct peek_request request;
+	struct peek_request requests[PEEKER_MAX_BATCH], *request = requests;
 	int memory;
 
 	prctl(PR_SET_NAME, "lsprofd-peeker");
 	self_volunteer_for_oom();
 	if (confine())
 		return 1;
-	while (io_receive(socket, &request, sizeof(request), &memory, 1) == 0 && memory >= 0) {
+	while (io_receive(socket, request, sizeof(*request), &memory, 1) == 0 && memory >= 0 &&
+	       io_read_all(socket, request + 1, peek_batch_rest(request)) == 0) {
 		_cleanup_(vector_freep) struct buffer records = {};
 
 		deadline_set(PEEKER_SECONDS);
-		if (request.script.size)
-			script_read(&request.script, memory, &records);
-		else if (request.threads.type)
-			thread_query_answer(&request.threads, &request.runtime,
-					    request.runtime_base, memory, PEEKER_MAX_ANSWER, &records);
+		if (request->script.size)
+			script_read(&request->script, memory, &records);
+		else if (request->threads.type)
+			thread_query_answer(&request->threads, &request->runtime,
+					    request->runtime_base, memory, PEEKER_MAX_ANSWER,
+					    &records);
 		else
-			thread_read(&request, memory, &records);
+			batch_read(requests, memory, &records);
 		deadline_set(0);
 		closep(&memory);
 		if (io_write_all(socket, &(uint64_t){ records.count }, sizeof(uint64_t)) ||

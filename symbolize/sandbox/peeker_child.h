@@ -5,12 +5,16 @@
  */
 #pragma once
 
+#include <stddef.h>
+
 #include "base/macros.h"
 #include "bpf/abi/abi.h"
 #include "symbolize/threads/query.h"
 
 /* More than the largest stack copy and the deepest interpreter stack together. */
 #define PEEKER_MAX_ANSWER (4 * MIB)
+
+#define PEEKER_MAX_BATCH 32
 
 /* A request that takes longer kills the peeker. */
 #define PEEKER_SECONDS 4
@@ -20,6 +24,11 @@
  * frames are each optional.
  */
 struct peek_request {
+	/*
+	 * This is the first of so many requests for threads of one process. The answer to those
+	 * has a 64-bit size and the records for each, or for the first few if they are costly.
+	 */
+	uint32_t batch_size;
 	uint32_t tid;
 	bool copies_stack;
 	struct stack_place place;
@@ -36,6 +45,12 @@ struct peek_request {
 	/* If this has a type, the answer is only to it. */
 	struct thread_query threads;
 };
+
+/* The bytes of the requests that follow @first on a socket. */
+static inline size_t peek_batch_rest(const struct peek_request *first)
+{
+	return (MIN(MAX(first->batch_size, 1), PEEKER_MAX_BATCH) - 1) * sizeof(*first);
+}
 
 /* Enters the sandbox, and then answers requests until @socket is closed. */
 int peeker_child_main(int socket);

@@ -20,7 +20,7 @@ void thread_query_answer(const struct thread_query *query, const struct runtime 
 	target->runtime = runtime;
 	target->base = base;
 	target->layout = &query->layout;
-	target->memory = memory;
+	target->cache.memory = memory;
 	target->notes = out;
 	target->limit = limit;
 	if (runtime->kind < RUNTIME_KINDS && readers[runtime->kind])

@@ -1,42 +1,10 @@
 #include "symbolize/threads/target.h"
 
-#include "base/io.h"
 #include "base/text.h"
 
 #define HIGH_SURROGATE 0xd800
 #define LOW_SURROGATE 0xdc00
 #define SURROGATES 0x400
-
-/* NULL if the block cannot be read. Most words that are no addresses cost no system call. */
-static const uint8_t *block_get(struct target *target, uint64_t address)
-{
-	uint64_t number = address / TARGET_BLOCK_SIZE;
-	struct target_block *block = &target->cache[number % TARGET_BLOCKS];
-
-	if (address <= UINT16_MAX || address >> 56)
-		return NULL;
-	if (block->number != number)
-		block->is_readable = io_read_or_zero(target->memory, block->bytes,
-						     TARGET_BLOCK_SIZE, number * TARGET_BLOCK_SIZE);
-	block->number = number;
-	return block->is_readable ? block->bytes : NULL;
-}
-
-bool target_copy(struct target *target, void *to, size_t size, uint64_t address)
-{
-	for (size_t done = 0, part; done < size; done += part) {
-		const uint8_t *bytes = block_get(target, address + done);
-		size_t offset = (address + done) % TARGET_BLOCK_SIZE;
-
-		if (!bytes) {
-			memset(to, 0, size);
-			return false;
-		}
-		part = MIN(size - done, TARGET_BLOCK_SIZE - offset);
-		memcpy((uint8_t *)to + done, bytes + offset, part);
-	}
-	return true;
-}
 
 uint64_t target_number(struct target *target, uint64_t address, size_t size)
 {

@@ -2,28 +2,19 @@
 #pragma once
 
 #include "base/vector.h"
+#include "symbolize/sandbox/memory_cache.h"
 #include "symbolize/threads/query.h"
 
 /* Bounds each walk of a list of threads. */
 #define MAX_TARGET_THREADS 65536
 
-#define TARGET_BLOCK_SIZE 1024
-#define TARGET_BLOCKS 512
-
-struct target_block {
-	uint64_t number; /* its address in blocks; 0 while the slot is empty */
-	bool is_readable;
-	uint8_t bytes[TARGET_BLOCK_SIZE];
-};
-
 struct target {
 	const struct runtime *runtime;
 	uint64_t base; /* the runtime's addresses in the process, less those in its file */
 	const struct thread_layout *layout;
-	int memory;
 	struct buffer *notes;
 	size_t limit;
-	struct target_block cache[TARGET_BLOCKS]; /* direct-mapped */
+	struct memory_cache cache;
 };
 
 /* What a runtime adds to a dump. Either function may be NULL. */
@@ -35,7 +26,10 @@ struct thread_reader {
 };
 
 /* Zeroes @to on failure. */
-bool target_copy(struct target *target, void *to, size_t size, uint64_t address);
+static inline bool target_copy(struct target *target, void *to, size_t size, uint64_t address)
+{
+	return memory_cache_read(&target->cache, to, size, address);
+}
 
 /* An unsigned number of up to 8 bytes, or 0 if it cannot be read. */
 uint64_t target_number(struct target *target, uint64_t address, size_t size);

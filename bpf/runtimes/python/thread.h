@@ -7,6 +7,7 @@
 #pragma once
 
 #include "bpf/runtimes/walk.h"
+#include "bpf/unwind/thread_stack.h"
 
 /* A search of up to this many steps is as quick as the search cache, so it is not cached. */
 #define PYTHON_SHORT_SEARCH 4
@@ -143,6 +144,39 @@ INLINE bool python_needs_second_pass(const struct runtime_walk *walk)
 		(ARCH_HAS_LINK_REGISTER && walk->is_main_thread && python->searched == 1));
 }
 
+#ifndef __bpf__
+/* A search that has come this far looks for a shortcut. */
+#define PYTHON_LONG_SEARCH 64
+
+/*
+ * CPython keeps each thread's state under a pthread key, and glibc has the first keys in the
+ * control block. Without this, reading all threads from outside takes time by the square of their
+ * number.
+ */
+WALKER int python_control_block_search(walk_handle handle, struct runtime_walk *walk)
+{
+	struct python_walk before = walk->python;
+
+	for (uint64_t offset = 0; offset < CONTROL_BLOCK_SIZE; offset += 8) {
+		uint64_t state = word_at(walk, control_block_start(walk->thread_pointer) + offset);
+		bool is_found;
+
+		if (state % 8 || state <= UINT16_MAX ||
+		    state - walk->stack_pointer < walk->stack_size + MAX_THREAD_BLOCK_SIZE ||
+		    walk->thread_pointer - word_at(walk, state + walk->runtime.python.thread_id) >=
+			    MAX_THREAD_BLOCK_SIZE)
+			continue;
+		is_found = python_thread_try(handle, state);
+		while (!is_found && walk->python.probe)
+			is_found = python_probe_step(handle);
+		if (is_found)
+			return true;
+		walk->python = before;
+	}
+	return false;
+}
+#endif
+
 WALKER int python_search_step(walk_handle handle)
 {
 	struct runtime_walk *walk = walk_of(handle);
@@ -152,6 +186,11 @@ WALKER int python_search_step(walk_handle handle)
 		return PYTHON_NOT_FOUND;
 	python = &walk->python;
 	python->searched += python->probe || python->thread;
+#ifndef __bpf__
+	if (python->searched == PYTHON_LONG_SEARCH && python->interpreters == 1 &&
+	    !python->interpreter && !python->is_outer && python_control_block_search(handle, walk))
+		return PYTHON_FOUND;
+#endif
 	if (python->probe)
 		return python_probe_step(handle) ? PYTHON_FOUND : PYTHON_SEARCHING;
 	if (python->thread)

@@ -4,31 +4,39 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/cursor.h"
 #include "base/hash.h"
 #include "daemon/host/processes/context_search.h"
 #include "daemon/host/processes/publish.h"
 #include "daemon/kinds/wall/peek_records.h"
 #include "daemon/samples/stack_copy.h"
 
-/* Each holds a copy of a stack until its sample is finished. */
-#define MAX_PEEKS 32
-
 /* After a read has timed out, the process's other threads are not read for this long. */
 #define FIRST_PAUSE (500 * MILLISECOND)
 #define LONGEST_PAUSE (30 * SECOND)
 
 struct peek {
-	struct job job;
 	struct host *host;
 	struct origin *origin;
 	struct peek_request request;
 	struct attachment attachment;
-	bool is_running;
+	bool is_running; /* or queued */
 	bool is_abandoned;
 	bool has_result;
 	bool has_confirmed;
 	int result; /* an error ends the peek */
 	struct buffer records;
+};
+
+/* The peeks of one process that one job reads. */
+struct peek_batch {
+	struct job job;
+	struct peeks *peeks; /* NULL once those are gone; all members are then abandoned */
+	size_t count;
+	struct peek *members[PEEKER_MAX_BATCH];
+	struct peek_request requests[PEEKER_MAX_BATCH];
+	struct buffer answer;
+	int result;
 };
 
 static void peek_free(struct peek *peek)
@@ -39,30 +47,84 @@ static void peek_free(struct peek *peek)
 }
 
 /* A process that holds its memory's lock must not cost a timeout for each of its threads. */
-static void peek_run(struct job *job)
+static void batch_run(struct job *job)
 {
-	struct peek *peek = (struct peek *)job;
-	struct backoff *backoff = &peek->origin->peeks;
+	struct peek_batch *batch = (struct peek_batch *)job;
+	const struct peek *first = batch->members[0];
+	struct backoff *backoff = &first->origin->peeks;
 
-	peek->records.count = 0;
-	peek->result = backoff_allows(backoff, clock_now()) ?
-			       opener_peek(&peek->host->inspector.peek.opener, &peek->request,
-					   &peek->records) :
-			       -EBUSY;
-	if (peek->result == -ETIMEDOUT)
+	batch->result = backoff_allows(backoff, clock_now()) ?
+				opener_peek(&first->host->inspector.peek.opener, batch->requests,
+					    &batch->answer) :
+				-EBUSY;
+	if (batch->result == -ETIMEDOUT)
 		backoff_fail(backoff, clock_now(), FIRST_PAUSE, LONGEST_PAUSE);
-	else if (!peek->result)
+	else if (!batch->result)
 		*backoff = (struct backoff){};
 }
 
-static void peek_finish(struct job *job)
-{
-	struct peek *peek = (struct peek *)job;
+static void batch_start(struct peeks *peeks);
 
-	peek->is_running = false;
-	peek->has_result = true;
-	if (peek->is_abandoned)
-		peek_free(peek);
+/* An error may be the first thread's alone. The threads that got no answer are queued again. */
+static void batch_finish(struct job *job)
+{
+	_cleanup_(freep) struct peek_batch *batch = (struct peek_batch *)job;
+	struct cursor answer = cursor_over(batch->answer.items, batch->answer.count);
+
+	for (size_t i = 0; i < batch->count; i++) {
+		struct peek *peek = batch->members[i];
+		uint64_t size = cursor_u64(&answer);
+		const uint8_t *records = batch->result ? NULL : cursor_bytes(&answer, size);
+
+		if (peek->is_abandoned) {
+			peek_free(peek);
+		} else if (records || !i) {
+			if (records)
+				buffer_append(&peek->records, records, size);
+			peek->result = records ? 0 : batch->result ?: -EPROTO;
+			peek->is_running = false;
+			peek->has_result = true;
+		} else {
+			vector_push(&batch->peeks->queue, peek);
+		}
+	}
+	vector_free(&batch->answer);
+	if (!batch->peeks)
+		return;
+	batch->peeks->running = NULL;
+	batch_start(batch->peeks);
+}
+
+/* One exchange with the peeker costs several times what reading a thread does. */
+static void batch_start(struct peeks *peeks)
+{
+	struct peek_batch *batch;
+	size_t kept = 0;
+
+	if (peeks->running || !peeks->queue.count)
+		return;
+	batch = peeks->running = NEW(struct peek_batch);
+	batch->job = (struct job){ .run = batch_run, .finish = batch_finish };
+	batch->peeks = peeks;
+	vector_foreach(peek, &peeks->queue) {
+		if (batch->count == PEEKER_MAX_BATCH ||
+		    (batch->count && (*peek)->origin != batch->members[0]->origin)) {
+			peeks->queue.items[kept++] = *peek;
+			continue;
+		}
+		batch->requests[batch->count] = (*peek)->request;
+		batch->members[batch->count++] = *peek;
+	}
+	peeks->queue.count = kept;
+	batch->requests[0].batch_size = batch->count;
+	worker_submit(peeks->host->inspector.peek.worker, &batch->job);
+}
+
+void peeks_deinit(struct peeks *peeks)
+{
+	if (peeks->running)
+		peeks->running->peeks = NULL;
+	vector_free(&peeks->queue);
 }
 
 /* A runtime with builtins is walked from its first frame, to which the native walk has to lead. */
@@ -143,12 +205,11 @@ bool peek_advance(struct peeks *peeks, struct pending_sample *pending)
 
 	if (!sample->is_sleeper || (!peek && sample->record.stop != STOP_NEED_TABLE))
 		return true;
-	if (!peek && peeks->count == MAX_PEEKS)
+	if (!peek && peeks->count == peeks->limit)
 		return false;
 	if (!peek) {
 		peek = pending->kind_data = NEW(struct peek);
-		*peek = (struct peek){ .job = { .run = peek_run, .finish = peek_finish },
-				       .host = peeks->host,
+		*peek = (struct peek){ .host = peeks->host,
 				       .origin = pending->space->origin,
 				       .request = { .tid = sample->record.tid,
 						    .copies_stack = true,
@@ -165,7 +226,8 @@ bool peek_advance(struct peeks *peeks, struct pending_sample *pending)
 	    !request_make(peeks, pending, peek))
 		return true;
 	peek->is_running = true;
-	worker_submit(peek->host->inspector.peek.worker, &peek->job);
+	vector_push(&peeks->queue, peek);
+	batch_start(peeks);
 	return false;
 }
 
@@ -189,6 +251,12 @@ void peek_release(struct peeks *peeks, struct pending_sample *pending)
 
 	peeks->count--;
 	peek->is_abandoned = true;
+	for (size_t i = 0; peek->is_running && i < peeks->queue.count; i++) {
+		if (peeks->queue.items[i] == peek) {
+			vector_remove(&peeks->queue, i, 1);
+			peek->is_running = false;
+		}
+	}
 	if (!peek->is_running)
 		peek_free(peek);
 }

@@ -9,8 +9,16 @@ struct peeks {
 	struct waits *waits;
 	struct piece_taker piece_taker;
 	uint64_t seed; /* of the keys of interpreted functions */
-	size_t count;  /* of samples that have a peek */
+	size_t limit;  /* of @count; each peek holds a copy of a stack until its sample is finished
+			*/
+
+	size_t count;		     /* of samples that have a peek */
+	VECTOR(struct peek *) queue; /* for the next batches */
+	struct peek_batch *running;  /* or NULL */
 };
+
+/* Call it once every peek has been released. */
+void peeks_deinit(struct peeks *peeks);
 
 /*
  * Gets a sleeper's stack, and its interpreter's frames and labels as far as its files are known.

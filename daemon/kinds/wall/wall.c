@@ -8,6 +8,8 @@
 /* A wait that has lasted less than this part of a window is left to the next. */
 #define SHORTEST_SLEEP_DIVISOR 100
 
+#define MAX_PEEKS 32
+
 struct wall {
 	struct waits waits;
 	struct peeks peeks;
@@ -25,6 +27,7 @@ static void *wall_create(const struct kind_context *context)
 	wall->peeks = (struct peeks){ .host = context->host,
 				      .waits = &wall->waits,
 				      .piece_taker = context->piece_taker,
+				      .limit = MAX_PEEKS,
 				      .seed = hash_jitter(UINT64_MAX) };
 	wall->timeline = &context->host->timeline;
 	return wall;
@@ -34,6 +37,7 @@ static void wall_destroy(void *state)
 {
 	struct wall *wall = state;
 
+	peeks_deinit(&wall->peeks);
 	waits_deinit(&wall->waits);
 	free(wall);
 }

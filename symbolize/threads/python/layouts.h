@@ -43,4 +43,4 @@
   .keys_count = 24, .keys_indices = 32, .values_items = 8, .values_valid = 3,
   .type_size = 32, .type_flags = 168, .type_dict_offset = 288, .type_keys = 888,
   },
-// clang-format on
+	// clang-format on

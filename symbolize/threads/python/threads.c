@@ -13,7 +13,8 @@ static void interpreter_list(struct target *target, uint64_t interpreter)
 {
 	const struct python_thread_layout *layout = python_layout_of(target);
 	uint64_t modules = target_pointer(target, interpreter + layout->interpreter_modules);
-	uint64_t module = python_items_find(target, python_dict_items(target, modules), "threading");
+	uint64_t module =
+		python_items_find(target, python_dict_items(target, modules), "threading");
 	uint64_t globals = target_pointer(target, module + layout->header_size);
 	struct python_items threads = python_dict_items(
 		target, python_items_find(target, python_dict_items(target, globals), "_active"));
