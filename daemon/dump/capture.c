@@ -12,6 +12,9 @@
 #define MAX_ATTEMPTS 5
 #define ATTEMPT_PAUSE (10 * MILLISECOND)
 
+/* A thread that has waited this long for a CPU is not waited for. */
+#define LONGEST_QUEUE (500 * MILLISECOND)
+
 /* Each turn goes through all samples that wait, so further sleepers are left to the next list. */
 #define MAX_WAITING 2048
 
@@ -127,8 +130,13 @@ static bool stack_is_final(struct capture *capture, struct dump_thread *thread,
 {
 	const struct sample *sample = pending->sample;
 
-	if (stack_is_whole(pending) ||
-	    (sample->record.stop != STOP_BUSY && peek_is_complete(pending)))
+	if (stack_is_whole(pending))
+		return true;
+	/* Generated code that was preempted is unwound better once the thread runs again. */
+	if (sample->is_sleeper && sample->record.wait.queued &&
+	    sample->record.wait.length < LONGEST_QUEUE)
+		return false;
+	if (sample->record.stop != STOP_BUSY && peek_is_complete(pending))
 		return true;
 	/* A thread that woke while it was read sends a stack of its own. */
 	if (sample->is_sleeper)
@@ -227,12 +235,14 @@ static void samples_await(struct capture *capture, struct pipeline *pipeline)
 		capture->progress_at = clock_now();
 }
 
+/* Whether a thread that lacks a stack has been seen to run. */
 static bool has_running_thread(const struct dump *dump)
 {
 	const struct dump_thread *thread;
 
 	hashmap_foreach(thread, &dump->threads)
-		if (thread->is_candidate && !thread->first.state)
+		if (thread->is_candidate && !thread->is_captured &&
+		    (!thread->first.state || thread->attempt_at))
 			return true;
 	return false;
 }
@@ -257,7 +267,7 @@ static int stacks_take(struct capture *capture, struct pipeline *pipeline)
 		if (err || is_complete(dump) || clock_now() > capture->progress_at + IDLE_TIMEOUT ||
 		    clock_now() > capture->started_at + TIMEOUT)
 			break;
-		capture->profiler->loader.is_paused = false;
+		capture->profiler->loader.is_paused &= !has_running_thread(dump);
 		err = dump_list_threads(dump, maps, timeline);
 	}
 	return err;

@@ -3,7 +3,9 @@
 #include <linux/futex.h>
 
 #include "base/cursor.h"
+#include "base/text.h"
 #include "bpf/unwind/thread_stack.h"
+#include "proto/profile/waits.h"
 
 /* Finds the threads that the notes of one process speak of. */
 struct reading {
@@ -117,6 +119,14 @@ static void query_run(const struct reading *reading, struct peek_request *reques
 	request->threads.wait_count = 0;
 }
 
+/* Most threads of a large process wait for a condition, and so cost no query. */
+static bool may_wait_for_lock(const struct dump *dump, const struct dump_thread *thread)
+{
+	return is_in_same_wait(dump, thread) &&
+	       ((thread->latest.futex.operation & FUTEX_CMD_MASK) == FUTEX_WAIT ||
+		!text_equal(dump_string(dump, thread->wait), wait_name(WAIT_CONDITION)));
+}
+
 static int by_thread_pointer(const void *a, const void *b)
 {
 	return COMPARE((*(struct dump_thread *const *)a)->latest.thread_pointer,
@@ -141,7 +151,7 @@ static void process_read(struct reading *reading)
 	vector_foreach(item, &process->threads) {
 		const struct dump_thread *thread = *item;
 
-		if (thread->lock.address || !is_in_same_wait(reading->dump, thread))
+		if (thread->lock.address || !may_wait_for_lock(reading->dump, thread))
 			continue;
 		query->waits[query->wait_count++] =
 			(struct futex_wait){ .call = thread->latest.futex,

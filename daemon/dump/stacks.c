@@ -75,13 +75,13 @@ static bool has_user_frames(const struct frames *frames)
 }
 
 /*
- * Leaves out the kernel frames of an ordinary sleep. Among interpreted frames, it also leaves out
+ * Leaves out the kernel frames of an ordinary wait. Among interpreted frames, it also leaves out
  * the runtime's own, but for the named ones in which the thread is.
  */
 static void frames_tidy(const struct dump *dump, enum dump_state state, struct frames *frames)
 {
 	bool hides_kernel =
-		(state == DUMP_SLEEPING || state == DUMP_STOPPED) && has_user_frames(frames);
+		state != DUMP_RUNNING && state != DUMP_UNINTERRUPTIBLE && has_user_frames(frames);
 	size_t kept = 0, innermost = 0;
 
 	while (innermost < frames->count &&

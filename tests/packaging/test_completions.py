@@ -81,7 +81,7 @@ def offered(request, installed, tmp_path_factory):
 
 def test_every_option_and_command(offered, options):
     assert offered("lsprofd --") == set(options)
-    assert offered("lsprofd ") == {"top", "report", "push", "check", "status"}
+    assert offered("lsprofd ") == {"top", "dump", "report", "push", "check", "status"}
     assert offered("lsprofd check --js") == {"--json"}
     assert offered("lsprofd --once --freq") == {"--frequency"}
 

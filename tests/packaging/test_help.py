@@ -10,7 +10,7 @@ from support.builder import BUILD, LSPROFD, ROOT
 
 REFERENCE = (ROOT / "docs/reference.md").read_text()
 COMMANDS = {"daemon": [], "snapshot": ["--once"]} | {
-    name: [name] for name in ("top", "report", "push", "check", "status")
+    name: [name] for name in ("top", "dump", "report", "push", "check", "status")
 }
 OPTION_ROW = r"^\| (?:`-\w`, )?`--([\w-]+)( \S+)?` \|.*\| ([a-z, ]+) \|(?: `(\S+)`)? \|$"
 ROWS = [
@@ -60,7 +60,7 @@ def test_the_keys_of_the_reference_are_those_of_the_configuration(tmp_path):
             assert "is only for the command line" in done.stderr, row
 
 
-@pytest.mark.parametrize("command", ["snapshot", "top", "report", "push", "check", "status"])
+@pytest.mark.parametrize("command", ["snapshot", "top", "dump", "report", "push", "check", "status"])
 def test_each_command_has_a_shorter_help_with_its_own_options(command):
     text = run(*COMMANDS[command], "--help").stdout
     assert text.startswith(f"Usage: lsprofd {COMMANDS[command][0]} ") and "\nExamples:\n" in text

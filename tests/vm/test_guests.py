@@ -6,6 +6,7 @@ import re
 import pytest
 from guest import IS_PORTABLE, NATIVE, Guest
 
+from support.dumps import Dump, assert_native_locks
 from support.fibers import FIBERS, assert_fibers
 from support.inlined import assert_lines
 from support.interpreters import Backtraces, names
@@ -29,7 +30,7 @@ SITUATIONS = {
     "5.10-arm64": ["stacks", "java", "wall", "heap"],
 }
 for oldest in ("5.10-x86_64", "5.10-arm64"):
-    SITUATIONS[oldest][1:1] = ["node", "php"]
+    SITUATIONS[oldest][1:1] = ["node", "php", "dump"]
 if NATIVE == "x86_64":
     SITUATIONS["5.10-x86_64"].insert(0, "new_clang")
 if IS_PORTABLE:
@@ -297,6 +298,15 @@ def test_wall_time(guest):
     (locker,) = profile.through("locker")
     assert locker.is_whole and any("futex" in name for name in locker.kernel)
     assert locker.values["wall"] == pytest.approx(profile.duration, rel=0.02)
+
+
+@staged("dump")
+def test_a_dump(guest):
+    assert guest.text("dump.log") == ""
+    dump = Dump(guest.text("dump.json"))
+    assert_native_locks(dump, guest.text("locks.txt"))
+    first, last = dump.named["keeper"], dump.named["bystander"]
+    assert 600 > first["asleep_seconds"] > last["asleep_seconds"] - 0.05 > 0
 
 
 @staged("heap")
