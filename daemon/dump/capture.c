@@ -139,12 +139,15 @@ static bool stack_is_final(struct capture *capture, struct dump_thread *thread,
 	if (sample->record.stop != STOP_BUSY && peek_is_complete(pending))
 		return true;
 	/* A thread that woke while it was read sends a stack of its own. */
-	if (sample->is_sleeper)
-		return sleeper_is_still(capture->waits.maps, sample) &&
-		       ++thread->attempts >= MAX_ATTEMPTS;
-	return !capture->profiler->loader.is_paused &&
-	       sample->record.header.time > capture->loaded_at &&
-	       ++thread->attempts >= MAX_ATTEMPTS;
+	if (sample->is_sleeper && !sleeper_is_still(capture->waits.maps, sample))
+		return false;
+	/* An attempt counts only if it could gain from what the one before has brought in. */
+	if (sample->record.header.time < thread->failed_at ||
+	    (!sample->is_sleeper && (capture->profiler->loader.is_paused ||
+				     sample->record.header.time < capture->loaded_at)))
+		return false;
+	thread->failed_at = clock_now();
+	return ++thread->attempts >= MAX_ATTEMPTS;
 }
 
 /* A sample that comes at the end of a wait stands for the sleep in it, if there was one. */
@@ -205,6 +208,7 @@ const struct kind_ops dump_ops = {
 			  .weigh = capture_weigh,
 			  .release = capture_release },
 	.lists_threads = true,
+	.is_urgent = true,
 	.overflow_advice =
 		"there are too many threads, so some have no stack; raise --memory-limit",
 };

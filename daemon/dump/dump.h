@@ -53,6 +53,7 @@ struct dump_thread {
 	uint64_t waited; /* or 0, if that is unknown */
 	uint64_t futex;	 /* or 0 */
 	uint32_t attempts;
+	uint64_t failed_at;  /* when the last attempt was found wanting */
 	uint64_t attempt_at; /* no stack from before this time is tried */
 
 	uint32_t name; /* a string of the profile */

@@ -39,6 +39,7 @@ struct kind_ops {
 	struct profile *(*finish)(void *state, struct window *window);
 
 	bool lists_threads; /* it needs the iterator over all threads */
+	bool is_urgent;	    /* the rules that its samples wait for are read at once */
 
 	const char *overflow_advice; /* for the log, when the kernel side's table is full */
 };

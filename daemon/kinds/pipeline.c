@@ -204,6 +204,7 @@ static bool samples_are_urgent(const struct pipeline *pipeline)
 		const struct finisher *finisher = &profiler->finisher;
 
 		if (profiler->state == PROFILER_DRAINING || finisher->closing ||
+		    profiler->ops->is_urgent ||
 		    finisher->waiting_memory > finisher->waiting_limit / 4)
 			return true;
 	}

@@ -80,8 +80,10 @@ def test_native_locks_and_frames_are_as_gdb_says(harness, build):
         thread = dump.threads[int(tid)]
         theirs = [place(*found) for found in re.findall(r" at (\S+):(\d+)$", stack, re.M)]
         ours = [place(frame["file"], frame["line"]) for frame in thread["frames"] if frame["file"]]
-        # gdb stops at main, and makes up frames for tail calls in the C library.
+        # gdb stops at main, makes up frames for tail calls in the C library, and gives the line
+        # after a system call.
         ours = ours[:-2] if int(tid) == process.pid else ours
+        ours = [each for each in ours if not each.startswith(("futex-internal.c", "syscall.S"))]
         assert thread["name"] == name
         assert [each for each in theirs if each in ours or "locks.c" in each] == ours
 

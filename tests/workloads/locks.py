@@ -56,7 +56,7 @@ def is_waiting(thread):
     """A thread that only waits for the GIL wakes every 5 ms, and so is seen to have run."""
 
     def status():
-        with open(f"/proc/self/task/{thread.native_id}/status") as file:
+        with open(f"/proc/self/task/{thread.native_id}/status", errors="replace") as file:
             return [line for line in file if "ctxt" in line or line.startswith("State")]
 
     before = status()
