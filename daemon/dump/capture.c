@@ -34,7 +34,6 @@ struct capture {
 	struct dump *dump;
 	struct profiler *profiler;
 	uint64_t started_at; /* by then every thread has a clock, and is in the dump */
-	uint64_t loaded_at;  /* when a runtime's sampler was last seen being loaded */
 	uint64_t progress_at;
 };
 
@@ -128,6 +127,7 @@ static bool stack_is_whole(const struct pending_sample *pending)
 static bool stack_is_final(struct capture *capture, struct dump_thread *thread,
 			   const struct pending_sample *pending)
 {
+	const struct runtime_loader *loader = &capture->profiler->loader;
 	const struct sample *sample = pending->sample;
 
 	if (stack_is_whole(pending))
@@ -143,8 +143,7 @@ static bool stack_is_final(struct capture *capture, struct dump_thread *thread,
 		return false;
 	/* An attempt counts only if it could gain from what the one before has brought in. */
 	if (sample->record.header.time < thread->failed_at ||
-	    (!sample->is_sleeper && (capture->profiler->loader.is_paused ||
-				     sample->record.header.time < capture->loaded_at)))
+	    (!sample->is_sleeper && (loader->is_paused || loader->worker)))
 		return false;
 	thread->failed_at = clock_now();
 	return ++thread->attempts >= MAX_ATTEMPTS;
@@ -233,7 +232,7 @@ static void samples_await(struct capture *capture, struct pipeline *pipeline)
 	do {
 		pipeline_turn(pipeline, clock_now() + TURN);
 		if (profiler->loader.worker)
-			capture->progress_at = capture->loaded_at = clock_now();
+			capture->progress_at = clock_now();
 	} while (finisher_settled_time(&profiler->finisher) < start);
 	if (clock_now() - start > IDLE_TIMEOUT / 2)
 		capture->progress_at = clock_now();
