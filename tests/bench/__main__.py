@@ -11,6 +11,7 @@ from pathlib import Path
 
 from bench import (
     compare,
+    dump,
     history,
     interpreters,
     java,
@@ -45,6 +46,7 @@ BENCHMARKS = {
     "node": node.node,
     "php": php.php,
     "wall": kinds.wall,
+    "dump": dump.dump,
     "heap": kinds.heap,
     "names": naming.names,
     "windows": naming.windows,

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.builder import LSPROFD, WORKLOADS
-from support.dumps import Dump, assert_native_locks, functions
+from support.dumps import Dump, assert_native_locks, functions, java_classes, start
 from support.harness import children, wait_until
 from support.interpreters import ALL, DEBIAN_PYTHON, DEBIAN_RUBY
 from support.java import JVMS, MACHINES_JVM
@@ -27,16 +27,6 @@ JAVA_MODES = {
     "-XX:+UseCompactObjectHeaders": 25,
     "-XX:LockingMode=1": 25,
 }
-
-
-def start(harness, *command):
-    process = harness.start(*command)
-    process.told = ""
-    while not process.told.endswith(("ready\n", "}\n")):
-        line = process.stdout.readline()
-        assert line, process.stderr.read()
-        process.told += line
-    return process
 
 
 def run(harness, *arguments):
@@ -62,7 +52,7 @@ def test_native_locks_and_frames_are_as_gdb_says(harness, build):
     program = build("locks", "-g")
     began = time.monotonic()
     process = start(harness, program)
-    wait_until(lambda: switches(process.pid) == switches(process.pid))
+    wait_until(lambda: "(sleeping)" in Path(f"/proc/{process.pid}/status").read_text())
     ready, before = time.monotonic(), switches(process.pid)
     dump = take(harness, process.pid)
     assert switches(process.pid) == before, "a thread was woken"
@@ -196,12 +186,8 @@ def jcmd_threads(harness, jvm, pid):
 
 @pytest.mark.parametrize(("jvm", "mode"), java_cases(), ids=lambda each: getattr(each, "name", each))
 def test_java_is_as_jcmd_says(harness, build, jvm, mode):
-    options = ["-J-XX:TieredStopAtLevel=1", "-nowarn", "--release", "8"]
-    classes = build.cached(
-        "locks", "java", lambda out: ["javac", *options, "-d", out, WORKLOADS / "Locks.java"]
-    )
     busy = ["busy"] * (jvm is MACHINES_JVM)
-    process = start(harness, jvm.path, mode, "-Xmx64m", "-cp", classes, "Locks", *busy)
+    process = start(harness, jvm.path, mode, "-Xmx64m", "-cp", java_classes(build), "Locks", *busy)
     dump = take(harness, process.pid)
     locks, keeper = "java.util.concurrent.locks.", "keeper of a monitor and a lock"
     assert dump.locks == {

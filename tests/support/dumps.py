@@ -2,6 +2,8 @@
 
 import json
 
+from support.builder import WORKLOADS
+
 MUTEX, RWLOCK, PI = "pthread mutex", "pthread rwlock", "PI futex"
 # By thread: the type of its lock, and its holder's name or else what is said of the holder.
 NATIVE_LOCKS = {
@@ -44,6 +46,24 @@ class Dump:
         for group in self.groups:
             assert group["frames"], group
             assert all(frame["language"] != "gap" for frame in group["frames"]), group
+
+
+def java_classes(build):
+    options = ["-J-XX:TieredStopAtLevel=1", "-nowarn", "--release", "8"]
+    return build.cached(
+        "locks", "java", lambda out: ["javac", *options, "-d", out, WORKLOADS / "Locks.java"]
+    )
+
+
+def start(harness, *command):
+    """Returns a workload once its threads wait. `told` is what it has printed."""
+    process = harness.start(*command)
+    process.told = ""
+    while not process.told.endswith(("ready\n", "}\n")):
+        line = process.stdout.readline()
+        assert line, process.stderr.read()
+        process.told += line
+    return process
 
 
 def functions(thread, language=None):
