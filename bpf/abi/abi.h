@@ -175,7 +175,7 @@ struct thread_clock {
 	uint64_t woken; /* when its sleep ended, or 0 */
 	uint64_t busy;	/* run time since its last timer sample */
 	int64_t countdown;    /* to the next sample among its short waits */
-	uint64_t waker;	      /* a task's address, or an enum waker */
+	uint64_t waker;	      /* a task's address, or WAKER_INTERRUPT */
 	uint32_t point;	      /* where in its period that sample is, as a fraction */
 	uint32_t queue;	      /* the run queue of its cgroup when it became runnable, */
 	uint32_t throttled;   /* and how long that queue had been throttled by then */

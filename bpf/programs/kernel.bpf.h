@@ -109,8 +109,22 @@ struct poll_table_entry {
 };
 
 struct poll_wqueues {
+	int triggered;
 	int inline_index;
 	struct poll_table_entry inline_entries[1];
+};
+
+struct eventpoll {
+	struct list_head rdllist;
+};
+
+struct epoll_filefd {
+	struct file *file;
+};
+
+struct epitem {
+	struct list_head rdllink;
+	struct epoll_filefd ffd;
 };
 
 /* The address and the count that poll keeps are in the same places. */
@@ -181,17 +195,8 @@ struct signal_struct {
 	} live;
 };
 
-struct hrtimer_clock_base {
-	struct hrtimer *running;
-};
-
-struct hrtimer {
-	struct hrtimer_clock_base *base;
-};
-
 struct rq {
 	uint64_t clock;
-	struct hrtimer hrtick_timer; /* with CONFIG_HIGH_RES_TIMERS */
 };
 
 struct cfs_rq {

@@ -14,6 +14,7 @@ enum call_class {
 	CALL_POLL,
 	CALL_SELECT,
 	CALL_EPOLL,
+	CALL_IO_URING,
 	CALL_EVENT, /* a signal or a message */
 	CALL_SYNC,
 	CALL_DESCRIPTOR, /* its first argument is one */
@@ -77,7 +78,7 @@ static const uint8_t call_classes[SYSTEM_CALLS] = {
 	[BY_ARCH(299, 243)] = CALL_DESCRIPTOR, /* recvmmsg */
 	[BY_ARCH(219, 128)] = CALL_RESTART,    /* restart_syscall */
 	[435] = CALL_CHILD,		       /* clone3 */
-	[426] = CALL_EPOLL,		       /* io_uring_enter */
+	[426] = CALL_IO_URING,		       /* io_uring_enter */
 	[441] = CALL_EPOLL,		       /* epoll_pwait2 */
 	[449] = CALL_FUTEXES,		       /* futex_waitv */
 	[455] = CALL_FUTEX_WAIT,	       /* futex_wait */

@@ -19,7 +19,7 @@
 #define FUTEX_LOCK_PI2 13
 
 /* The frame of poll or select is within this many stack buffers of the saved registers. */
-#define POLL_FRAME_BUFFERS 2
+#define POLL_FRAME_BUFFERS 4
 
 INLINE uint32_t file_type(struct file *file)
 {
@@ -33,17 +33,26 @@ INLINE struct sock *file_socket(struct file *file)
 	return BPF_CORE_READ(socket, sk);
 }
 
-GLOBAL int descriptor_reason(uint64_t key, uint32_t descriptor, uint32_t slot, uint32_t is_blocked)
+/* NULL if it is not open. */
+INLINE struct file *descriptor_file(struct task_struct *task, uint32_t descriptor)
 {
-	struct task_struct *task = (void *)key;
-	struct scratch *scratch = array_get(&scratches, slot);
 	struct fdtable *table = BPF_CORE_READ(task, files, fdt);
 	struct file *file = NULL;
+
+	if (descriptor < BPF_CORE_READ(table, max_fds))
+		bpf_probe_read_kernel(&file, sizeof(uint64_t),
+				      BPF_CORE_READ(table, fd) + descriptor);
+	return file;
+}
+
+GLOBAL int descriptor_reason(uint64_t key, uint32_t descriptor, uint32_t slot, uint32_t is_blocked)
+{
+	struct scratch *scratch = array_get(&scratches, slot);
+	struct file *file = descriptor_file((void *)key, descriptor);
 	struct sock *socket;
 
-	if (!scratch || descriptor >= BPF_CORE_READ(table, max_fds))
+	if (!scratch)
 		return WAIT_OTHER;
-	bpf_probe_read_kernel(&file, sizeof(uint64_t), BPF_CORE_READ(table, fd) + descriptor);
 	switch (file_type(file)) {
 	case S_IFSOCK:
 		/* A socket's own timeout ends a wait from an interrupt too. */
@@ -91,6 +100,7 @@ GLOBAL int poll_reason(uint32_t slot, uint64_t top)
 {
 	struct scratch *scratch = array_get(&scratches, slot);
 	struct poll_wqueues *queues = NULL;
+	struct sock *socket;
 	struct file *file;
 
 	for (int i = 0; i < POLL_FRAME_BUFFERS && !queues; i++, top -= STACK_BUFFER_SIZE) {
@@ -98,7 +108,11 @@ GLOBAL int poll_reason(uint32_t slot, uint64_t top)
 
 		queues = below ? (void *)(top - below) : NULL;
 	}
-	if (!scratch || !queues || BPF_CORE_READ(queues, inline_index) != 1)
+	if (!scratch || !queues)
+		return WAIT_POLL;
+	if (scratch->sample.wait.waker == WAKER_INTERRUPT && !BPF_CORE_READ(queues, triggered))
+		scratch->sample.wait.waker = WAKER_TIMER;
+	if (BPF_CORE_READ(queues, inline_index) != 1)
 		return WAIT_POLL;
 	file = BPF_CORE_READ(queues, inline_entries[0].filp);
 	if (file_type(file) == S_IFIFO)
@@ -107,8 +121,27 @@ GLOBAL int poll_reason(uint32_t slot, uint64_t top)
 		return WAIT_POLL;
 	if (scratch->sample.wait.waker == WAKER_INTERRUPT)
 		scratch->sample.wait.waker = WAKER_NETWORK;
-	return BPF_CORE_READ(file_socket(file), __sk_common.skc_state) == TCP_LISTEN ? WAIT_POLL :
-										       WAIT_NETWORK;
+	socket = file_socket(file);
+	return BPF_CORE_READ(socket, __sk_common.skc_state) == TCP_LISTEN ? WAIT_POLL :
+									    WAIT_NETWORK;
+}
+
+/* Which interrupt has ended an epoll_wait, by the first file that is ready. Returns an enum waker.
+ */
+GLOBAL int epoll_waker(uint64_t key, uint32_t descriptor, int timeout)
+{
+	struct file *file = descriptor_file((void *)key, descriptor);
+	struct eventpoll *set = BPF_CORE_READ(file, private_data);
+	void *first = BPF_CORE_READ(set, rdllist.next);
+	struct epitem *item = NULL;
+
+	if (first == (void *)set + bpf_core_field_offset(set->rdllist))
+		return timeout < 0 ? WAKER_INTERRUPT : WAKER_TIMER;
+	if (!bpf_core_field_exists(item->ffd.file))
+		return WAKER_INTERRUPT;
+	item = first - bpf_core_field_offset(item->rdllink);
+	return file_type(BPF_CORE_READ(item, ffd.file)) == S_IFSOCK ? WAKER_NETWORK :
+								      WAKER_INTERRUPT;
 }
 
 /* After a stop, restart_syscall stands for the sleep, poll or futex call whose arguments match. */
@@ -165,6 +198,11 @@ GLOBAL int call_reason(uint32_t slot, uint64_t key, uint64_t top, uint32_t is_bl
 			return WAIT_TIMER;
 		return poll_reason(slot, top);
 	case CALL_EPOLL:
+		if (scratch->sample.wait.waker == WAKER_INTERRUPT)
+			scratch->sample.wait.waker = epoll_waker(key, words[PT_FIRST_ARGUMENT],
+								 (int)words[PT_FOURTH_ARGUMENT]);
+		return WAIT_POLL;
+	case CALL_IO_URING:
 		return WAIT_POLL;
 	case CALL_EVENT:
 		return WAIT_CONDITION;

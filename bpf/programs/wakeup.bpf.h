@@ -51,17 +51,6 @@ INLINE bool task_is_throttled(struct task_struct *task)
 	return kernel_has_throttling() && BPF_CORE_READ(task, se.cfs_rq, throttle_count);
 }
 
-/* A timeout's timer is on the CPU where its thread went to sleep, by the clock of the scheduler's.
- */
-INLINE bool task_timer_is_running(struct task_struct *typed)
-{
-	struct rq *queue = NULL;
-
-	return bpf_core_field_exists(typed->se.cfs_rq) &&
-	       bpf_core_field_exists(queue->hrtick_timer) &&
-	       typed->se.cfs_rq->rq->hrtick_timer.base->running;
-}
-
 /* sched_wakeup would not do: it may run on the woken thread's CPU, in an interrupt. */
 SEC("tp_btf/sched_waking")
 int lsprofd_wakeup(uint64_t *context)
@@ -78,10 +67,9 @@ int lsprofd_wakeup(uint64_t *context)
 	self = (void *)bpf_get_current_task();
 	tid = bpf_get_current_pid_tgid();
 	clock->waker_check = tid;
-	if (tid && !current_is_interrupted(self, address_as_number(context)))
-		clock->waker = (uint64_t)self;
-	else
-		clock->waker = task_timer_is_running(typed) ? WAKER_TIMER : WAKER_INTERRUPT;
+	clock->waker = tid && !current_is_interrupted(self, address_as_number(context)) ?
+			       (uint64_t)self :
+			       WAKER_INTERRUPT;
 	return 0;
 }
 

@@ -8,7 +8,7 @@
 #define LEAST_HOLDER_DIVISOR 20
 
 /* Rows below this part of their table's first are left out. */
-#define LEAST_ROW_DIVISOR 1000
+#define LEAST_ROW_DIVISOR 500
 
 #define MAX_THREAD_PARTS 3
 

@@ -89,6 +89,8 @@ void wait_labels_complete(struct profile *profile)
 		reasons[i] = wait_reason_of(profile, &sample);
 		if (reasons[i] == WAIT_FUTEX)
 			reasons[i] = futex_reason(&frames, &sample);
+		else if (reasons[i] == WAIT_POLL)
+			reasons[i] = poll_reason(&frames, &sample);
 	}
 	activities_make(profile, &completion);
 	profile_rewrite(profile, sample_complete, &completion);

@@ -66,6 +66,7 @@ static const struct rule {
 	{ FRAME_KIND_RUBY, WAIT_CONDITION, DECISIVE,
 	  LIST("*Queue#*", "*ConditionVariable#wait", "*Mutex#sleep", "Monitor#wait_for_cond",
 	       "Thread.stop", "Ractor[#.]*"), NULL },
+	{ FRAME_KIND_RUBY, WAIT_LOCK, DECISIVE, LIST("*Mutex#*", "Monitor#*"), NULL },
 	{ FRAME_KIND_RUBY, WAIT_LOCK, DECISIVE, LIST("*"), NULL },
 
 	/* Java parks for locks and conditions alike. A frame that has called nothing wants a monitor. */
@@ -144,6 +145,27 @@ static struct verdict verdict_of(struct futex_frames *frames, uint32_t function,
 		verdict = verdict_find(frames->profile, function, mapping);
 	memcpy(word, &verdict, sizeof(verdict));
 	return verdict;
+}
+
+/* In Ruby, the thread that has the turn to watch for signals does all its waiting in ppoll. */
+enum wait_reason poll_reason(struct futex_frames *frames, const struct profile_sample *sample)
+{
+	for (size_t i = 0; i < sample->depth && i < 2 * MAX_FRAMES; i++) {
+		const struct profile_mapping *mapping =
+			profile_location_mapping(frames->profile, sample->locations[i]);
+		struct profile_lines lines =
+			profile_location_lines(frames->profile, sample->locations[i]);
+		struct verdict verdict;
+
+		if (mapping && mapping->is_kernel)
+			continue;
+		verdict = verdict_of(frames, lines.items[0].function, mapping);
+		if (verdict.is_interpreted)
+			return verdict.strength == DECISIVE && !verdict.is_fallback ?
+				       verdict.reason :
+				       WAIT_POLL;
+	}
+	return WAIT_POLL;
 }
 
 enum wait_reason futex_reason(struct futex_frames *frames, const struct profile_sample *sample)

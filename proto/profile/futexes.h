@@ -15,3 +15,6 @@ void futex_frames_deinit(struct futex_frames *frames);
 
 /* WAIT_OTHER if no frame tells. */
 enum wait_reason futex_reason(struct futex_frames *frames, const struct profile_sample *sample);
+
+/* For a wait in poll. WAIT_POLL, unless a runtime stands in for a futex with it. */
+enum wait_reason poll_reason(struct futex_frames *frames, const struct profile_sample *sample);

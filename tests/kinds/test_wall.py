@@ -82,6 +82,7 @@ def test_waiting_for_a_cpu_is_not_sleeping(harness, build):
         thread = profile.where(thread_name=name)
         assert seconds(thread.where(thread_state="runnable").through("rival")) > 0.5
         assert seconds(thread.where(thread_state="sleeping")) < 0.1
+        assert thread.where(thread_state="runnable").label_values("wait") == {"cpu"}
     for sample in profile:
         assert (sample.frames[-1].name == QUEUED) == (sample.labels["thread_state"] == "runnable")
 

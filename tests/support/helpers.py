@@ -47,7 +47,7 @@ def kill(pid, number=signal.SIGKILL):
 
 @contextlib.contextmanager
 def cpu_quota(lsprofd, percent):
-    """Holds a process and its descendants to that share of one CPU."""
+    """Holds a process and its descendants to that share of one CPU, in the cgroup that it gives."""
     home = own_cgroup("cpu")
     file, limited, free = "cpu.cfs_quota_us", f"{1000 * percent}", "-1"
     if not home:
@@ -59,7 +59,7 @@ def cpu_quota(lsprofd, percent):
     try:
         (group / file).write_text(limited)
         move(family(lsprofd), group)
-        yield
+        yield group
     finally:
         (group / file).write_text(free)
         while members := (group / "cgroup.procs").read_text().split():

@@ -13,6 +13,7 @@ from support.java import Traces
 from support.kinds import assert_heap, assert_request_shares, seconds, told
 from support.node import Stacks
 from support.php import Backtraces as PhpBacktraces
+from support.waits import assert_reasons
 
 CHAIN = ["main", "a", "b", "c"]
 GO_MAIN = ["runtime.goexit", "runtime.main", "main.main"]
@@ -20,6 +21,7 @@ GO_MAIN = ["runtime.goexit", "runtime.main", "main.main"]
 # Emulation is slow, so the whole host is staged on the oldest and the newest kernel.
 EVERYWHERE = ["stacks", "go", "interpreters", "wall", "heap", "paranoid", "lockdown"]
 WHOLE_HOST = ["host", "kernel_code", "hotplug", "restricted", "cgroup_v2", "cgroup_v1", "hung"]
+WHOLE_HOST += ["quota"]
 SITUATIONS = {
     "5.10-x86_64": [*WHOLE_HOST, "throttled", "labels", "java", *EVERYWHERE],
     "6.1-x86_64": ["stacks", "interpreters", "wall", "heap"],
@@ -297,6 +299,18 @@ def test_wall_time(guest):
     (locker,) = profile.through("locker")
     assert locker.is_whole and any("futex" in name for name in locker.kernel)
     assert locker.values["wall"] == pytest.approx(profile.duration, rel=0.02)
+
+
+@staged("wall")
+def test_the_reasons_of_waits(guest):
+    assert_reasons(guest.profile("wall").where(comm="reasons"), guest.text("reasons.txt"), least=0.6)
+
+
+@staged("quota")
+def test_throttled_time(guest):
+    (truth,) = told(guest.text("cpu.stat"))["throttled_usec"]
+    throttled = guest.profile("quota").where(wait="throttled")
+    assert truth > 5e5 and seconds(throttled) == pytest.approx(truth / 1e6, rel=0.1, abs=0.2)
 
 
 @staged("heap")
