@@ -66,14 +66,14 @@ def assert_functions_name_their_waits(harness, process, count):
 
 
 def test_each_wait_has_its_reason_and_its_waker(harness, build):
-    profile = harness.snapshot(*WALL, "--", build("reasons", "-g"), 1.5)
+    profile = harness.snapshot(*WALL, "--", build("reasons", "-g"), 1.5, 20)
     assert_reasons(profile, profile.stdout)
     on_disk = asleep(profile, "sync_file").through("fsync")
     assert on_disk.label_values("wait") == {"disk"}
 
 
 def test_a_wait_that_goes_on_has_its_reason(harness, build):
-    process = harness.start(build("reasons", "-g"), 600, "still")
+    process = harness.start(build("reasons", "-g"), 600, 600000)
     text = process.stdout.readline()
     wait_until(lambda: is_quiet(process.pid))
     profile = harness.snapshot(*WALL, "-d", 0.3, "-p", process.pid)
@@ -84,7 +84,7 @@ def test_a_wait_that_goes_on_has_its_reason(harness, build):
 
 def test_a_lock_s_time_goes_to_what_its_holder_did(harness, build):
     """One waiter wakes the other, and yet the time is the holder's."""
-    process = harness.start(build("reasons", "-g"), 600)
+    process = harness.start(build("reasons", "-g"), 600, 20)
     service = Service(harness, *WALL, "-F", 97, "-p", process.pid, "--interval", 2)
     service.wait_for_windows(1)
     service.stop()
@@ -97,7 +97,9 @@ def test_a_lock_s_time_goes_to_what_its_holder_did(harness, build):
         found = sum(part for name, part in holders.items() if re.fullmatch(pattern, name))
         assert found == pytest.approx(share, abs=0.17), holders
 
-    report = harness.run(LSPROFD, "report", "--state-dir", service.state, *WALL, "--rows", 50).stdout
+    report = harness.run(
+        LSPROFD, "report", "--state-dir", service.state, *WALL, "--rows", 50
+    ).stdout
     waits, threads, idle = (
         re.search(rf"TOTAL%  {title}\n(.*?)\n\n", report, re.S)[1]
         for title in ("WAIT", "THREAD", "IDLE")
@@ -130,7 +132,9 @@ def test_java_s_locks_are_told_from_its_conditions(harness, build, jvm):
 
 
 def test_throttled_time_is_that_of_the_cgroup(harness, build):
-    shell = harness.start("sh", "-c", 'read line; "$@"; read line', "sh", build("waits"), 2, "rival")
+    shell = harness.start(
+        "sh", "-c", 'read line; "$@"; read line', "sh", build("waits"), 2, "rival"
+    )
     snapshot = harness.start_snapshot(*WALL, "-p", shell.pid)
     wait_for_sampling(snapshot.pid)
     with helpers.cpu_quota(shell.pid, 10) as group:
@@ -140,6 +144,10 @@ def test_throttled_time_is_that_of_the_cgroup(harness, build):
         stat = dict(line.split() for line in (group / "cpu.stat").read_text().splitlines())
     shell.communicate("\n")
     profile = harness.finish_snapshot(snapshot).where(thread_name="rival")
-    truth = int(stat["throttled_time"]) / 1e9 if own_cgroup("cpu") else int(stat["throttled_usec"]) / 1e6
+    truth = (
+        int(stat["throttled_time"]) / 1e9
+        if own_cgroup("cpu")
+        else int(stat["throttled_usec"]) / 1e6
+    )
     assert truth > 0.3
     assert seconds(profile.where(wait="throttled")) == pytest.approx(truth, rel=0.1, abs=0.2)

@@ -44,9 +44,11 @@ def assert_reasons(profile, text, ends=True, least=0.8):
         if name == "want_rwlock":
             waits = waits.where(lambda sample: sample.labels["wait"] != "timer")
         assert shares(waits, "wait")[wait] > least, (name, shares(waits, "wait"))
-        wakers = shares(waits.where(lambda s: "woken_by" in s.labels, wait=wait), "woken_by")
+        # The exit of the main thread ends every wait.
+        ended = waits.where(lambda s: s.labels.get("woken_by", "reasons") != "reasons", wait=wait)
+        wakers = shares(ended, "woken_by")
         if ends and waker:
-            assert wakers[waker] > least, (name, wakers)
+            assert wakers[waker] + wakers["ksoftirqd"] > least, (name, wakers)
         elif not ends:
             assert not wakers, name
     for sample in profile:

@@ -303,7 +303,9 @@ def test_wall_time(guest):
 
 @staged("wall")
 def test_the_reasons_of_waits(guest):
-    assert_reasons(guest.profile("wall").where(comm="reasons"), guest.text("reasons.txt"), least=0.6)
+    assert_reasons(
+        guest.profile("wall").where(comm="reasons"), guest.text("reasons.txt"), least=0.6
+    )
 
 
 @staged("quota")

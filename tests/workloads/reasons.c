@@ -1,9 +1,9 @@
 /*
- * Threads that each wait in one way, and are named after it. The thread "ringer" ends all waits 50
- * times a second; with "still", nothing does. Two threads want a mutex that "holder" keeps, for
- * three quarters of the time in slow_read() and for one in slow_sleep().
+ * Threads that each wait in one way, and are named after it. The thread "ringer" ends all waits
+ * once in each period. Two threads want a mutex that "holder" keeps, for three quarters of the time
+ * in slow_read() and for one in slow_sleep(). With a period of over a second, a child stops itself.
  *
- * Usage: reasons SECONDS [still]
+ * Usage: reasons SECONDS PERIOD_MS
  */
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
@@ -11,7 +11,6 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,7 +26,6 @@
 
 #define FRAME __attribute__((noinline, used))
 #define AFTER_CALL __asm__ volatile("")
-#define FOREVER_MS 1000000
 
 enum {
 	TCP,
@@ -42,16 +40,11 @@ enum {
 };
 
 static int channels[CHANNELS][2], listener, faults = -1;
-static bool is_still;
+static int period;
 static char *page;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER, guard = PTHREAD_MUTEX_INITIALIZER;
 static pthread_rwlock_t rwlock = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_cond_t work = PTHREAD_COND_INITIALIZER;
-
-static int timeout_ms(void)
-{
-	return is_still ? FOREVER_MS : 20;
-}
 
 static void drain(int channel)
 {
@@ -112,19 +105,19 @@ static void select_socket(void)
 
 static void poll_listener(void)
 {
-	poll(&(struct pollfd){ .fd = listener, .events = POLLIN }, 1, timeout_ms());
+	poll(&(struct pollfd){ .fd = listener, .events = POLLIN }, 1, period);
 }
 
 static void poll_nothing(void)
 {
-	poll(NULL, 0, timeout_ms());
+	poll(NULL, 0, period);
 }
 
 static void event_loop(void)
 {
 	int loop = epoll_create1(0);
 
-	epoll_wait(loop, &(struct epoll_event){}, 1, timeout_ms());
+	epoll_wait(loop, &(struct epoll_event){}, 1, period);
 	close(loop);
 	AFTER_CALL;
 }
@@ -137,7 +130,7 @@ static void acceptor(void)
 
 static void nap(void)
 {
-	usleep(timeout_ms() * 1000);
+	usleep(period * 1000);
 }
 
 static void pool(void)
@@ -168,8 +161,8 @@ static void parent(void)
 
 	if (!child) {
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		prctl(PR_SET_NAME, is_still ? "stopped" : "offspring");
-		if (is_still)
+		prctl(PR_SET_NAME, period > 1000 ? "stopped" : "offspring");
+		if (period > 1000)
 			raise(SIGSTOP);
 		usleep(200000);
 		_exit(0);
@@ -195,14 +188,13 @@ static void sync_file(void)
 
 FRAME static void slow_read(void)
 {
-	poll(&(struct pollfd){ .fd = channels[SILENT][0], .events = POLLIN }, 1,
-	     3 * timeout_ms() * 2);
+	poll(&(struct pollfd){ .fd = channels[SILENT][0], .events = POLLIN }, 1, 6 * period);
 	AFTER_CALL;
 }
 
 FRAME static void slow_sleep(void)
 {
-	usleep(timeout_ms() * 2000);
+	usleep(period * 2000);
 	AFTER_CALL;
 }
 
@@ -306,7 +298,9 @@ int main(int count, char **arguments)
 {
 	pthread_t thread;
 
-	is_still = count > 2;
+	if (count != 3)
+		return 2;
+	period = (int)strtol(arguments[2], NULL, 10);
 	channels_open();
 	page_open();
 	for (size_t i = 0; i < sizeof(ways) / sizeof(*ways); i++)
