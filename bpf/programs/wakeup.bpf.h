@@ -61,7 +61,7 @@ int lsprofd_wakeup(uint64_t *context)
 
 	if (!clock)
 		return 0;
-	/* The thread may not have left its CPU yet, so the clock's state stays as it is. */
+	/* The thread may not have left its CPU yet. If it never does, the next wake-up counts. */
 	clock->woken = bpf_ktime_get_ns();
 	throttle_mark(clock, typed);
 	self = (void *)bpf_get_current_task();

@@ -15,9 +15,6 @@
 /* In nanoseconds. The scheduler's clock drifts by 2 microseconds in that time, at worst. */
 #define MAX_SYNC_AGE 4000000
 
-/* A wake-up that races with a switch comes at most this long before it. */
-#define MAX_SWITCH_LENGTH 10000
-
 /* Countdowns have this many bits below a nanosecond, so that thinning rounds nothing away. */
 #define COUNTDOWN_BITS 8
 
@@ -240,9 +237,6 @@ INLINE void thread_switch_out(uint32_t slot, struct task_struct *task, bool is_p
 	clock->state = waiting_state(state);
 	if (!state)
 		throttle_mark(clock, task);
-	/* A wake-up that found the thread still running has ended no sleep. */
-	else if (clock->woken + MAX_SWITCH_LENGTH < now)
-		clock->woken = 0;
 }
 
 /*

@@ -294,7 +294,7 @@ def test_wall_time(guest):
         elapsed, _ = told(guest.text("wall.txt"))[name]
         thread = profile.where(thread_name=name)
         assert seconds(thread) == pytest.approx(elapsed, rel=0.1)
-        waits = thread.where(thread_state="sleeping")
+        waits = thread.where(wait="timer")
         assert seconds(waits.through(name).where(lambda s: s.is_whole)) > 0.9 * seconds(waits) > 0
     (locker,) = profile.through("locker")
     assert locker.is_whole and any("futex" in name for name in locker.kernel)
