@@ -51,17 +51,6 @@ INLINE bool task_is_throttled(struct task_struct *task)
 	return kernel_has_throttling() && BPF_CORE_READ(task, se.cfs_rq, throttle_count);
 }
 
-/* A timeout's timer is on the CPU where its thread went to sleep, by the clock of the scheduler's.
- */
-INLINE bool task_timer_is_running(struct task_struct *typed)
-{
-	struct rq *queue = NULL;
-
-	return bpf_core_field_exists(typed->se.cfs_rq) &&
-	       bpf_core_field_exists(queue->hrtick_timer) &&
-	       typed->se.cfs_rq->rq->hrtick_timer.base->running;
-}
-
 /* sched_wakeup would not do: it may run on the woken thread's CPU, in an interrupt. */
 SEC("tp_btf/sched_waking")
 int lsprofd_wakeup(uint64_t *context)
@@ -72,16 +61,15 @@ int lsprofd_wakeup(uint64_t *context)
 
 	if (!clock)
 		return 0;
-	/* The thread may not have left its CPU yet, so the clock's state stays as it is. */
+	/* The thread may not have left its CPU yet. If it never does, the next wake-up counts. */
 	clock->woken = bpf_ktime_get_ns();
 	throttle_mark(clock, typed);
 	self = (void *)bpf_get_current_task();
 	tid = bpf_get_current_pid_tgid();
 	clock->waker_check = tid;
-	if (tid && !current_is_interrupted(self, address_as_number(context)))
-		clock->waker = (uint64_t)self;
-	else
-		clock->waker = task_timer_is_running(typed) ? WAKER_TIMER : WAKER_INTERRUPT;
+	clock->waker = tid && !current_is_interrupted(self, address_as_number(context)) ?
+			       (uint64_t)self :
+			       WAKER_INTERRUPT;
 	return 0;
 }
 

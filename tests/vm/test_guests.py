@@ -14,6 +14,7 @@ from support.java import Traces
 from support.kinds import assert_heap, assert_request_shares, seconds, told
 from support.node import Stacks
 from support.php import Backtraces as PhpBacktraces
+from support.waits import assert_reasons
 
 CHAIN = ["main", "a", "b", "c"]
 GO_MAIN = ["runtime.goexit", "runtime.main", "main.main"]
@@ -21,6 +22,7 @@ GO_MAIN = ["runtime.goexit", "runtime.main", "main.main"]
 # Emulation is slow, so the whole host is staged on the oldest and the newest kernel.
 EVERYWHERE = ["stacks", "go", "interpreters", "wall", "heap", "paranoid", "lockdown"]
 WHOLE_HOST = ["host", "kernel_code", "hotplug", "restricted", "cgroup_v2", "cgroup_v1", "hung"]
+WHOLE_HOST += ["quota"]
 SITUATIONS = {
     "5.10-x86_64": [*WHOLE_HOST, "throttled", "labels", "java", *EVERYWHERE],
     "6.1-x86_64": ["stacks", "interpreters", "wall", "heap"],
@@ -293,7 +295,7 @@ def test_wall_time(guest):
         elapsed, _ = told(guest.text("wall.txt"))[name]
         thread = profile.where(thread_name=name)
         assert seconds(thread) == pytest.approx(elapsed, rel=0.1)
-        waits = thread.where(thread_state="sleeping")
+        waits = thread.where(wait="timer")
         assert seconds(waits.through(name).where(lambda s: s.is_whole)) > 0.9 * seconds(waits) > 0
     (locker,) = profile.through("locker")
     assert locker.is_whole and any("futex" in name for name in locker.kernel)
@@ -307,6 +309,18 @@ def test_a_dump(guest):
     assert_native_locks(dump, guest.text("locks.txt"))
     first, last = dump.named["keeper"], dump.named["bystander"]
     assert 600 > first["asleep_seconds"] > last["asleep_seconds"] - 0.05 > 0
+@staged("wall")
+def test_the_reasons_of_waits(guest):
+    assert_reasons(
+        guest.profile("wall").where(comm="reasons"), guest.text("reasons.txt"), least=0.6
+    )
+
+
+@staged("quota")
+def test_throttled_time(guest):
+    (truth,) = told(guest.text("cpu.stat"))["throttled_usec"]
+    throttled = guest.profile("quota").where(wait="throttled")
+    assert truth > 5e5 and seconds(throttled) == pytest.approx(truth / 1e6, rel=0.1, abs=0.2)
 
 
 @staged("heap")
