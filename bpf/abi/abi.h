@@ -3,6 +3,7 @@
 
 #include "bpf/abi/heap.h"
 #include "bpf/abi/label_source.h"
+#include "bpf/abi/oom.h"
 #include "bpf/abi/pages.h"
 #include "bpf/abi/process_start.h"
 #include "bpf/abi/runtime.h"
@@ -47,6 +48,7 @@ struct sampler_config {
 	uint32_t wait_rate; /* the most waits that a CPU samples in a second */
 	uint32_t cpus;
 	uint32_t page_size;
+	uint32_t oom_slot;	/* the slot in which OOM kills are reported */
 	uint32_t pid_namespace; /* its inode number, or 0 for the initial one */
 	uint32_t sampler;	/* its number among those that share the host's maps */
 	uint8_t is_wall;
@@ -78,6 +80,9 @@ struct sampler_variables {
 	uint64_t clocks_refused; /* threads that found the map of clocks full */
 
 	struct heap_status heap_status;
+
+	uint64_t oom_chosen;	 /* the task that the OOM killer last chose */
+	uint64_t oom_kills_lost; /* to a full ring */
 
 	/* The rest are direct-mapped caches. */
 	uint64_t recent_programs[MAX_EXECUTABLES];     /* versions whose stacks have been copied */
@@ -204,6 +209,7 @@ enum record_type {
 	RECORD_REGISTERS,
 	RECORD_CHUNK,
 	RECORD_CGROUP,
+	RECORD_OOM_KILL, /* a struct sample_record, and a struct oom_details in place of frames */
 	RECORD_INTERPRETED,
 	RECORD_STACK_POINTERS,
 	RECORD_PIECE,

@@ -3,9 +3,6 @@
 
 #include "bpf/programs/kernel.bpf.h"
 
-/* The counters are of file pages, anonymous pages, swap and shared memory. */
-#define RSS_COUNTERS 4
-
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct percpu_counter {
@@ -14,13 +11,13 @@ struct percpu_counter {
 
 /* Since Linux 6.2. */
 struct mm_struct___percpu {
-	struct percpu_counter rss_stat[RSS_COUNTERS];
+	struct percpu_counter rss_stat[MEMORY_COUNTERS];
 };
 
 struct mm_rss_stat {
 	struct {
 		long long counter;
-	} count[RSS_COUNTERS];
+	} count[MEMORY_COUNTERS];
 };
 
 struct mm_struct___atomic {
@@ -46,25 +43,36 @@ struct task_struct___heap {
 #pragma clang attribute pop
 
 /*
- * In pages, without the few that each CPU or thread has yet to add to the total. 0 if it is not
- * known.
+ * Fills in @counts with pages by enum memory_counter, unless they are not known. Each lacks the few
+ * pages that a CPU or a thread has yet to add, and so may be negative.
  */
-INLINE uint64_t task_resident(struct task_struct *task)
+INLINE void task_count_pages(struct task_struct *task, int64_t *counts)
 {
 	struct mm_struct___percpu *percpu = (void *)BPF_CORE_READ(task, mm);
 	struct mm_struct___atomic *atomic = (void *)percpu;
-	int64_t sum = 0;
 
 	if (!percpu)
-		return 0;
-	if (bpf_core_field_exists(percpu->rss_stat[0].count))
-		sum = BPF_CORE_READ(percpu, rss_stat[0].count) +
-		      BPF_CORE_READ(percpu, rss_stat[1].count) +
-		      BPF_CORE_READ(percpu, rss_stat[3].count);
-	else if (bpf_core_field_exists(atomic->rss_stat.count[0].counter))
-		sum = BPF_CORE_READ(atomic, rss_stat.count[0].counter) +
-		      BPF_CORE_READ(atomic, rss_stat.count[1].counter) +
-		      BPF_CORE_READ(atomic, rss_stat.count[3].counter);
+		return;
+	if (bpf_core_field_exists(percpu->rss_stat[0].count)) {
+		counts[0] = BPF_CORE_READ(percpu, rss_stat[0].count);
+		counts[1] = BPF_CORE_READ(percpu, rss_stat[1].count);
+		counts[2] = BPF_CORE_READ(percpu, rss_stat[2].count);
+		counts[3] = BPF_CORE_READ(percpu, rss_stat[3].count);
+	} else if (bpf_core_field_exists(atomic->rss_stat.count[0].counter)) {
+		counts[0] = BPF_CORE_READ(atomic, rss_stat.count[0].counter);
+		counts[1] = BPF_CORE_READ(atomic, rss_stat.count[1].counter);
+		counts[2] = BPF_CORE_READ(atomic, rss_stat.count[2].counter);
+		counts[3] = BPF_CORE_READ(atomic, rss_stat.count[3].counter);
+	}
+}
+
+/* In pages, or 0 if it is not known. */
+INLINE uint64_t task_resident(struct task_struct *task)
+{
+	int64_t counts[MEMORY_COUNTERS] = {}, sum;
+
+	task_count_pages(task, counts);
+	sum = counts[MEMORY_FILE] + counts[MEMORY_ANONYMOUS] + counts[MEMORY_SHARED];
 	return sum > 0 ? sum : 0;
 }
 

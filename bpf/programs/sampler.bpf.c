@@ -6,6 +6,10 @@
 #include "bpf/programs/ticks.bpf.h"
 #include "bpf/programs/wall.bpf.h"
 
+#ifndef RUNTIME
+#include "bpf/programs/oom.bpf.h"
+#endif
+
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 /* A timer's program returns 0, so that perf itself records nothing. Heap profiles have this one. */

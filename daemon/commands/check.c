@@ -23,6 +23,7 @@ struct check {
 	int status;    /* of the first failure */
 	char *failure; /* its message */
 	bool host_is_fit;
+	int oom_error;
 	struct profile *sample; /* or NULL */
 };
 
@@ -128,6 +129,7 @@ static char *sample_take(struct check *check, struct counters *ret)
 	if (pipeline_create(&host, &pipeline, &why) ||
 	    pipeline_add(pipeline, &settings, &profiler, &why))
 		return why;
+	check->oom_error = sampler_maps(profiler->sampler)->oom_error;
 	/* Else the helper would need CAP_SYS_PTRACE. This process holds no stack but its own. */
 	prctl(PR_SET_DUMPABLE, 1);
 	deadline = clock_now() + TEST_TIMEOUT;
@@ -157,6 +159,19 @@ static void sample_check(struct check *check)
 	else if (!has_failed(check, "sample", EXIT_UNFIT_HOST, sample_take(check, &counters)))
 		finding_add(check, "sample", "ok", "%lu samples of this check, %.1f%% whole stacks",
 			    counters.samples, counters_whole_share(&counters));
+}
+
+static void oom_check(struct check *check)
+{
+	if (!check->sample)
+		finding_add(check, "oom", "skipped", "not tried");
+	else if (check->oom_error)
+		finding_add(
+			check, "oom", "warning",
+			"OOM kills are not recorded, since their tracepoints cannot be attached: %s; boot a kernel that has oom/mark_victim and signal/signal_generate",
+			error_text(check->oom_error));
+	else
+		finding_add(check, "oom", "ok", "OOM kills are recorded");
 }
 
 static void push_check(struct check *check)
@@ -222,6 +237,7 @@ int check_run(struct options *options)
 	if (!options->config_only) {
 		host_check(&check, &name);
 		sample_check(&check);
+		oom_check(&check);
 		push_check(&check);
 	}
 	if (check.sample && check.host_is_fit && options->has_own_selection)

@@ -2,9 +2,11 @@
 #include <signal.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "daemon/commands/commands.h"
 #include "daemon/commands/output.h"
 #include "daemon/common/log.h"
+#include "daemon/config/option_table.h"
 #include "daemon/config/times.h"
 #include "daemon/run/setup.h"
 #include "proto/profile/noise.h"
@@ -95,6 +97,8 @@ static int report_write(struct report *report)
 	vector_foreach(warning, &result->warnings)
 		log_line("%s", *warning);
 	query_fill_view(&options->query, result, &view);
+	if (!text_equal(options->state_dir, option_by_name("state-dir")->default_value))
+		view.state_dir = options->state_dir;
 	view.is_of_history = !options->query.main.files.count;
 	if (!(options->format->flags & FORMAT_SHOWS_DIFFERENCES) &&
 	    profile_has_negative(result->profile, view_count_type(&view, result->profile)))

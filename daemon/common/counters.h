@@ -19,6 +19,9 @@
 	X(process_event_gaps)  /* times that perf records were lost */                             \
 	X(maps_scans)	       /* of /proc/PID/maps */                                             \
 	X(remap_checks)	       /* comparisons of executable memory with a file */                  \
+	X(oom_kills)	       /* of selected processes */                                         \
+	X(oom_kills_lost)      /* to a full ring, by each kind of profile */                       \
+	X(oom_kills_unstored)  /* for which a window had no room */                                \
 	X(file_opens)                                                                              \
 	X(file_failures)                                                                           \
 	X(reader_deaths)   /* readers that were killed or crashed */                               \

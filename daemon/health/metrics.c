@@ -64,6 +64,8 @@ static void sampling_write(struct writer *writer, const struct loop_status *loop
 	      "Samples of tasks that have no user stack.");
 	single(writer, "lsprofd_stacks_whole_ratio", counters_whole_share(counters) / 100,
 	       "Share of whole user stacks since the start.");
+	COUNT(writer, "lsprofd_oom_kills_total", counters->oom_kills,
+	      "Selected processes that the OOM killer has killed.");
 	family(writer, "lsprofd_stats_total", "name", "The counters that --stats prints.");
 	COUNTERS(EVENT_MEMBER)
 }

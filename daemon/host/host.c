@@ -174,6 +174,7 @@ void host_deinit(struct host *host)
 	runtimes_deinit(&host->runtimes);
 	jits_deinit(&host->jits);
 	kernel_code_deinit(&host->kernel_code);
+	vector_free(&host->oom_victims);
 	backups_deinit(&host->mappings.backups);
 	sources_sweep(&host->mappings);
 	files_deinit(&host->files);

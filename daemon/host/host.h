@@ -48,6 +48,7 @@ struct host {
 	struct processes processes;
 	struct jits jits;
 	struct kernel_code kernel_code;
+	struct u64_vector oom_victims; /* keys of the latest, which have been logged */
 };
 
 /*

@@ -69,7 +69,8 @@ static void maps_size(struct programs *programs, const struct budget *budget)
 	uint32_t tracked = budget->tracked / TRACKED_ENTRY_SIZE;
 
 	maps->slots = config->is_wall ? 2UL * config->cpus + 1 : config->cpus;
-	bpf_map__set_max_entries(skeleton->maps.scratches, maps->slots);
+	skeleton->rodata_config->config.oom_slot = maps->slots;
+	bpf_map__set_max_entries(skeleton->maps.scratches, maps->slots + 1);
 	maps->base.slots = maps->slots;
 	bpf_map__set_max_entries(skeleton->maps.counters, maps->slots);
 	bpf_map__set_max_entries(skeleton->maps.chosen,
@@ -115,6 +116,8 @@ static void programs_choose(struct programs *programs)
 	samplers_choose(&programs->maps.base, programs->skeleton->obj);
 	vector_foreach(hook, &programs->hooks)
 		bpf_program__set_autoload(*hook, true);
+	bpf_program__set_autoload(all->lsprofd_sigkill, true);
+	bpf_program__set_autoload(all->lsprofd_victim, true);
 	bpf_program__set_autoload(timer_program(programs), true);
 	bpf_program__set_autoload(all->lsprofd_fork, config->by_process || config->by_thread);
 }
@@ -317,6 +320,9 @@ int programs_attach(struct programs *programs)
 {
 	int err = 0;
 
+	programs->maps.oom_error =
+		hook_attach(programs, programs->skeleton->progs.lsprofd_victim) ?:
+			hook_attach(programs, programs->skeleton->progs.lsprofd_sigkill);
 	vector_foreach(hook, &programs->hooks)
 		err = err ?: hook_attach(programs, *hook);
 	/* This frees libbpf's copy of the instructions and their types, over 1 MiB. */

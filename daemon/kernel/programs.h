@@ -18,6 +18,7 @@ struct sampler_maps {
 
 	int ring;
 	int timer_program;
+	int oom_error; /* why OOM kills go unseen, or 0 */
 	size_t slots;
 	volatile struct slot_counters *counters;
 	int64_t clock_offset; /* from the kernel's times to those of clock_now() */

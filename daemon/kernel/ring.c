@@ -40,6 +40,15 @@ static void sample_end(struct ring *ring, const struct sample_record *record, si
 	timeline_add_sample(ring->timeline, ring->maps->sampler, sample);
 }
 
+static void oom_kill_add(struct ring *ring, const struct sample_record *record)
+{
+	struct sample *sample = NEW(struct sample);
+
+	sample_complete(sample, record, sizeof(*record), ring->maps->clock_offset);
+	sample->oom = xmemdup(record + 1, sizeof(*sample->oom));
+	timeline_add_sample(ring->timeline, ring->maps->sampler, sample);
+}
+
 static int record_handle(void *context, void *data, size_t size)
 {
 	const struct record_header *header = data;
@@ -48,6 +57,8 @@ static int record_handle(void *context, void *data, size_t size)
 	ring->last_time = header->time + ring->maps->clock_offset;
 	if (header->type == RECORD_SAMPLE)
 		sample_end(ring, data, size);
+	else if (header->type == RECORD_OOM_KILL)
+		oom_kill_add(ring, data);
 	else if (header->type == RECORD_CGROUP)
 		timeline_add(ring->timeline, EVENT_CGROUP, ring->last_time, data, size)->sampler =
 			ring->maps->sampler;

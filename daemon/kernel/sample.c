@@ -14,6 +14,7 @@ void sample_destroy(struct sample *sample)
 	stack_copy_deinit(&sample->copy);
 	vector_free(&sample->labels);
 	vector_free(&sample->start);
+	free(sample->oom);
 	free(sample);
 }
 

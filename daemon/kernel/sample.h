@@ -26,6 +26,8 @@ struct sample {
 	struct buffer labels; /* a struct found_labels up to its last label, or empty */
 	struct buffer start;  /* a struct process_start and its parts, or empty */
 
+	struct oom_details *oom; /* only if it stands for an OOM kill */
+
 	/* Of a wait: the shares of its weight that count. */
 	int64_t asleep;
 	int64_t queued;

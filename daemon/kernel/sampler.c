@@ -262,6 +262,7 @@ struct lost_samples sampler_count(const struct sampler *sampler, struct counters
 	counters->kernel_nanoseconds = sum.time;
 	counters->kernel_frames = sum.frames;
 	counters->kernel_cache_misses = sum.misses;
+	counters->oom_kills_lost = sampler->maps->variables->oom_kills_lost;
 	counters->samples_skipped = sum.skipped;
 	counters->waits_untracked = sampler->maps->variables->clocks_refused;
 	return sum.lost;

@@ -196,7 +196,7 @@ static bool sample_counts(struct profiler *profiler, struct sample *sample)
 	if (profiler->state == PROFILER_NAMING ||
 	    (profiler->settings.command && sample->record.pid == profiler->settings.command))
 		return false;
-	if (profiler->ops->accept)
+	if (profiler->ops->accept && !sample->oom)
 		return profiler->ops->accept(profiler->finisher.kind_state, sample);
 	return sample->record.header.time <= profiler->stop_time;
 }

@@ -18,6 +18,12 @@ struct entry {
 	uint64_t value;
 };
 
+/* One or more OOM kills. */
+struct kill_mark {
+	uint32_t step;
+	uint32_t service;
+};
+
 struct chart {
 	struct window_files windows;
 	struct interner services;
@@ -27,12 +33,14 @@ struct chart {
 	bool is_level; /* a window has the bytes in use, and not a time that it has added up */
 	double covered[STEPS]; /* the time for which there is a window */
 	double values[SHOWN_SERVICES + 1][STEPS];
+	struct interner kills; /* of struct kill_mark */
 };
 
 static void chart_destroy(struct chart *chart)
 {
 	vector_free(&chart->windows);
 	interner_deinit(&chart->services);
+	interner_deinit(&chart->kills);
 	vector_free(&chart->totals);
 	vector_free(&chart->entries);
 	free(chart);
@@ -57,19 +65,49 @@ static void spread(const struct chart *chart, const struct window_file *file, do
 	}
 }
 
+static void kills_mark(struct chart *chart, const struct buffer *text)
+{
+	_cleanup_(vector_freep) struct buffer service = {};
+	struct cursor lines = cursor_over(text->items, text->count);
+
+	for (uint64_t time; summary_next(&lines, &time, &service);) {
+		uint64_t step = (time * MILLISECOND - chart->start) / chart->step;
+		struct kill_mark mark = { .step = step,
+					  .service = interner_add_string(&chart->services,
+									 buffer_string(&service)) };
+
+		if (time * MILLISECOND >= chart->start && step < STEPS)
+			interner_add(&chart->kills, &mark, sizeof(mark));
+	}
+}
+
+static void kills_write(const struct chart *chart, FILE *out)
+{
+	for (uint32_t i = 0; i < interner_count(&chart->kills); i++) {
+		const struct kill_mark *mark = interner_get(&chart->kills, i);
+
+		json_put_comma(i, out);
+		fprintf(out, "{\"step\":%u,\"service\":", mark->step);
+		json_put_string(interner_get(&chart->services, mark->service), out);
+		fputc('}', out);
+	}
+}
+
 static void summaries_read(struct chart *chart, int folder, size_t limit)
 {
-	_cleanup_(vector_freep) struct buffer text = {}, service = {};
+	_cleanup_(window_summary_deinit) struct window_summary summary = {};
+	_cleanup_(vector_freep) struct buffer service = {};
 
 	for (uint32_t i = 0; i < chart->windows.count; i++) {
 		const struct window_file *file = &chart->windows.items[i];
 		struct entry entry = { .window = i };
 		struct cursor lines;
 
-		if (history_summary(folder, file, limit, &text))
+		if (history_summary(folder, file, limit, &summary))
 			continue;
 		spread(chart, file, (double)file->duration, chart->covered);
-		lines = cursor_over(text.items, text.count);
+		kills_mark(chart, &summary.kills);
+		lines = cursor_over(summary.services.items, summary.services.count);
 		while (summary_next(&lines, &entry.value, &service)) {
 			entry.service =
 				interner_add_string(&chart->services, buffer_string(&service));
@@ -169,7 +207,9 @@ void chart_write(int folder, enum kind kind, struct time_range range, size_t lim
 	fprintf(out, "],\"kind\":\"%s\",\"since\":%lu,\"until\":%lu,\"covered\":", kinds[kind].name,
 		range.since / MILLISECOND, range.until / MILLISECOND);
 	steps_write(chart->covered, NULL, out);
-	fputs(",\"services\":[", out);
+	fputs(",\"kills\":[", out);
+	kills_write(chart, out);
+	fputs("],\"services\":[", out);
 	services_write(chart, out);
 	fputs("]}\n", out);
 }

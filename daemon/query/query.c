@@ -8,11 +8,13 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "daemon/common/log.h"
+#include "daemon/query/oom_history.h"
 #include "daemon/query/window_loads.h"
 #include "daemon/store/history_merge.h"
 #include "proto/formats/read.h"
 #include "proto/profile/labels.h"
 #include "proto/profile/noise.h"
+#include "proto/profile/oom_kills.h"
 
 #define MAX_HINTS 12
 
@@ -223,6 +225,9 @@ static int range_add(struct run *run, struct time_range range, bool is_base)
 	if (damaged == chosen.count || !run->merge.profile)
 		return refuse(run, QUERY_FAILED,
 			      "the windows of that time are damaged or gone; try another time");
+	if (!is_base)
+		oom_history_fit(run->folder, &run->windows, range, &run->query->selector,
+				run->query->memory_limit, run->merge.profile);
 	if (damaged)
 		vector_push(&run->result->warnings,
 			    xasprintf("%zu of %zu windows are damaged, and left out", damaged,
@@ -509,6 +514,12 @@ static int result_shape(struct run *run)
 			      "the filters leave no sample; filter less narrowly");
 }
 
+/* A process may be killed without a sample in the range. */
+static bool shows_oom_kill(const struct run *run)
+{
+	return run->format->flags & FORMAT_SHOWS_OOM_KILLS && oom_kills_exist(run->merge.profile);
+}
+
 int query_run(const struct query *query, int folder, const struct format *format,
 	      struct query_result *result)
 {
@@ -520,7 +531,7 @@ int query_run(const struct query *query, int folder, const struct format *format
 	failure = inputs_add(&run);
 	if (failure)
 		return failure;
-	if (!selector_is_empty(&query->selector) &&
+	if (!selector_is_empty(&query->selector) && !shows_oom_kill(&run) &&
 	    (run.is_filtered ? !has_values(merge->profile) : !profile_sample_count(merge->profile)))
 		return selection_refuse(&run);
 	/* The totals to make equal are those before any filter. */
@@ -528,6 +539,9 @@ int query_run(const struct query *query, int folder, const struct format *format
 	    (!(format->flags & FORMAT_NORMALIZES_ITSELF) || !filter_is_empty(&query->filter)))
 		result->base_scale = merge_normalize(merge);
 	warnings_add(&run);
+	if (!query->main.files.count && shows_oom_kill(&run))
+		oom_history_find_stacks(folder, merge->profile, query->memory_limit,
+					&result->oom_leads);
 	result->profile = merge_finish(merge);
 	result->title =
 		title_make(&run, &query->main, result->profile->time, profile_end(result->profile));
@@ -566,6 +580,7 @@ void query_fill_view(const struct query *query, const struct query_result *resul
 	view->base_scale = result->base_scale;
 	view->normalizes = query->normalizes && query_has_base(query) && !result->base_scale;
 	view->has_chosen_type = query->sample_type;
+	view->oom_leads = &result->oom_leads;
 	view->keys = &query->keys;
 	view->focus = query->filter.patterns[FILTER_FOCUS];
 }
@@ -594,5 +609,6 @@ void query_result_deinit(struct query_result *result)
 	vector_foreach(warning, &result->warnings)
 		free(*warning);
 	vector_free(&result->warnings);
+	vector_free(&result->oom_leads);
 	free(result->why);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/store/history.h"
-#include "daemon/views/formats.h"
+#include "daemon/views/oom.h"
 #include "proto/profile/filter.h"
 
 /* Files, or else a range of the history. */
@@ -37,6 +37,7 @@ struct query_result {
 	uint64_t base_time, base_end, base_duration;
 	double base_scale; /* what normalizing has multiplied the base by; 0 if it is left to the
 			      format */
+	struct oom_leads oom_leads;
 	VECTOR(char *) warnings;
 	char *why; /* the cause and the fix of a failure */
 };

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "proto/profile/labels.h"
+#include "proto/profile/oom_kills.h"
 #include "proto/profile/summary.h"
 
 struct loads {
@@ -73,6 +74,7 @@ static int window_add(struct loads *loads, int folder, const struct window_file 
 	types = loads->profile->type_count;
 	if (window->type_count != types)
 		return -EBADMSG;
+	oom_kills_copy(window, query->selector, loads->profile);
 	filter_apply(query->filter, window);
 	for (uint32_t i = 0; i < profile_sample_count(window); i++) {
 		struct profile_sample sample = profile_sample(window, i);
@@ -100,13 +102,15 @@ static int window_add(struct loads *loads, int folder, const struct window_file 
 
 static int summary_add(struct loads *loads, int folder, const struct window_file *file)
 {
-	_cleanup_(vector_freep) struct buffer text = {};
+	_cleanup_(window_summary_deinit) struct window_summary summary = {};
 	struct profile *profile = loads->profile;
 	uint32_t counted = profile_find_type(profile, "samples");
-	int err = history_summary(folder, file, loads->query->limit, &text);
-	struct cursor lines = cursor_over(text.items, text.count);
+	int err = history_summary(folder, file, loads->query->limit, &summary);
+	struct cursor lines = cursor_over(summary.services.items, summary.services.count);
 	uint64_t value;
 
+	if (summary.kills.count)
+		return window_add(loads, folder, file);
 	while (!err && summary_next(&lines, &value, &loads->name)) {
 		int64_t values[PROFILE_MAX_TYPES] = {};
 

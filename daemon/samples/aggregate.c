@@ -3,9 +3,8 @@
 #include "base/cleanup.h"
 #include "daemon/host/runtimes/expand.h"
 #include "daemon/samples/interpreted.h"
+#include "daemon/samples/victims.h"
 #include "daemon/window/add.h"
-
-#define WITHHELD_NAME "[withheld]"
 
 static const char *attribute_name(const void *context, size_t index)
 {
@@ -83,6 +82,8 @@ void aggregate(const struct finisher *finisher, struct pending_sample *pending)
 {
 	if (pending->verdict == VERDICT_UNWANTED)
 		return;
+	if (pending->sample->oom)
+		return victim_record(finisher, pending);
 	planted_root_drop(pending);
 	if (pending->verdict == VERDICT_WANTED)
 		interpreted_learn(finisher, pending);

@@ -28,6 +28,8 @@ enum sample_verdict {
 	VERDICT_WITHHELD, /* an exclusion depends on what is not known, so only its weight counts */
 };
 
+#define WITHHELD_NAME "[withheld]"
+
 /* A long wait, for a table or a scan. The sample is left alone until *@counter has changed. */
 struct parking {
 	const uint32_t *counter; /* or NULL */

@@ -161,7 +161,7 @@ static bool mappings_step(const struct finisher *finisher, struct pending_sample
 
 static bool memory_step(const struct finisher *finisher, struct pending_sample *pending)
 {
-	return !finisher->hooks->read_memory ||
+	return !finisher->hooks->read_memory || pending->sample->oom ||
 	       finisher->hooks->read_memory(finisher->kind_state, pending);
 }
 

@@ -6,8 +6,12 @@
 #include "base/io.h"
 #include "daemon/common/log.h"
 #include "proto/formats/gzip.h"
+#include "proto/formats/pprof.h"
 #include "proto/formats/read.h"
+#include "proto/profile/oom_kills.h"
 #include "proto/profile/summary.h"
+
+#define MAX_KILLS_NOTE KIB
 
 int history_open(const char *state_dir)
 {
@@ -69,22 +73,50 @@ int history_read(int folder, const struct window_file *file, size_t limit, struc
 		       pprof_read(&bytes, limit, ret);
 }
 
-int history_summary(int folder, const struct window_file *file, size_t limit, struct buffer *out)
+void window_summary_deinit(struct window_summary *summary)
+{
+	vector_free(&summary->services);
+	vector_free(&summary->kills);
+}
+
+static void summarize(const struct profile *profile, struct window_summary *out)
+{
+	oom_kills_summarize(profile, MAX_KILLS_NOTE, &out->kills);
+	summary_make(profile, GZIP_MAX_NOTE - out->kills.count, &out->services);
+}
+
+struct buffer history_encode(const struct profile *profile)
+{
+	_cleanup_(window_summary_deinit) struct window_summary summary = {};
+	struct buffer bytes = pprof_encode(profile);
+
+	summarize(profile, &summary);
+	gzip_add_note(&bytes, NOTE_SERVICES, &summary.services);
+	if (summary.kills.count)
+		gzip_add_note(&bytes, NOTE_OOM_KILLS, &summary.kills);
+	return bytes;
+}
+
+int history_summary(int folder, const struct window_file *file, size_t limit,
+		    struct window_summary *out)
 {
 	_cleanup_(profile_destroyp) struct profile *profile = NULL;
 	_cleanup_(closep) int fd = folder_open(folder, window_file_name(file).text);
 	uint8_t head[GZIP_HEAD_SIZE];
 	ssize_t size = fd < 0 ? 0 : read(fd, head, sizeof(head));
-	struct cursor note = gzip_find_note(head, MAX(size, 0));
+	struct cursor services = gzip_find_note(head, MAX(size, 0), NOTE_SERVICES);
+	struct cursor kills = gzip_find_note(head, MAX(size, 0), NOTE_OOM_KILLS);
 	int err;
 
-	out->count = 0;
-	if (!note.failed) {
-		buffer_append(out, note.position, cursor_left(&note));
+	out->services.count = out->kills.count = 0;
+	if (!services.failed) {
+		buffer_append(&out->services, services.position, cursor_left(&services));
+		if (!kills.failed)
+			buffer_append(&out->kills, kills.position, cursor_left(&kills));
 		return 0;
 	}
 	err = history_read(folder, file, limit, &profile);
 	if (!err)
-		summary_make(profile, GZIP_MAX_NOTE, out);
+		summarize(profile, out);
 	return err;
 }

@@ -28,5 +28,17 @@ void history_choose(const struct window_files *all, struct time_range range,
 /* From the earliest start to the latest end. */
 struct time_range history_extent(const struct window_files *files);
 
-/* Replaces @out with the window's summary_make(), normally from its gzip header alone. */
-int history_summary(int folder, const struct window_file *file, size_t limit, struct buffer *out);
+/* Both parts are lines that summary_next() reads. */
+struct window_summary {
+	struct buffer services; /* from summary_make() */
+	struct buffer kills;	/* from oom_kills_summarize() */
+};
+
+void window_summary_deinit(struct window_summary *summary);
+
+/* A window's file. With its summary in the header, a chart of a day reads only the first bytes. */
+struct buffer history_encode(const struct profile *profile);
+
+/* Replaces what @out has, normally from the window's gzip header alone. */
+int history_summary(int folder, const struct window_file *file, size_t limit,
+		    struct window_summary *out);

@@ -11,11 +11,8 @@
 #include "base/io.h"
 #include "base/lock.h"
 #include "daemon/common/log.h"
-#include "daemon/store/folder.h"
-#include "proto/formats/gzip.h"
-#include "proto/formats/pprof.h"
+#include "daemon/store/history.h"
 #include "proto/formats/read.h"
-#include "proto/profile/summary.h"
 
 #define BLOCK_SIZE 4096
 #define MAX_POSITION_SIZE (16 * MIB)
@@ -402,20 +399,9 @@ static int memory_flush(struct store *store, uint64_t boot_now)
 	return err;
 }
 
-/* The summary lets a chart of a whole day read only the first bytes of each window. */
-static struct buffer window_encode(const struct profile *profile)
-{
-	_cleanup_(vector_freep) struct buffer summary = {};
-	struct buffer bytes = pprof_encode(profile);
-
-	summary_make(profile, GZIP_MAX_NOTE, &summary);
-	gzip_add_note(&bytes, &summary);
-	return bytes;
-}
-
 void store_append_at(struct store *store, const struct profile *profile, uint64_t boot_now)
 {
-	struct buffer bytes = window_encode(profile);
+	struct buffer bytes = history_encode(profile);
 	uint64_t real = clock_read(CLOCK_REALTIME);
 	struct entry entry = { .file = { .time = profile->time / MILLISECOND * MILLISECOND,
 					 .duration = profile->duration / MILLISECOND * MILLISECOND,

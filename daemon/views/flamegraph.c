@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "daemon/views/formats.h"
 #include "daemon/views/json_text.h"
+#include "daemon/views/oom.h"
 #include "daemon/views/page_causes.h"
 #include "daemon/views/page_labels.h"
 #include "proto/profile/functions.h"
@@ -30,6 +31,7 @@ EMBED(table_script, "daemon/views/web/table.js");
 EMBED(calls_script, "daemon/views/web/calls.js");
 EMBED(causes_script, "daemon/views/web/causes.js");
 EMBED(selection_script, "daemon/views/web/selection.js");
+EMBED(kills_script, "daemon/views/web/kills.js");
 EMBED(viewer_script, "daemon/views/web/viewer.js");
 EMBED(file_script, "daemon/views/web/file.js");
 
@@ -355,6 +357,8 @@ void flamegraph_write_data(const struct profile *profile, struct view *view, FIL
 	types_write(profile, view, out);
 	fputs(",\n\"causes\":", out);
 	page_causes_write(profile, view, out);
+	fputs(",\n\"kills\":", out);
+	oom_write_page_data(profile, view, out);
 	functions_write(&graph.functions, out);
 	sites_write(&graph, out);
 	page_labels_write(&graph.labels, out);
@@ -370,7 +374,7 @@ void flamegraph_write_head(FILE *out)
 	fprintf(out, "%s%s%s%s", format_script, figures_script, address_script, filters_script);
 	fprintf(out, "%s%s%s%s", shape_script, model_script, trees_script, graph_script);
 	fprintf(out, "%s%s%s%s", table_script, calls_script, causes_script, selection_script);
-	fputs(viewer_script, out);
+	fprintf(out, "%s%s", kills_script, viewer_script);
 }
 
 void flamegraph_write_tail(FILE *out)

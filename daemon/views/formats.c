@@ -38,7 +38,8 @@ const struct format formats[] = {
 	{ .name = "flamegraph",
 	  .extensions = { ".html", ".htm" },
 	  .flags = FORMAT_IS_FOR_BROWSERS | FORMAT_SHOWS_DIFFERENCES | FORMAT_NORMALIZES_ITSELF |
-		   FORMAT_NAMES_CAUSES | FORMAT_GROUPS_ITSELF | FORMAT_SHOWS_IDS,
+		   FORMAT_NAMES_CAUSES | FORMAT_GROUPS_ITSELF | FORMAT_SHOWS_IDS |
+		   FORMAT_SHOWS_OOM_KILLS,
 	  .detail = DETAIL_FUNCTIONS,
 	  .labels = of_threads,
 	  .write = flamegraph_write },
@@ -50,7 +51,8 @@ const struct format formats[] = {
 	  .write = svg_write },
 	{ .name = "json",
 	  .extensions = { ".report.json" },
-	  .flags = FORMAT_SHOWS_DIFFERENCES | FORMAT_NAMES_CAUSES | FORMAT_GROUPS_ITSELF,
+	  .flags = FORMAT_SHOWS_DIFFERENCES | FORMAT_NAMES_CAUSES | FORMAT_GROUPS_ITSELF |
+		   FORMAT_SHOWS_OOM_KILLS,
 	  .detail = DETAIL_FUNCTIONS,
 	  .labels = of_processes,
 	  .write = json_write },
@@ -75,14 +77,14 @@ const struct format formats[] = {
 	{ .name = "timeline",
 	  .extensions = { ".timeline.txt" },
 	  .flags = FORMAT_KEEPS_MOMENTS | FORMAT_NEEDS_MOMENTS | FORMAT_GROUPS_ITSELF |
-		   FORMAT_SHOWS_LOAD,
+		   FORMAT_SHOWS_LOAD | FORMAT_SHOWS_OOM_KILLS,
 	  .detail = DETAIL_FUNCTIONS,
 	  .write = timeline_write,
 	  .refuse = timeline_refuse },
 	{ .name = "top",
 	  .extensions = { ".txt" },
 	  .flags = FORMAT_SHOWS_IDS | FORMAT_SHOWS_DIFFERENCES | FORMAT_NAMES_CAUSES |
-		   FORMAT_GROUPS_ITSELF,
+		   FORMAT_GROUPS_ITSELF | FORMAT_SHOWS_OOM_KILLS,
 	  .detail = DETAIL_FUNCTIONS,
 	  .labels = of_processes,
 	  .write = top_write },

@@ -6,15 +6,19 @@
 #include "daemon/views/terminal.h"
 #include "proto/profile/merge.h"
 
+struct oom_leads;
+
 /* How a profile is to be shown. Formats take what applies to them; zero is each default. */
 struct view {
 	const char *title;
 	const char *base_title;
-	uint64_t base_time, base_end;	  /* what the base covers, by CLOCK_REALTIME; or 0 */
-	bool normalizes;		  /* the format has to do it */
-	double base_scale;		  /* what the base has been multiplied by, or 0 */
-	const struct string_vector *keys; /* the labels to group by, or NULL */
-	const regex_t *focus;		  /* or NULL */
+	uint64_t base_time, base_end;	   /* what the base covers, by CLOCK_REALTIME; or 0 */
+	bool normalizes;		   /* the format has to do it */
+	double base_scale;		   /* what the base has been multiplied by, or 0 */
+	const struct string_vector *keys;  /* the labels to group by, or NULL */
+	const regex_t *focus;		   /* or NULL */
+	const struct oom_leads *oom_leads; /* or NULL */
+	const char *state_dir;		   /* for commands, if it is not the default; else NULL */
 	bool is_of_history;
 	bool has_chosen_type; /* --sample-type was given; see view_count_type() */
 	struct terminal terminal;
@@ -40,6 +44,7 @@ enum format_flag {
 	FORMAT_GROUPS_ITSELF = 1 << 8,	   /* others get a frame for each label to group by */
 	FORMAT_SHOWS_LOAD = 1 << 9,	   /* it reads only timestamps, and one label */
 	FORMAT_SHOWS_IDS = 1 << 10,	   /* it reads pid and tid too, where those are cheap */
+	FORMAT_SHOWS_OOM_KILLS = 1 << 15,
 };
 
 #define MAX_EXTENSIONS 4

@@ -1,6 +1,7 @@
 /* Writes what the format top shows as data. docs/reports.md lists the fields. */
 #include "daemon/views/causes.h"
 #include "daemon/views/json_text.h"
+#include "daemon/views/oom.h"
 #include "daemon/views/ranking.h"
 
 static void text_write(const char *key, const char *text, FILE *out)
@@ -92,6 +93,8 @@ void json_write(const struct profile *profile, struct view *view, FILE *out)
 	sides_write(&ranking, "total", ranking.sums, out);
 	if (ranking.is_difference)
 		causes_write(profile, &ranking, out);
+	fputs(",\n\"oom_kills\":", out);
+	oom_write_json(profile, view, out);
 	fputs(",\n\"labels\":{", out);
 	for (size_t i = 0; i < ranking.label_count; i++) {
 		json_put_comma(i, out);

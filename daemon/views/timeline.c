@@ -6,8 +6,9 @@
 #include "base/text.h"
 #include "daemon/views/formats.h"
 #include "daemon/views/load_changes.h"
-#include "proto/profile/kinds.h"
-#include "proto/profile/labels.h"
+#include "daemon/views/oom.h"
+#include "daemon/views/shell.h"
+#include "proto/profile/oom_kills.h"
 
 #define USUAL_ROWS 8
 #define USUAL_CHANGES 6
@@ -171,6 +172,30 @@ static void row_write(const struct timeline *timeline, const struct load_row *ro
 	fputc('\n', timeline->out);
 }
 
+/* Puts an X under each bar in whose time there was an OOM kill. */
+static void kills_write(const struct timeline *timeline, const struct profile *profile)
+{
+	_cleanup_(oom_kills_deinit) struct oom_kills kills = {};
+	size_t used = 0;
+
+	oom_kills_list(profile, &kills);
+	if (!kills.count)
+		return;
+	terminal_set_style(&timeline->terminal, STYLE_RED, timeline->out);
+	fprintf(timeline->out, "%-*s", (int)timeline->name_width + 2 * NUMBER_WIDTH + 2,
+		"OOM kills");
+	vector_foreach(kill, &kills) {
+		uint64_t offset = kill->time - MIN(kill->time, timeline->load.start);
+		size_t bar = (size_t)MIN((double)offset / bar_length(timeline),
+					 (double)timeline->bars - 1);
+
+		if (bar >= used)
+			used += fprintf(timeline->out, "%*sX", (int)(bar - used), "");
+	}
+	terminal_set_style(&timeline->terminal, STYLE_PLAIN, timeline->out);
+	fputc('\n', timeline->out);
+}
+
 /* Marks round times, as closely as their labels allow. */
 static void axis_write(const struct timeline *timeline)
 {
@@ -270,26 +295,17 @@ static void advice_write(const struct timeline *timeline, const struct load_chan
 	size_t steps = sides_count(load, change);
 	const struct load_step *last = &load->steps.items[change->at + steps - 1];
 	const char *name = change->row->name;
-	bool is_plain =
-		name &&
-		!name[strspn(
-			name,
-			"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./:@+-")];
 	FILE *out = timeline->out;
 
 	fputs("\nTo see the cause, give report these options in place of the times and -f:\n", out);
-	if (is_plain && text_equal(timeline->key, SERVICE_KEY)) {
+	if (name && shell_word_is_plain(name) && text_equal(timeline->key, SERVICE_KEY)) {
 		fprintf(out, "--service %s ", name);
 	} else if (name) {
 		_cleanup_(freep) char *term = xasprintf("%s=%s", timeline->key, name);
-		_cleanup_(vector_freep) struct buffer inert = {};
+		_cleanup_(vector_freep) struct buffer word = {};
 
-		text_append_inert(&inert, term, SIZE_MAX);
-		fputs("--select '", out);
-		for (const char *next = buffer_string(&inert); *next; next++)
-			/* Outside quotes, bash and fish agree on what a backslash does. */
-			fprintf(out, strchr("'\\", *next) ? "'\\%c'" : "%c", *next);
-		fputs("' ", out);
+		shell_append_word(&word, term);
+		fprintf(out, "--select %s ", buffer_string(&word));
 	}
 	fprintf(out, "--since %s --until %s --base-since %s\n",
 		moment_format(timeline, load->steps.items[change->at].start).text,
@@ -368,6 +384,8 @@ void timeline_write(const struct profile *profile, struct view *view, FILE *out)
 	fputc('\n', out);
 	timeline.terminal.columns = view->terminal.columns ?: PIPED_COLUMNS;
 	rows_write(&timeline, view->rows ?: USUAL_ROWS);
+	kills_write(&timeline, profile);
+	oom_write(profile, view, out);
 	timeline.terminal.columns = view->terminal.columns;
 	changes_write(&timeline, view->is_of_history);
 }

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "daemon/views/cause_text.h"
+#include "daemon/views/oom.h"
 #include "daemon/views/sheet.h"
 #include "proto/profile/labels.h"
 
@@ -117,6 +118,7 @@ void top_write(const struct profile *profile, struct view *view, FILE *out)
 	used = sheet_write_header(&sheet, view);
 	if (ranking->is_difference)
 		used += causes_write(&sheet);
+	used += oom_write(profile, view, out);
 	if (height)
 		limit = MAX(keys ? height / 3 / keys : height / 8, 2);
 	for (const struct ranks *ranks = ranking->labels;

@@ -66,6 +66,7 @@ struct window {
 	bool is_hurried;       /* it waits for no DWARF */
 	size_t names_without_dwarf;
 	size_t names_late;
+	bool has_oom_kill;
 	struct u32_vector stack;
 	struct u64_vector main_votes; /* by mapping */
 

@@ -14,7 +14,6 @@
 #define FLAG_EXTRA 4
 #define HEADER_SIZE 10
 #define MAX_RATIO 1032
-#define NOTE_ID ('L' | 'S' << 8)
 
 struct compressor {
 	z_stream stream;
@@ -138,23 +137,33 @@ int gzip_read(const struct buffer *file, size_t limit, struct buffer *out)
 	return result == Z_STREAM_END ? 0 : -EBADMSG;
 }
 
-void gzip_add_note(struct buffer *file, const struct buffer *note)
+static void bytes_insert(struct buffer *file, size_t at, const void *bytes, size_t size)
 {
-	const uint16_t head[] = { note->count + 2 * sizeof(uint16_t), NOTE_ID, note->count };
-	size_t size = sizeof(head) + note->count;
-	uint8_t *place;
-
 	vector_reserve(file, file->count + size);
-	place = file->items + HEADER_SIZE;
-	memmove(place + size, place, file->count - HEADER_SIZE);
-	memcpy(place, head, sizeof(head));
-	if (note->count)
-		memcpy(place + sizeof(head), note->items, note->count);
-	file->items[FLAGS_OFFSET] |= FLAG_EXTRA;
+	memmove(file->items + at + size, file->items + at, file->count - at);
+	if (size)
+		memcpy(file->items + at, bytes, size);
 	file->count += size;
 }
 
-struct cursor gzip_find_note(const void *head, size_t size)
+void gzip_add_note(struct buffer *file, enum gzip_note id, const struct buffer *note)
+{
+	const uint16_t head[] = { id, note->count };
+	uint16_t extra_size = 0;
+	size_t end;
+
+	if (!(file->items[FLAGS_OFFSET] & FLAG_EXTRA))
+		bytes_insert(file, HEADER_SIZE, &extra_size, sizeof(extra_size));
+	file->items[FLAGS_OFFSET] |= FLAG_EXTRA;
+	memcpy(&extra_size, file->items + HEADER_SIZE, sizeof(extra_size));
+	end = HEADER_SIZE + sizeof(extra_size) + extra_size;
+	bytes_insert(file, end, head, sizeof(head));
+	bytes_insert(file, end + sizeof(head), note->items, note->count);
+	extra_size += sizeof(head) + note->count;
+	memcpy(file->items + HEADER_SIZE, &extra_size, sizeof(extra_size));
+}
+
+struct cursor gzip_find_note(const void *head, size_t size, enum gzip_note id)
 {
 	struct cursor file = cursor_over(head, size), extra;
 	const uint8_t *header = cursor_bytes(&file, HEADER_SIZE);
@@ -162,7 +171,12 @@ struct cursor gzip_find_note(const void *head, size_t size)
 	if (!header || memcmp(header, "\x1f\x8b", 2) != 0 || !(header[FLAGS_OFFSET] & FLAG_EXTRA))
 		return cursor_over(NULL, 0);
 	extra = cursor_slice(&file, cursor_uint(&file, 2));
-	if (cursor_uint(&extra, 2) != NOTE_ID)
-		return cursor_over(NULL, 0);
-	return cursor_slice(&extra, cursor_uint(&extra, 2));
+	while (cursor_left(&extra) && !extra.failed) {
+		uint64_t found = cursor_uint(&extra, 2);
+		struct cursor note = cursor_slice(&extra, cursor_uint(&extra, 2));
+
+		if (found == id)
+			return note;
+	}
+	return cursor_over(NULL, 0);
 }

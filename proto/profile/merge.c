@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "proto/profile/kinds.h"
+#include "proto/profile/oom_kills.h"
 #include "proto/profile/quantity.h"
 
 /* In the table of label sets, for one that the selector rejects. */
@@ -314,7 +315,8 @@ static void header_copy(struct import *import)
 	if (from->main_mapping < interner_count(&from->mappings))
 		frame_copy_mapping(&import->frames, from->main_mapping);
 	vector_foreach(comment, &from->comments)
-		if (!shortfall_is_comment(profile_string(from, *comment)))
+		if (!shortfall_is_comment(profile_string(from, *comment)) &&
+		    !oom_kill_is_comment(profile_string(from, *comment)))
 			vector_push(&to->comments, frame_copy_string(&import->frames, *comment));
 }
 
@@ -333,6 +335,8 @@ int merge_add(struct merge *merge, const struct profile *profile, bool is_base)
 		return err;
 	import_init(&import);
 	header_copy(&import);
+	if (!is_base)
+		oom_kills_copy(profile, merge->settings.selector, merge->profile);
 	merge->inputs++;
 	merge->short_inputs += shortfall_add(&merge->shortfall, profile);
 	samples_choose(&import);

@@ -6,7 +6,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	_cleanup_(vector_freep) struct buffer service = {};
-	struct cursor note = gzip_find_note(data, size);
+	struct cursor note = gzip_find_note(data, size, NOTE_SERVICES);
 	size_t used = 0;
 
 	for (uint64_t value; summary_next(&note, &value, &service);)

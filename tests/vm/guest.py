@@ -65,6 +65,7 @@ def programs_for(arch, root, directory):
     programs["bpf_programs"] = build("bpf_programs")
     programs["fibers"] = build("fibers")
     programs["waits"] = build("waits")
+    programs["glutton"] = build("glutton")
     programs["allocations"] = build("allocations", "-rdynamic", "-fno-builtin", *CXX_LIBRARIES)
     programs["requests"] = build("requests")
     programs["context.so"] = build("context", "-shared", "-fPIC", "-DLARGE")

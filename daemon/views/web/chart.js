@@ -10,6 +10,7 @@
  * @property {number[]} covered for each of equal steps, the microseconds that windows cover
  * @property {{name: string | null, values: number[]}[]} services microseconds, or a heap's mean
  *   bytes in use; null is the rest
+ * @property {{step: number, service: string}[]} kills where the OOM killer has struck
  */
 
 /** @type {Map<string, {label: string, unit: string}>} */
@@ -35,17 +36,12 @@ const AXIS_WIDTH = 76;
 const AXIS_HEIGHT = 20;
 const CHART_TOP = 8;
 const SHORTEST_DRAG = 3;
+const KILL_MARK = 5;
 const DAY = 86400e3;
 const TICK_SECONDS = [
   1, 2, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400, 172800,
   604800,
 ];
-
-/** In the browser's time zone: the date, and the time of day. @param {number} time */
-function timeParts(time) {
-  const text = new Date(time - new Date(time).getTimezoneOffset() * 60e3).toISOString();
-  return [text.slice(0, 10), text.slice(11, 19)];
-}
 
 /** @param {TimeRange} range */
 function formatRange({ since, until }) {
@@ -137,6 +133,11 @@ class Chart {
     return AXIS_WIDTH + ((time - data.since) / (data.until - data.since || 1)) * this.plotWidth;
   }
 
+  /** The middle of a step. @param {ChartData} data @param {number} step */
+  xOfStep(data, step) {
+    return AXIS_WIDTH + ((step + 0.5) / data.covered.length) * this.plotWidth;
+  }
+
   /** From 0 to 1. @param {number} x */
   placeOf(x) {
     return Math.min(Math.max((x - AXIS_WIDTH) / this.plotWidth, 0), 1);
@@ -206,7 +207,10 @@ class Chart {
           `${Chart.format(data, level, false)} · ${service.name ?? "the rest"}`,
         ),
       );
-    return [time, ...lines];
+    const kills = data.kills
+      .filter((kill) => Math.abs(this.xOfStep(data, kill.step) - x) <= KILL_MARK)
+      .map(({ service }) => `OOM kill · ${service}`);
+    return [time, ...[...new Set(kills)].map((text) => element("p", "more", text)), ...lines];
   }
 
   /**
@@ -284,6 +288,16 @@ class Chart {
     });
     this.drawRange(pen, data, this.chosen.base, "--less", "base");
     this.drawRange(pen, data, this.chosen.range, "--text", "");
+    pen.fillStyle = themeColour("--more");
+    for (const { step } of data.kills) {
+      const x = Math.round(this.xOfStep(data, step));
+      pen.fillRect(x - 1, 0, 2, bottom);
+      pen.beginPath();
+      pen.moveTo(x - KILL_MARK, 0);
+      pen.lineTo(x + KILL_MARK, 0);
+      pen.lineTo(x, 2 * KILL_MARK);
+      pen.fill();
+    }
   }
 
   /**

@@ -26,6 +26,12 @@ function element(tag, className, ...children) {
   return made;
 }
 
+/** In the browser's time zone: the date, and the time of day. @param {number} time */
+function timeParts(time) {
+  const text = new Date(time - new Date(time).getTimezoneOffset() * 60e3).toISOString();
+  return [text.slice(0, 10), text.slice(11, 19)];
+}
+
 /** @param {string} colour */
 function swatch(colour) {
   const made = element("span", "swatch");

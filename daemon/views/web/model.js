@@ -15,6 +15,7 @@
  * @property {TypeData[]} types
  * @property {number} shown the default type
  * @property {CausesData | null} causes of the default type, if that is a difference
+ * @property {KillsData} kills
  * @property {FunctionData[]} functions
  * @property {SiteData[]} sites
  * @property {string[]} paths of files and modules

@@ -226,6 +226,7 @@ class Viewer {
     groupsShow(this.weighed, this.filters.read().filter.keys);
     this.explainColours();
     this.summarize();
+    killsShow(this.data?.kills);
     this.showCauses();
   }
 
