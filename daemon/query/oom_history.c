@@ -73,6 +73,7 @@ void oom_history_find_stacks(int folder, const struct profile *profile, size_t l
 	_cleanup_(oom_kills_deinit) struct oom_kills kills = {};
 
 	oom_kills_list(profile, &kills);
+	oom_kills_shorten(&kills, OOM_USUAL_ROWS);
 	for (enum kind kind = 0; kills.count && kind < KIND_COUNT; kind++) {
 		_cleanup_(vector_freep) struct window_files windows = {};
 
@@ -80,9 +81,8 @@ void oom_history_find_stacks(int folder, const struct profile *profile, size_t l
 			continue;
 		folder_list_kind(folder, kind, &windows);
 		vector_sort(&windows, window_file_compare);
-		for (size_t i = kills.count - MIN(kills.count, OOM_USUAL_ROWS); i < kills.count;
-		     i++)
-			if (kills.items[i].pid)
-				lead_find(folder, &windows, &kills.items[i], limit, ret);
+		vector_foreach(kill, &kills)
+			if (kill->pid)
+				lead_find(folder, &windows, kill, limit, ret);
 	}
 }

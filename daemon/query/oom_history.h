@@ -11,6 +11,6 @@
 void oom_history_fit(int folder, const struct window_files *windows, struct time_range range,
 		     const struct selector *selector, size_t limit, struct profile *profile);
 
-/* For the latest kills of @profile, finds the windows that have the victim's memory by stack. */
+/* For the kills that a terminal lists, finds the windows that have the victim's memory by stack. */
 void oom_history_find_stacks(int folder, const struct profile *profile, size_t limit,
 			     struct oom_leads *ret);

@@ -86,21 +86,21 @@ size_t oom_write(const struct profile *profile, const struct view *view, FILE *o
 {
 	_cleanup_(oom_kills_deinit) struct oom_kills kills = {};
 	_cleanup_(freep) char *rest = NULL;
-	size_t first, lines = 2;
+	size_t left_out, lines = 2;
 
 	oom_kills_list(profile, &kills);
 	if (!kills.count)
 		return 0;
-	first = kills.count - MIN(kills.count, view->rows ?: OOM_USUAL_ROWS);
+	left_out = oom_kills_shorten(&kills, view->rows ?: OOM_USUAL_ROWS);
 	fputc('\n', out);
 	terminal_put_line(&view->terminal, STYLE_BOLD, "OOM KILLS", out);
-	if (first) {
-		rest = xasprintf("%zu earlier; --rows shows them", first);
-		terminal_put_line(&view->terminal, STYLE_FAINT, rest, out);
-	}
-	for (size_t i = first; i < kills.count; i++)
-		lines += kill_write(&kills.items[i], view, out);
-	return lines + (first != 0);
+	vector_foreach(kill, &kills)
+		lines += kill_write(kill, view, out);
+	if (!left_out)
+		return lines;
+	rest = xasprintf("and %zu more; --rows shows them", left_out);
+	terminal_put_line(&view->terminal, STYLE_FAINT, rest, out);
+	return lines + 1;
 }
 
 static void text_write(const char *key, const char *text, FILE *out)
@@ -167,18 +167,15 @@ void oom_write_json(const struct profile *profile, const struct view *view, FILE
 void oom_write_page_data(const struct profile *profile, const struct view *view, FILE *out)
 {
 	_cleanup_(oom_kills_deinit) struct oom_kills kills = {};
-	size_t first;
 
 	oom_kills_list(profile, &kills);
-	first = kills.count - MIN(kills.count, PAGE_KILLS);
-	fprintf(out, "{\"earlier\":%zu,\"items\":[", first);
-	for (size_t i = first; i < kills.count; i++) {
-		const struct oom_kill *kill = &kills.items[i];
+	fprintf(out, "{\"leftOut\":%zu,\"items\":[", oom_kills_shorten(&kills, PAGE_KILLS));
+	vector_foreach(kill, &kills) {
 		_cleanup_(freep) char *victim = part_make(oom_kill_describe_victim, kill, "");
 		_cleanup_(freep) char *cause = part_make(oom_kill_describe_cause, kill, "");
 		_cleanup_(freep) char *memory = part_make(oom_kill_describe_memory, kill, "");
 
-		victim_write(i - first, kill, out);
+		victim_write(kill - kills.items, kill, out);
 		text_write("victim", victim, out);
 		text_write("cause", cause, out);
 		text_write("memory", memory, out);

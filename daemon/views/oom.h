@@ -4,7 +4,7 @@
 #include "daemon/views/formats.h"
 #include "proto/profile/kinds.h"
 
-/* A terminal lists this many kills, the latest; and only these get leads. */
+/* A terminal lists this many kills, and only these get leads. */
 #define OOM_USUAL_ROWS 5
 
 /* A window of the history that has a victim's memory by stack. */

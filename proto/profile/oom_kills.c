@@ -12,6 +12,9 @@
 #define MAX_TEXT 512
 #define MAX_SUMMARY_SERVICE 100
 
+/* Kills that are closer together than this are one burst. */
+#define BURST_GAP SECOND
+
 /* The year 2200, and more bytes than any machine has. */
 #define LATEST_MILLISECOND 7258118400000
 #define MAX_NUMBER (1L << 60)
@@ -127,6 +130,43 @@ void oom_kills_list(const struct profile *profile, struct oom_kills *ret)
 	vector_sort(ret, kill_compare);
 }
 
+static uint64_t memory_of(const struct oom_kill *kill)
+{
+	return kill->anonymous + kill->file + kill->shared + kill->swap;
+}
+
+/* Returns the largest victim of the burst that ends before *@end, and moves that to its start. */
+static size_t burst_take(const struct oom_kills *kills, size_t *end)
+{
+	size_t largest = --*end;
+
+	while (*end && kills->items[*end].time - kills->items[*end - 1].time < BURST_GAP)
+		if (memory_of(&kills->items[--*end]) > memory_of(&kills->items[largest]))
+			largest = *end;
+	return largest;
+}
+
+size_t oom_kills_shorten(struct oom_kills *kills, size_t limit)
+{
+	_cleanup_(freep) bool *is_kept = xcalloc(kills->count, sizeof(bool));
+	size_t count = kills->count, kept = 0;
+
+	for (size_t end = count; end && kept < limit; kept++)
+		is_kept[burst_take(kills, &end)] = true;
+	for (size_t i = count; i-- && kept < limit;) {
+		kept += !is_kept[i];
+		is_kept[i] = true;
+	}
+	kills->count = 0;
+	for (size_t i = 0; i < count; i++) {
+		if (is_kept[i])
+			kills->items[kills->count++] = kills->items[i];
+		else
+			vector_free(&kills->items[i].labels);
+	}
+	return count - kills->count;
+}
+
 /* A kill is chosen as a sample with the labels of its process would be. */
 static bool is_chosen(const struct oom_kill *kill, const struct selector *selector)
 {
@@ -199,11 +239,6 @@ void oom_kills_summarize(const struct profile *profile, size_t limit, struct buf
 	}
 }
 
-static struct phrase bytes_format(uint64_t bytes)
-{
-	return scale_format(scale_choose("bytes", bytes), (int64_t)bytes, false);
-}
-
 void oom_kill_describe_victim(const struct oom_kill *kill, struct buffer *out)
 {
 	buffer_append_string(out, kill->comm);
@@ -217,20 +252,24 @@ void oom_kill_describe_victim(const struct oom_kill *kill, struct buffer *out)
 
 void oom_kill_describe_memory(const struct oom_kill *kill, struct buffer *out)
 {
-	uint64_t resident = kill->anonymous + kill->file + kill->shared;
+	struct scale scale = scale_choose("bytes", memory_of(kill));
 
-	if (!resident && !kill->swap)
+	if (!memory_of(kill))
 		return buffer_append_string(out, "its memory is not known");
 	buffer_printf(out, "it held %s: %s anonymous, %s file, %s shared",
-		      bytes_format(resident).text, bytes_format(kill->anonymous).text,
-		      bytes_format(kill->file).text, bytes_format(kill->shared).text);
+		      scale_format(scale, (int64_t)memory_of(kill), false).text,
+		      scale_format(scale, (int64_t)kill->anonymous, false).text,
+		      scale_format(scale, (int64_t)kill->file, false).text,
+		      scale_format(scale, (int64_t)kill->shared, false).text);
 	if (kill->swap)
-		buffer_printf(out, ", and %s more in swap", bytes_format(kill->swap).text);
+		buffer_printf(out, ", %s in swap",
+			      scale_format(scale, (int64_t)kill->swap, false).text);
 }
 
 void oom_kill_describe_cause(const struct oom_kill *kill, struct buffer *out)
 {
-	struct phrase limit = bytes_format(kill->limit);
+	struct phrase limit =
+		scale_format(scale_choose("bytes", kill->limit), (int64_t)kill->limit, false);
 
 	if (text_equal(kill->cause, OOM_CAUSE_CGROUP) && *kill->limit_cgroup)
 		buffer_printf(out, "the cgroup %s hit its limit of %s", kill->limit_cgroup,

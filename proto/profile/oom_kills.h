@@ -42,6 +42,12 @@ void oom_kill_note(const struct oom_kill *kill, struct profile *profile);
 /* Appends the kills of @profile, and passes over damaged ones. */
 void oom_kills_list(const struct profile *profile, struct oom_kills *ret);
 
+/*
+ * Keeps at most @limit kills, and returns the number of those that are left out. The latest stay,
+ * but first the largest victim of each burst, since the small ones often only died with it.
+ */
+size_t oom_kills_shorten(struct oom_kills *kills, size_t limit);
+
 /* Records in @to those kills of @from that it lacks and that @selector, if not NULL, chooses. */
 void oom_kills_copy(const struct profile *from, const struct selector *selector,
 		    struct profile *to);

@@ -53,3 +53,10 @@ def test_each_reason_has_a_counter_and_a_row_in_the_manual(harness):
         n for n in counted if n.startswith("truncated_")
     }
     assert sorted(rows) == sorted((text, name) for name, text in reasons)
+
+
+def test_a_kernel_without_the_oom_tracepoint_loses_only_that(harness, build):
+    preload = f"LD_PRELOAD={build('no_oom_tracepoint', '-shared', '-fPIC')}"
+    done = harness.run("env", preload, LSPROFD, "check")
+    assert done.returncode == 0 and re.search(r"^  ok +sample ", done.stdout, re.M)
+    assert re.search(r"^  warning +oom +OOM kills are not recorded", done.stdout, re.M)

@@ -9,7 +9,7 @@ import urllib.request
 import pytest
 from selenium.webdriver.common.keys import Keys
 
-from support import made, profiles, stored
+from support import made, oom, profiles, stored
 from support.harness import wait_until
 from support.hostile import NAMES
 from support.made import cpu, owner
@@ -65,6 +65,35 @@ def saved(page):
     link.add_header("Authorization", "Bearer secret")
     with urllib.request.urlopen(link) as answer:
         return profiles.Profile(answer.read())
+
+
+def test_an_oom_kill_is_marked_and_leads_to_the_heap(browser, harness):
+    state, start = harness.directory / "state", int(time.time()) - 3700
+    made.write_history(state, start, [CALM] * 60, 60)
+    kills = [oom.kill(start + 57.5 * 60, NAMES[1], 41, "api")]
+    times = {"time": (start + 57 * 60) * made.SECOND, "duration": 60 * made.SECOND}
+    path = made.window_path(state, 58, start + 57 * 60, 60)
+    made.write(path, CALM, comments=oom.comments(kills), **times)
+    heap = [("main;hoard", (1, 8, 1, 8), owner(NAMES[1], 41, service="api"))]
+    made.write(
+        path.with_name(path.name.replace("cpu", "heap").replace("058-", "061-")),
+        heap,
+        types=stored.HEAP,
+        **times,
+    )
+    service = Service(harness, "-p", os.getpid(), "--interval", "30m")
+    browser.open(f"http://{service.address}/")
+    browser.wait_until_shown()
+    assert f"{NAMES[1]} (pid 41), service api" in browser.text("#kills")
+    browser.pointer(place(browser, 57.5), presses=False)
+    assert "OOM kill · api" in browser.text("#tooltip")
+    browser.click("#services button", NAMES[0])
+    wait_until(lambda: not browser.text("#kills"))
+    browser.click("#services button", NAMES[0])
+    wait_until(lambda: browser.text("#kills"))
+    browser.click("#kills a", "Its heap stacks")
+    wait_until(lambda: browser.script("return !!viewer.model") and "hoard" in browser.table())
+    assert browser.console() == []
 
 
 def test_it_opens_with_the_services_and_the_last_minutes(page):

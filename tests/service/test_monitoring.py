@@ -348,7 +348,7 @@ def test_an_unprivileged_daemon_gives_up_sys_admin(harness, busy):
     assert set(holders) <= {"lsprofd-timers"} and children(service.pid)
 
 
-CHECKS = ["configuration", "kernel", "btf", "capabilities", "kallsyms", "sample", "push"]
+CHECKS = ["configuration", "kernel", "btf", "capabilities", "kallsyms", "sample", "oom", "push"]
 
 
 @pytest.mark.parametrize(("answer", "status"), [(200, 0), (401, 1)])

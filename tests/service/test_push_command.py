@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from support import history, made, stored
+from support import history, made, oom, stored
 from support.backend import Answer, Backend
 from support.builder import LSPROFD
 from support.harness import free_port, wait_until
@@ -42,6 +42,17 @@ def test_a_range_of_any_age_and_kind_through_passing_faults(state, push, backend
         "__delta__",
         "service_name",
     }
+
+
+def test_an_oom_kill_changes_no_request(state, push, backend):
+    samples = stored.of_services("api")
+    (start,) = stored.write(state, [samples])
+    assert push().returncode == 0
+    (path,) = history.window_paths(state)
+    path.write_bytes(stored.encode(samples, start, comments=oom.comments([oom.kill(start)])))
+    assert push().returncode == 0
+    plain, with_kill = backend.bodies
+    assert plain == with_kill
 
 
 def test_it_is_paced_and_leaves_the_state_folder_alone(state, push, backend):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from support import history, made, stored, views
+from support import history, made, oom, stored, views
 from support.builder import LSPROFD, REPORTER
 from support.harness import Harness, wait_until, words
 from support.made import Call, cpu, owner
@@ -26,6 +26,11 @@ ROLLUPS = 48 + 16 + 4 + 1
 NAME = re.compile(r"(\d{13})-(\d{13})-[0-9a-f]{8}\.(cpu|wall|heap)\.rollup")
 # Readers skip this field. It makes an hour of windows larger than a short range.
 PADDING = made.field(99, random.Random(0).randbytes(80_000))
+# By window. The third begins rollups of every length.
+KILLS = {
+    number: oom.kill(START + 60 * number - 30, pid=number, service=service)
+    for number, service in [(3, "db"), (100, "build"), (101, "db")]
+}
 
 
 def samples_of(number):
@@ -101,6 +106,7 @@ def rolled(workspace, host_can_be_profiled, own_scope):
     state = harness.directory / "state"
     for number in range(1, COUNT + 1):
         comments = [f"addresses without their names: {number}"] * (number % 50 == 0)
+        comments += oom.comments(one for at, one in KILLS.items() if at == number)
         window_write(state, number, samples_of(number), comments=comments)
     copy(state, harness.directory / "plain")
     try:
@@ -122,6 +128,16 @@ def hollow(rolled):
     state = copy(rolled, rolled.with_name("hollow"))
     spoil(history.window_paths(state)[7:237])
     return state
+
+
+def test_rollups_keep_oom_kills(hollow):
+    def pids(*arguments):
+        found = json.loads(report(hollow, "-f", "json", *arguments)[0])["oom_kills"]
+        return [one["pid"] for one in found]
+
+    assert pids() == [3, 100, 101]
+    assert pids("--service", "db") == [3, 101]
+    assert pids(*minutes(63, 122)) == [100, 101]
 
 
 def test_the_windows_and_the_format_stay_as_they_were(rolled, plain):

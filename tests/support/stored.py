@@ -15,9 +15,11 @@ HEAP = (
 DURATION = 15
 
 
-def encode(samples, start, keys=(), types=made.CPU):
+def encode(samples, start, keys=(), types=made.CPU, comments=()):
     """The keys tell its series apart. The last type is the default."""
-    data = made.encode(samples, types, start * made.SECOND, DURATION * made.SECOND)
+    data = made.encode(
+        samples, types, start * made.SECOND, DURATION * made.SECOND, comments=comments
+    )
     strings = fields(data)[6]
     comment = " ".join(["#series", "service_name", *keys]).encode()
     data += made.field(6, comment) + made.field(13, len(strings))

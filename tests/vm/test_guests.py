@@ -1,11 +1,15 @@
 """Real stacks on each supported kernel, and what only a whole host can show."""
 
 import functools
+import json
 import re
+import shlex
+import subprocess
 
 import pytest
 from guest import IS_PORTABLE, NATIVE, Guest
 
+from support.builder import LSPROFD
 from support.fibers import FIBERS, assert_fibers
 from support.inlined import assert_lines
 from support.interpreters import Backtraces, names
@@ -21,7 +25,7 @@ GO_MAIN = ["runtime.goexit", "runtime.main", "main.main"]
 EVERYWHERE = ["stacks", "go", "interpreters", "wall", "heap", "paranoid", "lockdown"]
 WHOLE_HOST = ["host", "kernel_code", "hotplug", "restricted", "cgroup_v2", "cgroup_v1", "hung"]
 SITUATIONS = {
-    "5.10-x86_64": [*WHOLE_HOST, "throttled", "labels", "java", *EVERYWHERE],
+    "5.10-x86_64": [*WHOLE_HOST, "throttled", "labels", "java", "oom", *EVERYWHERE],
     "6.1-x86_64": ["stacks", "interpreters", "wall", "heap"],
     "6.12-x86_64": [*WHOLE_HOST, *EVERYWHERE],
     "6.1-arm64": ["host", "kernel_code", "labels", *EVERYWHERE],
@@ -236,6 +240,36 @@ def test_one_kind_of_cgroup_inside_a_pid_namespace(guest, name):
     profile.assert_chain(*CHAIN, at_least_samples=50)
     assert profile.through("c").label_values("comm") == {"spin"}
     assert profile.label_values("service_name") == {"api"}
+
+
+@staged("oom")
+def test_oom_kills_are_those_of_the_kernels_log(guest):
+    def report(*arguments):
+        return json.loads(subprocess.check_output([LSPROFD, *arguments, "-f", "json"]))
+
+    log, told = guest.text("oom.log"), guest.text("oom-kernel.log")
+    assert log.endswith("status 0\n") and not re.search("BUG:|Oops", told), log
+    pattern = r"Killed process (\d+) .* anon-rss:(\d+)kB, file-rss:(\d+)kB, shmem-rss:(\d+)kB"
+    # A group's first victim is in the log twice.
+    victims = {}
+    for pid, *sizes in re.findall(pattern, told):
+        victims.setdefault(int(pid), [int(size) << 10 for size in sizes])
+    del victims[int(re.search(r"secret.service,task=glutton,pid=(\d+)", told)[1])]
+    assert len(victims) == log.count("the OOM killer killed glutton") == 4
+    assert "\nlsprofd_oom_kills_total 4\n" in guest.text("oom.metrics")
+    for kind in ("cpu", "heap"):
+        kills = report("report", "--state-dir", guest.directory / "oom", "--profile", kind)
+        kills = kills["oom_kills"]
+        assert sorted(kill["pid"] for kill in kills) == sorted(victims)
+        for kill in kills:
+            sizes = [kill[f"{part}_bytes"] for part in ("anonymous", "file", "shared")]
+            assert sizes == pytest.approx(victims[kill["pid"]], abs=1 << 19)
+            assert (kill["service"], kill["cgroup"]) == ("cart", "/shop.slice/cart.service")
+            limit = kill["cause"], kill["limit_cgroup"], kill["limit_bytes"]
+            assert limit == ("cgroup", "/shop.slice", 16 << 20)
+    assert [len(kill["stacks"]) for kill in kills] == [1, 0, 0, 0]
+    stacks = report(*shlex.split(kills[0]["stacks"][0]["command"])[1:])
+    assert stacks["total"] >= 10 << 20
 
 
 @staged("hung")

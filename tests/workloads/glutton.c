@@ -4,12 +4,10 @@
  *   eat    touches 4 MiB of shared memory, and then anonymous memory without end
  *   crowd  the same with two idle children, and with threads that share the work
  *   quit   is killed by a plain SIGKILL
- *   sysrq  makes itself the likeliest victim, and asks SysRq for a kill
  */
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -23,15 +21,6 @@
 #define MAX_BLOCKS 64
 
 void *volatile kept;
-
-static void put(const char *path, const char *text)
-{
-	int fd = open(path, O_WRONLY);
-
-	if (fd < 0 || write(fd, text, strlen(text)) < 0)
-		exit(2);
-	close(fd);
-}
 
 FRAME void *gorge(void *unused)
 {
@@ -48,16 +37,10 @@ int main(int count, char **arguments)
 	const char *mode = count == 3 ? arguments[2] : "";
 	pthread_t thread;
 
-	if (!*mode || chdir(arguments[1]))
+	if (!*mode || chdir(arguments[1]) || write(open("cgroup.procs", O_WRONLY), "0", 1) != 1)
 		return 2;
-	put("cgroup.procs", "0");
 	if (!strcmp(mode, "quit"))
 		raise(SIGKILL);
-	if (!strcmp(mode, "sysrq")) {
-		put("/proc/self/oom_score_adj", "1000");
-		put("/proc/sysrq-trigger", "f");
-		return sleep(60);
-	}
 	for (int i = 0; i < 2 && !strcmp(mode, "crowd"); i++)
 		if (!fork())
 			return sleep(60);

@@ -15,7 +15,7 @@
 
 /** @typedef {{profile: string, since_ms: number, until_ms: number, command: string}} LeadData */
 
-/** @typedef {{earlier: number, items: KillData[]}} KillsData the earlier ones are left out */
+/** @typedef {{leftOut: number, items: KillData[]}} KillsData */
 
 /** Whether the chosen service and process take it in. @param {KillData} kill */
 function killIsChosen({ service, comm, pid }) {
@@ -54,7 +54,7 @@ function killsShow(kills) {
       element("td", "path", element("b", "", `${kill.victim}.`), text, ...leads),
     );
   });
-  const rest = kills?.earlier ? `, without the ${kills.earlier} earliest of all processes` : "";
+  const rest = kills?.leftOut ? `, and ${kills.leftOut} of all processes are left out` : "";
   section.hidden = !rows.length;
   section.replaceChildren();
   if (rows.length)
