@@ -9,7 +9,7 @@ import urllib.request
 import pytest
 from selenium.webdriver.common.keys import Keys
 
-from support import made, oom, profiles, stored
+from support import history, made, oom, profiles, stored
 from support.harness import wait_until
 from support.hostile import NAMES
 from support.made import cpu, owner
@@ -67,9 +67,9 @@ def saved(page):
         return profiles.Profile(answer.read())
 
 
-def test_an_oom_kill_is_marked_and_leads_to_the_heap(browser, harness):
-    state, start = harness.directory / "state", int(time.time()) - 3700
-    made.write_history(state, start, [CALM] * 60, 60)
+def test_an_oom_kill_is_marked_and_leads_to_the_heap(browser, service):
+    state = service.state
+    start = history.read_window(history.window_paths(state)[0]).time // made.SECOND
     kills = [oom.kill(start + 57.5 * 60, NAMES[1], 41, "api")]
     times = {"time": (start + 57 * 60) * made.SECOND, "duration": 60 * made.SECOND}
     path = made.window_path(state, 58, start + 57 * 60, 60)
@@ -81,8 +81,7 @@ def test_an_oom_kill_is_marked_and_leads_to_the_heap(browser, harness):
         types=stored.HEAP,
         **times,
     )
-    service = Service(harness, "-p", os.getpid(), "--interval", "30m")
-    browser.open(f"http://{service.address}/")
+    browser.open(f"http://any:secret@{service.address}/")
     browser.wait_until_shown()
     assert f"{NAMES[1]} (pid 41), service api" in browser.text("#kills")
     browser.pointer(place(browser, 57.5), presses=False)
