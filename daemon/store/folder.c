@@ -17,6 +17,7 @@
 #define WINDOW_SUFFIX ".pb.gz"
 #define TEMPORARY_SUFFIX ".partial"
 
+#define BLOCK_SIZE 4096
 #define FOLDER_MODE 0750
 #define FILE_MODE 0640
 #define SAFE_OPEN (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
@@ -39,6 +40,11 @@ struct window_name window_file_name(const struct window_file *file)
 		 file->sequence, date, file->time % SECOND / MILLISECOND,
 		 file->duration / MILLISECOND, kinds[file->kind].name);
 	return name;
+}
+
+uint64_t folder_usage(uint64_t size)
+{
+	return (size + BLOCK_SIZE - 1) / BLOCK_SIZE * BLOCK_SIZE;
 }
 
 int window_file_compare(const void *a, const void *b)

@@ -26,6 +26,9 @@ struct window_name {
 
 struct window_name window_file_name(const struct window_file *file);
 
+/* What a file of @size bytes counts for against retention. */
+uint64_t folder_usage(uint64_t size);
+
 /* Orders by sequence. */
 int window_file_compare(const void *a, const void *b);
 

@@ -14,9 +14,7 @@
 #include "daemon/store/history.h"
 #include "proto/formats/read.h"
 
-#define BLOCK_SIZE 4096
 #define MAX_POSITION_SIZE (16 * MIB)
-#define PARTIAL_ROLLUP ".rollup.partial"
 
 struct entry {
 	struct window_file file;
@@ -47,8 +45,8 @@ struct store {
 	pthread_mutex_t lock;
 	int folder;
 	VECTOR(struct entry) entries;
-	struct rollup_files rollups; /* in order; one that was refused has no file, and size 0 */
-	struct store_report report;
+	struct rollup_index rollups;
+	struct store_report report; /* its bytes are without the rollups */
 	uint64_t published; /* windows from this sequence on are being written, and not listed */
 	struct retention retention;
 	struct position position;
@@ -75,7 +73,7 @@ void store_destroy(struct store *store)
 	vector_foreach(entry, &store->entries)
 		free(entry->bytes);
 	vector_free(&store->entries);
-	vector_free(&store->rollups);
+	rollup_index_deinit(&store->rollups);
 	position_deinit(&store->position);
 	closep(&store->folder);
 	closep(&store->lock_fd);
@@ -83,9 +81,9 @@ void store_destroy(struct store *store)
 	free(store);
 }
 
-static uint64_t disk_usage(uint64_t size)
+static uint64_t disk_bytes(const struct store *store)
 {
-	return (size + BLOCK_SIZE - 1) / BLOCK_SIZE * BLOCK_SIZE;
+	return store->report.bytes + store->rollups.bytes;
 }
 
 /* @sign is 1 or -1. */
@@ -98,7 +96,7 @@ static void entry_count(struct store *store, const struct entry *entry, int sign
 		report->bytes_in_memory += sign * (entry->file.size + sizeof(*entry));
 	} else {
 		report->windows += sign;
-		report->bytes += sign * disk_usage(entry->file.size);
+		report->bytes += sign * folder_usage(entry->file.size);
 	}
 }
 
@@ -119,7 +117,6 @@ static void entries_inherit(struct store *store, const struct window_files *file
 			store->entries.items[kept++] = *entry;
 	store->entries.count = kept;
 	store->report.windows = store->report.bytes = 0;
-	store->rollups.count = 0;
 	vector_foreach(file, files) {
 		uint64_t age = real - MIN(real, file->time + file->duration);
 
@@ -130,40 +127,6 @@ static void entries_inherit(struct store *store, const struct window_files *file
 		store->next = MAX(store->next, file->sequence + 1);
 	}
 	vector_sort(&store->entries, entry_compare);
-}
-
-/* Whether exactly the windows of @rollup are on disk. */
-static bool rollup_is_current(const struct store *store, const struct rollup_file *rollup)
-{
-	_cleanup_(vector_freep) struct window_files windows = {};
-	size_t end = vector_upper_bound(&store->entries, file.sequence, rollup->last);
-
-	for (size_t i = rollup->first ? vector_upper_bound(&store->entries, file.sequence,
-							   rollup->first - 1) :
-					0;
-	     i < end; i++)
-		if (!store->entries.items[i].bytes &&
-		    store->entries.items[i].file.kind == rollup->kind)
-			vector_push(&windows, store->entries.items[i].file);
-	return rollup_match(rollup, windows.items, windows.count);
-}
-
-/* An older release removes windows, and leaves their rollups behind. */
-static void rollups_inherit(struct store *store)
-{
-	_cleanup_(vector_freep) struct rollup_files found = {};
-
-	unlinkat(store->folder, PARTIAL_ROLLUP, 0);
-	rollup_list(store->folder, &found);
-	vector_foreach(rollup, &found) {
-		if (!rollup->size || !rollup_is_current(store, rollup)) {
-			unlinkat(store->folder, rollup_file_name(rollup).text, 0);
-			continue;
-		}
-		LOCK_SCOPE(&store->lock);
-		vector_push(&store->rollups, *rollup);
-		store->report.bytes += disk_usage(rollup->size);
-	}
 }
 
 static struct position position_load(const struct store *store, int folder)
@@ -182,6 +145,7 @@ static struct position position_load(const struct store *store, int folder)
 static int folder_attach(struct store *store)
 {
 	_cleanup_(vector_freep) struct window_files files = {};
+	struct rollup_index rollups;
 	struct position position;
 	int folder;
 
@@ -190,19 +154,22 @@ static int folder_attach(struct store *store)
 	if (folder < 0)
 		return folder;
 	folder_list(folder, &files);
+	vector_sort(&files, window_file_compare);
+	rollups = rollup_index_load(folder, &files);
 	position = position_load(store, folder);
 
 	pthread_mutex_lock(&store->lock);
 	closep(&store->folder);
 	store->folder = folder;
 	entries_inherit(store, &files);
+	rollup_index_deinit(&store->rollups);
+	store->rollups = rollups;
 	store->next = MAX(store->next, position.next) ?: 1;
 	position_deinit(&store->position);
 	store->position = position;
 	store->has_position = true;
 	store->report.claims++;
 	pthread_mutex_unlock(&store->lock);
-	rollups_inherit(store);
 	return 0;
 }
 
@@ -262,16 +229,6 @@ void store_set_retention(struct store *store, struct retention retention)
 	store->retention = retention;
 }
 
-static void rollup_drop(struct store *store, size_t index, struct dropped *dropped)
-{
-	const struct rollup_file *rollup = &store->rollups.items[index];
-
-	store->report.bytes -= disk_usage(rollup->size);
-	if (rollup->size)
-		vector_push(&dropped->rollups, *rollup);
-	vector_remove(&store->rollups, index, 1);
-}
-
 static void entry_drop(struct store *store, const struct entry *entry, struct dropped *dropped)
 {
 	const struct window_file *file = &entry->file;
@@ -283,10 +240,7 @@ static void entry_drop(struct store *store, const struct entry *entry, struct dr
 		return;
 	}
 	vector_push(&dropped->windows, *file);
-	for (size_t i = vector_upper_bound(&store->rollups, first, file->sequence); i--;)
-		if (store->rollups.items[i].kind == file->kind &&
-		    store->rollups.items[i].last >= file->sequence)
-			rollup_drop(store, i, dropped);
+	rollup_index_drop_covering(&store->rollups, file, &dropped->rollups);
 }
 
 /* Drops what is past the caps, and @extra more bytes of what is not protected. */
@@ -300,18 +254,18 @@ static void entries_trim(struct store *store, uint64_t extra, uint64_t boot_now,
 
 	LOCK_SCOPE(&store->lock);
 	too_old = (int64_t)boot_now - (int64_t)store->retention.age;
-	wanted = report->bytes - MIN(report->bytes, extra);
+	wanted = disk_bytes(store) - MIN(disk_bytes(store), extra);
 	vector_foreach(entry, &store->entries) {
 		bool is_over;
 
 		/* No window that waits for the backend makes way for a rollup. */
-		while (entry->file.sequence >= store->protected && store->rollups.count &&
-		       report->bytes > MIN(wanted, store->retention.size))
-			rollup_drop(store, 0, dropped);
+		while (entry->file.sequence >= store->protected && store->rollups.files.count &&
+		       disk_bytes(store) > MIN(wanted, store->retention.size))
+			rollup_index_drop_first(&store->rollups, &dropped->rollups);
 		is_over = entry->bytes ? report->bytes_in_memory > store->retention.memory :
-					 report->bytes > store->retention.size ||
+					 disk_bytes(store) > store->retention.size ||
 						 report->windows > STORE_MAX_WINDOWS ||
-						 (report->bytes > wanted &&
+						 (disk_bytes(store) > wanted &&
 						  entry->file.sequence < store->protected);
 
 		if (entry != vector_last(&store->entries) && (is_over || entry->ended < too_old))
@@ -328,8 +282,7 @@ static void trim(struct store *store, uint64_t extra, uint64_t boot_now)
 
 	entries_trim(store, extra, boot_now, &dropped);
 	/* Rollups go first, so that a crash leaves no copy of a window that has gone. */
-	vector_foreach(rollup, &dropped.rollups)
-		unlinkat(store->folder, rollup_file_name(rollup).text, 0);
+	rollup_files_remove(store->folder, &dropped.rollups);
 	vector_foreach(file, &dropped.windows)
 		unlinkat(store->folder, window_file_name(file).text, 0);
 	vector_free(&dropped.rollups);
@@ -361,12 +314,12 @@ static bool folder_is_gone(const struct store *store)
 /* On a disk that is all but full, a new window takes the place of old ones. */
 static bool room_make(struct store *store, uint64_t needed, uint64_t boot_now)
 {
-	uint64_t before = store->report.bytes;
+	uint64_t before = disk_bytes(store);
 
 	if (io_disk_has_room(store->folder, 1, needed))
 		return true;
 	trim(store, needed, boot_now);
-	if (before - store->report.bytes < needed)
+	if (before - disk_bytes(store) < needed)
 		return false;
 	if (!log_gate_opens(&store->write_gate, ""))
 		return true;
@@ -392,7 +345,7 @@ static int memory_flush(struct store *store, uint64_t boot_now)
 
 	/* Making room moves the entries. */
 	for (struct entry *entry; !err && (entry = unwritten_find(store));)
-		err = room_make(store, disk_usage(entry->file.size), boot_now) &&
+		err = room_make(store, folder_usage(entry->file.size), boot_now) &&
 				      (entry = unwritten_find(store)) ?
 			      entry_write(store, entry) :
 			      -ENOSPC;
@@ -534,7 +487,7 @@ void store_list_files(struct store *store, enum kind kind, struct window_files *
 	vector_foreach(entry, &store->entries)
 		if (!entry->bytes && entry->file.kind == kind)
 			vector_push(windows, entry->file);
-	vector_foreach(rollup, &store->rollups)
+	vector_foreach(rollup, &store->rollups.files)
 		if (rollup->kind == kind)
 			vector_push(rollups, *rollup);
 }
@@ -544,46 +497,45 @@ static bool is_backed_up(struct store *store)
 {
 	LOCK_SCOPE(&store->lock);
 	return store->entries.items[0].file.sequence >= store->protected &&
-	       store->report.bytes > store->retention.size / 4 * 3;
+	       disk_bytes(store) > store->retention.size / 4 * 3;
+}
+
+/* Whether exactly the windows of @rollup are on disk. */
+static bool has_windows_of(const struct store *store, const struct rollup_file *rollup)
+{
+	_cleanup_(vector_freep) struct window_files windows = {};
+
+	for (size_t i = vector_upper_bound(&store->entries, file.sequence, rollup->last);
+	     i-- && store->entries.items[i].file.sequence >= rollup->first;)
+		if (!store->entries.items[i].bytes)
+			vector_push(&windows, store->entries.items[i].file);
+	vector_sort(&windows, window_file_compare);
+	return rollup_is_current(rollup, &windows);
 }
 
 int store_begin_rollup(struct store *store, const struct rollup_file *rollup)
 {
 	LOCK_SCOPE(&store->writer);
-	if (!rollup_is_current(store, rollup))
+	if (!has_windows_of(store, rollup))
 		return -ESTALE;
 	if (is_backed_up(store) || !io_disk_has_room(store->folder, 2, rollup->size))
 		return -ENOSPC;
-	return folder_create(store->folder, PARTIAL_ROLLUP);
-}
-
-static void rollup_insert(struct store *store, struct rollup_file rollup)
-{
-	LOCK_SCOPE(&store->lock);
-	vector_push(&store->rollups, rollup);
-	vector_sort(&store->rollups, rollup_compare);
-	store->report.bytes += disk_usage(rollup.size);
+	return rollup_file_begin(store->folder);
 }
 
 void store_end_rollup(struct store *store, const struct rollup_file *rollup,
 		      enum rollup_result result)
 {
 	struct rollup_file made = *rollup;
-	struct stat status = {};
 
 	LOCK_SCOPE(&store->writer);
-	if (!rollup_is_current(store, rollup))
+	if (!has_windows_of(store, rollup))
 		result = ROLLUP_POSTPONED;
-	if (result == ROLLUP_MADE &&
-	    (fstatat(store->folder, PARTIAL_ROLLUP, &status, AT_SYMLINK_NOFOLLOW) ||
-	     renameat(store->folder, PARTIAL_ROLLUP, store->folder, rollup_file_name(rollup).text)))
-		result = ROLLUP_POSTPONED;
-	if (result != ROLLUP_MADE)
-		unlinkat(store->folder, PARTIAL_ROLLUP, 0);
-	if (result == ROLLUP_POSTPONED)
+	if (rollup_file_end(store->folder, &made, result) == ROLLUP_POSTPONED)
 		return;
-	made.size = status.st_size;
-	rollup_insert(store, made);
+	pthread_mutex_lock(&store->lock);
+	rollup_index_add(&store->rollups, made);
+	pthread_mutex_unlock(&store->lock);
 	trim(store, 0, clock_read(CLOCK_BOOTTIME));
 }
 
@@ -599,6 +551,7 @@ struct store_report store_report(struct store *store)
 
 	LOCK_SCOPE(&store->lock);
 	report = store->report;
+	report.bytes = disk_bytes(store);
 	for (size_t i = 0; i < store->entries.count && !report.oldest; i++)
 		if (!store->entries.items[i].bytes)
 			report.oldest = store->entries.items[i].file.time;

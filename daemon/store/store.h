@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/store/position.h"
-#include "daemon/store/rollup.h"
+#include "daemon/store/rollup_index.h"
 
 /* 45 days of default windows. Beyond this count the oldest windows are dropped. */
 #define STORE_MAX_WINDOWS 262144
@@ -38,12 +38,6 @@ struct store_report {
 	uint64_t never_written; /* and gone from memory */
 	uint64_t claims;	/* grows when the folder is opened anew */
 	int error;		/* why the newest window is not on disk, or 0 */
-};
-
-enum rollup_result {
-	ROLLUP_MADE,
-	ROLLUP_REFUSED,	  /* it is too large, or a window is damaged */
-	ROLLUP_POSTPONED, /* a later try may succeed */
 };
 
 struct store;
