@@ -42,6 +42,13 @@ struct task_struct___heap {
 
 #pragma clang attribute pop
 
+INLINE bool kernel_counts_pages_per_cpu(void)
+{
+	struct mm_struct___percpu *mm = NULL;
+
+	return bpf_core_field_exists(mm->rss_stat[0].count);
+}
+
 /*
  * Fills in @counts with pages by enum memory_counter, unless they are not known. Each lacks the few
  * pages that a CPU or a thread has yet to add, and so may be negative.
@@ -53,7 +60,7 @@ INLINE void task_count_pages(struct task_struct *task, int64_t *counts)
 
 	if (!percpu)
 		return;
-	if (bpf_core_field_exists(percpu->rss_stat[0].count)) {
+	if (kernel_counts_pages_per_cpu()) {
 		counts[0] = BPF_CORE_READ(percpu, rss_stat[0].count);
 		counts[1] = BPF_CORE_READ(percpu, rss_stat[1].count);
 		counts[2] = BPF_CORE_READ(percpu, rss_stat[2].count);

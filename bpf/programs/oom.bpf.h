@@ -49,13 +49,21 @@ struct oom_control {
 	enum oom_constraint___oom constraint;
 };
 
+struct percpu_counter___oom {
+	int *counters; /* per CPU */
+};
+
+struct bpf_array {
+	void *pptrs[1]; /* per CPU */
+};
+
 #pragma clang attribute pop
 
 /* The last SIGKILL that the kernel itself has sent from a CPU. */
 struct kernel_kill {
 	uint64_t sender;
 	uint64_t target;
-	uint64_t stack; /* turns a pointer into a number, for the verifier */
+	uint64_t address; /* for address_of() */
 };
 
 struct {
@@ -64,6 +72,17 @@ struct {
 	__type(key, uint32_t);
 	__type(value, struct kernel_kill);
 } kernel_kills SEC(".maps");
+
+/* The verifier forgets that a value was a pointer once it has been in a map. */
+INLINE uint64_t address_of(const void *pointer)
+{
+	volatile struct kernel_kill *kill = array_get(&kernel_kills, 0);
+
+	if (!kill)
+		return 0;
+	kill->address = (uint64_t)pointer;
+	return kill->address;
+}
 
 /* With memory.oom.group, the first victim is sent the signal a second time. */
 SEC("raw_tp/signal_generate")
@@ -143,6 +162,45 @@ INLINE void cause_find(uint64_t stack, struct task_struct *victim, struct oom_de
 		control_read(control, details);
 }
 
+/*
+ * Reads @cpu's copy of a per-CPU int. All per-CPU data of a CPU lies at one offset from its
+ * pointers, so a per-CPU map shows that offset.
+ */
+GLOBAL int percpu_int_read(uint64_t pointer, uint32_t cpu)
+{
+	struct bpf_array *array = (void *)address_of(&kernel_kills);
+	uint32_t key = 0;
+	int value = 0;
+	void *own;
+
+	if (!kernel_counts_pages_per_cpu() || !bpf_core_field_exists(array->pptrs))
+		return 0;
+	own = bpf_map_lookup_percpu_elem(&kernel_kills, &key, cpu);
+	if (own)
+		bpf_probe_read_kernel(&value, sizeof(value),
+				      (void *)(pointer + address_of(own) -
+					       (uint64_t)BPF_CORE_READ(array, pptrs[0])));
+	return value;
+}
+
+/* The pages that CPUs have yet to add to a counter. On a large host they are many megabytes. */
+GLOBAL int pages_unsummed(uint64_t mm_address, uint32_t which)
+{
+	struct mm_struct___percpu *mm = (void *)mm_address;
+	struct percpu_counter___oom *counter = NULL;
+	uint64_t pointer;
+	int sum = 0;
+
+	if (!kernel_counts_pages_per_cpu() || !bpf_core_field_exists(counter->counters))
+		return 0;
+	counter = (void *)(mm_address + bpf_core_field_offset(mm->rss_stat) +
+			   (uint64_t)which * bpf_core_type_size(struct percpu_counter));
+	pointer = (uint64_t)BPF_CORE_READ(counter, counters);
+	for (uint32_t cpu = 0; pointer && cpu < config.cpus; cpu++)
+		sum += percpu_int_read(pointer, cpu);
+	return sum;
+}
+
 /* The kernel holds oom_lock, so one slot serves all CPUs. */
 INLINE void kill_send(struct task_struct *victim, uint64_t stack)
 {
@@ -160,8 +218,11 @@ INLINE void kill_send(struct task_struct *victim, uint64_t stack)
 		return;
 	task_classify(victim, &scratch->sample);
 	task_count_pages(victim, counts);
-	for (uint32_t i = 0; i < MEMORY_COUNTERS; i++)
-		details->bytes[i] = counts[i] > 0 ? counts[i] * config.page_size : 0;
+	for (uint32_t i = 0; i < MEMORY_COUNTERS; i++) {
+		int64_t count = counts[i] + pages_unsummed((uint64_t)BPF_CORE_READ(victim, mm), i);
+
+		details->bytes[i] = count > 0 ? count * config.page_size : 0;
+	}
 	scratch->sample.header.type = RECORD_OOM_KILL;
 	scratch->sample.stop = STOP_NO_USER_STACK;
 	if (bpf_ringbuf_output(&ring, &scratch->sample, sizeof(scratch->sample) + sizeof(*details),
@@ -173,7 +234,7 @@ INLINE void kill_send(struct task_struct *victim, uint64_t stack)
 SEC("raw_tp/mark_victim")
 int lsprofd_victim(struct bpf_raw_tracepoint_args *context)
 {
-	volatile struct kernel_kill *kill = array_get(&kernel_kills, 0);
+	struct kernel_kill *kill = array_get(&kernel_kills, 0);
 	uint64_t marked = context->args[0];
 	struct task_struct *victim;
 
@@ -184,7 +245,6 @@ int lsprofd_victim(struct bpf_raw_tracepoint_args *context)
 	if (!victim || kill->sender != bpf_get_current_task() ||
 	    (marked != (uint64_t)victim && marked != (uint64_t)BPF_CORE_READ(victim, pid)))
 		return 0;
-	kill->stack = (uint64_t)context;
-	kill_send(victim, kill->stack);
+	kill_send(victim, address_of(context));
 	return 0;
 }

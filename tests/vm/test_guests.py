@@ -250,11 +250,12 @@ def test_oom_kills_are_those_of_the_kernels_log(guest):
     log, told = guest.text("oom.log"), guest.text("oom-kernel.log")
     assert log.endswith("status 0\n") and not re.search("BUG:|Oops", told), log
     pattern = r"Killed process (\d+) .* anon-rss:(\d+)kB, file-rss:(\d+)kB, shmem-rss:(\d+)kB"
-    # A group's first victim is in the log twice.
-    victims = {}
-    for pid, *sizes in re.findall(pattern, told):
-        victims.setdefault(int(pid), [int(size) << 10 for size in sizes])
-    del victims[int(re.search(r"secret.service,task=glutton,pid=(\d+)", told)[1])]
+    # A group's first victim is in the log again, under its own id or a thread's.
+    logged = {pid: sizes for pid, *sizes in reversed(re.findall(pattern, told))}
+    victims = {
+        int(pid): [int(n) << 10 for n in logged[pid]] for pid in guest.text("oom.txt").split()
+    }
+    assert guest.text("oom-excluded.txt").strip() in logged
     assert len(victims) == log.count("the OOM killer killed glutton") == 4
     assert "\nlsprofd_oom_kills_total 4\n" in guest.text("oom.metrics")
     for kind in ("cpu", "heap"):

@@ -1,5 +1,6 @@
 /*
  * glutton CGROUP MODE joins the cgroup, and has the OOM killer called. It runs only in a guest.
+ * It prints the pids of its processes.
  *
  *   eat    touches 4 MiB of shared memory, and then anonymous memory without end
  *   crowd  the same with two idle children, and with threads that share the work
@@ -8,6 +9,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -41,9 +43,14 @@ int main(int count, char **arguments)
 		return 2;
 	if (!strcmp(mode, "quit"))
 		raise(SIGKILL);
-	for (int i = 0; i < 2 && !strcmp(mode, "crowd"); i++)
-		if (!fork())
+	dprintf(STDOUT_FILENO, "%d\n", getpid());
+	for (int i = 0; i < 2 && !strcmp(mode, "crowd"); i++) {
+		pid_t child = fork();
+
+		if (!child)
 			return sleep(60);
+		dprintf(STDOUT_FILENO, "%d\n", child);
+	}
 	memset(mmap(NULL, SHARED, PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0), 1, SHARED);
 	for (int i = 0; i < 3 && !strcmp(mode, "crowd"); i++)
 		pthread_create(&thread, NULL, gorge, NULL);
