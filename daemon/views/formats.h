@@ -44,7 +44,7 @@ enum format_flag {
 	FORMAT_GROUPS_ITSELF = 1 << 8,	   /* others get a frame for each label to group by */
 	FORMAT_SHOWS_LOAD = 1 << 9,	   /* it reads only timestamps, and one label */
 	FORMAT_SHOWS_IDS = 1 << 10,	   /* it reads pid and tid too, where those are cheap */
-	FORMAT_SHOWS_OOM_KILLS = 1 << 15,
+	FORMAT_SHOWS_OOM_KILLS = 1 << 11,
 };
 
 #define MAX_EXTENSIONS 4
@@ -56,6 +56,8 @@ struct format {
 	unsigned int flags;
 	enum detail detail;
 	const char *const *labels; /* the keys that it reads, up to a NULL; or NULL for all */
+	const char *const
+		*wall_labels; /* if it reads others of wall time, and lines too; or NULL */
 	void (*write)(const struct profile *profile, struct view *view, FILE *out);
 	/* Optional. Returns why the profile cannot be written, or NULL. */
 	const char *(*refuse)(const struct profile *profile, const struct view *view);

@@ -66,6 +66,7 @@ def programs_for(arch, root, directory):
     programs["fibers"] = build("fibers")
     programs["waits"] = build("waits")
     programs["glutton"] = build("glutton")
+    programs["reasons"] = build("reasons")
     programs["allocations"] = build("allocations", "-rdynamic", "-fno-builtin", *CXX_LIBRARIES)
     programs["requests"] = build("requests")
     programs["context.so"] = build("context", "-shared", "-fPIC", "-DLARGE")
