@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "daemon/views/cause_text.h"
+#include "daemon/views/oom.h"
 #include "daemon/views/wait_ranking.h"
 #include "daemon/views/wait_tables.h"
 #include "proto/profile/labels.h"
@@ -141,6 +142,7 @@ void top_write(const struct profile *profile, struct view *view, FILE *out)
 	used = sheet_write_header(&sheet, view);
 	if (ranking->is_difference)
 		used += causes_write(&sheet);
+	used += oom_write(profile, view, out);
 	if (!keys && profile_has_waits(profile)) {
 		wait_tables_write(&sheet, wait_limits_choose(view, used));
 		if (height)

@@ -1,11 +1,15 @@
 """Real stacks on each supported kernel, and what only a whole host can show."""
 
 import functools
+import json
 import re
+import shlex
+import subprocess
 
 import pytest
 from guest import IS_PORTABLE, NATIVE, Guest
 
+from support.builder import LSPROFD
 from support.dumps import Dump, assert_native_locks
 from support.fibers import FIBERS, assert_fibers
 from support.inlined import assert_lines
@@ -24,7 +28,7 @@ EVERYWHERE = ["stacks", "go", "interpreters", "wall", "heap", "paranoid", "lockd
 WHOLE_HOST = ["host", "kernel_code", "hotplug", "restricted", "cgroup_v2", "cgroup_v1", "hung"]
 WHOLE_HOST += ["quota"]
 SITUATIONS = {
-    "5.10-x86_64": [*WHOLE_HOST, "throttled", "labels", "java", *EVERYWHERE],
+    "5.10-x86_64": [*WHOLE_HOST, "throttled", "labels", "java", "oom", *EVERYWHERE],
     "6.1-x86_64": ["stacks", "interpreters", "wall", "heap"],
     "6.12-x86_64": [*WHOLE_HOST, *EVERYWHERE],
     "6.1-arm64": ["host", "kernel_code", "labels", *EVERYWHERE],
@@ -239,6 +243,37 @@ def test_one_kind_of_cgroup_inside_a_pid_namespace(guest, name):
     profile.assert_chain(*CHAIN, at_least_samples=50)
     assert profile.through("c").label_values("comm") == {"spin"}
     assert profile.label_values("service_name") == {"api"}
+
+
+@staged("oom")
+def test_oom_kills_are_those_of_the_kernels_log(guest):
+    def report(*arguments):
+        return json.loads(subprocess.check_output([LSPROFD, *arguments, "-f", "json"]))
+
+    log, told = guest.text("oom.log"), guest.text("oom-kernel.log")
+    assert log.endswith("status 0\n") and not re.search("BUG:|Oops", told), log
+    pattern = r"Killed process (\d+) .* anon-rss:(\d+)kB, file-rss:(\d+)kB, shmem-rss:(\d+)kB"
+    # A group's first victim is in the log again, under its own id or a thread's.
+    logged = {pid: sizes for pid, *sizes in reversed(re.findall(pattern, told))}
+    victims = {
+        int(pid): [int(n) << 10 for n in logged[pid]] for pid in guest.text("oom.txt").split()
+    }
+    assert guest.text("oom-excluded.txt").strip() in logged
+    assert len(victims) == log.count("the OOM killer killed glutton") == 4
+    assert "\nlsprofd_oom_kills_total 4\n" in guest.text("oom.metrics")
+    for kind in ("cpu", "heap"):
+        kills = report("report", "--state-dir", guest.directory / "oom", "--profile", kind)
+        kills = kills["oom_kills"]
+        assert sorted(kill["pid"] for kill in kills) == sorted(victims)
+        for kill in kills:
+            sizes = [kill[f"{part}_bytes"] for part in ("anonymous", "file", "shared")]
+            assert sizes == pytest.approx(victims[kill["pid"]], abs=1 << 19)
+            assert (kill["service"], kill["cgroup"]) == ("cart", "/shop.slice/cart.service")
+            limit = kill["cause"], kill["limit_cgroup"], kill["limit_bytes"]
+            assert limit == ("cgroup", "/shop.slice", 16 << 20)
+    assert [len(kill["stacks"]) for kill in kills] == [1, 0, 0, 0]
+    stacks = report(*shlex.split(kills[0]["stacks"][0]["command"])[1:])
+    assert stacks["total"] >= 10 << 20
 
 
 @staged("hung")
