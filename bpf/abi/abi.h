@@ -3,6 +3,7 @@
 
 #include "bpf/abi/heap.h"
 #include "bpf/abi/label_source.h"
+#include "bpf/abi/memory.h"
 #include "bpf/abi/pages.h"
 #include "bpf/abi/process_start.h"
 #include "bpf/abi/runtime.h"
@@ -38,7 +39,7 @@
 #define MAX_HEAP_AMOUNT (1UL << 42)
 
 /* One sampler for each kind of profile, and during a reload one more to replace it. */
-#define MAX_SAMPLERS 6
+#define MAX_SAMPLERS 8
 
 struct sampler_config {
 	uint64_t ring_size;
@@ -52,6 +53,8 @@ struct sampler_config {
 	uint8_t is_wall;
 	uint8_t is_heap;
 	uint8_t kernel_stacks;
+	uint8_t is_memory;
+	uint8_t touch_bits; /* the least interval of a memory profile is 2^touch_bits pages */
 	uint8_t cgroup_v1;  /* there are hierarchies besides the unified one */
 	uint8_t by_process; /* processes are chosen in the pid bitmap */
 	uint8_t by_thread;  /* threads are chosen in the tid bitmap */
@@ -78,6 +81,8 @@ struct sampler_variables {
 	uint64_t clocks_refused; /* threads that found the map of clocks full */
 
 	struct heap_status heap_status;
+
+	struct memory_status memory_status;
 
 	/* The rest are direct-mapped caches. */
 	uint64_t recent_programs[MAX_EXECUTABLES];     /* versions whose stacks have been copied */
@@ -247,6 +252,10 @@ struct sample_record {
 			struct allocation_key key;
 			uint64_t objects;
 		} allocation;
+		struct {
+			struct allocation_key key; /* its serial is 0 if it has no page */
+			uint64_t announces; /* it brings the labels for its process's other parts */
+		} touch;
 	};
 	union comm comm;
 	union comm thread_name;

@@ -3,12 +3,20 @@
  * file is compiled once as it is, and once for each runtime with RUNTIME set to its name.
  */
 #include "bpf/programs/dispatch.bpf.h"
+#include "bpf/programs/memory.bpf.h"
 #include "bpf/programs/ticks.bpf.h"
 #include "bpf/programs/wall.bpf.h"
 
+#ifndef RUNTIME
+#include "bpf/programs/release.bpf.h"
+#endif
+
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-/* A timer's program returns 0, so that perf itself records nothing. Heap profiles have this one. */
+/*
+ * A timer's program returns 0, so that perf itself records nothing. Heap and memory profiles have
+ * this one.
+ */
 SEC("perf_event")
 int lsprofd_tick(void)
 {

@@ -159,6 +159,31 @@ static void sample_check(struct check *check)
 			    counters.samples, counters_whole_share(&counters));
 }
 
+/* Loads and attaches the programs of memory profiles, for this process alone. */
+static char *memory_try(struct check *check)
+{
+	_cleanup_(pipeline_destroyp) struct pipeline *pipeline = NULL;
+	_cleanup_(closep) int wake_fd = eventfd(0, EFD_CLOEXEC);
+	struct profiler_settings settings = setup_profiler(check->options, KIND_MEMORY);
+	struct host_settings host = setup_host(check->options, wake_fd);
+	struct selection own = { .tids = { &(uint32_t){ getpid() }, 1, 1 } };
+	struct profiler *profiler;
+	char *why = NULL;
+
+	settings.selection = &own;
+	if (!pipeline_create(&host, &pipeline, &why))
+		pipeline_add(pipeline, &settings, &profiler, &why);
+	pipeline_destroy(TAKE_PTR(pipeline));
+	return why;
+}
+
+static void memory_check(struct check *check)
+{
+	if (check->sample && options_take_kind(check->options, KIND_MEMORY) &&
+	    !has_failed(check, "memory profile", EXIT_UNFIT_HOST, memory_try(check)))
+		finding_add(check, "memory profile", "ok", "its programs load and attach");
+}
+
 static void push_check(struct check *check)
 {
 	const struct endpoint *endpoint = &check->options->endpoint;
@@ -222,6 +247,7 @@ int check_run(struct options *options)
 	if (!options->config_only) {
 		host_check(&check, &name);
 		sample_check(&check);
+		memory_check(&check);
 		push_check(&check);
 	}
 	if (check.sample && check.host_is_fit && options->has_own_selection)

@@ -28,7 +28,7 @@ static const char *profile_check(const struct profile *profile)
 		return "it does not say what its samples measure; give pprof with a period type";
 	if (kind_by_type(profile_string(profile, profile->types[profile->default_type].name)) ==
 	    KIND_COUNT)
-		return "it is no profile of CPU time, wall time or a heap; leave it out";
+		return "it is no profile of CPU time, wall time, a heap or memory; leave it out";
 	return profile_is_difference(profile) ? "it is a difference; push its two sides" : NULL;
 }
 

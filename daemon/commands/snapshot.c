@@ -68,6 +68,7 @@ static int prepare(struct snapshot *snapshot)
 			&snapshot->command, options, &snapshot->account, &snapshot->signals,
 			(int[]){ -1, snapshot->output.is_standard ? STDERR_FILENO : -1, -1 });
 	snapshot->settings.command = snapshot->command.pid;
+	snapshot->settings.is_of_command = snapshot->command.is_subject;
 	return status;
 }
 
@@ -145,6 +146,9 @@ static struct phrase total_describe(const struct profile *profile)
 			 scale_format(scale_choose("bytes", totals[HEAP_IN_USE_BYTES]),
 				      totals[HEAP_IN_USE_BYTES], false)
 				 .text);
+	} else if (kind == KIND_MEMORY) {
+		snprintf(phrase.text, sizeof(phrase.text), "%.20s resident",
+			 scale_format(scale_choose("bytes", totals[0]), totals[0], false).text);
 	} else if (kind == KIND_WALL) {
 		snprintf(phrase.text, sizeof(phrase.text), "%.2f seconds busy, %.2f idle",
 			 (double)totals[WALL_BUSY] / SECOND, (double)totals[WALL_IDLE] / SECOND);

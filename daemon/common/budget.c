@@ -49,10 +49,11 @@ static size_t cgroup_limit(void)
 	return limit;
 }
 
-/* Wall time has a second working area on each CPU, and a buffer for its self-IPI. */
+/* Wall time and memory have a second working area on each CPU, and wall time an IPI buffer. */
 static size_t per_cpu(enum kind kind)
 {
-	return kind == KIND_WALL ? BUDGET_PER_CPU + BUDGET_PER_CPU / 4 : BUDGET_PER_CPU;
+	return kind == KIND_WALL || kind == KIND_MEMORY ? BUDGET_PER_CPU + BUDGET_PER_CPU / 4 :
+							  BUDGET_PER_CPU;
 }
 
 size_t budget_smallest(size_t cpus, unsigned int kinds_taken)

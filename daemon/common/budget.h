@@ -7,7 +7,7 @@
 #include "proto/profile/kinds.h"
 
 #define BUDGET_BASE (128 * MIB)
-#define BUDGET_FURTHER_BASE (64 * MIB) /* for wall time and for heap, each */
+#define BUDGET_FURTHER_BASE (64 * MIB) /* for each kind but CPU time */
 #define BUDGET_PER_CPU (512 * KIB)
 #define BUDGET_SMALLEST_BASE (32 * MIB)
 

@@ -41,8 +41,8 @@ const struct option_entry option_table[] = {
 	             "above 16 CPUs, and 97 for wall time.",
 	  .see = "profiles.md#how-samples-are-taken" },
 	{ .name = "profile", .value = "KIND,...", .flags = PROFILING | MODE_TOP | MODE_REPORT | MODE_PUSH,
-	  PARSE(parse_kinds), .choices = "cpu wall heap",
-	  .help = "kind of profile: cpu, wall or heap",
+	  PARSE(parse_kinds), .choices = "cpu wall heap memory",
+	  .help = "kind of profile: cpu, wall, heap or memory",
 	  .default_text = "cpu; push: all",
 	  .details = "Only the daemon and `push` take several. For `report` the default is the "
 	             "kind that has `--sample-type`." },
@@ -52,6 +52,12 @@ const struct option_entry option_table[] = {
 	  .default_text = "512K",
 	  .details = "From 1 byte to 1G.",
 	  .see = "heap.md" },
+	{ .name = "memory-interval", .value = "SIZE", .flags = SAMPLING,
+	  PARSE_INTO(parse_memory_interval, memory_interval),
+	  .help = "bytes touched between the samples of a memory profile",
+	  .default_text = "daemon: 1M; else 128K",
+	  .details = "A power of two from 4K to 64M. Large processes get longer intervals.",
+	  .see = "memory.md#accuracy" },
 	{ .name = "no-program-labels", .flags = SHARED_SAMPLING,
 	  PARSE_INTO(parse_switch, no_program_labels),
 	  .help = "leave out Go's labels and OpenTelemetry's thread context",
@@ -68,8 +74,8 @@ const struct option_entry option_table[] = {
 	  PARSE_INTO(parse_memory_limit, memory_limit),
 	  .help = "all memory that lsprofd itself may use",
 	  .default_text = "auto; report and push: 1G",
-	  .details = "It includes BPF maps and perf buffers. At least 32M, and 512K per CPU for each kind (640K for wall time). `auto` "
-	             "is 128M and those amounts per CPU; in the daemon, wall time and heaps have "
+	  .details = "It includes BPF maps and perf buffers. At least 32M, and 512K per CPU for each kind (640K for wall time and memory). `auto` "
+	             "is 128M and those amounts per CPU; in the daemon, the other kinds have "
 	             "64M each; all of it stays within 3/4 of the cgroup's limit. For `report` "
 	             "it bounds the merged profile, and the threads that read the history may "
 	             "hold as much again." },
@@ -162,6 +168,11 @@ const struct option_entry option_table[] = {
 	  .help = "the selection for heap alone",
 	  .details = "As `--cpu-select`.",
 	  .see = "leaks.md" },
+	{ .name = "memory-select", .value = "KEY=VALUE", .flags = DAEMON | REPEATABLE,
+	  PARSE_INTO(parse_kind_selection, kind_selections[KIND_MEMORY]),
+	  .help = "the selection for memory alone",
+	  .details = "As `--cpu-select`.",
+	  .see = "memory.md" },
 
 	{ .group = "Names",
 	  .name = "no-symbolize", .flags = SAMPLING,

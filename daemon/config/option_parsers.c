@@ -359,13 +359,22 @@ PARSER(parse_kinds)
 	options->kinds = 0;
 	for (const char *name; (name = strsep(&rest, ","));) {
 		if (kind_by_name(name) == KIND_COUNT)
-			return "give cpu, wall or heap, or for the daemon a list such as cpu,wall";
+			return "give cpu, wall, heap or memory, or for the daemon a list such as cpu,wall";
 		options->kinds |= KIND_BIT(kind_by_name(name));
 	}
 	return options->mode & (MODE_SNAPSHOT | MODE_TOP | MODE_REPORT) &&
 			       __builtin_popcount(options->kinds) > 1 ?
 		       "only the daemon takes several kinds; give one" :
 		       NULL;
+}
+
+PARSER(parse_memory_interval)
+{
+	return value_to_size(text, field) && options->memory_interval >= 4 * KIB &&
+			       options->memory_interval <= 64 * MIB &&
+			       __builtin_popcountl(options->memory_interval) == 1 ?
+		       NULL :
+		       "give a power of two from 4K to 64M, such as 256K";
 }
 
 PARSER(parse_heap_interval)

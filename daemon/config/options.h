@@ -22,6 +22,7 @@ struct options {
 	unsigned int kinds; /* a bit for each */
 	uint64_t frequency;
 	uint64_t heap_interval;
+	uint64_t memory_interval;
 	bool no_program_labels;
 	struct selection selection;
 	struct selection kind_selections[KIND_COUNT]; /* they borrow @selection's exclusions */

@@ -224,6 +224,11 @@ static void kinds_check(struct options *options, const struct settings *settings
 	if (options->mode & (MODE_SNAPSHOT | MODE_TOP))
 		require(options, settings, "frequency", !options_take_kind(options, KIND_HEAP),
 			"a heap is sampled by bytes; see --heap-interval");
+	if (options->mode & (MODE_SNAPSHOT | MODE_TOP) && options_take_kind(options, KIND_MEMORY))
+		require(options, settings, "frequency", false,
+			"memory is sampled by bytes; see --memory-interval");
+	else if (options->mode & (MODE_SNAPSHOT | MODE_TOP))
+		require(options, settings, "memory-interval", false, "it is for --profile memory");
 	for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
 		_cleanup_(freep) char *name = xasprintf("%s-select", kinds[kind].name);
 		_cleanup_(freep) char *fix =

@@ -23,14 +23,17 @@ uint64_t monitor_helper_memory(struct monitor *monitor)
 struct phrase status_describe_sampling(const struct loop_status *loop)
 {
 	_cleanup_(vector_freep) struct buffer list = {};
-	struct phrase phrase = { "at allocations (heap)" };
+	struct phrase phrase;
 
 	for (enum kind kind = 0; loop->kinds != KIND_BIT(KIND_CPU) && kind < KIND_COUNT; kind++)
 		if (loop->kinds & KIND_BIT(kind))
 			buffer_printf(&list, "%s%s", list.count ? ", " : " (", kinds[kind].name);
-	if (loop->kinds != KIND_BIT(KIND_HEAP))
+	if (loop->kinds & (KIND_BIT(KIND_CPU) | KIND_BIT(KIND_WALL)))
 		snprintf(phrase.text, sizeof(phrase.text), "at %lu Hz%s%s", loop->frequency,
 			 buffer_string(&list), list.count ? ")" : "");
+	else
+		snprintf(phrase.text, sizeof(phrase.text), "at allocations%s)",
+			 buffer_string(&list));
 	return phrase;
 }
 

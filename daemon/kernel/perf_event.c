@@ -13,6 +13,13 @@ static struct perf_event_attr attributes_of(const struct perf_request *request)
 						 .sample_period = 1,
 						 .sample_type = PERF_SAMPLE_RAW,
 						 .wakeup_events = 1 };
+	if (request->role == PERF_MINOR_FAULTS || request->role == PERF_MAJOR_FAULTS)
+		return (struct perf_event_attr){ .config = request->role == PERF_MINOR_FAULTS ?
+								   PERF_COUNT_SW_PAGE_FAULTS_MIN :
+								   PERF_COUNT_SW_PAGE_FAULTS_MAJ,
+						 .sample_period = 1,
+						 .sample_type = PERF_SAMPLE_ADDR,
+						 .disabled = 1 };
 	if (request->role == PERF_TIMER)
 		return (struct perf_event_attr){ .config = PERF_COUNT_SW_CPU_CLOCK,
 						 .sample_period = request->period,

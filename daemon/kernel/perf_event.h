@@ -5,9 +5,11 @@
 #include <stdint.h>
 
 enum perf_role {
-	PERF_RECORDS, /* of fork, exec, mmap and exit; it is enabled at once */
-	PERF_TIMER,   /* runs a BPF program; it starts disabled */
-	PERF_IPI,     /* a BPF program writes to it to raise a self-IPI */
+	PERF_RECORDS,	   /* of fork, exec, mmap and exit; it is enabled at once */
+	PERF_TIMER,	   /* runs a BPF program; it starts disabled */
+	PERF_IPI,	   /* a BPF program writes to it to raise a self-IPI */
+	PERF_MINOR_FAULTS, /* these two run a BPF program after each fault, and start disabled */
+	PERF_MAJOR_FAULTS,
 };
 
 /* A request has no padding, since the timer keeper's client compares it as bytes. */

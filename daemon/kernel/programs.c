@@ -61,6 +61,18 @@ static void config_complete(struct sampler_config *config, const struct budget *
 	config->cgroup_v1 = host_has_cgroup_v1();
 }
 
+/* A memory profile's own tables. */
+static void memory_maps_size(struct programs *programs, uint32_t tracked)
+{
+	typeof(programs->skeleton->maps) *all = &programs->skeleton->maps;
+
+	bpf_map__set_max_entries(all->touch_meters, 1 << METER_BITS);
+	bpf_map__set_max_entries(all->touched_pages, tracked);
+	bpf_map__set_max_entries(all->spaces, tracked / PAGES_PER_SPACE);
+	bpf_map__set_max_entries(all->space_keys, tracked / PAGES_PER_SPACE);
+	bpf_map__set_max_entries(all->released, tracked / PAGES_PER_RANGE);
+}
+
 static void maps_size(struct programs *programs, const struct budget *budget)
 {
 	const struct sampler_config *config = &programs->config;
@@ -68,7 +80,9 @@ static void maps_size(struct programs *programs, const struct budget *budget)
 	struct sampler_maps *maps = &programs->maps;
 	uint32_t tracked = budget->tracked / TRACKED_ENTRY_SIZE;
 
-	maps->slots = config->is_wall ? 2UL * config->cpus + 1 : config->cpus;
+	if (config->is_memory)
+		memory_maps_size(programs, tracked);
+	maps->slots = config->is_wall || config->is_memory ? 2UL * config->cpus + 1 : config->cpus;
 	bpf_map__set_max_entries(skeleton->maps.scratches, maps->slots);
 	maps->base.slots = maps->slots;
 	bpf_map__set_max_entries(skeleton->maps.counters, maps->slots);
@@ -77,8 +91,9 @@ static void maps_size(struct programs *programs, const struct budget *budget)
 	bpf_map__set_max_entries(skeleton->maps.verdicts, MAX_CGROUP_SETS);
 	bpf_map__set_max_entries(skeleton->maps.ring, config->ring_size);
 	bpf_map__set_max_entries(skeleton->maps.throttles,
-				 config->is_heap ? 1 :
-						   THROTTLES + THROTTLES_PER_CPU * config->cpus);
+				 config->is_heap || config->is_memory ?
+					 1 :
+					 THROTTLES + THROTTLES_PER_CPU * config->cpus);
 	bpf_map__set_max_entries(skeleton->maps.ipis, config->is_wall ? config->cpus : 1);
 	bpf_map__set_max_entries(skeleton->maps.clocks, config->is_wall ? tracked : 1);
 	bpf_map__set_max_entries(skeleton->maps.clock_slots,
@@ -92,7 +107,8 @@ static struct bpf_program *timer_program(const struct programs *programs)
 {
 	typeof(programs->skeleton->progs) *all = &programs->skeleton->progs;
 
-	return programs->config.is_heap ? all->lsprofd_tick : all->lsprofd_timer;
+	return programs->config.is_heap || programs->config.is_memory ? all->lsprofd_tick :
+									all->lsprofd_timer;
 }
 
 /*
@@ -107,7 +123,12 @@ static void programs_choose(struct programs *programs)
 					     all->lsprofd_sleepers };
 	struct bpf_program *const heap[] = { all->lsprofd_exit, all->lsprofd_exec,
 					     all->lsprofd_free, all->lsprofd_notice };
+	struct bpf_program *const memory[] = { all->lsprofd_release, all->lsprofd_rss,
+					       all->lsprofd_share, all->lsprofd_alloc,
+					       all->lsprofd_spaces };
 
+	for (size_t i = 0; config->is_memory && i < ARRAY_SIZE(memory); i++)
+		vector_push(&programs->hooks, memory[i]);
 	for (size_t i = 0; config->is_wall && i < ARRAY_SIZE(wall); i++)
 		vector_push(&programs->hooks, wall[i]);
 	for (size_t i = 0; config->is_heap && i < ARRAY_SIZE(heap); i++)
@@ -116,6 +137,8 @@ static void programs_choose(struct programs *programs)
 	vector_foreach(hook, &programs->hooks)
 		bpf_program__set_autoload(*hook, true);
 	bpf_program__set_autoload(timer_program(programs), true);
+	bpf_program__set_autoload(all->lsprofd_pages, config->is_memory);
+	bpf_program__set_autoload(all->lsprofd_fault, config->is_memory);
 	bpf_program__set_autoload(all->lsprofd_fork, config->by_process || config->by_thread);
 }
 
@@ -196,6 +219,10 @@ static int descriptors_keep(struct programs *programs, const struct host_maps *h
 		int *fd;
 	} used[] = { { all->ring, &maps->ring },
 		     { all->verdicts, &maps->verdicts },
+		     { all->touched_pages, &maps->touched_pages },
+		     { all->spaces, &maps->spaces },
+		     { all->space_keys, &maps->space_keys },
+		     { all->released, &maps->released },
 		     { all->ipis, &maps->ipis },
 		     { all->clocks, &maps->clocks },
 		     { all->clock_slots, &maps->clock_slots },
@@ -226,6 +253,10 @@ static int descriptors_keep(struct programs *programs, const struct host_maps *h
 			return fd;
 		if (program == timer_program(programs))
 			maps->timer_program = fd;
+		if (program == programs->skeleton->progs.lsprofd_fault)
+			maps->fault_program = fd;
+		if (program == programs->skeleton->progs.lsprofd_pages)
+			maps->query_program = fd;
 	}
 	return 0;
 }
@@ -238,10 +269,13 @@ static int maps_connect(struct programs *programs, const struct host_maps *host)
 	maps->variables = map_share(programs, skeleton->maps.bss);
 	maps->chosen = map_share(programs, skeleton->maps.chosen);
 	maps->counters = map_share(programs, skeleton->maps.counters);
-	if (!maps->variables || !maps->chosen || !maps->counters)
+	maps->page_queries = map_share(programs, skeleton->maps.page_queries);
+	if (!maps->page_queries || !maps->variables || !maps->chosen || !maps->counters)
 		return -errno;
 	maps->variables->heap_status.capacity =
 		bpf_map__max_entries(skeleton->maps.live_allocations);
+	maps->variables->memory_status.capacity =
+		bpf_map__max_entries(skeleton->maps.touched_pages);
 	return descriptors_keep(programs, host) ?:
 		       samplers_install(&maps->base, skeleton->obj, RUNTIME_NONE);
 }
@@ -253,6 +287,8 @@ static int hook_attach(struct programs *programs, const struct bpf_program *prog
 	if (!link)
 		return -errno;
 	vector_push(&programs->links, link);
+	if (program == programs->skeleton->progs.lsprofd_spaces)
+		programs->maps.space_list = bpf_link__fd(link);
 	if (program == programs->skeleton->progs.lsprofd_sleepers)
 		programs->maps.sleepers = bpf_link__fd(link);
 	return 0;
@@ -274,6 +310,7 @@ int programs_create(struct sampler_config config, const struct budget *budget,
 	config.seed = host->seed;
 	programs->maps.sampler = config.sampler;
 	programs->maps.clock_offset = host->clock_offset;
+	programs->maps.base.is_memory = config.is_memory;
 	programs->maps.base.is_wall = config.is_wall;
 	programs->maps.base.is_heap = config.is_heap;
 	skeleton->rodata_config->config = programs->config = config;

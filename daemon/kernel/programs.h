@@ -22,6 +22,15 @@ struct sampler_maps {
 	volatile struct slot_counters *counters;
 	int64_t clock_offset; /* from the kernel's times to those of clock_now() */
 
+	int fault_program; /* or 0 */
+	int touched_pages;
+	int spaces;
+	int space_keys;
+	int released;
+	int space_list; /* the link of the iterator that lists processes */
+	int query_program;
+	struct listed_page *page_queries;
+
 	int ipis;
 	int clocks;
 	int clock_slots;

@@ -43,12 +43,16 @@ static int map_find(const struct sampler_base *base, const char *name)
 static struct bpf_program *timer_sampler(const struct sampler_base *base,
 					 const struct bpf_object *object)
 {
+	if (base->is_memory)
+		return bpf_object__find_program_by_name(object, "lsprofd_file");
 	return base->is_heap ? NULL : bpf_object__find_program_by_name(object, "lsprofd_sample");
 }
 
 static struct bpf_program *hook_sampler(const struct sampler_base *base,
 					const struct bpf_object *object)
 {
+	if (base->is_memory)
+		return bpf_object__find_program_by_name(object, "lsprofd_page");
 	if (!base->is_wall && !base->is_heap)
 		return NULL;
 	return bpf_object__find_program_by_name(object, base->is_wall ? "lsprofd_waiter" :

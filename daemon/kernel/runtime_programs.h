@@ -19,6 +19,7 @@ struct sampler_base {
 	VECTOR(struct named_map) maps;
 	char types_path[32]; /* of a file with the kernel's types, for CO-RE */
 	uint32_t slots;
+	bool is_memory;
 	bool is_wall;
 	bool is_heap;
 };

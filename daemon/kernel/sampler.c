@@ -23,6 +23,7 @@ struct cpu {
 	int timer; /* -1 while the CPU is offline */
 	int ipi;   /* or -1 */
 	void *ipi_buffer;
+	int faults[2]; /* minor and major ones, or -1 */
 	uint64_t ticks;
 	uint64_t ticked_at;
 	uint64_t tunings;
@@ -65,6 +66,22 @@ static int ipi_open(const struct sampler *sampler, struct cpu *cpu)
 	return 0;
 }
 
+static int faults_open(const struct sampler *sampler, struct cpu *cpu)
+{
+	for (size_t i = 0; sampler->maps->fault_program && i < ARRAY_SIZE(cpu->faults); i++) {
+		struct perf_request request = { .role = i ? PERF_MAJOR_FAULTS : PERF_MINOR_FAULTS,
+						.cpu = cpu_number(sampler, cpu) };
+		int fd = timer_keeper_open(sampler->keeper, &request);
+
+		if (fd < 0)
+			return fd;
+		cpu->faults[i] = fd;
+		if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, sampler->maps->fault_program))
+			return -errno;
+	}
+	return 0;
+}
+
 static int cpu_open(const struct sampler *sampler, struct cpu *cpu)
 {
 	struct perf_request request = { .role = PERF_TIMER,
@@ -77,7 +94,7 @@ static int cpu_open(const struct sampler *sampler, struct cpu *cpu)
 		return timer;
 	if (ioctl(timer, PERF_EVENT_IOC_SET_BPF, sampler->maps->timer_program))
 		return -errno;
-	err = sampler->needs_ipis ? ipi_open(sampler, cpu) : 0;
+	err = sampler->needs_ipis ? ipi_open(sampler, cpu) : faults_open(sampler, cpu);
 	if (!err)
 		cpu->timer = take_fd(&timer);
 	return err;
@@ -88,6 +105,8 @@ static void cpu_close(struct cpu *cpu)
 	if (cpu->ipi >= 0)
 		munmap(cpu->ipi_buffer, IPI_BUFFER_SIZE);
 	closep(&cpu->ipi);
+	for (size_t i = 0; i < ARRAY_SIZE(cpu->faults); i++)
+		closep(&cpu->faults[i]);
 	closep(&cpu->timer);
 }
 
@@ -107,6 +126,9 @@ static void cpu_start(struct sampler *sampler, struct cpu *cpu)
 	cpu_retune(sampler, cpu);
 	if (cpu->timer >= 0)
 		ioctl(cpu->timer, PERF_EVENT_IOC_ENABLE, 0);
+	for (size_t i = 0; i < ARRAY_SIZE(cpu->faults); i++)
+		if (cpu->faults[i] >= 0)
+			ioctl(cpu->faults[i], PERF_EVENT_IOC_ENABLE, 0);
 	cpu->ticked_at = clock_now();
 }
 
@@ -154,7 +176,8 @@ int sampler_create(const struct sampler_settings *settings, struct sampler **ret
 	sampler->health.map_bytes = programs_measure(sampler->programs);
 	*step = "open perf events";
 	while (sampler->cpus.count < sampler_possible_cpus()) {
-		vector_push(&sampler->cpus, (struct cpu){ .timer = -1, .ipi = -1 });
+		vector_push(&sampler->cpus,
+			    (struct cpu){ .timer = -1, .ipi = -1, .faults = { -1, -1 } });
 		err = cpu_open(sampler, vector_last(&sampler->cpus));
 		if (err && err != -ENODEV)
 			return err;

@@ -11,6 +11,7 @@ struct kind_context {
 	const struct budget *budget;
 	struct counters *counters;
 	struct piece_taker piece_taker;
+	bool has_command; /* whose processes are the subject */
 	bool keeps_leaks; /* of processes that have ended, as in use */
 };
 
@@ -41,4 +42,4 @@ struct kind_ops {
 	const char *overflow_advice; /* for the log, when the kernel side's table is full */
 };
 
-extern const struct kind_ops cpu_ops, wall_ops, heap_ops;
+extern const struct kind_ops cpu_ops, wall_ops, heap_ops, memory_ops;

@@ -21,6 +21,7 @@ static const struct kind_ops *const ops_by_kind[KIND_COUNT] = {
 	[KIND_CPU] = &cpu_ops,
 	[KIND_WALL] = &wall_ops,
 	[KIND_HEAP] = &heap_ops,
+	[KIND_MEMORY] = &memory_ops,
 };
 
 static void piece_take(void *context, uint32_t slot, const struct function_piece *piece)
@@ -47,8 +48,9 @@ static void window_settings_make(struct profiler *profiler, bool kernel_is_hidde
 		       &(struct command_matches){}, &profiler->other_labels);
 	profiler->window_settings = (struct window_settings){
 		.kind = settings->kind,
-		.period = settings->kind == KIND_HEAP ? settings->heap_interval :
-							SECOND / settings->frequency,
+		.period = settings->kind == KIND_MEMORY ? settings->memory_interval :
+			  settings->kind == KIND_HEAP	? settings->heap_interval :
+							  SECOND / settings->frequency,
 		.memory_limit = settings->budget.window,
 		.kernel_is_hidden = kernel_is_hidden,
 		.other_labels = &profiler->other_labels.labels,
@@ -72,6 +74,8 @@ static int sampler_open(struct profiler *profiler, uint32_t number, const char *
 		.host = host->maps,
 		.config = { .sampler = number,
 			    .period = SECOND / settings->frequency,
+			    .is_memory = settings->kind == KIND_MEMORY,
+			    .touch_bits = __builtin_ctzl(settings->memory_interval / getpagesize()),
 			    .is_wall = settings->kind == KIND_WALL,
 			    .is_heap = settings->kind == KIND_HEAP,
 			    .kernel_stacks = settings->kernel_stacks &&
@@ -96,6 +100,7 @@ static int sampling_start(struct profiler *profiler, uint32_t number)
 	struct host *host = profiler->host;
 	struct kind_context context = { .host = host,
 					.maps = maps,
+					.has_command = settings->is_of_command,
 					.budget = &settings->budget,
 					.counters = &profiler->counters,
 					.piece_taker = piece_taker_of(host, number),

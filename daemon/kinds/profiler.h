@@ -16,6 +16,8 @@ struct profiler_settings {
 	uint64_t heap_interval;
 	bool keeps_leaks; /* of processes that have ended, as in use */
 	bool kernel_stacks;
+	bool is_of_command;	  /* the selection is a command and its descendants */
+	uint64_t memory_interval; /* a power of two, and at least a page */
 	bool keeps_moments;
 	struct budget budget;
 	const struct selection *selection;

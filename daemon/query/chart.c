@@ -159,7 +159,7 @@ void chart_write(int folder, enum kind kind, struct time_range range, size_t lim
 	range = (struct time_range){ MAX(range.since, extent.since),
 				     MIN(range.until, extent.until) };
 	range.until = MAX(range.until, range.since);
-	chart->is_level = kind == KIND_HEAP;
+	chart->is_level = kinds[kind].is_level;
 	chart->start = range.since;
 	chart->step = (range.until - range.since) / STEPS + 1;
 	summaries_read(chart, folder, limit);

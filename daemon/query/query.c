@@ -485,7 +485,7 @@ static struct run run_make(const struct query *query, const struct format *forma
 				    .keeps_moments = format->flags & FORMAT_KEEPS_MOMENTS,
 				    .spreads = format->flags & FORMAT_NEEDS_MOMENTS,
 				    .limit = query->memory_limit ?: SIZE_MAX,
-				    .drops_empty = query->kind == KIND_HEAP },
+				    .drops_empty = kinds[query->kind].is_level },
 		.folder = -1,
 	};
 }

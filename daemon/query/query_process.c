@@ -78,7 +78,7 @@ static const char *argument_take(struct query *query, const char *key, char *val
 	}
 	if (text_equal(key, "profile")) {
 		query->kind = kind_by_name(value);
-		return query->kind < KIND_COUNT ? NULL : "give cpu, wall or heap";
+		return query->kind < KIND_COUNT ? NULL : "give cpu, wall, heap or memory";
 	}
 	/* go tool pprof adds it. */
 	if (text_equal(key, "seconds"))

@@ -18,8 +18,11 @@
 #define DAEMON_FREQUENCY 19
 #define SNAPSHOT_FREQUENCY 97
 
-/* Its timers only show that each CPU's records still come. */
+/* The timers of heap and memory profiles only show that each CPU's records still come. */
 #define HEAP_TICK_FREQUENCY 1
+
+#define DAEMON_MEMORY_INTERVAL MIB
+#define SNAPSHOT_MEMORY_INTERVAL (128 * KIB)
 
 /* A command gets the highest of these that keeps the whole host within this many samples a second.
  */
@@ -78,6 +81,14 @@ static uint64_t default_frequency(const struct options *options)
 	return SNAPSHOT_FREQUENCY;
 }
 
+static uint64_t memory_interval(const struct options *options)
+{
+	uint64_t usual =
+		options->mode == MODE_DAEMON ? DAEMON_MEMORY_INTERVAL : SNAPSHOT_MEMORY_INTERVAL;
+
+	return MAX(options->memory_interval ?: usual, (uint64_t)getpagesize());
+}
+
 struct budget setup_budget(const struct options *options, enum kind kind)
 {
 	size_t cpus = sampler_possible_cpus(), limit = options->memory_limit;
@@ -120,11 +131,12 @@ struct profiler_settings setup_profiler(struct options *options, enum kind kind)
 			most);
 	return (struct profiler_settings){
 		.kind = kind,
-		.frequency = kind == KIND_HEAP ? HEAP_TICK_FREQUENCY : MIN(wanted, most),
+		.frequency = kinds[kind].is_level ? HEAP_TICK_FREQUENCY : MIN(wanted, most),
 		.heap_interval = options->heap_interval ?: HEAP_DEFAULT_INTERVAL,
 		.keeps_leaks = options->mode == MODE_SNAPSHOT,
 		.reserved_keys = &options->reserved_keys,
-		.kernel_stacks = !options->no_kernel && kind != KIND_HEAP,
+		.kernel_stacks = !options->no_kernel && !kinds[kind].is_level,
+		.memory_interval = memory_interval(options),
 		.keeps_moments = options->timestamps,
 		.budget = setup_budget(options, kind),
 		.selection = selection,

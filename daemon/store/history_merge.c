@@ -255,7 +255,7 @@ int history_merge(int folder, const struct window_files *files, struct merge *me
 							     .is_base = is_base };
 	int err;
 
-	if (files->count && files->items[0].kind == KIND_HEAP)
+	if (files->count && kinds[files->items[0].kind].is_level)
 		reading.levels = vector_last(files);
 	err = reading_run(&reading, files, thread_count());
 	*damaged += reading.damaged;

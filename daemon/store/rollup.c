@@ -114,7 +114,7 @@ struct merge_settings rollup_settings(enum kind kind, size_t limit)
 {
 	return (struct merge_settings){ .detail = DETAIL_LINES,
 					.limit = limit,
-					.drops_empty = kind == KIND_HEAP,
+					.drops_empty = kinds[kind].is_level,
 					.keys = &kept };
 }
 
@@ -123,7 +123,7 @@ bool rollup_serves(const struct merge_settings *settings, enum kind kind)
 	const struct selector *selector = settings->selector ?: &(struct selector){};
 
 	if (settings->detail > DETAIL_LINES || settings->keeps_moments || !settings->keys ||
-	    (kind == KIND_HEAP && !settings->drops_empty))
+	    (kinds[kind].is_level && !settings->drops_empty))
 		return false;
 	vector_foreach(key, settings->keys)
 		if (!string_vector_has(&kept, *key))

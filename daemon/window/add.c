@@ -306,6 +306,30 @@ static void heap_add(struct window *window, struct entry entry)
 	vector_push(&window->allocations, allocation);
 }
 
+/* The samples have no values until the window is finished, with what is still resident. */
+static void memory_add(struct window *window, struct entry entry)
+{
+	static const unsigned int markers[SPACE_PARTS] = { [PART_UNTRACKED] = MARKER_UNTRACKED,
+							   [PART_BEFORE] = MARKER_BEFORE,
+							   [PART_INHERITED] = MARKER_INHERITED };
+	const struct sample_record *record = &entry.finished->sample->record;
+	struct live_allocation touch = { .key = record->touch.key };
+	const int64_t nothing[KIND_MAX_TYPES] = {};
+
+	if (touch.key.serial) {
+		touch.sample =
+			sample_add(window, labels_make(window, entry, true, NULL), nothing, 0);
+		vector_push(&window->allocations, touch);
+	}
+	for (size_t part = 0; record->touch.announces && part < SPACE_PARTS; part++) {
+		stack_mark(window, markers[part]);
+		touch.key.serial = part;
+		touch.sample =
+			sample_add(window, labels_make(window, entry, false, NULL), nothing, 0);
+		vector_push(&window->allocations, touch);
+	}
+}
+
 void window_add_lost(struct window *window, struct lost_samples lost)
 {
 	const struct window_settings *settings = window->settings;
@@ -331,8 +355,8 @@ void window_add_lost(struct window *window, struct lost_samples lost)
 
 void window_add(struct window *window, const struct finished_sample *finished)
 {
-	static void (*const adders[KIND_COUNT])(struct window *,
-						struct entry) = { cpu_add, wall_add, heap_add };
+	static void (*const adders[KIND_COUNT])(
+		struct window *, struct entry) = { cpu_add, wall_add, heap_add, memory_add };
 	const struct thread_labels *thread_labels = finished->thread_labels;
 	struct entry entry = { finished, keeping_choose(window) };
 	struct counters *counters = window->settings->counters;

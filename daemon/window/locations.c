@@ -80,10 +80,15 @@ void location_name_jit(struct window *window, uint32_t location, const char *nam
 
 uint32_t location_of_marker(struct window *window, unsigned int marker)
 {
-	static const char *const names[] = {
-		JIT_NAME,	 "[unknown]",		"[kernel]", "[lost]", "[waiting for a CPU]",
-		"[not tracked]", PROFILE_FRAMES_MISSING
-	};
+	static const char *const names[] = { JIT_NAME,
+					     "[unknown]",
+					     "[kernel]",
+					     "[lost]",
+					     "[waiting for a CPU]",
+					     "[not tracked]",
+					     "[resident before profiling]",
+					     "[inherited at fork]",
+					     PROFILE_FRAMES_MISSING };
 	uint32_t location;
 	char text[64];
 

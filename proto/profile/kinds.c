@@ -20,7 +20,10 @@ const struct kind_entry kinds[KIND_COUNT] = {
 		.types = { { "alloc_objects", "count" }, { "alloc_space", "bytes" },
 			   { "inuse_objects", "count" }, { "inuse_space", "bytes" } },
 		.type_count = 4, .default_type = HEAP_IN_USE_BYTES,
-		.period_type = { "space", "bytes" }, .pushes_all_types = true },
+		.period_type = { "space", "bytes" }, .pushes_all_types = true, .is_level = true },
+	[KIND_MEMORY] = { .name = "memory", .pushed_name = "memory",
+		.types = { { "resident", "bytes" } }, .type_count = 1,
+		.period_type = { "space", "bytes" }, .is_level = true },
 };
 /* clang-format on */
 
@@ -66,10 +69,14 @@ struct profile *profile_create_of_kind(enum kind kind, uint64_t period)
 	return profile;
 }
 
+bool type_is_level(const char *name)
+{
+	return text_after(name, "inuse_") || kind_by_type(name) == KIND_MEMORY;
+}
+
 bool profile_shows_level(const struct profile *profile)
 {
-	return text_after(profile_string(profile, profile->types[profile->default_type].name),
-			  "inuse_");
+	return type_is_level(profile_string(profile, profile->types[profile->default_type].name));
 }
 
 static void resident_drop(struct profile *profile, const struct profile_sample *sample,
@@ -87,7 +94,7 @@ void profile_forget_levels(struct profile *profile)
 	uint32_t gauges = 0;
 
 	for (size_t type = 0; type < profile->type_count; type++)
-		if (text_after(profile_string(profile, profile->types[type].name), "inuse_"))
+		if (type_is_level(profile_string(profile, profile->types[type].name)))
 			gauges |= 1U << type;
 	if (!gauges)
 		return;

@@ -7,6 +7,7 @@ enum kind {
 	KIND_CPU,
 	KIND_WALL,
 	KIND_HEAP,
+	KIND_MEMORY,
 	KIND_COUNT,
 };
 
@@ -46,6 +47,7 @@ struct kind_entry {
 	size_t default_type;
 	struct type_name period_type;
 	bool pushes_all_types; /* else only the default, since each type is a series */
+	bool is_level;	       /* its default type is a gauge */
 };
 
 extern const struct kind_entry kinds[KIND_COUNT];
@@ -59,11 +61,14 @@ enum kind profile_kind(const struct profile *profile);
 
 struct profile *profile_create_of_kind(enum kind kind, uint64_t period);
 
-/* Whether the default type is a gauge, such as bytes in use. */
+/* Whether the sample type of this name is a gauge, such as bytes in use or resident. */
+bool type_is_level(const char *name);
+
+/* Whether the default type is a gauge. */
 bool profile_shows_level(const struct profile *profile);
 
 /*
- * Zeroes what a heap profile has in use, and drops its resident sizes: those are gauges, which do
+ * Zeroes what is in use or resident, and drops its resident sizes: those are gauges, which do
  * not add up over time. A killed process keeps them, since only one window has its death.
  */
 void profile_forget_levels(struct profile *profile);

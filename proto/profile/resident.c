@@ -5,6 +5,9 @@
 #include "proto/profile/kinds.h"
 #include "proto/profile/quantity.h"
 
+#define FIRST_TOUCH_NOTE \
+	"Resident pages, by the stack that first touched them, not by who owns them now"
+
 struct coverage {
 	uint64_t in_use;
 	uint64_t resident;
@@ -50,6 +53,8 @@ struct resident_text resident_describe(const struct profile *profile)
 	struct resident_text text = {};
 	char killed[48] = "";
 
+	if (profile_kind(profile) == KIND_MEMORY)
+		return (struct resident_text){ FIRST_TOUCH_NOTE };
 	if (coverage.killed)
 		snprintf(killed, sizeof(killed), ", with %zu killed process%s", coverage.killed,
 			 coverage.killed > 1 ? "es" : "");

@@ -9,7 +9,7 @@ struct resident_text {
 
 /*
  * Such as "25MiB in use of 266MiB resident". It is empty if the profile has no resident size. The
- * base of a difference is left out.
+ * base of a difference is left out. For a memory profile, it says which question that answers.
  */
 struct resident_text resident_describe(const struct profile *profile);
 

@@ -90,7 +90,7 @@ static int64_t header_put(struct otlp_dictionary *dictionary, size_t type, struc
 	header.period = (int64_t)(is_cpu ? period_find(part, type) : MAX(part->period, 1));
 	header.time = part->time;
 	/* Parca draws a profile that has a duration as a rate. */
-	header.duration = text_after(name, "inuse_") ? 0 : part->duration;
+	header.duration = type_is_level(name) ? 0 : part->duration;
 	pack_append(out, &header.base);
 	return is_cpu ? header.period : 1;
 }

@@ -41,7 +41,7 @@ static struct pprofs pprofs_make(const struct profile *part)
 	struct pprofs pprofs = {};
 
 	for (size_t i = 0; i < part->type_count; i++)
-		if (text_after(profile_string(part, part->types[i].name), "inuse_"))
+		if (type_is_level(profile_string(part, part->types[i].name)))
 			in_use |= 1UL << i;
 	if (!in_use)
 		pprofs.items[pprofs.count++] = pprof_encode(part);

@@ -2,17 +2,14 @@
  * Works out what is in use. The kernel side knows which sampled allocations are live, and a window
  * has the stacks of those that were made in it. The stacks of older ones are kept here.
  */
-#include <signal.h>
-#include <sys/wait.h>
-
 #include "base/alloc.h"
 #include "base/io.h"
+#include "daemon/kinds/carry.h"
 #include "daemon/kinds/heap/notices.h"
 #include "daemon/kinds/heap/samples.h"
 #include "daemon/kinds/heap/tables.h"
 #include "daemon/kinds/kind.h"
 #include "daemon/window/add.h"
-#include "proto/profile/merge.h"
 
 #define SPARE_ALLOCATIONS 16384
 #define MAX_STATUS_SIZE (64 * KIB)
@@ -27,18 +24,12 @@ struct heap {
 	struct counters *counters;
 	bool keeps_leaks; /* what any program has left at its exit or exec counts as in use */
 
-	struct profile *older; /* or NULL */
-	struct live_allocations older_allocations;
+	struct carried older;
 	struct heap_status told;
 	uint64_t closed;	 /* when the last window noted what was in use */
 	uint64_t endings;	 /* that have been dealt with */
 	size_t allocations_left; /* in the open window, when those that were freed last went */
 };
-
-#define key_find(v, key)                                                                          \
-	((typeof((v)->items))((v)->count ? bsearch(key, (v)->items, (v)->count,                   \
-						   vector_item_size(v), allocation_key_compare) : \
-					   NULL))
 
 static void live_bytes_add(struct profile *profile, uint32_t sample,
 			   const struct live_bytes *live_bytes)
@@ -50,39 +41,6 @@ static void live_bytes_add(struct profile *profile, uint32_t sample,
 	values[HEAP_IN_USE_BYTES] += MIN(live_bytes->amount.bytes, (int64_t)MAX_HEAP_AMOUNT);
 	values[HEAP_IN_USE_OBJECTS] +=
 		MIN(MAX(live_bytes->amount.objects, 0), (int64_t)MAX_HEAP_AMOUNT);
-}
-
-/* An allocation whose stack was not kept counts for its process. */
-static const struct live_allocation *allocation_of(const struct live_allocations *allocations,
-						   const struct live_bytes *live_bytes)
-{
-	return key_find(allocations, &live_bytes->key) ?:
-							 key_find(allocations,
-								  (&(struct allocation_key){ live_bytes->key.process, 0 }));
-}
-
-/* Keeps one allocation for each entry of live bytes that is left. */
-static void allocations_prune(struct live_allocations *allocations,
-			      const struct live_bytes_list *live)
-{
-	size_t kept = 0;
-
-	vector_foreach(allocation, allocations)
-		if (key_find(live, &allocation->key) &&
-		    !(kept &&
-		      allocation_key_compare(&allocations->items[kept - 1], allocation) == 0))
-			allocations->items[kept++] = *allocation;
-	allocations->count = kept;
-}
-
-/* The signals by which users and service managers end a program do not count as kills. */
-static uint32_t killer_of(const struct heap_entry *entry)
-{
-	int signal = WIFSIGNALED(entry->status) ? WTERMSIG(entry->status) : 0;
-
-	return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGPIPE ?
-		       0 :
-		       signal;
 }
 
 static bool has_ended_by(const struct heap_process *process, uint64_t time)
@@ -118,7 +76,7 @@ static void ended_add(const struct heap *heap, struct window *window,
 	size_t limit = heap->maps->variables->heap_status.capacity + MAX_ENDED_ENTRIES;
 
 	if (window->live.count < limit)
-		owner_add(window, &process->entry, 0, killer_of(&process->entry));
+		owner_add(window, &process->entry, 0, killer_of(process->entry.status));
 	for (size_t i = 0; i < process->entry_count; i++) {
 		const struct live_bytes *live_bytes = &tables->live.items[process->first_entry + i];
 		const struct live_allocation *allocation =
@@ -218,7 +176,7 @@ static void heap_close(void *state, struct window *window, uint64_t time, bool i
 		}
 		if (end_counts(heap, &process->entry)) {
 			live_bytes_append(&window->live, &tables, process, time);
-			owner_add(window, &process->entry, 0, killer_of(&process->entry));
+			owner_add(window, &process->entry, 0, killer_of(process->entry.status));
 		}
 		heap_tables_remove(heap->maps, &tables, process);
 	}
@@ -228,108 +186,15 @@ static void heap_close(void *state, struct window *window, uint64_t time, bool i
 	heap->closed = time;
 }
 
-/* The stacks that are carried over to the next window. */
-struct carry {
-	struct profile *profile;
-	struct interner locations;
-	struct live_allocations allocations;
-	size_t memory_limit;
-};
-
-static uint32_t sample_carry(struct frame_copy *frames, uint32_t number)
-{
-	_cleanup_(vector_freep) VECTOR(struct profile_label) labels = {};
-	_cleanup_(vector_freep) struct u32_vector stack = {};
-	struct profile_sample sample = profile_sample(frames->from, number);
-
-	for (size_t i = 0; i < sample.depth; i++)
-		vector_push(&stack, frames->locations.numbers[sample.locations[i]]);
-	for (size_t i = 0; i < sample.label_count; i++) {
-		struct profile_label label = sample.labels[i];
-
-		label.key = frame_copy_string(frames, label.key);
-		label.text = frame_copy_string(frames, label.text);
-		vector_push(&labels, label);
-	}
-	return profile_add_sample(frames->to,
-				  profile_add_labels(frames->to, labels.items, labels.count),
-				  stack.items, stack.count, (int64_t[KIND_MAX_TYPES]){});
-}
-
-/* Past the limit, only the entries of whole processes are carried over. */
-static void allocations_carry(struct carry *carry, struct live_allocations *allocations,
-			      const struct profile *from, const struct live_bytes_list *live)
-{
-	_cleanup_(frame_copy_deinit) struct frame_copy frames = { from, carry->profile,
-								  &carry->locations,
-								  .detail = DETAIL_ADDRESSES };
-	_cleanup_(freep) uint32_t *copies = xcalloc(profile_sample_count(from), sizeof(*copies));
-
-	vector_sort(allocations, allocation_key_compare);
-	allocations_prune(allocations, live);
-	frame_copy_init(&frames);
-	vector_foreach(allocation, allocations) {
-		struct profile_sample sample = profile_sample(from, allocation->sample);
-
-		frame_copy_want(&frames, sample.locations, sample.depth);
-	}
-	frame_copy_run(&frames);
-	vector_foreach(allocation, allocations) {
-		uint32_t *copy = &copies[allocation->sample];
-
-		if (!*copy && (!allocation->key.serial ||
-			       profile_memory(carry->profile) < carry->memory_limit))
-			*copy = 1 + sample_carry(&frames, allocation->sample);
-		if (*copy)
-			vector_push(&carry->allocations,
-				    (struct live_allocation){ allocation->key, *copy - 1 });
-	}
-}
-
-static void older_free(struct heap *heap)
-{
-	profile_destroy(heap->older);
-	vector_free(&heap->older_allocations);
-}
-
 /* Finishes the window, and adds what was in use when it closed. */
 static struct profile *heap_finish(void *state, struct window *window)
 {
 	struct heap *heap = state;
-	_cleanup_(vector_freep) struct live_bytes_list live = window->live;
 	_cleanup_(vector_freep) struct heap_owners owners = window->owners;
-	_cleanup_(merge_deinit) struct merge merge = { .settings = { .detail = DETAIL_ADDRESSES,
-								     .keeps_moments = true,
-								     .limit = SIZE_MAX,
-								     .drops_empty = true } };
-	struct carry carry = { profile_create_of_kind(KIND_HEAP, window->profile->period),
-			       .memory_limit = window->settings->memory_limit / 3 };
-	_cleanup_(profile_destroyp) struct profile *own = NULL;
 	struct profile *finished;
 
-	if (heap->older)
-		allocations_carry(&carry, &heap->older_allocations, heap->older, &live);
-	allocations_carry(&carry, &window->allocations, window->profile, &live);
-	interner_deinit(&carry.locations);
-	vector_sort(&carry.allocations, allocation_key_compare);
-	allocations_prune(&carry.allocations, &live);
-	vector_foreach(live_bytes, &live) {
-		const struct live_allocation *allocation =
-			allocation_of(&carry.allocations, live_bytes);
-
-		if (allocation)
-			live_bytes_add(carry.profile, allocation->sample, live_bytes);
-	}
-	older_free(heap);
-	heap->older = carry.profile;
-	heap->older_allocations = carry.allocations;
-
-	window->live = (struct live_bytes_list){};
 	window->owners = (struct heap_owners){};
-	own = window_finish(window);
-	finished = merge_add(&merge, own, false) || merge_add(&merge, heap->older, false) ?
-			   TAKE_PTR(own) :
-			   merge_finish(&merge);
+	finished = carried_finish(&heap->older, window, live_bytes_add);
 	heap_samples_finish(finished, &owners);
 	return finished;
 }
@@ -348,7 +213,7 @@ static void heap_destroy(void *state)
 {
 	struct heap *heap = state;
 
-	older_free(heap);
+	carried_deinit(&heap->older);
 	free(heap);
 }
 

@@ -1,10 +1,22 @@
 #include "daemon/kinds/heap/samples.h"
 
+#include <signal.h>
 #include <stdio.h>
+#include <sys/wait.h>
 
 #include "base/text.h"
 #include "proto/profile/kinds.h"
 #include "proto/profile/rewrite.h"
+
+/* The signals by which users and service managers end a program do not count as kills. */
+uint32_t killer_of(uint32_t status)
+{
+	int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+
+	return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGPIPE ?
+		       0 :
+		       signal;
+}
 
 /* Of the programs that have had one pid, the latest comes last. */
 static int owner_compare(const void *a, const void *b)

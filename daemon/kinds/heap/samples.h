@@ -4,6 +4,9 @@
 #include "daemon/window/allocations.h"
 #include "proto/profile/profile.h"
 
+/* The signal that killed a process whose wait() status is @status, or 0. */
+uint32_t killer_of(uint32_t status);
+
 /*
  * Labels each sample with its process's resident size and the signal that killed it, and makes the
  * caller of C++'s new the leaf. It reorders @owners.

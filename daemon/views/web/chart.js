@@ -17,7 +17,11 @@ const CHART_KINDS = new Map([
   ["cpu", { label: "CPU", unit: "core" }],
   ["wall", { label: "Wall", unit: "thread" }],
   ["heap", { label: "Heap", unit: "bytes" }],
+  ["memory", { label: "Memory", unit: "bytes" }],
 ]);
+
+/** The kinds whose values are levels, in bytes. */
+const LEVEL_KINDS = new Set(["heap", "memory"]);
 
 const SERVICE_COLOURS = [
   "#f0923b",
@@ -113,7 +117,7 @@ class Chart {
    * @param {number} step
    */
   static level({ kind, covered }, { values }, step) {
-    return kind === "heap" ? values[step] : covered[step] && values[step] / covered[step];
+    return LEVEL_KINDS.has(kind) ? values[step] : covered[step] && values[step] / covered[step];
   }
 
   /**
@@ -217,14 +221,14 @@ class Chart {
    */
   drawAxes(pen, data, bottom) {
     const peak = Math.max(
-      data.kind === "heap" ? 1024 : 0.01,
+      LEVEL_KINDS.has(data.kind) ? 1024 : 0.01,
       ...data.covered.map((_, step) =>
         data.services.reduce((sum, service) => sum + Chart.level(data, service, step), 0),
       ),
     );
     const power = 10 ** Math.floor(Math.log10(peak / 4));
     const unit =
-      data.kind === "heap"
+      LEVEL_KINDS.has(data.kind)
         ? 2 ** Math.ceil(Math.log2(peak / 4))
         : power * ([1, 2, 5].find((factor) => 4 * factor * power >= peak) ?? 10);
     const scale = (bottom - CHART_TOP) / Math.max(peak, unit * Math.round(peak / unit));

@@ -1,0 +1,239 @@
+/*
+ * The programs of memory profiles that walk no stack: the dispatchers, those that see memory and
+ * address spaces go, and the lists for the daemon.
+ */
+#pragma once
+
+#include "bpf/programs/dispatch.bpf.h"
+#include "bpf/programs/memory.bpf.h"
+#include "bpf/programs/wall.bpf.h"
+
+/* What a call writes to a file in memory is no part of the caller's resident size. */
+INLINE bool call_writes(int call)
+{
+	return call == CALL_WRITE || call == CALL_PWRITE || call == CALL_WRITEV ||
+	       call == CALL_FALLOCATE;
+}
+
+SEC("raw_tp/mm_page_alloc")
+int lsprofd_alloc(struct bpf_raw_tracepoint_args *context)
+{
+	struct task_struct *task = (void *)bpf_get_current_task();
+	uint32_t order = context->args[1];
+	uint64_t mm;
+
+	if (!context->args[0] || !allocation_is_for_user(context->args[2], order))
+		return 0;
+	mm = (uint64_t)BPF_CORE_READ(task, mm);
+	if (!mm || !touch_choose(task, mm, 1UL << order % 16, false) ||
+	    call_writes(task_call(task)))
+		return 0;
+	return dispatch(context, &hook_samplers);
+}
+
+/* It runs once a fault has been handled. */
+SEC("perf_event")
+int lsprofd_fault(void *context)
+{
+	struct task_struct *task = (void *)bpf_get_current_task();
+	uint64_t mm = (uint64_t)BPF_CORE_READ(task, mm), count = fault_file_pages(task, mm);
+
+	return count && touch_choose(task, mm, count, true) ? dispatch(context, &timer_samplers) :
+							      0;
+}
+
+INLINE bool space_is_dying(const struct space_entry *space)
+{
+	struct signal_struct___memory *signal = (void *)space->signal;
+
+	return BPF_CORE_READ(signal, flags) & SIGNAL_GROUP_EXIT;
+}
+
+GLOBAL int page_release(uint64_t page)
+{
+	struct page_entry *followed = map_get(&touched_pages, &page), entry;
+	struct space_entry *space;
+
+	if (!followed)
+		return 0;
+	entry = *followed;
+	bpf_map_delete_elem(&touched_pages, &page);
+	space = map_get(&spaces, &entry.space);
+	if (!space || space->ending == SPACE_REPLACED)
+		return 0;
+	if (space->ending || space_is_dying(space)) {
+		entry.state = PAGE_AT_END;
+	} else if (task_moves_pages((void *)bpf_get_current_task())) {
+		entry.state = PAGE_PLACED;
+		space->needs_ranges = true;
+	} else {
+		return 0;
+	}
+	page_describe(page, &entry);
+	page_place(page, &entry);
+	return 0;
+}
+
+INLINE int pages_release(const struct bpf_raw_tracepoint_args *context)
+{
+	uint64_t count = 1UL << (uint32_t)context->args[1] % 16;
+
+	for (uint32_t i = 0; i < MAX_HUGE_PARTS && (uint64_t)i * HUGE_STRIDE < count; i++)
+		page_release(page_after(context->args[0], (int64_t)i * HUGE_STRIDE));
+	return 0;
+}
+
+SEC("raw_tp/mm_page_free")
+int lsprofd_release(struct bpf_raw_tracepoint_args *context)
+{
+	return pages_release(context);
+}
+
+/* The first page that leaves a dead address space ends it, while its counts are still whole. */
+INLINE void space_end(struct task_struct *task, uint64_t mm)
+{
+	const uint64_t *key = map_get(&space_keys, &mm);
+	struct space_entry *space = key ? map_get(&spaces, key) : NULL;
+	struct signal_struct___memory *signal;
+	bool is_replaced;
+
+	if (!space || (BPF_CORE_READ((struct mm_struct___memory *)mm, mm_users.counter) &&
+		       !space_is_dying(space)))
+		return;
+	is_replaced = BPF_CORE_READ_BITFIELD_PROBED(task, in_execve) &&
+		      (uint64_t)BPF_CORE_READ(task, signal) == space->signal;
+	bpf_map_delete_elem(&space_keys, &mm);
+	mm_counts_read(mm, space->resident);
+	signal = (void *)space->signal;
+	space->status = BPF_CORE_READ(signal, group_exit_code);
+	space->ended = bpf_ktime_get_ns();
+	space->ending = is_replaced ? SPACE_REPLACED : SPACE_EXITED;
+}
+
+/* Finds the addresses that the current task's system call releases. Returns false for none. */
+INLINE bool call_range(struct task_struct *task, int call, const struct space_entry *space,
+		       struct released_range *range)
+{
+	uint64_t third = saved_word(task, PT_THIRD_ARGUMENT);
+
+	range->start = saved_word(task, PT_FIRST_ARGUMENT);
+	range->end = range->start + saved_word(task, PT_SECOND_ARGUMENT);
+	if (call == CALL_BRK)
+		range->end = space->highest_break;
+	else if (call == CALL_MREMAP)
+		range->start += third;
+	else if (call == CALL_MMAP)
+		return saved_word(task, PT_FOURTH_ARGUMENT) & MAP_FIXED;
+	else if (call == CALL_MADVISE)
+		return third == MADV_DONTNEED || third == MADV_REMOVE || third == MADV_PAGEOUT ||
+		       third == MADV_DONTNEED_LOCKED;
+	else if (call != CALL_MUNMAP)
+		return false;
+	return range->start < range->end;
+}
+
+INLINE void range_note(struct task_struct *task, uint64_t mm, int call, bool is_file)
+{
+	const uint64_t *key = map_get(&space_keys, &mm);
+	const struct space_entry *space = key ? map_get(&spaces, key) : NULL;
+	struct released_range range = {};
+	uint64_t now, *known;
+
+	if (!space || !(is_file ? space->has_files : space->needs_ranges) ||
+	    !call_range(task, call, space, &range))
+		return;
+	range.space = *key;
+	now = bpf_ktime_get_ns();
+	known = map_get(&released, &range);
+	if (known)
+		*known = now;
+	else if (!(int)bpf_map_update_elem(&released, &range, &now, BPF_ANY))
+		ATOMIC_ADD(&variables.memory_status.changes, 1);
+}
+
+/* It runs when the kernel changes a count of resident pages. */
+SEC("raw_tp/rss_stat")
+int lsprofd_rss(struct bpf_raw_tracepoint_args *context)
+{
+	struct task_struct *task = (void *)bpf_get_current_task();
+	bool is_file = (int)context->args[1] == MM_FILEPAGES;
+	uint64_t mm = context->args[0];
+	int call;
+
+	if (mm != (uint64_t)BPF_CORE_READ(task, mm)) {
+		space_end(task, mm);
+		return 0;
+	}
+	call = task_call(task);
+	if (call < 0)
+		return 0;
+	/* What a call such as mlock() maps is not the next fault's. */
+	if (is_file && !kernel_counts_by_thread())
+		process_file_growth(mm);
+	range_note(task, mm, call, is_file);
+	return 0;
+}
+
+/* After a fork, a page that the parent gives up lives on in the child. */
+SEC("raw_tp/sched_process_fork")
+int lsprofd_share(struct bpf_raw_tracepoint_args *context)
+{
+	struct task_struct *parent = (void *)context->args[0], *child = (void *)context->args[1];
+	uint64_t mm = (uint64_t)BPF_CORE_READ(parent, mm);
+	const uint64_t *key = map_get(&space_keys, &mm);
+	struct space_entry *space = key ? map_get(&spaces, key) : NULL;
+
+	if (space && (uint64_t)BPF_CORE_READ(child, mm) != mm) {
+		space->forked = bpf_ktime_get_ns();
+		space->needs_ranges = true;
+	}
+	return 0;
+}
+
+/* Notes the size of each selected process, and sends a sample without a stack for its labels. */
+SEC("iter/task")
+int lsprofd_spaces(struct bpf_iter__task *context)
+{
+	uint64_t time = variables.memory_status.listing_time;
+	struct task_struct *typed = context->task, *task;
+	uint32_t slot = 2 * config.cpus;
+	struct scratch *scratch = array_get(&scratches, slot);
+	struct space_entry *space;
+
+	if (!typed || !scratch)
+		return 0;
+	task = (void *)task_address(typed);
+	scratch->sample.header.time = time - 1;
+	space = touch_begin(scratch, slot, task);
+	if (!space || space->ending || space->listed == time)
+		return 0;
+	space->listed = time;
+	mm_counts_read(task_own_mm(task), space->resident);
+	scratch->sample.touch.announces = true;
+	scratch->sample.stop = STOP_NO_USER_STACK;
+	space->is_announced |= sample_output(scratch);
+	return 0;
+}
+
+GLOBAL int page_inspect(uint32_t index)
+{
+	struct listed_page *page = array_get(&page_queries, index);
+
+	if (!page || !page->key)
+		return false;
+	if (page->entry.state != PAGE_FOLLOWED)
+		return true;
+	page_describe(page->key, &page->entry);
+	if (!page_is_mapped(page->key, page->entry.offset))
+		page->entry.state = PAGE_UNMAPPED;
+	return true;
+}
+
+/* The daemon runs this by hand, on entries that it has read. A key of 0 ends them. */
+SEC("raw_tp")
+int lsprofd_pages(void)
+{
+	for (uint32_t i = 0; i < PAGE_QUERIES && page_inspect(i); i++)
+		;
+	return 0;
+}

@@ -1,0 +1,159 @@
+/*
+ * Chooses the pages that a memory profile samples. This runs at each page fault, and is inlined
+ * into the dispatchers.
+ */
+#pragma once
+
+#include "bpf/programs/memory_kernel.bpf.h"
+
+/* A process's interval grows with its size, so that it has 2^10 samples for each doubling. */
+#define SAMPLES_PER_DOUBLING_BITS 10
+
+/* The pages of files are cheap to map and often many, so their interval is 2^2 times as long. */
+#define FILE_THINNING 2
+#define MAX_INTERVAL_BITS 24
+
+/* More growth than this is not the work of one fault. */
+#define MAX_FILE_PAGES_PER_FAULT 2048
+
+/* Before Linux 6.2, a fault that is tried again counts twice among its thread's events. */
+#define MAX_EVENTS_PER_FAULT 2
+
+/*
+ * Counts the pages that a thread has touched. One page is chosen at random in each interval of
+ * them, so a run of pages is measured to within one interval. Threads may share a meter.
+ */
+struct touch_meter {
+	uint64_t mm;
+	uint64_t pages[2]; /* allocated, and mapped from files */
+	uint32_t bits;	   /* the interval is 2 to this power, in pages */
+
+	/* The kernel's count of file pages, after the last fault. */
+	uint32_t file_events;
+	uint64_t file_owner;
+	int64_t file_pages;
+} __attribute__((aligned(CACHE_LINE)));
+
+SHARED_ARRAY(touch_meters, struct touch_meter, 1);
+
+INLINE struct touch_meter *meter_of(uint64_t owner)
+{
+	return array_get(&touch_meters, owner * GOLDEN >> (64 - METER_BITS));
+}
+
+/* The interval also grows while the ring fills, as with the stack copies of a new program. */
+INLINE uint32_t interval_bits_choose(struct task_struct *task)
+{
+	uint64_t size = task_resident(task) >> SAMPLES_PER_DOUBLING_BITS, used = ring_used();
+	uint32_t bits = 0;
+
+#pragma unroll
+	for (uint32_t step = 16; step; step /= 2) {
+		uint32_t shift = (((1UL << step) - 1 - size) >> 63) * step;
+
+		OPAQUE(shift);
+		size >>= shift;
+		bits += shift;
+	}
+	if (bits < config.touch_bits)
+		bits = config.touch_bits;
+	bits += variables.memory_status.thinning;
+	if (used > config.ring_size / 4)
+		bits += used > config.ring_size / 8 * 3 ? 4 : 2;
+	return bits < MAX_INTERVAL_BITS ? bits : MAX_INTERVAL_BITS;
+}
+
+INLINE bool point_is_among(uint64_t seed, uint64_t interval, uint32_t bits, uint64_t first,
+			   uint64_t count)
+{
+	uint64_t point = interval << bits | key_mix(seed, interval) * GOLDEN >> 32 >> (32 - bits);
+
+	return point - first < count;
+}
+
+/* Counts @count new pages, and returns how many a sample of them stands for, or 0 for no sample. */
+INLINE uint64_t touch_weigh(struct task_struct *task, uint64_t mm, uint64_t count, bool is_file)
+{
+	struct touch_meter *meter = meter_of((uint64_t)task);
+	uint64_t seed = config.seed + (uint64_t)task, first;
+	uint32_t bits;
+
+	if (!meter)
+		return 0;
+	if (meter->mm != mm) {
+		meter->mm = mm;
+		meter->bits = interval_bits_choose(task);
+	}
+	bits = meter->bits % 32 + is_file * FILE_THINNING;
+	first = meter->pages[is_file];
+	meter->pages[is_file] = first + count;
+	if (!(count >> bits) && !point_is_among(seed, first >> bits, bits, first, count) &&
+	    !point_is_among(seed, (first >> bits) + 1, bits, first, count))
+		return 0;
+	meter->mm = 0;
+	return count >> bits ? count : 1UL << bits;
+}
+
+INLINE bool kernel_counts_by_thread(void)
+{
+	return bpf_core_field_exists(((struct task_struct___memory *)0)->rss_stat.events);
+}
+
+INLINE int64_t thread_file_growth(struct task_struct *task)
+{
+	struct task_struct___memory *own = (void *)task;
+	struct touch_meter *meter = meter_of((uint64_t)task);
+	uint32_t events = BPF_CORE_READ(own, rss_stat.events);
+	int64_t mapped = BPF_CORE_READ(own, rss_stat.count[MM_FILEPAGES]), growth = 0;
+
+	if (!meter)
+		return 0;
+	if (meter->file_owner == (uint64_t)task &&
+	    events - meter->file_events - 1 < MAX_EVENTS_PER_FAULT)
+		growth = mapped - meter->file_pages;
+	else if (events < MAX_EVENTS_PER_FAULT)
+		growth = mapped;
+	meter->file_owner = (uint64_t)task;
+	meter->file_events = events;
+	meter->file_pages = mapped;
+	return growth;
+}
+
+/* The count moves in steps of 32 pages or more, but only at a fault that maps a file. */
+INLINE int64_t process_file_growth(uint64_t mm)
+{
+	struct touch_meter *meter = meter_of(mm);
+	int64_t mapped = (int64_t)mm_count(mm, MM_FILEPAGES), growth;
+
+	if (!meter)
+		return 0;
+	growth = meter->file_owner == mm ? mapped - meter->file_pages : 0;
+	if (growth || meter->file_owner != mm) {
+		meter->file_owner = mm;
+		meter->file_pages = mapped;
+	}
+	return growth;
+}
+
+/* The pages of files that the current task's fault has just mapped, with those around its own. */
+INLINE uint64_t fault_file_pages(struct task_struct *task, uint64_t mm)
+{
+	uint64_t growth =
+		kernel_counts_by_thread() ? thread_file_growth(task) : process_file_growth(mm);
+
+	return growth <= MAX_FILE_PAGES_PER_FAULT ? growth : 0;
+}
+
+/* Hands the weight on to the sampler that the dispatcher calls next. */
+INLINE bool touch_choose(struct task_struct *task, uint64_t mm, uint64_t count, bool is_file)
+{
+	uint64_t weight = touch_weigh(task, mm, count, is_file);
+	struct scratch *scratch;
+
+	if (!weight)
+		return false;
+	scratch = array_get(&scratches, is_file * config.cpus + bpf_get_smp_processor_id());
+	if (scratch)
+		scratch->sample.weight = weight * config.page_size;
+	return scratch;
+}
