@@ -24,6 +24,7 @@
 #define MADV_REMOVE 9
 #define MADV_PAGEOUT 21
 #define MADV_DONTNEED_LOCKED 24
+#define MADV_COLLAPSE 25
 
 #ifdef ARCH_X86_64
 enum {
@@ -95,7 +96,6 @@ struct task_rss_stat {
 struct task_struct___memory {
 	struct task_rss_stat rss_stat;
 	void *vfork_done;
-	void *capture_control; /* set while the task compacts memory */
 };
 
 #pragma clang attribute pop
@@ -151,16 +151,6 @@ INLINE bool allocation_is_for_user(uint32_t flags, uint32_t order)
 	if ((flags & (GFP_HIGHMEM | GFP_MOVABLE | GFP_WRITE)) != (GFP_HIGHMEM | GFP_MOVABLE))
 		return false;
 	return order ? flags & GFP_NOMEMALLOC : !(flags & GFP_NOWARN);
-}
-
-/* Whether the task frees pages because it has copied them: it compacts, or makes huge pages. */
-INLINE bool task_moves_pages(struct task_struct *task)
-{
-	struct task_struct___memory *own = (void *)task;
-
-	if (bpf_core_field_exists(own->capture_control) && BPF_CORE_READ(own, capture_control))
-		return true;
-	return (BPF_CORE_READ(task, flags) & (PF_KTHREAD | PF_KSWAPD | PF_WQ_WORKER)) == PF_KTHREAD;
 }
 
 INLINE uint64_t page_after(uint64_t page, int64_t count)

@@ -49,6 +49,49 @@ INLINE bool space_is_dying(const struct space_entry *space)
 	return BPF_CORE_READ(signal, flags) & SIGNAL_GROUP_EXIT;
 }
 
+INLINE int migration_note(bool has_begun)
+{
+	uint64_t task = bpf_get_current_task();
+	struct touch_meter *meter = meter_of(task);
+
+	if (meter && (has_begun || meter->migrating == task))
+		meter->migrating = has_begun ? task : 0;
+	return 0;
+}
+
+SEC("raw_tp/mm_migrate_pages_start")
+int lsprofd_move(void)
+{
+	return migration_note(true);
+}
+
+/* Linux 5.10 lacks the tracepoint above. Compaction migrates the pages that it has isolated. */
+SEC("raw_tp/mm_compaction_isolate_migratepages")
+int lsprofd_compact(struct bpf_raw_tracepoint_args *context)
+{
+	return context->args[3] ? migration_note(true) : 0;
+}
+
+SEC("raw_tp/mm_migrate_pages")
+int lsprofd_moved(void)
+{
+	return migration_note(false);
+}
+
+/* Whether the task frees pages because it has copied them: it migrates them, or makes huge ones. */
+INLINE bool task_moves_pages(struct task_struct *task)
+{
+	const struct touch_meter *meter = meter_of((uint64_t)task);
+	uint32_t flags = BPF_CORE_READ(task, flags);
+
+	if (meter && meter->migrating == (uint64_t)task)
+		return true;
+	if (flags & PF_KTHREAD)
+		return !(flags & (PF_KSWAPD | PF_WQ_WORKER));
+	return task_call(task) == CALL_MADVISE &&
+	       saved_word(task, PT_THIRD_ARGUMENT) == MADV_COLLAPSE;
+}
+
 GLOBAL int page_release(uint64_t page)
 {
 	struct page_entry *followed = map_get(&touched_pages, &page), entry;

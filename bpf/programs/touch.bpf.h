@@ -32,6 +32,8 @@ struct touch_meter {
 	uint32_t file_events;
 	uint64_t file_owner;
 	int64_t file_pages;
+
+	uint64_t migrating; /* the task, while it migrates pages; or 0 */
 } __attribute__((aligned(CACHE_LINE)));
 
 SHARED_ARRAY(touch_meters, struct touch_meter, 1);

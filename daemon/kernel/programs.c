@@ -123,9 +123,10 @@ static void programs_choose(struct programs *programs)
 					     all->lsprofd_sleepers };
 	struct bpf_program *const heap[] = { all->lsprofd_exit, all->lsprofd_exec,
 					     all->lsprofd_free, all->lsprofd_notice };
-	struct bpf_program *const memory[] = { all->lsprofd_release, all->lsprofd_rss,
-					       all->lsprofd_share, all->lsprofd_alloc,
-					       all->lsprofd_spaces };
+	struct bpf_program *const memory[] = { all->lsprofd_moved,   all->lsprofd_move,
+					       all->lsprofd_compact, all->lsprofd_release,
+					       all->lsprofd_rss,     all->lsprofd_share,
+					       all->lsprofd_alloc,   all->lsprofd_spaces };
 
 	for (size_t i = 0; config->is_memory && i < ARRAY_SIZE(memory); i++)
 		vector_push(&programs->hooks, memory[i]);
@@ -280,12 +281,21 @@ static int maps_connect(struct programs *programs, const struct host_maps *host)
 		       samplers_install(&maps->base, skeleton->obj, RUNTIME_NONE);
 }
 
+/* A kernel may be built without migration, or be older than one of its tracepoints. */
+static bool hook_is_optional(const struct programs *programs, const struct bpf_program *program)
+{
+	typeof(programs->skeleton->progs) *all = &programs->skeleton->progs;
+
+	return program == all->lsprofd_move || program == all->lsprofd_compact ||
+	       program == all->lsprofd_moved;
+}
+
 static int hook_attach(struct programs *programs, const struct bpf_program *program)
 {
 	struct bpf_link *link = bpf_program__attach(program);
 
 	if (!link)
-		return -errno;
+		return errno == ENOENT && hook_is_optional(programs, program) ? 0 : -errno;
 	vector_push(&programs->links, link);
 	if (program == programs->skeleton->progs.lsprofd_spaces)
 		programs->maps.space_list = bpf_link__fd(link);

@@ -6,7 +6,7 @@
 #include "proto/profile/quantity.h"
 
 #define FIRST_TOUCH_NOTE \
-	"Resident pages, by the stack that first touched them, not by who owns them now"
+	"resident pages count for the stack that first touched them, which may not own them"
 
 struct coverage {
 	uint64_t in_use;

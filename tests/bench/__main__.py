@@ -17,6 +17,7 @@ from bench import (
     kinds,
     large,
     latency,
+    memory,
     naming,
     node,
     php,
@@ -46,6 +47,7 @@ BENCHMARKS = {
     "php": php.php,
     "wall": kinds.wall,
     "heap": kinds.heap,
+    "memory": memory.memory,
     "names": naming.names,
     "windows": naming.windows,
     "budgets": naming.budgets,
@@ -57,7 +59,7 @@ BENCHMARKS = {
 # These sample a whole "host": a namespace, from which only their own servers can be reached. The
 # others stay outside, where offcputime takes a pid for what it is.
 CONFINED = {"compare", "slowdown", "warm", "kernel", "scale", "limits", "throughput", "chromium"}
-CONFINED |= {"java", "node", "php"}
+CONFINED |= {"java", "node", "php", "memory"}
 
 # The peers want tracefs in both of its places.
 CONFINE = """

@@ -108,8 +108,8 @@ class Pyroscope(Server):
         found = json.loads(self.ask(path, json.dumps(body).encode(), headers))
         return int(found.get("flamegraph", {}).get("total", 0))
 
-    def query(self, labels, start, end):
-        body = {"profileTypeID": CPU, "labelSelector": selector(labels), "maxNodes": -1}
+    def query(self, labels, start, end, profile_type=CPU):
+        body = {"profileTypeID": profile_type, "labelSelector": selector(labels), "maxNodes": -1}
         body |= {"start": int(start * 1000), "end": int(end * 1000)}
         path = "/querier.v1.QuerierService/SelectMergeProfile"
         found = json.loads(

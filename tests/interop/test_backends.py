@@ -11,6 +11,7 @@ from servers import CPU, Collector, Parca, Pyroscope
 
 from support.builder import LSPROFD, WORKLOADS
 from support.harness import wait_until
+from support.heaps import take_turn
 from support.kinds import HEAP_LIBRARY, SPANS
 from support.service import Service
 
@@ -130,6 +131,32 @@ def test_wall_time_memory_and_one_span(harness, build, storage, protocol):
             {"span_id": span},
             spanSelector=[span],
         )
+
+
+@pytest.mark.parametrize("protocol", PYROSCOPES)
+def test_resident_memory(harness, build, protocol):
+    server = Pyroscope(harness, "v2").start()
+    process = harness.start(build("touches"), "wait", "kept", "tell", "wait")
+    service = run(harness, server, "--profile", "memory", "-p", process.pid, "--protocol", protocol)
+    take_turn(process)
+    service.wait_for_windows(3)
+    service.wait_until_caught_up()
+    windows = finish(service)
+    expected = Counter()
+    for sample in (sample for window in windows for sample in window):
+        expected[pushed_stack(sample)] += sample.values["resident"]
+    profile_type = f"{'space' if protocol in OTLP else 'memory'}:resident:bytes:space:bytes"
+
+    def found():
+        sums = Counter()
+        span = time.time() - 600, time.time()
+        for stack, value in server.query({"service_name": "touches"}, *span, profile_type):
+            sums[tuple(stack)] += value
+        return sums
+
+    with contextlib.suppress(AssertionError):
+        wait_until(lambda: found() == expected or time.sleep(0.5), 15)
+    assert found() == expected and any(stack[-1] == "kept" for stack in expected)
 
 
 @pytest.mark.parametrize("protocol", OTLP)

@@ -88,10 +88,10 @@ def test_a_killed_command_has_its_memory_at_its_death(harness, touches):
 
 
 def test_short_processes_add_up_in_tables_too_small_for_them_all(harness, touches):
-    script = f"for i in $(seq 40); do {touches} kept; sleep 0.05; done"
-    options = ["--memory-limit", "40M", "--memory-interval", "32K"]
+    script = f"for i in $(seq 20); do {touches} kept; sleep 0.1; done"
+    options = ["--memory-limit", "40M", "--memory-interval", "16K"]
     profile = harness.snapshot(*MEMORY, *options, "--", "sh", "-c", script)
-    assert resident(profile, "kept") == pytest.approx(40 * SIZE, rel=0.1)
+    assert resident(profile, "kept") == pytest.approx(20 * SIZE, rel=0.1)
 
 
 LEAKS = """
@@ -101,7 +101,7 @@ def objects(): kept.extend((str(n), [n]) for n in range(10000))
 def mappings():
     kept.append(mmap.mmap(-1, 2 ** 20))
     kept[-1].write(block)
-def churn(): bytearray(2 ** 22)
+def churn(): mmap.mmap(-1, 2 ** 20).write(block)
 block = b"x" * 2 ** 20
 while time.process_time() < 0.5: churn()
 for _ in range(30): objects(), mappings(), churn()
@@ -115,13 +115,14 @@ def test_leaks_in_python_lead(harness):
         profile.through(name).sum("resident") for name in ("objects", "mappings", "churn")
     )
     assert mappings == pytest.approx(30 * MIB, rel=0.1)
-    assert objects > 40 * MIB and churn < 5 * MIB
+    assert objects > 40 * MIB and churn < MIB
     assert objects + mappings > 0.75 * profile.sum("resident")
 
 
 def test_the_daemon_keeps_and_pushes_a_level(harness, backend, touches):
     process = harness.start(touches, "wait", "kept", "tell", "wait", "halve", "tell", "wait", "die")
     options = ["-p", process.pid, "--url", backend.url, "--memory-interval", "128K"]
+    options.append("--listen-open")
     service = Service(harness, *MEMORY, *options, waits=False)
     service.wait_for_log("sampling at allocations (memory)")
 
@@ -135,10 +136,11 @@ def test_the_daemon_keeps_and_pushes_a_level(harness, backend, touches):
         service.wait_for_windows(4)
         assert_resident(service.windows()[-1], text)
         assert report() == pytest.approx(size, rel=0.1)
-    harness.finish(process.stdin.write("\n") and process)
+    process.stdin.write("\n")
+    harness.finish(process)
     service.wait_for_windows(4)
     assert service.metrics()["profile_enabled:memory"] == service.metrics()["healthy"] == 1
-    chart = json.loads(service.get("/chart?profile=memory")[1])
+    chart = json.loads(service.get("/history/chart?profile=memory")[1])
     highest = max(value for row in chart["services"] for value in row["values"])
     assert highest == pytest.approx(SIZE, rel=0.2)
     service.wait_until_caught_up()

@@ -93,7 +93,7 @@ def test_every_option_and_command(offered, options):
         ("report some", "some-file some-folder"),
         ("report --normalize some-file some-fi", "some-file"),
         ("push some-fi", "some-file"),
-        ("--profile ", "cpu wall heap"),
+        ("--profile ", "cpu wall heap memory"),
         ("report --sort ", "self total"),
         ("-f fo", "folded"),
         ("--demangle=", "short full none"),

@@ -247,6 +247,14 @@ def test_every_kind_is_shown(harness, browser):
     browser.pointer(place(browser, 30), presses=False)
     assert browser.text("#tooltip").endswith("3.00 GiB · api") and browser.console() == []
 
+    touched = [("main;fill", (2 * 2**30,), labels)]
+    stored.write(state, [touched] * 4, first=13, kind="memory", types=stored.MEMORY)
+    browser.go("profile=memory")
+    wait_until(lambda: browser.text("#summary").startswith("Total resident: 2.00 GiB"))
+    assert "first touched" in browser.text("body") and "Memory" in browser.texts("#kinds button")
+    browser.pointer(place(browser, 30), presses=False)
+    assert browser.text("#tooltip").endswith("2.00 GiB · api") and browser.console() == []
+
 
 def test_it_follows_the_present_and_outlasts_the_daemon(harness, browser):
     state, start = harness.directory / "state", int(time.time()) - 900

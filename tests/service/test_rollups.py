@@ -23,7 +23,7 @@ HOUR = 3600
 START = (int(time.time()) // (4 * HOUR) - 2) * 4 * HOUR - 120
 COUNT = 243
 ROLLUPS = 48 + 16 + 4 + 1
-NAME = re.compile(r"(\d{13})-(\d{13})-[0-9a-f]{8}\.(cpu|wall|heap)\.rollup")
+NAME = re.compile(r"(\d{13})-(\d{13})-[0-9a-f]{8}\.(cpu|wall|heap|memory)\.rollup")
 # Readers skip this field. It makes an hour of windows larger than a short range.
 PADDING = made.field(99, random.Random(0).randbytes(80_000))
 
@@ -346,6 +346,18 @@ def test_a_heap_has_its_last_gauges_and_its_dead(harness, state):
             assert report(state, *options, name) == report(plain, *options, name)
             assert json.loads(report(state, *options, name, "-f", "json")[0])["total"] == total
         assert "of 4096.00KiB resident, with 2 killed" in report(state, *options, name)[0]
+
+
+def test_memory_has_its_last_level_and_its_dead(harness, state):
+    for number in range(1, 80):
+        labels = [owner("app", 1)] + [owner("app", 2) | {"killed_by": "SIGKILL"}] * (number == 20)
+        samples = [("main;grow", (1000 * number,), each) for each in labels]
+        window_write(state, number, samples, "memory", types=stored.MEMORY)
+    roll_up(harness, (3, 62))
+    spoil(history.window_paths(state)[2:57])
+    for last in 62, 79:
+        text, complaints = report(state, "--profile", "memory", *minutes(1, last), "-f", "json")
+        assert json.loads(text)["total"] == 1000 * (last + 20) and "damaged" not in complaints
 
 
 def test_windows_of_the_first_release_are_rolled_up(harness, state):

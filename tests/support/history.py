@@ -6,7 +6,7 @@ from datetime import datetime
 
 from support import profiles
 
-NAME = re.compile(r"(\d{13})-(\d{8}T\d{6}\.\d{3}Z)-(\d+)ms\.(?:cpu|wall|heap)\.pb\.gz")
+NAME = re.compile(r"(\d{13})-(\d{8}T\d{6}\.\d{3}Z)-(\d+)ms\.(?:cpu|wall|heap|memory)\.pb\.gz")
 
 
 def window_paths(state):

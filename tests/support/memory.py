@@ -13,24 +13,25 @@ def told(text):
 
 
 def touched_by(profile, name):
-    """The function is the leaf, or has called the C library."""
-    return profile.where(lambda sample: name in sample.user[-2:] and not is_caller(sample, name))
+    """The function is the innermost one that is not the C library's."""
 
+    def is_innermost(sample):
+        own = [f for f in sample.frames if not (f.mapping and "libc.so" in f.mapping.path)]
+        return own and own[-1].name == name
 
-def is_caller(sample, name):
-    return sample.user[-1] != name and sample.frames[-1].mapping.path.endswith("touches")
+    return profile.where(is_innermost)
 
 
 def resident(profile, name):
     return touched_by(profile, name).sum("resident")
 
 
-def assert_resident(profile, text, slack=0):
-    """Each function is within 10%, and the total within 5%. `slack` is for a coarse interval."""
+def assert_resident(profile, text):
+    """Each function is within 10%, and the total within 5%."""
     truth = told(text)
     own = profile.where(pid=truth.pop("pid"))
     assert own.sum("resident") == pytest.approx(truth.pop("total"), rel=0.05)
     for name, size in truth.items():
-        allowed = max(size / 10, slack) if size else SIZE / 20
+        allowed = size / 10 if size else SIZE / 20
         assert resident(own, name) == pytest.approx(size, abs=allowed), name
         assert all(sample.is_whole and "main" in sample.user for sample in touched_by(own, name))

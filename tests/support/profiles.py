@@ -240,7 +240,7 @@ def load(path):
     profile = Profile(path.read_bytes())
     if PART == "quick" and not shutil.which("go"):
         return profile
-    unit = "B" if profile.default_type == "inuse_space" else "ns"
+    unit = "B" if profile.default_type in ("inuse_space", "resident") else "ns"
     report = pprof("-top", f"-unit={unit}", "-nodecount=1", path)
     total = profile.sum(profile.default_type)
     assert f" of {total}{unit} total" in report or (not total and " of 0 total" in report), report

@@ -12,6 +12,7 @@ HEAP = (
     ("inuse_objects", "count"),
     ("inuse_space", "bytes"),
 )
+MEMORY = (("resident", "bytes"),)
 DURATION = 15
 
 

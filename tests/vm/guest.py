@@ -64,6 +64,7 @@ def programs_for(arch, root, directory):
     programs["inlined"] = build("inlined", "-g")
     programs["bpf_programs"] = build("bpf_programs")
     programs["fibers"] = build("fibers")
+    programs["touches"] = build("touches")
     programs["waits"] = build("waits")
     programs["allocations"] = build("allocations", "-rdynamic", "-fno-builtin", *CXX_LIBRARIES)
     programs["requests"] = build("requests")

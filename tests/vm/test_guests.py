@@ -11,6 +11,7 @@ from support.inlined import assert_lines
 from support.interpreters import Backtraces, names
 from support.java import Traces
 from support.kinds import assert_heap, assert_request_shares, seconds, told
+from support.memory import assert_resident
 from support.node import Stacks
 from support.php import Backtraces as PhpBacktraces
 
@@ -30,6 +31,8 @@ SITUATIONS = {
 }
 for oldest in ("5.10-x86_64", "5.10-arm64"):
     SITUATIONS[oldest][1:1] = ["node", "php"]
+for name in ("5.10-x86_64", "6.12-x86_64", "5.10-arm64"):
+    SITUATIONS[name].insert(SITUATIONS[name].index("heap") + 1, "memory")
 if NATIVE == "x86_64":
     SITUATIONS["5.10-x86_64"].insert(0, "new_clang")
 if IS_PORTABLE:
@@ -302,6 +305,14 @@ def test_wall_time(guest):
 @staged("heap")
 def test_heap(guest):
     assert_heap(guest.profile("heap"), guest.text("heap.txt"))
+
+
+@staged("memory")
+def test_memory(guest):
+    profile, events = guest.profile("memory"), told(guest.text("memory.vmstat"))
+    assert_resident(profile, guest.text("memory.txt"))
+    assert events["pgmigrate_success"][0] > 1000 and events["thp_collapse_alloc"][0] >= 4
+    assert_resident(profile.where(killed_by="SIGKILL"), guest.text("moved.txt"))
 
 
 if IS_PORTABLE:

@@ -166,6 +166,8 @@ TOUCHER static void huge_halved(void)
 {
 	char *start = fill(note(__func__, map_huge(), SIZE), SIZE);
 
+	/* Else the kernel would fill the holes again. */
+	madvise(start, SIZE, MADV_NOHUGEPAGE);
 	for (size_t i = 0; i < SIZE; i += HUGE_SIZE)
 		madvise(start + i, HUGE_SIZE / 2, MADV_DONTNEED);
 }
@@ -203,6 +205,7 @@ TOUCHER static void collapsed(void)
 
 static void halve_last(void)
 {
+	madvise(regions[region_count - 1].start, SIZE, MADV_NOHUGEPAGE);
 	madvise(regions[region_count - 1].start, SIZE / 2, MADV_DONTNEED);
 }
 

@@ -17,6 +17,15 @@ static enum certainty certainty_of(const struct space_entry *space, const struct
 	return page->state == PAGE_PLACED || page->serial < space->forked ? DOUBTFUL : CERTAIN;
 }
 
+/* Takes what it can of @claim from *@left, and returns that as a share of @claim. */
+static double share_grant(uint64_t claim, uint64_t *left)
+{
+	uint64_t granted = MIN(claim, *left);
+
+	*left -= granted;
+	return (double)granted / (double)MAX(claim, 1);
+}
+
 static void bytes_add(struct live_bytes_list *live, uint64_t space, uint64_t serial, double bytes)
 {
 	vector_push(live, (struct live_bytes){ .key = { space, serial },
@@ -38,15 +47,13 @@ void ledger_settle(const struct sampled_space *space, uint64_t time, uint64_t pa
 	for (enum page_class class = 0; class < PAGE_CLASSES; class ++) {
 		uint64_t left = entry->resident[class], initial;
 
-		for (enum certainty certainty = 0; certainty < ABSENT; certainty++) {
-			uint64_t claim = claimed[class][certainty], granted = MIN(claim, left);
-
-			shares[class][certainty] = (double)granted / (double)MAX(claim, 1);
-			left -= granted;
-		}
-		initial = MIN(left, entry->initial[class]);
+		shares[class][CERTAIN] = share_grant(claimed[class][CERTAIN], &left);
+		shares[class][DOUBTFUL] = share_grant(claimed[class][DOUBTFUL], &left);
+		initial = entry->origin == PART_UNTRACKED ? 0 : MIN(left, entry->initial[class]);
+		left -= initial;
+		shares[class][SUSPECT] = share_grant(claimed[class][SUSPECT], &left);
 		parts[entry->origin] += initial;
-		parts[PART_UNTRACKED] += left - initial;
+		parts[PART_UNTRACKED] += left;
 	}
 	for (enum space_part part = 0; part < SPACE_PARTS; part++)
 		bytes_add(live, space->key, part, (double)(parts[part] * page_size));
