@@ -1,7 +1,7 @@
 /*
- * The programs of memory profiles. An anonymous or shared page is sampled when the kernel allocates
- * it, and followed until the kernel frees it, whatever call causes either. A file's page is sampled
- * at the fault that maps it, and is known by its address.
+ * The samplers of memory profiles. An anonymous or shared page is sampled when the kernel allocates
+ * it, and followed until the kernel frees it, whatever call causes either. A page that was there
+ * before, as a file's, is sampled at the fault that maps it, and is known by its address.
  */
 #pragma once
 
@@ -182,13 +182,14 @@ GLOBAL int file_page_place(uint32_t slot, uint64_t address)
 {
 	struct page_entry entry = {};
 	struct space_entry *space = touch_describe(slot, &entry);
+	const struct touch_meter *meter = meter_of(bpf_get_current_task());
 
-	if (!space)
+	if (!space || !meter)
 		return 0;
 	space->has_files = true;
 	entry.address = address;
 	entry.state = PAGE_PLACED;
-	entry.page_class = CLASS_FILE;
+	entry.page_class = meter->mapped_class == CLASS_FILE ? CLASS_FILE : CLASS_SHARED;
 	page_place(address, &entry);
 	return 0;
 }

@@ -36,7 +36,7 @@ SEC("perf_event")
 int lsprofd_fault(void *context)
 {
 	struct task_struct *task = (void *)bpf_get_current_task();
-	uint64_t mm = (uint64_t)BPF_CORE_READ(task, mm), count = fault_file_pages(task, mm);
+	uint64_t mm = (uint64_t)BPF_CORE_READ(task, mm), count = fault_mapped_pages(task, mm);
 
 	return count && touch_choose(task, mm, count, true) ? dispatch(context, &timer_samplers) :
 							      0;
@@ -199,7 +199,7 @@ SEC("raw_tp/rss_stat")
 int lsprofd_rss(struct bpf_raw_tracepoint_args *context)
 {
 	struct task_struct *task = (void *)bpf_get_current_task();
-	bool is_file = (int)context->args[1] == MM_FILEPAGES;
+	bool is_file = (int)context->args[1] != MM_ANONPAGES;
 	uint64_t mm = context->args[0];
 	int call;
 
@@ -212,7 +212,7 @@ int lsprofd_rss(struct bpf_raw_tracepoint_args *context)
 		return 0;
 	/* What a call such as mlock() maps is not the next fault's. */
 	if (is_file && !kernel_counts_by_thread())
-		process_file_growth(mm);
+		process_growth(mm);
 	range_note(task, mm, call, is_file);
 	return 0;
 }

@@ -19,6 +19,12 @@
 /* Before Linux 6.2, a fault that is tried again counts twice among its thread's events. */
 #define MAX_EVENTS_PER_FAULT 2
 
+/* Pages that a process maps and may not have allocated. */
+struct mapped_counts {
+	int64_t file;
+	int64_t shared;
+};
+
 /*
  * Counts the pages that a thread has touched. One page is chosen at random in each interval of
  * them, so a run of pages is measured to within one interval. Threads may share a meter.
@@ -28,10 +34,13 @@ struct touch_meter {
 	uint64_t pages[2]; /* allocated, and mapped from files */
 	uint32_t bits;	   /* the interval is 2 to this power, in pages */
 
-	/* The kernel's count of file pages, after the last fault. */
-	uint32_t file_events;
-	uint64_t file_owner;
-	int64_t file_pages;
+	uint8_t has_allocated; /* since its thread's last fault */
+	uint8_t mapped_class;  /* of the pages that the last fault has mapped */
+
+	/* The kernel's counts after the last fault, of a thread or of an address space. */
+	uint16_t events;
+	uint64_t counts_owner;
+	struct mapped_counts counts;
 
 	uint64_t migrating; /* the task, while it migrates pages; or 0 */
 } __attribute__((aligned(CACHE_LINE)));
@@ -87,6 +96,7 @@ INLINE uint64_t touch_weigh(struct task_struct *task, uint64_t mm, uint64_t coun
 		meter->bits = interval_bits_choose(task);
 	}
 	bits = meter->bits % 32 + is_file * FILE_THINNING;
+	meter->has_allocated = !is_file;
 	first = meter->pages[is_file];
 	meter->pages[is_file] = first + count;
 	if (!(count >> bits) && !point_is_among(seed, first >> bits, bits, first, count) &&
@@ -101,49 +111,62 @@ INLINE bool kernel_counts_by_thread(void)
 	return bpf_core_field_exists(((struct task_struct___memory *)0)->rss_stat.events);
 }
 
-INLINE int64_t thread_file_growth(struct task_struct *task)
+INLINE struct mapped_counts counts_advance(struct touch_meter *meter, uint64_t owner,
+					   struct mapped_counts now)
+{
+	struct mapped_counts growth = { now.file - meter->counts.file,
+					now.shared - meter->counts.shared };
+	bool is_known = meter->counts_owner == owner;
+
+	/* Threads that only read a shared meter do not contend for it. */
+	if (growth.file || growth.shared || !is_known) {
+		meter->counts_owner = owner;
+		meter->counts = now;
+	}
+	return is_known ? growth : (struct mapped_counts){};
+}
+
+INLINE struct mapped_counts thread_growth(struct task_struct *task, struct touch_meter *meter)
 {
 	struct task_struct___memory *own = (void *)task;
-	struct touch_meter *meter = meter_of((uint64_t)task);
-	uint32_t events = BPF_CORE_READ(own, rss_stat.events);
-	int64_t mapped = BPF_CORE_READ(own, rss_stat.count[MM_FILEPAGES]), growth = 0;
+	uint32_t events = BPF_CORE_READ(own, rss_stat.events), before = meter->events;
+	struct mapped_counts now = { BPF_CORE_READ(own, rss_stat.count[MM_FILEPAGES]),
+				     BPF_CORE_READ(own, rss_stat.count[MM_SHMEMPAGES]) };
+	struct mapped_counts growth = counts_advance(meter, (uint64_t)task, now);
 
-	if (!meter)
-		return 0;
-	if (meter->file_owner == (uint64_t)task &&
-	    events - meter->file_events - 1 < MAX_EVENTS_PER_FAULT)
-		growth = mapped - meter->file_pages;
-	else if (events < MAX_EVENTS_PER_FAULT)
-		growth = mapped;
-	meter->file_owner = (uint64_t)task;
-	meter->file_events = events;
-	meter->file_pages = mapped;
-	return growth;
+	meter->events = events;
+	if (events - before - 1 < MAX_EVENTS_PER_FAULT)
+		return growth;
+	return events < MAX_EVENTS_PER_FAULT ? now : (struct mapped_counts){};
 }
 
-/* The count moves in steps of 32 pages or more, but only at a fault that maps a file. */
-INLINE int64_t process_file_growth(uint64_t mm)
+/* A count moves in steps of 32 pages or more, but only at a fault that maps pages of its class. */
+INLINE struct mapped_counts process_growth(uint64_t mm)
 {
+	struct mapped_counts now = { (int64_t)mm_count(mm, MM_FILEPAGES),
+				     (int64_t)mm_count(mm, MM_SHMEMPAGES) };
 	struct touch_meter *meter = meter_of(mm);
-	int64_t mapped = (int64_t)mm_count(mm, MM_FILEPAGES), growth;
+
+	return meter ? counts_advance(meter, mm, now) : (struct mapped_counts){};
+}
+
+/*
+ * The pages that the current task's fault has just mapped, with those around its own, from a file
+ * or from shared memory that was there before.
+ */
+INLINE uint64_t fault_mapped_pages(struct task_struct *task, uint64_t mm)
+{
+	struct touch_meter *meter = meter_of((uint64_t)task);
+	struct mapped_counts growth;
+	uint64_t count;
 
 	if (!meter)
 		return 0;
-	growth = meter->file_owner == mm ? mapped - meter->file_pages : 0;
-	if (growth || meter->file_owner != mm) {
-		meter->file_owner = mm;
-		meter->file_pages = mapped;
-	}
-	return growth;
-}
-
-/* The pages of files that the current task's fault has just mapped, with those around its own. */
-INLINE uint64_t fault_file_pages(struct task_struct *task, uint64_t mm)
-{
-	uint64_t growth =
-		kernel_counts_by_thread() ? thread_file_growth(task) : process_file_growth(mm);
-
-	return growth <= MAX_FILE_PAGES_PER_FAULT ? growth : 0;
+	growth = kernel_counts_by_thread() ? thread_growth(task, meter) : process_growth(mm);
+	count = growth.file > 0 || meter->has_allocated ? growth.file : growth.shared;
+	meter->mapped_class = growth.file > 0 ? CLASS_FILE : CLASS_SHARED;
+	meter->has_allocated = false;
+	return count <= MAX_FILE_PAGES_PER_FAULT ? count : 0;
 }
 
 /* Hands the weight on to the sampler that the dispatcher calls next. */

@@ -6,7 +6,7 @@
 #include "proto/profile/quantity.h"
 
 #define FIRST_TOUCH_NOTE \
-	"resident pages count for the stack that first touched them, which may not own them"
+	"Each resident page counts for the stack that first touched it, which may not own it"
 
 struct coverage {
 	uint64_t in_use;

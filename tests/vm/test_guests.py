@@ -11,7 +11,7 @@ from support.inlined import assert_lines
 from support.interpreters import Backtraces, names
 from support.java import Traces
 from support.kinds import assert_heap, assert_request_shares, seconds, told
-from support.memory import assert_resident
+from support.memory import SIZE, assert_resident, resident
 from support.node import Stacks
 from support.php import Backtraces as PhpBacktraces
 
@@ -313,6 +313,8 @@ def test_memory(guest):
     assert_resident(profile, guest.text("memory.txt"))
     assert events["pgmigrate_success"][0] > 1000 and events["thp_collapse_alloc"][0] >= 4
     assert_resident(profile.where(killed_by="SIGKILL"), guest.text("moved.txt"))
+    # Which pages stay is a matter of chance, with a standard deviation of 4.4%.
+    assert resident(profile, "scattered") == pytest.approx(2 * SIZE, rel=0.2)
 
 
 if IS_PORTABLE:

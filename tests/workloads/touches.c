@@ -194,7 +194,25 @@ TOUCHER static void file_unmapped(void)
 	munmap(note(__func__, file_read(), 0), 4 * SIZE);
 }
 
-/* Memory that the kernel will make huge, or move when it compacts. */
+/* The pages are there before they are mapped. */
+TOUCHER static void shared_again(void)
+{
+	int fd = memfd_create("shared", 0);
+
+	check(!fallocate(fd, 0, 0, 2 * SIZE), "fallocate");
+	fill(note(__func__, map(2 * SIZE, MAP_SHARED, fd), 2 * SIZE), 2 * SIZE);
+}
+
+/* Every other page stays, so compaction has much to move. Its figure is not printed. */
+TOUCHER static void scattered(void)
+{
+	char *start = fill(map_small(4 * SIZE), 4 * SIZE);
+
+	for (size_t i = 0; i < 4 * SIZE; i += 2 * PAGE)
+		madvise(start + i, PAGE, MADV_DONTNEED);
+}
+
+/* Memory that the kernel will make huge. */
 TOUCHER static void collapsed(void)
 {
 	char *start = map_huge();
@@ -211,9 +229,10 @@ static void halve_last(void)
 
 static void everything(void)
 {
-	void (*const all[])(void) = { kept,	unmapped,    advised,	    first_touch, by_break,
-				      remapped, populated,   read_into,	    only_read,	 shared,
-				      huge,	huge_halved, file_unmapped, file_kept };
+	void (*const all[])(void) = { kept,	     unmapped,	advised,     first_touch,
+				      by_break,	     remapped,	populated,   read_into,
+				      only_read,     shared,	huge,	     huge_halved,
+				      file_unmapped, file_kept, shared_again };
 
 	for (size_t i = 0; i < sizeof(all) / sizeof(*all); i++)
 		all[i]();
@@ -285,17 +304,12 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} steps[] = { { "everything", everything },
-		      { "kept", kept },
-		      { "shared", shared },
-		      { "copied", copied },
-		      { "collapsed", collapsed },
-		      { "halve", halve_last },
-		      { "fork", in_child },
-		      { "exec", replace },
-		      { "tell", tell },
-		      { "wait", await_line },
-		      { "die", die } };
+	} steps[] = { { "everything", everything }, { "kept", kept },
+		      { "shared", shared },	    { "copied", copied },
+		      { "scattered", scattered },   { "collapsed", collapsed },
+		      { "halve", halve_last },	    { "fork", in_child },
+		      { "exec", replace },	    { "tell", tell },
+		      { "wait", await_line },	    { "die", die } };
 
 	/* Its first malloc() would move the break in the middle of a step. */
 	free(strdup(argv[0]));

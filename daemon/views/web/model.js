@@ -6,7 +6,8 @@
  * @property {string} title
  * @property {string} baseTitle
  * @property {string} note
- * @property {string} resident a heap beside the resident size of all its processes, or ""
+ * @property {string} resident a heap beside the resident size of all its processes, what a
+ *   memory profile shows, or ""
  * @property {number} duration in nanoseconds
  * @property {TimeRange} [range] what the profile covers, if that is known
  * @property {TimeRange} [baseRange]

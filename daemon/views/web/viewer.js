@@ -281,7 +281,7 @@ class Viewer {
         parts.push(
           `${(total.now / duration).toFixed(2)} ${load} for ${formatValue(duration, unit)}`,
         );
-      if (resident) parts.push(`In all, ${resident}`);
+      if (resident) parts.push(name === "resident" ? resident : `In all, ${resident}`);
     }
     byId("summary", HTMLElement).textContent = parts.join(" · ");
   }
