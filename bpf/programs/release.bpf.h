@@ -6,7 +6,6 @@
 
 #include "bpf/programs/dispatch.bpf.h"
 #include "bpf/programs/memory.bpf.h"
-#include "bpf/programs/wall.bpf.h"
 
 /* What a call writes to a file in memory is no part of the caller's resident size. */
 INLINE bool call_writes(int call)
@@ -245,7 +244,7 @@ int lsprofd_spaces(struct bpf_iter__task *context)
 
 	if (!typed || !scratch)
 		return 0;
-	task = (void *)task_address(typed);
+	task = (void *)address_as_number(typed);
 	scratch->sample.header.time = time - 1;
 	space = touch_begin(scratch, slot, task);
 	if (!space || space->ending || space->listed == time)

@@ -2,6 +2,8 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "daemon/views/toucher.h"
+#include "proto/profile/kinds.h"
 #include "proto/profile/labels.h"
 
 struct weight {
@@ -92,6 +94,7 @@ static void functions_count(struct ranking *ranking, const struct profile *profi
 	struct ranks *ranks = &ranking->functions;
 	struct function_table *table = &ranking->table;
 	_cleanup_(vector_freep) struct u32_vector stack = {}, last_samples = {};
+	bool is_memory = profile_kind(profile) == KIND_MEMORY;
 
 	function_table_init(table, profile, BY_FUNCTION);
 	vector_reserve(&last_samples, 1);
@@ -112,9 +115,9 @@ static void functions_count(struct ranking *ranking, const struct profile *profi
 							  .row = row - table->rows.items });
 			vector_push(&last_samples, PROFILE_NONE);
 		}
+		ranks->items[stack.items[is_memory ? toucher_find(table, &stack) : 0]]
+			.self[value < 0] += magnitude(value);
 		vector_foreach(row, &stack) {
-			if (row == stack.items)
-				ranks->items[*row].self[value < 0] += magnitude(value);
 			/* A recursive function counts once in a sample. */
 			if (last_samples.items[*row] != i)
 				ranks->items[*row].total[value < 0] += magnitude(value);

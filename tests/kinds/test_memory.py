@@ -1,6 +1,7 @@
 """Resident memory, against the page tables and the kernel's own count."""
 
 import json
+import re
 import signal
 
 import pytest
@@ -47,7 +48,8 @@ def test_each_way_to_touch_and_release_at_the_exit(harness, touches):
     assert_resident(profile, profile.stdout)
     assert all(sample.values["resident"] > 0 for sample in profile)
     assert resident(profile, UNTRACKED) < profile.sum("resident") / 20
-    assert "first touched" in harness.run(LSPROFD, "report", profile.path).stdout
+    text = harness.run(LSPROFD, "report", profile.path).stdout
+    assert "first touched" in text and re.search(r"^ *1[4-7]\.\d+MiB .* read_into ", text, re.M)
 
 
 def test_a_running_process_has_one_frame_for_its_past(harness, touches):
@@ -97,7 +99,8 @@ def test_short_processes_add_up_in_tables_too_small_for_them_all(harness, touche
 LEAKS = """
 import mmap, os, time
 kept = []
-def objects(): kept.extend((str(n), [n]) for n in range(10000))
+def objects():
+    for n in range(10000): kept.append((str(n), [n]))
 def mappings():
     kept.append(mmap.mmap(-1, 2 ** 20))
     kept[-1].write(block)
@@ -116,7 +119,8 @@ def test_leaks_in_python_lead(harness):
     )
     assert mappings == pytest.approx(30 * MIB, rel=0.1)
     assert objects > 40 * MIB and churn < MIB
-    assert objects + mappings > 0.75 * profile.sum("resident")
+    tables = json.loads(harness.run(LSPROFD, "report", profile.path, "-f", "json").stdout)
+    assert [row["name"] for row in tables["functions"][:2]] == ["objects", "mappings"]
 
 
 def test_the_daemon_keeps_and_pushes_a_level(harness, backend, touches):
