@@ -4,16 +4,21 @@
  */
 #include "bpf/programs/dispatch.bpf.h"
 #include "bpf/programs/threads.bpf.h"
+#include "bpf/programs/memory.bpf.h"
 #include "bpf/programs/ticks.bpf.h"
 #include "bpf/programs/wall.bpf.h"
 
 #ifndef RUNTIME
 #include "bpf/programs/oom.bpf.h"
+#include "bpf/programs/release.bpf.h"
 #endif
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-/* A timer's program returns 0, so that perf itself records nothing. Heap profiles have this one. */
+/*
+ * A timer's program returns 0, so that perf itself records nothing. Heap and memory profiles have
+ * this one.
+ */
 SEC("perf_event")
 int lsprofd_tick(void)
 {

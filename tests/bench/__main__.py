@@ -18,6 +18,7 @@ from bench import (
     kinds,
     large,
     latency,
+    memory,
     naming,
     node,
     php,
@@ -48,6 +49,7 @@ BENCHMARKS = {
     "wall": kinds.wall,
     "dump": dump.dump,
     "heap": kinds.heap,
+    "memory": memory.memory,
     "names": naming.names,
     "windows": naming.windows,
     "budgets": naming.budgets,
@@ -59,7 +61,7 @@ BENCHMARKS = {
 # These sample a whole "host": a namespace, from which only their own servers can be reached. The
 # others stay outside, where offcputime takes a pid for what it is.
 CONFINED = {"compare", "slowdown", "warm", "kernel", "scale", "limits", "throughput", "chromium"}
-CONFINED |= {"java", "node", "php"}
+CONFINED |= {"java", "node", "php", "memory"}
 
 # The peers want tracefs in both of its places.
 CONFINE = """

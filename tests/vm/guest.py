@@ -65,6 +65,7 @@ def programs_for(arch, root, directory):
     programs["bpf_programs"] = build("bpf_programs")
     programs["fibers"] = build("fibers")
     programs["locks"] = build("locks")
+    programs["touches"] = build("touches")
     programs["waits"] = build("waits")
     programs["glutton"] = build("glutton")
     programs["reasons"] = build("reasons")
