@@ -57,6 +57,7 @@ struct sampler_config {
 	uint8_t by_thread;  /* threads are chosen in the tid bitmap */
 	uint8_t by_cgroup;  /* processes are chosen by their cgroups */
 	uint8_t by_name;    /* processes are chosen by name, which only the daemon can match */
+	uint8_t is_probed;  /* some heaps are sampled by uprobes */
 };
 
 #define FRAME_RECORD_USERS 1024
@@ -226,6 +227,7 @@ enum sample_flag {
 	SAMPLE_UNTRACKED = 1 << 5,    /* its allocation has no entry */
 	SAMPLE_URGENT = 1 << 6,	      /* it has woken the daemon */
 	SAMPLE_PLANTED_ROOT = 1 << 7, /* its last frame is a fiber's planted return address */
+	SAMPLE_PROBED = 1 << 15,      /* its first frame is the allocator's, at a uprobe */
 };
 
 /* Followed by the kernel frames and then the user frames, each from the leaf. */

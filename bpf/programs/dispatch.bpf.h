@@ -7,6 +7,7 @@
 #pragma once
 
 #include "bpf/programs/heap.bpf.h"
+#include "bpf/programs/probe_calls.bpf.h"
 
 #define SAMPLERS(name)                                 \
 	struct {                                       \
@@ -19,6 +20,7 @@
 /* By enum runtime_kind. An array holds programs of one type. */
 SAMPLERS(timer_samplers);
 SAMPLERS(hook_samplers);
+SAMPLERS(probe_samplers);
 
 INLINE uint32_t runtime_kind_of(uint32_t number)
 {
@@ -80,6 +82,12 @@ int lsprofd_ipi(void *context)
 		array_get(&scratches, config.cpus + bpf_get_smp_processor_id());
 
 	return scratch && scratch->waiter ? dispatch(context, &hook_samplers) : 0;
+}
+
+SEC("uprobe")
+int lsprofd_probe(void *context)
+{
+	return probe_take(context) ? dispatch(context, &probe_samplers) : 0;
 }
 
 SEC("raw_tp/sched_process_wait")

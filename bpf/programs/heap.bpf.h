@@ -6,6 +6,7 @@
 
 #include "bpf/programs/capture.bpf.h"
 #include "bpf/programs/heap_task.bpf.h"
+#include "bpf/programs/probe_cost.bpf.h"
 
 /*
  * A CPU's further samples in an epoch count as lost. At its default interval the library stays far
@@ -313,6 +314,7 @@ int lsprofd_exit(void)
 SEC("raw_tp/sched_process_exec")
 int lsprofd_exec(void)
 {
+	probes_note_exec();
 	heap_end(1, ENDING_EXEC);
 	return 0;
 }

@@ -3,6 +3,7 @@
  * file is compiled once as it is, and once for each runtime with RUNTIME set to its name.
  */
 #include "bpf/programs/dispatch.bpf.h"
+#include "bpf/programs/probe_sample.bpf.h"
 #include "bpf/programs/ticks.bpf.h"
 #include "bpf/programs/wall.bpf.h"
 
@@ -63,5 +64,6 @@ SEC("raw_tp/sched_process_fork")
 int lsprofd_fork(struct bpf_raw_tracepoint_args *context)
 {
 	select_inherit((void *)context->args[0], (void *)context->args[1]);
+	probes_note_fork((void *)context->args[0], (void *)context->args[1]);
 	return 0;
 }

@@ -10,6 +10,7 @@
 #include "daemon/common/log.h"
 #include "daemon/kinds/early_runtime.h"
 #include "daemon/kinds/heap/preload.h"
+#include "daemon/kinds/heap/probes.h"
 #include "daemon/run/setup.h"
 #include "daemon/views/advice.h"
 #include "daemon/views/explain.h"
@@ -55,9 +56,6 @@ static int prepare(struct snapshot *snapshot)
 				     &snapshot->account);
 	if (status)
 		return status;
-	if (options_take_kind(options, KIND_HEAP) && preload_is_missing(&options->selection))
-		return fail(EXIT_FAILED, "that process has not loaded the heap library; %s",
-			    preload_advice().text);
 	if (signals_init(&snapshot->signals))
 		return fail(EXIT_FAILED, "cannot open a signal descriptor; raise ulimit -n");
 	snapshot->settings = setup_profiler(options, options_first_kind(options));
@@ -80,6 +78,7 @@ static void progress_show(const struct pipeline *pipeline, uint64_t elapsed, uin
 static int sample(struct snapshot *snapshot)
 {
 	_cleanup_(pipeline_destroyp) struct pipeline *pipeline = NULL;
+	_cleanup_(probes_destroyp) struct probes *probes = NULL;
 	struct profiler *profiler = NULL;
 	const struct options *options = snapshot->options;
 	uint64_t default_duration = options->command ? NEVER / 2 : DEFAULT_DURATION;
@@ -94,15 +93,22 @@ static int sample(struct snapshot *snapshot)
 		command_prepare_runtime(&snapshot->command, pipeline);
 	else if (!status)
 		early_runtimes_of_processes(&snapshot->settings.selection->pids, pipeline);
+	if (!status && snapshot->settings.kind == KIND_HEAP &&
+	    probes_create(&pipeline_host(pipeline)->inspector.helper, &snapshot->settings,
+			  options->heap_interval, &probes))
+		return EXIT_FAILED;
 	status = status ?: pipeline_add(pipeline, &snapshot->settings, &profiler, &why);
 	if (status)
 		return fail(status, "%s", why);
+	if (probes_start(probes, profiler))
+		return EXIT_FAILED;
 	start = clock_now();
 	status = options->command ? command_start(&snapshot->command) : 0;
 	if (status)
 		return status;
-	for (uint64_t now = start; now - start < duration && !signals_poll(&snapshot->signals) &&
-				   !command_has_ended(&snapshot->command);
+	for (uint64_t now = start;
+	     now - start < duration && !signals_poll(&snapshot->signals) &&
+	     !command_has_ended(&snapshot->command) && !probes_have_ended(probes);
 	     now = clock_now()) {
 		if (shows_progress)
 			progress_show(pipeline, now - start, duration);
@@ -111,6 +117,7 @@ static int sample(struct snapshot *snapshot)
 	}
 	if (shows_progress)
 		fputs("\r\033[K", stderr);
+	probes_finish(probes);
 	profiler_begin_stop(profiler, clock_now());
 	pipeline_finish_stop(pipeline, NAMING_TIMEOUT);
 	snapshot->profile = profiler_take(profiler);
@@ -162,7 +169,10 @@ static int heap_check(const struct snapshot *snapshot)
 
 	if (snapshot->settings.kind != KIND_HEAP || counters->samples)
 		return 0;
-	if (!snapshot->command.has_preloaded)
+	if (snapshot->settings.is_probed)
+		log_line(
+			"no allocation was sampled; try a longer --duration or a lower --heap-interval");
+	else if (!snapshot->command.has_preloaded)
 		log_line("no allocation was sampled; if the program lacks the heap library, %s",
 			 preload_advice().text);
 	return command_check_preload(&snapshot->command, counters);

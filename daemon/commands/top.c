@@ -147,8 +147,10 @@ static int prepare(struct top *top)
 	if (status)
 		return status;
 	if (options_take_kind(options, KIND_HEAP) && preload_is_missing(&options->selection))
-		return fail(EXIT_FAILED, "that process has not loaded the heap library; %s",
-			    preload_advice().text);
+		return fail(
+			EXIT_FAILED,
+			"that process has not loaded the heap library; take a snapshot with --once, or %s",
+			preload_advice().text);
 	top->settings = setup_profiler(options, options_first_kind(options));
 	*display = (struct display){
 		.mailbox = &top->mailbox,

@@ -218,9 +218,12 @@ static void combination_check(struct options *options, const struct settings *se
 
 static void kinds_check(struct options *options, const struct settings *settings)
 {
+	bool may_probe = options->mode == MODE_SNAPSHOT &&
+			 (options->selection.pids.count || options->selection.tids.count);
+
 	require(options, settings, "heap-interval",
-		options->command && options_take_kind(options, KIND_HEAP),
-		"it is for --profile heap -- CMD; a running program has " HEAP_INTERVAL_VARIABLE);
+		(options->command || may_probe) && options_take_kind(options, KIND_HEAP),
+		"it is for --profile heap -- CMD, or a snapshot of --pid; a program with the library has " HEAP_INTERVAL_VARIABLE);
 	if (options->mode & (MODE_SNAPSHOT | MODE_TOP))
 		require(options, settings, "frequency", !options_take_kind(options, KIND_HEAP),
 			"a heap is sampled by bytes; see --heap-interval");

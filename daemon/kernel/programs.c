@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "daemon/kernel/kernel_types.h"
 #include "daemon/kernel/prerequisites.h"
+#include "daemon/kernel/uprobes.h"
 #include "daemon/kernel/verifier_log.h"
 #include "sampler.skel.h"
 
@@ -24,6 +25,9 @@
 /* Threads that are throttled at one time. An LRU map holds some entries back for each CPU. */
 #define THROTTLES 1024
 #define THROTTLES_PER_CPU 128
+
+/* Threads that call an allocator under probes at one time. */
+#define PROBED_THREADS 8192
 
 struct mapped {
 	void *memory;
@@ -61,6 +65,21 @@ static void config_complete(struct sampler_config *config, const struct budget *
 	config->cgroup_v1 = host_has_cgroup_v1();
 }
 
+static void probe_maps_size(struct programs *programs, uint32_t tracked)
+{
+	typeof(programs->skeleton->maps) *all = &programs->skeleton->maps;
+	const struct sampler_config *config = &programs->config;
+
+	bpf_map__set_max_entries(all->probe_alarms, config->page_size);
+	if (!config->is_probed)
+		return;
+	bpf_map__set_max_entries(all->probe_sites, MAX_PROBED_PROCESSES * (MAX_PROBE_SITES + 1));
+	bpf_map__set_max_entries(all->probe_slots, config->cpus + 1);
+	bpf_map__set_max_entries(all->probed_threads,
+				 PROBED_THREADS + THROTTLES_PER_CPU * config->cpus);
+	bpf_map__set_max_entries(all->probed_blocks, tracked);
+}
+
 static void maps_size(struct programs *programs, const struct budget *budget)
 {
 	const struct sampler_config *config = &programs->config;
@@ -68,7 +87,8 @@ static void maps_size(struct programs *programs, const struct budget *budget)
 	struct sampler_maps *maps = &programs->maps;
 	uint32_t tracked = budget->tracked / TRACKED_ENTRY_SIZE;
 
-	maps->slots = config->is_wall ? 2UL * config->cpus + 1 : config->cpus;
+	probe_maps_size(programs, tracked);
+	maps->slots = config->is_wall || config->is_probed ? 2UL * config->cpus + 1 : config->cpus;
 	bpf_map__set_max_entries(skeleton->maps.scratches, maps->slots);
 	maps->base.slots = maps->slots;
 	bpf_map__set_max_entries(skeleton->maps.counters, maps->slots);
@@ -113,6 +133,7 @@ static void programs_choose(struct programs *programs)
 	for (size_t i = 0; config->is_heap && i < ARRAY_SIZE(heap); i++)
 		vector_push(&programs->hooks, heap[i]);
 	samplers_choose(&programs->maps.base, programs->skeleton->obj);
+	probe_program_choose(&programs->maps.base, all->lsprofd_probe);
 	vector_foreach(hook, &programs->hooks)
 		bpf_program__set_autoload(*hook, true);
 	bpf_program__set_autoload(timer_program(programs), true);
@@ -196,6 +217,8 @@ static int descriptors_keep(struct programs *programs, const struct host_maps *h
 		int *fd;
 	} used[] = { { all->ring, &maps->ring },
 		     { all->verdicts, &maps->verdicts },
+		     { all->probe_sites, &maps->probe_sites },
+		     { all->probe_alarms, &maps->probe_alarms },
 		     { all->ipis, &maps->ipis },
 		     { all->clocks, &maps->clocks },
 		     { all->clock_slots, &maps->clock_slots },
@@ -226,6 +249,8 @@ static int descriptors_keep(struct programs *programs, const struct host_maps *h
 			return fd;
 		if (program == timer_program(programs))
 			maps->timer_program = fd;
+		if (program == programs->skeleton->progs.lsprofd_probe)
+			maps->probe_program = fd;
 	}
 	return 0;
 }
@@ -238,7 +263,8 @@ static int maps_connect(struct programs *programs, const struct host_maps *host)
 	maps->variables = map_share(programs, skeleton->maps.bss);
 	maps->chosen = map_share(programs, skeleton->maps.chosen);
 	maps->counters = map_share(programs, skeleton->maps.counters);
-	if (!maps->variables || !maps->chosen || !maps->counters)
+	maps->probed = map_share(programs, skeleton->maps.probed);
+	if (!maps->variables || !maps->chosen || !maps->counters || !maps->probed)
 		return -errno;
 	maps->variables->heap_status.capacity =
 		bpf_map__max_entries(skeleton->maps.live_allocations);
@@ -276,6 +302,8 @@ int programs_create(struct sampler_config config, const struct budget *budget,
 	programs->maps.clock_offset = host->clock_offset;
 	programs->maps.base.is_wall = config.is_wall;
 	programs->maps.base.is_heap = config.is_heap;
+	programs->maps.base.is_probed = config.is_probed;
+	programs->maps.base.has_uprobe_links = config.is_probed && uprobes_have_links();
 	skeleton->rodata_config->config = programs->config = config;
 	maps_size(programs, budget);
 	programs_choose(programs);
@@ -332,7 +360,7 @@ uint64_t programs_measure(const struct programs *programs)
 
 	bpf_object__for_each_map(map, programs->skeleton->obj) {
 		if (bpf_map__type(map) == BPF_MAP_TYPE_RINGBUF)
-			sum += programs->config.ring_size;
+			sum += bpf_map__max_entries(map);
 		else if (host_map_of(programs, map) == HOST_MAPS)
 			sum += map_memory(bpf_map__fd(map));
 	}

@@ -1,6 +1,7 @@
 /* Loads the BPF programs of one kind of profile, and connects their maps. Nothing is pinned. */
 #pragma once
 
+#include "bpf/abi/heap_probes.h"
 #include "daemon/common/budget.h"
 #include "daemon/kernel/host_maps.h"
 #include "daemon/kernel/runtime_programs.h"
@@ -29,6 +30,11 @@ struct sampler_maps {
 
 	int live_allocations;
 	int heaps;
+
+	int probe_program;
+	int probe_sites;
+	int probe_alarms;
+	volatile struct probed_process *probed;
 };
 
 struct programs;

@@ -8,6 +8,7 @@
 #include "base/embed.h"
 #include "base/text.h"
 #include "daemon/kernel/host_maps.h"
+#include "daemon/kernel/uprobes.h"
 #include "daemon/kernel/verifier_log.h"
 
 #define RUNTIME_EMBED(kind, name, ...) EMBED(name##_object, GENERATED "/" #name ".bpf.o");
@@ -55,6 +56,21 @@ static struct bpf_program *hook_sampler(const struct sampler_base *base,
 									"lsprofd_malloc");
 }
 
+static struct bpf_program *probe_sampler(const struct sampler_base *base,
+					 const struct bpf_object *object)
+{
+	return base->is_probed ? bpf_object__find_program_by_name(object, "lsprofd_probed") : NULL;
+}
+
+void probe_program_choose(const struct sampler_base *base, struct bpf_program *program)
+{
+	if (!base->is_probed)
+		return;
+	bpf_program__set_autoload(program, true);
+	if (base->has_uprobe_links)
+		bpf_program__set_expected_attach_type(program, UPROBE_LINK_ATTACH_TYPE);
+}
+
 void samplers_choose(const struct sampler_base *base, struct bpf_object *object)
 {
 	struct bpf_program *program;
@@ -62,6 +78,7 @@ void samplers_choose(const struct sampler_base *base, struct bpf_object *object)
 	bpf_object__for_each_program(program, object)
 		bpf_program__set_autoload(program, program == timer_sampler(base, object) ||
 							   program == hook_sampler(base, object));
+	probe_program_choose(base, probe_sampler(base, object));
 }
 
 static int sampler_install(int array, uint32_t kind, const struct bpf_program *program)
@@ -75,8 +92,9 @@ int samplers_install(const struct sampler_base *base, const struct bpf_object *o
 		     enum runtime_kind kind)
 {
 	return sampler_install(map_find(base, "timer_samplers"), kind, timer_sampler(base, object)) ?:
-		       sampler_install(map_find(base, "hook_samplers"), kind,
-				       hook_sampler(base, object));
+		       sampler_install(map_find(base, "hook_samplers"), kind, hook_sampler(base, object)) ?:
+		       sampler_install(map_find(base, "probe_samplers"), kind,
+				       probe_sampler(base, object));
 }
 
 int runtime_programs_load(const struct sampler_base *base, enum runtime_kind kind,

@@ -21,6 +21,8 @@ struct sampler_base {
 	uint32_t slots;
 	bool is_wall;
 	bool is_heap;
+	bool is_probed;
+	bool has_uprobe_links;
 };
 
 /* The options with which each of the objects is opened. */
@@ -28,6 +30,9 @@ struct bpf_object_open_opts sampler_base_options(const struct sampler_base *base
 
 /* Has the samplers that the kind of profile needs loaded with @object. */
 void samplers_choose(const struct sampler_base *base, struct bpf_object *object);
+
+/* Has a program for uprobes loaded, in the form in which this kernel will attach it. */
+void probe_program_choose(const struct sampler_base *base, struct bpf_program *program);
 
 /* Puts the samplers of the loaded @object where the dispatchers look for those of @kind. */
 int samplers_install(const struct sampler_base *base, const struct bpf_object *object,

@@ -74,6 +74,7 @@ static int sampler_open(struct profiler *profiler, uint32_t number, const char *
 			    .period = SECOND / settings->frequency,
 			    .is_wall = settings->kind == KIND_WALL,
 			    .is_heap = settings->kind == KIND_HEAP,
+			    .is_probed = settings->is_probed,
 			    .kernel_stacks = settings->kernel_stacks &&
 					     !profiler->window_settings.kernel_is_hidden },
 		.epoll = host->epoll,

@@ -15,6 +15,7 @@ struct profiler_settings {
 	uint64_t frequency;
 	uint64_t heap_interval;
 	bool keeps_leaks; /* of processes that have ended, as in use */
+	bool is_probed;	  /* some heaps are sampled by uprobes */
 	bool kernel_stacks;
 	bool keeps_moments;
 	struct budget budget;

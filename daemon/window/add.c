@@ -46,12 +46,14 @@ static void main_vote(struct window *window, const struct finished_sample *finis
 	}
 }
 
-/* An allocation's leaf is the caller of malloc, so the preloaded library's frames are left out. */
+/* An allocation's leaf is the caller of malloc, so the library's or the probe's frames go. */
 static size_t own_frames_count(const struct window *window, const struct finished_sample *finished,
 			       size_t user_depth)
 {
 	size_t count = 0;
 
+	if (finished->sample->record.flags & SAMPLE_PROBED)
+		return user_depth > 1 && !user_frame(finished, 0).is_interpreted;
 	for (; window->settings->kind == KIND_HEAP && count < user_depth; count++) {
 		struct woven_frame frame = user_frame(finished, count);
 

@@ -203,6 +203,23 @@ int reader_read_debug(struct helper *helper, const struct open_file *file,
 	return call_begin(&child, helper, &call) ?: receive_facts(&child, facts);
 }
 
+int reader_read_allocator(struct helper *helper, const struct open_file *file,
+			  struct allocator_sites *sites)
+{
+	_cleanup_(child_stop) struct child child = {};
+	struct reader_call call = { .request.kind = READ_ALLOCATOR,
+				    .files = file,
+				    .file_count = 1 };
+	int err =
+		call_begin(&child, helper, &call) ?: receive_vector(&child, sites, MAX_PROBE_SITES);
+
+	for (size_t i = 0; !err && i < sites->count; i++)
+		if (sites->items[i].role >= PROBE_ROLES ||
+		    (i && sites->items[i].offset <= sites->items[i - 1].offset))
+			err = -EBADMSG;
+	return err;
+}
+
 static int receive_dwarf_list(struct child *child, struct split_opener *split,
 			      struct name_list *list)
 {

@@ -9,6 +9,7 @@
 #include "symbolize/cache/unpacked_store.h"
 #include "symbolize/file_facts.h"
 #include "symbolize/jit/jit_log.h"
+#include "symbolize/runtimes/allocator.h"
 #include "symbolize/sandbox/split_exchange.h"
 
 /* The most addresses in one request. Their names may take 2 KiB each. */
@@ -64,6 +65,10 @@ int reader_read_debug(struct helper *helper, const struct open_file *file,
 int reader_read_names(struct helper *helper, const struct name_request *request,
 		      const struct u64_vector *offsets, struct name_list *list,
 		      struct dwarf_outcome *dwarf);
+
+/* See allocator_sites_find(). @sites may be set despite an error. */
+int reader_read_allocator(struct helper *helper, const struct open_file *file,
+			  struct allocator_sites *sites);
 
 /* See jit_log_scan(). */
 int reader_read_jit(struct helper *helper, const struct open_file *log,

@@ -14,6 +14,7 @@
 #include "bpf/unwind/call_site.h"
 #include "symbolize/elf/identity.h"
 #include "symbolize/names/elf_names.h"
+#include "symbolize/runtimes/allocator.h"
 #include "symbolize/runtimes/labels.h"
 #include "symbolize/runtimes/recognise.h"
 #include "symbolize/sandbox/split_exchange.h"
@@ -234,6 +235,15 @@ static int debug_facts_send(struct reader *reader)
 	return part_send(reader, &facts, sizeof(facts));
 }
 
+static int allocator_send(struct reader *reader)
+{
+	_cleanup_(vector_freep) struct allocator_sites sites = {};
+	struct elf_file *elf = elf_get(reader, 0, true);
+	int err = elf && elf_is_native(elf) ? allocator_sites_find(elf, &sites) : 0;
+
+	return err ? error_send(reader, err) : vector_send(reader, &sites);
+}
+
 static int section_send(const struct reader *reader, const struct unpacked_section *section)
 {
 	struct unpacked_header header = unpacked_header_make(section);
@@ -345,11 +355,11 @@ static void bus_error_send(int number)
 
 int reader_child_main(int socket, int *files, scmp_filter_ctx filter, uint64_t memory_limit)
 {
-	static int (*const answers[])(struct reader *) = { [READ_TABLE] = first_table_send,
-							   [READ_PART] = table_part_send,
-							   [READ_DEBUG] = debug_facts_send,
-							   [READ_NAMES] = names_send,
-							   [READ_JIT] = jit_names_send };
+	static int (*const answers[])(struct reader *) = {
+		[READ_TABLE] = first_table_send,   [READ_PART] = table_part_send,
+		[READ_DEBUG] = debug_facts_send,   [READ_NAMES] = names_send,
+		[READ_ALLOCATOR] = allocator_send, [READ_JIT] = jit_names_send
+	};
 	_cleanup_(reader_deinit) struct reader reader = { .socket = socket, .now = clock_now() };
 	const struct reader_request *request = &reader.request;
 	int32_t err;

@@ -19,6 +19,7 @@ enum reader_kind {
 	READ_DEBUG, /* facts, or -EKEYREJECTED if it does not match the link */
 	READ_NAMES, /* from offsets: a list without DWARF; if wanted, one with it, and sections */
 	READ_JIT,   /* from queries: the progress, the queries and a list */
+	READ_ALLOCATOR, /* the sites of its allocator */
 };
 
 /* The files of READ_NAMES. The others have only the first. */

@@ -264,10 +264,6 @@ def test_false_claims_leave_room_for_true_ones(harness, allocations):
 
 
 def test_a_program_without_the_library_is_told_how(harness, build, allocations):
-    process = harness.start(allocations, "turn")
-    done = harness.run(LSPROFD, *HEAP, "-d", 1, "-p", process.pid)
-    assert done.returncode == 1 and f"Environment=LD_PRELOAD={HEAP_LIBRARY} " in done.stderr
-
     done = harness.run(LSPROFD, *HEAP, "--", build("spin", "-static"), 0.01)
     assert done.returncode == 125 and "must be linked dynamically" in done.stderr
 

@@ -56,6 +56,16 @@ def assert_heap(profile, text, interval=INTERVAL):
         assert all(sample.is_whole and "main" in sample.user for sample in own), name
 
 
+def assert_exact_heap(profile, text, ways):
+    """For an interval of one byte, at which every allocation is a sample."""
+    assert len(told(text)) == ways, text
+    for name, truth in told(text).items():
+        own = allocated_by(profile, name)
+        sums = [own.sum(kind) for kind in ("alloc_space", "alloc_objects", "inuse_space")]
+        assert sums == truth and truth[0], name
+        assert all(sample.is_whole for sample in own), name
+
+
 def assert_request_shares(profile, text, leaf="serve", least=300):
     served = profile.through(leaf).where(lambda sample: "http.route" in sample.labels)
     truth = {route: numbers[0] for route, numbers in told(text).items()}

@@ -10,7 +10,7 @@ from support.fibers import FIBERS, assert_fibers
 from support.inlined import assert_lines
 from support.interpreters import Backtraces, names
 from support.java import Traces
-from support.kinds import assert_heap, assert_request_shares, seconds, told
+from support.kinds import assert_exact_heap, assert_heap, assert_request_shares, seconds, told
 from support.node import Stacks
 from support.php import Backtraces as PhpBacktraces
 
@@ -30,6 +30,7 @@ SITUATIONS = {
 }
 for oldest in ("5.10-x86_64", "5.10-arm64"):
     SITUATIONS[oldest][1:1] = ["node", "php"]
+    SITUATIONS[oldest].insert(1, "probes")
 if NATIVE == "x86_64":
     SITUATIONS["5.10-x86_64"].insert(0, "new_clang")
 if IS_PORTABLE:
@@ -302,6 +303,11 @@ def test_wall_time(guest):
 @staged("heap")
 def test_heap(guest):
     assert_heap(guest.profile("heap"), guest.text("heap.txt"))
+
+
+@staged("probes")
+def test_heap_by_probes(guest):
+    assert_exact_heap(guest.profile("probes"), guest.text("probes.txt"), 4)
 
 
 if IS_PORTABLE:

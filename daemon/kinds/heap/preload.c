@@ -64,8 +64,7 @@ int preload_settings_make(uint64_t interval, struct buffer *ret)
 	return 0;
 }
 
-/* A process whose mappings cannot be read is taken to have the library. */
-static bool process_lacks_it(uint32_t pid)
+bool preload_is_missing_in(uint32_t pid)
 {
 	_cleanup_(freep) char *path = xasprintf("/proc/%u/maps", pid);
 	_cleanup_(fclosep) FILE *maps = fopen(path, "re");
@@ -89,7 +88,7 @@ bool preload_is_missing(const struct selection *selection)
 	if (pids.count > MAX_CHECKED_PROCESSES)
 		return false;
 	vector_foreach(pid, &pids)
-		if (!process_lacks_it(*pid))
+		if (!preload_is_missing_in(*pid))
 			return false;
 	return true;
 }

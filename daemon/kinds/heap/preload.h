@@ -18,6 +18,9 @@ struct preload_text preload_advice(void);
 /* Appends NAME=VALUE strings, each with its zero byte. @interval may be 0. Logs if it fails. */
 int preload_settings_make(uint64_t interval, struct buffer *ret);
 
+/* A process whose mappings cannot be read is taken to have the library. */
+bool preload_is_missing_in(uint32_t pid);
+
 /* Whether only ids are chosen, and no process among them or below them has loaded it. */
 bool preload_is_missing(const struct selection *selection);
 

@@ -24,3 +24,12 @@ void c_allocates(void)
 {
 	allocate_without_g();
 }
+
+void c_leaks(int keeps)
+{
+	static void *volatile block;
+
+	block = malloc(30000);
+	if (!keeps)
+		free(block);
+}
