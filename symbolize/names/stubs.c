@@ -9,6 +9,8 @@
 /* endbr64 or bti, and the jump. */
 #define MAX_ENTRY_SIZE 16
 
+static const char *const plt_sections[] = { ".plt", ".plt.sec", ".plt.got", ".iplt" };
+
 struct symbol_search {
 	const struct elf_file *file;
 	uint64_t address;
@@ -104,14 +106,25 @@ static void section_resolve(struct elf_file *file, const struct elf_section *plt
 
 void stubs_resolve(struct elf_file *file, struct queries *queries)
 {
-	static const char *const sections[] = { ".plt", ".plt.sec", ".plt.got", ".iplt" };
-
-	for (size_t i = 0; elf_is_native(file) && i < ARRAY_SIZE(sections); i++) {
-		struct elf_section plt = elf_section(file, sections[i]);
+	for (size_t i = 0; elf_is_native(file) && i < ARRAY_SIZE(plt_sections); i++) {
+		struct elf_section plt = elf_section(file, plt_sections[i]);
 
 		if (!plt.data.failed)
 			section_resolve(file, &plt, queries);
 	}
+}
+
+const char *stub_symbol(struct elf_file *file, uint64_t address)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(plt_sections); i++) {
+		struct elf_section plt = elf_section(file, plt_sections[i]);
+		struct plt_stub stub;
+
+		if (address - plt.address < cursor_left(&plt.data) &&
+		    plt_stub_find(&plt, address, &stub))
+			return stub_name(file, &stub);
+	}
+	return NULL;
 }
 
 static void entry_offer(const struct elf_symbol *symbol, void *context)

@@ -9,11 +9,11 @@
 #include "base/cleanup.h"
 #include "base/interner.h"
 #include "base/text.h"
+#include "symbolize/names/stubs.h"
 #include "symbolize/unwind/cfi_records.h"
 #include "symbolize/unwind/instruction.h"
 
 #define MAX_INSTRUCTIONS 200000
-#define MAX_STUB_INSTRUCTIONS 5
 
 struct known_function {
 	const char *name;
@@ -28,13 +28,13 @@ static const struct known_function known_functions[] = {
 	{ "valloc", PROBE_MALLOC },
 	{ "pvalloc", PROBE_MALLOC },
 	{ "mallocx", PROBE_MALLOC },
-	{ "zalloc", PROBE_MALLOC },
-	{ "malloc_aligned", PROBE_MALLOC },
-	{ "zalloc_aligned", PROBE_MALLOC },
+	{ "mi_zalloc", PROBE_MALLOC },
+	{ "mi_malloc_aligned", PROBE_MALLOC },
+	{ "mi_zalloc_aligned", PROBE_MALLOC },
 	{ "calloc", PROBE_CALLOC },
 	{ "realloc", PROBE_REALLOC },
 	{ "rallocx", PROBE_REALLOC },
-	{ "realloc_aligned", PROBE_REALLOC },
+	{ "mi_realloc_aligned", PROBE_REALLOC },
 	{ "reallocarray", PROBE_REALLOCARRAY },
 	{ "memalign", PROBE_MEMALIGN },
 	{ "aligned_alloc", PROBE_MEMALIGN },
@@ -58,9 +58,9 @@ static const struct known_function operators[] = {
 static const char *const operator_arguments[] = { "m", "St11align_val_t", "RKSt9nothrow_t" };
 
 struct search {
-	const struct elf_file *file;
+	struct elf_file *file;
 	struct allocator_sites sites; /* by address until the end */
-	struct u64_vector memsets;
+	uint64_t memset;	      /* its address, or 0 */
 	bool has_malloc;
 	bool has_free;
 
@@ -109,13 +109,14 @@ static void symbol_note(const struct elf_symbol *symbol, void *context)
 
 	if (!symbol->is_function)
 		return;
-	if (text_equal(name, "memset") && search->memsets.count < MAX_PROBE_SITES)
-		vector_push(&search->memsets, symbol->address);
+	if (text_equal(name, "memset"))
+		search->memset = symbol->address;
 	for (size_t i = 0; i < ARRAY_SIZE(prefixes) && name == symbol->name; i++)
 		name = text_after(name, prefixes[i]) ?: name;
 	role = function_role(name);
-	/* Many programs have a zalloc of their own, with other arguments. */
-	if (role == PROBE_ROLES || (text_equal(symbol->name, "zalloc")))
+	if (role == PROBE_ROLES && name != symbol->name)
+		role = function_role(symbol->name);
+	if (role == PROBE_ROLES)
 		return;
 	search->has_malloc |= text_equal(name, "malloc");
 	search->has_free |= text_equal(name, "free");
@@ -127,23 +128,6 @@ static bool is_entry(const struct search *search, uint64_t address)
 	vector_foreach(site, &search->sites)
 		if (site->offset == address)
 			return site->role < PROBE_RETURN;
-	return false;
-}
-
-/* Whether the code at @address is memset, or a PLT stub, whose target only the loader knows. */
-static bool may_be_memset(const struct search *search, uint64_t address)
-{
-	struct instruction instruction;
-
-	vector_foreach(known, &search->memsets)
-		if (*known == address)
-			return true;
-	for (int i = 0; i < MAX_STUB_INSTRUCTIONS; i++, address += instruction.length) {
-		if (!instruction_at(search->file, address, &instruction))
-			return false;
-		if (instruction.flow != FLOW_NEXT)
-			return instruction.flow == FLOW_JUMP_INDIRECT;
-	}
 	return false;
 }
 
@@ -167,19 +151,32 @@ static bool is_new(struct search *search, uint64_t address)
 	return true;
 }
 
+/*
+ * A library reaches even its own functions through the PLT, if it exports them. In a static program
+ * the stub of memset has the name of its resolver.
+ */
+static void jump_follow(struct search *search, uint64_t address,
+			const struct instruction *instruction, bool zeroes)
+{
+	const char *stub = stub_symbol(search->file, instruction->target);
+	uint64_t target = stub ? elf_function(search->file, stub).address : instruction->target;
+	bool is_to_memset = stub ? strstr(stub, "memset") != NULL : target == search->memset;
+
+	if (zeroes && is_to_memset && instruction->flow == FLOW_JUMP)
+		site_add(search, address, PROBE_TAIL_CALL);
+	else if (target && !is_entry(search, target))
+		vector_push(&search->pending, target);
+}
+
 static void exit_note(struct search *search, uint64_t address,
 		      const struct instruction *instruction, bool zeroes)
 {
-	bool jumps = instruction->flow == FLOW_JUMP;
-
 	if (instruction->flow == FLOW_RETURN)
 		site_add(search, address, PROBE_RETURN);
-	else if (zeroes && (instruction->flow == FLOW_JUMP_INDIRECT ||
-			    (jumps && may_be_memset(search, instruction->target))))
+	else if (instruction->flow == FLOW_JUMP_INDIRECT && zeroes)
 		site_add(search, address, PROBE_TAIL_CALL);
-	else if ((jumps || instruction->flow == FLOW_BRANCH) &&
-		 !is_entry(search, instruction->target))
-		vector_push(&search->pending, instruction->target);
+	else if (instruction->flow == FLOW_JUMP || instruction->flow == FLOW_BRANCH)
+		jump_follow(search, address, instruction, zeroes);
 }
 
 /* A function's end keeps a call that never returns from leading into the next function. */
@@ -221,12 +218,11 @@ static int site_compare(const void *a, const void *b)
 static void search_deinit(struct search *search)
 {
 	vector_free(&search->sites);
-	vector_free(&search->memsets);
 	vector_free(&search->pending);
 	interner_deinit(&search->seen);
 }
 
-int allocator_sites_find(const struct elf_file *file, struct allocator_sites *ret)
+int allocator_sites_find(struct elf_file *file, struct allocator_sites *ret)
 {
 	_cleanup_(search_deinit) struct search search = { .file = file };
 	size_t entries;

@@ -17,4 +17,4 @@ struct allocator_sites {
  * Gives sites in order of offset, or none unless the file defines a malloc and a free. Returns
  * -EFBIG if the allocator has too much code to follow, or more than MAX_PROBE_SITES.
  */
-int allocator_sites_find(const struct elf_file *file, struct allocator_sites *ret);
+int allocator_sites_find(struct elf_file *file, struct allocator_sites *ret);

@@ -119,7 +119,8 @@ def main(folder):
             build("lookalike", "-shared", "-fPIC", "-nostdlib", *SMALL, *kind)
             for kind in ([], ["-DRUBY"], ["-DPHP"], ["-DPHP", "-DZTS"])
         ]
-        + [build("context", "-shared", "-fPIC", "-nostdlib", *SMALL)],
+        + [build("context", "-shared", "-fPIC", "-nostdlib", *SMALL)]
+        + [build("allocator", "-shared", "-fPIC", "-nostdlib", "-Dvalloc=malloc", *SMALL)],
         "labels": [
             b"\1" + bytes(7) + bytes(range(28)) + b"\0\2ab\1\1c\2\0\4\1d",
             b"\3" + bytes(7) + b"\3\xff" + b"pid".ljust(254, b"x"),

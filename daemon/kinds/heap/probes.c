@@ -59,12 +59,16 @@ int probes_create(struct helper *helper, struct profiler_settings *settings, uin
 	_cleanup_(vector_freep) struct u64_vector pids = {};
 
 	probes->own_probe = -1;
-	vector_foreach(id, &settings->selection->pids)
+	vector_foreach(id, &settings->selection->pids) {
+		/* A command that is the subject gets the library at its exec. */
+		if (*id == settings->command)
+			return 0;
 		pid_note(&pids, *id);
+	}
 	vector_foreach(id, &settings->selection->tids)
 		pid_note(&pids, *id);
 	u64_vector_sort_unique(&pids);
-	probes->are_alone = !settings->command && preload_is_missing(settings->selection);
+	probes->are_alone = preload_is_missing(settings->selection);
 	if (probes->are_alone && !pids.count)
 		return fail(EXIT_FAILED, "no chosen process is left to probe; look it up with ps");
 	if (pids.count > MAX_PROBED_PROCESSES) {
