@@ -66,7 +66,7 @@ def programs_for(arch, root, directory):
     programs["fibers"] = build("fibers")
     programs["waits"] = build("waits")
     programs["allocations"] = build("allocations", "-rdynamic", "-fno-builtin", *CXX_LIBRARIES)
-    programs["unprepared"] = build("unprepared", "-fno-builtin")
+    programs["unprepared"] = build("unprepared", "-fno-builtin", "-DREST_RATIO=0")
     programs["requests"] = build("requests")
     programs["context.so"] = build("context", "-shared", "-fPIC", "-DLARGE")
     programs["go_requests"] = build.go(folder="go_requests", **go)

@@ -307,7 +307,7 @@ def test_heap(guest):
 
 @staged("probes")
 def test_heap_by_probes(guest):
-    assert_exact_heap(guest.profile("probes"), guest.text("probes.txt"), 4)
+    assert_exact_heap(guest.profile("probes"), guest.text("probes.txt"), 3)
 
 
 if IS_PORTABLE:

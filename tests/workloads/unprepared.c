@@ -15,7 +15,10 @@
 #include <unistd.h>
 
 #define THREADS 6
+
+#ifndef REST_RATIO
 #define REST_RATIO 40
+#endif
 
 static size_t bytes, objects, left;
 static volatile size_t too_much = SIZE_MAX / 4;
