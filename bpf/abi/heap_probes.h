@@ -40,6 +40,7 @@ enum probe_stop {
 	PROBE_STOP_NONE,
 	PROBE_STOP_COST,
 	PROBE_STOP_EXEC,
+	PROBE_STOP_FORK, /* the probes could not be kept out of its children */
 	PROBE_STOP_ASKED,
 };
 
@@ -54,7 +55,7 @@ struct probed_process {
 
 	uint64_t stop; /* an enum probe_stop; nothing is counted after it */
 	uint64_t stopped_at;
-	uint64_t has_forked; /* since the daemon last cleared this */
+	uint64_t has_forked;
 
 	uint64_t hits;
 	uint64_t cost;

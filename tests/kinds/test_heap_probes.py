@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.builder import LSPROFD, WORKLOADS
-from support.harness import children, wait_for_sampling, wait_until
+from support.harness import children, wait_until
 from support.heaps import HEAP, preloaded
 from support.interpreters import DEBIAN_PYTHON
 from support.kinds import HEAP_LIBRARY, allocated_by, assert_exact_heap, told
@@ -140,12 +140,15 @@ def test_what_was_measured_before_the_stop_is_kept(harness, program):
 def test_nothing_stays_in_other_processes_or_after_a_kill(harness, program):
     process, other = started(harness, program), started(harness, program)
     snapshot = probing(harness, process.pid)
-    child = int(told(asked(process, "forking 0"))["forking"][0])
-    assert breakpoints(process.pid) and not breakpoints(other.pid)
-    wait_until(lambda: not breakpoints(child))
-    assert breakpoints(process.pid)
+    probes = breakpoints(process.pid)
+    assert probes and not breakpoints(other.pid)
+    # After the first fork the probes are of another kind, which leave a child where it hits them.
+    for _ in range(2):
+        child = int(told(asked(process, "forking 0"))["forking"][0])
+        wait_until(lambda child=child: breakpoints(child) <= probes - 3)
+    assert breakpoints(process.pid) == probes
     snapshot.kill()
-    wait_until(lambda: not breakpoints(process.pid))
+    wait_until(lambda: not breakpoints(process.pid) and not breakpoints(child), 120)
     assert told(asked(process, "throwing 3"))["throwing"] == [2100, 3, 2100]
 
 
@@ -186,14 +189,11 @@ def test_python_frames(harness):
 
 
 def test_a_process_with_the_library_is_not_probed(harness, program):
-    process = started(harness, program, **preloaded("1"))
-    snapshot = harness.start_snapshot(*HEAP, "-d", 200, "-p", process.pid)
-    wait_for_sampling(snapshot.pid)
-    answers = asked(process, "plain 32")
-    assert not breakpoints(process.pid)
-    profile = ended(harness, snapshot)
-    assert "probes" not in profile.stderr
-    assert_exact_heap(profile, answers, 1)
+    process, other = started(harness, program, **preloaded("1")), started(harness, program)
+    snapshot = probing(harness, f"{process.pid},{other.pid}", *EVERY_BYTE)
+    answers = asked(process, "plain 32") + asked(other, "zeroed 32")
+    assert not breakpoints(process.pid) and breakpoints(other.pid)
+    assert_exact_heap(ended(harness, snapshot), answers, 2)
 
 
 def test_without_an_allocator(harness, build):

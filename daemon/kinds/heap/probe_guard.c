@@ -10,27 +10,18 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 
-/* A cleaning briefly locks the mappings of every process that has the allocator's file. */
-#define CLEANING_PAUSE (100 * MILLISECOND)
-
 struct probe_guard {
 	struct probe_set *sets;
 	size_t count;
-	const struct sampler_maps *maps;
+	int alarm_fd;
 	struct ring_buffer *alarms;
 	int notify_fd;
 	int wake_fd;
 	pthread_t thread;
 	bool has_thread;
-	uint64_t cleans_at; /* the earliest time of the next cleaning */
 };
 
 DEFINE_CLEANUP(struct probe_guard, probe_guard_destroy)
-
-#define attached_foreach(set, guard)                                                           \
-	for (struct probe_set * (set) = (guard)->sets; (set) < (guard)->sets + (guard)->count; \
-	     (set)++)                                                                          \
-		if ((set)->handles.count)
 
 static int alarm_ignore(void *context, void *data, size_t size)
 {
@@ -38,48 +29,46 @@ static int alarm_ignore(void *context, void *data, size_t size)
 	return 0;
 }
 
-/* Returns whether any probes are left. */
-static bool stopped_detach(struct probe_guard *guard)
+static void set_stop(const struct probe_set *set, enum probe_stop stop)
+{
+	if (!set->shared || set->shared->stop)
+		return;
+	set->shared->stopped_at = clock_now() - set->maps->clock_offset;
+	set->shared->stop = stop;
+}
+
+/* Returns whether the set still has its probes. */
+static bool set_check(const struct probe_guard *guard, struct probe_set *set)
+{
+	if (!set->handles.count)
+		return false;
+	if (set->has_links && set->shared->has_forked && probe_set_replace_links(set))
+		set_stop(set, PROBE_STOP_FORK);
+	if (!set->shared->stop)
+		return true;
+	eventfd_write(guard->notify_fd, 1);
+	probe_set_detach(set);
+	return false;
+}
+
+static bool sets_check(const struct probe_guard *guard)
 {
 	bool are_left = false;
 
-	attached_foreach(set, guard) {
-		if (!set->shared->stop) {
-			are_left = true;
-			continue;
-		}
-		eventfd_write(guard->notify_fd, 1);
-		probe_set_detach(set);
-	}
+	for (size_t i = 0; i < guard->count; i++)
+		are_left |= set_check(guard, &guard->sets[i]);
 	return are_left;
-}
-
-/* Returns when to call it again. */
-static uint64_t children_clean(struct probe_guard *guard)
-{
-	bool is_due = clock_now() >= guard->cleans_at;
-
-	attached_foreach(set, guard) {
-		if (!set->shared->has_forked)
-			continue;
-		if (!is_due)
-			return guard->cleans_at;
-		set->shared->has_forked = false;
-		probe_set_clean_children(set);
-		guard->cleans_at = clock_now() + CLEANING_PAUSE;
-	}
-	return NEVER;
 }
 
 static void *guard_run(void *context)
 {
 	struct probe_guard *guard = context;
-	struct pollfd fds[] = { { .fd = guard->maps->probe_alarms, .events = POLLIN },
+	struct pollfd fds[] = { { .fd = guard->alarm_fd, .events = POLLIN },
 				{ .fd = guard->wake_fd, .events = POLLIN } };
 
 	pthread_setname_np(pthread_self(), "lsprofd-probes");
-	while (stopped_detach(guard)) {
-		poll(fds, ARRAY_SIZE(fds), clock_timeout_ms(children_clean(guard)));
+	while (sets_check(guard)) {
+		poll(fds, ARRAY_SIZE(fds), -1);
 		ring_buffer__consume(guard->alarms);
 	}
 	return NULL;
@@ -93,7 +82,7 @@ int probe_guard_create(struct probe_set *sets, size_t count, const struct sample
 
 	*guard = (struct probe_guard){ .sets = sets,
 				       .count = count,
-				       .maps = maps,
+				       .alarm_fd = maps->probe_alarms,
 				       .notify_fd = notify_fd,
 				       .wake_fd = eventfd(0, EFD_CLOEXEC) };
 	if (guard->wake_fd < 0)
@@ -110,14 +99,8 @@ int probe_guard_create(struct probe_set *sets, size_t count, const struct sample
 
 void probe_guard_stop(struct probe_guard *guard)
 {
-	for (size_t i = 0; i < guard->count; i++) {
-		volatile struct probed_process *shared = guard->sets[i].shared;
-
-		if (!shared || shared->stop)
-			continue;
-		shared->stopped_at = clock_now() - guard->maps->clock_offset;
-		shared->stop = PROBE_STOP_ASKED;
-	}
+	for (size_t i = 0; i < guard->count; i++)
+		set_stop(&guard->sets[i], PROBE_STOP_ASKED);
 	eventfd_write(guard->wake_fd, 1);
 }
 

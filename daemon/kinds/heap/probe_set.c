@@ -45,12 +45,11 @@ static int allocator_attach(struct probe_set *set, const struct allocator *alloc
 					.file = allocator->file,
 					.pid = set->pid };
 	const struct u64_vector *offsets = &allocator->offsets;
-	bool has_links = set->maps->base.has_uprobe_links;
-	size_t step = has_links ? offsets->count : 1;
+	size_t step = set->has_links ? offsets->count : 1;
 
 	for (size_t i = 0; i < offsets->count && !set->shared->stop; i += step) {
-		int fd = has_links ? uprobes_link(target, offsets->items, step) :
-				     uprobe_event_open(target, offsets->items[i]);
+		int fd = set->has_links ? uprobes_link(target, offsets->items, step) :
+					  uprobe_event_open(target, offsets->items[i]);
 
 		if (fd < 0)
 			return fd;
@@ -68,6 +67,7 @@ int probe_set_attach(struct probe_set *set, const struct sampler_maps *maps, uin
 	int err;
 
 	set->maps = maps;
+	set->has_links = maps->base.has_uprobe_links;
 	set->shared = &maps->probed[number];
 	*set->shared = (struct probed_process){ .interval = interval,
 						.trap_time = trap_time,
@@ -86,22 +86,23 @@ int probe_set_attach(struct probe_set *set, const struct sampler_maps *maps, uin
 }
 
 /*
- * A perf event's breakpoint leaves a child at its first hit there, but a link's stays. When any
- * link goes, the kernel takes its breakpoints out of each process that no other link is for.
+ * A link's breakpoints stay in a child, and slow it unseen. A perf event's leave it at their first
+ * hit. While both are attached a hit comes twice, which counts no block twice.
  */
-void probe_set_clean_children(const struct probe_set *set)
+int probe_set_replace_links(struct probe_set *set)
 {
-	if (!set->maps->base.has_uprobe_links)
-		return;
-	vector_foreach(handle, &set->handles) {
-		const struct allocator *allocator = handle->allocator;
-		int link = uprobes_link((struct uprobe_target){ .program = set->maps->probe_program,
-								.file = allocator->file,
-								.pid = getpid() },
-					allocator->offsets.items, allocator->offsets.count);
+	size_t links = set->handles.count;
+	int err = 0;
 
-		closep(&link);
-	}
+	set->has_links = false;
+	vector_foreach(allocator, &set->allocators)
+		err = err ?: allocator_attach(set, allocator);
+	if (err || set->shared->stop)
+		return err;
+	for (size_t i = 0; i < links; i++)
+		close(set->handles.items[i].fd);
+	vector_remove(&set->handles, 0, links);
+	return 0;
 }
 
 static int handle_compare(const void *a, const void *b)

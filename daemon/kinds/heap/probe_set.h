@@ -19,6 +19,7 @@ struct probe_set {
 	const struct sampler_maps *maps;
 	volatile struct probed_process *shared; /* NULL unless it has been attached */
 	VECTOR(struct probe_handle) handles;
+	bool has_links;
 };
 
 /*
@@ -28,8 +29,8 @@ struct probe_set {
 int probe_set_attach(struct probe_set *set, const struct sampler_maps *maps, uint32_t number,
 		     uint64_t interval, uint64_t trap_time);
 
-/* Takes the breakpoints out of the children that the process has forked. It blocks. */
-void probe_set_clean_children(const struct probe_set *set);
+/* For a process that forks: puts perf events in the place of the set's links. It blocks. */
+int probe_set_replace_links(struct probe_set *set);
 
 /* Takes all probes out, the busiest first. It blocks. */
 void probe_set_detach(struct probe_set *set);

@@ -176,6 +176,10 @@ static void end_log(uint32_t pid, struct probed_process process)
 		log_line(
 			"stopped after %.2f s, since process %u has started another program; take a new snapshot for that",
 			seconds, pid);
+	if (process.stop == PROBE_STOP_FORK)
+		log_line(
+			"stopped after %.2f s, since process %u has forked, and no perf events could be opened that spare its children; check ulimit -n and CAP_SYS_ADMIN",
+			seconds, pid);
 	if (process.abandoned > process.calls / ABANDONED_RATIO)
 		log_line(
 			"%lu of the %lu allocating calls of process %u were not seen to return, as when they throw, and are left out",
