@@ -21,6 +21,7 @@
 SAMPLERS(timer_samplers);
 SAMPLERS(hook_samplers);
 SAMPLERS(probe_samplers);
+SAMPLERS(link_samplers);
 
 INLINE uint32_t runtime_kind_of(uint32_t number)
 {
@@ -88,6 +89,13 @@ SEC("uprobe")
 int lsprofd_probe(void *context)
 {
 	return probe_take(context) ? dispatch(context, &probe_samplers) : 0;
+}
+
+/* The same for a link of uprobes. The kernel keeps those programs apart from a perf event's. */
+SEC("uprobe")
+int lsprofd_link(void *context)
+{
+	return probe_take(context) ? dispatch(context, &link_samplers) : 0;
 }
 
 SEC("raw_tp/sched_process_wait")

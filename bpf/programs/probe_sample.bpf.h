@@ -86,8 +86,7 @@ GLOBAL int probe_sample_end(uint32_t slot, uint32_t is_sent)
 	return 0;
 }
 
-SEC("uprobe")
-int lsprofd_probed(void *context)
+INLINE int probe_sample(void *context, void *samplers)
 {
 	struct task_struct *task = (void *)bpf_get_current_task();
 	struct scratch *scratch;
@@ -98,7 +97,7 @@ int lsprofd_probed(void *context)
 	 * CPU, which a thread that preempts this one would overwrite.
 	 */
 	if (!config.is_probed)
-		bpf_tail_call(context, &probe_samplers, RUNTIME_KINDS);
+		bpf_tail_call(context, samplers, RUNTIME_KINDS);
 	slot = probe_slot_lock();
 	if (!slot)
 		return 0;
@@ -108,4 +107,16 @@ int lsprofd_probed(void *context)
 	scratch->sample.stop =
 		user_stack_find(NULL, task, NULL, scratch) ?: user_stack_walk(scratch);
 	return probe_sample_end(slot, sample_send(scratch));
+}
+
+SEC("uprobe")
+int lsprofd_probed(void *context)
+{
+	return probe_sample(context, &probe_samplers);
+}
+
+SEC("uprobe")
+int lsprofd_linked(void *context)
+{
+	return probe_sample(context, &link_samplers);
 }

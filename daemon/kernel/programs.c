@@ -133,7 +133,7 @@ static void programs_choose(struct programs *programs)
 	for (size_t i = 0; config->is_heap && i < ARRAY_SIZE(heap); i++)
 		vector_push(&programs->hooks, heap[i]);
 	samplers_choose(&programs->maps.base, programs->skeleton->obj);
-	probe_program_choose(&programs->maps.base, all->lsprofd_probe);
+	probe_programs_choose(&programs->maps.base, all->lsprofd_probe, all->lsprofd_link);
 	vector_foreach(hook, &programs->hooks)
 		bpf_program__set_autoload(*hook, true);
 	bpf_program__set_autoload(timer_program(programs), true);
@@ -251,6 +251,8 @@ static int descriptors_keep(struct programs *programs, const struct host_maps *h
 			maps->timer_program = fd;
 		if (program == programs->skeleton->progs.lsprofd_probe)
 			maps->probe_program = fd;
+		if (program == programs->skeleton->progs.lsprofd_link)
+			maps->link_program = fd;
 	}
 	return 0;
 }

@@ -31,7 +31,8 @@ struct sampler_maps {
 	int live_allocations;
 	int heaps;
 
-	int probe_program;
+	int probe_program; /* for uprobes that are perf events */
+	int link_program;  /* for links of uprobes */
 	int probe_sites;
 	int probe_alarms;
 	volatile struct probed_process *probed;

@@ -62,13 +62,22 @@ static struct bpf_program *probe_sampler(const struct sampler_base *base,
 	return base->is_probed ? bpf_object__find_program_by_name(object, "lsprofd_probed") : NULL;
 }
 
-void probe_program_choose(const struct sampler_base *base, struct bpf_program *program)
+static struct bpf_program *link_sampler(const struct sampler_base *base,
+					const struct bpf_object *object)
 {
-	if (!base->is_probed)
+	return base->has_uprobe_links ? bpf_object__find_program_by_name(object, "lsprofd_linked") :
+					NULL;
+}
+
+void probe_programs_choose(const struct sampler_base *base, struct bpf_program *for_events,
+			   struct bpf_program *for_links)
+{
+	if (base->is_probed)
+		bpf_program__set_autoload(for_events, true);
+	if (!base->has_uprobe_links)
 		return;
-	bpf_program__set_autoload(program, true);
-	if (base->has_uprobe_links)
-		bpf_program__set_expected_attach_type(program, UPROBE_LINK_ATTACH_TYPE);
+	bpf_program__set_autoload(for_links, true);
+	bpf_program__set_expected_attach_type(for_links, UPROBE_LINK_ATTACH_TYPE);
 }
 
 void samplers_choose(const struct sampler_base *base, struct bpf_object *object)
@@ -78,7 +87,7 @@ void samplers_choose(const struct sampler_base *base, struct bpf_object *object)
 	bpf_object__for_each_program(program, object)
 		bpf_program__set_autoload(program, program == timer_sampler(base, object) ||
 							   program == hook_sampler(base, object));
-	probe_program_choose(base, probe_sampler(base, object));
+	probe_programs_choose(base, probe_sampler(base, object), link_sampler(base, object));
 }
 
 static int sampler_install(int array, uint32_t kind, const struct bpf_program *program)
@@ -91,10 +100,18 @@ static int sampler_install(int array, uint32_t kind, const struct bpf_program *p
 int samplers_install(const struct sampler_base *base, const struct bpf_object *object,
 		     enum runtime_kind kind)
 {
-	return sampler_install(map_find(base, "timer_samplers"), kind, timer_sampler(base, object)) ?:
-		       sampler_install(map_find(base, "hook_samplers"), kind, hook_sampler(base, object)) ?:
-		       sampler_install(map_find(base, "probe_samplers"), kind,
-				       probe_sampler(base, object));
+	const struct {
+		const char *array;
+		const struct bpf_program *program;
+	} all[] = { { "timer_samplers", timer_sampler(base, object) },
+		    { "hook_samplers", hook_sampler(base, object) },
+		    { "probe_samplers", probe_sampler(base, object) },
+		    { "link_samplers", link_sampler(base, object) } };
+	int err = 0;
+
+	for (size_t i = 0; !err && i < ARRAY_SIZE(all); i++)
+		err = sampler_install(map_find(base, all[i].array), kind, all[i].program);
+	return err;
 }
 
 int runtime_programs_load(const struct sampler_base *base, enum runtime_kind kind,

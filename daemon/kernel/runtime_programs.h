@@ -31,8 +31,9 @@ struct bpf_object_open_opts sampler_base_options(const struct sampler_base *base
 /* Has the samplers that the kind of profile needs loaded with @object. */
 void samplers_choose(const struct sampler_base *base, struct bpf_object *object);
 
-/* Has a program for uprobes loaded, in the form in which this kernel will attach it. */
-void probe_program_choose(const struct sampler_base *base, struct bpf_program *program);
+/* Has the two forms of a program for uprobes loaded, as far as they are needed. */
+void probe_programs_choose(const struct sampler_base *base, struct bpf_program *for_events,
+			   struct bpf_program *for_links);
 
 /* Puts the samplers of the loaded @object where the dispatchers look for those of @kind. */
 int samplers_install(const struct sampler_base *base, const struct bpf_object *object,

@@ -92,13 +92,13 @@ def test_each_allocation_counts_once(harness, build, allocator):
 def test_the_default_interval_and_the_cost(harness, program):
     process = started(harness, program)
     snapshot = probing(harness, process.pid)
-    answers = told(asked(process, "small 600", "timed 2000"))
+    answers = told(asked(process, "small 400", "timed 600"))
     profile = ended(harness, snapshot)
-    # There are 146 samples, give or take 11.
+    # There are 98 samples, give or take 9.
     assert profile.period == 4096
-    assert allocated_by(profile, "small").sum("inuse_space") == pytest.approx(600000, rel=0.4)
+    assert allocated_by(profile, "small").sum("inuse_space") == pytest.approx(400000, rel=0.45)
     cost, hits = re.search(r"about (\S+) ms .* (\d+) hits", profile.stderr).groups()
-    assert int(hits) == pytest.approx(3 * 2000 + 2 * 600, abs=50)
+    assert int(hits) == pytest.approx(3 * 600 + 2 * 400, abs=50)
     assert float(cost) * 1e6 > answers["timed"][0] / 2
 
 

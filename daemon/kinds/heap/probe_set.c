@@ -41,7 +41,8 @@ static uint64_t cpus_count(uint32_t pid)
 
 static int allocator_attach(struct probe_set *set, const struct allocator *allocator)
 {
-	struct uprobe_target target = { .program = set->maps->probe_program,
+	struct uprobe_target target = { .program = set->has_links ? set->maps->link_program :
+								    set->maps->probe_program,
 					.file = allocator->file,
 					.pid = set->pid };
 	const struct u64_vector *offsets = &allocator->offsets;

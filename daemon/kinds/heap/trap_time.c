@@ -49,7 +49,9 @@ static uint64_t round_time(void)
 int trap_time_measure(const struct sampler_maps *maps, uint64_t *ret)
 {
 	_cleanup_(closep) int file = open("/proc/self/exe", O_PATH | O_CLOEXEC);
-	struct uprobe_target target = { .program = maps->probe_program,
+	bool has_links = maps->base.has_uprobe_links;
+	struct uprobe_target target = { .program = has_links ? maps->link_program :
+							       maps->probe_program,
 					.file = file,
 					.pid = getpid() };
 	uint64_t offset = 0, least = NEVER;
@@ -57,8 +59,7 @@ int trap_time_measure(const struct sampler_maps *maps, uint64_t *ret)
 
 	if (probe)
 		return probe;
-	probe = maps->base.has_uprobe_links ? uprobes_link(target, &offset, 1) :
-					      uprobe_event_open(target, offset);
+	probe = has_links ? uprobes_link(target, &offset, 1) : uprobe_event_open(target, offset);
 	if (probe < 0)
 		return probe;
 	for (int i = 0; i < ROUNDS; i++) {
