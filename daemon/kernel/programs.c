@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "daemon/kernel/kernel_types.h"
 #include "daemon/kernel/prerequisites.h"
+#include "daemon/kernel/uprobes.h"
 #include "daemon/kernel/verifier_log.h"
 #include "sampler.skel.h"
 
@@ -24,6 +25,9 @@
 /* Threads that are throttled at one time. An LRU map holds some entries back for each CPU. */
 #define THROTTLES 1024
 #define THROTTLES_PER_CPU 128
+
+/* Threads that call an allocator under probes at one time. */
+#define PROBED_THREADS 8192
 
 struct mapped {
 	void *memory;
@@ -73,6 +77,21 @@ static void memory_maps_size(struct programs *programs, uint32_t tracked)
 	bpf_map__set_max_entries(all->released, tracked / PAGES_PER_RANGE);
 }
 
+static void probe_maps_size(struct programs *programs, uint32_t tracked)
+{
+	typeof(programs->skeleton->maps) *all = &programs->skeleton->maps;
+	const struct sampler_config *config = &programs->config;
+
+	bpf_map__set_max_entries(all->probe_alarms, config->page_size);
+	if (!config->is_probed)
+		return;
+	bpf_map__set_max_entries(all->probe_sites, MAX_PROBED_PROCESSES * (MAX_PROBE_SITES + 1));
+	bpf_map__set_max_entries(all->probe_slots, config->cpus + 1);
+	bpf_map__set_max_entries(all->probed_threads,
+				 PROBED_THREADS + THROTTLES_PER_CPU * config->cpus);
+	bpf_map__set_max_entries(all->probed_blocks, tracked);
+}
+
 static void maps_size(struct programs *programs, const struct budget *budget)
 {
 	const struct sampler_config *config = &programs->config;
@@ -82,7 +101,10 @@ static void maps_size(struct programs *programs, const struct budget *budget)
 
 	if (config->is_memory)
 		memory_maps_size(programs, tracked);
-	maps->slots = config->is_wall || config->is_memory ? 2UL * config->cpus + 1 : config->cpus;
+	probe_maps_size(programs, tracked);
+	maps->slots = config->is_wall || config->is_memory || config->is_probed ?
+			      2UL * config->cpus + 1 :
+			      config->cpus;
 	skeleton->rodata_config->config.oom_slot = maps->slots;
 	bpf_map__set_max_entries(skeleton->maps.scratches, maps->slots + 1);
 	maps->base.slots = maps->slots;
@@ -138,6 +160,7 @@ static void programs_choose(struct programs *programs)
 	if (config->lists_threads)
 		vector_push(&programs->hooks, all->lsprofd_threads);
 	samplers_choose(&programs->maps.base, programs->skeleton->obj);
+	probe_programs_choose(&programs->maps.base, all->lsprofd_probe, all->lsprofd_link);
 	vector_foreach(hook, &programs->hooks)
 		bpf_program__set_autoload(*hook, true);
 	bpf_program__set_autoload(all->lsprofd_sigkill, true);
@@ -229,6 +252,8 @@ static int descriptors_keep(struct programs *programs, const struct host_maps *h
 		     { all->spaces, &maps->spaces },
 		     { all->space_keys, &maps->space_keys },
 		     { all->released, &maps->released },
+		     { all->probe_sites, &maps->probe_sites },
+		     { all->probe_alarms, &maps->probe_alarms },
 		     { all->ipis, &maps->ipis },
 		     { all->clocks, &maps->clocks },
 		     { all->clock_slots, &maps->clock_slots },
@@ -263,6 +288,10 @@ static int descriptors_keep(struct programs *programs, const struct host_maps *h
 			maps->fault_program = fd;
 		if (program == programs->skeleton->progs.lsprofd_pages)
 			maps->query_program = fd;
+		if (program == programs->skeleton->progs.lsprofd_probe)
+			maps->probe_program = fd;
+		if (program == programs->skeleton->progs.lsprofd_link)
+			maps->link_program = fd;
 	}
 	return 0;
 }
@@ -276,7 +305,9 @@ static int maps_connect(struct programs *programs, const struct host_maps *host)
 	maps->chosen = map_share(programs, skeleton->maps.chosen);
 	maps->counters = map_share(programs, skeleton->maps.counters);
 	maps->page_queries = map_share(programs, skeleton->maps.page_queries);
-	if (!maps->page_queries || !maps->variables || !maps->chosen || !maps->counters)
+	maps->probed = map_share(programs, skeleton->maps.probed);
+	if (!maps->variables || !maps->chosen || !maps->counters || !maps->page_queries ||
+	    !maps->probed)
 		return -errno;
 	maps->variables->heap_status.capacity =
 		bpf_map__max_entries(skeleton->maps.live_allocations);
@@ -330,6 +361,8 @@ int programs_create(struct sampler_config config, const struct budget *budget,
 	programs->maps.base.is_memory = config.is_memory;
 	programs->maps.base.is_wall = config.is_wall;
 	programs->maps.base.is_heap = config.is_heap;
+	programs->maps.base.is_probed = config.is_probed;
+	programs->maps.base.has_uprobe_links = config.is_probed && uprobes_have_links();
 	skeleton->rodata_config->config = programs->config = config;
 	maps_size(programs, budget);
 	programs_choose(programs);
@@ -389,7 +422,7 @@ uint64_t programs_measure(const struct programs *programs)
 
 	bpf_object__for_each_map(map, programs->skeleton->obj) {
 		if (bpf_map__type(map) == BPF_MAP_TYPE_RINGBUF)
-			sum += programs->config.ring_size;
+			sum += bpf_map__max_entries(map);
 		else if (host_map_of(programs, map) == HOST_MAPS)
 			sum += map_memory(bpf_map__fd(map));
 	}

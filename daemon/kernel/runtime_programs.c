@@ -8,6 +8,7 @@
 #include "base/embed.h"
 #include "base/text.h"
 #include "daemon/kernel/host_maps.h"
+#include "daemon/kernel/uprobes.h"
 #include "daemon/kernel/verifier_log.h"
 
 #define RUNTIME_EMBED(kind, name, ...) EMBED(name##_object, GENERATED "/" #name ".bpf.o");
@@ -59,6 +60,30 @@ static struct bpf_program *hook_sampler(const struct sampler_base *base,
 									"lsprofd_malloc");
 }
 
+static struct bpf_program *probe_sampler(const struct sampler_base *base,
+					 const struct bpf_object *object)
+{
+	return base->is_probed ? bpf_object__find_program_by_name(object, "lsprofd_probed") : NULL;
+}
+
+static struct bpf_program *link_sampler(const struct sampler_base *base,
+					const struct bpf_object *object)
+{
+	return base->has_uprobe_links ? bpf_object__find_program_by_name(object, "lsprofd_linked") :
+					NULL;
+}
+
+void probe_programs_choose(const struct sampler_base *base, struct bpf_program *for_events,
+			   struct bpf_program *for_links)
+{
+	if (base->is_probed)
+		bpf_program__set_autoload(for_events, true);
+	if (!base->has_uprobe_links)
+		return;
+	bpf_program__set_autoload(for_links, true);
+	bpf_program__set_expected_attach_type(for_links, UPROBE_LINK_ATTACH_TYPE);
+}
+
 void samplers_choose(const struct sampler_base *base, struct bpf_object *object)
 {
 	struct bpf_program *program;
@@ -66,6 +91,7 @@ void samplers_choose(const struct sampler_base *base, struct bpf_object *object)
 	bpf_object__for_each_program(program, object)
 		bpf_program__set_autoload(program, program == timer_sampler(base, object) ||
 							   program == hook_sampler(base, object));
+	probe_programs_choose(base, probe_sampler(base, object), link_sampler(base, object));
 }
 
 static int sampler_install(int array, uint32_t kind, const struct bpf_program *program)
@@ -78,9 +104,18 @@ static int sampler_install(int array, uint32_t kind, const struct bpf_program *p
 int samplers_install(const struct sampler_base *base, const struct bpf_object *object,
 		     enum runtime_kind kind)
 {
-	return sampler_install(map_find(base, "timer_samplers"), kind, timer_sampler(base, object)) ?:
-		       sampler_install(map_find(base, "hook_samplers"), kind,
-				       hook_sampler(base, object));
+	const struct {
+		const char *array;
+		const struct bpf_program *program;
+	} all[] = { { "timer_samplers", timer_sampler(base, object) },
+		    { "hook_samplers", hook_sampler(base, object) },
+		    { "probe_samplers", probe_sampler(base, object) },
+		    { "link_samplers", link_sampler(base, object) } };
+	int err = 0;
+
+	for (size_t i = 0; !err && i < ARRAY_SIZE(all); i++)
+		err = sampler_install(map_find(base, all[i].array), kind, all[i].program);
+	return err;
 }
 
 int runtime_programs_load(const struct sampler_base *base, enum runtime_kind kind,

@@ -22,6 +22,8 @@ struct sampler_base {
 	bool is_memory;
 	bool is_wall;
 	bool is_heap;
+	bool is_probed;
+	bool has_uprobe_links;
 };
 
 /* The options with which each of the objects is opened. */
@@ -29,6 +31,10 @@ struct bpf_object_open_opts sampler_base_options(const struct sampler_base *base
 
 /* Has the samplers that the kind of profile needs loaded with @object. */
 void samplers_choose(const struct sampler_base *base, struct bpf_object *object);
+
+/* Has the two forms of a program for uprobes loaded, as far as they are needed. */
+void probe_programs_choose(const struct sampler_base *base, struct bpf_program *for_events,
+			   struct bpf_program *for_links);
 
 /* Puts the samplers of the loaded @object where the dispatchers look for those of @kind. */
 int samplers_install(const struct sampler_base *base, const struct bpf_object *object,

@@ -79,6 +79,7 @@ static int sampler_open(struct profiler *profiler, uint32_t number, const char *
 			    .is_wall = settings->kind == KIND_WALL,
 			    .is_heap = settings->kind == KIND_HEAP,
 			    .lists_threads = profiler->ops->lists_threads,
+			    .is_probed = settings->is_probed,
 			    .kernel_stacks = settings->kernel_stacks &&
 					     !profiler->window_settings.kernel_is_hidden },
 		.epoll = host->epoll,

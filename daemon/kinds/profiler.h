@@ -16,6 +16,7 @@ struct profiler_settings {
 	uint64_t frequency;
 	uint64_t heap_interval;
 	bool keeps_leaks; /* of processes that have ended, as in use */
+	bool is_probed;	  /* some heaps are sampled by uprobes */
 	bool kernel_stacks;
 	bool is_of_command;	  /* the selection is a command and its descendants */
 	uint64_t memory_interval; /* a power of two, and at least a page */

@@ -15,7 +15,7 @@ from support.fibers import FIBERS, assert_fibers
 from support.inlined import assert_lines
 from support.interpreters import Backtraces, names
 from support.java import Traces
-from support.kinds import assert_heap, assert_request_shares, seconds, told
+from support.kinds import assert_exact_heap, assert_heap, assert_request_shares, seconds, told
 from support.memory import SIZE, assert_resident, resident
 from support.node import Stacks
 from support.php import Backtraces as PhpBacktraces
@@ -37,7 +37,7 @@ SITUATIONS = {
     "5.10-arm64": ["stacks", "java", "wall", "heap"],
 }
 for oldest in ("5.10-x86_64", "5.10-arm64"):
-    SITUATIONS[oldest][1:1] = ["node", "php", "dump"]
+    SITUATIONS[oldest][1:1] = ["probes", "node", "php", "dump"]
 for name in ("5.10-x86_64", "6.12-x86_64", "5.10-arm64"):
     SITUATIONS[name].insert(SITUATIONS[name].index("heap") + 1, "memory")
 if NATIVE == "x86_64":
@@ -374,6 +374,11 @@ def test_memory(guest):
     assert_resident(profile.where(killed_by="SIGKILL"), guest.text("moved.txt"))
     # Which pages stay is a matter of chance, with a standard deviation of 4.4%.
     assert resident(profile, "scattered") == pytest.approx(2 * SIZE, rel=0.2)
+
+
+@staged("probes")
+def test_heap_by_probes(guest):
+    assert_exact_heap(guest.profile("probes"), guest.text("probes.txt"), 3)
 
 
 if IS_PORTABLE:
