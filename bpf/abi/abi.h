@@ -3,8 +3,8 @@
 
 #include "bpf/abi/heap.h"
 #include "bpf/abi/label_source.h"
-#include "bpf/abi/oom.h"
 #include "bpf/abi/memory.h"
+#include "bpf/abi/oom.h"
 #include "bpf/abi/pages.h"
 #include "bpf/abi/process_start.h"
 #include "bpf/abi/runtime.h"

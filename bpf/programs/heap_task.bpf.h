@@ -50,27 +50,33 @@ INLINE bool kernel_counts_pages_per_cpu(void)
 }
 
 /*
- * Fills in @counts with pages by enum memory_counter, unless they are not known. Each lacks the few
+ * One of an address space's counts of pages, by a constant enum memory_counter. It lacks the few
  * pages that a CPU or a thread has yet to add, and so may be negative.
  */
+#define mm_count(mm, member)                                                             \
+	({                                                                               \
+		struct mm_struct___percpu *percpu_ = (void *)(mm);                       \
+		struct mm_struct___atomic *atomic_ = (void *)(mm);                       \
+		int64_t count_ = 0;                                                      \
+                                                                                         \
+		if (kernel_counts_pages_per_cpu())                                       \
+			count_ = BPF_CORE_READ(percpu_, rss_stat[member].count);         \
+		else if (bpf_core_field_exists(atomic_->rss_stat.count[0].counter))      \
+			count_ = BPF_CORE_READ(atomic_, rss_stat.count[member].counter); \
+		count_;                                                                  \
+	})
+
+/* Fills in @counts with each mm_count(), unless the task has no address space. */
 INLINE void task_count_pages(struct task_struct *task, int64_t *counts)
 {
-	struct mm_struct___percpu *percpu = (void *)BPF_CORE_READ(task, mm);
-	struct mm_struct___atomic *atomic = (void *)percpu;
+	struct mm_struct *mm = BPF_CORE_READ(task, mm);
 
-	if (!percpu)
+	if (!mm)
 		return;
-	if (kernel_counts_pages_per_cpu()) {
-		counts[0] = BPF_CORE_READ(percpu, rss_stat[0].count);
-		counts[1] = BPF_CORE_READ(percpu, rss_stat[1].count);
-		counts[2] = BPF_CORE_READ(percpu, rss_stat[2].count);
-		counts[3] = BPF_CORE_READ(percpu, rss_stat[3].count);
-	} else if (bpf_core_field_exists(atomic->rss_stat.count[0].counter)) {
-		counts[0] = BPF_CORE_READ(atomic, rss_stat.count[0].counter);
-		counts[1] = BPF_CORE_READ(atomic, rss_stat.count[1].counter);
-		counts[2] = BPF_CORE_READ(atomic, rss_stat.count[2].counter);
-		counts[3] = BPF_CORE_READ(atomic, rss_stat.count[3].counter);
-	}
+	counts[MEMORY_FILE] = mm_count(mm, MEMORY_FILE);
+	counts[MEMORY_ANONYMOUS] = mm_count(mm, MEMORY_ANONYMOUS);
+	counts[MEMORY_SWAP] = mm_count(mm, MEMORY_SWAP);
+	counts[MEMORY_SHARED] = mm_count(mm, MEMORY_SHARED);
 }
 
 /* In pages, or 0 if it is not known. */

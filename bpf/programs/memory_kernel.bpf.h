@@ -15,10 +15,6 @@
 #define PF_KSWAPD 0x00020000
 #define SIGNAL_GROUP_EXIT 0x4
 
-#define MM_FILEPAGES 0
-#define MM_ANONPAGES 1
-#define MM_SHMEMPAGES 3
-
 #define MAP_FIXED 0x10
 #define MADV_DONTNEED 4
 #define MADV_REMOVE 9
@@ -90,7 +86,7 @@ struct signal_struct___memory {
 /* Before Linux 6.2, a thread adds up to 64 faults here before it adds them to its process. */
 struct task_rss_stat {
 	int events;
-	int count[RSS_COUNTERS];
+	int count[MEMORY_COUNTERS];
 };
 
 struct task_struct___memory {
@@ -115,22 +111,16 @@ INLINE int task_call(struct task_struct *task)
 	return (int)saved_word(task, PT_CALL);
 }
 
-/* In pages, without those that each CPU or thread has yet to add. @member must be a constant. */
-#define mm_count(mm, member)                                                                     \
-	({                                                                                       \
-		struct mm_struct___percpu *percpu_ = (void *)(mm);                               \
-		struct mm_struct___atomic *atomic_ = (void *)(mm);                               \
-		int64_t count_ = bpf_core_field_exists(percpu_->rss_stat[0].count) ?             \
-					 BPF_CORE_READ(percpu_, rss_stat[member].count) :        \
-					 BPF_CORE_READ(atomic_, rss_stat.count[member].counter); \
-		count_ > 0 ? (uint64_t)count_ : 0;                                               \
-	})
+INLINE uint64_t not_negative(int64_t count)
+{
+	return count > 0 ? count : 0;
+}
 
 INLINE void mm_counts_read(uint64_t mm, uint64_t *counts)
 {
-	counts[CLASS_ANONYMOUS] = mm_count(mm, MM_ANONPAGES);
-	counts[CLASS_SHARED] = mm_count(mm, MM_SHMEMPAGES);
-	counts[CLASS_FILE] = mm_count(mm, MM_FILEPAGES);
+	counts[CLASS_ANONYMOUS] = not_negative(mm_count(mm, MEMORY_ANONYMOUS));
+	counts[CLASS_SHARED] = not_negative(mm_count(mm, MEMORY_SHARED));
+	counts[CLASS_FILE] = not_negative(mm_count(mm, MEMORY_FILE));
 }
 
 /* A task's own address space, or 0. The child of a vfork has only borrowed one. */

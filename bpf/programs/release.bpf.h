@@ -198,7 +198,7 @@ SEC("raw_tp/rss_stat")
 int lsprofd_rss(struct bpf_raw_tracepoint_args *context)
 {
 	struct task_struct *task = (void *)bpf_get_current_task();
-	bool is_file = (int)context->args[1] != MM_ANONPAGES;
+	bool is_file = (int)context->args[1] != MEMORY_ANONYMOUS;
 	uint64_t mm = context->args[0];
 	int call;
 

@@ -130,8 +130,8 @@ INLINE struct mapped_counts thread_growth(struct task_struct *task, struct touch
 {
 	struct task_struct___memory *own = (void *)task;
 	uint32_t events = BPF_CORE_READ(own, rss_stat.events), before = meter->events;
-	struct mapped_counts now = { BPF_CORE_READ(own, rss_stat.count[MM_FILEPAGES]),
-				     BPF_CORE_READ(own, rss_stat.count[MM_SHMEMPAGES]) };
+	struct mapped_counts now = { BPF_CORE_READ(own, rss_stat.count[MEMORY_FILE]),
+				     BPF_CORE_READ(own, rss_stat.count[MEMORY_SHARED]) };
 	struct mapped_counts growth = counts_advance(meter, (uint64_t)task, now);
 
 	meter->events = events;
@@ -143,8 +143,8 @@ INLINE struct mapped_counts thread_growth(struct task_struct *task, struct touch
 /* A count moves in steps of 32 pages or more, but only at a fault that maps pages of its class. */
 INLINE struct mapped_counts process_growth(uint64_t mm)
 {
-	struct mapped_counts now = { (int64_t)mm_count(mm, MM_FILEPAGES),
-				     (int64_t)mm_count(mm, MM_SHMEMPAGES) };
+	struct mapped_counts now = { (int64_t)not_negative(mm_count(mm, MEMORY_FILE)),
+				     (int64_t)not_negative(mm_count(mm, MEMORY_SHARED)) };
 	struct touch_meter *meter = meter_of(mm);
 
 	return meter ? counts_advance(meter, mm, now) : (struct mapped_counts){};

@@ -25,7 +25,9 @@ print(sorted(fault_time() for _ in range(1000))[100])
 def build_once(harness):
     """The CPU seconds and page faults of one compiler on each CPU."""
     seconds = faults = 0
-    for process in [harness.start(*command, stdin=None, stdout=None, stderr=None) for command in BUILD]:
+    for process in [
+        harness.start(*command, stdin=None, stdout=None, stderr=None) for command in BUILD
+    ]:
         _, process.returncode, usage = os.wait4(process.pid, 0)
         assert process.returncode == 0
         seconds, faults = seconds + usage.ru_utime + usage.ru_stime, faults + usage.ru_minflt

@@ -105,7 +105,9 @@ def test_the_default_interval_and_the_cost(harness, program):
 def test_a_process_in_a_container_and_no_other(harness, program):
     """Its allocator's file has no path outside."""
     libc = re.search(r"/.*/libc\.so\.6", Path("/proc/self/maps").read_text())[0]
-    script = f"mkdir own; mount -t tmpfs none own; cp {libc} own; LD_LIBRARY_PATH=own exec {program}"
+    script = (
+        f"mkdir own; mount -t tmpfs none own; cp {libc} own; LD_LIBRARY_PATH=own exec {program}"
+    )
     namespaces = ["unshare", "--user", "--map-root-user", "--mount", "--pid", "--kill-child"]
     process, other = started(harness, *namespaces, "sh", "-ec", script), started(harness, program)
     (inner,) = children(process.pid)

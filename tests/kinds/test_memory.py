@@ -61,7 +61,9 @@ def test_a_running_process_has_one_frame_for_its_past(harness, touches):
     snapshot.send_signal(signal.SIGINT)
     profile = harness.finish_snapshot(snapshot)
     assert_resident(profile, text)
-    assert profile.sum("resident") == pytest.approx(kibibytes(process.pid, "VmRSS") * 1024, rel=0.01)
+    assert profile.sum("resident") == pytest.approx(
+        kibibytes(process.pid, "VmRSS") * 1024, rel=0.01
+    )
     assert [sample.user for sample in profile.through(BEFORE)] == [[BEFORE]]
     assert resident(profile, BEFORE) == pytest.approx(before, rel=0.1)
 

@@ -60,7 +60,9 @@ def test_the_keys_of_the_reference_are_those_of_the_configuration(tmp_path):
             assert "is only for the command line" in done.stderr, row
 
 
-@pytest.mark.parametrize("command", ["snapshot", "top", "dump", "report", "push", "check", "status"])
+@pytest.mark.parametrize(
+    "command", ["snapshot", "top", "dump", "report", "push", "check", "status"]
+)
 def test_each_command_has_a_shorter_help_with_its_own_options(command):
     text = run(*COMMANDS[command], "--help").stdout
     assert text.startswith(f"Usage: lsprofd {COMMANDS[command][0]} ") and "\nExamples:\n" in text

@@ -184,7 +184,9 @@ def jcmd_threads(harness, jvm, pid):
     }
 
 
-@pytest.mark.parametrize(("jvm", "mode"), java_cases(), ids=lambda each: getattr(each, "name", each))
+@pytest.mark.parametrize(
+    ("jvm", "mode"), java_cases(), ids=lambda each: getattr(each, "name", each)
+)
 def test_java_is_as_jcmd_says(harness, build, jvm, mode):
     busy = ["busy"] * (jvm is MACHINES_JVM)
     process = start(harness, jvm.path, mode, "-Xmx64m", "-cp", java_classes(build), "Locks", *busy)

@@ -347,6 +347,8 @@ def test_a_dump(guest):
     assert_native_locks(dump, guest.text("locks.txt"))
     first, last = dump.named["keeper"], dump.named["bystander"]
     assert 600 > first["asleep_seconds"] > last["asleep_seconds"] - 0.05 > 0
+
+
 @staged("wall")
 def test_the_reasons_of_waits(guest):
     assert_reasons(

@@ -231,10 +231,9 @@ class Chart {
       ),
     );
     const power = 10 ** Math.floor(Math.log10(peak / 4));
-    const unit =
-      LEVEL_KINDS.has(data.kind)
-        ? 2 ** Math.ceil(Math.log2(peak / 4))
-        : power * ([1, 2, 5].find((factor) => 4 * factor * power >= peak) ?? 10);
+    const unit = LEVEL_KINDS.has(data.kind)
+      ? 2 ** Math.ceil(Math.log2(peak / 4))
+      : power * ([1, 2, 5].find((factor) => 4 * factor * power >= peak) ?? 10);
     const scale = (bottom - CHART_TOP) / Math.max(peak, unit * Math.round(peak / unit));
     pen.textAlign = "right";
     for (let line = 0; line * unit * scale <= bottom - CHART_TOP + 0.5; line++) {
