@@ -96,16 +96,16 @@ def test_a_reload_turns_a_kind_on_and_off_and_leaves_the_others_running(harness,
 
 def test_kinds_that_are_off_load_nothing(harness, programs):
     service = Service(harness, "-p", programs[0].pid)
-    # The dispatcher, the native sampler, and the program that follows forks.
-    assert programs_loaded(service) == 3
+    # The dispatcher, the native sampler, the program that follows forks, and two for OOM kills.
+    assert programs_loaded(service) == 5
     assert descriptors(service.pid).count("anon_inode:[perf_event]") == 2 * os.cpu_count()
 
 
 @pytest.mark.parametrize(
     ("options", "phrase"),
     [
-        ("--profile lock -p 1", "give cpu, wall or heap"),
-        ("--profile cpu, -p 1", "give cpu, wall or heap"),
+        ("--profile lock -p 1", "give cpu, wall, heap or memory"),
+        ("--profile cpu, -p 1", "give cpu, wall, heap or memory"),
         ("--profile cpu,wall -- true", "only the daemon"),
         ("report --profile cpu,wall", "only the daemon"),
         ("--heap-interval 64K -- true", "--profile heap -- CMD"),
