@@ -312,7 +312,7 @@ def test_a_throttled_idle_cpu_is_not_taken_for_offline(guest):
 @staged("new_clang")
 def test_the_programs_of_a_recent_clang_load(guest):
     log = guest.text("new_clang.log")
-    assert re.findall(r"^\w+: status (\d+)$", log, re.M) == ["0"] * 3, log
+    assert re.findall(r"^\w+: status (\d+)$", log, re.M) == ["0"] * 4, log
     assert re.findall(r"^runtime_loads (\d+)$", log, re.M) == ["1"] * 3, log
 
 
