@@ -223,9 +223,9 @@ INLINE void wait_reason_find(struct scratch *scratch, struct task_struct *task,
 	struct wait_record *wait = &scratch->sample.wait;
 	uint32_t reason = WAIT_OTHER;
 
-	/* The kernel marks a stopped or traced task as frozen too. */
+	/* The kernel marks a stopped or traced task as frozen too, and the parent of a vfork. */
 	if (bpf_core_field_exists(task->frozen) && BPF_CORE_READ_BITFIELD_PROBED(task, frozen))
-		reason = WAIT_STOPPED;
+		reason = is_blocked ? WAIT_CHILD : WAIT_STOPPED;
 	else if (scratch->sample.flags & SAMPLE_KERNEL_THREAD)
 		reason = is_blocked || is_for_disk ? WAIT_OTHER : WAIT_CONDITION;
 	else if (!stop && !(scratch->sample.flags & SAMPLE_COMPAT))

@@ -82,7 +82,9 @@ int dump_run(struct options *options)
 	if (status)
 		return status;
 	if (!dump.shown.count)
-		return fail(EXIT_FAILED, "no thread is selected; look the process up with ps");
+		return fail(
+			EXIT_FAILED,
+			"no thread is selected, and a zombie has none; look the process up with ps");
 	dump_group_threads(&dump);
 	if (options->json)
 		dump_print_json(&dump);

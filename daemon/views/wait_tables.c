@@ -1,6 +1,7 @@
 #include "daemon/views/wait_tables.h"
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "daemon/views/wait_ranking.h"
 
 /* A lock shows this many of the things that its holders did, each with this part of its time. */
@@ -126,6 +127,15 @@ static void threads_write(struct sheet *sheet, const struct wait_rows *threads, 
 	}
 }
 
+static bool has_goroutines(const struct profile *profile)
+{
+	for (uint32_t i = 0; i < interner_count(&profile->functions); i++)
+		if (text_equal(profile_string(profile, profile_function(profile, i)->name),
+			       "runtime.findRunnable"))
+			return true;
+	return false;
+}
+
 void wait_tables_write(struct sheet *sheet, struct wait_limits limits)
 {
 	_cleanup_(wait_ranking_deinit) struct wait_ranking ranking;
@@ -133,6 +143,10 @@ void wait_tables_write(struct sheet *sheet, struct wait_limits limits)
 	wait_ranking_make(&ranking, sheet->profile);
 	totals_write(sheet, "Not idle: ", ranking.totals[false]);
 	totals_write(sheet, "Idle: ", ranking.totals[true]);
+	if (has_goroutines(sheet->profile))
+		sheet_write_line(
+			sheet, STYLE_PLAIN,
+			"Goroutines that wait for a lock, a channel or the network have no thread, and are not shown.");
 	places_write(sheet, &ranking, false, limits.waits);
 	threads_write(sheet, &ranking.threads, limits.threads);
 	places_write(sheet, &ranking, true, limits.idle);

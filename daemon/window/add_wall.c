@@ -7,6 +7,8 @@
 /* The spans by which holders are found take up to this part of a window. */
 #define SPANS_DIVISOR 16
 
+#define TIMER_NAME "[timer interrupt]"
+
 static void span_note(struct window *window, struct entry entry, uint64_t length, uint64_t end,
 		      uint32_t sample)
 {
@@ -54,7 +56,7 @@ static void busy_add(struct window *window, struct entry entry)
 static const char *waker_name(const struct wait_record *wait, union comm *name)
 {
 	static const char *const interrupts[WAKERS] = { [WAKER_INTERRUPT] = "[interrupt]",
-							[WAKER_TIMER] = "[timer interrupt]",
+							[WAKER_TIMER] = TIMER_NAME,
 							[WAKER_DISK] = "[disk interrupt]",
 							[WAKER_NETWORK] = "[network interrupt]" };
 
@@ -67,36 +69,93 @@ static const char *waker_name(const struct wait_record *wait, union comm *name)
 	return wait->waker < WAKERS ? interrupts[wait->waker] : NULL;
 }
 
-/* A long wait on a futex is shared out among what its holder did meanwhile. */
-static void sleep_add(struct window *window, struct entry entry)
+static struct sleep sleep_of(const struct sample *sample)
 {
-	const struct sample *sample = entry.finished->sample;
-	const struct wait_record *wait = &sample->record.wait;
-	uint64_t end = sample->record.header.time - wait->queued;
-	uint32_t picks[MAX_HOLDER_PICKS] = {}, number = 0;
-	int64_t left = sample->asleep;
-	union comm name;
-	struct activity activity = { .state = "sleeping",
-				     .wait = wait_name(wait->reason),
-				     .woken_by = waker_name(wait, &name) };
-	size_t count = 1;
+	const struct sample_record *record = &sample->record;
+	uint64_t start = record->header.time - MIN(record->header.time, record->wait.length);
 
-	if (wait->object && wait->waker == WAKER_THREAD && wait->waker_tid &&
-	    entry.keeping == KEEPS_THREAD_LABELS) {
-		count = MIN(1 + left / 2 / window->settings->period, MAX_HOLDER_PICKS);
-		holders_pick(&window->holders, &sample->record, picks, count);
-	}
+	return (struct sleep){ .start = start,
+			       .end = start + record->wait.length - record->wait.queued,
+			       .weight = sample->asleep };
+}
+
+static void timeout_note(struct window *window, const struct sample *sample, uint32_t number)
+{
+	struct timeouts *timeouts = holders_timeouts(&window->holders, &sample->record);
+
+	if (!timeouts->sleep.weight || timeouts->sample != number)
+		timeouts->sleep = (struct sleep){ .start = sleep_of(sample).start };
+	timeouts->sleep.end = sample->record.header.time;
+	timeouts->sleep.weight += sample->asleep;
+	timeouts->sample = number;
+}
+
+/* A long wait on a futex is shared out among what its holder did meanwhile. */
+static void held_add(struct window *window, struct entry entry, struct activity activity,
+		     struct sleep sleep)
+{
+	size_t count = MIN(1 + sleep.weight / 2 / window->settings->period, MAX_HOLDER_PICKS);
+	uint64_t step = (sleep.end - sleep.start) / count;
+	uint32_t picks[MAX_HOLDER_PICKS];
+	int64_t left = sleep.weight;
+
+	holders_pick(&window->holders, &entry.finished->sample->record, sleep, picks, count);
 	for (size_t i = 0, next = 1; i < count; i = next++) {
+		uint32_t number;
 		int64_t part;
 
 		while (next < count && picks[next] == picks[i])
 			next++;
-		part = next < count ? sample->asleep / (int64_t)count * (int64_t)(next - i) : left;
+		part = next < count ? sleep.weight / (int64_t)count * (int64_t)(next - i) : left;
 		left -= part;
 		activity.holder = picks[i];
-		number = idle_add(window, entry, &activity, part, end - MIN(end, (uint64_t)left));
+		number = idle_add(window, entry, &activity, part,
+				  sleep.end - MIN(sleep.end, (uint64_t)left));
+		span_note(window, entry, step * (next - i), sleep.end - step * (count - next),
+			  number);
 	}
+}
+
+/* Timeouts of the same thread and stack that led up to this sleep were for the same holder. */
+static void timeouts_move(struct window *window, struct entry entry, struct activity activity)
+{
+	struct timeouts *kept = holders_timeouts(&window->holders, &entry.finished->sample->record);
+	struct timeouts before = *kept;
+	int64_t weight = before.sleep.weight;
+	uint32_t labels;
+
+	*kept = (struct timeouts){};
+	if (!weight || window->settings->keeps_moments)
+		return;
+	activity.woken_by = TIMER_NAME;
+	labels = entry_labels(window, entry, true, &activity);
+	if (entry_add(window, labels, (int64_t[KIND_MAX_TYPES]){}, 0) != before.sample)
+		return;
+	entry_add(window, labels, (int64_t[]){ -weight, 0, -weight }, 0);
+	held_add(window, entry, activity, before.sleep);
+}
+
+static void sleep_add(struct window *window, struct entry entry)
+{
+	const struct sample *sample = entry.finished->sample;
+	const struct wait_record *wait = &sample->record.wait;
+	bool may_have_holder = wait->object && entry.keeping == KEEPS_THREAD_LABELS;
+	uint64_t end = sample->record.header.time - wait->queued;
+	union comm name;
+	struct activity activity = { .state = "sleeping",
+				     .wait = wait_name(wait->reason),
+				     .woken_by = waker_name(wait, &name) };
+	uint32_t number;
+
+	if (may_have_holder && wait->waker == WAKER_THREAD && wait->waker_tid) {
+		timeouts_move(window, entry, activity);
+		held_add(window, entry, activity, sleep_of(sample));
+		return;
+	}
+	number = idle_add(window, entry, &activity, sample->asleep, end);
 	span_note(window, entry, wait->length - wait->queued, end, number);
+	if (may_have_holder && wait->waker == WAKER_TIMER)
+		timeout_note(window, sample, number);
 }
 
 /* @length is the true time, and @weight the share of the sample's. */

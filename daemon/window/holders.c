@@ -8,6 +8,9 @@
 /* In nanoseconds. Two CPUs may disagree by this much on which of two events came first. */
 #define CLOCK_SKEW 10000
 
+/* In nanoseconds. A thread that runs for longer after a timeout has left its wait. */
+#define MAX_RECHECK 1000000
+
 void holders_deinit(struct holders *holders)
 {
 	vector_free(&holders->spans);
@@ -62,6 +65,16 @@ static struct handover *handover_of(struct holders *holders, const struct sample
 	return &holders->handovers.items[number];
 }
 
+struct timeouts *holders_timeouts(struct holders *holders, const struct sample_record *record)
+{
+	uint64_t start = record->header.time - MIN(record->header.time, record->wait.length);
+	struct timeouts *timeouts = &handover_of(holders, record)->timeouts;
+
+	if (start > timeouts->sleep.end + MAX_RECHECK || start + CLOCK_SKEW < timeouts->sleep.end)
+		*timeouts = (struct timeouts){};
+	return timeouts;
+}
+
 static uint64_t span_distance(const struct thread_span *span, uint64_t time)
 {
 	return time < span->start ? span->start - time : time - MIN(time, span->end);
@@ -71,11 +84,10 @@ static uint64_t span_distance(const struct thread_span *span, uint64_t time)
  * If another waiter got the lock meanwhile, the waker has held it only since then, and the time
  * before goes to whatever that waiter had waited for.
  */
-void holders_pick(struct holders *holders, const struct sample_record *record, uint32_t *picks,
-		  size_t count)
+void holders_pick(struct holders *holders, const struct sample_record *record, struct sleep sleep,
+		  uint32_t *picks, size_t count)
 {
-	uint64_t start = record->header.time - MIN(record->header.time, record->wait.length);
-	uint64_t length = record->wait.length - record->wait.queued, end = start + length;
+	uint64_t start = sleep.start, end = sleep.end, length = end - start;
 	struct handover *handover = handover_of(holders, record);
 	uint64_t taken = handover->time < end ? MAX(start, handover->time) : start;
 	const struct thread_span *span =

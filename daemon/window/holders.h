@@ -16,10 +16,22 @@ struct thread_span {
 	uint32_t sample;
 };
 
-/* The latest wait on a futex that a thread has ended. */
+struct sleep {
+	uint64_t start, end;
+	int64_t weight; /* the time that it stands for */
+};
+
+/* Sleeps in a row that have timed out, all in one sample. Their holder is not known yet. */
+struct timeouts {
+	struct sleep sleep;
+	uint32_t sample;
+};
+
+/* What is known of a futex: the latest wait that a thread has ended, and the timeouts since. */
 struct handover {
 	uint64_t time;
 	uint32_t holder;
+	struct timeouts timeouts;
 };
 
 /* Starts zeroed. It remembers the latest spans of one window. */
@@ -40,8 +52,15 @@ void holders_note(struct holders *holders, uint32_t tid, uint64_t start, uint64_
 		  uint32_t sample, size_t limit);
 
 /*
- * For the sleep of @record, which is on a futex: fills @picks with the holder's samples at @count
- * even points in time. Each is a sample's number plus 1, or 0 if none is known.
+ * A JVM's waiter for a monitor wakes now and then, and waits on. Returns the timeouts on the futex
+ * of
+ * @record that its sleep continues, for the caller to change. Their weight is 0 if there are none.
  */
-void holders_pick(struct holders *holders, const struct sample_record *record, uint32_t *picks,
-		  size_t count);
+struct timeouts *holders_timeouts(struct holders *holders, const struct sample_record *record);
+
+/*
+ * For a @sleep on the futex of @record, whose waker is the holder: fills @picks with the holder's
+ * samples at @count even points in time. Each is a sample's number plus 1, or 0 if none is known.
+ */
+void holders_pick(struct holders *holders, const struct sample_record *record, struct sleep sleep,
+		  uint32_t *picks, size_t count);

@@ -2,16 +2,20 @@
 
 #include "base/alloc.h"
 #include "proto/profile/call_paths.h"
-#include "proto/profile/futexes.h"
 #include "proto/profile/rewrite.h"
+#include "proto/profile/wait_frames.h"
 #include "proto/profile/waits.h"
 
 /* In bytes. */
 #define MAX_HOLDER_TEXT 400
 
+/* Its waiters mostly time out, so nothing tells which thread had it. */
+#define GLOBAL_LOCK_HOLDER "another thread, with the interpreter's global lock"
+
 /* All by the number of a sample. */
 struct completion {
-	enum wait_reason *reasons;
+	struct wait_meaning *meanings;
+	uint32_t *holders;    /* the number of the holder's sample plus 1, or 0; only for locks */
 	uint32_t *activities; /* strings; only for the samples of holders */
 	uint32_t next;
 	uint32_t wait_key, holder_key;
@@ -28,23 +32,37 @@ static uint32_t activity_make(struct profile *profile, struct call_paths *paths,
 	return profile_add_bytes(profile, text.items, MIN(text.count, MAX_HOLDER_TEXT));
 }
 
+/* A holder that was queued for the same lock stands for the thread that it had waited for. */
+static uint32_t holder_find(const struct profile *profile, const struct completion *completion,
+			    const struct profile_sample *sample)
+{
+	uint32_t holder = profile_label_number(profile, sample, HOLDER_KEY);
+	struct profile_sample its;
+
+	if (!holder || completion->meanings[holder - 1].reason != WAIT_LOCK)
+		return holder;
+	its = profile_sample(profile, holder - 1);
+	if (its.depth != sample->depth ||
+	    memcmp(its.locations, sample->locations, its.depth * sizeof(*its.locations)))
+		return holder;
+	return completion->holders[holder - 1];
+}
+
 static void activities_make(struct profile *profile, struct completion *completion)
 {
 	struct call_paths paths;
 	bool has_paths = false;
 
 	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
-		struct profile_sample sample = profile_sample(profile, i);
-		uint64_t holder = profile_label_number(profile, &sample, HOLDER_KEY);
+		uint32_t holder = completion->holders[i];
 
-		if (completion->reasons[i] != WAIT_LOCK || !holder-- ||
-		    completion->activities[holder])
+		if (!holder-- || completion->activities[holder])
 			continue;
 		if (!has_paths)
 			call_paths_init(&paths, profile);
 		has_paths = true;
 		completion->activities[holder] =
-			activity_make(profile, &paths, holder, completion->reasons[holder]);
+			activity_make(profile, &paths, holder, completion->meanings[holder].reason);
 	}
 	if (has_paths)
 		call_paths_deinit(&paths);
@@ -54,31 +72,36 @@ static void sample_complete(struct profile *profile, const struct profile_sample
 			    struct sample_change *change, void *context)
 {
 	struct completion *completion = context;
-	enum wait_reason reason = completion->reasons[completion->next++];
+	uint32_t holder = completion->holders[completion->next];
+	struct wait_meaning meaning = completion->meanings[completion->next++];
+	struct profile_label added = { .key = completion->holder_key };
 	size_t kept = 0;
 
-	(void)sample;
+	change->is_dropped = meaning.reason != WAIT_REASONS && !sample->values[0];
 	vector_foreach(label, &change->labels) {
-		if (label->key == completion->wait_key && reason != WAIT_REASONS)
-			label->text = profile_add_string(profile, wait_name(reason));
-		if (label->key == completion->holder_key && label->number) {
-			if (reason != WAIT_LOCK)
-				continue;
-			label->text = completion->activities[label->number - 1];
-			label->number = 0;
-		}
-		change->labels.items[kept++] = *label;
+		if (label->key == completion->wait_key && meaning.reason != WAIT_REASONS)
+			label->text = profile_add_string(profile, wait_name(meaning.reason));
+		if (label->key != completion->holder_key || !label->number)
+			change->labels.items[kept++] = *label;
 	}
 	change->labels.count = kept;
+	if (meaning.is_global_lock)
+		added.text = profile_add_string(profile, GLOBAL_LOCK_HOLDER);
+	else if (holder)
+		added.text = completion->activities[holder - 1];
+	if (added.text)
+		vector_push(&change->labels, added);
 }
 
 void wait_labels_complete(struct profile *profile)
 {
 	uint32_t count = profile_sample_count(profile);
-	_cleanup_(futex_frames_deinit) struct futex_frames frames = { .profile = profile };
-	_cleanup_(freep) enum wait_reason *reasons = xcalloc(count, sizeof(*reasons));
+	_cleanup_(wait_frames_deinit) struct wait_frames frames = { .profile = profile };
+	_cleanup_(freep) struct wait_meaning *meanings = xcalloc(count, sizeof(*meanings));
+	_cleanup_(freep) uint32_t *holders = xcalloc(count, sizeof(*holders));
 	_cleanup_(freep) uint32_t *activities = xcalloc(count, sizeof(*activities));
-	struct completion completion = { .reasons = reasons,
+	struct completion completion = { .meanings = meanings,
+					 .holders = holders,
 					 .activities = activities,
 					 .wait_key = profile_add_string(profile, WAIT_KEY),
 					 .holder_key = profile_add_string(profile, HOLDER_KEY) };
@@ -86,11 +109,14 @@ void wait_labels_complete(struct profile *profile)
 	for (uint32_t i = 0; i < count; i++) {
 		struct profile_sample sample = profile_sample(profile, i);
 
-		reasons[i] = wait_reason_of(profile, &sample);
-		if (reasons[i] == WAIT_FUTEX)
-			reasons[i] = futex_reason(&frames, &sample);
-		else if (reasons[i] == WAIT_POLL)
-			reasons[i] = poll_reason(&frames, &sample);
+		meanings[i].reason = wait_reason_of(profile, &sample);
+		if (meanings[i].reason == WAIT_FUTEX)
+			meanings[i] = futex_meaning(&frames, &sample);
+		else if (meanings[i].reason == WAIT_POLL)
+			meanings[i].reason = poll_reason(&frames, &sample);
+		/* A holder's sample is older than its waiter's. */
+		if (meanings[i].reason == WAIT_LOCK)
+			holders[i] = holder_find(profile, &completion, &sample);
 	}
 	activities_make(profile, &completion);
 	profile_rewrite(profile, sample_complete, &completion);

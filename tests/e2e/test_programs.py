@@ -1,5 +1,6 @@
 """Debian's own stripped programs, counted from their first instruction. Run with -s for figures."""
 
+import functools
 import http.client
 import os
 import signal
@@ -10,7 +11,7 @@ import time
 import pytest
 
 from support import scripts
-from support.builder import BUILD, WORKLOADS
+from support.builder import BUILD, LSPROFD, WORKLOADS
 from support.harness import children, free_port, wait_until
 from support.node import unknown_node
 
@@ -180,7 +181,24 @@ def test_postgresql(harness, servers):
     command = [programs / "postgres", "-D", data, "-F", "-h", "127.0.0.1", "-p", port, "-k", ""]
     client = [programs / "psql", "-h", "127.0.0.1", "-p", port, "-U", "test", "postgres"]
 
+    @functools.cache
+    def wait_for_a_lock():
+        """PostgreSQL waits for it in epoll, as it does for a client."""
+        take = "select pg_advisory_lock(1);\n"
+        holder = harness.start(*environment, *client, "-At")
+        holder.stdin.write(take)
+        holder.stdin.flush()
+        holder.stdout.readline()
+        waiter = harness.start(*environment, *client, "-Atc", take)
+        query = "select pid from pg_stat_activity where wait_event_type = 'Lock'"
+        pid = wait_until(lambda: harness.run(*environment, *client, "-Atc", query).stdout.strip())
+        assert "sleeping (lock)" in harness.run(LSPROFD, "dump", pid).stdout
+        holder.communicate()
+        waiter.communicate()
+
     def load():
-        harness.run(*environment, *client, "-c", f"begin; {SQL} rollback")
+        if not harness.run(*environment, *client, "-c", f"begin; {SQL} rollback").returncode:
+            wait_for_a_lock()
 
     judge("postgresql", serve(harness, [*environment, *command], port, load, ["--user", 65534]))
+    assert wait_for_a_lock.cache_info().currsize

@@ -8,8 +8,8 @@ import pytest
 from support import helpers
 from support.builder import LSPROFD, WORKLOADS
 from support.harness import own_cgroup, wait_for_sampling, wait_until
-from support.interpreters import ALL
-from support.java import JVMS
+from support.interpreters import ALL, DEBIAN_PYTHON, DEBIAN_RUBY
+from support.java import JVMS, MACHINES_JVM
 from support.kinds import seconds
 from support.service import Service
 from support.waits import asleep, assert_reasons, shares
@@ -46,8 +46,17 @@ SCRIPTS = {
 }
 
 
+def java_classes(build):
+    options = ["-J-XX:TieredStopAtLevel=1", "-nowarn", "--release", "8"]
+    return build.cached(
+        "waits", (), lambda out: ["javac", *options, "-d", out, WORKLOADS / "Waits.java"]
+    )
+
+
 def is_quiet(pid):
-    return all(helpers.stat(task.name)[1][0] == "S" for task in Path(f"/proc/{pid}/task").iterdir())
+    return all(
+        helpers.stat(task.name)[1][0] in "SD" for task in Path(f"/proc/{pid}/task").iterdir()
+    )
 
 
 def assert_functions_name_their_waits(harness, process, count):
@@ -122,13 +131,44 @@ def test_an_interpreter_s_locks_are_told_from_its_conditions(harness, interprete
 
 @pytest.mark.parametrize("jvm", JVMS, ids=lambda jvm: jvm.name)
 def test_java_s_locks_are_told_from_its_conditions(harness, build, jvm):
-    options = ["-J-XX:TieredStopAtLevel=1", "-nowarn", "--release", "8"]
-    classes = build.cached(
-        "waits", (), lambda out: ["javac", *options, "-d", out, WORKLOADS / "Waits.java"]
-    )
-    process = harness.start(jvm.path, "-XX:-UsePerfData", "-cp", classes, "Waits")
+    process = harness.start(jvm.path, "-XX:-UsePerfData", "-cp", java_classes(build), "Waits")
     profile = assert_functions_name_their_waits(harness, process, 5)
     assert len(profile.where(wait="lock").label_values("tid")) == 2
+
+
+HELD = {
+    "java": "timer in Waits$Held.slow",
+    "ruby": "timer in ",
+    "python": "another thread, with the interpreter's global lock",
+}
+
+
+@pytest.mark.parametrize("language", HELD)
+def test_the_holder_of_a_lock_whose_waiters_time_out_or_queue(harness, build, language):
+    """A JVM's waiter checks again by a timer, as does the GIL's. Ruby's each have their own futex."""
+    if language == "java":
+        command = [MACHINES_JVM.path, "-cp", java_classes(build), "Waits$Held"]
+    elif language == "ruby":
+        script = "m = Mutex.new; 4.times { Thread.new { loop { m.synchronize { sleep 0.05 }; sleep 0.01 } } }"
+        command = [*DEBIAN_RUBY.command, "-e", f"{script}; puts; $stdout.flush; sleep"]
+    else:
+        script = (
+            "import threading, time\nthreading.Thread(target=exec, args=['while 1: 0']).start()"
+        )
+        command = [
+            *DEBIAN_PYTHON.command,
+            "-c",
+            f"{script}\nprint(flush=True)\nwhile 1: time.sleep(0.01)",
+        ]
+    process = harness.start(*command)
+    process.stdout.readline()
+    profile = harness.snapshot(*WALL, "-d", 1.2, "-p", process.pid)
+    locks = profile.where(wait="lock")
+    assert all(sample.values["wall"] > 0 for sample in locks)
+    holders = shares(locks.where(lambda sample: "holder" in sample.labels), "holder")
+    assert sum(part for name, part in holders.items() if HELD[language] in name) > 0.55, holders
+    # Waits at the start and at the end have none.
+    assert shares(locks, "holder")[None] < 0.6
 
 
 def test_throttled_time_is_that_of_the_cgroup(harness, build):

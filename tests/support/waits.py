@@ -20,6 +20,7 @@ REASONS = {
     "pool": ("condition", "ringer"),
     "join": ("child", "worker"),
     "parent": ("child", "offspring"),
+    "spawner": ("child", "borrower"),
     "want_rwlock": ("lock", "holder"),
 }
 

@@ -33,6 +33,29 @@ public class Waits {
         Thread.sleep(600000);
     }
 
+    /** One thread holds a monitor for a tenth of a second at a time, and another wants it. */
+    static class Held {
+        static void slow() throws Exception {
+            synchronized (monitor) {
+                Thread.sleep(100);
+            }
+        }
+
+        public static void main(String[] arguments) throws Exception {
+            new Thread(() -> {
+                for (;;) {
+                    lock_monitor();
+                    java.util.concurrent.locks.LockSupport.parkNanos(20000000);
+                }
+            }).start();
+            System.out.println();
+            for (;;) {
+                slow();
+                Thread.sleep(10);
+            }
+        }
+    }
+
     public static void main(String[] arguments) throws Exception {
         Way[] ways = {Waits::lock_monitor, Waits::lock_reentrant, Waits::condition_wait, Waits::condition_queue};
         reentrant.lock();

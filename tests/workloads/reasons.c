@@ -170,6 +170,21 @@ static void parent(void)
 	waitpid(child, NULL, 0);
 }
 
+static void spawner(void)
+{
+	/* NOLINTBEGIN(clang-analyzer-*): the child only sleeps. */
+	pid_t child = vfork();
+
+	if (!child) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		prctl(PR_SET_NAME, "borrower");
+		poll(NULL, 0, 10 * period);
+		_exit(0);
+	}
+	/* NOLINTEND(clang-analyzer-*) */
+	waitpid(child, NULL, 0);
+}
+
 static void fault(void)
 {
 	(void)*(volatile char *)page;
@@ -248,7 +263,7 @@ static const struct way {
 	WAY(holder), WAY(want_mutex), WAY(want_mutex), WAY(want_rwlock), WAY(ringer), WAY(tcp),
 	WAY(unix_socket), WAY(pipe_read), WAY(poll_socket), WAY(poll_pipe), WAY(poll_several),
 	WAY(select_socket), WAY(poll_listener), WAY(poll_nothing), WAY(event_loop), WAY(acceptor),
-	WAY(nap), WAY(pool), WAY(join), WAY(parent), WAY(fault), WAY(sync_file),
+	WAY(nap), WAY(pool), WAY(join), WAY(parent), WAY(spawner), WAY(fault), WAY(sync_file),
 };
 /* clang-format on */
 

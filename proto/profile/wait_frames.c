@@ -1,4 +1,4 @@
-#include "proto/profile/futexes.h"
+#include "proto/profile/wait_frames.h"
 
 #include <fnmatch.h>
 
@@ -17,6 +17,12 @@ enum strength {
 	DECISIVE,
 };
 
+enum trait {
+	GLOBAL_LOCK = 1, /* it waits for an interpreter's global lock */
+	CONDITION_VARIABLE = 2,
+	ALSO_POLLS = 4, /* the rule holds for a poll too */
+};
+
 /* The first rule that fits a function holds for it. Native rules serve Go and Rust too. */
 /* clang-format off */
 static const struct rule {
@@ -25,60 +31,71 @@ static const struct rule {
 	enum strength strength;
 	const char *const *names;
 	const char *const *files; /* if given, one of these must fit too */
+	unsigned int traits;
 } rules[] = {
+	/* PostgreSQL waits for a lock on a row or a table in epoll, and for others on a semaphore. */
+	{ FRAME_KIND_NATIVE, WAIT_LOCK, DECISIVE,
+	  LIST("ProcSleep", "LWLockAcquire*", "LWLockWaitForVar"), NULL, ALSO_POLLS },
+	{ FRAME_KIND_NATIVE, WAIT_CONDITION, TENTATIVE, LIST("PGSemaphoreLock"), NULL, 0 },
+	{ FRAME_KIND_NATIVE, WAIT_CHILD, DECISIVE, LIST("node::SyncProcessRunner::*"), NULL, ALSO_POLLS },
+
+	{ FRAME_KIND_NATIVE, WAIT_LOCK, DECISIVE,
+	  LIST("take_gil", "PyEval_RestoreThread", "PyEval_AcquireThread"), NULL, GLOBAL_LOCK },
 	{ FRAME_KIND_NATIVE, WAIT_CHILD, DECISIVE,
 	  LIST("*pthread_*join*", "thrd_join", "std::thread::join*", "ThreadHandle_join",
-	       "*ThreadHandle*_join*", "thread_join*"), NULL },
-	{ FRAME_KIND_NATIVE, WAIT_TIMER, DECISIVE, LIST("JVM_Sleep*", "JavaThread::sleep*"), NULL },
+	       "*ThreadHandle*_join*", "thread_join*"), NULL, 0 },
+	{ FRAME_KIND_NATIVE, WAIT_TIMER, DECISIVE, LIST("JVM_Sleep*", "JavaThread::sleep*"), NULL, 0 },
 	{ FRAME_KIND_NATIVE, WAIT_CONDITION, DECISIVE,
 	  LIST("_queue_SimpleQueue_get*", "ObjectMonitor::wait*", "JVM_MonitorWait", "JVM_WaitFor*",
 	       "Monitor::wait*", "uv_cond_*wait", "std::*[cC]ondvar*::wait*", "*Parker::park_*",
 	       "std::thread::park*", "std::thread::Thread::park*", "std::sync::mpmc::*",
 	       "parking_lot::condvar::*", "runtime.note*sleep*", "gomp_*barrier_wait*",
-	       "*pthread_barrier_wait*"), NULL },
+	       "*pthread_barrier_wait*"), NULL, 0 },
 	{ FRAME_KIND_NATIVE, WAIT_OTHER, DECISIVE,
-	  LIST("SafepointSynchronize::block*", "SafepointMechanism::process*"), NULL },
+	  LIST("SafepointSynchronize::block*", "SafepointMechanism::process*"), NULL, 0 },
 	{ FRAME_KIND_NATIVE, WAIT_LOCK, DECISIVE,
 	  LIST("*pthread_mutex_*lock*", "*pthread_rwlock_*lock*", "*lll_lock_wait*", "mtx_*lock",
-	       "__lock", "__lockfile", "__cxa_guard_acquire", "*pthread_once*", "take_gil",
-	       "PyEval_RestoreThread", "PyEval_AcquireThread", "ObjectMonitor::[eE]nter*",
+	       "__lock", "__lockfile", "__cxa_guard_acquire", "*pthread_once*",
+	       "ObjectMonitor::[eE]nter*",
 	       "*::lock_contended*", "*::read_contended*", "*::write_contended*", "*::lock_slow*",
 	       "*::lock_shared_slow*", "*::lock_exclusive_slow*", "absl::*Mutex::*Lock*",
-	       "runtime.lock*"), NULL },
+	       "runtime.lock*"), NULL, 0 },
+	{ FRAME_KIND_NATIVE, WAIT_CONDITION, TENTATIVE, LIST("*pthread_cond_*wait*"), NULL,
+	  CONDITION_VARIABLE },
 	{ FRAME_KIND_NATIVE, WAIT_CONDITION, TENTATIVE,
-	  LIST("*pthread_cond_*wait*", "*sem_*wait*", "cnd_*wait", "std::condition_variable::*",
-	       "std::__atomic_futex*", "*::__atomic_wait*"), NULL },
+	  LIST("*sem_*wait*", "cnd_*wait", "std::condition_variable::*",
+	       "std::__atomic_futex*", "*::__atomic_wait*"), NULL, 0 },
 	{ FRAME_KIND_NATIVE, WAIT_LOCK, TENTATIVE,
-	  LIST("*[mM]utex*[lL]ock*", "*_lock", "*::lock", "*::lock(*", "lock"), NULL },
+	  LIST("*[mM]utex*[lL]ock*", "*_lock", "*::lock", "*::lock(*", "lock"), NULL, 0 },
 
-	/* Python builds its conditions from locks, and its GIL from a condition. */
+	/* Python builds conditions from locks, locks from semaphores, and the GIL from a condition. */
 	{ FRAME_KIND_PYTHON, WAIT_CHILD, DECISIVE,
-	  LIST("*_wait_for_tstate_lock", "*join", "_shutdown"), LIST("*/threading.py") },
+	  LIST("*_wait_for_tstate_lock", "*join", "_shutdown"), LIST("*/threading.py"), 0 },
 	{ FRAME_KIND_PYTHON, WAIT_CONDITION, DECISIVE, LIST("*wait"),
-	  LIST("*/threading.py", "*/multiprocessing/synchronize.py") },
+	  LIST("*/threading.py", "*/multiprocessing/synchronize.py"), 0 },
 	{ FRAME_KIND_PYTHON, WAIT_CONDITION, DECISIVE, LIST("_worker", "worker", "*_handle_tasks", "*get"),
 	  LIST("*/concurrent/futures/thread.py", "*/multiprocessing/pool.py",
-	       "*/multiprocessing/queues.py") },
-	{ FRAME_KIND_PYTHON, WAIT_LOCK, DECISIVE, LIST("*"), NULL },
+	       "*/multiprocessing/queues.py"), 0 },
+	{ FRAME_KIND_PYTHON, WAIT_LOCK, DECISIVE, LIST("*"), NULL, GLOBAL_LOCK },
 
-	{ FRAME_KIND_RUBY, WAIT_TIMER, DECISIVE, LIST("Kernel[#.]sleep", "sleep"), NULL },
-	{ FRAME_KIND_RUBY, WAIT_CHILD, DECISIVE, LIST("Thread#join", "Thread#value"), NULL },
+	{ FRAME_KIND_RUBY, WAIT_TIMER, DECISIVE, LIST("Kernel[#.]sleep", "sleep"), NULL, 0 },
+	{ FRAME_KIND_RUBY, WAIT_CHILD, DECISIVE, LIST("Thread#join", "Thread#value"), NULL, 0 },
 	{ FRAME_KIND_RUBY, WAIT_CONDITION, DECISIVE,
 	  LIST("*Queue#*", "*ConditionVariable#wait", "*Mutex#sleep", "Monitor#wait_for_cond",
-	       "Thread.stop", "Ractor[#.]*"), NULL },
-	{ FRAME_KIND_RUBY, WAIT_LOCK, DECISIVE, LIST("*Mutex#*", "Monitor#*"), NULL },
-	{ FRAME_KIND_RUBY, WAIT_LOCK, DECISIVE, LIST("*"), NULL },
+	       "Thread.stop", "Ractor[#.]*"), NULL, 0 },
+	{ FRAME_KIND_RUBY, WAIT_LOCK, DECISIVE, LIST("*Mutex#*", "Monitor#*"), NULL, 0 },
+	{ FRAME_KIND_RUBY, WAIT_LOCK, DECISIVE, LIST("*"), NULL, GLOBAL_LOCK },
 
 	/* Java parks for locks and conditions alike. A frame that has called nothing wants a monitor. */
-	{ FRAME_KIND_JAVA, WAIT_TIMER, DECISIVE, LIST("java.lang.Thread.sleep*"), NULL },
+	{ FRAME_KIND_JAVA, WAIT_TIMER, DECISIVE, LIST("java.lang.Thread.sleep*"), NULL, 0 },
 	{ FRAME_KIND_JAVA, WAIT_CONDITION, DECISIVE,
 	  LIST("java.lang.Object.wait*", "java.lang.ref.Reference.waitFor*",
-	       "*$ConditionObject.await*", "java.util.concurrent.CountDownLatch.await"), NULL },
+	       "*$ConditionObject.await*", "java.util.concurrent.CountDownLatch.await"), NULL, 0 },
 	{ FRAME_KIND_JAVA, WAIT_LOCK, DECISIVE,
 	  LIST("java.util.concurrent.locks.Reentrant*.*[lL]ock*", "java.util.concurrent.locks.StampedLock.*",
-	       "java.util.concurrent.Semaphore.*"), NULL },
-	{ FRAME_KIND_JAVA, WAIT_CONDITION, TENTATIVE, LIST("*.misc.Unsafe.park"), NULL },
-	{ FRAME_KIND_JAVA, WAIT_LOCK, DECISIVE, LIST("*"), NULL },
+	       "java.util.concurrent.Semaphore.*"), NULL, 0 },
+	{ FRAME_KIND_JAVA, WAIT_CONDITION, TENTATIVE, LIST("*.misc.Unsafe.park"), NULL, 0 },
+	{ FRAME_KIND_JAVA, WAIT_LOCK, DECISIVE, LIST("*"), NULL, 0 },
 };
 /* clang-format on */
 
@@ -88,9 +105,10 @@ struct verdict {
 	uint8_t is_fallback; /* of an interpreted frame, for when no such frame is below it */
 	uint8_t is_interpreted;
 	uint8_t is_own;
+	uint8_t traits;
 };
 
-void futex_frames_deinit(struct futex_frames *frames)
+void wait_frames_deinit(struct wait_frames *frames)
 {
 	vector_free(&frames->verdicts);
 }
@@ -128,13 +146,14 @@ static struct verdict verdict_find(const struct profile *profile, uint32_t numbe
 			continue;
 		verdict.strength = rule->strength;
 		verdict.reason = rule->reason;
+		verdict.traits = rule->traits;
 		verdict.is_fallback = text_equal(rule->names[0], "*");
 		break;
 	}
 	return verdict;
 }
 
-static struct verdict verdict_of(struct futex_frames *frames, uint32_t function,
+static struct verdict verdict_of(struct wait_frames *frames, uint32_t function,
 				 const struct profile_mapping *mapping)
 {
 	uint64_t *word = u64_vector_at(&frames->verdicts, function);
@@ -148,7 +167,7 @@ static struct verdict verdict_of(struct futex_frames *frames, uint32_t function,
 }
 
 /* In Ruby, the thread that has the turn to watch for signals does all its waiting in ppoll. */
-enum wait_reason poll_reason(struct futex_frames *frames, const struct profile_sample *sample)
+enum wait_reason poll_reason(struct wait_frames *frames, const struct profile_sample *sample)
 {
 	for (size_t i = 0; i < sample->depth && i < 2 * MAX_FRAMES; i++) {
 		const struct profile_mapping *mapping =
@@ -159,7 +178,9 @@ enum wait_reason poll_reason(struct futex_frames *frames, const struct profile_s
 
 		if (mapping && mapping->is_kernel)
 			continue;
-		verdict = verdict_of(frames, lines.items[0].function, mapping);
+		verdict = verdict_of(frames, vector_last(&lines)->function, mapping);
+		if (verdict.traits & ALSO_POLLS)
+			return verdict.reason;
 		if (verdict.is_interpreted)
 			return verdict.strength == DECISIVE && !verdict.is_fallback ?
 				       verdict.reason :
@@ -168,10 +189,10 @@ enum wait_reason poll_reason(struct futex_frames *frames, const struct profile_s
 	return WAIT_POLL;
 }
 
-enum wait_reason futex_reason(struct futex_frames *frames, const struct profile_sample *sample)
+struct wait_meaning futex_meaning(struct wait_frames *frames, const struct profile_sample *sample)
 {
 	enum wait_reason reason = WAIT_OTHER;
-	bool was_interpreted = false;
+	bool was_interpreted = false, is_on_condition = false;
 	size_t seen = 0;
 
 	for (size_t i = 0; i < sample->depth && seen < MAX_FRAMES; i++) {
@@ -188,17 +209,21 @@ enum wait_reason futex_reason(struct futex_frames *frames, const struct profile_
 			if (verdict.strength >= TENTATIVE &&
 			    !(verdict.is_fallback && was_interpreted)) {
 				reason = verdict.reason;
+				is_on_condition |= verdict.traits & CONDITION_VARIABLE;
 				if (verdict.strength == DECISIVE)
-					return reason;
+					return (struct wait_meaning){
+						reason,
+						is_on_condition && verdict.traits & GLOBAL_LOCK
+					};
 			}
 			/* Inlined wrappers and a static C library count as the program's own. */
 			if (verdict.is_own && verdict.strength < TENTATIVE &&
 			    (was_interpreted || reason != WAIT_OTHER) &&
 			    line == vector_last(&lines))
-				return reason;
+				return (struct wait_meaning){ .reason = reason };
 			was_interpreted |= verdict.is_interpreted;
 			seen++;
 		}
 	}
-	return reason;
+	return (struct wait_meaning){ .reason = reason };
 }
