@@ -53,9 +53,9 @@ struct probed_process {
 	uint64_t attached_at;
 	uint64_t is_counting; /* all probes are in place */
 
-	uint64_t stop; /* an enum probe_stop; nothing is counted after it */
+	uint64_t stop; /* an enum probe_stop; only the cost is counted after it */
 	uint64_t stopped_at;
-	uint64_t has_forked;
+	uint64_t has_forked; /* since the daemon last looked */
 
 	uint64_t hits;
 	uint64_t cost;

@@ -283,8 +283,13 @@ INLINE bool probe_take(const volatile uint64_t *words)
 	struct probed_thread *thread;
 	struct probe_hit hit = {};
 
-	if (!process || process->stop)
+	if (!process)
 		return false;
+	if (process->stop) {
+		ATOMIC_ADD(&process->hits, 1);
+		ATOMIC_ADD(&process->cost, process->trap_time);
+		return false;
+	}
 	thread = probed_thread_find() ?: probed_thread_add(process);
 	if (!thread)
 		return false;

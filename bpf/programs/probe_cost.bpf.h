@@ -9,9 +9,10 @@
 
 /*
  * A thread may spend one part in this many of its time on probes, and all threads together that
- * share of their CPUs. Each can save up for a second.
+ * share of their CPUs. Each can save up for a second. The rest of the tenth is for what a trap does
+ * to the program's caches, which cannot be timed.
  */
-#define PROBE_COST_RATIO 13
+#define PROBE_COST_RATIO 17
 #define PROBE_SAVING_TIME 1000000000L
 
 /* New threads have saved nothing, so all threads share an overdraft, which is repaid slowly. */

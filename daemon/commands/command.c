@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -120,8 +121,13 @@ int command_start(struct command *command)
 
 bool command_has_ended(struct command *command)
 {
-	if (command->pid > 0 && !command->has_ended)
-		command->has_ended = waitpid(command->pid, &command->status, WNOHANG) > 0;
+	struct rusage usage;
+
+	if (command->pid > 0 && !command->has_ended &&
+	    wait4(command->pid, &command->status, WNOHANG, &usage) > 0) {
+		command->has_ended = true;
+		command->peak_size = usage.ru_maxrss * KIB;
+	}
 	return command->has_ended;
 }
 

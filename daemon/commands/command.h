@@ -13,7 +13,8 @@ struct command {
 	bool is_subject;    /* it is what is profiled, and not only the timer */
 	bool has_preloaded; /* it was given the heap library */
 	bool has_ended;
-	int status; /* as waitpid() gives it */
+	uint64_t peak_size; /* resident, of its largest process, once it has ended */
+	int status;	    /* as waitpid() gives it */
 };
 
 /*

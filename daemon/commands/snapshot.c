@@ -175,7 +175,7 @@ static int heap_check(const struct snapshot *snapshot)
 		return 0;
 	if (snapshot->settings.is_probed)
 		log_line(
-			"no allocation was sampled; try a longer --duration or a lower --heap-interval");
+			"no allocation was sampled; try a longer --duration, or if its children do the work, give their pids");
 	else if (!snapshot->command.has_preloaded)
 		log_line("no allocation was sampled; if the program lacks the heap library, %s",
 			 preload_advice().text);
@@ -191,8 +191,10 @@ static void ending_explain(const struct snapshot *snapshot)
 		if (snapshot->alive.count && WIFEXITED(snapshot->command.status) &&
 		    !snapshot->signals.received)
 			explain_survivors(name, &snapshot->alive);
-		if (WIFEXITED(snapshot->command.status))
+		if (WIFEXITED(snapshot->command.status)) {
 			advise_on_freed_heap(snapshot->profile);
+			advise_on_freed_memory(snapshot->profile, snapshot->command.peak_size);
+		}
 		return;
 	}
 	if (!snapshot->counters.samples)

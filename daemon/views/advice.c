@@ -6,9 +6,11 @@
 #include "daemon/common/log.h"
 #include "proto/profile/frame_kind.h"
 #include "proto/profile/kinds.h"
+#include "proto/profile/quantity.h"
 
 #define ENOUGH_WHOLE 99.0
 #define NOTABLE_UNNAMED 20.0
+#define NOTABLE_PEAK (32 * MIB)
 #define LITTLE_IN_USE 10.0
 
 /* Fewer samples than this say little about a cause. */
@@ -187,6 +189,20 @@ void advise_on_freed_heap(const struct profile *profile)
 	if (100.0 * (double)in_use < LITTLE_IN_USE * (double)allocated)
 		log_info(
 			"Python frees its objects as it exits, so a leak does not show as in use; end the snapshot before the command with -d SECONDS");
+}
+
+void advise_on_freed_memory(const struct profile *profile, uint64_t peak)
+{
+	uint64_t left = 0;
+
+	if (profile_kind(profile) != KIND_MEMORY)
+		return;
+	vector_foreach(value, &profile->values)
+		left += *value;
+	if (peak > 2 * left + NOTABLE_PEAK)
+		log_info(
+			"the command had %s resident at its peak, and released most of it before its end; to see that memory, end the snapshot earlier with -d SECONDS",
+			scale_format(scale_choose("bytes", peak), (int64_t)peak, false).text);
 }
 
 /* A made-up name is [jit], or FILE+0xADDRESS. */

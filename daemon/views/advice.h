@@ -14,5 +14,8 @@ void advise_on_interpreters(const struct counters *counters);
  */
 void advise_on_freed_heap(const struct profile *profile);
 
+/* For a memory profile of a command that has exited. @peak is its largest resident size. */
+void advise_on_freed_memory(const struct profile *profile, uint64_t peak);
+
 /* Logs a line if a fifth or more of the samples are in functions without a name. */
 void advise_on_names(const struct profile *profile);

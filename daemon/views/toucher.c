@@ -1,11 +1,7 @@
 #include "daemon/views/toucher.h"
 
 #include "base/text.h"
-
-static bool is_interpreted(const struct function_row *row)
-{
-	return row->kind >= FRAME_KIND_PYTHON && row->kind < FRAME_KIND_JIT;
-}
+#include "proto/profile/origin.h"
 
 static bool is_of_program(const struct function_row *row)
 {
@@ -23,7 +19,7 @@ static bool is_of_program(const struct function_row *row)
 size_t toucher_find(const struct function_table *table, const struct u32_vector *stack)
 {
 	for (size_t i = 0; i < stack->count; i++)
-		if (is_interpreted(&table->rows.items[stack->items[i]]))
+		if (frame_kind_is_interpreted(table->rows.items[stack->items[i]].kind))
 			return i;
 	for (size_t i = 0; i < stack->count; i++)
 		if (is_of_program(&table->rows.items[stack->items[i]]))

@@ -47,6 +47,25 @@ static struct phrase bytes_format(uint64_t bytes)
 	return scale_format(scale_choose("bytes", bytes), (int64_t)bytes, false);
 }
 
+static struct resident_text memory_describe(const struct profile *profile)
+{
+	struct resident_text text = { FIRST_TOUCH_NOTE };
+	uint64_t killed = 0;
+
+	for (uint32_t i = 0; i < profile_sample_count(profile); i++) {
+		struct profile_sample sample = profile_sample(profile, i);
+
+		if (profile_label(profile, &sample, KILLED_KEY) &&
+		    !profile_label(profile, &sample, PROFILE_BASE_KEY))
+			killed += MAX(sample.values[0], 0);
+	}
+	if (killed)
+		snprintf(text.text, sizeof(text.text),
+			 FIRST_TOUCH_NOTE "; killed processes had %.20s",
+			 bytes_format(killed).text);
+	return text;
+}
+
 struct resident_text resident_describe(const struct profile *profile)
 {
 	struct coverage coverage = coverage_measure(profile);
@@ -54,7 +73,7 @@ struct resident_text resident_describe(const struct profile *profile)
 	char killed[48] = "";
 
 	if (profile_kind(profile) == KIND_MEMORY)
-		return (struct resident_text){ FIRST_TOUCH_NOTE };
+		return memory_describe(profile);
 	if (coverage.killed)
 		snprintf(killed, sizeof(killed), ", with %zu killed process%s", coverage.killed,
 			 coverage.killed > 1 ? "es" : "");

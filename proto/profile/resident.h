@@ -4,7 +4,7 @@
 #include "proto/profile/profile.h"
 
 struct resident_text {
-	char text[128];
+	char text[160];
 };
 
 /*

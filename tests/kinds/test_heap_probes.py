@@ -126,7 +126,8 @@ def test_a_busy_process_is_let_go(harness, program):
     assert "--profile memory" in profile.stderr
     assert process.stdout.readline().startswith("busy ") and not breakpoints(process.pid)
     cost = float(re.search(r"about (\S+) ms", profile.stderr)[1])
-    assert 20 <= cost < 120
+    # It includes the hits until the probes are out, which takes longer on a busy host.
+    assert 20 <= cost < 400
 
 
 def test_what_was_measured_before_the_stop_is_kept(harness, program):
@@ -144,8 +145,8 @@ def test_nothing_stays_in_other_processes_or_after_a_kill(harness, program):
     snapshot = probing(harness, process.pid)
     probes = breakpoints(process.pid)
     assert probes and not breakpoints(other.pid)
-    # After the first fork the probes are of another kind, which leave a child where it hits them.
-    for _ in range(2):
+    # After the second fork the probes are of another kind, which leave a child where it hits them.
+    for _ in range(3):
         child = int(told(asked(process, "forking 0"))["forking"][0])
         wait_until(lambda child=child: breakpoints(child) <= probes - 3)
     assert breakpoints(process.pid) == probes

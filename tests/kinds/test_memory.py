@@ -89,6 +89,13 @@ def test_a_killed_command_has_its_memory_at_its_death(harness, touches):
     profile = harness.snapshot(*MEMORY, "--", "sh", "-c", script)
     assert_resident(profile.where(killed_by="SIGKILL"), profile.stdout)
     assert profile.where(comm="sh").label_values("killed_by") <= {None}
+    assert "killed processes had" in harness.run(LSPROFD, "report", profile.path).stdout
+
+
+def test_a_command_that_releases_its_memory_is_told_of_its_peak(harness):
+    script = "kept = bytes([1]) * (200 << 20)"
+    profile = harness.snapshot(*MEMORY, "--", *DEBIAN_PYTHON.command, "-c", script)
+    assert re.search(r"had 2\d\d\.\d+MiB resident at its peak.* -d SECONDS", profile.stderr)
 
 
 def test_short_processes_add_up_in_tables_too_small_for_them_all(harness, touches):

@@ -7,6 +7,8 @@
 #include "base/clock.h"
 #include "daemon/kernel/uprobes.h"
 
+#define RARE_FORKS SECOND
+
 static struct probe_site_key site_key(const struct probe_set *set,
 				      const struct allocator *allocator, size_t index)
 {
@@ -87,15 +89,20 @@ int probe_set_attach(struct probe_set *set, const struct sampler_maps *maps, uin
 }
 
 /*
- * A link's breakpoints stay in a child, and slow it unseen. A perf event's leave it at their first
- * hit. While both are attached a hit comes twice, which counts no block twice.
+ * A link's breakpoints stay in a child, and slow it unseen, until a link at those sites is closed.
+ * A perf event's leave a child at their first hit, but each takes long to close. So links are
+ * renewed while forks are rare. While old and new are attached a hit comes twice, which counts no
+ * block twice.
  */
 int probe_set_replace_links(struct probe_set *set)
 {
 	size_t links = set->handles.count;
+	uint64_t now = clock_now();
 	int err = 0;
 
-	set->has_links = false;
+	set->shared->has_forked = false;
+	set->has_links = !set->forked_at || now - set->forked_at > RARE_FORKS;
+	set->forked_at = now;
 	vector_foreach(allocator, &set->allocators)
 		err = err ?: allocator_attach(set, allocator);
 	if (err || set->shared->stop)

@@ -20,6 +20,7 @@ struct probe_set {
 	volatile struct probed_process *shared; /* NULL unless it has been attached */
 	VECTOR(struct probe_handle) handles;
 	bool has_links;
+	uint64_t forked_at;
 };
 
 /*
@@ -29,7 +30,8 @@ struct probe_set {
 int probe_set_attach(struct probe_set *set, const struct sampler_maps *maps, uint32_t number,
 		     uint64_t interval, uint64_t trap_time);
 
-/* For a process that forks: puts perf events in the place of the set's links. It blocks. */
+/* For a process that has forked: puts new links or perf events in the place of its links. It
+ * blocks. */
 int probe_set_replace_links(struct probe_set *set);
 
 /* Takes all probes out, the busiest first. It blocks. */

@@ -88,13 +88,22 @@ int probes_create(struct helper *helper, struct profiler_settings *settings, uin
 	return 0;
 }
 
+static void cost_log(const struct probe_set *set)
+{
+	log_info("probes cost process %u about %.1f ms of CPU time, for %lu hits", set->pid,
+		 (double)set->shared->cost / MILLISECOND, set->shared->hits);
+}
+
 void probes_destroy(struct probes *probes)
 {
 	if (!probes)
 		return;
 	probe_guard_destroy(probes->guard);
-	vector_foreach(set, &probes->sets)
+	vector_foreach(set, &probes->sets) {
+		if (probes->guard && set->shared)
+			cost_log(set);
 		probe_set_deinit(set);
+	}
 	vector_free(&probes->sets);
 	closep(&probes->own_probe);
 	if (probes->guard)
@@ -178,14 +187,12 @@ static void end_log(uint32_t pid, struct probed_process process)
 			seconds, pid);
 	if (process.stop == PROBE_STOP_FORK)
 		log_line(
-			"stopped after %.2f s, since process %u has forked, and no perf events could be opened that spare its children; check ulimit -n and CAP_SYS_ADMIN",
+			"stopped after %.2f s, since process %u has forked, and no probes could be placed that spare its children; check ulimit -n and CAP_SYS_ADMIN",
 			seconds, pid);
 	if (process.abandoned > process.calls / ABANDONED_RATIO)
 		log_line(
 			"%lu of the %lu allocating calls of process %u were not seen to return, as when they throw, and are left out",
 			process.abandoned, process.calls, pid);
-	log_info("probes cost process %u about %.1f ms of CPU time in %.2f s, for %lu hits", pid,
-		 (double)process.cost / MILLISECOND, seconds, process.hits);
 }
 
 void probes_finish(struct probes *probes)
