@@ -18,6 +18,15 @@
 #define FUTEX_LOCK_PI 6
 #define FUTEX_LOCK_PI2 13
 
+/* Whole operations, on a futex that is not private. */
+#define FUTEX_WAIT 0
+#define FUTEX_WAIT_REALTIME 0x109
+
+/* In glibc, a thread's id lies at this offset from a multiple of 64. */
+#define TID_OFFSET 16
+#define MAX_TID (1U << 22)
+#define MUTEX_CONTENDED 2
+
 /* The frame of poll or select is within this many stack buffers of the saved registers. */
 #define POLL_FRAME_BUFFERS 4
 
@@ -155,6 +164,18 @@ INLINE enum call_class restarted_call(struct task_struct *task, const uint64_t *
 		       CALL_POLL;
 }
 
+/*
+ * In a stripped glibc, no frame of pthread_join() has a name. It waits for the kernel to clear the
+ * other thread's id, which the kernel wakes as a shared futex.
+ */
+INLINE bool futex_is_join(const uint64_t *words)
+{
+	uint32_t operation = words[PT_SECOND_ARGUMENT], value = words[PT_THIRD_ARGUMENT];
+
+	return words[PT_FIRST_ARGUMENT] % 64 == TID_OFFSET && value > MUTEX_CONTENDED &&
+	       value < MAX_TID && (operation == FUTEX_WAIT || operation == FUTEX_WAIT_REALTIME);
+}
+
 /* The task's user registers are in scratch->pt_regs, and @top is where the kernel saved them. */
 GLOBAL int call_reason(uint32_t slot, uint64_t key, uint64_t top, uint32_t is_blocked)
 {
@@ -174,6 +195,8 @@ GLOBAL int call_reason(uint32_t slot, uint64_t key, uint64_t top, uint32_t is_bl
 	class = call_classes[number];
 	switch (class == CALL_RESTART ? restarted_call((void *)key, words) : class) {
 	case CALL_FUTEX:
+		if (futex_is_join(words))
+			return WAIT_CHILD;
 		command = words[PT_SECOND_ARGUMENT] & FUTEX_COMMAND;
 		scratch->sample.wait.object = words[PT_FIRST_ARGUMENT];
 		return command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2 ? WAIT_LOCK :

@@ -145,7 +145,8 @@ def test_resident_memory(harness, build, protocol):
     expected = Counter()
     for sample in (sample for window in windows for sample in window):
         expected[pushed_stack(sample)] += sample.values["resident"]
-    profile_type = f"{'space' if protocol in OTLP else 'memory'}:resident:bytes:space:bytes"
+    name = "space" if protocol in OTLP else "resident" if protocol == "ingest" else "memory"
+    profile_type = f"{name}:resident:bytes:space:bytes"
 
     def found():
         sums = Counter()

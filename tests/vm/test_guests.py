@@ -193,7 +193,7 @@ def test_node(guest):
     profile = guest.profile("node")
     told = "\n".join(line for line in profile.log.splitlines() if line.startswith("[["))
     judged = Stacks(told).judge(profile.where(lambda s: s.user, thread_name="judged"), 0.98, 150)
-    assert judged.through("Till.計算") and judged.through("revive") and judged.through("tiny3")
+    assert judged.through("Till.計算") and judged.through("revive") and judged.through("tiny1")
     assert judged.through("[WebAssembly]")
     loads = re.findall(r"^runtime_loads (\d+)$", guest.text("node-kinds.log"), re.M)
     assert loads == ["1"] * (2 + (guest.arch == NATIVE)), guest.text("node-kinds.log")
