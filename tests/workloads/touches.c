@@ -22,7 +22,11 @@
 #define PAGE 4096
 #define IS_PRESENT (1UL << 63)
 
+#ifdef __clang__
+#define TOUCHER __attribute__((noinline, disable_tail_calls))
+#else
 #define TOUCHER __attribute__((noipa))
+#endif
 
 static struct region {
 	const char *name;
