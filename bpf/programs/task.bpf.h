@@ -66,15 +66,14 @@ INLINE const void *task_saved_registers(struct task_struct *task, struct task_st
 }
 
 /* Whether the current task runs an interrupt's handler. @here is an address on the stack in use. */
-INLINE bool current_is_interrupted(struct task_struct *task, uint64_t here)
+INLINE bool current_is_interrupted(struct task_struct *task, struct task_struct *typed,
+				   uint64_t here)
 {
 #ifdef ARCH_X86_64
-	struct task_struct *typed;
 	struct pt_regs *saved;
 
 	/* An interrupt of user code stays on the task's stack, where it leaves no system call. */
 	if (kernel_has_task_pt_regs()) {
-		typed = bpf_get_current_task_btf();
 		saved = (void *)bpf_task_pt_regs(typed);
 		return address_as_number(saved) - here >= LARGEST_TASK_STACK ||
 		       ((int64_t)saved->orig_ax < 0 && !(typed->flags & PF_EXITING));
@@ -84,7 +83,7 @@ INLINE bool current_is_interrupted(struct task_struct *task, uint64_t here)
 	       ((int64_t)BPF_CORE_READ(saved, orig_ax) < 0 &&
 		!(BPF_CORE_READ(task, flags) & PF_EXITING));
 #else
-	(void)here;
+	(void)typed, (void)here;
 	return BPF_CORE_READ(task, thread_info.preempt_count) &
 	       (HARDIRQ_AND_NMI_MASK | SOFTIRQ_OFFSET);
 #endif

@@ -51,25 +51,36 @@ INLINE bool task_is_throttled(struct task_struct *task)
 	return kernel_has_throttling() && BPF_CORE_READ(task, se.cfs_rq, throttle_count);
 }
 
+/* @typed is @self, the current task, or NULL in a kernel that has no such pointer. */
+INLINE void waker_note(struct thread_clock *clock, struct task_struct *self,
+		       struct task_struct *typed, uint32_t tid, const void *context)
+{
+	clock->waker_check = tid;
+	clock->waker = tid && !current_is_interrupted(self, typed, address_as_number(context)) ?
+			       (uint64_t)self :
+			       WAKER_INTERRUPT;
+}
+
 /* sched_wakeup would not do: it may run on the woken thread's CPU, in an interrupt. */
 SEC("tp_btf/sched_waking")
 int lsprofd_wakeup(uint64_t *context)
 {
 	struct task_struct *typed = (void *)context[0], *self;
 	struct thread_clock *clock = clock_find(address_as_number(typed));
-	uint32_t tid;
 
 	if (!clock)
 		return 0;
 	/* The thread may not have left its CPU yet. If it never does, the next wake-up counts. */
 	clock->woken = bpf_ktime_get_ns();
 	throttle_mark(clock, typed);
-	self = (void *)bpf_get_current_task();
-	tid = bpf_get_current_pid_tgid();
-	clock->waker_check = tid;
-	clock->waker = tid && !current_is_interrupted(self, address_as_number(context)) ?
-			       (uint64_t)self :
-			       WAKER_INTERRUPT;
+	/* This saves two calls of helpers at each wake-up on the host. */
+	if (kernel_has_task_pt_regs()) {
+		self = bpf_get_current_task_btf();
+		waker_note(clock, (void *)address_as_number(self), self, self->pid, context);
+	} else {
+		waker_note(clock, (void *)bpf_get_current_task(), NULL, bpf_get_current_pid_tgid(),
+			   context);
+	}
 	return 0;
 }
 
