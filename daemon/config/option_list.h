@@ -266,7 +266,7 @@ const struct option_entry option_table[] = {
 	  PARSE_INTO(parse_filter_pattern, query.filter.patterns[FILTER_SHOW]),
 	  .help = "leave all but matching frames out of the stacks" },
 	{ .name = "language", .value = "NAME,...", .flags = OUTPUT | MODE_TOP | MODE_DUMP | REPEATABLE,
-	  PARSE(parse_languages), .choices = "native kernel go rust python ruby java javascript php jit",
+	  PARSE(parse_languages), .choices = "native kernel go rust python ruby java javascript php dotnet perl erlang lua jit",
 	  .help = "only the frames of python, java, native, kernel and so on" },
 	{ .name = "by", .value = "LABEL", .flags = OUTPUT | MODE_TOP | REPEATABLE,
 	  PARSE_INTO(parse_grouping, query.keys),

@@ -6,6 +6,7 @@
 #include "daemon/common/log.h"
 #include "proto/profile/frame_kind.h"
 #include "proto/profile/kinds.h"
+#include "proto/profile/origin.h"
 #include "proto/profile/quantity.h"
 
 #define ENOUGH_WHOLE 99.0
@@ -110,8 +111,7 @@ static bool is_interpreted(const struct profile *profile, uint32_t location)
 {
 	enum frame_kind kind = location_kind(profile, location);
 
-	return kind == FRAME_KIND_PYTHON || kind == FRAME_KIND_RUBY || kind == FRAME_KIND_JAVA ||
-	       kind == FRAME_KIND_JAVASCRIPT || kind == FRAME_KIND_PHP || kind == FRAME_KIND_GAP;
+	return frame_kind_is_interpreted(kind) || kind == FRAME_KIND_GAP;
 }
 
 static const char *file_to_blame(const struct profile *profile, enum stop stop)

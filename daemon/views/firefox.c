@@ -24,9 +24,10 @@ static const struct {
 	const char *name;
 	const char *colour;
 } categories[] = {
-	{ "Other", "grey" },	    { "Kernel", "orange" }, { "Native", "blue" },
-	{ "Python", "green" },	    { "Ruby", "red" },	    { "Java", "purple" },
-	{ "JavaScript", "yellow" }, { "PHP", "magenta" },
+	{ "Other", "grey" },	    { "Kernel", "orange" },   { "Native", "blue" },
+	{ "Python", "green" },	    { "Ruby", "red" },	      { "Java", "purple" },
+	{ "JavaScript", "yellow" }, { "PHP", "magenta" },     { ".NET", "purple" },
+	{ "Perl", "lightblue" },    { "Erlang", "lightred" }, { "Lua", "lightgreen" },
 };
 
 struct thread_key {

@@ -31,7 +31,7 @@ static bool is_named_as_code(const char *path)
 	static const char extensions[] =
 		" c h cc cpp cxx c++ hh hpp hxx h++ tcc ipp inl inc def cu y l s S asm go rs zig d nim"
 		" swift m mm ml hs f f90 adb pas java kt scala cs js mjs cjs jsx ts tsx py pyx rb"
-		" php phtml lua ";
+		" php phtml lua pl pm t erl hrl ex exs fs vb ";
 	const char *dot = strrchr(text_base_name(path), '.');
 	_cleanup_(freep) char *word = xasprintf(" %s ", dot ? dot + 1 : "");
 

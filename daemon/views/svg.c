@@ -138,7 +138,9 @@ static void colour_write(const struct picture *picture, const struct node *box)
 		[FRAME_KIND_GO] = "#8edde6",	 [FRAME_KIND_RUST] = "#eba896",
 		[FRAME_KIND_PYTHON] = "#9cd9ac", [FRAME_KIND_RUBY] = "#f29db4",
 		[FRAME_KIND_JAVA] = "#a9e294",	 [FRAME_KIND_JAVASCRIPT] = "#f5e982",
-		[FRAME_KIND_PHP] = "#bcb0ea",	 [FRAME_KIND_JIT] = "#d0de97",
+		[FRAME_KIND_PHP] = "#bcb0ea",	 [FRAME_KIND_DOTNET] = "#d3a8f0",
+		[FRAME_KIND_PERL] = "#a3cde0",	 [FRAME_KIND_ERLANG] = "#e8a5d2",
+		[FRAME_KIND_LUA] = "#93dcc4",	 [FRAME_KIND_JIT] = "#d0de97",
 		[FRAME_KIND_GAP] = "#d2a6dd",	 [FRAME_KIND_PROCESS] = "#ccd1db",
 	};
 	const struct ranking *ranking = &picture->sheet.ranking;

@@ -37,7 +37,7 @@ const char *filter_add_language(struct filter *filter, const char *name)
 			filter->languages |= 1U << FRAME_KIND_GO | 1U << FRAME_KIND_RUST;
 		return NULL;
 	}
-	return "give native, kernel, go, rust, python, ruby, java, javascript, php or jit";
+	return "give native, kernel, go, rust, python, ruby, java, javascript, php, dotnet, perl, erlang, lua or jit";
 }
 
 void filter_deinit(struct filter *filter)

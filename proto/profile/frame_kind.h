@@ -14,6 +14,10 @@
 	X(JAVA, "java", "Java")                   \
 	X(JAVASCRIPT, "javascript", "JavaScript") \
 	X(PHP, "php", "PHP")                      \
+	X(DOTNET, "dotnet", ".NET")               \
+	X(PERL, "perl", "Perl")                   \
+	X(ERLANG, "erlang", "Erlang")             \
+	X(LUA, "lua", "Lua")                      \
 	X(JIT, "jit", "Other")                    \
 	X(GAP, "gap", "Other")                    \
 	X(PROCESS, "process", "Other")

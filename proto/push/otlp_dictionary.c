@@ -96,6 +96,8 @@ static const char *frame_type(enum frame_kind kind)
 		[FRAME_KIND_RUST] = "rust",	  [FRAME_KIND_PYTHON] = "cpython",
 		[FRAME_KIND_RUBY] = "ruby",	  [FRAME_KIND_JAVA] = "jvm",
 		[FRAME_KIND_JAVASCRIPT] = "v8js", [FRAME_KIND_PHP] = "php",
+		[FRAME_KIND_DOTNET] = "dotnet",	  [FRAME_KIND_PERL] = "perl",
+		[FRAME_KIND_ERLANG] = "beam",	  [FRAME_KIND_LUA] = "luajit",
 	};
 
 	return kind < ARRAY_SIZE(types) && types[kind] ? types[kind] : "native";

@@ -31,6 +31,8 @@ MACHINES = {
     # This processor signs pointers, by an algorithm that is quick to emulate.
     "arm64": ("virt,gic-version=max", "max,pauth-impdef=on,sve=off", "ttyAMA0"),
 }
+# The files' names of the runtimes whose samplers the guests only load.
+LOADED_RUNTIMES = []
 TOOLS = ["settle", "write_ram_disk", "sleep", "taskset", "realtime", "insmod", "rmmod"]
 CXX_LIBRARIES = ["-l:libstdc++.a", "-lgcc_s", "-lm"]
 
@@ -149,6 +151,7 @@ def programs_archive(arch, directory):
     python_library_copy(root, image)
     for name in ("frames.py", "frames.rb"):
         shutil.copy(WORKLOADS / name, image)
+    (image / "runtime-names").write_text("".join(f"{name}\n" for name in LOADED_RUNTIMES))
     (image / "bin/sh").symlink_to("busybox")
     shutil.copy(Path(__file__).with_name("init"), image)
     for name in TOOLS:

@@ -7,7 +7,7 @@ import shlex
 import subprocess
 
 import pytest
-from guest import IS_PORTABLE, NATIVE, Guest
+from guest import IS_PORTABLE, LOADED_RUNTIMES, NATIVE, Guest
 
 from support.builder import LSPROFD
 from support.dumps import Dump, assert_native_locks
@@ -37,7 +37,7 @@ SITUATIONS = {
     "5.10-arm64": ["stacks", "java", "wall", "heap"],
 }
 for oldest in ("5.10-x86_64", "5.10-arm64"):
-    SITUATIONS[oldest][1:1] = ["probes", "node", "php", "dump"]
+    SITUATIONS[oldest][1:1] = ["probes", "node", "php", "dump", "samplers"]
 for name in ("5.10-x86_64", "6.12-x86_64", "5.10-arm64"):
     SITUATIONS[name].insert(SITUATIONS[name].index("heap") + 1, "memory")
 if NATIVE == "x86_64":
@@ -186,6 +186,12 @@ def test_java(guest):
     assert judged.through("Java_Frames_bounce").through("Frames.burn")
     log = guest.text("java-kinds.log")
     assert re.findall(r"^runtime_loads (\d+)$", log, re.M) == ["1"] * 2, log
+
+
+@staged("samplers")
+def test_the_other_runtimes_samplers_load(guest):
+    log = guest.text("samplers.log")
+    assert re.findall(r"^runtime_loads (\d+)$", log, re.M) == ["1"] * 2 * len(LOADED_RUNTIMES), log
 
 
 @staged("node")

@@ -85,6 +85,10 @@ const KINDS = new Map([
   ["java", { label: "Java", hue: 104, saturation: 58 }],
   ["javascript", { label: "JavaScript", hue: 54, saturation: 84 }],
   ["php", { label: "PHP", hue: 252, saturation: 56 }],
+  ["dotnet", { label: ".NET", hue: 276, saturation: 70 }],
+  ["perl", { label: "Perl", hue: 199, saturation: 50 }],
+  ["erlang", { label: "Erlang", hue: 320, saturation: 60 }],
+  ["lua", { label: "Lua", hue: 160, saturation: 52 }],
   ["jit", { label: "Generated code", hue: 72, saturation: 52 }],
   ["gap", { label: "Missing", hue: 288, saturation: 44 }],
 ]);

@@ -2,7 +2,17 @@
 "use strict";
 
 const MAX_GROUPINGS = 4;
-const INTERPRETED = new Set(["python", "ruby", "java", "javascript", "php"]);
+const INTERPRETED = new Set([
+  "python",
+  "ruby",
+  "java",
+  "javascript",
+  "php",
+  "dotnet",
+  "perl",
+  "erlang",
+  "lua",
+]);
 
 // The labels that a thread has itself, in the order of ThreadData.
 const THREAD_KEYS = ["service_name", "comm", "pid", "thread_name", "tid"];
