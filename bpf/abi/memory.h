@@ -11,6 +11,7 @@
 #define PAGE_QUERIES 256
 
 #define METER_BITS 11
+#define PAGE_FILTER_BITS 13
 
 /* The kernel counts each of these apart. */
 enum page_class {

@@ -28,6 +28,25 @@ TABLE(released, struct released_range, uint64_t);
 
 SHARED_ARRAY(page_queries, struct listed_page, PAGE_QUERIES);
 
+/*
+ * A counting Bloom filter of the followed pages, which spares most frees a lookup. A page whose
+ * entry the daemon removes stays in it, which costs only time.
+ */
+SHARED_ARRAY(page_filter, uint32_t, 1);
+
+INLINE uint32_t *page_filter_find(uint64_t page)
+{
+	return array_get(&page_filter, page * GOLDEN >> (64 - PAGE_FILTER_BITS));
+}
+
+INLINE void page_filter_add(uint64_t page, int change)
+{
+	uint32_t *count = page_filter_find(page);
+
+	if (count)
+		ATOMIC_ADD(count, change);
+}
+
 /* The daemon is due to tidy up once there are many entries that only it removes. */
 INLINE bool table_add(void *table, const void *key, const void *value, bool is_for_daemon)
 {
@@ -162,7 +181,8 @@ GLOBAL int allocation_follow(uint32_t slot, uint64_t head, uint32_t order)
 
 		entry.offset = first + i * length;
 		page = page_after(head, entry.offset);
-		table_add(&touched_pages, &page, &entry, false);
+		if (table_add(&touched_pages, &page, &entry, false))
+			page_filter_add(page, 1);
 	}
 	return 0;
 }

@@ -111,6 +111,36 @@ INLINE int task_call(struct task_struct *task)
 	return (int)saved_word(task, PT_CALL);
 }
 
+/* The current task. The hooks of each page read it with as few helpers as the kernel allows. */
+struct current {
+	struct task_struct *task;
+	struct task_struct *typed; /* or NULL */
+	uint64_t mm;
+};
+
+INLINE struct current current_read(void)
+{
+	struct task_struct *task;
+
+	if (kernel_has_task_pt_regs()) {
+		task = bpf_get_current_task_btf();
+		return (struct current){ .task = (void *)address_as_number(task),
+					 .typed = task,
+					 .mm = address_as_number(task->mm) };
+	}
+	task = (void *)bpf_get_current_task();
+	return (struct current){ .task = task, .mm = (uint64_t)BPF_CORE_READ(task, mm) };
+}
+
+INLINE int current_call(struct current current)
+{
+#ifdef ARCH_X86_64
+	if (kernel_has_task_pt_regs())
+		return (int)((struct pt_regs *)bpf_task_pt_regs(current.typed))->orig_ax;
+#endif
+	return task_call(current.task);
+}
+
 INLINE uint64_t not_negative(int64_t count)
 {
 	return count > 0 ? count : 0;

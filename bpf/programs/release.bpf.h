@@ -17,28 +17,41 @@ INLINE bool call_writes(int call)
 SEC("raw_tp/mm_page_alloc")
 int lsprofd_alloc(struct bpf_raw_tracepoint_args *context)
 {
-	struct task_struct *task = (void *)bpf_get_current_task();
 	uint32_t order = context->args[1];
-	uint64_t mm;
+	struct fault_notes *notes;
+	struct current current;
 
 	if (!context->args[0] || !allocation_is_for_user(context->args[2], order))
 		return 0;
-	mm = (uint64_t)BPF_CORE_READ(task, mm);
-	if (!mm || !touch_choose(task, mm, 1UL << order % 16, false) ||
-	    call_writes(task_call(task)))
+	notes = array_get(&fault_notes, 0);
+	if (notes)
+		notes->has_allocated = true;
+	current = current_read();
+	if (!current.mm || !touch_choose(current.task, current.mm, 1UL << order % 16, false) ||
+	    call_writes(task_call(current.task)))
 		return 0;
 	return dispatch(context, &hook_samplers);
 }
 
-/* It runs once a fault has been handled. */
+/* It runs once a fault has been handled. Since Linux 6.2, lsprofd_rss() sees each page mapped. */
 SEC("perf_event")
 int lsprofd_fault(void *context)
 {
-	struct task_struct *task = (void *)bpf_get_current_task();
-	uint64_t mm = (uint64_t)BPF_CORE_READ(task, mm), count = fault_mapped_pages(task, mm);
+	struct fault_notes *notes = array_get(&fault_notes, 0), noted;
+	struct current current;
+	uint64_t count;
 
-	return count && touch_choose(task, mm, count, true) ? dispatch(context, &timer_samplers) :
-							      0;
+	if (!notes)
+		return 0;
+	noted = *notes;
+	*notes = (struct fault_notes){};
+	if (!noted.has_mapped && !kernel_counts_by_thread())
+		return 0;
+	current = current_read();
+	count = fault_mapped_pages(current.task, current.mm, noted.has_allocated);
+	return count && touch_choose(current.task, current.mm, count, true) ?
+		       dispatch(context, &timer_samplers) :
+		       0;
 }
 
 INLINE bool space_is_dying(const struct space_entry *space)
@@ -99,7 +112,8 @@ GLOBAL int page_release(uint64_t page)
 	if (!followed)
 		return 0;
 	entry = *followed;
-	bpf_map_delete_elem(&touched_pages, &page);
+	if (!(int)bpf_map_delete_elem(&touched_pages, &page))
+		page_filter_add(page, -1);
 	space = map_get(&spaces, &entry.space);
 	if (!space || space->ending == SPACE_REPLACED)
 		return 0;
@@ -120,8 +134,13 @@ INLINE int pages_release(const struct bpf_raw_tracepoint_args *context)
 {
 	uint64_t count = 1UL << (uint32_t)context->args[1] % 16;
 
-	for (uint32_t i = 0; i < MAX_HUGE_PARTS && (uint64_t)i * HUGE_STRIDE < count; i++)
-		page_release(page_after(context->args[0], (int64_t)i * HUGE_STRIDE));
+	for (uint32_t i = 0; i < MAX_HUGE_PARTS && (uint64_t)i * HUGE_STRIDE < count; i++) {
+		uint64_t page = page_after(context->args[0], (int64_t)i * HUGE_STRIDE);
+		const uint32_t *followed = page_filter_find(page);
+
+		if (followed && *followed)
+			page_release(page);
+	}
 	return 0;
 }
 
@@ -197,16 +216,20 @@ INLINE void range_note(struct task_struct *task, uint64_t mm, int call, bool is_
 SEC("raw_tp/rss_stat")
 int lsprofd_rss(struct bpf_raw_tracepoint_args *context)
 {
-	struct task_struct *task = (void *)bpf_get_current_task();
+	struct fault_notes *notes = array_get(&fault_notes, 0);
 	bool is_file = (int)context->args[1] != MEMORY_ANONYMOUS;
+	struct current current = current_read();
+	struct task_struct *task = current.task;
 	uint64_t mm = context->args[0];
 	int call;
 
-	if (mm != (uint64_t)BPF_CORE_READ(task, mm)) {
+	if (mm != current.mm) {
 		space_end(task, mm);
 		return 0;
 	}
-	call = task_call(task);
+	call = current_call(current);
+	if (call < 0 && notes)
+		notes->has_mapped |= is_file;
 	if (call < 0)
 		return 0;
 	/* What a call such as mlock() maps is not the next fault's. */

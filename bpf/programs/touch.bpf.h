@@ -34,8 +34,7 @@ struct touch_meter {
 	uint64_t pages[2]; /* allocated, and mapped from files */
 	uint32_t bits;	   /* the interval is 2 to this power, in pages */
 
-	uint8_t has_allocated; /* since its thread's last fault */
-	uint8_t mapped_class;  /* of the pages that the last fault has mapped */
+	uint8_t mapped_class; /* of the pages that the last fault has mapped */
 
 	/* The kernel's counts after the last fault, of a thread or of an address space. */
 	uint16_t events;
@@ -46,6 +45,19 @@ struct touch_meter {
 } __attribute__((aligned(CACHE_LINE)));
 
 SHARED_ARRAY(touch_meters, struct touch_meter, 1);
+
+/* What a CPU has done since its last fault. A thread seldom moves in the middle of one. */
+struct fault_notes {
+	uint8_t has_allocated;
+	uint8_t has_mapped; /* a page of a file, or of shared memory */
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, uint32_t);
+	__type(value, struct fault_notes);
+} fault_notes SEC(".maps");
 
 INLINE struct touch_meter *meter_of(uint64_t owner)
 {
@@ -96,7 +108,6 @@ INLINE uint64_t touch_weigh(struct task_struct *task, uint64_t mm, uint64_t coun
 		meter->bits = interval_bits_choose(task);
 	}
 	bits = meter->bits % 32 + is_file * FILE_THINNING;
-	meter->has_allocated = !is_file;
 	first = meter->pages[is_file];
 	meter->pages[is_file] = first + count;
 	if (!(count >> bits) && !point_is_among(seed, first >> bits, bits, first, count) &&
@@ -154,7 +165,7 @@ INLINE struct mapped_counts process_growth(uint64_t mm)
  * The pages that the current task's fault has just mapped, with those around its own, from a file
  * or from shared memory that was there before.
  */
-INLINE uint64_t fault_mapped_pages(struct task_struct *task, uint64_t mm)
+INLINE uint64_t fault_mapped_pages(struct task_struct *task, uint64_t mm, bool has_allocated)
 {
 	struct touch_meter *meter = meter_of((uint64_t)task);
 	struct mapped_counts growth;
@@ -163,9 +174,8 @@ INLINE uint64_t fault_mapped_pages(struct task_struct *task, uint64_t mm)
 	if (!meter)
 		return 0;
 	growth = kernel_counts_by_thread() ? thread_growth(task, meter) : process_growth(mm);
-	count = growth.file > 0 || meter->has_allocated ? growth.file : growth.shared;
+	count = growth.file > 0 || has_allocated ? growth.file : growth.shared;
 	meter->mapped_class = growth.file > 0 ? CLASS_FILE : CLASS_SHARED;
-	meter->has_allocated = false;
 	return count <= MAX_FILE_PAGES_PER_FAULT ? count : 0;
 }
 

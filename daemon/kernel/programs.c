@@ -71,6 +71,7 @@ static void memory_maps_size(struct programs *programs, uint32_t tracked)
 	typeof(programs->skeleton->maps) *all = &programs->skeleton->maps;
 
 	bpf_map__set_max_entries(all->touch_meters, 1 << METER_BITS);
+	bpf_map__set_max_entries(all->page_filter, 1 << PAGE_FILTER_BITS);
 	bpf_map__set_max_entries(all->touched_pages, tracked);
 	bpf_map__set_max_entries(all->spaces, tracked / PAGES_PER_SPACE);
 	bpf_map__set_max_entries(all->space_keys, tracked / PAGES_PER_SPACE);
