@@ -171,7 +171,8 @@ GLOBAL int allocation_follow(uint32_t slot, uint64_t head, uint32_t order)
 	if (count > length && entry.weight == 1U << order % 16)
 		parts = count / length;
 	/* A large process would fill the table with its huge pages' parts. */
-	if (task_resident((void *)bpf_get_current_task()) >> SAMPLES_PER_DOUBLING_BITS > 2 * length)
+	if (task_resident((void *)bpf_get_current_task()) >> SAMPLES_PER_DOUBLING_BITS >
+	    2UL * length)
 		parts = (parts + 3) / 4;
 	length = count / parts;
 	first = bpf_get_prandom_u32() % length / HUGE_STRIDE * HUGE_STRIDE;

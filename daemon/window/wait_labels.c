@@ -43,7 +43,7 @@ static uint32_t holder_find(const struct profile *profile, const struct completi
 		return holder;
 	its = profile_sample(profile, holder - 1);
 	if (its.depth != sample->depth ||
-	    memcmp(its.locations, sample->locations, its.depth * sizeof(*its.locations)))
+	    memcmp(its.locations, sample->locations, its.depth * sizeof(*its.locations)) != 0)
 		return holder;
 	return completion->holders[holder - 1];
 }

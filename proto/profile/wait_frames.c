@@ -169,7 +169,7 @@ static struct verdict verdict_of(struct wait_frames *frames, uint32_t function,
 /* In Ruby, the thread that has the turn to watch for signals does all its waiting in ppoll. */
 enum wait_reason poll_reason(struct wait_frames *frames, const struct profile_sample *sample)
 {
-	for (size_t i = 0; i < sample->depth && i < 2 * MAX_FRAMES; i++) {
+	for (size_t i = 0; i < sample->depth && i < 2UL * MAX_FRAMES; i++) {
 		const struct profile_mapping *mapping =
 			profile_location_mapping(frames->profile, sample->locations[i]);
 		struct profile_lines lines =

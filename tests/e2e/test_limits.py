@@ -59,7 +59,7 @@ def test_many_processes_and_programs_come_and_go(harness, build):
         ]
         daemon = harness.start("prlimit", "--nofile=256", LSPROFD, *options)
         wait_for_sampling(daemon.pid)
-        memory = []
+        memory, at_first = [], len(descriptors(daemon.pid))
         for _ in range(2):
             print(file=shell_process.stdin, flush=True)
             shell_process.stdout.readline()
@@ -71,7 +71,7 @@ def test_many_processes_and_programs_come_and_go(harness, build):
             """Up to 32 of the sockets are connections to the backend."""
             held = descriptors(daemon.pid)
             sockets = sum(name.startswith("socket:") for name in held)
-            return len(held) - sockets < 50 + 2 * os.cpu_count() and sockets < 32 + 16
+            return len(held) - sockets < at_first + 16 and sockets < 32 + 16
 
         # The files of the last commands stay open until their window is named.
         wait_until(holds_little, 10)

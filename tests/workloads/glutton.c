@@ -48,7 +48,7 @@ int main(int count, char **arguments)
 		pid_t child = fork();
 
 		if (!child)
-			return sleep(60);
+			return (int)sleep(60);
 		dprintf(STDOUT_FILENO, "%d\n", child);
 	}
 	memset(mmap(NULL, SHARED, PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0), 1, SHARED);

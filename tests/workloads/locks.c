@@ -189,7 +189,7 @@ int main(int count, char **arguments)
 		START(spinner);
 	} else {
 		START(keeper);
-		for (int i = atoi(arguments[2]); i > 0; i--)
+		for (long i = strtol(arguments[2], NULL, 10); i > 0; i--)
 			START(on_plain);
 	}
 	puts("ready");

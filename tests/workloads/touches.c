@@ -212,7 +212,7 @@ TOUCHER static void scattered(void)
 {
 	char *start = fill(map_small(4 * SIZE), 4 * SIZE);
 
-	for (size_t i = 0; i < 4 * SIZE; i += 2 * PAGE)
+	for (size_t i = 0; i < 4 * SIZE; i += 2UL * PAGE)
 		madvise(start + i, PAGE, MADV_DONTNEED);
 }
 
@@ -268,7 +268,7 @@ static size_t resident_in(int pagemap, const struct region *region)
 	size_t count = region->size / PAGE, present = 0;
 
 	check(pread(pagemap, entries, count * sizeof(*entries),
-		    (uintptr_t)region->start / PAGE * sizeof(*entries)) ==
+		    (off_t)((uintptr_t)region->start / PAGE * sizeof(*entries))) ==
 		      (ssize_t)(count * sizeof(*entries)),
 	      "pagemap");
 	for (size_t i = 0; i < count; i++)
@@ -284,6 +284,7 @@ static void tell(void)
 
 	for (size_t i = 0; i < region_count; i++)
 		printf("%s %zu\n", regions[i].name, resident_in(pagemap, &regions[i]));
+	/* NOLINTNEXTLINE(cert-err34-c): the kernel has written the numbers. */
 	check(fscanf(sizes, "%*u %zu", &total) == 1, "statm");
 	printf("pid %d\ntotal %zu\n", getpid(), total * PAGE);
 	fflush(stdout);

@@ -12,6 +12,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc,cert-err34-c): it leaks on purpose, and trusts its input.
+ */
 #include <unistd.h>
 
 #define THREADS 6
@@ -211,3 +214,4 @@ int main(void)
 	}
 	return 0;
 }
+/* NOLINTEND(clang-analyzer-unix.Malloc,cert-err34-c) */
