@@ -145,11 +145,12 @@ HELD = {
 
 @pytest.mark.parametrize("language", HELD)
 def test_the_holder_of_a_lock_whose_waiters_time_out_or_queue(harness, build, language):
-    """A JVM's waiter checks again by a timer, as does the GIL's. Ruby's each have their own futex."""
+    """Waiters for a monitor or the GIL check again by a timer. Ruby's each have their own futex."""
     if language == "java":
         command = [MACHINES_JVM.path, "-cp", java_classes(build), "Waits$Held"]
     elif language == "ruby":
-        script = "m = Mutex.new; 4.times { Thread.new { loop { m.synchronize { sleep 0.05 }; sleep 0.01 } } }"
+        work = "loop { m.synchronize { sleep 0.05 }; sleep 0.01 }"
+        script = f"m = Mutex.new; 4.times {{ Thread.new {{ {work} }} }}"
         command = [*DEBIAN_RUBY.command, "-e", f"{script}; puts; $stdout.flush; sleep"]
     else:
         script = (

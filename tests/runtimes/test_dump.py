@@ -20,7 +20,7 @@ from support.php import MACHINES_PHP
 PEERS = os.environ.get("PEERS")
 PYTHONS = [each for each in ALL if each.language == "python"]
 UNICODE_NAME = "naïve 名前 🧵"
-# The ways in which a JVM stores references, classes and the owners of monitors: since which version.
+# How a JVM stores references, classes and the owners of monitors, and since which version.
 JAVA_MODES = {
     "-XX:-UseCompressedOops": 8,
     "-XX:+UseZGC": 17,
