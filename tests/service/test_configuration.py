@@ -341,7 +341,7 @@ def test_check_reports_a_bad_file_beside_the_host(harness):
         "detail": "c:1: unknown key 'ulr'",
         "fix": "the nearest is url",
     }
-    assert [check["result"] for check in report["checks"][1:]] == ["ok"] * 4 + ["skipped"] * 2
+    assert [check["result"] for check in report["checks"][1:]] == ["ok"] * 4 + ["skipped"] * 3
 
 
 WITHOUT_OVERRIDE = ["setpriv", "--bounding-set=-dac_override,-dac_read_search", "--inh-caps=-all"]

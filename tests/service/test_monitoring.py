@@ -357,7 +357,7 @@ def test_check_takes_a_sample_and_pushes_it(harness, backend, answer, status):
     done = harness.run(SANITIZED, "check", "--json", "--url", backend.url)
     checks = {check.pop("name"): check for check in json.loads(done.stdout)["checks"]}
     assert done.returncode == status and list(checks) == CHECKS
-    assert [check["result"] for check in checks.values()] == ["ok"] * 6 + [
+    assert [check["result"] for check in checks.values()] == ["ok"] * (len(CHECKS) - 1) + [
         "failed" if status else "ok"
     ]
     assert not status or (

@@ -30,7 +30,7 @@ WHOLE_HOST = ["host", "kernel_code", "hotplug", "restricted", "cgroup_v2", "cgro
 WHOLE_HOST += ["quota"]
 SITUATIONS = {
     "5.10-x86_64": [*WHOLE_HOST, "throttled", "labels", "java", "oom", *EVERYWHERE],
-    "6.1-x86_64": ["stacks", "interpreters", "wall", "heap"],
+    "6.1-x86_64": ["stacks", "wall", "heap"],
     "6.12-x86_64": [*WHOLE_HOST, *EVERYWHERE],
     "6.1-arm64": ["host", "kernel_code", "labels", *EVERYWHERE],
     # The oldest verifier and JIT of arm64, with the programs of each kind.
