@@ -93,6 +93,7 @@ struct debug_link {
 
 struct file_facts {
 	uint32_t format;
+	uint32_t is_assembly; /* of .NET. It has no format, and its code counts as generated */
 	uint32_t name_sources;
 	uint32_t segment_count;
 	struct build_id build_id;

@@ -1,6 +1,7 @@
 /* The input and the output of a walk of an interpreter's frames. */
 #pragma once
 
+#include "bpf/abi/dotnet_layout.h"
 #include "bpf/abi/java_layout.h"
 #include "bpf/abi/javascript_layout.h"
 #include "bpf/abi/php_layout.h"
@@ -17,6 +18,7 @@
 	X(RUBY, ruby, "CRuby", "ruby", "*")                        \
 	X(JAVA, java, "HotSpot", "jvm.so", "*")                    \
 	X(JAVASCRIPT, javascript, "V8", "node", "?(js)?([.0-9]*)") \
+	X(DOTNET, dotnet, ".NET", "coreclr.so", "*")               \
 	X(PHP, php, "PHP", "php", "?(-fpm|-cgi)?([.0-9]*)")
 
 #define RUNTIME_ENUMERATOR(kind, ...) RUNTIME_##kind,
@@ -53,15 +55,22 @@ struct runtime {
 	 * code. */
 	uint32_t builtins_start;
 	uint32_t builtins_size;
+	uint64_t has_code_map; /* the walker takes any generated code, though the file has none */
 	struct tls_block storage;
 	union {
 		struct python_layout python;
 		struct ruby_layout ruby;
 		struct java_layout java;
 		struct javascript_layout javascript;
+		struct dotnet_layout dotnet;
 		struct php_layout php;
 	};
 };
+
+INLINE bool runtime_takes_generated(const struct runtime *runtime)
+{
+	return runtime->builtins_size || runtime->has_code_map;
+}
 
 #define MAX_INTERPRETED_FRAMES 4096
 
@@ -107,6 +116,27 @@ struct interpreted_frame {
 #define ANCHOR_IF_INTERPRETED 1
 #define ANCHOR_IF_GENERATED 2
 
+/*
+ * A run need not end with a frame record. With this bit, its anchor is where its return address is,
+ * and its last frame has no function and run_exit_pack() as its position.
+ */
+#define ANCHOR_IS_RETURN 1
+#define RUN_START_BITS 13
+#define RUN_START_MASK ((1U << RUN_START_BITS) - 1)
+
+/*
+ * Packs some bits of the stack pointer at which a run starts, and how far above the return @slot
+ * its caller's @fp is. That is 0 if the register holds anything else.
+ */
+INLINE uint32_t run_exit_pack(uint64_t start, uint64_t slot, uint64_t fp)
+{
+	uint64_t words = (fp - slot) / 8;
+
+	if (fp % 8 || words > POSITION_MASK >> RUN_START_BITS)
+		words = 0;
+	return words << RUN_START_BITS | (start / 8 & RUN_START_MASK);
+}
+
 /* The parts of a function's definition, each copied once from the interpreter, in pieces. */
 enum function_part {
 	PART_NAME,
@@ -123,6 +153,7 @@ enum function_part {
 	PART_CALLEES,	   /* the keys of the functions in compiled code */
 	PART_PLACE,	   /* only a script has it; its source is PART_LINES, if that was sent */
 	PART_SCOPES,	   /* all that a site has: its frames, from the innermost */
+	PART_MEMBER,	   /* the file that PART_FILE names in UTF-16 has the rest */
 	PART_END,	   /* it has no bytes, and its detail is the first line */
 	FUNCTION_PARTS = PART_END,
 };
@@ -152,6 +183,14 @@ struct script_place {
 	uint32_t tid; /* of the only thread that runs it */
 };
 
+/* A function that a file describes. */
+struct file_member {
+	uint64_t file; /* the same for the functions of one file in one process */
+	uint32_t number;
+	uint32_t stamp; /* which the file's header has */
+	uint64_t has_stamp;
+};
+
 struct function_piece {
 	uint64_t key;
 	uint16_t part;
@@ -163,6 +202,7 @@ struct function_piece {
 		uint8_t bytes[PIECE_SIZE];
 		uint64_t keys[PIECE_SIZE / 8];
 		struct script_place place;
+		struct file_member member;
 		struct interpreted_frame scopes[PIECE_SIZE / sizeof(struct interpreted_frame)];
 	};
 };

@@ -133,7 +133,7 @@ GLOBAL int runtime_open(uint32_t slot, uint32_t number, uint64_t base)
 	runtime_prepare(slot, walk);
 	scratch->taken_start = walk->end.code_start;
 	scratch->taken_size = walk->end.code_size;
-	scratch->takes_generated = walk->runtime.builtins_size != 0;
+	scratch->takes_generated = runtime_takes_generated(&walk->runtime);
 	if (!scratch->taken_size)
 		walk->state = scratch->walk.state;
 	return true;

@@ -287,6 +287,13 @@ GLOBAL int walk_cross_run(uint32_t slot)
 	if (index >= walk->runs)
 		return STOP_INTERPRETER;
 	OPAQUE(index);
+	if (walk->run_anchors[index % MAX_RUNS] & ANCHOR_IS_RETURN) {
+		uint64_t next = walk->runs_crossed++;
+
+		OPAQUE(next);
+		return unwind_across_exit(slot, walk->run_anchors[index % MAX_RUNS],
+					  walk->run_anchors[next % MAX_RUNS]);
+	}
 	return unwind_across_run(slot, walk->run_anchors[index % MAX_RUNS],
 				 scratch->takes_generated);
 }

@@ -7,6 +7,33 @@
 #include "bpf/unwind/generated.h"
 
 /*
+ * Steps over a run whose anchor has ANCHOR_IS_RETURN. Its walker has found the run by itself, and
+ * is believed only if it has started at this frame, or at the return address that led here.
+ */
+WALKER int unwind_across_exit(walk_handle handle, uint32_t anchor, uint32_t exit)
+{
+	struct unwind_env *env = unwind_env_of(handle);
+	uint64_t slot, words = exit >> RUN_START_BITS, return_address = 0;
+	struct unwind_state *state;
+	uint32_t distance;
+	enum stop stop;
+
+	if (!env)
+		return STOP_INTERPRETER;
+	state = unwind_state_of(env);
+	distance = anchor - ANCHOR_IS_RETURN - (uint32_t)state->registers[ARCH_SP];
+	if (distance > INT32_MAX || ((state->registers[ARCH_SP] / 8 - exit) & RUN_START_MASK) > 1)
+		return STOP_INTERPRETER;
+	slot = state->registers[ARCH_SP] + distance;
+	stop = unwind_read(env, slot, &return_address);
+	stop = stop ?: unwind_return(state, return_address, slot + 8, 0);
+	if (!stop && words)
+		unwind_assign(state, ARCH_FP,
+			      (struct unwind_value){ .content = slot + 8 * words, .known = 1 });
+	return stop;
+}
+
+/*
  * Steps over a run of a runtime's frames, to the caller of the frame record at its @anchor. On
  * arm64, the record may have saved registers above it if the code is @in_builtins.
  */

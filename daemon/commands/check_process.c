@@ -276,6 +276,8 @@ static const struct {
 	[RUNTIME_JAVA] = { "the JVM's own tables", "the JVM's own tables",
 			   "exact only with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints" },
 	[RUNTIME_JAVASCRIPT] = { "V8's own frames", "V8's own tables", NULL },
+	[RUNTIME_DOTNET] = { "the runtime's own map of code", "the metadata of its assemblies",
+			     "inlined calls count as their callers; lines need a portable PDB" },
 	[RUNTIME_PHP] = { "the interpreter's frame, or for PCRE's patterns their code",
 			  "PHP's own frames",
 			  "under opcache's JIT, the innermost frame has no line" },

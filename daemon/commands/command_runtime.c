@@ -70,6 +70,20 @@ static void library_find(const char *program, const char *pattern, struct guesse
 	globfree(&found);
 }
 
+/* The program dotnet has the runtimes of its installation beside it. */
+static bool coreclr_find(const char *program, struct guessed_file *ret)
+{
+	_cleanup_(freep) char *pattern =
+		xasprintf("%.*sshared/Microsoft.NETCore.App/*/libcoreclr.so",
+			  (int)(text_base_name(program) - program), program);
+	glob_t found = {};
+
+	if (text_equal(text_base_name(program), "dotnet") && glob(pattern, 0, NULL, &found) == 0)
+		file_take(found.gl_pathv[0], ret);
+	globfree(&found);
+	return *ret->path;
+}
+
 /*
  * PREFIX/bin/ruby3.1 has libruby-3.1.so.3.1, in a folder such as PREFIX/lib/x86_64-linux-gnu. All
  * programs of a JDK have its libjvm.so.
@@ -89,7 +103,8 @@ void command_runtime_guess(const char *command, struct command_runtime *ret)
 	pattern = version ? xasprintf("{lib,lib64,lib/*-linux-*}/lib%s*%s.so.*",
 				      runtime_file_stem(kind), version) :
 			    xstrdup("{,jre/}lib/{,amd64/,aarch64/}server/libjvm.so");
-	library_find(program.path, pattern, &ret->library);
+	if (!coreclr_find(program.path, &ret->library))
+		library_find(program.path, pattern, &ret->library);
 	if (version || *ret->library.path)
 		ret->program = program;
 }

@@ -1,6 +1,8 @@
 /* The opener's search for debug files. */
 #include <elf.h>
+#include <sys/stat.h>
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "daemon/inspect/opener_child.h"
@@ -32,6 +34,18 @@ static bool readable_make(int *fd)
 	       memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_type == ET_REL;
 }
 
+/* A process chooses these paths, so it gets only what anyone may read, or what its user owns. */
+static bool process_may_read(const struct root_route *route, int fd)
+{
+	_cleanup_(freep) char *path = xasprintf("/proc/%u", route->relatives[0] ?: route->tid);
+	struct stat file, process;
+
+	if (fstat(fd, &file))
+		return false;
+	return file.st_mode & S_IROTH ||
+	       (stat(path, &process) == 0 && (!process.st_uid || process.st_uid == file.st_uid));
+}
+
 /*
  * Anyone can copy a build ID, and in a user namespace make a root of their own. So that nobody can
  * name another user's code, a debug file must belong to root or to the program's owner.
@@ -43,7 +57,8 @@ static void path_try(struct search *search, int root, const char *entry)
 
 	if (fd < 0 || search->count == OPENER_MAX_FOUND || file_id_read(fd, &id, NULL) ||
 	    !id.size ||
-	    (*entry != PATH_TRUSTED && id.owner && id.owner != search->request->program.owner) ||
+	    (*entry == PATH_ANYWHERE && id.owner && id.owner != search->request->program.owner) ||
+(*entry == PATH_READABLE && !process_may_read(&search->request->root, fd)) ||
 	    is_known(search, &id) || !file_system_is_plain(fd))
 		return;
 	if (!search->request->is_for_reader)
@@ -64,7 +79,8 @@ void files_find(const struct find_request *request, struct opener_reply *reply, 
 	for (size_t i = 0; own < 0 && i < OPENER_RELATIVES && route->relatives[i]; i++)
 		own = root_open(route->relatives[i]);
 	for (const char *entry = request->paths; *entry; entry += strlen(entry) + 1) {
-		path_try(&search, host, entry);
+		if (*entry != PATH_READABLE || own < 0)
+			path_try(&search, host, entry);
 		if (*entry != PATH_TRUSTED)
 			path_try(&search, own, entry);
 	}

@@ -29,7 +29,7 @@ void interpreted_check(const struct finisher *finisher, struct pending_sample *p
 bool interpreted_takes_generated(const struct pending_sample *pending)
 {
 	return pending->attachment.number &&
-	       pending->attachment.file->facts.interpreter.runtime.builtins_size;
+	       runtime_takes_generated(&pending->attachment.file->facts.interpreter.runtime);
 }
 
 bool interpreted_takes(const struct pending_sample *pending, const struct mapping *mapping,
@@ -54,7 +54,7 @@ enum stop interpreted_cross(struct pending_sample *pending)
 
 		if (frame->ends_run && frame->anchor &&
 		    frame->anchor - (uint32_t)sample->state.registers[ARCH_SP] <= INT32_MAX)
-			return stack_copy_cross(sample, pending->space, frame->anchor,
+			return stack_copy_cross(sample, pending->space, frame,
 						interpreted_takes_generated(pending));
 	}
 	return STOP_INTERPRETER;

@@ -15,6 +15,7 @@ enum stage {
 	STAGE_FRAMES,	      /* check its native frames, and unwind the rest from its stack copy */
 	STAGE_MORE_MEMORY,    /* the frames may have shown an interpreter, or labels */
 	STAGE_SCRIPTS,	      /* get the outlines of the scripts that its thread runs */
+	STAGE_ASSEMBLIES,     /* get the names of its methods from .NET's assemblies */
 	STAGE_CONTEXT_SEARCH, /* look for OpenTelemetry's context in its process */
 	STAGE_CONTEXT_KEYS,   /* get the names of its thread's attributes */
 	STAGE_LABELS,	      /* get its container's name, its program's, and its command line */

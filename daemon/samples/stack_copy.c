@@ -60,11 +60,14 @@ static enum stop generated_step(struct sample *sample, const struct space *space
 	return stop;
 }
 
-enum stop stack_copy_cross(struct sample *sample, const struct space *space, uint32_t anchor,
+enum stop stack_copy_cross(struct sample *sample, const struct space *space, const struct interpreted_frame *last,
 			   bool in_builtins)
 {
-	return unwind_across_run(&(struct unwind_env){ .sample = sample, .space = space }, anchor,
-				 in_builtins);
+	struct unwind_env env = { .sample = sample, .space = space };
+
+	if (last->anchor & ANCHOR_IS_RETURN)
+		return unwind_across_exit(&env, last->anchor, last->position);
+	return unwind_across_run(&env, last->anchor, in_builtins);
 }
 
 enum stop stack_copy_step(struct sample *sample, const struct space *space,

@@ -9,7 +9,7 @@ enum stop stack_copy_step(struct sample *sample, const struct space *space,
 			  const struct unwind_rule *rule);
 
 /* The same for a frame that stands for a run of a runtime's frames, as in unwind_across_run(). */
-enum stop stack_copy_cross(struct sample *sample, const struct space *space, uint32_t anchor,
+enum stop stack_copy_cross(struct sample *sample, const struct space *space, const struct interpreted_frame *last,
 			   bool in_builtins);
 
 /* Replaces the addresses of saved registers in @state by their values, or forgets them. */

@@ -7,6 +7,7 @@
 #include "daemon/host/processes/scans.h"
 #include "daemon/inspect/proc.h"
 #include "daemon/samples/aggregate.h"
+#include "daemon/samples/assemblies.h"
 #include "daemon/samples/frames.h"
 #include "daemon/samples/scripts.h"
 #include "daemon/samples/verdict.h"
@@ -201,6 +202,7 @@ static bool (*const steps[STAGE_DONE])(const struct finisher *, struct pending_s
 	[STAGE_FRAMES] = frames_advance,
 	[STAGE_MORE_MEMORY] = memory_step,
 	[STAGE_SCRIPTS] = scripts_prepare,
+	[STAGE_ASSEMBLIES] = assemblies_prepare,
 	[STAGE_CONTEXT_SEARCH] = context_search_step,
 	[STAGE_CONTEXT_KEYS] = context_keys_step,
 	[STAGE_LABELS] = labels_step,

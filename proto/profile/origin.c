@@ -36,6 +36,11 @@ static const struct rule {
 			"com.fasterxml.*", "com.google.*", "com.mysql.*", "com.zaxxer.*", "io.netty.*",
 			"io.grpc.*", "io.vertx.*", "io.quarkus.*", "io.opentelemetry.*", "jakarta.*",
 			"kotlinx.*", "okhttp3.*", "reactor.*") },
+	{ FRAME_KIND_DOTNET, ORIGIN_STANDARD_LIBRARY,
+	  .names = LIST("System.*", "Interop.*", "Internal.*", "Microsoft.Win32.*", "IL_STUB_*") },
+	{ FRAME_KIND_DOTNET, ORIGIN_DEPENDENCY,
+	  .names = LIST("Microsoft.*", "Azure.*", "Amazon.*", "Google.*", "Grpc.*", "Newtonsoft.*",
+			"Npgsql.*", "OpenTelemetry.*", "Serilog.*", "StackExchange.*") },
 	{ FRAME_KIND_GO, ORIGIN_DEPENDENCY, .files = LIST("*@v[0-9]*", "*vendor/*") },
 	{ FRAME_KIND_GO, ORIGIN_STANDARD_LIBRARY,
 	  .files = LIST("*/go/src/*", "*/go-1.*/src/*", "<*>"),
@@ -73,6 +78,7 @@ bool module_is_interpreter(const char *module)
 {
 	return is_listed(LIST("python[23]*", "python", "libpython*", "ruby", "ruby[0-9]*",
 			      "libruby*", "node", "nodejs", "libnode.so*", "java", "libjvm.so",
+			      "dotnet", "libcoreclr.so", "libhostfxr.so", "libhostpolicy.so",
 			      "php", "php[-0-9]*", "libphp*", "opcache.so"),
 			 module, text_base_name(module));
 }

@@ -12,6 +12,8 @@ enum path_kind {
 	/* In the process's root and the host's; owned by root or the program's owner. */
 	PATH_ANYWHERE = 'a',
 	PATH_TRUSTED = 't', /* on the host, whoever owns it */
+	/* In the process's root, or else the host's; one that the process's user may read. */
+	PATH_READABLE = 'r',
 };
 
 struct debug_places {

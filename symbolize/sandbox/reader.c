@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "base/macros.h"
 #include "symbolize/cache/table_store.h"
+#include "symbolize/dotnet/methods.h"
 #include "symbolize/sandbox/reader_child.h"
 
 /* How long a reader may be blocked: until it has read a byte of each file, and after that. */
@@ -218,6 +219,22 @@ int reader_read_allocator(struct helper *helper, const struct open_file *file,
 		    (i && sites->items[i].offset <= sites->items[i - 1].offset))
 			err = -EBADMSG;
 	return err;
+}
+
+int reader_read_methods(struct helper *helper, const struct open_file *assembly,
+			const struct open_file *pdb, const struct buffer *request,
+			struct buffer *answers)
+{
+	_cleanup_(child_stop) struct child child = {};
+	struct open_file files[] = { *assembly, pdb ? *pdb : (struct open_file){ .fd = -1 } };
+	struct reader_call call = { .request = { .kind = READ_METHODS,
+						 .payload_size = request->count },
+				    .files = files,
+				    .file_count = ARRAY_SIZE(files),
+				    .payload = request->items };
+
+	return call_begin(&child, helper, &call) ?:
+		       receive_vector(&child, answers, MAX_METHOD_ANSWERS_SIZE);
 }
 
 static int receive_dwarf_list(struct child *child, struct split_opener *split,

@@ -70,6 +70,11 @@ int reader_read_names(struct helper *helper, const struct name_request *request,
 int reader_read_allocator(struct helper *helper, const struct open_file *file,
 			  struct allocator_sites *sites);
 
+/* See assembly_methods_name(). @pdb may be NULL. The caller checks @answers. */
+int reader_read_methods(struct helper *helper, const struct open_file *assembly,
+			const struct open_file *pdb, const struct buffer *request,
+			struct buffer *answers);
+
 /* See jit_log_scan(). */
 int reader_read_jit(struct helper *helper, const struct open_file *log,
 		    struct jit_progress *progress, struct jit_queries *queries,

@@ -12,6 +12,8 @@
 #include "base/io.h"
 #include "base/macros.h"
 #include "bpf/unwind/call_site.h"
+#include "symbolize/dotnet/methods.h"
+#include "symbolize/dotnet/pe.h"
 #include "symbolize/elf/identity.h"
 #include "symbolize/names/elf_names.h"
 #include "symbolize/runtimes/allocator.h"
@@ -159,11 +161,17 @@ static struct u64_vector offsets_of(const struct reader *reader)
 				    .count = reader->payload.count / sizeof(uint64_t) };
 }
 
+static struct cursor image_of(const struct reader *reader, size_t slot)
+{
+	return cursor_over(reader->images[slot], reader->request.ids[slot].size);
+}
+
 static int first_table_send(struct reader *reader)
 {
 	_cleanup_(unwind_table_deinit) struct unwind_table table = {};
 	struct elf_file *elf = elf_get(reader, 0, true);
 	struct file_facts facts = {};
+	struct pe_file assembly;
 
 	/*
 	 * The identity goes first: the cache may have the rest, and the file gets names even if its
@@ -171,6 +179,8 @@ static int first_table_send(struct reader *reader)
 	 */
 	if (elf)
 		elf_identify(elf, &facts);
+	else
+		facts.is_assembly = pe_file_init(&assembly, image_of(reader, 0));
 	if (part_send(reader, &facts, sizeof(facts)) || !elf ||
 	    io_read_all(reader->socket, &(uint8_t){ 0 }, 1))
 		return 0;
@@ -242,6 +252,16 @@ static int allocator_send(struct reader *reader)
 	int err = elf && elf_is_native(elf) ? allocator_sites_find(elf, &sites) : 0;
 
 	return err ? error_send(reader, err) : vector_send(reader, &sites);
+}
+
+static int methods_send(struct reader *reader)
+{
+	_cleanup_(vector_freep) struct buffer answers = {};
+	int err = assembly_methods_name(image_of(reader, SLOT_PROGRAM), image_of(reader, SLOT_DEBUG),
+					cursor_over(reader->payload.items, reader->payload.count),
+					&answers);
+
+	return err ? error_send(reader, err) : vector_send(reader, &answers);
 }
 
 static int section_send(const struct reader *reader, const struct unpacked_section *section)
@@ -358,7 +378,8 @@ int reader_child_main(int socket, int *files, scmp_filter_ctx filter, uint64_t m
 	static int (*const answers[])(struct reader *) = {
 		[READ_TABLE] = first_table_send,   [READ_PART] = table_part_send,
 		[READ_DEBUG] = debug_facts_send,   [READ_NAMES] = names_send,
-		[READ_ALLOCATOR] = allocator_send, [READ_JIT] = jit_names_send
+		[READ_ALLOCATOR] = allocator_send, [READ_JIT] = jit_names_send,
+[READ_METHODS] = methods_send
 	};
 	_cleanup_(reader_deinit) struct reader reader = { .socket = socket, .now = clock_now() };
 	const struct reader_request *request = &reader.request;

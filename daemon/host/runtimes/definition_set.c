@@ -52,6 +52,20 @@ void definition_set_add_text(struct definition_set *set, uint64_t key, enum runt
 			   scratch->count);
 }
 
+void definition_set_copy(struct definition_set *set, const struct definition_set *from,
+			 uint64_t key, struct buffer *scratch)
+{
+	struct definition found = definition_set_find(from, key, MEANS_FUNCTION);
+	struct kept_function *function;
+
+	scratch->count = 0;
+	buffer_append(scratch, found.data, found.size);
+	function = (struct kept_function *)scratch->items;
+	function->file =
+		interner_add_string(&set->files, interner_get(&from->files, function->file));
+	definition_set_add(set, key, MEANS_FUNCTION, function, found.size);
+}
+
 struct definition definition_set_find(const struct definition_set *set, uint64_t key,
 				      enum meaning meaning)
 {

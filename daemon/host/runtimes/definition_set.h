@@ -62,6 +62,10 @@ void definition_set_add(struct definition_set *set, uint64_t key, enum meaning m
 void definition_set_add_text(struct definition_set *set, uint64_t key, enum runtime_kind kind,
 			     struct function_text *text, struct buffer *scratch);
 
+/* Adds the function that @from has for @key. @scratch is overwritten. */
+void definition_set_copy(struct definition_set *set, const struct definition_set *from,
+			 uint64_t key, struct buffer *scratch);
+
 /* It has no data unless the key has that meaning. */
 struct definition definition_set_find(const struct definition_set *set, uint64_t key,
 				      enum meaning meaning);

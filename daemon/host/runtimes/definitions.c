@@ -35,6 +35,7 @@ void definitions_deinit(struct definitions *definitions)
 	vector_free(&definitions->unread);
 	definition_set_deinit(&definitions->newer);
 	definition_set_deinit(&definitions->older);
+	members_deinit(&definitions->members);
 	outlines_deinit(&definitions->outlines);
 	function_text_deinit(&definitions->text);
 	vector_free(&definitions->scratch);
@@ -58,6 +59,7 @@ static void sets_rotate(struct definitions *definitions)
 						   interner_count(&older->kept[MEANS_FUNCTION]) };
 	definitions_ask_again(definitions);
 	definitions->has_rotated = true;
+	members_expire(&definitions->members, definitions->rotations);
 	definitions->rotations++;
 	definitions->rotate_at = 0;
 }
@@ -283,6 +285,38 @@ static void script_take(struct definitions *definitions, uint64_t key,
 	}
 }
 
+void definitions_name_member(struct definitions *definitions, struct unread_member *member,
+			     struct function_text *text)
+{
+	/* The member is named even without room, since the kernel side takes it for defined. */
+	if (text)
+		definition_set_add_text(&definitions->newer, member->key, member->raw.kind, text,
+					&definitions->scratch);
+	else
+		function_keep(definitions, &member->raw, WAITS_NOT);
+	definitions->counters->definitions += text != NULL;
+	members_remove(&definitions->members, member);
+}
+
+/* A file is read once for a member that stays in use, and again in each generation if that fails. */
+static void member_take(struct definitions *definitions, const struct raw_definition *raw)
+{
+	struct interpreted_place known;
+
+	if (members_find(&definitions->members, raw->key) ||
+	    definition_set_find(&definitions->newer, raw->key, MEANS_FUNCTION).data)
+		return;
+	if (definitions_find(definitions, raw->key, POSITION_UNKNOWN, &known) &&
+	    !strstr(known.name, MEMBER_UNNAMED))
+		definition_set_copy(&definitions->newer, &definitions->older, raw->key,
+				    &definitions->scratch);
+	else if (raw->parts[PART_FILE].size &&
+		 definitions->members.memory < definitions->memory_limit / 4)
+		members_add(&definitions->members, raw, definitions->rotations);
+	else
+		function_keep(definitions, raw, WAITS_NOT);
+}
+
 static void definition_end(struct definitions *definitions, struct raw_definition *raw)
 {
 	struct function_parts parts = raw_definition_parts(raw);
@@ -295,6 +329,8 @@ static void definition_end(struct definitions *definitions, struct raw_definitio
 				   cursor_left(scopes));
 	} else if (cursor_left(&parts.bytes[PART_PLACE]) == sizeof(struct script_place)) {
 		script_take(definitions, raw->key, &parts);
+	} else if (cursor_left(&parts.bytes[PART_MEMBER]) == sizeof(struct file_member)) {
+		member_take(definitions, raw);
 	} else if (!function_keep(definitions, raw, READS_AGAIN)) {
 		definitions->deferred_memory += raw_memory(raw);
 		vector_push(&definitions->deferred, *raw);

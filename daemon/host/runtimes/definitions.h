@@ -1,12 +1,13 @@
 /*
  * What the keys of interpreted frames stand for. The kernel side sends a function's definition when
  * it first meets it, so names need neither the process nor its files. Only the outline of a script
- * that was not sent has to be read from the process.
+ * that was not sent has to be read from the process, and a member's name from its file.
  */
 #pragma once
 
 #include "daemon/common/counters.h"
 #include "daemon/host/runtimes/definition_set.h"
+#include "daemon/host/runtimes/members.h"
 #include "daemon/host/runtimes/outlines.h"
 #include "daemon/host/runtimes/pieces.h"
 
@@ -34,6 +35,7 @@ struct definitions {
 	 */
 	bool has_rotated;
 
+	struct unread_members members;
 	VECTOR(struct unread_script) unread;
 	VECTOR(struct raw_definition) deferred; /* until their scripts are read */
 	size_t deferred_memory;
@@ -64,6 +66,10 @@ void definitions_take(struct definitions *definitions, uint32_t cpu,
  * script without lines is read again in the next generation.
  */
 void definitions_take_outline(struct definitions *definitions, uint64_t key, struct cursor outline);
+
+/* Ends the wait of @member, and frees it. Without @text, its runtime's describer names it. */
+void definitions_name_member(struct definitions *definitions, struct unread_member *member,
+			     struct function_text *text);
 
 /* Gives the functions that wait for a script their names now. Their lines may still come. */
 void definitions_name_deferred(struct definitions *definitions);

@@ -127,11 +127,11 @@ void peeks_deinit(struct peeks *peeks)
 	vector_free(&peeks->queue);
 }
 
-/* A runtime with builtins is walked from its first frame, to which the native walk has to lead. */
+/* A runtime that takes generated code is walked from the frame that the native walk leads to. */
 static bool is_too_soon_or_late(const struct attachment *attachment,
 				const struct pending_sample *pending)
 {
-	return attachment->file->facts.interpreter.runtime.builtins_size &&
+	return runtime_takes_generated(&attachment->file->facts.interpreter.runtime) &&
 	       (pending->stage == STAGE_MEMORY || pending->sample->record.stop == STOP_WHOLE);
 }
 
