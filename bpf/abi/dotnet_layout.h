@@ -14,14 +14,14 @@ struct dotnet_layout {
 	uint16_t module_path[DOTNET_MAX_HOPS];
 	uint16_t module_image[DOTNET_MAX_HOPS];
 
-	uint16_t module_precompiled; /* its ReadyToRunInfo */
+	uint16_t module_precompiled;  /* its ReadyToRunInfo */
 	uint16_t precompiled_entries; /* the buckets of the map from entry points to methods */
 	uint16_t dynamic_name;	      /* in a DynamicMethodDesc */
 	uint16_t patchpoint_size;     /* of a PatchpointInfo, without its locals */
 	uint16_t patchpoint_locals;   /* their number */
 	uint16_t thread_frame;	      /* the innermost of a Thread's transition frames */
 	uint16_t call_site;	      /* an InlinedCallFrame's sp, return address and fp */
-	uint16_t padding;
+	uint16_t handler_fp; /* where the caller of a handler has put its own fp aside, or 0 */
 };
 
 /* What is the same in each version that is known. */
@@ -50,3 +50,5 @@ struct dotnet_layout {
 #define DOTNET_TYPE_CANONICAL 40
 #define DOTNET_TYPE_SIZE 64
 #define DOTNET_TRANSITION_NEXT 8
+#define DOTNET_TRANSITION_BLOCK 16
+#define DOTNET_BLOCK_RETURN 96

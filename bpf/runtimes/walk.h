@@ -304,15 +304,17 @@ INLINE int run_hand_back(struct runtime_walk *walk, uint64_t record)
 }
 
 /*
- * The same for a run that may have no frame record. It began at the stack pointer @start, its return
- * address is at @slot, and its caller has @fp. It takes two places among the runs.
+ * The same for a run that may have no frame record. It began at the stack pointer @start, its
+ * return address is at @slot, and its caller has @fp. It takes two places among the runs.
  */
 INLINE int run_return(walk_handle handle, struct runtime_walk *walk, uint64_t start, uint64_t slot,
 		      uint64_t fp)
 {
 	uint32_t exit = run_exit_pack(start, slot, fp);
 
-	return frame_add(handle, KEY_NONE, exit) ?: run_hand_back(walk, slot | ANCHOR_IS_RETURN) ?: run_hand_back(walk, exit);
+	return frame_add(handle, KEY_NONE, exit)		    ?:
+		       run_hand_back(walk, slot | ANCHOR_IS_RETURN) ?:
+								      run_hand_back(walk, exit);
 }
 
 /* Brent's cycle detection. On a cycle, only as many frames are kept as the cycle is long. */

@@ -212,6 +212,11 @@ static void file_show(struct checker *checker, const struct map_entry *entry)
 						  &facts, &table);
 	closep(&file.fd);
 	fields = file_add(checker, entry->path);
+	if (facts.is_assembly) {
+		field_show(fields, "unwind", "by the .NET runtime that has loaded it");
+		field_show(fields, "names", "its metadata");
+		return;
+	}
 	if (err || !facts.format) {
 		field_show(fields, "unwind", "none");
 		field_show(fields, "names", "none");

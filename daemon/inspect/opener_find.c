@@ -58,7 +58,7 @@ static void path_try(struct search *search, int root, const char *entry)
 	if (fd < 0 || search->count == OPENER_MAX_FOUND || file_id_read(fd, &id, NULL) ||
 	    !id.size ||
 	    (*entry == PATH_ANYWHERE && id.owner && id.owner != search->request->program.owner) ||
-(*entry == PATH_READABLE && !process_may_read(&search->request->root, fd)) ||
+	    (*entry == PATH_READABLE && !process_may_read(&search->request->root, fd)) ||
 	    is_known(search, &id) || !file_system_is_plain(fd))
 		return;
 	if (!search->request->is_for_reader)

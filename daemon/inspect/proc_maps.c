@@ -61,7 +61,9 @@ bool map_entry_is_anonymous(const struct map_entry *entry)
 {
 	if (!entry->inode)
 		return !text_equal(entry->path, "[vdso]");
-	return text_after(entry->path, "/dev/zero") || text_after(entry->path, "/SYSV") ||
+	/* .NET maps its generated code twice, from a sparse file of terabytes. */
+	return text_after(entry->path, "/memfd:doublemapper") ||
+	       text_after(entry->path, "/dev/zero") || text_after(entry->path, "/SYSV") ||
 	       text_after(entry->path, "/anon_hugepage");
 }
 

@@ -78,8 +78,8 @@ static void job_finish(struct job *job)
 {
 	_cleanup_(freep) struct assembly_job *read = (struct assembly_job *)job;
 	struct definitions *definitions = &read->host->runtimes.definitions;
-	struct cursor answers = cursor_over(read->result ? NULL : read->answers.items,
-					    read->answers.count);
+	struct cursor answers =
+		cursor_over(read->result ? NULL : read->answers.items, read->answers.count);
 	bool is_transient = !read->result || reader_error_is_transient(read->result);
 
 	vector_foreach(key, &read->keys) {

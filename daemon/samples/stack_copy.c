@@ -60,8 +60,8 @@ static enum stop generated_step(struct sample *sample, const struct space *space
 	return stop;
 }
 
-enum stop stack_copy_cross(struct sample *sample, const struct space *space, const struct interpreted_frame *last,
-			   bool in_builtins)
+enum stop stack_copy_cross(struct sample *sample, const struct space *space,
+			   const struct interpreted_frame *last, bool in_builtins)
 {
 	struct unwind_env env = { .sample = sample, .space = space };
 

@@ -86,6 +86,16 @@ static const struct rule {
 	{ FRAME_KIND_RUBY, WAIT_LOCK, DECISIVE, LIST("*Mutex#*", "Monitor#*"), NULL, 0 },
 	{ FRAME_KIND_RUBY, WAIT_LOCK, DECISIVE, LIST("*"), NULL, GLOBAL_LOCK },
 
+	/* .NET 10 waits for a monitor in a frame of its own, and .NET 8 below the caller's. */
+	{ FRAME_KIND_DOTNET, WAIT_TIMER, DECISIVE, LIST("System.Threading.Thread.Sleep*"), NULL, 0 },
+	{ FRAME_KIND_DOTNET, WAIT_CHILD, DECISIVE, LIST("System.Threading.Thread.*Join*"), NULL, 0 },
+	{ FRAME_KIND_DOTNET, WAIT_LOCK, DECISIVE,
+	  LIST("System.Threading.Monitor.*Enter*", "System.Threading.Lock.*Enter*",
+	       "System.Threading.ReaderWriterLockSlim.*"), NULL, 0 },
+	{ FRAME_KIND_DOTNET, WAIT_CONDITION, TENTATIVE,
+	  LIST("System.Threading.*Wait*", "Interop.*", "IL_STUB_*"), NULL, 0 },
+	{ FRAME_KIND_DOTNET, WAIT_LOCK, DECISIVE, LIST("*"), NULL, 0 },
+
 	/* Java parks for locks and conditions alike. A frame that has called nothing wants a monitor. */
 	{ FRAME_KIND_JAVA, WAIT_TIMER, DECISIVE, LIST("java.lang.Thread.sleep*"), NULL, 0 },
 	{ FRAME_KIND_JAVA, WAIT_CONDITION, DECISIVE,

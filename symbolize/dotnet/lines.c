@@ -38,7 +38,8 @@ static void document_append(const struct metadata *pdb, uint32_t document, struc
 void pdb_lines_read(const struct metadata *pdb, uint32_t method, struct buffer *file,
 		    struct offset_lines *lines)
 {
-	struct cursor points = metadata_blob(pdb, metadata_cell(pdb, TABLE_METHOD_LINES, method, 1));
+	struct cursor points =
+		metadata_blob(pdb, metadata_cell(pdb, TABLE_METHOD_LINES, method, 1));
 	uint32_t document = metadata_cell(pdb, TABLE_METHOD_LINES, method, 0), shown = 0;
 	uint32_t offset = 0, line = 0;
 
@@ -120,9 +121,9 @@ void code_lines_make(struct cursor bounds, uint32_t version, const struct offset
 	uint32_t size = nibbles_read(&reader), count, code_bits = 0, il_bits = 0, offset = 0;
 
 	nibbles_read(&reader);
-	reader = (struct bit_reader){
-		.bytes = cursor_slice(&reader.bytes, MIN(size, cursor_left(&reader.bytes)))
-	};
+	reader =
+		(struct bit_reader){ .bytes = cursor_slice(&reader.bytes,
+							   MIN(size, cursor_left(&reader.bytes))) };
 	count = nibbles_read(&reader);
 	if (is_packed) {
 		code_bits = nibbles_read(&reader) + 1;
@@ -133,7 +134,8 @@ void code_lines_make(struct cursor bounds, uint32_t version, const struct offset
 		return;
 	for (uint32_t i = 0; i < count && lines->count < MAX_METHOD_LINES; i++) {
 		bool is_call = is_packed && bits_read(&reader, 2) & PACKED_IS_CALL;
-		uint32_t advance = is_packed ? bits_read(&reader, code_bits) : nibbles_read(&reader);
+		uint32_t advance =
+			is_packed ? bits_read(&reader, code_bits) : nibbles_read(&reader);
 		uint32_t line = line_find(by_il, is_packed ? bits_read(&reader, il_bits) :
 							     nibbles_read(&reader));
 

@@ -9,9 +9,9 @@
 struct pe_file {
 	struct cursor image;
 	struct cursor sections;
-	uint32_t stamp;		/* a time, or a hash of the contents */
+	uint32_t stamp; /* a time, or a hash of the contents */
 	struct cursor metadata;
-	struct cursor debug;	/* the entries of its debug directory */
+	struct cursor debug; /* the entries of its debug directory */
 };
 
 /* Returns false unless @image is an assembly. It must outlive @file. */

@@ -62,6 +62,8 @@ static const struct {
 	{ "MethodDescChunk", "!", DOTNET_CHUNK_SIZE },
 	{ "MethodTable", "Module", DOTNET_TYPE_MODULE },
 	{ "Frame", "Next", DOTNET_TRANSITION_NEXT },
+	{ "FramedMethodFrame", "TransitionBlockPtr", DOTNET_TRANSITION_BLOCK },
+	{ "TransitionBlock", "ReturnAddress", DOTNET_BLOCK_RETURN },
 };
 
 struct descriptor {
@@ -94,6 +96,7 @@ static bool layout_learn(const json_t *types, struct dotnet_layout *ret)
 		.dynamic_name = offset_get(&from, "DynamicMethodDesc", "MethodName"),
 		.patchpoint_size = 40,
 		.patchpoint_locals = 16,
+		.handler_fp = 8,
 		.thread_frame = offset_get(&from, "Thread", "Frame"),
 		.call_site = offset_get(&from, "InlinedCallFrame", "CallSiteSP"),
 	};

@@ -257,9 +257,9 @@ static int allocator_send(struct reader *reader)
 static int methods_send(struct reader *reader)
 {
 	_cleanup_(vector_freep) struct buffer answers = {};
-	int err = assembly_methods_name(image_of(reader, SLOT_PROGRAM), image_of(reader, SLOT_DEBUG),
-					cursor_over(reader->payload.items, reader->payload.count),
-					&answers);
+	int err = assembly_methods_name(
+		image_of(reader, SLOT_PROGRAM), image_of(reader, SLOT_DEBUG),
+		cursor_over(reader->payload.items, reader->payload.count), &answers);
 
 	return err ? error_send(reader, err) : vector_send(reader, &answers);
 }
@@ -379,7 +379,7 @@ int reader_child_main(int socket, int *files, scmp_filter_ctx filter, uint64_t m
 		[READ_TABLE] = first_table_send,   [READ_PART] = table_part_send,
 		[READ_DEBUG] = debug_facts_send,   [READ_NAMES] = names_send,
 		[READ_ALLOCATOR] = allocator_send, [READ_JIT] = jit_names_send,
-[READ_METHODS] = methods_send
+		[READ_METHODS] = methods_send
 	};
 	_cleanup_(reader_deinit) struct reader reader = { .socket = socket, .now = clock_now() };
 	const struct reader_request *request = &reader.request;

@@ -20,7 +20,7 @@ enum reader_kind {
 	READ_NAMES, /* from offsets: a list without DWARF; if wanted, one with it, and sections */
 	READ_JIT,   /* from queries: the progress, the queries and a list */
 	READ_ALLOCATOR, /* the sites of its allocator */
-	READ_METHODS, /* from queries: answers. The second file is the PDB of the first, if any */
+	READ_METHODS,	/* from queries: answers. The second file is the PDB of the first, if any */
 };
 
 /* The files of READ_NAMES. Most others have only the first. */

@@ -76,18 +76,21 @@ def is_named(sample):
 
 def is_hidden(name):
     """A trace leaves out the stubs for native calls, and the dispatch of an exception."""
-    return name.startswith(("IL_STUB_", "System.Runtime.EH.", "Shop.Frames.qsort")) or name.endswith(
-        (".RunClassConstructor", "InitClassSlow")
-    )
+    return name.startswith(
+        ("IL_STUB_", "System.Runtime.EH.", "Shop.Frames.qsort")
+    ) or name.endswith((".RunClassConstructor", "InitClassSlow"))
 
 
 def without_hidden(places):
-    """A trace shows a handler in the place of its method, and a profile shows both."""
+    """A trace shows a method where it threw, and a profile shows its handler too."""
     shown = [place for place in places if not is_hidden(place[0])]
+    # The traces of .NET 8 have no lines above a dynamic method.
+    if any(name == "Made" for name, _, _ in shown):
+        shown = [(name, "", 0) for name, _, _ in shown]
     return tuple(
         place
-        for place, callee in zip(shown, [*shown[1:], ("",)], strict=True)
-        if not place[0] == callee[0] == "Shop.Frames.Handlers"
+        for place, caller in zip(shown, [("",), *shown], strict=False)
+        if not place[0] == caller[0] == "Shop.Frames.Handlers"
     )
 
 

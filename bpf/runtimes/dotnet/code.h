@@ -44,7 +44,8 @@ WALKER int dotnet_is_managed(walk_handle handle, uint64_t pc)
 		return false;
 	next = walk->dotnet.code_map;
 	for (uint32_t i = 0; i < DOTNET_MAP_LEVELS && next; i++)
-		next = word_at(walk, next + 8 * (pc >> (DOTNET_MAP_TOP_SHIFT - 8 * i) & 255)) & ~1UL;
+		next = word_at(walk, next + 8 * (pc >> (DOTNET_MAP_TOP_SHIFT - 8 * i) & 255)) &
+		       ~1UL;
 	for (uint32_t i = 0; i < DOTNET_MAX_FRAGMENTS && next; i++) {
 		if (!walk_read(walk, walk->object, 32, next))
 			break;

@@ -1,7 +1,7 @@
 /*
  * Walks .NET's frames, which lie on the native stack. A run goes on while return addresses are in
  * the runtime's map of code. The next is found by the frame pointers of the runtime's own code, or
- * by the transition frame of a P/Invoke. The native walk checks where each run begins. Include
+ * by a transition frame. The native walk checks where each run begins. Include
  * bpf/runtimes/walkers.h instead.
  */
 #pragma once
@@ -99,13 +99,19 @@ WALKER int dotnet_run_leave(walk_handle handle)
 	struct runtime_walk *walk = walk_of(handle);
 	struct dotnet_walk *dotnet;
 	uint64_t start;
+	int stop;
 
 	if (!walk)
 		return STOP_BUSY;
 	dotnet = &walk->dotnet;
 	start = dotnet->run_start;
 	dotnet->run_start = 0;
-	return run_return(handle, walk, start, dotnet->frame.sp - 8, dotnet->frame.fp);
+	stop = run_return(handle, walk, start, dotnet->frame.sp - 8, dotnet->frame.fp);
+	/* From .NET 10, a handler is called with the frame pointer of its method. */
+	if (dotnet->rule.is_handler && walk->runtime.dotnet.handler_fp)
+		dotnet->frame.fp = stack_word(handle, walk,
+					      dotnet->frame.sp + walk->runtime.dotnet.handler_fp);
+	return stop;
 }
 
 INLINE struct dotnet_site *dotnet_site_of(struct runtime_walk *walk, uint64_t tag)
@@ -147,6 +153,7 @@ WALKER int dotnet_step(walk_handle handle)
 	position = (dotnet->frame.pc - dotnet->method_start) & POSITION_MASK;
 	if (!dotnet_rule_find(handle, place))
 		return frame_add(handle, walk->key, position) ?: STOP_INTERPRETER;
+	dotnet->rule.is_handler = dotnet->function_start != dotnet->method_start;
 	if (!dotnet->is_leaf && !dotnet->is_collectible)
 		*site = (struct dotnet_site){
 			.tag = tag, .key = walk->key, .position = position, .rule = dotnet->rule
@@ -184,13 +191,14 @@ WALKER int dotnet_begin(walk_handle handle)
 	if (walk->runtime.dotnet.is_root_indirect)
 		dotnet->code_map = word_at(walk, dotnet->code_map);
 	sp = state->registers[ARCH_SP];
-	dotnet->frame = (struct dotnet_frame){
-		.pc = state->pc,
-		.sp = sp,
-		.fp = state->known & REGISTER_BIT(ARCH_FP) ? state->registers[ARCH_FP] : 0
-	};
+	dotnet->frame = (struct dotnet_frame){ .pc = state->pc,
+					       .sp = sp,
+					       .fp = state->known & REGISTER_BIT(ARCH_FP) ?
+							     state->registers[ARCH_FP] :
+							     0 };
 	dotnet->is_leaf = !state->is_in_call;
 	dotnet->run_start = dotnet->native_call.sp = 0;
+	dotnet->rule.is_handler = false;
 	dotnet->transition = DOTNET_LIST_UNKNOWN;
 	if (dotnet_is_managed(handle, state->pc)) {
 		dotnet_run_begin(walk, sp);

@@ -20,6 +20,7 @@ struct dotnet_rule {
 	int32_t fp_slot;
 	uint8_t is_from_fp;
 	uint8_t has_saved_fp;
+	uint8_t is_handler;
 };
 
 /* A return address in code that is never freed. */

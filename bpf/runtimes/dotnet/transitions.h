@@ -14,6 +14,8 @@
 /* Of the transition frames between two runs. */
 #define DOTNET_MAX_TRANSITIONS 64
 
+#define DOTNET_TRANSITION_SIZE 64
+#define DOTNET_MAX_HELPER_DISTANCE 256
 #define DOTNET_MAX_FRAME_SIZE (8UL << 20)
 #define DOTNET_LIST_END UINT64_MAX
 #define DOTNET_LIST_UNKNOWN 1
@@ -65,39 +67,60 @@ WALKER int dotnet_transitions_find(walk_handle handle)
 }
 
 /*
- * Takes the next transition frame. It is a P/Invoke in progress if it lies in the frame that it
- * describes, and that frame's call has pushed the return address which it has. Returns whether the
- * search has ended.
+ * The loaded transition frame is a P/Invoke in progress if it lies in the frame that it describes,
+ * and that frame's call has pushed the return address which it has.
  */
-WALKER int dotnet_transition_step(walk_handle handle)
+INLINE bool dotnet_invoke_take(struct runtime_walk *walk, uint64_t transition)
 {
-	struct runtime_walk *walk = walk_of(handle);
-	uint64_t transition, site, sp, pc, fp;
-	struct dotnet_walk *dotnet;
+	uint64_t site = walk->runtime.dotnet.call_site, pc = object_word(walk, site + 8);
+	struct dotnet_frame *call = &walk->dotnet.native_call;
 
-	if (!walk || !dotnet_is_above(walk->dotnet.transition, walk->stack_pointer))
-		return true;
-	dotnet = &walk->dotnet;
-	transition = dotnet->transition;
-	if (!walk_read(walk, walk->object, 64, transition))
-		return true;
-	dotnet->transition = object_word(walk, DOTNET_TRANSITION_NEXT);
-	site = walk->runtime.dotnet.call_site;
-	sp = object_word(walk, site);
-	pc = object_word(walk, site + 8);
-	fp = object_word(walk, site + 16);
-	if (sp <= dotnet->frame.sp || !dotnet_is_above(transition, sp) ||
-	    !dotnet_is_above(fp, transition) || !pc)
+	call->sp = object_word(walk, site);
+	call->fp = object_word(walk, site + 16);
+	if (!pc || !dotnet_is_above(transition, call->sp) || !dotnet_is_above(call->fp, transition))
 		return false;
+	call->pc = word_at(walk, call->sp - 8) - 1;
 	/* Precompiled code notes the return address of its helper, which precedes the call. */
-	site = word_at(walk, sp - 8);
-	if (site - pc > 255 || !dotnet_is_managed(handle, site - 1))
+	return call->pc + 1 - pc < DOTNET_MAX_HELPER_DISTANCE;
+}
+
+/* The loaded transition frame may lead to the registers that a stub of the runtime has pushed. */
+INLINE bool dotnet_block_take(struct runtime_walk *walk, uint64_t transition)
+{
+	uint64_t slot = object_word(walk, DOTNET_TRANSITION_BLOCK) + DOTNET_BLOCK_RETURN;
+
+	if (!dotnet_is_above(slot, transition) || !walk_read(walk, walk->object, 16, slot - 8))
 		return false;
-	dotnet->native_call = (struct dotnet_frame){ .pc = site - 1, .sp = sp, .fp = fp };
+	walk->dotnet.native_call = (struct dotnet_frame){ .pc = walk->object_words[1] - 1,
+							  .sp = slot + 8,
+							  .fp = walk->object_words[0] };
 	return true;
 }
 
-/* Sets dotnet->native_call to the nearest P/Invoke above the frame. */
+/* Takes the next transition frame. Returns whether the search has ended. */
+WALKER int dotnet_transition_step(walk_handle handle)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	struct dotnet_walk *dotnet;
+	uint64_t transition;
+
+	if (!walk)
+		return true;
+	dotnet = &walk->dotnet;
+	transition = dotnet->transition;
+	if (!dotnet_is_above(transition, walk->stack_pointer) ||
+	    !walk_read(walk, walk->object, DOTNET_TRANSITION_SIZE, transition))
+		return true;
+	dotnet->transition = object_word(walk, DOTNET_TRANSITION_NEXT);
+	if ((dotnet_invoke_take(walk, transition) || dotnet_block_take(walk, transition)) &&
+	    dotnet->native_call.sp > dotnet->frame.sp &&
+	    dotnet_is_managed(handle, dotnet->native_call.pc))
+		return true;
+	dotnet->native_call.sp = 0;
+	return false;
+}
+
+/* Sets dotnet->native_call to the nearest call of native code above the frame. */
 WALKER int dotnet_native_call_find(walk_handle handle)
 {
 	struct runtime_walk *walk = walk_of(handle);

@@ -180,7 +180,8 @@ static bool result_take(struct table_job *job)
 
 	if (job->facts.format)
 		file->facts = job->facts;
-	file->is_jit = !file->facts.format && (path_is_memory_file(file->path) || job->facts.is_assembly) &&
+	file->is_jit = !file->facts.format &&
+		       (path_is_memory_file(file->path) || job->facts.is_assembly) &&
 		       (err == -ENOEXEC || err == -ESTALE);
 	if (err) {
 		failure_take(job, err);

@@ -298,7 +298,8 @@ void definitions_name_member(struct definitions *definitions, struct unread_memb
 	members_remove(&definitions->members, member);
 }
 
-/* A file is read once for a member that stays in use, and again in each generation if that fails. */
+/* A file is read once for a member that stays in use, and again in each generation if that fails.
+ */
 static void member_take(struct definitions *definitions, const struct raw_definition *raw)
 {
 	struct interpreted_place known;

@@ -4,7 +4,8 @@
 #include "base/hashmap.h"
 #include "daemon/host/runtimes/pieces.h"
 
-/* It stands between the file and the number, in the name of a member that its file has not named. */
+/* It stands between the file and the number, in the name of a member that its file has not named.
+ */
 #define MEMBER_UNNAMED "!0x"
 
 struct unread_member {
@@ -24,7 +25,8 @@ struct unread_members {
 
 void members_deinit(struct unread_members *members);
 
-/* Returns whether the parts are a member's. If so, it appends the file's path to @path, as UTF-8. */
+/* Returns whether the parts are a member's. If so, it appends the file's path to @path, as UTF-8.
+ */
 bool member_parse(const struct function_parts *parts, struct file_member *ret, struct buffer *path);
 
 struct unread_member *members_find(const struct unread_members *members, uint64_t key);
