@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from support import made, otlp
+from support.assembly import assembly_seeds
 from support.builder import Builder
 from support.made import field, message
 from support.symbolizers import output
@@ -130,6 +131,8 @@ def main(folder):
         "functions": [function(number) for number in range(6)],
         "java": [random.Random(n).randbytes(5 + n) for n in range(200)],
         "javascript": [random.Random(n).randbytes(5 + n) for n in range(200)],
+        "dotnet": [random.Random(n).randbytes(1 + n % 30) for n in range(200)],
+        "assembly": list(assembly_seeds()),
         "go": [bytes(4)],
         "php": [random.Random(n).randbytes(1 + n % 30) for n in range(200)],
         "perf_map": [b"400 500 first\n0x800 0x10 second one\r\n1000 8"],

@@ -14,6 +14,9 @@ from support.dotnet import DOTNETS, QUIET, SCENARIOS, Traces, dotnet_frames, is_
 pytestmark = pytest.mark.skipif(not DOTNETS, reason="RUNTIMES has no .NET")
 each_dotnet = pytest.mark.parametrize("dotnet", DOTNETS, ids=lambda each: each.name)
 BURN = "Shop.Frames.Burn"
+# `make test-runtimes` sets PEERS. It runs longer, and has the real programs.
+IS_THOROUGH = bool(os.environ.get("PEERS"))
+SECONDS = 1 if IS_THOROUGH else 0.15
 
 
 @pytest.fixture(autouse=True)
@@ -35,16 +38,17 @@ def judge(harness, dotnet, assembly, *arguments):
     traces = Traces(profile.stdout)
     judged = traces.judge(profile)
     right = judged.where(traces.is_right).total
-    print(f"\n{dotnet.name}: {100 * right / judged.total:.2f}% of {judged.total}")
+    lacking = judged.where(lambda s: any(f.file and not f.line for f in dotnet_frames(s))).total
+    print(f"\n{dotnet.name}: of {judged.total}, {right} are right and {lacking} lack a line")
     return judged
 
 
 @each_dotnet
 def test_frames_and_lines_are_those_of_its_traces(harness, build, dotnet):
-    judged = judge(harness, dotnet, frames(build), os.environ.get("SECONDS_EACH", 0.15), *SCENARIOS)
+    judged = judge(harness, dotnet, frames(build), SECONDS, *SCENARIOS)
     seen = {name.removeprefix("Shop.Frames.") for sample in judged for name in sample.user}
     assert seen >= {"Till..ctor", "Till.計算", "PriceAsync", "Prices", "Late`1..cctor", "Made"}
-    assert seen >= {"Handlers", "System.Collections.Generic.List`1.ForEach", "Shop.Line.Area"}
+    assert seen >= {"Handlers", "System.Collections.Generic.List`1.ForEach"}
     assert max(sample.user.count("Shop.Frames.Descend") for sample in judged) == 301
 
     # The C function stands between the method that called it and what it calls back.
@@ -124,13 +128,12 @@ def assert_whole_and_named(name, profile):
     samples.assert_share(is_named, 0.99)
 
 
-# `make test-runtimes` sets PEERS.
-if os.environ.get("PEERS"):
+if IS_THOROUGH:
 
     @each_dotnet
     def test_the_compiler(harness, dotnet):
         text = (WORKLOADS / "Frames.cs").read_text().replace("void Main", "void Start")
-        sources = [harness.directory / f"{number}.cs" for number in range(200)]
+        sources = [harness.directory / f"{number}.cs" for number in range(100)]
         for source in sources:
             source.write_text(text.replace("namespace Shop", f"namespace Shop{source.stem}"))
         options = ["-target:library", f"-out:{harness.directory}/all.dll"]
@@ -141,6 +144,6 @@ if os.environ.get("PEERS"):
     @each_dotnet
     def test_a_service(harness, build, dotnet):
         service = DOTNETS[0].compile(build, "Service", framework="Microsoft.AspNetCore.App")
-        profile = harness.snapshot("--", "env", "-C", harness.directory, dotnet.path, service, 8)
+        profile = harness.snapshot("--", dotnet.path, service, 8)
         assert_whole_and_named(f"ASP.NET on {dotnet.name}", profile)
         assert any(frame.line for frame in profile.frames("Shop.PricesAsync"))

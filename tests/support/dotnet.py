@@ -11,8 +11,9 @@ from support.builder import BUILD, WORKLOADS
 SCENARIOS = ["methods", "calls", "library", "recursion", "async", "native", "constructors"]
 SCENARIOS += ["handlers", "dynamic"]
 BURNERS = {"Shop.Frames.Burn", "Shop.Frames.BurnCalls"}
-# No telemetry, no socket for diagnostics, and no need for ICU.
+# No telemetry, no socket for diagnostics, no watch on the folder, and no need for ICU.
 QUIET = {
+    "DOTNET_hostBuilder__reloadConfigOnChange": "false",
     "DOTNET_CLI_TELEMETRY_OPTOUT": "1",
     "DOTNET_EnableDiagnostics": "0",
     "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1",
@@ -103,7 +104,8 @@ class Traces:
 
     def is_right(self, sample):
         """Whether the sample is whole, and equal to a trace down to its burner."""
-        found = [(frame.name, frame.file, frame.line) for frame in dotnet_frames(sample)]
+        # Where the JIT has noted no place, a trace gives the method's first line.
+        found = [(f.name, f.file, f.line or f.start_line) for f in dotnet_frames(sample)]
         while found and found[-1][0] not in BURNERS:
             found.pop()
         trace = without_hidden(found) if found else ()
