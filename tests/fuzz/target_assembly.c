@@ -1,4 +1,5 @@
-/* Names and lines from a .NET assembly. The input is two sizes, an assembly, a PDB and a request. */
+/* Names and lines from a .NET assembly. The input is two sizes, an assembly, a PDB and a request.
+ */
 #include "bpf/abi/runtime.h"
 #include "symbolize/dotnet/methods.h"
 #include "tests/fuzz/target.h"

@@ -29,7 +29,7 @@ static void damage(struct made_dotnet *made, struct cursor *input)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const uint64_t leaves[] = { MADE_LEAF, MADE_STUB, MADE_RUNTIME_CODE, MADE_TOTAL,
+	static const uint64_t leaves[] = { MADE_LEAF,	 MADE_STUB,  MADE_RUNTIME_CODE, MADE_TOTAL,
 					   MADE_HANDLER, MADE_PRICE, MADE_PRICE + 0x3e8 };
 	struct cursor input = cursor_over(data, MIN(size, 256));
 	struct made_dotnet made = made_dotnet_create();
@@ -48,7 +48,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			 MADE_SLOT - 8);
 	REQUIRE(target->reads <= READ_BUDGET && target->end.depth <= target->frames.count);
 	vector_foreach(frame, &target->frames) {
-		struct unread_member *member = members_find(&target->definitions.members, frame->key);
+		struct unread_member *member =
+			members_find(&target->definitions.members, frame->key);
 		struct interpreted_place place;
 
 		if (member)

@@ -53,7 +53,9 @@ def test_frames_and_lines_are_those_of_its_traces(harness, build, dotnet):
 
     # The C function stands between the method that called it and what it calls back.
     judged.through("Shop.Frames.Compare").assert_share(
-        lambda s: re.search(r"Frames\.Native .*qsort.* Shop.Frames.Compare", " ".join(s.user)), 1, 10
+        lambda s: re.search(r"Frames\.Native .*qsort.* Shop.Frames.Compare", " ".join(s.user)),
+        1,
+        10,
     )
 
 

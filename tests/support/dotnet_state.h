@@ -1,4 +1,5 @@
-/* Builds the memory of a .NET process: a map of code, a heap of the JIT's, and a precompiled file. */
+/* Builds the memory of a .NET process: a map of code, a heap of the JIT's, and a precompiled file.
+ */
 #pragma once
 
 #include "tests/support/walked.h"
@@ -11,8 +12,8 @@
 #define MADE_DATA 0x15000UL
 #define MADE_END 0x1c000UL
 
-#define MADE_PRICE (MADE_HEAP + 0x48)	/* compiled, with a frame pointer; 0x400 bytes */
-#define MADE_LEAF (MADE_HEAP + 0x500)	/* dynamic, without a frame */
+#define MADE_PRICE (MADE_HEAP + 0x48) /* compiled, with a frame pointer; 0x400 bytes */
+#define MADE_LEAF (MADE_HEAP + 0x500) /* dynamic, without a frame */
 #define MADE_STUB (MADE_HEAP + 0x600)
 #define MADE_TOTAL (MADE_IMAGE + 0x100) /* precompiled, without a frame pointer */
 #define MADE_HANDLER (MADE_IMAGE + 0x140)

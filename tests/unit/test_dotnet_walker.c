@@ -69,9 +69,14 @@ TEST(test_each_instruction_of_a_prologue_and_an_epilogue)
 		       { MADE_PRICE_EPILOGUE + 5, 8, true },
 		       { MADE_PRICE_EPILOGUE + 6, 0, false } };
 
-	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+	/* The second time, the unwind codes are not in memory. */
+	for (size_t turn = 0; turn < 2 * ARRAY_SIZE(places); turn++) {
+		size_t i = turn % ARRAY_SIZE(places);
+
+		made.target->absent = turn == i ? 0 : MADE_PRICE + 0x400;
 		assert_walk(MADE_PRICE + places[i].offset, MADE_SLOT - places[i].pushed,
-			    places[i].has_own_fp ? MADE_SLOT - 8 : MADE_NATIVE_FP, PRICE TOTAL "| ");
+			    places[i].has_own_fp ? MADE_SLOT - 8 : MADE_NATIVE_FP,
+			    PRICE TOTAL "| ");
 		assert_int_equal(made.target->frames.items[0].position, places[i].offset);
 	}
 	assert_walk(MADE_TOTAL, MADE_SLOT + 32, MADE_NATIVE_FP, TOTAL "| ");
@@ -130,9 +135,9 @@ TEST(test_a_method_in_use_is_read_once_in_all_generations)
 
 	made_dotnet_walk(&made, MADE_PRICE, MADE_SLOT, MADE_NATIVE_FP);
 	buffer_append_string(&text.name, "Price");
-	definitions_name_member(
-		definitions, members_find(&definitions->members, made.target->frames.items->key),
-		&text);
+	definitions_name_member(definitions,
+				members_find(&definitions->members, made.target->frames.items->key),
+				&text);
 	function_text_deinit(&text);
 	for (uint64_t hour = 1; hour < 5; hour++) {
 		assert_frames("Price " TOTAL "| ");

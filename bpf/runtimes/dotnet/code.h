@@ -161,7 +161,7 @@ INLINE int dotnet_compiled_locate(walk_handle handle, struct runtime_walk *walk,
 		return DOTNET_UNREADABLE;
 	dotnet->method_start += dotnet->low;
 	header = word_at(walk, dotnet->method_start - 8);
-	if (header <= DOTNET_LAST_STUB_KIND)
+	if (header && header <= DOTNET_LAST_STUB_KIND)
 		return DOTNET_STUB;
 	if (!walk_read(walk, walk->object, DOTNET_HEADER_FUNCTIONS, header))
 		return DOTNET_UNREADABLE;

@@ -18,7 +18,12 @@ enum dotnet_unwind_operation {
 };
 
 #define DOTNET_UNWIND_IS_CHAINED 0x20
+#define DOTNET_UNWIND_HEAD_SIZE 4
 #define DOTNET_RBP 5
+
+/* "mov rax, [rbp]" begins code that replaces a frame on the stack. Only its unwind codes tell how.
+ */
+#define DOTNET_REPLACEMENT_START 0x00458b48
 
 /* Neither a prologue nor an epilogue changes the frame in more instructions than this. */
 #define DOTNET_MAX_FRAME_STEPS 24
@@ -54,6 +59,16 @@ INLINE uint32_t dotnet_bytes(const struct runtime_walk *walk, uint64_t at)
 	return bytes;
 }
 
+INLINE bool dotnet_unwind_codes_load(struct runtime_walk *walk)
+{
+	uint64_t head = dotnet_half_at(walk, walk->dotnet.unwind_info);
+	uint64_t size = DOTNET_UNWIND_HEAD_SIZE + 2 * (head >> 16 & 255);
+
+	OPAQUE(size);
+	return head && !(head & DOTNET_UNWIND_IS_CHAINED) && size <= DOTNET_CODE_WINDOW &&
+	       walk_read(walk, walk->object, size, walk->dotnet.unwind_info);
+}
+
 /* Undoes the next unwind code, if the function has run up to @offset. */
 WALKER int dotnet_unwind_code_step(walk_handle handle, uint64_t offset)
 {
@@ -63,7 +78,7 @@ WALKER int dotnet_unwind_code_step(walk_handle handle, uint64_t offset)
 
 	if (!walk)
 		return DOTNET_NOT_DECODED;
-	if (walk->dotnet.at >= 4 + 2UL * walk->object[2])
+	if (walk->dotnet.at >= DOTNET_UNWIND_HEAD_SIZE + 2UL * walk->object[2])
 		return DOTNET_DECODED;
 	rule = &walk->dotnet.rule;
 	code = dotnet_bytes(walk, walk->dotnet.at);
@@ -131,6 +146,8 @@ WALKER int dotnet_prologue_step(walk_handle handle, uint64_t offset)
 		dotnet->probed_size = -dotnet_bytes(walk, dotnet->at + 4);
 	} else if (dotnet->probed_size && (code & 0xffff) == 0x15ff) { /* call the probe */
 		length = 6;
+	} else if (dotnet->probed_size && (code & 255) == 0xe8) {
+		length = 5;
 	} else if (start == 0xe38b49) { /* mov rsp, r11 */
 		length = 3;
 		size = dotnet->probed_size;
@@ -185,7 +202,8 @@ WALKER int dotnet_epilogue_step(walk_handle handle)
 
 /*
  * Sets dotnet->rule for the frame, and returns whether it could. The unwind codes of precompiled
- * code are seldom in memory, so its prologue is decoded instead.
+ * code are seldom in memory, and the JIT's may be on a page that has only been written at another
+ * address. The prologue is decoded then.
  */
 WALKER int dotnet_rule_find(walk_handle handle, uint64_t place)
 {
@@ -209,19 +227,17 @@ WALKER int dotnet_rule_find(walk_handle handle, uint64_t place)
 
 	result = DOTNET_GOES_ON;
 	offset = dotnet->frame.pc + !dotnet->is_leaf - dotnet->function_start;
-	if (place == DOTNET_PRECOMPILED) {
-		if (offset && !dotnet_bytes_load(handle, dotnet->function_start))
-			return false;
+	if (place == DOTNET_COMPILED && dotnet_unwind_codes_load(walk)) {
+		dotnet->at = DOTNET_UNWIND_HEAD_SIZE;
 		for (uint32_t i = 0; i < DOTNET_MAX_FRAME_STEPS && !result; i++)
-			result = dotnet_prologue_step(handle, offset);
+			result = dotnet_unwind_code_step(handle, offset);
 		return result == DOTNET_DECODED;
 	}
-	if (!dotnet_bytes_load(handle, dotnet->unwind_info) ||
-	    walk->object[0] & DOTNET_UNWIND_IS_CHAINED ||
-	    4 + 2 * walk->object[2] > DOTNET_CODE_WINDOW)
+	if (dotnet_bytes_load(handle, dotnet->function_start) ?
+		    walk->object_halves[0] == DOTNET_REPLACEMENT_START :
+		    offset || place == DOTNET_COMPILED)
 		return false;
-	dotnet->at = 4;
 	for (uint32_t i = 0; i < DOTNET_MAX_FRAME_STEPS && !result; i++)
-		result = dotnet_unwind_code_step(handle, offset);
+		result = dotnet_prologue_step(handle, offset);
 	return result == DOTNET_DECODED;
 }
