@@ -22,7 +22,7 @@
 #define DOTNET_HAS_RICH_INFO 2
 
 /* A method with a larger map from its code to its IL has lines only for the start. */
-#define DOTNET_MAX_BOUNDS_SIZE (4 * PIECE_SIZE)
+#define DOTNET_MAX_BOUNDS_SIZE (4UL * PIECE_SIZE)
 
 /* The sizes that precede that map take at most this many bytes. */
 #define DOTNET_BOUNDS_HEAD_SIZE 8

@@ -288,13 +288,14 @@ static void script_take(struct definitions *definitions, uint64_t key,
 void definitions_name_member(struct definitions *definitions, struct unread_member *member,
 			     struct function_text *text)
 {
-	/* The member is named even without room, since the kernel side takes it for defined. */
-	if (text)
+	/* The next definition makes room. Until then, a member gets at least its short name. */
+	if (text && definition_set_memory(&definitions->newer) < definitions->memory_limit) {
 		definition_set_add_text(&definitions->newer, member->key, member->raw.kind, text,
 					&definitions->scratch);
-	else
+		definitions->counters->definitions++;
+	} else {
 		function_keep(definitions, &member->raw, WAITS_NOT);
-	definitions->counters->definitions += text != NULL;
+	}
 	members_remove(&definitions->members, member);
 }
 
