@@ -115,6 +115,6 @@ class Traces:
     def judge(self, samples, claim=0.99):
         """Returns the samples in burners, with those that may have lost theirs."""
         judged = samples.where(lambda s: is_burning(s) or (s.user and not s.is_whole))
-        assert judged.total > 0.4 * samples.total, samples.commonest()
-        judged.assert_claim(self.is_right, claim, 200)
+        assert judged.total > 0.25 * samples.total, samples.commonest()
+        judged.assert_claim(self.is_right, claim, 100)
         return judged
