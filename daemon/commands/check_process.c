@@ -212,6 +212,11 @@ static void file_show(struct checker *checker, const struct map_entry *entry)
 						  &facts, &table);
 	closep(&file.fd);
 	fields = file_add(checker, entry->path);
+	if (facts.is_assembly) {
+		field_show(fields, "unwind", "by the .NET runtime that has loaded it");
+		field_show(fields, "names", "its metadata");
+		return;
+	}
 	if (err || !facts.format) {
 		field_show(fields, "unwind", "none");
 		field_show(fields, "names", "none");
@@ -276,6 +281,8 @@ static const struct {
 	[RUNTIME_JAVA] = { "the JVM's own tables", "the JVM's own tables",
 			   "exact only with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints" },
 	[RUNTIME_JAVASCRIPT] = { "V8's own frames", "V8's own tables", NULL },
+	[RUNTIME_DOTNET] = { "the runtime's own map of code", "the metadata of its assemblies",
+			     "inlined calls count as their callers; lines need a portable PDB" },
 	[RUNTIME_PHP] = { "the interpreter's frame, or for PCRE's patterns their code",
 			  "PHP's own frames",
 			  "under opcache's JIT, the innermost frame has no line" },
