@@ -112,9 +112,11 @@ $(BUILD)/npm/%/package.json:
 
 # Runtimes beside the machine's. `make test-all` has the newest and some of the oldest, if there is a micromamba to install them.
 NEWEST_RUNTIMES := python-3.14t ruby-4.0 python-3.15 java-8 java-25 node-24 node-26 php-7.4 php-8.5
+NEWEST_RUNTIMES += perl-5.44
 ALL_RUNTIMES := $(addprefix python-,3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15) \
 	$(addprefix ruby-,3.1 3.2 3.3 3.4 4.0) $(addprefix java-,8 11 20 21 22 23 24 25) \
 	$(addprefix node-,18 20 22 24 25 26) $(addprefix php-,7.4 8.0 8.1 8.5)
+ALL_RUNTIMES += perl-5.32 perl-5.44 perl-bullseye perl-trixie perl-unthreaded
 export RUNTIMES ?= $(if $(shell command -v micromamba),$(NEWEST_RUNTIMES))
 CONDA_INSTALL = micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
 
@@ -137,6 +139,24 @@ $(BUILD)/runtimes/node-%/bin/node:
 
 $(BUILD)/runtimes/php-%/bin/php:
 	$(CONDA_INSTALL) $(abspath $(@D)/..) php=$*
+
+$(BUILD)/runtimes/perl-5.%/bin/perl:
+	$(CONDA_INSTALL) $(abspath $(@D)/..) perl=5.$*
+
+$(BUILD)/runtimes/perl-%/bin/perl:
+	scripts/unpack-packages $(@D:/bin=) $*/$(DEBIAN_ARCH_$(ARCH)) perl
+	mkdir -p $(@D) && ln -s ../usr/bin/perl $@
+
+# No package has a Perl without threads. miniperl is the whole interpreter, but loads no XS.
+$(BUILD)/runtimes/perl-unthreaded/bin/perl: top = $(@D:/bin=)
+$(BUILD)/runtimes/perl-unthreaded/bin/perl:
+	scripts/unpack-packages $(top) trixie/source perl
+	cd $(top) && tar xf perl_*.orig.tar.* --strip-components=1 && \
+		{ sh Configure -des && MAKEFLAGS= make miniperl; } >build.log 2>&1 </dev/null
+	mkdir -p $(@D) && cp $(top)/miniperl $@
+
+$(BUILD)/packages/spamassassin:
+	scripts/unpack-packages $@ host spamassassin
 
 $(BUILD)/runtimes/peers/bin/rbspy:
 	$(CONDA_INSTALL) $(abspath $(@D)/..) py-spy rbspy

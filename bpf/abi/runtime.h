@@ -3,6 +3,7 @@
 
 #include "bpf/abi/java_layout.h"
 #include "bpf/abi/javascript_layout.h"
+#include "bpf/abi/perl_layout.h"
 #include "bpf/abi/php_layout.h"
 #include "bpf/abi/python_layout.h"
 #include "bpf/abi/ruby_layout.h"
@@ -17,7 +18,8 @@
 	X(RUBY, ruby, "CRuby", "ruby", "*")                        \
 	X(JAVA, java, "HotSpot", "jvm.so", "*")                    \
 	X(JAVASCRIPT, javascript, "V8", "node", "?(js)?([.0-9]*)") \
-	X(PHP, php, "PHP", "php", "?(-fpm|-cgi)?([.0-9]*)")
+	X(PHP, php, "PHP", "php", "?(-fpm|-cgi)?([.0-9]*)") \
+	X(PERL, perl, "Perl", "perl", "?(.so)?([.0-9]*)")
 
 #define RUNTIME_ENUMERATOR(kind, ...) RUNTIME_##kind,
 
@@ -60,6 +62,7 @@ struct runtime {
 		struct java_layout java;
 		struct javascript_layout javascript;
 		struct php_layout php;
+		struct perl_layout perl;
 	};
 };
 

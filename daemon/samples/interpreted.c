@@ -153,6 +153,7 @@ bool interpreted_weave(const struct pending_sample *pending, struct woven_stack 
 	vector_reserve(&roles, pending->mappings.count);
 	while (roles.count < pending->mappings.count)
 		vector_push(&roles, role_of(pending, roles.count));
+	reentries_fold(roles.items, roles.count);
 	weave(&(struct merge_input){ roles.items,
 				     sample->frames.items + sample->record.kernel_depth,
 				     roles.count, sample->stack_pointers.items,

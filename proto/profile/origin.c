@@ -27,6 +27,11 @@ static const struct rule {
 	{ FRAME_KIND_JAVASCRIPT, ORIGIN_STANDARD_LIBRARY, .files = LIST("node:*", "") },
 	{ FRAME_KIND_PHP, ORIGIN_DEPENDENCY, .files = LIST("*/vendor/*", "/usr/share/php/*") },
 	{ FRAME_KIND_PHP, ORIGIN_STANDARD_LIBRARY, .files = LIST("") },
+	{ FRAME_KIND_PERL, ORIGIN_DEPENDENCY,
+	  .files = LIST("*/site_perl/*", "*/vendor_perl/*", "/usr/local/*/perl/*", "*/local/lib/perl5/*",
+			"/usr/share/perl5/*", "/usr/lib/*/perl5/*") },
+	{ FRAME_KIND_PERL, ORIGIN_STANDARD_LIBRARY,
+	  .files = LIST("*/perl/5.*", "*/perl-base/*", "*/lib/perl5/5.*", "*/core_perl/*") },
 	{ FRAME_KIND_JAVA, ORIGIN_STANDARD_LIBRARY,
 	  .names = LIST("java.*", "javax.*", "jdk.*", "sun.*", "com.sun.*", "kotlin.*", "scala.*",
 			"clojure.*") },
@@ -73,7 +78,7 @@ bool module_is_interpreter(const char *module)
 {
 	return is_listed(LIST("python[23]*", "python", "libpython*", "ruby", "ruby[0-9]*",
 			      "libruby*", "node", "nodejs", "libnode.so*", "java", "libjvm.so",
-			      "php", "php[-0-9]*", "libphp*", "opcache.so"),
+			      "php", "php[-0-9]*", "libphp*", "opcache.so", "perl", "perl5*", "libperl.so*"),
 			 module, text_base_name(module));
 }
 

@@ -7,12 +7,13 @@
 
 #define MAX_ROLE_RANGES 24
 
-/* What a native frame is to a runtime. A file's facts give the last two, and the collector. */
+/* What a native frame is to a runtime. A file's facts give the kinds of its own code. */
 enum code_role {
 	ROLE_FOREIGN,
 	ROLE_UNWALKED,	/* foreign too: a call of an interpreter whose frames were not walked */
 	ROLE_OWN,	/* in the runtime's file */
 	ROLE_COLLECTOR, /* the same, and all that it calls is garbage collection */
+	ROLE_REENTRY,	/* the same, and a call that it makes goes on with the run of its caller */
 	ROLE_COMPILED,	/* in no file, so perhaps the runtime's JIT made it */
 	ROLE_LOOP,	/* it executes bytecode for the call that it is in */
 	ROLE_CALL,	/* there is one such frame for each run of interpreted frames */

@@ -21,6 +21,7 @@ from bench import (
     memory,
     naming,
     node,
+    perl,
     php,
     reports,
     sampling,
@@ -46,6 +47,7 @@ BENCHMARKS = {
     "java": java.java,
     "node": node.node,
     "php": php.php,
+    "perl": perl.perl,
     "wall": kinds.wall,
     "dump": dump.dump,
     "heap": kinds.heap,
@@ -62,6 +64,7 @@ BENCHMARKS = {
 # others stay outside, where offcputime takes a pid for what it is.
 CONFINED = {"compare", "slowdown", "warm", "kernel", "scale", "limits", "throughput", "chromium"}
 CONFINED |= {"java", "node", "php", "memory"}
+CONFINED |= {"perl"}
 
 # The peers want tracefs in both of its places.
 CONFINE = """

@@ -21,6 +21,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	REQUIRE(text.lines.count <= size + 2 && text.name.count + text.file.count <= 5 * size + 8);
 	for (size_t i = 1; i < text.lines.count; i++)
 		REQUIRE(text.lines.items[i].position > text.lines.items[i - 1].position);
+	text.name.count = text.file.count = 0;
+	perl_describe(&parts, &text);
+	REQUIRE(text.name.count + text.file.count <= 2 * size + 2);
 	vector_free(&text.name);
 	vector_free(&text.file);
 	vector_free(&text.lines);

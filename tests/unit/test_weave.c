@@ -1,13 +1,13 @@
 /*
  * Stacks are written from the leaf, a character for each frame. Native ones are: . foreign, U
- * a call of an interpreter that was not walked, o the runtime's own, m its collector, j compiled, l
+ * a call of an interpreter that was not walked, o the runtime's own, m its collector, r a re-entry, j compiled, l
  * a loop and C a call. Interpreted ones are digits, and ? marks a gap.
  */
 #include "bpf/abi/abi.h"
 #include "daemon/host/runtimes/weave.h"
 #include "tests/support/unit.h"
 
-#define ROLE_LETTERS ".UomjlC"
+#define ROLE_LETTERS ".UomrjlC"
 #define FRAME_SIZE 128
 #define FUNCTION_SIZE 4096
 
@@ -61,6 +61,7 @@ static void weave_example(const struct example *example, struct woven_stack *sta
 		frames[i] = frame_of(example->interpreted[i]);
 	if (example->fiber_depth)
 		end.stack_start = (1UL << 32) + FIRST_POINTER + example->fiber_depth * FRAME_SIZE;
+	reentries_fold(roles, depth);
 	weave(&(struct merge_input){ roles, addresses, depth, pointers, depth,
 				     example->stop ?: STOP_WHOLE, frames, end },
 	      stack);
@@ -246,3 +247,9 @@ RUN_TESTS(T(runs_with_addresses_take_the_place_of_their_calls), T(other_runs_are
 	  T(functions_in_c_stand_where_they_are), T(a_broken_walk_invents_no_caller),
 	  T(a_fiber_is_whole_only_at_the_start_of_its_stack),
 	  T(any_stacks_keep_their_order_and_the_limit))
+
+TEST(a_reentry_goes_on_with_the_run_of_its_caller)
+{
+	CHECK({ "oCrCoC.", "fFF", "o01o2." }, { "oCroCoC.", "fFF", "o01o2." },
+	      { "CrCrC.", "fF", "01." }, { "orC.", "F", "or0." }, { "CrooC.", "FF", "0roo1." });
+}

@@ -403,6 +403,20 @@ static void generated_leaf_name(struct merger *merger)
 		vector_push(merger->out, (struct woven_frame){ .is_interpreted = true });
 }
 
+void reentries_fold(uint8_t *roles, size_t depth)
+{
+	for (size_t i = 0; i + 2 < depth; i++) {
+		size_t outer = i + 2;
+
+		if (roles[i] != ROLE_CALL || roles[i + 1] != ROLE_REENTRY)
+			continue;
+		/* The function of an instruction may lie between, unless it has made a tail call. */
+		outer += roles[outer] == ROLE_OWN;
+		if (outer < depth && roles[outer] == ROLE_CALL)
+			memset(roles + i, ROLE_LOOP, outer - i);
+	}
+}
+
 void weave(const struct merge_input *merge_input, struct woven_stack *stack)
 {
 	struct merger merger = { .in = *merge_input, .out = stack };

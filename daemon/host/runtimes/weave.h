@@ -32,5 +32,11 @@ struct woven_stack {
 	bool has_gap;
 };
 
+/*
+ * Makes each call of the interpreter that only goes on with its caller's run a loop of that caller,
+ * with the frames between the two.
+ */
+void reentries_fold(uint8_t *roles, size_t depth);
+
 /* Replaces the contents of @stack, with at most MAX_USER_FRAMES frames. */
 void weave(const struct merge_input *merge_input, struct woven_stack *stack);
