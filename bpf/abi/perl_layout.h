@@ -4,8 +4,8 @@
 #include <stdint.h>
 
 /*
- * The same in each version, as scripts/layouts/perl.c asserts. The words are Perl's: a cop is the op
- * that begins a statement, a CV is a sub, a GV a glob, a stash a package and a HEK a name.
+ * The same in each version, as scripts/layouts/perl.c asserts. The words are Perl's: a cop is the
+ * op that begins a statement, a CV is a sub, a GV a glob, a stash a package and a HEK a name.
  */
 enum {
 	PERL5_SV_BODY = 0,
@@ -77,24 +77,24 @@ enum {
 	PERL5_EVAL_IS_TRY = 0x80,
 };
 
-#define PERL5_LAYOUT(X)                                                     \
-	X(interpreter_op)                                                   \
-	X(interpreter_cop)                                                  \
-	X(interpreter_stack) /* the last field that a walk needs */         \
-	X(context_size)                                                     \
-	X(context_cop)		/* the statement that has entered it */     \
-	X(context_return)	/* the op that follows; 0 returns into C */ \
-	X(context_lower_call)	/* the index of the next call's context */  \
-	X(context_sub)                                                      \
-	X(context_eval_sub)                                                 \
-	X(hash_aux) /* in its body; before 5.36 it follows the buckets */   \
-	X(op_nextstate)                                                     \
-	X(op_dbstate)                                                       \
-	X(op_scope)                                                         \
-	X(op_return)                                                        \
-	X(op_leavesub)                                                      \
-	X(op_leavesublv)                                                    \
-	X(op_leaveeval)                                                     \
+#define PERL5_LAYOUT(X)                                                   \
+	X(interpreter_op)                                                 \
+	X(interpreter_cop)                                                \
+	X(interpreter_stack) /* the last field that a walk needs */       \
+	X(context_size)                                                   \
+	X(context_cop)	      /* the statement that has entered it */     \
+	X(context_return)     /* the op that follows; 0 returns into C */ \
+	X(context_lower_call) /* the index of the next call's context */  \
+	X(context_sub)                                                    \
+	X(context_eval_sub)                                               \
+	X(hash_aux) /* in its body; before 5.36 it follows the buckets */ \
+	X(op_nextstate)                                                   \
+	X(op_dbstate)                                                     \
+	X(op_scope)                                                       \
+	X(op_return)                                                      \
+	X(op_leavesub)                                                    \
+	X(op_leavesublv)                                                  \
+	X(op_leaveeval)                                                   \
 	X(op_entertry)
 
 #define PERL5_LAYOUT_FIELD(name) uint16_t name;
@@ -102,7 +102,8 @@ enum {
 struct perl_layout {
 	PERL5_LAYOUT(PERL5_LAYOUT_FIELD)
 	uint32_t is_threaded;
-	/* Without threads, the interpreter's fields are variables. The stack is the runtime's root. */
+	/* Without threads, the interpreter's fields are variables. The stack is the runtime's root.
+	 */
 	uint64_t op_variable;
 	uint64_t cop_variable;
 	uint64_t jump_variable; /* it points at where a die would jump to on the native stack */

@@ -18,7 +18,7 @@
 	X(RUBY, ruby, "CRuby", "ruby", "*")                        \
 	X(JAVA, java, "HotSpot", "jvm.so", "*")                    \
 	X(JAVASCRIPT, javascript, "V8", "node", "?(js)?([.0-9]*)") \
-	X(PHP, php, "PHP", "php", "?(-fpm|-cgi)?([.0-9]*)") \
+	X(PHP, php, "PHP", "php", "?(-fpm|-cgi)?([.0-9]*)")        \
 	X(PERL, perl, "Perl", "perl", "?(.so)?([.0-9]*)")
 
 #define RUNTIME_ENUMERATOR(kind, ...) RUNTIME_##kind,

@@ -78,7 +78,8 @@ bool module_is_interpreter(const char *module)
 {
 	return is_listed(LIST("python[23]*", "python", "libpython*", "ruby", "ruby[0-9]*",
 			      "libruby*", "node", "nodejs", "libnode.so*", "java", "libjvm.so",
-			      "php", "php[-0-9]*", "libphp*", "opcache.so", "perl", "perl5*", "libperl.so*"),
+			      "php", "php[-0-9]*", "libphp*", "opcache.so", "perl", "perl5*",
+			      "libperl.so*"),
 			 module, text_base_name(module));
 }
 

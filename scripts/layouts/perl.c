@@ -1,6 +1,6 @@
 /* Prints the row of symbolize/runtimes/perl_layouts.h for the headers that it is built with. */
-#include "EXTERN.h"
 #include "perl.h"
+#include "EXTERN.h"
 
 #include "bpf/abi/perl_layout.h"
 

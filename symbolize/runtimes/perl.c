@@ -97,8 +97,9 @@ static void catcher_find(struct elf_file *file, const struct cfi_records *record
 			 struct runtime_facts *facts)
 {
 	uint64_t table = elf_variable(file, "PL_ppaddr").address;
-	uint64_t address = elf_function(file, "Perl_pp_entertry").address ?:
-				   elf_pointer_at(file, table + 8UL * facts->runtime.perl.op_entertry);
+	uint64_t address =
+		elf_function(file, "Perl_pp_entertry").address ?:
+			elf_pointer_at(file, table + 8UL * facts->runtime.perl.op_entertry);
 	const struct cfi_function *op = function_at(records, address);
 	struct instruction instruction;
 

@@ -22,7 +22,8 @@ bool runtime_facts_check(struct runtime_facts *facts)
 		return false;
 	for (uint32_t i = 0; i < facts->range_count; i++)
 		if (facts->ranges[i].role != ROLE_LOOP && facts->ranges[i].role != ROLE_CALL &&
-		    facts->ranges[i].role != ROLE_COLLECTOR && facts->ranges[i].role != ROLE_REENTRY)
+		    facts->ranges[i].role != ROLE_COLLECTOR &&
+		    facts->ranges[i].role != ROLE_REENTRY)
 			return false;
 	return true;
 }

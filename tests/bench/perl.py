@@ -5,22 +5,24 @@ import subprocess
 
 from bench.meter import row
 from support.builder import BUILD
-from support.perl import LOOP, PERLS, is_clean, perl_frames
+from support.perl import LOOP, MACHINES_PERL, is_clean, perl_frames
 
 ROOT = BUILD / "packages/spamassassin"
 MESSAGES = 40
 
 
-def spamassassin(harness, interpreter):
-    """Only its local tests run, so it asks no server. It keeps nothing outside the directory."""
+def spamassassin(harness):
+    """Only its local tests run, so it asks no server."""
     examples = ROOT / "usr/share/doc/spamassassin/examples"
     mail = harness.directory / "mail"
     mail.mkdir(exist_ok=True)
     for n in range(MESSAGES):
-        shutil.copy(examples / ("sample-spam.txt" if n % 2 else "sample-nonspam.txt"), mail / str(n))
+        shutil.copy(
+            examples / ("sample-spam.txt" if n % 2 else "sample-nonspam.txt"), mail / str(n)
+        )
     folders = [ROOT / "usr/share/perl5", *ROOT.glob("usr/lib/*/perl5/*"), "/usr/share/perl5"]
     return [
-        *("env", f"HOME={harness.directory}", *interpreter.command, "-T"),
+        *(*MACHINES_PERL.command, "-T"),
         *(f"-I{folder}" for folder in folders),
         *(ROOT / "usr/bin/spamassassin", "--local", "--nocreate-prefs", "--cf=use_bayes 0"),
         f"--prefspath={harness.directory}/prefs",
@@ -33,7 +35,8 @@ def spamassassin(harness, interpreter):
 def perl(harness, _, __):
     """Debian builds the modules that SpamAssassin needs for the machine's Perl only."""
     subprocess.run(["make", "-s", "-C", BUILD.parent, ROOT.relative_to(BUILD.parent)], check=True)
-    profile = harness.snapshot("-F", 997, "--", *spamassassin(harness, PERLS[0]))
+    home = ["env", f"HOME={harness.directory}"]
+    profile = harness.snapshot("-F", 997, "--", *spamassassin(harness), before=home)
     assert profile.stdout.count("X-Spam-Status:") == MESSAGES
     samples = profile.where(lambda sample: sample.user)
     whole = samples.where(lambda sample: sample.is_whole)
@@ -41,4 +44,4 @@ def perl(harness, _, __):
     cost = profile.counters["kernel_nanoseconds"] / profile.counters["kernel_samples"] / 1000
     row("Perl", "samples", "whole %", "no gap %", "us a sample")
     shares = (f"{100 * part.total / samples.total:.2f}" for part in (whole, clean))
-    row(f"SpamAssassin, {PERLS[0].release}", samples.total, *shares, f"{cost:.1f}")
+    row(f"SpamAssassin, {MACHINES_PERL.release}", samples.total, *shares, f"{cost:.1f}")

@@ -117,7 +117,7 @@ def main(folder):
         ],
         "runtimes": [
             build("lookalike", "-shared", "-fPIC", "-nostdlib", *SMALL, *kind)
-            for kind in ([], ["-DRUBY"], ["-DPHP"], ["-DPHP", "-DZTS"])
+            for kind in ([], ["-DRUBY"], ["-DPHP"], ["-DPHP", "-DZTS"], ["-DPERL"])
         ]
         + [build("context", "-shared", "-fPIC", "-nostdlib", *SMALL)]
         + [build("allocator", "-shared", "-fPIC", "-nostdlib", "-Dvalloc=malloc", *SMALL)],

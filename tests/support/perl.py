@@ -103,7 +103,7 @@ class Backtraces:
 
     def judge(self, profile, claim=0.99, at_least_samples=500, least_seen=0.9):
         """Returns the share that is as Perl says, and the count of the samples that were judged."""
-        judged = profile.where(lambda sample: sample.user, comm="judged")
+        judged = profile.where(lambda sample: sample.user, thread_name="judged")
         # A sample that lacks frames may have lost its burner.
         burning = judged.where(lambda s: is_burning(s) or not is_clean(s) or LOOP in s.user)
         assert burning.total > 0.5 * judged.total, judged.commonest()

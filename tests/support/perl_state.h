@@ -120,7 +120,8 @@ static inline uint64_t perl_sub(struct target *target, const char *name, uint32_
 	perl_put(target, body + PERL5_CV_STASH, stash, 8);
 	perl_put(target, body + PERL5_CV_START, perl_cop(target, line, 0), 8);
 	perl_put(target, body + PERL5_CV_NAME,
-		 flags & PERL5_CV_IS_NAMED ? perl_hek(target, name) : perl_glob(target, stash, name),
+		 flags & PERL5_CV_IS_NAMED ? perl_hek(target, name) :
+					     perl_glob(target, stash, name),
 		 8);
 	return sub;
 }
@@ -176,10 +177,10 @@ static inline uint64_t perl_push(struct target *target, uint8_t type, uint64_t c
 
 /* The parts of the state that perl_shop_create() makes. */
 struct perl_shop {
-	uint64_t price;	  /* the innermost sub */
-	uint64_t leaf;	  /* its context */
-	uint64_t caller;  /* the statement that has called it */
-	uint64_t branch;  /* the op of `if` in the main program */
+	uint64_t price;	   /* the innermost sub */
+	uint64_t leaf;	   /* its context */
+	uint64_t caller;   /* the statement that has called it */
+	uint64_t branch;   /* the op of `if` in the main program */
 	uint64_t key_slot; /* where the thread has its interpreter */
 };
 
@@ -188,8 +189,8 @@ struct perl_shop {
 /* Line 3 of the main program is alone in an `if` of line 2, and calls total(). */
 static inline struct target *perl_shop_create(uint32_t build, struct perl_shop *ret)
 {
-	struct target *target = target_create((struct runtime){
-		.kind = RUNTIME_PERL, .perl = perl_versions[build / 2].layout });
+	struct target *target = target_create(
+		(struct runtime){ .kind = RUNTIME_PERL, .perl = perl_versions[build / 2].layout });
 	struct perl_layout *layout = &target->walk.runtime.perl;
 	uint64_t after, call, idle;
 

@@ -141,3 +141,10 @@ TEST(a_definition_that_the_ring_has_refused_is_sent_again)
 	walk_check(target, STOP_WHOLE, PERL_SHOP);
 	target_destroy(target);
 }
+
+RUN_TESTS(T(each_build_is_walked_and_a_second_walk_reads_less),
+	  T(damage_ends_the_stack_or_costs_one_line),
+	  T(a_call_that_begins_or_ends_has_no_line_of_another_sub),
+	  T(names_are_of_the_effective_glob_and_in_utf8),
+	  T(a_thread_without_an_interpreter_has_no_frames),
+	  T(a_definition_that_the_ring_has_refused_is_sent_again))

@@ -1,7 +1,7 @@
 /*
  * Stacks are written from the leaf, a character for each frame. Native ones are: . foreign, U
- * a call of an interpreter that was not walked, o the runtime's own, m its collector, r a re-entry, j compiled, l
- * a loop and C a call. Interpreted ones are digits, and ? marks a gap.
+ * a call of an interpreter that was not walked, o the runtime's own, m its collector, r a re-entry,
+ * j compiled, l a loop and C a call. Interpreted ones are digits, and ? marks a gap.
  */
 #include "bpf/abi/abi.h"
 #include "daemon/host/runtimes/weave.h"
@@ -238,18 +238,18 @@ TEST(any_stacks_keep_their_order_and_the_limit)
 	}
 }
 
+TEST(a_reentry_goes_on_with_the_run_of_its_caller)
+{
+	CHECK({ "oCrCoC.", "fFF", "o01o2." }, { "oCroCoC.", "fFF", "o01o2." },
+	      { "CrCrC.", "fF", "01." }, { "orC.", "F", "or0." }, { "CrooC.", "FF", "0roo1." });
+}
+
 RUN_TESTS(T(runs_with_addresses_take_the_place_of_their_calls), T(other_runs_are_matched_in_order),
 	  T(frames_that_cannot_be_placed_never_call_their_callers),
-	  T(a_call_without_its_frames_is_marked),
+	  T(a_call_without_its_frames_is_marked), T(a_reentry_goes_on_with_the_run_of_its_caller),
 	  T(compiled_code_has_no_position_in_a_small_helper),
 	  T(compiled_code_voids_what_only_the_interpreter_keeps),
 	  T(a_generated_leaf_gets_its_name_only_if_it_is_there),
 	  T(functions_in_c_stand_where_they_are), T(a_broken_walk_invents_no_caller),
 	  T(a_fiber_is_whole_only_at_the_start_of_its_stack),
 	  T(any_stacks_keep_their_order_and_the_limit))
-
-TEST(a_reentry_goes_on_with_the_run_of_its_caller)
-{
-	CHECK({ "oCrCoC.", "fFF", "o01o2." }, { "oCroCoC.", "fFF", "o01o2." },
-	      { "CrCrC.", "fF", "01." }, { "orC.", "F", "or0." }, { "CrooC.", "FF", "0roo1." });
-}

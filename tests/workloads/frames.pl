@@ -133,6 +133,11 @@ sub evals {
     local @INC = (sub { \"main::burn(\$main::seconds_now);\nBEGIN { main::burn(\$main::seconds_now) } 1" });
     require Made;
     delete $INC{'Made.pm'};
+
+    # C code compiles the block of this pattern by an eval of its own.
+    use re 'eval';
+    my $block = '(?{ BEGIN { main::burn($main::seconds_now) } })';
+    'a' =~ /a$block/;
 }
 
 sub descend {

@@ -1,4 +1,4 @@
-/* A small library that has what an interpreter is recognised by: Python, -DRUBY or -DPHP. */
+/* A small library that has what an interpreter is recognised by: Python, or what -D names. */
 // NOLINTBEGIN
 #ifdef RUBY
 const char ruby_version[] = "3.4.1", rb_vm_insn_len_info[3] = { 1 };
@@ -33,6 +33,27 @@ leave:
 long ruby_run_node(const char *code)
 {
 	return loop(code) + 1;
+}
+#elif defined(PERL)
+const char PL_revision = 5, PL_version = 40, PL_subversion = 1;
+const char PL_bincompat_options[] = " MULTIPLICITY USE_ITHREADS";
+void *PL_curinterp;
+
+__attribute__((noinline)) static long docatch(long (*first)(char *))
+{
+	char jump_buffer[256];
+
+	return first(jump_buffer) + 1;
+}
+
+long Perl_pp_entertry(long (*first)(char *))
+{
+	return docatch(first);
+}
+
+long Perl_runops_standard(long (*op)(void))
+{
+	return op() + 1;
 }
 #elif defined(PHP)
 const char header[] = "X-Powered-By: PHP/8.4.1", build_id[] = "API20240924,NTS";

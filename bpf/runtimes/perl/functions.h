@@ -10,9 +10,8 @@
 /* The glob of a file has this much before the file's name. */
 #define PERL5_FILE_PREFIX_SIZE 2
 
-
 /* The name of a frame that is no named sub's, as a word. */
-#define PERL5_LABEL(a, b, c, d, e, f, g)                                                       \
+#define PERL5_LABEL(a, b, c, d, e, f, g)                                                  \
 	((uint64_t)(a) | (uint64_t)(b) << 8 | (uint64_t)(c) << 16 | (uint64_t)(d) << 24 | \
 	 (uint64_t)(e) << 32 | (uint64_t)(f) << 40 | (uint64_t)(g) << 48)
 #define PERL5_LABEL_MAIN PERL5_LABEL('(', 'm', 'a', 'i', 'n', ')', 0)
@@ -53,7 +52,8 @@ INLINE bool perl_hek_read(struct runtime_walk *walk, uint64_t hek, struct perl_t
 {
 	if (!perl_is_pointer(hek) || !walk_read(walk, walk->object, PERL5_HEK_TEXT, hek))
 		return false;
-	*ret = (struct perl_text){ hek + PERL5_HEK_TEXT, walk->object_halves[PERL5_HEK_LENGTH / 4] };
+	*ret = (struct perl_text){ hek + PERL5_HEK_TEXT,
+				   walk->object_halves[PERL5_HEK_LENGTH / 4] };
 	return ret->size <= MAX_PLAUSIBLE_LENGTH;
 }
 

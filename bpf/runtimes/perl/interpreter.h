@@ -85,7 +85,8 @@ INLINE bool perl_threaded_enter(walk_handle handle, struct runtime_walk *walk)
 {
 	struct search_result *cached =
 		search_cache_entry(walk, walk->seed + walk->is_thread_pointer_low);
-	uint64_t start = walk->thread_pointer - (walk->is_thread_pointer_low ? 0 : PERL5_KEYS_BELOW);
+	uint64_t start =
+		walk->thread_pointer - (walk->is_thread_pointer_low ? 0 : PERL5_KEYS_BELOW);
 
 	if (cached->key == walk->search_key &&
 	    perl_interpreter_enter(handle, word_at(walk, start + cached->value)))

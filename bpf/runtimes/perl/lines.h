@@ -1,8 +1,8 @@
 /*
  * Finds the line of a frame. Include bpf/runtimes/walkers.h instead.
  *
- * Perl does not run the cop of a statement that is alone in its block, so the current cop is that of
- * the `if` around it. The idle cop stays in the tree of ops, where caller() looks for it too.
+ * Perl does not run the cop of a statement that is alone in its block, so the current cop is that
+ * of the `if` around it. The idle cop stays in the tree of ops, where caller() looks for it too.
  */
 #pragma once
 

@@ -12,6 +12,9 @@
 /* How many blocks and loops one step passes over. */
 #define PERL5_CONTEXTS_PER_STEP 8
 
+/* Before this version, C calls the interpreter for a string only once that is compiled. */
+#define PERL5_COMPILES_IN_CALL RUNTIME_VERSION(5, 38)
+
 INLINE uint64_t perl_context_address(const struct runtime_walk *walk, int64_t index)
 {
 	return walk->perl.contexts + index * walk->runtime.perl.context_size;
@@ -51,7 +54,8 @@ WALKER int perl_context_take(walk_handle handle)
 	if (!walk)
 		return -1;
 	layout = &walk->runtime.perl;
-	if (!object_fetch(walk, perl_context_address(walk, walk->perl.index--), layout->context_size))
+	if (!object_fetch(walk, perl_context_address(walk, walk->perl.index--),
+			  layout->context_size))
 		return -1;
 	type = walk->perl.context.type = walk->object[0];
 	is_eval = (type & PERL5_CONTEXT_TYPE_MASK) == PERL5_CONTEXT_EVAL;
@@ -129,7 +133,8 @@ WALKER int perl_entry_mend(walk_handle handle)
 			return 0;
 	}
 	if (object_read(handle, perl->sub_start, PERL5_OP_FIRST_CHILD) &&
-	    (perl_op_type(walk) == layout->op_nextstate || perl_op_type(walk) == layout->op_dbstate))
+	    (perl_op_type(walk) == layout->op_nextstate ||
+	     perl_op_type(walk) == layout->op_dbstate))
 		perl->cop = perl->sub_start;
 	return 0;
 }
@@ -149,6 +154,15 @@ INLINE bool perl_is_returning(walk_handle handle, struct runtime_walk *walk)
 	       type == layout->op_leavesublv || type == layout->op_leaveeval;
 }
 
+/* For an eval that C has made. One that is not of a string only catches the die of a callback. */
+INLINE bool perl_eval_has_call(walk_handle handle, struct runtime_walk *walk)
+{
+	if (!(walk->perl.context.type & PERL5_EVAL_IS_STRING))
+		return false;
+	return walk->runtime.version >= PERL5_COMPILES_IN_CALL ||
+	       (perl_sub_read(handle, walk->perl.context.sub) && walk->size);
+}
+
 /*
  * Whether C has called the interpreter for the context that was taken, which is a call's. The last
  * call in a block that C runs returns into C too, but is part of the block's run.
@@ -162,10 +176,8 @@ WALKER int perl_call_ends_run(walk_handle handle)
 	if (!walk || walk->perl.context.return_op)
 		return false;
 	context = &walk->perl.context;
-	/* C puts an eval around a call to catch a die. It runs a string once that is compiled. */
 	if ((context->type & PERL5_CONTEXT_TYPE_MASK) == PERL5_CONTEXT_EVAL &&
-	    (!(context->type & PERL5_EVAL_IS_STRING) || !perl_sub_read(handle, context->sub) ||
-	     !walk->size))
+	    !perl_eval_has_call(handle, walk))
 		return false;
 	if (walk->perl.index < 0)
 		return true;
@@ -217,8 +229,8 @@ INLINE int perl_context_add(walk_handle handle, struct runtime_walk *walk)
 }
 
 /*
- * The main program is a block at the bottom of the last stack. Without it, as in a thread or a BEGIN
- * block, the frames end with the first sub that C has called. Returns an enum stop.
+ * The main program is a block at the bottom of the last stack. Without it, as in a thread or a
+ * BEGIN block, the frames end with the first sub that C has called. Returns an enum stop.
  */
 INLINE int perl_main_add(walk_handle handle, struct runtime_walk *walk)
 {

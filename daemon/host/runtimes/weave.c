@@ -410,7 +410,8 @@ void reentries_fold(uint8_t *roles, size_t depth)
 
 		if (roles[i] != ROLE_CALL || roles[i + 1] != ROLE_REENTRY)
 			continue;
-		/* The function of an instruction may lie between, unless it has made a tail call. */
+		/* The function of an instruction may lie between, unless it has made a tail call.
+		 */
 		outer += roles[outer] == ROLE_OWN;
 		if (outer < depth && roles[outer] == ROLE_CALL)
 			memset(roles + i, ROLE_LOOP, outer - i);
