@@ -30,9 +30,9 @@ def test_frames_and_lines_are_those_of_caller(harness, perl):
 
     def is_interleaved(sample):
         """Each callback is under the native frames of the XS sub that has called it."""
-        is_perl = [frame.mapping.path == "[perl]" for frame in sample.frames]
-        called = [i for i, frame in enumerate(sample.frames) if frame.name == "main::__ANON__"]
-        return len(called) == 10 and not any(is_perl[i - 1] for i in called)
+        own = {"main::bounce", "main::__ANON__"}
+        called = [i for i, name in enumerate(sample.user) if name == "main::__ANON__"]
+        return len(called) == 10 and not any(sample.user[i - 1] in own for i in called)
 
     if perl.has_xs:
         profile.through("main::xs").through("main::burn").assert_share(is_interleaved, 0.99, 20)

@@ -26,18 +26,20 @@ class Perl:
     def has_xs(self):
         return not (self.root / "miniperl").exists()
 
-    @property
+    @functools.cached_property
     def command(self):
         path = self.root / "bin/perl"
         if not self.has_xs:
             return [path, f"-I{self.root}/lib"]
         if not (self.root / "packages").exists():
             return [path]
-        libraries = [*self.root.glob("lib/*-linux-gnu"), *self.root.glob("usr/lib/*-linux-gnu")]
-        loader = next(file for folder in libraries for file in folder.glob("ld-linux*"))
         modules = [*self.root.glob("usr/lib/*/perl/5.*"), *self.root.glob("usr/share/perl/5.*")]
-        search = ["--library-path", ":".join(map(str, libraries))]
-        return [loader, *search, path, *(f"-I{folder}" for folder in modules)]
+        command = [path, *(f"-I{folder}" for folder in modules)]
+        if not subprocess.run([path, "-e1"], capture_output=True, check=False).returncode:
+            return command
+        # It needs a newer C library than the machine's.
+        loader = next(self.root.glob("usr/lib/*-linux-gnu/ld-linux*"))
+        return [loader, "--library-path", loader.parent, *command]
 
     @functools.cached_property
     def release(self):

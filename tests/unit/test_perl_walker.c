@@ -124,6 +124,7 @@ TEST(a_thread_without_an_interpreter_has_no_frames)
 
 		walk_check(target, STOP_WHOLE, PERL_SHOP);
 		target->walk.is_main_thread = false;
+		target->walk.stack_pointer = target->walk.thread_pointer - 64;
 		perl_put(target, at.key_slot, 0, 8);
 		walk_check(target, STOP_NONE, "");
 		target_destroy(target);

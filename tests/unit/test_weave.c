@@ -240,8 +240,9 @@ TEST(any_stacks_keep_their_order_and_the_limit)
 
 TEST(a_reentry_goes_on_with_the_run_of_its_caller)
 {
-	CHECK({ "oCrCoC.", "fFF", "o01o2." }, { "oCroCoC.", "fFF", "o01o2." },
-	      { "CrCrC.", "fF", "01." }, { "orC.", "F", "or0." }, { "CrooC.", "FF", "0roo1." });
+	CHECK(WOVEN("oCrCoC.", "fFF", "o01o2."), WOVEN("oCroCoC.", "fFF", "o01o2."),
+	      WOVEN("CrCrC.", "fF", "01."), WOVEN("orC.", "F", "or0."),
+	      WOVEN("CrooC.", "FF", "0roo1."));
 }
 
 RUN_TESTS(T(runs_with_addresses_take_the_place_of_their_calls), T(other_runs_are_matched_in_order),
