@@ -4,6 +4,7 @@
 #include "bpf/abi/dotnet_layout.h"
 #include "bpf/abi/java_layout.h"
 #include "bpf/abi/javascript_layout.h"
+#include "bpf/abi/perl_layout.h"
 #include "bpf/abi/php_layout.h"
 #include "bpf/abi/python_layout.h"
 #include "bpf/abi/ruby_layout.h"
@@ -18,8 +19,9 @@
 	X(RUBY, ruby, "CRuby", "ruby", "*")                        \
 	X(JAVA, java, "HotSpot", "jvm.so", "*")                    \
 	X(JAVASCRIPT, javascript, "V8", "node", "?(js)?([.0-9]*)") \
-	X(DOTNET, dotnet, ".NET", "coreclr.so", "*")               \
-	X(PHP, php, "PHP", "php", "?(-fpm|-cgi)?([.0-9]*)")
+	X(PHP, php, "PHP", "php", "?(-fpm|-cgi)?([.0-9]*)") \
+	X(DOTNET, dotnet, ".NET", "coreclr.so", "*") \
+	X(PERL, perl, "Perl", "perl", "?(.so)?([.0-9]*)")
 
 #define RUNTIME_ENUMERATOR(kind, ...) RUNTIME_##kind,
 
@@ -64,6 +66,7 @@ struct runtime {
 		struct javascript_layout javascript;
 		struct dotnet_layout dotnet;
 		struct php_layout php;
+		struct perl_layout perl;
 	};
 };
 

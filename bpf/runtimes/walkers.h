@@ -32,6 +32,7 @@ INLINE bool runtime_is_built(uint32_t kind)
 #include "bpf/runtimes/dotnet/dotnet.h"
 #include "bpf/runtimes/java/java.h"
 #include "bpf/runtimes/javascript/javascript.h"
+#include "bpf/runtimes/perl/perl.h"
 #include "bpf/runtimes/php/php.h"
 #include "bpf/runtimes/python/python.h"
 #include "bpf/runtimes/ruby/ruby.h"

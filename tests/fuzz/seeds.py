@@ -118,7 +118,7 @@ def main(folder):
         ],
         "runtimes": [
             build("lookalike", "-shared", "-fPIC", "-nostdlib", *SMALL, *kind)
-            for kind in ([], ["-DRUBY"], ["-DPHP"], ["-DPHP", "-DZTS"])
+            for kind in ([], ["-DRUBY"], ["-DPHP"], ["-DPHP", "-DZTS"], ["-DPERL"])
         ]
         + [build("context", "-shared", "-fPIC", "-nostdlib", *SMALL)]
         + [build("allocator", "-shared", "-fPIC", "-nostdlib", "-Dvalloc=malloc", *SMALL)],
@@ -134,6 +134,7 @@ def main(folder):
         "dotnet": [random.Random(n).randbytes(1 + n % 30) for n in range(200)],
         "assembly": list(assembly_seeds()),
         "go": [bytes(4)],
+        "perl": [random.Random(n).randbytes(1 + n % 30) for n in range(200)],
         "php": [random.Random(n).randbytes(1 + n % 30) for n in range(200)],
         "perf_map": [b"400 500 first\n0x800 0x10 second one\r\n1000 8"],
         "jitdump": [jitdump()],

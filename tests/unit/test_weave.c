@@ -1,13 +1,13 @@
 /*
  * Stacks are written from the leaf, a character for each frame. Native ones are: . foreign, U
- * a call of an interpreter that was not walked, o the runtime's own, m its collector, j compiled, l
- * a loop and C a call. Interpreted ones are digits, and ? marks a gap.
+ * a call of an interpreter that was not walked, o the runtime's own, m its collector, r a re-entry,
+ * j compiled, l a loop and C a call. Interpreted ones are digits, and ? marks a gap.
  */
 #include "bpf/abi/abi.h"
 #include "daemon/host/runtimes/weave.h"
 #include "tests/support/unit.h"
 
-#define ROLE_LETTERS ".UomjlC"
+#define ROLE_LETTERS ".UomrjlC"
 #define FRAME_SIZE 128
 #define FUNCTION_SIZE 4096
 
@@ -61,6 +61,7 @@ static void weave_example(const struct example *example, struct woven_stack *sta
 		frames[i] = frame_of(example->interpreted[i]);
 	if (example->fiber_depth)
 		end.stack_start = (1UL << 32) + FIRST_POINTER + example->fiber_depth * FRAME_SIZE;
+	reentries_fold(roles, depth);
 	weave(&(struct merge_input){ roles, addresses, depth, pointers, depth,
 				     example->stop ?: STOP_WHOLE, frames, end },
 	      stack);
@@ -237,9 +238,16 @@ TEST(any_stacks_keep_their_order_and_the_limit)
 	}
 }
 
+TEST(a_reentry_goes_on_with_the_run_of_its_caller)
+{
+	CHECK(WOVEN("oCrCoC.", "fFF", "o01o2."), WOVEN("oCroCoC.", "fFF", "o01o2."),
+	      WOVEN("CrCrC.", "fF", "01."), WOVEN("orC.", "F", "or0."),
+	      WOVEN("CrooC.", "FF", "0roo1."));
+}
+
 RUN_TESTS(T(runs_with_addresses_take_the_place_of_their_calls), T(other_runs_are_matched_in_order),
 	  T(frames_that_cannot_be_placed_never_call_their_callers),
-	  T(a_call_without_its_frames_is_marked),
+	  T(a_call_without_its_frames_is_marked), T(a_reentry_goes_on_with_the_run_of_its_caller),
 	  T(compiled_code_has_no_position_in_a_small_helper),
 	  T(compiled_code_voids_what_only_the_interpreter_keeps),
 	  T(a_generated_leaf_gets_its_name_only_if_it_is_there),
