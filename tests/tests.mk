@@ -94,6 +94,14 @@ $(PHP_PACKAGES):
 $(PHP_PACKAGES)-$(OTHER_ARCH):
 	scripts/unpack-packages $@ bookworm/$(DEBIAN_ARCH_$(OTHER_ARCH)) php-cli
 
+ERLANG_PACKAGES := $(BUILD)/packages/erlang
+
+$(ERLANG_PACKAGES):
+	scripts/unpack-packages $@ host erlang-base erlang-dev elixir
+
+$(BUILD)/packages/rabbitmq:
+	scripts/unpack-packages $@ host erlang-base rabbitmq-server
+
 $(BUILD)/packages/node-%:
 	scripts/unpack-packages $@ bookworm/$(DEBIAN_ARCH_$*) nodejs
 
@@ -115,6 +123,7 @@ NEWEST_RUNTIMES := python-3.14t ruby-4.0 python-3.15 java-8 java-25 node-24 node
 ALL_RUNTIMES := $(addprefix python-,3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15) \
 	$(addprefix ruby-,3.1 3.2 3.3 3.4 4.0) $(addprefix java-,8 11 20 21 22 23 24 25) \
 	$(addprefix node-,18 20 22 24 25 26) $(addprefix php-,7.4 8.0 8.1 8.5)
+ALL_RUNTIMES += $(addprefix erlang-,26 27 28 29)
 export RUNTIMES ?= $(if $(shell command -v micromamba),$(NEWEST_RUNTIMES))
 CONDA_INSTALL = micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
 
@@ -138,8 +147,14 @@ $(BUILD)/runtimes/node-%/bin/node:
 $(BUILD)/runtimes/php-%/bin/php:
 	$(CONDA_INSTALL) $(abspath $(@D)/..) php=$*
 
+$(BUILD)/runtimes/erlang-%/bin/erlang:
+	$(CONDA_INSTALL) $(abspath $(@D)/..) erlang=$*
+	ln -sf erl $@
+
 $(BUILD)/runtimes/peers/bin/rbspy:
 	$(CONDA_INSTALL) $(abspath $(@D)/..) py-spy rbspy
+
+runtimes: $(ERLANG_PACKAGES)
 
 # One at a time, since they share a cache.
 runtimes: $(PHP_PACKAGES) $(BUILD)/npm/typescript/package.json

@@ -1,6 +1,7 @@
 /* The input and the output of a walk of an interpreter's frames. */
 #pragma once
 
+#include "bpf/abi/erlang_layout.h"
 #include "bpf/abi/java_layout.h"
 #include "bpf/abi/javascript_layout.h"
 #include "bpf/abi/php_layout.h"
@@ -17,7 +18,8 @@
 	X(RUBY, ruby, "CRuby", "ruby", "*")                        \
 	X(JAVA, java, "HotSpot", "jvm.so", "*")                    \
 	X(JAVASCRIPT, javascript, "V8", "node", "?(js)?([.0-9]*)") \
-	X(PHP, php, "PHP", "php", "?(-fpm|-cgi)?([.0-9]*)")
+	X(PHP, php, "PHP", "php", "?(-fpm|-cgi)?([.0-9]*)")        \
+	X(ERLANG, erlang, "BEAM", "beam.smp", "")
 
 #define RUNTIME_ENUMERATOR(kind, ...) RUNTIME_##kind,
 
@@ -60,6 +62,7 @@ struct runtime {
 		struct java_layout java;
 		struct javascript_layout javascript;
 		struct php_layout php;
+		struct erlang_layout erlang;
 	};
 };
 
@@ -106,6 +109,9 @@ struct interpreted_frame {
  */
 #define ANCHOR_IF_INTERPRETED 1
 #define ANCHOR_IF_GENERATED 2
+
+/* Nor is this one. It ends a run that has a stack of its own, so the native walk is whole there. */
+#define ANCHOR_IS_ROOT 3
 
 /* The parts of a function's definition, each copied once from the interpreter, in pieces. */
 enum function_part {

@@ -4,6 +4,7 @@
 #include <stddef.h>
 
 #include "bpf/abi/abi.h"
+#include "bpf/runtimes/erlang/state.h"
 #include "bpf/runtimes/java/state.h"
 #include "bpf/runtimes/javascript/state.h"
 #include "bpf/runtimes/php/state.h"

@@ -9,6 +9,8 @@
  *   bool frames_send(walk_handle handle, struct runtime_walk *walk, uint64_t count);
  *   uint64_t *defined_keys(uint64_t key);   the KEY_WAYS places where @key may be kept
  *
+ * For the walkers that follow instructions, it also defines what bpf/unwind/code_scan.h asks for.
+ *
  * A WALKER returns an int, so one that finds an address leaves it in the walk. The kernel allows 8
  * nested calls with 512 bytes of stack between them, which scripts/check_bpf_limits.c enforces. A
  * runtime's step is the fourth.

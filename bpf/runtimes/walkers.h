@@ -29,6 +29,7 @@ INLINE bool runtime_is_built(uint32_t kind)
 	return kind == JOIN(KIND_OF_, RUNTIME);
 }
 #else
+#include "bpf/runtimes/erlang/erlang.h"
 #include "bpf/runtimes/java/java.h"
 #include "bpf/runtimes/javascript/javascript.h"
 #include "bpf/runtimes/php/php.h"

@@ -8,33 +8,12 @@
  */
 #pragma once
 
-#include "bpf/unwind/code_scan_state.h"
-
-#ifdef ARCH_X86_64
-#include "bpf/unwind/decode_x86_64.h"
-#else
-#include "bpf/unwind/decode_arm64.h"
-#endif
+#include "bpf/unwind/code_fetch.h"
 
 #define MAX_SCAN_STEPS 256
 
 /* The largest frame that code without rules is believed to have. */
 #define MAX_GUESSED_FRAME (1 << 20)
-
-/* Fills the code buffer around the path's pc. Unreadable bytes become zeros, which end a path. */
-WALKER int code_fetch(walk_handle handle)
-{
-	struct code_scan *scan = code_scan_of(handle);
-
-	if (!scan || scan->path.pc - CODE_BEHIND - scan->buffer_start <=
-			     CODE_BUFFER_SIZE - CODE_BEHIND - CODE_AHEAD)
-		return 0;
-	scan->buffer_start = (scan->path.pc - CODE_BEHIND) & ~(CODE_LINE - 1UL);
-	for (uint64_t at = 0; at < CODE_BUFFER_SIZE; at += CODE_LINE)
-		if (!code_read(handle, scan->buffer_start + at, scan->buffer + at))
-			__builtin_memset(scan->buffer + at, 0, CODE_LINE);
-	return 0;
-}
 
 /* Ends the path, and takes up the nearest branch: compilers put rare cases last. */
 INLINE enum scan_result path_abandon(struct code_scan *scan)

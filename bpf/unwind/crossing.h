@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "bpf/abi/runtime.h"
 #include "bpf/unwind/generated.h"
 
 /*
@@ -19,6 +20,8 @@ WALKER int unwind_across_run(walk_handle handle, uint32_t anchor, int in_builtin
 
 	if (!env)
 		return STOP_INTERPRETER;
+	if (anchor == ANCHOR_IS_ROOT)
+		return STOP_WHOLE;
 	state = unwind_state_of(env);
 	distance = anchor - (uint32_t)state->registers[ARCH_SP];
 	if (distance > INT32_MAX)

@@ -279,6 +279,7 @@ static const struct {
 	[RUNTIME_PHP] = { "the interpreter's frame, or for PCRE's patterns their code",
 			  "PHP's own frames",
 			  "under opcache's JIT, the innermost frame has no line" },
+	[RUNTIME_ERLANG] = { "the Erlang process's own stack", "the BEAM's own tables", NULL },
 };
 
 static void generated_show(const struct checker *checker, uint64_t size)

@@ -52,6 +52,8 @@ enum stop interpreted_cross(struct pending_sample *pending)
 	for (size_t i = 0; i < sample->interpreted_end.depth; i++) {
 		const struct interpreted_frame *frame = &sample->interpreted.items[i];
 
+		if (frame->ends_run && frame->anchor == ANCHOR_IS_ROOT)
+			return STOP_WHOLE;
 		if (frame->ends_run && frame->anchor &&
 		    frame->anchor - (uint32_t)sample->state.registers[ARCH_SP] <= INT32_MAX)
 			return stack_copy_cross(sample, pending->space, frame->anchor,

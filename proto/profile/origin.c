@@ -27,6 +27,15 @@ static const struct rule {
 	{ FRAME_KIND_JAVASCRIPT, ORIGIN_STANDARD_LIBRARY, .files = LIST("node:*", "") },
 	{ FRAME_KIND_PHP, ORIGIN_DEPENDENCY, .files = LIST("*/vendor/*", "/usr/share/php/*") },
 	{ FRAME_KIND_PHP, ORIGIN_STANDARD_LIBRARY, .files = LIST("") },
+	{ FRAME_KIND_ERLANG, ORIGIN_DEPENDENCY, .files = LIST("deps/*", "*/deps/*", "*/_build/*/lib/*") },
+	{ FRAME_KIND_ERLANG, ORIGIN_STANDARD_LIBRARY,
+	  .files = LIST(""),
+	  .names = LIST("erlang:*", "erts_*", "erl_*", "prim_*", "init:*", "proc_lib:*", "gen:*", "gen_*:*",
+			"supervisor:*", "application*:*", "code*:*", "logger*:*", "lists:*", "maps:*",
+			"ets:*", "sets:*", "dict:*", "queue:*", "gb_*:*", "string:*", "binary:*",
+			"unicode*:*", "re:*", "io:*", "io_lib*:*", "file:*", "inet*:*", "ssl*:*", "timer:*",
+			"Enum.*", "Enumerable.*", "Stream.*", "Map.*", "List.*", "Keyword.*", "String.*",
+			"Kernel.*", "GenServer.*", "Task.*", "Agent.*", "elixir*:*") },
 	{ FRAME_KIND_JAVA, ORIGIN_STANDARD_LIBRARY,
 	  .names = LIST("java.*", "javax.*", "jdk.*", "sun.*", "com.sun.*", "kotlin.*", "scala.*",
 			"clojure.*") },
@@ -73,7 +82,7 @@ bool module_is_interpreter(const char *module)
 {
 	return is_listed(LIST("python[23]*", "python", "libpython*", "ruby", "ruby[0-9]*",
 			      "libruby*", "node", "nodejs", "libnode.so*", "java", "libjvm.so",
-			      "php", "php[-0-9]*", "libphp*", "opcache.so"),
+			      "php", "php[-0-9]*", "libphp*", "opcache.so", "beam.smp"),
 			 module, text_base_name(module));
 }
 

@@ -51,6 +51,11 @@ static const struct rule {
 	       "std::thread::park*", "std::thread::Thread::park*", "std::sync::mpmc::*",
 	       "parking_lot::condvar::*", "runtime.note*sleep*", "gomp_*barrier_wait*",
 	       "*pthread_barrier_wait*"), NULL, 0 },
+	/* The BEAM's schedulers sleep on an event while they have no work. */
+	{ FRAME_KIND_NATIVE, WAIT_CONDITION, TENTATIVE, LIST("ethr_event_*wait"), NULL, 0 },
+	{ FRAME_KIND_ERLANG, WAIT_CONDITION, DECISIVE, LIST("\\[scheduler]"), NULL, 0 },
+	{ FRAME_KIND_NATIVE, WAIT_LOCK, DECISIVE,
+	  LIST("erts_proc_lock_failed", "ethr_rwmutex_r*lock", "ethr_mutex_lock*"), NULL, 0 },
 	{ FRAME_KIND_NATIVE, WAIT_OTHER, DECISIVE,
 	  LIST("SafepointSynchronize::block*", "SafepointMechanism::process*"), NULL, 0 },
 	{ FRAME_KIND_NATIVE, WAIT_LOCK, DECISIVE,

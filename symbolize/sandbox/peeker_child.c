@@ -12,6 +12,7 @@
 #include "base/io.h"
 #include "base/self.h"
 #include "bpf/runtimes/state.h"
+#include "bpf/unwind/code_scan_state.h"
 #include "symbolize/runtimes/outline.h"
 #include "symbolize/sandbox/memory_cache.h"
 #include "symbolize/sandbox/sandbox.h"
@@ -36,6 +37,7 @@ struct peek {
 	struct chunk_record chunk;
 	struct labels_record labels;
 	struct runtime_walk walk;
+	struct code_scan scan;
 };
 
 /* Global, because target_read() takes no context, as in BPF. */
@@ -94,6 +96,17 @@ static struct found_labels *labels_of(walk_handle peek)
 static struct runtime_walk *walk_of(walk_handle peek)
 {
 	return &peek->walk;
+}
+
+static struct code_scan *code_scan_of(walk_handle peek)
+{
+	return &peek->scan;
+}
+
+static bool code_read(walk_handle peek, uint64_t address, uint8_t *to)
+{
+	(void)peek;
+	return target_read(to, CODE_LINE, address);
 }
 
 static bool piece_send(walk_handle peek, struct runtime_walk *walk, uint64_t size)

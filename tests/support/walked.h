@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "bpf/runtimes/state.h"
+#include "bpf/unwind/code_scan_state.h"
 #include "daemon/host/runtimes/definitions.h"
 
 #define TARGET_START 0x10000UL
@@ -13,6 +14,7 @@ struct target {
 	size_t reads;
 	size_t piece_room; /* how many more the ring takes */
 	struct runtime_walk walk;
+	struct code_scan scan;
 	uint64_t defined[KEY_SETS][KEY_WAYS];
 
 	struct counters counters;
@@ -63,6 +65,17 @@ static uint64_t target_word(uint64_t address)
 
 	target_read(&word, sizeof(word), address);
 	return word;
+}
+
+static struct code_scan *code_scan_of(walk_handle target)
+{
+	return &target->scan;
+}
+
+static bool code_read(walk_handle target, uint64_t address, uint8_t *to)
+{
+	(void)target;
+	return target_read(to, CODE_LINE, address);
 }
 
 static bool piece_send(walk_handle target, struct runtime_walk *walk, uint64_t size)

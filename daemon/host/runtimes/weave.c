@@ -57,7 +57,7 @@ static void fiber_end(struct merge_input *in)
 
 static bool has_address(const struct interpreted_frame *frame)
 {
-	return frame->anchor > ANCHOR_IF_GENERATED;
+	return frame->anchor > ANCHOR_IS_ROOT;
 }
 
 static bool is_foreign(uint8_t role)
