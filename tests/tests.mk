@@ -299,6 +299,8 @@ $(BUILD)/bench/%: $(BUILD)/objects/tests/bench/%.o
 
 bench-parts: $(addprefix $(BUILD)/bench/,timers table replay windows)
 
+bench-parts: $(BUILD)/packages/rabbitmq
+
 bench:
 	@scripts/install-packages build test host bench
 	@scripts/as-owner $(MAKE) -s -j$(JOBS) all judges runtimes bench-parts

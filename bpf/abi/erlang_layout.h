@@ -11,9 +11,10 @@ struct erlang_layout {
 	uint16_t process_heap;	  /* hend follows it */
 	uint16_t process_resume;  /* i */
 	uint16_t process_current; /* the names of the running NIF or built-in */
+	uint16_t process_state;
 	uint16_t header_functions;
 	uint16_t atoms_are_binaries;
-	uint16_t padding[3];
+	uint16_t padding[2];
 };
 
 /* ErtsSchedulerData */
@@ -25,6 +26,9 @@ struct erlang_layout {
 
 /* Process.stop */
 #define ERLANG_PROCESS_STACK 0x58
+
+/* In its state: ERTS_PSFLG_DIRTY_RUNNING and ERTS_PSFLG_DIRTY_RUNNING_SYS. */
+#define ERLANG_RUNS_DIRTY 0x60000000
 
 /* struct ranges: a pointer to pairs of a module's start and end, and their count. */
 #define ERLANG_CODE_INDEXES 3

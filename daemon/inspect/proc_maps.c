@@ -61,6 +61,9 @@ bool map_entry_is_anonymous(const struct map_entry *entry)
 {
 	if (!entry->inode)
 		return !text_equal(entry->path, "[vdso]");
+	/* AsmJit, which the BEAM compiles with, maps its code twice through this file. */
+	if (text_equal(entry->path, "/memfd:vmem") || text_after(entry->path, "/memfd:vmem "))
+		return true;
 	return text_after(entry->path, "/dev/zero") || text_after(entry->path, "/SYSV") ||
 	       text_after(entry->path, "/anon_hugepage");
 }

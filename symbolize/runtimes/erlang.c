@@ -27,27 +27,19 @@
 static const char *const refused_options[] = { "[debug", "[lock-",    "[dtrace", "[systemtap",
 					       "[lttng", "[valgrind", "[address" };
 
+#define PROCESS_25 .process_heap = 0x80, .process_resume = 0x100, .process_current = 0x1d8, .process_state = 0x280
+#define PROCESS_27 .process_heap = 0xc0, .process_resume = 0xf8, .process_current = 0x1d0, .process_state = 0x270
+
 /* docs/contributing.md says where each of these is read from. */
 static const struct erlang_version {
 	uint32_t release;
-	uint16_t heap, resume, current, functions;
-	bool atoms_are_binaries;
+	struct erlang_layout layout;
 } versions[] = {
-	{ .release = 25, .heap = 0x80, .resume = 0x100, .current = 0x1d8, .functions = 0x60 },
-	{ .release = 26, .heap = 0x80, .resume = 0x100, .current = 0x1d8, .functions = 0x60 },
-	{ .release = 27, .heap = 0xc0, .resume = 0xf8, .current = 0x1d0, .functions = 0x88 },
-	{ .release = 28,
-	  .heap = 0xc0,
-	  .resume = 0xf8,
-	  .current = 0x1d0,
-	  .functions = 0x98,
-	  .atoms_are_binaries = true },
-	{ .release = 29,
-	  .heap = 0xc0,
-	  .resume = 0xf8,
-	  .current = 0x1d0,
-	  .functions = 0x98,
-	  .atoms_are_binaries = true },
+	{ 25, { PROCESS_25, .header_functions = 0x60 } },
+	{ 26, { PROCESS_25, .header_functions = 0x60 } },
+	{ 27, { PROCESS_27, .header_functions = 0x88 } },
+	{ 28, { PROCESS_27, .header_functions = 0x98, .atoms_are_binaries = true } },
+	{ 29, { PROCESS_27, .header_functions = 0x98, .atoms_are_binaries = true } },
 };
 
 /* The address of the first @size bytes of @text in a section, at or after @from; or 0. */
@@ -60,11 +52,15 @@ static uint64_t bytes_find(struct elf_section section, uint64_t from, const void
 	return found ? section.address + (found - section.data.position) : 0;
 }
 
+static uint64_t mark_find(struct elf_file *file, const char *section)
+{
+	return bytes_find(elf_section(file, section), 0, BANNER_MARK, strlen(BANNER_MARK));
+}
+
 /* Returns false if the file has no banner. *@is_usual tells whether its options can be walked. */
 static bool banner_read(struct elf_file *file, struct runtime_facts *facts, bool *is_usual)
 {
-	uint64_t mark =
-		bytes_find(elf_section(file, ".rodata"), 0, BANNER_MARK, strlen(BANNER_MARK));
+	uint64_t mark = mark_find(file, ".data") ?: mark_find(file, ".rodata");
 	struct cursor text = elf_memory_at(file, mark - strlen(BANNER_START "29"));
 	char banner[MAX_BANNER_SIZE], *end;
 	const char *erts;
@@ -250,14 +246,8 @@ static bool layout_learn(struct elf_file *file, const struct erlang_version *ver
 	const struct cfi_function *loop;
 
 	cfi_records_from_eh_frame(&records, file);
-	runtime->erlang = (struct erlang_layout){
-		.atom_segments = atom_segments_find(file, function_at(&records, runtime->code)),
-		.process_heap = version->heap,
-		.process_resume = version->resume,
-		.process_current = version->current,
-		.header_functions = version->functions,
-		.atoms_are_binaries = version->atoms_are_binaries,
-	};
+	runtime->erlang = version->layout;
+	runtime->erlang.atom_segments = atom_segments_find(file, function_at(&records, runtime->code));
 	modules_find(file, &records, runtime);
 	loop = function_at(&records, dirty_loop_find(file, &records));
 	if (!loop || loop->end > UINT32_MAX || !runtime->root || !runtime->erlang.atom_segments)

@@ -12,6 +12,7 @@ from pathlib import Path
 from bench import (
     compare,
     dump,
+    erlang,
     history,
     interpreters,
     java,
@@ -46,6 +47,7 @@ BENCHMARKS = {
     "java": java.java,
     "node": node.node,
     "php": php.php,
+    "rabbitmq": erlang.rabbitmq,
     "wall": kinds.wall,
     "dump": dump.dump,
     "heap": kinds.heap,
@@ -62,6 +64,7 @@ BENCHMARKS = {
 # others stay outside, where offcputime takes a pid for what it is.
 CONFINED = {"compare", "slowdown", "warm", "kernel", "scale", "limits", "throughput", "chromium"}
 CONFINED |= {"java", "node", "php", "memory"}
+CONFINED |= {"rabbitmq"}
 
 # The peers want tracefs in both of its places.
 CONFINE = """

@@ -130,6 +130,7 @@ def main(folder):
         "functions": [function(number) for number in range(6)],
         "java": [random.Random(n).randbytes(5 + n) for n in range(200)],
         "javascript": [random.Random(n).randbytes(5 + n) for n in range(200)],
+        "erlang": [random.Random(n).randbytes(1 + n % 30) for n in range(200)],
         "go": [bytes(4)],
         "php": [random.Random(n).randbytes(1 + n % 30) for n in range(200)],
         "perf_map": [b"400 500 first\n0x800 0x10 second one\r\n1000 8"],

@@ -76,6 +76,11 @@ def erlang_frames(sample):
     return [frame for frame in sample.frames if frame.mapping and frame.mapping.path == "[erlang]"]
 
 
+def function_frames(sample):
+    """Markers are left out."""
+    return [frame for frame in erlang_frames(sample) if not frame.name.startswith("[")]
+
+
 def erlang_names(sample):
     return [frame.name for frame in erlang_frames(sample)]
 
@@ -111,12 +116,16 @@ class Backtraces:
     @staticmethod
     def places(sample):
         """Code without a line has a file only in a profile."""
-        frames = [frame for frame in erlang_frames(sample) if "/" in frame.name]
-        return tuple((f.name, f.file if f.line else "", f.line) for f in frames)
+        return tuple((f.name, f.file if f.line else "", f.line) for f in function_frames(sample))
 
     def is_right(self, sample):
         found = self.places(sample)
-        return bool(is_clean(sample) and found and (*found[:-1], found[-1][0]) in self.told)
+        if not is_clean(sample) or not found:
+            return False
+        # A backtrace has only the callers of a running NIF.
+        if not function_frames(sample)[-1].file:
+            return found[:-1] in self.stacks
+        return (*found[:-1], found[-1][0]) in self.told
 
     def judge(self, profile, claim=0.99, at_least_samples=500):
         """Returns the share that is as the BEAM says, and the count of the judged samples."""

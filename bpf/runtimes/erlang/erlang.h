@@ -85,6 +85,31 @@ INLINE int erlang_next_set(struct erlang_walk *erlang, uint64_t address, uint64_
 	return STOP_NONE;
 }
 
+/* All stacks of one BEAM end with the same return address, which the search cache keeps. */
+INLINE void erlang_exit_note(walk_handle handle, struct runtime_walk *walk)
+{
+	*search_cache_entry(walk, walk->seed) = (struct search_result){
+		.key = walk->seed, .value = stack_word(handle, walk, walk->erlang.stack_end - 8)
+	};
+}
+
+/*
+ * Whether the stack pointer that the process has saved can be scanned from. The collector moves the
+ * stack, and frees the old heap before it notes the new one's bounds.
+ */
+INLINE bool erlang_saved_stack_bound(struct runtime_walk *walk)
+{
+	const struct search_result *known = search_cache_entry(walk, walk->seed);
+	struct erlang_walk *erlang = &walk->erlang;
+
+	if (erlang_stack_holds(erlang, erlang->stack))
+		return true;
+	erlang->exit = known->value;
+	erlang->heap = erlang->stack;
+	erlang->stack_end = erlang->stack + ERLANG_MAX_SCANNED + 8;
+	return known->key == walk->seed && erlang->stack % 8 == 0;
+}
+
 /* Scans up to the next return address. Returns an enum stop. */
 WALKER int erlang_next_find(walk_handle handle)
 {
@@ -97,12 +122,15 @@ WALKER int erlang_next_find(walk_handle handle)
 			continue;
 		if (!walk->stack_buffer_size)
 			return STOP_INTERPRETER;
+		if (walk->word == walk->erlang.exit && walk->word)
+			walk->erlang.stack_end = walk->erlang.scan_end = walk->erlang.stack;
 		return erlang_next_set(&walk->erlang, walk->word - 1, walk->word);
 	}
 	if (walk->erlang.stack < walk->erlang.scan_end)
 		return STOP_NONE;
 	if (walk->erlang.stack < walk->erlang.stack_end)
 		return STOP_TOO_DEEP;
+	erlang_exit_note(handle, walk);
 	/* The process is starting or ending, or its first function has called shared code last. */
 	return walk->depth ? erlang_run_end(walk) : erlang_scheduler_add(handle);
 }
@@ -143,6 +171,11 @@ INLINE int erlang_dirty_top_add(walk_handle handle, struct runtime_walk *walk)
 	uint64_t resume = word_at(walk, walk->erlang.process + layout->process_resume);
 	uint64_t names = word_at(walk, walk->erlang.process + layout->process_current);
 
+	/* The scheduler still names a process that it has handed back. */
+	if (!(word_at(walk, walk->erlang.process + layout->process_state) & ERLANG_RUNS_DIRTY))
+		return erlang_scheduler_add(handle);
+	if (!erlang_saved_stack_bound(walk))
+		return STOP_INTERPRETER;
 	if (resume == names + ERLANG_NAMES_SIZE)
 		return erlang_native_function_add(handle, walk, names);
 	return erlang_next_set(&walk->erlang, resume, resume);
@@ -189,7 +222,7 @@ WALKER int erlang_caller_add(walk_handle handle, uint64_t registers)
 		erlang->stack = state->registers[ARCH_FP];
 		erlang->is_top_unsettled = true;
 	}
-	if (!kind || !erlang_stack_holds(erlang, erlang->stack))
+	if (!kind || !(erlang->is_top_unsettled ? erlang_stack_holds(erlang, erlang->stack) : erlang_saved_stack_bound(walk)))
 		return STOP_INTERPRETER;
 	if (kind == ERLANG_CALL_OF_NATIVE_FUNCTION)
 		return erlang_native_function_add(
@@ -225,9 +258,7 @@ WALKER int erlang_top_add(walk_handle handle)
 	if (!erlang_modules_load(walk))
 		return STOP_INTERPRETER;
 	if (is_dirty)
-		return erlang_stack_holds(&walk->erlang, walk->erlang.stack) ?
-			       erlang_dirty_top_add(handle, walk) :
-			       STOP_INTERPRETER;
+		return erlang_dirty_top_add(handle, walk);
 	if (erlang_stack_holds(&walk->erlang, sp)) {
 		walk->erlang.stack = sp;
 		return erlang_leaf_set(walk);
@@ -251,7 +282,8 @@ WALKER int erlang_begin(walk_handle handle)
 	if (!erlang_scheduler_find(handle))
 		return STOP_WHOLE;
 	erlang = &walk->erlang;
-	erlang->next_resume = erlang->callee = erlang->is_top_unsettled = erlang->unaligned_end = 0;
+	erlang->exit = erlang->next_resume = 0;
+	erlang->callee = erlang->is_top_unsettled = erlang->unaligned_end = 0;
 	stop = erlang_top_add(handle);
 	erlang->scan_end = erlang->stack_end - erlang->stack > ERLANG_MAX_SCANNED ?
 				   erlang->stack + ERLANG_MAX_SCANNED :

@@ -32,6 +32,7 @@ struct erlang_walk {
 	uint64_t stack;	    /* the next word to be scanned */
 	uint64_t stack_end; /* past the outermost frame */
 	uint64_t scan_end;
+	uint64_t exit; /* the last word of the stack, if only that tells its end; or 0 */
 	uint64_t next, next_resume; /* the code of the next frame, and where that goes on; or 0 */
 	uint64_t callee;	    /* the last return address that became a frame */
 
