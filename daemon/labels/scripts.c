@@ -27,7 +27,12 @@ struct interpreter {
 	const char *const *files; /* what the script must look like, if not NULL */
 	bool has_separator;	  /* the script may follow -- */
 	bool runs_classes;	  /* any other word in that place is a class */
+
+	/* For a command line of another shape. It stands in for all of the above. */
+	struct script (*find)(const struct string_vector *arguments);
 };
+
+static struct script beam_script_find(const struct string_vector *arguments);
 
 static const struct interpreter interpreters[] = {
 	{ .names = LIST("python", "pypy", "platform-python"),
@@ -89,6 +94,7 @@ static const struct interpreter interpreters[] = {
 	  .with_value = LIST("--depsfile", "--runtimeconfig", "--additionalprobingpath",
 			     "--additional-deps", "--fx-version", "--roll-forward"),
 	  .files = LIST("*.dll") },
+	{ .names = LIST("beam.smp"), .find = beam_script_find },
 	{ .names = LIST("sh", "ash", "dash", "bash", "zsh"),
 	  .switches = LIST("--login", "--noprofile", "--norc", "--posix"),
 	  /* A shell takes the value of -o from the next argument, wherever the letter stands. */
@@ -181,11 +187,42 @@ static enum next_argument letters_parse(const struct interpreter *interpreter, c
 	return word[1] ? NEXT_ANY : NEXT_UNCLEAR;
 }
 
+/*
+ * The BEAM runs the first module that follows -s or -run. Those of escript and Elixir run the
+ * script that follows -extra, where the options end.
+ */
+static struct script beam_script_find(const struct string_vector *arguments)
+{
+	static const char *const escript_files[] = { "[!-+]*", NULL };
+	static const char *const elixir_files[] = { "[!-+]*.exs", "/*/bin/*", NULL };
+	const char *const *files = NULL;
+
+	for (size_t i = 1; i + 1 < arguments->count; i++) {
+		const char *word = arguments->items[i], *next = arguments->items[i + 1];
+
+		if (text_equal(word, "-extra"))
+			return is_listed(files, next) ? (struct script){ SCRIPT_FILE, next } :
+							(struct script){ .kind = SCRIPT_NONE };
+		if (files || !is_listed(LIST("-s", "-run"), word) ||
+		    is_listed(LIST("init", "erlang"), next))
+			continue;
+		if (text_equal(next, "escript"))
+			files = escript_files;
+		else if (is_listed(LIST("elixir", "Elixir.*"), next))
+			files = elixir_files;
+		else
+			return module_take(next);
+	}
+	return (struct script){ .kind = SCRIPT_FURTHER };
+}
+
 struct script script_find(const struct interpreter *interpreter,
 			  const struct string_vector *arguments)
 {
 	enum next_argument next = NEXT_ANY;
 
+	if (interpreter->find)
+		return interpreter->find(arguments);
 	for (size_t i = 1; i < arguments->count; i++) {
 		const char *word = arguments->items[i], *rest = "";
 

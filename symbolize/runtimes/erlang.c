@@ -27,8 +27,12 @@
 static const char *const refused_options[] = { "[debug", "[lock-",    "[dtrace", "[systemtap",
 					       "[lttng", "[valgrind", "[address" };
 
-#define PROCESS_25 .process_heap = 0x80, .process_resume = 0x100, .process_current = 0x1d8, .process_state = 0x280
-#define PROCESS_27 .process_heap = 0xc0, .process_resume = 0xf8, .process_current = 0x1d0, .process_state = 0x270
+#define PROCESS_25                                                               \
+	.process_heap = 0x80, .process_resume = 0x100, .process_current = 0x1d8, \
+	.process_state = 0x280
+#define PROCESS_27                                                              \
+	.process_heap = 0xc0, .process_resume = 0xf8, .process_current = 0x1d0, \
+	.process_state = 0x270
 
 /* docs/contributing.md says where each of these is read from. */
 static const struct erlang_version {
@@ -247,7 +251,8 @@ static bool layout_learn(struct elf_file *file, const struct erlang_version *ver
 
 	cfi_records_from_eh_frame(&records, file);
 	runtime->erlang = version->layout;
-	runtime->erlang.atom_segments = atom_segments_find(file, function_at(&records, runtime->code));
+	runtime->erlang.atom_segments =
+		atom_segments_find(file, function_at(&records, runtime->code));
 	modules_find(file, &records, runtime);
 	loop = function_at(&records, dirty_loop_find(file, &records));
 	if (!loop || loop->end > UINT32_MAX || !runtime->root || !runtime->erlang.atom_segments)

@@ -1,4 +1,5 @@
-/* A walk of an Erlang process. The input picks a place, and then overwrites words of a sound state. */
+/* A walk of an Erlang process. The input picks a place, and then overwrites words of a sound state.
+ */
 #include "tests/fuzz/target.h"
 #include "tests/support/erlang_state.h"
 

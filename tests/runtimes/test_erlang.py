@@ -84,7 +84,7 @@ def test_wall_time_has_the_callers_of_a_sleeping_nif(harness, modules, erlang):
     process = start_sleeper(harness, modules, erlang)
     profile = harness.snapshot("--profile", "wall", "-p", process.pid, "-d", 0.5)
     waiting = profile.through("nif_wait").where(is_clean)
-    assert waiting.seconds > 0.3, profile.commonest()
+    assert waiting.sum("wall") > 0.3e9, profile.commonest()
     assert {
         tuple((frame.name, frame.line) for frame in erlang_frames(sample)[-3:])
         for sample in waiting
@@ -96,8 +96,8 @@ def test_wall_time_has_the_callers_of_a_sleeping_nif(harness, modules, erlang):
         )
     }
     idle = profile.through(SCHEDULER).where(is_clean)
-    assert idle.seconds > 0.6, profile.commonest()
-    assert idle.where(wait="condition").seconds > 0.3
+    assert idle.sum("wall") > 0.6e9, profile.commonest()
+    assert idle.where(wait="condition").sum("wall") > 0.3e9
 
 
 @EACH

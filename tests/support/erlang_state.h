@@ -102,7 +102,8 @@ static inline uint64_t beam_lines_make(struct beam *beam)
 		beam_put(beam, lines + ERLANG_LINES_FUNCTIONS + 8 * i, items + 8 * each * i);
 	for (size_t i = 0; i < count; i++) {
 		beam_put(beam, items + 8 * i, beam->code + 32 * i);
-		beam_write(beam, locations + 4 * i, &(uint32_t){ 10 * (i / each + 1) + i % each }, 4);
+		beam_write(beam, locations + 4 * i, &(uint32_t){ 10 * (i / each + 1) + i % each },
+			   4);
 	}
 	return lines;
 }
@@ -121,7 +122,8 @@ static inline void beam_module_make(struct beam *beam)
 		beam_put(beam, functions + 8 * i, beam_code(beam, i, 0));
 	for (size_t i = 0; i < MADE_FUNCTIONS; i++) {
 		beam_function_name(beam, i, "shop", names[i]);
-		beam_write(beam, beam_code(beam, i, MADE_BODY), "\x90\x90\x90\x90\x48\x83\xc4\x10\xc3", 9);
+		beam_write(beam, beam_code(beam, i, MADE_BODY),
+			   "\x90\x90\x90\x90\x48\x83\xc4\x10\xc3", 9);
 		beam_write(beam, beam_code(beam, i, MADE_CALL_OF_C), "\x48\x89\xec\xc3", 4);
 	}
 	beam_put(beam, beam->header, MADE_FUNCTIONS);
@@ -156,7 +158,9 @@ static inline void beam_stop_at(struct beam *beam, uint64_t pc, uint64_t sp, boo
 {
 	struct unwind_state *state = &beam->target->walk.state;
 
-	*state = (struct unwind_state){ .pc = pc - is_in_call, .is_in_call = is_in_call, .known = ALL_REGISTERS };
+	*state = (struct unwind_state){ .pc = pc - is_in_call,
+					.is_in_call = is_in_call,
+					.known = ALL_REGISTERS };
 	state->registers[ARCH_SP] = sp;
 }
 
@@ -169,7 +173,8 @@ static inline struct beam beam_create(bool atoms_are_binaries)
 					      .process_state = 0x270,
 					      .header_functions = 0x88,
 					      .atoms_are_binaries = atoms_are_binaries };
-	struct beam made = { .target = target_create((struct runtime){ .kind = RUNTIME_ERLANG, .erlang = layout }) };
+	struct beam made = { .target = target_create((struct runtime){ .kind = RUNTIME_ERLANG,
+								       .erlang = layout }) };
 	struct runtime_walk *walk = &made.target->walk;
 	struct beam *beam = &made;
 	uint64_t heap, segments;
@@ -186,7 +191,7 @@ static inline struct beam beam_create(bool atoms_are_binaries)
 
 	beam->scheduler = beam_allocate(beam, OBJECT_SIZE);
 	beam->process = beam_allocate(beam, 0x380);
-	beam->registers = beam_allocate(beam, 1024) + 1024;
+	beam->registers = beam_allocate(beam, 1024) + 960;
 	heap = beam_allocate(beam, 8 * MADE_STACK_WORDS);
 	beam->sp = heap + 8 * MADE_STACK_WORDS;
 	/* The stack is read in blocks. */

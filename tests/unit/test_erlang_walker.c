@@ -7,7 +7,11 @@
 #define WILD 0xdead0000UL
 #define CALLERS "shop:total/1:22 shop:main/0:12|"
 
-enum { MAIN, TOTAL, PRICE };
+enum {
+	MAIN,
+	TOTAL,
+	PRICE
+};
 
 /* @expected has the frames from the leaf. A bar marks the root. */
 static void walk_check(struct beam *beam, enum stop stop, const char *expected)
@@ -48,7 +52,8 @@ TEST(frames_have_names_files_and_lines)
 
 		beam_function_name(&beam, PRICE, "Elixir.My.Shop", "price");
 		walk_check(&beam, STOP_WHOLE, "My.Shop.price/2:31 " CALLERS);
-		assert_true(definitions_find(&beam.target->definitions, beam.target->frames.items->key, 0, &place));
+		assert_true(definitions_find(&beam.target->definitions,
+					     beam.target->frames.items->key, 0, &place));
 		assert_string_equal(place.file, "caf\xc3\xa9.erl");
 		target_destroy(beam.target);
 	}
@@ -78,13 +83,13 @@ TEST(calls_from_one_place_in_a_row_are_one_frame)
 TEST(under_c_the_stack_pointer_is_where_the_code_takes_it_from)
 {
 	struct beam beam = shop_create(false);
-	struct unwind_state *state = &beam.target->walk.state;
+	struct unwind_state *stopped = &beam.target->walk.state;
 
 	beam_stop_at(&beam, beam.shared, beam.registers, true);
-	state->registers[ARCH_FP] = beam.sp + 16;
+	stopped->registers[ARCH_FP] = beam.sp + 16;
 	walk_check(&beam, STOP_WHOLE, CALLERS);
 	beam_stop_at(&beam, beam_code(&beam, PRICE, MADE_CALL_OF_C), beam.registers, true);
-	state->registers[ARCH_FP] = beam.sp + 16;
+	stopped->registers[ARCH_FP] = beam.sp + 16;
 	walk_check(&beam, STOP_WHOLE, "shop:price/2:31 shop:main/0:12|");
 
 	/* The native walk has lacked a table, so the register is unknown. */
@@ -151,7 +156,8 @@ TEST(damage_ends_the_stack)
 			{ beam.target->walk.runtime.erlang.code_index, 3, STOP_INTERPRETER, "" },
 			{ beam.header, UINT32_MAX, STOP_INTERPRETER, "" },
 			{ beam.header + ERLANG_HEADER_LINES, WILD, STOP_INTERPRETER, "" },
-			{ beam_code(&beam, TOTAL, ERLANG_INFO_NAMES), WILD, STOP_INTERPRETER, "shop:price/2:31" },
+			{ beam_code(&beam, TOTAL, ERLANG_INFO_NAMES), WILD, STOP_INTERPRETER,
+			  "shop:price/2:31" },
 		};
 
 		beam_put(&beam, cases[i].address, cases[i].word);
@@ -160,4 +166,10 @@ TEST(damage_ends_the_stack)
 	}
 }
 
-RUN_TESTS(T(frames_have_names_files_and_lines), T(unwritten_slots_of_the_innermost_frame_are_no_callers), T(calls_from_one_place_in_a_row_are_one_frame), T(under_c_the_stack_pointer_is_where_the_code_takes_it_from), T(a_stack_that_the_collector_has_moved_ends_as_the_last_did), T(a_new_module_at_an_old_address_has_its_own_names), T(a_dirty_scheduler_has_frames_only_while_it_runs_the_process), T(damage_ends_the_stack))
+RUN_TESTS(T(frames_have_names_files_and_lines),
+	  T(unwritten_slots_of_the_innermost_frame_are_no_callers),
+	  T(calls_from_one_place_in_a_row_are_one_frame),
+	  T(under_c_the_stack_pointer_is_where_the_code_takes_it_from),
+	  T(a_stack_that_the_collector_has_moved_ends_as_the_last_did),
+	  T(a_new_module_at_an_old_address_has_its_own_names),
+	  T(a_dirty_scheduler_has_frames_only_while_it_runs_the_process), T(damage_ends_the_stack))

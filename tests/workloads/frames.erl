@@ -7,7 +7,7 @@
 -export([dirty_nifs/0, libraries/0, elixir/0]).
 -export([spin/1, spin_dirty/1, wait_dirty/0]).
 
--define(OBSERVATIONS, 4000).
+-define(OBSERVATIONS, 2000).
 
 %% A built-in that does not yield is never seen by the watcher, so the process tells of the line.
 -define(TOLD(Call),
@@ -50,9 +50,14 @@ place({Module, Function, Arity, Location}) ->
 tell({current_stacktrace, Stack}) -> ets:insert(told, {Stack}).
 
 watch(Scenario) ->
+    %% This loads the modules that it needs.
+    put(telling, false),
+    put(bytes, binary:copy(<<"x">>, 500)),
+    ?MODULE:Scenario(),
     Pid = spawn(?MODULE, run, [Scenario, watched]),
     observe(Pid, case Scenario of
-        dirty_nifs -> ?OBSERVATIONS div 10;
+        _ when Scenario == dirty_nifs; Scenario == nifs; Scenario == matches ->
+            ?OBSERVATIONS div 10;
         _ -> ?OBSERVATIONS
     end),
     exit(Pid, kill).

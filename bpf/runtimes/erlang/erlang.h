@@ -222,7 +222,8 @@ WALKER int erlang_caller_add(walk_handle handle, uint64_t registers)
 		erlang->stack = state->registers[ARCH_FP];
 		erlang->is_top_unsettled = true;
 	}
-	if (!kind || !(erlang->is_top_unsettled ? erlang_stack_holds(erlang, erlang->stack) : erlang_saved_stack_bound(walk)))
+	if (!kind || !(erlang->is_top_unsettled ? erlang_stack_holds(erlang, erlang->stack) :
+						  erlang_saved_stack_bound(walk)))
 		return STOP_INTERPRETER;
 	if (kind == ERLANG_CALL_OF_NATIVE_FUNCTION)
 		return erlang_native_function_add(
