@@ -37,6 +37,7 @@ static void files_expect(const struct map_entry *executable, const struct map_en
 
 	if (!program)
 		return;
+	runtimes_suspect(&host->runtimes, executable->path);
 	if (!program->file->facts.interpreter.runtime.kind)
 		library = file_read(loaded, pid, pipeline, deadline);
 	runtimes_expect_unseen(&host->runtimes, program->file, (library ?: program)->file);

@@ -78,6 +78,6 @@ def rabbitmq(harness, _, seconds):
         others = user.where(lambda sample: not is_clean(sample))
         print(
             f"{plugins.parent.name}, {kind}: {100 - 100 * others.total / user.total:.2f}% of "
-            f"{user.total} samples are whole, and {user.where(erlang_frames).total} have Erlang frames"
+            f"{user.total} samples are whole; {user.where(erlang_frames).total} have Erlang frames"
         )
         print(others.commonest())
