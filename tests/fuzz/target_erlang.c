@@ -51,7 +51,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	while (cursor_left(&input))
 		damage(&beam, &input);
 	target_walk(target);
-	REQUIRE(target->reads <= READ_BUDGET + 2 * ERLANG_MAX_FOLLOWED &&
+	REQUIRE(target->reads <= READ_BUDGET + 2L * ERLANG_MAX_FOLLOWED &&
 		target->end.depth <= target->frames.count);
 	vector_foreach(frame, &target->frames) {
 		struct interpreted_place place;

@@ -115,7 +115,7 @@ static inline void beam_module_make(struct beam *beam)
 	uint64_t functions, modules = beam_allocate(beam, 16);
 
 	beam->header = beam_allocate(beam, runtime->erlang.header_functions);
-	functions = beam_allocate(beam, 8 * (MADE_FUNCTIONS + 1));
+	functions = beam_allocate(beam, 8UL * (MADE_FUNCTIONS + 1));
 	beam->code = beam_allocate(beam, MADE_FUNCTIONS * MADE_FUNCTION_SIZE);
 	beam->digest = beam_allocate(beam, 16);
 	for (size_t i = 0; i <= MADE_FUNCTIONS; i++)

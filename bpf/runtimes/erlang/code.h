@@ -18,7 +18,8 @@
 
 /* How many bytes of code are searched, before and after a call of C. */
 #define ERLANG_CODE_BEHIND 192
-#define ERLANG_CODE_AHEAD 248
+#define ERLANG_CODE_AHEAD 240UL
+#define ERLANG_BLOCKS_AHEAD 8
 #define ERLANG_NATIVE_CALL_SIZE 96
 
 #define ERLANG_MAX_FOLLOWED 192
@@ -68,8 +69,8 @@ WALKER int erlang_notes_builtin_at(walk_handle handle, uint64_t offset)
 	       erlang_code_at(walk, offset + 3) == walk->runtime.erlang.process_current;
 }
 
-/* For code at @pc that runs on the scheduler's stack. Returns an enum erlang_call_kind. */
-WALKER int erlang_call_classify(walk_handle handle, uint64_t pc)
+/* The first way back in one block of code from @pc. */
+WALKER int erlang_exit_search(walk_handle handle, uint64_t pc)
 {
 	struct runtime_walk *walk = walk_of(handle);
 	int kind = ERLANG_CALL_UNKNOWN;
@@ -78,6 +79,19 @@ WALKER int erlang_call_classify(walk_handle handle, uint64_t pc)
 		return ERLANG_CALL_UNKNOWN;
 	for (uint64_t i = 0; i < ERLANG_CODE_AHEAD && !kind; i++)
 		kind = erlang_exit_at(handle, pc % 8 + i);
+	return kind;
+}
+
+/*
+ * For code at @pc that runs on the scheduler's stack. Code that builds a binary stays there for
+ * many calls. Returns an enum erlang_call_kind.
+ */
+INLINE int erlang_call_classify(walk_handle handle, uint64_t pc)
+{
+	int kind = ERLANG_CALL_UNKNOWN;
+
+	for (uint64_t i = 0; i < ERLANG_BLOCKS_AHEAD && !kind; i++)
+		kind = erlang_exit_search(handle, pc + i * ERLANG_CODE_AHEAD);
 	return kind;
 }
 
