@@ -94,6 +94,14 @@ $(PHP_PACKAGES):
 $(PHP_PACKAGES)-$(OTHER_ARCH):
 	scripts/unpack-packages $@ bookworm/$(DEBIAN_ARCH_$(OTHER_ARCH)) php-cli
 
+ERLANG_PACKAGES := $(BUILD)/packages/erlang
+
+$(ERLANG_PACKAGES):
+	scripts/unpack-packages $@ host erlang-base erlang-dev elixir
+
+$(BUILD)/packages/rabbitmq:
+	scripts/unpack-packages $@ host erlang-base rabbitmq-server
+
 $(BUILD)/packages/node-%:
 	scripts/unpack-packages $@ bookworm/$(DEBIAN_ARCH_$*) nodejs
 
@@ -117,6 +125,7 @@ ALL_RUNTIMES := $(addprefix python-,3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.1
 	$(addprefix ruby-,3.1 3.2 3.3 3.4 4.0) $(addprefix java-,8 11 20 21 22 23 24 25) \
 	$(addprefix node-,18 20 22 24 25 26) $(addprefix php-,7.4 8.0 8.1 8.5)
 ALL_RUNTIMES += dotnet-8 dotnet-10 perl-5.32 perl-5.44 perl-bullseye perl-trixie perl-unthreaded
+ALL_RUNTIMES += $(addprefix erlang-,26 27 28 29)
 export RUNTIMES ?= $(if $(shell command -v micromamba),$(NEWEST_RUNTIMES))
 CONDA_INSTALL = micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
 
@@ -163,8 +172,14 @@ $(BUILD)/runtimes/perl-unthreaded/bin/perl:
 $(BUILD)/packages/spamassassin:
 	scripts/unpack-packages $@ host spamassassin
 
+$(BUILD)/runtimes/erlang-%/bin/erlang:
+	$(CONDA_INSTALL) $(abspath $(@D)/..) erlang=$*
+	ln -sf erl $@
+
 $(BUILD)/runtimes/peers/bin/rbspy:
 	$(CONDA_INSTALL) $(abspath $(@D)/..) py-spy rbspy
+
+runtimes: $(ERLANG_PACKAGES)
 
 # One at a time, since they share a cache.
 runtimes: $(PHP_PACKAGES) $(BUILD)/npm/typescript/package.json
@@ -308,6 +323,8 @@ $(BUILD)/bench/%: $(BUILD)/objects/tests/bench/%.o
 	$(call QUIET,LINK) $(CC) $(CFLAGS) $(LDFLAGS) $(WRAPPED) -o $@ $^ $(LIBS)
 
 bench-parts: $(addprefix $(BUILD)/bench/,timers table replay windows)
+
+bench-parts: $(BUILD)/packages/rabbitmq
 
 bench:
 	@scripts/install-packages build test host bench

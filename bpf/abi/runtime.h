@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/abi/dotnet_layout.h"
+#include "bpf/abi/erlang_layout.h"
 #include "bpf/abi/java_layout.h"
 #include "bpf/abi/javascript_layout.h"
 #include "bpf/abi/perl_layout.h"
@@ -21,7 +22,8 @@
 	X(JAVASCRIPT, javascript, "V8", "node", "?(js)?([.0-9]*)") \
 	X(PHP, php, "PHP", "php", "?(-fpm|-cgi)?([.0-9]*)") \
 	X(DOTNET, dotnet, ".NET", "coreclr.so", "*") \
-	X(PERL, perl, "Perl", "perl", "?(.so)?([.0-9]*)")
+	X(PERL, perl, "Perl", "perl", "?(.so)?([.0-9]*)") \
+	X(ERLANG, erlang, "BEAM", "beam.smp", "")
 
 #define RUNTIME_ENUMERATOR(kind, ...) RUNTIME_##kind,
 
@@ -67,6 +69,7 @@ struct runtime {
 		struct dotnet_layout dotnet;
 		struct php_layout php;
 		struct perl_layout perl;
+		struct erlang_layout erlang;
 	};
 };
 
@@ -118,6 +121,9 @@ struct interpreted_frame {
  */
 #define ANCHOR_IF_INTERPRETED 1
 #define ANCHOR_IF_GENERATED 2
+
+/* Nor is this one. It ends a run that has a stack of its own, so the native walk is whole there. */
+#define ANCHOR_IS_ROOT 3
 
 /*
  * A run need not end with a frame record. With this bit, its anchor is where its return address is,

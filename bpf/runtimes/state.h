@@ -5,6 +5,7 @@
 
 #include "bpf/abi/abi.h"
 #include "bpf/runtimes/dotnet/state.h"
+#include "bpf/runtimes/erlang/state.h"
 #include "bpf/runtimes/java/state.h"
 #include "bpf/runtimes/javascript/state.h"
 #include "bpf/runtimes/perl/state.h"

@@ -30,6 +30,7 @@ INLINE bool runtime_is_built(uint32_t kind)
 }
 #else
 #include "bpf/runtimes/dotnet/dotnet.h"
+#include "bpf/runtimes/erlang/erlang.h"
 #include "bpf/runtimes/java/java.h"
 #include "bpf/runtimes/javascript/javascript.h"
 #include "bpf/runtimes/perl/perl.h"

@@ -32,6 +32,15 @@ static const struct rule {
 			"/usr/share/perl5/*", "/usr/lib/*/perl5/*") },
 	{ FRAME_KIND_PERL, ORIGIN_STANDARD_LIBRARY,
 	  .files = LIST("*/perl/5.*", "*/perl-base/*", "*/lib/perl5/5.*", "*/core_perl/*") },
+	{ FRAME_KIND_ERLANG, ORIGIN_DEPENDENCY, .files = LIST("deps/*", "*/deps/*", "*/_build/*/lib/*") },
+	{ FRAME_KIND_ERLANG, ORIGIN_STANDARD_LIBRARY,
+	  .files = LIST(""),
+	  .names = LIST("erlang:*", "erts_*", "erl_*", "prim_*", "init:*", "proc_lib:*", "gen:*", "gen_*:*",
+			"supervisor:*", "application*:*", "code*:*", "logger*:*", "lists:*", "maps:*",
+			"ets:*", "sets:*", "dict:*", "queue:*", "gb_*:*", "string:*", "binary:*",
+			"unicode*:*", "re:*", "io:*", "io_lib*:*", "file:*", "inet*:*", "ssl*:*", "timer:*",
+			"Enum.*", "Enumerable.*", "Stream.*", "Map.*", "List.*", "Keyword.*", "String.*",
+			"Kernel.*", "GenServer.*", "Task.*", "Agent.*", "elixir*:*") },
 	{ FRAME_KIND_JAVA, ORIGIN_STANDARD_LIBRARY,
 	  .names = LIST("java.*", "javax.*", "jdk.*", "sun.*", "com.sun.*", "kotlin.*", "scala.*",
 			"clojure.*") },
@@ -83,7 +92,7 @@ bool module_is_interpreter(const char *module)
 {
 	return is_listed(LIST("python[23]*", "python", "libpython*", "ruby", "ruby[0-9]*",
 			      "libruby*", "node", "nodejs", "libnode.so*", "java", "libjvm.so",
-"php", "php[-0-9]*", "libphp*", "opcache.so", "dotnet", "libcoreclr.so", "libhostfxr.so", "libhostpolicy.so", "perl", "perl5*", "libperl.so*"),
+"php", "php[-0-9]*", "libphp*", "opcache.so", "dotnet", "libcoreclr.so", "libhostfxr.so", "libhostpolicy.so", "perl", "perl5*", "libperl.so*", "beam.smp"),
 			 module, text_base_name(module));
 }
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from bench import (
     compare,
     dump,
+    erlang,
     history,
     interpreters,
     java,
@@ -48,6 +49,7 @@ BENCHMARKS = {
     "node": node.node,
     "php": php.php,
     "perl": perl.perl,
+    "rabbitmq": erlang.rabbitmq,
     "wall": kinds.wall,
     "dump": dump.dump,
     "heap": kinds.heap,
@@ -65,6 +67,7 @@ BENCHMARKS = {
 CONFINED = {"compare", "slowdown", "warm", "kernel", "scale", "limits", "throughput", "chromium"}
 CONFINED |= {"java", "node", "php", "memory"}
 CONFINED |= {"perl"}
+CONFINED |= {"rabbitmq"}
 
 # The peers want tracefs in both of its places.
 CONFINE = """

@@ -133,6 +133,7 @@ def main(folder):
         "javascript": [random.Random(n).randbytes(5 + n) for n in range(200)],
         "dotnet": [random.Random(n).randbytes(1 + n % 30) for n in range(200)],
         "assembly": list(assembly_seeds()),
+        "erlang": [random.Random(n).randbytes(1 + n % 30) for n in range(200)],
         "go": [bytes(4)],
         "perl": [random.Random(n).randbytes(1 + n % 30) for n in range(200)],
         "php": [random.Random(n).randbytes(1 + n % 30) for n in range(200)],
