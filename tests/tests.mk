@@ -94,6 +94,12 @@ $(PHP_PACKAGES):
 $(PHP_PACKAGES)-$(OTHER_ARCH):
 	scripts/unpack-packages $@ bookworm/$(DEBIAN_ARCH_$(OTHER_ARCH)) php-cli
 
+# OpenResty's fork, with the real program.
+LUA_PACKAGES := $(BUILD)/packages/lua
+
+$(LUA_PACKAGES):
+	scripts/unpack-packages $@ host nginx libnginx-mod-http-lua luajit2
+
 $(BUILD)/packages/node-%:
 	scripts/unpack-packages $@ bookworm/$(DEBIAN_ARCH_$*) nodejs
 
@@ -115,6 +121,7 @@ NEWEST_RUNTIMES := python-3.14t ruby-4.0 python-3.15 java-8 java-25 node-24 node
 ALL_RUNTIMES := $(addprefix python-,3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15) \
 	$(addprefix ruby-,3.1 3.2 3.3 3.4 4.0) $(addprefix java-,8 11 20 21 22 23 24 25) \
 	$(addprefix node-,18 20 22 24 25 26) $(addprefix php-,7.4 8.0 8.1 8.5)
+ALL_RUNTIMES += $(addprefix luajit-,bookworm trixie conda)
 export RUNTIMES ?= $(if $(shell command -v micromamba),$(NEWEST_RUNTIMES))
 CONDA_INSTALL = micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
 
@@ -138,6 +145,13 @@ $(BUILD)/runtimes/node-%/bin/node:
 $(BUILD)/runtimes/php-%/bin/php:
 	$(CONDA_INSTALL) $(abspath $(@D)/..) php=$*
 
+$(BUILD)/runtimes/luajit-conda/bin/luajit:
+	$(CONDA_INSTALL) $(abspath $(@D)/..) luajit
+
+$(BUILD)/runtimes/luajit-%/bin/luajit:
+	scripts/unpack-packages $(abspath $(@D)/..) $*/$(DEBIAN_ARCH_$(ARCH)) luajit
+	ln -sfn usr/bin $(@D)
+
 $(BUILD)/runtimes/peers/bin/rbspy:
 	$(CONDA_INSTALL) $(abspath $(@D)/..) py-spy rbspy
 
@@ -145,6 +159,8 @@ $(BUILD)/runtimes/peers/bin/rbspy:
 runtimes: $(PHP_PACKAGES) $(BUILD)/npm/typescript/package.json
 	@test -n '$(RUNTIMES)' || echo "WARNING: without micromamba, only the machine's runtimes are tested" >&2
 	@for name in $(RUNTIMES); do $(MAKE) -s $(BUILD)/runtimes/$$name/bin/$${name%-*} || exit 1; done
+
+runtimes: $(LUA_PACKAGES)
 
 test-runtimes:
 	@command -v micromamba >/dev/null || { echo 'This needs micromamba on the PATH.' >&2; exit 2; }

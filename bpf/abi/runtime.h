@@ -3,6 +3,7 @@
 
 #include "bpf/abi/java_layout.h"
 #include "bpf/abi/javascript_layout.h"
+#include "bpf/abi/lua_layout.h"
 #include "bpf/abi/php_layout.h"
 #include "bpf/abi/python_layout.h"
 #include "bpf/abi/ruby_layout.h"
@@ -17,7 +18,8 @@
 	X(RUBY, ruby, "CRuby", "ruby", "*")                        \
 	X(JAVA, java, "HotSpot", "jvm.so", "*")                    \
 	X(JAVASCRIPT, javascript, "V8", "node", "?(js)?([.0-9]*)") \
-	X(PHP, php, "PHP", "php", "?(-fpm|-cgi)?([.0-9]*)")
+	X(PHP, php, "PHP", "php", "?(-fpm|-cgi)?([.0-9]*)")        \
+	X(LUA, lua, "LuaJIT", "luajit", "?([-.0-9]*)")
 
 #define RUNTIME_ENUMERATOR(kind, ...) RUNTIME_##kind,
 
@@ -60,6 +62,7 @@ struct runtime {
 		struct java_layout java;
 		struct javascript_layout javascript;
 		struct php_layout php;
+		struct lua_layout lua;
 	};
 };
 
@@ -106,6 +109,9 @@ struct interpreted_frame {
  */
 #define ANCHOR_IF_INTERPRETED 1
 #define ANCHOR_IF_GENERATED 2
+
+/* A bit in the anchor of a run that has no frame record: the rest is its return address's place. */
+#define ANCHOR_IS_RETURN_ADDRESS 1
 
 /* The parts of a function's definition, each copied once from the interpreter, in pieces. */
 enum function_part {

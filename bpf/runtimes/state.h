@@ -6,6 +6,7 @@
 #include "bpf/abi/abi.h"
 #include "bpf/runtimes/java/state.h"
 #include "bpf/runtimes/javascript/state.h"
+#include "bpf/runtimes/lua/state.h"
 #include "bpf/runtimes/php/state.h"
 #include "bpf/runtimes/python/state.h"
 #include "bpf/runtimes/ruby/state.h"

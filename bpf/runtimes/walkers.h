@@ -31,6 +31,7 @@ INLINE bool runtime_is_built(uint32_t kind)
 #else
 #include "bpf/runtimes/java/java.h"
 #include "bpf/runtimes/javascript/javascript.h"
+#include "bpf/runtimes/lua/lua.h"
 #include "bpf/runtimes/php/php.h"
 #include "bpf/runtimes/python/python.h"
 #include "bpf/runtimes/ruby/ruby.h"

@@ -4,7 +4,18 @@
  */
 #pragma once
 
+#include "bpf/abi/runtime.h"
 #include "bpf/unwind/generated.h"
+
+/* The step from a frame that is only a return address at @place. */
+INLINE enum stop unwind_bare_frame(struct unwind_env *env, uint64_t place)
+{
+	uint64_t return_address = 0;
+
+	return unwind_read(env, place, &return_address) ?:
+		       unwind_return(unwind_state_of(env), return_address, place + 8,
+				     REGISTER_BIT(ARCH_FP));
+}
 
 /*
  * Steps over a run of a runtime's frames, to the caller of the frame record at its @anchor. On
@@ -23,6 +34,9 @@ WALKER int unwind_across_run(walk_handle handle, uint32_t anchor, int in_builtin
 	distance = anchor - (uint32_t)state->registers[ARCH_SP];
 	if (distance > INT32_MAX)
 		return STOP_INTERPRETER;
+	if (anchor & ANCHOR_IS_RETURN_ADDRESS)
+		return unwind_bare_frame(env, state->registers[ARCH_SP] + distance -
+						      ANCHOR_IS_RETURN_ADDRESS);
 	stop = unwind_by_frame_pointer(handle, state->registers[ARCH_SP] + distance);
 	OPAQUE(in_builtins);
 	state->sp_inexact = ARCH_HAS_LINK_REGISTER && in_builtins;

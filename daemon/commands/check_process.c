@@ -279,6 +279,8 @@ static const struct {
 	[RUNTIME_PHP] = { "the interpreter's frame, or for PCRE's patterns their code",
 			  "PHP's own frames",
 			  "under opcache's JIT, the innermost frame has no line" },
+	[RUNTIME_LUA] = { "the interpreter's frame", "the snapshots of LuaJIT's traces",
+			  "in a trace, the innermost frame has no line" },
 };
 
 static void generated_show(const struct checker *checker, uint64_t size)

@@ -27,6 +27,8 @@ static const struct rule {
 	{ FRAME_KIND_JAVASCRIPT, ORIGIN_STANDARD_LIBRARY, .files = LIST("node:*", "") },
 	{ FRAME_KIND_PHP, ORIGIN_DEPENDENCY, .files = LIST("*/vendor/*", "/usr/share/php/*") },
 	{ FRAME_KIND_PHP, ORIGIN_STANDARD_LIBRARY, .files = LIST("") },
+	{ FRAME_KIND_LUA, ORIGIN_DEPENDENCY, .files = LIST("*/share/lua/*", "*/lualib/*", "*/lua_modules/*") },
+	{ FRAME_KIND_LUA, ORIGIN_STANDARD_LIBRARY, .files = LIST("*/share/luajit*", "") },
 	{ FRAME_KIND_JAVA, ORIGIN_STANDARD_LIBRARY,
 	  .names = LIST("java.*", "javax.*", "jdk.*", "sun.*", "com.sun.*", "kotlin.*", "scala.*",
 			"clojure.*") },
@@ -73,7 +75,8 @@ bool module_is_interpreter(const char *module)
 {
 	return is_listed(LIST("python[23]*", "python", "libpython*", "ruby", "ruby[0-9]*",
 			      "libruby*", "node", "nodejs", "libnode.so*", "java", "libjvm.so",
-			      "php", "php[-0-9]*", "libphp*", "opcache.so"),
+			      "php", "php[-0-9]*", "libphp*", "opcache.so", "luajit*",
+			      "libluajit*"),
 			 module, text_base_name(module));
 }
 

@@ -131,6 +131,7 @@ def main(folder):
         "java": [random.Random(n).randbytes(5 + n) for n in range(200)],
         "javascript": [random.Random(n).randbytes(5 + n) for n in range(200)],
         "go": [bytes(4)],
+        "lua": [random.Random(n).randbytes(1 + n % 30) for n in range(200)],
         "php": [random.Random(n).randbytes(1 + n % 30) for n in range(200)],
         "perf_map": [b"400 500 first\n0x800 0x10 second one\r\n1000 8"],
         "jitdump": [jitdump()],

@@ -32,7 +32,7 @@ MACHINES = {
     "arm64": ("virt,gic-version=max", "max,pauth-impdef=on,sve=off", "ttyAMA0"),
 }
 # The files' names of the runtimes whose samplers the guests only load.
-LOADED_RUNTIMES = []
+LOADED_RUNTIMES = ["luajit"]
 TOOLS = ["settle", "write_ram_disk", "sleep", "taskset", "realtime", "insmod", "rmmod"]
 CXX_LIBRARIES = ["-l:libstdc++.a", "-lgcc_s", "-lm"]
 
