@@ -145,6 +145,7 @@ struct lua_layout {
 	uint32_t globals_traces;
 	struct lua_range text;		       /* all of the file's code */
 	struct lua_range entries;	       /* the functions by which C calls the interpreter */
+	struct lua_range dispatch;	       /* their part that pcall() and metamethods use too */
 	struct lua_range exit_handler;	       /* up to where it has taken the trace's frame down */
 	uint32_t prologues[LUA_MAX_PROLOGUES]; /* each just after its push of rbp */
 	uint32_t epilogues[LUA_MAX_EPILOGUES]; /* each at its first pop */

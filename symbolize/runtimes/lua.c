@@ -23,6 +23,8 @@
 #define EPILOGUE_FIRST_POP 4
 /* mov [rbp + C frame], rsp; mov [r14 + thread], rbp; call rcx: the last of the entries */
 #define PROTECTED_CALL PATTERN("\x48\x89\x65\x50\x49\x89\xae????\xff\xd1")
+/* mov rbp, [rcx - 16]: the function of a new frame */
+#define CALL_DISPATCH PATTERN("\x48\x8b\x69\xf0")
 /* mov r14, [rbp + globals]; add r14, the distance from those to the dispatch table */
 #define DISPATCH_LOAD PATTERN("\x4c\x8b\x75\x10\x49\x81\xc6")
 /* mov rcx, [r14 + traces]; mov rax, [rcx + 8 rax]; mov rax, [rax + code]; ... [r14 + base], rdx */
@@ -112,6 +114,14 @@ static bool range_set(struct lua_range *range, uint64_t start, uint64_t end)
 	return start && start < end && end <= UINT32_MAX;
 }
 
+static bool entries_find(const struct code *code, struct lua_layout *layout)
+{
+	uint64_t start = layout->prologues[0], dispatch = pattern_find(code, CALL_DISPATCH, start);
+
+	return range_set(&layout->entries, start, pattern_end(code, PROTECTED_CALL)) &&
+	       range_set(&layout->dispatch, dispatch, pattern_find(code, PROLOGUE, dispatch));
+}
+
 static bool layout_learn(const struct code *code, struct lua_layout *layout)
 {
 	return pattern_find(code, OPCODE_CHECK, 0) && pattern_find(code, CONSTANTS_LOAD, 0) &&
@@ -119,8 +129,7 @@ static bool layout_learn(const struct code *code, struct lua_layout *layout)
 	       matches_list(code, PROLOGUE, 0, layout->prologues, LUA_MAX_PROLOGUES) &&
 	       matches_list(code, EPILOGUE, EPILOGUE_FIRST_POP, layout->epilogues,
 			    LUA_MAX_EPILOGUES) &&
-	       range_set(&layout->entries, layout->prologues[0],
-			 pattern_end(code, PROTECTED_CALL)) &&
+	       entries_find(code, layout) &&
 	       range_set(&layout->exit_handler, pattern_find(code, EXIT_HANDLER, 0),
 			 pattern_find(code, TRACE_RETURN, 0));
 }

@@ -12,7 +12,16 @@ from support.builder import LSPROFD, WORKLOADS
 from support.dumps import Dump, functions
 from support.harness import free_port, wait_for_sampling, wait_until
 from support.interpreters import GAP
-from support.lua import LUAJITS, PACKAGES, SCENARIOS, Backtraces, is_clean, lua_frames, lua_names
+from support.lua import (
+    LUAJITS,
+    PACKAGES,
+    SCENARIOS,
+    Backtraces,
+    command_of,
+    is_clean,
+    lua_frames,
+    lua_names,
+)
 
 pytestmark = pytest.mark.skipif(os.uname().machine != "x86_64", reason="only native frames")
 LUAJIT = LUAJITS["luajit2"]
@@ -29,8 +38,8 @@ def options(mode):
 @EACH_BUILD
 @EACH_MODE
 def test_frames_and_lines_are_those_of_its_backtraces(harness, luajit, mode):
-    script = [WORKLOADS / "frames.lua", 0.3, 0.04 * SECONDS, *SCENARIOS]
-    profile = harness.snapshot("-F", 1999, "--", luajit, *options(mode), *script)
+    script = [WORKLOADS / "frames.lua", 0.3 * SECONDS, 0.04 * SECONDS, *SCENARIOS]
+    profile = harness.snapshot("-F", 1999, "--", *command_of(luajit), *options(mode), *script)
     share, total = Backtraces(profile.stdout, mode == "compiled").judge(profile)
     print(f"\n{luajit} {mode}: {100 * share:.2f}% of {total} match")
 
@@ -72,7 +81,7 @@ LOOP = """
 local function run(seconds)
   local stop = os.clock() + seconds repeat step() until os.clock() > stop
 end
-run(0.2) require("ffi").cdef("int prctl(int, const char *);") require("ffi").C.prctl(15, "judged")
+run(tonumber(arg[1])) require("ffi").cdef("int prctl(int, const char *);") require("ffi").C.prctl(15, "judged")
 run(tonumber(arg[1])) require("ffi").C.prctl(15, "done")"""
 
 
@@ -82,7 +91,7 @@ run(tonumber(arg[1])) require("ffi").C.prctl(15, "done")"""
 def test_code_that_only_calls_and_switches_has_possible_stacks(harness, luajit, mode, case):
     source, callees = BUSY[case]
     (harness.directory / "busy.lua").write_text(source + LOOP)
-    command = [luajit, *options(mode), "busy.lua", 0.25 * SECONDS]
+    command = [*command_of(luajit), *options(mode), "busy.lua", 0.25 * SECONDS]
     judged = harness.snapshot("-F", 2999, "--", *command).where(lambda s: s.user, comm="judged")
     pattern = re.compile(rf"\[C\] main chunk run( clock| step{callees})?")
     wrong = judged.where(lambda s: is_clean(s) and not pattern.fullmatch(" ".join(lua_names(s))))

@@ -19,6 +19,13 @@ LUAJITS = {"luajit2": PACKAGES / "usr/bin/luajit"} | {
 }
 
 
+def command_of(luajit):
+    """A build from another Debian needs that one's loader and C library."""
+    libraries = luajit.parent.parent / "usr/lib/x86_64-linux-gnu"
+    loader = libraries / "ld-linux-x86-64.so.2"
+    return [loader, "--library-path", libraries, luajit] if loader.exists() else [luajit]
+
+
 def lua_frames(sample):
     return [frame for frame in sample.frames if frame.mapping and frame.mapping.path == "[lua]"]
 

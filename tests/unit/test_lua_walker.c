@@ -93,21 +93,21 @@ TEST(a_coroutine_may_be_called_again_from_under_another)
 TEST(a_trace_has_the_frames_of_its_snapshot)
 {
 	struct made_lua made = lua_shop_create();
-	struct unwind_state *state = &made.target->walk.state;
+	struct unwind_state *leaf = &made.target->walk.state;
 
 	lua_trace_run(&made, lua_function(&made, 40, ""));
 	walk_check(&made, "round:0 price:12 " CALLERS);
-	state->pc = MADE_TRACE + 8;
+	leaf->pc = MADE_TRACE + 8;
 	walk_check(&made, "price:0 " CALLERS);
 
 	/* In a callee. */
-	state->pc = 0x600000;
-	state->registers[ARCH_SP] -= 8;
-	lua_put(&made, state->registers[ARCH_SP], MADE_TRACE + 45, 8);
+	leaf->pc = 0x600000;
+	leaf->registers[ARCH_SP] -= 8;
+	lua_put(&made, leaf->registers[ARCH_SP], MADE_TRACE + 45, 8);
 	walk_check(&made, "round:0 price:12 " CALLERS);
 
 	/* The collector has replaced the trace's number. */
-	state->pc = MADE_TRACE + 44;
+	leaf->pc = MADE_TRACE + 44;
 	lua_put(&made, made.globals, -3, 4);
 	walk_check(&made, "round:0 price:12 " CALLERS);
 	target_destroy(made.target);

@@ -227,6 +227,14 @@ INLINE int lua_bare_frame_pass(walk_handle handle, struct runtime_walk *walk, ui
 	return lua_run_end(handle, words ? place - 8 : place | ANCHOR_IS_RETURN_ADDRESS, false);
 }
 
+/* Whether a call from C has no frame yet. Until it has, the link is in the place of the pc. */
+INLINE bool lua_is_entering(const struct runtime_walk *walk, uint64_t pc)
+{
+	return lua_range_holds(walk->runtime.lua.entries, pc) &&
+	       (!lua_range_holds(walk->runtime.lua.dispatch, pc) ||
+		lua_register(walk, LUA_PC_REGISTER) % 4 == LUA_LINK_C);
+}
+
 /* Tells what kind of frame the native walk has stopped at. Returns an enum stop. */
 WALKER int lua_begin(walk_handle handle)
 {
@@ -263,8 +271,7 @@ WALKER int lua_begin(walk_handle handle)
 				       lua_bare_frame_pass(handle, walk, 0) :
 				       STOP_NONE;
 	}
-	lua->native_frame =
-		lua_range_holds(layout->entries, pc) ? LUA_NATIVE_ENTRY : LUA_NATIVE_INTERPRETER;
+	lua->native_frame = lua_is_entering(walk, pc) ? LUA_NATIVE_ENTRY : LUA_NATIVE_INTERPRETER;
 	if (lua_c_frame_is_at(handle, lua->search_start) ||
 	    lua_c_frame_is_at(handle, lua->search_start + LUA_TRACE_FRAME_SIZE))
 		return STOP_NONE;
