@@ -81,8 +81,9 @@ LOOP = """
 local function run(seconds)
   local stop = os.clock() + seconds repeat step() until os.clock() > stop
 end
-run(tonumber(arg[1])) require("ffi").cdef("int prctl(int, const char *);") require("ffi").C.prctl(15, "judged")
-run(tonumber(arg[1])) require("ffi").C.prctl(15, "done")"""
+local ffi = require("ffi") ffi.cdef("int prctl(int, const char *);")
+run(tonumber(arg[1])) ffi.C.prctl(15, "judged")
+run(tonumber(arg[1])) ffi.C.prctl(15, "done")"""
 
 
 @EACH_BUILD
