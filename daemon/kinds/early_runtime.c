@@ -48,6 +48,8 @@ static void files_expect(const struct map_entry *executable, const struct map_en
 void early_runtime_of_files(const struct map_entry *program, const struct map_entry *library,
 			    struct pipeline *pipeline)
 {
+	if (program->path)
+		runtimes_suspect(&pipeline_host(pipeline)->runtimes, program->path);
 	files_expect(program, library, 0, pipeline, clock_now() + READ_TIMEOUT);
 }
 
