@@ -102,6 +102,12 @@ $(ERLANG_PACKAGES):
 $(BUILD)/packages/rabbitmq:
 	scripts/unpack-packages $@ host erlang-base rabbitmq-server
 
+# OpenResty's fork, with the real program.
+LUA_PACKAGES := $(BUILD)/packages/lua
+
+$(LUA_PACKAGES):
+	scripts/unpack-packages $@ host nginx libnginx-mod-http-lua luajit2
+
 $(BUILD)/packages/node-%:
 	scripts/unpack-packages $@ bookworm/$(DEBIAN_ARCH_$*) nodejs
 
@@ -126,6 +132,7 @@ ALL_RUNTIMES := $(addprefix python-,3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.1
 	$(addprefix node-,18 20 22 24 25 26) $(addprefix php-,7.4 8.0 8.1 8.5)
 ALL_RUNTIMES += dotnet-8 dotnet-10 perl-5.32 perl-5.44 perl-bullseye perl-trixie perl-unthreaded
 ALL_RUNTIMES += $(addprefix erlang-,26 27 28 29)
+ALL_RUNTIMES += $(addprefix luajit-,bookworm trixie conda)
 export RUNTIMES ?= $(if $(shell command -v micromamba),$(NEWEST_RUNTIMES))
 CONDA_INSTALL = micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
 
@@ -176,6 +183,13 @@ $(BUILD)/runtimes/erlang-%/bin/erlang:
 	$(CONDA_INSTALL) $(abspath $(@D)/..) erlang=$*
 	ln -sf erl $@
 
+$(BUILD)/runtimes/luajit-conda/bin/luajit:
+	$(CONDA_INSTALL) $(abspath $(@D)/..) luajit
+
+$(BUILD)/runtimes/luajit-%/bin/luajit:
+	scripts/unpack-packages $(abspath $(@D)/..) $*/$(DEBIAN_ARCH_$(ARCH)) luajit
+	ln -sfn usr/bin $(@D)
+
 $(BUILD)/runtimes/peers/bin/rbspy:
 	$(CONDA_INSTALL) $(abspath $(@D)/..) py-spy rbspy
 
@@ -185,6 +199,8 @@ runtimes: $(ERLANG_PACKAGES)
 runtimes: $(PHP_PACKAGES) $(BUILD)/npm/typescript/package.json
 	@test -n '$(RUNTIMES)' || echo "WARNING: without micromamba, only the machine's runtimes are tested" >&2
 	@for name in $(RUNTIMES); do $(MAKE) -s $(BUILD)/runtimes/$$name/bin/$${name%-*} || exit 1; done
+
+runtimes: $(LUA_PACKAGES)
 
 test-runtimes:
 	@command -v micromamba >/dev/null || { echo 'This needs micromamba on the PATH.' >&2; exit 2; }

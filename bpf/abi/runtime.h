@@ -5,6 +5,7 @@
 #include "bpf/abi/erlang_layout.h"
 #include "bpf/abi/java_layout.h"
 #include "bpf/abi/javascript_layout.h"
+#include "bpf/abi/lua_layout.h"
 #include "bpf/abi/perl_layout.h"
 #include "bpf/abi/php_layout.h"
 #include "bpf/abi/python_layout.h"
@@ -20,10 +21,11 @@
 	X(RUBY, ruby, "CRuby", "ruby", "*")                        \
 	X(JAVA, java, "HotSpot", "jvm.so", "*")                    \
 	X(JAVASCRIPT, javascript, "V8", "node", "?(js)?([.0-9]*)") \
-	X(PHP, php, "PHP", "php", "?(-fpm|-cgi)?([.0-9]*)") \
-	X(DOTNET, dotnet, ".NET", "coreclr.so", "*") \
-	X(PERL, perl, "Perl", "perl", "?(.so)?([.0-9]*)") \
-	X(ERLANG, erlang, "BEAM", "beam.smp", "")
+	X(PHP, php, "PHP", "php", "?(-fpm|-cgi)?([.0-9]*)")        \
+	X(DOTNET, dotnet, ".NET", "coreclr.so", "*")               \
+	X(PERL, perl, "Perl", "perl", "?(.so)?([.0-9]*)")          \
+	X(ERLANG, erlang, "BEAM", "beam.smp", "")                  \
+	X(LUA, lua, "LuaJIT", "luajit", "?([-.0-9]*)")
 
 #define RUNTIME_ENUMERATOR(kind, ...) RUNTIME_##kind,
 
@@ -70,6 +72,7 @@ struct runtime {
 		struct php_layout php;
 		struct perl_layout perl;
 		struct erlang_layout erlang;
+		struct lua_layout lua;
 	};
 };
 
@@ -129,7 +132,7 @@ struct interpreted_frame {
  * A run need not end with a frame record. With this bit, its anchor is where its return address is,
  * and its last frame has no function and run_exit_pack() as its position.
  */
-#define ANCHOR_IS_RETURN 1
+#define ANCHOR_HAS_EXIT 4
 #define RUN_START_BITS 13
 #define RUN_START_MASK ((1U << RUN_START_BITS) - 1)
 
@@ -145,6 +148,9 @@ INLINE uint32_t run_exit_pack(uint64_t start, uint64_t slot, uint64_t fp)
 		words = 0;
 	return words << RUN_START_BITS | (start / 8 & RUN_START_MASK);
 }
+
+/* A bit in the anchor of a run that has no frame record: the rest is its return address's place. */
+#define ANCHOR_IS_RETURN_ADDRESS 1
 
 /* The parts of a function's definition, each copied once from the interpreter, in pieces. */
 enum function_part {

@@ -22,8 +22,9 @@
 #define FUTEX_WAIT 0
 #define FUTEX_WAIT_REALTIME 0x109
 
-/* In glibc, a thread's id lies at this offset from a multiple of 64. */
-#define TID_OFFSET 16
+/* In glibc, a thread's id lies at this offset from a multiple of this alignment. */
+#define TID_OFFSET BY_ARCH(16, 0)
+#define TID_ALIGNMENT BY_ARCH(64, 16)
 #define MAX_TID (1U << 22)
 #define MUTEX_CONTENDED 2
 
@@ -172,7 +173,7 @@ INLINE bool futex_is_join(const uint64_t *words)
 {
 	uint32_t operation = words[PT_SECOND_ARGUMENT], value = words[PT_THIRD_ARGUMENT];
 
-	return words[PT_FIRST_ARGUMENT] % 64 == TID_OFFSET && value > MUTEX_CONTENDED &&
+	return words[PT_FIRST_ARGUMENT] % TID_ALIGNMENT == TID_OFFSET && value > MUTEX_CONTENDED &&
 	       value < MAX_TID && (operation == FUTEX_WAIT || operation == FUTEX_WAIT_REALTIME);
 }
 

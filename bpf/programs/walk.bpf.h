@@ -287,7 +287,7 @@ GLOBAL int walk_cross_run(uint32_t slot)
 	if (index >= walk->runs)
 		return STOP_INTERPRETER;
 	OPAQUE(index);
-	if (walk->run_anchors[index % MAX_RUNS] & ANCHOR_IS_RETURN) {
+	if (walk->run_anchors[index % MAX_RUNS] & ANCHOR_HAS_EXIT) {
 		uint64_t next = walk->runs_crossed++;
 
 		OPAQUE(next);

@@ -8,6 +8,7 @@
 #include "bpf/runtimes/erlang/state.h"
 #include "bpf/runtimes/java/state.h"
 #include "bpf/runtimes/javascript/state.h"
+#include "bpf/runtimes/lua/state.h"
 #include "bpf/runtimes/perl/state.h"
 #include "bpf/runtimes/php/state.h"
 #include "bpf/runtimes/python/state.h"

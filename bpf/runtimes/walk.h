@@ -314,9 +314,9 @@ INLINE int run_return(walk_handle handle, struct runtime_walk *walk, uint64_t st
 {
 	uint32_t exit = run_exit_pack(start, slot, fp);
 
-	return frame_add(handle, KEY_NONE, exit)		    ?:
-		       run_hand_back(walk, slot | ANCHOR_IS_RETURN) ?:
-								      run_hand_back(walk, exit);
+	return frame_add(handle, KEY_NONE, exit)		   ?:
+		       run_hand_back(walk, slot | ANCHOR_HAS_EXIT) ?:
+								     run_hand_back(walk, exit);
 }
 
 /* Brent's cycle detection. On a cycle, only as many frames are kept as the cycle is long. */

@@ -7,8 +7,18 @@
 #include "bpf/abi/runtime.h"
 #include "bpf/unwind/generated.h"
 
+/* The step from a frame that is only a return address at @place. */
+INLINE enum stop unwind_bare_frame(struct unwind_env *env, uint64_t place)
+{
+	uint64_t return_address = 0;
+
+	return unwind_read(env, place, &return_address) ?:
+		       unwind_return(unwind_state_of(env), return_address, place + 8,
+				     REGISTER_BIT(ARCH_FP));
+}
+
 /*
- * Steps over a run whose anchor has ANCHOR_IS_RETURN. Its walker has found the run by itself, and
+ * Steps over a run whose anchor has ANCHOR_HAS_EXIT. Its walker has found the run by itself, and
  * is believed only if it has started at this frame, or at the return address that led here.
  */
 WALKER int unwind_across_exit(walk_handle handle, uint32_t anchor, uint32_t exit)
@@ -22,7 +32,7 @@ WALKER int unwind_across_exit(walk_handle handle, uint32_t anchor, uint32_t exit
 	if (!env)
 		return STOP_INTERPRETER;
 	state = unwind_state_of(env);
-	distance = anchor - ANCHOR_IS_RETURN - (uint32_t)state->registers[ARCH_SP];
+	distance = anchor - ANCHOR_HAS_EXIT - (uint32_t)state->registers[ARCH_SP];
 	if (distance > INT32_MAX || ((state->registers[ARCH_SP] / 8 - exit) & RUN_START_MASK) > 1)
 		return STOP_INTERPRETER;
 	slot = state->registers[ARCH_SP] + distance;
@@ -53,6 +63,9 @@ WALKER int unwind_across_run(walk_handle handle, uint32_t anchor, int in_builtin
 	distance = anchor - (uint32_t)state->registers[ARCH_SP];
 	if (distance > INT32_MAX)
 		return STOP_INTERPRETER;
+	if (anchor & ANCHOR_IS_RETURN_ADDRESS)
+		return unwind_bare_frame(env, state->registers[ARCH_SP] + distance -
+						      ANCHOR_IS_RETURN_ADDRESS);
 	stop = unwind_by_frame_pointer(handle, state->registers[ARCH_SP] + distance);
 	OPAQUE(in_builtins);
 	state->sp_inexact = ARCH_HAS_LINK_REGISTER && in_builtins;

@@ -287,6 +287,8 @@ static const struct {
 			  "PHP's own frames",
 			  "under opcache's JIT, the innermost frame has no line" },
 	[RUNTIME_ERLANG] = { "the Erlang process's own stack", "the BEAM's own tables", NULL },
+	[RUNTIME_LUA] = { "the interpreter's frame", "the snapshots of LuaJIT's traces",
+			  "in a trace, the innermost frame has no line" },
 };
 
 static void generated_show(const struct checker *checker, uint64_t size)

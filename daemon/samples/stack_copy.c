@@ -65,7 +65,7 @@ enum stop stack_copy_cross(struct sample *sample, const struct space *space,
 {
 	struct unwind_env env = { .sample = sample, .space = space };
 
-	if (last->anchor & ANCHOR_IS_RETURN)
+	if (last->anchor & ANCHOR_HAS_EXIT)
 		return unwind_across_exit(&env, last->anchor, last->position);
 	return unwind_across_run(&env, last->anchor, in_builtins);
 }

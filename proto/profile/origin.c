@@ -41,6 +41,8 @@ static const struct rule {
 			"unicode*:*", "re:*", "io:*", "io_lib*:*", "file:*", "inet*:*", "ssl*:*", "timer:*",
 			"Enum.*", "Enumerable.*", "Stream.*", "Map.*", "List.*", "Keyword.*", "String.*",
 			"Kernel.*", "GenServer.*", "Task.*", "Agent.*", "elixir*:*") },
+	{ FRAME_KIND_LUA, ORIGIN_DEPENDENCY, .files = LIST("*/share/lua/*", "*/lualib/*", "*/lua_modules/*") },
+	{ FRAME_KIND_LUA, ORIGIN_STANDARD_LIBRARY, .files = LIST("*/share/luajit*", "") },
 	{ FRAME_KIND_JAVA, ORIGIN_STANDARD_LIBRARY,
 	  .names = LIST("java.*", "javax.*", "jdk.*", "sun.*", "com.sun.*", "kotlin.*", "scala.*",
 			"clojure.*") },
@@ -92,7 +94,9 @@ bool module_is_interpreter(const char *module)
 {
 	return is_listed(LIST("python[23]*", "python", "libpython*", "ruby", "ruby[0-9]*",
 			      "libruby*", "node", "nodejs", "libnode.so*", "java", "libjvm.so",
-"php", "php[-0-9]*", "libphp*", "opcache.so", "dotnet", "libcoreclr.so", "libhostfxr.so", "libhostpolicy.so", "perl", "perl5*", "libperl.so*", "beam.smp"),
+			      "php", "php[-0-9]*", "libphp*", "opcache.so", "dotnet",
+			      "libcoreclr.so", "libhostfxr.so", "libhostpolicy.so", "perl",
+			      "perl5*", "libperl.so*", "beam.smp", "luajit*", "libluajit*"),
 			 module, text_base_name(module));
 }
 

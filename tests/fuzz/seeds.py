@@ -136,6 +136,7 @@ def main(folder):
         "erlang": [random.Random(n).randbytes(1 + n % 30) for n in range(200)],
         "go": [bytes(4)],
         "perl": [random.Random(n).randbytes(1 + n % 30) for n in range(200)],
+        "lua": [random.Random(n).randbytes(1 + n % 30) for n in range(200)],
         "php": [random.Random(n).randbytes(1 + n % 30) for n in range(200)],
         "perf_map": [b"400 500 first\n0x800 0x10 second one\r\n1000 8"],
         "jitdump": [jitdump()],

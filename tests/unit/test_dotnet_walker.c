@@ -50,7 +50,7 @@ static void assert_walk(uint64_t pc, uint64_t sp, uint64_t fp, const char *expec
 	assert_int_equal(made_dotnet_walk(&made, pc, sp, fp), STOP_WHOLE);
 	assert_frames(expected);
 	last = vector_last(&made.target->frames);
-	assert_int_equal(last->anchor, (MADE_SLOT + 32) | ANCHOR_IS_RETURN);
+	assert_int_equal(last->anchor, (MADE_SLOT + 32) | ANCHOR_HAS_EXIT);
 	assert_int_equal(last->position >> RUN_START_BITS, (MADE_NATIVE_FP - MADE_SLOT - 32) / 8);
 }
 
