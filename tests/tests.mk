@@ -384,6 +384,10 @@ $(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) | $(GENERATED)
 		-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES) 2>/dev/null
 	@touch $@
 
+$(BUILD)/tidy/tests/workloads/erlang_nif.ok: | $(ERLANG_PACKAGES)
+$(BUILD)/tidy/tests/workloads/erlang_nif.ok: private BASE_FLAGS += \
+	-isystem $(ERLANG_PACKAGES)/usr/lib/erlang/usr/include
+
 lint-tools: $(RUFF) $(NPM_LINTERS)
 
 run-lint: lint-tools $(patsubst %.c,$(BUILD)/tidy/%.ok,$(sort $(TIDY_SOURCES) \
