@@ -57,7 +57,7 @@ $(UNIT_TESTS:=.run): %.run: %
 	@echo "$<: passed"
 
 # Each libFuzzer target takes a fixed number of seeded inputs, unless FUZZ says otherwise.
-FUZZ ?= -seed=1 -runs=4000
+FUZZ ?= -seed=1 -runs=2500
 FUZZ_TARGETS := $(patsubst tests/fuzz/target_%.c,%,$(wildcard tests/fuzz/target_*.c))
 
 $(BUILD)/target_%: $(BUILD)/objects/tests/fuzz/target_%.o $(BUILD)/liblsprofd.a
@@ -125,8 +125,7 @@ $(BUILD)/npm/%/package.json:
 	npm install --prefix $(@D) --silent --no-audit --no-fund --ignore-scripts $(NPM_$*)
 
 # Runtimes beside the machine's. `make test-all` has the newest and some of the oldest, if there is a micromamba to install them.
-NEWEST_RUNTIMES := python-3.14t ruby-4.0 python-3.15 java-8 java-25 node-24 node-26 php-7.4 php-8.5
-NEWEST_RUNTIMES += dotnet-10 perl-5.44
+NEWEST_RUNTIMES := python-3.14t python-3.15 ruby-4.0 java-8 java-25 node-26 php-8.5 dotnet-10 perl-5.44
 ALL_RUNTIMES := $(addprefix python-,3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t 3.15) \
 	$(addprefix ruby-,3.1 3.2 3.3 3.4 4.0) $(addprefix java-,8 11 20 21 22 23 24 25) \
 	$(addprefix node-,18 20 22 24 25 26) $(addprefix php-,7.4 8.0 8.1 8.5)

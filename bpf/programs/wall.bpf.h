@@ -94,10 +94,13 @@ INLINE void wait_describe(struct wait_record *wait, const struct thread_clock *c
 			  struct task_struct *task, uint64_t now, uint64_t latency)
 {
 	bool is_woken = clock->state != THREAD_QUEUED && clock->woken;
+	/* After a missed switch-out, only a wake-up shows that the thread has slept. */
+	bool was_preempted =
+		clock->state == THREAD_QUEUED || (clock->state == THREAD_RUNNING && !clock->woken);
 	uint64_t throttled;
 
 	*wait = (struct wait_record){ .length = now - clock->since };
-	if (clock->state == THREAD_QUEUED || (is_woken && clock->woken <= clock->since))
+	if (was_preempted || (is_woken && clock->woken <= clock->since))
 		wait->queued = wait->length;
 	else if (is_woken && now > clock->woken + latency)
 		wait->queued = now - clock->woken;

@@ -115,6 +115,12 @@ def test_a_wait_whose_start_the_kernel_did_not_report_is_not_lost(harness):
         assert 1.5 < seconds(profile.where(thread_name=name), "wall_idle") < 3.5, name
 
 
+def test_a_preemption_that_the_kernel_did_not_report_is_no_sleep(harness):
+    child = harness.snapshot(*WALL, "--", *MISSED_SWITCH, "preemption").where(comm="preempted")
+    assert seconds(child.where(thread_state="runnable")) > 0.2
+    assert seconds(child.where(thread_state="sleeping")) < 0.03
+
+
 def test_a_storm_of_switches_takes_few_samples(harness, build):
     profile = harness.snapshot(*WALL, "-F", 97, "--", build("waits"), 1.5, "ping", "pong")
     assert told(profile.stdout)["rounds"][0] > 10000

@@ -236,8 +236,9 @@ def test_a_sleeper_is_read_and_checked(harness):
 
 
 def test_short_waits_under_compiled_code(harness):
+    """On a busy machine, the first second may pass before PHP's sampler is loaded."""
     (harness.directory / "naps.php").write_text(
-        "<?php function nap() { usleep(2000); }\nfor ($i = 0; $i < 400; $i++) nap();"
+        "<?php function nap() { usleep(2000); }\nfor ($i = 0; $i < 1000; $i++) nap();"
     )
     profile = harness.snapshot("--profile", "wall", "--", *PHP.command(PHP.modes[-1]), "naps.php")
     naps = profile.where(lambda s: is_clean(s) and php_names(s) == ["{main}", "nap", "usleep"])

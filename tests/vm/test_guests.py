@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -40,6 +41,11 @@ for oldest in ("5.10-x86_64", "5.10-arm64"):
     SITUATIONS[oldest][1:1] = ["probes", "node", "php", "dump", "samplers"]
 for name in ("5.10-x86_64", "6.12-x86_64", "5.10-arm64"):
     SITUATIONS[name].insert(SITUATIONS[name].index("heap") + 1, "memory")
+# Of the newer kernels, tests/run-all has time only for each kind of profile, and arm64's runtimes.
+if os.environ.get("BRIEF_GUESTS"):
+    del SITUATIONS["6.1-x86_64"]
+    SITUATIONS["6.12-x86_64"] = ["stacks", "wall", "heap", "memory"]
+    SITUATIONS["6.1-arm64"] = ["labels", "stacks", "go", "interpreters", "wall", "heap"]
 if NATIVE == "x86_64":
     SITUATIONS["5.10-x86_64"].insert(0, "new_clang")
 if IS_PORTABLE:
@@ -378,7 +384,11 @@ def test_heap(guest):
 def test_memory(guest):
     profile, events = guest.profile("memory"), told(guest.text("memory.vmstat"))
     assert_resident(profile, guest.text("memory.txt"))
-    assert events["pgmigrate_success"][0] > 1000 and events["thp_collapse_alloc"][0] >= 4
+    (moved_before,) = told(guest.text("memory-before.vmstat"))["pgmigrate_success"]
+    assert (
+        events["pgmigrate_success"][0] > moved_before + 1000
+        and events["thp_collapse_alloc"][0] >= 4
+    )
     assert_resident(profile.where(killed_by="SIGKILL"), guest.text("moved.txt"))
     # Which pages stay is a matter of chance, with a standard deviation of 4.4%.
     assert resident(profile, "scattered") == pytest.approx(2 * SIZE, rel=0.2)

@@ -1,6 +1,6 @@
 """Leaves clocks in its parent, lsprofd, as a switch that the kernel skipped would.
 
-Usage: missed_switch.py arrival|departure
+Usage: missed_switch.py arrival|departure|preemption
 """
 
 import contextlib
@@ -13,7 +13,7 @@ import threading
 import time
 from pathlib import Path
 
-RUNNING, ASLEEP = 0, 2
+RUNNING, QUEUED, ASLEEP = 0, 1, 2
 CLOCK = struct.Struct("5Q3IHBB")
 SINCE, STATE = 0, 9
 BPF_EXIST = 2
@@ -71,4 +71,18 @@ def departure():
     clocks_change(ASLEEP, RUNNING, earlier=0)
 
 
-{"arrival": arrival, "departure": departure}[sys.argv[1]]()
+def preemption():
+    """The child never sleeps, and waits for the CPU whenever its parent runs."""
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    end = time.monotonic() + 0.8
+    if not os.fork():
+        Path("/proc/self/comm").write_text("preempted")
+        while time.monotonic() < end:
+            pass
+        os._exit(0)
+    while time.monotonic() < end:
+        clocks_change(QUEUED, RUNNING, earlier=0)
+    os.wait()
+
+
+{"arrival": arrival, "departure": departure, "preemption": preemption}[sys.argv[1]]()
