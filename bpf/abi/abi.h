@@ -72,6 +72,7 @@ struct sampler_config {
 /* What all programs of one kind of profile share beside their maps. The daemon maps it too. */
 struct sampler_variables {
 	uint64_t has_runtimes; /* the daemon has installed the sampler of one */
+	uint64_t thinning;     /* how often the CPU limit has halved the rate */
 
 	/* When any CPU last sent a stack copy. A lost update costs one wake-up. */
 	uint64_t last_copy_time;
@@ -161,6 +162,9 @@ struct lost_samples {
 };
 
 #define WHOLE_TICK (1UL << 32)
+
+/* The most times that a period is doubled. */
+#define MAX_THINNING 14
 
 /* Aligned to cache lines, so that CPUs share none. */
 struct slot_counters {

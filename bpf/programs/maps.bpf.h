@@ -44,6 +44,13 @@ struct tick_drops {
 	uint64_t rest;
 };
 
+/* At a lowered rate, a CPU's ticks come in strides. One tick of each stands for all of it. */
+struct tick_stride {
+	uint32_t length;
+	uint32_t left;
+	uint32_t point; /* the value of @left at which the sample is due */
+};
+
 /* A sync point: one moment by the scheduler's clock and by CLOCK_MONOTONIC. */
 struct clock_sync {
 	uint64_t queue_clock;
@@ -58,6 +65,7 @@ struct clock_sync {
 struct scratch {
 	uint64_t waiter; /* the task whose sample waits for the self-IPI, or 0 */
 	struct tick_drops drops;
+	struct tick_stride stride;
 	struct rate_limit rate_limit;
 	struct clock_sync sync;
 	uint64_t since;

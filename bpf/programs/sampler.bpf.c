@@ -43,7 +43,7 @@ int lsprofd_sample(struct bpf_perf_event_data *context)
 	if (!scratch || !counts)
 		return 0;
 	counts->ticks++;
-	if (tick_is_surplus(cpu))
+	if (tick_is_surplus(cpu) || tick_is_thinned(cpu))
 		return 0;
 	if (!bpf_get_current_pid_tgid() && (config.is_wall || !task_in_softirq(context, task)))
 		return 0;
@@ -52,9 +52,14 @@ int lsprofd_sample(struct bpf_perf_event_data *context)
 	sample->header.time = bpf_ktime_get_ns();
 	PREFETCH(scratch, offsetof(struct scratch, frames));
 	task_prefetch();
-	sample->weight = config.is_wall ? busy_time_take(cpu, (uint64_t)task, sample->header.time) :
-					  config.period;
-	if (!sample_begin(scratch, cpu, task) || !throttle_admits(cpu))
+	sample->weight = config.period * scratch->stride.length;
+	if (config.is_wall)
+		sample->weight =
+			busy_time_take(cpu, (uint64_t)task, sample->header.time, sample->weight);
+	if (!sample_begin(scratch, cpu, task))
+		return 0;
+	sample->more_ticks = scratch->stride.length - 1;
+	if (!throttle_admits(cpu))
 		return 0;
 	if (in_kernel) {
 		sample->flags |= SAMPLE_IN_KERNEL;

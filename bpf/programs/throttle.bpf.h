@@ -18,6 +18,12 @@ INLINE uint64_t throttle_key(const struct sample_record *sample)
 	return (sample->identity.start_time << 24 ^ sample->tid) << 1 | !!sample->wait.length;
 }
 
+/* How much of its thread's time pays for a sample. */
+INLINE uint64_t sample_span(const struct sample_record *sample)
+{
+	return sample->wait.length ? sample->weight : config.period * (1 + sample->more_ticks);
+}
+
 /*
  * The weight of a running thread's wall-time sample: what the thread has run since its last sample,
  * plus an estimate for the rest of the stride, which the next sample corrects.
@@ -47,8 +53,8 @@ GLOBAL int throttle_admits(uint32_t slot)
 	throttle = map_get(&throttles, &key);
 	if (!throttle)
 		return true;
-	weight = throttle_weigh(throttle, sample->wait.length ? sample->weight : config.period,
-				config.period, bpf_get_prandom_u32());
+	weight =
+		throttle_weigh(throttle, sample_span(sample), config.period, bpf_get_prandom_u32());
 	if (config.is_wall && !sample->wait.length)
 		throttle->carry += (int64_t)sample->weight;
 	if (!weight) {
@@ -80,7 +86,7 @@ GLOBAL int throttle_account(uint32_t slot)
 	throttle = map_get(&throttles, &key);
 	if (throttle) {
 		throttle_charge(throttle, cost);
-	} else if (cost * THROTTLE_RATIO > (sample->wait.length ? sample->weight : config.period)) {
+	} else if (cost * THROTTLE_RATIO > sample_span(sample)) {
 		throttle_charge(&fresh, cost);
 		bpf_map_update_elem(&throttles, &key, &fresh, BPF_ANY);
 	}

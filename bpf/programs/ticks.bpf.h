@@ -40,3 +40,22 @@ GLOBAL int tick_is_surplus(uint32_t cpu)
 	drops_extend(&scratch->drops);
 	return true;
 }
+
+/*
+ * Returns whether the CPU limit leaves this tick out. A stride's length is fixed before its point
+ * is picked at random, so weights are true whenever the rate changes.
+ */
+GLOBAL int tick_is_thinned(uint32_t cpu)
+{
+	struct scratch *scratch = array_get(&scratches, cpu);
+	struct tick_stride *stride;
+
+	if (!scratch)
+		return false;
+	stride = &scratch->stride;
+	if (!stride->left) {
+		stride->length = stride->left = 1U << variables.thinning;
+		stride->point = stride->length > 1 ? bpf_get_prandom_u32() % stride->length : 0;
+	}
+	return --stride->left != stride->point;
+}

@@ -10,7 +10,8 @@
 #include "bpf/programs/wait_reason.bpf.h"
 #include "bpf/programs/wakeup.bpf.h"
 
-#define MAX_THINNING 14
+/* However low the rate, a CPU may sample this many waits in an epoch. */
+#define LEAST_EPOCH_SAMPLES 3
 
 /* In nanoseconds. The scheduler's clock drifts by 2 microseconds in that time, at worst. */
 #define MAX_SYNC_AGE 4000000
@@ -75,6 +76,7 @@ INLINE void rate_limit_update(struct rate_limit *rate_limit, uint64_t now)
 {
 	uint64_t epoch = now >> EPOCH_BITS, limit = (uint64_t)config.wait_rate << EPOCH_BITS >> 30;
 
+	limit = limit >> variables.thinning | LEAST_EPOCH_SAMPLES;
 	if (rate_limit->samples > limit) {
 		rate_limit->thinning += rate_limit->thinning < MAX_THINNING;
 		rate_limit->samples = limit / 2;
@@ -87,6 +89,14 @@ INLINE void rate_limit_update(struct rate_limit *rate_limit, uint64_t now)
 						rate_limit->thinning;
 	rate_limit->epoch = epoch;
 	rate_limit->samples = 0;
+}
+
+INLINE uint32_t wait_thinning(const struct rate_limit *rate_limit)
+{
+	uint32_t for_cpu_limit = variables.thinning;
+
+	return (rate_limit->thinning > for_cpu_limit ? rate_limit->thinning : for_cpu_limit) %
+	       (MAX_THINNING + 1);
 }
 
 /* A wake-up that took up to @latency counts as part of the sleep. */
@@ -149,19 +159,19 @@ GLOBAL int missed_switch_account(uint32_t slot, uint64_t key, uint64_t now)
  * The time that a thread has run since its last timer sample. What it runs after its final sample
  * is never counted; a whole period for its first sample makes up for that on average.
  */
-INLINE uint64_t busy_time_take(uint32_t slot, uint64_t task, uint64_t now)
+INLINE uint64_t busy_time_take(uint32_t slot, uint64_t task, uint64_t now, uint64_t period)
 {
 	struct thread_clock *clock = clock_find(task);
 	uint64_t busy;
 
 	if (!clock) {
 		clock_create(task, now, THREAD_RUNNING, BPF_NOEXIST);
-		return config.period;
+		return period;
 	}
 	if (clock->state != THREAD_RUNNING)
 		missed_switch_account(slot, task, now);
 	now = now > clock->since ? now : clock->since;
-	busy = clock->was_sampled ? clock->busy + now - clock->since : config.period;
+	busy = clock->was_sampled ? clock->busy + now - clock->since : period;
 	clock->since = now;
 	clock->busy = 0;
 	clock->was_sampled = true;
@@ -274,8 +284,7 @@ int lsprofd_switch(uint64_t *context)
 	rate_limit_update(&scratch->rate_limit, now);
 	now = now > clock->since ? now : clock->since;
 	/* After a missed switch-out, the clock dates from the last timer sample or switch-in. */
-	weight = wait_weigh(clock, now - clock->since,
-			    scratch->rate_limit.thinning % (MAX_THINNING + 1));
+	weight = wait_weigh(clock, now - clock->since, wait_thinning(&scratch->rate_limit));
 	task = (void *)key;
 	if (weight)
 		wait_describe(&scratch->sample.wait, clock, task, now,

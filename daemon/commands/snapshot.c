@@ -11,6 +11,7 @@
 #include "daemon/kinds/early_runtime.h"
 #include "daemon/kinds/heap/preload.h"
 #include "daemon/kinds/heap/probes.h"
+#include "daemon/limit/limiter.h"
 #include "daemon/run/setup.h"
 #include "daemon/views/advice.h"
 #include "daemon/views/explain.h"
@@ -29,6 +30,7 @@ struct snapshot {
 	struct signals signals;
 	struct command command;
 	struct counters counters;
+	struct limiter limiter;
 	struct profile *profile;
 	struct selected_processes alive; /* listed at the end, only for an explanation */
 };
@@ -115,6 +117,7 @@ static int sample(struct snapshot *snapshot)
 			progress_show(pipeline, now - start, duration);
 		pipeline_turn(pipeline, MIN(start + duration,
 					    shows_progress ? now + PROGRESS_INTERVAL : NEVER));
+		limiter_step_briefly(&snapshot->limiter, setup_cpu_limit(options), pipeline);
 	}
 	if (shows_progress)
 		fputs("\r\033[K", stderr);
@@ -211,6 +214,7 @@ static void summary_show(const struct snapshot *snapshot)
 	if (snapshot->options->stats)
 		counters_write(counters, stderr);
 	ending_explain(snapshot);
+	limiter_explain(&snapshot->limiter);
 	explain_shortfall(snapshot->profile);
 	advise_on_stacks(snapshot->profile, counters);
 	advise_on_interpreters(counters);

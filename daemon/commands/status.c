@@ -136,7 +136,21 @@ static void push_show(const json_t *push)
 		    json_text_at(push, "last_error"));
 }
 
-static void cost_show(const json_t *cost, double uptime)
+static void limit_show(const json_t *limit)
+{
+	double used = 100 * json_number_at(limit, "recent_ratio"),
+	       most = 100 * json_number_at(limit, "ratio");
+
+	if (most)
+		row("", "%.2f%% of the machine in the last minute, of %.3g%% that %s allows", used,
+		    most, json_is_true(json_at(limit, "is_quota")) ? "its cgroup" : "cpu-limit");
+	else if (limit)
+		row("", "%.2f%% of the machine in the last minute, with no limit", used);
+	if (*json_text_at(limit, "effect"))
+		row("limited", "%s", json_text_at(limit, "effect"));
+}
+
+static void cost_show(const json_t *cost, const json_t *limit, double uptime)
 {
 	double daemon = json_number_at(cost, "cpu_seconds.daemon"),
 	       helpers = json_number_at(cost, "cpu_seconds.helpers"),
@@ -148,6 +162,7 @@ static void cost_show(const json_t *cost, double uptime)
 
 	row("cpu", "%.2f%% of one CPU: daemon %.1f s, helpers %.1f s, BPF %.1f s",
 	    100 * (daemon + helpers + bpf) / MAX(uptime, 1), daemon, helpers, bpf);
+	limit_show(limit);
 	row("memory", "%.0f MiB of %.0f, with %.0f in BPF maps and perf buffers; helpers %.0f MiB",
 	    own + kernel, json_number_at(cost, "memory_limit_bytes") / MIB, kernel,
 	    json_number_at(cost, "memory_bytes.helpers") / MIB);
@@ -168,6 +183,7 @@ static void status_show(const json_t *status)
 	const json_t *sampling = json_at(status, "sampling");
 	bool is_healthy = json_is_true(json_at(status, "healthy"));
 	bool is_degraded = json_is_true(json_at(status, "degraded"));
+	double rate = json_number_at(sampling, "actual_frequency_hz");
 	const char *working = is_degraded ? "degraded" : "healthy";
 
 	printf("lsprofd is %s, as process %.0f for %s.\n", is_healthy ? working : "NOT healthy",
@@ -182,6 +198,8 @@ static void status_show(const json_t *status)
 	row("sampling", "%.0f Hz on %.0f CPUs, in windows of %g s",
 	    json_number_at(sampling, "frequency_hz"), json_number_at(sampling, "cpus"),
 	    json_number_at(sampling, "interval_seconds"));
+	if (rate && rate < json_number_at(sampling, "frequency_hz"))
+		row("", "lowered to %.3g Hz for now, by the CPU limit", rate);
 	if (!json_number_at(sampling, "samples"))
 		row("", "0 samples so far");
 	else
@@ -195,7 +213,8 @@ static void status_show(const json_t *status)
 	counts_row("truncated", json_at(sampling, "truncated"));
 	history_show(json_at(status, "history"));
 	push_show(json_at(status, "push"));
-	cost_show(json_at(status, "cost"), seconds_since(json_number_at(status, "started")));
+	cost_show(json_at(status, "cost"), json_at(status, "cpu_limit"),
+		  seconds_since(json_number_at(status, "started")));
 }
 
 static char *failure_explain(const char *state_dir, int err)

@@ -14,6 +14,7 @@
 #include "daemon/commands/relay.h"
 #include "daemon/kinds/early_runtime.h"
 #include "daemon/kinds/heap/preload.h"
+#include "daemon/limit/limiter.h"
 #include "daemon/live/display.h"
 #include "daemon/run/setup.h"
 #include "daemon/run/signals.h"
@@ -34,6 +35,7 @@ struct top {
 	struct profiler_settings settings;
 	struct pipeline *pipeline;
 	struct profiler *profiler;
+	struct limiter limiter;
 	struct buffer title;
 	bool has_had_window;
 
@@ -289,6 +291,7 @@ static enum ending sample(struct top *top, uint64_t end)
 			due = now + interval - (now - due) % interval;
 		}
 		pipeline_turn(top->pipeline, MIN(due, end));
+		limiter_step_briefly(&top->limiter, setup_cpu_limit(top->options), top->pipeline);
 		if (!windows_send(top))
 			return ENDING_LAST_WINDOW;
 	}

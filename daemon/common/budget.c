@@ -1,53 +1,12 @@
 #include "daemon/common/budget.h"
 
-#include "base/alloc.h"
-#include "base/cleanup.h"
-#include "base/io.h"
-#include "base/text.h"
+#include "base/macros.h"
+#include "daemon/common/own_cgroup.h"
 
 #define SMALLEST_RING (2 * MIB)
 
 /* With this many bytes for each sample a second, half of the ring holds a second's stack copies. */
 #define RING_PER_SAMPLE (8 * KIB)
-
-/* The tightest limit from a cgroup up to the root. */
-static size_t ancestors_limit(const char *mount, char *path, const char *file)
-{
-	size_t tightest = SIZE_MAX;
-
-	for (char *end = path + strlen(path); end; end = strrchr(path, '/')) {
-		_cleanup_(freep) char *name = NULL;
-		int64_t value;
-
-		*end = 0;
-		name = xasprintf("%s%s/%s", mount, path, file);
-		if (io_read_number(name, &value) == 0 && value > 0)
-			tightest = MIN(tightest, (size_t)value);
-	}
-	return tightest;
-}
-
-static size_t cgroup_limit(void)
-{
-	_cleanup_(vector_freep) struct buffer text = {};
-	size_t limit = SIZE_MAX;
-
-	if (io_read_file("/proc/self/cgroup", 64 * KIB, &text))
-		return limit;
-	for (char *rest = buffer_string(&text), *line; (line = strsep(&rest, "\n"));) {
-		char *memory = strstr(line, ":memory:");
-		size_t found = SIZE_MAX;
-
-		if (text_after(line, "0::"))
-			found = ancestors_limit("/sys/fs/cgroup", line + 3, "memory.max");
-		else if (memory)
-			found = ancestors_limit("/sys/fs/cgroup/memory",
-						memory + strlen(":memory:"),
-						"memory.limit_in_bytes");
-		limit = MIN(limit, found);
-	}
-	return limit;
-}
 
 /* Wall time and memory have a second working area on each CPU, and wall time an IPI buffer. */
 static size_t per_cpu(enum kind kind)
@@ -83,9 +42,9 @@ struct budget budget_divide(size_t limit, size_t cpus, unsigned int kinds_taken,
 		usual += usual_surplus(kinds_taken, other);
 	if (!limit) {
 		/* The readers of files live in the same cgroup. */
-		size_t allowed = cgroup_limit() / 4 * 3;
+		double allowed = own_cgroup_memory_limit() / 4 * 3;
 
-		limit = MIN(smallest + usual, allowed);
+		limit = (size_t)MIN((double)(smallest + usual), allowed);
 	}
 	base = BUDGET_SMALLEST_BASE + (size_t)((unsigned __int128)(limit - MIN(limit, smallest)) *
 					       usual_surplus(kinds_taken, kind) / MAX(usual, 1));

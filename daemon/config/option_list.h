@@ -70,6 +70,13 @@ const struct option_entry option_table[] = {
 	  PARSE_INTO(parse_text, user), .completion = COMPLETE_USER,
 	  .help = "who runs CMD and owns the output",
 	  .default_text = "whoever called sudo" },
+	{ .name = "cpu-limit", .value = "PERCENT", .flags = PROFILING | MODE_TOP,
+	  PARSE_INTO(parse_cpu_limit, cpu_limit),
+	  .help = "share of the machine that lsprofd may use in a minute",
+	  .default_text = "daemon: 1; else off",
+	  .details = "From 0.1 to 100, or `off`. It counts BPF programs and helpers too. A lower "
+	             "quota of lsprofd's cgroup takes its place.",
+	  .see = "cpu-limit.md" },
 	{ .name = "memory-limit", .value = "SIZE", .flags = SAMPLING | MODE_REPORT | MODE_PUSH,
 	  PARSE_INTO(parse_memory_limit, memory_limit),
 	  .help = "all memory that lsprofd itself may use",

@@ -168,16 +168,29 @@ PARSER(parse_grouping)
 					     NULL;
 }
 
-PARSER(parse_percent)
+static bool text_to_percent(const char *text, double *ret)
 {
 	size_t length = strspn(text, "0123456789.");
 	char *rest;
 
+	*ret = strtod(text, &rest);
+	return length && rest == text + length && (!*rest || text_equal(rest, "%"));
+}
+
+PARSER(parse_percent)
+{
 	options->has_gate = true;
-	*(double *)field = strtod(text, &rest);
-	return length && rest == text + length && (!*rest || text_equal(rest, "%")) ?
+	return text_to_percent(text, field) ? NULL : "give a percentage, such as 10";
+}
+
+PARSER(parse_cpu_limit)
+{
+	options->cpu_limit = -1;
+	return strcasecmp(text, "off") == 0 ||
+			       (text_to_percent(text, field) && options->cpu_limit >= 0.1 &&
+				options->cpu_limit <= 100) ?
 		       NULL :
-		       "give a percentage, such as 10";
+		       "give off, or a percentage of the machine from 0.1 to 100, such as 0.5";
 }
 
 PARSER(parse_sort_order)

@@ -10,4 +10,4 @@ option_parser parse_switch, parse_nothing, parse_file, parse_text, parse_text_li
 	parse_username, parse_protocol, parse_listen, parse_retention_size, parse_demangling,
 	parse_debug_folder, parse_debuginfod, parse_cache_size, parse_label, parse_series_labels,
 	parse_kinds, parse_memory_interval, parse_heap_interval, parse_filter_pattern,
-	parse_languages, parse_grouping, parse_percent;
+	parse_languages, parse_grouping, parse_percent, parse_cpu_limit;

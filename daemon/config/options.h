@@ -29,6 +29,7 @@ struct options {
 	bool all;
 	const char *user;
 	bool no_kernel;
+	double cpu_limit; /* in percent; 0 if none is given, and negative for off */
 	uint64_t memory_limit;
 	uint64_t helper_memory_limit;
 	bool allow_unsafe_kernel;

@@ -138,6 +138,22 @@ static void cost_write(struct writer *writer, const struct own_cost *cost,
 	single(writer, "process_start_time_seconds", seconds(loop->started), "When it started.");
 }
 
+static void limit_write(struct writer *writer, const struct loop_status *loop)
+{
+	const struct limit_status *limit = &loop->limit;
+
+	single(writer, "lsprofd_cpu_limit_ratio", limit->limit,
+	       "Share of the machine that it may use in a minute, or 0 for no limit.");
+	single(writer, "lsprofd_cpu_recent_ratio", limit->used,
+	       "Share of the machine that it has used in the last minute.");
+	family(writer, "lsprofd_cpu_limited", "measure",
+	       "Whether the CPU limit has taken that measure in the last 15 seconds.");
+	for (enum limit_measure measure = 0; measure < MEASURE_COUNT; measure++)
+		member(writer, measure_label(measure), limit->measures >> measure & 1);
+	single(writer, "lsprofd_sampling_actual_frequency_hertz",
+	       (double)loop->frequency * limit->rate, "The frequency, as the CPU limit leaves it.");
+}
+
 void overview_write_metrics(const struct overview *overview, struct buffer *out)
 {
 	const struct loop_status *loop = &overview->loop;
@@ -156,4 +172,5 @@ void overview_write_metrics(const struct overview *overview, struct buffer *out)
 	store_write(&writer, &overview->store);
 	push_write(&writer, &overview->push, *loop->url);
 	cost_write(&writer, &overview->cost, loop);
+	limit_write(&writer, loop);
 }

@@ -1,12 +1,13 @@
 /* The event loop's published status, for the threads that serve health, metrics and status. */
 #pragma once
 
+#include "daemon/common/own_cost.h"
 #include "daemon/delivery/pusher.h"
 #include "daemon/health/liveness.h"
-#include "daemon/health/own_cost.h"
 #include "daemon/health/quality.h"
 #include "daemon/kernel/sampler.h"
 #include "daemon/kinds/scrapes.h"
+#include "daemon/limit/limiter.h"
 #include "proto/profile/quantity.h"
 
 #define MONITOR_TEXT_SIZE 512
@@ -25,6 +26,7 @@ struct loop_status {
 	uint64_t losing_since; /* with no sample kept; or 0 */
 	uint64_t lost_at;
 	struct quality quality;
+	struct limit_status limit;
 	uint64_t reloads;
 	uint64_t failed_reloads;
 	const char *protocol;

@@ -50,7 +50,8 @@ static unsigned int bit_if(bool condition, enum degraded_cause cause)
 static unsigned int reader_causes(const struct quality_mark *then, const struct quality_mark *now)
 {
 	return bit_if(GROWTH(reader_deaths), CAUSE_READERS_KILLED) |
-	       bit_if(GROWTH(reader_timeouts), CAUSE_READERS_TIMED_OUT);
+	       bit_if(GROWTH(reader_timeouts), CAUSE_READERS_TIMED_OUT) |
+	       bit_if(now->pauses > then->pauses, CAUSE_CPU_LIMIT);
 }
 
 static double whole_share(const struct quality_mark *then, const struct quality_mark *now)
@@ -74,7 +75,8 @@ static void stacks_judge(struct quality_meter *meter, const struct quality_mark 
 	uint64_t lost = GROWTH(samples_lost), cramped = GROWTH(stops[STOP_MEMORY]);
 	uint64_t harmed = waited + unknown + lost + cramped, notable = harmed / 10;
 	unsigned int waits = reader_causes(then, now) | bit_if(GROWTH(slab_failures), CAUSE_MEMORY);
-	const unsigned int of_readers = 1U << CAUSE_READERS_KILLED | 1U << CAUSE_READERS_TIMED_OUT;
+	const unsigned int of_readers =
+		1U << CAUSE_READERS_KILLED | 1U << CAUSE_READERS_TIMED_OUT | 1U << CAUSE_CPU_LIMIT;
 
 	quality->whole = whole_share(then, now);
 	quality->stacks_harmed = share(harmed, all);

@@ -51,6 +51,8 @@ static void sampling_fill(json_t *sampling, const struct loop_status *loop)
 
 	json_object_set_new(sampling, "profiles", kinds_list(loop->kinds));
 	count_set(sampling, "frequency_hz", loop->frequency);
+	json_object_set_new(sampling, "actual_frequency_hz",
+			    json_real((double)loop->frequency * loop->limit.rate));
 	count_set(sampling, "cpus", loop->sampler.cpus);
 	seconds_set(sampling, "interval_seconds", loop->interval);
 	count_set(sampling, "samples", counters->samples);
@@ -123,6 +125,22 @@ static void cost_fill(json_t *section, const struct own_cost *cost, const struct
 	count_set(section, "memory_limit_bytes", loop->memory_limit);
 }
 
+static void limit_fill(json_t *section, const struct limit_status *limit)
+{
+	_cleanup_(vector_freep) struct buffer text = {};
+	json_t *measures = json_array();
+
+	json_object_set_new(section, "ratio", limit->limit ? json_real(limit->limit) : json_null());
+	json_object_set_new(section, "is_quota", json_boolean(limit->is_quota));
+	json_object_set_new(section, "recent_ratio", json_real(limit->used));
+	for (enum limit_measure measure = 0; measure < MEASURE_COUNT; measure++)
+		if (limit->measures >> measure & 1)
+			json_array_append_new(measures, json_string(measure_label(measure)));
+	json_object_set_new(section, "measures", measures);
+	measures_describe(limit->measures, &text);
+	text_set(section, "effect", buffer_string(&text));
+}
+
 void overview_write_json(const struct overview *overview, struct buffer *out)
 {
 	json_auto_t *root = json_pack("{sb,sb,sb}", "running", true, "healthy", !*overview->trouble,
@@ -139,6 +157,7 @@ void overview_write_json(const struct overview *overview, struct buffer *out)
 	history_fill(section_add(root, "history"), &overview->store, overview->state_dir);
 	push_fill(section_add(root, "push"), &overview->push, &overview->loop);
 	cost_fill(section_add(root, "cost"), &overview->cost, &overview->loop);
+	limit_fill(section_add(root, "cpu_limit"), &overview->loop.limit);
 	text = json_dumps(root, JSON_COMPACT);
 	buffer_append_string(out, text ?: "");
 }

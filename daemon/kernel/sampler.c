@@ -17,6 +17,8 @@
 /* A record's time is taken a little before the record can be read. */
 #define ORDER_MARGIN (2 * MILLISECOND)
 
+#define LONGEST_STRIDE (4 * SECOND)
+
 #define IPI_BUFFER_SIZE (2UL * getpagesize())
 
 struct cpu {
@@ -217,6 +219,20 @@ int sampler_start(struct sampler *sampler)
 	sampler->health.ticked_at = clock_now();
 	retune_schedule(sampler);
 	return programs_attach(sampler->programs);
+}
+
+double sampler_lower_rate(struct sampler *sampler, double strain)
+{
+	uint32_t most = 0, thinning = 0;
+
+	while (most < MAX_THINNING && sampler->period << (most + 1) <= LONGEST_STRIDE)
+		most++;
+	while (thinning < strain * most)
+		thinning++;
+	/* Every CPU reads this cache line. */
+	if (sampler->maps->variables->thinning != thinning)
+		sampler->maps->variables->thinning = thinning;
+	return 1.0 / (1U << thinning);
 }
 
 uint64_t sampler_drain(struct sampler *sampler, struct timeline *timeline)

@@ -27,6 +27,7 @@ static void open_windows_name(struct profiler *const *profilers, const struct fi
 			else
 				namer_name_jits(profilers[i]->namer, *window);
 		}
+		namer_forbid_pause(profilers[i]->namer, file);
 	}
 }
 

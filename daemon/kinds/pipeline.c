@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "daemon/common/log.h"
 #include "daemon/kinds/mounts.h"
+#include "symbolize/sandbox/cpu_gate.h"
 
 #define IDLE_DRAIN_INTERVAL (500 * MILLISECOND)
 #define QUIET_EVENTS 8
@@ -318,6 +319,7 @@ void pipeline_finish_stop(struct pipeline *pipeline, uint64_t timeout)
 	struct host *host = &pipeline->host;
 	bool is_end = true, reads_memory = false;
 
+	cpu_gate_lift();
 	profiler_foreach(profiler, pipeline) {
 		is_end &= profiler->state == PROFILER_DRAINING;
 		reads_memory |= profiler->ops->sample_hooks.read_memory != NULL;
@@ -344,6 +346,16 @@ void pipeline_finish_stop(struct pipeline *pipeline, uint64_t timeout)
 	naming_hurry(pipeline, false);
 	names_await(pipeline, deadline);
 	naming_hurry(pipeline, true);
+}
+
+double pipeline_lower_rate(struct pipeline *pipeline, double strain)
+{
+	double share = 1;
+
+	profiler_foreach(profiler, pipeline)
+		if (!kinds[profiler->settings.kind].is_level)
+			share = sampler_lower_rate(profiler->sampler, strain);
+	return share;
 }
 
 struct host *pipeline_host(struct pipeline *pipeline)

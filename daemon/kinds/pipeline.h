@@ -26,12 +26,16 @@ void pipeline_turn(struct pipeline *pipeline, uint64_t deadline);
 
 /*
  * Ends the profilers that have been given profiler_begin_stop(). Within @timeout, all their windows
- * are ready to be taken. If no other profiler is left, the pipeline can then only be destroyed.
+ * are ready to be taken; for that, it lifts the CPU limit. If no other profiler is left, the
+ * pipeline can then only be destroyed.
  */
 void pipeline_finish_stop(struct pipeline *pipeline, uint64_t timeout);
 
 /* Each turn of @pipeline gives @successor a turn too. @successor must outlive it. */
 void pipeline_share_turns(struct pipeline *pipeline, struct pipeline *successor);
+
+/* Calls sampler_lower_rate() for CPU and wall time, and returns the share of the full rate. */
+double pipeline_lower_rate(struct pipeline *pipeline, double strain);
 
 struct host *pipeline_host(struct pipeline *pipeline);
 

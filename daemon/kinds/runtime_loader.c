@@ -5,6 +5,7 @@
 #include "daemon/common/log.h"
 #include "daemon/kernel/verifier_log.h"
 #include "symbolize/runtimes/runtime_facts.h"
+#include "symbolize/sandbox/cpu_gate.h"
 
 #define FIRST_PAUSE SECOND
 #define LONGEST_PAUSE (10 * MINUTE)
@@ -20,10 +21,12 @@ struct load {
 static void load_run(struct job *job)
 {
 	struct load *load = (struct load *)job;
+	uint64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	int err = runtime_programs_load(&sampler_maps(load->loader->sampler)->base, load->kind,
 					&load->map_bytes);
 	const struct refusal *refusal = verifier_log_refusal();
 
+	cpu_gate_charge(USE_LOAD, clock_read(CLOCK_THREAD_CPUTIME_ID) - began);
 	if (err)
 		load->failure = xstrdup(refusal ? refusal->reason : error_text(err));
 }
@@ -64,6 +67,8 @@ static struct load *load_create(struct runtime_loader *loader, uint32_t wanted, 
 		if (!((wanted & ~loader->loaded) >> kind & 1) ||
 		    !backoff_allows(&loader->backoffs[kind], now))
 			continue;
+		if (!cpu_gate_allows(USE_LOAD))
+			break;
 		load = NEW(struct load);
 		*load = (struct load){ .job = { .run = load_run, .finish = load_finish },
 				       .loader = loader,

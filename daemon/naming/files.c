@@ -9,6 +9,7 @@
 #include "daemon/inspect/split_search.h"
 #include "daemon/naming/naming.h"
 #include "symbolize/cache/name_store.h"
+#include "symbolize/sandbox/cpu_gate.h"
 #include "symbolize/sandbox/reader.h"
 
 /* A fiftieth of a CPU may go into reading DWARF, and a minute at once. */
@@ -267,7 +268,8 @@ static bool is_hurried(const struct namer *namer, const struct window *window, u
 static bool dwarf_is_affordable(struct namer *namer, const struct window *window, uint64_t now)
 {
 	return !is_hurried(namer, window, now) && namer->dwarf_paid_at < now + MAX_DWARF_DEBT &&
-	       reader_budget_allows(&reader_budget, now, DWARF_RESERVE);
+	       reader_budget_allows(&reader_budget, now, DWARF_RESERVE) &&
+	       cpu_gate_allows(USE_DWARF);
 }
 
 /* Names are worth several quick retries. DWARF is worth one, unless it only has to wait its turn.
@@ -447,6 +449,13 @@ void namer_name_file(struct namer *namer, struct window *window, const struct fi
 void namer_name_files(struct namer *namer, struct window *window)
 {
 	namer_name_file(namer, window, NULL);
+}
+
+void namer_forbid_pause(struct namer *namer, const struct file *file)
+{
+	vector_foreach(job, &namer->dwarf_jobs)
+		if ((*job)->file == file)
+			(*job)->request.must_not_pause = true;
 }
 
 /* The DWARF jobs go on, for the windows to come. */

@@ -40,6 +40,9 @@ void namer_name_kernel(struct namer *namer, struct window *window);
 /* As namer_name_files(), for the locations in one file. */
 void namer_name_file(struct namer *namer, struct window *window, const struct file *file);
 
+/* From now on, a read of the file's DWARF ends if it would have to wait for the CPU limit. */
+void namer_forbid_pause(struct namer *namer, const struct file *file);
+
 /* From now on, the window's locations wait for no DWARF. */
 void namer_hurry(struct namer *namer, struct window *window);
 

@@ -5,7 +5,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/eventfd.h>
-#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
@@ -13,6 +13,7 @@
 #include "daemon/query/query_process.h"
 #include "daemon/query/rollup_process.h"
 #include "daemon/store/rollup_plan.h"
+#include "symbolize/sandbox/cpu_gate.h"
 #include "symbolize/sandbox/reader_budget.h"
 
 #define ROUND_INTERVAL MINUTE
@@ -63,14 +64,21 @@ static int child_spawn(const struct compactor *compactor, const struct rollup_fi
  * Returns 0 once the child has closed @exit_pipe. Its memory counts against the readers' budget,
  * always as the youngest claim, so that it is the one to give way.
  */
-static int child_await(const struct compactor *compactor, pid_t pid, int exit_pipe)
+static int child_await(struct compactor *compactor, pid_t pid, int exit_pipe)
 {
+	_cleanup_(closep) int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+	struct gated_process gate = { .use = USE_ROLLUP };
 	struct memory_claim claim = {};
 	char ignored[256];
 	int err;
 
 	do {
-		err = compactor_wait(compactor, exit_pipe, MEMORY_CHECK_INTERVAL);
+		err = compactor_wait(compactor, exit_pipe,
+				     gate.is_paused ? GATE_POLL_INTERVAL : MEMORY_CHECK_INTERVAL);
+		reader_budget_charge(&compactor->cpu, clock_now(),
+				     gated_process_charge(&gate, pid));
+		if (err == -ETIMEDOUT)
+			gated_process_pace(&gate, pidfd);
 		reader_budget_claim(&reader_budget, &claim, 0, 0);
 		if (err == -ETIMEDOUT &&
 		    !reader_budget_claim(&reader_budget, &claim, process_data_size(pid),
@@ -80,16 +88,10 @@ static int child_await(const struct compactor *compactor, pid_t pid, int exit_pi
 	return err;
 }
 
-static uint64_t time_of(struct timeval time)
-{
-	return time.tv_sec * SECOND + time.tv_usec * 1000;
-}
-
 static enum rollup_result child_run(struct compactor *compactor, const struct rollup_file *rollup,
 				    int output)
 {
 	_cleanup_(closep) int exit_pipe = -1;
-	struct rusage usage = {};
 	int pair[2], status = 0, err;
 	pid_t pid = 0;
 
@@ -103,10 +105,8 @@ static enum rollup_result child_run(struct compactor *compactor, const struct ro
 	err = child_await(compactor, pid, exit_pipe);
 	if (err)
 		kill(pid, SIGKILL);
-	if (wait4(pid, &status, 0, &usage) != pid)
+	if (waitpid(pid, &status, 0) != pid)
 		return ROLLUP_POSTPONED;
-	reader_budget_charge(&compactor->cpu, clock_now(),
-			     time_of(usage.ru_utime) + time_of(usage.ru_stime));
 	if (err || (WIFSIGNALED(status) ? WTERMSIG(status) == SIGKILL :
 					  WEXITSTATUS(status) == ROLLUP_NOT_WRITTEN))
 		return ROLLUP_POSTPONED;
@@ -120,7 +120,7 @@ static bool rollup_make(struct compactor *compactor, const struct rollup_file *r
 	_cleanup_(closep) int output = -1;
 	enum rollup_result result;
 
-	if (!reader_budget_allows(&compactor->cpu, clock_now(), 0))
+	if (!reader_budget_allows(&compactor->cpu, clock_now(), 0) || !cpu_gate_allows(USE_ROLLUP))
 		return false;
 	output = store_begin_rollup(store, rollup);
 	if (output < 0)

@@ -69,6 +69,9 @@ static void status_update(struct daemon *daemon, uint64_t began, uint64_t now)
 	loop->turn_began_at = began;
 	loop->sampler = pipeline_health(daemon->profilers.pipeline);
 	loop->counters = profilers_counters(&daemon->profilers);
+	limiter_step(&daemon->limiter, setup_cpu_limit(daemon->options), daemon->profilers.pipeline,
+		     loop->counters.kernel_nanoseconds);
+	loop->limit = daemon->limiter.status;
 	running_foreach(running, &daemon->profilers)
 		overdue += finisher_count_waiting(&running->profiler->finisher,
 						  now - MIN(now, OVERDUE_AFTER));
@@ -83,10 +86,11 @@ static void status_update(struct daemon *daemon, uint64_t began, uint64_t now)
 	if (lost && log_gate_opens(&daemon->gate, "lost"))
 		log_line(
 			"samples are being lost, and count as [lost]; lower --frequency, raise --memory-limit, or give lsprofd more CPU");
-	loop->quality = quality_update(
-		&daemon->meter,
-		&(struct quality_mark){ now, loop->counters, daemon->addresses, overdue },
-		daemon->options->interval);
+	loop->quality =
+		quality_update(&daemon->meter,
+			       &(struct quality_mark){ now, loop->counters, daemon->addresses,
+						       overdue, cpu_gate_refusals(USE_READ) },
+			       daemon->options->interval);
 	monitor_publish(&daemon->monitor, loop);
 }
 
@@ -144,6 +148,25 @@ static void quality_tell(struct daemon *daemon)
 	}
 }
 
+/* The first minutes of a small host often put off DWARF or rollups, which is not worth a line. */
+static void limit_tell(struct daemon *daemon)
+{
+	_cleanup_(vector_freep) struct buffer text = {};
+	const struct limit_status *limit = &daemon->loop.limit;
+	unsigned int notable = limit->measures & ~(1U << MEASURE_DWARF | 1U << MEASURE_ROLLUPS);
+
+	if (notable && log_gate_opens(&daemon->gate, "limited")) {
+		measures_describe(limit->measures, &text);
+		log_line("lsprofd is near %s, %.3g%% of the machine: %s",
+			 limit->is_quota ? "its cgroup's CPU quota" : "its cpu-limit",
+			 100 * limit->limit, buffer_string(&text));
+		daemon->is_limited = true;
+	} else if (!notable && daemon->is_limited) {
+		log_info("sampling is at its full rate again");
+		daemon->is_limited = false;
+	}
+}
+
 static void health_tell(struct daemon *daemon, uint64_t now)
 {
 	_cleanup_(freep) char *trouble = monitor_sampling_trouble(&daemon->monitor, now);
@@ -184,6 +207,7 @@ static void daemon_turn(struct daemon *daemon)
 	status_update(daemon, began, now);
 	health_tell(daemon, now);
 	quality_tell(daemon);
+	limit_tell(daemon);
 }
 
 /* Returns the exit status. */

@@ -15,6 +15,8 @@
 
 #define CACHE_ADVICE "let only this user write to it, or give --state-dir another folder"
 
+#define DAEMON_CPU_LIMIT 1
+
 #define DAEMON_FREQUENCY 19
 #define SNAPSHOT_FREQUENCY 97
 
@@ -87,6 +89,13 @@ static uint64_t memory_interval(const struct options *options)
 		options->mode == MODE_DAEMON ? DAEMON_MEMORY_INTERVAL : SNAPSHOT_MEMORY_INTERVAL;
 
 	return MAX(options->memory_interval ?: usual, (uint64_t)getpagesize());
+}
+
+double setup_cpu_limit(const struct options *options)
+{
+	if (!options->cpu_limit)
+		return options->mode == MODE_DAEMON ? DAEMON_CPU_LIMIT : 0;
+	return MAX(options->cpu_limit, 0);
 }
 
 struct budget setup_budget(const struct options *options, enum kind kind)

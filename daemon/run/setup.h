@@ -10,6 +10,9 @@
 int setup_check(const struct options *options);
 int setup_check_ids(const struct options *options);
 
+/* In percent of the machine, or 0 for none. */
+double setup_cpu_limit(const struct options *options);
+
 struct budget setup_budget(const struct options *options, enum kind kind);
 
 /* All but the command. A thread given as a pid becomes its process. */

@@ -26,11 +26,13 @@ struct daemon {
 	struct monitor monitor; /* has the store and the pusher */
 	struct loop_status loop;
 	struct watchdog *watchdog;
+	struct limiter limiter;
 	struct quality_meter meter;
 	uint64_t addresses; /* in the windows that were passed on */
 	struct log_gate gate;
 	bool is_troubled;	    /* and that has been logged */
 	unsigned int logged_causes; /* of degraded profiles */
+	bool is_limited;	    /* and that has been logged */
 };
 
 /* Returns 0, or an exit status with the cause and the fix in *@why. */

@@ -28,15 +28,13 @@ static bool is_runnable(pid_t pid)
 
 static void cpu_time_charge(struct child *child)
 {
-	struct timespec used;
-	clockid_t clock;
-	uint64_t total;
+	reader_budget_charge(&reader_budget, clock_now(),
+			     gated_process_charge(&child->gate, child->pid));
+}
 
-	if (clock_getcpuclockid(child->pid, &clock) || clock_gettime(clock, &used))
-		return;
-	total = MAX((uint64_t)used.tv_sec * SECOND + used.tv_nsec, child->cpu_time);
-	reader_budget_charge(&reader_budget, clock_now(), total - child->cpu_time);
-	child->cpu_time = total;
+static bool may_pause(const struct child *child)
+{
+	return !child->must_not_pause || !*child->must_not_pause;
 }
 
 static int limits_check(struct child *child, uint64_t now)
@@ -45,7 +43,7 @@ static int limits_check(struct child *child, uint64_t now)
 	uint64_t elapsed = MIN(now - child->checked_at, 2 * CHECK_INTERVAL);
 
 	child->checked_at = now;
-	if (!is_runnable(child->pid ?: child->helper->pid)) {
+	if (!child->gate.is_paused && !is_runnable(child->pid ?: child->helper->pid)) {
 		if (child->timeout <= elapsed)
 			return -ETIMEDOUT;
 		child->timeout -= elapsed;
@@ -53,8 +51,11 @@ static int limits_check(struct child *child, uint64_t now)
 	if (child->role == HELPER_OPENER || !child->pid)
 		return 0;
 	cpu_time_charge(child);
-	if (child->cpu_time > SANDBOX_SECONDS * SECOND)
+	if (child->gate.cpu_time > SANDBOX_SECONDS * SECOND)
 		return -ETIME;
+	gated_process_pace(&child->gate, child->pidfd);
+	if (child->gate.is_paused && !may_pause(child))
+		return -ECANCELED;
 	return reader_budget_claim(&reader_budget, &child->memory, process_data_size(child->pid),
 				   child->helper->memory_limit) ?
 		       0 :
@@ -67,11 +68,12 @@ static int socket_wait(struct child *child, short events, const _Atomic uint64_t
 
 	child->checked_at = MAX(child->checked_at, clock_now() - CHECK_INTERVAL / 2);
 	for (int err = 0;; err = limits_check(child, clock_now())) {
+		uint64_t interval = child->gate.is_paused ? GATE_POLL_INTERVAL : CHECK_INTERVAL;
+
 		if (clock_now() > *deadline)
 			return -ECANCELED;
 		/* An answer may have come just before a failed check. */
-		if (poll(&wait, 1, err ? 0 : clock_timeout_ms(child->checked_at + CHECK_INTERVAL)) >
-		    0)
+		if (poll(&wait, 1, err ? 0 : clock_timeout_ms(child->checked_at + interval)) > 0)
 			return 0;
 		if (err)
 			return err;
@@ -81,6 +83,18 @@ static int socket_wait(struct child *child, short events, const _Atomic uint64_t
 int child_wait(struct child *child, const _Atomic uint64_t *deadline)
 {
 	return socket_wait(child, POLLIN, deadline);
+}
+
+static int gate_await(const struct child *child)
+{
+	while (clock_now() <= child->helper->deadline) {
+		if (child->role == HELPER_OPENER || cpu_gate_allows(child->gate.use))
+			return 0;
+		if (!may_pause(child))
+			break;
+		poll(NULL, 0, GATE_POLL_INTERVAL / MILLISECOND);
+	}
+	return -ECANCELED;
 }
 
 int child_start(struct child *child, struct helper *helper, enum helper_role role, const int *files,
@@ -93,9 +107,10 @@ int child_start(struct child *child, struct helper *helper, enum helper_role rol
 				 .role = role,
 				 .pidfd = -1,
 				 .timeout = FORK_TIMEOUT,
-				 .checked_at = clock_now() };
-	child->socket = clock_now() > helper->deadline ? -ECANCELED :
-							 helper_spawn(helper, role, files, count);
+				 .gate.use = child->gate.use,
+				 .must_not_pause = child->must_not_pause };
+	child->socket = gate_await(child) ?: helper_spawn(helper, role, files, count);
+	child->checked_at = clock_now();
 	err = MIN(child->socket, 0) ?: child_wait(child, &helper->deadline);
 	/* The helper itself is stuck or stopped. That must not be taken for a hung file system. */
 	if (err == -ETIMEDOUT) {

@@ -7,10 +7,11 @@
  *   -ETIMEDOUT  it has been blocked for longer than its timeout
  *   -ETIME      a reader has used SANDBOX_SECONDS of CPU time
  *   -ENOBUFS    a reader must make room for the others
- *   -ECANCELED  the helper's deadline has passed
+ *   -ECANCELED  the helper's deadline has passed, or a reader that must not pause had to
  */
 #pragma once
 
+#include "symbolize/sandbox/cpu_gate.h"
 #include "symbolize/sandbox/helper.h"
 #include "symbolize/sandbox/reader_budget.h"
 
@@ -21,13 +22,17 @@ struct child {
 	int socket;
 	int pidfd;
 	pid_t pid;
-	uint64_t timeout;  /* how much longer it may be blocked; the caller sets it for each step */
-	uint64_t cpu_time; /* used by a reader; still valid after child_stop() */
+	uint64_t timeout; /* how much longer it may be blocked; the caller sets it for each step */
+	struct gated_process gate; /* a reader's; its time is still valid after child_stop() */
+	const _Atomic bool *must_not_pause; /* or NULL */
 	uint64_t checked_at;
 	struct memory_claim memory;
 };
 
-/* The child gets @files, of which any may be -1. Call child_stop() whether this fails or not. */
+/*
+ * The child gets @files, of which any may be -1. A reader first waits for the CPU limit; its gate's
+ * use and @must_not_pause may be set before. Call child_stop() whether this fails or not.
+ */
 int child_start(struct child *child, struct helper *helper, enum helper_role role, const int *files,
 		size_t count);
 

@@ -164,7 +164,7 @@ int reader_read_table(struct helper *helper, struct table_request *request,
 	int err = table_call(&child, helper, request, facts, table);
 
 	child_stop(&child);
-	request->cpu_time = child.cpu_time;
+	request->cpu_time = child.gate.cpu_time;
 	return err;
 }
 
@@ -184,7 +184,7 @@ int reader_read_part(struct helper *helper, struct table_request *request,
 		call_begin(&child, helper, &call) ?: receive_table(&child, request->max_rows, part);
 
 	child_stop(&child);
-	request->cpu_time = child.cpu_time;
+	request->cpu_time = child.gate.cpu_time;
 	if (!err && request->cache) {
 		struct cache_key key = table_store_key(request->cache, &request->id, build_id);
 
@@ -273,7 +273,10 @@ int reader_read_names(struct helper *helper, const struct name_request *request,
 		      const struct u64_vector *offsets, struct name_list *list,
 		      struct dwarf_outcome *dwarf)
 {
-	_cleanup_(child_stop) struct child child = {};
+	_cleanup_(child_stop) struct child child = {
+		.gate.use = request->with_dwarf ? USE_DWARF : USE_READ,
+		.must_not_pause = &request->must_not_pause,
+	};
 	const struct function_ranges *functions = request->functions;
 	struct unpacked_store *store = request->unpacked;
 	struct open_file files[] = { request->program, request->debug, request->shared,
@@ -303,7 +306,7 @@ int reader_read_names(struct helper *helper, const struct name_request *request,
 	if (!err && !dwarf->error && call.request.unpacked_room)
 		receive_sections(&child, store);
 	child_stop(&child);
-	dwarf->cpu_time = request->with_dwarf ? child.cpu_time : 0;
+	dwarf->cpu_time = request->with_dwarf ? child.gate.cpu_time : 0;
 	return err;
 }
 

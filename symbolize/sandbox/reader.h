@@ -24,6 +24,7 @@ struct name_request {
 	enum demangling style;
 	bool with_dwarf;
 	bool reads_ahead;
+	_Atomic bool must_not_pause;		 /* any thread may set it; see child.h */
 	struct unpacked_store *unpacked;	 /* or NULL */
 	const struct function_ranges *functions; /* of the program's whole table, or NULL */
 };

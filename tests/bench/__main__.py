@@ -19,6 +19,7 @@ from bench import (
     kinds,
     large,
     latency,
+    limit,
     memory,
     naming,
     node,
@@ -42,6 +43,7 @@ BENCHMARKS = {
     "build": large.build_cost,
     "chromium": large.chromium,
     "scale": scale.scale,
+    "cpu-limit": limit.cpu_limit,
     "limits": scale.limits,
     "throughput": scale.throughput,
     "interpreters": interpreters.interpreters,
@@ -65,9 +67,7 @@ BENCHMARKS = {
 # These sample a whole "host": a namespace, from which only their own servers can be reached. The
 # others stay outside, where offcputime takes a pid for what it is.
 CONFINED = {"compare", "slowdown", "warm", "kernel", "scale", "limits", "throughput", "chromium"}
-CONFINED |= {"java", "node", "php", "memory"}
-CONFINED |= {"perl"}
-CONFINED |= {"rabbitmq"}
+CONFINED |= {"java", "node", "php", "memory", "perl", "rabbitmq", "cpu-limit"}
 
 # The peers want tracefs in both of its places.
 CONFINE = """

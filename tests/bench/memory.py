@@ -36,7 +36,7 @@ def build_once(harness):
 
 def daemon_start(harness):
     options = ["--profile", "memory", "--stats", "--state-dir", harness.directory / "state"]
-    watch = Watch(harness, [LSPROFD, *options, "--listen", "127.0.0.1:0"])
+    watch = Watch(harness, [LSPROFD, *options, "--cpu-limit", "off", "--listen", "127.0.0.1:0"])
     wait_for_sampling(watch.pid)
     return watch
 

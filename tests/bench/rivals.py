@@ -33,7 +33,7 @@ class Places:
 
 def lsprofd(rate, places, window=WINDOW_SECONDS):
     options = ["--no-config", "--state-dir", "state", "--interval", window]
-    return [LSPROFD, "-F", rate, "--url", places.http, *options]
+    return [LSPROFD, "-F", rate, "--cpu-limit", "off", "--url", places.http, *options]
 
 
 def opentelemetry(rate, places):

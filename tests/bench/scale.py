@@ -23,7 +23,7 @@ def daemon_run(harness, rate, work, program=LSPROFD, options=()):
     """Returns the cells of a row. `work` takes the watch, and lasts as long as the load."""
     shutil.rmtree(harness.directory / "state", ignore_errors=True)
     command = [program, "--no-config", "--stats", "--state-dir", "state", "-F", rate, *options]
-    watch = Watch(harness, command)
+    watch = Watch(harness, [*command, "--cpu-limit", "off"])
     work(watch)
     cpu_seconds = watch.stop()
     log = watch.log.read_text()

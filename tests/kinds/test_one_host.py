@@ -54,7 +54,7 @@ def test_one_kind_gets_another_selection_while_the_others_go_on(harness, build):
 
 def test_what_one_kind_ignores_another_still_samples(harness, build):
     options = ["--profile", "cpu,wall", "--comm", "spin", "--wall-select", "comm=waits", "-F", 199]
-    daemon = shell(LSPROFD, *options, "--state-dir", "state")
+    daemon = shell(LSPROFD, *options, "--cpu-limit", "off", "--state-dir", "state")
     spin, waits = shell(build("spin"), 1), shell(build("waits"), 600, "sleeper")
     script = f"""{waits} & mkfifo log; {daemon} 2>log & daemon=$!
         {{ grep -qm1 'sampling at'; {spin}; kill $daemon; cat; }} <log"""

@@ -31,6 +31,7 @@ systemd-run -q --unit billing --uid nobody /home/nobody/spin 1e6 0.1
 sed -i 's|^#url.*|url = http://127.0.0.1:4040|' /etc/lsprofd/lsprofd.conf
 echo 'interval = 2s
 frequency = 49
+cpu-limit = off
 exclude-unit = obey
 exclude-unit = receiver
 bearer-token-file = token

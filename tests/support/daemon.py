@@ -10,7 +10,7 @@ FREQUENCY = 199
 
 def start_daemon(harness, url, *options, program=LSPROFD, before=()):
     common = ["--url", url, "-F", FREQUENCY, "--stats", "--state-dir", harness.directory / "state"]
-    daemon = harness.start(*before, program, *common, *options)
+    daemon = harness.start(*before, program, *common, "--cpu-limit", "off", *options)
     assert daemon.stderr.readline().startswith("lsprofd: sampling at")
     return daemon
 

@@ -16,6 +16,10 @@ def stat(pid):
     return "", []
 
 
+def schedstat(pid):
+    return Path(f"/proc/{pid}/schedstat").read_text().split()
+
+
 def named(lsprofd, *names):
     return [pid for pid in family(lsprofd) if stat(pid)[0] in names]
 

@@ -24,12 +24,16 @@ FULL_LENGTH = bool(os.environ.get("FULL_LENGTH"))
 
 
 class Service:
-    def __init__(self, harness, *options, program=LSPROFD, before=(), waits=True, **popen):
+    def __init__(
+        self, harness, *options, program=LSPROFD, before=(), waits=True, is_limited=False, **popen
+    ):
         self.harness, self.state = harness, harness.directory / "state"
         self.log_path = harness.directory / f"{len(harness.started)}.log"
         common = ["--stats", "--state-dir", self.state, "--listen", "127.0.0.1:0"]
         if "-c" not in options:
             common += ["-F", FREQUENCY, "--interval", 0.2]
+        # Tests sample fast, in short windows.
+        common += [] if is_limited else ["--cpu-limit", "off"]
         with self.log_path.open("w") as log:
             self.process = harness.start(*before, program, *common, *options, stderr=log, **popen)
         self.pid = self.process.pid

@@ -29,7 +29,7 @@ WORKLOAD = {
     },
 }
 # Under emulation, reading the names of the cluster's own programs would take minutes.
-QUICK = {"interval": "5s", "pod": ["shop/*"]}
+QUICK = {"interval": "5s", "cpu-limit": "off", "pod": ["shop/*"]}
 VALUES = {
     "url": "https://pyroscope:4443",
     "username": 1234567,

@@ -115,7 +115,7 @@ def test_a_user_is_found_by_name_and_utf16_is_read(harness, inside, run):
 def test_the_daemon_keeps_history_and_listens(harness, inside, run, workloads):
     spin = harness.start(workloads[0], 600)
     configuration = harness.directory / "c"
-    configuration.write_text("interval = 0.2\nfrequency = 199\n")
+    configuration.write_text("interval = 0.2\nfrequency = 199\ncpu-limit = off\n")
     service = Service(harness, "-c", configuration, "--listen-open", "-p", spin.pid, **inside)
     service.wait_for_windows(2)
     folded = ["report", "--state-dir", service.state, "-f", "folded"]

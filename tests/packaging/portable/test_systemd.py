@@ -6,7 +6,9 @@ from machine import Machine
 from support.builder import BUILD
 
 SPIN = "systemd-run -q --unit billing --uid nobody /opt/spin 1e6 0.3"
-SETTINGS = "printf 'interval = 2s\\nexclude-unit = obey\\n' >>/etc/lsprofd/lsprofd.conf"
+SETTINGS = (
+    "printf 'interval = 2s\\ncpu-limit = off\\nexclude-unit = obey\\n' >>/etc/lsprofd/lsprofd.conf"
+)
 # How each is installed, upgraded and removed.
 WAYS = {
     "rpm": ("rpm -i --nodeps /opt/*-1.*.rpm", "rpm -U --nodeps /opt/*-2.*.rpm", "rpm -e lsprofd"),

@@ -1,4 +1,4 @@
-#include "daemon/health/own_cost.h"
+#include "daemon/common/own_cost.h"
 
 #include <sys/resource.h>
 
@@ -22,7 +22,7 @@ static const char *proc_text(struct buffer *text, uint64_t pid, const char *name
 	return io_read_file(path, 64 * KIB, text) ? "" : buffer_string(text);
 }
 
-static void helper_add(struct own_cost *cost, uint64_t pid)
+static void time_add(struct own_cost *cost, uint64_t pid)
 {
 	_cleanup_(vector_freep) struct buffer text = {};
 	const char *field = strrchr(proc_text(&text, pid, "stat"), ')');
@@ -33,12 +33,20 @@ static void helper_add(struct own_cost *cost, uint64_t pid)
 			cost->helper_cpu +=
 				strtoull(field, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK));
 	}
+}
+
+static void time_and_memory_add(struct own_cost *cost, uint64_t pid)
+{
+	_cleanup_(vector_freep) struct buffer text = {};
+
+	time_add(cost, pid);
 	cost->helper_anonymous +=
 		text_number_after(proc_text(&text, pid, "status"), "\nRssAnon:") * KIB;
 }
 
 /* Any thread may have started a child. */
-static void descendants_add(struct own_cost *cost, uint64_t pid, int generations)
+static void descendants_add(struct own_cost *cost, uint64_t pid, int generations,
+			    void (*add)(struct own_cost *cost, uint64_t pid))
 {
 	_cleanup_(freep) char *path = xasprintf("/proc/%lu/task", pid);
 	_cleanup_(closedirp) DIR *threads = generations ? opendir(path) : NULL;
@@ -49,8 +57,8 @@ static void descendants_add(struct own_cost *cost, uint64_t pid, int generations
 		char *rest = (char *)proc_text(&text, pid, name);
 
 		for (uint64_t child; (child = strtoull(rest, &rest, 10));) {
-			helper_add(cost, child);
-			descendants_add(cost, child, generations - 1);
+			add(cost, child);
+			descendants_add(cost, child, generations - 1, add);
 		}
 	}
 }
@@ -73,6 +81,15 @@ struct own_cost own_cost_measure(void)
 				 .resident = text_number_after(status, "\nVmRSS:") * KIB,
 				 .anonymous = text_number_after(status, "\nRssAnon:") * KIB };
 
-	descendants_add(&cost, getpid(), GENERATIONS);
+	descendants_add(&cost, getpid(), GENERATIONS, time_and_memory_add);
 	return cost;
+}
+
+uint64_t own_cost_of_helper(uint64_t pid)
+{
+	struct own_cost cost = {};
+
+	time_add(&cost, pid);
+	descendants_add(&cost, pid, GENERATIONS - 1, time_add);
+	return cost.helper_cpu;
 }

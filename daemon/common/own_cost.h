@@ -12,3 +12,6 @@ struct own_cost {
 };
 
 struct own_cost own_cost_measure(void);
+
+/* The CPU time of one helper and all that it has forked, to within a clock tick for each. */
+uint64_t own_cost_of_helper(uint64_t pid);

@@ -1,0 +1,94 @@
+#include "daemon/limit/policy.h"
+
+#include <string.h>
+
+#include "base/macros.h"
+
+/* These are shares of the allowance. Work that cannot wait may add a little to the ceiling. */
+#define CEILING 0.92
+#define SUSTAINED 0.75
+#define KEPT_FOR_LATER 0.2 /* a burst leaves this pace to the rest of its minute */
+#define KEPT_FROM_DWARF 0.3
+#define KEPT_FROM_ROLLUPS 0.25
+#define KEPT_FROM_LOADS 0.1
+
+/* The rate falls while the debt goes from the first share of debt and headroom to the second. */
+#define STRAIN_BEGINS 0.3
+#define STRAIN_ENDS 0.7
+
+/* A load cannot pause, so it starts only with room for about all of it. */
+#define LOAD_COST (250 * MILLISECOND)
+#define LARGEST_LOAD_SHARE 0.4
+
+static void ledger_add(struct limit_policy *policy, uint64_t now, uint64_t spent)
+{
+	size_t size = ARRAY_SIZE(policy->ledger);
+	size_t shift = MIN(now / SECOND - policy->time / SECOND, size);
+
+	memmove(policy->ledger + shift, policy->ledger, (size - shift) * sizeof(uint64_t));
+	memset(policy->ledger, 0, shift * sizeof(uint64_t));
+	policy->ledger[0] += spent;
+}
+
+/* Each minute that has begun must stay below the ceiling, with something left for its rest. */
+static double headroom_find(const struct limit_policy *policy, double allowance)
+{
+	double least = allowance, spent = 0;
+
+	for (int age = 0; age <= LEDGER_SECONDS; age++) {
+		double kept = KEPT_FOR_LATER * allowance * (LEDGER_SECONDS - age) / LEDGER_SECONDS;
+
+		spent += (double)policy->ledger[age];
+		least = MIN(least, CEILING * allowance - spent - kept);
+	}
+	return least;
+}
+
+/* The highest steady share of one CPU with which no minute that has begun exceeds @target. */
+static double pace_find(const struct limit_policy *policy, double target)
+{
+	double least = target / MINUTE, spent = 0;
+
+	for (int age = 0; age < LEDGER_SECONDS; age++) {
+		spent += (double)policy->ledger[age];
+		least = MIN(least, (target - spent) / (double)((LEDGER_SECONDS - age) * SECOND));
+	}
+	return least;
+}
+
+static double strain_of(double debt, double headroom)
+{
+	double share = headroom > 0 ? debt / (debt + headroom) : 1;
+
+	return MIN(MAX(share - STRAIN_BEGINS, 0) / (STRAIN_ENDS - STRAIN_BEGINS), 1);
+}
+
+struct limit_decision limit_policy_step(struct limit_policy *policy,
+					const struct limit_input *input)
+{
+	double allowance = (double)input->allowance, elapsed = (double)(input->now - policy->time);
+	double load = MIN(LOAD_COST, LARGEST_LOAD_SHARE * allowance), headroom, pace;
+	struct limit_decision decision = {};
+
+	ledger_add(policy, input->now, input->spent);
+	policy->time = input->now;
+	for (int age = 0; age < LEDGER_SECONDS; age++)
+		decision.used += policy->ledger[age];
+
+	headroom = headroom_find(policy, allowance);
+	pace = pace_find(policy, SUSTAINED * allowance - (input->load_waits ? load : 0));
+	pace = MAX(pace, KEPT_FOR_LATER * allowance / MINUTE);
+	policy->debt += (double)input->spent - (double)input->spent_once - pace * elapsed;
+	/* More than the lowest rate needs would only delay the return to the full one. */
+	policy->debt = MIN(policy->debt, MAX(headroom, 0) * STRAIN_ENDS / (1 - STRAIN_ENDS));
+	policy->debt = MAX(policy->debt, 0);
+	decision.strain = input->allowance ? strain_of(policy->debt, headroom) : 0;
+
+	decision.credits[USE_READ] = (int64_t)headroom;
+	decision.credits[USE_LOAD] = (int64_t)(headroom - load - KEPT_FROM_LOADS * allowance);
+	/* The rest gives way to sampling's debt, and to a load. */
+	headroom -= policy->debt + (input->load_waits ? load : 0);
+	decision.credits[USE_DWARF] = (int64_t)(headroom - KEPT_FROM_DWARF * allowance);
+	decision.credits[USE_ROLLUP] = (int64_t)(headroom - KEPT_FROM_ROLLUPS * allowance);
+	return decision;
+}

@@ -1,0 +1,105 @@
+"""The CPU limit makes the daemon coarser and later, and its totals stay true."""
+
+import os
+import time
+
+import pytest
+
+from support import helpers
+from support.builder import LSPROFD, WORKLOADS
+from support.harness import shell, wait_until
+from support.kinds import seconds
+from support.profiles import Samples
+from support.service import Service
+from support.storm import FRAMES, Storm
+
+CPUS = os.cpu_count()
+
+
+def percent_for(allowance):
+    """The limit that allows so many CPU seconds in a minute."""
+    return max(100 * allowance / 60 / CPUS, 0.1)
+
+
+def configure(harness, text):
+    path = harness.directory / "lsprofd.conf"
+    path.write_text(text)
+    return "-c", path
+
+
+def test_a_storm_lowers_the_rate_and_the_total_stays_true(harness, build):
+    storm, limit = Storm(harness, build, 8, 300), percent_for(1.5)
+    service = Service(harness, "-F", 997, "--interval", 2, "-p", storm.pid, "--cpu-limit", limit)
+    storm.start()
+    service.wait_for_log(f"near its cpu-limit, {limit:.3g}% of the machine: ")
+    text = harness.run(LSPROFD, "status", "--state-dir", service.state).stdout
+    assert "  limited   " in text and f"of {limit:.3g}% that cpu-limit allows" in text
+    wait_until(storm.has_ended)
+
+    metrics, status = service.metrics(), service.status()[1]
+    used = sum(metrics[f"cpu_seconds_total:{part}"] for part in ("daemon", "helpers", "bpf"))
+    assert metrics["cpu_limited:rate"] == 1 and "rate" in status["cpu_limit"]["measures"]
+    assert metrics["cpu_limit_ratio"] == status["cpu_limit"]["ratio"] == pytest.approx(limit / 100)
+    assert metrics["cpu_recent_ratio"] * 60 * CPUS == pytest.approx(used, rel=0.2)
+    assert used < limit / 100 * 60 * CPUS
+
+    service.stop()
+    samples = Samples([sample for window in service.windows() for sample in window])
+    assert service.counters["kernel_samples"] < samples.total / 2
+    # The last stride of each CPU may be cut off on either side of its sample.
+    strides = CPUS / min(metrics["sampling_actual_frequency_hertz"], 1)
+    assert samples.seconds == pytest.approx(storm.seconds, abs=strides + storm.seconds / 4)
+    assert max(len(sample.user) for sample in samples) > FRAMES
+
+
+@pytest.mark.parametrize("kind", ["cpu", "wall"])
+def test_a_snapshot_at_a_lowered_rate_has_true_weights(harness, build, kind):
+    """The thread's clock and the time of day judge; a sleep in each millisecond makes waits."""
+    subject = harness.start(build("spin"), 3600, 0.5)
+    options = ["-F", 4999, "--profile", kind, "--cpu-limit", percent_for(0.9), "-p", subject.pid]
+    before = int(helpers.schedstat(subject.pid)[0])
+    profile = harness.snapshot(*options, "-d", 6)
+    assert "--cpu-limit lowered the rate" in profile.stderr
+    if kind == "wall":
+        assert seconds(profile) == pytest.approx(6, rel=0.15)
+    else:
+        used = (int(helpers.schedstat(subject.pid)[0]) - before) / 1e9
+        assert profile.seconds == pytest.approx(used, rel=0.2)
+        assert profile.counters["kernel_samples"] < profile.total * 0.7
+
+
+def test_a_long_read_pauses_and_goes_on_when_a_reload_lifts_the_limit(harness, build):
+    program = build("spin", "-DFUNCTIONS=64000", WORKLOADS / "code_without_cfi.S")
+    subject = harness.start("sh", "-c", f"read go; exec {shell(program, 3600, 0.3)}")
+    settings = "frequency = 199\ninterval = 1s\ncpu-limit = "
+    service = Service(
+        harness, *configure(harness, f"{settings}0.1%\n"), "-p", subject.pid, is_limited=True
+    )
+    print(file=subject.stdin, flush=True)
+    service.wait_for_metric("cpu_limited:reads", bool)
+    assert not any(window.through("c") for window in service.windows())
+
+    configure(harness, f"{settings}off\n")
+    assert service.reload()
+    wait_until(lambda: any(w.through("c") for w in service.windows()) or time.sleep(0.2))
+    metrics = service.metrics()
+    assert metrics["cpu_limit_ratio"] == 0 and metrics["sampling_actual_frequency_hertz"] == 199
+    service.stop()
+    assert service.counters["reader_timeouts"] == service.counters["file_failures"] == 0
+
+
+def test_the_default_is_one_percent_or_a_lower_quota(harness, busy):
+    service = Service(harness, *configure(harness, ""), *busy("api"), is_limited=True)
+    assert service.metrics()["cpu_limit_ratio"] == 0.01
+    service.stop()
+
+    service = Service(harness, *busy("db"), "--cpu-limit", 50)
+    with helpers.cpu_quota(service.pid, 20):
+        service.wait_for_metric("cpu_limit_ratio", lambda ratio: ratio == pytest.approx(0.2 / CPUS))
+        assert service.status()[1]["cpu_limit"]["is_quota"]
+
+
+@pytest.mark.parametrize("value", ["0", "0.05", "101", "-1", "0,5", "1e0", "nan", "half", "1%%"])
+def test_a_bad_limit_is_refused(harness, value):
+    done = harness.run(LSPROFD, "check", "--no-config", "--config-only", f"--cpu-limit={value}")
+    assert done.returncode == 2 and "from 0.1 to 100" in done.stdout + done.stderr

@@ -1,0 +1,139 @@
+/* The policy against a model of a host, in steps of a tenth of a second. */
+#include "daemon/limit/policy.h"
+#include "tests/support/unit.h"
+
+#define STEP (SECOND / 10)
+#define STEPS_PER_MINUTE (MINUTE / STEP)
+#define ALLOWANCE (1200 * MILLISECOND)
+#define HALVINGS 8
+#define WINDOW (15 * SECOND)
+#define LOAD_TIME (200 * MILLISECOND)
+
+/* Costs are multiples of the allowance. */
+struct model {
+	double fixed;	 /* whatever the rate */
+	double sampling; /* at the full rate; a third of it falls due when a window closes */
+	uint64_t dwarf;	 /* CPU time that is still to be spent */
+	unsigned int loads;
+
+	struct limit_policy policy;
+	struct limit_decision decision;
+	uint64_t now, naming, minute, steps[STEPS_PER_MINUTE];
+	uint64_t worst_minute, lowered_for;
+	double samples; /* in seconds at the full rate */
+};
+
+static void model_step(struct model *model)
+{
+	const int64_t *credits = model->decision.credits;
+	double rate = 1, step_allowance = (double)ALLOWANCE / (double)STEPS_PER_MINUTE;
+	struct limit_input input = { .now = model->now += STEP, .allowance = ALLOWANCE };
+	uint64_t *slot = &model->steps[model->now / STEP % STEPS_PER_MINUTE];
+
+	for (int i = 0; i < model->decision.strain * HALVINGS; i++)
+		rate /= 2;
+	input.spent = (uint64_t)((model->fixed + model->sampling * rate * 2 / 3) * step_allowance);
+	model->naming += (uint64_t)(model->sampling * rate / 3 * step_allowance);
+	if (model->now % WINDOW < 5 * SECOND) {
+		uint64_t named = MIN(model->naming, (uint64_t)MAX(credits[USE_READ], 0));
+
+		input.spent += named;
+		model->naming -= named;
+	}
+	input.load_waits = model->loads && credits[USE_LOAD] <= 0;
+	if (model->loads && !input.load_waits) {
+		input.spent_once = LOAD_TIME;
+		model->loads--;
+	} else {
+		input.spent_once =
+			MIN(MIN(model->dwarf, STEP), (uint64_t)MAX(credits[USE_DWARF], 0));
+		model->dwarf -= input.spent_once;
+	}
+	input.spent += input.spent_once;
+
+	model->minute += input.spent - *slot;
+	*slot = input.spent;
+	model->worst_minute = MAX(model->worst_minute, model->minute);
+	model->lowered_for += rate < 1 ? STEP : 0;
+	model->samples += rate * STEP / SECOND;
+	model->decision = limit_policy_step(&model->policy, &input);
+}
+
+static void model_run(struct model *model, uint64_t duration)
+{
+	for (uint64_t end = model->now + duration; model->now < end;)
+		model_step(model);
+}
+
+TEST(a_cost_below_the_limit_keeps_the_full_rate)
+{
+	struct model model = { .fixed = 0.1, .sampling = 0.5 };
+
+	model_run(&model, 10 * MINUTE);
+	assert_int_equal(model.lowered_for, 0);
+	assert_in_range(model.decision.used, ALLOWANCE * 0.55, ALLOWANCE * 0.65);
+}
+
+TEST(dwarf_and_loads_wait_and_lower_no_rate)
+{
+	struct model model = { .fixed = 0.03, .sampling = 0.1, .dwarf = 3 * SECOND, .loads = 5 };
+
+	model_run(&model, 10 * MINUTE);
+	assert_int_equal(model.lowered_for, 0);
+	assert_int_equal(model.dwarf + model.loads, 0);
+	assert_in_range(model.worst_minute, ALLOWANCE / 2, ALLOWANCE);
+}
+
+TEST(any_storm_keeps_to_the_limit_and_uses_most_of_it)
+{
+	for (unsigned int times = 1; times <= 64; times *= 2) {
+		struct model model = { .fixed = 0.15, .sampling = 0.05, .dwarf = MINUTE };
+
+		model_run(&model, 90 * SECOND);
+		model.sampling = times;
+		model.loads = 1;
+		model_run(&model, 5 * MINUTE);
+		assert_int_equal(model.loads, 0);
+		model.samples = 0;
+		model_run(&model, 5 * MINUTE);
+		assert_in_range(model.worst_minute, 0, ALLOWANCE);
+		assert_true(model.samples * model.sampling > 0.4 * 5 * 60);
+
+		model.sampling = 0.05;
+		model_run(&model, 30 * SECOND);
+		model.lowered_for = 0;
+		model_run(&model, MINUTE);
+		assert_int_equal(model.lowered_for, 0);
+	}
+}
+
+TEST(loads_that_change_at_random_keep_to_the_limit)
+{
+	uint64_t seed = 25;
+	struct model model = {};
+
+	for (int i = 0; i < 2000; i++) {
+		model.fixed = (double)(random_below(&seed, 16)) / 100;
+		model.sampling = (double)(1 << random_below(&seed, 10)) / 32;
+		model.dwarf += random_below(&seed, 8) ? 0 : SECOND;
+		model.loads += random_below(&seed, 50) == 0;
+		model_run(&model, (1 + random_below(&seed, 60)) * SECOND);
+	}
+	assert_in_range(model.worst_minute, ALLOWANCE / 4 * 3, ALLOWANCE);
+}
+
+TEST(without_a_limit_it_only_counts)
+{
+	struct limit_policy policy = {};
+	struct limit_decision decision =
+		limit_policy_step(&policy, &(struct limit_input){ .now = HOUR, .spent = MINUTE });
+
+	assert_true(decision.strain == 0);
+	assert_int_equal(decision.used, MINUTE);
+	decision = limit_policy_step(&policy, &(struct limit_input){ .now = HOUR + MINUTE });
+	assert_int_equal(decision.used, 0);
+}
+
+RUN_TESTS(T(a_cost_below_the_limit_keeps_the_full_rate), T(dwarf_and_loads_wait_and_lower_no_rate),
+	  T(any_storm_keeps_to_the_limit_and_uses_most_of_it),
+	  T(loads_that_change_at_random_keep_to_the_limit), T(without_a_limit_it_only_counts))
