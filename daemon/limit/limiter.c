@@ -94,6 +94,8 @@ void limiter_step(struct limiter *limiter, double percent, struct pipeline *pipe
 	input.spent_once = growth(&limiter->spent_once, cpu_gate_charged(USE_DWARF) +
 								cpu_gate_charged(USE_ROLLUP) +
 								cpu_gate_charged(USE_LOAD));
+	/* The first step has the start of the process. */
+	input.spent_once = limiter->policy.time ? input.spent_once : input.spent;
 	input.load_waits = limiter->taken_at[MEASURE_RUNTIMES] &&
 			   input.now < limiter->taken_at[MEASURE_RUNTIMES] + 2 * SECOND;
 	decision = limit_policy_step(&limiter->policy, &input);

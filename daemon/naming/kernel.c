@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "daemon/naming/naming.h"
 #include "symbolize/cache/kernel_store.h"
+#include "symbolize/sandbox/cpu_gate.h"
 
 #define MAX_SUBPROGRAMS 256
 
@@ -85,6 +86,7 @@ static void job_run(struct job *base)
 {
 	struct kernel_job *job = (struct kernel_job *)base;
 	struct cache_folder *cache = job->namer->host->settings.names.cache;
+	uint64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
 
 	if (!job->namer->has_read_kallsyms) {
 		/* No location outside has a name yet that a change of modules could outdate. */
@@ -101,6 +103,7 @@ static void job_run(struct job *base)
 		job->looks_outside && (modules_have_changed(job->namer) || job->needs_reload);
 	if (job->has_reloaded)
 		table_load(job->namer);
+	cpu_gate_charge(USE_LOAD, clock_read(CLOCK_THREAD_CPUTIME_ID) - began);
 }
 
 static void job_finish(struct job *base)

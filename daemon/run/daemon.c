@@ -157,8 +157,8 @@ static void limit_tell(struct daemon *daemon)
 
 	if (notable && log_gate_opens(&daemon->gate, "limited")) {
 		measures_describe(limit->measures, &text);
-		log_line("lsprofd is near %s, %.3g%% of the machine: %s",
-			 limit->is_quota ? "its cgroup's CPU quota" : "its cpu-limit",
+		log_line("near %s, %.3g%% of the machine: %s",
+			 limit->is_quota ? "the CPU quota of lsprofd's cgroup" : "the cpu-limit",
 			 100 * limit->limit, buffer_string(&text));
 		daemon->is_limited = true;
 	} else if (!notable && daemon->is_limited) {

@@ -15,7 +15,7 @@ enum cpu_use {
 	USE_READ, /* of unwind rules and symbols */
 	USE_DWARF,
 	USE_ROLLUP,
-	USE_LOAD, /* of a runtime's BPF program */
+	USE_LOAD, /* of a runtime's BPF program; the kernel's symbols count here, but never wait */
 	CPU_USES,
 };
 

@@ -1,6 +1,7 @@
 """The CPU limit makes the daemon coarser and later, and its totals stay true."""
 
 import os
+import signal
 import time
 
 import pytest
@@ -31,7 +32,7 @@ def test_a_storm_lowers_the_rate_and_the_total_stays_true(harness, build):
     storm, limit = Storm(harness, build, 8, 300), percent_for(1.5)
     service = Service(harness, "-F", 997, "--interval", 2, "-p", storm.pid, "--cpu-limit", limit)
     storm.start()
-    service.wait_for_log(f"near its cpu-limit, {limit:.3g}% of the machine: ")
+    service.wait_for_log(f"near the cpu-limit, {limit:.3g}% of the machine: ")
     text = harness.run(LSPROFD, "status", "--state-dir", service.state).stdout
     assert "  limited   " in text and f"of {limit:.3g}% that cpu-limit allows" in text
     wait_until(storm.has_ended)
@@ -53,19 +54,33 @@ def test_a_storm_lowers_the_rate_and_the_total_stays_true(harness, build):
 
 
 @pytest.mark.parametrize("kind", ["cpu", "wall"])
-def test_a_snapshot_at_a_lowered_rate_has_true_weights(harness, build, kind):
-    """The thread's clock and the time of day judge; a sleep in each millisecond makes waits."""
-    subject = harness.start(build("spin"), 3600, 0.5)
-    options = ["-F", 4999, "--profile", kind, "--cpu-limit", percent_for(0.9), "-p", subject.pid]
-    before = int(helpers.schedstat(subject.pid)[0])
-    profile = harness.snapshot(*options, "-d", 6)
-    assert "--cpu-limit lowered the rate" in profile.stderr
+def test_a_lowered_rate_has_true_weights(harness, build, kind):
+    """The subject sleeps half of the time. Its own clock and the time of day judge."""
+    subject = harness.start("sh", "-c", f"read go; exec {shell(build('spin'), 3600, 0.5)}")
+    options = ["-F", 19997, "--interval", 3, "--profile", kind, "--cpu-limit", percent_for(1)]
+    service = Service(harness, *options, "-p", subject.pid)
+    print(file=subject.stdin, flush=True)
+    # Asking for metrics all the time would cost more than sampling does.
+    service.wait_for_log("the rate is lowered")
+    lowered = time.time_ns()
+    wait_until(lambda: any(w.time > lowered for w in service.windows()) or time.sleep(0.5))
+    subject.send_signal(signal.SIGSTOP)
+    used = int(helpers.schedstat(subject.pid)[0]) / 1e9
+    service.stop()
+    windows = service.windows()
+    samples = Samples([sample for window in windows for sample in window])
     if kind == "wall":
-        assert seconds(profile) == pytest.approx(6, rel=0.15)
+        assert seconds(samples) == pytest.approx(sum(w.duration for w in windows) / 1e9, rel=0.1)
+        assert seconds(samples.where(thread_state="running")) == pytest.approx(used, rel=0.1)
     else:
-        used = (int(helpers.schedstat(subject.pid)[0]) - before) / 1e9
-        assert profile.seconds == pytest.approx(used, rel=0.2)
-        assert profile.counters["kernel_samples"] < profile.total * 0.7
+        assert samples.seconds == pytest.approx(used, rel=0.1)
+        assert service.counters["kernel_samples"] < 0.9 * samples.total
+
+
+def test_a_snapshot_has_a_limit_only_if_it_is_given(harness, build):
+    command = ["-F", 19997, "--", build("stacks"), "recursion", 1.5, 100]
+    assert "--cpu-limit" not in harness.snapshot(*command).stderr
+    assert "--cpu-limit lowered the rate" in harness.snapshot("--cpu-limit", 0.1, *command).stderr
 
 
 def test_a_long_read_pauses_and_goes_on_when_a_reload_lifts_the_limit(harness, build):
