@@ -136,7 +136,9 @@ static bool stack_is_final(struct capture *capture, struct dump_thread *thread,
 	if (sample->is_sleeper && sample->record.wait.queued &&
 	    sample->record.wait.length < LONGEST_QUEUE)
 		return false;
-	if (sample->record.stop != STOP_BUSY && peek_is_complete(pending))
+	/* A sample from a gap in perf's records has no mappings, and a later one will. */
+	if (sample->record.stop != STOP_BUSY && sample->record.stop != STOP_PROCESS_UNKNOWN &&
+	    peek_is_complete(pending))
 		return true;
 	/* A thread that woke while it was read sends a stack of its own. */
 	if (sample->is_sleeper && !sleeper_is_still(capture->waits.maps, sample))

@@ -89,7 +89,7 @@ static void stacks_judge(struct quality_meter *meter, const struct quality_mark 
 		waits = 1U << CAUSE_STARVED;
 	meter->stack_causes |= (waited > notable ? waits : 0) |
 			       bit_if(lost > notable, CAUSE_SAMPLES_LOST) |
-			       bit_if(unknown > notable, CAUSE_RECORDS_LOST) |
+			       bit_if(unknown > notable, now->shed_at > then->time ? CAUSE_CPU_LIMIT : CAUSE_RECORDS_LOST) |
 			       bit_if(cramped > notable, CAUSE_MEMORY);
 }
 

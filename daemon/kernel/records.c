@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <linux/perf_event.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 
@@ -14,6 +15,9 @@
 
 /* An mmap record with the longest path. */
 #define MAX_RECORD_SIZE (PATH_MAX + 128)
+
+/* Bytes a second that are read from each CPU while shedding. A new process has about 1 KiB. */
+#define TRICKLE (64 * KIB)
 
 static struct event *map_add(struct timeline *timeline, uint64_t time, struct cursor *body)
 {
@@ -85,7 +89,30 @@ static void wrapped_copy(void *to, const uint8_t *data, size_t data_size, uint64
 	memcpy((uint8_t *)to + first, data, size - first);
 }
 
-static void buffer_drain(const struct records *records, struct record_buffer *buffer,
+/* Records are lost from @since until the buffer has room again, from @tail on. Returns that time. */
+static uint64_t gap_add(struct perf_event_mmap_page *page, uint64_t tail, uint64_t since,
+			struct timeline *timeline)
+{
+	uint64_t end;
+
+	__atomic_store_n(&page->data_tail, tail, __ATOMIC_RELEASE);
+	end = clock_now();
+	timeline_add(timeline, EVENT_GAP, since, &end, sizeof(end));
+	timeline_add(timeline, EVENT_GAP, end, NULL, 0);
+	return end;
+}
+
+static bool trickle_admits(struct record_buffer *buffer, uint64_t size)
+{
+	uint64_t now = clock_now(), paid_at = MAX(buffer->paid_at, now) + size * SECOND / TRICKLE;
+
+	if (paid_at > now + SECOND)
+		return false;
+	buffer->paid_at = paid_at;
+	return true;
+}
+
+static void buffer_drain(struct records *records, struct record_buffer *buffer,
 			 struct timeline *timeline)
 {
 	struct perf_event_mmap_page *page = buffer->memory;
@@ -96,6 +123,10 @@ static void buffer_drain(const struct records *records, struct record_buffer *bu
 	/* Past this position, a small record may have found room after a larger one was lost. */
 	nearly_full = page->data_tail + page->data_size - MAX_RECORD_SIZE;
 	head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
+	if (records->is_shedding && !trickle_admits(buffer, head - page->data_tail)) {
+		records->shed_at = buffer->last_time = gap_add(page, head, intact_until, timeline);
+		return;
+	}
 	for (tail = page->data_tail; tail < head;) {
 		const uint8_t *data = (const uint8_t *)page + page->data_offset;
 		uint64_t body[MAX_RECORD_SIZE / 8];
@@ -117,6 +148,7 @@ static void buffer_drain(const struct records *records, struct record_buffer *bu
 				record_add(&header, buffer->last_time, cursor_over(body, size),
 					   timeline);
 		}
+		records->count++;
 		tail += MAX(header.size, sizeof(header));
 	}
 
@@ -125,16 +157,10 @@ static void buffer_drain(const struct records *records, struct record_buffer *bu
 	 * in between. A buffer that has been nearly full is taken for a loss at once.
 	 */
 	head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
-	if (head > nearly_full) {
-		uint64_t end;
-
-		/* Records are lost until the buffer has room again. */
+	if (head > nearly_full)
+		gap_add(page, tail, intact_until, timeline);
+	else
 		__atomic_store_n(&page->data_tail, tail, __ATOMIC_RELEASE);
-		end = clock_now();
-		timeline_add(timeline, EVENT_GAP, intact_until, &end, sizeof(end));
-		timeline_add(timeline, EVENT_GAP, end, NULL, 0);
-	}
-	__atomic_store_n(&page->data_tail, tail, __ATOMIC_RELEASE);
 }
 
 static size_t mapped_size(const struct records *records)
@@ -194,6 +220,17 @@ void records_drain(struct records *records, struct timeline *timeline)
 {
 	vector_foreach(buffer, &records->cpus)
 		buffer_drain(records, buffer, timeline);
+}
+
+void records_shed(struct records *records, bool sheds)
+{
+	struct epoll_event event = { .events = sheds ? EPOLLET : EPOLLET | EPOLLIN };
+
+	if (sheds == records->is_shedding)
+		return;
+	records->is_shedding = sheds;
+	vector_foreach(buffer, &records->cpus)
+		epoll_ctl(records->epoll, EPOLL_CTL_MOD, buffer->fd, &event);
 }
 
 void records_check(struct records *records, size_t cpu, uint64_t time, struct timeline *timeline)

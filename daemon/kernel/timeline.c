@@ -65,6 +65,7 @@ void timeline_add_sample(struct timeline *timeline, uint32_t sampler, struct sam
 	struct event *event =
 		timeline_add(timeline, EVENT_SAMPLE, sample->record.header.time, NULL, 0);
 
+	timeline->samples++;
 	event->sampler = sampler;
 	event->sample = sample;
 }

@@ -53,6 +53,7 @@ struct timeline {
 	struct event_block *block; /* the one that is being filled */
 	uint64_t sequence;
 	size_t consumed; /* in this run of timeline_next() */
+	uint64_t samples; /* that were ever added */
 };
 
 /* All of its events must have been taken. */

@@ -12,6 +12,10 @@
 #define HELPER_INTERVAL (10 * SECOND)
 #define HELPER_OWN_TIME (10 * MILLISECOND)
 
+/* What the loop spends on a sample, and on a step with no events, counted in perf's records. */
+#define SAMPLE_COST 30
+#define STEP_COST 100
+
 #define MEASURE_LABEL(name, label, text) [MEASURE_##name] = (label),
 #define MEASURE_TEXT(name, label, text) [MEASURE_##name] = (text),
 
@@ -41,6 +45,19 @@ static void children_measure(struct limiter *limiter, pid_t helper, uint64_t now
 	limiter->own_time_at_read = limiter->own_time;
 	growth(&limiter->children_time,
 	       limiter->retired_helpers_time + own_cost_of_helper(helper) + rollups);
+}
+
+/* An estimate. Timing each event would cost more than a record does. */
+static uint64_t records_time_measure(struct limiter *limiter, const struct host *host)
+{
+	uint64_t time = growth(&limiter->loop_time, clock_read(CLOCK_THREAD_CPUTIME_ID));
+	uint64_t records = growth(&limiter->records, host->records.count);
+	uint64_t samples = growth(&limiter->samples, host->timeline.samples);
+
+	/* Both counts start anew with another host. */
+	limiter->records = host->records.count;
+	limiter->samples = host->timeline.samples;
+	return time * records / (records + SAMPLE_COST * samples + STEP_COST);
 }
 
 /* Returns the allowance for a minute. */
@@ -82,12 +99,13 @@ void limiter_step(struct limiter *limiter, double percent, struct pipeline *pipe
 {
 	struct limit_input input = { .now = clock_now() };
 	struct limit_status *status = &limiter->status;
+	struct host *host = pipeline_host(pipeline);
 	struct limit_decision decision;
 
 	if (input.now < limiter->policy.time + STEP_INTERVAL)
 		return;
 	limiter->own_time = clock_read(CLOCK_PROCESS_CPUTIME_ID);
-	children_measure(limiter, pipeline_host(pipeline)->inspector.helper.pid, input.now);
+	children_measure(limiter, host->inspector.helper.pid, input.now);
 	input.allowance = limit_find(limiter, percent, input.now);
 	input.spent =
 		growth(&limiter->spent, limiter->own_time + limiter->children_time + bpf_time);
@@ -96,6 +114,7 @@ void limiter_step(struct limiter *limiter, double percent, struct pipeline *pipe
 								cpu_gate_charged(USE_LOAD));
 	/* The first step has the start of the process. */
 	input.spent_once = limiter->policy.time ? input.spent_once : input.spent;
+	input.spent_on_records = records_time_measure(limiter, host);
 	input.load_waits = limiter->taken_at[MEASURE_RUNTIMES] &&
 			   input.now < limiter->taken_at[MEASURE_RUNTIMES] + 2 * SECOND;
 	decision = limit_policy_step(&limiter->policy, &input);
@@ -106,6 +125,8 @@ void limiter_step(struct limiter *limiter, double percent, struct pipeline *pipe
 		cpu_gate_grant(use, decision.credits[use]);
 	status->rate = pipeline_lower_rate(pipeline, decision.strain);
 	status->used = (double)decision.used / MINUTE / limiter->cpus;
+	records_shed(&host->records, decision.sheds_records);
+	limiter->taken_at[MEASURE_RECORDS] = host->records.shed_at;
 	measures_note(limiter, input.now);
 }
 

@@ -10,6 +10,7 @@
 	X(ROLLUPS, "rollups", "rollups are put off")                         \
 	X(RATE, "rate", "the rate is lowered, with true weights")            \
 	X(RUNTIMES, "runtimes", "the frames of a new runtime are put off")   \
+	X(RECORDS, "records", "a storm of new processes is not followed") \
 	X(READS, "reads", "unwind rules and names of new files are put off")
 
 #define MEASURE_ENUMERATOR(name, label, text) MEASURE_##name,
@@ -37,6 +38,9 @@ struct limiter {
 
 	/* Totals at the last step. */
 	uint64_t own_time;
+	uint64_t loop_time;
+	uint64_t records;
+	uint64_t samples;
 	uint64_t spent;
 	uint64_t spent_once;
 	uint64_t charged; /* to the gate, by child processes */

@@ -5,8 +5,8 @@
 #include "base/macros.h"
 
 /* These are shares of the allowance. Work that cannot wait may add a little to the ceiling. */
-#define CEILING 0.92
-#define SUSTAINED 0.75
+#define CEILING 0.96
+#define SUSTAINED 0.85
 #define KEPT_FOR_LATER 0.2 /* a burst leaves this pace to the rest of its minute */
 #define KEPT_FROM_DWARF 0.3
 #define KEPT_FROM_ROLLUPS 0.25
@@ -15,6 +15,12 @@
 /* The rate falls while the debt goes from the first share of debt and headroom to the second. */
 #define STRAIN_BEGINS 0.3
 #define STRAIN_ENDS 0.7
+
+/* Records are shed from this share on if they are that much of the cost, and else at the end. */
+#define SHEDDING_BEGINS 0.22
+#define MOSTLY_RECORDS 0.5
+#define SHEDDING_STRAIN 0.9
+#define RECENT_SPAN (5 * SECOND)
 
 /* A load cannot pause, so it starts only with room for about all of it. */
 #define LOAD_COST (250 * MILLISECOND)
@@ -56,11 +62,24 @@ static double pace_find(const struct limit_policy *policy, double target)
 	return least;
 }
 
-static double strain_of(double debt, double headroom)
+static void recent_add(struct limit_policy *policy, const struct limit_input *input, double elapsed)
 {
-	double share = headroom > 0 ? debt / (debt + headroom) : 1;
+	double kept = RECENT_SPAN / (RECENT_SPAN + elapsed);
 
-	return MIN(MAX(share - STRAIN_BEGINS, 0) / (STRAIN_ENDS - STRAIN_BEGINS), 1);
+	policy->recent = policy->recent * kept + (double)input->spent - (double)input->spent_once;
+	policy->recent_on_records =
+		policy->recent_on_records * kept + (double)input->spent_on_records;
+}
+
+static void strain_judge(const struct limit_policy *policy, double headroom,
+			 struct limit_decision *decision)
+{
+	double share = headroom > 0 ? policy->debt / (policy->debt + headroom) : 1;
+
+	decision->strain = MIN(MAX(share - STRAIN_BEGINS, 0) / (STRAIN_ENDS - STRAIN_BEGINS), 1);
+	decision->sheds_records = decision->strain > SHEDDING_STRAIN ||
+				  (share > SHEDDING_BEGINS &&
+				   policy->recent_on_records > MOSTLY_RECORDS * policy->recent);
 }
 
 struct limit_decision limit_policy_step(struct limit_policy *policy,
@@ -82,7 +101,9 @@ struct limit_decision limit_policy_step(struct limit_policy *policy,
 	/* More than the lowest rate needs would only delay the return to the full one. */
 	policy->debt = MIN(policy->debt, MAX(headroom, 0) * STRAIN_ENDS / (1 - STRAIN_ENDS));
 	policy->debt = MAX(policy->debt, 0);
-	decision.strain = input->allowance ? strain_of(policy->debt, headroom) : 0;
+	recent_add(policy, input, elapsed);
+	if (input->allowance)
+		strain_judge(policy, headroom, &decision);
 
 	decision.credits[USE_READ] = (int64_t)headroom;
 	decision.credits[USE_LOAD] = (int64_t)(headroom - load - KEPT_FROM_LOADS * allowance);

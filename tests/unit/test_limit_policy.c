@@ -13,6 +13,7 @@
 struct model {
 	double fixed;	 /* whatever the rate */
 	double sampling; /* at the full rate; a third of it falls due when a window closes */
+	double records; /* unless they are shed */
 	uint64_t dwarf;	 /* CPU time that is still to be spent */
 	unsigned int loads;
 
@@ -33,6 +34,9 @@ static void model_step(struct model *model)
 	for (int i = 0; i < model->decision.strain * HALVINGS; i++)
 		rate /= 2;
 	input.spent = (uint64_t)((model->fixed + model->sampling * rate * 2 / 3) * step_allowance);
+	if (!model->decision.sheds_records)
+		input.spent_on_records = (uint64_t)(model->records * step_allowance);
+	input.spent += input.spent_on_records;
 	model->naming += (uint64_t)(model->sampling * rate / 3 * step_allowance);
 	if (model->now % WINDOW < 5 * SECOND) {
 		uint64_t named = MIN(model->naming, (uint64_t)MAX(credits[USE_READ], 0));
@@ -107,6 +111,17 @@ TEST(any_storm_keeps_to_the_limit_and_uses_most_of_it)
 	}
 }
 
+TEST(a_storm_of_records_is_shed_and_the_rate_stays)
+{
+	for (unsigned int times = 1; times <= 16; times *= 2) {
+		struct model model = { .fixed = 0.05, .sampling = 0.15, .records = times };
+
+		model_run(&model, 10 * MINUTE);
+		assert_in_range(model.worst_minute, ALLOWANCE / 2, ALLOWANCE);
+		assert_true(model.samples > 0.9 * 10 * 60);
+	}
+}
+
 TEST(loads_that_change_at_random_keep_to_the_limit)
 {
 	uint64_t seed = 25;
@@ -115,6 +130,7 @@ TEST(loads_that_change_at_random_keep_to_the_limit)
 	for (int i = 0; i < 2000; i++) {
 		model.fixed = (double)(random_below(&seed, 16)) / 100;
 		model.sampling = (double)(1 << random_below(&seed, 10)) / 32;
+		model.records = random_below(&seed, 4) ? 0 : (double)random_below(&seed, 40) / 8;
 		model.dwarf += random_below(&seed, 8) ? 0 : SECOND;
 		model.loads += random_below(&seed, 50) == 0;
 		model_run(&model, (1 + random_below(&seed, 60)) * SECOND);
@@ -136,4 +152,4 @@ TEST(without_a_limit_it_only_counts)
 
 RUN_TESTS(T(a_cost_below_the_limit_keeps_the_full_rate), T(dwarf_and_loads_wait_and_lower_no_rate),
 	  T(any_storm_keeps_to_the_limit_and_uses_most_of_it),
-	  T(loads_that_change_at_random_keep_to_the_limit), T(without_a_limit_it_only_counts))
+	  T(a_storm_of_records_is_shed_and_the_rate_stays), T(loads_that_change_at_random_keep_to_the_limit), T(without_a_limit_it_only_counts))
