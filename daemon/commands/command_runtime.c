@@ -1,6 +1,7 @@
 #include "daemon/commands/command_runtime.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <glob.h>
 #include <sys/stat.h>
 
@@ -84,6 +85,24 @@ static bool coreclr_find(const char *program, struct guessed_file *ret)
 	return *ret->path;
 }
 
+/* The BEAM is always started by other programs, which end in an `erl` of its installation. */
+static bool beam_find(const struct guessed_file *launcher, struct guessed_file *ret)
+{
+	static const char pattern[] = "{erts-*/,}bin/beam.smp";
+	struct guessed_file erl;
+
+	if (fnmatch("@(erl|erlc|escript|dialyzer|rebar3|elixir|elixirc|iex|mix)",
+		    text_base_name(launcher->path), FNM_EXTMATCH))
+		return false;
+	library_find(launcher->path, pattern, ret);
+	if (!*ret->path && program_find("erl", &erl))
+		library_find(erl.path, pattern, ret);
+	/* Behind a version manager's shim. The name alone still has the sampler loaded. */
+	if (!*ret->path)
+		snprintf(ret->path, sizeof(ret->path), "beam.smp");
+	return true;
+}
+
 /*
  * PREFIX/bin/ruby3.1 has libruby-3.1.so.3.1, in a folder such as PREFIX/lib/x86_64-linux-gnu. All
  * programs of a JDK have its libjvm.so.
@@ -96,7 +115,8 @@ void command_runtime_guess(const char *command, struct command_runtime *ret)
 	const char *version;
 
 	*ret = (struct command_runtime){};
-	if (!program_find(command, &program) || !script_follow(&program))
+	if (!program_find(command, &program) || beam_find(&program, &ret->program) ||
+	    !script_follow(&program))
 		return;
 	kind = runtime_by_file_name(program.path);
 	version = kind ? text_after(text_base_name(program.path), runtime_file_stem(kind)) : NULL;

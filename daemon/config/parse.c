@@ -266,7 +266,7 @@ static void format_check(struct options *options, const struct settings *setting
 		if (settings_find(settings, uses[i].option) &&
 		    !strstr(uses[i].formats, options->format->name))
 			options_refuse(options, NULL,
-				       "--%s is for the format %s; give that with -f",
+				       "--%s is for the format %s; give that with -f, or drop it",
 				       uses[i].option, uses[i].formats);
 	require(options, settings, "output",
 		!options->output || !format_is_missing(options->output) ||

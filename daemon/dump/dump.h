@@ -59,7 +59,8 @@ struct dump_thread {
 	uint32_t name; /* a string of the profile */
 	uint32_t wait; /* the same: the label of that name */
 	uint32_t stack;
-	bool has_stack; /* the profile has one */
+	bool has_stack;	     /* the profile has one */
+	bool waits_for_lock; /* whether or not that lock is known */
 	enum futex_caller caller;
 	struct dump_lock lock;
 	bool is_holder;

@@ -111,6 +111,7 @@ static void stack_take(struct dump *dump, struct dump_thread *thread,
 	frames_list(dump->profile, sample, &frames);
 	thread->has_stack = true;
 	thread->wait = wait ? wait->text : 0;
+	thread->waits_for_lock = wait_reason_of(dump->profile, sample) == WAIT_LOCK;
 	thread->caller = caller_find(dump, &frames);
 	if (!languages)
 		frames_tidy(dump, thread->state, &frames);
@@ -172,7 +173,7 @@ static int rank_of(const struct dump_thread *thread)
 		return 0;
 	if (thread->is_holder)
 		return 1;
-	if (thread->lock.address)
+	if (thread->lock.address || thread->waits_for_lock)
 		return 2;
 	return thread->state == DUMP_SLEEPING ? 4 : 3;
 }

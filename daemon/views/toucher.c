@@ -18,9 +18,13 @@ static bool is_of_program(const struct function_row *row)
 
 size_t toucher_find(const struct function_table *table, const struct u32_vector *stack)
 {
-	for (size_t i = 0; i < stack->count; i++)
-		if (frame_kind_is_interpreted(table->rows.items[stack->items[i]].kind))
+	for (size_t i = 0; i < stack->count; i++) {
+		const struct function_row *row = &table->rows.items[stack->items[i]];
+
+		/* A name in brackets is the runtime's own work, such as a collection. */
+		if (frame_kind_is_interpreted(row->kind) && *row->name != '[')
 			return i;
+	}
 	for (size_t i = 0; i < stack->count; i++)
 		if (is_of_program(&table->rows.items[stack->items[i]]))
 			return i;

@@ -1,5 +1,7 @@
 #include "daemon/views/wait_ranking.h"
 
+#include <fnmatch.h>
+
 #include "base/alloc.h"
 #include "base/text.h"
 #include "proto/profile/call_paths.h"
@@ -47,10 +49,22 @@ static bool accepts_connections(const struct call_paths *paths)
 	return false;
 }
 
-static bool is_idle(const struct call_paths *paths, enum wait_reason reason)
+/* Threads of .NET and the BEAM that spend their lives reading a pipe for signals or commands. */
+static bool is_listener(const char *thread)
 {
+	return fnmatch("@(.NET @(SynchManag|DebugPipe|File Watch|SigHandler)|sys_sig_dispatc|"
+		       "+([0-9])_aux)",
+		       thread, FNM_EXTMATCH) == 0;
+}
+
+static bool is_idle(const struct builder *builder, const struct profile_sample *sample,
+		    enum wait_reason reason)
+{
+	if (reason == WAIT_PIPE || reason == WAIT_OTHER)
+		return is_listener(profile_label_text(builder->profile, sample, "thread_name"));
 	return reason == WAIT_CONDITION || reason == WAIT_POLL || reason == WAIT_TIMER ||
-	       reason == WAIT_CHILD || (reason == WAIT_NETWORK && accepts_connections(paths));
+	       reason == WAIT_CHILD ||
+	       (reason == WAIT_NETWORK && accepts_connections(&builder->paths));
 }
 
 static uint32_t label_string(const struct profile *profile, const struct profile_sample *sample,
@@ -69,7 +83,7 @@ static struct wait_row *place_add(struct builder *builder, const struct profile_
 	uint32_t process = label_string(profile, sample, "comm");
 	int64_t tid = profile_label_number(profile, sample, "tid");
 	uint32_t known = interner_count(&builder->place_tids);
-	bool idle = is_idle(&builder->paths, reason);
+	bool idle = is_idle(builder, sample, reason);
 	struct wait_row *row;
 
 	if (reason == WAIT_CPU || reason == WAIT_THROTTLED)

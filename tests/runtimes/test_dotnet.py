@@ -107,6 +107,9 @@ def test_sleepers_in_wall_time_a_dump_and_a_check(harness, build, dotnet):
     dump = harness.run(LSPROFD, "dump", app.pid).stdout
     assert f"(.NET {dotnet.name.split('-')[1]}.0)" in dump and "truncated" not in dump
     assert re.search(r"Shop.Frames.Waits .*Frames.cs:\d+", dump), dump
+    assert dump.index('"locked"') < dump.index('".NET Finalizer"'), dump
+    busy, _, idle = harness.run(LSPROFD, "report", profile.path).stdout.partition("  IDLE\n")
+    assert "lock in " in busy and "pipe in " in idle and "pipe in " not in busy, busy
     check = harness.run(LSPROFD, "check", "--json", "-p", app.pid).stdout
     files = json.loads(check)["processes"][0]["files"]
     assert ".NET" in check and not [file for file in files if "problem" in file]

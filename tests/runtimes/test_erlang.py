@@ -16,6 +16,7 @@ from support.erlang import (
     erlang_names,
     is_clean,
 )
+from support.harness import shell
 
 EACH = pytest.mark.parametrize("erlang", ERLANGS, ids=lambda erlang: erlang.name)
 # conda-forge's builds have their symbols, and Debian's is stripped already.
@@ -108,6 +109,16 @@ def test_a_dump_has_every_scheduler(harness, modules, erlang):
     stacks = [functions(thread, "erlang") for thread in dump.threads.values()]
     assert stacks.count([SCHEDULER]) == 2, stacks
     assert any({"frames:waiter/0", "frames:wait_dirty/0"} < set(stack) for stack in stacks), stacks
+
+
+def test_a_script_that_starts_the_beam_has_its_walker_from_the_start(harness):
+    script = harness.directory / "mix"
+    script.write_text(f"#!/bin/sh\nexec {shell(*MACHINES_ERLANG.command('-eval', 'halt().'))}\n")
+    script.chmod(0o755)
+    path = f"PATH={MACHINES_ERLANG.root}/bin:/usr/bin:/bin"
+    profile = harness.snapshot("-F", 4999, "--", script, before=["env", path])
+    profile.where(lambda sample: sample.user, comm="beam.smp").assert_whole(0.9, 100)
+    assert any(erlang_frames(sample) for sample in profile)
 
 
 def test_an_unknown_release_has_native_frames_only(harness):
