@@ -87,10 +87,11 @@ static void stacks_judge(struct quality_meter *meter, const struct quality_mark 
 	/* A cause stays until the end: the pause before a retry may be longer than the span. */
 	if (!waits && !(meter->stack_causes & of_readers))
 		waits = 1U << CAUSE_STARVED;
-	meter->stack_causes |= (waited > notable ? waits : 0) |
-			       bit_if(lost > notable, CAUSE_SAMPLES_LOST) |
-			       bit_if(unknown > notable, now->shed_at > then->time ? CAUSE_CPU_LIMIT : CAUSE_RECORDS_LOST) |
-			       bit_if(cramped > notable, CAUSE_MEMORY);
+	meter->stack_causes |=
+		(waited > notable ? waits : 0) | bit_if(lost > notable, CAUSE_SAMPLES_LOST) |
+		bit_if(unknown > notable,
+		       now->shed_at > then->time ? CAUSE_CPU_LIMIT : CAUSE_RECORDS_LOST) |
+		bit_if(cramped > notable, CAUSE_MEMORY);
 }
 
 static void names_judge(struct quality_meter *meter, const struct quality_mark *now,

@@ -16,7 +16,7 @@
 	X(READERS_TIMED_OUT, "readers_timed_out",                                                             \
 	  "readers of files time out; the log names the files")                                               \
 	X(STARVED, "starved", "lsprofd cannot keep up; give it more CPU, or lower --frequency")               \
-	X(CPU_LIMIT, "cpu_limit", "the CPU limit is reached; raise --cpu-limit")                      \
+	X(CPU_LIMIT, "cpu_limit", "the CPU limit is reached; raise --cpu-limit")                              \
 	X(SAMPLES_LOST, "samples_lost",                                                                       \
 	  "samples are lost; give lsprofd more CPU, lower --frequency, or raise --memory-limit")              \
 	X(RECORDS_LOST, "records_lost",                                                                       \
@@ -48,7 +48,7 @@ struct quality_mark {
 	uint64_t addresses; /* in finished windows */
 	uint64_t overdue;   /* samples that have been waiting for OVERDUE_AFTER, at this moment */
 	uint64_t pauses;    /* of readers, for the CPU limit */
-	uint64_t shed_at; /* when the CPU limit last dropped records; or 0 */
+	uint64_t shed_at;   /* when the CPU limit last dropped records; or 0 */
 };
 
 #define QUALITY_MARKS 8

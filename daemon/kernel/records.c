@@ -89,7 +89,8 @@ static void wrapped_copy(void *to, const uint8_t *data, size_t data_size, uint64
 	memcpy((uint8_t *)to + first, data, size - first);
 }
 
-/* Records are lost from @since until the buffer has room again, from @tail on. Returns that time. */
+/* Records are lost from @since until the buffer has room again, from @tail on. Returns that time.
+ */
 static uint64_t gap_add(struct perf_event_mmap_page *page, uint64_t tail, uint64_t since,
 			struct timeline *timeline)
 {

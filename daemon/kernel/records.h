@@ -7,7 +7,7 @@ struct record_buffer {
 	int fd; /* -1 while closed */
 	void *memory;
 	uint64_t last_time; /* of its last record, or when it was last known to be alive */
-	uint64_t paid_at; /* while shedding: when the bytes that were read have been earned */
+	uint64_t paid_at;   /* while shedding: when the bytes that were read have been earned */
 };
 
 /* The caller sets the first four fields. */
@@ -18,7 +18,7 @@ struct records {
 	int epoll;  /* gets each buffer's descriptor */
 
 	VECTOR(struct record_buffer) cpus;
-	int error; /* why an online CPU has no buffer, or 0 */
+	int error;	/* why an online CPU has no buffer, or 0 */
 	uint64_t count; /* of records that were read */
 	bool is_shedding;
 	uint64_t shed_at; /* when it last dropped records for that; or 0 */

@@ -52,7 +52,7 @@ struct timeline {
 	VECTOR(struct event *) events;
 	struct event_block *block; /* the one that is being filled */
 	uint64_t sequence;
-	size_t consumed; /* in this run of timeline_next() */
+	size_t consumed;  /* in this run of timeline_next() */
 	uint64_t samples; /* that were ever added */
 };
 

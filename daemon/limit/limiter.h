@@ -10,7 +10,7 @@
 	X(ROLLUPS, "rollups", "rollups are put off")                         \
 	X(RATE, "rate", "the rate is lowered, with true weights")            \
 	X(RUNTIMES, "runtimes", "the frames of a new runtime are put off")   \
-	X(RECORDS, "records", "a storm of new processes is not followed") \
+	X(RECORDS, "records", "a storm of new processes is not followed")    \
 	X(READS, "reads", "unwind rules and names of new files are put off")
 
 #define MEASURE_ENUMERATOR(name, label, text) MEASURE_##name,

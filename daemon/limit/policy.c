@@ -16,9 +16,10 @@
 #define STRAIN_BEGINS 0.3
 #define STRAIN_ENDS 0.7
 
-/* Records are shed from this share on if they are that much of the cost, and else at the end. */
-#define SHEDDING_BEGINS 0.22
-#define MOSTLY_RECORDS 0.5
+/* If records are most of the cost, they are shed first and the rate falls later; else last. */
+#define MOSTLY_RECORDS 0.4
+#define SHEDDING_BEGINS 0.3
+#define LATER_STRAIN_BEGINS 0.5
 #define SHEDDING_STRAIN 0.9
 #define RECENT_SPAN (5 * SECOND)
 
@@ -75,11 +76,12 @@ static void strain_judge(const struct limit_policy *policy, double headroom,
 			 struct limit_decision *decision)
 {
 	double share = headroom > 0 ? policy->debt / (policy->debt + headroom) : 1;
+	bool is_mostly_records = policy->recent_on_records > MOSTLY_RECORDS * policy->recent;
+	double begins = is_mostly_records ? LATER_STRAIN_BEGINS : STRAIN_BEGINS;
 
-	decision->strain = MIN(MAX(share - STRAIN_BEGINS, 0) / (STRAIN_ENDS - STRAIN_BEGINS), 1);
-	decision->sheds_records = decision->strain > SHEDDING_STRAIN ||
-				  (share > SHEDDING_BEGINS &&
-				   policy->recent_on_records > MOSTLY_RECORDS * policy->recent);
+	decision->strain = MIN(MAX(share - begins, 0) / (STRAIN_ENDS - begins), 1);
+	decision->sheds_records =
+		is_mostly_records ? share > SHEDDING_BEGINS : decision->strain > SHEDDING_STRAIN;
 }
 
 struct limit_decision limit_policy_step(struct limit_policy *policy,

@@ -4,8 +4,8 @@
  * A ledger has the time that each of the last 60 seconds took. It gives the headroom, which is what
  * can be spent at once, and the pace that can be kept up. Work that can wait gets a part of the
  * headroom. The running cost of sampling goes into debt while it exceeds the pace, and the rate is
- * lowered as the debt nears the headroom. So one costly read lowers no rate by itself. Where most of
- * the running cost is perf's records, a lower rate would not help, and records are shed first.
+ * lowered as the debt nears the headroom. So one costly read lowers no rate by itself. Where most
+ * of the running cost is perf's records, a lower rate would not help, and records are shed first.
  */
 #pragma once
 
@@ -26,9 +26,9 @@ struct limit_input {
 	uint64_t now;
 	uint64_t allowance; /* for a minute; or 0, if there is no limit */
 	uint64_t spent;
-	uint64_t spent_once; /* of that, on work that a lower rate would not have saved */
+	uint64_t spent_once;	   /* of that, on work that a lower rate would not have saved */
 	uint64_t spent_on_records; /* and on following processes */
-	bool load_waits;     /* a runtime's BPF program has been put off */
+	bool load_waits;	   /* a runtime's BPF program has been put off */
 };
 
 struct limit_decision {

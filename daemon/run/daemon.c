@@ -89,7 +89,8 @@ static void status_update(struct daemon *daemon, uint64_t began, uint64_t now)
 	loop->quality =
 		quality_update(&daemon->meter,
 			       &(struct quality_mark){ now, loop->counters, daemon->addresses,
-						       overdue, cpu_gate_refusals(USE_READ), daemon->limiter.taken_at[MEASURE_RECORDS] },
+						       overdue, cpu_gate_refusals(USE_READ),
+						       daemon->limiter.taken_at[MEASURE_RECORDS] },
 			       daemon->options->interval);
 	monitor_publish(&daemon->monitor, loop);
 }

@@ -13,7 +13,7 @@
 struct model {
 	double fixed;	 /* whatever the rate */
 	double sampling; /* at the full rate; a third of it falls due when a window closes */
-	double records; /* unless they are shed */
+	double records;	 /* unless they are shed */
 	uint64_t dwarf;	 /* CPU time that is still to be spent */
 	unsigned int loads;
 
@@ -118,7 +118,7 @@ TEST(a_storm_of_records_is_shed_and_the_rate_stays)
 
 		model_run(&model, 10 * MINUTE);
 		assert_in_range(model.worst_minute, ALLOWANCE / 2, ALLOWANCE);
-		assert_true(model.samples > 0.9 * 10 * 60);
+		assert_in_range((uint64_t)model.samples, 9 * 60, 10 * 60);
 	}
 }
 
@@ -152,4 +152,5 @@ TEST(without_a_limit_it_only_counts)
 
 RUN_TESTS(T(a_cost_below_the_limit_keeps_the_full_rate), T(dwarf_and_loads_wait_and_lower_no_rate),
 	  T(any_storm_keeps_to_the_limit_and_uses_most_of_it),
-	  T(a_storm_of_records_is_shed_and_the_rate_stays), T(loads_that_change_at_random_keep_to_the_limit), T(without_a_limit_it_only_counts))
+	  T(a_storm_of_records_is_shed_and_the_rate_stays),
+	  T(loads_that_change_at_random_keep_to_the_limit), T(without_a_limit_it_only_counts))
