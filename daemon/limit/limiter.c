@@ -10,7 +10,7 @@
 
 /* Helpers work only while the daemon does, so /proc is read after so much of either time. */
 #define HELPER_INTERVAL (10 * SECOND)
-#define HELPER_OWN_TIME (10 * MILLISECOND)
+#define HELPER_OWN_TIME (30 * MILLISECOND)
 
 /* What the loop spends on a sample, and on a step with no events, counted in perf's records. */
 #define SAMPLE_COST 30

@@ -83,6 +83,20 @@ def test_a_snapshot_has_a_limit_only_if_it_is_given(harness, build):
     assert "--cpu-limit lowered the rate" in harness.snapshot("--cpu-limit", 0.1, *command).stderr
 
 
+def test_a_flood_of_records_is_shed_and_a_bystander_keeps_its_stacks(harness, build):
+    flood, bystander = harness.start(build("flood")), harness.start(build("spin"), 3600)
+    options = ["-F", 19, "--interval", 3, "--cpu-limit", percent_for(1.2), "-p", bystander.pid]
+    service = Service(harness, *options)
+    print("flip 1000000000", file=flood.stdin, flush=True)
+    service.wait_for_log("a storm of new processes is not followed")
+    shed = time.time_ns()
+    later = wait_until(lambda: [w for w in service.windows() if w.time > shed] or time.sleep(0.5))
+    metrics = service.metrics()
+    assert metrics["cpu_limited:records"] == 1 and metrics["stats_total:process_event_gaps"] > 1
+    assert metrics["cpu_recent_ratio"] < metrics["cpu_limit_ratio"]
+    later[0].assert_chain("main", "a", "b", "c", least=0.8, at_least_samples=5)
+
+
 def test_a_long_read_pauses_and_goes_on_when_a_reload_lifts_the_limit(harness, build):
     program = build("spin", "-DFUNCTIONS=64000", WORKLOADS / "code_without_cfi.S")
     subject = harness.start("sh", "-c", f"read go; exec {shell(program, 3600, 0.3)}")
