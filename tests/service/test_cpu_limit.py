@@ -85,7 +85,7 @@ def test_a_snapshot_has_a_limit_only_if_it_is_given(harness, build):
 
 def test_a_flood_of_records_is_shed_and_a_bystander_keeps_its_stacks(harness, build):
     flood, bystander = harness.start(build("flood")), harness.start(build("spin"), 3600)
-    options = ["-F", 19, "--interval", 3, "--cpu-limit", percent_for(1.2), "-p", bystander.pid]
+    options = ["-F", 19, "--interval", 3, "--cpu-limit", percent_for(0.8), "-p", bystander.pid]
     service = Service(harness, *options)
     print("flip 1000000000", file=flood.stdin, flush=True)
     service.wait_for_log("a storm of new processes is not followed")

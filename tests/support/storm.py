@@ -19,7 +19,7 @@ class Storm:
             read go
             {shell(build("stacks"), "recursion", 1e6, FRAMES)} & deep=$!
             (trap exit TERM; while :; do /bin/true; done) & forks=$!
-            (trap exit TERM; n=0; while :; do ./p$((n % {binaries})) {each}; n=$((n + 1)); done) & new=$!
+            (trap exit TERM; while :; do for p in ./p[0-9]*; do $p {each}; done; done) & new=$!
             sleep {seconds}; kill $deep $forks $new; wait
         """
         self.process = harness.start("sh", "-c", script, stdout=None, stderr=None)

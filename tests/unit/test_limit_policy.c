@@ -2,7 +2,7 @@
 #include "daemon/limit/policy.h"
 #include "tests/support/unit.h"
 
-#define STEP (SECOND / 10)
+#define STEP (100 * MILLISECOND)
 #define STEPS_PER_MINUTE (MINUTE / STEP)
 #define ALLOWANCE (1200 * MILLISECOND)
 #define HALVINGS 8
@@ -27,7 +27,7 @@ struct model {
 static void model_step(struct model *model)
 {
 	const int64_t *credits = model->decision.credits;
-	double rate = 1, step_allowance = (double)ALLOWANCE / (double)STEPS_PER_MINUTE;
+	double rate = 1, step_allowance = (double)ALLOWANCE * STEP / MINUTE;
 	struct limit_input input = { .now = model->now += STEP, .allowance = ALLOWANCE };
 	uint64_t *slot = &model->steps[model->now / STEP % STEPS_PER_MINUTE];
 
