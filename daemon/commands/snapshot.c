@@ -214,7 +214,6 @@ static void summary_show(const struct snapshot *snapshot)
 	if (snapshot->options->stats)
 		counters_write(counters, stderr);
 	ending_explain(snapshot);
-	limiter_explain(&snapshot->limiter);
 	explain_shortfall(snapshot->profile);
 	advise_on_stacks(snapshot->profile, counters);
 	advise_on_interpreters(counters);

@@ -147,7 +147,7 @@ static void limit_show(const json_t *limit)
 	else if (limit)
 		row("", "%.2f%% of the machine in the last minute, with no limit", used);
 	if (*json_text_at(limit, "effect"))
-		row("limited", "%s", json_text_at(limit, "effect"));
+		row("limited", "in the last 15 s, %s", json_text_at(limit, "effect"));
 }
 
 static void cost_show(const json_t *cost, const json_t *limit, double uptime)
@@ -160,7 +160,7 @@ static void cost_show(const json_t *cost, const json_t *limit, double uptime)
 			 json_number_at(cost, "memory_bytes.perf_buffers")) /
 			MIB;
 
-	row("cpu", "%.2f%% of one CPU: daemon %.1f s, helpers %.1f s, BPF %.1f s",
+	row("cpu", "%.2f%% of one CPU since the start: daemon %.1f s, helpers %.1f s, BPF %.1f s",
 	    100 * (daemon + helpers + bpf) / MAX(uptime, 1), daemon, helpers, bpf);
 	limit_show(limit);
 	row("memory", "%.0f MiB of %.0f, with %.0f in BPF maps and perf buffers; helpers %.0f MiB",

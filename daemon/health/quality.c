@@ -103,7 +103,8 @@ static void names_judge(struct quality_meter *meter, const struct quality_mark *
 
 	quality->names_harmed = share(late, all);
 	if (is_degraded(late, all, meter->name_causes))
-		meter->name_causes |= 1U << CAUSE_NAMES_LATE | reader_causes(then, now);
+		meter->name_causes |= bit_if(now->pauses == then->pauses, CAUSE_NAMES_LATE) |
+				      reader_causes(then, now);
 	else
 		meter->name_causes = 0;
 }

@@ -17,7 +17,7 @@
 /* A record's time is taken a little before the record can be read. */
 #define ORDER_MARGIN (2 * MILLISECOND)
 
-#define LONGEST_STRIDE (4 * SECOND)
+#define LONGEST_STRIDE SECOND
 
 #define IPI_BUFFER_SIZE (2UL * getpagesize())
 

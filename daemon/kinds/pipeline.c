@@ -354,7 +354,7 @@ double pipeline_lower_rate(struct pipeline *pipeline, double strain)
 
 	profiler_foreach(profiler, pipeline)
 		if (!kinds[profiler->settings.kind].is_level)
-			share = sampler_lower_rate(profiler->sampler, strain);
+			share = profiler_lower_rate(profiler, strain);
 	return share;
 }
 

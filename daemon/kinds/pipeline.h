@@ -34,7 +34,7 @@ void pipeline_finish_stop(struct pipeline *pipeline, uint64_t timeout);
 /* Each turn of @pipeline gives @successor a turn too. @successor must outlive it. */
 void pipeline_share_turns(struct pipeline *pipeline, struct pipeline *successor);
 
-/* Calls sampler_lower_rate() for CPU and wall time, and returns the share of the full rate. */
+/* Calls profiler_lower_rate() for CPU and wall time, and returns the share of the full rate. */
 double pipeline_lower_rate(struct pipeline *pipeline, double strain);
 
 struct host *pipeline_host(struct pipeline *pipeline);

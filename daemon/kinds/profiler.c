@@ -291,6 +291,15 @@ void profiler_periodic(struct profiler *profiler, uint64_t now)
 	}
 }
 
+double profiler_lower_rate(struct profiler *profiler, double strain)
+{
+	double share = sampler_lower_rate(profiler->sampler, strain);
+
+	window_foreach(window, &profiler->finisher)
+		(*window)->was_thinned |= share < 1 && window_is_open(*window);
+	return share;
+}
+
 /* Files are closed once their locations are named. */
 void profiler_name_open(struct profiler *profiler)
 {

@@ -77,6 +77,9 @@ void profiler_advance(struct profiler *profiler, uint64_t now);
 /* Call it about once a second, before host_periodic(). */
 void profiler_periodic(struct profiler *profiler, uint64_t now);
 
+/* As sampler_lower_rate(). Its open windows take note. */
+double profiler_lower_rate(struct profiler *profiler, double strain);
+
 /* Each starts the naming jobs that can be started for those windows. */
 void profiler_name_open(struct profiler *profiler);
 void profiler_name_closed(struct profiler *profiler);

@@ -18,15 +18,20 @@ struct load {
 	char *failure; /* or NULL */
 };
 
+/* A load cannot pause, and comes once. Waiting for the CPU limit would hide a language for minutes.
+ */
 static void load_run(struct job *job)
 {
 	struct load *load = (struct load *)job;
-	uint64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
-	int err = runtime_programs_load(&sampler_maps(load->loader->sampler)->base, load->kind,
-					&load->map_bytes);
-	const struct refusal *refusal = verifier_log_refusal();
+	const struct refusal *refusal;
+	struct exemption exemption;
+	int err;
 
-	cpu_gate_charge(USE_LOAD, clock_read(CLOCK_THREAD_CPUTIME_ID) - began);
+	exemption_begin(&exemption);
+	err = runtime_programs_load(&sampler_maps(load->loader->sampler)->base, load->kind,
+				    &load->map_bytes);
+	exemption_end(&exemption);
+	refusal = verifier_log_refusal();
 	if (err)
 		load->failure = xstrdup(refusal ? refusal->reason : error_text(err));
 }
@@ -67,8 +72,6 @@ static struct load *load_create(struct runtime_loader *loader, uint32_t wanted, 
 		if (!((wanted & ~loader->loaded) >> kind & 1) ||
 		    !backoff_allows(&loader->backoffs[kind], now))
 			continue;
-		if (!cpu_gate_allows(USE_LOAD))
-			break;
 		load = NEW(struct load);
 		*load = (struct load){ .job = { .run = load_run, .finish = load_finish },
 				       .loader = loader,

@@ -1,6 +1,5 @@
 #include "daemon/limit/limiter.h"
 
-#include "daemon/common/log.h"
 #include "daemon/common/own_cgroup.h"
 #include "daemon/common/own_cost.h"
 
@@ -79,8 +78,7 @@ static void measures_note(struct limiter *limiter, uint64_t now)
 {
 	static const enum limit_measure by_use[CPU_USES] = { [USE_READ] = MEASURE_READS,
 							     [USE_DWARF] = MEASURE_DWARF,
-							     [USE_ROLLUP] = MEASURE_ROLLUPS,
-							     [USE_LOAD] = MEASURE_RUNTIMES };
+							     [USE_ROLLUP] = MEASURE_ROLLUPS };
 	struct limit_status *status = &limiter->status;
 
 	for (enum cpu_use use = 0; use < CPU_USES; use++)
@@ -90,7 +88,8 @@ static void measures_note(struct limiter *limiter, uint64_t now)
 		limiter->taken_at[MEASURE_RATE] = now;
 	status->measures = 0;
 	for (enum limit_measure measure = 0; measure < MEASURE_COUNT; measure++)
-		if (limiter->taken_at[measure] && now < limiter->taken_at[measure] + MEASURE_MEMORY)
+		if (status->limit && limiter->taken_at[measure] &&
+		    now < limiter->taken_at[measure] + MEASURE_MEMORY)
 			status->measures |= 1U << measure;
 }
 
@@ -101,22 +100,22 @@ void limiter_step(struct limiter *limiter, double percent, struct pipeline *pipe
 	struct limit_status *status = &limiter->status;
 	struct host *host = pipeline_host(pipeline);
 	struct limit_decision decision;
+	uint64_t exempt;
 
 	if (input.now < limiter->policy.time + STEP_INTERVAL)
 		return;
-	limiter->own_time = clock_read(CLOCK_PROCESS_CPUTIME_ID);
+	exempt = exemptions_time();
+	limiter->own_time = clock_read(CLOCK_PROCESS_CPUTIME_ID) - exempt;
 	children_measure(limiter, host->inspector.helper.pid, input.now);
 	input.allowance = limit_find(limiter, percent, input.now);
 	input.spent =
 		growth(&limiter->spent, limiter->own_time + limiter->children_time + bpf_time);
-	input.spent_once = growth(&limiter->spent_once, cpu_gate_charged(USE_DWARF) +
-								cpu_gate_charged(USE_ROLLUP) +
-								cpu_gate_charged(USE_LOAD));
+	input.spent_once = growth(&limiter->spent_once,
+				  cpu_gate_charged(USE_DWARF) + cpu_gate_charged(USE_ROLLUP) +
+					  cpu_gate_charged(USE_KERNEL_SYMBOLS));
 	/* The first step has the start of the process. */
 	input.spent_once = limiter->policy.time ? input.spent_once : input.spent;
 	input.spent_on_records = records_time_measure(limiter, host);
-	input.load_waits = limiter->taken_at[MEASURE_RUNTIMES] &&
-			   input.now < limiter->taken_at[MEASURE_RUNTIMES] + 2 * SECOND;
 	decision = limit_policy_step(&limiter->policy, &input);
 
 	if (!input.allowance)
@@ -135,14 +134,6 @@ void limiter_step_briefly(struct limiter *limiter, double percent, struct pipeli
 	if (percent)
 		limiter_step(limiter, percent, pipeline,
 			     pipeline_counters(pipeline).kernel_nanoseconds);
-}
-
-void limiter_explain(const struct limiter *limiter)
-{
-	if (limiter->taken_at[MEASURE_RATE])
-		log_line(
-			"--cpu-limit lowered the rate, so shares are less exact than the number of "
-			"samples suggests; totals are true");
 }
 
 const char *measure_label(enum limit_measure measure)

@@ -9,7 +9,6 @@
 	X(DWARF, "dwarf", "lines and inlined calls of new code are put off") \
 	X(ROLLUPS, "rollups", "rollups are put off")                         \
 	X(RATE, "rate", "the rate is lowered, with true weights")            \
-	X(RUNTIMES, "runtimes", "the frames of a new runtime are put off")   \
 	X(RECORDS, "records", "a storm of new processes is not followed")    \
 	X(READS, "reads", "unwind rules and names of new files are put off")
 
@@ -65,9 +64,6 @@ void limiter_step(struct limiter *limiter, double percent, struct pipeline *pipe
 
 /* For a snapshot: the same, with the pipeline's own count of BPF time, and only with a limit. */
 void limiter_step_briefly(struct limiter *limiter, double percent, struct pipeline *pipeline);
-
-/* For the end of a snapshot: logs a line if the rate was ever lowered. */
-void limiter_explain(const struct limiter *limiter);
 
 const char *measure_label(enum limit_measure measure);
 

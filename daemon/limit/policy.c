@@ -5,12 +5,11 @@
 #include "base/macros.h"
 
 /* These are shares of the allowance. Work that cannot wait may add a little to the ceiling. */
-#define CEILING 0.96
+#define CEILING 0.94
 #define SUSTAINED 0.85
 #define KEPT_FOR_LATER 0.2 /* a burst leaves this pace to the rest of its minute */
-#define KEPT_FROM_DWARF 0.3
+#define KEPT_FROM_DWARF 0.35
 #define KEPT_FROM_ROLLUPS 0.25
-#define KEPT_FROM_LOADS 0.1
 
 /* The rate falls while the debt goes from the first share of debt and headroom to the second. */
 #define STRAIN_BEGINS 0.3
@@ -22,10 +21,6 @@
 #define LATER_STRAIN_BEGINS 0.5
 #define SHEDDING_STRAIN 0.9
 #define RECENT_SPAN (5 * SECOND)
-
-/* A load cannot pause, so it starts only with room for about all of it. */
-#define LOAD_COST (250 * MILLISECOND)
-#define LARGEST_LOAD_SHARE 0.4
 
 static void ledger_add(struct limit_policy *policy, uint64_t now, uint64_t spent)
 {
@@ -88,7 +83,7 @@ struct limit_decision limit_policy_step(struct limit_policy *policy,
 					const struct limit_input *input)
 {
 	double allowance = (double)input->allowance, elapsed = (double)(input->now - policy->time);
-	double load = MIN(LOAD_COST, LARGEST_LOAD_SHARE * allowance), headroom, pace;
+	double headroom, pace;
 	struct limit_decision decision = {};
 
 	ledger_add(policy, input->now, input->spent);
@@ -97,7 +92,7 @@ struct limit_decision limit_policy_step(struct limit_policy *policy,
 		decision.used += policy->ledger[age];
 
 	headroom = headroom_find(policy, allowance);
-	pace = pace_find(policy, SUSTAINED * allowance - (input->load_waits ? load : 0));
+	pace = pace_find(policy, SUSTAINED * allowance);
 	pace = MAX(pace, KEPT_FOR_LATER * allowance / MINUTE);
 	policy->debt += (double)input->spent - (double)input->spent_once - pace * elapsed;
 	/* More than the lowest rate needs would only delay the return to the full one. */
@@ -108,9 +103,8 @@ struct limit_decision limit_policy_step(struct limit_policy *policy,
 		strain_judge(policy, headroom, &decision);
 
 	decision.credits[USE_READ] = (int64_t)headroom;
-	decision.credits[USE_LOAD] = (int64_t)(headroom - load - KEPT_FROM_LOADS * allowance);
-	/* The rest gives way to sampling's debt, and to a load. */
-	headroom -= policy->debt + (input->load_waits ? load : 0);
+	/* The rest gives way to sampling's debt. */
+	headroom -= policy->debt;
 	decision.credits[USE_DWARF] = (int64_t)(headroom - KEPT_FROM_DWARF * allowance);
 	decision.credits[USE_ROLLUP] = (int64_t)(headroom - KEPT_FROM_ROLLUPS * allowance);
 	return decision;

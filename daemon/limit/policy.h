@@ -28,7 +28,6 @@ struct limit_input {
 	uint64_t spent;
 	uint64_t spent_once;	   /* of that, on work that a lower rate would not have saved */
 	uint64_t spent_on_records; /* and on following processes */
-	bool load_waits;	   /* a runtime's BPF program has been put off */
 };
 
 struct limit_decision {

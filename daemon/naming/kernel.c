@@ -103,7 +103,7 @@ static void job_run(struct job *base)
 		job->looks_outside && (modules_have_changed(job->namer) || job->needs_reload);
 	if (job->has_reloaded)
 		table_load(job->namer);
-	cpu_gate_charge(USE_LOAD, clock_read(CLOCK_THREAD_CPUTIME_ID) - began);
+	cpu_gate_charge(USE_KERNEL_SYMBOLS, clock_read(CLOCK_THREAD_CPUTIME_ID) - began);
 }
 
 static void job_finish(struct job *base)

@@ -425,6 +425,12 @@ static void shortfall_warn(struct run *run)
 	const struct merge *merge = &run->merge;
 	bool has_files = query->main.files.count || query->base.files.count;
 
+	if (merge->shortfall.thinned)
+		vector_push(
+			&run->result->warnings,
+			xasprintf(
+				"the CPU limit lowered the rate in %lu window%s, " THINNED_WARNING,
+				merge->shortfall.thinned, merge->shortfall.thinned > 1 ? "s" : ""));
 	if (!merge->short_inputs)
 		return;
 	buffer_append_string(&text, "naming was cut short");

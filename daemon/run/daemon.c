@@ -12,6 +12,7 @@
 #include "daemon/views/explain.h"
 
 #define STOP_TIMEOUT (4 * SECOND)
+#define LIMIT_CALM (5 * MINUTE)
 
 static void daemon_deinit(struct daemon *daemon)
 {
@@ -139,7 +140,10 @@ static void quality_tell(struct daemon *daemon)
 	const struct quality *quality = &daemon->loop.quality;
 	bool has_new_cause = daemon->logged_causes && quality->causes & ~daemon->logged_causes;
 
-	if (has_new_cause || (quality->causes && log_gate_opens(&daemon->gate, "degraded"))) {
+	for (enum degraded_cause cause = 0; cause < CAUSE_COUNT; cause++)
+		has_new_cause |= quality_has_cause(quality, cause) &&
+				 log_gate_opens(&daemon->gate, cause_label(cause));
+	if (has_new_cause) {
 		quality_describe(quality, &text);
 		log_line("profiles are degraded: %s", buffer_string(&text));
 		daemon->logged_causes |= quality->causes;
@@ -150,21 +154,23 @@ static void quality_tell(struct daemon *daemon)
 }
 
 /* The first minutes of a small host often put off DWARF or rollups, which is not worth a line. */
-static void limit_tell(struct daemon *daemon)
+static void limit_tell(struct daemon *daemon, uint64_t now)
 {
 	_cleanup_(vector_freep) struct buffer text = {};
 	const struct limit_status *limit = &daemon->loop.limit;
 	unsigned int notable = limit->measures & ~(1U << MEASURE_DWARF | 1U << MEASURE_ROLLUPS);
 
-	if (notable && log_gate_opens(&daemon->gate, "limited")) {
+	daemon->limited_at = notable ? now : daemon->limited_at;
+	if (notable & ~daemon->logged_measures) {
 		measures_describe(limit->measures, &text);
-		log_line("near %s, %.3g%% of the machine: %s",
+		log_line("%s %s, %.3g%% of the machine: %s",
+			 limit->used > limit->limit ? "over" : "near",
 			 limit->is_quota ? "the CPU quota of lsprofd's cgroup" : "the cpu-limit",
 			 100 * limit->limit, buffer_string(&text));
-		daemon->is_limited = true;
-	} else if (!notable && daemon->is_limited) {
-		log_info("sampling is at its full rate again");
-		daemon->is_limited = false;
+		daemon->logged_measures |= notable;
+	} else if (daemon->logged_measures && now > daemon->limited_at + LIMIT_CALM) {
+		log_info("sampling has been clear of the CPU limit for five minutes");
+		daemon->logged_measures = 0;
 	}
 }
 
@@ -208,7 +214,7 @@ static void daemon_turn(struct daemon *daemon)
 	status_update(daemon, began, now);
 	health_tell(daemon, now);
 	quality_tell(daemon);
-	limit_tell(daemon);
+	limit_tell(daemon, now);
 }
 
 /* Returns the exit status. */

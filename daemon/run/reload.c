@@ -27,6 +27,8 @@ static char *options_apply(struct daemon *daemon, struct options *options)
 	}
 
 	daemon->options = options_ref(options);
+	daemon->gate = (struct log_gate){};
+	daemon->logged_measures = 0;
 	if (daemon->listener)
 		server_set_access(daemon->listener, &options->access);
 	daemon->window_end = MIN(daemon->window_end, clock_now() + options->interval);

@@ -30,9 +30,10 @@ struct daemon {
 	struct quality_meter meter;
 	uint64_t addresses; /* in the windows that were passed on */
 	struct log_gate gate;
-	bool is_troubled;	    /* and that has been logged */
-	unsigned int logged_causes; /* of degraded profiles */
-	bool is_limited;	    /* and that has been logged */
+	bool is_troubled;	      /* and that has been logged */
+	unsigned int logged_causes;   /* of degraded profiles */
+	unsigned int logged_measures; /* of the CPU limit */
+	uint64_t limited_at;
 };
 
 /* Returns 0, or an exit status with the cause and the fix in *@why. */

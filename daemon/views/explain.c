@@ -25,6 +25,8 @@ void explain_shortfall(const struct profile *profile)
 
 	if (shortfall_add(&shortfall, profile))
 		log_line("naming was cut short, so %s", shortfall_describe(shortfall));
+	if (shortfall.thinned)
+		log_line("the CPU limit lowered the rate, " THINNED_WARNING);
 }
 
 static const char *processes_describe(const struct selected_processes *processes,

@@ -9,7 +9,7 @@
 /* For a summary line: ", 99.5% whole stacks", or nothing if no sample had a user stack. */
 struct phrase explain_whole_share(const struct counters *counters);
 
-/* Logs a line if symbolization of @profile was cut short. */
+/* Logs a line if symbolization of @profile was cut short, and one if its rate was lowered. */
 void explain_shortfall(const struct profile *profile);
 
 /* For a snapshot without samples. @alive are the processes that @selection covered at its end. */

@@ -34,7 +34,8 @@ struct profile *window_finish(struct window *window)
 	window->settings->counters->names_without_dwarf += window->names_without_dwarf;
 	window->settings->counters->names_late += window->names_late;
 	shortfall_note((struct shortfall){ .unnamed = window->names_late,
-					   .without_dwarf = window->names_without_dwarf },
+					   .without_dwarf = window->names_without_dwarf,
+					   .thinned = window->was_thinned },
 		       profile);
 	u64_vector_rank(&window->main_votes, &window->stack);
 	profile->main_mapping = window->stack.count ? window->stack.items[0] : 0;

@@ -66,6 +66,7 @@ struct window {
 	uint64_t naming_since; /* when it had all its samples; or 0 */
 	bool is_hurried;       /* it waits for no DWARF */
 	size_t names_without_dwarf;
+	bool was_thinned; /* by the CPU limit */
 	size_t names_late;
 	bool has_oom_kill;
 	struct u32_vector stack;

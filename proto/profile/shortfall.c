@@ -6,7 +6,8 @@
 
 bool shortfall_is_comment(const char *comment)
 {
-	return text_after(comment, UNNAMED_COMMENT) || text_after(comment, WITHOUT_DWARF_COMMENT);
+	return text_after(comment, UNNAMED_COMMENT) || text_after(comment, WITHOUT_DWARF_COMMENT) ||
+	       text_after(comment, THINNED_COMMENT);
 }
 
 static bool count_add(uint64_t *sum, const char *comment, const char *prefix)
@@ -29,6 +30,7 @@ bool shortfall_add(struct shortfall *sum, const struct profile *profile)
 
 		has_any |= count_add(&sum->unnamed, text, UNNAMED_COMMENT);
 		has_any |= count_add(&sum->without_dwarf, text, WITHOUT_DWARF_COMMENT);
+		count_add(&sum->thinned, text, THINNED_COMMENT);
 	}
 	return has_any;
 }
@@ -45,6 +47,7 @@ void shortfall_note(struct shortfall shortfall, struct profile *profile)
 {
 	count_note(profile, WITHOUT_DWARF_COMMENT, shortfall.without_dwarf);
 	count_note(profile, UNNAMED_COMMENT, shortfall.unnamed);
+	count_note(profile, THINNED_COMMENT, shortfall.thinned);
 }
 
 const char *shortfall_describe(struct shortfall shortfall)

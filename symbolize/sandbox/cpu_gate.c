@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/lock.h"
 #include "base/macros.h"
 
 static struct {
@@ -13,6 +14,12 @@ static struct {
 	_Atomic uint64_t charged;
 	_Atomic uint64_t refusals;
 } uses[CPU_USES];
+
+static struct {
+	pthread_mutex_t lock;
+	struct exemption *open;
+	uint64_t ended_time;
+} exemptions = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 void cpu_gate_grant(enum cpu_use use, int64_t credit)
 {
@@ -73,4 +80,35 @@ void gated_process_pace(struct gated_process *process, int pidfd)
 	if (must_pause != process->is_paused &&
 	    syscall(SYS_pidfd_send_signal, pidfd, must_pause ? SIGSTOP : SIGCONT, NULL, 0) == 0)
 		process->is_paused = must_pause;
+}
+
+void exemption_begin(struct exemption *exemption)
+{
+	LOCK_SCOPE(&exemptions.lock);
+
+	pthread_getcpuclockid(pthread_self(), &exemption->clock);
+	exemption->began = clock_read(exemption->clock);
+	exemption->next = exemptions.open;
+	exemptions.open = exemption;
+}
+
+void exemption_end(struct exemption *exemption)
+{
+	LOCK_SCOPE(&exemptions.lock);
+	struct exemption **link = &exemptions.open;
+
+	while (*link != exemption)
+		link = &(*link)->next;
+	*link = exemption->next;
+	exemptions.ended_time += clock_read(exemption->clock) - exemption->began;
+}
+
+uint64_t exemptions_time(void)
+{
+	LOCK_SCOPE(&exemptions.lock);
+	uint64_t time = exemptions.ended_time;
+
+	for (const struct exemption *each = exemptions.open; each; each = each->next)
+		time += clock_read(each->clock) - each->began;
+	return time;
 }

@@ -15,7 +15,7 @@ enum cpu_use {
 	USE_READ, /* of unwind rules and symbols */
 	USE_DWARF,
 	USE_ROLLUP,
-	USE_LOAD, /* of a runtime's BPF program; the kernel's symbols count here, but never wait */
+	USE_KERNEL_SYMBOLS, /* which never wait */
 	CPU_USES,
 };
 
@@ -49,3 +49,17 @@ uint64_t gated_process_charge(struct gated_process *process, pid_t pid);
 
 /* Pauses or resumes the process, as its credit demands. */
 void gated_process_pace(struct gated_process *process, int pidfd);
+
+/* A stretch of one thread's time that the limit does not count. */
+struct exemption {
+	struct exemption *next;
+	clockid_t clock;
+	uint64_t began;
+};
+
+/* The thread calls both. */
+void exemption_begin(struct exemption *exemption);
+void exemption_end(struct exemption *exemption);
+
+/* The time of all exemptions so far, those that go on among them. */
+uint64_t exemptions_time(void);

@@ -1,6 +1,7 @@
 """The CPU limit makes the daemon coarser and later, and its totals stay true."""
 
 import os
+import re
 import signal
 import time
 
@@ -47,10 +48,11 @@ def test_a_storm_lowers_the_rate_and_the_total_stays_true(harness, build):
     service.stop()
     samples = Samples([sample for window in service.windows() for sample in window])
     assert service.counters["kernel_samples"] < samples.total / 2
-    # The last stride of each CPU may be cut off on either side of its sample.
-    strides = CPUS / min(metrics["sampling_actual_frequency_hertz"], 1)
-    assert samples.seconds == pytest.approx(storm.seconds, abs=strides + storm.seconds / 4)
+    # Beside other tests, few samples fall into the storm.
+    assert samples.seconds == pytest.approx(storm.seconds, abs=1 + storm.seconds / 4)
     assert max(len(sample.user) for sample in samples) > FRAMES
+    report = harness.run(LSPROFD, "report", "--state-dir", service.state)
+    assert re.search(r"the CPU limit lowered the rate in \d+ window", report.stderr), report.stderr
 
 
 @pytest.mark.parametrize("kind", ["cpu", "wall"])
@@ -79,8 +81,8 @@ def test_a_lowered_rate_has_true_weights(harness, build, kind):
 
 def test_a_snapshot_has_a_limit_only_if_it_is_given(harness, build):
     command = ["-F", 19997, "--", build("stacks"), "recursion", 1.5, 100]
-    assert "--cpu-limit" not in harness.snapshot(*command).stderr
-    assert "--cpu-limit lowered the rate" in harness.snapshot("--cpu-limit", 0.1, *command).stderr
+    assert "CPU limit" not in harness.snapshot(*command).stderr
+    assert "CPU limit lowered the rate" in harness.snapshot("--cpu-limit", 0.1, *command).stderr
 
 
 def test_a_flood_of_records_is_shed_and_a_bystander_keeps_its_stacks(harness, build):
@@ -115,6 +117,14 @@ def test_a_long_read_pauses_and_goes_on_when_a_reload_lifts_the_limit(harness, b
     assert metrics["cpu_limit_ratio"] == 0 and metrics["sampling_actual_frequency_hertz"] == 199
     service.stop()
     assert service.counters["reader_timeouts"] == service.counters["file_failures"] == 0
+
+
+def test_a_runtime_is_loaded_beside_the_limit(harness):
+    """Nothing is left of the allowance after the start."""
+    subject = harness.start("sh", "-c", "read go; exec perl -e '1 while 1'")
+    service = Service(harness, "--interval", 15, "--cpu-limit", 0.1, "-p", subject.pid)
+    print(file=subject.stdin, flush=True)
+    service.wait_for_metric("stats_total:runtime_loads", bool, 30)
 
 
 def test_the_default_is_one_percent_or_a_lower_quota(harness, busy):

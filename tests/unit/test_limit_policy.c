@@ -5,9 +5,8 @@
 #define STEP (100 * MILLISECOND)
 #define STEPS_PER_MINUTE (MINUTE / STEP)
 #define ALLOWANCE (1200 * MILLISECOND)
-#define HALVINGS 8
+#define HALVINGS 9
 #define WINDOW (15 * SECOND)
-#define LOAD_TIME (200 * MILLISECOND)
 
 /* Costs are multiples of the allowance. */
 struct model {
@@ -15,7 +14,6 @@ struct model {
 	double sampling; /* at the full rate; a third of it falls due when a window closes */
 	double records;	 /* unless they are shed */
 	uint64_t dwarf;	 /* CPU time that is still to be spent */
-	unsigned int loads;
 
 	struct limit_policy policy;
 	struct limit_decision decision;
@@ -44,15 +42,8 @@ static void model_step(struct model *model)
 		input.spent += named;
 		model->naming -= named;
 	}
-	input.load_waits = model->loads && credits[USE_LOAD] <= 0;
-	if (model->loads && !input.load_waits) {
-		input.spent_once = LOAD_TIME;
-		model->loads--;
-	} else {
-		input.spent_once =
-			MIN(MIN(model->dwarf, STEP), (uint64_t)MAX(credits[USE_DWARF], 0));
-		model->dwarf -= input.spent_once;
-	}
+	input.spent_once = MIN(MIN(model->dwarf, STEP), (uint64_t)MAX(credits[USE_DWARF], 0));
+	model->dwarf -= input.spent_once;
 	input.spent += input.spent_once;
 
 	model->minute += input.spent - *slot;
@@ -78,14 +69,14 @@ TEST(a_cost_below_the_limit_keeps_the_full_rate)
 	assert_in_range(model.decision.used, ALLOWANCE * 0.55, ALLOWANCE * 0.65);
 }
 
-TEST(dwarf_and_loads_wait_and_lower_no_rate)
+TEST(dwarf_waits_and_lowers_no_rate)
 {
-	struct model model = { .fixed = 0.03, .sampling = 0.1, .dwarf = 3 * SECOND, .loads = 5 };
+	struct model model = { .fixed = 0.03, .sampling = 0.1, .dwarf = 3 * SECOND };
 
 	model_run(&model, 10 * MINUTE);
 	assert_int_equal(model.lowered_for, 0);
-	assert_int_equal(model.dwarf + model.loads, 0);
-	assert_in_range(model.worst_minute, ALLOWANCE / 2, ALLOWANCE);
+	assert_int_equal(model.dwarf, 0);
+	assert_in_range(model.worst_minute, ALLOWANCE / 3, ALLOWANCE);
 }
 
 TEST(any_storm_keeps_to_the_limit_and_uses_most_of_it)
@@ -95,9 +86,7 @@ TEST(any_storm_keeps_to_the_limit_and_uses_most_of_it)
 
 		model_run(&model, 90 * SECOND);
 		model.sampling = times;
-		model.loads = 1;
 		model_run(&model, 5 * MINUTE);
-		assert_int_equal(model.loads, 0);
 		model.samples = 0;
 		model_run(&model, 5 * MINUTE);
 		assert_in_range(model.worst_minute, 0, ALLOWANCE);
@@ -132,7 +121,6 @@ TEST(loads_that_change_at_random_keep_to_the_limit)
 		model.sampling = (double)(1 << random_below(&seed, 10)) / 32;
 		model.records = random_below(&seed, 4) ? 0 : (double)random_below(&seed, 40) / 8;
 		model.dwarf += random_below(&seed, 8) ? 0 : SECOND;
-		model.loads += random_below(&seed, 50) == 0;
 		model_run(&model, (1 + random_below(&seed, 60)) * SECOND);
 	}
 	assert_in_range(model.worst_minute, ALLOWANCE / 4 * 3, ALLOWANCE);
@@ -150,7 +138,7 @@ TEST(without_a_limit_it_only_counts)
 	assert_int_equal(decision.used, 0);
 }
 
-RUN_TESTS(T(a_cost_below_the_limit_keeps_the_full_rate), T(dwarf_and_loads_wait_and_lower_no_rate),
+RUN_TESTS(T(a_cost_below_the_limit_keeps_the_full_rate), T(dwarf_waits_and_lowers_no_rate),
 	  T(any_storm_keeps_to_the_limit_and_uses_most_of_it),
 	  T(a_storm_of_records_is_shed_and_the_rate_stays),
 	  T(loads_that_change_at_random_keep_to_the_limit), T(without_a_limit_it_only_counts))
