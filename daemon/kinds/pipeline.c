@@ -358,6 +358,15 @@ double pipeline_lower_rate(struct pipeline *pipeline, double strain)
 	return share;
 }
 
+unsigned int pipeline_count_profilers(const struct pipeline *pipeline)
+{
+	unsigned int count = 0;
+
+	profiler_foreach(profiler, pipeline)
+		count++;
+	return count;
+}
+
 struct host *pipeline_host(struct pipeline *pipeline)
 {
 	return &pipeline->host;

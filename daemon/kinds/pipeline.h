@@ -37,6 +37,8 @@ void pipeline_share_turns(struct pipeline *pipeline, struct pipeline *successor)
 /* Calls profiler_lower_rate() for CPU and wall time, and returns the share of the full rate. */
 double pipeline_lower_rate(struct pipeline *pipeline, double strain);
 
+unsigned int pipeline_count_profilers(const struct pipeline *pipeline);
+
 struct host *pipeline_host(struct pipeline *pipeline);
 
 /* Of the host and of every profiler that it has had. */

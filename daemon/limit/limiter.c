@@ -96,7 +96,8 @@ static void measures_note(struct limiter *limiter, uint64_t now)
 void limiter_step(struct limiter *limiter, double percent, struct pipeline *pipeline,
 		  uint64_t bpf_time)
 {
-	struct limit_input input = { .now = clock_now() };
+	struct limit_input input = { .now = clock_now(),
+				     .kinds = pipeline_count_profilers(pipeline) };
 	struct limit_status *status = &limiter->status;
 	struct host *host = pipeline_host(pipeline);
 	struct limit_decision decision;

@@ -7,9 +7,12 @@
 /* These are shares of the allowance. Work that cannot wait may add a little to the ceiling. */
 #define CEILING 0.94
 #define SUSTAINED 0.85
-#define KEPT_FOR_LATER 0.2 /* a burst leaves this pace to the rest of its minute */
-#define KEPT_FROM_DWARF 0.35
+#define KEPT_FROM_DWARF 0.3
 #define KEPT_FROM_ROLLUPS 0.25
+
+/* A burst leaves this pace to the rest of its minute, for what each kind costs at any rate. */
+#define KEPT_FOR_KIND 0.2
+#define MOST_KEPT 0.5
 
 /* The rate falls while the debt goes from the first share of debt and headroom to the second. */
 #define STRAIN_BEGINS 0.3
@@ -33,15 +36,15 @@ static void ledger_add(struct limit_policy *policy, uint64_t now, uint64_t spent
 }
 
 /* Each minute that has begun must stay below the ceiling, with something left for its rest. */
-static double headroom_find(const struct limit_policy *policy, double allowance)
+static double headroom_find(const struct limit_policy *policy, double allowance, double kept)
 {
 	double least = allowance, spent = 0;
 
 	for (int age = 0; age <= LEDGER_SECONDS; age++) {
-		double kept = KEPT_FOR_LATER * allowance * (LEDGER_SECONDS - age) / LEDGER_SECONDS;
+		double rest = kept * (LEDGER_SECONDS - age) / LEDGER_SECONDS;
 
 		spent += (double)policy->ledger[age];
-		least = MIN(least, CEILING * allowance - spent - kept);
+		least = MIN(least, CEILING * allowance - spent - rest);
 	}
 	return least;
 }
@@ -83,7 +86,7 @@ struct limit_decision limit_policy_step(struct limit_policy *policy,
 					const struct limit_input *input)
 {
 	double allowance = (double)input->allowance, elapsed = (double)(input->now - policy->time);
-	double headroom, pace;
+	double kept = MIN(KEPT_FOR_KIND * input->kinds, MOST_KEPT) * allowance, headroom, pace;
 	struct limit_decision decision = {};
 
 	ledger_add(policy, input->now, input->spent);
@@ -91,9 +94,9 @@ struct limit_decision limit_policy_step(struct limit_policy *policy,
 	for (int age = 0; age < LEDGER_SECONDS; age++)
 		decision.used += policy->ledger[age];
 
-	headroom = headroom_find(policy, allowance);
+	headroom = headroom_find(policy, allowance, kept);
 	pace = pace_find(policy, SUSTAINED * allowance);
-	pace = MAX(pace, KEPT_FOR_LATER * allowance / MINUTE);
+	pace = MAX(pace, kept / MINUTE);
 	policy->debt += (double)input->spent - (double)input->spent_once - pace * elapsed;
 	/* More than the lowest rate needs would only delay the return to the full one. */
 	policy->debt = MIN(policy->debt, MAX(headroom, 0) * STRAIN_ENDS / (1 - STRAIN_ENDS));

@@ -25,6 +25,7 @@ struct limit_policy {
 struct limit_input {
 	uint64_t now;
 	uint64_t allowance; /* for a minute; or 0, if there is no limit */
+	unsigned int kinds; /* of profile that are taken */
 	uint64_t spent;
 	uint64_t spent_once;	   /* of that, on work that a lower rate would not have saved */
 	uint64_t spent_on_records; /* and on following processes */

@@ -26,7 +26,9 @@ static void model_step(struct model *model)
 {
 	const int64_t *credits = model->decision.credits;
 	double rate = 1, step_allowance = (double)ALLOWANCE * STEP / MINUTE;
-	struct limit_input input = { .now = model->now += STEP, .allowance = ALLOWANCE };
+	struct limit_input input = { .now = model->now += STEP,
+				     .allowance = ALLOWANCE,
+				     .kinds = 1 };
 	uint64_t *slot = &model->steps[model->now / STEP % STEPS_PER_MINUTE];
 
 	for (int i = 0; i < model->decision.strain * HALVINGS; i++)
