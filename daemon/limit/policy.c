@@ -18,11 +18,15 @@
 #define STRAIN_BEGINS 0.3
 #define STRAIN_ENDS 0.7
 
-/* If records are most of the cost, they are shed first and the rate falls later; else last. */
-#define MOSTLY_RECORDS 0.4
+/*
+ * Records that take this much of the allowance are a storm. They are then shed first, and the rate
+ * falls later. Shedding hides a storm's end, so it is taken to last. Other records are shed last.
+ */
+#define RECORD_STORM 0.6
+#define STORM_MEMORY (90 * SECOND)
 #define SHEDDING_BEGINS 0.3
 #define LATER_STRAIN_BEGINS 0.5
-#define SHEDDING_STRAIN 0.9
+#define KEPT_FROM_RECORDS 0.03
 #define RECENT_SPAN (5 * SECOND)
 
 static void ledger_add(struct limit_policy *policy, uint64_t now, uint64_t spent)
@@ -61,25 +65,16 @@ static double pace_find(const struct limit_policy *policy, double target)
 	return least;
 }
 
-static void recent_add(struct limit_policy *policy, const struct limit_input *input, double elapsed)
-{
-	double kept = RECENT_SPAN / (RECENT_SPAN + elapsed);
-
-	policy->recent = policy->recent * kept + (double)input->spent - (double)input->spent_once;
-	policy->recent_on_records =
-		policy->recent_on_records * kept + (double)input->spent_on_records;
-}
-
-static void strain_judge(const struct limit_policy *policy, double headroom,
+static void strain_judge(const struct limit_policy *policy, double allowance, double headroom,
 			 struct limit_decision *decision)
 {
 	double share = headroom > 0 ? policy->debt / (policy->debt + headroom) : 1;
-	bool is_mostly_records = policy->recent_on_records > MOSTLY_RECORDS * policy->recent;
-	double begins = is_mostly_records ? LATER_STRAIN_BEGINS : STRAIN_BEGINS;
+	bool is_storm = policy->time < policy->storm_until;
+	double begins = is_storm ? LATER_STRAIN_BEGINS : STRAIN_BEGINS;
 
 	decision->strain = MIN(MAX(share - begins, 0) / (STRAIN_ENDS - begins), 1);
 	decision->sheds_records =
-		is_mostly_records ? share > SHEDDING_BEGINS : decision->strain > SHEDDING_STRAIN;
+		is_storm ? share > SHEDDING_BEGINS : headroom < KEPT_FROM_RECORDS * allowance;
 }
 
 struct limit_decision limit_policy_step(struct limit_policy *policy,
@@ -101,9 +96,13 @@ struct limit_decision limit_policy_step(struct limit_policy *policy,
 	/* More than the lowest rate needs would only delay the return to the full one. */
 	policy->debt = MIN(policy->debt, MAX(headroom, 0) * STRAIN_ENDS / (1 - STRAIN_ENDS));
 	policy->debt = MAX(policy->debt, 0);
-	recent_add(policy, input, elapsed);
+	policy->on_records *= RECENT_SPAN / (RECENT_SPAN + elapsed);
+	policy->on_records += (double)input->spent_on_records;
+	if (input->allowance &&
+	    policy->on_records / RECENT_SPAN > RECORD_STORM * allowance / MINUTE)
+		policy->storm_until = input->now + STORM_MEMORY;
 	if (input->allowance)
-		strain_judge(policy, headroom, &decision);
+		strain_judge(policy, allowance, headroom, &decision);
 
 	decision.credits[USE_READ] = (int64_t)headroom;
 	/* The rest gives way to sampling's debt. */

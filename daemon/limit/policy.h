@@ -4,8 +4,8 @@
  * A ledger has the time that each of the last 60 seconds took. It gives the headroom, which is what
  * can be spent at once, and the pace that can be kept up. Work that can wait gets a part of the
  * headroom. The running cost of sampling goes into debt while it exceeds the pace, and the rate is
- * lowered as the debt nears the headroom. So one costly read lowers no rate by itself. Where most
- * of the running cost is perf's records, a lower rate would not help, and records are shed first.
+ * lowered as the debt nears the headroom. So one costly read lowers no rate by itself. Where perf's
+ * records alone take most of the allowance, a lower rate would not help, so they are shed first.
  */
 #pragma once
 
@@ -18,7 +18,8 @@ struct limit_policy {
 	uint64_t ledger[LEDGER_SECONDS + 1]; /* the current second first */
 	uint64_t time;			     /* of the last step */
 	double debt;
-	double recent, recent_on_records; /* running costs, fading over a few seconds */
+	double on_records; /* what they have cost, fading over a few seconds */
+	uint64_t storm_until;
 };
 
 /* What has happened since the last step. */

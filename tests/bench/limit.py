@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import time
+from collections import Counter
 
 from bench.meter import Watch, row
 from support import history
@@ -52,8 +53,13 @@ def storm_run(harness, build, seconds, options):
         pass
     recovery = time.monotonic() - calm_at
     watch.stop()
-    samples = Samples([sample for window in history.read_windows(state) for sample in window])
+    windows = [window for window in history.read_windows(state) if window.default_type == "cpu"]
+    samples = Samples([sample for window in windows for sample in window])
     stacks = samples.where(lambda sample: sample.user)
+    cut = Counter()
+    for sample in stacks.where(lambda sample: not sample.is_whole):
+        cut[sample.user[0]] += sample.values["samples"]
+    print("  cut:", dict(cut) or "none")
     return (
         f"{100 * worst_minute(costs) / 60 / os.cpu_count():.2f}",
         f"{samples.seconds / storm.seconds:.3f}",
