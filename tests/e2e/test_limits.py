@@ -57,7 +57,7 @@ def test_many_processes_and_programs_come_and_go(harness, build):
             shell_process.pid,
             "--stats",
         ]
-        daemon = harness.start("prlimit", "--nofile=256", LSPROFD, *options)
+        daemon = harness.start("prlimit", "--nofile=256", LSPROFD, *options, "--cpu-limit=off")
         wait_for_sampling(daemon.pid)
         memory, at_first = [], len(descriptors(daemon.pid))
         for _ in range(2):
@@ -156,6 +156,7 @@ def test_a_sample_that_outlasts_its_process_finds_its_file_in_another_namespace(
     subject = harness.start("unshare", "--mount", "sh", "-ec", script)
     subject.stdout.readline()
     options = ["--state-dir", harness.directory, "--interval", 1, "-F", 997, "--stats"]
+    options += ["--cpu-limit", "off"]
     daemon = harness.start("prlimit", "--nofile=128", LSPROFD, *options, "-p", subject.pid)
     wait_for_sampling(daemon.pid)
     print(file=subject.stdin, flush=True)
