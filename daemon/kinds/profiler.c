@@ -120,6 +120,9 @@ static int sampling_start(struct profiler *profiler, uint32_t number)
 				       .windows[OPEN_WINDOW] =
 					       window_create(&profiler->window_settings),
 				       .waiting_limit = settings->budget.waiting_samples };
+	/* Records may have overflowed while the programs loaded. That gap must end before a sample.
+	 */
+	records_drain(&host->records, &host->timeline);
 	err = sampler_start(profiler->sampler);
 	if (!err && ops->start)
 		err = ops->start(finisher->kind_state, finisher->windows[OPEN_WINDOW]);

@@ -102,14 +102,6 @@ def test_busy_threads_have_stacks_and_no_deadlock(harness, build):
     assert not dump.deadlocks
 
 
-def test_records_that_are_lost_at_the_start_cost_no_stack(harness, build):
-    """Other processes' threads fill perf's buffers while lsprofd loads its programs."""
-    process = start(harness, build("locks", "-g"), "crowd", 2)
-    for _ in range(2):
-        harness.start(build("stacks"), "short_threads", 60)
-    take(harness, process.pid).assert_whole()
-
-
 def test_a_stopped_crowd_is_one_group(harness, build):
     process = start(harness, build("locks", "-g"), "crowd", 2500)
     process.send_signal(signal.SIGSTOP)

@@ -152,7 +152,9 @@ def test_a_compiler_of_9_mb_is_whole_and_agrees_with_the_profiler_of_v8(harness)
     library = BUILD / "npm/typescript/node_modules/typescript/lib"
     command = [MACHINES_NODE.path, "--cpu-prof", "--cpu-prof-name=own.json", library / "tsc.js"]
     command += ["--noEmit", "--lib", "es2020,dom", "--types", "[]", library / "typescript.d.ts"]
-    profile = harness.snapshot("--no-kernel", "--", "sh", "-c", f"{shell(*command)}; true")
+    profile = harness.snapshot(
+        "-F", 2999, "--no-kernel", "--", "sh", "-c", f"{shell(*command)}; true"
+    )
     main = profile.through("executeCommandLine")
     profile.where(lambda s: s.user).assert_claim(lambda s: s.is_whole, 0.99, 500)
     main.assert_claim(lambda sample: not UNNAMED & set(sample.user), 0.99, 500)

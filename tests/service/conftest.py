@@ -24,7 +24,6 @@ SLOW = [
     "test_a_slow_turn_is_borne_and_a_stuck_loop_is_not",
     "test_new_addresses_do_not_have_a_file_decoded_again",
     "test_the_default_is_one_percent_or_a_lower_quota",
-    "test_a_storm_lowers_the_rate_and_the_total_stays_true",
 ]
 
 

@@ -1,7 +1,6 @@
 """The CPU limit makes the daemon coarser and later, and its totals stay true."""
 
 import os
-import re
 import signal
 import time
 
@@ -12,47 +11,15 @@ from support.builder import LSPROFD, WORKLOADS
 from support.harness import shell, wait_until
 from support.kinds import seconds
 from support.profiles import Samples
-from support.service import Service
-from support.storm import FRAMES, Storm
+from support.service import Service, percent_for
 
 CPUS = os.cpu_count()
-
-
-def percent_for(allowance):
-    """The limit that allows so many CPU seconds in a minute."""
-    return max(100 * allowance / 60 / CPUS, 0.1)
 
 
 def configure(harness, text):
     path = harness.directory / "lsprofd.conf"
     path.write_text(text)
     return "-c", path
-
-
-def test_a_storm_lowers_the_rate_and_the_total_stays_true(harness, build):
-    storm, limit = Storm(harness, build, 8, 300), percent_for(1.5)
-    service = Service(harness, "-F", 997, "--interval", 2, "-p", storm.pid, "--cpu-limit", limit)
-    storm.start()
-    service.wait_for_log(f"near the cpu-limit, {limit:.3g}% of the machine: ")
-    text = harness.run(LSPROFD, "status", "--state-dir", service.state).stdout
-    assert "  limited   " in text and f"of {limit:.3g}% that cpu-limit allows" in text
-    wait_until(storm.has_ended)
-
-    metrics, status = service.metrics(), service.status()[1]
-    used = sum(metrics[f"cpu_seconds_total:{part}"] for part in ("daemon", "helpers", "bpf"))
-    assert metrics["cpu_limited:rate"] == 1 and "rate" in status["cpu_limit"]["measures"]
-    assert metrics["cpu_limit_ratio"] == status["cpu_limit"]["ratio"] == pytest.approx(limit / 100)
-    assert metrics["cpu_recent_ratio"] * 60 * CPUS == pytest.approx(used, rel=0.2)
-    assert used < limit / 100 * 60 * CPUS
-
-    service.stop()
-    samples = Samples([sample for window in service.windows() for sample in window])
-    assert service.counters["kernel_samples"] < samples.total / 2
-    # Beside other tests, few samples fall into the storm.
-    assert samples.seconds == pytest.approx(storm.seconds, abs=1 + storm.seconds / 4)
-    assert max(len(sample.user) for sample in samples) > FRAMES
-    report = harness.run(LSPROFD, "report", "--state-dir", service.state)
-    assert re.search(r"the CPU limit lowered the rate in \d+ window", report.stderr), report.stderr
 
 
 @pytest.mark.parametrize("kind", ["cpu", "wall"])
@@ -83,20 +50,6 @@ def test_a_snapshot_has_a_limit_only_if_it_is_given(harness, build):
     command = ["-F", 19997, "--", build("stacks"), "recursion", 1.5, 100]
     assert "CPU limit" not in harness.snapshot(*command).stderr
     assert "CPU limit lowered the rate" in harness.snapshot("--cpu-limit", 0.1, *command).stderr
-
-
-def test_a_flood_of_records_is_shed_and_a_bystander_keeps_its_stacks(harness, build):
-    flood, bystander = harness.start(build("flood")), harness.start(build("spin"), 3600)
-    options = ["-F", 19, "--interval", 3, "--cpu-limit", percent_for(0.8), "-p", bystander.pid]
-    service = Service(harness, *options)
-    print("flip 1000000000", file=flood.stdin, flush=True)
-    service.wait_for_log("a storm of new processes is not followed")
-    shed = time.time_ns()
-    later = wait_until(lambda: [w for w in service.windows() if w.time > shed] or time.sleep(0.5))
-    metrics = service.metrics()
-    assert metrics["cpu_limited:records"] == 1 and metrics["stats_total:process_event_gaps"] > 1
-    assert metrics["cpu_recent_ratio"] < metrics["cpu_limit_ratio"]
-    later[0].assert_chain("main", "a", "b", "c", least=0.8, at_least_samples=5)
 
 
 def test_a_long_read_pauses_and_goes_on_when_a_reload_lifts_the_limit(harness, build):

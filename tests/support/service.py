@@ -108,6 +108,11 @@ class Service:
         return history.read_windows(self.state)
 
 
+def percent_for(allowance):
+    """The limit that allows so many CPU seconds in a minute."""
+    return max(100 * allowance / 60 / os.cpu_count(), 0.1)
+
+
 def cpu_ticks(pid):
     with open(f"/proc/{pid}/stat") as stat:
         return sum(map(int, stat.read().split()[13:15]))

@@ -385,13 +385,15 @@ def test_memory(guest):
     profile, events = guest.profile("memory"), told(guest.text("memory.vmstat"))
     assert_resident(profile, guest.text("memory.txt"))
     (moved_before,) = told(guest.text("memory-before.vmstat"))["pgmigrate_success"]
-    assert (
-        events["pgmigrate_success"][0] > moved_before + 1000
-        and events["thp_collapse_alloc"][0] >= 4
-    )
-    assert_resident(profile.where(killed_by="SIGKILL"), guest.text("moved.txt"))
+    assert events["pgmigrate_success"][0] > moved_before + 1000
+    assert events["thp_collapse_alloc"][0] >= 4
+    moved, truth = profile.where(killed_by="SIGKILL"), told(guest.text("moved.txt"))
+    assert moved.sum("resident") == pytest.approx(truth["total"][0], rel=0.05)
     # Which pages stay is a matter of chance, with a standard deviation of 4.4%.
-    assert resident(profile, "scattered") == pytest.approx(2 * SIZE, rel=0.2)
+    assert resident(moved, "scattered") == pytest.approx(2 * SIZE, rel=0.2)
+    # The process's size bounds the sum, so what that has too much may come out of moved pages.
+    excess, (collapsed,) = max(resident(moved, "scattered") - 2 * SIZE, 0), truth["collapsed"]
+    assert 0.9 * collapsed - excess <= resident(moved, "collapsed") <= 1.1 * collapsed
 
 
 @staged("probes")
