@@ -30,7 +30,6 @@ struct snapshot {
 	struct signals signals;
 	struct command command;
 	struct counters counters;
-	struct limiter limiter;
 	struct profile *profile;
 	struct selected_processes alive; /* listed at the end, only for an explanation */
 };
@@ -83,6 +82,7 @@ static int sample(struct snapshot *snapshot)
 	_cleanup_(pipeline_destroyp) struct pipeline *pipeline = NULL;
 	_cleanup_(probes_destroyp) struct probes *probes = NULL;
 	struct profiler *profiler = NULL;
+	struct limiter limiter = {};
 	const struct options *options = snapshot->options;
 	uint64_t default_duration = options->command ? NEVER / 2 : DEFAULT_DURATION;
 	uint64_t duration = options->duration ?: default_duration, start;
@@ -117,7 +117,7 @@ static int sample(struct snapshot *snapshot)
 			progress_show(pipeline, now - start, duration);
 		pipeline_turn(pipeline, MIN(start + duration,
 					    shows_progress ? now + PROGRESS_INTERVAL : NEVER));
-		limiter_step_briefly(&snapshot->limiter, setup_cpu_limit(options), pipeline);
+		limiter_step_briefly(&limiter, setup_cpu_limit(options), pipeline);
 	}
 	if (shows_progress)
 		fputs("\r\033[K", stderr);

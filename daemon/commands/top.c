@@ -35,7 +35,6 @@ struct top {
 	struct profiler_settings settings;
 	struct pipeline *pipeline;
 	struct profiler *profiler;
-	struct limiter limiter;
 	struct buffer title;
 	bool has_had_window;
 
@@ -280,6 +279,7 @@ static void survivors_explain(struct top *top)
 static enum ending sample(struct top *top, uint64_t end)
 {
 	uint64_t interval = top->options->interval, due = top->profiler->start_time + interval;
+	struct limiter limiter = {};
 
 	for (uint64_t now = clock_now(); now < end; now = clock_now()) {
 		if (signals_poll(&top->signals) || display_has_ended(top, 0))
@@ -291,7 +291,7 @@ static enum ending sample(struct top *top, uint64_t end)
 			due = now + interval - (now - due) % interval;
 		}
 		pipeline_turn(top->pipeline, MIN(due, end));
-		limiter_step_briefly(&top->limiter, setup_cpu_limit(top->options), top->pipeline);
+		limiter_step_briefly(&limiter, setup_cpu_limit(top->options), top->pipeline);
 		if (!windows_send(top))
 			return ENDING_LAST_WINDOW;
 	}

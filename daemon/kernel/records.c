@@ -17,7 +17,7 @@
 #define MAX_RECORD_SIZE (PATH_MAX + 128)
 
 /* Bytes a second that are read from each CPU while shedding. A new process has about 1 KiB. */
-#define TRICKLE (64 * KIB)
+#define SHEDDING_BYTE_RATE (64 * KIB)
 
 static struct event *map_add(struct timeline *timeline, uint64_t time, struct cursor *body)
 {
@@ -103,9 +103,10 @@ static uint64_t gap_add(struct perf_event_mmap_page *page, uint64_t tail, uint64
 	return end;
 }
 
-static bool trickle_admits(struct record_buffer *buffer, uint64_t size)
+static bool rate_limit_admits(struct record_buffer *buffer, uint64_t size)
 {
-	uint64_t now = clock_now(), paid_at = MAX(buffer->paid_at, now) + size * SECOND / TRICKLE;
+	uint64_t now = clock_now(),
+		 paid_at = MAX(buffer->paid_at, now) + size * SECOND / SHEDDING_BYTE_RATE;
 
 	if (paid_at > now + SECOND)
 		return false;
@@ -124,7 +125,7 @@ static void buffer_drain(struct records *records, struct record_buffer *buffer,
 	/* Past this position, a small record may have found room after a larger one was lost. */
 	nearly_full = page->data_tail + page->data_size - MAX_RECORD_SIZE;
 	head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
-	if (records->is_shedding && !trickle_admits(buffer, head - page->data_tail)) {
+	if (records->is_shedding && !rate_limit_admits(buffer, head - page->data_tail)) {
 		records->shed_at = buffer->last_time = gap_add(page, head, intact_until, timeline);
 		return;
 	}

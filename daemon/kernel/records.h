@@ -29,7 +29,7 @@ void records_close(struct records *records);
 
 void records_drain(struct records *records, struct timeline *timeline);
 
-/* While it sheds, records wake nobody, and all but a trickle are dropped unread, as a gap. */
+/* While it sheds, records wake nobody, and those past a low rate are dropped unread, as a gap. */
 void records_shed(struct records *records, bool sheds);
 
 /* Says that a CPU may have been offline since @time, which would have ended its records. */

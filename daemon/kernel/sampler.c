@@ -221,13 +221,13 @@ int sampler_start(struct sampler *sampler)
 	return programs_attach(sampler->programs);
 }
 
-double sampler_lower_rate(struct sampler *sampler, double strain)
+double sampler_lower_rate(struct sampler *sampler, double pressure)
 {
 	uint32_t most = 0, thinning = 0;
 
 	while (most < MAX_THINNING && sampler->period << (most + 1) <= LONGEST_STRIDE)
 		most++;
-	while (thinning < strain * most)
+	while (thinning < pressure * most)
 		thinning++;
 	/* Every CPU reads this cache line. */
 	if (sampler->maps->variables->thinning != thinning)

@@ -38,10 +38,10 @@ void sampler_note_runtime(struct sampler *sampler, uint64_t map_bytes);
 int sampler_start(struct sampler *sampler);
 
 /*
- * Samples at a lower rate, with true weights. @strain goes from 0 for the full rate to 1 for the
+ * Samples at a lower rate, with true weights. @pressure goes from 0 for the full rate to 1 for the
  * lowest. Returns the share of the full rate.
  */
-double sampler_lower_rate(struct sampler *sampler, double strain);
+double sampler_lower_rate(struct sampler *sampler, double pressure);
 
 /* Moves what the ring has into @timeline. Returns the time up to which that is complete. */
 uint64_t sampler_drain(struct sampler *sampler, struct timeline *timeline);

@@ -348,13 +348,13 @@ void pipeline_finish_stop(struct pipeline *pipeline, uint64_t timeout)
 	naming_hurry(pipeline, true);
 }
 
-double pipeline_lower_rate(struct pipeline *pipeline, double strain)
+double pipeline_lower_rate(struct pipeline *pipeline, double pressure)
 {
 	double share = 1;
 
 	profiler_foreach(profiler, pipeline)
 		if (!kinds[profiler->settings.kind].is_level)
-			share = profiler_lower_rate(profiler, strain);
+			share = profiler_lower_rate(profiler, pressure);
 	return share;
 }
 

@@ -35,7 +35,7 @@ void pipeline_finish_stop(struct pipeline *pipeline, uint64_t timeout);
 void pipeline_share_turns(struct pipeline *pipeline, struct pipeline *successor);
 
 /* Calls profiler_lower_rate() for CPU and wall time, and returns the share of the full rate. */
-double pipeline_lower_rate(struct pipeline *pipeline, double strain);
+double pipeline_lower_rate(struct pipeline *pipeline, double pressure);
 
 unsigned int pipeline_count_profilers(const struct pipeline *pipeline);
 

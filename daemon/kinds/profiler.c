@@ -294,9 +294,9 @@ void profiler_periodic(struct profiler *profiler, uint64_t now)
 	}
 }
 
-double profiler_lower_rate(struct profiler *profiler, double strain)
+double profiler_lower_rate(struct profiler *profiler, double pressure)
 {
-	double share = sampler_lower_rate(profiler->sampler, strain);
+	double share = sampler_lower_rate(profiler->sampler, pressure);
 
 	window_foreach(window, &profiler->finisher)
 		(*window)->was_thinned |= share < 1 && window_is_open(*window);

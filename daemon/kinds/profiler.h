@@ -78,7 +78,7 @@ void profiler_advance(struct profiler *profiler, uint64_t now);
 void profiler_periodic(struct profiler *profiler, uint64_t now);
 
 /* As sampler_lower_rate(). Its open windows take note. */
-double profiler_lower_rate(struct profiler *profiler, double strain);
+double profiler_lower_rate(struct profiler *profiler, double pressure);
 
 /* Each starts the naming jobs that can be started for those windows. */
 void profiler_name_open(struct profiler *profiler);

@@ -96,8 +96,7 @@ static void measures_note(struct limiter *limiter, uint64_t now)
 void limiter_step(struct limiter *limiter, double percent, struct pipeline *pipeline,
 		  uint64_t bpf_time)
 {
-	struct limit_input input = { .now = clock_now(),
-				     .kinds = pipeline_count_profilers(pipeline) };
+	struct limit_input input = { .now = clock_now() };
 	struct limit_status *status = &limiter->status;
 	struct host *host = pipeline_host(pipeline);
 	struct limit_decision decision;
@@ -108,6 +107,7 @@ void limiter_step(struct limiter *limiter, double percent, struct pipeline *pipe
 	exempt = exemptions_time();
 	limiter->own_time = clock_read(CLOCK_PROCESS_CPUTIME_ID) - exempt;
 	children_measure(limiter, host->inspector.helper.pid, input.now);
+	input.kinds = pipeline_count_profilers(pipeline);
 	input.allowance = limit_find(limiter, percent, input.now);
 	input.spent =
 		growth(&limiter->spent, limiter->own_time + limiter->children_time + bpf_time);
@@ -123,7 +123,7 @@ void limiter_step(struct limiter *limiter, double percent, struct pipeline *pipe
 		cpu_gate_lift();
 	for (enum cpu_use use = 0; input.allowance && use < CPU_USES; use++)
 		cpu_gate_grant(use, decision.credits[use]);
-	status->rate = pipeline_lower_rate(pipeline, decision.strain);
+	status->rate = pipeline_lower_rate(pipeline, decision.pressure);
 	status->used = (double)decision.used / MINUTE / limiter->cpus;
 	records_shed(&host->records, decision.sheds_records);
 	limiter->taken_at[MEASURE_RECORDS] = host->records.shed_at;

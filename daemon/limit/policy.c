@@ -15,8 +15,8 @@
 #define MOST_KEPT 0.5
 
 /* The rate falls while the debt goes from the first share of debt and headroom to the second. */
-#define STRAIN_BEGINS 0.3
-#define STRAIN_ENDS 0.7
+#define PRESSURE_BEGINS 0.3
+#define PRESSURE_ENDS 0.7
 
 /*
  * Records that take this much of the allowance are a storm. They are then shed first, and the rate
@@ -25,7 +25,7 @@
 #define RECORD_STORM 0.6
 #define STORM_MEMORY (90 * SECOND)
 #define SHEDDING_BEGINS 0.3
-#define LATER_STRAIN_BEGINS 0.5
+#define LATER_PRESSURE_BEGINS 0.5
 #define KEPT_FROM_RECORDS 0.03
 #define RECENT_SPAN (5 * SECOND)
 
@@ -65,14 +65,14 @@ static double pace_find(const struct limit_policy *policy, double target)
 	return least;
 }
 
-static void strain_judge(const struct limit_policy *policy, double allowance, double headroom,
-			 struct limit_decision *decision)
+static void pressure_judge(const struct limit_policy *policy, double allowance, double headroom,
+			   struct limit_decision *decision)
 {
 	double share = headroom > 0 ? policy->debt / (policy->debt + headroom) : 1;
 	bool is_storm = policy->time < policy->storm_until;
-	double begins = is_storm ? LATER_STRAIN_BEGINS : STRAIN_BEGINS;
+	double begins = is_storm ? LATER_PRESSURE_BEGINS : PRESSURE_BEGINS;
 
-	decision->strain = MIN(MAX(share - begins, 0) / (STRAIN_ENDS - begins), 1);
+	decision->pressure = MIN(MAX(share - begins, 0) / (PRESSURE_ENDS - begins), 1);
 	decision->sheds_records =
 		is_storm ? share > SHEDDING_BEGINS : headroom < KEPT_FROM_RECORDS * allowance;
 }
@@ -94,15 +94,15 @@ struct limit_decision limit_policy_step(struct limit_policy *policy,
 	pace = MAX(pace, kept / MINUTE);
 	policy->debt += (double)input->spent - (double)input->spent_once - pace * elapsed;
 	/* More than the lowest rate needs would only delay the return to the full one. */
-	policy->debt = MIN(policy->debt, MAX(headroom, 0) * STRAIN_ENDS / (1 - STRAIN_ENDS));
+	policy->debt = MIN(policy->debt, MAX(headroom, 0) * PRESSURE_ENDS / (1 - PRESSURE_ENDS));
 	policy->debt = MAX(policy->debt, 0);
 	policy->on_records *= RECENT_SPAN / (RECENT_SPAN + elapsed);
 	policy->on_records += (double)input->spent_on_records;
-	if (input->allowance &&
-	    policy->on_records / RECENT_SPAN > RECORD_STORM * allowance / MINUTE)
-		policy->storm_until = input->now + STORM_MEMORY;
-	if (input->allowance)
-		strain_judge(policy, allowance, headroom, &decision);
+	if (input->allowance) {
+		if (policy->on_records / RECENT_SPAN > RECORD_STORM * allowance / MINUTE)
+			policy->storm_until = input->now + STORM_MEMORY;
+		pressure_judge(policy, allowance, headroom, &decision);
+	}
 
 	decision.credits[USE_READ] = (int64_t)headroom;
 	/* The rest gives way to sampling's debt. */

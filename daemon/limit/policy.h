@@ -33,8 +33,8 @@ struct limit_input {
 };
 
 struct limit_decision {
-	uint64_t used; /* in the last minute */
-	double strain; /* from 0 for the full rate, to 1 for the lowest */
+	uint64_t used;	 /* in the last minute */
+	double pressure; /* from 0 for the full rate, to 1 for the lowest */
 	bool sheds_records;
 	int64_t credits[CPU_USES];
 };

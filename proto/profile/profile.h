@@ -44,8 +44,10 @@ struct profile_mapping {
 
 /* Comments that count the addresses that were not symbolized in time. A number follows each. */
 #define WITHOUT_DWARF_COMMENT "addresses without their lines and inlined calls: "
-#define THINNED_COMMENT "windows at a lowered rate: "
 #define UNNAMED_COMMENT "addresses without their names: "
+
+/* The same for the windows in which the CPU limit lowered the rate. */
+#define THINNED_COMMENT "windows at a lowered rate: "
 
 /* @name, @symbol and @file are indices into the profile's strings. */
 struct profile_function {

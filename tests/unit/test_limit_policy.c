@@ -31,7 +31,7 @@ static void model_step(struct model *model)
 				     .kinds = 1 };
 	uint64_t *slot = &model->steps[model->now / STEP % STEPS_PER_MINUTE];
 
-	for (int i = 0; i < model->decision.strain * HALVINGS; i++)
+	for (int i = 0; i < model->decision.pressure * HALVINGS; i++)
 		rate /= 2;
 	input.spent = (uint64_t)((model->fixed + model->sampling * rate * 2 / 3) * step_allowance);
 	if (!model->decision.sheds_records)
@@ -134,7 +134,7 @@ TEST(without_a_limit_it_only_counts)
 	struct limit_decision decision =
 		limit_policy_step(&policy, &(struct limit_input){ .now = HOUR, .spent = MINUTE });
 
-	assert_true(decision.strain == 0);
+	assert_true(decision.pressure == 0);
 	assert_int_equal(decision.used, MINUTE);
 	decision = limit_policy_step(&policy, &(struct limit_input){ .now = HOUR + MINUTE });
 	assert_int_equal(decision.used, 0);
