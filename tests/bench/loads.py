@@ -9,12 +9,20 @@ import statistics
 from support import scripts
 from support.builder import WORKLOADS
 from support.harness import shell
+from support.php import MACHINES_PHP
 
 
 def forever(script):
     return ["bash", "-c", f"while :; do ({script}) >/dev/null; echo $EPOCHREALTIME; done"]
 
 
+def served(server, port):
+    """The benchmarks that use these have a network namespace of their own."""
+    return [server, forever(f"wrk -t 1 -c 4 -d 600 http://127.0.0.1:{port} || sleep 0.2")]
+
+
+JAVA = ["java", "-XX:-UsePerfData", "-Xmx256m", WORKLOADS / "Catalog.java"]
+PHP = [*MACHINES_PHP.command("opcache"), "-q", "-S", "127.0.0.1:8003", WORKLOADS / "catalog.php"]
 REDIS = "--port 0 --unixsocket redis.socket --save '' >/dev/null"
 PYTHON = scripts.PYTHON + "    print(time.time(), flush=True)\n"
 RUBY = "$stdout.sync = true" + scripts.RUBY.replace("\nend", "\n  puts Time.now.to_f\nend")
@@ -26,8 +34,12 @@ LOADS = {
     "build": [forever(f"g++ -O2 -c {WORKLOADS}/lifecycle.cc -o /dev/null")] * 2,
     "commands": [forever("for i in {1..100}; do /bin/true; ls /; done")] * 2,
     "interpreters": [["/usr/bin/python3", "-c", PYTHON, 1e6], ["ruby", "-e", RUBY, 1e6]],
+    "java": served([*JAVA, 8001], 8001),
+    "node": served(["node", WORKLOADS / "catalog.js", 8002], 8002),
+    "php": served(["env", "PHP_CLI_SERVER_WORKERS=2", *PHP], 8003),
     "idle": [["sh", "-c", f"for i in $(seq 500); do {shell('sleep', 10**6)} & done; wait"]],
 }
+LOADS["mixed"] = [command for commands in LOADS.values() for command in commands]
 
 # The same, with rounds short enough to tell the pace of a tenth of a second.
 FINE_LOADS = {
