@@ -1,6 +1,8 @@
 #include "base/self.h"
 
 #include <fcntl.h>
+#include <link.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -50,4 +52,42 @@ int self_limit(int resource, unsigned long value)
 		return -errno;
 	limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max, value);
 	return setrlimit(resource, &limit) ? -errno : 0;
+}
+
+/* The loader has written to such code, and the file does not have what it wrote. */
+static bool has_text_relocations(const struct dl_phdr_info *object)
+{
+	for (size_t i = 0; i < object->dlpi_phnum; i++) {
+		const Elf64_Dyn *entry =
+			(const void *)(object->dlpi_addr + object->dlpi_phdr[i].p_vaddr);
+
+		for (; object->dlpi_phdr[i].p_type == PT_DYNAMIC && entry->d_tag; entry++)
+			if (entry->d_tag == DT_TEXTREL ||
+			    (entry->d_tag == DT_FLAGS && entry->d_un.d_val & DF_TEXTREL))
+				return true;
+	}
+	return false;
+}
+
+static int object_release(struct dl_phdr_info *object, size_t size, void *context)
+{
+	uintptr_t page = getpagesize();
+
+	(void)size, (void)context;
+	if (has_text_relocations(object))
+		return 0;
+	for (size_t i = 0; i < object->dlpi_phnum; i++) {
+		const Elf64_Phdr *segment = &object->dlpi_phdr[i];
+		uintptr_t start = object->dlpi_addr + segment->p_vaddr;
+		uintptr_t first = ROUND_UP(start, page), end = (start + segment->p_filesz) / page * page;
+
+		if (segment->p_type == PT_LOAD && !(segment->p_flags & PF_W) && first < end)
+			madvise((void *)first, end - first, MADV_DONTNEED);
+	}
+	return 0;
+}
+
+void self_release_code(void)
+{
+	dl_iterate_phdr(object_release, NULL);
 }

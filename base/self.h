@@ -14,3 +14,9 @@ void self_volunteer_for_oom(void);
 
 /* Lowers a resource limit for good. Returns a negative errno. */
 int self_limit(int resource, unsigned long value);
+
+/*
+ * Unmaps the pages of code and constants that this process has touched, in its program and its
+ * libraries. Most served only its start. They stay in the page cache, and come back at a touch.
+ */
+void self_release_code(void);

@@ -88,3 +88,15 @@ void u64_vector_rank(const struct u64_vector *weights, struct u32_vector *order)
 		order->items[order->count] = order->count;
 	qsort_r(order->items, order->count, sizeof(uint32_t), weight_compare, weights->items);
 }
+
+size_t u64_vector_upper_bound(const struct u64_vector *vector, uint64_t key)
+{
+	struct {
+		const struct {
+			uint64_t value;
+		} *items;
+		size_t count;
+	} view = { (const void *)vector->items, vector->count };
+
+	return vector_upper_bound(&view, value, key);
+}

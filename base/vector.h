@@ -104,6 +104,9 @@ bool string_vector_has(const struct string_vector *vector, const char *text);
 /* Sorts and drops repeats. */
 void u64_vector_sort_unique(struct u64_vector *vector);
 
+/* In a sorted vector, the number of items that are at most @key. */
+size_t u64_vector_upper_bound(const struct u64_vector *vector, uint64_t key);
+
 /* The item at @index, after growing the vector with zeros to hold it. */
 uint64_t *u64_vector_at(struct u64_vector *vector, size_t index);
 

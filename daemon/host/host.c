@@ -227,6 +227,7 @@ void host_periodic(struct host *host, uint64_t now)
 	census_periodic(&host->processes, host->horizon);
 	processes_periodic(&host->processes, host->horizon);
 	backups_periodic(&host->mappings.backups, now);
+	reader_pool_expire(&host->inspector.warm_readers, now);
 	files_periodic(&host->files, now);
 	slabs_periodic(&host->slabs, now);
 	jits_periodic(&host->jits);

@@ -20,6 +20,7 @@ struct pick {
 	struct open_file file;
 	char *path;
 	struct debug_verdict verdict;
+	bool pins_mount;
 };
 
 bool debug_is_wanted(const struct file_facts *facts)
@@ -80,7 +81,8 @@ static int link_follow(struct searcher *searcher, const char *path, const struct
 		free(pick->path);
 		*pick = (struct pick){ .file = { take_fd(&fd), verdict.id },
 				       .path = xstrdup(found[i].path),
-				       .verdict = verdict };
+				       .verdict = verdict,
+.pins_mount = found[i].pins_mount };
 	}
 	return MIN(count, 0) ?: err;
 }
@@ -120,6 +122,7 @@ int debug_search(struct opener *opener, const struct debug_places *places,
 		.name_sources = debug.verdict.name_sources,
 		.missing = missing,
 		.lacks_shared = link->build_id.size && !shared.path,
+		.pins_mount = debug.pins_mount || shared.pins_mount,
 	};
 	free(shared.path);
 	vector_free(verdicts);

@@ -33,6 +33,7 @@ struct debug_choice {
 	struct build_id
 		missing; /* of a file that would add DWARF; its size is 0 if there is none */
 	bool lacks_shared;
+	bool pins_mount; /* one of the two may keep a mount busy while it is open */
 };
 
 #define DEBUG_CHOICE_INIT ((struct debug_choice){ .debug.fd = -1, .shared.fd = -1 })

@@ -2,11 +2,15 @@
 
 #include "base/cleanup.h"
 
+/* Warm readers may take this part of the readers' memory limit, beside it. */
+#define WARM_READER_SHARE 64
+
 int inspector_init(struct inspector *inspector, uint64_t helper_memory_limit, int notify_fd)
 {
 	struct opener_thread idle = { .opener.helper = &inspector->helper };
 	int err = helper_start(&inspector->helper, helper_memory_limit);
 
+	reader_pool_init(&inspector->warm_readers, helper_memory_limit / WARM_READER_SHARE);
 	inspector->open = inspector->search = inspector->peek = idle;
 	err = err ?: worker_create("lsprofd-open", 1, notify_fd, &inspector->open.worker);
 	err = err ?: worker_create("lsprofd-find", 1, notify_fd, &inspector->search.worker);
@@ -20,6 +24,7 @@ void inspector_deinit(struct inspector *inspector)
 	opener_close(&inspector->open.opener);
 	opener_close(&inspector->search.opener);
 	opener_close(&inspector->peek.opener);
+	reader_pool_deinit(&inspector->warm_readers);
 	helper_stop(&inspector->helper);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/worker.h"
 #include "daemon/inspect/opener.h"
+#include "symbolize/sandbox/reader_pool.h"
 
 /* Only the jobs of @worker, which has one thread, may use @opener. */
 struct opener_thread {
@@ -13,6 +14,7 @@ struct opener_thread {
 /* There are three threads, so that one kind of slow work cannot delay another. */
 struct inspector {
 	struct helper helper;
+	struct reader_pool warm_readers;
 	struct opener_thread open;   /* mapped files and /proc, which samples wait for */
 	struct opener_thread search; /* debug files */
 	struct opener_thread peek;   /* process memory, which its owner can make slow to read */

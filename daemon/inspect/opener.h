@@ -20,6 +20,7 @@ struct opener {
 struct found_file {
 	struct open_file file;
 	const char *path; /* in the request */
+	bool pins_mount;  /* it may, or another that was found with it */
 };
 
 /* Where a process's JIT log is. The descriptors are O_PATH, or -1. */

@@ -62,7 +62,7 @@ static void path_try(struct search *search, int root, const char *entry)
 	    is_known(search, &id) || !file_system_is_plain(fd))
 		return;
 	if (!search->request->is_for_reader)
-		descriptor_unpin(fd, &search->request->root);
+		search->reply->pins_mount |= !descriptor_unpin(fd, &search->request->root);
 	else if (!readable_make(&fd))
 		return;
 	search->reply->ids[search->count] = id;

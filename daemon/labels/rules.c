@@ -107,8 +107,10 @@ static void renames_apply(const struct rule *rule, struct label_vector *labels)
 void labelling_make(const struct rules *rules, const struct label_vector *fixed, struct facts facts,
 		    const struct command_matches *command, struct labelling *ret)
 {
+	static _Atomic uint64_t serials;
 	_cleanup_(vector_freep) struct rule_list matching = {};
 
+	ret->serial = ++serials;
 	facts.values[FACT_HOST] = label_vector_find(fixed, "host");
 	for (size_t i = 0; i < rules->count; i++)
 		if (rule_matches(&rules->items[i], &facts, command->bits[i / 64] >> i % 64 & 1))

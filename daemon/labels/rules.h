@@ -31,6 +31,7 @@ struct command_matches {
  * from.
  */
 struct labelling {
+	uint64_t serial; /* no other has it, and it is not 0 */
 	const char *service;
 	struct label_vector labels;
 	VECTOR(char *) owned;

@@ -170,6 +170,8 @@ static void names_keep(struct name_job *job)
 	/* The names here may have been dropped while it ran. */
 	file->names.has_more_on_disk =
 		job->has_stored || (job->had_names && !file->names.full.ranges.count);
+	job->namer->host->files.names_memory +=
+		name_list_memory(&job->stored) + name_list_memory(&job->fresh);
 	name_list_merge(&file->names.full, &job->stored);
 	name_list_merge(job_is_final(job) ? &file->names.full : &file->names.lesser, &job->fresh);
 	if (job_is_complete(job))
@@ -352,6 +354,7 @@ static struct name_job *job_create(struct namer *namer, struct window *window, s
 		.reads_ahead = is_worth_reading_ahead(namer->host, file),
 		.unpacked = settings->cache && plan->is_full ? &job->unpacked : NULL,
 		.functions = file->has_functions ? &file->functions : NULL,
+		.pool = job->had_names ? files_reader_pool(&namer->host->files, file) : NULL,
 	};
 	split_search_init(&job->split, &namer->host->inspector.helper,
 			  &namer->host->debug_finder.places,

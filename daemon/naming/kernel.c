@@ -15,6 +15,9 @@
 
 #define MAX_SUBPROGRAMS 256
 
+/* For the names that are kept at hand: about 4,000 functions. Past it, they start anew. */
+#define MAX_NAMES_MEMORY (512 * KIB)
+
 struct kernel_job {
 	struct job job;
 	struct namer *namer;
@@ -106,11 +109,27 @@ static void job_run(struct job *base)
 	cpu_gate_charge(USE_KERNEL_SYMBOLS, clock_read(CLOCK_THREAD_CPUTIME_ID) - began);
 }
 
+/* Functions come in order of address. */
+static void name_remember(const struct namer *namer, struct kernel_name name,
+			  struct name_list *list)
+{
+	_cleanup_(vector_freep) struct buffer shown = {};
+
+	if (!name.function || name.start >= name.end ||
+	    (list->ranges.count && name.start < vector_last(&list->ranges)->end))
+		return;
+	kernel_name_demangle(name.function, namer->host->settings.names.style, &shown);
+	name_list_add_range(list, name.start, name.end, name.start);
+	name_list_add_frame(list, &(struct source_frame){ .name = buffer_string(&shown),
+							  .symbol = name.function });
+}
+
 static void job_finish(struct job *base)
 {
 	struct kernel_job *job = (struct kernel_job *)base;
 	struct namer *namer = job->namer;
 	struct kernel_code *code = &namer->host->kernel_code;
+	_cleanup_(name_list_deinit) struct name_list built_in = {};
 
 	namer->kernel_busy = false;
 	code->needs_reload |= job->needs_reload && !job->has_reloaded;
@@ -124,7 +143,11 @@ static void job_finish(struct job *base)
 		if (!namer->knows_bpf_sizes && text_equal(name.module, "bpf"))
 			name.function = NULL;
 		location_name_kernel(job->window, unnamed->location, name.function, name.module);
+		name_remember(namer, name, &built_in);
 	}
+	if (name_list_memory(&code->names) > MAX_NAMES_MEMORY)
+		name_list_deinit(&code->names);
+	name_list_merge(&code->names, &built_in);
 	job->window->jobs--;
 	vector_free(&job->unnamed);
 	vector_free(&job->removed);

@@ -87,8 +87,7 @@ static void archive_run(struct job *base)
 {
 	struct archive_job *job = (struct archive_job *)base;
 
-	store_append(job->archiver->monitor->store, job->profile);
-	profile_destroy(job->profile);
+	store_append_fresh(job->archiver->monitor->store, job->profile);
 	pusher_wake(job->archiver->monitor->pusher);
 	status_serve(job->archiver);
 }

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/io.h"
+#include "base/self.h"
 #include "daemon/kernel/timer_keeper.h"
 #include "daemon/run/reload.h"
 #include "daemon/run/stop_deadline.h"
@@ -197,6 +198,16 @@ static void windows_pass_on(struct daemon *daemon, struct profiler *profiler, ui
 		daemon_pass_on(daemon, profile);
 }
 
+/* The libraries have started by the end of a first window, and a runtime's program is used once. */
+static void code_release(struct daemon *daemon)
+{
+	uint64_t starts = 1 + daemon->loop.counters.runtime_loads;
+
+	if (daemon->starts_at_release != starts)
+		self_release_code();
+	daemon->starts_at_release = starts;
+}
+
 static void daemon_turn(struct daemon *daemon)
 {
 	uint64_t began = clock_now(), now, interval = daemon->options->interval;
@@ -209,8 +220,10 @@ static void daemon_turn(struct daemon *daemon)
 	now = clock_now();
 	running_foreach(running, &daemon->profilers)
 		windows_pass_on(daemon, running->profiler, now);
-	if (now >= daemon->window_end)
+	if (now >= daemon->window_end) {
 		daemon->window_end = now + interval - (now - daemon->window_end) % interval;
+		code_release(daemon);
+	}
 	status_update(daemon, began, now);
 	health_tell(daemon, now);
 	quality_tell(daemon);

@@ -34,6 +34,7 @@ struct daemon {
 	unsigned int logged_causes;   /* of degraded profiles */
 	unsigned int logged_measures; /* of the CPU limit */
 	uint64_t limited_at;
+	uint64_t starts_at_release; /* of code, when its pages were last released */
 };
 
 /* Returns 0, or an exit status with the cause and the fix in *@why. */

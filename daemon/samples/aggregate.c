@@ -28,10 +28,12 @@ static void stack_add(const struct finisher *finisher, const struct pending_samp
 	const struct sample *sample = pending->sample;
 	const struct process *process =
 		sample->labels.count ? pending_process(finisher, pending) : NULL;
+	const struct labelling *labelling = pending_labels(finisher, pending);
 	const struct finished_sample finished = {
 		.sample = sample,
 		.mappings = pending->mappings.items,
-		.labels = &pending_labels(finisher, pending)->labels,
+		.labels = &labelling->labels,
+		.labelling = labelling->serial,
 		.thread_labels = &thread_labels,
 		.executable = pending->space->origin->executable,
 		.jit = jits_find(&finisher->host->jits, &sample->record),

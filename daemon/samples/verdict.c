@@ -77,7 +77,7 @@ static void ignoring_begin(const struct finisher *finisher, const struct pending
 		return;
 	process_ignore(&finisher->host->processes, process, finisher->sampler,
 		       &pending->sample->record, ignored);
-	process_ignore_until(process, until);
+	process_ignore_until(&finisher->host->processes, process, until);
 }
 
 /* Whether an exclusion that does not fit the sample might, if all were known of its process. */

@@ -29,6 +29,11 @@ struct dropped {
 	struct rollup_files rollups;
 };
 
+struct fresh_window {
+	uint64_t sequence;
+	struct profile *profile; /* or NULL */
+};
+
 struct store {
 	char *state_dir;
 	uint64_t next;
@@ -45,6 +50,7 @@ struct store {
 	pthread_mutex_t lock;
 	int folder;
 	VECTOR(struct entry) entries;
+	struct fresh_window fresh[KIND_COUNT];
 	struct rollup_index rollups;
 	struct store_report report; /* its bytes are without the rollups */
 	uint64_t published; /* windows from this sequence on are being written, and not listed */
@@ -73,6 +79,8 @@ void store_destroy(struct store *store)
 	vector_foreach(entry, &store->entries)
 		free(entry->bytes);
 	vector_free(&store->entries);
+	for (enum kind kind = 0; kind < KIND_COUNT; kind++)
+		profile_destroy(store->fresh[kind].profile);
 	rollup_index_deinit(&store->rollups);
 	position_deinit(&store->position);
 	closep(&store->folder);
@@ -352,8 +360,10 @@ static int memory_flush(struct store *store, uint64_t boot_now)
 	return err;
 }
 
-void store_append_at(struct store *store, const struct profile *profile, uint64_t boot_now)
+/* @fresh is @profile, or NULL. */
+static void window_append(struct store *store, const struct profile *profile, struct profile *fresh, uint64_t boot_now)
 {
+	_cleanup_(profile_destroyp) struct profile *unread = NULL;
 	struct buffer bytes = history_encode(profile);
 	uint64_t real = clock_read(CLOCK_REALTIME);
 	struct entry entry = { .file = { .time = profile->time / MILLISECOND * MILLISECOND,
@@ -378,7 +388,23 @@ void store_append_at(struct store *store, const struct profile *profile, uint64_
 	pthread_mutex_lock(&store->lock);
 	store->published = store->next;
 	store->report.appended++;
+	unread = store->fresh[entry.file.kind].profile;
+	store->fresh[entry.file.kind] = (struct fresh_window){ entry.file.sequence, fresh };
 	pthread_mutex_unlock(&store->lock);
+}
+
+void store_append_at(struct store *store, const struct profile *profile, uint64_t boot_now)
+{
+	window_append(store, profile, NULL, boot_now);
+}
+
+void store_append_fresh(struct store *store, struct profile *profile)
+{
+	bool is_pushed = store->protected != UINT64_MAX;
+
+	window_append(store, profile, is_pushed ? profile : NULL, clock_read(CLOCK_BOOTTIME));
+	if (!is_pushed)
+		profile_destroy(profile);
 }
 
 void store_append(struct store *store, const struct profile *profile)
@@ -430,6 +456,18 @@ static bool entry_find(struct store *store, uint64_t sequence, struct buffer *by
 	return true;
 }
 
+static bool fresh_take(struct store *store, uint64_t sequence, struct profile **ret)
+{
+	LOCK_SCOPE(&store->lock);
+	for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
+		if (store->fresh[kind].profile && store->fresh[kind].sequence == sequence) {
+			*ret = TAKE_PTR(store->fresh[kind].profile);
+			return true;
+		}
+	}
+	return false;
+}
+
 int store_read(struct store *store, uint64_t sequence, size_t limit, struct profile **ret)
 {
 	_cleanup_(vector_freep) struct buffer bytes = {};
@@ -437,6 +475,8 @@ int store_read(struct store *store, uint64_t sequence, size_t limit, struct prof
 	struct window_name name;
 	int err = 0;
 
+	if (fresh_take(store, sequence, ret))
+		return 0;
 	if (!entry_find(store, sequence, &bytes, &name))
 		return -ENOENT;
 	if (!bytes.count) {

@@ -65,6 +65,12 @@ void store_append_at(struct store *store, const struct profile *profile, uint64_
 /* The same, for a window that has just ended. */
 void store_append(struct store *store, const struct profile *profile);
 
+/*
+ * As store_append(), and takes @profile. If windows are being pushed, the first store_read() gets
+ * it as it is, unless another of its kind comes first.
+ */
+void store_append_fresh(struct store *store, struct profile *profile);
+
 /* Appends the windows from @sequence on, in order. */
 void store_list(struct store *store, uint64_t sequence, struct stored_windows *ret);
 

@@ -78,22 +78,54 @@ uint32_t entry_other_labels(struct window *window, const char *name,
 	return profile_add_labels(window->profile, list.items, list.count);
 }
 
-uint32_t entry_labels(struct window *window, struct entry entry, bool of_thread,
-		      const struct activity *activity)
+static struct thread_key thread_key_of(struct entry entry, bool of_thread)
 {
 	const struct sample_record *record = &entry.finished->sample->record;
 	bool with_ids = entry.keeping >= KEEPS_IDS;
+
+	return (struct thread_key){ .labelling = entry.finished->labelling,
+				    .pid = with_ids ? record->pid : 0,
+				    .tid = with_ids && of_thread ? record->tid : 0,
+				    .comm = record->comm,
+				    .thread_name = of_thread ? record->thread_name : (union comm){},
+				    .is_compat = record->flags & SAMPLE_COMPAT };
+}
+
+/* A thread's next sample mostly has the same labels, so their set is remembered. */
+static uint32_t thread_label_set(struct window *window, struct entry entry, bool of_thread)
+{
+	struct thread_key key = thread_key_of(entry, of_thread);
+	struct remembered_labels *known = &window->labels[key.tid % REMEMBERED_LABELS];
 	struct profile *profile = window->profile;
 	struct label_list list;
 
+	if (known->label_set && memcmp(&known->key, &key, sizeof(key)) == 0)
+		return known->label_set - 1;
+	labels_begin(window, &list, entry.finished->labels);
+	label_add(profile, &list, "pid", NULL, key.pid);
+	label_add(profile, &list, "tid", NULL, key.tid);
+	label_add(profile, &list, "comm", key.comm.text, 0);
+	label_add(profile, &list, "thread_name", key.thread_name.text, 0);
+	label_add(profile, &list, "compat", key.is_compat ? "true" : NULL, 0);
+	known->key = key;
+	known->label_set = 1 + profile_add_labels(profile, list.items, list.count);
+	return known->label_set - 1;
+}
+
+uint32_t entry_labels(struct window *window, struct entry entry, bool of_thread,
+		      const struct activity *activity)
+{
+	struct profile *profile = window->profile;
+	struct label_list list;
+	uint32_t set;
+
 	if (entry.keeping == KEEPS_NOTHING)
 		return entry_other_labels(window, "[other]", activity);
-	labels_begin(window, &list, entry.finished->labels);
-	label_add(profile, &list, "pid", NULL, with_ids ? record->pid : 0);
-	label_add(profile, &list, "tid", NULL, with_ids && of_thread ? record->tid : 0);
-	label_add(profile, &list, "comm", record->comm.text, 0);
-	label_add(profile, &list, "thread_name", of_thread ? record->thread_name.text : NULL, 0);
-	label_add(profile, &list, "compat", record->flags & SAMPLE_COMPAT ? "true" : NULL, 0);
+	set = thread_label_set(window, entry, of_thread);
+	if (!activity && !entry.finished->thread_labels->labels.count)
+		return set;
+	list.count = interner_size(&profile->label_sets, set) / sizeof(*list.items);
+	memcpy(list.items, interner_get(&profile->label_sets, set), list.count * sizeof(*list.items));
 	activity_add(profile, &list, activity, entry.keeping);
 	if (of_thread && entry.keeping == KEEPS_THREAD_LABELS)
 		vector_foreach(label, &entry.finished->thread_labels->labels)

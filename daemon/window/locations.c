@@ -48,6 +48,20 @@ static bool has_room_for_names(const struct window *window)
 	return window_memory(window) < window->settings->memory_limit / 4 * 5;
 }
 
+/* Parts of the kernel are in Rust. A C function keeps the suffix that other tools show. */
+void kernel_name_demangle(const char *name, enum demangling style, struct buffer *out)
+{
+	demangle(name, text_after(name, "_R") ? style : DEMANGLE_NONE, out);
+}
+
+static void kernel_mapping_set(struct window *window, uint32_t location, const char *path)
+{
+	mapping_set(window, location, path,
+		    (struct profile_mapping){ .start = PROFILE_KERNEL_START,
+					      .limit = UINT64_MAX,
+					      .is_kernel = true });
+}
+
 void location_name_kernel(struct window *window, uint32_t location, const char *name,
 			  const char *module)
 {
@@ -57,14 +71,9 @@ void location_name_kernel(struct window *window, uint32_t location, const char *
 
 	if (!window->profile)
 		return;
-	mapping_set(window, location, path,
-		    (struct profile_mapping){ .start = PROFILE_KERNEL_START,
-					      .limit = UINT64_MAX,
-					      .is_kernel = true });
-	/* Parts of the kernel are in Rust. A C function keeps the suffix that other tools show. */
+	kernel_mapping_set(window, location, path);
 	name = name ?: path;
-	demangle(name, text_after(name, "_R") ? window->settings->names->style : DEMANGLE_NONE,
-		 &shown);
+	kernel_name_demangle(name, window->settings->names->style, &shown);
 	line.function = profile_add_function(window->profile, buffer_string(&shown), name, "", 0);
 	window->profile->locations.items[location].lines =
 		profile_add_lines(window->profile, &line, 1);
@@ -133,6 +142,14 @@ static uint32_t function_make_up(struct window *window, const struct unnamed *un
 	return profile_add_function(window->profile, name, name, frame.file, frame.start_line);
 }
 
+static uint32_t function_copy(struct window *window, const struct name_list *names,
+			      const struct name_frame *frame)
+{
+	return profile_copy_function(window->profile, &names->strings,
+				     (struct profile_function){ frame->name, frame->symbol,
+								frame->file, frame->start_line });
+}
+
 void location_name(struct window *window, const struct unnamed *unnamed,
 		   const struct name_list *names)
 {
@@ -142,13 +159,11 @@ void location_name(struct window *window, const struct unnamed *unnamed,
 
 	for (size_t i = 0; i < depth; i++) {
 		const struct name_frame *frame = &names->frames.items[range->first + i];
-		struct profile_function function = { frame->name, frame->symbol, frame->file,
-						     frame->start_line };
 
 		lines[i].line = frame->line;
 		lines[i].function =
 			interner_size(&names->strings, frame->name) ?
-				profile_copy_function(window->profile, &names->strings, function) :
+				function_copy(window, names, frame) :
 				function_make_up(window, unnamed, range,
 						 name_list_frame(names, range, i));
 	}
@@ -361,6 +376,22 @@ uint32_t location_in_runtime(struct window *window, const struct finished_sample
 	return location;
 }
 
+/* Returns false unless an earlier window has had the built-in function at @address. */
+static bool built_in_name(struct window *window, uint32_t location, uint64_t address)
+{
+	const struct name_list *names = &window->settings->kernel_code->names;
+	const struct name_range *range = name_list_find(names, address);
+	struct profile_line line = {};
+
+	if (!range)
+		return false;
+	kernel_mapping_set(window, location, "[kernel]");
+	line.function = function_copy(window, names, &names->frames.items[range->first]);
+	window->profile->locations.items[location].lines =
+		profile_add_lines(window->profile, &line, 1);
+	return true;
+}
+
 uint32_t location_in_kernel(struct window *window, uint64_t address, uint64_t time)
 {
 	struct kernel_code *code = window->settings->kernel_code;
@@ -380,7 +411,7 @@ uint32_t location_in_kernel(struct window *window, uint64_t address, uint64_t ti
 		return location;
 	if (program)
 		location_name_kernel(window, location, program->name, program->module);
-	else
+	else if (!built_in_name(window, location, address))
 		vector_push(&window->unnamed_in_kernel,
 			    (struct unnamed){ .offset = address, .location = location });
 	return location;

@@ -45,3 +45,6 @@ size_t locations_name_rest(struct window *window);
 void location_name_kernel(struct window *window, uint32_t location, const char *name,
 			  const char *module);
 void location_name_jit(struct window *window, uint32_t location, const char *name);
+
+/* Appends the name that is shown for a kernel symbol. */
+void kernel_name_demangle(const char *name, enum demangling style, struct buffer *out);

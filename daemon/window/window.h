@@ -51,6 +51,23 @@ struct placed_segment {
 
 #define PLACED_SEGMENTS 16
 
+/* All that the labels of a thread's sample depend on, but for its activity and its own labels. */
+struct thread_key {
+	uint64_t labelling; /* its serial, or 0 */
+	uint32_t pid;
+	uint32_t tid;
+	union comm comm;
+	union comm thread_name;
+	uint64_t is_compat;
+};
+
+struct remembered_labels {
+	struct thread_key key;
+	uint32_t label_set; /* plus 1, or 0 */
+};
+
+#define REMEMBERED_LABELS 64
+
 struct window {
 	const struct window_settings *settings;
 	struct profile *profile; /* NULL in one that is left only for its jobs */
@@ -58,6 +75,7 @@ struct window {
 	uint64_t closed;			       /* or 0 */
 	struct frame_table frames;		       /* numbered as the profile's locations */
 	struct placed_segment placed[PLACED_SEGMENTS]; /* the last ones, by serial */
+	struct remembered_labels labels[REMEMBERED_LABELS]; /* by tid */
 	struct unnamed_vector unnamed;
 	struct unnamed_vector unnamed_in_kernel;
 	struct unnamed_vector unnamed_in_jits;
@@ -85,6 +103,7 @@ struct finished_sample {
 	const struct sample *sample;
 	struct mapping *const *mappings; /* for each user frame; NULL for a leaf in unknown code */
 	const struct label_vector *labels; /* of its process */
+	uint64_t labelling; /* the serial of those, or 0 for the window's other labels */
 	const struct thread_labels *thread_labels;
 	const char *executable;
 	struct jit *jit; /* or NULL */

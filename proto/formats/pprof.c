@@ -1,13 +1,11 @@
-/*
- * Protobuf messages that follow each other read as one, so each element is
- * packed on its own. A profile that goes to a stream is never in memory twice.
- */
+/* A profile that goes to a stream is written an element at a time, and is never in memory twice. */
 #include "proto/formats/pprof.h"
 
 #include "base/alloc.h"
 #include "base/text.h"
 #include "proto/formats/gzip.h"
-#include "proto/formats/pprof.pb-c.h"
+#include "proto/formats/pprof_fields.h"
+#include "proto/formats/wire_write.h"
 
 #define FLUSH_SIZE (64 * KIB)
 
@@ -22,36 +20,30 @@ struct encoder {
 	struct u64_vector function_ids; /* by number; 0 for one that no location shows */
 	struct u32_vector functions;	/* by id, less 1 */
 	struct u64_vector has_lines;	/* by mapping */
-
-	/* Of the element that is being packed. */
-	struct u64_vector locations;
-	VECTOR(Pprof__Label) labels;
-	VECTOR(Pprof__Line) lines;
-	VECTOR(void *) pointers;
 };
 
-static void put(struct encoder *encoder, const Pprof__Profile *part)
+static void flush_if_full(struct encoder *encoder)
 {
-	struct buffer *packed = &encoder->packed;
-	size_t size = pprof__profile__get_packed_size(part);
-
-	vector_reserve(packed, packed->count + size);
-	packed->count += pprof__profile__pack(part, packed->items + packed->count);
-	if (!encoder->out || packed->count < FLUSH_SIZE)
+	if (!encoder->out || encoder->packed.count < FLUSH_SIZE)
 		return;
-	fwrite(packed->items, 1, packed->count, encoder->out);
-	packed->count = 0;
+	fwrite(encoder->packed.items, 1, encoder->packed.count, encoder->out);
+	encoder->packed.count = 0;
 }
 
-#define ROOM_FOR(vector, wanted) (vector_reserve(vector, wanted), (vector)->items)
+/* Writes a message whose field N is the number @values[N]. */
+WIRE_INLINE void numbers_put(struct buffer *out, uint32_t field, const uint64_t *values, size_t count)
+{
+	size_t start = wire_begin(out, field);
 
-#define PUT_ONE(encoder, field, element)                     \
-	do {                                                 \
-		Pprof__Profile part_ = PPROF__PROFILE__INIT; \
-		typeof(element) pointer_ = (element);        \
-		part_.n_##field = 1;                         \
-		part_.field = &pointer_;                     \
-		put(encoder, &part_);                        \
+	for (uint32_t i = 1; i < count; i++)
+		wire_put_number(out, i, values[i]);
+	wire_end(out, start);
+}
+
+#define NUMBERS_PUT(out, field, ...)                                 \
+	do {                                                         \
+		const uint64_t values_[] = { __VA_ARGS__ };          \
+		numbers_put(out, field, values_, ARRAY_SIZE(values_)); \
 	} while (0)
 
 /* The main mapping changes places with the first, as pprof takes that for the executable. */
@@ -62,39 +54,26 @@ static uint32_t mapping_position(const struct profile *profile, uint32_t number)
 	return number ?: profile->main_mapping;
 }
 
-static Pprof__ValueType value_type(struct profile_type type)
+static void type_put(struct buffer *out, uint32_t field, struct profile_type type)
 {
-	Pprof__ValueType message = PPROF__VALUE_TYPE__INIT;
-
-	message.type = type.name;
-	message.unit = type.unit;
-	return message;
+	NUMBERS_PUT(out, field, [TYPE_NAME] = type.name, [TYPE_UNIT] = type.unit);
 }
 
-static void header_put(struct encoder *encoder)
+static void header_put(struct buffer *out, const struct profile *profile)
 {
-	const struct profile *profile = encoder->profile;
-	Pprof__ValueType period_type = value_type(profile->period_type);
-	Pprof__Profile header = PPROF__PROFILE__INIT;
-
-	for (size_t i = 0; i < profile->type_count; i++) {
-		Pprof__ValueType type = value_type(profile->types[i]);
-
-		PUT_ONE(encoder, sample_types, &type);
-	}
+	for (size_t i = 0; i < profile->type_count; i++)
+		type_put(out, PROFILE_TYPES, profile->types[i]);
 	vector_foreach(comment, &profile->comments) {
-		Pprof__Profile part = PPROF__PROFILE__INIT;
+		size_t start = wire_begin(out, PROFILE_COMMENTS);
 
-		part.n_comments = 1;
-		part.comments = &(int64_t){ *comment };
-		put(encoder, &part);
+		wire_put_varint(out, *comment);
+		wire_end(out, start);
 	}
-	header.time_nanos = (int64_t)profile->time;
-	header.duration_nanos = (int64_t)profile->duration;
-	header.period_type = &period_type;
-	header.period = (int64_t)profile->period;
-	header.default_sample_type = profile->types[profile->default_type].name;
-	put(encoder, &header);
+	wire_put_number(out, PROFILE_TIME, profile->time);
+	wire_put_number(out, PROFILE_DURATION, profile->duration);
+	type_put(out, PROFILE_PERIOD_TYPE, profile->period_type);
+	wire_put_number(out, PROFILE_PERIOD, profile->period);
+	wire_put_number(out, PROFILE_DEFAULT_TYPE, profile->types[profile->default_type].name);
 }
 
 /* @time may be 0. */
@@ -102,35 +81,27 @@ static void sample_put(struct encoder *encoder, uint32_t number, const int64_t *
 		       uint64_t time)
 {
 	struct profile_sample sample = profile_sample(encoder->profile, number);
-	size_t label_count = sample.label_count + (time != 0);
-	uint64_t *locations = ROOM_FOR(&encoder->locations, sample.depth);
-	Pprof__Label *labels = ROOM_FOR(&encoder->labels, label_count);
-	Pprof__Label **pointers = (void *)ROOM_FOR(&encoder->pointers, label_count);
-	Pprof__Sample message = PPROF__SAMPLE__INIT;
+	/* The two strings of a timestamp follow the profile's own. */
+	uint32_t time_key = interner_count(&encoder->profile->strings);
+	struct buffer *out = &encoder->packed;
+	size_t start = wire_begin(out, PROFILE_SAMPLES), list = wire_begin(out, SAMPLE_LOCATIONS);
 
 	for (size_t i = 0; i < sample.depth; i++)
-		locations[i] = sample.locations[i] + 1;
-	for (size_t i = 0; i < label_count; i++) {
-		pointers[i] = &labels[i];
-		pprof__label__init(&labels[i]);
-		if (i < sample.label_count) {
-			labels[i].key = sample.labels[i].key;
-			labels[i].text = sample.labels[i].text;
-			labels[i].number = sample.labels[i].number;
-		} else {
-			/* These two strings follow the profile's own. */
-			labels[i].key = interner_count(&encoder->profile->strings);
-			labels[i].unit = labels[i].key + 1;
-			labels[i].number = (int64_t)time;
-		}
-	}
-	message.n_locations = sample.depth;
-	message.locations = locations;
-	message.n_values = encoder->profile->type_count;
-	message.values = (int64_t *)values;
-	message.n_labels = label_count;
-	message.labels = pointers;
-	PUT_ONE(encoder, samples, &message);
+		wire_put_varint(out, sample.locations[i] + 1);
+	wire_end(out, list);
+	list = wire_begin(out, SAMPLE_VALUES);
+	for (size_t i = 0; i < encoder->profile->type_count; i++)
+		wire_put_varint(out, values[i]);
+	wire_end(out, list);
+	for (size_t i = 0; i < sample.label_count; i++)
+		NUMBERS_PUT(out, SAMPLE_LABELS, [LABEL_KEY] = sample.labels[i].key,
+			    [LABEL_TEXT] = sample.labels[i].text,
+			    [LABEL_NUMBER] = sample.labels[i].number);
+	if (time)
+		NUMBERS_PUT(out, SAMPLE_LABELS, [LABEL_KEY] = time_key, [LABEL_NUMBER] = time,
+			    [LABEL_UNIT] = time_key + 1);
+	wire_end(out, start);
+	flush_if_full(encoder);
 }
 
 /* Each timestamped share becomes a sample of its own. */
@@ -158,18 +129,15 @@ static void mapping_put(struct encoder *encoder, uint32_t position)
 {
 	uint32_t number = mapping_position(encoder->profile, position);
 	const struct profile_mapping *mapping = interner_get(&encoder->profile->mappings, number);
-	Pprof__Mapping message = PPROF__MAPPING__INIT;
+	bool has_lines = *u64_vector_at(&encoder->has_lines, number);
 
-	message.id = position + 1;
-	message.start = mapping->start;
-	message.limit = mapping->limit;
-	message.offset = mapping->offset;
-	message.path = mapping->path;
-	message.build_id = mapping->build_id;
-	message.has_functions = !mapping->is_unnamed;
-	message.has_filenames = message.has_line_numbers = message.has_inline_frames =
-		*u64_vector_at(&encoder->has_lines, number) != 0;
-	PUT_ONE(encoder, mappings, &message);
+	NUMBERS_PUT(&encoder->packed, PROFILE_MAPPINGS, [MAPPING_ID] = position + 1,
+		    [MAPPING_START] = mapping->start, [MAPPING_LIMIT] = mapping->limit,
+		    [MAPPING_OFFSET] = mapping->offset, [MAPPING_PATH] = mapping->path,
+		    [MAPPING_BUILD_ID] = mapping->build_id,
+		    [MAPPING_HAS_FUNCTIONS] = !mapping->is_unnamed, [MAPPING_HAS_FILES] = has_lines,
+		    [MAPPING_HAS_LINES] = has_lines, [MAPPING_HAS_INLINED] = has_lines);
+	flush_if_full(encoder);
 }
 
 static uint64_t function_id(struct encoder *encoder, uint32_t number)
@@ -201,42 +169,41 @@ static void location_put(struct encoder *encoder, uint32_t number)
 {
 	const struct profile *profile = encoder->profile;
 	const struct profile_location *location = &profile->locations.items[number];
-	const struct profile_mapping *mapping = profile_location_mapping(profile, number);
 	struct profile_lines lines = profile_location_lines(profile, number);
-	Pprof__Line *messages = ROOM_FOR(&encoder->lines, lines.count);
-	Pprof__Line **pointers = (void *)ROOM_FOR(&encoder->pointers, lines.count);
-	Pprof__Location message = PPROF__LOCATION__INIT;
+	struct buffer *out = &encoder->packed;
+	size_t start = wire_begin(out, PROFILE_LOCATIONS);
 
-	message.id = number + 1;
-	message.address = location->address;
-	message.n_lines =
-		encoder->is_export && name_is_placeholder(profile, number) ? 0 : lines.count;
-	message.lines = pointers;
-	for (size_t i = 0; i < message.n_lines; i++) {
-		pointers[i] = &messages[i];
-		pprof__line__init(&messages[i]);
-		messages[i].function = function_id(encoder, lines.items[i].function);
-		messages[i].line = lines.items[i].line;
-	}
-	if (mapping) {
-		message.mapping = mapping_position(profile, location->mapping) + 1;
+	wire_put_number(out, LOCATION_ID, number + 1);
+	if (location->mapping != PROFILE_NONE) {
+		wire_put_number(out, LOCATION_MAPPING,
+				mapping_position(profile, location->mapping) + 1);
 		*u64_vector_at(&encoder->has_lines, location->mapping) |= lines.items[0].line;
 	}
-	PUT_ONE(encoder, locations, &message);
+	wire_put_number(out, LOCATION_ADDRESS, location->address);
+	if (encoder->is_export && name_is_placeholder(profile, number))
+		lines.count = 0;
+	vector_foreach(line, &lines)
+		NUMBERS_PUT(out, LOCATION_LINES, [LINE_FUNCTION] = function_id(encoder, line->function),
+			    [LINE_NUMBER] = line->line);
+	wire_end(out, start);
+	flush_if_full(encoder);
 }
 
 static void function_put(struct encoder *encoder, uint32_t index)
 {
 	const struct profile_function *function =
 		profile_function(encoder->profile, encoder->functions.items[index]);
-	Pprof__Function message = PPROF__FUNCTION__INIT;
 
-	message.id = index + 1;
-	message.name = function->name;
-	message.system_name = function->symbol;
-	message.filename = function->file;
-	message.start_line = function->start_line;
-	PUT_ONE(encoder, functions, &message);
+	NUMBERS_PUT(&encoder->packed, PROFILE_FUNCTIONS, [FUNCTION_ID] = index + 1,
+		    [FUNCTION_NAME] = function->name, [FUNCTION_SYMBOL] = function->symbol,
+		    [FUNCTION_FILE] = function->file, [FUNCTION_START] = function->start_line);
+	flush_if_full(encoder);
+}
+
+static void string_put(struct encoder *encoder, const char *text)
+{
+	wire_put_bytes(&encoder->packed, PROFILE_STRINGS, text, strlen(text));
+	flush_if_full(encoder);
 }
 
 /* Returns the bytes that have not been written to @out. */
@@ -245,7 +212,7 @@ static struct buffer profile_put(const struct profile *profile, FILE *out, bool 
 	struct encoder encoder = { .profile = profile, .out = out, .is_export = is_export };
 	bool is_timed = is_export && profile->moments.count;
 
-	header_put(&encoder);
+	header_put(&encoder.packed, profile);
 	if (is_timed)
 		timed_samples_put(&encoder);
 	for (uint32_t i = 0; !is_timed && i < profile_sample_count(profile); i++)
@@ -257,15 +224,11 @@ static struct buffer profile_put(const struct profile *profile, FILE *out, bool 
 	for (uint32_t i = 0; i < encoder.functions.count; i++)
 		function_put(&encoder, i);
 	for (uint32_t i = 0; i < interner_count(&profile->strings); i++)
-		PUT_ONE(&encoder, strings, (char *)profile_string(profile, i));
+		string_put(&encoder, profile_string(profile, i));
 	if (is_timed) {
-		PUT_ONE(&encoder, strings, (char *)PROFILE_TIME_KEY);
-		PUT_ONE(&encoder, strings, (char *)"nanoseconds");
+		string_put(&encoder, PROFILE_TIME_KEY);
+		string_put(&encoder, "nanoseconds");
 	}
-	vector_free(&encoder.locations);
-	vector_free(&encoder.labels);
-	vector_free(&encoder.lines);
-	vector_free(&encoder.pointers);
 	vector_free(&encoder.function_ids);
 	vector_free(&encoder.functions);
 	vector_free(&encoder.has_lines);

@@ -1,9 +1,9 @@
-/* The field numbers are those of pprof.proto. */
 #include <errno.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
 #include "proto/formats/gzip.h"
+#include "proto/formats/pprof_fields.h"
 #include "proto/formats/read.h"
 #include "proto/formats/wire.h"
 
@@ -13,34 +13,9 @@
 /* Of the limit, the bytes for each entry that a table is given room for in advance. */
 #define RESERVE_DIVISOR KIB
 
-enum {
-	PART_HEADER, /* any field but the next six */
-	PROFILE_TYPES = 1,
-	PROFILE_SAMPLES,
-	PROFILE_MAPPINGS,
-	PROFILE_LOCATIONS,
-	PROFILE_FUNCTIONS,
-	PROFILE_STRINGS,
-	PART_COUNT,
-	PROFILE_TIME = 9,
-	PROFILE_DURATION,
-	PROFILE_PERIOD_TYPE,
-	PROFILE_PERIOD,
-	PROFILE_COMMENTS,
-	PROFILE_DEFAULT_TYPE,
-};
-
-/* clang-format off */
-enum { TYPE_NAME = 1, TYPE_UNIT, TYPE_FIELDS };
-enum { SAMPLE_LOCATIONS = 1, SAMPLE_VALUES, SAMPLE_LABELS };
-enum { LABEL_KEY = 1, LABEL_TEXT, LABEL_NUMBER, LABEL_UNIT, LABEL_FIELDS };
-enum { MAPPING_ID = 1, MAPPING_START, MAPPING_LIMIT, MAPPING_OFFSET, MAPPING_PATH, MAPPING_BUILD_ID,
-       MAPPING_HAS_FUNCTIONS, MAPPING_FIELDS };
-enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINES };
-enum { LINE_FUNCTION = 1, LINE_NUMBER, LINE_FIELDS };
-enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_SYMBOL, FUNCTION_FILE, FUNCTION_START,
-       FUNCTION_FIELDS };
-/* clang-format on */
+/* A part is one of the first six fields, or all the others. */
+#define PART_HEADER 0
+#define PART_COUNT (PROFILE_STRINGS + 1)
 
 /* From the file's ids to the profile's numbers. While those are 1, 2, 3..., @ids stays empty. */
 struct id_table {

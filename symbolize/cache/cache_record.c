@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <libdeflate.h>
 #include <sys/file.h>
+#include <sys/uio.h>
 
 #include "base/alloc.h"
 #include "base/cleanup.h"
@@ -64,6 +65,19 @@ bool cache_record_read(int fd, const struct cache_format *format, const struct c
 	return memcmp(&header, &expected, sizeof(header)) == 0;
 }
 
+off_t cache_record_peek(int fd, const struct cache_format *format, const struct cache_key *key,
+			off_t position, void *start, size_t size)
+{
+	struct record_header header;
+	struct iovec parts[] = { { &header, sizeof(header) }, { start, size } };
+
+	if (preadv(fd, parts, ARRAY_SIZE(parts), position) != (ssize_t)(sizeof(header) + size) ||
+	    header.size < size || memcmp(header.magic, format->magic, sizeof(header.magic)) != 0 ||
+	    memcmp(&header.key, key, sizeof(*key)) != 0)
+		return 0;
+	return position + (off_t)sizeof(header) + header.size;
+}
+
 int cache_records_cut(int fd, off_t position)
 {
 	return lseek(fd, 0, SEEK_END) > position && ftruncate(fd, position) ? -errno : 0;
@@ -78,11 +92,12 @@ void cache_record_make(const struct cache_format *format, const struct cache_key
 	buffer_append(out, body->items, body->count);
 }
 
-int cache_record_append(struct cache_folder *folder, const struct cache_format *format,
-			const struct cache_key *key, const struct buffer *body, int flags)
+/* Writes @head and then @rest, which are whole records together. */
+static int bytes_append(struct cache_folder *folder, const struct cache_format *format,
+			const struct cache_key *key, struct iovec head, const struct buffer *rest,
+			int flags)
 {
-	struct record_header header = header_make(format, key, body);
-	size_t size = sizeof(header) + body->count;
+	size_t size = head.iov_len + rest->count;
 	int err = size > format->max_size ? -EFBIG : cache_folder_make_room(folder, size);
 	_cleanup_(closep) int fd = -1;
 
@@ -94,6 +109,21 @@ int cache_record_append(struct cache_folder *folder, const struct cache_format *
 	if ((flags & O_TRUNC || lseek(fd, 0, SEEK_END) + size > format->max_size) &&
 	    ftruncate(fd, 0))
 		return -errno;
-	return io_write_all(fd, &header, sizeof(header)) ?:
-							   io_write_all(fd, body->items, body->count);
+	return io_write_all(fd, head.iov_base, head.iov_len) ?:
+		       io_write_all(fd, rest->items, rest->count);
+}
+
+int cache_record_append(struct cache_folder *folder, const struct cache_format *format,
+			const struct cache_key *key, const struct buffer *body, int flags)
+{
+	struct record_header header = header_make(format, key, body);
+
+	return bytes_append(folder, format, key, (struct iovec){ &header, sizeof(header) }, body,
+			    flags);
+}
+
+int cache_records_append(struct cache_folder *folder, const struct cache_format *format,
+			 const struct cache_key *key, const struct buffer *records, int flags)
+{
+	return bytes_append(folder, format, key, (struct iovec){}, records, flags);
 }

@@ -33,6 +33,13 @@ int cache_records_open(struct cache_folder *folder, const struct cache_format *f
 bool cache_record_read(int fd, const struct cache_format *format, const struct cache_key *key,
 		       struct buffer *body);
 
+/*
+ * Reads the first @size bytes of the body of the record at @position, which nothing vouches for.
+ * Returns where the next record begins, or 0 if this is no record under @key.
+ */
+off_t cache_record_peek(int fd, const struct cache_format *format, const struct cache_key *key,
+			off_t position, void *start, size_t size);
+
 /* Drops whatever the file has from @position on. */
 int cache_records_cut(int fd, off_t position);
 
@@ -43,3 +50,7 @@ void cache_record_make(const struct cache_format *format, const struct cache_key
 /* @flags are added to those of open(). A record that has no room, or no file, is left out. */
 int cache_record_append(struct cache_folder *folder, const struct cache_format *format,
 			const struct cache_key *key, const struct buffer *body, int flags);
+
+/* The same for any number of records from cache_record_make(). */
+int cache_records_append(struct cache_folder *folder, const struct cache_format *format,
+			 const struct cache_key *key, const struct buffer *records, int flags);

@@ -1,4 +1,4 @@
-/* The names of one file on disk, with a record for each batch of new names. */
+/* The names of one file on disk, with records for each batch of new names. */
 #pragma once
 
 #include "symbolize/cache/cache_record.h"
@@ -20,5 +20,5 @@ int name_store_append(struct cache_folder *folder, const struct cache_key *key,
  */
 int name_records_read(int fd, const struct cache_key *key, struct u64_vector *offsets,
 		      struct name_list *found);
-void name_record_make(const struct cache_key *key, const struct name_list *list,
+void name_records_make(const struct cache_key *key, const struct name_list *list,
 		      struct buffer *out);

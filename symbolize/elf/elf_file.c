@@ -131,9 +131,12 @@ bool elf_has_section(const struct elf_file *file, const char *name)
 static struct cursor section_inflate(struct elf_file *file, enum compression compression,
 				     struct cursor data, uint64_t size)
 {
-	struct unpacked_section section = { .packed = data,
-					    .bytes = unpacked_find(file->cached, data) };
+	struct unpacked_section section = { .packed = data };
 
+	vector_foreach(known, &file->unpacked)
+		if (known->packed.position == data.position && known->packed.end == data.end)
+			return known->bytes;
+	section.bytes = unpacked_find(file->cached, data);
 	if (section.bytes.failed) {
 		uint8_t *bytes = decompress(compression, data, &size);
 

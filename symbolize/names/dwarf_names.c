@@ -8,7 +8,6 @@
 #include "base/cleanup.h"
 #include "base/macros.h"
 #include "base/text.h"
-#include "symbolize/elf/dwarf_view.h"
 
 #define MAX_SCOPE_DEPTH 1024
 #define MAX_ORIGINS 16
@@ -17,12 +16,10 @@
 /* libdw frees nothing until it ends, so it is begun anew after this many rows of line tables. */
 #define ROWS_PER_SESSION 400000
 
-struct session {
-	struct dwarf_view views[2];
-	Dwarf *dwarf;
-	Dwarf *shared;
+/* One pass over the units. */
+struct pass {
+	struct dwarf_session *session;
 	struct split_finder split_finder;
-	size_t rows;
 	struct queries read_ahead; /* nearby lines, which join the queries at the end */
 	size_t read_ahead_left;
 };
@@ -321,7 +318,7 @@ static void read_ahead_list(const struct unit *unit, size_t limit, struct querie
 }
 
 static void read_ahead_resolve(struct unit *unit, struct queries *read_ahead,
-			       struct session *session)
+			       struct pass *pass)
 {
 	struct queries *asked = unit->queries;
 
@@ -334,8 +331,8 @@ static void read_ahead_resolve(struct unit *unit, struct queries *read_ahead,
 	boundaries_spread(read_ahead);
 	asked->strings = read_ahead->strings;
 	vector_foreach(query, read_ahead)
-		vector_push(&session->read_ahead, *query);
-	session->read_ahead_left -= read_ahead->count;
+		vector_push(&pass->read_ahead, *query);
+	pass->read_ahead_left -= read_ahead->count;
 }
 
 /* libdw takes a skeleton of DWARF 4 that has children for a split unit, whose lines are elsewhere.
@@ -353,8 +350,9 @@ static int lines_read(struct unit *unit, Dwarf *dwarf)
 		       dwarf_getsrcfiles(&unit->die, &unit->files, NULL);
 }
 
-static int unit_resolve(struct unit *unit, struct session *session)
+static int unit_resolve(struct unit *unit, struct pass *pass)
 {
+	struct dwarf_session *session = pass->session;
 	_cleanup_(vector_freep) struct queries read_ahead = {};
 	_cleanup_(split_unit_deinit) struct split_unit split = {};
 	int err;
@@ -366,28 +364,28 @@ static int unit_resolve(struct unit *unit, struct session *session)
 		return -ENOMEM;
 	session->rows += unit->rows;
 	unit->directory = inherited_string(&unit->die, DW_AT_comp_dir);
-	err = split_unit_init(&split, &session->split_finder, &unit->die,
+	err = split_unit_init(&split, &pass->split_finder, &unit->die,
 			      &session->views[0].sections);
 	if (err == -ENOMEM)
 		return err;
 	unit->split = err ? NULL : &split;
 
-	if (session->read_ahead_left)
-		read_ahead_list(unit, session->read_ahead_left, &read_ahead);
+	if (pass->read_ahead_left)
+		read_ahead_list(unit, pass->read_ahead_left, &read_ahead);
 	claimed_resolve(unit);
 	if (read_ahead.count)
-		read_ahead_resolve(unit, &read_ahead, session);
+		read_ahead_resolve(unit, &read_ahead, pass);
 	unit->split = NULL;
 	return 0;
 }
 
-static void session_end(struct session *session)
+static void session_end(struct dwarf_session *session)
 {
 	dwarf_end(TAKE_PTR(session->dwarf));
 	dwarf_end(TAKE_PTR(session->shared));
 }
 
-static int session_begin(struct session *session)
+static int session_begin(struct dwarf_session *session)
 {
 	session_end(session);
 	session->rows = 0;
@@ -398,21 +396,21 @@ static int session_begin(struct session *session)
 	return session->dwarf ? 0 : -ENOEXEC;
 }
 
-static void session_deinit(struct session *session)
+void dwarf_session_deinit(struct dwarf_session *session)
 {
 	session_end(session);
-	split_finder_deinit(&session->split_finder);
-	vector_free(&session->read_ahead);
 	dwarf_view_deinit(&session->views[0]);
 	dwarf_view_deinit(&session->views[1]);
+	*session = (struct dwarf_session){};
 }
 
-static int unit_visit(struct session *session, struct unit unit)
+static int unit_visit(struct pass *pass, struct unit unit)
 {
+	struct dwarf_session *session = pass->session;
 	int err = 0;
 
 	if (dwarf_offdie(session->dwarf, unit.offset, &unit.die))
-		err = unit_resolve(&unit, session);
+		err = unit_resolve(&unit, pass);
 	vector_free(&unit.claimed);
 	return err || session->rows <= ROWS_PER_SESSION ? err : session_begin(session);
 }
@@ -446,9 +444,10 @@ static bool has_unclaimed(const struct queries *queries, size_t *first)
 	return *first < queries->count;
 }
 
-static int units_visit(struct session *session, const struct elf_file *program,
+static int units_visit(struct pass *pass, const struct elf_file *program,
 		       struct queries *queries)
 {
+	const struct dwarf_session *session = pass->session;
 	_cleanup_(vector_freep) struct u64_vector likely = {};
 	size_t header_size, first = 0;
 	Dwarf_Off offset = 0, next;
@@ -457,32 +456,44 @@ static int units_visit(struct session *session, const struct elf_file *program,
 	likely_units_list(session->dwarf, queries, &likely);
 	vector_foreach(unit, &likely)
 		err = err   ?:
-			      unit_visit(session, (struct unit){ .program = program,
+			      unit_visit(pass, (struct unit){ .program = program,
 								 .queries = queries,
 								 .offset = *unit });
 	for (; !err && has_unclaimed(queries, &first); offset = next) {
 		if (dwarf_nextcu(session->dwarf, offset, &next, &header_size, NULL, NULL, NULL))
 			return offset ? 0 : -ENOEXEC;
-		err = unit_visit(session, (struct unit){ .program = program,
+		err = unit_visit(pass, (struct unit){ .program = program,
 							 .queries = queries,
 							 .offset = offset + header_size });
 	}
 	return err;
 }
 
-int dwarf_names_resolve(const struct dwarf_sources *sources, size_t read_ahead,
-			struct queries *queries)
+static int session_open(struct dwarf_session *session, const struct dwarf_sources *sources)
 {
-	_cleanup_(session_deinit) struct session session = { .split_finder.source = sources->split,
-							     .read_ahead_left = read_ahead };
-	int err = dwarf_view_init(&session.views[0], sources->debug);
+	int err;
 
+	if (session->dwarf)
+		return 0;
+	dwarf_session_deinit(session);
+	err = dwarf_view_init(&session->views[0], sources->debug);
 	if (!err && sources->shared)
-		err = dwarf_view_init(&session.views[1], sources->shared);
-	err = err ?: session_begin(&session);
-	err = err ?: units_visit(&session, sources->program, queries);
+		err = dwarf_view_init(&session->views[1], sources->shared);
+	return err ?: session_begin(session);
+}
+
+int dwarf_names_resolve(struct dwarf_session *session, const struct dwarf_sources *sources,
+			size_t read_ahead, struct queries *queries)
+{
+	struct pass pass = { .session = session,
+			     .split_finder.source = sources->split,
+			     .read_ahead_left = read_ahead };
+	int err = session_open(session, sources) ?: units_visit(&pass, sources->program, queries);
+
 	boundaries_spread(queries);
-	vector_foreach(query, &session.read_ahead)
+	vector_foreach(query, &pass.read_ahead)
 		vector_push(queries, *query);
+	vector_free(&pass.read_ahead);
+	split_finder_deinit(&pass.split_finder);
 	return err;
 }

@@ -99,7 +99,7 @@ void elf_names_deinit(struct elf_names *names)
 	elf_file_deinit(&names->mini);
 }
 
-int elf_names_add_dwarf(struct elf_names *names)
+int elf_names_add_dwarf(struct elf_names *names, struct dwarf_session *session)
 {
 	const struct name_sources *sources = &names->sources;
 	struct elf_file *debug = has_dwarf(sources->debug) ? sources->debug : sources->program;
@@ -110,7 +110,7 @@ int elf_names_add_dwarf(struct elf_names *names)
 		is_wanted |= !query_is_final(query);
 	if (!is_wanted || !has_dwarf(debug))
 		return -ENOENT;
-	err = dwarf_names_resolve(&(struct dwarf_sources){ .program = sources->program,
+	err = dwarf_names_resolve(session, &(struct dwarf_sources){ .program = sources->program,
 							   .debug = debug,
 							   .shared = sources->shared,
 							   .split = sources->split },

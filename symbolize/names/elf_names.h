@@ -30,7 +30,7 @@ void elf_names_init(struct elf_names *names, const struct name_sources *sources,
 void elf_names_deinit(struct elf_names *names);
 
 /* Returns -ENOENT if DWARF has nothing to add, or an error of dwarf_names_resolve(). */
-int elf_names_add_dwarf(struct elf_names *names);
+int elf_names_add_dwarf(struct elf_names *names, struct dwarf_session *session);
 
 /* Gives @list, which starts zeroed, a range for each offset, and those read ahead. */
 void elf_names_list(struct elf_names *names, struct name_list *list);

@@ -170,13 +170,17 @@ struct kernel_name kallsyms_find(struct kallsyms *table, uint64_t address)
 	const struct kernel_symbol *symbol = count ? &table->symbols.items[count - 1] : NULL;
 
 	if (kallsyms_is_built_in(table, address)) {
-		const char *name =
+		struct packed_symbol found =
 			packed_symbols_find(&table->built_in, address - table->text_start);
+		uint64_t size = table->text_end - table->text_start;
 
-		return (struct kernel_name){ *name ? name : NULL, "kernel" };
+		return (struct kernel_name){ .function = *found.name ? found.name : NULL,
+					     .module = "kernel",
+					     .start = table->text_start + found.start,
+					     .end = table->text_start + MIN(found.end, size) };
 	}
 	if (!symbol || symbol->rank == RANK_END || address >= symbol_limit(table, symbol))
-		return (struct kernel_name){ NULL, "kernel" };
-	return (struct kernel_name){ (const char *)table->names.items + symbol->name,
-				     interner_get(&table->modules, symbol->module) };
+		return (struct kernel_name){ .module = "kernel" };
+	return (struct kernel_name){ .function = (const char *)table->names.items + symbol->name,
+				     .module = interner_get(&table->modules, symbol->module) };
 }

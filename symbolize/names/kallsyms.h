@@ -25,6 +25,8 @@ struct kallsyms {
 struct kernel_name {
 	const char *function; /* NULL if there is none */
 	const char *module;
+	uint64_t start; /* of a built-in function */
+	uint64_t end;
 };
 
 /* Whether /proc/kallsyms shows this process the addresses. */

@@ -105,22 +105,30 @@ static void block_unpack(struct packed_symbols *symbols, const struct symbol_blo
 	libdeflate_free_decompressor(state);
 }
 
-const char *packed_symbols_find(struct packed_symbols *symbols, uint64_t address)
+struct packed_symbol packed_symbols_find(struct packed_symbols *symbols, uint64_t address)
 {
 	size_t count = vector_upper_bound(&symbols->blocks, address, address);
+	struct packed_symbol found = { .name = "",
+				       .end = count < symbols->blocks.count ?
+						      symbols->blocks.items[count].address :
+						      UINT64_MAX };
 	const struct symbol_block *block;
-	const char *name = "";
 	struct cursor plain;
 
 	if (!count)
-		return name;
+		return found;
 	block = &symbols->blocks.items[count - 1];
 	if (symbols->unpacked != count)
 		block_unpack(symbols, block);
 	symbols->unpacked = count;
 	plain = cursor_over(symbols->plain.items, block->plain_size);
-	for (uint64_t at = block->address;
-	     cursor_left(&plain) && (at += cursor_uint(&plain, sizeof(uint16_t))) <= address;)
-		name = cursor_string(&plain);
-	return name;
+	for (uint64_t at = block->address; cursor_left(&plain); found.start = at) {
+		at += cursor_uint(&plain, sizeof(uint16_t));
+		if (at > address) {
+			found.end = at;
+			break;
+		}
+		found.name = cursor_string(&plain);
+	}
+	return found;
 }

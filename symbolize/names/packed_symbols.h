@@ -33,5 +33,11 @@ void packed_symbols_encode(const struct packed_symbols *symbols, struct buffer *
 /* @data may be any bytes. Returns false, with @symbols still empty, unless they are a table. */
 bool packed_symbols_decode(struct cursor data, struct packed_symbols *symbols);
 
-/* The last name at or below @address, or "", until the next call. Ask in order, to be quick. */
-const char *packed_symbols_find(struct packed_symbols *symbols, uint64_t address);
+struct packed_symbol {
+	const char *name; /* valid until the next call */
+	uint64_t start;
+	uint64_t end; /* where the next symbol is, or UINT64_MAX */
+};
+
+/* The last symbol at or below @address, or else one called "". Ask in order, to be quick. */
+struct packed_symbol packed_symbols_find(struct packed_symbols *symbols, uint64_t address);

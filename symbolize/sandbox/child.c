@@ -122,13 +122,26 @@ int child_start(struct child *child, struct helper *helper, enum helper_role rol
 	return err ?: pid > 0 ? 0 : -EAGAIN;
 }
 
+void child_park(struct child *child)
+{
+	if (child->role != HELPER_OPENER && child->pid)
+		cpu_time_charge(child);
+	reader_budget_claim(&reader_budget, &child->memory, 0, 0);
+}
+
+int child_resume(struct child *child, struct child parked)
+{
+	parked.gate.use = child->gate.use;
+	parked.must_not_pause = child->must_not_pause;
+	*child = parked;
+	return gate_await(child);
+}
+
 void child_stop(struct child *child)
 {
 	if (!child->helper)
 		return;
-	if (child->role != HELPER_OPENER && child->pid)
-		cpu_time_charge(child);
-	reader_budget_claim(&reader_budget, &child->memory, 0, 0);
+	child_park(child);
 	syscall(SYS_pidfd_send_signal, child->pidfd, SIGKILL, NULL, 0);
 	closep(&child->pidfd);
 	closep(&child->socket);

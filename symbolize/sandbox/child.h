@@ -36,6 +36,12 @@ struct child {
 int child_start(struct child *child, struct helper *helper, enum helper_role role, const int *files,
 		size_t count);
 
+/* For a reader between two requests. It claims no memory, and may be moved. */
+void child_park(struct child *child);
+
+/* Goes on with a parked reader, as child_start() does with a new one. */
+int child_resume(struct child *child, struct child parked);
+
 /* Kills the child if it runs. */
 void child_stop(struct child *child);
 

@@ -28,24 +28,28 @@ struct reader_call {
 	size_t file_count;
 	const void *payload;
 	const struct function_range *functions;
+	struct reader_pool *pool;  /* or NULL */
+	uint64_t earlier_cpu_time; /* of a warm reader */
 };
 
-static int call_begin(struct child *child, struct helper *helper, struct reader_call *call)
+static struct reader_files call_files(const struct reader_call *call)
 {
-	struct reader_request *request = &call->request;
-	int fds[HELPER_MAX_FILES], err;
-	bool is_for_rules = request->kind == READ_TABLE || request->kind == READ_PART;
-	int32_t status = 0;
+	struct reader_files files = {};
 
-	if (!reader_budget_allows(&reader_budget, clock_now(), is_for_rules ? 0 : NAMES_RESERVE))
-		return -EDQUOT;
-	for (size_t i = 0; i < call->file_count; i++) {
-		fds[i] = call->files[i].fd;
-		request->ids[i] = call->files[i].id;
-	}
-	err = child_start(child, helper, HELPER_READER, fds, call->file_count);
+	for (size_t i = 0; i < MIN(call->file_count, ARRAY_SIZE(files.ids)); i++)
+		if (call->files[i].fd >= 0)
+			files.ids[i] = call->files[i].id;
+	return files;
+}
+
+static int request_send(struct child *child, const struct reader_call *call)
+{
+	const struct reader_request *request = &call->request;
+	int32_t status = 0;
+	int err;
+
 	child->timeout = FIRST_READ_TIMEOUT;
-	err = err ?: child_write(child, request, sizeof(*request));
+	err = child_write(child, request, sizeof(*request));
 	err = err ?: child_write(child, call->payload, request->payload_size);
 	if (!err)
 		err = child_write(child, call->functions,
@@ -53,6 +57,53 @@ static int call_begin(struct child *child, struct helper *helper, struct reader_
 	err = err ?: child_read(child, &status, sizeof(status));
 	child->timeout = READ_TIMEOUT;
 	return err ?: status;
+}
+
+/* Returns false if a new reader is needed. One that has waited may have been killed meanwhile. */
+static bool warm_call_begin(struct child *child, struct reader_call *call)
+{
+	struct reader_files files = call_files(call);
+	struct child parked;
+
+	if (!call->pool || !reader_pool_take(call->pool, &files, &parked))
+		return false;
+	if (child_resume(child, parked) ?: request_send(child, call)) {
+		child_stop(child);
+		return false;
+	}
+	call->earlier_cpu_time = parked.gate.cpu_time;
+	return true;
+}
+
+static int call_begin(struct child *child, struct helper *helper, struct reader_call *call)
+{
+	struct reader_request *request = &call->request;
+	int fds[HELPER_MAX_FILES];
+	bool is_for_rules = request->kind == READ_TABLE || request->kind == READ_PART;
+
+	if (!reader_budget_allows(&reader_budget, clock_now(), is_for_rules ? 0 : NAMES_RESERVE))
+		return -EDQUOT;
+	for (size_t i = 0; i < call->file_count; i++) {
+		fds[i] = call->files[i].fd;
+		request->ids[i] = call->files[i].id;
+	}
+	request->stays_warm = call->pool != NULL;
+	if (warm_call_begin(child, call))
+		return 0;
+	return child_start(child, helper, HELPER_READER, fds, call->file_count) ?:
+		       request_send(child, call);
+}
+
+/* Returns the CPU time that the call has taken. */
+static uint64_t call_end(struct child *child, const struct reader_call *call, int err)
+{
+	struct reader_files files = call_files(call);
+
+	/* The reader says when it has freed what the request took. */
+	if (call->pool && !err && !child_read(child, &(uint8_t){ 0 }, 1))
+		reader_pool_put(call->pool, &files, child, clock_now());
+	child_stop(child);
+	return child->gate.cpu_time - call->earlier_cpu_time;
 }
 
 /* Gives the number of items in the next part. Returns -EFBIG past @limit. */
@@ -178,13 +229,13 @@ int reader_read_part(struct helper *helper, struct table_request *request,
 							 offsets->count * sizeof(uint64_t) },
 				    .files = &request->file,
 				    .file_count = 1,
-				    .payload = offsets->items };
+				    .payload = offsets->items,
+				    .pool = request->pool };
 	struct child child = {};
 	int err =
 		call_begin(&child, helper, &call) ?: receive_table(&child, request->max_rows, part);
 
-	child_stop(&child);
-	request->cpu_time = child.gate.cpu_time;
+	request->cpu_time = call_end(&child, &call, err);
 	if (!err && request->cache) {
 		struct cache_key key = table_store_key(request->cache, &request->id, build_id);
 
@@ -261,12 +312,16 @@ static int chunk_read(void *context, void *data, size_t size)
 	return clock_now() > child->helper->hurry_at ? -ECANCELED : child_read(child, data, size);
 }
 
-static void receive_sections(struct child *child, struct unpacked_store *store)
+/* Returns whether the reader had none. One that has holds them in its own memory. */
+static bool receive_sections(struct child *child, struct unpacked_store *store)
 {
 	size_t size = 0;
 
-	if (part_begin(child, 1, unpacked_store_room(store), &size) == 0 && size)
+	if (part_begin(child, 1, unpacked_store_room(store), &size))
+		return false;
+	if (size)
 		unpacked_store_write(store, size, chunk_read, child);
+	return !size;
 }
 
 int reader_read_names(struct helper *helper, const struct name_request *request,
@@ -296,17 +351,19 @@ int reader_read_names(struct helper *helper, const struct name_request *request,
 		.file_count = ARRAY_SIZE(files),
 		.payload = offsets->items,
 		.functions = functions ? functions->items : NULL,
+		.pool = request->pool,
 	};
 	int err = call_begin(&child, helper, &call);
+	uint64_t cpu_time;
 
 	closep(&files[SLOT_UNPACKED].fd);
 	err = err ?: receive_list(&child, MAX_LIST_SIZE, list);
 	dwarf->error =
 		err || !request->with_dwarf ? 0 : receive_dwarf_list(&child, request->split, list);
-	if (!err && !dwarf->error && call.request.unpacked_room)
-		receive_sections(&child, store);
-	child_stop(&child);
-	dwarf->cpu_time = request->with_dwarf ? child.gate.cpu_time : 0;
+	if (!err && !dwarf->error && call.request.unpacked_room && !receive_sections(&child, store))
+		call.pool = NULL;
+	cpu_time = call_end(&child, &call, err ?: dwarf->error);
+	dwarf->cpu_time = request->with_dwarf ? cpu_time : 0;
 	return err;
 }
 

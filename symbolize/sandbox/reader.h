@@ -10,6 +10,7 @@
 #include "symbolize/file_facts.h"
 #include "symbolize/jit/jit_log.h"
 #include "symbolize/runtimes/allocator.h"
+#include "symbolize/sandbox/reader_pool.h"
 #include "symbolize/sandbox/split_exchange.h"
 
 /* The most addresses in one request. Their names may take 2 KiB each. */
@@ -27,6 +28,7 @@ struct name_request {
 	_Atomic bool must_not_pause;		 /* any thread may set it; see child.h */
 	struct unpacked_store *unpacked;	 /* or NULL */
 	const struct function_ranges *functions; /* of the program's whole table, or NULL */
+	struct reader_pool *pool; /* or NULL, if no reader may keep the files open afterwards */
 };
 
 struct dwarf_outcome {
@@ -40,6 +42,7 @@ struct table_request {
 	struct cache_folder *cache; /* or NULL */
 	size_t max_rows;	    /* past these, the error is -EFBIG */
 	bool is_whole;		    /* else a large file's table is partial */
+	struct reader_pool *pool;   /* for a part, as in a name_request */
 
 	/* Results. */
 	bool was_stored;

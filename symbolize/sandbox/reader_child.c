@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -37,6 +38,8 @@ struct reader {
 	struct open_file mapped[HELPER_MAX_FILES]; /* where there is an image */
 	bool is_other_build;
 	struct elf_file elves[SLOT_UNPACKED];
+	bool is_parsed[SLOT_UNPACKED];
+	struct dwarf_session dwarf;
 };
 
 /* Reads one byte, so that a hung file system shows while the daemon's timeout is still short. */
@@ -69,7 +72,7 @@ static int file_map(struct reader *reader, size_t slot, int file)
 	if (image == MAP_FAILED)
 		return -errno;
 	reader->images[slot] = image;
-	reader->mapped[slot] = (struct open_file){ .fd = take_fd(&fd), .id = *id };
+	reader->mapped[slot] = (struct open_file){ .fd = take_fd(&fd), .id = now };
 	return 0;
 }
 
@@ -89,23 +92,50 @@ static int files_open(struct reader *reader, const int *files)
 	return err;
 }
 
+/* For a warm reader. After any change of a file, a new reader has to judge it. */
+static int files_check(const struct reader *reader)
+{
+	for (size_t i = 0; i < SLOT_UNPACKED; i++)
+		if (reader->images[i] && !file_is_untouched(&reader->mapped[i]))
+			return -ESTALE;
+	return 0;
+}
+
+/* Mapping the files anew lets go of the pages that a read has touched. */
+static int files_release(const struct reader *reader)
+{
+	for (size_t i = 0; i < HELPER_MAX_FILES; i++)
+		if (reader->images[i] &&
+		    mmap((void *)reader->images[i], reader->mapped[i].id.size, PROT_READ,
+			 MAP_PRIVATE | MAP_FIXED, reader->mapped[i].fd, 0) == MAP_FAILED)
+			return -errno;
+	return 0;
+}
+
+static struct cursor image_of(const struct reader *reader, size_t slot)
+{
+	return cursor_over(reader->images[slot], reader->mapped[slot].id.size);
+}
+
 /* NULL if there is no such file, or it is no ELF file. */
 static struct elf_file *elf_get(struct reader *reader, size_t index, bool needs_code)
 {
 	struct elf_file *elf = &reader->elves[index];
 
+	if (reader->is_parsed[index])
+		return elf;
 	if (!reader->images[index] ||
 	    (needs_code ? elf_file_init : elf_file_init_any)(elf, reader->images[index],
-							     reader->request.ids[index].size))
+							     reader->mapped[index].id.size))
 		return NULL;
+	reader->is_parsed[index] = true;
 	/* A copy may have kept the size and the time of what it has overwritten. */
 	if (index == SLOT_PROGRAM && reader->request.build_id.size) {
 		struct build_id now = elf_build_id(elf);
 
 		reader->is_other_build = memcmp(&now, &reader->request.build_id, sizeof(now)) != 0;
 	}
-	elf->cached =
-		cursor_over(reader->images[SLOT_UNPACKED], reader->request.ids[SLOT_UNPACKED].size);
+	elf->cached = image_of(reader, SLOT_UNPACKED);
 	return elf;
 }
 
@@ -159,11 +189,6 @@ static struct u64_vector offsets_of(const struct reader *reader)
 {
 	return (struct u64_vector){ .items = (uint64_t *)reader->payload.items,
 				    .count = reader->payload.count / sizeof(uint64_t) };
-}
-
-static struct cursor image_of(const struct reader *reader, size_t slot)
-{
-	return cursor_over(reader->images[slot], reader->request.ids[slot].size);
 }
 
 static int first_table_send(struct reader *reader)
@@ -300,10 +325,10 @@ static int sections_send(const struct reader *reader)
 	return err;
 }
 
-static int dwarf_list_send(const struct reader *reader, struct elf_names *names)
+static int dwarf_list_send(struct reader *reader, struct elf_names *names)
 {
 	struct name_list list = {};
-	int err = elf_names_add_dwarf(names);
+	int err = elf_names_add_dwarf(names, &reader->dwarf);
 
 	if (err)
 		return error_send(reader, err);
@@ -360,6 +385,7 @@ static void reader_deinit(struct reader *reader)
 {
 	vector_free(&reader->payload);
 	vector_free(&reader->functions);
+	dwarf_session_deinit(&reader->dwarf);
 	for (size_t i = 0; i < ARRAY_SIZE(reader->elves); i++)
 		elf_file_deinit(&reader->elves[i]);
 }
@@ -373,7 +399,7 @@ static void bus_error_send(int number)
 	_exit(write(answer_socket, &(int64_t){ -ESTALE }, sizeof(int64_t)) < 0);
 }
 
-int reader_child_main(int socket, int *files, scmp_filter_ctx filter, uint64_t memory_limit)
+static int answer_send(struct reader *reader)
 {
 	static int (*const answers[])(struct reader *) = {
 		[READ_TABLE] = first_table_send,   [READ_PART] = table_part_send,
@@ -381,34 +407,60 @@ int reader_child_main(int socket, int *files, scmp_filter_ctx filter, uint64_t m
 		[READ_ALLOCATOR] = allocator_send, [READ_JIT] = jit_names_send,
 		[READ_METHODS] = methods_send
 	};
+
+	return reader->request.kind < ARRAY_SIZE(answers) ? answers[reader->request.kind](reader) :
+							    -EINVAL;
+}
+
+static int request_receive(struct reader *reader)
+{
+	const struct reader_request *request = &reader->request;
+
+	if (io_read_all(reader->socket, &reader->request, sizeof(reader->request)) ||
+	    request->payload_size > READER_MAX_PAYLOAD ||
+	    request->function_count > MAX_FILE_FUNCTIONS)
+		return -EINVAL;
+	vector_reserve(&reader->payload, request->payload_size);
+	reader->payload.count = request->payload_size;
+	vector_reserve(&reader->functions, request->function_count);
+	reader->functions.count = request->function_count;
+	return io_read_all(reader->socket, reader->payload.items, reader->payload.count) ?:
+		       io_read_all(reader->socket, reader->functions.items,
+				   reader->functions.count * vector_item_size(&reader->functions));
+}
+
+static int next_request_await(struct reader *reader)
+{
+	vector_free(&reader->payload);
+	vector_free(&reader->functions);
+	malloc_trim(0);
+	return files_release(reader) ?: io_write_all(reader->socket, "", 1) ?: request_receive(reader);
+}
+
+int reader_child_main(int socket, int *files, scmp_filter_ctx filter, uint64_t memory_limit)
+{
 	_cleanup_(reader_deinit) struct reader reader = { .socket = socket, .now = clock_now() };
-	const struct reader_request *request = &reader.request;
 	int32_t err;
 
 	prctl(PR_SET_NAME, "lsprofd-reader");
-	if (io_read_all(socket, &reader.request, sizeof(reader.request)) ||
-	    request->kind >= ARRAY_SIZE(answers) || request->payload_size > READER_MAX_PAYLOAD ||
-	    request->function_count > MAX_FILE_FUNCTIONS)
+	if (request_receive(&reader))
 		return 1;
-	vector_reserve(&reader.payload, request->payload_size);
-	reader.payload.count = request->payload_size;
-	vector_reserve(&reader.functions, request->function_count);
-	reader.functions.count = request->function_count;
-	if (io_read_all(socket, reader.payload.items, reader.payload.count) ||
-	    io_read_all(socket, reader.functions.items,
-			reader.functions.count * vector_item_size(&reader.functions)))
-		return 1;
-
 	err = files_open(&reader, files);
 	io_close_all(files, HELPER_MAX_FILES);
 	answer_socket = socket;
 	signal(SIGBUS, bus_error_send);
 	if (!err && sandbox_enter(filter, memory_limit))
 		err = -ENOSYS;
-	if (io_write_all(socket, &err, sizeof(err)) || err)
-		return 1;
 	alloc_on_failure(memory_failure_send, &reader);
-	err = answers[request->kind](&reader);
+	for (;; err = files_check(&reader)) {
+		if (io_write_all(socket, &err, sizeof(err)) || err)
+			return 1;
+		err = answer_send(&reader);
+		if (err || !reader.request.stays_warm)
+			break;
+		if (next_request_await(&reader))
+			return 0;
+	}
 	/* The daemon reads this process's CPU time before it hangs up. */
 	io_read_all(socket, &(uint8_t){ 0 }, 1);
 	return err != 0;

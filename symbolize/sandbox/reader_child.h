@@ -11,7 +11,8 @@
 /*
  * The child first sends an int32_t: 0 once it has read from its files and is in its sandbox, or an
  * errno. Then come the parts that each kind lists, each after its size or an errno as an int64_t.
- * split_exchange.h has what may come before a list with DWARF.
+ * split_exchange.h has what may come before a list with DWARF. A reader that stays warm then sends
+ * one byte, and takes another request about the same files.
  */
 enum reader_kind {
 	READ_TABLE, /* the identity; after a byte from the daemon, all facts and a table */
@@ -38,7 +39,8 @@ struct reader_request {
 	uint32_t with_dwarf;
 	uint32_t reads_ahead;
 	uint32_t is_whole;
-	uint32_t has_functions;
+	uint16_t has_functions;
+	uint16_t stays_warm;
 	uint64_t function_count;
 	uint64_t unpacked_room;
 	struct file_id ids[HELPER_MAX_FILES];

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <grp.h>
 #include <sys/capability.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -27,6 +28,12 @@ scmp_filter_ctx sandbox_filter_create(void)
 			seccomp_release(filter);
 			return NULL;
 		}
+	}
+	/* malloc_trim() gives memory back with it. */
+	if (filter && seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(madvise), 1,
+				       SCMP_A2(SCMP_CMP_EQ, MADV_DONTNEED))) {
+		seccomp_release(filter);
+		return NULL;
 	}
 	return filter;
 }

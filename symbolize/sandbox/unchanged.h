@@ -21,3 +21,13 @@ static inline bool file_is_unchanged(const struct open_file *file)
 	       (uint64_t)status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec ==
 		       file->id.modified;
 }
+
+/* Whether not even its change time has moved, which a copy that keeps times would do. */
+static inline bool file_is_untouched(const struct open_file *file)
+{
+	struct stat status;
+
+	return syscall(SYS_fstat, file->fd, &status) == 0 &&
+	       (uint64_t)status.st_ctim.tv_sec * SECOND + status.st_ctim.tv_nsec ==
+		       file->id.changed;
+}

@@ -86,9 +86,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		REQUIRE(name_list_find(&merged, range->start) &&
 			name_list_find(&merged, range->end - 1));
 
-	name_record_make(&(struct cache_key){}, &list, &file);
-	name_record_make(&(struct cache_key){}, &list, &file);
-	file.items[at % file.count] ^= flipped;
+	name_records_make(&(struct cache_key){}, &list, &file);
+	name_records_make(&(struct cache_key){}, &list, &file);
+	if (file.count)
+		file.items[at % file.count] ^= flipped;
 	file_read(file.items, file.count, &list);
 	return 0;
 }

@@ -26,6 +26,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	_cleanup_(vector_freep) struct u64_vector offsets = {};
 	_cleanup_(elf_file_deinit) struct elf_file file = {};
 	_cleanup_(elf_names_deinit) struct elf_names names = {};
+	struct dwarf_session session = {};
 	_cleanup_(name_list_deinit) struct name_list list = {};
 
 	if (elf_file_init(&file, data, size))
@@ -39,7 +40,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		       &(struct name_sources){
 			       .program = &file, .split = &split, .reads_ahead = size % 2 },
 		       &offsets);
-	elf_names_add_dwarf(&names);
+	elf_names_add_dwarf(&names, &session);
+	dwarf_session_deinit(&session);
 	elf_names_list(&names, &list);
 	REQUIRE(name_list_survives_encoding(&list));
 	vector_foreach(offset, &offsets)

@@ -94,12 +94,12 @@ TEST(damaged_kernel_symbols_are_refused_or_harmless)
 		assert_false(packed_symbols_decode(cursor_over(bytes.items, i), &symbols));
 		bytes.items[i] ^= 0x55;
 		packed_symbols_decode(cursor_over(bytes.items, bytes.count), &symbols);
-		assert_non_null(packed_symbols_find(&symbols, 100));
+		assert_non_null(packed_symbols_find(&symbols, 100).name);
 		bytes.items[i] ^= 0x55;
 	}
 	packed_symbols_deinit(&symbols);
 	assert_true(packed_symbols_decode(cursor_over(bytes.items, bytes.count), &symbols));
-	assert_string_equal(packed_symbols_find(&symbols, 100), "schedule");
+	assert_string_equal(packed_symbols_find(&symbols, 100).name, "schedule");
 }
 
 RUN_TESTS(T(a_deleted_folder_is_made_again_unless_others_may_write_there),

@@ -245,7 +245,7 @@ TEST(packed_symbols_are_found_in_any_order)
 		next += random_below(&seed, random_below(&seed, 300) ? 20 : 200000);
 	}
 	packed_symbols_end(&symbols);
-	assert_string_equal(packed_symbols_find(&symbols, addresses[0] - 1), "");
+	assert_string_equal(packed_symbols_find(&symbols, addresses[0] - 1).name, "");
 	for (size_t round = 0; round < 20000; round++) {
 		size_t i = 1 + random_below(&seed, ARRAY_SIZE(addresses) - 1);
 		uint64_t address = MAX(addresses[i] - round % 2, addresses[0]);
@@ -255,7 +255,10 @@ TEST(packed_symbols_are_found_in_any_order)
 		while (addresses[i] > address)
 			i--;
 		snprintf(name, sizeof(name), "function_%zu", i);
-		assert_string_equal(packed_symbols_find(&symbols, address), name);
+		assert_string_equal(packed_symbols_find(&symbols, address).name, name);
+		assert_int_equal(packed_symbols_find(&symbols, address).start, addresses[i]);
+		assert_int_equal(packed_symbols_find(&symbols, address).end,
+				 i + 1 < ARRAY_SIZE(addresses) ? addresses[i + 1] : UINT64_MAX);
 	}
 }
 

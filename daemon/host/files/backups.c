@@ -120,6 +120,7 @@ struct open_file backups_content(const struct backups *backups, const struct fil
 
 static void backup_destroy(struct backups *backups, struct backup *backup)
 {
+	reader_pool_drop(&backups->descriptors->inspector->warm_readers, &backup->copy.id);
 	descriptors_close(backups->descriptors, &backup->copy.fd);
 	backups->memory -= cost_of(backup->file);
 	file_unref(backup->file);

@@ -14,6 +14,15 @@
 #define MAX_UNMAPPED_FILES 1024
 #define UNMAPPED_FILE_LIFE (15 * MINUTE)
 
+#define SWEEP_INTERVAL MINUTE
+
+struct reader_pool *files_reader_pool(const struct files *files, const struct file *file)
+{
+	return file->descriptor.pin.is_listed || file->debug.choice.pins_mount ?
+		       NULL :
+		       &files->descriptors.inspector->warm_readers;
+}
+
 void files_close(struct files *files, struct file *file)
 {
 	struct debug_choice *choice = &file->debug.choice;
@@ -85,6 +94,7 @@ void files_deinit(struct files *files)
 	hashmap_foreach(file, &files->by_id)
 		file_free(files, file);
 	hashmap_deinit(&files->by_id);
+	vector_free(&files->open);
 }
 
 void files_adopt_fd(struct files *files, struct file *file, int fd, bool pins_mount)
@@ -95,6 +105,9 @@ void files_adopt_fd(struct files *files, struct file *file, int fd, bool pins_mo
 	}
 	file->descriptor.fd = fd;
 	files->descriptors.count++;
+	if (!file->descriptor.is_listed)
+		vector_push(&files->open, file_ref(file));
+	file->descriptor.is_listed = true;
 	if (pins_mount)
 		mount_users_add_file(&files->mount_users, file);
 }
@@ -111,6 +124,7 @@ struct file *files_add(struct files *files, const struct file_id *id, const char
 				       .descriptor.fd = -1,
 				       .debug.choice = DEBUG_CHOICE_INIT };
 		hashmap_put(&files->by_id, file);
+		files->unmapped++;
 	}
 	file->last_used = clock_now();
 	return file_ref(file);
@@ -118,11 +132,20 @@ struct file *files_add(struct files *files, const struct file_id *id, const char
 
 void files_close_idle(struct files *files, uint64_t time)
 {
-	struct file *file;
+	size_t kept = 0;
 
-	hashmap_foreach(file, &files->by_id)
+	vector_foreach(slot, &files->open) {
+		struct file *file = *slot;
+
 		if (!file->descriptor.holds && file->last_used <= time)
 			files_close(files, file);
+		file->descriptor.is_listed = file_is_open(file);
+		if (file->descriptor.is_listed)
+			files->open.items[kept++] = file;
+		else
+			file_unref(file);
+	}
+	files->open.count = kept;
 }
 
 static int age_compare(const void *a, const void *b)
@@ -162,6 +185,9 @@ void files_periodic(struct files *files, uint64_t now)
 	_cleanup_(vector_freep) struct file_vector all = {};
 	size_t unmapped = 0, name_memory = 0;
 
+	if (now < files->swept_at + SWEEP_INTERVAL && files->names_memory <= files->names_limit &&
+	    files->unmapped <= MAX_UNMAPPED_FILES / 8 * 9UL)
+		return;
 	files_by_age(files, &all);
 	for (size_t i = all.count; i--;) {
 		struct file *file = all.items[i];
@@ -175,4 +201,7 @@ void files_periodic(struct files *files, uint64_t now)
 		names_fit(file, files->names_limit - MIN(files->names_limit, name_memory));
 		name_memory += name_memory_of(file);
 	}
+	files->names_memory = name_memory;
+	files->unmapped = MIN(unmapped, MAX_UNMAPPED_FILES);
+	files->swept_at = now;
 }

@@ -11,6 +11,12 @@ struct files {
 	struct mount_users mount_users;
 	struct arena *arena; /* which has their tables */
 	size_t names_limit;  /* in bytes */
+	struct file_vector open; /* each has a reference; some may have been closed since */
+
+	/* As the last sweep left them, with what has come since. */
+	size_t names_memory;
+	size_t unmapped;
+	uint64_t swept_at;
 };
 
 int files_init(struct files *files, struct inspector *inspector, struct arena *arena,
@@ -25,13 +31,19 @@ struct file *files_add(struct files *files, const struct file_id *id, const char
 /* Gives @file the descriptor, unless it has one. */
 void files_adopt_fd(struct files *files, struct file *file, int fd, bool pins_mount);
 
+/* The pool in which the file's reader may stay warm, or NULL if that would keep a mount busy. */
+struct reader_pool *files_reader_pool(const struct files *files, const struct file *file);
+
 /* Closes @file and its debug files. */
 void files_close(struct files *files, struct file *file);
 
 /* Closes the files that nothing holds, and that have not been used since @time. */
 void files_close_idle(struct files *files, uint64_t time);
 
-/* Keeps files and names within their limits. Call it about once a second. */
+/*
+ * Keeps files and names within their limits. Call it about once a second. It goes through all files
+ * once a minute, and when one of its two counts has passed its limit.
+ */
 void files_periodic(struct files *files, uint64_t now);
 
 /* Lists all files, from the least recently used. */

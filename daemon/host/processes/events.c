@@ -100,6 +100,7 @@ static void exit_apply(struct processes *processes, const struct event *event)
 	if (!process)
 		return;
 	process->last_seen = process->exited = event->time;
+	process_watch(processes, process);
 	if (process->is_unseen)
 		vector_push(&processes->departures,
 			    (struct departure){ event->pid, event->time, 0 });

@@ -17,6 +17,7 @@ void kernel_code_deinit(struct kernel_code *code)
 	vector_free(&code->programs);
 	vector_free(&code->departed);
 	vector_free(&code->removed);
+	name_list_deinit(&code->names);
 }
 
 void kernel_code_forget(struct kernel_code *code)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/kernel/timeline.h"
+#include "symbolize/name_list.h"
 
 struct kernel_program {
 	uint64_t start;
@@ -22,7 +23,8 @@ struct kernel_code {
 	uint64_t serial;			/* of all other code; changes when that does */
 	uint64_t text_start;			/* of the built-in code, once it is known */
 	uint64_t text_end;
-	bool was_sampled_outside; /* of that and of the programs */
+	struct name_list names; /* of built-in functions that have been sampled, by address */
+	bool was_sampled_outside; /* of the built-in code and of the programs */
 
 	/* What kallsyms has yet to be told. */
 	struct u64_vector removed;

@@ -39,6 +39,7 @@ struct process {
 	uint8_t was_chosen; /* by its own name at the start, and it is still that program */
 	bool is_unseen; /* nothing has asked for it since its fork, so @journal has its changes */
 	bool is_queued; /* for publishing */
+	bool is_watched;
 	struct publication *publication; /* or NULL */
 	struct process_context *context; /* or NULL */
 	uint64_t samples;
@@ -90,6 +91,8 @@ struct processes {
 	uint64_t generation; /* the last one given to a mapping set */
 	size_t published;
 	struct u32_vector queue; /* of pids to publish */
+	struct u64_vector watched; /* of pids that have exited, or have a deadline */
+	size_t swept_sources; /* how many were left by their last sweep */
 	VECTOR(struct departure) departures;
 	struct search_record searches[SEARCH_RECORDS];
 	uint64_t searched_at; /* for the library with a context's variable; a sample continues that

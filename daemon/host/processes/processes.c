@@ -26,6 +26,7 @@ void processes_deinit(struct processes *processes)
 		process_free(processes, process);
 	hashmap_deinit(&processes->by_pid);
 	vector_free(&processes->queue);
+	vector_free(&processes->watched);
 	vector_free(&processes->departures);
 	cgroups_deinit(&processes->cgroups);
 }

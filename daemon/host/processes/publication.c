@@ -16,6 +16,18 @@ void process_queue(struct processes *processes, struct process *process)
 	process->is_queued = true;
 }
 
+void process_watch(struct processes *processes, struct process *process)
+{
+	if (!process->is_watched)
+		vector_push(&processes->watched, process->pid);
+	process->is_watched = true;
+}
+
+bool publications_are_crowded(const struct processes *processes)
+{
+	return processes->published > processes->maps->max_processes / 4 * 3UL;
+}
+
 void publication_release(struct processes *processes, struct publication *publication)
 {
 	arena_release(&processes->tables->arena, &publication->regions);
@@ -46,7 +58,7 @@ static void process_rejudge(struct processes *processes, struct process *process
 
 void process_expire_publication(struct processes *processes, struct process *process, uint64_t now)
 {
-	bool crowded = processes->published > processes->maps->max_processes / 4 * 3UL;
+	bool crowded = publications_are_crowded(processes);
 
 	if (process->rejudge_at && process->rejudge_at <= now)
 		process_rejudge(processes, process);
@@ -98,8 +110,9 @@ void process_ignore(struct processes *processes, struct process *process, uint32
 	publication_store(processes, process);
 }
 
-void process_ignore_until(struct process *process, uint64_t time)
+void process_ignore_until(struct processes *processes, struct process *process, uint64_t time)
 {
+	process_watch(processes, process);
 	process->rejudge_at = MIN(process->rejudge_at ?: NEVER, MAX(time, 1));
 }
 

@@ -19,7 +19,7 @@ void process_ignore(struct processes *processes, struct process *process, uint32
 		    const struct sample_record *record, enum ignored why);
 
 /* Lets the samples of a process that is not chosen through again, within a second of @time. */
-void process_ignore_until(struct process *process, uint64_t time);
+void process_ignore_until(struct processes *processes, struct process *process, uint64_t time);
 void process_stop_ignoring(struct processes *processes, struct process *process, uint32_t sampler);
 
 /* Whether the kernel side has a region for any address in the range. */
@@ -34,3 +34,9 @@ void publication_store(struct processes *processes, struct process *process);
 
 /* Gives back the pages and files of a publication that the map no longer leads to. */
 void publication_release(struct processes *processes, struct publication *publication);
+
+/* Has the periodic work look at a process that has exited, or has got a deadline. */
+void process_watch(struct processes *processes, struct process *process);
+
+/* Whether so many processes are published that the idle ones have to make room. */
+bool publications_are_crowded(const struct processes *processes);

@@ -80,6 +80,8 @@ static void process_publish(struct processes *processes, struct process *process
 					     .expires = NEVER,
 					     .last_table = processes->tables->arena.tables_stored };
 	regions_list(processes, process->space, publication, &regions);
+	if (publication->expires != NEVER)
+		process_watch(processes, process);
 	if (publication->entry.labels.kind == LABELS_OPENTELEMETRY)
 		context_read_early(processes, process);
 	if (arena_store_regions(&processes->tables->arena, &regions, &publication->regions) == 0) {

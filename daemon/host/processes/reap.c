@@ -15,6 +15,11 @@
 /* Processes whose exit record was lost are looked for this often. */
 #define FULL_SWEEP_INTERVAL MINUTE
 
+/* Sources that nothing maps are dropped once there are a quarter more than before, and so many. */
+#define SOURCES_SLACK 64
+
+#define MAX_FORGETTING_ROUNDS 7
+
 /* With what the allocator and the executable's path add. */
 #define PROCESS_COST (sizeof(struct process) + 128)
 
@@ -61,18 +66,25 @@ void processes_reap(struct processes *processes, uint64_t horizon)
 	processes->departures.count = kept;
 }
 
+static bool process_has_expired(const struct sweep *sweep, const struct process *process)
+{
+	bool is_quiet = process->last_seen + EXIT_GRACE < sweep->horizon;
+
+	/* Whether a process inherited a choice cannot be found out again. */
+	if (process->last_seen < sweep->forget_before && !process->inherited && !process->was_chosen)
+		return true;
+	return is_quiet && process->pid &&
+	       (process->exited ||
+		(sweep->is_full && process->last_seen + FULL_SWEEP_INTERVAL < sweep->horizon)) &&
+	       pid_is_free(process->pid);
+}
+
 static bool process_expire(void *object, void *context)
 {
 	const struct sweep *sweep = context;
 	struct process *process = object;
-	bool is_quiet = process->last_seen + EXIT_GRACE < sweep->horizon;
 
-	/* Whether a process inherited a choice cannot be found out again. */
-	if ((process->last_seen < sweep->forget_before && !process->inherited &&
-	     !process->was_chosen) ||
-	    (is_quiet && (process->exited || sweep->is_full) && process->pid &&
-	     pid_is_free(process->pid) &&
-	     (process->exited || process->last_seen + FULL_SWEEP_INTERVAL < sweep->horizon))) {
+	if (process_has_expired(sweep, process)) {
 		process_free(sweep->processes, process);
 		return true;
 	}
@@ -98,18 +110,59 @@ static bool is_over_budget(const struct processes *processes)
 	       processes->memory_limit;
 }
 
+static bool has_deadline(const struct process *process)
+{
+	return process->exited || process->rejudge_at ||
+	       (process->publication && process->publication->expires != NEVER);
+}
+
+/* A pid that has been reused may be listed twice, or for a process that is not watched. */
+static void watched_sweep(struct processes *processes, const struct sweep *sweep)
+{
+	size_t kept = 0;
+
+	u64_vector_sort_unique(&processes->watched);
+	vector_foreach(listed, &processes->watched) {
+		uint32_t pid = *listed;
+		struct process *process = hashmap_get(&processes->by_pid, &pid);
+
+		if (!process)
+			continue;
+		if (process_has_expired(sweep, process)) {
+			process_free(processes, hashmap_remove(&processes->by_pid, &pid));
+			continue;
+		}
+		process_expire_publication(processes, process, sweep->horizon);
+		process->is_watched = has_deadline(process);
+		if (process->is_watched)
+			processes->watched.items[kept++] = pid;
+	}
+	processes->watched.count = kept;
+}
+
+static void sources_drop(struct processes *processes)
+{
+	sources_sweep(processes->mappings);
+	processes->swept_sources = processes->mappings->sources.count;
+}
+
 void processes_periodic(struct processes *processes, uint64_t horizon)
 {
 	struct sweep sweep = { processes, horizon,
 			       horizon - processes->swept_at > FULL_SWEEP_INTERVAL, 0 };
 
+	watched_sweep(processes, &sweep);
 	if (sweep.is_full)
 		processes->swept_at = horizon;
-	for (int round = 0; round == 0 || (round < 8 && is_over_budget(processes)); round++) {
-		if (round)
-			sweep.forget_before = idlest_quarter(processes);
+	if (sweep.is_full || publications_are_crowded(processes))
 		hashmap_sweep(&processes->by_pid, process_expire, &sweep);
-		sources_sweep(processes->mappings);
+	if (sweep.is_full || is_over_budget(processes) ||
+	    processes->mappings->sources.count > processes->swept_sources / 4 * 5 + SOURCES_SLACK)
+		sources_drop(processes);
+	for (int round = 0; round < MAX_FORGETTING_ROUNDS && is_over_budget(processes); round++) {
+		sweep.forget_before = idlest_quarter(processes);
+		hashmap_sweep(&processes->by_pid, process_expire, &sweep);
+		sources_drop(processes);
 	}
 	cgroups_periodic(&processes->cgroups);
 }
