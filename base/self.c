@@ -79,7 +79,8 @@ static int object_release(struct dl_phdr_info *object, size_t size, void *contex
 	for (size_t i = 0; i < object->dlpi_phnum; i++) {
 		const Elf64_Phdr *segment = &object->dlpi_phdr[i];
 		uintptr_t start = object->dlpi_addr + segment->p_vaddr;
-		uintptr_t first = ROUND_UP(start, page), end = (start + segment->p_filesz) / page * page;
+		uintptr_t first = ROUND_UP(start, page),
+			  end = (start + segment->p_filesz) / page * page;
 
 		if (segment->p_type == PT_LOAD && !(segment->p_flags & PF_W) && first < end)
 			madvise((void *)first, end - first, MADV_DONTNEED);

@@ -94,7 +94,7 @@ size_t u64_vector_upper_bound(const struct u64_vector *vector, uint64_t key)
 	struct {
 		const struct {
 			uint64_t value;
-		} *items;
+		} * items;
 		size_t count;
 	} view = { (const void *)vector->items, vector->count };
 

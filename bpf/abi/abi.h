@@ -34,6 +34,9 @@
 #define KEY_WAYS 4
 #define KEY_SETS 16384
 
+/* One more set follows them. Its first word counts how often they have all been cleared. */
+#define KEY_EPOCH_SET KEY_SETS
+
 #define FRAMES_PER_RECORD 256
 
 /* The most bytes or objects that one heap notice may claim. */

@@ -106,6 +106,7 @@ struct scratch {
 		struct unwind_state first_state;
 	};
 
+	uint64_t word; /* the last that was read from the stack */
 	uint64_t stack_buffer_start;
 	uint64_t stack_buffer_size;
 	uint8_t stack_buffer[STACK_BUFFER_SIZE];
@@ -145,7 +146,7 @@ SHARED_ARRAY(pages, union page, SLAB_PAGES);
 SHARED_ARRAY(rules, struct unwind_rule, MAX_RULES);
 SHARED_ARRAY(chosen, uint64_t[CHOSEN_BLOCK_WORDS], 1);
 SHARED_ARRAY(runtimes, struct runtime, MAX_RUNTIMES);
-SHARED_ARRAY(defined, uint64_t[KEY_WAYS], KEY_SETS);
+SHARED_ARRAY(defined, uint64_t[KEY_WAYS], KEY_EPOCH_SET + 1);
 
 /* The slabs after the first, by their number. None is ever taken out or replaced. */
 struct {

@@ -118,11 +118,15 @@ GLOBAL int runtime_open(uint32_t slot, uint32_t number, uint64_t base)
 {
 	struct scratch *scratch = array_get(&scratches, slot);
 	struct runtime_walk *walk = walk_of(slot);
+	const volatile uint64_t *clearings = array_get(&defined, KEY_EPOCH_SET);
 	const struct sample_record *sample;
 
-	if (!scratch || !walk)
+	if (!scratch || !walk || !clearings)
 		return false;
 	PREFETCH(walk, offsetof(struct runtime_walk, state));
+	PREFETCH(walk->recent_keys, sizeof(walk->recent_keys));
+	PREFETCH_FIELD(walk->frames.header.time);
+	walk->epoch = *clearings + 1;
 	walk->end.base = base;
 	if (number ? !runtime_load(walk, number) : !runtime_guess(slot))
 		return false;

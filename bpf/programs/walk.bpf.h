@@ -52,14 +52,11 @@ INLINE const union page *page_get(const struct page_source *source, uint32_t num
  * Fills the stack buffer from @address. One read of 1 KiB costs little more than a read of one
  * word. The read stays inside a page, since the next one may be absent.
  */
-GLOBAL int stack_buffer_fill(uint32_t slot, uint64_t address)
+INLINE bool stack_buffer_fill(struct scratch *scratch, uint64_t address)
 {
-	struct scratch *scratch = array_get(&scratches, slot);
 	uint64_t start = address & ~63UL;
 	uint64_t size = SMALLEST_PAGE_SIZE - start % SMALLEST_PAGE_SIZE;
 
-	if (!scratch)
-		return false;
 	OPAQUE(size);
 	if (size > STACK_BUFFER_SIZE)
 		size = STACK_BUFFER_SIZE;
@@ -71,25 +68,50 @@ GLOBAL int stack_buffer_fill(uint32_t slot, uint64_t address)
 	return true;
 }
 
+/* Returns whether the stack buffer has the word at @address, and if so sets scratch->word. */
+INLINE bool stack_buffer_take(struct scratch *scratch, uint64_t address)
+{
+	uint64_t offset = address - scratch->stack_buffer_start;
+
+	if (address % 8 || offset >= scratch->stack_buffer_size)
+		return false;
+	OPAQUE(offset);
+	scratch->word = *(uint64_t *)&scratch->stack_buffer[offset & (STACK_BUFFER_SIZE - 8)];
+	return true;
+}
+
+/* Sets scratch->word, and returns an enum stop. */
+GLOBAL int stack_word_fetch(uint32_t slot, uint64_t address)
+{
+	struct scratch *scratch = array_get(&scratches, slot);
+
+	if (!scratch || address % 8)
+		return STOP_BAD_FRAME;
+	return stack_buffer_take(scratch, address) || (stack_buffer_fill(scratch, address) &&
+						       stack_buffer_take(scratch, address)) ?
+		       STOP_NONE :
+		       STOP_UNREADABLE;
+}
+
 /* The unwinder's environment is the scratch area. */
 struct unwind_env;
 
+/* It is a call, since the time that a program takes to load follows its size. */
 INLINE enum stop unwind_read(struct unwind_env *env, uint64_t address, uint64_t *ret)
 {
 	struct scratch *scratch = (struct scratch *)env;
-	uint64_t offset = address - scratch->stack_buffer_start;
+	enum stop stop = stack_word_fetch(scratch->slot, address);
 
-	if (address % 8)
-		return STOP_BAD_FRAME;
-	if (offset >= scratch->stack_buffer_size) {
-		if (!stack_buffer_fill(scratch->slot, address))
-			return STOP_UNREADABLE;
-		offset = address % 64;
-	}
-	OPAQUE(offset);
-	*ret = *(uint64_t *)&scratch->stack_buffer[offset & (STACK_BUFFER_SIZE - 8)];
-	return STOP_NONE;
+	if (!stop)
+		*ret = scratch->word;
+	return stop;
 }
+
+/* The usual frame's read makes no call if the buffer has the word. */
+#define unwind_read_usual(env, address, ret)                             \
+	(stack_buffer_take((struct scratch *)(env), address) ?           \
+		 (*(ret) = ((struct scratch *)(env))->word, STOP_NONE) : \
+		 unwind_read(env, address, ret))
 
 INLINE struct unwind_env *unwind_env_of(walk_handle slot)
 {

@@ -16,6 +16,7 @@
 
 #define OBJECT_SIZE 256
 #define SEARCH_CACHE_SIZE 128
+#define RECENT_KEYS 512
 #define WALK_STACK_BUFFER_SIZE 1024
 
 /* Of those that lie on the native stack. Each has three native frames or more before the next. */
@@ -28,12 +29,28 @@ struct search_result {
 	uint64_t value;
 };
 
+#define FRAME_BUFFER_SIZE 1024
+
+/* Where the next frame lies from the last one. */
+enum frame_direction {
+	FRAMES_ASCEND,
+	FRAMES_DESCEND,
+	FRAME_DIRECTIONS,
+};
+
+struct frame_buffer {
+	uint64_t start;
+	uint64_t size;
+	uint64_t words[FRAME_BUFFER_SIZE / 8];
+};
+
 struct runtime_walk {
 	/* The caller sets these. */
 	struct runtime runtime;
 	struct interpreted_end end; /* its base and its runtime */
 	uint64_t seed;		    /* secret, and different for each process */
 	uint64_t host_seed;	    /* secret too; for keys that cover all that they define */
+	uint64_t epoch; /* of the record of sent keys; with 0, no recent key is believed */
 	uint64_t tid;
 	uint64_t thread_pointer;
 	uint64_t is_thread_pointer_low; /* it is only some address in the thread's control block */
@@ -77,7 +94,9 @@ struct runtime_walk {
 	uint64_t stack_buffer_start;
 	uint64_t stack_buffer_size;
 	uint64_t stack_buffer[WALK_STACK_BUFFER_SIZE / 8];
+	struct frame_buffer frame_buffers[FRAME_DIRECTIONS];
 	struct search_result search_cache[SEARCH_CACHE_SIZE];
+	uint64_t recent_keys[RECENT_KEYS];
 	uint32_t run_anchors[MAX_RUNS];
 	struct interpreted_record frames;
 	struct piece_record piece;

@@ -145,13 +145,26 @@ WALKER int text_mix(walk_handle handle, uint64_t address, uint64_t size)
 	return true;
 }
 
-INLINE bool key_was_sent(uint64_t key)
+/*
+ * The record of sent keys spans too many pages for the TLB, so each walk has the recent ones in one
+ * page. They are marked with the record's epoch.
+ */
+INLINE bool key_was_sent(struct runtime_walk *walk, uint64_t key)
 {
-	const uint64_t *ways = defined_keys(key);
+	uint64_t index = key >> 48, marked = key + walk->epoch * GOLDEN, *recent;
+	const uint64_t *ways;
 
-	for (uint32_t i = 0; ways && i < KEY_WAYS; i++)
-		if (ways[i] == key)
+	OPAQUE(index);
+	recent = &walk->recent_keys[index % RECENT_KEYS];
+	if (walk->epoch && *recent == marked)
+		return true;
+	ways = defined_keys(key);
+	for (uint32_t i = 0; ways && i < KEY_WAYS; i++) {
+		if (ways[i] == key) {
+			*recent = marked;
 			return true;
+		}
+	}
 	return false;
 }
 
@@ -163,7 +176,7 @@ WALKER int key_is_defined(walk_handle handle)
 	if (!walk)
 		return false;
 	walk->key |= FIRST_FUNCTION_KEY;
-	if (key_was_sent(walk->key))
+	if (key_was_sent(walk, walk->key))
 		return true;
 	walk->is_definition_whole = true;
 	walk->is_definition_lost = false;

@@ -4,11 +4,16 @@
  *
  *   enum stop unwind_read(struct unwind_env *env, uint64_t address, uint64_t *ret);
  *
- * which reads one word of the profiled program and returns STOP_NONE, or why it cannot.
+ * which reads one word of the profiled program and returns STOP_NONE, or why it cannot. It may
+ * also define a quicker and larger form of that, as the macro unwind_read_usual.
  */
 #pragma once
 
 #include "bpf/unwind/go_steps.h"
+
+#ifndef unwind_read_usual
+#define unwind_read_usual unwind_read
+#endif
 
 #define UNWIND_MAX_SWITCHES 32
 
@@ -320,7 +325,8 @@ INLINE enum stop unwind_step_plain(struct unwind_env *env, struct unwind_state *
 
 	cfa += rule->offset;
 	if (!stop)
-		stop = unwind_read(env, cfa + PLACE_BYTES(rule->return_address), &return_address);
+		stop = unwind_read_usual(env, cfa + PLACE_BYTES(rule->return_address),
+					 &return_address);
 	if (!stop)
 		stop = unwind_return_by_rule(state, rule, return_address, cfa, followed);
 	if (stop)

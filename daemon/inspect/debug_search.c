@@ -82,7 +82,7 @@ static int link_follow(struct searcher *searcher, const char *path, const struct
 		*pick = (struct pick){ .file = { take_fd(&fd), verdict.id },
 				       .path = xstrdup(found[i].path),
 				       .verdict = verdict,
-.pins_mount = found[i].pins_mount };
+				       .pins_mount = found[i].pins_mount };
 	}
 	return MIN(count, 0) ?: err;
 }

@@ -128,7 +128,8 @@ int opener_find(struct opener *opener, const struct find_request *request,
 	for (; !err && count < OPENER_MAX_FOUND && exchange.fds[count] >= 0; count++)
 		found[count] =
 			(struct found_file){ { exchange.fds[count], exchange.reply.ids[count] },
-					     request->paths + exchange.reply.paths[count], exchange.reply.pins_mount };
+					     request->paths + exchange.reply.paths[count],
+					     exchange.reply.pins_mount };
 	return err ?: count;
 }
 

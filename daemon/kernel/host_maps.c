@@ -13,7 +13,7 @@
 
 #define RULES_SIZE (MAX_RULES * sizeof(struct unwind_rule))
 #define RUNTIMES_SIZE (MAX_RUNTIMES * sizeof(struct runtime))
-#define DEFINED_SIZE (KEY_SETS * sizeof(uint64_t[KEY_WAYS]))
+#define DEFINED_SIZE ((KEY_EPOCH_SET + 1) * sizeof(uint64_t[KEY_WAYS]))
 
 DEFINE_CLEANUP(struct host_maps, host_maps_destroy)
 
@@ -64,7 +64,8 @@ static int maps_create(struct host_maps *maps)
 	maps->fds[MAP_SLABS] = slabs_create(maps->page_count / SLAB_PAGES + 1);
 	maps->fds[MAP_RULES] = array_create("rules", sizeof(struct unwind_rule), MAX_RULES, 0);
 	maps->fds[MAP_RUNTIMES] = array_create("runtimes", sizeof(struct runtime), MAX_RUNTIMES, 0);
-	maps->fds[MAP_DEFINED] = array_create("defined", sizeof(uint64_t[KEY_WAYS]), KEY_SETS, 0);
+	maps->fds[MAP_DEFINED] =
+		array_create("defined", sizeof(uint64_t[KEY_WAYS]), KEY_EPOCH_SET + 1, 0);
 	maps->fds[MAP_PROCESSES] =
 		bpf_map_create(BPF_MAP_TYPE_HASH, "processes", sizeof(uint32_t),
 			       sizeof(struct process_entry), maps->max_processes, NULL);

@@ -9,7 +9,7 @@
 #include "symbolize/sandbox/cpu_gate.h"
 
 #define IDLE_DRAIN_INTERVAL (500 * MILLISECOND)
-#define QUIET_EVENTS 8
+#define QUIET_CHANGES 8
 #define ORDERING_WAIT (3 * MILLISECOND)
 #define PERIODIC_INTERVAL SECOND
 #define MOUNT_POLL (10 * MILLISECOND)
@@ -28,8 +28,8 @@ struct pipeline {
 
 	uint64_t drain_at;
 	uint64_t periodic_at;
-	uint64_t events_at_periodic;
-	bool was_quiet; /* few events came in the second before the last periodic work */
+	uint64_t changes_at_periodic;
+	bool was_quiet; /* few changes came in the second before the last periodic work */
 };
 
 #define profiler_foreach(profiler, pipeline)                                     \
@@ -138,16 +138,24 @@ static void descriptors_reclaim(struct pipeline *pipeline)
 			profiler_name_open(profiler);
 }
 
+/* Samples that the kernel side has finished can wait, since their processes have not changed. */
+static uint64_t changes_count(const struct pipeline *pipeline)
+{
+	const struct host *host = &pipeline->host;
+
+	return host->timeline.sequence - host->timeline.samples + host->counters.samples_copied;
+}
+
 static bool is_quiet(const struct pipeline *pipeline)
 {
-	return pipeline->host.timeline.sequence - pipeline->events_at_periodic < QUIET_EVENTS;
+	return changes_count(pipeline) - pipeline->changes_at_periodic < QUIET_CHANGES;
 }
 
 static void periodic_run(struct pipeline *pipeline, uint64_t now)
 {
 	pipeline->periodic_at = now + PERIODIC_INTERVAL;
 	pipeline->was_quiet = is_quiet(pipeline);
-	pipeline->events_at_periodic = pipeline->host.timeline.sequence;
+	pipeline->changes_at_periodic = changes_count(pipeline);
 	profiler_foreach(profiler, pipeline)
 		profiler_periodic(profiler, now);
 	host_periodic(&pipeline->host, now);

@@ -272,6 +272,7 @@ bool frames_advance(const struct finisher *finisher, struct pending_sample *pend
 	const struct span *span = NULL;
 	struct mapping_route route = {};
 
+	vector_reserve(&pending->mappings, sample->frames.count - sample->record.kernel_depth);
 	for (;;) {
 		size_t next = sample->record.kernel_depth + pending->mappings.count;
 		bool is_walked = next < sample->frames.count;

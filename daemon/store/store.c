@@ -361,7 +361,8 @@ static int memory_flush(struct store *store, uint64_t boot_now)
 }
 
 /* @fresh is @profile, or NULL. */
-static void window_append(struct store *store, const struct profile *profile, struct profile *fresh, uint64_t boot_now)
+static void window_append(struct store *store, const struct profile *profile, struct profile *fresh,
+			  uint64_t boot_now)
 {
 	_cleanup_(profile_destroyp) struct profile *unread = NULL;
 	struct buffer bytes = history_encode(profile);

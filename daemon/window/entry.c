@@ -125,7 +125,8 @@ uint32_t entry_labels(struct window *window, struct entry entry, bool of_thread,
 	if (!activity && !entry.finished->thread_labels->labels.count)
 		return set;
 	list.count = interner_size(&profile->label_sets, set) / sizeof(*list.items);
-	memcpy(list.items, interner_get(&profile->label_sets, set), list.count * sizeof(*list.items));
+	memcpy(list.items, interner_get(&profile->label_sets, set),
+	       list.count * sizeof(*list.items));
 	activity_add(profile, &list, activity, entry.keeping);
 	if (of_thread && entry.keeping == KEEPS_THREAD_LABELS)
 		vector_foreach(label, &entry.finished->thread_labels->labels)

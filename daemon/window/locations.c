@@ -161,11 +161,10 @@ void location_name(struct window *window, const struct unnamed *unnamed,
 		const struct name_frame *frame = &names->frames.items[range->first + i];
 
 		lines[i].line = frame->line;
-		lines[i].function =
-			interner_size(&names->strings, frame->name) ?
-				function_copy(window, names, frame) :
-				function_make_up(window, unnamed, range,
-						 name_list_frame(names, range, i));
+		lines[i].function = interner_size(&names->strings, frame->name) ?
+					    function_copy(window, names, frame) :
+					    function_make_up(window, unnamed, range,
+							     name_list_frame(names, range, i));
 	}
 	if (!depth)
 		lines[depth++] = (struct profile_line){ function_make_up(window, unnamed, range,
@@ -331,40 +330,17 @@ uint32_t location_in_process(struct window *window, const struct finished_sample
 	return unnamed.location;
 }
 
-uint32_t location_in_runtime(struct window *window, const struct finished_sample *finished,
-			     struct woven_frame frame)
+/* @place has an empty name if it is unknown. */
+static uint32_t place_locate(struct window *window, enum runtime_kind runtime, struct frame_key key,
+			     struct interpreted_place place)
 {
-	static const char *const markers[FIRST_FUNCTION_KEY] = {
-		[KEY_NONE] = "",
-		[KEY_GARBAGE_COLLECTION] = "[garbage collection]",
-		[KEY_FROZEN_FRAMES] = "[frozen frames]",
-		[KEY_REGULAR_EXPRESSION] = "[regular expression]",
-		[KEY_WEBASSEMBLY] = "[WebAssembly]",
-	};
-	static const struct interpreted_frame collection = { .key = KEY_GARBAGE_COLLECTION };
-	const struct interpreted_frame *found =
-		frame.index == WOVEN_COLLECTION ? &collection :
-						  &finished->sample->interpreted.items[frame.index];
-	struct interpreted_place place = { .name = "", .file = "" };
-	struct frame_key key = { SERIAL_UNDEFINED | finished->runtime, 0 };
 	struct profile_line line;
 	uint32_t location;
 	char module[32];
 
-	if (found->key < FIRST_FUNCTION_KEY) {
-		key.offset = found->key;
-		place.name = markers[found->key];
-	} else if (definitions_find(finished->definitions, found->key,
-				    frame.is_position_stale ? POSITION_UNKNOWN : found->position,
-				    &place)) {
-		key = (struct frame_key){ SERIAL_INTERPRETED | place.serial, place.line };
-	} else {
-		window->settings->counters->frames_undefined++;
-	}
 	if (!frame_add(window, key, &location))
 		return location;
-
-	snprintf(module, sizeof(module), "[%s]", runtime_name(finished->runtime));
+	snprintf(module, sizeof(module), "[%s]", runtime_name(runtime));
 	mapping_set(window, location, module, (struct profile_mapping){ .limit = INT64_MAX });
 	place.name = *place.name ? place.name : module;
 	line = (struct profile_line){ profile_add_function(window->profile, place.name, place.name,
@@ -374,6 +350,60 @@ uint32_t location_in_runtime(struct window *window, const struct finished_sample
 	window->profile->locations.items[location].lines =
 		profile_add_lines(window->profile, &line, 1);
 	return location;
+}
+
+static uint32_t location_without_function(struct window *window, enum runtime_kind runtime,
+					  uint64_t key)
+{
+	static const char *const markers[FIRST_FUNCTION_KEY] = {
+		[KEY_NONE] = "",
+		[KEY_GARBAGE_COLLECTION] = "[garbage collection]",
+		[KEY_FROZEN_FRAMES] = "[frozen frames]",
+		[KEY_REGULAR_EXPRESSION] = "[regular expression]",
+		[KEY_WEBASSEMBLY] = "[WebAssembly]",
+	};
+
+	return place_locate(window, runtime, (struct frame_key){ SERIAL_UNDEFINED | runtime, key },
+			    (struct interpreted_place){ .name = markers[key], .file = "" });
+}
+
+static uint32_t location_in_function(struct window *window, const struct finished_sample *finished,
+				     uint64_t key, uint32_t position)
+{
+	uint64_t tag = key + finished->definitions->replacements * GOLDEN;
+	struct interpreted_place place;
+	struct remembered_frame *known;
+
+	window->interpreted = window->interpreted ?: xcalloc(REMEMBERED_FRAMES, sizeof(*known));
+	known = &window->interpreted[key_mix(key, position) % REMEMBERED_FRAMES];
+	if (tag && known->key == tag && known->position == position)
+		return known->location;
+	if (!definitions_find(finished->definitions, key, position, &place)) {
+		window->settings->counters->frames_undefined++;
+		return location_without_function(window, finished->runtime, KEY_NONE);
+	}
+	*known = (struct remembered_frame){
+		.key = tag,
+		.position = position,
+		.location = place_locate(
+			window, finished->runtime,
+			(struct frame_key){ SERIAL_INTERPRETED | place.serial, place.line }, place),
+	};
+	return known->location;
+}
+
+uint32_t location_in_runtime(struct window *window, const struct finished_sample *finished,
+			     struct woven_frame frame)
+{
+	const struct interpreted_frame *found;
+
+	if (frame.index == WOVEN_COLLECTION)
+		return location_without_function(window, finished->runtime, KEY_GARBAGE_COLLECTION);
+	found = &finished->sample->interpreted.items[frame.index];
+	if (found->key < FIRST_FUNCTION_KEY)
+		return location_without_function(window, finished->runtime, found->key);
+	return location_in_function(window, finished, found->key,
+				    frame.is_position_stale ? POSITION_UNKNOWN : found->position);
 }
 
 /* Returns false unless an earlier window has had the built-in function at @address. */

@@ -40,6 +40,7 @@ struct profile *window_finish(struct window *window)
 	u64_vector_rank(&window->main_votes, &window->stack);
 	profile->main_mapping = window->stack.count ? window->stack.items[0] : 0;
 	frame_table_deinit(&window->frames);
+	free(window->interpreted);
 	vector_free(&window->unnamed);
 	vector_free(&window->unnamed_in_kernel);
 	vector_free(&window->unnamed_in_jits);

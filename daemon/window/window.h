@@ -68,6 +68,15 @@ struct remembered_labels {
 
 #define REMEMBERED_LABELS 64
 
+/* The location of an interpreted frame, which spares the searches for its function and its line. */
+struct remembered_frame {
+	uint64_t key; /* mixed with the count of replaced definitions; or 0 */
+	uint32_t position;
+	uint32_t location;
+};
+
+#define REMEMBERED_FRAMES 2048
+
 struct window {
 	const struct window_settings *settings;
 	struct profile *profile; /* NULL in one that is left only for its jobs */
@@ -76,6 +85,7 @@ struct window {
 	struct frame_table frames;		       /* numbered as the profile's locations */
 	struct placed_segment placed[PLACED_SEGMENTS]; /* the last ones, by serial */
 	struct remembered_labels labels[REMEMBERED_LABELS]; /* by tid */
+	struct remembered_frame *interpreted;		    /* a direct-mapped cache, or NULL */
 	struct unnamed_vector unnamed;
 	struct unnamed_vector unnamed_in_kernel;
 	struct unnamed_vector unnamed_in_jits;

@@ -31,7 +31,8 @@ static void flush_if_full(struct encoder *encoder)
 }
 
 /* Writes a message whose field N is the number @values[N]. */
-WIRE_INLINE void numbers_put(struct buffer *out, uint32_t field, const uint64_t *values, size_t count)
+WIRE_INLINE void numbers_put(struct buffer *out, uint32_t field, const uint64_t *values,
+			     size_t count)
 {
 	size_t start = wire_begin(out, field);
 
@@ -40,9 +41,9 @@ WIRE_INLINE void numbers_put(struct buffer *out, uint32_t field, const uint64_t 
 	wire_end(out, start);
 }
 
-#define NUMBERS_PUT(out, field, ...)                                 \
-	do {                                                         \
-		const uint64_t values_[] = { __VA_ARGS__ };          \
+#define NUMBERS_PUT(out, field, ...)                                   \
+	do {                                                           \
+		const uint64_t values_[] = { __VA_ARGS__ };            \
 		numbers_put(out, field, values_, ARRAY_SIZE(values_)); \
 	} while (0)
 
@@ -131,10 +132,10 @@ static void mapping_put(struct encoder *encoder, uint32_t position)
 	const struct profile_mapping *mapping = interner_get(&encoder->profile->mappings, number);
 	bool has_lines = *u64_vector_at(&encoder->has_lines, number);
 
-	NUMBERS_PUT(&encoder->packed, PROFILE_MAPPINGS, [MAPPING_ID] = position + 1,
-		    [MAPPING_START] = mapping->start, [MAPPING_LIMIT] = mapping->limit,
-		    [MAPPING_OFFSET] = mapping->offset, [MAPPING_PATH] = mapping->path,
-		    [MAPPING_BUILD_ID] = mapping->build_id,
+	NUMBERS_PUT(&encoder->packed,
+		    PROFILE_MAPPINGS, [MAPPING_ID] = position + 1, [MAPPING_START] = mapping->start,
+		    [MAPPING_LIMIT] = mapping->limit, [MAPPING_OFFSET] = mapping->offset,
+		    [MAPPING_PATH] = mapping->path, [MAPPING_BUILD_ID] = mapping->build_id,
 		    [MAPPING_HAS_FUNCTIONS] = !mapping->is_unnamed, [MAPPING_HAS_FILES] = has_lines,
 		    [MAPPING_HAS_LINES] = has_lines, [MAPPING_HAS_INLINED] = has_lines);
 	flush_if_full(encoder);
@@ -183,7 +184,8 @@ static void location_put(struct encoder *encoder, uint32_t number)
 	if (encoder->is_export && name_is_placeholder(profile, number))
 		lines.count = 0;
 	vector_foreach(line, &lines)
-		NUMBERS_PUT(out, LOCATION_LINES, [LINE_FUNCTION] = function_id(encoder, line->function),
+		NUMBERS_PUT(out,
+			    LOCATION_LINES, [LINE_FUNCTION] = function_id(encoder, line->function),
 			    [LINE_NUMBER] = line->line);
 	wire_end(out, start);
 	flush_if_full(encoder);

@@ -46,6 +46,7 @@ SAME(CRUBY_SCOPE_IS_LOCAL, VM_ENV_FLAG_LOCAL);
 SAME(CRUBY_DEFINITION_FUNCTION, offsetof(rb_method_definition_t, body.cfunc.func));
 SAME(CRUBY_DEFINITION_SIZE, offsetof(rb_method_definition_t, method_serial) + 8);
 SAME(CRUBY_CODE_METHOD, ISEQ_TYPE_METHOD);
+SAME(CRUBY_CODE_BLOCK, ISEQ_TYPE_BLOCK);
 SAME(CRUBY_CODE_RESCUE, ISEQ_TYPE_RESCUE);
 SAME(CRUBY_CODE_EVAL, ISEQ_TYPE_EVAL);
 SAME(CRUBY_PARENT_BEFORE_LOCAL, offsetof(struct rb_iseq_constant_body, local_iseq) -

@@ -66,7 +66,8 @@ int name_records_read(int fd, const struct cache_key *key, struct u64_vector *of
 		if (!span_holds_any(span, offsets))
 			continue;
 		if (lseek(fd, position, SEEK_SET) < 0 ||
-		    !cache_record_read(fd, &format, key, &body) || !ranges_pick(&body, offsets, found))
+		    !cache_record_read(fd, &format, key, &body) ||
+		    !ranges_pick(&body, offsets, found))
 			return cache_records_cut(fd, position);
 	}
 	return 0;

@@ -21,4 +21,4 @@ int name_store_append(struct cache_folder *folder, const struct cache_key *key,
 int name_records_read(int fd, const struct cache_key *key, struct u64_vector *offsets,
 		      struct name_list *found);
 void name_records_make(const struct cache_key *key, const struct name_list *list,
-		      struct buffer *out);
+		       struct buffer *out);

@@ -317,8 +317,7 @@ static void read_ahead_list(const struct unit *unit, size_t limit, struct querie
 	}
 }
 
-static void read_ahead_resolve(struct unit *unit, struct queries *read_ahead,
-			       struct pass *pass)
+static void read_ahead_resolve(struct unit *unit, struct queries *read_ahead, struct pass *pass)
 {
 	struct queries *asked = unit->queries;
 
@@ -364,8 +363,7 @@ static int unit_resolve(struct unit *unit, struct pass *pass)
 		return -ENOMEM;
 	session->rows += unit->rows;
 	unit->directory = inherited_string(&unit->die, DW_AT_comp_dir);
-	err = split_unit_init(&split, &pass->split_finder, &unit->die,
-			      &session->views[0].sections);
+	err = split_unit_init(&split, &pass->split_finder, &unit->die, &session->views[0].sections);
 	if (err == -ENOMEM)
 		return err;
 	unit->split = err ? NULL : &split;
@@ -444,8 +442,7 @@ static bool has_unclaimed(const struct queries *queries, size_t *first)
 	return *first < queries->count;
 }
 
-static int units_visit(struct pass *pass, const struct elf_file *program,
-		       struct queries *queries)
+static int units_visit(struct pass *pass, const struct elf_file *program, struct queries *queries)
 {
 	const struct dwarf_session *session = pass->session;
 	_cleanup_(vector_freep) struct u64_vector likely = {};
@@ -457,14 +454,14 @@ static int units_visit(struct pass *pass, const struct elf_file *program,
 	vector_foreach(unit, &likely)
 		err = err   ?:
 			      unit_visit(pass, (struct unit){ .program = program,
-								 .queries = queries,
-								 .offset = *unit });
+							      .queries = queries,
+							      .offset = *unit });
 	for (; !err && has_unclaimed(queries, &first); offset = next) {
 		if (dwarf_nextcu(session->dwarf, offset, &next, &header_size, NULL, NULL, NULL))
 			return offset ? 0 : -ENOEXEC;
 		err = unit_visit(pass, (struct unit){ .program = program,
-							 .queries = queries,
-							 .offset = offset + header_size });
+						      .queries = queries,
+						      .offset = offset + header_size });
 	}
 	return err;
 }

@@ -26,5 +26,5 @@ void dwarf_session_deinit(struct dwarf_session *session);
  * order, for the lines around them. Returns -ENOMEM if the DWARF is too large, and -ENOEXEC if it
  * cannot be read.
  */
-int dwarf_names_resolve(struct dwarf_session *session, const struct dwarf_sources *sources, size_t read_ahead,
-			struct queries *queries);
+int dwarf_names_resolve(struct dwarf_session *session, const struct dwarf_sources *sources,
+			size_t read_ahead, struct queries *queries);

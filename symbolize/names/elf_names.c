@@ -9,6 +9,7 @@
 #include "symbolize/names/dwarf_names.h"
 #include "symbolize/names/go_names.h"
 #include "symbolize/names/symbols.h"
+#include "symbolize/unwind/cfi_records.h"
 
 /* What one read adds to the offsets that it was asked for. */
 #define MAX_READ_AHEAD_LINES 4096
@@ -45,18 +46,46 @@ static void query_add(const struct elf_file *file, struct query query, struct qu
 		vector_push(queries, query);
 }
 
-/* Reads ahead around each offset, since functions that run together tend to lie together. */
-static void neighbours_add(const struct elf_file *file, const struct u64_vector *offsets,
-			   struct queries *queries)
+static void guess_add(const struct elf_file *file, uint64_t address, struct queries *queries)
 {
-	uint64_t next = 0, left = MAX_NEIGHBOURS;
+	const GElf_Phdr *segment = elf_code_segment(file, address);
 
-	vector_foreach(offset, offsets) {
-		next = MAX(next, *offset / NEIGHBOURHOOD * NEIGHBOURHOOD);
-		for (; left && next / NEIGHBOURHOOD == *offset / NEIGHBOURHOOD; left--) {
-			query_add(file, (struct query){ .offset = next, .is_guess = true },
-				  queries);
-			next += FUNCTION_ALIGNMENT;
+	if (segment)
+		query_add(file,
+			  (struct query){ .offset = address - segment->p_vaddr + segment->p_offset,
+					  .is_guess = true },
+			  queries);
+}
+
+/*
+ * Reads ahead around each query, since functions that run together tend to lie together. One
+ * address stands for a function that has CFI, and elsewhere each aligned address is tried.
+ */
+static void neighbours_add(const struct elf_file *file, struct queries *queries)
+{
+	_cleanup_(cfi_records_deinit) struct cfi_records records = {};
+	_cleanup_(vector_freep) struct ranges parts = {};
+	size_t limit = queries->count + MAX_NEIGHBOURS, next = 0;
+
+	vector_foreach(query, queries) {
+		uint64_t first = query->spot.address / NEIGHBOURHOOD * NEIGHBOURHOOD;
+
+		if (query->spot.high && first < first + NEIGHBOURHOOD)
+			ranges_add(&parts, (struct range){ first, first + NEIGHBOURHOOD });
+	}
+	if (elf_is_native(file))
+		cfi_records_in(&records, file, &parts);
+	vector_foreach(part, &parts) {
+		for (uint64_t at = part->first; at < part->end && queries->count < limit;) {
+			const struct cfi_function *functions = records.functions.items;
+
+			while (next < records.functions.count && functions[next].end <= at)
+				next++;
+			guess_add(file, at, queries);
+			at = next < records.functions.count && functions[next].start <= at ?
+				     ROUND_UP(MIN(functions[next].end, part->end),
+					      FUNCTION_ALIGNMENT) :
+				     at + FUNCTION_ALIGNMENT;
 		}
 	}
 }
@@ -68,7 +97,7 @@ static void queries_make(const struct name_sources *sources, const struct u64_ve
 	vector_foreach(offset, offsets)
 		query_add(sources->program, (struct query){ .offset = *offset }, queries);
 	if (sources->reads_ahead && !has_dwarf(sources->program) && !has_dwarf(sources->debug))
-		neighbours_add(sources->program, offsets, queries);
+		neighbours_add(sources->program, queries);
 	vector_sort(queries, address_compare);
 }
 
@@ -110,7 +139,8 @@ int elf_names_add_dwarf(struct elf_names *names, struct dwarf_session *session)
 		is_wanted |= !query_is_final(query);
 	if (!is_wanted || !has_dwarf(debug))
 		return -ENOENT;
-	err = dwarf_names_resolve(session, &(struct dwarf_sources){ .program = sources->program,
+	err = dwarf_names_resolve(session,
+				  &(struct dwarf_sources){ .program = sources->program,
 							   .debug = debug,
 							   .shared = sources->shared,
 							   .split = sources->split },

@@ -434,7 +434,9 @@ static int next_request_await(struct reader *reader)
 	vector_free(&reader->payload);
 	vector_free(&reader->functions);
 	malloc_trim(0);
-	return files_release(reader) ?: io_write_all(reader->socket, "", 1) ?: request_receive(reader);
+	return files_release(reader)			   ?:
+		       io_write_all(reader->socket, "", 1) ?:
+							     request_receive(reader);
 }
 
 int reader_child_main(int socket, int *files, scmp_filter_ctx filter, uint64_t memory_limit)

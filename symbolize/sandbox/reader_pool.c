@@ -65,9 +65,10 @@ void reader_pool_put(struct reader_pool *pool, const struct reader_files *files,
 		return child_stop(child);
 
 	LOCK_SCOPE(&pool->lock);
-	vector_push(&pool->readers,
-		    (struct warm_reader){
-			    .files = *files, .child = *child, .memory = memory, .idle_since = now });
+	vector_push(&pool->readers, (struct warm_reader){ .files = *files,
+							  .child = *child,
+							  .memory = memory,
+							  .idle_since = now });
 	child->helper = NULL;
 	while (pool->readers.count > MAX_WARM_READERS || pool_memory(pool) > pool->memory_limit)
 		reader_end(pool, 0);

@@ -12,7 +12,7 @@
 
 struct fixture {
 	struct counters counters;
-	uint64_t defined[KEY_SETS * KEY_WAYS];
+	uint64_t defined[(KEY_EPOCH_SET + 1) * KEY_WAYS];
 	struct definitions definitions;
 };
 

@@ -138,7 +138,7 @@ WALKER int dotnet_step(walk_handle handle)
 		return dotnet_search_step(handle);
 	tag = key_mix(walk->seed, dotnet->frame.pc);
 	site = dotnet_site_of(walk, tag);
-	if (site->tag == tag && !dotnet->is_leaf && key_was_sent(site->key)) {
+	if (site->tag == tag && !dotnet->is_leaf && key_was_sent(walk, site->key)) {
 		dotnet->rule = site->rule;
 		return frame_add(handle, site->key, site->position) ?: dotnet_rule_apply(handle);
 	}

@@ -260,7 +260,8 @@ INLINE bool erlang_place_holds(struct runtime_walk *walk, const struct erlang_pl
 			       uint64_t address)
 {
 	return place->address == address && place->modules == walk->erlang.modules_tag &&
-	       word_at(walk, place->digest_address) == place->digest && key_was_sent(place->key);
+	       word_at(walk, place->digest_address) == place->digest &&
+	       key_was_sent(walk, place->key);
 }
 
 /* Sets the walk's place. Returns an enum erlang_lookup. */

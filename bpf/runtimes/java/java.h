@@ -24,7 +24,8 @@ INLINE int java_nmethod_step(walk_handle handle, struct runtime_walk *walk)
 	int stop;
 
 	/* The usual frame: a caller at a site that is defined, which no handler's address is. */
-	if (java->footing == JAVA_CALLER && walk->depth && java->frame_size && key_was_sent(key)) {
+	if (java->footing == JAVA_CALLER && walk->depth && java->frame_size &&
+	    key_was_sent(walk, key)) {
 		java_caller_take(handle, walk, java->frame.sp + java->frame_size);
 		return frame_push(handle, walk, key, POSITION_SITE);
 	}

@@ -93,7 +93,7 @@ INLINE int js_optimised_add(walk_handle handle, struct runtime_walk *walk)
 	/* The sizes tell apart the isolates that have had this thread's id. */
 	key = key_mix(key_mix(key, js->code_size << 32 | js->metadata_size), js->exits_start);
 	key = key_mix(key, exit) | FIRST_FUNCTION_KEY;
-	if (!key_was_sent(key) && !js_code_define(handle, walk, key, exit))
+	if (!key_was_sent(walk, key) && !js_code_define(handle, walk, key, exit))
 		return STOP_INTERPRETER;
 	js_memo_set(walk, js->pc, key, POSITION_IN_CODE | offset);
 	return frame_push(handle, walk, key, POSITION_IN_CODE | offset);

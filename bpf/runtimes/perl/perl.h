@@ -95,7 +95,7 @@ WALKER int perl_frame_add(walk_handle handle, uint64_t label)
 	index = tag >> 40;
 	OPAQUE(index);
 	site = &perl->sites[index % PERL5_SITE_CACHE_SIZE];
-	if (site->tag != tag || !key_was_sent(site->key)) {
+	if (site->tag != tag || !key_was_sent(walk, site->key)) {
 		site->tag = 0;
 		site->line = perl_line_find(handle, perl, tree, line);
 		perl->name = perl->package = perl->file = (struct perl_text){};

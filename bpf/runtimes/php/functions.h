@@ -231,7 +231,7 @@ INLINE void php_request_tag(walk_handle handle, struct runtime_walk *walk)
 	php->request = walk->serial;
 	if (start >> PHP_DATE_SHIFT != PHP_DATE_BITS)
 		return;
-	if (!php->sentinel || !key_was_sent(php->sentinel)) {
+	if (!php->sentinel || !key_was_sent(walk, php->sentinel)) {
 		php->sentinel = key_mix(key_mix(walk->seed, (uint64_t)handle), walk->serial) | 1;
 		ways = defined_keys(php->sentinel);
 		if (ways)

@@ -1,10 +1,13 @@
 /* Walks CPython's frames. Include bpf/runtimes/walkers.h instead. */
 #pragma once
 
+#include "bpf/runtimes/frame_buffer.h"
 #include "bpf/runtimes/python/thread.h"
 
 /* From 3.14, the low bits of a frame's reference to its code are tags. */
 #define PYTHON_REFERENCE_TAGS 7UL
+
+#define PYTHON_NO_HASH UINT64_MAX
 
 /* How many interpreters that have called each other are walked. */
 #define PYTHON_MAX_NESTING 4
@@ -49,6 +52,17 @@ WALKER int python_string_mix(walk_handle handle, uint64_t string)
 	return true;
 }
 
+/* A name is interned, so its string has the hash of its text. That follows the length. */
+INLINE bool python_string_identify(walk_handle handle, struct runtime_walk *walk, uint64_t string)
+{
+	uint64_t hash = word_at(walk, string + walk->runtime.python.string_length + 8);
+
+	if (!hash || hash == PYTHON_NO_HASH)
+		return python_string_mix(handle, string);
+	walk->key = key_mix(walk->key, hash);
+	return true;
+}
+
 WALKER int python_string_add(walk_handle handle, uint64_t part, uint64_t string)
 {
 	struct runtime_walk *walk = walk_of(handle);
@@ -70,7 +84,7 @@ WALKER int python_contents_mix(walk_handle handle)
 	if (python->file != python->last_file) {
 		key = walk->key;
 		walk->key = walk->seed;
-		if (!python_string_mix(handle, python->file))
+		if (!python_string_identify(handle, walk, python->file))
 			return false;
 		python->last_file = python->file;
 		python->last_file_key = walk->key;
@@ -83,7 +97,7 @@ WALKER int python_contents_mix(walk_handle handle)
 		walk->key = key_mix(walk->key, size);
 		object_mix(handle, start, size < OBJECT_SIZE - start ? start + size : OBJECT_SIZE);
 	}
-	return python_string_mix(handle, python->name);
+	return python_string_identify(handle, walk, python->name);
 }
 
 /* The lines of a frozen module may be on a page of the file that was never touched. */
@@ -204,6 +218,14 @@ INLINE void python_c_frame_enter(struct runtime_walk *walk, uint64_t c_frame)
 				      0;
 }
 
+/* From 3.11, most frames are on a stack of the thread's. An entry frame is on the native stack. */
+INLINE bool python_frame_read(walk_handle handle, struct runtime_walk *walk, uint64_t frame)
+{
+	if (walk->runtime.python.frames == PYTHON_FRAME_OBJECTS || python_is_on_stack(walk, frame))
+		return object_read(handle, frame, PYTHON_FRAME_SIZE);
+	return frame_fetch(handle, walk, FRAMES_DESCEND, frame, PYTHON_FRAME_SIZE);
+}
+
 /* Returns an enum stop. */
 WALKER int python_step(walk_handle handle)
 {
@@ -218,7 +240,7 @@ WALKER int python_step(walk_handle handle)
 	layout = &walk->runtime.python;
 	python = &walk->python;
 	frame = python->frame;
-	if (chain_has_cycle(walk, frame) || !object_read(handle, frame, PYTHON_FRAME_SIZE))
+	if (chain_has_cycle(walk, frame) || !python_frame_read(handle, walk, frame))
 		return STOP_INTERPRETER;
 	python->frame = python_frame_caller(walk);
 	if (python_is_entry_frame(walk)) {
@@ -299,6 +321,7 @@ WALKER int python_begin(walk_handle handle)
 		return STOP_WHOLE;
 	python = &walk->python;
 	python->code = python->last_file = python->code_type = python->is_anchored = 0;
+	frame_buffers_clear(walk);
 	return STOP_NONE;
 }
 

@@ -1,7 +1,7 @@
 /* Finds the fiber that a CRuby thread is running. Include bpf/runtimes/walkers.h instead. */
 #pragma once
 
-#include "bpf/runtimes/walk.h"
+#include "bpf/runtimes/frame_buffer.h"
 #include "bpf/unwind/tls.h"
 
 /* How far into thread-local storage the variable for the running context is looked for. */
@@ -158,6 +158,8 @@ WALKER int ruby_begin(walk_handle handle)
 	native = object_word(walk, layout->context_native_start);
 	ruby->frame = object_word(walk, layout->context_frame);
 	ruby->last_frame = end - layout->frame_size; /* a dummy */
+	ruby->stack = stack;
+	frame_buffers_clear(walk);
 	ruby->vm = word_at(walk, thread + layout->thread_vm);
 	ruby->last_path = ruby->is_frame_reported = 0;
 

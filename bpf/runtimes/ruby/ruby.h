@@ -36,9 +36,12 @@ WALKER int ruby_method_load(walk_handle handle, uint64_t entry)
 }
 
 /* A scope's address is that of its flags. Before them are its method and its outer scope. */
-INLINE bool ruby_scope_read(walk_handle handle, uint64_t scope)
+INLINE bool ruby_scope_read(walk_handle handle, struct runtime_walk *walk, uint64_t scope)
 {
-	return object_read(handle, scope - 16, 24);
+	/* A scope that a closure has captured is on the heap. */
+	if (scope - walk->ruby.stack >= walk->ruby.last_frame - walk->ruby.stack)
+		return object_read(handle, scope - 16, 24);
+	return frame_fetch(handle, walk, FRAMES_DESCEND, scope - 16, 24);
 }
 
 /* Goes out to the method that a block is written in. walk->object holds the current scope. */
@@ -52,7 +55,7 @@ WALKER int ruby_scope_step(walk_handle handle)
 	outer = object_word(walk, 8) & ~3UL;
 	flags = object_word(walk, 16);
 	if (!(flags & CRUBY_SCOPE_IS_LOCAL))
-		return ruby_scope_read(handle, outer) ? CRUBY_SEARCHING : CRUBY_NOT_FOUND;
+		return ruby_scope_read(handle, walk, outer) ? CRUBY_SEARCHING : CRUBY_NOT_FOUND;
 	walk->ruby.entry = object_word(walk, 0);
 	return CRUBY_FOUND;
 }
@@ -244,17 +247,83 @@ INLINE struct ruby_cache_entry *ruby_cache_entry_of(struct runtime_walk *walk)
 	return &walk->ruby.cache[index % CRUBY_CACHE_SIZE];
 }
 
+/* Whether @code is that of the loaded method, or a block in that, and so lives as long. */
+WALKER int ruby_code_is_of_method(walk_handle handle, uint64_t code)
+{
+	struct runtime_walk *walk = walk_of(handle);
+
+	for (uint32_t i = 0; walk && i < CRUBY_MAX_CLAUSES; i++) {
+		const struct ruby_layout *layout = &walk->runtime.ruby;
+		uint64_t body;
+
+		if (code == walk->ruby.function)
+			return true;
+		body = word_at(walk, code + layout->code_body);
+		if ((uint8_t)word_at(walk, body + layout->body_type) != CRUBY_CODE_BLOCK)
+			break;
+		code = word_at(walk, body + layout->body_local_code - CRUBY_PARENT_BEFORE_LOCAL);
+	}
+	return false;
+}
+
+INLINE struct ruby_cache_entry *ruby_lasting_entry_of(struct runtime_walk *walk)
+{
+	uint64_t index = walk->ruby.lasting_tag >> 32;
+
+	OPAQUE(index);
+	return &walk->ruby.lasting[index % CRUBY_LASTING_CACHE_SIZE];
+}
+
+/*
+ * Takes the frame's function from an earlier walk, after ruby_method_find(). Compaction may put
+ * other code at an address, but never moves instructions, so the frame's pc settles it.
+ */
+WALKER int ruby_function_recall(walk_handle handle, uint64_t code, uint64_t instruction)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	const struct ruby_cache_entry *known;
+	struct ruby_cache_entry *seen;
+
+	if (!walk)
+		return false;
+	walk->ruby.lasting_tag = key_mix(walk->key, code);
+	known = ruby_lasting_entry_of(walk);
+	if (known->tag != walk->ruby.lasting_tag ||
+	    (instruction - known->start) / 8 > known->size || !key_was_sent(walk, known->key))
+		return false;
+	seen = ruby_cache_entry_of(walk);
+	*seen = *known;
+	seen->tag = walk->ruby.tag;
+	return true;
+}
+
+/* Keeps the function that has just been loaded for later walks, if its code lasts. */
+WALKER int ruby_function_remember(walk_handle handle, uint64_t code)
+{
+	struct runtime_walk *walk = walk_of(handle);
+	struct ruby_cache_entry *known;
+
+	if (!walk || !ruby_code_is_of_method(handle, code))
+		return 0;
+	known = ruby_lasting_entry_of(walk);
+	*known = *ruby_cache_entry_of(walk);
+	known->tag = walk->ruby.lasting_tag;
+	return 0;
+}
+
 /*
  * Caches the frame's function, and sends its definition if that is new. Returns false if it is
  * corrupt.
  */
 INLINE bool ruby_function_load(walk_handle handle, struct runtime_walk *walk, uint64_t kind,
-			       uint64_t code)
+			       uint64_t code, uint64_t instruction)
 {
 	bool is_function = kind == CRUBY_FRAME_C_FUNCTION, has_method = ruby_method_find(handle);
 	const struct ruby_walk *ruby = &walk->ruby;
 	int result;
 
+	if (has_method && !is_function && ruby_function_recall(handle, code, instruction))
+		return true;
 	if (is_function ? !has_method : !ruby_code_load(handle, code, kind))
 		return false;
 	if (!key_is_defined(handle)) {
@@ -271,6 +340,8 @@ INLINE bool ruby_function_load(walk_handle handle, struct runtime_walk *walk, ui
 		.start = is_function ? ruby->function : ruby->instructions,
 		.size = ruby->size,
 	};
+	if (has_method && !is_function)
+		ruby_function_remember(handle, code);
 	return true;
 }
 
@@ -287,7 +358,7 @@ INLINE enum stop ruby_frame_add(walk_handle handle, struct runtime_walk *walk, u
 	ruby->tag = key_mix(key_mix(walk->seed, walk->serial << 32 | kind), code);
 	ruby->tag = key_mix(ruby->tag, ruby->entry);
 	if (ruby_cache_entry_of(walk)->tag != ruby->tag &&
-	    !ruby_function_load(handle, walk, kind, code))
+	    !ruby_function_load(handle, walk, kind, code, instruction))
 		return STOP_INTERPRETER;
 	cached = ruby_cache_entry_of(walk);
 	/*
@@ -316,11 +387,11 @@ WALKER int ruby_step(walk_handle handle)
 		return STOP_BUSY;
 	layout = &walk->runtime.ruby;
 	ruby = &walk->ruby;
-	if (!object_read(handle, ruby->frame, CRUBY_SLOT_SIZE))
+	if (!frame_fetch(handle, walk, FRAMES_ASCEND, ruby->frame, CRUBY_SLOT_SIZE))
 		return STOP_INTERPRETER;
 	instruction = object_word(walk, layout->frame_instruction);
 	code = object_word(walk, layout->frame_code);
-	if (!ruby_scope_read(handle, object_word(walk, layout->frame_scope)))
+	if (!ruby_scope_read(handle, walk, object_word(walk, layout->frame_scope)))
 		return STOP_INTERPRETER;
 	flags = object_word(walk, 16);
 	kind = flags & CRUBY_FRAME_KIND;

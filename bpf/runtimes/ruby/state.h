@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #define CRUBY_CACHE_SIZE 32
+#define CRUBY_LASTING_CACHE_SIZE 1024
 
 /*
  * A function that this walk has seen already. While its frame lives, its addresses cannot be
@@ -21,10 +22,12 @@ struct ruby_walk {
 	uint64_t storage_size;
 	uint64_t slot; /* of that storage, in a search */
 	uint64_t vm;
+	uint64_t stack; /* Ruby's own, with scopes from this end and frames from the other */
 	uint64_t frame;
 	uint64_t last_frame;
 	uint64_t is_frame_reported; /* the frame of its rescue or ensure clause stands for it */
 	uint64_t tag;
+	uint64_t lasting_tag;
 	uint64_t entry; /* the word of the frame's method scope that leads to its method, or 0 */
 	uint64_t method;
 	uint64_t owner;
@@ -53,4 +56,8 @@ struct ruby_walk {
 	uint64_t wanted;
 
 	struct ruby_cache_entry cache[CRUBY_CACHE_SIZE];
+
+	/* Methods and their blocks, from any earlier walk. A tag covers the method's serial number.
+	 */
+	struct ruby_cache_entry lasting[CRUBY_LASTING_CACHE_SIZE];
 };

@@ -28,7 +28,7 @@ struct file_descriptor {
 	int fd;		/* O_PATH, or -1 */
 	uint32_t holds; /* keep it open */
 	bool is_opening;
-	bool is_listed; /* among the open files */
+	bool is_listed;	   /* among the open files */
 	uint64_t retry_at; /* after a failure to open it again */
 	struct mount_pin pin;
 };

@@ -9,8 +9,8 @@ struct files {
 	uint64_t serials; /* the next one; generated code and the kernel's take theirs here too */
 	struct descriptors descriptors;
 	struct mount_users mount_users;
-	struct arena *arena; /* which has their tables */
-	size_t names_limit;  /* in bytes */
+	struct arena *arena;	 /* which has their tables */
+	size_t names_limit;	 /* in bytes */
 	struct file_vector open; /* each has a reference; some may have been closed since */
 
 	/* As the last sweep left them, with what has come since. */

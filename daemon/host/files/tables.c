@@ -128,7 +128,8 @@ static void functions_take(struct table_job *job)
 		return;
 	file->functions = job->table.functions;
 	file->has_functions = true;
-	job->tables->files->names_memory += file->functions.count * vector_item_size(&file->functions);
+	job->tables->files->names_memory +=
+		file->functions.count * vector_item_size(&file->functions);
 	job->table.functions = (struct function_ranges){};
 }
 
@@ -265,7 +266,7 @@ static void table_submit(struct tables *tables, struct file *file)
 									file),
 						.id = file->id,
 						.cache = tables->cache,
-.pool = files_reader_pool(tables->files, file),
+						.pool = files_reader_pool(tables->files, file),
 						.max_rows = arena_max_rows(&tables->arena) },
 				   .is_reload = file->table.state == TABLE_EVICTED };
 	if (file->table.state == TABLE_PARTIAL) {

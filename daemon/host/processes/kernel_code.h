@@ -23,7 +23,7 @@ struct kernel_code {
 	uint64_t serial;			/* of all other code; changes when that does */
 	uint64_t text_start;			/* of the built-in code, once it is known */
 	uint64_t text_end;
-	struct name_list names; /* of built-in functions that have been sampled, by address */
+	struct name_list names;	  /* of built-in functions that have been sampled, by address */
 	bool was_sampled_outside; /* of the built-in code and of the programs */
 
 	/* What kallsyms has yet to be told. */

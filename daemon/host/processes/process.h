@@ -90,9 +90,9 @@ struct processes {
 
 	uint64_t generation; /* the last one given to a mapping set */
 	size_t published;
-	struct u32_vector queue; /* of pids to publish */
+	struct u32_vector queue;   /* of pids to publish */
 	struct u64_vector watched; /* of pids that have exited, or have a deadline */
-	size_t swept_sources; /* how many were left by their last sweep */
+	size_t swept_sources;	   /* how many were left by their last sweep */
 	VECTOR(struct departure) departures;
 	struct search_record searches[SEARCH_RECORDS];
 	uint64_t searched_at; /* for the library with a context's variable; a sample continues that

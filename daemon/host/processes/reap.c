@@ -71,7 +71,8 @@ static bool process_has_expired(const struct sweep *sweep, const struct process 
 	bool is_quiet = process->last_seen + EXIT_GRACE < sweep->horizon;
 
 	/* Whether a process inherited a choice cannot be found out again. */
-	if (process->last_seen < sweep->forget_before && !process->inherited && !process->was_chosen)
+	if (process->last_seen < sweep->forget_before && !process->inherited &&
+	    !process->was_chosen)
 		return true;
 	return is_quiet && process->pid &&
 	       (process->exited ||

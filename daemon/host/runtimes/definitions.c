@@ -46,6 +46,9 @@ void definitions_ask_again(struct definitions *definitions)
 	/* BPF programs use these words meanwhile, so each is stored atomically. */
 	for (size_t i = 0; i < (size_t)KEY_SETS * KEY_WAYS; i++)
 		__atomic_store_n(&definitions->defined[i], 0, __ATOMIC_RELAXED);
+	/* A walk that sees the new epoch must find no old key. */
+	__atomic_fetch_add(&definitions->defined[(size_t)KEY_EPOCH_SET * KEY_WAYS], 1,
+			   __ATOMIC_RELEASE);
 }
 
 static void sets_rotate(struct definitions *definitions)
@@ -137,6 +140,14 @@ static bool script_find(struct definitions *definitions, uint64_t key, enum pati
 	return false;
 }
 
+static void text_keep(struct definitions *definitions, uint64_t key, enum runtime_kind kind,
+		      struct function_text *text)
+{
+	definitions->replacements += definitions_get(definitions, key, MEANS_FUNCTION).data != NULL;
+	definition_set_add_text(&definitions->newer, key, kind, text, &definitions->scratch);
+	definitions->counters->definitions++;
+}
+
 /* Returns false if it waits for one of its scripts. */
 static bool function_keep(struct definitions *definitions, const struct raw_definition *raw,
 			  enum patience patience)
@@ -164,9 +175,7 @@ static bool function_keep(struct definitions *definitions, const struct raw_defi
 		text->lines.count = MAX_LINE_ROWS;
 		vector_last(&text->lines)->line = 0;
 	}
-	definition_set_add_text(&definitions->newer, raw->key, raw->kind, text,
-				&definitions->scratch);
-	definitions->counters->definitions++;
+	text_keep(definitions, raw->key, raw->kind, text);
 	return true;
 }
 
@@ -289,13 +298,10 @@ void definitions_name_member(struct definitions *definitions, struct unread_memb
 			     struct function_text *text)
 {
 	/* The next definition makes room. Until then, a member gets at least its short name. */
-	if (text && definition_set_memory(&definitions->newer) < definitions->memory_limit) {
-		definition_set_add_text(&definitions->newer, member->key, member->raw.kind, text,
-					&definitions->scratch);
-		definitions->counters->definitions++;
-	} else {
+	if (text && definition_set_memory(&definitions->newer) < definitions->memory_limit)
+		text_keep(definitions, member->key, member->raw.kind, text);
+	else
 		function_keep(definitions, &member->raw, WAITS_NOT);
-	}
 	members_remove(&definitions->members, member);
 }
 

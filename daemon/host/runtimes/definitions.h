@@ -28,7 +28,8 @@ struct definitions {
 	/* When the newer is full or old, the older goes, and all that is in use comes again. */
 	struct definition_set newer, older;
 	uint64_t rotations;
-	uint64_t rotate_at; /* or 0 */
+	uint64_t replacements; /* grows when a function that was defined is defined again */
+	uint64_t rotate_at;    /* or 0 */
 	/*
 	 * The host clears this at the end of each turn, when the samples that came meanwhile are
 	 * named.

@@ -424,6 +424,7 @@ void weave(const struct merge_input *merge_input, struct woven_stack *stack)
 	const struct merge_input *in = &merger.in;
 
 	fiber_end(&merger.in);
+	vector_reserve(stack, in->depth + in->end.depth);
 	stack->count = 0;
 	stack->has_gap = false;
 	stack->stop = in->stop;
