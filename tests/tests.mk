@@ -349,7 +349,7 @@ bench:
 # SANITIZER may be address or thread.
 soak:
 	@scripts/install-packages build test host
-	@scripts/as-owner $(MAKE) -s -j$(JOBS) all
+	@scripts/as-owner $(MAKE) -s -j$(JOBS) all host-parts
 	@test -z '$(SANITIZER)' || scripts/as-owner $(MAKE) -s -j$(JOBS) BUILD=$(BUILD)/$(SANITIZER) \
 		CFLAGS='-O1 -g -fsanitize=$(SANITIZER)' $(BUILD)/$(SANITIZER)/lsprofd-unconfined
 	$(if $(SANITIZER),SOAK_PROGRAM=$(abspath $(BUILD))/$(SANITIZER)/lsprofd-unconfined) \

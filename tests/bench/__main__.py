@@ -36,6 +36,7 @@ from support.harness import OWN_NAMESPACE, Harness
 BENCHMARKS = {
     "cost": sampling.cost,
     "compare": compare.compare,
+    "cold": compare.cold,
     "slowdown": slowdown.slowdown,
     "warm": compare.warm,
     "kernel": compare.kernel_time,
@@ -67,7 +68,7 @@ BENCHMARKS = {
 # These sample a whole "host": a namespace, from which only their own servers can be reached. The
 # others stay outside, where offcputime takes a pid for what it is.
 CONFINED = {"compare", "slowdown", "warm", "kernel", "scale", "limits", "throughput", "chromium"}
-CONFINED |= {"java", "node", "php", "memory", "perl", "rabbitmq", "cpu-limit"}
+CONFINED |= {"java", "node", "php", "memory", "perl", "rabbitmq", "cpu-limit", "cold"}
 
 # The peers want tracefs in both of its places.
 CONFINE = """

@@ -1,8 +1,9 @@
 """lsprofd beside its peers: the same workloads under each profiler in turn."""
 
+import functools
 import os
-import re
 import shutil
+import statistics
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -11,13 +12,16 @@ from bench import loads, outputs, rivals
 from bench.meter import MIB, TIMERS, Timers, Watch, measure, row, spread
 from bench.sampling import RATES
 
-RATE = int(os.environ.get("RATE", 97))
+RATE = 97
+COMPARED_RATES = list(map(int, os.environ.get("RATES", "19 97").split()))
 ROUNDS = int(os.environ.get("ROUNDS", 3))
-WARM_UP_SECONDS = 1.2 * rivals.WINDOW_SECONDS
 
+# The peer's first window is often empty, and its second only marks a start.
+WARM_UP_SECONDS = 2.4 * rivals.WINDOW_SECONDS
 
-def loopback_bytes():
-    return int(re.search(r"lo:\s*(\d+)", Path("/proc/net/dev").read_text())[1])
+# The most that lsprofd's figures should be, as shares of OpenTelemetry's.
+TARGETS = {"all CPU % of machine": 1 / 3, "us per sample": 0.4, "steady MiB": 1 / 4}
+FIRST_MINUTE_TARGET = 0.3
 
 
 def busy_seconds():
@@ -30,11 +34,11 @@ def machine_share(cpu_seconds, seconds):
     return 100 * cpu_seconds / seconds / os.cpu_count()
 
 
-def stretch(watch, timers, seconds):
+def stretch(watch, timers, places, seconds):
     """Nothing is polled meanwhile, so that an idle host is idle."""
 
     def counts():
-        return watch.cpu_seconds(), *timers.read(), loopback_bytes(), busy_seconds()
+        return watch.cpu_seconds(), *timers.read(), places.pushed_bytes(), busy_seconds()
 
     before = counts()
     time.sleep(seconds)
@@ -70,12 +74,12 @@ def cache_fill(harness, places, seconds):
     watch.stop()
 
 
-def run_once(harness, timers, places, name, command, seconds, rate=RATE, warm_ups=1):
+def run_once(harness, timers, places, name, command, seconds, rate=RATE):
     """Caches on disk last from run to run."""
     shutil.rmtree(harness.directory / "state/history", ignore_errors=True)
     watch, launched = Watch(harness, command(rate, places)), time.time()
-    watch.follow(warm_ups * WARM_UP_SECONDS)
-    busy, figures = stretch(watch, timers, seconds)
+    watch.follow(WARM_UP_SECONDS)
+    busy, figures = stretch(watch, timers, places, seconds)
     ended = time.time()
     watch.stop()
     if name.startswith("perf"):
@@ -87,11 +91,11 @@ def run_once(harness, timers, places, name, command, seconds, rate=RATE, warm_up
     return figures | outputs.quality(stacks, busy * rate * covered)
 
 
-def rounds(harness, timers, places, tools, seconds, **options):
+def rounds(harness, timers, places, tools, seconds, rate):
     results = defaultdict(lambda: defaultdict(list))
     for _ in range(ROUNDS):
         for name, command in tools.items():
-            figures = run_once(harness, timers, places, name, command, seconds, **options)
+            figures = run_once(harness, timers, places, name, command, seconds, rate)
             for figure, value in figures.items():
                 results[figure][name].append(value)
     return results
@@ -107,6 +111,11 @@ def table_show(title, results):
             "{} ({})".format(*spread(by_tool[t], digits)) if by_tool[t] else "-" for t in tools
         )
         row(figure, *cells, width=27)
+    for figure, target in TARGETS.items():
+        ours, theirs = (results.get(figure, {}).get(t) for t in ("lsprofd", "opentelemetry"))
+        if ours and theirs:
+            share = statistics.median(ours) / statistics.median(theirs)
+            print(f"  {figure}: {share:.2f} of OpenTelemetry's; the target is {target:.2f}")
 
 
 def compare(harness, _, seconds):
@@ -115,10 +124,35 @@ def compare(harness, _, seconds):
         for title, commands in loads.chosen().items():
             with loads.Load(harness, commands) as load:
                 places.pids = load.pids
-                if "lsprofd" in tools and not os.environ.get("COLD"):
-                    cache_fill(harness, places, seconds)
-                results = rounds(harness, timers, places, tools, seconds)
-            table_show(f"{title}, {RATE} Hz", results)
+                if "lsprofd" in tools:
+                    cache_fill(harness, places, min(seconds, 10))
+                for rate in COMPARED_RATES:
+                    results = rounds(harness, timers, places, tools, seconds, rate)
+                    table_show(f"{title}, {rate} Hz", results)
+
+
+def cold(harness, _, seconds):
+    """All that the first minute takes, from the start, with an empty cache and usual windows."""
+    tools, timers = rivals.available(), Timers(harness)
+    tools = {name: tools[name] for name in ("lsprofd", "opentelemetry") if name in tools}
+    if "lsprofd" in tools:
+        tools["lsprofd"] = functools.partial(rivals.lsprofd, window=15)
+    row(f"% of machine; target {FIRST_MINUTE_TARGET}", *tools, width=16)
+    with rivals.receivers(harness.directory) as places:
+
+        def first_minute(command):
+            shutil.rmtree(harness.directory / "state", ignore_errors=True)
+            end, before = time.monotonic() + 60, timers.read()[1]
+            watch = Watch(harness, command(RATE, places))
+            time.sleep(end - time.monotonic())
+            spent = watch.cpu_seconds() + timers.read()[1] - before
+            watch.stop()
+            return f"{machine_share(spent, 60):.2f}"
+
+        for title, commands in loads.chosen(loads.COLD_LOADS).items():
+            with loads.Load(harness, commands):
+                time.sleep(seconds)
+                row(title, *map(first_minute, tools.values()), width=16)
 
 
 def beside_opentelemetry(harness, cases, seconds):
@@ -130,9 +164,7 @@ def beside_opentelemetry(harness, cases, seconds):
             with loads.Load(harness, commands) as load:
                 cache_fill(harness, places, seconds)
                 for rate in rates:
-                    # The peer's first window is often empty, and its second only marks a start.
-                    options = {"rate": rate, "warm_ups": 2}
-                    results = rounds(harness, timers, places, tools, seconds, **options)
+                    results = rounds(harness, timers, places, tools, seconds, rate)
                     assert all(process.poll() is None for process in load.processes)
                     table_show(f"{title}, {rate} Hz", results)
 
@@ -147,7 +179,7 @@ def warm(harness, _, seconds):
                 watch = Watch(harness, rivals.lsprofd(RATE, places, window=15))
                 watch.follow(2 * seconds)
                 for _ in range(ROUNDS):
-                    for figure, value in stretch(watch, timers, 15)[1].items():
+                    for figure, value in stretch(watch, timers, places, 15)[1].items():
                         results[figure][title].append(value)
                 watch.stop()
     table_show(f"warm, {RATE} Hz", results)

@@ -28,6 +28,7 @@ def latency(harness, *_):
         *(snapshot_times(harness, scripts.python(0.5)) for _ in range(ROUNDS)), strict=True
     )
     row("ms to the first sample", *spread(starts, 0), width=16)
+    row("  the target", 50, width=16)
     row("ms from the end to the file", *spread(ends, 0), width=16)
 
     for library in sorted({path.resolve() for path in Path("/usr/lib").glob("*/libLLVM*.so*")}):

@@ -41,6 +41,12 @@ LOADS = {
 }
 LOADS["mixed"] = [command for commands in LOADS.values() for command in commands]
 
+COLD_LOADS = {
+    "services": LOADS["services"],
+    "compiler+script": [LOADS["build"][0], LOADS["interpreters"][0]],
+    "mixed": LOADS["mixed"],
+}
+
 # The same, with rounds short enough to tell the pace of a tenth of a second.
 FINE_LOADS = {
     "services": [

@@ -1,5 +1,6 @@
 """Measures a program together with all that it starts."""
 
+import atexit
 import contextlib
 import os
 import re
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from support.builder import BUILD
-from support.harness import children, descriptors, family, kibibytes
+from support.harness import children, descriptors, family, kibibytes, own_cgroup, wait_until
 
 MIB = 1 << 20
 TIMERS = BUILD / "bench/timers"
@@ -79,11 +80,9 @@ class Timers:
         return ticks, nanoseconds / 1e9
 
 
-def cpu_seconds(pid):
-    """With the children that it has waited for."""
-    waited = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[13:15]
-    own_clock = ~pid << 3 | 2
-    return time.clock_gettime(own_clock) + sum(map(int, waited)) / os.sysconf("SC_CLK_TCK")
+def cgroup_remove(path):
+    wait_until(lambda: "populated 0" in (path / "cgroup.events").read_text())
+    path.rmdir()
 
 
 class Watch:
@@ -91,6 +90,11 @@ class Watch:
 
     def __init__(self, harness, command, has_timers=True):
         self.log, self.peak = harness.directory / "log", 0
+        # A cgroup counts the children that have ended to the microsecond, and /proc only to 10 ms.
+        self.cgroup = own_cgroup("") / f"lsprofd-bench-{os.urandom(4).hex()}.scope"
+        self.cgroup.mkdir()
+        atexit.register(cgroup_remove, self.cgroup)
+        command = ["sh", "-c", f'echo $$ > {self.cgroup}/cgroup.procs; exec "$@"', "sh", *command]
         with self.log.open("w") as log:
             self.process = harness.start(*command, stdout=log, stderr=log)
         self.pid, started = self.process.pid, time.monotonic()
@@ -115,10 +119,7 @@ class Watch:
         return statistics.median(sizes)
 
     def cpu_seconds(self):
-        while True:
-            with contextlib.suppress(OSError):
-                return sum(map(cpu_seconds, family(self.pid)))
-            assert self.process.poll() is None, self.log.read_text()
+        return int(re.search(r"usage_usec (\d+)", (self.cgroup / "cpu.stat").read_text())[1]) / 1e6
 
     def stop(self):
         """Returns all the CPU time that it has used."""

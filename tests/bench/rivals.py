@@ -1,15 +1,17 @@
 """The profilers that are compared, each as a command that samples the benchmark's PID namespace."""
 
 import contextlib
+import functools
 import os
 import re
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from bench import outputs
 from support.backend import Backend
-from support.builder import LSPROFD
+from support.builder import BUILD, LSPROFD
 
 # The peers' own default.
 WINDOW_SECONDS = 5
@@ -23,6 +25,9 @@ class Places:
     calls: list
     pids: str = ""  # perf has no mode for a namespace, so it follows these and their children
 
+    def pushed_bytes(self):
+        return sum(len(r.body) for r in self.posts) + sum(len(body) for _, body in self.calls)
+
     def received(self, name, start, end):
         if name == "lightswitch":
             read, requests = outputs.of_plain_pprof, [(r.time, r.body) for r in self.posts]
@@ -31,9 +36,19 @@ class Places:
         return outputs.of_requests(read, [one for one in requests if start < one[0] < end])
 
 
+@functools.cache
+def installed():
+    """As a package has it. lsprofd samples itself, and would copy a new file and read its DWARF."""
+    path = BUILD / "bench/installed/lsprofd"
+    path.parent.mkdir(exist_ok=True)
+    subprocess.run(["strip", "-o", path, LSPROFD], check=True)
+    os.utime(path, (0, time.time() - 86400))
+    return path
+
+
 def lsprofd(rate, places, window=WINDOW_SECONDS):
     options = ["--no-config", "--state-dir", "state", "--interval", window]
-    return [LSPROFD, "-F", rate, "--cpu-limit", "off", "--url", places.http, *options]
+    return [installed(), "-F", rate, "--cpu-limit", "off", "--url", places.http, *options]
 
 
 def opentelemetry(rate, places):

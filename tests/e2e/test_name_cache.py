@@ -54,7 +54,7 @@ def test_names_outlast_a_restart(harness, steady):
     [
         lambda data: data[:-3],
         lambda data: data.replace(b"main", b"evil"),
-        lambda data: data.replace(b"lsprofd names 1", b"lsprofd names 0"),
+        lambda data: data.replace(b"lsprofd names 2", b"lsprofd names 0"),
         lambda data: b"",
     ],
     ids=["torn", "changed", "other version", "empty"],

@@ -52,6 +52,14 @@ def test_what_is_read_ahead_is_what_would_be_read_later(build, harness, name):
     assert all(other.start <= one.start and one.end <= other.end for one, other in known)
 
 
+@pytest.mark.parametrize("name", SUBJECTS)
+def test_a_warm_reader_gives_the_names_of_a_new_one(build, name):
+    path, symbols = SUBJECTS[name](build)
+    addresses = symbolizers.seeded_addresses(symbols, 500)
+    warm = symbolizers.ours(path, addresses, stride=1, batches=7)
+    assert [one.frames for one in warm] == [one.frames for one in symbolizers.ours(path, addresses)]
+
+
 def test_reading_ahead_costs_no_label_its_name(harness):
     source, path = harness.directory / "odd.s", harness.directory / "odd.so"
     functions = {"before": 17 if os.uname().machine == "x86_64" else 20, "odd": 100}

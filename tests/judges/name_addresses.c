@@ -1,8 +1,9 @@
 /*
- * Usage: name_addresses FILE [short|full|none [STRIDE]] <ADDRESSES
+ * Usage: name_addresses FILE [short|full|none [STRIDE [BATCHES]]] <ADDRESSES
  * Names a file's own addresses the way that the daemon does, debug files and sandbox included. For
  * each it prints the address and the range that its names hold for, and then a line for each frame.
- * With a stride it asks for few of them, and the others have what was read ahead.
+ * With a stride it asks for few of them, and the others have what was read ahead. With
+ * batches it reads nothing ahead, and asks one warm reader that many times.
  */
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -41,8 +42,38 @@ static void names_print(const struct file_facts *facts, const struct u64_vector 
 	}
 }
 
+/* Returns -ESRCH unless one reader has answered all the batches. */
+static int batches_name(struct helper *helper, struct name_request *request,
+			const struct u64_vector *offsets, size_t batches, struct name_list *list)
+{
+	struct reader_pool pool;
+	pid_t reader = 0;
+	int err = 0;
+
+	reader_pool_init(&pool, helper->memory_limit);
+	request->pool = &pool;
+	request->reads_ahead = false;
+	for (size_t first = 0; !err && first < batches; first++) {
+		_cleanup_(name_list_deinit) struct name_list more = {};
+		_cleanup_(vector_freep) struct u64_vector batch = {};
+		struct dwarf_outcome dwarf = {};
+
+		for (size_t i = first; i < offsets->count; i += batches)
+			vector_push(&batch, offsets->items[i]);
+		err = reader_read_names(helper, request, &batch, &more, &dwarf) ?: dwarf.error;
+		name_list_merge(list, &more);
+		if (!err &&
+		    (!pool.readers.count || (first && pool.readers.items->child.pid != reader)))
+			err = -ESRCH;
+		reader = err ? 0 : pool.readers.items->child.pid;
+	}
+	request->pool = NULL;
+	reader_pool_deinit(&pool);
+	return err;
+}
+
 static int file_name(struct helper *helper, const char *path, struct name_request *request,
-		     size_t stride)
+		     size_t stride, size_t batches)
 {
 	_cleanup_(debug_choice_deinit) struct debug_choice choice = DEBUG_CHOICE_INIT;
 	_cleanup_(vector_freep) struct u64_vector addresses = {}, offsets = {};
@@ -76,7 +107,9 @@ static int file_name(struct helper *helper, const char *path, struct name_reques
 	request->split = &split.base;
 	request->debug = choice.debug;
 	request->shared = choice.shared;
-	err = err ?: reader_read_names(helper, request, &offsets, &list, &dwarf);
+	if (!err)
+		err = batches ? batches_name(helper, request, &offsets, batches, &list) :
+				reader_read_names(helper, request, &offsets, &list, &dwarf);
 	request->split = NULL;
 	names_print(&facts, &addresses, &list);
 	return err ?: dwarf.error;
@@ -99,7 +132,8 @@ int main(int count, char **arguments)
 		      helper_start(&helper, 512 * MIB);
 	if (!err) {
 		err = file_name(&helper, arguments[1], &request,
-				count > 3 ? strtoul(arguments[3], NULL, 10) ?: 1 : 1);
+				count > 3 ? strtoul(arguments[3], NULL, 10) ?: 1 : 1,
+				count > 4 ? strtoul(arguments[4], NULL, 10) : 0);
 		helper_stop(&helper);
 	}
 	if (err)

@@ -1,30 +1,31 @@
-"""Half an hour of one-second windows of every kind, with churn and backend faults; then top."""
+"""Half an hour of one-second windows of every kind and runtime, with backend faults; then top."""
 
+import contextlib
 import json
 import os
 import random
 import re
-import shutil
 import subprocess
 import time
 from collections import Counter
 from pathlib import Path
 
+from soak import churn
 from support import history, profiles, scripts
 from support.backend import HANG_UP, STALL
 from support.builder import LSPROFD, ROOT
-from support.harness import descriptors, kibibytes, shell
-from support.kinds import HEAP_LIBRARY
+from support.harness import descriptors, family, kibibytes
 from support.service import Service
 from support.terminal import CTRL_C, DOWN, ENTER, LEFT, Terminal
 
 SECONDS = 60 * float(os.environ.get("SOAK_MINUTES", 30))
 PROGRAM = os.environ.get("SOAK_PROGRAM", LSPROFD)
-PROGRAMS = 200
 FAULTS = [503, HANG_UP, 429, STALL, 401]
-PUSHED = ["cpu", "wall", "alloc_space", "inuse_space"]
+PUSHED = ["cpu", "wall", "alloc_space", "inuse_space", "resident"]
+# The daemon lists each window of its history, so that has to be full before the warm-up ends.
 CONFIGURATION = """
-profile = cpu,wall,heap
+profile = cpu,wall,heap,memory
+retention-time = 2m
 frequency = 97
 interval = 1s
 [rule churn]
@@ -36,22 +37,6 @@ ENVIRONMENT = os.environ | {
     "ASAN_OPTIONS": "quarantine_size_mb=8:malloc_context_size=2",
     "TSAN_OPTIONS": "exitcode=66",
 }
-
-
-def churn(harness, build):
-    for number in range(PROGRAMS):
-        shutil.copy(build("spin"), harness.directory / f"p{number}")
-    processes, allocations = build("processes"), build("allocations", "-rdynamic", compiler="g++")
-    steps = [
-        shell(processes, "run_many", 0.002, "./p", PROGRAMS, PROGRAMS),
-        shell(processes, "swap_libraries", 0.01, build.library("one"), build.library("other"), 20),
-        shell(processes, "forks", 0.01, 10),
-        shell(*scripts.python(0.2)),
-        shell(build("waits"), 1, "duty", "sleeper", "locker"),
-        f"sleep 2 | LD_PRELOAD={HEAP_LIBRARY} {allocations} early forking turn",
-    ]
-    script = f"while :; do {'; '.join(steps)}; done >/dev/null"
-    return harness.start("nice", "sh", "-ec", script)
 
 
 def hashed_entries(pid):
@@ -68,11 +53,33 @@ def hashed_entries(pid):
     return sum(len(json.loads(dump)) for dump in dumps)
 
 
+def helpers_kibibytes(pid):
+    total = 0
+    for helper in family(pid)[1:]:
+        with contextlib.suppress(OSError):
+            total += kibibytes(helper, "RssAnon")
+    return total
+
+
 def totals(windows):
     found = Counter()
     for window in windows:
         found.update({name: window.sum(name) for name, _ in window.types if name in PUSHED})
     return found
+
+
+class Stored:
+    """Reads each window before it leaves history."""
+
+    def __init__(self, state):
+        self.state, self.paths, self.totals, self.mappings = state, set(), Counter(), set()
+
+    def update(self):
+        for path in set(history.window_paths(self.state)) - self.paths:
+            window = history.read_window(path)
+            self.paths.add(path)
+            self.totals.update(totals([window]))
+            self.mappings |= {f.mapping.path for s in window for f in s.frames if f.mapping}
 
 
 def grown_levels(levels):
@@ -89,17 +96,19 @@ def grown_levels(levels):
 
 
 def test_soak(harness, build, backend):
-    workload, path = churn(harness, build), harness.directory / "lsprofd.conf"
+    runtimes, path = churn.runtimes(harness, build), harness.directory / "lsprofd.conf"
+    workload = churn.start(harness, build, runtimes.values())
     path.write_text(CONFIGURATION)
     options = ["-c", path, "-p", workload.pid, "--url", backend.url]
     service = Service(harness, *options, program=PROGRAM, env=ENVIRONMENT)
-    started, levels = time.monotonic(), []
+    started, levels, stored = time.monotonic(), [], Stored(service.state)
     while (elapsed := time.monotonic() - started) < SECONDS:
         backend.answer = FAULTS[int(elapsed) // 60 % len(FAULTS)] if 20 < elapsed % 60 < 25 else 200
         assert workload.poll() is None and service.metrics()["healthy"], service.log
         levels.append(
             {
                 "KiB": kibibytes(service.pid, "RssAnon"),
+                "helpers' KiB": helpers_kibibytes(service.pid),
                 "descriptors": sum("socket:" not in name for name in descriptors(service.pid)),
                 "map entries": hashed_entries(service.pid),
                 "map bytes": service.metrics()["memory_bytes:bpf_maps"],
@@ -107,6 +116,7 @@ def test_soak(harness, build, backend):
         )
         if len(levels) % 20 == 1:
             print(f"{elapsed:.0f} s:", levels[-1], flush=True)
+        stored.update()
         time.sleep(2)
     backend.answer = 200
     service.wait_until_caught_up()
@@ -115,18 +125,19 @@ def test_soak(harness, build, backend):
     assert log.endswith(" 0 waiting, 0 given up\n") and not service.counters["samples_lost"], log
 
     grown = grown_levels(levels)
-    paths = history.window_paths(service.state)
-    stored = totals(map(history.read_window, paths))
-    print(f"{len(paths)} windows, {service.counters['definitions']} definitions")
+    stored.update()
+    print(f"{len(stored.paths)} windows, {service.counters['definitions']} definitions")
     print(log.splitlines()[-1])
-    assert len(paths) > 2.9 * SECONDS and all(stored[name] for name in PUSHED)
-    assert totals(profiles.Profile(request.parts[1]) for request in backend.accepted) == stored
+    assert len(stored.paths) > 3.9 * SECONDS and all(stored.totals[name] for name in PUSHED)
+    assert set(runtimes) <= stored.mappings
+    pushed = totals(profiles.Profile(request.parts[1]) for request in backend.accepted)
+    assert pushed == stored.totals
     assert not grown
 
 
 def test_top(harness, build):
     """Ten updates a second for a sixth of the time, with random keys and sizes."""
-    workload, chance = churn(harness, build), random.Random(1)
+    workload, chance = churn.start(harness, build, [scripts.python(0.2)]), random.Random(1)
     top = [PROGRAM, "top", "--interval", "100ms", "-F", 997, "-p", workload.pid]
     screen = Terminal(harness, *top, **ENVIRONMENT | {"TERM": "xterm"})
     screen.wait_for("FUNCTION")

@@ -71,8 +71,8 @@ def seeded_addresses(symbols, count=10_000, seed=4):
     return [start + generator.randrange(size) for start, size in chosen]
 
 
-def ours(path, addresses, style="none", stride=None):
-    answers, options = [], [style, *([str(stride)] if stride else [])]
+def ours(path, addresses, style="none", stride=None, batches=None):
+    answers, options = [], [style, *(str(number) for number in (stride, batches) if number)]
     for block in output(NAME_ADDRESSES, path, *options, addresses=addresses).split("\n\n")[:-1]:
         head, *rows = [line.split("\t") for line in block.split("\n")]
         frames = [Place(name, symbol, file, int(line)) for name, symbol, file, line in rows]

@@ -1,7 +1,9 @@
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "symbolize/cache/name_store.h"
 #include "symbolize/cache/table_store.h"
 #include "symbolize/names/packed_symbols.h"
 #include "tests/support/unit.h"
@@ -102,6 +104,37 @@ TEST(damaged_kernel_symbols_are_refused_or_harmless)
 	assert_string_equal(packed_symbols_find(&symbols, 100).name, "schedule");
 }
 
-RUN_TESTS(T(a_deleted_folder_is_made_again_unless_others_may_write_there),
+TEST(stored_names_are_found_in_any_of_many_records)
+{
+	_cleanup_(name_list_deinit) struct name_list list = {};
+	_cleanup_(vector_freep) struct buffer file = {};
+	_cleanup_(closep) int fd = memfd_create("names", 0);
+	uint64_t seed = 3, end = 0;
+
+	for (uint32_t line = 1; line <= 5000; line++) {
+		uint64_t start = end + random_below(&seed, random_below(&seed, 100) ? 2 : 100000);
+
+		end = start + 1 + random_below(&seed, 50);
+		name_list_add_range(&list, start, end, start);
+		name_list_add_frame(
+			&list, &(struct source_frame){ .name = "f", .symbol = "f", .line = line });
+	}
+	name_records_make(&(struct cache_key){}, &list, &file);
+	assert_int_equal(write(fd, file.items, file.count), file.count);
+	vector_foreach(range, &list.ranges) {
+		_cleanup_(name_list_deinit) struct name_list found = {};
+		uint64_t offset = random_below(&seed, 2) ? range->start : range->end - 1;
+		struct u64_vector offsets = { (uint64_t[]){ offset, end }, 2, 2 };
+
+		assert_int_equal(name_records_read(fd, &(struct cache_key){}, &offsets, &found), 0);
+		assert_true(offsets.count == 1 && offsets.items[0] == end);
+		assert_int_equal(name_list_frame(&found, name_list_find(&found, offset), 0).line,
+				 name_list_frame(&list, range, 0).line);
+	}
+	assert_int_equal(lseek(fd, 0, SEEK_END), file.count);
+}
+
+RUN_TESTS(T(stored_names_are_found_in_any_of_many_records),
+	  T(a_deleted_folder_is_made_again_unless_others_may_write_there),
 	  T(stored_parts_load_as_one_table_with_the_first_of_the_best_rules),
 	  T(damaged_kernel_symbols_are_refused_or_harmless))

@@ -176,6 +176,34 @@ TEST(a_deep_stack_keeps_both_ends)
 	assert_int_equal(split(profile, 1).deepest, PART_MAX_DEPTH);
 }
 
-RUN_TESTS(T(tries_with_any_limits_send_each_sample_once_and_no_time_twice),
+static void part_describe(const struct series_part *part, void *out)
+{
+	_cleanup_(vector_freep) struct buffer bytes = pprof_encode(part->profile);
+
+	buffer_append_string(out, label_vector_find(part->labels, "service_name"));
+	buffer_append(out, part->places.items, part->places.count * sizeof(struct range));
+	buffer_append(out, bytes.items, bytes.count);
+}
+
+/* The first try has the window from memory, and any later one from its file. Weights tie. */
+TEST(a_window_has_the_same_parts_before_and_after_it_is_stored)
+{
+	_cleanup_(profile_destroyp) struct profile *fresh = profile_make(100), *stored = NULL;
+	_cleanup_(vector_freep) struct buffer file = {}, before = {}, after = {};
+	uint64_t seed = 7;
+
+	for (uint32_t i = 0; i < 3000; i++)
+		sample_add(fresh, (int)random_below(&seed, 2UL * MAX_SERVICES),
+			   (uint32_t[]){ random_below(&seed, 100), i % 7 }, 2, 1);
+	file = pprof_encode(fresh);
+	assert_int_equal(pprof_read(&file, GIB, &stored), 0);
+	series_split(fresh, &(struct series_plan){}, part_describe, &before);
+	series_split(stored, &(struct series_plan){}, part_describe, &after);
+	assert_true(before.count > 100UL * MAX_SERVICES && before.count == after.count);
+	assert_memory_equal(before.items, after.items, before.count);
+}
+
+RUN_TESTS(T(a_window_has_the_same_parts_before_and_after_it_is_stored),
+	  T(tries_with_any_limits_send_each_sample_once_and_no_time_twice),
 	  T(a_large_series_is_split_with_nothing_lost), T(a_window_of_any_size_is_read_back_whole),
 	  T(the_smallest_services_become_other), T(a_deep_stack_keeps_both_ends))

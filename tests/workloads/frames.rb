@@ -104,14 +104,17 @@ def lines(seconds)
   long(seconds / fillers.size)
 end
 
-# Each method and its block are freed before the next are made, so their addresses repeat.
+# Each method and block is freed before the next is made, so their addresses repeat. One block is
+# evaluated in this method, which lives on.
 def reuse(seconds)
   20.times do |i|
     name = format("made_%02d", i)
     eval("def #{name}(seconds) = catch(:never) { burn(seconds) }", nil, "#{name}.rb")
-    __send__(name, seconds / 20)
+    __send__(name, seconds / 40)
+    eval("catch(:never) { burn(seconds / 40) }", binding, "block_of_#{name}.rb", i + 1)
     Object.remove_method(name)
     GC.start(full_mark: i == 10) if i % 2 == 0
+    GC.compact if i == 15
   end
 end
 
