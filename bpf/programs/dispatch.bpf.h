@@ -70,31 +70,9 @@ INLINE int dispatch(void *context, void *samplers)
 	return 0;
 }
 
-/*
- * Between two ticks, the program that runs pushes a sample's working memory out of the caches and
- * the TLB. Reading from each of its pages at once lets those misses overlap.
- */
-INLINE void tick_prefetch(void)
-{
-	uint32_t cpu = bpf_get_smp_processor_id();
-	const struct scratch *scratch = array_get(&scratches, cpu);
-	const struct slot_counters *counts = array_get(&counters, cpu);
-
-	if (!scratch || !counts)
-		return;
-	PREFETCH_FIELD(counts->ticks);
-	PREFETCH_FIELD(variables.thinning);
-	PREFETCH_FIELD(variables.has_runtimes);
-	PREFETCH_FIELD(config.period);
-	PREFETCH_FIELD(scratch->stack_pointers.halves[0]);
-	task_prefetch();
-	PREFETCH(scratch, offsetof(struct scratch, frames) + 4 * CACHE_LINE);
-}
-
 SEC("perf_event")
 int lsprofd_timer(struct bpf_perf_event_data *context)
 {
-	tick_prefetch();
 	return dispatch(context, &timer_samplers);
 }
 

@@ -50,6 +50,8 @@ int lsprofd_sample(struct bpf_perf_event_data *context)
 
 	sample = &scratch->sample;
 	sample->header.time = bpf_ktime_get_ns();
+	PREFETCH(scratch, offsetof(struct scratch, frames));
+	task_prefetch();
 	sample->weight = config.period * scratch->stride.length;
 	if (config.is_wall)
 		sample->weight =
