@@ -303,7 +303,7 @@ double profiler_lower_rate(struct profiler *profiler, double pressure)
 	return share;
 }
 
-/* Files are closed once their locations are named. */
+/* An idle file can be closed once its locations are named. */
 void profiler_name_open(struct profiler *profiler)
 {
 	window_foreach(window, &profiler->finisher) {
@@ -374,7 +374,8 @@ struct profile *profiler_take(struct profiler *profiler)
 	if (!window || window == profiler->finisher.closing || !window_is_named(window))
 		return NULL;
 	vector_remove(&profiler->closed, 0, 1);
-	files_close_idle(&profiler->host->files, NEVER);
+	/* A file in use stays open, since it may be deleted before its last samples come. */
+	files_close_idle(&profiler->host->files, window->started);
 	malloc_trim(0);
 	return profiler->ops->finish ?
 		       profiler->ops->finish(profiler->finisher.kind_state, window) :

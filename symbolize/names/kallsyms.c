@@ -125,15 +125,31 @@ static void built_in_pack(struct kallsyms *table, struct range text)
 	vector_free(&names);
 }
 
+/* Each trampoline and dispatcher would seem to go on over those that were left out. */
+static void unbounded_bpf_drop(struct kallsyms *table)
+{
+	vector_foreach(symbol, &table->symbols)
+		if (symbol->rank != RANK_END &&
+		    text_equal(interner_get(&table->modules, symbol->module), "bpf") &&
+		    !text_after((const char *)table->names.items + symbol->name, "bpf_prog_"))
+			symbol->rank = RANK_END;
+}
+
 void kallsyms_load(struct kallsyms *table, FILE *file, const struct u64_vector *ends)
 {
 	struct range text = {};
+	size_t bpf_symbols = 0;
 	char line[1024];
 
 	others_free(table);
 	interner_add_string(&table->modules, "kernel");
-	while (table->symbols.count < MAX_SYMBOLS && fgets(line, sizeof(line), file))
+	while (table->symbols.count < MAX_SYMBOLS && fgets(line, sizeof(line), file)) {
+		if (text_ends_with(line, "\t[bpf]\n") && ++bpf_symbols > MAX_BPF_SYMBOLS) {
+			unbounded_bpf_drop(table);
+			break;
+		}
 		line_add(table, line, &text);
+	}
 	vector_foreach(end, ends)
 		vector_push(&table->symbols,
 			    (struct kernel_symbol){ .address = *end, .rank = RANK_END });

@@ -6,6 +6,12 @@
 #include "base/interner.h"
 #include "symbolize/names/packed_symbols.h"
 
+/*
+ * The kernel goes through its list of BPF functions again for each one that it shows, so 12,000
+ * take 1.6 s. They come after the modules, from the oldest, and only so many are read.
+ */
+#define MAX_BPF_SYMBOLS 4096
+
 struct kernel_symbol {
 	uint64_t address;
 	uint32_t name;

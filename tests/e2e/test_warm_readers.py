@@ -1,4 +1,4 @@
-"""Readers that stay for the next window's addresses."""
+"""Readers and descriptors that stay for the next window's addresses."""
 
 import contextlib
 import os
@@ -28,12 +28,17 @@ def places_with_lines(service):
     return {frame.name for frame in frames if frame.line}
 
 
+@pytest.fixture
+def path(harness, build):
+    """An old file of over 2 MiB has no backup."""
+    copy = shutil.copy(build("wanderer", "-g"), harness.directory / "wanderer")
+    os.truncate(copy, 3 << 20)
+    os.utime(copy, (1e9, 1e9))
+    return copy
+
+
 @pytest.mark.parametrize("event", ["nothing", "killed", "touched"])
-def test_a_reader_serves_until_it_dies_or_its_file_changes(harness, build, event):
-    path = shutil.copy(build("wanderer", "-g"), harness.directory / "wanderer")
-    # An old file of over 2 MiB is read where it lies.
-    os.truncate(path, 3 << 20)
-    os.utime(path, (1e9, 1e9))
+def test_a_reader_serves_until_it_dies_or_its_file_changes(harness, path, event):
     program = harness.start(path, 0.15)
     service = Service(harness, "--no-kernel", "-p", program.pid)
 
@@ -51,3 +56,19 @@ def test_a_reader_serves_until_it_dies_or_its_file_changes(harness, build, event
     (second,) = run_half(HALVES[1])
     assert (second == first) == (event == "nothing")
     assert "cannot" not in service.stop() and not service.counters["names_without_dwarf"]
+
+
+def test_a_running_program_that_is_deleted_at_its_end_keeps_its_last_names(harness, path):
+    """The daemon stands still meanwhile, so it cannot open the file in time."""
+    program = harness.start(path, 0.1)
+    service = Service(harness, "--no-kernel", "-p", program.pid)
+    print(file=program.stdin, flush=True)
+    wait_until(lambda: HALVES[0] <= places_with_lines(service))
+    service.wait_for_windows(3)
+    service.process.send_signal(signal.SIGSTOP)
+    print("\n", file=program.stdin, flush=True)
+    program.wait()
+    path.unlink()
+    service.process.send_signal(signal.SIGCONT)
+    service.stop()
+    assert HALVES[1] <= places_with_lines(service)

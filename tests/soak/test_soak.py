@@ -54,10 +54,12 @@ def hashed_entries(pid):
 
 
 def helpers_kibibytes(pid):
+    """Of those that last. Readers come and go."""
     total = 0
     for helper in family(pid)[1:]:
         with contextlib.suppress(OSError):
-            total += kibibytes(helper, "RssAnon")
+            if Path(f"/proc/{helper}/comm").read_text() in ("lsprofd-helper\n", "lsprofd-opener\n"):
+                total += kibibytes(helper, "RssAnon")
     return total
 
 

@@ -161,6 +161,23 @@ TEST(kallsyms_names_the_kernel_and_its_modules)
 	kernel_name_check(&table, 0xffffffffc0002010, "bpf_prog_1", "bpf");
 }
 
+TEST(bpf_functions_past_the_limit_are_not_read_and_borrow_no_name)
+{
+	const uint64_t start = 0xffffffffc0000000, last = start + 256UL * (MAX_BPF_SYMBOLS - 1);
+	_cleanup_(kallsyms_deinit) struct kallsyms table = {};
+	_cleanup_(vector_freep) struct buffer text = {};
+	_cleanup_(fclosep) FILE *file = NULL;
+
+	for (uint64_t i = 0; i < 3UL * MAX_BPF_SYMBOLS; i++)
+		buffer_printf(&text, "%lx t bpf_%s_%lu\t[bpf]\n", start + 256 * i,
+			      i == MAX_BPF_SYMBOLS - 1 ? "trampoline" : "prog", i);
+	file = fmemopen(text.items, text.count, "r");
+	kallsyms_load(&table, file, &(struct u64_vector){});
+	assert_in_range(ftell(file), 1, text.count / 2);
+	kernel_name_check(&table, start + 300, "bpf_prog_1", "bpf");
+	kernel_name_check(&table, last + 300, "none", "kernel");
+}
+
 static void demangling_check(const char *symbol, enum demangling style, const char *name)
 {
 	_cleanup_(vector_freep) struct buffer out = {};
@@ -262,7 +279,8 @@ TEST(packed_symbols_are_found_in_any_order)
 	}
 }
 
-RUN_TESTS(T(packed_symbols_are_found_in_any_order), T(no_address_borrows_a_neighbours_name),
+RUN_TESTS(T(bpf_functions_past_the_limit_are_not_read_and_borrow_no_name),
+	  T(packed_symbols_are_found_in_any_order), T(no_address_borrows_a_neighbours_name),
 	  T(a_merge_fills_only_the_gaps), T(kallsyms_names_the_kernel_and_its_modules),
 	  T(short_names_keep_what_tells_functions_apart),
 	  T(a_long_symbol_is_demangled_and_an_endless_one_is_not))

@@ -1,5 +1,7 @@
 /* wanderer SECONDS: burns that long in each of its functions, which lie too far apart to read
  * ahead. */
+#include <poll.h>
+
 #include "burn.h"
 
 #define PLACE(number)                                                             \
@@ -14,13 +16,22 @@
 
 ALL(PLACE)
 
+/* It keeps busy in one place, so that its file is in use and needs no read. */
+static void line_await(void)
+{
+	while (!poll(&(struct pollfd){ .events = POLLIN }, 1, 0))
+		for (int i = 0; i < 1000000; i++)
+			KEEP_FRAME();
+	CHECK(read(0, &(char){ 0 }, 1) == 1);
+}
+
 int main(int count, char **arguments)
 {
 	double seconds = count > 1 ? strtod(arguments[1], NULL) : 1;
 
 	/* It waits for a line before the first half, the second half, and its end. */
-	getchar();
-	FOUR(VISIT, 1) FOUR(VISIT, 2) getchar();
-	FOUR(VISIT, 3) FOUR(VISIT, 4) getchar();
+	line_await();
+	FOUR(VISIT, 1) FOUR(VISIT, 2) line_await();
+	FOUR(VISIT, 3) FOUR(VISIT, 4) line_await();
 	return 0;
 }

@@ -23,7 +23,7 @@ struct mount_pin {
 	uint64_t used_at;   /* when the file was opened, or last lost a user */
 };
 
-/* A file is open only from a sample until that sample's window is named. */
+/* A file is open from a sample that needs it until a window, or 15 s, has gone by without any. */
 struct file_descriptor {
 	int fd;		/* O_PATH, or -1 */
 	uint32_t holds; /* keep it open */
