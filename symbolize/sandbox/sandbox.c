@@ -31,7 +31,7 @@ scmp_filter_ctx sandbox_filter_create(void)
 	}
 	/* malloc_trim() gives memory back with it. */
 	if (filter && seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(madvise), 1,
-				       SCMP_A2(SCMP_CMP_EQ, MADV_DONTNEED))) {
+				       SCMP_A2(SCMP_CMP_EQ, MADV_DONTNEED, 0))) {
 		seccomp_release(filter);
 		return NULL;
 	}

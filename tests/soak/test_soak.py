@@ -54,9 +54,9 @@ def hashed_entries(pid):
 
 
 def helpers_kibibytes(pid):
-    """Of those that last. Readers come and go."""
+    """Of those that last. They get no environment, so a sanitizer's stocks in them stay large."""
     total = 0
-    for helper in family(pid)[1:]:
+    for helper in family(pid)[1:] if PROGRAM == LSPROFD else []:
         with contextlib.suppress(OSError):
             if Path(f"/proc/{helper}/comm").read_text() in ("lsprofd-helper\n", "lsprofd-opener\n"):
                 total += kibibytes(helper, "RssAnon")
