@@ -364,7 +364,6 @@ static int memory_flush(struct store *store, uint64_t boot_now)
 static void window_append(struct store *store, const struct profile *profile, struct profile *fresh,
 			  uint64_t boot_now)
 {
-	_cleanup_(profile_destroyp) struct profile *unread = NULL;
 	struct buffer bytes = history_encode(profile);
 	uint64_t real = clock_read(CLOCK_REALTIME);
 	struct entry entry = { .file = { .time = profile->time / MILLISECOND * MILLISECOND,
@@ -389,7 +388,7 @@ static void window_append(struct store *store, const struct profile *profile, st
 	pthread_mutex_lock(&store->lock);
 	store->published = store->next;
 	store->report.appended++;
-	unread = store->fresh[entry.file.kind].profile;
+	profile_destroy(store->fresh[entry.file.kind].profile);
 	store->fresh[entry.file.kind] = (struct fresh_window){ entry.file.sequence, fresh };
 	pthread_mutex_unlock(&store->lock);
 }

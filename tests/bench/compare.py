@@ -156,14 +156,14 @@ def cold(harness, _, seconds):
 
 
 def beside_opentelemetry(harness, cases, seconds):
-    """Each case is a title, the commands of its load, and the rates to sample at."""
+    """Each case is a title and the commands of its load."""
     tools, timers = rivals.available(), Timers(harness)
     tools = {name: tools[name] for name in ("lsprofd", "opentelemetry") if name in tools}
     with rivals.receivers(harness.directory) as places:
-        for title, commands, rates in cases:
+        for title, commands in cases:
             with loads.Load(harness, commands) as load:
                 cache_fill(harness, places, seconds)
-                for rate in rates:
+                for rate in COMPARED_RATES:
                     results = rounds(harness, timers, places, tools, seconds, rate)
                     assert all(process.poll() is None for process in load.processes)
                     table_show(f"{title}, {rate} Hz", results)

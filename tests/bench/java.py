@@ -7,7 +7,6 @@ from support.builder import WORKLOADS
 
 # Java frames, and how many of them share a frame of the machine's stack.
 CHAINS = ((10, 1), (100, 1), (100, 4))
-RATES = (97, 997)
 JAVA = ["java", "-XX:-UsePerfData", "-Xmx128m", "-cp", "."]
 
 
@@ -27,10 +26,10 @@ def chain(harness, depth, group):
 def cases(harness):
     for depth, group in CHAINS:
         title = f"{depth} frames" + (f" in {depth // group}" if group > 1 else "")
-        yield title, [chain(harness, depth, group)], RATES
+        yield title, [chain(harness, depth, group)]
     subprocess.run(["javac", "-d", harness.directory, WORKLOADS / "Compiling.java"], check=True)
     javac = [*JAVA, "Compiling", "-encoding", "utf8", WORKLOADS / "Frames.java", "-d"]
-    yield "ten JVMs", [[*javac, f"classes{n}"] for n in range(10)], RATES[:1]
+    yield "ten JVMs", [[*javac, f"classes{n}"] for n in range(10)]
 
 
 def java(harness, _, seconds):

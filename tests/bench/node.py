@@ -6,7 +6,6 @@ from support.builder import BUILD
 # How many frames, and the tier that runs them.
 CHAINS = ((10, "optimised"), (100, "optimised"), (100, "interpreted"))
 TIERS = {"optimised": ["--no-turbo-inlining"], "interpreted": ["--jitless", "--no-expose-wasm"]}
-RATES = (97, 997)
 
 COMPILING = """
 const ts = require(process.argv[1]);
@@ -27,9 +26,9 @@ def chain(harness, depth, tier):
 
 def cases(harness):
     for depth, tier in CHAINS:
-        yield f"{depth} {tier} frames", [chain(harness, depth, tier)], RATES
+        yield f"{depth} {tier} frames", [chain(harness, depth, tier)]
     library = BUILD / "npm/typescript/node_modules/typescript/lib/typescript"
-    yield "ten compilers", [["node", "-e", COMPILING, library]] * 10, RATES[:1]
+    yield "ten compilers", [["node", "-e", COMPILING, library]] * 10
 
 
 def node(harness, _, seconds):

@@ -5,7 +5,6 @@ from support.php import MACHINES_PHP
 
 # How many frames, and whether they are methods that each have a class and a file of their own.
 CHAINS = ((10, False), (100, False), (30, True))
-RATES = (97, 997)
 
 
 def chain(harness, depth, is_spread):
@@ -27,7 +26,7 @@ def chain(harness, depth, is_spread):
 def cases(harness):
     for depth, is_spread in CHAINS:
         title = f"{depth} " + ("methods" if is_spread else "functions")
-        yield title, [chain(harness, depth, is_spread)], RATES
+        yield title, [chain(harness, depth, is_spread)]
 
 
 def php(harness, _, seconds):
