@@ -50,7 +50,6 @@ def stretch(watch, timers, places, seconds):
         "all CPU % of machine": machine_share(cpu + in_kernel, seconds),
         "steady MiB": watch.follow(0.1) / MIB,
         "peak MiB": watch.peak / MIB,
-        "ms to start": 1e3 * watch.start_seconds,
         "KiB/s pushed": pushed / 1024 / seconds,
     }
 

@@ -97,11 +97,10 @@ class Watch:
         command = ["sh", "-c", f'echo $$ > {self.cgroup}/cgroup.procs; exec "$@"', "sh", *command]
         with self.log.open("w") as log:
             self.process = harness.start(*command, stdout=log, stderr=log)
-        self.pid, started = self.process.pid, time.monotonic()
+        self.pid = self.process.pid
         while has_timers and not self.has_timers():
             assert self.process.poll() is None, self.log.read_text()
             time.sleep(0.002)
-        self.start_seconds = time.monotonic() - started
 
     def has_timers(self):
         with contextlib.suppress(OSError):
