@@ -24,13 +24,13 @@ static void load_run(struct job *job)
 {
 	struct load *load = (struct load *)job;
 	const struct refusal *refusal;
-	struct exemption exemption;
+	struct ungated_work work;
 	int err;
 
-	exemption_begin(&exemption);
+	ungated_work_begin(&work);
 	err = runtime_programs_load(&sampler_maps(load->loader->sampler)->base, load->kind,
 				    &load->map_bytes);
-	exemption_end(&exemption);
+	ungated_work_end(&work);
 	refusal = verifier_log_refusal();
 	if (err)
 		load->failure = xstrdup(refusal ? refusal->reason : error_text(err));

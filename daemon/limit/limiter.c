@@ -100,12 +100,11 @@ void limiter_step(struct limiter *limiter, double percent, struct pipeline *pipe
 	struct limit_status *status = &limiter->status;
 	struct host *host = pipeline_host(pipeline);
 	struct limit_decision decision;
-	uint64_t exempt;
 
 	if (input.now < limiter->policy.time + STEP_INTERVAL)
 		return;
-	exempt = exemptions_time();
-	limiter->own_time = clock_read(CLOCK_PROCESS_CPUTIME_ID) - exempt;
+	input.spent_on_loads = growth(&limiter->load_time, ungated_work_time());
+	limiter->own_time = clock_read(CLOCK_PROCESS_CPUTIME_ID) - limiter->load_time;
 	children_measure(limiter, host->inspector.helper.pid, input.now);
 	input.kinds = pipeline_count_profilers(pipeline);
 	input.allowance = limit_find(limiter, percent, input.now);

@@ -36,7 +36,8 @@ struct limiter {
 	uint64_t machine_read_at;
 
 	/* Totals at the last step. */
-	uint64_t own_time;
+	uint64_t own_time; /* without the next */
+	uint64_t load_time;
 	uint64_t loop_time;
 	uint64_t records;
 	uint64_t samples;

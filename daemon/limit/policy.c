@@ -29,25 +29,24 @@
 #define KEPT_FROM_RECORDS 0.03
 #define RECENT_SPAN (5 * SECOND)
 
-static void ledger_add(struct limit_policy *policy, uint64_t now, uint64_t spent)
+static void ledger_add(uint64_t *ledger, uint64_t seconds_passed, uint64_t spent)
 {
-	size_t size = ARRAY_SIZE(policy->ledger);
-	size_t shift = MIN(now / SECOND - policy->time / SECOND, size);
+	size_t size = LEDGER_SECONDS + 1, shift = MIN(seconds_passed, size);
 
-	memmove(policy->ledger + shift, policy->ledger, (size - shift) * sizeof(uint64_t));
-	memset(policy->ledger, 0, shift * sizeof(uint64_t));
-	policy->ledger[0] += spent;
+	memmove(ledger + shift, ledger, (size - shift) * sizeof(uint64_t));
+	memset(ledger, 0, shift * sizeof(uint64_t));
+	ledger[0] += spent;
 }
 
 /* Each minute that has begun must stay below the ceiling, with something left for its rest. */
-static double headroom_find(const struct limit_policy *policy, double allowance, double kept)
+static double headroom_find(const uint64_t *ledger, double allowance, double kept)
 {
 	double least = allowance, spent = 0;
 
 	for (int age = 0; age <= LEDGER_SECONDS; age++) {
 		double rest = kept * (LEDGER_SECONDS - age) / LEDGER_SECONDS;
 
-		spent += (double)policy->ledger[age];
+		spent += (double)ledger[age];
 		least = MIN(least, CEILING * allowance - spent - rest);
 	}
 	return least;
@@ -66,7 +65,7 @@ static double pace_find(const struct limit_policy *policy, double target)
 }
 
 static void pressure_judge(const struct limit_policy *policy, double allowance, double headroom,
-			   struct limit_decision *decision)
+			   double for_stacks, struct limit_decision *decision)
 {
 	double share = headroom > 0 ? policy->debt / (policy->debt + headroom) : 1;
 	bool is_storm = policy->time < policy->storm_until;
@@ -74,22 +73,26 @@ static void pressure_judge(const struct limit_policy *policy, double allowance, 
 
 	decision->pressure = MIN(MAX(share - begins, 0) / (PRESSURE_ENDS - begins), 1);
 	decision->sheds_records =
-		is_storm ? share > SHEDDING_BEGINS : headroom < KEPT_FROM_RECORDS * allowance;
+		is_storm ? share > SHEDDING_BEGINS : for_stacks < KEPT_FROM_RECORDS * allowance;
 }
 
 struct limit_decision limit_policy_step(struct limit_policy *policy,
 					const struct limit_input *input)
 {
 	double allowance = (double)input->allowance, elapsed = (double)(input->now - policy->time);
-	double kept = MIN(KEPT_FOR_KIND * input->kinds, MOST_KEPT) * allowance, headroom, pace;
+	double kept = MIN(KEPT_FOR_KIND * input->kinds, MOST_KEPT) * allowance;
+	uint64_t seconds_passed = input->now / SECOND - policy->time / SECOND;
+	double headroom, for_stacks, pace;
 	struct limit_decision decision = {};
 
-	ledger_add(policy, input->now, input->spent);
+	ledger_add(policy->ledger, seconds_passed, input->spent + input->spent_on_loads);
+	ledger_add(policy->without_loads, seconds_passed, input->spent);
 	policy->time = input->now;
 	for (int age = 0; age < LEDGER_SECONDS; age++)
 		decision.used += policy->ledger[age];
 
-	headroom = headroom_find(policy, allowance, kept);
+	headroom = headroom_find(policy->ledger, allowance, kept);
+	for_stacks = headroom_find(policy->without_loads, allowance, kept);
 	pace = pace_find(policy, SUSTAINED * allowance);
 	pace = MAX(pace, kept / MINUTE);
 	policy->debt += (double)input->spent - (double)input->spent_once - pace * elapsed;
@@ -101,10 +104,10 @@ struct limit_decision limit_policy_step(struct limit_policy *policy,
 	if (input->allowance) {
 		if (policy->on_records / RECENT_SPAN > RECORD_STORM * allowance / MINUTE)
 			policy->storm_until = input->now + STORM_MEMORY;
-		pressure_judge(policy, allowance, headroom, &decision);
+		pressure_judge(policy, allowance, headroom, for_stacks, &decision);
 	}
 
-	decision.credits[USE_READ] = (int64_t)headroom;
+	decision.credits[USE_READ] = (int64_t)for_stacks;
 	/* The rest gives way to sampling's debt. */
 	headroom -= policy->debt;
 	decision.credits[USE_DWARF] = (int64_t)(headroom - KEPT_FROM_DWARF * allowance);

@@ -6,6 +6,9 @@
  * headroom. The running cost of sampling goes into debt while it exceeds the pace, and the rate is
  * lowered as the debt nears the headroom. So one costly read lowers no rate by itself. Where perf's
  * records alone take most of the allowance, a lower rate would not help, so they are shed first.
+ *
+ * Loads of runtimes cannot wait, and several fill a small host's minute. They are paid for with
+ * DWARF and the rate. Reads and records have a headroom without them, so that stacks stay whole.
  */
 #pragma once
 
@@ -16,7 +19,8 @@
 /* A zeroed one is ready. */
 struct limit_policy {
 	uint64_t ledger[LEDGER_SECONDS + 1]; /* the current second first */
-	uint64_t time;			     /* of the last step */
+	uint64_t without_loads[LEDGER_SECONDS + 1];
+	uint64_t time; /* of the last step */
 	double debt;
 	double on_records; /* what they have cost, fading over a few seconds */
 	uint64_t storm_until;
@@ -30,6 +34,7 @@ struct limit_input {
 	uint64_t spent;
 	uint64_t spent_once;	   /* of that, on work that a lower rate would not have saved */
 	uint64_t spent_on_records; /* and on following processes */
+	uint64_t spent_on_loads;   /* beside that, on loading runtimes' BPF programs */
 };
 
 struct limit_decision {

@@ -17,9 +17,9 @@ static struct {
 
 static struct {
 	pthread_mutex_t lock;
-	struct exemption *open;
+	struct ungated_work *open;
 	uint64_t ended_time;
-} exemptions = { .lock = PTHREAD_MUTEX_INITIALIZER };
+} ungated = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 void cpu_gate_grant(enum cpu_use use, int64_t credit)
 {
@@ -82,33 +82,33 @@ void gated_process_pace(struct gated_process *process, int pidfd)
 		process->is_paused = must_pause;
 }
 
-void exemption_begin(struct exemption *exemption)
+void ungated_work_begin(struct ungated_work *work)
 {
-	LOCK_SCOPE(&exemptions.lock);
+	LOCK_SCOPE(&ungated.lock);
 
-	pthread_getcpuclockid(pthread_self(), &exemption->clock);
-	exemption->began = clock_read(exemption->clock);
-	exemption->next = exemptions.open;
-	exemptions.open = exemption;
+	pthread_getcpuclockid(pthread_self(), &work->clock);
+	work->began = clock_read(work->clock);
+	work->next = ungated.open;
+	ungated.open = work;
 }
 
-void exemption_end(struct exemption *exemption)
+void ungated_work_end(struct ungated_work *work)
 {
-	LOCK_SCOPE(&exemptions.lock);
-	struct exemption **link = &exemptions.open;
+	LOCK_SCOPE(&ungated.lock);
+	struct ungated_work **link = &ungated.open;
 
-	while (*link != exemption)
+	while (*link != work)
 		link = &(*link)->next;
-	*link = exemption->next;
-	exemptions.ended_time += clock_read(exemption->clock) - exemption->began;
+	*link = work->next;
+	ungated.ended_time += clock_read(work->clock) - work->began;
 }
 
-uint64_t exemptions_time(void)
+uint64_t ungated_work_time(void)
 {
-	LOCK_SCOPE(&exemptions.lock);
-	uint64_t time = exemptions.ended_time;
+	LOCK_SCOPE(&ungated.lock);
+	uint64_t time = ungated.ended_time;
 
-	for (const struct exemption *each = exemptions.open; each; each = each->next)
+	for (const struct ungated_work *each = ungated.open; each; each = each->next)
 		time += clock_read(each->clock) - each->began;
 	return time;
 }

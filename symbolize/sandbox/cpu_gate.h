@@ -50,16 +50,16 @@ uint64_t gated_process_charge(struct gated_process *process, pid_t pid);
 /* Pauses or resumes the process, as its credit demands. */
 void gated_process_pace(struct gated_process *process, int pidfd);
 
-/* A stretch of one thread's time that the limit does not count. */
-struct exemption {
-	struct exemption *next;
+/* A stretch of one thread's time that can neither wait nor pause. */
+struct ungated_work {
+	struct ungated_work *next;
 	clockid_t clock;
 	uint64_t began;
 };
 
 /* The thread calls both. */
-void exemption_begin(struct exemption *exemption);
-void exemption_end(struct exemption *exemption);
+void ungated_work_begin(struct ungated_work *work);
+void ungated_work_end(struct ungated_work *work);
 
-/* The time of all exemptions so far, those that go on among them. */
-uint64_t exemptions_time(void);
+/* The time of all such work so far, whether it has ended or not. */
+uint64_t ungated_work_time(void);

@@ -136,7 +136,8 @@ def cold(harness, _, seconds):
     tools = {name: tools[name] for name in ("lsprofd", "opentelemetry") if name in tools}
     if "lsprofd" in tools:
         tools["lsprofd"] = functools.partial(rivals.lsprofd, window=15)
-    row(f"% of machine; target {FIRST_MINUTE_TARGET}", *tools, width=16)
+        tools["at its defaults"] = lambda _, places: rivals.lsprofd(19, places, window=15, limit=1)
+    row(f"% of machine; target {FIRST_MINUTE_TARGET}", *tools, width=20)
     with rivals.receivers(harness.directory) as places:
 
         def first_minute(command):
@@ -146,12 +147,16 @@ def cold(harness, _, seconds):
             time.sleep(end - time.monotonic())
             spent = watch.cpu_seconds() + timers.read()[1] - before
             watch.stop()
-            return f"{machine_share(spent, 60):.2f}"
+            cell, state = f"{machine_share(spent, 60):.2f}", harness.directory / "state"
+            if state.exists():
+                whole = outputs.quality(outputs.of_history(state, 0)[0], 60 * RATE)
+                cell += f", {whole['whole stacks %']:.1f}% whole"
+            return cell
 
         for title, commands in loads.chosen(loads.COLD_LOADS).items():
             with loads.Load(harness, commands):
                 time.sleep(seconds)
-                row(title, *map(first_minute, tools.values()), width=16)
+                row(title, *map(first_minute, tools.values()), width=20)
 
 
 def beside_opentelemetry(harness, cases, seconds):

@@ -44,6 +44,7 @@ LOADS["mixed"] = [command for commands in LOADS.values() for command in commands
 COLD_LOADS = {
     "services": LOADS["services"],
     "compiler+script": [LOADS["build"][0], LOADS["interpreters"][0]],
+    "java+node+php": LOADS["java"] + LOADS["node"] + LOADS["php"],
     "mixed": LOADS["mixed"],
 }
 

@@ -46,9 +46,9 @@ def installed():
     return path
 
 
-def lsprofd(rate, places, window=WINDOW_SECONDS):
+def lsprofd(rate, places, window=WINDOW_SECONDS, limit="off"):
     options = ["--no-config", "--state-dir", "state", "--interval", window]
-    return [installed(), "-F", rate, "--cpu-limit", "off", "--url", places.http, *options]
+    return [installed(), "-F", rate, "--cpu-limit", limit, "--url", places.http, *options]
 
 
 def opentelemetry(rate, places):

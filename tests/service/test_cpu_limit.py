@@ -72,7 +72,7 @@ def test_a_long_read_pauses_and_goes_on_when_a_reload_lifts_the_limit(harness, b
     assert service.counters["reader_timeouts"] == service.counters["file_failures"] == 0
 
 
-def test_a_runtime_is_loaded_beside_the_limit(harness):
+def test_a_runtime_is_loaded_without_waiting_for_the_limit(harness):
     """Nothing is left of the allowance after the start."""
     subject = harness.start("sh", "-c", "read go; exec perl -e '1 while 1'")
     service = Service(harness, "--interval", 15, "--cpu-limit", 0.1, "-p", subject.pid)

@@ -14,6 +14,7 @@ struct model {
 	double sampling; /* at the full rate; a third of it falls due when a window closes */
 	double records;	 /* unless they are shed */
 	uint64_t dwarf;	 /* CPU time that is still to be spent */
+	uint64_t loads;	 /* likewise */
 
 	struct limit_policy policy;
 	struct limit_decision decision;
@@ -48,8 +49,11 @@ static void model_step(struct model *model)
 	model->dwarf -= input.spent_once;
 	input.spent += input.spent_once;
 
-	model->minute += input.spent - *slot;
-	*slot = input.spent;
+	input.spent_on_loads = MIN(model->loads, STEP);
+	model->loads -= input.spent_on_loads;
+
+	model->minute += input.spent + input.spent_on_loads - *slot;
+	*slot = input.spent + input.spent_on_loads;
 	model->worst_minute = MAX(model->worst_minute, model->minute);
 	model->lowered_for += rate < 1 ? STEP : 0;
 	model->samples += rate * STEP / SECOND;
@@ -128,6 +132,32 @@ TEST(loads_that_change_at_random_keep_to_the_limit)
 	assert_in_range(model.worst_minute, ALLOWANCE / 4 * 3, ALLOWANCE);
 }
 
+TEST(a_storm_leaves_room_for_the_languages_that_begin_it)
+{
+	struct model model = { .fixed = 0.15 };
+
+	for (int i = 0; i < 3; i++) {
+		model.sampling = 0.05;
+		model_run(&model, 3 * MINUTE);
+		model.sampling = 8;
+		model.loads = ALLOWANCE / 4;
+		model_run(&model, 3 * MINUTE);
+	}
+	assert_in_range(model.worst_minute, ALLOWANCE / 4 * 3, ALLOWANCE);
+}
+
+TEST(many_languages_lower_the_rate_for_a_minute_and_leave_stacks_whole)
+{
+	struct model model = { .fixed = 0.05, .sampling = 0.1, .loads = 2 * ALLOWANCE };
+
+	model_run(&model, 5 * SECOND);
+	assert_in_range(model.decision.used, 2 * ALLOWANCE, 2.1 * ALLOWANCE);
+	assert_in_range(model.decision.credits[USE_READ], ALLOWANCE / 2, ALLOWANCE);
+	assert_true(model.decision.credits[USE_DWARF] < 0 && !model.decision.sheds_records);
+	model_run(&model, 3 * MINUTE);
+	assert_in_range(model.lowered_for, 55 * SECOND, 65 * SECOND);
+}
+
 TEST(without_a_limit_it_only_counts)
 {
 	struct limit_policy policy = {};
@@ -143,4 +173,7 @@ TEST(without_a_limit_it_only_counts)
 RUN_TESTS(T(a_cost_below_the_limit_keeps_the_full_rate), T(dwarf_waits_and_lowers_no_rate),
 	  T(any_storm_keeps_to_the_limit_and_uses_most_of_it),
 	  T(a_storm_of_records_is_shed_and_the_rate_stays),
-	  T(loads_that_change_at_random_keep_to_the_limit), T(without_a_limit_it_only_counts))
+	  T(loads_that_change_at_random_keep_to_the_limit),
+	  T(a_storm_leaves_room_for_the_languages_that_begin_it),
+	  T(many_languages_lower_the_rate_for_a_minute_and_leave_stacks_whole),
+	  T(without_a_limit_it_only_counts))
