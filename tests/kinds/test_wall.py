@@ -56,7 +56,7 @@ def test_each_thread_has_its_elapsed_time_in_the_right_parts(harness, build, fre
     profile = harness.snapshot(*WALL, "-F", frequency, "--", build("waits"), 3, *names)
     assert profile.types == [(name, "nanoseconds") for name in ("wall", "wall_busy", "wall_idle")]
     assert (profile.default_type, profile.period_type) == ("wall", ("wall", "nanoseconds"))
-    assert_thread_times(profile, profile.stdout, names, 0.02 + 8 / frequency)
+    assert_thread_times(profile, profile.stdout, names, 0.02 + 8 / frequency, 1 / frequency)
 
     for name, call, inside in (("sleeper", "nanosleep", "sleep"), ("locker", "lock", "futex")):
         asleep = profile.where(thread_name=name, thread_state="sleeping")

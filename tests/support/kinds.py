@@ -24,8 +24,11 @@ def seconds(samples, kind="wall"):
     return samples.sum(kind) / 1e9
 
 
-def assert_thread_times(profile, text, names, slack):
+def assert_thread_times(profile, text, names, slack, period=0):
     """`slack` is for the thread's start and end, and for the sampling period.
+
+    A run that is shorter than `period` is sampled by chance, so busy time may be off by three
+    standard errors of a binomial count.
 
     What a hypervisor steals during a run is busy time, and is not in the thread's own clock.
     """
@@ -36,7 +39,8 @@ def assert_thread_times(profile, text, names, slack):
         assert thread.sum("wall") == thread.sum("wall_busy") + thread.sum("wall_idle")
         assert seconds(thread) == pytest.approx(elapsed, rel=0.05, abs=slack), name
         busy += min(max(seconds(thread, "wall_busy") - busy, 0), stolen)
-        assert seconds(thread, "wall_busy") == pytest.approx(busy, rel=0.1, abs=slack), name
+        allowed = max(slack, 3 * (period * busy * max(1 - busy / elapsed, 0)) ** 0.5)
+        assert seconds(thread, "wall_busy") == pytest.approx(busy, rel=0.1, abs=allowed), name
         assert seconds(thread, "wall_idle") == pytest.approx(elapsed - busy, rel=0.1, abs=slack)
 
 
