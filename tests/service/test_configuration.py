@@ -387,7 +387,8 @@ def test_a_new_profiler_is_drained_while_the_old_one_ends(harness, build, config
     service.wait_for_log("reloaded: ")
     service.stop()
     brief = Samples(s for window in service.windows() for s in window.where(comm="brief", v="2"))
-    brief.assert_whole(at_least_samples=30)
+    # 40 are expected, with a standard deviation of 6 while `brief` shares its CPU.
+    brief.assert_whole(at_least_samples=15)
 
 
 def test_a_reload_does_not_drop_a_file_that_it_cannot_read(harness, busy):

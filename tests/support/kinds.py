@@ -39,7 +39,7 @@ def assert_thread_times(profile, text, names, slack, period=0):
         assert thread.sum("wall") == thread.sum("wall_busy") + thread.sum("wall_idle")
         assert seconds(thread) == pytest.approx(elapsed, rel=0.05, abs=slack), name
         busy += min(max(seconds(thread, "wall_busy") - busy, 0), stolen)
-        allowed = max(slack, 3 * (period * busy * max(1 - busy / elapsed, 0)) ** 0.5)
+        allowed = max(slack, 3 * math.sqrt(period * busy * max(1 - busy / elapsed, 0)))
         assert seconds(thread, "wall_busy") == pytest.approx(busy, rel=0.1, abs=allowed), name
         assert seconds(thread, "wall_idle") == pytest.approx(elapsed - busy, rel=0.1, abs=slack)
 
