@@ -127,8 +127,13 @@ def test_hard_places(stacks):
 
 @staged("stacks")
 def test_fibers(stacks):
-    """Emulated timers are uneven, so one case or another may go without a sample."""
-    fibers = stacks.where(comm="fibers")
+    """Emulated timers are uneven, so one case or another may go without a sample.
+
+    Beside 14 busy threads, an emulated daemon can fall behind the new program's first stack copies.
+    """
+    every = stacks.where(comm="fibers")
+    fibers = every.where(lambda sample: "[truncated: profiler busy]" not in sample.user)
+    assert fibers.total > 0.9 * every.total
     assert len(fibers.through("leaf").label_values("thread_name")) > len(FIBERS)
     assert_fibers(fibers, at_least_samples=0)
 
