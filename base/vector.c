@@ -54,6 +54,19 @@ static int u64_compare(const void *a, const void *b)
 	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
+void array_sort_again(void *items, size_t count, size_t size,
+		      int (*compare)(const void *, const void *))
+{
+	const char *item = items;
+
+	for (size_t i = 1; i < count; i++, item += size) {
+		if (compare(item, item + size) > 0) {
+			qsort(items, count, size, compare);
+			return;
+		}
+	}
+}
+
 void u64_vector_sort_unique(struct u64_vector *vector)
 {
 	size_t kept = 0;

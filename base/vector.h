@@ -48,6 +48,10 @@ __attribute__((returns_nonnull)) void *vector_grow(void *items, size_t *capacity
 #define vector_sort(v, compare) \
 	((v)->count > 1 ? qsort((v)->items, (v)->count, vector_item_size(v), compare) : (void)0)
 
+/* For a vector that is usually in order already, which then costs one pass. */
+#define vector_sort_again(v, compare) \
+	array_sort_again((v)->items, (v)->count, vector_item_size(v), compare)
+
 #define vector_free(v) ((void)(free((v)->items), (v)->items = NULL, (v)->count = (v)->capacity = 0))
 
 /* In a vector sorted by @field, the number of items whose field is at most @key. */
@@ -100,6 +104,9 @@ _printf_(2) void buffer_printf(struct buffer *buffer, const char *format, ...);
 char *buffer_string(struct buffer *buffer);
 
 bool string_vector_has(const struct string_vector *vector, const char *text);
+
+void array_sort_again(void *items, size_t count, size_t size,
+		      int (*compare)(const void *, const void *));
 
 /* Sorts and drops repeats. */
 void u64_vector_sort_unique(struct u64_vector *vector);

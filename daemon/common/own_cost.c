@@ -9,8 +9,9 @@
 #include "base/text.h"
 
 /* In /proc/PID/stat, after the name: utime, stime, cutime and cstime. */
-#define FIRST_TIME_FIELD 12
-#define TIME_FIELDS 4
+#define OWN_TIME_FIELD 12
+#define CHILDREN_TIME_FIELD 14
+#define LAST_TIME_FIELD 15
 
 /* The helper, an opener, and its peeker. */
 #define GENERATIONS 3
@@ -22,24 +23,36 @@ static const char *proc_text(struct buffer *text, uint64_t pid, const char *name
 	return io_read_file(path, 64 * KIB, text) ? "" : buffer_string(text);
 }
 
-static void time_add(struct own_cost *cost, uint64_t pid)
+static void ticks_add(struct own_cost *cost, uint64_t pid, int first_field)
 {
 	_cleanup_(vector_freep) struct buffer text = {};
 	const char *field = strrchr(proc_text(&text, pid, "stat"), ')');
 
-	for (int i = 1; field && i < FIRST_TIME_FIELD + TIME_FIELDS; i++) {
+	for (int i = 1; field && i <= LAST_TIME_FIELD; i++) {
 		field = strchr(field + 1, ' ');
-		if (field && i >= FIRST_TIME_FIELD)
+		if (field && i >= first_field)
 			cost->helper_cpu +=
 				strtoull(field, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK));
 	}
 }
 
+/* Ticks are rounded down, and hide several percent of a small host's CPU limit. */
+static void time_add(struct own_cost *cost, uint64_t pid)
+{
+	struct timespec used;
+	clockid_t clock;
+
+	ticks_add(cost, pid, CHILDREN_TIME_FIELD);
+	if (pid && !clock_getcpuclockid((pid_t)pid, &clock) && !clock_gettime(clock, &used))
+		cost->helper_cpu += used.tv_sec * SECOND + used.tv_nsec;
+}
+
+/* This is for counters. A sum of ticks alone does not fall when a parent reaps a child. */
 static void time_and_memory_add(struct own_cost *cost, uint64_t pid)
 {
 	_cleanup_(vector_freep) struct buffer text = {};
 
-	time_add(cost, pid);
+	ticks_add(cost, pid, OWN_TIME_FIELD);
 	cost->helper_anonymous +=
 		text_number_after(proc_text(&text, pid, "status"), "\nRssAnon:") * KIB;
 }

@@ -10,9 +10,9 @@
 #define KEPT_FROM_DWARF 0.3
 #define KEPT_FROM_ROLLUPS 0.25
 
-/* A burst leaves this pace to the rest of its minute, for what each kind costs at any rate. */
-#define KEPT_FOR_KIND 0.2
-#define MOST_KEPT 0.5
+/* A burst leaves this pace to the rest of its minute, for what a storm costs at the lowest rate. */
+#define KEPT_FOR_ONE_KIND 0.2
+#define KEPT_FOR_MORE_KINDS 0.5
 
 /* The rate falls while the debt goes from the first share of debt and headroom to the second. */
 #define PRESSURE_BEGINS 0.3
@@ -80,7 +80,7 @@ struct limit_decision limit_policy_step(struct limit_policy *policy,
 					const struct limit_input *input)
 {
 	double allowance = (double)input->allowance, elapsed = (double)(input->now - policy->time);
-	double kept = MIN(KEPT_FOR_KIND * input->kinds, MOST_KEPT) * allowance;
+	double kept = (input->kinds > 1 ? KEPT_FOR_MORE_KINDS : KEPT_FOR_ONE_KIND) * allowance;
 	uint64_t seconds_passed = input->now / SECOND - policy->time / SECOND;
 	double headroom, for_stacks, pace;
 	struct limit_decision decision = {};

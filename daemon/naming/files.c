@@ -439,7 +439,8 @@ void namer_name_file(struct namer *namer, struct window *window, const struct fi
 	struct unnamed_vector *all = &window->unnamed;
 	size_t kept = 0;
 
-	vector_sort(all, unnamed_compare);
+	/* A closed window comes here in each turn of the loop, for as long as it waits. */
+	vector_sort_again(all, unnamed_compare);
 	for (size_t next = 0; next < all->count;) {
 		if (!file || all->items[next].file == file)
 			file_name(namer, window, &next, &kept);

@@ -128,7 +128,7 @@ void namer_name_jits(struct namer *namer, struct window *window)
 	uint64_t now = clock_now();
 	size_t kept = 0;
 
-	vector_sort(&window->unnamed_in_jits, unnamed_compare);
+	vector_sort_again(&window->unnamed_in_jits, unnamed_compare);
 	vector_foreach(unnamed, &window->unnamed_in_jits) {
 		struct jit *jit = unnamed->jit;
 		uint64_t last_look = jit->exited_at ?: window->closed;

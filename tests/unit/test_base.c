@@ -121,6 +121,29 @@ TEST(ranking_is_by_weight_then_position)
 	assert_memory_equal(order.items, ((uint32_t[]){ 1, 3, 0, 2 }), 4 * sizeof(uint32_t));
 }
 
+static int compared;
+
+static int counting_compare(const void *a, const void *b)
+{
+	compared++;
+	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+TEST(sorting_again_takes_one_pass_unless_the_order_has_changed)
+{
+	_cleanup_(vector_freep) struct u32_vector numbers = {};
+
+	vector_sort_again(&numbers, counting_compare);
+	for (uint32_t i = 1; i <= 100; i++)
+		vector_push(&numbers, i);
+	vector_sort_again(&numbers, counting_compare);
+	assert_int_equal(compared, 99);
+	vector_push(&numbers, 0);
+	vector_sort_again(&numbers, counting_compare);
+	for (uint32_t i = 0; i <= 100; i++)
+		assert_int_equal(numbers.items[i], i);
+}
+
 struct doubling {
 	struct job job;
 	int value;
@@ -159,4 +182,5 @@ TEST(worker_runs_and_finishes_every_job)
 RUN_TESTS(T(hashmap_behaves_as_an_array_of_flags), T(interner_numbers_strings_in_order_of_arrival),
 	  T(a_batch_is_numbered_as_single_strings_are), T(cursor_reads_leb128_and_fails_for_good),
 	  T(text_becomes_inert), T(ranking_is_by_weight_then_position),
+	  T(sorting_again_takes_one_pass_unless_the_order_has_changed),
 	  T(worker_runs_and_finishes_every_job))

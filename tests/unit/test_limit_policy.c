@@ -15,6 +15,7 @@ struct model {
 	double records;	 /* unless they are shed */
 	uint64_t dwarf;	 /* CPU time that is still to be spent */
 	uint64_t loads;	 /* likewise */
+	bool has_wall;
 
 	struct limit_policy policy;
 	struct limit_decision decision;
@@ -29,7 +30,7 @@ static void model_step(struct model *model)
 	double rate = 1, step_allowance = (double)ALLOWANCE * STEP / MINUTE;
 	struct limit_input input = { .now = model->now += STEP,
 				     .allowance = ALLOWANCE,
-				     .kinds = 1 };
+				     .kinds = 1 + model->has_wall };
 	uint64_t *slot = &model->steps[model->now / STEP % STEPS_PER_MINUTE];
 
 	for (int i = 0; i < model->decision.pressure * HALVINGS; i++)
@@ -106,6 +107,14 @@ TEST(any_storm_keeps_to_the_limit_and_uses_most_of_it)
 	}
 }
 
+TEST(a_burst_leaves_room_for_what_a_second_kind_costs_at_the_lowest_rate)
+{
+	struct model model = { .fixed = 0.5, .sampling = 16, .dwarf = MINUTE, .has_wall = true };
+
+	model_run(&model, 5 * MINUTE);
+	assert_in_range(model.worst_minute, ALLOWANCE / 4 * 3, ALLOWANCE);
+}
+
 TEST(a_storm_of_records_is_shed_and_the_rate_stays)
 {
 	for (unsigned int times = 1; times <= 16; times *= 2) {
@@ -172,6 +181,7 @@ TEST(without_a_limit_it_only_counts)
 
 RUN_TESTS(T(a_cost_below_the_limit_keeps_the_full_rate), T(dwarf_waits_and_lowers_no_rate),
 	  T(any_storm_keeps_to_the_limit_and_uses_most_of_it),
+	  T(a_burst_leaves_room_for_what_a_second_kind_costs_at_the_lowest_rate),
 	  T(a_storm_of_records_is_shed_and_the_rate_stays),
 	  T(loads_that_change_at_random_keep_to_the_limit),
 	  T(a_storm_leaves_room_for_the_languages_that_begin_it),
