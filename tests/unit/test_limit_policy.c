@@ -109,7 +109,7 @@ TEST(any_storm_keeps_to_the_limit_and_uses_most_of_it)
 
 TEST(a_burst_leaves_room_for_what_a_second_kind_costs_at_the_lowest_rate)
 {
-	struct model model = { .fixed = 0.5, .sampling = 16, .dwarf = MINUTE, .has_wall = true };
+	struct model model = { .fixed = 0.5, .naming = MINUTE, .has_wall = true };
 
 	model_run(&model, 5 * MINUTE);
 	assert_in_range(model.worst_minute, ALLOWANCE / 4 * 3, ALLOWANCE);
