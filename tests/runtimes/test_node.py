@@ -51,7 +51,9 @@ def order_of(sample, *names):
 @each_node
 def test_frames_and_lines_are_those_of_its_stacks(harness, build, node):
     addon = f"ADDON={build('addon', '-shared', '-fPIC')}"
-    command = ["env", addon, node.path, "--expose-gc", SCRIPT, 0.5, 0.15]
+    # One round of "memory" has only a few samples in a scavenge, and may have none.
+    flags = ["--expose-gc", "--max-semi-space-size=4"]
+    command = ["env", addon, node.path, *flags, SCRIPT, 0.5, 0.15, *["memory"] * 3]
     profile, judged, stacks = judge(harness, command + SCENARIOS + MORE_SCENARIOS, node.name)
     seen = {place for stack in stacks.told & set(stacks.seen) for place in stack}
     assert {name for name, *_ in seen} >= {"legacy.pay", "get total", "#price", "Till", "計算"}
@@ -181,7 +183,8 @@ def test_a_compiler_of_9_mb_is_whole_and_agrees_with_the_profiler_of_v8(harness)
 
 
 def test_an_unknown_build_has_native_frames_and_the_names_of_its_perf_map(harness):
-    node = [*unknown_node(), "--perf-basic-prof", SCRIPT, 0, 0.5, "caches"]
+    # A perf map does not name a function once that is inlined into its caller.
+    node = [*unknown_node(), "--perf-basic-prof", "--no-turbo-inlining", SCRIPT, 0, 0.5, "caches"]
     profile = harness.snapshot("--", *node)
     for pid in profile.label_values("pid"):
         Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
