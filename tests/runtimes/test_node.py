@@ -152,7 +152,9 @@ def test_a_stripped_and_renamed_build_in_a_container(harness):
 def test_a_compiler_of_9_mb_is_whole_and_agrees_with_the_profiler_of_v8(harness):
     """TypeScript's compiler checks its own declarations."""
     library = BUILD / "npm/typescript/node_modules/typescript/lib"
-    command = [MACHINES_NODE.path, "--cpu-prof", "--cpu-prof-name=own.json", library / "tsc.js"]
+    # V8's profiler counts wall time, in which its background threads would stretch some phases.
+    command = [MACHINES_NODE.path, "--single-threaded", "--cpu-prof", "--cpu-prof-name=own.json"]
+    command += [library / "tsc.js"]
     command += ["--noEmit", "--lib", "es2020,dom", "--types", "[]", library / "typescript.d.ts"]
     profile = harness.snapshot(
         "-F", 2999, "--no-kernel", "--", "sh", "-c", f"{shell(*command)}; true"
