@@ -18,6 +18,17 @@ static inline uint64_t clock_read(clockid_t clock)
 	return (uint64_t)now.tv_sec * SECOND + now.tv_nsec;
 }
 
+/* The CPU time of all threads of a process, or 0 if it is gone. */
+static inline uint64_t clock_of_process(pid_t pid)
+{
+	struct timespec used;
+	clockid_t clock;
+
+	if (clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &used))
+		return 0;
+	return (uint64_t)used.tv_sec * SECOND + used.tv_nsec;
+}
+
 static inline uint64_t clock_now(void)
 {
 	return clock_read(CLOCK_MONOTONIC);

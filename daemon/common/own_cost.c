@@ -39,12 +39,9 @@ static void ticks_add(struct own_cost *cost, uint64_t pid, int first_field)
 /* Ticks are rounded down, and hide several percent of a small host's CPU limit. */
 static void time_add(struct own_cost *cost, uint64_t pid)
 {
-	struct timespec used;
-	clockid_t clock;
-
 	ticks_add(cost, pid, CHILDREN_TIME_FIELD);
-	if (pid && !clock_getcpuclockid((pid_t)pid, &clock) && !clock_gettime(clock, &used))
-		cost->helper_cpu += used.tv_sec * SECOND + used.tv_nsec;
+	if (pid)
+		cost->helper_cpu += clock_of_process((pid_t)pid);
 }
 
 /* This is for counters. A sum of ticks alone does not fall when a parent reaps a child. */

@@ -60,14 +60,11 @@ uint64_t cpu_gate_refusals(enum cpu_use use)
 
 uint64_t gated_process_charge(struct gated_process *process, pid_t pid)
 {
-	struct timespec used;
-	clockid_t clock;
-	uint64_t more;
+	uint64_t used = clock_of_process(pid), more;
 
-	if (clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &used))
+	if (!used)
 		return 0;
-	more = MAX((uint64_t)used.tv_sec * SECOND + used.tv_nsec, process->cpu_time) -
-	       process->cpu_time;
+	more = MAX(used, process->cpu_time) - process->cpu_time;
 	process->cpu_time += more;
 	cpu_gate_charge(process->use, more);
 	return more;
