@@ -13,16 +13,17 @@ from support.harness import shell, wait_until
 from support.made import field
 
 PYTHON = "/usr/bin/python3"
-# Each says when it has begun, and then takes a little CPU time until its input ends.
+# Each says when it has begun, and then takes CPU time until its input ends. It works for about as
+# long as it sleeps, so that a short snapshot is sure to have samples of it.
 PYTHON_LOOP = """
 import select, sys
 print(flush=True)
-while not select.select([0], [], [], 0.01)[0]: sum(range(50000))
+while not select.select([0], [], [], 0.002)[0]: sum(range(300000))
 """
 PERL_LOOP = (
-    "$| = 1; print qq(\\n); for (;;) { select undef, undef, undef, 0.01; $x++ for 1..30000 }"
+    "$| = 1; print qq(\\n); for (;;) { select undef, undef, undef, 0.002; $x++ for 1..100000 }"
 )
-NODE_LOOP = "console.log(); setInterval(() => { for (let i = 0; i < 1e6; i++); }, 10)"
+NODE_LOOP = "console.log(); setInterval(() => { for (let i = 0; i < 5e6; i++); }, 2)"
 FILES = {
     "mail.py": PYTHON_LOOP,
     "billing/main.py": PYTHON_LOOP,

@@ -452,7 +452,8 @@ def test_a_heap_in_use_is_not_added_up_over_intervals(harness, terminal):
     screen = terminal(*TOP, "--profile", "heap", "-p", program.pid)
     screen.wait_for("q quit")
     print(file=program.stdin, flush=True)
-    total = re.compile(r"inuse_space: 40\.\d* ?Mi?B")
+    # The interpreter's own heap adds about 1 MiB, with a sampling error. Two intervals would be 80.
+    total = re.compile(r"inuse_space: 4[0-4]\.\d* ?Mi?B")
     screen.wait(lambda: total.search(screen.text))
     for _ in range(2):
         screen.wait(lambda clock=screen.lines[0]: screen.lines[0] != clock)
