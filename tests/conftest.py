@@ -23,6 +23,9 @@ TIMEOUTS |= {"engines": 900, "soak": 0, "kubernetes": 0}
 # In a background job these are ignored, and a shell that inherits that cannot trap them.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+# Under nohup, the tests' programs would inherit an ignored SIGHUP. They do not inherit a handler.
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 # sudo must not change who runs the workloads, nor a proxy where profiles go.
 for name in list(os.environ):
     if name.startswith("SUDO_") or name.lower().endswith("_proxy"):

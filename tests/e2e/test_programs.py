@@ -17,6 +17,7 @@ from support.node import unknown_node
 
 SERVERS = BUILD / "packages" / "servers"
 GO_ROOTS = {f"runtime.{n}" for n in ("goexit", "rt0_go", "mstart", "clone", "mcall", "morestack")}
+THREE_SECONDS = 3 * os.sysconf("SC_CLK_TCK")
 SQL = """
 create table t as select i, md5(i::text) as s from generate_series(1, 300000) i;
 create index on t (s);
@@ -42,11 +43,7 @@ def judge(name, profile):
 def repeated(command):
     """A shell that runs the command until three seconds of CPU time have gone into it."""
     ticks = "$(cut -d ' ' -f 16 /proc/$$/stat)"
-    return [
-        "sh",
-        "-ec",
-        f"while [ {ticks} -lt {3 * os.sysconf('SC_CLK_TCK')} ]; do {command}; done",
-    ]
+    return ["sh", "-ec", f"while [ {ticks} -lt {THREE_SECONDS} ]; do {command}; done"]
 
 
 COMMANDS = {
@@ -88,7 +85,9 @@ def test_node_through_its_calls_into_native_code(harness):
 
 @pytest.mark.alone
 def test_millisecond_commands(harness, build):
-    loop = "for i in $(seq 1500); do /bin/true; ls / >/dev/null; done"
+    # Until the children have had three seconds, which is enough samples on a machine of any speed.
+    loop = f"""until read -a stat </proc/$$/stat; ((stat[15] + stat[16] >= {THREE_SECONDS})); do
+        for i in $(seq 100); do /bin/true; ls / >/dev/null; done; done"""
     profile = harness.snapshot("--", build("measure"), "seconds", "bash", "-c", loop)
     judge("short commands", profile)
     expected = float((harness.directory / "seconds").read_text())

@@ -191,7 +191,7 @@ def test_what_a_snapshot_takes_from_the_configuration(harness, backend, busy):
     before = default_files(
         harness, settings + "exclude-comm = db\nlabel = env=prod\n[rule]\nservice = x-{comm}"
     )
-    options = [*busy("api", "db"), "-d", 0.7, "--no-kernel"]
+    options = [*busy("api", "db"), "-d", 2, "--no-kernel"]
     profile = harness.snapshot(*options, before=before)
     assert profile.period == 10**9 // 97 and not backend.requests
     assert (profile.label_values("service_name"), profile.label_values("env")) == (

@@ -55,7 +55,7 @@ def test_a_container_that_never_gets_a_name(harness, build, node):  # noqa: F811
     script = "\n".join([*node.script, "until [ -e old ]; do sleep 0.5; done"])
     exclusions = ["service=shop/vault", "pod=vault-*", "container=vault"]
     lines = [
-        shell(LSPROFD, "-d", 0.5, "-F", 199, "-o", f"{e[:3]}.pb.gz", f"--exclude-{e}")
+        shell(LSPROFD, "-d", 0.5, "-F", 499, "-o", f"{e[:3]}.pb.gz", f"--exclude-{e}")
         for e in exclusions
     ]
     done = harness.run(*OWN_NAMESPACE, "sh", "-ec", "\n".join([script, *lines]))
