@@ -19,6 +19,8 @@ from support.node import (
     script_frames,
     unknown_node,
 )
+from support.profiles import Samples
+from support.service import Service
 from support.symbolizers import output
 
 each_node = pytest.mark.parametrize("node", NODES, ids=lambda each: each.name)
@@ -119,6 +121,33 @@ def test_a_thread_that_was_asleep_from_the_start(harness, node):
     assert asleep and all(map(stacks.is_right, asleep)), asleep.commonest()
     assert set(stacks.seen) == stacks.told
     assert all(sample.is_whole and not UNNAMED & set(sample.user) for sample in profile)
+
+
+NAPPERS = """
+const { Worker, isMainThread, threadId } = require("node:worker_threads");
+function nap() { Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10 + threadId); }
+if (isMainThread) for (let i = 0; i < 12; i++) new Worker(__filename);
+else for (require("node:fs").writeSync(1, "\\n"); ; ) nap();
+"""
+
+
+def test_a_thread_that_wakes_between_two_reads_keeps_its_frames_and_its_time(harness):
+    """A sleeper's JavaScript is read after its native stack. Some thread wakes in most windows."""
+    (harness.directory / "nappers.js").write_text(NAPPERS)
+    process = harness.start(MACHINES_NODE.path, "nappers.js")
+    assert [process.stdout.readline() for _ in range(12)] == ["\n"] * 12
+    service = Service(harness, "--profile", "wall", "-F", 997, "-p", process.pid)
+    service.wait_for_windows(16)
+    service.stop()
+    windows = service.windows()
+    samples = Samples(sample for window in windows for sample in window)
+    napping = samples.through("nap")
+    assert len(napping.label_values("tid")) == 12
+    for tid in napping.label_values("tid"):
+        own = samples.where(tid=tid)
+        assert own.sum("wall") == pytest.approx(sum(w.duration for w in windows), rel=0.05)
+    lacking = samples.where(thread_state="sleeping").through("[interpreted frames missing]")
+    assert not lacking, lacking.commonest()
 
 
 def test_native_memory_has_the_functions_that_allocated_it(harness):

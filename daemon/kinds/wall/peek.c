@@ -9,6 +9,7 @@
 #include "daemon/host/processes/context_search.h"
 #include "daemon/host/processes/publish.h"
 #include "daemon/kinds/wall/peek_records.h"
+#include "daemon/kinds/wall/sleepers.h"
 #include "daemon/samples/stack_copy.h"
 
 /* After a read has timed out, the process's other threads are not read for this long. */
@@ -24,7 +25,8 @@ struct peek {
 	bool is_abandoned;
 	bool has_result;
 	bool has_confirmed;
-	int result; /* an error ends the peek */
+	bool lacks_runtime; /* the request cannot walk a runtime that a later one may */
+	int result;	    /* an error ends the peek */
 	struct buffer records;
 };
 
@@ -135,6 +137,14 @@ static bool is_too_soon_or_late(const struct attachment *attachment,
 	       (pending->stage == STAGE_MEMORY || pending->sample->record.stop == STOP_WHOLE);
 }
 
+static bool spans_suggest_runtime(const struct span_vector *spans)
+{
+	vector_foreach(span, spans)
+		if (span->mapping->source && runtime_by_file_name(span->mapping->source->path))
+			return true;
+	return false;
+}
+
 /* Sets the request to what is known and has not been asked for. Returns whether there is any. */
 static bool request_make(const struct peeks *peeks, const struct pending_sample *pending,
 			 struct peek *peek)
@@ -150,7 +160,10 @@ static bool request_make(const struct peeks *peeks, const struct pending_sample 
 	request->runtime_number = 0;
 	if (!peek->attachment.number) {
 		peek->attachment = spans_attach(&peeks->host->runtimes, &spans);
-		if (peek->attachment.number && is_too_soon_or_late(&peek->attachment, pending))
+		peek->lacks_runtime = peek->attachment.number ?
+					      is_too_soon_or_late(&peek->attachment, pending) :
+					      spans_suggest_runtime(&spans);
+		if (peek->lacks_runtime)
 			peek->attachment = (struct attachment){};
 		request->runtime_number = peek->attachment.number;
 	}
@@ -179,15 +192,19 @@ static int records_take(const struct peeks *peeks, struct pending_sample *pendin
 	return err;
 }
 
-/* What was read counts only if the thread has not run meanwhile. */
+/*
+ * What was read counts only if the thread has not run meanwhile. A sample that needs another read
+ * gets no weight yet: if its thread wakes first, the kernel side's sample has the runtime's frames.
+ */
 static void result_take(const struct peeks *peeks, struct pending_sample *pending,
 			struct peek *peek)
 {
 	struct sample *sample = pending->sample;
-	bool is_still = waits_confirm(peeks->waits, sample);
+	bool is_still = peek->lacks_runtime ? sleeper_is_still(peeks->waits->maps, sample) :
+					      waits_confirm(peeks->waits, sample);
 
 	peek->has_result = false;
-	peek->has_confirmed = true;
+	peek->has_confirmed |= !peek->lacks_runtime;
 	if (!peek->result)
 		peek->result = is_still ? records_take(peeks, pending, peek) : -ESTALE;
 	if (peek->result && peek->request.copies_stack && sample->record.stop == STOP_NEED_TABLE) {
