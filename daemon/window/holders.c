@@ -1,6 +1,7 @@
 #include "daemon/window/holders.h"
 
 #include "base/alloc.h"
+#include "base/hash.h"
 
 /* How many of the waker's spans are looked at, from its latest. */
 #define MAX_SPANS_READ 512
@@ -80,6 +81,14 @@ static uint64_t span_distance(const struct thread_span *span, uint64_t time)
 	return time < span->start ? span->start - time : time - MIN(time, span->end);
 }
 
+/* What the holder did at @time, which is before the handover. */
+static uint32_t handover_pick(const struct handover *handover, uint64_t time)
+{
+	uint64_t elapsed = time - MIN(time, handover->start);
+
+	return handover->picks[elapsed * handover->count / (handover->time - handover->start ?: 1)];
+}
+
 /*
  * If another waiter got the lock meanwhile, the waker has held it only since then, and the time
  * before goes to whatever that waiter had waited for.
@@ -93,10 +102,12 @@ void holders_pick(struct holders *holders, const struct sample_record *record, s
 	const struct thread_span *span =
 		span_find(holders, *last_span_of(holders, record->wait.waker_tid));
 	uint64_t points[MAX_HOLDER_PICKS], distances[MAX_HOLDER_PICKS];
+	/* With a fixed phase, waits of one length would all miss or hit the same short step. */
+	uint64_t phase = hash_jitter(length);
 
 	for (size_t i = 0; i < count; i++) {
-		points[i] = start + length * (2 * i + 1) / (2 * count);
-		picks[i] = points[i] < taken ? handover->holder : 0;
+		points[i] = start + (length * i + phase) / count;
+		picks[i] = points[i] < taken ? handover_pick(handover, points[i]) : 0;
 		distances[i] = points[i] < taken ? 0 : UINT64_MAX;
 	}
 	for (size_t read = 0; span && span->end > taken && read < MAX_SPANS_READ; read++) {
@@ -110,6 +121,8 @@ void holders_pick(struct holders *holders, const struct sample_record *record, s
 			}
 		span = span_find(holders, span->previous);
 	}
-	if (end > handover->time)
-		*handover = (struct handover){ .time = end, .holder = picks[count / 2] };
+	if (end <= handover->time)
+		return;
+	*handover = (struct handover){ .start = start, .time = end, .count = count };
+	memcpy(handover->picks, picks, count * sizeof(*picks));
 }

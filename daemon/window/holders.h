@@ -29,8 +29,9 @@ struct timeouts {
 
 /* What is known of a futex: the latest wait that a thread has ended, and the timeouts since. */
 struct handover {
-	uint64_t time;
-	uint32_t holder;
+	uint64_t start, time; /* of that wait, and of its end */
+	uint32_t picks[MAX_HOLDER_PICKS];
+	uint32_t count;
 	struct timeouts timeouts;
 };
 
@@ -53,8 +54,8 @@ void holders_note(struct holders *holders, uint32_t tid, uint64_t start, uint64_
 
 /*
  * A JVM's waiter for a monitor wakes now and then, and waits on. Returns the timeouts on the futex
- * of
- * @record that its sleep continues, for the caller to change. Their weight is 0 if there are none.
+ * of @record that its sleep continues, for the caller to change. Their weight is 0 if there are
+ * none.
  */
 struct timeouts *holders_timeouts(struct holders *holders, const struct sample_record *record);
 

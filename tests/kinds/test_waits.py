@@ -94,7 +94,7 @@ def test_a_wait_that_goes_on_has_its_reason(harness, build):
 def test_a_lock_s_time_goes_to_what_its_holder_did(harness, build):
     """One waiter wakes the other, and yet the time is the holder's."""
     process = harness.start(build("reasons", "-g"), 600, 20)
-    service = Service(harness, *WALL, "-F", 97, "-p", process.pid, "--interval", 2)
+    service = Service(harness, *WALL, "-F", 97, "-p", process.pid, "--interval", 4)
     service.wait_for_windows(1)
     service.stop()
     locks = service.windows()[0].where(thread_name="want_mutex", wait="lock")
@@ -104,7 +104,7 @@ def test_a_lock_s_time_goes_to_what_its_holder_did(harness, build):
     for text, share in ("network in slow_read", 0.75), ("timer in slow_sleep", 0.25):
         pattern = rf"{text} \(reasons.c:\d+\), from holder \(reasons.c:\d+\)"
         found = sum(part for name, part in holders.items() if re.fullmatch(pattern, name))
-        assert found == pytest.approx(share, abs=0.17), holders
+        assert found == pytest.approx(share, abs=0.1), holders
 
     report = harness.run(
         LSPROFD, "report", "--state-dir", service.state, *WALL, "--rows", 50
@@ -150,8 +150,10 @@ def test_the_holder_of_a_lock_whose_waiters_time_out_or_queue(harness, build, la
         command = [MACHINES_JVM.path, "-cp", java_classes(build), "Waits$Held"]
     elif language == "ruby":
         work = "loop { m.synchronize { sleep 0.05 }; sleep 0.01 }"
-        script = f"m = Mutex.new; 4.times {{ Thread.new {{ {work} }} }}"
-        command = [*DEBIAN_RUBY.command, "-e", f"{script}; puts; $stdout.flush; sleep"]
+        # The first thread to sleep watches for signals, and so waits on no futex.
+        start = f"Thread.pass until Thread.main.stop?; 4.times {{ Thread.new {{ {work} }} }}"
+        script = f"m = Mutex.new; Thread.new {{ {start}; puts; $stdout.flush }}; sleep"
+        command = [*DEBIAN_RUBY.command, "-e", script]
     else:
         script = (
             "import threading, time\nthreading.Thread(target=exec, args=['while 1: 0']).start()"
