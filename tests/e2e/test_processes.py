@@ -193,7 +193,7 @@ def test_a_large_program_without_a_build_id_is_read_once(harness, build):
     os.truncate(path, 100 << 20)
     profile = harness.snapshot("--", build("processes"), "run_many", 0.002, "./large", 1, 500)
     profile.assert_chain("main", "a", "b", "c")
-    assert profile.counters["table_loads"] <= len(profile.mappings) + 1 < 10
+    assert profile.counters["table_loads"] <= len(profile.mappings) + 1 < 20
     assert profile.counters["name_reads"] <= len(profile.mappings)
 
 

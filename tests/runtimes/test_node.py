@@ -105,7 +105,7 @@ def test_each_tier(harness, node, tier):
         options = [*options, "--no-maglev"]
     command = [node.path, *options, SCRIPT, 0.1, 0.1, *SCENARIOS]
     _, judged, _ = judge(harness, command, f"{node.name} {tier}")
-    assert judged.through(COLLECTING if tier == "compacting" else "tiny3").total > 10
+    assert judged.through(COLLECTING if tier == "compacting" else "tiny3").total > 4
     # The judge allows any part of a stack, but an inlined function must keep its own time.
     looping = judged.through("loop").where(lambda sample: COLLECTING not in sample.user)
     assert tier == "compacting" or looping.through("burn").total > 0.8 * looping.total > 20

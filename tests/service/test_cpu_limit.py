@@ -43,7 +43,9 @@ def test_a_lowered_rate_has_true_weights(harness, build, kind):
         assert seconds(samples.where(thread_state="running")) == pytest.approx(used, rel=0.1)
     else:
         assert samples.seconds == pytest.approx(used, rel=0.1)
-        assert service.counters["kernel_samples"] < 0.9 * samples.total
+        # The rate was halved, at least, in the windows that began after it was lowered.
+        spared = samples.total - service.counters["kernel_samples"]
+        assert spared > 0.3 * next(w for w in windows if w.time > lowered).total > 0
 
 
 def test_a_snapshot_has_a_limit_only_if_it_is_given(harness, build):
