@@ -117,10 +117,11 @@ def test_a_window_that_is_due_goes_with_the_names_that_it_has(harness, build):
     for attempt, program in enumerate(programs):
         leaf = f"held{attempt}"
         service.wait_for_windows(1)
-        wanted = service.metrics()["samples_total"] + 10
+        wanted = service.metrics()["stacks_whole_total"] + 10
         print(program, file=subject.stdin, flush=True)
-        service.wait_for_metric("samples_total", lambda total, wanted=wanted: total >= wanted)
-        wait_until(lambda leaf=leaf: signal_helper(signal.SIGSTOP) or late() or is_named(leaf), 25)
+        service.wait_for_metric("stacks_whole_total", lambda total, wanted=wanted: total >= wanted)
+        # A sample in code whose rules are not read yet holds its window back for 30 s more.
+        wait_until(lambda leaf=leaf: signal_helper(signal.SIGSTOP) or late() or is_named(leaf), 60)
         signal_helper(signal.SIGCONT)
         if late():
             break
